@@ -1,1 +1,78 @@
-//! A circuit breaker.
+//! A circuit breaker: it stops a program from calling a dependency that is down, and lets calls
+//! through again once the dependency has recovered.
+//!
+//! ```
+//! use breakerbox::{Breaker, Error, ManualClock, Settings, State};
+//! use std::time::Duration;
+//!
+//! let clock = ManualClock::new(); // leave the clock out in real programs
+//! let breaker = Breaker::builder()
+//!     .settings(Settings::consecutive(2, Duration::from_secs(5)))
+//!     .clock(clock.clone())
+//!     .build()?;
+//! let down = || Err::<u32, _>("connection refused");
+//! let up = || Ok::<_, &str>(7);
+//!
+//! assert_eq!(breaker.call(down), Err(Error::Inner("connection refused")));
+//! assert_eq!(breaker.call(down), Err(Error::Inner("connection refused")));
+//!
+//! // Open: the dependency is not called.
+//! assert!(matches!(breaker.call(up), Err(Error::Rejected(_))));
+//!
+//! // After the cooldown a probe goes through, and its success closes the circuit.
+//! clock.advance(Duration::from_secs(5));
+//! assert_eq!(breaker.call(up), Ok(7));
+//! assert_eq!(breaker.state(), State::Closed);
+//! # Ok::<(), breakerbox::ConfigError>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | guard blocking or async calls | [`Breaker`] |
+//! | choose when the circuit opens and closes | [`Settings`] |
+//! | guard a stream, or a call that is no closure | [`Permit`] |
+//! | keep a breaker per name, host or tenant | [`Registry`] |
+//! | test without sleeping | [`ManualClock`] |
+//!
+//! # Features
+//!
+//! None is on by default, and without them the crate has no dependency.
+//!
+//! - `serde`: [`Settings`] and [`Snapshot`] can be serialized and deserialized.
+//! - `tracing`: each [`Transition`] is an event with the target `breakerbox`.
+
+mod backoff;
+mod breaker;
+mod circuit;
+mod clock;
+mod config_error;
+mod error;
+mod machine;
+mod random;
+mod registry;
+mod settings;
+mod snapshot;
+mod state;
+mod timings;
+mod transition;
+
+#[doc(hidden)]
+pub mod internals;
+
+pub use backoff::{Backoff, Jitter};
+pub use breaker::{Breaker, BreakerBuilder, OwnedPermit, Permit};
+pub use clock::{Clock, ManualClock};
+pub use config_error::ConfigError;
+pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
+pub use registry::{Registry, RegistryBuilder, Subscription};
+pub use settings::{Settings, Verdict, Window};
+pub use snapshot::Snapshot;
+pub use state::{Mode, Outcome, State};
+pub use timings::{Latencies, Timings};
+pub use transition::{Reason, Transition};
+
+/// The result of locking, whether or not another thread panicked with the lock held. No user code
+/// runs under the crate's locks, and a breaker must not spread a panic to every caller.
+fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
+    result.unwrap_or_else(std::sync::PoisonError::into_inner)
+}

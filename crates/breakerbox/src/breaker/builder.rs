@@ -1,0 +1,108 @@
+//! Building a breaker.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::circuit::Equipment;
+use crate::clock::Time;
+use crate::config_error::require;
+use crate::{Breaker, Clock, ConfigError, Settings, Transition};
+
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
+
+/// Builds a [`Breaker`].
+///
+/// ```
+/// use breakerbox::{Breaker, Settings};
+///
+/// let breaker = Breaker::builder()
+///     .name("orders")
+///     .settings(Settings::default().with_threshold(0.3))
+///     .on_state_change(|t| println!("{}: {} -> {} ({})", t.name, t.from, t.to, t.reason))
+///     .build()?;
+/// assert_eq!(breaker.name(), "orders");
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct BreakerBuilder {
+    name: String,
+    settings: Settings,
+    equipment: Equipment,
+}
+
+impl BreakerBuilder {
+    /// Sets the name that transitions carry, of up to 1,024 bytes. It is empty by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Sets the settings, in place of [`Settings::default`].
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// Adds a listener, which gets each transition once and in order.
+    ///
+    /// It runs with no lock held, on the thread of a call that made a transition, so it should be
+    /// quick. It may call the breaker; what that causes is delivered after it returns. If it
+    /// panics, the breaker and the other listeners carry on.
+    pub fn on_state_change(
+        mut self,
+        listener: impl Fn(&Transition) + Send + Sync + 'static,
+    ) -> Self {
+        self.equipment.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Sets the clock, in place of the system's.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.equipment.time = Time::custom(clock);
+        self
+    }
+
+    /// Makes the jitter of cooldowns repeatable.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.equipment.seed = Some(seed);
+        self
+    }
+
+    /// Keeps durations and concurrency, for [`Snapshot::timings`](crate::Snapshot::timings) and
+    /// [`Breaker::latencies`]. Each call then reads the precise clock twice and writes shared counters.
+    pub fn timed(mut self, timed: bool) -> Self {
+        self.equipment.timed = timed;
+        self
+    }
+
+    /// Builds the breaker, closed.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range.
+    pub fn build(self) -> Result<Breaker, ConfigError> {
+        validate_name(&self.name)?;
+        self.settings.validate()?;
+        Ok(Breaker::assemble(&self.name, self.settings, self.equipment))
+    }
+}
+
+pub(crate) fn validate_name(name: &str) -> Result<(), ConfigError> {
+    let range = format_args!("at most {MAX_NAME_BYTES} bytes");
+    require(
+        name.len() <= MAX_NAME_BYTES,
+        "name",
+        format_args!("{} bytes", name.len()),
+        range,
+    )
+}
+
+impl fmt::Debug for BreakerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BreakerBuilder")
+            .field("name", &self.name)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

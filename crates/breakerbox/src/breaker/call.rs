@@ -1,0 +1,94 @@
+//! An admitted call, which reports exactly one result however it ends.
+
+use std::ops::Deref;
+
+use crate::circuit::{Circuit, Ticket};
+use crate::{Outcome, Rejected};
+
+pub(crate) struct Call<C: Deref<Target = Circuit>> {
+    circuit: C,
+    ticket: Ticket,
+    stage: Stage,
+    pub(crate) on_drop: OnDrop,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    Confirmed,
+    Recorded,
+}
+
+/// What a call that is dropped unfinished counts as.
+#[derive(Clone, Copy)]
+pub(crate) enum OnDrop {
+    Always(Outcome),
+    ByAge,
+    /// For permits, whose work runs out of sight: a panic under way is taken to be the call's.
+    ByPanicOrAge,
+}
+
+impl<C: Deref<Target = Circuit>> Call<C> {
+    #[inline]
+    pub(crate) fn new(circuit: C, ticket: Ticket, on_drop: OnDrop) -> Self {
+        Self {
+            circuit,
+            ticket,
+            stage: Stage::Running,
+            on_drop,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn acquire(circuit: C, on_drop: OnDrop) -> Result<Self, Rejected> {
+        let ticket = circuit.admit_abandonable()?;
+        Ok(Self::new(circuit, ticket, on_drop))
+    }
+
+    #[inline]
+    pub(crate) fn record(mut self, outcome: Outcome) {
+        self.end(outcome);
+    }
+
+    #[inline]
+    fn end(&mut self, outcome: Outcome) {
+        match std::mem::replace(&mut self.stage, Stage::Recorded) {
+            Stage::Running => self.circuit.finish(self.ticket, outcome),
+            Stage::Confirmed if outcome == Outcome::Failure => {
+                self.circuit.fail_afterwards(self.ticket);
+            }
+            Stage::Confirmed | Stage::Recorded => {}
+        }
+    }
+
+    #[inline]
+    pub(crate) fn confirm(&mut self) {
+        if self.stage == Stage::Running {
+            self.stage = Stage::Confirmed;
+            self.circuit.finish(self.ticket, Outcome::Success);
+        }
+    }
+
+    /// Runs a part of the call. If that panics, the rule for drops is left at failure.
+    #[inline]
+    pub(crate) fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let usual = std::mem::replace(&mut self.on_drop, OnDrop::Always(Outcome::Failure));
+        let value = work();
+        self.on_drop = usual;
+        value
+    }
+}
+
+impl<C: Deref<Target = Circuit>> Drop for Call<C> {
+    #[inline]
+    fn drop(&mut self) {
+        let outcome = match (self.stage, self.on_drop) {
+            (Stage::Recorded, _) => return,
+            (_, OnDrop::Always(outcome)) => outcome,
+            (Stage::Confirmed, _) => return,
+            (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
+            (Stage::Running, _) => self.circuit.outcome_by_age(self.ticket),
+        };
+        self.end(outcome);
+    }
+}

@@ -1,0 +1,274 @@
+//! The breaker as users see it.
+
+mod builder;
+mod call;
+mod permit;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::circuit::{Circuit, Equipment};
+use crate::machine::Machine;
+use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State};
+pub use builder::BreakerBuilder;
+pub(crate) use builder::{MAX_NAME_BYTES, validate_name};
+use call::{Call, OnDrop};
+pub use permit::{OwnedPermit, Permit};
+
+/// A circuit breaker for one dependency. Clones share their state.
+///
+/// It starts closed and watches the results of calls. When too many fail it opens, and rejects calls
+/// without making them. After a cooldown it lets a few probes through, and closes if they succeed.
+/// It has no thread or timer of its own.
+#[derive(Clone)]
+pub struct Breaker {
+    circuit: Arc<Circuit>,
+}
+
+impl Breaker {
+    /// A breaker with [`Settings::default`].
+    pub fn new() -> Self {
+        Self::assemble("", Settings::default(), Equipment::default())
+    }
+
+    /// Starts building a breaker with a name, settings, listeners or a clock.
+    pub fn builder() -> BreakerBuilder {
+        BreakerBuilder::default()
+    }
+
+    /// The settings must be valid.
+    pub(crate) fn assemble(name: &str, settings: Settings, equipment: Equipment) -> Self {
+        let now = equipment.time.now();
+        Self::assemble_at(name, settings, equipment, now)
+    }
+
+    pub(crate) fn assemble_at(
+        name: &str,
+        settings: Settings,
+        equipment: Equipment,
+        now: Duration,
+    ) -> Self {
+        Self {
+            circuit: Arc::new(Circuit::new(name, settings, equipment, now)),
+        }
+    }
+
+    /// Makes a blocking call, unless the circuit rejects it. `Ok` is a success; `Err` and a panic
+    /// are failures.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Rejected`] if the call was not made, and [`Error::Inner`] with its own error.
+    #[inline]
+    pub fn call<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
+        self.call_with(call, Outcome::of)
+    }
+
+    /// Like [`call`](Self::call), with `classify` deciding what the result counts as. The caller
+    /// gets the result unchanged.
+    ///
+    /// ```
+    /// use breakerbox::{Breaker, Outcome};
+    /// use std::io::ErrorKind;
+    ///
+    /// let breaker = Breaker::new();
+    /// let result = breaker.call_with(
+    ///     || std::fs::read("no such file"),
+    ///     |result| match result {
+    ///         Err(error) if error.kind() != ErrorKind::NotFound => Outcome::Failure,
+    ///         _ => Outcome::Success, // the disk answered
+    ///     },
+    /// );
+    /// assert!(result.is_err());
+    /// assert_eq!(breaker.failures(), 0);
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`call`](Self::call).
+    #[inline]
+    pub fn call_with<T, E>(
+        &self,
+        call: impl FnOnce() -> Result<T, E>,
+        classify: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Result<T, Error<E>> {
+        let circuit = &*self.circuit;
+        // Only a panic can drop it unfinished.
+        let admitted = Call::new(circuit, circuit.admit()?, OnDrop::Always(Outcome::Failure));
+        let result = call();
+        admitted.record(classify(&result));
+        result.map_err(Error::Inner)
+    }
+
+    /// Awaits a future, on any runtime, unless the circuit rejects it on the first poll.
+    ///
+    /// Dropped unfinished, it is ignored or a failure by its age: see
+    /// [`Settings::with_abandoned_after`].
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let breaker = breakerbox::Breaker::new();
+    /// assert_eq!(breaker.call_async(async { Ok::<_, String>(7) }).await, Ok(7));
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`call`](Self::call).
+    #[inline]
+    pub fn call_async<T, E>(
+        &self,
+        call: impl IntoFuture<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        self.call_async_with(call, Outcome::of)
+    }
+
+    /// Like [`call_async`](Self::call_async), with `classify` deciding what the result counts as.
+    ///
+    /// # Errors
+    ///
+    /// As for [`call`](Self::call).
+    #[inline]
+    pub async fn call_async_with<T, E>(
+        &self,
+        call: impl IntoFuture<Output = Result<T, E>>,
+        classify: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Result<T, Error<E>> {
+        let mut admitted = Call::acquire(&*self.circuit, OnDrop::ByAge)?;
+        let mut call = pin!(admitted.fail_on_panic(|| call.into_future()));
+        let result = poll_fn(|cx| admitted.fail_on_panic(|| call.as_mut().poll(cx))).await;
+        let outcome = admitted.fail_on_panic(|| classify(&result));
+        admitted.record(outcome);
+        result.map_err(Error::Inner)
+    }
+
+    /// Asks for leave to make one call, whose result is recorded through the permit.
+    ///
+    /// # Errors
+    ///
+    /// The circuit is open, or half-open with every probe slot taken.
+    #[inline]
+    pub fn try_acquire(&self) -> Result<Permit<'_>, Rejected> {
+        Permit::acquire(&self.circuit)
+    }
+
+    /// Like [`try_acquire`](Self::try_acquire), with a permit that borrows nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_acquire`](Self::try_acquire).
+    #[inline]
+    pub fn try_acquire_owned(&self) -> Result<OwnedPermit, Rejected> {
+        OwnedPermit::acquire(self)
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        self.circuit.name()
+    }
+
+    /// The state that a call would meet now. Like a call, it starts half-open once the cooldown is
+    /// over; to watch a breaker without changing it, take a [`snapshot`](Self::snapshot).
+    pub fn state(&self) -> State {
+        self.circuit.state()
+    }
+
+    /// The mode.
+    pub fn mode(&self) -> Mode {
+        self.circuit.read(Machine::mode)
+    }
+
+    /// The settings that it was last given.
+    pub fn settings(&self) -> Settings {
+        self.circuit.read(|machine| machine.settings().clone())
+    }
+
+    /// The successes in the window, or in the one that opened the circuit until it closes.
+    pub fn successes(&self) -> u64 {
+        self.snapshot().successes
+    }
+
+    /// The failures in the window, or in the one that opened the circuit until it closes.
+    pub fn failures(&self) -> u64 {
+        self.snapshot().failures
+    }
+
+    /// The state and all counts at one moment. It causes no transition.
+    pub fn snapshot(&self) -> Snapshot {
+        self.circuit.snapshot()
+    }
+
+    /// The durations of all successes and failures so far, if the breaker is
+    /// [`timed`](BreakerBuilder::timed).
+    pub fn latencies(&self) -> Option<Latencies> {
+        self.circuit.latencies()
+    }
+
+    /// Overrules the breaker, or hands control back with [`Mode::Auto`], which starts closed. A
+    /// change empties the window; setting the current mode does nothing.
+    pub fn set_mode(&self, mode: Mode) {
+        self.circuit.change(|machine| machine.set_mode(mode));
+    }
+
+    /// Returns to [`Mode::Auto`], closed, with an empty window and the first cooldown.
+    pub fn reset(&self) {
+        self.circuit.change(Machine::reset);
+    }
+
+    /// Changes the settings of a breaker in use.
+    ///
+    /// It keeps its state, mode, running cooldown, listeners and totals, and the window's counts if
+    /// the window is the same. A half-open round finishes under the settings that it began with.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range. Nothing has then changed.
+    pub fn reconfigure(&self, settings: Settings) -> Result<(), ConfigError> {
+        settings.validate()?;
+        self.circuit.change(|machine| machine.reconfigure(settings));
+        Ok(())
+    }
+
+    /// Reconfigures with valid settings, and runs no user code: it makes no transition.
+    pub(crate) fn apply(&self, settings: Settings, now: Duration) {
+        self.circuit
+            .change_at(now, |machine| machine.reconfigure(settings));
+    }
+
+    /// Results and rejections since it was built. It runs no user code.
+    pub(crate) fn calls_so_far(&self) -> u64 {
+        self.circuit.calls_so_far()
+    }
+
+    /// Whether a clone or an owned permit exists.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.circuit) > 1
+    }
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+// A panic in a call, a classifier or a listener leaves the breaker whole.
+impl UnwindSafe for Circuit {}
+impl RefUnwindSafe for Circuit {}
+
+impl fmt::Debug for Breaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (state, mode) = self
+            .circuit
+            .read(|machine| (machine.state(), machine.mode()));
+        f.debug_struct("Breaker")
+            .field("name", &self.name())
+            .field("state", &state)
+            .field("mode", &mode)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! What calls need to know of the machine, mirrored in atomics so that they take no lock.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use super::sync::AtomicU64;
+use crate::clock::saturating_nanos;
+use crate::machine::{Admission, Machine};
+
+/// Below this `abandoned_after`, a tick of the coarse clock would be a noticeable error.
+const ROUGH_AGE_FROM: Duration = Duration::from_millis(500);
+pub(super) const NO_EXPIRY: u64 = u64::MAX;
+
+/// The epoch, above flags that say how calls are treated in it. A call keeps the word that admitted it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Word(u64);
+
+impl Word {
+    pub(super) const COOLING_DOWN: u64 = 1;
+    pub(super) const FORCED_OPEN: u64 = 1 << 1;
+    pub(super) const HALF_OPEN: u64 = 1 << 2;
+    pub(super) const UNRECORDED: u64 = 1 << 3;
+    /// Every call's duration is needed.
+    pub(super) const TIMED: u64 = 1 << 4;
+    /// A permit's age is needed precisely.
+    pub(super) const PRECISE_AGE: u64 = 1 << 5;
+    pub(super) const NOT_CLOSED: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::HALF_OPEN;
+    const FLAG_BITS: u32 = 8;
+
+    pub(super) fn of(machine: &Machine, has_stopwatch: bool) -> Self {
+        let settings = machine.settings_in_force();
+        let mut flags = match machine.admission() {
+            Admission::All => 0,
+            Admission::AllUnrecorded => Self::UNRECORDED,
+            Admission::AfterCooldown { .. } => Self::COOLING_DOWN,
+            Admission::Never => Self::FORCED_OPEN,
+            Admission::OneByOne => Self::HALF_OPEN,
+        };
+        if has_stopwatch || settings.slow_calls().is_some() {
+            flags |= Self::TIMED;
+        }
+        if settings.abandoned_after() < ROUGH_AGE_FROM {
+            flags |= Self::PRECISE_AGE;
+        }
+        Self(machine.epoch() << Self::FLAG_BITS | flags)
+    }
+
+    #[inline]
+    pub(super) fn has_any(self, flags: u64) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub(super) fn epoch(self) -> u64 {
+        self.0 >> Self::FLAG_BITS
+    }
+}
+
+/// Written only under the circuit's lock. Times are nanoseconds on the circuit's clock.
+#[derive(Default)]
+pub(super) struct Gate {
+    word: AtomicU64,
+    window_expiry: AtomicU64,
+    cooldown_end: AtomicU64,
+    cooldown_length: AtomicU64,
+    slow_after: AtomicU64,
+}
+
+impl Gate {
+    #[inline]
+    pub(super) fn word(&self) -> Word {
+        Word(self.word.load(Acquire))
+    }
+
+    #[inline]
+    pub(super) fn window_expiry(&self) -> u64 {
+        self.window_expiry.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn cooldown_end(&self) -> u64 {
+        self.cooldown_end.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn cooldown_length(&self) -> u64 {
+        self.cooldown_length.load(Acquire)
+    }
+
+    pub(super) fn slow_after(&self) -> u64 {
+        self.slow_after.load(Acquire)
+    }
+
+    /// The word goes last, so that whoever reads it finds the rest at least as new.
+    pub(super) fn publish(&self, machine: &Machine, word: Word) {
+        if let Admission::AfterCooldown { end, length } = machine.admission() {
+            update(&self.cooldown_length, saturating_nanos(length));
+            update(&self.cooldown_end, deadline_nanos(end));
+        }
+        let slow_after = machine
+            .settings_in_force()
+            .slow_calls()
+            .map(|(duration, _)| duration);
+        update(
+            &self.slow_after,
+            slow_after.map_or(u64::MAX, saturating_nanos),
+        );
+        update(
+            &self.window_expiry,
+            machine.window_expiry().map_or(NO_EXPIRY, deadline_nanos),
+        );
+        update(&self.word, word.0);
+    }
+}
+
+/// A deadline too distant to mirror reads as passed, which sends calls to the machine.
+fn deadline_nanos(deadline: Duration) -> u64 {
+    Some(saturating_nanos(deadline))
+        .filter(|nanos| *nanos != u64::MAX)
+        .unwrap_or(0)
+}
+
+/// A store of the same value would still take the cache line from every reader.
+fn update(mirror: &AtomicU64, value: u64) {
+    if mirror.load(Relaxed) != value {
+        mirror.store(value, Release);
+    }
+}

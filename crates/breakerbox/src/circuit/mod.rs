@@ -1,0 +1,205 @@
+//! Shares one [`Machine`] between threads.
+//!
+//! The machine sits behind a lock, and healthy calls stay away from it: they are admitted by the
+//! `gate` and counted in the `stripes`. This file is the locked path, which keeps both in step with
+//! the machine; `calls` is the path that tries them first.
+
+mod calls;
+mod gate;
+pub(crate) mod listeners;
+mod stripes;
+pub(crate) mod sync;
+
+use std::time::Duration;
+
+use crate::clock::Time;
+use crate::machine::{Machine, Report};
+use crate::random::Random;
+use crate::timings::Stopwatch;
+use crate::{Latencies, Settings, Snapshot, State, unpoisoned};
+pub(crate) use calls::Ticket;
+use gate::{Gate, Word};
+use listeners::Listener;
+use stripes::{Ledger, Stripes};
+use sync::{Mutex, MutexGuard};
+
+/// The order is fixed so that what every call reads shares no cache line with the reference count
+/// before it or the lock after it.
+#[repr(C, align(64))]
+pub(crate) struct Circuit {
+    gate: Gate,
+    time: Time,
+    stripes: Stripes,
+    stopwatch: Option<Box<Stopwatch>>,
+    name: Box<str>,
+    listeners: Box<[Listener]>,
+    locked: Mutex<Locked>,
+}
+
+struct Locked {
+    machine: Machine,
+    ledger: Ledger,
+    /// Some thread is emptying the machine's outbox.
+    delivering: bool,
+}
+
+/// All that a breaker is built from, but for its name and settings.
+#[derive(Clone, Default)]
+pub(crate) struct Equipment {
+    pub(crate) time: Time,
+    pub(crate) seed: Option<u64>,
+    pub(crate) timed: bool,
+    pub(crate) listeners: Vec<Listener>,
+}
+
+impl Circuit {
+    pub(crate) fn new(name: &str, settings: Settings, equipment: Equipment, now: Duration) -> Self {
+        let Equipment {
+            time,
+            seed,
+            timed,
+            listeners,
+        } = equipment;
+        let machine = Machine::new(settings, Random::new(seed), now);
+        let circuit = Self {
+            gate: Gate::default(),
+            time,
+            stripes: Stripes::new(),
+            stopwatch: timed.then(|| Box::new(Stopwatch::new())),
+            name: name.into(),
+            listeners: listeners.into(),
+            locked: Mutex::new(Locked {
+                machine,
+                ledger: Ledger::default(),
+                delivering: false,
+            }),
+        };
+        circuit.publish(circuit.lock());
+        circuit
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn state(&self) -> State {
+        if !self.gate.word().has_any(Word::NOT_CLOSED) {
+            return State::Closed;
+        }
+        self.change(|machine| {
+            machine.catch_up();
+            machine.state()
+        })
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let mut snapshot = self.lock_at(self.time.now()).machine.snapshot();
+        snapshot.total_rejected = self.stripes.rejections();
+        snapshot.timings = self.stopwatch.as_deref().map(Stopwatch::timings);
+        snapshot
+    }
+
+    pub(crate) fn calls_so_far(&self) -> u64 {
+        self.lock_at(Duration::ZERO).machine.results_so_far() + self.stripes.rejections()
+    }
+
+    pub(crate) fn latencies(&self) -> Option<Latencies> {
+        self.stopwatch.as_deref().map(Stopwatch::latencies)
+    }
+
+    /// Reads something of the machine that depends on neither time nor recent successes.
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Machine) -> T) -> T {
+        read(&self.lock().machine)
+    }
+
+    /// Changes the machine, with no success under way that it has not seen.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Machine) -> T) -> T {
+        self.change_at(self.time.now(), change)
+    }
+
+    pub(crate) fn change_at<T>(&self, now: Duration, change: impl FnOnce(&mut Machine) -> T) -> T {
+        self.change_locked(self.lock_at(now), |locked| change(&mut locked.machine))
+    }
+
+    /// Records a result. Far from opening, the stripes stay armed and other threads go on undisturbed.
+    fn report(&self, report: Report) {
+        let mut locked = self.lock_at(self.time.now());
+        if locked.machine.absorbs_any_result() {
+            locked.machine.record(report);
+        } else {
+            self.change_locked(locked, |locked| locked.machine.record(report));
+        }
+    }
+
+    #[cold]
+    fn avoid_collisions(&self) {
+        if !self.stripes.move_over() {
+            self.change_locked(self.lock(), |locked| {
+                self.stripes.spread_out(&locked.ledger)
+            });
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Locked> {
+        unpoisoned(self.locked.lock())
+    }
+
+    /// Locks, and brings the machine up to date. A clock can be user code, so it is read beforehand.
+    fn lock_at(&self, now: Duration) -> MutexGuard<'_, Locked> {
+        let mut locked = self.lock();
+        let successes = self.stripes.collect(&mut locked.ledger);
+        locked.machine.record_successes(successes);
+        locked.machine.set_time(now);
+        locked
+    }
+
+    fn change_locked<T>(
+        &self,
+        mut locked: MutexGuard<'_, Locked>,
+        change: impl FnOnce(&mut Locked) -> T,
+    ) -> T {
+        let successes = self.stripes.seal(&mut locked.ledger);
+        locked.machine.record_successes(successes);
+        let value = change(&mut locked);
+        self.publish(locked);
+        value
+    }
+
+    fn word_of(&self, machine: &Machine) -> Word {
+        Word::of(machine, self.stopwatch.is_some())
+    }
+
+    /// Brings the gate and the sealed stripes in step with the machine, unlocks, and tells listeners.
+    fn publish(&self, mut guard: MutexGuard<'_, Locked>) {
+        let Locked {
+            machine,
+            ledger,
+            delivering,
+        } = &mut *guard;
+        self.gate.publish(machine, self.word_of(machine));
+        if machine.successes_can_wait() {
+            self.stripes.arm(ledger, machine.epoch());
+        }
+        if !machine.outbox.is_empty() && !std::mem::replace(delivering, true) {
+            drop(guard);
+            self.deliver();
+        }
+    }
+
+    /// One thread at a time delivers, which keeps the order. Transitions made meanwhile, by other
+    /// threads or by the listeners themselves, are left to it.
+    fn deliver(&self) {
+        loop {
+            let mut locked = self.lock();
+            let Some(mut transition) = locked.machine.outbox.pop_front() else {
+                locked.delivering = false;
+                return;
+            };
+            drop(locked);
+            transition.name.push_str(&self.name);
+            #[cfg(feature = "tracing")]
+            listeners::trace(&transition);
+            listeners::notify(&self.listeners, &transition);
+        }
+    }
+}

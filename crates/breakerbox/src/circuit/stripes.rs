@@ -1,0 +1,200 @@
+//! Counters of successes and rejections that threads add to without sharing a cache line.
+//!
+//! A stripe takes a success only while it is armed for the call's epoch, and checks that in the same
+//! compare-and-swap that counts it. The locked path seals the stripes before anything that a success
+//! could affect, so each success is either collected before that or sent to the lock after it.
+
+use std::cell::Cell;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::sync::{AtomicU64, OnceLock, thread_local};
+
+// A stripe's word is, from the top: the epoch, the seal, and the count. A count that reaches FULL
+// refuses more successes until the stripe is armed again.
+const FULL: u64 = 1 << 23;
+const SEALED: u64 = FULL << 1;
+const COUNT: u64 = SEALED - 1;
+const EPOCH_SHIFT: u32 = SEALED.ilog2() + 1;
+
+/// A power of two, with room for every core to find a stripe of its own.
+static STRIPE_COUNT: LazyLock<usize> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if cfg!(breakerbox_loom) {
+        2
+    } else {
+        cores.clamp(4, 64).next_power_of_two()
+    }
+});
+
+thread_local! {
+    static CHOICE: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Stripe {
+    successes: AtomicU64,
+    rejections: AtomicU64,
+}
+
+/// Two cache lines, because processors fetch them in pairs.
+#[repr(align(128))]
+struct Padded(Stripe);
+
+pub(super) struct Stripes {
+    /// Serves until threads first collide, so that a quiet breaker stays small.
+    first: Stripe,
+    spread: OnceLock<Box<[Padded]>>,
+}
+
+/// The locked path's own record of the stripes. Holding it proves that the lock is held.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Successes already collected since the stripes were armed, or `None` while they are sealed.
+    collected: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Added {
+    Yes,
+    /// Another thread wrote the same stripe at the same moment.
+    Collided,
+    Refused,
+}
+
+impl Stripe {
+    fn new() -> Self {
+        Self {
+            successes: AtomicU64::new(SEALED),
+            rejections: AtomicU64::new(0),
+        }
+    }
+}
+
+impl Stripes {
+    pub(super) fn new() -> Self {
+        Self {
+            first: Stripe::new(),
+            spread: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    fn own(&self) -> &Stripe {
+        match self.spread.get() {
+            None => &self.first,
+            Some(stripes) => &stripes[CHOICE.with(Cell::get) & (stripes.len() - 1)].0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_success(&self, epoch: u64) -> Added {
+        let stripe = &self.own().successes;
+        let word = stripe.load(Relaxed);
+        if word ^ (epoch << EPOCH_SHIFT) >= FULL {
+            return Added::Refused;
+        }
+        match stripe.compare_exchange(word, word + 1, Release, Relaxed) {
+            Ok(_) => Added::Yes,
+            Err(_) => Added::Collided,
+        }
+    }
+
+    /// Always counts. Returns whether it collided with another thread.
+    #[inline]
+    pub(super) fn add_rejection(&self) -> bool {
+        let stripe = &self.own().rejections;
+        let expected = stripe.load(Relaxed);
+        stripe.fetch_add(1, Relaxed) != expected
+    }
+
+    pub(super) fn rejections(&self) -> u64 {
+        let spread = self
+            .spread
+            .get()
+            .into_iter()
+            .flatten()
+            .map(|padded| &padded.0);
+        spread
+            .chain([&self.first])
+            .map(|stripe| stripe.rejections.load(Relaxed))
+            .sum()
+    }
+
+    /// Moves this thread to another stripe after a collision. Returns false if there is no other yet.
+    pub(super) fn move_over(&self) -> bool {
+        CHOICE.with(|choice| {
+            // The cell's address differs between threads, so two that collide do not move in step.
+            let own = if cfg!(breakerbox_loom) {
+                1
+            } else {
+                choice.as_ptr().addr()
+            };
+            let mixed = (choice.get().wrapping_add(own) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            choice.set((mixed >> 32) as usize);
+        });
+        self.spread.get().is_some()
+    }
+
+    /// Gives threads room to avoid each other. The stripes must be sealed.
+    pub(super) fn spread_out(&self, ledger: &Ledger) {
+        debug_assert!(ledger.collected.is_none());
+        self.spread
+            .get_or_init(|| (0..*STRIPE_COUNT).map(|_| Padded(Stripe::new())).collect());
+    }
+
+    fn in_use(&self) -> impl Iterator<Item = &AtomicU64> {
+        let spread = self.spread.get();
+        let first = spread.is_none().then_some(&self.first);
+        let spread = spread.into_iter().flatten().map(|padded| &padded.0);
+        spread.chain(first).map(|stripe| &stripe.successes)
+    }
+
+    /// The successes that are new since the last collection. It writes no stripe.
+    pub(super) fn collect(&self, ledger: &mut Ledger) -> u64 {
+        let Some(collected) = &mut ledger.collected else {
+            return 0;
+        };
+        // At most 64 stripes of 2^23 each.
+        let sum = self
+            .in_use()
+            .map(|stripe| (stripe.load(Acquire) & COUNT) as u32)
+            .sum();
+        (sum - std::mem::replace(collected, sum)).into()
+    }
+
+    /// Like `collect`, and refuses all successes from now on.
+    pub(super) fn seal(&self, ledger: &mut Ledger) -> u64 {
+        let Some(collected) = ledger.collected.take() else {
+            return 0;
+        };
+        let sum: u64 = self
+            .in_use()
+            .map(|stripe| stripe.swap(SEALED, AcqRel) & COUNT)
+            .sum();
+        sum - u64::from(collected)
+    }
+
+    /// Lets sealed stripes take the successes of `epoch`.
+    pub(super) fn arm(&self, ledger: &mut Ledger, epoch: u64) {
+        debug_assert!(ledger.collected.is_none());
+        self.in_use()
+            .for_each(|stripe| stripe.store(epoch << EPOCH_SHIFT, Release));
+        ledger.collected = Some(0);
+    }
+}
+
+#[cfg(all(test, not(breakerbox_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_stripe_refuses_and_loses_nothing() {
+        let (stripes, mut ledger) = (Stripes::new(), Ledger::default());
+        stripes.arm(&mut ledger, 5);
+        stripes.first.successes.fetch_add(FULL - 1, Relaxed);
+        assert!(stripes.add_success(5) == Added::Yes);
+        assert!(stripes.add_success(5) == Added::Refused);
+        assert_eq!(stripes.collect(&mut ledger), FULL);
+        assert_eq!(stripes.seal(&mut ledger), 0);
+    }
+}

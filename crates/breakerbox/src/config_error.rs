@@ -1,0 +1,82 @@
+//! Invalid settings, and the checks that find them.
+
+use std::fmt;
+use std::time::Duration;
+
+/// A setting is out of its range.
+///
+/// ```
+/// use breakerbox::{Breaker, Settings};
+///
+/// let settings = Settings::default().with_threshold(50.0);
+/// let error = Breaker::builder().settings(settings).build().unwrap_err();
+/// assert_eq!(error.setting(), "threshold");
+/// assert_eq!(error.to_string(), "threshold is 50, but must be in (0, 1]");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfigError {
+    setting: &'static str,
+    value: String,
+    range: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(
+        setting: &'static str,
+        value: impl fmt::Display,
+        range: impl fmt::Display,
+    ) -> Self {
+        Self {
+            setting,
+            value: value.to_string(),
+            range: range.to_string(),
+        }
+    }
+
+    /// The setting's name, as in its setter. A part of a setting follows a dot: `cooldown.factor`.
+    pub fn setting(&self) -> &str {
+        self.setting
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} is {}, but must be {}",
+            self.setting, self.value, self.range
+        )
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+pub(crate) fn require(
+    holds: bool,
+    setting: &'static str,
+    value: impl fmt::Display,
+    range: impl fmt::Display,
+) -> Result<(), ConfigError> {
+    if holds {
+        Ok(())
+    } else {
+        Err(ConfigError::new(setting, value, range))
+    }
+}
+
+pub(crate) fn require_rate(setting: &'static str, rate: f64) -> Result<(), ConfigError> {
+    require(rate > 0.0 && rate <= 1.0, setting, rate, "in (0, 1]")
+}
+
+pub(crate) fn require_count(setting: &'static str, n: u32, max: u32) -> Result<(), ConfigError> {
+    require(
+        (1..=max).contains(&n),
+        setting,
+        n,
+        format_args!("from 1 to {max}"),
+    )
+}
+
+pub(crate) fn require_positive(setting: &'static str, time: Duration) -> Result<(), ConfigError> {
+    require(!time.is_zero(), setting, "0", "longer than 0")
+}

@@ -1,0 +1,185 @@
+//! Why a guarded call gave no value.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::clock::saturating_nanos;
+
+/// The error of a guarded call, under every policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error<E> {
+    /// The call was not made.
+    Rejected(Rejected),
+    /// The call was made, and given up on.
+    TimedOut(TimedOut),
+    /// The call's own error.
+    Inner(E),
+}
+
+impl<E> Error<E> {
+    /// Turns it into the call's own error type, if that can also hold a rejection and a timeout.
+    ///
+    /// ```
+    /// use breakerbox::{Breaker, Error, Mode, Rejected};
+    ///
+    /// fn price(breaker: &Breaker) -> anyhow::Result<u32> {
+    ///     let price = breaker.call(|| anyhow::Ok(42)).map_err(Error::merge)?;
+    ///     Ok(price)
+    /// }
+    ///
+    /// let breaker = Breaker::new();
+    /// breaker.set_mode(Mode::ForcedOpen);
+    /// assert!(price(&breaker).unwrap_err().is::<Rejected>());
+    /// ```
+    pub fn merge(self) -> E
+    where
+        E: From<Rejected> + From<TimedOut>,
+    {
+        match self {
+            Self::Rejected(rejected) => rejected.into(),
+            Self::TimedOut(timed_out) => timed_out.into(),
+            Self::Inner(error) => error,
+        }
+    }
+}
+
+impl<E> From<Rejected> for Error<E> {
+    fn from(rejected: Rejected) -> Self {
+        Self::Rejected(rejected)
+    }
+}
+
+impl<E> From<TimedOut> for Error<E> {
+    fn from(timed_out: TimedOut) -> Self {
+        Self::TimedOut(timed_out)
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Error<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(rejected) => rejected.fmt(f),
+            Self::TimedOut(timed_out) => timed_out.fmt(f),
+            Self::Inner(error) => error.fmt(f),
+        }
+    }
+}
+
+/// Transparent: it displays as its cause, so its source is the cause's source.
+impl<E: std::error::Error> std::error::Error for Error<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Inner(error) => error.source(),
+            Self::Rejected(_) | Self::TimedOut(_) => None,
+        }
+    }
+}
+
+/// A policy refused a call without making it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Rejected {
+    kind: RejectedKind,
+    /// Nanoseconds, so that the hot path divides nothing.
+    retry_after: u64,
+}
+
+const UNKNOWN: u64 = u64::MAX;
+
+/// Which policy refused a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RejectedKind {
+    /// The circuit is open, or half-open with every probe slot taken.
+    CircuitOpen,
+    /// The rate limit is used up.
+    RateLimited,
+    /// Too many calls are running or waiting.
+    BulkheadFull,
+}
+
+impl Rejected {
+    pub(crate) fn new(kind: RejectedKind, retry_after: Option<Duration>) -> Self {
+        let known = |wait| saturating_nanos(wait).min(UNKNOWN - 1);
+        Self {
+            kind,
+            retry_after: retry_after.map_or(UNKNOWN, known),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn for_nanos(kind: RejectedKind, retry_after: u64) -> Self {
+        Self { kind, retry_after }
+    }
+
+    /// Which policy refused.
+    pub fn kind(&self) -> RejectedKind {
+        self.kind
+    }
+
+    /// How long until the same call could be admitted, if that is known. It is not for a circuit
+    /// that is half-open or forced open, nor for a bulkhead.
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.retry_after != UNKNOWN).then(|| Duration::from_nanos(self.retry_after))
+    }
+}
+
+impl fmt::Debug for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rejected")
+            .field("kind", &self.kind)
+            .field("retry_after", &self.retry_after())
+            .finish()
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self.kind {
+            RejectedKind::CircuitOpen => "circuit open",
+            RejectedKind::RateLimited => "rate limited",
+            RejectedKind::BulkheadFull => "bulkhead full",
+        })
+    }
+}
+
+impl std::error::Error for Rejected {}
+
+/// A call took longer than it was allowed to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedOut {
+    pub(crate) kind: TimedOutKind,
+    pub(crate) limit: Duration,
+}
+
+/// Which time limit ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TimedOutKind {
+    /// The timeout of one attempt.
+    Attempt,
+    /// The deadline of the whole call, with its retries and waits.
+    Deadline,
+}
+
+impl TimedOut {
+    /// Which limit ran out.
+    pub fn kind(&self) -> TimedOutKind {
+        self.kind
+    }
+
+    /// The time that was allowed.
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+}
+
+impl fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            TimedOutKind::Attempt => write!(f, "timed out after {:?}", self.limit),
+            TimedOutKind::Deadline => write!(f, "deadline of {:?} passed", self.limit),
+        }
+    }
+}
+
+impl std::error::Error for TimedOut {}

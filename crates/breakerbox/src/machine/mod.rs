@@ -1,0 +1,243 @@
+//! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
+
+mod counts;
+mod round;
+mod trip;
+mod view;
+mod window;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::random::Random;
+use crate::{Mode, Outcome, Reason, Settings, State, Transition};
+use counts::Sample;
+use round::{Judgement, Round};
+use trip::History;
+pub(crate) use view::Admission;
+use window::Results;
+
+pub(crate) struct Machine {
+    settings: Settings,
+    mode: Mode,
+    phase: Phase,
+    history: History,
+    /// The clock's reading when the breaker was built. All other times are counted from it.
+    origin: Duration,
+    now: Duration,
+    /// Stamped on each admitted call. It grows at each transition, and when probe slots are revoked.
+    epoch: u64,
+    /// The epoch of the latest transition. Calls from before it decide nothing.
+    phase_epoch: u64,
+    phase_start: Duration,
+    reason: Option<Reason>,
+    /// Openings since the circuit was last closed: the place in the cooldown schedule.
+    openings: u32,
+    random: Random,
+    totals: Totals,
+    /// Transitions that listeners have not had yet. They lack the name, which is not known here.
+    pub(crate) outbox: VecDeque<Transition>,
+}
+
+enum Phase {
+    Closed,
+    /// `until` is `None` when the circuit is forced open.
+    Open {
+        until: Option<Duration>,
+    },
+    HalfOpen(Box<Round>),
+}
+
+#[derive(Default)]
+struct Totals {
+    successes: u64,
+    failures: u64,
+    ignored: u64,
+}
+
+/// A call that has ended.
+pub(crate) struct Report {
+    pub(crate) epoch: u64,
+    pub(crate) outcome: Outcome,
+    /// `None` if the call was not timed.
+    pub(crate) elapsed: Option<Duration>,
+    /// The call was already confirmed as a success, which used up its probe slot.
+    pub(crate) follow_up: bool,
+}
+
+impl Machine {
+    pub(crate) fn new(settings: Settings, random: Random, origin: Duration) -> Self {
+        Self {
+            history: History::new(&settings, Duration::ZERO),
+            settings,
+            mode: Mode::Auto,
+            phase: Phase::Closed,
+            origin,
+            now: Duration::ZERO,
+            epoch: 0,
+            phase_epoch: 0,
+            phase_start: Duration::ZERO,
+            reason: None,
+            openings: 0,
+            random,
+            totals: Totals::default(),
+            outbox: VecDeque::new(),
+        }
+    }
+
+    /// Threads read the clock before they take the lock, so readings can arrive out of order.
+    pub(crate) fn set_time(&mut self, reading: Duration) {
+        self.now = self.now.max(reading.saturating_sub(self.origin));
+    }
+
+    /// Makes the transitions that time has brought due.
+    pub(crate) fn catch_up(&mut self) {
+        self.apply_half_open_timeout();
+        if self.cooldown_left() == Some(Duration::ZERO) {
+            let round = Round::new(self.settings.clone(), self.now);
+            self.enter(
+                Phase::HalfOpen(Box::new(round)),
+                self.mode,
+                Reason::CooldownElapsed,
+                None,
+            );
+        }
+    }
+
+    /// Whether a call may go ahead. If so, it belongs to the current epoch.
+    pub(crate) fn admit(&mut self) -> bool {
+        self.catch_up();
+        match &mut self.phase {
+            Phase::Closed => true,
+            Phase::Open { .. } => false,
+            Phase::HalfOpen(round) => {
+                if round.revoke_expired_slots(self.now) {
+                    self.epoch += 1;
+                }
+                round.take_slot(self.now)
+            }
+        }
+    }
+
+    pub(crate) fn record(&mut self, report: Report) {
+        self.apply_half_open_timeout();
+        let late = report.epoch < self.phase_epoch;
+        if self.mode == Mode::Disabled && !late {
+            return;
+        }
+        *match report.outcome {
+            Outcome::Success => &mut self.totals.successes,
+            Outcome::Failure => &mut self.totals.failures,
+            Outcome::Ignore => &mut self.totals.ignored,
+        } += 1;
+        if late {
+            return;
+        }
+        let sample = self.sample_of(&report);
+        if let Phase::HalfOpen(round) = &mut self.phase {
+            match round.finish(sample, report.epoch == self.epoch && !report.follow_up) {
+                Some(Judgement::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
+                Some(Judgement::Reopen(reason)) => self.open(self.now, reason),
+                None => {}
+            }
+        } else if let Some(sample) = sample {
+            self.history.add(sample, self.now);
+            if self.mode == Mode::Auto
+                && let Some(reason) = self.history.reason_to_open(&self.settings)
+            {
+                self.open(self.now, reason);
+            }
+        }
+    }
+
+    /// Takes in the quick successes that were counted while [`Self::successes_can_wait`].
+    pub(crate) fn record_successes(&mut self, successes: u64) {
+        if successes > 0 {
+            self.totals.successes += successes;
+            self.history.add_successes(successes);
+        }
+    }
+
+    pub(crate) fn set_mode(&mut self, mode: Mode) {
+        if mode != self.mode {
+            self.start_afresh(mode, Reason::ModeChanged);
+        }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.start_afresh(Mode::Auto, Reason::Reset);
+    }
+
+    pub(crate) fn reconfigure(&mut self, settings: Settings) {
+        if settings.window() != self.settings.window() {
+            self.history.window = Results::new(settings.window(), self.now);
+        }
+        self.settings = settings;
+    }
+
+    fn sample_of(&self, report: &Report) -> Option<Sample> {
+        let limit = self.settings_in_force().slow_calls();
+        let slow = limit
+            .zip(report.elapsed)
+            .is_some_and(|((limit, _), elapsed)| elapsed > limit);
+        let failed = report.outcome == Outcome::Failure;
+        (report.outcome != Outcome::Ignore).then_some(Sample { failed, slow })
+    }
+
+    fn apply_half_open_timeout(&mut self) {
+        if let Phase::HalfOpen(round) = &self.phase
+            && let Some(deadline) = round.missed_deadline(self.now)
+        {
+            self.open(deadline, Reason::HalfOpenTimeout);
+        }
+    }
+
+    fn open(&mut self, since: Duration, reason: Reason) {
+        let cooldown = self
+            .settings
+            .cooldown()
+            .delay_from(self.openings, &mut self.random);
+        self.openings = self.openings.saturating_add(1);
+        let until = Some(since.saturating_add(cooldown));
+        self.enter(Phase::Open { until }, self.mode, reason, Some(cooldown));
+        self.phase_start = since;
+    }
+
+    fn start_afresh(&mut self, mode: Mode, reason: Reason) {
+        self.history.clear(self.now);
+        self.openings = 0;
+        let phase = match mode {
+            Mode::ForcedOpen => Phase::Open { until: None },
+            Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,
+        };
+        self.enter(phase, mode, reason, None);
+    }
+
+    fn enter(&mut self, phase: Phase, mode: Mode, reason: Reason, cooldown: Option<Duration>) {
+        self.outbox.push_back(Transition {
+            name: String::new(),
+            from: self.state(),
+            to: phase.state(),
+            from_mode: self.mode,
+            to_mode: mode,
+            reason,
+            cooldown,
+        });
+        self.phase = phase;
+        self.mode = mode;
+        self.reason = Some(reason);
+        self.phase_start = self.now;
+        self.epoch += 1;
+        self.phase_epoch = self.epoch;
+    }
+}
+
+impl Phase {
+    fn state(&self) -> State {
+        match self {
+            Self::Closed => State::Closed,
+            Self::Open { .. } => State::Open,
+            Self::HalfOpen(_) => State::HalfOpen,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What can be asked of the machine without changing it.
+
+use std::time::Duration;
+
+use super::{Machine, Phase, trip};
+use crate::{Mode, Settings, Snapshot, State};
+
+/// How calls are admitted until the machine next changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    All,
+    AllUnrecorded,
+    /// None until the clock reads `end`, which is `length` after the circuit opened.
+    AfterCooldown {
+        end: Duration,
+        length: Duration,
+    },
+    Never,
+    /// Only [`Machine::admit`] can tell.
+    OneByOne,
+}
+
+impl Machine {
+    pub(crate) fn state(&self) -> State {
+        self.phase.state()
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub(crate) fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub(crate) fn results_so_far(&self) -> u64 {
+        self.totals.successes + self.totals.failures + self.totals.ignored
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The settings that calls are judged by, which in a half-open round may be older ones.
+    pub(crate) fn settings_in_force(&self) -> &Settings {
+        match &self.phase {
+            Phase::HalfOpen(round) => &round.settings,
+            Phase::Closed | Phase::Open { .. } => &self.settings,
+        }
+    }
+
+    pub(crate) fn admission(&self) -> Admission {
+        match self.phase {
+            Phase::Closed if self.mode == Mode::Disabled => Admission::AllUnrecorded,
+            Phase::Closed => Admission::All,
+            Phase::Open { until: Some(until) } => Admission::AfterCooldown {
+                end: self.origin.saturating_add(until),
+                length: until - self.phase_start,
+            },
+            Phase::Open { until: None } => Admission::Never,
+            Phase::HalfOpen(_) => Admission::OneByOne,
+        }
+    }
+
+    pub(crate) fn cooldown_left(&self) -> Option<Duration> {
+        match self.phase {
+            Phase::Open { until } => Some(until?.saturating_sub(self.now)),
+            Phase::Closed | Phase::HalfOpen(_) => None,
+        }
+    }
+
+    /// The clock's reading at which results next leave the window, if they ever do with time.
+    pub(crate) fn window_expiry(&self) -> Option<Duration> {
+        let expiry = self.history.window.expiry();
+        (expiry != Duration::MAX).then(|| self.origin.saturating_add(expiry))
+    }
+
+    /// Whether quick successes can be counted elsewhere and handed over later, because none that
+    /// comes before [`Self::window_expiry`] can cause a transition.
+    pub(crate) fn successes_can_wait(&self) -> bool {
+        self.admission() == Admission::All
+            && (self.mode != Mode::Auto || !self.history.successes_could_open(&self.settings))
+    }
+
+    /// Whether, whatever the next result is, it causes no transition or expiry and
+    /// [`Self::successes_can_wait`] still holds after it.
+    pub(crate) fn absorbs_any_result(&self) -> bool {
+        self.admission() == Admission::All
+            && self.now < self.history.window.expiry()
+            && (self.mode != Mode::Auto || !self.history.any_result_could_open(&self.settings))
+    }
+
+    /// All but the rejections and timings, which are not counted here.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let counts = match self.phase {
+            Phase::Closed => self.history.window.total_at(self.now),
+            Phase::Open { .. } | Phase::HalfOpen(_) => self.history.window.total(),
+        };
+        let judged = trip::is_judged(&counts, &self.settings);
+        Snapshot {
+            state: self.state(),
+            mode: self.mode,
+            reason: self.reason,
+            time_in_state: self.now - self.phase_start,
+            retry_after: self.cooldown_left(),
+            successes: counts.results - counts.failures,
+            failures: counts.failures,
+            slow_calls: counts.slow,
+            slow_failures: counts.slow_failures,
+            failure_rate: judged.then(|| counts.failure_rate()),
+            slow_call_rate: judged.then(|| counts.slow_rate()),
+            consecutive_failures: self.history.streak,
+            total_successes: self.totals.successes,
+            total_failures: self.totals.failures,
+            total_ignored: self.totals.ignored,
+            total_rejected: 0,
+            timings: None,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Building a registry.
+
+use std::fmt;
+
+use crate::circuit::Equipment;
+use crate::clock::Time;
+use crate::config_error::require_count;
+use crate::{Clock, ConfigError, Registry, Settings};
+
+pub(super) const DEFAULT_CAPACITY: u32 = 10_000;
+const MAX_CAPACITY: u32 = 10_000_000;
+
+/// Builds a [`Registry`].
+#[derive(Clone)]
+#[must_use]
+pub struct RegistryBuilder {
+    defaults: Settings,
+    configured: Vec<(String, Settings)>,
+    capacity: u32,
+    equipment: Equipment,
+}
+
+impl RegistryBuilder {
+    /// Sets the settings of breakers that have none of their own.
+    pub fn defaults(mut self, settings: Settings) -> Self {
+        self.defaults = settings;
+        self
+    }
+
+    /// Adds a breaker with settings of its own, as [`Registry::configure`] does.
+    pub fn configure(mut self, name: impl Into<String>, settings: Settings) -> Self {
+        self.configured.push((name.into(), settings));
+        self
+    }
+
+    /// Sets how many breakers it holds at most: 10,000 by default, and up to 10,000,000.
+    pub fn capacity(mut self, breakers: u32) -> Self {
+        self.capacity = breakers;
+        self
+    }
+
+    /// Sets the clock of all its breakers.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.equipment.time = Time::custom(clock);
+        self
+    }
+
+    /// Makes jitter repeatable. It still differs from one name to another.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.equipment.seed = Some(seed);
+        self
+    }
+
+    /// Makes all its breakers [`timed`](crate::BreakerBuilder::timed).
+    pub fn timed(mut self, timed: bool) -> Self {
+        self.equipment.timed = timed;
+        self
+    }
+
+    /// Builds the registry and its configured breakers.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range, or the capacity if the configured breakers exceed it.
+    pub fn build(self) -> Result<Registry, ConfigError> {
+        require_count("capacity", self.capacity, MAX_CAPACITY)?;
+        self.defaults.validate()?;
+        let registry = Registry::assemble(self.defaults, self.capacity, self.equipment);
+        for (name, settings) in self.configured {
+            registry.configure(&name, settings)?;
+        }
+        Ok(registry)
+    }
+}
+
+impl Default for RegistryBuilder {
+    fn default() -> Self {
+        Self {
+            defaults: Settings::default(),
+            configured: Vec::new(),
+            capacity: DEFAULT_CAPACITY,
+            equipment: Equipment::default(),
+        }
+    }
+}
+
+impl fmt::Debug for RegistryBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RegistryBuilder")
+            .field("defaults", &self.defaults)
+            .field("configured", &self.configured)
+            .field("capacity", &self.capacity)
+            .finish_non_exhaustive()
+    }
+}

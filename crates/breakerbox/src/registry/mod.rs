@@ -1,0 +1,221 @@
+//! Breakers by name.
+
+mod builder;
+mod subscribers;
+mod table;
+
+use std::fmt;
+use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use crate::breaker::{MAX_NAME_BYTES, validate_name};
+use crate::circuit::Equipment;
+use crate::random::seed_for;
+use crate::{Breaker, ConfigError, Settings, Transition, unpoisoned};
+pub use builder::RegistryBuilder;
+use subscribers::Subscribers;
+pub use subscribers::Subscription;
+use table::Table;
+
+/// Breakers by name: one per dependency, host or tenant. Clones share their breakers.
+///
+/// ```
+/// use breakerbox::{Registry, Settings};
+///
+/// let registry = Registry::builder()
+///     .defaults(Settings::hystrix())
+///     .configure("payments", Settings::default().with_threshold(0.2))
+///     .build()?;
+/// registry.subscribe(|t| eprintln!("{} is now {}", t.name, t.to));
+///
+/// assert_eq!(registry.get("payments").settings().threshold(), 0.2);
+/// assert_eq!(registry.get("eu.example.com").settings(), Settings::hystrix());
+/// assert_eq!(registry.len(), 2);
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+///
+/// # Capacity
+///
+/// It never holds more than its [capacity](RegistryBuilder::capacity). A new name then evicts the
+/// breaker that has been idle longest, in whatever state. A breaker is idle from its last
+/// [`get`](Self::get), unless it is found to be called through a handle that someone keeps.
+/// Configured breakers, and those in a mode other than `Auto`, are never evicted.
+///
+/// If none can be evicted, or the name is longer than 1,024 bytes, `get` returns a fresh breaker that
+/// the registry does not keep. Calls through it go ahead, and one name never suffers for another.
+#[derive(Clone)]
+pub struct Registry {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    contents: RwLock<Contents>,
+    subscribers: Arc<Subscribers>,
+    equipment: Equipment,
+}
+
+struct Contents {
+    defaults: Settings,
+    table: Table,
+}
+
+impl Registry {
+    /// An empty registry with [`Settings::default`] and room for 10,000 breakers.
+    pub fn new() -> Self {
+        Self::assemble(
+            Settings::default(),
+            builder::DEFAULT_CAPACITY,
+            Equipment::default(),
+        )
+    }
+
+    /// Starts building a registry with other defaults, configured breakers, a capacity or a clock.
+    pub fn builder() -> RegistryBuilder {
+        RegistryBuilder::default()
+    }
+
+    fn assemble(defaults: Settings, capacity: u32, mut equipment: Equipment) -> Self {
+        let subscribers = Arc::<Subscribers>::default();
+        let audience = Arc::clone(&subscribers);
+        equipment
+            .listeners
+            .push(Arc::new(move |transition| audience.notify(transition)));
+        let contents = RwLock::new(Contents {
+            defaults,
+            table: Table::new(capacity as usize),
+        });
+        Self {
+            shared: Arc::new(Shared {
+                contents,
+                subscribers,
+                equipment,
+            }),
+        }
+    }
+
+    /// The breaker of this name, made with the default settings if there is none.
+    pub fn get(&self, name: &str) -> Breaker {
+        if let Some(breaker) = self.read().table.touch(name) {
+            return breaker.clone();
+        }
+        let now = self.shared.equipment.time.now();
+        let Contents { defaults, table } = &mut *self.write();
+        if let Some(breaker) = table.touch(name) {
+            return breaker.clone();
+        }
+        let breaker = self.make(name, defaults.clone(), now);
+        if name.len() <= MAX_NAME_BYTES {
+            table.insert(&breaker);
+        }
+        breaker
+    }
+
+    /// The breaker of this name, if there is one. Looking does not count as using it.
+    pub fn find(&self, name: &str) -> Option<Breaker> {
+        self.read().table.peek(name).cloned()
+    }
+
+    /// Gives a name settings of its own, and exempts it from eviction. A breaker that exists is
+    /// [reconfigured](Breaker::reconfigure), and keeps its state.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range, or the capacity if no room can be made.
+    pub fn configure(&self, name: &str, settings: Settings) -> Result<Breaker, ConfigError> {
+        validate_name(name)?;
+        settings.validate()?;
+        let now = self.shared.equipment.time.now();
+        let table = &mut self.write().table;
+        let breaker = if let Some(breaker) = table.peek(name) {
+            breaker.apply(settings, now);
+            breaker.clone()
+        } else {
+            let breaker = self.make(name, settings, now);
+            if !table.insert(&breaker) {
+                let range = "larger than the number of configured and overridden breakers";
+                return Err(ConfigError::new("capacity", table.capacity(), range));
+            }
+            breaker
+        };
+        table.pin(name);
+        Ok(breaker)
+    }
+
+    /// Changes the default settings, also of the breakers that were made with them.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range. Nothing has then changed.
+    pub fn set_defaults(&self, settings: Settings) -> Result<(), ConfigError> {
+        settings.validate()?;
+        let now = self.shared.equipment.time.now();
+        let Contents { defaults, table } = &mut *self.write();
+        table
+            .unconfigured()
+            .for_each(|breaker| breaker.apply(settings.clone(), now));
+        *defaults = settings;
+        Ok(())
+    }
+
+    /// Forgets a breaker and any settings of its own. Handles to it keep working.
+    pub fn remove(&self, name: &str) -> Option<Breaker> {
+        self.write().table.remove(name)
+    }
+
+    /// All breakers, sorted by name.
+    pub fn breakers(&self) -> Vec<Breaker> {
+        let mut breakers: Vec<Breaker> = self.read().table.all().cloned().collect();
+        breakers.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        breakers
+    }
+
+    /// How many breakers it holds.
+    pub fn len(&self) -> usize {
+        self.read().table.len()
+    }
+
+    /// Whether it holds no breaker.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Adds a listener to the transitions of all its breakers, present and future.
+    ///
+    /// It is treated as [a breaker's own](crate::BreakerBuilder::on_state_change), and may call the
+    /// registry. Transitions of different breakers can reach it on several threads at once.
+    pub fn subscribe(
+        &self,
+        listener: impl Fn(&Transition) + Send + Sync + 'static,
+    ) -> Subscription {
+        self.shared.subscribers.add(Arc::new(listener))
+    }
+
+    /// Takes the time as an argument because a clock can be user code, and the lock is held.
+    fn make(&self, name: &str, settings: Settings, now: Duration) -> Breaker {
+        let mut equipment = self.shared.equipment.clone();
+        equipment.seed = equipment.seed.map(|seed| seed_for(seed, name));
+        Breaker::assemble_at(name, settings, equipment, now)
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Contents> {
+        unpoisoned(self.shared.contents.read())
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Contents> {
+        unpoisoned(self.shared.contents.write())
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry")
+            .field("len", &self.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,154 @@
+//! The registry's breakers, and the order in which they are evicted.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{Breaker, Mode};
+
+pub(super) struct Table {
+    entries: HashMap<Arc<str>, Entry>,
+    /// The names that are not configured, by their `last_used` when they were queued. A lookup only
+    /// stamps its entry, under the read lock; the queue is put right when something has to go.
+    queue: BTreeMap<u64, Arc<str>>,
+    /// Counts lookups, and stands in for time.
+    ticks: AtomicU64,
+    newest: Option<Arc<str>>,
+    capacity: usize,
+}
+
+struct Entry {
+    breaker: Breaker,
+    last_used: AtomicU64,
+    /// Its key in the queue, or `None` if it is configured.
+    queued_at: Option<u64>,
+    /// Its calls when they were last looked at.
+    calls_seen: u64,
+}
+
+impl Entry {
+    /// Whether it is called through a handle that someone keeps, which no lookup would show.
+    fn is_called_directly(&mut self) -> bool {
+        if !self.breaker.is_shared() {
+            return false;
+        }
+        let calls = self.breaker.calls_so_far();
+        std::mem::replace(&mut self.calls_seen, calls) != calls
+    }
+}
+
+impl Table {
+    pub(super) fn new(capacity: usize) -> Self {
+        let (entries, queue) = Default::default();
+        Self {
+            entries,
+            queue,
+            ticks: AtomicU64::new(0),
+            newest: None,
+            capacity,
+        }
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Breaker> {
+        self.entries.values().map(|entry| &entry.breaker)
+    }
+
+    pub(super) fn unconfigured(&self) -> impl Iterator<Item = &Breaker> {
+        self.queue.values().map(|name| &self.entries[name].breaker)
+    }
+
+    pub(super) fn peek(&self, name: &str) -> Option<&Breaker> {
+        self.entries.get(name).map(|entry| &entry.breaker)
+    }
+
+    pub(super) fn touch(&self, name: &str) -> Option<&Breaker> {
+        let entry = self.entries.get(name)?;
+        entry
+            .last_used
+            .store(self.ticks.fetch_add(1, Relaxed), Relaxed);
+        Some(&entry.breaker)
+    }
+
+    /// Adds a breaker under a new name. Returns false if there is no room, and none can be made.
+    pub(super) fn insert(&mut self, breaker: &Breaker) -> bool {
+        if self.len() >= self.capacity && !self.evict() {
+            return false;
+        }
+        let name: Arc<str> = breaker.name().into();
+        // Calls that the previous newcomer has had so far are older than this one's arrival.
+        if let Some(previous) = self.newest.replace(Arc::clone(&name))
+            && let Some(entry) = self.entries.get_mut(&previous)
+        {
+            entry.is_called_directly();
+        }
+        let now = self.ticks.fetch_add(1, Relaxed);
+        self.queue.insert(now, Arc::clone(&name));
+        let (breaker, last_used) = (breaker.clone(), AtomicU64::new(now));
+        self.entries.insert(
+            name,
+            Entry {
+                breaker,
+                last_used,
+                queued_at: Some(now),
+                calls_seen: 0,
+            },
+        );
+        true
+    }
+
+    /// Exempts a breaker from eviction.
+    pub(super) fn pin(&mut self, name: &str) {
+        if let Some(key) = self
+            .entries
+            .get_mut(name)
+            .and_then(|entry| entry.queued_at.take())
+        {
+            self.queue.remove(&key);
+        }
+    }
+
+    pub(super) fn remove(&mut self, name: &str) -> Option<Breaker> {
+        self.pin(name);
+        self.entries.remove(name).map(|entry| entry.breaker)
+    }
+
+    /// Removes the longest idle breaker that is neither configured nor overridden, if there is one.
+    fn evict(&mut self) -> bool {
+        let began = self.ticks.load(Relaxed);
+        let mut overridden = Vec::new();
+        let mut evicted = false;
+        while !evicted && let Some((queued_at, name)) = self.queue.pop_first() {
+            let entry = self
+                .entries
+                .get_mut(&name)
+                .expect("queued names have entries");
+            let mut last_used = entry.last_used.load(Relaxed);
+            let is_overridden = last_used == queued_at && entry.breaker.mode() != Mode::Auto;
+            if last_used == queued_at {
+                // Each is spared once at most, or busy breakers could keep this loop going.
+                if !is_overridden && (queued_at >= began || !entry.is_called_directly()) {
+                    evicted = self.entries.remove(&name).is_some();
+                    continue;
+                }
+                last_used = self.ticks.fetch_add(1, Relaxed);
+                entry.last_used.store(last_used, Relaxed);
+            }
+            entry.queued_at = Some(last_used);
+            if is_overridden {
+                overridden.push((last_used, name));
+            } else {
+                self.queue.insert(last_used, name);
+            }
+        }
+        self.queue.extend(overridden);
+        evicted
+    }
+}

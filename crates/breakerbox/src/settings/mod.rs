@@ -1,0 +1,258 @@
+//! When a circuit opens, and how it closes again.
+
+mod presets;
+mod validate;
+mod window;
+
+use std::time::Duration;
+
+use crate::Backoff;
+pub use window::Window;
+
+const DEFAULT_WINDOW: Window = Window::time(Duration::from_secs(10));
+
+/// When a circuit opens, and how it closes again. Start from a preset and change what differs.
+///
+/// Setters accept anything. Ranges are checked when the settings are given to a breaker: counts
+/// are at least 1, durations longer than 0, and rates in (0, 1].
+///
+/// ```
+/// use breakerbox::{Backoff, Settings, Window};
+/// use std::time::Duration;
+///
+/// let settings = Settings::default()
+///     .with_window(Window::count(50))
+///     .with_consecutive_failures(5)
+///     .with_cooldown(Backoff::exponential(Duration::from_secs(1)).with_max(Duration::from_secs(60)));
+/// assert_eq!(settings.consecutive_failures(), Some(5));
+/// assert!(settings.validate().is_ok());
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+#[must_use]
+pub struct Settings {
+    threshold: f64,
+    #[cfg_attr(feature = "serde", serde(with = "window::optional"))]
+    window: Option<Window>,
+    min_requests: u32,
+    consecutive_failures: Option<u32>,
+    slow_calls: Option<SlowCalls>,
+    cooldown: Backoff,
+    half_open_max: u32,
+    verdict: Verdict,
+    half_open_timeout: Option<Duration>,
+    probe_lease: Duration,
+    abandoned_after: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+struct SlowCalls {
+    duration: Duration,
+    rate: f64,
+}
+
+/// How the probes of a half-open circuit are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "kebab-case"))]
+#[non_exhaustive]
+pub enum Verdict {
+    /// A failed or slow probe reopens at once, and `half_open_max` successes close.
+    AllSucceed,
+    /// After `half_open_max` results, or `min_requests` if that is fewer, the failure rate and the
+    /// slow call rate of the probes decide.
+    Rate,
+}
+
+impl Settings {
+    /// Sets the failure rate that opens the circuit. Settings without a window get the default one.
+    pub fn with_threshold(self, rate: f64) -> Self {
+        Self {
+            threshold: rate,
+            ..self.with_some_window()
+        }
+    }
+
+    /// Sets which results the rates are taken over. A `Duration` is a [`Window::time`].
+    pub fn with_window(self, window: impl Into<Window>) -> Self {
+        Self {
+            window: Some(window.into()),
+            ..self
+        }
+    }
+
+    /// Removes the window, and with it the rate rule. Another rule must be left to open the circuit.
+    pub fn without_window(self) -> Self {
+        Self {
+            window: None,
+            ..self
+        }
+    }
+
+    /// A rate that was set is meant to be judged.
+    fn with_some_window(self) -> Self {
+        Self {
+            window: self.window.or(Some(DEFAULT_WINDOW)),
+            ..self
+        }
+    }
+
+    /// Sets how many results the window must hold before a rate is judged. A count window caps it
+    /// at its size. Settings without a window get the default one.
+    pub fn with_min_requests(self, results: u32) -> Self {
+        Self {
+            min_requests: results,
+            ..self.with_some_window()
+        }
+    }
+
+    /// Also opens the circuit after this many failures in a row.
+    pub fn with_consecutive_failures(self, failures: u32) -> Self {
+        Self {
+            consecutive_failures: Some(failures),
+            ..self
+        }
+    }
+
+    /// Turns the streak rule off.
+    pub fn without_consecutive_failures(self) -> Self {
+        Self {
+            consecutive_failures: None,
+            ..self
+        }
+    }
+
+    /// Also opens the circuit when the share `rate` of the window took longer than `duration`.
+    pub fn with_slow_calls(self, duration: Duration, rate: f64) -> Self {
+        Self {
+            slow_calls: Some(SlowCalls { duration, rate }),
+            ..self
+        }
+    }
+
+    /// Turns the slow call rule off.
+    pub fn without_slow_calls(self) -> Self {
+        Self {
+            slow_calls: None,
+            ..self
+        }
+    }
+
+    /// Sets the time spent open: a `Duration`, or a schedule over successive openings that starts
+    /// again when the circuit closes.
+    pub fn with_cooldown(self, cooldown: impl Into<Backoff>) -> Self {
+        Self {
+            cooldown: cooldown.into(),
+            ..self
+        }
+    }
+
+    /// Sets how many probes a half-open circuit admits.
+    pub fn with_half_open_max(self, probes: u32) -> Self {
+        Self {
+            half_open_max: probes,
+            ..self
+        }
+    }
+
+    /// Sets how probes are judged.
+    pub fn with_verdict(self, verdict: Verdict) -> Self {
+        Self { verdict, ..self }
+    }
+
+    /// Reopens the circuit if it has been half-open this long without a verdict.
+    pub fn with_half_open_timeout(self, timeout: Duration) -> Self {
+        Self {
+            half_open_timeout: Some(timeout),
+            ..self
+        }
+    }
+
+    /// Turns the half-open timeout off.
+    pub fn without_half_open_timeout(self) -> Self {
+        Self {
+            half_open_timeout: None,
+            ..self
+        }
+    }
+
+    /// Sets how long unfinished probes may block all slots before those are offered again. The
+    /// default is 30 s; `Duration::MAX` turns it off.
+    pub fn with_probe_lease(self, lease: Duration) -> Self {
+        Self {
+            probe_lease: lease,
+            ..self
+        }
+    }
+
+    /// Sets the age from which a permit or future that is dropped unfinished is a failure, and not
+    /// ignored. The default is 1 s; `Duration::MAX` turns it off.
+    ///
+    /// A timeout around the breaker that is shorter than this goes unseen, and callers who give up
+    /// later than this look like a hang.
+    pub fn with_abandoned_after(self, age: Duration) -> Self {
+        Self {
+            abandoned_after: age,
+            ..self
+        }
+    }
+
+    /// The failure rate that opens the circuit.
+    pub fn threshold(&self) -> f64 {
+        self.threshold
+    }
+
+    /// Which results the rates are taken over, or `None` if no rate is judged.
+    pub fn window(&self) -> Option<Window> {
+        self.window
+    }
+
+    /// How many results are needed before a rate is judged, as it was set.
+    pub fn min_requests(&self) -> u32 {
+        self.min_requests
+    }
+
+    /// How many failures in a row open the circuit, if that rule is on.
+    pub fn consecutive_failures(&self) -> Option<u32> {
+        self.consecutive_failures
+    }
+
+    /// The duration above which a call is slow and the share that opens the circuit, if that rule
+    /// is on.
+    pub fn slow_calls(&self) -> Option<(Duration, f64)> {
+        self.slow_calls.map(|slow| (slow.duration, slow.rate))
+    }
+
+    /// The time spent open.
+    pub fn cooldown(&self) -> Backoff {
+        self.cooldown
+    }
+
+    /// How many probes a half-open circuit admits.
+    pub fn half_open_max(&self) -> u32 {
+        self.half_open_max
+    }
+
+    /// How probes are judged.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// How long the circuit may be half-open without a verdict, if that is limited.
+    pub fn half_open_timeout(&self) -> Option<Duration> {
+        self.half_open_timeout
+    }
+
+    /// How long unfinished probes may block all slots.
+    pub fn probe_lease(&self) -> Duration {
+        self.probe_lease
+    }
+
+    /// The age from which a dropped call is a failure.
+    pub fn abandoned_after(&self) -> Duration {
+        self.abandoned_after
+    }
+}

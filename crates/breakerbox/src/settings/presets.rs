@@ -1,0 +1,55 @@
+//! Ready-made settings.
+
+use std::time::Duration;
+
+use super::{DEFAULT_WINDOW, Settings, Verdict, Window};
+use crate::Backoff;
+
+/// Opens at 50% of at least 10 calls in 10 s, stays open for 5 s, and closes after three good probes.
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threshold: 0.5,
+            window: Some(DEFAULT_WINDOW),
+            min_requests: 10,
+            consecutive_failures: None,
+            slow_calls: None,
+            cooldown: Backoff::constant(Duration::from_secs(5)),
+            half_open_max: 3,
+            verdict: Verdict::AllSucceed,
+            half_open_timeout: None,
+            probe_lease: Duration::from_secs(30),
+            abandoned_after: Duration::from_secs(1),
+        }
+    }
+}
+
+impl Settings {
+    /// Hystrix's defaults: opens at 50% of at least 20 calls in 10 s, stays open for 5 s, and closes
+    /// after one good probe.
+    pub fn hystrix() -> Self {
+        Self::default().with_min_requests(20).with_half_open_max(1)
+    }
+
+    /// Resilience4j's defaults: opens when half of the last 100 calls failed or all took over 60 s,
+    /// stays open for 60 s, and judges 10 probes by the same rates.
+    pub fn resilience4j() -> Self {
+        Self::default()
+            .with_window(Window::count(100))
+            .with_min_requests(100)
+            .with_slow_calls(Duration::from_secs(60), 1.0)
+            .with_cooldown(Duration::from_secs(60))
+            .with_half_open_max(10)
+            .with_verdict(Verdict::Rate)
+    }
+
+    /// Opens after `failures` failures in a row, stays open for `reset_timeout`, and closes after one
+    /// good probe. It has no window, so no rate is judged and counts run from the last closing.
+    pub fn consecutive(failures: u32, reset_timeout: Duration) -> Self {
+        Self::default()
+            .without_window()
+            .with_consecutive_failures(failures)
+            .with_cooldown(reset_timeout)
+            .with_half_open_max(1)
+    }
+}
