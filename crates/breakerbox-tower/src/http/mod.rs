@@ -1,0 +1,16 @@
+//! What HTTP and gRPC messages mean to a breaker.
+
+pub(crate) mod body;
+mod classifier;
+pub(crate) mod grpc;
+pub(crate) mod retry_after;
+
+pub use body::JudgedBody;
+pub use classifier::HttpClassifier;
+use http::Method;
+
+/// Whether sending a request twice does no more than sending it once, going by its method:
+/// `GET`, `HEAD`, `OPTIONS`, `TRACE`, `PUT`, `DELETE` and `QUERY`.
+pub fn is_idempotent(method: &Method) -> bool {
+    method.is_idempotent() || method == "QUERY"
+}

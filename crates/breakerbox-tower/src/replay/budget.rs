@@ -1,0 +1,89 @@
+//! Limits on the memory that recordings take.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Bytes that the recordings of many requests share. Clones draw on the same bytes.
+#[derive(Clone, Debug)]
+pub struct ReplayBudget {
+    available: Arc<AtomicUsize>,
+}
+
+impl ReplayBudget {
+    /// A budget of this many bytes.
+    pub fn new(bytes: usize) -> Self {
+        let available = Arc::new(AtomicUsize::new(bytes));
+        Self { available }
+    }
+
+    /// The bytes that no recording holds.
+    pub fn available(&self) -> usize {
+        self.available.load(Relaxed)
+    }
+
+    fn take(&self, bytes: usize) -> bool {
+        self.available
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes))
+            .is_ok()
+    }
+}
+
+/// Recorded bytes, whose capacity is within a limit and is paid for from the budget.
+///
+/// Chunks are copied in. Keeping them would be cheaper, but a chunk of one byte can hold on to a
+/// whole read buffer, and no limit would see that.
+pub(super) struct Buffer {
+    bytes: Vec<u8>,
+    reserved: usize,
+    limit: usize,
+    budget: Option<ReplayBudget>,
+}
+
+impl Buffer {
+    pub(super) fn new(limit: usize, budget: Option<&ReplayBudget>) -> Self {
+        Self {
+            bytes: Vec::new(),
+            reserved: 0,
+            limit,
+            budget: budget.cloned(),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Makes sure of room for `total` bytes in all.
+    pub(super) fn reserve(&mut self, total: usize) -> bool {
+        let Some(more @ 1..) = total.checked_sub(self.reserved) else {
+            return true;
+        };
+        let granted = total <= self.limit && self.budget.as_ref().is_none_or(|b| b.take(more));
+        if granted {
+            self.reserved = total;
+        }
+        granted
+    }
+
+    /// Appends a chunk, if there is room for it.
+    pub(super) fn push(&mut self, chunk: &[u8]) -> bool {
+        let needed = self.bytes.len().saturating_add(chunk.len());
+        if needed > self.reserved {
+            let doubled = self.reserved.saturating_mul(2).min(self.limit);
+            if !self.reserve(needed.max(doubled)) && !self.reserve(needed) {
+                return false;
+            }
+        }
+        self.bytes.reserve_exact(self.reserved - self.bytes.len());
+        self.bytes.extend_from_slice(chunk);
+        true
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(budget) = &self.budget {
+            budget.available.fetch_add(self.reserved, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Request bodies that can be sent again.
+
+mod budget;
+mod recording;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+use crate::BoxError;
+use budget::Buffer;
+pub use budget::ReplayBudget;
+use recording::{Position, Recording, lock};
+
+/// Gives out a request's body again for each further attempt.
+///
+/// Drop it once no attempt can follow: recording then stops, and the memory is freed as soon as the
+/// last attempt has no more use for it.
+pub struct Replay<B>(Kept<B>);
+
+enum Kept<B> {
+    Empty,
+    Nothing,
+    Recording(Arc<Mutex<Recording<B>>>),
+}
+
+impl<B: Body<Error: Into<BoxError>>> Replay<B> {
+    /// Returns the first attempt's body, which streams while up to `limit` bytes are recorded.
+    /// A body for which the limit or the budget is too small is still sent whole, but only once.
+    /// Nothing is allocated for an empty body, or for one that is known to be too long.
+    pub fn new(body: B, limit: usize, budget: Option<&ReplayBudget>) -> (Self, ReplayBody<B>) {
+        if body.is_end_stream() {
+            return (Self(Kept::Empty), ReplayBody::default());
+        }
+        let size = body.size_hint();
+        let mut buffer = Buffer::new(limit, budget);
+        if !usize::try_from(size.lower()).is_ok_and(|least| buffer.reserve(least)) {
+            return (Self(Kept::Nothing), ReplayBody::from(body));
+        }
+        let mut recording = Recording::new(body, buffer, size.exact().is_some());
+        let position = recording.add_reader();
+        let recording = Arc::new(Mutex::new(recording));
+        let first = ReplayBody::reading(&recording, position);
+        (Self(Kept::Recording(recording)), first)
+    }
+}
+
+impl<B> Replay<B> {
+    /// The body from its start, or `None` unless it [is intact](Self::is_intact).
+    ///
+    /// If it [is repeatable](Self::is_repeatable), earlier attempts can read on beside the new one.
+    /// Otherwise they get an error, and the new one takes over the rest of the stream.
+    pub fn again(&self) -> Option<ReplayBody<B>> {
+        match &self.0 {
+            Kept::Empty => Some(ReplayBody::default()),
+            Kept::Nothing => None,
+            Kept::Recording(shared) => {
+                let mut recording = lock(shared);
+                let position = recording.is_intact().then(|| recording.add_reader())?;
+                Some(ReplayBody::reading(shared, position))
+            }
+        }
+    }
+
+    /// Whether all that attempts have read so far was kept.
+    pub fn is_intact(&self) -> bool {
+        self.ask(Recording::is_intact)
+    }
+
+    /// Whether it is intact, and no stream under way: its length is known to fit, or it has ended,
+    /// or the earlier attempts have gone without reading any of it.
+    pub fn is_repeatable(&self) -> bool {
+        self.ask(Recording::is_repeatable)
+    }
+
+    /// Whether a recorded body gave an error of its own, which is no fault of the server.
+    pub fn has_failed(&self) -> bool {
+        matches!(&self.0, Kept::Recording(shared) if lock(shared).has_failed())
+    }
+
+    fn ask(&self, question: fn(&Recording<B>) -> bool) -> bool {
+        match &self.0 {
+            Kept::Empty => true,
+            Kept::Nothing => false,
+            Kept::Recording(shared) => question(&lock(shared)),
+        }
+    }
+}
+
+impl<B> Drop for Replay<B> {
+    fn drop(&mut self) {
+        if let Kept::Recording(shared) = &self.0 {
+            lock(shared).forbid_restart();
+        }
+    }
+}
+
+impl<B> fmt::Debug for Replay<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The request body of one attempt: the caller's bytes and trailers, with their length if that
+    /// was known. It streams, so a request is never held back to be buffered.
+    pub struct ReplayBody<B> {
+        #[pin]
+        kind: Kind<B>,
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<B> {
+        Empty,
+        Once { #[pin] body: B },
+        Recorded { reader: Reader<B> },
+    }
+}
+
+struct Reader<B> {
+    recording: Arc<Mutex<Recording<B>>>,
+    position: Position,
+}
+
+impl<B> Drop for Reader<B> {
+    fn drop(&mut self) {
+        lock(&self.recording).remove_reader();
+    }
+}
+
+impl<B> ReplayBody<B> {
+    fn reading(recording: &Arc<Mutex<Recording<B>>>, position: Position) -> Self {
+        let reader = Reader {
+            recording: Arc::clone(recording),
+            position,
+        };
+        let kind = Kind::Recorded { reader };
+        Self { kind }
+    }
+}
+
+/// A body that is passed through, and not recorded.
+impl<B> From<B> for ReplayBody<B> {
+    fn from(body: B) -> Self {
+        let kind = Kind::Once { body };
+        Self { kind }
+    }
+}
+
+/// An empty body.
+impl<B> Default for ReplayBody<B> {
+    fn default() -> Self {
+        Self { kind: Kind::Empty }
+    }
+}
+
+impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match self.project().kind.project() {
+            KindProjection::Empty => Poll::Ready(None),
+            KindProjection::Once { body } => {
+                body.poll_frame(cx).map_ok(into_bytes).map_err(Into::into)
+            }
+            KindProjection::Recorded { reader } => {
+                lock(&reader.recording).poll_frame(&mut reader.position, cx)
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.kind {
+            Kind::Empty => true,
+            Kind::Once { body } => body.is_end_stream(),
+            Kind::Recorded { reader } => lock(&reader.recording).is_end_stream(&reader.position),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.kind {
+            Kind::Empty => SizeHint::with_exact(0),
+            Kind::Once { body } => body.size_hint(),
+            Kind::Recorded { reader } => lock(&reader.recording).size_hint(&reader.position),
+        }
+    }
+}
+
+impl<B> fmt::Debug for ReplayBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReplayBody").finish_non_exhaustive()
+    }
+}
+
+/// Copies nothing if the data is `Bytes` already.
+fn into_bytes(frame: Frame<impl Buf>) -> Frame<Bytes> {
+    frame.map_data(|mut data| data.copy_to_bytes(data.remaining()))
+}

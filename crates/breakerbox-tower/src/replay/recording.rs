@@ -1,0 +1,216 @@
+//! One body, what has been read of it, and the attempts that read it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker, ready};
+
+use bytes::{Buf, Bytes};
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+
+use super::budget::Buffer;
+use super::into_bytes;
+use crate::BoxError;
+
+/// The most that is copied out of the buffer for one frame.
+const MAX_CHUNK: usize = 64 * 1024;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+
+pub(super) struct Recording<B> {
+    source: Pin<Box<B>>,
+    progress: Progress,
+    /// All bytes taken from the source, until they outgrow it or nobody can need them again.
+    buffer: Option<Buffer>,
+    taken: u64,
+    trailers: Option<HeaderMap>,
+    /// Whether the length was known, and room for all of it was reserved.
+    is_reserved: bool,
+    may_restart: bool,
+    readers: usize,
+    /// Readers of an earlier round have been cut off.
+    round: u64,
+    waiting: Arc<Waiting>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Streaming,
+    Ended,
+    Failed,
+}
+
+/// How far one reader has come.
+pub(super) struct Position {
+    round: u64,
+    offset: u64,
+    has_trailers: bool,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<B> Recording<B> {
+    pub(super) fn is_intact(&self) -> bool {
+        self.buffer.is_some() && self.progress != Progress::Failed
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.progress == Progress::Failed
+    }
+
+    /// Whether the whole body is sure to fit in the buffer.
+    fn fits(&self) -> bool {
+        self.is_reserved || self.progress == Progress::Ended
+    }
+
+    pub(super) fn is_repeatable(&self) -> bool {
+        self.is_intact() && (self.fits() || (self.readers == 0 && self.taken == 0))
+    }
+
+    pub(super) fn add_reader(&mut self) -> Position {
+        if !self.fits() && self.readers > 0 {
+            // An earlier reader could take the chunk that overflows, and this one would never get it.
+            self.round += 1;
+            self.waiting.wake_by_ref();
+        }
+        self.readers += 1;
+        Position {
+            round: self.round,
+            offset: 0,
+            has_trailers: false,
+        }
+    }
+
+    pub(super) fn remove_reader(&mut self) {
+        self.readers -= 1;
+    }
+
+    pub(super) fn forbid_restart(&mut self) {
+        self.may_restart = false;
+    }
+}
+
+impl<B: Body<Error: Into<BoxError>>> Recording<B> {
+    pub(super) fn new(source: B, buffer: Buffer, is_reserved: bool) -> Self {
+        Self {
+            source: Box::pin(source),
+            progress: Progress::Streaming,
+            buffer: Some(buffer),
+            taken: 0,
+            trailers: None,
+            is_reserved,
+            may_restart: true,
+            readers: 0,
+            round: 0,
+            waiting: Arc::default(),
+        }
+    }
+
+    pub(super) fn poll_frame(&mut self, at: &mut Position, cx: &mut Context<'_>) -> Polled {
+        let fail = |why: &str| Poll::Ready(Some(Err(why.into())));
+        if at.round != self.round {
+            return fail("the request body has gone to a later attempt");
+        }
+        if at.offset < self.taken {
+            let Some(buffer) = &self.buffer else {
+                return fail("the request body is longer than it declared");
+            };
+            let rest = &buffer.bytes()[at.offset as usize..];
+            let chunk = Bytes::copy_from_slice(&rest[..rest.len().min(MAX_CHUNK)]);
+            at.offset += chunk.len() as u64;
+            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        }
+        if !self.may_restart && self.readers == 1 {
+            self.buffer = None;
+        }
+        match self.progress {
+            Progress::Streaming => self.poll_source(at, cx),
+            Progress::Failed => fail("the request body failed in another attempt"),
+            Progress::Ended if std::mem::replace(&mut at.has_trailers, true) => Poll::Ready(None),
+            Progress::Ended => Poll::Ready(self.trailers.clone().map(Frame::trailers).map(Ok)),
+        }
+    }
+
+    fn poll_source(&mut self, at: &mut Position, cx: &mut Context<'_>) -> Polled {
+        self.waiting.add(cx.waker());
+        let everyone = Waker::from(Arc::clone(&self.waiting));
+        let cx = &mut Context::from_waker(&everyone);
+        // Left in place if the source panics, so that no attempt takes half a body for a whole one.
+        self.progress = Progress::Failed;
+        let polled = self.source.as_mut().poll_frame(cx);
+        self.progress = Progress::Streaming;
+        let frame = match ready!(polled) {
+            Some(Ok(frame)) => into_bytes(frame),
+            Some(Err(error)) => {
+                self.progress = Progress::Failed;
+                self.buffer = None;
+                return Poll::Ready(Some(Err(error.into())));
+            }
+            None => {
+                self.progress = Progress::Ended;
+                return Poll::Ready(None);
+            }
+        };
+        if let Some(chunk) = frame.data_ref() {
+            self.taken += chunk.remaining() as u64;
+            at.offset = self.taken;
+            self.buffer.take_if(|buffer| !buffer.push(chunk));
+        }
+        if let Some(trailers) = frame.trailers_ref() {
+            self.trailers = Some(trailers.clone());
+            at.has_trailers = true;
+        }
+        if frame.is_trailers() || self.source.is_end_stream() {
+            self.progress = Progress::Ended;
+        }
+        Poll::Ready(Some(Ok(frame)))
+    }
+
+    pub(super) fn is_end_stream(&self, at: &Position) -> bool {
+        self.progress == Progress::Ended
+            && at.round == self.round
+            && at.offset == self.taken
+            && (at.has_trailers || self.trailers.is_none())
+    }
+
+    /// The same for every attempt: a body of unknown length does not gain one by being recorded,
+    /// because HTTP/1.1 would then drop its trailers.
+    pub(super) fn size_hint(&self, at: &Position) -> SizeHint {
+        let behind = self.taken - at.offset;
+        let ahead = match self.progress {
+            Progress::Streaming => self.source.size_hint().exact(),
+            Progress::Ended => Some(0),
+            Progress::Failed => None,
+        };
+        match ahead {
+            Some(ahead) if self.is_reserved => SizeHint::with_exact(behind.saturating_add(ahead)),
+            _ => SizeHint::new(),
+        }
+    }
+}
+
+/// The readers that wait for the source, which itself remembers only one waker.
+#[derive(Default)]
+struct Waiting(Mutex<Vec<Waker>>);
+
+impl Waiting {
+    fn add(&self, waker: &Waker) {
+        let mut wakers = lock(&self.0);
+        if !wakers.iter().any(|known| known.will_wake(waker)) {
+            wakers.push(waker.clone());
+        }
+    }
+}
+
+impl Wake for Waiting {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let wakers = std::mem::take(&mut *lock(&self.0));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
