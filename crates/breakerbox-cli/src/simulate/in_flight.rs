@@ -1,0 +1,111 @@
+//! Admitted calls that have not ended yet.
+
+use std::cmp::Ordering;
+use std::collections::{BinaryHeap, VecDeque};
+
+use breakerbox::{Outcome, Permit};
+
+pub(super) struct Flight<'a> {
+    pub(super) end: u64,
+    pub(super) permit: Permit<'a>,
+    pub(super) outcome: Outcome,
+}
+
+/// Gives calls back by their end, and those that end together by their start.
+#[derive(Default)]
+pub(super) struct InFlight<'a> {
+    /// Most calls end in the order they began, and need no heap.
+    in_order: VecDeque<Flight<'a>>,
+    overtaking: BinaryHeap<Overtaking<'a>>,
+    overtaken: u64,
+}
+
+struct Overtaking<'a> {
+    flight: Flight<'a>,
+    number: u64,
+}
+
+impl<'a> InFlight<'a> {
+    pub(super) fn len(&self) -> usize {
+        self.in_order.len() + self.overtaking.len()
+    }
+
+    pub(super) fn push(&mut self, flight: Flight<'a>) {
+        if self
+            .in_order
+            .back()
+            .is_none_or(|last| last.end <= flight.end)
+        {
+            self.in_order.push_back(flight);
+        } else {
+            self.overtaken += 1;
+            self.overtaking.push(Overtaking {
+                flight,
+                number: self.overtaken,
+            });
+        }
+    }
+
+    /// The call that ends first, if it has ended by `now`.
+    pub(super) fn pop_ended(&mut self, now: u64) -> Option<Flight<'a>> {
+        // Whatever was overtaken is still in the queue, so an empty queue means an empty heap.
+        let first = self.in_order.front()?.end;
+        match self.overtaking.peek().map(|next| next.flight.end) {
+            Some(end) if end < first && end <= now => self.overtaking.pop().map(|next| next.flight),
+            _ if first <= now => self.in_order.pop_front(),
+            _ => None,
+        }
+    }
+}
+
+/// Reversed, since the heap gives its greatest first.
+impl Ord for Overtaking<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.flight.end, other.number).cmp(&(self.flight.end, self.number))
+    }
+}
+
+impl PartialOrd for Overtaking<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Overtaking<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Overtaking<'_> {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_come_back_by_end_and_then_by_start() {
+        let breaker = breakerbox::Breaker::new();
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut in_flight, mut expected, mut ended) =
+            (InFlight::default(), Vec::new(), Vec::new());
+        for now in 0..2_020 {
+            if now < 2_000 {
+                let end = now + random.u64(0..20);
+                let outcome = [Outcome::Success, Outcome::Failure][random.usize(0..2)];
+                expected.push((end, outcome));
+                in_flight.push(Flight {
+                    end,
+                    outcome,
+                    permit: breaker.try_acquire().unwrap(),
+                });
+            }
+            while let Some(mut flight) = in_flight.pop_ended(now) {
+                flight.permit.on_drop(Outcome::Ignore);
+                ended.push((now, flight.outcome));
+            }
+        }
+        expected.sort_by_key(|(end, _)| *end);
+        assert_eq!(ended, expected);
+    }
+}

@@ -1,0 +1,280 @@
+//! One run as an SVG picture: the traffic, and below it each breaker's calls and state.
+
+use super::report::{Row, Section};
+use super::score::Fates;
+use super::table::summary;
+use super::text::{count, shortened};
+use super::timeline::{Slice, Timeline};
+use super::traffic::seconds;
+
+const WIDTH: f64 = 1100.0;
+const LEFT: f64 = 70.0;
+const PLOT_WIDTH: f64 = 1000.0;
+const HEADER: f64 = 84.0;
+const PANEL: f64 = 124.0;
+const CHART_TOP: f64 = 24.0;
+const CHART_HEIGHT: f64 = 70.0;
+const STRIP_HEIGHT: f64 = 12.0;
+const FOOTER: f64 = 44.0;
+
+/// Slices are merged until they hold about this many calls, or chance would drown the picture.
+const CALLS_A_SLICE: u64 = 20;
+const FEWEST_SLICES: usize = 100;
+
+struct Layer<T> {
+    label: &'static str,
+    colour: &'static str,
+    amount: fn(&T) -> u64,
+}
+
+// From the bottom up. The two kinds of mistake have the strong colours.
+const FATES: [Layer<Fates>; 4] = [
+    Layer {
+        label: "good call",
+        colour: "#b9d3e6",
+        amount: |fates| fates.good_admitted,
+    },
+    Layer {
+        label: "failed call",
+        colour: "#c8372d",
+        amount: |fates| fates.failed_admitted,
+    },
+    Layer {
+        label: "good call refused",
+        colour: "#f0a726",
+        amount: |fates| fates.good_refused,
+    },
+    Layer {
+        label: "failing call refused",
+        colour: "#e2e2e2",
+        amount: |fates| fates.failed_refused,
+    },
+];
+const STATES: [Layer<Slice>; 3] = [
+    Layer {
+        label: "closed",
+        colour: "#cfe8d5",
+        amount: |slice| slice.closed,
+    },
+    Layer {
+        label: "open",
+        colour: "#2b2f3a",
+        amount: |slice| slice.open,
+    },
+    Layer {
+        label: "half-open",
+        colour: "#a583d6",
+        amount: |slice| slice.half_open,
+    },
+];
+
+struct Canvas {
+    svg: String,
+    /// Nanoseconds from the left edge to the right.
+    span: u64,
+    /// How many slices make one bar of calls, and the time that they cover.
+    merge: usize,
+    bar: u64,
+    /// The calls a second at the top of each chart.
+    top_rate: f64,
+}
+
+/// `timelines` has one for each breaker of `section`.
+pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
+    let first = &timelines[0];
+    let calls = (section.calls as u64).max(1);
+    let wanted = (CALLS_A_SLICE * first.slices.len() as u64).div_ceil(calls) as usize;
+    let merge = wanted.min(first.slices.len() / FEWEST_SLICES).max(1);
+    let bar = first.width * merge as u64;
+    let traffic: Vec<_> = first
+        .merged(merge)
+        .iter()
+        .map(|slice| unguarded(slice.fates))
+        .collect();
+    let busiest = traffic.iter().map(Fates::all).fold(1, u64::max);
+    let mut canvas = Canvas {
+        svg: String::new(),
+        span: first.end.max(first.width),
+        merge,
+        bar,
+        top_rate: round_up(
+            busiest as f64 / seconds(bar),
+            &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0],
+        ),
+    };
+
+    let bottom = HEADER + PANEL * (timelines.len() + 1) as f64;
+    canvas.legend();
+    canvas.time_axis(bottom);
+    canvas.heading(HEADER, "traffic", &summary(section));
+    canvas.calls(HEADER, &traffic);
+    for (index, (row, timeline)) in section.breakers.iter().zip(timelines).enumerate() {
+        canvas.breaker(HEADER + PANEL * (index + 1) as f64, row, timeline);
+    }
+    let (title, height) = (escaped(&section.name), bottom + FOOTER);
+    format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="sans-serif" font-size="12" fill="#222">
+<title>{title}: calls, and the state of each breaker, over time</title>
+<rect width="100%" height="100%" fill="#fff"/>
+<text x="{LEFT}" y="32" font-size="18" font-weight="bold">{title}</text>
+{}</svg>
+"##,
+        canvas.svg
+    )
+}
+
+impl Canvas {
+    fn x(&self, at: u64) -> f64 {
+        LEFT + PLOT_WIDTH * at.min(self.span) as f64 / self.span as f64
+    }
+
+    fn text(&mut self, x: f64, y: f64, anchor: &str, markup: &str) {
+        self.svg +=
+            &format!("<text x=\"{x:.1}\" y=\"{y}\" text-anchor=\"{anchor}\">{markup}</text>\n");
+    }
+
+    fn legend(&mut self) {
+        let fates = FATES.iter().map(|layer| (layer.label, layer.colour));
+        let states = STATES.iter().map(|layer| (layer.label, layer.colour));
+        self.keys(LEFT, fates);
+        self.keys(LEFT + PLOT_WIDTH - 255.0, states);
+    }
+
+    fn keys(&mut self, mut x: f64, keys: impl Iterator<Item = (&'static str, &'static str)>) {
+        for (label, colour) in keys {
+            self.svg += &format!(
+                "<rect x=\"{x}\" y=\"52\" width=\"12\" height=\"12\" fill=\"{colour}\"/>\n"
+            );
+            self.text(x + 17.0, 62.0, "start", label);
+            x += 44.0 + 6.5 * label.len() as f64;
+        }
+    }
+
+    fn time_axis(&mut self, bottom: f64) {
+        let span = seconds(self.span);
+        let (unit, length) = match span {
+            ..2.0 => ("milliseconds", 0.001),
+            ..600.0 => ("seconds", 1.0),
+            ..36_000.0 => ("minutes", 60.0),
+            ..864_000.0 => ("hours", 3_600.0),
+            _ => ("days", 86_400.0),
+        };
+        let span = span / length;
+        let step = round_up(span / 12.0, &[1.0, 2.0, 5.0]);
+        for tick in (0..=(span / step) as u32).map(|index| f64::from(index) * step) {
+            let x = LEFT + PLOT_WIDTH * tick / span;
+            self.svg += &format!("<path d=\"M{x:.1} {bottom}v-7\" stroke=\"#888\"/>\n");
+            self.text(x, bottom + 14.0, "middle", &count(tick));
+        }
+        self.svg += &format!(
+            "<path d=\"M{LEFT} {}h{PLOT_WIDTH}\" stroke=\"#888\"/>\n",
+            bottom - 7.0
+        );
+        self.text(LEFT + PLOT_WIDTH / 2.0, bottom + 32.0, "middle", unit);
+    }
+
+    fn heading(&mut self, top: f64, name: &str, figures: &str) {
+        let name = format!(
+            "<tspan font-weight=\"bold\" font-size=\"14\">{}</tspan>",
+            escaped(name)
+        );
+        self.text(LEFT, top + 16.0, "start", &name);
+        self.text(LEFT + PLOT_WIDTH, top + 16.0, "end", figures);
+    }
+
+    fn breaker(&mut self, top: f64, row: &Row, timeline: &Timeline) {
+        let (failed, refused) = (count(row.failed_let_through), count(row.good_refused));
+        let regret = row
+            .regret_s
+            .map_or(String::new(), |regret| format!(", regret {regret:.2} s"));
+        self.heading(
+            top,
+            &row.name,
+            &format!("{failed} failed let through, {refused} good refused{regret}"),
+        );
+        let bars: Vec<_> = timeline
+            .merged(self.merge)
+            .iter()
+            .map(|slice| slice.fates)
+            .collect();
+        self.calls(top, &bars);
+
+        let base = top + CHART_TOP + CHART_HEIGHT + 3.0 + STRIP_HEIGHT;
+        self.text(LEFT - 6.0, base - 2.0, "end", "state");
+        self.stack(&STATES, &timeline.slices, timeline.width, base, |slice| {
+            STRIP_HEIGHT / (slice.closed + slice.open + slice.half_open).max(1) as f64
+        });
+    }
+
+    fn calls(&mut self, top: f64, bars: &[Fates]) {
+        let (top, base) = (top + CHART_TOP, top + CHART_TOP + CHART_HEIGHT);
+        self.svg += &format!(
+            "<path d=\"M{LEFT} {top}h{PLOT_WIDTH}M{LEFT} {base}h{PLOT_WIDTH}\" stroke=\"#ddd\"/>\n"
+        );
+        let rate = match self.top_rate {
+            ..1.0 => format!("{}/h", count(self.top_rate * 3_600.0)),
+            _ => format!("{}/s", count(self.top_rate)),
+        };
+        self.text(LEFT - 6.0, top + 4.0, "end", &rate);
+        self.text(LEFT - 6.0, base, "end", "0");
+        let height_of_a_call = CHART_HEIGHT / (self.top_rate * seconds(self.bar));
+        self.stack(&FATES, bars, self.bar, base, |_| height_of_a_call);
+    }
+
+    /// Stacks `layers` on `base`. The tallest outline goes first, so that no seams show.
+    fn stack<T>(
+        &mut self,
+        layers: &[Layer<T>],
+        bars: &[T],
+        width: u64,
+        base: f64,
+        scale: impl Fn(&T) -> f64,
+    ) {
+        for (index, layer) in layers.iter().enumerate().rev() {
+            if bars.iter().all(|bar| (layer.amount)(bar) == 0) {
+                continue;
+            }
+            let mut path = format!("M{LEFT} {base}");
+            let mut level = base;
+            for (bar, start) in bars.iter().zip((0..).map(|index| index * width)) {
+                let amount: u64 = layers[..=index]
+                    .iter()
+                    .map(|layer| (layer.amount)(bar))
+                    .sum();
+                let y = ((base - amount as f64 * scale(bar)) * 10.0).round() / 10.0;
+                if y != std::mem::replace(&mut level, y) {
+                    path += &format!("H{:.1}V{y}", self.x(start));
+                }
+            }
+            self.svg += &format!(
+                "<path d=\"{path}H{}V{base}z\" fill=\"{}\" shape-rendering=\"crispEdges\"><title>{}</title></path>\n",
+                LEFT + PLOT_WIDTH,
+                layer.colour,
+                layer.label,
+            );
+        }
+    }
+}
+
+/// The same calls with no breaker in their way.
+fn unguarded(fates: Fates) -> Fates {
+    Fates {
+        good_admitted: fates.good(),
+        failed_admitted: fates.failed(),
+        ..Fates::default()
+    }
+}
+
+/// The least number not below `value` that is one of `leads` times a power of ten.
+fn round_up(value: f64, leads: &[f64]) -> f64 {
+    let power = 10f64.powf(value.log10().floor());
+    let lead = leads.iter().find(|lead| *lead * power >= value);
+    lead.unwrap_or(&10.0) * power
+}
+
+fn escaped(text: &str) -> String {
+    shortened(text, 60)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}

@@ -1,0 +1,116 @@
+//! The results, as means over the runs. The JSON output is these types as they stand.
+
+use serde::Serialize;
+
+use super::contenders::Contender;
+use super::score::Score;
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) seed: u64,
+    pub(super) runs: u32,
+    pub(super) traffic: Vec<Section>,
+    /// All traffic together.
+    pub(super) total: Section,
+}
+
+#[derive(Serialize)]
+pub(super) struct Section {
+    pub(super) name: String,
+    pub(super) duration_s: f64,
+    pub(super) calls: f64,
+    pub(super) failed_calls: f64,
+    pub(super) troubles: Option<f64>,
+    /// How a log was read.
+    pub(super) notes: Vec<String>,
+    pub(super) breakers: Vec<Row>,
+}
+
+/// What needs the true failure rate is `None` for a log.
+#[derive(Serialize)]
+pub(super) struct Row {
+    pub(super) name: String,
+    pub(super) failed_let_through: f64,
+    pub(super) good_refused: f64,
+    pub(super) failed_refused: f64,
+    pub(super) openings: f64,
+    pub(super) time_not_closed_s: f64,
+    pub(super) troubles_caught: Option<f64>,
+    pub(super) troubles_not_recovered: Option<f64>,
+    pub(super) time_to_open_s: Option<f64>,
+    pub(super) time_to_recover_s: Option<f64>,
+    pub(super) regret_s: Option<f64>,
+}
+
+/// The scores on some traffic, summed over the runs, in the order of the contenders.
+pub(super) struct Tally {
+    pub(super) name: String,
+    pub(super) knows_truth: bool,
+    pub(super) notes: Vec<String>,
+    pub(super) scores: Vec<Score>,
+}
+
+impl Tally {
+    pub(super) fn new(name: &str, contenders: usize) -> Self {
+        let scores = vec![Score::default(); contenders];
+        Self {
+            name: name.into(),
+            knows_truth: true,
+            notes: Vec::new(),
+            scores,
+        }
+    }
+
+    pub(super) fn add(&mut self, scores: impl IntoIterator<Item = Score>) {
+        self.scores
+            .iter_mut()
+            .zip(scores)
+            .for_each(|(sum, score)| *sum += score);
+    }
+
+    fn into_section(self, contenders: &[Contender], runs: u32) -> Section {
+        let mean = |sum: u64| sum as f64 / f64::from(runs);
+        let if_known = |figure: f64| self.knows_truth.then_some(figure);
+        let row = |(contender, score): (&Contender, &Score)| Row {
+            name: contender.name.clone(),
+            failed_let_through: mean(score.fates.failed_admitted),
+            good_refused: mean(score.fates.good_refused),
+            failed_refused: mean(score.fates.failed_refused),
+            openings: mean(score.openings),
+            time_not_closed_s: score.time_not_closed / f64::from(runs),
+            troubles_caught: if_known(mean(score.to_open.ended)),
+            troubles_not_recovered: if_known(mean(score.to_recover.begun - score.to_recover.ended)),
+            time_to_open_s: score.to_open.mean().and_then(if_known),
+            time_to_recover_s: score.to_recover.mean().and_then(if_known),
+            regret_s: if_known(score.regret / f64::from(runs)),
+        };
+        // Every breaker saw the same traffic.
+        let any = self.scores[0];
+        Section {
+            duration_s: any.duration / f64::from(runs),
+            calls: mean(any.fates.all()),
+            failed_calls: mean(any.fates.failed()),
+            troubles: if_known(mean(any.to_open.begun)),
+            breakers: contenders.iter().zip(&self.scores).map(row).collect(),
+            name: self.name,
+            notes: self.notes,
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn new(tallies: Vec<Tally>, contenders: &[Contender], seed: u64, runs: u32) -> Self {
+        let mut total = Tally::new("total", contenders.len());
+        for tally in &tallies {
+            total.add(tally.scores.iter().copied());
+            total.knows_truth &= tally.knows_truth;
+        }
+        let section = |tally: Tally| tally.into_section(contenders, runs);
+        Self {
+            seed,
+            runs,
+            traffic: tallies.into_iter().map(section).collect(),
+            total: section(total),
+        }
+    }
+}

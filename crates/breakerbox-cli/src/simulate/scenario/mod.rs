@@ -1,0 +1,107 @@
+//! Made-up traffic: phases of Poisson arrivals, each with a known probability of failure.
+
+mod suite;
+
+use breakerbox::Outcome;
+use fastrand::Rng;
+
+use super::traffic::{Call, SECOND, Sink, Truth, seconds};
+use crate::Failure;
+pub(super) use suite::{SUITE, built_in};
+
+/// Calls are made in batches that fit the processor's first cache.
+const BATCH: usize = 1024;
+
+#[derive(Clone)]
+pub(super) struct Scenario {
+    parts: Vec<Part>,
+}
+
+/// Phases that follow each other, `repeat` times over.
+#[derive(Clone)]
+struct Part {
+    repeat: u32,
+    phases: Vec<Phase>,
+}
+
+#[derive(Clone, Copy)]
+struct Phase {
+    duration: u64,
+    /// Calls a second.
+    rate: f64,
+    failure_rate: f64,
+    latency: u64,
+    failure_latency: u64,
+}
+
+impl Phase {
+    /// What holds where a scenario says nothing else.
+    const USUAL: Self = Self {
+        duration: 0,
+        rate: 100.0,
+        failure_rate: 0.01,
+        latency: SECOND / 100,
+        failure_latency: SECOND / 100,
+    };
+
+    fn call(&self, at: u64, random: &mut Rng) -> Call {
+        let (outcome, latency) = if random.f64() < self.failure_rate {
+            (Outcome::Failure, self.failure_latency)
+        } else {
+            (Outcome::Success, self.latency)
+        };
+        Call {
+            at,
+            latency,
+            outcome,
+        }
+    }
+}
+
+impl Scenario {
+    fn sum(&self, of: impl Fn(&Phase) -> f64) -> f64 {
+        let of_part =
+            |part: &Part| f64::from(part.repeat) * part.phases.iter().map(&of).sum::<f64>();
+        self.parts.iter().map(of_part).sum()
+    }
+
+    pub(super) fn expected_calls(&self) -> f64 {
+        self.sum(|phase| phase.rate * seconds(phase.duration))
+    }
+
+    /// Plays all calls into `sink`, and returns the time at which the scenario ends.
+    pub(super) fn play(&self, random: &mut Rng, sink: &mut impl Sink) -> Result<u64, Failure> {
+        let mut batch = Vec::with_capacity(BATCH);
+        let mut start = 0;
+        let rounds = self
+            .parts
+            .iter()
+            .flat_map(|part| (0..part.repeat).map(|_| &part.phases));
+        for phase in rounds.flatten() {
+            let truth = Truth {
+                failure_rate: phase.failure_rate,
+                calls_a_second: phase.rate,
+            };
+            sink.phase(start, truth);
+            let end = start + phase.duration;
+            let mean_gap = SECOND as f64 / phase.rate;
+            let mut at = start;
+            while phase.rate > 0.0 {
+                // Gaps are exponential and so have no memory: the one that crosses the end is dropped.
+                at = at.saturating_add((0.5 - mean_gap * (1.0 - random.f64()).ln()) as u64);
+                if at >= end {
+                    break;
+                }
+                batch.push(phase.call(at, random));
+                if batch.len() == BATCH {
+                    sink.calls(&batch)?;
+                    batch.clear();
+                }
+            }
+            sink.calls(&batch)?;
+            batch.clear();
+            start = end;
+        }
+        Ok(start)
+    }
+}

@@ -1,0 +1,98 @@
+//! The report as text.
+
+use super::report::{Report, Row, Section};
+use super::text::{count, printable, time};
+
+const COUNTS: [&str; 5] = [
+    "breaker",
+    "failed let through",
+    "good refused",
+    "openings",
+    "not closed",
+];
+const AGAINST_TRUTH: [&str; 3] = ["time to open", "time to recover", "regret"];
+
+pub(super) fn render(report: &Report) -> String {
+    let total = (report.traffic.len() > 1).then_some(&report.total);
+    let mut blocks: Vec<_> = report.traffic.iter().chain(total).map(section).collect();
+    if report.runs > 1 {
+        blocks.push(format!(
+            "Means of {} runs, from seed {}.\n",
+            report.runs, report.seed
+        ));
+    }
+    blocks.join("\n")
+}
+
+/// What the traffic was, on one line.
+pub(super) fn summary(section: &Section) -> String {
+    let (calls, failed) = (count(section.calls), count(section.failed_calls));
+    format!(
+        "{calls} calls in {}, {failed} of them failing",
+        time(section.duration_s)
+    )
+}
+
+fn section(section: &Section) -> String {
+    let mut text = format!("{}: {}\n", printable(&section.name), summary(section));
+    text.extend(section.notes.iter().map(|note| format!("  {note}\n")));
+    let headings = COUNTS
+        .iter()
+        .chain(AGAINST_TRUTH.iter().filter(|_| section.troubles.is_some()));
+    let mut rows = vec![headings.map(ToString::to_string).collect()];
+    rows.extend(
+        section
+            .breakers
+            .iter()
+            .map(|row| cells(row, section.troubles)),
+    );
+    text + "\n" + &aligned(&rows)
+}
+
+fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {
+    let mut cells = vec![
+        printable(&row.name),
+        count(row.failed_let_through),
+        count(row.good_refused),
+        count(row.openings),
+        time(row.time_not_closed_s),
+    ];
+    if let (Some(troubles), Some(caught), Some(not_recovered), Some(regret)) = (
+        troubles,
+        row.troubles_caught,
+        row.troubles_not_recovered,
+        row.regret_s,
+    ) {
+        cells.push(wait(row.time_to_open_s, troubles - caught));
+        cells.push(wait(row.time_to_recover_s, not_recovered));
+        cells.push(format!("{regret:.2} s"));
+    }
+    cells
+}
+
+/// The mean of the waits that ended, and how many did not.
+fn wait(mean: Option<f64>, missed: f64) -> String {
+    match (mean, missed > 0.0) {
+        (None, false) => "-".into(),
+        (None, true) => "never".into(),
+        (Some(mean), false) => time(mean),
+        (Some(mean), true) => format!("{} ({} missed)", time(mean), count(missed)),
+    }
+}
+
+/// The first column flush left, and the others flush right.
+fn aligned(rows: &[Vec<String>]) -> String {
+    let widest = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(0, usize::max)
+    };
+    let widths: Vec<_> = (0..rows[0].len()).map(widest).collect();
+    let pad = |(column, cell): (usize, &String)| match column {
+        0 => format!("{cell:<0$}", widths[0]),
+        _ => format!("  {cell:>0$}", widths[column]),
+    };
+    rows.iter()
+        .map(|row| row.iter().enumerate().map(pad).collect::<String>() + "\n")
+        .collect()
+}

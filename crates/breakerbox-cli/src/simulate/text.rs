@@ -1,0 +1,40 @@
+//! Figures and users' words, as the table, the plot and messages show them.
+
+/// A count with its thousands marked. A small mean keeps one decimal.
+pub(super) fn count(count: f64) -> String {
+    if count < 100.0 && count.fract() != 0.0 {
+        return format!("{count:.1}");
+    }
+    let mut digits = format!("{count:.0}");
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+/// Seconds, to about three digits.
+pub(super) fn time(seconds: f64) -> String {
+    match seconds {
+        0.0 => "0 s".into(),
+        ..9.9995 => format!("{seconds:.3} s"),
+        ..99.95 => format!("{seconds:.1} s"),
+        _ => format!("{} s", count(seconds.round())),
+    }
+}
+
+/// Escapes what could move the cursor, forge a line or break an XML file.
+pub(super) fn printable(text: &str) -> String {
+    let escape = |c: char| match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// The first `limit` characters, printable.
+pub(super) fn shortened(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
+}

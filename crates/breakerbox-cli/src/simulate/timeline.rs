@@ -1,0 +1,96 @@
+//! One breaker's run in slices of time, for the plot. However long the run, there are few slices.
+
+use std::ops::AddAssign;
+
+use breakerbox::State;
+
+use super::score::Fates;
+use super::traffic::Call;
+
+const MAX_SLICES: u64 = 1024;
+const FIRST_WIDTH: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slice {
+    pub(super) fates: Fates,
+    /// The time spent in each state.
+    pub(super) closed: u64,
+    pub(super) open: u64,
+    pub(super) half_open: u64,
+}
+
+pub(super) struct Timeline {
+    pub(super) slices: Vec<Slice>,
+    /// The length of each slice.
+    pub(super) width: u64,
+    state: State,
+    /// How far the time spent in states has been counted; in the end, the length of the run.
+    pub(super) end: u64,
+}
+
+impl Timeline {
+    pub(super) fn new() -> Self {
+        Self {
+            slices: Vec::new(),
+            width: FIRST_WIDTH,
+            state: State::Closed,
+            end: 0,
+        }
+    }
+
+    pub(super) fn call(&mut self, call: &Call, admitted: bool) {
+        self.slice_at(call.at).fates.count(call.outcome, admitted);
+    }
+
+    pub(super) fn enter(&mut self, at: u64, state: State) {
+        self.slice_at(at);
+        while self.end < at {
+            let index = self.end / self.width;
+            let until = at.min((index + 1) * self.width);
+            let slice = &mut self.slices[index as usize];
+            *match self.state {
+                State::Closed => &mut slice.closed,
+                State::Open => &mut slice.open,
+                State::HalfOpen => &mut slice.half_open,
+            } += until - self.end;
+            self.end = until;
+        }
+        self.state = state;
+    }
+
+    pub(super) fn finish(mut self, end: u64) -> Self {
+        self.enter(end, self.state);
+        self
+    }
+
+    fn slice_at(&mut self, at: u64) -> &mut Slice {
+        while at >= MAX_SLICES * self.width {
+            self.slices = self.merged(2);
+            self.width *= 2;
+        }
+        let index = (at / self.width) as usize;
+        if index >= self.slices.len() {
+            self.slices.resize(index + 1, Slice::default());
+        }
+        &mut self.slices[index]
+    }
+
+    /// The slices, with each `count` of them made into one.
+    pub(super) fn merged(&self, count: usize) -> Vec<Slice> {
+        let sum = |slices: &[Slice]| {
+            let mut sum = Slice::default();
+            slices.iter().for_each(|slice| sum += *slice);
+            sum
+        };
+        self.slices.chunks(count).map(sum).collect()
+    }
+}
+
+impl AddAssign for Slice {
+    fn add_assign(&mut self, other: Self) {
+        self.fates += other.fates;
+        self.closed += other.closed;
+        self.open += other.open;
+        self.half_open += other.half_open;
+    }
+}

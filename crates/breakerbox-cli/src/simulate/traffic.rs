@@ -1,0 +1,34 @@
+//! What every source of traffic produces. Times are nanoseconds from its start.
+
+use breakerbox::Outcome;
+
+use crate::Failure;
+
+pub(super) const SECOND: u64 = 1_000_000_000;
+
+/// A call, and how it ends if it is admitted.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub(super) at: u64,
+    pub(super) latency: u64,
+    pub(super) outcome: Outcome,
+}
+
+/// What a scenario knows about a stretch of time, and a log does not.
+#[derive(Clone, Copy)]
+pub(super) struct Truth {
+    pub(super) failure_rate: f64,
+    pub(super) calls_a_second: f64,
+}
+
+/// Takes traffic in the order of time.
+pub(super) trait Sink {
+    /// What is true from `at` on.
+    fn phase(&mut self, at: u64, truth: Truth);
+
+    fn calls(&mut self, calls: &[Call]) -> Result<(), Failure>;
+}
+
+pub(super) fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / SECOND as f64
+}
