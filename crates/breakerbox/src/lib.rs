@@ -32,6 +32,9 @@
 //! | choose when the circuit opens and closes | [`Settings`] |
 //! | guard a stream, or a call that is no closure | [`Permit`] |
 //! | keep a breaker per name, host or tenant | [`Registry`] |
+//! | try again, or race a slow call | [`Retry`], [`Hedge`], [`RetryBudget`] |
+//! | limit calls by rate, number or time | [`RateLimiter`], [`Bulkhead`], [`Timeout`] |
+//! | use several of these on one call, with a fallback | [`Pipeline`] |
 //! | test without sleeping | [`ManualClock`] |
 //!
 //! # Features
@@ -39,20 +42,29 @@
 //! None is on by default, and without them the crate has no dependency.
 //!
 //! - `serde`: [`Settings`] and [`Snapshot`] can be serialized and deserialized.
+//! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`].
 //! - `tracing`: each [`Transition`] is an event with the target `breakerbox`.
 
 mod backoff;
 mod breaker;
+mod budget;
+mod bulkhead;
 mod circuit;
 mod clock;
 mod config_error;
 mod error;
+mod hedge;
+mod judgement;
 mod machine;
+mod pipeline;
 mod random;
+mod rate_limit;
 mod registry;
+mod retry;
 mod settings;
 mod snapshot;
 mod state;
+mod timeout;
 mod timings;
 mod transition;
 
@@ -61,13 +73,23 @@ pub mod internals;
 
 pub use backoff::{Backoff, Jitter};
 pub use breaker::{Breaker, BreakerBuilder, OwnedPermit, Permit};
-pub use clock::{Clock, ManualClock};
+pub use budget::RetryBudget;
+pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+#[cfg(feature = "tokio")]
+pub use clock::TokioTimer;
+pub use clock::{Clock, ManualClock, Sleep, Timer};
 pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
+pub use hedge::{Hedge, HedgeBuilder};
+pub use judgement::{Judgement, RetryDecision};
+pub use pipeline::{BlockingPipeline, Pipeline, PipelineBuilder};
+pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder, Subscription};
+pub use retry::{Retry, RetryBuilder};
 pub use settings::{Settings, Verdict, Window};
 pub use snapshot::Snapshot;
 pub use state::{Mode, Outcome, State};
+pub use timeout::Timeout;
 pub use timings::{Latencies, Timings};
 pub use transition::{Reason, Transition};
 

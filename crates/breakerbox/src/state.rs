@@ -66,9 +66,9 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// The classifier of the calls that take none.
+    /// The default classifier: `Ok` is a success, and `Err` a failure.
     #[inline]
-    pub(crate) fn of<T, E>(result: &Result<T, E>) -> Self {
+    pub fn of<T, E>(result: &Result<T, E>) -> Self {
         match result {
             Ok(_) => Self::Success,
             Err(_) => Self::Failure,

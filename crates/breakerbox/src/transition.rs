@@ -52,6 +52,8 @@ pub enum Reason {
     ModeChanged,
     /// [`Breaker::reset`](crate::Breaker::reset) was called.
     Reset,
+    /// Other nodes of the fleet found the dependency down, or an operator overruled them all.
+    Fleet,
 }
 
 impl fmt::Display for Reason {
@@ -67,6 +69,7 @@ impl fmt::Display for Reason {
             Self::HalfOpenTimeout => "half-open timeout",
             Self::ModeChanged => "mode changed",
             Self::Reset => "reset",
+            Self::Fleet => "fleet",
         })
     }
 }

@@ -1,9 +1,27 @@
 //! An admitted call, which reports exactly one result however it ends.
 
+use std::cell::Cell;
 use std::ops::Deref;
 
 use crate::circuit::{Circuit, Ticket};
 use crate::{Outcome, Rejected};
+
+thread_local! {
+    static IGNORING_DROPS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `drop_futures`, and has every call that it drops unfinished ignored whatever its age. This
+/// reaches permits deep inside futures that the caller knows nothing about.
+pub(crate) fn ignoring_drops(drop_futures: impl FnOnce()) {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IGNORING_DROPS.set(self.0);
+        }
+    }
+    let _restore = Restore(IGNORING_DROPS.replace(true));
+    drop_futures();
+}
 
 pub(crate) struct Call<C: Deref<Target = Circuit>> {
     circuit: C,
@@ -86,6 +104,7 @@ impl<C: Deref<Target = Circuit>> Drop for Call<C> {
             (Stage::Recorded, _) => return,
             (_, OnDrop::Always(outcome)) => outcome,
             (Stage::Confirmed, _) => return,
+            (Stage::Running, _) if IGNORING_DROPS.get() => Outcome::Ignore,
             (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
             (Stage::Running, _) => self.circuit.outcome_by_age(self.ticket),
         };

@@ -16,6 +16,7 @@ use crate::machine::Machine;
 use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State};
 pub use builder::BreakerBuilder;
 pub(crate) use builder::{MAX_NAME_BYTES, validate_name};
+pub(crate) use call::ignoring_drops;
 use call::{Call, OnDrop};
 pub use permit::{OwnedPermit, Permit};
 
@@ -26,7 +27,7 @@ pub use permit::{OwnedPermit, Permit};
 /// It has no thread or timer of its own.
 #[derive(Clone)]
 pub struct Breaker {
-    circuit: Arc<Circuit>,
+    pub(crate) circuit: Arc<Circuit>,
 }
 
 impl Breaker {

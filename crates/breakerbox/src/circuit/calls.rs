@@ -83,6 +83,19 @@ impl Circuit {
         })
     }
 
+    /// How `admit` would reject a call now, if it would.
+    #[inline]
+    pub(crate) fn rejection(&self) -> Option<Rejected> {
+        if !self.gate.word().has_any(Word::NOT_CLOSED) {
+            return None;
+        }
+        self.change(|machine| {
+            machine.catch_up();
+            let wait = machine.cooldown_left();
+            (!machine.would_admit()).then(|| Rejected::new(RejectedKind::CircuitOpen, wait))
+        })
+    }
+
     #[inline]
     fn count_rejection(&self) {
         if self.stripes.add_rejection() {

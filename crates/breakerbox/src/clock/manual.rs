@@ -1,14 +1,25 @@
 //! A clock for tests and simulations.
 
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::{Clock, unpoisoned};
+use crate::{Clock, Sleep, Timer, unpoisoned};
 
-/// A clock that starts at zero and moves only when told to. Clones share their time.
+/// A clock and timer that starts at zero and moves only when told to. Clones share their time.
 #[derive(Clone, Debug, Default)]
 pub struct ManualClock {
-    now: Arc<Mutex<Duration>>,
+    dial: Arc<Mutex<Dial>>,
+}
+
+#[derive(Debug, Default)]
+struct Dial {
+    now: Duration,
+    /// By deadline, then by a number that tells sleeps apart.
+    sleepers: BTreeMap<(Duration, u64), Waker>,
+    sleeps: u64,
 }
 
 impl ManualClock {
@@ -17,20 +28,69 @@ impl ManualClock {
         Self::default()
     }
 
-    /// Moves the clock forward.
+    /// Moves the clock forward, and wakes the tasks whose sleep is over.
     pub fn advance(&self, duration: Duration) {
-        let mut now = unpoisoned(self.now.lock());
-        *now = now.saturating_add(duration);
+        let mut dial = self.dial();
+        dial.now = dial.now.saturating_add(duration);
+        if dial.sleepers.is_empty() {
+            return;
+        }
+        let first_later = (dial.now, u64::MAX);
+        let later = dial.sleepers.split_off(&first_later);
+        let due = std::mem::replace(&mut dial.sleepers, later);
+        drop(dial);
+        due.into_values().for_each(Waker::wake);
+    }
+
+    fn dial(&self) -> MutexGuard<'_, Dial> {
+        unpoisoned(self.dial.lock())
     }
 }
 
 impl Clock for ManualClock {
     fn now(&self) -> Duration {
-        *unpoisoned(self.now.lock())
+        self.dial().now
     }
 
     /// Advances the clock, and returns at once.
     fn sleep(&self, duration: Duration) {
         self.advance(duration);
+    }
+}
+
+impl Timer for ManualClock {
+    fn sleep_until(&self, deadline: Duration) -> Sleep {
+        let mut dial = self.dial();
+        dial.sleeps += 1;
+        Box::pin(ManualSleep {
+            clock: self.clone(),
+            key: (deadline, dial.sleeps),
+        })
+    }
+}
+
+struct ManualSleep {
+    clock: ManualClock,
+    key: (Duration, u64),
+}
+
+impl Future for ManualSleep {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let waker = cx.waker().clone();
+        let mut dial = self.clock.dial();
+        if dial.now >= self.key.0 {
+            return Poll::Ready(());
+        }
+        let _replaced = dial.sleepers.insert(self.key, waker);
+        drop(dial);
+        Poll::Pending
+    }
+}
+
+impl Drop for ManualSleep {
+    fn drop(&mut self) {
+        let _waker = self.clock.dial().sleepers.remove(&self.key);
     }
 }

@@ -18,11 +18,19 @@ mod manual;
     path = "portable.rs"
 )]
 mod system;
+mod timer;
+#[cfg(feature = "tokio")]
+mod tokio;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "tokio")]
+pub use self::tokio::TokioTimer;
 pub use manual::ManualClock;
+pub(crate) use timer::{Alarm, sleep};
+pub use timer::{Sleep, Timer};
 
 /// A source of monotonic time. Without one, policies use the system's.
 pub trait Clock: Send + Sync + 'static {
@@ -55,6 +63,14 @@ impl Time {
         }
     }
 
+    pub(crate) fn sleep(&self, duration: Duration) {
+        match self {
+            _ if duration.is_zero() => {}
+            Self::System => std::thread::sleep(duration),
+            Self::Custom(clock) => clock.sleep(duration),
+        }
+    }
+
     /// The time in nanoseconds that wrap: good for differences only.
     #[inline]
     pub(crate) fn stamp(&self) -> u64 {
@@ -77,18 +93,31 @@ impl Time {
     /// while it is far away, the figure may be a few milliseconds too large.
     #[inline]
     pub(crate) fn nanos_until(&self, deadline: u64) -> u64 {
-        if let Self::System = self {
-            let left = deadline.saturating_sub(system::coarse_nanos());
-            if left >= system::COARSE_LAG_NANOS {
-                return left;
-            }
-        }
-        self.exact_nanos_until(deadline)
+        self.surely_before(deadline, 0)
+            .unwrap_or_else(|| self.exact_nanos_until(deadline))
+    }
+
+    /// The nanoseconds left until `deadline`, if the coarse clock shows them to be more than `margin`.
+    #[inline]
+    pub(crate) fn surely_before(&self, deadline: u64, margin: u64) -> Option<u64> {
+        let Self::System = self else { return None };
+        let left = deadline.saturating_sub(system::coarse_nanos());
+        (left > margin + system::COARSE_LAG_NANOS).then_some(left)
     }
 
     #[cold]
     fn exact_nanos_until(&self, deadline: u64) -> u64 {
         deadline.saturating_sub(saturating_nanos(self.now()))
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::System = self {
+            "System"
+        } else {
+            "Custom"
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
 
 mod counts;
+mod fleet;
 mod round;
 mod trip;
 mod view;
@@ -33,6 +34,8 @@ pub(crate) struct Machine {
     reason: Option<Reason>,
     /// Openings since the circuit was last closed: the place in the cooldown schedule.
     openings: u32,
+    /// Set by a fleet, whose nodes take turns to probe.
+    probes_held_until: Duration,
     random: Random,
     totals: Totals,
     /// Transitions that listeners have not had yet. They lack the name, which is not known here.
@@ -41,10 +44,8 @@ pub(crate) struct Machine {
 
 enum Phase {
     Closed,
-    /// `until` is `None` when the circuit is forced open.
-    Open {
-        until: Option<Duration>,
-    },
+    Open { until: Duration, obeys_hold: bool },
+    ForcedOpen,
     HalfOpen(Box<Round>),
 }
 
@@ -79,6 +80,7 @@ impl Machine {
             phase_start: Duration::ZERO,
             reason: None,
             openings: 0,
+            probes_held_until: Duration::ZERO,
             random,
             totals: Totals::default(),
             outbox: VecDeque::new(),
@@ -109,7 +111,7 @@ impl Machine {
         self.catch_up();
         match &mut self.phase {
             Phase::Closed => true,
-            Phase::Open { .. } => false,
+            Phase::Open { .. } | Phase::ForcedOpen => false,
             Phase::HalfOpen(round) => {
                 if round.revoke_expired_slots(self.now) {
                     self.epoch += 1;
@@ -198,8 +200,16 @@ impl Machine {
             .cooldown()
             .delay_from(self.openings, &mut self.random);
         self.openings = self.openings.saturating_add(1);
-        let until = Some(since.saturating_add(cooldown));
-        self.enter(Phase::Open { until }, self.mode, reason, Some(cooldown));
+        let until = since.saturating_add(cooldown);
+        self.enter(
+            Phase::Open {
+                until,
+                obeys_hold: true,
+            },
+            self.mode,
+            reason,
+            Some(cooldown),
+        );
         self.phase_start = since;
     }
 
@@ -207,7 +217,7 @@ impl Machine {
         self.history.clear(self.now);
         self.openings = 0;
         let phase = match mode {
-            Mode::ForcedOpen => Phase::Open { until: None },
+            Mode::ForcedOpen => Phase::ForcedOpen,
             Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,
         };
         self.enter(phase, mode, reason, None);
@@ -236,7 +246,7 @@ impl Phase {
     fn state(&self) -> State {
         match self {
             Self::Closed => State::Closed,
-            Self::Open { .. } => State::Open,
+            Self::Open { .. } | Self::ForcedOpen => State::Open,
             Self::HalfOpen(_) => State::HalfOpen,
         }
     }

@@ -45,12 +45,20 @@ impl Round {
         self.running + self.spent >= self.settings.half_open_max()
     }
 
-    /// Takes back the slots of running probes if they have blocked the round for a whole lease.
-    pub(super) fn revoke_expired_slots(&mut self, now: Duration) -> bool {
+    fn lease_has_expired(&self, now: Duration) -> bool {
         let lease_end = self
             .last_handed_out
             .checked_add(self.settings.probe_lease());
-        let expired = self.is_full() && lease_end.is_some_and(|end| now >= end);
+        lease_end.is_some_and(|end| now >= end)
+    }
+
+    pub(super) fn has_room(&self, now: Duration) -> bool {
+        !self.is_full() || self.lease_has_expired(now)
+    }
+
+    /// Takes back the slots of running probes if they have blocked the round for a whole lease.
+    pub(super) fn revoke_expired_slots(&mut self, now: Duration) -> bool {
+        let expired = self.is_full() && self.lease_has_expired(now);
         if expired {
             self.running = 0;
         }

@@ -45,28 +45,47 @@ impl Machine {
     pub(crate) fn settings_in_force(&self) -> &Settings {
         match &self.phase {
             Phase::HalfOpen(round) => &round.settings,
-            Phase::Closed | Phase::Open { .. } => &self.settings,
+            _ => &self.settings,
         }
     }
 
     pub(crate) fn admission(&self) -> Admission {
-        match self.phase {
-            Phase::Closed if self.mode == Mode::Disabled => Admission::AllUnrecorded,
-            Phase::Closed => Admission::All,
-            Phase::Open { until: Some(until) } => Admission::AfterCooldown {
-                end: self.origin.saturating_add(until),
-                length: until - self.phase_start,
-            },
-            Phase::Open { until: None } => Admission::Never,
-            Phase::HalfOpen(_) => Admission::OneByOne,
+        if let Some(end) = self.cooldown_end() {
+            let length = end - self.phase_start;
+            return Admission::AfterCooldown {
+                end: self.origin.saturating_add(end),
+                length,
+            };
+        }
+        match (self.state(), self.mode) {
+            (State::Closed, Mode::Disabled) => Admission::AllUnrecorded,
+            (State::Closed, _) => Admission::All,
+            (State::Open, _) => Admission::Never,
+            (State::HalfOpen, _) => Admission::OneByOne,
         }
     }
 
-    pub(crate) fn cooldown_left(&self) -> Option<Duration> {
-        match self.phase {
-            Phase::Open { until } => Some(until?.saturating_sub(self.now)),
-            Phase::Closed | Phase::HalfOpen(_) => None,
+    /// What [`Machine::admit`] would say, once it has caught up.
+    pub(crate) fn would_admit(&self) -> bool {
+        match &self.phase {
+            Phase::HalfOpen(round) => round.has_room(self.now),
+            _ => self.state() == State::Closed,
         }
+    }
+
+    fn cooldown_end(&self) -> Option<Duration> {
+        let Phase::Open { until, obeys_hold } = self.phase else {
+            return None;
+        };
+        Some(if obeys_hold {
+            until.max(self.probes_held_until)
+        } else {
+            until
+        })
+    }
+
+    pub(crate) fn cooldown_left(&self) -> Option<Duration> {
+        self.cooldown_end().map(|end| end.saturating_sub(self.now))
     }
 
     /// The clock's reading at which results next leave the window, if they ever do with time.
@@ -94,7 +113,7 @@ impl Machine {
     pub(crate) fn snapshot(&self) -> Snapshot {
         let counts = match self.phase {
             Phase::Closed => self.history.window.total_at(self.now),
-            Phase::Open { .. } | Phase::HalfOpen(_) => self.history.window.total(),
+            _ => self.history.window.total(),
         };
         let judged = trip::is_judged(&counts, &self.settings);
         Snapshot {

@@ -5,11 +5,12 @@ mod subscribers;
 mod table;
 
 use std::fmt;
-use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use crate::breaker::{MAX_NAME_BYTES, validate_name};
 use crate::circuit::Equipment;
+use crate::internals::fleet;
 use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Transition, unpoisoned};
 pub use builder::RegistryBuilder;
@@ -52,6 +53,7 @@ struct Shared {
     contents: RwLock<Contents>,
     subscribers: Arc<Subscribers>,
     equipment: Equipment,
+    fleet_status: Mutex<Option<Arc<fleet::Status>>>,
 }
 
 struct Contents {
@@ -89,6 +91,7 @@ impl Registry {
                 contents,
                 subscribers,
                 equipment,
+                fleet_status: Mutex::default(),
             }),
         }
     }
@@ -188,6 +191,10 @@ impl Registry {
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Subscription {
         self.shared.subscribers.add(Arc::new(listener))
+    }
+
+    pub(crate) fn fleet_status(&self) -> &Mutex<Option<Arc<fleet::Status>>> {
+        &self.shared.fleet_status
     }
 
     /// Takes the time as an argument because a clock can be user code, and the lock is held.

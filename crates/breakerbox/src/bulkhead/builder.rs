@@ -1,0 +1,68 @@
+//! Building a bulkhead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::slots::Slots;
+use crate::config_error::{require, require_count, require_positive};
+use crate::{Bulkhead, ConfigError};
+
+/// Builds a [`Bulkhead`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BulkheadBuilder {
+    max_concurrent: u32,
+    queue: u32,
+    max_wait: Option<Duration>,
+}
+
+impl BulkheadBuilder {
+    pub(super) fn new(max_concurrent: u32) -> Self {
+        Self {
+            max_concurrent,
+            queue: 0,
+            max_wait: None,
+        }
+    }
+
+    /// Lets up to this many calls wait for a slot, first come first served. None may by default.
+    pub fn queue(mut self, calls: u32) -> Self {
+        self.queue = calls;
+        self
+    }
+
+    /// Rejects a call that has waited this long. By default it waits until it has a slot.
+    pub fn max_wait(mut self, limit: Duration) -> Self {
+        self.max_wait = Some(limit);
+        self
+    }
+
+    /// Builds the bulkhead.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range.
+    pub fn build(self) -> Result<Bulkhead, ConfigError> {
+        let Self {
+            max_concurrent,
+            queue,
+            max_wait,
+        } = self;
+        require_count("max_concurrent", max_concurrent, u32::MAX)?;
+        if let Some(limit) = max_wait {
+            require_positive("max_wait", limit)?;
+            require(
+                queue > 0,
+                "queue",
+                queue,
+                "at least 1 for max_wait to apply",
+            )?;
+        }
+        Ok(Bulkhead {
+            slots: Arc::new(Slots::new(max_concurrent)),
+            max_concurrent,
+            queue,
+            max_wait,
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! The timer of the tokio runtime.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{Clock, Sleep, Timer};
+
+/// Tokio's timer. It follows `tokio::time::pause`, and sleeping needs a runtime with time enabled.
+#[derive(Clone, Copy, Debug)]
+pub struct TokioTimer {
+    origin: Instant,
+}
+
+impl TokioTimer {
+    /// A timer whose time starts now. No runtime is needed yet.
+    pub fn new() -> Self {
+        Self {
+            origin: Instant::now(),
+        }
+    }
+}
+
+impl Default for TokioTimer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Clock for TokioTimer {
+    fn now(&self) -> Duration {
+        self.origin.elapsed()
+    }
+}
+
+impl Timer for TokioTimer {
+    fn sleep_until(&self, deadline: Duration) -> Sleep {
+        // Tokio adds to the deadline to round it up, so the last instants would overflow there.
+        match self
+            .origin
+            .checked_add(deadline.saturating_add(Duration::from_secs(1)))
+        {
+            Some(_) => Box::pin(tokio::time::sleep_until(self.origin + deadline)),
+            None => Box::pin(std::future::pending()),
+        }
+    }
+}

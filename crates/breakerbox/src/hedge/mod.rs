@@ -1,0 +1,205 @@
+//! Racing a slow call against copies of itself.
+
+mod builder;
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use crate::breaker::ignoring_drops;
+use crate::clock::Alarm;
+use crate::{Judgement, Outcome, RetryBudget, RetryDecision, Timer};
+pub use builder::HedgeBuilder;
+
+/// Starts a backup of a call that is slow or has failed, and returns the first success. Only for
+/// calls that are safe to make twice. Clones share their budget.
+///
+/// A backup starts `delay` after the attempt before it, or at once when an attempt fails. When one
+/// succeeds the others are dropped, and any breaker that they went through ignores them, however long
+/// they ran. If all fail, the result is that of the last to finish.
+///
+/// ```
+/// # #[cfg(not(feature = "tokio"))] fn main() {}
+/// # #[cfg(feature = "tokio")] #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() {
+/// use breakerbox::{Hedge, TokioTimer};
+/// use std::time::Duration;
+///
+/// let hedge = Hedge::new(Duration::from_millis(10));
+/// let mut latencies = [900, 2].into_iter();
+/// let fetch = || {
+///     let millis = latencies.next().unwrap();
+///     async move {
+///         tokio::time::sleep(Duration::from_millis(millis)).await;
+///         Ok::<_, String>(millis)
+///     }
+/// };
+/// assert_eq!(hedge.call_async(&TokioTimer::new(), fetch).await, Ok(2));
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Hedge {
+    delay: Duration,
+    backups: u32,
+    pub(crate) budget: Option<RetryBudget>,
+    /// False where a retry around it shares the budget, and already counts each success.
+    pub(crate) earns: bool,
+}
+
+/// What a finished attempt means for the race.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Finish {
+    Judged(Judgement),
+    /// It was rejected. That is the race's result only if there is no other.
+    NotMade,
+}
+
+impl Hedge {
+    /// One backup after `delay`, with a [`RetryBudget::default`]. A good delay is near the 95th
+    /// percentile of the dependency's latency.
+    pub fn new(delay: Duration) -> Self {
+        Self {
+            delay,
+            backups: 1,
+            budget: Some(RetryBudget::default()),
+            earns: true,
+        }
+    }
+
+    /// Starts building a policy with more backups, or another budget.
+    pub fn builder(delay: Duration) -> HedgeBuilder {
+        HedgeBuilder::new(delay)
+    }
+
+    /// Races attempts until one is `Ok`.
+    ///
+    /// # Errors
+    ///
+    /// The error of the last attempt to finish.
+    pub async fn call_async<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        timer: &dyn Timer,
+        call: impl FnMut() -> F,
+    ) -> Result<T, E> {
+        self.call_async_with(timer, call, |result| Outcome::of(result))
+            .await
+    }
+
+    /// Races attempts until `classify` finds one that is not a failure. A failure whose
+    /// [`Judgement`] does not say `Retry` lets the running attempts go on, and starts no more.
+    ///
+    /// # Errors
+    ///
+    /// The error of the winner, or of the last attempt to finish.
+    pub async fn call_async_with<T, E, F: Future<Output = Result<T, E>>, J: Into<Judgement>>(
+        &self,
+        timer: &dyn Timer,
+        call: impl FnMut() -> F,
+        mut classify: impl FnMut(&Result<T, E>) -> J,
+    ) -> Result<T, E> {
+        self.race(
+            timer,
+            call,
+            |result| Finish::Judged(classify(result).into()),
+            || true,
+        )
+        .await
+    }
+
+    pub(crate) async fn race<F: Future>(
+        &self,
+        timer: &dyn Timer,
+        mut start: impl FnMut() -> F,
+        mut judge: impl FnMut(&F::Output) -> Finish,
+        mut may_repeat: impl FnMut() -> bool,
+    ) -> F::Output {
+        let mut alarm = Alarm::after(timer, self.delay);
+        let mut field = Field {
+            first: pin!(Some(start())),
+            backups: Vec::new(),
+        };
+        let mut backups_left = self.backups;
+        // No result outlives a poll, so this future is `Send` even if results are not.
+        poll_fn(|cx| {
+            let mut last = None;
+            loop {
+                let backup_due = match field.poll_next(cx) {
+                    Some(result) => match judge(&result) {
+                        Finish::Judged(Judgement {
+                            outcome: Outcome::Failure,
+                            retry,
+                        }) => {
+                            last = Some(result);
+                            if retry != RetryDecision::Retry {
+                                backups_left = 0;
+                            }
+                            true
+                        }
+                        Finish::Judged(Judgement { outcome, .. }) => {
+                            self.conclude(outcome, &mut field);
+                            return Poll::Ready(result);
+                        }
+                        Finish::NotMade => {
+                            last.get_or_insert(result);
+                            false
+                        }
+                    },
+                    None if field.is_empty() => {
+                        return Poll::Ready(last.expect("the field emptied during this poll"));
+                    }
+                    None if backups_left > 0 && alarm.poll(cx).is_ready() => true,
+                    None => return Poll::Pending,
+                };
+                if !backup_due || backups_left == 0 {
+                    continue;
+                }
+                if may_repeat() && self.budget.as_ref().is_none_or(RetryBudget::try_spend) {
+                    backups_left -= 1;
+                    alarm = Alarm::after(timer, self.delay);
+                    field.backups.push(Box::pin(start()));
+                } else {
+                    backups_left = 0;
+                }
+            }
+        })
+        .await
+    }
+
+    fn conclude<F>(&self, outcome: Outcome, field: &mut Field<'_, F>) {
+        if let (Outcome::Success, true, Some(budget)) = (outcome, self.earns, &self.budget) {
+            budget.earn();
+        }
+        ignoring_drops(|| {
+            field.first.set(None);
+            field.backups.clear();
+        });
+    }
+}
+
+/// The running attempts. The first is not boxed, since most calls have no other.
+struct Field<'a, F> {
+    first: Pin<&'a mut Option<F>>,
+    backups: Vec<Pin<Box<F>>>,
+}
+
+impl<F: Future> Field<'_, F> {
+    fn is_empty(&self) -> bool {
+        self.first.is_none() && self.backups.is_empty()
+    }
+
+    /// Removes an attempt that has finished, if there is one, and returns its result.
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<F::Output> {
+        if let Some(Poll::Ready(result)) = self.first.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
+            self.first.set(None);
+            return Some(result);
+        }
+        for index in 0..self.backups.len() {
+            if let Poll::Ready(result) = self.backups[index].as_mut().poll(cx) {
+                drop(self.backups.remove(index));
+                return Some(result);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,103 @@
+//! The pipeline for blocking calls.
+
+use std::sync::Arc;
+
+use super::{Policies, REJECTED};
+use crate::{Error, Judgement, Outcome};
+
+/// A [`Pipeline`](crate::Pipeline) for blocking calls, from
+/// [`build_blocking`](crate::PipelineBuilder::build_blocking):
+///
+/// fallback → retry → rate limit → bulkhead → breaker → the call
+///
+/// ```
+/// use breakerbox::{Breaker, ManualClock, Outcome, Pipeline, Retry};
+///
+/// let retry = Retry::builder().clock(ManualClock::new()).build()?;
+/// let breaker = Breaker::new();
+/// let pipeline = Pipeline::builder().breaker(breaker.clone()).retry(retry).build_blocking()?;
+///
+/// let price = pipeline.run_or_else(|| Err("down"), Outcome::of, |_cause| Ok::<_, ()>(42));
+/// assert_eq!(price, Ok(42));
+/// assert_eq!(breaker.failures(), 4);
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct BlockingPipeline {
+    pub(super) policies: Arc<Policies>,
+}
+
+impl BlockingPipeline {
+    /// Runs `call` under the policies. `Ok` is a success, and `Err` a failure.
+    ///
+    /// # Errors
+    ///
+    /// The error of the last attempt.
+    pub fn run<T, E>(&self, call: impl FnMut() -> Result<T, E>) -> Result<T, Error<E>> {
+        self.run_with(call, Outcome::of)
+    }
+
+    /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`] or a [`Judgement`].
+    ///
+    /// # Errors
+    ///
+    /// The error of the last attempt.
+    pub fn run_with<T, E, J: Into<Judgement>>(
+        &self,
+        mut call: impl FnMut() -> Result<T, E>,
+        mut classify: impl FnMut(&Result<T, E>) -> J,
+    ) -> Result<T, Error<E>> {
+        let Policies {
+            retry,
+            rate_limiter,
+            bulkhead,
+            breaker,
+            ..
+        } = &*self.policies;
+        let mut admitted_attempt = || {
+            rate_limiter
+                .as_ref()
+                .map(|limiter| limiter.acquire(1))
+                .transpose()?;
+            let _slot = bulkhead
+                .as_ref()
+                .map(|bulkhead| bulkhead.acquire())
+                .transpose()?;
+            let permit = breaker
+                .as_ref()
+                .map(|breaker| breaker.try_acquire())
+                .transpose()?;
+            let result = call();
+            let judged: Judgement = classify(&result).into();
+            if let Some(permit) = permit {
+                permit.record(judged.outcome);
+            }
+            Ok((result.map_err(Error::Inner), judged))
+        };
+        let mut attempt = || admitted_attempt().unwrap_or_else(|error| (Err(error), REJECTED));
+        match retry {
+            Some(retry) => {
+                retry
+                    .repeat(attempt, |(result, judged), n| {
+                        retry.judge_guarded(result, *judged, n)
+                    })
+                    .0
+            }
+            None => attempt().0,
+        }
+    }
+
+    /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error.
+    ///
+    /// # Errors
+    ///
+    /// The fallback's.
+    pub fn run_or_else<T, E, J: Into<Judgement>, FallbackError>(
+        &self,
+        call: impl FnMut() -> Result<T, E>,
+        classify: impl FnMut(&Result<T, E>) -> J,
+        fallback: impl FnOnce(Error<E>) -> Result<T, FallbackError>,
+    ) -> Result<T, FallbackError> {
+        self.run_with(call, classify).or_else(fallback)
+    }
+}

@@ -1,0 +1,132 @@
+//! Building pipelines.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Policies;
+use crate::config_error::{require, require_positive};
+use crate::{
+    BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, Pipeline, RateLimiter, Retry, Timeout,
+    Timer,
+};
+
+/// Builds a [`Pipeline`] or a [`BlockingPipeline`]. The order of the calls does not matter.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct PipelineBuilder {
+    policies: Policies,
+    timeout: Option<Duration>,
+    timer: Option<Arc<dyn Timer>>,
+}
+
+impl PipelineBuilder {
+    /// Limits the whole call, with all its attempts and waits. Async only.
+    pub fn deadline(mut self, limit: Duration) -> Self {
+        self.policies.deadline = Some(limit);
+        self
+    }
+
+    /// Retries failures and timeouts.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.policies.retry = Some(retry);
+        self
+    }
+
+    /// Starts backups of slow attempts. Async only.
+    pub fn hedge(mut self, hedge: Hedge) -> Self {
+        self.policies.hedge = Some(hedge);
+        self
+    }
+
+    /// Takes one permit for each attempt.
+    pub fn rate_limiter(mut self, limiter: RateLimiter) -> Self {
+        self.policies.rate_limiter = Some(limiter);
+        self
+    }
+
+    /// Takes a slot for each attempt.
+    pub fn bulkhead(mut self, bulkhead: Bulkhead) -> Self {
+        self.policies.bulkhead = Some(bulkhead);
+        self
+    }
+
+    /// Puts each attempt through a breaker.
+    pub fn breaker(mut self, breaker: Breaker) -> Self {
+        self.policies.breaker = Some(breaker);
+        self
+    }
+
+    /// Limits each attempt, not counting its waits for the rate limiter and the bulkhead. Async only.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self
+    }
+
+    /// Sets the timer of an async pipeline. With the `tokio` feature, tokio's is the default.
+    pub fn timer(mut self, timer: impl Timer) -> Self {
+        self.timer = Some(Arc::new(timer));
+        self
+    }
+
+    /// Builds a pipeline for async calls.
+    ///
+    /// # Errors
+    ///
+    /// A time limit is zero, or a policy has to sleep and there is no timer.
+    pub fn build(self) -> Result<Pipeline, ConfigError> {
+        let Self {
+            mut policies,
+            timeout,
+            timer,
+        } = self;
+        policies.timeout = timeout.map(Timeout::new).transpose()?;
+        if let Some(limit) = policies.deadline {
+            require_positive("deadline", limit)?;
+        }
+        #[cfg(feature = "tokio")]
+        let timer = timer.or_else(|| Some(Arc::new(crate::TokioTimer::new())));
+        let range = "set, or the tokio feature on, for a pipeline that sleeps or times out";
+        require(
+            timer.is_some() || !policies.need_timer(),
+            "timer",
+            "missing",
+            range,
+        )?;
+        if let (Some(retry), Some(hedge)) = (&policies.retry, &mut policies.hedge)
+            && let (Some(outer), Some(inner)) = (&retry.budget, &hedge.budget)
+        {
+            hedge.earns = !outer.is_same(inner);
+        }
+        Ok(Pipeline {
+            policies: Arc::new(policies),
+            timer,
+        })
+    }
+
+    /// Builds a pipeline for blocking calls. Its policies sleep on their own clocks.
+    ///
+    /// # Errors
+    ///
+    /// It has a deadline, a hedge, a timeout or a timer: a blocking call cannot be interrupted.
+    pub fn build_blocking(self) -> Result<BlockingPipeline, ConfigError> {
+        let async_only = [
+            ("deadline", self.policies.deadline.is_some()),
+            ("hedge", self.policies.hedge.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("timer", self.timer.is_some()),
+        ];
+        for (setting, is_set) in async_only {
+            require(!is_set, setting, "set", "left out of a blocking pipeline")?;
+        }
+        Ok(BlockingPipeline {
+            policies: Arc::new(self.policies),
+        })
+    }
+}
+
+impl fmt::Debug for PipelineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PipelineBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! All policies together, in one fixed order.
+
+mod blocking;
+mod builder;
+pub(crate) mod run;
+pub(crate) mod work;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{
+    Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, RetryDecision,
+    Timeout, Timer,
+};
+pub use blocking::BlockingPipeline;
+pub use builder::PipelineBuilder;
+use work::Classified;
+
+/// The judgement of an attempt that was not made.
+const REJECTED: Judgement = Judgement {
+    outcome: Outcome::Ignore,
+    retry: RetryDecision::Stop,
+};
+
+/// Runs async calls under several policies. Clones share their state. Outermost first, the order is
+/// always:
+///
+/// fallback → deadline → retry → hedge → rate limit → bulkhead → breaker → timeout → the call
+///
+/// So the breaker sees each attempt. A timeout is a failure to it, as is a deadline that passes
+/// during an attempt, and a refusal by the rate limiter or the bulkhead is nothing.
+///
+/// ```
+/// # #[cfg(not(feature = "tokio"))] fn main() {}
+/// # #[cfg(feature = "tokio")] #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), breakerbox::ConfigError> {
+/// use breakerbox::{Breaker, Error, Pipeline, Retry};
+/// use std::time::Duration;
+///
+/// let breaker = Breaker::new();
+/// let pipeline = Pipeline::builder()
+///     .breaker(breaker.clone())
+///     .retry(Retry::new())
+///     .timeout(Duration::from_secs(1))
+///     .build()?;
+///
+/// let hang = || std::future::pending::<Result<u32, String>>();
+/// assert!(matches!(pipeline.run(hang).await, Err(Error::TimedOut(_))));
+/// assert_eq!(breaker.failures(), 4);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Pipeline {
+    policies: Arc<Policies>,
+    timer: Option<Arc<dyn Timer>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Policies {
+    deadline: Option<Duration>,
+    retry: Option<Retry>,
+    hedge: Option<Hedge>,
+    rate_limiter: Option<RateLimiter>,
+    bulkhead: Option<Bulkhead>,
+    breaker: Option<Breaker>,
+    timeout: Option<Timeout>,
+}
+
+impl Policies {
+    fn need_timer(&self) -> bool {
+        self.deadline.is_some()
+            || self.retry.is_some()
+            || self.hedge.is_some()
+            || self.timeout.is_some()
+            || self
+                .rate_limiter
+                .as_ref()
+                .is_some_and(RateLimiter::can_wait)
+            || self
+                .bulkhead
+                .as_ref()
+                .is_some_and(|bulkhead| bulkhead.max_wait.is_some())
+    }
+}
+
+impl Pipeline {
+    /// Starts building a pipeline, with no policy in it.
+    pub fn builder() -> PipelineBuilder {
+        PipelineBuilder::default()
+    }
+
+    /// Runs `call` under the policies. `Ok` is a success, and `Err` a failure.
+    ///
+    /// `call` is called for each attempt that is admitted, and may borrow. The future is `Send` if
+    /// `call` and its future are.
+    ///
+    /// # Errors
+    ///
+    /// The error of the last attempt, or [`Error::TimedOut`] at the deadline.
+    pub async fn run<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        call: impl FnMut() -> F,
+    ) -> Result<T, Error<E>> {
+        self.run_with(call, Outcome::of).await
+    }
+
+    /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`] or a [`Judgement`].
+    /// An `Ok` that it calls a failure is retried, and is still returned as `Ok` if it is the last.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub async fn run_with<T, E, F: Future<Output = Result<T, E>>, J: Into<Judgement>>(
+        &self,
+        call: impl FnMut() -> F,
+        classify: impl FnMut(&Result<T, E>) -> J,
+    ) -> Result<T, Error<E>> {
+        run::run_work(self, None, Classified { call, classify }).await
+    }
+
+    /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error. No policy
+    /// applies to the fallback, not even the deadline. [`Outcome::of`] is the usual classifier.
+    ///
+    /// # Errors
+    ///
+    /// The fallback's.
+    pub async fn run_or_else<T, E, F, J, Fallback, FallbackError>(
+        &self,
+        call: impl FnMut() -> F,
+        classify: impl FnMut(&Result<T, E>) -> J,
+        fallback: impl FnOnce(Error<E>) -> Fallback,
+    ) -> Result<T, FallbackError>
+    where
+        F: Future<Output = Result<T, E>>,
+        J: Into<Judgement>,
+        Fallback: Future<Output = Result<T, FallbackError>>,
+    {
+        let fallback = match self.run_with(call, classify).await {
+            Ok(value) => return Ok(value),
+            Err(cause) => fallback(cause),
+        };
+        fallback.await
+    }
+
+    /// Its breaker, if it has one.
+    pub fn breaker(&self) -> Option<&Breaker> {
+        self.policies.breaker.as_ref()
+    }
+
+    pub(crate) fn can_repeat(&self) -> bool {
+        self.policies.retry.is_some() || self.policies.hedge.is_some()
+    }
+
+    fn timer(&self) -> &dyn Timer {
+        self.timer
+            .as_deref()
+            .expect("`build` checked that policies which sleep have a timer")
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pipeline").field(&self.policies).finish()
+    }
+}

@@ -1,0 +1,153 @@
+//! A token bucket that threads share through one compare-and-swap.
+//!
+//! Reading the clock costs more than all the rest, so a call that reads it and finds room to spare
+//! leaves an advance: the next `ADVANCE` nanoseconds' worth of permits may be taken without a
+//! reading. The next call that does read the clock charges those as if they were taken just then.
+//! That is never earlier than the truth, so the limit is never exceeded.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::pace::Pace;
+use super::rate::Quota;
+use crate::{Rejected, RejectedKind};
+
+const ADVANCE: u64 = 100_000;
+/// In `full_at`, while the rate is being changed.
+const CHANGING: u64 = u64::MAX;
+
+#[derive(Debug)]
+pub(super) struct Bucket {
+    full_at: AtomicU64,
+    /// `full_at` as of the last reading of the clock.
+    settled: AtomicU64,
+    /// The same, if that reading left an advance, and otherwise `NO_ADVANCE`.
+    advance_from: AtomicU64,
+    interval: AtomicU64,
+    depth: AtomicU64,
+}
+
+const NO_ADVANCE: u64 = u64::MAX;
+
+impl Bucket {
+    pub(super) fn new(quota: Quota) -> Self {
+        Self {
+            full_at: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
+            advance_from: AtomicU64::new(NO_ADVANCE),
+            interval: AtomicU64::new(quota.interval),
+            depth: AtomicU64::new(quota.depth),
+        }
+    }
+
+    /// The state, and the quota that belongs to it if a compare-and-swap from that state succeeds.
+    #[inline]
+    fn load(&self) -> (u64, Quota) {
+        let mut full_at = self.full_at.load(Acquire);
+        while full_at == CHANGING {
+            std::thread::yield_now();
+            full_at = self.full_at.load(Acquire);
+        }
+        (
+            full_at,
+            Quota {
+                interval: self.interval.load(Acquire),
+                depth: self.depth.load(Acquire),
+            },
+        )
+    }
+
+    #[inline]
+    fn swap(&self, old: u64, new: u64) -> bool {
+        self.full_at
+            .compare_exchange(old, new, AcqRel, Relaxed)
+            .is_ok()
+    }
+
+    /// `full_at`, with the permits taken on an advance charged at `now`.
+    fn charged(&self, full_at: u64, now: u64) -> u64 {
+        full_at.max(
+            now + full_at
+                .saturating_sub(self.settled.load(Relaxed))
+                .min(ADVANCE),
+        )
+    }
+
+    /// Takes permits, and returns the nanoseconds to wait before using them.
+    #[inline]
+    pub(super) fn take(&self, permits: u32, max_wait: u64, pace: &Pace) -> Result<u64, Rejected> {
+        loop {
+            let (full_at, quota) = self.load();
+            let Some(cost) = quota.cost(permits) else {
+                break;
+            };
+            let advanced = full_at.checked_sub(self.advance_from.load(Relaxed));
+            if advanced.is_none_or(|advanced| advanced + cost > ADVANCE) {
+                // A refusal that is far from turning into a grant needs only the coarse clock.
+                let allowed_at = (full_at + cost).saturating_sub(quota.depth);
+                match pace
+                    .time
+                    .surely_before(pace.origin.saturating_add(allowed_at), max_wait)
+                {
+                    Some(wait) => return Err(Rejected::for_nanos(RejectedKind::RateLimited, wait)),
+                    None => break,
+                }
+            }
+            if self.swap(full_at, full_at + cost) {
+                return Ok(0);
+            }
+        }
+        self.take_by_clock(permits, max_wait, pace)
+    }
+
+    fn take_by_clock(&self, permits: u32, max_wait: u64, pace: &Pace) -> Result<u64, Rejected> {
+        loop {
+            let (full_at, quota) = self.load();
+            // Read second, so that it is later than every permit that is being charged.
+            let now = pace.now();
+            let charged = self.charged(full_at, now);
+            let grant = quota.take(charged, now, permits, max_wait);
+            let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
+            // A refusal writes too if it charged something, or the charge would recur for ever.
+            if (grant.is_err() && new == full_at) || self.settle(full_at, new, now + quota.depth) {
+                return grant.map(|grant| grant.wait);
+            }
+        }
+    }
+
+    fn settle(&self, old: u64, new: u64, empty_at: u64) -> bool {
+        let swapped = self.swap(old, new);
+        if swapped {
+            self.settled.store(new, Relaxed);
+            self.advance_from.store(
+                if new + ADVANCE <= empty_at {
+                    new
+                } else {
+                    NO_ADVANCE
+                },
+                Relaxed,
+            );
+        }
+        swapped
+    }
+
+    pub(super) fn available(&self, now: u64) -> u32 {
+        let (full_at, quota) = self.load();
+        quota.available(self.charged(full_at, now), now)
+    }
+
+    pub(super) fn set_quota(&self, new: Quota, now: u64) {
+        let (full_at, old) = loop {
+            let (full_at, old) = self.load();
+            if self.swap(full_at, CHANGING) {
+                break (full_at, old);
+            }
+        };
+        let carried = old.carry_over(self.charged(full_at, now), now, new);
+        self.interval.store(new.interval, Release);
+        self.depth.store(new.depth, Release);
+        self.settled.store(carried, Relaxed);
+        self.advance_from.store(NO_ADVANCE, Relaxed);
+        self.full_at.store(carried, Release);
+    }
+}

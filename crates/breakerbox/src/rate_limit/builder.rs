@@ -1,0 +1,70 @@
+//! Building rate limiters.
+
+use std::time::Duration;
+
+use super::pace::Pace;
+use crate::clock::Time;
+use crate::config_error::require_count;
+use crate::{Clock, ConfigError, KeyedRateLimiter, Rate, RateLimiter};
+
+const MAX_KEYS: u32 = 100_000_000;
+
+/// Builds a [`RateLimiter`] or a [`KeyedRateLimiter`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RateLimiterBuilder {
+    rate: Rate,
+    max_wait: Duration,
+    time: Time,
+}
+
+impl RateLimiterBuilder {
+    pub(super) fn new(rate: Rate) -> Self {
+        Self {
+            rate,
+            max_wait: Duration::ZERO,
+            time: Time::System,
+        }
+    }
+
+    /// Sets how long `acquire`, `acquire_async` and pipelines may wait for permits. By default they
+    /// do not. A call that would have to wait longer is rejected at once.
+    pub fn max_wait(mut self, limit: Duration) -> Self {
+        self.max_wait = limit;
+        self
+    }
+
+    /// Sets the clock, in place of the system's.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.time = Time::custom(clock);
+        self
+    }
+
+    /// Builds a limiter with one bucket, which starts full.
+    ///
+    /// # Errors
+    ///
+    /// Names the part of the rate that is out of its range.
+    pub fn build(self) -> Result<RateLimiter, ConfigError> {
+        Ok(RateLimiter::assemble(
+            self.rate.quota()?,
+            Pace::new(self.time, self.max_wait),
+        ))
+    }
+
+    /// Builds a limiter with a bucket for each key, which remembers up to `capacity` keys: at most
+    /// 100,000,000.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range.
+    pub fn build_keyed(self, capacity: u32) -> Result<KeyedRateLimiter, ConfigError> {
+        require_count("capacity", capacity, MAX_KEYS)?;
+        let pace = Pace::new(self.time, self.max_wait);
+        Ok(KeyedRateLimiter::assemble(
+            self.rate.quota()?,
+            pace,
+            capacity as usize,
+        ))
+    }
+}

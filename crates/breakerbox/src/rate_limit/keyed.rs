@@ -1,0 +1,186 @@
+//! A token bucket for each key, in bounded memory.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::fmt;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::pace::Pace;
+use super::rate::Quota;
+use crate::clock::sleep;
+use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
+
+/// A rate limit for each client, tenant or other key, from
+/// [`build_keyed`](crate::RateLimiterBuilder::build_keyed). Clones share their buckets.
+///
+/// It keeps a 64-bit hash of each key, under a secret of its own, so a key takes the same memory
+/// however long it is. At capacity, a new key evicts the bucket that is nearest to full. Forgetting a
+/// full bucket changes nothing, and a flood of new keys does not free a client that has used up its
+/// permits.
+///
+/// ```
+/// use breakerbox::{Rate, RateLimiter};
+/// use std::time::Duration;
+///
+/// let limiter = RateLimiter::builder(Rate::new(1, Duration::from_secs(60))).build_keyed(100_000)?;
+/// assert!(limiter.try_acquire("tenant-a", 1).is_ok());
+/// assert!(limiter.try_acquire("tenant-a", 1).is_err());
+/// assert!(limiter.try_acquire("tenant-b", 1).is_ok());
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+#[derive(Clone)]
+pub struct KeyedRateLimiter {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    buckets: Mutex<Buckets>,
+    hasher: RandomState,
+    pace: Pace,
+}
+
+struct Buckets {
+    quota: Quota,
+    capacity: usize,
+    full_at: HashMap<u64, u64>,
+    /// Each key once, under a `full_at` that may since have grown.
+    fullest: BinaryHeap<Reverse<(u64, u64)>>,
+}
+
+impl KeyedRateLimiter {
+    pub(super) fn assemble(quota: Quota, pace: Pace, capacity: usize) -> Self {
+        let buckets = Buckets {
+            quota,
+            capacity,
+            full_at: HashMap::new(),
+            fullest: BinaryHeap::new(),
+        };
+        let shared = Shared {
+            buckets: Mutex::new(buckets),
+            hasher: RandomState::new(),
+            pace,
+        };
+        Self {
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// Like [`RateLimiter::try_acquire`](crate::RateLimiter::try_acquire), for one key.
+    ///
+    /// # Errors
+    ///
+    /// The key has too few permits.
+    pub fn try_acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
+        self.reserve(key, permits, 0).map(drop)
+    }
+
+    /// Like [`RateLimiter::acquire`](crate::RateLimiter::acquire), for one key.
+    ///
+    /// # Errors
+    ///
+    /// The key will not have the permits within `max_wait`.
+    pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
+        let pace = &self.shared.pace;
+        self.reserve(key, permits, pace.max_wait)
+            .map(|wait| pace.time.sleep(wait))
+    }
+
+    /// Like [`RateLimiter::acquire_async`](crate::RateLimiter::acquire_async), for one key.
+    ///
+    /// # Errors
+    ///
+    /// The key will not have the permits within `max_wait`.
+    pub async fn acquire_async(
+        &self,
+        timer: &dyn Timer,
+        key: impl Hash,
+        permits: u32,
+    ) -> Result<(), Rejected> {
+        sleep(
+            timer,
+            self.reserve(key, permits, self.shared.pace.max_wait)?,
+        )
+        .await;
+        Ok(())
+    }
+
+    /// How many permits the key could take now.
+    pub fn available(&self, key: impl Hash) -> u32 {
+        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.pace.now());
+        let buckets = self.buckets();
+        buckets
+            .quota
+            .available(buckets.full_at.get(&key).copied().unwrap_or(0), now)
+    }
+
+    /// Changes the rate. Each key that it remembers keeps the permits that it has, up to the new burst.
+    ///
+    /// # Errors
+    ///
+    /// Names the part of the rate that is out of its range. Nothing has then changed.
+    pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
+        let (new, now) = (rate.quota()?, self.shared.pace.now());
+        let Buckets {
+            quota,
+            full_at,
+            fullest,
+            ..
+        } = &mut *self.buckets();
+        full_at
+            .values_mut()
+            .for_each(|full_at| *full_at = quota.carry_over(*full_at, now, new));
+        *fullest = full_at
+            .iter()
+            .map(|(key, full_at)| Reverse((*full_at, *key)))
+            .collect();
+        *quota = new;
+        Ok(())
+    }
+
+    /// How many keys it remembers.
+    pub fn keys(&self) -> usize {
+        self.buckets().full_at.len()
+    }
+
+    fn reserve(&self, key: impl Hash, permits: u32, max_wait: u64) -> Result<Duration, Rejected> {
+        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.pace.now());
+        let mut buckets = self.buckets();
+        let known = buckets.full_at.get(&key).copied();
+        let grant = buckets
+            .quota
+            .take(known.unwrap_or(0), now, permits, max_wait)?;
+        if known.is_none() {
+            buckets.make_room();
+            buckets.fullest.push(Reverse((grant.full_at, key)));
+        }
+        buckets.full_at.insert(key, grant.full_at);
+        Ok(Duration::from_nanos(grant.wait))
+    }
+
+    fn buckets(&self) -> MutexGuard<'_, Buckets> {
+        unpoisoned(self.shared.buckets.lock())
+    }
+}
+
+impl Buckets {
+    fn make_room(&mut self) {
+        while self.full_at.len() >= self.capacity
+            && let Some(Reverse((queued, key))) = self.fullest.pop()
+        {
+            match self.full_at[&key] {
+                current if current == queued => drop(self.full_at.remove(&key)),
+                current => self.fullest.push(Reverse((current, key))),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for KeyedRateLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedRateLimiter")
+            .field("keys", &self.keys())
+            .finish_non_exhaustive()
+    }
+}

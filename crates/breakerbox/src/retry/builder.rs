@@ -1,0 +1,83 @@
+//! Building a retry policy.
+
+use std::time::Duration;
+
+use crate::backoff::PartNames;
+use crate::clock::Time;
+use crate::config_error::{require_count, require_positive};
+use crate::{Backoff, Clock, ConfigError, Retry, RetryBudget};
+
+const BACKOFF: PartNames = PartNames {
+    factor: "backoff.factor",
+    max: "backoff.max",
+    jitter: "backoff.jitter",
+};
+
+/// Builds a [`Retry`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RetryBuilder(Retry);
+
+impl RetryBuilder {
+    /// Sets how many attempts may follow the first: 3 by default.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.0.retries = retries;
+        self
+    }
+
+    /// Sets the delays between attempts, in place of [`Backoff::default`]. They may be zero.
+    pub fn backoff(mut self, backoff: impl Into<Backoff>) -> Self {
+        self.0.backoff = backoff.into();
+        self
+    }
+
+    /// Sets the budget, in place of a default one of its own.
+    pub fn budget(mut self, budget: RetryBudget) -> Self {
+        self.0.budget = Some(budget);
+        self
+    }
+
+    /// Removes the budget. An outage then multiplies traffic by the number of attempts.
+    pub fn without_budget(mut self) -> Self {
+        self.0.budget = None;
+        self
+    }
+
+    /// Starts no attempt this long after the first, and so no sleep that would end later. It does
+    /// not cut a running attempt short, as a pipeline's deadline does.
+    pub fn give_up_after(mut self, limit: Duration) -> Self {
+        self.0.give_up_after = Some(limit);
+        self
+    }
+
+    /// Also retries what a breaker, rate limiter or bulkhead rejected, no sooner than its
+    /// [`retry_after`](crate::Rejected::retry_after). Off by default: rejections exist to fail fast.
+    pub fn retry_rejections(mut self, retry: bool) -> Self {
+        self.0.retry_rejections = retry;
+        self
+    }
+
+    /// Sets the clock that blocking calls sleep on. Async calls are given a timer.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.0.time = Time::custom(clock);
+        self
+    }
+
+    /// Builds the policy.
+    ///
+    /// # Errors
+    ///
+    /// Names a setting that is out of its range.
+    pub fn build(self) -> Result<Retry, ConfigError> {
+        let retry = self.0;
+        require_count("retries", retry.retries, u32::MAX)?;
+        retry.backoff.validate(&BACKOFF)?;
+        if let Some(budget) = &retry.budget {
+            budget.require_room("retries", retry.retries)?;
+        }
+        if let Some(limit) = retry.give_up_after {
+            require_positive("give_up_after", limit)?;
+        }
+        Ok(retry)
+    }
+}
