@@ -1,0 +1,115 @@
+//! Who may read, and who may control.
+
+use std::net::IpAddr;
+
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderValue, StatusCode};
+use subtle::ConstantTimeEq;
+
+use crate::error::{Cause, Error};
+use crate::reply::Refusal;
+
+pub(crate) const MAX_TOKEN_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Right {
+    Read,
+    Control,
+}
+
+pub(crate) struct Access {
+    token: Option<String>,
+    read_token: Option<String>,
+}
+
+impl Access {
+    pub(crate) fn new(token: &str, read_token: &str) -> Result<Self, Error> {
+        let token = parse_token(token, "token")?;
+        let read_token = parse_token(read_token, "read token")?;
+        if token.is_some() && token == read_token {
+            return Err(Error(Cause::SameTokens));
+        }
+        Ok(Self { token, read_token })
+    }
+
+    pub(crate) fn has_token(&self) -> bool {
+        self.token.is_some() || self.read_token.is_some()
+    }
+
+    /// A browser never adds a bearer token by itself, so with one no other page can act for the
+    /// operator, and the service may sit behind a proxy under any name.
+    pub(crate) fn right_of(&self, request: &Parts) -> Result<Right, Refusal> {
+        if !self.has_token() {
+            return require_own_page(request).map(|()| Right::Control);
+        }
+        let unauthorized = |message| Refusal::new(StatusCode::UNAUTHORIZED, message);
+        let offered = bearer_token(request)
+            .ok_or_else(|| unauthorized("send a token, as `Authorization: Bearer TOKEN`"))?;
+        let matches = |token: &Option<String>| {
+            token
+                .as_ref()
+                .is_some_and(|token| token.as_bytes().ct_eq(offered.as_bytes()).into())
+        };
+        if matches(&self.token) {
+            Ok(Right::Control)
+        } else if matches(&self.read_token) {
+            Ok(Right::Read)
+        } else {
+            Err(unauthorized("the token is not valid"))
+        }
+    }
+}
+
+/// Tokens come from files and variables, which often end in a newline.
+fn parse_token(text: &str, which: &'static str) -> Result<Option<String>, Error> {
+    let token = text.trim();
+    if token.len() > MAX_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Error(Cause::UnsendableToken(which)));
+    }
+    Ok((!token.is_empty()).then(|| token.to_owned()))
+}
+
+fn bearer_token(request: &Parts) -> Option<&str> {
+    let header = request.headers.get(AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// The Host check stops a page whose own name has been pointed at 127.0.0.1, and the Origin check
+/// stops every other page.
+fn require_own_page(request: &Parts) -> Result<(), Refusal> {
+    let forbidden = |message| Refusal::new(StatusCode::FORBIDDEN, message);
+    let host = match request.headers.get(HOST) {
+        Some(header) => Authority::try_from(header.as_bytes()).ok(),
+        None => request.uri.authority().cloned(),
+    };
+    let host = host.filter(is_loopback).ok_or_else(|| {
+        forbidden("without an admin token, the Host must be localhost or a loopback address")
+    })?;
+    let mut origins = request.headers.get_all(ORIGIN).iter();
+    // A plain GET from another page, such as an image's, carries no Origin.
+    let site = request.headers.get("sec-fetch-site");
+    if origins.all(|origin| is_origin_of(origin, &host))
+        && site.is_none_or(|site| site == "same-origin" || site == "none")
+    {
+        Ok(())
+    } else {
+        Err(forbidden("requests from another web page are refused"))
+    }
+}
+
+fn is_loopback(authority: &Authority) -> bool {
+    let host = authority.host();
+    host.eq_ignore_ascii_case("localhost")
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+fn is_origin_of(origin: &HeaderValue, host: &Authority) -> bool {
+    let parts = origin.to_str().ok().and_then(|text| text.split_once("://"));
+    parts.is_some_and(|(scheme, authority)| matches!(scheme, "http" | "https") && host == authority)
+}

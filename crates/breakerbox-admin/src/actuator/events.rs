@@ -1,0 +1,100 @@
+//! The event log in Resilience4j's shape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use breakerbox::Reason;
+use serde::Serialize;
+
+use crate::admin::Shared;
+use crate::events::Event;
+use crate::reading::millis;
+use crate::reply::{self, Refusal, Reply};
+
+const STATE_TRANSITION: &str = "STATE_TRANSITION";
+const RESET: &str = "RESET";
+/// Types that Resilience4j's clients may ask for. Keeping an event for each call would cost more
+/// than the breaker does.
+const NOT_KEPT: [&str; 6] = [
+    "SUCCESS",
+    "ERROR",
+    "IGNORED_ERROR",
+    "NOT_PERMITTED",
+    "FAILURE_RATE_EXCEEDED",
+    "SLOW_CALL_RATE_EXCEEDED",
+];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry<'a> {
+    circuit_breaker_name: &'a str,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    creation_time: String,
+    error_message: (),
+    duration_in_ms: (),
+    state_transition: Option<String>,
+    reason: String,
+    cooldown_in_ms: Option<u64>,
+}
+
+pub(crate) fn events(shared: &Shared, filter: Option<String>) -> Result<Reply, Refusal> {
+    let (events, kind) = match filter {
+        Some(filter) => select(shared, &filter)?,
+        None => (shared.events.all(), None),
+    };
+    let entries: Vec<_> = events
+        .iter()
+        .flat_map(|event| entries_of(event))
+        .filter(|entry| kind.is_none_or(|kind| entry.kind == kind))
+        .collect();
+    let body = BTreeMap::from([("circuitBreakerEvents", entries)]);
+    Ok(reply::json(&body))
+}
+
+/// Names may hold slashes, so the whole filter is tried as a name first.
+fn select(
+    shared: &Shared,
+    filter: &str,
+) -> Result<(Vec<Arc<Event>>, Option<&'static str>), Refusal> {
+    let history = |name| {
+        let events = shared.events.of(name);
+        (!events.is_empty() || shared.registry.find(name).is_some()).then_some(events)
+    };
+    if let Some(events) = history(filter) {
+        return Ok((events, None));
+    }
+    let unknown = || Refusal::unknown_breaker(filter);
+    let (name, wanted) = filter.rsplit_once('/').ok_or_else(unknown)?;
+    let events = history(name).ok_or_else(unknown)?;
+    let mut kinds = [STATE_TRANSITION, RESET].into_iter().chain(NOT_KEPT);
+    let kind = kinds.find(|kind| kind.eq_ignore_ascii_case(wanted));
+    if kind.is_none() && !wanted.is_empty() {
+        return Err(Refusal::bad_request(format!(
+            "{wanted:?} is no event type; those kept are {STATE_TRANSITION} and {RESET}"
+        )));
+    }
+    Ok((events, kind))
+}
+
+/// A reset that changes the state is two entries.
+fn entries_of(event: &Event) -> impl Iterator<Item = Entry<'_>> {
+    let transition = &event.transition;
+    let entry = |kind, state_transition| Entry {
+        circuit_breaker_name: &transition.name,
+        kind,
+        creation_time: format!("{:.6}", event.at),
+        error_message: (),
+        duration_in_ms: (),
+        state_transition,
+        reason: transition.reason.to_string(),
+        cooldown_in_ms: transition.cooldown.map(millis),
+    };
+    let (before, after) = (event.before(), event.after());
+    let change = (before != after).then(|| {
+        let change = format!("{}_TO_{}", before.name(), after.name());
+        entry(STATE_TRANSITION, Some(change))
+    });
+    let reset = (transition.reason == Reason::Reset).then(|| entry(RESET, None));
+    change.into_iter().chain(reset)
+}

@@ -1,0 +1,124 @@
+//! Resilience4j's Actuator endpoints.
+
+mod control;
+mod events;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use breakerbox::Registry;
+use http::StatusCode;
+use serde::Serialize;
+
+use crate::admin::Shared;
+use crate::reading::{Reading, Status, percent};
+use crate::reply::{self, Refusal, Reply};
+pub(crate) use control::update_state;
+pub(crate) use events::events;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    failure_rate: String,
+    slow_call_rate: String,
+    failure_rate_threshold: String,
+    slow_call_rate_threshold: String,
+    buffered_calls: u64,
+    failed_calls: u64,
+    slow_calls: u64,
+    slow_failed_calls: u64,
+    not_permitted_calls: u64,
+    state: &'static str,
+}
+
+impl Details {
+    fn of(reading: &Reading) -> Self {
+        // `Debug` keeps the `.0` that Java prints.
+        let text = |share| format!("{:?}%", percent(share));
+        let snapshot = &reading.snapshot;
+        Self {
+            failure_rate: text(snapshot.failure_rate),
+            slow_call_rate: text(reading.slow_call_rate()),
+            failure_rate_threshold: text(reading.threshold()),
+            slow_call_rate_threshold: text(reading.slow_call_threshold()),
+            buffered_calls: snapshot.successes + snapshot.failures,
+            failed_calls: snapshot.failures,
+            slow_calls: snapshot.slow_calls,
+            slow_failed_calls: snapshot.slow_failures,
+            not_permitted_calls: snapshot.total_rejected,
+            state: reading.status().name(),
+        }
+    }
+}
+
+/// The links are relative, because the prefix that the service is mounted under is not known here.
+pub(crate) fn index() -> Reply {
+    let names = [
+        "circuitbreakerevents",
+        "circuitbreakers",
+        "health",
+        "hystrix.stream",
+        "prometheus",
+    ];
+    let link = |name| serde_json::json!({ "href": format!("actuator/{name}"), "templated": false });
+    let links = BTreeMap::from(names.map(|name| (name, link(name))));
+    reply::json(&BTreeMap::from([("_links", links)]))
+}
+
+pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Reply, Refusal> {
+    if let Some(name) = name {
+        let breaker = registry.find(&name);
+        let breaker = breaker.ok_or_else(|| Refusal::unknown_breaker(&name))?;
+        return Ok(reply::json(&Details::of(&Reading::of(breaker))));
+    }
+    let readings = Reading::all(registry);
+    let all: BTreeMap<_, _> = readings
+        .iter()
+        .map(|reading| (reading.name(), Details::of(reading)))
+        .collect();
+    Ok(reply::json(&BTreeMap::from([("circuitBreakers", all)])))
+}
+
+pub(crate) fn readiness(ready: bool) -> (StatusCode, &'static str) {
+    if ready {
+        (StatusCode::OK, "UP")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "OUT_OF_SERVICE")
+    }
+}
+
+/// An open circuit never makes the whole unhealthy: restarting this process would not mend the
+/// dependency.
+pub(crate) fn health(shared: &Shared) -> Reply {
+    #[derive(Serialize)]
+    struct Health<T> {
+        status: &'static str,
+        components: BTreeMap<&'static str, Component<T>>,
+    }
+    #[derive(Serialize)]
+    struct Component<T> {
+        status: &'static str,
+        details: T,
+    }
+
+    let readings = Reading::all(&shared.registry);
+    let details: BTreeMap<_, _> = readings
+        .iter()
+        .map(|reading| {
+            let status = match reading.status() {
+                Status::Closed => "UP",
+                Status::Open => "CIRCUIT_OPEN",
+                Status::HalfOpen => "CIRCUIT_HALF_OPEN",
+                Status::ForcedOpen | Status::Disabled | Status::MetricsOnly => "UNKNOWN",
+            };
+            let details = Details::of(reading);
+            (reading.name(), Component { status, details })
+        })
+        .collect();
+    // Spring's aggregation passes over the two statuses that it does not know.
+    let any_up = details.values().any(|breaker| breaker.status == "UP");
+    let status = if any_up { "UP" } else { "UNKNOWN" };
+    let components = BTreeMap::from([("circuitBreakers", Component { status, details })]);
+    let (code, status) = readiness(shared.ready.load(Relaxed));
+    reply::with_status(code, reply::json(&Health { status, components }))
+}

@@ -1,0 +1,72 @@
+//! The dashboard's files, and the endpoints that only they use.
+
+mod data;
+mod settings;
+
+use http::StatusCode;
+use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
+use serde::Deserialize;
+
+use crate::admin::Shared;
+use crate::lock;
+use crate::reply::{self, Refusal, Reply};
+pub(crate) use data::data;
+
+/// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
+/// page. The hash is that of the one inline script in `index.html`.
+const POLICY: &str = "default-src 'none'; \
+    script-src 'self' 'sha256-HASH'; \
+    style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+pub(crate) struct Asset {
+    name: &'static str,
+    content: &'static str,
+}
+
+macro_rules! assets {
+    ($($name:literal),* $(,)?) => {
+        &[$(Asset { name: $name, content: include_str!(concat!("../../page/", $name)) }),*]
+    };
+}
+
+static ASSETS: &[Asset] = assets!["index.html",];
+
+pub(crate) fn asset(path: &str) -> Option<&'static Asset> {
+    let name = match path {
+        "/" => "index.html",
+        _ => path.strip_prefix("/dashboard/")?,
+    };
+    ASSETS.iter().find(|asset| asset.name == name)
+}
+
+impl Asset {
+    pub(crate) fn reply(&self) -> Reply {
+        let content_type = match self.name.rsplit('.').next() {
+            Some("html") => "text/html; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/javascript; charset=utf-8",
+        };
+        let mut reply = reply::whole(content_type, self.content);
+        let policy = HeaderValue::from_static(POLICY);
+        reply.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
+        reply
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Flip {
+    name: String,
+    broken: bool,
+}
+
+pub(crate) fn flip(shared: &Shared, flip: Flip) -> Result<Reply, Refusal> {
+    let switches = lock(&shared.switches).clone();
+    let switch = switches.iter().find(|switch| switch.name() == flip.name);
+    let switch = switch.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no such switch"))?;
+    switch.set_broken(flip.broken);
+    Ok(reply::json(
+        &serde_json::json!({ "broken": switch.is_broken() }),
+    ))
+}

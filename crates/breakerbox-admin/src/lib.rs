@@ -1,0 +1,56 @@
+//! See and steer the breakers of a [`Registry`](breakerbox::Registry): a live dashboard, Prometheus
+//! metrics under Resilience4j's names, its Actuator endpoints, and a Hystrix stream.
+//!
+//! ```no_run
+//! use breakerbox::Registry;
+//! use breakerbox_admin::Admin;
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let registry = Registry::new();
+//! let admin = Admin::builder(registry.clone()).build()?;
+//! tokio::spawn(admin.bind("127.0.0.1:9090".parse()?).await?.serve());
+//! # Ok(()) }
+//! ```
+//!
+//! [`Admin`] is also a tower and a hyper service, to mount in a server of your own. Either way it
+//! needs a tokio runtime.
+//!
+//! | Path | Serves |
+//! |---|---|
+//! | `/` | the dashboard |
+//! | `/metrics`, `/actuator/prometheus` | metrics |
+//! | `/actuator/circuitbreakers` | states, and overrides by POST |
+//! | `/actuator/circuitbreakerevents` | recent transitions and resets |
+//! | `/actuator/health` | health, by breaker |
+//! | `/hystrix.stream` | server-sent events for the Hystrix dashboard and Turbine |
+//! | `/livez`, `/readyz` | probes, which need no token |
+
+mod access;
+mod actuator;
+mod admin;
+mod dashboard;
+mod error;
+mod events;
+mod hystrix;
+mod metrics;
+mod reading;
+mod reply;
+mod routes;
+mod server;
+
+#[doc(hidden)]
+pub mod internals;
+
+pub use admin::{Admin, AdminBuilder};
+pub use error::Error;
+pub use metrics::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
+pub use reply::AdminBody;
+pub use server::AdminServer;
+
+/// Locks, whether or not another thread panicked: an operator needs this service most when
+/// something has gone wrong.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,147 @@
+//! The Prometheus scrape.
+
+mod text;
+
+use crate::admin::Shared;
+use crate::reading::{Reading, Status, percent};
+use crate::reply::{self, Reply};
+pub use text::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
+
+const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
+
+pub(crate) fn scrape(shared: &Shared) -> Reply {
+    let readings = Reading::all(&shared.registry);
+    let mut metrics = Metrics::with_capacity(readings.len() * TYPICAL_BYTES_PER_BREAKER);
+    write_states(&mut metrics, &readings);
+    write_totals(&mut metrics, &readings);
+    write_windows(&mut metrics, &readings);
+    write_own(&mut metrics, &readings);
+    for collect in &shared.collectors {
+        collect(&mut metrics);
+    }
+    let content_type = "text/plain; version=0.0.4; charset=utf-8";
+    reply::whole(content_type, metrics.into_text())
+}
+
+fn write_states(metrics: &mut Metrics, readings: &[Reading]) {
+    let states = Status::ALL.map(|status| (status, status.name().to_lowercase()));
+    let help = "1 for the state that the breaker is in, and 0 for the others.";
+    let mut family = metrics.family("resilience4j_circuitbreaker_state", "gauge", help);
+    for reading in readings {
+        for (status, state) in &states {
+            let labels = [("name", reading.name()), ("state", state)];
+            family.count("", &labels, (reading.status() == *status).into());
+        }
+    }
+}
+
+fn write_totals(metrics: &mut Metrics, readings: &[Reading]) {
+    let help = "Finished calls and, for timed breakers, their durations.";
+    let mut family = metrics.family("resilience4j_circuitbreaker_calls_seconds", "summary", help);
+    for reading in readings {
+        let snapshot = &reading.snapshot;
+        let timings = snapshot.timings;
+        for (kind, count, time) in [
+            (
+                "successful",
+                snapshot.total_successes,
+                timings.map(|t| t.success_time),
+            ),
+            (
+                "failed",
+                snapshot.total_failures,
+                timings.map(|t| t.failure_time),
+            ),
+            (
+                "ignored",
+                snapshot.total_ignored,
+                timings.map(|t| t.ignored_time),
+            ),
+        ] {
+            let labels = [("kind", kind), ("name", reading.name())];
+            family.count("_count", &labels, count);
+            if let Some(time) = time {
+                family.number("_sum", &labels, time.as_secs_f64());
+            }
+        }
+    }
+
+    let name = "resilience4j_circuitbreaker_not_permitted_calls_total";
+    let mut family = metrics.counter(name, "Calls that the breaker rejected.");
+    for reading in readings {
+        let labels = [("kind", "not_permitted"), ("name", reading.name())];
+        family.sample(&labels, reading.snapshot.total_rejected);
+    }
+}
+
+fn write_windows(metrics: &mut Metrics, readings: &[Reading]) {
+    let mut by_kind = |name, help, counts: fn(&Reading) -> [u64; 2]| {
+        let mut family = metrics.family(name, "gauge", help);
+        for reading in readings {
+            for (kind, count) in ["successful", "failed"].into_iter().zip(counts(reading)) {
+                family.count("", &[("kind", kind), ("name", reading.name())], count);
+            }
+        }
+    };
+    by_kind(
+        "resilience4j_circuitbreaker_buffered_calls",
+        "Results in the window.",
+        |Reading { snapshot, .. }| [snapshot.successes, snapshot.failures],
+    );
+    by_kind(
+        "resilience4j_circuitbreaker_slow_calls",
+        "Slow results in the window.",
+        |Reading { snapshot, .. }| {
+            let failed = snapshot.slow_failures;
+            [snapshot.slow_calls.saturating_sub(failed), failed]
+        },
+    );
+    write_gauge(
+        metrics,
+        readings,
+        "resilience4j_circuitbreaker_failure_rate",
+        "The percentage of failures in the window, or -1 while it is not judged.",
+        |reading| Some(percent(reading.snapshot.failure_rate)),
+    );
+    write_gauge(
+        metrics,
+        readings,
+        "resilience4j_circuitbreaker_slow_call_rate",
+        "The percentage of slow calls in the window, or -1 while it is not judged.",
+        |reading| Some(percent(reading.slow_call_rate())),
+    );
+    write_gauge(
+        metrics,
+        readings,
+        "resilience4j_circuitbreaker_max_buffered_calls",
+        "The size of a count window.",
+        Reading::count_window,
+    );
+}
+
+/// What Resilience4j has no name for.
+fn write_own(metrics: &mut Metrics, readings: &[Reading]) {
+    write_gauge(
+        metrics,
+        readings,
+        "breakerbox_breaker_in_flight_calls",
+        "Calls through a timed breaker that have no result yet.",
+        |reading| Some(reading.snapshot.timings?.in_flight),
+    );
+}
+
+/// A gauge for each breaker that has a value.
+fn write_gauge<T: std::fmt::Display>(
+    metrics: &mut Metrics,
+    readings: &[Reading],
+    name: &'static str,
+    help: &str,
+    value_of: impl Fn(&Reading) -> Option<T>,
+) {
+    let mut family = metrics.family(name, "gauge", help);
+    for reading in readings {
+        if let Some(value) = value_of(reading) {
+            family.number("", &[("name", reading.name())], value);
+        }
+    }
+}

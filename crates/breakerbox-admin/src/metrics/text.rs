@@ -1,0 +1,195 @@
+//! Prometheus's text format, version 0.0.4.
+
+use std::collections::HashSet;
+use std::fmt::{self, Write};
+
+/// A scrape that is being written. See [`AdminBuilder::metrics`](crate::AdminBuilder::metrics).
+///
+/// Label values can be any text. Each family is started once, and then given all its samples.
+///
+/// ```
+/// use breakerbox::Registry;
+/// use breakerbox_admin::Admin;
+///
+/// let admin = Admin::builder(Registry::new()).metrics(|metrics| {
+///     let mut orders = metrics.counter("shop_orders_total", "Orders taken.");
+///     orders.sample(&[("region", "eu")], 12);
+///     orders.sample(&[("region", "us")], 7);
+/// });
+/// ```
+///
+/// # Panics
+///
+/// Its methods panic if the name of a family or label is not one that Prometheus accepts, or if a
+/// family is started twice. The scrape is then answered with a 500 that says so.
+pub struct Metrics {
+    text: String,
+    families: HashSet<&'static str>,
+}
+
+impl Metrics {
+    pub(super) fn with_capacity(bytes: usize) -> Self {
+        Self {
+            text: String::with_capacity(bytes),
+            families: HashSet::new(),
+        }
+    }
+
+    pub(super) fn into_text(self) -> String {
+        self.text
+    }
+
+    /// Starts a family of counters. By convention its name ends in `_total`.
+    pub fn counter(&mut self, name: &'static str, help: &str) -> CounterFamily<'_> {
+        CounterFamily(self.family(name, "counter", help))
+    }
+
+    /// Starts a family of gauges.
+    pub fn gauge(&mut self, name: &'static str, help: &str) -> GaugeFamily<'_> {
+        GaugeFamily(self.family(name, "gauge", help))
+    }
+
+    /// Starts a family of histograms.
+    pub fn histogram(&mut self, name: &'static str, help: &str) -> HistogramFamily<'_> {
+        HistogramFamily(self.family(name, "histogram", help))
+    }
+
+    pub(super) fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+        assert!(is_name(name), "{name:?} is not a valid metric name");
+        assert!(self.families.insert(name), "{name} is written twice");
+        let help = help.replace('\\', r"\\").replace('\n', r"\n");
+        Family {
+            text: &mut self.text,
+            name,
+            header: Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")),
+        }
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+/// Counters of one name, from [`Metrics::counter`].
+#[derive(Debug)]
+pub struct CounterFamily<'a>(Family<'a>);
+
+impl CounterFamily<'_> {
+    /// Adds the counter with these labels.
+    pub fn sample(&mut self, labels: &[(&str, &str)], value: u64) {
+        self.0.count("", labels, value);
+    }
+}
+
+/// Gauges of one name, from [`Metrics::gauge`].
+#[derive(Debug)]
+pub struct GaugeFamily<'a>(Family<'a>);
+
+impl GaugeFamily<'_> {
+    /// Adds the gauge with these labels.
+    pub fn sample(&mut self, labels: &[(&str, &str)], value: f64) {
+        self.0.number("", labels, value);
+    }
+}
+
+/// Histograms of one name, from [`Metrics::histogram`].
+#[derive(Debug)]
+pub struct HistogramFamily<'a>(Family<'a>);
+
+impl HistogramFamily<'_> {
+    /// Adds the histogram with these labels. Each bucket is an upper bound, in rising order, and the
+    /// number of values in that bucket alone. Values above all others go under `f64::INFINITY`.
+    pub fn sample(
+        &mut self,
+        labels: &[(&str, &str)],
+        buckets: impl IntoIterator<Item = (f64, u64)>,
+        sum: f64,
+    ) {
+        let mut write_bucket = |bound: &str, count| {
+            let labels = [labels, &[("le", bound)]].concat();
+            self.0.count("_bucket", &labels, count);
+        };
+        let mut total = 0u64;
+        for (bound, count) in buckets {
+            total = total.saturating_add(count);
+            if bound.is_finite() {
+                write_bucket(&bound.to_string(), total);
+            }
+        }
+        write_bucket("+Inf", total);
+        self.0.number("_sum", labels, sum);
+        self.0.count("_count", labels, total);
+    }
+}
+
+pub(super) struct Family<'a> {
+    text: &'a mut String,
+    name: &'static str,
+    /// Written before the first sample, so that an empty family leaves no trace.
+    header: Option<String>,
+}
+
+impl Family<'_> {
+    pub(super) fn count(&mut self, suffix: &str, labels: &[(&str, &str)], value: u64) {
+        self.start_line(suffix, labels);
+        self.text.push_str(itoa::Buffer::new().format(value));
+        self.text.push('\n');
+    }
+
+    pub(super) fn number(
+        &mut self,
+        suffix: &str,
+        labels: &[(&str, &str)],
+        value: impl fmt::Display,
+    ) {
+        self.start_line(suffix, labels);
+        writeln!(self.text, "{value}").expect("writing to a string cannot fail");
+    }
+
+    fn start_line(&mut self, suffix: &str, labels: &[(&str, &str)]) {
+        let text = &mut *self.text;
+        text.extend(self.header.take());
+        text.push_str(self.name);
+        text.push_str(suffix);
+        for (index, (label, value)) in labels.iter().enumerate() {
+            assert!(is_name(label), "{label:?} is not a valid label name");
+            text.push(if index == 0 { '{' } else { ',' });
+            text.push_str(label);
+            text.push_str("=\"");
+            push_escaped(text, value);
+            text.push('"');
+        }
+        text.push_str(if labels.is_empty() { " " } else { "} " });
+    }
+}
+
+impl fmt::Debug for Family<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+fn push_escaped(text: &mut String, mut value: &str) {
+    while let Some(at) = value
+        .bytes()
+        .position(|byte| matches!(byte, b'\\' | b'"' | b'\n'))
+    {
+        text.push_str(&value[..at]);
+        text.push_str(match value.as_bytes()[at] {
+            b'\n' => r"\n",
+            b'"' => r#"\""#,
+            _ => r"\\",
+        });
+        value = &value[at + 1..];
+    }
+    text.push_str(value);
+}

@@ -1,0 +1,117 @@
+//! A breaker's figures in the terms that all endpoints share.
+
+use std::time::Duration;
+
+use breakerbox::{Breaker, Mode, Registry, Settings, Snapshot, State, Window};
+
+/// State and mode in one word, as Resilience4j has them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Status {
+    Closed,
+    Open,
+    HalfOpen,
+    ForcedOpen,
+    Disabled,
+    MetricsOnly,
+}
+
+impl Status {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Closed,
+        Self::Open,
+        Self::HalfOpen,
+        Self::ForcedOpen,
+        Self::Disabled,
+        Self::MetricsOnly,
+    ];
+
+    pub(crate) fn of(state: State, mode: Mode) -> Self {
+        match (mode, state) {
+            (Mode::ForcedOpen, _) => Self::ForcedOpen,
+            (Mode::Disabled, _) => Self::Disabled,
+            (Mode::MetricsOnly, _) => Self::MetricsOnly,
+            (_, State::Closed) => Self::Closed,
+            (_, State::Open) => Self::Open,
+            (_, State::HalfOpen) => Self::HalfOpen,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Closed => "CLOSED",
+            Self::Open => "OPEN",
+            Self::HalfOpen => "HALF_OPEN",
+            Self::ForcedOpen => "FORCED_OPEN",
+            Self::Disabled => "DISABLED",
+            Self::MetricsOnly => "METRICS_ONLY",
+        }
+    }
+}
+
+/// One look at a breaker. Taking it causes no transition.
+pub(crate) struct Reading {
+    pub(crate) breaker: Breaker,
+    pub(crate) snapshot: Snapshot,
+    pub(crate) settings: Settings,
+}
+
+impl Reading {
+    pub(crate) fn of(breaker: Breaker) -> Self {
+        Self {
+            snapshot: breaker.snapshot(),
+            settings: breaker.settings(),
+            breaker,
+        }
+    }
+
+    /// Sorted by name.
+    pub(crate) fn all(registry: &Registry) -> Vec<Self> {
+        registry.breakers().into_iter().map(Self::of).collect()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.breaker.name()
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        Status::of(self.snapshot.state, self.snapshot.mode)
+    }
+
+    /// `None` without a window, when no rate opens the circuit.
+    pub(crate) fn threshold(&self) -> Option<f64> {
+        self.settings.window().map(|_| self.settings.threshold())
+    }
+
+    /// `None` without a slow call rule, when no call is judged by its duration.
+    pub(crate) fn slow_call_rate(&self) -> Option<f64> {
+        self.settings.slow_calls().and(self.snapshot.slow_call_rate)
+    }
+
+    pub(crate) fn slow_call_threshold(&self) -> Option<f64> {
+        self.settings.slow_calls().map(|(_, rate)| rate)
+    }
+
+    pub(crate) fn count_window(&self) -> Option<u32> {
+        match self.settings.window() {
+            Some(Window::Count(calls)) => Some(calls),
+            _ => None,
+        }
+    }
+
+    /// The results needed before a rate is judged.
+    pub(crate) fn min_requests(&self) -> Option<u32> {
+        let cap = self.count_window().unwrap_or(u32::MAX);
+        let window = self.settings.window();
+        window.map(|_| self.settings.min_requests().min(cap))
+    }
+}
+
+/// A share as Resilience4j reports it: a percentage in single precision, or -1 for none.
+pub(crate) fn percent(share: Option<f64>) -> f32 {
+    share.map_or(-1.0, |share| (share * 100.0) as f32)
+}
+
+/// Whole milliseconds, capped where JavaScript and Java still read them exactly.
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().min((1 << 53) - 1) as u64
+}

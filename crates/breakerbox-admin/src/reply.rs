@@ -1,0 +1,129 @@
+//! Responses and refusals.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::header::{self, HeaderValue};
+use http::{Response, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use serde::Serialize;
+
+pub(crate) type Reply = Response<AdminBody>;
+
+/// The body of a response from [`Admin`](crate::Admin).
+pub struct AdminBody(UnsyncBoxBody<Bytes, Infallible>);
+
+impl Body for AdminBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Pin::new(&mut self.0).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+impl fmt::Debug for AdminBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdminBody").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Reply {
+    reply(content_type, Full::new(content.into()).boxed_unsync())
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Reply {
+    let content = serde_json::to_vec(value).expect("replies have only string keys");
+    whole("application/json", content)
+}
+
+pub(crate) fn event_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
+    let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
+    let body = StreamBody::new(frames).boxed_unsync();
+    reply("text/event-stream;charset=UTF-8", body)
+}
+
+pub(crate) fn with_status(status: StatusCode, mut reply: Reply) -> Reply {
+    *reply.status_mut() = status;
+    reply
+}
+
+fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Reply {
+    let mut reply = Response::new(AdminBody(body));
+    for (name, value) in [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        let value = HeaderValue::from_static(value);
+        reply.headers_mut().insert(name, value);
+    }
+    reply
+}
+
+/// A request that is not served, and why.
+pub(crate) struct Refusal {
+    status: StatusCode,
+    message: String,
+    allow: Option<&'static str>,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+            allow: None,
+        }
+    }
+
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn unknown_breaker(name: &str) -> Self {
+        let message = format!("there is no breaker named {name:?}");
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub(crate) fn wrong_method(allow: &'static str) -> Self {
+        let message = format!("this path takes {allow}");
+        Self {
+            allow: Some(allow),
+            ..Self::new(StatusCode::METHOD_NOT_ALLOWED, message)
+        }
+    }
+
+    pub(crate) fn into_reply(self) -> Reply {
+        let mut reply = json(&serde_json::json!({
+            "status": self.status.as_u16(),
+            "error": self.status.canonical_reason(),
+            "message": self.message,
+        }));
+        let headers = reply.headers_mut();
+        if let Some(allow) = self.allow {
+            headers.insert(header::ALLOW, HeaderValue::from_static(allow));
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        with_status(self.status, reply)
+    }
+}

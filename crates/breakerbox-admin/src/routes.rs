@@ -1,0 +1,185 @@
+//! Which request gets which reply.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, StatusCode};
+use http_body::Body;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+
+use crate::access::Right;
+use crate::admin::Shared;
+use crate::reply::{self, Refusal, Reply};
+use crate::{actuator, dashboard, hystrix, metrics};
+
+const MAX_BODY_BYTES: usize = 16 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+enum Route {
+    Live,
+    Ready,
+    Asset(&'static dashboard::Asset),
+    Metrics,
+    Index,
+    Health,
+    Breakers(Option<String>),
+    /// `NAME` or `NAME/TYPE`, if either is given.
+    Events(Option<String>),
+    HystrixStream,
+    DashboardData,
+    DashboardSwitch,
+}
+
+impl Route {
+    fn of(path: &str) -> Option<Self> {
+        Some(match path.strip_suffix('/').unwrap_or(path) {
+            "/livez" => Self::Live,
+            "/readyz" => Self::Ready,
+            "/metrics" | "/actuator/prometheus" => Self::Metrics,
+            "/actuator" => Self::Index,
+            "/actuator/health" => Self::Health,
+            "/actuator/circuitbreakers" => Self::Breakers(None),
+            "/actuator/circuitbreakerevents" => Self::Events(None),
+            "/hystrix.stream" | "/actuator/hystrix.stream" => Self::HystrixStream,
+            "/dashboard/data" => Self::DashboardData,
+            "/dashboard/switch" => Self::DashboardSwitch,
+            _ => {
+                if let Some(name) = path.strip_prefix("/actuator/circuitbreakers/") {
+                    Self::Breakers(Some(decode(name)?))
+                } else if let Some(rest) = path.strip_prefix("/actuator/circuitbreakerevents/") {
+                    Self::Events(Some(decode(rest)?))
+                } else {
+                    Self::Asset(dashboard::asset(path)?)
+                }
+            }
+        })
+    }
+
+    fn methods(&self) -> &'static str {
+        match self {
+            Self::Breakers(_) => "GET, HEAD, POST",
+            Self::DashboardSwitch => "POST",
+            _ => "GET, HEAD",
+        }
+    }
+
+    /// These hold no data, so a probe or a browser can fetch them without a token.
+    fn is_public(&self) -> bool {
+        matches!(self, Self::Live | Self::Ready | Self::Asset(_))
+    }
+}
+
+fn decode(text: &str) -> Option<String> {
+    Some(percent_decode_str(text).decode_utf8().ok()?.into_owned())
+}
+
+pub(crate) async fn answer<B>(shared: &Arc<Shared>, request: Request<B>) -> Result<Reply, Refusal>
+where
+    B: Body,
+    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    let (head, body) = request.into_parts();
+    let route = Route::of(head.uri.path()).ok_or_else(|| {
+        let message = "no such path; /actuator lists the endpoints";
+        Refusal::new(StatusCode::NOT_FOUND, message)
+    })?;
+    let right = if route.is_public() {
+        Right::Read
+    } else {
+        shared.access.right_of(&head)?
+    };
+    if !route.methods().split(", ").any(|name| name == head.method) {
+        return Err(Refusal::wrong_method(route.methods()));
+    }
+    let is_post = head.method == Method::POST;
+    if is_post && right != Right::Control {
+        let message = "this token may only read";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+    }
+    match route {
+        Route::Live => Ok(probe(true)),
+        Route::Ready => Ok(probe(shared.ready.load(Relaxed))),
+        Route::Asset(asset) => Ok(asset.reply()),
+        Route::Index => Ok(actuator::index()),
+        Route::Metrics => render(shared, |shared| Ok(metrics::scrape(shared))).await,
+        Route::Health => render(shared, |shared| Ok(actuator::health(shared))).await,
+        Route::Breakers(name) if is_post => {
+            actuator::update_state(&shared.registry, name, read_json(body).await?)
+        }
+        Route::Breakers(name) => {
+            render(shared, |shared| actuator::breakers(&shared.registry, name)).await
+        }
+        Route::Events(filter) => render(shared, |shared| actuator::events(shared, filter)).await,
+        Route::HystrixStream => Ok(hystrix::stream(shared)),
+        Route::DashboardData => {
+            let query = head.uri.query().unwrap_or_default().as_bytes();
+            let selected = form_urlencoded::parse(query)
+                .find_map(|(key, value)| (key == "selected").then(|| value.into_owned()));
+            render(shared, move |shared| {
+                Ok(dashboard::data(shared, right, selected.as_deref()))
+            })
+            .await
+        }
+        Route::DashboardSwitch => dashboard::flip(shared, read_json(body).await?),
+    }
+}
+
+fn probe(up: bool) -> Reply {
+    let (code, status) = actuator::readiness(up);
+    reply::with_status(code, reply::json(&serde_json::json!({ "status": status })))
+}
+
+/// Thousands of breakers take milliseconds to write out, which must not be taken from the threads
+/// that carry the program's calls.
+async fn render(
+    shared: &Arc<Shared>,
+    write: impl FnOnce(&Shared) -> Result<Reply, Refusal> + Send + 'static,
+) -> Result<Reply, Refusal> {
+    let turn = Arc::clone(&shared.renders).acquire_owned().await;
+    let shared = Arc::clone(shared);
+    let task = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        write(&shared)
+    });
+    task.await
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+}
+
+/// The content type is not looked at, because `curl -d` sends the wrong one.
+async fn read_json<T: DeserializeOwned, B>(body: B) -> Result<T, Refusal>
+where
+    B: Body,
+    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    let bytes = read_body(body).await?;
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    serde_json::from_str(&text).map_err(|error| {
+        Refusal::bad_request(format!(
+            r#"the body must be JSON, such as {{"updateState": "FORCE_OPEN"}}: {error}"#
+        ))
+    })
+}
+
+async fn read_body<B>(body: B) -> Result<Bytes, Refusal>
+where
+    B: Body,
+    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    let reading = Limited::new(body, MAX_BODY_BYTES).collect();
+    match tokio::time::timeout(BODY_TIMEOUT, reading).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is longer than {MAX_BODY_BYTES} bytes"),
+        )),
+        Ok(Err(error)) => Err(Refusal::bad_request(format!("the body broke off: {error}"))),
+        Err(_) => Err(Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body did not arrive within {BODY_TIMEOUT:?}"),
+        )),
+    }
+}
