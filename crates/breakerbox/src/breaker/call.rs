@@ -1,6 +1,7 @@
 //! An admitted call, which reports exactly one result however it ends.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use crate::circuit::{Circuit, Ticket};
@@ -23,11 +24,38 @@ pub(crate) fn ignoring_drops(drop_futures: impl FnOnce()) {
     drop_futures();
 }
 
+/// A call that only a panic can leave unfinished. It is kept this plain so that it stays in registers.
+pub(super) struct BlockingCall<'a> {
+    circuit: &'a Circuit,
+    ticket: Ticket,
+}
+
+impl<'a> BlockingCall<'a> {
+    #[inline(always)]
+    pub(super) fn admit(circuit: &'a Circuit) -> Result<Self, Rejected> {
+        circuit.admit().map(|ticket| Self { circuit, ticket })
+    }
+
+    #[inline(always)]
+    pub(super) fn record(self, outcome: Outcome) {
+        let Self { circuit, ticket } = *ManuallyDrop::new(self);
+        circuit.finish(ticket, outcome);
+    }
+}
+
+impl Drop for BlockingCall<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.circuit.finish(self.ticket, Outcome::Failure);
+    }
+}
+
+/// A call that can be confirmed early, or dropped unfinished.
 pub(crate) struct Call<C: Deref<Target = Circuit>> {
     circuit: C,
     ticket: Ticket,
     stage: Stage,
-    pub(crate) on_drop: OnDrop,
+    pub(super) on_drop: OnDrop,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,19 +123,24 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         self.on_drop = usual;
         value
     }
-}
 
-impl<C: Deref<Target = Circuit>> Drop for Call<C> {
-    #[inline]
-    fn drop(&mut self) {
+    fn abandon(&mut self) {
         let outcome = match (self.stage, self.on_drop) {
-            (Stage::Recorded, _) => return,
             (_, OnDrop::Always(outcome)) => outcome,
-            (Stage::Confirmed, _) => return,
+            (Stage::Confirmed | Stage::Recorded, _) => return,
             (Stage::Running, _) if IGNORING_DROPS.get() => Outcome::Ignore,
             (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
             (Stage::Running, _) => self.circuit.outcome_by_age(self.ticket),
         };
         self.end(outcome);
+    }
+}
+
+impl<C: Deref<Target = Circuit>> Drop for Call<C> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.stage != Stage::Recorded {
+            self.abandon();
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Sn
 pub use builder::BreakerBuilder;
 pub(crate) use builder::{MAX_NAME_BYTES, validate_name};
 pub(crate) use call::ignoring_drops;
-use call::{Call, OnDrop};
+use call::{BlockingCall, Call, OnDrop};
 pub use permit::{OwnedPermit, Permit};
 
 /// A circuit breaker for one dependency. Clones share their state.
@@ -97,9 +97,7 @@ impl Breaker {
         call: impl FnOnce() -> Result<T, E>,
         classify: impl FnOnce(&Result<T, E>) -> Outcome,
     ) -> Result<T, Error<E>> {
-        let circuit = &*self.circuit;
-        // Only a panic can drop it unfinished.
-        let admitted = Call::new(circuit, circuit.admit()?, OnDrop::Always(Outcome::Failure));
+        let admitted = BlockingCall::admit(&self.circuit)?;
         let result = call();
         admitted.record(classify(&result));
         result.map_err(Error::Inner)

@@ -18,13 +18,19 @@ pub(crate) struct Ticket {
 
 impl Circuit {
     /// Admits a call that is sure to end with an outcome.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&self) -> Result<Ticket, Rejected> {
         let word = self.gate.word();
-        if word.has_any(Word::NOT_CLOSED | Word::TIMED) {
-            return self.admit_with_care(word);
+        if !word.has_any(Word::NOT_CLOSED | Word::TIMED) {
+            return Ok(Ticket { word, started: 0 });
         }
-        Ok(Ticket { word, started: 0 })
+        if word.has_any(Word::COOLING_DOWN) {
+            let left = self.reject_in_cooldown();
+            if left > 0 {
+                return Err(Rejected::for_nanos(RejectedKind::CircuitOpen, left));
+            }
+        }
+        self.admit_with_care(word)
     }
 
     /// Admits a call that may be abandoned, and then is judged by its age.
@@ -32,27 +38,28 @@ impl Circuit {
     pub(crate) fn admit_abandonable(&self) -> Result<Ticket, Rejected> {
         let mut ticket = self.admit()?;
         if !ticket.word.has_any(Word::TIMED) {
-            let precise = ticket.word.has_any(Word::PRECISE_AGE);
-            ticket.started = if precise {
-                self.time.stamp()
-            } else {
-                self.time.rough_stamp()
+            let coarse = match ticket.word.has_any(Word::PRECISE_AGE) {
+                true => None,
+                false => self.time.coarse_nanos(),
             };
+            ticket.started = coarse.unwrap_or_else(|| self.time.stamp());
         }
         Ok(ticket)
     }
 
+    /// Counts a rejection and returns the nanoseconds left of the cooldown, or 0 if it is over.
+    fn reject_in_cooldown(&self) -> u64 {
+        let left = self.time.nanos_until(self.gate.cooldown_end());
+        // The coarse clock may still read a time before the circuit opened.
+        let left = left.min(self.gate.cooldown_length());
+        if left > 0 {
+            self.count_rejection();
+        }
+        left
+    }
+
     #[cold]
     fn admit_with_care(&self, mut word: Word) -> Result<Ticket, Rejected> {
-        if word.has_any(Word::COOLING_DOWN) {
-            let left = self.time.nanos_until(self.gate.cooldown_end());
-            if left > 0 {
-                self.count_rejection();
-                // The coarse clock may still read a time before the circuit opened.
-                let left = left.min(self.gate.cooldown_length());
-                return Err(Rejected::for_nanos(RejectedKind::CircuitOpen, left));
-            }
-        }
         if word.has_any(Word::NOT_CLOSED) {
             word = self
                 .ask_machine(word)

@@ -82,7 +82,7 @@ impl Stripes {
     fn own(&self) -> &Stripe {
         match self.spread.get() {
             None => &self.first,
-            Some(stripes) => &stripes[CHOICE.with(Cell::get) & (stripes.len() - 1)].0,
+            Some(stripes) => &stripes[CHOICE.with(|choice| choice.get()) & (stripes.len() - 1)].0,
         }
     }
 

@@ -5,9 +5,6 @@ use std::ffi::c_int;
 const CLOCK_MONOTONIC: c_int = 1;
 const CLOCK_MONOTONIC_COARSE: c_int = 6;
 
-/// How far the coarse clock is taken to trail the precise one at most: three of the slowest ticks.
-pub(super) const COARSE_LAG_NANOS: u64 = 30_000_000;
-
 #[repr(C)]
 struct Timespec {
     seconds: i64,
@@ -37,6 +34,6 @@ pub(super) fn precise_nanos() -> u64 {
 }
 
 #[inline]
-pub(super) fn coarse_nanos() -> u64 {
-    read(CLOCK_MONOTONIC_COARSE)
+pub(super) fn coarse_nanos() -> Option<u64> {
+    Some(read(CLOCK_MONOTONIC_COARSE))
 }

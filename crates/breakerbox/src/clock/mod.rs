@@ -32,6 +32,9 @@ pub use manual::ManualClock;
 pub(crate) use timer::{Alarm, sleep};
 pub use timer::{Sleep, Timer};
 
+/// How far the coarse clock is taken to trail the precise one at most: three of the slowest ticks.
+pub(crate) const COARSE_LAG_NANOS: u64 = 30_000_000;
+
 /// A source of monotonic time. Without one, policies use the system's.
 pub trait Clock: Send + Sync + 'static {
     /// The time since an origin of the clock's choosing. It must never go back.
@@ -80,12 +83,12 @@ impl Time {
         }
     }
 
-    /// A cheaper `stamp` that may be a few milliseconds early.
+    /// A cheaper `stamp`, up to [`COARSE_LAG_NANOS`] early, if this clock has one.
     #[inline]
-    pub(crate) fn rough_stamp(&self) -> u64 {
+    pub(crate) fn coarse_nanos(&self) -> Option<u64> {
         match self {
             Self::System => system::coarse_nanos(),
-            Self::Custom(_) => self.stamp(),
+            Self::Custom(_) => None,
         }
     }
 
@@ -93,16 +96,10 @@ impl Time {
     /// while it is far away, the figure may be a few milliseconds too large.
     #[inline]
     pub(crate) fn nanos_until(&self, deadline: u64) -> u64 {
-        self.surely_before(deadline, 0)
-            .unwrap_or_else(|| self.exact_nanos_until(deadline))
-    }
-
-    /// The nanoseconds left until `deadline`, if the coarse clock shows them to be more than `margin`.
-    #[inline]
-    pub(crate) fn surely_before(&self, deadline: u64, margin: u64) -> Option<u64> {
-        let Self::System = self else { return None };
-        let left = deadline.saturating_sub(system::coarse_nanos());
-        (left > margin + system::COARSE_LAG_NANOS).then_some(left)
+        match self.coarse_nanos() {
+            Some(now) if now + COARSE_LAG_NANOS < deadline => deadline - now,
+            _ => self.exact_nanos_until(deadline),
+        }
     }
 
     #[cold]

@@ -3,8 +3,6 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-pub(super) const COARSE_LAG_NANOS: u64 = 0;
-
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[inline]
@@ -13,6 +11,6 @@ pub(super) fn precise_nanos() -> u64 {
 }
 
 #[inline]
-pub(super) fn coarse_nanos() -> u64 {
-    precise_nanos()
+pub(super) fn coarse_nanos() -> Option<u64> {
+    None
 }

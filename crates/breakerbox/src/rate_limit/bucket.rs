@@ -10,15 +10,21 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::pace::Pace;
 use super::rate::Quota;
+use crate::clock::COARSE_LAG_NANOS;
 use crate::{Rejected, RejectedKind};
 
 const ADVANCE: u64 = 100_000;
 /// In `full_at`, while the rate is being changed.
 const CHANGING: u64 = u64::MAX;
 
+/// The one word that every grant writes, away from those that it only reads.
+#[derive(Debug)]
+#[repr(align(128))]
+struct OwnLine(AtomicU64);
+
 #[derive(Debug)]
 pub(super) struct Bucket {
-    full_at: AtomicU64,
+    full_at: OwnLine,
     /// `full_at` as of the last reading of the clock.
     settled: AtomicU64,
     /// The same, if that reading left an advance, and otherwise `NO_ADVANCE`.
@@ -32,7 +38,7 @@ const NO_ADVANCE: u64 = u64::MAX;
 impl Bucket {
     pub(super) fn new(quota: Quota) -> Self {
         Self {
-            full_at: AtomicU64::new(0),
+            full_at: OwnLine(AtomicU64::new(0)),
             settled: AtomicU64::new(0),
             advance_from: AtomicU64::new(NO_ADVANCE),
             interval: AtomicU64::new(quota.interval),
@@ -43,10 +49,10 @@ impl Bucket {
     /// The state, and the quota that belongs to it if a compare-and-swap from that state succeeds.
     #[inline]
     fn load(&self) -> (u64, Quota) {
-        let mut full_at = self.full_at.load(Acquire);
+        let mut full_at = self.full_at.0.load(Acquire);
         while full_at == CHANGING {
             std::thread::yield_now();
-            full_at = self.full_at.load(Acquire);
+            full_at = self.full_at.0.load(Acquire);
         }
         (
             full_at,
@@ -60,80 +66,113 @@ impl Bucket {
     #[inline]
     fn swap(&self, old: u64, new: u64) -> bool {
         self.full_at
+            .0
             .compare_exchange(old, new, AcqRel, Relaxed)
             .is_ok()
     }
 
     /// `full_at`, with the permits taken on an advance charged at `now`.
-    fn charged(&self, full_at: u64, now: u64) -> u64 {
+    fn charged(&self, full_at: u64, quota: Quota, now: u64) -> u64 {
+        let advanced = full_at
+            .saturating_sub(self.settled.load(Relaxed))
+            .min(ADVANCE);
         full_at.max(
-            now + full_at
-                .saturating_sub(self.settled.load(Relaxed))
-                .min(ADVANCE),
+            now + if quota.interval <= ADVANCE {
+                advanced
+            } else {
+                0
+            },
         )
     }
 
     /// Takes permits, and returns the nanoseconds to wait before using them.
     #[inline]
     pub(super) fn take(&self, permits: u32, max_wait: u64, pace: &Pace) -> Result<u64, Rejected> {
-        loop {
-            let (full_at, quota) = self.load();
-            let Some(cost) = quota.cost(permits) else {
-                break;
-            };
-            let advanced = full_at.checked_sub(self.advance_from.load(Relaxed));
-            if advanced.is_none_or(|advanced| advanced + cost > ADVANCE) {
-                // A refusal that is far from turning into a grant needs only the coarse clock.
-                let allowed_at = (full_at + cost).saturating_sub(quota.depth);
-                match pace
-                    .time
-                    .surely_before(pace.origin.saturating_add(allowed_at), max_wait)
-                {
-                    Some(wait) => return Err(Rejected::for_nanos(RejectedKind::RateLimited, wait)),
-                    None => break,
-                }
-            }
-            if self.swap(full_at, full_at + cost) {
-                return Ok(0);
-            }
+        if self.advance_from.load(Relaxed) != NO_ADVANCE && self.take_on_advance(permits) {
+            return Ok(0);
         }
-        self.take_by_clock(permits, max_wait, pace)
+        let by_coarse_clock = pace
+            .coarse_now()
+            .and_then(|now| self.take_if_clear(permits, max_wait, now));
+        by_coarse_clock.unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, pace))
     }
 
-    fn take_by_clock(&self, permits: u32, max_wait: u64, pace: &Pace) -> Result<u64, Rejected> {
+    #[inline]
+    fn take_on_advance(&self, permits: u32) -> bool {
+        loop {
+            let (full_at, quota) = self.load();
+            let advanced = full_at.checked_sub(self.advance_from.load(Relaxed));
+            match advanced.zip(quota.cost(permits)) {
+                Some((advanced, cost)) if advanced + cost <= ADVANCE => {
+                    if self.swap(full_at, full_at + cost) {
+                        return true;
+                    }
+                }
+                _ => return false,
+            }
+        }
+    }
+
+    /// Decides, if the answer is the same at every time that the coarse clock's `now` can stand for.
+    #[inline]
+    fn take_if_clear(
+        &self,
+        permits: u32,
+        max_wait: u64,
+        now: u64,
+    ) -> Option<Result<u64, Rejected>> {
+        loop {
+            let (full_at, quota) = self.load();
+            if full_at < now + COARSE_LAG_NANOS + ADVANCE {
+                return None;
+            }
+            let new = full_at + quota.cost(permits)?;
+            match new.saturating_sub(now + quota.depth) {
+                0 if self.settle(full_at, new, quota, now) => return Some(Ok(0)),
+                0 => {}
+                wait if wait > max_wait + COARSE_LAG_NANOS => {
+                    return Some(Err(Rejected::for_nanos(RejectedKind::RateLimited, wait)));
+                }
+                _ => return None,
+            }
+        }
+    }
+
+    fn take_by_precise_clock(
+        &self,
+        permits: u32,
+        max_wait: u64,
+        pace: &Pace,
+    ) -> Result<u64, Rejected> {
         loop {
             let (full_at, quota) = self.load();
             // Read second, so that it is later than every permit that is being charged.
             let now = pace.now();
-            let charged = self.charged(full_at, now);
+            let charged = self.charged(full_at, quota, now);
             let grant = quota.take(charged, now, permits, max_wait);
             let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
             // A refusal writes too if it charged something, or the charge would recur for ever.
-            if (grant.is_err() && new == full_at) || self.settle(full_at, new, now + quota.depth) {
+            if (grant.is_err() && new == full_at) || self.settle(full_at, new, quota, now) {
                 return grant.map(|grant| grant.wait);
             }
         }
     }
 
-    fn settle(&self, old: u64, new: u64, empty_at: u64) -> bool {
+    #[inline]
+    fn settle(&self, old: u64, new: u64, quota: Quota, now: u64) -> bool {
         let swapped = self.swap(old, new);
-        if swapped {
+        if swapped && quota.interval <= ADVANCE {
+            let has_room = new + ADVANCE <= now + quota.depth;
             self.settled.store(new, Relaxed);
-            self.advance_from.store(
-                if new + ADVANCE <= empty_at {
-                    new
-                } else {
-                    NO_ADVANCE
-                },
-                Relaxed,
-            );
+            self.advance_from
+                .store(if has_room { new } else { NO_ADVANCE }, Relaxed);
         }
         swapped
     }
 
     pub(super) fn available(&self, now: u64) -> u32 {
         let (full_at, quota) = self.load();
-        quota.available(self.charged(full_at, now), now)
+        quota.available(self.charged(full_at, quota, now), now)
     }
 
     pub(super) fn set_quota(&self, new: Quota, now: u64) {
@@ -143,11 +182,11 @@ impl Bucket {
                 break (full_at, old);
             }
         };
-        let carried = old.carry_over(self.charged(full_at, now), now, new);
+        let carried = old.carry_over(self.charged(full_at, old, now), now, new);
         self.interval.store(new.interval, Release);
         self.depth.store(new.depth, Release);
         self.settled.store(carried, Relaxed);
         self.advance_from.store(NO_ADVANCE, Relaxed);
-        self.full_at.store(carried, Release);
+        self.full_at.0.store(carried, Release);
     }
 }

@@ -8,7 +8,7 @@ use crate::clock::{Time, saturating_nanos};
 #[derive(Clone, Debug)]
 pub(super) struct Pace {
     pub(super) time: Time,
-    pub(super) origin: u64,
+    origin: u64,
     pub(super) max_wait: u64,
 }
 
@@ -27,6 +27,14 @@ impl Pace {
             .stamp()
             .wrapping_sub(self.origin)
             .min(2 * MAX_NANOS)
+    }
+
+    /// Like `now`, by the coarse clock if there is one.
+    #[inline]
+    pub(super) fn coarse_now(&self) -> Option<u64> {
+        self.time
+            .coarse_nanos()
+            .map(|nanos| nanos.saturating_sub(self.origin))
     }
 }
 
