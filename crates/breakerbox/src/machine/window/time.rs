@@ -8,18 +8,27 @@ use crate::machine::counts::Counts;
 /// Bucket `i` covers the times `t` with ⌊t × buckets / length⌋ = `i`, so a length that the number of
 /// buckets does not divide loses nothing to rounding.
 pub(in crate::machine) struct BucketRing {
-    buckets: Box<[Counts]>,
+    buckets: Box<[Pair]>,
+    /// The slow calls of each bucket. Empty until there is one, as most breakers never time a call.
+    slow: Box<[Pair]>,
     length: Duration,
     /// A time within the current bucket.
     current: Duration,
     slot: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Pair {
+    calls: u64,
+    failures: u64,
+}
+
 impl BucketRing {
     pub(super) fn new(length: Duration, buckets: u32) -> Self {
-        let buckets = vec![Counts::default(); buckets as usize].into();
+        let buckets = vec![Pair::default(); buckets as usize].into();
         Self {
             buckets,
+            slow: Box::default(),
             length,
             current: Duration::ZERO,
             slot: 0,
@@ -27,17 +36,49 @@ impl BucketRing {
     }
 
     pub(super) fn clear(&mut self) {
-        self.buckets.fill(Counts::default());
+        self.buckets.fill(Pair::default());
+        self.slow.fill(Pair::default());
     }
 
-    pub(super) fn add(&mut self, counts: Counts) {
-        self.buckets[self.slot] += counts;
+    pub(super) fn add(&mut self, mut counts: Counts) {
+        if counts.slow > 0 && self.slow.is_empty() {
+            self.slow = vec![Pair::default(); self.buckets.len()].into();
+        }
+        counts += self.get(self.slot);
+        self.set(self.slot, counts);
+    }
+
+    fn get(&self, slot: usize) -> Counts {
+        let (all, slow) = (
+            self.buckets[slot],
+            self.slow.get(slot).copied().unwrap_or_default(),
+        );
+        Counts {
+            results: all.calls,
+            failures: all.failures,
+            slow: slow.calls,
+            slow_failures: slow.failures,
+        }
+    }
+
+    fn set(&mut self, slot: usize, counts: Counts) {
+        self.buckets[slot] = Pair {
+            calls: counts.results,
+            failures: counts.failures,
+        };
+        if let Some(slow) = self.slow.get_mut(slot) {
+            *slow = Pair {
+                calls: counts.slow,
+                failures: counts.slow_failures,
+            };
+        }
     }
 
     /// Makes the bucket of `now` the current one, and returns the time at which it ends.
     pub(super) fn advance(&mut self, now: Duration, total: &mut Counts) -> Duration {
         for slot in self.expired_slots(now) {
-            *total -= std::mem::take(&mut self.buckets[slot]);
+            *total -= self.get(slot);
+            self.set(slot, Counts::default());
             self.slot = slot;
         }
         self.current = now;
@@ -48,7 +89,7 @@ impl BucketRing {
     /// What `advance` would leave of `total`.
     pub(super) fn remaining(&self, now: Duration, mut total: Counts) -> Counts {
         self.expired_slots(now)
-            .for_each(|slot| total -= self.buckets[slot]);
+            .for_each(|slot| total -= self.get(slot));
         total
     }
 

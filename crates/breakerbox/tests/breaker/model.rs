@@ -1,0 +1,339 @@
+//! The rules once more, as naively as they can be written: every call stays in a list, and every
+//! question is answered by going through it. Times are milliseconds.
+
+use breakerbox::{Mode, Outcome, Settings, State, Verdict, Window};
+
+fn millis(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+#[derive(Clone, Copy)]
+struct Result {
+    at: u64,
+    failed: bool,
+    slow: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    None,
+    Running,
+    Spent,
+}
+
+struct Call {
+    /// How many transitions there had been when it was admitted.
+    era: usize,
+    started: u64,
+    timed: bool,
+    confirmed: bool,
+    slot: Slot,
+}
+
+pub(crate) struct Model {
+    settings: Settings,
+    round_settings: Settings,
+    pub(crate) now: u64,
+    pub(crate) state: State,
+    pub(crate) mode: Mode,
+    pub(crate) transitions: Vec<(State, State)>,
+    /// Successes, failures, ignored and rejected.
+    pub(crate) totals: [u64; 4],
+    calls: Vec<Call>,
+    since_closing: Vec<Result>,
+    /// Where in `since_closing` the window starts at the earliest, and when.
+    window_start: (usize, u64),
+    probes: Vec<Result>,
+    entered_at: u64,
+    tripped_at: u64,
+    open_until: u64,
+    openings: u32,
+}
+
+impl Model {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self {
+            round_settings: settings.clone(),
+            settings,
+            now: 0,
+            state: State::Closed,
+            mode: Mode::Auto,
+            transitions: Vec::new(),
+            totals: [0; 4],
+            calls: Vec::new(),
+            since_closing: Vec::new(),
+            window_start: (0, 0),
+            probes: Vec::new(),
+            entered_at: 0,
+            tripped_at: 0,
+            open_until: 0,
+            openings: 0,
+        }
+    }
+
+    fn in_force(&self) -> &Settings {
+        if self.state == State::HalfOpen {
+            &self.round_settings
+        } else {
+            &self.settings
+        }
+    }
+
+    fn enter(&mut self, state: State) {
+        self.transitions.push((self.state, state));
+        self.state = state;
+        self.entered_at = self.now;
+    }
+
+    fn open(&mut self, since: u64) {
+        let cooldown = self.settings.cooldown().delay(self.openings);
+        self.open_until = since.saturating_add(millis(cooldown));
+        self.openings += 1;
+        self.enter(State::Open);
+    }
+
+    fn start_afresh(&mut self, mode: Mode) {
+        self.mode = mode;
+        self.since_closing.clear();
+        self.window_start = (0, self.now);
+        self.openings = 0;
+        self.open_until = u64::MAX;
+        self.enter(if mode == Mode::ForcedOpen {
+            State::Open
+        } else {
+            State::Closed
+        });
+    }
+
+    fn time_out(&mut self) {
+        if let (State::HalfOpen, Some(timeout)) = (self.state, self.in_force().half_open_timeout())
+            && self.now >= self.entered_at + millis(timeout)
+        {
+            self.open(self.entered_at + millis(timeout));
+        }
+    }
+
+    pub(crate) fn catch_up(&mut self) -> State {
+        self.time_out();
+        if self.state == State::Open && self.now >= self.open_until {
+            self.enter(State::HalfOpen);
+            self.round_settings = self.settings.clone();
+            self.probes.clear();
+        }
+        self.state
+    }
+
+    fn has_free_slot(&mut self) -> bool {
+        let era = self.transitions.len();
+        let probes = || self.calls.iter().filter(|call| call.era == era);
+        let taken = probes().filter(|call| call.slot != Slot::None).count();
+        if taken < self.in_force().half_open_max() as usize {
+            return true;
+        }
+        let newest = probes().map(|call| call.started).max().unwrap();
+        if self.now - newest < millis(self.in_force().probe_lease()) {
+            return false;
+        }
+        for call in self
+            .calls
+            .iter_mut()
+            .filter(|call| call.slot == Slot::Running)
+        {
+            call.slot = Slot::None;
+        }
+        true
+    }
+
+    pub(crate) fn acquire(&mut self) -> Option<usize> {
+        let slot = match self.catch_up() {
+            State::Closed => Slot::None,
+            State::HalfOpen if self.has_free_slot() => Slot::Running,
+            State::HalfOpen | State::Open => {
+                self.totals[3] += 1;
+                return None;
+            }
+        };
+        let (era, timed) = (
+            self.transitions.len(),
+            self.in_force().slow_calls().is_some(),
+        );
+        self.calls.push(Call {
+            era,
+            started: self.now,
+            timed,
+            confirmed: false,
+            slot,
+        });
+        Some(self.calls.len() - 1)
+    }
+
+    pub(crate) fn confirm(&mut self, id: usize) {
+        self.record(id, Outcome::Success);
+        self.calls[id].confirmed = true;
+    }
+
+    pub(crate) fn abandon(&mut self, id: usize) {
+        let Call {
+            started, confirmed, ..
+        } = self.calls[id];
+        let hung = !confirmed && self.now - started >= millis(self.in_force().abandoned_after());
+        self.record(
+            id,
+            if hung {
+                Outcome::Failure
+            } else {
+                Outcome::Ignore
+            },
+        );
+    }
+
+    pub(crate) fn record(&mut self, id: usize, outcome: Outcome) {
+        let Call {
+            era,
+            started,
+            timed,
+            confirmed,
+            slot,
+        } = self.calls[id];
+        if confirmed && outcome != Outcome::Failure {
+            return;
+        }
+        self.time_out();
+        let late = era != self.transitions.len();
+        if self.mode == Mode::Disabled && !late {
+            return;
+        }
+        let kinds = [Outcome::Success, Outcome::Failure, Outcome::Ignore];
+        self.totals[kinds.iter().position(|kind| *kind == outcome).unwrap()] += 1;
+        if slot == Slot::Running {
+            self.calls[id].slot = if outcome == Outcome::Ignore {
+                Slot::None
+            } else {
+                Slot::Spent
+            };
+        }
+        if late || outcome == Outcome::Ignore {
+            return;
+        }
+        let limit = self.in_force().slow_calls().filter(|_| timed && !confirmed);
+        let slow = limit.is_some_and(|(limit, _)| self.now - started > millis(limit));
+        let result = Result {
+            at: self.now,
+            failed: outcome == Outcome::Failure,
+            slow,
+        };
+        if self.state == State::HalfOpen {
+            self.judge_probe(result)
+        } else {
+            self.judge_call(result)
+        }
+    }
+
+    fn judge_call(&mut self, result: Result) {
+        if let Some(Window::Fixed(length)) = self.settings.window()
+            && self.now - self.window_start.1 >= millis(length)
+        {
+            self.window_start = (self.since_closing.len(), self.now);
+        }
+        self.since_closing.push(result);
+        let minimum = match self.settings.window() {
+            Some(Window::Count(calls)) => calls.min(self.settings.min_requests()) as usize,
+            Some(_) => self.settings.min_requests() as usize,
+            None => usize::MAX,
+        };
+        let window = self.window();
+        let by_rate = window.len() >= minimum && exceeds(&window, &self.settings);
+        let streak = self
+            .since_closing
+            .iter()
+            .rev()
+            .take_while(|result| result.failed)
+            .count();
+        let by_streak = self
+            .settings
+            .consecutive_failures()
+            .is_some_and(|n| streak >= n as usize);
+        if self.mode == Mode::Auto && (by_rate || by_streak) {
+            self.tripped_at = self.now;
+            self.open(self.now);
+        }
+    }
+
+    fn judge_probe(&mut self, result: Result) {
+        self.probes.push(result);
+        let settings = &self.round_settings;
+        let (needed, bad) = match settings.verdict() {
+            Verdict::AllSucceed if result.failed || result.slow => (0, true),
+            Verdict::AllSucceed => (settings.half_open_max(), false),
+            _ => (
+                settings.half_open_max().min(settings.min_requests()),
+                exceeds(&self.probes, settings),
+            ),
+        };
+        match (self.probes.len() >= needed as usize, bad) {
+            (true, true) => self.open(self.now),
+            (true, false) => self.start_afresh(Mode::Auto),
+            (false, _) => {}
+        }
+    }
+
+    fn window(&self) -> Vec<Result> {
+        let results = &self.since_closing[self.window_start.0..];
+        let now = if self.state == State::Closed {
+            self.now
+        } else {
+            self.tripped_at
+        };
+        match self.settings.window() {
+            Some(Window::Count(calls)) => {
+                results.iter().rev().take(calls as usize).copied().collect()
+            }
+            Some(Window::Time { length, buckets }) => {
+                let bucket = |time: u64| time * u64::from(buckets) / millis(length);
+                let is_recent =
+                    |result: &&Result| bucket(result.at) + u64::from(buckets) > bucket(now);
+                results.iter().filter(is_recent).copied().collect()
+            }
+            _ => results.to_vec(),
+        }
+    }
+
+    /// Successes, failures, slow calls and slow failures.
+    pub(crate) fn counts(&self) -> [u64; 4] {
+        let tests: [fn(&&Result) -> bool; 4] = [
+            |r| !r.failed,
+            |r| r.failed,
+            |r| r.slow,
+            |r| r.slow && r.failed,
+        ];
+        let window = self.window();
+        tests.map(|test| window.iter().filter(test).count() as u64)
+    }
+
+    pub(crate) fn set_mode(&mut self, mode: Mode) {
+        if mode != self.mode {
+            self.start_afresh(mode);
+        }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.start_afresh(Mode::Auto);
+    }
+
+    pub(crate) fn reconfigure(&mut self, settings: Settings) {
+        if settings.window() != self.settings.window() {
+            self.window_start = (self.since_closing.len(), self.now);
+        }
+        self.settings = settings;
+    }
+}
+
+fn exceeds(results: &[Result], settings: &Settings) -> bool {
+    let share = |test: fn(&&Result) -> bool| {
+        results.iter().filter(test).count() as f64 / results.len() as f64
+    };
+    share(|result| result.failed) >= settings.threshold()
+        || settings
+            .slow_calls()
+            .is_some_and(|(_, rate)| share(|result| result.slow) >= rate)
+}
