@@ -71,18 +71,17 @@ impl Bucket {
             .is_ok()
     }
 
-    /// `full_at`, with the permits taken on an advance charged at `now`.
+    /// What was taken on an advance, and is not charged yet.
+    fn advanced(&self, full_at: u64, quota: Quota) -> u64 {
+        if quota.interval > ADVANCE {
+            return 0;
+        }
+        full_at.saturating_sub(self.settled.load(Relaxed)).min(ADVANCE)
+    }
+
+    /// `full_at`, with that charged at `now`.
     fn charged(&self, full_at: u64, quota: Quota, now: u64) -> u64 {
-        let advanced = full_at
-            .saturating_sub(self.settled.load(Relaxed))
-            .min(ADVANCE);
-        full_at.max(
-            now + if quota.interval <= ADVANCE {
-                advanced
-            } else {
-                0
-            },
-        )
+        full_at.max(now + self.advanced(full_at, quota))
     }
 
     /// Takes permits, and returns the nanoseconds to wait before using them.
@@ -151,8 +150,9 @@ impl Bucket {
             let charged = self.charged(full_at, quota, now);
             let grant = quota.take(charged, now, permits, max_wait);
             let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
-            // A refusal writes too if it charged something, or the charge would recur for ever.
-            if (grant.is_err() && new == full_at) || self.settle(full_at, new, quota, now) {
+            // A refusal settles an advance too, or that would be charged again when the caller returns.
+            let unchanged = grant.is_err() && self.advanced(full_at, quota) == 0;
+            if unchanged || self.settle(full_at, new, quota, now) {
                 return grant.map(|grant| grant.wait);
             }
         }

@@ -1,0 +1,111 @@
+//! What must compile, and run on tokio: spawning, borrowing and `?`.
+#![cfg(feature = "tokio")]
+
+use std::error::Error as StdError;
+use std::rc::Rc;
+use std::time::Duration;
+
+use breakerbox::{
+    Breaker, Bulkhead, Error, Hedge, Outcome, Pipeline, Rate, RateLimiter, Retry, TimedOut,
+    Timeout, TokioTimer,
+};
+
+use crate::support::ms;
+
+fn every_policy() -> Pipeline {
+    Pipeline::builder()
+        .deadline(Duration::MAX)
+        .retry(Retry::new())
+        .hedge(Hedge::new(ms(10)))
+        .rate_limiter(RateLimiter::new(Rate::per_second(100)).unwrap())
+        .bulkhead(Bulkhead::new(4).unwrap())
+        .breaker(Breaker::new())
+        .timeout(ms(100))
+        .build()
+        .unwrap()
+}
+
+/// Its error is not `Send`, though its future is.
+async fn length(text: &str) -> Result<usize, Box<dyn StdError>> {
+    tokio::time::sleep(ms(20)).await;
+    Ok(text.len())
+}
+
+#[tokio::test(start_paused = true)]
+async fn borrowing_calls_can_be_spawned() {
+    let task = tokio::spawn(async {
+        let (pipeline, timer, text) = (every_policy(), TokioTimer::new(), String::from("four"));
+        let (retry, hedge, timeout) = (
+            Retry::new(),
+            Hedge::new(ms(5)),
+            Timeout::new(ms(50)).unwrap(),
+        );
+        let mut sum = pipeline.run(|| length(&text)).await.unwrap();
+        sum += pipeline
+            .run(|| async { length(&text).await })
+            .await
+            .unwrap();
+        sum += pipeline
+            .run_with(|| length(&text), |_| Outcome::Success)
+            .await
+            .unwrap();
+        sum += pipeline
+            .run_or_else(|| length(&text), Outcome::of, |_| length(""))
+            .await
+            .unwrap();
+        sum += retry.call_async(&timer, || length(&text)).await.unwrap();
+        sum += retry
+            .call_async_guarded(&timer, || timeout.call_async(&timer, length(&text)))
+            .await
+            .unwrap();
+        sum + hedge.call_async(&timer, || length(&text)).await.unwrap()
+    });
+    assert_eq!(task.await.unwrap(), 28);
+}
+
+#[tokio::test(start_paused = true)]
+async fn results_may_borrow_in_a_spawned_task() {
+    async fn first_word(text: &str) -> Result<&str, &'static str> {
+        text.split(' ').next().ok_or("empty")
+    }
+    let task = tokio::spawn(async {
+        let (pipeline, text) = (every_policy(), String::from("two words"));
+        pipeline.run(|| first_word(&text)).await.map(str::to_owned)
+    });
+    assert_eq!(task.await.unwrap().unwrap(), "two");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_need_not_be_send_and_may_mutate() {
+    let (local, mut attempts) = (Rc::new(7), 0);
+    let call = || {
+        attempts += 1;
+        let (local, succeeds) = (local.clone(), attempts == 3);
+        async move { if succeeds { Ok(local) } else { Err(()) } }
+    };
+    assert_eq!(every_policy().run(call).await, Ok(Rc::new(7)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_pass_into_anyhow() {
+    async fn from_std(pipeline: &Pipeline) -> anyhow::Result<u32> {
+        Ok(pipeline.run(|| async { "x".parse::<u32>() }).await?)
+    }
+    async fn from_anyhow(pipeline: &Pipeline) -> anyhow::Result<u32> {
+        let value = pipeline
+            .run(std::future::pending::<anyhow::Result<u32>>)
+            .await
+            .map_err(Error::merge)?;
+        Ok(value)
+    }
+    assert_eq!(
+        from_std(&every_policy()).await.unwrap_err().to_string(),
+        "invalid digit found in string"
+    );
+    assert!(
+        from_anyhow(&every_policy())
+            .await
+            .unwrap_err()
+            .is::<TimedOut>()
+    );
+}
