@@ -98,3 +98,22 @@ pub use transition::{Reason, Transition};
 fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/fallbacks.md")]
+    struct Fallbacks;
+    #[doc = include_str!("../../../docs/limits.md")]
+    struct Limits;
+    #[doc = include_str!("../../../docs/pipeline.md")]
+    struct Pipeline;
+    #[doc = include_str!("../../../docs/registry.md")]
+    struct Registry;
+    #[doc = include_str!("../../../docs/retries.md")]
+    struct Retries;
+    #[doc = include_str!("../../../docs/settings.md")]
+    struct Settings;
+}

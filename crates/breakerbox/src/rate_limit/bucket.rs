@@ -76,7 +76,9 @@ impl Bucket {
         if quota.interval > ADVANCE {
             return 0;
         }
-        full_at.saturating_sub(self.settled.load(Relaxed)).min(ADVANCE)
+        full_at
+            .saturating_sub(self.settled.load(Relaxed))
+            .min(ADVANCE)
     }
 
     /// `full_at`, with that charged at `now`.
