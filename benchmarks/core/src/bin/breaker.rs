@@ -122,6 +122,7 @@ fn count_window<const FAIL_EVERY: u64>(case: &str, target: [f64; 2]) {
 }
 
 fn streak() {
+    let locking = circuit_breaker::CircuitBreaker::new(5, HOUR);
     let policy = failure_policy::consecutive_failures(5, backoff::constant(HOUR));
     let peer = failsafe::Config::new().failure_policy(policy).build();
     let contenders = [
@@ -133,6 +134,20 @@ fn streak() {
             failsafe::Error::Rejected,
             false
         ),
+        Contender::new("circuit_breaker", |n| {
+            assert!(locking.execute(|| work::<0>(n)).is_ok())
+        }),
+        // It has no clock and cannot be shared, so this is the least that a breaker can cost.
+        Contender::per_thread("reliakit-circuit, one for each thread", || {
+            let mut unshared = reliakit_circuit::CircuitBreaker::new(5, 1000);
+            move |n| {
+                assert!(black_box(&mut unshared).allow(0));
+                match work::<0>(n) {
+                    Ok(_) => unshared.on_success(),
+                    Err(Down) => unshared.on_failure(0),
+                }
+            }
+        }),
     ];
     compare("failure streak", Some([3.0, 6.0]), &contenders);
 }
