@@ -36,6 +36,9 @@ pub struct Snapshot {
     pub slow_call_rate: Option<f64>,
     /// Failures since the last success.
     pub consecutive_failures: u64,
+    /// The evidence of failure as a share of its limit, from 0 to 1, if
+    /// [that rule](crate::Settings::with_evidence) is on.
+    pub evidence: Option<f64>,
     /// Successes since the breaker was built.
     pub total_successes: u64,
     /// Failures since the breaker was built.

@@ -38,6 +38,8 @@ pub enum Reason {
     SlowCallRate,
     /// The streak of failures reached its limit.
     ConsecutiveFailures,
+    /// The evidence of a failure rate above the threshold reached its limit.
+    Evidence,
     /// The cooldown was over, and probing began.
     CooldownElapsed,
     /// A probe failed.
@@ -62,6 +64,7 @@ impl fmt::Display for Reason {
             Self::FailureRate => "failure rate",
             Self::SlowCallRate => "slow call rate",
             Self::ConsecutiveFailures => "consecutive failures",
+            Self::Evidence => "evidence",
             Self::CooldownElapsed => "cooldown elapsed",
             Self::ProbeFailed => "probe failed",
             Self::ProbeSlow => "probe slow",

@@ -25,6 +25,7 @@ fn no_call_allocates() {
     for settings in [
         Settings::default(),
         Settings::resilience4j(),
+        Settings::adaptive(),
         Settings::consecutive(5, hour),
         fixed,
     ] {

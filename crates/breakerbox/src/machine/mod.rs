@@ -1,7 +1,9 @@
 //! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
 
 mod counts;
+mod evidence;
 mod fleet;
+mod pace;
 mod round;
 mod trip;
 mod view;
@@ -11,8 +13,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::random::Random;
-use crate::{Mode, Outcome, Reason, Settings, State, Transition};
+use crate::{Mode, Outcome, Reason, Settings, State, Transition, Verdict};
 use counts::Sample;
+use evidence::Evidence;
+use pace::Pace;
 use round::{Judgement, Round};
 use trip::History;
 pub(crate) use view::Admission;
@@ -32,8 +36,10 @@ pub(crate) struct Machine {
     phase_epoch: u64,
     phase_start: Duration,
     reason: Option<Reason>,
-    /// Openings since the circuit was last closed: the place in the cooldown schedule.
+    /// Openings in this outage: the place in the cooldown schedule.
     openings: u32,
+    /// Kept through an outage under [`Verdict::Evidence`].
+    pace: Option<Box<Pace>>,
     /// Set by a fleet, whose nodes take turns to probe.
     probes_held_until: Duration,
     random: Random,
@@ -80,6 +86,7 @@ impl Machine {
             phase_start: Duration::ZERO,
             reason: None,
             openings: 0,
+            pace: None,
             probes_held_until: Duration::ZERO,
             random,
             totals: Totals::default(),
@@ -113,6 +120,9 @@ impl Machine {
             Phase::Closed => true,
             Phase::Open { .. } | Phase::ForcedOpen => false,
             Phase::HalfOpen(round) => {
+                if let Some(pace) = &mut self.pace {
+                    pace.note_call(self.now);
+                }
                 if round.revoke_expired_slots(self.now) {
                     self.epoch += 1;
                 }
@@ -137,13 +147,15 @@ impl Machine {
         }
         let sample = self.sample_of(&report);
         if let Phase::HalfOpen(round) = &mut self.phase {
-            match round.finish(sample, report.epoch == self.epoch && !report.follow_up) {
+            let holds_slot = report.epoch == self.epoch && !report.follow_up;
+            match round.finish(sample, holds_slot, self.now) {
                 Some(Judgement::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
+                Some(Judgement::CloseOnProbation { latency }) => self.close_on_probation(latency),
                 Some(Judgement::Reopen(reason)) => self.open(self.now, reason),
                 None => {}
             }
         } else if let Some(sample) = sample {
-            self.history.add(sample, self.now);
+            self.history.add(sample, &self.settings, self.now);
             if self.mode == Mode::Auto
                 && let Some(reason) = self.history.reason_to_open(&self.settings)
             {
@@ -156,7 +168,7 @@ impl Machine {
     pub(crate) fn record_successes(&mut self, successes: u64) {
         if successes > 0 {
             self.totals.successes += successes;
-            self.history.add_successes(successes);
+            self.history.add_successes(successes, &self.settings);
         }
     }
 
@@ -174,6 +186,7 @@ impl Machine {
         if settings.window() != self.settings.window() {
             self.history.window = Results::new(settings.window(), self.now);
         }
+        self.history.evidence.reconfigure(&settings);
         self.settings = settings;
     }
 
@@ -195,11 +208,7 @@ impl Machine {
     }
 
     fn open(&mut self, since: Duration, reason: Reason) {
-        let cooldown = self
-            .settings
-            .cooldown()
-            .delay_from(self.openings, &mut self.random);
-        self.openings = self.openings.saturating_add(1);
+        let cooldown = self.next_cooldown(since);
         let until = since.saturating_add(cooldown);
         self.enter(
             Phase::Open {
@@ -213,9 +222,41 @@ impl Machine {
         self.phase_start = since;
     }
 
+    fn next_cooldown(&mut self, since: Duration) -> Duration {
+        if matches!(self.phase, Phase::Closed) && !self.history.evidence.is_on_probation() {
+            (self.openings, self.pace) = (0, None);
+        }
+        let place = self.openings;
+        self.openings = place.saturating_add(1);
+        let schedule = self.settings.cooldown();
+        if self.settings.verdict() != Verdict::Evidence {
+            self.pace = None;
+            return schedule.delay_from(place, &mut self.random);
+        }
+        let last_probe = match &self.phase {
+            Phase::HalfOpen(round) => round.last_handed_out,
+            _ => since,
+        };
+        let pace = self.pace.get_or_insert_with(|| Box::new(Pace::new(since)));
+        let cooldown = pace
+            .limit(schedule, since, last_probe)
+            .delay_from(place, &mut self.random);
+        pace.note_cooldown(since.saturating_add(cooldown));
+        cooldown
+    }
+
+    /// Closes, but an opening before the evidence has drained goes on with the same outage.
+    fn close_on_probation(&mut self, latency: Duration) {
+        let outage = (self.openings, self.pace.take());
+        self.start_afresh(self.mode, Reason::ProbesSucceeded);
+        (self.openings, self.pace) = outage;
+        self.history.evidence =
+            Evidence::on_probation(&self.settings, self.now.saturating_add(latency));
+    }
+
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {
         self.history.clear(self.now);
-        self.openings = 0;
+        (self.openings, self.pace) = (0, None);
         let phase = match mode {
             Mode::ForcedOpen => Phase::ForcedOpen,
             Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,

@@ -3,22 +3,35 @@
 use std::time::Duration;
 
 use super::counts::{Counts, Sample};
+use super::evidence::{Finding, weigh_probes};
 use crate::{Reason, Settings, Verdict};
 
 pub(super) struct Round {
     /// A round finishes under the settings that it began with.
     pub(super) settings: Settings,
     deadline: Option<Duration>,
-    last_handed_out: Duration,
+    pub(super) last_handed_out: Duration,
     /// Slots held by probes that are still running.
     running: u32,
     /// Slots used up by probes that have finished.
     spent: u32,
     results: Counts,
+    first_success: Option<FirstSuccess>,
+}
+
+/// Under [`Verdict::Evidence`] probes go one at a time until one succeeds, so its start is known.
+#[derive(Clone, Copy)]
+struct FirstSuccess {
+    start: Duration,
+    end: Duration,
 }
 
 pub(super) enum Judgement {
     Close,
+    /// `latency` is about how long a good call takes.
+    CloseOnProbation {
+        latency: Duration,
+    },
     Reopen(Reason),
 }
 
@@ -32,6 +45,7 @@ impl Round {
             running: 0,
             spent: 0,
             results: Counts::default(),
+            first_success: None,
             settings,
         }
     }
@@ -42,7 +56,17 @@ impl Round {
     }
 
     fn is_full(&self) -> bool {
-        self.running + self.spent >= self.settings.half_open_max()
+        let max = self.settings.half_open_max();
+        match self.settings.verdict() {
+            Verdict::AllSucceed | Verdict::Rate => self.running + self.spent >= max,
+            Verdict::Evidence => {
+                let Counts {
+                    results, failures, ..
+                } = self.results;
+                let earned = (results - failures).saturating_sub(failures);
+                self.running >= max || u64::from(self.running) > earned
+            }
+        }
     }
 
     fn lease_has_expired(&self, now: Duration) -> bool {
@@ -75,16 +99,27 @@ impl Round {
     }
 
     /// Ends a probe. `None` is an ignored one, which gives its slot back.
-    pub(super) fn finish(&mut self, sample: Option<Sample>, holds_slot: bool) -> Option<Judgement> {
+    pub(super) fn finish(
+        &mut self,
+        sample: Option<Sample>,
+        holds_slot: bool,
+        now: Duration,
+    ) -> Option<Judgement> {
         if holds_slot {
             self.running -= 1;
-            self.spent += u32::from(sample.is_some());
+            self.spent = self.spent.saturating_add(sample.is_some().into());
         }
-        self.results += sample?.into();
-        self.judge()
+        let sample = sample?;
+        self.results += sample.into();
+        if !sample.failed {
+            let start = self.last_handed_out;
+            self.first_success
+                .get_or_insert(FirstSuccess { start, end: now });
+        }
+        self.judge(now)
     }
 
-    fn judge(&self) -> Option<Judgement> {
+    fn judge(&self, now: Duration) -> Option<Judgement> {
         let Self {
             settings, results, ..
         } = self;
@@ -102,6 +137,33 @@ impl Round {
                         .map_or(Judgement::Close, Judgement::Reopen)
                 })
             }
+            Verdict::Evidence => self.judge_evidence(now),
+        }
+    }
+
+    fn judge_evidence(&self, now: Duration) -> Option<Judgement> {
+        let Counts {
+            results,
+            failures,
+            slow,
+            ..
+        } = self.results;
+        let by_failures = weigh_probes(failures, results, self.settings.threshold());
+        let slow_rule = self.settings.slow_calls();
+        let by_slowness = slow_rule.map_or(Finding::Below, |(_, rate)| {
+            weigh_probes(slow, results, rate)
+        });
+        match (by_failures, by_slowness) {
+            (Finding::Above, _) => Some(Judgement::Reopen(Reason::ProbeFailed)),
+            (_, Finding::Above) => Some(Judgement::Reopen(Reason::ProbeSlow)),
+            (Finding::Below, Finding::Below) => {
+                // The first call to a cold dependency can be far slower than all the later ones.
+                let FirstSuccess { start, end } = self.first_success?;
+                Some(Judgement::CloseOnProbation {
+                    latency: (end - start).min(now - end),
+                })
+            }
+            _ => None,
         }
     }
 }

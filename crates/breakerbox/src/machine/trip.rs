@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::counts::{Counts, Sample};
+use super::evidence::Evidence;
 use super::window::Results;
 use crate::{Reason, Settings, Window};
 
@@ -10,6 +11,7 @@ use crate::{Reason, Settings, Window};
 pub(super) struct History {
     pub(super) window: Results,
     pub(super) streak: u64,
+    pub(super) evidence: Evidence,
 }
 
 impl History {
@@ -17,21 +19,28 @@ impl History {
         Self {
             window: Results::new(settings.window(), now),
             streak: 0,
+            evidence: Evidence::default(),
         }
     }
 
     pub(super) fn clear(&mut self, now: Duration) {
         self.window.clear(now);
         self.streak = 0;
+        self.evidence = Evidence::default();
     }
 
-    pub(super) fn add(&mut self, sample: Sample, now: Duration) {
+    pub(super) fn add(&mut self, sample: Sample, settings: &Settings, now: Duration) {
         self.window.add(sample, now);
         self.streak = if sample.failed { self.streak + 1 } else { 0 };
+        match sample.failed {
+            true => self.evidence.add_failure(settings, now),
+            false => self.evidence.add_successes(1, settings),
+        }
     }
 
-    pub(super) fn add_successes(&mut self, successes: u64) {
+    pub(super) fn add_successes(&mut self, successes: u64, settings: &Settings) {
         self.window.add_successes(successes);
+        self.evidence.add_successes(successes, settings);
         self.streak = 0;
     }
 
@@ -41,7 +50,12 @@ impl History {
         let by_rate = is_judged(&counts, settings)
             .then(|| counts.excess(settings))
             .flatten();
-        by_rate.or(ends_streak(self.streak, settings).then_some(Reason::ConsecutiveFailures))
+        by_rate
+            .or(ends_streak(self.streak, settings).then_some(Reason::ConsecutiveFailures))
+            .or(self
+                .evidence
+                .is_at_limit(settings)
+                .then_some(Reason::Evidence))
     }
 
     /// Whether successes alone could open the circuit before the window's expiry. They can by
@@ -59,6 +73,7 @@ impl History {
             },
             settings,
         ) || ends_streak(self.streak + 1, settings)
+            || self.evidence.is_one_failure_from_limit(settings)
     }
 
     /// Errs towards yes: it supposes that a count window evicts only good results.

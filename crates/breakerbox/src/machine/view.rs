@@ -129,6 +129,7 @@ impl Machine {
             failure_rate: judged.then(|| counts.failure_rate()),
             slow_call_rate: judged.then(|| counts.slow_rate()),
             consecutive_failures: self.history.streak,
+            evidence: self.history.evidence.share_of_limit(&self.settings),
             total_successes: self.totals.successes,
             total_failures: self.totals.failures,
             total_ignored: self.totals.ignored,

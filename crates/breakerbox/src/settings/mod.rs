@@ -37,6 +37,7 @@ pub struct Settings {
     window: Option<Window>,
     min_requests: u32,
     consecutive_failures: Option<u32>,
+    evidence: Option<u32>,
     slow_calls: Option<SlowCalls>,
     cooldown: Backoff,
     half_open_max: u32,
@@ -65,14 +66,27 @@ pub enum Verdict {
     /// After `half_open_max` results, or `min_requests` if that is fewer, the failure rate and the
     /// slow call rate of the probes decide.
     Rate,
+    /// Probes are weighed as they end, until they show on which side of the threshold the failure
+    /// rate is. At a threshold of 0.5, a lead of three successes closes and a deficit of one
+    /// reopens. One probe is admitted at first and more as they succeed, with at most
+    /// `half_open_max` in flight.
+    ///
+    /// The busier the traffic, the sooner it probes again: each cooldown lies between the
+    /// schedule's first delay and the one that the schedule has reached.
+    Evidence,
 }
 
 impl Settings {
-    /// Sets the failure rate that opens the circuit. Settings without a window get the default one.
+    /// Sets the failure rate that opens the circuit. Settings with neither a window nor the evidence
+    /// rule get the default window.
     pub fn with_threshold(self, rate: f64) -> Self {
-        Self {
+        let settings = Self {
             threshold: rate,
-            ..self.with_some_window()
+            ..self
+        };
+        match settings.evidence {
+            Some(_) => settings,
+            None => settings.with_some_window(),
         }
     }
 
@@ -125,6 +139,24 @@ impl Settings {
         }
     }
 
+    /// Also opens the circuit when the evidence of a failure rate above the threshold reaches
+    /// `limit`. At a threshold of 0.5 a failure adds one, a success takes one away, and the sum
+    /// never goes below zero; other thresholds change the weights. It needs no window.
+    pub fn with_evidence(self, limit: u32) -> Self {
+        Self {
+            evidence: Some(limit),
+            ..self
+        }
+    }
+
+    /// Turns the evidence rule off.
+    pub fn without_evidence(self) -> Self {
+        Self {
+            evidence: None,
+            ..self
+        }
+    }
+
     /// Also opens the circuit when the share `rate` of the window took longer than `duration`.
     pub fn with_slow_calls(self, duration: Duration, rate: f64) -> Self {
         Self {
@@ -142,7 +174,7 @@ impl Settings {
     }
 
     /// Sets the time spent open: a `Duration`, or a schedule over successive openings that starts
-    /// again when the circuit closes.
+    /// again when the circuit closes. [`Verdict::Evidence`] shortens a schedule's later delays.
     pub fn with_cooldown(self, cooldown: impl Into<Backoff>) -> Self {
         Self {
             cooldown: cooldown.into(),
@@ -150,7 +182,8 @@ impl Settings {
         }
     }
 
-    /// Sets how many probes a half-open circuit admits.
+    /// Sets how many probes a half-open circuit admits, or under [`Verdict::Evidence`] how many
+    /// may be in flight.
     pub fn with_half_open_max(self, probes: u32) -> Self {
         Self {
             half_open_max: probes,
@@ -218,6 +251,11 @@ impl Settings {
     /// How many failures in a row open the circuit, if that rule is on.
     pub fn consecutive_failures(&self) -> Option<u32> {
         self.consecutive_failures
+    }
+
+    /// The evidence that opens the circuit, if that rule is on.
+    pub fn evidence(&self) -> Option<u32> {
+        self.evidence
     }
 
     /// The duration above which a call is slow and the share that opens the circuit, if that rule

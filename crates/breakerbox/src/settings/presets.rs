@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{DEFAULT_WINDOW, Settings, Verdict, Window};
-use crate::Backoff;
+use crate::{Backoff, Jitter};
 
 /// Opens at 50% of at least 10 calls in 10 s, stays open for 5 s, and closes after three good probes.
 impl Default for Settings {
@@ -13,6 +13,7 @@ impl Default for Settings {
             window: Some(DEFAULT_WINDOW),
             min_requests: 10,
             consecutive_failures: None,
+            evidence: None,
             slow_calls: None,
             cooldown: Backoff::constant(Duration::from_secs(5)),
             half_open_max: 3,
@@ -25,6 +26,39 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Opens on accumulated evidence, so there is no window or volume to fit to the traffic.
+    ///
+    /// Eight more failures than successes open the circuit, however long they take to arrive.
+    /// Cooldowns run from 50 ms to 5 s, give or take 20%, and are shorter the busier the traffic
+    /// is. A lead of three good probes closes. It does open on short bursts of failures that a long
+    /// window would ride out.
+    ///
+    /// ```
+    /// use breakerbox::{Breaker, Settings, State};
+    ///
+    /// let breaker = Breaker::builder().settings(Settings::adaptive()).build()?;
+    /// for _ in 0..10_000 {
+    ///     let _ = breaker.call(|| Ok::<_, &str>(()));
+    /// }
+    /// // A healthy past does not delay it.
+    /// for _ in 0..8 {
+    ///     let _ = breaker.call(|| Err::<(), _>("connection refused"));
+    /// }
+    /// assert_eq!(breaker.snapshot().state, State::Open);
+    /// # Ok::<(), breakerbox::ConfigError>(())
+    /// ```
+    pub fn adaptive() -> Self {
+        let cooldown = Backoff::exponential(Duration::from_millis(50))
+            .with_factor(4.0)
+            .with_max(Duration::from_secs(5))
+            .with_jitter(Jitter::Proportional(0.2));
+        Self::default()
+            .without_window()
+            .with_evidence(8)
+            .with_cooldown(cooldown)
+            .with_verdict(Verdict::Evidence)
+    }
+
     /// Hystrix's defaults: opens at 50% of at least 20 calls in 10 s, stays open for 5 s, and closes
     /// after one good probe.
     pub fn hystrix() -> Self {

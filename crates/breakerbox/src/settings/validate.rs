@@ -26,6 +26,9 @@ impl Settings {
         if let Some(failures) = self.consecutive_failures {
             require_count("consecutive_failures", failures, u32::MAX)?;
         }
+        if let Some(limit) = self.evidence {
+            require_count("evidence", limit, u32::MAX)?;
+        }
         if let Some((duration, rate)) = self.slow_calls() {
             require_positive("slow_calls.duration", duration)?;
             require_rate("slow_calls.rate", rate)?;
@@ -41,12 +44,12 @@ impl Settings {
     }
 
     fn validate_without_window(&self) -> Result<(), ConfigError> {
-        let can_open = self.consecutive_failures.is_some();
+        let can_open = self.consecutive_failures.is_some() || self.evidence.is_some();
         require(
             can_open,
             "window",
             "off",
-            "set unless consecutive_failures is",
+            "set unless consecutive_failures or evidence is",
         )?;
         require(
             self.slow_calls.is_none(),

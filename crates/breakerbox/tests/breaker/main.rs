@@ -1,6 +1,7 @@
 //! The breaker and the registry, through their public API.
 #![cfg(not(breakerbox_loom))]
 
+mod adaptive;
 mod backoff;
 mod calls;
 mod guarantees;
