@@ -21,21 +21,24 @@ pub(crate) enum Right {
 
 pub(crate) struct Access {
     token: Option<String>,
-    read_token: Option<String>,
+    read_only_token: Option<String>,
 }
 
 impl Access {
-    pub(crate) fn new(token: &str, read_token: &str) -> Result<Self, Error> {
+    pub(crate) fn new(token: &str, read_only_token: &str) -> Result<Self, Error> {
         let token = parse_token(token, "token")?;
-        let read_token = parse_token(read_token, "read token")?;
-        if token.is_some() && token == read_token {
+        let read_only_token = parse_token(read_only_token, "read-only token")?;
+        if token.is_some() && token == read_only_token {
             return Err(Error(Cause::SameTokens));
         }
-        Ok(Self { token, read_token })
+        Ok(Self {
+            token,
+            read_only_token,
+        })
     }
 
     pub(crate) fn has_token(&self) -> bool {
-        self.token.is_some() || self.read_token.is_some()
+        self.token.is_some() || self.read_only_token.is_some()
     }
 
     /// A browser never adds a bearer token by itself, so with one no other page can act for the
@@ -54,7 +57,7 @@ impl Access {
         };
         if matches(&self.token) {
             Ok(Right::Control)
-        } else if matches(&self.read_token) {
+        } else if matches(&self.read_only_token) {
             Ok(Right::Read)
         } else {
             Err(unauthorized("the token is not valid"))

@@ -17,6 +17,7 @@ use crate::access::Access;
 use crate::error::{Cause, Error};
 use crate::events::EventLog;
 use crate::internals::Switch;
+use crate::outbox::Outbox;
 use crate::{AdminBody, AdminServer, Metrics, hystrix, routes};
 
 /// Replies that read every breaker wait their turn, so that viewers cannot take over the machine.
@@ -56,6 +57,7 @@ pub(crate) struct Shared {
     pub(crate) hystrix: hystrix::Feed,
     pub(crate) switches: Mutex<Vec<Arc<dyn Switch>>>,
     pub(crate) renders: Arc<Semaphore>,
+    pub(crate) outbox: Outbox,
     pub(crate) ready: AtomicBool,
 }
 
@@ -65,7 +67,7 @@ impl Admin {
         AdminBuilder {
             registry,
             token: String::new(),
-            read_token: String::new(),
+            read_only_token: String::new(),
             collectors: Vec::new(),
         }
     }
@@ -159,7 +161,7 @@ impl fmt::Debug for Admin {
 pub struct AdminBuilder {
     registry: Registry,
     token: String,
-    read_token: String,
+    read_only_token: String,
     collectors: Vec<Collector>,
 }
 
@@ -173,8 +175,8 @@ impl AdminBuilder {
 
     /// Sets a bearer token that may only read, for scrapers and wall screens. If it is the only
     /// token, nobody can control.
-    pub fn read_token(mut self, token: impl Into<String>) -> Self {
-        self.read_token = token.into();
+    pub fn read_only_token(mut self, token: impl Into<String>) -> Self {
+        self.read_only_token = token.into();
         self
     }
 
@@ -191,13 +193,14 @@ impl AdminBuilder {
     /// A token could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
         let shared = Shared {
-            access: Access::new(&self.token, &self.read_token)?,
+            access: Access::new(&self.token, &self.read_only_token)?,
             events: EventLog::attach(&self.registry),
             registry: self.registry,
             collectors: self.collectors,
             hystrix: hystrix::Feed::default(),
             switches: Mutex::default(),
             renders: Arc::new(Semaphore::new(CONCURRENT_RENDERS)),
+            outbox: Outbox::default(),
             ready: AtomicBool::new(true),
         };
         Ok(Admin {

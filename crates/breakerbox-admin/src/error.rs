@@ -25,7 +25,7 @@ impl fmt::Display for Error {
                 crate::access::MAX_TOKEN_BYTES
             ),
             Cause::SameTokens => f.write_str(
-                "the admin read token must differ from the token, or its holders could control breakers",
+                "the admin read-only token must differ from the token, or its holders could control breakers",
             ),
             Cause::Unprotected(address) => write!(
                 f,

@@ -14,7 +14,7 @@ const KEPT_PER_BREAKER: usize = 100;
 const KEPT_IN_ALL: usize = 20_000;
 
 pub(crate) struct Event {
-    pub(crate) id: u64,
+    id: u64,
     pub(crate) at: Timestamp,
     pub(crate) transition: Transition,
 }

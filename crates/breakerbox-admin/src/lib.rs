@@ -33,6 +33,7 @@ mod error;
 mod events;
 mod hystrix;
 mod metrics;
+mod outbox;
 mod reading;
 mod reply;
 mod routes;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use breakerbox::internals::fleet;
 use breakerbox::{Breaker, Mode, Registry, Settings, Snapshot, State, Window};
 
 /// State and mode in one word, as Resilience4j has them.
@@ -96,6 +97,12 @@ impl Reading {
             Some(Window::Count(calls)) => Some(calls),
             _ => None,
         }
+    }
+
+    /// `None` while the store is unreachable, when what the other nodes think is not known.
+    pub(crate) fn agreement(&self, fleet: Option<&fleet::Status>) -> Option<fleet::Agreement> {
+        let fleet = fleet.filter(|fleet| fleet.store_reachable)?;
+        fleet.breakers.get(self.name()).copied()
     }
 
     /// The results needed before a rate is judged.

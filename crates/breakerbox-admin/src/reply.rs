@@ -1,9 +1,8 @@
 //! Responses and refusals.
 
-use std::convert::Infallible;
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::{fmt, io};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -14,19 +13,22 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use serde::Serialize;
 
+use crate::outbox::Outbox;
+
 pub(crate) type Reply = Response<AdminBody>;
 
-/// The body of a response from [`Admin`](crate::Admin).
-pub struct AdminBody(UnsyncBoxBody<Bytes, Infallible>);
+/// The body of a response from [`Admin`](crate::Admin). It fails only if it is left unread while
+/// newer replies need its memory.
+pub struct AdminBody(UnsyncBoxBody<Bytes, io::Error>);
 
 impl Body for AdminBody {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         Pin::new(&mut self.0).poll_frame(cx)
     }
 
@@ -46,7 +48,16 @@ impl fmt::Debug for AdminBody {
 }
 
 pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Reply {
-    reply(content_type, Full::new(content.into()).boxed_unsync())
+    let body = Full::new(content.into()).map_err(|never| match never {});
+    reply(content_type, body.boxed_unsync())
+}
+
+/// Moves the content of a whole reply to the outbox.
+pub(crate) async fn through(outbox: &Outbox, reply: Reply) -> Reply {
+    let (head, body) = reply.into_parts();
+    let content = body.collect().await.expect("a whole reply cannot fail");
+    let delivery = outbox.post(content.to_bytes());
+    Reply::from_parts(head, AdminBody(delivery.boxed_unsync()))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Reply {
@@ -65,7 +76,7 @@ pub(crate) fn with_status(status: StatusCode, mut reply: Reply) -> Reply {
     reply
 }
 
-fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Reply {
+fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, io::Error>) -> Reply {
     let mut reply = Response::new(AdminBody(body));
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),

@@ -140,13 +140,15 @@ async fn render(
     write: impl FnOnce(&Shared) -> Result<Reply, Refusal> + Send + 'static,
 ) -> Result<Reply, Refusal> {
     let turn = Arc::clone(&shared.renders).acquire_owned().await;
-    let shared = Arc::clone(shared);
+    let source = Arc::clone(shared);
     let task = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        write(&shared)
+        write(&source)
     });
-    task.await
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    let reply = task
+        .await
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
+    Ok(reply::through(&shared.outbox, reply).await)
 }
 
 /// The content type is not looked at, because `curl -d` sends the wrong one.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use breakerbox::internals::fleet;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -23,6 +24,7 @@ struct Data<'a> {
     breakers: Vec<Row<'a>>,
     transitions: Vec<Change>,
     selected: Option<Selected<'a>>,
+    fleet: Option<Fleet>,
     switches: Vec<SwitchRow>,
 }
 
@@ -39,6 +41,21 @@ struct Row<'a> {
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe_in_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agreement: Option<Agreement>,
+}
+
+#[derive(Serialize)]
+struct Agreement {
+    open: u32,
+    nodes: u32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fleet {
+    store_reachable: bool,
+    nodes: u32,
 }
 
 /// How near the breaker is to one of the limits that open it.
@@ -61,7 +78,6 @@ struct Rate {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Change {
-    id: u64,
     at: i64,
     name: String,
     from: &'static str,
@@ -89,10 +105,16 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
         .iter()
         .find(|reading| Some(reading.name()) == selected);
     let switches = lock(&shared.switches).clone();
+    let fleet = fleet::status(&shared.registry);
+    let fleet = fleet.as_deref();
     reply::json(&Data {
         now: Timestamp::now().as_millisecond(),
         may_control: right == Right::Control,
-        breakers: readings.iter().map(row).collect(),
+        breakers: readings.iter().map(|reading| row(reading, fleet)).collect(),
+        fleet: fleet.map(|status| Fleet {
+            store_reachable: status.store_reachable,
+            nodes: status.nodes,
+        }),
         transitions: shared
             .events
             .latest(LATEST_TRANSITIONS)
@@ -120,7 +142,7 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
     })
 }
 
-fn row(reading: &Reading) -> Row<'_> {
+fn row<'a>(reading: &'a Reading, fleet: Option<&fleet::Status>) -> Row<'a> {
     let snapshot = &reading.snapshot;
     Row {
         name: reading.name(),
@@ -134,6 +156,9 @@ fn row(reading: &Reading) -> Row<'_> {
         rules: rules(reading),
         reason: snapshot.reason.map(|reason| reason.to_string()),
         probe_in_ms: snapshot.retry_after.map(millis),
+        agreement: reading
+            .agreement(fleet)
+            .map(|fleet::Agreement { open, nodes }| Agreement { open, nodes }),
     }
 }
 
@@ -159,7 +184,6 @@ fn rules(reading: &Reading) -> Vec<Rule> {
 
 fn change(event: &Arc<Event>) -> Change {
     Change {
-        id: event.id,
         at: event.at.as_millisecond(),
         name: event.transition.name.clone(),
         from: event.before().name(),

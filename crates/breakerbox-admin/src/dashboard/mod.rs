@@ -15,7 +15,7 @@ pub(crate) use data::data;
 /// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
 /// page. The hash is that of the one inline script in `index.html`.
 const POLICY: &str = "default-src 'none'; \
-    script-src 'self' 'sha256-HASH'; \
+    script-src 'self' 'sha256-Y0XQXim+tYaQcAlmS1dYZNrXaA35dbh2JJjuetb29NM='; \
     style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -30,7 +30,25 @@ macro_rules! assets {
     };
 }
 
-static ASSETS: &[Asset] = assets!["index.html",];
+static ASSETS: &[Asset] = assets![
+    "api.js",
+    "base.css",
+    "board.css",
+    "card.js",
+    "details.js",
+    "dom.js",
+    "format.js",
+    "grid.js",
+    "history.js",
+    "icon.svg",
+    "index.html",
+    "main.js",
+    "overview.js",
+    "rules.js",
+    "switches.js",
+    "traffic.js",
+    "transitions.js"
+];
 
 pub(crate) fn asset(path: &str) -> Option<&'static Asset> {
     let name = match path {

@@ -2,6 +2,8 @@
 
 mod text;
 
+use breakerbox::internals::fleet;
+
 use crate::admin::Shared;
 use crate::reading::{Reading, Status, percent};
 use crate::reply::{self, Reply};
@@ -16,6 +18,9 @@ pub(crate) fn scrape(shared: &Shared) -> Reply {
     write_totals(&mut metrics, &readings);
     write_windows(&mut metrics, &readings);
     write_own(&mut metrics, &readings);
+    if let Some(fleet) = fleet::status(&shared.registry) {
+        write_fleet(&mut metrics, &readings, &fleet);
+    }
     for collect in &shared.collectors {
         collect(&mut metrics);
     }
@@ -127,6 +132,23 @@ fn write_own(metrics: &mut Metrics, readings: &[Reading]) {
         "breakerbox_breaker_in_flight_calls",
         "Calls through a timed breaker that have no result yet.",
         |reading| Some(reading.snapshot.timings?.in_flight),
+    );
+}
+
+fn write_fleet(metrics: &mut Metrics, readings: &[Reading], fleet: &fleet::Status) {
+    let help = "1 if the last exchange with the fleet's store succeeded.";
+    let mut reachable = metrics.gauge("breakerbox_fleet_store_reachable", help);
+    reachable.sample(&[], fleet.store_reachable.into());
+    if fleet.store_reachable {
+        let mut nodes = metrics.gauge("breakerbox_fleet_nodes", "Live nodes, this one included.");
+        nodes.sample(&[], fleet.nodes.into());
+    }
+    write_gauge(
+        metrics,
+        readings,
+        "breakerbox_fleet_open_nodes",
+        "Nodes that opened the circuit on their own evidence.",
+        |reading| Some(reading.agreement(Some(fleet))?.open),
     );
 }
 

@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { files: ["page/**"], languageOptions: { globals: globals.browser } },
+  // Tests run in Node, and hand functions to the browser.
+  { files: ["browser-tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];

@@ -1,0 +1,63 @@
+// What is read from across the room: the verdict, a tile for each breaker, and all traffic.
+
+import { find, make, rebuildOnChange, setText } from "./dom.js";
+import { STATUS_LABELS, counted, number } from "./format.js";
+import { KEPT_SECONDS } from "./history.js";
+import { Traffic } from "./traffic.js";
+
+/** @typedef {import("./api.js").Breaker} Breaker */
+/** @typedef {import("./api.js").Status} Status */
+
+const MAX_TILES = 1000;
+
+export class Overview {
+  #traffic = new Traffic(find("#all-traffic"), KEPT_SECONDS);
+
+  /**
+   * @param {Breaker[]} breakers The most urgent first.
+   * @param {import("./history.js").Series} series
+   * @returns {string} The headline.
+   */
+  show(breakers, series) {
+    /** @type {Map<Status, number>} */
+    const counts = new Map();
+    for (const { status } of breakers) counts.set(status, (counts.get(status) ?? 0) + 1);
+    const [status, headline] = verdict(counts, breakers.length);
+    find("#overview").dataset.status = status;
+    setText(find("#headline"), headline);
+    const parts = [...counts].map(([status, count]) => `${number(count)} ${STATUS_LABELS[status].toLowerCase()}`);
+    setText(find("#subline"), [counted(breakers.length, "breaker"), ...(counts.size > 1 ? parts : [])].join(" · "));
+    showMosaic(breakers.slice(0, MAX_TILES).map(({ status }) => status));
+    this.#traffic.show(series);
+    return headline;
+  }
+}
+
+/**
+ * @param {Map<Status, number>} counts
+ * @param {number} total
+ * @returns {[Status, string]}
+ */
+function verdict(counts, total) {
+  /** @param {Status[]} statuses */
+  const count = (...statuses) => statuses.reduce((sum, status) => sum + (counts.get(status) ?? 0), 0);
+  const open = count("OPEN", "FORCED_OPEN");
+  const overruled = count("DISABLED", "METRICS_ONLY");
+  if (open > 0) return ["OPEN", `${counted(open, "circuit")} open`];
+  if (count("HALF_OPEN") > 0) return ["HALF_OPEN", `${counted(count("HALF_OPEN"), "circuit")} probing`];
+  if (overruled > 0) return ["DISABLED", `${counted(overruled, "circuit")} held closed`];
+  return total === 0 ? ["DISABLED", "No breakers yet"] : ["CLOSED", "All circuits closed"];
+}
+
+/** @param {Status[]} statuses */
+function showMosaic(statuses) {
+  const mosaic = find("#mosaic");
+  mosaic.dataset.size = statuses.length <= 16 ? "large" : statuses.length <= 150 ? "medium" : "small";
+  rebuildOnChange(mosaic, statuses, () =>
+    statuses.map((status) => {
+      const tile = make("i", "");
+      tile.dataset.status = status;
+      return tile;
+    }),
+  );
+}

@@ -1,0 +1,10 @@
+//! The admin service, as its clients see it.
+
+mod access;
+mod actuator;
+mod browser;
+mod events;
+mod hystrix;
+mod metrics;
+mod serving;
+mod support;
