@@ -116,6 +116,25 @@ fn a_success_racing_the_trip_either_prevents_it_or_stays_out_of_the_window() {
 }
 
 #[test]
+fn a_success_racing_the_last_failure_either_takes_back_evidence_or_is_late() {
+    explore(|| {
+        let rig = Rig::new(Settings::adaptive().with_evidence(2));
+        rig.call(Outcome::Failure);
+        let permit = rig.breaker.try_acquire_owned().unwrap();
+        let success = thread::spawn(move || permit.record(Outcome::Success));
+        rig.call(Outcome::Failure);
+        success.join().unwrap();
+        let seen = rig.breaker.snapshot();
+        assert_eq!(seen.total_successes, 1);
+        let ends = [(State::Closed, Some(0.5), 1), (State::Open, Some(1.0), 0)];
+        assert!(
+            ends.contains(&(seen.state, seen.evidence, seen.successes)),
+            "{seen:?}"
+        );
+    });
+}
+
+#[test]
 fn successes_that_collide_or_race_a_harmless_failure_are_all_counted() {
     explore(|| {
         let rig = Rig::new(last_calls(100));

@@ -38,7 +38,8 @@ impl Weights {
     }
 
     fn new(failure: f64, odds: f64) -> Self {
-        let parts = |weight: f64| (weight * UNIT as f64).ceil() as u64;
+        // Up, so that three thirds reach one; but not for a float's error, which is far smaller.
+        let parts = |weight: f64| (weight * UNIT as f64 - 1e-3).ceil().max(1.0) as u64;
         Self {
             failure: parts(failure),
             success: parts(failure * odds),

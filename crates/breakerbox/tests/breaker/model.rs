@@ -10,6 +10,8 @@ fn millis(duration: std::time::Duration) -> u64 {
 #[derive(Clone, Copy)]
 struct Result {
     at: u64,
+    /// When the newest call had been admitted, as this one ended.
+    newest_start: u64,
     failed: bool,
     slow: bool,
 }
@@ -30,6 +32,14 @@ struct Call {
     slot: Slot,
 }
 
+/// Histories with this rule keep to thresholds whose weights a float holds exactly.
+#[derive(Default)]
+struct Evidence {
+    sum: f64,
+    on_probation: bool,
+    counts_from: u64,
+}
+
 pub(crate) struct Model {
     settings: Settings,
     round_settings: Settings,
@@ -48,6 +58,7 @@ pub(crate) struct Model {
     tripped_at: u64,
     open_until: u64,
     openings: u32,
+    evidence: Evidence,
 }
 
 impl Model {
@@ -68,6 +79,7 @@ impl Model {
             tripped_at: 0,
             open_until: 0,
             openings: 0,
+            evidence: Evidence::default(),
         }
     }
 
@@ -86,6 +98,9 @@ impl Model {
     }
 
     fn open(&mut self, since: u64) {
+        if self.state == State::Closed && !self.evidence.on_probation {
+            self.openings = 0;
+        }
         let cooldown = self.settings.cooldown().delay(self.openings);
         self.open_until = since.saturating_add(millis(cooldown));
         self.openings += 1;
@@ -97,6 +112,7 @@ impl Model {
         self.since_closing.clear();
         self.window_start = (0, self.now);
         self.openings = 0;
+        self.evidence = Evidence::default();
         self.open_until = u64::MAX;
         self.enter(if mode == Mode::ForcedOpen {
             State::Open
@@ -126,8 +142,15 @@ impl Model {
     fn has_free_slot(&mut self) -> bool {
         let era = self.transitions.len();
         let probes = || self.calls.iter().filter(|call| call.era == era);
-        let taken = probes().filter(|call| call.slot != Slot::None).count();
-        if taken < self.in_force().half_open_max() as usize {
+        let with = |slot| probes().filter(|call| call.slot == slot).count();
+        let max = self.in_force().half_open_max() as usize;
+        let failures = self.probes.iter().filter(|probe| probe.failed).count();
+        let lead = self.probes.len().saturating_sub(2 * failures);
+        let has_room = match self.in_force().verdict() {
+            Verdict::Evidence => with(Slot::Running) < max.min(1 + lead),
+            _ => with(Slot::Running) + with(Slot::Spent) < max,
+        };
+        if has_room {
             return true;
         }
         let newest = probes().map(|call| call.started).max().unwrap();
@@ -219,6 +242,7 @@ impl Model {
         let slow = limit.is_some_and(|(limit, _)| self.now - started > millis(limit));
         let result = Result {
             at: self.now,
+            newest_start: self.calls.last().unwrap().started,
             failed: outcome == Outcome::Failure,
             slow,
         };
@@ -253,15 +277,70 @@ impl Model {
             .settings
             .consecutive_failures()
             .is_some_and(|n| streak >= n as usize);
-        if self.mode == Mode::Auto && (by_rate || by_streak) {
+        self.weigh(result);
+        let by_evidence = self.evidence() == Some(1.0);
+        if self.mode == Mode::Auto && (by_rate || by_streak || by_evidence) {
             self.tripped_at = self.now;
             self.open(self.now);
+        }
+    }
+
+    fn weigh(&mut self, result: Result) {
+        let Some(limit) = self.settings.evidence() else {
+            return;
+        };
+        let (failure, success) = weights(self.settings.threshold());
+        let change = match result.failed {
+            true if self.now < self.evidence.counts_from => 0.0,
+            true => failure,
+            false => -success,
+        };
+        let scale = failure.max(1.0);
+        self.evidence.sum = (self.evidence.sum + change / scale).clamp(0.0, limit.into());
+        self.evidence.on_probation &= self.evidence.sum > 0.0;
+    }
+
+    pub(crate) fn evidence(&self) -> Option<f64> {
+        let limit = self.settings.evidence()?;
+        Some(self.evidence.sum / f64::from(limit))
+    }
+
+    fn weigh_probes(&mut self) {
+        let lead = |rate, is_bad: fn(&Result) -> bool| {
+            let (bad, good) = weights(rate);
+            let weight = |probe| if is_bad(probe) { -bad } else { good };
+            self.probes.iter().map(weight).sum::<f64>()
+        };
+        let settings = &self.round_settings;
+        let by_failures = lead(settings.threshold(), |probe| probe.failed);
+        let by_slowness = settings
+            .slow_calls()
+            .map(|(_, rate)| lead(rate, |probe| probe.slow));
+        let lead = by_failures.min(by_slowness.unwrap_or(f64::MAX));
+        if lead <= -1.0 {
+            self.open(self.now);
+        } else if lead >= 3.0 {
+            let first = *self.probes.iter().find(|probe| !probe.failed).unwrap();
+            let latency = (first.at - first.newest_start).min(self.now - first.at);
+            let openings = self.openings;
+            self.start_afresh(Mode::Auto);
+            self.openings = openings;
+            if let Some(limit) = self.settings.evidence() {
+                self.evidence = Evidence {
+                    sum: f64::from(limit) / 2.0,
+                    on_probation: true,
+                    counts_from: self.now + latency,
+                };
+            }
         }
     }
 
     fn judge_probe(&mut self, result: Result) {
         self.probes.push(result);
         let settings = &self.round_settings;
+        if settings.verdict() == Verdict::Evidence {
+            return self.weigh_probes();
+        }
         let (needed, bad) = match settings.verdict() {
             Verdict::AllSucceed if result.failed || result.slow => (0, true),
             Verdict::AllSucceed => (settings.half_open_max(), false),
@@ -324,8 +403,18 @@ impl Model {
         if settings.window() != self.settings.window() {
             self.window_start = (self.since_closing.len(), self.now);
         }
+        match settings.evidence() {
+            Some(limit) => self.evidence.sum = self.evidence.sum.min(limit.into()),
+            None => self.evidence = Evidence::default(),
+        }
         self.settings = settings;
     }
+}
+
+/// What a bad result and a good one weigh against a threshold.
+fn weights(threshold: f64) -> (f64, f64) {
+    let table = [(0.2, (2.0, 0.5)), (0.5, (1.0, 1.0)), (0.8, (0.5, 2.0))];
+    table.iter().find(|row| row.0 == threshold).unwrap().1
 }
 
 fn exceeds(results: &[Result], settings: &Settings) -> bool {

@@ -41,6 +41,9 @@ fn random_settings(rng: &mut Rng, window: Window) -> Settings {
     if rng.u8(..3) == 0 {
         settings = settings.with_half_open_timeout(ms(rng.u64(1..40)));
     }
+    if rng.u8(..3) == 0 {
+        return with_evidence(rng, settings);
+    }
     match rng.u8(..6) {
         0 => settings
             .without_window()
@@ -48,6 +51,26 @@ fn random_settings(rng: &mut Rng, window: Window) -> Settings {
         1 => settings.with_consecutive_failures(rng.u32(1..5)),
         2 | 3 => settings.with_slow_calls(ms(rng.u64(1..10)), rng.choice(RATES).unwrap()),
         _ => settings,
+    }
+}
+
+/// The evidence rule, its verdict, or both.
+fn with_evidence(rng: &mut Rng, settings: Settings) -> Settings {
+    let rate = |rng: &mut Rng| rng.choice([0.2, 0.5, 0.8]).unwrap();
+    let mut settings = settings
+        .with_threshold(rate(rng))
+        .with_evidence(rng.u32(1..7));
+    if rng.u8(..4) > 0 {
+        // The model does not fit cooldowns to the traffic, which leaves a constant one as it is.
+        settings = settings
+            .with_verdict(Verdict::Evidence)
+            .with_cooldown(ms(rng.u64(1..20)));
+    }
+    match rng.u8(..6) {
+        0 => settings.without_evidence(),
+        1 => settings.with_slow_calls(ms(rng.u64(1..10)), rate(rng)),
+        2 => settings,
+        _ => settings.without_window(),
     }
 }
 
@@ -143,6 +166,7 @@ fn compare_history(seed: u64) -> usize {
             assert_eq!((s.state, s.mode), (model.state, model.mode), "{place}");
             let counts = [s.successes, s.failures, s.slow_calls, s.slow_failures];
             assert_eq!(counts, model.counts(), "{place}");
+            assert_eq!(s.evidence, model.evidence(), "{place}");
             let totals = [
                 s.total_successes,
                 s.total_failures,
