@@ -1,0 +1,151 @@
+//! `configs`, `instances` and `baseConfig`: the frame that all of Resilience4j's modules share.
+
+use std::collections::BTreeMap;
+
+use crate::Severity;
+use crate::source::scalar::{boolean, count};
+use crate::source::{Node, Value, nearest};
+
+const MAX_BASES: usize = 32;
+
+/// The keys that one config or instance sets.
+pub(super) trait Block: Default {
+    /// Whether `configs.NAME` stands in for `configs.default`, as it does for breakers.
+    const NAMED_CONFIG_STANDS_ALONE: bool = false;
+
+    fn read(node: &Node<'_>) -> Self;
+
+    /// Takes from `base` what this block leaves unset.
+    fn inherit(&mut self, base: &Self);
+}
+
+struct Declared<'a, B> {
+    node: Node<'a>,
+    base: Option<Value<'a>>,
+    block: B,
+}
+
+pub(super) struct Module<'a, B> {
+    configs: BTreeMap<&'a str, Declared<'a, B>>,
+    instances: BTreeMap<&'a str, Declared<'a, B>>,
+}
+
+impl<'a, B: Block> Module<'a, B> {
+    /// `instance_keys` are `instances` and its older names.
+    pub(super) fn read(node: &Node<'a>, instance_keys: &[&'static str]) -> Self {
+        let mut module = Self {
+            configs: BTreeMap::new(),
+            instances: BTreeMap::new(),
+        };
+        for (name, config) in node.get("configs").named() {
+            module.configs.insert(name, Declared::read(config));
+        }
+        for key in instance_keys {
+            for (name, instance) in node.get(key).named() {
+                let instance: Declared<B> = Declared::read(instance);
+                match module.instances.get_mut(name) {
+                    Some(first) => {
+                        first.block.inherit(&instance.block);
+                        first.base = first.base.take().or(instance.base);
+                    }
+                    None => drop(module.instances.insert(name, instance)),
+                }
+            }
+        }
+        node.accept(&["metrics", "tags"]);
+        node.report_unknown_keys(Severity::Warning);
+        module.check_bases();
+        module
+    }
+
+    fn check_bases(&self) {
+        for (name, declared) in self.configs.iter().chain(&self.instances) {
+            let Some(base) = &declared.base else { continue };
+            if !self.configs.contains_key(base.text()) {
+                // Comparing every name with every other would take too long in a huge file.
+                let near = nearest(base.text(), self.configs.keys().copied().take(100));
+                let or_near = near
+                    .map(|near| format!(", or name {near}"))
+                    .unwrap_or_default();
+                base.error(format!("is not under configs; add it there{or_near}"));
+            } else if B::NAMED_CONFIG_STANDS_ALONE && base.text() == *name {
+                base.error(
+                    "is the block's own name; remove the key, as that config applies anyway",
+                );
+            } else if self.lineage(name, declared).count() > MAX_BASES {
+                base.error(format!(
+                    "leads in a circle, or through more than {MAX_BASES} configs; remove one baseConfig"
+                ));
+            }
+        }
+    }
+
+    /// `declared`, then what it inherits from, nearest first.
+    fn lineage<'s>(
+        &'s self,
+        name: &'s str,
+        declared: &'s Declared<'a, B>,
+    ) -> impl Iterator<Item = &'s B> {
+        let config = |name: &str| {
+            self.configs
+                .get_key_value(name)
+                .map(|(name, found)| (*name, found))
+        };
+        let mut next = Some((name, declared));
+        let mut is_last = false;
+        let lineage = std::iter::from_fn(move || {
+            let (name, current) = next.take()?;
+            if !is_last {
+                next = match (&current.base, config(name)) {
+                    (Some(base), _) => config(base.text()),
+                    (None, own @ Some(_)) if B::NAMED_CONFIG_STANDS_ALONE => {
+                        is_last = true;
+                        own
+                    }
+                    (None, _) => {
+                        config("default").filter(|(_, found)| !std::ptr::eq(*found, current))
+                    }
+                };
+            }
+            Some(&current.block)
+        });
+        lineage.take(MAX_BASES + 1)
+    }
+
+    pub(super) fn instances(&self) -> impl Iterator<Item = (&'a str, &Node<'a>)> {
+        self.instances
+            .iter()
+            .map(|(name, declared)| (*name, &declared.node))
+    }
+
+    pub(super) fn has_default(&self) -> bool {
+        self.configs.contains_key("default")
+    }
+
+    /// All that is set for `name`, and where: its instance, or else the config of that name, or
+    /// else the default config.
+    pub(super) fn resolve(&self, name: &str) -> (B, Option<&Node<'a>>) {
+        let found = (self.instances.get_key_value(name))
+            .or_else(|| self.configs.get_key_value(name))
+            .or_else(|| self.configs.get_key_value("default"));
+        let mut block = B::default();
+        for base in found
+            .iter()
+            .flat_map(|(name, declared)| self.lineage(name, declared))
+        {
+            block.inherit(base);
+        }
+        (block, found.map(|(_, declared)| &declared.node))
+    }
+}
+
+impl<'a, B: Block> Declared<'a, B> {
+    fn read(node: Node<'a>) -> Self {
+        let block = B::read(&node);
+        let base = node.get("baseConfig").value();
+        node.get("eventConsumerBufferSize").parse(count);
+        node.get("writableStackTraceEnabled").parse(boolean);
+        node.report_unknown_keys(Severity::Warning);
+        Self { node, base, block }
+    }
+}

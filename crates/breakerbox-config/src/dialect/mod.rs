@@ -1,0 +1,262 @@
+//! The three ways to describe breakers and pipelines, and how they combine.
+
+mod hystrix;
+mod inheritance;
+mod native;
+mod native_pipeline;
+mod resilience4j;
+mod resilience4j_breaker;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use breakerbox::{Breaker, ConfigError, Registry, Settings};
+
+pub(crate) use hystrix::Hystrix;
+pub(crate) use native::settings as native_settings;
+pub(crate) use resilience4j::Resilience4j;
+
+use crate::pipeline::PipelineConfig;
+use crate::source::scalar::{boolean, count, spell};
+use crate::source::{Node, Source, relaxed, shorten, similarity};
+use crate::{BreakerConfig, Config, Severity};
+
+/// The keys under `breakerbox` that only the gateway reads.
+const GATEWAY_KEYS: &[&str] = &[
+    "listen",
+    "tls",
+    "workers",
+    "access-log",
+    "limits",
+    "upstream",
+    "trusted-proxies",
+    "admin",
+    "fleet",
+    "services",
+    "fallbacks",
+    "key-resolvers",
+    "ignore-filters",
+    "default-filters",
+    "routes",
+];
+
+/// The breakers and pipelines of all dialects. On one name, breakerbox's keys beat
+/// Resilience4j's, which beat Hystrix's.
+pub(crate) struct Dialects<'a> {
+    source: &'a Source,
+    pub(crate) resilience4j: Resilience4j<'a>,
+    pub(crate) hystrix: Hystrix<'a>,
+    pub(crate) breakers: BTreeMap<String, BreakerConfig>,
+    pub(crate) pipelines: BTreeMap<String, PipelineConfig>,
+    /// `breakerbox.registry.defaults`
+    pub(crate) own_defaults: Option<Settings>,
+    capacity: Option<u32>,
+    timed: bool,
+}
+
+impl<'a> Dialects<'a> {
+    pub(crate) fn read(source: &'a Source) -> Self {
+        let root = source.root();
+        let mut dialects = Self {
+            source,
+            resilience4j: Resilience4j::read(&root.get("resilience4j")),
+            hystrix: Hystrix::read(&root.get("hystrix")),
+            breakers: BTreeMap::new(),
+            pipelines: BTreeMap::new(),
+            own_defaults: None,
+            capacity: None,
+            timed: false,
+        };
+        let own = root.get("breakerbox");
+        let registry = own.get("registry");
+        dialects.read_defaults(&registry.get("defaults"));
+        let declarations = dialects.read_breakers(&own.get("breakers"));
+        dialects.read_pipelines(&own.get("pipelines"));
+        dialects.read_registry(&registry);
+        own.accept(GATEWAY_KEYS);
+        own.report_unknown_keys(Severity::Error);
+
+        for pipeline in dialects.pipelines.values() {
+            if let (Some(breaker), Some(timeout)) = (&pipeline.breaker, pipeline.timeout)
+                && let Some(node) = declarations.get(breaker)
+            {
+                dialects.check_half_open_timeout(breaker, Some(timeout), node);
+            }
+        }
+        warn_of_lookalikes(&declarations);
+        warn_of_strays(&root);
+        dialects
+    }
+
+    fn read_defaults(&mut self, node: &Node<'_>) {
+        self.own_defaults = node
+            .is_set()
+            .then(|| native::settings(node, Settings::default()));
+        node.report_unknown_keys(Severity::Error);
+    }
+
+    fn read_registry(&mut self, node: &Node<'_>) {
+        self.timed = node.get("timed").parse(boolean).unwrap_or(false);
+        let declared = self.breakers.len();
+        self.capacity = node.get("capacity").parse(|text| {
+            let capacity = count(text)?;
+            Registry::builder()
+                .capacity(capacity)
+                .build()
+                .map_err(|error| format!("is not allowed ({error})"))?;
+            if (capacity as usize) < declared {
+                return Err(format!(
+                    "has no room for the {declared} declared breakers; raise it"
+                ));
+            }
+            Ok(capacity)
+        });
+        node.report_unknown_keys(Severity::Error);
+    }
+
+    /// Returns where each breaker is declared.
+    fn read_breakers(&mut self, own: &Node<'a>) -> BTreeMap<String, Node<'a>> {
+        let mut declarations = BTreeMap::new();
+        for (name, node) in self.hystrix.commands() {
+            self.breakers
+                .insert(name.to_owned(), self.hystrix.breaker(name));
+            declarations.insert(name.to_owned(), node.clone());
+        }
+        for (name, node) in self.resilience4j.breaker_instances() {
+            self.breakers
+                .insert(name.to_owned(), self.resilience4j.breaker(name));
+            if let Some(command) = declarations.insert(name.to_owned(), node.clone()) {
+                command.warn("Resilience4j's breaker of this name is used instead; remove one");
+            }
+        }
+        for (name, node) in own.named() {
+            let defaults = || BreakerConfig::new(self.own_defaults.clone().unwrap_or_default());
+            let breaker =
+                native::breaker(&node, self.breakers.remove(name).unwrap_or_else(defaults));
+            self.breakers.insert(name.to_owned(), breaker);
+            declarations.insert(name.to_owned(), node);
+        }
+        for (name, node) in &declarations {
+            check_name(name, node);
+        }
+        declarations
+    }
+
+    fn read_pipelines(&mut self, own: &Node<'a>) {
+        for (name, _) in self.hystrix.commands() {
+            self.pipelines
+                .insert(name.to_owned(), self.hystrix.pipeline(name));
+        }
+        self.resilience4j.add_to(&mut self.pipelines);
+        for name in self.breakers.keys() {
+            self.pipelines.entry(name.clone()).or_default().breaker = Some(name.clone());
+        }
+        for (name, node) in own.named() {
+            let pipeline = self.pipelines.entry(name.to_owned()).or_default();
+            native_pipeline::overlay(&node, pipeline, &self.breakers);
+        }
+    }
+
+    /// Warns at `node` if a probe that takes `call` (`None`: any time) would be given up on.
+    pub(crate) fn check_half_open_timeout(
+        &self,
+        breaker: &str,
+        call: Option<Duration>,
+        node: &Node<'_>,
+    ) {
+        let limit = self
+            .breakers
+            .get(breaker)
+            .and_then(|found| found.settings.half_open_timeout());
+        if let Some(limit) = limit.filter(|limit| call.is_none_or(|call| *limit < call)) {
+            node.warn(format!(
+                "the half-open timeout of \"{}\" ({}) is shorter than a call may take ({}), so slow \
+                 probes that succeed cannot close it; lengthen the one or shorten the other",
+                shorten(breaker),
+                spell(limit),
+                call.map_or_else(|| "no limit".to_owned(), spell),
+            ));
+        }
+    }
+
+    pub(crate) fn into_config(self) -> Config {
+        let default = self
+            .resilience4j
+            .default_breaker()
+            .or_else(|| self.hystrix.default_breaker());
+        Config {
+            problems: self.source.problems(),
+            files: self.source.files.clone(),
+            profiles: self.source.profiles.clone(),
+            breakers: self.breakers,
+            default_settings: self
+                .own_defaults
+                .or(default.map(|breaker| breaker.settings))
+                .unwrap_or_default(),
+            pipelines: self.pipelines,
+            capacity: self.capacity,
+            timed: self.timed,
+        }
+    }
+}
+
+/// What the library built. If it refused, its reason is reported at `node`.
+fn accepted<T>(built: Result<T, ConfigError>, node: &Node<'_>) -> Option<T> {
+    let report = |error: ConfigError| {
+        node.error(format!(
+            "{}; change the key that sets it",
+            error.to_string().replace('_', "-")
+        ))
+    };
+    built.map_err(report).ok()
+}
+
+fn validated(settings: Settings, node: &Node<'_>) -> Option<Settings> {
+    accepted(settings.validate(), node).map(|()| settings)
+}
+
+/// Reports a name that the library would not give a breaker.
+pub(crate) fn check_name(name: &str, node: &Node<'_>) {
+    if let Err(error) = Breaker::builder().name(name).build() {
+        node.error(format!("the breaker's {error}; rename it"));
+    }
+}
+
+fn warn_of_lookalikes(declarations: &BTreeMap<String, Node<'_>>) {
+    let mut spellings = HashMap::new();
+    for (name, node) in declarations {
+        if let Some(other) = spellings.insert(relaxed(name), name) {
+            let other = shorten(other);
+            node.warn(format!(
+                "this is another breaker than \"{other}\"; if one is meant, spell both alike"
+            ));
+        }
+    }
+}
+
+/// Finds settings that are meant for us but would pass for another program's.
+fn warn_of_strays(root: &Node<'_>) {
+    const ROOTS: [&str; 3] = ["breakerbox", "resilience4j", "hystrix"];
+    for (name, node) in root.named() {
+        let is_misspelt = |known: &&str| (0.8..1.0).contains(&similarity(name, known));
+        if let Some(known) = ROOTS.into_iter().find(is_misspelt) {
+            node.warn(format!(
+                "unknown key, ignored; the nearest known key is {known}"
+            ));
+        }
+    }
+    let spring = root.get("spring");
+    for parent in [spring.get("cloud"), spring.get("cloud.gateway"), spring] {
+        for known in ROOTS {
+            let stray = parent.get(known);
+            if stray.is_set() {
+                stray.warn(format!("ignored here; move {known} to the top level"));
+            }
+        }
+    }
+    for import in root.get("spring.config.import").items() {
+        import.warn(
+            "imports are not followed; if one holds breakers or routes, name it as a further file",
+        );
+    }
+}

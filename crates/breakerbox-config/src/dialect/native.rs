@@ -1,0 +1,291 @@
+//! `breakerbox.breakers`: a preset, then any setting of the library under its own name.
+
+use std::time::Duration;
+
+use breakerbox::{Backoff, Jitter, Mode, Settings, Verdict, Window};
+
+use super::validated;
+use crate::source::Node;
+use crate::source::scalar::{
+    choice, count, duration, growth_factor, or_off, positive_duration, rate,
+};
+use crate::{BreakerConfig, Severity};
+
+pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
+    let modes = [
+        ("auto", Mode::Auto),
+        ("forced-open", Mode::ForcedOpen),
+        ("disabled", Mode::Disabled),
+        ("metrics-only", Mode::MetricsOnly),
+    ];
+    let breaker = BreakerConfig {
+        settings: settings(node, base.settings),
+        mode: node.get("mode").parse(choice(&modes)).unwrap_or(base.mode),
+    };
+    node.report_unknown_keys(Severity::Error);
+    breaker
+}
+
+/// `base`, or the block's preset, with the block's keys applied. The caller reports unknown keys.
+pub(crate) fn settings(node: &Node<'_>, base: Settings) -> Settings {
+    let base = preset(node).unwrap_or(base);
+    let settings = recovery(node, trip_rules(node, base.clone()));
+    validated(settings, node).unwrap_or(base)
+}
+
+fn preset(node: &Node<'_>) -> Option<Settings> {
+    let presets = [
+        ("default", Settings::default()),
+        ("hystrix", Settings::hystrix()),
+        ("resilience4j", Settings::resilience4j()),
+        (
+            "consecutive",
+            Settings::consecutive(5, Duration::from_secs(5)),
+        ),
+    ];
+    node.get("preset").parse(choice(&presets))
+}
+
+/// Applies `set` if the key was there.
+fn with<T>(
+    settings: Settings,
+    value: Option<T>,
+    set: impl FnOnce(Settings, T) -> Settings,
+) -> Settings {
+    match value {
+        Some(value) => set(settings, value),
+        None => settings,
+    }
+}
+
+/// As [`with`], for a rule that the key may also turn off.
+fn with_rule<T>(
+    settings: Settings,
+    value: Option<Option<T>>,
+    on: impl FnOnce(Settings, T) -> Settings,
+    off: impl FnOnce(Settings) -> Settings,
+) -> Settings {
+    with(settings, value, |settings, value| match value {
+        Some(value) => on(settings, value),
+        None => off(settings),
+    })
+}
+
+fn trip_rules(node: &Node<'_>, mut settings: Settings) -> Settings {
+    settings = with(
+        settings,
+        node.get("threshold").parse(rate),
+        Settings::with_threshold,
+    );
+    settings = with(
+        settings,
+        node.get("min-requests").parse(count),
+        Settings::with_min_requests,
+    );
+    // After those two, which would bring back a window that is off.
+    let window = node.get("window").parse(or_off(window));
+    settings = with_rule(
+        settings,
+        window,
+        Settings::with_window,
+        Settings::without_window,
+    );
+    let streak = node.get("consecutive-failures").parse(or_off(count));
+    settings = with_rule(
+        settings,
+        streak,
+        Settings::with_consecutive_failures,
+        Settings::without_consecutive_failures,
+    );
+
+    let inherited = settings.slow_calls();
+    let slow = section(&node.get("slow-calls"), inherited, |block| {
+        let rate = block
+            .get("rate")
+            .parse(rate)
+            .or(inherited.map(|(_, rate)| rate));
+        let limit = required(
+            block,
+            "duration",
+            "2s",
+            inherited.map(|(limit, _)| limit),
+            positive_duration,
+        )?;
+        Some((limit, rate.unwrap_or(0.5)))
+    });
+    match slow {
+        Some((limit, rate)) => settings.with_slow_calls(limit, rate),
+        None if inherited.is_some() => settings.without_slow_calls(),
+        None => settings,
+    }
+}
+
+fn recovery(node: &Node<'_>, mut settings: Settings) -> Settings {
+    let cooldown = backoff(
+        &node.get("cooldown"),
+        settings.cooldown(),
+        positive_duration,
+    );
+    settings = with(settings, cooldown, Settings::with_cooldown);
+    settings = with(
+        settings,
+        node.get("half-open-max").parse(count),
+        Settings::with_half_open_max,
+    );
+    let verdicts = [
+        ("all-succeed", Verdict::AllSucceed),
+        ("rate", Verdict::Rate),
+    ];
+    settings = with(
+        settings,
+        node.get("verdict").parse(choice(&verdicts)),
+        Settings::with_verdict,
+    );
+
+    let limit = |key| node.get(key).duration(or_off(positive_duration));
+    let or_never = |limit: Option<Duration>| limit.unwrap_or(Duration::MAX);
+    settings = with_rule(
+        settings,
+        limit("half-open-timeout"),
+        Settings::with_half_open_timeout,
+        Settings::without_half_open_timeout,
+    );
+    settings = with(
+        settings,
+        limit("probe-lease").map(or_never),
+        Settings::with_probe_lease,
+    );
+    with(
+        settings,
+        limit("abandoned-after").map(or_never),
+        Settings::with_abandoned_after,
+    )
+}
+
+/// `10s`, `10s in 5 buckets`, `10s fixed` or `100 calls`.
+fn window(text: &str) -> Result<Window, String> {
+    let text = text.to_ascii_lowercase();
+    let before = |endings: &[&str]| {
+        endings
+            .iter()
+            .find_map(|ending| text.strip_suffix(ending))
+            .map(str::trim)
+    };
+    // A bare number could be calls or milliseconds.
+    let length = |text: &str| {
+        positive_duration(text)
+            .ok()
+            .filter(|_| text.contains(char::is_alphabetic))
+    };
+    let window = if let Some(calls) = before(&["calls", "call"]) {
+        count(calls).ok().map(Window::count)
+    } else if let Some(time) = before(&["fixed"]) {
+        length(time).map(Window::fixed)
+    } else if let Some((time, buckets)) =
+        before(&["buckets", "bucket"]).and_then(|text| text.split_once(" in "))
+    {
+        length(time.trim())
+            .zip(count(buckets.trim()).ok())
+            .map(|(time, buckets)| Window::buckets(time, buckets))
+    } else {
+        length(&text).map(Window::time)
+    };
+    let window =
+        window.ok_or("is not a window; write 10s, 100 calls, 10s in 5 buckets, 10s fixed")?;
+    let checked = Settings::default().with_window(window).validate();
+    checked
+        .map(|()| window)
+        .map_err(|error| format!("is not allowed ({error}); write a smaller one"))
+}
+
+/// One duration for a constant delay, or keys that change `inherited`. `None` if neither is there.
+pub(super) fn backoff(
+    node: &Node<'_>,
+    inherited: Backoff,
+    delay: fn(&str) -> Result<Duration, String>,
+) -> Option<Backoff> {
+    if !node.exists() || node.is_scalar() {
+        return node.duration(delay).map(Backoff::constant);
+    }
+    // An overlay's keys can stand on an earlier file's one duration.
+    let inherited = node
+        .without_named_children()
+        .duration(delay)
+        .map_or(inherited, Backoff::constant);
+    let block = node.without_value();
+    let base = block
+        .get("base")
+        .duration(delay)
+        .unwrap_or(inherited.base());
+    let max = block.get("max").duration(or_off(duration));
+    // A maximum is only of use to a delay that grows.
+    let usual_factor = if max.flatten().is_some() && inherited.factor() == 1.0 {
+        2.0
+    } else {
+        inherited.factor()
+    };
+    let backoff = Backoff::exponential(base)
+        .with_factor(
+            block
+                .get("factor")
+                .parse(growth_factor)
+                .unwrap_or(usual_factor),
+        )
+        .with_jitter(
+            block
+                .get("jitter")
+                .parse(jitter)
+                .unwrap_or(inherited.jitter()),
+        );
+    block.report_unknown_keys(Severity::Error);
+    let max = max.unwrap_or(inherited.max().map(|max| max.max(base)));
+    Some(max.map_or(backoff, |max| backoff.with_max(max)))
+}
+
+fn jitter(text: &str) -> Result<Jitter, String> {
+    let named = choice(&[
+        ("none", Jitter::None),
+        ("off", Jitter::None),
+        ("full", Jitter::Full),
+        ("equal", Jitter::Equal),
+    ])(text);
+    named
+        .or_else(|_| rate(text).map(Jitter::Proportional))
+        .map_err(|_| "is not a jitter; write none, full, equal, or a share such as 20%".into())
+}
+
+/// A block of keys that `off` can stand for. Without either, or with errors, it is `inherited`.
+pub(super) fn section<T>(
+    node: &Node<'_>,
+    inherited: Option<T>,
+    read: impl FnOnce(&Node<'_>) -> Option<T>,
+) -> Option<T> {
+    if !node.exists() || node.is_scalar() {
+        let keys_only = |_: &str| Err::<(), _>("is not allowed; write keys under it".to_owned());
+        let is_off = node.parse(or_off(keys_only)).is_some();
+        return inherited.filter(|_| !is_off);
+    }
+    let block = node.without_value();
+    let value = read(&block);
+    block.report_unknown_keys(Severity::Error);
+    value.or(inherited)
+}
+
+/// The value of `key`, which it is an error to leave out unless one is `inherited`.
+pub(super) fn required<T>(
+    block: &Node<'_>,
+    key: &'static str,
+    example: &str,
+    inherited: Option<T>,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Option<T> {
+    let node = block.get(key);
+    let value = block
+        .source()
+        .unless_errors(|| Some(node.parse(parse)))?
+        .or(inherited);
+    if value.is_none() {
+        block.error(format!("has no {key}; add one, such as `{key}: {example}`"));
+    }
+    value
+}

@@ -1,0 +1,158 @@
+//! `breakerbox.pipelines`: each policy under the name of its method on the pipeline's builder.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use breakerbox::{Rate, RetryBuilder};
+
+use super::accepted;
+use super::native::{backoff, required, section};
+use crate::pipeline::{
+    BudgetConfig, BulkheadConfig, HedgeConfig, PipelineConfig, RateLimiterConfig, RetryConfig,
+};
+use crate::source::scalar::{boolean, count, duration, number, or_off, positive_duration, whole};
+use crate::source::{Node, nearest};
+use crate::{BreakerConfig, Severity};
+
+/// Lays the block's keys over what other dialects have given `pipeline`.
+pub(super) fn overlay(
+    node: &Node<'_>,
+    pipeline: &mut PipelineConfig,
+    breakers: &BTreeMap<String, BreakerConfig>,
+) {
+    let limit = |key, inherited| {
+        node.get(key)
+            .duration(or_off(positive_duration))
+            .unwrap_or(inherited)
+    };
+    let declared = |name: &str| {
+        breakers
+            .contains_key(name)
+            .then(|| name.to_owned())
+            .ok_or_else(|| {
+                // Comparing every name with every other would take too long in a huge file.
+                let near = nearest(name, breakers.keys().map(String::as_str).take(100));
+                let or_near = near
+                    .map(|near| format!(", or write {near}"))
+                    .unwrap_or_default();
+                format!("is not a breaker; declare it under breakerbox.breakers{or_near}")
+            })
+    };
+    let base = std::mem::take(pipeline);
+    *pipeline = PipelineConfig {
+        deadline: limit("deadline", base.deadline),
+        retry: section(&node.get("retry"), base.retry, |block| {
+            retry(block, base.retry.unwrap_or_default())
+        }),
+        hedge: section(&node.get("hedge"), None, hedge),
+        rate_limiter: section(&node.get("rate-limiter"), base.rate_limiter, |block| {
+            rate_limiter(block, base.rate_limiter)
+        }),
+        bulkhead: section(&node.get("bulkhead"), base.bulkhead, |block| {
+            bulkhead(block, base.bulkhead)
+        }),
+        breaker: node
+            .get("breaker")
+            .parse(or_off(declared))
+            .unwrap_or(base.breaker),
+        timeout: limit("timeout", base.timeout),
+    };
+    node.report_unknown_keys(Severity::Error);
+}
+
+fn budget(node: &Node<'_>, inherited: Option<BudgetConfig>) -> Option<BudgetConfig> {
+    let default = BudgetConfig::default();
+    section(node, inherited, |block| {
+        Some(BudgetConfig {
+            tokens: block.get("tokens").parse(count).unwrap_or(default.tokens),
+            per_success: block
+                .get("per-success")
+                .parse(number)
+                .unwrap_or(default.per_success),
+        })
+    })
+}
+
+fn retry(block: &Node<'_>, base: RetryConfig) -> Option<RetryConfig> {
+    let retries = |text: &str| count(text).map_err(|reason| reason + ", or `retry: off` for none");
+    let retry = RetryConfig {
+        retries: block.get("retries").parse(retries).unwrap_or(base.retries),
+        backoff: backoff(&block.get("backoff"), base.backoff, duration).unwrap_or(base.backoff),
+        budget: budget(&block.get("budget"), base.budget),
+        give_up_after: block
+            .get("give-up-after")
+            .duration(or_off(positive_duration))
+            .flatten(),
+        retry_rejections: block
+            .get("retry-rejections")
+            .parse(boolean)
+            .unwrap_or(false),
+    };
+    accepted(retry.builder().and_then(RetryBuilder::build), block).map(|_| retry)
+}
+
+fn hedge(block: &Node<'_>) -> Option<HedgeConfig> {
+    let hedge = HedgeConfig {
+        backups: block.get("backups").parse(count).unwrap_or(1),
+        budget: budget(&block.get("budget"), Some(BudgetConfig::default())),
+        delay: required(block, "delay", "50ms", None, duration)?,
+    };
+    accepted(hedge.build(), block).map(|_| hedge)
+}
+
+fn rate_limiter(block: &Node<'_>, base: Option<RateLimiterConfig>) -> Option<RateLimiterConfig> {
+    let period = block
+        .get("period")
+        .duration(positive_duration)
+        .or(base.map(|base| base.rate.period()));
+    let burst = block.get("burst").parse(count);
+    let max_wait = block
+        .get("max-wait")
+        .duration(duration)
+        .or(base.map(|base| base.max_wait));
+    let permits = required(
+        block,
+        "permits",
+        "100",
+        base.map(|base| base.rate.permits()),
+        count,
+    )?;
+    let limiter = RateLimiterConfig {
+        rate: Rate::new(permits, period.unwrap_or(Duration::from_secs(1)))
+            .with_burst(burst.unwrap_or(permits)),
+        max_wait: max_wait.unwrap_or_default(),
+    };
+    accepted(limiter.builder().build(), block).map(|_| limiter)
+}
+
+fn bulkhead(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadConfig> {
+    let queue = block.get("queue").parse(whole(0, u32::MAX));
+    let own_wait = block.get("max-wait").duration(or_off(duration));
+    let max_concurrent = required(
+        block,
+        "max-concurrent",
+        "25",
+        base.map(|base| base.max_concurrent),
+        count,
+    )?;
+    let inherited_wait = base
+        .and_then(|base| base.max_wait)
+        .filter(|_| queue != Some(0));
+    let bulkhead = match own_wait.unwrap_or(inherited_wait) {
+        Some(Duration::ZERO) => BulkheadConfig::with_queue(max_concurrent, 0),
+        max_wait => {
+            let inherited_queue = base.map(|base| base.queue).filter(|queue| *queue > 0);
+            let usual_queue = if max_wait.is_some() {
+                BulkheadConfig::DEFAULT_QUEUE
+            } else {
+                0
+            };
+            BulkheadConfig {
+                max_concurrent,
+                queue: queue.or(inherited_queue).unwrap_or(usual_queue),
+                max_wait,
+            }
+        }
+    };
+    accepted(bulkhead.build(), block).map(|_| bulkhead)
+}

@@ -1,0 +1,166 @@
+//! `resilience4j.circuitbreaker`.
+
+use std::time::Duration;
+
+use breakerbox::{Backoff, Mode, Settings, Window};
+
+use super::inheritance::Block;
+use super::resilience4j::{Growth, legacy, switches, time, warn_of_java_classes};
+use super::validated;
+use crate::BreakerConfig;
+use crate::source::Node;
+use crate::source::scalar::{choice, count, duration, percentage, positive_duration};
+
+#[derive(Clone, Copy)]
+enum WindowType {
+    Count,
+    Time,
+}
+
+#[derive(Default)]
+pub(super) struct BreakerBlock {
+    threshold: Option<f64>,
+    slow_rate: Option<f64>,
+    slow_duration: Option<Duration>,
+    window_type: Option<WindowType>,
+    window_size: Option<u32>,
+    min_calls: Option<u32>,
+    cooldown: Option<Backoff>,
+    probes: Option<u32>,
+    /// Zero for none.
+    half_open_timeout: Option<Duration>,
+    mode: Option<Mode>,
+}
+
+impl Block for BreakerBlock {
+    const NAMED_CONFIG_STANDS_ALONE: bool = true;
+
+    fn read(node: &Node<'_>) -> Self {
+        read_inert_keys(node);
+        let successors = "slidingWindowSize and minimumNumberOfCalls";
+        let ring = legacy(node, "ringBufferSizeInClosedState", successors, count);
+        let probes_key = "permittedNumberOfCallsInHalfOpenState";
+        let half_open_ring = legacy(node, "ringBufferSizeInHalfOpenState", probes_key, count);
+        let types = [
+            ("COUNT_BASED", WindowType::Count),
+            ("TIME_BASED", WindowType::Time),
+        ];
+        Self {
+            threshold: node.get("failureRateThreshold").parse(percentage),
+            slow_rate: node.get("slowCallRateThreshold").parse(percentage),
+            slow_duration: time(node, "slowCallDurationThreshold", positive_duration),
+            window_type: (node.get("slidingWindowType").parse(choice(&types)))
+                .or(ring.map(|_| WindowType::Count)),
+            window_size: node.get("slidingWindowSize").parse(count).or(ring),
+            min_calls: node.get("minimumNumberOfCalls").parse(count).or(ring),
+            cooldown: read_cooldown(node),
+            probes: node.get(probes_key).parse(count).or(half_open_ring),
+            half_open_timeout: time(node, "maxWaitDurationInHalfOpenState", duration),
+            mode: read_initial_state(node),
+        }
+    }
+
+    fn inherit(&mut self, base: &Self) {
+        *self = Self {
+            threshold: self.threshold.or(base.threshold),
+            slow_rate: self.slow_rate.or(base.slow_rate),
+            slow_duration: self.slow_duration.or(base.slow_duration),
+            window_type: self.window_type.or(base.window_type),
+            window_size: self.window_size.or(base.window_size),
+            min_calls: self.min_calls.or(base.min_calls),
+            cooldown: self.cooldown.or(base.cooldown),
+            probes: self.probes.or(base.probes),
+            half_open_timeout: self.half_open_timeout.or(base.half_open_timeout),
+            mode: self.mode.or(base.mode),
+        };
+    }
+}
+
+impl BreakerBlock {
+    /// `node` is where the block starts; an empty block has none.
+    pub(super) fn finish(self, node: Option<&Node<'_>>) -> BreakerConfig {
+        let minute = Duration::from_secs(60);
+        let size = self.window_size.unwrap_or(100);
+        let mut settings = Settings::resilience4j()
+            .with_threshold(self.threshold.unwrap_or(0.5))
+            .with_window(match self.window_type.unwrap_or(WindowType::Count) {
+                WindowType::Count => Window::count(size),
+                WindowType::Time => Window::buckets(Duration::from_secs(size.into()), size),
+            })
+            .with_min_requests(self.min_calls.unwrap_or(100))
+            .with_slow_calls(
+                self.slow_duration.unwrap_or(minute),
+                self.slow_rate.unwrap_or(1.0),
+            )
+            .with_cooldown(self.cooldown.unwrap_or(Backoff::constant(minute)))
+            .with_half_open_max(self.probes.unwrap_or(10));
+        if let Some(timeout) = self.half_open_timeout.filter(|timeout| !timeout.is_zero()) {
+            settings = settings.with_half_open_timeout(timeout);
+        }
+        BreakerConfig {
+            settings: node
+                .and_then(|node| validated(settings, node))
+                .unwrap_or_else(Settings::resilience4j),
+            mode: self.mode.unwrap_or(Mode::Auto),
+        }
+    }
+}
+
+fn read_cooldown(node: &Node<'_>) -> Option<Backoff> {
+    let key = "waitDurationInOpenState";
+    let old_wait = legacy(node, "waitInterval", key, positive_duration);
+    let wait = time(node, key, positive_duration).or(old_wait);
+    let growth = Growth::read(node, "exponentialMaxWaitDurationInOpenState");
+    if growth.exponential && growth.randomized && wait.is_some() {
+        let flag = node.get("enableRandomizedWait");
+        flag.error("cannot be on beside enableExponentialBackoff in a breaker; turn one off");
+    }
+    growth.apply(node, key, wait)
+}
+
+fn read_initial_state(node: &Node<'_>) -> Option<Mode> {
+    let states = [
+        ("CLOSED", Some(Mode::Auto)),
+        ("FORCED_OPEN", Some(Mode::ForcedOpen)),
+        ("DISABLED", Some(Mode::Disabled)),
+        ("METRICS_ONLY", Some(Mode::MetricsOnly)),
+        ("OPEN", None),
+        ("HALF_OPEN", None),
+    ];
+    let value = node.get("initialState").value()?;
+    let mode = value.parse(choice(&states))?;
+    if mode.is_none() {
+        value.warn(
+            "is not supported, so the breaker starts closed; FORCED_OPEN rejects calls until reset",
+        );
+    }
+    mode.or(Some(Mode::Auto))
+}
+
+/// The keys that change no decision here.
+fn read_inert_keys(node: &Node<'_>) {
+    switches(
+        node,
+        &[
+            "automaticTransitionFromOpenToHalfOpenEnabled",
+            "registerHealthIndicator",
+            "allowHealthIndicatorToFail",
+            "ignoreClassBindingExceptions",
+        ],
+    );
+    node.accept(&["slidingWindowSynchronizationStrategy"]);
+    let classes = [
+        "recordExceptions",
+        "ignoreExceptions",
+        "recordFailurePredicate",
+        "ignoreExceptionPredicate",
+        "recordResultPredicate",
+    ];
+    let instead = "every error counts as a failure, unless a program's classifier says otherwise";
+    warn_of_java_classes(node, &classes, instead);
+    if let Some(value) = node.get("transitionToStateAfterWaitDuration").value()
+        && value.parse(choice(&[("OPEN", false), ("CLOSED", true)])) == Some(true)
+    {
+        value.warn("is not supported: a half-open timeout always reopens; remove the key");
+    }
+}

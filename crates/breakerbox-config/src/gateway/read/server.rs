@@ -1,0 +1,358 @@
+//! Ports, TLS, limits, admin and fleet. breakerbox's keys win over their Spring counterparts.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::spring::Spring;
+use super::web::{size, socket_address};
+use crate::Severity;
+use crate::dialect::native_settings;
+use crate::gateway::{Admin, Fleet, Limits, Secret, TextPattern, Tls, TrustedProxies, Upstream};
+use crate::source::scalar::{boolean, duration, or_off, positive_duration, share, whole};
+use crate::source::{Node, Value};
+
+/// The timeouts of a route that sets none itself.
+#[derive(Clone, Copy)]
+pub(super) struct Timeouts {
+    pub(super) response: Option<Duration>,
+    pub(super) connect: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct DefaultTimeouts {
+    pub(super) own: Timeouts,
+    pub(super) spring: Timeouts,
+}
+
+/// Spring's key is read only if ours is absent, so that an overlay can mend it.
+fn either<'a>(own: Node<'a>, spring: Node<'a>) -> Node<'a> {
+    if own.is_set() { own } else { spring }
+}
+
+pub(super) fn listen(own: &Node<'_>, spring: &Spring<'_>) -> SocketAddr {
+    let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
+    let listen = own.get("listen");
+    if listen.is_set() {
+        return listen.parse(socket_address).unwrap_or(default);
+    }
+    let ip = spring.global("server.address").parse(|text| match text {
+        "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+        _ => text
+            .parse::<IpAddr>()
+            .map_err(|_| "is not an IP address; write one, or set breakerbox.listen".into()),
+    });
+    match (ip, spring.global("server.port").parse(whole(0, u16::MAX))) {
+        (None, None) => default,
+        (ip, port) => SocketAddr::new(
+            ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            port.unwrap_or(8080),
+        ),
+    }
+}
+
+pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
+    let ssl = spring.global("server.ssl");
+    let (block, certificate, key) = if own.is_set() {
+        let keys = (own.get("certificate"), own.get("key"));
+        own.report_unknown_keys(Severity::Error);
+        (own, keys.0, keys.1)
+    } else if ssl.is_set() && ssl.get("enabled").parse(boolean) != Some(false) {
+        (
+            &ssl,
+            ssl.get("certificate"),
+            ssl.get("certificate-private-key"),
+        )
+    } else {
+        return None;
+    };
+    if let Some(client_auth) = ssl.get("client-auth").value()
+        && !client_auth.text().eq_ignore_ascii_case("none")
+    {
+        client_auth.error(
+            "is not supported; check client certificates in front of the gateway, and set this to none",
+        );
+    }
+    if !certificate.is_set() || !key.is_set() {
+        block.error(
+            "TLS needs two PEM files; set breakerbox.tls.certificate and breakerbox.tls.key",
+        );
+    }
+    let (certificate, key) = (certificate.value(), key.value());
+    let (certificate, key) = (certificate.and_then(pem_path), key.and_then(pem_path));
+    Some(Tls {
+        certificate: certificate?,
+        key: key?,
+    })
+}
+
+fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
+    if value.text().contains("-----BEGIN") {
+        value
+            .secret()
+            .error("is PEM text; save it to a file, and give that file's path");
+        return None;
+    }
+    if value.text().starts_with("classpath:") {
+        value.error("is inside a Java archive; give the path of a PEM file");
+        return None;
+    }
+    Some(value.path())
+}
+
+pub(super) fn workers(own: &Node<'_>) -> Option<NonZeroUsize> {
+    own.get("workers")
+        .parse(whole(1, 1_024))
+        .and_then(NonZeroUsize::new)
+}
+
+pub(super) fn access_log(own: &Node<'_>) -> bool {
+    own.get("access-log").parse(boolean).unwrap_or(false)
+}
+
+/// A timeout that can be added to any instant.
+fn timeout(text: &str) -> Result<Duration, String> {
+    bounded(positive_duration(text)?)
+}
+
+fn bounded(duration: Duration) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    if duration > YEAR {
+        Err("is more than the limit of 365 days; shorten it".into())
+    } else {
+        Ok(duration)
+    }
+}
+
+/// `off`, or as in Spring a negative number, means no limit.
+pub(super) fn response_timeout(text: &str) -> Result<Option<Duration>, String> {
+    let is_negative = text
+        .strip_prefix('-')
+        .is_some_and(|rest| positive_duration(rest).is_ok());
+    if is_negative {
+        Ok(None)
+    } else {
+        or_off(timeout)(text)
+    }
+}
+
+pub(super) fn connect_timeout(text: &str) -> Result<Duration, String> {
+    timeout(text)
+}
+
+pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
+    let bytes = |text: &str| {
+        usize::try_from(size(text)?)
+            .map_err(|_| "is more than this machine can address; lower it".to_owned())
+    };
+    let header_bytes = |text: &str| match bytes(text)? {
+        size if (8 << 10..=16 << 20).contains(&size) => Ok(size),
+        _ => Err("is not allowed; write a size from 8KB to 16MB".into()),
+    };
+    let spring_header_size = either(
+        spring.global("server.max-http-request-header-size"),
+        spring.global("server.max-http-header-size"),
+    );
+    let header_size = either(own.get("header-size"), spring_header_size);
+    let idle = either(
+        own.get("idle-timeout"),
+        spring.global("server.netty.idle-timeout"),
+    );
+    let drain = either(
+        own.get("drain-timeout"),
+        spring.global("spring.lifecycle.timeout-per-shutdown-phase"),
+    );
+    let default = Limits::default();
+    let limits = Limits {
+        header_size: header_size
+            .parse(header_bytes)
+            .unwrap_or(default.header_size),
+        header_timeout: own
+            .get("header-timeout")
+            .parse(timeout)
+            .unwrap_or(default.header_timeout),
+        body_timeout: own
+            .get("body-timeout")
+            .parse(timeout)
+            .unwrap_or(default.body_timeout),
+        idle_timeout: idle.parse(timeout).unwrap_or(default.idle_timeout),
+        connections: own
+            .get("connections")
+            .parse(whole(1, 10_000_000))
+            .unwrap_or(default.connections),
+        replay_per_request: own
+            .get("replay-per-request")
+            .parse(bytes)
+            .unwrap_or(default.replay_per_request),
+        replay_total: own
+            .get("replay-total")
+            .parse(bytes)
+            .unwrap_or(default.replay_total),
+        drain_timeout: drain
+            .parse(|text| bounded(duration(text)?))
+            .unwrap_or(default.drain_timeout),
+    };
+    own.report_unknown_keys(Severity::Error);
+    limits
+}
+
+pub(super) fn upstream(own: &Node<'_>, spring: &Spring<'_>) -> (Upstream, DefaultTimeouts) {
+    let default = Upstream::default();
+    let authorities = either(
+        own.get("ca-certificates"),
+        spring.setting("httpclient.ssl.trusted-x509-certificates"),
+    );
+    let idle = either(
+        own.get("idle-timeout"),
+        spring.setting("httpclient.pool.max-idle-time"),
+    );
+    let instance_breaker = own.get("instance-breaker");
+    let upstream = Upstream {
+        ca_certificates: authorities
+            .list()
+            .into_iter()
+            .filter_map(pem_path)
+            .collect(),
+        http2: own.get("http2").parse(boolean).unwrap_or(default.http2),
+        idle_timeout: idle
+            .parse(|text| bounded(duration(text)?))
+            .unwrap_or(default.idle_timeout),
+        instance_breaker: native_settings(&instance_breaker, default.instance_breaker),
+    };
+    instance_breaker.report_unknown_keys(Severity::Error);
+
+    let response = own.get("response-timeout").parse(response_timeout);
+    let connect = own.get("connect-timeout").parse(connect_timeout);
+    own.report_unknown_keys(Severity::Error);
+    let spring_response = either(
+        spring.setting("httpclient.response-timeout"),
+        spring.setting("http-client.read-timeout"),
+    );
+    let spring_connect = either(
+        spring.setting("httpclient.connect-timeout"),
+        spring.setting("http-client.connect-timeout"),
+    );
+    let timeouts = DefaultTimeouts {
+        own: Timeouts {
+            response: response.unwrap_or(Some(Duration::from_secs(30))),
+            connect: connect.unwrap_or(Duration::from_secs(5)),
+        },
+        spring: Timeouts {
+            response: response
+                .or_else(|| spring_response.parse(response_timeout))
+                .flatten(),
+            connect: connect
+                .or_else(|| spring_connect.parse(connect_timeout))
+                .unwrap_or(Duration::from_secs(30)),
+        },
+    };
+    (upstream, timeouts)
+}
+
+pub(super) fn trusted_proxies(own: &Node<'_>, spring: &Spring<'_>) -> TrustedProxies {
+    let network = |text: &str| {
+        let network = text
+            .parse::<IpNet>()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network.map_err(|_| {
+            "is not an address or network; write it as 10.0.0.1 or 10.0.0.0/8".to_owned()
+        })
+    };
+    let (networks, pattern) = (
+        own.get("trusted-proxies"),
+        spring.setting("trusted-proxies"),
+    );
+    TrustedProxies {
+        networks: networks
+            .list()
+            .iter()
+            .filter_map(|value| value.parse(network))
+            .collect(),
+        pattern: if networks.exists() {
+            None
+        } else {
+            pattern.parse(TextPattern::parse)
+        },
+    }
+}
+
+pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
+    let (listen, token, read_only) = (own.get("listen"), own.get("token"), own.get("read-token"));
+    own.report_unknown_keys(Severity::Error);
+    let address = listen.value()?;
+    let secret = |node: &Node<'_>| {
+        node.value()?.secret().parse(|text| {
+            match text.bytes().all(|byte| byte.is_ascii_graphic()) {
+                true => Ok(Secret(text.to_owned())),
+                false => Err("cannot be sent as a bearer token; use ASCII without blanks".into()),
+            }
+        })
+    };
+    let admin = own.source().unless_errors(|| {
+        let (token, read_token) = (secret(&token), secret(&read_only));
+        Some(Admin {
+            listen: address.parse(socket_address)?,
+            token,
+            read_token,
+        })
+    })?;
+    let (ip, port) = (admin.listen.ip(), admin.listen.port());
+    if admin.token.is_none() && !ip.is_loopback() {
+        address
+            .error("is open to other machines; set breakerbox.admin.token, or listen on 127.0.0.1");
+    }
+    let overlaps = ip == traffic.ip() || ip.is_unspecified() || traffic.ip().is_unspecified();
+    if port != 0 && port == traffic.port() && overlaps {
+        address.error("is the traffic port too; choose another port");
+    }
+    match (&admin.token, &admin.read_token) {
+        (None, Some(_)) => {
+            read_only.error("protects nothing without a token; set breakerbox.admin.token too")
+        }
+        (Some(token), Some(other)) if token == other => {
+            read_only.error("is the same as the token, so it could steer too; choose another");
+        }
+        _ => {}
+    }
+    Some(admin)
+}
+
+pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
+    let url = own.get("url");
+    let namespace = own.get("namespace").parse(|text| {
+        let is_plain = text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        match is_plain && text.len() <= 64 {
+            true => Ok(text.to_owned()),
+            false => Err("is not allowed; use up to 64 letters, digits, -, _ and .".into()),
+        }
+    });
+    let quorum = own.get("quorum").parse(|text| match share(text)? {
+        1.0 => Err("can never be exceeded; write a share below 1, such as 0.5".into()),
+        share => Ok(share),
+    });
+    own.report_unknown_keys(Severity::Error);
+    // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
+    if own.is_set() && !url.exists() {
+        own.error("has no url; add one, such as redis://127.0.0.1:6379");
+    }
+    let url = url
+        .value()?
+        .secret()
+        .parse(|text| match text.split_once("://") {
+            Some(("redis" | "rediss", rest)) if !rest.is_empty() => Ok(Secret(text.to_owned())),
+            _ => Err(
+                "is not a store's URL; write redis://HOST:PORT, or rediss://HOST:PORT for TLS"
+                    .into(),
+            ),
+        })?;
+    let namespace = namespace.unwrap_or_else(|| "default".to_owned());
+    Some(Fleet {
+        url,
+        namespace,
+        quorum: quorum.unwrap_or(0.5),
+    })
+}

@@ -1,0 +1,253 @@
+//! Where requests go: a route's `uri`, services and fixed fallback replies.
+
+use std::collections::{BTreeMap, HashMap};
+
+use http::header::CONTENT_TYPE;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::web::{final_status, settable_header_name};
+use crate::Severity;
+use crate::gateway::{Address, Fallback, PathPattern, PathTemplate, Scheme, Target};
+use crate::source::scalar::{boolean, whole};
+use crate::source::{Node, Value, shorten};
+
+/// The addresses behind `lb://` names, which ignore case, as they do in Eureka.
+pub(super) struct Services {
+    addresses: BTreeMap<String, Vec<Address>>,
+    spellings: HashMap<String, String>,
+}
+
+impl Services {
+    pub(super) fn read(own: &Node<'_>, root: &Node<'_>) -> Self {
+        let mut services = Self {
+            addresses: BTreeMap::new(),
+            spellings: HashMap::new(),
+        };
+        let is_index = |segment: &str| segment.parse::<usize>().is_ok();
+        let discovered = root.get("spring.cloud.discovery.client.simple.instances");
+        let own = own.named_up_to(is_index, usize::MAX);
+        for (name, node) in discovered.named_up_to(is_index, usize::MAX) {
+            if own
+                .iter()
+                .all(|(overriding, _)| !overriding.eq_ignore_ascii_case(&name))
+            {
+                services.insert(name, node.items().iter().filter_map(instance).collect());
+            }
+        }
+        for (name, node) in own {
+            services.insert(name, node.list().iter().filter_map(address).collect());
+        }
+        services
+    }
+
+    fn insert(&mut self, name: String, addresses: Vec<Address>) {
+        if let Some(earlier) = self
+            .spellings
+            .insert(name.to_ascii_lowercase(), name.clone())
+        {
+            self.addresses.remove(&earlier);
+        }
+        if !addresses.is_empty() {
+            self.addresses.insert(name, addresses);
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&String> {
+        let name = self.spellings.get(&name.to_ascii_lowercase());
+        name.filter(|name| self.addresses.contains_key(*name))
+    }
+
+    pub(super) fn into_addresses(self) -> BTreeMap<String, Vec<Address>> {
+        self.addresses
+    }
+}
+
+/// One entry of Spring's simple discovery client.
+fn instance(node: &Node<'_>) -> Option<Address> {
+    if let Some(uri) = node.get("uri").value() {
+        return address(&uri);
+    }
+    let scheme = if node.get("secure").parse(boolean) == Some(true) {
+        "https"
+    } else {
+        "http"
+    };
+    let port = node
+        .get("port")
+        .parse(whole(1, u16::MAX))
+        .map(|port| format!(":{port}"));
+    let Some(host) = node.get("host").value() else {
+        node.error("has no address; give it a uri, or a host and a port");
+        return None;
+    };
+    host.parse(|host| parse_address(&format!("{scheme}://{host}{}", port.unwrap_or_default())))
+}
+
+/// Splits `scheme://authority/rest`.
+fn split_url(text: &str) -> Option<(String, &str, &str)> {
+    let (scheme, rest) = text.split_once("://")?;
+    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    Some((scheme.to_ascii_lowercase(), authority, rest))
+}
+
+fn parse_address(text: &str) -> Result<Address, String> {
+    let malformed = || "is not an upstream's address; write it as http://HOST:PORT".to_owned();
+    let (scheme, authority, _) = split_url(text).ok_or_else(malformed)?;
+    let (scheme, default_port) = match scheme.as_str() {
+        "http" | "ws" => (Scheme::Http, 80),
+        "h2c" => (Scheme::H2c, 80),
+        "https" | "wss" => (Scheme::Https, 443),
+        _ => {
+            return Err(
+                "has a scheme that is not supported; use http, https, h2c, ws or wss".into(),
+            );
+        }
+    };
+    if authority.contains('@') {
+        return Err("has a user name or password, which is not sent; \
+                    remove it, and set Authorization with SetRequestHeader"
+            .into());
+    }
+    let authority: Authority = authority.parse().map_err(|_| malformed())?;
+    let host = authority.host();
+    let port = match authority.as_str().strip_prefix(host) {
+        Some("") => Some(default_port),
+        _ => authority.port_u16().filter(|port| *port != 0),
+    };
+    let port = port.ok_or("has no usable port; write a number from 1 to 65535")?;
+    let host = host
+        .trim_start_matches('[')
+        .trim_end_matches(']')
+        .to_owned();
+    if host.is_empty()
+        || !host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+    {
+        return Err(malformed());
+    }
+    Ok(Address {
+        scheme,
+        authority,
+        host,
+        port,
+    })
+}
+
+fn address(value: &Value<'_>) -> Option<Address> {
+    let address = value.parse(parse_address)?;
+    warn_of_path(value);
+    Some(address)
+}
+
+fn warn_of_path(value: &Value<'_>) {
+    if split_url(value.text()).is_some_and(|(_, _, rest)| !matches!(rest, "" | "/")) {
+        value.warn(
+            "has a path, which is ignored, as in Spring; remove it, or use PrefixPath to send it",
+        );
+    }
+}
+
+/// A route's `uri`.
+pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
+    let scheme = value
+        .text()
+        .split(':')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    match scheme.as_str() {
+        "forward" => forward_path(value).map(Target::Forward),
+        "no" => Some(Target::NoOp),
+        "lb" => value.parse(|text| {
+            let name = split_url(text)
+                .map(|(_, name, _)| name)
+                .filter(|name| !name.is_empty());
+            let name = name.ok_or("names no service; write it as lb://NAME")?;
+            warn_of_path(value);
+            let service = services.find(name).ok_or_else(|| {
+                let name = shorten(name.rsplit('@').next().unwrap_or_default());
+                format!(
+                    "has no addresses; list them as breakerbox.services.{name}: [http://HOST:PORT]"
+                )
+            })?;
+            Ok(Target::Service(service.clone()))
+        }),
+        _ => address(value).map(Target::Address),
+    }
+}
+
+/// The path of `forward:/path`.
+pub(super) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
+    value.parse(|text| {
+        let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
+        let (_, target) = target.ok_or(
+            "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
+        )?;
+        let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
+        if !query.is_empty() {
+            value.warn("has a query, which is dropped, as in Spring; remove it");
+        }
+        // `forward:///path` has an empty authority.
+        PathTemplate::parse(path.trim_start_matches('/'))
+    })
+}
+
+pub(super) fn fallbacks(list: &Node<'_>) -> Vec<Fallback> {
+    list.items().iter().filter_map(fallback).collect()
+}
+
+fn fallback(node: &Node<'_>) -> Option<Fallback> {
+    let header_value = |text: &str| {
+        HeaderValue::from_bytes(text.as_bytes())
+            .map_err(|_| "has a line break or another control character; remove it".to_owned())
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    for (name, header) in node.get("headers").named() {
+        let name =
+            settable_header_name(name).map_err(|reason| header.error(format!("this {reason}")));
+        let value = header
+            .value()
+            .and_then(|value| value.secret().parse(header_value));
+        if let (Ok(name), Some(value)) = (name, value)
+            && headers.try_insert(name, value).is_err()
+        {
+            node.error("has too many headers; use fewer");
+        }
+    }
+    if let Some(content_type) = node.get("content-type").parse(header_value) {
+        headers.remove(CONTENT_TYPE);
+        headers.insert(CONTENT_TYPE, content_type);
+    }
+    let status = node
+        .get("status")
+        .parse(final_status)
+        .unwrap_or(StatusCode::OK);
+    let body = match node.get("body") {
+        body if body.exists() && !body.is_scalar() => {
+            body.error("takes text; put JSON in single quotes");
+            None
+        }
+        body => body.value(),
+    };
+    let path = node.get("path");
+    if !path.is_set() {
+        node.error("has no path; add one, such as `path: /fallback/**`");
+    }
+    node.report_unknown_keys(Severity::Error);
+    let path = path.parse(|text| PathPattern::parse(text.trim_start_matches("forward:"), true))?;
+    let body = body
+        .map(|body| body.untrimmed().to_owned())
+        .unwrap_or_default();
+    Some(Fallback {
+        path,
+        status,
+        headers,
+        body,
+    })
+}

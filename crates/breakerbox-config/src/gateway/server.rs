@@ -1,0 +1,135 @@
+//! The settings that belong to no one route.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use breakerbox::Settings;
+use ipnet::IpNet;
+
+use super::{Secret, TextPattern};
+
+/// The certificate that the traffic port presents.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tls {
+    /// A PEM file with the certificate chain, leaf first.
+    pub certificate: PathBuf,
+    /// A PEM file with the private key.
+    pub key: PathBuf,
+}
+
+/// How the gateway connects to upstreams.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Upstream {
+    /// PEM files with certificate authorities to trust besides the usual ones.
+    pub ca_certificates: Vec<PathBuf>,
+    /// Whether `https` upstreams are offered HTTP/2.
+    pub http2: bool,
+    /// How long an unused connection is kept.
+    pub idle_timeout: Duration,
+    /// The breaker that each address gets in a service with more than one.
+    pub instance_breaker: Settings,
+}
+
+impl Default for Upstream {
+    fn default() -> Self {
+        Self {
+            ca_certificates: Vec::new(),
+            http2: true,
+            idle_timeout: Duration::from_secs(30),
+            instance_breaker: Settings::consecutive(3, Duration::from_secs(5)),
+        }
+    }
+}
+
+/// What one client, and all of them together, may use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes in a request's line and headers; at least 8 KB.
+    pub header_size: usize,
+    /// Time for a client to send its headers.
+    pub header_timeout: Duration,
+    /// Time that a client may pause while it sends a body.
+    pub body_timeout: Duration,
+    /// Time that a client's connection may sit without a request.
+    pub idle_timeout: Duration,
+    /// Client connections at once.
+    pub connections: usize,
+    /// Bytes of one request's body that are kept for a retry, hedge or fallback.
+    pub replay_per_request: usize,
+    /// Bytes that are kept so for all requests together.
+    pub replay_total: usize,
+    /// Time that requests get to finish at shutdown.
+    pub drain_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            header_size: 64 << 10,
+            header_timeout: Duration::from_secs(10),
+            body_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(75),
+            connections: 10_000,
+            replay_per_request: 1 << 20,
+            replay_total: 32 << 20,
+            drain_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+/// The admin port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Admin {
+    /// Its address: loopback, unless there is a `token`.
+    pub listen: SocketAddr,
+    /// The bearer token for reading and steering; never empty.
+    pub token: Option<Secret>,
+    /// A bearer token for reading only; set only beside `token`.
+    pub read_token: Option<Secret>,
+}
+
+/// The store through which gateways share breaker state and rate limits.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Fleet {
+    /// A `redis://` or `rediss://` URL, which may hold a password.
+    pub url: Secret,
+    /// Keeps this fleet's keys apart from those of others.
+    pub namespace: String,
+    /// More than this share of the nodes must open a breaker for the rest to follow; in [0, 1).
+    pub quorum: f64,
+}
+
+/// The peers whose `Forwarded` and `X-Forwarded-*` headers are believed; none by default.
+#[derive(Clone, Debug, Default)]
+pub struct TrustedProxies {
+    pub(super) networks: Vec<IpNet>,
+    pub(super) pattern: Option<TextPattern>,
+}
+
+impl TrustedProxies {
+    /// Whether `peer` is trusted. An IPv4 address mapped into IPv6 counts as the IPv4 address.
+    pub fn contains(&self, peer: IpAddr) -> bool {
+        let peer = peer.to_canonical();
+        self.networks.iter().any(|network| network.contains(&peer))
+            || self.pattern.as_ref().is_some_and(|pattern| {
+                pattern.matches(&peer.to_string())
+                    || matches!(peer, IpAddr::V6(v6) if pattern.matches(&java_spelling(v6.segments())))
+            })
+    }
+
+    /// Whether no peer is trusted.
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty() && self.pattern.is_none()
+    }
+}
+
+/// Patterns written for Spring expect `0:0:0:0:0:0:0:1` where Rust prints `::1`.
+fn java_spelling(groups: [u16; 8]) -> String {
+    groups.map(|group| format!("{group:x}")).join(":")
+}

@@ -1,0 +1,103 @@
+//! Which files to read, under which profiles and environment.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::Config;
+use crate::dialect::Dialects;
+use crate::source::{Input, Source};
+
+/// Reads files, later ones overlaying earlier ones. Keep it to read them again.
+///
+/// A file whose name ends in `.properties` is read as such, and any other as YAML. Loading never
+/// fails: what is wrong is in [`Config::problems`], beside all that could be resolved.
+///
+/// ```
+/// use breakerbox_config::Loader;
+///
+/// let config = Loader::new()
+///     .text("app.properties", "breakerbox.breakers.orders.threshold=${THRESHOLD:0.5}")
+///     .environment([("THRESHOLD", "0.25")])
+///     .load();
+/// assert!(config.problems.is_empty());
+/// assert_eq!(config.breakers["orders"].settings.threshold(), 0.25);
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Loader {
+    inputs: Vec<Input>,
+    profiles: Vec<String>,
+    environment: Option<HashMap<String, String>>,
+}
+
+impl Loader {
+    /// A loader with no files yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file. `NAME-PROFILE.yml` beside it follows it, for each active profile.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.inputs.push(Input {
+            path: path.into(),
+            text: None,
+        });
+        self
+    }
+
+    /// Adds a file's contents. `name` gives the format, and stands in problems.
+    pub fn text(mut self, name: impl Into<PathBuf>, text: impl Into<String>) -> Self {
+        self.inputs.push(Input {
+            path: name.into(),
+            text: Some(text.into()),
+        });
+        self
+    }
+
+    /// Activates a profile, or several with commas between, in place of `spring.profiles.active`.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.profiles.push(name.into());
+        self
+    }
+
+    /// Uses these variables in place of the process's environment.
+    pub fn environment<K: Into<String>, V: Into<String>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let variables = variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()));
+        self.environment = Some(variables.collect());
+        self
+    }
+
+    /// Resolves breakers and pipelines. The gateway's keys are not looked at.
+    pub fn load(&self) -> Config {
+        let source = self.source();
+        Dialects::read(&source).into_config()
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        let environment = self.environment.clone().unwrap_or_else(|| {
+            let variables = std::env::vars_os();
+            variables
+                .map(|(k, v)| (k.display().to_string(), v.display().to_string()))
+                .collect()
+        });
+        Source::load(&self.inputs, &self.profiles, environment)
+    }
+}
+
+/// Leaves out contents and environment, which may hold secrets.
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let files: Vec<_> = self.inputs.iter().map(|input| &input.path).collect();
+        let mut fields = f.debug_struct("Loader");
+        fields
+            .field("files", &files)
+            .field("profiles", &self.profiles)
+            .finish_non_exhaustive()
+    }
+}

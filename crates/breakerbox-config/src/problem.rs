@@ -1,0 +1,66 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+
+/// Whether a [`Problem`] stops the settings from being used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// The settings must not be used until this is mended.
+    Error,
+    /// The settings work, though perhaps not as their author meant.
+    Warning,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        })
+    }
+}
+
+/// One fault or surprise in a file. Displays as `file:line: severity: message`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Error or warning.
+    pub severity: Severity,
+    /// The file, as it was named to the [`Loader`](crate::Loader).
+    pub file: String,
+    /// The line, from 1; `None` when the problem is with the whole file.
+    pub line: Option<usize>,
+    /// The key, its value and the mend, on one line and without secrets.
+    pub message: String,
+}
+
+impl Problem {
+    /// Whether this is an error rather than a warning.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        write!(f, ": {}: {}", self.severity, self.message)
+    }
+}
+
+/// Escapes control characters, so that a file's text cannot forge a line of output.
+pub(crate) fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}

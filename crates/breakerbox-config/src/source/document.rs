@@ -1,0 +1,97 @@
+//! A file as a series of flat documents, and the limits on its size.
+
+use std::rc::Rc;
+
+use super::key::Segment;
+
+pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
+pub(super) const MAX_DEPTH: usize = 64;
+pub(super) const MAX_VALUES: usize = 250_000;
+const MAX_EXPANDED_BYTES: usize = 32 << 20;
+
+/// A full key and its text, placeholders unresolved.
+#[derive(Clone, Debug)]
+pub(super) struct Property {
+    pub(super) key: Vec<Rc<Segment>>,
+    pub(super) text: Rc<str>,
+}
+
+/// An error in a file's syntax or size.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub(super) line: usize,
+    pub(super) message: String,
+}
+
+impl Fault {
+    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+        }
+    }
+
+    pub(super) fn too_deep(line: usize) -> Self {
+        Self::new(
+            line,
+            format!("keys nest deeper than the limit of {MAX_DEPTH}; flatten them"),
+        )
+    }
+
+    pub(super) fn too_large(line: usize) -> Self {
+        let message = format!(
+            "the file, with any aliases expanded, passes the limit of {MAX_VALUES} values or {} MB \
+             of keys and values; split it, or use fewer aliases",
+            MAX_EXPANDED_BYTES >> 20
+        );
+        Self::new(line, message)
+    }
+}
+
+/// What a parser makes of one file.
+#[derive(Debug, Default)]
+pub(super) struct Documents {
+    pub(super) documents: Vec<Vec<Property>>,
+    pub(super) faults: Vec<Fault>,
+    current: Vec<Property>,
+    values: usize,
+    bytes: usize,
+}
+
+impl Documents {
+    /// Runs `parser`. When it gives up, the documents that it had finished are kept.
+    pub(super) fn parse(text: &str, parser: fn(&str, &mut Self) -> Result<(), Fault>) -> Self {
+        let mut documents = Self::default();
+        match parser(text, &mut documents) {
+            Ok(()) => documents.end_document(),
+            Err(fault) => documents.faults.push(fault),
+        }
+        documents
+    }
+
+    pub(super) fn add(&mut self, key: Vec<Rc<Segment>>, text: Rc<str>) -> Result<(), Fault> {
+        let Some(line) = key.last().map(|segment| segment.line) else {
+            return Ok(());
+        };
+        if key.len() > MAX_DEPTH {
+            return Err(Fault::too_deep(line));
+        }
+        self.values += 1;
+        self.bytes += text.len()
+            + key
+                .iter()
+                .map(|segment| segment.text.len() + 1)
+                .sum::<usize>();
+        if self.values > MAX_VALUES || self.bytes > MAX_EXPANDED_BYTES {
+            return Err(Fault::too_large(line));
+        }
+        self.current.push(Property { key, text });
+        Ok(())
+    }
+
+    pub(super) fn end_document(&mut self) {
+        if !self.current.is_empty() {
+            self.documents.push(std::mem::take(&mut self.current));
+        }
+    }
+}

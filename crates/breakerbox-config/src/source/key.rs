@@ -1,0 +1,95 @@
+//! Dotted and indexed keys, and Spring's relaxed way of comparing them.
+
+use std::rc::Rc;
+
+/// One step of a key: a name, or a list index.
+#[derive(Debug)]
+pub(super) struct Segment {
+    pub(super) text: String,
+    pub(super) relaxed: String,
+    pub(super) line: usize,
+}
+
+impl Segment {
+    pub(super) fn new(text: &str, line: usize) -> Rc<Self> {
+        Rc::new(Self {
+            text: text.to_owned(),
+            relaxed: relaxed(text),
+            line,
+        })
+    }
+
+    pub(super) fn index(&self) -> Option<usize> {
+        let is_number = self.text.bytes().all(|byte| byte.is_ascii_digit());
+        self.text.parse().ok().filter(|_| is_number)
+    }
+}
+
+fn relaxed_chars(name: &str) -> impl Iterator<Item = char> {
+    name.chars()
+        .filter(|c| !matches!(c, '-' | '_'))
+        .map(|c| c.to_ascii_lowercase())
+}
+
+/// `name` without case, `-` and `_`.
+pub(crate) fn relaxed(name: &str) -> String {
+    relaxed_chars(name).collect()
+}
+
+/// Whether two names differ only in case, `-` and `_`.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    relaxed_chars(a).eq(relaxed_chars(b))
+}
+
+/// The candidate that is spelled most like `name`.
+pub(crate) fn nearest<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (similarity(name, candidate), candidate));
+    scored
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// From 0 for nothing in common to 1 for the same name.
+pub(crate) fn similarity(a: &str, b: &str) -> f64 {
+    let start = |name| relaxed_chars(name).take(100).collect::<String>();
+    strsim::normalized_levenshtein(&start(a), &start(b))
+}
+
+/// Splits `a.b[0][c.d]` into `a`, `b`, `0` and `c.d`.
+pub(super) fn split(key: &str) -> impl Iterator<Item = &str> {
+    let mut rest = key;
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches('.');
+        let first = rest.chars().next()?.len_utf8();
+        let segment;
+        (segment, rest) = match rest.strip_prefix('[') {
+            Some(inside) => inside.split_once(']').unwrap_or((inside, "")),
+            None => rest.split_at(
+                rest[first..]
+                    .find(['.', '['])
+                    .map_or(rest.len(), |at| at + first),
+            ),
+        };
+        Some(segment.trim())
+    })
+}
+
+/// The key as people write it.
+pub(super) fn join(segments: &[Rc<Segment>]) -> String {
+    let mut key = String::new();
+    for segment in segments {
+        let text = super::shorten(&segment.text);
+        if segment.index().is_some() || text.contains('.') {
+            key += &format!("[{text}]");
+        } else {
+            key += if key.is_empty() { "" } else { "." };
+            key += &text;
+        }
+    }
+    key
+}

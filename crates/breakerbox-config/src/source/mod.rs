@@ -1,0 +1,154 @@
+//! Files as one set of keys, by Spring Boot's rules. Nothing here knows what a key means.
+
+mod document;
+mod files;
+mod key;
+mod node;
+mod placeholder;
+mod profile;
+mod properties;
+pub(crate) mod scalar;
+mod value;
+mod yaml;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub(crate) use files::Input;
+pub(crate) use key::{nearest, relaxed, same_name, similarity};
+pub(crate) use node::Node;
+pub(crate) use value::Value;
+
+use crate::problem::one_line;
+use crate::{Problem, Severity};
+use key::Segment;
+
+/// A key and its text in a document that applies.
+#[derive(Debug)]
+struct Entry {
+    key: Vec<Rc<Segment>>,
+    text: Rc<str>,
+    file: usize,
+    /// Counts documents over all files; a later one wins.
+    layer: usize,
+}
+
+/// Where something was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Place {
+    file: usize,
+    line: Option<usize>,
+}
+
+/// The keys of all files, and the problems found in them so far.
+pub(crate) struct Source {
+    /// Every input, on disk or not.
+    paths: Vec<PathBuf>,
+    /// The inputs on disk.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) profiles: Vec<String>,
+    entries: Vec<Entry>,
+    /// The last entry of each relaxed key, for placeholders.
+    by_key: OnceCell<HashMap<Vec<String>, usize>>,
+    environment: HashMap<String, String>,
+    placeholder_budget: Cell<usize>,
+    /// A set, since a default filter or an inherited block may be read more than once.
+    problems: RefCell<HashSet<(Place, Severity, String)>>,
+    errors: Cell<usize>,
+}
+
+impl Source {
+    fn new(environment: HashMap<String, String>) -> Self {
+        Self {
+            paths: Vec::new(),
+            files: Vec::new(),
+            profiles: Vec::new(),
+            entries: Vec::new(),
+            by_key: OnceCell::new(),
+            environment,
+            placeholder_budget: Cell::new(placeholder::BUDGET_BYTES),
+            problems: RefCell::default(),
+            errors: Cell::new(0),
+        }
+    }
+
+    pub(crate) fn root(&self) -> Node<'_> {
+        Node::root(self, &self.entries)
+    }
+
+    /// The environment variable `name`, under any of the spellings that Spring tries.
+    fn variable(&self, name: &str) -> Option<&str> {
+        let upper = placeholder::variable_spelling(name);
+        let spellings = [
+            name.to_owned(),
+            upper.replace('-', ""),
+            upper.replace('-', "_"),
+        ];
+        spellings
+            .iter()
+            .find_map(|name| self.environment.get(name))
+            .map(String::as_str)
+    }
+
+    /// The unresolved text of the key `name`.
+    fn property(&self, name: &str) -> Option<&str> {
+        let by_key = self.by_key.get_or_init(|| {
+            let relaxed = |entry: &Entry| entry.key.iter().map(|s| s.relaxed.clone()).collect();
+            self.entries.iter().map(relaxed).zip(0..).collect()
+        });
+        let key: Vec<_> = key::split(name).map(relaxed).collect();
+        Some(&self.entries[*by_key.get(&key)?].text)
+    }
+
+    fn report(&self, severity: Severity, place: Place, message: String) {
+        self.errors
+            .set(self.errors.get() + usize::from(severity == Severity::Error));
+        self.problems
+            .borrow_mut()
+            .insert((place, severity, message));
+    }
+
+    /// Grows with each error reported, repeats included.
+    pub(crate) fn error_count(&self) -> usize {
+        self.errors.get()
+    }
+
+    /// Runs `read`, and drops its result if it reported an error.
+    pub(crate) fn unless_errors<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.errors.get();
+        read().filter(|_| self.errors.get() == before)
+    }
+
+    /// The problems so far, by file and line.
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        let mut problems: Vec<_> = self.problems.borrow().iter().cloned().collect();
+        problems.sort();
+        let problem = |(place, severity, message): (Place, Severity, String)| Problem {
+            severity,
+            file: self
+                .paths
+                .get(place.file)
+                .map_or_else(String::new, |p| p.display().to_string()),
+            line: place.line,
+            message: one_line(&message),
+        };
+        problems.into_iter().map(problem).collect()
+    }
+}
+
+/// Whether a key or variable of this name is likely to hold a secret.
+fn looks_secret(name: &str) -> bool {
+    let name = relaxed(name);
+    let words = ["pass", "pwd", "secret", "credential", "authorization"];
+    words.iter().any(|word| name.contains(word)) || name.ends_with("token") || name.ends_with("key")
+}
+
+/// Cuts a user's text to what a message has room for.
+pub(crate) fn shorten(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

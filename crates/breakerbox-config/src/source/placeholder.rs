@@ -1,0 +1,131 @@
+//! `${name:default}`, from the environment and from other keys.
+
+use super::{Source, looks_secret, shorten};
+
+const MAX_NESTING: usize = 32;
+const MAX_VALUE_BYTES: usize = 1 << 20;
+/// The text that all placeholders together may scan and produce.
+pub(super) const BUDGET_BYTES: usize = 64 << 20;
+/// What each look-up is charged, so that a cascade of empty values ends as well.
+const LOOKUP_BYTES: usize = 256;
+
+/// Resolves the placeholders of one value.
+pub(super) struct Resolver<'a> {
+    source: &'a Source,
+    /// Names to leave as they are.
+    keep: &'a dyn Fn(&str) -> bool,
+    /// The names being resolved, outermost first.
+    trail: Vec<String>,
+    /// Whether one of the names suggested a secret.
+    pub(super) met_secret: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn new(source: &'a Source, keep: &'a dyn Fn(&str) -> bool) -> Self {
+        Self {
+            source,
+            keep,
+            trail: Vec::new(),
+            met_secret: false,
+        }
+    }
+
+    pub(super) fn resolve(&mut self, text: &str, nesting: usize) -> Result<String, String> {
+        if nesting > MAX_NESTING {
+            return Err(format!(
+                "placeholders nest deeper than {MAX_NESTING}; use fewer steps"
+            ));
+        }
+        let mut resolved = String::new();
+        let mut rest = text;
+        while let Some((before, opened)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('\\') {
+                resolved.extend([before, "${"]);
+                rest = opened;
+                continue;
+            }
+            let Some((body, after)) = split_outside_braces(opened, '}') else {
+                return Err("a ${ is never closed; add the }, or write \\${ for the text".into());
+            };
+            let value = self.look_up(body, nesting + 1)?;
+            self.spend(LOOKUP_BYTES + body.len() + value.len())?;
+            resolved.extend([before, &value]);
+            if resolved.len() > MAX_VALUE_BYTES {
+                return Err("placeholders make the value longer than 1 MB; shorten it".into());
+            }
+            rest = after;
+        }
+        Ok(resolved + rest)
+    }
+
+    fn spend(&self, bytes: usize) -> Result<(), String> {
+        let budget = &self.source.placeholder_budget;
+        budget.set(budget.get().saturating_sub(bytes));
+        if budget.get() == 0 {
+            let limit = BUDGET_BYTES >> 20;
+            return Err(format!(
+                "placeholders expand past {limit} MB in all; use fewer of them"
+            ));
+        }
+        Ok(())
+    }
+
+    fn look_up(&mut self, body: &str, nesting: usize) -> Result<String, String> {
+        if (self.keep)(body) {
+            return Ok(format!("${{{body}}}"));
+        }
+        self.spend(body.len())?;
+        let (name, default) = match split_outside_braces(body, ':') {
+            Some((name, default)) => (name, Some(default)),
+            None => (body, None),
+        };
+        let name = self.resolve(name, nesting)?.trim().to_owned();
+        self.met_secret |= looks_secret(&name);
+        if let Some(value) = self.source.variable(&name) {
+            return Ok(value.to_owned());
+        }
+        let is_circular = self.trail.contains(&name);
+        match (
+            self.source.property(&name).filter(|_| !is_circular),
+            default,
+        ) {
+            (Some(text), _) => {
+                self.spend(text.len())?;
+                self.trail.push(name);
+                let value = self.resolve(text, nesting);
+                self.trail.pop();
+                value
+            }
+            (None, Some(default)) => self.resolve(default, nesting),
+            (None, None) if is_circular => Err(format!(
+                "${{{}}} refers back to itself; give it a value",
+                shorten(&name)
+            )),
+            (None, None) => {
+                let name = shorten(&name);
+                Err(format!(
+                    "${{{name}}} is not set; set the environment variable {}, \
+                     or give a default as ${{{name}:VALUE}}",
+                    variable_spelling(&name).replace('-', "_")
+                ))
+            }
+        }
+    }
+}
+
+/// `orders.url` as a shell can spell it, except for any `-`.
+pub(super) fn variable_spelling(name: &str) -> String {
+    name.to_ascii_uppercase()
+        .replace(['.', '['], "_")
+        .replace(']', "")
+}
+
+/// Splits at the first `separator` that is outside `{braces}`.
+fn split_outside_braces(text: &str, separator: char) -> Option<(&str, &str)> {
+    let mut depth = 0_usize;
+    text.split_once(|c| {
+        let is_separator = c == separator && depth == 0;
+        depth = (depth + usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
+        is_separator
+    })
+}

@@ -1,0 +1,164 @@
+//! Which profiles are on, and which documents that lets through.
+
+use super::{Node, Source};
+
+const MAX_NESTING: usize = 16;
+const MAX_PROFILES: usize = 64;
+
+/// The active profiles, given the documents that no profile gates. `requested` beats the
+/// environment, which beats the files.
+pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
+    let settings = source.root().get("spring.profiles");
+    let names = |node: Node<'_>| -> Vec<String> {
+        node.list()
+            .iter()
+            .map(|value| value.text().to_owned())
+            .collect()
+    };
+    let split = |text: &str| -> Vec<String> {
+        text.split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(Into::into)
+            .collect()
+    };
+    let mut pending = names(settings.get("include"));
+    pending.extend(match source.variable("spring.profiles.active") {
+        _ if !requested.is_empty() => split(&requested.join(",")),
+        Some(variable) if !variable.is_empty() => split(variable),
+        _ => names(settings.get("active")),
+    });
+    if pending.is_empty() {
+        pending = names(settings.get("default"));
+    }
+    if pending.is_empty() {
+        pending.push("default".to_owned());
+    }
+
+    let groups = settings.get("group").named();
+    let mut profiles = Vec::new();
+    pending.reverse();
+    while let Some(profile) = pending.pop() {
+        if profiles.contains(&profile) {
+            continue;
+        }
+        if profiles.len() == MAX_PROFILES {
+            settings.error(format!(
+                "more than {MAX_PROFILES} profiles are active; use fewer"
+            ));
+            break;
+        }
+        if let Some((_, members)) = groups.iter().find(|(name, _)| *name == profile) {
+            pending.extend(names(members.clone()).into_iter().rev());
+        }
+        profiles.push(profile);
+    }
+    profiles
+}
+
+/// The conditions at the top of one document.
+pub(super) struct Gate<'a> {
+    profiles: Option<Node<'a>>,
+    platform: Node<'a>,
+}
+
+impl<'a> Gate<'a> {
+    pub(super) fn of(document: &Node<'a>) -> Self {
+        let modern = document.get("spring.config.activate.on-profile");
+        // The same key is the parent of `active` and `include`.
+        let legacy = document.get("spring.profiles").without_named_children();
+        Self {
+            profiles: [modern, legacy].into_iter().find(Node::is_set),
+            platform: document.get("spring.config.activate.on-cloud-platform"),
+        }
+    }
+
+    pub(super) fn is_unconditional(&self) -> bool {
+        self.profiles.is_none() && !self.platform.is_set()
+    }
+
+    /// Whether the document applies. Adds the profiles that it names to `mentioned`.
+    pub(super) fn admits(
+        &self,
+        source: &Source,
+        active: &[String],
+        mentioned: &mut Vec<String>,
+    ) -> bool {
+        let on_platform = self.platform.value().is_none_or(|platform| {
+            platform.text().eq_ignore_ascii_case("kubernetes")
+                && source.variable("KUBERNETES_SERVICE_HOST").is_some()
+        });
+        let Some(profiles) = &self.profiles else {
+            return on_platform;
+        };
+        let mut admitted = false;
+        for value in profiles.list() {
+            let verdict = value.parse(|text| {
+                let mut expression = Expression {
+                    rest: text,
+                    active,
+                    mentioned,
+                };
+                let verdict = expression
+                    .any(0)
+                    .filter(|_| expression.rest.trim().is_empty());
+                verdict.ok_or_else(|| {
+                    "is not a profile expression; write names joined by !, &, | and ( )".into()
+                })
+            });
+            admitted |= verdict == Some(true);
+        }
+        admitted && on_platform
+    }
+}
+
+/// Evaluates `prod & !(eu | us)` as it reads it.
+struct Expression<'a> {
+    rest: &'a str,
+    active: &'a [String],
+    mentioned: &'a mut Vec<String>,
+}
+
+impl Expression<'_> {
+    fn take(&mut self, symbol: char) -> bool {
+        let rest = self.rest.trim_start().strip_prefix(symbol);
+        self.rest = rest.unwrap_or(self.rest);
+        rest.is_some()
+    }
+
+    fn any(&mut self, nesting: usize) -> Option<bool> {
+        let mut verdict = self.all(nesting)?;
+        while self.take('|') {
+            verdict |= self.all(nesting)?;
+        }
+        Some(verdict)
+    }
+
+    fn all(&mut self, nesting: usize) -> Option<bool> {
+        let mut verdict = self.one(nesting)?;
+        while self.take('&') {
+            verdict &= self.one(nesting)?;
+        }
+        Some(verdict)
+    }
+
+    fn one(&mut self, nesting: usize) -> Option<bool> {
+        if nesting > MAX_NESTING {
+            return None;
+        }
+        if self.take('!') {
+            return self.one(nesting + 1).map(|verdict| !verdict);
+        }
+        if self.take('(') {
+            return self.any(nesting + 1).filter(|_| self.take(')'));
+        }
+        let end = self
+            .rest
+            .find(['!', '&', '|', '(', ')'])
+            .unwrap_or(self.rest.len());
+        let name = self.rest[..end].trim();
+        self.rest = &self.rest[end..];
+        self.mentioned.push(name.to_owned());
+        (!name.is_empty()).then(|| self.active.iter().any(|profile| profile == name))
+    }
+}

@@ -1,0 +1,118 @@
+//! One resolved value, which knows where it was written.
+
+use std::rc::Rc;
+
+use super::{Place, Source, shorten};
+use crate::Severity;
+
+#[derive(Clone)]
+pub(crate) struct Value<'a> {
+    source: &'a Source,
+    key: Rc<str>,
+    place: Place,
+    text: String,
+    is_secret: bool,
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn new(
+        source: &'a Source,
+        key: String,
+        place: Place,
+        text: String,
+        is_secret: bool,
+    ) -> Self {
+        Self {
+            source,
+            key: key.into(),
+            place,
+            text,
+            is_secret,
+        }
+    }
+
+    /// The text without blanks around it.
+    pub(crate) fn text(&self) -> &str {
+        self.text.trim()
+    }
+
+    /// A value in the same place for each of `parts` that is not blank.
+    pub(crate) fn parts<'t>(&self, parts: impl IntoIterator<Item = &'t str>) -> Vec<Self> {
+        let parts = parts.into_iter().filter(|part| !part.trim().is_empty());
+        parts
+            .map(|part| Self {
+                text: part.to_owned(),
+                key: self.key.clone(),
+                ..*self
+            })
+            .collect()
+    }
+
+    /// Reads the text with `parse`, whose complaint finishes a sentence that starts with the value.
+    pub(crate) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let complain = |mut reason: String| {
+            if self.text().contains(" #") {
+                reason += " (a comment needs a line of its own here)";
+            }
+            self.error(reason);
+        };
+        parse(self.text()).map_err(complain).ok()
+    }
+
+    pub(crate) fn error(&self, reason: impl AsRef<str>) {
+        self.report(Severity::Error, reason.as_ref());
+    }
+
+    pub(crate) fn warn(&self, reason: impl AsRef<str>) {
+        self.report(Severity::Warning, reason.as_ref());
+    }
+
+    fn report(&self, severity: Severity, reason: &str) {
+        let shown = if self.is_secret {
+            "the value (hidden)".to_owned()
+        } else {
+            format!("\"{}\"", shorten(&without_credentials(self.text())))
+        };
+        self.source.report(
+            severity,
+            self.place,
+            format!("{}: {shown} {reason}", self.key),
+        );
+    }
+}
+
+#[cfg(feature = "gateway")]
+impl Value<'_> {
+    /// The text with any blanks around it.
+    pub(crate) fn untrimmed(&self) -> &str {
+        &self.text
+    }
+
+    /// The same value, never to be quoted.
+    pub(crate) fn secret(self) -> Self {
+        Self {
+            is_secret: true,
+            ..self
+        }
+    }
+
+    /// The text as a path, relative to the file that has it.
+    pub(crate) fn path(&self) -> std::path::PathBuf {
+        let text = self.text().strip_prefix("file:").unwrap_or(self.text());
+        let folder = self.source.paths[self.place.file].parent();
+        folder.map_or_else(|| text.into(), |folder| folder.join(text))
+    }
+}
+
+/// Hides the `user:password` and the query of what may be a URL, however malformed.
+fn without_credentials(text: &str) -> String {
+    let (scheme, rest) = text.split_at(text.find("://").map_or(0, |at| at + 3));
+    let (user, rest) = match rest.rsplit_once('@') {
+        Some((user, host)) if !scheme.is_empty() || user.contains(':') => ("<hidden>@", host),
+        _ => ("", rest),
+    };
+    match rest.split_once('?') {
+        Some((rest, _)) if !scheme.is_empty() => format!("{scheme}{user}{rest}?<hidden>"),
+        _ => format!("{scheme}{user}{rest}"),
+    }
+}

@@ -1,0 +1,240 @@
+//! YAML files, flattened to dotted keys as Spring does it.
+//!
+//! Built on parser events rather than on serde: every scalar has to stay text, with its line.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
+
+use super::document::{Documents, Fault, MAX_DEPTH, MAX_VALUES};
+use super::key::{self, Segment};
+use super::shorten;
+
+/// A node. Aliases share it, so `size` and `depth` tell what expanding it would take.
+struct Tree {
+    content: Content,
+    line: usize,
+    size: usize,
+    depth: usize,
+}
+
+enum Content {
+    Scalar(Rc<str>),
+    List(Vec<Rc<Tree>>),
+    Map(Vec<Pair>),
+}
+
+#[derive(Clone)]
+struct Pair {
+    name: Rc<str>,
+    key: Rc<[Rc<Segment>]>,
+    value: Rc<Tree>,
+}
+
+/// A list or map whose end has not come yet. A map's children are keys and values in turn.
+struct Open {
+    anchor: usize,
+    line: usize,
+    children: Vec<Rc<Tree>>,
+}
+
+pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
+    let mut anchors: HashMap<usize, Rc<Tree>> = HashMap::new();
+    let mut stack: Vec<Open> = Vec::new();
+    // Counts the nodes so far with aliases expanded, keys included.
+    let mut nodes = 0;
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| syntax_fault(&error))?;
+        let line = span.start.line();
+        let (anchor, tree) = match event {
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                if stack.len() == MAX_DEPTH {
+                    return Err(Fault::too_deep(line));
+                }
+                stack.push(Open {
+                    anchor: anchor_id,
+                    line,
+                    children: Vec::new(),
+                });
+                continue;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let Some(open) = stack.pop() else { continue };
+                let is_map = matches!(event, Event::MappingEnd { .. });
+                nodes += 1;
+                (
+                    open.anchor,
+                    Rc::new(close(open, is_map, &mut documents.faults)?),
+                )
+            }
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
+                let is_null = matches!(style, ScalarStyle::Plain { .. })
+                    && matches!(&*value, "~" | "null" | "Null" | "NULL");
+                let content = Content::Scalar(if is_null { "".into() } else { value.into() });
+                nodes += 1;
+                (
+                    anchor_id,
+                    Rc::new(Tree {
+                        content,
+                        line,
+                        size: 1,
+                        depth: 0,
+                    }),
+                )
+            }
+            Event::Alias { anchor_id, .. } => {
+                let circular = "this alias stands inside its own anchor; move it out";
+                let tree = anchors
+                    .get(&anchor_id)
+                    .ok_or_else(|| Fault::new(line, circular))?;
+                nodes += tree.size;
+                (0, Rc::clone(tree))
+            }
+            _ => continue,
+        };
+        if nodes > 4 * MAX_VALUES {
+            return Err(Fault::too_large(line));
+        }
+        if anchor != 0 {
+            anchors.insert(anchor, Rc::clone(&tree));
+        }
+        match stack.last_mut() {
+            Some(parent) => parent.children.push(tree),
+            None => add_document(&tree, documents)?,
+        }
+    }
+    Ok(())
+}
+
+fn syntax_fault(error: &ScanError) -> Fault {
+    let mend = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return Fault::too_deep(error.marker().line()),
+        ErrorKind::UnexpectedCharacter { character: '@' } => {
+            "if this is a Maven @token@, use the file from the build's output; otherwise quote it"
+        }
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation
+        | ErrorKind::TabInPlainScalar => "indent with spaces, not tabs",
+        ErrorKind::UnknownQuotedScalarEscape => "use single quotes around text with backslashes",
+        ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
+            "quote a value that starts with * or &"
+        }
+        _ => "check the indentation and quotes here and just above, and the space after each colon",
+    };
+    let column = error.marker().col() + 1;
+    let message = format!(
+        "not valid YAML at column {column} ({}); {mend}",
+        error.info()
+    );
+    Fault::new(error.marker().line(), message)
+}
+
+fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Tree, Fault> {
+    let Open { line, children, .. } = open;
+    let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
+    let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
+    if depth > MAX_DEPTH {
+        return Err(Fault::too_deep(line));
+    }
+    let content = if is_map {
+        Content::Map(pairs(&children, faults))
+    } else {
+        Content::List(children)
+    };
+    Ok(Tree {
+        content,
+        line,
+        size,
+        depth,
+    })
+}
+
+/// Pairs up a map's children, and brings in what its `<<` keys name and it lacks itself.
+fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
+    let mut lines = HashMap::new();
+    let (mut own, mut bases) = (Vec::new(), Vec::new());
+    for pair in children.chunks_exact(2) {
+        let (line, value) = (pair[0].line, &pair[1]);
+        let Content::Scalar(name) = &pair[0].content else {
+            let message =
+                "a key is a list or a map; quote keys such as '[/**]', and values in {{ }}";
+            faults.push(Fault::new(line, message));
+            continue;
+        };
+        if &**name == "<<" {
+            match &value.content {
+                Content::List(items) => bases.extend(items.iter().map(|item| (line, item))),
+                _ => bases.push((line, value)),
+            }
+            continue;
+        }
+        if let Some(first) = lines.insert(Rc::clone(name), line) {
+            let name = shorten(name);
+            let message = format!("the key \"{name}\" is on line {first} already; merge the two");
+            faults.push(Fault::new(line, message));
+        }
+        let segments = key::split(name).take(MAX_DEPTH + 1);
+        let key = segments.map(|text| Segment::new(text, line)).collect();
+        own.push(Pair {
+            name: Rc::clone(name),
+            key,
+            value: Rc::clone(value),
+        });
+    }
+    // Inherited pairs go first, so that an own key wins even when it is spelled another way.
+    let mut all = Vec::new();
+    for (line, base) in bases {
+        let Content::Map(pairs) = &base.content else {
+            faults.push(Fault::new(line, "<< takes a map; name the anchor of one"));
+            continue;
+        };
+        let is_new = |pair: &&Pair| lines.insert(Rc::clone(&pair.name), line).is_none();
+        all.extend(pairs.iter().filter(is_new).cloned());
+    }
+    all.extend(own);
+    all
+}
+
+fn add_document(root: &Tree, documents: &mut Documents) -> Result<(), Fault> {
+    match &root.content {
+        Content::Map(_) => flatten(root, &mut Vec::new(), documents)?,
+        Content::Scalar(text) if text.is_empty() => {}
+        _ => documents.faults.push(Fault::new(
+            root.line,
+            "the document is not made of `key: value` lines; \
+             if it has `key=value` lines, end the file's name in .properties",
+        )),
+    }
+    documents.end_document();
+    Ok(())
+}
+
+fn flatten(tree: &Tree, key: &mut Vec<Rc<Segment>>, into: &mut Documents) -> Result<(), Fault> {
+    let depth = key.len();
+    match &tree.content {
+        Content::Scalar(text) => into.add(key.clone(), Rc::clone(text))?,
+        Content::List(items) if !items.is_empty() => {
+            for (index, item) in items.iter().enumerate() {
+                key.push(Segment::new(&index.to_string(), item.line));
+                flatten(item, key, into)?;
+                key.truncate(depth);
+            }
+        }
+        Content::Map(pairs) if !pairs.is_empty() => {
+            for pair in pairs {
+                key.extend_from_slice(&pair.key);
+                flatten(&pair.value, key, into)?;
+                key.truncate(depth);
+            }
+        }
+        Content::List(_) | Content::Map(_) => into.add(key.clone(), "".into())?,
+    }
+    Ok(())
+}
