@@ -33,11 +33,18 @@ async function picture(page, name) {
   if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${name}.png` });
 }
 
+/** Spares each step of a test the page's wait of a second. */
+function pollQuickly() {
+  const { setTimeout } = window;
+  window.setTimeout = (task, ms, ...rest) => setTimeout(task, task.name === "poll" ? 150 : ms, ...rest);
+}
+
 /** A test with a fresh service and tab, which fails on any script error or outside request. */
 function scene(title, run, { token = "", viewer = "" } = {}) {
   test(title, async () => {
     const url = await cue("start", { token, viewer });
     const page = await browser.newPage({ viewport: DESKTOP });
+    await page.addInitScript(pollQuickly);
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
     page.on("console", (line) => /Content Security Policy/.test(line.text()) && problems.push(line.text()));
@@ -56,7 +63,7 @@ scene("a circuit opens, probes and closes", async (page, url) => {
   await see(page, "No breakers yet");
   await call(["billing", "orders"], 4, 0);
   await see(page, "All circuits closed");
-  await see(card(page, "orders"), "4 of 10 calls");
+  await see(card(page, "orders"), "Failure rate needs 6 more calls");
 
   await call("orders", 0, 9);
   await reaches(page, "orders", "OPEN");
@@ -71,6 +78,12 @@ scene("a circuit opens, probes and closes", async (page, url) => {
   await see(card(page, "orders"), "Probe in 2 s");
   await cue("advance", { ms: 2000 });
   await see(card(page, "orders"), "Next call probes");
+  for (let round = 0; round < 3; round++) {
+    await call("orders", 0, 1);
+    await cue("advance", { ms: 5000 });
+  }
+  await see(page.locator("#feed"), "probe failed 3 times · for 5 s");
+  await see(card(page, "orders"), /For \d+ s · failure rate/);
   await call("orders", 1, 0);
   await reaches(page, "orders", "HALF_OPEN");
   await call("orders", 2, 0);
@@ -149,7 +162,7 @@ scene("names are text, and every one can be controlled", async (page, url) => {
     await button(page.locator("#details"), "Disable").click();
     await button(page.locator("#confirm"), "Disable").click();
     await page.locator("#details .card[data-status=DISABLED]").waitFor();
-    await button(page.locator("#details"), "Close").click();
+    await button(page.locator("#details"), "Back to all breakers").click();
   }
   assert.deepEqual(await names(page), awkward);
   assert.equal(await page.locator("main img, dialog img").count(), 0);
@@ -241,10 +254,13 @@ scene("among 1,000 breakers the troubled ones come first, and any can be found",
 scene("each rule and the fleet are shown", async (page, url) => {
   await cue("configure", { name: "streak", preset: "consecutive" });
   await cue("configure", { name: "java", preset: "resilience4j" });
+  await cue("configure", { name: "adaptive", preset: "adaptive" });
   await call(["streak", "java"], 97, 3);
+  await call("adaptive", 9, 4);
   await cue("fleet", { reachable: true, name: "java", open: 2, nodes: 20 });
   await page.goto(url);
   await see(card(page, "streak"), "Failures in a row 3 limit 4");
+  await see(card(page, "adaptive"), "Evidence of failure 50% limit 100%");
   await see(card(page, "java"), "Slow calls 0% of 100 limit 100%");
   await see(card(page, "java"), "Found down by 2 of 20 nodes");
   await see(page, "20 nodes · store reachable");
@@ -252,6 +268,11 @@ scene("each rule and the fleet are shown", async (page, url) => {
   await cue("fleet", { reachable: false, name: "java", open: 2, nodes: 20 });
   await see(page, "Store unreachable");
   assert.equal(await page.getByText("Found down").count(), 0);
+  await card(page, "adaptive").click();
+  await see(page.locator("#details"), "judged by their evidence");
+  await picture(page, "adaptive");
+  await button(page.locator("#details"), "Reset").click();
+  await see(page, "the other nodes cannot be told now");
 });
 
 scene("it fits and is accessible on desktop and phone, light and dark", async (page, url) => {

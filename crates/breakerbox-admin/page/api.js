@@ -29,6 +29,7 @@
  * @property {Status} to
  * @property {string} reason
  * @property {number | null} cooldownMs
+ * @property {number} times How many failed rounds of probes it stands for, or 1.
  */
 
 /**

@@ -17,6 +17,14 @@ const UPDATES = {
   CLOSE: { verb: "Reset", effect: "The circuit closes, forgets its recent calls, and decides for itself again." },
 };
 
+/** @param {import("./api.js").Data["fleet"]} fleet */
+function reach(fleet) {
+  if (fleet === null) return "";
+  return fleet.storeReachable
+    ? " This applies to every node of the fleet."
+    : " The fleet's store is unreachable, so the other nodes cannot be told now.";
+}
+
 export class Details {
   /** @type {string | null} */
   selected = null;
@@ -25,7 +33,7 @@ export class Details {
   #yes = /** @type {HTMLButtonElement} */ (find("#confirm-yes"));
   #buttons = [...find(".actions", this.#dialog).querySelectorAll("button")];
   #card = new Card(KEPT_SECONDS);
-  #inFleet = false;
+  #reach = "";
   #refresh;
 
   /** @param {() => void} refresh Asks for fresh data. */
@@ -64,7 +72,7 @@ export class Details {
     if (this.selected === null) return;
     const breaker = data.breakers.find(({ name }) => name === this.selected);
     this.showNotice(breaker ? "" : "There is no breaker of this name now.");
-    this.#inFleet = data.fleet !== null;
+    this.#reach = reach(data.fleet);
     this.#card.element.hidden = !breaker;
     for (const button of this.#buttons) button.disabled = !breaker || !data.mayControl;
     find("#details-read-only").hidden = data.mayControl;
@@ -98,7 +106,7 @@ export class Details {
     const { verb, effect } = UPDATES[update];
     setText(find("#confirm-verb"), verb);
     setText(find("#confirm-name"), displayName(name));
-    setText(find("#confirm-effect"), this.#inFleet ? `${effect} This applies to every node of the fleet.` : effect);
+    setText(find("#confirm-effect"), `${effect}${this.#reach}`);
     setText(find("#confirm-error"), "");
     setText(this.#yes, verb);
     this.#yes.onclick = () => this.#send(name, update);

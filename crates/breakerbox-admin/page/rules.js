@@ -32,7 +32,7 @@ function nearness(rule) {
 function describe(rule) {
   if (rule.kind === "evidence") {
     const value = percent(Math.round(rule.share * 100) / 100);
-    return { label: "Evidence", value, note: "of an outage", limit: "100%", fill: rule.share, mark: 1 };
+    return { label: "Evidence of failure", value, note: "", limit: "100%", fill: rule.share, mark: 1 };
   }
   if (rule.kind === "streak") {
     const [value, limit] = [number(rule.count), number(rule.limit)];
@@ -41,8 +41,8 @@ function describe(rule) {
   const judged = rule.calls >= rule.minimum;
   return {
     label: rule.kind === "slow" ? "Slow calls" : "Failure rate",
-    value: judged ? percent(rule.count / rule.calls) : "–",
-    note: judged ? `of ${number(rule.calls)}` : `${number(rule.calls)} of ${counted(rule.minimum, "call")}`,
+    value: judged ? percent(rule.count / rule.calls) : "",
+    note: judged ? `of ${number(rule.calls)}` : `needs ${counted(rule.minimum - rule.calls, "more call")}`,
     limit: percent(rule.limit),
     fill: judged ? rule.count / rule.calls : 0,
     mark: rule.limit,

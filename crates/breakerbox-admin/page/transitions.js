@@ -1,7 +1,7 @@
 // A list of transitions, newest first.
 
 import { make, rebuildOnChange } from "./dom.js";
-import { STATUS_LABELS, displayName, moment, preciseDuration } from "./format.js";
+import { STATUS_LABELS, displayName, moment, number, preciseDuration } from "./format.js";
 
 /** @typedef {import("./api.js").Transition} Transition */
 
@@ -21,14 +21,15 @@ export function showTransitions(list, transitions, { named }) {
  * @param {Transition} transition
  * @param {boolean} named
  */
-function entry({ at, name, from, to, reason, cooldownMs }, named) {
+function entry({ at, name, from, to, reason, cooldownMs, times }, named) {
   const time = make("time", "", moment(at));
   time.dateTime = new Date(at).toISOString();
   const what = make("span", "what", make("b", "to", STATUS_LABELS[to]));
   if (named) what.prepend(make("bdi", "", displayName(name)));
   const cooldown = cooldownMs === null ? "" : ` · for ${preciseDuration(cooldownMs)}`;
   const before = from === to ? "" : ` · was ${STATUS_LABELS[from].toLowerCase()}`;
-  const item = make("li", "", what, time, make("span", "reason", `${reason}${before}${cooldown}`));
+  const detail = times > 1 ? ` ${number(times)} times` : before;
+  const item = make("li", "", what, time, make("span", "reason", `${reason}${detail}${cooldown}`));
   item.dataset.status = to;
   return item;
 }

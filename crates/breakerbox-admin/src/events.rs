@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use breakerbox::{Registry, Subscription, Transition};
+use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use crate::lock;
 use crate::reading::Status;
@@ -17,6 +19,18 @@ pub(crate) struct Event {
     id: u64,
     pub(crate) at: Timestamp,
     pub(crate) transition: Transition,
+    /// The outage that the circuit is in after this event.
+    pub(crate) outage: Option<Outage>,
+}
+
+/// From a circuit's opening to its closing, however many rounds of probes lie between.
+#[derive(Clone, Copy)]
+pub(crate) struct Outage {
+    began: Instant,
+    /// The time from the opening to the event.
+    pub(crate) length: Duration,
+    pub(crate) reason: Reason,
+    pub(crate) reopenings: u64,
 }
 
 impl Event {
@@ -27,48 +41,57 @@ impl Event {
     pub(crate) fn after(&self) -> Status {
         Status::of(self.transition.to, self.transition.to_mode)
     }
+
+    pub(crate) fn is_reopening(&self) -> bool {
+        (self.before(), self.after()) == (Status::HalfOpen, Status::Open)
+    }
+
+    fn outage_following(&self, previous: Option<Outage>) -> Option<Outage> {
+        if !self.after().is_tripped() {
+            return None;
+        }
+        let now = Instant::now();
+        let outage = previous.filter(|_| self.before().is_tripped());
+        let began = outage.map_or(now, |outage| outage.began);
+        Some(Outage {
+            began,
+            length: now - began,
+            reason: outage.map_or(self.transition.reason, |outage| outage.reason),
+            reopenings: outage.map_or(0, |outage| outage.reopenings)
+                + u64::from(self.is_reopening()),
+        })
+    }
 }
 
 /// Readers only copy pointers under the lock, which a call that causes a transition also takes.
 pub(crate) struct EventLog {
-    kept: Arc<Mutex<Kept>>,
+    views: Arc<Mutex<Views>>,
     subscription: Option<Subscription>,
 }
 
 #[derive(Default)]
-struct Kept {
-    by_id: BTreeMap<u64, Arc<Event>>,
-    by_name: HashMap<String, VecDeque<Arc<Event>>>,
+pub(crate) struct Views {
+    /// Every transition, for programs.
+    pub(crate) full: Events,
+    /// For people: of an outage's failed rounds of probes, which may be several a second, only the
+    /// latest.
+    pub(crate) digest: Events,
     next_id: u64,
 }
 
 impl EventLog {
     pub(crate) fn attach(registry: &Registry) -> Self {
-        let kept = Arc::<Mutex<Kept>>::default();
-        let writer = Arc::clone(&kept);
+        let views = Arc::<Mutex<Views>>::default();
+        let writer = Arc::clone(&views);
         let subscription = registry.subscribe(move |transition| lock(&writer).add(transition));
         Self {
-            kept,
+            views,
             subscription: Some(subscription),
         }
     }
 
-    /// Oldest first.
-    pub(crate) fn all(&self) -> Vec<Arc<Event>> {
-        lock(&self.kept).by_id.values().cloned().collect()
-    }
-
-    /// Newest first.
-    pub(crate) fn latest(&self, count: usize) -> Vec<Arc<Event>> {
-        let kept = lock(&self.kept);
-        kept.by_id.values().rev().take(count).cloned().collect()
-    }
-
-    /// Oldest first.
-    pub(crate) fn of(&self, name: &str) -> Vec<Arc<Event>> {
-        let kept = lock(&self.kept);
-        let events = kept.by_name.get(name);
-        events.into_iter().flatten().cloned().collect()
+    pub(crate) fn read<T>(&self, copy: impl FnOnce(&Views) -> T) -> T {
+        copy(&lock(&self.views))
     }
 }
 
@@ -80,32 +103,87 @@ impl Drop for EventLog {
     }
 }
 
-impl Kept {
+impl Views {
     fn add(&mut self, transition: &Transition) {
-        let event = Arc::new(Event {
+        let name = &transition.name;
+        let mut event = Event {
             id: self.next_id,
             at: Timestamp::now(),
             transition: transition.clone(),
-        });
+            outage: None,
+        };
         self.next_id += 1;
+        event.outage = event.outage_following(self.digest.outage_of(name));
+        if event.is_reopening() {
+            self.digest
+                .forget_newest_if(name, |probing| probing.after() == Status::HalfOpen);
+            self.digest.forget_newest_if(name, Event::is_reopening);
+        }
+        let event = Arc::new(event);
+        self.full.add(Arc::clone(&event));
+        self.digest.add(event);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Events {
+    by_id: BTreeMap<u64, Arc<Event>>,
+    by_name: HashMap<String, VecDeque<Arc<Event>>>,
+}
+
+impl Events {
+    /// Oldest first.
+    pub(crate) fn all(&self) -> Vec<Arc<Event>> {
+        self.by_id.values().cloned().collect()
+    }
+
+    /// Newest first.
+    pub(crate) fn latest(&self, count: usize) -> Vec<Arc<Event>> {
+        self.by_id.values().rev().take(count).cloned().collect()
+    }
+
+    /// Oldest first.
+    pub(crate) fn of(&self, name: &str) -> Vec<Arc<Event>> {
+        self.by_name
+            .get(name)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn outage_of(&self, name: &str) -> Option<Outage> {
+        self.by_name.get(name)?.back()?.outage
+    }
+
+    fn add(&mut self, event: Arc<Event>) {
+        let name = &event.transition.name;
         self.by_id.insert(event.id, Arc::clone(&event));
-        let own = self.by_name.entry(transition.name.clone()).or_default();
-        own.push_back(event);
+        let own = self.by_name.entry(name.clone()).or_default();
+        own.push_back(Arc::clone(&event));
         if own.len() > KEPT_PER_BREAKER {
-            self.forget_oldest_of(&transition.name);
+            self.forget(name, VecDeque::pop_front);
         } else if self.by_id.len() > KEPT_IN_ALL
             && let Some(oldest) = self.by_id.values().next().cloned()
         {
-            self.forget_oldest_of(&oldest.transition.name);
+            self.forget(&oldest.transition.name, VecDeque::pop_front);
         }
     }
 
-    fn forget_oldest_of(&mut self, name: &str) {
+    fn forget_newest_if(&mut self, name: &str, is_stale: impl FnOnce(&Event) -> bool) {
+        self.forget(name, |own| is_stale(own.back()?).then(|| own.pop_back())?);
+    }
+
+    fn forget(
+        &mut self,
+        name: &str,
+        take: impl FnOnce(&mut VecDeque<Arc<Event>>) -> Option<Arc<Event>>,
+    ) {
         let Some(own) = self.by_name.get_mut(name) else {
             return;
         };
-        if let Some(oldest) = own.pop_front() {
-            self.by_id.remove(&oldest.id);
+        if let Some(event) = take(own) {
+            self.by_id.remove(&event.id);
         }
         if own.is_empty() {
             self.by_name.remove(name);

@@ -37,6 +37,11 @@ impl Status {
         }
     }
 
+    /// Whether the breaker has opened by its own rules, and not closed yet.
+    pub(crate) fn is_tripped(self) -> bool {
+        matches!(self, Self::Open | Self::HalfOpen)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Closed => "CLOSED",
@@ -78,9 +83,11 @@ impl Reading {
         Status::of(self.snapshot.state, self.snapshot.mode)
     }
 
-    /// `None` without a window, when no rate opens the circuit.
+    /// `None` if only a streak opens the circuit.
     pub(crate) fn threshold(&self) -> Option<f64> {
-        self.settings.window().map(|_| self.settings.threshold())
+        let settings = &self.settings;
+        let is_used = settings.window().is_some() || settings.evidence().is_some();
+        is_used.then(|| settings.threshold())
     }
 
     /// `None` without a slow call rule, when no call is judged by its duration.

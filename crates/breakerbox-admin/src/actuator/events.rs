@@ -41,7 +41,7 @@ struct Entry<'a> {
 pub(crate) fn events(shared: &Shared, filter: Option<String>) -> Result<Reply, Refusal> {
     let (events, kind) = match filter {
         Some(filter) => select(shared, &filter)?,
-        None => (shared.events.all(), None),
+        None => (shared.events.read(|views| views.full.all()), None),
     };
     let entries: Vec<_> = events
         .iter()
@@ -58,7 +58,7 @@ fn select(
     filter: &str,
 ) -> Result<(Vec<Arc<Event>>, Option<&'static str>), Refusal> {
     let history = |name| {
-        let events = shared.events.of(name);
+        let events = shared.events.read(|views| views.full.of(name));
         (!events.is_empty() || shared.registry.find(name).is_some()).then_some(events)
     };
     if let Some(events) = history(filter) {

@@ -29,6 +29,8 @@ struct Details {
     slow_failed_calls: u64,
     not_permitted_calls: u64,
     state: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evidence: Option<String>,
 }
 
 impl Details {
@@ -47,6 +49,7 @@ impl Details {
             slow_failed_calls: snapshot.slow_failures,
             not_permitted_calls: snapshot.total_rejected,
             state: reading.status().name(),
+            evidence: snapshot.evidence.map(|share| text(Some(share))),
         }
     }
 }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::settings::describe;
 use crate::access::Right;
 use crate::admin::Shared;
-use crate::events::Event;
+use crate::events::{Event, EventLog};
 use crate::lock;
-use crate::reading::{Reading, millis};
+use crate::reading::{Reading, Status, millis};
 use crate::reply::{self, Reply};
 
 const LATEST_TRANSITIONS: usize = 30;
@@ -33,6 +33,7 @@ struct Data<'a> {
 struct Row<'a> {
     name: &'a str,
     status: &'static str,
+    /// In an outage, this and the reason are those of the first opening, not of the last probe.
     since_ms: u64,
     /// Successes, failures and rejections since the breaker was built.
     totals: [u64; 3],
@@ -65,6 +66,7 @@ enum Rule {
     Failures(Rate),
     Slow(Rate),
     Streak { count: u64, limit: u32 },
+    Evidence { share: f64 },
 }
 
 #[derive(Serialize)]
@@ -84,6 +86,8 @@ struct Change {
     to: &'static str,
     reason: String,
     cooldown_ms: Option<u64>,
+    /// How many transitions this one stands for.
+    times: u64,
 }
 
 #[derive(Serialize)]
@@ -107,30 +111,28 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
     let switches = lock(&shared.switches).clone();
     let fleet = fleet::status(&shared.registry);
     let fleet = fleet.as_deref();
+    let latest = shared
+        .events
+        .read(|views| views.digest.latest(LATEST_TRANSITIONS));
     reply::json(&Data {
         now: Timestamp::now().as_millisecond(),
         may_control: right == Right::Control,
-        breakers: readings.iter().map(|reading| row(reading, fleet)).collect(),
+        breakers: readings
+            .iter()
+            .map(|reading| row(reading, &shared.events, fleet))
+            .collect(),
         fleet: fleet.map(|status| Fleet {
             store_reachable: status.store_reachable,
             nodes: status.nodes,
         }),
-        transitions: shared
-            .events
-            .latest(LATEST_TRANSITIONS)
-            .iter()
-            .map(change)
-            .collect(),
-        selected: selected.map(|reading| Selected {
-            name: reading.name(),
-            settings: describe(&reading.settings),
-            transitions: shared
-                .events
-                .of(reading.name())
-                .iter()
-                .rev()
-                .map(change)
-                .collect(),
+        transitions: latest.iter().map(change).collect(),
+        selected: selected.map(|reading| {
+            let own = shared.events.read(|views| views.digest.of(reading.name()));
+            Selected {
+                name: reading.name(),
+                settings: describe(reading),
+                transitions: own.iter().rev().map(change).collect(),
+            }
         }),
         switches: switches
             .iter()
@@ -142,19 +144,27 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
     })
 }
 
-fn row<'a>(reading: &'a Reading, fleet: Option<&fleet::Status>) -> Row<'a> {
+fn row<'a>(reading: &'a Reading, events: &EventLog, fleet: Option<&fleet::Status>) -> Row<'a> {
     let snapshot = &reading.snapshot;
+    let outage = || events.read(|views| views.digest.outage_of(reading.name()));
+    let (since, reason) = match reading.status().is_tripped().then(outage).flatten() {
+        Some(outage) => (
+            outage.length.saturating_add(snapshot.time_in_state),
+            Some(outage.reason),
+        ),
+        None => (snapshot.time_in_state, snapshot.reason),
+    };
     Row {
         name: reading.name(),
         status: reading.status().name(),
-        since_ms: millis(snapshot.time_in_state),
+        since_ms: millis(since),
         totals: [
             snapshot.total_successes,
             snapshot.total_failures,
             snapshot.total_rejected,
         ],
         rules: rules(reading),
-        reason: snapshot.reason.map(|reason| reason.to_string()),
+        reason: reason.map(|reason| reason.to_string()),
         probe_in_ms: snapshot.retry_after.map(millis),
         agreement: reading
             .agreement(fleet)
@@ -163,6 +173,10 @@ fn row<'a>(reading: &'a Reading, fleet: Option<&fleet::Status>) -> Row<'a> {
 }
 
 fn rules(reading: &Reading) -> Vec<Rule> {
+    // These record no results.
+    if matches!(reading.status(), Status::ForcedOpen | Status::Disabled) {
+        return Vec::new();
+    }
     let snapshot = &reading.snapshot;
     let rate = |count, limit: Option<f64>| {
         Some(Rate {
@@ -178,6 +192,7 @@ fn rules(reading: &Reading) -> Vec<Rule> {
         rate(snapshot.failures, reading.threshold()).map(Rule::Failures),
         rate(snapshot.slow_calls, reading.slow_call_threshold()).map(Rule::Slow),
         streak.map(|limit| Rule::Streak { count, limit }),
+        snapshot.evidence.map(|share| Rule::Evidence { share }),
     ];
     rules.into_iter().flatten().collect()
 }
@@ -190,5 +205,9 @@ fn change(event: &Arc<Event>) -> Change {
         to: event.after().name(),
         reason: event.transition.reason.to_string(),
         cooldown_ms: event.transition.cooldown.map(millis),
+        times: event
+            .outage
+            .filter(|_| event.is_reopening())
+            .map_or(1, |outage| outage.reopenings),
     }
 }

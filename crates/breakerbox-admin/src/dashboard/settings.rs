@@ -4,22 +4,24 @@ use std::time::Duration;
 
 use breakerbox::{Backoff, Jitter, Settings, Verdict, Window};
 
-use crate::reading::percent;
+use crate::reading::{Reading, percent};
 
 /// Labels and values. Rules that are off are left out.
-pub(super) fn describe(settings: &Settings) -> Vec<(&'static str, String)> {
-    let window = settings.window();
+pub(super) fn describe(reading: &Reading) -> Vec<(&'static str, String)> {
+    let settings = &reading.settings;
     let slow = settings.slow_calls();
     let streak = settings.consecutive_failures();
     let rows = [
         (
             "Threshold",
-            window.map(|_| format!("{} of calls fail", share(settings.threshold()))),
+            reading
+                .threshold()
+                .map(|rate| format!("{} of calls fail", share(rate))),
         ),
-        ("Window", window.map(describe_window)),
+        ("Window", settings.window().map(describe_window)),
         (
             "Minimum calls",
-            window.map(|_| settings.min_requests().to_string()),
+            reading.min_requests().map(|calls| calls.to_string()),
         ),
         (
             "Slow calls",
@@ -28,6 +30,10 @@ pub(super) fn describe(settings: &Settings) -> Vec<(&'static str, String)> {
         (
             "Failures in a row",
             streak.map(|failures| failures.to_string()),
+        ),
+        (
+            "Evidence limit",
+            settings.evidence().map(|limit| limit.to_string()),
         ),
         ("Cooldown", Some(describe_cooldown(settings.cooldown()))),
         ("Probes", Some(describe_probes(settings))),
@@ -68,6 +74,7 @@ fn describe_probes(settings: &Settings) -> String {
     match settings.verdict() {
         Verdict::AllSucceed => format!("{probes}, and none may fail"),
         Verdict::Rate => format!("{probes}, judged by their rate"),
+        Verdict::Evidence => format!("up to {probes} at once, judged by their evidence"),
         other => format!("{probes}, judged by {other:?}"),
     }
 }

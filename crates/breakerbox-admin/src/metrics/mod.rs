@@ -133,6 +133,13 @@ fn write_own(metrics: &mut Metrics, readings: &[Reading]) {
         "Calls through a timed breaker that have no result yet.",
         |reading| Some(reading.snapshot.timings?.in_flight),
     );
+    write_gauge(
+        metrics,
+        readings,
+        "breakerbox_breaker_evidence_ratio",
+        "The evidence of failure as a share of its limit. The circuit opens at 1.",
+        |reading| reading.snapshot.evidence,
+    );
 }
 
 fn write_fleet(metrics: &mut Metrics, readings: &[Reading], fleet: &fleet::Status) {

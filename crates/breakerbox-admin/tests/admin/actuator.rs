@@ -38,6 +38,18 @@ async fn breakers_have_resilience4js_shape() {
 }
 
 #[tokio::test]
+async fn an_adaptive_breaker_shows_its_evidence_and_no_rate() {
+    let site = Site::start().await;
+    let breaker = site.registry.configure("orders", Settings::adaptive());
+    call(&breaker.unwrap(), 20, 3);
+    let details = site.get("/actuator/circuitbreakers/orders").await.json();
+    let figures = ["evidence", "failureRate", "failureRateThreshold"].map(|key| &details[key]);
+    assert_eq!(figures, ["37.5%", "-1.0%", "50.0%"]);
+    let scrape = site.get("/metrics").await.text;
+    assert!(scrape.contains("\nbreakerbox_breaker_evidence_ratio{name=\"orders\"} 0.375\n"));
+}
+
+#[tokio::test]
 async fn updates_overrule_the_breaker() {
     let site = Site::start().await;
     let breaker = site.registry.get("orders");

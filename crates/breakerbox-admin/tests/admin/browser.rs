@@ -97,6 +97,7 @@ async fn act(State(scene): Stage, cue: String) -> String {
         }
         Cue::Configure { name, preset } => {
             let settings = match preset.as_str() {
+                "adaptive" => Settings::adaptive(),
                 "consecutive" => Settings::consecutive(4, Duration::from_secs(30)),
                 "resilience4j" => Settings::resilience4j(),
                 other => panic!("no preset {other}"),

@@ -3,6 +3,7 @@
 mod access;
 mod actuator;
 mod browser;
+mod dashboard;
 mod events;
 mod hystrix;
 mod metrics;

@@ -177,7 +177,8 @@ async fn promtool_accepts_the_scrape() {
     for timed in [false, true] {
         let registry = Registry::builder()
             .timed(timed)
-            .configure("orders", Settings::resilience4j());
+            .configure("orders", Settings::resilience4j())
+            .configure("search", Settings::adaptive());
         let site = Site::start_with(registry, |admin| admin.metrics(own_metrics)).await;
         join_fleet(&site, true);
         for name in AWKWARD_NAMES {

@@ -1,0 +1,86 @@
+//! What the page is told. `browser-tests/` checks what it makes of that.
+
+use std::time::Duration;
+
+use breakerbox::{ManualClock, Registry, Settings};
+use breakerbox_admin::Admin;
+use http_body_util::BodyExt;
+use serde_json::{Value, json};
+
+use crate::support::{Site, call};
+
+async fn data(admin: &Admin) -> Value {
+    let request = http::Request::get("http://localhost/dashboard/data").body(String::new());
+    let body = admin.handle(request.unwrap()).await.into_body();
+    serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap()
+}
+
+fn transitions(data: &Value) -> Value {
+    let all = data["transitions"].as_array().unwrap().iter();
+    all.map(|each| json!([each["name"], each["reason"], each["times"]]))
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_keeps_its_start_and_cause_through_failed_probes() {
+    let clock = ManualClock::new();
+    let registry = Registry::builder().clock(clock.clone()).build().unwrap();
+    let admin = Admin::builder(registry.clone()).build().unwrap();
+    let orders = registry.configure("orders", Settings::adaptive()).unwrap();
+    let wait = async |seconds| {
+        clock.advance(Duration::from_secs(seconds));
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+    };
+    let story = |data: &Value| {
+        json!([
+            data["breakers"][0]["sinceMs"],
+            data["breakers"][0]["reason"]
+        ])
+    };
+
+    registry.get("quiet").reset();
+    call(&orders, 0, 8);
+    for _ in 0..300 {
+        wait(10).await;
+        call(&orders, 0, 1);
+    }
+    wait(7).await;
+    let during = data(&admin).await;
+    assert_eq!(story(&during), json!([3_007_000, "evidence"]));
+    let expected = json!([
+        ["orders", "probe failed", 300],
+        ["orders", "evidence", 1],
+        ["quiet", "reset", 1]
+    ]);
+    assert_eq!(transitions(&during), expected);
+
+    call(&orders, 20, 0);
+    wait(2).await;
+    assert_eq!(
+        story(&data(&admin).await),
+        json!([2000, "probes succeeded"])
+    );
+    call(&orders, 0, 8);
+    wait(10).await;
+    call(&orders, 0, 1);
+    let again = data(&admin).await;
+    assert_eq!(story(&again), json!([10_000, "evidence"]));
+    assert_eq!(transitions(&again)[0], json!(["orders", "probe failed", 1]));
+    assert_eq!(transitions(&again)[4], expected[0]);
+}
+
+#[tokio::test]
+async fn every_file_of_the_page_is_served_and_may_load_nothing_from_elsewhere() {
+    let site = Site::start().await;
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/page")).unwrap() {
+        let file = file.unwrap();
+        let answer = site
+            .get(&format!("/dashboard/{}", file.file_name().display()))
+            .await;
+        assert_eq!(answer.text, std::fs::read_to_string(file.path()).unwrap());
+        let policy = answer.headers["content-security-policy"].to_str().unwrap();
+        assert!(
+            policy.starts_with("default-src 'none'") && policy.contains("frame-ancestors 'none'")
+        );
+    }
+}
