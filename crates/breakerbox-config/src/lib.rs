@@ -2,8 +2,7 @@
 //! for Resilience4j or Hystrix as they are, or with breakerbox's own keys.
 //!
 //! ```
-//! # #[cfg(not(feature = "tokio"))] fn main() {}
-//! # #[cfg(feature = "tokio")] #[tokio::main(flavor = "current_thread")]
+//! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("application.yml");
@@ -66,3 +65,8 @@ pub use problem::{Problem, Severity};
 pub fn load(path: impl Into<PathBuf>) -> Result<Policies, Error> {
     Loader::new().file(path).load().build()
 }
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/config.md")]
+struct Manual;

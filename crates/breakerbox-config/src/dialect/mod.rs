@@ -22,7 +22,7 @@ use crate::source::{Node, Source, relaxed, shorten, similarity};
 use crate::{BreakerConfig, Config, Severity};
 
 /// The keys under `breakerbox` that only the gateway reads.
-const GATEWAY_KEYS: &[&str] = &[
+pub(crate) const GATEWAY_KEYS: &[&str] = &[
     "listen",
     "tls",
     "workers",

@@ -36,6 +36,7 @@ pub(crate) fn settings(node: &Node<'_>, base: Settings) -> Settings {
 fn preset(node: &Node<'_>) -> Option<Settings> {
     let presets = [
         ("default", Settings::default()),
+        ("adaptive", Settings::adaptive()),
         ("hystrix", Settings::hystrix()),
         ("resilience4j", Settings::resilience4j()),
         (
@@ -72,6 +73,14 @@ fn with_rule<T>(
 }
 
 fn trip_rules(node: &Node<'_>, mut settings: Settings) -> Settings {
+    // Before the threshold, which brings in a window unless evidence is weighed.
+    let evidence = node.get("evidence").parse(or_off(count));
+    settings = with_rule(
+        settings,
+        evidence,
+        Settings::with_evidence,
+        Settings::without_evidence,
+    );
     settings = with(
         settings,
         node.get("threshold").parse(rate),
@@ -135,6 +144,7 @@ fn recovery(node: &Node<'_>, mut settings: Settings) -> Settings {
     let verdicts = [
         ("all-succeed", Verdict::AllSucceed),
         ("rate", Verdict::Rate),
+        ("evidence", Verdict::Evidence),
     ];
     settings = with(
         settings,
@@ -260,12 +270,20 @@ pub(super) fn section<T>(
     inherited: Option<T>,
     read: impl FnOnce(&Node<'_>) -> Option<T>,
 ) -> Option<T> {
-    if !node.exists() || node.is_scalar() {
+    if !node.exists() {
+        return inherited;
+    }
+    if node.is_scalar() && node.last_layer().is_set() {
         let keys_only = |_: &str| Err::<(), _>("is not allowed; write keys under it".to_owned());
         let is_off = node.parse(or_off(keys_only)).is_some();
         return inherited.filter(|_| !is_off);
     }
-    let block = node.without_value();
+    // `retry: {}` asks for the defaults.
+    let block = if node.is_scalar() {
+        node.last_layer()
+    } else {
+        node.without_value()
+    };
     let value = read(&block);
     block.report_unknown_keys(Severity::Error);
     value.or(inherited)

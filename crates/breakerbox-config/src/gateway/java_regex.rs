@@ -66,10 +66,11 @@ pub(super) fn compile(expression: &str) -> Result<Regex, String> {
     })
 }
 
-/// A regular expression that must match a whole text. Displays as it was written.
-#[derive(Clone, Debug)]
+/// A regular expression that must match a whole text.
+///
+/// The text that a header must have is often a credential, so `Debug` hides it.
+#[derive(Clone)]
 pub struct TextPattern {
-    source: String,
     whole: Regex,
 }
 
@@ -79,10 +80,7 @@ impl TextPattern {
         // Alone first: `a)|(b` is no expression, but would become one between the anchors.
         compile(&expression)?;
         let whole = compile(&format!("^(?:{expression})$"))?;
-        Ok(Self {
-            source: source.to_owned(),
-            whole,
-        })
+        Ok(Self { whole })
     }
 
     /// Whether all of `text` matches.
@@ -91,9 +89,9 @@ impl TextPattern {
     }
 }
 
-impl fmt::Display for TextPattern {
+impl fmt::Debug for TextPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
+        f.write_str("<hidden>")
     }
 }
 

@@ -70,13 +70,15 @@ fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> Value {
         Some(Window::Fixed(length)) => ("time", millis(length), None, Some(minimum)),
         _ => ("none", Value::Null, None, None),
     };
+    let judges_rate = settings.window().is_some() || settings.evidence().is_some();
     let cooldown = settings.cooldown();
     json!({
         "window": window,
         "size": size,
         "buckets": buckets,
         "min_calls": min_calls,
-        "failure_rate": settings.window().map(|_| settings.threshold()),
+        "failure_rate": judges_rate.then(|| settings.threshold()),
+        "evidence": settings.evidence(),
         "consecutive_failures": settings.consecutive_failures(),
         "slow_call_ms": settings.slow_calls().map(|(limit, _)| millis(limit)),
         "slow_call_rate": settings.slow_calls().map(|(_, rate)| rate),
@@ -96,6 +98,7 @@ fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> Value {
 pub(super) fn verdict_name(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Rate => "rate",
+        Verdict::Evidence => "evidence",
         _ => "all-succeed",
     }
 }

@@ -136,6 +136,11 @@ fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> String {
     }));
     rules.extend(
         settings
+            .evidence()
+            .map(|limit| format!("evidence {limit} of a failure rate above {threshold}")),
+    );
+    rules.extend(
+        settings
             .consecutive_failures()
             .map(|failures| format!("{failures} failures in a row")),
     );

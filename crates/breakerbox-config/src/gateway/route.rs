@@ -25,6 +25,9 @@ pub struct Route {
     pub response_timeout: Option<Duration>,
     /// Time to connect to one address.
     pub connect_timeout: Duration,
+    /// Whether the upstream is told the address of a client that is no trusted proxy. Spring's
+    /// routes only strip such a client's forwarding headers.
+    pub introduces_clients: bool,
 }
 
 impl Route {

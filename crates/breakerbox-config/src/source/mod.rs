@@ -10,6 +10,7 @@ mod properties;
 pub(crate) mod scalar;
 mod value;
 mod yaml;
+mod yaml_syntax;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -24,6 +25,9 @@ pub(crate) use value::Value;
 use crate::problem::one_line;
 use crate::{Problem, Severity};
 use key::Segment;
+
+/// Of each severity.
+const MAX_PROBLEMS: usize = 5_000;
 
 /// A key and its text in a document that applies.
 #[derive(Debug)]
@@ -55,7 +59,7 @@ pub(crate) struct Source {
     environment: HashMap<String, String>,
     placeholder_budget: Cell<usize>,
     /// A set, since a default filter or an inherited block may be read more than once.
-    problems: RefCell<HashSet<(Place, Severity, String)>>,
+    problems: RefCell<HashMap<Severity, HashSet<(Place, String)>>>,
     errors: Cell<usize>,
 }
 
@@ -105,9 +109,22 @@ impl Source {
     fn report(&self, severity: Severity, place: Place, message: String) {
         self.errors
             .set(self.errors.get() + usize::from(severity == Severity::Error));
+        if self.is_full_of(severity) {
+            return;
+        }
+        let mut problems = self.problems.borrow_mut();
+        let problems = problems.entry(severity).or_default();
+        problems.insert((place, message));
+        if problems.len() == MAX_PROBLEMS {
+            problems.insert((Place { file: 0, line: None }, format!("only the first {MAX_PROBLEMS} {severity}s are listed; mend these to see any more")));
+        }
+    }
+
+    fn is_full_of(&self, severity: Severity) -> bool {
         self.problems
-            .borrow_mut()
-            .insert((place, severity, message));
+            .borrow()
+            .get(&severity)
+            .is_some_and(|problems| problems.len() >= MAX_PROBLEMS)
     }
 
     /// Grows with each error reported, repeats included.
@@ -123,7 +140,14 @@ impl Source {
 
     /// The problems so far, by file and line.
     pub(crate) fn problems(&self) -> Vec<Problem> {
-        let mut problems: Vec<_> = self.problems.borrow().iter().cloned().collect();
+        let mut problems = Vec::new();
+        for (severity, reported) in self.problems.borrow().iter() {
+            problems.extend(
+                reported
+                    .iter()
+                    .map(|(place, message)| (*place, *severity, message.clone())),
+            );
+        }
         problems.sort();
         let problem = |(place, severity, message): (Place, Severity, String)| Problem {
             severity,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::key::{self, Segment, relaxed, similarity};
 use super::placeholder::Resolver;
-use super::{Entry, Place, Source, Value, looks_secret};
+use super::{Entry, Place, Source, Value, looks_secret, shorten};
 use crate::Severity;
 
 /// The entries that start with one key; there may be none.
@@ -379,7 +379,21 @@ impl<'a> Node<'a> {
                 continue;
             }
             let unknown = self.below(shared + 1, vec![entry]);
-            if reported.insert((entry.file, unknown.key())) {
+            // In `token:abc`, with no space, the "key" holds the value.
+            if let Some((key, _)) = rest[shared].text.split_once([':', '=', '\u{ff1a}']) {
+                let message = format!(
+                    "{}: \"{}\" runs into its value; put \": \" between them",
+                    self.key(),
+                    shorten(key)
+                );
+                self.source.report(
+                    severity,
+                    unknown.place(),
+                    message.trim_start_matches(": ").to_owned(),
+                );
+            } else if !self.source.is_full_of(severity)
+                && reported.insert((entry.file, unknown.key()))
+            {
                 let advice = match nearest_path(rest, shared + 1, &asked) {
                     Some(path) => format!("the nearest known key is {path}"),
                     None => "remove it".to_owned(),

@@ -96,6 +96,15 @@ impl Value<'_> {
         }
     }
 
+    /// For a name: in `Authorization:Bearer x`, with no comma, it holds the value too.
+    pub(crate) fn secret_if_joined(self) -> Self {
+        if self.text().contains([':', '=', ' ']) {
+            self.secret()
+        } else {
+            self
+        }
+    }
+
     /// The text as a path, relative to the file that has it.
     pub(crate) fn path(&self) -> std::path::PathBuf {
         let text = self.text().strip_prefix("file:").unwrap_or(self.text());

@@ -2,14 +2,18 @@
 //!
 //! Built on parser events rather than on serde: every scalar has to stay text, with its line.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
-use super::document::{Documents, Fault, MAX_DEPTH, MAX_VALUES};
+use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES};
 use super::key::{self, Segment};
-use super::shorten;
+use super::{shorten, yaml_syntax};
+
+/// Long text counts as several nodes, so that its aliases cannot fill the memory.
+const BYTES_PER_NODE: usize = 32;
 
 /// A node. Aliases share it, so `size` and `depth` tell what expanding it would take.
 struct Tree {
@@ -39,18 +43,47 @@ struct Open {
     children: Vec<Rc<Tree>>,
 }
 
+/// Why reading ended early.
+enum Stop {
+    Syntax(ScanError),
+    Fault(Fault),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
+    let mut text = Cow::Borrowed(text);
+    let mut bytes_read = 0;
+    loop {
+        let error = match read(&text, documents) {
+            Ok(()) => return Ok(()),
+            Err(Stop::Fault(fault)) => return Err(fault),
+            Err(Stop::Syntax(error)) => error,
+        };
+        bytes_read += text.len();
+        match yaml_syntax::respell(&text, &error).filter(|_| bytes_read <= MAX_FILE_BYTES) {
+            Some(respelled) => (text, *documents) = (Cow::Owned(respelled), Documents::default()),
+            None => return Err(yaml_syntax::fault(&text, &error)),
+        }
+    }
+}
+
+fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
     let mut anchors: HashMap<usize, Rc<Tree>> = HashMap::new();
     let mut stack: Vec<Open> = Vec::new();
     // Counts the nodes so far with aliases expanded, keys included.
     let mut nodes = 0;
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| syntax_fault(&error))?;
+        let (event, span) = event.map_err(Stop::Syntax)?;
         let line = span.start.line();
         let (anchor, tree) = match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if stack.len() == MAX_DEPTH {
-                    return Err(Fault::too_deep(line));
+                    return Err(Fault::too_deep(line).into());
                 }
                 stack.push(Open {
                     anchor: anchor_id,
@@ -74,16 +107,17 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
                 anchor_id,
                 ..
             } => {
+                let size = 1 + value.len() / BYTES_PER_NODE;
                 let is_null = matches!(style, ScalarStyle::Plain { .. })
                     && matches!(&*value, "~" | "null" | "Null" | "NULL");
                 let content = Content::Scalar(if is_null { "".into() } else { value.into() });
-                nodes += 1;
+                nodes += size;
                 (
                     anchor_id,
                     Rc::new(Tree {
                         content,
                         line,
-                        size: 1,
+                        size,
                         depth: 0,
                     }),
                 )
@@ -99,7 +133,7 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
             _ => continue,
         };
         if nodes > 4 * MAX_VALUES {
-            return Err(Fault::too_large(line));
+            return Err(Fault::too_large(line).into());
         }
         if anchor != 0 {
             anchors.insert(anchor, Rc::clone(&tree));
@@ -110,30 +144,6 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
         }
     }
     Ok(())
-}
-
-fn syntax_fault(error: &ScanError) -> Fault {
-    let mend = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => return Fault::too_deep(error.marker().line()),
-        ErrorKind::UnexpectedCharacter { character: '@' } => {
-            "if this is a Maven @token@, use the file from the build's output; otherwise quote it"
-        }
-        ErrorKind::TabNotAllowed
-        | ErrorKind::TabInBlockIndentation
-        | ErrorKind::TabInIndentation
-        | ErrorKind::TabInPlainScalar => "indent with spaces, not tabs",
-        ErrorKind::UnknownQuotedScalarEscape => "use single quotes around text with backslashes",
-        ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
-            "quote a value that starts with * or &"
-        }
-        _ => "check the indentation and quotes here and just above, and the space after each colon",
-    };
-    let column = error.marker().col() + 1;
-    let message = format!(
-        "not valid YAML at column {column} ({}); {mend}",
-        error.info()
-    );
-    Fault::new(error.marker().line(), message)
 }
 
 fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Tree, Fault> {
@@ -156,18 +166,25 @@ fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Tree, Faul
     })
 }
 
+/// Spring takes any node as a key: an unquoted `[/**]`, or the inside of a template's `{{ name }}`.
+fn key_text(key: &Tree) -> Rc<str> {
+    match &key.content {
+        Content::Scalar(text) => Rc::clone(text),
+        Content::List(items) if items.len() == 1 => format!("[{}]", key_text(&items[0])).into(),
+        Content::List(_) | Content::Map(_) => format!("[line {}]", key.line).into(),
+    }
+}
+
 /// Pairs up a map's children, and brings in what its `<<` keys name and it lacks itself.
 fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
     let mut lines = HashMap::new();
     let (mut own, mut bases) = (Vec::new(), Vec::new());
     for pair in children.chunks_exact(2) {
         let (line, value) = (pair[0].line, &pair[1]);
-        let Content::Scalar(name) = &pair[0].content else {
-            let message =
-                "a key is a list or a map; quote keys such as '[/**]', and values in {{ }}";
-            faults.push(Fault::new(line, message));
-            continue;
-        };
+        let name = &key_text(&pair[0]);
+        if name.starts_with(yaml_syntax::is_false_space) {
+            faults.push(Fault::new(line, yaml_syntax::FALSE_SPACE));
+        }
         if &**name == "<<" {
             match &value.content {
                 Content::List(items) => bases.extend(items.iter().map(|item| (line, item))),

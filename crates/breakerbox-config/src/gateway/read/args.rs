@@ -123,11 +123,10 @@ impl<'a> Definition<'a> {
         let result = read(&args);
         if self.positional.len() > shortcut.len() {
             self.node.warn(format!(
-                "{} takes {} arguments in this form and ignores the other {}; \
+                "{} ignores what follows argument {} in this form; \
                  write it with `name:` and `args:`, where values may also hold commas",
                 self.name,
                 shortcut.len(),
-                self.positional.len() - shortcut.len(),
             ));
         }
         self.named.report_unknown_keys(self.unknown_keys);

@@ -163,11 +163,7 @@ fn value_template(args: &Args<'_, '_>) -> Option<ValueTemplate> {
 }
 
 fn header(args: &Args<'_, '_>, filter: fn(HeaderName, ValueTemplate) -> Filter) -> Option<Filter> {
-    let mut name = args.required("name")?;
-    // In `Authorization:Bearer x`, with no comma, the "name" holds the value.
-    if name.text().contains([':', '=']) {
-        name = name.secret();
-    }
+    let name = args.required("name")?.secret_if_joined();
     let (name, value) = (name.parse(settable_header_name), value_template(args));
     Some(filter(name?, value?))
 }

@@ -43,7 +43,7 @@ impl Loader {
         let fallbacks = targets::fallbacks(&own.get("fallbacks"));
         let routes = RouteReader::new(&own, &spring, &services, &mut dialects).read(timeouts);
         surprises::check(&routes, &fallbacks, &dialects, fleet.is_some(), &root);
-        spring.report_unsupported(!routes.is_empty());
+        spring.report_unsupported(&root, !routes.is_empty());
 
         GatewayConfig {
             base: dialects.into_config(),

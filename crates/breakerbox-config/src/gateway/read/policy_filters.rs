@@ -74,8 +74,9 @@ pub(super) fn circuit_breaker(
     let timeout = args
         .parse("timeout", or_off(positive_duration))
         .unwrap_or_else(|| {
+            // The response timeout ends each attempt. A limit here would leave no time for a retry.
             if is_own {
-                route.response_timeout
+                None
             } else {
                 time_limit(&name, args.node(), route)
             }

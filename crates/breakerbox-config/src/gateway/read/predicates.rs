@@ -49,7 +49,9 @@ fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predica
         "header" => definition.read(&["header", "regexp"], |args| {
             let pattern = text_pattern(args);
             Some(Predicate::Header(
-                args.required("header")?.parse(header_name)?,
+                args.required("header")?
+                    .secret_if_joined()
+                    .parse(header_name)?,
                 pattern,
             ))
         }),
@@ -72,7 +74,7 @@ fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predica
 }
 
 fn text_pattern(args: &Args<'_, '_>) -> Option<TextPattern> {
-    args.parse("regexp", TextPattern::parse)
+    args.value("regexp")?.secret().parse(TextPattern::parse)
 }
 
 fn at_least_one<T>(

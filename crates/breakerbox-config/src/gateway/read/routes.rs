@@ -15,13 +15,14 @@ use crate::gateway::{Filter, Predicate, Route, Target};
 use crate::source::scalar::{boolean, whole};
 use crate::source::{Node, shorten};
 
-const MAX_ROUTES: usize = 20_000;
+const MAX_ROUTES: usize = 10_000;
 
 /// As much of a route as could be read, with the places that its parts came from.
 pub(super) struct Draft<'a> {
     pub(super) id: String,
     pub(super) node: Node<'a>,
     order: i32,
+    grammar: Grammar,
     pub(super) target: Option<Target>,
     pub(super) predicates: Vec<Predicate>,
     pub(super) filters: Vec<(Filter, Node<'a>)>,
@@ -38,6 +39,7 @@ impl Draft<'_> {
             filters: self.filters.into_iter().map(|(filter, _)| filter).collect(),
             response_timeout: self.timeouts.response,
             connect_timeout: self.timeouts.connect,
+            introduces_clients: self.grammar == Grammar::Own,
         })
     }
 }
@@ -156,9 +158,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         }
         let conditions = node.get("predicates");
         if grammar != Grammar::Own && !conditions.is_set() {
-            node.error(
-                "has no predicates, which Spring refuses too; to match every request, add Path=/**",
-            );
+            node.warn("has no predicates, so it matches every request; add some, or Path=/** if that is meant");
         }
         let mut route = Draft {
             id: id.map_or_else(
@@ -174,6 +174,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             filters: Vec::new(),
             timeouts: metadata(&node.get("metadata"), grammar, timeouts),
             is_sound: true,
+            grammar,
             node,
         };
         let own = self.slots(&route.node.get("filters"), grammar);

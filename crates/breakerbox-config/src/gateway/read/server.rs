@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -13,6 +14,8 @@ use crate::dialect::native_settings;
 use crate::gateway::{Admin, Fleet, Limits, Secret, TextPattern, Tls, TrustedProxies, Upstream};
 use crate::source::scalar::{boolean, duration, or_off, positive_duration, share, whole};
 use crate::source::{Node, Value};
+
+const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 
 /// The timeouts of a route that sets none itself.
 #[derive(Clone, Copy)]
@@ -148,14 +151,20 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
             .map_err(|_| "is more than this machine can address; lower it".to_owned())
     };
     let header_bytes = |text: &str| match bytes(text)? {
-        size if (8 << 10..=16 << 20).contains(&size) => Ok(size),
+        size if HEADER_SIZES.contains(&size) => Ok(size),
         _ => Err("is not allowed; write a size from 8KB to 16MB".into()),
     };
     let spring_header_size = either(
         spring.global("server.max-http-request-header-size"),
         spring.global("server.max-http-header-size"),
     );
-    let header_size = either(own.get("header-size"), spring_header_size);
+    let header_size = own.get("header-size").parse(header_bytes).or_else(|| {
+        Some(
+            spring_header_size
+                .parse(bytes)?
+                .clamp(*HEADER_SIZES.start(), *HEADER_SIZES.end()),
+        )
+    });
     let idle = either(
         own.get("idle-timeout"),
         spring.global("server.netty.idle-timeout"),
@@ -166,9 +175,7 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
     );
     let default = Limits::default();
     let limits = Limits {
-        header_size: header_size
-            .parse(header_bytes)
-            .unwrap_or(default.header_size),
+        header_size: header_size.unwrap_or(default.header_size),
         header_timeout: own
             .get("header-timeout")
             .parse(timeout)

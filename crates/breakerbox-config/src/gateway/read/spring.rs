@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Severity;
+use crate::dialect::GATEWAY_KEYS;
 use crate::source::Node;
 use crate::source::scalar::boolean;
 
@@ -111,6 +112,7 @@ const INERT: &[&str] = &[
 ];
 
 pub(super) struct Spring<'a> {
+    /// Empty in the file of a service, whose port and TLS are its own business.
     root: Node<'a>,
     /// The gateway's prefixes; of each grammar, the newer first.
     pub(super) prefixes: [(Grammar, Node<'a>); 4],
@@ -122,9 +124,15 @@ impl<'a> Spring<'a> {
     pub(super) fn read(root: &Node<'a>) -> Self {
         let gateway = root.get("spring.cloud.gateway");
         let breakers = root.get("spring.cloud.circuitbreaker.resilience4j");
+        let own = root.get("breakerbox");
+        let is_gateway = gateway.exists() || GATEWAY_KEYS.iter().any(|key| own.get(key).exists());
         let by_name = breakers.get("disable-time-limiter-map").named().into_iter();
         Self {
-            root: root.clone(),
+            root: if is_gateway {
+                root.clone()
+            } else {
+                gateway.clone()
+            },
             prefixes: [
                 (Grammar::WebFlux, gateway.get("server.webflux")),
                 (Grammar::Mvc, gateway.get("server.webmvc")),
@@ -163,7 +171,7 @@ impl<'a> Spring<'a> {
     }
 
     /// To be called last, when all that is known has been asked for.
-    pub(super) fn report_unsupported(&self, has_routes: bool) {
+    pub(super) fn report_unsupported(&self, root: &Node<'_>, has_routes: bool) {
         let lacking =
             |node: &Node<'_>, instead: &str| node.warn(format!("not supported: {instead}"));
         for (_, prefix) in &self.prefixes {
@@ -236,7 +244,7 @@ impl<'a> Spring<'a> {
             "cloud.gateway",
             "spring.application.cloud",
         ] {
-            let stray = self.global(path);
+            let stray = root.get(path);
             if stray.is_set() {
                 stray.warn(
                     "ignored here; routes go under spring.cloud.gateway, so check the indentation",

@@ -1,6 +1,6 @@
 //! Where requests go: a route's `uri`, services and fixed fallback replies.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use http::header::CONTENT_TYPE;
 use http::uri::Authority;
@@ -27,11 +27,12 @@ impl Services {
         let is_index = |segment: &str| segment.parse::<usize>().is_ok();
         let discovered = root.get("spring.cloud.discovery.client.simple.instances");
         let own = own.named_up_to(is_index, usize::MAX);
+        let overridden: HashSet<_> = own
+            .iter()
+            .map(|(name, _)| name.to_ascii_lowercase())
+            .collect();
         for (name, node) in discovered.named_up_to(is_index, usize::MAX) {
-            if own
-                .iter()
-                .all(|(overriding, _)| !overriding.eq_ignore_ascii_case(&name))
-            {
+            if !overridden.contains(&name.to_ascii_lowercase()) {
                 services.insert(name, node.items().iter().filter_map(instance).collect());
             }
         }
@@ -166,6 +167,11 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
                 .filter(|name| !name.is_empty());
             let name = name.ok_or("names no service; write it as lb://NAME")?;
             warn_of_path(value);
+            // As in Spring, the addresses have the ports.
+            let name = name
+                .rsplit_once(':')
+                .filter(|(_, port)| port.parse::<u16>().is_ok())
+                .map_or(name, |(name, _)| name);
             let service = services.find(name).ok_or_else(|| {
                 let name = shorten(name.rsplit('@').next().unwrap_or_default());
                 format!(
@@ -178,11 +184,11 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
     }
 }
 
-/// The path of `forward:/path`.
+/// The path of `forward:/path`, or of a bare `/path`.
 pub(super) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
     value.parse(|text| {
         let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
-        let (_, target) = target.ok_or(
+        let target = target.map(|(_, path)| path).or(text.starts_with('/').then_some(text)).ok_or(
             "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
         )?;
         let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
@@ -214,7 +220,7 @@ fn fallback(node: &Node<'_>) -> Option<Fallback> {
         let value = header
             .value()
             .and_then(|value| value.secret().parse(header_value));
-        if let (Ok(name), Some(value)) = (name, value)
+        if let (Ok(name), Some(value)) = (name, value.map(sensitive))
             && headers.try_insert(name, value).is_err()
         {
             node.error("has too many headers; use fewer");
@@ -250,4 +256,10 @@ fn fallback(node: &Node<'_>) -> Option<Fallback> {
         headers,
         body,
     })
+}
+
+/// Keeps the value out of `Debug`.
+fn sensitive(mut value: HeaderValue) -> HeaderValue {
+    value.set_sensitive(true);
+    value
 }

@@ -1,0 +1,77 @@
+//! What to do about a YAML syntax error: let it pass where a Spring project would, or explain it.
+
+use granit_parser::{ErrorKind, ScanError};
+
+use super::document::Fault;
+
+/// The text with the error mended, if it is a form that works in a Spring project: a comment
+/// right after a quote, or a Maven `@token@`, which becomes the placeholder `${token}`.
+pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
+    let (before, rest) = text.split_at_checked(error.marker().byte_offset()?)?;
+    match error.kind() {
+        ErrorKind::CommentNotSeparated => Some(format!("{before} {rest}")),
+        ErrorKind::UnexpectedCharacter { character: '@' } => {
+            let (name, after) = rest.strip_prefix('@')?.split_once('@')?;
+            let is_token = !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_.".contains(c));
+            is_token.then(|| format!("{before}${{{name}}}{after}"))
+        }
+        _ => None,
+    }
+}
+
+/// A blank that looks like a space, as text copied from a web page has them.
+pub(super) fn is_false_space(c: char) -> bool {
+    c.is_whitespace() && !c.is_ascii()
+}
+
+pub(super) const FALSE_SPACE: &str =
+    "a non-breaking or wide space stands here or just above; replace it with a plain space";
+
+pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
+    let number = error.marker().line();
+    // The parser may notice a line late.
+    let lines: Vec<_> = text
+        .lines()
+        .take(number)
+        .skip(number.saturating_sub(2))
+        .collect();
+    let code = || {
+        lines
+            .iter()
+            .map(|line| line.split('#').next().unwrap_or_default())
+    };
+    let has_placeholder_in_brackets = code().any(|line| {
+        line.split_once("${")
+            .is_some_and(|(before, _)| before.contains(['[', '{']))
+    });
+    let mend = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return Fault::too_deep(number),
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation
+        | ErrorKind::TabInPlainScalar => "indent with spaces, not tabs",
+        ErrorKind::UnknownQuotedScalarEscape => "use single quotes around text with backslashes",
+        ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
+            "quote a value that starts with * or &"
+        }
+        ErrorKind::UnexpectedCharacter { character } if character.is_control() => {
+            "remove that character"
+        }
+        ErrorKind::UnexpectedCharacter { .. } => "quote a value that starts with it",
+        _ if code().any(|line| line.contains(is_false_space)) => FALSE_SPACE,
+        _ if code().any(|line| line.contains('\u{ff1a}')) => "write the full-width colon as \": \"",
+        _ if has_placeholder_in_brackets => "quote a ${placeholder} that stands inside [ ] or { }",
+        _ => "check the indentation and quotes here and just above, and the space after each colon",
+    };
+    let column = error.marker().col() + 1;
+    Fault::new(
+        number,
+        format!(
+            "not valid YAML at column {column} ({}); {mend}",
+            error.info()
+        ),
+    )
+}
