@@ -345,6 +345,11 @@ impl HostPattern {
         self.glob.iter().flat_map(Glob::variables)
     }
 
+    /// The host as it was written, if the pattern is plain text. For indexing routes.
+    pub fn literal(&self) -> Option<&str> {
+        self.glob.is_none().then_some(&self.source)
+    }
+
     /// Whether `host` fits, in any case. If so, what was captured is added to `variables`.
     pub fn matches(&self, host: &str, variables: &mut Variables) -> bool {
         let host = match host.rsplit_once(':') {

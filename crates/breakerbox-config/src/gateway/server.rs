@@ -90,19 +90,23 @@ pub struct Admin {
     /// The bearer token for reading and steering; never empty.
     pub token: Option<Secret>,
     /// A bearer token for reading only; set only beside `token`.
-    pub read_token: Option<Secret>,
+    pub read_only_token: Option<Secret>,
 }
 
 /// The store through which gateways share breaker state and rate limits.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Fleet {
-    /// A `redis://` or `rediss://` URL, which may hold a password.
+    /// The store's URL, which may hold a password.
     pub url: Secret,
     /// Keeps this fleet's keys apart from those of others.
     pub namespace: String,
-    /// More than this share of the nodes must open a breaker for the rest to follow; in [0, 1).
+    /// More than this share of the nodes must open a breaker for the rest to follow; in (0, 1].
     pub quorum: f64,
+    /// How long a request waits for the store to decide on its rate limit.
+    pub rate_limit_timeout: Duration,
+    /// PEM files with certificate authorities to trust for the store.
+    pub ca_certificates: Vec<PathBuf>,
 }
 
 /// The peers whose `Forwarded` and `X-Forwarded-*` headers are believed; none by default.

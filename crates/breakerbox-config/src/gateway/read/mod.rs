@@ -1,6 +1,7 @@
 //! From keys to a [`GatewayConfig`].
 
 mod args;
+mod control;
 mod filters;
 mod policy_filters;
 mod predicates;
@@ -36,8 +37,8 @@ impl Loader {
         let limits = server::limits(&own.get("limits"), &spring);
         let (upstream, timeouts) = server::upstream(&own.get("upstream"), &spring);
         let trusted_proxies = server::trusted_proxies(&own, &spring);
-        let admin = server::admin(&own.get("admin"), listen);
-        let fleet = server::fleet(&own.get("fleet"));
+        let admin = control::admin(&own.get("admin"), listen);
+        let fleet = control::fleet(&own.get("fleet"));
 
         let services = Services::read(&own.get("services"), &root);
         let fallbacks = targets::fallbacks(&own.get("fallbacks"));

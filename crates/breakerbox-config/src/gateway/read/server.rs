@@ -1,4 +1,4 @@
-//! Ports, TLS, limits, admin and fleet. breakerbox's keys win over their Spring counterparts.
+//! Ports, TLS, limits and upstream connections. breakerbox's keys win over their Spring counterparts.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
@@ -11,8 +11,8 @@ use super::spring::Spring;
 use super::web::{size, socket_address};
 use crate::Severity;
 use crate::dialect::native_settings;
-use crate::gateway::{Admin, Fleet, Limits, Secret, TextPattern, Tls, TrustedProxies, Upstream};
-use crate::source::scalar::{boolean, duration, or_off, positive_duration, share, whole};
+use crate::gateway::{Limits, TextPattern, Tls, TrustedProxies, Upstream};
+use crate::source::scalar::{boolean, duration, or_off, positive_duration, whole};
 use crate::source::{Node, Value};
 
 const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
@@ -91,7 +91,7 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     })
 }
 
-fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
+pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
     if value.text().contains("-----BEGIN") {
         value
             .secret()
@@ -283,83 +283,4 @@ pub(super) fn trusted_proxies(own: &Node<'_>, spring: &Spring<'_>) -> TrustedPro
             pattern.parse(TextPattern::parse)
         },
     }
-}
-
-pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
-    let (listen, token, read_only) = (own.get("listen"), own.get("token"), own.get("read-token"));
-    own.report_unknown_keys(Severity::Error);
-    let address = listen.value()?;
-    let secret = |node: &Node<'_>| {
-        node.value()?.secret().parse(|text| {
-            match text.bytes().all(|byte| byte.is_ascii_graphic()) {
-                true => Ok(Secret(text.to_owned())),
-                false => Err("cannot be sent as a bearer token; use ASCII without blanks".into()),
-            }
-        })
-    };
-    let admin = own.source().unless_errors(|| {
-        let (token, read_token) = (secret(&token), secret(&read_only));
-        Some(Admin {
-            listen: address.parse(socket_address)?,
-            token,
-            read_token,
-        })
-    })?;
-    let (ip, port) = (admin.listen.ip(), admin.listen.port());
-    if admin.token.is_none() && !ip.is_loopback() {
-        address
-            .error("is open to other machines; set breakerbox.admin.token, or listen on 127.0.0.1");
-    }
-    let overlaps = ip == traffic.ip() || ip.is_unspecified() || traffic.ip().is_unspecified();
-    if port != 0 && port == traffic.port() && overlaps {
-        address.error("is the traffic port too; choose another port");
-    }
-    match (&admin.token, &admin.read_token) {
-        (None, Some(_)) => {
-            read_only.error("protects nothing without a token; set breakerbox.admin.token too")
-        }
-        (Some(token), Some(other)) if token == other => {
-            read_only.error("is the same as the token, so it could steer too; choose another");
-        }
-        _ => {}
-    }
-    Some(admin)
-}
-
-pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
-    let url = own.get("url");
-    let namespace = own.get("namespace").parse(|text| {
-        let is_plain = text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        match is_plain && text.len() <= 64 {
-            true => Ok(text.to_owned()),
-            false => Err("is not allowed; use up to 64 letters, digits, -, _ and .".into()),
-        }
-    });
-    let quorum = own.get("quorum").parse(|text| match share(text)? {
-        1.0 => Err("can never be exceeded; write a share below 1, such as 0.5".into()),
-        share => Ok(share),
-    });
-    own.report_unknown_keys(Severity::Error);
-    // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
-    if own.is_set() && !url.exists() {
-        own.error("has no url; add one, such as redis://127.0.0.1:6379");
-    }
-    let url = url
-        .value()?
-        .secret()
-        .parse(|text| match text.split_once("://") {
-            Some(("redis" | "rediss", rest)) if !rest.is_empty() => Ok(Secret(text.to_owned())),
-            _ => Err(
-                "is not a store's URL; write redis://HOST:PORT, or rediss://HOST:PORT for TLS"
-                    .into(),
-            ),
-        })?;
-    let namespace = namespace.unwrap_or_else(|| "default".to_owned());
-    Some(Fleet {
-        url,
-        namespace,
-        quorum: quorum.unwrap_or(0.5),
-    })
 }
