@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::config_error::{ConfigError, require, require_count};
 
-/// Tokens are kept in thousandths, so that a success can earn a part of one.
-const TOKEN: u64 = 1000;
+/// Tokens are kept in millionths, so that a success can earn a part of one.
+const TOKEN: u64 = 1_000_000;
 
 /// Limits retries and hedged backups to a share of the successful calls. Clones share their tokens.
 ///
@@ -33,7 +33,7 @@ pub struct RetryBudget {
 
 impl RetryBudget {
     /// A budget that holds up to `tokens`, and earns `per_success` of a token with each success:
-    /// from 0.001 to 1,000, in steps of 0.001.
+    /// from 0.001 to 1,000.
     ///
     /// # Errors
     ///
@@ -73,10 +73,18 @@ impl RetryBudget {
             .is_ok()
     }
 
-    /// A full budget is not written, so healthy calls share no cache line here.
     pub(crate) fn earn(&self) {
-        let topped_up =
-            |balance| (balance < self.full).then(|| self.full.min(balance + self.per_success));
+        self.add(self.per_success);
+    }
+
+    /// Returns the token of an attempt that was rejected, and so cost the dependency nothing.
+    pub(crate) fn refund(&self) {
+        self.add(TOKEN);
+    }
+
+    /// A full budget is not written, so healthy calls share no cache line here.
+    fn add(&self, amount: u64) {
+        let topped_up = |balance| (balance < self.full).then(|| self.full.min(balance + amount));
         let _ = self.balance.fetch_update(Relaxed, Relaxed, topped_up);
     }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use crate::clock::saturating_nanos;
 
-/// The error of a guarded call, under every policy.
+/// The error of a guarded call. Where there were several attempts, it is that of the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error<E> {
-    /// The call was not made.
+    /// The attempt was not made.
     Rejected(Rejected),
-    /// The call was made, and given up on.
+    /// Time ran out. The dependency may have acted all the same.
     TimedOut(TimedOut),
     /// The call's own error.
     Inner(E),

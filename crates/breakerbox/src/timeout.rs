@@ -9,8 +9,9 @@ use crate::{ConfigError, Error, TimedOut, TimedOutKind, Timer};
 
 /// Gives up on an async call that takes too long. A call that is ready at once sets no timer.
 ///
-/// Put it inside a breaker, so that the breaker sees the timeout as a failure. A
-/// [`Pipeline`](crate::Pipeline) does that, and also has a deadline for all attempts together.
+/// Put it inside a breaker, so that the breaker sees the timeout as a failure; [`Error::merge`] then
+/// flattens the two errors. A [`Pipeline`](crate::Pipeline) does both, and also has a deadline for
+/// all attempts together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeout {
     limit: Duration,

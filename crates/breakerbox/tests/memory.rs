@@ -107,5 +107,5 @@ fn a_keyed_rate_limiter_stays_at_its_capacity() {
         .build_keyed(1000)
         .unwrap();
     assert_levels_off(100_000, |key| limiter.try_acquire(key, 1).unwrap());
-    assert_eq!(limiter.keys(), 1000);
+    assert_eq!(limiter.len(), 1000);
 }

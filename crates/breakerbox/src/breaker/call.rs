@@ -126,9 +126,9 @@ impl<C: Deref<Target = Circuit>> Call<C> {
 
     fn abandon(&mut self) {
         let outcome = match (self.stage, self.on_drop) {
+            _ if IGNORING_DROPS.get() => Outcome::Ignore,
             (_, OnDrop::Always(outcome)) => outcome,
             (Stage::Confirmed | Stage::Recorded, _) => return,
-            (Stage::Running, _) if IGNORING_DROPS.get() => Outcome::Ignore,
             (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
             (Stage::Running, _) => self.circuit.outcome_by_age(self.ticket),
         };

@@ -82,20 +82,19 @@ impl Bulkhead {
     ///
     /// The queue is full, or `max_wait` has passed.
     pub async fn acquire_async(&self, timer: &dyn Timer) -> Result<BulkheadPermit, Rejected> {
-        self.wait_for_slot(Some(timer)).await
+        self.wait_for_slot(Some(timer).zip(self.max_wait)).await
     }
 
-    /// The timer is needed only if there is a `max_wait`.
     pub(crate) async fn wait_for_slot(
         &self,
-        timer: Option<&dyn Timer>,
+        limit: Option<(&dyn Timer, Duration)>,
     ) -> Result<BulkheadPermit, Rejected> {
         let mut waiter = match self.slots.enter(self.queue) {
             Entry::Admitted(permit) => return Ok(permit),
             Entry::Queued(waiter) => waiter,
             Entry::Full => return Err(full()),
         };
-        match timer.zip(self.max_wait) {
+        match limit {
             Some((timer, limit)) => Alarm::after(timer, limit)
                 .limit(Pin::new(&mut waiter))
                 .await

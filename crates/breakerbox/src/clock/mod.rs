@@ -46,6 +46,22 @@ pub trait Clock: Send + Sync + 'static {
     }
 }
 
+macro_rules! clock_behind {
+    ($($pointer:ident),*) => {$(
+        impl<C: Clock + ?Sized> Clock for $pointer<C> {
+            fn now(&self) -> Duration {
+                C::now(self)
+            }
+
+            fn sleep(&self, duration: Duration) {
+                C::sleep(self, duration);
+            }
+        }
+    )*};
+}
+
+clock_behind!(Box, Arc);
+
 /// The clock of one policy. The system's is not behind a pointer, since hot paths read it.
 #[derive(Clone, Default)]
 pub(crate) enum Time {

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -15,6 +16,18 @@ pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send>>;
 pub trait Timer: Clock {
     /// Completes once [`now`](Clock::now) has reached `deadline`, which may be `Duration::MAX`.
     fn sleep_until(&self, deadline: Duration) -> Sleep;
+}
+
+impl<T: Timer + ?Sized> Timer for Box<T> {
+    fn sleep_until(&self, deadline: Duration) -> Sleep {
+        T::sleep_until(self, deadline)
+    }
+}
+
+impl<T: Timer + ?Sized> Timer for Arc<T> {
+    fn sleep_until(&self, deadline: Duration) -> Sleep {
+        T::sleep_until(self, deadline)
+    }
 }
 
 /// A deadline that asks nothing of the timer until it is first polled.
@@ -38,6 +51,10 @@ impl<'a> Alarm<'a> {
     }
 
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        // A runtime may hold the sleep back, as tokio does once a busy task has used up its turn.
+        if self.timer.now() >= self.deadline {
+            return Poll::Ready(());
+        }
         self.sleep
             .get_or_insert_with(|| self.timer.sleep_until(self.deadline))
             .as_mut()

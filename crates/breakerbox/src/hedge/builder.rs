@@ -10,28 +10,37 @@ const MAX_BACKUPS: u32 = 100;
 /// Builds a [`Hedge`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct HedgeBuilder(Hedge);
+pub struct HedgeBuilder {
+    hedge: Hedge,
+    /// If not, each clone of the builder makes a default one of its own.
+    budget_chosen: bool,
+}
 
 impl HedgeBuilder {
     pub(super) fn new(delay: Duration) -> Self {
-        Self(Hedge::new(delay))
+        Self {
+            hedge: Hedge::new(delay),
+            budget_chosen: false,
+        }
     }
 
     /// Sets how many backups may follow the first attempt: 1 by default, and up to 100.
     pub fn backups(mut self, backups: u32) -> Self {
-        self.0.backups = backups;
+        self.hedge.backups = backups;
         self
     }
 
     /// Sets the budget, in place of a default one of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
-        self.0.budget = Some(budget);
+        self.hedge.budget = Some(budget);
+        self.budget_chosen = true;
         self
     }
 
     /// Removes the budget. A slow dependency then gets every backup, when it can least afford them.
     pub fn without_budget(mut self) -> Self {
-        self.0.budget = None;
+        self.hedge.budget = None;
+        self.budget_chosen = true;
         self
     }
 
@@ -41,7 +50,10 @@ impl HedgeBuilder {
     ///
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Hedge, ConfigError> {
-        let hedge = self.0;
+        let mut hedge = self.hedge;
+        if !self.budget_chosen {
+            hedge.budget = Some(RetryBudget::default());
+        }
         require_count("backups", hedge.backups, MAX_BACKUPS)?;
         if let Some(budget) = &hedge.budget {
             budget.require_room("backups", hedge.backups)?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::breaker::ignoring_drops;
 use crate::clock::Alarm;
+use crate::judgement::Finish;
 use crate::{Judgement, Outcome, RetryBudget, RetryDecision, Timer};
 pub use builder::HedgeBuilder;
 
@@ -47,14 +48,6 @@ pub struct Hedge {
     pub(crate) earns: bool,
 }
 
-/// What a finished attempt means for the race.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Finish {
-    Judged(Judgement),
-    /// It was rejected. That is the race's result only if there is no other.
-    NotMade,
-}
-
 impl Hedge {
     /// One backup after `delay`, with a [`RetryBudget::default`]. A good delay is near the 95th
     /// percentile of the dependency's latency.
@@ -86,8 +79,8 @@ impl Hedge {
             .await
     }
 
-    /// Races attempts until `classify` finds one that is not a failure. A failure whose
-    /// [`Judgement`] does not say `Retry` lets the running attempts go on, and starts no more.
+    /// Races attempts until `classify` finds a success. Any other result lets the running attempts
+    /// go on, and starts a backup only if its [`Judgement`] says `Retry`, as a failure's does.
     ///
     /// # Errors
     ///
@@ -101,7 +94,7 @@ impl Hedge {
         self.race(
             timer,
             call,
-            |result| Finish::Judged(classify(result).into()),
+            |result| Finish::judged(classify(result)),
             || true,
         )
         .await
@@ -125,22 +118,22 @@ impl Hedge {
             let mut last = None;
             loop {
                 let backup_due = match field.poll_next(cx) {
-                    Some(result) => match judge(&result) {
-                        Finish::Judged(Judgement {
-                            outcome: Outcome::Failure,
-                            retry,
-                        }) => {
+                    Some((result, was_backup)) => match judge(&result) {
+                        Finish::Judged(judged) if judged.outcome == Outcome::Success => {
+                            self.conclude(&mut field);
+                            return Poll::Ready(result);
+                        }
+                        Finish::Judged(judged) => {
                             last = Some(result);
-                            if retry != RetryDecision::Retry {
+                            if judged.retry != RetryDecision::Retry {
                                 backups_left = 0;
                             }
                             true
                         }
-                        Finish::Judged(Judgement { outcome, .. }) => {
-                            self.conclude(outcome, &mut field);
-                            return Poll::Ready(result);
-                        }
-                        Finish::NotMade => {
+                        Finish::NotMade { .. } => {
+                            if let (true, Some(budget)) = (was_backup, &self.budget) {
+                                budget.refund();
+                            }
                             last.get_or_insert(result);
                             false
                         }
@@ -166,8 +159,8 @@ impl Hedge {
         .await
     }
 
-    fn conclude<F>(&self, outcome: Outcome, field: &mut Field<'_, F>) {
-        if let (Outcome::Success, true, Some(budget)) = (outcome, self.earns, &self.budget) {
+    fn conclude<F>(&self, field: &mut Field<'_, F>) {
+        if let (true, Some(budget)) = (self.earns, &self.budget) {
             budget.earn();
         }
         ignoring_drops(|| {
@@ -188,16 +181,17 @@ impl<F: Future> Field<'_, F> {
         self.first.is_none() && self.backups.is_empty()
     }
 
-    /// Removes an attempt that has finished, if there is one, and returns its result.
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<F::Output> {
+    /// Removes an attempt that has finished, if there is one, and returns its result and whether it
+    /// was a backup.
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<(F::Output, bool)> {
         if let Some(Poll::Ready(result)) = self.first.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
             self.first.set(None);
-            return Some(result);
+            return Some((result, false));
         }
         for index in 0..self.backups.len() {
             if let Poll::Ready(result) = self.backups[index].as_mut().poll(cx) {
                 drop(self.backups.remove(index));
-                return Some(result);
+                return Some((result, true));
             }
         }
         None

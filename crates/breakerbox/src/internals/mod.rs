@@ -5,7 +5,7 @@ pub mod fleet;
 
 use std::sync::Arc;
 
-use crate::hedge::Finish;
+use crate::judgement::Finish;
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::{Held, Work};
 use crate::{Breaker, Hedge, Judgement, OwnedPermit, Pipeline, Rejected, Timer};
@@ -33,7 +33,9 @@ pub async fn hedge_while<F: Future>(
     mut classify: impl FnMut(&F::Output) -> Option<Judgement>,
     may_repeat: impl FnMut() -> bool,
 ) -> F::Output {
-    let judge = |output: &F::Output| classify(output).map_or(Finish::NotMade, Finish::Judged);
+    let judge = |output: &F::Output| {
+        classify(output).map_or(Finish::NotMade { retry_after: None }, Finish::Judged)
+    };
     hedge.race(timer, call, judge, may_repeat).await
 }
 

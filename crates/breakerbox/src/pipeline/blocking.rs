@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Policies, REJECTED};
-use crate::{Error, Judgement, Outcome};
+use super::Policies;
+use crate::judgement::{Finish, without_result};
+use crate::{Error, Judgement, Outcome, Rejected};
 
 /// A [`Pipeline`](crate::Pipeline) for blocking calls, from
 /// [`build_blocking`](crate::PipelineBuilder::build_blocking):
@@ -72,17 +73,11 @@ impl BlockingPipeline {
             if let Some(permit) = permit {
                 permit.record(judged.outcome);
             }
-            Ok((result.map_err(Error::Inner), judged))
+            Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::Judged(judged)))
         };
-        let mut attempt = || admitted_attempt().unwrap_or_else(|error| (Err(error), REJECTED));
+        let mut attempt = || admitted_attempt().unwrap_or_else(without_result);
         match retry {
-            Some(retry) => {
-                retry
-                    .repeat(attempt, |(result, judged), n| {
-                        retry.judge_guarded(result, *judged, n)
-                    })
-                    .0
-            }
+            Some(retry) => retry.repeat(attempt, |(_, finish)| *finish).0,
             None => attempt().0,
         }
     }

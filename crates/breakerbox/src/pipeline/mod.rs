@@ -10,18 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, RetryDecision,
-    Timeout, Timer,
+    Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, Timeout, Timer,
 };
 pub use blocking::BlockingPipeline;
 pub use builder::PipelineBuilder;
 use work::Classified;
-
-/// The judgement of an attempt that was not made.
-const REJECTED: Judgement = Judgement {
-    outcome: Outcome::Ignore,
-    retry: RetryDecision::Stop,
-};
 
 /// Runs async calls under several policies. Clones share their state. Outermost first, the order is
 /// always:

@@ -6,16 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use super::Pipeline;
 use super::work::{Held, Work};
-use super::{Pipeline, REJECTED};
 use crate::clock::{Alarm, sleep};
-use crate::hedge::Finish;
+use crate::judgement::{Attempt, Finish, without_result};
 use crate::{
-    Breaker, Error, Judgement, Outcome, Rejected, RetryDecision, TimedOut, TimedOutKind, Timer,
-    unpoisoned,
+    Breaker, Error, Outcome, Rejected, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned,
 };
-
-type Judged<T, E> = (Result<T, Error<E>>, Judgement);
 
 struct Run<'a, W> {
     pipeline: &'a Pipeline,
@@ -69,46 +66,49 @@ where
         let Some(retry) = &self.pipeline.policies.retry else {
             return self.hedged().await.0;
         };
-        let judge = |(result, judged): &Judged<T, E>, n| {
-            let judged = retry.judge_guarded(result, *judged, n);
-            let can_follow = judged.retry == RetryDecision::Stop || self.work().may_repeat();
-            if can_follow {
-                judged
-            } else {
-                (judged.outcome, RetryDecision::Stop).into()
-            }
-        };
+        let judge = |(_, finish): &Attempt<T, E>| *finish;
+        let may_repeat = || self.work().may_repeat();
         retry
-            .repeat_async(self.timer(), self.deadline, || self.hedged(), judge)
+            .repeat_async(
+                self.timer(),
+                self.deadline,
+                || self.hedged(),
+                judge,
+                may_repeat,
+            )
             .await
             .0
     }
 
-    async fn hedged(&self) -> Judged<T, E> {
+    async fn hedged(&self) -> Attempt<T, E> {
         let Some(hedge) = &self.pipeline.policies.hedge else {
-            return self.attempt().await;
+            return self.attempt(Queueing::Allowed).await;
         };
-        let judge = |(result, judged): &Judged<T, E>| match result {
-            Err(Error::Rejected(_)) => Finish::NotMade,
-            _ => Finish::Judged(*judged),
+        let mut queueing = Queueing::Allowed;
+        let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Pointless));
+        // What any attempt of the race says against a retry holds, whichever finishes last.
+        let mut strictest = RetryDecision::Retry;
+        let judge = |(_, finish): &Attempt<T, E>| {
+            if let Finish::Judged(judged) = finish {
+                strictest = strictest.stricter(judged.retry);
+            }
+            *finish
         };
-        hedge
-            .race(
-                self.timer(),
-                || self.attempt(),
-                judge,
-                || self.work().may_repeat(),
-            )
-            .await
+        let may_repeat = || self.work().may_repeat();
+        let (result, mut finish) = hedge.race(self.timer(), start, judge, may_repeat).await;
+        if let Finish::Judged(judged) = &mut finish {
+            judged.retry = strictest;
+        }
+        (result, finish)
     }
 
-    async fn attempt(&self) -> Judged<T, E> {
-        let mut running = match self.admit().await {
+    async fn attempt(&self, queueing: Queueing) -> Attempt<T, E> {
+        let mut running = match self.admit(queueing).await {
             Ok(held) => Running {
                 held,
                 deadline_passed: &self.deadline_passed,
             },
-            Err(rejected) => return (Err(rejected.into()), REJECTED),
+            Err(rejected) => return without_result(rejected),
         };
         let finished = {
             let mut call = pin!(running.fail_on_panic(|| self.work().start()));
@@ -121,31 +121,42 @@ where
         match finished {
             Ok(mut result) => {
                 let judged = self.work().settle(&mut result, running.finish());
-                (result.map_err(Error::Inner), judged)
+                (result.map_err(Error::Inner), Finish::Judged(judged))
             }
             Err(timed_out) => {
                 running.finish().record(Outcome::Failure);
-                (Err(timed_out.into()), Outcome::Failure.into())
+                without_result(timed_out)
             }
         }
     }
 
-    async fn admit(&self) -> Result<Held, Rejected> {
+    async fn admit(&self, queueing: Queueing) -> Result<Held, Rejected> {
         let policies = &self.pipeline.policies;
         if let Some(limiter) = &policies.rate_limiter {
-            let wait = limiter.reserve(1, self.time_to_wait())?;
+            let patience = match queueing {
+                Queueing::Allowed => self.time_left().map_or(Duration::MAX, just_under),
+                Queueing::Pointless => Duration::ZERO,
+            };
+            let wait = limiter.reserve(1, patience)?;
             if !wait.is_zero() {
                 sleep(self.timer(), wait).await;
             }
         }
-        let slot = match &policies.bulkhead {
-            Some(bulkhead) => Some(
-                bulkhead
-                    .wait_for_slot(self.pipeline.timer.as_deref())
-                    .await?,
-            ),
-            None => None,
+        let slot = match (&policies.bulkhead, queueing) {
+            (Some(bulkhead), Queueing::Allowed) => {
+                // Without a limit, overload would hand out each slot just before the deadline. No
+                // call could finish, and a healthy dependency would get the blame.
+                let limit = bulkhead.max_wait.or_else(|| Some(self.time_left()? / 2));
+                let limit = self.pipeline.timer.as_deref().zip(limit);
+                Some(bulkhead.wait_for_slot(limit).await?)
+            }
+            (Some(bulkhead), Queueing::Pointless) => Some(bulkhead.try_acquire()?),
+            (None, _) => None,
         };
+        if self.time_left() == Some(Duration::ZERO) {
+            // The deadline ends the call as soon as this yields.
+            return std::future::pending().await;
+        }
         let mut permit = self.breaker.map(Breaker::try_acquire_owned).transpose()?;
         if let (Some(permit), Some(outcome)) = (&mut permit, self.work().on_drop()) {
             permit.on_drop(outcome);
@@ -153,11 +164,8 @@ where
         Ok(Held { permit, slot })
     }
 
-    /// The longest wait that ends before the deadline.
-    fn time_to_wait(&self) -> Duration {
-        self.deadline.map_or(Duration::MAX, |deadline| {
-            deadline.saturating_sub(self.timer().now() + Duration::from_nanos(1))
-        })
+    fn time_left(&self) -> Option<Duration> {
+        Some(self.deadline?.saturating_sub(self.timer().now()))
     }
 
     fn work(&self) -> MutexGuard<'_, W> {
@@ -167,6 +175,18 @@ where
     fn timer(&self) -> &dyn Timer {
         self.pipeline.timer()
     }
+}
+
+/// Whether an attempt waits for the rate limiter and the bulkhead.
+#[derive(Clone, Copy)]
+enum Queueing {
+    Allowed,
+    /// A backup would only take the turn of another call.
+    Pointless,
+}
+
+fn just_under(limit: Duration) -> Duration {
+    limit.saturating_sub(Duration::from_nanos(1))
 }
 
 /// An attempt that has reached the dependency. If the deadline cuts it off, it is a failure.

@@ -92,10 +92,8 @@ impl Bucket {
         if self.advance_from.load(Relaxed) != NO_ADVANCE && self.take_on_advance(permits) {
             return Ok(0);
         }
-        let by_coarse_clock = pace
-            .coarse_now()
-            .and_then(|now| self.take_if_clear(permits, max_wait, now));
-        by_coarse_clock.unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, pace))
+        self.take_if_clear(permits, max_wait, pace)
+            .unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, pace))
     }
 
     #[inline]
@@ -114,16 +112,17 @@ impl Bucket {
         }
     }
 
-    /// Decides, if the answer is the same at every time that the coarse clock's `now` can stand for.
+    /// Decides, if the answer is the same at every time that the coarse clock's reading can stand for.
     #[inline]
     fn take_if_clear(
         &self,
         permits: u32,
         max_wait: u64,
-        now: u64,
+        pace: &Pace,
     ) -> Option<Result<u64, Rejected>> {
         loop {
             let (full_at, quota) = self.load();
+            let now = pace.coarse_now()?;
             if full_at < now + COARSE_LAG_NANOS + ADVANCE {
                 return None;
             }
@@ -172,8 +171,10 @@ impl Bucket {
         swapped
     }
 
-    pub(super) fn available(&self, now: u64) -> u32 {
-        let (full_at, quota) = self.load();
+    pub(super) fn available(&self, pace: &Pace) -> u32 {
+        // Taking nothing settles an advance, which would otherwise seem fresh at every look.
+        let _ = self.take_by_precise_clock(0, 0, pace);
+        let ((full_at, quota), now) = (self.load(), pace.now());
         quota.available(self.charged(full_at, quota, now), now)
     }
 

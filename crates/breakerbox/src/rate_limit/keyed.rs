@@ -17,8 +17,7 @@ use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
 ///
 /// It keeps a 64-bit hash of each key, under a secret of its own, so a key takes the same memory
 /// however long it is. At capacity, a new key evicts the bucket that is nearest to full. Forgetting a
-/// full bucket changes nothing, and a flood of new keys does not free a client that has used up its
-/// permits.
+/// full bucket changes nothing, and a heavy user outlasts any number of lighter ones.
 ///
 /// ```
 /// use breakerbox::{Rate, RateLimiter};
@@ -140,8 +139,13 @@ impl KeyedRateLimiter {
     }
 
     /// How many keys it remembers.
-    pub fn keys(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.buckets().full_at.len()
+    }
+
+    /// Whether it remembers no key.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     fn reserve(&self, key: impl Hash, permits: u32, max_wait: u64) -> Result<Duration, Rejected> {
@@ -180,7 +184,7 @@ impl Buckets {
 impl fmt::Debug for KeyedRateLimiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedRateLimiter")
-            .field("keys", &self.keys())
+            .field("len", &self.len())
             .finish_non_exhaustive()
     }
 }

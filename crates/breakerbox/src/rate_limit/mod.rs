@@ -21,7 +21,7 @@ pub use rate::Rate;
 /// A token bucket that takes no lock. Clones share their permits.
 ///
 /// In any stretch of time it gives at most rate × time + burst permits. Above 10,000 a second it
-/// saves readings of the clock, and a permit may come back up to 100 µs late.
+/// saves readings of the clock: up to 100 µs' worth of permits count as taken at the next reading.
 ///
 /// ```
 /// use breakerbox::{ManualClock, Rate, RateLimiter};
@@ -98,7 +98,7 @@ impl RateLimiter {
 
     /// How many permits could be taken now.
     pub fn available(&self) -> u32 {
-        self.bucket.available(self.pace.now())
+        self.bucket.available(&self.pace)
     }
 
     /// Changes the rate. The limiter keeps the permits that it has, up to the new burst, and gains none.

@@ -144,7 +144,8 @@ impl Registry {
         Ok(breaker)
     }
 
-    /// Changes the default settings, also of the breakers that were made with them.
+    /// Changes the default settings, and reconfigures every breaker whose name was not
+    /// [configured](Self::configure).
     ///
     /// # Errors
     ///

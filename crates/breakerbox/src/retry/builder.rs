@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::backoff::PartNames;
 use crate::clock::Time;
-use crate::config_error::{require_count, require_positive};
+use crate::config_error::require_positive;
 use crate::{Backoff, Clock, ConfigError, Retry, RetryBudget};
 
 const BACKOFF: PartNames = PartNames {
@@ -16,50 +16,56 @@ const BACKOFF: PartNames = PartNames {
 /// Builds a [`Retry`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct RetryBuilder(Retry);
+pub struct RetryBuilder {
+    retry: Retry,
+    /// If not, each clone of the builder makes a default one of its own.
+    budget_chosen: bool,
+}
 
 impl RetryBuilder {
-    /// Sets how many attempts may follow the first: 3 by default.
+    /// Sets how many attempts may follow the first: 3 by default, and 0 for none.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.0.retries = retries;
+        self.retry.retries = retries;
         self
     }
 
     /// Sets the delays between attempts, in place of [`Backoff::default`]. They may be zero.
     pub fn backoff(mut self, backoff: impl Into<Backoff>) -> Self {
-        self.0.backoff = backoff.into();
+        self.retry.backoff = backoff.into();
         self
     }
 
     /// Sets the budget, in place of a default one of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
-        self.0.budget = Some(budget);
+        self.retry.budget = Some(budget);
+        self.budget_chosen = true;
         self
     }
 
     /// Removes the budget. An outage then multiplies traffic by the number of attempts.
     pub fn without_budget(mut self) -> Self {
-        self.0.budget = None;
+        self.retry.budget = None;
+        self.budget_chosen = true;
         self
     }
 
-    /// Starts no attempt this long after the first, and so no sleep that would end later. It does
-    /// not cut a running attempt short, as a pipeline's deadline does.
+    /// Starts no retry this long after the first attempt, and so no sleep that would end later.
+    /// Unlike a pipeline's deadline, it cuts short neither an attempt nor its wait for a limit.
     pub fn give_up_after(mut self, limit: Duration) -> Self {
-        self.0.give_up_after = Some(limit);
+        self.retry.give_up_after = Some(limit);
         self
     }
 
     /// Also retries what a breaker, rate limiter or bulkhead rejected, no sooner than its
     /// [`retry_after`](crate::Rejected::retry_after). Off by default: rejections exist to fail fast.
     pub fn retry_rejections(mut self, retry: bool) -> Self {
-        self.0.retry_rejections = retry;
+        self.retry.retry_rejections = retry;
         self
     }
 
     /// Sets the clock that blocking calls sleep on. Async calls are given a timer.
     pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.0.time = Time::custom(clock);
+        self.retry.time = Time::custom(clock);
         self
     }
 
@@ -69,8 +75,10 @@ impl RetryBuilder {
     ///
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Retry, ConfigError> {
-        let retry = self.0;
-        require_count("retries", retry.retries, u32::MAX)?;
+        let mut retry = self.retry;
+        if !self.budget_chosen {
+            retry.budget = Some(RetryBudget::default());
+        }
         retry.backoff.validate(&BACKOFF)?;
         if let Some(budget) = &retry.budget {
             budget.require_room("retries", retry.retries)?;

@@ -1,14 +1,17 @@
 //! Trying a failed call again.
 
 mod builder;
+mod progress;
 
 use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
 use crate::clock::{Time, sleep};
-use crate::{Backoff, Error, Judgement, Outcome, Rejected, RetryBudget, RetryDecision, Timer};
+use crate::judgement::Finish;
+use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, Timer};
 pub use builder::RetryBuilder;
+use progress::Progress;
 
 /// Tries a failed call again, and returns the last result. Clones share their budget.
 ///
@@ -72,8 +75,8 @@ impl Retry {
         call: impl FnMut() -> Result<T, E>,
         mut decide: impl FnMut(&Result<T, E>) -> D,
     ) -> Result<T, E> {
-        self.repeat(call, |result, _| {
-            (Outcome::of(result), decide(result).into()).into()
+        self.repeat(call, |result| {
+            Finish::judged((Outcome::of(result), decide(result).into()))
         })
     }
 
@@ -96,9 +99,7 @@ impl Retry {
         &self,
         call: impl FnMut() -> Result<T, Error<E>>,
     ) -> Result<T, Error<E>> {
-        self.repeat(call, |result, n| {
-            self.judge_guarded(result, Outcome::of(result).into(), n)
-        })
+        self.repeat(call, Finish::of)
     }
 
     /// The async form of [`call`](Self::call).
@@ -126,10 +127,9 @@ impl Retry {
         call: impl FnMut() -> F,
         mut decide: impl FnMut(&Result<T, E>) -> D,
     ) -> Result<T, E> {
-        self.repeat_async(timer, None, call, |result, _| {
-            (Outcome::of(result), decide(result).into()).into()
-        })
-        .await
+        let judge =
+            |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
+        self.repeat_async(timer, None, call, judge, || true).await
     }
 
     /// The async form of [`call_guarded`](Self::call_guarded).
@@ -142,44 +142,19 @@ impl Retry {
         timer: &dyn Timer,
         call: impl FnMut() -> F,
     ) -> Result<T, Error<E>> {
-        self.repeat_async(timer, None, call, |result, n| {
-            self.judge_guarded(result, Outcome::of(result).into(), n)
-        })
-        .await
+        self.repeat_async(timer, None, call, Finish::of, || true)
+            .await
     }
 
-    /// `usual`, unless attempt number `n` was rejected.
-    pub(crate) fn judge_guarded<T, E>(
-        &self,
-        result: &Result<T, Error<E>>,
-        usual: Judgement,
-        n: u32,
-    ) -> Judgement {
-        match result {
-            Err(Error::Rejected(rejected)) => (Outcome::Ignore, self.after(rejected, n)).into(),
-            _ => usual,
-        }
-    }
-
-    fn after(&self, rejected: &Rejected, n: u32) -> RetryDecision {
-        if !self.retry_rejections {
-            return RetryDecision::Stop;
-        }
-        // Added, so that all who were told the same moment do not come back at once.
-        let wait = rejected.retry_after().unwrap_or_default();
-        RetryDecision::After(wait.saturating_add(self.backoff.delay(n)))
-    }
-
-    /// `judge` also gets the number of the attempt, from 0.
     pub(crate) fn repeat<R>(
         &self,
         mut call: impl FnMut() -> R,
-        mut judge: impl FnMut(&R, u32) -> Judgement,
+        mut judge: impl FnMut(&R) -> Finish,
     ) -> R {
-        let mut progress = self.begin(None, || self.time.now());
+        let mut progress = Progress::begin(self, None, || self.time.now());
         loop {
             let result = call();
-            match progress.next_delay(judge(&result, progress.retries), || self.time.now()) {
+            match progress.next_delay(judge(&result), || self.time.now(), || true) {
                 Some(delay) => {
                     drop(result);
                     self.time.sleep(delay);
@@ -194,14 +169,15 @@ impl Retry {
         timer: &dyn Timer,
         deadline: Option<Duration>,
         mut call: impl FnMut() -> F,
-        mut judge: impl FnMut(&F::Output, u32) -> Judgement,
+        mut judge: impl FnMut(&F::Output) -> Finish,
+        mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
-        let mut progress = self.begin(deadline, || timer.now());
+        let mut progress = Progress::begin(self, deadline, || timer.now());
         loop {
             // The result is gone before the sleep: it may hold a connection, or not be `Send`.
             let delay = {
                 let result = call().await;
-                match progress.next_delay(judge(&result, progress.retries), || timer.now()) {
+                match progress.next_delay(judge(&result), || timer.now(), &mut may_repeat) {
                     Some(delay) => delay,
                     None => return result,
                 }
@@ -212,60 +188,11 @@ impl Retry {
             sleep(timer, delay).await;
         }
     }
-
-    fn begin(&self, deadline: Option<Duration>, now: impl FnOnce() -> Duration) -> Progress<'_> {
-        let own = self.give_up_after.map(|limit| now().saturating_add(limit));
-        Progress {
-            policy: self,
-            retries: 0,
-            deadline: own.into_iter().chain(deadline).min(),
-        }
-    }
 }
 
 impl Default for Retry {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-/// The retries of one call.
-struct Progress<'a> {
-    policy: &'a Retry,
-    retries: u32,
-    deadline: Option<Duration>,
-}
-
-impl Progress<'_> {
-    /// The delay before the next attempt, or `None` if there is to be none.
-    fn next_delay(
-        &mut self,
-        judged: Judgement,
-        now: impl FnOnce() -> Duration,
-    ) -> Option<Duration> {
-        let Retry {
-            retries,
-            backoff,
-            budget,
-            ..
-        } = self.policy;
-        let delay = match judged.retry {
-            RetryDecision::Stop => {
-                if let (Outcome::Success, Some(budget)) = (judged.outcome, budget) {
-                    budget.earn();
-                }
-                return None;
-            }
-            RetryDecision::Retry => backoff.delay(self.retries),
-            RetryDecision::After(delay) => delay,
-        };
-        let allowed = self.retries < *retries
-            && self
-                .deadline
-                .is_none_or(|deadline| now().saturating_add(delay) < deadline)
-            && budget.as_ref().is_none_or(RetryBudget::try_spend);
-        self.retries += u32::from(allowed);
-        allowed.then_some(delay)
     }
 }
 

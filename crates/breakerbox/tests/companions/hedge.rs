@@ -90,6 +90,37 @@ fn a_breaker_ignores_losers_however_long_they_ran() {
 }
 
 #[test]
+fn an_ignored_result_does_not_win() {
+    let clock = ManualClock::new();
+    let script = Script::new(&clock, &[(20, true), (1, false)]);
+    let classify = |result: &Result<_, _>| result.map_or(Outcome::Ignore, |_| Outcome::Success);
+    let hedge = Hedge::builder(ms(10)).backups(2).build().unwrap();
+    let seen = drive(
+        &clock,
+        hedge.call_async_with(&clock, || script.call(), classify),
+    );
+    assert_eq!((seen, script.starts()), ((Ok(0), 20), vec![0, 10]));
+}
+
+#[test]
+fn a_loser_is_ignored_whatever_its_permit_says() {
+    let (clock, breaker) = (ManualClock::new(), Breaker::new());
+    let script = Script::new(&clock, &[(NEVER, true), (1, true)]);
+    let call = || async {
+        let mut permit = breaker.try_acquire().unwrap();
+        permit.on_drop(Outcome::Failure);
+        let result = script.call().await;
+        permit.record(Outcome::of(&result));
+        result
+    };
+    assert_eq!(
+        drive(&clock, Hedge::new(ms(10)).call_async(&clock, call)).0,
+        Ok(1)
+    );
+    assert_eq!((breaker.successes(), breaker.failures()), (1, 0));
+}
+
+#[test]
 fn backups_draw_on_the_budget() {
     let (clock, budget) = (ManualClock::new(), RetryBudget::new(2, 0.1).unwrap());
     let hedge = Hedge::builder(ms(1)).budget(budget).build().unwrap();

@@ -6,5 +6,7 @@ mod hedge;
 mod pipeline;
 mod rate_limit;
 mod retry;
+mod rig;
 mod runtimes;
 mod support;
+mod waiting;

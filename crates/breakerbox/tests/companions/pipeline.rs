@@ -7,83 +7,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use breakerbox::{
-    Breaker, Bulkhead, Clock, Error, Hedge, ManualClock, Mode, Outcome, Pipeline, PipelineBuilder,
-    Rate, RateLimiter, RejectedKind, Retry, RetryBudget, RetryDecision, Settings, Sleep,
-    TimedOutKind, Timeout, Timer,
+    Bulkhead, Clock, Error, Hedge, ManualClock, Mode, Outcome, Pipeline, PipelineBuilder,
+    RejectedKind, Retry, RetryBudget, RetryDecision, Settings, Sleep, TimedOutKind, Timeout, Timer,
 };
 
+use crate::rig::{Got, Rig};
 use crate::support::{NEVER, Script, drive, ms, poll};
-
-struct Rig {
-    clock: ManualClock,
-    breaker: Breaker,
-}
-
-/// A result with its error cut down to what a test can write.
-#[derive(Debug, PartialEq)]
-enum Got {
-    Value(usize),
-    Failed(usize),
-    Rejected(RejectedKind),
-    TimedOut(TimedOutKind),
-}
-
-impl Rig {
-    fn new() -> Self {
-        let clock = ManualClock::new();
-        Self {
-            breaker: Breaker::builder().clock(clock.clone()).build().unwrap(),
-            clock,
-        }
-    }
-
-    fn pipeline(&self) -> PipelineBuilder {
-        Pipeline::builder()
-            .breaker(self.breaker.clone())
-            .timer(self.clock.clone())
-    }
-
-    fn retry(&self) -> Retry {
-        Retry::builder()
-            .backoff(ms(100))
-            .clock(self.clock.clone())
-            .build()
-            .unwrap()
-    }
-
-    fn limiter(&self, per_second: u32, burst: u32, max_wait: u64) -> RateLimiter {
-        let builder = RateLimiter::builder(Rate::per_second(per_second).with_burst(burst));
-        builder
-            .max_wait(ms(max_wait))
-            .clock(self.clock.clone())
-            .build()
-            .unwrap()
-    }
-
-    /// The result, its time and the start of each attempt.
-    fn run(&self, pipeline: PipelineBuilder, attempts: &[(u64, bool)]) -> (Got, u64, Vec<u64>) {
-        let script = Script::new(&self.clock, attempts);
-        let (result, time) = drive(&self.clock, pipeline.build().unwrap().run(|| script.call()));
-        let got = match result {
-            Ok(attempt) => Got::Value(attempt),
-            Err(Error::Inner(attempt)) => Got::Failed(attempt),
-            Err(Error::Rejected(rejected)) => Got::Rejected(rejected.kind()),
-            Err(Error::TimedOut(timed_out)) => Got::TimedOut(timed_out.kind()),
-        };
-        (got, time, script.starts())
-    }
-
-    /// Successes, failures, ignored and rejected.
-    fn totals(&self) -> [u64; 4] {
-        let s = self.breaker.snapshot();
-        [
-            s.total_successes,
-            s.total_failures,
-            s.total_ignored,
-            s.total_rejected,
-        ]
-    }
-}
 
 #[test]
 fn each_attempt_has_its_own_timeout_and_fails_the_breaker_in_either_builder_order() {
@@ -137,21 +66,6 @@ fn no_sleep_is_begun_that_would_pass_the_deadline() {
 }
 
 #[test]
-fn a_deadline_in_the_queue_is_not_the_dependencys_fault() {
-    let (rig, bulkhead) = (Rig::new(), Bulkhead::builder(1).queue(1).build().unwrap());
-    let _taken = bulkhead.try_acquire().unwrap();
-    let seen = rig.run(
-        rig.pipeline()
-            .bulkhead(bulkhead.clone())
-            .timeout(ms(5))
-            .deadline(ms(2000)),
-        &[(1, true)],
-    );
-    assert_eq!(seen, (Got::TimedOut(TimedOutKind::Deadline), 2000, vec![]));
-    assert_eq!((rig.totals(), bulkhead.waiting()), ([0; 4], 0));
-}
-
-#[test]
 fn retries_stop_when_the_circuit_opens() {
     let rig = Rig::new();
     rig.breaker
@@ -172,6 +86,37 @@ fn retry_repeats_a_whole_hedged_race() {
         &[(20, false), (20, false), (1, true)],
     );
     assert_eq!(seen, (Got::Value(2), 131, vec![0, 10, 130]));
+}
+
+#[test]
+fn what_one_attempt_of_a_race_says_against_a_retry_holds() {
+    for (decision, starts) in [
+        (RetryDecision::Stop, vec![0, 10]),
+        (RetryDecision::After(ms(500)), vec![0, 10, 520]),
+    ] {
+        let rig = Rig::new();
+        let pipeline = rig
+            .pipeline()
+            .hedge(Hedge::new(ms(10)))
+            .retry(rig.retry())
+            .build()
+            .unwrap();
+        let script = Script::new(&rig.clock, &[(20, false), (1, false), (1, true)]);
+        let classify = |result: &Result<usize, usize>| match result {
+            Err(1) => (Outcome::Failure, decision),
+            _ => (Outcome::of(result), result.is_err().into()),
+        };
+        let _ = drive(&rig.clock, pipeline.run_with(|| script.call(), classify));
+        assert_eq!(script.starts(), starts);
+    }
+}
+
+#[test]
+fn a_timer_can_be_chosen_at_run_time() {
+    let rig = Rig::new();
+    let timer: Arc<dyn Timer> = Arc::new(Box::new(rig.clock.clone()) as Box<dyn Timer>);
+    let seen = rig.run(rig.pipeline().timer(timer).timeout(ms(5)), &[(NEVER, true)]);
+    assert_eq!(seen, (Got::TimedOut(TimedOutKind::Attempt), 5, vec![0]));
 }
 
 #[test]

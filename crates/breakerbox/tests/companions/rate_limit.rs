@@ -184,7 +184,7 @@ fn keys_have_their_own_buckets_and_a_flood_frees_no_heavy_user() {
     (0..1000).for_each(|key| limiter.try_acquire(key, 1).unwrap());
     assert_eq!(
         (
-            limiter.keys(),
+            limiter.len(),
             limiter.available("heavy"),
             limiter.available("new")
         ),
@@ -221,4 +221,16 @@ fn invalid_rates_are_named() {
     for (rate, setting) in rates {
         assert_eq!(RateLimiter::new(rate).unwrap_err().setting(), setting);
     }
+}
+
+#[test]
+fn watching_a_fast_limiter_sees_it_fill() {
+    let clock = ManualClock::new();
+    let limiter = builder(&clock, 100_000, 100).build().unwrap();
+    (0..11).for_each(|_| limiter.try_acquire(1).unwrap());
+    let seen = [(); 2].map(|()| {
+        clock.advance(ms(1000));
+        limiter.available()
+    });
+    assert_eq!(seen, [90, 100]);
 }

@@ -1,6 +1,6 @@
 use breakerbox::{
-    Backoff, Breaker, Clock, Error, ManualClock, Retry, RetryBudget, RetryBuilder, RetryDecision,
-    Settings,
+    Backoff, Breaker, Clock, Error, ManualClock, Mode, Retry, RetryBudget, RetryBuilder,
+    RetryDecision, Settings,
 };
 
 use crate::support::{Script, drive, ms};
@@ -122,9 +122,44 @@ fn a_budget_never_holds_more_than_its_tokens() {
 }
 
 #[test]
+fn zero_retries_make_one_attempt() {
+    assert_eq!(
+        attempts_of(&Retry::builder().retries(0).build().unwrap(), Err(())),
+        1
+    );
+}
+
+#[test]
+fn rejected_retries_cost_no_token() {
+    let (breaker, budget) = (Breaker::new(), RetryBudget::default());
+    breaker.set_mode(Mode::ForcedOpen);
+    let retry = doubling(&ManualClock::new())
+        .budget(budget.clone())
+        .retry_rejections(true)
+        .build()
+        .unwrap();
+    assert!(
+        retry
+            .call_guarded(|| breaker.call(|| Ok::<_, ()>(())))
+            .is_err()
+    );
+    assert_eq!(
+        (breaker.snapshot().total_rejected, budget.available()),
+        (4, 100)
+    );
+}
+
+#[test]
+fn clones_of_a_builder_get_a_default_budget_each() {
+    let builder = doubling(&ManualClock::new()).retries(100);
+    let (one, other) = (builder.clone().build().unwrap(), builder.build().unwrap());
+    let attempts = [&one, &one, &other].map(|retry| attempts_of(retry, Err(())));
+    assert_eq!(attempts, [101, 1, 101]);
+}
+
+#[test]
 fn invalid_settings_are_named() {
     let errors = [
-        Retry::builder().retries(0).build().unwrap_err(),
         Retry::builder().retries(101).build().unwrap_err(),
         Retry::builder()
             .backoff(Backoff::default().with_factor(f64::NAN))
@@ -135,7 +170,6 @@ fn invalid_settings_are_named() {
         RetryBudget::new(1, f64::NAN).unwrap_err(),
     ];
     let names = [
-        "retries",
         "retries",
         "backoff.factor",
         "give_up_after",

@@ -2,6 +2,7 @@
 #![cfg(feature = "tokio")]
 
 use std::error::Error as StdError;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use breakerbox::{
     Timeout, TokioTimer,
 };
 
-use crate::support::ms;
+use crate::support::{ms, poll};
 
 fn every_policy() -> Pipeline {
     Pipeline::builder()
@@ -108,4 +109,23 @@ async fn errors_pass_into_anyhow() {
             .unwrap_err()
             .is::<TimedOut>()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_fires_on_a_call_that_always_uses_up_its_turn() {
+    let busy = async {
+        for step in 0..10_000 {
+            if step == 1000 {
+                // Begun and dropped, so that it moves the clock without giving up the turn.
+                let _ = poll(pin!(tokio::time::advance(ms(60))));
+            }
+            tokio::task::consume_budget().await;
+        }
+        Ok::<_, ()>(())
+    };
+    let result = Timeout::new(ms(50))
+        .unwrap()
+        .call_async(&TokioTimer::new(), busy)
+        .await;
+    assert!(matches!(result, Err(Error::TimedOut(_))), "{result:?}");
 }
