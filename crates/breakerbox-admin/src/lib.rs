@@ -55,3 +55,12 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/admin.md")]
+    struct Admin;
+    #[doc = include_str!("../../../docs/metrics.md")]
+    struct Metrics;
+}
