@@ -1,16 +1,23 @@
 //! The `breakerbox` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod check;
+mod files;
+mod gateway;
+mod logging;
 mod simulate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 const EXAMPLES: &str = "\
 Examples:
-  breakerbox simulate outage    compare the presets on a minute's outage
-  breakerbox help simulate      the options of one command
+  breakerbox gateway gateway.yml      serve the routes of a file
+  breakerbox check application.yml    its effective settings, and every problem
+  breakerbox simulate outage          compare the presets on a minute's outage
+  breakerbox help gateway             the options of one command
 
 Exit status: 0, 1 for errors in the input, 2 for a wrong call.";
 
@@ -24,8 +31,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve routes as a reverse proxy with circuit breakers
+    Gateway(gateway::Args),
+    /// Print the effective settings of config files and every problem; opens no connection
+    Check(check::Args),
     /// Play traffic through real breakers on a manual clock, and compare them
     Simulate(simulate::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(breakerbox completions bash)")]
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
 }
 
 /// Why a command stopped, as the user is told.
@@ -47,9 +64,18 @@ fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+fn completions(shell: Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "breakerbox", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
+
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Gateway(args) => gateway::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Completions { shell } => completions(shell),
     };
     let (status, message) = match result {
         Ok(()) => return ExitCode::SUCCESS,

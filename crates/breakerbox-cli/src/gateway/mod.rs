@@ -1,0 +1,111 @@
+//! `breakerbox gateway`: serves the routes until told to stop, and follows the files.
+
+mod signals;
+mod watch;
+
+use std::time::Duration;
+
+use breakerbox_config::Loader;
+use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_gateway::Gateway;
+use tokio::time::sleep;
+
+use crate::Failure;
+use crate::files::Files;
+use crate::logging::Logging;
+use signals::{Signal, Signals};
+use watch::Watch;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+const HELP: &str = "\
+Examples:
+  breakerbox gateway gateway.yml
+  breakerbox gateway application.yml overlay.yml --profile prod --log-format json
+
+A whole gateway.yml, which listens on 127.0.0.1:8080:
+  breakerbox:
+    routes:
+      - uri: http://127.0.0.1:9001
+        predicates: [Path=/orders/**]
+        filters: [CircuitBreaker=orders]
+
+A changed file or SIGHUP reloads. SIGTERM or Ctrl-C lets requests finish; a second one stops at once.";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    files: Files,
+
+    #[command(flatten)]
+    logging: Logging,
+}
+
+pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+    let cannot_start = |error| Failure::Input(format!("cannot start: {error}"));
+    let _log = args.logging.start();
+    // A request takes two descriptors, and the usual soft limit is 1,024.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
+    let served =
+        runtime.block_on(async { serve(&args.files, Signals::new().map_err(cannot_start)?).await });
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(files: &Files, mut signals: Signals) -> Result<(), Failure> {
+    let loader = files.loader();
+    let mut watch = Watch::new(&files.paths);
+    let gateway = start(&watch.load(&loader))?;
+    loop {
+        let is_due = tokio::select! {
+            signal = signals.next() => match signal {
+                Signal::Reload => true,
+                Signal::Stop => break,
+            },
+            () = sleep(POLL_INTERVAL) => watch.has_changed(),
+        };
+        if is_due {
+            reload(&gateway, &mut watch, &loader);
+        }
+    }
+    tokio::select! {
+        _ = tokio::task::spawn_blocking(|| gateway.shutdown()) => {}
+        () = signals.stop() => tracing::warn!("stopped before the drain had finished"),
+    }
+    Ok(())
+}
+
+fn start(config: &GatewayConfig) -> Result<Gateway, Failure> {
+    crate::check::verdict(config).inspect_err(|_| eprint!("{}", crate::check::problems(config)))?;
+    log_problems(config);
+    Gateway::start(config).map_err(|error| Failure::Input(error.to_string()))
+}
+
+fn reload(gateway: &Gateway, watch: &mut Watch, loader: &Loader) {
+    let config = watch.load(loader);
+    log_problems(&config);
+    if let Err(error) = gateway.reload(&config) {
+        let reason = if config.base.has_errors() {
+            "the files have errors".to_owned()
+        } else {
+            error.to_string()
+        };
+        tracing::error!(reason, "reload rejected; the running configuration stays");
+    }
+}
+
+fn log_problems(config: &GatewayConfig) {
+    for problem in &config.base.problems {
+        let (file, line) = (&problem.file, problem.line);
+        if problem.is_error() {
+            tracing::error!(file, line, "{}", problem.message);
+        } else {
+            tracing::warn!(file, line, "{}", problem.message);
+        }
+    }
+}

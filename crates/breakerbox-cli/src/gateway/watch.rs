@@ -1,0 +1,80 @@
+//! Noticing that the files have changed.
+//!
+//! Contents are compared, because times and change events miss renames, swapped links and network
+//! file systems.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use breakerbox_config::Loader;
+use breakerbox_config::gateway::GatewayConfig;
+
+/// More than any file that would be accepted.
+const MAX_BYTES: u64 = 32 << 20;
+
+/// `None` for a file that cannot be read.
+type Digests = BTreeMap<PathBuf, Option<u64>>;
+
+pub(super) struct Watch {
+    loaded: Digests,
+    seen: Digests,
+}
+
+impl Watch {
+    pub(super) fn new(paths: &[PathBuf]) -> Self {
+        let loaded: Digests = paths.iter().map(|path| (path.clone(), None)).collect();
+        Self {
+            seen: loaded.clone(),
+            loaded,
+        }
+    }
+
+    /// Loads the configuration, and from then on watches the files that it uses.
+    pub(super) fn load(&mut self, loader: &Loader) -> GatewayConfig {
+        // Taken first, so that a change during the load is seen as one.
+        let before = self.look();
+        let config = loader.load_gateway();
+        let tls = config
+            .tls
+            .iter()
+            .flat_map(|tls| [&tls.certificate, &tls.key]);
+        let paths = config
+            .base
+            .files
+            .iter()
+            .chain(tls)
+            .chain(&config.upstream.ca_certificates);
+        let digest_of = |path: &PathBuf| before.get(path).copied().unwrap_or_else(|| digest(path));
+        self.loaded = paths.map(|path| (path.clone(), digest_of(path))).collect();
+        self.seen = self.loaded.clone();
+        config
+    }
+
+    /// Whether the files differ from those loaded, and are as at the call before: a file that is
+    /// still being written is not loaded.
+    pub(super) fn has_changed(&mut self) -> bool {
+        let now = self.look();
+        let earlier = std::mem::replace(&mut self.seen, now);
+        self.seen == earlier && self.seen != self.loaded
+    }
+
+    fn look(&self) -> Digests {
+        self.loaded
+            .keys()
+            .map(|path| (path.clone(), digest(path)))
+            .collect()
+    }
+}
+
+fn digest(path: &Path) -> Option<u64> {
+    // A pipe can be read only once, and that is the loader's turn.
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    let mut contents = Vec::new();
+    file.take(MAX_BYTES).read_to_end(&mut contents).ok()?;
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    Some(hasher.finish())
+}

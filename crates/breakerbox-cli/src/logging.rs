@@ -1,0 +1,65 @@
+//! The log, on standard error.
+
+use std::io::stderr;
+
+use clap::ValueEnum;
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Lines that wait to be written. Beyond that they are dropped, so that a log which nobody reads
+/// cannot stop traffic.
+const BACKLOG: usize = 16_384;
+
+#[derive(clap::Args)]
+pub(crate) struct Logging {
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+
+    /// The least important lines to write
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+impl Logging {
+    /// Dropping the guard writes the lines that still wait.
+    pub(crate) fn start(&self) -> WorkerGuard {
+        let (writer, guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(BACKLOG)
+            .thread_name("log")
+            .finish(stderr());
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+        let lines = match self.log_format {
+            Format::Text => lines.boxed(),
+            Format::Json => lines.json().flatten_event(true).boxed(),
+        };
+        let level = match self.log_level {
+            Level::Error => LevelFilter::ERROR,
+            Level::Warn => LevelFilter::WARN,
+            Level::Info => LevelFilter::INFO,
+            Level::Debug => LevelFilter::DEBUG,
+        };
+        // Our crates only: at their finer levels, the HTTP libraries print headers.
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(Targets::new().with_target("breakerbox", level))
+            .init();
+        guard
+    }
+}

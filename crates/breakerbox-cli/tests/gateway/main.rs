@@ -1,0 +1,17 @@
+//! The real binary, between real clients and upstreams on loopback.
+#![cfg(unix)]
+
+mod balancing;
+mod breaker;
+mod check;
+mod clients;
+mod edits;
+mod fallback;
+mod http2;
+mod lifecycle;
+mod manual;
+mod policies;
+mod proxying;
+mod routing;
+mod support;
+mod tls;

@@ -1,0 +1,351 @@
+//! What passes through over HTTP/1.1, and what does not.
+
+use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
+
+#[test]
+fn hop_by_hop_headers_stop_here() {
+    let upstream = Upstream::sending(
+        "HTTP/1.0 200 OK\r\nconnection: x-hop\r\nx-hop: 1\r\nkeep-alive: 5\r\nproxy-authenticate: a\r\nx-end: 1\r\ncontent-length: 0\r\n\r\n",
+    );
+    let gateway = Gateway::start(spring_route(&upstream, ""));
+    let headers = [
+        "connection: X-Hop, upgrade",
+        "x-hop: 1",
+        "upgrade: h2c",
+        "te: trailers",
+        "proxy-authorization: a",
+        "x-end: 1",
+    ];
+    let reply = gateway.ask("GET /", &headers);
+    let names = |headers: &[(String, String)]| {
+        let mut names: Vec<_> = headers.iter().map(|(name, _)| name.clone()).collect();
+        names.sort();
+        names
+    };
+    assert_eq!(names(&upstream.last().headers), ["host", "x-end"]);
+    assert_eq!(names(&reply.headers), ["content-length", "date", "x-end"]);
+    assert_eq!(reply.line, "HTTP/1.1 200 OK");
+}
+
+#[test]
+fn forwarding_headers_are_believed_from_trusted_proxies_only() {
+    let upstream = Upstream::ok();
+    let own = route(&upstream, "StripPrefix=1");
+    let spring = spring_route(&upstream, "StripPrefix=1");
+    for (yaml, expected) in [
+        (spring.clone(), ["", "", "", "", "", ""]),
+        (own, ["127.0.0.1", "http", "81", "shop.test:81", "/api", ""]),
+        (
+            spring + r"spring.cloud.gateway.trusted-proxies: 127\..*",
+            [
+                "1.1.1.1,127.0.0.1",
+                "https,http",
+                "81",
+                "shop.test:81",
+                "/api",
+                "on",
+            ],
+        ),
+    ] {
+        let headers = [
+            "host: shop.test:81",
+            "x-forwarded-for: 1.1.1.1",
+            "x-forwarded-proto: https",
+            "x-forwarded-ssl: on",
+            "forwarded: for=1.1.1.1",
+        ];
+        Gateway::start(yaml).ask("GET /api/a", &headers);
+        let seen = upstream.last();
+        let value = |name| {
+            seen.header(&format!("x-forwarded-{name}"))
+                .unwrap_or_default()
+        };
+        assert_eq!(
+            ["for", "proto", "port", "host", "prefix", "ssl"].map(value),
+            expected
+        );
+        let forwarded = seen.header("forwarded").unwrap_or_default();
+        assert_eq!(forwarded.starts_with("for=1.1.1.1,"), expected[5] == "on");
+        assert_eq!(
+            forwarded.contains("proto=http;host=\"shop.test:81\";for=\"127.0.0.1:"),
+            !expected[0].is_empty()
+        );
+    }
+}
+
+#[test]
+fn bodies_keep_their_framing() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(route(&upstream, ""));
+    let mut client = gateway.connect();
+    client
+        .write_head(
+            "POST /",
+            &["content-length: 3", "connection: content-length"],
+        )
+        .write("abc")
+        .read()
+        .unwrap();
+    assert_eq!(
+        (
+            upstream.last().text(),
+            upstream.last().header("content-length")
+        ),
+        ("abc", Some("3"))
+    );
+    client.post("/", "");
+    assert_eq!(upstream.last().header("content-length"), Some("0"));
+    client
+        .write_head(
+            "GET /",
+            &["content-length: 1", "transfer-encoding: chunked"],
+        )
+        .write_chunk("abc")
+        .write_chunk("")
+        .read()
+        .unwrap();
+    assert_eq!(
+        (
+            upstream.last().text(),
+            upstream.last().header("content-length")
+        ),
+        ("abc", None)
+    );
+    assert_eq!((upstream.count(), upstream.opened()), (3, 1));
+}
+
+#[test]
+fn replies_without_a_body_or_a_length() {
+    let upstream = Upstream::new(|request, _, wire| match request.target() {
+        "/head" => _ = wire.write("HTTP/1.1 200 OK\r\ncontent-length: 42\r\n\r\n"),
+        "/hints" => {
+            _ = wire.write("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n")
+        }
+        _ => wire.write("HTTP/1.1 200 OK\r\n\r\nuntil closed").close(),
+    });
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b"));
+    let mut client = gateway.connect();
+    assert_eq!(
+        client
+            .write_head("HEAD /head", &[])
+            .read_head()
+            .unwrap()
+            .header("content-length"),
+        Some("42")
+    );
+    assert_eq!(client.ask("GET /hints", &[]).status(), 204);
+    assert_eq!(client.ask("GET /", &[]).text(), "until closed");
+    gateway.expect_calls("b", [3, 0, 0]);
+}
+
+#[test]
+fn pipelined_requests_and_expect_continue() {
+    let upstream = Upstream::new(|request, _, wire| {
+        _ = wire.write(reply(200, &[request.target(), request.text()].concat()))
+    });
+    let gateway = Gateway::start(route(&upstream, ""));
+    let mut client = gateway.connect();
+    client.write("GET /1 HTTP/1.1\r\nhost: a\r\n\r\nGET /2 HTTP/1.1\r\nhost: a\r\n\r\n");
+    assert_eq!(
+        (client.read().unwrap().text(), client.read().unwrap().text()),
+        ("/1", "/2")
+    );
+    assert_eq!(
+        client
+            .ask("POST /3", &["expect: 100-continue", "content-length: 1"])
+            .status(),
+        100
+    );
+    assert_eq!(client.write("x").read().unwrap().text(), "/3x");
+}
+
+#[test]
+fn a_connection_that_the_upstream_has_closed_costs_no_request() {
+    // It closes as the second request arrives, which is too late to be noticed.
+    let racing = Upstream::new(|_, number, wire| {
+        if number == 1 {
+            wire.close()
+        } else {
+            _ = wire.write(reply(200, ""))
+        }
+    });
+    let gateway = Gateway::start(route(&racing, "CircuitBreaker=b"));
+    let mut client = gateway.connect();
+    assert_eq!(
+        [(); 2].map(|()| client.ask("GET /", &[]).status()),
+        [200, 200]
+    );
+    gateway.expect_calls("b", [2, 0, 0]);
+
+    let closing = Upstream::new(|_, _, wire| wire.write(reply(200, "")).close());
+    let gateway = Gateway::start(route(&closing, ""));
+    let mut client = gateway.connect();
+    for number in 1..=3 {
+        assert_eq!(client.post("/", "order").status(), 200);
+        wait_until("it has closed", || closing.closed() == number);
+    }
+}
+
+#[test]
+fn unused_upstream_connections_expire() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(route(&upstream, "") + "breakerbox.upstream.idle-timeout: 100ms");
+    let start = std::time::Instant::now();
+    gateway.get("/");
+    wait_until("it is closed", || upstream.closed() == 1);
+    assert!(
+        start.elapsed() < crate::support::PATIENCE,
+        "the upstream gave up first"
+    );
+}
+
+#[test]
+fn both_bodies_stream_at_once() {
+    let upstream = Upstream::streaming(|_, _, wire| {
+        wire.write("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
+        while let Ok(chunk) = wire.read_chunk() {
+            wire.write_chunk(&chunk);
+            if chunk.is_empty() {
+                break;
+            }
+        }
+    });
+    let gateway = Gateway::start(route(
+        &upstream,
+        "CircuitBreaker=b, {name: Retry, args: {methods: POST}}",
+    ));
+    let mut client = gateway.connect();
+    assert_eq!(
+        client
+            .write_head("POST /", &["transfer-encoding: chunked"])
+            .read_head()
+            .unwrap()
+            .status(),
+        200
+    );
+    for event in ["data: 1\n\n", "data: 2\n\n", ""] {
+        assert_eq!(
+            client.write_chunk(event).read_chunk().unwrap(),
+            event.as_bytes()
+        );
+    }
+}
+
+#[test]
+fn an_upload_that_was_accepted_early_still_arrives_whole() {
+    let arrived = Gate::default();
+    let done = arrived.clone();
+    let upstream = Upstream::streaming(move |head, _, wire| {
+        if wire
+            .write(reply(202, ""))
+            .read_body(head)
+            .is_ok_and(|body| body == b"late")
+        {
+            done.open();
+        }
+    });
+    let gateway = Gateway::start(route(&upstream, ""));
+    let mut client = gateway.connect();
+    assert_eq!(client.ask("POST /", &["content-length: 4"]).status(), 202);
+    client.write("late");
+    arrived.pass();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn large_bodies_pass_in_little_memory() {
+    const MEGABYTES: usize = 256;
+    let upstream = Upstream::streaming(|_, _, wire| {
+        (0..MEGABYTES)
+            .for_each(|n| assert!(wire.read_bytes(1 << 20).unwrap() == vec![n as u8; 1 << 20]));
+        wire.write(format!(
+            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n",
+            MEGABYTES << 20
+        ));
+        (0..MEGABYTES).for_each(|n| _ = wire.write(vec![n as u8; 1 << 20]));
+    });
+    let gateway = Gateway::start(route(
+        &upstream,
+        "CircuitBreaker=b, {name: Retry, args: {methods: POST}}",
+    ));
+    let mut client = gateway.connect();
+    client.write_head("POST /", &[&format!("content-length: {}", MEGABYTES << 20)]);
+    (0..MEGABYTES).for_each(|n| _ = client.write(vec![n as u8; 1 << 20]));
+    assert_eq!(client.read_head().unwrap().status(), 200);
+    (0..MEGABYTES)
+        .for_each(|n| assert!(client.read_bytes(1 << 20).unwrap() == vec![n as u8; 1 << 20]));
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
+    assert!(
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() < 64 << 10,
+        "{peak}"
+    );
+}
+
+#[test]
+fn a_websocket_outlives_its_timeout_and_its_permit() {
+    let upstream = Upstream::new(|request, _, wire| {
+        assert_eq!(
+            (
+                request.header("upgrade"),
+                request.header("sec-websocket-key")
+            ),
+            (Some("websocket"), Some("k"))
+        );
+        wire.write("HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\nupgrade: WebSocket\r\nsec-websocket-accept: a\r\n\r\nhi");
+        while let Ok(bytes) = wire.read_bytes(4) {
+            wire.write(bytes);
+        }
+    });
+    let filters = "CircuitBreaker=b, {name: Bulkhead, args: {maxConcurrent: 1}}";
+    let gateway = Gateway::start(
+        spring_route(format!("ws://{}", upstream.address), filters)
+            + "breakerbox.limits.idle-timeout: 100ms",
+    );
+    let mut clients = [(); 2].map(|()| {
+        let mut client = gateway.connect();
+        let reply = client.ask(
+            "GET /",
+            &[
+                "connection: keep-alive, Upgrade",
+                "upgrade: websocket",
+                "sec-websocket-key: k",
+            ],
+        );
+        assert_eq!(
+            (
+                reply.status(),
+                reply.header("upgrade"),
+                reply.header("sec-websocket-accept")
+            ),
+            (101, Some("websocket"), Some("a"))
+        );
+        assert_eq!(client.read_bytes(2).unwrap(), b"hi");
+        client
+    });
+    gateway.expect_calls("b", [2, 0, 0]);
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    clients
+        .iter_mut()
+        .for_each(|client| assert_eq!(client.write("ping").read_bytes(4).unwrap(), b"ping"));
+    drop(clients);
+    wait_until("the upstream's ends close", || upstream.closed() == 2);
+    gateway.expect_calls("b", [2, 0, 0]);
+}
+
+#[test]
+fn a_declined_websocket_is_an_ordinary_reply() {
+    let upstream = Upstream::answering(403, "no");
+    let gateway = Gateway::start(route(&upstream, ""));
+    let mut client = gateway.connect();
+    assert_eq!(
+        client
+            .ask("GET /", &["connection: upgrade", "upgrade: websocket"])
+            .summary(),
+        (403, "no")
+    );
+    assert_eq!(client.ask("GET /", &[]).summary(), (403, "no"));
+}

@@ -1,0 +1,34 @@
+pub(crate) mod http2;
+mod process;
+mod upstream;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use process::{Gateway, command};
+pub(crate) use upstream::{Gate, Refusing, Upstream, reply};
+pub(crate) use wire::{Message, Wire};
+
+/// How long anything that should happen may take, on a machine that is busy with other work.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut is_true: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_true() {
+        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A file with one route, `r`, for every path. `filters` is the inside of a YAML list.
+pub(crate) fn route(uri: impl std::fmt::Display, filters: &str) -> String {
+    format!(
+        "breakerbox.routes:\n- id: r\n  uri: {uri}\n  predicates: [Path=/**]\n  filters: [{filters}]\n"
+    )
+}
+
+/// The same under Spring's prefix.
+pub(crate) fn spring_route(uri: impl std::fmt::Display, filters: &str) -> String {
+    route(uri, filters).replace("breakerbox.routes", "spring.cloud.gateway.routes")
+}

@@ -1,0 +1,234 @@
+//! A `breakerbox gateway` process.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Message, Wire, wait_until};
+
+const PORTS: &str = "breakerbox: {listen: '127.0.0.1:0', admin.listen: '127.0.0.1:0', workers: 2}";
+
+pub(crate) fn command() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_breakerbox"))
+}
+
+pub(crate) struct Gateway {
+    pub(crate) address: SocketAddr,
+    admin: SocketAddr,
+    pub(crate) file: PathBuf,
+    child: Child,
+    log: Arc<Mutex<Vec<String>>>,
+    _folder: TempDir,
+}
+
+impl Gateway {
+    pub(crate) fn start(yaml: impl AsRef<str>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let (ports, file) = (
+            folder.path().join("ports.yml"),
+            folder.path().join("gateway.yml"),
+        );
+        fs::write(&ports, PORTS).unwrap();
+        fs::write(&file, yaml.as_ref()).unwrap();
+        let mut child = command()
+            .args(["gateway", "--log-format=json"])
+            .args([&ports, &file])
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let log = Arc::<Mutex<Vec<String>>>::default();
+        let (lines, sink) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            Arc::clone(&log),
+        );
+        thread::spawn(move || {
+            lines
+                .map_while(Result::ok)
+                .for_each(|line| sink.lock().unwrap().push(line))
+        });
+        let unknown = SocketAddr::from(([127, 0, 0, 1], 0));
+        let mut gateway = Self {
+            address: unknown,
+            admin: unknown,
+            file,
+            child,
+            log,
+            _folder: folder,
+        };
+        wait_until("the gateway listens", || {
+            assert_eq!(
+                gateway.child.try_wait().unwrap(),
+                None,
+                "the gateway has exited"
+            );
+            !gateway.logged("gateway listening").is_empty()
+        });
+        let address = |message| {
+            gateway.logged(message)[0]["address"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap()
+        };
+        (gateway.address, gateway.admin) =
+            (address("gateway listening"), address("admin listening"));
+        gateway
+    }
+
+    pub(crate) fn connect(&self) -> Wire {
+        Wire::connect(self.address)
+    }
+
+    pub(crate) fn get(&self, target: &str) -> Message {
+        self.ask(&format!("GET {target}"), &[])
+    }
+
+    pub(crate) fn ask(&self, line: &str, headers: &[&str]) -> Message {
+        self.connect().ask(line, headers)
+    }
+
+    pub(crate) fn statuses(&self, requests: usize) -> Vec<u16> {
+        (0..requests).map(|_| self.get("/").status()).collect()
+    }
+
+    pub(crate) fn admin(&self, target: &str, headers: &[&str]) -> Message {
+        Wire::connect(self.admin).ask(
+            &format!("GET {target}"),
+            &[&["host: localhost"], headers].concat(),
+        )
+    }
+
+    pub(crate) fn steer(&self, breaker: &str, state: &str) {
+        let body = format!(r#"{{"updateState":"{state}"}}"#);
+        let headers = [
+            "host: localhost",
+            "content-type: application/json",
+            &format!("content-length: {}", body.len()),
+        ];
+        let line = format!("POST /actuator/circuitbreakers/{breaker}");
+        assert_eq!(
+            Wire::connect(self.admin)
+                .write_head(&line, &headers)
+                .write(body)
+                .read()
+                .unwrap()
+                .status(),
+            200
+        );
+    }
+
+    /// The sum of the samples of `name` that have all of `labels`.
+    pub(crate) fn metric(&self, name: &str, labels: &[(&str, &str)]) -> u64 {
+        let page = self.admin("/metrics", &[]);
+        let samples = page
+            .text()
+            .lines()
+            .filter(|line| line.starts_with(&format!("{name}{{")));
+        let samples = samples.filter(|line| {
+            labels
+                .iter()
+                .all(|(key, value)| line.contains(&format!("{key}=\"{value}\"")))
+        });
+        samples
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
+            .sum()
+    }
+
+    /// Waits until the breaker has counted just these successes, failures and ignored calls.
+    #[track_caller]
+    pub(crate) fn expect_calls(&self, breaker: &str, expected: [u64; 3]) {
+        let count = |kind| {
+            self.metric(
+                "resilience4j_circuitbreaker_calls_seconds_count",
+                &[("name", breaker), ("kind", kind)],
+            )
+        };
+        let calls = || ["successful", "failed", "ignored"].map(count);
+        wait_until("the calls are counted", || {
+            calls().iter().sum::<u64>() >= expected.iter().sum()
+        });
+        assert_eq!(calls(), expected);
+    }
+
+    pub(crate) fn state(&self, breaker: &str) -> Value {
+        let all: Value =
+            serde_json::from_slice(&self.admin("/actuator/circuitbreakers", &[]).body).unwrap();
+        all["circuitBreakers"][breaker]["state"].clone()
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.log.lock().unwrap().join("\n")
+    }
+
+    /// The log's lines whose message has `words` in it.
+    pub(crate) fn logged(&self, words: &str) -> Vec<Value> {
+        let log = self.log();
+        let lines = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines
+            .filter(|line| {
+                line["message"]
+                    .as_str()
+                    .is_some_and(|message| message.contains(words))
+            })
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_log(&self, words: &str, times: usize) -> Value {
+        wait_until(words, || self.logged(words).len() >= times);
+        self.logged(words).remove(times - 1)
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{name} {}", self.pid()))
+            .status();
+        assert!(kill.unwrap().success());
+    }
+
+    /// Replaces the file in one step, and sends no signal.
+    pub(crate) fn rewrite(&self, yaml: impl AsRef<str>) {
+        let draft = self.file.with_extension("new");
+        fs::write(&draft, yaml.as_ref()).unwrap();
+        fs::rename(draft, &self.file).unwrap();
+    }
+
+    pub(crate) fn reload(&self, yaml: impl AsRef<str>) {
+        let before = self.logged("reloaded").len();
+        self.rewrite(yaml);
+        self.signal("HUP");
+        self.wait_for_log("reloaded", before + 1);
+    }
+
+    pub(crate) fn wait_for_exit(&mut self) -> ExitStatus {
+        wait_until("the gateway exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if thread::panicking() {
+            eprintln!("the gateway's log:\n{}", self.log());
+        } else {
+            assert!(!self.log().contains("panicked"), "{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Why a gateway did not start or reload.
+
+use std::fmt;
+
+/// Why a gateway did not start, or kept its old configuration. Displays as a message for the
+/// operator, a line for each cause.
+#[derive(Debug)]
+pub struct Error {
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,50 @@
+//! An HTTP reverse proxy with circuit breakers, configured as Spring Cloud Gateway is.
+//!
+//! `breakerbox gateway` runs it from files. This crate embeds it in another program:
+//!
+//! ```
+//! use breakerbox_config::Loader;
+//! use breakerbox_gateway::Gateway;
+//!
+//! let yaml = "
+//! breakerbox:
+//!   listen: 127.0.0.1:0
+//!   routes:
+//!     - id: orders
+//!       uri: http://127.0.0.1:9001
+//!       predicates: [Path=/orders/**]
+//!       filters: [CircuitBreaker=orders]
+//! ";
+//! let gateway = Gateway::start(&Loader::new().text("gateway.yml", yaml).load_gateway())?;
+//! assert_ne!(gateway.address().port(), 0);
+//! assert!(gateway.registry().find("orders").is_some());
+//! gateway.shutdown();
+//! # Ok::<(), breakerbox_gateway::Error>(())
+//! ```
+//!
+//! It logs through `tracing`, under the targets `breakerbox` (transitions), `breakerbox_gateway` and
+//! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
+
+// A request goes from `server` through `request` and `filter` to `upstream`, and comes back as a
+// `reply`. It follows a `plan`, and what its parts share on the way is its `exchange`.
+mod control;
+mod error;
+mod exchange;
+mod filter;
+mod gateway;
+mod hop_by_hop;
+mod log;
+mod metrics;
+mod plan;
+mod reply;
+mod request;
+mod server;
+mod tls;
+mod transport;
+mod upstream;
+
+#[doc(hidden)]
+pub mod internals;
+
+pub use error::Error;
+pub use gateway::Gateway;

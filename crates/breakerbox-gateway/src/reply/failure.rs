@@ -1,0 +1,194 @@
+//! Why no upstream's reply came, and what the client is told.
+
+use std::error::Error;
+
+use breakerbox::{Outcome, Rejected, RejectedKind};
+use breakerbox_tower::internals::format_retry_after;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::{Reply, ReplyBody};
+use crate::exchange::Exchange;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    /// No connection was made, so the upstream has seen nothing of the request.
+    Unreachable,
+    /// The connection broke before a reply.
+    Reset,
+    /// The reply was not HTTP.
+    Garbled,
+    /// Every address of the service is forced open.
+    NoInstance,
+    /// One attempt outlasted the route's `response-timeout`.
+    ResponseTimeout,
+    /// A CircuitBreaker filter's time ran out.
+    TimeLimit,
+    CircuitOpen,
+    /// A bulkhead is full, or the gateway itself has run out of something.
+    Overloaded,
+    /// The request is at fault, or over its rate limit. No fallback hides that.
+    Refused,
+}
+
+impl FailureKind {
+    /// What it says of the upstream's health.
+    pub(crate) fn outcome(self) -> Outcome {
+        match self {
+            Self::CircuitOpen | Self::Overloaded | Self::Refused => Outcome::Ignore,
+            _ => Outcome::Failure,
+        }
+    }
+}
+
+pub(crate) struct Failure {
+    pub(crate) kind: FailureKind,
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    /// For the client.
+    pub(crate) message: &'static str,
+    /// For the operator and fallback routes. It may name upstreams, so clients never see it.
+    pub(crate) detail: Option<String>,
+    pub(crate) is_logged: bool,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind) -> Box<Self> {
+        use FailureKind as Kind;
+        let (status, message) = match kind {
+            Kind::Unreachable => (StatusCode::BAD_GATEWAY, "cannot connect to the upstream"),
+            Kind::Reset => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream closed the connection",
+            ),
+            Kind::Garbled => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream's reply is not valid HTTP",
+            ),
+            Kind::NoInstance => (StatusCode::SERVICE_UNAVAILABLE, "no instance is available"),
+            Kind::ResponseTimeout | Kind::TimeLimit => (
+                StatusCode::GATEWAY_TIMEOUT,
+                "the upstream did not answer in time",
+            ),
+            Kind::CircuitOpen => (StatusCode::SERVICE_UNAVAILABLE, "circuit open"),
+            Kind::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "too many requests at once"),
+            Kind::Refused => (StatusCode::BAD_REQUEST, "bad request"),
+        };
+        Box::new(Self {
+            kind,
+            status,
+            headers: HeaderMap::new(),
+            message,
+            detail: None,
+            is_logged: false,
+        })
+    }
+
+    pub(crate) fn caused_by(kind: FailureKind, cause: &(dyn Error + 'static)) -> Box<Self> {
+        let chain = std::iter::successors(Some(cause), |&error| error.source());
+        let mut failure = Self::new(kind);
+        failure.detail = Some(
+            chain
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(": "),
+        );
+        failure
+    }
+
+    pub(crate) fn rejected(rejected: Rejected) -> Box<Self> {
+        let mut failure = Self::new(match rejected.kind() {
+            RejectedKind::CircuitOpen => FailureKind::CircuitOpen,
+            _ => FailureKind::Overloaded,
+        });
+        failure
+            .headers
+            .insert(RETRY_AFTER, format_retry_after(rejected.retry_after()));
+        failure
+    }
+
+    pub(crate) fn refused(status: StatusCode, message: &'static str) -> Box<Self> {
+        let mut failure = Self::new(FailureKind::Refused);
+        (failure.status, failure.message) = (status, message);
+        failure
+    }
+
+    pub(crate) fn bad_request(message: &'static str) -> Box<Self> {
+        Self::refused(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn unsafe_path() -> Box<Self> {
+        Self::bad_request("the path is malformed, or hides a . or .. segment")
+    }
+
+    pub(crate) fn too_large() -> Box<Self> {
+        Self::refused(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the request body is too large",
+        )
+    }
+
+    pub(crate) fn no_route() -> Box<Self> {
+        Self::refused(StatusCode::NOT_FOUND, "no route matches")
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        match &self.detail {
+            Some(detail) => format!("{}: {detail}", self.message),
+            None => self.message.to_owned(),
+        }
+    }
+
+    pub(crate) fn into_reply(self, exchange: &Exchange) -> Reply {
+        let mut reply = if exchange.is_grpc {
+            self.as_grpc()
+        } else {
+            self.as_json(exchange)
+        };
+        *reply.status_mut() = self.status;
+        let own = std::mem::replace(reply.headers_mut(), self.headers);
+        reply.headers_mut().extend(own);
+        reply
+    }
+
+    /// With the fields of Spring's error body.
+    fn as_json(&self, exchange: &Exchange) -> Reply {
+        let body = serde_json::json!({
+            "timestamp": format!("{:.3}", jiff::Timestamp::now()),
+            "path": exchange.target.path(),
+            "status": self.status.as_u16(),
+            "error": self.status.canonical_reason(),
+            "message": self.message,
+            "requestId": exchange.id.to_string(),
+        });
+        let mut reply = Reply::new(ReplyBody::whole(body.to_string()));
+        reply
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        reply
+    }
+
+    /// A gRPC client would take a body for a message. The code is the one that gRPC's
+    /// specification gives the status, so clients agree whichever of the two they read.
+    fn as_grpc(&self) -> Reply {
+        let code = match self.status.as_u16() {
+            400 => "13",
+            401 => "16",
+            403 => "7",
+            404 => "12",
+            429 | 502..=504 => "14",
+            _ => "2",
+        };
+        let mut reply = Reply::default();
+        for (name, value) in [
+            ("content-type", "application/grpc"),
+            ("grpc-status", code),
+            ("grpc-message", self.message),
+        ] {
+            reply
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
+        }
+        reply
+    }
+}

@@ -1,0 +1,108 @@
+//! Taking connections, and handing each to the worker that has fewest.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::worker::Worker;
+use crate::log::Throttle;
+use crate::transport;
+
+/// The kernel lowers it to its own limit.
+const BACKLOG: i32 = 4096;
+
+/// Out of file descriptors, trying again at once would only spin.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Windows this would let a second gateway take the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// Counts as one of a worker's connections for as long as it is kept.
+pub(super) type Seat = Arc<()>;
+
+pub(super) struct Arrival {
+    pub(super) socket: TcpStream,
+    pub(super) address: SocketAddr,
+    pub(super) number: u64,
+    pub(super) seat: Seat,
+}
+
+/// The way to one worker.
+pub(super) struct Lane {
+    sender: UnboundedSender<Arrival>,
+    seats: Seat,
+}
+
+impl Lane {
+    pub(super) fn new(sender: UnboundedSender<Arrival>) -> Self {
+        Self {
+            sender,
+            seats: Seat::default(),
+        }
+    }
+
+    fn connections(&self) -> usize {
+        Arc::strong_count(&self.seats) - 1
+    }
+}
+
+pub(super) struct Acceptor {
+    pub(super) listener: TcpListener,
+    pub(super) lanes: Vec<Lane>,
+}
+
+impl Acceptor {
+    /// The future ends when the gateway starts to drain. That closes the port and the workers' inboxes.
+    pub(super) fn start(self, worker: Rc<Worker>) -> io::Result<impl Future<Output = ()>> {
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        let lanes = self.lanes;
+        Ok(async move {
+            let throttle = Throttle::new();
+            for number in 1.. {
+                let accepted = tokio::select! {
+                    accepted = listener.accept() => accepted,
+                    () = worker.draining() => return,
+                };
+                let (socket, address) = match accepted {
+                    Ok(accepted) => accepted,
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                    Err(error) => {
+                        if throttle.allows() {
+                            tracing::error!(target: "breakerbox_gateway", %error, "cannot accept a connection");
+                        }
+                        tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                        continue;
+                    }
+                };
+                let limit = worker.site().plan.limits.connections;
+                if lanes.iter().map(Lane::connections).sum::<usize>() >= limit {
+                    if throttle.allows() {
+                        tracing::warn!(target: "breakerbox_gateway", limit, "connection refused at breakerbox.limits.connections");
+                    }
+                } else if let Ok(socket) = transport::tune(&socket).and_then(|()| socket.into_std())
+                    && let Some(lane) = lanes.iter().min_by_key(|lane| lane.connections())
+                {
+                    let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+                    _ = lane.sender.send(Arrival {
+                        socket,
+                        address,
+                        number,
+                        seat: Arc::clone(&lane.seats),
+                    });
+                }
+            }
+        })
+    }
+}

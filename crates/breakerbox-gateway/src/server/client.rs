@@ -1,0 +1,106 @@
+//! One client's connection, as its requests see it.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use tokio::time::Instant;
+
+use super::worker::Worker;
+use crate::exchange::RequestId;
+use crate::request::forwarded::Hop;
+use crate::upstream::Tunnel;
+
+pub(crate) struct Client {
+    pub(crate) worker: Rc<Worker>,
+    pub(crate) address: SocketAddr,
+    pub(crate) is_tls: bool,
+    pub(crate) hop: RefCell<Option<Hop>>,
+    /// Whether the client may still be sending a body that nobody reads.
+    pub(crate) has_unread_input: Cell<bool>,
+    /// The upstream's end, once a WebSocket has been accepted.
+    pub(super) tunnel: Cell<Option<Box<Tunnel>>>,
+    /// Whether a reply whose end only the connection's end would mark has broken off.
+    pub(super) needs_reset: Cell<bool>,
+    /// Whether the first bytes of a request have come, but not all of its head.
+    pub(super) is_sending_head: Cell<bool>,
+    last_id: Cell<RequestId>,
+    open_requests: Cell<u32>,
+    /// The open requests for which the gateway, not the client, has the next move.
+    owed: Cell<u32>,
+    last_served: Cell<Instant>,
+}
+
+impl Client {
+    pub(super) fn new(
+        worker: Rc<Worker>,
+        address: SocketAddr,
+        number: u64,
+        is_tls: bool,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            worker,
+            address,
+            is_tls,
+            hop: RefCell::default(),
+            has_unread_input: Cell::new(false),
+            tunnel: Cell::new(None),
+            needs_reset: Cell::new(false),
+            is_sending_head: Cell::new(false),
+            last_id: Cell::new(RequestId(number, 0)),
+            open_requests: Cell::new(0),
+            owed: Cell::new(0),
+            last_served: Cell::new(Instant::now()),
+        })
+    }
+
+    pub(crate) fn begin_request(&self) -> RequestId {
+        self.open_requests.update(|open| open + 1);
+        self.is_sending_head.set(false);
+        self.last_id
+            .update(|RequestId(connection, request)| RequestId(connection, request + 1));
+        self.last_id.get()
+    }
+
+    pub(crate) fn end_request(&self) {
+        self.open_requests.update(|open| open - 1);
+    }
+
+    pub(super) fn note_input(&self) {
+        if self.open_requests.get() == 0 {
+            self.is_sending_head.set(true);
+        }
+    }
+
+    pub(super) fn requests_so_far(&self) -> u64 {
+        self.last_id.get().1
+    }
+
+    /// Since when the next move has been the client's: to send a request, or to read on.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        (self.owed.get() == 0).then(|| self.last_served.get())
+    }
+}
+
+/// Whether one request has the client waiting. While any does, its connection is not idle.
+#[derive(Default)]
+pub(super) struct Debt(bool);
+
+impl Debt {
+    pub(super) fn incur(&mut self, client: &Client) {
+        client
+            .owed
+            .update(|owed| owed + u32::from(!std::mem::replace(&mut self.0, true)));
+    }
+
+    pub(super) fn settle(&mut self, client: &Client, now: Instant) {
+        client
+            .owed
+            .update(|owed| owed - u32::from(std::mem::take(&mut self.0)));
+        client.last_served.set(now);
+    }
+
+    pub(super) fn is_owed(&self) -> bool {
+        self.0
+    }
+}

@@ -1,0 +1,114 @@
+//! The time limits on a client's connection.
+//!
+//! They move with every request, and almost never pass. So the timer is not moved with them: it
+//! goes off at the earliest time that a limit could pass, and only then is that worked out anew.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::Client;
+
+/// How long a connection that was told to close for being idle has to do so.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+pub(super) enum Ending {
+    Closed(hyper::Result<()>),
+    /// The client took too long over a request's head.
+    SlowHead,
+    /// The client does not read, or does not close when told to.
+    Unresponsive,
+}
+
+enum Alarm {
+    SlowHead,
+    Idle,
+    Unresponsive,
+}
+
+struct Watchdog<'a> {
+    client: &'a Client,
+    timer: Pin<&'a mut Sleep>,
+    header_timeout: Duration,
+    idle_timeout: Duration,
+    /// The number of requests before the head that is arriving, and when it must be complete.
+    head: Option<(u64, Instant)>,
+    is_closing: bool,
+}
+
+impl Watchdog<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
+        let requests = self.client.requests_so_far();
+        self.head.take_if(|(before, _)| *before != requests);
+        if self.client.is_sending_head.get() && self.head.is_none() {
+            let deadline = Instant::now() + self.header_timeout;
+            self.head = Some((requests, deadline));
+            if deadline < self.timer.deadline() {
+                self.timer.as_mut().reset(deadline);
+            }
+        }
+        while self.timer.as_mut().poll(cx).is_ready() {
+            let now = Instant::now();
+            let (deadline, alarm) = match (self.head, self.client.idle_since()) {
+                (Some((_, deadline)), _) => (deadline, Alarm::SlowHead),
+                (None, since) if self.is_closing => (
+                    since.unwrap_or(now) + self.idle_timeout,
+                    Alarm::Unresponsive,
+                ),
+                (None, since) => (since.unwrap_or(now) + self.idle_timeout, Alarm::Idle),
+            };
+            if deadline <= now {
+                self.is_closing = true;
+                self.timer.as_mut().reset(now + CLOSING_TIME);
+                return Poll::Ready(alarm);
+            }
+            self.timer.as_mut().reset(deadline);
+        }
+        Poll::Pending
+    }
+}
+
+/// Drives `connection` to its end. `close` asks it to finish its requests and take no more, which
+/// happens when it is idle for too long or the gateway drains.
+pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
+    connection: &mut C,
+    client: &Client,
+    close: fn(Pin<&mut C>),
+) -> Ending {
+    let limits = client.worker.site().plan.limits.clone();
+    let mut watchdog = Watchdog {
+        client,
+        timer: pin!(sleep(limits.idle_timeout)),
+        header_timeout: limits.header_timeout,
+        idle_timeout: limits.idle_timeout,
+        head: None,
+        is_closing: false,
+    };
+    let mut draining = pin!(Some(client.worker.draining()));
+    poll_fn(|cx| {
+        loop {
+            if let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
+                return Poll::Ready(Ending::Closed(result));
+            }
+            match watchdog.poll(cx) {
+                Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
+                Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
+                Poll::Ready(Alarm::Idle) => {}
+                Poll::Pending
+                    if draining
+                        .as_mut()
+                        .as_pin_mut()
+                        .is_some_and(|d| d.poll(cx).is_ready()) =>
+                {
+                    draining.set(None)
+                }
+                Poll::Pending => return Poll::Pending,
+            }
+            close(Pin::new(&mut *connection));
+        }
+    })
+    .await
+}

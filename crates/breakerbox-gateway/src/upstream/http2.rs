@@ -1,0 +1,91 @@
+//! HTTP/2 connections to upstreams, which many requests share.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+
+use hyper::client::conn::http2::{Builder, Connection, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::time::Instant;
+
+use super::Received;
+use crate::exchange::Exchange;
+use crate::reply::Source;
+use crate::request::AttemptBody;
+use crate::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
+
+/// Far above a stream's window, so that clients which stop reading cannot hold up the others on
+/// the connection that they share.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+/// The streams whose windows fit in the connection's.
+const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
+
+/// The pool holds one reference to it, and each stream another.
+pub(crate) struct Http2 {
+    sender: SendRequest<AttemptBody>,
+    /// Owned by the task that drives it.
+    connection: Weak<RefCell<Connection<TokioIo<Transport>, AttemptBody, LocalExecutor>>>,
+    is_retired: Cell<bool>,
+    pub(super) last_used: Cell<Instant>,
+}
+
+impl Http2 {
+    pub(super) async fn handshake(transport: Transport) -> hyper::Result<Rc<Self>> {
+        let (sender, connection) = Builder::new(LocalExecutor)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buf_size(BUFFER_SIZE)
+            .max_header_list_size(BUFFER_SIZE as u32)
+            .handshake(TokioIo::new(transport))
+            .await?;
+        let driven = Rc::new(RefCell::new(connection));
+        let connection = Rc::downgrade(&driven);
+        tokio::task::spawn_local(poll_fn(move |cx| {
+            Pin::new(&mut *driven.borrow_mut()).poll(cx)
+        }));
+        Ok(Rc::new(Self {
+            sender,
+            connection,
+            is_retired: Cell::new(false),
+            last_used: Cell::new(Instant::now()),
+        }))
+    }
+
+    pub(super) fn takes_requests(&self) -> bool {
+        !self.is_retired.get() && !self.sender.is_closed()
+    }
+
+    /// Beyond the upstream's limit a stream would wait for others, which may never end.
+    pub(super) fn has_room(self: &Rc<Self>) -> bool {
+        let limit = self.connection.upgrade().map_or(0, |connection| {
+            connection.borrow().current_max_send_streams()
+        });
+        Rc::strong_count(self) <= limit.min(MAX_STREAMS)
+    }
+
+    pub(super) async fn send(
+        self: Rc<Self>,
+        request: http::Request<AttemptBody>,
+        exchange: &Exchange,
+    ) -> Received {
+        let _guard = RetireOnTimeout(&self, exchange);
+        let response = self.sender.clone().try_send_request(request).await?;
+        Ok(response.map(|incoming| Source::Http2 {
+            incoming,
+            _stream: Rc::clone(&self),
+        }))
+    }
+}
+
+/// A connection that has gone silent would otherwise take every later request with it.
+struct RetireOnTimeout<'a>(&'a Http2, &'a Exchange);
+
+impl Drop for RetireOnTimeout<'_> {
+    fn drop(&mut self) {
+        if self.1.is_timing_out() {
+            self.0.is_retired.set(true);
+        }
+    }
+}
