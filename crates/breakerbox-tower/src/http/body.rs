@@ -6,7 +6,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use breakerbox::{Outcome, OwnedPermit};
+use breakerbox::{BulkheadPermit, Outcome, OwnedPermit};
 use bytes::Buf;
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
@@ -14,6 +14,7 @@ use pin_project_lite::pin_project;
 
 use super::HttpClassifier;
 use super::grpc::{self, FailureCodes};
+use crate::replay::Upload;
 
 /// Follows a response body and tells the breaker how it went. The default follows nothing.
 /// Dropping it records nothing more.
@@ -97,14 +98,35 @@ pin_project! {
         #[pin]
         body: Option<B>,
         judge: BodyJudge,
+        slot: Option<BulkheadPermit>,
+        upload: Upload,
     }
 }
 
 impl<B> JudgedBody<B> {
     #[inline]
     pub(crate) fn new(body: B, judge: BodyJudge) -> Self {
-        let body = Some(body);
-        Self { body, judge }
+        Self {
+            body: Some(body),
+            judge,
+            ..Self::default()
+        }
+    }
+
+    /// A response that nothing follows yet.
+    pub(crate) fn wrap(response: Response<B>) -> Response<Self> {
+        response.map(|body| Self::new(body, BodyJudge::default()))
+    }
+
+    /// Lets `judge` follow the body, unless `upload` fails first.
+    pub(crate) fn follow(&mut self, judge: BodyJudge, upload: &Upload) {
+        self.judge = judge;
+        self.upload = upload.clone();
+    }
+
+    /// Keeps a bulkhead's slot until the body is over or dropped.
+    pub(crate) fn hold(&mut self, slot: Option<BulkheadPermit>) {
+        self.slot = slot;
     }
 }
 
@@ -114,6 +136,8 @@ impl<B> Default for JudgedBody<B> {
         Self {
             body: None,
             judge: BodyJudge::default(),
+            slot: None,
+            upload: Upload::default(),
         }
     }
 }
@@ -132,7 +156,14 @@ impl<B: Body> Body for JudgedBody<B> {
             return Poll::Ready(None);
         };
         let polled = ready!(body.as_mut().poll_frame(cx));
-        this.judge.observe(&polled, body.is_end_stream());
+        let is_over = body.is_end_stream();
+        if this.upload.has_failed() {
+            this.judge.record(Outcome::Ignore);
+        }
+        this.judge.observe(&polled, is_over);
+        if is_over || !matches!(&polled, Some(Ok(frame)) if frame.is_data()) {
+            *this.slot = None;
+        }
         Poll::Ready(polled)
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod body;
 mod classifier;
 pub(crate) mod grpc;
 pub(crate) mod retry_after;
+pub(crate) mod rules;
 
 pub use body::JudgedBody;
 pub use classifier::HttpClassifier;

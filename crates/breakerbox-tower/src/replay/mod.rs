@@ -2,6 +2,7 @@
 
 mod budget;
 mod recording;
+mod upload;
 
 use std::fmt;
 use std::pin::Pin;
@@ -16,6 +17,7 @@ use crate::BoxError;
 use budget::Buffer;
 pub use budget::ReplayBudget;
 use recording::{Position, Recording, lock};
+pub(crate) use upload::Upload;
 
 /// Gives out a request's body again for each further attempt.
 ///
@@ -112,6 +114,7 @@ pin_project! {
     pub struct ReplayBody<B> {
         #[pin]
         kind: Kind<B>,
+        upload: Upload,
     }
 }
 
@@ -136,28 +139,37 @@ impl<B> Drop for Reader<B> {
 }
 
 impl<B> ReplayBody<B> {
+    fn of(kind: Kind<B>) -> Self {
+        let upload = Upload::default();
+        Self { kind, upload }
+    }
+
+    /// Lets `upload` know if this body gives an error.
+    pub(crate) fn reporting_to(mut self, upload: &Upload) -> Self {
+        self.upload = upload.clone();
+        self
+    }
+
     fn reading(recording: &Arc<Mutex<Recording<B>>>, position: Position) -> Self {
         let reader = Reader {
             recording: Arc::clone(recording),
             position,
         };
-        let kind = Kind::Recorded { reader };
-        Self { kind }
+        Self::of(Kind::Recorded { reader })
     }
 }
 
 /// A body that is passed through, and not recorded.
 impl<B> From<B> for ReplayBody<B> {
     fn from(body: B) -> Self {
-        let kind = Kind::Once { body };
-        Self { kind }
+        Self::of(Kind::Once { body })
     }
 }
 
 /// An empty body.
 impl<B> Default for ReplayBody<B> {
     fn default() -> Self {
-        Self { kind: Kind::Empty }
+        Self::of(Kind::Empty)
     }
 }
 
@@ -169,7 +181,8 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match self.project().kind.project() {
+        let this = self.project();
+        let polled = match this.kind.project() {
             KindProjection::Empty => Poll::Ready(None),
             KindProjection::Once { body } => {
                 body.poll_frame(cx).map_ok(into_bytes).map_err(Into::into)
@@ -177,7 +190,11 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
             KindProjection::Recorded { reader } => {
                 lock(&reader.recording).poll_frame(&mut reader.position, cx)
             }
+        };
+        if let Poll::Ready(Some(Err(_))) = polled {
+            this.upload.fail();
         }
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

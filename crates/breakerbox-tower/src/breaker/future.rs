@@ -1,0 +1,79 @@
+//! The future of both breaker layers.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use breakerbox::OwnedPermit;
+use breakerbox::internals::fail_on_panic;
+use pin_project_lite::pin_project;
+
+use crate::{BoxError, Classify};
+
+pin_project! {
+    /// The response of a [`BreakerService`](crate::BreakerService) or a
+    /// [`KeyedBreakerService`](crate::KeyedBreakerService). It is not boxed.
+    pub struct BreakerFuture<F, C> {
+        #[pin]
+        kind: Kind<F, C>,
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<F, C> {
+        Admitted { #[pin] future: F, permit: Option<OwnedPermit>, classifier: C },
+        Refused { error: Option<BoxError> },
+    }
+}
+
+impl<F, C> BreakerFuture<F, C> {
+    #[inline]
+    pub(super) fn admitted(future: F, permit: OwnedPermit, classifier: C) -> Self {
+        let kind = Kind::Admitted {
+            future,
+            permit: Some(permit),
+            classifier,
+        };
+        Self { kind }
+    }
+
+    pub(super) fn refused(error: impl Into<BoxError>) -> Self {
+        let error = Some(error.into());
+        let kind = Kind::Refused { error };
+        Self { kind }
+    }
+}
+
+impl<F, C, T, E> Future for BreakerFuture<F, C>
+where
+    F: Future<Output = Result<T, E>>,
+    C: Classify<T, E>,
+    E: Into<BoxError>,
+{
+    type Output = Result<C::Response, BoxError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        const DONE: &str = "polled after completion";
+        Poll::Ready(match self.project().kind.project() {
+            KindProjection::Admitted {
+                future,
+                permit,
+                classifier,
+            } => {
+                let held = permit.as_mut().expect(DONE);
+                let result = ready!(fail_on_panic(held, || future.poll(cx)));
+                let permit = permit.take().expect(DONE);
+                classifier.classify(result, permit).map_err(Into::into)
+            }
+            KindProjection::Refused { error } => Err(error.take().expect(DONE)),
+        })
+    }
+}
+
+impl<F, C> fmt::Debug for BreakerFuture<F, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BreakerFuture").finish_non_exhaustive()
+    }
+}

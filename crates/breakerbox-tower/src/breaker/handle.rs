@@ -1,0 +1,41 @@
+//! One service's hold on its breaker.
+
+use std::sync::Arc;
+
+use breakerbox::internals::try_acquire_through;
+use breakerbox::{Breaker, OwnedPermit, Rejected};
+
+/// An owned permit writes a reference count, and threads that write the same one slow each other
+/// down. So a service that is called again and again gets a count of its own. One that is cloned for
+/// a single call, as axum and tonic do it, is spared the allocation.
+#[derive(Debug)]
+pub(super) struct Handle {
+    pub(super) breaker: Breaker,
+    own: Option<Arc<Breaker>>,
+    was_called: bool,
+}
+
+impl Handle {
+    pub(super) fn new(breaker: Breaker) -> Self {
+        Self {
+            breaker,
+            own: None,
+            was_called: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn try_acquire(&mut self) -> Result<OwnedPermit, Rejected> {
+        if self.own.is_none() && !std::mem::replace(&mut self.was_called, true) {
+            return self.breaker.try_acquire_owned();
+        }
+        let share = || Arc::new(self.breaker.clone());
+        try_acquire_through(self.own.get_or_insert_with(share))
+    }
+}
+
+impl Clone for Handle {
+    fn clone(&self) -> Self {
+        Self::new(self.breaker.clone())
+    }
+}

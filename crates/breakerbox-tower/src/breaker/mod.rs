@@ -1,0 +1,146 @@
+//! A circuit breaker as a tower layer.
+
+mod future;
+mod handle;
+mod keyed;
+
+use std::task::{Context, Poll};
+
+use breakerbox::{Breaker, Outcome};
+use tower::{Layer, Service};
+
+use crate::readiness::{Readiness, poll_now};
+use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier};
+pub use future::BreakerFuture;
+use handle::Handle;
+pub use keyed::{KeyedBreakerLayer, KeyedBreakerService};
+
+/// Puts a [`Breaker`] in front of a service. All its services and their clones share that breaker.
+///
+/// ```
+/// use breakerbox::{Breaker, Mode, Rejected};
+/// use breakerbox_tower::BreakerLayer;
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let breaker = Breaker::new();
+/// let double = ServiceBuilder::new()
+///     .layer(BreakerLayer::new(breaker.clone()))
+///     .service_fn(|n: u32| async move { Ok::<_, std::io::Error>(n * 2) });
+/// assert_eq!(double.clone().oneshot(21).await.unwrap(), 42);
+///
+/// breaker.set_mode(Mode::ForcedOpen);
+/// assert!(double.oneshot(21).await.unwrap_err().is::<Rejected>());
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BreakerLayer<C = AnyError> {
+    breaker: Breaker,
+    classifier: C,
+}
+
+impl BreakerLayer {
+    /// For any service: an error is a failure. HTTP and gRPC need [`http`](Self::http) instead,
+    /// since a 500 is no error to tower.
+    pub fn new(breaker: Breaker) -> Self {
+        let classifier = AnyError;
+        Self {
+            breaker,
+            classifier,
+        }
+    }
+}
+
+impl BreakerLayer<HttpClassifier> {
+    /// For an HTTP or gRPC client, with the default [`HttpClassifier`].
+    pub fn http(breaker: Breaker) -> Self {
+        BreakerLayer::new(breaker).with_classifier(HttpClassifier::new())
+    }
+}
+
+impl<C> BreakerLayer<C> {
+    /// Lets a closure say what each result counts as.
+    pub fn classify<T, E, F>(self, classify: F) -> BreakerLayer<ClassifyFn<F>>
+    where
+        F: Fn(&Result<T, E>) -> Outcome + Clone,
+    {
+        self.with_classifier(ClassifyFn(classify))
+    }
+
+    /// Replaces the classifier, as with an [`HttpClassifier`] that has other rules.
+    pub fn with_classifier<D>(self, classifier: D) -> BreakerLayer<D> {
+        BreakerLayer {
+            breaker: self.breaker,
+            classifier,
+        }
+    }
+}
+
+impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
+    type Service = BreakerService<S, C>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        BreakerService {
+            inner,
+            handle: Handle::new(self.breaker.clone()),
+            readiness: Readiness::default(),
+            classifier: self.classifier.clone(),
+        }
+    }
+}
+
+/// The service of a [`BreakerLayer`].
+///
+/// It is ready when the inner service is, and at once while the circuit is open. It rejects from
+/// `call`, with a [`Rejected`](breakerbox::Rejected), because tower takes an error of `poll_ready`
+/// to be the end of the service.
+#[derive(Clone, Debug)]
+pub struct BreakerService<S, C = AnyError> {
+    inner: S,
+    handle: Handle,
+    readiness: Readiness,
+    classifier: C,
+}
+
+impl<S, C, Request> Service<Request> for BreakerService<S, C>
+where
+    S: Service<Request, Error: Into<BoxError>>,
+    C: Classify<S::Response, S::Error>,
+{
+    type Response = C::Response;
+    type Error = BoxError;
+    type Future = BreakerFuture<S::Future, C>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.readiness
+            .poll(&self.handle.breaker, || self.inner.poll_ready(cx))
+            .map_err(Into::into)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        let skipped_for = self.readiness.take_skipped();
+        let permit = match self.handle.try_acquire() {
+            Ok(permit) => permit,
+            Err(rejected) => return BreakerFuture::refused(rejected),
+        };
+        // The cooldown has ended since `poll_ready`, and the inner service was never asked.
+        if let Some(rejected) = skipped_for {
+            match poll_now(|cx| self.inner.poll_ready(cx)) {
+                Poll::Ready(Ok(())) => {}
+                Poll::Ready(Err(error)) => {
+                    permit.record(Outcome::Failure);
+                    return BreakerFuture::refused(error);
+                }
+                Poll::Pending => {
+                    permit.record(Outcome::Ignore);
+                    return BreakerFuture::refused(rejected);
+                }
+            }
+        }
+        let future = self.inner.call(request);
+        BreakerFuture::admitted(future, permit, self.classifier.clone())
+    }
+}

@@ -1,0 +1,187 @@
+//! A pipeline as a reqwest middleware.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use breakerbox::internals::{Held, can_repeat};
+use breakerbox::{Breaker, Error, Pipeline, Registry, Rejected};
+use http::Extensions;
+use reqwest::{Body, Request, Response, ResponseBuilderExt};
+use reqwest_middleware::{Middleware, Next};
+
+use crate::http::rules::{Fault, Rules};
+use crate::pipeline::attempts::{Attempts, Boxed, run};
+use crate::replay::Upload;
+use crate::{HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
+
+type OfRequest<T> = Arc<dyn Fn(&Request) -> T + Send + Sync>;
+type Reply = http::Response<JudgedBody<Body>>;
+/// Each attempt has its own copy of the extensions, since hedged attempts run side by side.
+type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensions)>;
+
+/// Runs the requests of a [`reqwest_middleware`] client through a [`Pipeline`], by the same rules as
+/// [`PipelineLayer::http`](crate::PipelineLayer::http).
+///
+/// A refusal or a timeout is a [`reqwest_middleware::Error::Middleware`] that downcasts to
+/// [`Rejected`] or [`TimedOut`](breakerbox::TimedOut). Middleware added after this one runs for each
+/// attempt.
+///
+/// ```
+/// use breakerbox::{Pipeline, Registry, Retry};
+/// use breakerbox_tower::{PerHost, PipelineMiddleware};
+///
+/// let pipeline = Pipeline::builder().retry(Retry::new()).build()?;
+/// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+///     .with(PipelineMiddleware::new(pipeline).keyed(Registry::new(), PerHost))
+///     .build();
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct PipelineMiddleware {
+    pipeline: Pipeline,
+    keyed_breaker: Option<OfRequest<Breaker>>,
+    rules: Rules,
+    repeat_if: OfRequest<bool>,
+}
+
+impl PipelineMiddleware {
+    /// With the default [`HttpClassifier`], repeating only [idempotent](is_idempotent) requests.
+    pub fn new(pipeline: Pipeline) -> Self {
+        Self {
+            pipeline,
+            keyed_breaker: None,
+            rules: Rules::default(),
+            repeat_if: Arc::new(|request| is_idempotent(request.method())),
+        }
+    }
+
+    /// Gives each request the breaker that `registry` keeps for its [`Key`], in place of the
+    /// pipeline's own. The other policies, and their budgets, stay shared by all keys.
+    pub fn keyed(
+        mut self,
+        registry: Registry,
+        key: impl Key<Request> + Send + Sync + 'static,
+    ) -> Self {
+        self.keyed_breaker = Some(Arc::new(move |request| registry.get(&key.key(request))));
+        self
+    }
+
+    /// Replaces the rules for which responses are failures.
+    pub fn with_classifier(mut self, classifier: HttpClassifier) -> Self {
+        self.rules.classifier = classifier;
+        self
+    }
+
+    /// Says which requests are safe to send again, in place of the rule by method.
+    pub fn repeat_if(mut self, is_safe: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        self.repeat_if = Arc::new(is_safe);
+        self
+    }
+
+    /// Sets the longest `Retry-After` to wait for, 30 s by default. A response that asks for more is
+    /// returned at once.
+    pub fn with_max_retry_after(mut self, limit: Duration) -> Self {
+        self.rules.max_retry_after = limit;
+        self
+    }
+
+    /// Sets the longest body that is sent again, 1 MiB by default. A stream, a file or a multipart
+    /// form is always sent once.
+    pub fn with_replay_limit(mut self, bytes: usize) -> Self {
+        self.rules.replay_limit = bytes;
+        self
+    }
+
+    fn keep(&self, request: &Request) -> Option<Request> {
+        let bytes = request.body().and_then(Body::as_bytes).unwrap_or_default();
+        let fits = bytes.len() <= self.rules.replay_limit;
+        let may_repeat = can_repeat(&self.pipeline) && fits && (self.repeat_if)(request);
+        may_repeat.then(|| request.try_clone()).flatten()
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for PipelineMiddleware {
+    async fn handle(
+        &self,
+        mut request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<Response> {
+        let breaker = self.keyed_breaker.as_ref().map(|find| find(&request));
+        let upload = watch_stream(&mut request);
+        let kept = self.keep(&request);
+        let given = &*extensions;
+        let work = Attempts::new(
+            request,
+            move || kept.as_ref()?.try_clone(),
+            move |request| attempt(next.clone(), request, given.clone()),
+            move |result: &mut Attempted, held: Held| {
+                let result = result.as_mut().map(|(reply, _)| reply);
+                let result = result.map_err(|(error, _)| fault_of(error));
+                self.rules.settle(result, &upload, held)
+            },
+        );
+        let finished = run(self.pipeline.clone(), breaker, work, |result| result);
+        let (result, last) = match finished.await {
+            Ok((reply, last)) => (Ok(reply.map(Body::wrap).into()), last),
+            Err(Error::Inner((error, last))) => (Err(error), last),
+            Err(Error::Rejected(cause)) => {
+                return Err(reqwest_middleware::Error::middleware(cause));
+            }
+            Err(Error::TimedOut(cause)) => {
+                return Err(reqwest_middleware::Error::middleware(cause));
+            }
+        };
+        *extensions = last;
+        result
+    }
+}
+
+fn attempt(next: Next<'_>, request: Request, mut extensions: Extensions) -> Boxed<'_, Attempted> {
+    Box::pin(async move {
+        match next.run(request, &mut extensions).await {
+            Ok(response) => Ok((into_reply(response), extensions)),
+            Err(error) => Err((error, extensions)),
+        }
+    })
+}
+
+/// reqwest's conversion drops the URL, and its conversion back looks for it in an extension that only
+/// a response builder can make.
+fn into_reply(response: Response) -> Reply {
+    let mut with_url = http::Response::builder().url(response.url().clone());
+    let url = with_url.extensions_mut().map(std::mem::take);
+    let mut response = http::Response::from(response);
+    response.extensions_mut().extend(url.unwrap_or_default());
+    JudgedBody::wrap(response)
+}
+
+/// A body that is in memory cannot fail, and is left as it is so that it can be copied.
+fn watch_stream(request: &mut Request) -> Upload {
+    let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) else {
+        return Upload::default();
+    };
+    let upload = Upload::of(&stream);
+    *request.body_mut() = Some(Body::wrap(ReplayBody::from(stream).reporting_to(&upload)));
+    upload
+}
+
+fn fault_of(error: &reqwest_middleware::Error) -> Fault {
+    match error {
+        reqwest_middleware::Error::Middleware(cause) if cause.is::<Rejected>() => Fault::Local,
+        _ if error.is_builder() => Fault::Local,
+        _ => Fault::Transport,
+    }
+}
+
+impl fmt::Debug for PipelineMiddleware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PipelineMiddleware")
+            .field("pipeline", &self.pipeline)
+            .field("rules", &self.rules)
+            .finish_non_exhaustive()
+    }
+}

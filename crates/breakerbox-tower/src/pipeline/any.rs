@@ -1,0 +1,135 @@
+//! The pipeline layer for requests of any type.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use breakerbox::internals::{Held, can_repeat};
+use breakerbox::{Judgement, Outcome, Pipeline, RetryDecision};
+use tower::Service;
+
+use super::attempts::{Attempts, box_cause, fault_of, instances, run, take_ready};
+use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
+use crate::http::rules::Fault;
+use crate::{BoxError, Key};
+
+type Again<Request> = Arc<dyn Fn(&Request) -> Option<Request> + Send + Sync>;
+type Classifier<T, E> = Arc<dyn Fn(&Result<T, E>) -> Judgement + Send + Sync>;
+
+/// Marks a [`PipelineLayer`] made by [`new`](PipelineLayer::new), for a service from `Request` to
+/// `Result<T, E>`.
+pub struct AnyRequests<Request, T, E> {
+    again: Again<Request>,
+    classify: Classifier<T, E>,
+}
+
+impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> {
+    /// For any service: an error is a failure. `again` copies a request for a retry or a backup, and
+    /// returns `None` for one that must be sent only once.
+    ///
+    /// ```
+    /// use breakerbox::{Breaker, Pipeline, Retry};
+    /// use breakerbox_tower::PipelineLayer;
+    /// use tower::{ServiceBuilder, ServiceExt};
+    ///
+    /// #[derive(Clone)]
+    /// enum Command { Get, Increment }
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), breakerbox::ConfigError> {
+    /// let breaker = Breaker::new();
+    /// let pipeline = Pipeline::builder().retry(Retry::new()).breaker(breaker.clone()).build()?;
+    /// let reads_only = |command: &Command| matches!(command, Command::Get).then(|| command.clone());
+    /// let store = ServiceBuilder::new()
+    ///     .layer(PipelineLayer::new(pipeline, reads_only))
+    ///     .service_fn(|_: Command| async { Err::<u64, _>("connection reset") });
+    ///
+    /// store.clone().oneshot(Command::Increment).await.unwrap_err();
+    /// assert_eq!(breaker.failures(), 1);
+    /// store.oneshot(Command::Get).await.unwrap_err();
+    /// assert_eq!(breaker.failures(), 1 + 4);
+    /// # Ok(()) }
+    /// ```
+    pub fn new(
+        pipeline: Pipeline,
+        again: impl Fn(&Request) -> Option<Request> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            policies: Policies::new(pipeline),
+            requests: AnyRequests {
+                again: Arc::new(again),
+                classify: Arc::new(any_error),
+            },
+        }
+    }
+}
+
+fn any_error<T, E: 'static>(result: &Result<T, E>) -> Judgement {
+    match result.as_ref().map_err(|error| fault_of(error)) {
+        Err(Fault::Local) => (Outcome::Ignore, RetryDecision::Stop).into(),
+        _ => Outcome::of(result).into(),
+    }
+}
+
+impl<Request, T, E, K> PipelineLayer<AnyRequests<Request, T, E>, K> {
+    /// Lets a closure give each result an [`Outcome`] or a [`Judgement`].
+    pub fn classify<J: Into<Judgement>>(
+        mut self,
+        classify: impl Fn(&Result<T, E>) -> J + Send + Sync + 'static,
+    ) -> Self {
+        self.requests.classify = Arc::new(move |result| classify(result).into());
+        self
+    }
+}
+
+impl<S, K, Request, T, E> Service<Request> for PipelineService<S, AnyRequests<Request, T, E>, K>
+where
+    S: Service<Request, Response = T, Error = E, Future: Send> + Clone + Send + 'static,
+    K: Key<Request>,
+    Request: Send + 'static,
+    T: Send + 'static,
+    E: Into<BoxError> + Send + 'static,
+{
+    type Response = T;
+    type Error = BoxError;
+    type Future = PipelineFuture<T, BoxError>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        let policies = &self.layer.policies;
+        let polled = policies.poll_ready(|| self.inner.poll_ready(cx));
+        polled.map_err(Into::into)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let policies = &self.layer.policies;
+        let (pipeline, breaker) = (policies.pipeline.clone(), policies.keyed_breaker(&request));
+        let AnyRequests { again, classify } = self.layer.requests.clone();
+        let kept = can_repeat(&pipeline).then(|| again(&request)).flatten();
+        let work = Attempts::new(
+            request,
+            move || again(kept.as_ref()?),
+            instances(take_ready(&mut self.inner)),
+            move |result: &mut Result<T, E>, held: Held| {
+                let judged = classify(result);
+                held.record(judged.outcome);
+                judged
+            },
+        );
+        PipelineFuture(run(pipeline, breaker, work, box_cause))
+    }
+}
+
+impl<Request, T, E> Clone for AnyRequests<Request, T, E> {
+    fn clone(&self) -> Self {
+        Self {
+            again: Arc::clone(&self.again),
+            classify: Arc::clone(&self.classify),
+        }
+    }
+}
+
+impl<Request, T, E> fmt::Debug for AnyRequests<Request, T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnyRequests").finish_non_exhaustive()
+    }
+}

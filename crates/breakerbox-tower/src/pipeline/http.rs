@@ -1,0 +1,149 @@
+//! The pipeline layer for HTTP and gRPC clients.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use breakerbox::internals::{Held, can_repeat};
+use breakerbox::{Judgement, Pipeline};
+use http::request::Parts;
+use http::{Request, Response};
+use http_body::Body;
+use tower::util::{MapResponse, Oneshot};
+use tower::{Service, ServiceExt};
+
+use super::attempts::{Attempts, box_cause, fault_of, instances, run, take_ready};
+use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
+use crate::http::rules::Rules;
+use crate::replay::{Replay, Upload};
+use crate::{BoxError, HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
+
+/// Marks a [`PipelineLayer`] made by [`http`](PipelineLayer::http).
+#[derive(Clone)]
+pub struct HttpRequests {
+    rules: Rules,
+    repeat_if: Arc<dyn Fn(&Parts) -> bool + Send + Sync>,
+}
+
+impl PipelineLayer {
+    /// For an HTTP or gRPC client. The inner service gets requests with a [`ReplayBody`].
+    ///
+    /// Failures and 429s are retried or hedged if the method [is idempotent](is_idempotent). When no
+    /// attempt is left, the last response is returned as it came. Timeouts end at the response's head.
+    pub fn http(pipeline: Pipeline) -> Self {
+        Self {
+            policies: Policies::new(pipeline),
+            requests: HttpRequests {
+                rules: Rules::default(),
+                repeat_if: Arc::new(|head| is_idempotent(&head.method)),
+            },
+        }
+    }
+}
+
+impl<K> PipelineLayer<HttpRequests, K> {
+    /// Replaces the rules for which responses are failures.
+    pub fn with_classifier(mut self, classifier: HttpClassifier) -> Self {
+        self.requests.rules.classifier = classifier;
+        self
+    }
+
+    /// Says which requests are safe to send again, in place of the rule by method. Every gRPC call is
+    /// a `POST`, so none is repeated without this.
+    pub fn repeat_if(mut self, is_safe: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+        self.requests.repeat_if = Arc::new(is_safe);
+        self
+    }
+
+    /// Sets the longest `Retry-After` to wait for, 30 s by default. A response that asks for more is
+    /// returned at once.
+    pub fn with_max_retry_after(mut self, limit: Duration) -> Self {
+        self.requests.rules.max_retry_after = limit;
+        self
+    }
+
+    /// Sets how many bytes of a request's body are kept for another attempt, 1 MiB by default. A
+    /// longer body is sent once.
+    pub fn with_replay_limit(mut self, bytes: usize) -> Self {
+        self.requests.rules.replay_limit = bytes;
+        self
+    }
+}
+
+impl<S, K, B, Reply> Service<Request<B>> for PipelineService<S, HttpRequests, K>
+where
+    S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone + Send + 'static,
+    S::Error: Into<BoxError> + Send,
+    S::Future: Send,
+    K: Key<Request<B>>,
+    B: Body<Error: Into<BoxError>> + Send + 'static,
+    Reply: Body + Send + 'static,
+{
+    type Response = Response<JudgedBody<Reply>>;
+    type Error = BoxError;
+    type Future = PipelineFuture<Self::Response, BoxError>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        let policies = &self.layer.policies;
+        let polled = policies.poll_ready(|| self.inner.poll_ready(cx));
+        polled.map_err(Into::into)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let PipelineLayer { policies, requests } = &self.layer;
+        let (pipeline, breaker) = (policies.pipeline.clone(), policies.keyed_breaker(&request));
+        let (head, body) = request.into_parts();
+        let upload = Upload::of(&body);
+        let (kept, body) = if can_repeat(&pipeline) && (requests.repeat_if)(&head) {
+            let (replay, body) = Replay::new(body, requests.rules.replay_limit, None);
+            (Some((head.clone(), replay)), body)
+        } else {
+            (None, ReplayBody::from(body))
+        };
+        let again = move || {
+            let (head, replay) = kept.as_ref().filter(|(_, replay)| replay.is_repeatable())?;
+            Some(Request::from_parts(head.clone(), replay.again()?))
+        };
+        let first = Request::from_parts(head, body);
+        let start = start_on(&mut self.inner, upload.clone());
+        let work = Attempts::new(
+            first,
+            again,
+            start,
+            settle_by(requests.rules.clone(), upload),
+        );
+        PipelineFuture(run(pipeline, breaker, work, box_cause))
+    }
+}
+
+/// Starts attempts on the instances of `inner`.
+pub(crate) fn start_on<S, B, Reply>(
+    inner: &mut S,
+    upload: Upload,
+) -> impl FnMut(Request<ReplayBody<B>>) -> Attempt<S, B, Reply> + use<S, B, Reply>
+where
+    S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone,
+{
+    let mut start = instances(take_ready(inner).map_response(JudgedBody::wrap as Wrap<Reply>));
+    move |request| start(request.map(|body| body.reporting_to(&upload)))
+}
+
+type Wrap<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
+type Attempt<S, B, Reply> = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
+
+/// Judges the attempts of a tower service.
+pub(crate) fn settle_by<Reply: Body, E: 'static>(
+    rules: Rules,
+    upload: Upload,
+) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, Held) -> Judgement {
+    move |result, held| rules.settle(result.as_mut().map_err(|e| fault_of(e)), &upload, held)
+}
+
+impl fmt::Debug for HttpRequests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpRequests")
+            .field("rules", &self.rules)
+            .finish_non_exhaustive()
+    }
+}

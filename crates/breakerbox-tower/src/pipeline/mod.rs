@@ -1,0 +1,78 @@
+//! A whole pipeline as a tower layer.
+
+mod any;
+pub(crate) mod attempts;
+pub(crate) mod http;
+pub(crate) mod policies;
+
+use std::fmt;
+
+use breakerbox::Registry;
+use tower::Layer;
+
+pub use self::http::HttpRequests;
+use crate::Unkeyed;
+pub use any::AnyRequests;
+pub use attempts::PipelineFuture;
+use policies::Policies;
+
+/// Puts a [`Pipeline`](breakerbox::Pipeline) in front of a service. All its services and their clones
+/// share the pipeline's state.
+///
+/// Make one with [`http`](Self::http) for an HTTP or gRPC client, or with [`new`](Self::new) for any
+/// other service.
+#[derive(Clone)]
+#[must_use]
+pub struct PipelineLayer<Requests = HttpRequests, K = Unkeyed> {
+    policies: Policies<K>,
+    requests: Requests,
+}
+
+impl<Requests> PipelineLayer<Requests> {
+    /// Gives each request the breaker that `registry` keeps for its [`Key`](crate::Key), in place of
+    /// the pipeline's own. The other policies, and their budgets, stay shared by all keys.
+    pub fn keyed<K>(self, registry: Registry, key: K) -> PipelineLayer<Requests, K> {
+        PipelineLayer {
+            policies: self.policies.keyed(registry, key),
+            requests: self.requests,
+        }
+    }
+}
+
+impl<Requests: fmt::Debug, K> fmt::Debug for PipelineLayer<Requests, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PipelineLayer")
+            .field(&self.policies)
+            .field(&self.requests)
+            .finish()
+    }
+}
+
+impl<S, Requests: Clone, K: Clone> Layer<S> for PipelineLayer<Requests, K> {
+    type Service = PipelineService<S, Requests, K>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let layer = self.clone();
+        PipelineService { inner, layer }
+    }
+}
+
+/// The service of a [`PipelineLayer`].
+///
+/// It is ready when the inner service is, and at once while the circuit is open or if it is keyed.
+/// The first attempt goes to the instance that was made ready. Each retry and backup waits for a
+/// clone to be ready, and calls that clone.
+#[derive(Clone)]
+pub struct PipelineService<S, Requests = HttpRequests, K = Unkeyed> {
+    inner: S,
+    layer: PipelineLayer<Requests, K>,
+}
+
+impl<S: fmt::Debug, Requests: fmt::Debug, K> fmt::Debug for PipelineService<S, Requests, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PipelineService")
+            .field(&self.inner)
+            .field(&self.layer)
+            .finish()
+    }
+}

@@ -1,0 +1,12 @@
+//! The adapters, against real hyper, tonic and axum servers on loopback.
+
+mod breaker;
+mod grpc;
+mod http;
+mod http_pipeline;
+#[cfg(feature = "reqwest")]
+mod middleware;
+mod pipeline;
+mod replay;
+mod server;
+mod support;
