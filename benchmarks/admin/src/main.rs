@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 const BREAKERS: usize = 10_000;
 const FETCHES: usize = 21;
 const STALLED_VIEWERS: usize = 100;
-const STALLED_SCRAPERS_A_STEP: usize = 30;
+const STALLED_SCRAPERS_A_STEP: usize = 50;
 /// Longer than the stream's rolling window, which has to fill before memory can be level.
 const SETTLING: Duration = Duration::from_secs(12);
 const STALL_STEP: Duration = Duration::from_secs(6);
@@ -47,7 +47,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         );
     }
     let mut scrapers = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..5 {
         for _ in 0..STALLED_SCRAPERS_A_STEP {
             let mut scraper = request(timed, "/metrics")?;
             scraper.read_exact(&mut [0])?;

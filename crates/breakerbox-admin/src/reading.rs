@@ -57,6 +57,8 @@ impl Status {
 /// One look at a breaker. Taking it causes no transition.
 pub(crate) struct Reading {
     pub(crate) breaker: Breaker,
+    /// A copy, because a scrape reads it a dozen times and the breakers lie all over memory.
+    name: Box<str>,
     pub(crate) snapshot: Snapshot,
     pub(crate) settings: Settings,
 }
@@ -64,6 +66,7 @@ pub(crate) struct Reading {
 impl Reading {
     pub(crate) fn of(breaker: Breaker) -> Self {
         Self {
+            name: breaker.name().into(),
             snapshot: breaker.snapshot(),
             settings: breaker.settings(),
             breaker,
@@ -76,7 +79,7 @@ impl Reading {
     }
 
     pub(crate) fn name(&self) -> &str {
-        self.breaker.name()
+        &self.name
     }
 
     pub(crate) fn status(&self) -> Status {
