@@ -1,6 +1,7 @@
 //! The `breakerbox` command. Each subcommand is a module with an `Args` and a `run`.
 
 mod check;
+mod demo;
 mod files;
 mod gateway;
 mod logging;
@@ -14,6 +15,7 @@ use clap_complete::Shell;
 
 const EXAMPLES: &str = "\
 Examples:
+  breakerbox demo                     watch circuits open and close on a dashboard
   breakerbox gateway gateway.yml      serve the routes of a file
   breakerbox check application.yml    its effective settings, and every problem
   breakerbox simulate outage          compare the presets on a minute's outage
@@ -31,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a gateway, failing upstreams, load and the dashboard, with nothing to configure
+    Demo(demo::Args),
     /// Serve routes as a reverse proxy with circuit breakers
     Gateway(gateway::Args),
     /// Print the effective settings of config files and every problem; opens no connection
@@ -72,6 +76,7 @@ fn completions(shell: Shell) -> Result<(), Failure> {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(&args),
         Command::Gateway(args) => gateway::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Simulate(args) => simulate::run(&args),

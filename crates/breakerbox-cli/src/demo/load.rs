@@ -1,0 +1,71 @@
+//! The clients, which send requests through the gateway whatever it answers.
+
+use std::error::Error;
+use std::f64::consts::TAU;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use fastrand::Rng;
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::shop::Service;
+
+const CLIENTS_PER_SERVICE: u32 = 4;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+/// Traffic rises and falls by this share, as real traffic would.
+const SWELL: f64 = 0.25;
+const SWELL_SECONDS: f64 = 47.0;
+
+#[derive(Clone, Copy)]
+struct Client {
+    gateway: SocketAddr,
+    service: &'static Service,
+    started: Instant,
+    swell_phase: f64,
+}
+
+pub(super) fn start(gateway: SocketAddr, service: &'static Service, dice: &mut Rng) {
+    let client = Client {
+        gateway,
+        service,
+        started: Instant::now(),
+        swell_phase: dice.f64(),
+    };
+    for _ in 0..CLIENTS_PER_SERVICE {
+        let mut dice = dice.fork();
+        tokio::spawn(async move {
+            while client.converse(&mut dice).await.is_err() {
+                sleep(RECONNECT_PAUSE).await;
+            }
+        });
+    }
+}
+
+impl Client {
+    /// Returns only when the connection breaks.
+    async fn converse(self, dice: &mut Rng) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let socket = TcpStream::connect(self.gateway).await?;
+        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        loop {
+            let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * dice.f64());
+            let request = Request::get(format!("/{}", self.service.name))
+                .header("host", self.gateway.to_string())
+                .body(String::new())?;
+            sender.ready().await?;
+            sender.send_request(request).await?.collect().await?;
+            sleep_until(next).await;
+        }
+    }
+
+    fn mean_pause(self) -> Duration {
+        let turns = self.swell_phase + self.started.elapsed().as_secs_f64() / SWELL_SECONDS;
+        let rate = self.service.requests_per_second * (1.0 + SWELL * (turns * TAU).sin());
+        Duration::from_secs_f64(f64::from(CLIENTS_PER_SERVICE) / rate)
+    }
+}

@@ -1,0 +1,117 @@
+//! `breakerbox demo`: the real gateway between some load and upstreams that fail, all on loopback.
+
+mod journal;
+mod load;
+mod shop;
+mod upstream;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use breakerbox_admin::internals::{Switch, add_switch};
+use breakerbox_gateway::Gateway;
+use fastrand::Rng;
+use jiff::SignedDuration;
+
+use crate::{Failure, print};
+use journal::Journal;
+use shop::{SCRIPTED, SERVICES};
+use upstream::Upstream;
+
+const SEED: u64 = 7;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Stop after this long, such as 30s or 5m; a bare number is seconds [default: until Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+
+    /// The dashboard's port on 127.0.0.1. If it is taken, a free one is used
+    #[arg(long, default_value_t = 9090)]
+    port: u16,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text
+            .trim()
+            .parse::<SignedDuration>()
+            .ok()
+            .and_then(|time| time.try_into().ok()),
+    };
+    duration.ok_or_else(|| "write a length of time, such as 30s, 5m or 1h".into())
+}
+
+pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+    let cannot_start = |error| Failure::Input(format!("cannot start the demo: {error}"));
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
+    let _context = runtime.enter();
+    let mut dice = Rng::with_seed(SEED);
+    let (journal, lines) = Journal::new();
+
+    let mut upstreams = Vec::new();
+    for service in &SERVICES {
+        let upstream = Upstream::start(service, dice.fork(), journal.clone());
+        upstreams.push(runtime.block_on(upstream).map_err(cannot_start)?);
+    }
+    let gateway = start_gateway(args.port, &upstreams)?;
+    gateway
+        .registry()
+        .subscribe(move |transition| journal.note_transition(transition));
+    let admin = breakerbox_gateway::internals::admin(&gateway).expect("the demo has an admin port");
+    for (service, upstream) in SERVICES.iter().zip(upstreams) {
+        add_switch(admin, upstream.clone());
+        load::start(gateway.address(), service, &mut dice);
+        if service.name == SCRIPTED {
+            runtime.spawn(upstream.follow_script());
+        }
+    }
+
+    print(&welcome(&gateway, args.port))?;
+    follow(&lines, args.duration.unwrap_or(Duration::MAX));
+    print(&journal::summary(gateway.registry()))
+}
+
+fn start_gateway(port: u16, upstreams: &[Arc<Upstream>]) -> Result<Gateway, Failure> {
+    let addresses: Vec<_> = upstreams
+        .iter()
+        .map(|upstream| (upstream.name(), upstream.address))
+        .collect();
+    let start = |port| Gateway::start(&shop::config(port, &addresses));
+    start(port)
+        .or_else(|_| start(0))
+        .map_err(|error| Failure::Input(error.to_string()))
+}
+
+fn welcome(gateway: &Gateway, wanted_port: u16) -> String {
+    let dashboard = gateway.admin_address().expect("the demo has an admin port");
+    let remark = match [0, dashboard.port()].contains(&wanted_port) {
+        true => String::new(),
+        false => format!("  (port {wanted_port} is not free)"),
+    };
+    format!(
+        "Dashboard  http://{dashboard}/{remark}\n\
+         Gateway    http://{}/{SCRIPTED}\n\n\
+         {} services are under load. \"{SCRIPTED}\" breaks and recovers by itself,\n\
+         and the dashboard has buttons to break and mend each one. Ctrl-C stops.\n\n",
+        gateway.address(),
+        SERVICES.len(),
+    )
+}
+
+/// Prints lines until the time is up, or nobody reads them.
+fn follow(lines: &Receiver<String>, duration: Duration) {
+    let started = Instant::now();
+    while let Some(left) = duration.checked_sub(started.elapsed())
+        && let Ok(line) = lines.recv_timeout(left)
+        && io::stdout().write_all(line.as_bytes()).is_ok()
+    {}
+}

@@ -1,0 +1,65 @@
+//! The services behind the demo's gateway, and the gateway's configuration.
+
+use std::net::SocketAddr;
+
+use breakerbox_config::Loader;
+use breakerbox_config::gateway::GatewayConfig;
+
+/// The service whose outages come by themselves.
+pub(super) const SCRIPTED: &str = "orders";
+
+/// Each has a route and a breaker of its name in `shop.yml`.
+pub(super) static SERVICES: [Service; 6] = [
+    Service::new("accounts", 24.0, 0.0, Fault::Errors),
+    Service::new("inventory", 32.0, 0.03, Fault::Errors),
+    Service::new("orders", 48.0, 0.0, Fault::Errors),
+    Service::new("payments", 16.0, 0.0, Fault::Hangs),
+    Service::new("search", 20.0, 0.08, Fault::Errors),
+    Service::new("shipping", 12.0, 0.14, Fault::Errors),
+];
+
+pub(super) struct Service {
+    pub(super) name: &'static str,
+    pub(super) requests_per_second: f64,
+    /// The share of requests that fail even while it is healthy.
+    pub(super) usual_errors: f64,
+    pub(super) fault: Fault,
+}
+
+/// What a service does while it is broken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fault {
+    Errors,
+    Hangs,
+}
+
+impl Service {
+    const fn new(
+        name: &'static str,
+        requests_per_second: f64,
+        usual_errors: f64,
+        fault: Fault,
+    ) -> Self {
+        Self {
+            name,
+            requests_per_second,
+            usual_errors,
+            fault,
+        }
+    }
+}
+
+pub(super) fn config(dashboard_port: u16, addresses: &[(&str, SocketAddr)]) -> GatewayConfig {
+    let mut ports = format!(
+        "breakerbox.listen: 127.0.0.1:0\n\
+         breakerbox.workers: 1\n\
+         breakerbox.admin.listen: 127.0.0.1:{dashboard_port}\n"
+    );
+    for (name, address) in addresses {
+        ports += &format!("breakerbox.services.{name}: ['http://{address}']\n");
+    }
+    Loader::new()
+        .text("shop.yml", include_str!("shop.yml"))
+        .text("ports.yml", ports)
+        .load_gateway()
+}

@@ -1,0 +1,29 @@
+# The gateway of `breakerbox demo`, which adds the ports and the addresses of the services.
+breakerbox:
+  breakers:
+    accounts: {preset: default}
+    inventory: {preset: consecutive}
+    orders: {window: 3s, cooldown: 3s}
+    payments: {window: 20 calls, threshold: 0.3, cooldown: 8s}
+    search: {preset: adaptive}
+    shipping: {preset: hystrix}
+  fallbacks:
+    - path: /fallback/search
+      content-type: application/json
+      body: '{"results": []}'
+  routes:
+    - {id: accounts, uri: "lb://accounts", predicates: [Path=/accounts/**], filters: [CircuitBreaker]}
+    - {id: inventory, uri: "lb://inventory", predicates: [Path=/inventory/**], filters: [CircuitBreaker]}
+    - {id: orders, uri: "lb://orders", predicates: [Path=/orders/**], filters: [CircuitBreaker]}
+    - {id: shipping, uri: "lb://shipping", predicates: [Path=/shipping/**], filters: [CircuitBreaker]}
+    - id: payments
+      uri: lb://payments
+      predicates: [Path=/payments/**]
+      metadata: {response-timeout: 500}
+      filters: [CircuitBreaker]
+    - id: search
+      uri: lb://search
+      predicates: [Path=/search/**]
+      filters:
+        - name: CircuitBreaker
+          args: {fallbackUri: "forward:/fallback/search"}

@@ -1,0 +1,129 @@
+//! A service that can be broken and mended.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use breakerbox_admin::internals::Switch;
+use fastrand::Rng;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+
+use super::journal::Journal;
+use super::shop::{Fault, Service};
+
+/// Seconds of health, then of outage. The first round is short, so that it is seen at once.
+const FIRST_ROUND: (u64, u64) = (2, 6);
+const LATER_ROUNDS: (u64, u64) = (20, 12);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Upstream {
+    service: &'static Service,
+    pub(super) address: SocketAddr,
+    journal: Journal,
+    is_broken: AtomicBool,
+    is_in_viewers_hands: AtomicBool,
+    dice: Mutex<Rng>,
+}
+
+impl Upstream {
+    pub(super) async fn start(
+        service: &'static Service,
+        dice: Rng,
+        journal: Journal,
+    ) -> io::Result<Arc<Self>> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let upstream = Arc::new(Self {
+            service,
+            address: listener.local_addr()?,
+            journal,
+            is_broken: AtomicBool::new(false),
+            is_in_viewers_hands: AtomicBool::new(false),
+            dice: Mutex::new(dice),
+        });
+        tokio::spawn(Arc::clone(&upstream).serve(listener));
+        Ok(upstream)
+    }
+
+    /// Goes through health and outage, until a viewer takes over.
+    pub(super) async fn follow_script(self: Arc<Self>) {
+        for (healthy, broken) in [FIRST_ROUND]
+            .into_iter()
+            .chain(std::iter::repeat(LATER_ROUNDS))
+        {
+            for (seconds, then_broken) in [(healthy, true), (broken, false)] {
+                sleep(Duration::from_secs(seconds)).await;
+                if self.is_in_viewers_hands.load(Relaxed) {
+                    return;
+                }
+                self.turn(then_broken);
+            }
+        }
+    }
+
+    fn turn(&self, broken: bool) {
+        let news = match (broken, self.service.fault) {
+            (true, Fault::Errors) => "upstream breaks: it answers 500",
+            (true, Fault::Hangs) => "upstream breaks: it hangs",
+            (false, _) => "upstream is mended",
+        };
+        if self.is_broken.swap(broken, Relaxed) != broken {
+            self.journal.note(self.service.name, news);
+        }
+    }
+
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let Ok((socket, _)) = listener.accept().await else {
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            let upstream = Arc::clone(&self);
+            let service = service_fn(move |_| Arc::clone(&upstream).answer());
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        }
+    }
+
+    async fn answer(self: Arc<Self>) -> Result<Response<String>, Infallible> {
+        let mut dice = self
+            .dice
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .fork();
+        sleep(Duration::from_millis(dice.u64(2..25))).await;
+        let is_broken = self.is_broken.load(Relaxed);
+        if is_broken && self.service.fault == Fault::Hangs {
+            // Ends when the gateway gives up and closes the connection.
+            std::future::pending::<()>().await;
+        }
+        let status = match is_broken || dice.f64() < self.service.usual_errors {
+            true => StatusCode::INTERNAL_SERVER_ERROR,
+            false => StatusCode::OK,
+        };
+        let mut response = Response::new(format!("{} answers {status}\n", self.service.name));
+        *response.status_mut() = status;
+        Ok(response)
+    }
+}
+
+impl Switch for Upstream {
+    fn name(&self) -> &str {
+        self.service.name
+    }
+
+    fn is_broken(&self) -> bool {
+        self.is_broken.load(Relaxed)
+    }
+
+    fn set_broken(&self, broken: bool) {
+        self.is_in_viewers_hands.store(true, Relaxed);
+        self.turn(broken);
+    }
+}
