@@ -272,10 +272,14 @@ fn statuses(StatusSet(codes): &StatusSet) -> String {
 
 fn circuit_breaker(filter: &CircuitBreakerFilter) -> String {
     let mut text = format!(
-        "CircuitBreaker {}; timeout {}; failure statuses {}",
+        "CircuitBreaker {}; failure statuses {}",
         filter.breaker,
-        limit(filter.timeout),
         statuses(&filter.failure_statuses)
+    );
+    text.extend(
+        filter
+            .timeout
+            .map(|timeout| format!("; timeout {}", spell(timeout))),
     );
     text.extend(
         filter

@@ -1,0 +1,215 @@
+use breakerbox_config::gateway::{Filter, Scheme, Target};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::support::*;
+
+fn ids(config: &GatewayConfig) -> Vec<&str> {
+    config
+        .routes
+        .iter()
+        .map(|route| route.id.as_str())
+        .collect()
+}
+
+#[test]
+fn every_prefix_has_routes() {
+    for prefix in ["", ".server.webflux", ".mvc", ".server.webmvc"] {
+        let text = spring("").replace("gateway.routes", &format!("gateway{prefix}.routes"));
+        assert_eq!(ids(&sound(&text)), ["r"], "{prefix}");
+    }
+    let both = spring("") + &spring("").replace("gateway.routes", "gateway.server.webflux.routes");
+    assert_eq!(ids(&sound(&both)), ["r"]);
+}
+
+#[test]
+fn routes_sort_by_order_then_position() {
+    let config = sound(
+        "breakerbox.routes:
+- {id: last, uri: no://op, order: 1}
+- {id: b, uri: no://op}
+- {id: off, uri: lb://nowhere, enabled: false}
+- {id: a, uri: no://op}
+spring.cloud.gateway.routes:
+- {id: c, uri: no://op, predicates: Path=/c}
+- {id: first, uri: no://op, predicates: Path=/f, order: -1}",
+    );
+    assert_eq!(ids(&config), ["first", "b", "a", "c", "last"]);
+}
+
+#[test]
+fn an_overlay_replaces_a_whole_list() {
+    let base = loader().text(
+        "a.yml",
+        "breakerbox.routes: [{id: a, uri: no://op}, {id: b, uri: no://op}]",
+    );
+    let config = base
+        .clone()
+        .text("b.properties", "breakerbox.routes[0].uri=no://op")
+        .load_gateway();
+    assert_eq!(ids(&config), ["route-1"]);
+    let gap = base
+        .text("b.properties", "breakerbox.routes[1].uri=no://op")
+        .load_gateway();
+    assert!(
+        gap.base.problems[0]
+            .message
+            .contains("there is no item [0]")
+    );
+}
+
+#[test]
+fn default_filters_interleave() {
+    let text = spring("filters: [StripPrefix=11, Custom=x, StripPrefix=13]")
+        + "spring.cloud.gateway.default-filters: StripPrefix=1, StripPrefix=2, StripPrefix=3\nbreakerbox.ignore-filters: custom";
+    let parts = |filter: &Filter| match filter {
+        Filter::StripPrefix(parts) => *parts,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(
+        load(&text).routes[0]
+            .filters
+            .iter()
+            .map(parts)
+            .collect::<Vec<_>>(),
+        [1, 11, 2, 3, 13]
+    );
+}
+
+#[test]
+fn addresses() {
+    for (uri, scheme, host, port) in [
+        ("http://shop_db", Scheme::Http, "shop_db", 80),
+        ("HTTPS://[::1]/", Scheme::Https, "::1", 443),
+        ("ws://localhost:81", Scheme::Http, "localhost", 81),
+        ("h2c://127.0.0.1:82", Scheme::H2c, "127.0.0.1", 82),
+    ] {
+        let Target::Address(address) = route(&format!("breakerbox.routes:\n- uri: {uri}")).target
+        else {
+            panic!("{uri}")
+        };
+        assert_eq!(
+            (address.scheme, address.host.as_str(), address.port),
+            (scheme, host, port)
+        );
+    }
+}
+
+#[test]
+fn services_ignore_case_and_own_addresses_win() {
+    let config = sound(
+        "spring.cloud.discovery.client.simple.instances:
+  stock: [{uri: 'http://127.0.0.1:1'}, {host: localhost, port: 2, secure: true}]
+  Orders: [{uri: '${UNSET}'}]
+breakerbox.services.orders: http://127.0.0.1:3, http://127.0.0.1:4
+breakerbox.routes: [{uri: 'lb://ORDERS:8080'}, {uri: 'lb:ws://stock'}]",
+    );
+    let addresses = |route: &Route| match &route.target {
+        Target::Service(name) => config.services[name]
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(
+        addresses(&config.routes[0]),
+        ["http://127.0.0.1:3", "http://127.0.0.1:4"]
+    );
+    assert_eq!(
+        addresses(&config.routes[1]),
+        ["http://127.0.0.1:1", "https://localhost:2"]
+    );
+}
+
+#[test]
+fn timeouts_come_from_the_route_then_the_upstream_keys_then_the_prefix() {
+    let timeouts = |text: String| {
+        let route = route(&text);
+        (
+            route.response_timeout,
+            route.connect_timeout,
+            route.introduces_clients,
+        )
+    };
+    let client = "spring.cloud.gateway.httpclient: {response-timeout: 4s, connect-timeout: 700}\n";
+    assert_eq!(timeouts(own("")), (Some(secs(30)), secs(5), true));
+    assert_eq!(timeouts(spring("")), (None, secs(30), false));
+    assert_eq!(
+        timeouts(spring("") + client),
+        (Some(secs(4)), ms(700), false)
+    );
+    assert_eq!(
+        timeouts(spring("") + client + "breakerbox.upstream.response-timeout: 2s").0,
+        Some(secs(2))
+    );
+    assert_eq!(
+        timeouts(spring("metadata: {response-timeout: -1, connect-timeout: 200}") + client),
+        (None, ms(200), false)
+    );
+}
+
+#[test]
+fn fallbacks_keep_their_body_exactly() {
+    let config = sound(
+        "breakerbox.fallbacks:\n- path: /f/**\n  status: BAD_GATEWAY\n  content-type: text/html\n  headers: {Retry-After: 9}\n  body: |\n    a\n     b\n",
+    );
+    let fallback = &config.fallbacks[0];
+    assert_eq!(
+        (fallback.status.as_u16(), fallback.body.as_str()),
+        (502, "a\n b\n")
+    );
+    assert_eq!(
+        [
+            &fallback.headers["content-type"],
+            &fallback.headers["retry-after"]
+        ],
+        ["text/html", "9"]
+    );
+}
+
+#[test]
+fn json_has_the_routes_with_errors_too() {
+    let text = "resilience4j.circuitbreaker.instances.a: {slidingWindowSize: 10, waitDurationInOpenState: 10s}
+breakerbox.breakers: {b: , c.preset: consecutive}
+breakerbox.routes: [{id: broken, uri: lb://x}, {id: fine, uri: no://op}]";
+    assert_eq!(ids(&load(text)), ["fine"]);
+    let report = json(text);
+    assert_eq!(report["routes"], json!(["broken", "fine"]));
+    let shape = |name: &str| {
+        let keys = [
+            "window",
+            "size",
+            "min_calls",
+            "failure_rate",
+            "cooldown_ms",
+            "half_open",
+        ];
+        Value::from_iter(keys.map(|key| report["breakers"][name][key].clone()))
+    };
+    assert_eq!(shape("a"), json!(["count", 10, 10, 0.5, 10000, 10]));
+    assert_eq!(shape("b"), json!(["time", 10000, 10, 0.5, 5000, 3]));
+    assert_eq!(shape("c"), json!(["none", null, null, null, 5000, 1]));
+    let problem = &report["problems"][0];
+    assert_eq!(
+        json!([problem["severity"], problem["file"], problem["line"]]),
+        json!(["error", "app.yml", 3])
+    );
+}
+
+#[test]
+fn the_report_shows_effective_settings() {
+    let report = sound(&own("predicates: [Path=/a/**], filters: [CircuitBreaker]")).to_string();
+    let expected = "\
+Gateway
+  listen: 127.0.0.1:8080
+Profiles
+  default
+Breakers
+  r: opens at 50% of at least 10 calls in 10s; cooldown 5s; half-open max 3, verdict all-succeed
+Routes, in match order
+  r -> http://127.0.0.1:9001 (response timeout 30s)
+    if Path /a/**
+    CircuitBreaker r; failure statuses 5xx
+";
+    assert_eq!(report, expected);
+}

@@ -1,0 +1,15 @@
+//! Files in, settings and problems out.
+
+mod files;
+mod fuzz;
+mod gateway;
+mod hystrix;
+mod limits;
+mod manual;
+mod native;
+mod placeholders;
+mod policies;
+mod resilience4j;
+mod support;
+mod syntax;
+mod traces;

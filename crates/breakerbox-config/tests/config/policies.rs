@@ -1,0 +1,114 @@
+use breakerbox::{Clock, Error, ManualClock, Mode, RejectedKind, Settings, State};
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn one_call_gives_a_pipeline_that_retries_times_out_and_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("application.yml");
+    let text = "resilience4j:
+  circuitbreaker.instances.a: {slidingWindowSize: 3, recordExceptions: java.io.IOException}
+  retry.instances.a: {maxAttempts: 3, waitDuration: 1s}
+  timelimiter.instances.a.timeoutDuration: 2s";
+    std::fs::write(&path, text).unwrap();
+    let policies = breakerbox_config::load(path).unwrap();
+    assert_eq!(policies.warnings().len(), 1);
+
+    let start = tokio::time::Instant::now();
+    let result = policies
+        .pipeline("a")
+        .unwrap()
+        .run(std::future::pending::<Result<(), ()>>)
+        .await;
+    assert!(matches!(result, Err(Error::TimedOut(_))));
+    assert_eq!(start.elapsed(), secs(8));
+    assert_eq!(policies.registry().get("a").state(), State::Open);
+}
+
+#[test]
+fn pipelines_of_one_name_share_their_state_and_the_timer() {
+    let clock = ManualClock::new();
+    let config = clean(yaml(
+        "breakerbox.pipelines:
+  limited.rate-limiter: {permits: 1, period: 1h}
+  patient.retry: {retries: 2, backoff: 1h}",
+    ));
+    let policies = config.build_with_timer(clock.clone()).unwrap();
+    let call = || {
+        policies
+            .blocking_pipeline("limited")
+            .unwrap()
+            .run(|| Ok::<_, ()>(()))
+    };
+    assert_eq!(call(), Ok(()));
+    assert!(
+        matches!(call(), Err(Error::Rejected(rejected)) if rejected.kind() == RejectedKind::RateLimited)
+    );
+
+    let failed = policies
+        .blocking_pipeline("patient")
+        .unwrap()
+        .run(|| Err::<(), _>("down"));
+    assert_eq!(
+        (failed, clock.now()),
+        (Err(Error::Inner("down")), secs(7_200))
+    );
+    assert_eq!(call(), Ok(()));
+}
+
+#[test]
+fn the_registry_has_modes_defaults_and_a_capacity() {
+    let config = clean(yaml(
+        "breakerbox.registry: {defaults.preset: adaptive, capacity: 2, timed: true}
+breakerbox.breakers.a.mode: forced-open",
+    ));
+    let policies = config.build().unwrap();
+    let registry = policies.registry();
+    assert_eq!(registry.get("a").mode(), Mode::ForcedOpen);
+    assert_eq!(registry.get("b").settings(), Settings::adaptive());
+    assert!(registry.get("c").latencies().is_some());
+    assert_eq!(registry.len(), 2);
+    assert_eq!(policies.pipeline_names().collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
+fn files_with_errors_build_nothing() {
+    let error = yaml("breakerbox.breakers.a:\n  threshold: 2\n  cooldown: 5\n  window: x")
+        .build()
+        .unwrap_err();
+    assert_eq!(error.problems().len(), 3);
+    let text = error.to_string();
+    assert_eq!(
+        text.lines().map(|line| &line[..17]).collect::<Vec<_>>(),
+        ["app.yml:2: error:", "app.yml:4: error:"]
+    );
+}
+
+#[test]
+fn a_pipeline_that_cannot_be_had_says_why() {
+    let policies = clean(yaml("breakerbox.pipelines.orders.timeout: 1s"))
+        .build()
+        .unwrap();
+    assert!(
+        policies
+            .pipeline("order")
+            .unwrap_err()
+            .to_string()
+            .ends_with("or use \"orders\"")
+    );
+    let blocking = policies.blocking_pipeline("orders").unwrap_err();
+    assert!(
+        blocking
+            .to_string()
+            .ends_with("set breakerbox.pipelines.orders.timeout to off")
+    );
+}
+
+#[test]
+fn public_types_cross_threads() {
+    fn crosses<T: Send + Sync + Clone + 'static>() {}
+    crosses::<breakerbox_config::Policies>();
+    crosses::<breakerbox_config::Config>();
+    crosses::<breakerbox_config::Loader>();
+    crosses::<breakerbox_config::Error>();
+}
