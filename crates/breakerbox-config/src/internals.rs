@@ -52,6 +52,11 @@ impl Block<'_> {
         self.0.is_set()
     }
 
+    /// Whether the key is there, if only with an empty value.
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
     /// The items of a list.
     pub fn items(&self) -> Vec<Self> {
         self.0.items().into_iter().map(Self).collect()

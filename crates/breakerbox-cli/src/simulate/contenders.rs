@@ -1,16 +1,33 @@
 //! The breakers to compare.
 
-use breakerbox::Settings;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use breakerbox::{Mode, Settings};
+use breakerbox_config::Loader;
 use clap::ValueEnum;
 
+use super::show_problems;
+use super::text::printable;
 use crate::Failure;
+
+const MAX_FROM_CONFIG: usize = 100;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Breakers")]
 pub(super) struct Choice {
-    /// Presets to compare [default: all]
+    /// Presets to compare; none is no breaker at all [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     preset: Vec<Preset>,
+    /// A config file whose breakers join them; later files overlay earlier ones
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// A profile of the config files
+    #[arg(long, value_name = "NAME", requires = "config")]
+    profile: Vec<String>,
+    /// Breakers of the config files to compare [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "config")]
+    breaker: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -19,6 +36,7 @@ enum Preset {
     Default,
     Hystrix,
     Resilience4j,
+    Adaptive,
 }
 
 pub(super) struct Contender {
@@ -34,6 +52,7 @@ impl Preset {
             Self::Default => ("default", Some(Settings::default())),
             Self::Hystrix => ("hystrix", Some(Settings::hystrix())),
             Self::Resilience4j => ("resilience4j", Some(Settings::resilience4j())),
+            Self::Adaptive => ("adaptive", Some(Settings::adaptive())),
         };
         Contender {
             name: name.into(),
@@ -50,6 +69,72 @@ impl Choice {
         } else {
             &self.preset
         };
-        Ok(presets.iter().map(|preset| preset.contender()).collect())
+        let mut contenders: Vec<_> = presets.iter().map(|preset| preset.contender()).collect();
+        if self.config.is_empty() {
+            return Ok(contenders);
+        }
+        for (mut name, settings) in self.configured()? {
+            if Preset::from_str(&name, false).is_ok() {
+                name += " (config)";
+            }
+            contenders.push(Contender {
+                name,
+                settings: Some(settings),
+            });
+        }
+        Ok(contenders)
+    }
+
+    fn configured(&self) -> Result<BTreeMap<String, Settings>, Failure> {
+        let loader = self.config.iter().fold(Loader::new(), Loader::file);
+        let config = self.profile.iter().fold(loader, Loader::profile).load();
+        show_problems(&config.problems, "the config")?;
+
+        let mut breakers = BTreeMap::new();
+        if config.default_settings != Settings::default() {
+            breakers.insert("default".to_owned(), config.default_settings);
+        }
+        for (name, breaker) in config.breakers {
+            if breaker.mode != Mode::Auto && self.wants(&name) {
+                eprintln!(
+                    "warning: {} starts as {}, but is simulated as {}",
+                    printable(&name),
+                    breaker.mode,
+                    Mode::Auto
+                );
+            }
+            breakers.insert(name, breaker.settings);
+        }
+        if breakers.is_empty() {
+            return Err(Failure::Input("the config has no breakers; declare one under breakerbox.breakers, or pass --profile".into()));
+        }
+        if let Some(unknown) = self
+            .breaker
+            .iter()
+            .find(|name| !breakers.contains_key(*name))
+        {
+            let known: Vec<_> = breakers
+                .keys()
+                .take(MAX_FROM_CONFIG)
+                .map(String::as_str)
+                .collect();
+            let message = format!(
+                "the config has no breaker called \"{unknown}\"; it has {}",
+                known.join(", ")
+            );
+            return Err(Failure::Input(printable(&message)));
+        }
+        breakers.retain(|name, _| self.wants(name));
+        if breakers.len() > MAX_FROM_CONFIG {
+            return Err(Failure::Input(format!(
+                "{} breakers are over the limit of {MAX_FROM_CONFIG}; choose some with --breaker",
+                breakers.len()
+            )));
+        }
+        Ok(breakers)
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        self.breaker.is_empty() || self.breaker.iter().any(|wanted| wanted == name)
     }
 }

@@ -1,7 +1,5 @@
 //! Plays the same calls through each breaker.
 
-use indicatif::ProgressBar;
-
 use super::contenders::Contender;
 use super::in_flight::{Flight, InFlight};
 use super::score::{Score, Scorer};
@@ -27,7 +25,6 @@ pub(super) struct Finish {
 
 pub(super) struct Engine<'a> {
     lanes: Vec<Lane<'a>>,
-    progress: &'a ProgressBar,
 }
 
 struct Lane<'a> {
@@ -39,11 +36,9 @@ struct Lane<'a> {
 
 impl Bench<'_> {
     /// Runs fresh breakers on the traffic of `play`, which returns the time at which it ends.
-    /// `progress` counts calls.
     pub(super) fn run(
         &self,
         seed: u64,
-        progress: &ProgressBar,
         play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
     ) -> Result<Vec<Finish>, Failure> {
         let subjects = self
@@ -59,7 +54,6 @@ impl Bench<'_> {
         };
         let mut engine = Engine {
             lanes: subjects.iter().map(lane).collect(),
-            progress,
         };
         let end = play(&mut engine)?;
         Ok(engine
@@ -90,7 +84,6 @@ impl Sink for Engine<'_> {
                 )));
             }
         }
-        self.progress.inc(calls.len() as u64);
         Ok(())
     }
 }

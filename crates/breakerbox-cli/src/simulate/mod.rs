@@ -1,37 +1,56 @@
 //! `breakerbox simulate`: plays traffic through real breakers on a manual clock.
+//!
+//! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker, and the
+//! `report` is shown as a `table`, as JSON or as a `plot`.
 
 mod contenders;
 mod engine;
 mod in_flight;
+mod log;
 mod plot;
+mod progress;
 mod report;
 mod scenario;
 mod score;
+mod source;
 mod subject;
 mod table;
 mod text;
 mod timeline;
 mod traffic;
 
+use std::fs;
 use std::path::PathBuf;
 
+use breakerbox_config::Problem;
+use breakerbox_config::internals::{number, share};
+use clap::value_parser;
 use fastrand::Rng;
-use indicatif::ProgressBar;
 
 use crate::{Failure, print};
-use engine::Bench;
+use engine::{Bench, Finish};
+use progress::Progress;
 use report::{Report, Tally};
+use scenario::MAX_RATE;
+use source::{Kind, Source};
+use timeline::Timeline;
 
 const EXAMPLES: &str = "\
 Examples:
-  breakerbox simulate                            every preset on every built-in scenario
-  breakerbox simulate flapping --plot out.svg    one scenario, with a picture";
+  breakerbox simulate                                    every preset on every built-in scenario
+  breakerbox simulate flapping --plot flapping.svg       one scenario, with a picture
+  breakerbox simulate suite --rate 5 --runs 20 --json    quiet traffic, as the mean of 20 seeds
+  breakerbox simulate deploy.yml --preset hystrix        a scenario of your own
+  breakerbox simulate calls.csv --config app.yml         your own calls and your own breakers";
+
+const USUAL_BREAK_EVEN: f64 = 0.5;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Built-in scenarios: outage, hang, restart, blips, brownout, noisy, flapping
-    #[arg(default_values = scenario::SUITE)]
+    /// A scenario file (.yml), a log of calls (.csv, or - for standard input), or a built-in
+    /// scenario: outage, hang, restart, blips, brownout, noisy, flapping, or suite for all seven
+    #[arg(default_value = "suite")]
     traffic: Vec<String>,
     /// Decides the traffic and the jitter; the same seed gives the same result
     #[arg(long, default_value_t = 1, value_name = "N")]
@@ -40,43 +59,137 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     /// Draw the traffic and each breaker's state over time
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     plot: Option<PathBuf>,
     #[command(flatten)]
+    scenarios: ScenarioOptions,
+    #[command(flatten)]
     breakers: contenders::Choice,
+    #[command(flatten)]
+    logs: log::Options,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Scenarios")]
+struct ScenarioOptions {
+    /// Calls a second [default: the file's, or 100]
+    #[arg(long, value_name = "N", value_parser = rate)]
+    rate: Option<f64>,
+    /// Report the mean of this many runs, each with the next seed [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    runs: Option<u32>,
+    /// The failure rate above which it is better to refuse a call [default: 0.5]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    break_even: Option<f64>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<(), Failure> {
-    if args.plot.is_some() && args.traffic.len() > 1 {
-        return Err(Failure::Usage("--plot draws one scenario; name one".into()));
-    }
+    let sources = Source::open_all(&args.traffic, args.scenarios.rate)?;
+    args.check_against(&sources)
+        .map_err(|message| Failure::Usage(message.into()))?;
     let contenders = args.breakers.contenders()?;
     let bench = Bench {
         contenders: &contenders,
-        break_even: 0.5,
+        break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
         keep_timelines: args.plot.is_some(),
     };
     let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
-    for name in &args.traffic {
-        let scenario = scenario::built_in(name, None)
-            .ok_or_else(|| Failure::Usage(format!("there is no scenario called {name}")))?;
-        let progress = ProgressBar::new(scenario.expected_calls() as u64);
-        let mut random = Rng::with_seed(args.seed);
-        let finishes = bench.run(random.u64(..), &progress, |engine| {
-            scenario.play(&mut random, engine)
-        })?;
-        let mut tally = Tally::new(name, contenders.len());
-        tally.add(finishes.iter().map(|finish| finish.score));
-        tallies.push(tally);
-        timelines.extend(finishes.into_iter().filter_map(|finish| finish.timeline));
+    for source in sources {
+        tallies.push(args.play(source, &bench, &mut timelines)?);
     }
-    let report = Report::new(tallies, &contenders, args.seed, 1);
-    if let Some(path) = &args.plot {
-        std::fs::write(path, plot::render(&report.traffic[0], &timelines))
-            .map_err(|error| Failure::Input(format!("cannot write {}: {error}", path.display())))?;
-    }
+    let report = Report::new(tallies, &contenders, args.seed, args.runs());
     match args.json {
         true => print(&format!("{:#}\n", serde_json::json!(report))),
         false => print(&table::render(&report)),
+    }?;
+    let Some(path) = &args.plot else {
+        return Ok(());
+    };
+    fs::write(path, plot::render(&report.traffic[0], &timelines))
+        .map_err(|error| Failure::Input(format!("{}: cannot be written ({error})", path.display())))
+}
+
+impl Args {
+    fn runs(&self) -> u32 {
+        self.scenarios.runs.unwrap_or(1)
     }
+
+    /// Refuses options that would have no effect.
+    fn check_against(&self, sources: &[Source]) -> Result<(), &'static str> {
+        let has_log = sources.iter().any(Source::is_log);
+        if self.plot.is_some() && (sources.len() > 1 || self.runs() > 1) {
+            Err(
+                "--plot draws one run of one scenario or log, as in: simulate outage --plot outage.svg",
+            )
+        } else if has_log && self.scenarios != ScenarioOptions::default() {
+            Err("--rate, --runs and --break-even are for scenarios; a log is played as it is")
+        } else if !has_log && self.logs != log::Options::default() {
+            Err("options for logs were given, but no log")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn play(
+        &self,
+        source: Source,
+        bench: &Bench<'_>,
+        timelines: &mut Vec<Timeline>,
+    ) -> Result<Tally, Failure> {
+        let Source { name, kind } = source;
+        let mut tally = Tally::new(&name, bench.contenders.len());
+        let mut keep = |tally: &mut Tally, finishes: Vec<Finish>| {
+            tally.add(finishes.iter().map(|finish| finish.score));
+            timelines.extend(finishes.into_iter().filter_map(|finish| finish.timeline));
+        };
+        match kind {
+            Kind::Scenario(scenario) => {
+                let calls = scenario.expected_calls() * f64::from(self.runs());
+                let progress = Progress::new(&name, Some(calls as u64));
+                for run in 0..self.runs() {
+                    let mut random = Rng::with_seed(self.seed.wrapping_add(run.into()));
+                    let finishes = bench.run(random.u64(..), |engine| {
+                        scenario.play(&mut random, engine, &progress)
+                    })?;
+                    keep(&mut tally, finishes);
+                }
+            }
+            Kind::Log { file, bytes } => {
+                let progress = Progress::new(&name, bytes);
+                let finishes = bench.run(self.seed, |engine| {
+                    let played = log::play(&name, progress.follow(file), &self.logs, engine)?;
+                    (tally.notes, tally.knows_truth) = (played.notes, false);
+                    Ok(played.end)
+                })?;
+                keep(&mut tally, finishes);
+            }
+        }
+        Ok(tally)
+    }
+}
+
+/// Prints the problems of some files, and fails if any is an error.
+fn show_problems(problems: &[Problem], files: &str) -> Result<(), Failure> {
+    problems.iter().for_each(|problem| eprintln!("{problem}"));
+    match problems.iter().any(Problem::is_error) {
+        true => Err(Failure::Input(format!(
+            "{files} has errors, so nothing was simulated"
+        ))),
+        false => Ok(()),
+    }
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let rate = number(text)
+        .ok()
+        .filter(|rate| *rate > 0.0 && *rate <= MAX_RATE);
+    rate.ok_or_else(|| format!("write a number above 0, up to {MAX_RATE}"))
+}
+
+/// With any other ending, `--plot calls.csv` would overwrite the log.
+fn svg_path(text: &str) -> Result<PathBuf, String> {
+    let is_svg = text.to_ascii_lowercase().ends_with(".svg");
+    is_svg
+        .then(|| text.into())
+        .ok_or_else(|| "the plot is SVG, so its name must end in .svg".into())
 }

@@ -18,7 +18,7 @@ const STRIP_HEIGHT: f64 = 12.0;
 const FOOTER: f64 = 44.0;
 
 /// Slices are merged until they hold about this many calls, or chance would drown the picture.
-const CALLS_A_SLICE: u64 = 20;
+const CALLS_A_SLICE: u64 = 50;
 const FEWEST_SLICES: usize = 100;
 
 struct Layer<T> {

@@ -6,6 +6,13 @@ use crate::Failure;
 
 pub(super) const SECOND: u64 = 1_000_000_000;
 
+/// The longest traffic and the longest call. Sums of a few such times still fit in 64 bits.
+pub(super) const MAX_YEARS: u64 = 10;
+pub(super) const MAX_TIME: u64 = MAX_YEARS * 365 * 86_400 * SECOND;
+
+/// Calls are handed over in batches that fit the processor's first cache.
+pub(super) const BATCH: usize = 1024;
+
 /// A call, and how it ends if it is admitted.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Call {

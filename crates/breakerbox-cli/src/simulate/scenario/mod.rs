@@ -1,16 +1,22 @@
 //! Made-up traffic: phases of Poisson arrivals, each with a known probability of failure.
 
+mod file;
 mod suite;
 
 use breakerbox::Outcome;
 use fastrand::Rng;
 
-use super::traffic::{Call, SECOND, Sink, Truth, seconds};
+use super::progress::Progress;
+use super::text::count;
+use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, Truth, seconds};
 use crate::Failure;
+pub(super) use file::read;
 pub(super) use suite::{SUITE, built_in};
 
-/// Calls are made in batches that fit the processor's first cache.
-const BATCH: usize = 1024;
+/// Calls a second. Above it, whole nanoseconds are too coarse for the gaps between calls.
+pub(super) const MAX_RATE: f64 = 1e7;
+const MAX_CALLS: f64 = 1e10;
+const MAX_PHASES: f64 = 1e7;
 
 #[derive(Clone)]
 pub(super) struct Scenario {
@@ -69,8 +75,29 @@ impl Scenario {
         self.sum(|phase| phase.rate * seconds(phase.duration))
     }
 
+    /// Says which limit the scenario is over, if any.
+    pub(super) fn check_size(&self) -> Result<(), String> {
+        let limit = if self.sum(|phase| phase.duration as f64) > MAX_TIME as f64 {
+            format!("{MAX_YEARS} years")
+        } else if self.sum(|_| 1.0) > MAX_PHASES {
+            format!("{} phases, counting repeats", count(MAX_PHASES))
+        } else if self.expected_calls() > MAX_CALLS {
+            format!("{} calls", count(MAX_CALLS))
+        } else if self.sum(|phase| (phase.rate > MAX_RATE).into()) > 0.0 {
+            format!("{} calls a second", count(MAX_RATE))
+        } else {
+            return Ok(());
+        };
+        Err(format!("is over the limit of {limit}"))
+    }
+
     /// Plays all calls into `sink`, and returns the time at which the scenario ends.
-    pub(super) fn play(&self, random: &mut Rng, sink: &mut impl Sink) -> Result<u64, Failure> {
+    pub(super) fn play(
+        &self,
+        random: &mut Rng,
+        sink: &mut impl Sink,
+        progress: &Progress,
+    ) -> Result<u64, Failure> {
         let mut batch = Vec::with_capacity(BATCH);
         let mut start = 0;
         let rounds = self
@@ -94,14 +121,22 @@ impl Scenario {
                 }
                 batch.push(phase.call(at, random));
                 if batch.len() == BATCH {
-                    sink.calls(&batch)?;
-                    batch.clear();
+                    hand_over(&mut batch, sink, progress)?;
                 }
             }
-            sink.calls(&batch)?;
-            batch.clear();
+            hand_over(&mut batch, sink, progress)?;
             start = end;
         }
         Ok(start)
     }
+}
+
+fn hand_over(
+    batch: &mut Vec<Call>,
+    sink: &mut impl Sink,
+    progress: &Progress,
+) -> Result<(), Failure> {
+    sink.calls(batch)?;
+    progress.advance(batch.drain(..).len());
+    Ok(())
 }

@@ -1,0 +1,161 @@
+//! Numbers with a point or a comma, and units of time.
+
+use clap::ValueEnum;
+
+const BILLION: i128 = 1_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Unit {
+    D,
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Mark {
+    Point,
+    Comma,
+}
+
+/// A number that is not negative, exact to nine decimals. A float would blur an epoch time.
+#[derive(Clone, Copy)]
+pub(super) struct Number {
+    pub(super) whole: u64,
+    pub(super) billionths: u64,
+}
+
+/// Reads the numbers of one column, and learns its decimal mark from the first that shows it.
+#[derive(Clone, Copy)]
+pub(super) struct Numbers {
+    mark: Option<u8>,
+    /// Semicolons between cells suggest a country where 1.234 is over a thousand.
+    points_may_group: bool,
+}
+
+impl Unit {
+    /// In lower case.
+    pub(super) const SPELLINGS: [(&str, Self); 17] = [
+        ("milliseconds", Self::Ms),
+        ("millis", Self::Ms),
+        ("msec", Self::Ms),
+        ("ms", Self::Ms),
+        ("microseconds", Self::Us),
+        ("micros", Self::Us),
+        ("usec", Self::Us),
+        ("us", Self::Us),
+        ("µs", Self::Us),
+        ("μs", Self::Us),
+        ("nanoseconds", Self::Ns),
+        ("nanos", Self::Ns),
+        ("ns", Self::Ns),
+        ("seconds", Self::S),
+        ("secs", Self::S),
+        ("sec", Self::S),
+        ("s", Self::S),
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::D => "days",
+            Self::S => "seconds",
+            Self::Ms => "milliseconds",
+            Self::Us => "microseconds",
+            Self::Ns => "nanoseconds",
+        }
+    }
+
+    pub(super) fn nanos(self, number: Number) -> i128 {
+        let (size, billionths_a_nano) = match self {
+            // Nine decimals of a day hold a time to the millisecond, and no better.
+            Self::D => return (Self::S.nanos(number) * 86_400 + 500_000) / 1_000_000 * 1_000_000,
+            Self::S => (BILLION, 1),
+            Self::Ms => (1_000_000, 1_000),
+            Self::Us => (1_000, 1_000_000),
+            Self::Ns => (1, 1_000_000_000),
+        };
+        i128::from(number.whole) * size + i128::from(number.billionths / billionths_a_nano)
+    }
+}
+
+impl Numbers {
+    pub(super) fn new(mark: Option<Mark>, delimiter: u8) -> Self {
+        let mark = mark.map(|mark| if mark == Mark::Point { b'.' } else { b',' });
+        Self {
+            mark,
+            points_may_group: delimiter == b';',
+        }
+    }
+
+    /// `Ok(None)` if the text is no number at all.
+    pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
+        if let Some(whole) = digits(text) {
+            return Ok(Some(Number {
+                whole,
+                billionths: 0,
+            }));
+        }
+        let Some(at) = text.iter().rposition(|byte| !byte.is_ascii_digit()) else {
+            return Ok(None);
+        };
+        let (before, last, after) = (&text[..at], text[at], &text[at + 1..]);
+        if !matches!(last, b'.' | b',')
+            || self.mark.is_some_and(|mark| mark != last)
+            || before.contains(&last)
+        {
+            return Ok(self.grouped(text).map(|whole| Number {
+                whole,
+                billionths: 0,
+            }));
+        }
+        let whole = if before.is_empty() && !after.is_empty() {
+            Some(0)
+        } else {
+            digits(before)
+        };
+        if self.mark.is_none() && whole.is_some() && self.grouped(text).is_some() {
+            if last == b',' || self.points_may_group {
+                return Err(
+                    "may have decimals or thousands; say which with --decimal-mark point or comma"
+                        .into(),
+                );
+            }
+        } else if whole.is_some() {
+            self.mark = Some(last);
+        }
+        let decimals = &after[..after.len().min(9)];
+        let billionths = digits(decimals).unwrap_or(0) * 10u64.pow(9 - decimals.len() as u32);
+        Ok(whole
+            .or_else(|| self.grouped(before))
+            .map(|whole| Number { whole, billionths }))
+    }
+
+    /// A whole number in groups of three digits.
+    fn grouped(&self, text: &[u8]) -> Option<u64> {
+        let separates =
+            |c: char| ".,'’ \u{a0}\u{202f}".contains(c) && self.mark.map(char::from) != Some(c);
+        let mut groups = str::from_utf8(text)
+            .ok()?
+            .split(separates)
+            .map(str::as_bytes);
+        let first = groups
+            .next()
+            .filter(|first| first.len() <= 3 && !first.starts_with(b"0"))?;
+        groups.try_fold(digits(first)?, |sum, group| {
+            sum.checked_mul(1_000)?
+                .checked_add(digits(group).filter(|_| group.len() == 3)?)
+        })
+    }
+}
+
+/// One to nineteen digits and nothing else.
+pub(super) fn digits(text: &[u8]) -> Option<u64> {
+    let add = |sum: u64, byte: &u8| {
+        byte.is_ascii_digit()
+            .then(|| sum * 10 + u64::from(byte - b'0'))
+    };
+    (1..=19)
+        .contains(&text.len())
+        .then(|| text.iter().try_fold(0, add))?
+}

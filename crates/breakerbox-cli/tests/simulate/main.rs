@@ -1,0 +1,9 @@
+//! `breakerbox simulate`, run as users run it.
+
+mod breakers;
+mod logs;
+mod manual;
+mod output;
+mod regret;
+mod scenarios;
+mod support;

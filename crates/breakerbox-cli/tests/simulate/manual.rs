@@ -1,0 +1,38 @@
+//! The samples and transcripts in the manual are what the command reads and prints.
+
+use crate::support::Folder;
+
+const SIMULATE: &str = include_str!("../../../../docs/simulate.md");
+const ADAPTIVE: &str = include_str!("../../../../docs/adaptive.md");
+
+fn block<'a>(page: &'a str, language: &str) -> &'a str {
+    let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
+    rest.split_once("```").unwrap().0
+}
+
+#[test]
+fn the_examples_run() {
+    let folder = Folder::new()
+        .with("deploy.yml", block(SIMULATE, "yaml"))
+        .with("calls.csv", block(SIMULATE, "csv"))
+        .with("app.yml", block(ADAPTIVE, "yaml"));
+    let help = folder.text("--help");
+    for line in block(SIMULATE, "sh").lines() {
+        let command = line.split('#').next().unwrap().trim();
+        assert!(help.contains(command), "{command}");
+        folder.text(command.strip_prefix("breakerbox simulate").unwrap());
+    }
+    assert_eq!(
+        folder.read("flapping.svg"),
+        include_str!("../../../../docs/images/flapping.svg")
+    );
+}
+
+#[test]
+fn the_transcript_is_current() {
+    let (command, output) = block(SIMULATE, "console").split_once('\n').unwrap();
+    assert_eq!(
+        Folder::new().text(command.strip_prefix("$ breakerbox simulate").unwrap()),
+        output
+    );
+}
