@@ -152,7 +152,15 @@ fn times_may_be_written_in_many_ways() {
             "--time-format %d/%m/%Y~%H:%M:%S%.f",
         ),
         (with(&|c| c.clock(9)), "--time-format %H:%M:%S%.f"),
-        (with(&|c| format!("{:.10}", 46_095.0 + (34_000_000 + c.second * 1_000 + c.milli) as f64 / 864e5)), "--time-unit d"),
+        (
+            with(&|c| {
+                format!(
+                    "{:.10}",
+                    46_095.0 + (34_000_000 + c.second * 1_000 + c.milli) as f64 / 864e5
+                )
+            }),
+            "--time-unit d",
+        ),
         (
             with(&|c| format!("2026-03-14,{}", c.clock(9))).replacen("time", "Date,Time", 1),
             "",
@@ -258,7 +266,13 @@ fn files_may_be_laid_out_in_many_ways() {
         ),
         (clean().replace(',', ";").replace('.', ","), ""),
         (clean().replace(',', "\t"), ""),
-        (clean().replace("time,status,latency_ms", "req.timestamp,elb_status_code,backendLatencyMs"), ""),
+        (
+            clean().replace(
+                "time,status,latency_ms",
+                "req.timestamp,elb_status_code,backendLatencyMs",
+            ),
+            "",
+        ),
         (clean().replace(',', " | "), ""),
         (clean().replace('\n', "\r\n"), ""),
         (clean().replace('\n', "\r"), ""),

@@ -22,9 +22,11 @@ fn the_examples_run() {
         assert!(help.contains(command), "{command}");
         folder.text(command.strip_prefix("breakerbox simulate").unwrap());
     }
-    assert_eq!(
-        folder.read("flapping.svg"),
-        include_str!("../../../../docs/images/flapping.svg")
+    let is_current =
+        folder.read("flapping.svg") == include_str!("../../../../docs/images/flapping.svg");
+    assert!(
+        is_current,
+        "draw it again: breakerbox simulate flapping --plot docs/images/flapping.svg"
     );
 }
 

@@ -60,7 +60,7 @@ fn the_plot_shows_the_circuit_open_when_it_was() {
         0.3,
     );
     assert_near(
-        seconds[seconds.len() - 2],
+        *seconds.iter().rfind(|at| **at < 159.0).unwrap(),
         90.0 + figure(&total, "resilience4j", "time_to_recover_s"),
         0.3,
     );

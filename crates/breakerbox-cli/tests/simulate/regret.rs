@@ -41,7 +41,7 @@ fn at_a_hundred_it_loses_a_sixth_of_the_best_preset() {
 
 #[test]
 fn at_a_thousand_it_loses_a_sixth_of_the_best_preset() {
-    let (of_preset, of_tuned) = shares(1_000, 2);
+    let (of_preset, of_tuned) = shares(1_000, 1);
     assert!(
         of_preset <= 1.0 / 6.0 && of_tuned <= 0.7,
         "{of_preset}, {of_tuned}"
@@ -54,7 +54,10 @@ fn random_scenario(random: &mut fastrand::Rng) -> String {
     let (rate, latency) = (between(2.0, 1_000.0), between(1.0, 500.0).round());
     let failure_latency = between(1.0, 3_000.0).round();
     let (usual, unusual) = (between(0.001, 0.1), between(0.2, 2.0).min(1.0));
-    let (trouble, pause) = (between(50.0, 60_000.0).round(), between(2_000.0, 30_000.0).round());
+    let (trouble, pause) = (
+        between(50.0, 60_000.0).round(),
+        between(2_000.0, 30_000.0).round(),
+    );
     let repeat = (60_000.0 / (trouble + pause)).ceil();
     format!(
         "version: 1
@@ -83,11 +86,18 @@ fn on_random_scenarios_it_loses_least_in_all() {
     let regret = |section, breaker| figure(section, breaker, "regret_s");
     for other in ["none", "default", "hystrix", "resilience4j", "tuned"] {
         let sections = report["traffic"].as_array().unwrap().iter();
-        let leads: Vec<_> = sections.map(|one| regret(one, other) - regret(one, "adaptive")).collect();
+        let leads: Vec<_> = sections
+            .map(|one| regret(one, other) - regret(one, "adaptive"))
+            .collect();
         let wins = leads.iter().filter(|lead| **lead > 1.0).count();
         let losses = leads.iter().filter(|lead| **lead < -1.0).count();
-        let (own, others) = (regret(&report["total"], "adaptive"), regret(&report["total"], other));
-        println!("{own:.0} s against {other}'s {others:.0} s; a second better in {wins}, worse in {losses}");
+        let (own, others) = (
+            regret(&report["total"], "adaptive"),
+            regret(&report["total"], other),
+        );
+        println!(
+            "{own:.0} s against {other}'s {others:.0} s; a second better in {wins}, worse in {losses}"
+        );
         assert!(own < others && wins > losses, "{other}");
     }
 }

@@ -176,7 +176,9 @@ impl Header {
             .iter()
             .map(|names| with(&|column| names.contains(&column.stem.as_str())));
         let by_ending = || with(&|column| role.ends(&column.stem));
-        ranks.find(|found| !found.is_empty()).unwrap_or_else(by_ending)
+        ranks
+            .find(|found| !found.is_empty())
+            .unwrap_or_else(by_ending)
     }
 
     fn find(&self, role: &Role, chosen: Option<&str>) -> Result<Option<Column>, String> {

@@ -113,10 +113,10 @@ impl Scenario {
             let end = start + phase.duration;
             let mean_gap = SECOND as f64 / phase.rate;
             let mut at = start;
-            while phase.rate > 0.0 {
+            loop {
                 // Gaps are exponential and so have no memory: the one that crosses the end is dropped.
                 at = at.saturating_add((0.5 - mean_gap * (1.0 - random.f64()).ln()) as u64);
-                if at >= end {
+                if at >= end || phase.rate == 0.0 {
                     break;
                 }
                 batch.push(phase.call(at, random));
