@@ -104,6 +104,8 @@ fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/adaptive.md")]
+    struct Adaptive;
     #[doc = include_str!("../../../docs/fallbacks.md")]
     struct Fallbacks;
     #[doc = include_str!("../../../docs/limits.md")]
