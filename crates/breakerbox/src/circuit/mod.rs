@@ -13,6 +13,7 @@ pub(crate) mod sync;
 use std::time::Duration;
 
 use crate::clock::Time;
+use crate::internals::fleet;
 use crate::machine::{Machine, Report};
 use crate::random::Random;
 use crate::timings::Stopwatch;
@@ -101,6 +102,11 @@ impl Circuit {
 
     pub(crate) fn calls_so_far(&self) -> u64 {
         self.lock_at(Duration::ZERO).machine.results_so_far() + self.stripes.rejections()
+    }
+
+    pub(crate) fn fleet_view(&self) -> fleet::View {
+        let locked = self.lock_at(self.time.now());
+        locked.machine.fleet_view(self.stripes.rejections())
     }
 
     pub(crate) fn latencies(&self) -> Option<Latencies> {

@@ -1,43 +1,114 @@
-//! What a fleet does to the breakers of one node, and the status that it leaves for the admin page.
+//! What a fleet sees of one node's breakers and does to them, and the status that it leaves for the
+//! admin page.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::machine::Machine;
-use crate::{Breaker, Mode, Registry, unpoisoned};
+use crate::circuit::Circuit;
+use crate::{
+    Backoff, Breaker, KeyedRateLimiter, Mode, Registry, Rejected, RejectedKind, State, unpoisoned,
+};
 
-/// Opens a closed circuit in `Auto` mode with [`Reason::Fleet`](crate::Reason::Fleet), for its usual
-/// cooldown. Returns whether it did.
-pub fn open(breaker: &Breaker) -> bool {
-    breaker.circuit.change(Machine::open_for_fleet)
+/// A breaker at one moment. The counters wrap, and only their changes mean anything.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    /// The state, as a snapshot shows it.
+    pub state: State,
+    /// The mode.
+    pub mode: Mode,
+    /// Counts the calls of `set_mode` and `reset` that made a transition.
+    pub commands: u32,
+    /// Counts the openings that the breaker's own calls caused.
+    pub trips: u32,
+    /// Counts the closings by probes.
+    pub recoveries: u32,
+    /// Whether there was such an opening since the circuit was last closed.
+    pub has_own_evidence: bool,
+    /// Grows while callers ask for a circuit that is not closed.
+    pub demand: u64,
+    /// Successes since the breaker was built.
+    pub successes: u64,
+    /// Failures since the last success, while closed.
+    pub streak: u64,
+    /// The schedule of cooldowns.
+    pub cooldown: Backoff,
+    /// What is left of the cooldown, whatever the hold.
+    pub cooldown_left: Duration,
+    /// Whether the circuit is open, and exempt from the hold.
+    pub is_exempt: bool,
+    /// Probes of this round that have not finished.
+    pub probes_running: u32,
+    /// Probes of this round that failed.
+    pub probes_failed: u64,
 }
 
-/// Starts afresh in `mode`, as `set_mode` or `reset` would, with `Reason::Fleet`.
-pub fn restart(breaker: &Breaker, mode: Mode) {
+/// A change that a fleet makes. Each does nothing in a state that it does not mention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Opens a closed circuit in `Auto` mode, for its usual cooldown.
+    Open,
+    /// Closes a circuit that only the fleet opened, unless a probe is running.
+    Withdraw,
+    /// Starts afresh in this mode, as `set_mode` or `reset` would.
+    Restart(Mode),
+    /// Keeps the circuit from turning half-open for this long, in this opening and later ones. It
+    /// replaces any earlier hold, and runs out by itself if the fleet goes quiet.
+    Hold(Duration),
+    /// Ends the cooldown after this long, and exempts this opening from the hold.
+    ProbeAfter(Duration),
+    /// Exempts this opening from the hold.
+    TakeTurn {
+        /// The fleet's failed turns, which move this breaker along its schedule as its own would.
+        failed_turns: u32,
+    },
+    /// Takes back an exemption.
+    EndTurn,
+}
+
+/// Looks at a breaker without changing it.
+pub fn view(breaker: &Breaker) -> View {
+    breaker.circuit.fleet_view()
+}
+
+/// Makes a change, unless an operator has given a command since `seen`.
+pub fn apply(breaker: &Breaker, seen: &View, action: Action) {
     breaker
         .circuit
-        .change(|machine| machine.restart_for_fleet(mode));
+        .change(|machine| machine.apply_for_fleet(seen.commands, action));
 }
 
-/// Keeps the circuit from turning half-open for `duration`, in this opening and later ones. It
-/// replaces any earlier hold, so zero lifts it, and it runs out by itself if the fleet goes quiet.
-pub fn hold_probes(breaker: &Breaker, duration: Duration) {
+/// Like [`Breaker::set_mode`], but no command for the fleet: for a mode that comes from a file.
+pub fn set_mode_locally(breaker: &Breaker, mode: Mode) {
     breaker
         .circuit
-        .change(|machine| machine.hold_probes(duration));
+        .change(|machine| machine.set_mode_locally(mode));
 }
 
-/// Exempts the current opening from the hold. If its probes fail, the next opening is held again.
-pub fn allow_round(breaker: &Breaker) {
-    breaker.circuit.change(Machine::allow_round);
+/// Tells a breaker from a later one of the same name. Unlike a clone, it does not affect eviction.
+#[derive(Debug)]
+pub struct Identity(Weak<Circuit>);
+
+impl Identity {
+    /// The identity of this breaker and its clones.
+    pub fn of(breaker: &Breaker) -> Self {
+        Self(Arc::downgrade(&breaker.circuit))
+    }
+
+    /// Whether it is this breaker's.
+    pub fn is(&self, breaker: &Breaker) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&breaker.circuit)
+    }
 }
 
-/// Ends the current cooldown after `left`, unless it ends sooner anyway.
-pub fn shorten_cooldown(breaker: &Breaker, left: Duration) {
-    breaker
-        .circuit
-        .change(|machine| machine.shorten_cooldown(left));
+/// The nanoseconds in which one of the limiter's permits comes back, and its burst.
+pub fn interval_and_burst(limiter: &KeyedRateLimiter) -> (u64, u32) {
+    limiter.interval_and_burst()
+}
+
+/// A refusal by a limit that the fleet shares.
+pub fn rate_limited(retry_after: Option<Duration>) -> Rejected {
+    Rejected::new(RejectedKind::RateLimited, retry_after)
 }
 
 /// What a node knows of its fleet.
@@ -68,4 +139,12 @@ pub fn status(registry: &Registry) -> Option<Arc<Status>> {
 /// Leaves a status, or removes it.
 pub fn set_status(registry: &Registry, status: Option<Status>) {
     *unpoisoned(registry.fleet_status().lock()) = status.map(Arc::new);
+}
+
+/// Leaves an empty status and returns true, unless a fleet is attached already.
+pub fn claim_status(registry: &Registry) -> bool {
+    let mut status = unpoisoned(registry.fleet_status().lock());
+    let was_free = status.is_none();
+    status.get_or_insert_default();
+    was_free
 }

@@ -1,36 +1,119 @@
-//! The changes that a fleet can make to one node's breaker.
+//! What a fleet needs to know of one node's breaker, and the changes that it can make.
 
 use std::time::Duration;
 
 use super::{Machine, Phase};
+use crate::internals::fleet::{Action, View};
 use crate::{Mode, Reason, State};
 
+/// Counters and not events, so that a fleet that looks now and then misses nothing.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) probes_held_until: Duration,
+    commands: u32,
+    trips: u32,
+    recoveries: u32,
+    /// Callers that only ask whether the circuit is open are demand too, though none is rejected.
+    inquiries: u32,
+    has_own_evidence: bool,
+}
+
+impl Notes {
+    pub(super) fn note_inquiry(&mut self) {
+        self.inquiries = self.inquiries.wrapping_add(1);
+    }
+
+    pub(super) fn note_transition(&mut self, from: &Phase, to: &Phase, reason: Reason) {
+        let is_trip = match (from, reason) {
+            (_, Reason::Fleet) => false,
+            // A round that no call came to has found nothing out.
+            (Phase::HalfOpen(round), Reason::HalfOpenTimeout) => round.progress() != (0, 0),
+            _ => matches!(to, Phase::Open { .. }),
+        };
+        let is_command = matches!(reason, Reason::ModeChanged | Reason::Reset);
+        let is_recovery = reason == Reason::ProbesSucceeded;
+        self.trips = self.trips.wrapping_add(is_trip.into());
+        self.commands = self.commands.wrapping_add(is_command.into());
+        self.recoveries = self.recoveries.wrapping_add(is_recovery.into());
+        self.has_own_evidence = match to {
+            Phase::Closed | Phase::ForcedOpen => false,
+            Phase::Open { .. } | Phase::HalfOpen(_) => self.has_own_evidence || is_trip,
+        };
+    }
+}
+
 impl Machine {
-    pub(crate) fn open_for_fleet(&mut self) -> bool {
-        let opens = self.mode == Mode::Auto && self.state() == State::Closed;
-        if opens {
-            self.open(self.now, Reason::Fleet);
+    pub(crate) fn fleet_view(&self, rejections: u64) -> View {
+        let (cooldown_left, is_exempt) = match self.phase {
+            Phase::Open { until, obeys_hold } => (until.saturating_sub(self.now), !obeys_hold),
+            _ => (Duration::ZERO, false),
+        };
+        let (probes_running, probes_failed) = self.probe_progress();
+        View {
+            state: self.state(),
+            mode: self.mode,
+            commands: self.fleet.commands,
+            trips: self.fleet.trips,
+            recoveries: self.fleet.recoveries,
+            has_own_evidence: self.fleet.has_own_evidence,
+            demand: rejections.wrapping_add(self.fleet.inquiries.into()),
+            successes: self.totals.successes,
+            streak: self.history.streak,
+            cooldown: self.settings.cooldown(),
+            cooldown_left,
+            is_exempt,
+            probes_running,
+            probes_failed,
         }
-        opens
     }
 
-    pub(crate) fn restart_for_fleet(&mut self, mode: Mode) {
-        self.start_afresh(mode, Reason::Fleet);
-    }
-
-    pub(crate) fn hold_probes(&mut self, duration: Duration) {
-        self.probes_held_until = self.now.saturating_add(duration);
-    }
-
-    pub(crate) fn allow_round(&mut self) {
-        if let Phase::Open { obeys_hold, .. } = &mut self.phase {
-            *obeys_hold = false;
+    pub(crate) fn apply_for_fleet(&mut self, commands_seen: u32, action: Action) {
+        if commands_seen != self.fleet.commands {
+            return;
+        }
+        let (now, is_closed) = (self.now, self.state() == State::Closed);
+        let is_borrowed = !is_closed && !self.fleet.has_own_evidence;
+        let is_probing = self.probe_progress().0 > 0;
+        match (action, &mut self.phase) {
+            (Action::Open, _) if self.mode == Mode::Auto && is_closed => {
+                self.open(now, Reason::Fleet);
+            }
+            (Action::Withdraw, _) if self.mode == Mode::Auto && is_borrowed && !is_probing => {
+                self.start_afresh(Mode::Auto, Reason::Fleet);
+            }
+            (Action::Restart(mode), _) => self.start_afresh(mode, Reason::Fleet),
+            (Action::Hold(time), _) => self.fleet.probes_held_until = now.saturating_add(time),
+            (Action::ProbeAfter(time), Phase::Open { until, obeys_hold }) => {
+                (*until, *obeys_hold) = (now.saturating_add(time), false);
+                self.await_call_from(now.saturating_add(time));
+            }
+            (Action::TakeTurn { failed_turns }, Phase::Open { obeys_hold, .. }) => {
+                *obeys_hold = false;
+                self.openings = self.openings.max(failed_turns.saturating_add(1));
+                self.await_call_from(now);
+            }
+            (Action::EndTurn, Phase::Open { obeys_hold, .. }) => *obeys_hold = true,
+            _ => {}
         }
     }
 
-    pub(crate) fn shorten_cooldown(&mut self, left: Duration) {
-        if let Phase::Open { until, .. } = &mut self.phase {
-            *until = self.now.saturating_add(left).min(*until);
+    pub(crate) fn set_mode_locally(&mut self, mode: Mode) {
+        let commands = self.fleet.commands;
+        self.set_mode(mode);
+        self.fleet.commands = commands;
+    }
+
+    fn probe_progress(&self) -> (u32, u64) {
+        match &self.phase {
+            Phase::HalfOpen(round) => round.progress(),
+            _ => (0, 0),
+        }
+    }
+
+    /// Time spent waiting for a turn must not pass for a gap in the traffic.
+    fn await_call_from(&mut self, time: Duration) {
+        if let Some(pace) = &mut self.pace {
+            pace.note_cooldown(time);
         }
     }
 }

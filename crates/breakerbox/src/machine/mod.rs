@@ -40,8 +40,7 @@ pub(crate) struct Machine {
     openings: u32,
     /// Kept through an outage under [`Verdict::Evidence`].
     pace: Option<Box<Pace>>,
-    /// Set by a fleet, whose nodes take turns to probe.
-    probes_held_until: Duration,
+    fleet: fleet::Notes,
     random: Random,
     totals: Totals,
     /// Transitions that listeners have not had yet. They lack the name, which is not known here.
@@ -87,7 +86,7 @@ impl Machine {
             reason: None,
             openings: 0,
             pace: None,
-            probes_held_until: Duration::ZERO,
+            fleet: fleet::Notes::default(),
             random,
             totals: Totals::default(),
             outbox: VecDeque::new(),
@@ -101,6 +100,7 @@ impl Machine {
 
     /// Makes the transitions that time has brought due.
     pub(crate) fn catch_up(&mut self) {
+        self.fleet.note_inquiry();
         self.apply_half_open_timeout();
         if self.cooldown_left() == Some(Duration::ZERO) {
             let round = Round::new(self.settings.clone(), self.now);
@@ -265,6 +265,7 @@ impl Machine {
     }
 
     fn enter(&mut self, phase: Phase, mode: Mode, reason: Reason, cooldown: Option<Duration>) {
+        self.fleet.note_transition(&self.phase, &phase, reason);
         self.outbox.push_back(Transition {
             name: String::new(),
             from: self.state(),

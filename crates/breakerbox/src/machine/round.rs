@@ -55,6 +55,11 @@ impl Round {
         self.deadline.filter(|deadline| now >= *deadline)
     }
 
+    /// The probes that are running, and those that have failed.
+    pub(super) fn progress(&self) -> (u32, u64) {
+        (self.running, self.results.failures)
+    }
+
     fn is_full(&self) -> bool {
         let max = self.settings.half_open_max();
         match self.settings.verdict() {

@@ -78,7 +78,7 @@ impl Machine {
             return None;
         };
         Some(if obeys_hold {
-            until.max(self.probes_held_until)
+            until.max(self.fleet.probes_held_until)
         } else {
             until
         })

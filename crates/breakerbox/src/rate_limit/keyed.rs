@@ -148,6 +148,12 @@ impl KeyedRateLimiter {
         self.len() == 0
     }
 
+    /// The nanoseconds in which one permit comes back, and the burst.
+    pub(crate) fn interval_and_burst(&self) -> (u64, u32) {
+        let Quota { interval, depth } = self.buckets().quota;
+        (interval, (depth / interval) as u32)
+    }
+
     fn reserve(&self, key: impl Hash, permits: u32, max_wait: u64) -> Result<Duration, Rejected> {
         let (key, now) = (self.shared.hasher.hash_one(key), self.shared.pace.now());
         let mut buckets = self.buckets();

@@ -1,0 +1,114 @@
+//! A fleet's settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use breakerbox::Registry;
+
+use crate::store::{Address, Keys};
+use crate::{AttachError, Fleet};
+
+const MAX_NAMESPACE_BYTES: usize = 200;
+const MAX_RATE_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Sets up a [`Fleet`].
+#[derive(Clone)]
+#[must_use]
+pub struct FleetBuilder {
+    url: String,
+    namespace: String,
+    quorum: f64,
+    rate_limit_timeout: Duration,
+    ca_certificates: Vec<Vec<u8>>,
+}
+
+impl FleetBuilder {
+    pub(crate) fn new(url: String) -> Self {
+        Self {
+            url,
+            namespace: "default".into(),
+            quorum: 0.5,
+            rate_limit_timeout: Duration::from_millis(50),
+            ca_certificates: Vec::new(),
+        }
+    }
+
+    /// Names the fleet, to keep it apart from others in the same store: 1 to 200 bytes of any text,
+    /// and `default` if not set.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    /// This node follows the others once more than this share of the nodes that have a breaker, and
+    /// at least two, have opened it. It is in (0, 1], where 1 means all of them, and 0.5 if not set.
+    pub fn quorum(mut self, share: f64) -> Self {
+        self.quorum = share;
+        self
+    }
+
+    /// Sets how long a [`FleetRateLimiter`](crate::FleetRateLimiter) waits for the store before it
+    /// decides locally: 50 ms by default, and up to 10 s.
+    pub fn rate_limit_timeout(mut self, timeout: Duration) -> Self {
+        self.rate_limit_timeout = timeout;
+        self
+    }
+
+    /// Trusts the authorities in this PEM text for a `rediss://` store, in place of the system's.
+    /// Each call adds to the earlier ones.
+    pub fn ca_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.ca_certificates.push(pem.into());
+        self
+    }
+
+    /// Joins the fleet with the registry's breakers, present and future. It returns at once, whether
+    /// or not the store is up, and needs no async runtime.
+    ///
+    /// Modes that were set before this stay local, and give way to the fleet's overrides.
+    ///
+    /// # Errors
+    ///
+    /// Names the setting that is invalid, or says that the registry has a fleet already.
+    pub fn attach(self, registry: &Registry) -> Result<Fleet, AttachError> {
+        self.validate().map_err(AttachError::new)?;
+        let address = Address::parse(&self.url, &self.ca_certificates)?;
+        let keys = Keys::new(&self.namespace);
+        Fleet::start(
+            registry,
+            address,
+            keys,
+            self.quorum,
+            self.rate_limit_timeout,
+        )
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let (length, quorum, timeout) =
+            (self.namespace.len(), self.quorum, self.rate_limit_timeout);
+        if !(1..=MAX_NAMESPACE_BYTES).contains(&length) {
+            return Err(format!(
+                "namespace has {length} bytes, but must have from 1 to {MAX_NAMESPACE_BYTES}"
+            ));
+        }
+        if !(quorum > 0.0 && quorum <= 1.0) {
+            return Err(format!("quorum is {quorum}, but must be in (0, 1]"));
+        }
+        if timeout.is_zero() || timeout > MAX_RATE_LIMIT_TIMEOUT {
+            return Err(format!(
+                "rate_limit_timeout is {timeout:?}, but must be longer than 0 and at most {MAX_RATE_LIMIT_TIMEOUT:?}"
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the URL, which may hold a password.
+impl fmt::Debug for FleetBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FleetBuilder")
+            .field("namespace", &self.namespace)
+            .field("quorum", &self.quorum)
+            .field("rate_limit_timeout", &self.rate_limit_timeout)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,155 @@
+//! A rate limit that the whole fleet shares.
+
+use std::fmt;
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use breakerbox::internals::fleet::{interval_and_burst, rate_limited};
+use breakerbox::{Breaker, KeyedRateLimiter, Outcome, Rejected, Settings, State};
+use tokio::runtime::Handle;
+
+use crate::store::{self, Connection, Keys};
+use crate::unpoisoned;
+
+/// After this many failures in a row, callers stop waiting for the store, and one tries each pause.
+const FAILURES: u32 = 3;
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// A token bucket for each key, shared by all nodes, from [`Fleet::rate_limiter`](crate::Fleet::rate_limiter).
+///
+/// ```no_run
+/// use breakerbox::{Rate, RateLimiter, Registry};
+/// use breakerbox_fleet::Fleet;
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let fleet = Fleet::builder("redis://store.internal:6379").attach(&Registry::new())?;
+/// let local = RateLimiter::builder(Rate::per_second(100)).build_keyed(100_000)?;
+/// let limiter = fleet.rate_limiter("search", local);
+///
+/// limiter.try_acquire("tenant-a", 1).await.result?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct FleetRateLimiter {
+    key_prefix: Arc<str>,
+    local: KeyedRateLimiter,
+    limits: Arc<Limits>,
+}
+
+/// The answer of a [`FleetRateLimiter`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+#[non_exhaustive]
+pub struct Allowance {
+    /// Whether the permits were taken.
+    pub result: Result<(), Rejected>,
+    /// How many permits the key has left.
+    pub available: u32,
+}
+
+impl FleetRateLimiter {
+    pub(crate) fn new(name: &str, local: KeyedRateLimiter, limits: Arc<Limits>) -> Self {
+        let key_prefix = limits.keys.bucket_prefix(name).into();
+        Self {
+            key_prefix,
+            local,
+            limits,
+        }
+    }
+
+    /// Takes permits from the key's bucket in the store. If the store is away, or does not answer
+    /// within the [timeout](crate::FleetBuilder::rate_limit_timeout), the local limiter decides.
+    ///
+    /// It can be awaited on any runtime. The store sees only a hash of the key.
+    pub async fn try_acquire(&self, key: impl AsRef<[u8]>, permits: u32) -> Allowance {
+        let key = key.as_ref();
+        let Some(shared) = self.ask_store(key, permits).await else {
+            let result = self.local.try_acquire(key, permits);
+            return Allowance {
+                result,
+                available: self.local.available(key),
+            };
+        };
+        if shared.result.is_ok() {
+            // So that losing the store does not hand every key a fresh burst.
+            let _ = self.local.try_acquire(key, permits);
+        }
+        shared
+    }
+
+    async fn ask_store(&self, key: &[u8], permits: u32) -> Option<Allowance> {
+        let Link {
+            mut connection,
+            guard,
+        } = unpoisoned(self.limits.link.read()).clone()?;
+        let permit = guard.try_acquire_owned().ok()?;
+        let bucket = Keys::bucket(&self.key_prefix, key);
+        let (interval, burst) = interval_and_burst(&self.local);
+        let timeout = self.limits.timeout;
+        let ask = async move {
+            let take = store::take(&mut connection, &bucket, interval, burst, permits);
+            let answer = tokio::time::timeout(timeout, take)
+                .await
+                .ok()
+                .and_then(Result::ok);
+            permit.record(answer.map_or(Outcome::Failure, |_| Outcome::Success));
+            answer
+        };
+        let taken = self.limits.runtime.spawn(ask).await.ok()??;
+        let refusal = || rate_limited((permits <= burst).then_some(taken.wait));
+        Some(Allowance {
+            result: taken.is_granted.then_some(()).ok_or_else(refusal),
+            available: taken.available,
+        })
+    }
+}
+
+impl fmt::Debug for FleetRateLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FleetRateLimiter")
+            .field("key_prefix", &self.key_prefix)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What the rate limiters of one node have in common.
+pub(crate) struct Limits {
+    runtime: Handle,
+    keys: Keys,
+    timeout: Duration,
+    link: RwLock<Option<Link>>,
+}
+
+#[derive(Clone)]
+struct Link {
+    connection: Connection,
+    guard: Breaker,
+}
+
+impl Limits {
+    pub(crate) fn new(runtime: Handle, keys: Keys, timeout: Duration) -> Self {
+        Self {
+            runtime,
+            keys,
+            timeout,
+            link: RwLock::default(),
+        }
+    }
+
+    /// Gives the limiters a connection that has just worked, or takes it away.
+    pub(crate) fn set_connection(&self, connection: Option<Connection>) {
+        let guard = Breaker::builder()
+            .name("fleet-rate-limits")
+            .settings(Settings::consecutive(FAILURES, PAUSE));
+        let guard = guard.build().expect("the settings are constants");
+        *unpoisoned(self.link.write()) = connection.map(|connection| Link { connection, guard });
+    }
+
+    /// Whether the limiters have a connection, and yet have given up on it for now.
+    pub(crate) fn are_failing(&self) -> bool {
+        let link = unpoisoned(self.link.read());
+        link.as_ref()
+            .is_some_and(|link| link.guard.snapshot().state != State::Closed)
+    }
+}

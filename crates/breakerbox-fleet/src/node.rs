@@ -1,0 +1,205 @@
+//! Keeps a [`Member`] for each breaker of the registry, and carries out what they decide.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use breakerbox::internals::fleet::{self, Action, Agreement, Identity, Status};
+use breakerbox::{Backoff, Breaker, Jitter, Registry};
+
+use crate::decide::{MAX_JITTER, Member};
+use crate::protocol::{Message, Record};
+
+/// Breakers beyond this many stay local.
+pub(crate) const MAX_BREAKERS: usize = 10_000;
+/// A request stops growing at this size, so that no script keeps the store for long.
+const MAX_MESSAGES: usize = 1000;
+/// How often all breakers are looked at, for their successes and for ones that have come or gone.
+const SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Node {
+    registry: Registry,
+    quorum: f64,
+    entries: BTreeMap<String, Entry>,
+    /// Names that have left the registry, until the store is told.
+    dropped: Vec<String>,
+    scanned_at: Duration,
+    scanned_len: usize,
+    has_overflowed: bool,
+}
+
+struct Entry {
+    identity: Identity,
+    member: Member,
+}
+
+impl Node {
+    pub(crate) fn new(registry: Registry, quorum: f64) -> Self {
+        let breakers = registry.breakers();
+        let mut node = Self {
+            registry,
+            quorum,
+            entries: BTreeMap::new(),
+            dropped: Vec::new(),
+            scanned_at: Duration::ZERO,
+            scanned_len: usize::MAX,
+            has_overflowed: false,
+        };
+        for breaker in &breakers {
+            // Joining overwrites nothing: commands from before it are this node's own affair.
+            node.enrol(breaker, fleet::view(breaker).commands);
+        }
+        node
+    }
+
+    /// Steps the breakers that have made a transition or are in an outage, and now and then all.
+    pub(crate) fn look(&mut self, changed: HashSet<String>, now: Duration) {
+        if now >= self.scanned_at + SCAN_INTERVAL || self.has_new_size() {
+            return self.scan(now);
+        }
+        let active = self
+            .entries
+            .iter()
+            .filter(|(name, entry)| entry.member.is_active() && !changed.contains(*name));
+        let active: Vec<String> = active.map(|(name, _)| name.clone()).collect();
+        for name in changed.iter().chain(&active) {
+            self.step_by_name(name, now);
+        }
+    }
+
+    pub(crate) fn messages(&mut self, now: Duration) -> Vec<(String, Message)> {
+        let first = self.dropped.len().saturating_sub(MAX_MESSAGES);
+        let mut messages: Vec<_> = self
+            .dropped
+            .drain(first..)
+            .map(|name| (name, Message::Drop))
+            .collect();
+        for (name, entry) in &mut self.entries {
+            if messages.len() >= MAX_MESSAGES {
+                break;
+            }
+            messages.extend(
+                entry
+                    .member
+                    .messages(now)
+                    .into_iter()
+                    .map(|message| (name.clone(), message)),
+            );
+        }
+        messages
+    }
+
+    pub(crate) fn next_bid(&self, now: Duration) -> Option<Duration> {
+        self.entries
+            .values()
+            .filter_map(|entry| entry.member.next_bid(now))
+            .min()
+    }
+
+    pub(crate) fn hear(&mut self, records: Vec<(String, Record)>, now: Duration) {
+        for (name, record) in records {
+            if let Some(entry) = self.entries.get_mut(&name) {
+                entry.member.hear(record, now);
+                self.step_by_name(&name, now);
+            }
+        }
+    }
+
+    pub(crate) fn lose_contact(&mut self, now: Duration) {
+        self.entries
+            .values_mut()
+            .for_each(|entry| entry.member.lose_contact());
+        self.scan(now);
+        self.dropped.clear();
+    }
+
+    /// Leaves the status for the admin page. `nodes` is `None` without the store.
+    pub(crate) fn show(&self, nodes: Option<u32>) {
+        let votes = self.entries.iter().filter_map(|(name, entry)| {
+            let &Record { open, nodes, .. } = entry.member.record()?;
+            (open > 0).then(|| (name.clone(), Agreement { open, nodes }))
+        });
+        let status = Status {
+            store_reachable: nodes.is_some(),
+            nodes: nodes.unwrap_or(1),
+            breakers: votes.collect(),
+        };
+        fleet::set_status(&self.registry, Some(status));
+    }
+
+    /// A registry beyond the limit is too large to be scanned at each change.
+    fn has_new_size(&self) -> bool {
+        self.registry.len().min(MAX_BREAKERS) != self.scanned_len.min(MAX_BREAKERS)
+            || self.scanned_len == usize::MAX
+    }
+
+    fn scan(&mut self, now: Duration) {
+        let breakers = self.registry.breakers();
+        (self.scanned_at, self.scanned_len) = (now, breakers.len());
+        let is_gone = |name: &String, _: &mut Entry| {
+            breakers
+                .binary_search_by(|breaker| breaker.name().cmp(name))
+                .is_err()
+        };
+        self.dropped
+            .extend(self.entries.extract_if(.., is_gone).map(|(name, _)| name));
+        breakers.iter().for_each(|breaker| self.step(breaker, now));
+    }
+
+    fn step_by_name(&mut self, name: &str, now: Duration) {
+        if let Some(breaker) = self.registry.find(name) {
+            self.step(&breaker, now);
+        }
+    }
+
+    fn step(&mut self, breaker: &Breaker, now: Duration) {
+        let is_known = self
+            .entries
+            .get(breaker.name())
+            .is_some_and(|entry| entry.identity.is(breaker));
+        if !is_known {
+            self.enrol(breaker, 0);
+        }
+        if let Some(entry) = self.entries.get_mut(breaker.name()) {
+            let view = fleet::view(breaker);
+            for action in entry.member.step(&view, now) {
+                fleet::apply(breaker, &view, action);
+            }
+        }
+    }
+
+    fn enrol(&mut self, breaker: &Breaker, commands_seen: u32) {
+        if self.entries.len() >= MAX_BREAKERS && !self.entries.contains_key(breaker.name()) {
+            if !std::mem::replace(&mut self.has_overflowed, true) {
+                tracing::warn!(target: "breakerbox_fleet", "only {MAX_BREAKERS} breakers join the fleet; the rest stay local");
+            }
+            return;
+        }
+        let jitter = Backoff::constant(MAX_JITTER)
+            .with_jitter(Jitter::Full)
+            .delay(0);
+        let member = Member::new(&fleet::view(breaker), commands_seen, self.quorum, jitter);
+        self.entries.insert(
+            breaker.name().into(),
+            Entry {
+                identity: Identity::of(breaker),
+                member,
+            },
+        );
+    }
+}
+
+/// However the thread ends, it leaves none of its decisions behind.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let active = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.member.is_active());
+        for breaker in active.filter_map(|(name, _)| self.registry.find(name)) {
+            let view = fleet::view(&breaker);
+            fleet::apply(&breaker, &view, Action::Hold(Duration::ZERO));
+            fleet::apply(&breaker, &view, Action::Withdraw);
+        }
+        fleet::set_status(&self.registry, None);
+    }
+}

@@ -1,0 +1,218 @@
+//! The background loop: when to talk to the store, and what to do when it does not answer.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use breakerbox::{Backoff, Jitter, Registry, Subscription};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::limiter::Limits;
+use crate::node::{MAX_BREAKERS, Node};
+use crate::protocol::Message;
+use crate::store::{Address, Connection, Keys, Session, Trouble};
+use crate::unpoisoned;
+
+/// How often a node with nothing to say asks for news. Jitter keeps nodes from falling into step.
+const POLL: Backoff =
+    Backoff::constant(Duration::from_millis(200)).with_jitter(Jitter::Proportional(0.1));
+const RETRY: Backoff =
+    Backoff::constant(Duration::from_millis(500)).with_jitter(Jitter::Proportional(0.5));
+/// However often breakers change, requests are this far apart.
+const MIN_GAP: Duration = Duration::from_millis(20);
+
+/// How other threads reach the task.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    changed: Mutex<HashSet<String>>,
+    is_leaving: AtomicBool,
+    wake: Notify,
+}
+
+impl Inbox {
+    pub(crate) fn ask_to_leave(&self) {
+        self.is_leaving.store(true, SeqCst);
+        self.wake.notify_one();
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(SeqCst)
+    }
+
+    fn note_change(&self, name: &str) {
+        let mut changed = unpoisoned(self.changed.lock());
+        // The next scan finds what does not fit.
+        if changed.len() < MAX_BREAKERS && !changed.contains(name) {
+            changed.insert(name.into());
+        }
+        drop(changed);
+        self.wake.notify_one();
+    }
+}
+
+pub(crate) struct Task {
+    node: Node,
+    address: Address,
+    session: Session,
+    connection: Option<Connection>,
+    inbox: Arc<Inbox>,
+    limits: Arc<Limits>,
+    subscription: Option<Subscription>,
+    started: Instant,
+    next_poll: Duration,
+    contact: Contact,
+    are_limits_failing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contact {
+    NotYet,
+    Made,
+    Lost,
+}
+
+impl Task {
+    pub(crate) fn new(
+        registry: &Registry,
+        address: Address,
+        keys: Keys,
+        quorum: f64,
+        inbox: Arc<Inbox>,
+        limits: Arc<Limits>,
+    ) -> Self {
+        let listener = Arc::clone(&inbox);
+        Self {
+            subscription: Some(
+                registry.subscribe(move |transition| listener.note_change(&transition.name)),
+            ),
+            node: Node::new(registry.clone(), quorum),
+            address,
+            session: Session::new(keys),
+            connection: None,
+            inbox,
+            limits,
+            started: Instant::now(),
+            next_poll: Duration::ZERO,
+            contact: Contact::NotYet,
+            are_limits_failing: false,
+        }
+    }
+
+    pub(crate) async fn run(mut self) {
+        self.node.show(None);
+        loop {
+            self.round().await;
+            sleep(MIN_GAP).await;
+            if !self.inbox.is_leaving() {
+                let now = self.now();
+                let next = self
+                    .node
+                    .next_bid(now)
+                    .map_or(self.next_poll, |bid| bid.min(self.next_poll));
+                let _ = timeout(next.saturating_sub(now), self.inbox.wake.notified()).await;
+            }
+            if self.inbox.is_leaving() {
+                return self.leave().await;
+            }
+        }
+    }
+
+    async fn round(&mut self) {
+        self.look();
+        let is_due = self.now() >= self.next_poll;
+        if self.contact == Contact::Lost && !is_due {
+            return;
+        }
+        let messages = self.node.messages(self.now());
+        if messages.is_empty() && !is_due {
+            return;
+        }
+        match self.exchange(&messages).await {
+            // There may be more to say, or something to say to the answer.
+            Ok(()) if !messages.is_empty() => self.inbox.wake.notify_one(),
+            Ok(()) => {}
+            Err(trouble) => self.carry_on_alone(&trouble),
+        }
+    }
+
+    fn look(&mut self) {
+        let changed = std::mem::take(&mut *unpoisoned(self.inbox.changed.lock()));
+        self.node.look(changed, self.now());
+    }
+
+    async fn exchange(&mut self, messages: &[(String, Message)]) -> Result<(), Trouble> {
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            none => none.insert(self.address.connect().await?),
+        };
+        let news = self.session.exchange(connection, messages).await?;
+        if std::mem::replace(&mut self.contact, Contact::Made) != Contact::Made {
+            self.limits.set_connection(Some(connection.clone()));
+            tracing::info!(target: "breakerbox_fleet", store = %self.address, nodes = news.nodes, "joined the fleet");
+        }
+        self.next_poll = self.now() + POLL.delay(0);
+        self.node.hear(news.records, self.now());
+        self.node.show(Some(news.nodes));
+        self.report_on_limits();
+        Ok(())
+    }
+
+    fn carry_on_alone(&mut self, trouble: &Trouble) {
+        if std::mem::replace(&mut self.contact, Contact::Lost) != Contact::Lost {
+            tracing::warn!(
+                target: "breakerbox_fleet",
+                store = %self.address,
+                cause = self.address.describe(trouble),
+                "out of the fleet; carrying on alone until the store can be rejoined",
+            );
+        }
+        (self.connection, self.are_limits_failing) = (None, false);
+        self.limits.set_connection(None);
+        self.node.lose_contact(self.now());
+        self.node.show(None);
+        self.next_poll = self.now() + RETRY.delay(0);
+    }
+
+    /// A store can be too slow for rate limits, or lack one of its shards, and still serve the rest.
+    fn report_on_limits(&mut self) {
+        let are_failing = self.limits.are_failing();
+        match (
+            std::mem::replace(&mut self.are_limits_failing, are_failing),
+            are_failing,
+        ) {
+            (false, true) => tracing::warn!(
+                target: "breakerbox_fleet",
+                store = %self.address,
+                "the store is too slow for rate limits, or refuses them; they are local for now",
+            ),
+            (true, false) => {
+                tracing::info!(target: "breakerbox_fleet", store = %self.address, "rate limits are shared again")
+            }
+            _ => {}
+        }
+    }
+
+    async fn leave(&mut self) {
+        self.look();
+        let messages = self.node.messages(self.now());
+        if let Some(connection) = &mut self.connection {
+            // If this fails, the store forgets the node a few seconds later.
+            let _ = self.session.leave(connection, &messages).await;
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.limits.set_connection(None);
+        if let Some(subscription) = self.subscription.take() {
+            subscription.cancel();
+        }
+    }
+}
