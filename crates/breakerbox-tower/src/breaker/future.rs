@@ -53,7 +53,7 @@ where
 {
     type Output = Result<C::Response, BoxError>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         const DONE: &str = "polled after completion";
         Poll::Ready(match self.project().kind.project() {

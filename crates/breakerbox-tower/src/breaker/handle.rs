@@ -24,7 +24,7 @@ impl Handle {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_acquire(&mut self) -> Result<OwnedPermit, Rejected> {
         if self.own.is_none() && !std::mem::replace(&mut self.was_called, true) {
             return self.breaker.try_acquire_owned();

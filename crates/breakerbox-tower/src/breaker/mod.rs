@@ -6,7 +6,7 @@ mod keyed;
 
 use std::task::{Context, Poll};
 
-use breakerbox::{Breaker, Outcome};
+use breakerbox::{Breaker, Outcome, Rejected};
 use tower::{Layer, Service};
 
 use crate::readiness::{Readiness, poll_now};
@@ -93,7 +93,7 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
 /// The service of a [`BreakerLayer`].
 ///
 /// It is ready when the inner service is, and at once while the circuit is open. It rejects from
-/// `call`, with a [`Rejected`](breakerbox::Rejected), because tower takes an error of `poll_ready`
+/// `call`, with a [`Rejected`], because tower takes an error of `poll_ready`
 /// to be the end of the service.
 #[derive(Clone, Debug)]
 pub struct BreakerService<S, C = AnyError> {
@@ -119,28 +119,33 @@ where
             .map_err(Into::into)
     }
 
-    #[inline]
+    // Forced, so that the permit is built in place: moving it would cost as much as the breaker does.
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         let skipped_for = self.readiness.take_skipped();
         let permit = match self.handle.try_acquire() {
             Ok(permit) => permit,
             Err(rejected) => return BreakerFuture::refused(rejected),
         };
-        // The cooldown has ended since `poll_ready`, and the inner service was never asked.
-        if let Some(rejected) = skipped_for {
-            match poll_now(|cx| self.inner.poll_ready(cx)) {
-                Poll::Ready(Ok(())) => {}
-                Poll::Ready(Err(error)) => {
-                    permit.record(Outcome::Failure);
-                    return BreakerFuture::refused(error);
-                }
-                Poll::Pending => {
-                    permit.record(Outcome::Ignore);
-                    return BreakerFuture::refused(rejected);
-                }
-            }
+        if let Some(rejected) = skipped_for
+            && let Err((outcome, error)) = ready_after_all(&mut self.inner, rejected)
+        {
+            permit.record(outcome);
+            return BreakerFuture::refused(error);
         }
         let future = self.inner.call(request);
         BreakerFuture::admitted(future, permit, self.classifier.clone())
+    }
+}
+
+/// The cooldown has ended since `poll_ready`, and the inner service was never asked.
+#[cold]
+fn ready_after_all<Request>(
+    inner: &mut impl Service<Request, Error: Into<BoxError>>,
+    rejected: Rejected,
+) -> Result<(), (Outcome, BoxError)> {
+    match poll_now(|cx| inner.poll_ready(cx)) {
+        Poll::Ready(ready) => ready.map_err(|error| (Outcome::Failure, error.into())),
+        Poll::Pending => Err((Outcome::Ignore, rejected.into())),
     }
 }

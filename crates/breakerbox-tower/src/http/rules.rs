@@ -34,7 +34,7 @@ impl Default for Rules {
 #[derive(Clone, Copy)]
 pub(crate) enum Fault {
     Transport,
-    /// The request never left: it was malformed, or a policy further in refused it.
+    /// The request was malformed, or a policy further in refused it.
     Local,
 }
 
@@ -51,7 +51,7 @@ impl Rules {
         match (result, upload.has_failed()) {
             (Err(Fault::Local), _) | (_, true) => {
                 held.record(Outcome::Ignore);
-                (Outcome::Failure, RetryDecision::Stop).into()
+                Outcome::Ignore.into()
             }
             (Err(Fault::Transport), _) => {
                 held.record(Outcome::Failure);
@@ -64,7 +64,7 @@ impl Rules {
                 }
                 let judged = self.judge(response.status(), response.headers());
                 // A hedge keeps a failed response while it starts a backup, which needs the slot.
-                if judged.outcome != Outcome::Failure && !response.body().is_end_stream() {
+                if judged.outcome == Outcome::Success && !response.body().is_end_stream() {
                     response.body_mut().hold(held.slot);
                 }
                 judged

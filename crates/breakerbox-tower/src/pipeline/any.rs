@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use breakerbox::internals::{Held, can_repeat};
-use breakerbox::{Judgement, Outcome, Pipeline, RetryDecision};
+use breakerbox::{Judgement, Outcome, Pipeline};
 use tower::Service;
 
 use super::attempts::{Attempts, box_cause, fault_of, instances, run, take_ready};
@@ -66,7 +66,7 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
 
 fn any_error<T, E: 'static>(result: &Result<T, E>) -> Judgement {
     match result.as_ref().map_err(|error| fault_of(error)) {
-        Err(Fault::Local) => (Outcome::Ignore, RetryDecision::Stop).into(),
+        Err(Fault::Local) => Outcome::Ignore.into(),
         _ => Outcome::of(result).into(),
     }
 }

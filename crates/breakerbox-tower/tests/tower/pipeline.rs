@@ -60,20 +60,21 @@ fn a_backup_waits_until_its_instance_is_ready() {
 }
 
 #[test]
-fn backups_that_queue_for_the_rate_limiter_each_have_a_request() {
+fn every_backup_of_every_retry_has_a_request_and_a_ready_instance() {
     let clock = ManualClock::new();
-    let limiter = RateLimiter::builder(per_minute(1)).max_wait(HEDGE_DELAY * 1_000);
-    let pipeline = hedging(&clock)
-        .hedge(Hedge::builder(HEDGE_DELAY).backups(3).build().unwrap())
-        .rate_limiter(limiter.clock(clock.clone()).build().unwrap());
+    let hedge = Hedge::builder(HEDGE_DELAY).backups(2).build().unwrap();
+    let pipeline = retrying()
+        .0
+        .timer(clock.clone())
+        .hedge(hedge)
+        .timeout(HEDGE_DELAY * 5);
     let (inner, state) = Strict::new(service_fn(hang));
     let layer = PipelineLayer::new(pipeline.build().unwrap(), always);
     let mut call = layer.layer(inner).oneshot(());
-    for _ in 0..100 {
-        assert!(poll_once(&mut call).is_pending());
+    while poll_once(&mut call).is_pending() {
         clock.advance(HEDGE_DELAY);
     }
-    assert_eq!(state.calls.load(SeqCst), 4);
+    assert_eq!(state.calls.load(SeqCst), 3 * 4);
 }
 
 #[test]

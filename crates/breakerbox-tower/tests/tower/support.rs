@@ -26,25 +26,25 @@ use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket};
 use tower::Service;
 
-pub const COOLDOWN: Duration = Duration::from_secs(5);
+pub(crate) const COOLDOWN: Duration = Duration::from_secs(5);
 
-pub const BACKOFF: Duration = Duration::from_millis(100);
-pub const HEDGE_DELAY: Duration = Duration::from_secs(2);
+pub(crate) const BACKOFF: Duration = Duration::from_millis(100);
+pub(crate) const HEDGE_DELAY: Duration = Duration::from_secs(2);
 
-pub type AnyBody = BoxBody<Bytes, BoxError>;
+pub(crate) type AnyBody = BoxBody<Bytes, BoxError>;
 
-pub fn breaker_with(settings: Settings) -> (Breaker, ManualClock) {
+pub(crate) fn breaker_with(settings: Settings) -> (Breaker, ManualClock) {
     let clock = ManualClock::new();
     let builder = Breaker::builder().settings(settings).clock(clock.clone());
     (builder.build().unwrap(), clock)
 }
 
 /// Opens after `failures` in a row, for `COOLDOWN`, and has one probe.
-pub fn opens_after(failures: u32) -> (Breaker, ManualClock) {
+pub(crate) fn opens_after(failures: u32) -> (Breaker, ManualClock) {
     breaker_with(Settings::consecutive(failures, COOLDOWN))
 }
 
-pub fn opens_on_any_slow_or_failed_call() -> (Breaker, ManualClock) {
+pub(crate) fn opens_on_any_slow_or_failed_call() -> (Breaker, ManualClock) {
     let settings = Settings::default()
         .with_min_requests(1)
         .with_half_open_max(1);
@@ -52,7 +52,7 @@ pub fn opens_on_any_slow_or_failed_call() -> (Breaker, ManualClock) {
 }
 
 /// Only counts.
-pub fn counter() -> Breaker {
+pub(crate) fn counter() -> Breaker {
     opens_after(1_000).0
 }
 
@@ -73,40 +73,40 @@ impl Timer for Skipping {
 }
 
 /// Three retries, `BACKOFF` apart. The clock shows how long they waited.
-pub fn retrying() -> (PipelineBuilder, ManualClock) {
+pub(crate) fn retrying() -> (PipelineBuilder, ManualClock) {
     let (clock, retry) = (ManualClock::new(), Retry::builder().backoff(BACKOFF));
     let builder = Pipeline::builder().timer(Skipping(clock.clone()));
     (builder.retry(retry.build().unwrap()), clock)
 }
 
 /// One backup, when `clock` has moved by `HEDGE_DELAY`.
-pub fn hedging(clock: &ManualClock) -> PipelineBuilder {
+pub(crate) fn hedging(clock: &ManualClock) -> PipelineBuilder {
     Pipeline::builder()
         .timer(clock.clone())
         .hedge(Hedge::new(HEDGE_DELAY))
 }
 
-pub fn per_minute(permits: u32) -> breakerbox::Rate {
+pub(crate) fn per_minute(permits: u32) -> breakerbox::Rate {
     breakerbox::Rate::new(permits, Duration::from_secs(60))
 }
 
 /// Successes and failures, ever.
-pub fn counts(breaker: &Breaker) -> (u64, u64) {
+pub(crate) fn counts(breaker: &Breaker) -> (u64, u64) {
     let snapshot = breaker.snapshot();
     (snapshot.total_successes, snapshot.total_failures)
 }
 
-pub fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+pub(crate) fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
     Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
 /// Fails the test, instead of hanging it.
-pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
     let limited = tokio::time::timeout(Duration::from_secs(30), future);
     limited.await.expect("it should have happened by now")
 }
 
-pub async fn until(condition: impl Fn() -> bool) {
+pub(crate) async fn until(condition: impl Fn() -> bool) {
     soon(async {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(1)).await;
@@ -115,21 +115,21 @@ pub async fn until(condition: impl Fn() -> bool) {
     .await;
 }
 
-pub fn full(data: impl Into<Bytes>) -> AnyBody {
+pub(crate) fn full(data: impl Into<Bytes>) -> AnyBody {
     Full::new(data.into()).map_err(Into::into).boxed()
 }
 
 /// A body of unknown length.
-pub fn stream() -> (Sender<Bytes, BoxError>, AnyBody) {
+pub(crate) fn stream() -> (Sender<Bytes, BoxError>, AnyBody) {
     let (sender, body) = Channel::new(64);
     (sender, body.boxed())
 }
 
-pub fn reply(status: u16, body: AnyBody) -> Response<AnyBody> {
+pub(crate) fn reply(status: u16, body: AnyBody) -> Response<AnyBody> {
     Response::builder().status(status).body(body).unwrap()
 }
 
-pub fn come_back(status: u16, retry_after: &str) -> Response<AnyBody> {
+pub(crate) fn come_back(status: u16, retry_after: &str) -> Response<AnyBody> {
     let builder = Response::builder()
         .status(status)
         .header("retry-after", retry_after);
@@ -137,23 +137,23 @@ pub fn come_back(status: u16, retry_after: &str) -> Response<AnyBody> {
     builder.body(full("")).unwrap()
 }
 
-pub async fn text(body: impl Body<Error: std::fmt::Debug>) -> String {
+pub(crate) async fn text(body: impl Body<Error: std::fmt::Debug>) -> String {
     let bytes = soon(body.collect()).await.unwrap().to_bytes();
     String::from_utf8(bytes.into()).unwrap()
 }
 
-pub fn client<B: Body<Data: Send> + Send>() -> Client<HttpConnector, B> {
+pub(crate) fn client<B: Body<Data: Send> + Send>() -> Client<HttpConnector, B> {
     Client::builder(TokioExecutor::new()).build_http()
 }
 
-pub async fn listen() -> (TcpListener, SocketAddr) {
+pub(crate) async fn listen() -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     (listener, address)
 }
 
 /// A port that refuses connections for as long as the socket is kept.
-pub fn refusing() -> (TcpSocket, String) {
+pub(crate) fn refusing() -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
@@ -161,14 +161,14 @@ pub fn refusing() -> (TcpSocket, String) {
 }
 
 /// A hyper server, for HTTP/1.1 and HTTP/2.
-pub struct Server {
-    pub url: String,
+pub(crate) struct Server {
+    pub(crate) url: String,
     hits: Arc<AtomicUsize>,
 }
 
 impl Server {
     /// The handler also gets the number of the request, from 0.
-    pub async fn start<F>(
+    pub(crate) async fn start<F>(
         handler: impl Fn(usize, Request<Incoming>) -> F + Clone + Send + 'static,
     ) -> Self
     where
@@ -195,7 +195,7 @@ impl Server {
     }
 
     /// Answers `/503` with a 503, and so on.
-    pub async fn status_by_path() -> Self {
+    pub(crate) async fn status_by_path() -> Self {
         Self::start(|_, request| async move {
             reply(request.uri().path()[1..].parse().unwrap(), full("reply"))
         })
@@ -203,13 +203,13 @@ impl Server {
     }
 
     /// Gives these responses, in order.
-    pub async fn scripted(responses: impl IntoIterator<Item = Response<AnyBody>>) -> Self {
+    pub(crate) async fn scripted(responses: impl IntoIterator<Item = Response<AnyBody>>) -> Self {
         let script = Arc::new(Mutex::new(Vec::from_iter(responses).into_iter()));
         Self::start(move |_, _| std::future::ready(script.lock().unwrap().next().unwrap())).await
     }
 
     /// Reads each request whole, and echoes it with the next of `statuses`. For a 0 it hangs.
-    pub async fn echoing(statuses: &'static [u16]) -> Self {
+    pub(crate) async fn echoing(statuses: &'static [u16]) -> Self {
         Self::start(move |n, request| async move {
             let Ok(body) = request.into_body().collect().await else {
                 return reply(400, full(""));
@@ -222,42 +222,42 @@ impl Server {
         .await
     }
 
-    pub fn hits(&self) -> usize {
+    pub(crate) fn hits(&self) -> usize {
         self.hits.load(SeqCst)
     }
 
-    pub fn request(&self, method: &str, path: &str, body: AnyBody) -> Request<AnyBody> {
+    pub(crate) fn request(&self, method: &str, path: &str, body: AnyBody) -> Request<AnyBody> {
         let builder = Request::builder().method(method);
         builder.uri(self.url.clone() + path).body(body).unwrap()
     }
 
-    pub fn get(&self, path: &str) -> Request<AnyBody> {
+    pub(crate) fn get(&self, path: &str) -> Request<AnyBody> {
         self.request("GET", path, full(""))
     }
 }
 
 /// Fails on `false`.
-pub fn obey(ok: bool) -> std::future::Ready<Result<(), BoxError>> {
+pub(crate) fn obey(ok: bool) -> std::future::Ready<Result<(), BoxError>> {
     std::future::ready(if ok { Ok(()) } else { Err("down".into()) })
 }
 
 /// Panics if an instance is called that was not itself made ready.
-pub struct Strict<S> {
+pub(crate) struct Strict<S> {
     inner: S,
     is_ready: bool,
-    pub state: Arc<StrictState>,
+    pub(crate) state: Arc<StrictState>,
 }
 
 #[derive(Default)]
-pub struct StrictState {
-    pub busy: AtomicBool,
-    pub broken: AtomicBool,
-    pub readied: AtomicUsize,
-    pub calls: AtomicUsize,
+pub(crate) struct StrictState {
+    pub(crate) busy: AtomicBool,
+    pub(crate) broken: AtomicBool,
+    pub(crate) readied: AtomicUsize,
+    pub(crate) calls: AtomicUsize,
 }
 
 impl<S> Strict<S> {
-    pub fn new(inner: S) -> (Self, Arc<StrictState>) {
+    pub(crate) fn new(inner: S) -> (Self, Arc<StrictState>) {
         let state = Arc::<StrictState>::default();
         let strict = Self {
             inner,
