@@ -74,9 +74,11 @@ fn budget(node: &Node<'_>, inherited: Option<BudgetConfig>) -> Option<BudgetConf
 }
 
 fn retry(block: &Node<'_>, base: RetryConfig) -> Option<RetryConfig> {
-    let retries = |text: &str| count(text).map_err(|reason| reason + ", or `retry: off` for none");
     let retry = RetryConfig {
-        retries: block.get("retries").parse(retries).unwrap_or(base.retries),
+        retries: block
+            .get("retries")
+            .parse(whole(0, u32::MAX))
+            .unwrap_or(base.retries),
         backoff: backoff(&block.get("backoff"), base.backoff, duration).unwrap_or(base.backoff),
         budget: budget(&block.get("budget"), base.budget),
         give_up_after: block

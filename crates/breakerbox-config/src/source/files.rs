@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Documents, MAX_FILE_BYTES, Property};
 use super::profile::{self, Gate};
-use super::{Entry, Node, Place, Source, properties, shorten, yaml};
+use super::{Entry, Node, Place, Source, properties, yaml};
 use crate::Severity;
 
 /// A file on disk or, with `text`, one in memory.
@@ -52,16 +52,8 @@ impl Source {
             gate.admits(source, &active, &mut mentioned)
         });
 
-        for profile in requested
-            .iter()
-            .flat_map(|names| names.split(','))
-            .map(str::trim)
-        {
-            if !mentioned.iter().any(|name| name == profile) && !inputs.is_empty() {
-                let message = format!(
-                    "no document or file is for the profile \"{}\"; check its spelling",
-                    shorten(profile)
-                );
+        if !inputs.is_empty() {
+            for message in profile::misspellings(requested, &active, &mentioned) {
                 source.report(
                     Severity::Warning,
                     Place {

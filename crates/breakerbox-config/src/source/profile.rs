@@ -1,6 +1,6 @@
 //! Which profiles are on, and which documents that lets through.
 
-use super::{Node, Source};
+use super::{Node, Source, shorten};
 
 const MAX_NESTING: usize = 16;
 const MAX_PROFILES: usize = 64;
@@ -54,6 +54,45 @@ pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
         profiles.push(profile);
     }
     profiles
+}
+
+/// Warnings about active profiles that are not among those that the files have `mentioned`.
+pub(super) fn misspellings(
+    requested: &[String],
+    active: &[String],
+    mentioned: &[String],
+) -> Vec<String> {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars()
+            .filter(|c| c.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+    }
+    let warning = |profile: &String| {
+        let mend = match mentioned
+            .iter()
+            .find(|name| letters(name).eq(letters(profile)))
+        {
+            Some(near) => format!("one is for \"{}\", so spell both alike", shorten(near)),
+            // Files often turn on profiles that only Java code looks at.
+            None if requested
+                .iter()
+                .flat_map(|names| names.split(','))
+                .all(|name| name.trim() != profile) =>
+            {
+                return None;
+            }
+            None => "check its spelling".to_owned(),
+        };
+        Some(format!(
+            "no document or file is for the profile \"{}\"; {mend}",
+            shorten(profile)
+        ))
+    };
+    active
+        .iter()
+        .filter(|profile| !mentioned.contains(profile))
+        .filter_map(warning)
+        .collect()
 }
 
 /// The conditions at the top of one document.

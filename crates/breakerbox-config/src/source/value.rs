@@ -54,6 +54,9 @@ impl<'a> Value<'a> {
             if self.text().contains(" #") {
                 reason += " (a comment needs a line of its own here)";
             }
+            if self.text().starts_with(['"', '\'', '“']) {
+                reason += " (the quotes are part of the value here; remove them)";
+            }
             self.error(reason);
         };
         parse(self.text()).map_err(complain).ok()

@@ -60,6 +60,7 @@ pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
         ErrorKind::UnexpectedCharacter { character } if character.is_control() => {
             "remove that character"
         }
+        _ if code().any(|line| line.starts_with("```")) => "remove the lines of Markdown's ```",
         ErrorKind::UnexpectedCharacter { .. } => "quote a value that starts with it",
         _ if code().any(|line| line.contains(is_false_space)) => FALSE_SPACE,
         _ if code().any(|line| line.contains('\u{ff1a}')) => "write the full-width colon as \": \"",

@@ -175,3 +175,14 @@ fn profile_mistakes_are_reported() {
         ],
     );
 }
+
+#[test]
+fn a_profile_in_another_case_is_warned_of_but_one_without_documents_is_not() {
+    let active = |name| {
+        yaml(&format!(
+            "spring.profiles.active: {name}\n---\nspring.profiles: dev"
+        ))
+    };
+    assert_problems(&active("DEV"), &[(Warning, 0, "one is for \"dev\"")]);
+    clean(active("native"));
+}

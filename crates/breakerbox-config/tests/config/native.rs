@@ -238,7 +238,7 @@ fn a_bad_policy_is_one_error() {
     for (keys, part) in [
         ("breaker: order", "or write orders"),
         ("retry: 3", "write keys under it"),
-        ("retry.retries: 0", "`retry: off`"),
+        ("retry.retries: -1", "from 0"),
         ("retry.retries: 500", "tokens of the budget"),
         ("hedge: {}", "has no delay"),
         ("hedge.delay: soon", "not a duration"),

@@ -120,6 +120,7 @@ fn yaml_errors_have_their_line_and_mend() {
     for (text, line, mend) in [
         ("a:\n\tb: 1", 2, "not tabs"),
         ("a: 1\nb: \"\\d\"", 2, "single quotes"),
+        ("```yaml\na: 1\n```", 1, "Markdown"),
         ("a: *", 1, "quote a value"),
         ("a: 1\nb: [${B}]", 2, "quote a ${placeholder}"),
         ("a: 1\nb: 2\na: 3", 3, "on line 1 already"),
@@ -135,6 +136,10 @@ fn yaml_errors_have_their_line_and_mend() {
 
 #[test]
 fn properties_errors_have_their_line_and_mend() {
+    assert_problems(
+        &properties("breakerbox.breakers.a.cooldown=\"5s\""),
+        &[(Error, 1, "the quotes are part of the value")],
+    );
     let config =
         properties("x=1\\\n2\npath=C:\\users\nbreakerbox.breakers.a.min-requests=4 # four");
     assert_problems(

@@ -41,6 +41,13 @@ pub(super) fn definitions<'a>(
                 unknown_keys,
             });
         };
+        // Taking only one of the two could drop a filter that authenticates.
+        if item.without_named_children().is_set() && item.without_value().exists() {
+            item.error(
+                "is written both as `Name=arguments` and with keys; give each its own index",
+            );
+            continue;
+        }
         if !item.is_scalar() {
             match item.get("name").value() {
                 Some(name) => add(name.text(), Vec::new()),

@@ -159,7 +159,11 @@ pub(super) fn kind_of(definition: &Definition<'_>) -> Option<&'static Kind> {
 }
 
 fn value_template(args: &Args<'_, '_>) -> Option<ValueTemplate> {
-    args.required("value")?.secret().parse(ValueTemplate::parse)
+    let value = args.required("value")?.secret();
+    if value.text().starts_with("#{") {
+        value.warn("is Java code, which is sent as it is written; put the value itself here");
+    }
+    value.parse(ValueTemplate::parse)
 }
 
 fn header(args: &Args<'_, '_>, filter: fn(HeaderName, ValueTemplate) -> Filter) -> Option<Filter> {

@@ -150,7 +150,16 @@ impl<'r, 'a> RouteReader<'r, 'a> {
     ) -> Draft<'a> {
         let errors_before = node.source().error_count();
         self.count += 1;
-        let id = node.get("id").value();
+        let id = node.get("id");
+        let id = match id.value() {
+            Some(id) => Some(id.text().to_owned()),
+            // As written, so that a route whose id has an unset placeholder can be recognised.
+            None => id
+                .unresolved_texts()
+                .last()
+                .filter(|_| node.source().error_count() > errors_before)
+                .map(str::to_owned),
+        };
         let uri = node.get("uri");
         let target = uri.value().and_then(|uri| target(&uri, self.services));
         if target.is_none() && node.source().error_count() == errors_before {
@@ -161,10 +170,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             node.warn("has no predicates, so it matches every request; add some, or Path=/** if that is meant");
         }
         let mut route = Draft {
-            id: id.map_or_else(
-                || format!("route-{}", self.count),
-                |id| id.text().to_owned(),
-            ),
+            id: id.unwrap_or_else(|| format!("route-{}", self.count)),
             order: node
                 .get("order")
                 .parse(whole(i32::MIN, i32::MAX))

@@ -27,6 +27,10 @@ fn a_route_with_an_error_is_not_served() {
             own("filters: ['SetResponseHeader=Content-Length,1']"),
             "only the gateway sets it",
         ),
+        (
+            spring("'filters[0]': Auth, 'filters[0].name': Retry"),
+            "its own index",
+        ),
         (own("filters: [Retry=0]"), "from 1 to 100"),
         (
             own("filters: [{name: Retry, args.retrys: 1}]"),
@@ -101,6 +105,11 @@ fn a_route_with_a_warning_is_served() {
             spring("filters: ['StripPrefix=1,2']"),
             1,
             "ignores what follows argument 1",
+        ),
+        (
+            spring("filters: ['AddRequestHeader=X-Id,#{id()}']"),
+            1,
+            "sent as it is written",
         ),
         (
             spring("filter: [StripPrefix]"),

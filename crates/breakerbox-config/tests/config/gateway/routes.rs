@@ -173,6 +173,10 @@ fn json_has_the_routes_with_errors_too() {
 breakerbox.breakers: {b: , c.preset: consecutive}
 breakerbox.routes: [{id: broken, uri: lb://x}, {id: fine, uri: no://op}]";
     assert_eq!(ids(&load(text)), ["fine"]);
+    assert_eq!(
+        json("breakerbox.routes: [{id: '${ID}', uri: no://op}]")["routes"],
+        json!(["${ID}"])
+    );
     let report = json(text);
     assert_eq!(report["routes"], json!(["broken", "fine"]));
     let shape = |name: &str| {
