@@ -214,6 +214,14 @@ scene("tokens", async (page, url) => {
   assert.ok(await button(page.locator("#details"), "Reset").isDisabled());
 }, { token: "secret", viewer: "wall+screen=" });
 
+scene("the address sets the theme and the filter", async (page, url) => {
+  await call(["eu-orders", "us-orders"], 1, 0);
+  await page.goto(`${url}/#theme=dark&filter=eu-`);
+  await reaches(page, "eu-orders", "CLOSED");
+  assert.deepEqual(await names(page), ["eu-orders"]);
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).colorScheme), "dark");
+});
+
 scene("another page cannot drive it", async (page, url) => {
   await call("orders", 1, 0);
   await page.route(`${STAGE}/other`, (route) => route.fulfill({ contentType: "text/html", body: "<p>Another page" }));
@@ -242,6 +250,10 @@ scene("among 1,000 breakers the troubled ones come first, and any can be found",
   const first = await names(page);
   assert.deepEqual([first.length, ...first.slice(0, 4)], [48, "host-700", "host-999", "host-500", "host-000"]);
   await picture(page, "thousand");
+  await page.setViewportSize(PHONE);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await picture(page, "thousand-phone");
+  assert.equal(await page.locator("html").evaluate((root) => root.scrollWidth), PHONE.width);
   await page.locator("#more").click();
   assert.equal((await names(page)).length, 96);
   await page.getByLabel("Filter by name").fill("HOST-876");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::{Backoff, Jitter, Settings, Verdict, Window};
+use breakerbox::{Jitter, Settings, Verdict, Window};
 
 use crate::reading::{Reading, percent};
 
@@ -35,7 +35,7 @@ pub(super) fn describe(reading: &Reading) -> Vec<(&'static str, String)> {
             "Evidence limit",
             settings.evidence().map(|limit| limit.to_string()),
         ),
-        ("Cooldown", Some(describe_cooldown(settings.cooldown()))),
+        ("Cooldown", Some(describe_cooldown(settings))),
         ("Probes", Some(describe_probes(settings))),
         ("Half-open timeout", settings.half_open_timeout().map(time)),
         ("Probe lease", unless_off(settings.probe_lease())),
@@ -55,11 +55,15 @@ fn describe_window(window: Window) -> String {
     }
 }
 
-fn describe_cooldown(cooldown: Backoff) -> String {
+fn describe_cooldown(settings: &Settings) -> String {
+    let cooldown = settings.cooldown();
     let mut parts = vec![time(cooldown.base())];
     if cooldown.factor() != 1.0 {
         parts.push(format!("× {} at each reopening", cooldown.factor()));
         parts.extend(cooldown.max().map(|max| format!("at most {}", time(max))));
+        if settings.verdict() == Verdict::Evidence {
+            parts.push("shorter in busy traffic".to_owned());
+        }
     }
     parts.extend(match cooldown.jitter() {
         Jitter::None => None,

@@ -70,3 +70,12 @@ async fn replies_that_nobody_collects_do_not_pile_up() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_never_arrives_is_given_up() {
+    let admin = Admin::builder(Registry::new()).build().unwrap();
+    let frames = futures_util::stream::pending::<std::io::Result<http_body::Frame<bytes::Bytes>>>();
+    let request = http::Request::post("http://localhost/actuator/circuitbreakers/orders")
+        .body(http_body_util::StreamBody::new(frames));
+    assert_eq!(admin.handle(request.unwrap()).await.status(), 408);
+}

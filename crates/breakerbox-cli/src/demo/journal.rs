@@ -38,7 +38,10 @@ impl Journal {
         let to = describe(transition.to, transition.to_mode);
         let mut news = format!("{from} -> {to} ({})", transition.reason);
         if let Some(cooldown) = transition.cooldown {
-            news += &format!(", next probe in {:.1} s", cooldown.as_secs_f64());
+            news += &match cooldown.as_millis() {
+                millis @ ..1000 => format!(", next probe in {millis} ms"),
+                _ => format!(", next probe in {:.1} s", cooldown.as_secs_f64()),
+            };
         }
         self.note(&transition.name, &news);
     }
