@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use breakerbox::internals::try_acquire_through;
+use breakerbox::internals::{Isolated, try_acquire_through};
 use breakerbox::{Breaker, OwnedPermit, Rejected};
 
 /// An owned permit writes a reference count, and threads that write the same one slow each other
@@ -11,7 +11,7 @@ use breakerbox::{Breaker, OwnedPermit, Rejected};
 #[derive(Debug)]
 pub(super) struct Handle {
     pub(super) breaker: Breaker,
-    own: Option<Arc<Breaker>>,
+    own: Option<Arc<Isolated>>,
     was_called: bool,
 }
 
@@ -29,7 +29,7 @@ impl Handle {
         if self.own.is_none() && !std::mem::replace(&mut self.was_called, true) {
             return self.breaker.try_acquire_owned();
         }
-        let share = || Arc::new(self.breaker.clone());
+        let share = || Arc::new(Isolated(self.breaker.clone()));
         try_acquire_through(self.own.get_or_insert_with(share))
     }
 }

@@ -2,7 +2,7 @@
 
 mod builder;
 mod call;
-mod permit;
+pub(crate) mod permit;
 
 use std::fmt;
 use std::future::poll_fn;

@@ -34,9 +34,14 @@ pub struct Permit<'a>(Call<&'a Circuit>);
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
 pub struct OwnedPermit(Call<Owner>);
 
+/// A breaker for an `Arc` whose reference count shares no cache line with another allocation.
+#[derive(Debug)]
+#[repr(align(128))]
+pub struct Isolated(pub Breaker);
+
 enum Owner {
     Direct(Breaker),
-    Through(Arc<Breaker>),
+    Through(Arc<Isolated>),
 }
 
 impl Deref for Owner {
@@ -46,7 +51,7 @@ impl Deref for Owner {
     fn deref(&self) -> &Circuit {
         match self {
             Self::Direct(breaker) => &breaker.circuit,
-            Self::Through(handle) => &handle.circuit,
+            Self::Through(handle) => &handle.0.circuit,
         }
     }
 }
@@ -60,7 +65,7 @@ impl<'a> Permit<'a> {
 
 impl OwnedPermit {
     /// Admission comes first, so that a rejection writes no reference count.
-    #[inline]
+    #[inline(always)]
     fn acquire_for(breaker: &Breaker, owner: impl FnOnce() -> Owner) -> Result<Self, Rejected> {
         let ticket = breaker.circuit.admit_abandonable()?;
         Ok(Self(Call::new(owner(), ticket, OnDrop::ByPanicOrAge)))
@@ -71,9 +76,9 @@ impl OwnedPermit {
         Self::acquire_for(breaker, || Owner::Direct(breaker.clone()))
     }
 
-    #[inline]
-    pub(crate) fn acquire_through(handle: &Arc<Breaker>) -> Result<Self, Rejected> {
-        Self::acquire_for(handle, || Owner::Through(Arc::clone(handle)))
+    #[inline(always)]
+    pub(crate) fn acquire_through(handle: &Arc<Isolated>) -> Result<Self, Rejected> {
+        Self::acquire_for(&handle.0, || Owner::Through(Arc::clone(handle)))
     }
 
     #[inline]

@@ -34,7 +34,7 @@ impl Circuit {
     }
 
     /// Admits a call that may be abandoned, and then is judged by its age.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit_abandonable(&self) -> Result<Ticket, Rejected> {
         let mut ticket = self.admit()?;
         if !ticket.word.has_any(Word::TIMED) {

@@ -5,6 +5,7 @@ pub mod fleet;
 
 use std::sync::Arc;
 
+pub use crate::breaker::permit::Isolated;
 use crate::judgement::Finish;
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::{Held, Work};
@@ -13,7 +14,7 @@ use crate::{Breaker, Hedge, Judgement, OwnedPermit, Pipeline, Rejected, Timer};
 /// Like [`Breaker::try_acquire_owned`], but the permit counts a reference on `handle`. Threads
 /// with a handle each then write no shared reference count.
 #[inline]
-pub fn try_acquire_through(handle: &Arc<Breaker>) -> Result<OwnedPermit, Rejected> {
+pub fn try_acquire_through(handle: &Arc<Isolated>) -> Result<OwnedPermit, Rejected> {
     OwnedPermit::acquire_through(handle)
 }
 
