@@ -136,14 +136,18 @@ local function drop(node, name)
 end
 
 -- Returns how many claims the node had.
-local function forget(node)
+local function drop_all(node)
   local claims = call('ZRANGEBYLEX', CLAIMS, '[' .. node .. ' ', '(' .. node .. '!')
   for _, entry in ipairs(claims) do
     drop(node, string.sub(entry, #node + 2))
   end
+  return #claims
+end
+
+local function forget(node)
   call('ZREM', NODES, node)
   call('HDEL', META, 'request:' .. node)
-  return #claims
+  return drop_all(node)
 end
 
 local function is_current(name, generation)
@@ -266,11 +270,12 @@ local function exchange()
     local found = sizes()
     expect(found == meta[3] or (not meta[3] and string.match(found, '^0 0 0 0 0 ')))
   end
-  if kind == 'join' then
-    forget(me)
-  end
+  -- A store that is out of memory refuses a script only if its first write could add something.
   call('ZADD', NODES, now, me)
   call('HSET', META, 'request:' .. me, number)
+  if kind == 'join' then
+    drop_all(me)
+  end
   if audits and audit() then
     call('HSET', META, 'audited', now)
   end

@@ -1,0 +1,12 @@
+//! Nodes in one process, on real servers. Those that need `redis-server` are ignored; `.ci/fleet` runs them.
+#![cfg(unix)]
+
+mod access;
+mod attaching;
+mod failures;
+mod format;
+mod limits;
+mod outages;
+mod overrides;
+mod server;
+mod support;

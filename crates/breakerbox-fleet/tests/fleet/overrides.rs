@@ -1,0 +1,105 @@
+//! Operators' commands.
+
+use breakerbox::{Mode, State};
+
+use crate::server::Server;
+use crate::support::*;
+
+#[track_caller]
+fn wait_for_mode(node: &Node, mode: Mode) {
+    wait_until(&format!("the mode is {mode}"), || node.db.mode() == mode);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn each_mode_reaches_present_and_later_nodes() {
+    let server = Server::start();
+    let [a, b] = nodes(&builder(&server), HOUR);
+    for mode in [Mode::ForcedOpen, Mode::Disabled, Mode::MetricsOnly] {
+        a.db.set_mode(mode);
+        wait_for_mode(&b, mode);
+        wait_for_mode(&Node::new(&builder(&server), HOUR), mode);
+    }
+    b.db.reset();
+    wait_for_mode(&a, Mode::Auto);
+    let late = Node::new(&builder(&server), HOUR);
+    wait_until("it has joined", || late.fleet.is_store_reachable());
+    assert_eq!(late.db.mode(), Mode::Auto);
+    assert_eq!(
+        server.ask(&["EXISTS", "breakerbox:v1:{default}:overrides"]),
+        "0"
+    );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_reset_closes_voters_and_followers() {
+    let server = Server::start();
+    let all: [Node; 3] = nodes(&builder(&server), HOUR);
+    all[..2].iter().for_each(Node::trip);
+    all[2].wait_for(State::Open);
+    all[2].db.reset();
+    all.iter().for_each(|node| node.wait_for_votes(0, 3));
+    all.iter().for_each(|node| node.wait_for(State::Closed));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_override_outlasts_every_node_and_finds_a_breaker_that_is_made_later() {
+    let server = Server::start();
+    let [first] = nodes(&builder(&server), HOUR);
+    first
+        .registry
+        .get("eu.example.com")
+        .set_mode(Mode::ForcedOpen);
+    drop(first);
+    let [second] = nodes(&builder(&server), HOUR);
+    let breaker = second.registry.get("eu.example.com");
+    wait_until("it is overridden", || breaker.mode() == Mode::ForcedOpen);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_command_is_sent_even_if_the_node_leaves_at_once() {
+    let server = Server::start();
+    let brief = Node::new(&builder(&server), HOUR);
+    brief.db.set_mode(Mode::Disabled);
+    drop(brief);
+    wait_for_mode(&Node::new(&builder(&server), HOUR), Mode::Disabled);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn joining_overwrites_nothing() {
+    let server = Server::start();
+    let [first] = nodes(&builder(&server), HOUR);
+    first.db.set_mode(Mode::ForcedOpen);
+    let registry = registry(HOUR);
+    registry.get("db").set_mode(Mode::Disabled);
+    registry.get("cache").set_mode(Mode::Disabled);
+    let second = Node::attach(&builder(&server), registry);
+    wait_for_mode(&second, Mode::ForcedOpen);
+    assert_eq!(
+        server.ask(&["HKEYS", "breakerbox:v1:{default}:overrides"]),
+        "db"
+    );
+    assert_eq!(second.registry.get("cache").mode(), Mode::Disabled);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn of_commands_given_while_the_store_was_down_the_last_wins() {
+    let mut server = Server::start();
+    let all: [Node; 3] = nodes(&builder(&server), HOUR);
+    server.kill();
+    all.iter()
+        .for_each(|node| node.wait_for_log("carrying on alone", 1));
+    all[0].db.set_mode(Mode::ForcedOpen);
+    // Far more than a loaded machine can delay a node's notice of its command.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    all[1].db.set_mode(Mode::Disabled);
+    server.run();
+    wait_for_all(&all);
+    all.iter()
+        .for_each(|node| wait_for_mode(node, Mode::Disabled));
+}
