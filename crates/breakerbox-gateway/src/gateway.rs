@@ -41,7 +41,8 @@ struct Fixed {
 }
 
 impl Gateway {
-    /// Binds the admin port, if there is one, then the traffic port, and serves both.
+    /// Binds the admin port, if there is one, then the traffic port, and serves both. It joins a
+    /// fleet without waiting for the store.
     ///
     /// # Errors
     ///
@@ -54,7 +55,7 @@ impl Gateway {
             .build();
         let registry = registry.map_err(|error| Error::new(error.to_string()))?;
         let metrics = Arc::<Metrics>::default();
-        let mut planner = Planner::new(registry.clone(), Arc::clone(&metrics));
+        let mut planner = Planner::new(config, registry.clone(), Arc::clone(&metrics))?;
         let plan = planner.plan(config)?;
 
         let control = Control::start().map_err(no_thread)?;
@@ -154,6 +155,13 @@ impl Gateway {
         }
         tracing::info!(target: "breakerbox_gateway", "draining");
         self.server.drain();
+        let planner = self
+            .planner
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(fleet) = planner.fleet() {
+            fleet.leave();
+        }
         tracing::info!(target: "breakerbox_gateway", "stopped");
     }
 }

@@ -40,10 +40,21 @@ pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
     items(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
 }
 
-/// Whether there is anything for [`remove`] to do. One look at each name is cheaper than a
-/// look-up for each that might be there.
-pub(crate) fn any(headers: &HeaderMap) -> bool {
-    headers.keys().any(is_hop_by_hop)
+/// Removes `Connection: keep-alive`, which is all that most messages have, and says whether there
+/// is more for [`remove`] to do. One look at each name is cheaper than a look-up for each that
+/// might be there.
+pub(crate) fn any_but_keep_alive(headers: &mut HeaderMap) -> bool {
+    let mut found = headers.iter().filter(|(name, _)| is_hop_by_hop(name));
+    match (found.next(), found.next()) {
+        (None, _) => false,
+        (Some((name, value)), None)
+            if name == CONNECTION && value.as_bytes().eq_ignore_ascii_case(b"keep-alive") =>
+        {
+            headers.remove(CONNECTION);
+            false
+        }
+        _ => true,
+    }
 }
 
 pub(crate) fn remove(headers: &mut HeaderMap) {

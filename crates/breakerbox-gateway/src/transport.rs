@@ -3,12 +3,11 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
-use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
+
+use crate::socket::Socket;
 
 /// The most that one HTTP/1.1 connection buffers in each direction, unless its headers may be larger.
 pub(crate) const BUFFER_SIZE: usize = 128 << 10;
@@ -16,21 +15,13 @@ pub(crate) const BUFFER_SIZE: usize = 128 << 10;
 /// The most that an HTTP/2 peer may send on one stream before we have passed it on.
 pub(crate) const STREAM_WINDOW: u32 = 512 << 10;
 
-/// Streams and tunnels may be silent for ever, so only TCP can tell that their peer has vanished.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
-
-pub(crate) fn tune(socket: &TcpStream) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    SockRef::from(socket).set_tcp_keepalive(&KEEPALIVE)
-}
-
 pub(crate) enum Transport {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Plain(Socket),
+    Tls(Box<TlsStream<Socket>>),
 }
 
 impl Transport {
-    pub(crate) fn tls(stream: impl Into<TlsStream<TcpStream>>) -> Self {
+    pub(crate) fn tls(stream: impl Into<TlsStream<Socket>>) -> Self {
         Self::Tls(Box::new(stream.into()))
     }
 
@@ -38,7 +29,7 @@ impl Transport {
         matches!(self, Self::Tls(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2"))
     }
 
-    pub(crate) fn socket(&self) -> &TcpStream {
+    pub(crate) fn socket(&self) -> &Socket {
         match self {
             Self::Plain(socket) => socket,
             Self::Tls(tls) => tls.get_ref().0,

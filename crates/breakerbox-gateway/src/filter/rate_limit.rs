@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use breakerbox::{ConfigError, KeyedRateLimiter, Rate, RateLimiter};
 use breakerbox_config::gateway::{KeyResolver, RateLimiterFilter, query_values};
+use breakerbox_fleet::{Fleet, FleetRateLimiter};
 use breakerbox_tower::internals::format_retry_after;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName};
@@ -27,6 +28,8 @@ const REQUESTED_TOKENS: HeaderName = HeaderName::from_static("x-ratelimit-reques
 pub(crate) struct RateLimitPolicy {
     config: RateLimiterFilter,
     limiter: KeyedRateLimiter,
+    /// In a fleet this decides, and falls back on `limiter` while the store is down.
+    shared: Option<FleetRateLimiter>,
 }
 
 impl RateLimitPolicy {
@@ -47,7 +50,13 @@ impl RateLimitPolicy {
         Ok(Self {
             config: config.clone(),
             limiter,
+            shared: None,
         })
+    }
+
+    /// Makes it one limit with the filters of this name on the fleet's other nodes.
+    pub(crate) fn share(&mut self, fleet: &Fleet, name: &str) {
+        self.shared = Some(fleet.rate_limiter(name, self.limiter.clone()));
     }
 
     pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
@@ -61,7 +70,7 @@ impl RateLimitPolicy {
                 None => next.run(request).await,
             };
         }
-        let (taken, remaining) = self.take(&key);
+        let (taken, remaining) = self.take(&key).await;
         let mut answer = match taken {
             Ok(()) => next.run(request).await,
             Err(wait) => {
@@ -79,15 +88,22 @@ impl RateLimitPolicy {
     }
 
     /// Whether the tokens were there, or else the wait for them; and how many are left.
-    fn take(&self, key: &[u8]) -> (Result<(), Option<Duration>>, u32) {
+    async fn take(&self, key: &[u8]) -> (Result<(), Option<Duration>>, u32) {
         if self.config.burst_capacity == 0 {
             return (Err(None), 0);
         }
-        let taken = self.limiter.try_acquire(key, self.config.requested_tokens);
-        (
-            taken.map_err(|rejected| rejected.retry_after()),
-            self.limiter.available(key),
-        )
+        let tokens = self.config.requested_tokens;
+        let (taken, remaining) = match &self.shared {
+            Some(shared) => {
+                let allowance = Box::pin(shared.try_acquire(key, tokens)).await;
+                (allowance.result, allowance.available)
+            }
+            None => (
+                self.limiter.try_acquire(key, tokens),
+                self.limiter.available(key),
+            ),
+        };
+        (taken.map_err(|rejected| rejected.retry_after()), remaining)
     }
 
     /// Empty if the request has none.

@@ -1,5 +1,6 @@
 //! A configuration made ready to serve. It never changes; a reload makes another.
 
+mod draft;
 mod planner;
 mod routes;
 

@@ -61,8 +61,7 @@ impl Request {
         let path = path::normalize(exchange.target.path()).ok_or_else(Failure::unsafe_path)?;
 
         let mut is_websocket = false;
-        let has_hop_by_hop = hop_by_hop::any(&headers);
-        if has_hop_by_hop {
+        if hop_by_hop::any_but_keep_alive(&mut headers) {
             if hop_by_hop::has_unknown_coding(&headers) {
                 return Err(Failure::refused(
                     StatusCode::NOT_IMPLEMENTED,

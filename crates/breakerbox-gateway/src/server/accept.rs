@@ -11,7 +11,6 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::worker::Worker;
 use crate::log::Throttle;
-use crate::transport;
 
 /// The kernel lowers it to its own limit.
 const BACKLOG: i32 = 4096;
@@ -91,7 +90,7 @@ impl Acceptor {
                     if throttle.allows() {
                         tracing::warn!(target: "breakerbox_gateway", limit, "connection refused at breakerbox.limits.connections");
                     }
-                } else if let Ok(socket) = transport::tune(&socket).and_then(|()| socket.into_std())
+                } else if let Ok(socket) = socket.into_std()
                     && let Some(lane) = lanes.iter().min_by_key(|lane| lane.connections())
                 {
                     let address = SocketAddr::new(address.ip().to_canonical(), address.port());

@@ -19,6 +19,7 @@ use super::accept::Arrival;
 use super::service::Service;
 use super::watchdog::{Ending, supervise};
 use super::worker::Worker;
+use crate::socket::Socket;
 use crate::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
 use crate::upstream::Tunnel;
 
@@ -76,7 +77,7 @@ async fn open(
     socket: std::net::TcpStream,
     acceptor: Option<TlsAcceptor>,
 ) -> io::Result<(Transport, Bytes)> {
-    let mut socket = TcpStream::from_std(socket)?;
+    let mut socket = Socket::new(TcpStream::from_std(socket)?)?;
     if let Some(acceptor) = acceptor {
         return Ok((Transport::tls(acceptor.accept(socket).await?), Bytes::new()));
     }
@@ -115,8 +116,8 @@ async fn serve_http1(io: TokioIo<ClientIo>, client: Rc<Client>, header_size: usi
             .await;
             return;
         }
-        _ if client.needs_reset.get() => return drop(transport.socket().set_zero_linger()),
-        (Ending::Unresponsive, _) => return drop(transport.socket().set_zero_linger()),
+        _ if client.needs_reset.get() => return transport.socket().abort(),
+        (Ending::Unresponsive, _) => return transport.socket().abort(),
         (Ending::Closed(Ok(())), None) => client.has_unread_input.get(),
         (Ending::Closed(Err(error)), _) => error.is_parse(),
         (Ending::SlowHead, _) => true,

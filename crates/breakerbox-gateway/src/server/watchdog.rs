@@ -87,8 +87,13 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
         head: None,
         is_closing: false,
     };
-    let mut draining = pin!(Some(client.worker.draining()));
+    let mut draining = pin!(client.worker.draining());
+    let (mut is_subscribed, mut is_told) = (false, false);
     poll_fn(|cx| {
+        if !std::mem::replace(&mut is_subscribed, true) {
+            // A task's waker never changes, so one poll is enough to be woken.
+            _ = draining.as_mut().poll(cx);
+        }
         loop {
             if let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
                 return Poll::Ready(Ending::Closed(result));
@@ -97,14 +102,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
                 Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
                 Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
                 Poll::Ready(Alarm::Idle) => {}
-                Poll::Pending
-                    if draining
-                        .as_mut()
-                        .as_pin_mut()
-                        .is_some_and(|d| d.poll(cx).is_ready()) =>
-                {
-                    draining.set(None)
-                }
+                Poll::Pending if !is_told && client.worker.is_draining() => is_told = true,
                 Poll::Pending => return Poll::Pending,
             }
             close(Pin::new(&mut *connection));

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::accept::{Acceptor, Arrival};
 use super::{Current, Phase, connection};
 use crate::plan::Plan;
+use crate::socket;
 use crate::upstream::Pool;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -63,6 +64,11 @@ impl Worker {
 
     pub(super) async fn draining(&self) {
         self.reaches(Phase::Draining).await;
+    }
+
+    /// Cheaper than polling [`draining`](Self::draining), which takes a lock that workers share.
+    pub(super) fn is_draining(&self) -> bool {
+        self.phase.has_changed().unwrap_or(true)
     }
 
     async fn reaches(&self, phase: Phase) {
@@ -129,6 +135,7 @@ pub(super) fn run(
                     spawn_local(acceptor.start(Rc::clone(&worker))?);
                 }
                 spawn_local(Rc::clone(&worker).sweep());
+                spawn_local(socket::send_batches());
                 _ = report.send(Ok(()));
                 tokio::select! {
                     () = worker.serve(inbox) => {}

@@ -180,7 +180,7 @@ fn accept(mut response: Response<Source>, is_websocket: bool) -> Answer {
     if is_upgrade && !(is_websocket && hop_by_hop::is_websocket_upgrade(headers)) {
         return Err(Failure::new(FailureKind::Garbled));
     }
-    if hop_by_hop::any(headers) {
+    if hop_by_hop::any_but_keep_alive(headers) {
         if hop_by_hop::has_unknown_coding(headers) {
             return Err(Failure::new(FailureKind::Garbled));
         }

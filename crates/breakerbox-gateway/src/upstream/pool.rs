@@ -15,8 +15,9 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use super::http1::Http1;
 use super::http2::Http2;
 use crate::reply::{Failure, FailureKind};
+use crate::socket::Socket;
 use crate::tls::Connectors;
-use crate::transport::{self, Transport};
+use crate::transport::Transport;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -129,8 +130,7 @@ impl Pool {
         let Address {
             scheme, host, port, ..
         } = &self.address;
-        let socket = TcpStream::connect((host.as_str(), *port)).await?;
-        transport::tune(&socket)?;
+        let socket = Socket::new(TcpStream::connect((host.as_str(), *port)).await?)?;
         let transport = if *scheme == Scheme::Https {
             let connector = if protocol == Protocol::Http1 {
                 &tls.http1
