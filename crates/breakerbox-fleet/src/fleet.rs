@@ -41,7 +41,11 @@ impl Fleet {
         let no_thread = |error: io::Error| {
             AttachError::new(format!("cannot start the fleet's thread: {error}"))
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
+        // Listeners run on the thread that decides. Sockets and timers have another, so that a slow
+        // listener delays no rate limit.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("breakerbox-store")
             .enable_all()
             .build();
         let runtime = Background(Some(runtime.map_err(no_thread)?));

@@ -45,3 +45,8 @@ pub use limiter::{Allowance, FleetRateLimiter};
 fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Compiles the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/fleet.md")]
+struct Manual;

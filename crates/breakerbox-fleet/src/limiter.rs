@@ -1,19 +1,20 @@
 //! A rate limit that the whole fleet shares.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use breakerbox::internals::fleet::{interval_and_burst, rate_limited};
-use breakerbox::{Breaker, KeyedRateLimiter, Outcome, Rejected, Settings, State};
+use breakerbox::{KeyedRateLimiter, Rate, RateLimiter, Rejected};
 use tokio::runtime::Handle;
 
 use crate::store::{self, Connection, Keys};
 use crate::unpoisoned;
 
-/// After this many failures in a row, callers stop waiting for the store, and one tries each pause.
-const FAILURES: u32 = 3;
-const PAUSE: Duration = Duration::from_secs(1);
+/// After this many failures in a row, callers stop waiting for the store, but for a few that try it.
+const FAILURES: u64 = 3;
+const TRIES: Rate = Rate::per_second(1);
 
 /// A token bucket for each key, shared by all nodes, from [`Fleet::rate_limiter`](crate::Fleet::rate_limiter).
 ///
@@ -79,21 +80,24 @@ impl FleetRateLimiter {
     }
 
     async fn ask_store(&self, key: &[u8], permits: u32) -> Option<Allowance> {
-        let Link {
-            mut connection,
-            guard,
-        } = unpoisoned(self.limits.link.read()).clone()?;
-        let permit = guard.try_acquire_owned().ok()?;
+        let link = unpoisoned(self.limits.link.read()).clone()?;
+        if link.is_failing() {
+            link.tries.try_acquire(1).ok()?;
+        }
         let bucket = Keys::bucket(&self.key_prefix, key);
         let (interval, burst) = interval_and_burst(&self.local);
         let timeout = self.limits.timeout;
         let ask = async move {
+            let mut connection = link.connection.clone();
             let take = store::take(&mut connection, &bucket, interval, burst, permits);
             let answer = tokio::time::timeout(timeout, take)
                 .await
                 .ok()
                 .and_then(Result::ok);
-            permit.record(answer.map_or(Outcome::Failure, |_| Outcome::Success));
+            match answer {
+                Some(_) => link.failures.store(0, Relaxed),
+                None => _ = link.failures.fetch_add(1, Relaxed),
+            }
             answer
         };
         let taken = self.limits.runtime.spawn(ask).await.ok()??;
@@ -118,13 +122,20 @@ pub(crate) struct Limits {
     runtime: Handle,
     keys: Keys,
     timeout: Duration,
-    link: RwLock<Option<Link>>,
+    link: RwLock<Option<Arc<Link>>>,
 }
 
-#[derive(Clone)]
+/// Not a breaker, which would log each try as a transition.
 struct Link {
     connection: Connection,
-    guard: Breaker,
+    failures: AtomicU64,
+    tries: RateLimiter,
+}
+
+impl Link {
+    fn is_failing(&self) -> bool {
+        self.failures.load(Relaxed) >= FAILURES
+    }
 }
 
 impl Limits {
@@ -139,17 +150,19 @@ impl Limits {
 
     /// Gives the limiters a connection that has just worked, or takes it away.
     pub(crate) fn set_connection(&self, connection: Option<Connection>) {
-        let guard = Breaker::builder()
-            .name("fleet-rate-limits")
-            .settings(Settings::consecutive(FAILURES, PAUSE));
-        let guard = guard.build().expect("the settings are constants");
-        *unpoisoned(self.link.write()) = connection.map(|connection| Link { connection, guard });
+        let link = connection.map(|connection| Link {
+            connection,
+            failures: AtomicU64::new(0),
+            tries: RateLimiter::builder(TRIES)
+                .build()
+                .expect("the rate is a constant"),
+        });
+        *unpoisoned(self.link.write()) = link.map(Arc::new);
     }
 
     /// Whether the limiters have a connection, and yet have given up on it for now.
     pub(crate) fn are_failing(&self) -> bool {
         let link = unpoisoned(self.link.read());
-        link.as_ref()
-            .is_some_and(|link| link.guard.snapshot().state != State::Closed)
+        link.as_ref().is_some_and(|link| link.is_failing())
     }
 }

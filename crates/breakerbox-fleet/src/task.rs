@@ -23,6 +23,9 @@ const RETRY: Backoff =
 /// However often breakers change, requests are this far apart.
 const MIN_GAP: Duration = Duration::from_millis(20);
 
+/// Rate limits must work for this long before the log says so, or a slow store would fill it.
+const CALM: Duration = Duration::from_secs(5);
+
 /// How other threads reach the task.
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -63,7 +66,7 @@ pub(crate) struct Task {
     started: Instant,
     next_poll: Duration,
     contact: Contact,
-    are_limits_failing: bool,
+    limits_failed_at: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +99,7 @@ impl Task {
             started: Instant::now(),
             next_poll: Duration::ZERO,
             contact: Contact::NotYet,
-            are_limits_failing: false,
+            limits_failed_at: None,
         }
     }
 
@@ -168,7 +171,7 @@ impl Task {
                 "out of the fleet; carrying on alone until the store can be rejoined",
             );
         }
-        (self.connection, self.are_limits_failing) = (None, false);
+        (self.connection, self.limits_failed_at) = (None, None);
         self.limits.set_connection(None);
         self.node.lose_contact(self.now());
         self.node.show(None);
@@ -177,20 +180,21 @@ impl Task {
 
     /// A store can be too slow for rate limits, or lack one of its shards, and still serve the rest.
     fn report_on_limits(&mut self) {
-        let are_failing = self.limits.are_failing();
-        match (
-            std::mem::replace(&mut self.are_limits_failing, are_failing),
-            are_failing,
-        ) {
-            (false, true) => tracing::warn!(
-                target: "breakerbox_fleet",
-                store = %self.address,
-                "the store is too slow for rate limits, or refuses them; they are local for now",
-            ),
-            (true, false) => {
-                tracing::info!(target: "breakerbox_fleet", store = %self.address, "rate limits are shared again")
+        let now = self.now();
+        if self.limits.are_failing() {
+            if self.limits_failed_at.replace(now).is_none() {
+                tracing::warn!(
+                    target: "breakerbox_fleet",
+                    store = %self.address,
+                    "the store is too slow for rate limits, or refuses them; they are local for now",
+                );
             }
-            _ => {}
+        } else if self
+            .limits_failed_at
+            .take_if(|time| now >= *time + CALM)
+            .is_some()
+        {
+            tracing::info!(target: "breakerbox_fleet", store = %self.address, "rate limits are shared again");
         }
     }
 

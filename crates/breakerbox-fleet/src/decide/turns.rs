@@ -15,6 +15,8 @@ use crate::protocol::{Message, Record};
 const DEMAND_LASTS: Duration = Duration::from_secs(1);
 /// Probes that hang end their turn after one cooldown, or after this if that is longer.
 const MIN_TURN: Duration = Duration::from_secs(1);
+/// A little under the time between polls, so that each of them renews the lease.
+const RENEW_AFTER: Duration = Duration::from_millis(150);
 /// Nodes with evidence of their own let those without go first, which are likelier to succeed.
 const VOTER_DELAY: Duration = Duration::from_millis(40);
 /// The node that failed last waits this much more, and the nth last an nth of it.
@@ -29,6 +31,7 @@ pub(super) struct Turns {
     last_turn: Option<u32>,
     /// The rest that this node's failed turn calls for, until the store is told.
     rest: Option<Duration>,
+    asked_at: Duration,
     has_bid: bool,
     is_granted: bool,
     is_revoked: bool,
@@ -78,8 +81,12 @@ impl Turns {
         self.has_bid = self
             .next_bid(view, record, now)
             .is_some_and(|time| time <= now);
-        let renews = self.turn.is_some() && view.probes_running > 0;
-        (self.has_bid || renews).then_some(Message::Lease { generation })
+        let renews =
+            self.turn.is_some() && view.probes_running > 0 && now >= self.asked_at + RENEW_AFTER;
+        (self.has_bid || renews).then(|| {
+            self.asked_at = now;
+            Message::Lease { generation }
+        })
     }
 
     pub(super) fn next_bid(&self, view: &View, record: &Record, now: Duration) -> Option<Duration> {

@@ -15,7 +15,7 @@ fn expect_a_working_fleet(builder: FleetBuilder) {
         &builder.rate_limit_timeout(std::time::Duration::from_secs(10)),
         HOUR,
     );
-    [&a, &b].map(Node::trip);
+    [&a, &b].into_iter().for_each(Node::trip);
     c.wait_for(State::Open);
     c.db.set_mode(Mode::Disabled);
     a.wait_for(State::Closed);
@@ -66,7 +66,7 @@ fn a_password_works_and_is_never_printed() {
     let url = |password| Fleet::builder(format!("redis://{password}{}/3", server.address));
     expect_a_working_fleet(url(":hunter%2F2%40@"));
     expect_refusal(url(":hunter3@"), "wrongpass");
-    expect_refusal(url(""), "noauth");
+    expect_refusal(url(""), "authentication required");
 }
 
 #[test]

@@ -79,12 +79,22 @@ fn frozen_and_thawed() {
 #[test]
 #[ignore = "needs redis-server"]
 fn out_of_memory() {
+    refuse_writes("maxmemory", "OOM");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn read_only() {
+    refuse_writes("min-replicas-to-write", "NOREPLICAS");
+}
+
+fn refuse_writes(setting: &str, cause: &str) {
     let server = Server::start();
     let all = scene(&server);
-    server.ask(&["CONFIG", "SET", "maxmemory", "1"]);
-    all.iter().for_each(|node| node.wait_for_log("OOM", 1));
+    server.ask(&["CONFIG", "SET", setting, "1"]);
+    all.iter().for_each(|node| node.wait_for_log(cause, 1));
     expect_solitude(&all);
-    server.ask(&["CONFIG", "SET", "maxmemory", "0"]);
+    server.ask(&["CONFIG", "SET", setting, "0"]);
     expect_rejoining(&server, &all);
 }
 

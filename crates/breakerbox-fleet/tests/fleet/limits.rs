@@ -179,3 +179,22 @@ fn a_limiter_outlives_its_fleet() {
     drop(node);
     assert_eq!(allowed(&limiter, "ann", 5), 3);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_listener_that_blocks_the_fleets_thread_delays_no_limit() {
+    let server = Server::start();
+    let [node, operator] = nodes(&builder(&server), HOUR);
+    let (release, blocked) = std::sync::mpsc::channel::<()>();
+    let blocked = std::sync::Mutex::new(blocked);
+    node.registry
+        .subscribe(move |_| _ = blocked.lock().unwrap().recv());
+    operator.db.set_mode(breakerbox::Mode::ForcedOpen);
+    node.wait_for(breakerbox::State::Open);
+    let limiter = || node.fleet.rate_limiter("api", local_limiter(3));
+    assert_eq!(
+        allowed(&limiter(), "ann", 2) + allowed(&limiter(), "ann", 2),
+        3
+    );
+    drop(release);
+}

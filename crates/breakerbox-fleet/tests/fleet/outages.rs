@@ -63,7 +63,7 @@ fn only_nodes_of_the_namespace_that_have_the_breaker_count() {
 fn followers_cannot_hold_the_fleet_open() {
     let server = Server::start();
     let [a, b, c, d, e] = nodes(&builder(&server), HOUR);
-    [&a, &b, &c].map(Node::trip);
+    [&a, &b, &c].into_iter().for_each(Node::trip);
     d.wait_for(State::Open);
     e.wait_for(State::Open);
     drop((a, b, c));
@@ -76,7 +76,7 @@ fn followers_cannot_hold_the_fleet_open() {
 fn leaving_takes_the_fleets_decisions_away() {
     let server = Server::start();
     let [a, b, follower] = nodes(&builder(&server), HOUR);
-    [&a, &b].map(Node::trip);
+    [&a, &b].into_iter().for_each(Node::trip);
     follower.wait_for(State::Open);
     follower.fleet.leave();
     a.fleet.leave();
@@ -91,7 +91,7 @@ fn a_partial_outage_does_not_spread() {
     let [a, b, c, healthy, was_idle] = nodes(&builder(&server), COOLDOWN);
     let sick = [&a, &b, &c];
     assert!(healthy.call(true));
-    sick.map(Node::trip);
+    sick.into_iter().for_each(Node::trip);
     was_idle.wait_for(State::Open);
     let mut probes = 0;
     wait_until(
@@ -164,7 +164,7 @@ fn a_good_probe_ends_the_cooldown_of_the_others() {
 fn a_holder_whose_traffic_stops_holds_nobody_up() {
     let server = Server::start();
     let [holder, other] = nodes(&builder(&server), COOLDOWN);
-    [&holder, &other].map(Node::trip);
+    [&holder, &other].into_iter().for_each(Node::trip);
     holder.wait_for_votes(2, 2);
     wait_until("it has the turn", || holder.db.state() == State::HalfOpen);
     wait_until("the other probes", || other.call(false));

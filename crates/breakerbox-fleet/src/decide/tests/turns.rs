@@ -153,6 +153,7 @@ fn a_running_probe_renews_the_lease_for_one_cooldown_at_most() {
     let probe = rig.breaker.try_acquire_owned().unwrap();
     rig.step();
     assert_eq!(rig.pass(COOLDOWN - TICK), [LEASE; 24]);
+    assert_eq!(rig.say(), []);
     assert_eq!(rig.pass(COOLDOWN), [failed(Duration::ZERO)]);
     probe.record(Outcome::Failure);
     assert_eq!(rig.say(), []);

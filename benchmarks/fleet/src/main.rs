@@ -1,0 +1,46 @@
+//! Measures fleet mode on a real `redis-server`. Name a case to run only that one.
+
+mod cost;
+mod dependency;
+mod node;
+mod outages;
+mod process;
+#[path = "../../../crates/breakerbox-fleet/tests/fleet/server.rs"]
+mod server;
+mod traffic;
+
+use std::time::{Duration, Instant};
+
+const CASES: [(&str, fn()); 6] = [
+    ("spread", outages::spread),
+    ("partial", outages::partial),
+    ("probes", outages::probes),
+    ("store", outages::store),
+    ("cost", cost::run),
+    ("traffic", traffic::run),
+];
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.first().map(String::as_str) {
+        Some("node") => node::run(&arguments[1..]),
+        None => CASES.iter().for_each(|(_, run)| run()),
+        Some(wanted) => match CASES.iter().find(|(name, _)| *name == wanted) {
+            Some((_, run)) => run(),
+            None => panic!("the cases are {:?}", CASES.map(|(name, _)| name)),
+        },
+    }
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
+}
+
+#[track_caller]
+fn wait_until(mut is_true: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_true() {
+        assert!(began.elapsed().as_secs() < 30, "waited in vain");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
