@@ -24,7 +24,7 @@ use std::path::PathBuf;
 
 use breakerbox_config::Problem;
 use breakerbox_config::internals::{number, share};
-use clap::value_parser;
+use clap::{ValueHint, value_parser};
 use fastrand::Rng;
 
 use crate::{Failure, print};
@@ -50,7 +50,7 @@ const USUAL_BREAK_EVEN: f64 = 0.5;
 pub(crate) struct Args {
     /// A scenario file (.yml), a log of calls (.csv, or - for standard input), or a built-in
     /// scenario: outage, hang, restart, blips, brownout, noisy, flapping, or suite for all seven
-    #[arg(default_value = "suite")]
+    #[arg(default_value = "suite", value_hint = ValueHint::FilePath)]
     traffic: Vec<String>,
     /// Decides the traffic and the jitter; the same seed gives the same result
     #[arg(long, default_value_t = 1, value_name = "N")]

@@ -1,7 +1,7 @@
 //! A progress bar on standard error. It shows only on a terminal, and only once a run proves long.
 
-use std::cell::Cell;
 use std::io::{self, Read};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -13,7 +13,7 @@ const SHOWN_AFTER: Duration = Duration::from_millis(500);
 pub(super) struct Progress {
     bar: ProgressBar,
     /// Where the bar goes once it is shown.
-    screen: Cell<Option<ProgressDrawTarget>>,
+    screen: Mutex<Option<ProgressDrawTarget>>,
 }
 
 impl Progress {
@@ -29,13 +29,13 @@ impl Progress {
             .with_finish(ProgressFinish::AndClear);
         Self {
             bar,
-            screen: Cell::new(Some(ProgressDrawTarget::stderr())),
+            screen: Mutex::new(Some(ProgressDrawTarget::stderr())),
         }
     }
 
     pub(super) fn advance(&self, amount: usize) {
         if self.bar.elapsed() >= SHOWN_AFTER
-            && let Some(screen) = self.screen.take()
+            && let Some(screen) = self.screen.lock().ok().and_then(|mut screen| screen.take())
         {
             self.bar.set_draw_target(screen);
         }
@@ -43,7 +43,7 @@ impl Progress {
     }
 
     /// Advances by each byte that is read from `file`.
-    pub(super) fn follow(&self, file: impl Read) -> impl Read {
+    pub(super) fn follow(&self, file: impl Read + Send) -> impl Read + Send {
         Followed {
             file,
             progress: self,
@@ -66,7 +66,7 @@ impl<R: Read> Read for Followed<'_, R> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, Mutex};
+    use std::sync::Arc;
 
     use super::*;
 
@@ -92,11 +92,9 @@ mod tests {
     #[test]
     fn a_long_run_shows_how_much_has_been_read() {
         let (mut progress, screen) = (Progress::new("calls.csv", Some(200)), Screen::default());
-        progress
-            .screen
-            .set(Some(ProgressDrawTarget::term_like(Box::new(
-                screen.clone(),
-            ))));
+        progress.screen = Mutex::new(Some(ProgressDrawTarget::term_like(Box::new(
+            screen.clone(),
+        ))));
         progress.bar = progress.bar.with_elapsed(SHOWN_AFTER);
         progress
             .follow(io::repeat(0))

@@ -17,7 +17,7 @@ pub(super) struct Source {
 pub(super) enum Kind {
     Scenario(Scenario),
     Log {
-        file: Box<dyn Read>,
+        file: Box<dyn Read + Send>,
         bytes: Option<u64>,
     },
 }

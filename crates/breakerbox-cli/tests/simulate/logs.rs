@@ -392,6 +392,15 @@ fn what_is_ambiguous_or_wrong_is_refused_with_its_row() {
 }
 
 #[test]
+fn the_same_clock_time_in_another_zone_is_another_time() {
+    let total = total(
+        "time,status\n2026-03-14T09:26:53.5Z,200\n2026-03-14T09:26:53.75-01:00,200",
+        "",
+    );
+    assert_eq!(total["duration_s"], 3_600.25);
+}
+
+#[test]
 fn times_of_day_may_not_cross_midnight() {
     let folder = Folder::new().with("calls.csv", "time,status\n23:59:59,200\n00:00:01,500");
     folder.assert_refuses("calls.csv --time-format %T", 1, &["row 3", "another day"]);

@@ -9,6 +9,9 @@ mod status;
 mod time;
 
 use std::io::Read;
+use std::panic::resume_unwind;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use clap::ValueEnum;
 
@@ -22,6 +25,10 @@ use order::{Entry, Order};
 use rows::Rows;
 use status::{FailureStatuses, Statuses};
 use time::Times;
+
+const ROWS_A_BATCH: usize = 16_384;
+/// Enough to keep parsing while half a million sorted rows are played.
+const BATCHES_AHEAD: usize = 32;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Logs")]
@@ -76,11 +83,11 @@ pub(super) struct Played {
 
 pub(super) fn play(
     name: &str,
-    file: impl Read,
+    file: impl Read + Send,
     options: &Options,
     sink: &mut impl Sink,
 ) -> Result<Played, Failure> {
-    read(file, options, sink).map_err(|fault| match fault {
+    replay(file, options, sink).map_err(|fault| match fault {
         Fault::File(message) => Failure::Input(format!("{}: {message}", printable(name))),
         Fault::Row(row, message) => {
             Failure::Input(format!("{}, row {row}: {message}", printable(name)))
@@ -89,21 +96,48 @@ pub(super) fn play(
     })
 }
 
-fn read(file: impl Read, options: &Options, sink: &mut impl Sink) -> Result<Played, Fault> {
+/// Parsing is over half of the work, so it has a thread of its own.
+fn replay(
+    file: impl Read + Send,
+    options: &Options,
+    sink: &mut impl Sink,
+) -> Result<Played, Fault> {
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+        let parser = scope.spawn(move || parse(file, options, &sender));
+        let mut order = Order::default();
+        for entry in batches.into_iter().flatten() {
+            order.push(entry, sink)?;
+        }
+        let note = parser.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        let end = order.finish(sink)?;
+        let notes = [note].into_iter().chain(order.notes()).collect();
+        Ok(Played { end, notes })
+    })
+}
+
+/// Sends on the rows for as long as they are wanted, and returns a note on how they were read.
+fn parse(
+    file: impl Read,
+    options: &Options,
+    batches: &SyncSender<Vec<Entry>>,
+) -> Result<String, Fault> {
     let (mut rows, columns) = Rows::open(file, options)?;
     let mut reader = RowReader::new(&columns, options, rows.delimiter());
-    let mut order = Order::default();
+    let mut batch = Vec::new();
     while rows.advance()? {
         match reader.entry(&rows) {
-            Ok(entry) => order.push(entry, sink)?,
+            Ok(entry) => batch.push(entry),
             Err(_) if rows.is_filler() => {}
             Err(message) => return Err(Fault::Row(rows.number(), message)),
         }
+        if batch.len() == ROWS_A_BATCH && batches.send(std::mem::take(&mut batch)).is_err() {
+            break;
+        }
     }
+    _ = batches.send(batch);
     reader.statuses.finish()?;
-    let end = order.finish(sink)?;
-    let notes = [reader.note()].into_iter().chain(order.notes()).collect();
-    Ok(Played { end, notes })
+    Ok(reader.note())
 }
 
 struct RowReader<'a> {

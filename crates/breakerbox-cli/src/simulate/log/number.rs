@@ -90,12 +90,20 @@ impl Numbers {
 
     /// `Ok(None)` if the text is no number at all.
     pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
-        if let Some(whole) = digits(text) {
-            return Ok(Some(Number {
-                whole,
-                billionths: 0,
-            }));
+        let (lead, rest) = split_digits(text);
+        let plain = match rest {
+            [] => Some(0),
+            [mark, decimals @ ..] if self.mark == Some(*mark) => billionths(decimals),
+            _ => None,
+        };
+        match digits(lead).zip(plain) {
+            Some((whole, billionths)) => Ok(Some(Number { whole, billionths })),
+            None => self.read_with_care(text),
         }
+    }
+
+    /// For groups of thousands, odd numbers of decimals, and marks that are not known yet.
+    fn read_with_care(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
         let Some(at) = text.iter().rposition(|byte| !byte.is_ascii_digit()) else {
             return Ok(None);
         };
@@ -124,8 +132,7 @@ impl Numbers {
         } else if whole.is_some() {
             self.mark = Some(last);
         }
-        let decimals = &after[..after.len().min(9)];
-        let billionths = digits(decimals).unwrap_or(0) * 10u64.pow(9 - decimals.len() as u32);
+        let billionths = billionths(&after[..after.len().min(9)]).unwrap_or(0);
         Ok(whole
             .or_else(|| self.grouped(before))
             .map(|whole| Number { whole, billionths }))
@@ -147,6 +154,17 @@ impl Numbers {
                 .checked_add(digits(group).filter(|_| group.len() == 3)?)
         })
     }
+}
+
+/// The digits that `text` starts with, and the rest.
+pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+}
+
+/// One to nine decimals and nothing else.
+pub(super) fn billionths(decimals: &[u8]) -> Option<u64> {
+    let missing = 9usize.checked_sub(decimals.len())?;
+    Some(digits(decimals)? * 10u64.pow(missing as u32))
 }
 
 /// One to nineteen digits and nothing else.

@@ -179,6 +179,7 @@ impl<R: Read> Rows<R> {
 }
 
 /// Without the blanks around it, and without quotes that a blank before them hid from the reader.
+#[inline]
 fn trimmed(cell: &[u8]) -> &[u8] {
     match cell.trim_ascii() {
         [b'"', inner @ .., b'"'] => inner.trim_ascii(),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use breakerbox::Outcome;
 
 use super::Fault;
-use super::number::digits;
+use super::number::{digits, split_digits};
 
 const WORDS: [(Outcome, &[&str]); 3] = [
     (
@@ -128,8 +128,7 @@ impl<'a> Statuses<'a> {
 
 /// The number in `503`, `503 Service Unavailable`, or `503.0` from a column of floats.
 fn code(text: &[u8]) -> Option<u64> {
-    let (number, rest) =
-        text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let (number, rest) = split_digits(text);
     let is_alone = match rest {
         [] => true,
         [b' ', next, ..] => next.is_ascii_alphabetic(),

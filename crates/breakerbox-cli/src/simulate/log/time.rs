@@ -7,7 +7,7 @@ use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, Unit};
+use super::number::{Number, Numbers, Unit, billionths, split_digits};
 
 const DAY_FIRST: [&str; 4] = ["%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 4] = ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y"];
@@ -41,6 +41,7 @@ pub(super) struct Times {
     /// What the first time was, and all others must be.
     kind: Option<Kind>,
     previous: Option<i128>,
+    latest_second: Option<Second>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +54,13 @@ enum Kind {
 
 type Reading = (i128, Kind);
 
+/// An ISO 8601 time without its decimals. In a busy log, the next row differs only in those.
+struct Second {
+    date_and_time: [u8; 19],
+    zone: Vec<u8>,
+    reading: Reading,
+}
+
 impl Times {
     pub(super) fn new(format: Option<String>, stated_unit: Option<Unit>, numbers: Numbers) -> Self {
         Self {
@@ -62,6 +70,7 @@ impl Times {
             numbers,
             kind: None,
             previous: None,
+            latest_second: None,
         }
     }
 
@@ -113,12 +122,34 @@ impl Times {
                 .or_else(|error| iso(text).ok_or(error))
                 .map_err(unlike);
         }
-        if let Some(reading) = iso(text) {
+        if let Some(reading) = self.iso_like_latest(text).or_else(|| iso(text)) {
             return Ok(reading);
         }
         let (format, reading) = find_format(text)?;
         self.format = Some(format);
         Ok(reading)
+    }
+
+    fn iso_like_latest(&mut self, text: &[u8]) -> Option<Reading> {
+        let (date_and_time @ [.., b':', _, _], [b'.', rest @ ..]) =
+            text.split_first_chunk::<19>()?
+        else {
+            return None;
+        };
+        let (decimals, zone) = split_digits(rest);
+        let fraction = i128::from(billionths(decimals)?);
+        let is_same =
+            |second: &Second| second.date_and_time == *date_and_time && second.zone == zone;
+        if !self.latest_second.as_ref().is_some_and(is_same) {
+            let (nanos, kind) = iso(text)?;
+            self.latest_second = Some(Second {
+                date_and_time: *date_and_time,
+                zone: zone.into(),
+                reading: (nanos - fraction, kind),
+            });
+        }
+        let (nanos, kind) = self.latest_second.as_ref()?.reading;
+        Some((nanos + fraction, kind))
     }
 
     /// Any time from 1973 to 2261 shows its unit by its size.
