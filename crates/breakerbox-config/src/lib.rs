@@ -29,6 +29,7 @@
 //!
 //! - `tokio`, on by default: async pipelines sleep on tokio's timer. Without it, give one to
 //!   [`Config::build_with_timer`], or use blocking pipelines.
+//! - `gateway`: `Loader::load_gateway` also reads routes, for the crate `breakerbox-gateway`.
 
 // The key reader has a few parts that only routes need.
 #![cfg_attr(not(feature = "gateway"), allow(dead_code, unused_imports))]
@@ -52,6 +53,9 @@ use std::path::PathBuf;
 
 pub use config::{BreakerConfig, Config};
 pub use error::Error;
+#[cfg(feature = "gateway")]
+#[doc(inline)]
+pub use gateway::GatewayConfig;
 pub use loader::Loader;
 pub use policies::Policies;
 pub use problem::{Problem, Severity};

@@ -30,7 +30,8 @@ pub use template::{PathTemplate, ValueTemplate, Variables};
 
 use crate::Config;
 
-/// All that a gateway needs. Serve it only if `base` has no errors.
+/// All that a gateway needs, from [`Loader::load_gateway`](crate::Loader::load_gateway), to be handed
+/// to the crate `breakerbox-gateway`.
 ///
 /// `Display` lists the effective settings for people, and [`to_json`](Self::to_json) for programs.
 #[derive(Clone, Debug)]
@@ -39,28 +40,40 @@ pub struct GatewayConfig {
     /// The problems, the files, and the breakers, those that only a filter names included.
     pub base: Config,
     /// The traffic port.
+    #[doc(hidden)]
     pub listen: SocketAddr,
     /// Set if the traffic port speaks TLS.
+    #[doc(hidden)]
     pub tls: Option<Tls>,
     /// Worker threads; `None` for one a core.
+    #[doc(hidden)]
     pub workers: Option<NonZeroUsize>,
     /// Whether each request is logged.
+    #[doc(hidden)]
     pub access_log: bool,
     /// Limits on clients.
+    #[doc(hidden)]
     pub limits: Limits,
     /// How upstreams are connected to.
+    #[doc(hidden)]
     pub upstream: Upstream,
     /// The peers whose forwarding headers are believed.
+    #[doc(hidden)]
     pub trusted_proxies: TrustedProxies,
     /// Set if there is an admin port.
+    #[doc(hidden)]
     pub admin: Option<Admin>,
     /// Set if state is shared with other gateways.
+    #[doc(hidden)]
     pub fleet: Option<Fleet>,
     /// The addresses behind each `lb://` name; at least one each.
+    #[doc(hidden)]
     pub services: BTreeMap<String, Vec<Address>>,
     /// Fixed replies for `forward:` paths; the first that fits answers.
+    #[doc(hidden)]
     pub fallbacks: Vec<Fallback>,
     /// The routes without errors, in match order.
+    #[doc(hidden)]
     pub routes: Vec<Route>,
     /// The ids of all routes, with errors or not, in match order.
     route_ids: Vec<String>,

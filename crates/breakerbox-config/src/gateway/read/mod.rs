@@ -23,7 +23,6 @@ impl Loader {
     /// Resolves all that [`load`](Self::load) does, and the gateway's settings too.
     ///
     /// It opens no connection, and no file but the config files.
-    #[doc(hidden)]
     pub fn load_gateway(&self) -> GatewayConfig {
         let source = self.source();
         let root = source.root();
