@@ -40,7 +40,7 @@ enum Command {
     /// Print the effective settings of config files and every problem; opens no connection
     Check(check::Args),
     /// Play traffic through real breakers on a manual clock, and compare them
-    Simulate(simulate::Args),
+    Simulate(Box<simulate::Args>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(breakerbox completions bash)")]
     Completions {
