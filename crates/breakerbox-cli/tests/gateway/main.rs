@@ -7,6 +7,7 @@ mod check;
 mod clients;
 mod edits;
 mod fallback;
+mod fleet;
 mod http2;
 mod lifecycle;
 mod manual;

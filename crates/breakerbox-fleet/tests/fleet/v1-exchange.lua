@@ -1,3 +1,5 @@
+-- The exchange script of the first release, which later ones must work beside. Never edit it.
+
 -- One node's exchange with the fleet. It keeps the books, and the nodes decide what they mean.
 -- docs/fleet-protocol.md describes the keys, which every release must read and write alike.
 --
