@@ -136,3 +136,16 @@ fn a_wrong_call_exits_with_2() {
         assert_eq!(run(arguments, &[""]).status, 2, "{arguments}");
     }
 }
+
+#[test]
+fn completions_name_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = run(&format!("completions {shell}"), &[]);
+        assert_eq!(script.status, 0);
+        assert!(
+            script.out.contains("gateway") && script.out.contains("log-format"),
+            "{shell}"
+        );
+    }
+    assert_eq!(run("completions cmd", &[]).status, 2);
+}

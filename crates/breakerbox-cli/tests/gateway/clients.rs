@@ -244,3 +244,20 @@ fn a_refused_post_leaves_the_connection_usable_or_says_that_it_does_not() {
         (503, Some("close"))
     );
 }
+
+#[test]
+fn only_so_many_calls_go_on_after_their_clients_have_left() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let upstream = Upstream::hanging();
+    let settings = "breakerbox: {workers: 1, upstream.response-timeout: 1h}";
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + settings);
+    for sent in (20..=520).step_by(20) {
+        let _clients = [(); 20].map(|()| {
+            let mut client = gateway.connect();
+            client.write_head("GET /", &[]);
+            client
+        });
+        upstream.wait_for(sent);
+    }
+    gateway.expect_calls("b", [0, 0, 520 - 512]);
+}

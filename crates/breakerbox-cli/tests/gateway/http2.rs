@@ -1,8 +1,16 @@
 //! HTTP/2 in the clear, and gRPC.
 
+use std::pin::pin;
+use std::sync::Arc;
+
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
 use crate::support::http2::{Body, body, client, describe, run, serve, stream, text};
 use crate::support::{Gateway, Upstream, route, spring_route, wait_until};
@@ -149,4 +157,89 @@ fn grpc_streams_both_ways_and_is_judged_by_its_status() {
     let gateway = Gateway::start(spring_route(&uri, "CircuitBreaker=b"));
     converse(&gateway, "14", &[]);
     gateway.expect_calls("b", [1, 0, 0]);
+}
+
+#[test]
+fn a_grpc_call_is_refused_in_its_own_terms() {
+    let gateway = Gateway::start(route("no://op", "CircuitBreaker=b"));
+    gateway.steer("b", "FORCE_OPEN");
+    run(async {
+        let request =
+            Request::post("http://a/Orders/Get").header("content-type", "application/grpc+proto");
+        let reply = client(gateway.address)
+            .await
+            .send_request(request.body(body("")).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(reply.status(), 503);
+        let headers =
+            ["content-type", "grpc-status", "grpc-message"].map(|name| &reply.headers()[name]);
+        assert_eq!(headers, ["application/grpc", "14", "circuit open"]);
+        assert_eq!(text(reply).await, "");
+    });
+}
+
+/// Replies never end. Each connection takes `streams` at once, and is told to go away if `retires`
+/// once it has had a request.
+fn endless_replies(streams: u32, retires: bool) -> String {
+    let listener = run(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let uri = format!("h2c://{}", listener.local_addr().unwrap());
+    let serve = move |socket| async move {
+        let asked = Arc::new(Notify::new());
+        let respond = |request: Request<Incoming>| {
+            let asked = Arc::clone(&asked);
+            async move {
+                let (mut sender, body) = stream();
+                sender
+                    .send_data(request.collect().await?.to_bytes())
+                    .await
+                    .unwrap();
+                asked.notify_one();
+                std::mem::forget(sender);
+                Ok::<_, hyper::Error>(Response::new(body))
+            }
+        };
+        let mut server = http2::Builder::new(TokioExecutor::new());
+        let server = server.max_concurrent_streams(streams);
+        let mut connection =
+            pin!(server.serve_connection(TokioIo::new(socket), service_fn(respond)));
+        tokio::select! {
+            _ = connection.as_mut() => return,
+            () = asked.notified(), if retires => connection.as_mut().graceful_shutdown(),
+        }
+        _ = connection.await;
+    };
+    run(async {
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                tokio::spawn(serve(socket));
+            }
+        });
+    });
+    uri
+}
+
+fn open_streams(uri: &str) {
+    let gateway = Gateway::start(route(uri, "") + "breakerbox.workers: 1");
+    let _open = [(); 5].map(|()| {
+        let mut client = gateway.connect();
+        client
+            .write_head("POST /", &["content-length: 5"])
+            .write("order");
+        assert_eq!(client.read_head().unwrap().status(), 200);
+        assert_eq!(client.read_chunk().unwrap(), b"order");
+        // There is nothing to wait on for the upstream's last word to reach the gateway.
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        client
+    });
+}
+
+#[test]
+fn streams_beyond_an_upstreams_limit_get_another_connection() {
+    open_streams(&endless_replies(2, false));
+}
+
+#[test]
+fn a_connection_that_is_told_to_go_away_costs_no_post() {
+    open_streams(&endless_replies(100, true));
 }

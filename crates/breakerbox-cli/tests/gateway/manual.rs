@@ -28,3 +28,27 @@ fn every_sample_passes_check() {
         }
     }
 }
+
+#[test]
+fn the_example_is_the_manuals_and_has_no_problem() {
+    let read = |path| {
+        std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    let example = read("examples/gateway.yml");
+    assert!(read("docs/gateway.md").contains(&example));
+    assert_no_problem(&example);
+}
+
+#[test]
+fn the_sample_in_the_help_has_no_problem() {
+    let help = run("gateway --help", &[]).out;
+    let sample = &help[help.find("  breakerbox:\n").unwrap()..];
+    assert_no_problem(sample.split("\n\n").next().unwrap());
+}
+
+fn assert_no_problem(yaml: &str) {
+    let report: serde_json::Value =
+        serde_json::from_str(&run("check --json 0.yml", &[yaml]).out).unwrap();
+    assert_eq!(report["problems"], serde_json::json!([]));
+    assert_eq!(report["routes"].as_array().unwrap().len(), 1);
+}

@@ -218,3 +218,17 @@ fn a_request_may_wait_for_a_bulkheads_slot() {
         [200; 3]
     );
 }
+
+#[test]
+fn an_attempt_that_times_out_inside_a_breaker_is_retried() {
+    let upstream = Upstream::new(|_, number, wire| {
+        if number > 0 {
+            wire.write(reply(200, ""));
+        }
+    });
+    let gateway = Gateway::start(
+        route(&upstream, "CircuitBreaker=b, Retry=3") + "breakerbox.upstream.response-timeout: 1s",
+    );
+    assert_eq!(gateway.get("/").status(), 200);
+    gateway.expect_calls("b", [1, 0, 0]);
+}

@@ -349,3 +349,40 @@ fn a_declined_websocket_is_an_ordinary_reply() {
     );
     assert_eq!(client.ask("GET /", &[]).summary(), (403, "no"));
 }
+
+#[test]
+fn a_client_cannot_choose_the_forwarded_prefix() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(route(&upstream, "StripPrefix=1"));
+    gateway.get("/other.test/../api/a");
+    assert_eq!(upstream.last().header("x-forwarded-prefix"), Some("/api"));
+}
+
+#[test]
+fn small_replies_that_fill_the_socket_arrive_whole_and_in_order() {
+    const REQUESTS: usize = 4_000;
+    let body = "x".repeat(3_000);
+    let gateway = Gateway::start(format!(
+        "breakerbox:
+  fallbacks: [{{path: /fixed, body: {body}}}]
+  routes: [{{uri: 'forward:/fixed', predicates: ['Path=/{{n}}'], filters: ['AddResponseHeader=n,{{n}}']}}]"
+    ));
+    let mut client = gateway.connect();
+    let mut sender = client.twin();
+    std::thread::spawn(move || {
+        (0..REQUESTS).for_each(|n| _ = sender.write_head(&format!("GET /{n}"), &[]))
+    });
+    let mut before = 0;
+    wait_until("the replies back up", || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let answered = gateway.metric("breakerbox_gateway_requests_total", &[]);
+        answered > 0 && answered == std::mem::replace(&mut before, answered)
+    });
+    for n in 0..REQUESTS {
+        let reply = client.read().unwrap();
+        assert_eq!(
+            (reply.header("n"), reply.text()),
+            (Some(&*n.to_string()), &*body)
+        );
+    }
+}

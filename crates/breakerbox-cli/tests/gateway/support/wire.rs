@@ -59,6 +59,11 @@ impl Wire {
         Self::new(TcpStream::connect(address).unwrap())
     }
 
+    /// The same connection, for another thread.
+    pub(crate) fn twin(&self) -> Self {
+        Self::new(self.0.get_ref().try_clone().unwrap())
+    }
+
     pub(crate) fn try_write(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         self.0.get_mut().write_all(bytes.as_ref())
     }
