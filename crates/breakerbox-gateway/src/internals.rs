@@ -4,7 +4,7 @@
 use breakerbox_admin::Admin;
 use breakerbox_config::gateway::GatewayConfig;
 
-use crate::{Error, Gateway, plan};
+use crate::{Error, Gateway, plan, tls};
 
 /// The service on the admin port, if there is one.
 pub fn admin(gateway: &Gateway) -> Option<&Admin> {
@@ -13,5 +13,8 @@ pub fn admin(gateway: &Gateway) -> Option<&Admin> {
 
 /// Reads the certificates and keys as a start would.
 pub fn check_certificates(config: &GatewayConfig) -> Result<(), Error> {
+    for path in config.fleet.iter().flat_map(|fleet| &fleet.ca_certificates) {
+        tls::certificates(path)?;
+    }
     plan::read_certificates(config).map(drop)
 }

@@ -1,7 +1,7 @@
 //! TCP sockets whose small writes go out together, once the worker's other ready tasks have run.
 //!
 //! Sending runs much of the kernel's network code, and often wakes the peer. Between every two
-//! requests, that pushes the gateway's own code out of the caches; in a row it costs a tenth less.
+//! requests, that pushes the gateway's own code out of the caches; in a row it costs less.
 //! To a socket's owner the held bytes are as good as sent, like those in the kernel's buffer.
 
 use std::cell::RefCell;

@@ -219,3 +219,16 @@ fn hystrix_limits_calls_at_once_and_counts_the_excess() {
     assert_eq!(gateway.get("/").status(), 200);
     gateway.expect_calls("h", [2, 1, 0]);
 }
+
+#[test]
+fn the_adaptive_preset_opens_on_evidence() {
+    let upstream = Upstream::answering(500, "");
+    let gateway = Gateway::start(
+        route(&upstream, "CircuitBreaker=b") + "breakerbox.breakers.b.preset: adaptive",
+    );
+    wait_until("the circuit opens", || {
+        gateway.get("/");
+        let mut lines = gateway.logged("").into_iter();
+        lines.any(|line| line["to"] == "open" && line["reason"] == "evidence")
+    });
+}
