@@ -20,7 +20,7 @@ impl RetryPolicy {
         // Without a budget, as in Spring: `retries` is what every request gets.
         let mut retry = Retry::builder()
             .retries(config.retries)
-            .backoff(config.backoff.clone().unwrap_or(Duration::ZERO.into()))
+            .backoff(config.backoff.unwrap_or(Duration::ZERO.into()))
             .without_budget();
         if let Some(limit) = config.timeout {
             retry = retry.give_up_after(limit);
