@@ -27,9 +27,10 @@ pub(crate) fn run() {
             let breakers = nodes
                 .iter()
                 .flat_map(|(breakers, _)| breakers.iter().enumerate());
-            breakers
-                .map(|(index, breaker)| breaker.call(|| (index >= down).then_some(()).ok_or(())))
-                .count()
+            for (index, breaker) in breakers {
+                let _ = breaker.call(|| (index >= down).then_some(()).ok_or(()));
+            }
+            count * BREAKERS
         };
         report(&server, count, "no calls", || 0);
         report(&server, count, "healthy calls", || calls(0));

@@ -8,10 +8,6 @@ use crate::support::*;
 const LOST: &str = "carrying on alone";
 const JOINED: &str = "joined the fleet";
 
-fn key(name: &str) -> String {
-    format!("breakerbox:v1:{{default}}:{name}")
-}
-
 /// Two voters and a follower, with an override on another breaker.
 fn scene(server: &Server) -> [Node; 3] {
     let all: [Node; 3] = nodes(&builder(server), HOUR);
@@ -139,15 +135,7 @@ fn flushed_or_damaged() {
         format!("HSET {} cache 12", key("overrides")),
         format!("ZADD {} 1e300 ghost", key("nodes")),
     ];
-    for name in [
-        "meta",
-        "nodes",
-        "claims",
-        "votes",
-        "breakers",
-        "changes",
-        "overrides",
-    ] {
+    for name in NAMES {
         damages.extend([
             format!("SET {} garbage", key(name)),
             format!("DEL {}", key(name)),

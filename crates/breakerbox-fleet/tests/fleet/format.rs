@@ -7,20 +7,6 @@ use breakerbox::{ManualClock, Mode, Registry, Settings, State};
 use crate::server::Server;
 use crate::support::*;
 
-const NAMES: [&str; 7] = [
-    "meta",
-    "nodes",
-    "claims",
-    "votes",
-    "breakers",
-    "changes",
-    "overrides",
-];
-
-fn key(name: &str) -> String {
-    format!("breakerbox:v1:{{default}}:{name}")
-}
-
 /// Runs the script of the first release, as one of its nodes would.
 fn first_release(server: &Server, arguments: &[&str]) -> String {
     let keys = NAMES.map(key);

@@ -10,6 +10,20 @@ use crate::server::Server;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
+pub(crate) const NAMES: [&str; 7] = [
+    "meta",
+    "nodes",
+    "claims",
+    "votes",
+    "breakers",
+    "changes",
+    "overrides",
+];
+
+pub(crate) fn key(name: &str) -> String {
+    format!("breakerbox:v1:{{default}}:{name}")
+}
+
 #[track_caller]
 pub(crate) fn wait_until(what: &str, mut is_true: impl FnMut() -> bool) {
     let began = Instant::now();
