@@ -9,16 +9,14 @@
 
 mod configs;
 mod load;
-mod server;
 mod transfer;
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::path::Path;
+use std::process::ExitCode;
 
+use bench_gateway::server::{self, LOAD_CORE, PROXY_CORE, Server};
+use bench_gateway::{Result, build};
 use load::Sample;
-use server::{LOAD_CORE, PROXY_CORE, Server};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The proxies take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 7;
@@ -110,27 +108,6 @@ fn run(folder: &Path) -> Result<bool> {
         ),
     ];
     Ok(speed.into_iter().chain(memory).all(|is_met| is_met))
-}
-
-fn build() -> Result<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let arguments = [
-        "build",
-        "--release",
-        "-p",
-        "breakerbox-cli",
-        "--target-dir",
-        "target",
-    ];
-    if !Command::new(env!("CARGO"))
-        .args(arguments)
-        .current_dir(&root)
-        .status()?
-        .success()
-    {
-        return Err("the gateway did not build".into());
-    }
-    Ok(root.join("target/release/breakerbox"))
 }
 
 /// Prints each proxy's median round, and returns its requests per CPU second.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,9 @@ pub const LOAD_CORE: &str = "1";
 pub struct Server {
     pub name: &'static str,
     pub port: u16,
-    child: Child,
+    pub config: PathBuf,
+    pub log: PathBuf,
+    pub child: Child,
 }
 
 impl Server {
@@ -40,15 +42,24 @@ impl Server {
             .args(["-c", core])
             .arg(program.canonicalize().as_deref().unwrap_or(program))
             .args(arguments)
-            .arg(file)
+            .arg(&file)
             .current_dir(folder)
             .stderr(fs::File::create(&log)?)
             .spawn()
             .map_err(|error| format!("cannot run taskset: {error}"))?;
-        let (mut server, began) = (Self { name, port, child }, Instant::now());
+        let mut server = Self {
+            name,
+            port,
+            config: file,
+            log,
+            child,
+        };
+        let began = Instant::now();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             if server.child.try_wait()?.is_some() || began.elapsed() > Duration::from_secs(20) {
-                return Err(format!("{name} did not start: {}", fs::read_to_string(log)?).into());
+                return Err(
+                    format!("{name} did not start: {}", fs::read_to_string(&server.log)?).into(),
+                );
             }
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -71,12 +82,20 @@ impl Server {
 
     /// The most that was ever resident.
     pub fn peak_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    pub fn resident_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmRSS:")
+    }
+
+    fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status
+        let size = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .find_map(|line| line.strip_prefix(field))
             .ok_or("the process has ended")?;
-        Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 }
 
