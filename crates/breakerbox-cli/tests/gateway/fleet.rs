@@ -18,13 +18,21 @@ fn config(url: &str, upstream: &Upstream, filters: &str, cooldown: &str) -> Stri
 
 fn start<const N: usize>(yaml: &str) -> [Gateway; N] {
     let gateways = [(); N].map(|()| Gateway::start(yaml));
-    gateways.iter().for_each(|gateway| wait_for_sample(gateway, &format!("breakerbox_fleet_nodes {N}")));
+    gateways
+        .iter()
+        .for_each(|gateway| wait_for_sample(gateway, &format!("breakerbox_fleet_nodes {N}")));
     gateways
 }
 
 #[track_caller]
 fn wait_for_sample(gateway: &Gateway, sample: &str) {
-    wait_until(sample, || gateway.admin("/metrics", &[]).text().lines().any(|line| line == sample));
+    wait_until(sample, || {
+        gateway
+            .admin("/metrics", &[])
+            .text()
+            .lines()
+            .any(|line| line == sample)
+    });
 }
 
 #[track_caller]
@@ -42,9 +50,16 @@ fn a_gateway_with_no_traffic_opens_with_the_others_and_shows_their_votes() {
     assert_eq!((idle.get("/").status(), upstream.count()), (503, 4));
 
     wait_for_sample(&idle, r#"breakerbox_fleet_open_nodes{name="b"} 2"#);
-    let page: serde_json::Value = serde_json::from_slice(&idle.admin("/dashboard/data", &[]).body).unwrap();
-    assert_eq!(page["fleet"], serde_json::json!({"storeReachable": true, "nodes": 3}));
-    assert_eq!(page["breakers"][0]["agreement"], serde_json::json!({"open": 2, "nodes": 3}));
+    let page: serde_json::Value =
+        serde_json::from_slice(&idle.admin("/dashboard/data", &[]).body).unwrap();
+    assert_eq!(
+        page["fleet"],
+        serde_json::json!({"storeReachable": true, "nodes": 3})
+    );
+    assert_eq!(
+        page["breakers"][0]["agreement"],
+        serde_json::json!({"open": 2, "nodes": 3})
+    );
 }
 
 #[test]
@@ -116,11 +131,17 @@ fn the_rate_limit_holds_across_gateways_and_reloads_and_is_local_without_the_sto
     let yaml = config(&server.url(), &upstream, LIMITER, "1h");
     let [a, b] = start(&yaml);
     let ask = |gateway: &Gateway, user| gateway.ask("GET /", &[user]).status();
-    assert_eq!([&a, &b, &a, &b].map(|gateway| ask(gateway, "user: ann")), [200, 200, 429, 429]);
+    assert_eq!(
+        [&a, &b, &a, &b].map(|gateway| ask(gateway, "user: ann")),
+        [200, 200, 429, 429]
+    );
     a.reload(yaml.replace("1h", "2h"));
     assert_eq!(ask(&a, "user: ann"), 429);
     server.kill();
-    assert_eq!([&a, &a, &a, &b].map(|gateway| ask(gateway, "user: bob")), [200, 200, 429, 200]);
+    assert_eq!(
+        [&a, &a, &a, &b].map(|gateway| ask(gateway, "user: bob")),
+        [200, 200, 429, 200]
+    );
 }
 
 #[test]
@@ -128,7 +149,10 @@ fn the_rate_limit_holds_across_gateways_and_reloads_and_is_local_without_the_sto
 fn flushing_freezing_and_killing_the_store_fails_no_request_and_prints_no_password() {
     let (mut server, upstream) = (Server::with(&["--requirepass", "hunter2"]), Upstream::ok());
     let url = format!("redis://:hunter2@{}", server.address);
-    let filters = format!("CircuitBreaker=b, {}", LIMITER.replace("requestedTokens: 1000", "requestedTokens: 1"));
+    let filters = format!(
+        "CircuitBreaker=b, {}",
+        LIMITER.replace("requestedTokens: 1000", "requestedTokens: 1")
+    );
     let yaml = config(&url, &upstream, &filters, "1h").replace("timeout: 5s", "timeout: 50ms");
     let [gateway] = start(&yaml);
     let mut users = 0..;
