@@ -12,7 +12,7 @@ use crate::{Mode, Reason, State, Timings};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// The state. An open circuit stays open here, even past its cooldown, until a call arrives.
+    /// The state. A cooldown or a half-open timeout that has passed shows only once a call arrives.
     pub state: State,
     /// The mode.
     pub mode: Mode,

@@ -38,8 +38,9 @@ pub(super) fn trace(transition: &Transition) {
             )
         };
     }
-    contain_panic(|| match transition.to {
-        crate::State::Open => event!(warn),
-        crate::State::Closed | crate::State::HalfOpen => event!(info),
+    // One warning for each outage, however many rounds of probes fail in it.
+    contain_panic(|| match (transition.from, transition.to) {
+        (crate::State::Closed, crate::State::Open) => event!(warn),
+        _ => event!(info),
     });
 }

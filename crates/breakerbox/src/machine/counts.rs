@@ -9,6 +9,8 @@ use crate::{Reason, Settings};
 pub(super) struct Sample {
     pub(super) failed: bool,
     pub(super) slow: bool,
+    /// The failure of a stream that was counted as a success when it began.
+    pub(super) follow_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +49,7 @@ impl Counts {
 }
 
 impl From<Sample> for Counts {
-    fn from(Sample { failed, slow }: Sample) -> Self {
+    fn from(Sample { failed, slow, .. }: Sample) -> Self {
         Self {
             results: 1,
             failures: failed.into(),

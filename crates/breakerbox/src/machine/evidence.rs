@@ -83,9 +83,10 @@ impl Evidence {
         self.on_probation
     }
 
-    pub(super) fn add_failure(&mut self, settings: &Settings, now: Duration) {
+    /// A `follow_up` also takes back its success, or streams that all break would cancel out.
+    pub(super) fn add_failure(&mut self, follow_up: bool, settings: &Settings, now: Duration) {
         if let Some(limit) = limit(settings).filter(|_| now >= self.counts_from) {
-            self.sum = self.after_failure(settings).min(limit);
+            self.sum = self.after_failure(follow_up, settings).min(limit);
         }
     }
 
@@ -110,15 +111,16 @@ impl Evidence {
     }
 
     pub(super) fn is_one_failure_from_limit(&self, settings: &Settings) -> bool {
-        limit(settings).is_some_and(|limit| self.after_failure(settings) >= limit)
+        limit(settings).is_some_and(|limit| self.after_failure(true, settings) >= limit)
     }
 
     pub(super) fn share_of_limit(&self, settings: &Settings) -> Option<f64> {
         limit(settings).map(|limit| self.sum as f64 / limit as f64)
     }
 
-    fn after_failure(&self, settings: &Settings) -> u64 {
-        self.sum + Weights::for_opening(settings.threshold()).failure
+    fn after_failure(&self, follow_up: bool, settings: &Settings) -> u64 {
+        let Weights { failure, success } = Weights::for_opening(settings.threshold());
+        self.sum + failure + if follow_up { success } else { 0 }
     }
 }
 

@@ -196,7 +196,11 @@ impl Machine {
             .zip(report.elapsed)
             .is_some_and(|((limit, _), elapsed)| elapsed > limit);
         let failed = report.outcome == Outcome::Failure;
-        (report.outcome != Outcome::Ignore).then_some(Sample { failed, slow })
+        (report.outcome != Outcome::Ignore).then_some(Sample {
+            failed,
+            slow,
+            follow_up: report.follow_up,
+        })
     }
 
     fn apply_half_open_timeout(&mut self) {

@@ -16,6 +16,8 @@ pub(super) struct Round {
     /// Slots used up by probes that have finished.
     spent: u32,
     results: Counts,
+    /// Successes among the results whose streams then broke.
+    taken_back: u64,
     first_success: Option<FirstSuccess>,
 }
 
@@ -45,6 +47,7 @@ impl Round {
             running: 0,
             spent: 0,
             results: Counts::default(),
+            taken_back: 0,
             first_success: None,
             settings,
         }
@@ -68,7 +71,7 @@ impl Round {
                 let Counts {
                     results, failures, ..
                 } = self.results;
-                let earned = (results - failures).saturating_sub(failures);
+                let earned = (results - failures).saturating_sub(failures + self.taken_back);
                 self.running >= max || u64::from(self.running) > earned
             }
         }
@@ -116,6 +119,7 @@ impl Round {
         }
         let sample = sample?;
         self.results += sample.into();
+        self.taken_back += u64::from(sample.follow_up);
         if !sample.failed {
             let start = self.last_handed_out;
             self.first_success
@@ -153,7 +157,8 @@ impl Round {
             slow,
             ..
         } = self.results;
-        let by_failures = weigh_probes(failures, results, self.settings.threshold());
+        let standing = results.saturating_sub(self.taken_back).max(failures);
+        let by_failures = weigh_probes(failures, standing, self.settings.threshold());
         let slow_rule = self.settings.slow_calls();
         let by_slowness = slow_rule.map_or(Finding::Below, |(_, rate)| {
             weigh_probes(slow, results, rate)

@@ -33,7 +33,7 @@ impl History {
         self.window.add(sample, now);
         self.streak = if sample.failed { self.streak + 1 } else { 0 };
         match sample.failed {
-            true => self.evidence.add_failure(settings, now),
+            true => self.evidence.add_failure(sample.follow_up, settings, now),
             false => self.evidence.add_successes(1, settings),
         }
     }
@@ -70,6 +70,7 @@ impl History {
             Sample {
                 failed: true,
                 slow: true,
+                follow_up: false,
             },
             settings,
         ) || ends_streak(self.streak + 1, settings)

@@ -14,6 +14,7 @@ struct Result {
     newest_start: u64,
     failed: bool,
     slow: bool,
+    follow_up: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -145,7 +146,10 @@ impl Model {
         let with = |slot| probes().filter(|call| call.slot == slot).count();
         let max = self.in_force().half_open_max() as usize;
         let failures = self.probes.iter().filter(|probe| probe.failed).count();
-        let lead = self.probes.len().saturating_sub(2 * failures);
+        let lead = self
+            .probes
+            .len()
+            .saturating_sub(2 * failures + self.taken_back());
         let has_room = match self.in_force().verdict() {
             Verdict::Evidence => with(Slot::Running) < max.min(1 + lead),
             _ => with(Slot::Running) + with(Slot::Spent) < max,
@@ -245,6 +249,7 @@ impl Model {
             newest_start: self.calls.last().unwrap().started,
             failed: outcome == Outcome::Failure,
             slow,
+            follow_up: confirmed,
         };
         if self.state == State::HalfOpen {
             self.judge_probe(result)
@@ -292,6 +297,7 @@ impl Model {
         let (failure, success) = weights(self.settings.threshold());
         let change = match result.failed {
             true if self.now < self.evidence.counts_from => 0.0,
+            true if result.follow_up => failure + success,
             true => failure,
             false => -success,
         };
@@ -305,6 +311,10 @@ impl Model {
         Some(self.evidence.sum / f64::from(limit))
     }
 
+    fn taken_back(&self) -> usize {
+        self.probes.iter().filter(|probe| probe.follow_up).count()
+    }
+
     fn weigh_probes(&mut self) {
         let lead = |rate, is_bad: fn(&Result) -> bool| {
             let (bad, good) = weights(rate);
@@ -312,7 +322,8 @@ impl Model {
             self.probes.iter().map(weight).sum::<f64>()
         };
         let settings = &self.round_settings;
-        let by_failures = lead(settings.threshold(), |probe| probe.failed);
+        let taken_back = self.taken_back() as f64 * weights(settings.threshold()).1;
+        let by_failures = lead(settings.threshold(), |probe| probe.failed) - taken_back;
         let by_slowness = settings
             .slow_calls()
             .map(|(_, rate)| lead(rate, |probe| probe.slow));

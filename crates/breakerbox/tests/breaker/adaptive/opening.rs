@@ -29,6 +29,20 @@ fn a_success_takes_back_one_failure_and_an_ignored_call_none() {
 }
 
 #[test]
+fn streams_that_all_break_open_it_and_keep_it_open() {
+    let rig = Rig::new(Settings::adaptive());
+    let breaks = |_: &u32| {
+        let mut stream = rig.acquire();
+        stream.confirm();
+        stream.record(Failure);
+        rig.state() == State::Open
+    };
+    assert_eq!((1..100).find(breaks), Some(7));
+    rig.clock.advance(rig.cooldown());
+    assert_eq!((1..100).find(breaks), Some(1));
+}
+
+#[test]
 fn the_weights_follow_the_threshold() {
     let counts = |threshold| {
         let rig = Rig::new(Settings::adaptive().with_threshold(threshold));
