@@ -1,5 +1,5 @@
-//! Each server's configuration. The peers keep their upstream connections, log nothing and add no
-//! header. The gateway has its breaker, its metrics and its forwarding headers on.
+//! Each server's configuration. The peers keep their upstream connections, log nothing and, but for
+//! one, add no header. The gateway has its breaker, its metrics and its forwarding headers on.
 
 /// A path that the route with this number serves.
 pub fn path(route: usize) -> String {
@@ -64,13 +64,24 @@ pub fn upstream(port: u16) -> String {
     )
 }
 
-pub fn nginx(port: u16, upstream: u16) -> String {
+/// The five that the gateway adds.
+pub const FORWARDING_HEADERS: &str = r#"
+    proxy_set_header X-Forwarded-For $remote_addr;
+    proxy_set_header X-Forwarded-Proto $scheme;
+    proxy_set_header X-Forwarded-Port $server_port;
+    proxy_set_header X-Forwarded-Host $http_host;
+    proxy_set_header Forwarded 'proto=$scheme;host="$http_host";for="$remote_addr:$remote_port"';
+"#;
+
+pub fn nginx(port: u16, upstream: u16, headers: &str) -> String {
     nginx_serving(
         port,
         &format!(
             "upstream orders {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}"
         ),
-        r#"proxy_pass http://orders; proxy_http_version 1.1; proxy_set_header Connection "";"#,
+        &format!(
+            r#"proxy_pass http://orders; proxy_http_version 1.1; proxy_set_header Connection ""; {headers}"#
+        ),
     )
 }
 

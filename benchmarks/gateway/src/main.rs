@@ -19,8 +19,8 @@ use bench_gateway::{Result, build};
 use load::Sample;
 
 /// The proxies take turns, so that a slow spell of the machine falls on all of them.
-const ROUNDS: usize = 7;
-const ROUND_SECONDS: u32 = 2;
+const ROUNDS: usize = 17;
+const ROUND_SECONDS: u32 = 1;
 const MANY_ROUTES: usize = 1_000;
 
 fn main() -> ExitCode {
@@ -63,7 +63,10 @@ fn run(folder: &Path) -> Result<bool> {
         gateway("breakerbox", upstream.port, 1)?,
         gateway("breakerbox, 1,000 routes", upstream.port, MANY_ROUTES)?,
         nginx("nginx", PROXY_CORE, &|port| {
-            configs::nginx(port, upstream.port)
+            configs::nginx(port, upstream.port, "")
+        })?,
+        nginx("nginx, forwarding headers", PROXY_CORE, &|port| {
+            configs::nginx(port, upstream.port, configs::FORWARDING_HEADERS)
         })?,
         Server::start(
             "HAProxy",
@@ -74,7 +77,7 @@ fn run(folder: &Path) -> Result<bool> {
             |port| configs::haproxy(port, upstream.port),
         )?,
     ];
-    let [one, many, nginx, haproxy] = compare(&proxies)?;
+    let [one, many, nginx, forwarding, haproxy] = compare(&proxies)?;
     let under_load = proxies[0].peak_megabytes()?;
 
     let streaming = gateway("breakerbox, streaming", transfer::serve()?, 1)?;
@@ -83,6 +86,11 @@ fn run(folder: &Path) -> Result<bool> {
 
     println!("\n{:<36} {:>8}", "ratio of requests per CPU second", "");
     println!("  {:<34} {:>8.2}", "breakerbox to HAProxy", one / haproxy);
+    println!(
+        "  {:<34} {:>8.2}",
+        "to nginx with forwarding headers",
+        one / forwarding
+    );
     let speed = [
         report(
             "breakerbox to nginx",

@@ -40,7 +40,7 @@ impl BreakerPolicy {
         }
     }
 
-    pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
+    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let visit = next.visit;
         let spare = self
             .config
@@ -70,7 +70,7 @@ impl BreakerPolicy {
             return answer;
         }
         match spare {
-            Some((path, spare)) => Box::pin(self.fall_back(answer, *spare, path, next)).await,
+            Some((path, spare)) => Box::pin(self.fall_back(answer, spare, path, next)).await,
             None => self.without_fallback(answer),
         }
     }
@@ -118,7 +118,7 @@ impl BreakerPolicy {
     async fn fall_back(
         &self,
         mut answer: Answer,
-        request: Request,
+        request: Box<Request>,
         path: &PathTemplate,
         next: Next<'_>,
     ) -> Answer {

@@ -29,7 +29,7 @@ impl BulkheadPolicy {
         })
     }
 
-    pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
+    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let slot = self
             .bulkhead
             .acquire_async(&self.timer)

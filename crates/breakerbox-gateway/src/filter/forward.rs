@@ -56,7 +56,7 @@ impl<'a> Destination<'a> {
 
     pub(super) async fn answer(
         self,
-        mut request: Request,
+        mut request: Box<Request>,
         from: &Visit<'_>,
         cause: Option<&Cause>,
     ) -> Answer {
@@ -83,7 +83,11 @@ impl<'a> Destination<'a> {
     }
 }
 
-pub(super) async fn to_target(request: Request, path: &PathTemplate, from: &Visit<'_>) -> Answer {
+pub(super) async fn to_target(
+    request: Box<Request>,
+    path: &PathTemplate,
+    from: &Visit<'_>,
+) -> Answer {
     let destination = Destination::find(path, &request, from).ok_or_else(Failure::no_route)?;
     destination.answer(request, from, from.cause).await
 }

@@ -29,7 +29,7 @@ impl HedgePolicy {
         })
     }
 
-    pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
+    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if request.is_websocket || !self.methods.contains(&request.method) {
             return next.run(request).await;
         }

@@ -26,7 +26,7 @@ pub(crate) use rate_limit::RateLimitPolicy;
 pub(crate) use retry::RetryPolicy;
 
 /// Answers a request by the first route that matches it.
-pub(crate) async fn dispatch(request: Request, exchange: &Exchange) -> Answer {
+pub(crate) async fn dispatch(request: Box<Request>, exchange: &Exchange) -> Answer {
     let mut variables = Variables::new();
     let routes = &exchange.site.plan.routes;
     let place = routes
@@ -76,7 +76,7 @@ type Running<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
 
 impl<'a> Next<'a> {
     /// Each stage is one allocation, of just the size that its policy needs.
-    fn run(self, mut request: Request) -> Running<'a> {
+    fn run(self, mut request: Box<Request>) -> Running<'a> {
         let Self { visit, .. } = self;
         let (stage, stages) = self
             .stages

@@ -59,7 +59,7 @@ impl RateLimitPolicy {
         self.shared = Some(fleet.rate_limiter(name, self.limiter.clone()));
     }
 
-    pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
+    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let key = self.key(&request, next);
         if key.is_empty() {
             return match self.config.empty_key_status {

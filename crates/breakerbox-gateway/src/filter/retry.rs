@@ -32,7 +32,7 @@ impl RetryPolicy {
         })
     }
 
-    pub(super) async fn run(&self, request: Request, next: Next<'_>) -> Answer {
+    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if !self.config.methods.contains(&request.method) {
             return next.run(request).await;
         }

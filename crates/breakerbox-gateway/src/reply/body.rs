@@ -28,20 +28,25 @@ pub(crate) enum Source {
     Tunnel(Box<Tunnel>),
 }
 
+/// In a box, since a reply is moved at each filter on its way out.
 #[derive(Default)]
-pub(crate) struct ReplyBody {
+pub(crate) struct ReplyBody(Box<Parts>);
+
+#[derive(Default)]
+struct Parts {
     source: Source,
-    judges: Vec<BodyJudge>,
+    /// Most replies have one judge at most, which then takes no allocation.
+    judge: Option<BodyJudge>,
+    more_judges: Vec<BodyJudge>,
     held: Vec<Box<dyn Any>>,
 }
 
 impl ReplyBody {
     pub(crate) fn new(source: Source) -> Self {
-        Self {
+        Self(Box::new(Parts {
             source,
-            judges: Vec::new(),
-            held: Vec::new(),
-        }
+            ..Parts::default()
+        }))
     }
 
     pub(crate) fn whole(bytes: impl Into<Bytes>) -> Self {
@@ -49,25 +54,27 @@ impl ReplyBody {
     }
 
     pub(crate) fn add_judge(&mut self, judge: BodyJudge) {
-        self.judges.push(judge);
+        if let Some(earlier) = self.0.judge.replace(judge) {
+            self.0.more_judges.push(earlier);
+        }
     }
 
     /// Keeps `guard` until the body has been sent or dropped.
     pub(crate) fn hold(&mut self, guard: impl Any) {
-        self.held.push(Box::new(guard));
+        self.0.held.push(Box::new(guard));
     }
 
     /// Shows the breakers what `poll_frame` gave. That is left to the reader, which knows whether
     /// an error is the upstream's fault.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
         let is_over = self.is_end_stream();
-        for judge in &mut self.judges {
+        for judge in self.0.judge.iter_mut().chain(&mut self.0.more_judges) {
             judge.observe(polled, is_over);
         }
     }
 
     pub(crate) fn take_tunnel(&mut self) -> Option<Box<Tunnel>> {
-        match std::mem::take(&mut self.source) {
+        match std::mem::take(&mut self.0.source) {
             Source::Tunnel(tunnel) => Some(tunnel),
             _ => None,
         }
@@ -79,7 +86,7 @@ impl Body for ReplyBody {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled> {
-        match &mut self.source {
+        match &mut self.0.source {
             Source::Http1(body) => body.poll_frame(cx),
             Source::Http2 { incoming, .. } => Pin::new(incoming).poll_frame(cx),
             Source::Whole(bytes) if !bytes.is_empty() => {
@@ -90,7 +97,7 @@ impl Body for ReplyBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.source {
+        match &self.0.source {
             Source::Http1(body) => body.incoming().is_end_stream(),
             Source::Http2 { incoming, .. } => incoming.is_end_stream(),
             Source::Whole(bytes) => bytes.is_empty(),
@@ -99,7 +106,7 @@ impl Body for ReplyBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.source {
+        match &self.0.source {
             Source::Http1(body) => body.incoming().size_hint(),
             Source::Http2 { incoming, .. } => incoming.size_hint(),
             Source::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),

@@ -22,6 +22,8 @@ pub(crate) use body::{AttemptBody, RequestBody};
 pub(crate) use upload::Upload;
 
 /// A filter that may send the request again keeps a clone. That is what makes the body be recorded.
+///
+/// It travels in a box, or each filter's future would hold and move a copy.
 #[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
@@ -38,7 +40,7 @@ impl Request {
         head: Parts,
         body: Incoming,
         exchange: &Rc<Exchange>,
-    ) -> Result<Self, Box<Failure>> {
+    ) -> Result<Box<Self>, Box<Failure>> {
         let Parts {
             method,
             version,
@@ -88,14 +90,14 @@ impl Request {
         }
 
         let target = exchange.target.clone();
-        let mut request = Self {
+        let mut request = Box::new(Self {
             method,
             target,
             headers,
             body,
             keeps_host: false,
             is_websocket,
-        };
+        });
         if let Cow::Owned(path) = path {
             request.set_path(&path)?;
         }

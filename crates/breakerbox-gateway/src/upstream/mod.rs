@@ -52,7 +52,7 @@ pub(crate) struct Instance {
 
 /// Sends to the pool at this place.
 pub(crate) async fn send(
-    mut request: Request,
+    mut request: Box<Request>,
     pool: usize,
     route: &Route,
     exchange: &Exchange,
@@ -84,7 +84,7 @@ impl Balancer {
     /// whole is called is for the route's breaker to say, and its probes must get through.
     pub(crate) async fn send(
         &self,
-        mut request: Request,
+        mut request: Box<Request>,
         route: &Route,
         exchange: &Exchange,
     ) -> Answer {
