@@ -6,7 +6,7 @@ use std::time::Duration;
 use breakerbox::Registry;
 
 use crate::store::{Address, Keys};
-use crate::{AttachError, Fleet};
+use crate::{Error, Fleet};
 
 const MAX_NAMESPACE_BYTES: usize = 200;
 const MAX_RATE_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,8 +69,8 @@ impl FleetBuilder {
     /// # Errors
     ///
     /// Names the setting that is invalid, or says that the registry has a fleet already.
-    pub fn attach(self, registry: &Registry) -> Result<Fleet, AttachError> {
-        self.validate().map_err(AttachError::new)?;
+    pub fn attach(self, registry: &Registry) -> Result<Fleet, Error> {
+        self.validate().map_err(Error::new)?;
         let address = Address::parse(&self.url, &self.ca_certificates)?;
         let keys = Keys::new(&self.namespace);
         Fleet::start(

@@ -14,18 +14,18 @@ use std::fmt;
 /// assert_eq!(error.to_string(), "quorum is 50, but must be in (0, 1]");
 /// ```
 #[derive(Debug)]
-pub struct AttachError(String);
+pub struct Error(String);
 
-impl AttachError {
+impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
 }
 
-impl fmt::Display for AttachError {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for AttachError {}
+impl std::error::Error for Error {}

@@ -11,7 +11,7 @@ use breakerbox::{KeyedRateLimiter, Registry};
 use crate::limiter::Limits;
 use crate::store::{Address, Keys};
 use crate::task::{Inbox, Task};
-use crate::{AttachError, FleetBuilder, FleetRateLimiter, unpoisoned};
+use crate::{Error, FleetBuilder, FleetRateLimiter, unpoisoned};
 
 /// A registry's membership of a fleet. Dropping it [leaves](Self::leave), without waiting.
 #[must_use = "the registry leaves the fleet when this is dropped"]
@@ -37,10 +37,9 @@ impl Fleet {
         keys: Keys,
         quorum: f64,
         rate_limit_timeout: Duration,
-    ) -> Result<Self, AttachError> {
-        let no_thread = |error: io::Error| {
-            AttachError::new(format!("cannot start the fleet's thread: {error}"))
-        };
+    ) -> Result<Self, Error> {
+        let no_thread =
+            |error: io::Error| Error::new(format!("cannot start the fleet's thread: {error}"));
         // Listeners run on the thread that decides. Sockets and timers have another, so that a slow
         // listener delays no rate limit.
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -50,9 +49,7 @@ impl Fleet {
             .build();
         let runtime = Background(Some(runtime.map_err(no_thread)?));
         if !claim_status(registry) {
-            return Err(AttachError::new(
-                "the registry is attached to a fleet already",
-            ));
+            return Err(Error::new("the registry is attached to a fleet already"));
         }
         let limits = Arc::new(Limits::new(
             runtime.get().handle().clone(),
@@ -91,7 +88,7 @@ impl Fleet {
         FleetRateLimiter::new(name, local, Arc::clone(&self.limits))
     }
 
-    /// Whether the last exchange with the store succeeded. The first follows attaching at once, so
+    /// Whether the last exchange with the store succeeded. It turns true only once the node has joined, so
     /// a program can wait for this in order to start with the fleet's overrides in force.
     pub fn is_store_reachable(&self) -> bool {
         !self.inbox.is_leaving()

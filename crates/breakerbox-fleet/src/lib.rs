@@ -37,7 +37,7 @@ mod store;
 mod task;
 
 pub use builder::FleetBuilder;
-pub use error::AttachError;
+pub use error::Error;
 pub use fleet::Fleet;
 pub use limiter::{Allowance, FleetRateLimiter};
 

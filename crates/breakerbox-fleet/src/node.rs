@@ -7,12 +7,12 @@ use breakerbox::internals::fleet::{self, Action, Agreement, Identity, Status};
 use breakerbox::{Backoff, Breaker, Jitter, Registry};
 
 use crate::decide::{MAX_JITTER, Member};
-use crate::protocol::{Message, Record};
+use crate::protocol::{Message, Record, StoreClock};
 
 /// Breakers beyond this many stay local.
 pub(crate) const MAX_BREAKERS: usize = 10_000;
 /// A request stops growing at this size, so that no script keeps the store for long.
-const MAX_MESSAGES: usize = 1000;
+pub(crate) const MAX_MESSAGES: usize = 1000;
 /// How often all breakers are looked at, for their successes and for ones that have come or gone.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -25,6 +25,7 @@ pub(crate) struct Node {
     scanned_at: Duration,
     scanned_len: usize,
     has_overflowed: bool,
+    clock: Option<StoreClock>,
 }
 
 struct Entry {
@@ -43,6 +44,7 @@ impl Node {
             scanned_at: Duration::ZERO,
             scanned_len: usize::MAX,
             has_overflowed: false,
+            clock: None,
         };
         for breaker in &breakers {
             // Joining overwrites nothing: commands from before it are this node's own affair.
@@ -80,7 +82,7 @@ impl Node {
             messages.extend(
                 entry
                     .member
-                    .messages(now)
+                    .messages(self.clock, now)
                     .into_iter()
                     .map(|message| (name.clone(), message)),
             );
@@ -95,11 +97,12 @@ impl Node {
             .min()
     }
 
-    pub(crate) fn hear(&mut self, records: Vec<(String, Record)>, now: Duration) {
+    pub(crate) fn hear(&mut self, records: Vec<(String, Record)>, clock: StoreClock) {
+        self.clock = Some(clock);
         for (name, record) in records {
             if let Some(entry) = self.entries.get_mut(&name) {
-                entry.member.hear(record, now);
-                self.step_by_name(&name, now);
+                entry.member.hear(record, clock);
+                self.step_by_name(&name, clock.heard_at);
             }
         }
     }
@@ -110,6 +113,14 @@ impl Node {
             .for_each(|entry| entry.member.lose_contact());
         self.scan(now);
         self.dropped.clear();
+    }
+
+    /// The breakers with a command that the store has not confirmed.
+    pub(crate) fn unconfirmed(&self) -> Vec<&String> {
+        let entries = self.entries.iter();
+        entries
+            .filter_map(|(name, entry)| entry.member.has_command().then_some(name))
+            .collect()
     }
 
     /// Leaves the status for the admin page. `nodes` is `None` without the store.
@@ -132,7 +143,7 @@ impl Node {
             || self.scanned_len == usize::MAX
     }
 
-    fn scan(&mut self, now: Duration) {
+    pub(crate) fn scan(&mut self, now: Duration) {
         let breakers = self.registry.breakers();
         (self.scanned_at, self.scanned_len) = (now, breakers.len());
         let is_gone = |name: &String, _: &mut Entry| {

@@ -7,9 +7,24 @@ use breakerbox::Mode;
 /// An operator's `set_mode` or `reset`. `Auto` is a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Command {
-    pub(crate) mode: Mode,
+    /// `None` is a mode of a later release.
+    pub(crate) mode: Option<Mode>,
     /// Orders the commands for one breaker. It comes from the store's clock.
     pub(crate) stamp: u64,
+}
+
+/// A reading of the store's clock, from which the node can tell its time at other moments.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoreClock {
+    pub(crate) millis: u64,
+    pub(crate) heard_at: Duration,
+}
+
+impl StoreClock {
+    pub(crate) fn at(self, time: Duration) -> u64 {
+        let millis = |time: Duration| time.as_millis() as u64;
+        (self.millis + millis(time)).saturating_sub(millis(self.heard_at))
+    }
 }
 
 /// From a node. The store ignores a message from a generation that has passed.
@@ -23,18 +38,16 @@ pub(crate) enum Message {
     Drop,
     /// Asks for the probe lease, or renews it.
     Lease { generation: u64 },
+    /// Asks for the spare turn that the latest failed turn has freed.
+    Spare { generation: u64 },
     /// The node's turn failed, and nobody is to probe for `rest`.
     Failed { generation: u64, rest: Duration },
     /// The node's probes succeeded.
     Recovered { generation: u64 },
-    /// An operator gave a command `age` ago, on a node that knew of the one stamped `after`.
-    Command {
-        mode: Mode,
-        age: Duration,
-        after: u64,
-    },
+    /// An operator gave a command, on a node that knew of the one stamped `after`.
+    Command { mode: Mode, stamp: u64, after: u64 },
     /// Hands back a command that the store may have lost.
-    Restore(Command),
+    Restore { mode: Mode, stamp: u64 },
 }
 
 /// From the store: all that it knows of a breaker.
@@ -52,6 +65,10 @@ pub(crate) struct Record {
     pub(crate) wait: Duration,
     /// Whether the node that asked holds the lease.
     pub(crate) is_holder: bool,
+    /// Whether it has just been given a spare turn.
+    pub(crate) got_spare: bool,
+    /// Changes when a probe shows that the outage is still more than one node's.
+    pub(crate) confirmed_at: u64,
     /// The latest command.
     pub(crate) command: Option<Command>,
 }

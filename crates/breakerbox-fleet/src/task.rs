@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::limiter::Limits;
-use crate::node::{MAX_BREAKERS, Node};
-use crate::protocol::Message;
+use crate::node::{MAX_BREAKERS, MAX_MESSAGES, Node};
+use crate::protocol::{Message, StoreClock};
 use crate::store::{Address, Connection, Keys, Session, Trouble};
 use crate::unpoisoned;
 
@@ -125,7 +125,7 @@ impl Task {
     async fn round(&mut self) {
         self.look();
         let is_due = self.now() >= self.next_poll;
-        if self.contact == Contact::Lost && !is_due {
+        if self.connection.is_none() && !is_due {
             return;
         }
         let messages = self.node.messages(self.now());
@@ -151,13 +151,22 @@ impl Task {
             none => none.insert(self.address.connect().await?),
         };
         let news = self.session.exchange(connection, messages).await?;
-        if std::mem::replace(&mut self.contact, Contact::Made) != Contact::Made {
+        // A node with many breakers takes several requests to join, and to learn their overrides.
+        if self.contact != Contact::Made && messages.len() < MAX_MESSAGES {
+            self.contact = Contact::Made;
             self.limits.set_connection(Some(connection.clone()));
             tracing::info!(target: "breakerbox_fleet", store = %self.address, nodes = news.nodes, "joined the fleet");
         }
         self.next_poll = self.now() + POLL.delay(0);
-        self.node.hear(news.records, self.now());
-        self.node.show(Some(news.nodes));
+        self.node.hear(
+            news.records,
+            StoreClock {
+                millis: news.time,
+                heard_at: self.now(),
+            },
+        );
+        self.node
+            .show((self.contact == Contact::Made).then_some(news.nodes));
         self.report_on_limits();
         Ok(())
     }
@@ -199,11 +208,17 @@ impl Task {
     }
 
     async fn leave(&mut self) {
-        self.look();
+        self.node.scan(self.now());
         let messages = self.node.messages(self.now());
-        if let Some(connection) = &mut self.connection {
-            // If this fails, the store forgets the node a few seconds later.
-            let _ = self.session.leave(connection, &messages).await;
+        // If this fails, the store forgets the node a few seconds later.
+        if let Some(connection) = &mut self.connection
+            && self.session.leave(connection, &messages).await.is_ok()
+        {
+            return;
+        }
+        let breakers = self.node.unconfirmed();
+        if !breakers.is_empty() {
+            tracing::warn!(target: "breakerbox_fleet", ?breakers, "left with commands that may not have reached the fleet");
         }
     }
 

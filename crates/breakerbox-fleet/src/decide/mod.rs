@@ -12,7 +12,7 @@ use std::time::Duration;
 use breakerbox::internals::fleet::{Action, View};
 use breakerbox::{Jitter, Mode, State};
 
-use crate::protocol::{Message, Record};
+use crate::protocol::{Message, Record, StoreClock};
 use health::Health;
 use orders::Orders;
 use turns::Turns;
@@ -39,7 +39,7 @@ pub(crate) struct Member {
     turns: Turns,
     /// The vote that the store has, or `None` if it does not know of this breaker.
     told: Option<bool>,
-    /// When the next probe is due, by the latest failure of any node. `None` if the node has no
+    /// When the next probe is due, by the latest sign of the outage. `None` if the node has no
     /// evidence that is newer than the fleet's last good probe.
     evidence_until: Option<Duration>,
     /// The generation in which this node's probes succeeded, until the store is told.
@@ -87,6 +87,11 @@ impl Member {
         self.record.as_ref()
     }
 
+    /// Whether an operator's command has yet to reach the store.
+    pub(crate) fn has_command(&self) -> bool {
+        self.orders.is_pending()
+    }
+
     /// Whether it needs a step at every exchange, and not only when the breaker changes state.
     pub(crate) fn is_active(&self) -> bool {
         let is_tripped = self.seen.mode == Mode::Auto && self.seen.state != State::Closed;
@@ -100,7 +105,7 @@ impl Member {
         self.health.observe(&before, view, self.was_fleet_open, now);
         self.orders.observe(&before, view, now);
         self.observe_evidence(&before, view, now);
-        if let Some(mode) = self.orders.take_restart() {
+        if let Some(mode) = self.orders.take_restart(view.mode) {
             (self.evidence_until, self.must_probe, self.turns) = (None, false, Turns::default());
             return vec![Action::Restart(mode)];
         }
@@ -136,8 +141,8 @@ impl Member {
     }
 
     /// What to tell the store. The answer must go to `hear`, or else `lose_contact` be called.
-    pub(crate) fn messages(&mut self, now: Duration) -> Vec<Message> {
-        let mut messages = Vec::from_iter(self.orders.message(now));
+    pub(crate) fn messages(&mut self, clock: Option<StoreClock>, now: Duration) -> Vec<Message> {
+        let mut messages = Vec::from_iter(self.orders.message(clock));
         messages.extend(
             self.recovered_in
                 .take()
@@ -145,7 +150,7 @@ impl Member {
         );
         self.ends_generation = messages
             .iter()
-            .any(|message| !matches!(message, Message::Restore(_)));
+            .any(|message| !matches!(message, Message::Restore { .. }));
         let votes = self
             .evidence_until
             .is_some_and(|due| now < due.saturating_add(VOTE_LAPSES_AFTER));
@@ -169,11 +174,12 @@ impl Member {
     }
 
     /// Takes in the store's record. A step must follow.
-    pub(crate) fn hear(&mut self, record: Record, now: Duration) {
+    pub(crate) fn hear(&mut self, record: Record, clock: StoreClock) {
+        let now = clock.heard_at;
         let before = self.record.replace(record);
         let ended_it = std::mem::take(&mut self.ends_generation);
         self.settled_at = self.settled_at.min(now + SETTLE);
-        self.orders.hear(record.command, self.seen.mode);
+        self.orders.hear(record.command, clock.millis);
         if before.is_some_and(|before| before.generation != record.generation) {
             self.told = self.told.map(|_| false);
             self.turns = Turns::default();
@@ -182,7 +188,9 @@ impl Member {
             }
         }
         let has_failed = record.failed_turns > before.map_or(0, |before| before.failed_turns);
-        if has_failed {
+        if record.confirmed_at != 0
+            && before.is_none_or(|before| before.confirmed_at != record.confirmed_at)
+        {
             // However long a rest another node asks for, it binds this one only within reason.
             let longest = self.seen.cooldown.with_jitter(Jitter::None).delay(u32::MAX);
             let due = now.saturating_add(record.wait.min(longest.saturating_mul(2)));

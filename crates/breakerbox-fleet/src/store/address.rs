@@ -9,7 +9,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::{Connection, Trouble, within};
-use crate::AttachError;
+use crate::Error;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Enough to follow a slot that is moving. Other failures are retried by rejoining.
@@ -21,9 +21,9 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    pub(crate) fn parse(url: &str, authorities: &[Vec<u8>]) -> Result<Self, AttachError> {
+    pub(crate) fn parse(url: &str, authorities: &[Vec<u8>]) -> Result<Self, Error> {
         let invalid = |what: &str| {
-            AttachError::new(format!(
+            Error::new(format!(
                 "url {what}; write redis://[[user]:password@]host[:port][/database], or rediss:// for TLS, \
                  and percent-encode any / ? # or % in the password"
             ))
@@ -57,11 +57,11 @@ impl Address {
             });
         }
         if !is_tls {
-            return Err(AttachError::new(
+            return Err(Error::new(
                 "ca_certificates are set, but the url is not rediss://",
             ));
         }
-        let unusable = || AttachError::new("ca_certificates must be certificates in PEM format");
+        let unusable = || Error::new("ca_certificates must be certificates in PEM format");
         if authorities
             .iter()
             .any(|pem| CertificateDer::from_pem_slice(pem).is_err())

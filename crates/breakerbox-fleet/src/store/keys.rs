@@ -5,7 +5,7 @@ use ring::digest::{SHA256, digest};
 
 const PREFIX: &str = "breakerbox:v1";
 /// In the order that the exchange script takes them.
-const SHARED: [&str; 7] = [
+const SHARED: [&str; 8] = [
     "meta",
     "nodes",
     "claims",
@@ -13,6 +13,7 @@ const SHARED: [&str; 7] = [
     "breakers",
     "changes",
     "overrides",
+    "resets",
 ];
 /// No name can then pass for a separator, a cluster's hash tag or a pattern.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -30,7 +31,7 @@ impl Keys {
     }
 
     /// The braces put them in one slot of a cluster, so that one script can use them all.
-    pub(super) fn shared(&self) -> [String; 7] {
+    pub(super) fn shared(&self) -> [String; 8] {
         SHARED.map(|name| format!("{PREFIX}:{{{}}}:{name}", self.namespace))
     }
 

@@ -22,10 +22,22 @@ const MODES: [(Mode, &str); 4] = [
     (Mode::MetricsOnly, "metrics-only"),
 ];
 
-type Row = (Vec<u8>, u32, u32, u64, u32, u64, bool, String, u64);
+type Row = (
+    Vec<u8>,
+    u32,
+    u32,
+    u64,
+    u32,
+    u64,
+    bool,
+    bool,
+    u64,
+    String,
+    u64,
+);
 
 pub(crate) struct Session {
-    keys: [String; 7],
+    keys: [String; 8],
     id: String,
     requests: u64,
     /// The last change heard of. `None` until the node has joined, and after any failure.
@@ -34,6 +46,8 @@ pub(crate) struct Session {
 
 pub(crate) struct News {
     pub(crate) nodes: u32,
+    /// The store's clock, in milliseconds.
+    pub(crate) time: u64,
     /// Those that have changed, and those that the request spoke of.
     pub(crate) records: Vec<(String, Record)>,
 }
@@ -89,7 +103,7 @@ impl Session {
             self.cursor.take().unwrap_or(0),
             messages,
         );
-        let (status, cursor, nodes, rows): (String, u64, u32, Vec<Row>) =
+        let (status, cursor, nodes, time, rows): (String, u64, u32, u64, Vec<Row>) =
             within(TIMEOUT, connection.run(&EXCHANGE, &self.keys, arguments)).await?;
         match status.as_str() {
             "ok" => self.cursor = Some(cursor),
@@ -98,6 +112,7 @@ impl Session {
         }
         Ok(News {
             nodes,
+            time,
             records: rows.into_iter().filter_map(decode).collect(),
         })
     }
@@ -124,26 +139,38 @@ fn encode(message: Message) -> (&'static str, String, String, String) {
         ),
         Message::Drop => ("drop", none(), none(), none()),
         Message::Lease { generation } => ("lease", generation.to_string(), none(), none()),
+        Message::Spare { generation } => ("spare", generation.to_string(), none(), none()),
         Message::Failed { generation, rest } => {
             ("failed", generation.to_string(), millis(rest), none())
         }
         Message::Recovered { generation } => ("recovered", generation.to_string(), none(), none()),
-        Message::Command { mode, age, after } => {
-            ("command", word(mode), millis(age), after.to_string())
+        Message::Command { mode, stamp, after } => {
+            ("command", word(mode), stamp.to_string(), after.to_string())
         }
-        Message::Restore(Command { mode, stamp }) => {
-            ("restore", word(mode), stamp.to_string(), none())
-        }
+        Message::Restore { mode, stamp } => ("restore", word(mode), stamp.to_string(), none()),
     }
 }
 
-/// A name that is no text is no breaker of this node, and a mode of a later release is no command.
+/// A name that is no text is no breaker of this node.
 fn decode(row: Row) -> Option<(String, Record)> {
-    let (name, nodes, open, generation, failed_turns, wait, is_holder, word, stamp) = row;
-    let command = MODES
+    let (
+        name,
+        nodes,
+        open,
+        generation,
+        failed_turns,
+        wait,
+        is_holder,
+        got_spare,
+        confirmed_at,
+        word,
+        stamp,
+    ) = row;
+    let mode = MODES
         .iter()
         .find(|(_, known)| *known == word)
-        .map(|&(mode, _)| Command { mode, stamp });
+        .map(|(mode, _)| *mode);
+    let command = (stamp > 0).then_some(Command { mode, stamp });
     let wait = Duration::from_millis(wait);
     let record = Record {
         nodes,
@@ -152,6 +179,8 @@ fn decode(row: Row) -> Option<(String, Record)> {
         failed_turns,
         wait,
         is_holder,
+        got_spare,
+        confirmed_at,
         command,
     };
     Some((String::from_utf8(name).ok()?, record))

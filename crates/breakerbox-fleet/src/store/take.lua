@@ -11,8 +11,9 @@ local used = 0
 local stored = redis.pcall('GET', KEYS[1])
 if type(stored) == 'string' then
   local at, before = string.match(stored, '^(%d+) (%d+%.%d+)$')
-  if at then
-    used = math.max(0, math.min(tonumber(before), burst) - math.max(0, now - at) / interval)
+  if at and tonumber(before) < 2 ^ 32 then
+    -- It can be more than this node's burst, if another has a larger one.
+    used = math.max(0, before - math.max(0, now - at) / interval)
     -- After the clock was set back, the bucket refills from now, and not from a time yet to come.
     stored = tonumber(at) <= now
   end
@@ -23,8 +24,8 @@ if is_granted then
   used = used + permits
 end
 if is_granted or stored ~= true then
-  local until_full = math.ceil(used * interval / 1000) + 1
+  local until_full = math.min(math.ceil(used * interval / 1000) + 1, 1e13)
   redis.call('SET', KEYS[1], string.format('%.0f %.9f', now, used), 'PX', string.format('%.0f', until_full))
 end
 local wait = is_granted and 0 or math.ceil((used + math.min(permits, burst) - burst) * interval)
-return { is_granted and 1 or 0, math.floor(burst - used), wait }
+return { is_granted and 1 or 0, math.max(0, math.floor(burst - used)), wait }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use breakerbox::internals::fleet::status;
 use breakerbox::{Registry, State};
-use breakerbox_fleet::{AttachError, Fleet, FleetBuilder, FleetRateLimiter};
+use breakerbox_fleet::{Error, Fleet, FleetBuilder, FleetRateLimiter};
 
 use crate::server::Server;
 use crate::support::*;
@@ -101,6 +101,6 @@ async fn a_registry_has_one_fleet_at_a_time_also_inside_a_runtime() {
 fn the_public_types_cross_threads() {
     fn shared<T: Send + Sync + 'static>() {}
     fn sent(_: impl Send) {}
-    shared::<(Fleet, FleetBuilder, FleetRateLimiter, AttachError)>();
+    shared::<(Fleet, FleetBuilder, FleetRateLimiter, Error)>();
     let _ = |limiter: FleetRateLimiter| sent(limiter.try_acquire("key", 1));
 }

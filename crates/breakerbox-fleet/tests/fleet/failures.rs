@@ -135,7 +135,8 @@ fn flushed_or_damaged() {
         format!("HSET {} cache 12", key("overrides")),
         format!("ZADD {} 1e300 ghost", key("nodes")),
     ];
-    for name in NAMES {
+    damages.push(format!("SET {} garbage", key("resets")));
+    for name in &NAMES[..7] {
         damages.extend([
             format!("SET {} garbage", key(name)),
             format!("DEL {}", key(name)),
@@ -173,4 +174,17 @@ fn a_store_that_forgets_its_scripts_is_no_trouble() {
     a.trip();
     b.wait_for_votes(1, 2);
     assert_eq!(a.logged("NOSCRIPT") + a.logged("NoScript"), 0);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_count_that_is_wrong_is_found_at_the_first_vote() {
+    let server = Server::start();
+    let all: [Node; 3] = nodes(&builder(&server), HOUR);
+    let record = server
+        .ask(&["HGET", &key("breakers"), "db"])
+        .replace(r#""nodes":3"#, r#""nodes":30"#);
+    server.ask(&["HSET", &key("breakers"), "db", &record]);
+    all[..2].iter().for_each(Node::trip);
+    all[2].wait_for_votes(2, 3);
 }

@@ -10,7 +10,7 @@ use crate::support::*;
 /// Runs the script of the first release, as one of its nodes would.
 fn first_release(server: &Server, arguments: &[&str]) -> String {
     let keys = NAMES.map(key);
-    let mut command = vec!["EVAL", include_str!("v1-exchange.lua"), "7"];
+    let mut command = vec!["EVAL", include_str!("v1-exchange.lua"), "8"];
     command.extend(keys.iter().map(String::as_str));
     server
         .ask(&[&command, arguments].concat())
@@ -24,6 +24,7 @@ fn keys_are_versioned_and_expire_and_names_stay_text() {
     let [a, b] = nodes(&builder(&server).namespace("a}{b:*é"), HOUR);
     let name = "{x} \"y\"\r\n\0: ü";
     a.trip();
+    a.registry.get("cache").reset();
     a.registry.get(name).set_mode(Mode::Disabled);
     wait_until("the override arrives", || {
         b.registry.get(name).mode() == Mode::Disabled
@@ -64,7 +65,7 @@ fn a_node_of_the_first_release_is_understood_and_forgotten_when_it_dies_with_the
         ],
     );
     assert!(
-        answer.starts_with("ok ") && answer.ends_with(" 3 db 3 2 0 0 600 1  0"),
+        answer.starts_with("ok ") && answer.ends_with(" db 3 2 0 0 600 1 0 0  0"),
         "{answer}"
     );
     b.wait_for(State::Open);
@@ -83,7 +84,7 @@ fn a_request_out_of_order_changes_nothing() {
     let script = include_str!("../../src/store/exchange.lua");
     let keys = NAMES.map(key);
     for (kind, number) in [("join", "4"), ("sync", "5"), ("sync", "7")] {
-        let mut command = vec!["EVAL", script, "7"];
+        let mut command = vec!["EVAL", script, "8"];
         command.extend(keys.iter().map(String::as_str));
         command.extend([kind, "old", number, "0", "db", "vote", "", "", ""]);
         assert!(

@@ -198,3 +198,22 @@ fn a_listener_that_blocks_the_fleets_thread_delays_no_limit() {
     );
     drop(release);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_node_with_a_smaller_burst_refunds_nothing() {
+    let server = Server::start();
+    let [node] = nodes(&builder(&server), HOUR);
+    let limiter = |rate| {
+        node.fleet
+            .rate_limiter("api", RateLimiter::builder(rate).build_keyed(1).unwrap())
+    };
+    let (large, small) = (
+        limiter(Rate::per_second(20).with_burst(1000)),
+        limiter(Rate::per_second(20)),
+    );
+    assert_eq!(block_on(large.try_acquire("ann", 1000)).result, Ok(()));
+    let refused = block_on(small.try_acquire("ann", 1));
+    assert!(refused.result.unwrap_err().retry_after().unwrap() > Duration::from_secs(10));
+    assert_eq!(refused.available, 0);
+}

@@ -183,3 +183,58 @@ fn a_node_with_more_breakers_than_the_limit_shares_as_many_as_it_may() {
     });
     assert_eq!(node.logged("the rest stay local"), 1);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn busy_nodes_that_keep_failing_do_not_hold_a_quiet_healthy_one_open() {
+    let server = Server::start();
+    let [a, b, quiet] = nodes(&builder(&server), COOLDOWN);
+    [&a, &b].into_iter().for_each(Node::trip);
+    quiet.wait_for(State::Open);
+    let (mut last_call, mut refused) = (Instant::now(), 0);
+    wait_until("the quiet node is let through", || {
+        a.call(false);
+        b.call(false);
+        if last_call.elapsed() >= Duration::from_secs(3) {
+            last_call = Instant::now();
+            refused += u32::from(!quiet.call(true));
+        }
+        quiet.state() == State::Closed
+    });
+    assert!(refused <= 3, "{refused}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn one_node_that_keeps_failing_does_not_keep_old_votes_alive() {
+    let server = Server::start();
+    let all: [Node; 3] = nodes(&builder(&server), COOLDOWN);
+    all.iter().for_each(Node::trip);
+    all[0].wait_for_votes(3, 3);
+    wait_until("it is alone", || {
+        all[0].call(false);
+        all[0]
+            .status()
+            .breakers
+            .get("db")
+            .is_some_and(|votes| votes.open == 1)
+    });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_probe_that_hangs_keeps_the_lease_and_the_votes() {
+    let server = Server::start();
+    let all: [Node; 4] = nodes(&builder(&server), COOLDOWN);
+    all.iter().for_each(Node::trip);
+    all.iter().for_each(|node| node.wait_for_votes(4, 4));
+    let (began, mut probes) = (Instant::now(), Vec::new());
+    wait_until("votes would have lapsed", || {
+        probes.extend(
+            all.iter()
+                .filter_map(|node| node.db.try_acquire_owned().ok()),
+        );
+        began.elapsed() > Duration::from_secs(12)
+    });
+    assert!((1..4).contains(&probes.len()), "{}", probes.len());
+}

@@ -1,6 +1,7 @@
 //! Operators' commands.
 
 use breakerbox::{Mode, State};
+use breakerbox_fleet::Fleet;
 
 use crate::server::Server;
 use crate::support::*;
@@ -102,4 +103,72 @@ fn of_commands_given_while_the_store_was_down_the_last_wins() {
     wait_for_all(&all);
     all.iter()
         .for_each(|node| wait_for_mode(node, Mode::Disabled));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_command_that_a_frozen_store_holds_up_does_not_undo_a_later_one() {
+    let server = Server::start();
+    let all: [Node; 2] = nodes(&builder(&server), HOUR);
+    server.freeze();
+    all[0].db.set_mode(Mode::ForcedOpen);
+    all[0].wait_for_log("carrying on alone", 1);
+    all[0].db.set_mode(Mode::Disabled);
+    server.thaw();
+    wait_for_all(&all);
+    all.iter()
+        .for_each(|node| wait_for_mode(node, Mode::Disabled));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_reset_outlasts_its_node_so_that_one_that_was_away_cannot_bring_the_override_back() {
+    let server = Server::start();
+    server.ask(&["ACL", "SETUSER", "away", "on", ">secret", "~*", "+@all"]);
+    let away = Node::new(
+        &Fleet::builder(format!("redis://away:secret@{}", server.address)),
+        HOUR,
+    );
+    let operator = Node::new(&builder(&server), HOUR);
+    operator.db.set_mode(Mode::ForcedOpen);
+    wait_for_mode(&away, Mode::ForcedOpen);
+    server.ask(&["ACL", "SETUSER", "away", "-@scripting"]);
+    wait_until("it is forgotten", || {
+        server.ask(&["ZCARD", &key("nodes")]) == "1"
+    });
+    operator.db.reset();
+    drop(operator);
+    server.ask(&["ACL", "SETUSER", "away", "+@all"]);
+    wait_for_mode(&away, Mode::Auto);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_node_with_many_breakers_has_all_overrides_when_it_calls_the_store_reachable() {
+    let server = Server::start();
+    server.ask(&["HSET", &key("overrides"), "db", "forced-open 9999999999999"]);
+    let registry = registry(HOUR);
+    (0..3000).for_each(|index| drop(registry.get(&format!("a{index}"))));
+    let node = Node::attach(&builder(&server), registry);
+    wait_until("it has joined", || node.fleet.is_store_reachable());
+    assert_eq!(node.db.mode(), Mode::ForcedOpen);
+
+    // Even a stamp from the far future can be overruled.
+    node.db.set_mode(Mode::Disabled);
+    wait_until("the store has it", || {
+        server.ask(&["HGET", &key("overrides"), "db"]) == "disabled 10000000000000"
+    });
+    assert_eq!(node.logged("damaged"), 0);
+}
+
+#[test]
+fn a_command_that_is_lost_by_leaving_is_logged() {
+    let server = Server::stopped();
+    let node = Node::new(&builder(&server), HOUR);
+    node.db.set_mode(Mode::ForcedOpen);
+    node.fleet.leave();
+    assert_eq!(
+        node.logged(r#"may not have reached the fleet breakers=["db"]"#),
+        1
+    );
 }

@@ -10,7 +10,7 @@ use crate::server::Server;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) const NAMES: [&str; 7] = [
+pub(crate) const NAMES: [&str; 8] = [
     "meta",
     "nodes",
     "claims",
@@ -18,6 +18,7 @@ pub(crate) const NAMES: [&str; 7] = [
     "breakers",
     "changes",
     "overrides",
+    "resets",
 ];
 
 pub(crate) fn key(name: &str) -> String {

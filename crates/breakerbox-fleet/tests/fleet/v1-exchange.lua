@@ -6,16 +6,17 @@
 -- ARGV: 'join', 'sync' or 'leave'; the node's id; the request's number; the last change that the node
 -- has heard of; then five for each message: the breaker's name, a verb, and its three arguments.
 
-local META, NODES, CLAIMS, VOTES, BREAKERS, CHANGES, OVERRIDES = unpack(KEYS)
+local META, NODES, CLAIMS, VOTES, BREAKERS, CHANGES, OVERRIDES, RESETS = unpack(KEYS)
 local kind, me, number, cursor = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 local NODE_LIFE, KEY_LIFE, LEASE, AUDIT_INTERVAL = 5000, 60000, 600, 1000 -- milliseconds
+local RESET_LIFE, CONFIRM_INTERVAL = 90 * 86400000, 3000
 local CLAIMS_PER_AUDIT = 5000
 local GARBAGE = 'breakerbox garbage'
-local COUNT_LIMIT, TIME_LIMIT = 2 ^ 32, 1e13
+local COUNT_LIMIT, TIME_LIMIT, STAMP_LIMIT = 2 ^ 32, 1e13, 2 ^ 52
 local FIELDS = {
-  nodes = COUNT_LIMIT, open = COUNT_LIMIT, failed_turns = COUNT_LIMIT,
-  generation = TIME_LIMIT, free_at = TIME_LIMIT, reset = TIME_LIMIT,
+  nodes = COUNT_LIMIT, open = COUNT_LIMIT, failed_turns = COUNT_LIMIT, spare_turn = COUNT_LIMIT,
+  generation = TIME_LIMIT, free_at = TIME_LIMIT, confirmed_at = TIME_LIMIT,
 }
 
 local call = redis.call
@@ -23,7 +24,7 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- Records are read once, changed in place, and written at the end.
-local records, touched, published = {}, {}, {}
+local records, touched, published, spares = {}, {}, {}, {}
 
 local function expect(holds)
   if not holds then
@@ -36,13 +37,19 @@ local function whole(value, limit)
   return value
 end
 
+local function end_outage(record)
+  record.open, record.failed_turns, record.spare_turn, record.confirmed_at = 0, 0, 0, 0
+  record.holder, record.free_at, record.failed_by = '', 0, ''
+end
+
 local function read(name)
   if not records[name] then
-    local record = { nodes = 0, open = 0, generation = 0, failed_turns = 0, holder = '', free_at = 0, reset = 0 }
+    local record = { nodes = 0, generation = 0 }
+    end_outage(record)
     local text = call('HGET', BREAKERS, name)
     if text then
       record = select(2, pcall(cjson.decode, text))
-      expect(type(record) == 'table' and type(record.holder) == 'string')
+      expect(type(record) == 'table' and type(record.holder) == 'string' and type(record.failed_by) == 'string')
       for field, limit in pairs(FIELDS) do
         whole(record[field], limit)
       end
@@ -58,18 +65,22 @@ local function change(name)
   return read(name)
 end
 
--- The mode and stamp of the latest command. An override is kept for ever, and a reset in the record.
+-- The mode and stamp of the latest command. A reset is kept so that no older override comes back.
 local function latest_command(name)
   local text = call('HGET', OVERRIDES, name)
   if text then
     local mode, stamp = string.match(text, '^([%l-]+) (%d+)$')
-    if mode and tonumber(stamp) < TIME_LIMIT then
+    if mode and tonumber(stamp) < STAMP_LIMIT then
       return mode, tonumber(stamp)
     end
     call('HDEL', OVERRIDES, name)
     expect(false)
   end
-  local reset = read(name).reset
+  local reset = tonumber(call('ZSCORE', RESETS, name) or 0)
+  if not (reset and reset >= 0 and reset < STAMP_LIMIT) then
+    call('ZREM', RESETS, name)
+    expect(false)
+  end
   return reset > 0 and 'auto' or '', reset
 end
 
@@ -79,16 +90,14 @@ local function store_command(name, mode, stamp)
   end
   if mode == 'auto' then
     call('HDEL', OVERRIDES, name)
-    change(name).reset = stamp
+    call('ZADD', RESETS, string.format('%.0f', stamp), name)
+    call('PEXPIRE', RESETS, RESET_LIFE)
   else
+    call('ZREM', RESETS, name)
     call('HSET', OVERRIDES, name, string.format('%s %.0f', mode, stamp))
   end
   published[name] = true
   return true
-end
-
-local function end_outage(record)
-  record.open, record.failed_turns, record.holder, record.free_at = 0, 0, '', 0
 end
 
 local function end_generation(name)
@@ -156,6 +165,22 @@ local function is_current(name, generation)
   return tonumber(generation) == read(name).generation
 end
 
+-- Renews all votes, unless the node that probes is the one that failed last, and so may be alone.
+local function confirm(name)
+  if read(name).failed_by ~= me then
+    change(name).confirmed_at = now
+    published[name] = true
+  end
+end
+
+local function recount(name)
+  local nodes = 0
+  for _, node in ipairs(call('ZRANGE', NODES, 0, -1)) do
+    nodes = nodes + (call('ZSCORE', CLAIMS, node .. ' ' .. name) and 1 or 0)
+  end
+  expect(nodes == read(name).nodes)
+end
+
 local verbs = {}
 
 function verbs.have(name)
@@ -163,6 +188,9 @@ function verbs.have(name)
 end
 
 function verbs.vote(name, generation)
+  if read(name).open == 0 then
+    recount(name)
+  end
   claim(name, generation == '' or is_current(name, generation))
 end
 
@@ -173,14 +201,27 @@ end
 function verbs.lease(name, generation)
   local record = read(name)
   if is_current(name, generation) and (now >= record.free_at or record.holder == me) then
+    if record.holder == me and now < record.free_at and math.abs(now - record.confirmed_at) >= CONFIRM_INTERVAL then
+      confirm(name)
+    end
     change(name)
     record.holder, record.free_at = me, now + LEASE
+  end
+end
+
+function verbs.spare(name, generation)
+  local record = read(name)
+  if is_current(name, generation) and record.spare_turn < record.failed_turns then
+    change(name).spare_turn = record.failed_turns
+    spares[name] = true
   end
 end
 
 function verbs.failed(name, generation, rest)
   if is_current(name, generation) then
     local record = change(name)
+    confirm(name)
+    record.failed_by = me
     record.failed_turns = math.min(record.failed_turns + 1, COUNT_LIMIT - 1)
     record.holder, record.free_at = '', math.max(now + rest, record.holder == '' and record.free_at or 0)
     published[name] = true
@@ -193,8 +234,9 @@ function verbs.recovered(name, generation)
   end
 end
 
-function verbs.command(name, mode, age, after)
-  if store_command(name, mode, math.max(now - age, after + 1)) then
+function verbs.command(name, mode, stamp, after)
+  call('ZREMRANGEBYSCORE', RESETS, '-inf', now - RESET_LIFE)
+  if store_command(name, mode, math.max(math.min(tonumber(stamp), now), after + 1)) then
     end_generation(name)
   end
 end
@@ -253,7 +295,10 @@ local function row(name)
   local record, mode, stamp = read(name), latest_command(name)
   local wait = math.max(0, record.free_at - now)
   local is_holder = record.holder == me and wait > 0
-  return { name, record.nodes, record.open, record.generation, record.failed_turns, wait, is_holder and 1 or 0, mode, stamp }
+  return {
+    name, record.nodes, record.open, record.generation, record.failed_turns, wait,
+    is_holder and 1 or 0, spares[name] and 1 or 0, record.confirmed_at, mode, stamp,
+  }
 end
 
 local function exchange()
@@ -263,7 +308,7 @@ local function exchange()
   local previous = whole(tonumber(meta[4] or 0), TIME_LIMIT)
   -- A gap means that the store has lost writes, and an old number that the request was held up.
   if number <= previous or (kind ~= 'join' and (not meta[4] or number ~= previous + 1)) then
-    return { 'unknown', 0, 0, {} }
+    return { 'unknown', 0, 0, now, {} }
   end
 
   local audits = math.abs(now - audited) >= AUDIT_INTERVAL
@@ -304,7 +349,7 @@ local function exchange()
   for name in pairs(wanted) do
     rows[#rows + 1] = row(name)
   end
-  return { 'ok', sequence, call('ZCARD', NODES), rows }
+  return { 'ok', sequence, call('ZCARD', NODES), now, rows }
 end
 
 local succeeded, answer = pcall(exchange)
@@ -317,7 +362,9 @@ if not (string.find(cause, GARBAGE, 1, true) or string.find(cause, 'WRONGTYPE', 
 end
 -- The nodes know all that these keys held, and bring it back when they rejoin.
 call('DEL', META, NODES, CLAIMS, VOTES, BREAKERS, CHANGES)
-if call('TYPE', OVERRIDES).ok ~= 'hash' then
-  call('DEL', OVERRIDES)
+for key, wanted in pairs({ [OVERRIDES] = 'hash', [RESETS] = 'zset' }) do
+  if call('TYPE', key).ok ~= wanted then
+    call('DEL', key)
+  end
 end
-return { 'garbage', 0, 0, {} }
+return { 'garbage', 0, 0, now, {} }

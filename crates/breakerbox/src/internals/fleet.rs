@@ -17,7 +17,7 @@ pub struct View {
     pub state: State,
     /// The mode.
     pub mode: Mode,
-    /// Counts the calls of `set_mode` and `reset` that made a transition.
+    /// Counts the calls of `set_mode` and `reset`, but for `set_mode(Auto)` in that mode.
     pub commands: u32,
     /// Counts the openings that the breaker's own calls caused.
     pub trips: u32,
@@ -57,7 +57,7 @@ pub enum Action {
     Hold(Duration),
     /// Ends the cooldown after this long, and exempts this opening from the hold.
     ProbeAfter(Duration),
-    /// Exempts this opening from the hold.
+    /// Ends the cooldown, and exempts this opening from the hold.
     TakeTurn {
         /// The fleet's failed turns, which move this breaker along its schedule as its own would.
         failed_turns: u32,

@@ -23,6 +23,10 @@ impl Notes {
         self.inquiries = self.inquiries.wrapping_add(1);
     }
 
+    pub(super) fn note_command(&mut self) {
+        self.commands = self.commands.wrapping_add(1);
+    }
+
     pub(super) fn note_transition(&mut self, from: &Phase, to: &Phase, reason: Reason) {
         let is_trip = match (from, reason) {
             (_, Reason::Fleet) => false,
@@ -87,8 +91,8 @@ impl Machine {
                 (*until, *obeys_hold) = (now.saturating_add(time), false);
                 self.await_call_from(now.saturating_add(time));
             }
-            (Action::TakeTurn { failed_turns }, Phase::Open { obeys_hold, .. }) => {
-                *obeys_hold = false;
+            (Action::TakeTurn { failed_turns }, Phase::Open { until, obeys_hold }) => {
+                (*until, *obeys_hold) = (now, false);
                 self.openings = self.openings.max(failed_turns.saturating_add(1));
                 self.await_call_from(now);
             }

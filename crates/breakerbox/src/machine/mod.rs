@@ -175,6 +175,9 @@ impl Machine {
     pub(crate) fn set_mode(&mut self, mode: Mode) {
         if mode != self.mode {
             self.start_afresh(mode, Reason::ModeChanged);
+        } else if mode != Mode::Auto {
+            // Other nodes of a fleet may not have this mode yet.
+            self.fleet.note_command();
         }
     }
 

@@ -128,6 +128,7 @@ fn a_vote_lapses_when_nobody_probes_and_lasts_while_probes_fail() {
     for failed_turns in 1..20 {
         rig.hear(Record {
             failed_turns,
+            confirmed_at: failed_turns.into(),
             wait: COOLDOWN,
             ..votes(11, 20)
         });
@@ -144,6 +145,7 @@ fn an_absurd_rest_does_not_keep_a_vote_alive() {
     rig.say();
     rig.hear(Record {
         failed_turns: 1,
+        confirmed_at: 1,
         wait: Duration::MAX,
         ..votes(11, 20)
     });
@@ -205,4 +207,21 @@ fn after_rejoining_a_node_waits_for_the_others_before_it_follows() {
     assert_eq!(rig.state(), State::Closed);
     rig.pass(TICK);
     assert_eq!(rig.state(), State::Open);
+}
+
+#[test]
+fn the_failures_of_one_other_node_do_not_keep_a_vote_alive() {
+    let mut rig = Rig::new();
+    rig.trip();
+    rig.say();
+    let said = (1..10).flat_map(|failed_turns| {
+        rig.hear(Record {
+            failed_turns,
+            confirmed_at: 1,
+            wait: COOLDOWN,
+            ..votes(11, 20)
+        });
+        rig.pass(COOLDOWN)
+    });
+    assert_eq!(Vec::from_iter(said), [Message::Have]);
 }

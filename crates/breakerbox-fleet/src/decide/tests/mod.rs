@@ -10,11 +10,13 @@ use breakerbox::internals::fleet::{apply, view};
 use breakerbox::{Breaker, Clock, Error, ManualClock, Settings, State};
 
 use super::Member;
-use crate::protocol::{Message, Record};
+use crate::protocol::{Message, Record, StoreClock};
 
 const COOLDOWN: Duration = Duration::from_secs(5);
 const JITTER: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(200);
+/// The store's time when a test begins.
+const EPOCH: u64 = 1_000_000;
 const VOTE: Message = Message::Vote {
     generation: Some(0),
 };
@@ -69,13 +71,22 @@ impl Rig {
         }
     }
 
+    fn store_clock(&self) -> StoreClock {
+        let heard_at = self.clock.now();
+        StoreClock {
+            millis: EPOCH + heard_at.as_millis() as u64,
+            heard_at,
+        }
+    }
+
     fn say(&mut self) -> Vec<Message> {
         self.step();
-        self.member.messages(self.clock.now())
+        self.member
+            .messages(Some(self.store_clock()), self.clock.now())
     }
 
     fn hear(&mut self, record: Record) {
-        self.member.hear(record, self.clock.now());
+        self.member.hear(record, self.store_clock());
         self.step();
     }
 

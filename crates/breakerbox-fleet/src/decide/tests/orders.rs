@@ -1,21 +1,24 @@
 //! Operators' commands.
 
 use breakerbox::Mode;
-use breakerbox::internals::fleet::Action;
+use breakerbox::internals::fleet::{Action, set_mode_locally};
 
 use super::*;
 use crate::protocol::Command;
 
 fn ordered(mode: Mode, stamp: u64) -> Record {
     Record {
-        command: Some(Command { mode, stamp }),
+        command: Some(Command {
+            mode: Some(mode),
+            stamp: EPOCH + stamp,
+        }),
         generation: stamp,
         ..votes(0, 20)
     }
 }
 
-fn command(mode: Mode, age: Duration, after: u64) -> Message {
-    Message::Command { mode, age, after }
+fn command(mode: Mode, stamp: u64, after: u64) -> Message {
+    Message::Command { mode, stamp, after }
 }
 
 #[test]
@@ -52,7 +55,7 @@ fn a_reset_is_not_undone_by_the_votes_from_before_it() {
     let mut rig = Rig::new();
     rig.hear(votes(11, 20));
     rig.breaker.reset();
-    assert_eq!(rig.say(), [command(Mode::Auto, Duration::ZERO, 0)]);
+    assert_eq!(rig.say(), [command(Mode::Auto, EPOCH, 0)]);
     assert_eq!(rig.state(), State::Closed);
 }
 
@@ -74,7 +77,7 @@ fn evidence_from_after_a_nodes_own_reset_stands() {
 }
 
 #[test]
-fn a_command_given_out_of_contact_is_sent_with_its_age_and_yields_to_a_later_one() {
+fn a_command_keeps_its_stamp_when_sent_again_and_yields_to_a_later_one() {
     let mut rig = Rig::new();
     rig.hear(ordered(Mode::Auto, 3));
     rig.breaker.set_mode(Mode::ForcedOpen);
@@ -83,7 +86,10 @@ fn a_command_given_out_of_contact_is_sent_with_its_age_and_yields_to_a_later_one
     rig.clock.advance(COOLDOWN);
     assert_eq!(
         rig.say(),
-        [command(Mode::ForcedOpen, COOLDOWN, 3), Message::Have]
+        [
+            command(Mode::ForcedOpen, EPOCH + 4, EPOCH + 3),
+            Message::Have
+        ]
     );
     rig.hear(ordered(Mode::Auto, 9));
     assert_eq!((rig.breaker.mode(), rig.say()), (Mode::Auto, vec![]));
@@ -96,7 +102,7 @@ fn a_command_given_during_an_exchange_is_not_undone_by_the_answer() {
     rig.breaker.set_mode(Mode::Disabled);
     rig.hear(ordered(Mode::ForcedOpen, 5));
     assert_eq!(rig.breaker.mode(), Mode::Disabled);
-    assert_eq!(rig.say(), [command(Mode::Disabled, Duration::ZERO, 5)]);
+    assert_eq!(rig.say(), [command(Mode::Disabled, EPOCH + 6, EPOCH + 5)]);
 }
 
 #[test]
@@ -115,10 +121,72 @@ fn an_override_outlives_contact_and_is_handed_back() {
     rig.hear(ordered(Mode::ForcedOpen, 5));
     rig.lose_contact();
     rig.clock.advance(Duration::from_secs(86_400));
-    let restore = Message::Restore(Command {
+    let restore = Message::Restore {
         mode: Mode::ForcedOpen,
-        stamp: 5,
-    });
+        stamp: EPOCH + 5,
+    };
     assert_eq!(rig.say(), [restore, Message::Have]);
     assert_eq!(rig.breaker.mode(), Mode::ForcedOpen);
+}
+
+#[test]
+fn a_nodes_stamps_rise_though_the_store_confirms_none() {
+    let mut rig = Rig::new();
+    rig.breaker.set_mode(Mode::ForcedOpen);
+    assert_eq!(rig.say(), [command(Mode::ForcedOpen, EPOCH, 0)]);
+    rig.lose_contact();
+    rig.breaker.reset();
+    assert_eq!(rig.say()[0], command(Mode::Auto, EPOCH + 1, EPOCH));
+}
+
+#[test]
+fn a_mode_from_a_file_gives_way_to_the_override() {
+    let mut rig = Rig::new();
+    rig.hear(ordered(Mode::ForcedOpen, 1));
+    set_mode_locally(&rig.breaker, Mode::MetricsOnly);
+    assert_eq!((rig.say(), rig.breaker.mode()), (vec![], Mode::ForcedOpen));
+}
+
+#[test]
+fn an_override_is_sent_though_the_node_has_that_mode_already() {
+    let mut rig = Rig::new();
+    rig.breaker.set_mode(Mode::Auto);
+    set_mode_locally(&rig.breaker, Mode::Disabled);
+    set_mode_locally(&rig.breaker, Mode::Disabled);
+    assert_eq!(rig.say(), []);
+    rig.breaker.set_mode(Mode::Disabled);
+    assert_eq!(rig.say(), [command(Mode::Disabled, EPOCH, 0)]);
+}
+
+#[test]
+fn an_old_reset_that_is_restored_ends_only_an_older_override() {
+    for (first, expected) in [
+        (votes(0, 20), Mode::Disabled),
+        (ordered(Mode::ForcedOpen, 1), Mode::Auto),
+    ] {
+        let mut rig = Rig::before_joining(Settings::default());
+        set_mode_locally(&rig.breaker, Mode::Disabled);
+        rig.clock.advance(COOLDOWN);
+        rig.say();
+        rig.hear(first);
+        rig.hear(ordered(Mode::Auto, 2));
+        assert_eq!(rig.breaker.mode(), expected);
+    }
+}
+
+#[test]
+fn a_mode_of_a_later_release_is_neither_obeyed_nor_fought() {
+    let mut rig = Rig::new();
+    rig.hear(ordered(Mode::Disabled, 1));
+    let command = Some(Command {
+        mode: None,
+        stamp: EPOCH + 2,
+    });
+    rig.hear(Record {
+        command,
+        ..votes(0, 20)
+    });
+    assert_eq!((rig.say(), rig.breaker.mode()), (vec![], Mode::Disabled));
+    rig.lose_contact();
+    assert_eq!(rig.say(), [Message::Have]);
 }

@@ -48,13 +48,14 @@ fn holder(settings: Settings, failed_turns: u32) -> Rig {
 }
 
 #[test]
-fn a_node_with_no_traffic_does_not_ask() {
+fn a_follower_asks_as_soon_as_it_has_traffic_and_no_sooner() {
     let mut rig = Rig::new();
     rig.hear(votes(11, 20));
-    rig.call(true);
-    assert_eq!(rig.pass(COOLDOWN * 2), []);
+    assert_eq!(rig.pass(TICK * 2), []);
     assert!(breakerbox::internals::rejection(&rig.breaker).is_some());
     assert_eq!(rig.say(), [LEASE]);
+    rig.hear(granted(0));
+    assert!(rig.call(true));
 }
 
 #[test]
@@ -148,11 +149,11 @@ fn waiting_for_a_turn_does_not_lengthen_adaptive_cooldowns() {
 }
 
 #[test]
-fn a_running_probe_renews_the_lease_for_one_cooldown_at_most() {
+fn a_running_probe_renews_the_lease_for_thirty_seconds_at_most() {
     let mut rig = holder(Settings::default(), 0);
     let probe = rig.breaker.try_acquire_owned().unwrap();
     rig.step();
-    assert_eq!(rig.pass(COOLDOWN - TICK), [LEASE; 24]);
+    assert_eq!(rig.pass(Duration::from_secs(30) - TICK), [LEASE; 149]);
     assert_eq!(rig.say(), []);
     assert_eq!(rig.pass(COOLDOWN), [failed(Duration::ZERO)]);
     probe.record(Outcome::Failure);
@@ -238,4 +239,35 @@ fn a_voter_closes_only_on_its_own_probe() {
     });
     rig.pass(Duration::from_secs(600));
     assert_eq!(rig.state(), State::Open);
+}
+
+#[test]
+fn a_quiet_node_gets_a_spare_turn_that_waits_for_its_call() {
+    const SPARE: Message = Message::Spare { generation: 0 };
+    let mut rig = Rig::new();
+    rig.hear(resting(1));
+    assert!(!rig.call(true));
+    assert_eq!(rig.pass(TICK * 10), [SPARE]);
+    rig.hear(resting(1));
+    assert!(!rig.call(true));
+    rig.pass(TICK * 10);
+    rig.hear(resting(2));
+    assert_eq!(rig.say(), [SPARE]);
+    rig.hear(Record {
+        got_spare: true,
+        ..resting(2)
+    });
+    rig.hear(resting(3));
+    assert!(rig.call(false));
+    assert_eq!(rig.say(), [VOTE]);
+
+    // Now the other voters come first.
+    assert!(!rig.call(true));
+    rig.hear(Record {
+        wait: COOLDOWN * 2,
+        ..resting(13)
+    });
+    assert_eq!(rig.pass(COOLDOWN), []);
+    rig.hear(resting(14));
+    assert_eq!(rig.say(), [SPARE]);
 }
