@@ -3,6 +3,7 @@
 mod breakers;
 mod logs;
 mod manual;
+mod misreadings;
 mod output;
 mod regret;
 mod scenarios;

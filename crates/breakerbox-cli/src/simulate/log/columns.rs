@@ -59,6 +59,7 @@ const STATUS: Role = Role {
         TRUE_IS_SUCCESS,
         &["result", "code", "upstreamstatus"],
         TRUE_IS_FAILURE,
+        ERROR_TEXTS,
     ],
 };
 const LATENCY: Role = Role {
@@ -82,6 +83,7 @@ const LATENCY: Role = Role {
 };
 const TRUE_IS_SUCCESS: &[&str] = &["success", "succeeded", "successful", "issuccess", "ok"];
 const TRUE_IS_FAILURE: &[&str] = &["failed", "failure", "error", "iserror"];
+const ERROR_TEXTS: &[&str] = &["err", "errormessage", "exception"];
 
 impl Role {
     fn knows(&self, stem: &str) -> bool {
@@ -97,6 +99,8 @@ pub(super) struct Columns {
     /// Set if the day has a column of its own, beside the time of day.
     pub(super) date: Option<Column>,
     pub(super) time: Column,
+    /// All other columns, if the time was taken from a name that latencies go by too.
+    pub(super) time_rivals: Vec<Column>,
     pub(super) status: Column,
     pub(super) latency: Option<Column>,
 }
@@ -151,7 +155,15 @@ impl Header {
             None => self.find(&LATENCY, None)?,
         };
         let status = self.require(&STATUS, options.status_column.as_deref())?;
+        let is_doubtful = matches!(time.stem.as_str(), "time" | "t")
+            && options.time_column.is_none()
+            && options.time_format.is_none();
+        let rivals = self
+            .0
+            .iter()
+            .filter(|column| is_doubtful && column.index != time.index);
         Ok(Columns {
+            time_rivals: rivals.cloned().collect(),
             date: date.cloned(),
             time,
             status,
@@ -224,6 +236,10 @@ impl PartialEq for Header {
 }
 
 impl Column {
+    pub(super) fn is_named_as_time(&self) -> bool {
+        TIME.knows(&self.stem)
+    }
+
     fn new(index: usize, name: &str) -> Self {
         let letters: String = name
             .to_lowercase()
@@ -251,6 +267,7 @@ impl Column {
         let truth_means = [
             (TRUE_IS_SUCCESS, Outcome::Success),
             (TRUE_IS_FAILURE, Outcome::Failure),
+            (ERROR_TEXTS, Outcome::Failure),
         ]
         .into_iter()
         .find_map(|(names, outcome)| names.contains(&stem).then_some(outcome));

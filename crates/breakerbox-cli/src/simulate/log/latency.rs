@@ -3,7 +3,7 @@
 use super::number::{Number, Numbers, Unit};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
 
-const MISSING: [&str; 7] = ["", "-", "na", "n/a", "nan", "null", "none"];
+pub(super) const MISSING: [&str; 9] = ["", "-", "na", "n/a", "nan", "null", "none", "nil", "<nil>"];
 
 pub(super) struct Latencies {
     /// The unit of bare numbers, from an option or the column's name.
@@ -45,7 +45,7 @@ impl Latencies {
             .or_else(|| scientific(digits))
             .ok_or_else(not_a_latency)?;
         let unit = match suffix {
-            [] => self.unit_of_bare(number)?,
+            [] => self.unit_of_bare(digits, number)?,
             _ => {
                 Unit::SPELLINGS
                     .iter()
@@ -61,9 +61,10 @@ impl Latencies {
     }
 
     /// Logs write whole milliseconds, but decimals in either seconds or milliseconds.
-    fn unit_of_bare(&mut self, number: Number) -> Result<Unit, String> {
+    fn unit_of_bare(&mut self, text: &[u8], number: Number) -> Result<Unit, String> {
         self.saw_bare_number = true;
-        let unit = self.stated.or((number.billionths == 0).then_some(Unit::Ms));
+        let is_whole = || number.billionths == 0 && !self.numbers.has_decimals(text);
+        let unit = self.stated.or_else(|| is_whole().then_some(Unit::Ms));
         unit.ok_or_else(|| {
             "may be seconds or milliseconds; say which with --latency-unit s or ms".into()
         })

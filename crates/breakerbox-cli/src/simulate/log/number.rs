@@ -102,6 +102,14 @@ impl Numbers {
         }
     }
 
+    /// Whether a number that was just read is written with decimals, even if they are all zeros.
+    pub(super) fn has_decimals(&self, text: &[u8]) -> bool {
+        let mut marks = text.iter().filter(|byte| matches!(byte, b'.' | b','));
+        marks.next_back().is_some_and(|last| {
+            self.mark.is_none_or(|mark| mark == *last) && marks.all(|mark| mark != last)
+        })
+    }
+
     /// For groups of thousands, odd numbers of decimals, and marks that are not known yet.
     fn read_with_care(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
         let Some(at) = text.iter().rposition(|byte| !byte.is_ascii_digit()) else {

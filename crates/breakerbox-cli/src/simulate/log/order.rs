@@ -9,70 +9,81 @@ use crate::simulate::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, s
 /// When this many rows are held, the earlier half is played.
 const MAX_HELD: usize = 1_000_000;
 
+#[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub(super) start: i64,
+    /// The time in the log, until [`Order`] moves it to the start of the call.
+    pub(super) at: i64,
     pub(super) latency: u64,
     pub(super) outcome: Outcome,
     pub(super) row: u64,
 }
 
+/// Sorts by the time in the log, spreads whole seconds, and only then goes back from ends to starts.
+/// The other way round, quick calls would gather at the start of each second.
 #[derive(Default)]
 pub(super) struct Order {
-    held: Vec<Entry>,
-    /// The start of the first call that was played, and of the latest.
-    played: Option<(i64, i64)>,
-    newest_start: Option<i64>,
+    as_logged: Sorter,
+    player: Player,
+    newest: Option<i64>,
     /// Rows that are earlier than one above them, and the furthest that any is behind.
     out_of_order: u64,
     most_behind: u64,
+}
+
+#[derive(Default)]
+struct Sorter {
+    held: Vec<Entry>,
+    latest_released: Option<i64>,
+}
+
+/// Takes rows that are sorted by the time in the log.
+#[derive(Default)]
+struct Player {
     has_fractions: bool,
     was_spread: bool,
-    latest_call: u64,
+    /// Set if the log has the ends of calls.
+    by_start: Option<Sorter>,
+    calls: Calls,
+}
+
+/// Takes rows that are sorted by their starts.
+#[derive(Default)]
+struct Calls {
+    origin: Option<i64>,
+    latest: u64,
 }
 
 impl Order {
+    pub(super) fn new(logged_at_end: bool) -> Self {
+        let mut order = Self::default();
+        order.player.by_start = logged_at_end.then(Sorter::default);
+        order
+    }
+
     pub(super) fn push(&mut self, entry: Entry, sink: &mut impl Sink) -> Result<(), Fault> {
-        if self.played.is_some_and(|(_, latest)| entry.start < latest) {
-            let limit = count((MAX_HELD / 2) as f64);
-            let message = format!(
-                "belongs more than {limit} rows earlier, which is the limit; sort the file by time, oldest first"
-            );
-            return Err(Fault::Row(entry.row, message));
-        }
-        match self.newest_start {
-            Some(newest) if newest > entry.start => {
+        match self.newest {
+            Some(newest) if newest > entry.at => {
                 self.out_of_order += 1;
-                self.most_behind = self.most_behind.max(newest.abs_diff(entry.start));
+                self.most_behind = self.most_behind.max(newest.abs_diff(entry.at));
             }
-            _ => self.newest_start = Some(entry.start),
+            _ => self.newest = Some(entry.at),
         }
-        self.has_fractions |= entry.start % SECOND as i64 != 0;
-        self.held.push(entry);
-        if self.held.len() == MAX_HELD {
-            self.held.sort_by_key(|entry| entry.start);
-            // Calls with the same time stay together, unless they fill the whole half.
-            let middle = self.held[MAX_HELD / 2].start;
-            let earlier = self.held.partition_point(|entry| entry.start < middle);
-            self.play(
-                if earlier > MAX_HELD / 8 {
-                    earlier
-                } else {
-                    MAX_HELD / 2
-                },
-                sink,
-            )?;
-        }
-        Ok(())
+        self.player.has_fractions |= entry.at % SECOND as i64 != 0;
+        self.as_logged
+            .push(entry, |rows| self.player.play(rows, sink))
     }
 
     /// Plays the rest, and returns the time at which the last call was made.
     pub(super) fn finish(&mut self, sink: &mut impl Sink) -> Result<u64, Fault> {
-        if self.held.is_empty() {
+        if self.newest.is_none() {
             return Err(Fault::File("has a header, but no calls".into()));
         }
-        self.held.sort_by_key(|entry| entry.start);
-        self.play(self.held.len(), sink)?;
-        Ok(self.latest_call)
+        let player = &mut self.player;
+        player.play(self.as_logged.sorted(), sink)?;
+        if let Some(by_start) = &mut player.by_start {
+            player.calls.make(by_start.sorted(), sink)?;
+        }
+        Ok(player.calls.latest)
     }
 
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
@@ -85,48 +96,95 @@ impl Order {
             "times are whole seconds, so the calls of each second were spread evenly over it";
         [
             (self.out_of_order > 0).then_some(sorted),
-            self.was_spread.then(|| spread.into()),
+            self.player.was_spread.then(|| spread.into()),
         ]
         .into_iter()
         .flatten()
     }
+}
 
-    fn play(&mut self, rows: usize, sink: &mut impl Sink) -> Result<(), Fault> {
-        let (first, last) = (&self.held[0], &self.held[rows - 1]);
-        let origin = self.played.map_or(first.start, |(origin, _)| origin);
-        if last.start.abs_diff(origin) > MAX_TIME {
+impl Sorter {
+    fn push(
+        &mut self,
+        entry: Entry,
+        release: impl FnOnce(&mut [Entry]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if self.latest_released.is_some_and(|latest| entry.at < latest) {
+            let limit = count((MAX_HELD / 2) as f64);
+            let message = format!(
+                "belongs more than {limit} rows earlier, which is the limit; sort the file by time, oldest first"
+            );
+            return Err(Fault::Row(entry.row, message));
+        }
+        self.held.push(entry);
+        if self.held.len() == MAX_HELD {
+            // Calls with the same time stay together, unless they fill the whole half.
+            let middle = self.sorted()[MAX_HELD / 2].at;
+            let earlier = self.held.partition_point(|entry| entry.at < middle);
+            let rows = if earlier > MAX_HELD / 8 {
+                earlier
+            } else {
+                MAX_HELD / 2
+            };
+            self.latest_released = Some(self.held[rows - 1].at);
+            release(&mut self.held[..rows])?;
+            self.held.drain(..rows);
+        }
+        Ok(())
+    }
+
+    fn sorted(&mut self) -> &mut [Entry] {
+        self.held.sort_by_key(|entry| entry.at);
+        &mut self.held
+    }
+}
+
+impl Player {
+    fn play(&mut self, rows: &mut [Entry], sink: &mut impl Sink) -> Result<(), Fault> {
+        if !self.has_fractions {
+            for second in rows.chunk_by_mut(|one, other| one.at == other.at) {
+                self.was_spread |= second.len() > 1;
+                let step = SECOND / second.len() as u64;
+                for (entry, place) in second.iter_mut().zip(0..) {
+                    entry.at = entry.at.saturating_add_unsigned(place * step);
+                }
+            }
+        }
+        let Some(by_start) = &mut self.by_start else {
+            return self.calls.make(rows, sink);
+        };
+        for entry in rows {
+            entry.at = entry.at.saturating_sub_unsigned(entry.latency);
+            by_start.push(*entry, |rows| self.calls.make(rows, sink))?;
+        }
+        Ok(())
+    }
+}
+
+impl Calls {
+    fn make(&mut self, rows: &[Entry], sink: &mut impl Sink) -> Result<(), Fault> {
+        let (first, last) = (&rows[0], &rows[rows.len() - 1]);
+        let origin = *self.origin.get_or_insert(first.at);
+        if last.at.abs_diff(origin) > MAX_TIME {
             let message = format!(
                 "is more than {MAX_YEARS} years after row {}, which is the limit; check both times",
                 first.row
             );
             return Err(Fault::Row(last.row, message));
         }
-        self.played = Some((origin, last.start));
-
         let mut batch = Vec::with_capacity(BATCH);
-        for together in self.held[..rows].chunk_by(|one, other| one.start == other.start) {
-            let step = if self.has_fractions {
-                0
-            } else {
-                SECOND / together.len() as u64
-            };
-            self.was_spread |= step > 0 && together.len() > 1;
-            for (entry, place) in together.iter().zip(0..) {
-                self.latest_call = self
-                    .latest_call
-                    .max(entry.start.abs_diff(origin) + place * step);
-                batch.push(Call {
-                    at: self.latest_call,
+        for rows in rows.chunks(BATCH) {
+            batch.clear();
+            batch.extend(rows.iter().map(|entry| {
+                self.latest = self.latest.max(entry.at.abs_diff(origin));
+                Call {
+                    at: self.latest,
                     latency: entry.latency,
                     outcome: entry.outcome,
-                });
-                if batch.len() == BATCH {
-                    sink.calls(&batch).map_err(Fault::Sink)?;
-                    batch.clear();
                 }
-            }
+            }));
+            sink.calls(&batch).map_err(Fault::Sink)?;
         }
-        self.held.drain(..rows);
-        sink.calls(&batch).map_err(Fault::Sink)
+        Ok(())
     }
 }

@@ -19,8 +19,24 @@ pub(super) struct Rows<R> {
     reader: Reader<Input<R>>,
     dialect: Dialect,
     header: ByteRecord,
-    record: ByteRecord,
+    row: Row,
     records: u64,
+    spans_lines: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Row(ByteRecord);
+
+impl Row {
+    pub(super) fn cell(&self, column: &Column) -> Option<&[u8]> {
+        self.0.get(column.index).map(trimmed)
+    }
+
+    pub(super) fn is_comment(&self) -> bool {
+        self.0
+            .get(0)
+            .is_some_and(|cell| cell.trim_ascii_start().starts_with(b"#"))
+    }
 }
 
 type Input<R> = io::Take<io::Chain<io::Chain<Cursor<Vec<u8>>, Decoded<R>>, Cursor<Vec<u8>>>>;
@@ -94,18 +110,19 @@ impl<R: Read> Rows<R> {
             .chain(text)
             .chain(Cursor::new(tail))
             .take(0);
-        let (header, record) = Default::default();
+        let (header, row) = Default::default();
         let mut rows = Self {
             reader: dialect.reader(input),
             dialect,
             header,
-            record,
+            row,
             records: 0,
+            spans_lines: false,
         };
         for _ in 0..=place {
             rows.advance()?;
         }
-        rows.header = rows.record.clone();
+        rows.header = rows.row.0.clone();
         let columns = Header::new(&rows.header).columns(options);
         let columns = columns.map_err(|message| Fault::Row(rows.number(), message))?;
         Ok((rows, columns))
@@ -117,7 +134,7 @@ impl<R: Read> Rows<R> {
         self.reader.get_mut().set_limit(MAX_ROW_BYTES);
         let found = self
             .reader
-            .read_byte_record(&mut self.record)
+            .read_byte_record(&mut self.row.0)
             .map_err(unreadable)?;
         self.records += 1;
         if self.reader.get_ref().limit() == 0 {
@@ -127,8 +144,10 @@ impl<R: Read> Rows<R> {
                 format!("is over the limit of {limit} MB; look for a quote that is never closed"),
             ));
         }
-        let bytes = self.record.as_slice();
-        if bytes != LAST_ROW
+        let bytes = self.row.0.as_slice();
+        let may_span = self.number() > row || self.dialect.line_end != b'\n';
+        self.spans_lines = may_span && bytes.contains(&self.dialect.line_end);
+        if self.spans_lines
             && bytes
                 .strip_suffix(&[self.dialect.line_end])
                 .is_some_and(|bytes| bytes.ends_with(LAST_ROW))
@@ -153,14 +172,51 @@ impl<R: Read> Rows<R> {
         self.dialect.delimiter
     }
 
-    pub(super) fn cell(&self, column: &Column) -> Option<&[u8]> {
-        self.record.get(column.index).map(trimmed)
+    pub(super) fn current(&self) -> &Row {
+        &self.row
+    }
+
+    pub(super) fn spans_lines(&self) -> bool {
+        self.spans_lines
+    }
+
+    /// The line on which the current row starts.
+    pub(super) fn first_line(&self) -> u64 {
+        let breaks = self.row.0.as_slice().iter().filter(|byte| **byte == b'\n');
+        match self.dialect.line_end {
+            b'\n' => self.number() - breaks.count() as u64,
+            _ => self.number(),
+        }
+    }
+
+    /// The rows that the current one would be, without the quotes that span lines.
+    pub(super) fn lines(&self) -> impl Iterator<Item = Row> {
+        let Dialect {
+            delimiter,
+            line_end,
+        } = self.dialect;
+        let mut pieces = self.row.0.iter().flat_map(move |cell| {
+            let spans_lines = cell.contains(&line_end);
+            cell.split_inclusive(move |byte| *byte == line_end)
+                .chain((cell.is_empty() || cell.ends_with(&[line_end])).then_some(&[][..]))
+                .flat_map(move |line| line.split(move |byte| spans_lines && *byte == delimiter))
+        });
+        std::iter::from_fn(move || {
+            let mut line = ByteRecord::new();
+            for piece in pieces.by_ref() {
+                line.push_field(piece);
+                if piece.ends_with(&[line_end]) {
+                    break;
+                }
+            }
+            (!line.is_empty()).then_some(Row(line))
+        })
     }
 
     /// A delimiter in a cell without quotes moves all later cells into the wrong columns.
     pub(super) fn check_width(&self) -> Result<(), String> {
-        let (cells, columns) = (self.record.len(), self.header.len());
-        if (columns..cells).all(|extra| trimmed(&self.record[extra]).is_empty()) {
+        let (cells, columns) = (self.row.0.len(), self.header.len());
+        if (columns..cells).all(|extra| trimmed(&self.row.0[extra]).is_empty()) {
             return Ok(());
         }
         let delimiter = char::from(self.dialect.delimiter);
@@ -169,12 +225,10 @@ impl<R: Read> Rows<R> {
         ))
     }
 
-    /// Whether the row is empty, a comment, or the header once more.
+    /// Whether the row is empty, or the header once more.
     pub(super) fn is_filler(&self) -> bool {
-        let cells = || self.record.iter().map(trimmed);
-        cells().all(<[u8]>::is_empty)
-            || self.record.as_slice().starts_with(b"#")
-            || Header::new(&self.record) == Header::new(&self.header)
+        let cells = || self.row.0.iter().map(trimmed);
+        cells().all(<[u8]>::is_empty) || Header::new(&self.row.0) == Header::new(&self.header)
     }
 }
 

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use breakerbox::Outcome;
 
 use super::Fault;
+use super::latency::MISSING;
 use super::number::{digits, split_digits};
+use crate::simulate::text::shortened;
 
 const WORDS: [(Outcome, &[&str]); 3] = [
     (
@@ -48,13 +50,19 @@ const ADVICE: &str = "list all that are failures with --failure-statuses";
 
 /// The user's own list. Whatever is not on it is a success.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct FailureStatuses {
-    codes: Vec<RangeInclusive<u64>>,
-    words: Vec<String>,
+pub(super) struct FailureStatuses(Vec<Listed>);
+
+#[derive(Clone, PartialEq)]
+struct Listed {
+    text: String,
+    /// `None` for a word.
+    codes: Option<RangeInclusive<u64>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Statuses<'a> {
-    listed: Option<&'a FailureStatuses>,
+    /// Each with whether a row has had it.
+    listed: Vec<(&'a Listed, bool)>,
     truth_means: Option<Outcome>,
     saw_http_status: bool,
     /// Among HTTP statuses, 0 is a call with no answer. Among exit codes or gRPC's it is a success.
@@ -64,11 +72,20 @@ pub(super) struct Statuses<'a> {
 impl<'a> Statuses<'a> {
     pub(super) fn new(listed: Option<&'a FailureStatuses>, truth_means: Option<Outcome>) -> Self {
         Self {
-            listed,
+            listed: listed
+                .iter()
+                .flat_map(|list| &list.0)
+                .map(|item| (item, false))
+                .collect(),
             truth_means,
             saw_http_status: false,
             first_zero: None,
         }
+    }
+
+    /// Such a column is empty for a success, and may have any text for a failure.
+    pub(super) fn holds_errors(&self) -> bool {
+        self.truth_means == Some(Outcome::Failure)
     }
 
     pub(super) fn read(&mut self, text: &[u8], row: u64) -> Result<Outcome, String> {
@@ -81,14 +98,24 @@ impl<'a> Statuses<'a> {
             }
         };
         let code = code(text);
-        if let Some(listed) = self.listed.filter(|_| !text.is_empty()) {
-            let has_code =
-                code.is_some_and(|code| listed.codes.iter().any(|range| range.contains(&code)));
-            return Ok(failure_if(
-                has_code || listed.words.iter().any(|word| is(word)),
-            ));
+        if self.holds_errors() && text.is_empty() {
+            return Ok(Outcome::Success);
         }
-        if let Some(code @ 100..600) = code {
+        if !self.listed.is_empty() && !text.is_empty() {
+            let mut failed = false;
+            for (listed, was_seen) in &mut self.listed {
+                let matches = match &listed.codes {
+                    Some(codes) => code.is_some_and(|code| codes.contains(&code)),
+                    None => is(&listed.text),
+                };
+                *was_seen |= matches;
+                failed |= matches;
+            }
+            return Ok(failure_if(failed));
+        }
+        // Among errors, 111 is the system's number for a refused connection.
+        let lowest_status = if self.holds_errors() { 200 } else { 100 };
+        if let Some(code) = code.filter(|code| (lowest_status..600).contains(code)) {
             self.saw_http_status = true;
             return Ok(failure_if(code >= 500));
         }
@@ -104,6 +131,7 @@ impl<'a> Statuses<'a> {
             Some(outcome) if is_truth_value => {
                 Ok(failure_if(is_true == (outcome == Outcome::Failure)))
             }
+            _ if self.holds_errors() => Ok(failure_if(!MISSING.into_iter().any(is))),
             None if code == Some(0) => {
                 self.first_zero.get_or_insert(row);
                 Ok(Outcome::Failure)
@@ -113,6 +141,20 @@ impl<'a> Statuses<'a> {
                 "is neither an HTTP status nor a known outcome; {ADVICE}"
             )),
         }
+    }
+
+    /// A misspelt status would otherwise pass for a log without failures.
+    pub(super) fn note(&self) -> Option<String> {
+        let unseen = self.listed.iter().filter(|(_, was_seen)| !was_seen);
+        let unseen: Vec<_> = unseen
+            .map(|(listed, _)| shortened(&listed.text, 40))
+            .collect();
+        (!unseen.is_empty()).then(|| {
+            format!(
+                "no call has these of --failure-statuses: {}",
+                unseen.join(", ")
+            )
+        })
     }
 
     pub(super) fn finish(&self) -> Result<(), Fault> {
@@ -149,15 +191,19 @@ impl FromStr for FailureStatuses {
                 None => item.into(),
             };
             let (low, high) = range.split_once('-').unwrap_or((&range, &range));
-            match (low.trim().parse(), high.trim().parse()) {
-                (Ok(low), Ok(high)) if low <= high => statuses.codes.push(low..=high),
-                (Err(_), Err(_)) if !item.is_empty() => statuses.words.push(item.into()),
+            let codes = match (low.trim().parse(), high.trim().parse()) {
+                (Ok(low), Ok(high)) if low <= high => Some(low..=high),
+                (Err(_), Err(_)) if !item.is_empty() => None,
                 _ => {
                     return Err(format!(
                         "{item:?} is no status; write a list such as 429,500-599,TIMEOUT"
                     ));
                 }
-            }
+            };
+            statuses.0.push(Listed {
+                text: item.into(),
+                codes,
+            });
         }
         Ok(statuses)
     }

@@ -7,15 +7,16 @@ use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, Unit, billionths, split_digits};
+use super::number::{Number, Numbers, Unit, billionths, digits, split_digits};
 
-const DAY_FIRST: [&str; 4] = ["%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y"];
+const DAY_FIRST: [&str; 6] = [
+    "%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y",
+];
 const MONTH_FIRST: [&str; 4] = ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y"];
-const OTHER_DATES: [&str; 10] = [
+const YEAR_FIRST: [&str; 3] = ["%y/%m/%d", "%y-%m-%d", "%y.%m.%d"];
+const OTHER_DATES: [&str; 8] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
-    "%d.%m.%y",
-    "%d.%m.%Y",
     "%d/%b/%Y",
     "%d-%b-%y",
     "%d-%b-%Y",
@@ -32,6 +33,10 @@ const SPREADSHEET_DAYS: std::ops::Range<u64> = 30_000..80_000;
 
 const HALF_A_DAY: u128 = Duration::from_secs(12 * 3_600).as_nanos();
 
+/// No time since 1973 is a smaller number of nanoseconds.
+const EARLIEST_EPOCH_TIME: i128 = 100_000_000_000_000_000;
+
+#[derive(Clone)]
 pub(super) struct Times {
     /// The format of dates that are not ISO 8601: given, or found at the first of them.
     format: Option<String>,
@@ -55,6 +60,7 @@ enum Kind {
 type Reading = (i128, Kind);
 
 /// An ISO 8601 time without its decimals. In a busy log, the next row differs only in those.
+#[derive(Clone)]
 struct Second {
     date_and_time: [u8; 19],
     zone: Vec<u8>,
@@ -180,6 +186,25 @@ impl Kind {
     }
 }
 
+/// Whether the text is a number that is too small to count from 1970.
+pub(super) fn may_be_duration(text: &[u8], unit: Option<Unit>) -> bool {
+    let (whole, rest) = split_digits(text);
+    let is_small = |whole| {
+        unit.unwrap_or(Unit::S).nanos(Number {
+            whole,
+            billionths: 0,
+        }) < EARLIEST_EPOCH_TIME
+    };
+    rest.iter()
+        .all(|byte| matches!(byte, b'.' | b',' | b'0'..=b'9'))
+        && digits(whole).is_some_and(is_small)
+}
+
+/// Whether the text is a date with a time of day, in any order of day, month and year.
+pub(super) fn is_date(text: &[u8]) -> bool {
+    iso(text).is_some() || !fitting_formats(text).is_empty()
+}
+
 fn iso(text: &[u8]) -> Option<Reading> {
     // With hours and minutes alone, a minute's calls would all be made at once.
     if text.get(13) == Some(&b':') && text.get(16) != Some(&b':') {
@@ -208,7 +233,11 @@ fn since_1970(date: Date, time: Time, offset: Option<Offset>) -> Result<Reading,
     ))
 }
 
-fn find_format(text: &[u8]) -> Result<(String, Reading), String> {
+/// A format for each order of day, month and year in which the text can be read.
+fn fitting_formats(text: &[u8]) -> Vec<(String, Reading)> {
+    if !text.contains(&b':') {
+        return Vec::new();
+    }
     let fitting = |dates: &[&str]| {
         let formats = [&BETWEEN[..], &TIMES_OF_DAY, &ZONES].iter().fold(
             dates.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -225,15 +254,27 @@ fn find_format(text: &[u8]) -> Result<(String, Reading), String> {
                 .map(|reading| (format, reading))
         })
     };
-    match (fitting(&DAY_FIRST), fitting(&MONTH_FIRST)) {
-        (Some((day_first, _)), Some((month_first, _))) => Err(format!(
-            "may have the day or the month first; pass --time-format \"{day_first}\" or \"{month_first}\""
-        )),
-        (one, other) => one
-            .or(other)
-            .or_else(|| fitting(&OTHER_DATES))
-            .ok_or_else(|| complaint(text).into()),
+    let orders = [&DAY_FIRST[..], &MONTH_FIRST, &YEAR_FIRST];
+    let mut formats: Vec<_> = orders.into_iter().filter_map(fitting).collect();
+    if formats.is_empty() {
+        formats.extend(fitting(&OTHER_DATES));
     }
+    formats
+}
+
+fn find_format(text: &[u8]) -> Result<(String, Reading), String> {
+    let mut formats = fitting_formats(text);
+    if formats.len() > 1 {
+        let choices: Vec<_> = formats
+            .iter()
+            .map(|(format, _)| format!("\"{format}\""))
+            .collect();
+        return Err(format!(
+            "may have its day, month and year in more than one order; pass --time-format {}",
+            choices.join(" or ")
+        ));
+    }
+    formats.pop().ok_or_else(|| complaint(text).into())
 }
 
 fn complaint(text: &[u8]) -> &'static str {
