@@ -25,7 +25,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub(crate) fn new(token: &str, read_only_token: &str) -> Result<Self, Error> {
+    pub(crate) fn new(token: Option<&str>, read_only_token: Option<&str>) -> Result<Self, Error> {
         let token = parse_token(token, "token")?;
         let read_only_token = parse_token(read_only_token, "read-only token")?;
         if token.is_some() && token == read_only_token {
@@ -66,12 +66,17 @@ impl Access {
 }
 
 /// Tokens come from files and variables, which often end in a newline.
-fn parse_token(text: &str, which: &'static str) -> Result<Option<String>, Error> {
-    let token = text.trim();
+fn parse_token(text: Option<&str>, which: &'static str) -> Result<Option<String>, Error> {
+    let Some(token) = text.map(str::trim) else {
+        return Ok(None);
+    };
+    if token.is_empty() {
+        return Err(Error(Cause::BlankToken(which)));
+    }
     if token.len() > MAX_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Error(Cause::UnsendableToken(which)));
     }
-    Ok((!token.is_empty()).then(|| token.to_owned()))
+    Ok(Some(token.to_owned()))
 }
 
 fn bearer_token(request: &Parts) -> Option<&str> {
@@ -105,7 +110,9 @@ fn require_own_page(request: &Parts) -> Result<(), Refusal> {
 
 fn is_loopback(authority: &Authority) -> bool {
     let host = authority.host();
-    host.eq_ignore_ascii_case("localhost")
+    // Nobody can own a name under `localhost` (RFC 6761).
+    let top_level = host.strip_suffix('.').unwrap_or(host).rsplit('.').next();
+    top_level.is_some_and(|label| label.eq_ignore_ascii_case("localhost"))
         || host
             .trim_matches(['[', ']'])
             .parse::<IpAddr>()

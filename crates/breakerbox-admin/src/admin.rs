@@ -66,8 +66,8 @@ impl Admin {
     pub fn builder(registry: Registry) -> AdminBuilder {
         AdminBuilder {
             registry,
-            token: String::new(),
-            read_only_token: String::new(),
+            token: None,
+            read_only_token: None,
             collectors: Vec::new(),
         }
     }
@@ -103,7 +103,7 @@ impl Admin {
     }
 
     /// Answers one request, whose path must have lost any prefix that the service is mounted under.
-    pub async fn handle<B>(&self, request: Request<B>) -> Response<AdminBody>
+    async fn handle<B>(&self, request: Request<B>) -> Response<AdminBody>
     where
         B: Body,
         B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
@@ -160,27 +160,29 @@ impl fmt::Debug for Admin {
 #[must_use]
 pub struct AdminBuilder {
     registry: Registry,
-    token: String,
-    read_only_token: String,
+    token: Option<String>,
+    read_only_token: Option<String>,
     collectors: Vec<Collector>,
 }
 
 impl AdminBuilder {
     /// Sets the bearer token that may read and control. Space around it is dropped, and a blank
-    /// token is none.
+    /// token is an error.
     pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = token.into();
+        self.token = Some(token.into());
         self
     }
 
     /// Sets a bearer token that may only read, for scrapers and wall screens. If it is the only
     /// token, nobody can control.
     pub fn read_only_token(mut self, token: impl Into<String>) -> Self {
-        self.read_only_token = token.into();
+        self.read_only_token = Some(token.into());
         self
     }
 
-    /// Adds [`Metrics`] of your own. `collect` runs at each scrape, on a thread that may block.
+    /// Adds the gateway's metrics, and is not covered by the compatibility promise. `collect` runs
+    /// at each scrape, on a thread that may block.
+    #[doc(hidden)]
     pub fn metrics(mut self, collect: impl Fn(&mut Metrics) + Send + Sync + 'static) -> Self {
         self.collectors.push(Box::new(collect));
         self
@@ -190,10 +192,10 @@ impl AdminBuilder {
     ///
     /// # Errors
     ///
-    /// A token could not be sent in a header, or both tokens are the same.
+    /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
         let shared = Shared {
-            access: Access::new(&self.token, &self.read_only_token)?,
+            access: Access::new(self.token.as_deref(), self.read_only_token.as_deref())?,
             events: EventLog::attach(&self.registry),
             registry: self.registry,
             collectors: self.collectors,

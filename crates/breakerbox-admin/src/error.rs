@@ -10,6 +10,7 @@ pub struct Error(pub(crate) Cause);
 
 #[derive(Debug)]
 pub(crate) enum Cause {
+    BlankToken(&'static str),
     UnsendableToken(&'static str),
     SameTokens,
     Unprotected(SocketAddr),
@@ -19,6 +20,11 @@ pub(crate) enum Cause {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
+            Cause::BlankToken(which) => write!(
+                f,
+                "the admin {which} is blank, and would protect nothing: \
+                 check the file or variable that it comes from, or set none"
+            ),
             Cause::UnsendableToken(which) => write!(
                 f,
                 "the admin {which} must be at most {} visible ASCII characters, without spaces",

@@ -1,6 +1,6 @@
 //! The recent transitions of a registry's breakers.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -129,6 +129,9 @@ impl Views {
 pub(crate) struct Events {
     by_id: BTreeMap<u64, Arc<Event>>,
     by_name: HashMap<String, VecDeque<Arc<Event>>>,
+    /// The first event of each failed round of probes. An outage can bring several rounds a second,
+    /// so they make room before anything else does.
+    failed_rounds: BTreeSet<u64>,
 }
 
 impl Events {
@@ -161,12 +164,43 @@ impl Events {
         self.by_id.insert(event.id, Arc::clone(&event));
         let own = self.by_name.entry(name.clone()).or_default();
         own.push_back(Arc::clone(&event));
-        if own.len() > KEPT_PER_BREAKER {
-            self.forget(name, VecDeque::pop_front);
-        } else if self.by_id.len() > KEPT_IN_ALL
-            && let Some(oldest) = self.by_id.values().next().cloned()
+        if let Some(surplus) = self.surplus(name) {
+            self.evict(&surplus);
+        }
+        if event.is_reopening()
+            && let Some(previous) = self
+                .by_name
+                .get(name)
+                .and_then(|own| own.iter().nth_back(1))
+            && (previous.before(), previous.after()) == (Status::Open, Status::HalfOpen)
         {
-            self.forget(&oldest.transition.name, VecDeque::pop_front);
+            self.failed_rounds.insert(previous.id);
+        }
+    }
+
+    /// The event that must go, if the latest of `name` has passed a limit.
+    fn surplus(&self, name: &str) -> Option<Arc<Event>> {
+        let own = self.by_name.get(name)?;
+        if own.len() > KEPT_PER_BREAKER {
+            let round = own
+                .iter()
+                .find(|event| self.failed_rounds.contains(&event.id));
+            round.or(own.front()).cloned()
+        } else if self.by_id.len() > KEPT_IN_ALL {
+            let id = self.failed_rounds.first().or(self.by_id.keys().next())?;
+            self.by_id.get(id).cloned()
+        } else {
+            None
+        }
+    }
+
+    /// A round goes whole, so that each event still starts in the state that the last one left.
+    fn evict(&mut self, first: &Event) {
+        let events = 1 + usize::from(self.failed_rounds.contains(&first.id));
+        for _ in 0..events {
+            self.forget(&first.transition.name, |own| {
+                own.remove(own.partition_point(|event| event.id < first.id))
+            });
         }
     }
 
@@ -184,6 +218,7 @@ impl Events {
         };
         if let Some(event) = take(own) {
             self.by_id.remove(&event.id);
+            self.failed_rounds.remove(&event.id);
         }
         if own.is_empty() {
             self.by_name.remove(name);

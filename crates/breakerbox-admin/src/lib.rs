@@ -44,6 +44,8 @@ pub mod internals;
 
 pub use admin::{Admin, AdminBuilder};
 pub use error::Error;
+// For the gateway, which pins this crate's exact version.
+#[doc(hidden)]
 pub use metrics::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
 pub use reply::AdminBody;
 pub use server::AdminServer;
@@ -61,6 +63,4 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 mod manual {
     #[doc = include_str!("../../../docs/admin.md")]
     struct Admin;
-    #[doc = include_str!("../../../docs/metrics.md")]
-    struct Metrics;
 }

@@ -24,7 +24,6 @@ enum Route {
     Ready,
     Asset(&'static dashboard::Asset),
     Metrics,
-    Index,
     Health,
     Breakers(Option<String>),
     /// `NAME` or `NAME/TYPE`, if either is given.
@@ -36,11 +35,11 @@ enum Route {
 
 impl Route {
     fn of(path: &str) -> Option<Self> {
-        Some(match path.strip_suffix('/').unwrap_or(path) {
+        let bare = path.strip_suffix('/').unwrap_or(path);
+        Some(match bare {
             "/livez" => Self::Live,
             "/readyz" => Self::Ready,
             "/metrics" | "/actuator/prometheus" => Self::Metrics,
-            "/actuator" => Self::Index,
             "/actuator/health" => Self::Health,
             "/actuator/circuitbreakers" => Self::Breakers(None),
             "/actuator/circuitbreakerevents" => Self::Events(None),
@@ -48,9 +47,9 @@ impl Route {
             "/dashboard/data" => Self::DashboardData,
             "/dashboard/switch" => Self::DashboardSwitch,
             _ => {
-                if let Some(name) = path.strip_prefix("/actuator/circuitbreakers/") {
+                if let Some(name) = bare.strip_prefix("/actuator/circuitbreakers/") {
                     Self::Breakers(Some(decode(name)?))
-                } else if let Some(rest) = path.strip_prefix("/actuator/circuitbreakerevents/") {
+                } else if let Some(rest) = bare.strip_prefix("/actuator/circuitbreakerevents/") {
                     Self::Events(Some(decode(rest)?))
                 } else {
                     Self::Asset(dashboard::asset(path)?)
@@ -84,7 +83,7 @@ where
 {
     let (head, body) = request.into_parts();
     let route = Route::of(head.uri.path()).ok_or_else(|| {
-        let message = "no such path; /actuator lists the endpoints";
+        let message = "no such path; try /, /metrics or /actuator/circuitbreakers";
         Refusal::new(StatusCode::NOT_FOUND, message)
     })?;
     let right = if route.is_public() {
@@ -104,7 +103,6 @@ where
         Route::Live => Ok(probe(true)),
         Route::Ready => Ok(probe(shared.ready.load(Relaxed))),
         Route::Asset(asset) => Ok(asset.reply()),
-        Route::Index => Ok(actuator::index()),
         Route::Metrics => render(shared, |shared| Ok(metrics::scrape(shared))).await,
         Route::Health => render(shared, |shared| Ok(actuator::health(shared))).await,
         Route::Breakers(name) if is_post => {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
+use hyper::service::Service;
 
 #[tokio::test]
 async fn an_override_is_one_line_whatever_the_name() {
@@ -19,7 +20,7 @@ async fn an_override_is_one_line_whatever_the_name() {
     let subscriber = tracing_subscriber::fmt().without_time().with_ansi(false);
     let logging =
         tracing::subscriber::set_default(subscriber.with_writer(Mutex::new(writer)).finish());
-    admin.handle(request.unwrap()).await;
+    admin.call(request.unwrap()).await.unwrap();
     drop(logging);
     let log = std::io::read_to_string(reader).unwrap();
     assert_eq!(

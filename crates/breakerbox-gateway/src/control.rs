@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
-use breakerbox_config::gateway::{self as config, Secret};
+use breakerbox_config::gateway as config;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
@@ -57,12 +57,14 @@ impl Control {
         registry: &Registry,
         metrics: &Arc<Metrics>,
     ) -> Result<(Admin, SocketAddr), Error> {
-        let text = |secret: &Option<Secret>| secret.as_ref().map_or("", Secret::expose).to_owned();
         let metrics = Arc::clone(metrics);
-        let builder = Admin::builder(registry.clone())
-            .token(text(&config.token))
-            .read_only_token(text(&config.read_only_token))
-            .metrics(move |out| metrics.collect(out));
+        let mut builder = Admin::builder(registry.clone()).metrics(move |out| metrics.collect(out));
+        if let Some(token) = &config.token {
+            builder = builder.token(token.expose());
+        }
+        if let Some(token) = &config.read_only_token {
+            builder = builder.read_only_token(token.expose());
+        }
         let address = config.listen;
         let served = self.run(async move {
             let admin = builder.build()?;

@@ -54,20 +54,6 @@ impl Details {
     }
 }
 
-/// The links are relative, because the prefix that the service is mounted under is not known here.
-pub(crate) fn index() -> Reply {
-    let names = [
-        "circuitbreakerevents",
-        "circuitbreakers",
-        "health",
-        "hystrix.stream",
-        "prometheus",
-    ];
-    let link = |name| serde_json::json!({ "href": format!("actuator/{name}"), "templated": false });
-    let links = BTreeMap::from(names.map(|name| (name, link(name))));
-    reply::json(&BTreeMap::from([("_links", links)]))
-}
-
 pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Reply, Refusal> {
     if let Some(name) = name {
         let breaker = registry.find(&name);

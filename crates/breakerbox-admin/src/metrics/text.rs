@@ -3,20 +3,9 @@
 use std::collections::HashSet;
 use std::fmt::{self, Write};
 
-/// A scrape that is being written. See [`AdminBuilder::metrics`](crate::AdminBuilder::metrics).
+/// A scrape that is being written. It and its families are not covered by the compatibility promise.
 ///
 /// Label values can be any text. Each family is started once, and then given all its samples.
-///
-/// ```
-/// use breakerbox::Registry;
-/// use breakerbox_admin::Admin;
-///
-/// let admin = Admin::builder(Registry::new()).metrics(|metrics| {
-///     let mut orders = metrics.counter("shop_orders_total", "Orders taken.");
-///     orders.sample(&[("region", "eu")], 12);
-///     orders.sample(&[("region", "us")], 7);
-/// });
-/// ```
 ///
 /// # Panics
 ///

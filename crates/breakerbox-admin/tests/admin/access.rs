@@ -1,11 +1,10 @@
 use breakerbox::{Mode, Registry};
 use breakerbox_admin::Admin;
 
-use crate::support::{Site, send};
+use crate::support::{Site, send, with_tokens};
 
-const DATA_PATHS: [&str; 9] = [
+const DATA_PATHS: [&str; 8] = [
     "/metrics",
-    "/actuator",
     "/actuator/prometheus",
     "/actuator/health",
     "/actuator/circuitbreakers",
@@ -17,7 +16,7 @@ const DATA_PATHS: [&str; 9] = [
 
 async fn site(token: &str, read_only_token: &str) -> Site {
     let site = Site::start_with(Registry::builder(), |admin| {
-        admin.token(token).read_only_token(read_only_token)
+        with_tokens(admin, token, read_only_token)
     })
     .await;
     site.registry.get("orders");
@@ -97,7 +96,7 @@ async fn probes_and_the_empty_page_need_no_token() {
 async fn without_a_token_only_its_own_page_and_local_tools_are_served() {
     let site = site("", "").await;
     let local = ("host", "localhost:9090");
-    let cases: [(&[(&str, &str)], u16); 13] = [
+    let cases: [(&[(&str, &str)], u16); 16] = [
         (&[], 200),
         (&[("host", "LOCALHOST")], 200),
         (
@@ -126,6 +125,15 @@ async fn without_a_token_only_its_own_page_and_local_tools_are_served() {
         ),
         (&[("host", "localhost.other.example")], 403),
         (&[("host", "127.0.0.1.other.example")], 403),
+        (
+            &[
+                ("host", "app.localhost:9090"),
+                ("origin", "http://app.localhost:9090"),
+            ],
+            200,
+        ),
+        (&[local, ("origin", "http://app.localhost:9090")], 403),
+        (&[("host", "notlocalhost")], 403),
         (&[("host", "")], 403),
     ];
     for (headers, status) in cases {
@@ -137,8 +145,7 @@ async fn without_a_token_only_its_own_page_and_local_tools_are_served() {
 #[tokio::test]
 async fn only_a_token_allows_an_address_beyond_loopback() {
     let with = |token| {
-        Admin::builder(Registry::new())
-            .token(token)
+        with_tokens(Admin::builder(Registry::new()), token, "")
             .build()
             .unwrap()
     };
@@ -151,7 +158,7 @@ async fn only_a_token_allows_an_address_beyond_loopback() {
         ("192.0.2.1:1", false),
     ] {
         let address = address.parse().unwrap();
-        assert_eq!(with(" \n").check_address(address).is_ok(), is_loopback);
+        assert_eq!(with("").check_address(address).is_ok(), is_loopback);
         assert!(with("secret").check_address(address).is_ok());
     }
     let refusal = with("")
@@ -163,11 +170,7 @@ async fn only_a_token_allows_an_address_beyond_loopback() {
 
 #[test]
 fn bad_tokens_are_refused_and_none_is_printed() {
-    let builder = |token, read| {
-        Admin::builder(Registry::new())
-            .token(token)
-            .read_only_token(read)
-    };
+    let builder = |token, read| with_tokens(Admin::builder(Registry::new()), token, read);
     for (token, read, cause) in [
         ("hunter2 x", "", "admin token must be"),
         ("", "hunter2é", "admin read-only token must be"),
@@ -180,4 +183,22 @@ fn bad_tokens_are_refused_and_none_is_printed() {
     let builder = builder("hunter2", "hunter23");
     assert!(!format!("{builder:?}").contains("hunter2"));
     assert!(!format!("{:?}", builder.build()).contains("hunter2"));
+}
+
+#[test]
+fn a_blank_token_is_an_error_and_not_the_lack_of_one() {
+    let builder = || Admin::builder(Registry::new());
+    for blank in ["", " \r\n"] {
+        for (builder, cause) in [
+            (builder().token(blank), "admin token is blank"),
+            (builder().read_only_token(blank), "read-only token is blank"),
+            (
+                builder().token("secret").read_only_token(blank),
+                "read-only token is blank",
+            ),
+        ] {
+            let error = builder.build().unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
 }

@@ -9,12 +9,13 @@ use axum::extract::State;
 use breakerbox::internals::fleet;
 use breakerbox::{ManualClock, Registry, Settings};
 use breakerbox_admin::Admin;
+use hyper::service::Service;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::support::{any_port, call};
+use crate::support::{any_port, call, with_tokens};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,9 +59,7 @@ impl Scene {
     fn new(token: &str, viewer: &str) -> Self {
         let clock = ManualClock::new();
         let registry = Registry::builder().clock(clock.clone()).build().unwrap();
-        let admin = Admin::builder(registry.clone())
-            .token(token)
-            .read_only_token(viewer);
+        let admin = with_tokens(Admin::builder(registry.clone()), token, viewer);
         Self {
             clock,
             registry,
@@ -135,7 +134,7 @@ async fn mounted(
     request: axum::extract::Request,
 ) -> http::Response<breakerbox_admin::AdminBody> {
     let admin = scene.lock().await.admin.clone();
-    admin.handle(request).await
+    admin.call(request).await.unwrap()
 }
 
 #[tokio::test]

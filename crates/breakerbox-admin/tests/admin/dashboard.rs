@@ -5,13 +5,14 @@ use std::time::Duration;
 use breakerbox::{ManualClock, Registry, Settings};
 use breakerbox_admin::Admin;
 use http_body_util::BodyExt;
+use hyper::service::Service;
 use serde_json::{Value, json};
 
 use crate::support::{Site, call};
 
 async fn data(admin: &Admin) -> Value {
     let request = http::Request::get("http://localhost/dashboard/data").body(String::new());
-    let body = admin.handle(request.unwrap()).await.into_body();
+    let body = admin.call(request.unwrap()).await.unwrap().into_body();
     serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap()
 }
 

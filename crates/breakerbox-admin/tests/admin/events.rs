@@ -96,3 +96,27 @@ async fn events_stay_bounded_as_names_come_and_go() {
         404
     );
 }
+
+#[tokio::test]
+async fn failed_rounds_of_probes_make_room_first() {
+    // One breaker passes its own limit, and 500 pass the limit of all.
+    for (count, rounds, limit) in [(1, 200, 100), (500, 30, 20_000)] {
+        let site = Site::start().await;
+        let breakers: Vec<_> = (0..count)
+            .map(|index| site.registry.get(&index.to_string()))
+            .collect();
+        for _ in 0..=rounds {
+            breakers.iter().for_each(|breaker| call(breaker, 0, 10));
+            site.clock.advance(Duration::from_secs(3_600));
+        }
+
+        let kept = events(&site, "").await.len();
+        assert!((limit - 1..=limit).contains(&kept), "{kept}");
+        let own = events(&site, "/0").await;
+        assert_eq!(own[0]["stateTransition"], "CLOSED_TO_OPEN");
+        for round in own[1..].chunks(2) {
+            assert_eq!(round[0]["stateTransition"], "OPEN_TO_HALF_OPEN");
+            assert_eq!(round[1]["stateTransition"], "HALF_OPEN_TO_OPEN");
+        }
+    }
+}

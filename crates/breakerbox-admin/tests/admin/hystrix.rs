@@ -6,6 +6,7 @@ use breakerbox::{ManualClock, Mode, Outcome, Registry, Settings};
 use breakerbox_admin::{Admin, AdminBody};
 use http::Request;
 use http_body_util::BodyExt;
+use hyper::service::Service;
 use serde_json::{Value, json};
 
 use crate::support::{AWKWARD_NAMES, call, call_taking};
@@ -16,7 +17,7 @@ impl Viewer {
     /// Returns once the first sample has been taken.
     async fn of(admin: &Admin) -> Self {
         let request = Request::get("http://localhost/hystrix.stream").body(String::new());
-        let response = admin.handle(request.unwrap()).await;
+        let response = admin.call(request.unwrap()).await.unwrap();
         assert_eq!(
             response.headers()["content-type"],
             "text/event-stream;charset=UTF-8"

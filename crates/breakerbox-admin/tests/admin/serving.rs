@@ -1,6 +1,7 @@
 use breakerbox::{Mode, Registry};
 use breakerbox_admin::Admin;
 use http_body_util::BodyExt;
+use hyper::service::Service;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -59,7 +60,7 @@ async fn replies_that_nobody_collects_do_not_pile_up() {
         let mut stalled = Vec::new();
         for _ in 0..asked {
             let request = http::Request::get("http://localhost/metrics").body(String::new());
-            let mut body = admin.handle(request.unwrap()).await.into_body();
+            let mut body = admin.call(request.unwrap()).await.unwrap().into_body();
             body.frame().await.unwrap().unwrap();
             stalled.push(body);
         }
@@ -77,5 +78,26 @@ async fn a_body_that_never_arrives_is_given_up() {
     let frames = futures_util::stream::pending::<std::io::Result<http_body::Frame<bytes::Bytes>>>();
     let request = http::Request::post("http://localhost/actuator/circuitbreakers/orders")
         .body(http_body_util::StreamBody::new(frames));
-    assert_eq!(admin.handle(request.unwrap()).await.status(), 408);
+    assert_eq!(admin.call(request.unwrap()).await.unwrap().status(), 408);
+}
+
+#[tokio::test]
+async fn a_slash_may_follow_a_name() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    for (path, status) in [
+        ("/actuator/circuitbreakers/orders/", 200),
+        ("/actuator/circuitbreakers/orders%2F", 404),
+        ("/actuator/circuitbreakerevents/orders/", 200),
+        ("/actuator/circuitbreakerevents/orders/RESET/", 200),
+        ("/actuator/", 404),
+    ] {
+        assert_eq!(site.get(path).await.status, status, "{path}");
+    }
+    site.post(
+        "/actuator/circuitbreakers/orders/",
+        r#"{"updateState":"DISABLE"}"#,
+    )
+    .await;
+    assert_eq!(orders.mode(), Mode::Disabled);
 }

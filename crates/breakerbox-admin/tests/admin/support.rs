@@ -25,6 +25,17 @@ pub(crate) fn any_port() -> SocketAddr {
     ([127, 0, 0, 1], 0).into()
 }
 
+/// Sets the tokens that are not empty.
+pub(crate) fn with_tokens(mut admin: AdminBuilder, token: &str, read_only: &str) -> AdminBuilder {
+    if !token.is_empty() {
+        admin = admin.token(token);
+    }
+    if !read_only.is_empty() {
+        admin = admin.read_only_token(read_only);
+    }
+    admin
+}
+
 /// A registry on a manual clock, and its admin service on a port.
 pub(crate) struct Site {
     pub(crate) clock: ManualClock,
