@@ -23,8 +23,14 @@ where
 
 /// Keys HTTP requests by host: in lower case, with the port unless it is the scheme's default, and
 /// never with a user name or password. The `Host` header stands in when the URI has no host.
+///
+/// Requests with neither share the breaker `(no host)`. Those of a tonic client are such, unless it is
+/// made by `with_origin`: a `Channel` adds its address only after the layers have run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PerHost;
+
+/// No host can have this name.
+const NO_HOST: &str = "(no host)";
 
 impl<B> Key<http::Request<B>> for PerHost {
     fn key<'a>(&self, request: &'a http::Request<B>) -> Cow<'a, str> {
@@ -39,7 +45,7 @@ impl<B> Key<http::Request<B>> for PerHost {
         let header = request.headers().get(HOST);
         match header.and_then(|host| Authority::try_from(host.as_bytes()).ok()) {
             Some(authority) => name_of(&authority, default_port).into_owned().into(),
-            None => Cow::default(),
+            None => NO_HOST.into(),
         }
     }
 }
@@ -48,7 +54,7 @@ impl<B> Key<http::Request<B>> for PerHost {
 impl Key<reqwest::Request> for PerHost {
     fn key<'a>(&self, request: &'a reqwest::Request) -> Cow<'a, str> {
         let url = request.url();
-        host_name(url.host_str().unwrap_or_default(), url.port())
+        host_name(url.host_str().unwrap_or(NO_HOST), url.port())
     }
 }
 

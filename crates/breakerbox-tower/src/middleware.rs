@@ -20,8 +20,9 @@ type Reply = http::Response<JudgedBody<Body>>;
 /// Each attempt has its own copy of the extensions, since hedged attempts run side by side.
 type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensions)>;
 
-/// Runs the requests of a [`reqwest_middleware`] client through a [`Pipeline`], by the same rules as
-/// [`PipelineLayer::http`](crate::PipelineLayer::http).
+/// Runs the requests of a [`reqwest_middleware`] client through a [`Pipeline`]. It judges responses as
+/// [`PipelineLayer::http`](crate::PipelineLayer::http) does. Unlike that layer it knows its client's
+/// errors, so a request that reqwest finds malformed is neither counted nor repeated.
 ///
 /// A refusal or a timeout is a [`reqwest_middleware::Error::Middleware`] that downcasts to
 /// [`Rejected`] or [`TimedOut`](breakerbox::TimedOut). Middleware added after this one runs for each

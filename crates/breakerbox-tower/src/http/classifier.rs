@@ -12,8 +12,8 @@ use super::grpc::{self, FailureCodes};
 /// Judges HTTP and gRPC responses.
 ///
 /// By default these are failures: a transport error, a 5xx status, a body that breaks off, and the
-/// gRPC codes `UNKNOWN`, `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` and `DATA_LOSS`.
-/// `CANCELLED` is ignored. Anything else is a success, since the server did answer.
+/// gRPC codes `CANCELLED`, `UNKNOWN`, `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` and `DATA_LOSS`.
+/// Anything else is a success, since the server did answer.
 ///
 /// ```
 /// use breakerbox::Outcome;
@@ -41,6 +41,8 @@ impl HttpClassifier {
         let mut classifier = Self {
             statuses: [0; 16],
             grpc_codes: FailureCodes::new([
+                // A caller that cancels reads no status. This is how tonic's server times out.
+                grpc::CANCELLED,
                 grpc::UNKNOWN,
                 grpc::DEADLINE_EXCEEDED,
                 grpc::INTERNAL,
@@ -62,7 +64,8 @@ impl HttpClassifier {
     }
 
     /// Replaces the gRPC codes that are failures. It takes numbers or `tonic::Code`s. A server's
-    /// code outside 0 to 16 reads as `UNKNOWN`, so listing one has no effect.
+    /// code outside 0 to 16 reads as `UNKNOWN`, so listing one has no effect. `CANCELLED` is ignored
+    /// if it is left out.
     pub fn with_failure_grpc_codes<Code: Into<i32>>(
         mut self,
         codes: impl IntoIterator<Item = Code>,
@@ -95,9 +98,9 @@ impl HttpClassifier {
     }
 
     /// Records what the head of a response shows, and leaves the permit in the body to record the
-    /// rest. This is for calls that no layer makes.
+    /// rest.
     #[inline]
-    pub fn judge<B: Body>(
+    pub(crate) fn judge<B: Body>(
         &self,
         response: Response<B>,
         permit: OwnedPermit,

@@ -60,7 +60,7 @@ impl FailureCodes {
     pub(crate) fn outcome(self, code: i32) -> Outcome {
         match code {
             _ if self.contains(code) => Outcome::Failure,
-            // The caller gave up, which says nothing of the server either way.
+            // Even where it is no failure, it does not show that the server works.
             CANCELLED => Outcome::Ignore,
             _ => Outcome::Success,
         }

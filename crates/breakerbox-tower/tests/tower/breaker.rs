@@ -197,8 +197,8 @@ fn a_host_has_one_key_however_it_is_spelled_and_no_password_in_it() {
         ("http://[::1]:8080/", None, "[::1]:8080"),
         ("http://a.example/", Some("b.example"), "a.example"),
         ("/path", Some("B.example:8080"), "b.example:8080"),
-        ("/path", Some("not a host"), ""),
-        ("/path", None, ""),
+        ("/path", Some("not a host"), "(no host)"),
+        ("/path", None, "(no host)"),
     ] {
         let mut request = Request::get(uri);
         if let Some(host) = host_header {

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use breakerbox::{Breaker, Mode, Pipeline, RateLimiter, Rejected, State};
+use breakerbox::{Breaker, Mode, Pipeline, RateLimiter, Registry, Rejected, State};
+use breakerbox_tower::{BoxError, KeyedBreakerLayer};
 use breakerbox_tower::{BreakerLayer, BreakerService, HttpClassifier, PipelineLayer, ServerLayer};
 use futures_util::stream;
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -68,7 +69,7 @@ fn guarded(
 }
 
 #[tokio::test]
-async fn the_codes_of_a_broken_server_fail_and_a_cancelled_call_is_ignored() {
+async fn the_codes_of_a_broken_server_fail() {
     use Code::*;
     let (channel, _) = serve(None).await;
     for code in (0..=16).map(Code::from) {
@@ -80,11 +81,40 @@ async fn the_codes_of_a_broken_server_fail_and_a_cancelled_call_is_ignored() {
             code
         );
         let expected = match code {
-            Unknown | DeadlineExceeded | Internal | Unavailable | DataLoss => (0, 1),
-            Cancelled => (0, 0),
+            Cancelled | Unknown | DeadlineExceeded | Internal | Unavailable | DataLoss => (0, 1),
             _ => (1, 0),
         };
         assert_eq!(counts(&breaker), expected, "{code:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_hung_server_that_times_itself_out_opens_the_circuit() {
+    let (listener, address) = listen().await;
+    let hang =
+        tower::service_fn(|_| std::future::pending::<Result<http::Response<AnyBody>, BoxError>>());
+    let server = tonic::transport::Server::builder().timeout(Duration::from_millis(1));
+    tokio::spawn(server.serve_with_incoming(hang, TcpIncoming::from(listener)));
+    let breaker = opens_after(2).0;
+    let mut client = guarded(&breaker, channel_to(format!("http://{address}")));
+    for _ in 0..2 {
+        let status = soon(client.check(Check::default())).await.unwrap_err();
+        assert_eq!(status.code(), Code::Cancelled);
+    }
+    assert_eq!(breaker.state(), State::Open);
+}
+
+#[tokio::test]
+async fn a_client_has_a_host_only_if_it_is_given_an_origin() {
+    let ((channel, _), registry) = (serve(None).await, Registry::new());
+    let service = KeyedBreakerLayer::per_host(registry.clone()).layer(channel);
+    let origin = http::Uri::from_static("http://orders:50051");
+    for (mut client, name) in [
+        (HealthClient::new(service.clone()), "(no host)"),
+        (HealthClient::with_origin(service, origin), "orders:50051"),
+    ] {
+        client.check(ending_in(Code::Ok)).await.unwrap();
+        assert_eq!(counts(&registry.get(name)), (1, 0), "{name}");
     }
 }
 
@@ -96,7 +126,12 @@ async fn other_codes_fail_by_choice() {
     let layer =
         BreakerLayer::new(breaker.clone()).with_classifier(classifier.with_too_many_requests(true));
     let mut client = HealthClient::new(layer.layer(channel));
-    for code in [Code::Aborted, Code::ResourceExhausted, Code::Internal] {
+    for code in [
+        Code::Aborted,
+        Code::ResourceExhausted,
+        Code::Internal,
+        Code::Cancelled,
+    ] {
         client.check(ending_in(code)).await.unwrap_err();
     }
     assert_eq!(counts(&breaker), (1, 2));
