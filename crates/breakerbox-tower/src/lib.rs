@@ -32,7 +32,8 @@ pub mod internals;
 
 pub use crate::http::{HttpClassifier, JudgedBody, is_idempotent};
 pub use breaker::{
-    BreakerFuture, BreakerLayer, BreakerService, KeyedBreakerLayer, KeyedBreakerService,
+    BreakerFuture, BreakerLayer, BreakerService, KeyedBreakerFuture, KeyedBreakerLayer,
+    KeyedBreakerService,
 };
 pub use classify::{AnyError, Classify, ClassifyFn};
 pub use key::{Key, PerHost, Unkeyed};

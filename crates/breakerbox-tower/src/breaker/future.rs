@@ -1,4 +1,4 @@
-//! The future of both breaker layers.
+//! The future of a call through a breaker.
 
 use std::fmt;
 use std::pin::Pin;
@@ -11,8 +11,7 @@ use pin_project_lite::pin_project;
 use crate::{BoxError, Classify};
 
 pin_project! {
-    /// The response of a [`BreakerService`](crate::BreakerService) or a
-    /// [`KeyedBreakerService`](crate::KeyedBreakerService). It is not boxed.
+    /// The response of a [`BreakerService`](crate::BreakerService). It is not boxed.
     pub struct BreakerFuture<F, C> {
         #[pin]
         kind: Kind<F, C>,

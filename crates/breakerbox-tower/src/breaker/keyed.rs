@@ -4,10 +4,9 @@ use std::fmt;
 use std::task::{Context, Poll};
 
 use breakerbox::{Outcome, Registry};
-use tower::util::Oneshot;
 use tower::{Layer, Service};
 
-use super::BreakerFuture;
+use super::KeyedBreakerFuture;
 use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier, Key, PerHost};
 
 /// Gives each request the breaker that a [`Registry`] keeps for its [`Key`], so that one host or
@@ -52,6 +51,7 @@ impl<K> KeyedBreakerLayer<K> {
 
 impl KeyedBreakerLayer<PerHost, HttpClassifier> {
     /// For an HTTP or gRPC client: a breaker [per host](PerHost), and the default [`HttpClassifier`].
+    /// A tonic client's requests have a host only if it is made by `with_origin`.
     pub fn per_host(registry: Registry) -> Self {
         KeyedBreakerLayer::new(registry, PerHost).with_classifier(HttpClassifier::new())
     }
@@ -96,8 +96,8 @@ impl<S, K: Clone, C: Clone> Layer<S> for KeyedBreakerLayer<K, C> {
 
 /// The service of a [`KeyedBreakerLayer`].
 ///
-/// It is always ready, since only the request shows whether its circuit is open. An admitted call
-/// then waits for a clone of the inner service to be ready, and calls that clone.
+/// It is always ready, since only the request shows whether its circuit is open. Unless it is, the
+/// call waits for a clone of the inner service to be ready, and only then asks the breaker.
 #[derive(Clone)]
 pub struct KeyedBreakerService<S, K, C = AnyError> {
     inner: S,
@@ -112,7 +112,7 @@ where
 {
     type Response = C::Response;
     type Error = BoxError;
-    type Future = BreakerFuture<Oneshot<S, Request>, C>;
+    type Future = KeyedBreakerFuture<S, Request, C>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
@@ -121,13 +121,12 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         let layer = &self.layer;
         let breaker = layer.registry.get(&layer.key.key(&request));
-        match breaker.try_acquire_owned() {
-            Ok(permit) => {
-                let future = Oneshot::new(self.inner.clone(), request);
-                BreakerFuture::admitted(future, permit, layer.classifier.clone())
-            }
-            Err(rejected) => BreakerFuture::refused(rejected),
-        }
+        KeyedBreakerFuture::new(
+            self.inner.clone(),
+            request,
+            breaker,
+            layer.classifier.clone(),
+        )
     }
 }
 

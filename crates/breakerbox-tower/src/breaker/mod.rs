@@ -3,6 +3,7 @@
 mod future;
 mod handle;
 mod keyed;
+mod keyed_future;
 
 use std::task::{Context, Poll};
 
@@ -14,6 +15,7 @@ use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier};
 pub use future::BreakerFuture;
 use handle::Handle;
 pub use keyed::{KeyedBreakerLayer, KeyedBreakerService};
+pub use keyed_future::KeyedBreakerFuture;
 
 /// Puts a [`Breaker`] in front of a service. All its services and their clones share that breaker.
 ///
@@ -95,6 +97,9 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
 /// It is ready when the inner service is, and at once while the circuit is open. It rejects from
 /// `call`, with a [`Rejected`], because tower takes an error of `poll_ready`
 /// to be the end of the service.
+///
+/// A rejected instance keeps what the inner service has reserved for it, until it makes a call or is
+/// dropped. So put a concurrency limit or a buffer outside this layer, or use a clone for each call.
 #[derive(Clone, Debug)]
 pub struct BreakerService<S, C = AnyError> {
     inner: S,

@@ -8,7 +8,8 @@ use breakerbox::internals::{Held, can_repeat};
 use breakerbox::{Judgement, Outcome, Pipeline};
 use tower::Service;
 
-use super::attempts::{Attempts, box_cause, fault_of, instances, run, take_ready};
+use super::attempts::{Attempts, box_cause, fault_of, run};
+use super::start::Instances;
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
 use crate::http::rules::Fault;
 use crate::{BoxError, Key};
@@ -108,7 +109,7 @@ where
         let work = Attempts::new(
             request,
             move || again(kept.as_ref()?),
-            instances(take_ready(&mut self.inner)),
+            Instances::of(&mut self.inner),
             move |result: &mut Result<T, E>, held: Held| {
                 let judged = classify(result);
                 held.record(judged.outcome);

@@ -7,37 +7,35 @@ use std::task::{Context, Poll};
 
 use breakerbox::internals::{Held, Work, run_work};
 use breakerbox::{Breaker, Error, Judgement, Outcome, Pipeline, Rejected};
-use tower::Service;
-use tower::util::Oneshot;
 
+use super::start::Start;
 use crate::BoxError;
 use crate::http::rules::Fault;
 
 /// A request, and how to copy it, send it and judge what comes back.
-pub(crate) struct Attempts<Request, Again, Start, Settle> {
+pub(crate) struct Attempts<Request, Again, To, Settle> {
     first: Option<Request>,
     /// A copy is made when the pipeline asks whether it may repeat. By the time that the attempt
     /// starts, after a backoff or a queue, it might be too late to make one.
     copies: Vec<Request>,
     again: Again,
-    start: Start,
+    to: To,
     settle: Settle,
     on_drop: Option<Outcome>,
 }
 
-impl<Request, Again, Start, Settle> Attempts<Request, Again, Start, Settle> {
-    pub(crate) fn new<T, E, F>(first: Request, again: Again, start: Start, settle: Settle) -> Self
+impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
+    pub(crate) fn new<T, E>(first: Request, again: Again, to: To, settle: Settle) -> Self
     where
         Again: FnMut() -> Option<Request>,
-        Start: FnMut(Request) -> F,
-        F: Future<Output = Result<T, E>>,
+        To: Start<Request, Value = T, Error = E>,
         Settle: FnMut(&mut Result<T, E>, Held) -> Judgement,
     {
         Self {
             first: Some(first),
             copies: Vec::new(),
             again,
-            start,
+            to,
             settle,
             on_drop: None,
         }
@@ -50,20 +48,29 @@ impl<Request, Again, Start, Settle> Attempts<Request, Again, Start, Settle> {
     }
 }
 
-impl<T, E, F, Request, Again, Start, Settle> Work for Attempts<Request, Again, Start, Settle>
+impl<T, E, Request, Again, To, Settle> Work for Attempts<Request, Again, To, Settle>
 where
     Again: FnMut() -> Option<Request>,
-    Start: FnMut(Request) -> F,
-    F: Future<Output = Result<T, E>>,
+    To: Start<Request, Value = T, Error = E>,
     Settle: FnMut(&mut Result<T, E>, Held) -> Judgement,
 {
     type Value = T;
     type Error = E;
-    type Attempt = F;
+    type Attempt = To::Attempt;
+    type Target = To::Target;
 
-    fn start(&mut self) -> F {
+    fn target(&mut self) -> To::Target {
+        self.to.target()
+    }
+
+    fn poll_ready(target: &mut To::Target, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        To::poll_ready(target, cx)
+    }
+
+    fn start(&mut self, target: To::Target) -> To::Attempt {
         let request = self.first.take().or_else(|| self.copies.pop());
-        (self.start)(request.expect("`may_repeat` comes before every attempt but the first"))
+        let request = request.expect("`may_repeat` comes before every attempt but the first");
+        self.to.start(target, request)
     }
 
     fn settle(&mut self, result: &mut Result<T, E>, held: Held) -> Judgement {
@@ -77,18 +84,6 @@ where
     fn on_drop(&mut self) -> Option<Outcome> {
         self.on_drop
     }
-}
-
-/// Takes the instance that `poll_ready` made ready, and leaves a clone.
-pub(crate) fn take_ready<S: Clone>(inner: &mut S) -> S {
-    std::mem::replace(inner, inner.clone())
-}
-
-/// Sends the first attempt to `next`. Each further one waits for a clone of its own to be ready.
-pub(crate) fn instances<S: Service<Request> + Clone, Request>(
-    mut next: S,
-) -> impl FnMut(Request) -> Oneshot<S, Request> {
-    move |request| Oneshot::new(take_ready(&mut next), request)
 }
 
 /// Tells a transport error from the rejection of a layer further in.
@@ -111,7 +106,7 @@ pub(crate) fn box_cause<T, E: Into<BoxError>>(result: Result<T, Error<E>>) -> Re
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Runs `work`, under `breaker` if there is one and else under the pipeline's own.
-pub(crate) fn run<'a, T, E, F, W, Output>(
+pub(crate) fn run<'a, T, E, F, Target, W, Output>(
     pipeline: Pipeline,
     breaker: Option<Breaker>,
     work: W,
@@ -121,7 +116,8 @@ where
     T: Send + 'a,
     E: Send + 'a,
     F: Future<Output = Result<T, E>> + Send + 'a,
-    W: Work<Value = T, Error = E, Attempt = F> + Send + 'a,
+    Target: Send + 'a,
+    W: Work<Value = T, Error = E, Attempt = F, Target = Target> + Send + 'a,
 {
     Box::pin(async move { finish(run_work(&pipeline, breaker.as_ref(), work).await) })
 }

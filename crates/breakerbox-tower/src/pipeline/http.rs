@@ -13,7 +13,8 @@ use http_body::Body;
 use tower::util::{MapResponse, Oneshot};
 use tower::{Service, ServiceExt};
 
-use super::attempts::{Attempts, box_cause, fault_of, instances, run, take_ready};
+use super::attempts::{Attempts, box_cause, fault_of, run};
+use super::start::{Instances, Start};
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
 use crate::http::rules::Rules;
 use crate::replay::{Replay, Upload};
@@ -118,19 +119,42 @@ where
 }
 
 /// Starts attempts on the instances of `inner`.
-pub(crate) fn start_on<S, B, Reply>(
-    inner: &mut S,
+pub(crate) fn start_on<S: Clone>(inner: &mut S, upload: Upload) -> HttpInstances<S> {
+    let instances = Instances::of(inner);
+    HttpInstances { instances, upload }
+}
+
+/// Instances whose request and response bodies are watched.
+pub(crate) struct HttpInstances<S> {
+    instances: Instances<S>,
     upload: Upload,
-) -> impl FnMut(Request<ReplayBody<B>>) -> Attempt<S, B, Reply> + use<S, B, Reply>
+}
+
+impl<S, B, Reply> Start<Request<ReplayBody<B>>> for HttpInstances<S>
 where
     S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone,
 {
-    let mut start = instances(take_ready(inner).map_response(JudgedBody::wrap as Wrap<Reply>));
-    move |request| start(request.map(|body| body.reporting_to(&upload)))
+    type Value = Response<JudgedBody<Reply>>;
+    type Error = S::Error;
+    type Attempt = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
+    type Target = S;
+
+    fn target(&mut self) -> S {
+        self.instances.target()
+    }
+
+    fn poll_ready(target: &mut S, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        target.poll_ready(cx)
+    }
+
+    fn start(&mut self, target: S, request: Request<ReplayBody<B>>) -> Self::Attempt {
+        let request = request.map(|body| body.reporting_to(&self.upload));
+        let target = target.map_response(JudgedBody::wrap as Wrap<Reply>);
+        target.oneshot(request)
+    }
 }
 
 type Wrap<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
-type Attempt<S, B, Reply> = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
 
 /// Judges the attempts of a tower service.
 pub(crate) fn settle_by<Reply: Body, E: 'static>(

@@ -4,6 +4,7 @@ mod any;
 pub(crate) mod attempts;
 pub(crate) mod http;
 pub(crate) mod policies;
+mod start;
 
 use std::fmt;
 
@@ -60,8 +61,9 @@ impl<S, Requests: Clone, K: Clone> Layer<S> for PipelineLayer<Requests, K> {
 /// The service of a [`PipelineLayer`].
 ///
 /// It is ready when the inner service is, and at once while the circuit is open or if it is keyed.
-/// The first attempt goes to the instance that was made ready. Each retry and backup waits for a
-/// clone to be ready, and calls that clone.
+/// The first attempt goes to the instance that was made ready, unless it has to queue for the rate
+/// limiter or the bulkhead. Any other waits for a clone to be ready, and calls that clone. The
+/// breaker does not see that wait.
 #[derive(Clone)]
 pub struct PipelineService<S, Requests = HttpRequests, K = Unkeyed> {
     inner: S,

@@ -7,6 +7,7 @@ mod http_pipeline;
 #[cfg(feature = "reqwest")]
 mod middleware;
 mod pipeline;
+mod readiness;
 mod replay;
 mod server;
 mod support;

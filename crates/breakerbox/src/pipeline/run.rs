@@ -1,9 +1,10 @@
 //! One call through an async pipeline. The methods are its layers, outermost first.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+use std::task::Poll;
 use std::time::Duration;
 
 use super::Pipeline;
@@ -11,7 +12,8 @@ use super::work::{Held, Work};
 use crate::clock::{Alarm, sleep};
 use crate::judgement::{Attempt, Finish, without_result};
 use crate::{
-    Breaker, Error, Outcome, Rejected, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned,
+    Breaker, BulkheadPermit, Error, Outcome, Rejected, RetryDecision, TimedOut, TimedOutKind,
+    Timer, unpoisoned,
 };
 
 struct Run<'a, W> {
@@ -25,14 +27,14 @@ struct Run<'a, W> {
 }
 
 /// Runs `work` through `pipeline`, with `breaker` in place of the pipeline's own if it is given.
-pub async fn run_work<T, E, F, W>(
+pub async fn run_work<T, E, F, Target, W>(
     pipeline: &Pipeline,
     breaker: Option<&Breaker>,
     work: W,
 ) -> Result<T, Error<E>>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F>,
+    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
 {
     let limit = pipeline.policies.deadline;
     let alarm = limit.map(|limit| Alarm::after(pipeline.timer(), limit));
@@ -57,10 +59,10 @@ where
     })
 }
 
-impl<T, E, F, W> Run<'_, W>
+impl<T, E, F, Target, W> Run<'_, W>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F>,
+    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
 {
     async fn retried(&self) -> Result<T, Error<E>> {
         let Some(retry) = &self.pipeline.policies.retry else {
@@ -103,7 +105,23 @@ where
     }
 
     async fn attempt(&self, queueing: Queueing) -> Attempt<T, E> {
-        let mut running = match self.admit(queueing).await {
+        let (slot, mut target) = match self.queue_for_target(queueing).await {
+            Ok(turn) => turn,
+            Err(rejected) => return without_result(rejected),
+        };
+        match self.wait_until_ready(&mut target).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => {
+                let settle = |held| self.settle(Err(error), held);
+                return self.admit(slot).map_or_else(without_result, settle);
+            }
+            Err(timed_out) => return without_result(timed_out),
+        }
+        if self.time_left() == Some(Duration::ZERO) {
+            // The deadline ends the call as soon as this yields.
+            return std::future::pending().await;
+        }
+        let mut running = match self.admit(slot) {
             Ok(held) => Running {
                 held,
                 deadline_passed: &self.deadline_passed,
@@ -111,7 +129,7 @@ where
             Err(rejected) => return without_result(rejected),
         };
         let finished = {
-            let mut call = pin!(running.fail_on_panic(|| self.work().start()));
+            let mut call = pin!(running.fail_on_panic(|| self.work().start(target)));
             let call = poll_fn(|cx| running.fail_on_panic(|| call.as_mut().poll(cx)));
             match self.pipeline.policies.timeout {
                 Some(timeout) => timeout.limit(self.timer(), call).await,
@@ -119,10 +137,7 @@ where
             }
         };
         match finished {
-            Ok(mut result) => {
-                let judged = self.work().settle(&mut result, running.finish());
-                (result.map_err(Error::Inner), Finish::Judged(judged))
-            }
+            Ok(result) => self.settle(result, running.finish()),
             Err(timed_out) => {
                 running.finish().record(Outcome::Failure);
                 without_result(timed_out)
@@ -130,7 +145,30 @@ where
         }
     }
 
-    async fn admit(&self, queueing: Queueing) -> Result<Held, Rejected> {
+    fn settle(&self, mut result: Result<T, E>, held: Held) -> Attempt<T, E> {
+        let judged = self.work().settle(&mut result, held);
+        (result.map_err(Error::Inner), Finish::Judged(judged))
+    }
+
+    /// A target's capacity is never held in a queue: an attempt that has a slot may be waiting for it.
+    async fn queue_for_target(
+        &self,
+        queueing: Queueing,
+    ) -> Result<(Option<BulkheadPermit>, Target), Rejected> {
+        let mut target = Some(self.work().target());
+        let mut queue = pin!(self.queue(queueing));
+        let slot = poll_fn(|cx| {
+            let polled = queue.as_mut().poll(cx);
+            if polled.is_pending() {
+                target = None;
+            }
+            polled
+        })
+        .await?;
+        Ok((slot, target.unwrap_or_else(|| self.work().target())))
+    }
+
+    async fn queue(&self, queueing: Queueing) -> Result<Option<BulkheadPermit>, Rejected> {
         let policies = &self.pipeline.policies;
         if let Some(limiter) = &policies.rate_limiter {
             let patience = match queueing {
@@ -142,7 +180,7 @@ where
                 sleep(self.timer(), wait).await;
             }
         }
-        let slot = match (&policies.bulkhead, queueing) {
+        Ok(match (&policies.bulkhead, queueing) {
             (Some(bulkhead), Queueing::Allowed) => {
                 // Without a limit, overload would hand out each slot just before the deadline. No
                 // call could finish, and a healthy dependency would get the blame.
@@ -152,11 +190,37 @@ where
             }
             (Some(bulkhead), Queueing::Pointless) => Some(bulkhead.try_acquire()?),
             (None, _) => None,
-        };
-        if self.time_left() == Some(Duration::ZERO) {
-            // The deadline ends the call as soon as this yields.
-            return std::future::pending().await;
+        })
+    }
+
+    /// A busy target is one more local queue. So its wait comes before the permit and the attempt's
+    /// timeout, and like the bulkhead's it leaves half of the deadline for the call.
+    async fn wait_until_ready(&self, target: &mut Target) -> Result<Result<(), E>, TimedOut> {
+        let is_open = |breaker: &Breaker| breaker.circuit.rejection().is_some();
+        let mut ready = poll_fn(|cx| match self.breaker.is_some_and(is_open) {
+            true => Poll::Ready(Ok(())),
+            false => W::poll_ready(target, cx),
+        });
+        let mut ready = Pin::new(&mut ready);
+        // Most targets are ready at once, and are spared the clock.
+        if let Poll::Ready(result) = poll_fn(|cx| Poll::Ready(ready.as_mut().poll(cx))).await {
+            return Ok(result);
         }
+        let ready = pin!(async {
+            match self.pipeline.policies.timeout {
+                Some(timeout) => timeout.limit(self.timer(), ready).await,
+                None => Ok(ready.await),
+            }
+        });
+        let Some(limit) = self.time_left().map(|left| left / 2) else {
+            return ready.await;
+        };
+        let kind = TimedOutKind::Attempt;
+        let in_time = Alarm::after(self.timer(), limit).limit(ready).await;
+        in_time.unwrap_or(Err(TimedOut { kind, limit }))
+    }
+
+    fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Held, Rejected> {
         let mut permit = self.breaker.map(Breaker::try_acquire_owned).transpose()?;
         if let (Some(permit), Some(outcome)) = (&mut permit, self.work().on_drop()) {
             permit.on_drop(outcome);

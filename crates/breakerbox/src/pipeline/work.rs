@@ -1,5 +1,7 @@
 //! What an async pipeline runs: a closure and its classifier, or an adapter's request.
 
+use std::task::{Context, Poll};
+
 use crate::{BulkheadPermit, Judgement, Outcome, OwnedPermit};
 
 /// One call, of which a pipeline may make several attempts.
@@ -10,9 +12,21 @@ pub trait Work {
     type Error;
     /// One attempt.
     type Attempt: Future<Output = Result<Self::Value, Self::Error>>;
+    /// What one attempt is sent to, such as an instance of a tower service.
+    type Target;
 
-    /// Starts an attempt. It is called only once every policy has admitted it.
-    fn start(&mut self) -> Self::Attempt;
+    /// Gives a target. It may have capacity reserved, so it is dropped if its attempt has to queue.
+    fn target(&mut self) -> Self::Target;
+
+    /// Waits until `target` can take an attempt. The breaker does not see the wait. An error is the
+    /// attempt's result.
+    fn poll_ready(_: &mut Self::Target, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// Starts an attempt. It is called only once every policy has admitted it. `target` has not been
+    /// waited for if the circuit was open a moment ago.
+    fn start(&mut self, target: Self::Target) -> Self::Attempt;
 
     /// Judges a finished attempt, and either records it or moves `held` into the result, for a body
     /// that is still to come. A timeout is a failure to be retried, and does not come here.
@@ -62,8 +76,11 @@ where
     type Value = T;
     type Error = E;
     type Attempt = F;
+    type Target = ();
 
-    fn start(&mut self) -> F {
+    fn target(&mut self) {}
+
+    fn start(&mut self, (): ()) -> F {
         (self.call)()
     }
 

@@ -1,0 +1,73 @@
+//! What a pipeline sends its attempts to.
+
+use std::task::{Context, Poll};
+
+use tower::Service;
+use tower::util::Oneshot;
+
+/// Where the attempts of a request go. Its items are those of [`Work`](breakerbox::internals::Work).
+pub(crate) trait Start<Request> {
+    type Value;
+    type Error;
+    type Attempt: Future<Output = Result<Self::Value, Self::Error>>;
+    type Target;
+
+    fn target(&mut self) -> Self::Target;
+
+    fn poll_ready(_: &mut Self::Target, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn start(&mut self, target: Self::Target, request: Request) -> Self::Attempt;
+}
+
+/// A closure is always ready.
+impl<Request, T, E, F, Call> Start<Request> for Call
+where
+    Call: FnMut(Request) -> F,
+    F: Future<Output = Result<T, E>>,
+{
+    type Value = T;
+    type Error = E;
+    type Attempt = F;
+    type Target = ();
+
+    fn target(&mut self) {}
+
+    fn start(&mut self, (): (), request: Request) -> F {
+        self(request)
+    }
+}
+
+/// The instances of a tower service: first the one that `poll_ready` made ready, then clones.
+pub(crate) struct Instances<S>(S);
+
+impl<S: Clone> Instances<S> {
+    pub(crate) fn of(inner: &mut S) -> Self {
+        Self(take_ready(inner))
+    }
+}
+
+impl<S: Service<Request> + Clone, Request> Start<Request> for Instances<S> {
+    type Value = S::Response;
+    type Error = S::Error;
+    type Attempt = Oneshot<S, Request>;
+    type Target = S;
+
+    fn target(&mut self) -> S {
+        take_ready(&mut self.0)
+    }
+
+    fn poll_ready(target: &mut S, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        target.poll_ready(cx)
+    }
+
+    fn start(&mut self, target: S, request: Request) -> Self::Attempt {
+        Oneshot::new(target, request)
+    }
+}
+
+/// Takes the instance that `poll_ready` made ready, and leaves a clone.
+fn take_ready<S: Clone>(inner: &mut S) -> S {
+    std::mem::replace(inner, inner.clone())
+}
