@@ -93,27 +93,28 @@ pub(crate) fn partial() {
 
 pub(crate) fn probes() {
     println!("\ncalls that reach a dead dependency in 16 s, from when all nodes are open");
-    let run = |kind: &str, count: usize| {
+    let run = |(kind, rate): (&str, u32), count: usize| {
         let Scene {
             nodes, dependency, ..
         } = &Scene::new(count, kind);
         dependency.cut_off(count);
         nodes.iter().for_each(|node| node.set_rate(RATE));
         last(nodes, "open");
+        nodes.iter().for_each(|node| node.set_rate(rate));
         sleep(SECOND / 2);
         let before = dependency.failed_calls();
         sleep(COOLDOWN * 8);
         dependency.failed_calls() - before
     };
-    let kinds = ["default", "adaptive"];
+    let kinds = [("default", RATE), ("default", 1), ("adaptive", RATE)];
     let results = scope(|scope| {
         let runs = kinds.map(|kind| [1, 2, 20].map(|count| scope.spawn(move || run(kind, count))));
         runs.map(|runs| runs.map(|run| run.join().expect("no panic")))
     });
-    for (kind, [one, two, twenty]) in kinds.into_iter().zip(results) {
+    for ((kind, rate), [one, two, twenty]) in kinds.into_iter().zip(results) {
         let is_met = two.max(twenty) <= 2 * one;
         println!(
-            "  {kind}: {one} from 1 node, {two} from 2, {twenty} from 20 (at most twice: {})",
+            "  {kind} at {rate} calls/s: {one} from 1 node, {two} from 2, {twenty} from 20 (at most twice: {})",
             verdict(is_met)
         );
     }

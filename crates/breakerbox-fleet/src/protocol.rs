@@ -38,7 +38,7 @@ pub(crate) enum Message {
     Drop,
     /// Asks for the probe lease, or renews it.
     Lease { generation: u64 },
-    /// Asks for the spare turn that the latest failed turn has freed.
+    /// Asks for a spare turn, if failed turns have freed one.
     Spare { generation: u64 },
     /// The node's turn failed, and nobody is to probe for `rest`.
     Failed { generation: u64, rest: Duration },

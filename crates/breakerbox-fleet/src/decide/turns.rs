@@ -4,8 +4,8 @@
 //! may still probe until some turn fails. Otherwise sparse calls that go round the nodes would always
 //! find the lease where the previous call had drawn it, and none would ever probe.
 //!
-//! Beside a busy node that keeps failing, a quiet one would still never get its call in. So each
-//! failed turn also frees one spare turn, which waits for its call for as long as that takes.
+//! Beside a busy node that keeps failing, a quiet one would still never get its call in. So every
+//! few failed turns free a spare turn, which waits for its call for as long as that takes.
 
 use std::time::Duration;
 

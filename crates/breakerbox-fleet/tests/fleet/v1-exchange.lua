@@ -11,7 +11,7 @@ local kind, me, number, cursor = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 local NODE_LIFE, KEY_LIFE, LEASE, AUDIT_INTERVAL = 5000, 60000, 600, 1000 -- milliseconds
 local RESET_LIFE, CONFIRM_INTERVAL = 90 * 86400000, 3000
-local CLAIMS_PER_AUDIT = 5000
+local CLAIMS_PER_AUDIT, TURNS_PER_SPARE = 5000, 3
 local GARBAGE = 'breakerbox garbage'
 local COUNT_LIMIT, TIME_LIMIT, STAMP_LIMIT = 2 ^ 32, 1e13, 2 ^ 52
 local FIELDS = {
@@ -211,7 +211,8 @@ end
 
 function verbs.spare(name, generation)
   local record = read(name)
-  if is_current(name, generation) and record.spare_turn < record.failed_turns then
+  local due = record.spare_turn == 0 and 1 or record.spare_turn + TURNS_PER_SPARE
+  if is_current(name, generation) and record.failed_turns >= due then
     change(name).spare_turn = record.failed_turns
     spares[name] = true
   end
