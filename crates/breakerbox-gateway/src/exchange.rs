@@ -7,14 +7,15 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use breakerbox::{Outcome, OwnedPermit};
+use breakerbox::internals::rejection;
+use breakerbox::{Breaker, Outcome, OwnedPermit};
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{BodyJudge, is_grpc};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Version};
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use crate::reply::{Answer, Failure, FailureKind};
 use crate::request::{self, Upload};
@@ -50,6 +51,7 @@ pub(crate) struct Exchange {
     /// Breakers that want to learn how the call ends even if the client leaves.
     onlookers: Cell<u32>,
     has_time_limit: Cell<bool>,
+    queued: Cell<u32>,
     /// Set while a call that ran out of time is being dropped.
     is_timing_out: Cell<bool>,
 }
@@ -77,6 +79,7 @@ impl Exchange {
             has_client_left: Cell::new(false),
             onlookers: Cell::new(0),
             has_time_limit: Cell::new(false),
+            queued: Cell::new(0),
             is_timing_out: Cell::new(false),
         })
     }
@@ -94,18 +97,35 @@ impl Exchange {
     }
 
     /// Drops a call that has run out of time, in a way that the breakers inside it can tell from a
-    /// cancellation. Returns the client's failure if the time went on waiting for its body.
+    /// cancellation. Returns a failure if the time went on waiting for the client or in a queue.
     fn time_out(&self, drop_call: impl FnOnce()) -> Option<Box<Failure>> {
-        self.upload.blame_if_awaited();
-        let clients_fault = self.upload.failure();
-        self.is_timing_out.set(clients_fault.is_none());
+        self.upload.blame_if_silent();
+        let is_queued = self.queued.get() > 0;
+        let excuse = self.upload.failure();
+        let excuse = excuse.or_else(|| is_queued.then(|| Failure::new(FailureKind::Overloaded)));
+        self.is_timing_out.set(excuse.is_none());
         drop_call();
         self.is_timing_out.set(false);
-        clients_fault
+        excuse
+    }
+
+    /// Runs a wait for which no upstream is to blame.
+    pub(crate) async fn in_queue<T>(&self, wait: impl Future<Output = T>) -> T {
+        struct Place<'a>(&'a Cell<u32>);
+
+        impl Drop for Place<'_> {
+            fn drop(&mut self) {
+                self.0.update(|queued| queued - 1);
+            }
+        }
+
+        self.queued.update(|queued| queued + 1);
+        let _place = Place(&self.queued);
+        wait.await
     }
 
     /// Fails `call` as `kind` if `limit` passes with neither its answer nor more of the request's
-    /// body. So a long upload is not taken for a slow upstream.
+    /// body, nor a wait for that. So a long upload is not taken for a slow upstream.
     pub(crate) fn within<F>(
         &self,
         limit: Option<Duration>,
@@ -165,15 +185,18 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
         };
         loop {
             ready!(timer.as_mut().poll(cx));
-            match this.exchange.upload.progressed_at().and_then(deadline_from) {
+            let upload = &this.exchange.upload;
+            let start = upload
+                .is_paused()
+                .then(Instant::now)
+                .or(upload.progressed_at());
+            match start.and_then(deadline_from) {
                 Some(later) if later > timer.deadline() => timer.as_mut().reset(later),
                 _ => break,
             }
         }
-        let clients_fault = this.exchange.time_out(|| this.call.set(None));
-        Poll::Ready(Err(
-            clients_fault.unwrap_or_else(|| Failure::new(*this.kind))
-        ))
+        let excuse = this.exchange.time_out(|| this.call.set(None));
+        Poll::Ready(Err(excuse.unwrap_or_else(|| Failure::new(*this.kind))))
     }
 }
 
@@ -196,6 +219,28 @@ impl<'a> Admitted<'a> {
             exchange,
             is_onlooker,
         }
+    }
+
+    /// Awaits `call`, but gives the permit back if the client is still uploading after `patience`.
+    /// The answer is then judged on a new one, so a slow client is no slow call and holds no probe.
+    pub(crate) async fn during_upload(
+        &mut self,
+        breaker: &Breaker,
+        patience: Duration,
+        mut call: Pin<&mut impl Future<Output = Answer>>,
+    ) -> Answer {
+        if let Ok(answer) = timeout(patience, call.as_mut()).await {
+            return answer;
+        }
+        let Some(permit) = self.permit.take_if(|_| !self.exchange.upload.has_ended()) else {
+            return call.await;
+        };
+        permit.record(Outcome::Ignore);
+        let answer = call.await;
+        if rejection(breaker).is_none() {
+            self.permit = breaker.try_acquire_owned().ok();
+        }
+        answer
     }
 
     /// Records what is known by now, and leaves the rest to the reply's body.

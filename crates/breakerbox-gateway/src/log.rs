@@ -32,7 +32,10 @@ impl FailureLog {
     /// Logs a failure once, however many filters it passes on its way out.
     pub(crate) fn note(&self, failure: &mut Failure, route: &Route) {
         let is_news = failure.kind.outcome() == Outcome::Failure
-            || (failure.kind == FailureKind::Overloaded && failure.detail.is_some());
+            || (matches!(
+                failure.kind,
+                FailureKind::Overloaded | FailureKind::Declined
+            ) && failure.detail.is_some());
         if is_news && !std::mem::replace(&mut failure.is_logged, true) && self.0.allows() {
             tracing::warn!(target: "breakerbox_gateway", route = route.config.id, error = failure.describe(), "upstream failed");
         }

@@ -6,6 +6,7 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -71,6 +72,8 @@ struct State {
     held: Vec<u8>,
     /// Why held bytes were lost, until the owner has been told.
     error: Option<io::Error>,
+    /// Whether writes that the peer has refused are discarded.
+    reads_on: bool,
     /// The owner, if it waits for the held bytes to go.
     waiting: Option<Waker>,
 }
@@ -112,8 +115,15 @@ impl Socket {
             stream,
             held: Vec::new(),
             error: None,
+            reads_on: false,
             waiting: None,
         }))))
+    }
+
+    /// A server may refuse an upload and close at once. Its reply is there to be read, but hyper
+    /// would give up at the write that fails. So writes seem to succeed, and the read reports the reset.
+    pub(crate) fn read_on_after_reset(&self) {
+        self.0.borrow_mut().reads_on = true;
     }
 
     /// Makes closing it a reset.
@@ -156,8 +166,19 @@ impl AsyncWrite for Socket {
         let mut state = self.0.borrow_mut();
         let length: usize = slices.iter().map(|slice| slice.len()).sum();
         if state.held.len() + length > MAX_HELD || state.error.is_some() {
-            ready!(state.poll_sent(cx))?;
-            return Pin::new(&mut state.stream).poll_write_vectored(cx, slices);
+            let written = match ready!(state.poll_sent(cx)) {
+                Ok(()) => ready!(Pin::new(&mut state.stream).poll_write_vectored(cx, slices)),
+                Err(error) => Err(error),
+            };
+            return Poll::Ready(match written {
+                Err(error)
+                    if state.reads_on && matches!(error.kind(), BrokenPipe | ConnectionReset) =>
+                {
+                    state.error = Some(error);
+                    Ok(length)
+                }
+                written => written,
+            });
         }
         if state.held.is_empty() && length > 0 {
             BATCH.with_borrow_mut(|batch| {

@@ -138,3 +138,12 @@ fn a_lone_address_has_no_breaker_and_a_name_is_resolved() {
     assert_eq!(gateway.get("/").status(), 200);
     assert!(gateway.state(&format!("s@{authority}")).is_null());
 }
+
+#[test]
+fn a_request_that_resets_its_server_reaches_two_instances_at_most() {
+    let upstreams = [(); 3].map(|()| Upstream::new(|_, _, wire| wire.reset()));
+    let [a, b, c] = &upstreams;
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[a, b, c]));
+    assert_eq!(gateway.ask("DELETE /", &[]).status(), 502);
+    assert_eq!(upstreams.iter().map(Upstream::count).sum::<usize>(), 2);
+}

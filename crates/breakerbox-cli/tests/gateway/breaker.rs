@@ -232,3 +232,20 @@ fn the_adaptive_preset_opens_on_evidence() {
         lines.any(|line| line["to"] == "open" && line["reason"] == "evidence")
     });
 }
+
+#[test]
+fn an_upload_that_is_refused_early_gets_the_refusal() {
+    let upstream = Upstream::streaming(|_, _, wire| {
+        _ = wire.read_bytes(100_000);
+        wire.write(reply(413, "too much")).close();
+        while wire.read_bytes(1).is_ok() {}
+    });
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b"));
+    for _ in 0..5 {
+        assert_eq!(
+            gateway.connect().post("/", vec![0; 8 << 20]).summary(),
+            (413, "too much")
+        );
+    }
+    gateway.expect_calls("b", [5, 0, 0]);
+}

@@ -149,3 +149,20 @@ fn completions_name_the_commands_and_their_options() {
     }
     assert_eq!(run("completions cmd", &[]).status, 2);
 }
+
+#[test]
+fn a_forwarding_header_that_no_route_can_see_is_warned_of() {
+    let yaml = "breakerbox.routes: [{uri: 'no://op', predicates: [Header=X-Forwarded-Proto]}]\n";
+    for (trusted, is_warned) in [
+        ("", true),
+        ("breakerbox.trusted-proxies: [10.0.0.1]", false),
+    ] {
+        let checked = run("check 0.yml", &[&format!("{yaml}{trusted}")]);
+        assert_eq!(
+            checked.out.contains("x-forwarded-proto is removed"),
+            is_warned,
+            "{}",
+            checked.out
+        );
+    }
+}

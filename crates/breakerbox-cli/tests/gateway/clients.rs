@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Gate, Gateway, Upstream, route, spring_route, wait_until};
+use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
 
 fn wait_until_gone(gateway: &Gateway) {
     wait_until("the client is gone", || {
@@ -67,27 +67,75 @@ fn cancel_on_disconnect_hangs_up_at_once_as_does_a_route_without_a_breaker() {
 }
 
 #[test]
-fn a_stalled_upload_is_a_408_by_whichever_limit_comes_first() {
+fn a_stalled_upload_is_a_408_by_the_body_timeout_and_no_other() {
     let upstream = Upstream::ok();
-    for yaml in [
-        route(&upstream, "CircuitBreaker=b") + "breakerbox.limits.body-timeout: 300ms",
-        route(&upstream, "CircuitBreaker=b") + "breakerbox.upstream.response-timeout: 1s",
-        spring_route(&upstream, "CircuitBreaker=b"),
-    ] {
-        let gateway = Gateway::start(yaml);
-        let reply = gateway
-            .connect()
-            .write_head("POST /", &["content-length: 10"])
-            .write("abc")
-            .read()
-            .unwrap();
-        assert_eq!(
-            (reply.status(), reply.header("connection")),
-            (408, Some("close"))
-        );
-        gateway.expect_calls("b", [0, 0, 1]);
-    }
+    let gateway = Gateway::start(
+        spring_route(&upstream, "CircuitBreaker=b") + "breakerbox.limits.body-timeout: 300ms",
+    );
+    let mut client = gateway.connect();
+    let reply = client
+        .write_head("POST /", &["content-length: 4"])
+        .write("ab")
+        .read()
+        .unwrap();
+    assert_eq!(
+        (reply.status(), reply.header("connection")),
+        (408, Some("close"))
+    );
+    gateway.expect_calls("b", [0, 0, 1]);
     assert_eq!(upstream.count(), 0);
+
+    let gateway = Gateway::start(spring_route(&upstream, "CircuitBreaker=b"));
+    let mut client = gateway.connect();
+    client
+        .write_head("POST /", &["content-length: 4"])
+        .write("ab");
+    std::thread::sleep(Duration::from_millis(1_500));
+    assert_eq!(client.write("cd").read().unwrap().status(), 200);
+}
+
+#[test]
+fn a_slow_upload_is_no_slow_call() {
+    let upstream = Upstream::ok();
+    let settings = "resilience4j.circuitbreaker.instances.b: {minimumNumberOfCalls: 1, slowCallDurationThreshold: 600ms}";
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + settings);
+    let mut client = gateway.connect();
+    client
+        .write_head("POST /", &["content-length: 4"])
+        .write("ab");
+    gateway.expect_calls("b", [0, 0, 1]);
+    std::thread::sleep(Duration::from_millis(400));
+    assert_eq!(client.write("cd").read().unwrap().status(), 200);
+    gateway.expect_calls("b", [1, 0, 1]);
+    assert_eq!(gateway.state("b"), "CLOSED");
+}
+
+#[test]
+fn a_slow_upload_gives_back_the_only_probe() {
+    let upstream = Upstream::new(|_, number, wire| {
+        _ = wire.write(reply(if number == 0 { 500 } else { 200 }, ""))
+    });
+    let settings = "breakerbox.breakers.b: {min-requests: 1, cooldown: 1ms, half-open-max: 1}";
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + settings);
+    assert_eq!(gateway.get("/").status(), 500);
+    std::thread::sleep(Duration::from_millis(50));
+    let mut client = gateway.connect();
+    client
+        .write_head("POST /", &["content-length: 4"])
+        .write("ab");
+    gateway.expect_calls("b", [0, 1, 1]);
+    assert_eq!(gateway.get("/").status(), 200);
+    assert_eq!(gateway.state("b"), "CLOSED");
+}
+
+#[test]
+fn a_line_break_after_a_body_starts_no_request() {
+    let gateway = Gateway::start(route("no://op", "") + "breakerbox.limits.header-timeout: 1s");
+    let mut client = gateway.connect();
+    client.post("/", "");
+    client.write("\r\n");
+    std::thread::sleep(Duration::from_millis(1_300));
+    assert_eq!(client.ask("GET /", &[]).status(), 200);
 }
 
 #[test]

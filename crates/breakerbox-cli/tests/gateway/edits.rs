@@ -144,3 +144,24 @@ fn request_size_holds_with_and_without_a_declared_length() {
     assert_eq!(upstream.count(), 1);
     gateway.expect_calls("b", [1, 0, 3]);
 }
+
+#[test]
+fn filters_have_the_last_word_on_forwarding_headers() {
+    let upstream = Upstream::ok();
+    let filters = "'SetRequestHeader=X-Forwarded-Proto,https', RemoveRequestHeader=Forwarded";
+    Gateway::start(route(&upstream, filters)).get("/");
+    let seen = upstream.last();
+    let values =
+        ["x-forwarded-proto", "forwarded", "x-forwarded-for"].map(|name| seen.header(name));
+    assert_eq!(values, [Some("https"), None, Some("127.0.0.1")]);
+}
+
+#[test]
+fn a_refusal_by_a_filter_gets_response_headers() {
+    let gateway = Gateway::start(route(
+        "no://op",
+        "'AddResponseHeader=cors,yes', RequestSize=1B",
+    ));
+    let reply = gateway.connect().post("/", "ab");
+    assert_eq!((reply.status(), reply.header("cors")), (413, Some("yes")));
+}

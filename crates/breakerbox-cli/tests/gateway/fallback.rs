@@ -167,3 +167,10 @@ fn a_discarded_reply_gives_back_or_closes_its_connection() {
     }
     assert_eq!(whole.opened(), 1);
 }
+
+#[test]
+fn a_route_for_every_path_hides_no_fixed_reply() {
+    let failing = Upstream::answering(500, "oops");
+    let gateway = Gateway::start(route(&failing, BREAKER) + "- {uri: 'no://op'}\n" + FIXED);
+    assert_eq!(gateway.get("/").summary(), (203, "[]"));
+}

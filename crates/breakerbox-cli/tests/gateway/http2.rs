@@ -9,11 +9,12 @@ use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::TcpListener;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
 use crate::support::http2::{Body, body, client, describe, run, serve, stream, text};
-use crate::support::{Gateway, Upstream, route, spring_route, wait_until};
+use crate::support::{Gateway, Upstream, reply, route, spring_route, wait_until};
 
 #[test]
 fn an_http2_client_reaches_an_http1_upstream() {
@@ -242,4 +243,80 @@ fn streams_beyond_an_upstreams_limit_get_another_connection() {
 #[test]
 fn a_connection_that_is_told_to_go_away_costs_no_post() {
     open_streams(&endless_replies(100, true));
+}
+
+fn grpc_call(body: Body) -> Request<Body> {
+    let request = Request::post("http://a/0").header("content-type", "application/grpc");
+    request.body(body).unwrap()
+}
+
+#[test]
+fn a_protocol_that_the_upstream_does_not_speak_is_not_its_failure() {
+    let http1 = Upstream::new(|_, _, wire| wire.write(reply(400, "")).close());
+    let gateway = Gateway::start(route(&http1, "CircuitBreaker=b"));
+    let reply = run(async {
+        client(gateway.address)
+            .await
+            .send_request(grpc_call(body("a")))
+            .await
+    });
+    assert_eq!(reply.unwrap().status(), 502);
+    gateway.expect_calls("b", [0, 0, 1]);
+
+    let gateway = Gateway::start(route(endless_replies(1, false), "CircuitBreaker=b"));
+    assert_eq!(
+        gateway
+            .ask("GET /", &["connection: upgrade", "upgrade: websocket"])
+            .status(),
+        502
+    );
+    gateway.expect_calls("b", [0, 0, 1]);
+}
+
+#[test]
+fn a_hang_is_counted_though_the_clients_stream_is_open() {
+    let address = serve(None, |request| async {
+        let _open = request;
+        std::future::pending().await
+    });
+    let gateway = Gateway::start(spring_route(format!("h2c://{address}"), "CircuitBreaker=b"));
+    let (mut sender, messages) = stream();
+    let reply = run(async {
+        sender.send_data("first".into()).await.unwrap();
+        client(gateway.address)
+            .await
+            .send_request(grpc_call(messages))
+            .await
+    });
+    assert_eq!(reply.unwrap().status(), 504);
+    gateway.expect_calls("b", [0, 1, 0]);
+}
+
+#[test]
+fn a_stream_that_was_turned_away_is_sent_again() {
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    let refused_stream = vec![0, 0, 4, 3, 0, 0, 0, 0, 1, 0, 0, 0, 7];
+    let go_away_before_any = vec![0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    let real = serve(None, describe);
+    for frame in [refused_stream, go_away_before_any] {
+        let listener = run(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        let gateway = Gateway::start(route(format!("h2c://{address}"), "CircuitBreaker=b"));
+        let upstream = async move {
+            let (mut first, mut seen) = (listener.accept().await?.0, Vec::new());
+            first.write_all(&SETTINGS).await?;
+            while !seen.windows(5).any(|bytes| bytes == b"order")
+                && first.read_buf(&mut seen).await? > 0
+            {}
+            first.write_all(&frame).await?;
+            let mut second = listener.accept().await?.0;
+            copy_bidirectional(&mut second, &mut TcpStream::connect(real).await?).await
+        };
+        run(async { drop(tokio::spawn(upstream)) });
+        assert_eq!(
+            gateway.connect().post("/", "order").text(),
+            format!("HTTP/2.0 http://{address}/ order")
+        );
+        gateway.expect_calls("b", [1, 0, 0]);
+    }
 }

@@ -175,3 +175,40 @@ fn probes_need_no_token_and_nothing_logs_a_secret() {
         .for_each(|(key, value)| assert_eq!(&line[key], value, "{key}"));
     assert!(!gateway.log().contains("hunter2"));
 }
+
+#[test]
+fn a_route_without_an_id_keeps_its_circuit_when_another_is_inserted() {
+    let upstream = Upstream::answering(500, "");
+    let unnamed = |path| {
+        format!("- {{uri: '{upstream}', predicates: [Path={path}], filters: [CircuitBreaker]}}\n")
+    };
+    let yaml = |routes: String| {
+        format!(
+            "breakerbox.registry.defaults: {{min-requests: 1, cooldown: 1h}}\nbreakerbox.routes:\n{routes}"
+        )
+    };
+    let gateway = Gateway::start(yaml(unnamed("/old")));
+    assert_eq!(gateway.get("/old").status(), 500);
+    gateway.reload(yaml(unnamed("/new") + &unnamed("/old")));
+    assert_eq!(
+        ["/new", "/old"].map(|path| gateway.get(path).status()),
+        [500, 503]
+    );
+}
+
+#[test]
+fn a_drain_serves_the_connections_that_wait_to_be_accepted() {
+    let mut gateway = Gateway::start(route("no://op", ""));
+    gateway.signal("STOP");
+    let mut clients = [(); 100].map(|()| gateway.connect());
+    for client in &mut clients {
+        client.write_head("GET /", &[]);
+    }
+    gateway.signal("TERM");
+    gateway.signal("CONT");
+    assert_eq!(
+        clients.map(|mut client| client.read().unwrap().status()),
+        [200; 100]
+    );
+    assert!(gateway.wait_for_exit().success());
+}

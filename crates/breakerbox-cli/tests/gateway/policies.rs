@@ -1,6 +1,6 @@
 //! Retry, Hedge, RequestRateLimiter and Bulkhead.
 
-use crate::support::{Gate, Gateway, Upstream, reply, route, wait_until};
+use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
 
 #[test]
 fn retry_gets_past_a_status_a_reset_and_a_timeout_with_the_same_body() {
@@ -231,4 +231,14 @@ fn an_attempt_that_times_out_inside_a_breaker_is_retried() {
     );
     assert_eq!(gateway.get("/").status(), 200);
     gateway.expect_calls("b", [1, 0, 0]);
+}
+
+#[test]
+fn time_that_runs_out_in_a_bulkheads_queue_is_not_the_upstreams_failure() {
+    let upstream = Upstream::sending("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n");
+    let gateway = Gateway::start(spring_route(&upstream, "CircuitBreaker=b, 'Bulkhead=1,1m'"));
+    let mut first = gateway.connect();
+    first.write_head("GET /", &[]).read_head().unwrap();
+    assert_eq!(gateway.get("/").status(), 503);
+    gateway.expect_calls("b", [1, 0, 1]);
 }

@@ -139,3 +139,43 @@ spring.cloud.gateway:
     gateway.get("/");
     assert_eq!(upstream.last().all("x"), ["d1", "r1", "d2", "r2"]);
 }
+
+#[test]
+fn no_spelling_of_a_path_slips_past_a_route_or_its_rewrite() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(format!("
+breakerbox.routes:
+- {{uri: 'no://op', predicates: [Path=/api/admin/**], filters: [SetStatus=403]}}
+- {{uri: '{upstream}', predicates: [Path=/api/**], filters: [StripPrefix=1]}}
+- {{uri: '{upstream}', predicates: [Path=/files/**], filters: ['RewritePath=/files/(.*),/public/$1']}}
+"));
+    for target in [
+        "/api//admin/x",
+        "//api/admin",
+        "/api/;v/admin/",
+        "/api/%61dmin;v/x",
+    ] {
+        assert_eq!(gateway.get(target).status(), 403, "{target}");
+    }
+    for prefix in ["/%66iles", "/files;v", "//files"] {
+        gateway.get(&format!("{prefix}/a;v//%2F%20"));
+        assert_eq!(upstream.last().target(), "/public/a;v//%2F%20", "{prefix}");
+    }
+}
+
+#[test]
+fn a_route_can_ask_for_websockets() {
+    let gateway = gateway(
+        "breakerbox",
+        &[("sockets", "predicates: ['Header=Upgrade,websocket']")],
+    );
+    assert_eq!(
+        taken(
+            &gateway,
+            "GET /",
+            &["connection: upgrade", "upgrade: websocket"]
+        ),
+        "sockets"
+    );
+    assert_eq!(taken(&gateway, "GET /", &[]), "404");
+}

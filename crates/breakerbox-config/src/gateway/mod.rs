@@ -11,7 +11,7 @@ mod report;
 mod route;
 mod secret;
 mod server;
-mod template;
+pub(crate) mod template;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;

@@ -13,7 +13,8 @@ use super::{Filter, HostPattern, PathPattern, PathTemplate, TextPattern, Variabl
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Route {
-    /// Its `id`, or `route-N`. As in Spring, two routes may have the same; that is warned of.
+    /// Its `id`, or `route-` and a digest of its `uri` and predicates. As in Spring, two routes may
+    /// have the same; that is warned of.
     pub id: String,
     /// Where its requests go.
     pub target: Target,

@@ -9,8 +9,6 @@ use percent_encoding::{
     AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
 };
 
-use super::segment_value;
-
 /// Everything but RFC 3986's unreserved characters.
 pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -112,12 +110,14 @@ fn variable_names(parts: &[Part]) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Whether an upstream could read a segment of `path` as `.` or `..`.
-pub(super) fn has_dot_segment(path: &str) -> bool {
-    path.split('/').any(|segment| {
-        segment_value(segment)
-            .split(['/', '\\'])
-            .any(|part| part == "." || part == "..")
+/// Whether an upstream could read a segment of `path` as `.` or `..`: also behind an encoded slash
+/// or a backslash, or before a `;` or a zero byte.
+pub fn has_dot_segment(path: &str) -> bool {
+    let decoded = Cow::from(percent_decode_str(path));
+    let mut segments = decoded.split(|byte| matches!(byte, b'/' | b'\\'));
+    segments.any(|segment| {
+        let value = segment.split(|byte| matches!(byte, b';' | 0)).next();
+        matches!(value, Some(b"." | b".."))
     })
 }
 

@@ -1,6 +1,9 @@
 //! `CircuitBreaker` and `Hystrix`.
 
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome};
+use std::pin::pin;
+use std::time::Duration;
+
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome, State};
 use breakerbox_config::gateway::{CircuitBreakerFilter, PathTemplate};
 use breakerbox_tower::HttpClassifier;
 use http::StatusCode;
@@ -11,10 +14,14 @@ use crate::exchange::Admitted;
 use crate::reply::{Answer, Failure, FailureKind, Reply};
 use crate::request::{Request, RequestBody};
 
+/// How long a client that is still uploading may hold a probe's slot.
+const PROBE_UPLOAD: Duration = Duration::from_secs(1);
+
 pub(crate) struct BreakerPolicy {
     config: CircuitBreakerFilter,
     breaker: Breaker,
     classifier: HttpClassifier,
+    slow_call: Option<Duration>,
     /// Hystrix's limit on calls at once.
     semaphore: Option<Bulkhead>,
 }
@@ -34,6 +41,10 @@ impl BreakerPolicy {
         }
         Self {
             config: config.clone(),
+            slow_call: breaker
+                .settings()
+                .slow_calls()
+                .map(|(duration, _)| duration),
             breaker,
             classifier,
             semaphore,
@@ -48,13 +59,21 @@ impl BreakerPolicy {
             .as_ref()
             .map(|path| (path, spare_request(&request, path, next)));
         let answer = match self.admit(next) {
-            Ok((admitted, _slot)) => {
+            Ok((mut admitted, _slot)) => {
+                let has_body = !request.body.is_empty();
                 let time_limit = next.time_limit.into_iter().chain(self.config.timeout).min();
                 let call = Next { time_limit, ..next }.run(request);
-                let mut answer = visit
-                    .exchange
-                    .within(self.config.timeout, FailureKind::TimeLimit, call)
-                    .await;
+                let call = pin!(visit.exchange.within(
+                    self.config.timeout,
+                    FailureKind::TimeLimit,
+                    call
+                ));
+                let mut answer = match has_body.then(|| self.upload_patience()).flatten() {
+                    Some(patience) => {
+                        Box::pin(admitted.during_upload(&self.breaker, patience, call)).await
+                    }
+                    None => call.await,
+                };
                 if self.config.cancel_on_disconnect && visit.exchange.has_client_left.get() {
                     return answer;
                 }
@@ -73,6 +92,15 @@ impl BreakerPolicy {
             Some((path, spare)) => Box::pin(self.fall_back(answer, spare, path, next)).await,
             None => self.without_fallback(answer),
         }
+    }
+
+    /// How long an upload may keep the permit, where its time would count for something.
+    fn upload_patience(&self) -> Option<Duration> {
+        let as_probe = (self.breaker.state() == State::HalfOpen).then_some(PROBE_UPLOAD);
+        as_probe
+            .into_iter()
+            .chain(self.slow_call.map(|slow| slow / 2))
+            .min()
     }
 
     fn admit<'a>(

@@ -30,11 +30,9 @@ impl BulkheadPolicy {
     }
 
     pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
-        let slot = self
-            .bulkhead
-            .acquire_async(&self.timer)
-            .await
-            .map_err(Failure::rejected)?;
+        let wait = self.bulkhead.acquire_async(&self.timer);
+        let slot = next.visit.exchange.in_queue(wait).await;
+        let slot = slot.map_err(Failure::rejected)?;
         let mut reply = next.run(request).await?;
         reply.body_mut().hold(slot);
         Ok(reply)

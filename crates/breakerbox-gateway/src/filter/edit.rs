@@ -1,6 +1,5 @@
 //! The filters that only change a request or its reply.
 
-use std::borrow::Cow;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -12,6 +11,7 @@ use pin_project_lite::pin_project;
 use super::{Running, Visit};
 use crate::reply::{Answer, Failure, Reply, headers_of};
 use crate::request::Request;
+use crate::request::path::respell;
 
 pub(super) fn request(
     edits: &[Filter],
@@ -34,8 +34,17 @@ pub(super) fn request(
                 request.set_path(&[prefix.trim_end_matches('/'), request.path()].concat())?;
             }
             Filter::RewritePath(rewrite) => {
-                let path = rewrite.apply(request.path()).map(Cow::into_owned);
-                request.set_path(&path.ok_or_else(Failure::unsafe_path)?)?;
+                let patterns = visit
+                    .route
+                    .config
+                    .path_patterns()
+                    .unwrap_or_default()
+                    .iter();
+                let literal = patterns
+                    .map(|pattern| pattern.literal_prefix().count())
+                    .max();
+                let path = respell(request.path(), literal.unwrap_or(0));
+                request.set_path(&rewrite.apply(&path).ok_or_else(Failure::unsafe_path)?)?;
             }
             Filter::SetPath(path) => {
                 request.set_path(&path.expand(variables).ok_or_else(Failure::unsafe_path)?)?
@@ -58,8 +67,12 @@ pub(super) fn request(
             Filter::AddRequestHeader(name, template) | Filter::SetRequestHeader(name, template) => {
                 request.headers.insert(name, value(template)?);
                 request.keeps_host |= name == HOST;
+                request.decided.push(name.clone());
             }
-            Filter::RemoveRequestHeader(name) => drop(request.headers.remove(name)),
+            Filter::RemoveRequestHeader(name) => {
+                request.headers.remove(name);
+                request.decided.push(name.clone());
+            }
             Filter::PreserveHostHeader => request.keeps_host = true,
             Filter::RequestSize(limit) => {
                 if request.body.length().is_some_and(|length| length > *limit) {

@@ -24,17 +24,22 @@ pub(super) enum Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
+    /// Fixed replies come first, as Spring's controllers do, or a route for `/**` would hide them.
     /// Routes that the request has been through are passed over, which cuts every loop.
     pub(super) fn find(path: &PathTemplate, request: &Request, from: &Visit<'a>) -> Option<Self> {
         let plan = &from.exchange.site.plan;
         let path = path.expand(&from.variables)?;
+        let mut variables = Variables::new();
+        let mut fixed = plan.fixed_replies.iter();
+        if let Some(reply) = fixed.find(|reply| reply.path.matches(&path, &mut variables)) {
+            return Some(Self::Fixed(reply));
+        }
         let visits = successors(Some(from), |visit| visit.earlier);
         let is_new = |place| {
             visits
                 .clone()
                 .all(|visit| !std::ptr::eq(visit.route, &plan.routes[place]))
         };
-        let mut variables = Variables::new();
         if visits.clone().count() < MAX_VISITS
             && let Some(place) = plan.routes.find(request, &path, &mut variables, is_new)
         {
@@ -44,10 +49,7 @@ impl<'a> Destination<'a> {
                 path: path.into_owned(),
             });
         }
-        plan.fixed_replies
-            .iter()
-            .find(|reply| reply.path.matches(&path, &mut variables))
-            .map(Self::Fixed)
+        None
     }
 
     pub(super) fn reads_body(&self) -> bool {
@@ -126,7 +128,9 @@ impl Cause {
                 "io.github.resilience4j.circuitbreaker.CallNotPermittedException"
             }
             FailureKind::Overloaded => "io.github.resilience4j.bulkhead.BulkheadFullException",
-            FailureKind::Garbled | FailureKind::Refused => "java.io.IOException",
+            FailureKind::Garbled | FailureKind::Declined | FailureKind::Refused => {
+                "java.io.IOException"
+            }
         };
         Self {
             class,

@@ -83,7 +83,7 @@ impl<'a> Next<'a> {
             .split_first()
             .expect("the last stage calls no other");
         if let Err(failure) = edit::request(&stage.edits, &mut request, visit) {
-            return Box::pin(std::future::ready(Err(failure)));
+            return edit::after(&stage.edits, visit, std::future::ready(Err(failure)));
         }
         let next = Self { stages, ..self };
         let (route, exchange) = (visit.route, visit.exchange);

@@ -7,6 +7,7 @@ use breakerbox_config::gateway::{HostPattern, Predicate, Variables, segment_valu
 
 use super::Route;
 use crate::request::Request;
+use crate::request::path::without_blank_segments;
 
 /// The routes in match order, indexed by the host and the leading path segments that they spell out.
 pub(crate) struct Routes {
@@ -97,6 +98,7 @@ impl Routes {
         variables: &mut Variables,
         is_eligible: impl Fn(usize) -> bool,
     ) -> Option<usize> {
+        let path = &*without_blank_segments(path);
         let head = request.head_for(path);
         let for_host = if self.by_host.is_empty() {
             None

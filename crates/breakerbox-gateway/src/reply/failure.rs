@@ -18,6 +18,9 @@ pub(crate) enum FailureKind {
     Reset,
     /// The reply was not HTTP.
     Garbled,
+    /// The upstream does not speak the protocol that the client chose, or turned away a request that
+    /// cannot be sent again. Neither shows that it is unwell.
+    Declined,
     /// Every address of the service is forced open.
     NoInstance,
     /// One attempt outlasted the route's `response-timeout`.
@@ -35,7 +38,9 @@ impl FailureKind {
     /// What it says of the upstream's health.
     pub(crate) fn outcome(self) -> Outcome {
         match self {
-            Self::CircuitOpen | Self::Overloaded | Self::Refused => Outcome::Ignore,
+            Self::CircuitOpen | Self::Overloaded | Self::Refused | Self::Declined => {
+                Outcome::Ignore
+            }
             _ => Outcome::Failure,
         }
     }
@@ -64,6 +69,10 @@ impl Failure {
             Kind::Garbled => (
                 StatusCode::BAD_GATEWAY,
                 "the upstream's reply is not valid HTTP",
+            ),
+            Kind::Declined => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream did not take the request",
             ),
             Kind::NoInstance => (StatusCode::SERVICE_UNAVAILABLE, "no instance is available"),
             Kind::ResponseTimeout | Kind::TimeLimit => (

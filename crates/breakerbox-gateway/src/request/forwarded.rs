@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::path::normalize;
+use super::Request;
+use super::path::{normalize, without_blank_segments};
 use crate::exchange::Exchange;
 use crate::hop_by_hop::{items, remove_where};
 
@@ -57,8 +58,9 @@ impl Hop {
     }
 }
 
-/// Appends this hop. `path` is the one that goes upstream.
-pub(crate) fn append(headers: &mut HeaderMap, exchange: &Exchange, path: &str) {
+/// Appends this hop to the `headers` that go upstream.
+pub(crate) fn append(headers: &mut HeaderMap, exchange: &Exchange, request: &Request) {
+    let (path, decided) = (request.path(), &request.decided);
     let client = &exchange.client;
     let host = exchange
         .host
@@ -67,14 +69,19 @@ pub(crate) fn append(headers: &mut HeaderMap, exchange: &Exchange, path: &str) {
     let mut hop = client.hop.borrow_mut();
     hop.take_if(|hop| hop.host != *host);
     let hop = hop.get_or_insert_with(|| Hop::new(client.address, client.is_tls, host));
-    for (name, value) in &hop.headers {
+    for (name, value) in hop
+        .headers
+        .iter()
+        .filter(|(name, _)| !decided.contains(name))
+    {
         append_item(headers, name.clone(), value.clone());
     }
-    if exchange.target.path() == path {
+    if exchange.target.path() == path || decided.contains(&PREFIX) {
         return;
     }
     // Of the path that routes saw, or a client could choose the prefix with dot segments.
     let matched = normalize(exchange.target.path()).unwrap_or_default();
+    let matched = without_blank_segments(&matched);
     let prefix = matched
         .trim_end_matches('/')
         .strip_suffix(path.trim_end_matches('/'));

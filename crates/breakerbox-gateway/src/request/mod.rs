@@ -2,7 +2,7 @@
 
 mod body;
 pub(crate) mod forwarded;
-mod path;
+pub(crate) mod path;
 mod upload;
 
 use std::borrow::Cow;
@@ -12,7 +12,7 @@ use breakerbox_config::gateway::RequestHead;
 use http::header::{COOKIE, EXPECT, HOST, TE};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 use hyper::body::Incoming;
 
 use crate::exchange::Exchange;
@@ -33,6 +33,8 @@ pub(crate) struct Request {
     /// Whether `Host` goes upstream as it stands.
     pub(crate) keeps_host: bool,
     pub(crate) is_websocket: bool,
+    /// The headers that filters have set or removed, to which the gateway adds no hop.
+    pub(crate) decided: Vec<HeaderName>,
 }
 
 impl Request {
@@ -74,6 +76,10 @@ impl Request {
                 version == Version::HTTP_11 && hop_by_hop::is_websocket_upgrade(&headers);
             let takes_trailers = hop_by_hop::lists(&headers, TE, "trailers");
             hop_by_hop::remove(&mut headers);
+            if is_websocket {
+                // Routes tell WebSockets apart by these.
+                hop_by_hop::add_websocket_upgrade(&mut headers);
+            }
             if takes_trailers {
                 // gRPC servers insist on it.
                 headers.insert(TE, HeaderValue::from_static("trailers"));
@@ -97,6 +103,7 @@ impl Request {
             body,
             keeps_host: false,
             is_websocket,
+            decided: Vec::new(),
         });
         if let Cow::Owned(path) = path {
             request.set_path(&path)?;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use breakerbox_config::internals::has_dot_segment;
 use percent_encoding::percent_decode_str;
 
 /// Resolves `.` and `..` segments, encoded or not, as RFC 3986 does, and changes nothing else.
@@ -22,7 +23,7 @@ pub(super) fn normalize(path: &str) -> Option<Cow<'_, str>> {
         match &*decoded {
             b"." => {}
             b".." => drop(kept.pop()),
-            other if hides_dots(other) => return None,
+            _ if has_dot_segment(segment) => return None,
             _ => kept.push(segment),
         }
     }
@@ -40,13 +41,61 @@ fn is_dots(segment: &[u8]) -> bool {
     matches!(segment, b"." | b"..")
 }
 
-fn hides_dots(segment: &[u8]) -> bool {
-    let mut parts = segment.split(|byte| matches!(byte, b'/' | b'\\'));
-    parts.any(|part| {
-        part.split(|byte| matches!(byte, b';' | 0))
-            .next()
-            .is_some_and(is_dots)
-    })
+/// Many servers take `//` and `/;x/` for `/`, so routes do too.
+fn is_blank(segment: &str) -> bool {
+    segment.is_empty() || segment.starts_with(';')
+}
+
+/// The path that routes are matched against.
+pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
+    if !path
+        .as_bytes()
+        .windows(2)
+        .any(|pair| matches!(pair, b"//" | b"/;"))
+    {
+        return path.into();
+    }
+    let mut kept: Vec<_> = path
+        .split('/')
+        .filter(|segment| !is_blank(segment))
+        .collect();
+    if path.rsplit('/').next().is_some_and(is_blank) {
+        kept.push("");
+    }
+    format!("/{}", kept.join("/")).into()
+}
+
+/// The path as a pattern with this many literal segments spells it, so that no other spelling that
+/// the pattern matches slips past a regular expression written beside it.
+pub(crate) fn respell(path: &str, mut literal_segments: usize) -> String {
+    let mut respelled = String::with_capacity(path.len());
+    let mut segments = path.split('/').skip(1).peekable();
+    while let Some(mut segment) = segments.next() {
+        if literal_segments > 0 && segments.peek().is_some() {
+            if is_blank(segment) {
+                continue;
+            }
+            segment = segment.split(';').next().unwrap_or_default();
+            literal_segments -= 1;
+        }
+        respelled.push('/');
+        push_with_unreserved_decoded(&mut respelled, segment);
+    }
+    respelled
+}
+
+fn push_with_unreserved_decoded(path: &mut String, segment: &str) {
+    let mut pieces = segment.split('%');
+    path.extend(pieces.next());
+    for piece in pieces {
+        let byte = piece
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        match byte.filter(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(byte)) {
+            Some(byte) => path.extend([char::from(byte)].into_iter().chain(piece[2..].chars())),
+            None => path.extend(["%", piece]),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -42,6 +42,7 @@ pub(crate) struct Upload {
     fault: Cell<Option<Fault>>,
     is_awaited: Cell<bool>,
     may_pause: Cell<bool>,
+    has_ended: Cell<bool>,
     progressed_at: Cell<Option<Instant>>,
     max_size: Cell<Option<u64>>,
 }
@@ -58,9 +59,20 @@ impl Upload {
         })
     }
 
-    /// Call when time has run out. If it was spent waiting for the client, that is the fault.
-    pub(crate) fn blame_if_awaited(&self) {
-        if self.is_awaited.get() && self.fault.get().is_none() {
+    /// Whether the next move is the client's, and `limits.body-timeout` is running.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_awaited.get() && !self.may_pause.get()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended.get()
+    }
+
+    /// Call when time has run out. A conversation stays open, so its client is at fault only if it
+    /// has said nothing yet.
+    pub(crate) fn blame_if_silent(&self) {
+        if self.is_awaited.get() && self.progressed_at.get().is_none() && self.fault.get().is_none()
+        {
             self.fault.set(Some(Fault::Stalled));
         }
     }
@@ -163,6 +175,7 @@ impl ClientBody {
         }
         if frame.as_ref().is_none_or(Frame::is_trailers) || incoming.is_end_stream() {
             upload.stage.set(Stage::Settled);
+            upload.has_ended.set(true);
             self.incoming = None;
         }
         Poll::Ready(Ok(frame))

@@ -69,30 +69,15 @@ impl Acceptor {
         let lanes = self.lanes;
         Ok(async move {
             let throttle = Throttle::new();
-            for number in 1.. {
-                let accepted = tokio::select! {
-                    accepted = listener.accept() => accepted,
-                    () = worker.draining() => return,
-                };
-                let (socket, address) = match accepted {
-                    Ok(accepted) => accepted,
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
-                    Err(error) => {
-                        if throttle.allows() {
-                            tracing::error!(target: "breakerbox_gateway", %error, "cannot accept a connection");
-                        }
-                        tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-                        continue;
-                    }
-                };
+            let mut number = 0;
+            let mut hand_over = |socket, address: SocketAddr| {
                 let limit = worker.site().plan.limits.connections;
                 if lanes.iter().map(Lane::connections).sum::<usize>() >= limit {
                     if throttle.allows() {
                         tracing::warn!(target: "breakerbox_gateway", limit, "connection refused at breakerbox.limits.connections");
                     }
-                } else if let Ok(socket) = socket.into_std()
-                    && let Some(lane) = lanes.iter().min_by_key(|lane| lane.connections())
-                {
+                } else if let Some(lane) = lanes.iter().min_by_key(|lane| lane.connections()) {
+                    number += 1;
                     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
                     _ = lane.sender.send(Arrival {
                         socket,
@@ -100,6 +85,31 @@ impl Acceptor {
                         number,
                         seat: Arc::clone(&lane.seats),
                     });
+                }
+            };
+            loop {
+                let accepted = tokio::select! {
+                    accepted = listener.accept() => accepted,
+                    () = worker.draining() => break,
+                };
+                match accepted.and_then(|(socket, address)| Ok((socket.into_std()?, address))) {
+                    Ok((socket, address)) => hand_over(socket, address),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        if throttle.allows() {
+                            tracing::error!(target: "breakerbox_gateway", %error, "cannot accept a connection");
+                        }
+                        tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                    }
+                }
+            }
+            // Closing the port would reset the connections that the kernel has already taken.
+            let Ok(listener) = listener.into_std() else {
+                return;
+            };
+            for (socket, address) in (0..BACKLOG).map_while(|_| listener.accept().ok()) {
+                if socket.set_nonblocking(true).is_ok() {
+                    hand_over(socket, address);
                 }
             }
         })

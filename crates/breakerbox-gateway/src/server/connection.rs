@@ -164,13 +164,17 @@ impl AsyncRead for ClientIo {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         if self.start.is_empty() {
             ready!(Pin::new(&mut self.transport).poll_read(cx, buffer))?;
         } else {
             let length = self.start.len().min(buffer.remaining());
             buffer.put_slice(&self.start.split_to(length));
         }
-        if let Some(client) = &self.client {
+        // Some clients send a line break after a body, which starts no request.
+        if let Some(client) = &self.client
+            && !buffer.filled()[before..].trim_ascii_start().is_empty()
+        {
             client.note_input();
         }
         Poll::Ready(Ok(()))

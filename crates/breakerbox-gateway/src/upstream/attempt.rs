@@ -5,17 +5,25 @@ use std::rc::Rc;
 use breakerbox_config::gateway::Scheme;
 use breakerbox_tower::is_idempotent;
 use http::header::{CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
-use http::{HeaderValue, Response, StatusCode, Uri, Version, uri};
+use http::{HeaderValue, Method, Response, StatusCode, Uri, Version, uri};
 
+use super::http2;
 use super::pool::{Connection, Pool, Protocol};
 use crate::exchange::Exchange;
 use crate::hop_by_hop;
 use crate::plan::Route;
 use crate::reply::{Answer, Failure, FailureKind, ReplyBody, Source};
-use crate::request::{self, AttemptBody, Request, forwarded};
+use crate::request::{self, AttemptBody, Request, RequestBody, forwarded};
 
 /// The most headers that the gateway adds to a request.
 const ADDED_HEADERS: usize = 8;
+
+/// An HTTP/2 upstream turns streams away whenever it retires a connection. A body of this size, or
+/// of an unknown one, is kept until the reply so that it can be sent again.
+const MAX_SPARE_BODY: u64 = 64 << 10;
+
+/// How many connections to one address may turn a request away unread.
+const MAX_TRIES: u32 = 5;
 
 /// Whether the request may be sent again unasked, though the upstream may have seen it.
 pub(super) fn is_harmless(request: &Request) -> bool {
@@ -33,8 +41,10 @@ pub(super) async fn send(
     let plan = &exchange.site.plan;
     let protocol = protocol(request, pool, exchange);
     let is_harmless = is_harmless(request);
-    let mut reused = pool.reuse(protocol, exchange.started, plan.upstream.idle_timeout);
+    let reuse = || pool.reuse(protocol, exchange.started, plan.upstream.idle_timeout);
+    let (mut reused, mut tries) = (reuse(), 0);
     loop {
+        tries += 1;
         let is_reused = reused.is_some();
         let connection = match reused.take() {
             Some(connection) => connection,
@@ -44,6 +54,7 @@ pub(super) async fn send(
                     .await?
             }
         };
+        let mut spare_body = None;
         let received = match connection {
             Connection::Http1(connection) => {
                 connection
@@ -51,33 +62,54 @@ pub(super) async fn send(
                     .await
             }
             Connection::Http2(connection) => {
-                Box::pin(connection.send(for_http2(request, pool, route, exchange)?, exchange))
-                    .await
+                let is_small = request
+                    .body
+                    .length()
+                    .is_none_or(|length| length <= MAX_SPARE_BODY);
+                spare_body = is_small.then(|| request.body.clone());
+                let outgoing = for_http2(request, pool, route, exchange)?;
+                let received = Box::pin(connection.send(outgoing, exchange)).await;
+                pool.has_spoken_http2.update(|had| had || received.is_ok());
+                received
             }
         };
         let mut error = match received {
             Ok(response) => return accept(response, request.is_websocket),
             Err(error) => error,
         };
-        match (error.take_message(), error.into_error()) {
-            (_, error) if error.is_parse() => {
-                return Err(Failure::caused_by(FailureKind::Garbled, &error));
-            }
-            (Some(unsent), error) => {
-                request.body = unsent.into_body().into_claim();
-                if !is_reused {
-                    return Err(Failure::caused_by(FailureKind::Unreachable, &error));
-                }
-            }
-            // The upstream may have closed an idle connection just as it was taken.
-            (None, _) if is_reused && is_harmless => {}
-            (None, error) => {
-                return Err(exchange
-                    .upload
-                    .failure()
-                    .unwrap_or_else(|| Failure::caused_by(FailureKind::Reset, &error)));
-            }
+        let (unsent, error) = (error.take_message(), error.into_error());
+        let failure = |kind| Err(Failure::caused_by(kind, &error));
+        if let Some(clients_fault) = exchange.upload.failure() {
+            return Err(clients_fault);
         }
+        let is_unprocessed = http2::is_unprocessed(&error);
+        if !is_unprocessed && is_forced(protocol, pool) {
+            return failure(FailureKind::Declined);
+        }
+        if unsent.is_some() || is_unprocessed {
+            let body = unsent.map(|unsent| unsent.into_body().into_claim());
+            match body.or(spare_body).filter(RequestBody::can_be_resent) {
+                Some(body) => request.body = body,
+                None => return failure(FailureKind::Declined),
+            }
+            if tries >= MAX_TRIES {
+                return failure(FailureKind::Unreachable);
+            }
+            reused = reuse();
+        } else if error.is_parse() {
+            return failure(FailureKind::Garbled);
+        } else if !(is_reused && is_harmless) {
+            // Otherwise the upstream may have closed an idle connection just as it was taken.
+            return failure(FailureKind::Reset);
+        }
+    }
+}
+
+/// Whether the client has chosen a protocol that the upstream is not known to speak.
+fn is_forced(protocol: Protocol, pool: &Pool) -> bool {
+    match pool.address.scheme {
+        Scheme::H2c => protocol == Protocol::Http1,
+        _ => protocol == Protocol::Http2 && !pool.has_spoken_http2.get(),
     }
 }
 
@@ -107,11 +139,11 @@ fn outgoing(
         }
     }
     if exchange.is_from_trusted_proxy || route.config.introduces_clients {
-        forwarded::append(&mut headers, exchange, request.path());
+        forwarded::append(&mut headers, exchange, request);
     }
     // Whatever filters or `Connection` have removed, the framing must fit the body.
     match request.body.length() {
-        Some(0) => {}
+        Some(0) if !matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {}
         Some(length) => drop(headers.insert(CONTENT_LENGTH, length.into())),
         None => drop(headers.remove(CONTENT_LENGTH)),
     }

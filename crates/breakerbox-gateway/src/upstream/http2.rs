@@ -1,6 +1,7 @@
 //! HTTP/2 connections to upstreams, which many requests share.
 
 use std::cell::{Cell, RefCell};
+use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
@@ -71,7 +72,11 @@ impl Http2 {
         exchange: &Exchange,
     ) -> Received {
         let _guard = RetireOnTimeout(&self, exchange);
-        let response = self.sender.clone().try_send_request(request).await?;
+        let response = self.sender.clone().try_send_request(request).await;
+        let response = response.inspect_err(|error| {
+            self.is_retired
+                .update(|was| was || is_unprocessed(error.error()));
+        })?;
         Ok(response.map(|incoming| Source::Http2 {
             incoming,
             _stream: Rc::clone(&self),
@@ -88,4 +93,17 @@ impl Drop for RetireOnTimeout<'_> {
             self.0.is_retired.set(true);
         }
     }
+}
+
+/// Whether the upstream has promised that it did nothing with the stream (RFC 9113, section 8.7).
+pub(super) fn is_unprocessed(error: &hyper::Error) -> bool {
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| match cause.reason() {
+        Some(h2::Reason::REFUSED_STREAM) => cause.is_remote(),
+        // Only streams above the last that a GOAWAY names get it as their error.
+        Some(h2::Reason::NO_ERROR) => cause.is_go_away() && cause.is_remote(),
+        _ => false,
+    })
 }

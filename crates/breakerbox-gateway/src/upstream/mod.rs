@@ -88,7 +88,8 @@ impl Balancer {
         route: &Route,
         exchange: &Exchange,
     ) -> Answer {
-        let is_harmless = attempt::is_harmless(&request);
+        // Once only, or a request that crashes its server would take down every instance.
+        let mut may_follow_reset = attempt::is_harmless(&request);
         let first = self.turn.fetch_add(1, Relaxed) % self.instances.len();
         let mut last_failure = None;
         for is_last_resort in [false, true] {
@@ -122,7 +123,8 @@ impl Balancer {
                 match answer.map_err(|failure| located(failure, instance.pool, exchange)) {
                     Err(failure)
                         if failure.kind == FailureKind::Unreachable
-                            || (failure.kind == FailureKind::Reset && is_harmless) =>
+                            || (failure.kind == FailureKind::Reset
+                                && std::mem::take(&mut may_follow_reset)) =>
                     {
                         last_failure = Some(failure);
                     }

@@ -1,6 +1,6 @@
 //! One worker's connections to one address.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
@@ -39,6 +39,7 @@ pub(crate) struct Pool {
     idle: RefCell<VecDeque<(Box<Http1>, Instant)>>,
     /// The oldest with room is used first. One that is let go closes when its streams have ended.
     shared: RefCell<Vec<Rc<Http2>>>,
+    pub(super) has_spoken_http2: Cell<bool>,
 }
 
 impl Pool {
@@ -50,6 +51,7 @@ impl Pool {
             host_header,
             idle: RefCell::default(),
             shared: RefCell::default(),
+            has_spoken_http2: Cell::new(false),
         }
     }
 
@@ -131,6 +133,7 @@ impl Pool {
             scheme, host, port, ..
         } = &self.address;
         let socket = Socket::new(TcpStream::connect((host.as_str(), *port)).await?)?;
+        socket.read_on_after_reset();
         let transport = if *scheme == Scheme::Https {
             let connector = if protocol == Protocol::Http1 {
                 &tls.http1

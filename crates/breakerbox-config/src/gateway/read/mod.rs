@@ -44,6 +44,9 @@ impl Loader {
         let fallbacks = targets::fallbacks(&own.get("fallbacks"));
         let routes = RouteReader::new(&own, &spring, &services, &mut dialects).read(timeouts);
         surprises::check(&routes, &fallbacks, &dialects, fleet.is_some(), &root);
+        if trusted_proxies.is_empty() {
+            surprises::check_forwarding_headers(&routes);
+        }
         spring.report_unsupported(&root, !routes.is_empty());
 
         GatewayConfig {

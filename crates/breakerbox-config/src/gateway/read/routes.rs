@@ -61,7 +61,6 @@ pub(super) struct RouteReader<'r, 'a> {
     resolvers: KeyResolvers,
     ignored_filters: HashSet<String>,
     host_has_port: bool,
-    count: usize,
 }
 
 impl<'r, 'a> RouteReader<'r, 'a> {
@@ -91,7 +90,6 @@ impl<'r, 'a> RouteReader<'r, 'a> {
                 .setting("predicate.host.include-port")
                 .parse(boolean)
                 .unwrap_or(true),
-            count: 0,
         }
     }
 
@@ -101,7 +99,13 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let mut newer_ids = HashSet::new();
         for (grammar, prefix) in &self.spring.prefixes {
             let list = prefix.get("routes");
-            let mut routes = self.routes(&list, *grammar, &spring_defaults, timeouts.spring);
+            // The MVC gateway has no default filters.
+            let defaults = if *grammar == Grammar::Mvc {
+                &[]
+            } else {
+                &spring_defaults[..]
+            };
+            let mut routes = self.routes(&list, *grammar, defaults, timeouts.spring);
             // A file for two Spring releases has its routes under both prefixes.
             routes.retain(|route| !newer_ids.contains(&route.id));
             newer_ids.extend(routes.iter().map(|route| route.id.clone()));
@@ -149,7 +153,6 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         timeouts: Timeouts,
     ) -> Draft<'a> {
         let errors_before = node.source().error_count();
-        self.count += 1;
         let id = node.get("id");
         let id = match id.value() {
             Some(id) => Some(id.text().to_owned()),
@@ -170,7 +173,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             node.warn("has no predicates, so it matches every request; add some, or Path=/** if that is meant");
         }
         let mut route = Draft {
-            id: id.unwrap_or_else(|| format!("route-{}", self.count)),
+            id: id.unwrap_or_else(|| default_id(&uri, &conditions)),
             order: node
                 .get("order")
                 .parse(whole(i32::MIN, i32::MAX))
@@ -258,6 +261,17 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             Slot::PerRoute(..) | Slot::Broken => route.is_sound = false,
         }
     }
+}
+
+/// A digest of what the route serves, not its place, so that its breaker and buckets stay its own
+/// when routes are inserted. It is part of a fleet's keys, so it is FNV-1a and must never change.
+fn default_id(uri: &Node<'_>, predicates: &Node<'_>) -> String {
+    let texts = uri.unresolved_texts().chain(predicates.unresolved_texts());
+    let bytes = texts.flat_map(|text| text.bytes().chain([0]));
+    let digest = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |digest, byte| {
+        (digest ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    format!("route-{:012x}", (digest ^ digest >> 48) & 0xffff_ffff_ffff)
 }
 
 fn metadata(node: &Node<'_>, grammar: Grammar, default: Timeouts) -> Timeouts {

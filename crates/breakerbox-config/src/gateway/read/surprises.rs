@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::routes::Draft;
 use crate::dialect::Dialects;
-use crate::gateway::{Fallback, Filter, PathPattern, PathTemplate, Predicate, Target};
+use crate::gateway::{Fallback, Filter, KeyResolver, PathPattern, PathTemplate, Predicate, Target};
 use crate::source::{Node, shorten};
 
 pub(super) fn check(
@@ -26,6 +26,33 @@ pub(super) fn check(
             store.warn(
                 "not used, so rate limits hold per process; set breakerbox.fleet.url to share them",
             );
+        }
+    }
+}
+
+/// For a gateway that trusts no proxy.
+pub(super) fn check_forwarding_headers(routes: &[Draft<'_>]) {
+    let check = |name: &str, node: &Node<'_>| {
+        if name == "forwarded" || name.starts_with("x-forwarded-") {
+            node.warn(format!(
+                "{} is removed from every request before this sees it; \
+                 list the proxies that send it under breakerbox.trusted-proxies",
+                shorten(name)
+            ));
+        }
+    };
+    for route in routes {
+        for predicate in &route.predicates {
+            if let Predicate::Header(name, _) = predicate {
+                check(name.as_str(), &route.node.get("predicates"));
+            }
+        }
+        for (filter, node) in &route.filters {
+            if let Filter::RequestRateLimiter(limiter) = filter
+                && let KeyResolver::Header(name) = &limiter.key
+            {
+                check(name.as_str(), node);
+            }
         }
     }
 }

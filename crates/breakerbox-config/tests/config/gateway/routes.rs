@@ -47,7 +47,7 @@ fn an_overlay_replaces_a_whole_list() {
         .clone()
         .text("b.properties", "breakerbox.routes[0].uri=no://op")
         .load_gateway();
-    assert_eq!(ids(&config), ["route-1"]);
+    assert_eq!(ids(&config), ["route-44a1a19d940d"]);
     let gap = base
         .text("b.properties", "breakerbox.routes[1].uri=no://op")
         .load_gateway();
