@@ -386,3 +386,23 @@ fn small_replies_that_fill_the_socket_arrive_whole_and_in_order() {
         );
     }
 }
+
+#[test]
+fn a_replys_framing_is_plain_for_any_client() {
+    let repeated = Upstream::sending("HTTP/1.1 200 OK\r\ncontent-length: 2, 2\r\n\r\nok");
+    assert_eq!(
+        Gateway::start(route(&repeated, ""))
+            .get("/")
+            .header("content-length"),
+        Some("2")
+    );
+
+    let chunked =
+        Upstream::sending("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n");
+    let gateway = Gateway::start(route(&chunked, ""));
+    let reply = gateway
+        .connect()
+        .write("GET / HTTP/1.0\r\nconnection: keep-alive\r\n\r\n")
+        .read_head();
+    assert_eq!(reply.unwrap().header("connection"), Some("close"));
+}

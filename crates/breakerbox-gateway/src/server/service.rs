@@ -93,12 +93,18 @@ impl Future for Awaited {
         let status = reply.status();
         self.count(status.as_u16());
         exchange.upload.allow_pauses();
+        let ends_by_closing =
+            exchange.version == Version::HTTP_10 && reply.size_hint().exact().is_none();
         if status == StatusCode::SWITCHING_PROTOCOLS {
             exchange.client.tunnel.set(reply.body_mut().take_tunnel());
-        } else if exchange.version != Version::HTTP_2 && exchange.upload.spoils_connection(status) {
+        } else if ends_by_closing
+            || (exchange.version != Version::HTTP_2 && exchange.upload.spoils_connection(status))
+        {
             reply
                 .headers_mut()
                 .insert(CONNECTION, HeaderValue::from_static("close"));
+            // To an HTTP/1.1 reply for an HTTP/1.0 client, hyper would add `keep-alive`.
+            *reply.version_mut() = exchange.version;
         } else if exchange.version == Version::HTTP_2 && exchange.method == Method::HEAD {
             // hyper leaves out the body for HTTP/1.1 only.
             *reply.body_mut() = ReplyBody::default();

@@ -218,6 +218,13 @@ fn accept(mut response: Response<Source>, is_websocket: bool) -> Answer {
         }
         hop_by_hop::remove(headers);
     }
+    // hyper accepts a length that is repeated, which not every client does.
+    if let Some(length) = headers.get_mut(CONTENT_LENGTH)
+        && let Some((first, _)) = length.to_str().unwrap_or_default().split_once(',')
+        && let Ok(first) = HeaderValue::from_str(first.trim())
+    {
+        *length = first;
+    }
     if is_upgrade {
         hop_by_hop::add_websocket_upgrade(headers);
     }
