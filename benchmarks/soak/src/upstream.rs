@@ -1,0 +1,174 @@
+//! A server that fills orders over HTTP/1.1, HTTP/2 and WebSockets, and can be made to fail.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, UPGRADE};
+use hyper::{Request, Response, service::service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::Result;
+use crate::order::{Arrival, Body, End, Order, text};
+use crate::verdict::{Check, Verdict};
+
+/// A request's header that asks for so many bytes of padding among the reply's headers.
+pub const PADDING: &str = "x-padding";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mood {
+    Healthy,
+    /// Its connections are closed, and new ones refused.
+    Dead,
+    Hanging,
+    /// Answers 500.
+    Failing,
+    /// Breaks off halfway through each body.
+    Cutting,
+    /// Ends each streamed body halfway, as if it were whole.
+    Forging,
+}
+
+#[derive(Clone)]
+pub struct Upstream {
+    pub address: SocketAddr,
+    mood: watch::Sender<Mood>,
+    /// The ids of the orders that got a 500.
+    failed: Arc<Mutex<Vec<usize>>>,
+    verdict: Verdict,
+}
+
+impl Upstream {
+    pub fn start(verdict: &Verdict) -> Result<Self> {
+        // It never listens, and keeps other programs from taking the port while the server is dead.
+        let holder = bind(([127, 0, 0, 1], 0).into())?;
+        let upstream = Self {
+            address: holder.local_addr()?,
+            mood: watch::Sender::new(Mood::Healthy),
+            failed: Arc::default(),
+            verdict: verdict.clone(),
+        };
+        let lives = upstream.clone().live_and_die();
+        verdict.spawn(Check::Coverage, async move {
+            let _holder = holder;
+            lives.await
+        });
+        Ok(upstream)
+    }
+
+    pub fn set(&self, mood: Mood) {
+        self.mood.send_replace(mood);
+    }
+
+    /// How many 500s `order` got.
+    pub fn failures_of(&self, order: Order) -> usize {
+        let failed = self.failed.lock().unwrap();
+        failed.iter().filter(|id| **id == order.id).count()
+    }
+
+    async fn live_and_die(self) -> Result<()> {
+        let mut mood = self.mood.subscribe();
+        loop {
+            let listener = bind(self.address)?.listen(4096)?;
+            tokio::select! {
+                error = self.serve(listener) => error?,
+                _ = mood.wait_for(|mood| *mood == Mood::Dead) => {}
+            }
+            mood.wait_for(|mood| *mood != Mood::Dead).await?;
+        }
+    }
+
+    async fn serve(&self, listener: TcpListener) -> io::Result<()> {
+        let mut connections = JoinSet::new();
+        loop {
+            let (socket, _) = listener.accept().await?;
+            socket.set_nodelay(true)?;
+            let upstream = self.clone();
+            connections.spawn(async move {
+                let service = service_fn(move |request| upstream.clone().answer(request));
+                let mut server = auto::Builder::new(TokioExecutor::new());
+                // The gateway adds headers to a request that is at its own limit.
+                server.http1().max_headers(200);
+                _ = server
+                    .serve_connection_with_upgrades(TokioIo::new(socket), service)
+                    .await;
+            });
+            while connections.try_join_next().is_some() {}
+        }
+    }
+
+    async fn answer(self, request: Request<Incoming>) -> Result<Response<Body>> {
+        let mood = *self.mood.borrow();
+        if mood == Mood::Hanging {
+            return std::future::pending().await;
+        }
+        let mut reply = Response::builder();
+        if request.headers().contains_key(UPGRADE) {
+            tokio::spawn(self.echo(request));
+            let reply = reply
+                .status(101)
+                .header(CONNECTION, "upgrade")
+                .header(UPGRADE, "websocket");
+            return Ok(reply.body(text(""))?);
+        }
+        let (head, body) = request.into_parts();
+        let order = Order::decode(&head.headers).ok_or("no order")?;
+        match order.receive(order.up, body).await {
+            Arrival::Whole => {}
+            Arrival::Cut => return Err("the upload broke off".into()),
+            Arrival::Forged(how) => self.verdict.fail(
+                Check::Bodies,
+                format!("an upload to {} had {how}", head.uri.path()),
+            ),
+        }
+        if order.delay > 0 {
+            tokio::time::sleep(Duration::from_millis(order.delay as u64)).await;
+        }
+        if mood == Mood::Failing {
+            self.failed.lock().unwrap().push(order.id);
+            return Ok(reply.status(500).body(text("failing"))?);
+        }
+        if let Some(size) = head.headers.get(PADDING) {
+            reply = reply.header(PADDING, "x".repeat(size.to_str()?.parse()?));
+        }
+        if !order.is_streamed {
+            reply = reply.header(CONTENT_LENGTH, order.down);
+        }
+        let grpc = head.headers.get(CONTENT_TYPE);
+        if let Some(content_type) = grpc {
+            reply = reply.header(CONTENT_TYPE, content_type);
+        }
+        let end = match mood {
+            Mood::Cutting => End::BrokenHalfway,
+            Mood::Forging if order.is_streamed => End::CleanHalfway,
+            _ if grpc.is_some() => End::WithGrpcStatus,
+            _ => End::Whole,
+        };
+        Ok(reply.body(order.body(order.down, end))?)
+    }
+
+    /// The gateway does not look into a WebSocket, so plain bytes do for frames.
+    async fn echo(self, request: Request<Incoming>) -> Result<()> {
+        let socket = TokioIo::new(hyper::upgrade::on(request).await?);
+        let (mut reader, mut writer) = tokio::io::split(socket);
+        let mut mood = self.mood.subscribe();
+        tokio::select! {
+            _ = tokio::io::copy(&mut reader, &mut writer) => {}
+            _ = mood.wait_for(|mood| *mood == Mood::Dead) => {}
+        }
+        Ok(())
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseport(true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
