@@ -66,8 +66,12 @@ impl Client {
         self.open_requests.update(|open| open - 1);
     }
 
+    pub(super) fn has_open_request(&self) -> bool {
+        self.open_requests.get() > 0
+    }
+
     pub(super) fn note_input(&self) {
-        if self.open_requests.get() == 0 {
+        if !self.has_open_request() {
             self.is_sending_head.set(true);
         }
     }

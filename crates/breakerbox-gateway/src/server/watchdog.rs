@@ -54,7 +54,7 @@ impl Watchdog<'_> {
             let now = Instant::now();
             let (deadline, alarm) = match (self.head, self.client.idle_since()) {
                 (Some((_, deadline)), _) => (deadline, Alarm::SlowHead),
-                (None, since) if self.is_closing => (
+                (None, since) if self.is_closing || self.client.has_open_request() => (
                     since.unwrap_or(now) + self.idle_timeout,
                     Alarm::Unresponsive,
                 ),
@@ -95,10 +95,14 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
             _ = draining.as_mut().poll(cx);
         }
         loop {
-            if let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
+            // A limit that is due comes first. Woken by it, hyper would top up its buffer, and that
+            // would pass for a client that reads.
+            let is_due = watchdog.timer.is_elapsed();
+            if !is_due && let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
                 return Poll::Ready(Ending::Closed(result));
             }
             match watchdog.poll(cx) {
+                Poll::Pending if is_due && !watchdog.timer.is_elapsed() => continue,
                 Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
                 Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
                 Poll::Ready(Alarm::Idle) => {}
