@@ -29,6 +29,8 @@ pub(crate) struct Client {
     /// The open requests for which the gateway, not the client, has the next move.
     owed: Cell<u32>,
     last_served: Cell<Instant>,
+    /// Set while the socket takes no more bytes.
+    full_since: Cell<Option<Instant>>,
 }
 
 impl Client {
@@ -51,6 +53,7 @@ impl Client {
             open_requests: Cell::new(0),
             owed: Cell::new(0),
             last_served: Cell::new(Instant::now()),
+            full_since: Cell::new(None),
         })
     }
 
@@ -76,13 +79,27 @@ impl Client {
         }
     }
 
+    /// hyper may take a frame into its buffer while the socket is full, so only this shows whether
+    /// the client reads.
+    pub(super) fn note_output(&self, is_taken: bool) {
+        match (is_taken, self.full_since.get()) {
+            (false, None) => self.full_since.set(Some(Instant::now())),
+            (true, Some(_)) => {
+                self.full_since.set(None);
+                self.last_served.set(Instant::now());
+            }
+            (false, Some(_)) | (true, None) => {}
+        }
+    }
+
     pub(super) fn requests_so_far(&self) -> u64 {
         self.last_id.get().1
     }
 
     /// Since when the next move has been the client's: to send a request, or to read on.
     pub(super) fn idle_since(&self) -> Option<Instant> {
-        (self.owed.get() == 0).then(|| self.last_served.get())
+        let served = (self.owed.get() == 0).then(|| self.last_served.get());
+        self.full_since.get().or(served)
     }
 }
 

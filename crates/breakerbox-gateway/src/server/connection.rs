@@ -150,7 +150,7 @@ async fn serve_http2(io: TokioIo<ClientIo>, client: Rc<Client>, header_size: usi
     .await;
 }
 
-/// Gives back the bytes that told the version, and tells `client` when any arrive.
+/// Gives back the bytes that told the version, and tells `client` when any arrive or leave.
 struct ClientIo {
     transport: Transport,
     start: Bytes,
@@ -183,11 +183,11 @@ impl AsyncRead for ClientIo {
 
 impl AsyncWrite for ClientIo {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write(cx, bytes)
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -195,7 +195,11 @@ impl AsyncWrite for ClientIo {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write_vectored(cx, slices)
+        let written = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
+        if let Some(client) = &self.client {
+            client.note_output(written.is_ready());
+        }
+        written
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -95,14 +95,10 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
             _ = draining.as_mut().poll(cx);
         }
         loop {
-            // A limit that is due comes first. Woken by it, hyper would top up its buffer, and that
-            // would pass for a client that reads.
-            let is_due = watchdog.timer.is_elapsed();
-            if !is_due && let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
+            if let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
                 return Poll::Ready(Ending::Closed(result));
             }
             match watchdog.poll(cx) {
-                Poll::Pending if is_due && !watchdog.timer.is_elapsed() => continue,
                 Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
                 Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
                 Poll::Ready(Alarm::Idle) => {}
