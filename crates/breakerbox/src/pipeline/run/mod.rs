@@ -1,20 +1,19 @@
 //! One call through an async pipeline. The methods are its layers, outermost first.
 
+mod admission;
+
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
-use std::task::Poll;
 use std::time::Duration;
 
 use super::Pipeline;
 use super::work::{Held, Work};
-use crate::clock::{Alarm, sleep};
+use crate::clock::Alarm;
 use crate::judgement::{Attempt, Finish, without_result};
-use crate::{
-    Breaker, BulkheadPermit, Error, Outcome, Rejected, RetryDecision, TimedOut, TimedOutKind,
-    Timer, unpoisoned,
-};
+use crate::{Breaker, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned};
+use admission::Queueing;
 
 struct Run<'a, W> {
     pipeline: &'a Pipeline,
@@ -150,84 +149,6 @@ where
         (result.map_err(Error::Inner), Finish::Judged(judged))
     }
 
-    /// A target's capacity is never held in a queue: an attempt that has a slot may be waiting for it.
-    async fn queue_for_target(
-        &self,
-        queueing: Queueing,
-    ) -> Result<(Option<BulkheadPermit>, Target), Rejected> {
-        let mut target = Some(self.work().target());
-        let mut queue = pin!(self.queue(queueing));
-        let slot = poll_fn(|cx| {
-            let polled = queue.as_mut().poll(cx);
-            if polled.is_pending() {
-                target = None;
-            }
-            polled
-        })
-        .await?;
-        Ok((slot, target.unwrap_or_else(|| self.work().target())))
-    }
-
-    async fn queue(&self, queueing: Queueing) -> Result<Option<BulkheadPermit>, Rejected> {
-        let policies = &self.pipeline.policies;
-        if let Some(limiter) = &policies.rate_limiter {
-            let patience = match queueing {
-                Queueing::Allowed => self.time_left().map_or(Duration::MAX, just_under),
-                Queueing::Pointless => Duration::ZERO,
-            };
-            let wait = limiter.reserve(1, patience)?;
-            if !wait.is_zero() {
-                sleep(self.timer(), wait).await;
-            }
-        }
-        Ok(match (&policies.bulkhead, queueing) {
-            (Some(bulkhead), Queueing::Allowed) => {
-                // Without a limit, overload would hand out each slot just before the deadline. No
-                // call could finish, and a healthy dependency would get the blame.
-                let limit = bulkhead.max_wait.or_else(|| Some(self.time_left()? / 2));
-                let limit = self.pipeline.timer.as_deref().zip(limit);
-                Some(bulkhead.wait_for_slot(limit).await?)
-            }
-            (Some(bulkhead), Queueing::Pointless) => Some(bulkhead.try_acquire()?),
-            (None, _) => None,
-        })
-    }
-
-    /// A busy target is one more local queue. So its wait comes before the permit and the attempt's
-    /// timeout, and like the bulkhead's it leaves half of the deadline for the call.
-    async fn wait_until_ready(&self, target: &mut Target) -> Result<Result<(), E>, TimedOut> {
-        let is_open = |breaker: &Breaker| breaker.circuit.rejection().is_some();
-        let mut ready = poll_fn(|cx| match self.breaker.is_some_and(is_open) {
-            true => Poll::Ready(Ok(())),
-            false => W::poll_ready(target, cx),
-        });
-        let mut ready = Pin::new(&mut ready);
-        // Most targets are ready at once, and are spared the clock.
-        if let Poll::Ready(result) = poll_fn(|cx| Poll::Ready(ready.as_mut().poll(cx))).await {
-            return Ok(result);
-        }
-        let ready = pin!(async {
-            match self.pipeline.policies.timeout {
-                Some(timeout) => timeout.limit(self.timer(), ready).await,
-                None => Ok(ready.await),
-            }
-        });
-        let Some(limit) = self.time_left().map(|left| left / 2) else {
-            return ready.await;
-        };
-        let kind = TimedOutKind::Attempt;
-        let in_time = Alarm::after(self.timer(), limit).limit(ready).await;
-        in_time.unwrap_or(Err(TimedOut { kind, limit }))
-    }
-
-    fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Held, Rejected> {
-        let mut permit = self.breaker.map(Breaker::try_acquire_owned).transpose()?;
-        if let (Some(permit), Some(outcome)) = (&mut permit, self.work().on_drop()) {
-            permit.on_drop(outcome);
-        }
-        Ok(Held { permit, slot })
-    }
-
     fn time_left(&self) -> Option<Duration> {
         Some(self.deadline?.saturating_sub(self.timer().now()))
     }
@@ -239,18 +160,6 @@ where
     fn timer(&self) -> &dyn Timer {
         self.pipeline.timer()
     }
-}
-
-/// Whether an attempt waits for the rate limiter and the bulkhead.
-#[derive(Clone, Copy)]
-enum Queueing {
-    Allowed,
-    /// A backup would only take the turn of another call.
-    Pointless,
-}
-
-fn just_under(limit: Duration) -> Duration {
-    limit.saturating_sub(Duration::from_nanos(1))
 }
 
 /// An attempt that has reached the dependency. If the deadline cuts it off, it is a failure.
