@@ -3,10 +3,16 @@
 use std::error::Error;
 
 /// Auto traits that the crates make no promise about.
-const UNPROMISED: [&str; 3] = ["::Freeze for ", "::UnsafeUnpin for ", "::StructuralPartialEq for "];
+const UNPROMISED: [&str; 3] = [
+    "::Freeze for ",
+    "::UnsafeUnpin for ",
+    "::StructuralPartialEq for ",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let json = std::env::args().nth(1).ok_or("usage: list-api CRATE.json")?;
+    let json = std::env::args()
+        .nth(1)
+        .ok_or("usage: list-api CRATE.json")?;
     let api = public_api::Builder::from_rustdoc_json(json)
         .omit_blanket_impls(true)
         .build()?;
