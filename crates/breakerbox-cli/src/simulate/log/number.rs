@@ -2,7 +2,18 @@
 
 use clap::ValueEnum;
 
-const BILLION: i128 = 1_000_000_000;
+/// What each decimal is worth, in billionths.
+const PLACE_VALUES: [u64; 9] = [
+    100_000_000,
+    10_000_000,
+    1_000_000,
+    100_000,
+    10_000,
+    1_000,
+    100,
+    10,
+    1,
+];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Unit {
@@ -66,16 +77,20 @@ impl Unit {
         }
     }
 
+    #[inline]
     pub(super) fn nanos(self, number: Number) -> i128 {
-        let (size, billionths_a_nano) = match self {
-            // Nine decimals of a day hold a time to the millisecond, and no better.
-            Self::D => return (Self::S.nanos(number) * 86_400 + 500_000) / 1_000_000 * 1_000_000,
-            Self::S => (BILLION, 1),
-            Self::Ms => (1_000_000, 1_000),
-            Self::Us => (1_000, 1_000_000),
-            Self::Ns => (1, 1_000_000_000),
+        let of = |size: u64| {
+            i128::from(number.whole) * i128::from(size)
+                + i128::from(number.billionths * size / 1_000_000_000)
         };
-        i128::from(number.whole) * size + i128::from(number.billionths / billionths_a_nano)
+        match self {
+            // Nine decimals of a day hold a time to the millisecond, and no better.
+            Self::D => (of(1_000_000_000) * 86_400 + 500_000) / 1_000_000 * 1_000_000,
+            Self::S => of(1_000_000_000),
+            Self::Ms => of(1_000_000),
+            Self::Us => of(1_000),
+            Self::Ns => of(1),
+        }
     }
 }
 
@@ -89,17 +104,22 @@ impl Numbers {
     }
 
     /// `Ok(None)` if the text is no number at all.
+    #[inline]
     pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
-        let (lead, rest) = split_digits(text);
-        let plain = match rest {
-            [] => Some(0),
-            [mark, decimals @ ..] if self.mark == Some(*mark) => billionths(decimals),
-            _ => None,
-        };
-        match digits(lead).zip(plain) {
-            Some((whole, billionths)) => Ok(Some(Number { whole, billionths })),
+        match self.read_plain(text) {
+            Some(number) => Ok(Some(number)),
             None => self.read_with_care(text),
         }
+    }
+
+    #[inline]
+    fn read_plain(&self, text: &[u8]) -> Option<Number> {
+        let (whole, rest) = split_number(text)?;
+        let (billionths, rest) = match rest {
+            [mark, decimals @ ..] if self.mark == Some(*mark) => split_decimals(decimals)?,
+            _ => (0, rest),
+        };
+        rest.is_empty().then_some(Number { whole, billionths })
     }
 
     /// Whether a number that was just read is written with decimals, even if they are all zeros.
@@ -111,6 +131,7 @@ impl Numbers {
     }
 
     /// For groups of thousands, odd numbers of decimals, and marks that are not known yet.
+    #[cold]
     fn read_with_care(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
         let Some(at) = text.iter().rposition(|byte| !byte.is_ascii_digit()) else {
             return Ok(None);
@@ -140,7 +161,7 @@ impl Numbers {
         } else if whole.is_some() {
             self.mark = Some(last);
         }
-        let billionths = billionths(&after[..after.len().min(9)]).unwrap_or(0);
+        let billionths = split_decimals(&after[..after.len().min(9)]).map_or(0, |(value, _)| value);
         Ok(whole
             .or_else(|| self.grouped(before))
             .map(|whole| Number { whole, billionths }))
@@ -164,24 +185,26 @@ impl Numbers {
     }
 }
 
-/// The digits that `text` starts with, and the rest.
-pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+/// The one to nineteen digits that `text` starts with, and the rest.
+#[inline]
+pub(super) fn split_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut rest) = (0u64, text);
+    while let [digit @ b'0'..=b'9', others @ ..] = rest {
+        number = number.wrapping_mul(10).wrapping_add((digit - b'0').into());
+        rest = others;
+    }
+    matches!(text.len() - rest.len(), 1..=19).then_some((number, rest))
 }
 
-/// One to nine decimals and nothing else.
-pub(super) fn billionths(decimals: &[u8]) -> Option<u64> {
-    let missing = 9usize.checked_sub(decimals.len())?;
-    Some(digits(decimals)? * 10u64.pow(missing as u32))
+/// The one to nine decimals that `text` starts with, in billionths, and the rest.
+#[inline]
+pub(super) fn split_decimals(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (decimals, rest) = split_number(text)?;
+    let place = PLACE_VALUES.get(text.len() - rest.len() - 1)?;
+    Some((decimals * place, rest))
 }
 
 /// One to nineteen digits and nothing else.
-pub(super) fn digits(text: &[u8]) -> Option<u64> {
-    let add = |sum: u64, byte: &u8| {
-        byte.is_ascii_digit()
-            .then(|| sum * 10 + u64::from(byte - b'0'))
-    };
-    (1..=19)
-        .contains(&text.len())
-        .then(|| text.iter().try_fold(0, add))?
+fn digits(text: &[u8]) -> Option<u64> {
+    split_number(text).and_then(|(number, rest)| rest.is_empty().then_some(number))
 }

@@ -226,11 +226,16 @@ fn cell<T>(
     let text = row
         .cell(column)
         .ok_or_else(|| format!("ends before the column {column}; mend or remove it"))?;
-    read(text).map_err(|complaint| match text {
+    read(text).map_err(|complaint| about_cell(text, column, &complaint))
+}
+
+#[cold]
+fn about_cell(text: &[u8], column: &Column, complaint: &str) -> String {
+    match text {
         [] => format!("the column {column} is empty; mend or remove the row"),
         _ => format!(
             "\"{}\" in the column {column} {complaint}",
             shortened(&String::from_utf8_lossy(text), 60)
         ),
-    })
+    }
 }

@@ -28,6 +28,7 @@ pub(super) struct Rows<R> {
 pub(super) struct Row(ByteRecord);
 
 impl Row {
+    #[inline]
     pub(super) fn cell(&self, column: &Column) -> Option<&[u8]> {
         self.0.get(column.index).map(trimmed)
     }

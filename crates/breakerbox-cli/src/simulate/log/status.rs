@@ -7,7 +7,7 @@ use breakerbox::Outcome;
 
 use super::Fault;
 use super::latency::MISSING;
-use super::number::{digits, split_digits};
+use super::number::split_number;
 use crate::simulate::text::shortened;
 
 const WORDS: [(Outcome, &[&str]); 3] = [
@@ -170,14 +170,14 @@ impl<'a> Statuses<'a> {
 
 /// The number in `503`, `503 Service Unavailable`, or `503.0` from a column of floats.
 fn code(text: &[u8]) -> Option<u64> {
-    let (number, rest) = split_digits(text);
+    let (number, rest) = split_number(text)?;
     let is_alone = match rest {
         [] => true,
         [b' ', next, ..] => next.is_ascii_alphabetic(),
         [b'.' | b',', zeros @ ..] => zeros.iter().all(|byte| *byte == b'0'),
         _ => false,
     };
-    digits(number).filter(|_| is_alone)
+    is_alone.then_some(number)
 }
 
 impl FromStr for FailureStatuses {

@@ -7,7 +7,7 @@ use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, Unit, billionths, digits, split_digits};
+use super::number::{Number, Numbers, Unit, split_decimals, split_number};
 
 const DAY_FIRST: [&str; 6] = [
     "%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y",
@@ -142,8 +142,8 @@ impl Times {
         else {
             return None;
         };
-        let (decimals, zone) = split_digits(rest);
-        let fraction = i128::from(billionths(decimals)?);
+        let (fraction, zone) = split_decimals(rest)?;
+        let fraction = i128::from(fraction);
         let is_same =
             |second: &Second| second.date_and_time == *date_and_time && second.zone == zone;
         if !self.latest_second.as_ref().is_some_and(is_same) {
@@ -188,16 +188,15 @@ impl Kind {
 
 /// Whether the text is a number that is too small to count from 1970.
 pub(super) fn may_be_duration(text: &[u8], unit: Option<Unit>) -> bool {
-    let (whole, rest) = split_digits(text);
-    let is_small = |whole| {
-        unit.unwrap_or(Unit::S).nanos(Number {
+    split_number(text).is_some_and(|(whole, rest)| {
+        let number = Number {
             whole,
             billionths: 0,
-        }) < EARLIEST_EPOCH_TIME
-    };
-    rest.iter()
-        .all(|byte| matches!(byte, b'.' | b',' | b'0'..=b'9'))
-        && digits(whole).is_some_and(is_small)
+        };
+        rest.iter()
+            .all(|byte| matches!(byte, b'.' | b',' | b'0'..=b'9'))
+            && unit.unwrap_or(Unit::S).nanos(number) < EARLIEST_EPOCH_TIME
+    })
 }
 
 /// Whether the text is a date with a time of day, in any order of day, month and year.
