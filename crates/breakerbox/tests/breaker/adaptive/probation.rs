@@ -56,7 +56,8 @@ fn a_few_quick_failures_among_slow_successes_do_not_keep_it_open() {
     let mut running = VecDeque::<(Duration, OwnedPermit)>::new();
     for call in 1..10_000 {
         rig.clock.advance(ms(1));
-        while let Some((_, permit)) = running.pop_front_if(|(end, _)| *end <= rig.clock.now()) {
+        let ended = running.partition_point(|(end, _)| *end <= rig.clock.now());
+        for (_, permit) in running.drain(..ended) {
             permit.record(Success);
         }
         match rig.breaker.try_acquire_owned() {
