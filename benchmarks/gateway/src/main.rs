@@ -16,11 +16,9 @@ use std::process::ExitCode;
 
 use bench_gateway::server::{self, LOAD_CORE, PROXY_CORE, Server};
 use bench_gateway::{Result, build};
-use load::Sample;
 
-/// The proxies take turns, so that a slow spell of the machine falls on all of them.
-const ROUNDS: usize = 17;
-const ROUND_SECONDS: u32 = 1;
+const ROUNDS: usize = 9;
+const ROUND_SECONDS: u32 = 15;
 const MANY_ROUTES: usize = 1_000;
 
 fn main() -> ExitCode {
@@ -77,33 +75,23 @@ fn run(folder: &Path) -> Result<bool> {
             |port| configs::haproxy(port, upstream.port),
         )?,
     ];
-    let [one, many, nginx, forwarding, haproxy] = compare(&proxies)?;
+    let [_, many, nginx, _, _] = compare(&proxies)?;
     let under_load = proxies[0].peak_megabytes()?;
 
     let streaming = gateway("breakerbox, streaming", transfer::serve()?, 1)?;
     transfer::upload_and_download(streaming.port)?;
     let in_transfer = streaming.peak_megabytes()?;
 
-    println!("\n{:<36} {:>8}", "ratio of requests per CPU second", "");
-    println!("  {:<34} {:>8.2}", "breakerbox to HAProxy", one / haproxy);
-    println!(
-        "  {:<34} {:>8.2}",
-        "to nginx with forwarding headers",
-        one / forwarding
-    );
+    println!("\nratio of requests per CPU second");
+    let (to_nginx, to_one) = (1.0 / nginx, many);
     let speed = [
         report(
             "breakerbox to nginx",
-            one / nginx,
+            to_nginx,
             "at least 0.9",
-            one / nginx >= 0.9,
+            to_nginx >= 0.9,
         ),
-        report(
-            "1,000 routes to one",
-            many / one,
-            "at least 0.9",
-            many / one >= 0.9,
-        ),
+        report("1,000 routes to one", to_one, "at least 0.9", to_one >= 0.9),
     ];
     println!("\npeak resident memory, MB");
     let memory = [
@@ -118,35 +106,34 @@ fn run(folder: &Path) -> Result<bool> {
     Ok(speed.into_iter().chain(memory).all(|is_met| is_met))
 }
 
-/// Prints each proxy's median round, and returns its requests per CPU second.
+/// Prints a row for each proxy, and returns its requests per CPU second as a share of the first one's.
+/// That is the median of the rounds' ratios.
 fn compare<const N: usize>(proxies: &[Server; N]) -> Result<[f64; N]> {
     let path = configs::path(MANY_ROUTES - 1);
-    let mut rounds: [Vec<Sample>; N] = std::array::from_fn(|_| Vec::new());
-    for proxy in proxies {
-        load::run(proxy, &path, 1)?;
-    }
-    for _ in 0..ROUNDS {
-        for (proxy, samples) in proxies.iter().zip(&mut rounds) {
-            samples.push(load::run(proxy, &path, ROUND_SECONDS)?);
-        }
-    }
+    load::round(proxies, &path, 2)?;
+    let rounds = (0..ROUNDS).map(|_| load::round(proxies, &path, ROUND_SECONDS));
+    let rounds: Vec<Vec<f64>> = rounds.collect::<Result<_>>()?;
+    let spread = |of: &dyn Fn(&[f64]) -> f64| {
+        let mut values: Vec<f64> = rounds.iter().map(|round| of(round)).collect();
+        values.sort_by(f64::total_cmp);
+        [0, ROUNDS / 2, ROUNDS - 1].map(|place| values[place])
+    };
     println!(
-        "{:<26} {:>14} {:>20} {:>11} {:>8}",
-        "", "requests/CPU s", "CPU µs (min to max)", "requests/s", "peak MB"
+        "{:<26} {:>8} {:>8}   breakerbox's requests per CPU second, to this",
+        "", "CPU µs", "peak MB"
     );
-    for (proxy, samples) in proxies.iter().zip(&mut rounds) {
-        samples.sort_by(|a, b| a.cpu_micros.total_cmp(&b.cpu_micros));
-        let [least, median, most] =
-            [0, ROUNDS / 2, ROUNDS - 1].map(|place| samples[place].cpu_micros);
-        let cost = format!("{median:.1} ({least:.1} to {most:.1})");
-        let (rate, peak) = (samples[ROUNDS / 2].per_second, proxy.peak_megabytes()?);
+    let mut speeds = [0.0; N];
+    for (place, proxy) in proxies.iter().enumerate() {
+        let [_, micros, _] = spread(&|round| round[place]);
+        let [least, median, most] = spread(&|round| round[place] / round[0]);
         println!(
-            "{:<26} {:>14.0} {cost:>20} {rate:>11.0} {peak:>8.1}",
+            "{:<26} {micros:>8.1} {:>8.1}   {median:.2} ({least:.2} to {most:.2})",
             proxy.name,
-            1e6 / median
+            proxy.peak_megabytes()?
         );
+        speeds[place] = 1.0 / median;
     }
-    Ok(rounds.map(|samples| 1e6 / samples[ROUNDS / 2].cpu_micros))
+    Ok(speeds)
 }
 
 fn report(what: &str, value: f64, target: &str, is_met: bool) -> bool {
