@@ -75,7 +75,7 @@ fn run(folder: &Path) -> Result<bool> {
             |port| configs::haproxy(port, upstream.port),
         )?,
     ];
-    let [_, many, nginx, _, _] = compare(&proxies)?;
+    let [_, to_many, to_nginx, _, _] = compare(&proxies)?;
     let under_load = proxies[0].peak_megabytes()?;
 
     let streaming = gateway("breakerbox, streaming", transfer::serve()?, 1)?;
@@ -83,7 +83,7 @@ fn run(folder: &Path) -> Result<bool> {
     let in_transfer = streaming.peak_megabytes()?;
 
     println!("\nratio of requests per CPU second");
-    let (to_nginx, to_one) = (1.0 / nginx, many);
+    let to_one = 1.0 / to_many;
     let speed = [
         report(
             "breakerbox to nginx",
@@ -106,7 +106,7 @@ fn run(folder: &Path) -> Result<bool> {
     Ok(speed.into_iter().chain(memory).all(|is_met| is_met))
 }
 
-/// Prints a row for each proxy, and returns its requests per CPU second as a share of the first one's.
+/// Prints a row for each proxy, and returns the ratio of the first one's requests per CPU second to its own.
 /// That is the median of the rounds' ratios.
 fn compare<const N: usize>(proxies: &[Server; N]) -> Result<[f64; N]> {
     let path = configs::path(MANY_ROUTES - 1);
@@ -122,7 +122,7 @@ fn compare<const N: usize>(proxies: &[Server; N]) -> Result<[f64; N]> {
         "{:<26} {:>8} {:>8}   breakerbox's requests per CPU second, to this",
         "", "CPU µs", "peak MB"
     );
-    let mut speeds = [0.0; N];
+    let mut ratios = [0.0; N];
     for (place, proxy) in proxies.iter().enumerate() {
         let [_, micros, _] = spread(&|round| round[place]);
         let [least, median, most] = spread(&|round| round[place] / round[0]);
@@ -131,9 +131,9 @@ fn compare<const N: usize>(proxies: &[Server; N]) -> Result<[f64; N]> {
             proxy.name,
             proxy.peak_megabytes()?
         );
-        speeds[place] = 1.0 / median;
+        ratios[place] = median;
     }
-    Ok(speeds)
+    Ok(ratios)
 }
 
 fn report(what: &str, value: f64, target: &str, is_met: bool) -> bool {
