@@ -11,10 +11,10 @@ use subtle::ConstantTimeEq;
 use crate::error::{Cause, Error};
 use crate::reply::Refusal;
 
-pub(crate) const MAX_TOKEN_BYTES: usize = 4096;
+const MAX_TOKEN_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Right {
+pub(crate) enum Permission {
     Read,
     Control,
 }
@@ -43,9 +43,9 @@ impl Access {
 
     /// A browser never adds a bearer token by itself, so with one no other page can act for the
     /// operator, and the service may sit behind a proxy under any name.
-    pub(crate) fn right_of(&self, request: &Parts) -> Result<Right, Refusal> {
+    pub(crate) fn permission_of(&self, request: &Parts) -> Result<Permission, Refusal> {
         if !self.has_token() {
-            return require_own_page(request).map(|()| Right::Control);
+            return require_own_page(request).map(|()| Permission::Control);
         }
         let unauthorized = |message| Refusal::new(StatusCode::UNAUTHORIZED, message);
         let offered = bearer_token(request)
@@ -56,9 +56,9 @@ impl Access {
                 .is_some_and(|token| token.as_bytes().ct_eq(offered.as_bytes()).into())
         };
         if matches(&self.token) {
-            Ok(Right::Control)
+            Ok(Permission::Control)
         } else if matches(&self.read_only_token) {
-            Ok(Right::Read)
+            Ok(Permission::Read)
         } else {
             Err(unauthorized("the token is not valid"))
         }
@@ -74,7 +74,10 @@ fn parse_token(text: Option<&str>, which: &'static str) -> Result<Option<String>
         return Err(Error(Cause::BlankToken(which)));
     }
     if token.len() > MAX_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Error(Cause::UnsendableToken(which)));
+        return Err(Error(Cause::UnsendableToken {
+            which,
+            max_bytes: MAX_TOKEN_BYTES,
+        }));
     }
     Ok(Some(token.to_owned()))
 }

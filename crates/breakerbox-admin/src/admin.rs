@@ -4,26 +4,20 @@ use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use breakerbox::Registry;
 use http::{Request, Response};
 use http_body::Body;
-use tokio::sync::Semaphore;
 
 use crate::access::Access;
 use crate::error::{Cause, Error};
-use crate::events::EventLog;
-use crate::internals::Switch;
-use crate::outbox::Outbox;
-use crate::{AdminBody, AdminServer, Metrics, hystrix, routes};
-
-/// Replies that read every breaker wait their turn, so that viewers cannot take over the machine.
-const CONCURRENT_RENDERS: usize = 2;
-
-type Collector = Box<dyn Fn(&mut Metrics) + Send + Sync>;
+use crate::metrics::{Collector, Metrics};
+use crate::reply::AdminBody;
+use crate::routes::{self, State};
+use crate::server::AdminServer;
 
 /// The admin API, metrics and dashboard of one [`Registry`]. Clones share everything.
 ///
@@ -46,19 +40,7 @@ type Collector = Box<dyn Fn(&mut Metrics) + Send + Sync>;
 /// [`check_address`](Self::check_address).
 #[derive(Clone)]
 pub struct Admin {
-    pub(crate) shared: Arc<Shared>,
-}
-
-pub(crate) struct Shared {
-    pub(crate) registry: Registry,
-    pub(crate) access: Access,
-    pub(crate) events: EventLog,
-    pub(crate) collectors: Vec<Collector>,
-    pub(crate) hystrix: hystrix::Feed,
-    pub(crate) switches: Mutex<Vec<Arc<dyn Switch>>>,
-    pub(crate) renders: Arc<Semaphore>,
-    pub(crate) outbox: Outbox,
-    pub(crate) ready: AtomicBool,
+    pub(crate) state: Arc<State>,
 }
 
 impl Admin {
@@ -74,7 +56,7 @@ impl Admin {
 
     /// Sets what `/readyz` and `/actuator/health` say. It starts ready.
     pub fn set_ready(&self, ready: bool) {
-        self.shared.ready.store(ready, Relaxed);
+        self.state.ready.store(ready, Relaxed);
     }
 
     /// Checks that the service may listen on an address.
@@ -83,7 +65,7 @@ impl Admin {
     ///
     /// The address is not a loopback address, and there is no token.
     pub fn check_address(&self, address: SocketAddr) -> Result<(), Error> {
-        if self.shared.access.has_token() || address.ip().to_canonical().is_loopback() {
+        if self.state.access.has_token() || address.ip().to_canonical().is_loopback() {
             Ok(())
         } else {
             Err(Error(Cause::Unprotected(address)))
@@ -97,19 +79,9 @@ impl Admin {
     /// [`check_address`](Self::check_address) or the system refuses the address.
     pub async fn bind(&self, address: SocketAddr) -> Result<AdminServer, Error> {
         self.check_address(address)?;
-        AdminServer::bind(self.clone(), address)
+        AdminServer::bind(Arc::clone(&self.state), address)
             .await
             .map_err(|error| Error(Cause::Bind(address, error)))
-    }
-
-    /// Answers one request, whose path must have lost any prefix that the service is mounted under.
-    async fn handle<B>(&self, request: Request<B>) -> Response<AdminBody>
-    where
-        B: Body,
-        B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
-    {
-        let answer = routes::answer(&self.shared, request).await;
-        answer.unwrap_or_else(|refusal| refusal.into_reply())
     }
 }
 
@@ -125,8 +97,7 @@ where
     type Future = Answer;
 
     fn call(&self, request: Request<B>) -> Answer {
-        let admin = self.clone();
-        Box::pin(async move { Ok(admin.handle(request).await) })
+        Box::pin(routes::respond(Arc::clone(&self.state), request))
     }
 }
 
@@ -151,7 +122,7 @@ where
 impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Admin")
-            .field("registry", &self.shared.registry)
+            .field("registry", &self.state.registry)
             .finish_non_exhaustive()
     }
 }
@@ -194,19 +165,9 @@ impl AdminBuilder {
     ///
     /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
-        let shared = Shared {
-            access: Access::new(self.token.as_deref(), self.read_only_token.as_deref())?,
-            events: EventLog::attach(&self.registry),
-            registry: self.registry,
-            collectors: self.collectors,
-            hystrix: hystrix::Feed::default(),
-            switches: Mutex::default(),
-            renders: Arc::new(Semaphore::new(CONCURRENT_RENDERS)),
-            outbox: Outbox::default(),
-            ready: AtomicBool::new(true),
-        };
+        let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
         Ok(Admin {
-            shared: Arc::new(shared),
+            state: Arc::new(State::new(self.registry, access, self.collectors)),
         })
     }
 }

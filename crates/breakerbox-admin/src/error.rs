@@ -11,7 +11,10 @@ pub struct Error(pub(crate) Cause);
 #[derive(Debug)]
 pub(crate) enum Cause {
     BlankToken(&'static str),
-    UnsendableToken(&'static str),
+    UnsendableToken {
+        which: &'static str,
+        max_bytes: usize,
+    },
     SameTokens,
     Unprotected(SocketAddr),
     Bind(SocketAddr, io::Error),
@@ -25,10 +28,9 @@ impl fmt::Display for Error {
                 "the admin {which} is blank, and would protect nothing: \
                  check the file or variable that it comes from, or set none"
             ),
-            Cause::UnsendableToken(which) => write!(
+            Cause::UnsendableToken { which, max_bytes } => write!(
                 f,
-                "the admin {which} must be at most {} visible ASCII characters, without spaces",
-                crate::access::MAX_TOKEN_BYTES
+                "the admin {which} must be at most {max_bytes} visible ASCII characters, without spaces"
             ),
             Cause::SameTokens => f.write_str(
                 "the admin read-only token must differ from the token, or its holders could control breakers",

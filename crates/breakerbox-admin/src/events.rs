@@ -8,7 +8,7 @@ use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::lock;
+use crate::lock::lock;
 use crate::reading::Status;
 
 /// A limit per breaker keeps one that flaps from pushing out the history of the others.
@@ -65,33 +65,33 @@ impl Event {
 
 /// Readers only copy pointers under the lock, which a call that causes a transition also takes.
 pub(crate) struct EventLog {
-    views: Arc<Mutex<Views>>,
+    histories: Arc<Mutex<Histories>>,
     subscription: Option<Subscription>,
 }
 
 #[derive(Default)]
-pub(crate) struct Views {
+pub(crate) struct Histories {
     /// Every transition, for programs.
     pub(crate) full: Events,
     /// For people: of an outage's failed rounds of probes, which may be several a second, only the
     /// latest.
-    pub(crate) digest: Events,
+    pub(crate) condensed: Events,
     next_id: u64,
 }
 
 impl EventLog {
     pub(crate) fn attach(registry: &Registry) -> Self {
-        let views = Arc::<Mutex<Views>>::default();
-        let writer = Arc::clone(&views);
+        let histories = Arc::<Mutex<Histories>>::default();
+        let writer = Arc::clone(&histories);
         let subscription = registry.subscribe(move |transition| lock(&writer).add(transition));
         Self {
-            views,
+            histories,
             subscription: Some(subscription),
         }
     }
 
-    pub(crate) fn read<T>(&self, copy: impl FnOnce(&Views) -> T) -> T {
-        copy(&lock(&self.views))
+    pub(crate) fn read<T>(&self, copy: impl FnOnce(&Histories) -> T) -> T {
+        copy(&lock(&self.histories))
     }
 }
 
@@ -103,7 +103,7 @@ impl Drop for EventLog {
     }
 }
 
-impl Views {
+impl Histories {
     fn add(&mut self, transition: &Transition) {
         let name = &transition.name;
         let mut event = Event {
@@ -113,15 +113,15 @@ impl Views {
             outage: None,
         };
         self.next_id += 1;
-        event.outage = event.outage_following(self.digest.outage_of(name));
+        event.outage = event.outage_following(self.condensed.outage_of(name));
         if event.is_reopening() {
-            self.digest
-                .forget_newest_if(name, |probing| probing.after() == Status::HalfOpen);
-            self.digest.forget_newest_if(name, Event::is_reopening);
+            self.condensed
+                .remove_newest_if(name, |probing| probing.after() == Status::HalfOpen);
+            self.condensed.remove_newest_if(name, Event::is_reopening);
         }
         let event = Arc::new(event);
         self.full.add(Arc::clone(&event));
-        self.digest.add(event);
+        self.condensed.add(event);
     }
 }
 
@@ -164,8 +164,8 @@ impl Events {
         self.by_id.insert(event.id, Arc::clone(&event));
         let own = self.by_name.entry(name.clone()).or_default();
         own.push_back(Arc::clone(&event));
-        if let Some(surplus) = self.surplus(name) {
-            self.evict(&surplus);
+        if let Some(event) = self.next_to_evict(name) {
+            self.evict(&event);
         }
         if event.is_reopening()
             && let Some(previous) = self
@@ -179,7 +179,7 @@ impl Events {
     }
 
     /// The event that must go, if the latest of `name` has passed a limit.
-    fn surplus(&self, name: &str) -> Option<Arc<Event>> {
+    fn next_to_evict(&self, name: &str) -> Option<Arc<Event>> {
         let own = self.by_name.get(name)?;
         if own.len() > KEPT_PER_BREAKER {
             let round = own
@@ -198,17 +198,17 @@ impl Events {
     fn evict(&mut self, first: &Event) {
         let events = 1 + usize::from(self.failed_rounds.contains(&first.id));
         for _ in 0..events {
-            self.forget(&first.transition.name, |own| {
+            self.remove(&first.transition.name, |own| {
                 own.remove(own.partition_point(|event| event.id < first.id))
             });
         }
     }
 
-    fn forget_newest_if(&mut self, name: &str, is_stale: impl FnOnce(&Event) -> bool) {
-        self.forget(name, |own| is_stale(own.back()?).then(|| own.pop_back())?);
+    fn remove_newest_if(&mut self, name: &str, is_stale: impl FnOnce(&Event) -> bool) {
+        self.remove(name, |own| is_stale(own.back()?).then(|| own.pop_back())?);
     }
 
-    fn forget(
+    fn remove(
         &mut self,
         name: &str,
         take: impl FnOnce(&mut VecDeque<Arc<Event>>) -> Option<Arc<Event>>,

@@ -32,8 +32,9 @@ mod dashboard;
 mod error;
 mod events;
 mod hystrix;
+mod lock;
 mod metrics;
-mod outbox;
+mod pending;
 mod reading;
 mod reply;
 mod routes;
@@ -49,14 +50,6 @@ pub use error::Error;
 pub use metrics::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
 pub use reply::AdminBody;
 pub use server::AdminServer;
-
-/// Locks, whether or not another thread panicked: an operator needs this service most when
-/// something has gone wrong.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]

@@ -13,7 +13,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use serde::Serialize;
 
-use crate::outbox::Outbox;
+use crate::pending::PendingReplies;
 
 pub(crate) type Reply = Response<AdminBody>;
 
@@ -52,12 +52,12 @@ pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Re
     reply(content_type, body.boxed_unsync())
 }
 
-/// Moves the content of a whole reply to the outbox.
-pub(crate) async fn through(outbox: &Outbox, reply: Reply) -> Reply {
+/// Moves the content of a whole reply to the pending ones, whose memory is bounded.
+pub(crate) async fn pending(replies: &PendingReplies, reply: Reply) -> Reply {
     let (head, body) = reply.into_parts();
     let content = body.collect().await.expect("a whole reply cannot fail");
-    let delivery = outbox.post(content.to_bytes());
-    Reply::from_parts(head, AdminBody(delivery.boxed_unsync()))
+    let body = replies.add(content.to_bytes());
+    Reply::from_parts(head, AdminBody(body.boxed_unsync()))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Reply {

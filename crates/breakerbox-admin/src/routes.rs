@@ -1,23 +1,62 @@
 //! Which request gets which reply.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use breakerbox::Registry;
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 
-use crate::access::Right;
-use crate::admin::Shared;
+use crate::access::{Access, Permission};
+use crate::events::EventLog;
+use crate::pending::PendingReplies;
 use crate::reply::{self, Refusal, Reply};
 use crate::{actuator, dashboard, hystrix, metrics};
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Replies that read every breaker queue up, so that viewers cannot take over the machine.
+const CONCURRENT_RENDERS: usize = 2;
+
+/// All that the service holds. Each endpoint is given only the parts that it uses.
+pub(crate) struct State {
+    pub(crate) registry: Registry,
+    pub(crate) access: Access,
+    pub(crate) switches: dashboard::Switches,
+    pub(crate) ready: AtomicBool,
+    events: EventLog,
+    collectors: Vec<metrics::Collector>,
+    hystrix: hystrix::Feed,
+    renders: Arc<Semaphore>,
+    pending: PendingReplies,
+}
+
+impl State {
+    pub(crate) fn new(
+        registry: Registry,
+        access: Access,
+        collectors: Vec<metrics::Collector>,
+    ) -> Self {
+        Self {
+            events: EventLog::attach(&registry),
+            registry,
+            access,
+            switches: dashboard::Switches::default(),
+            ready: AtomicBool::new(true),
+            collectors,
+            hystrix: hystrix::Feed::default(),
+            renders: Arc::new(Semaphore::new(CONCURRENT_RENDERS)),
+            pending: PendingReplies::default(),
+        }
+    }
+}
 
 enum Route {
     Live,
@@ -76,7 +115,18 @@ fn decode(text: &str) -> Option<String> {
     Some(percent_decode_str(text).decode_utf8().ok()?.into_owned())
 }
 
-pub(crate) async fn answer<B>(shared: &Arc<Shared>, request: Request<B>) -> Result<Reply, Refusal>
+/// Answers one request, whose path must have lost any prefix that the service is mounted under.
+pub(crate) async fn respond<B>(state: Arc<State>, request: Request<B>) -> Result<Reply, Infallible>
+where
+    B: Body,
+    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    Ok(answer(&state, request)
+        .await
+        .unwrap_or_else(Refusal::into_reply))
+}
+
+async fn answer<B>(state: &Arc<State>, request: Request<B>) -> Result<Reply, Refusal>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
@@ -86,43 +136,64 @@ where
         let message = "no such path; try /, /metrics or /actuator/circuitbreakers";
         Refusal::new(StatusCode::NOT_FOUND, message)
     })?;
-    let right = if route.is_public() {
-        Right::Read
+    let permission = if route.is_public() {
+        Permission::Read
     } else {
-        shared.access.right_of(&head)?
+        state.access.permission_of(&head)?
     };
     if !route.methods().split(", ").any(|name| name == head.method) {
         return Err(Refusal::wrong_method(route.methods()));
     }
     let is_post = head.method == Method::POST;
-    if is_post && right != Right::Control {
+    if is_post && permission != Permission::Control {
         let message = "this token may only read";
         return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     }
     match route {
         Route::Live => Ok(probe(true)),
-        Route::Ready => Ok(probe(shared.ready.load(Relaxed))),
+        Route::Ready => Ok(probe(state.ready.load(Relaxed))),
         Route::Asset(asset) => Ok(asset.reply()),
-        Route::Metrics => render(shared, |shared| Ok(metrics::scrape(shared))).await,
-        Route::Health => render(shared, |shared| Ok(actuator::health(shared))).await,
+        Route::Metrics => {
+            render(state, |state| {
+                Ok(metrics::scrape(&state.registry, &state.collectors))
+            })
+            .await
+        }
+        Route::Health => {
+            render(state, |state| {
+                Ok(actuator::health(&state.registry, state.ready.load(Relaxed)))
+            })
+            .await
+        }
         Route::Breakers(name) if is_post => {
-            actuator::update_state(&shared.registry, name, read_json(body).await?)
+            actuator::update_state(&state.registry, name, read_json(body).await?)
         }
         Route::Breakers(name) => {
-            render(shared, |shared| actuator::breakers(&shared.registry, name)).await
+            render(state, |state| actuator::breakers(&state.registry, name)).await
         }
-        Route::Events(filter) => render(shared, |shared| actuator::events(shared, filter)).await,
-        Route::HystrixStream => Ok(hystrix::stream(shared)),
+        Route::Events(filter) => {
+            render(state, |state| {
+                actuator::events(&state.registry, &state.events, filter)
+            })
+            .await
+        }
+        Route::HystrixStream => Ok(hystrix::stream(&state.hystrix, &state.registry)),
         Route::DashboardData => {
             let query = head.uri.query().unwrap_or_default().as_bytes();
             let selected = form_urlencoded::parse(query)
                 .find_map(|(key, value)| (key == "selected").then(|| value.into_owned()));
-            render(shared, move |shared| {
-                Ok(dashboard::data(shared, right, selected.as_deref()))
+            render(state, move |state| {
+                Ok(dashboard::data(
+                    &state.registry,
+                    &state.events,
+                    &state.switches,
+                    permission,
+                    selected.as_deref(),
+                ))
             })
             .await
         }
-        Route::DashboardSwitch => dashboard::flip(shared, read_json(body).await?),
+        Route::DashboardSwitch => state.switches.update(read_json(body).await?),
     }
 }
 
@@ -134,19 +205,19 @@ fn probe(up: bool) -> Reply {
 /// Thousands of breakers take milliseconds to write out, which must not be taken from the threads
 /// that carry the program's calls.
 async fn render(
-    shared: &Arc<Shared>,
-    write: impl FnOnce(&Shared) -> Result<Reply, Refusal> + Send + 'static,
+    state: &Arc<State>,
+    write: impl FnOnce(&State) -> Result<Reply, Refusal> + Send + 'static,
 ) -> Result<Reply, Refusal> {
-    let turn = Arc::clone(&shared.renders).acquire_owned().await;
-    let source = Arc::clone(shared);
+    let permit = Arc::clone(&state.renders).acquire_owned().await;
+    let source = Arc::clone(state);
     let task = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         write(&source)
     });
     let reply = task
         .await
         .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
-    Ok(reply::through(&shared.outbox, reply).await)
+    Ok(reply::pending(&state.pending, reply).await)
 }
 
 /// The content type is not looked at, because `curl -d` sends the wrong one.

@@ -1,16 +1,18 @@
 //! A port of the service's own.
 
 use std::collections::VecDeque;
-use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::Admin;
+use crate::routes::{self, State};
 
 const MAX_CONNECTIONS: usize = 256;
 /// Bounds a request's head, and what is queued for a viewer that has stopped reading.
@@ -18,20 +20,19 @@ const BUFFER_BYTES: usize = 64 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// An open port, from [`Admin::bind`].
-#[derive(Debug)]
+/// An open port, from [`Admin::bind`](crate::Admin::bind).
 #[must_use = "nothing is answered until `serve` is awaited"]
 pub struct AdminServer {
-    admin: Admin,
+    state: Arc<State>,
     listener: TcpListener,
     address: SocketAddr,
 }
 
 impl AdminServer {
-    pub(crate) async fn bind(admin: Admin, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) async fn bind(state: Arc<State>, address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         Ok(Self {
-            admin,
+            state,
             address: listener.local_addr()?,
             listener,
         })
@@ -65,8 +66,18 @@ impl AdminServer {
             {
                 oldest.abort();
             }
-            let connection = http.serve_connection(TokioIo::new(socket), self.admin.clone());
+            let state = Arc::clone(&self.state);
+            let service = service_fn(move |request| routes::respond(Arc::clone(&state), request));
+            let connection = http.serve_connection(TokioIo::new(socket), service);
             by_age.push_back(tasks.spawn(connection));
         }
+    }
+}
+
+impl fmt::Debug for AdminServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdminServer")
+            .field("address", &self.address)
+            .finish_non_exhaustive()
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use breakerbox::Reason;
+use breakerbox::{Reason, Registry};
 use serde::Serialize;
 
-use crate::admin::Shared;
-use crate::events::Event;
+use crate::events::{Event, EventLog};
 use crate::reading::millis;
 use crate::reply::{self, Refusal, Reply};
 
@@ -38,10 +37,14 @@ struct Entry<'a> {
     cooldown_in_ms: Option<u64>,
 }
 
-pub(crate) fn events(shared: &Shared, filter: Option<String>) -> Result<Reply, Refusal> {
+pub(crate) fn events(
+    registry: &Registry,
+    log: &EventLog,
+    filter: Option<String>,
+) -> Result<Reply, Refusal> {
     let (events, kind) = match filter {
-        Some(filter) => select(shared, &filter)?,
-        None => (shared.events.read(|views| views.full.all()), None),
+        Some(filter) => select(registry, log, &filter)?,
+        None => (log.read(|histories| histories.full.all()), None),
     };
     let entries: Vec<_> = events
         .iter()
@@ -54,12 +57,13 @@ pub(crate) fn events(shared: &Shared, filter: Option<String>) -> Result<Reply, R
 
 /// Names may hold slashes, so the whole filter is tried as a name first.
 fn select(
-    shared: &Shared,
+    registry: &Registry,
+    log: &EventLog,
     filter: &str,
 ) -> Result<(Vec<Arc<Event>>, Option<&'static str>), Refusal> {
     let history = |name| {
-        let events = shared.events.read(|views| views.full.of(name));
-        (!events.is_empty() || shared.registry.find(name).is_some()).then_some(events)
+        let events = log.read(|histories| histories.full.of(name));
+        (!events.is_empty() || registry.find(name).is_some()).then_some(events)
     };
     if let Some(events) = history(filter) {
         return Ok((events, None));

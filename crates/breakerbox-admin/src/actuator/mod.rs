@@ -4,13 +4,11 @@ mod control;
 mod events;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 
 use breakerbox::Registry;
 use http::StatusCode;
 use serde::Serialize;
 
-use crate::admin::Shared;
 use crate::reading::{Reading, Status, percent};
 use crate::reply::{self, Refusal, Reply};
 pub(crate) use control::update_state;
@@ -78,7 +76,7 @@ pub(crate) fn readiness(ready: bool) -> (StatusCode, &'static str) {
 
 /// An open circuit never makes the whole unhealthy: restarting this process would not mend the
 /// dependency.
-pub(crate) fn health(shared: &Shared) -> Reply {
+pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
     #[derive(Serialize)]
     struct Health<T> {
         status: &'static str,
@@ -90,7 +88,7 @@ pub(crate) fn health(shared: &Shared) -> Reply {
         details: T,
     }
 
-    let readings = Reading::all(&shared.registry);
+    let readings = Reading::all(registry);
     let details: BTreeMap<_, _> = readings
         .iter()
         .map(|reading| {
@@ -108,6 +106,6 @@ pub(crate) fn health(shared: &Shared) -> Reply {
     let any_up = details.values().any(|breaker| breaker.status == "UP");
     let status = if any_up { "UP" } else { "UNKNOWN" };
     let components = BTreeMap::from([("circuitBreakers", Component { status, details })]);
-    let (code, status) = readiness(shared.ready.load(Relaxed));
+    let (code, status) = readiness(ready);
     reply::with_status(code, reply::json(&Health { status, components }))
 }

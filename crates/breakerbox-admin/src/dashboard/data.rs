@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use breakerbox::Registry;
 use breakerbox::internals::fleet;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::settings::describe;
-use crate::access::Right;
-use crate::admin::Shared;
+use super::switches::Switches;
+use crate::access::Permission;
 use crate::events::{Event, EventLog};
-use crate::lock;
 use crate::reading::{Reading, Status, millis};
 use crate::reply::{self, Reply};
 
@@ -103,23 +103,26 @@ struct SwitchRow {
     broken: bool,
 }
 
-pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Reply {
-    let readings = Reading::all(&shared.registry);
+pub(crate) fn data(
+    registry: &Registry,
+    events: &EventLog,
+    switches: &Switches,
+    permission: Permission,
+    selected: Option<&str>,
+) -> Reply {
+    let readings = Reading::all(registry);
     let selected = readings
         .iter()
         .find(|reading| Some(reading.name()) == selected);
-    let switches = lock(&shared.switches).clone();
-    let fleet = fleet::status(&shared.registry);
+    let fleet = fleet::status(registry);
     let fleet = fleet.as_deref();
-    let latest = shared
-        .events
-        .read(|views| views.digest.latest(LATEST_TRANSITIONS));
+    let latest = events.read(|histories| histories.condensed.latest(LATEST_TRANSITIONS));
     reply::json(&Data {
         now: Timestamp::now().as_millisecond(),
-        may_control: right == Right::Control,
+        may_control: permission == Permission::Control,
         breakers: readings
             .iter()
-            .map(|reading| row(reading, &shared.events, fleet))
+            .map(|reading| row(reading, events, fleet))
             .collect(),
         fleet: fleet.map(|status| Fleet {
             store_reachable: status.store_reachable,
@@ -127,7 +130,7 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
         }),
         transitions: latest.iter().map(change).collect(),
         selected: selected.map(|reading| {
-            let own = shared.events.read(|views| views.digest.of(reading.name()));
+            let own = events.read(|histories| histories.condensed.of(reading.name()));
             Selected {
                 name: reading.name(),
                 settings: describe(reading),
@@ -135,6 +138,7 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
             }
         }),
         switches: switches
+            .all()
             .iter()
             .map(|switch| SwitchRow {
                 name: switch.name().to_owned(),
@@ -146,7 +150,7 @@ pub(crate) fn data(shared: &Shared, right: Right, selected: Option<&str>) -> Rep
 
 fn row<'a>(reading: &'a Reading, events: &EventLog, fleet: Option<&fleet::Status>) -> Row<'a> {
     let snapshot = &reading.snapshot;
-    let outage = || events.read(|views| views.digest.outage_of(reading.name()));
+    let outage = || events.read(|histories| histories.condensed.outage_of(reading.name()));
     let (since, reason) = match reading.status().is_tripped().then(outage).flatten() {
         Some(outage) => (
             outage.length.saturating_add(snapshot.time_in_state),

@@ -2,15 +2,14 @@
 
 mod data;
 mod settings;
+mod switches;
 
-use http::StatusCode;
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
-use serde::Deserialize;
 
-use crate::admin::Shared;
-use crate::lock;
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, Reply};
 pub(crate) use data::data;
+pub use switches::Switch;
+pub(crate) use switches::Switches;
 
 /// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
 /// page. The hash is that of the one inline script in `index.html`.
@@ -71,20 +70,4 @@ impl Asset {
         reply.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
         reply
     }
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Flip {
-    name: String,
-    broken: bool,
-}
-
-pub(crate) fn flip(shared: &Shared, flip: Flip) -> Result<Reply, Refusal> {
-    let switches = lock(&shared.switches).clone();
-    let switch = switches.iter().find(|switch| switch.name() == flip.name);
-    let switch = switch.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no such switch"))?;
-    switch.set_broken(flip.broken);
-    Ok(reply::json(
-        &serde_json::json!({ "broken": switch.is_broken() }),
-    ))
 }

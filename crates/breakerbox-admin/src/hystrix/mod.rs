@@ -2,6 +2,7 @@
 
 mod command;
 mod rolling;
+mod sampler;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,34 +13,29 @@ use futures_util::stream;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::admin::Shared;
-use crate::lock;
+use crate::lock::lock;
 use crate::reply::{self, Reply};
-use rolling::Sampler;
+use sampler::{Batch, Sampler};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const PING: Bytes = Bytes::from_static(b"ping: \n\n");
 
-/// The events of all breakers at one moment, in chunks of whole events. A viewer that stalls holds
-/// on to a chunk, not to the round, and goes on in the newest round when it wakes.
-type Round = Vec<Bytes>;
-
 #[derive(Default)]
 pub(crate) struct Feed {
-    sender: Arc<Mutex<Option<watch::Sender<Round>>>>,
+    sender: Arc<Mutex<Option<watch::Sender<Batch>>>>,
 }
 
-pub(crate) fn stream(shared: &Shared) -> Reply {
-    let rounds = shared.hystrix.subscribe(&shared.registry);
+pub(crate) fn stream(feed: &Feed, registry: &Registry) -> Reply {
+    let batches = feed.subscribe(registry);
     reply::event_stream(stream::unfold(
-        (rounds, 0),
-        |(mut rounds, mut index)| async move {
+        (batches, 0),
+        |(mut batches, mut index)| async move {
             loop {
-                let chunk = rounds.borrow_and_update().get(index).cloned();
+                let chunk = batches.borrow_and_update().get(index).cloned();
                 if let Some(chunk) = chunk {
-                    return Some((chunk, (rounds, index + 1)));
+                    return Some((chunk, (batches, index + 1)));
                 }
-                rounds.changed().await.ok()?;
+                batches.changed().await.ok()?;
                 index = 0;
             }
         },
@@ -47,7 +43,7 @@ pub(crate) fn stream(shared: &Shared) -> Reply {
 }
 
 impl Feed {
-    fn subscribe(&self, registry: &Registry) -> watch::Receiver<Round> {
+    fn subscribe(&self, registry: &Registry) -> watch::Receiver<Batch> {
         let mut current = lock(&self.sender);
         if let Some(sender) = &*current {
             return sender.subscribe();
@@ -68,21 +64,21 @@ impl Feed {
             ticks.tick().await;
             let now = Instant::now();
             let sampling = tokio::task::spawn_blocking(move || (sampler.sample(now), sampler));
-            let Ok((round, returned)) = sampling.await else {
+            let Ok((batch, returned)) = sampling.await else {
                 *lock(&self.sender) = None;
                 return;
             };
             sampler = returned;
-            if !self.publish(if round.is_empty() { vec![PING] } else { round }) {
+            if !self.publish(if batch.is_empty() { vec![PING] } else { batch }) {
                 return;
             }
         }
     }
 
     /// Returns false if nobody is watching. The lock keeps a viewer from joining a feed as it ends.
-    fn publish(&self, round: Round) -> bool {
+    fn publish(&self, batch: Batch) -> bool {
         let mut current = lock(&self.sender);
-        current.take_if(|sender| sender.send(round).is_err());
+        current.take_if(|sender| sender.send(batch).is_err());
         current.is_some()
     }
 }

@@ -3,21 +3,17 @@
 //! A breaker's own window will not do: it may count calls instead of seconds, stands still while the
 //! circuit is open, and holds no rejections.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use breakerbox::{Latencies, Registry};
-use bytes::Bytes;
-use jiff::Timestamp;
+use breakerbox::Latencies;
 use tokio::time::Instant;
 
-use super::{Round, command};
 use crate::reading::Reading;
 
 const COUNT_WINDOW: Duration = Duration::from_secs(10);
 /// Percentiles cover one to two of these, which takes two histograms a breaker.
 const LATENCY_STEP: Duration = Duration::from_secs(30);
-const CHUNK_BYTES: usize = 32 * 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Counts {
@@ -79,15 +75,15 @@ pub(super) struct Rolling {
 }
 
 /// The earlier totals of one breaker.
-struct Track {
+pub(super) struct History {
     counts: VecDeque<(Instant, Counts)>,
     older: Option<Durations>,
     newer: Option<Durations>,
     newer_at: Instant,
 }
 
-impl Track {
-    fn start(reading: &Reading, now: Instant) -> Self {
+impl History {
+    pub(super) fn start(reading: &Reading, now: Instant) -> Self {
         let durations = Durations::of(reading);
         Self {
             counts: VecDeque::from([(now, Counts::of(reading))]),
@@ -97,7 +93,7 @@ impl Track {
         }
     }
 
-    fn advance(&mut self, reading: &Reading, now: Instant) -> Option<Rolling> {
+    pub(super) fn advance(&mut self, reading: &Reading, now: Instant) -> Option<Rolling> {
         let totals = Counts::of(reading);
         totals.since(self.counts.back()?.1)?;
         while self
@@ -121,44 +117,5 @@ impl Track {
             counts: totals.since(earlier)?,
             durations: pair.map(|(durations, older)| durations.since(older)),
         })
-    }
-}
-
-pub(super) struct Sampler {
-    registry: Registry,
-    tracks: HashMap<String, Track>,
-}
-
-impl Sampler {
-    pub(super) fn new(registry: Registry) -> Self {
-        Self {
-            registry,
-            tracks: HashMap::new(),
-        }
-    }
-
-    /// A breaker is left out the first time that it is seen, when there is nothing to subtract.
-    pub(super) fn sample(&mut self, now: Instant) -> Round {
-        let time = Timestamp::now();
-        let mut previous = std::mem::take(&mut self.tracks);
-        let (mut round, mut chunk) = (Round::new(), Vec::new());
-        for reading in Reading::all(&self.registry) {
-            let advanced = previous
-                .remove_entry(reading.name())
-                .and_then(|(name, mut track)| Some((track.advance(&reading, now)?, name, track)));
-            let Some((rolling, name, track)) = advanced else {
-                let track = Track::start(&reading, now);
-                self.tracks.insert(reading.name().to_owned(), track);
-                continue;
-            };
-            self.tracks.insert(name, track);
-            command::write_event(&mut chunk, &reading, &rolling, time);
-            if chunk.len() >= CHUNK_BYTES {
-                round.push(Bytes::copy_from_slice(&chunk));
-                chunk.clear();
-            }
-        }
-        round.extend((!chunk.is_empty()).then(|| chunk.into()));
-        round
     }
 }

@@ -2,26 +2,29 @@
 
 mod text;
 
+use breakerbox::Registry;
 use breakerbox::internals::fleet;
 
-use crate::admin::Shared;
 use crate::reading::{Reading, Status, percent};
 use crate::reply::{self, Reply};
 pub use text::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
 
 const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
 
-pub(crate) fn scrape(shared: &Shared) -> Reply {
-    let readings = Reading::all(&shared.registry);
+/// Adds metrics from outside the registry to a scrape.
+pub(crate) type Collector = Box<dyn Fn(&mut Metrics) + Send + Sync>;
+
+pub(crate) fn scrape(registry: &Registry, collectors: &[Collector]) -> Reply {
+    let readings = Reading::all(registry);
     let mut metrics = Metrics::with_capacity(readings.len() * TYPICAL_BYTES_PER_BREAKER);
     write_states(&mut metrics, &readings);
     write_totals(&mut metrics, &readings);
     write_windows(&mut metrics, &readings);
     write_own(&mut metrics, &readings);
-    if let Some(fleet) = fleet::status(&shared.registry) {
+    if let Some(fleet) = fleet::status(registry) {
         write_fleet(&mut metrics, &readings, &fleet);
     }
-    for collect in &shared.collectors {
+    for collect in collectors {
         collect(&mut metrics);
     }
     let content_type = "text/plain; version=0.0.4; charset=utf-8";

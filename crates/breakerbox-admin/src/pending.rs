@@ -1,7 +1,7 @@
-//! Large replies that viewers have yet to collect.
+//! Large replies that viewers have yet to read.
 //!
 //! A scrape can be tens of megabytes, and a viewer that stops reading would hold on to all of it.
-//! So connections get copies of small pieces, and the oldest replies are dropped to make room.
+//! So connections get copies of small chunks, and the oldest replies are dropped to make room.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,29 +12,29 @@ use std::task::{Context, Poll};
 use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 
-use crate::lock;
+use crate::lock::lock;
 
-const PIECE_BYTES: usize = 64 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 const MAX_BYTES: usize = 64 * 1024 * 1024;
 /// The newest replies stay whatever their size, so that scrapers of a huge registry can overlap.
 const ALWAYS_KEPT: usize = 4;
 
 /// What is left of a reply, or `None` once it has been dropped.
-type Rest = Mutex<Option<Bytes>>;
+type Unsent = Mutex<Option<Bytes>>;
 
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct PendingReplies {
     /// Oldest first, each with its full size.
-    replies: Mutex<VecDeque<(usize, Weak<Rest>)>>,
+    replies: Mutex<VecDeque<(usize, Weak<Unsent>)>>,
 }
 
-impl Outbox {
-    pub(crate) fn post(&self, content: Bytes) -> Delivery {
+impl PendingReplies {
+    pub(crate) fn add(&self, content: Bytes) -> PendingBody {
         let size = content.len();
-        let rest = Arc::new(Mutex::new(Some(content)));
+        let unsent = Arc::new(Mutex::new(Some(content)));
         let mut replies = lock(&self.replies);
-        replies.retain(|(_, rest)| rest.strong_count() > 0);
-        replies.push_back((size, Arc::downgrade(&rest)));
+        replies.retain(|(_, unsent)| unsent.strong_count() > 0);
+        replies.push_back((size, Arc::downgrade(&unsent)));
         let mut total: usize = replies.iter().map(|(size, _)| size).sum();
         while total > MAX_BYTES
             && replies.len() > ALWAYS_KEPT
@@ -45,17 +45,17 @@ impl Outbox {
                 *lock(&oldest) = None;
             }
         }
-        Delivery { rest, left: size }
+        PendingBody { unsent, left: size }
     }
 }
 
-/// The body of a reply in the outbox.
-pub(crate) struct Delivery {
-    rest: Arc<Rest>,
+/// The body of a pending reply.
+pub(crate) struct PendingBody {
+    unsent: Arc<Unsent>,
     left: usize,
 }
 
-impl Body for Delivery {
+impl Body for PendingBody {
     type Data = Bytes;
     type Error = io::Error;
 
@@ -63,19 +63,19 @@ impl Body for Delivery {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let length = self.left.min(PIECE_BYTES);
+        let length = self.left.min(CHUNK_BYTES);
         if length == 0 {
             return Poll::Ready(None);
         }
-        let piece = lock(&self.rest).as_mut().map(|rest| {
+        let chunk = lock(&self.unsent).as_mut().map(|unsent| {
             // A slice would keep the whole reply alive.
-            let piece = Bytes::copy_from_slice(&rest[..length]);
-            rest.advance(length);
-            Frame::data(piece)
+            let chunk = Bytes::copy_from_slice(&unsent[..length]);
+            unsent.advance(length);
+            Frame::data(chunk)
         });
         self.left -= length;
         let dropped = || io::Error::other("the viewer was too slow, and its reply was dropped");
-        Poll::Ready(Some(piece.ok_or_else(dropped)))
+        Poll::Ready(Some(chunk.ok_or_else(dropped)))
     }
 
     fn is_end_stream(&self) -> bool {

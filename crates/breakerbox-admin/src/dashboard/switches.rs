@@ -1,0 +1,51 @@
+//! The demo's buttons, which make an upstream fail.
+
+use std::sync::{Arc, Mutex};
+
+use http::StatusCode;
+use serde::Deserialize;
+
+use crate::lock::lock;
+use crate::reply::{self, Refusal, Reply};
+
+/// An upstream that viewers of the dashboard can break and mend.
+pub trait Switch: Send + Sync + 'static {
+    /// What the upstream is called.
+    fn name(&self) -> &str;
+    /// Whether it is broken now.
+    fn is_broken(&self) -> bool;
+    /// Breaks or mends it.
+    fn set_broken(&self, broken: bool);
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Update {
+    name: String,
+    broken: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Switches(Mutex<Vec<Arc<dyn Switch>>>);
+
+impl Switches {
+    pub(crate) fn add(&self, switch: Arc<dyn Switch>) {
+        lock(&self.0).push(switch);
+    }
+
+    /// A copy, so that no switch is called under the lock.
+    pub(super) fn all(&self) -> Vec<Arc<dyn Switch>> {
+        lock(&self.0).clone()
+    }
+
+    pub(crate) fn update(&self, update: Update) -> Result<Reply, Refusal> {
+        let switch = self
+            .all()
+            .into_iter()
+            .find(|switch| switch.name() == update.name);
+        let switch = switch.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no such switch"))?;
+        switch.set_broken(update.broken);
+        Ok(reply::json(
+            &serde_json::json!({ "broken": switch.is_broken() }),
+        ))
+    }
+}
