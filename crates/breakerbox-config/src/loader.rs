@@ -8,7 +8,11 @@ use crate::Config;
 use crate::dialect::Dialects;
 use crate::source::{Input, Source};
 
-/// Reads files, later ones overlaying earlier ones. Keep it to read them again.
+/// The top-level keys that environment variables reach.
+const ROOTS: &[&str] = &["breakerbox", "hystrix", "resilience4j", "server", "spring"];
+
+/// Reads files, later ones overlaying earlier ones, and environment variables such as
+/// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` overriding them all. Keep it to read them again.
 ///
 /// A file whose name ends in `.properties` is read as such, and any other as YAML. Loading never
 /// fails: what is wrong is in [`Config::problems`], beside all that could be resolved.
@@ -86,7 +90,7 @@ impl Loader {
                 .map(|(k, v)| (k.display().to_string(), v.display().to_string()))
                 .collect()
         });
-        Source::load(&self.inputs, &self.profiles, environment)
+        Source::load(&self.inputs, &self.profiles, environment, ROOTS)
     }
 }
 

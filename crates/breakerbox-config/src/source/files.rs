@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Documents, MAX_FILE_BYTES, Property};
 use super::profile::{self, Gate};
-use super::{Entry, Node, Place, Source, properties, yaml};
+use super::{Entry, Node, Place, Source, environment, properties, yaml};
 use crate::Severity;
 
 /// A file on disk or, with `text`, one in memory.
@@ -21,12 +21,14 @@ pub(crate) struct Input {
 type Document = (usize, Vec<Property>);
 
 impl Source {
+    /// Variables override the keys below the top-level keys `roots`.
     pub(crate) fn load(
         inputs: &[Input],
         requested: &[String],
         environment: HashMap<String, String>,
+        roots: &[&str],
     ) -> Self {
-        let mut source = Self::new(environment);
+        let mut source = Self::new(environment, roots);
         let given: Vec<_> = inputs.iter().map(|input| source.read(input)).collect();
 
         source.lay(given.iter().flatten(), |_, gate| gate.is_unconditional());
@@ -51,6 +53,12 @@ impl Source {
         source.lay(&documents, |source, gate| {
             gate.admits(source, &active, &mut mentioned)
         });
+
+        let properties = documents.iter().flat_map(|(_, properties)| properties);
+        environment::find_in_placeholders(
+            &source.variables,
+            properties.map(|property| &*property.text),
+        );
 
         if !inputs.is_empty() {
             for message in profile::misspellings(requested, &active, &mentioned) {
@@ -84,7 +92,7 @@ impl Source {
                     layer,
                 })
                 .collect();
-            if admits(self, &Gate::of(&Node::root(self, &entries))) {
+            if admits(self, &Gate::of(&Node::root(self, &entries, &[]))) {
                 admitted.extend(entries);
             }
         }

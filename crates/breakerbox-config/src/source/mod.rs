@@ -1,6 +1,8 @@
-//! Files as one set of keys, by Spring Boot's rules. Nothing here knows what a key means.
+//! Files and environment variables as one set of keys, by Spring Boot's rules.
+//! Nothing here knows what a key means.
 
 mod document;
+mod environment;
 mod files;
 mod key;
 mod node;
@@ -24,6 +26,7 @@ pub(crate) use value::Value;
 
 use crate::problem::one_line;
 use crate::{Problem, Severity};
+use environment::Variable;
 use key::Segment;
 
 /// Of each severity.
@@ -46,6 +49,14 @@ pub(crate) struct Place {
     line: Option<usize>,
 }
 
+impl Place {
+    /// After every file.
+    const ENVIRONMENT: Self = Self {
+        file: usize::MAX,
+        line: None,
+    };
+}
+
 /// The keys of all files, and the problems found in them so far.
 pub(crate) struct Source {
     /// Every input, on disk or not.
@@ -57,6 +68,8 @@ pub(crate) struct Source {
     /// The last entry of each relaxed key, for placeholders.
     by_key: OnceCell<HashMap<Vec<String>, usize>>,
     environment: HashMap<String, String>,
+    /// The part of the environment that may override keys.
+    variables: Vec<Variable>,
     placeholder_budget: Cell<usize>,
     /// A set, since a default filter or an inherited block may be read more than once.
     problems: RefCell<HashMap<Severity, HashSet<(Place, String)>>>,
@@ -64,13 +77,14 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    fn new(environment: HashMap<String, String>) -> Self {
+    fn new(environment: HashMap<String, String>, roots: &[&str]) -> Self {
         Self {
             paths: Vec::new(),
             files: Vec::new(),
             profiles: Vec::new(),
             entries: Vec::new(),
             by_key: OnceCell::new(),
+            variables: Variable::below(roots, &environment),
             environment,
             placeholder_budget: Cell::new(placeholder::BUDGET_BYTES),
             problems: RefCell::default(),
@@ -79,7 +93,7 @@ impl Source {
     }
 
     pub(crate) fn root(&self) -> Node<'_> {
-        Node::root(self, &self.entries)
+        Node::root(self, &self.entries, &self.variables)
     }
 
     /// The environment variable `name`, under any of the spellings that Spring tries.
@@ -148,13 +162,25 @@ impl Source {
                     .map(|(place, message)| (*place, *severity, message.clone())),
             );
         }
+        for variable in self
+            .variables
+            .iter()
+            .filter(|variable| variable.is_unknown())
+        {
+            let message = format!(
+                "{}: names no key, ignored; check its spelling",
+                shorten(&variable.name)
+            );
+            problems.push((Place::ENVIRONMENT, Severity::Warning, message));
+        }
         problems.sort();
         let problem = |(place, severity, message): (Place, Severity, String)| Problem {
             severity,
-            file: self
-                .paths
-                .get(place.file)
-                .map_or_else(String::new, |p| p.display().to_string()),
+            file: match self.paths.get(place.file) {
+                Some(path) => path.display().to_string(),
+                None if place == Place::ENVIRONMENT => "environment".to_owned(),
+                None => String::new(),
+            },
             line: place.line,
             message: one_line(&message),
         };

@@ -1,15 +1,16 @@
 //! A view of all that stands under one key.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
+use super::environment::{Override, Variable};
 use super::key::{self, Segment, relaxed, similarity};
 use super::placeholder::Resolver;
 use super::{Entry, Place, Source, Value, looks_secret, shorten};
 use crate::Severity;
 
-/// The entries that start with one key; there may be none.
+/// The entries and variables that start with one key; there may be none.
 ///
 /// It remembers which keys it was asked for, so that the code that reads a block is also the only
 /// list of that block's known keys.
@@ -19,18 +20,28 @@ pub(crate) struct Node<'a> {
     entries: Vec<&'a Entry>,
     /// How many segments of each entry make up this node's key.
     depth: usize,
+    /// These beat the entries.
+    overrides: Vec<Override<'a>>,
+    /// [`is_set`](Self::is_set) said yes on account of variables alone.
+    set_by_variables: Cell<bool>,
     asked: RefCell<Vec<&'static str>>,
     /// Whether keys must be spelled exactly.
     exact: bool,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(source: &'a Source, entries: &'a [Entry]) -> Self {
+    pub(super) fn root(
+        source: &'a Source,
+        entries: &'a [Entry],
+        variables: &'a [Variable],
+    ) -> Self {
         let entries = entries.iter().collect();
         Self {
             source,
             entries,
             depth: 0,
+            overrides: variables.iter().map(Override::new).collect(),
+            set_by_variables: Cell::new(false),
             asked: RefCell::default(),
             exact: false,
         }
@@ -41,9 +52,31 @@ impl<'a> Node<'a> {
         Self {
             entries,
             depth,
+            overrides: Vec::new(),
+            set_by_variables: Cell::new(false),
             asked: RefCell::default(),
             ..*self
         }
+    }
+
+    fn with(mut self, overrides: impl IntoIterator<Item = Override<'a>>) -> Self {
+        self.overrides.extend(overrides);
+        self
+    }
+
+    /// The variables that set this key or one below it.
+    fn overrides(&self) -> impl Iterator<Item = Override<'a>> {
+        self.overrides.iter().copied().filter(|o| o.is_meant())
+    }
+
+    /// The variable that gives this key's own value.
+    fn own_override(&self) -> Option<Override<'a>> {
+        self.overrides().find(|o| o.is_exact())
+    }
+
+    /// The variables that name a key below this one.
+    fn deeper_overrides(&self) -> impl Iterator<Item = Override<'a>> {
+        self.overrides.iter().copied().filter(|o| !o.is_exact())
     }
 
     fn rest(&self, entry: &'a Entry) -> &'a [Rc<Segment>] {
@@ -97,13 +130,18 @@ impl<'a> Node<'a> {
     /// The node at a dotted `path` below this one.
     pub(crate) fn get(&self, path: &'static str) -> Self {
         self.asked.borrow_mut().push(path);
+        let overrides = self
+            .overrides
+            .iter()
+            .filter_map(|o| o.below(path.split('.')));
         if self.entries.is_empty() {
-            return self.below(0, Vec::new());
+            return self.below(0, Vec::new()).with(overrides);
         }
         let steps = self.steps(path);
         self.select(steps.len(), |rest| {
             self.shared_steps(rest, &steps) == steps.len()
         })
+        .with(overrides)
     }
 
     /// Marks keys as known that need no reading.
@@ -113,18 +151,25 @@ impl<'a> Node<'a> {
 
     /// Whether the key is there at all, if only with an empty value.
     pub(crate) fn exists(&self) -> bool {
-        !self.entries.is_empty()
+        !self.entries.is_empty() || self.overrides().next().is_some()
     }
 
     /// Whether the key, or one below it, has a value.
     pub(crate) fn is_set(&self) -> bool {
-        self.entries
+        let in_files = self
+            .entries
             .iter()
-            .any(|entry| !entry.text.trim().is_empty())
+            .any(|entry| !entry.text.trim().is_empty());
+        self.set_by_variables
+            .set(!in_files && self.overrides().next().is_some());
+        in_files || self.set_by_variables.get()
     }
 
     /// Whether the last word on this key is a plain value rather than keys below it.
     pub(crate) fn is_scalar(&self) -> bool {
+        if self.overrides().next().is_some() {
+            return self.overrides().all(Override::is_exact);
+        }
         self.entries
             .last()
             .is_some_and(|entry| self.rest(entry).is_empty())
@@ -135,15 +180,20 @@ impl<'a> Node<'a> {
         self.select(0, |rest| {
             rest.first().is_none_or(|first| first.index().is_some())
         })
+        .with(self.own_override())
     }
 
     /// The keys below this node, without a value of its own.
     pub(crate) fn without_value(&self) -> Self {
         self.select(0, |rest| !rest.is_empty())
+            .with(self.deeper_overrides())
     }
 
     /// What the last document to mention this key says: lists are replaced, not merged.
     pub(crate) fn last_layer(&self) -> Self {
+        if let Some(own) = self.own_override() {
+            return self.below(0, Vec::new()).with([own]);
+        }
         let layer = self.entries.last().map(|entry| entry.layer);
         let entries = self
             .entries
@@ -156,9 +206,8 @@ impl<'a> Node<'a> {
     /// The children of a map by name, as spelled, in order of first appearance.
     pub(crate) fn named(&self) -> Vec<(&'a str, Self)> {
         let children = self.grouped(|_| 1).into_iter();
-        children
-            .map(|node| (node.entries[0].key[self.depth].text.as_str(), node))
-            .collect()
+        let children = children.map(|node| (node.entries[0].key[self.depth].text.as_str(), node));
+        self.share_overrides(children.collect(), |o| o.words().next().unwrap_or_default())
     }
 
     /// As [`named`](Self::named), for names that may hold dots: a name runs up to the first later
@@ -168,24 +217,19 @@ impl<'a> Node<'a> {
         is_field: impl Fn(&str) -> bool,
         otherwise: usize,
     ) -> Vec<(String, Self)> {
-        let children = self.grouped(|rest| {
-            let field = rest
-                .iter()
-                .skip(1)
-                .position(|segment| is_field(&segment.text));
-            field.map_or(rest.len().min(otherwise), |position| position + 1)
-        });
-        let name = |node: &Self| {
-            let segments = node.entries[0].key[self.depth..node.depth].iter();
-            segments
-                .map(|segment| segment.text.as_str())
-                .collect::<Vec<_>>()
-                .join(".")
+        let name_length = |steps: Vec<&str>| {
+            let field = steps.iter().skip(1).position(|step| is_field(step));
+            field.map_or(steps.len().min(otherwise), |position| position + 1)
         };
-        children
-            .into_iter()
-            .map(|node| (name(&node), node))
-            .collect()
+        let children = self.grouped(|rest| name_length(texts(rest)));
+        let children = children.into_iter().map(|node| {
+            let segments = &node.entries[0].key[self.depth..node.depth];
+            (texts(segments).join("."), node)
+        });
+        self.share_overrides(children.collect(), |o| {
+            let length = name_length(o.words().collect());
+            o.words().take(length).collect::<Vec<_>>().join(".")
+        })
     }
 
     fn grouped(&self, name_length: impl Fn(&[Rc<Segment>]) -> usize) -> Vec<Self> {
@@ -197,7 +241,7 @@ impl<'a> Node<'a> {
                 self.reject_value(entry, "put names under it, each with its settings");
                 continue;
             }
-            let name: Vec<_> = rest[..name_length(rest)].iter().map(|s| &s.text).collect();
+            let name = texts(&rest[..name_length(rest)]);
             let steps = name.len();
             let position = *positions.entry(name).or_insert(children.len());
             if position == children.len() {
@@ -208,8 +252,53 @@ impl<'a> Node<'a> {
         children
     }
 
+    /// Gives each variable to the child of the files with the longest name that fits, or else to a
+    /// new one.
+    fn share_overrides<N: AsRef<str>>(
+        &self,
+        mut children: Vec<(N, Self)>,
+        new_name: impl Fn(Override<'a>) -> N,
+    ) -> Vec<(N, Self)> {
+        let in_files = children.len();
+        for &o in self.overrides.iter().filter(|o| !o.is_at_root()) {
+            let fits = children[..in_files]
+                .iter_mut()
+                .filter_map(|(name, child)| Some((o.below([name.as_ref()])?, child)));
+            if let Some((o, child)) = fits.min_by_key(|(o, _)| o.words().count()) {
+                child.overrides.push(o);
+            } else if o.is_exact() {
+                o.mark_unmatched();
+            } else if o.is_meant() {
+                let name = new_name(o);
+                let o = o.below([name.as_ref()]);
+                match children
+                    .iter_mut()
+                    .find(|(other, _)| other.as_ref() == name.as_ref())
+                {
+                    Some((_, child)) => child.overrides.extend(o),
+                    None => children.push((name, self.below(0, Vec::new()).with(o))),
+                }
+            }
+        }
+        children
+    }
+
     /// The items of a list. A plain value is a list of one.
     pub(crate) fn items(&self) -> Vec<Self> {
+        for deeper in self.deeper_overrides().filter(|o| o.is_meant()) {
+            // Spring would replace the whole list, and so drop a route's predicates and filters.
+            if deeper
+                .words()
+                .next()
+                .is_some_and(|word| word.parse::<usize>().is_ok())
+            {
+                self.below(0, Vec::new()).with([deeper]).error(
+                    "a variable cannot set one item of a list; put a ${placeholder} for it in the file",
+                );
+            } else {
+                deeper.mark_unmatched();
+            }
+        }
         let list = self.last_layer();
         let mut items: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
         let mut plain = Vec::new();
@@ -222,7 +311,7 @@ impl<'a> Node<'a> {
                 ),
             }
         }
-        let mut nodes = vec![self.below(0, plain)];
+        let mut nodes = vec![self.below(0, plain).with(self.own_override())];
         let mut next = 0;
         for (index, entries) in items {
             let item = self.below(1, entries);
@@ -254,6 +343,41 @@ impl<'a> Node<'a> {
 
     /// As [`value`](Self::value), but leaving the placeholders whose names pass `keep`.
     pub(crate) fn value_keeping(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
+        self.deeper_overrides().for_each(Override::mark_unmatched);
+        let value = match self.own_override() {
+            Some(own) => {
+                own.mark_read();
+                let Variable { name, text, .. } = own.variable;
+                Value::new(
+                    self.source,
+                    shorten(name),
+                    Place::ENVIRONMENT,
+                    text.clone(),
+                    looks_secret(name),
+                )
+            }
+            // The reader counts on a value, so it must not go on without one in silence.
+            None if self.set_by_variables.get() => {
+                self.error("the name runs on past a key that needs a value; set that key");
+                return None;
+            }
+            None => self.value_in_files(keep)?,
+        };
+        if value.text().contains(char::REPLACEMENT_CHARACTER) {
+            let holder = if self.own_override().is_some() {
+                "variable"
+            } else {
+                "file"
+            };
+            self.error(format!(
+                "the value is not valid UTF-8; save the {holder} as UTF-8"
+            ));
+            return None;
+        }
+        (!value.text().is_empty()).then_some(value)
+    }
+
+    fn value_in_files(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
         let layer = self.last_layer();
         if let Some(&nested) = layer
             .entries
@@ -273,17 +397,18 @@ impl<'a> Node<'a> {
             .resolve(&entry.text, 0)
             .map_err(|reason| node.error(reason))
             .ok()?;
-        if text.contains(char::REPLACEMENT_CHARACTER) {
-            node.error("the value is not valid UTF-8; save the file as UTF-8");
-            return None;
-        }
         let is_secret = resolver.met_secret
             || entry
                 .key
                 .last()
                 .is_some_and(|last| looks_secret(&last.text));
-        let value = Value::new(self.source, node.key(), node.place(), text, is_secret);
-        (!value.text().is_empty()).then_some(value)
+        Some(Value::new(
+            self.source,
+            node.key(),
+            node.place(),
+            text,
+            is_secret,
+        ))
     }
 
     /// Reads the value with `parse`, and reports its complaint.
@@ -305,7 +430,12 @@ impl<'a> Node<'a> {
 
     /// The texts of this key and all below it, as written.
     pub(crate) fn unresolved_texts(&self) -> impl Iterator<Item = &'a str> {
-        self.entries.iter().map(|entry| &*entry.text)
+        let entries = self
+            .entries
+            .iter()
+            .filter(|_| self.own_override().is_none());
+        let variables = self.overrides().map(|o| o.variable.text.as_str());
+        entries.map(|entry| &*entry.text).chain(variables)
     }
 
     pub(crate) fn key(&self) -> String {
@@ -316,6 +446,9 @@ impl<'a> Node<'a> {
 
     /// Where the last document to mention this key first does.
     pub(crate) fn place(&self) -> Place {
+        if self.own_override().is_some() || (self.entries.is_empty() && self.exists()) {
+            return Place::ENVIRONMENT;
+        }
         let layer = self.entries.last().map(|entry| entry.layer);
         let first = self.entries.iter().find(|entry| Some(entry.layer) == layer);
         Place {
@@ -324,13 +457,24 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// What a message about this node starts with: its key, and the variables that have a part in it.
+    fn subject(&self) -> String {
+        if let Some(own) = self.own_override() {
+            return shorten(&own.variable.name);
+        }
+        let overrides = self.overrides().filter(|o| !o.is_at_root());
+        let names: Vec<_> = overrides.map(|o| o.variable.name.as_str()).collect();
+        match (self.key(), shorten(&names.join(", "))) {
+            (key, names) if key.is_empty() || names.is_empty() => key + &names,
+            (key, names) => format!("{key} (with {names})"),
+        }
+    }
+
     pub(crate) fn report(&self, severity: Severity, message: impl AsRef<str>) {
-        let separator = if self.depth == 0 || !self.exists() {
-            ""
-        } else {
-            ": "
+        let message = match self.subject() {
+            subject if subject.is_empty() => message.as_ref().to_owned(),
+            subject => format!("{subject}: {}", message.as_ref()),
         };
-        let message = format!("{}{separator}{}", self.key(), message.as_ref());
         self.source.report(severity, self.place(), message);
     }
 
@@ -351,10 +495,16 @@ impl<'a> Node<'a> {
 
     /// Reports each key below this one that nobody asked for, with the nearest that somebody did.
     pub(crate) fn report_unknown_keys(&self, severity: Severity) {
+        let asked = self.asked.borrow();
+        // Only ever a warning, since the environment is shared with other programs.
+        for o in self.overrides.iter().filter(|o| !o.is_at_root()) {
+            if asked.iter().all(|path| o.below(path.split('.')).is_none()) {
+                o.mark_unmatched();
+            }
+        }
         if self.entries.is_empty() {
             return;
         }
-        let asked = self.asked.borrow();
         let known: Vec<_> = asked.iter().map(|path| self.steps(path)).collect();
         let mut reported = HashSet::new();
         for &entry in &self.entries {
@@ -407,6 +557,13 @@ impl<'a> Node<'a> {
             }
         }
     }
+}
+
+fn texts(segments: &[Rc<Segment>]) -> Vec<&str> {
+    segments
+        .iter()
+        .map(|segment| segment.text.as_str())
+        .collect()
 }
 
 /// The known path most like the key `rest`, taken whole or up to its first unknown segment.

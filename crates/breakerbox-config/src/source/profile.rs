@@ -15,19 +15,18 @@ pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
             .map(|value| value.text().to_owned())
             .collect()
     };
-    let split = |text: &str| -> Vec<String> {
-        text.split(',')
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map(Into::into)
-            .collect()
-    };
     let mut pending = names(settings.get("include"));
-    pending.extend(match source.variable("spring.profiles.active") {
-        _ if !requested.is_empty() => split(&requested.join(",")),
-        Some(variable) if !variable.is_empty() => split(variable),
-        _ => names(settings.get("active")),
-    });
+    if requested.is_empty() {
+        pending.extend(names(settings.get("active")));
+    } else {
+        let names = requested.iter().flat_map(|names| names.split(','));
+        pending.extend(
+            names
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(Into::into),
+        );
+    }
     if pending.is_empty() {
         pending = names(settings.get("default"));
     }

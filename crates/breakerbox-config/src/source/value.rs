@@ -108,10 +108,14 @@ impl Value<'_> {
         }
     }
 
-    /// The text as a path, relative to the file that has it.
+    /// The text as a path, relative to the file that has it, if one does.
     pub(crate) fn path(&self) -> std::path::PathBuf {
         let text = self.text().strip_prefix("file:").unwrap_or(self.text());
-        let folder = self.source.paths[self.place.file].parent();
+        let folder = self
+            .source
+            .paths
+            .get(self.place.file)
+            .and_then(|file| file.parent());
         folder.map_or_else(|| text.into(), |folder| folder.join(text))
     }
 }

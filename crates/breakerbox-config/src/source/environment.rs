@@ -1,0 +1,162 @@
+//! Environment variables as overrides of keys.
+//!
+//! In `BREAKERBOX_ADMIN_READ_ONLY_TOKEN`, nothing tells the `_` that stands for `.` from the one that
+//! stands for `-`. So a variable is not turned into a key: its name is matched, step by step,
+//! against the keys that are asked for.
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+
+const SEPARATORS: [char; 4] = ['_', '.', '[', ']'];
+
+/// A variable that may name a key.
+pub(super) struct Variable {
+    pub(super) name: String,
+    pub(super) text: String,
+    /// The name in lower case, which is how it spells a name that no file has.
+    key: String,
+    /// A placeholder names it, so it has a use even if it names no key.
+    in_placeholder: Cell<bool>,
+    was_read: Cell<bool>,
+    was_unmatched: Cell<bool>,
+}
+
+impl Variable {
+    /// The variables below one of the top-level keys `roots` that are not blank, by name.
+    pub(super) fn below(roots: &[&str], environment: &HashMap<String, String>) -> Vec<Self> {
+        let is_below = |name: &str| {
+            let mut rests = roots.iter().filter_map(|root| strip_step(name, root));
+            rests.any(|rest| !rest.is_empty())
+        };
+        let mut variables: Vec<_> = environment
+            .iter()
+            .filter(|(name, text)| {
+                is_below(name) && !text.trim().is_empty() && !is_service_link(name, text)
+            })
+            .map(|(name, text)| Self {
+                name: name.clone(),
+                text: text.clone(),
+                key: name.to_ascii_lowercase(),
+                in_placeholder: Cell::new(false),
+                was_read: Cell::new(false),
+                was_unmatched: Cell::new(false),
+            })
+            .collect();
+        variables.sort_by(|a, b| a.name.cmp(&b.name));
+        variables
+    }
+
+    /// Whether it stands in a block that was read, and nothing had a use for it.
+    pub(super) fn is_unknown(&self) -> bool {
+        self.was_unmatched.get() && !self.was_read.get() && !self.in_placeholder.get()
+    }
+}
+
+/// Notes which of `variables` the placeholders in `texts` name.
+pub(super) fn find_in_placeholders<'t>(
+    variables: &[Variable],
+    texts: impl Iterator<Item = &'t str>,
+) {
+    if variables.is_empty() {
+        return;
+    }
+    let names: HashSet<String> = texts
+        .flat_map(|text| text.split("${").skip(1))
+        .filter_map(|body| body.split([':', '}']).next())
+        .map(|name| letters(name).collect())
+        .collect();
+    for variable in variables {
+        let name: String = letters(&variable.name).collect();
+        variable.in_placeholder.set(names.contains(&name));
+    }
+}
+
+/// A variable whose name starts with some key.
+#[derive(Clone, Copy)]
+pub(super) struct Override<'a> {
+    pub(super) variable: &'a Variable,
+    /// The name after that key.
+    rest: &'a str,
+}
+
+impl<'a> Override<'a> {
+    pub(super) fn new(variable: &'a Variable) -> Self {
+        Self {
+            variable,
+            rest: &variable.key,
+        }
+    }
+
+    /// The same variable further down, if its name goes on with `steps`.
+    pub(super) fn below<'s>(self, steps: impl IntoIterator<Item = &'s str>) -> Option<Self> {
+        let rest = steps.into_iter().try_fold(self.rest, strip_step)?;
+        Some(Self { rest, ..self })
+    }
+
+    /// The words of its name that are not matched yet.
+    pub(super) fn words(self) -> impl Iterator<Item = &'a str> {
+        self.rest.split(SEPARATORS).filter(|word| !word.is_empty())
+    }
+
+    /// Whether none of its name is matched yet. Top-level keys are the files' business alone.
+    pub(super) fn is_at_root(self) -> bool {
+        self.rest.len() == self.variable.key.len()
+    }
+
+    /// Whether it names the key itself, and not one below it.
+    pub(super) fn is_exact(self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// Whether it counts as setting something. One that serves a placeholder must not bring a block
+    /// into being only because its name starts like that block's.
+    pub(super) fn is_meant(self) -> bool {
+        self.is_exact() || !self.variable.in_placeholder.get()
+    }
+
+    pub(super) fn mark_read(self) {
+        self.variable.was_read.set(true);
+    }
+
+    /// Another key may still read it: `certificate-private-key` starts like `certificate`.
+    pub(super) fn mark_unmatched(self) {
+        self.variable.was_unmatched.set(true);
+    }
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    let letters = name.chars().filter(|c| c.is_alphanumeric());
+    letters.map(|c| c.to_ascii_lowercase())
+}
+
+/// `name` after the whole words that spell `step`.
+fn strip_step<'n>(name: &'n str, step: &str) -> Option<&'n str> {
+    let mut chars = name.chars();
+    for wanted in letters(step) {
+        let found = chars.find(|c| c.is_alphanumeric())?;
+        if found.to_ascii_lowercase() != wanted {
+            return None;
+        }
+    }
+    let rest = chars.as_str();
+    (rest.is_empty() || rest.starts_with(SEPARATORS)).then(|| rest.trim_start_matches(SEPARATORS))
+}
+
+/// Whether Kubernetes made the variable for a service, which may well be named `server` or
+/// `breakerbox-admin`: `X_SERVICE_HOST`, `X_SERVICE_PORT*`, `X_PORT=tcp://…` or `X_PORT_80_TCP*`.
+fn is_service_link(name: &str, text: &str) -> bool {
+    let is_protocol = |word: &str| {
+        ["tcp", "udp", "sctp"]
+            .iter()
+            .any(|p| p.eq_ignore_ascii_case(word))
+    };
+    let words: Vec<_> = name.split('_').collect();
+    (1..words.len()).any(|start| match words[start..] {
+        ["SERVICE", "HOST"] | ["SERVICE", "PORT", ..] => true,
+        ["PORT"] => text
+            .split_once("://")
+            .is_some_and(|(scheme, _)| is_protocol(scheme)),
+        ["PORT", port, protocol, ..] => port.parse::<u16>().is_ok() && is_protocol(protocol),
+        _ => false,
+    })
+}
