@@ -6,6 +6,7 @@ use crate::Severity;
 use crate::source::scalar::{boolean, count};
 use crate::source::{Node, Value, nearest};
 
+/// Counts `baseConfig` keys, and not the step to the default config.
 const MAX_BASES: usize = 32;
 
 /// The keys that one config or instance sets.
@@ -72,7 +73,12 @@ impl<'a, B: Block> Module<'a, B> {
                 base.error(
                     "is the block's own name; remove the key, as that config applies anyway",
                 );
-            } else if self.lineage(name, declared).count() > MAX_BASES {
+            } else if self
+                .lineage(name, declared)
+                .filter(|block| block.base.is_some())
+                .count()
+                > MAX_BASES
+            {
                 base.error(format!(
                     "leads in a circle, or through more than {MAX_BASES} configs; remove one baseConfig"
                 ));
@@ -80,12 +86,13 @@ impl<'a, B: Block> Module<'a, B> {
         }
     }
 
-    /// `declared`, then what it inherits from, nearest first.
+    /// `declared`, then what it inherits from, nearest first. It ends at the first `baseConfig`
+    /// over the limit; every circle has one.
     fn lineage<'s>(
         &'s self,
         name: &'s str,
         declared: &'s Declared<'a, B>,
-    ) -> impl Iterator<Item = &'s B> {
+    ) -> impl Iterator<Item = &'s Declared<'a, B>> {
         let config = |name: &str| {
             self.configs
                 .get_key_value(name)
@@ -93,9 +100,11 @@ impl<'a, B: Block> Module<'a, B> {
         };
         let mut next = Some((name, declared));
         let mut is_last = false;
-        let lineage = std::iter::from_fn(move || {
+        let mut bases = 0;
+        std::iter::from_fn(move || {
             let (name, current) = next.take()?;
-            if !is_last {
+            bases += usize::from(current.base.is_some());
+            if !is_last && bases <= MAX_BASES {
                 next = match (&current.base, config(name)) {
                     (Some(base), _) => config(base.text()),
                     (None, own @ Some(_)) if B::NAMED_CONFIG_STANDS_ALONE => {
@@ -107,9 +116,8 @@ impl<'a, B: Block> Module<'a, B> {
                     }
                 };
             }
-            Some(&current.block)
-        });
-        lineage.take(MAX_BASES + 1)
+            Some(current)
+        })
     }
 
     pub(super) fn instances(&self) -> impl Iterator<Item = (&'a str, &Node<'a>)> {
@@ -133,7 +141,7 @@ impl<'a, B: Block> Module<'a, B> {
             .iter()
             .flat_map(|(name, declared)| self.lineage(name, declared))
         {
-            block.inherit(base);
+            block.inherit(&base.block);
         }
         (block, found.map(|(_, declared)| &declared.node))
     }

@@ -6,7 +6,7 @@ use super::key::Segment;
 
 pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
 pub(super) const MAX_DEPTH: usize = 64;
-pub(super) const MAX_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 /// A full key and its text, placeholders unresolved.
@@ -38,7 +38,7 @@ impl Fault {
         )
     }
 
-    pub(super) fn too_large(line: usize) -> Self {
+    fn too_large(line: usize) -> Self {
         let message = format!(
             "the file, with any aliases expanded, passes the limit of {MAX_VALUES} values or {} MB \
              of keys and values; split it, or use fewer aliases",

@@ -128,8 +128,10 @@ impl Source {
         }
         let mut problems = self.problems.borrow_mut();
         let problems = problems.entry(severity).or_default();
-        problems.insert((place, message));
-        if problems.len() == MAX_PROBLEMS {
+        let problem = (place, message);
+        if problems.len() < MAX_PROBLEMS {
+            problems.insert(problem);
+        } else if !problems.contains(&problem) {
             problems.insert((Place { file: 0, line: None }, format!("only the first {MAX_PROBLEMS} {severity}s are listed; mend these to see any more")));
         }
     }
@@ -138,7 +140,7 @@ impl Source {
         self.problems
             .borrow()
             .get(&severity)
-            .is_some_and(|problems| problems.len() >= MAX_PROBLEMS)
+            .is_some_and(|problems| problems.len() > MAX_PROBLEMS)
     }
 
     /// Grows with each error reported, repeats included.

@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
-use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES};
+use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES};
 use super::key::{self, Segment};
 use super::{shorten, yaml_syntax};
 
+const MAX_NODES: usize = 1_000_000;
 /// Long text counts as several nodes, so that its aliases cannot fill the memory.
 const BYTES_PER_NODE: usize = 32;
 
@@ -56,16 +57,16 @@ impl From<Fault> for Stop {
 }
 
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
+    // Each mend means reading the file again.
+    let mut mends = 0..MAX_FILE_BYTES / text.len().max(1);
     let mut text = Cow::Borrowed(text);
-    let mut bytes_read = 0;
     loop {
         let error = match read(&text, documents) {
             Ok(()) => return Ok(()),
             Err(Stop::Fault(fault)) => return Err(fault),
             Err(Stop::Syntax(error)) => error,
         };
-        bytes_read += text.len();
-        match yaml_syntax::respell(&text, &error).filter(|_| bytes_read <= MAX_FILE_BYTES) {
+        match yaml_syntax::respell(&text, &error).filter(|_| mends.next().is_some()) {
             Some(respelled) => (text, *documents) = (Cow::Owned(respelled), Documents::default()),
             None => return Err(yaml_syntax::fault(&text, &error)),
         }
@@ -132,8 +133,11 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
             }
             _ => continue,
         };
-        if nodes > 4 * MAX_VALUES {
-            return Err(Fault::too_large(line).into());
+        if nodes > MAX_NODES {
+            let message = format!(
+                "the file, with any aliases expanded, passes the limit of {MAX_NODES} YAML nodes; split it, or use fewer aliases"
+            );
+            return Err(Fault::new(line, message).into());
         }
         if anchor != 0 {
             anchors.insert(anchor, Rc::clone(&tree));
