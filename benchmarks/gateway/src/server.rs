@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::Result;
 
 pub const PROXY_CORE: &str = "0";
-/// For wrk and the upstream together.
+/// For the client and the upstream together.
 pub const LOAD_CORE: &str = "1";
 
 /// Dropping it ends the process.
@@ -32,8 +32,9 @@ impl Server {
         config: impl Fn(u16) -> String,
     ) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        // Traefik goes by the ending, and nginx and HAProxy do not mind it.
         let (file, log) = (
-            folder.join(format!("{port}.conf")),
+            folder.join(format!("{port}.yml")),
             folder.join(format!("{port}.log")),
         );
         fs::create_dir_all(folder)?;

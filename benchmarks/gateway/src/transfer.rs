@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use crate::Result;
+use bench_gateway::Result;
 
 const BYTES: u64 = 1 << 30;
 
@@ -25,10 +25,7 @@ pub fn upload_and_download(port: u16) -> Result<()> {
     let socket = TcpStream::connect(("127.0.0.1", port))?;
     send(
         &socket,
-        &format!(
-            "POST {} HTTP/1.1\r\nhost: localhost",
-            crate::configs::path(crate::MANY_ROUTES - 1)
-        ),
+        &format!("POST {} HTTP/1.1\r\nhost: localhost", crate::configs::PATH),
     )?;
     receive(&socket, "HTTP/1.1 200")
 }

@@ -1,0 +1,151 @@
+//! What is measured. Each case has the gateway and nginx in the same rounds.
+
+use std::fs;
+
+use bench_gateway::Result;
+use bench_gateway::server::{LOAD_CORE, PROXY_CORE};
+
+use crate::compare::{Length, compare};
+use crate::configs::{self, Listener, MANY_ROUTES};
+use crate::launcher::Launcher;
+use crate::load::Client;
+use crate::transfer;
+
+pub struct Case {
+    pub name: &'static str,
+    pub title: &'static str,
+    /// Besides nginx and taskset.
+    pub programs: &'static [&'static str],
+    /// Returns whether every target was met.
+    pub run: fn(&Launcher, Length) -> Result<bool>,
+}
+
+pub const CASES: [Case; 5] = [
+    Case {
+        name: "plain",
+        title: "HTTP/1.1, replies of 27 bytes",
+        programs: &["wrk", "haproxy"],
+        run: plain,
+    },
+    Case {
+        name: "tls",
+        title: "HTTP/1.1 over TLS 1.3",
+        programs: &["wrk", "openssl"],
+        run: |launcher, length| encrypted(launcher, length, Listener::Tls, Client::Http1Tls),
+    },
+    Case {
+        name: "http2",
+        title: "HTTP/2 over TLS 1.3",
+        programs: &["h2load", "openssl"],
+        run: |launcher, length| encrypted(launcher, length, Listener::Http2, Client::Http2Tls),
+    },
+    Case {
+        name: "large",
+        title: "HTTP/1.1, replies of 64 KB",
+        programs: &["wrk"],
+        run: large,
+    },
+    Case {
+        name: "traefik",
+        title: "HTTP/1.1, beside Traefik with its breaker",
+        programs: &["wrk", "traefik"],
+        run: traefik,
+    },
+];
+
+fn plain(launcher: &Launcher, length: Length) -> Result<bool> {
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let nginx = |name, headers| {
+        launcher.nginx(name, PROXY_CORE, |port| {
+            configs::nginx(port, Listener::Plain, upstream.port, headers)
+        })
+    };
+    let proxies = [
+        launcher.gateway("breakerbox", upstream.port, 1, "")?,
+        launcher.gateway("breakerbox, 1,000 routes", upstream.port, MANY_ROUTES, "")?,
+        nginx("nginx", "")?,
+        nginx("nginx, forwarding headers", configs::FORWARDING_HEADERS)?,
+        launcher.haproxy(upstream.port)?,
+    ];
+    let [_, to_many, to_nginx, _, _] = compare(&proxies, Client::Http1, length)?;
+    let under_load = proxies[0].peak_megabytes()?;
+
+    let streaming = launcher.gateway("breakerbox, streaming", transfer::serve()?, 1, "")?;
+    transfer::upload_and_download(streaming.port)?;
+    let in_transfer = streaming.peak_megabytes()?;
+
+    println!("\nratio of requests per CPU second");
+    let to_one = 1.0 / to_many;
+    let speed = [
+        report(
+            "breakerbox to nginx",
+            to_nginx,
+            "at least 0.9",
+            to_nginx >= 0.9,
+        ),
+        report("1,000 routes to one", to_one, "at least 0.9", to_one >= 0.9),
+    ];
+    println!("\npeak resident memory, MB");
+    let memory = [
+        report("under that load", under_load, "under 30", under_load < 30.0),
+        report(
+            "1 GB up, then 1 GB down",
+            in_transfer,
+            "under 64",
+            in_transfer < 64.0,
+        ),
+    ];
+    Ok(speed.into_iter().chain(memory).all(|is_met| is_met))
+}
+
+fn encrypted(
+    launcher: &Launcher,
+    length: Length,
+    listener: Listener,
+    client: Client,
+) -> Result<bool> {
+    launcher.make_certificate()?;
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let proxies = [
+        launcher.gateway("breakerbox", upstream.port, 1, configs::BREAKERBOX_TLS)?,
+        launcher.nginx("nginx", PROXY_CORE, |port| {
+            configs::nginx(port, listener, upstream.port, "")
+        })?,
+    ];
+    compare(&proxies, client, length).map(|_| true)
+}
+
+fn large(launcher: &Launcher, length: Length) -> Result<bool> {
+    fs::write(
+        launcher.folder.join(configs::LARGE_FILE),
+        vec![b'x'; 64 << 10],
+    )?;
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::large_upstream)?;
+    let proxies = [
+        launcher.gateway("breakerbox", upstream.port, 1, "")?,
+        launcher.nginx("nginx", PROXY_CORE, |port| {
+            configs::nginx(port, Listener::Plain, upstream.port, configs::LARGE_BUFFERS)
+        })?,
+    ];
+    compare(&proxies, Client::Http1, length).map(|_| true)
+}
+
+fn traefik(launcher: &Launcher, length: Length) -> Result<bool> {
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let proxies = [
+        launcher.gateway("breakerbox", upstream.port, 1, "")?,
+        launcher.nginx("nginx", PROXY_CORE, |port| {
+            configs::nginx(port, Listener::Plain, upstream.port, "")
+        })?,
+        launcher.traefik(upstream.port)?,
+    ];
+    compare(&proxies, Client::Http1, length).map(|_| true)
+}
+
+fn report(what: &str, value: f64, target: &str, is_met: bool) -> bool {
+    println!(
+        "  {what:<34} {value:>8.2}   target {target}: {}",
+        if is_met { "met" } else { "MISSED" }
+    );
+    is_met
+}

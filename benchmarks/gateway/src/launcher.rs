@@ -1,0 +1,115 @@
+//! Starting each program, in one folder.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use bench_gateway::Result;
+use bench_gateway::server::{PROXY_CORE, Server};
+
+use crate::configs;
+
+pub struct Launcher {
+    pub folder: PathBuf,
+    pub breakerbox: PathBuf,
+}
+
+impl Launcher {
+    pub fn gateway(
+        &self,
+        name: &'static str,
+        upstream: u16,
+        routes: usize,
+        settings: &str,
+    ) -> Result<Server> {
+        Server::start(
+            name,
+            &self.folder,
+            PROXY_CORE,
+            &self.breakerbox,
+            &["gateway"],
+            |port| configs::breakerbox(port, upstream, routes, settings),
+        )
+    }
+
+    pub fn nginx(
+        &self,
+        name: &'static str,
+        core: &str,
+        config: impl Fn(u16) -> String,
+    ) -> Result<Server> {
+        let arguments = ["-p", ".", "-e", "stderr", "-c"];
+        Server::start(
+            name,
+            &self.folder,
+            core,
+            Path::new("nginx"),
+            &arguments,
+            config,
+        )
+    }
+
+    pub fn haproxy(&self, upstream: u16) -> Result<Server> {
+        Server::start(
+            "HAProxy",
+            &self.folder,
+            PROXY_CORE,
+            Path::new("haproxy"),
+            &["-f"],
+            |port| configs::haproxy(port, upstream),
+        )
+    }
+
+    pub fn traefik(&self, upstream: u16) -> Result<Server> {
+        fs::write(
+            self.folder.join(configs::TRAEFIK_ROUTES_FILE),
+            configs::traefik_routes(upstream),
+        )?;
+        let server = Server::start(
+            "Traefik, with its breaker",
+            &self.folder,
+            PROXY_CORE,
+            Path::new("traefik"),
+            &["--configfile"],
+            configs::traefik,
+        )?;
+        // It opens its port before it has read its routes.
+        let began = Instant::now();
+        while !is_routed(server.port)? {
+            if began.elapsed() > Duration::from_secs(20) {
+                return Err("Traefik did not load its route".into());
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(server)
+    }
+
+    /// Writes `certificate.pem` and `key.pem`.
+    pub fn make_certificate(&self) -> Result<()> {
+        let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+                         -subj /CN=localhost -out certificate.pem -keyout key.pem";
+        let output = Command::new("openssl")
+            .args(arguments.split(' '))
+            .current_dir(&self.folder)
+            .output()?;
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(format!("openssl: {}", String::from_utf8_lossy(&output.stderr)).into())
+        }
+    }
+}
+
+fn is_routed(port: u16) -> Result<bool> {
+    let mut socket = TcpStream::connect(("127.0.0.1", port))?;
+    socket.set_read_timeout(Some(Duration::from_secs(20)))?;
+    write!(
+        socket,
+        "GET {} HTTP/1.0\r\nhost: localhost\r\n\r\n",
+        configs::PATH
+    )?;
+    Ok(io::read_to_string(socket)?.split(' ').nth(1) == Some("200"))
+}
