@@ -1,7 +1,6 @@
 //! `breakerbox check`: what the files come to, and all that is wrong with them.
 
 use breakerbox_config::gateway::GatewayConfig;
-use breakerbox_gateway::internals::check_certificates;
 
 use crate::files::Files;
 use crate::{Failure, print};
@@ -11,7 +10,7 @@ Examples:
   breakerbox check gateway.yml
   breakerbox check application.yml overlay.yml --profile prod --json
 
-Exit status: 0 if there are at most warnings, 1 if there are errors.";
+Exit status: 1 if there are errors, or with --strict warnings; otherwise 0.";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
@@ -22,26 +21,27 @@ pub(crate) struct Args {
     /// Print JSON, also when there are errors
     #[arg(long)]
     json: bool,
+
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     let mut config = args.files.loader().load_gateway();
-    if let Err(error) = check_certificates(&config) {
-        let file = args.files.paths[0].display().to_string();
-        config
-            .base
-            .problems
-            .push(breakerbox_config::internals::error(
-                file,
-                &error.to_string(),
-            ));
-    }
+    let file = args.files.paths[0].display().to_string();
+    let found = breakerbox_gateway::internals::check(&config, file);
+    config.base.problems.extend(found);
     if args.json {
         print(&format!("{}\n", config.to_json()))?;
     } else {
         print(&format!("{config}\n{}", problems(&config)))?;
     }
-    verdict(&config)
+    verdict(&config)?;
+    match config.base.problems.len() {
+        warnings @ 1.. if args.strict => Err(counted(warnings, "warning")),
+        _ => Ok(()),
+    }
 }
 
 /// A line for each.
@@ -55,17 +55,14 @@ pub(crate) fn problems(config: &GatewayConfig) -> String {
 }
 
 pub(crate) fn verdict(config: &GatewayConfig) -> Result<(), Failure> {
-    match config
-        .base
-        .problems
-        .iter()
-        .filter(|problem| problem.is_error())
-        .count()
-    {
+    let problems = config.base.problems.iter();
+    match problems.filter(|problem| problem.is_error()).count() {
         0 => Ok(()),
-        1 => Err(Failure::Input("the configuration has 1 error".into())),
-        errors => Err(Failure::Input(format!(
-            "the configuration has {errors} errors"
-        ))),
+        errors => Err(counted(errors, "error")),
     }
+}
+
+fn counted(count: usize, what: &str) -> Failure {
+    let plural = if count == 1 { "" } else { "s" };
+    Failure::Input(format!("the configuration has {count} {what}{plural}"))
 }

@@ -4,8 +4,6 @@
 use std::fmt;
 use std::path::Path;
 
-#[cfg(feature = "gateway")]
-pub use crate::gateway::template::has_dot_segment;
 use crate::problem::one_line;
 use crate::source::Node;
 pub use crate::source::scalar::{count, duration, number, share};

@@ -11,7 +11,7 @@ use breakerbox_config::gateway as config;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::Error;
+use crate::error::Error;
 use crate::metrics::Metrics;
 
 /// Dropping it ends its tasks.
@@ -50,32 +50,37 @@ impl Control {
         done.recv().expect("the control thread outlives this")
     }
 
-    /// The admin port starts out not ready.
-    pub(crate) fn serve_admin(
-        &self,
-        config: &config::Admin,
-        registry: &Registry,
-        metrics: &Arc<Metrics>,
-    ) -> Result<(Admin, SocketAddr), Error> {
-        let metrics = Arc::clone(metrics);
-        let mut builder = Admin::builder(registry.clone()).metrics(move |out| metrics.collect(out));
-        if let Some(token) = &config.token {
-            builder = builder.token(token.expose());
-        }
-        if let Some(token) = &config.read_only_token {
-            builder = builder.read_only_token(token.expose());
-        }
-        let address = config.listen;
-        let served = self.run(async move {
-            let admin = builder.build()?;
-            admin.set_ready(false);
-            let server = admin.bind(address).await?;
+    pub(crate) fn serve(&self, admin: &Admin, address: SocketAddr) -> Result<SocketAddr, Error> {
+        let admin = admin.clone();
+        self.run(async move {
+            let server = admin.bind(address).await.map_err(explain)?;
             let address = server.local_addr();
             tokio::spawn(server.serve());
-            Ok((admin, address))
-        });
-        served.map_err(|error: breakerbox_admin::Error| Error::new(error.to_string()))
+            Ok(address)
+        })
     }
+}
+
+/// The service for the admin port. It starts out not ready.
+pub(crate) fn admin(
+    config: &config::Admin,
+    registry: &Registry,
+    metrics: Arc<Metrics>,
+) -> Result<Admin, Error> {
+    let mut builder = Admin::builder(registry.clone()).metrics(move |out| metrics.collect(out));
+    if let Some(token) = &config.token {
+        builder = builder.token(token.expose());
+    }
+    if let Some(token) = &config.read_only_token {
+        builder = builder.read_only_token(token.expose());
+    }
+    let admin = builder.build().map_err(explain)?;
+    admin.set_ready(false);
+    Ok(admin)
+}
+
+fn explain(error: breakerbox_admin::Error) -> Error {
+    Error::new(error.to_string())
 }
 
 impl Drop for Control {

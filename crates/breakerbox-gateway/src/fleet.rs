@@ -2,21 +2,34 @@
 
 use breakerbox::Registry;
 use breakerbox_config::gateway as config;
-use breakerbox_fleet::Fleet;
+use breakerbox_fleet::{Fleet, FleetBuilder};
 
-use crate::Error;
+use crate::error::Error;
+use crate::net::tls;
+
+/// Refuses what [`attach`] would, with no connection.
+pub(crate) fn check(config: &config::Fleet) -> Result<(), Error> {
+    builder(config).map(drop)
+}
 
 /// Returns at once, whether or not the store is up.
 pub(crate) fn attach(config: &config::Fleet, registry: &Registry) -> Result<Fleet, Error> {
+    builder(config)?.attach(registry).map_err(explain)
+}
+
+fn builder(config: &config::Fleet) -> Result<FleetBuilder, Error> {
     let mut fleet = Fleet::builder(config.url.expose())
         .namespace(&config.namespace)
         .quorum(config.quorum)
         .rate_limit_timeout(config.rate_limit_timeout);
     for path in &config.ca_certificates {
+        tls::certificates(path)?;
         let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
         fleet = fleet.ca_certificates(std::fs::read(path).map_err(unreadable)?);
     }
-    fleet
-        .attach(registry)
-        .map_err(|error| Error::new(format!("breakerbox.fleet: {error}")))
+    Ok(fleet)
+}
+
+fn explain(error: breakerbox_fleet::Error) -> Error {
+    Error::new(format!("breakerbox.fleet: {error}"))
 }

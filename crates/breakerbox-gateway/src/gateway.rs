@@ -8,16 +8,14 @@ use std::thread::available_parallelism;
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
+use breakerbox_config::Problem;
 use breakerbox_config::gateway::{self as config, GatewayConfig};
 
-use crate::Error;
-use crate::control::Control;
-use crate::metrics::Metrics;
-use crate::plan::Planner;
+use crate::control::{self, Control};
+use crate::error::Error;
+use crate::plan::{Prepared, Running};
+use crate::routing::unserved_forwards;
 use crate::server::{self, Server};
-
-/// Every breaker is a configured one, so this only has to be more than any file declares.
-const MAX_BREAKERS: u32 = 1_000_000;
 
 /// A gateway that serves on threads of its own. It needs no async runtime, and may be used inside one.
 ///
@@ -27,8 +25,7 @@ pub struct Gateway {
     admin: Option<(Admin, SocketAddr)>,
     _control: Control,
     registry: Registry,
-    metrics: Arc<Metrics>,
-    planner: Mutex<Planner>,
+    running: Mutex<Running>,
     fixed: Fixed,
 }
 
@@ -49,32 +46,26 @@ impl Gateway {
     /// The configuration has errors, a certificate cannot be used, or a port cannot be bound.
     pub fn start(config: &GatewayConfig) -> Result<Self, Error> {
         let no_thread = |error| Error::new(format!("cannot start the gateway's threads: {error}"));
-        let registry = Registry::builder()
-            .timed(true)
-            .capacity(MAX_BREAKERS)
-            .build();
-        let registry = registry.map_err(|error| Error::new(error.to_string()))?;
-        let metrics = Arc::<Metrics>::default();
-        let mut planner = Planner::new(config, registry.clone(), Arc::clone(&metrics))?;
-        let plan = planner.plan(config)?;
+        let prepared = prepare(config)?;
+        let workers = config.workers.or(available_parallelism().ok());
+        let workers = workers.map_or(1, NonZeroUsize::get);
+        let mut running = Running::new(config, workers)?;
+        let plan = running.commit(prepared);
 
         let control = Control::start().map_err(no_thread)?;
-        let admin = config
-            .admin
-            .as_ref()
-            .map(|admin| control.serve_admin(admin, &registry, &metrics))
-            .transpose()?;
+        let admin = config.admin.as_ref().map(|config| {
+            let admin = control::admin(config, &running.registry, Arc::clone(&running.metrics))?;
+            let address = control.serve(&admin, config.listen)?;
+            Ok((admin, address))
+        });
+        let admin = admin.transpose()?;
         let listener = server::listen(config.listen).map_err(|error| {
             Error::new(format!(
                 "cannot listen on {}: {error}; set breakerbox.listen to another address",
                 config.listen
             ))
         })?;
-        let workers = config
-            .workers
-            .or(available_parallelism().ok())
-            .map_or(1, NonZeroUsize::get);
-        let routes = plan.routes.len();
+        let routes = config.routes.len();
         let server = Server::start(listener, plan, workers).map_err(no_thread)?;
         if let Some((admin, address)) = &admin {
             admin.set_ready(true);
@@ -96,9 +87,8 @@ impl Gateway {
             server,
             admin,
             _control: control,
-            registry,
-            metrics,
-            planner: Mutex::new(planner),
+            registry: running.registry.clone(),
+            running: Mutex::new(running),
             fixed,
         })
     }
@@ -128,12 +118,20 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// The configuration has errors, or a certificate cannot be used. The running one then stays.
+    /// The configuration has errors, or a certificate cannot be used. Nothing has then changed.
     pub fn reload(&self, config: &GatewayConfig) -> Result<(), Error> {
-        let mut planner = self.planner.lock().unwrap_or_else(PoisonError::into_inner);
-        let switched = planner.plan(config).map(|plan| self.server.switch_to(plan));
-        self.metrics.count_reload(switched.is_ok());
-        switched?;
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let prepared = prepare(config).and_then(|prepared| {
+            // A file that is being saved is empty for a moment.
+            match config.routes.is_empty() && running.has_routes {
+                true => Err(Error::new(
+                    "the files have no routes; to serve none, restart",
+                )),
+                false => Ok(prepared),
+            }
+        });
+        running.metrics.count_reload(prepared.is_ok());
+        self.server.switch_to(running.commit(prepared?));
         let changes = [
             ("breakerbox.listen", self.fixed.listen != config.listen),
             ("breakerbox.workers", self.fixed.workers != config.workers),
@@ -155,15 +153,30 @@ impl Gateway {
         }
         tracing::info!(target: "breakerbox_gateway", "draining");
         self.server.drain();
-        let planner = self
-            .planner
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner);
-        if let Some(fleet) = planner.fleet() {
+        let running = self.running.get_mut();
+        if let Some(fleet) = &running.unwrap_or_else(PoisonError::into_inner).fleet {
             fleet.leave();
         }
         tracing::info!(target: "breakerbox_gateway", "stopped");
     }
+}
+
+fn prepare(config: &GatewayConfig) -> Result<Prepared, Error> {
+    let errors = config.base.problems.iter().filter(|it| it.is_error());
+    let errors: Vec<_> = errors.map(ToString::to_string).collect();
+    if !errors.is_empty() {
+        return Err(Error::new(errors.join("\n")));
+    }
+    for Problem {
+        file,
+        line,
+        message,
+        ..
+    } in unserved_forwards(config)
+    {
+        tracing::warn!(target: "breakerbox_gateway", file, line, "{message}");
+    }
+    Prepared::new(config)
 }
 
 impl fmt::Debug for Gateway {

@@ -2,19 +2,23 @@
 //! Nothing here is covered by the compatibility promise.
 
 use breakerbox_admin::Admin;
+use breakerbox_config::Problem;
 use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_config::internals::error;
 
-use crate::{Error, Gateway, plan, tls};
+use crate::gateway::Gateway;
+use crate::plan::Prepared;
+use crate::routing::unserved_forwards;
 
 /// The service on the admin port, if there is one.
 pub fn admin(gateway: &Gateway) -> Option<&Admin> {
     gateway.admin()
 }
 
-/// Reads the certificates and keys as a start would.
-pub fn check_certificates(config: &GatewayConfig) -> Result<(), Error> {
-    for path in config.fleet.iter().flat_map(|fleet| &fleet.ca_certificates) {
-        tls::certificates(path)?;
-    }
-    plan::read_certificates(config).map(drop)
+/// What a start or a reload finds besides the problems that `config` has. An error is put down to `file`.
+pub fn check(config: &GatewayConfig, file: String) -> Vec<Problem> {
+    let mut problems = unserved_forwards(config);
+    let refusal = Prepared::new(config).err();
+    problems.extend(refusal.map(|refusal| error(file, &refusal.to_string())));
+    problems
 }

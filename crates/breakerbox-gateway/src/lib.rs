@@ -25,24 +25,19 @@
 //! It logs through `tracing`, under the targets `breakerbox` (transitions), `breakerbox_gateway` and
 //! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
 
-// A request goes from `server` through `request` and `filter` to `upstream`, and comes back as a
-// `reply`. It follows a `plan`, and what its parts share on the way is its `exchange`.
+// Imports run one way: `server`, `plan`, `routing`, `filter`, `upstream`, `exchange`, `net`.
 mod control;
 mod error;
 mod exchange;
 mod filter;
 mod fleet;
 mod gateway;
-mod hop_by_hop;
-mod log;
 mod metrics;
+mod net;
 mod plan;
-mod reply;
-mod request;
+mod routing;
 mod server;
-mod socket;
-mod tls;
-mod transport;
+mod throttle;
 mod upstream;
 
 #[doc(hidden)]

@@ -11,7 +11,7 @@ const BOUNDS: [u64; 14] = [
     5_000_000, 10_000_000, 30_000_000,
 ];
 
-/// In the order of [`RouteMetrics::count_retry_call`]'s index.
+/// In the order of [`Counters::count_retry_call`]'s index.
 const RETRY_KINDS: [&str; 4] = [
     "failed_without_retry",
     "failed_with_retry",
@@ -21,55 +21,93 @@ const RETRY_KINDS: [&str; 4] = [
 
 type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 
+/// Only one worker writes it, so adding takes no locked instruction.
 #[derive(Default)]
-pub(crate) struct RouteMetrics {
-    /// By the status's first digit, then its other two. Most routes see few classes.
-    statuses: [OnceLock<Box<[AtomicU64; 100]>>; 10],
-    latencies: [AtomicU64; BOUNDS.len() + 1],
-    total_micros: AtomicU64,
-    fallbacks: AtomicU64,
-    retries: AtomicU64,
-    retry_calls: [AtomicU64; 4],
+struct Count(AtomicU64);
+
+impl Count {
+    fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
 }
 
-impl RouteMetrics {
+/// One worker's counts for one route.
+#[derive(Default)]
+pub(crate) struct Counters {
+    /// By the status's first digit, then its other two. Most routes see few classes.
+    statuses: [OnceLock<Box<[Count; 100]>>; 10],
+    latencies: [Count; BOUNDS.len() + 1],
+    total_micros: Count,
+    fallbacks: Count,
+    retries: Count,
+    retry_calls: [Count; 4],
+}
+
+impl Counters {
     pub(crate) fn count_request(&self, status: u16, latency: Duration) {
-        let class = self.statuses[usize::from(status / 100)]
-            .get_or_init(|| Box::new([const { AtomicU64::new(0) }; 100]));
-        class[usize::from(status % 100)].fetch_add(1, Relaxed);
+        let class = &self.statuses[usize::from(status / 100)];
+        let class = class.get_or_init(|| Box::new(std::array::from_fn(|_| Count::default())));
+        class[usize::from(status % 100)].add(1);
         let micros = latency.as_micros() as u64;
-        self.latencies[BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
-        self.total_micros.fetch_add(micros, Relaxed);
+        self.latencies[BOUNDS.partition_point(|bound| *bound < micros)].add(1);
+        self.total_micros.add(micros);
     }
 
     pub(crate) fn count_fallback(&self) {
-        self.fallbacks.fetch_add(1, Relaxed);
+        self.fallbacks.add(1);
     }
 
     pub(crate) fn count_retry(&self) {
-        self.retries.fetch_add(1, Relaxed);
+        self.retries.add(1);
     }
 
     pub(crate) fn count_retry_call(&self, is_success: bool, was_retried: bool) {
-        self.retry_calls[usize::from(is_success) * 2 + usize::from(was_retried)]
-            .fetch_add(1, Relaxed);
+        self.retry_calls[usize::from(is_success) * 2 + usize::from(was_retried)].add(1);
+    }
+}
+
+/// The counters of each worker, made when it first serves the route.
+#[derive(Default)]
+pub(crate) struct RouteMetrics(Box<[OnceLock<Box<Counters>>]>);
+
+impl RouteMetrics {
+    fn new(workers: usize) -> Arc<Self> {
+        Arc::new(Self((0..workers).map(|_| OnceLock::new()).collect()))
     }
 
-    fn statuses(&self) -> impl Iterator<Item = (usize, u64)> {
-        let classes = self
-            .statuses
+    pub(crate) fn of_worker(&self, worker: usize) -> &Counters {
+        self.0[worker].get_or_init(Box::default)
+    }
+
+    fn workers(&self) -> impl Iterator<Item = &Counters> {
+        self.0
             .iter()
-            .enumerate()
-            .filter_map(|(digit, class)| Some((digit * 100, class.get()?)));
-        let counts = classes.flat_map(|(first, class)| {
-            (first..).zip(class.iter().map(|count| count.load(Relaxed)))
-        });
-        counts.filter(|(_, count)| *count > 0)
+            .filter_map(|counters| Some(&**counters.get()?))
+    }
+
+    fn sum(&self, count: impl Fn(&Counters) -> &Count) -> u64 {
+        self.workers().map(|counters| count(counters).get()).sum()
+    }
+
+    fn statuses(&self) -> BTreeMap<usize, u64> {
+        let mut sums = BTreeMap::new();
+        for (digit, class) in self.workers().flat_map(|it| it.statuses.iter().enumerate()) {
+            let counts = class.get().into_iter().flat_map(|class| class.iter());
+            for (status, count) in (digit * 100..).zip(counts).filter(|(_, it)| it.get() > 0) {
+                *sums.entry(status).or_default() += count.get();
+            }
+        }
+        sums
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Metrics {
+    workers: usize,
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
     reloads_applied: AtomicU64,
@@ -77,17 +115,28 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
+    pub(crate) fn new(workers: usize) -> Self {
+        Self {
+            workers,
+            unrouted: RouteMetrics::new(workers),
+            ..Self::default()
+        }
+    }
+
     fn routes(&self) -> std::sync::MutexGuard<'_, ByRoute> {
         self.routes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn route(&self, id: &str) -> Arc<RouteMetrics> {
-        Arc::clone(self.routes().entry(id.to_owned()).or_default())
+    /// Starts counting for new routes, and forgets those that a reload has removed.
+    pub(crate) fn set_routes<'a>(&self, ids: impl Iterator<Item = &'a str>) {
+        let mut routes = self.routes();
+        let kept = |id| routes.get(id).cloned();
+        let new = || RouteMetrics::new(self.workers);
+        *routes = (ids.map(|id| (id.to_owned(), kept(id).unwrap_or_else(new)))).collect();
     }
 
-    /// Forgets the routes that a reload has removed.
-    pub(crate) fn set_routes(&self, routes: ByRoute) {
-        *self.routes() = routes;
+    pub(crate) fn route(&self, id: &str) -> Arc<RouteMetrics> {
+        Arc::clone(&self.routes()[id])
     }
 
     pub(crate) fn unrouted(&self) -> Arc<RouteMetrics> {
@@ -126,11 +175,11 @@ impl Metrics {
                 .iter()
                 .map(|micros| *micros as f64 / 1e6)
                 .chain([f64::INFINITY]);
-            let counts = route.latencies.iter().map(|count| count.load(Relaxed));
+            let counts = (0..=BOUNDS.len()).map(|bucket| route.sum(|it| &it.latencies[bucket]));
             family.sample(
                 &[("route", id)],
                 bounds.zip(counts),
-                route.total_micros.load(Relaxed) as f64 / 1e6,
+                route.sum(|it| &it.total_micros) as f64 / 1e6,
             );
         }
         let mut family = out.counter(
@@ -139,24 +188,21 @@ impl Metrics {
         );
         routes
             .clone()
-            .for_each(|(id, route)| family.sample(&[("route", id)], route.fallbacks.load(Relaxed)));
+            .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.fallbacks)));
         let mut family = out.counter(
             "breakerbox_gateway_retries_total",
             "Extra attempts by Retry and Hedge filters.",
         );
         routes
             .clone()
-            .for_each(|(id, route)| family.sample(&[("route", id)], route.retries.load(Relaxed)));
+            .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.retries)));
 
         let mut family = out.counter(
             "resilience4j_retry_calls_total",
             "Requests through a Retry filter, by route.",
         );
         for (id, route) in routes {
-            let counts = route
-                .retry_calls
-                .each_ref()
-                .map(|count| count.load(Relaxed));
+            let counts = [0, 1, 2, 3].map(|kind| route.sum(|it| &it.retry_calls[kind]));
             if counts != [0; 4] {
                 for (kind, count) in RETRY_KINDS.into_iter().zip(counts) {
                     family.sample(&[("name", id), ("kind", kind)], count);

@@ -146,6 +146,7 @@ fn spellings_of_one_key_share_a_bucket() {
     for (key, targets) in [
         ("query:u", ["/?u=a", "/x?u=%61", "/?v&u=a", "/?u=b"]),
         ("path", ["/a", "/%61?q", "/./a", "/b"]),
+        ("path", ["/a/b;1", "/a;2/b", "//a/;3/b/", "/a/c"]),
     ] {
         let gateway = Gateway::start(route("no://op", &limiter(key)));
         assert_eq!(
@@ -241,4 +242,29 @@ fn time_that_runs_out_in_a_bulkheads_queue_is_not_the_upstreams_failure() {
     first.write_head("GET /", &[]).read_head().unwrap();
     assert_eq!(gateway.get("/").status(), 503);
     gateway.expect_calls("b", [1, 0, 1]);
+}
+
+#[test]
+fn a_failed_attempt_leaves_its_bulkhead_slot_to_the_backup() {
+    let upstream =
+        Upstream::new(|_, number, wire| _ = wire.write(reply([500, 200][number], "body")));
+    let gateway = Gateway::start(route(&upstream, "Hedge=1m, Bulkhead=1"));
+    assert_eq!(gateway.get("/").status(), 200);
+}
+
+#[test]
+fn a_limiter_by_address_warns_once_of_a_proxy_that_is_not_trusted() {
+    let gateway = Gateway::start(route("no://op", &limiter("client-ip")));
+    gateway.get("/");
+    gateway.reload(route("no://op", &limiter("client-ip")));
+    assert!(gateway.logged("not trusted").is_empty());
+    for _ in 0..2 {
+        gateway.ask("GET /", &["x-forwarded-for: 1.1.1.1"]);
+    }
+    gateway.reload(route("no://op", ""));
+    let warnings = gateway.logged("not trusted");
+    assert!(
+        matches!(&warnings[..], [one] if one["peer"] == "127.0.0.1"),
+        "{warnings:?}"
+    );
 }

@@ -22,7 +22,10 @@ fn hop_by_hop_headers_stop_here() {
         names.sort();
         names
     };
-    assert_eq!(names(&upstream.last().headers), ["host", "x-end"]);
+    assert_eq!(
+        names(&upstream.last().headers),
+        ["cdn-loop", "host", "x-end"]
+    );
     assert_eq!(names(&reply.headers), ["content-length", "date", "x-end"]);
     assert_eq!(reply.line, "HTTP/1.1 200 OK");
 }

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{
+    ALL_VERSIONS, ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion, version,
+};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::support::http2::{body, client_over, describe, run, serve, text};
@@ -74,9 +76,18 @@ impl Identity {
         gateway: &Gateway,
         protocol: &str,
     ) -> std::io::Result<TlsStream<TcpStream>> {
+        self.connect_by(ALL_VERSIONS, gateway, protocol).await
+    }
+
+    async fn connect_by(
+        &self,
+        versions: &[&'static SupportedProtocolVersion],
+        gateway: &Gateway,
+        protocol: &str,
+    ) -> std::io::Result<TlsStream<TcpStream>> {
         let mut roots = RootCertStore::empty();
         roots.add(self.pair.cert.der().clone()).unwrap();
-        let builder = ClientConfig::builder();
+        let builder = ClientConfig::builder_with_protocol_versions(versions);
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];
         let socket = TcpStream::connect(gateway.address).await?;
@@ -119,6 +130,22 @@ fn clients_negotiate_either_version() {
         ),
         (Some("https"), Some("443"))
     );
+}
+
+#[test]
+fn only_the_enabled_versions_are_served() {
+    let identity = Identity::new();
+    for (enabled, expected) in [
+        ("", [true, true]),
+        ("TLSv1.3", [false, true]),
+        ("TLSv1.2", [true, false]),
+    ] {
+        let gateway = Gateway::start(
+            route("no://op", "") + &identity.served() + "server.ssl.enabled-protocols: " + enabled,
+        );
+        let connects = |version| run(identity.connect_by(&[version], &gateway, "h2")).is_ok();
+        assert_eq!([&version::TLS12, &version::TLS13].map(connects), expected);
+    }
 }
 
 #[test]

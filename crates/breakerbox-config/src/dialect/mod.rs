@@ -36,6 +36,7 @@ pub(crate) const GATEWAY_KEYS: &[&str] = &[
     "fallbacks",
     "key-resolvers",
     "ignore-filters",
+    "ignore-settings",
     "default-filters",
     "routes",
 ];

@@ -34,7 +34,7 @@ impl GatewayConfig {
         let report = json!({
             "breakers": breakers,
             "pipelines": pipelines,
-            "routes": self.route_ids,
+            "routes": Vec::from_iter(self.outlines.iter().map(|route| &route.id)),
             "profiles": base.profiles,
             "problems": Value::from_iter(problems),
         });

@@ -1,32 +1,36 @@
 //! The gateway's settings, as [`Loader::load_gateway`](crate::Loader::load_gateway) resolves them.
 //!
 //! Everything here is validated, and has its defaults filled in: a proxy only has to carry it out.
+//! Nothing here looks at a request.
 
-mod filter;
-mod java_regex;
+mod args;
+pub mod filter;
 mod json;
 mod pattern;
 mod read;
+mod regex;
 mod report;
 mod route;
 mod secret;
 mod server;
-pub(crate) mod template;
+mod spring;
+mod template;
+mod web;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 
-pub use filter::{
-    BulkheadFilter, CircuitBreakerFilter, DedupeStrategy, FallbackHeadersFilter, Filter,
-    HedgeFilter, KeyResolver, RateLimiterFilter, RetryFilter, StatusSet,
-};
-pub use java_regex::{Rewrite, TextPattern};
-pub use pattern::{HostPattern, PathPattern, segment_value};
-pub use route::{Address, Fallback, Predicate, RequestHead, Route, Scheme, Target, query_values};
+pub use filter::Filter;
+pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
+pub use regex::Regex;
+pub use route::{Address, Fallback, Outline, Predicate, Route, Scheme, Target};
 pub use secret::Secret;
-pub use server::{Admin, Fleet, Limits, Tls, TrustedProxies, Upstream};
-pub use template::{PathTemplate, ValueTemplate, Variables};
+pub use server::{Admin, Fleet, Limits, Tls, TlsVersion, TrustedProxies, Upstream};
+pub use template::{
+    Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
+};
+pub use web::StatusSet;
 
 use crate::Config;
 
@@ -75,6 +79,7 @@ pub struct GatewayConfig {
     /// The routes without errors, in match order.
     #[doc(hidden)]
     pub routes: Vec<Route>,
-    /// The ids of all routes, with errors or not, in match order.
-    route_ids: Vec<String>,
+    /// All routes, with errors or not, in match order.
+    #[doc(hidden)]
+    pub outlines: Vec<Outline>,
 }

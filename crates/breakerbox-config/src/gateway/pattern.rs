@@ -1,28 +1,12 @@
-//! Spring's path and host patterns.
+//! Spring's path and host patterns, parsed.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 
-use super::Variables;
-use super::java_regex::{compile, translate};
+use super::regex::{self, Regex, Regexes, translate};
 use super::template::is_variable_name;
-
-/// What patterns compare a path segment by: its decoded text, up to any `;parameters`.
-pub fn segment_value(segment: &str) -> Cow<'_, str> {
-    if segment.bytes().any(|byte| byte == b'%' || byte == b';') {
-        percent_decode_str(without_parameters(segment)).decode_utf8_lossy()
-    } else {
-        Cow::Borrowed(segment)
-    }
-}
-
-fn without_parameters(segment: &str) -> &str {
-    segment.split_once(';').map_or(segment, |(value, _)| value)
-}
 
 /// Splits at each `separator` that is outside `{braces}`. `None` if they do not balance.
 pub(super) fn split_outside_braces(text: &str, separator: char) -> Option<Vec<&str>> {
@@ -71,23 +55,21 @@ impl GlobBuilder {
                         Some((name, java)) => (name, translate(java)),
                         None => (body.as_str(), format!("{any}*")),
                     };
-                    compile(&expression)?;
+                    regex::parse(&expression)?;
                     self.expression += &format!("(?<_{}>{expression})", self.names.len());
                     self.names.push(variable_name(name)?);
                 }
-                _ => self.expression += &regex::escape(&c.to_string()),
+                _ => self.expression += &regex_syntax::escape(&c.to_string()),
             }
         }
         Ok(())
     }
 
-    fn build(self, flags: &str) -> Result<Glob, String> {
-        let regex = compile(&format!("(?{flags})^{}$", self.expression))?;
-        let groups = (0..).map(|number| format!("_{number}"));
-        Ok(Glob {
-            regex,
-            groups: self.names.into_iter().zip(groups).collect(),
-        })
+    fn build(self, flags: &str, regexes: &Regexes) -> Result<Glob, String> {
+        let regex = regexes.compile(&format!("(?{flags})^{}$", self.expression))?;
+        let groups = (0..).map_while(|number| regex.group_number(&format!("_{number}")));
+        let variables = self.names.into_iter().zip(groups).collect();
+        Ok(Glob { regex, variables })
     }
 }
 
@@ -104,36 +86,21 @@ fn variable_name(name: &str) -> Result<Arc<str>, String> {
 }
 
 #[derive(Clone, Debug)]
-struct Glob {
-    regex: Regex,
-    /// Each variable's name, and that of its group.
-    groups: Vec<(Arc<str>, String)>,
+pub struct Glob {
+    pub regex: Regex,
+    /// Each variable's name, and the number of its group.
+    pub variables: Vec<(Arc<str>, usize)>,
 }
 
 impl Glob {
-    fn matches(&self, text: &str, variables: &mut Variables) -> bool {
-        if self.groups.is_empty() {
-            return self.regex.is_match(text);
-        }
-        let Some(captures) = self.regex.captures(text) else {
-            return false;
-        };
-        for (name, group) in &self.groups {
-            variables.push_decoded(
-                name,
-                captures.name(group).map_or("", |found| found.as_str()),
-            );
-        }
-        true
-    }
-
-    fn variables(&self) -> impl Iterator<Item = &str> {
-        self.groups.iter().map(|(name, _)| &**name)
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().map(|(name, _)| &**name)
     }
 }
 
 #[derive(Clone, Debug)]
-enum Segment {
+pub enum Segment {
+    /// Decoded.
     Literal(String),
     /// `*`
     Any,
@@ -143,7 +110,7 @@ enum Segment {
 }
 
 impl Segment {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str, regexes: &Regexes) -> Result<Self, String> {
         let braced = text
             .strip_prefix('{')
             .and_then(|text| text.strip_suffix('}'));
@@ -156,30 +123,15 @@ impl Segment {
             _ if text.contains(['*', '?', '{']) => {
                 let mut glob = GlobBuilder::default();
                 glob.push(text, ".")?;
-                Self::Glob(glob.build("s")?)
+                Self::Glob(glob.build("s", regexes)?)
             }
             _ => Self::Literal(percent_decode_str(text).decode_utf8_lossy().into_owned()),
         })
     }
-
-    fn matches(&self, segment: &str, variables: &mut Variables) -> bool {
-        match self {
-            Self::Literal(text) => segment_value(segment) == text.as_str(),
-            Self::Any => !segment.is_empty(),
-            Self::Variable(name) => {
-                let value = without_parameters(segment);
-                variables.push_encoded(name, value);
-                !value.is_empty()
-            }
-            Self::Glob(glob) => {
-                !segment.is_empty() && glob.matches(&segment_value(segment), variables)
-            }
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
-enum Ending {
+pub enum Ending {
     Exact,
     OptionalSlash,
     /// `**` or `{*name}`
@@ -190,12 +142,16 @@ enum Ending {
 #[derive(Clone, Debug)]
 pub struct PathPattern {
     source: String,
-    segments: Vec<Segment>,
-    ending: Ending,
+    pub segments: Vec<Segment>,
+    pub ending: Ending,
 }
 
 impl PathPattern {
-    pub(super) fn parse(source: &str, match_trailing_slash: bool) -> Result<Self, String> {
+    pub(super) fn parse(
+        source: &str,
+        match_trailing_slash: bool,
+        regexes: &Regexes,
+    ) -> Result<Self, String> {
         let relative = source.strip_prefix('/').unwrap_or(source);
         let mut texts = split_outside_braces(relative, '/').ok_or(UNBALANCED)?;
         let last = texts.last().copied().unwrap_or_default();
@@ -213,7 +169,7 @@ impl PathPattern {
         }
         let segments = texts
             .into_iter()
-            .map(Segment::parse)
+            .map(|text| Segment::parse(text, regexes))
             .collect::<Result<_, _>>()?;
         Ok(Self {
             source: source.to_owned(),
@@ -227,7 +183,7 @@ impl PathPattern {
         for segment in &self.segments {
             match segment {
                 Segment::Variable(name) => names.push(&**name),
-                Segment::Glob(glob) => names.extend(glob.variables()),
+                Segment::Glob(glob) => names.extend(glob.names()),
                 Segment::Literal(_) | Segment::Any => {}
             }
         }
@@ -235,60 +191,6 @@ impl PathPattern {
             names.push(name);
         }
         names
-    }
-
-    /// The segments that every matching path starts with, each as [`segment_value`] gives it:
-    /// `api` and `v1` for `/api/v1/{id}/items`. For indexing routes.
-    pub fn literal_prefix(&self) -> impl Iterator<Item = &str> {
-        self.segments.iter().map_while(|segment| match segment {
-            Segment::Literal(text) if !text.is_empty() => Some(text.as_str()),
-            _ => None,
-        })
-    }
-
-    /// Whether the percent-encoded `path` fits. If so, what was captured is added to `variables`.
-    pub fn matches(&self, path: &str, variables: &mut Variables) -> bool {
-        variables.keep_if(|variables| self.capture(path, variables))
-    }
-
-    /// Whether `template`, a path that may hold `{variables}`, fits for some of their values.
-    pub(super) fn could_match(&self, template: &str) -> bool {
-        match template.split_once('{') {
-            None => self.matches(template, &mut Variables::new()),
-            Some((fixed, _)) => {
-                let whole_segments = fixed.rsplit_once('/').map_or("", |(whole, _)| whole);
-                let mut pairs = whole_segments.split('/').skip(1).zip(&self.segments);
-                pairs.all(|(text, segment)| segment.matches(text, &mut Variables::new()))
-            }
-        }
-    }
-
-    fn capture(&self, mut rest: &str, variables: &mut Variables) -> bool {
-        for (index, segment) in self.segments.iter().enumerate() {
-            let Some(after_slash) = rest.strip_prefix('/') else {
-                return false;
-            };
-            let end = after_slash.bytes().position(|byte| byte == b'/');
-            let text;
-            (text, rest) = after_slash.split_at(end.unwrap_or(after_slash.len()));
-            // As in Spring, `/a/*` fits `/a/`.
-            let is_final_star = matches!(segment, Segment::Any)
-                && rest.is_empty()
-                && index + 1 == self.segments.len();
-            if !is_final_star && !segment.matches(text, variables) {
-                return false;
-            }
-        }
-        match &self.ending {
-            Ending::Exact => rest.is_empty(),
-            Ending::OptionalSlash => rest.is_empty() || rest == "/",
-            Ending::Rest(name) => {
-                if let Some(name) = name {
-                    variables.push_encoded(name, rest);
-                }
-                rest.is_empty() || rest.starts_with('/')
-            }
-        }
     }
 }
 
@@ -301,14 +203,18 @@ impl fmt::Display for PathPattern {
 /// A `Host` pattern, such as `**.example.org`. Displays as it was written.
 #[derive(Clone, Debug)]
 pub struct HostPattern {
-    source: String,
+    pub source: String,
     /// `None` when the pattern is plain text.
-    glob: Option<Glob>,
-    include_port: bool,
+    pub glob: Option<Glob>,
+    pub include_port: bool,
 }
 
 impl HostPattern {
-    pub(super) fn parse(source: &str, include_port: bool) -> Result<Self, String> {
+    pub(super) fn parse(
+        source: &str,
+        include_port: bool,
+        regexes: &Regexes,
+    ) -> Result<Self, String> {
         let labels = split_outside_braces(source, '.').ok_or(UNBALANCED)?;
         if labels
             .iter()
@@ -336,30 +242,13 @@ impl HostPattern {
                     }
                 }
             }
-            pattern.glob = Some(glob.build("i")?);
+            pattern.glob = Some(glob.build("i", regexes)?);
         }
         Ok(pattern)
     }
 
     pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
-        self.glob.iter().flat_map(Glob::variables)
-    }
-
-    /// The host as it was written, if the pattern is plain text. For indexing routes.
-    pub fn literal(&self) -> Option<&str> {
-        self.glob.is_none().then_some(&self.source)
-    }
-
-    /// Whether `host` fits, in any case. If so, what was captured is added to `variables`.
-    pub fn matches(&self, host: &str, variables: &mut Variables) -> bool {
-        let host = match host.rsplit_once(':') {
-            Some((name, port)) if !self.include_port && !port.ends_with(']') => name,
-            _ => host,
-        };
-        match &self.glob {
-            Some(glob) => glob.matches(host, variables),
-            None => host.eq_ignore_ascii_case(&self.source),
-        }
+        self.glob.iter().flat_map(Glob::names)
     }
 }
 

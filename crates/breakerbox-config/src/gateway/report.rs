@@ -6,9 +6,8 @@ use std::time::Duration;
 use breakerbox::{Backoff, Jitter, Mode, Window};
 
 use super::json::verdict_name;
-use super::{
-    CircuitBreakerFilter, Filter, GatewayConfig, KeyResolver, Predicate, Route, StatusSet, Target,
-};
+use super::web::join;
+use super::{GatewayConfig, Predicate, Route, Target};
 use crate::BreakerConfig;
 use crate::pipeline::PipelineConfig;
 use crate::problem::one_line;
@@ -29,21 +28,21 @@ impl Display for GatewayConfig {
             .services
             .iter()
             .map(|(name, addresses)| format!("{name}: {}", join(addresses)));
-        let fallbacks = self
-            .fallbacks
-            .iter()
-            .map(|fallback| format!("{}: {}", fallback.path, fallback.status));
+        let fallbacks = self.fallbacks.iter().map(|fallback| match fallback.status {
+            Some(status) => format!("{}: {status}", fallback.path),
+            None => format!("{}: 200 OK to a safe method, or else 503", fallback.path),
+        });
         let mut routes: Vec<_> = self.routes.iter().flat_map(route).collect();
-        if self.route_ids.len() > self.routes.len() {
+        if self.outlines.len() > self.routes.len() {
             routes.push(format!(
                 "({} with errors left out)",
-                self.route_ids.len() - self.routes.len()
+                self.outlines.len() - self.routes.len()
             ));
         }
         let sections = [
             (
                 "Gateway",
-                if self.route_ids.is_empty() {
+                if self.outlines.is_empty() {
                     vec!["no routes".to_owned()]
                 } else {
                     self.server()
@@ -93,14 +92,6 @@ impl GatewayConfig {
     }
 }
 
-fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
 fn percent(share: f64) -> String {
     format!("{}%", (share * 1e8).round() / 1e6)
 }
@@ -109,7 +100,7 @@ fn limit(duration: Option<Duration>) -> String {
     spell(duration.unwrap_or(Duration::MAX))
 }
 
-fn schedule(backoff: Backoff) -> String {
+pub(super) fn schedule(backoff: Backoff) -> String {
     let mut text = spell(backoff.base());
     if backoff.factor() > 1.0 {
         text += &format!(" growing {}x", backoff.factor());
@@ -223,12 +214,7 @@ fn route(route: &Route) -> Vec<String> {
             .iter()
             .map(|condition| format!("  if {}", predicate(condition))),
     );
-    lines.extend(
-        route
-            .filters
-            .iter()
-            .map(|step| format!("  {}", filter(step))),
-    );
+    lines.extend(route.filters.iter().map(|filter| format!("  {filter}")));
     lines
 }
 
@@ -247,105 +233,5 @@ fn predicate(predicate: &Predicate) -> String {
         Predicate::Method(methods) => format!("Method {}", join(methods)),
         Predicate::Header(name, pattern) => format!("Header {name} {}", test(pattern.is_some())),
         Predicate::Query(name, pattern) => format!("Query {name} {}", test(pattern.is_some())),
-    }
-}
-
-fn statuses(StatusSet(codes): &StatusSet) -> String {
-    let is_whole = |series: u16| codes.range(series * 100..series * 100 + 100).count() == 100;
-    let mut names: Vec<_> = codes
-        .iter()
-        .map(|code| {
-            if is_whole(code / 100) {
-                format!("{}xx", code / 100)
-            } else {
-                code.to_string()
-            }
-        })
-        .collect();
-    names.dedup();
-    if names.is_empty() {
-        "none".to_owned()
-    } else {
-        names.join(", ")
-    }
-}
-
-fn circuit_breaker(filter: &CircuitBreakerFilter) -> String {
-    let mut text = format!(
-        "CircuitBreaker {}; failure statuses {}",
-        filter.breaker,
-        statuses(&filter.failure_statuses)
-    );
-    text.extend(
-        filter
-            .timeout
-            .map(|timeout| format!("; timeout {}", spell(timeout))),
-    );
-    text.extend(
-        filter
-            .max_concurrent
-            .map(|calls| format!("; {calls} at once")),
-    );
-    text.extend(
-        filter
-            .fallback
-            .as_ref()
-            .map(|path| format!("; fallback forward:{path}")),
-    );
-    text
-}
-
-fn filter(filter: &Filter) -> String {
-    match filter {
-        Filter::CircuitBreaker(filter) => circuit_breaker(filter),
-        Filter::FallbackHeaders(_) => "FallbackHeaders".to_owned(),
-        Filter::Retry(retry) => format!(
-            "Retry {}; methods {}; statuses {}; backoff {}",
-            retry.retries,
-            join(&retry.methods),
-            statuses(&retry.statuses),
-            retry.backoff.map_or_else(|| "none".to_owned(), schedule),
-        ),
-        Filter::RequestRateLimiter(limiter) => {
-            let key = match &limiter.key {
-                KeyResolver::ClientIp => "client-ip".to_owned(),
-                KeyResolver::Header(name) => format!("header:{name}"),
-                KeyResolver::Query(name) => format!("query:{name}"),
-                KeyResolver::Path => "path".to_owned(),
-                KeyResolver::Route => "route".to_owned(),
-            };
-            format!(
-                "RequestRateLimiter {} a second, burst {}; by {key}",
-                limiter.replenish_rate, limiter.burst_capacity
-            )
-        }
-        Filter::Hedge(hedge) => format!(
-            "Hedge after {}; backups {}; methods {}",
-            spell(hedge.delay),
-            hedge.backups,
-            join(&hedge.methods)
-        ),
-        Filter::Bulkhead(bulkhead) => format!(
-            "Bulkhead {}; {} at once",
-            bulkhead.name, bulkhead.max_concurrent
-        ),
-        Filter::StripPrefix(parts) => format!("StripPrefix {parts}"),
-        Filter::PrefixPath(path) => format!("PrefixPath {path}"),
-        Filter::RewritePath(rewrite) => format!("RewritePath {rewrite}"),
-        Filter::SetPath(path) => format!("SetPath {path}"),
-        Filter::AddRequestHeader(name, _) => format!("AddRequestHeader {name}"),
-        Filter::SetRequestHeader(name, _) => format!("SetRequestHeader {name}"),
-        Filter::RemoveRequestHeader(name) => format!("RemoveRequestHeader {name}"),
-        Filter::AddResponseHeader(name, _) => format!("AddResponseHeader {name}"),
-        Filter::AddResponseHeaderIfAbsent(name, _) => {
-            format!("AddResponseHeader {name}, if absent")
-        }
-        Filter::SetResponseHeader(name, _) => format!("SetResponseHeader {name}"),
-        Filter::RemoveResponseHeader(name) => format!("RemoveResponseHeader {name}"),
-        Filter::AddRequestParameter(name, _) => format!("AddRequestParameter {name}"),
-        Filter::DedupeResponseHeader(names, _) => format!("DedupeResponseHeader {}", join(names)),
-        Filter::PreserveHostHeader => "PreserveHostHeader".to_owned(),
-        Filter::RequestSize(bytes) => format!("RequestSize {bytes} bytes"),
-        Filter::SetStatus(status) => format!("SetStatus {status}"),
     }
 }

@@ -1,27 +1,33 @@
 //! The settings that belong to no one route.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use breakerbox::Settings;
 use ipnet::IpNet;
 
-use super::{Secret, TextPattern};
+use super::{Regex, Secret};
 
 /// The certificate that the traffic port presents.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Tls {
     /// A PEM file with the certificate chain, leaf first.
     pub certificate: PathBuf,
     /// A PEM file with the private key.
     pub key: PathBuf,
+    /// At least one.
+    pub versions: Vec<TlsVersion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TlsVersion {
+    V1_2,
+    V1_3,
 }
 
 /// How the gateway connects to upstreams.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Upstream {
     /// PEM files with certificate authorities to trust besides the usual ones.
     pub ca_certificates: Vec<PathBuf>,
@@ -46,7 +52,6 @@ impl Default for Upstream {
 
 /// What one client, and all of them together, may use.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Limits {
     /// Bytes in a request's line and headers; at least 8 KB.
     pub header_size: usize,
@@ -83,7 +88,6 @@ impl Default for Limits {
 
 /// The admin port.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Admin {
     /// Its address: loopback, unless there is a `token`.
     pub listen: SocketAddr,
@@ -95,7 +99,6 @@ pub struct Admin {
 
 /// The store through which gateways share breaker state and rate limits.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Fleet {
     /// The store's URL, which may hold a password.
     pub url: Secret,
@@ -112,28 +115,7 @@ pub struct Fleet {
 /// The peers whose `Forwarded` and `X-Forwarded-*` headers are believed; none by default.
 #[derive(Clone, Debug, Default)]
 pub struct TrustedProxies {
-    pub(super) networks: Vec<IpNet>,
-    pub(super) pattern: Option<TextPattern>,
-}
-
-impl TrustedProxies {
-    /// Whether `peer` is trusted. An IPv4 address mapped into IPv6 counts as the IPv4 address.
-    pub fn contains(&self, peer: IpAddr) -> bool {
-        let peer = peer.to_canonical();
-        self.networks.iter().any(|network| network.contains(&peer))
-            || self.pattern.as_ref().is_some_and(|pattern| {
-                pattern.matches(&peer.to_string())
-                    || matches!(peer, IpAddr::V6(v6) if pattern.matches(&java_spelling(v6.segments())))
-            })
-    }
-
-    /// Whether no peer is trusted.
-    pub fn is_empty(&self) -> bool {
-        self.networks.is_empty() && self.pattern.is_none()
-    }
-}
-
-/// Patterns written for Spring expect `0:0:0:0:0:0:0:1` where Rust prints `::1`.
-fn java_spelling(groups: [u16; 8]) -> String {
-    groups.map(|group| format!("{group:x}")).join(":")
+    pub networks: Vec<IpNet>,
+    /// Spring's form, which an address fits in full.
+    pub pattern: Option<Regex>,
 }

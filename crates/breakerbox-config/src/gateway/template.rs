@@ -1,23 +1,25 @@
-//! `{variables}`: what patterns capture, and the templates that use it.
+//! Paths and values with `{variables}` in them, parsed.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
 use http::HeaderValue;
 use percent_encoding::{
-    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
 };
 
+use crate::Problem;
+use crate::source::Value;
+
 /// Everything but RFC 3986's unreserved characters.
-pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
 
 /// What cannot stand in a path. `%` can, so that encoded text stays as it is.
-pub(super) const NOT_IN_PATH: &AsciiSet = &CONTROLS
+pub const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
     .add(b'#')
@@ -31,52 +33,8 @@ pub(super) const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'}');
 
-/// The values that `Path` and `Host` patterns captured. Allocates nothing while empty.
-#[derive(Clone, Debug, Default)]
-pub struct Variables {
-    /// Percent-encoded, so that an encoded slash stays apart from a real one.
-    captured: Vec<(Arc<str>, String)>,
-}
-
-impl Variables {
-    /// No variables.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The decoded value of `name`; the latest, if it was captured twice.
-    pub fn get(&self, name: &str) -> Option<Cow<'_, str>> {
-        Some(percent_decode_str(self.encoded(name)?).decode_utf8_lossy())
-    }
-
-    fn encoded(&self, name: &str) -> Option<&str> {
-        let (_, value) = self.captured.iter().rfind(|(key, _)| **key == *name)?;
-        Some(value)
-    }
-
-    pub(super) fn push_encoded(&mut self, name: &Arc<str>, value: &str) {
-        let value = utf8_percent_encode(value, NOT_IN_PATH).to_string();
-        self.captured.push((Arc::clone(name), value));
-    }
-
-    pub(super) fn push_decoded(&mut self, name: &Arc<str>, value: &str) {
-        let value = utf8_percent_encode(value, RESERVED).to_string();
-        self.captured.push((Arc::clone(name), value));
-    }
-
-    /// Runs a match, and forgets what it captured if it fails.
-    pub(super) fn keep_if(&mut self, matches: impl FnOnce(&mut Self) -> bool) -> bool {
-        let before = self.captured.len();
-        let matched = matches(self);
-        if !matched {
-            self.captured.truncate(before);
-        }
-        matched
-    }
-}
-
 #[derive(Clone, Debug)]
-enum Part {
+pub enum Part {
     Text(String),
     Variable(String),
 }
@@ -124,7 +82,8 @@ pub fn has_dot_segment(path: &str) -> bool {
 /// A path with `{variables}` in it. Displays as it was written.
 #[derive(Clone, Debug)]
 pub struct PathTemplate {
-    parts: Vec<Part>,
+    /// Percent-encoded, and starting with `/`.
+    pub parts: Vec<Part>,
 }
 
 impl PathTemplate {
@@ -148,27 +107,6 @@ impl PathTemplate {
     pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
         variable_names(&self.parts)
     }
-
-    /// The percent-encoded path, which starts with `/`. `None` if a variable would put a dot
-    /// segment in it: the request is then to be refused.
-    pub fn expand(&self, variables: &Variables) -> Option<Cow<'_, str>> {
-        if let [Part::Text(path)] = self.parts.as_slice() {
-            return Some(Cow::Borrowed(path));
-        }
-        let mut path = String::new();
-        for part in &self.parts {
-            match part {
-                Part::Text(text) => path.push_str(text),
-                Part::Variable(name) => {
-                    let value = variables.encoded(name).unwrap_or_default();
-                    // `{*rest}` captures its leading slash.
-                    let doubled = path.ends_with('/') && value.starts_with('/');
-                    path.push_str(&value[usize::from(doubled)..]);
-                }
-            }
-        }
-        (!has_dot_segment(&path)).then_some(Cow::Owned(path))
-    }
 }
 
 impl fmt::Display for PathTemplate {
@@ -180,13 +118,37 @@ impl fmt::Display for PathTemplate {
     }
 }
 
+/// A `forward:` path that a route uses. Only the gateway's matching can tell whether anything serves it.
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub path: PathTemplate,
+    pub if_unserved: Problem,
+}
+
+/// The path of `forward:/path`, or of a bare `/path`.
+pub(super) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
+    value.parse(|text| {
+        let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
+        let target = target.map(|(_, path)| path).or(text.starts_with('/').then_some(text)).ok_or(
+            "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
+        )?;
+        let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
+        if !query.is_empty() {
+            value.warn("has a query, which is dropped, as in Spring; remove it");
+        }
+        // `forward:///path` has an empty authority.
+        PathTemplate::parse(path.trim_start_matches('/'))
+    })
+}
+
 /// The value of a header or query parameter, with `{variables}` in it.
 ///
 /// Such values are often credentials, so `Debug` hides it.
 #[derive(Clone)]
 pub struct ValueTemplate {
-    parts: Vec<Part>,
-    constant: Option<HeaderValue>,
+    pub parts: Vec<Part>,
+    /// The whole value, if it has no variable.
+    pub constant: Option<HeaderValue>,
 }
 
 impl ValueTemplate {
@@ -200,32 +162,6 @@ impl ValueTemplate {
 
     pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
         variable_names(&self.parts)
-    }
-
-    fn expand(&self, variables: &Variables) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for part in &self.parts {
-            match part {
-                Part::Text(text) => bytes.extend(text.bytes()),
-                Part::Variable(name) => {
-                    bytes.extend(percent_decode_str(
-                        variables.encoded(name).unwrap_or_default(),
-                    ));
-                }
-            }
-        }
-        bytes
-    }
-
-    /// The value for a header. `None` if a variable holds a line break or another control
-    /// character: the request is then to be refused.
-    pub fn header_value(&self, variables: &Variables) -> Option<HeaderValue> {
-        (self.constant.clone()).or_else(|| HeaderValue::from_bytes(&self.expand(variables)).ok())
-    }
-
-    /// The value for a query parameter, percent-encoded.
-    pub fn query_value(&self, variables: &Variables) -> String {
-        percent_encode(&self.expand(variables), RESERVED).to_string()
     }
 }
 

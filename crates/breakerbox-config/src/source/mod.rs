@@ -10,6 +10,7 @@ mod placeholder;
 mod profile;
 mod properties;
 pub(crate) mod scalar;
+mod unreported;
 mod value;
 mod yaml;
 mod yaml_syntax;

@@ -4,9 +4,7 @@
 
 use std::panic::catch_unwind;
 
-use breakerbox_config::gateway::{Filter, RequestHead, Variables};
 use fastrand::Rng;
-use http::{HeaderMap, Method};
 
 use crate::manual::blocks;
 use crate::support::loader;
@@ -123,7 +121,7 @@ fn mangle(text: &str, rng: &mut Rng) -> String {
 }
 
 /// Returns whether the file had no error.
-fn exercise(name: &str, text: &str, path: &str) -> bool {
+fn exercise(name: &str, text: &str) -> bool {
     let config = loader().text(name, text).load_gateway();
     serde_json::from_str::<serde_json::Value>(&config.to_json()).unwrap();
     assert!(!config.to_string().is_empty());
@@ -132,24 +130,6 @@ fn exercise(name: &str, text: &str, path: &str) -> bool {
     }
     for breaker in config.base.breakers.values() {
         breaker.settings.validate().unwrap();
-    }
-    let headers = HeaderMap::new();
-    for route in &config.routes {
-        let mut variables = Variables::new();
-        route.matches(
-            &RequestHead::new(&Method::GET, "eu.shop.test", path, path, &headers),
-            &mut variables,
-        );
-        for filter in &route.filters {
-            let edited = match filter {
-                Filter::RewritePath(rewrite) => rewrite.apply(path),
-                Filter::SetPath(template) | Filter::PrefixPath(template) => {
-                    template.expand(&variables)
-                }
-                _ => None,
-            };
-            assert!(edited.is_none_or(|path| path.starts_with('/') && !path.contains("/../")));
-        }
     }
     assert_eq!(config.base.build().is_err(), config.base.has_errors());
     !config.base.has_errors()
@@ -167,7 +147,7 @@ fn mangled_files_never_panic() {
                 .map(|text| ("sample.properties", text)),
         )
         .collect();
-    assert!(SEEDS.iter().all(|(name, text)| exercise(name, text, "/")));
+    assert!(SEEDS.iter().all(|(name, text)| exercise(name, text)));
     let mut sound = 0;
     for seed in 0..rounds {
         let mut rng = Rng::with_seed(seed);
@@ -175,10 +155,8 @@ fn mangled_files_never_panic() {
             .choice(if seed % 3 == 0 { &small[..] } else { &SEEDS })
             .unwrap();
         let text = mangle(text, &mut rng);
-        let path = format!("/orders/{}", mangle("7/items/a%20b", &mut rng));
-        let outcome = catch_unwind(|| exercise(name, &text, &path));
-        sound +=
-            u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed}, path {path:?}:\n{text}")));
+        let outcome = catch_unwind(|| exercise(name, &text));
+        sound += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed}:\n{text}")));
     }
     assert!(
         sound > rounds / 20,

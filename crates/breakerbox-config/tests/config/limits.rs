@@ -124,3 +124,21 @@ fn a_flood_of_warnings_hides_no_error() {
     );
     assert_refused(config, "is not a rate");
 }
+
+#[test]
+fn compiled_patterns_have_a_budget_in_which_equal_ones_count_once() {
+    let routes = |pattern: fn(usize) -> String| {
+        let route = |n| {
+            format!(
+                "- {{id: r{n}, uri: no://op, predicates: ['Header=A,{}']}}",
+                pattern(n)
+            )
+        };
+        let text = format!("breakerbox.routes:\n{}", lines(1_000, route));
+        loader().text("app.yml", text).load_gateway()
+    };
+    let distinct = routes(|n| format!(r"t{n}-\p{{L}}{{1,16}}"));
+    assert_eq!(distinct.base.problems.len(), 1);
+    assert_refused(distinct.base, "over their limit of 128 MB");
+    assert_eq!(routes(|_| r"t-\p{L}{1,16}".into()).routes.len(), 1_000);
+}

@@ -1,40 +1,45 @@
 //! `Bulkhead`.
 
-use breakerbox::{Bulkhead, ConfigError, TokioTimer};
-use breakerbox_config::gateway::BulkheadFilter;
+use breakerbox::{ConfigError, TokioTimer};
+use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
-use super::Next;
-use crate::reply::{Answer, Failure};
-use crate::request::Request;
+use super::chain::{Next, Running, Wrap};
+use super::handover::Handover;
+use crate::exchange::{Failure, Request};
 
-/// How many requests may wait for a slot, if any may.
-const QUEUE: u32 = 1_000;
-
-/// Clones share their slots.
-#[derive(Clone)]
-pub(crate) struct BulkheadPolicy {
-    bulkhead: Bulkhead,
+pub(super) struct Bulkhead {
+    name: String,
+    slots: breakerbox::Bulkhead,
     timer: TokioTimer,
 }
 
-impl BulkheadPolicy {
-    pub(crate) fn new(config: &BulkheadFilter) -> Result<Self, ConfigError> {
-        let mut bulkhead = Bulkhead::builder(config.max_concurrent);
-        if !config.max_wait.is_zero() {
-            bulkhead = bulkhead.queue(QUEUE).max_wait(config.max_wait);
+impl Bulkhead {
+    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
+        let mut slots = breakerbox::Bulkhead::builder(spec.max_concurrent);
+        if spec.queue > 0 {
+            slots = slots.queue(spec.queue).max_wait(spec.max_wait);
         }
         Ok(Self {
-            bulkhead: bulkhead.build()?,
+            name: format!("{spec:?}"),
+            slots: slots.build()?,
             timer: TokioTimer::new(),
         })
     }
+}
 
-    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
-        let wait = self.bulkhead.acquire_async(&self.timer);
-        let slot = next.visit.exchange.in_queue(wait).await;
-        let slot = slot.map_err(Failure::rejected)?;
-        let mut reply = next.run(request).await?;
-        reply.body_mut().hold(slot);
-        Ok(reply)
+impl Wrap for Bulkhead {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+        Box::pin(async move {
+            let wait = self.slots.acquire_async(&self.timer);
+            let slot = next.context.exchange.in_queue(wait).await;
+            let slot = slot.map_err(Failure::rejected)?;
+            let mut reply = next.run(request).await?;
+            reply.body_mut().slots().push(slot);
+            Ok(reply)
+        })
+    }
+
+    fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
+        handover.share(("bulkhead", &self.name), &mut self.slots, Clone::clone_from);
     }
 }

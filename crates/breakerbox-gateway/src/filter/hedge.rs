@@ -1,46 +1,62 @@
 //! `Hedge`.
 
 use breakerbox::internals::hedge_while;
-use breakerbox::{ConfigError, Hedge, Outcome, TokioTimer};
-use breakerbox_config::gateway::HedgeFilter;
+use breakerbox::{ConfigError, Judgement, Outcome, TokioTimer};
+use breakerbox_config::gateway::filter::hedge::Hedge as Spec;
 use breakerbox_tower::HttpClassifier;
 use http::Method;
 
-use super::Next;
-use crate::reply::Answer;
-use crate::request::Request;
+use super::chain::{Next, Running, Wrap};
+use super::circuit_breaker::Substitute;
+use crate::exchange::{Answer, Request};
 
-pub(crate) struct HedgePolicy {
-    hedge: Hedge,
+pub(super) struct Hedge {
+    hedge: breakerbox::Hedge,
     methods: Vec<Method>,
     classifier: HttpClassifier,
     timer: TokioTimer,
 }
 
-impl HedgePolicy {
-    pub(crate) fn new(config: &HedgeFilter) -> Result<Self, ConfigError> {
+impl Wrap for Hedge {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+        Box::pin(self.run(request, next))
+    }
+}
+
+impl Hedge {
+    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
+        let hedge = breakerbox::Hedge::builder(spec.delay).backups(spec.backups);
         Ok(Self {
-            hedge: Hedge::builder(config.delay)
-                .backups(config.backups)
-                .build()?,
-            methods: config.methods.clone(),
+            hedge: hedge.build()?,
+            methods: spec.methods.clone(),
             classifier: HttpClassifier::new(),
             timer: TokioTimer::new(),
         })
     }
 
-    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
+    async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if request.is_websocket || !self.methods.contains(&request.method) {
             return next.run(request).await;
         }
         let mut is_backup = false;
         let attempt = || {
             if std::mem::replace(&mut is_backup, true) {
-                next.visit.route.metrics.count_retry();
+                next.context.counters().count_retry();
             }
-            next.run(request.clone())
+            self.attempt(request.clone(), next)
         };
-        let judge = |answer: &Answer| match answer {
+        let has_client_left = &next.context.exchange.has_client_left;
+        let may_repeat = || request.body.can_be_duplicated() && !has_client_left.get();
+        let (answer, _) =
+            hedge_while(&self.hedge, &self.timer, attempt, |it| it.1, may_repeat).await;
+        answer
+    }
+
+    /// The judgement is `None` where the upstream had no say, which loses to any result.
+    async fn attempt(&self, request: Box<Request>, next: Next<'_>) -> (Answer, Option<Judgement>) {
+        let mut answer = next.run(request).await;
+        let judged: Option<Judgement> = match &answer {
+            Ok(reply) if reply.extensions().get::<Substitute>().is_some() => None,
             Ok(reply) => Some(
                 self.classifier
                     .outcome(reply.status(), reply.headers())
@@ -51,8 +67,10 @@ impl HedgePolicy {
                 (failure.kind.outcome() == Outcome::Failure).then(|| Outcome::Failure.into())
             }
         };
-        let may_repeat =
-            || request.body.can_be_duplicated() && !next.visit.exchange.has_client_left.get();
-        hedge_while(&self.hedge, &self.timer, attempt, judge, may_repeat).await
+        // A failed reply is kept while its backup starts, which needs the slot.
+        if let (Ok(reply), Some(Outcome::Failure)) = (&mut answer, judged.map(|it| it.outcome)) {
+            reply.body_mut().slots().clear();
+        }
+        (answer, judged)
     }
 }

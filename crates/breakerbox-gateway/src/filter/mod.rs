@@ -1,134 +1,89 @@
-//! A request's way through a route: the filters as they nest, then the target.
+//! The filters. Each has a file of the same name as its spec's in `breakerbox-config`, and
+//! implements one of the two traits in `chain`.
 
-mod breaker;
+mod add_request_parameter;
 mod bulkhead;
-mod edit;
+mod chain;
+mod circuit_breaker;
+mod dedupe_response_header;
+mod fallback_headers;
+mod fixed_reply;
 mod forward;
+mod handover;
 mod hedge;
-mod rate_limit;
+mod prefix_path;
+mod preserve_host_header;
+mod request_header;
+mod request_rate_limiter;
+mod request_size;
+mod response_header;
 mod retry;
+mod rewrite_path;
+mod set_path;
+mod set_status;
+mod strip_prefix;
+mod variables;
 
-use std::pin::Pin;
-use std::time::Duration;
+use breakerbox::{ConfigError, Registry};
+use breakerbox_config::gateway::{Fallback, Filter, Route, Target};
 
-use breakerbox_config::gateway::Variables;
+use crate::upstream::Service;
+pub(crate) use chain::{Chain, Context, Found, Resolve};
+use chain::{Edit, Step, Wrap};
+pub(crate) use handover::{Handover, Kept};
+pub(crate) use variables::Variables;
 
-use crate::exchange::Exchange;
-use crate::plan::{Policy, Route, Stage, Target};
-use crate::reply::{Answer, Failure, FailureKind, Reply};
-use crate::request::Request;
-use crate::upstream::{self, Service};
-pub(crate) use breaker::BreakerPolicy;
-pub(crate) use bulkhead::BulkheadPolicy;
-use forward::Cause;
-pub(crate) use hedge::HedgePolicy;
-pub(crate) use rate_limit::RateLimitPolicy;
-pub(crate) use retry::RetryPolicy;
-
-/// Answers a request by the first route that matches it.
-pub(crate) async fn dispatch(request: Box<Request>, exchange: &Exchange) -> Answer {
-    let mut variables = Variables::new();
-    let routes = &exchange.site.plan.routes;
-    let place = routes
-        .find(&request, request.path(), &mut variables, |_| true)
-        .ok_or_else(Failure::no_route)?;
-    exchange.route.set(Some(place));
-    let visit = Visit {
-        exchange,
-        route: &routes[place],
-        variables,
-        earlier: None,
-        cause: None,
-    };
-    visit.start().run(request).await
-}
-
-/// A request's stay in one route. A fallback or a `forward:` target leads to another.
-struct Visit<'a> {
-    exchange: &'a Exchange,
-    route: &'a Route,
-    variables: Variables,
-    earlier: Option<&'a Visit<'a>>,
-    /// What went wrong, if this is a fallback.
-    cause: Option<&'a Cause>,
-}
-
-impl Visit<'_> {
-    fn start(&self) -> Next<'_> {
-        Next {
-            visit: self,
-            stages: &self.route.stages,
-            time_limit: None,
+#[deny(
+    clippy::wildcard_enum_match_arm,
+    reason = "a filter that is left out would admit everyone"
+)]
+fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, ConfigError> {
+    Ok(match filter {
+        Filter::AddRequestParameter(spec) => edit(spec.clone()),
+        Filter::Bulkhead(spec) => wrap(bulkhead::Bulkhead::new(spec)?),
+        Filter::CircuitBreaker(spec) => wrap(circuit_breaker::CircuitBreaker::new(spec, registry)?),
+        Filter::DedupeResponseHeader(spec) => edit(spec.clone()),
+        Filter::FallbackHeaders(spec) => edit(spec.clone()),
+        Filter::Hedge(spec) => wrap(hedge::Hedge::new(spec)?),
+        Filter::PrefixPath(spec) => edit(spec.clone()),
+        Filter::PreserveHostHeader(spec) => edit(spec.clone()),
+        Filter::RequestHeader(spec) => edit(spec.clone()),
+        Filter::RequestRateLimiter(spec) => {
+            wrap(request_rate_limiter::RequestRateLimiter::new(spec)?)
         }
-    }
+        Filter::RequestSize(spec) => edit(spec.clone()),
+        Filter::ResponseHeader(spec) => edit(spec.clone()),
+        Filter::Retry(spec) => wrap(retry::Retry::new(spec)?),
+        Filter::RewritePath(spec) => edit(rewrite_path::RewritePath::new(spec, route)),
+        Filter::SetPath(spec) => edit(spec.clone()),
+        Filter::SetStatus(spec) => edit(spec.clone()),
+        Filter::StripPrefix(spec) => edit(spec.clone()),
+    })
 }
 
-/// What lies inside a filter: the later ones, and the target.
-#[derive(Clone, Copy)]
-struct Next<'a> {
-    visit: &'a Visit<'a>,
-    stages: &'a [Stage],
-    /// The shortest limit of the breakers around it.
-    time_limit: Option<Duration>,
+fn edit(filter: impl Edit + 'static) -> Step {
+    Step::Edit(Box::new(filter))
 }
 
-type Running<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
+fn wrap(filter: impl Wrap + 'static) -> Step {
+    Step::Wrap(Box::new(filter))
+}
 
-impl<'a> Next<'a> {
-    /// Each stage is one allocation, of just the size that its policy needs.
-    fn run(self, mut request: Box<Request>) -> Running<'a> {
-        let Self { visit, .. } = self;
-        let (stage, stages) = self
-            .stages
-            .split_first()
-            .expect("the last stage calls no other");
-        if let Err(failure) = edit::request(&stage.edits, &mut request, visit) {
-            return edit::after(&stage.edits, visit, std::future::ready(Err(failure)));
-        }
-        let next = Self { stages, ..self };
-        let (route, exchange) = (visit.route, visit.exchange);
-        let edits = &stage.edits;
-        match (&stage.policy, &route.target) {
-            (Some(Policy::Breaker(policy)), _) => {
-                edit::after(edits, visit, policy.run(request, next))
-            }
-            (Some(Policy::Retry(policy)), _) => {
-                edit::after(edits, visit, policy.run(request, next))
-            }
-            (Some(Policy::Hedge(policy)), _) => {
-                edit::after(edits, visit, policy.run(request, next))
-            }
-            (Some(Policy::RateLimit(policy)), _) => {
-                edit::after(edits, visit, policy.run(request, next))
-            }
-            (Some(Policy::Bulkhead(policy)), _) => {
-                edit::after(edits, visit, policy.run(request, next))
-            }
-            (None, Target::Service(Service::Lone(pool))) => edit::after(
-                edits,
-                visit,
-                next.timed(upstream::send(request, *pool, route, exchange)),
-            ),
-            (None, Target::Service(Service::Balanced(balancer))) => edit::after(
-                edits,
-                visit,
-                next.timed(balancer.send(request, route, exchange)),
-            ),
-            (None, Target::Forward(path)) => {
-                edit::after(edits, visit, forward::to_target(request, path, visit))
-            }
-            (None, Target::Nothing) => {
-                edit::after(edits, visit, std::future::ready(Ok(Reply::default())))
-            }
-        }
+/// `service` has the addresses of the route's target, if that has any.
+pub(crate) fn route_chain(
+    route: &Route,
+    service: Option<Service>,
+    registry: &Registry,
+) -> Result<Chain, ConfigError> {
+    let steps = route.filters.iter().map(|it| prepare(it, route, registry));
+    let mut steps = steps.collect::<Result<Vec<_>, _>>()?;
+    if let Target::Forward(path) = &route.target {
+        steps.push(wrap(forward::Forward(path.clone())));
     }
+    let service = service.map(|service| (service, route.response_timeout));
+    Ok(Chain::new(&route.id, steps, service))
+}
 
-    /// Applies the route's `response-timeout`, unless a timer that is running already would go off first.
-    fn timed(self, attempt: impl Future<Output = Answer>) -> impl Future<Output = Answer> {
-        let limit = self.visit.route.config.response_timeout;
-        let limit = limit.filter(|limit| self.time_limit.is_none_or(|outer| *limit < outer));
-        self.visit
-            .exchange
-            .within(limit, FailureKind::ResponseTimeout, attempt)
-    }
+pub(crate) fn fixed_chain(reply: &Fallback) -> Chain {
+    Chain::new("", vec![edit(reply.clone())], None)
 }

@@ -2,45 +2,51 @@
 
 use std::time::Duration;
 
-use breakerbox::{ConfigError, Retry, TokioTimer};
-use breakerbox_config::gateway::RetryFilter;
+use breakerbox::{ConfigError, TokioTimer};
+use breakerbox_config::gateway::filter::retry::Retry as Spec;
+use http::StatusCode;
 
-use super::Next;
-use crate::reply::{Answer, FailureKind};
-use crate::request::Request;
+use super::chain::{Next, Running, Wrap};
+use crate::exchange::{Answer, FailureKind, Request};
 
-pub(crate) struct RetryPolicy {
-    config: RetryFilter,
-    retry: Retry,
+pub(super) struct Retry {
+    spec: Spec,
+    retry: breakerbox::Retry,
     timer: TokioTimer,
 }
 
-impl RetryPolicy {
-    pub(crate) fn new(config: &RetryFilter) -> Result<Self, ConfigError> {
+impl Wrap for Retry {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+        Box::pin(self.run(request, next))
+    }
+}
+
+impl Retry {
+    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
         // Without a budget, as in Spring: `retries` is what every request gets.
-        let mut retry = Retry::builder()
-            .retries(config.retries)
-            .backoff(config.backoff.unwrap_or(Duration::ZERO.into()))
+        let mut retry = breakerbox::Retry::builder()
+            .retries(spec.retries)
+            .backoff(spec.backoff.unwrap_or(Duration::ZERO.into()))
             .without_budget();
-        if let Some(limit) = config.timeout {
+        if let Some(limit) = spec.timeout {
             retry = retry.give_up_after(limit);
         }
         Ok(Self {
-            config: config.clone(),
+            spec: spec.clone(),
             retry: retry.build()?,
             timer: TokioTimer::new(),
         })
     }
 
-    pub(super) async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
-        if !self.config.methods.contains(&request.method) {
+    async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
+        if !self.spec.methods.contains(&request.method) {
             return next.run(request).await;
         }
-        let (exchange, metrics) = (next.visit.exchange, &next.visit.route.metrics);
+        let (exchange, counters) = (next.context.exchange, next.context.counters());
         let mut attempts = 0;
         let attempt = || {
             if attempts > 0 {
-                metrics.count_retry();
+                counters.count_retry();
             }
             attempts += 1;
             next.run(request.clone())
@@ -54,7 +60,7 @@ impl RetryPolicy {
             .retry
             .call_async_with(&self.timer, attempt, is_due)
             .await;
-        metrics.count_retry_call(
+        counters.count_retry_call(
             answer.is_ok() && !self.calls_for_retry(&answer),
             attempts > 1,
         );
@@ -63,11 +69,13 @@ impl RetryPolicy {
 
     fn calls_for_retry(&self, answer: &Answer) -> bool {
         match answer.as_ref().map_err(|failure| failure.kind) {
-            Ok(reply) => self.config.statuses.contains(reply.status()),
+            // Each pass of a loop would multiply the attempts.
+            Ok(reply) if reply.status() == StatusCode::LOOP_DETECTED => false,
+            Ok(reply) => self.spec.statuses.contains(reply.status()),
             Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::Garbled) => {
-                self.config.on_connection_error
+                self.spec.on_connection_error
             }
-            Err(FailureKind::ResponseTimeout | FailureKind::TimeLimit) => self.config.on_timeout,
+            Err(FailureKind::ResponseTimeout | FailureKind::TimeLimit) => self.spec.on_timeout,
             Err(_) => false,
         }
     }

@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::worker::Worker;
-use crate::log::Throttle;
+use crate::throttle::Throttle;
 
 /// The kernel lowers it to its own limit.
 const BACKLOG: i32 = 4096;
@@ -29,61 +29,61 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Counts as one of a worker's connections for as long as it is kept.
-pub(super) type Seat = Arc<()>;
+pub(super) type OpenConnection = Arc<()>;
 
-pub(super) struct Arrival {
+pub(super) struct Accepted {
     pub(super) socket: TcpStream,
     pub(super) address: SocketAddr,
     pub(super) number: u64,
-    pub(super) seat: Seat,
+    pub(super) counted: OpenConnection,
 }
 
 /// The way to one worker.
-pub(super) struct Lane {
-    sender: UnboundedSender<Arrival>,
-    seats: Seat,
+pub(super) struct Inbox {
+    sender: UnboundedSender<Accepted>,
+    open: OpenConnection,
 }
 
-impl Lane {
-    pub(super) fn new(sender: UnboundedSender<Arrival>) -> Self {
+impl Inbox {
+    pub(super) fn new(sender: UnboundedSender<Accepted>) -> Self {
         Self {
             sender,
-            seats: Seat::default(),
+            open: OpenConnection::default(),
         }
     }
 
     fn connections(&self) -> usize {
-        Arc::strong_count(&self.seats) - 1
+        Arc::strong_count(&self.open) - 1
     }
 }
 
 pub(super) struct Acceptor {
     pub(super) listener: TcpListener,
-    pub(super) lanes: Vec<Lane>,
+    pub(super) inboxes: Vec<Inbox>,
 }
 
 impl Acceptor {
     /// The future ends when the gateway starts to drain. That closes the port and the workers' inboxes.
     pub(super) fn start(self, worker: Rc<Worker>) -> io::Result<impl Future<Output = ()>> {
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let lanes = self.lanes;
+        let inboxes = self.inboxes;
         Ok(async move {
             let throttle = Throttle::new();
             let mut number = 0;
             let mut hand_over = |socket, address: SocketAddr| {
-                let limit = worker.site().plan.limits.connections;
-                if lanes.iter().map(Lane::connections).sum::<usize>() >= limit {
+                let limit = worker.local().rules.limits.connections;
+                if inboxes.iter().map(Inbox::connections).sum::<usize>() >= limit {
                     if throttle.allows() {
                         tracing::warn!(target: "breakerbox_gateway", limit, "connection refused at breakerbox.limits.connections");
                     }
-                } else if let Some(lane) = lanes.iter().min_by_key(|lane| lane.connections()) {
+                } else if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.connections()) {
                     number += 1;
                     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                    _ = lane.sender.send(Arrival {
+                    _ = inbox.sender.send(Accepted {
                         socket,
                         address,
                         number,
-                        seat: Arc::clone(&lane.seats),
+                        counted: Arc::clone(&inbox.open),
                     });
                 }
             };

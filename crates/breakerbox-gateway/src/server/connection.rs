@@ -14,14 +14,14 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::Client;
-use super::accept::Arrival;
+use super::accept::Accepted;
 use super::service::Service;
 use super::watchdog::{Ending, supervise};
 use super::worker::Worker;
-use crate::socket::Socket;
-use crate::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
-use crate::upstream::Tunnel;
+use crate::exchange::Client;
+use crate::net::socket::Socket;
+use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
+use crate::net::tunnel::Tunnel;
 
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
 const PREFACE: &[u8] = b"PRI * HTTP/2";
@@ -35,23 +35,23 @@ const LINGER: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-pub(super) async fn serve(arrival: Arrival, worker: Rc<Worker>) {
-    let Arrival {
+pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
+    let Accepted {
         socket,
         address,
         number,
-        seat: _seat,
-    } = arrival;
+        counted: _counted,
+    } = accepted;
     let (acceptor, limits) = {
-        let plan = &worker.site().plan;
-        (plan.acceptor.clone(), plan.limits.clone())
+        let plan = &worker.local().plan;
+        (plan.acceptor.clone(), plan.client_rules.limits.clone())
     };
-    let client = Client::new(worker, address, number, acceptor.is_some());
+    let client = Client::new(worker.number, address, number, acceptor.is_some());
     let opened = tokio::select! {
         biased;
         opened = timeout(limits.header_timeout, Box::pin(open(socket, acceptor))) => opened,
         // A request that is on its way when the drain starts is still served.
-        () = async { client.worker.draining().await; tokio::time::sleep(Duration::from_millis(500)).await } => return,
+        () = async { worker.draining().await; tokio::time::sleep(Duration::from_millis(500)).await } => return,
     };
     let (transport, start) = match opened.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         Ok(opened) => opened,
@@ -65,10 +65,11 @@ pub(super) async fn serve(arrival: Arrival, worker: Rc<Worker>) {
         start,
         client: (!is_http2).then(|| Rc::clone(&client)),
     });
+    let service = Service { client, worker };
     if is_http2 {
-        Box::pin(serve_http2(io, client, limits.header_size)).await;
+        Box::pin(serve_http2(io, &service, limits.header_size)).await;
     } else {
-        serve_http1(io, client, limits.header_size).await;
+        serve_http1(io, &service, limits.header_size).await;
     }
 }
 
@@ -90,15 +91,16 @@ async fn open(
     Ok((Transport::Plain(socket), start.freeze()))
 }
 
-async fn serve_http1(io: TokioIo<ClientIo>, client: Rc<Client>, header_size: usize) {
+async fn serve_http1(io: TokioIo<ClientIo>, service: &Service, header_size: usize) {
+    let client = &service.client;
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
         .max_header_size(header_size)
         .max_buf_size(header_size.max(BUFFER_SIZE))
-        .serve_connection(io, Service(Rc::clone(&client)));
+        .serve_connection(io, service.clone());
     let ending = supervise(
         &mut connection,
-        &client,
+        service,
         http1::Connection::graceful_shutdown,
     )
     .await;
@@ -134,17 +136,17 @@ async fn serve_http1(io: TokioIo<ClientIo>, client: Rc<Client>, header_size: usi
     }
 }
 
-async fn serve_http2(io: TokioIo<ClientIo>, client: Rc<Client>, header_size: usize) {
+async fn serve_http2(io: TokioIo<ClientIo>, service: &Service, header_size: usize) {
     let mut connection = http2::Builder::new(LocalExecutor)
         .max_concurrent_streams(MAX_STREAMS)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_send_buf_size(BUFFER_SIZE)
         .max_header_list_size(header_size.try_into().unwrap_or(u32::MAX))
-        .serve_connection(io, Service(Rc::clone(&client)));
+        .serve_connection(io, service.clone());
     supervise(
         &mut connection,
-        &client,
+        service,
         http2::Connection::graceful_shutdown,
     )
     .await;

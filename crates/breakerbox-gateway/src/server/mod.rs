@@ -2,45 +2,25 @@
 //! connection stays with one worker, so nothing on a request's path waits for another thread.
 
 mod accept;
-mod client;
 mod connection;
+mod error_reply;
 mod service;
+mod thread;
 mod watchdog;
 mod worker;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
 
 use tokio::sync::{mpsc, watch};
 
 use crate::plan::Plan;
 pub(crate) use accept::listen;
-use accept::{Acceptor, Lane};
-pub(crate) use client::Client;
-pub(crate) use worker::Site;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
-    Serving,
-    Draining,
-    Stopped,
-}
-
-/// The plan in force.
-struct Current {
-    plan: Mutex<Arc<Plan>>,
-    /// Goes up with each plan, so that workers see a new one without taking the lock.
-    generation: AtomicU64,
-}
-
-impl Current {
-    fn plan(&self) -> Arc<Plan> {
-        Arc::clone(&self.plan.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
+use accept::{Acceptor, Inbox};
+use worker::{Current, Phase, Worker};
 
 /// Dropping it closes every connection at once.
 pub(crate) struct Server {
@@ -52,33 +32,29 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(listener: TcpListener, plan: Plan, workers: usize) -> io::Result<Self> {
-        let current = Arc::new(Current {
-            plan: Mutex::new(Arc::new(plan)),
-            generation: AtomicU64::new(0),
-        });
-        let phase = watch::Sender::new(Phase::Serving);
         let mut server = Self {
             address: listener.local_addr()?,
-            current,
-            phase,
+            current: Arc::new(Current::new(plan)),
+            phase: watch::Sender::new(Phase::Serving),
             threads: Vec::new(),
         };
-        let (lanes, inboxes): (Vec<_>, Vec<_>) = (0..workers)
+        let (inboxes, receivers): (Vec<_>, Vec<_>) = (0..workers)
             .map(|_| mpsc::unbounded_channel())
-            .map(|(sender, inbox)| (Lane::new(sender), inbox))
+            .map(|(sender, inbox)| (Inbox::new(sender), inbox))
             .unzip();
-        let mut acceptor = Some(Acceptor { listener, lanes });
-        for (number, inbox) in inboxes.into_iter().enumerate() {
+        let mut acceptor = Some(Acceptor { listener, inboxes });
+        for (number, inbox) in receivers.into_iter().enumerate() {
             let (current, phase, acceptor) = (
                 Arc::clone(&server.current),
                 server.phase.subscribe(),
                 acceptor.take(),
             );
             let (report, started) = std::sync::mpsc::channel();
-            let thread = thread::Builder::new().name(format!("gateway-{number}"));
-            server
-                .threads
-                .push(thread.spawn(move || worker::run(current, phase, inbox, acceptor, &report))?);
+            let thread = Builder::new().name(format!("gateway-{number}"));
+            server.threads.push(thread.spawn(move || {
+                let worker = Rc::new(Worker::new(number, current, phase));
+                thread::run(worker, inbox, acceptor, &report);
+            })?);
             started.recv().map_err(io::Error::other)??;
         }
         Ok(server)
@@ -90,12 +66,7 @@ impl Server {
 
     /// Requests that start from now on follow `plan`.
     pub(crate) fn switch_to(&self, plan: Plan) {
-        *self
-            .current
-            .plan
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Arc::new(plan);
-        self.current.generation.fetch_add(1, Ordering::Release);
+        self.current.set(plan);
     }
 
     pub(crate) fn drain(&mut self) {

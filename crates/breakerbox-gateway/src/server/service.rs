@@ -14,12 +14,11 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
-use super::Client;
-use super::client::Debt;
-use crate::exchange::Exchange;
-use crate::reply::{Answer, FailureKind, ReplyBody};
-use crate::request::Request;
-use crate::{filter, log};
+use super::error_reply::error_reply;
+use super::worker::{LocalPlan, Worker};
+use crate::exchange::{
+    Answer, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, within,
+};
 
 /// nginx's status for a client that left before its reply. It appears in logs and metrics only.
 const CLIENT_LEFT: u16 = 499;
@@ -31,54 +30,67 @@ const ORPHAN_LIMIT: Duration = Duration::from_secs(30);
 /// and a breaker learns enough from this many.
 const MAX_ORPHANS: usize = 512;
 
-pub(super) struct Service(pub(super) Rc<Client>);
+#[derive(Clone)]
+pub(super) struct Service {
+    pub(super) client: Rc<Client>,
+    pub(super) worker: Rc<Worker>,
+}
 
 impl hyper::service::Service<http::Request<Incoming>> for Service {
-    type Response = Response<Delivery>;
+    type Response = Response<OutgoingBody>;
     type Error = Infallible;
-    type Future = Awaited;
+    type Future = ReplyFuture;
 
-    fn call(&self, request: http::Request<Incoming>) -> Awaited {
+    fn call(&self, request: http::Request<Incoming>) -> ReplyFuture {
         let (head, body) = request.into_parts();
-        let exchange = Exchange::new(&self.0, &head);
-        let mut debt = Debt::default();
-        debt.incur(&self.0);
+        let local = self.worker.local();
+        let exchange = Exchange::new(&self.client, &local.rules, &head);
+        let mut pending = PendingReply::default();
+        pending.begin(&self.client);
         if exchange.is_grpc {
             exchange.upload.allow_pauses();
         }
         let request = Request::admit(head, body, &exchange);
-        let shared = Rc::clone(&exchange);
-        let answer = Box::pin(async move { filter::dispatch(request?, &shared).await });
-        Awaited {
+        let answer = Box::pin({
+            let (local, exchange) = (Rc::clone(&local), Rc::clone(&exchange));
+            async move {
+                (local
+                    .plan
+                    .router
+                    .dispatch(request?, &exchange, &local.pools))
+                .await
+            }
+        });
+        ReplyFuture {
             answer: Some(answer),
             exchange,
-            debt,
+            local,
+            pending,
         }
     }
 }
 
 /// The reply that a client waits for. hyper drops it if the client leaves.
-pub(super) struct Awaited {
+pub(super) struct ReplyFuture {
     answer: Option<Pin<Box<dyn Future<Output = Answer>>>>,
     exchange: Rc<Exchange>,
-    debt: Debt,
+    local: Rc<LocalPlan>,
+    pending: PendingReply,
 }
 
-impl Awaited {
+impl ReplyFuture {
     fn count(&mut self, status: u16) {
         let (exchange, now) = (&self.exchange, Instant::now());
-        self.debt.settle(&exchange.client, now);
-        let plan = &exchange.site.plan;
-        let metrics = exchange
-            .route
-            .get()
-            .map_or(&plan.unrouted, |place| &plan.routes[place].metrics);
-        metrics.count_request(status, now - exchange.started);
+        self.pending.end(&exchange.client, now);
+        let metrics =
+            (self.local.route_of(exchange)).map_or(&self.local.plan.unrouted, |it| &it.metrics);
+        let counters = metrics.of_worker(exchange.client.worker);
+        counters.count_request(status, now - exchange.started);
     }
 }
 
-impl Future for Awaited {
-    type Output = Result<Response<Delivery>, Infallible>;
+impl Future for ReplyFuture {
+    type Output = Result<Response<OutgoingBody>, Infallible>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // Out of its place meanwhile, so that one that panics is not polled again by `drop`.
@@ -89,14 +101,14 @@ impl Future for Awaited {
         };
         drop(running);
         let exchange = Rc::clone(&self.exchange);
-        let mut reply = answer.unwrap_or_else(|failure| failure.into_reply(&exchange));
+        let mut reply = answer.unwrap_or_else(|failure| error_reply(*failure, &exchange));
         let status = reply.status();
         self.count(status.as_u16());
         exchange.upload.allow_pauses();
         let ends_by_closing =
             exchange.version == Version::HTTP_10 && reply.size_hint().exact().is_none();
         if status == StatusCode::SWITCHING_PROTOCOLS {
-            exchange.client.tunnel.set(reply.body_mut().take_tunnel());
+            exchange.client.tunnel.set(reply.body_mut().tunnel().take());
         } else if ends_by_closing
             || (exchange.version != Version::HTTP_2 && exchange.upload.spoils_connection(status))
         {
@@ -110,10 +122,11 @@ impl Future for Awaited {
             *reply.body_mut() = ReplyBody::default();
         }
         let progress = Progress::Sending;
-        Poll::Ready(Ok(reply.map(|body| Delivery {
+        Poll::Ready(Ok(reply.map(|body| OutgoingBody {
             body,
             exchange,
-            debt: Debt::default(),
+            local: Rc::clone(&self.local),
+            pending: PendingReply::default(),
             status,
             sent: 0,
             progress,
@@ -121,25 +134,25 @@ impl Future for Awaited {
     }
 }
 
-impl Drop for Awaited {
+impl Drop for ReplyFuture {
     fn drop(&mut self) {
-        if !self.debt.is_owed() {
+        if !self.pending.is_pending() {
             return;
         }
         self.count(CLIENT_LEFT);
-        log::access(&self.exchange, CLIENT_LEFT, 0, false);
+        log_access(&self.exchange, &self.local, CLIENT_LEFT, 0, false);
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
-        let orphans = &self.exchange.client.worker.orphans;
-        if self.exchange.has_onlookers()
+        let orphans = &self.local.orphans;
+        if self.exchange.waiting_breakers.get() > 0
             && Rc::strong_count(orphans) <= MAX_ORPHANS
             && let Some(answer) = self.answer.take()
         {
             let (exchange, counted) = (Rc::clone(&self.exchange), Rc::clone(orphans));
             tokio::task::spawn_local(async move {
                 let _counted = counted;
-                let limit = (!exchange.has_time_limit()).then_some(ORPHAN_LIMIT);
-                _ = exchange.within(limit, FailureKind::TimeLimit, answer).await;
+                let limit = (!exchange.has_time_limit.get()).then_some(ORPHAN_LIMIT);
+                _ = within(&exchange, limit, FailureKind::TimeLimit, answer).await;
             });
         }
     }
@@ -153,16 +166,17 @@ enum Progress {
 }
 
 /// A reply's body on its way to the client.
-pub(super) struct Delivery {
+pub(super) struct OutgoingBody {
     body: ReplyBody,
     exchange: Rc<Exchange>,
-    debt: Debt,
+    local: Rc<LocalPlan>,
+    pending: PendingReply,
     status: StatusCode,
     sent: u64,
     progress: Progress,
 }
 
-impl Body for Delivery {
+impl Body for OutgoingBody {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -179,9 +193,9 @@ impl Body for Delivery {
             // Not the upstream's own error, whose HTTP/2 code hyper would pass on, even "no error".
             return Poll::Ready(Some(Err("the upstream broke off".into())));
         }
-        this.debt.incur(client);
+        this.pending.begin(client);
         let polled = ready!(Pin::new(&mut this.body).poll_frame(cx));
-        this.debt.settle(client, Instant::now());
+        this.pending.end(client, Instant::now());
         if !matches!(polled, Some(Err(_))) || this.exchange.upload.failure().is_none() {
             this.body.show_judges(&polled);
         }
@@ -207,14 +221,39 @@ impl Body for Delivery {
     }
 }
 
-impl Drop for Delivery {
+impl Drop for OutgoingBody {
     fn drop(&mut self) {
-        if self.debt.is_owed() {
-            self.debt.settle(&self.exchange.client, Instant::now());
+        if self.pending.is_pending() {
+            self.pending.end(&self.exchange.client, Instant::now());
         }
         let is_complete = self.progress == Progress::Complete
             || self.is_end_stream()
             || self.exchange.method == Method::HEAD;
-        log::access(&self.exchange, self.status.as_u16(), self.sent, is_complete);
+        log_access(
+            &self.exchange,
+            &self.local,
+            self.status.as_u16(),
+            self.sent,
+            is_complete,
+        );
+    }
+}
+
+/// The query is left out, since it often holds secrets.
+fn log_access(exchange: &Exchange, local: &LocalPlan, status: u16, bytes: u64, is_complete: bool) {
+    if local.plan.access_log {
+        tracing::info!(
+            target: "breakerbox_gateway::access",
+            id = %exchange.id,
+            client = %exchange.client.address.ip(),
+            method = exchange.method.as_str(),
+            path = exchange.target.path(),
+            route = local.route_of(exchange).map(|route| route.id.as_str()),
+            status,
+            bytes,
+            complete = is_complete,
+            duration_ms = exchange.started.elapsed().as_micros() as f64 / 1e3,
+            "request"
+        );
     }
 }

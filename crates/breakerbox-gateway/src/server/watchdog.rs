@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::Client;
+use super::service::Service;
+use crate::exchange::Client;
 
 /// How long a connection that was told to close for being idle has to do so.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -75,10 +76,10 @@ impl Watchdog<'_> {
 /// happens when it is idle for too long or the gateway drains.
 pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
     connection: &mut C,
-    client: &Client,
+    Service { client, worker }: &Service,
     close: fn(Pin<&mut C>),
 ) -> Ending {
-    let limits = client.worker.site().plan.limits.clone();
+    let limits = worker.local().rules.limits.clone();
     let mut watchdog = Watchdog {
         client,
         timer: pin!(sleep(limits.idle_timeout)),
@@ -87,7 +88,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
         head: None,
         is_closing: false,
     };
-    let mut draining = pin!(client.worker.draining());
+    let mut draining = pin!(worker.draining());
     let (mut is_subscribed, mut is_told) = (false, false);
     poll_fn(|cx| {
         if !std::mem::replace(&mut is_subscribed, true) {
@@ -102,7 +103,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
                 Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
                 Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
                 Poll::Ready(Alarm::Idle) => {}
-                Poll::Pending if !is_told && client.worker.is_draining() => is_told = true,
+                Poll::Pending if !is_told && worker.is_draining() => is_told = true,
                 Poll::Pending => return Poll::Pending,
             }
             close(Pin::new(&mut *connection));

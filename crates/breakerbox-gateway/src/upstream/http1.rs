@@ -3,6 +3,7 @@
 //! hyper expects each to have a task of its own, and a request then crosses between tasks four
 //! times. Here the request that holds a connection drives it, and an idle one is driven by nobody.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -15,18 +16,20 @@ use std::time::Duration;
 use atomic_waker::AtomicWaker;
 use bytes::Bytes;
 use http::StatusCode;
-use http_body::{Body, Frame};
+use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::task::coop::unconstrained;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::pool::Pool;
-use super::{Received, Tunnel};
-use crate::reply::Source;
-use crate::request::AttemptBody;
-use crate::transport::{BUFFER_SIZE, Transport};
+use super::outgoing::{Outgoing, Received};
+use crate::exchange::{AttemptBody, ReplyBody};
+use crate::net::transport::{BUFFER_SIZE, Transport};
+use crate::net::tunnel::Tunnel;
+
+/// With the time that each came back. The newest is used first, so that spare ones expire.
+pub(super) type Idle = Rc<RefCell<Vec<(Box<Http1>, Instant)>>>;
 
 /// How often a connection is polled in a row before other tasks get their turn.
 const MAX_TURNS: usize = 8;
@@ -149,8 +152,8 @@ impl Http1 {
     /// Dropping the future closes the connection.
     pub(super) fn send(
         mut self: Box<Self>,
-        request: http::Request<AttemptBody>,
-        pool: &Rc<Pool>,
+        request: Outgoing,
+        idle: &Idle,
     ) -> impl Future<Output = Received> {
         let response = self.sender.try_send_request(request);
         async move {
@@ -161,19 +164,19 @@ impl Http1 {
             let status = response.status();
             if status == StatusCode::SWITCHING_PROTOCOLS {
                 poll_fn(|cx| self.drive(cx, Self::poll_finished)).await;
-                return Ok(
-                    response.map(|_| self.remains.take().map_or(Source::Empty, Source::Tunnel))
-                );
+                let mut reply = response.map(|_| ReplyBody::default());
+                *reply.body_mut().tunnel() = self.remains.take();
+                return Ok(reply);
             }
             Ok(response.map(|incoming| {
                 let is_over = incoming.is_end_stream();
                 let lease = Lease {
                     connection: Some(self),
-                    pool: Rc::clone(pool),
+                    idle: Rc::clone(idle),
                     is_success: status.is_success(),
                     is_over,
                 };
-                Source::Http1(Http1Body { incoming, lease })
+                ReplyBody::new(Http1Body { incoming, lease })
             }))
         }
     }
@@ -192,33 +195,41 @@ impl Http1 {
 }
 
 /// A reply's body with the connection that it arrives on.
-pub(crate) struct Http1Body {
+struct Http1Body {
     /// Dropped first. hyper then skips what is left of it if that has arrived, and closes if not.
     incoming: Incoming,
     lease: Lease,
 }
 
-impl Http1Body {
-    pub(crate) fn incoming(&self) -> &Incoming {
-        &self.incoming
-    }
+impl Body for Http1Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
 
-    pub(crate) fn poll_frame(
-        &mut self,
+    fn poll_frame(
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let connection = self.lease.connection.as_mut().expect("held until dropped");
+        let Self { incoming, lease } = self.get_mut();
+        let connection = lease.connection.as_mut().expect("held until dropped");
         let polled = connection.drive(cx, |connection| {
-            Pin::new(&mut self.incoming).poll_frame(&mut connection.context())
+            Pin::new(&mut *incoming).poll_frame(&mut connection.context())
         });
-        self.lease.is_over = matches!(polled, Poll::Ready(None)) || self.incoming.is_end_stream();
+        lease.is_over = matches!(polled, Poll::Ready(None)) || incoming.is_end_stream();
         polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
     }
 }
 
 struct Lease {
     connection: Option<Box<Http1>>,
-    pool: Rc<Pool>,
+    idle: Idle,
     is_success: bool,
     is_over: bool,
 }
@@ -230,7 +241,7 @@ impl Drop for Lease {
         };
         connection.relay.task.take();
         if connection.is_usable() {
-            self.pool.put_back(connection);
+            self.idle.borrow_mut().push((connection, Instant::now()));
         } else if self.is_success && self.is_over && connection.connection.is_some() {
             tokio::task::spawn_local(connection.finish_upload());
         }

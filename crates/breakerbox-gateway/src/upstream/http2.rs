@@ -6,15 +6,14 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 
+use http_body_util::BodyExt;
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
 
-use super::Received;
-use crate::exchange::Exchange;
-use crate::reply::Source;
-use crate::request::AttemptBody;
-use crate::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
+use super::outgoing::{Outgoing, Received};
+use crate::exchange::{AttemptBody, Exchange, ReplyBody};
+use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
 
 /// Far above a stream's window, so that clients which stop reading cannot hold up the others on
 /// the connection that they share.
@@ -24,7 +23,7 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
 
 /// The pool holds one reference to it, and each stream another.
-pub(crate) struct Http2 {
+pub(super) struct Http2 {
     sender: SendRequest<AttemptBody>,
     /// Owned by the task that drives it.
     connection: Weak<RefCell<Connection<TokioIo<Transport>, AttemptBody, LocalExecutor>>>,
@@ -66,21 +65,17 @@ impl Http2 {
         Rc::strong_count(self) <= limit.min(MAX_STREAMS)
     }
 
-    pub(super) async fn send(
-        self: Rc<Self>,
-        request: http::Request<AttemptBody>,
-        exchange: &Exchange,
-    ) -> Received {
+    pub(super) async fn send(self: Rc<Self>, request: Outgoing, exchange: &Exchange) -> Received {
         let _guard = RetireOnTimeout(&self, exchange);
         let response = self.sender.clone().try_send_request(request).await;
         let response = response.inspect_err(|error| {
             self.is_retired
                 .update(|was| was || is_unprocessed(error.error()));
         })?;
-        Ok(response.map(|incoming| Source::Http2 {
-            incoming,
-            _stream: Rc::clone(&self),
-        }))
+        // The closure keeps the stream counted for as long as its body lasts.
+        let stream = Rc::clone(&self);
+        let keep = move |error| (&stream, error).1;
+        Ok(response.map(|incoming| ReplyBody::new(incoming.map_err(keep))))
     }
 }
 

@@ -1,9 +1,10 @@
-//! One worker's connections to one address.
+//! One worker's connections to upstreams.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox_config::gateway::{Address, Scheme};
@@ -12,12 +13,54 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::http1::Http1;
+use super::http1::{Http1, Idle};
 use super::http2::Http2;
-use crate::reply::{Failure, FailureKind};
-use crate::socket::Socket;
-use crate::tls::Connectors;
-use crate::transport::Transport;
+use crate::exchange::{Failure, FailureKind};
+use crate::net::socket::Socket;
+use crate::net::tls::Connectors;
+use crate::net::transport::Transport;
+
+/// The upstreams of one configuration, and how they are connected to.
+pub(crate) struct Upstreams {
+    /// Each once. Its number here is that of its pool.
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) connectors: Connectors,
+    pub(crate) offers_http2: bool,
+    pub(crate) idle_timeout: Duration,
+}
+
+/// One worker's pool for each of the upstreams.
+pub(crate) struct Pools {
+    pub(super) upstreams: Arc<Upstreams>,
+    pub(super) pools: Vec<Rc<Pool>>,
+}
+
+impl Pools {
+    /// Keeps the connections of `earlier` to the addresses that stay.
+    pub(crate) fn new(upstreams: &Arc<Upstreams>, earlier: Option<&Self>) -> Self {
+        let earlier = earlier.iter().flat_map(|earlier| &earlier.pools);
+        let earlier: HashMap<_, _> = earlier.map(|pool| (&pool.address, pool)).collect();
+        let pool = |address| match earlier.get(address) {
+            Some(pool) => Rc::clone(pool),
+            None => Rc::new(Pool::new(address)),
+        };
+        Self {
+            pools: upstreams.addresses.iter().map(pool).collect(),
+            upstreams: Arc::clone(upstreams),
+        }
+    }
+
+    /// Lets go of connections that have expired or that the upstream has closed.
+    pub(crate) fn sweep(&self) {
+        let (now, max_idle) = (Instant::now(), self.upstreams.idle_timeout);
+        for pool in &self.pools {
+            (pool.idle.borrow_mut())
+                .retain_mut(|(connection, used)| now - *used < max_idle && connection.is_usable());
+            (pool.shared.borrow_mut())
+                .retain(|open| open.takes_requests() && now - open.last_used.get() < max_idle);
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -32,31 +75,26 @@ pub(super) enum Connection {
     Http2(Rc<Http2>),
 }
 
-pub(crate) struct Pool {
+pub(super) struct Pool {
     pub(super) address: Address,
     pub(super) host_header: HeaderValue,
-    /// With the time that each came back. The newest is used first, so that spare ones expire.
-    idle: RefCell<VecDeque<(Box<Http1>, Instant)>>,
+    pub(super) idle: Idle,
     /// The oldest with room is used first. One that is let go closes when its streams have ended.
     shared: RefCell<Vec<Rc<Http2>>>,
     pub(super) has_spoken_http2: Cell<bool>,
 }
 
 impl Pool {
-    pub(crate) fn new(address: &Address) -> Self {
+    fn new(address: &Address) -> Self {
         let host_header =
             HeaderValue::from_str(address.authority.as_str()).expect("an authority is ASCII");
         Self {
             address: address.clone(),
             host_header,
-            idle: RefCell::default(),
+            idle: Idle::default(),
             shared: RefCell::default(),
             has_spoken_http2: Cell::new(false),
         }
-    }
-
-    pub(crate) fn address(&self) -> &Address {
-        &self.address
     }
 
     /// An open connection that was last used less than `max_idle` before `now`.
@@ -78,28 +116,11 @@ impl Pool {
             return None;
         }
         loop {
-            let (mut connection, used) = self.idle.borrow_mut().pop_back()?;
+            let (mut connection, used) = self.idle.borrow_mut().pop()?;
             if now - used < max_idle && connection.is_usable() {
                 return Some(Connection::Http1(connection));
             }
         }
-    }
-
-    pub(super) fn put_back(&self, connection: Box<Http1>) {
-        self.idle
-            .borrow_mut()
-            .push_back((connection, Instant::now()));
-    }
-
-    /// Lets go of connections that have expired or that the upstream has closed.
-    pub(crate) fn sweep(&self, max_idle: Duration) {
-        let now = Instant::now();
-        self.idle
-            .borrow_mut()
-            .retain_mut(|(connection, used)| now - *used < max_idle && connection.is_usable());
-        self.shared
-            .borrow_mut()
-            .retain(|open| open.takes_requests() && now - open.last_used.get() < max_idle);
     }
 
     pub(super) async fn connect(

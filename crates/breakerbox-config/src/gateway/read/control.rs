@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::server::pem_path;
-use super::web::socket_address;
 use crate::Severity;
+use crate::gateway::web::socket_address;
 use crate::gateway::{Admin, Fleet, Secret};
 use crate::source::Node;
 use crate::source::scalar::{positive_duration, rate};

@@ -1,23 +1,23 @@
 //! From keys to a [`GatewayConfig`].
 
-mod args;
 mod control;
 mod filters;
-mod policy_filters;
 mod predicates;
 mod routes;
 mod server;
-mod spring;
-mod surprises;
 mod targets;
-mod web;
+mod unsupported;
 
 use super::GatewayConfig;
+use super::filter::reader::Reader;
+use super::filter::request_rate_limiter::key_resolvers;
+use super::regex::Regexes;
+use super::spring::{Grammar, Spring};
 use crate::Loader;
 use crate::dialect::Dialects;
 use routes::RouteReader;
-use spring::Spring;
 use targets::Services;
+use unsupported::Unsupported;
 
 impl Loader {
     /// Resolves all that [`load`](Self::load) does, and the gateway's settings too.
@@ -29,44 +29,60 @@ impl Loader {
         let own = root.get("breakerbox");
         let spring = Spring::read(&root);
         let mut dialects = Dialects::read(&source);
+        let (regexes, unsupported) = (Regexes::default(), Unsupported::new(&own));
 
         let listen = server::listen(&own, &spring);
         let tls = server::tls(&own.get("tls"), &spring);
-        let workers = server::workers(&own);
-        let access_log = server::access_log(&own);
-        let limits = server::limits(&own.get("limits"), &spring);
         let (upstream, timeouts) = server::upstream(&own.get("upstream"), &spring);
-        let trusted_proxies = server::trusted_proxies(&own, &spring);
-        let admin = control::admin(&own.get("admin"), listen);
+        let trusted_proxies = server::trusted_proxies(&own, &spring, &regexes);
         let fleet = control::fleet(&own.get("fleet"));
-
         let services = Services::read(&own.get("services"), &root);
-        let fallbacks = targets::fallbacks(&own.get("fallbacks"));
-        let routes = RouteReader::new(&own, &spring, &services, &mut dialects).read(timeouts);
-        surprises::check(&routes, &fallbacks, &dialects, fleet.is_some(), &root);
-        if trusted_proxies.is_empty() {
-            surprises::check_forwarding_headers(&routes);
+        let fallbacks = own.get("fallbacks").items().into_iter();
+        let fallbacks = fallbacks
+            .filter_map(|item| targets::fallback(&item, &regexes))
+            .collect();
+
+        let reader = Reader {
+            grammar: Grammar::Own,
+            spring: &spring,
+            dialects: &mut dialects,
+            regexes: &regexes,
+            key_resolvers: key_resolvers(&own.get("key-resolvers")),
+            trusts_proxies: !trusted_proxies.networks.is_empty()
+                || trusted_proxies.pattern.is_some(),
+            unused_stores: (["spring.data.redis", "spring.redis"].iter())
+                .map(|key| root.get(key))
+                .filter(|store| store.is_set() && fleet.is_none())
+                .collect(),
+            guarded: Default::default(),
+            bulkheads: Default::default(),
+            route: Default::default(),
+        };
+        let listed = RouteReader::new(&own, reader, &services, &unsupported).read(&own, timeouts);
+        let (outlines, routes): (Vec<_>, Vec<_>) =
+            listed.into_iter().map(|it| (it.outline, it.route)).unzip();
+        if tls.is_some() {
+            unsupported.report_tls(&spring);
         }
-        spring.report_unsupported(&root, !routes.is_empty());
+        let limits = server::limits(&own.get("limits"), &spring);
+        unsupported.report_rest(&root, &spring, !outlines.is_empty());
 
         GatewayConfig {
-            base: dialects.into_config(),
+            admin: control::admin(&own.get("admin"), listen),
+            workers: server::workers(&own),
+            access_log: server::access_log(&own),
             listen,
             tls,
-            workers,
-            access_log,
             limits,
             upstream,
             trusted_proxies,
-            admin,
             fleet,
             services: services.into_addresses(),
             fallbacks,
-            route_ids: routes.iter().map(|draft| draft.id.clone()).collect(),
-            routes: routes
-                .into_iter()
-                .filter_map(routes::Draft::finish)
-                .collect(),
+            outlines,
+            routes: routes.into_iter().flatten().collect(),
+            // Last, since it takes the problems.
+            base: dialects.into_config(),
         }
     }
 }

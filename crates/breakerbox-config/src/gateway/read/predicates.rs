@@ -1,24 +1,37 @@
 //! The predicates of a route.
 
-use super::args::{Args, Definition, definitions};
-use super::web::{header_name, method};
-use crate::Severity;
-use crate::gateway::{HostPattern, PathPattern, Predicate, TextPattern};
+use crate::gateway::args::{Args, Definition, definitions};
+use crate::gateway::filter::reader::Reader;
+use crate::gateway::web::{header_name, method};
+use crate::gateway::{HostPattern, PathPattern, Predicate};
 use crate::source::{Node, Value};
 
-pub(super) fn read(list: &Node<'_>, unknown_keys: Severity, host_has_port: bool) -> Vec<Predicate> {
+pub(super) fn read(list: &Node<'_>, reader: &Reader<'_, '_>) -> Vec<Predicate> {
     let starts_next = |piece: &str| {
         let name = piece.split_once('=').map_or("", |(name, _)| name);
         name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
     };
-    let definitions = definitions(list, unknown_keys, starts_next, |_| false);
+    let definitions = definitions(list, starts_next, |_| false).into_iter();
     definitions
-        .iter()
-        .filter_map(|definition| predicate(definition, host_has_port))
+        .filter_map(|definition| predicate(&definition, reader))
         .collect()
 }
 
-fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predicate> {
+/// The names of the variables that `predicates` capture.
+pub(super) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> {
+    predicates.iter().flat_map(|predicate| match predicate {
+        Predicate::Path(patterns) => patterns.iter().flat_map(PathPattern::variables).collect(),
+        Predicate::Host(patterns) => patterns.iter().flat_map(HostPattern::variables).collect(),
+        Predicate::Method(_) | Predicate::Header(..) | Predicate::Query(..) => Vec::new(),
+    })
+}
+
+fn predicate(definition: &Definition<'_>, reader: &Reader<'_, '_>) -> Option<Predicate> {
+    let regexes = reader.regexes;
+    let regex = |args: &Args<'_, '_>| {
+        args.refuse_surplus();
+        (args.value("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
+    };
     match definition.name.to_ascii_lowercase().as_str() {
         "path" => {
             let is_flag = |value: &Value<'_>| {
@@ -31,11 +44,11 @@ fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predica
             let trailing_slash = flags
                 .last()
                 .is_none_or(|flag| flag.text().eq_ignore_ascii_case("true"));
-            let parse = |text: &str| PathPattern::parse(text, trailing_slash);
+            let parse = |text: &str| PathPattern::parse(text, trailing_slash, regexes);
             at_least_one(definition, &patterns, "/orders/**", parse).map(Predicate::Path)
         }
         "host" => {
-            let parse = |text: &str| HostPattern::parse(text, host_has_port);
+            let parse = |text: &str| HostPattern::parse(text, reader.spring.host_has_port, regexes);
             at_least_one(
                 definition,
                 &definition.all_values(),
@@ -47,20 +60,14 @@ fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predica
         "method" => at_least_one(definition, &definition.all_values(), "GET,POST", method)
             .map(Predicate::Method),
         "header" => definition.read(&["header", "regexp"], |args| {
-            let pattern = text_pattern(args);
-            Some(Predicate::Header(
-                args.required("header")?
-                    .secret_if_joined()
-                    .parse(header_name)?,
-                pattern,
-            ))
+            let (regex, name) = (regex(args), args.required("header")?);
+            let name = name.secret_if_joined().parse(header_name)?;
+            reader.check_arrives(name.as_str(), args.node());
+            Some(Predicate::Header(name, regex))
         }),
         "query" => definition.read(&["param", "regexp"], |args| {
-            let pattern = text_pattern(args);
-            Some(Predicate::Query(
-                args.required("param")?.text().to_owned(),
-                pattern,
-            ))
+            let (regex, name) = (regex(args), args.required("param")?);
+            Some(Predicate::Query(name.text().to_owned(), regex))
         }),
         _ => {
             definition.node.error(format!(
@@ -71,10 +78,6 @@ fn predicate(definition: &Definition<'_>, host_has_port: bool) -> Option<Predica
             None
         }
     }
-}
-
-fn text_pattern(args: &Args<'_, '_>) -> Option<TextPattern> {
-    args.value("regexp")?.secret().parse(TextPattern::parse)
 }
 
 fn at_least_one<T>(

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::spring::Spring;
-use super::web::{size, socket_address};
 use crate::Severity;
 use crate::dialect::native_settings;
-use crate::gateway::{Limits, TextPattern, Tls, TrustedProxies, Upstream};
-use crate::source::scalar::{boolean, duration, or_off, positive_duration, whole};
+use crate::gateway::regex::Regexes;
+use crate::gateway::spring::{Grammar, Spring};
+use crate::gateway::web::{size, socket_address};
+use crate::gateway::{Limits, Tls, TlsVersion, TrustedProxies, Upstream};
+use crate::source::scalar::{boolean, choice, duration, or_off, positive_duration, whole};
 use crate::source::{Node, Value};
 
 const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
@@ -22,12 +23,6 @@ const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 pub(super) struct Timeouts {
     pub(super) response: Option<Duration>,
     pub(super) connect: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct DefaultTimeouts {
-    pub(super) own: Timeouts,
-    pub(super) spring: Timeouts,
 }
 
 /// Spring's key is read only if ours is absent, so that an overlay can mend it.
@@ -71,13 +66,6 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     } else {
         return None;
     };
-    if let Some(client_auth) = ssl.get("client-auth").value()
-        && !client_auth.text().eq_ignore_ascii_case("none")
-    {
-        client_auth.error(
-            "is not supported; check client certificates in front of the gateway, and set this to none",
-        );
-    }
     if !certificate.is_set() || !key.is_set() {
         block.error(
             "TLS needs two PEM files; set breakerbox.tls.certificate and breakerbox.tls.key",
@@ -88,7 +76,29 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     Some(Tls {
         certificate: certificate?,
         key: key?,
+        versions: tls_versions(&ssl.get("enabled-protocols")),
     })
+}
+
+/// Older versions may be listed too. They are never offered, which lets no more clients in.
+fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
+    let names = [
+        ("TLSv1.3", Some(TlsVersion::V1_3)),
+        ("TLSv1.2", Some(TlsVersion::V1_2)),
+        ("TLSv1.1", None),
+        ("TLSv1", None),
+        ("SSLv3", None),
+    ];
+    let listed = list.list();
+    if listed.is_empty() {
+        return vec![TlsVersion::V1_3, TlsVersion::V1_2];
+    }
+    let known = listed.iter().filter_map(|name| name.parse(choice(&names)));
+    let versions: Vec<_> = known.flatten().collect();
+    if versions.is_empty() {
+        list.error("has no version that is served; add TLSv1.2 or TLSv1.3");
+    }
+    versions
 }
 
 pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
@@ -116,7 +126,7 @@ pub(super) fn access_log(own: &Node<'_>) -> bool {
 }
 
 /// A timeout that can be added to any instant.
-fn timeout(text: &str) -> Result<Duration, String> {
+pub(super) fn timeout(text: &str) -> Result<Duration, String> {
     bounded(positive_duration(text)?)
 }
 
@@ -139,10 +149,6 @@ pub(super) fn response_timeout(text: &str) -> Result<Option<Duration>, String> {
     } else {
         or_off(timeout)(text)
     }
-}
-
-pub(super) fn connect_timeout(text: &str) -> Result<Duration, String> {
-    timeout(text)
 }
 
 pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
@@ -205,7 +211,10 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
     limits
 }
 
-pub(super) fn upstream(own: &Node<'_>, spring: &Spring<'_>) -> (Upstream, DefaultTimeouts) {
+pub(super) fn upstream(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+) -> (Upstream, impl Fn(Grammar) -> Timeouts + use<>) {
     let default = Upstream::default();
     let authorities = either(
         own.get("ca-certificates"),
@@ -231,34 +240,42 @@ pub(super) fn upstream(own: &Node<'_>, spring: &Spring<'_>) -> (Upstream, Defaul
     instance_breaker.report_unknown_keys(Severity::Error);
 
     let response = own.get("response-timeout").parse(response_timeout);
-    let connect = own.get("connect-timeout").parse(connect_timeout);
+    let connect = own.get("connect-timeout").parse(timeout);
     own.report_unknown_keys(Severity::Error);
-    let spring_response = either(
-        spring.setting("httpclient.response-timeout"),
-        spring.setting("http-client.read-timeout"),
-    );
-    let spring_connect = either(
-        spring.setting("httpclient.connect-timeout"),
-        spring.setting("http-client.connect-timeout"),
-    );
-    let timeouts = DefaultTimeouts {
-        own: Timeouts {
-            response: response.unwrap_or(Some(Duration::from_secs(30))),
-            connect: connect.unwrap_or(Duration::from_secs(5)),
-        },
-        spring: Timeouts {
-            response: response
-                .or_else(|| spring_response.parse(response_timeout))
-                .flatten(),
-            connect: connect
-                .or_else(|| spring_connect.parse(connect_timeout))
-                .unwrap_or(Duration::from_secs(30)),
-        },
+    let own = Timeouts {
+        response: response.unwrap_or(Some(Duration::from_secs(30))),
+        connect: connect.unwrap_or(Duration::from_secs(5)),
     };
-    (upstream, timeouts)
+    // The keys of each of Spring's HTTP clients.
+    let netty = ["httpclient.response-timeout", "httpclient.connect-timeout"]
+        .map(|key| spring.setting(key));
+    let mvc =
+        ["http-client.read-timeout", "http-client.connect-timeout"].map(|key| spring.setting(key));
+    let [boot_4, boot_3] = ["spring.http.clients", "spring.http.client"].map(|client| {
+        ["read-timeout", "connect-timeout"].map(|key| spring.global(client).get(key))
+    });
+    let first_of = |clients: &[&[Node<'_>; 2]]| Timeouts {
+        response: response
+            .or_else(|| (clients.iter()).find_map(|[key, _]| key.parse(response_timeout)))
+            .flatten(),
+        connect: connect
+            .or_else(|| clients.iter().find_map(|[_, key]| key.parse(timeout)))
+            .unwrap_or(Duration::from_secs(30)),
+    };
+    let webflux = first_of(&[&netty, &mvc]);
+    let mvc = first_of(&[&mvc, &boot_4, &boot_3, &netty]);
+    (upstream, move |grammar| match grammar {
+        Grammar::Own => own,
+        Grammar::WebFlux => webflux,
+        Grammar::Mvc => mvc,
+    })
 }
 
-pub(super) fn trusted_proxies(own: &Node<'_>, spring: &Spring<'_>) -> TrustedProxies {
+pub(super) fn trusted_proxies(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+    regexes: &Regexes,
+) -> TrustedProxies {
     let network = |text: &str| {
         let network = text
             .parse::<IpNet>()
@@ -280,7 +297,7 @@ pub(super) fn trusted_proxies(own: &Node<'_>, spring: &Spring<'_>) -> TrustedPro
         pattern: if networks.exists() {
             None
         } else {
-            pattern.parse(TextPattern::parse)
+            pattern.parse(|java| regexes.compile_whole(java))
         },
     }
 }

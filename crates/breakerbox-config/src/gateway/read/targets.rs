@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use http::header::CONTENT_TYPE;
 use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue};
 
-use super::web::{final_status, settable_header_name};
 use crate::Severity;
-use crate::gateway::{Address, Fallback, PathPattern, PathTemplate, Scheme, Target};
+use crate::gateway::regex::Regexes;
+use crate::gateway::template::forward_path;
+use crate::gateway::web::{final_status, settable_header_name};
+use crate::gateway::{Address, Fallback, PathPattern, Scheme, Target};
 use crate::source::scalar::{boolean, whole};
 use crate::source::{Node, Value, shorten};
 
@@ -184,27 +186,7 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
     }
 }
 
-/// The path of `forward:/path`, or of a bare `/path`.
-pub(super) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
-    value.parse(|text| {
-        let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
-        let target = target.map(|(_, path)| path).or(text.starts_with('/').then_some(text)).ok_or(
-            "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
-        )?;
-        let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
-        if !query.is_empty() {
-            value.warn("has a query, which is dropped, as in Spring; remove it");
-        }
-        // `forward:///path` has an empty authority.
-        PathTemplate::parse(path.trim_start_matches('/'))
-    })
-}
-
-pub(super) fn fallbacks(list: &Node<'_>) -> Vec<Fallback> {
-    list.items().iter().filter_map(fallback).collect()
-}
-
-fn fallback(node: &Node<'_>) -> Option<Fallback> {
+pub(super) fn fallback(node: &Node<'_>, regexes: &Regexes) -> Option<Fallback> {
     let header_value = |text: &str| {
         HeaderValue::from_bytes(text.as_bytes())
             .map_err(|_| "has a line break or another control character; remove it".to_owned())
@@ -230,10 +212,7 @@ fn fallback(node: &Node<'_>) -> Option<Fallback> {
         headers.remove(CONTENT_TYPE);
         headers.insert(CONTENT_TYPE, content_type);
     }
-    let status = node
-        .get("status")
-        .parse(final_status)
-        .unwrap_or(StatusCode::OK);
+    let status = node.get("status").parse(final_status);
     let body = match node.get("body") {
         body if body.exists() && !body.is_scalar() => {
             body.error("takes text; put JSON in single quotes");
@@ -246,9 +225,10 @@ fn fallback(node: &Node<'_>) -> Option<Fallback> {
         node.error("has no path; add one, such as `path: /fallback/**`");
     }
     node.report_unknown_keys(Severity::Error);
-    let path = path.parse(|text| PathPattern::parse(text.trim_start_matches("forward:"), true))?;
+    let path =
+        path.parse(|text| PathPattern::parse(text.trim_start_matches("forward:"), true, regexes))?;
     let body = body
-        .map(|body| body.untrimmed().to_owned())
+        .map(|body| body.untrimmed().as_bytes().into())
         .unwrap_or_default();
     Some(Fallback {
         path,

@@ -1,5 +1,7 @@
 use breakerbox::{Backoff, Settings};
-use breakerbox_config::gateway::{CircuitBreakerFilter, Filter, KeyResolver, StatusSet};
+use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker;
+use breakerbox_config::gateway::filter::request_rate_limiter::Key;
+use breakerbox_config::gateway::{Filter, StatusSet};
 use http::{Method, StatusCode};
 
 use super::*;
@@ -13,7 +15,7 @@ fn first(text: &str) -> Filter {
 }
 
 #[track_caller]
-fn breaker(text: &str) -> CircuitBreakerFilter {
+fn breaker(text: &str) -> CircuitBreaker {
     let Filter::CircuitBreaker(filter) = first(text) else {
         panic!()
     };
@@ -42,7 +44,7 @@ fn a_breakers_defaults_depend_on_the_prefix() {
         (filter.timeout, filter.grpc_failures),
         (Some(secs(1)), false)
     );
-    assert!(filter.failure_statuses.is_empty());
+    assert_eq!(filter.failure_statuses.to_string(), "none");
     assert_eq!(
         load(&spring).base.breakers["r"].settings,
         Settings::resilience4j()
@@ -176,14 +178,14 @@ fn key_resolvers_stand_in_for_beans() {
     };
     assert_eq!(
         key("#{@byUser}", "by-user: 'query:user', other: path"),
-        KeyResolver::Query("user".into())
+        Key::Query("user".into())
     );
     assert_eq!(
         key("header:X-Key", ""),
-        KeyResolver::Header("x-key".parse().unwrap())
+        Key::Header("x-key".parse().unwrap())
     );
-    assert_eq!(key("", "only: route"), KeyResolver::Route);
-    assert_eq!(key("", ""), KeyResolver::ClientIp);
+    assert_eq!(key("", "only: route"), Key::Route);
+    assert_eq!(key("", ""), Key::ClientIp);
 }
 
 #[test]
@@ -212,5 +214,25 @@ fn shortcuts_have_their_arguments_in_order() {
     ] {
         let report = sound(&own(&format!("filters: ['{shortcut}']"))).to_string();
         assert_eq!(report.lines().last().unwrap().trim(), expected);
+    }
+}
+
+#[test]
+fn a_declared_bulkhead_keeps_its_queue() {
+    for (declared, args, expected) in [
+        ("queue: 5", "", (5, std::time::Duration::MAX)),
+        ("queue: 5, max-wait: 2s", "", (5, secs(2))),
+        ("queue: 5", "maxWait: 3s", (5, secs(3))),
+        ("queue: 5", "maxWait: 0", (0, secs(0))),
+        ("", "maxWait: 3s", (1_000, secs(3))),
+    ] {
+        let text =
+            own(&format!(
+                "filters: [{{name: Bulkhead, args: {{name: p, {args}}}}}]"
+            )) + &format!("breakerbox.pipelines.p.bulkhead: {{max-concurrent: 2, {declared}}}");
+        let Filter::Bulkhead(bulkhead) = first(&text) else {
+            panic!()
+        };
+        assert_eq!((bulkhead.queue, bulkhead.max_wait), expected, "{text}");
     }
 }

@@ -1,5 +1,5 @@
+mod fail_closed;
 mod filters;
-mod matching;
 mod problems;
 mod routes;
 mod secrets;

@@ -77,11 +77,6 @@ fn a_route_with_a_warning_is_served() {
             "5xx replies count as successes",
         ),
         (
-            own("filters: [{name: CircuitBreaker, args.fallbackUri: 'forward:/f'}]"),
-            1,
-            "nothing serves forward:/f",
-        ),
-        (
             spring(&format!("{BREAKER}, metadata.response-timeout: 5000")),
             1,
             "time limiter (1s) ends calls before",
@@ -111,11 +106,6 @@ fn a_route_with_a_warning_is_served() {
             1,
             "sent as it is written",
         ),
-        (
-            spring("filter: [StripPrefix]"),
-            1,
-            "nearest known key is filters",
-        ),
         (spring("").replace("9001", "9001/api"), 1, "has a path"),
         (
             spring("").replace("predicates: [Path=/**],", ""),
@@ -136,16 +126,6 @@ fn a_route_with_a_warning_is_served() {
             gateway("httpclient.ssl.useInsecureTrustManager: true"),
             2,
             "always verified",
-        ),
-        (
-            gateway("default-filter: [StripPrefix]"),
-            2,
-            "nearest known key is default-filters",
-        ),
-        (
-            spring("") + "spring.security.user.name: a",
-            2,
-            "served without it",
         ),
     ] {
         let config = load(&text);
@@ -169,15 +149,6 @@ fn routes_are_compared_with_each_other() {
             (Error, 3, "other limits"),
         ],
     );
-}
-
-#[test]
-fn a_route_or_a_fixed_reply_serves_a_forward() {
-    let asking = "breakerbox.routes:\n- {uri: 'forward:/f/{id}', predicates: ['Path=/a/{id}']}\n";
-    sound(&format!(
-        "{asking}- {{uri: no://op, predicates: [Path=/f/*]}}"
-    ));
-    sound(&format!("{asking}breakerbox.fallbacks: [{{path: /f/**}}]"));
 }
 
 #[test]

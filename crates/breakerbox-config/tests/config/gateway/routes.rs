@@ -63,7 +63,7 @@ fn default_filters_interleave() {
     let text = spring("filters: [StripPrefix=11, Custom=x, StripPrefix=13]")
         + "spring.cloud.gateway.default-filters: StripPrefix=1, StripPrefix=2, StripPrefix=3\nbreakerbox.ignore-filters: custom";
     let parts = |filter: &Filter| match filter {
-        Filter::StripPrefix(parts) => *parts,
+        Filter::StripPrefix(parts) => parts.0,
         other => panic!("{other:?}"),
     };
     assert_eq!(
@@ -149,13 +149,36 @@ fn timeouts_come_from_the_route_then_the_upstream_keys_then_the_prefix() {
 }
 
 #[test]
+fn mvc_routes_take_the_timeouts_of_springs_http_client() {
+    let mvc = spring("").replace("gateway.routes", "gateway.server.webmvc.routes");
+    for client in [
+        "http.client",
+        "http.clients",
+        "cloud.gateway.mvc.http-client",
+    ] {
+        let keys = format!("spring.{client}: {{read-timeout: 3s, connect-timeout: 2s}}");
+        let route = route(&(mvc.clone() + &keys));
+        assert_eq!(
+            (route.response_timeout, route.connect_timeout),
+            (Some(secs(3)), secs(2)),
+            "{client}"
+        );
+    }
+    let webflux = route(&(spring("") + "spring.http.client.read-timeout: 3s"));
+    assert_eq!(webflux.response_timeout, None);
+}
+
+#[test]
 fn fallbacks_keep_their_body_exactly() {
     let config = sound(
         "breakerbox.fallbacks:\n- path: /f/**\n  status: BAD_GATEWAY\n  content-type: text/html\n  headers: {Retry-After: 9}\n  body: |\n    a\n     b\n",
     );
     let fallback = &config.fallbacks[0];
     assert_eq!(
-        (fallback.status.as_u16(), fallback.body.as_str()),
+        (
+            fallback.status.unwrap().as_u16(),
+            str::from_utf8(&fallback.body).unwrap()
+        ),
         (502, "a\n b\n")
     );
     assert_eq!(

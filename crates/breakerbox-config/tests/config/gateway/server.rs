@@ -59,22 +59,6 @@ breakerbox.upstream.instance-breaker.consecutive-failures: 9",
 }
 
 #[test]
-fn trusted_proxies() {
-    let trusts = |keys: &str, peer: &str| {
-        with_route(keys)
-            .trusted_proxies
-            .contains(peer.parse().unwrap())
-    };
-    let (networks, pattern) = (
-        "breakerbox.trusted-proxies: [10.0.0.0/8]",
-        r"spring.cloud.gateway.trusted-proxies: 10\.0\.0\.\d|(0:){7}1",
-    );
-    assert!(trusts(networks, "::ffff:10.1.2.3") && !trusts(networks, "11.0.0.1"));
-    assert!(trusts(pattern, "10.0.0.1") && trusts(pattern, "::1") && !trusts(pattern, "10.0.0.11"));
-    assert!(!trusts("", "127.0.0.1"));
-}
-
-#[test]
 fn admin_and_fleet() {
     let config = sound(
         "breakerbox.admin: {listen: ':9090', token: a, read-only-token: b}

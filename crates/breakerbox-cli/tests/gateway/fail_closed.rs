@@ -1,0 +1,96 @@
+//! Mistakes in a file that must not expose a service or lose a write.
+
+use crate::check::run;
+use crate::support::{Gateway, Refusing, Upstream, route};
+
+#[test]
+fn a_loop_ends_in_a_508_whatever_its_filters() {
+    let (gateway, other) = (
+        Gateway::start(route("no://op", "")),
+        Gateway::start(route("no://op", "")),
+    );
+    other.reload(route(format!("http://{}", gateway.address), ""));
+    let (itself, around) = (
+        format!("http://localhost:{}", gateway.address.port()),
+        format!("http://{}", other.address),
+    );
+    let mut before = 0;
+    for (uri, filters) in [
+        (&itself, ""),
+        (&itself, "Retry=9, RemoveRequestHeader=CDN-Loop"),
+        (&around, ""),
+    ] {
+        gateway.reload(route(uri, filters));
+        assert_eq!(gateway.get("/").status(), 508, "{uri} {filters}");
+        let requests = gateway.metric("breakerbox_gateway_requests_total", &[]);
+        assert_eq!(
+            requests - std::mem::replace(&mut before, requests),
+            5,
+            "{uri} {filters}"
+        );
+    }
+}
+
+#[test]
+fn a_route_may_lead_to_another_on_the_gateways_own_port() {
+    let (gateway, upstream) = (Gateway::start(route("no://op", "")), Upstream::ok());
+    gateway.reload(format!(
+        "breakerbox.routes:
+- {{uri: 'http://{}', predicates: [Path=/old/**], filters: [StripPrefix=1]}}
+- {{uri: '{upstream}'}}",
+        gateway.address
+    ));
+    assert_eq!(
+        gateway.ask("GET /old/old/a", &["cdn-loop: edge"]).status(),
+        200
+    );
+    let seen = upstream.last();
+    let passes = Vec::from_iter(seen.header("cdn-loop").unwrap().split(','));
+    assert_eq!((seen.target(), passes[0], passes.len()), ("/a", "edge", 4));
+}
+
+#[test]
+fn a_fixed_reply_without_a_status_confirms_no_write() {
+    let dead = Refusing::new();
+    let filters = "{name: CircuitBreaker, args.fallbackUri: 'forward:/f'}";
+    for (status, expected) in [("", [200, 200, 503, 503, 503]), ("status: 202", [202; 5])] {
+        let gateway = Gateway::start(
+            route(&dead, filters)
+                + &format!("breakerbox.fallbacks: [{{path: /f, body: later, {status}}}]"),
+        );
+        let replies = ["GET", "OPTIONS", "POST", "PUT", "DELETE"]
+            .map(|method| gateway.ask(&format!("{method} /"), &[]));
+        assert_eq!(
+            replies.each_ref().map(|it| it.summary()),
+            expected.map(|status| (status, "later"))
+        );
+    }
+}
+
+#[test]
+fn a_reload_is_all_or_nothing_and_check_agrees() {
+    let upstream = Upstream::ok();
+    let limited = |rate: u32| {
+        let limiter =
+            format!("{{name: RequestRateLimiter, args.redis-rate-limiter.replenishRate: {rate}}}");
+        route(&upstream, &format!("CircuitBreaker=b, {limiter}"))
+    };
+    let gateway = Gateway::start(limited(1_000));
+    let long_name = "s".repeat(2_000);
+    let faults = [
+        limited(2_000_000_000),
+        limited(1) + "breakerbox.upstream.ca-certificates: missing.pem\n",
+        // Only the names of the instances' breakers are too long.
+        route(format!("lb://{long_name}"), "CircuitBreaker=b")
+            + &format!(
+                "breakerbox.services:\n  ? {long_name}\n  : ['{upstream}', 'http://127.0.0.1:1']\n"
+            ),
+    ];
+    for (number, fault) in faults.into_iter().enumerate() {
+        let yaml = fault + "breakerbox.breakers.b.mode: forced-open";
+        assert_eq!(run("check 0.yml", &[&yaml]).status, 1, "{yaml}");
+        gateway.rewrite(&yaml);
+        gateway.wait_for_log("reload rejected", number + 1);
+        assert_eq!(gateway.statuses(3), [200; 3], "{yaml}");
+    }
+}

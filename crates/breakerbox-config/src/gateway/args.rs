@@ -1,0 +1,263 @@
+//! A predicate or filter as written: `Name=a, b`, or `name:` with `args:`.
+
+use std::cell::Cell;
+
+use crate::Severity;
+use crate::gateway::pattern::split_outside_braces;
+use crate::source::{Node, Value, shorten};
+
+const MAX_PER_LIST: usize = 100;
+
+/// One predicate or filter whose arguments have not been read yet.
+pub(super) struct Definition<'a> {
+    pub(super) name: String,
+    pub(super) node: Node<'a>,
+    /// The arguments of the shortcut form.
+    positional: Vec<Value<'a>>,
+    /// The arguments of the expanded form.
+    named: Node<'a>,
+}
+
+/// Reads a list of predicates or filters.
+///
+/// `starts_next` tells, in a list written as one value, a comma before the next item from one
+/// between arguments. Items that `is_ignored` keep their name, but their arguments are not looked at.
+pub(super) fn definitions<'a>(
+    list: &Node<'a>,
+    starts_next: fn(&str) -> bool,
+    is_ignored: impl Fn(&str) -> bool,
+) -> Vec<Definition<'a>> {
+    let mut definitions = Vec::new();
+    for item in list.items() {
+        let named = item.get("args");
+        let mut add = |name: &str, positional| {
+            let (name, node, named) = (name.trim().to_owned(), item.clone(), named.clone());
+            definitions.push(Definition {
+                name,
+                node,
+                positional,
+                named,
+            });
+        };
+        // Taking only one of the two could drop a filter that authenticates.
+        if item.without_named_children().is_set() && item.without_value().exists() {
+            item.error(
+                "is written both as `Name=arguments` and with keys; give each its own index",
+            );
+            continue;
+        }
+        if !item.is_scalar() {
+            match item.get("name").value() {
+                Some(name) => add(name.text(), Vec::new()),
+                None => item.error(
+                    "has no name; write `Name=arguments` with no \": \" in it (or in quotes), \
+                     or `name:` and `args:`",
+                ),
+            }
+            item.report_unknown_keys(Severity::Error);
+            continue;
+        }
+        let written = item.unresolved_texts().last().unwrap_or_default();
+        if let Some((name, _)) = written.split_once('=')
+            && !list.is_scalar()
+            && is_ignored(name.trim())
+        {
+            add(name, Vec::new());
+            continue;
+        }
+        let Some(value) = resolve(&item, &item) else {
+            continue;
+        };
+        let mut pieces = split_arguments(value.text()).into_iter().peekable();
+        while let Some(first) = pieces.next() {
+            let (name, argument) = first.split_once('=').unwrap_or((first, ""));
+            let is_argument = |piece: &&str| !(list.is_scalar() && starts_next(piece.trim()));
+            let rest = std::iter::from_fn(|| pieces.next_if(is_argument));
+            add(name, value.parts(std::iter::once(argument).chain(rest)));
+        }
+    }
+    if definitions.len() > MAX_PER_LIST {
+        list.error(format!(
+            "has more than the limit of {MAX_PER_LIST} items; use fewer"
+        ));
+        definitions.truncate(MAX_PER_LIST);
+    }
+    definitions
+}
+
+/// Splits at commas, but not at that of `\d{1,3}`.
+fn split_arguments(text: &str) -> Vec<&str> {
+    split_outside_braces(text, ',').unwrap_or_else(|| text.split(',').collect())
+}
+
+/// The value of `node`, where `${group}` stays if an expression in `scope` captures that group.
+fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>> {
+    let groups: Vec<&str> = (scope.unresolved_texts())
+        .flat_map(|text| text.split("(?<").skip(1))
+        .filter_map(|after| Some(after.split_once('>')?.0))
+        .take(MAX_PER_LIST)
+        .collect();
+    node.value_keeping(&|name| groups.contains(&name) || name.parse::<u8>().is_ok())
+}
+
+/// Spring's own keys for positional arguments, which exported route definitions have.
+const GENERATED_KEYS: [&str; 4] = ["_genkey_0", "_genkey_1", "_genkey_2", "_genkey_3"];
+
+impl<'a> Definition<'a> {
+    /// The name for a message: what follows a wrongly joined name could be a secret.
+    pub(super) fn shown_name(&self) -> String {
+        let end = self
+            .name
+            .find(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+        match end {
+            Some(end) => shorten(&self.name[..end]) + "…",
+            None => shorten(&self.name),
+        }
+    }
+
+    /// Reads the arguments, which the shortcut form has in the order of `shortcut`.
+    pub(super) fn read<T>(
+        &self,
+        shortcut: &'static [&'static str],
+        read: impl FnOnce(&Args<'_, 'a>) -> Option<T>,
+    ) -> Option<T> {
+        let args = Args {
+            definition: self,
+            // A copy, which forgets the keys that it was asked for: a default filter is read often.
+            named: self.named.clone(),
+            shortcut,
+            surplus: Cell::new(Severity::Warning),
+        };
+        let result = read(&args);
+        if self.positional.len() > shortcut.len() {
+            let (name, last) = (&self.name, shortcut.len());
+            let mend = match args.surplus.get() {
+                Severity::Error => format!("one {name} for each, or write "),
+                _ => String::new(),
+            };
+            let message = format!(
+                "{name} ignores what follows argument {last} in this form; write {mend}it with \
+                 `name:` and `args:`, where values may also hold commas"
+            );
+            self.node.report(args.surplus.get(), message);
+        }
+        args.named.report_unknown_keys(Severity::Error);
+        result
+    }
+
+    /// Every argument, whatever its key, for the predicates that take any number.
+    pub(super) fn all_values(&self) -> Vec<Value<'a>> {
+        let nodes = self
+            .named
+            .named()
+            .into_iter()
+            .flat_map(|(_, node)| node.items());
+        let values = nodes.filter_map(|node| node.value());
+        let named = values.flat_map(|value| value.parts(split_arguments(value.text())));
+        self.positional.iter().cloned().chain(named).collect()
+    }
+}
+
+/// The arguments of one [`Definition`], by name in either form.
+pub(super) struct Args<'d, 'a> {
+    definition: &'d Definition<'a>,
+    named: Node<'a>,
+    shortcut: &'static [&'static str],
+    /// How bad it is if the shortcut form has more arguments.
+    surplus: Cell<Severity>,
+}
+
+impl<'a> Args<'_, 'a> {
+    /// The predicate or filter as a whole.
+    pub(super) fn node(&self) -> &Node<'a> {
+        &self.definition.node
+    }
+
+    /// An argument of the expanded form.
+    pub(super) fn named(&self, key: &'static str) -> Node<'a> {
+        self.named.get(key)
+    }
+
+    /// Makes further arguments an error, where dropping them would let more through.
+    pub(super) fn refuse_surplus(&self) {
+        self.surplus.set(Severity::Error);
+    }
+
+    fn find(&self, key: &'static str) -> Result<Value<'a>, Node<'a>> {
+        let node = self.named(key);
+        let Some(position) = self.shortcut.iter().position(|name| *name == key) else {
+            return Err(node);
+        };
+        let generated = GENERATED_KEYS
+            .get(position)
+            .filter(|_| self.has_generated_keys());
+        match (self.definition.positional.get(position), generated) {
+            (Some(value), _) => Ok(value.clone()),
+            (None, Some(generated)) if !node.exists() => Err(self.named(generated)),
+            (None, _) => Err(node),
+        }
+    }
+
+    fn has_generated_keys(&self) -> bool {
+        self.definition
+            .named
+            .clone()
+            .get(GENERATED_KEYS[0])
+            .exists()
+    }
+
+    pub(super) fn value(&self, key: &'static str) -> Option<Value<'a>> {
+        self.find(key)
+            .map_or_else(|node| resolve(&node, &self.definition.named), Some)
+    }
+
+    /// `None` if the argument is not there; it may be there and empty.
+    pub(super) fn list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
+        self.find(key).map_or_else(
+            |node| node.exists().then(|| node.list()),
+            |value| Some(vec![value]),
+        )
+    }
+
+    pub(super) fn parse<T>(
+        &self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.value(key)?.parse(parse)
+    }
+
+    /// The items of a list argument that `parse` accepts; `None` if it is not there.
+    pub(super) fn parse_each<T>(
+        &self,
+        key: &'static str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<Vec<T>> {
+        Some(
+            self.list(key)?
+                .iter()
+                .filter_map(|value| value.parse(&parse))
+                .collect(),
+        )
+    }
+
+    /// The argument, which it is an error to leave out.
+    pub(super) fn required(&self, key: &'static str) -> Option<Value<'a>> {
+        let read = || Some(self.value(key));
+        let value = self.node().source().unless_errors(read)?;
+        if value.is_none() {
+            let name = &self.definition.name;
+            let mend = if self.shortcut.contains(&key) {
+                format!(
+                    "write {name}={}, or give it under args",
+                    self.shortcut.join(", ").to_uppercase()
+                )
+            } else {
+                format!("write `name: {name}`, and give it under args")
+            };
+            self.node()
+                .error(format!("{name} needs the argument {key}; {mend}"));
+        }
+        value
+    }
+}

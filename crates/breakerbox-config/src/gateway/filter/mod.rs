@@ -1,0 +1,76 @@
+//! Filters as validated specs. Each has a file, with its syntax, its arguments and its line in
+//! `check`; the file of the same name in `breakerbox-gateway` carries it out.
+
+pub mod add_request_parameter;
+pub mod bulkhead;
+pub mod circuit_breaker;
+pub mod dedupe_response_header;
+pub mod fallback_headers;
+pub mod hedge;
+pub mod prefix_path;
+pub mod preserve_host_header;
+pub(super) mod reader;
+pub mod request_header;
+pub mod request_rate_limiter;
+pub mod request_size;
+pub mod response_header;
+pub mod retry;
+pub mod rewrite_path;
+pub mod set_path;
+pub mod set_status;
+pub mod strip_prefix;
+
+use std::fmt;
+
+use super::args::Args;
+use reader::Reader;
+
+/// One way to write a filter: its name, the arguments of its shortcut form in order, and the
+/// function that reads them.
+pub(super) struct Syntax(
+    pub(super) &'static str,
+    pub(super) &'static [&'static str],
+    pub(super) fn(&Args<'_, '_>, &mut Reader<'_, '_>) -> Option<Filter>,
+);
+
+macro_rules! filters {
+    ($($file:ident::$spec:ident,)*) => {
+        /// Exhaustive on purpose: the gateway does not compile until it implements each.
+        #[derive(Clone, Debug)]
+        pub enum Filter {
+            $($spec($file::$spec),)*
+        }
+
+        impl fmt::Display for Filter {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$spec(spec) => spec.fmt(f),)*
+                }
+            }
+        }
+
+        pub(super) fn syntaxes() -> impl Iterator<Item = &'static Syntax> {
+            [$($file::SYNTAX,)*].into_iter().flatten()
+        }
+    };
+}
+
+filters! {
+    add_request_parameter::AddRequestParameter,
+    bulkhead::Bulkhead,
+    circuit_breaker::CircuitBreaker,
+    dedupe_response_header::DedupeResponseHeader,
+    fallback_headers::FallbackHeaders,
+    hedge::Hedge,
+    prefix_path::PrefixPath,
+    preserve_host_header::PreserveHostHeader,
+    request_header::RequestHeader,
+    request_rate_limiter::RequestRateLimiter,
+    request_size::RequestSize,
+    response_header::ResponseHeader,
+    retry::Retry,
+    rewrite_path::RewritePath,
+    set_path::SetPath,
+    set_status::SetStatus,
+    strip_prefix::StripPrefix,
+}

@@ -1,0 +1,81 @@
+//! Spring's gateway prefixes: where a setting is found.
+
+use std::collections::HashMap;
+
+use crate::dialect::GATEWAY_KEYS;
+use crate::source::Node;
+use crate::source::scalar::boolean;
+
+/// Whose defaults a route gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Grammar {
+    Own,
+    WebFlux,
+    Mvc,
+}
+
+pub(crate) struct Spring<'a> {
+    /// Empty in the file of a service, whose port and TLS are its own business.
+    root: Node<'a>,
+    /// The gateway's prefixes; of each grammar, the newer first.
+    pub(super) prefixes: [(Grammar, Node<'a>); 4],
+    /// Whether `Host` patterns are matched with the port.
+    pub(super) host_has_port: bool,
+    time_limiters_off: bool,
+    time_limiter_off: HashMap<&'a str, bool>,
+}
+
+impl<'a> Spring<'a> {
+    pub(super) fn read(root: &Node<'a>) -> Self {
+        let gateway = root.get("spring.cloud.gateway");
+        let breakers = root.get("spring.cloud.circuitbreaker.resilience4j");
+        let own = root.get("breakerbox");
+        let is_gateway = gateway.exists() || GATEWAY_KEYS.iter().any(|key| own.get(key).exists());
+        let by_name = breakers.get("disable-time-limiter-map").named().into_iter();
+        let mut spring = Self {
+            host_has_port: true,
+            root: if is_gateway {
+                root.clone()
+            } else {
+                gateway.clone()
+            },
+            prefixes: [
+                (Grammar::WebFlux, gateway.get("server.webflux")),
+                (Grammar::Mvc, gateway.get("server.webmvc")),
+                (Grammar::Mvc, gateway.get("mvc")),
+                (Grammar::WebFlux, gateway),
+            ],
+            time_limiters_off: breakers
+                .get("disable-time-limiter")
+                .parse(boolean)
+                .unwrap_or(false),
+            time_limiter_off: by_name
+                .filter_map(|(name, off)| Some((name, off.parse(boolean)?)))
+                .collect(),
+        };
+        let include_port = spring.setting("predicate.host.include-port");
+        spring.host_has_port = include_port.parse(boolean).unwrap_or(true);
+        spring
+    }
+
+    /// A key outside the gateway's prefixes.
+    pub(super) fn global(&self, path: &'static str) -> Node<'a> {
+        self.root.get(path)
+    }
+
+    /// A key under the newest prefix that has it.
+    pub(super) fn setting(&self, path: &'static str) -> Node<'a> {
+        let [newest, older @ ..] = self.prefixes.each_ref().map(|(_, prefix)| prefix.get(path));
+        older.into_iter().fold(
+            newest,
+            |found, next| if found.exists() { found } else { next },
+        )
+    }
+
+    pub(super) fn has_time_limiter(&self, breaker: &str) -> bool {
+        !self
+            .time_limiter_off
+            .get(breaker)
+            .unwrap_or(&self.time_limiters_off)
+    }
+}

@@ -1,0 +1,132 @@
+//! One client's connection, as its requests see it.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use tokio::time::Instant;
+
+use super::forwarded::Hop;
+use crate::net::tunnel::Tunnel;
+
+/// Names a request in error replies and logs: its connection's number, and its own within that.
+#[derive(Clone, Copy)]
+pub(crate) struct RequestId(pub(crate) u64, pub(crate) u64);
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:08x}-{}", self.0, self.1)
+    }
+}
+
+pub(crate) struct Client {
+    /// The number of the worker that serves it.
+    pub(crate) worker: usize,
+    pub(crate) address: SocketAddr,
+    pub(crate) is_tls: bool,
+    pub(crate) hop: RefCell<Option<Hop>>,
+    /// Whether the client may still be sending a body that nobody reads.
+    pub(crate) has_unread_input: Cell<bool>,
+    /// The upstream's end, once a WebSocket has been accepted.
+    pub(crate) tunnel: Cell<Option<Box<Tunnel>>>,
+    /// Whether a reply whose end only the connection's end would mark has broken off.
+    pub(crate) needs_reset: Cell<bool>,
+    /// Whether the first bytes of a request have come, but not all of its head.
+    pub(crate) is_sending_head: Cell<bool>,
+    last_id: Cell<RequestId>,
+    open_requests: Cell<u32>,
+    /// The open requests for which the gateway, not the client, has the next move.
+    pending_replies: Cell<u32>,
+    last_served: Cell<Instant>,
+    /// Set while the socket takes no more bytes.
+    full_since: Cell<Option<Instant>>,
+}
+
+impl Client {
+    pub(crate) fn new(worker: usize, address: SocketAddr, number: u64, is_tls: bool) -> Rc<Self> {
+        Rc::new(Self {
+            worker,
+            address,
+            is_tls,
+            hop: RefCell::default(),
+            has_unread_input: Cell::new(false),
+            tunnel: Cell::new(None),
+            needs_reset: Cell::new(false),
+            is_sending_head: Cell::new(false),
+            last_id: Cell::new(RequestId(number, 0)),
+            open_requests: Cell::new(0),
+            pending_replies: Cell::new(0),
+            last_served: Cell::new(Instant::now()),
+            full_since: Cell::new(None),
+        })
+    }
+
+    pub(crate) fn begin_request(&self) -> RequestId {
+        self.open_requests.update(|open| open + 1);
+        self.is_sending_head.set(false);
+        self.last_id
+            .update(|RequestId(connection, request)| RequestId(connection, request + 1));
+        self.last_id.get()
+    }
+
+    pub(crate) fn end_request(&self) {
+        self.open_requests.update(|open| open - 1);
+    }
+
+    pub(crate) fn has_open_request(&self) -> bool {
+        self.open_requests.get() > 0
+    }
+
+    pub(crate) fn note_input(&self) {
+        if !self.has_open_request() {
+            self.is_sending_head.set(true);
+        }
+    }
+
+    /// hyper may take a frame into its buffer while the socket is full, so only this shows whether
+    /// the client reads.
+    pub(crate) fn note_output(&self, is_taken: bool) {
+        match (is_taken, self.full_since.get()) {
+            (false, None) => self.full_since.set(Some(Instant::now())),
+            (true, Some(_)) => {
+                self.full_since.set(None);
+                self.last_served.set(Instant::now());
+            }
+            (false, Some(_)) | (true, None) => {}
+        }
+    }
+
+    pub(crate) fn requests_so_far(&self) -> u64 {
+        self.last_id.get().1
+    }
+
+    /// Since when the next move has been the client's: to send a request, or to read on.
+    pub(crate) fn idle_since(&self) -> Option<Instant> {
+        let served = (self.pending_replies.get() == 0).then(|| self.last_served.get());
+        self.full_since.get().or(served)
+    }
+}
+
+/// Whether one request has the client waiting. While any does, its connection is not idle.
+#[derive(Default)]
+pub(crate) struct PendingReply(bool);
+
+impl PendingReply {
+    pub(crate) fn begin(&mut self, client: &Client) {
+        client
+            .pending_replies
+            .update(|count| count + u32::from(!std::mem::replace(&mut self.0, true)));
+    }
+
+    pub(crate) fn end(&mut self, client: &Client, now: Instant) {
+        client
+            .pending_replies
+            .update(|count| count - u32::from(std::mem::take(&mut self.0)));
+        client.last_served.set(now);
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.0
+    }
+}

@@ -1,0 +1,139 @@
+//! Reading a client's body.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use breakerbox_tower::BoxError;
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::state::Exchange;
+use super::upload::{Fault, Stage};
+
+/// A body up to this size is read to its end though nobody wants it, which saves the connection.
+const MAX_DRAINED: u64 = 256 << 10;
+
+pub(crate) struct ClientBody {
+    /// `None` after its end.
+    incoming: Option<Incoming>,
+    exchange: Rc<Exchange>,
+    received: u64,
+    pause: Option<Pin<Box<Sleep>>>,
+}
+
+impl ClientBody {
+    pub(super) fn new(incoming: Incoming, awaits_continue: bool, exchange: &Rc<Exchange>) -> Self {
+        let is_small = incoming
+            .size_hint()
+            .exact()
+            .is_some_and(|size| size <= MAX_DRAINED);
+        if !is_small || awaits_continue {
+            exchange.upload.stage.set(Stage::Unfinished);
+        }
+        Self {
+            incoming: Some(incoming),
+            exchange: Rc::clone(exchange),
+            received: 0,
+            pause: None,
+        }
+    }
+
+    fn has_stalled(&mut self, cx: &mut Context<'_>) -> bool {
+        let upload = &self.exchange.upload;
+        let limit = self.exchange.rules.limits.body_timeout;
+        let was_awaited = upload.is_awaited.replace(true);
+        if upload.may_pause.get() {
+            return false;
+        }
+        let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(limit)));
+        if !was_awaited {
+            pause.as_mut().reset(Instant::now() + limit);
+        }
+        pause.as_mut().poll(cx).is_ready()
+    }
+
+    fn poll_checked(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>, Fault>> {
+        let Some(incoming) = &mut self.incoming else {
+            return Poll::Ready(Ok(None));
+        };
+        let Poll::Ready(polled) = Pin::new(&mut *incoming).poll_frame(cx) else {
+            return if self.has_stalled(cx) {
+                Poll::Ready(Err(Fault::Stalled))
+            } else {
+                Poll::Pending
+            };
+        };
+        let upload = &self.exchange.upload;
+        upload.stop_awaiting();
+        upload.progressed_at.set(Some(Instant::now()));
+        let frame = polled.transpose().map_err(|_| Fault::Broken)?;
+        self.received += frame
+            .as_ref()
+            .and_then(Frame::data_ref)
+            .map_or(0, |data| data.len() as u64);
+        if upload
+            .max_size
+            .get()
+            .is_some_and(|limit| self.received > limit)
+        {
+            return Poll::Ready(Err(Fault::TooLarge));
+        }
+        if frame.as_ref().is_none_or(Frame::is_trailers) || incoming.is_end_stream() {
+            upload.stage.set(Stage::Settled);
+            upload.has_ended.set(true);
+            self.incoming = None;
+        }
+        Poll::Ready(Ok(frame))
+    }
+}
+
+impl Body for ClientBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        self.poll_checked(cx)
+            .map(Result::transpose)
+            .map_err(|fault| {
+                self.exchange.upload.fault.set(Some(fault));
+                "the client's body failed".into()
+            })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming
+            .as_ref()
+            .map_or(SizeHint::with_exact(0), Body::size_hint)
+    }
+}
+
+impl Drop for ClientBody {
+    fn drop(&mut self) {
+        let Some(mut incoming) = self.incoming.take() else {
+            return;
+        };
+        let exchange = Rc::clone(&self.exchange);
+        if exchange.upload.stage.get() == Stage::Settled && exchange.upload.fault.get().is_none() {
+            tokio::task::spawn_local(async move {
+                while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut incoming).poll_frame(cx)).await {
+                }
+                // Until here, what the client sends is not the head of its next request.
+                drop(exchange);
+            });
+        } else {
+            exchange.upload.stage.set(Stage::Abandoned);
+            exchange.client.has_unread_input.set(true);
+        }
+    }
+}

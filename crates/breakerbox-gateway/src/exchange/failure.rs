@@ -1,0 +1,147 @@
+//! Why no upstream's reply came, and what the client is told.
+
+use std::error::Error;
+
+use breakerbox::{Outcome, Rejected, RejectedKind};
+use breakerbox_tower::internals::format_retry_after;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, StatusCode};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    /// No connection was made, so the upstream has seen nothing of the request.
+    Unreachable,
+    /// The connection broke before a reply.
+    Reset,
+    /// The reply was not HTTP.
+    Garbled,
+    /// The upstream does not speak the protocol that the client chose, or turned away a request that
+    /// cannot be sent again. Neither shows that it is unwell.
+    Declined,
+    /// Every address of the service is forced open.
+    NoInstance,
+    /// One attempt outlasted the route's `response-timeout`.
+    ResponseTimeout,
+    /// A CircuitBreaker filter's time ran out.
+    TimeLimit,
+    CircuitOpen,
+    /// A bulkhead is full, or the gateway itself has run out of something.
+    Overloaded,
+    /// The request is at fault, or over its rate limit. No fallback hides that.
+    Refused,
+}
+
+impl FailureKind {
+    /// What it says of the upstream's health.
+    pub(crate) fn outcome(self) -> Outcome {
+        match self {
+            Self::CircuitOpen | Self::Overloaded | Self::Refused | Self::Declined => {
+                Outcome::Ignore
+            }
+            _ => Outcome::Failure,
+        }
+    }
+}
+
+pub(crate) struct Failure {
+    pub(crate) kind: FailureKind,
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    /// For the client.
+    pub(crate) message: &'static str,
+    /// For the operator and fallback routes. It may name upstreams, so clients never see it.
+    pub(crate) detail: Option<String>,
+    pub(crate) is_logged: bool,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind) -> Box<Self> {
+        use FailureKind as Kind;
+        let (status, message) = match kind {
+            Kind::Unreachable => (StatusCode::BAD_GATEWAY, "cannot connect to the upstream"),
+            Kind::Reset => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream closed the connection",
+            ),
+            Kind::Garbled => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream's reply is not valid HTTP",
+            ),
+            Kind::Declined => (
+                StatusCode::BAD_GATEWAY,
+                "the upstream did not take the request",
+            ),
+            Kind::NoInstance => (StatusCode::SERVICE_UNAVAILABLE, "no instance is available"),
+            Kind::ResponseTimeout | Kind::TimeLimit => (
+                StatusCode::GATEWAY_TIMEOUT,
+                "the upstream did not answer in time",
+            ),
+            Kind::CircuitOpen => (StatusCode::SERVICE_UNAVAILABLE, "circuit open"),
+            Kind::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "too many requests at once"),
+            Kind::Refused => (StatusCode::BAD_REQUEST, "bad request"),
+        };
+        Box::new(Self {
+            kind,
+            status,
+            headers: HeaderMap::new(),
+            message,
+            detail: None,
+            is_logged: false,
+        })
+    }
+
+    pub(crate) fn caused_by(kind: FailureKind, cause: &(dyn Error + 'static)) -> Box<Self> {
+        let chain = std::iter::successors(Some(cause), |&error| error.source());
+        let mut failure = Self::new(kind);
+        failure.detail = Some(
+            chain
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(": "),
+        );
+        failure
+    }
+
+    pub(crate) fn rejected(rejected: Rejected) -> Box<Self> {
+        let mut failure = Self::new(match rejected.kind() {
+            RejectedKind::CircuitOpen => FailureKind::CircuitOpen,
+            _ => FailureKind::Overloaded,
+        });
+        failure
+            .headers
+            .insert(RETRY_AFTER, format_retry_after(rejected.retry_after()));
+        failure
+    }
+
+    pub(crate) fn refused(status: StatusCode, message: &'static str) -> Box<Self> {
+        let mut failure = Self::new(FailureKind::Refused);
+        (failure.status, failure.message) = (status, message);
+        failure
+    }
+
+    pub(crate) fn bad_request(message: &'static str) -> Box<Self> {
+        Self::refused(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn unsafe_path() -> Box<Self> {
+        Self::bad_request("the path is malformed, or hides a . or .. segment")
+    }
+
+    pub(crate) fn too_large() -> Box<Self> {
+        Self::refused(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the request body is too large",
+        )
+    }
+
+    pub(crate) fn no_route() -> Box<Self> {
+        Self::refused(StatusCode::NOT_FOUND, "no route matches")
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        match &self.detail {
+            Some(detail) => format!("{}: {detail}", self.message),
+            None => self.message.to_owned(),
+        }
+    }
+}

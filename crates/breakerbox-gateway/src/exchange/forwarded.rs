@@ -1,0 +1,150 @@
+//! `Forwarded` and `X-Forwarded-*`: who asked, and for what.
+
+use std::net::{IpAddr, SocketAddr};
+
+use breakerbox_config::gateway::TrustedProxies;
+use http::header::{Entry, FORWARDED};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::hop_by_hop::{items, joined, remove_where};
+use super::path::{normalize, without_blank_segments};
+
+const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
+const PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
+const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// An IPv4 address mapped into IPv6 counts as the IPv4 address.
+pub(super) fn is_trusted(proxies: &TrustedProxies, peer: IpAddr) -> bool {
+    let peer = peer.to_canonical();
+    // Patterns written for Spring expect `0:0:0:0:0:0:0:1` where Rust prints `::1`.
+    let as_in_java = |groups: [u16; 8]| groups.map(|group| format!("{group:x}")).join(":");
+    (proxies.networks.iter()).any(|network| network.contains(&peer))
+        || proxies.pattern.as_ref().is_some_and(|pattern| {
+            pattern.is_match(&peer.to_string())
+                || matches!(peer, IpAddr::V6(v6) if pattern.is_match(&as_in_java(v6.segments())))
+        })
+}
+
+pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
+    name == FORWARDED || name.as_str().starts_with("x-forwarded-")
+}
+
+/// Removes them all, and says whether one named a client.
+pub(super) fn remove(headers: &mut HeaderMap) -> bool {
+    if !headers.keys().any(is_forwarding) {
+        return false;
+    }
+    let named_client = headers.contains_key(FOR) || headers.contains_key(FORWARDED);
+    remove_where(headers, is_forwarding);
+    named_client
+}
+
+/// One hop, as the headers tell it. A connection keeps it, since its requests are for one host as a rule.
+pub(crate) struct Hop {
+    pub(crate) host: HeaderValue,
+    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Hop {
+    pub(crate) fn new(peer: SocketAddr, is_tls: bool, host: &[u8]) -> Self {
+        let host = String::from_utf8_lossy(host);
+        let (proto, default_port) = if is_tls { ("https", 443) } else { ("http", 80) };
+        let port = host
+            .rsplit_once(':')
+            .and_then(|(_, port)| port.parse::<u16>().ok());
+        let value =
+            |text: String| HeaderValue::try_from(text).expect("hosts and addresses are ASCII");
+        let mut headers = vec![
+            (FOR, value(peer.ip().to_string())),
+            (PROTO, HeaderValue::from_static(proto)),
+            (PORT, port.unwrap_or(default_port).into()),
+        ];
+        if host.is_empty() {
+            headers.push((FORWARDED, value(format!("proto={proto};for=\"{peer}\""))));
+        } else {
+            headers.push((
+                FORWARDED,
+                value(format!("proto={proto};host=\"{host}\";for=\"{peer}\"")),
+            ));
+            headers.push((HOST, value(host.to_string())));
+        }
+        Self {
+            host: value(host.into_owned()),
+            headers,
+        }
+    }
+}
+
+/// What filters have taken off the front of the client's path.
+pub(crate) fn prefix(original: &str, path: &str) -> Option<(HeaderName, HeaderValue)> {
+    if original == path {
+        return None;
+    }
+    // Of the path that routes saw, or a client could choose the prefix with dot segments.
+    let matched = normalize(original)?;
+    let matched = without_blank_segments(&matched);
+    let prefix = (matched.trim_end_matches('/')).strip_suffix(path.trim_end_matches('/'));
+    let prefix = prefix.filter(|prefix| !prefix.is_empty() && !prefix.contains(','))?;
+    Some((PREFIX, HeaderValue::from_str(prefix).ok()?))
+}
+
+/// Makes one line of it, because many servers read only the first.
+pub(crate) fn append_item(headers: &mut HeaderMap, name: &HeaderName, item: &HeaderValue) {
+    match headers.entry(name) {
+        Entry::Vacant(entry) => drop(entry.insert(item.clone())),
+        Entry::Occupied(mut entry) => drop(entry.insert(joined(entry.iter().chain([item]), ","))),
+    }
+}
+
+/// The nearest address that is no trusted proxy's. Whatever lies beyond it, that peer could have made up.
+pub(crate) fn client_ip(headers: &HeaderMap, peer: IpAddr, trusted: &TrustedProxies) -> IpAddr {
+    let hops: Vec<_> = if headers.contains_key(FOR) {
+        items(headers, FOR).map(parse_address).collect()
+    } else {
+        items(headers, FORWARDED)
+            .map(|element| parse_address(for_parameter(element)?))
+            .collect()
+    };
+    let mut client = peer;
+    for hop in hops.into_iter().rev() {
+        match hop {
+            Some(address) if is_trusted(trusted, client) => client = address,
+            _ => break,
+        }
+    }
+    client
+}
+
+fn for_parameter(element: &[u8]) -> Option<&[u8]> {
+    element.split(|byte| *byte == b';').find_map(|pair| {
+        let (name, value) = pair.trim_ascii().split_at_checked(4)?;
+        name.eq_ignore_ascii_case(b"for=").then_some(value)
+    })
+}
+
+fn parse_address(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?.trim_matches('"');
+    let with_port = text.parse::<SocketAddr>().map(|address| address.ip());
+    let address = with_port.or_else(|_| text.trim_matches(['[', ']']).parse());
+    address.ok().map(|address| address.to_canonical())
+}
+
+#[cfg(test)]
+mod tests {
+    use breakerbox_config::Loader;
+
+    #[test]
+    fn proxies_are_trusted_by_network_or_by_springs_pattern() {
+        let trusts = |keys: &str, peer: &str| {
+            let config = Loader::new().text("app.yml", keys).load_gateway();
+            super::is_trusted(&config.trusted_proxies, peer.parse().unwrap())
+        };
+        let networks = "breakerbox.trusted-proxies: [10.0.0.0/8]";
+        let pattern = r"spring.cloud.gateway.trusted-proxies: 10\.0\.0\.\d|(0:){7}1";
+        assert!(trusts(networks, "::ffff:10.1.2.3") && !trusts(networks, "11.0.0.1"));
+        assert!(trusts(pattern, "10.0.0.1") && trusts(pattern, "::1"));
+        assert!(!trusts(pattern, "10.0.0.11") && !trusts("", "127.0.0.1"));
+    }
+}

@@ -1,0 +1,104 @@
+//! Headers that concern one connection, and are not passed on (RFC 9110, section 7.6.1).
+
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "transfer-encoding"
+            | "te"
+            | "trailer"
+            | "upgrade"
+            | "proxy-authorization"
+            | "proxy-authenticate"
+            | "x-application-context"
+    )
+}
+
+/// The items of a header that is a comma-separated list.
+pub(crate) fn items(
+    headers: &HeaderMap,
+    name: HeaderName,
+) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let lines = headers.get_all(name).into_iter();
+    lines
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
+        .map(<[u8]>::trim_ascii)
+}
+
+/// The lines of one header as one line.
+pub(crate) fn joined<'a>(
+    lines: impl IntoIterator<Item = &'a HeaderValue>,
+    separator: &str,
+) -> HeaderValue {
+    let lines = Vec::from_iter(lines.into_iter().map(HeaderValue::as_bytes));
+    HeaderValue::from_bytes(&lines.join(separator.as_bytes())).expect("each part is valid")
+}
+
+pub(crate) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
+    items(headers, name).any(|listed| listed.eq_ignore_ascii_case(item.as_bytes()))
+}
+
+/// Whether the body has a transfer coding besides `chunked`. Nothing decodes it, so dropping the
+/// header would corrupt the body.
+pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
+    items(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
+}
+
+/// Removes `Connection: keep-alive`, which is all that most messages have, and says whether there
+/// is more for [`remove`] to do. One look at each name is cheaper than a look-up for each that
+/// might be there.
+pub(crate) fn any_but_keep_alive(headers: &mut HeaderMap) -> bool {
+    let mut found = headers.iter().filter(|(name, _)| is_hop_by_hop(name));
+    match (found.next(), found.next()) {
+        (None, _) => false,
+        (Some((name, value)), None)
+            if name == CONNECTION && value.as_bytes().eq_ignore_ascii_case(b"keep-alive") =>
+        {
+            headers.remove(CONNECTION);
+            false
+        }
+        _ => true,
+    }
+}
+
+pub(crate) fn remove(headers: &mut HeaderMap) {
+    let named = items(headers, CONNECTION).filter(|item| !item.eq_ignore_ascii_case(b"keep-alive"));
+    let named: Vec<_> = named
+        .filter_map(|item| HeaderName::from_bytes(item).ok())
+        .collect();
+    // A length beside a transfer coding is not the body's.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    for name in named {
+        headers.remove(name);
+    }
+    remove_where(headers, is_hop_by_hop);
+}
+
+pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+    let unwanted: Vec<_> = headers
+        .keys()
+        .filter(|name| is_unwanted(name))
+        .cloned()
+        .collect();
+    for name in unwanted {
+        headers.remove(name);
+    }
+}
+
+/// Only WebSockets are passed through. A tunnel that spoke HTTP, as `h2c` does, would lead past
+/// every route and filter.
+pub(crate) fn is_websocket_upgrade(headers: &HeaderMap) -> bool {
+    lists(headers, UPGRADE, "websocket") && lists(headers, CONNECTION, "upgrade")
+}
+
+pub(crate) fn add_websocket_upgrade(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+}

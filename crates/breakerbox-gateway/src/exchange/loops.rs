@@ -1,0 +1,36 @@
+//! `CDN-Loop` (RFC 8586), by which the gateway knows a request that it has sent itself, under
+//! whatever name and through whichever proxies it came back.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::failure::Failure;
+use super::hop_by_hop::{items, joined};
+
+pub(crate) const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+
+/// A route may lead to the gateway's own port, for another route to serve.
+const MAX_PASSES: usize = 4;
+
+/// Each process has its own, so that a chain of gateways is no loop.
+static NAME: LazyLock<String> =
+    LazyLock::new(|| format!("breakerbox-{:08x}", RandomState::new().hash_one(()) as u32));
+
+/// The header's value with this pass added, unless there have been too many.
+pub(super) fn add_pass(headers: &HeaderMap) -> Result<HeaderValue, Box<Failure>> {
+    static FIRST: LazyLock<HeaderValue> = LazyLock::new(|| HeaderValue::from_static(&NAME));
+    if !headers.contains_key(CDN_LOOP) {
+        return Ok(FIRST.clone());
+    }
+    let passes = items(headers, CDN_LOOP).filter(|item| *item == NAME.as_bytes());
+    if passes.count() >= MAX_PASSES {
+        let message = "the request keeps coming back to this gateway";
+        return Err(Failure::refused(StatusCode::LOOP_DETECTED, message));
+    }
+    Ok(joined(
+        headers.get_all(CDN_LOOP).iter().chain([&*FIRST]),
+        ",",
+    ))
+}

@@ -1,0 +1,25 @@
+//! Requests and replies as every layer sees them, and what the parts of one request share.
+
+mod client;
+mod client_body;
+mod failure;
+pub(crate) mod forwarded;
+pub(crate) mod hop_by_hop;
+pub(crate) mod loops;
+pub(crate) mod path;
+mod permit;
+mod reply;
+mod request;
+mod request_body;
+mod state;
+mod time_limit;
+mod upload;
+
+pub(crate) use client::{Client, PendingReply};
+pub(crate) use failure::{Failure, FailureKind};
+pub(crate) use permit::Admitted;
+pub(crate) use reply::{Answer, Reply, ReplyBody, headers_of};
+pub(crate) use request::Request;
+pub(crate) use request_body::{AttemptBody, RequestBody};
+pub(crate) use state::{ClientRules, Exchange};
+pub(crate) use time_limit::within;

@@ -1,0 +1,170 @@
+//! The path that routes match is the path that the upstream acts on.
+
+use std::borrow::Cow;
+
+use breakerbox_config::gateway::has_dot_segment;
+use percent_encoding::percent_decode_str;
+
+/// Resolves `.` and `..` segments, encoded or not, as RFC 3986 does, and changes nothing else.
+///
+/// `None` if one hides where only some servers would see it: behind an encoded slash or a
+/// backslash, or before a `;`. No reading of such a path is safe.
+pub(super) fn normalize(path: &str) -> Option<Cow<'_, str>> {
+    let segments = path.strip_prefix('/')?;
+    if !path.bytes().any(|byte| byte == b'.' || byte == b'%') {
+        return Some(Cow::Borrowed(path));
+    }
+    let mut kept = Vec::new();
+    let (mut is_changed, mut ends_in_dots) = (false, false);
+    for segment in segments.split('/') {
+        let decoded = Cow::from(percent_decode_str(segment));
+        ends_in_dots = is_dots(&decoded);
+        is_changed |= ends_in_dots;
+        match &*decoded {
+            b"." => {}
+            b".." => drop(kept.pop()),
+            _ if has_dot_segment(segment) => return None,
+            _ => kept.push(segment),
+        }
+    }
+    if ends_in_dots {
+        kept.push("");
+    }
+    Some(if is_changed {
+        format!("/{}", kept.join("/")).into()
+    } else {
+        path.into()
+    })
+}
+
+fn is_dots(segment: &[u8]) -> bool {
+    matches!(segment, b"." | b"..")
+}
+
+/// Many servers take `//` and `/;x/` for `/`, so routes do too.
+fn is_blank(segment: &str) -> bool {
+    segment.is_empty() || segment.starts_with(';')
+}
+
+/// The path that routes are matched against.
+pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
+    if !path
+        .as_bytes()
+        .windows(2)
+        .any(|pair| matches!(pair, b"//" | b"/;"))
+    {
+        return path.into();
+    }
+    let mut kept: Vec<_> = path
+        .split('/')
+        .filter(|segment| !is_blank(segment))
+        .collect();
+    if path.rsplit('/').next().is_some_and(is_blank) {
+        kept.push("");
+    }
+    format!("/{}", kept.join("/")).into()
+}
+
+/// What patterns compare a path segment by: its decoded text, up to any `;parameters`.
+pub(crate) fn segment_value(segment: &str) -> Cow<'_, str> {
+    if segment.bytes().any(|byte| byte == b'%' || byte == b';') {
+        percent_decode_str(without_parameters(segment)).decode_utf8_lossy()
+    } else {
+        Cow::Borrowed(segment)
+    }
+}
+
+pub(crate) fn without_parameters(segment: &str) -> &str {
+    segment.split_once(';').map_or(segment, |(value, _)| value)
+}
+
+/// One spelling for all the paths that routes take for the same, a trailing slash included.
+pub(crate) fn canonical(path: &str) -> String {
+    let segments = path.split('/').filter(|segment| !is_blank(segment));
+    format!("/{}", Vec::from_iter(segments.map(segment_value)).join("/"))
+}
+
+/// The path as a pattern with this many literal segments spells it, so that no other spelling that
+/// the pattern matches slips past a regular expression written beside it.
+pub(crate) fn respell(path: &str, mut literal_segments: usize) -> String {
+    let mut respelled = String::with_capacity(path.len());
+    let mut segments = path.split('/').skip(1).peekable();
+    while let Some(mut segment) = segments.next() {
+        if literal_segments > 0 && segments.peek().is_some() {
+            if is_blank(segment) {
+                continue;
+            }
+            segment = segment.split(';').next().unwrap_or_default();
+            literal_segments -= 1;
+        }
+        respelled.push('/');
+        push_with_unreserved_decoded(&mut respelled, segment);
+    }
+    respelled
+}
+
+fn push_with_unreserved_decoded(path: &mut String, segment: &str) {
+    let mut pieces = segment.split('%');
+    path.extend(pieces.next());
+    for piece in pieces {
+        let byte = piece
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        match byte.filter(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(byte)) {
+            Some(byte) => path.extend([char::from(byte)].into_iter().chain(piece[2..].chars())),
+            None => path.extend(["%", piece]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::normalize;
+
+    #[test]
+    fn dot_segments_are_resolved() {
+        for (path, expected) in [
+            ("/a/../b", "/b"),
+            ("/a/%2e%2E/b", "/b"),
+            ("/a/.%2e/b/./c", "/b/c"),
+            ("/../../a", "/a"),
+            ("/a/b/..", "/a/"),
+            ("/a/.", "/a/"),
+            ("/..", "/"),
+            ("/a//../b", "/a/b"),
+        ] {
+            assert_eq!(normalize(path).as_deref(), Some(expected), "{path}");
+        }
+    }
+
+    #[test]
+    fn other_paths_keep_their_spelling() {
+        for path in [
+            "/",
+            "/a//b/",
+            "/a%2Fb",
+            "/%41",
+            "/a.b/...",
+            "/.well-known",
+            "/a;v=..",
+            "/%zz",
+        ] {
+            assert_eq!(normalize(path).as_deref(), Some(path));
+        }
+    }
+
+    #[test]
+    fn hidden_dot_segments_are_refused() {
+        for path in [
+            "/a/..%2fb",
+            "/a%2F..%2Fb",
+            "/a/..%5cb",
+            "/a/..\\b",
+            "/a/..;x/b",
+            "/a/..%00/b",
+            "*",
+        ] {
+            assert_eq!(normalize(path), None, "{path}");
+        }
+    }
+}

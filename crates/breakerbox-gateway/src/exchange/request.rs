@@ -1,0 +1,167 @@
+//! A client's request, checked and in the form that filters work on.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use http::header::{COOKIE, EXPECT, HOST, TE};
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
+
+use super::failure::Failure;
+use super::request_body::RequestBody;
+use super::state::Exchange;
+use super::{forwarded, hop_by_hop, loops, path};
+
+/// A filter that may send the request again keeps a clone. That is what makes the body be recorded.
+///
+/// It travels in a box, or each filter's future would hold and move a copy.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) method: Method,
+    pub(crate) target: PathAndQuery,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: RequestBody,
+    /// Whether `Host` goes upstream as it stands.
+    pub(crate) keeps_host: bool,
+    pub(crate) is_websocket: bool,
+    /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
+    pub(crate) decided: Vec<HeaderName>,
+    /// Whether a peer that is not trusted named another client, which was removed.
+    pub(crate) had_untrusted_client: bool,
+    /// The `CDN-Loop` that goes upstream. It is kept apart, so that no filter removes it.
+    pub(crate) passes: HeaderValue,
+}
+
+impl Request {
+    pub(crate) fn admit(
+        head: Parts,
+        body: Incoming,
+        exchange: &Rc<Exchange>,
+    ) -> Result<Box<Self>, Box<Failure>> {
+        let Parts {
+            method,
+            version,
+            mut headers,
+            ..
+        } = head;
+        // The gateway answers this itself, when it first reads the body.
+        let awaits_continue =
+            !http_body::Body::is_end_stream(&body) && headers.remove(EXPECT).is_some();
+        let body = RequestBody::new(body, awaits_continue, exchange);
+        if method == Method::CONNECT {
+            return Err(Failure::refused(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this is no forward proxy",
+            ));
+        }
+        let host = exchange.host.as_ref();
+        let host =
+            host.ok_or_else(|| Failure::bad_request("the request needs one valid Host header"))?;
+        let path = path::normalize(exchange.target.path()).ok_or_else(Failure::unsafe_path)?;
+
+        let passes = loops::add_pass(&headers)?;
+        let mut is_websocket = false;
+        if hop_by_hop::any_but_keep_alive(&mut headers) {
+            if hop_by_hop::has_unknown_coding(&headers) {
+                return Err(Failure::refused(
+                    StatusCode::NOT_IMPLEMENTED,
+                    "the transfer coding is unknown",
+                ));
+            }
+            is_websocket =
+                version == Version::HTTP_11 && hop_by_hop::is_websocket_upgrade(&headers);
+            let takes_trailers = hop_by_hop::lists(&headers, TE, "trailers");
+            hop_by_hop::remove(&mut headers);
+            if is_websocket {
+                // Routes tell WebSockets apart by these.
+                hop_by_hop::add_websocket_upgrade(&mut headers);
+            }
+            if takes_trailers {
+                // gRPC servers insist on it.
+                headers.insert(TE, HeaderValue::from_static("trailers"));
+            }
+        }
+        let had_untrusted_client =
+            !exchange.is_from_trusted_proxy && forwarded::remove(&mut headers);
+        if version == Version::HTTP_2 {
+            join_cookies(&mut headers);
+        }
+        if !host.is_empty() {
+            headers.insert(HOST, host.clone());
+        }
+
+        let target = exchange.target.clone();
+        let mut request = Box::new(Self {
+            method,
+            target,
+            headers,
+            body,
+            keeps_host: false,
+            is_websocket,
+            decided: Vec::new(),
+            had_untrusted_client,
+            passes,
+        });
+        if let Cow::Owned(path) = path {
+            request.set_path(&path)?;
+        }
+        Ok(request)
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        self.target.path()
+    }
+
+    pub(crate) fn query(&self) -> &str {
+        self.target.query().unwrap_or_default()
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        self.headers
+            .get(HOST)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or_default()
+    }
+
+    /// The decoded values of a query parameter.
+    pub(crate) fn query_values(&self, name: &str) -> impl Iterator<Item = String> {
+        let decode = |text: &str| {
+            let spaced = text.replace('+', " ");
+            percent_decode_str(&spaced).decode_utf8_lossy().into_owned()
+        };
+        self.query().split('&').filter_map(move |pair| {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let is_named = if key.contains(['%', '+']) {
+                decode(key) == name
+            } else {
+                key == name
+            };
+            is_named.then(|| decode(value))
+        })
+    }
+
+    pub(crate) fn set_path(&mut self, path: &str) -> Result<(), Box<Failure>> {
+        self.set_target(match self.target.query() {
+            Some(query) => [path, "?", query].concat(),
+            None => path.to_owned(),
+        })
+    }
+
+    pub(crate) fn set_target(&mut self, target: String) -> Result<(), Box<Failure>> {
+        let too_long =
+            |_| Failure::refused(StatusCode::URI_TOO_LONG, "the rewritten URL is too long");
+        self.target = target.try_into().map_err(too_long)?;
+        Ok(())
+    }
+}
+
+/// HTTP/2 may split `Cookie` into many lines, which HTTP/1.1 forbids.
+fn join_cookies(headers: &mut HeaderMap) {
+    let lines = headers.get_all(COOKIE);
+    if lines.iter().nth(1).is_some() {
+        headers.insert(COOKIE, hop_by_hop::joined(lines, "; "));
+    }
+}

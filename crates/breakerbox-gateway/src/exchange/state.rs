@@ -1,0 +1,135 @@
+//! What the filters, the attempts and the bodies of one request share.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use breakerbox_config::gateway::{Limits, TrustedProxies};
+use breakerbox_tower::internals::{ReplayBudget, is_grpc};
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{HeaderValue, Method, Version};
+use tokio::time::Instant;
+
+use super::client::{Client, RequestId};
+use super::failure::{Failure, FailureKind};
+use super::forwarded::is_trusted;
+use super::upload::Upload;
+
+/// What clients may use, and which of them are believed.
+#[derive(Clone)]
+pub(crate) struct ClientRules {
+    pub(crate) limits: Limits,
+    pub(crate) trusted_proxies: TrustedProxies,
+    pub(crate) replay_budget: ReplayBudget,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) id: RequestId,
+    pub(crate) client: Rc<Client>,
+    /// Those at the request's start, which it keeps through a reload.
+    pub(crate) rules: Rc<ClientRules>,
+    pub(crate) started: Instant,
+    pub(crate) method: Method,
+    pub(crate) version: Version,
+    /// As the client sent it.
+    pub(crate) target: PathAndQuery,
+    pub(crate) host: Option<HeaderValue>,
+    pub(crate) is_from_trusted_proxy: bool,
+    pub(crate) is_grpc: bool,
+    pub(crate) upload: Upload,
+    /// The number of the route that matched.
+    pub(crate) route: Cell<Option<usize>>,
+    pub(crate) has_client_left: Cell<bool>,
+    /// Breakers that want to learn how the call ends even if the client leaves.
+    pub(crate) waiting_breakers: Cell<u32>,
+    pub(crate) has_time_limit: Cell<bool>,
+    queued: Cell<u32>,
+    /// Set while a call that ran out of time is being dropped.
+    is_timing_out: Cell<bool>,
+}
+
+impl Exchange {
+    pub(crate) fn new(client: &Rc<Client>, rules: &Rc<ClientRules>, head: &Parts) -> Rc<Self> {
+        Rc::new(Self {
+            id: client.begin_request(),
+            client: Rc::clone(client),
+            started: Instant::now(),
+            method: head.method.clone(),
+            version: head.version,
+            target: head
+                .uri
+                .path_and_query()
+                .cloned()
+                .unwrap_or(PathAndQuery::from_static("/")),
+            host: host(head),
+            is_from_trusted_proxy: is_trusted(&rules.trusted_proxies, client.address.ip()),
+            is_grpc: head.version == Version::HTTP_2 && is_grpc(&head.headers),
+            rules: Rc::clone(rules),
+            upload: Upload::default(),
+            route: Cell::new(None),
+            has_client_left: Cell::new(false),
+            waiting_breakers: Cell::new(0),
+            has_time_limit: Cell::new(false),
+            queued: Cell::new(0),
+            is_timing_out: Cell::new(false),
+        })
+    }
+
+    pub(crate) fn is_timing_out(&self) -> bool {
+        self.is_timing_out.get()
+    }
+
+    /// Drops a call that has run out of time, in a way that the breakers inside it can tell from a
+    /// cancellation. Returns a failure if the time went on waiting for the client or in a queue.
+    pub(super) fn time_out(&self, drop_call: impl FnOnce()) -> Option<Box<Failure>> {
+        self.upload.blame_if_silent();
+        let is_queued = self.queued.get() > 0;
+        let excuse = self.upload.failure();
+        let excuse = excuse.or_else(|| is_queued.then(|| Failure::new(FailureKind::Overloaded)));
+        self.is_timing_out.set(excuse.is_none());
+        drop_call();
+        self.is_timing_out.set(false);
+        excuse
+    }
+
+    /// Runs a wait for which no upstream is to blame.
+    pub(crate) async fn in_queue<T>(&self, wait: impl Future<Output = T>) -> T {
+        struct Queued<'a>(&'a Cell<u32>);
+
+        impl Drop for Queued<'_> {
+            fn drop(&mut self) {
+                self.0.update(|queued| queued - 1);
+            }
+        }
+
+        self.queued.update(|queued| queued + 1);
+        let _queued = Queued(&self.queued);
+        wait.await
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.client.end_request();
+    }
+}
+
+/// The host that a request is for: empty if HTTP/1.0 names none, `None` if it is missing or unclear.
+fn host(head: &Parts) -> Option<HeaderValue> {
+    let mut lines = head.headers.get_all(HOST).iter();
+    let host = match (head.uri.authority(), lines.next(), lines.next()) {
+        (_, _, Some(_)) => return None,
+        (Some(authority), ..) => HeaderValue::from_str(authority.as_str()).ok()?,
+        (None, Some(line), _) => line.clone(),
+        (None, None, _) => {
+            return (head.version == Version::HTTP_10).then(|| HeaderValue::from_static(""));
+        }
+    };
+    // Narrower than RFC 3986, so that a host cannot add an item to a forwarding header.
+    let is_plain = |byte: &u8| {
+        byte.is_ascii_alphanumeric()
+            || matches!(byte, b'-' | b'.' | b'_' | b'~' | b':' | b'[' | b']')
+    };
+    (!host.is_empty() && host.as_bytes().iter().all(is_plain)).then_some(host)
+}

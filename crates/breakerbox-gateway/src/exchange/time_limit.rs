@@ -1,0 +1,81 @@
+//! Time limits that only the upstream's slowness can run out.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::failure::{Failure, FailureKind};
+use super::reply::Answer;
+use super::state::Exchange;
+
+/// Fails `call` as `kind` if `limit` passes with neither its answer nor more of the request's
+/// body, nor a wait for that. So a long upload is not taken for a slow upstream.
+pub(crate) fn within<F>(
+    exchange: &Exchange,
+    limit: Option<Duration>,
+    kind: FailureKind,
+    call: F,
+) -> Within<'_, F> {
+    exchange.has_time_limit.update(|had| had || limit.is_some());
+    Within {
+        call: Some(call),
+        timer: None,
+        exchange,
+        limit,
+        kind,
+    }
+}
+
+pin_project! {
+    pub(crate) struct Within<'a, F> {
+        #[pin]
+        call: Option<F>,
+        #[pin]
+        timer: Option<Sleep>,
+        exchange: &'a Exchange,
+        limit: Option<Duration>,
+        kind: FailureKind,
+    }
+}
+
+impl<F: Future<Output = Answer>> Future for Within<'_, F> {
+    type Output = Answer;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
+        let mut this = self.project();
+        let call = this
+            .call
+            .as_mut()
+            .as_pin_mut()
+            .expect("polled after its end");
+        if let Poll::Ready(answer) = call.poll(cx) {
+            return Poll::Ready(answer);
+        }
+        let limit = *this.limit;
+        let deadline_from = |start: Instant| start.checked_add(limit?);
+        if this.timer.is_none() {
+            this.timer
+                .set(deadline_from(Instant::now()).map(sleep_until));
+        }
+        let Some(mut timer) = this.timer.as_pin_mut() else {
+            return Poll::Pending;
+        };
+        loop {
+            ready!(timer.as_mut().poll(cx));
+            let upload = &this.exchange.upload;
+            let start = upload
+                .is_paused()
+                .then(Instant::now)
+                .or(upload.progressed_at());
+            match start.and_then(deadline_from) {
+                Some(later) if later > timer.deadline() => timer.as_mut().reset(later),
+                _ => break,
+            }
+        }
+        let excuse = this.exchange.time_out(|| this.call.set(None));
+        Poll::Ready(Err(excuse.unwrap_or_else(|| Failure::new(*this.kind))))
+    }
+}

@@ -1,0 +1,210 @@
+//! What a filter is, and a request's way through those of a route to its upstream.
+
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use breakerbox::Outcome;
+
+use super::handover::Handover;
+use super::variables::Variables;
+use crate::exchange::{Answer, Exchange, Failure, FailureKind, Reply, Request, within};
+use crate::metrics::{Counters, RouteMetrics};
+use crate::throttle::Throttle;
+use crate::upstream::{Pools, Service};
+
+/// `Ok(None)` passes the request on, `Ok(Some(_))` answers it, and `Err` refuses it.
+pub(crate) type Edited = Result<Option<Reply>, Box<Failure>>;
+
+/// A filter that never waits. It costs a request no future and no allocation.
+pub(crate) trait Edit: Send + Sync {
+    fn request(&self, _request: &mut Request, _context: &Context<'_>) -> Edited {
+        Ok(None)
+    }
+
+    fn reply(&self, _answer: &mut Answer, _context: &Context<'_>) {}
+}
+
+pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
+
+/// A filter that waits or repeats: it decides whether, when and how often the later ones run.
+pub(crate) trait Wrap: Send + Sync {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a>;
+
+    /// Joins the running gateway's state. Until then the filter has touched nothing but its own.
+    fn commit(&mut self, _route: &str, _handover: &mut Handover<'_>) {}
+}
+
+pub(crate) enum Step {
+    Edit(Box<dyn Edit>),
+    Wrap(Box<dyn Wrap>),
+}
+
+/// A run of edits, around a wrapping filter or else the upstream.
+#[derive(Default)]
+struct Stage {
+    edits: Vec<Box<dyn Edit>>,
+    wrap: Option<Box<dyn Wrap>>,
+}
+
+/// All that a route does with a request that it has matched.
+pub(crate) struct Chain {
+    pub(crate) id: String,
+    /// Outermost first. The last, and only the last, has no `wrap`.
+    stages: Vec<Stage>,
+    /// With the time for one attempt. Without a service, the answer is an empty 200.
+    service: Option<(Service, Option<Duration>)>,
+    pub(crate) metrics: Arc<RouteMetrics>,
+}
+
+impl Chain {
+    pub(crate) fn new(
+        id: &str,
+        steps: Vec<Step>,
+        service: Option<(Service, Option<Duration>)>,
+    ) -> Self {
+        let (mut stages, mut last) = (Vec::new(), Stage::default());
+        for step in steps {
+            match step {
+                Step::Edit(edit) => last.edits.push(edit),
+                Step::Wrap(wrap) => {
+                    last.wrap = Some(wrap);
+                    stages.push(std::mem::take(&mut last));
+                }
+            }
+        }
+        stages.push(last);
+        Self {
+            id: id.to_owned(),
+            stages,
+            service,
+            metrics: Arc::default(),
+        }
+    }
+
+    pub(crate) fn commit(&mut self, handover: &mut Handover<'_>) {
+        for wrap in self.stages.iter_mut().flat_map(|stage| &mut stage.wrap) {
+            wrap.commit(&self.id, handover);
+        }
+        if let Some((service, _)) = &mut self.service {
+            service.commit(handover.registry);
+        }
+    }
+}
+
+/// Finds what serves a `forward:` path. Routing implements it.
+pub(crate) trait Resolve {
+    fn resolve(
+        &self,
+        request: &Request,
+        path: &str,
+        is_eligible: &dyn Fn(&Chain) -> bool,
+    ) -> Option<Found<'_>>;
+}
+
+pub(crate) struct Found<'a> {
+    pub(crate) chain: &'a Chain,
+    pub(crate) variables: Variables,
+    /// Whether it is one of `breakerbox.fallbacks`, which read no body.
+    pub(crate) is_fixed: bool,
+}
+
+/// Why a request fell back.
+pub(crate) struct Cause {
+    /// `None` for a reply with a failure status.
+    pub(super) kind: Option<FailureKind>,
+    pub(super) message: String,
+}
+
+/// One request in one route. A fallback or a `forward:` target leads to another.
+pub(crate) struct Context<'a> {
+    pub(crate) exchange: &'a Exchange,
+    pub(crate) pools: &'a Pools,
+    pub(crate) routes: &'a dyn Resolve,
+    pub(crate) chain: &'a Chain,
+    pub(crate) variables: Variables,
+    /// Where it was forwarded from.
+    pub(crate) earlier: Option<&'a Context<'a>>,
+    pub(crate) cause: Option<&'a Cause>,
+}
+
+impl Context<'_> {
+    pub(crate) fn start(&self) -> Next<'_> {
+        Next {
+            context: self,
+            stages: &self.chain.stages,
+            time_limit: None,
+        }
+    }
+
+    pub(super) fn counters(&self) -> &Counters {
+        self.chain.metrics.of_worker(self.exchange.client.worker)
+    }
+
+    /// Logs what went wrong with an upstream once, however many filters it passes on its way out.
+    pub(super) fn log_failure(&self, answer: &mut Answer) {
+        static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
+        let Err(failure) = answer else {
+            return;
+        };
+        let is_news = match failure.kind {
+            FailureKind::Overloaded | FailureKind::Declined => failure.detail.is_some(),
+            kind => kind.outcome() == Outcome::Failure,
+        };
+        if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
+            tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, error = failure.describe(), "upstream failed");
+        }
+    }
+}
+
+/// What lies inside a filter: the later ones, and the upstream.
+#[derive(Clone, Copy)]
+pub(crate) struct Next<'a> {
+    pub(super) context: &'a Context<'a>,
+    stages: &'a [Stage],
+    /// The shortest limit of the breakers around it.
+    time_limit: Option<Duration>,
+}
+
+impl Next<'_> {
+    /// For a filter that ends the call after `limit` itself.
+    pub(super) fn limited_to(self, limit: Option<Duration>) -> Self {
+        let time_limit = self.time_limit.into_iter().chain(limit).min();
+        Self { time_limit, ..self }
+    }
+
+    pub(crate) async fn run(self, mut request: Box<Request>) -> Answer {
+        let context = self.context;
+        let (stage, stages) = self.stages.split_first().expect("the last calls no other");
+        let mut edits = &stage.edits[..];
+        let mut answer = 'answer: {
+            for (number, edit) in stage.edits.iter().enumerate() {
+                match edit.request(&mut request, context) {
+                    Ok(None) => {}
+                    Ok(Some(reply)) => {
+                        edits = &edits[..=number];
+                        break 'answer Ok(reply);
+                    }
+                    // Later edits see a refusal too, since a browser needs their headers to read it.
+                    Err(refusal) => break 'answer Err(refusal),
+                }
+            }
+            match (&stage.wrap, &context.chain.service) {
+                (Some(wrap), _) => wrap.call(request, Self { stages, ..self }).await,
+                (None, Some((service, limit))) => {
+                    // No timer is needed where one that is running would go off first.
+                    let limit = limit.filter(|it| self.time_limit.is_none_or(|outer| *it < outer));
+                    let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
+                    let sent = service.send(request, context.pools, exchange);
+                    within(exchange, limit, kind, sent).await
+                }
+                (None, None) => Ok(Reply::default()),
+            }
+        };
+        context.log_failure(&mut answer);
+        for edit in edits.iter().rev() {
+            edit.reply(&mut answer, context);
+        }
+        answer
+    }
+}

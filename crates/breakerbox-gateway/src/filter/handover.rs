@@ -1,0 +1,41 @@
+//! The state that filters take over from those that they replace.
+
+use std::any::Any;
+use std::collections::HashMap;
+
+use breakerbox::Registry;
+use breakerbox_fleet::Fleet;
+
+/// Buckets, slots and the like, by their kind and name.
+pub(crate) type Kept = HashMap<(&'static str, String), Box<dyn Any + Send>>;
+
+/// What a prepared filter gets when its configuration comes into force.
+pub(crate) struct Handover<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) fleet: Option<&'a Fleet>,
+    pub(crate) running: Kept,
+    /// All that is kept this time. The rest of `running` ends with its last request.
+    pub(crate) next: Kept,
+    /// How many rate limiters each route id has had so far.
+    pub(crate) limiters: HashMap<String, usize>,
+}
+
+impl Handover<'_> {
+    /// Makes `prepared` one with all else of its kind and name. The first to ask is given the
+    /// running one, if there is one, to `take_over`.
+    pub(crate) fn share<T: Any + Clone + Send>(
+        &mut self,
+        (kind, name): (&'static str, &str),
+        prepared: &mut T,
+        take_over: impl FnOnce(&mut T, &T),
+    ) {
+        let key = (kind, name.to_owned());
+        if let Some(first) = self.next.get(&key).and_then(|it| it.downcast_ref()) {
+            return prepared.clone_from(first);
+        }
+        if let Some(running) = self.running.get(&key).and_then(|it| it.downcast_ref()) {
+            take_over(prepared, running);
+        }
+        self.next.insert(key, Box::new(prepared.clone()));
+    }
+}

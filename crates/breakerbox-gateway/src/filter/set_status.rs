@@ -1,0 +1,28 @@
+//! `SetStatus`.
+
+use breakerbox_config::gateway::filter::set_status::SetStatus;
+use http::StatusCode;
+use http::header::CONTENT_LENGTH;
+
+use super::chain::{Context, Edit};
+use crate::exchange::{Answer, ReplyBody};
+
+impl Edit for SetStatus {
+    fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
+        let Ok(reply) = answer else {
+            return;
+        };
+        if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return;
+        }
+        if has_body(reply.status()) != has_body(self.0) {
+            reply.headers_mut().remove(CONTENT_LENGTH);
+            *reply.body_mut() = ReplyBody::default();
+        }
+        *reply.status_mut() = self.0;
+    }
+}
+
+pub(super) fn has_body(status: StatusCode) -> bool {
+    !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+}

@@ -1,0 +1,99 @@
+//! What patterns captured, and filling templates with it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use breakerbox_config::gateway::{
+    NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
+};
+use http::HeaderValue;
+use percent_encoding::{percent_decode_str, percent_encode, utf8_percent_encode};
+
+use crate::exchange::Failure;
+
+/// Allocates nothing while empty.
+#[derive(Default)]
+pub(crate) struct Variables {
+    /// Percent-encoded, so that an encoded slash stays apart from a real one.
+    captured: Vec<(Arc<str>, String)>,
+}
+
+impl Variables {
+    pub(crate) fn push_encoded(&mut self, name: &Arc<str>, value: &str) {
+        let value = utf8_percent_encode(value, NOT_IN_PATH).to_string();
+        self.captured.push((Arc::clone(name), value));
+    }
+
+    pub(crate) fn push_decoded(&mut self, name: &Arc<str>, value: &str) {
+        let value = utf8_percent_encode(value, RESERVED).to_string();
+        self.captured.push((Arc::clone(name), value));
+    }
+
+    /// Runs a match, and forgets what it captured if it fails.
+    pub(crate) fn keep_if(&mut self, matches: impl FnOnce(&mut Self) -> bool) -> bool {
+        let before = self.captured.len();
+        let matched = matches(self);
+        if !matched {
+            self.captured.truncate(before);
+        }
+        matched
+    }
+
+    /// The latest, if `name` was captured twice.
+    fn encoded(&self, name: &str) -> &str {
+        let found = self.captured.iter().rfind(|(key, _)| **key == *name);
+        found.map_or("", |(_, value)| value)
+    }
+
+    /// The percent-encoded path, unless a variable would put a dot segment in it.
+    pub(crate) fn path<'t>(
+        &self,
+        template: &'t PathTemplate,
+    ) -> Result<Cow<'t, str>, Box<Failure>> {
+        if let [Part::Text(path)] = template.parts.as_slice() {
+            return Ok(Cow::Borrowed(path));
+        }
+        let mut path = String::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => path.push_str(text),
+                Part::Variable(name) => {
+                    let value = self.encoded(name);
+                    // `{*rest}` captures its leading slash.
+                    let doubled = path.ends_with('/') && value.starts_with('/');
+                    path.push_str(&value[usize::from(doubled)..]);
+                }
+            }
+        }
+        match has_dot_segment(&path) {
+            true => Err(Failure::unsafe_path()),
+            false => Ok(Cow::Owned(path)),
+        }
+    }
+
+    fn decoded(&self, template: &ValueTemplate) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => bytes.extend(text.bytes()),
+                Part::Variable(name) => bytes.extend(percent_decode_str(self.encoded(name))),
+            }
+        }
+        bytes
+    }
+
+    pub(crate) fn header_value(
+        &self,
+        template: &ValueTemplate,
+    ) -> Result<HeaderValue, Box<Failure>> {
+        match &template.constant {
+            Some(value) => Ok(value.clone()),
+            None => HeaderValue::from_bytes(&self.decoded(template))
+                .map_err(|_| Failure::bad_request("the URL has a control character")),
+        }
+    }
+
+    pub(crate) fn query_value(&self, template: &ValueTemplate) -> String {
+        percent_encode(&self.decoded(template), RESERVED).to_string()
+    }
+}

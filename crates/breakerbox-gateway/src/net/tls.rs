@@ -1,0 +1,113 @@
+//! Certificates and keys, from PEM files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use breakerbox_config::gateway::{Tls, TlsVersion, Upstream};
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, version};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::error::Error;
+
+const HTTP1: &[u8] = b"http/1.1";
+const HTTP2: &[u8] = b"h2";
+
+#[allow(
+    deprecated,
+    reason = "it lacks post-quantum key exchange, but builds with a C compiler alone"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub(crate) fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Error> {
+    let chain = certificates(&tls.certificate)?;
+    let key = PrivateKeyDer::from_pem_file(&tls.key)
+        .map_err(|error| unreadable(&tls.key, "an unencrypted private key", error))?;
+    let versions = Vec::from_iter(tls.versions.iter().map(|version| match version {
+        TlsVersion::V1_2 => &version::TLS12,
+        TlsVersion::V1_3 => &version::TLS13,
+    }));
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&versions)
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| {
+            let (certificate, key) = (tls.certificate.display(), tls.key.display());
+            Error::new(format!(
+                "cannot serve the certificate {certificate} with the key {key}: {error}"
+            ))
+        })?;
+    config.alpn_protocols = vec![HTTP2.into(), HTTP1.into()];
+    Ok(Arc::new(config).into())
+}
+
+/// Connectors that verify upstreams against the system's authorities and the configured ones.
+pub(crate) struct Connectors {
+    pub(crate) http1: TlsConnector,
+    pub(crate) either_version: TlsConnector,
+}
+
+impl Connectors {
+    /// The system's authorities take time and memory to load, so they are left out unless needed.
+    pub(crate) fn new(upstream: &Upstream, is_needed: bool) -> Result<Self, Error> {
+        let mut roots = RootCertStore::empty();
+        for path in &upstream.ca_certificates {
+            for certificate in certificates(path)? {
+                roots.add(certificate).map_err(|error| {
+                    Error::new(format!(
+                        "cannot trust the certificate in {}: {error}",
+                        path.display()
+                    ))
+                })?;
+            }
+        }
+        if is_needed {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            if roots.is_empty() {
+                return Err(Error::new(
+                    "an upstream uses https, but this system has no certificate authorities; \
+                     install them, or set breakerbox.upstream.ca-certificates",
+                ));
+            }
+        }
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::new(format!("cannot set up TLS: {error}")))?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let offering = |protocols: &[&[u8]]| {
+            let mut config = config.clone();
+            config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
+            TlsConnector::from(Arc::new(config))
+        };
+        Ok(Self {
+            http1: offering(&[HTTP1]),
+            either_version: offering(&[HTTP2, HTTP1]),
+        })
+    }
+}
+
+pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .and_then(|found| {
+            if found.is_empty() {
+                Err(pem::Error::NoItemsFound)
+            } else {
+                Ok(found)
+            }
+        })
+        .map_err(|error| unreadable(path, "a certificate", error))
+}
+
+/// Says nothing of the file's contents, which may be a key.
+fn unreadable(path: &Path, wanted: &str, error: pem::Error) -> Error {
+    let path = path.display();
+    Error::new(match error {
+        pem::Error::Io(error) => format!("cannot read {path}: {error}"),
+        _ => format!("{path} does not hold {wanted} in PEM form, from -----BEGIN to -----END"),
+    })
+}

@@ -1,0 +1,89 @@
+//! The second phase, and the state that each plan hands on to the next.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use breakerbox::internals::fleet::set_mode_locally;
+use breakerbox::{Mode, Registry, Settings};
+use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_fleet::Fleet;
+
+use super::prepare::{MAX_BREAKERS, Plan, Prepared};
+use crate::error::Error;
+use crate::filter::{Handover, Kept};
+use crate::fleet;
+use crate::metrics::Metrics;
+
+pub(crate) struct Running {
+    pub(crate) registry: Registry,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) fleet: Option<Fleet>,
+    pub(crate) has_routes: bool,
+    /// As the files have them.
+    breakers: BTreeMap<String, (Settings, Mode)>,
+    kept: Kept,
+}
+
+impl Running {
+    /// Joins the fleet, if `config` names one.
+    pub(crate) fn new(config: &GatewayConfig, workers: usize) -> Result<Self, Error> {
+        // Room for a plan's breakers, and for as many that an embedding program adds.
+        let registry = Registry::builder().timed(true).capacity(2 * MAX_BREAKERS);
+        let registry = (registry.build()).map_err(|error| Error::new(error.to_string()))?;
+        let fleet = config.fleet.as_ref().map(|it| fleet::attach(it, &registry));
+        Ok(Self {
+            registry,
+            metrics: Arc::new(Metrics::new(workers)),
+            fleet: fleet.transpose()?,
+            has_routes: false,
+            breakers: BTreeMap::new(),
+            kept: Kept::new(),
+        })
+    }
+
+    pub(crate) fn commit(&mut self, Prepared { mut plan, breakers }: Prepared) -> Plan {
+        for name in self
+            .breakers
+            .keys()
+            .filter(|it| !breakers.contains_key(*it))
+        {
+            self.registry.remove(name);
+        }
+        for (name, (settings, mode)) in &breakers {
+            // The name and the settings have passed in the prepared registry.
+            _ = self.registry.configure(name, settings.clone());
+            // An operator's override stands until the files change the mode.
+            if self.breakers.get(name).map_or(Mode::Auto, |it| it.1) != *mode {
+                // `set_mode` would be an override for the whole fleet.
+                set_mode_locally(&self.registry.get(name), *mode);
+            }
+        }
+        self.breakers = breakers;
+
+        let mut handover = Handover {
+            registry: &self.registry,
+            fleet: self.fleet.as_ref(),
+            running: std::mem::take(&mut self.kept),
+            next: Kept::new(),
+            limiters: HashMap::new(),
+        };
+        let chains = &mut plan.router.routes.chains;
+        self.has_routes = !chains.is_empty();
+        self.metrics.set_routes(chains.iter().map(|it| &*it.id));
+        for chain in chains {
+            chain.metrics = self.metrics.route(&chain.id);
+            chain.commit(&mut handover);
+        }
+        plan.unrouted = self.metrics.unrouted();
+        let rules = &mut plan.client_rules;
+        handover.share(
+            ("replay", &rules.limits.replay_total.to_string()),
+            &mut rules.replay_budget,
+            |budget, running| {
+                budget.clone_from(running);
+            },
+        );
+        self.kept = handover.next;
+        plan
+    }
+}
