@@ -45,7 +45,13 @@ impl Access {
     /// operator, and the service may sit behind a proxy under any name.
     pub(crate) fn permission_of(&self, request: &Parts) -> Result<Permission, Refusal> {
         if !self.has_token() {
-            return require_own_page(request).map(|()| Permission::Control);
+            // A gateway adds this header, and makes anybody's request look like a local one.
+            return require_own_page(request).map(|()| {
+                match request.headers.contains_key("cdn-loop") {
+                    true => Permission::Read,
+                    false => Permission::Control,
+                }
+            });
         }
         let unauthorized = |message| Refusal::new(StatusCode::UNAUTHORIZED, message);
         let offered = bearer_token(request)

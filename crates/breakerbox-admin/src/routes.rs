@@ -146,7 +146,10 @@ where
     }
     let is_post = head.method == Method::POST;
     if is_post && permission != Permission::Control {
-        let message = "this token may only read";
+        let message = match state.access.has_token() {
+            true => "this token may only read",
+            false => "control through a gateway needs an admin token",
+        };
         return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     }
     match route {

@@ -27,7 +27,7 @@ impl fmt::Display for Severity {
 pub struct Problem {
     /// Error or warning.
     pub severity: Severity,
-    /// The file, as it was named to the [`Loader`](crate::Loader).
+    /// The file, as it was named to the [`Loader`](crate::Loader), or `environment`.
     pub file: String,
     /// The line, from 1; `None` when the problem is with the whole file.
     pub line: Option<usize>,

@@ -82,6 +82,13 @@ impl FleetBuilder {
         )
     }
 
+    /// Refuses the settings that [`attach`](Self::attach) would, with no thread and no connection.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), Error> {
+        self.validate().map_err(Error::new)?;
+        Address::parse(&self.url, &self.ca_certificates).map(drop)
+    }
+
     fn validate(&self) -> Result<(), String> {
         let (length, quorum, timeout) =
             (self.namespace.len(), self.quorum, self.rate_limit_timeout);

@@ -9,7 +9,7 @@ use crate::net::tls;
 
 /// Refuses what [`attach`] would, with no connection.
 pub(crate) fn check(config: &config::Fleet) -> Result<(), Error> {
-    builder(config).map(drop)
+    builder(config)?.check().map_err(explain)
 }
 
 /// Returns at once, whether or not the store is up.

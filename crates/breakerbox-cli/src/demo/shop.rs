@@ -59,6 +59,7 @@ pub(super) fn config(dashboard_port: u16, addresses: &[(&str, SocketAddr)]) -> G
         ports += &format!("breakerbox.services.{name}: ['http://{address}']\n");
     }
     Loader::new()
+        .environment([("", ""); 0])
         .text("shop.yml", include_str!("shop.yml"))
         .text("ports.yml", ports)
         .load_gateway()

@@ -50,6 +50,32 @@ fn a_route_may_lead_to_another_on_the_gateways_own_port() {
 }
 
 #[test]
+fn no_route_to_an_admin_port_without_a_token_gives_control() {
+    let guarded = route("no://op", "CircuitBreaker=b");
+    let (gateway, other) = (Gateway::start(&guarded), Gateway::start(&guarded));
+    let body = r#"{"updateState":"FORCE_OPEN"}"#;
+    let length = format!("content-length: {}", body.len());
+    let headers = [
+        "content-type: application/json",
+        "connection: cdn-loop",
+        &length,
+    ];
+    for (target, host) in [
+        (&gateway, "127.0.0.1"),
+        (&gateway, "localhost"),
+        (&other, "127.0.0.1"),
+    ] {
+        let uri = format!("http://{host}:{}", target.admin.port());
+        gateway.reload(route(uri, "RemoveRequestHeader=CDN-Loop, CircuitBreaker=b"));
+        let mut client = gateway.connect();
+        client.write_head("POST /actuator/circuitbreakers/b", &headers);
+        assert_eq!(client.write(body).read().unwrap().status(), 403);
+        assert_eq!(target.state("b"), "CLOSED");
+        assert_eq!(gateway.get("/metrics").status(), 200);
+    }
+}
+
+#[test]
 fn a_fixed_reply_without_a_status_confirms_no_write() {
     let dead = Refusing::new();
     let filters = "{name: CircuitBreaker, args.fallbackUri: 'forward:/f'}";
@@ -80,6 +106,7 @@ fn a_reload_is_all_or_nothing_and_check_agrees() {
     let faults = [
         limited(2_000_000_000),
         limited(1) + "breakerbox.upstream.ca-certificates: missing.pem\n",
+        limited(1) + "breakerbox.fleet.url: redis://127.0.0.1:99999\n",
         // Only the names of the instances' breakers are too long.
         route(format!("lb://{long_name}"), "CircuitBreaker=b")
             + &format!(

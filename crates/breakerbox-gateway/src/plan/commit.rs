@@ -77,9 +77,10 @@ impl Running {
         plan.unrouted = self.metrics.unrouted();
         let rules = &mut plan.client_rules;
         handover.share(
-            ("replay", &rules.limits.replay_total.to_string()),
+            ("replay", ""),
             &mut rules.replay_budget,
             |budget, running| {
+                running.resize(rules.limits.replay_total);
                 budget.clone_from(running);
             },
         );

@@ -6,25 +6,39 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// Bytes that the recordings of many requests share. Clones draw on the same bytes.
 #[derive(Clone, Debug)]
 pub struct ReplayBudget {
-    available: Arc<AtomicUsize>,
+    bytes: Arc<Bytes>,
+}
+
+#[derive(Debug)]
+struct Bytes {
+    size: AtomicUsize,
+    used: AtomicUsize,
 }
 
 impl ReplayBudget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
-        let available = Arc::new(AtomicUsize::new(bytes));
-        Self { available }
+        let (size, used) = (bytes.into(), 0.into());
+        Self {
+            bytes: Arc::new(Bytes { size, used }),
+        }
+    }
+
+    /// Changes its size. The bytes that recordings hold count against the new one.
+    pub fn resize(&self, bytes: usize) {
+        self.bytes.size.store(bytes, Relaxed);
     }
 
     /// The bytes that no recording holds.
     pub fn available(&self) -> usize {
-        self.available.load(Relaxed)
+        let Bytes { size, used } = &*self.bytes;
+        size.load(Relaxed).saturating_sub(used.load(Relaxed))
     }
 
     fn take(&self, bytes: usize) -> bool {
-        self.available
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes))
-            .is_ok()
+        let size = self.bytes.size.load(Relaxed);
+        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= size);
+        self.bytes.used.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 }
 
@@ -83,7 +97,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(budget) = &self.budget {
-            budget.available.fetch_add(self.reserved, Relaxed);
+            budget.bytes.used.fetch_sub(self.reserved, Relaxed);
         }
     }
 }

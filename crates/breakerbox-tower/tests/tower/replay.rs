@@ -121,6 +121,10 @@ async fn the_budget_is_shared_and_comes_back() {
     let (kept, kept_body) = Replay::new(full("123456"), 100, Some(&budget));
     let (unkept, body) = Replay::new(full("123456"), 100, Some(&budget));
     assert_eq!(budget.available(), 4);
+    for (size, available) in [(5, 0), (20, 14), (10, 4)] {
+        budget.resize(size);
+        assert_eq!(budget.available(), available);
+    }
     assert!(kept.is_repeatable() && unkept.again().is_none());
     assert_eq!(text(body).await, "123456");
     drop((kept, kept_body));

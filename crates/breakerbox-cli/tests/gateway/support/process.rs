@@ -15,12 +15,14 @@ use super::{Message, Wire, wait_until};
 const PORTS: &str = "breakerbox: {listen: '127.0.0.1:0', admin.listen: '127.0.0.1:0', workers: 2}";
 
 pub(crate) fn command() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_breakerbox"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_breakerbox"));
+    command.env_clear();
+    command
 }
 
 pub(crate) struct Gateway {
     pub(crate) address: SocketAddr,
-    admin: SocketAddr,
+    pub(crate) admin: SocketAddr,
     pub(crate) file: PathBuf,
     child: Child,
     log: Arc<Mutex<Vec<String>>>,
