@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::circuit::Equipment;
+use crate::circuit::Options;
 use crate::clock::Time;
 use crate::config_error::require;
 use crate::{Breaker, Clock, ConfigError, Settings, Transition};
@@ -28,7 +28,7 @@ pub(crate) const MAX_NAME_BYTES: usize = 1024;
 pub struct BreakerBuilder {
     name: String,
     settings: Settings,
-    equipment: Equipment,
+    options: Options,
 }
 
 impl BreakerBuilder {
@@ -53,26 +53,26 @@ impl BreakerBuilder {
         mut self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Self {
-        self.equipment.listeners.push(Arc::new(listener));
+        self.options.listeners.push(Arc::new(listener));
         self
     }
 
     /// Sets the clock, in place of the system's.
     pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.equipment.time = Time::custom(clock);
+        self.options.time = Time::custom(clock);
         self
     }
 
     /// Makes the jitter of cooldowns repeatable.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.equipment.seed = Some(seed);
+        self.options.seed = Some(seed);
         self
     }
 
     /// Keeps durations and concurrency, for [`Snapshot::timings`](crate::Snapshot::timings) and
     /// [`Breaker::latencies`]. Each call then reads the precise clock twice and writes shared counters.
     pub fn timed(mut self, timed: bool) -> Self {
-        self.equipment.timed = timed;
+        self.options.timed = timed;
         self
     }
 
@@ -84,7 +84,7 @@ impl BreakerBuilder {
     pub fn build(self) -> Result<Breaker, ConfigError> {
         validate_name(&self.name)?;
         self.settings.validate()?;
-        Ok(Breaker::assemble(&self.name, self.settings, self.equipment))
+        Ok(Breaker::assemble(&self.name, self.settings, self.options))
     }
 }
 

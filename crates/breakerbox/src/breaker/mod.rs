@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::circuit::{Circuit, Equipment};
+use crate::circuit::{Circuit, Options};
 use crate::machine::Machine;
 use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State};
 pub use builder::BreakerBuilder;
@@ -33,7 +33,7 @@ pub struct Breaker {
 impl Breaker {
     /// A breaker with [`Settings::default`].
     pub fn new() -> Self {
-        Self::assemble("", Settings::default(), Equipment::default())
+        Self::assemble("", Settings::default(), Options::default())
     }
 
     /// Starts building a breaker with a name, settings, listeners or a clock.
@@ -42,19 +42,19 @@ impl Breaker {
     }
 
     /// The settings must be valid.
-    pub(crate) fn assemble(name: &str, settings: Settings, equipment: Equipment) -> Self {
-        let now = equipment.time.now();
-        Self::assemble_at(name, settings, equipment, now)
+    pub(crate) fn assemble(name: &str, settings: Settings, options: Options) -> Self {
+        let now = options.time.now();
+        Self::assemble_at(name, settings, options, now)
     }
 
     pub(crate) fn assemble_at(
         name: &str,
         settings: Settings,
-        equipment: Equipment,
+        options: Options,
         now: Duration,
     ) -> Self {
         Self {
-            circuit: Arc::new(Circuit::new(name, settings, equipment, now)),
+            circuit: Arc::new(Circuit::new(name, settings, options, now)),
         }
     }
 
@@ -145,7 +145,7 @@ impl Breaker {
         result.map_err(Error::Inner)
     }
 
-    /// Asks for leave to make one call, whose result is recorded through the permit.
+    /// Asks for permission to make one call, whose result is recorded through the permit.
     ///
     /// # Errors
     ///

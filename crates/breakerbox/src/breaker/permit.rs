@@ -8,7 +8,7 @@ use super::call::{Call, OnDrop};
 use crate::circuit::Circuit;
 use crate::{Breaker, Outcome, Rejected};
 
-/// Leave to make one call, from [`Breaker::try_acquire`].
+/// Permission to make one call, from [`Breaker::try_acquire`].
 ///
 /// A permit that is dropped without a result is ignored if it is younger than
 /// [`abandoned_after`](crate::Settings::with_abandoned_after). If it is older, or its thread is

@@ -30,7 +30,7 @@ impl Circuit {
                 return Err(Rejected::for_nanos(RejectedKind::CircuitOpen, left));
             }
         }
-        self.admit_with_care(word)
+        self.admit_slow_path(word)
     }
 
     /// Admits a call that may be abandoned, and then is judged by its age.
@@ -59,7 +59,7 @@ impl Circuit {
     }
 
     #[cold]
-    fn admit_with_care(&self, mut word: Word) -> Result<Ticket, Rejected> {
+    fn admit_slow_path(&self, mut word: Word) -> Result<Ticket, Rejected> {
         if word.has_any(Word::NOT_CLOSED) {
             word = self
                 .ask_machine(word)
@@ -113,14 +113,14 @@ impl Circuit {
     #[inline]
     pub(crate) fn finish(&self, ticket: Ticket, outcome: Outcome) {
         if outcome != Outcome::Success || ticket.word.has_any(Word::TIMED | Word::UNRECORDED) {
-            self.finish_with_care(ticket, outcome);
+            self.finish_slow_path(ticket, outcome);
         } else {
             self.count_quick_success(ticket.word);
         }
     }
 
     #[cold]
-    fn finish_with_care(&self, Ticket { word, started }: Ticket, outcome: Outcome) {
+    fn finish_slow_path(&self, Ticket { word, started }: Ticket, outcome: Outcome) {
         let elapsed = word
             .has_any(Word::TIMED)
             .then(|| self.time.stamp().wrapping_sub(started));

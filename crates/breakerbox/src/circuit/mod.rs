@@ -46,7 +46,7 @@ struct Locked {
 
 /// All that a breaker is built from, but for its name and settings.
 #[derive(Clone, Default)]
-pub(crate) struct Equipment {
+pub(crate) struct Options {
     pub(crate) time: Time,
     pub(crate) seed: Option<u64>,
     pub(crate) timed: bool,
@@ -54,13 +54,13 @@ pub(crate) struct Equipment {
 }
 
 impl Circuit {
-    pub(crate) fn new(name: &str, settings: Settings, equipment: Equipment, now: Duration) -> Self {
-        let Equipment {
+    pub(crate) fn new(name: &str, settings: Settings, options: Options, now: Duration) -> Self {
+        let Options {
             time,
             seed,
             timed,
             listeners,
-        } = equipment;
+        } = options;
         let machine = Machine::new(settings, Random::new(seed), now);
         let circuit = Self {
             gate: Gate::default(),

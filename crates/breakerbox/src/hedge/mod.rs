@@ -108,7 +108,7 @@ impl Hedge {
         mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
         let mut alarm = Alarm::after(timer, self.delay);
-        let mut field = Field {
+        let mut running = Running {
             first: pin!(Some(start())),
             backups: Vec::new(),
         };
@@ -117,10 +117,10 @@ impl Hedge {
         poll_fn(|cx| {
             let mut last = None;
             loop {
-                let backup_due = match field.poll_next(cx) {
+                let backup_due = match running.poll_next(cx) {
                     Some((result, was_backup)) => match judge(&result) {
                         Finish::Judged(judged) if judged.outcome == Outcome::Success => {
-                            self.conclude(&mut field);
+                            self.conclude(&mut running);
                             return Poll::Ready(result);
                         }
                         Finish::Judged(judged) => {
@@ -138,8 +138,8 @@ impl Hedge {
                             false
                         }
                     },
-                    None if field.is_empty() => {
-                        return Poll::Ready(last.expect("the field emptied during this poll"));
+                    None if running.is_empty() => {
+                        return Poll::Ready(last.expect("the last attempt ended during this poll"));
                     }
                     None if backups_left > 0 && alarm.poll(cx).is_ready() => true,
                     None => return Poll::Pending,
@@ -150,7 +150,7 @@ impl Hedge {
                 if may_repeat() && self.budget.as_ref().is_none_or(RetryBudget::try_spend) {
                     backups_left -= 1;
                     alarm = Alarm::after(timer, self.delay);
-                    field.backups.push(Box::pin(start()));
+                    running.backups.push(Box::pin(start()));
                 } else {
                     backups_left = 0;
                 }
@@ -159,24 +159,24 @@ impl Hedge {
         .await
     }
 
-    fn conclude<F>(&self, field: &mut Field<'_, F>) {
+    fn conclude<F>(&self, running: &mut Running<'_, F>) {
         if let (true, Some(budget)) = (self.earns, &self.budget) {
             budget.earn();
         }
         ignoring_drops(|| {
-            field.first.set(None);
-            field.backups.clear();
+            running.first.set(None);
+            running.backups.clear();
         });
     }
 }
 
 /// The running attempts. The first is not boxed, since most calls have no other.
-struct Field<'a, F> {
+struct Running<'a, F> {
     first: Pin<&'a mut Option<F>>,
     backups: Vec<Pin<Box<F>>>,
 }
 
-impl<F: Future> Field<'_, F> {
+impl<F: Future> Running<'_, F> {
     fn is_empty(&self) -> bool {
         self.first.is_none() && self.backups.is_empty()
     }

@@ -116,8 +116,8 @@ impl Machine {
 
     /// Time spent waiting for a turn must not pass for a gap in the traffic.
     fn await_call_from(&mut self, time: Duration) {
-        if let Some(pace) = &mut self.pace {
-            pace.note_cooldown(time);
+        if let Some(traffic) = &mut self.traffic {
+            traffic.note_cooldown(time);
         }
     }
 }

@@ -3,8 +3,8 @@
 mod counts;
 mod evidence;
 mod fleet;
-mod pace;
 mod round;
+mod traffic;
 mod trip;
 mod view;
 mod window;
@@ -16,8 +16,8 @@ use crate::random::Random;
 use crate::{Mode, Outcome, Reason, Settings, State, Transition, Verdict};
 use counts::Sample;
 use evidence::Evidence;
-use pace::Pace;
-use round::{Judgement, Round};
+use round::{Decision, Round};
+use traffic::Traffic;
 use trip::History;
 pub(crate) use view::Admission;
 use window::Results;
@@ -39,7 +39,7 @@ pub(crate) struct Machine {
     /// Openings in this outage: the place in the cooldown schedule.
     openings: u32,
     /// Kept through an outage under [`Verdict::Evidence`].
-    pace: Option<Box<Pace>>,
+    traffic: Option<Box<Traffic>>,
     fleet: fleet::Notes,
     random: Random,
     totals: Totals,
@@ -85,7 +85,7 @@ impl Machine {
             phase_start: Duration::ZERO,
             reason: None,
             openings: 0,
-            pace: None,
+            traffic: None,
             fleet: fleet::Notes::default(),
             random,
             totals: Totals::default(),
@@ -120,8 +120,8 @@ impl Machine {
             Phase::Closed => true,
             Phase::Open { .. } | Phase::ForcedOpen => false,
             Phase::HalfOpen(round) => {
-                if let Some(pace) = &mut self.pace {
-                    pace.note_call(self.now);
+                if let Some(traffic) = &mut self.traffic {
+                    traffic.note_call(self.now);
                 }
                 if round.revoke_expired_slots(self.now) {
                     self.epoch += 1;
@@ -149,9 +149,9 @@ impl Machine {
         if let Phase::HalfOpen(round) = &mut self.phase {
             let holds_slot = report.epoch == self.epoch && !report.follow_up;
             match round.finish(sample, holds_slot, self.now) {
-                Some(Judgement::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
-                Some(Judgement::CloseOnProbation { latency }) => self.close_on_probation(latency),
-                Some(Judgement::Reopen(reason)) => self.open(self.now, reason),
+                Some(Decision::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
+                Some(Decision::CloseOnProbation { latency }) => self.close_on_probation(latency),
+                Some(Decision::Reopen(reason)) => self.open(self.now, reason),
                 None => {}
             }
         } else if let Some(sample) = sample {
@@ -231,39 +231,41 @@ impl Machine {
 
     fn next_cooldown(&mut self, since: Duration) -> Duration {
         if matches!(self.phase, Phase::Closed) && !self.history.evidence.is_on_probation() {
-            (self.openings, self.pace) = (0, None);
+            (self.openings, self.traffic) = (0, None);
         }
         let place = self.openings;
         self.openings = place.saturating_add(1);
         let schedule = self.settings.cooldown();
         if self.settings.verdict() != Verdict::Evidence {
-            self.pace = None;
+            self.traffic = None;
             return schedule.delay_from(place, &mut self.random);
         }
         let last_probe = match &self.phase {
             Phase::HalfOpen(round) => round.last_handed_out,
             _ => since,
         };
-        let pace = self.pace.get_or_insert_with(|| Box::new(Pace::new(since)));
-        let cooldown = pace
+        let traffic = self
+            .traffic
+            .get_or_insert_with(|| Box::new(Traffic::new(since)));
+        let cooldown = traffic
             .limit(schedule, since, last_probe)
             .delay_from(place, &mut self.random);
-        pace.note_cooldown(since.saturating_add(cooldown));
+        traffic.note_cooldown(since.saturating_add(cooldown));
         cooldown
     }
 
     /// Closes, but an opening before the evidence has drained goes on with the same outage.
     fn close_on_probation(&mut self, latency: Duration) {
-        let outage = (self.openings, self.pace.take());
+        let outage = (self.openings, self.traffic.take());
         self.start_afresh(self.mode, Reason::ProbesSucceeded);
-        (self.openings, self.pace) = outage;
+        (self.openings, self.traffic) = outage;
         self.history.evidence =
             Evidence::on_probation(&self.settings, self.now.saturating_add(latency));
     }
 
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {
         self.history.clear(self.now);
-        (self.openings, self.pace) = (0, None);
+        (self.openings, self.traffic) = (0, None);
         let phase = match mode {
             Mode::ForcedOpen => Phase::ForcedOpen,
             Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,

@@ -28,7 +28,7 @@ struct FirstSuccess {
     end: Duration,
 }
 
-pub(super) enum Judgement {
+pub(super) enum Decision {
     Close,
     /// `latency` is about how long a good call takes.
     CloseOnProbation {
@@ -112,7 +112,7 @@ impl Round {
         sample: Option<Sample>,
         holds_slot: bool,
         now: Duration,
-    ) -> Option<Judgement> {
+    ) -> Option<Decision> {
         if holds_slot {
             self.running -= 1;
             self.spent = self.spent.saturating_add(sample.is_some().into());
@@ -128,29 +128,29 @@ impl Round {
         self.judge(now)
     }
 
-    fn judge(&self, now: Duration) -> Option<Judgement> {
+    fn judge(&self, now: Duration) -> Option<Decision> {
         let Self {
             settings, results, ..
         } = self;
         let probes = settings.half_open_max();
         match settings.verdict() {
             Verdict::AllSucceed if results.failures > 0 => {
-                Some(Judgement::Reopen(Reason::ProbeFailed))
+                Some(Decision::Reopen(Reason::ProbeFailed))
             }
-            Verdict::AllSucceed if results.slow > 0 => Some(Judgement::Reopen(Reason::ProbeSlow)),
-            Verdict::AllSucceed => (results.results >= probes.into()).then_some(Judgement::Close),
+            Verdict::AllSucceed if results.slow > 0 => Some(Decision::Reopen(Reason::ProbeSlow)),
+            Verdict::AllSucceed => (results.results >= probes.into()).then_some(Decision::Close),
             Verdict::Rate => {
                 (results.results >= probes.min(settings.min_requests()).into()).then(|| {
                     results
                         .excess(settings)
-                        .map_or(Judgement::Close, Judgement::Reopen)
+                        .map_or(Decision::Close, Decision::Reopen)
                 })
             }
             Verdict::Evidence => self.judge_evidence(now),
         }
     }
 
-    fn judge_evidence(&self, now: Duration) -> Option<Judgement> {
+    fn judge_evidence(&self, now: Duration) -> Option<Decision> {
         let Counts {
             results,
             failures,
@@ -164,12 +164,12 @@ impl Round {
             weigh_probes(slow, results, rate)
         });
         match (by_failures, by_slowness) {
-            (Finding::Above, _) => Some(Judgement::Reopen(Reason::ProbeFailed)),
-            (_, Finding::Above) => Some(Judgement::Reopen(Reason::ProbeSlow)),
+            (Finding::Above, _) => Some(Decision::Reopen(Reason::ProbeFailed)),
+            (_, Finding::Above) => Some(Decision::Reopen(Reason::ProbeSlow)),
             (Finding::Below, Finding::Below) => {
                 // The first call to a cold dependency can be far slower than all the later ones.
                 let FirstSuccess { start, end } = self.first_success?;
-                Some(Judgement::CloseOnProbation {
+                Some(Decision::CloseOnProbation {
                     latency: (end - start).min(now - end),
                 })
             }

@@ -8,8 +8,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::pace::Pace;
 use super::rate::Quota;
+use super::timing::Timing;
 use crate::clock::COARSE_LAG_NANOS;
 use crate::{Rejected, RejectedKind};
 
@@ -88,12 +88,17 @@ impl Bucket {
 
     /// Takes permits, and returns the nanoseconds to wait before using them.
     #[inline]
-    pub(super) fn take(&self, permits: u32, max_wait: u64, pace: &Pace) -> Result<u64, Rejected> {
+    pub(super) fn take(
+        &self,
+        permits: u32,
+        max_wait: u64,
+        timing: &Timing,
+    ) -> Result<u64, Rejected> {
         if self.advance_from.load(Relaxed) != NO_ADVANCE && self.take_on_advance(permits) {
             return Ok(0);
         }
-        self.take_if_clear(permits, max_wait, pace)
-            .unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, pace))
+        self.take_if_clear(permits, max_wait, timing)
+            .unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, timing))
     }
 
     #[inline]
@@ -118,11 +123,11 @@ impl Bucket {
         &self,
         permits: u32,
         max_wait: u64,
-        pace: &Pace,
+        timing: &Timing,
     ) -> Option<Result<u64, Rejected>> {
         loop {
             let (full_at, quota) = self.load();
-            let now = pace.coarse_now()?;
+            let now = timing.coarse_now()?;
             if full_at < now + COARSE_LAG_NANOS + ADVANCE {
                 return None;
             }
@@ -142,12 +147,12 @@ impl Bucket {
         &self,
         permits: u32,
         max_wait: u64,
-        pace: &Pace,
+        timing: &Timing,
     ) -> Result<u64, Rejected> {
         loop {
             let (full_at, quota) = self.load();
             // Read second, so that it is later than every permit that is being charged.
-            let now = pace.now();
+            let now = timing.now();
             let charged = self.charged(full_at, quota, now);
             let grant = quota.take(charged, now, permits, max_wait);
             let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
@@ -171,10 +176,10 @@ impl Bucket {
         swapped
     }
 
-    pub(super) fn available(&self, pace: &Pace) -> u32 {
+    pub(super) fn available(&self, timing: &Timing) -> u32 {
         // Taking nothing settles an advance, which would otherwise seem fresh at every look.
-        let _ = self.take_by_precise_clock(0, 0, pace);
-        let ((full_at, quota), now) = (self.load(), pace.now());
+        let _ = self.take_by_precise_clock(0, 0, timing);
+        let ((full_at, quota), now) = (self.load(), timing.now());
         quota.available(self.charged(full_at, quota, now), now)
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::pace::Pace;
+use super::timing::Timing;
 use crate::clock::Time;
 use crate::config_error::require_count;
 use crate::{Clock, ConfigError, KeyedRateLimiter, Rate, RateLimiter};
@@ -48,7 +48,7 @@ impl RateLimiterBuilder {
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         Ok(RateLimiter::assemble(
             self.rate.quota()?,
-            Pace::new(self.time, self.max_wait),
+            Timing::new(self.time, self.max_wait),
         ))
     }
 
@@ -60,10 +60,10 @@ impl RateLimiterBuilder {
     /// Names a setting that is out of its range.
     pub fn build_keyed(self, capacity: u32) -> Result<KeyedRateLimiter, ConfigError> {
         require_count("capacity", capacity, MAX_KEYS)?;
-        let pace = Pace::new(self.time, self.max_wait);
+        let timing = Timing::new(self.time, self.max_wait);
         Ok(KeyedRateLimiter::assemble(
             self.rate.quota()?,
-            pace,
+            timing,
             capacity as usize,
         ))
     }

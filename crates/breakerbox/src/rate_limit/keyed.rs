@@ -7,8 +7,8 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::pace::Pace;
 use super::rate::Quota;
+use super::timing::Timing;
 use crate::clock::sleep;
 use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
 
@@ -37,7 +37,7 @@ pub struct KeyedRateLimiter {
 struct Shared {
     buckets: Mutex<Buckets>,
     hasher: RandomState,
-    pace: Pace,
+    timing: Timing,
 }
 
 struct Buckets {
@@ -49,7 +49,7 @@ struct Buckets {
 }
 
 impl KeyedRateLimiter {
-    pub(super) fn assemble(quota: Quota, pace: Pace, capacity: usize) -> Self {
+    pub(super) fn assemble(quota: Quota, timing: Timing, capacity: usize) -> Self {
         let buckets = Buckets {
             quota,
             capacity,
@@ -59,7 +59,7 @@ impl KeyedRateLimiter {
         let shared = Shared {
             buckets: Mutex::new(buckets),
             hasher: RandomState::new(),
-            pace,
+            timing,
         };
         Self {
             shared: Arc::new(shared),
@@ -81,9 +81,9 @@ impl KeyedRateLimiter {
     ///
     /// The key will not have the permits within `max_wait`.
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
-        let pace = &self.shared.pace;
-        self.reserve(key, permits, pace.max_wait)
-            .map(|wait| pace.time.sleep(wait))
+        let timing = &self.shared.timing;
+        self.reserve(key, permits, timing.max_wait)
+            .map(|wait| timing.time.sleep(wait))
     }
 
     /// Like [`RateLimiter::acquire_async`](crate::RateLimiter::acquire_async), for one key.
@@ -99,7 +99,7 @@ impl KeyedRateLimiter {
     ) -> Result<(), Rejected> {
         sleep(
             timer,
-            self.reserve(key, permits, self.shared.pace.max_wait)?,
+            self.reserve(key, permits, self.shared.timing.max_wait)?,
         )
         .await;
         Ok(())
@@ -107,7 +107,7 @@ impl KeyedRateLimiter {
 
     /// How many permits the key could take now.
     pub fn available(&self, key: impl Hash) -> u32 {
-        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.pace.now());
+        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.timing.now());
         let buckets = self.buckets();
         buckets
             .quota
@@ -120,7 +120,7 @@ impl KeyedRateLimiter {
     ///
     /// Names the part of the rate that is out of its range. Nothing has then changed.
     pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
-        let (new, now) = (rate.quota()?, self.shared.pace.now());
+        let (new, now) = (rate.quota()?, self.shared.timing.now());
         let Buckets {
             quota,
             full_at,
@@ -155,7 +155,7 @@ impl KeyedRateLimiter {
     }
 
     fn reserve(&self, key: impl Hash, permits: u32, max_wait: u64) -> Result<Duration, Rejected> {
-        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.pace.now());
+        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.timing.now());
         let mut buckets = self.buckets();
         let known = buckets.full_at.get(&key).copied();
         let grant = buckets

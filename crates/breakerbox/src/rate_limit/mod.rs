@@ -3,8 +3,8 @@
 mod bucket;
 mod builder;
 mod keyed;
-mod pace;
 mod rate;
+mod timing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use crate::{ConfigError, Rejected, Timer};
 use bucket::Bucket;
 pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
-use pace::Pace;
 use rate::Quota;
 pub use rate::Rate;
+use timing::Timing;
 
 /// A token bucket that takes no lock. Clones share their permits.
 ///
@@ -38,7 +38,7 @@ pub use rate::Rate;
 #[derive(Clone, Debug)]
 pub struct RateLimiter {
     bucket: Arc<Bucket>,
-    pace: Pace,
+    timing: Timing,
 }
 
 impl RateLimiter {
@@ -56,10 +56,10 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(quota: Quota, pace: Pace) -> Self {
+    fn assemble(quota: Quota, timing: Timing) -> Self {
         Self {
             bucket: Arc::new(Bucket::new(quota)),
-            pace,
+            timing,
         }
     }
 
@@ -71,7 +71,7 @@ impl RateLimiter {
     /// is `None` if `permits` is more than the burst.
     #[inline]
     pub fn try_acquire(&self, permits: u32) -> Result<(), Rejected> {
-        self.bucket.take(permits, 0, &self.pace).map(drop)
+        self.bucket.take(permits, 0, &self.timing).map(drop)
     }
 
     /// Takes `permits`, blocking the thread for up to [`max_wait`](RateLimiterBuilder::max_wait).
@@ -82,7 +82,7 @@ impl RateLimiter {
     /// At once, if the wait would be longer.
     pub fn acquire(&self, permits: u32) -> Result<(), Rejected> {
         self.reserve(permits, Duration::MAX)
-            .map(|wait| self.pace.time.sleep(wait))
+            .map(|wait| self.timing.time.sleep(wait))
     }
 
     /// The async form of [`acquire`](Self::acquire). The permits are spent on the first poll, even if
@@ -98,7 +98,7 @@ impl RateLimiter {
 
     /// How many permits could be taken now.
     pub fn available(&self) -> u32 {
-        self.bucket.available(&self.pace)
+        self.bucket.available(&self.timing)
     }
 
     /// Changes the rate. The limiter keeps the permits that it has, up to the new burst, and gains none.
@@ -107,19 +107,19 @@ impl RateLimiter {
     ///
     /// Names the part of the rate that is out of its range. Nothing has then changed.
     pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
-        self.bucket.set_quota(rate.quota()?, self.pace.now());
+        self.bucket.set_quota(rate.quota()?, self.timing.now());
         Ok(())
     }
 
     pub(crate) fn can_wait(&self) -> bool {
-        self.pace.max_wait > 0
+        self.timing.max_wait > 0
     }
 
     /// Takes permits that are due within both `max_wait` and `patience`, and says how long to wait.
     pub(crate) fn reserve(&self, permits: u32, patience: Duration) -> Result<Duration, Rejected> {
-        let max_wait = self.pace.max_wait.min(pace::bounded(patience));
+        let max_wait = self.timing.max_wait.min(timing::bounded(patience));
         self.bucket
-            .take(permits, max_wait, &self.pace)
+            .take(permits, max_wait, &self.timing)
             .map(Duration::from_nanos)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::circuit::Equipment;
+use crate::circuit::Options;
 use crate::clock::Time;
 use crate::config_error::require_count;
 use crate::{Clock, ConfigError, Registry, Settings};
@@ -17,7 +17,7 @@ pub struct RegistryBuilder {
     defaults: Settings,
     configured: Vec<(String, Settings)>,
     capacity: u32,
-    equipment: Equipment,
+    options: Options,
 }
 
 impl RegistryBuilder {
@@ -41,19 +41,19 @@ impl RegistryBuilder {
 
     /// Sets the clock of all its breakers.
     pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.equipment.time = Time::custom(clock);
+        self.options.time = Time::custom(clock);
         self
     }
 
     /// Makes jitter repeatable. It still differs from one name to another.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.equipment.seed = Some(seed);
+        self.options.seed = Some(seed);
         self
     }
 
     /// Makes all its breakers [`timed`](crate::BreakerBuilder::timed).
     pub fn timed(mut self, timed: bool) -> Self {
-        self.equipment.timed = timed;
+        self.options.timed = timed;
         self
     }
 
@@ -65,7 +65,7 @@ impl RegistryBuilder {
     pub fn build(self) -> Result<Registry, ConfigError> {
         require_count("capacity", self.capacity, MAX_CAPACITY)?;
         self.defaults.validate()?;
-        let registry = Registry::assemble(self.defaults, self.capacity, self.equipment);
+        let registry = Registry::assemble(self.defaults, self.capacity, self.options);
         for (name, settings) in self.configured {
             registry.configure(&name, settings)?;
         }
@@ -79,7 +79,7 @@ impl Default for RegistryBuilder {
             defaults: Settings::default(),
             configured: Vec::new(),
             capacity: DEFAULT_CAPACITY,
-            equipment: Equipment::default(),
+            options: Options::default(),
         }
     }
 }

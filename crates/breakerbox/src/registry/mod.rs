@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use crate::breaker::{MAX_NAME_BYTES, validate_name};
-use crate::circuit::Equipment;
+use crate::circuit::Options;
 use crate::internals::fleet;
 use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Transition, unpoisoned};
@@ -52,7 +52,7 @@ pub struct Registry {
 struct Shared {
     contents: RwLock<Contents>,
     subscribers: Arc<Subscribers>,
-    equipment: Equipment,
+    options: Options,
     fleet_status: Mutex<Option<Arc<fleet::Status>>>,
 }
 
@@ -67,7 +67,7 @@ impl Registry {
         Self::assemble(
             Settings::default(),
             builder::DEFAULT_CAPACITY,
-            Equipment::default(),
+            Options::default(),
         )
     }
 
@@ -76,10 +76,10 @@ impl Registry {
         RegistryBuilder::default()
     }
 
-    fn assemble(defaults: Settings, capacity: u32, mut equipment: Equipment) -> Self {
+    fn assemble(defaults: Settings, capacity: u32, mut options: Options) -> Self {
         let subscribers = Arc::<Subscribers>::default();
         let audience = Arc::clone(&subscribers);
-        equipment
+        options
             .listeners
             .push(Arc::new(move |transition| audience.notify(transition)));
         let contents = RwLock::new(Contents {
@@ -90,7 +90,7 @@ impl Registry {
             shared: Arc::new(Shared {
                 contents,
                 subscribers,
-                equipment,
+                options,
                 fleet_status: Mutex::default(),
             }),
         }
@@ -101,7 +101,7 @@ impl Registry {
         if let Some(breaker) = self.read().table.touch(name) {
             return breaker.clone();
         }
-        let now = self.shared.equipment.time.now();
+        let now = self.shared.options.time.now();
         let Contents { defaults, table } = &mut *self.write();
         if let Some(breaker) = table.touch(name) {
             return breaker.clone();
@@ -127,7 +127,7 @@ impl Registry {
     pub fn configure(&self, name: &str, settings: Settings) -> Result<Breaker, ConfigError> {
         validate_name(name)?;
         settings.validate()?;
-        let now = self.shared.equipment.time.now();
+        let now = self.shared.options.time.now();
         let table = &mut self.write().table;
         let breaker = if let Some(breaker) = table.peek(name) {
             breaker.apply(settings, now);
@@ -152,7 +152,7 @@ impl Registry {
     /// Names a setting that is out of its range. Nothing has then changed.
     pub fn set_defaults(&self, settings: Settings) -> Result<(), ConfigError> {
         settings.validate()?;
-        let now = self.shared.equipment.time.now();
+        let now = self.shared.options.time.now();
         let Contents { defaults, table } = &mut *self.write();
         table
             .unconfigured()
@@ -200,9 +200,9 @@ impl Registry {
 
     /// Takes the time as an argument because a clock can be user code, and the lock is held.
     fn make(&self, name: &str, settings: Settings, now: Duration) -> Breaker {
-        let mut equipment = self.shared.equipment.clone();
-        equipment.seed = equipment.seed.map(|seed| seed_for(seed, name));
-        Breaker::assemble_at(name, settings, equipment, now)
+        let mut options = self.shared.options.clone();
+        options.seed = options.seed.map(|seed| seed_for(seed, name));
+        Breaker::assemble_at(name, settings, options, now)
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Contents> {

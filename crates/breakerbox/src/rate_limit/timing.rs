@@ -6,13 +6,13 @@ use super::rate::MAX_NANOS;
 use crate::clock::{Time, saturating_nanos};
 
 #[derive(Clone, Debug)]
-pub(super) struct Pace {
+pub(super) struct Timing {
     pub(super) time: Time,
     origin: u64,
     pub(super) max_wait: u64,
 }
 
-impl Pace {
+impl Timing {
     pub(super) fn new(time: Time, max_wait: Duration) -> Self {
         Self {
             origin: time.stamp(),

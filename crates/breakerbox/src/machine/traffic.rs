@@ -13,7 +13,7 @@ const HEAD_START_SECONDS: f64 = 15.0;
 /// Callers who wait exactly `retry_after` would otherwise look like endless traffic.
 const MIN_GAP_SECONDS: f64 = 0.001;
 
-pub(super) struct Pace {
+pub(super) struct Traffic {
     outage_start: Duration,
     /// The end of the latest cooldown, until a call has come after it.
     awaiting_call_since: Option<Duration>,
@@ -23,7 +23,7 @@ pub(super) struct Pace {
     waits: u64,
 }
 
-impl Pace {
+impl Traffic {
     pub(super) fn new(outage_start: Duration) -> Self {
         Self {
             outage_start,
