@@ -81,13 +81,32 @@ pub fn measure(contenders: &[Contender<'_>], threads: usize) -> Vec<f64> {
     rounds.into_iter().map(median).collect()
 }
 
+fn is_wanted(case: &str) -> bool {
+    std::env::args()
+        .nth(1)
+        .is_none_or(|wanted| case.contains(&wanted))
+}
+
+/// Prints how much more a call costs on two threads than on one, which is to be at most `target`.
+pub fn scaling(target: f64, contender: Contender<'_>) {
+    if !is_wanted(contender.name) {
+        return;
+    }
+    let mut rounds = Vec::from_iter((0..ROUNDS).map(|_| (contender.time(1), contender.time(2))));
+    rounds.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+    let (one, two) = rounds[ROUNDS / 2];
+    let verdict = if two / one <= target { "met" } else { "MISSED" };
+    println!(
+        "\n{:<44} {one:>6.1} / {two:>6.1}   {:.2} times; target {target}: {verdict}",
+        contender.name,
+        two / one
+    );
+}
+
 /// Measures and prints a case, unless the command line names others. The first contender is ours;
 /// `target` is the ratio that the second is to reach against it, on one thread and on two.
 pub fn compare(case: &str, target: Option<[f64; 2]>, contenders: &[Contender<'_>]) {
-    if std::env::args()
-        .nth(1)
-        .is_some_and(|wanted| !case.contains(&wanted))
-    {
+    if !is_wanted(case) {
         return;
     }
     let (one, two) = (measure(contenders, 1), measure(contenders, 2));

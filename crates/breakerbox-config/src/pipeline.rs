@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use breakerbox::{
-    Backoff, Bulkhead, ConfigError, Hedge, Pipeline, PipelineBuilder, Rate, RateLimiter,
-    RateLimiterBuilder, Registry, Retry, RetryBudget, RetryBuilder, Timer,
+    Backoff, Bulkhead, BulkheadBuilder, ConfigError, Hedge, Pipeline, PipelineBuilder, Rate,
+    RateLimiter, RateLimiterBuilder, Registry, Retry, RetryBudget, RetryBuilder, Timer,
 };
 
 /// The policies that go by one name.
@@ -23,6 +23,7 @@ pub(crate) struct PipelineConfig {
 impl PipelineConfig {
     pub(crate) fn builder<T: Timer + Clone>(
         &self,
+        name: &str,
         registry: &Registry,
         timer: Option<&T>,
     ) -> Result<PipelineBuilder, ConfigError> {
@@ -44,11 +45,11 @@ impl PipelineConfig {
             let limiter = timer
                 .cloned()
                 .into_iter()
-                .fold(limiter.builder(), RateLimiterBuilder::clock);
+                .fold(limiter.builder().name(name), RateLimiterBuilder::clock);
             pipeline = pipeline.rate_limiter(limiter.build()?);
         }
         if let Some(bulkhead) = &self.bulkhead {
-            pipeline = pipeline.bulkhead(bulkhead.build()?);
+            pipeline = pipeline.bulkhead(bulkhead.builder().name(name).build()?);
         }
         if let Some(name) = &self.breaker {
             pipeline = pipeline.breaker(registry.get(name));
@@ -87,6 +88,7 @@ pub(crate) struct RetryConfig {
     pub(crate) backoff: Backoff,
     pub(crate) budget: Option<BudgetConfig>,
     pub(crate) give_up_after: Option<Duration>,
+    pub(crate) max_retry_after: Option<Duration>,
     pub(crate) retry_rejections: bool,
 }
 
@@ -97,6 +99,7 @@ impl Default for RetryConfig {
             backoff: Backoff::default(),
             budget: Some(BudgetConfig::default()),
             give_up_after: None,
+            max_retry_after: None,
             retry_rejections: false,
         }
     }
@@ -112,6 +115,10 @@ impl RetryConfig {
             .give_up_after
             .into_iter()
             .fold(retry, RetryBuilder::give_up_after);
+        let retry = self
+            .max_retry_after
+            .into_iter()
+            .fold(retry, RetryBuilder::max_retry_after);
         Ok(match self.budget {
             Some(budget) => retry.budget(budget.build()?),
             None => retry.without_budget(),
@@ -187,11 +194,10 @@ impl BulkheadConfig {
         }
     }
 
-    pub(crate) fn build(&self) -> Result<Bulkhead, ConfigError> {
+    pub(crate) fn builder(&self) -> BulkheadBuilder {
         let bulkhead = Bulkhead::builder(self.max_concurrent).queue(self.queue);
-        match self.max_wait {
-            Some(limit) => bulkhead.max_wait(limit).build(),
-            None => bulkhead.build(),
-        }
+        self.max_wait
+            .into_iter()
+            .fold(bulkhead, BulkheadBuilder::max_wait)
     }
 }

@@ -30,10 +30,17 @@ pub struct Policies {
 impl Config {
     /// Builds the breakers and pipelines. Each call makes new ones, with state of their own.
     ///
+    /// With the `tokio` feature they all follow `tokio::time::pause`.
+    ///
     /// # Errors
     ///
     /// The files have errors; [`Error::problems`] lists them.
     pub fn build(&self) -> Result<Policies, Error> {
+        // The system's clock is cheaper, and the same as tokio's where that cannot be paused.
+        #[cfg(feature = "tokio")]
+        if breakerbox::internals::tokio_can_pause() {
+            return self.assemble(Some(breakerbox::TokioTimer::new()));
+        }
         self.assemble(None::<ManualClock>)
     }
 
@@ -77,7 +84,7 @@ impl Config {
             pipelines.insert(
                 name.clone(),
                 config
-                    .builder(&registry, timer.as_ref())
+                    .builder(name, &registry, timer.as_ref())
                     .map_err(Error::new)?,
             );
         }

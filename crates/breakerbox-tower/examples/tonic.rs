@@ -17,7 +17,7 @@ use tower::ServiceBuilder;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let breaker = Breaker::builder().settings(Settings::consecutive(4, Duration::from_secs(60)));
+    let breaker = Breaker::builder().settings(Settings::consecutive(2, Duration::from_secs(60)));
     let retry = Retry::builder().backoff(Backoff::exponential(Duration::from_millis(10)));
     let pipeline = Pipeline::builder()
         .retry(retry.build()?)
@@ -31,7 +31,7 @@ async fn main() -> anyhow::Result<()> {
         .service(Channel::from_shared(server()?)?.connect_lazy());
     let mut client = HealthClient::new(channel);
 
-    for expected in ["ok", "overloaded", "circuit open"] {
+    for expected in ["ok", "overloaded", "overloaded", "circuit open"] {
         let result = client.check(HealthCheckRequest::default()).await;
         let status = result.err().unwrap_or_else(|| Status::ok("ok"));
         println!("{:?}: {}", status.code(), status.message());

@@ -20,6 +20,7 @@ mod breaker;
 mod classify;
 mod http;
 mod key;
+mod local;
 #[cfg(feature = "reqwest")]
 mod middleware;
 mod pipeline;
@@ -30,7 +31,7 @@ mod server;
 #[doc(hidden)]
 pub mod internals;
 
-pub use crate::http::{HttpClassifier, JudgedBody, is_idempotent};
+pub use crate::http::{BodyError, HttpClassifier, JudgedBody, is_idempotent};
 pub use breaker::{
     BreakerFuture, BreakerLayer, BreakerService, KeyedBreakerFuture, KeyedBreakerLayer,
     KeyedBreakerService,

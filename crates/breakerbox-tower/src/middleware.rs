@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{Held, can_repeat};
-use breakerbox::{Breaker, Error, Pipeline, Registry, Rejected};
+use breakerbox::internals::{Held, can_repeat, template};
+use breakerbox::{Breaker, Error, KeyedPipeline, Pipeline, Registry, Rejected};
 use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Middleware, Next};
@@ -32,16 +32,16 @@ type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensi
 /// use breakerbox::{Pipeline, Registry, Retry};
 /// use breakerbox_tower::{PerHost, PipelineMiddleware};
 ///
-/// let pipeline = Pipeline::builder().retry(Retry::new()).build()?;
+/// let hosts = Pipeline::builder().retry(Retry::new()).build_keyed(Registry::new())?;
 /// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
-///     .with(PipelineMiddleware::new(pipeline).keyed(Registry::new(), PerHost))
+///     .with(PipelineMiddleware::per_key(hosts, PerHost))
 ///     .build();
 /// # Ok::<(), breakerbox::ConfigError>(())
 /// ```
 #[derive(Clone)]
 #[must_use]
 pub struct PipelineMiddleware {
-    pipeline: Pipeline,
+    pipeline: OfRequest<Pipeline>,
     keyed_breaker: Option<OfRequest<Breaker>>,
     rules: Rules,
     repeat_if: OfRequest<bool>,
@@ -50,16 +50,34 @@ pub struct PipelineMiddleware {
 impl PipelineMiddleware {
     /// With the default [`HttpClassifier`], repeating only [idempotent](is_idempotent) requests.
     pub fn new(pipeline: Pipeline) -> Self {
+        Self::assemble(Rules::new(&pipeline), Arc::new(move |_| pipeline.clone()))
+    }
+
+    /// Like [`new`](Self::new), with a pipeline for each request's [`Key`], such as
+    /// [`PerHost`](crate::PerHost).
+    pub fn per_key(
+        pipelines: KeyedPipeline,
+        key: impl Key<Request> + Send + Sync + 'static,
+    ) -> Self {
+        let rules = Rules::new(&template(&pipelines));
+        Self::assemble(
+            rules,
+            Arc::new(move |request| pipelines.get(&key.key(request))),
+        )
+    }
+
+    fn assemble(rules: Rules, pipeline: OfRequest<Pipeline>) -> Self {
         Self {
             pipeline,
             keyed_breaker: None,
-            rules: Rules::default(),
+            rules,
             repeat_if: Arc::new(|request| is_idempotent(request.method())),
         }
     }
 
-    /// Gives each request the breaker that `registry` keeps for its [`Key`], in place of the
-    /// pipeline's own. The other policies, and their budgets, stay shared by all keys.
+    /// Also puts each request through the breaker that `registry` keeps for its [`Key`]. The
+    /// pipeline's own policies, its breaker included, stay shared by all keys. To keep keys apart,
+    /// use [`per_key`](Self::per_key).
     pub fn keyed(
         mut self,
         registry: Registry,
@@ -81,10 +99,22 @@ impl PipelineMiddleware {
         self
     }
 
-    /// Sets the longest `Retry-After` to wait for, 30 s by default. A response that asks for more is
-    /// returned at once.
+    /// Sets the longest `Retry-After` to wait for, in place of the retry's own 30 s. A response that
+    /// asks for more is returned at once.
     pub fn with_max_retry_after(mut self, limit: Duration) -> Self {
-        self.rules.max_retry_after = limit;
+        self.rules.max_retry_after = Some(limit);
+        self
+    }
+
+    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
+    /// for never. By default the pipeline's timeout does that, for bodies of known length only.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    #[track_caller]
+    pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
+        self.rules.set_body_idle_timeout(limit);
         self
     }
 
@@ -95,10 +125,10 @@ impl PipelineMiddleware {
         self
     }
 
-    fn keep(&self, request: &Request) -> Option<Request> {
+    fn keep(&self, pipeline: &Pipeline, request: &Request) -> Option<Request> {
         let bytes = request.body().and_then(Body::as_bytes).unwrap_or_default();
         let fits = bytes.len() <= self.rules.replay_limit;
-        let may_repeat = can_repeat(&self.pipeline) && fits && (self.repeat_if)(request);
+        let may_repeat = can_repeat(pipeline) && fits && (self.repeat_if)(request);
         may_repeat.then(|| request.try_clone()).flatten()
     }
 }
@@ -111,9 +141,10 @@ impl Middleware for PipelineMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<Response> {
+        let pipeline = &(self.pipeline)(&request);
         let breaker = self.keyed_breaker.as_ref().map(|find| find(&request));
         let upload = watch_stream(&mut request);
-        let kept = self.keep(&request);
+        let kept = self.keep(pipeline, &request);
         let given = &*extensions;
         let work = Attempts::new(
             request,
@@ -122,10 +153,15 @@ impl Middleware for PipelineMiddleware {
             move |result: &mut Attempted, held: Held| {
                 let result = result.as_mut().map(|(reply, _)| reply);
                 let result = result.map_err(|(error, _)| fault_of(error));
-                self.rules.settle(result, &upload, held)
+                self.rules.settle(pipeline, result, &upload, held)
             },
         );
-        let finished = run(self.pipeline.clone(), breaker, work, |result| result);
+        let finished = run(
+            pipeline.clone(),
+            breaker,
+            work.under(&self.rules),
+            |result| result,
+        );
         let (result, last) = match finished.await {
             Ok((reply, last)) => (Ok(reply.map(Body::wrap).into()), last),
             Err(Error::Inner((error, last))) => (Err(error), last),
@@ -181,7 +217,6 @@ fn fault_of(error: &reqwest_middleware::Error) -> Fault {
 impl fmt::Debug for PipelineMiddleware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PipelineMiddleware")
-            .field("pipeline", &self.pipeline)
             .field("rules", &self.rules)
             .finish_non_exhaustive()
     }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use breakerbox::{Error, Pipeline, Registry, Rejected, RejectedKind, TimedOut};
+use breakerbox::internals::template;
+use breakerbox::{Error, KeyedPipeline, Pipeline, Registry, Rejected, RejectedKind, TimedOut};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
@@ -16,7 +18,7 @@ use crate::pipeline::attempts::{Attempts, run};
 use crate::pipeline::http::{settle_by, start_on};
 use crate::pipeline::policies::Policies;
 use crate::replay::Upload;
-use crate::{HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBody, Unkeyed};
+use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBody, Unkeyed};
 
 /// Guards the handlers of an axum, tonic or hyper server, and answers for them when a policy refuses.
 ///
@@ -54,13 +56,22 @@ impl ServerLayer {
     /// With the default [`HttpClassifier`]. The inner service gets requests with a [`ReplayBody`].
     pub fn new(pipeline: Pipeline) -> Self {
         Self {
+            rules: server_rules(&pipeline),
             policies: Policies::new(pipeline),
-            rules: Rules::default(),
         }
     }
 
-    /// Gives each request the breaker that `registry` keeps for its [`Key`], such as its route, in
-    /// place of the pipeline's own.
+    /// Like [`new`](Self::new), with a pipeline for each request's [`Key`], such as its route.
+    pub fn per_key<K>(pipelines: KeyedPipeline, key: K) -> ServerLayer<K> {
+        ServerLayer {
+            rules: server_rules(&template(&pipelines)),
+            policies: Policies::PerKey(pipelines, key),
+        }
+    }
+
+    /// Also puts each request through the breaker that `registry` keeps for its [`Key`]. The
+    /// pipeline's own policies, its breaker included, stay shared by all keys. To keep keys apart,
+    /// use [`per_key`](Self::per_key).
     pub fn keyed<K>(self, registry: Registry, key: K) -> ServerLayer<K> {
         ServerLayer {
             policies: self.policies.keyed(registry, key),
@@ -69,10 +80,28 @@ impl ServerLayer {
     }
 }
 
+fn server_rules(pipeline: &Pipeline) -> Rules {
+    let mut rules = Rules::new(pipeline);
+    rules.judges_drops = false;
+    rules
+}
+
 impl<K> ServerLayer<K> {
     /// Replaces the rules for which responses are failures.
     pub fn with_classifier(mut self, classifier: HttpClassifier) -> Self {
         self.rules.classifier = classifier;
+        self
+    }
+
+    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
+    /// for never. By default the pipeline's timeout does that, for bodies of known length only.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    #[track_caller]
+    pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
+        self.rules.set_body_idle_timeout(limit);
         self
     }
 }
@@ -109,7 +138,7 @@ where
     S::Future: Send,
     K: Key<Request<B>>,
     B: Body + Send + 'static,
-    Reply: Body + Send + 'static,
+    Reply: Body<Error: Into<BoxError>> + Send + 'static,
 {
     type Response = Response<JudgedBody<Reply>>;
     type Error = S::Error;
@@ -120,15 +149,15 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let ServerLayer { policies, rules } = &self.layer;
-        let (pipeline, breaker) = (policies.pipeline.clone(), policies.keyed_breaker(&request));
+        let ServerLayer { policies, rules } = &mut self.layer;
+        let (pipeline, breaker) = policies.choose(&request);
         let is_grpc = grpc::is_grpc(request.headers());
         let upload = Upload::of(request.body());
         let work = Attempts::new(
             request.map(ReplayBody::from),
             || None,
             start_on(&mut self.inner, upload.clone()),
-            settle_by(rules.clone(), upload),
+            settle_by(rules.clone(), pipeline.clone(), upload),
         );
         let answer = move |result| match result {
             Ok(response) => Ok(response),
@@ -136,7 +165,7 @@ where
             Err(Error::Rejected(rejected)) => Ok(refusal(rejected, is_grpc)),
             Err(Error::TimedOut(timed_out)) => Ok(timeout(timed_out, is_grpc)),
         };
-        PipelineFuture(run(pipeline, breaker, work.ignoring_drops(), answer))
+        PipelineFuture(run(pipeline, breaker, work.under(rules), answer))
     }
 }
 
@@ -145,7 +174,7 @@ fn refusal<B: Default>(rejected: Rejected, is_grpc: bool) -> Response<B> {
         RejectedKind::RateLimited => (StatusCode::TOO_MANY_REQUESTS, grpc::RESOURCE_EXHAUSTED),
         _ => (StatusCode::SERVICE_UNAVAILABLE, grpc::UNAVAILABLE),
     };
-    let mut response = answer(rejected, status, is_grpc.then_some(code));
+    let mut response = answer(rejected, rejected.kind(), status, is_grpc.then_some(code));
     let wait = format_retry_after(rejected.retry_after());
     response.headers_mut().insert(RETRY_AFTER, wait);
     response
@@ -153,11 +182,13 @@ fn refusal<B: Default>(rejected: Rejected, is_grpc: bool) -> Response<B> {
 
 fn timeout<B: Default>(timed_out: TimedOut, is_grpc: bool) -> Response<B> {
     let code = is_grpc.then_some(grpc::DEADLINE_EXCEEDED);
-    answer(timed_out, StatusCode::GATEWAY_TIMEOUT, code)
+    answer(timed_out, timed_out, StatusCode::GATEWAY_TIMEOUT, code)
 }
 
+/// `message` is for the client, so it names no breaker.
 fn answer<B: Default>(
-    cause: impl fmt::Display + Clone + Send + Sync + 'static,
+    cause: impl Clone + Send + Sync + 'static,
+    message: impl fmt::Display,
     status: StatusCode,
     grpc_code: Option<i32>,
 ) -> Response<B> {
@@ -167,7 +198,7 @@ fn answer<B: Default>(
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(grpc::STATUS, code.into());
         // A limit under a millisecond displays with a "µ", and the header must be ASCII.
-        if let Ok(message) = cause.to_string().replace('µ', "u").try_into() {
+        if let Ok(message) = message.to_string().replace('µ', "u").try_into() {
             headers.insert(grpc::MESSAGE, message);
         }
     } else {

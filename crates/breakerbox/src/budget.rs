@@ -88,6 +88,11 @@ impl RetryBudget {
         let _ = self.balance.fetch_update(Relaxed, Relaxed, topped_up);
     }
 
+    /// A full budget of the same size.
+    pub(crate) fn fresh_copy(&self) -> Self {
+        Self::full((self.full / TOKEN) as u32, self.per_success)
+    }
+
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.balance, &other.balance)
     }

@@ -80,3 +80,15 @@ pub(crate) fn require_count(setting: &'static str, n: u32, max: u32) -> Result<(
 pub(crate) fn require_positive(setting: &'static str, time: Duration) -> Result<(), ConfigError> {
     require(!time.is_zero(), setting, "0", "longer than 0")
 }
+
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
+
+pub(crate) fn validate_name(name: &str) -> Result<(), ConfigError> {
+    let range = format_args!("at most {MAX_NAME_BYTES} bytes");
+    require(
+        name.len() <= MAX_NAME_BYTES,
+        "name",
+        format_args!("{} bytes", name.len()),
+        range,
+    )
+}

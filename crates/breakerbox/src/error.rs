@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crate::clock::saturating_nanos;
 
-/// The error of a guarded call. Where there were several attempts, it is that of the last.
+/// The error of a guarded call. Where there were several attempts, it is that of the last one made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error<E> {
-    /// The attempt was not made.
+    /// The call was not made.
     Rejected(Rejected),
     /// Time ran out. The dependency may have acted all the same.
     TimedOut(TimedOut),
@@ -81,6 +81,50 @@ pub struct Rejected {
     kind: RejectedKind,
     /// Nanoseconds, so that the hot path divides nothing.
     retry_after: u64,
+    name: Name,
+}
+
+const NAME_BYTES: usize = 54;
+
+/// A name in place, so that a rejection allocates nothing and counts no reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Name {
+    bytes: [u8; NAME_BYTES],
+    len: u8,
+}
+
+impl Name {
+    const EMPTY: Self = Self {
+        bytes: [0; NAME_BYTES],
+        len: 0,
+    };
+
+    #[inline]
+    fn new(name: &str) -> Self {
+        match name.len() {
+            0 => Self::EMPTY,
+            1..=NAME_BYTES => Self::EMPTY.followed_by(name),
+            _ => Self::shortened(name),
+        }
+    }
+
+    /// Keeps both ends, since long names tend to differ at one of them.
+    #[cold]
+    fn shortened(name: &str) -> Self {
+        const HALF: usize = (NAME_BYTES - "…".len()) / 2;
+        let start = &name[..name.floor_char_boundary(HALF)];
+        let end = &name[name.ceil_char_boundary(name.len() - HALF)..];
+        [start, "…", end]
+            .into_iter()
+            .fold(Self::EMPTY, Self::followed_by)
+    }
+
+    #[inline]
+    fn followed_by(mut self, text: &str) -> Self {
+        self.bytes[self.len.into()..][..text.len()].copy_from_slice(text.as_bytes());
+        self.len += text.len() as u8;
+        self
+    }
 }
 
 const UNKNOWN: u64 = u64::MAX;
@@ -100,15 +144,29 @@ pub enum RejectedKind {
 impl Rejected {
     pub(crate) fn new(kind: RejectedKind, retry_after: Option<Duration>) -> Self {
         let known = |wait| saturating_nanos(wait).min(UNKNOWN - 1);
-        Self {
-            kind,
-            retry_after: retry_after.map_or(UNKNOWN, known),
-        }
+        Self::for_nanos(kind, retry_after.map_or(UNKNOWN, known))
     }
 
     #[inline]
     pub(crate) fn for_nanos(kind: RejectedKind, retry_after: u64) -> Self {
-        Self { kind, retry_after }
+        Self {
+            kind,
+            retry_after,
+            name: Name::EMPTY,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn by(self, name: &str) -> Self {
+        let name = Name::new(name);
+        Self { name, ..self }
+    }
+
+    /// The name of the breaker or limit that refused, which is empty if it has none. One that is
+    /// longer than 54 bytes has its middle left out.
+    pub fn name(&self) -> &str {
+        let Name { bytes, len } = &self.name;
+        str::from_utf8(&bytes[..(*len).into()]).expect("it was cut between characters")
     }
 
     /// Which policy refused.
@@ -127,6 +185,7 @@ impl fmt::Debug for Rejected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rejected")
             .field("kind", &self.kind)
+            .field("name", &self.name())
             .field("retry_after", &self.retry_after())
             .finish()
     }
@@ -134,10 +193,20 @@ impl fmt::Debug for Rejected {
 
 impl fmt::Display for Rejected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self.kind {
-            RejectedKind::CircuitOpen => "circuit open",
-            RejectedKind::RateLimited => "rate limited",
-            RejectedKind::BulkheadFull => "bulkhead full",
+        match self.name() {
+            "" => self.kind.fmt(f),
+            // Quoted, because a name can be a key that came from outside.
+            name => write!(f, "{}: {name:?}", self.kind),
+        }
+    }
+}
+
+impl fmt::Display for RejectedKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::CircuitOpen => "circuit open",
+            Self::RateLimited => "rate limited",
+            Self::BulkheadFull => "bulkhead full",
         })
     }
 }
@@ -159,6 +228,8 @@ pub enum TimedOutKind {
     Attempt,
     /// The deadline of the whole call, with its retries and waits.
     Deadline,
+    /// The longest that a response's body may send nothing.
+    BodyIdle,
 }
 
 impl TimedOut {
@@ -178,6 +249,7 @@ impl fmt::Display for TimedOut {
         match self.kind {
             TimedOutKind::Attempt => write!(f, "timed out after {:?}", self.limit),
             TimedOutKind::Deadline => write!(f, "deadline of {:?} passed", self.limit),
+            TimedOutKind::BodyIdle => write!(f, "the body sent nothing for {:?}", self.limit),
         }
     }
 }

@@ -12,7 +12,9 @@ pub enum RetryDecision {
     Stop,
     /// Try again after the backoff's next delay.
     Retry,
-    /// Try again after this delay, in place of the backoff's.
+    /// Try again after this delay, in place of the backoff's, unless it is
+    /// [too long](crate::RetryBuilder::max_retry_after). With a failure, a pipeline's breaker
+    /// [heeds it too](crate::Settings::with_max_retry_after).
     After(Duration),
 }
 
@@ -45,6 +47,16 @@ pub struct Judgement {
     pub outcome: Outcome,
     /// Whether another attempt should follow.
     pub retry: RetryDecision,
+}
+
+impl Judgement {
+    /// The pause that a failure asks for.
+    pub(crate) fn retry_after(self) -> Option<Duration> {
+        match (self.outcome, self.retry) {
+            (Outcome::Failure, RetryDecision::After(wait)) => Some(wait),
+            _ => None,
+        }
+    }
 }
 
 impl From<Outcome> for Judgement {
@@ -96,4 +108,33 @@ pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> Attempt<T, E> 
     let result = Err(cause.into());
     let finish = Finish::of(&result);
     (result, finish)
+}
+
+/// The result of the latest attempt that was made. It is the call's if every later one is rejected:
+/// a rejection would hide what went wrong, and claim that nothing has happened.
+pub(crate) struct LastMade<T, E>(Option<Result<T, Error<E>>>);
+
+impl<T, E> Default for LastMade<T, E> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T, E> LastMade<T, E> {
+    pub(crate) fn keep(&mut self, result: Result<T, Error<E>>) {
+        if !matches!(result, Err(Error::Rejected(_))) {
+            self.0 = Some(result);
+        }
+    }
+
+    pub(crate) fn unless_made(self, result: Result<T, Error<E>>) -> Result<T, Error<E>> {
+        match result {
+            Err(Error::Rejected(_)) => self.or(result),
+            _ => result,
+        }
+    }
+
+    pub(crate) fn or(self, rejection: Result<T, Error<E>>) -> Result<T, Error<E>> {
+        self.0.unwrap_or(rejection)
+    }
 }

@@ -35,6 +35,7 @@
 //! | try again, or race a slow call | [`Retry`], [`Hedge`], [`RetryBudget`] |
 //! | limit calls by rate, number or time | [`RateLimiter`], [`Bulkhead`], [`Timeout`] |
 //! | use several of these on one call, with a fallback | [`Pipeline`] |
+//! | keep all of them apart for each host or tenant | [`KeyedPipeline`] |
 //! | test without sleeping | [`ManualClock`] |
 //!
 //! # Features
@@ -42,7 +43,8 @@
 //! None is on by default, and without them the crate has no dependency.
 //!
 //! - `serde`: [`Settings`] and [`Snapshot`] can be serialized and deserialized.
-//! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`].
+//! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`], and
+//!   `Pipeline::run_blocking`.
 //! - `tracing`: each [`Transition`] is an event with the target `breakerbox`.
 
 mod backoff;
@@ -82,7 +84,7 @@ pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
 pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
-pub use pipeline::{BlockingPipeline, Pipeline, PipelineBuilder};
+pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder, Subscription};
 pub use retry::{Retry, RetryBuilder};

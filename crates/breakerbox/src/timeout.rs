@@ -14,7 +14,7 @@ use crate::{ConfigError, Error, TimedOut, TimedOutKind, Timer};
 /// all attempts together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeout {
-    limit: Duration,
+    pub(crate) limit: Duration,
 }
 
 impl Timeout {

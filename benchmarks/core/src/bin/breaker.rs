@@ -11,7 +11,7 @@ use breakerbox::{Breaker, Outcome, Registry, Settings, State, Window};
 use circuitbreaker_rs::DefaultPolicy;
 use failsafe::CircuitBreaker as _;
 use failsafe::{backoff, failure_policy};
-use harness::{Contender, compare};
+use harness::{Contender, compare, scaling};
 use recloser::Recloser;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -187,7 +187,7 @@ fn rejecting() {
 }
 
 fn other_forms() {
-    let (shared, registry, counter) = (Breaker::new(), Registry::new(), AtomicU64::new(0));
+    let (shared, counter) = (Breaker::new(), AtomicU64::new(0));
     let timed = Breaker::builder()
         .timed(true)
         .build()
@@ -218,14 +218,6 @@ fn other_forms() {
             breaker(Settings::resilience4j()),
         ),
         ours::<0>("call, timed", timed),
-        Contender::new("Registry::get, call", |n| {
-            assert!(
-                registry
-                    .get(black_box("orders"))
-                    .call(|| work::<0>(n))
-                    .is_ok()
-            );
-        }),
         Contender::new("floor: one shared atomic add", |_| {
             counter.fetch_add(1, Ordering::Relaxed);
         }),
@@ -236,6 +228,21 @@ fn other_forms() {
     compare("other forms, time window", None, &contenders);
 }
 
+fn by_key() {
+    for (case, keys) in [
+        ("by key: Registry::get, call", 1),
+        ("by key, among 100", 100),
+    ] {
+        let registry = Registry::new();
+        let names = Vec::from_iter((0..keys).map(|key| format!("orders{key}")));
+        let call = Contender::new(case, |n| {
+            let breaker = registry.get(black_box(&names[n as usize % keys]));
+            assert!(breaker.call(|| work::<0>(n)).is_ok());
+        });
+        scaling(1.5, call);
+    }
+}
+
 fn main() {
     time_window::<0>("time window, all succeed", [7.0, 12.0]);
     time_window::<100>("time window, 1% fail", [5.0, 8.0]);
@@ -244,4 +251,5 @@ fn main() {
     streak();
     rejecting();
     other_forms();
+    by_key();
 }

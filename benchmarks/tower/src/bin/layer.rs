@@ -61,7 +61,14 @@ fn main() {
         &[
             reused("breakerbox", &ours),
             reused("tower-resilience", &peer),
-            reused("breakerbox, pipeline layer with a breaker", &pipeline),
+        ],
+    );
+    compare(
+        "pipeline layer with only a breaker",
+        Some([2.0, 8.0]),
+        &[
+            reused("breakerbox", &pipeline),
+            reused("tower-resilience's breaker layer", &peer),
         ],
     );
     compare(

@@ -106,11 +106,9 @@ impl<'a> Hystrix<'a> {
                 self.get(name, |c| c.buckets).unwrap_or(10),
             ))
             // No rate can be judged before the first result, so 0 and 1 are the same.
-            .with_min_requests(self.get(name, |c| c.volume).unwrap_or(20).max(1))
-            .with_cooldown(
-                self.get(name, |c| c.sleep)
-                    .unwrap_or(Duration::from_secs(5)),
-            );
+            .with_min_requests(self.get(name, |c| c.volume).unwrap_or(20).max(1));
+        let sleep = self.get(name, |c| c.sleep);
+        let settings = sleep.into_iter().fold(settings, Settings::with_cooldown);
         let declared = self
             .commands
             .get(name)

@@ -152,9 +152,41 @@ impl<'a> Dialects<'a> {
         for name in self.breakers.keys() {
             self.pipelines.entry(name.clone()).or_default().breaker = Some(name.clone());
         }
+        let others = self.resilience4j.other_instances();
+        let mut declarations = BTreeMap::from_iter(others.map(|(name, node)| (name, node.clone())));
         for (name, node) in own.named() {
             let pipeline = self.pipelines.entry(name.to_owned()).or_default();
             native_pipeline::overlay(&node, pipeline, &self.breakers);
+            match node.get("breaker").is_set() {
+                true => declarations.remove(name),
+                false => declarations.insert(name, node),
+            };
+        }
+        declarations.retain(|name, _| self.pipelines[*name].breaker.is_none());
+        self.warn_of_missed_breakers(&declarations);
+    }
+
+    /// Finds pipelines that have no breaker only because they are not spelt as it is.
+    fn warn_of_missed_breakers(&self, pipelines: &BTreeMap<&str, Node<'_>>) {
+        // Comparing every name with every other would take too long in a huge file.
+        const MAX_COMPARISONS: usize = 100_000;
+        let names = || self.breakers.keys().map(String::as_str);
+        let spellings: HashMap<_, _> = names().map(|name| (relaxed(name), name)).collect();
+        for (name, node) in pipelines {
+            let candidates = names().take(MAX_COMPARISONS / pipelines.len());
+            let meant = spellings.get(&relaxed(name)).copied();
+            let meant = meant.or_else(|| {
+                candidates
+                    .into_iter()
+                    .find(|known| is_misspelt(name, known))
+            });
+            if let Some(meant) = meant.map(shorten) {
+                let name = shorten(name);
+                node.warn(format!(
+                    "the pipeline \"{name}\" has no breaker; to use \"{meant}\", spell both alike, \
+                     or else set breakerbox.pipelines.{name}.breaker to off"
+                ));
+            }
         }
     }
 
@@ -235,12 +267,21 @@ fn warn_of_lookalikes(declarations: &BTreeMap<String, Node<'_>>) {
     }
 }
 
+/// One slip in a short name, or two in a long one.
+fn is_misspelt(name: &str, known: &str) -> bool {
+    let start = |name| relaxed(name).chars().take(40).collect::<String>();
+    let (name, known) = (start(name), start(known));
+    let allowed = (known.len() / 4).min(1 + known.len() / 12).min(2);
+    name.len().abs_diff(known.len()) <= allowed
+        && (1..=allowed).contains(&strsim::osa_distance(&name, &known))
+}
+
 /// Finds settings that are meant for us but would pass for another program's.
 fn warn_of_strays(root: &Node<'_>) {
     const ROOTS: [&str; 3] = ["breakerbox", "resilience4j", "hystrix"];
+    let is_near = |name, known| (0.8..1.0).contains(&similarity(name, known));
     for (name, node) in root.named() {
-        let is_misspelt = |known: &&str| (0.8..1.0).contains(&similarity(name, known));
-        if let Some(known) = ROOTS.into_iter().find(is_misspelt) {
+        if let Some(known) = ROOTS.into_iter().find(|known| is_near(name, known)) {
             node.warn(format!(
                 "unknown key, ignored; the nearest known key is {known}"
             ));

@@ -153,6 +153,8 @@ fn recovery(node: &Node<'_>, mut settings: Settings) -> Settings {
     );
 
     let limit = |key| node.get(key).duration(or_off(positive_duration));
+    let asked = limit("max-retry-after").map(Option::unwrap_or_default);
+    settings = with(settings, asked, Settings::with_max_retry_after);
     let or_never = |limit: Option<Duration>| limit.unwrap_or(Duration::MAX);
     settings = with_rule(
         settings,

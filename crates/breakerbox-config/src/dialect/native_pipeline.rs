@@ -85,6 +85,7 @@ fn retry(block: &Node<'_>, base: RetryConfig) -> Option<RetryConfig> {
             .get("give-up-after")
             .duration(or_off(positive_duration))
             .flatten(),
+        max_retry_after: block.get("max-retry-after").duration(duration),
         retry_rejections: block
             .get("retry-rejections")
             .parse(boolean)
@@ -156,5 +157,5 @@ fn bulkhead(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadCo
             }
         }
     };
-    accepted(bulkhead.build(), block).map(|_| bulkhead)
+    accepted(bulkhead.builder().build(), block).map(|_| bulkhead)
 }

@@ -64,6 +64,18 @@ impl<'a> Resilience4j<'a> {
         self.breakers.instances()
     }
 
+    /// The instances of every policy but the breaker.
+    pub(super) fn other_instances(&self) -> impl Iterator<Item = (&'a str, &Node<'a>)> {
+        let instances = self
+            .time_limiters
+            .instances()
+            .chain(self.retries.instances());
+        instances
+            .chain(self.rate_limiters.instances())
+            .chain(self.bulkheads.instances())
+            .chain(self.pools.instances())
+    }
+
     /// The breaker of this name, declared or not.
     pub(crate) fn breaker(&self, name: &str) -> BreakerConfig {
         let (block, node) = self.breakers.resolve(name);

@@ -197,7 +197,12 @@ fn an_empty_retry_has_the_librarys_defaults() {
         .build()
         .unwrap();
     let library = breakerbox::Pipeline::builder()
-        .retry(breakerbox::Retry::new())
+        .retry(
+            breakerbox::Retry::builder()
+                .clock(breakerbox::TokioTimer::new())
+                .build()
+                .unwrap(),
+        )
         .build()
         .unwrap();
     assert_eq!(

@@ -7,7 +7,7 @@ async fn one_call_gives_a_pipeline_that_retries_times_out_and_opens() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("application.yml");
     let text = "resilience4j:
-  circuitbreaker.instances.a: {slidingWindowSize: 3, recordExceptions: java.io.IOException}
+  circuitbreaker.instances.a: {slidingWindowSize: 2, recordExceptions: java.io.IOException}
   retry.instances.a: {maxAttempts: 3, waitDuration: 1s}
   timelimiter.instances.a.timeoutDuration: 2s";
     std::fs::write(&path, text).unwrap();
@@ -15,14 +15,76 @@ async fn one_call_gives_a_pipeline_that_retries_times_out_and_opens() {
     assert_eq!(policies.warnings().len(), 1);
 
     let start = tokio::time::Instant::now();
-    let result = policies
-        .pipeline("a")
-        .unwrap()
-        .run(std::future::pending::<Result<(), ()>>)
-        .await;
-    assert!(matches!(result, Err(Error::TimedOut(_))));
-    assert_eq!(start.elapsed(), secs(8));
+    let pipeline = policies.pipeline("a").unwrap();
+    for _ in 0..2 {
+        let result = pipeline.run(std::future::pending::<Result<(), ()>>).await;
+        assert!(matches!(result, Err(Error::TimedOut(_))));
+    }
+    assert_eq!(start.elapsed(), secs(8 + 2));
     assert_eq!(policies.registry().get("a").state(), State::Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_policy_follows_a_paused_clock_and_names_its_refusals() {
+    let text = "breakerbox:
+  breakers.a: {consecutive-failures: 1, cooldown: 1h}
+  pipelines.a.rate-limiter: {permits: 2, period: 1h}";
+    let pipeline = clean(yaml(text)).build().unwrap().pipeline("a").unwrap();
+    let call = async || {
+        let result = pipeline.run(|| async { Err::<(), _>("down") }).await;
+        result.unwrap_err().to_string()
+    };
+    for _ in 0..2 {
+        let seen = [call().await, call().await, call().await];
+        assert_eq!(
+            seen,
+            ["down", r#"circuit open: "a""#, r#"rate limited: "a""#]
+        );
+        tokio::time::advance(secs(3600)).await;
+    }
+}
+
+#[test]
+fn a_pipeline_that_misses_its_breaker_by_a_slip_is_reported() {
+    let with_pipeline = |rest: &str| {
+        yaml(&format!(
+            "breakerbox.breakers.orders.preset: adaptive\n{rest}"
+        ))
+    };
+    for slip in [
+        "breakerbox.pipelines.order.timeout: 1s",
+        "breakerbox.pipelines.odrers.timeout: 1s",
+        "breakerbox.pipelines.Orders.timeout: 1s",
+        "resilience4j.retry.instances.ordes.maxAttempts: 2",
+    ] {
+        let warning = (
+            breakerbox_config::Severity::Warning,
+            2,
+            "has no breaker; to use \"orders\"",
+        );
+        assert_problems(&with_pipeline(slip), &[warning]);
+    }
+    for meant in [
+        "orders.timeout: 1s",
+        "offers.timeout: 1s",
+        "order.breaker: off",
+        "order.breaker: orders",
+    ] {
+        clean(with_pipeline(&format!("breakerbox.pipelines.{meant}")));
+    }
+}
+
+#[test]
+fn the_pause_that_a_failure_may_ask_for_is_a_setting() {
+    for (keys, limit) in [
+        ("threshold: 0.4", 60),
+        ("cooldown: 2s", 0),
+        ("cooldown: 2s, max-retry-after: 5m", 300),
+        ("max-retry-after: off", 0),
+    ] {
+        let settings = settings(yaml(&format!("breakerbox.breakers.a: {{{keys}}}")));
+        assert_eq!(settings.max_retry_after(), secs(limit), "{keys}");
+    }
 }
 
 #[test]

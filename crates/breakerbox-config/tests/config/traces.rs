@@ -51,7 +51,8 @@ fn compare(library: &str, prefix: &str) -> usize {
         let config = yaml(&format!("{prefix}.a: {}", scenario["source"]));
         assert!(!config.has_errors(), "{:?}", config.problems);
         assert_eq!(
-            config.breakers["a"].settings,
+            // The record does not say whether its cooldown was set.
+            (config.breakers["a"].settings.clone()).with_max_retry_after(secs(0)),
             recorded(&scenario["settings"]),
             "{}",
             scenario["name"]

@@ -1,19 +1,19 @@
 //! A circuit breaker as a tower layer.
 
 mod future;
-mod handle;
 mod keyed;
 mod keyed_future;
 
 use std::task::{Context, Poll};
 
+use breakerbox::internals::local_breaker;
 use breakerbox::{Breaker, Outcome, Rejected};
 use tower::{Layer, Service};
 
+use crate::local::Local;
 use crate::readiness::{Readiness, poll_now};
 use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier};
 pub use future::BreakerFuture;
-use handle::Handle;
 pub use keyed::{KeyedBreakerLayer, KeyedBreakerService};
 pub use keyed_future::KeyedBreakerFuture;
 
@@ -85,7 +85,7 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
     fn layer(&self, inner: S) -> Self::Service {
         BreakerService {
             inner,
-            handle: Handle::new(self.breaker.clone()),
+            breaker: Local::new(self.breaker.clone()),
             readiness: Readiness::default(),
             classifier: self.classifier.clone(),
         }
@@ -103,7 +103,7 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
 #[derive(Clone, Debug)]
 pub struct BreakerService<S, C = AnyError> {
     inner: S,
-    handle: Handle,
+    breaker: Local<Breaker>,
     readiness: Readiness,
     classifier: C,
 }
@@ -120,7 +120,7 @@ where
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.readiness
-            .poll(&self.handle.breaker, || self.inner.poll_ready(cx))
+            .poll(self.breaker.get(), || self.inner.poll_ready(cx))
             .map_err(Into::into)
     }
 
@@ -128,7 +128,7 @@ where
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         let skipped_for = self.readiness.take_skipped();
-        let permit = match self.handle.try_acquire() {
+        let permit = match self.breaker.for_call(local_breaker).try_acquire_owned() {
             Ok(permit) => permit,
             Err(rejected) => return BreakerFuture::refused(rejected),
         };

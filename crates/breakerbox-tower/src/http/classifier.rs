@@ -6,8 +6,9 @@ use breakerbox::{Outcome, OwnedPermit};
 use http::{HeaderMap, Response, StatusCode};
 use http_body::Body;
 
-use super::body::{BodyJudge, JudgedBody};
+use super::JudgedBody;
 use super::grpc::{self, FailureCodes};
+use super::judge::BodyJudge;
 
 /// Judges HTTP and gRPC responses.
 ///
@@ -105,8 +106,10 @@ impl HttpClassifier {
         response: Response<B>,
         permit: OwnedPermit,
     ) -> Response<JudgedBody<B>> {
-        let judge = BodyJudge::new(self, &response, permit);
-        response.map(|body| JudgedBody::new(body, judge))
+        let judge = BodyJudge::new(self, &response, permit).judging_drops(&response);
+        let mut response = JudgedBody::wrap(response);
+        response.body_mut().watch.judges[0] = judge;
+        response
     }
 
     pub(super) fn grpc_codes(&self) -> FailureCodes {

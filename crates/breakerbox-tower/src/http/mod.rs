@@ -1,12 +1,16 @@
 //! What HTTP and gRPC messages mean to a breaker.
 
-pub(crate) mod body;
+mod body;
+mod body_error;
 mod classifier;
 pub(crate) mod grpc;
+mod idle;
+pub(crate) mod judge;
 pub(crate) mod retry_after;
 pub(crate) mod rules;
 
 pub use body::JudgedBody;
+pub use body_error::BodyError;
 pub use classifier::HttpClassifier;
 use http::Method;
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use breakerbox::internals::{Held, can_repeat};
-use breakerbox::{Judgement, Outcome, Pipeline};
+use breakerbox::{Judgement, KeyedPipeline, Outcome, Pipeline};
 use tower::Service;
 
 use super::attempts::{Attempts, box_cause, fault_of, run};
 use super::start::Instances;
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
 use crate::http::rules::Fault;
+use crate::local::Local;
 use crate::{BoxError, Key};
 
 type Again<Request> = Arc<dyn Fn(&Request) -> Option<Request> + Send + Sync>;
@@ -19,9 +20,25 @@ type Classifier<T, E> = Arc<dyn Fn(&Result<T, E>) -> Judgement + Send + Sync>;
 
 /// Marks a [`PipelineLayer`] made by [`new`](PipelineLayer::new), for a service from `Request` to
 /// `Result<T, E>`.
-pub struct AnyRequests<Request, T, E> {
+pub struct AnyRequests<Request, T, E>(Local<Arc<Closures<Request, T, E>>>);
+
+struct Closures<Request, T, E> {
     again: Again<Request>,
     classify: Classifier<T, E>,
+}
+
+impl<Request, T, E> AnyRequests<Request, T, E> {
+    fn new(again: Again<Request>, classify: Classifier<T, E>) -> Self {
+        Self(Local::new(Arc::new(Closures { again, classify })))
+    }
+
+    fn for_call(&mut self) -> Arc<Closures<Request, T, E>> {
+        let closures = self.0.for_call(|shared| {
+            let (again, classify) = (Arc::clone(&shared.again), Arc::clone(&shared.classify));
+            Arc::new(Closures { again, classify })
+        });
+        Arc::clone(closures)
+    }
 }
 
 impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> {
@@ -48,7 +65,7 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
     /// store.clone().oneshot(Command::Increment).await.unwrap_err();
     /// assert_eq!(breaker.failures(), 1);
     /// store.oneshot(Command::Get).await.unwrap_err();
-    /// assert_eq!(breaker.failures(), 1 + 4);
+    /// assert_eq!(breaker.snapshot().total_failures, 1 + 4);
     /// # Ok(()) }
     /// ```
     pub fn new(
@@ -57,10 +74,19 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
     ) -> Self {
         Self {
             policies: Policies::new(pipeline),
-            requests: AnyRequests {
-                again: Arc::new(again),
-                classify: Arc::new(any_error),
-            },
+            requests: AnyRequests::new(Arc::new(again), Arc::new(any_error)),
+        }
+    }
+
+    /// Like [`new`](Self::new), with a pipeline for each request's [`Key`].
+    pub fn per_key<K>(
+        pipelines: KeyedPipeline,
+        key: K,
+        again: impl Fn(&Request) -> Option<Request> + Send + Sync + 'static,
+    ) -> PipelineLayer<AnyRequests<Request, T, E>, K> {
+        PipelineLayer {
+            policies: Policies::PerKey(pipelines, key),
+            requests: AnyRequests::new(Arc::new(again), Arc::new(any_error)),
         }
     }
 }
@@ -78,7 +104,8 @@ impl<Request, T, E, K> PipelineLayer<AnyRequests<Request, T, E>, K> {
         mut self,
         classify: impl Fn(&Result<T, E>) -> J + Send + Sync + 'static,
     ) -> Self {
-        self.requests.classify = Arc::new(move |result| classify(result).into());
+        let again = Arc::clone(&self.requests.0.get().again);
+        self.requests = AnyRequests::new(again, Arc::new(move |result| classify(result).into()));
         self
     }
 }
@@ -102,17 +129,17 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let policies = &self.layer.policies;
-        let (pipeline, breaker) = (policies.pipeline.clone(), policies.keyed_breaker(&request));
-        let AnyRequests { again, classify } = self.layer.requests.clone();
-        let kept = can_repeat(&pipeline).then(|| again(&request)).flatten();
+        let (pipeline, breaker) = self.layer.policies.choose(&request);
+        let closures = self.layer.requests.for_call();
+        let again = can_repeat(&pipeline).then(|| &closures.again);
+        let kept = again.and_then(|again| Some((again(&request)?, Arc::clone(again))));
         let work = Attempts::new(
             request,
-            move || again(kept.as_ref()?),
+            move || kept.as_ref().and_then(|(request, again)| again(request)),
             Instances::of(&mut self.inner),
             move |result: &mut Result<T, E>, held: Held| {
-                let judged = classify(result);
-                held.record(judged.outcome);
+                let judged = (closures.classify)(result);
+                held.record(judged);
                 judged
             },
         );
@@ -122,10 +149,7 @@ where
 
 impl<Request, T, E> Clone for AnyRequests<Request, T, E> {
     fn clone(&self) -> Self {
-        Self {
-            again: Arc::clone(&self.again),
-            classify: Arc::clone(&self.classify),
-        }
+        Self(self.0.clone())
     }
 }
 

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use breakerbox::internals::{Held, Work, run_work};
-use breakerbox::{Breaker, Error, Judgement, Outcome, Pipeline, Rejected};
+use breakerbox::{Breaker, BulkheadPermit, Error, Judgement, Outcome, Pipeline, Rejected};
 
 use super::start::Start;
 use crate::BoxError;
-use crate::http::rules::Fault;
+use crate::http::rules::{Fault, Rules};
 
 /// A request, and how to copy it, send it and judge what comes back.
 pub(crate) struct Attempts<Request, Again, To, Settle> {
@@ -22,6 +23,7 @@ pub(crate) struct Attempts<Request, Again, To, Settle> {
     to: To,
     settle: Settle,
     on_drop: Option<Outcome>,
+    max_retry_after: Option<Duration>,
 }
 
 impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
@@ -38,12 +40,13 @@ impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
             to,
             settle,
             on_drop: None,
+            max_retry_after: None,
         }
     }
 
-    /// Has the breaker ignore a call that is dropped, however long it ran.
-    pub(crate) fn ignoring_drops(mut self) -> Self {
-        self.on_drop = Some(Outcome::Ignore);
+    pub(crate) fn under(mut self, rules: &Rules) -> Self {
+        self.on_drop = (!rules.judges_drops).then_some(Outcome::Ignore);
+        self.max_retry_after = rules.max_retry_after;
         self
     }
 }
@@ -59,6 +62,8 @@ where
     type Attempt = To::Attempt;
     type Target = To::Target;
 
+    const MAY_BE_REJECTED: bool = true;
+
     fn target(&mut self) -> To::Target {
         self.to.target()
     }
@@ -67,7 +72,7 @@ where
         To::poll_ready(target, cx)
     }
 
-    fn start(&mut self, target: To::Target) -> To::Attempt {
+    fn start(&mut self, target: To::Target, _: &mut Option<BulkheadPermit>) -> To::Attempt {
         let request = self.first.take().or_else(|| self.copies.pop());
         let request = request.expect("`may_repeat` comes before every attempt but the first");
         self.to.start(target, request)
@@ -79,6 +84,10 @@ where
 
     fn may_repeat(&mut self) -> bool {
         (self.again)().map(|copy| self.copies.push(copy)).is_some()
+    }
+
+    fn max_retry_after(&self) -> Option<Duration> {
+        self.max_retry_after
     }
 
     fn on_drop(&mut self) -> Option<Outcome> {
@@ -105,7 +114,7 @@ pub(crate) fn box_cause<T, E: Into<BoxError>>(result: Result<T, Error<E>>) -> Re
 
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Runs `work`, under `breaker` if there is one and else under the pipeline's own.
+/// Runs `work`, and through `breaker` too if there is one.
 pub(crate) fn run<'a, T, E, F, Target, W, Output>(
     pipeline: Pipeline,
     breaker: Option<Breaker>,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, can_repeat};
-use breakerbox::{Judgement, Pipeline};
+use breakerbox::internals::{Held, can_repeat, template};
+use breakerbox::{Judgement, KeyedPipeline, Pipeline};
 use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
@@ -27,18 +27,33 @@ pub struct HttpRequests {
     repeat_if: Arc<dyn Fn(&Parts) -> bool + Send + Sync>,
 }
 
+impl HttpRequests {
+    fn new(pipeline: &Pipeline) -> Self {
+        Self {
+            rules: Rules::new(pipeline),
+            repeat_if: Arc::new(|head| is_idempotent(&head.method)),
+        }
+    }
+}
+
 impl PipelineLayer {
     /// For an HTTP or gRPC client. The inner service gets requests with a [`ReplayBody`].
     ///
     /// Failures and 429s are retried or hedged if the method [is idempotent](is_idempotent). When no
-    /// attempt is left, the last response is returned as it came. Timeouts end at the response's head.
+    /// attempt is left, the last response is returned as it came.
     pub fn http(pipeline: Pipeline) -> Self {
         Self {
+            requests: HttpRequests::new(&pipeline),
             policies: Policies::new(pipeline),
-            requests: HttpRequests {
-                rules: Rules::default(),
-                repeat_if: Arc::new(|head| is_idempotent(&head.method)),
-            },
+        }
+    }
+
+    /// Like [`http`](Self::http), with a pipeline for each request's [`Key`], such as
+    /// [`PerHost`](crate::PerHost).
+    pub fn http_per_key<K>(pipelines: KeyedPipeline, key: K) -> PipelineLayer<HttpRequests, K> {
+        PipelineLayer {
+            requests: HttpRequests::new(&template(&pipelines)),
+            policies: Policies::PerKey(pipelines, key),
         }
     }
 }
@@ -57,10 +72,22 @@ impl<K> PipelineLayer<HttpRequests, K> {
         self
     }
 
-    /// Sets the longest `Retry-After` to wait for, 30 s by default. A response that asks for more is
-    /// returned at once.
+    /// Sets the longest `Retry-After` to wait for, in place of the retry's own 30 s. A response that
+    /// asks for more is returned at once.
     pub fn with_max_retry_after(mut self, limit: Duration) -> Self {
-        self.requests.rules.max_retry_after = limit;
+        self.requests.rules.max_retry_after = Some(limit);
+        self
+    }
+
+    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
+    /// for never. By default the pipeline's timeout does that, for bodies of known length only.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    #[track_caller]
+    pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
+        self.requests.rules.set_body_idle_timeout(limit);
         self
     }
 
@@ -79,7 +106,7 @@ where
     S::Future: Send,
     K: Key<Request<B>>,
     B: Body<Error: Into<BoxError>> + Send + 'static,
-    Reply: Body + Send + 'static,
+    Reply: Body<Error: Into<BoxError>> + Send + 'static,
 {
     type Response = Response<JudgedBody<Reply>>;
     type Error = BoxError;
@@ -92,8 +119,8 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let PipelineLayer { policies, requests } = &self.layer;
-        let (pipeline, breaker) = (policies.pipeline.clone(), policies.keyed_breaker(&request));
+        let PipelineLayer { policies, requests } = &mut self.layer;
+        let (pipeline, breaker) = policies.choose(&request);
         let (head, body) = request.into_parts();
         let upload = Upload::of(&body);
         let (kept, body) = if can_repeat(&pipeline) && (requests.repeat_if)(&head) {
@@ -108,12 +135,8 @@ where
         };
         let first = Request::from_parts(head, body);
         let start = start_on(&mut self.inner, upload.clone());
-        let work = Attempts::new(
-            first,
-            again,
-            start,
-            settle_by(requests.rules.clone(), upload),
-        );
+        let settle = settle_by(requests.rules.clone(), pipeline.clone(), upload);
+        let work = Attempts::new(first, again, start, settle).under(&requests.rules);
         PipelineFuture(run(pipeline, breaker, work, box_cause))
     }
 }
@@ -157,11 +180,19 @@ where
 type Wrap<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
 
 /// Judges the attempts of a tower service.
-pub(crate) fn settle_by<Reply: Body, E: 'static>(
+pub(crate) fn settle_by<Reply: Body<Error: Into<BoxError>>, E: 'static>(
     rules: Rules,
+    pipeline: Pipeline,
     upload: Upload,
 ) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, Held) -> Judgement {
-    move |result, held| rules.settle(result.as_mut().map_err(|e| fault_of(e)), &upload, held)
+    move |result, held| {
+        rules.settle(
+            &pipeline,
+            result.as_mut().map_err(|e| fault_of(e)),
+            &upload,
+            held,
+        )
+    }
 }
 
 impl fmt::Debug for HttpRequests {

@@ -30,8 +30,9 @@ pub struct PipelineLayer<Requests = HttpRequests, K = Unkeyed> {
 }
 
 impl<Requests> PipelineLayer<Requests> {
-    /// Gives each request the breaker that `registry` keeps for its [`Key`](crate::Key), in place of
-    /// the pipeline's own. The other policies, and their budgets, stay shared by all keys.
+    /// Also puts each request through the breaker that `registry` keeps for its [`Key`](crate::Key). The
+    /// pipeline's own policies, its breaker included, stay shared by all keys. To keep keys apart,
+    /// use [`http_per_key`](PipelineLayer::http_per_key) or [`per_key`](PipelineLayer::per_key).
     pub fn keyed<K>(self, registry: Registry, key: K) -> PipelineLayer<Requests, K> {
         PipelineLayer {
             policies: self.policies.keyed(registry, key),

@@ -1,41 +1,46 @@
-//! A pipeline, and where its breaker comes from.
+//! Which pipeline a request goes through, and which breaker beside that pipeline's own.
 
 use std::fmt;
 use std::task::Poll;
 
-use breakerbox::{Breaker, Pipeline, Registry};
+use breakerbox::internals::local_pipeline;
+use breakerbox::{Breaker, KeyedPipeline, Pipeline, Registry};
 
+use crate::local::Local;
 use crate::readiness::Readiness;
 use crate::{Key, Unkeyed};
 
 #[derive(Clone)]
-pub(crate) struct Policies<K> {
-    pub(crate) pipeline: Pipeline,
-    keyed: Option<(Registry, K)>,
+pub(crate) enum Policies<K> {
+    Shared(Local<Pipeline>),
+    BreakerPerKey(Local<Pipeline>, Registry, K),
+    PerKey(KeyedPipeline, K),
 }
 
 impl Policies<Unkeyed> {
     pub(crate) fn new(pipeline: Pipeline) -> Self {
-        let keyed = None;
-        Self { pipeline, keyed }
+        Self::Shared(Local::new(pipeline))
     }
 
     pub(crate) fn keyed<K>(self, registry: Registry, key: K) -> Policies<K> {
-        Policies {
-            pipeline: self.pipeline,
-            keyed: Some((registry, key)),
-        }
+        let Self::Shared(pipeline) = self;
+        Policies::BreakerPerKey(pipeline, registry, key)
     }
 }
 
 impl<K> Policies<K> {
-    /// The breaker that stands in for the pipeline's own, if requests have keys.
-    pub(crate) fn keyed_breaker<Request>(&self, request: &Request) -> Option<Breaker>
+    pub(crate) fn choose<Request>(&mut self, request: &Request) -> (Pipeline, Option<Breaker>)
     where
         K: Key<Request>,
     {
-        let (registry, key) = self.keyed.as_ref()?;
-        Some(registry.get(&key.key(request)))
+        match self {
+            Self::Shared(pipeline) => (pipeline.for_call(local_pipeline).clone(), None),
+            Self::BreakerPerKey(pipeline, registry, key) => (
+                pipeline.for_call(local_pipeline).clone(),
+                Some(registry.get(&key.key(request))),
+            ),
+            Self::PerKey(pipelines, key) => (pipelines.get(&key.key(request)), None),
+        }
     }
 
     /// Every attempt polls its instance again before calling it, so skipping one here is safe.
@@ -43,21 +48,23 @@ impl<K> Policies<K> {
         &self,
         poll_inner: impl FnOnce() -> Poll<Result<(), E>>,
     ) -> Poll<Result<(), E>> {
-        match (&self.keyed, self.pipeline.breaker()) {
-            // Only the request shows whether its circuit is open.
-            (Some(_), _) => Poll::Ready(Ok(())),
-            (None, Some(breaker)) => Readiness::default().poll(breaker, poll_inner),
-            (None, None) => poll_inner(),
+        // With keys, only the request shows whether its circuit is open.
+        let Self::Shared(pipeline) = self else {
+            return Poll::Ready(Ok(()));
+        };
+        match pipeline.get().breaker() {
+            Some(breaker) => Readiness::default().poll(breaker, poll_inner),
+            None => poll_inner(),
         }
     }
 }
 
 impl<K> fmt::Debug for Policies<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let registry = self.keyed.as_ref().map(|(registry, _)| registry);
-        f.debug_struct("Policies")
-            .field("pipeline", &self.pipeline)
-            .field("registry", &registry)
-            .finish()
+        match self {
+            Self::Shared(pipeline) => pipeline.get().fmt(f),
+            Self::BreakerPerKey(pipeline, registry, _) => (pipeline.get(), registry).fmt(f),
+            Self::PerKey(pipelines, _) => pipelines.fmt(f),
+        }
     }
 }

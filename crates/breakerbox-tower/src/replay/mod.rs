@@ -144,7 +144,7 @@ impl<B> ReplayBody<B> {
         Self { kind, upload }
     }
 
-    /// Lets `upload` know if this body gives an error.
+    /// Lets `upload` know how this body fares.
     pub(crate) fn reporting_to(mut self, upload: &Upload) -> Self {
         self.upload = upload.clone();
         self
@@ -191,9 +191,7 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
                 lock(&reader.recording).poll_frame(&mut reader.position, cx)
             }
         };
-        if let Poll::Ready(Some(Err(_))) = polled {
-            this.upload.fail();
-        }
+        this.upload.observe(&polled);
         polled
     }
 

@@ -1,14 +1,21 @@
-//! Whether a request's own body broke off.
+//! Whether a request's own body broke off, or is keeping the server waiting.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 
 use http_body::Body;
 
-/// Learns that a request body gave an error. Whatever then becomes of the call is the sender's
+/// Learns how a request body fares. What becomes of a call whose body fails or stops is the sender's
 /// doing, and no sign of the server's health. The default watches nothing.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Upload(Option<Arc<AtomicBool>>);
+pub(crate) struct Upload(Option<Arc<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    has_failed: AtomicBool,
+    is_waiting: AtomicBool,
+}
 
 impl Upload {
     /// Allocates nothing for an empty body, which cannot fail.
@@ -16,14 +23,25 @@ impl Upload {
         Self((!body.is_end_stream()).then(Arc::default))
     }
 
-    pub(super) fn fail(&self) {
-        if let Some(failed) = &self.0 {
-            failed.store(true, Relaxed);
+    pub(super) fn observe<T, E>(&self, polled: &Poll<Option<Result<T, E>>>) {
+        let Some(state) = &self.0 else { return };
+        state.is_waiting.store(polled.is_pending(), Relaxed);
+        if let Poll::Ready(Some(Err(_))) = polled {
+            state.has_failed.store(true, Relaxed);
         }
     }
 
     #[inline]
     pub(crate) fn has_failed(&self) -> bool {
-        self.0.as_ref().is_some_and(|failed| failed.load(Relaxed))
+        self.0
+            .as_ref()
+            .is_some_and(|state| state.has_failed.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|state| state.is_waiting.load(Relaxed))
     }
 }

@@ -72,11 +72,13 @@ async fn failures_and_429s_are_retried_and_the_classifier_says_which_count() {
 async fn a_refused_connection_is_retried_until_the_circuit_opens() {
     let (breaker, (_socket, url)) = (opens_after(2).0, refusing());
     let layer = layer(retrying().0.breaker(breaker.clone()));
-    let error = spawn(&layer, Request::get(url).body(full("")).unwrap()).await;
-    assert!(error.unwrap().unwrap_err().is::<Rejected>());
+    for is_rejected in [false, false, true] {
+        let error = spawn(&layer, Request::get(&url).body(full("")).unwrap()).await;
+        assert_eq!(error.unwrap().unwrap_err().is::<Rejected>(), is_rejected);
+    }
     assert_eq!(
         (counts(&breaker), breaker.snapshot().total_rejected),
-        ((0, 2), 1)
+        ((0, 4 + 1), 1)
     );
 }
 

@@ -4,10 +4,12 @@ mod breaker;
 mod grpc;
 mod http;
 mod http_pipeline;
+mod isolation;
 #[cfg(feature = "reqwest")]
 mod middleware;
 mod pipeline;
 mod readiness;
 mod replay;
 mod server;
+mod stalls;
 mod support;

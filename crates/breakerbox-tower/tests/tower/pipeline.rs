@@ -161,7 +161,7 @@ async fn the_rejection_of_a_layer_further_in_is_neither_retried_nor_counted() {
 }
 
 #[tokio::test]
-async fn keyed_breakers_replace_the_pipelines_own() {
+async fn a_keyed_breaker_and_the_pipelines_own_both_apply() {
     let (own, registry) = (counter(), Registry::new());
     let pipeline = retrying().0.breaker(own.clone()).build().unwrap();
     let key = |ok: &bool| ok.to_string();
@@ -171,8 +171,12 @@ async fn keyed_breakers_replace_the_pipelines_own() {
     service.clone().oneshot(false).await.unwrap_err();
     assert_eq!(
         (counts(&registry.get("false")), counts(&own)),
-        ((0, 4), (0, 0))
+        ((0, 4), (0, 4))
     );
+    own.set_mode(Mode::ForcedOpen);
+    let error = service.clone().oneshot(true).await.unwrap_err();
+    assert!(error.is::<Rejected>());
+    own.reset();
 
     state.busy.store(true, SeqCst);
     registry.get("true").set_mode(Mode::ForcedOpen);
@@ -182,4 +186,15 @@ async fn keyed_breakers_replace_the_pipelines_own() {
             .unwrap_err()
             .is::<Rejected>()
     );
+}
+
+#[tokio::test]
+async fn a_retry_that_a_layer_further_in_rejects_leaves_the_real_error() {
+    let service = ServiceBuilder::new()
+        .layer(PipelineLayer::new(retrying().0.build().unwrap(), always))
+        .layer(BreakerLayer::new(opens_after(1).0))
+        .service_fn(obey);
+    let error = service.clone().oneshot(false).await.unwrap_err();
+    assert_eq!(error.to_string(), "down");
+    assert!(service.oneshot(true).await.unwrap_err().is::<Rejected>());
 }

@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use crate::circuit::Options;
 use crate::clock::Time;
-use crate::config_error::require;
+use crate::config_error::validate_name;
 use crate::{Breaker, Clock, ConfigError, Settings, Transition};
-
-pub(crate) const MAX_NAME_BYTES: usize = 1024;
 
 /// Builds a [`Breaker`].
 ///
@@ -86,16 +84,6 @@ impl BreakerBuilder {
         self.settings.validate()?;
         Ok(Breaker::assemble(&self.name, self.settings, self.options))
     }
-}
-
-pub(crate) fn validate_name(name: &str) -> Result<(), ConfigError> {
-    let range = format_args!("at most {MAX_NAME_BYTES} bytes");
-    require(
-        name.len() <= MAX_NAME_BYTES,
-        "name",
-        format_args!("{} bytes", name.len()),
-        range,
-    )
 }
 
 impl fmt::Debug for BreakerBuilder {

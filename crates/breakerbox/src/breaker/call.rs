@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::time::Duration;
 
-use crate::circuit::{Circuit, Ticket};
+use crate::circuit::{Circuit, Ending, Ticket};
 use crate::{Outcome, Rejected};
 
 thread_local! {
@@ -22,6 +23,10 @@ pub(crate) fn ignoring_drops(drop_futures: impl FnOnce()) {
     }
     let _restore = Restore(IGNORING_DROPS.replace(true));
     drop_futures();
+}
+
+pub(super) fn is_ignoring_drops() -> bool {
+    IGNORING_DROPS.get()
 }
 
 /// A call that only a panic can leave unfinished. It is kept this plain so that it stays in registers.
@@ -96,14 +101,22 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         self.end(outcome);
     }
 
+    pub(crate) fn record_retry_after(mut self, wait: Duration) {
+        let ending = self.ending();
+        (self.circuit).finish_slow_path(self.ticket, Outcome::Failure, ending, wait);
+    }
+
     #[inline]
     fn end(&mut self, outcome: Outcome) {
+        let ending = self.ending();
+        (self.circuit).finish_abandonable(self.ticket, outcome, ending);
+    }
+
+    #[inline]
+    fn ending(&mut self) -> Ending {
         match std::mem::replace(&mut self.stage, Stage::Recorded) {
-            Stage::Running => self.circuit.finish(self.ticket, outcome),
-            Stage::Confirmed if outcome == Outcome::Failure => {
-                self.circuit.fail_afterwards(self.ticket);
-            }
-            Stage::Confirmed | Stage::Recorded => {}
+            Stage::Running => Ending::Whole,
+            Stage::Confirmed | Stage::Recorded => Ending::StreamEnd,
         }
     }
 
@@ -111,8 +124,17 @@ impl<C: Deref<Target = Circuit>> Call<C> {
     pub(crate) fn confirm(&mut self) {
         if self.stage == Stage::Running {
             self.stage = Stage::Confirmed;
-            self.circuit.finish(self.ticket, Outcome::Success);
+            (self.circuit).finish_abandonable(self.ticket, Outcome::Success, Ending::StreamStart);
         }
+    }
+
+    pub(super) fn circuit(&self) -> &Circuit {
+        &self.circuit
+    }
+
+    #[inline]
+    pub(super) fn stamp(&self) -> u64 {
+        self.circuit.stamp_for(self.ticket)
     }
 
     /// Runs a part of the call. If that panics, the rule for drops is left at failure.
@@ -126,11 +148,11 @@ impl<C: Deref<Target = Circuit>> Call<C> {
 
     fn abandon(&mut self) {
         let outcome = match (self.stage, self.on_drop) {
-            _ if IGNORING_DROPS.get() => Outcome::Ignore,
+            _ if is_ignoring_drops() => Outcome::Ignore,
             (_, OnDrop::Always(outcome)) => outcome,
-            (Stage::Confirmed | Stage::Recorded, _) => return,
+            (Stage::Confirmed | Stage::Recorded, _) => Outcome::Success,
             (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
-            (Stage::Running, _) => self.circuit.outcome_by_age(self.ticket),
+            (Stage::Running, _) => self.circuit.judge_drop(self.ticket),
         };
         self.end(outcome);
     }

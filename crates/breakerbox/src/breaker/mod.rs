@@ -2,7 +2,9 @@
 
 mod builder;
 mod call;
-pub(crate) mod permit;
+mod handle;
+mod permit;
+mod waits;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -15,10 +17,11 @@ use crate::circuit::{Circuit, Options};
 use crate::machine::Machine;
 use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State};
 pub use builder::BreakerBuilder;
-pub(crate) use builder::{MAX_NAME_BYTES, validate_name};
 pub(crate) use call::ignoring_drops;
 use call::{BlockingCall, Call, OnDrop};
+use handle::Handle;
 pub use permit::{OwnedPermit, Permit};
+pub use waits::Waits;
 
 /// A circuit breaker for one dependency. Clones share their state.
 ///
@@ -27,7 +30,7 @@ pub use permit::{OwnedPermit, Permit};
 /// It has no thread or timer of its own.
 #[derive(Clone)]
 pub struct Breaker {
-    pub(crate) circuit: Arc<Circuit>,
+    pub(crate) circuit: Handle,
 }
 
 impl Breaker {
@@ -54,7 +57,7 @@ impl Breaker {
         now: Duration,
     ) -> Self {
         Self {
-            circuit: Arc::new(Circuit::new(name, settings, options, now)),
+            circuit: Handle::Shared(Arc::new(Circuit::new(name, settings, options, now))),
         }
     }
 
@@ -160,9 +163,9 @@ impl Breaker {
     /// # Errors
     ///
     /// As for [`try_acquire`](Self::try_acquire).
-    #[inline]
+    #[inline(always)]
     pub fn try_acquire_owned(&self) -> Result<OwnedPermit, Rejected> {
-        OwnedPermit::acquire(self)
+        OwnedPermit::acquire(&self.circuit)
     }
 
     /// The name that it was built with.
@@ -243,9 +246,15 @@ impl Breaker {
         self.circuit.calls_so_far()
     }
 
+    /// A clone whose own clones and owned permits write no count that other threads do.
+    pub(crate) fn to_local(&self) -> Self {
+        let circuit = self.circuit.to_local();
+        Self { circuit }
+    }
+
     /// Whether a clone or an owned permit exists.
     pub(crate) fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.circuit) > 1
+        Arc::strong_count(self.circuit.shared()) > 1
     }
 }
 

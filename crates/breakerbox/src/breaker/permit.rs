@@ -1,18 +1,18 @@
 //! Permits: admission now, the result later.
 
 use std::fmt;
-use std::ops::Deref;
-use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::{Call, OnDrop};
+use super::handle::Handle;
 use crate::circuit::Circuit;
-use crate::{Breaker, Outcome, Rejected};
+use crate::{Judgement, Outcome, Rejected};
 
-/// Permission to make one call, from [`Breaker::try_acquire`].
+/// Permission to make one call, from [`Breaker::try_acquire`](crate::Breaker::try_acquire).
 ///
-/// A permit that is dropped without a result is ignored if it is younger than
-/// [`abandoned_after`](crate::Settings::with_abandoned_after). If it is older, or its thread is
-/// panicking, it is a failure. [`on_drop`](Self::on_drop) replaces that rule.
+/// A permit that is dropped without a result is a failure if it is
+/// [older than calls usually get](crate::Settings::with_abandoned_after), or its thread is
+/// panicking, and is otherwise ignored. [`on_drop`](Self::on_drop) replaces that rule.
 ///
 /// ```
 /// use breakerbox::{Breaker, Outcome};
@@ -29,32 +29,10 @@ use crate::{Breaker, Outcome, Rejected};
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
 pub struct Permit<'a>(Call<&'a Circuit>);
 
-/// A [`Permit`] that borrows nothing, from [`Breaker::try_acquire_owned`]. It can move to another
-/// task, or travel with a response body.
+/// A [`Permit`] that borrows nothing, from
+/// [`Breaker::try_acquire_owned`](crate::Breaker::try_acquire_owned). It can move to another task, or travel with a response body.
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
-pub struct OwnedPermit(Call<Owner>);
-
-/// A breaker for an `Arc` whose reference count shares no cache line with another allocation.
-#[derive(Debug)]
-#[repr(align(128))]
-pub struct Isolated(pub Breaker);
-
-enum Owner {
-    Direct(Breaker),
-    Through(Arc<Isolated>),
-}
-
-impl Deref for Owner {
-    type Target = Circuit;
-
-    #[inline]
-    fn deref(&self) -> &Circuit {
-        match self {
-            Self::Direct(breaker) => &breaker.circuit,
-            Self::Through(handle) => &handle.0.circuit,
-        }
-    }
-}
+pub struct OwnedPermit(pub(super) Call<Handle>);
 
 impl<'a> Permit<'a> {
     #[inline]
@@ -66,19 +44,13 @@ impl<'a> Permit<'a> {
 impl OwnedPermit {
     /// Admission comes first, so that a rejection writes no reference count.
     #[inline(always)]
-    fn acquire_for(breaker: &Breaker, owner: impl FnOnce() -> Owner) -> Result<Self, Rejected> {
-        let ticket = breaker.circuit.admit_abandonable()?;
-        Ok(Self(Call::new(owner(), ticket, OnDrop::ByPanicOrAge)))
-    }
-
-    #[inline]
-    pub(super) fn acquire(breaker: &Breaker) -> Result<Self, Rejected> {
-        Self::acquire_for(breaker, || Owner::Direct(breaker.clone()))
-    }
-
-    #[inline(always)]
-    pub(crate) fn acquire_through(handle: &Arc<Isolated>) -> Result<Self, Rejected> {
-        Self::acquire_for(&handle.0, || Owner::Through(Arc::clone(handle)))
+    pub(super) fn acquire(circuit: &Handle) -> Result<Self, Rejected> {
+        let ticket = circuit.admit_abandonable()?;
+        Ok(Self(Call::new(
+            circuit.clone(),
+            ticket,
+            OnDrop::ByPanicOrAge,
+        )))
     }
 
     #[inline]
@@ -96,9 +68,23 @@ macro_rules! permit_methods {
                 self.0.record(outcome);
             }
 
+            /// Ends the call as a failure that asked for a pause, as with `Retry-After`. If it opens
+            /// the circuit, that stays open so long, [up to a limit](crate::Settings::with_max_retry_after).
+            pub fn record_retry_after(self, wait: Duration) {
+                self.0.record_retry_after(wait);
+            }
+
+            #[inline]
+            pub(crate) fn record_judged(self, judged: Judgement) {
+                match judged.retry_after() {
+                    Some(wait) => self.record_retry_after(wait),
+                    None => self.record(judged.outcome),
+                }
+            }
+
             /// Records a success now and keeps the permit, for a stream that has started well. If
-            /// it then breaks, record a failure: that counts as one more result. Confirming again
-            /// does nothing.
+            /// it then breaks or stalls, record a failure: that takes the success back. Confirming
+            /// again does nothing.
             #[inline]
             pub fn confirm(&mut self) {
                 self.0.confirm();

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::slots::Slots;
-use crate::config_error::{require, require_count, require_positive};
+use crate::config_error::{require, require_count, require_positive, validate_name};
 use crate::{Bulkhead, ConfigError};
 
 /// Builds a [`Bulkhead`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct BulkheadBuilder {
+    name: String,
     max_concurrent: u32,
     queue: u32,
     max_wait: Option<Duration>,
@@ -19,10 +20,17 @@ pub struct BulkheadBuilder {
 impl BulkheadBuilder {
     pub(super) fn new(max_concurrent: u32) -> Self {
         Self {
+            name: String::new(),
             max_concurrent,
             queue: 0,
             max_wait: None,
         }
+    }
+
+    /// Sets the name that its rejections carry, of up to 1,024 bytes. It is empty by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
     }
 
     /// Lets up to this many calls wait for a slot, first come first served. None may by default.
@@ -44,10 +52,12 @@ impl BulkheadBuilder {
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Bulkhead, ConfigError> {
         let Self {
+            name,
             max_concurrent,
             queue,
             max_wait,
         } = self;
+        validate_name(&name)?;
         require_count("max_concurrent", max_concurrent, u32::MAX)?;
         if let Some(limit) = max_wait {
             require_positive("max_wait", limit)?;
@@ -60,6 +70,7 @@ impl BulkheadBuilder {
         }
         Ok(Bulkhead {
             slots: Arc::new(Slots::new(max_concurrent)),
+            name: name.into(),
             max_concurrent,
             queue,
             max_wait,

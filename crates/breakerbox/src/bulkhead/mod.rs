@@ -31,6 +31,7 @@ use slots::{Entry, Slots, Waiter};
 #[derive(Clone, Debug)]
 pub struct Bulkhead {
     slots: Arc<Slots>,
+    name: Arc<str>,
     max_concurrent: u32,
     queue: u32,
     pub(crate) max_wait: Option<Duration>,
@@ -59,7 +60,7 @@ impl Bulkhead {
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Rejected> {
         match self.slots.enter(0) {
             Entry::Admitted(permit) => Ok(permit),
-            Entry::Queued(_) | Entry::Full => Err(full()),
+            Entry::Queued(_) | Entry::Full => Err(self.full()),
         }
     }
 
@@ -71,8 +72,8 @@ impl Bulkhead {
     pub fn acquire(&self) -> Result<BulkheadPermit, Rejected> {
         match self.slots.enter(self.queue) {
             Entry::Admitted(permit) => Ok(permit),
-            Entry::Queued(waiter) => block_on(waiter, self.max_wait).ok_or_else(full),
-            Entry::Full => Err(full()),
+            Entry::Queued(waiter) => block_on(waiter, self.max_wait).ok_or_else(|| self.full()),
+            Entry::Full => Err(self.full()),
         }
     }
 
@@ -92,13 +93,13 @@ impl Bulkhead {
         let mut waiter = match self.slots.enter(self.queue) {
             Entry::Admitted(permit) => return Ok(permit),
             Entry::Queued(waiter) => waiter,
-            Entry::Full => return Err(full()),
+            Entry::Full => return Err(self.full()),
         };
         match limit {
             Some((timer, limit)) => Alarm::after(timer, limit)
                 .limit(Pin::new(&mut waiter))
                 .await
-                .ok_or_else(full),
+                .ok_or_else(|| self.full()),
             None => Ok(waiter.await),
         }
     }
@@ -117,10 +118,29 @@ impl Bulkhead {
     pub fn waiting(&self) -> u32 {
         self.slots.waiting()
     }
-}
 
-fn full() -> Rejected {
-    Rejected::new(RejectedKind::BulkheadFull, None)
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same limits on slots of its own.
+    pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
+        Self {
+            slots: Arc::new(Slots::new(self.max_concurrent)),
+            name: Arc::clone(name),
+            ..*self
+        }
+    }
+
+    pub(crate) fn take_over_slots(&mut self, running: &Self) {
+        self.slots = Arc::clone(&running.slots);
+        self.slots.set_limit(self.max_concurrent);
+    }
+
+    fn full(&self) -> Rejected {
+        Rejected::new(RejectedKind::BulkheadFull, None).by(&self.name)
+    }
 }
 
 fn block_on(mut waiter: Waiter, limit: Option<Duration>) -> Option<BulkheadPermit> {

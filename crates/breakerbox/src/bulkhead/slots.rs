@@ -14,7 +14,8 @@ pub(super) struct Slots(Mutex<Tally>);
 /// and a newcomer cannot jump the queue. A waiter that is no longer in the queue has its slot.
 #[derive(Debug)]
 struct Tally {
-    free: u32,
+    limit: u32,
+    in_use: u32,
     queue: BTreeMap<u64, Waker>,
     arrivals: u64,
 }
@@ -39,7 +40,8 @@ pub(super) enum Entry {
 impl Slots {
     pub(super) fn new(slots: u32) -> Self {
         Self(Mutex::new(Tally {
-            free: slots,
+            limit: slots,
+            in_use: 0,
             queue: BTreeMap::new(),
             arrivals: 0,
         }))
@@ -50,7 +52,8 @@ impl Slots {
     }
 
     pub(super) fn free(&self) -> u32 {
-        self.tally().free
+        let tally = self.tally();
+        tally.limit.saturating_sub(tally.in_use)
     }
 
     pub(super) fn waiting(&self) -> u32 {
@@ -59,8 +62,8 @@ impl Slots {
 
     pub(super) fn enter(self: &Arc<Self>, queue_limit: u32) -> Entry {
         let mut tally = self.tally();
-        if tally.free > 0 {
-            tally.free -= 1;
+        if tally.in_use < tally.limit && tally.queue.is_empty() {
+            tally.in_use += 1;
             return Entry::Admitted(BulkheadPermit(Arc::clone(self)));
         }
         if tally.queue.len() >= queue_limit as usize {
@@ -75,15 +78,28 @@ impl Slots {
         })
     }
 
+    /// Slots in use count against the new limit.
+    pub(super) fn set_limit(&self, limit: u32) {
+        self.tally().limit = limit;
+        while self.hand_on(self.tally()) {}
+    }
+
     fn give_back(&self) {
         let mut tally = self.tally();
-        match tally.queue.pop_first() {
-            Some((_, waker)) => {
-                drop(tally);
-                waker.wake();
-            }
-            None => tally.free += 1,
-        }
+        tally.in_use -= 1;
+        self.hand_on(tally);
+    }
+
+    /// Gives a free slot to the first waiter, if there are both.
+    fn hand_on(&self, mut tally: MutexGuard<'_, Tally>) -> bool {
+        let has_room = tally.in_use < tally.limit;
+        let Some((_, waker)) = has_room.then(|| tally.queue.pop_first()).flatten() else {
+            return false;
+        };
+        tally.in_use += 1;
+        drop(tally);
+        waker.wake();
+        true
     }
 }
 

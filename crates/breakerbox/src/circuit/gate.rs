@@ -18,13 +18,16 @@ pub(super) struct Word(u64);
 impl Word {
     pub(super) const COOLING_DOWN: u64 = 1;
     pub(super) const FORCED_OPEN: u64 = 1 << 1;
-    pub(super) const HALF_OPEN: u64 = 1 << 2;
+    /// Half-open, or closed with a verdict on hold: each call asks the machine.
+    pub(super) const ONE_BY_ONE: u64 = 1 << 2;
     pub(super) const UNRECORDED: u64 = 1 << 3;
     /// Every call's duration is needed.
     pub(super) const TIMED: u64 = 1 << 4;
     /// A permit's age is needed precisely.
     pub(super) const PRECISE_AGE: u64 = 1 << 5;
-    pub(super) const NOT_CLOSED: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::HALF_OPEN;
+    /// In a call's own copy only: the time of its admission was read.
+    pub(super) const STAMPED: u64 = 1 << 6;
+    pub(super) const MAY_REJECT: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::ONE_BY_ONE;
     const FLAG_BITS: u32 = 8;
 
     pub(super) fn of(machine: &Machine, has_stopwatch: bool) -> Self {
@@ -34,7 +37,7 @@ impl Word {
             Admission::AllUnrecorded => Self::UNRECORDED,
             Admission::AfterCooldown { .. } => Self::COOLING_DOWN,
             Admission::Never => Self::FORCED_OPEN,
-            Admission::OneByOne => Self::HALF_OPEN,
+            Admission::OneByOne => Self::ONE_BY_ONE,
         };
         if has_stopwatch || settings.slow_calls().is_some() {
             flags |= Self::TIMED;
@@ -51,6 +54,11 @@ impl Word {
     }
 
     #[inline]
+    pub(super) fn with(self, flags: u64) -> Self {
+        Self(self.0 | flags)
+    }
+
+    #[inline]
     pub(super) fn epoch(self) -> u64 {
         self.0 >> Self::FLAG_BITS
     }
@@ -61,6 +69,7 @@ impl Word {
 pub(super) struct Gate {
     word: AtomicU64,
     window_expiry: AtomicU64,
+    next_sample: AtomicU64,
     cooldown_end: AtomicU64,
     cooldown_length: AtomicU64,
     slow_after: AtomicU64,
@@ -75,6 +84,11 @@ impl Gate {
     #[inline]
     pub(super) fn window_expiry(&self) -> u64 {
         self.window_expiry.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn next_sample(&self) -> u64 {
+        self.next_sample.load(Acquire)
     }
 
     #[inline]
@@ -109,7 +123,12 @@ impl Gate {
             &self.window_expiry,
             machine.window_expiry().map_or(NO_EXPIRY, deadline_nanos),
         );
+        self.publish_next_sample(machine);
         update(&self.word, word.0);
+    }
+
+    pub(super) fn publish_next_sample(&self, machine: &Machine) {
+        update(&self.next_sample, deadline_nanos(machine.next_sample()));
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! The machine sits behind a lock, and healthy calls stay away from it: they are admitted by the
 //! `gate` and counted in the `stripes`. This file is the locked path, which keeps both in step with
-//! the machine; `calls` is the path that tries them first.
+//! the machine; `admit` and `finish` are the path that tries them first.
 
-mod calls;
+mod admit;
+mod finish;
 mod gate;
 pub(crate) mod listeners;
+pub(crate) mod repeats;
 mod stripes;
 pub(crate) mod sync;
 
@@ -14,11 +16,12 @@ use std::time::Duration;
 
 use crate::clock::Time;
 use crate::internals::fleet;
-use crate::machine::{Machine, Report};
+use crate::machine::Machine;
 use crate::random::Random;
 use crate::timings::Stopwatch;
 use crate::{Latencies, Settings, Snapshot, State, unpoisoned};
-pub(crate) use calls::Ticket;
+pub(crate) use admit::Ticket;
+pub(crate) use finish::Ending;
 use gate::{Gate, Word};
 use listeners::Listener;
 use stripes::{Ledger, Stripes};
@@ -84,7 +87,7 @@ impl Circuit {
     }
 
     pub(crate) fn state(&self) -> State {
-        if !self.gate.word().has_any(Word::NOT_CLOSED) {
+        if !self.gate.word().has_any(Word::MAY_REJECT) {
             return State::Closed;
         }
         self.change(|machine| {
@@ -102,6 +105,11 @@ impl Circuit {
 
     pub(crate) fn calls_so_far(&self) -> u64 {
         self.lock_at(Duration::ZERO).machine.results_so_far() + self.stripes.rejections()
+    }
+
+    /// Whether threads have ever got in each other's way here.
+    pub(crate) fn is_contended(&self) -> bool {
+        self.stripes.is_spread()
     }
 
     pub(crate) fn fleet_view(&self) -> fleet::View {
@@ -125,16 +133,6 @@ impl Circuit {
 
     pub(crate) fn change_at<T>(&self, now: Duration, change: impl FnOnce(&mut Machine) -> T) -> T {
         self.change_locked(self.lock_at(now), |locked| change(&mut locked.machine))
-    }
-
-    /// Records a result. Far from opening, the stripes stay armed and other threads go on undisturbed.
-    fn report(&self, report: Report) {
-        let mut locked = self.lock_at(self.time.now());
-        if locked.machine.absorbs_any_result() {
-            locked.machine.record(report);
-        } else {
-            self.change_locked(locked, |locked| locked.machine.record(report));
-        }
     }
 
     #[cold]
@@ -166,6 +164,7 @@ impl Circuit {
     ) -> T {
         let successes = self.stripes.seal(&mut locked.ledger);
         locked.machine.record_successes(successes);
+        locked.machine.set_admitted(self.stripes.admissions());
         let value = change(&mut locked);
         self.publish(locked);
         value
@@ -186,7 +185,7 @@ impl Circuit {
         if machine.successes_can_wait() {
             self.stripes.arm(ledger, machine.epoch());
         }
-        if !machine.outbox.is_empty() && !std::mem::replace(delivering, true) {
+        if machine.has_transitions() && !std::mem::replace(delivering, true) {
             drop(guard);
             self.deliver();
         }
@@ -197,7 +196,7 @@ impl Circuit {
     fn deliver(&self) {
         loop {
             let mut locked = self.lock();
-            let Some(mut transition) = locked.machine.outbox.pop_front() else {
+            let Some(mut transition) = locked.machine.next_transition() else {
                 locked.delivering = false;
                 return;
             };

@@ -1,4 +1,4 @@
-//! Counters of successes and rejections that threads add to without sharing a cache line.
+//! Counters of admissions, successes and rejections that threads add to without sharing a cache line.
 //!
 //! A stripe takes a success only while it is armed for the call's epoch, and checks that in the same
 //! compare-and-swap that counts it. The locked path seals the stripes before anything that a success
@@ -32,6 +32,7 @@ thread_local! {
 }
 
 struct Stripe {
+    admissions: AtomicU64,
     successes: AtomicU64,
     rejections: AtomicU64,
 }
@@ -64,6 +65,7 @@ pub(super) enum Added {
 impl Stripe {
     fn new() -> Self {
         Self {
+            admissions: AtomicU64::new(0),
             successes: AtomicU64::new(SEALED),
             rejections: AtomicU64::new(0),
         }
@@ -84,6 +86,14 @@ impl Stripes {
             None => &self.first,
             Some(stripes) => &stripes[CHOICE.with(|choice| choice.get()) & (stripes.len() - 1)].0,
         }
+    }
+
+    /// A load and a store, which cost far less than one atomic addition. Threads that collide lose
+    /// a count, so the calls in flight can be underestimated; that only ends a hold sooner.
+    #[inline]
+    pub(super) fn add_admission(&self) {
+        let stripe = &self.own().admissions;
+        stripe.store(stripe.load(Relaxed) + 1, Relaxed);
     }
 
     #[inline]
@@ -107,17 +117,24 @@ impl Stripes {
         stripe.fetch_add(1, Relaxed) != expected
     }
 
+    pub(super) fn admissions(&self) -> u64 {
+        let counts = self.all().map(|stripe| stripe.admissions.load(Relaxed));
+        counts.sum()
+    }
+
     pub(super) fn rejections(&self) -> u64 {
-        let spread = self
-            .spread
-            .get()
-            .into_iter()
-            .flatten()
-            .map(|padded| &padded.0);
-        spread
-            .chain([&self.first])
-            .map(|stripe| stripe.rejections.load(Relaxed))
-            .sum()
+        let counts = self.all().map(|stripe| stripe.rejections.load(Relaxed));
+        counts.sum()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Stripe> {
+        let spread = self.spread.get().into_iter().flatten();
+        spread.map(|padded| &padded.0).chain([&self.first])
+    }
+
+    /// Whether threads have ever collided here.
+    pub(super) fn is_spread(&self) -> bool {
+        self.spread.get().is_some()
     }
 
     /// Moves this thread to another stripe after a collision. Returns false if there is no other yet.
@@ -132,7 +149,7 @@ impl Stripes {
             let mixed = (choice.get().wrapping_add(own) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             choice.set((mixed >> 32) as usize);
         });
-        self.spread.get().is_some()
+        self.is_spread()
     }
 
     /// Gives threads room to avoid each other. The stripes must be sealed.

@@ -99,6 +99,12 @@ impl Time {
         }
     }
 
+    /// The time in nanoseconds, to compare with a deadline.
+    #[inline]
+    pub(crate) fn saturating_stamp(&self) -> u64 {
+        saturating_nanos(self.now())
+    }
+
     /// A cheaper `stamp`, up to [`COARSE_LAG_NANOS`] early, if this clock has one.
     #[inline]
     pub(crate) fn coarse_nanos(&self) -> Option<u64> {
@@ -120,7 +126,7 @@ impl Time {
 
     #[cold]
     fn exact_nanos_until(&self, deadline: u64) -> u64 {
-        deadline.saturating_sub(saturating_nanos(self.now()))
+        deadline.saturating_sub(self.saturating_stamp())
     }
 }
 

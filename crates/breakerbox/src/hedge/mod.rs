@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::breaker::ignoring_drops;
+use crate::circuit::repeats::Repeats;
 use crate::clock::Alarm;
 use crate::judgement::Finish;
 use crate::{Judgement, Outcome, RetryBudget, RetryDecision, Timer};
@@ -108,9 +109,11 @@ impl Hedge {
         mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
         let mut alarm = Alarm::after(timer, self.delay);
+        let mut repeats = Repeats::new();
         let mut running = Running {
-            first: pin!(Some(start())),
+            first: pin!(Some(repeats.enter(&mut start))),
             backups: Vec::new(),
+            repeats,
         };
         let mut backups_left = self.backups;
         // No result outlives a poll, so this future is `Send` even if results are not.
@@ -150,7 +153,9 @@ impl Hedge {
                 if may_repeat() && self.budget.as_ref().is_none_or(RetryBudget::try_spend) {
                     backups_left -= 1;
                     alarm = Alarm::after(timer, self.delay);
-                    running.backups.push(Box::pin(start()));
+                    running
+                        .backups
+                        .push(Box::pin(running.repeats.enter(&mut start)));
                 } else {
                     backups_left = 0;
                 }
@@ -163,10 +168,7 @@ impl Hedge {
         if let (true, Some(budget)) = (self.earns, &self.budget) {
             budget.earn();
         }
-        ignoring_drops(|| {
-            running.first.set(None);
-            running.backups.clear();
-        });
+        ignoring_drops(|| running.clear());
     }
 }
 
@@ -174,6 +176,25 @@ impl Hedge {
 struct Running<'a, F> {
     first: Pin<&'a mut Option<F>>,
     backups: Vec<Pin<Box<F>>>,
+    repeats: Repeats,
+}
+
+impl<F> Running<'_, F> {
+    fn clear(&mut self) {
+        if self.first.is_some() {
+            self.repeats.enter(|| self.first.set(None));
+        }
+        for backup in self.backups.drain(..) {
+            self.repeats.end_attempt();
+            self.repeats.enter(|| drop(backup));
+        }
+    }
+}
+
+impl<F> Drop for Running<'_, F> {
+    fn drop(&mut self) {
+        self.clear();
+    }
 }
 
 impl<F: Future> Running<'_, F> {
@@ -184,16 +205,25 @@ impl<F: Future> Running<'_, F> {
     /// Removes an attempt that has finished, if there is one, and returns its result and whether it
     /// was a backup.
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<(F::Output, bool)> {
-        if let Some(Poll::Ready(result)) = self.first.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
-            self.first.set(None);
-            return Some((result, false));
-        }
-        for index in 0..self.backups.len() {
-            if let Poll::Ready(result) = self.backups[index].as_mut().poll(cx) {
-                drop(self.backups.remove(index));
-                return Some((result, true));
+        let Self {
+            first,
+            backups,
+            repeats,
+        } = self;
+        let finished = repeats.enter(|| {
+            if let Some(Poll::Ready(result)) = first.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
+                first.set(None);
+                return Some((result, false));
             }
-        }
-        None
+            for index in 0..backups.len() {
+                if let Poll::Ready(result) = backups[index].as_mut().poll(cx) {
+                    drop(backups.remove(index));
+                    return Some((result, true));
+                }
+            }
+            None
+        })?;
+        repeats.end_attempt();
+        Some(finished)
     }
 }

@@ -92,12 +92,12 @@ pub struct Identity(Weak<Circuit>);
 impl Identity {
     /// The identity of this breaker and its clones.
     pub fn of(breaker: &Breaker) -> Self {
-        Self(Arc::downgrade(&breaker.circuit))
+        Self(Arc::downgrade(breaker.circuit.shared()))
     }
 
     /// Whether it is this breaker's.
     pub fn is(&self, breaker: &Breaker) -> bool {
-        self.0.as_ptr() == Arc::as_ptr(&breaker.circuit)
+        self.0.as_ptr() == Arc::as_ptr(breaker.circuit.shared())
     }
 }
 

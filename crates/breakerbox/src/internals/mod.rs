@@ -4,18 +4,56 @@
 pub mod fleet;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use crate::breaker::permit::Isolated;
+pub use crate::breaker::Waits;
 use crate::judgement::Finish;
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::{Held, Work};
-use crate::{Breaker, Hedge, Judgement, OwnedPermit, Pipeline, Rejected, Timer};
+use crate::{
+    Breaker, Bulkhead, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline, Rejected, TimedOut,
+    TimedOutKind, Timer,
+};
 
-/// Like [`Breaker::try_acquire_owned`], but the permit counts a reference on `handle`. Threads
-/// with a handle each then write no shared reference count.
-#[inline]
-pub fn try_acquire_through(handle: &Arc<Isolated>) -> Result<OwnedPermit, Rejected> {
-    OwnedPermit::acquire_through(handle)
+/// A clone whose own clones and owned permits write no reference count that other threads do.
+pub fn local_breaker(breaker: &Breaker) -> Breaker {
+    breaker.to_local()
+}
+
+/// Likewise for a pipeline, and its breaker.
+pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
+    pipeline.to_local()
+}
+
+/// What each key's pipeline is a copy of.
+pub fn template(pipelines: &KeyedPipeline) -> Pipeline {
+    pipelines.template_pipeline()
+}
+
+/// The pipeline's timer, if it has one, and its timeout.
+pub fn timer_and_timeout(pipeline: &Pipeline) -> Option<(&Arc<dyn Timer>, Option<Duration>)> {
+    let (timer, timeout) = pipeline.timer_and_timeout()?;
+    Some((timer, timeout.map(|timeout| timeout.limit)))
+}
+
+/// The error of a body that has sent nothing for `limit`.
+pub fn body_timed_out(limit: Duration) -> TimedOut {
+    let kind = TimedOutKind::BodyIdle;
+    TimedOut { kind, limit }
+}
+
+/// Has `new` share the slots of `running`, under its own limits. Those in use count against them.
+pub fn take_over_slots(new: &mut Bulkhead, running: &Bulkhead) {
+    new.take_over_slots(running);
+}
+
+/// Whether tokio's clock could be paused where this is called: anywhere but on a runtime with
+/// several threads.
+#[cfg(feature = "tokio")]
+pub fn tokio_can_pause() -> bool {
+    use tokio::runtime::{Handle, RuntimeFlavor};
+    !Handle::try_current()
+        .is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
 /// Runs `work`, typically one poll of the guarded future. If it panics, the permit is a failure

@@ -19,6 +19,8 @@ pub(super) struct Counts {
     pub(super) failures: u64,
     pub(super) slow: u64,
     pub(super) slow_failures: u64,
+    /// Failures that are follow-ups. Each takes back a success.
+    pub(super) taken_back: u64,
 }
 
 impl Counts {
@@ -29,32 +31,42 @@ impl Counts {
         }
     }
 
+    /// The results without the successes that were taken back. Those may have left the window.
+    pub(super) fn calls(&self) -> u64 {
+        (self.results - self.taken_back).max(self.failures)
+    }
+
     // Dividing gives the float nearest to the true rate, so 3 in 10 meets a threshold of 0.3.
     pub(super) fn failure_rate(&self) -> f64 {
-        self.failures as f64 / self.results as f64
+        self.failures as f64 / self.calls() as f64
     }
 
     pub(super) fn slow_rate(&self) -> f64 {
-        self.slow as f64 / self.results as f64
+        self.slow as f64 / self.calls().max(self.slow) as f64
     }
 
-    /// The rate limit that these counts reach, if any.
-    pub(super) fn excess(&self, settings: &Settings) -> Option<Reason> {
-        if self.failure_rate() >= settings.threshold() {
-            return Some(Reason::FailureRate);
-        }
-        let (_, limit) = settings.slow_calls()?;
-        (self.slow_rate() >= limit).then_some(Reason::SlowCallRate)
+    /// The limits that these counts reach.
+    pub(super) fn excesses(&self, settings: &Settings) -> impl Iterator<Item = Reason> + use<> {
+        let has_failed = self.failure_rate() >= settings.threshold();
+        let slow_rule = settings.slow_calls();
+        let is_slow = slow_rule.is_some_and(|(_, limit)| self.slow_rate() >= limit);
+        let reasons = [
+            has_failed.then_some(Reason::FailureRate),
+            is_slow.then_some(Reason::SlowCallRate),
+        ];
+        reasons.into_iter().flatten()
     }
 }
 
 impl From<Sample> for Counts {
-    fn from(Sample { failed, slow, .. }: Sample) -> Self {
+    fn from(sample: Sample) -> Self {
+        let Sample { failed, slow, .. } = sample;
         Self {
             results: 1,
             failures: failed.into(),
             slow: slow.into(),
             slow_failures: (slow && failed).into(),
+            taken_back: sample.follow_up.into(),
         }
     }
 }
@@ -65,6 +77,7 @@ impl AddAssign for Counts {
         self.failures += other.failures;
         self.slow += other.slow;
         self.slow_failures += other.slow_failures;
+        self.taken_back += other.taken_back;
     }
 }
 
@@ -74,5 +87,6 @@ impl SubAssign for Counts {
         self.failures -= other.failures;
         self.slow -= other.slow;
         self.slow_failures -= other.slow_failures;
+        self.taken_back -= other.taken_back;
     }
 }

@@ -8,7 +8,7 @@ use crate::{Mode, Reason, State};
 
 /// Counters and not events, so that a fleet that looks now and then misses nothing.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct Counters {
     pub(super) probes_held_until: Duration,
     commands: u32,
     trips: u32,
@@ -18,7 +18,7 @@ pub(super) struct Notes {
     has_own_evidence: bool,
 }
 
-impl Notes {
+impl Counters {
     pub(super) fn note_inquiry(&mut self) {
         self.inquiries = self.inquiries.wrapping_add(1);
     }
@@ -56,13 +56,13 @@ impl Machine {
         View {
             state: self.state(),
             mode: self.mode,
-            commands: self.fleet.commands,
-            trips: self.fleet.trips,
-            recoveries: self.fleet.recoveries,
-            has_own_evidence: self.fleet.has_own_evidence,
-            demand: rejections.wrapping_add(self.fleet.inquiries.into()),
+            commands: self.notes.fleet.commands,
+            trips: self.notes.fleet.trips,
+            recoveries: self.notes.fleet.recoveries,
+            has_own_evidence: self.notes.fleet.has_own_evidence,
+            demand: rejections.wrapping_add(self.notes.fleet.inquiries.into()),
             successes: self.totals.successes,
-            streak: self.history.streak,
+            streak: self.history.streak.len(),
             cooldown: self.settings.cooldown(),
             cooldown_left,
             is_exempt,
@@ -72,11 +72,11 @@ impl Machine {
     }
 
     pub(crate) fn apply_for_fleet(&mut self, commands_seen: u32, action: Action) {
-        if commands_seen != self.fleet.commands {
+        if commands_seen != self.notes.fleet.commands {
             return;
         }
         let (now, is_closed) = (self.now, self.state() == State::Closed);
-        let is_borrowed = !is_closed && !self.fleet.has_own_evidence;
+        let is_borrowed = !is_closed && !self.notes.fleet.has_own_evidence;
         let is_probing = self.probe_progress().0 > 0;
         match (action, &mut self.phase) {
             (Action::Open, _) if self.mode == Mode::Auto && is_closed => {
@@ -86,7 +86,9 @@ impl Machine {
                 self.start_afresh(Mode::Auto, Reason::Fleet);
             }
             (Action::Restart(mode), _) => self.start_afresh(mode, Reason::Fleet),
-            (Action::Hold(time), _) => self.fleet.probes_held_until = now.saturating_add(time),
+            (Action::Hold(time), _) => {
+                self.notes.fleet.probes_held_until = now.saturating_add(time)
+            }
             (Action::ProbeAfter(time), Phase::Open { until, obeys_hold }) => {
                 (*until, *obeys_hold) = (now.saturating_add(time), false);
                 self.await_call_from(now.saturating_add(time));
@@ -102,22 +104,15 @@ impl Machine {
     }
 
     pub(crate) fn set_mode_locally(&mut self, mode: Mode) {
-        let commands = self.fleet.commands;
+        let commands = self.notes.fleet.commands;
         self.set_mode(mode);
-        self.fleet.commands = commands;
+        self.notes.fleet.commands = commands;
     }
 
     fn probe_progress(&self) -> (u32, u64) {
         match &self.phase {
             Phase::HalfOpen(round) => round.progress(),
             _ => (0, 0),
-        }
-    }
-
-    /// Time spent waiting for a turn must not pass for a gap in the traffic.
-    fn await_call_from(&mut self, time: Duration) {
-        if let Some(traffic) = &mut self.traffic {
-            traffic.note_cooldown(time);
         }
     }
 }

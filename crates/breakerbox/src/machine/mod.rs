@@ -1,22 +1,29 @@
 //! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
 
+mod breakage;
 mod counts;
 mod evidence;
 mod fleet;
+mod hold;
+mod latency;
+mod notes;
+mod results;
 mod round;
+mod streak;
 mod traffic;
 mod trip;
 mod view;
 mod window;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::random::Random;
-use crate::{Mode, Outcome, Reason, Settings, State, Transition, Verdict};
-use counts::Sample;
+use crate::{Mode, Reason, Settings, State, Transition, Verdict};
 use evidence::Evidence;
-use round::{Decision, Round};
+use latency::Latency;
+use notes::LazyNotes;
+pub(crate) use results::{Part, Report};
+use round::Round;
 use traffic::Traffic;
 use trip::History;
 pub(crate) use view::Admission;
@@ -38,13 +45,13 @@ pub(crate) struct Machine {
     reason: Option<Reason>,
     /// Openings in this outage: the place in the cooldown schedule.
     openings: u32,
-    /// Kept through an outage under [`Verdict::Evidence`].
-    traffic: Option<Box<Traffic>>,
-    fleet: fleet::Notes,
+    latency: Latency,
+    notes: LazyNotes,
+    /// The difference between these two is the calls of this phase that are in flight.
+    admitted: u64,
+    ended: u64,
     random: Random,
     totals: Totals,
-    /// Transitions that listeners have not had yet. They lack the name, which is not known here.
-    pub(crate) outbox: VecDeque<Transition>,
 }
 
 enum Phase {
@@ -61,16 +68,6 @@ struct Totals {
     ignored: u64,
 }
 
-/// A call that has ended.
-pub(crate) struct Report {
-    pub(crate) epoch: u64,
-    pub(crate) outcome: Outcome,
-    /// `None` if the call was not timed.
-    pub(crate) elapsed: Option<Duration>,
-    /// The call was already confirmed as a success, which used up its probe slot.
-    pub(crate) follow_up: bool,
-}
-
 impl Machine {
     pub(crate) fn new(settings: Settings, random: Random, origin: Duration) -> Self {
         Self {
@@ -85,11 +82,12 @@ impl Machine {
             phase_start: Duration::ZERO,
             reason: None,
             openings: 0,
-            traffic: None,
-            fleet: fleet::Notes::default(),
+            latency: Latency::default(),
+            notes: LazyNotes::default(),
+            admitted: 0,
+            ended: 0,
             random,
             totals: Totals::default(),
-            outbox: VecDeque::new(),
         }
     }
 
@@ -100,8 +98,10 @@ impl Machine {
 
     /// Makes the transitions that time has brought due.
     pub(crate) fn catch_up(&mut self) {
-        self.fleet.note_inquiry();
+        self.notes.fleet.note_inquiry();
         self.apply_half_open_timeout();
+        self.count_lasting_probes();
+        self.end_overdue_hold();
         if self.cooldown_left() == Some(Duration::ZERO) {
             let round = Round::new(self.settings.clone(), self.now);
             self.enter(
@@ -117,10 +117,15 @@ impl Machine {
     pub(crate) fn admit(&mut self) -> bool {
         self.catch_up();
         match &mut self.phase {
-            Phase::Closed => true,
+            Phase::Closed => {
+                if let Some(hold) = &mut self.history.hold {
+                    hold.add_call();
+                }
+                true
+            }
             Phase::Open { .. } | Phase::ForcedOpen => false,
             Phase::HalfOpen(round) => {
-                if let Some(traffic) = &mut self.traffic {
+                if let Some(traffic) = &mut self.notes.traffic {
                     traffic.note_call(self.now);
                 }
                 if round.revoke_expired_slots(self.now) {
@@ -131,45 +136,13 @@ impl Machine {
         }
     }
 
-    pub(crate) fn record(&mut self, report: Report) {
-        self.apply_half_open_timeout();
-        let late = report.epoch < self.phase_epoch;
-        if self.mode == Mode::Disabled && !late {
-            return;
-        }
-        *match report.outcome {
-            Outcome::Success => &mut self.totals.successes,
-            Outcome::Failure => &mut self.totals.failures,
-            Outcome::Ignore => &mut self.totals.ignored,
-        } += 1;
-        if late {
-            return;
-        }
-        let sample = self.sample_of(&report);
-        if let Phase::HalfOpen(round) = &mut self.phase {
-            let holds_slot = report.epoch == self.epoch && !report.follow_up;
-            match round.finish(sample, holds_slot, self.now) {
-                Some(Decision::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
-                Some(Decision::CloseOnProbation { latency }) => self.close_on_probation(latency),
-                Some(Decision::Reopen(reason)) => self.open(self.now, reason),
-                None => {}
-            }
-        } else if let Some(sample) = sample {
-            self.history.add(sample, &self.settings, self.now);
-            if self.mode == Mode::Auto
-                && let Some(reason) = self.history.reason_to_open(&self.settings)
-            {
-                self.open(self.now, reason);
-            }
-        }
+    pub(crate) fn has_transitions(&self) -> bool {
+        !self.notes.outbox.is_empty()
     }
 
-    /// Takes in the quick successes that were counted while [`Self::successes_can_wait`].
-    pub(crate) fn record_successes(&mut self, successes: u64) {
-        if successes > 0 {
-            self.totals.successes += successes;
-            self.history.add_successes(successes, &self.settings);
-        }
+    /// The oldest transition that listeners have not had.
+    pub(crate) fn next_transition(&mut self) -> Option<Transition> {
+        self.notes.outbox.pop_front()
     }
 
     pub(crate) fn set_mode(&mut self, mode: Mode) {
@@ -177,7 +150,7 @@ impl Machine {
             self.start_afresh(mode, Reason::ModeChanged);
         } else if mode != Mode::Auto {
             // Other nodes of a fleet may not have this mode yet.
-            self.fleet.note_command();
+            self.notes.fleet.note_command();
         }
     }
 
@@ -193,19 +166,6 @@ impl Machine {
         self.settings = settings;
     }
 
-    fn sample_of(&self, report: &Report) -> Option<Sample> {
-        let limit = self.settings_in_force().slow_calls();
-        let slow = limit
-            .zip(report.elapsed)
-            .is_some_and(|((limit, _), elapsed)| elapsed > limit);
-        let failed = report.outcome == Outcome::Failure;
-        (report.outcome != Outcome::Ignore).then_some(Sample {
-            failed,
-            slow,
-            follow_up: report.follow_up,
-        })
-    }
-
     fn apply_half_open_timeout(&mut self) {
         if let Phase::HalfOpen(round) = &self.phase
             && let Some(deadline) = round.missed_deadline(self.now)
@@ -215,8 +175,14 @@ impl Machine {
     }
 
     fn open(&mut self, since: Duration, reason: Reason) {
-        let cooldown = self.next_cooldown(since);
+        let asked = self.notes.retry_at.saturating_sub(since);
+        let cooldown = self.next_cooldown(since).max(asked);
+        if matches!(self.phase, Phase::Closed) {
+            let closed_for = self.now - self.phase_start;
+            self.notes.breakage.note_opening(closed_for, self.now);
+        }
         let until = since.saturating_add(cooldown);
+        self.await_call_from(until);
         self.enter(
             Phase::Open {
                 until,
@@ -231,13 +197,13 @@ impl Machine {
 
     fn next_cooldown(&mut self, since: Duration) -> Duration {
         if matches!(self.phase, Phase::Closed) && !self.history.evidence.is_on_probation() {
-            (self.openings, self.traffic) = (0, None);
+            (self.openings, self.notes.traffic) = (0, None);
         }
         let place = self.openings;
         self.openings = place.saturating_add(1);
         let schedule = self.settings.cooldown();
         if self.settings.verdict() != Verdict::Evidence {
-            self.traffic = None;
+            self.notes.traffic = None;
             return schedule.delay_from(place, &mut self.random);
         }
         let last_probe = match &self.phase {
@@ -245,27 +211,34 @@ impl Machine {
             _ => since,
         };
         let traffic = self
+            .notes
             .traffic
-            .get_or_insert_with(|| Box::new(Traffic::new(since)));
-        let cooldown = traffic
+            .get_or_insert_with(|| Traffic::new(since));
+        traffic
             .limit(schedule, since, last_probe)
-            .delay_from(place, &mut self.random);
-        traffic.note_cooldown(since.saturating_add(cooldown));
-        cooldown
+            .delay_from(place, &mut self.random)
+    }
+
+    /// Time in which no probe could go must not pass for a gap in the traffic.
+    fn await_call_from(&mut self, time: Duration) {
+        if let Some(traffic) = &mut self.notes.traffic {
+            traffic.note_cooldown(time);
+        }
     }
 
     /// Closes, but an opening before the evidence has drained goes on with the same outage.
     fn close_on_probation(&mut self, latency: Duration) {
-        let outage = (self.openings, self.traffic.take());
+        let outage = (self.openings, self.notes.traffic.take());
         self.start_afresh(self.mode, Reason::ProbesSucceeded);
-        (self.openings, self.traffic) = outage;
+        (self.openings, self.notes.traffic) = outage;
         self.history.evidence =
             Evidence::on_probation(&self.settings, self.now.saturating_add(latency));
     }
 
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {
         self.history.clear(self.now);
-        (self.openings, self.traffic) = (0, None);
+        self.notes.retry_at = Duration::ZERO;
+        (self.openings, self.notes.traffic) = (0, None);
         let phase = match mode {
             Mode::ForcedOpen => Phase::ForcedOpen,
             Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,
@@ -274,8 +247,10 @@ impl Machine {
     }
 
     fn enter(&mut self, phase: Phase, mode: Mode, reason: Reason, cooldown: Option<Duration>) {
-        self.fleet.note_transition(&self.phase, &phase, reason);
-        self.outbox.push_back(Transition {
+        self.notes
+            .fleet
+            .note_transition(&self.phase, &phase, reason);
+        let transition = Transition {
             name: String::new(),
             from: self.state(),
             to: phase.state(),
@@ -283,8 +258,11 @@ impl Machine {
             to_mode: mode,
             reason,
             cooldown,
-        });
+        };
+        self.notes.outbox.push_back(transition);
         self.phase = phase;
+        self.history.hold = None;
+        self.ended = self.admitted;
         self.mode = mode;
         self.reason = Some(reason);
         self.phase_start = self.now;

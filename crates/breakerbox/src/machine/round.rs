@@ -16,8 +16,7 @@ pub(super) struct Round {
     /// Slots used up by probes that have finished.
     spent: u32,
     results: Counts,
-    /// Successes among the results whose streams then broke.
-    taken_back: u64,
+    streams: Vec<Stream>,
     first_success: Option<FirstSuccess>,
 }
 
@@ -26,6 +25,15 @@ pub(super) struct Round {
 struct FirstSuccess {
     start: Duration,
     end: Duration,
+}
+
+/// A probe that has started well, and keeps its slot until it has ended or lasted long enough.
+pub(super) struct Stream {
+    /// Its epoch, and its number in that.
+    pub(super) id: (u64, u64),
+    pub(super) sample: Sample,
+    pub(super) confirmed: Duration,
+    pub(super) good_from: Duration,
 }
 
 pub(super) enum Decision {
@@ -47,7 +55,7 @@ impl Round {
             running: 0,
             spent: 0,
             results: Counts::default(),
-            taken_back: 0,
+            streams: Vec::new(),
             first_success: None,
             settings,
         }
@@ -68,10 +76,7 @@ impl Round {
         match self.settings.verdict() {
             Verdict::AllSucceed | Verdict::Rate => self.running + self.spent >= max,
             Verdict::Evidence => {
-                let Counts {
-                    results, failures, ..
-                } = self.results;
-                let earned = (results - failures).saturating_sub(failures + self.taken_back);
+                let earned = (self.results.calls()).saturating_sub(2 * self.results.failures);
                 self.running >= max || u64::from(self.running) > earned
             }
         }
@@ -106,11 +111,21 @@ impl Round {
         true
     }
 
+    pub(super) fn watch(&mut self, stream: Stream) {
+        self.streams.push(stream);
+    }
+
+    pub(super) fn unwatch(&mut self, is_wanted: impl Fn(&Stream) -> bool) -> Option<Stream> {
+        let place = self.streams.iter().position(is_wanted)?;
+        Some(self.streams.remove(place))
+    }
+
     /// Ends a probe. `None` is an ignored one, which gives its slot back.
     pub(super) fn finish(
         &mut self,
         sample: Option<Sample>,
         holds_slot: bool,
+        answered: Duration,
         now: Duration,
     ) -> Option<Decision> {
         if holds_slot {
@@ -119,11 +134,10 @@ impl Round {
         }
         let sample = sample?;
         self.results += sample.into();
-        self.taken_back += u64::from(sample.follow_up);
         if !sample.failed {
-            let start = self.last_handed_out;
+            let (start, end) = (self.last_handed_out.min(answered), answered);
             self.first_success
-                .get_or_insert(FirstSuccess { start, end: now });
+                .get_or_insert(FirstSuccess { start, end });
         }
         self.judge(now)
     }
@@ -140,9 +154,10 @@ impl Round {
             Verdict::AllSucceed if results.slow > 0 => Some(Decision::Reopen(Reason::ProbeSlow)),
             Verdict::AllSucceed => (results.results >= probes.into()).then_some(Decision::Close),
             Verdict::Rate => {
-                (results.results >= probes.min(settings.min_requests()).into()).then(|| {
+                (results.calls() >= probes.min(settings.min_requests()).into()).then(|| {
                     results
-                        .excess(settings)
+                        .excesses(settings)
+                        .next()
                         .map_or(Decision::Close, Decision::Reopen)
                 })
             }
@@ -157,8 +172,7 @@ impl Round {
             slow,
             ..
         } = self.results;
-        let standing = results.saturating_sub(self.taken_back).max(failures);
-        let by_failures = weigh_probes(failures, standing, self.settings.threshold());
+        let by_failures = weigh_probes(failures, self.results.calls(), self.settings.threshold());
         let slow_rule = self.settings.slow_calls();
         let by_slowness = slow_rule.map_or(Finding::Below, |(_, rate)| {
             weigh_probes(slow, results, rate)

@@ -4,34 +4,39 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::Evidence;
+use super::hold::Hold;
+use super::streak::Streak;
 use super::window::Results;
 use crate::{Reason, Settings, Window};
 
 /// What has happened since the circuit closed.
 pub(super) struct History {
     pub(super) window: Results,
-    pub(super) streak: u64,
+    pub(super) streak: Streak,
     pub(super) evidence: Evidence,
+    pub(super) hold: Option<Box<Hold>>,
 }
 
 impl History {
     pub(super) fn new(settings: &Settings, now: Duration) -> Self {
         Self {
             window: Results::new(settings.window(), now),
-            streak: 0,
+            streak: Streak::default(),
             evidence: Evidence::default(),
+            hold: None,
         }
     }
 
     pub(super) fn clear(&mut self, now: Duration) {
         self.window.clear(now);
-        self.streak = 0;
+        self.streak = Streak::default();
         self.evidence = Evidence::default();
+        self.hold = None;
     }
 
     pub(super) fn add(&mut self, sample: Sample, settings: &Settings, now: Duration) {
         self.window.add(sample, now);
-        self.streak = if sample.failed { self.streak + 1 } else { 0 };
+        self.streak.add(sample);
         match sample.failed {
             true => self.evidence.add_failure(sample.follow_up, settings, now),
             false => self.evidence.add_successes(1, settings),
@@ -41,21 +46,28 @@ impl History {
     pub(super) fn add_successes(&mut self, successes: u64, settings: &Settings) {
         self.window.add_successes(successes);
         self.evidence.add_successes(successes, settings);
-        self.streak = 0;
+        self.streak.add_successes(successes);
     }
 
-    /// Why the circuit must open after the latest result, if it must.
-    pub(super) fn reason_to_open(&self, settings: &Settings) -> Option<Reason> {
+    /// The rules that call for an opening, as of the latest result.
+    pub(super) fn rules_met(&self, settings: &Settings) -> impl Iterator<Item = Reason> + use<> {
         let counts = self.window.total();
-        let by_rate = is_judged(&counts, settings)
-            .then(|| counts.excess(settings))
-            .flatten();
-        by_rate
-            .or(ends_streak(self.streak, settings).then_some(Reason::ConsecutiveFailures))
-            .or(self
-                .evidence
-                .is_at_limit(settings)
-                .then_some(Reason::Evidence))
+        let by_rates = is_judged(&counts, settings).then(|| counts.excesses(settings));
+        let by_streak = ends_streak(self.streak, settings).then_some(Reason::ConsecutiveFailures);
+        let by_evidence = self.evidence.is_at_limit(settings);
+        let by_rates = by_rates.into_iter().flatten();
+        by_rates
+            .chain(by_streak)
+            .chain(by_evidence.then_some(Reason::Evidence))
+    }
+
+    /// The failures, and the results among which they are, that a rule by rate has gone by.
+    pub(super) fn basis(&self, settings: &Settings) -> (u64, u64) {
+        let counts = self.window.total();
+        match settings.evidence() {
+            Some(limit) if self.evidence.is_at_limit(settings) => (limit.into(), limit.into()),
+            _ => (counts.failures, counts.calls()),
+        }
     }
 
     /// Whether successes alone could open the circuit before the window's expiry. They can by
@@ -66,14 +78,15 @@ impl History {
 
     /// Whether any one result, and successes after it, could open the circuit before the expiry.
     pub(super) fn any_result_could_open(&self, settings: &Settings) -> bool {
-        self.rates_could_open(
-            Sample {
-                failed: true,
-                slow: true,
-                follow_up: false,
-            },
-            settings,
-        ) || ends_streak(self.streak + 1, settings)
+        let worst = Sample {
+            failed: true,
+            slow: true,
+            follow_up: true,
+        };
+        let mut streak = self.streak;
+        streak.add(worst);
+        self.rates_could_open(worst, settings)
+            || ends_streak(streak, settings)
             || self.evidence.is_one_failure_from_limit(settings)
     }
 
@@ -85,7 +98,8 @@ impl History {
         let mut counts = self.window.total();
         counts += next.into();
         counts.results = counts.results.clamp(minimum, capacity(settings));
-        counts.excess(settings).is_some()
+        counts.taken_back = counts.taken_back.min(counts.results);
+        counts.excesses(settings).next().is_some()
     }
 }
 
@@ -106,8 +120,8 @@ fn capacity(settings: &Settings) -> u64 {
     }
 }
 
-fn ends_streak(streak: u64, settings: &Settings) -> bool {
+fn ends_streak(streak: Streak, settings: &Settings) -> bool {
     settings
         .consecutive_failures()
-        .is_some_and(|limit| streak >= limit.into())
+        .is_some_and(|limit| streak.len() >= limit.into())
 }

@@ -59,6 +59,7 @@ impl Machine {
         }
         match (self.state(), self.mode) {
             (State::Closed, Mode::Disabled) => Admission::AllUnrecorded,
+            (State::Closed, _) if self.history.hold.is_some() => Admission::OneByOne,
             (State::Closed, _) => Admission::All,
             (State::Open, _) => Admission::Never,
             (State::HalfOpen, _) => Admission::OneByOne,
@@ -78,7 +79,7 @@ impl Machine {
             return None;
         };
         Some(if obeys_hold {
-            until.max(self.fleet.probes_held_until)
+            until.max(self.notes.fleet.probes_held_until)
         } else {
             until
         })
@@ -92,6 +93,11 @@ impl Machine {
     pub(crate) fn window_expiry(&self) -> Option<Duration> {
         let expiry = self.history.window.expiry();
         (expiry != Duration::MAX).then(|| self.origin.saturating_add(expiry))
+    }
+
+    /// The clock's reading from which a success's duration is wanted.
+    pub(crate) fn next_sample(&self) -> Duration {
+        self.origin.saturating_add(self.latency.next_sample())
     }
 
     /// Whether quick successes can be counted elsewhere and handed over later, because none that
@@ -128,7 +134,7 @@ impl Machine {
             slow_failures: counts.slow_failures,
             failure_rate: judged.then(|| counts.failure_rate()),
             slow_call_rate: judged.then(|| counts.slow_rate()),
-            consecutive_failures: self.history.streak,
+            consecutive_failures: self.history.streak.len(),
             evidence: self.history.evidence.share_of_limit(&self.settings),
             total_successes: self.totals.successes,
             total_failures: self.totals.failures,

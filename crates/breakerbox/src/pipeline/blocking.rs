@@ -1,9 +1,10 @@
 //! The pipeline for blocking calls.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Policies;
-use crate::judgement::{Finish, without_result};
+use crate::judgement::{Finish, LastMade, without_result};
 use crate::{Error, Judgement, Outcome, Rejected};
 
 /// A [`Pipeline`](crate::Pipeline) for blocking calls, from
@@ -20,7 +21,7 @@ use crate::{Error, Judgement, Outcome, Rejected};
 ///
 /// let price = pipeline.run_or_else(|| Err("down"), Outcome::of, |_cause| Ok::<_, ()>(42));
 /// assert_eq!(price, Ok(42));
-/// assert_eq!(breaker.failures(), 4);
+/// assert_eq!(breaker.snapshot().total_failures, 4);
 /// # Ok::<(), breakerbox::ConfigError>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -55,6 +56,7 @@ impl BlockingPipeline {
             breaker,
             ..
         } = &*self.policies;
+        let last = RefCell::new(LastMade::default());
         let mut admitted_attempt = || {
             rate_limiter
                 .as_ref()
@@ -68,18 +70,22 @@ impl BlockingPipeline {
                 .as_ref()
                 .map(|breaker| breaker.try_acquire())
                 .transpose()?;
+            // It may hold a connection that this attempt needs.
+            last.take();
             let result = call();
             let judged: Judgement = classify(&result).into();
             if let Some(permit) = permit {
-                permit.record(judged.outcome);
+                permit.record_judged(judged);
             }
             Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::Judged(judged)))
         };
         let mut attempt = || admitted_attempt().unwrap_or_else(without_result);
-        match retry {
-            Some(retry) => retry.repeat(attempt, |(_, finish)| *finish).0,
-            None => attempt().0,
-        }
+        let Some(retry) = retry else {
+            return attempt().0;
+        };
+        let keep = |(result, _)| last.borrow_mut().keep(result);
+        let (result, _) = retry.repeat(attempt, |(_, finish)| *finish, keep);
+        last.take().unless_made(result)
     }
 
     /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error.

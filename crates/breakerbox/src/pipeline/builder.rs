@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::Policies;
 use crate::config_error::{require, require_positive};
 use crate::{
-    BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, Pipeline, RateLimiter, Retry, Timeout,
-    Timer,
+    BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, KeyedPipeline, Pipeline, RateLimiter,
+    Registry, Retry, Timeout, Timer,
 };
 
 /// Builds a [`Pipeline`] or a [`BlockingPipeline`]. The order of the calls does not matter.
@@ -17,7 +17,6 @@ use crate::{
 pub struct PipelineBuilder {
     policies: Policies,
     timeout: Option<Duration>,
-    timer: Option<Arc<dyn Timer>>,
 }
 
 impl PipelineBuilder {
@@ -65,7 +64,7 @@ impl PipelineBuilder {
 
     /// Sets the timer of an async pipeline. With the `tokio` feature, tokio's is the default.
     pub fn timer(mut self, timer: impl Timer) -> Self {
-        self.timer = Some(Arc::new(timer));
+        self.policies.timer = Some(Arc::new(timer));
         self
     }
 
@@ -78,17 +77,18 @@ impl PipelineBuilder {
         let Self {
             mut policies,
             timeout,
-            timer,
         } = self;
         policies.timeout = timeout.map(Timeout::new).transpose()?;
         if let Some(limit) = policies.deadline {
             require_positive("deadline", limit)?;
         }
         #[cfg(feature = "tokio")]
-        let timer = timer.or_else(|| Some(Arc::new(crate::TokioTimer::new())));
+        policies
+            .timer
+            .get_or_insert_with(|| Arc::new(crate::TokioTimer::new()));
         let range = "set, or the tokio feature on, for a pipeline that sleeps or times out";
         require(
-            timer.is_some() || !policies.need_timer(),
+            policies.timer.is_some() || !policies.need_timer(),
             "timer",
             "missing",
             range,
@@ -100,7 +100,6 @@ impl PipelineBuilder {
         }
         Ok(Pipeline {
             policies: Arc::new(policies),
-            timer,
         })
     }
 
@@ -114,7 +113,7 @@ impl PipelineBuilder {
             ("deadline", self.policies.deadline.is_some()),
             ("hedge", self.policies.hedge.is_some()),
             ("timeout", self.timeout.is_some()),
-            ("timer", self.timer.is_some()),
+            ("timer", self.policies.timer.is_some()),
         ];
         for (setting, is_set) in async_only {
             require(!is_set, setting, "set", "left out of a blocking pipeline")?;
@@ -122,6 +121,28 @@ impl PipelineBuilder {
         Ok(BlockingPipeline {
             policies: Arc::new(self.policies),
         })
+    }
+
+    /// Builds a pipeline for each key: its breaker is the one that `registry` keeps under that name,
+    /// and its bulkhead, rate limiter and budgets are fresh copies of those given here.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build), or it has a breaker, which no key would use.
+    pub fn build_keyed(self, registry: Registry) -> Result<KeyedPipeline, ConfigError> {
+        KeyedPipeline::new(self.build()?.policies, registry)
+    }
+
+    /// Like [`build_keyed`](Self::build_keyed), for blocking calls.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build_blocking`](Self::build_blocking), or it has a breaker.
+    pub fn build_keyed_blocking(
+        self,
+        registry: Registry,
+    ) -> Result<KeyedPipeline<BlockingPipeline>, ConfigError> {
+        KeyedPipeline::new(self.build_blocking()?.policies, registry)
     }
 }
 

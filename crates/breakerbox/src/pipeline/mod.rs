@@ -1,8 +1,12 @@
 //! All policies together, in one fixed order.
 
 mod blocking;
+mod borrowed;
 mod builder;
+mod keyed;
 pub(crate) mod run;
+#[cfg(feature = "tokio")]
+mod threads;
 pub(crate) mod work;
 
 use std::fmt;
@@ -13,7 +17,9 @@ use crate::{
     Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, Timeout, Timer,
 };
 pub use blocking::BlockingPipeline;
+pub use borrowed::Borrowed;
 pub use builder::PipelineBuilder;
+pub use keyed::KeyedPipeline;
 use work::Classified;
 
 /// Runs async calls under several policies. Clones share their state. Outermost first, the order is
@@ -40,16 +46,16 @@ use work::Classified;
 ///
 /// let hang = || std::future::pending::<Result<u32, String>>();
 /// assert!(matches!(pipeline.run(hang).await, Err(Error::TimedOut(_))));
-/// assert_eq!(breaker.failures(), 4);
+/// assert_eq!(breaker.snapshot().total_failures, 4);
+/// assert_eq!(breaker.failures(), 1); // one call's failures count once towards opening
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Pipeline {
     policies: Arc<Policies>,
-    timer: Option<Arc<dyn Timer>>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 struct Policies {
     deadline: Option<Duration>,
     retry: Option<Retry>,
@@ -58,6 +64,21 @@ struct Policies {
     bulkhead: Option<Bulkhead>,
     breaker: Option<Breaker>,
     timeout: Option<Timeout>,
+    timer: Option<Arc<dyn Timer>>,
+}
+
+impl fmt::Debug for Policies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policies")
+            .field("deadline", &self.deadline)
+            .field("retry", &self.retry)
+            .field("hedge", &self.hedge)
+            .field("rate_limiter", &self.rate_limiter)
+            .field("bulkhead", &self.bulkhead)
+            .field("breaker", &self.breaker)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Policies {
@@ -86,11 +107,11 @@ impl Pipeline {
     /// Runs `call` under the policies. `Ok` is a success, and `Err` a failure.
     ///
     /// `call` is called for each attempt that is admitted, and may borrow. The future is `Send` if
-    /// `call` and its future are.
+    /// `call`, its future and its result are.
     ///
     /// # Errors
     ///
-    /// The error of the last attempt, or [`Error::TimedOut`] at the deadline.
+    /// The error of the last attempt that was made, or [`Error::TimedOut`] at the deadline.
     pub async fn run<T, E, F: Future<Output = Result<T, E>>>(
         &self,
         call: impl FnMut() -> F,
@@ -106,10 +127,15 @@ impl Pipeline {
     /// As for [`run`](Self::run).
     pub async fn run_with<T, E, F: Future<Output = Result<T, E>>, J: Into<Judgement>>(
         &self,
-        call: impl FnMut() -> F,
+        mut call: impl FnMut() -> F,
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
-        run::run_work(self, None, Classified { call, classify }).await
+        let work = Classified {
+            call: move |_: &mut _| call(),
+            classify,
+            may_overlap: true,
+        };
+        run::run_work(self, None, work).await
     }
 
     /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error. No policy
@@ -145,8 +171,22 @@ impl Pipeline {
         self.policies.retry.is_some() || self.policies.hedge.is_some()
     }
 
+    pub(crate) fn timer_and_timeout(&self) -> Option<(&Arc<dyn Timer>, Option<Timeout>)> {
+        Some((self.policies.timer.as_ref()?, self.policies.timeout))
+    }
+
+    /// A clone whose own clones and permits write no count that other threads do.
+    pub(crate) fn to_local(&self) -> Self {
+        let mut policies = Policies::clone(&self.policies);
+        policies.breaker = policies.breaker.as_ref().map(Breaker::to_local);
+        Self {
+            policies: Arc::new(policies),
+        }
+    }
+
     fn timer(&self) -> &dyn Timer {
-        self.timer
+        self.policies
+            .timer
             .as_deref()
             .expect("`build` checked that policies which sleep have a timer")
     }

@@ -1,6 +1,7 @@
 //! What an async pipeline runs: a closure and its classifier, or an adapter's request.
 
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use crate::{BulkheadPermit, Judgement, Outcome, OwnedPermit};
 
@@ -15,6 +16,10 @@ pub trait Work {
     /// What one attempt is sent to, such as an instance of a tower service.
     type Target;
 
+    /// Whether an attempt may be rejected further in. That shows as an error that comes at once, and
+    /// is ignored.
+    const MAY_BE_REJECTED: bool = false;
+
     /// Gives a target. It may have capacity reserved, so it is dropped if its attempt has to queue.
     fn target(&mut self) -> Self::Target;
 
@@ -25,8 +30,9 @@ pub trait Work {
     }
 
     /// Starts an attempt. It is called only once every policy has admitted it. `target` has not been
-    /// waited for if the circuit was open a moment ago.
-    fn start(&mut self, target: Self::Target) -> Self::Attempt;
+    /// waited for if the circuit was open a moment ago. An attempt that may outlive its future takes
+    /// `slot` with it.
+    fn start(&mut self, target: Self::Target, slot: &mut Option<BulkheadPermit>) -> Self::Attempt;
 
     /// Judges a finished attempt, and either records it or moves `held` into the result, for a body
     /// that is still to come. A timeout is a failure to be retried, and does not come here.
@@ -35,6 +41,16 @@ pub trait Work {
     /// Whether another attempt can be made. It is asked before each retry and each backup.
     fn may_repeat(&mut self) -> bool {
         true
+    }
+
+    /// Whether an attempt can start while another runs.
+    fn may_overlap(&self) -> bool {
+        true
+    }
+
+    /// The longest `RetryDecision::After` to wait for, in place of the retry's own.
+    fn max_retry_after(&self) -> Option<Duration> {
+        None
     }
 
     /// What an attempt counts as if the whole call is dropped, in place of the rule by age.
@@ -46,17 +62,19 @@ pub trait Work {
 /// What an admitted attempt holds.
 #[derive(Debug)]
 pub struct Held {
-    /// The breaker's permit, if there is a breaker.
-    pub permit: Option<OwnedPermit>,
+    /// The permits of the key's breaker and the pipeline's, where there are such.
+    pub permits: [Option<OwnedPermit>; 2],
     /// The bulkhead's slot, if there is a bulkhead.
     pub slot: Option<BulkheadPermit>,
 }
 
 impl Held {
-    /// Records the outcome and gives the slot back.
-    pub fn record(self, outcome: Outcome) {
-        if let Some(permit) = self.permit {
-            permit.record(outcome);
+    /// Records the result and gives the slot back.
+    #[inline]
+    pub fn record(self, judged: impl Into<Judgement>) {
+        let judged = judged.into();
+        for permit in self.permits.into_iter().flatten() {
+            permit.record_judged(judged);
         }
     }
 }
@@ -64,13 +82,14 @@ impl Held {
 pub(super) struct Classified<Call, Classify> {
     pub(super) call: Call,
     pub(super) classify: Classify,
+    pub(super) may_overlap: bool,
 }
 
 impl<T, E, F, J, Call, Classify> Work for Classified<Call, Classify>
 where
     F: Future<Output = Result<T, E>>,
     J: Into<Judgement>,
-    Call: FnMut() -> F,
+    Call: FnMut(&mut Option<BulkheadPermit>) -> F,
     Classify: FnMut(&Result<T, E>) -> J,
 {
     type Value = T;
@@ -80,13 +99,17 @@ where
 
     fn target(&mut self) {}
 
-    fn start(&mut self, (): ()) -> F {
-        (self.call)()
+    fn start(&mut self, (): (), slot: &mut Option<BulkheadPermit>) -> F {
+        (self.call)(slot)
+    }
+
+    fn may_overlap(&self) -> bool {
+        self.may_overlap
     }
 
     fn settle(&mut self, result: &mut Result<T, E>, held: Held) -> Judgement {
         let judged = (self.classify)(result).into();
-        held.record(judged.outcome);
+        held.record(judged);
         judged
     }
 }

@@ -5,13 +5,16 @@
 //! reading. The next call that does read the clock charges those as if they were taken just then.
 //! That is never earlier than the truth, so the limit is never exceeded.
 
-use std::sync::atomic::AtomicU64;
+use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::rate::Quota;
+use super::gaps::Gaps;
+use super::rate::{Grant, Quota, Refusal};
 use super::timing::Timing;
 use crate::clock::COARSE_LAG_NANOS;
-use crate::{Rejected, RejectedKind};
+use crate::unpoisoned;
 
 const ADVANCE: u64 = 100_000;
 /// In `full_at`, while the rate is being changed.
@@ -31,6 +34,10 @@ pub(super) struct Bucket {
     advance_from: AtomicU64,
     interval: AtomicU64,
     depth: AtomicU64,
+    gaps: Mutex<Gaps>,
+    /// These two mirror `gaps`, so that calls need not lock it.
+    has_gaps: AtomicBool,
+    generation: AtomicU64,
 }
 
 const NO_ADVANCE: u64 = u64::MAX;
@@ -43,7 +50,41 @@ impl Bucket {
             advance_from: AtomicU64::new(NO_ADVANCE),
             interval: AtomicU64::new(quota.interval),
             depth: AtomicU64::new(quota.depth),
+            gaps: Mutex::default(),
+            has_gaps: AtomicBool::new(false),
+            generation: AtomicU64::new(0),
         }
+    }
+
+    pub(super) fn quota(&self) -> Quota {
+        self.load().1
+    }
+
+    pub(super) fn generation(&self) -> u64 {
+        self.generation.load(Acquire)
+    }
+
+    fn with_gaps<T>(&self, change: impl FnOnce(&mut Gaps) -> T) -> T {
+        let mut gaps = unpoisoned(self.gaps.lock());
+        let value = change(&mut gaps);
+        self.has_gaps.store(!gaps.is_empty(), Relaxed);
+        self.generation.store(gaps.generation, Release);
+        value
+    }
+
+    /// Returns unused permits. `generation` is from before they were taken.
+    pub(super) fn give_back(&self, stretch: Range<u64>, generation: u64) {
+        self.with_gaps(|gaps| {
+            if gaps.generation == generation {
+                gaps.add(0, stretch, |gap| self.swap(gap.end, gap.start));
+            }
+        });
+    }
+
+    #[cold]
+    fn fill_gap(&self, permits: u32, max_wait: u64, timing: &Timing) -> Option<Grant> {
+        let now = timing.now();
+        self.with_gaps(|gaps| gaps.fill(0, self.quota(), now, permits, max_wait))
     }
 
     /// The state, and the quota that belongs to it if a compare-and-swap from that state succeeds.
@@ -86,16 +127,20 @@ impl Bucket {
         full_at.max(now + self.advanced(full_at, quota))
     }
 
-    /// Takes permits, and returns the nanoseconds to wait before using them.
     #[inline]
     pub(super) fn take(
         &self,
         permits: u32,
         max_wait: u64,
         timing: &Timing,
-    ) -> Result<u64, Rejected> {
+    ) -> Result<Grant, Refusal> {
         if self.advance_from.load(Relaxed) != NO_ADVANCE && self.take_on_advance(permits) {
-            return Ok(0);
+            return Ok(Grant::default());
+        }
+        if self.has_gaps.load(Relaxed)
+            && let Some(grant) = self.fill_gap(permits, max_wait, timing)
+        {
+            return Ok(grant);
         }
         self.take_if_clear(permits, max_wait, timing)
             .unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, timing))
@@ -124,7 +169,7 @@ impl Bucket {
         permits: u32,
         max_wait: u64,
         timing: &Timing,
-    ) -> Option<Result<u64, Rejected>> {
+    ) -> Option<Result<Grant, Refusal>> {
         loop {
             let (full_at, quota) = self.load();
             let now = timing.coarse_now()?;
@@ -133,10 +178,10 @@ impl Bucket {
             }
             let new = full_at + quota.cost(permits)?;
             match new.saturating_sub(now + quota.depth) {
-                0 if self.settle(full_at, new, quota, now) => return Some(Ok(0)),
+                0 if self.settle(full_at, new, quota, now) => return Some(Ok(Grant::default())),
                 0 => {}
                 wait if wait > max_wait + COARSE_LAG_NANOS => {
-                    return Some(Err(Rejected::for_nanos(RejectedKind::RateLimited, wait)));
+                    return Some(Err(Refusal(Some(wait))));
                 }
                 _ => return None,
             }
@@ -148,7 +193,7 @@ impl Bucket {
         permits: u32,
         max_wait: u64,
         timing: &Timing,
-    ) -> Result<u64, Rejected> {
+    ) -> Result<Grant, Refusal> {
         loop {
             let (full_at, quota) = self.load();
             // Read second, so that it is later than every permit that is being charged.
@@ -159,7 +204,7 @@ impl Bucket {
             // A refusal settles an advance too, or that would be charged again when the caller returns.
             let unchanged = grant.is_err() && self.advanced(full_at, quota) == 0;
             if unchanged || self.settle(full_at, new, quota, now) {
-                return grant.map(|grant| grant.wait);
+                return grant;
             }
         }
     }
@@ -184,6 +229,13 @@ impl Bucket {
     }
 
     pub(super) fn set_quota(&self, new: Quota, now: u64) {
+        self.with_gaps(|gaps| {
+            gaps.start_over();
+            self.change_quota(new, now);
+        });
+    }
+
+    fn change_quota(&self, new: Quota, now: u64) {
         let (full_at, old) = loop {
             let (full_at, old) = self.load();
             if self.swap(full_at, CHANGING) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::timing::Timing;
 use crate::clock::Time;
-use crate::config_error::require_count;
+use crate::config_error::{require_count, validate_name};
 use crate::{Clock, ConfigError, KeyedRateLimiter, Rate, RateLimiter};
 
 const MAX_KEYS: u32 = 100_000_000;
@@ -13,6 +13,7 @@ const MAX_KEYS: u32 = 100_000_000;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RateLimiterBuilder {
+    name: String,
     rate: Rate,
     max_wait: Duration,
     time: Time,
@@ -21,10 +22,17 @@ pub struct RateLimiterBuilder {
 impl RateLimiterBuilder {
     pub(super) fn new(rate: Rate) -> Self {
         Self {
+            name: String::new(),
             rate,
             max_wait: Duration::ZERO,
             time: Time::System,
         }
+    }
+
+    /// Sets the name that its rejections carry, of up to 1,024 bytes. It is empty by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
     }
 
     /// Sets how long `acquire`, `acquire_async` and pipelines may wait for permits. By default they
@@ -44,11 +52,13 @@ impl RateLimiterBuilder {
     ///
     /// # Errors
     ///
-    /// Names the part of the rate that is out of its range.
+    /// Names a setting that is out of its range.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
+        validate_name(&self.name)?;
         Ok(RateLimiter::assemble(
             self.rate.quota()?,
             Timing::new(self.time, self.max_wait),
+            self.name.into(),
         ))
     }
 
@@ -59,11 +69,13 @@ impl RateLimiterBuilder {
     ///
     /// Names a setting that is out of its range.
     pub fn build_keyed(self, capacity: u32) -> Result<KeyedRateLimiter, ConfigError> {
+        validate_name(&self.name)?;
         require_count("capacity", capacity, MAX_KEYS)?;
         let timing = Timing::new(self.time, self.max_wait);
         Ok(KeyedRateLimiter::assemble(
             self.rate.quota()?,
             timing,
+            self.name.into(),
             capacity as usize,
         ))
     }

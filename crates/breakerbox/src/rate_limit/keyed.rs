@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
-use super::rate::Quota;
+use super::gaps::Gaps;
+use super::rate::{Grant, Quota};
 use super::timing::Timing;
-use crate::clock::sleep;
 use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
 
 /// A rate limit for each client, tenant or other key, from
@@ -38,28 +38,32 @@ struct Shared {
     buckets: Mutex<Buckets>,
     hasher: RandomState,
     timing: Timing,
+    name: Arc<str>,
 }
 
 struct Buckets {
     quota: Quota,
     capacity: usize,
     full_at: HashMap<u64, u64>,
-    /// Each key once, under a `full_at` that may since have grown.
+    /// Each key once, under a `full_at` that may since have changed.
     fullest: BinaryHeap<Reverse<(u64, u64)>>,
+    gaps: Gaps,
 }
 
 impl KeyedRateLimiter {
-    pub(super) fn assemble(quota: Quota, timing: Timing, capacity: usize) -> Self {
+    pub(super) fn assemble(quota: Quota, timing: Timing, name: Arc<str>, capacity: usize) -> Self {
         let buckets = Buckets {
             quota,
             capacity,
             full_at: HashMap::new(),
             fullest: BinaryHeap::new(),
+            gaps: Gaps::default(),
         };
         let shared = Shared {
             buckets: Mutex::new(buckets),
             hasher: RandomState::new(),
             timing,
+            name,
         };
         Self {
             shared: Arc::new(shared),
@@ -72,7 +76,7 @@ impl KeyedRateLimiter {
     ///
     /// The key has too few permits.
     pub fn try_acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
-        self.reserve(key, permits, 0).map(drop)
+        self.take(self.hash(key), permits, 0).map(drop)
     }
 
     /// Like [`RateLimiter::acquire`](crate::RateLimiter::acquire), for one key.
@@ -82,8 +86,8 @@ impl KeyedRateLimiter {
     /// The key will not have the permits within `max_wait`.
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
         let timing = &self.shared.timing;
-        self.reserve(key, permits, timing.max_wait)
-            .map(|wait| timing.time.sleep(wait))
+        self.take(self.hash(key), permits, timing.max_wait)
+            .map(|(grant, _)| timing.time.sleep(grant.wait()))
     }
 
     /// Like [`RateLimiter::acquire_async`](crate::RateLimiter::acquire_async), for one key.
@@ -97,17 +101,16 @@ impl KeyedRateLimiter {
         key: impl Hash,
         permits: u32,
     ) -> Result<(), Rejected> {
-        sleep(
-            timer,
-            self.reserve(key, permits, self.shared.timing.max_wait)?,
-        )
-        .await;
+        let key = self.hash(key);
+        let (grant, generation) = self.take(key, permits, self.shared.timing.max_wait)?;
+        let give_back = |stretch| self.buckets().give_back(key, stretch, generation);
+        grant.wait_on(timer, give_back).await;
         Ok(())
     }
 
     /// How many permits the key could take now.
     pub fn available(&self, key: impl Hash) -> u32 {
-        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.timing.now());
+        let (key, now) = (self.hash(key), self.shared.timing.now());
         let buckets = self.buckets();
         buckets
             .quota
@@ -125,8 +128,10 @@ impl KeyedRateLimiter {
             quota,
             full_at,
             fullest,
+            gaps,
             ..
         } = &mut *self.buckets();
+        gaps.start_over();
         full_at
             .values_mut()
             .for_each(|full_at| *full_at = quota.carry_over(*full_at, now, new));
@@ -136,6 +141,11 @@ impl KeyedRateLimiter {
             .collect();
         *quota = new;
         Ok(())
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.shared.name
     }
 
     /// How many keys it remembers.
@@ -154,19 +164,27 @@ impl KeyedRateLimiter {
         (interval, (depth / interval) as u32)
     }
 
-    fn reserve(&self, key: impl Hash, permits: u32, max_wait: u64) -> Result<Duration, Rejected> {
-        let (key, now) = (self.shared.hasher.hash_one(key), self.shared.timing.now());
+    fn hash(&self, key: impl Hash) -> u64 {
+        self.shared.hasher.hash_one(key)
+    }
+
+    /// Also returns the generation that the grant belongs to.
+    fn take(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Rejected> {
+        let now = self.shared.timing.now();
         let mut buckets = self.buckets();
+        let (quota, generation) = (buckets.quota, buckets.gaps.generation);
+        if let Some(grant) = buckets.gaps.fill(key, quota, now, permits, max_wait) {
+            return Ok((grant, generation));
+        }
         let known = buckets.full_at.get(&key).copied();
-        let grant = buckets
-            .quota
-            .take(known.unwrap_or(0), now, permits, max_wait)?;
+        let taken = quota.take(known.unwrap_or(0), now, permits, max_wait);
+        let grant = taken.map_err(|refusal| refusal.by(self.name()))?;
         if known.is_none() {
             buckets.make_room();
             buckets.fullest.push(Reverse((grant.full_at, key)));
         }
         buckets.full_at.insert(key, grant.full_at);
-        Ok(Duration::from_nanos(grant.wait))
+        Ok((grant, generation))
     }
 
     fn buckets(&self) -> MutexGuard<'_, Buckets> {
@@ -175,12 +193,32 @@ impl KeyedRateLimiter {
 }
 
 impl Buckets {
+    fn give_back(&mut self, key: u64, stretch: Range<u64>, generation: u64) {
+        let full_at = self.full_at.get_mut(&key);
+        // A key that was evicted meanwhile may be back, with a bucket that owes less.
+        let Some(full_at) = full_at.filter(|full_at| **full_at >= stretch.end) else {
+            return;
+        };
+        if generation == self.gaps.generation {
+            self.gaps.add(key, stretch, |gap| {
+                let is_last = *full_at == gap.end;
+                if is_last {
+                    *full_at = gap.start;
+                }
+                is_last
+            });
+        }
+    }
+
     fn make_room(&mut self) {
         while self.full_at.len() >= self.capacity
             && let Some(Reverse((queued, key))) = self.fullest.pop()
         {
             match self.full_at[&key] {
-                current if current == queued => drop(self.full_at.remove(&key)),
+                current if current <= queued => {
+                    self.full_at.remove(&key);
+                    self.gaps.forget(key);
+                }
                 current => self.fullest.push(Reverse((current, key))),
             }
         }

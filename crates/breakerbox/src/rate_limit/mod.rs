@@ -2,6 +2,7 @@
 
 mod bucket;
 mod builder;
+mod gaps;
 mod keyed;
 mod rate;
 mod timing;
@@ -9,13 +10,12 @@ mod timing;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock::sleep;
 use crate::{ConfigError, Rejected, Timer};
 use bucket::Bucket;
 pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
-use rate::Quota;
 pub use rate::Rate;
+use rate::{Grant, Quota};
 use timing::Timing;
 
 /// A token bucket that takes no lock. Clones share their permits.
@@ -39,6 +39,7 @@ use timing::Timing;
 pub struct RateLimiter {
     bucket: Arc<Bucket>,
     timing: Timing,
+    name: Arc<str>,
 }
 
 impl RateLimiter {
@@ -56,10 +57,11 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(quota: Quota, timing: Timing) -> Self {
+    fn assemble(quota: Quota, timing: Timing, name: Arc<str>) -> Self {
         Self {
             bucket: Arc::new(Bucket::new(quota)),
             timing,
+            name,
         }
     }
 
@@ -71,7 +73,7 @@ impl RateLimiter {
     /// is `None` if `permits` is more than the burst.
     #[inline]
     pub fn try_acquire(&self, permits: u32) -> Result<(), Rejected> {
-        self.bucket.take(permits, 0, &self.timing).map(drop)
+        self.take(permits, 0).map(drop)
     }
 
     /// Takes `permits`, blocking the thread for up to [`max_wait`](RateLimiterBuilder::max_wait).
@@ -81,19 +83,19 @@ impl RateLimiter {
     ///
     /// At once, if the wait would be longer.
     pub fn acquire(&self, permits: u32) -> Result<(), Rejected> {
-        self.reserve(permits, Duration::MAX)
-            .map(|wait| self.timing.time.sleep(wait))
+        self.take(permits, self.timing.max_wait)
+            .map(|grant| self.timing.time.sleep(grant.wait()))
     }
 
-    /// The async form of [`acquire`](Self::acquire). The permits are spent on the first poll, even if
-    /// the future is then dropped.
+    /// The async form of [`acquire`](Self::acquire). A future that is dropped while it waits gives its
+    /// permits back.
     ///
     /// # Errors
     ///
     /// At once, if the wait would be longer than `max_wait`.
     pub async fn acquire_async(&self, timer: &dyn Timer, permits: u32) -> Result<(), Rejected> {
-        sleep(timer, self.reserve(permits, Duration::MAX)?).await;
-        Ok(())
+        self.acquire_within(Some(timer), permits, Duration::MAX)
+            .await
     }
 
     /// How many permits could be taken now.
@@ -111,15 +113,40 @@ impl RateLimiter {
         Ok(())
     }
 
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same rate from a full bucket of its own.
+    pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
+        Self::assemble(self.bucket.quota(), self.timing.clone(), Arc::clone(name))
+    }
+
     pub(crate) fn can_wait(&self) -> bool {
         self.timing.max_wait > 0
     }
 
-    /// Takes permits that are due within both `max_wait` and `patience`, and says how long to wait.
-    pub(crate) fn reserve(&self, permits: u32, patience: Duration) -> Result<Duration, Rejected> {
-        let max_wait = self.timing.max_wait.min(timing::bounded(patience));
-        self.bucket
-            .take(permits, max_wait, &self.timing)
-            .map(Duration::from_nanos)
+    /// Waits for permits that are due within both `max_wait` and `patience`. Only a limiter that
+    /// [can wait](Self::can_wait) needs a timer.
+    pub(crate) async fn acquire_within(
+        &self,
+        timer: Option<&dyn Timer>,
+        permits: u32,
+        patience: Duration,
+    ) -> Result<(), Rejected> {
+        let generation = self.bucket.generation();
+        let grant = self.take(permits, self.timing.max_wait.min(timing::bounded(patience)))?;
+        if let Some(timer) = timer {
+            let give_back = |stretch| self.bucket.give_back(stretch, generation);
+            grant.wait_on(timer, give_back).await;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take(&self, permits: u32, max_wait: u64) -> Result<Grant, Rejected> {
+        let taken = self.bucket.take(permits, max_wait, &self.timing);
+        taken.map_err(|refusal| refusal.by(&self.name))
     }
 }

@@ -4,10 +4,12 @@
 //! be full again. Taking a permit moves that time on by one interval, and is allowed while it stays
 //! within a burst's worth of intervals from now.
 
+use std::ops::Range;
 use std::time::Duration;
 
+use crate::clock::sleep;
 use crate::config_error::{ConfigError, require, require_count, require_positive};
-use crate::{Rejected, RejectedKind};
+use crate::{Rejected, RejectedKind, Timer};
 
 /// A century. With it, and with times and waits as bounded, no sum of nanoseconds overflows.
 pub(super) const MAX_NANOS: u64 = 100 * 365 * 86_400 * 1_000_000_000;
@@ -99,10 +101,48 @@ pub(super) struct Quota {
     pub(super) depth: u64,
 }
 
+#[derive(Clone, Copy, Default)]
 pub(super) struct Grant {
     pub(super) full_at: u64,
+    cost: u64,
     /// How long the caller must wait before it uses the permits.
-    pub(super) wait: u64,
+    wait: u64,
+}
+
+impl Grant {
+    pub(super) fn wait(self) -> Duration {
+        Duration::from_nanos(self.wait)
+    }
+
+    /// Sleeps until the permits are due. If it is dropped sooner, `give_back` gets their stretch of
+    /// the bucket's time.
+    pub(super) async fn wait_on(self, timer: &dyn Timer, give_back: impl FnOnce(Range<u64>)) {
+        struct Unused<F: FnOnce()>(Option<F>);
+        impl<F: FnOnce()> Drop for Unused<F> {
+            fn drop(&mut self) {
+                self.0.take().into_iter().for_each(|give_back| give_back());
+            }
+        }
+        let mut unused = Unused(Some(|| give_back(self.full_at - self.cost..self.full_at)));
+        sleep(timer, self.wait()).await;
+        unused.0 = None;
+    }
+}
+
+/// The nanoseconds until there would be enough permits, if there ever would.
+#[derive(Clone, Copy)]
+pub(super) struct Refusal(pub(super) Option<u64>);
+
+impl Refusal {
+    #[inline]
+    pub(super) fn by(self, name: &str) -> Rejected {
+        let kind = RejectedKind::RateLimited;
+        let rejected = match self.0 {
+            Some(wait) => Rejected::for_nanos(kind, wait),
+            None => Rejected::new(kind, None),
+        };
+        rejected.by(name)
+    }
 }
 
 impl Quota {
@@ -120,16 +160,18 @@ impl Quota {
         now: u64,
         permits: u32,
         max_wait: u64,
-    ) -> Result<Grant, Rejected> {
-        let cost = self
-            .cost(permits)
-            .ok_or(Rejected::new(RejectedKind::RateLimited, None))?;
+    ) -> Result<Grant, Refusal> {
+        let cost = self.cost(permits).ok_or(Refusal(None))?;
         let full_at = full_at.max(now) + cost;
         let wait = full_at.saturating_sub(now + self.depth);
         if wait > max_wait {
-            return Err(Rejected::for_nanos(RejectedKind::RateLimited, wait));
+            return Err(Refusal(Some(wait)));
         }
-        Ok(Grant { full_at, wait })
+        Ok(Grant {
+            full_at,
+            cost,
+            wait,
+        })
     }
 
     pub(super) fn available(self, full_at: u64, now: u64) -> u32 {

@@ -1,19 +1,24 @@
 //! Breakers by name.
 
 mod builder;
+mod entry;
+mod sharded;
 mod subscribers;
 mod table;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::breaker::{MAX_NAME_BYTES, validate_name};
 use crate::circuit::Options;
+use crate::config_error::{MAX_NAME_BYTES, validate_name};
 use crate::internals::fleet;
 use crate::random::seed_for;
-use crate::{Breaker, ConfigError, Settings, Transition, unpoisoned};
+use crate::{Breaker, ConfigError, Settings, Transition};
 pub use builder::RegistryBuilder;
+pub(crate) use entry::Attached;
+use entry::Entry;
+use sharded::{ReadGuard, Sharded, WriteGuard};
 use subscribers::Subscribers;
 pub use subscribers::Subscription;
 use table::Table;
@@ -50,7 +55,7 @@ pub struct Registry {
 }
 
 struct Shared {
-    contents: RwLock<Contents>,
+    contents: Sharded<Contents>,
     subscribers: Arc<Subscribers>,
     options: Options,
     fleet_status: Mutex<Option<Arc<fleet::Status>>>,
@@ -82,7 +87,7 @@ impl Registry {
         options
             .listeners
             .push(Arc::new(move |transition| audience.notify(transition)));
-        let contents = RwLock::new(Contents {
+        let contents = Sharded::new(Contents {
             defaults,
             table: Table::new(capacity as usize),
         });
@@ -98,19 +103,35 @@ impl Registry {
 
     /// The breaker of this name, made with the default settings if there is none.
     pub fn get(&self, name: &str) -> Breaker {
-        if let Some(breaker) = self.read().table.touch(name) {
-            return breaker.clone();
+        self.with_entry(name, Entry::handle)
+    }
+
+    /// What `owner` keeps beside the breaker of this name. `make` must run no user code.
+    pub(crate) fn attached(
+        &self,
+        name: &str,
+        owner: &Attached,
+        make: impl FnOnce(&Breaker) -> Attached,
+    ) -> Attached {
+        self.with_entry(name, |entry| entry.attached(owner, make))
+    }
+
+    #[inline]
+    fn with_entry<T>(&self, name: &str, read: impl FnOnce(&Entry) -> T) -> T {
+        if let Some(entry) = self.read().table.touch(name) {
+            return read(entry);
         }
         let now = self.shared.options.time.now();
         let Contents { defaults, table } = &mut *self.write();
-        if let Some(breaker) = table.touch(name) {
-            return breaker.clone();
+        if let Some(entry) = table.touch(name) {
+            return read(entry);
         }
         let breaker = self.make(name, defaults.clone(), now);
-        if name.len() <= MAX_NAME_BYTES {
-            table.insert(&breaker);
+        let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
+        match is_kept.then(|| table.touch(name)).flatten() {
+            Some(entry) => read(entry),
+            None => read(&Entry::new(breaker)),
         }
-        breaker
     }
 
     /// The breaker of this name, if there is one. Looking does not count as using it.
@@ -205,12 +226,12 @@ impl Registry {
         Breaker::assemble_at(name, settings, options, now)
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, Contents> {
-        unpoisoned(self.shared.contents.read())
+    fn read(&self) -> ReadGuard<'_, Contents> {
+        self.shared.contents.read()
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Contents> {
-        unpoisoned(self.shared.contents.write())
+    fn write(&self) -> WriteGuard<'_, Contents> {
+        self.shared.contents.write()
     }
 }
 

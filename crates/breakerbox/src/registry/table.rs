@@ -4,21 +4,22 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::entry::Entry;
 use crate::{Breaker, Mode};
 
 pub(super) struct Table {
-    entries: HashMap<Arc<str>, Entry>,
+    rows: HashMap<Arc<str>, Row>,
     /// The names that are not configured, by their `last_used` when they were queued. A lookup only
-    /// stamps its entry, under the read lock; the queue is put right when something has to go.
+    /// stamps its row, under the read lock; the queue is put right when something has to go.
     queue: BTreeMap<u64, Arc<str>>,
-    /// Counts lookups, and stands in for time.
+    /// Counts stamps, and stands in for time.
     ticks: AtomicU64,
     newest: Option<Arc<str>>,
     capacity: usize,
 }
 
-struct Entry {
-    breaker: Breaker,
+struct Row {
+    entry: Entry,
     last_used: AtomicU64,
     /// Its key in the queue, or `None` if it is configured.
     queued_at: Option<u64>,
@@ -26,22 +27,22 @@ struct Entry {
     calls_seen: u64,
 }
 
-impl Entry {
+impl Row {
     /// Whether it is called through a handle that someone keeps, which no lookup would show.
     fn is_called_directly(&mut self) -> bool {
-        if !self.breaker.is_shared() {
+        if !self.entry.breaker.is_shared() {
             return false;
         }
-        let calls = self.breaker.calls_so_far();
+        let calls = self.entry.breaker.calls_so_far();
         std::mem::replace(&mut self.calls_seen, calls) != calls
     }
 }
 
 impl Table {
     pub(super) fn new(capacity: usize) -> Self {
-        let (entries, queue) = Default::default();
+        let (rows, queue) = Default::default();
         Self {
-            entries,
+            rows,
             queue,
             ticks: AtomicU64::new(0),
             newest: None,
@@ -54,27 +55,38 @@ impl Table {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        self.rows.len()
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Breaker> {
-        self.entries.values().map(|entry| &entry.breaker)
+        self.rows.values().map(|row| &row.entry.breaker)
     }
 
     pub(super) fn unconfigured(&self) -> impl Iterator<Item = &Breaker> {
-        self.queue.values().map(|name| &self.entries[name].breaker)
+        self.queue
+            .values()
+            .map(|name| &self.rows[name].entry.breaker)
     }
 
     pub(super) fn peek(&self, name: &str) -> Option<&Breaker> {
-        self.entries.get(name).map(|entry| &entry.breaker)
+        self.rows.get(name).map(|row| &row.entry.breaker)
     }
 
-    pub(super) fn touch(&self, name: &str) -> Option<&Breaker> {
-        let entry = self.entries.get(name)?;
-        entry
-            .last_used
-            .store(self.ticks.fetch_add(1, Relaxed), Relaxed);
-        Some(&entry.breaker)
+    /// A name that is among the latest eighth is in no danger, and is not stamped again. So the
+    /// lookups of a few busy names write nothing.
+    #[inline]
+    pub(super) fn touch(&self, name: &str) -> Option<&Entry> {
+        let row = self.rows.get(name)?;
+        let evictable = self.capacity - (self.rows.len() - self.queue.len());
+        let stamps_since = self
+            .ticks
+            .load(Relaxed)
+            .saturating_sub(row.last_used.load(Relaxed));
+        if row.queued_at.is_some() && stamps_since > evictable as u64 / 8 {
+            row.last_used
+                .store(self.ticks.fetch_add(1, Relaxed), Relaxed);
+        }
+        Some(&row.entry)
     }
 
     /// Adds a breaker under a new name. Returns false if there is no room, and none can be made.
@@ -85,17 +97,17 @@ impl Table {
         let name: Arc<str> = breaker.name().into();
         // Calls that the previous newcomer has had so far are older than this one's arrival.
         if let Some(previous) = self.newest.replace(Arc::clone(&name))
-            && let Some(entry) = self.entries.get_mut(&previous)
+            && let Some(row) = self.rows.get_mut(&previous)
         {
-            entry.is_called_directly();
+            row.is_called_directly();
         }
         let now = self.ticks.fetch_add(1, Relaxed);
         self.queue.insert(now, Arc::clone(&name));
-        let (breaker, last_used) = (breaker.clone(), AtomicU64::new(now));
-        self.entries.insert(
+        let (entry, last_used) = (Entry::new(breaker.clone()), AtomicU64::new(now));
+        self.rows.insert(
             name,
-            Entry {
-                breaker,
+            Row {
+                entry,
                 last_used,
                 queued_at: Some(now),
                 calls_seen: 0,
@@ -106,18 +118,14 @@ impl Table {
 
     /// Exempts a breaker from eviction.
     pub(super) fn pin(&mut self, name: &str) {
-        if let Some(key) = self
-            .entries
-            .get_mut(name)
-            .and_then(|entry| entry.queued_at.take())
-        {
+        if let Some(key) = self.rows.get_mut(name).and_then(|row| row.queued_at.take()) {
             self.queue.remove(&key);
         }
     }
 
     pub(super) fn remove(&mut self, name: &str) -> Option<Breaker> {
         self.pin(name);
-        self.entries.remove(name).map(|entry| entry.breaker)
+        self.rows.remove(name).map(|row| row.entry.breaker)
     }
 
     /// Removes the longest idle breaker that is neither configured nor overridden, if there is one.
@@ -126,22 +134,19 @@ impl Table {
         let mut overridden = Vec::new();
         let mut evicted = false;
         while !evicted && let Some((queued_at, name)) = self.queue.pop_first() {
-            let entry = self
-                .entries
-                .get_mut(&name)
-                .expect("queued names have entries");
-            let mut last_used = entry.last_used.load(Relaxed);
-            let is_overridden = last_used == queued_at && entry.breaker.mode() != Mode::Auto;
+            let row = self.rows.get_mut(&name).expect("queued names have rows");
+            let mut last_used = row.last_used.load(Relaxed);
+            let is_overridden = last_used == queued_at && row.entry.breaker.mode() != Mode::Auto;
             if last_used == queued_at {
                 // Each is spared once at most, or busy breakers could keep this loop going.
-                if !is_overridden && (queued_at >= began || !entry.is_called_directly()) {
-                    evicted = self.entries.remove(&name).is_some();
+                if !is_overridden && (queued_at >= began || !row.is_called_directly()) {
+                    evicted = self.rows.remove(&name).is_some();
                     continue;
                 }
                 last_used = self.ticks.fetch_add(1, Relaxed);
-                entry.last_used.store(last_used, Relaxed);
+                row.last_used.store(last_used, Relaxed);
             }
-            entry.queued_at = Some(last_used);
+            row.queued_at = Some(last_used);
             if is_overridden {
                 overridden.push((last_used, name));
             } else {

@@ -56,6 +56,13 @@ impl RetryBuilder {
         self
     }
 
+    /// Sets the longest [`RetryDecision::After`](crate::RetryDecision::After) to wait for, 30 s by
+    /// default. A result that asks for more is returned at once.
+    pub fn max_retry_after(mut self, limit: Duration) -> Self {
+        self.retry.max_retry_after = limit;
+        self
+    }
+
     /// Also retries what a breaker, rate limiter or bulkhead rejected, no sooner than its
     /// [`retry_after`](crate::Rejected::retry_after). Off by default: rejections exist to fail fast.
     pub fn retry_rejections(mut self, retry: bool) -> Self {

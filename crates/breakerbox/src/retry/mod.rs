@@ -3,15 +3,14 @@
 mod builder;
 mod progress;
 
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::Duration;
 
-use crate::clock::{Time, sleep};
-use crate::judgement::Finish;
+use crate::circuit::repeats::Repeats;
+use crate::clock::Time;
+use crate::judgement::{Finish, LastMade};
 use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, Timer};
 pub use builder::RetryBuilder;
-use progress::Progress;
+pub(crate) use progress::Progress;
 
 /// Tries a failed call again, and returns the last result. Clones share their budget.
 ///
@@ -32,7 +31,8 @@ pub struct Retry {
     backoff: Backoff,
     pub(crate) budget: Option<RetryBudget>,
     give_up_after: Option<Duration>,
-    retry_rejections: bool,
+    pub(crate) max_retry_after: Duration,
+    pub(crate) retry_rejections: bool,
     time: Time,
 }
 
@@ -44,6 +44,7 @@ impl Retry {
             backoff: Backoff::default(),
             budget: Some(RetryBudget::default()),
             give_up_after: None,
+            max_retry_after: Duration::from_secs(30),
             retry_rejections: false,
             time: Time::System,
         }
@@ -75,12 +76,13 @@ impl Retry {
         call: impl FnMut() -> Result<T, E>,
         mut decide: impl FnMut(&Result<T, E>) -> D,
     ) -> Result<T, E> {
-        self.repeat(call, |result| {
-            Finish::judged((Outcome::of(result), decide(result).into()))
-        })
+        let judge =
+            |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
+        self.repeat(call, judge, drop)
     }
 
     /// Makes a blocking call that goes through another policy, and retries every error but a rejection.
+    /// If a retry is rejected, the caller gets the error before that.
     ///
     /// ```
     /// use breakerbox::{Breaker, Error, Mode, Retry};
@@ -99,7 +101,9 @@ impl Retry {
         &self,
         call: impl FnMut() -> Result<T, Error<E>>,
     ) -> Result<T, Error<E>> {
-        self.repeat(call, Finish::of)
+        let mut last = LastMade::default();
+        let result = self.repeat(call, Finish::of, |result| last.keep(result));
+        last.unless_made(result)
     }
 
     /// The async form of [`call`](Self::call).
@@ -129,7 +133,10 @@ impl Retry {
     ) -> Result<T, E> {
         let judge =
             |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
-        self.repeat_async(timer, None, call, judge, || true).await
+        let progress = Progress::begin(self, None, || timer.now());
+        progress
+            .repeat_async(timer, call, judge, |_| true, drop)
+            .await
     }
 
     /// The async form of [`call_guarded`](Self::call_guarded).
@@ -142,21 +149,30 @@ impl Retry {
         timer: &dyn Timer,
         call: impl FnMut() -> F,
     ) -> Result<T, Error<E>> {
-        self.repeat_async(timer, None, call, Finish::of, || true)
-            .await
+        let mut last = LastMade::default();
+        let progress = Progress::begin(self, None, || timer.now());
+        let keep = |result| last.keep(result);
+        let result = progress
+            .repeat_async(timer, call, Finish::of, |_| true, keep)
+            .await;
+        last.unless_made(result)
     }
 
+    /// `set_aside` gets each result that is not the last.
     pub(crate) fn repeat<R>(
         &self,
         mut call: impl FnMut() -> R,
         mut judge: impl FnMut(&R) -> Finish,
+        mut set_aside: impl FnMut(R),
     ) -> R {
         let mut progress = Progress::begin(self, None, || self.time.now());
+        let mut repeats = Repeats::new();
         loop {
-            let result = call();
-            match progress.next_delay(judge(&result), || self.time.now(), || true) {
+            let result = repeats.enter(&mut call);
+            repeats.end_attempt();
+            match progress.next_delay(judge(&result), || self.time.now(), |_| true) {
                 Some(delay) => {
-                    drop(result);
+                    set_aside(result);
                     self.time.sleep(delay);
                 }
                 None => return result,
@@ -164,28 +180,11 @@ impl Retry {
         }
     }
 
-    pub(crate) async fn repeat_async<F: Future>(
-        &self,
-        timer: &dyn Timer,
-        deadline: Option<Duration>,
-        mut call: impl FnMut() -> F,
-        mut judge: impl FnMut(&F::Output) -> Finish,
-        mut may_repeat: impl FnMut() -> bool,
-    ) -> F::Output {
-        let mut progress = Progress::begin(self, deadline, || timer.now());
-        loop {
-            // The result is gone before the sleep: it may hold a connection, or not be `Send`.
-            let delay = {
-                let result = call().await;
-                match progress.next_delay(judge(&result), || timer.now(), &mut may_repeat) {
-                    Some(delay) => delay,
-                    None => return result,
-                }
-            };
-            if delay.is_zero() {
-                yield_once().await;
-            }
-            sleep(timer, delay).await;
+    /// The same policy with a full budget of its own.
+    pub(crate) fn fresh_copy(&self) -> Self {
+        Self {
+            budget: self.budget.as_ref().map(RetryBudget::fresh_copy),
+            ..self.clone()
         }
     }
 }
@@ -194,17 +193,4 @@ impl Default for Retry {
     fn default() -> Self {
         Self::new()
     }
-}
-
-/// Attempts that fail at once, with no delay between them, must not keep the thread to themselves.
-async fn yield_once() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

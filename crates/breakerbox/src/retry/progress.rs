@@ -1,18 +1,23 @@
 //! The retries of one call: whether another follows, and when.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
+use crate::circuit::repeats::Repeats;
+use crate::clock::sleep;
 use crate::judgement::Finish;
-use crate::{Outcome, Retry, RetryBudget, RetryDecision};
+use crate::{Outcome, Retry, RetryBudget, RetryDecision, Timer};
 
-pub(super) struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     policy: &'a Retry,
     retries: u32,
     deadline: Option<Duration>,
+    pub(crate) max_retry_after: Duration,
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn begin(
+    pub(crate) fn begin(
         policy: &'a Retry,
         deadline: Option<Duration>,
         now: impl FnOnce() -> Duration,
@@ -24,6 +29,35 @@ impl<'a> Progress<'a> {
             policy,
             retries: 0,
             deadline: own.into_iter().chain(deadline).min(),
+            max_retry_after: policy.max_retry_after,
+        }
+    }
+
+    /// `may_repeat` is told the delay, and `set_aside` gets each result that is not the last.
+    pub(crate) async fn repeat_async<F: Future>(
+        mut self,
+        timer: &dyn Timer,
+        mut call: impl FnMut() -> F,
+        mut judge: impl FnMut(&F::Output) -> Finish,
+        mut may_repeat: impl FnMut(Duration) -> bool,
+        mut set_aside: impl FnMut(F::Output),
+    ) -> F::Output {
+        let mut repeats = Repeats::new();
+        loop {
+            // This future holds no result through the sleep, so results need not be `Send`.
+            let delay = {
+                let result = repeats.attempt(&mut call).await;
+                let Some(delay) = self.next_delay(judge(&result), || timer.now(), &mut may_repeat)
+                else {
+                    return result;
+                };
+                set_aside(result);
+                delay
+            };
+            if delay.is_zero() {
+                yield_once().await;
+            }
+            sleep(timer, delay).await;
         }
     }
 
@@ -32,7 +66,7 @@ impl<'a> Progress<'a> {
         &mut self,
         finish: Finish,
         now: impl FnOnce() -> Duration,
-        may_repeat: impl FnOnce() -> bool,
+        may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<Duration> {
         self.credit_budget(finish);
         let delay = self.wanted_delay(finish)?;
@@ -40,7 +74,7 @@ impl<'a> Progress<'a> {
             && self
                 .deadline
                 .is_none_or(|deadline| now().saturating_add(delay) < deadline)
-            && may_repeat()
+            && may_repeat(delay)
             && self
                 .policy
                 .budget
@@ -67,7 +101,7 @@ impl<'a> Progress<'a> {
             Finish::Judged(judged) => match judged.retry {
                 RetryDecision::Stop => None,
                 RetryDecision::Retry => Some(backoff()),
-                RetryDecision::After(delay) => Some(delay),
+                RetryDecision::After(delay) => (delay <= self.max_retry_after).then_some(delay),
             },
             // Added, so that all who were told the same moment do not come back at once.
             Finish::NotMade { retry_after } => self
@@ -76,4 +110,17 @@ impl<'a> Progress<'a> {
                 .then(|| retry_after.unwrap_or_default().saturating_add(backoff())),
         }
     }
+}
+
+/// Attempts that fail at once, with no delay between them, must not keep the thread to themselves.
+async fn yield_once() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

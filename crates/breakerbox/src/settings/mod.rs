@@ -10,6 +10,9 @@ use crate::Backoff;
 pub use window::Window;
 
 const DEFAULT_WINDOW: Window = Window::time(Duration::from_secs(10));
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// From this age even one dropped call is a failure, while no call has succeeded to compare it to.
+pub(crate) const LONE_DROP_AGE: Duration = Duration::from_secs(1);
 
 /// When a circuit opens, and how it closes again. Start from a preset and change what differs.
 ///
@@ -40,11 +43,13 @@ pub struct Settings {
     evidence: Option<u32>,
     slow_calls: Option<SlowCalls>,
     cooldown: Backoff,
+    /// `None` while neither it nor the cooldown has been set.
+    max_retry_after: Option<Duration>,
     half_open_max: u32,
     verdict: Verdict,
     half_open_timeout: Option<Duration>,
     probe_lease: Duration,
-    abandoned_after: Duration,
+    abandoned_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,9 +180,21 @@ impl Settings {
 
     /// Sets the time spent open: a `Duration`, or a schedule over successive openings that starts
     /// again when the circuit closes. [`Verdict::Evidence`] shortens a schedule's later delays.
+    ///
+    /// The dependency cannot lengthen it, unless [allowed to](Self::with_max_retry_after).
     pub fn with_cooldown(self, cooldown: impl Into<Backoff>) -> Self {
         Self {
             cooldown: cooldown.into(),
+            max_retry_after: self.max_retry_after.or(Some(Duration::ZERO)),
+            ..self
+        }
+    }
+
+    /// Sets the longest that the circuit stays open because the last failure asked for a pause, as
+    /// with `Retry-After`. Zero turns that off. It is 60 s, unless the cooldown has been set.
+    pub fn with_max_retry_after(self, limit: Duration) -> Self {
+        Self {
+            max_retry_after: Some(limit),
             ..self
         }
     }
@@ -222,13 +239,11 @@ impl Settings {
     }
 
     /// Sets the age from which a permit or future that is dropped unfinished is a failure, and not
-    /// ignored. The default is 1 s; `Duration::MAX` turns it off.
-    ///
-    /// A timeout around the breaker that is shorter than this goes unseen, and callers who give up
-    /// later than this look like a hang.
+    /// ignored; `Duration::MAX` for never. By default the age is learned from the dependency: a drop
+    /// is a failure if the call had run for longer than successes usually take.
     pub fn with_abandoned_after(self, age: Duration) -> Self {
         Self {
-            abandoned_after: age,
+            abandoned_after: Some(age),
             ..self
         }
     }
@@ -269,6 +284,11 @@ impl Settings {
         self.cooldown
     }
 
+    /// The longest that a failure can ask the circuit to stay open.
+    pub fn max_retry_after(&self) -> Duration {
+        self.max_retry_after.unwrap_or(MAX_RETRY_AFTER)
+    }
+
     /// How many probes a half-open circuit admits.
     pub fn half_open_max(&self) -> u32 {
         self.half_open_max
@@ -289,8 +309,14 @@ impl Settings {
         self.probe_lease
     }
 
-    /// The age from which a dropped call is a failure.
+    /// The age from which a dropped call is a failure. Unless it [is fixed](Self::has_fixed_abandoned_after),
+    /// it holds only until the breaker has calls to go by.
     pub fn abandoned_after(&self) -> Duration {
-        self.abandoned_after
+        self.abandoned_after.unwrap_or(LONE_DROP_AGE)
+    }
+
+    /// Whether that age [was set](Self::with_abandoned_after), and is not learned.
+    pub fn has_fixed_abandoned_after(&self) -> bool {
+        self.abandoned_after.is_some()
     }
 }

@@ -16,11 +16,12 @@ impl Default for Settings {
             evidence: None,
             slow_calls: None,
             cooldown: Backoff::constant(Duration::from_secs(5)),
+            max_retry_after: None,
             half_open_max: 3,
             verdict: Verdict::AllSucceed,
             half_open_timeout: None,
             probe_lease: Duration::from_secs(30),
-            abandoned_after: Duration::from_secs(1),
+            abandoned_after: None,
         }
     }
 }
@@ -52,11 +53,13 @@ impl Settings {
             .with_factor(4.0)
             .with_max(Duration::from_secs(5))
             .with_jitter(Jitter::Proportional(0.2));
-        Self::default()
-            .without_window()
-            .with_evidence(8)
-            .with_cooldown(cooldown)
-            .with_verdict(Verdict::Evidence)
+        Self {
+            cooldown,
+            ..Self::default()
+        }
+        .without_window()
+        .with_evidence(8)
+        .with_verdict(Verdict::Evidence)
     }
 
     /// Hystrix's defaults: opens at 50% of at least 20 calls in 10 s, stays open for 5 s, and closes

@@ -40,7 +40,7 @@ impl Settings {
             require_positive("half_open_timeout", timeout)?;
         }
         require_positive("probe_lease", self.probe_lease)?;
-        require_positive("abandoned_after", self.abandoned_after)
+        require_positive("abandoned_after", self.abandoned_after())
     }
 
     fn validate_without_window(&self) -> Result<(), ConfigError> {

@@ -39,7 +39,7 @@ fn a_rejection_does_not_make_the_call_and_says_when_to_return() {
         (rejected.kind(), rejected.retry_after()),
         (RejectedKind::CircuitOpen, Some(secs(3)))
     );
-    assert_eq!(rejected.to_string(), "circuit open");
+    assert_eq!(rejected.to_string(), r#"circuit open: "orders""#);
     let states = [State::Closed, State::Open, State::HalfOpen];
     assert_eq!(
         states.map(|state| state.to_string()),
@@ -145,7 +145,7 @@ fn only_a_timed_breaker_keeps_durations_and_concurrency() {
     good.record(Outcome::Success);
     stream.confirm();
     clock.advance(ms(90));
-    drop(ignored);
+    ignored.record(Outcome::Ignore);
     clock.advance(ms(900));
     bad.record(Outcome::Failure);
     stream.record(Outcome::Failure);

@@ -15,3 +15,4 @@ mod serialization;
 mod settings;
 mod support;
 mod traces;
+mod verdicts;

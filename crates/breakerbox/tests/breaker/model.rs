@@ -9,6 +9,7 @@ fn millis(duration: std::time::Duration) -> u64 {
 
 #[derive(Clone, Copy)]
 struct Result {
+    order: usize,
     at: u64,
     /// When the newest call had been admitted, as this one ended.
     newest_start: u64,
@@ -29,8 +30,20 @@ struct Call {
     era: usize,
     started: u64,
     timed: bool,
+    is_probe: bool,
     confirmed: bool,
     slot: Slot,
+    /// A confirmed probe that has yet to count, and when it will.
+    watched: Option<(Result, u64)>,
+}
+
+/// Of the streams that broke. Histories are far shorter than the limits on these figures.
+#[derive(Default)]
+struct Breakage {
+    lead: u8,
+    lifetime: std::time::Duration,
+    latest: u64,
+    has_opened: bool,
 }
 
 /// Histories with this rule keep to thresholds whose weights a float holds exactly.
@@ -45,6 +58,7 @@ pub(crate) struct Model {
     settings: Settings,
     round_settings: Settings,
     pub(crate) now: u64,
+    reports: usize,
     pub(crate) state: State,
     pub(crate) mode: Mode,
     pub(crate) transitions: Vec<(State, State)>,
@@ -60,6 +74,7 @@ pub(crate) struct Model {
     open_until: u64,
     openings: u32,
     evidence: Evidence,
+    breakage: Breakage,
 }
 
 impl Model {
@@ -68,6 +83,7 @@ impl Model {
             round_settings: settings.clone(),
             settings,
             now: 0,
+            reports: 0,
             state: State::Closed,
             mode: Mode::Auto,
             transitions: Vec::new(),
@@ -81,6 +97,7 @@ impl Model {
             open_until: 0,
             openings: 0,
             evidence: Evidence::default(),
+            breakage: Breakage::default(),
         }
     }
 
@@ -101,6 +118,12 @@ impl Model {
     fn open(&mut self, since: u64) {
         if self.state == State::Closed && !self.evidence.on_probation {
             self.openings = 0;
+        }
+        if self.state == State::Closed {
+            if self.breakage.latest < self.entered_at {
+                self.breakage = Breakage::default();
+            }
+            self.breakage.has_opened = true;
         }
         let cooldown = self.settings.cooldown().delay(self.openings);
         self.open_until = since.saturating_add(millis(cooldown));
@@ -132,12 +155,45 @@ impl Model {
 
     pub(crate) fn catch_up(&mut self) -> State {
         self.time_out();
+        while let Some(id) = self.first_lasting_probe() {
+            self.calls[id].slot = match self.calls[id].slot {
+                Slot::Running => Slot::Spent,
+                slot => slot,
+            };
+            let (result, _) = self.calls[id].watched.take().unwrap();
+            self.judge_probe(result);
+        }
         if self.state == State::Open && self.now >= self.open_until {
             self.enter(State::HalfOpen);
             self.round_settings = self.settings.clone();
             self.probes.clear();
         }
         self.state
+    }
+
+    fn first_lasting_probe(&self) -> Option<usize> {
+        let era = self.transitions.len();
+        let probes = self
+            .calls
+            .iter()
+            .enumerate()
+            .filter(|(_, call)| call.era == era);
+        let watched = probes.filter_map(|(id, call)| Some((id, call.watched?)));
+        let lasting = watched.filter(|(_, (_, good_from))| *good_from <= self.now);
+        Some(lasting.min_by_key(|(_, (result, _))| result.order)?.0)
+    }
+
+    fn stream_wait(&self) -> Option<u64> {
+        let Breakage {
+            lead,
+            lifetime,
+            has_opened,
+            ..
+        } = self.breakage;
+        let wait = (lifetime * 3 / 2).max(std::time::Duration::from_millis(100));
+        let limit = self.in_force().half_open_timeout();
+        let wait = limit.map_or(wait, |limit| wait.min(limit / 4));
+        (lead > 0 && has_opened).then(|| wait.as_nanos().div_ceil(1_000_000) as u64)
     }
 
     fn has_free_slot(&mut self) -> bool {
@@ -188,14 +244,18 @@ impl Model {
             era,
             started: self.now,
             timed,
+            is_probe: slot == Slot::Running,
             confirmed: false,
             slot,
+            watched: None,
         });
         Some(self.calls.len() - 1)
     }
 
     pub(crate) fn confirm(&mut self, id: usize) {
-        self.record(id, Outcome::Success);
+        if !self.calls[id].confirmed {
+            self.report(id, Outcome::Success, true);
+        }
         self.calls[id].confirmed = true;
     }
 
@@ -203,26 +263,30 @@ impl Model {
         let Call {
             started, confirmed, ..
         } = self.calls[id];
-        let hung = !confirmed && self.now - started >= millis(self.in_force().abandoned_after());
-        self.record(
-            id,
-            if hung {
-                Outcome::Failure
-            } else {
-                Outcome::Ignore
-            },
-        );
+        let outcome = match self.now - started >= millis(self.in_force().abandoned_after()) {
+            _ if confirmed => Outcome::Success,
+            true => Outcome::Failure,
+            false => Outcome::Ignore,
+        };
+        self.record(id, outcome);
     }
 
     pub(crate) fn record(&mut self, id: usize, outcome: Outcome) {
+        self.report(id, outcome, false);
+    }
+
+    fn report(&mut self, id: usize, outcome: Outcome, is_confirming: bool) {
         let Call {
             era,
             started,
             timed,
             confirmed,
             slot,
+            watched,
+            is_probe,
         } = self.calls[id];
-        if confirmed && outcome != Outcome::Failure {
+        let failed = outcome == Outcome::Failure;
+        if confirmed && !failed && !is_probe {
             return;
         }
         self.time_out();
@@ -231,7 +295,37 @@ impl Model {
             return;
         }
         let kinds = [Outcome::Success, Outcome::Failure, Outcome::Ignore];
-        self.totals[kinds.iter().position(|kind| *kind == outcome).unwrap()] += 1;
+        self.totals[kinds.iter().position(|kind| *kind == outcome).unwrap()] +=
+            u64::from(failed || !confirmed);
+        let breakage = &mut self.breakage;
+        if failed && confirmed {
+            let lifetime = std::time::Duration::from_millis(self.now - started);
+            breakage.lifetime = lifetime.max(breakage.lifetime * 7 / 8);
+            (breakage.lead, breakage.latest) = ((breakage.lead + 1).min(4), self.now);
+        } else if failed {
+            breakage.lead = breakage.lead.saturating_sub(1);
+        }
+        if late || (confirmed && !failed && watched.is_none()) {
+            return;
+        }
+        let limit = self.in_force().slow_calls().filter(|_| timed && !confirmed);
+        self.reports += 1;
+        let result = match self.calls[id].watched.take() {
+            Some((start, _)) => Result { failed, ..start },
+            None => Result {
+                order: self.reports,
+                at: self.now,
+                newest_start: 0,
+                failed,
+                slow: limit.is_some_and(|(limit, _)| self.now - started > millis(limit)),
+                follow_up: confirmed,
+            },
+        };
+        if let (State::HalfOpen, true, Some(wait)) = (self.state, is_confirming, self.stream_wait())
+        {
+            self.calls[id].watched = Some((result, self.now + wait));
+            return;
+        }
         if slot == Slot::Running {
             self.calls[id].slot = if outcome == Outcome::Ignore {
                 Slot::None
@@ -239,22 +333,10 @@ impl Model {
                 Slot::Spent
             };
         }
-        if late || outcome == Outcome::Ignore {
-            return;
-        }
-        let limit = self.in_force().slow_calls().filter(|_| timed && !confirmed);
-        let slow = limit.is_some_and(|(limit, _)| self.now - started > millis(limit));
-        let result = Result {
-            at: self.now,
-            newest_start: self.calls.last().unwrap().started,
-            failed: outcome == Outcome::Failure,
-            slow,
-            follow_up: confirmed,
-        };
-        if self.state == State::HalfOpen {
-            self.judge_probe(result)
-        } else {
-            self.judge_call(result)
+        match self.state {
+            _ if outcome == Outcome::Ignore => {}
+            State::HalfOpen => self.judge_probe(result),
+            _ => self.judge_call(result),
         }
     }
 
@@ -272,12 +354,7 @@ impl Model {
         };
         let window = self.window();
         let by_rate = window.len() >= minimum && exceeds(&window, &self.settings);
-        let streak = self
-            .since_closing
-            .iter()
-            .rev()
-            .take_while(|result| result.failed)
-            .count();
+        let streak = streak(&self.since_closing);
         let by_streak = self
             .settings
             .consecutive_failures()
@@ -347,7 +424,11 @@ impl Model {
     }
 
     fn judge_probe(&mut self, result: Result) {
-        self.probes.push(result);
+        let newest_start = self.calls.last().unwrap().started.min(result.at);
+        self.probes.push(Result {
+            newest_start,
+            ..result
+        });
         let settings = &self.round_settings;
         if settings.verdict() == Verdict::Evidence {
             return self.weigh_probes();
@@ -360,7 +441,7 @@ impl Model {
                 exceeds(&self.probes, settings),
             ),
         };
-        match (self.probes.len() >= needed as usize, bad) {
+        match (calls_among(&self.probes) >= needed as usize, bad) {
             (true, true) => self.open(self.now),
             (true, false) => self.start_afresh(Mode::Auto),
             (false, _) => {}
@@ -428,9 +509,34 @@ fn weights(threshold: f64) -> (f64, f64) {
     table.iter().find(|row| row.0 == threshold).unwrap().1
 }
 
+/// A stream that broke takes back the latest success, which can join its run to the one before.
+fn streak(results: &[Result]) -> usize {
+    let mut runs: Vec<(bool, usize)> = Vec::new();
+    for result in results {
+        match runs.last_mut() {
+            Some((failed, length)) if *failed == result.failed => *length += 1,
+            _ => runs.push((result.failed, 1)),
+        }
+        let remembered = if result.failed { 3 } else { 2 };
+        runs.drain(..runs.len().saturating_sub(remembered));
+        if let (true, [.., (false, successes), _]) = (result.follow_up, &mut runs[..]) {
+            *successes -= 1;
+            if *successes == 0 {
+                runs = vec![(true, runs.iter().map(|run| run.1).sum())];
+            }
+        }
+    }
+    runs.last().filter(|run| run.0).map_or(0, |run| run.1)
+}
+
+fn calls_among(results: &[Result]) -> usize {
+    let count = |test: fn(&&Result) -> bool| results.iter().filter(test).count();
+    count(|result| !result.follow_up).max(count(|result| result.failed))
+}
+
 fn exceeds(results: &[Result], settings: &Settings) -> bool {
     let share = |test: fn(&&Result) -> bool| {
-        results.iter().filter(test).count() as f64 / results.len() as f64
+        results.iter().filter(test).count() as f64 / calls_among(results) as f64
     };
     share(|result| result.failed) >= settings.threshold()
         || settings

@@ -106,7 +106,8 @@ fn compare_history(seed: u64) -> usize {
                 assert_eq!(result.is_ok(), id.is_some(), "{place}");
                 id.into_iter().for_each(|id| model.record(id, outcome));
             }
-            (35..55, _) => {
+            // With more in flight a verdict may be held, which the model knows nothing of.
+            (35..55, _) if permits.len() < 24 => {
                 let (permit, id) = (breaker.try_acquire().ok(), model.acquire());
                 assert_eq!(permit.is_some(), id.is_some(), "{place}");
                 permits.extend(permit.zip(id));

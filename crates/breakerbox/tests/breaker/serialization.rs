@@ -19,8 +19,12 @@ fn stored_settings_keep_their_meaning() {
     let expected = Settings::resilience4j()
         .with_consecutive_failures(4)
         .with_cooldown(Backoff::exponential(secs(1)).with_max(secs(9)))
-        .with_half_open_timeout(secs(3));
-    assert_eq!(from_value::<Settings>(stored).unwrap(), expected);
+        .with_half_open_timeout(secs(3))
+        .with_abandoned_after(secs(1))
+        .with_max_retry_after(secs(60));
+    let read: Settings = from_value(stored).unwrap();
+    assert_eq!(read.max_retry_after(), secs(60));
+    assert_eq!(read.with_max_retry_after(secs(60)), expected);
 }
 
 #[test]

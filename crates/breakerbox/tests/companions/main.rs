@@ -2,9 +2,12 @@
 #![cfg(not(breakerbox_loom))]
 
 mod bulkhead;
+mod dropped_waiters;
 mod hedge;
+mod isolation;
 mod pipeline;
 mod rate_limit;
+mod repeats;
 mod retry;
 mod rig;
 mod runtimes;

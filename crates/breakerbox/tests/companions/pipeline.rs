@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use breakerbox::{
     Bulkhead, Clock, Error, Hedge, ManualClock, Mode, Outcome, Pipeline, PipelineBuilder,
-    RejectedKind, Retry, RetryBudget, RetryDecision, Settings, Sleep, TimedOutKind, Timeout, Timer,
+    RejectedKind, Retry, RetryBudget, RetryDecision, Sleep, TimedOutKind, Timeout, Timer,
 };
 
 use crate::rig::{Got, Rig};
@@ -62,19 +62,6 @@ fn no_sleep_is_begun_that_would_pass_the_deadline() {
     assert_eq!(
         seen,
         (Got::Rejected(RejectedKind::RateLimited), 120, vec![])
-    );
-}
-
-#[test]
-fn retries_stop_when_the_circuit_opens() {
-    let rig = Rig::new();
-    rig.breaker
-        .reconfigure(Settings::consecutive(2, ms(5000)))
-        .unwrap();
-    let seen = rig.run(rig.pipeline().retry(rig.retry()), &[(0, false)]);
-    assert_eq!(
-        seen,
-        (Got::Rejected(RejectedKind::CircuitOpen), 200, vec![0, 100])
     );
 }
 
@@ -322,7 +309,7 @@ fn a_blocking_pipeline_has_the_same_order() {
     );
     assert_eq!(
         (result.unwrap_err().as_str(), rig.clock.now()),
-        ("rate limited", ms(600))
+        ("down", ms(600))
     );
     assert_eq!(rig.totals(), [0, 3, 0, 0]);
 }

@@ -73,7 +73,7 @@ fn a_rejection_is_retried_only_on_request_and_no_sooner_than_it_says() {
 
     let retry = doubling(&clock).build().unwrap();
     let result = drive(&clock, retry.call_async_guarded(&clock, call));
-    assert!(matches!(result, (Err(Error::Rejected(_)), 100)));
+    assert_eq!(result, (Err(Error::Inner(0)), 100));
 
     let retry = doubling(&clock).retry_rejections(true).build().unwrap();
     assert_eq!(

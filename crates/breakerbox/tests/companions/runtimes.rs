@@ -26,8 +26,7 @@ fn every_policy() -> Pipeline {
         .unwrap()
 }
 
-/// Its error is not `Send`, though its future is.
-async fn length(text: &str) -> Result<usize, Box<dyn StdError>> {
+async fn length(text: &str) -> Result<usize, Box<dyn StdError + Send + Sync>> {
     tokio::time::sleep(ms(20)).await;
     Ok(text.len())
 }
@@ -62,6 +61,46 @@ async fn borrowing_calls_can_be_spawned() {
         sum + hedge.call_async(&timer, || length(&text)).await.unwrap()
     });
     assert_eq!(task.await.unwrap(), 28);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_retry_or_hedge_can_be_spawned_even_if_its_error_is_not_send() {
+    let task = tokio::spawn(async {
+        let call = || async { Ok::<_, Box<dyn StdError>>(4) };
+        let (retry, hedge, timer) = (Retry::new(), Hedge::new(ms(5)), TokioTimer::new());
+        let first = retry.call_async(&timer, call).await.unwrap();
+        first + hedge.call_async(&timer, call).await.unwrap()
+    });
+    assert_eq!(task.await.unwrap(), 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_may_borrow_a_connection_through_timeouts_in_a_spawned_task() {
+    struct Connection(Vec<String>);
+    impl Connection {
+        async fn query(&mut self, sql: &str) -> Result<usize, ()> {
+            self.0.push(sql.to_owned());
+            let is_third = self.0.len() == 3;
+            tokio::time::sleep(ms(if is_third { 50 } else { 500 })).await;
+            Ok(self.0.len())
+        }
+    }
+    async fn count(pipeline: &Pipeline, connection: &mut Connection, sql: &str) -> usize {
+        pipeline
+            .run_mut(connection, |mut connection| async move {
+                connection.query(sql).await
+            })
+            .await
+            .unwrap()
+    }
+    let task = tokio::spawn(async {
+        let (mut connection, sql) = (Connection(Vec::new()), String::from("select"));
+        (
+            count(&every_policy(), &mut connection, &sql).await,
+            connection.0.len(),
+        )
+    });
+    assert_eq!(task.await.unwrap(), (3, 3));
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,8 +9,8 @@ use crate::machine::counts::Counts;
 /// buckets does not divide loses nothing to rounding.
 pub(in crate::machine) struct BucketRing {
     buckets: Box<[Pair]>,
-    /// The slow calls of each bucket. Empty until there is one, as most breakers never time a call.
-    slow: Box<[Pair]>,
+    /// The rest of each bucket's counts. Empty until a call is slow or a stream breaks.
+    rest: Box<[Counts]>,
     length: Duration,
     /// A time within the current bucket.
     current: Duration,
@@ -28,7 +28,7 @@ impl BucketRing {
         let buckets = vec![Pair::default(); buckets as usize].into();
         Self {
             buckets,
-            slow: Box::default(),
+            rest: Box::default(),
             length,
             current: Duration::ZERO,
             slot: 0,
@@ -37,27 +37,22 @@ impl BucketRing {
 
     pub(super) fn clear(&mut self) {
         self.buckets.fill(Pair::default());
-        self.slow.fill(Pair::default());
+        self.rest.fill(Counts::default());
     }
 
     pub(super) fn add(&mut self, mut counts: Counts) {
-        if counts.slow > 0 && self.slow.is_empty() {
-            self.slow = vec![Pair::default(); self.buckets.len()].into();
+        if counts.slow + counts.taken_back > 0 && self.rest.is_empty() {
+            self.rest = vec![Counts::default(); self.buckets.len()].into();
         }
         counts += self.get(self.slot);
         self.set(self.slot, counts);
     }
 
     fn get(&self, slot: usize) -> Counts {
-        let (all, slow) = (
-            self.buckets[slot],
-            self.slow.get(slot).copied().unwrap_or_default(),
-        );
         Counts {
-            results: all.calls,
-            failures: all.failures,
-            slow: slow.calls,
-            slow_failures: slow.failures,
+            results: self.buckets[slot].calls,
+            failures: self.buckets[slot].failures,
+            ..self.rest.get(slot).copied().unwrap_or_default()
         }
     }
 
@@ -66,11 +61,8 @@ impl BucketRing {
             calls: counts.results,
             failures: counts.failures,
         };
-        if let Some(slow) = self.slow.get_mut(slot) {
-            *slow = Pair {
-                calls: counts.slow,
-                failures: counts.slow_failures,
-            };
+        if let Some(rest) = self.rest.get_mut(slot) {
+            *rest = counts;
         }
     }
 

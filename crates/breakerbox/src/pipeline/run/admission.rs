@@ -7,11 +7,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Run;
-use crate::clock::{Alarm, sleep};
+use crate::clock::Alarm;
 use crate::pipeline::work::{Held, Work};
-use crate::{Breaker, BulkheadPermit, Rejected, TimedOut, TimedOutKind};
+use crate::{BulkheadPermit, Outcome, Rejected, TimedOut, TimedOutKind};
 
-impl<T, E, F, Target, W> Run<'_, W>
+impl<T, E, F, Target, W> Run<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
@@ -41,17 +41,15 @@ where
                 Queueing::Allowed => self.time_left().map_or(Duration::MAX, just_under),
                 Queueing::Pointless => Duration::ZERO,
             };
-            let wait = limiter.reserve(1, patience)?;
-            if !wait.is_zero() {
-                sleep(self.timer(), wait).await;
-            }
+            let timer = policies.timer.as_deref();
+            limiter.acquire_within(timer, 1, patience).await?;
         }
         Ok(match (&policies.bulkhead, queueing) {
             (Some(bulkhead), Queueing::Allowed) => {
                 // Without a limit, overload would hand out each slot just before the deadline. No
                 // call could finish, and a healthy dependency would get the blame.
                 let limit = bulkhead.max_wait.or_else(|| Some(self.time_left()? / 2));
-                let limit = self.pipeline.timer.as_deref().zip(limit);
+                let limit = policies.timer.as_deref().zip(limit);
                 Some(bulkhead.wait_for_slot(limit).await?)
             }
             (Some(bulkhead), Queueing::Pointless) => Some(bulkhead.try_acquire()?),
@@ -65,8 +63,7 @@ where
         &self,
         target: &mut Target,
     ) -> Result<Result<(), E>, TimedOut> {
-        let is_open = |breaker: &Breaker| breaker.circuit.rejection().is_some();
-        let mut ready = poll_fn(|cx| match self.breaker.is_some_and(is_open) {
+        let mut ready = poll_fn(|cx| match self.rejection().is_some() {
             true => Poll::Ready(Ok(())),
             false => W::poll_ready(target, cx),
         });
@@ -75,6 +72,8 @@ where
         if let Poll::Ready(result) = poll_fn(|cx| Poll::Ready(ready.as_mut().poll(cx))).await {
             return Ok(result);
         }
+        // The earlier result may hold the very connection that the target is waiting for.
+        drop(self.take_last_made());
         let ready = pin!(async {
             match self.pipeline.policies.timeout {
                 Some(timeout) => timeout.limit(self.timer(), ready).await,
@@ -89,12 +88,34 @@ where
         in_time.unwrap_or(Err(TimedOut { kind, limit }))
     }
 
+    /// How a breaker would reject an attempt now, if one would.
+    pub(super) fn rejection(&self) -> Option<Rejected> {
+        let mut breakers = self.breakers.iter().flatten();
+        breakers.find_map(|breaker| breaker.circuit.rejection())
+    }
+
     pub(super) fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Held, Rejected> {
-        let mut permit = self.breaker.map(Breaker::try_acquire_owned).transpose()?;
-        if let (Some(permit), Some(outcome)) = (&mut permit, self.work().on_drop()) {
-            permit.on_drop(outcome);
+        let mut held = Held {
+            permits: [None, None],
+            slot,
+        };
+        let on_drop = self.work().on_drop();
+        for (place, breaker) in self.breakers.iter().enumerate() {
+            let Some(breaker) = breaker else { continue };
+            match breaker.try_acquire_owned() {
+                Ok(permit) => {
+                    let permit = held.permits[place].insert(permit);
+                    on_drop
+                        .into_iter()
+                        .for_each(|outcome| permit.on_drop(outcome));
+                }
+                Err(rejected) => {
+                    held.record(Outcome::Ignore);
+                    return Err(rejected);
+                }
+            }
         }
-        Ok(Held { permit, slot })
+        Ok(held)
     }
 }
 

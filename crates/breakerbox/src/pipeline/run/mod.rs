@@ -11,21 +11,26 @@ use std::time::Duration;
 use super::Pipeline;
 use super::work::{Held, Work};
 use crate::clock::Alarm;
-use crate::judgement::{Attempt, Finish, without_result};
-use crate::{Breaker, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned};
+use crate::judgement::{Attempt, Finish, LastMade, without_result};
+use crate::retry::Progress;
+use crate::{
+    Breaker, BulkheadPermit, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer,
+    unpoisoned,
+};
 use admission::Queueing;
 
-struct Run<'a, W> {
+struct Run<'a, T, E, W> {
     pipeline: &'a Pipeline,
-    breaker: Option<&'a Breaker>,
+    breakers: [Option<&'a Breaker>; 2],
     /// Hedged attempts share it. They are on one task, so it is never contended; a `RefCell` would
     /// keep the future from being `Send`.
     work: Mutex<W>,
+    last_made: Mutex<LastMade<T, E>>,
     deadline: Option<Duration>,
     deadline_passed: AtomicBool,
 }
 
-/// Runs `work` through `pipeline`, with `breaker` in place of the pipeline's own if it is given.
+/// Runs `work` through `pipeline`, and through `breaker` beside the pipeline's own if it is given.
 pub async fn run_work<T, E, F, Target, W>(
     pipeline: &Pipeline,
     breaker: Option<&Breaker>,
@@ -39,8 +44,9 @@ where
     let alarm = limit.map(|limit| Alarm::after(pipeline.timer(), limit));
     let run = Run {
         pipeline,
-        breaker: breaker.or(pipeline.policies.breaker.as_ref()),
+        breakers: [breaker, pipeline.policies.breaker.as_ref()],
         work: Mutex::new(work),
+        last_made: Mutex::default(),
         deadline: alarm.as_ref().map(Alarm::deadline),
         deadline_passed: AtomicBool::new(false),
     };
@@ -58,7 +64,7 @@ where
     })
 }
 
-impl<T, E, F, Target, W> Run<'_, W>
+impl<T, E, F, Target, W> Run<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
@@ -68,21 +74,28 @@ where
             return self.hedged().await.0;
         };
         let judge = |(_, finish): &Attempt<T, E>| *finish;
-        let may_repeat = || self.work().may_repeat();
-        retry
-            .repeat_async(
-                self.timer(),
-                self.deadline,
-                || self.hedged(),
-                judge,
-                may_repeat,
-            )
-            .await
-            .0
+        // There is no use in sleeping for an attempt that is sure to be rejected.
+        let is_hopeless = |delay| {
+            let wait = self.rejection().and_then(|open| open.retry_after());
+            !retry.retry_rejections && wait.is_some_and(|wait| wait > delay)
+        };
+        let may_repeat = |delay| !is_hopeless(delay) && self.work().may_repeat();
+        let keep = |(result, _)| unpoisoned(self.last_made.lock()).keep(result);
+        let mut progress = Progress::begin(retry, self.deadline, || self.timer().now());
+        if let Some(limit) = self.work().max_retry_after() {
+            progress.max_retry_after = limit;
+        }
+        let attempts =
+            progress.repeat_async(self.timer(), || self.hedged(), judge, may_repeat, keep);
+        let (result, _) = attempts.await;
+        self.take_last_made()
+            .unwrap_or_default()
+            .unless_made(result)
     }
 
     async fn hedged(&self) -> Attempt<T, E> {
-        let Some(hedge) = &self.pipeline.policies.hedge else {
+        let hedge = self.pipeline.policies.hedge.as_ref();
+        let Some(hedge) = hedge.filter(|_| self.work().may_overlap()) else {
             return self.attempt(Queueing::Allowed).await;
         };
         let mut queueing = Queueing::Allowed;
@@ -127,16 +140,29 @@ where
             },
             Err(rejected) => return without_result(rejected),
         };
+        // The earlier result may hold a connection that this attempt needs.
+        let mut earlier = self.take_last_made().filter(|_| W::MAY_BE_REJECTED);
         let finished = {
-            let mut call = pin!(running.fail_on_panic(|| self.work().start(target)));
-            let call = poll_fn(|cx| running.fail_on_panic(|| call.as_mut().poll(cx)));
+            let mut call = pin!(running.fail_on_panic(|slot| self.work().start(target, slot)));
+            let call = poll_fn(|cx| {
+                let polled = running.fail_on_panic(|_| call.as_mut().poll(cx));
+                earlier.take_if(|_| polled.is_pending());
+                polled
+            });
             match self.pipeline.policies.timeout {
                 Some(timeout) => timeout.limit(self.timer(), call).await,
                 None => Ok(call.await),
             }
         };
         match finished {
-            Ok(result) => self.settle(result, running.finish()),
+            Ok(result) => match (self.settle(result, running.finish()), earlier) {
+                ((Err(error), Finish::Judged(judged)), Some(earlier))
+                    if judged == Outcome::Ignore.into() =>
+                {
+                    (earlier.or(Err(error)), Finish::Judged(judged))
+                }
+                (attempt, _) => attempt,
+            },
             Err(timed_out) => {
                 running.finish().record(Outcome::Failure);
                 without_result(timed_out)
@@ -147,6 +173,11 @@ where
     fn settle(&self, mut result: Result<T, E>, held: Held) -> Attempt<T, E> {
         let judged = self.work().settle(&mut result, held);
         (result.map_err(Error::Inner), Finish::Judged(judged))
+    }
+
+    fn take_last_made(&self) -> Option<LastMade<T, E>> {
+        let retry = self.pipeline.policies.retry.as_ref();
+        retry.map(|_| std::mem::take(&mut *unpoisoned(self.last_made.lock())))
     }
 
     fn time_left(&self) -> Option<Duration> {
@@ -169,8 +200,16 @@ struct Running<'a> {
 }
 
 impl Running<'_> {
-    fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        match &mut self.held.permit {
+    fn fail_on_panic<T>(&mut self, work: impl FnOnce(&mut Option<BulkheadPermit>) -> T) -> T {
+        let Held {
+            permits: [outer, inner],
+            slot,
+        } = &mut self.held;
+        let work = || match inner {
+            Some(permit) => permit.fail_on_panic(|| work(slot)),
+            None => work(slot),
+        };
+        match outer {
             Some(permit) => permit.fail_on_panic(work),
             None => work(),
         }
@@ -178,7 +217,7 @@ impl Running<'_> {
 
     fn finish(&mut self) -> Held {
         Held {
-            permit: self.held.permit.take(),
+            permits: std::mem::take(&mut self.held.permits),
             slot: self.held.slot.take(),
         }
     }

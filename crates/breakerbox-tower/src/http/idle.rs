@@ -1,0 +1,52 @@
+//! A limit on how long a body may keep its reader waiting.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use breakerbox::internals::body_timed_out;
+use breakerbox::{Sleep, TimedOut, Timer};
+
+pub(super) struct IdleTimeout {
+    timer: Arc<dyn Timer>,
+    limit: Duration,
+    /// Set while the reader waits.
+    deadline: Option<Duration>,
+    /// It may be that of an earlier wait, so that most waits set no timer. The lock is never taken;
+    /// it makes the body `Sync`.
+    sleep: Mutex<Option<Sleep>>,
+}
+
+impl IdleTimeout {
+    pub(super) fn new(timer: Arc<dyn Timer>, limit: Duration) -> Self {
+        Self {
+            timer,
+            limit,
+            deadline: None,
+            sleep: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.deadline = None;
+    }
+
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<TimedOut> {
+        let from_now = || self.timer.now().saturating_add(self.limit);
+        let deadline = *self.deadline.get_or_insert_with(from_now);
+        let sleep = self.sleep.get_mut().unwrap_or_else(PoisonError::into_inner);
+        while self.timer.now() < deadline {
+            let running = sleep.get_or_insert_with(|| self.timer.sleep_until(deadline));
+            ready!(running.as_mut().poll(cx));
+            *sleep = None;
+        }
+        Poll::Ready(body_timed_out(self.limit))
+    }
+}
+
+impl fmt::Debug for IdleTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IdleTimeout").field(&self.limit).finish()
+    }
+}

@@ -1,0 +1,140 @@
+//! The permit that travels with a response body.
+//!
+//! A response is judged as early as it can be. If long ones were judged at their end, quick failures
+//! would arrive minutes before any success, and a healthy circuit would open.
+
+use breakerbox::internals::Waits;
+use breakerbox::{Outcome, OwnedPermit};
+use bytes::Buf;
+use http::Response;
+use http::header::CONTENT_LENGTH;
+use http_body::{Body, Frame};
+
+use super::HttpClassifier;
+use super::grpc::{self, FailureCodes};
+use super::retry_after::parse_retry_after;
+
+/// Whether the body has an end that was promised, so that silence before it is a fault. An
+/// open-ended stream may just have nothing to say.
+pub(super) fn has_known_length(response: &Response<impl Body>) -> bool {
+    response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH)
+}
+
+/// Follows a response body and tells the breaker how it went. The default follows nothing.
+#[derive(Debug, Default)]
+pub struct BodyJudge {
+    permit: Option<OwnedPermit>,
+    /// Set if a gRPC status is to come in the trailers.
+    grpc_codes: Option<FailureCodes>,
+    /// Set if a reader who gives up waiting may have met a stall.
+    waits: Option<Waits>,
+}
+
+impl BodyJudge {
+    /// Records what the head of `response` shows, and keeps the permit if the body can add to it.
+    #[inline]
+    pub fn new<B: Body>(
+        classifier: &HttpClassifier,
+        response: &Response<B>,
+        mut permit: OwnedPermit,
+    ) -> Self {
+        let is_over = response.body().is_end_stream();
+        let grpc_codes = match classifier.outcome(response.status(), response.headers()) {
+            Some(Outcome::Success) if !is_over => {
+                confirm(&mut permit);
+                None
+            }
+            None if !is_over => {
+                permit.on_drop(Outcome::Ignore);
+                Some(classifier.grpc_codes())
+            }
+            outcome => {
+                // A gRPC response that ends without a status is broken.
+                let outcome = outcome.unwrap_or(Outcome::Failure);
+                let has_failed = outcome == Outcome::Failure;
+                match has_failed
+                    .then(|| parse_retry_after(response.headers()))
+                    .flatten()
+                {
+                    Some(wait) => permit.record_retry_after(wait),
+                    None => permit.record(outcome),
+                }
+                return Self::default();
+            }
+        };
+        Self {
+            permit: Some(permit),
+            grpc_codes,
+            waits: None,
+        }
+    }
+
+    /// For a client's own reader, whose timeout shows only as a drop.
+    #[inline]
+    pub(super) fn judging_drops(mut self, response: &Response<impl Body>) -> Self {
+        if self.permit.is_some() && self.grpc_codes.is_none() && has_known_length(response) {
+            self.waits = Some(Waits::default());
+        }
+        self
+    }
+
+    /// Takes note that `poll_frame` gave nothing yet.
+    #[inline]
+    pub(super) fn observe_wait(&mut self) {
+        if let (Some(permit), Some(waits)) = (&self.permit, &mut self.waits) {
+            waits.begin(permit);
+        }
+    }
+
+    /// Takes note of what `poll_frame` gave. `is_over` is the body's `is_end_stream()` afterwards,
+    /// since a reader that sees it true need not poll again.
+    #[inline]
+    pub fn observe<D: Buf, E>(&mut self, polled: &Option<Result<Frame<D>, E>>, is_over: bool) {
+        let Some(permit) = &mut self.permit else {
+            return;
+        };
+        self.waits.iter_mut().for_each(|waits| waits.end(permit));
+        let trailers = match polled {
+            Some(Err(_)) => return self.record(Outcome::Failure),
+            Some(Ok(frame)) => {
+                if frame.data_ref().is_some_and(Buf::has_remaining) {
+                    confirm(permit);
+                }
+                if !frame.is_trailers() && !is_over {
+                    return;
+                }
+                frame.trailers_ref()
+            }
+            None => None,
+        };
+        self.waits.iter().for_each(|waits| waits.finish(permit));
+        self.record(match (self.grpc_codes, trailers.and_then(grpc::status)) {
+            (None, _) => Outcome::Success,
+            (Some(codes), Some(code)) => codes.outcome(code),
+            (Some(_), None) => Outcome::Failure,
+        });
+    }
+
+    /// Ends the call now, as when the body stalls for too long.
+    #[inline]
+    pub fn record(&mut self, outcome: Outcome) {
+        if let Some(permit) = self.permit.take() {
+            permit.record(outcome);
+        }
+    }
+}
+
+impl Drop for BodyJudge {
+    fn drop(&mut self) {
+        if let (Some(permit), Some(waits)) = (&self.permit, &self.waits) {
+            self.record(waits.judge_drop(permit));
+        }
+    }
+}
+
+/// From here on, a reader who stops leaves the success standing.
+#[inline]
+fn confirm(permit: &mut OwnedPermit) {
+    permit.confirm();
+    permit.on_drop(Outcome::Success);
+}

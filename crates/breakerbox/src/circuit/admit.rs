@@ -1,0 +1,122 @@
+//! The start of a call. It tries the gate, and falls back on the lock.
+
+use std::time::Duration;
+
+use super::Circuit;
+use super::gate::Word;
+use crate::{Rejected, RejectedKind};
+
+/// Proof of admission. Two words, so that it travels in registers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub(super) word: Word,
+    /// A stamp of the clock, if the call is timed or may be abandoned.
+    pub(super) started: u64,
+}
+
+impl Circuit {
+    /// Admits a call that is sure to end with an outcome.
+    #[inline(always)]
+    pub(crate) fn admit(&self) -> Result<Ticket, Rejected> {
+        let word = self.gate.word();
+        if !word.has_any(Word::MAY_REJECT | Word::TIMED) {
+            self.stripes.add_admission();
+            return Ok(Ticket { word, started: 0 });
+        }
+        if word.has_any(Word::COOLING_DOWN) {
+            let left = self.reject_in_cooldown();
+            if left > 0 {
+                return Err(Rejected::for_nanos(RejectedKind::CircuitOpen, left).by(&self.name));
+            }
+        }
+        self.admit_slow_path(word)
+    }
+
+    /// Admits a call that may be abandoned, and then is judged by its age.
+    #[inline(always)]
+    pub(crate) fn admit_abandonable(&self) -> Result<Ticket, Rejected> {
+        let mut ticket = self.admit()?;
+        if !ticket.word.has_any(Word::TIMED) {
+            ticket.started = self.stamp_for(ticket);
+            ticket.word = ticket.word.with(Word::STAMPED);
+        }
+        Ok(ticket)
+    }
+
+    /// The cheapest stamp that is good enough to judge a dropped call by.
+    #[inline(always)]
+    pub(crate) fn stamp_for(&self, ticket: Ticket) -> u64 {
+        let coarse = match ticket.word.has_any(Word::PRECISE_AGE) {
+            true => None,
+            false => self.time.coarse_nanos(),
+        };
+        coarse.unwrap_or_else(|| self.time.stamp())
+    }
+
+    /// Counts a rejection and returns the nanoseconds left of the cooldown, or 0 if it is over.
+    fn reject_in_cooldown(&self) -> u64 {
+        let left = self.time.nanos_until(self.gate.cooldown_end());
+        // The coarse clock may still read a time before the circuit opened.
+        let left = left.min(self.gate.cooldown_length());
+        if left > 0 {
+            self.count_rejection();
+        }
+        left
+    }
+
+    #[cold]
+    fn admit_slow_path(&self, mut word: Word) -> Result<Ticket, Rejected> {
+        if word.has_any(Word::MAY_REJECT) {
+            word = self
+                .ask_machine(word)
+                .inspect_err(|_| self.count_rejection())?;
+        }
+        self.stripes.add_admission();
+        if let Some(stopwatch) = &self.stopwatch {
+            stopwatch.start();
+        }
+        Ok(Ticket {
+            word,
+            started: if word.has_any(Word::TIMED) {
+                self.time.stamp()
+            } else {
+                0
+            },
+        })
+    }
+
+    #[inline(never)]
+    fn ask_machine(&self, word: Word) -> Result<Word, Rejected> {
+        if word.has_any(Word::FORCED_OPEN) {
+            return Err(self.rejected(None));
+        }
+        self.change(|machine| match machine.admit() {
+            true => Ok(self.word_of(machine)),
+            false => Err(self.rejected(machine.cooldown_left())),
+        })
+    }
+
+    /// How `admit` would reject a call now, if it would.
+    #[inline]
+    pub(crate) fn rejection(&self) -> Option<Rejected> {
+        if !self.gate.word().has_any(Word::MAY_REJECT) {
+            return None;
+        }
+        self.change(|machine| {
+            machine.catch_up();
+            let wait = machine.cooldown_left();
+            (!machine.would_admit()).then(|| self.rejected(wait))
+        })
+    }
+
+    fn rejected(&self, wait: Option<Duration>) -> Rejected {
+        Rejected::new(RejectedKind::CircuitOpen, wait).by(&self.name)
+    }
+
+    #[inline]
+    fn count_rejection(&self) {
+        if self.stripes.add_rejection() {
+            self.avoid_collisions();
+        }
+    }
+}

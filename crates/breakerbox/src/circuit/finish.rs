@@ -1,0 +1,177 @@
+//! The end of a call. A success tries the stripes, and all else takes the lock.
+
+use std::time::Duration;
+
+use super::gate::{NO_EXPIRY, Word};
+use super::stripes::Added;
+use super::{Circuit, Ticket, repeats};
+use crate::Outcome;
+use crate::clock::COARSE_LAG_NANOS;
+use crate::machine::{Part, Report};
+
+/// Which part of a call has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Whole,
+    StreamStart,
+    StreamEnd,
+}
+
+impl Circuit {
+    /// Ends a call that [`Self::admit`] let in.
+    #[inline]
+    pub(crate) fn finish(&self, ticket: Ticket, outcome: Outcome) {
+        if outcome != Outcome::Success || ticket.word.has_any(Word::TIMED | Word::UNRECORDED) {
+            self.finish_slow_path(ticket, outcome, Ending::Whole, Duration::ZERO);
+        } else {
+            self.count_quick_success(ticket.word);
+        }
+    }
+
+    /// Ends a call that [`Self::admit_abandonable`] let in, or a part of one.
+    #[inline]
+    pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: Ending) {
+        if ending == Ending::StreamEnd {
+            // Only a probe's end can matter without being a failure.
+            if outcome == Outcome::Failure || ticket.word.has_any(Word::ONE_BY_ONE) {
+                self.finish_slow_path(ticket, outcome, ending, Duration::ZERO);
+            }
+            return;
+        }
+        let unusual = Word::TIMED | Word::UNRECORDED | Word::ONE_BY_ONE;
+        if outcome == Outcome::Success && !ticket.word.has_any(unusual) {
+            let (now, lag) = match self.time.coarse_nanos() {
+                Some(now) => (now, COARSE_LAG_NANOS),
+                None => (self.time.saturating_stamp(), 0),
+            };
+            if now < self.gate.next_sample() && now + lag < self.gate.window_expiry() {
+                return self.add_success(ticket.word.epoch());
+            }
+        }
+        self.finish_slow_path(ticket, outcome, ending, Duration::ZERO);
+    }
+
+    #[cold]
+    pub(crate) fn finish_slow_path(
+        &self,
+        Ticket { word, started }: Ticket,
+        outcome: Outcome,
+        ending: Ending,
+        retry_after: Duration,
+    ) {
+        let now = self.time.now();
+        let age = word
+            .has_any(Word::TIMED | Word::STAMPED)
+            .then(|| nanos_since(started, now));
+        let recorded = !word.has_any(Word::UNRECORDED) || self.gate.word().epoch() != word.epoch();
+        if let (Some(stopwatch), Some(age)) = (&self.stopwatch, age)
+            && ending != Ending::StreamEnd
+        {
+            stopwatch.stop(recorded.then_some(outcome), age);
+        }
+        if !recorded {
+            return;
+        }
+        if outcome == Outcome::Success && ending != Ending::StreamEnd {
+            age.into_iter().for_each(|age| self.note_duration(age, now));
+            let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
+            if is_quick && !word.has_any(Word::ONE_BY_ONE) {
+                return self.count_quick_success(word);
+            }
+        }
+        let report = Report {
+            epoch: word.epoch(),
+            outcome,
+            part: match ending {
+                Ending::Whole => Part::Whole,
+                Ending::StreamStart => Part::StreamStart(started),
+                Ending::StreamEnd => Part::StreamEnd(started),
+            },
+            age: age.map(Duration::from_nanos),
+            is_timed: word.has_any(Word::TIMED),
+            is_repeat: outcome == Outcome::Failure
+                && ending == Ending::Whole
+                && repeats::note_failure(self),
+            retry_after,
+        };
+        let mut locked = self.lock_at(now);
+        // Far from opening, the stripes stay armed and other threads go on undisturbed.
+        if locked.machine.absorbs_any_result() {
+            locked.machine.record(report);
+        } else {
+            self.change_locked(locked, |locked| locked.machine.record(report));
+        }
+    }
+
+    /// Offers the machine a sample of how long a success kept its caller waiting.
+    fn note_duration(&self, nanos: u64, now: Duration) {
+        if now.as_nanos() >= self.gate.next_sample().into() {
+            let duration = Duration::from_nanos(nanos);
+            self.change_at(now, |machine| machine.note_duration(duration));
+        }
+    }
+
+    /// Like a success's duration, for a wait in the middle of a stream that then ended well.
+    pub(crate) fn note_wait(&self, nanos: u64) {
+        self.note_duration(nanos, self.time.now());
+    }
+
+    #[inline]
+    fn count_quick_success(&self, word: Word) {
+        let expiry = self.gate.window_expiry();
+        if expiry == NO_EXPIRY || self.time.nanos_until(expiry) > 0 {
+            self.add_success(word.epoch());
+        } else {
+            self.count_refused_success(word.epoch(), Added::Refused);
+        }
+    }
+
+    #[inline]
+    fn add_success(&self, epoch: u64) {
+        let added = self.stripes.add_success(epoch);
+        if added != Added::Yes {
+            self.count_refused_success(epoch, added);
+        }
+    }
+
+    #[cold]
+    fn count_refused_success(&self, epoch: u64, added: Added) {
+        if added == Added::Collided {
+            self.avoid_collisions();
+            if self.stripes.add_success(epoch) == Added::Yes {
+                return;
+            }
+        }
+        let report = Report {
+            epoch,
+            outcome: Outcome::Success,
+            part: Part::Whole,
+            age: None,
+            is_timed: false,
+            is_repeat: false,
+            retry_after: Duration::ZERO,
+        };
+        // The stripe may be full, and only `change` arms it again.
+        self.change(|machine| machine.record(report));
+    }
+
+    /// What a call counts as that was dropped unfinished.
+    pub(crate) fn judge_drop(&self, ticket: Ticket) -> Outcome {
+        self.judge_wait(ticket.started)
+    }
+
+    /// What a call counts as whose caller has given up a wait that began at the stamp `since`.
+    pub(crate) fn judge_wait(&self, since: u64) -> Outcome {
+        let now = self.time.now();
+        let waited = Duration::from_nanos(nanos_since(since, now));
+        let mut locked = self.lock_at(now);
+        let outcome = locked.machine.judge_drop(waited);
+        self.gate.publish_next_sample(&locked.machine);
+        outcome
+    }
+}
+
+fn nanos_since(stamp: u64, now: Duration) -> u64 {
+    // Stamps wrap. A difference of centuries is a clock that went back.
+    ((now.as_nanos() as u64).wrapping_sub(stamp) as i64).max(0) as u64
+}

@@ -1,0 +1,119 @@
+//! Lets a breaker count the failed attempts of one call once.
+//!
+//! A retry or a hedge knows nothing of the breakers inside its attempts, so it leaves a note on the
+//! thread while it runs one. Each repeat is excused one failure on each breaker that an earlier
+//! attempt failed on, and no more: an attempt may be a long job of many calls.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+
+use super::Circuit;
+
+thread_local! {
+    static CURRENT: Cell<Repeats> = const { Cell::new(Repeats::new()) };
+}
+
+/// A few circuits, by address. Failures on any more than these simply count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Circuits([usize; 3]);
+
+impl Circuits {
+    const NONE: Self = Self([0; 3]);
+
+    fn insert(&mut self, circuit: usize) {
+        if !self.0.contains(&circuit) {
+            self.replace(0, circuit);
+        }
+    }
+
+    fn replace(&mut self, old: usize, new: usize) -> bool {
+        let place = self.0.iter_mut().find(|place| **place == old);
+        place.map(|place| *place = new).is_some()
+    }
+}
+
+/// The attempts of one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Repeats {
+    failed: Circuits,
+    /// `None` during the first attempt, which is excused only what the call around it is.
+    excused: Option<Circuits>,
+}
+
+impl Repeats {
+    pub(crate) const fn new() -> Self {
+        Self {
+            failed: Circuits::NONE,
+            excused: None,
+        }
+    }
+
+    pub(crate) fn end_attempt(&mut self) {
+        if self.failed != Circuits::NONE {
+            self.excused = Some(self.failed);
+        }
+    }
+
+    /// Runs a part of an attempt.
+    pub(crate) fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.get();
+        CURRENT.set(Self {
+            excused: self.excused.or(outer.excused),
+            ..*self
+        });
+        let _scope = Scope { own: self, outer };
+        work()
+    }
+
+    /// Runs an attempt, and its drop too if it is cut short.
+    pub(crate) async fn attempt<F: Future>(&mut self, start: impl FnOnce() -> F) -> F::Output {
+        let future = pin!(Some(self.enter(start)));
+        let mut attempt = Attempt(self, future);
+        poll_fn(|cx| {
+            let future = attempt.1.as_mut().as_pin_mut();
+            let future = future.expect("it is taken only on drop");
+            attempt.0.enter(|| future.poll(cx))
+        })
+        .await
+    }
+}
+
+struct Scope<'a> {
+    own: &'a mut Repeats,
+    outer: Repeats,
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        let (Repeats { failed, excused }, Self { own, outer }) = (CURRENT.get(), self);
+        own.failed = failed;
+        match own.excused {
+            Some(_) => own.excused = excused,
+            None => outer.excused = excused,
+        }
+        for circuit in failed.0.into_iter().filter(|circuit| *circuit != 0) {
+            outer.failed.insert(circuit);
+        }
+        CURRENT.set(*outer);
+    }
+}
+
+struct Attempt<'a, F>(&'a mut Repeats, Pin<&'a mut Option<F>>);
+
+impl<F> Drop for Attempt<'_, F> {
+    fn drop(&mut self) {
+        self.0.enter(|| self.1.set(None));
+        self.0.end_attempt();
+    }
+}
+
+/// Notes a failure on `circuit`, and says whether it only repeats an earlier one.
+pub(super) fn note_failure(circuit: &Circuit) -> bool {
+    let (mut call, circuit) = (CURRENT.get(), std::ptr::from_ref(circuit).addr());
+    call.failed.insert(circuit);
+    let excused = call.excused.as_mut();
+    let is_repeat = excused.is_some_and(|excused| excused.replace(circuit, 0));
+    CURRENT.set(call);
+    is_repeat
+}

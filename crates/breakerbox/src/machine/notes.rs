@@ -1,0 +1,47 @@
+//! What only a breaker that has had trouble needs. Most never do, so it is allocated when first written.
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use super::breakage::Breakage;
+use super::fleet;
+use super::traffic::Traffic;
+use crate::Transition;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Transitions that listeners have not had yet. They lack the name, which is not known here.
+    pub(super) outbox: VecDeque<Transition>,
+    /// Kept through an outage under [`Verdict::Evidence`](crate::Verdict::Evidence).
+    pub(super) traffic: Option<Traffic>,
+    pub(super) breakage: Breakage,
+    /// When the latest failure said to come back.
+    pub(super) retry_at: Duration,
+    pub(super) fleet: fleet::Counters,
+}
+
+#[derive(Default)]
+pub(super) struct LazyNotes(Option<Box<Notes>>);
+
+impl LazyNotes {
+    pub(super) fn if_written(&mut self) -> Option<&mut Notes> {
+        self.0.as_deref_mut()
+    }
+}
+
+impl Deref for LazyNotes {
+    type Target = Notes;
+
+    fn deref(&self) -> &Notes {
+        static BLANK: LazyLock<Notes> = LazyLock::new(Notes::default);
+        self.0.as_deref().unwrap_or_else(|| &BLANK)
+    }
+}
+
+impl DerefMut for LazyNotes {
+    fn deref_mut(&mut self) -> &mut Notes {
+        self.0.get_or_insert_default()
+    }
+}

@@ -1,0 +1,117 @@
+//! Calls that borrow something mutably for as long as they run.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex};
+
+use super::run::run_work;
+use super::work::Classified;
+use crate::{Error, Judgement, Outcome, Pipeline, unpoisoned};
+
+impl Pipeline {
+    /// Like [`run`](Self::run), for a call that needs a `&mut` of something, such as a connection.
+    /// Each attempt gets it in turn. They cannot overlap, so a hedge starts no backup.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+    /// use breakerbox::{Breaker, Pipeline};
+    /// use tokio::io::AsyncWriteExt;
+    ///
+    /// let pipeline = Pipeline::builder().breaker(Breaker::new()).build()?;
+    /// let mut socket = Vec::new();
+    /// pipeline
+    ///     .run_mut(&mut socket, |mut socket| async move { socket.write_all(b"PING").await })
+    ///     .await?;
+    /// assert_eq!(socket, b"PING");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    ///
+    /// # Panics
+    ///
+    /// If an attempt starts while an earlier one's [`Borrowed`] is still kept somewhere else.
+    pub async fn run_mut<'a, C: ?Sized, T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        value: &'a mut C,
+        call: impl FnMut(Borrowed<'a, C>) -> F,
+    ) -> Result<T, Error<E>> {
+        self.run_mut_with(value, call, Outcome::of).await
+    }
+
+    /// Like [`run_mut`](Self::run_mut), with a classifier as for [`run_with`](Self::run_with).
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub async fn run_mut_with<
+        'a,
+        C: ?Sized,
+        T,
+        E,
+        F: Future<Output = Result<T, E>>,
+        J: Into<Judgement>,
+    >(
+        &self,
+        value: &'a mut C,
+        mut call: impl FnMut(Borrowed<'a, C>) -> F,
+        classify: impl FnMut(&Result<T, E>) -> J,
+    ) -> Result<T, Error<E>> {
+        let owner = Arc::new(Mutex::new(Some(value)));
+        let work = Classified {
+            call: move |_: &mut _| call(Borrowed::from(&owner)),
+            classify,
+            may_overlap: false,
+        };
+        run_work(self, None, work).await
+    }
+}
+
+/// A `&mut C` for one attempt of [`Pipeline::run_mut`], which gets it back when this is dropped.
+// An `AsyncFnMut` would need no such type, but the compiler cannot prove its future `Send`.
+pub struct Borrowed<'a, C: ?Sized> {
+    value: Option<&'a mut C>,
+    owner: Arc<Mutex<Option<&'a mut C>>>,
+}
+
+const HELD: &str = "it holds the value until it is dropped";
+
+impl<'a, C: ?Sized> Borrowed<'a, C> {
+    fn from(owner: &Arc<Mutex<Option<&'a mut C>>>) -> Self {
+        let value = unpoisoned(owner.lock()).take();
+        assert!(
+            value.is_some(),
+            "an earlier attempt has kept what it borrowed"
+        );
+        let owner = Arc::clone(owner);
+        Self { value, owner }
+    }
+}
+
+impl<C: ?Sized> Deref for Borrowed<'_, C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        self.value.as_ref().expect(HELD)
+    }
+}
+
+impl<C: ?Sized> DerefMut for Borrowed<'_, C> {
+    fn deref_mut(&mut self) -> &mut C {
+        self.value.as_mut().expect(HELD)
+    }
+}
+
+impl<C: ?Sized> Drop for Borrowed<'_, C> {
+    fn drop(&mut self) {
+        *unpoisoned(self.owner.lock()) = self.value.take();
+    }
+}
+
+impl<C: ?Sized> fmt::Debug for Borrowed<'_, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Borrowed").finish_non_exhaustive()
+    }
+}

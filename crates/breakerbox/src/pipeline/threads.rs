@@ -1,0 +1,90 @@
+//! Blocking calls on tokio's threads, so that a timeout can leave them behind.
+
+use std::panic::resume_unwind;
+
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::run::run_work;
+use super::work::Classified;
+use crate::{BulkheadPermit, Error, Judgement, Outcome, Pipeline};
+
+impl Pipeline {
+    /// Runs a blocking `call` on tokio's blocking threads, under the policies. `Ok` is a success, and
+    /// `Err` a failure. Each attempt runs a clone of `call`.
+    ///
+    /// A timeout frees the caller, but cannot stop a thread. So an attempt keeps its bulkhead slot
+    /// until the thread is done with it, and the bulkhead bounds the threads that a hang can take.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+    /// use breakerbox::{Breaker, Bulkhead, Error, Pipeline};
+    /// use std::time::Duration;
+    ///
+    /// let pipeline = Pipeline::builder()
+    ///     .bulkhead(Bulkhead::new(4)?)
+    ///     .breaker(Breaker::new())
+    ///     .timeout(Duration::from_secs(30))
+    ///     .build()?;
+    /// let prices = pipeline.run_blocking(|| std::fs::read("no such file")).await;
+    /// assert!(matches!(prices, Err(Error::Inner(_))));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, and if `call` does while it is awaited.
+    pub async fn run_blocking<T: Send + 'static, E: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T, E> + Clone + Send + 'static,
+    ) -> Result<T, Error<E>> {
+        self.run_blocking_with(call, Outcome::of).await
+    }
+
+    /// Like [`run_blocking`](Self::run_blocking), with a classifier as for
+    /// [`run_with`](Self::run_with).
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub async fn run_blocking_with<T: Send + 'static, E: Send + 'static, J: Into<Judgement>>(
+        &self,
+        call: impl FnOnce() -> Result<T, E> + Clone + Send + 'static,
+        classify: impl FnMut(&Result<T, E>) -> J,
+    ) -> Result<T, Error<E>> {
+        let work = Classified {
+            call: move |slot: &mut Option<BulkheadPermit>| on_thread(call.clone(), slot.take()),
+            classify,
+            may_overlap: true,
+        };
+        run_work(self, None, work).await
+    }
+}
+
+async fn on_thread<R: Send + 'static>(
+    call: impl FnOnce() -> R + Send + 'static,
+    slot: Option<BulkheadPermit>,
+) -> R {
+    let mut task = AbortOnDrop(spawn_blocking(move || {
+        let _slot = slot;
+        call()
+    }));
+    match (&mut task.0).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// A call that is still waiting for a thread when its caller gives up is never made.
+struct AbortOnDrop<R>(JoinHandle<R>);
+
+impl<R> Drop for AbortOnDrop<R> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

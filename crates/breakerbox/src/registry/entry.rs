@@ -1,0 +1,62 @@
+//! What a registry keeps under one name.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock, RwLock, Weak};
+
+use super::sharded::{SHARDS, own_shard};
+use crate::{Breaker, unpoisoned};
+
+pub(crate) type Attached = Arc<dyn Any + Send + Sync>;
+
+pub(super) struct Entry {
+    pub(super) breaker: Breaker,
+    /// A handle for each shard, once threads are seen to share the breaker.
+    local: OnceLock<Box<[OnceLock<Breaker>]>>,
+    /// What others keep for this name, to be evicted with it: each one's owner, and its value.
+    attached: RwLock<Vec<(Weak<dyn Any + Send + Sync>, Attached)>>,
+}
+
+impl Entry {
+    pub(super) fn new(breaker: Breaker) -> Self {
+        Self {
+            breaker,
+            local: OnceLock::new(),
+            attached: RwLock::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn handle(&self) -> Breaker {
+        if !self.breaker.circuit.is_contended() {
+            return self.breaker.clone();
+        }
+        let handles = self
+            .local
+            .get_or_init(|| vec![OnceLock::new(); *SHARDS].into());
+        handles[own_shard()]
+            .get_or_init(|| self.breaker.to_local())
+            .clone()
+    }
+
+    pub(super) fn attached(
+        &self,
+        owner: &Attached,
+        make: impl FnOnce(&Breaker) -> Attached,
+    ) -> Attached {
+        let find = |all: &[(Weak<_>, Attached)]| {
+            let is_own =
+                |(other, _): &&(Weak<_>, _)| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(owner));
+            all.iter().find(is_own).map(|(_, value)| Arc::clone(value))
+        };
+        if let Some(value) = find(&unpoisoned(self.attached.read())) {
+            return value;
+        }
+        let mut all = unpoisoned(self.attached.write());
+        find(&all).unwrap_or_else(|| {
+            let value = make(&self.breaker);
+            all.retain(|(owner, _)| owner.strong_count() > 0);
+            all.push((Arc::downgrade(owner), Arc::clone(&value)));
+            value
+        })
+    }
+}

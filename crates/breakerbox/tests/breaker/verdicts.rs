@@ -1,0 +1,370 @@
+//! Messy traffic with nothing configured, played through permits on the manual clock.
+
+use std::collections::BTreeMap;
+
+use breakerbox::{Outcome, OwnedPermit, Settings, State};
+use fastrand::Rng;
+
+use crate::support::{Rig, ms, secs};
+
+/// What becomes of a call, and after how many milliseconds.
+#[derive(Clone, Copy)]
+enum Fate {
+    Succeeds(u64),
+    Fails(u64),
+    Dropped(u64),
+    /// Confirmed after 5 ms, and then ended.
+    Streams(u64, Outcome),
+    Hangs,
+}
+use Fate::*;
+
+struct Played {
+    /// The time of each call in milliseconds, and whether it was refused.
+    calls: Vec<(u64, bool)>,
+    openings: usize,
+}
+
+impl Played {
+    fn refused_from(&self, second: u64) -> f64 {
+        let calls = || self.calls.iter().filter(|call| call.0 >= second * 1000);
+        calls().filter(|call| call.1).count() as f64 / calls().count() as f64
+    }
+}
+
+/// Offers `rate` calls a second at random times. `fate` gets the second in which a call starts.
+fn play(
+    settings: &Settings,
+    rate: f64,
+    seconds: u64,
+    fate: impl Fn(f64, &mut Rng) -> Fate,
+) -> Played {
+    let (rig, mut rng) = (Rig::new(settings.clone()), Rng::with_seed(7));
+    let mut running = BTreeMap::<(u64, usize), (OwnedPermit, Fate, bool)>::new();
+    let (mut calls, mut next_call) = (Vec::new(), 0.0);
+    for now in 0..seconds * 1000 {
+        while next_call <= now as f64 {
+            next_call -= (1.0 - rng.f64()).ln() * 1000.0 / rate;
+            let (fate, permit) = (
+                fate(now as f64 / 1000.0, &mut rng),
+                rig.breaker.try_acquire_owned(),
+            );
+            calls.push((now, permit.is_err()));
+            let wait = match fate {
+                Succeeds(wait) | Fails(wait) | Dropped(wait) => wait,
+                Streams(..) => 5,
+                Hangs => u64::MAX - now,
+            };
+            running.extend(permit.map(|permit| ((now + wait, calls.len()), (permit, fate, false))));
+        }
+        while let Some(entry) = running.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((_, number), (mut permit, fate, is_confirmed)) = entry.remove_entry();
+            match fate {
+                Succeeds(_) => permit.record(Outcome::Success),
+                Fails(_) => permit.record(Outcome::Failure),
+                Dropped(_) | Hangs => drop(permit),
+                Streams(_, outcome) if is_confirmed => permit.record(outcome),
+                Streams(wait, _) => {
+                    permit.confirm();
+                    running.insert((now + wait, number), (permit, fate, true));
+                }
+            }
+        }
+        rig.clock.advance(ms(1));
+    }
+    let log = rig.log.lock().unwrap().clone();
+    let openings = log.iter().filter(|t| t.from == State::Closed).count();
+    Played { calls, openings }
+}
+
+fn presets() -> [Settings; 2] {
+    [Settings::default(), Settings::adaptive()]
+}
+
+fn about(millis: u64, rng: &mut Rng) -> u64 {
+    rng.u64(millis * 8 / 10..=millis * 12 / 10)
+}
+
+#[test]
+fn a_hang_behind_the_callers_timeout_opens_and_recovers() {
+    for settings in presets() {
+        for (rate, latency, timeout) in [
+            (50.0, 10, 300),
+            (5.0, 200, 300),
+            (500.0, 1, 25),
+            (20.0, 2000, 3000),
+        ] {
+            for healthy in [0.0, 15.0] {
+                let case =
+                    format!("{rate}/s, {latency} ms, {timeout} ms, {healthy} s, {settings:?}");
+                let fate = |second, rng: &mut Rng| match second >= healthy && second < 80.0 {
+                    true => Dropped(timeout),
+                    false => Succeeds(about(latency, rng)),
+                };
+                let refused = play(&settings, rate, 80, fate).refused_from(healthy as u64);
+                assert!(refused > 0.8, "{refused} at {case}");
+                assert_eq!(
+                    play(&settings, rate, 110, fate).refused_from(100),
+                    0.0,
+                    "{case}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_hang_opens_though_calls_came_close_to_the_timeout() {
+    let with_tail: fn(f64, &mut Rng) -> u64 = |_, rng| (10.0 / rng.f64().powi(2)) as u64;
+    let slowing_down: fn(f64, &mut Rng) -> u64 = |second, _| (second * 15.0) as u64;
+    for settings in presets() {
+        for latency in [with_tail, slowing_down] {
+            let played = play(&settings, 50.0, 60, |second, rng| {
+                match latency(second, rng) {
+                    latency @ ..300 if second < 20.0 => Succeeds(latency),
+                    _ => Dropped(300),
+                }
+            });
+            assert!(played.refused_from(20) > 0.8, "{settings:?}");
+        }
+    }
+}
+
+#[test]
+fn callers_who_leave_before_a_healthy_call_ends_open_nothing() {
+    let steady: fn(&mut Rng) -> u64 = |_| 2000;
+    let spread: fn(&mut Rng) -> u64 = |rng| rng.u64(1000..3000);
+    let cached: fn(&mut Rng) -> u64 = |rng| if rng.f64() < 0.3 { 10 } else { 2000 };
+    for settings in presets() {
+        for (rate, latency) in [5.0, 50.0, 500.0]
+            .into_iter()
+            .flat_map(|rate| [(rate, steady), (rate, spread), (rate, cached)])
+        {
+            let played = play(&settings, rate, 120, |second, rng| match latency(rng) {
+                1200.. if second >= 10.0 => Dropped(1200),
+                latency => Succeeds(latency),
+            });
+            assert_eq!(played.openings, 0, "{rate}/s, {settings:?}");
+        }
+    }
+}
+
+#[test]
+fn a_majority_that_cancels_early_opens_nothing_even_from_the_first_call() {
+    for settings in presets() {
+        for (rate, patience, latency) in [
+            (50.0, 3, 1),
+            (50.0, 3, 2000),
+            (1000.0, 10, 50),
+            (200.0, 100, 2000),
+        ] {
+            let played = play(&settings, rate, 30, |_, rng| match rng.f64() < 0.85 {
+                true => Dropped(patience),
+                false => Succeeds(latency),
+            });
+            assert_eq!(played.openings, 0, "{rate}/s, {patience} ms, {settings:?}");
+        }
+    }
+}
+
+#[test]
+fn the_usual_duration_follows_a_dependency_that_gets_quicker() {
+    for settings in presets() {
+        let played = play(&settings, 50.0, 90, |second, rng| match second {
+            _ if rng.f64() < 0.3 => Dropped(100),
+            ..10.0 => Succeeds(2000),
+            ..30.0 => Succeeds(200),
+            _ => Dropped(1000),
+        });
+        assert!(played.refused_from(30) > 0.8, "{settings:?}");
+    }
+}
+
+#[test]
+fn a_fixed_age_is_kept_exactly_whatever_calls_take() {
+    for (age, openings) in [(301, 0), (300, 1)] {
+        for latency in [10, 2000] {
+            let settings = Settings::default().with_abandoned_after(ms(age));
+            let played = play(&settings, 50.0, 30, |second, _| match second {
+                ..5.0 => Succeeds(latency),
+                _ => Dropped(300),
+            });
+            assert_eq!(played.openings, openings);
+        }
+    }
+}
+
+#[test]
+fn streams_that_break_open_every_rule_and_keep_it_open() {
+    let strict = Settings::default().with_threshold(0.8);
+    let others = [
+        Settings::consecutive(5, secs(5)),
+        Settings::hystrix(),
+        strict,
+    ];
+    for settings in presets().into_iter().chain(others) {
+        for (rate, lifetime) in [(50.0, 1), (50.0, 1000), (5.0, 300), (200.0, 8000)] {
+            let fate = |second, rng: &mut Rng| match second < 150.0 && rng.f64() < 0.95 {
+                true => Streams(about(lifetime, rng), Outcome::Failure),
+                false => Streams(1, Outcome::Success),
+            };
+            let refused = play(&settings, rate, 150, fate).refused_from(0);
+            assert!(
+                refused > 0.8,
+                "{refused} at {rate}/s, {lifetime} ms, {settings:?}"
+            );
+            assert_eq!(play(&settings, rate, 180, fate).refused_from(170), 0.0);
+        }
+    }
+}
+
+#[test]
+fn a_probe_that_never_ends_is_good_once_it_has_outlived_the_broken_streams() {
+    let rig = Rig::new(Settings::consecutive(1, secs(5)));
+    let stream = || {
+        let mut permit = rig.breaker.try_acquire_owned().unwrap();
+        permit.confirm();
+        permit
+    };
+    let broken = stream();
+    rig.clock.advance(secs(2));
+    broken.record(Outcome::Failure);
+    rig.clock.advance(secs(5));
+    let _probe = stream();
+    rig.clock.advance(ms(2999));
+    assert!(rig.breaker.try_acquire().is_err());
+    rig.clock.advance(ms(1));
+    assert_eq!(rig.breaker.state(), State::Closed);
+
+    // Other failures leave a probe to be judged at its start.
+    rig.clock.advance(secs(1));
+    rig.fail(1);
+    rig.clock.advance(secs(5));
+    let _probe = stream();
+    assert_eq!(rig.breaker.state(), State::Closed);
+}
+
+#[test]
+fn a_restart_that_cuts_old_streams_costs_only_a_short_wait() {
+    for settings in presets() {
+        let played = play(&settings, 5.0, 660, |second, _| match second {
+            ..600.0 => Streams(((600.0 - second) * 1000.0) as u64, Outcome::Failure),
+            _ => Streams(1_000_000, Outcome::Success),
+        });
+        assert_eq!((played.openings, played.refused_from(615)), (1, 0.0));
+    }
+}
+
+#[test]
+fn a_few_streams_that_break_open_nothing() {
+    for settings in presets()
+        .into_iter()
+        .chain([Settings::consecutive(8, secs(5))])
+    {
+        let played = play(&settings, 100.0, 60, |_, rng| match rng.f64() < 0.05 {
+            true => Streams(rng.u64(..2000), Outcome::Failure),
+            false => Streams(2000, Outcome::Success),
+        });
+        assert_eq!(played.openings, 0);
+    }
+}
+
+#[test]
+fn quick_failures_among_slow_successes_open_nothing_at_the_start_or_in_a_surge() {
+    for settings in presets() {
+        for (rate, latency, share) in [(1000.0, 1000, 0.05), (200.0, 5000, 0.1), (3000.0, 100, 0.2)]
+        {
+            let played = play(&settings, rate, 25, |_, rng| match rng.f64() < share {
+                true => Fails(0),
+                false => Succeeds(about(latency, rng)),
+            });
+            assert!(played.refused_from(0) < 0.02, "{rate}/s, {settings:?}");
+        }
+        let rig = Rig::new(settings);
+        for _ in 0..3 {
+            let mut burst = Vec::from_iter((0..200).map(|_| rig.breaker.try_acquire().unwrap()));
+            burst
+                .drain(..20)
+                .for_each(|permit| permit.record(Outcome::Failure));
+            rig.clock.advance(secs(1));
+            burst
+                .into_iter()
+                .for_each(|permit| permit.record(Outcome::Success));
+            rig.clock.advance(secs(60));
+        }
+        assert_eq!(rig.log.lock().unwrap().len(), 0);
+    }
+}
+
+#[test]
+fn nor_do_they_reopen_it_after_an_outage() {
+    for settings in presets() {
+        let played = play(&settings, 1000.0, 30, |second, rng| {
+            match second < 3.0 || rng.f64() < 0.05 {
+                true => Fails(0),
+                false => Succeeds(1000),
+            }
+        });
+        assert_eq!((played.openings, played.refused_from(20)), (1, 0.0));
+    }
+}
+
+#[test]
+fn calls_in_flight_hide_no_outage() {
+    let first_refusal = |played: Played| played.calls.iter().find(|call| call.1).unwrap().0;
+    for (share, within) in [(1.0, 200), (0.7, 200)] {
+        let played = play(&Settings::adaptive(), 1000.0, 10, |second, rng| {
+            match second >= 5.0 && rng.f64() < share {
+                true => Fails(0),
+                false => Succeeds(1000),
+            }
+        });
+        assert!((5000..5000 + within).contains(&first_refusal(played)));
+    }
+    for settings in presets() {
+        // No result comes after the first second, so only the wait's end can open it.
+        let played = play(&settings, 1000.0, 15, |second, rng| {
+            match second < 1.0 && rng.f64() < 0.05 {
+                true => Fails(0),
+                false => Hangs,
+            }
+        });
+        assert!((10_000..11_000).contains(&first_refusal(played)));
+    }
+}
+
+#[test]
+fn a_failure_that_asks_for_a_pause_gets_it_up_to_the_limit() {
+    let fixed = Settings::default().with_cooldown(secs(2));
+    let [default, adaptive] = presets();
+    for (settings, asked, open_for) in [
+        (default.clone(), 20, 20),
+        (adaptive, 20, 20),
+        (default.clone(), 1, 5),
+        (default.clone(), u64::MAX, 60),
+        (default.with_max_retry_after(secs(0)), 20, 5),
+        (fixed.clone(), 20, 2),
+        (fixed.with_max_retry_after(secs(15)), 20, 15),
+    ] {
+        let rig = Rig::new(settings);
+        // The opening, and then a probe.
+        for _ in 0..2 {
+            while let Ok(permit) = rig.breaker.try_acquire() {
+                permit.record_retry_after(secs(asked));
+            }
+            assert_eq!(rig.breaker.snapshot().retry_after, Some(secs(open_for)));
+            rig.clock.advance(secs(open_for));
+        }
+    }
+}
+
+#[test]
+fn a_pause_that_an_earlier_failure_asked_for_is_not_kept() {
+    let rig = Rig::new(Settings::default());
+    rig.breaker
+        .try_acquire()
+        .unwrap()
+        .record_retry_after(secs(50));
+    rig.fail(9);
+    assert_eq!(rig.breaker.snapshot().retry_after, Some(secs(5)));
+}
