@@ -60,12 +60,13 @@ fn filters_nest_as_declared() {
     let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b, Retry=3"));
     assert_eq!((gateway.get("/").status(), upstream.count()), (500, 4));
     gateway.expect_calls("b", [0, 1, 0]);
-    // The circuit opens at the second attempt, and a rejection is not retried.
+    // One request's failures count once. The next opens the circuit, and a rejection is not retried.
     let gateway = Gateway::start(
         route(&upstream, "Retry=9, CircuitBreaker=b") + "breakerbox.breakers.b.min-requests: 2",
     );
-    assert_eq!((gateway.get("/").status(), upstream.count()), (503, 6));
-    assert_eq!(gateway.metric("breakerbox_gateway_retries_total", &[]), 2);
+    assert_eq!((gateway.get("/").status(), upstream.count()), (500, 14));
+    assert_eq!((gateway.get("/").status(), upstream.count()), (503, 15));
+    assert_eq!(gateway.metric("breakerbox_gateway_retries_total", &[]), 10);
 }
 
 #[test]
