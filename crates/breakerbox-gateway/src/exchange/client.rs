@@ -3,11 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::rc::Rc;
 
-use tokio::time::Instant;
+use http::{HeaderMap, HeaderValue};
+use tokio::time::{Instant, Sleep};
 
-use super::forwarded::Hop;
 use crate::net::tunnel::Tunnel;
 
 /// Names a request in error replies and logs: its connection's number, and its own within that.
@@ -25,7 +26,10 @@ pub(crate) struct Client {
     pub(crate) worker: usize,
     pub(crate) address: SocketAddr,
     pub(crate) is_tls: bool,
-    pub(crate) hop: RefCell<Option<Hop>>,
+    /// The host of its last request, and the headers that the gateway added to that.
+    pub(crate) added_headers: RefCell<Option<(HeaderValue, HeaderMap)>>,
+    /// Those of its finished requests. They stay registered, so a later one arms nothing.
+    pub(super) spare_timers: RefCell<Vec<Pin<Box<Sleep>>>>,
     /// Whether the client may still be sending a body that nobody reads.
     pub(crate) has_unread_input: Cell<bool>,
     /// The upstream's end, once a WebSocket has been accepted.
@@ -49,7 +53,8 @@ impl Client {
             worker,
             address,
             is_tls,
-            hop: RefCell::default(),
+            added_headers: RefCell::default(),
+            spare_timers: RefCell::default(),
             has_unread_input: Cell::new(false),
             tunnel: Cell::new(None),
             needs_reset: Cell::new(false),

@@ -3,10 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use breakerbox_config::gateway::TrustedProxies;
-use http::header::{Entry, FORWARDED};
+use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::hop_by_hop::{items, joined, remove_where};
+use super::hop_by_hop::{items, remove_where};
 use super::path::{normalize, without_blank_segments};
 
 const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -33,47 +33,30 @@ pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
 
 /// Removes them all, and says whether one named a client.
 pub(super) fn remove(headers: &mut HeaderMap) -> bool {
-    if !headers.keys().any(is_forwarding) {
-        return false;
-    }
     let named_client = headers.contains_key(FOR) || headers.contains_key(FORWARDED);
     remove_where(headers, is_forwarding);
     named_client
 }
 
-/// One hop, as the headers tell it. A connection keeps it, since its requests are for one host as a rule.
-pub(crate) struct Hop {
-    pub(crate) host: HeaderValue,
-    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
-}
-
-impl Hop {
-    pub(crate) fn new(peer: SocketAddr, is_tls: bool, host: &[u8]) -> Self {
-        let host = String::from_utf8_lossy(host);
-        let (proto, default_port) = if is_tls { ("https", 443) } else { ("http", 80) };
-        let port = host
-            .rsplit_once(':')
-            .and_then(|(_, port)| port.parse::<u16>().ok());
-        let value =
-            |text: String| HeaderValue::try_from(text).expect("hosts and addresses are ASCII");
-        let mut headers = vec![
-            (FOR, value(peer.ip().to_string())),
-            (PROTO, HeaderValue::from_static(proto)),
-            (PORT, port.unwrap_or(default_port).into()),
-        ];
-        if host.is_empty() {
-            headers.push((FORWARDED, value(format!("proto={proto};for=\"{peer}\""))));
-        } else {
-            headers.push((
-                FORWARDED,
-                value(format!("proto={proto};host=\"{host}\";for=\"{peer}\"")),
-            ));
-            headers.push((HOST, value(host.to_string())));
-        }
-        Self {
-            host: value(host.into_owned()),
-            headers,
-        }
+/// Adds the headers that tell of this hop. `host` is empty if the client named none.
+pub(crate) fn add_hop(headers: &mut HeaderMap, peer: SocketAddr, is_tls: bool, host: &[u8]) {
+    let host = String::from_utf8_lossy(host);
+    let (proto, default_port) = if is_tls { ("https", 443) } else { ("http", 80) };
+    let port = host
+        .rsplit_once(':')
+        .and_then(|(_, port)| port.parse::<u16>().ok());
+    let value = |text: String| HeaderValue::try_from(text).expect("hosts and addresses are ASCII");
+    headers.insert(FOR, value(peer.ip().to_string()));
+    headers.insert(PROTO, HeaderValue::from_static(proto));
+    headers.insert(PORT, port.unwrap_or(default_port).into());
+    if host.is_empty() {
+        headers.insert(FORWARDED, value(format!("proto={proto};for=\"{peer}\"")));
+    } else {
+        headers.insert(
+            FORWARDED,
+            value(format!("proto={proto};host=\"{host}\";for=\"{peer}\"")),
+        );
+        headers.insert(HOST, value(host.into_owned()));
     }
 }
 
@@ -88,14 +71,6 @@ pub(crate) fn prefix(original: &str, path: &str) -> Option<(HeaderName, HeaderVa
     let prefix = (matched.trim_end_matches('/')).strip_suffix(path.trim_end_matches('/'));
     let prefix = prefix.filter(|prefix| !prefix.is_empty() && !prefix.contains(','))?;
     Some((PREFIX, HeaderValue::from_str(prefix).ok()?))
-}
-
-/// Makes one line of it, because many servers read only the first.
-pub(crate) fn append_item(headers: &mut HeaderMap, name: &HeaderName, item: &HeaderValue) {
-    match headers.entry(name) {
-        Entry::Vacant(entry) => drop(entry.insert(item.clone())),
-        Entry::Occupied(mut entry) => drop(entry.insert(joined(entry.iter().chain([item]), ","))),
-    }
 }
 
 /// The nearest address that is no trusted proxy's. Whatever lies beyond it, that peer could have made up.

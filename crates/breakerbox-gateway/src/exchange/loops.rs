@@ -18,19 +18,18 @@ const MAX_PASSES: usize = 4;
 static NAME: LazyLock<String> =
     LazyLock::new(|| format!("breakerbox-{:08x}", RandomState::new().hash_one(()) as u32));
 
-/// The header's value with this pass added, unless there have been too many.
-pub(super) fn add_pass(headers: &HeaderMap) -> Result<HeaderValue, Box<Failure>> {
-    static FIRST: LazyLock<HeaderValue> = LazyLock::new(|| HeaderValue::from_static(&NAME));
-    if !headers.contains_key(CDN_LOOP) {
-        return Ok(FIRST.clone());
-    }
+/// The header's value for a request that comes without one.
+pub(crate) fn first_pass() -> HeaderValue {
+    HeaderValue::from_static(&NAME)
+}
+
+/// Takes the header out, and returns it with this pass added, unless there have been too many.
+pub(super) fn take_passes(headers: &mut HeaderMap) -> Result<Option<HeaderValue>, Box<Failure>> {
     let passes = items(headers, CDN_LOOP).filter(|item| *item == NAME.as_bytes());
     if passes.count() >= MAX_PASSES {
         let message = "the request keeps coming back to this gateway";
         return Err(Failure::refused(StatusCode::LOOP_DETECTED, message));
     }
-    Ok(joined(
-        headers.get_all(CDN_LOOP).iter().chain([&*FIRST]),
-        ",",
-    ))
+    let passes = joined(headers.get_all(CDN_LOOP).iter().chain([&first_pass()]), ",");
+    Ok(headers.remove(CDN_LOOP).map(|_| passes))
 }

@@ -31,8 +31,8 @@ pub(crate) struct Request {
     pub(crate) decided: Vec<HeaderName>,
     /// Whether a peer that is not trusted named another client, which was removed.
     pub(crate) had_untrusted_client: bool,
-    /// The `CDN-Loop` that goes upstream. It is kept apart, so that no filter removes it.
-    pub(crate) passes: HeaderValue,
+    /// `CDN-Loop` with this pass, if the request had one. It is kept apart, so that no filter removes it.
+    pub(crate) passes: Option<HeaderValue>,
 }
 
 impl Request {
@@ -44,6 +44,7 @@ impl Request {
         let Parts {
             method,
             version,
+            uri,
             mut headers,
             ..
         } = head;
@@ -62,9 +63,15 @@ impl Request {
             host.ok_or_else(|| Failure::bad_request("the request needs one valid Host header"))?;
         let path = path::normalize(exchange.target.path()).ok_or_else(Failure::unsafe_path)?;
 
-        let passes = loops::add_pass(&headers)?;
-        let mut is_websocket = false;
-        if hop_by_hop::any_but_keep_alive(&mut headers) {
+        // One look at each name is cheaper than a look-up for each that might be there.
+        let (mut passes, mut had_untrusted_client, mut is_websocket) = (None, false, false);
+        if (headers.keys()).any(|name| forwarded::is_forwarding(name) || name == loops::CDN_LOOP) {
+            passes = loops::take_passes(&mut headers)?;
+            had_untrusted_client =
+                !exchange.is_from_trusted_proxy && forwarded::remove(&mut headers);
+        }
+        let is_stripped = hop_by_hop::any_but_keep_alive(&mut headers);
+        if is_stripped {
             if hop_by_hop::has_unknown_coding(&headers) {
                 return Err(Failure::refused(
                     StatusCode::NOT_IMPLEMENTED,
@@ -84,12 +91,11 @@ impl Request {
                 headers.insert(TE, HeaderValue::from_static("trailers"));
             }
         }
-        let had_untrusted_client =
-            !exchange.is_from_trusted_proxy && forwarded::remove(&mut headers);
         if version == Version::HTTP_2 {
             join_cookies(&mut headers);
         }
-        if !host.is_empty() {
+        // Otherwise that is where it came from, unless `Connection` has named it.
+        if uri.authority().is_some() || (is_stripped && !host.is_empty()) {
             headers.insert(HOST, host.clone());
         }
 

@@ -33,8 +33,8 @@ pin_project! {
     pub(crate) struct Within<'a, F> {
         #[pin]
         call: Option<F>,
-        #[pin]
-        timer: Option<Sleep>,
+        // With the deadline, which the timer need not have: it may go off earlier.
+        timer: Option<(Pin<Box<Sleep>>, Instant)>,
         exchange: &'a Exchange,
         limit: Option<Duration>,
         kind: FailureKind,
@@ -51,26 +51,32 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
             .as_mut()
             .as_pin_mut()
             .expect("polled after its end");
+        let spares = &this.exchange.client.spare_timers;
         if let Poll::Ready(answer) = call.poll(cx) {
+            if let Some((timer, _)) = this.timer.take() {
+                spares.borrow_mut().push(timer);
+            }
             return Poll::Ready(answer);
         }
         let limit = *this.limit;
         let deadline_from = |start: Instant| start.checked_add(limit?);
-        if this.timer.is_none() {
-            this.timer
-                .set(deadline_from(Instant::now()).map(sleep_until));
+        if this.timer.is_none() && limit.is_some() {
+            *this.timer = deadline_from(Instant::now()).map(|deadline| {
+                let spare = (spares.borrow_mut().pop()).filter(|it| it.deadline() <= deadline);
+                (
+                    spare.unwrap_or_else(|| Box::pin(sleep_until(deadline))),
+                    deadline,
+                )
+            });
         }
-        let Some(mut timer) = this.timer.as_pin_mut() else {
+        let Some((timer, deadline)) = this.timer else {
             return Poll::Pending;
         };
         loop {
             ready!(timer.as_mut().poll(cx));
             let upload = &this.exchange.upload;
-            let start = upload
-                .is_paused()
-                .then(Instant::now)
-                .or(upload.progressed_at());
-            match start.and_then(deadline_from) {
+            let start = (upload.is_paused().then(Instant::now)).or(upload.progressed_at());
+            match start.and_then(deadline_from).max(Some(*deadline)) {
                 Some(later) if later > timer.deadline() => timer.as_mut().reset(later),
                 _ => break,
             }

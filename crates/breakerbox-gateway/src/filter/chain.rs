@@ -195,7 +195,8 @@ impl Next<'_> {
                     // No timer is needed where one that is running would go off first.
                     let limit = limit.filter(|it| self.time_limit.is_none_or(|outer| *it < outer));
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
-                    let sent = service.send(request, context.pools, exchange);
+                    // Boxed, or each wrapping filter's future would have room for it.
+                    let sent = Box::pin(service.send(request, context.pools, exchange));
                     within(exchange, limit, kind, sent).await
                 }
                 (None, None) => Ok(Reply::default()),

@@ -95,7 +95,8 @@ impl CircuitBreaker {
                 Err(rejection)
             }
         };
-        if !self.has_failed(&answer) || exchange.has_client_left.get() {
+        let may_replace = spare.is_some() || self.spec.resume_without_error;
+        if !may_replace || !self.has_failed(&answer) || exchange.has_client_left.get() {
             return answer;
         }
         match spare {

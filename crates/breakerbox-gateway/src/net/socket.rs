@@ -14,8 +14,9 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::task::coop;
 use tokio::time::timeout;
 
 /// A write that would take more goes out directly.
@@ -76,6 +77,8 @@ struct State {
     reads_on: bool,
     /// The owner, if it waits for the held bytes to go.
     waiting: Option<Waker>,
+    /// The waker that tokio has for reading, until there has been something to read.
+    reader: Option<Waker>,
 }
 
 impl State {
@@ -117,6 +120,7 @@ impl Socket {
             error: None,
             reads_on: false,
             waiting: None,
+            reader: None,
         }))))
     }
 
@@ -139,7 +143,16 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let (mut state, before) = (self.0.borrow_mut(), buffer.filled().len());
-        ready!(Pin::new(&mut state.stream).poll_read(cx, buffer))?;
+        // hyper asks many times for each time that there is anything, and registering takes a lock.
+        if (state.reader.as_ref()).is_some_and(|reader| reader.will_wake(cx.waker()))
+            && state.stream.try_io(Interest::READABLE, || Ok(())).is_err()
+        {
+            return Poll::Pending;
+        }
+        let read = Pin::new(&mut state.stream).poll_read(cx, buffer);
+        state.reader =
+            (read.is_pending() && coop::has_budget_remaining()).then(|| cx.waker().clone());
+        ready!(read)?;
         // The kernel reports a reset once. After a write has had it, a read would see a clean end.
         Poll::Ready(if buffer.filled().len() == before {
             state.take_error()

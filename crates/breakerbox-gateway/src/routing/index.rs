@@ -1,6 +1,6 @@
 //! Narrowing down which routes a path may fit, without trying them all.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use breakerbox_config::gateway::{PathPattern, Segment};
 
@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 16;
 pub(super) struct PathIndex {
     /// The routes whose pattern ends here, in match order.
     numbers: Vec<usize>,
-    by_literal: HashMap<String, PathIndex>,
+    by_literal: BTreeMap<String, PathIndex>,
     /// For a segment with a wildcard or a variable.
     by_wildcard: Option<Box<PathIndex>>,
 }

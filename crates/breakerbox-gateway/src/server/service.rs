@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
@@ -193,9 +193,14 @@ impl Body for OutgoingBody {
             // Not the upstream's own error, whose HTTP/2 code hyper would pass on, even "no error".
             return Poll::Ready(Some(Err("the upstream broke off".into())));
         }
-        this.pending.begin(client);
-        let polled = ready!(Pin::new(&mut this.body).poll_frame(cx));
-        this.pending.end(client, Instant::now());
+        let Poll::Ready(polled) = Pin::new(&mut this.body).poll_frame(cx) else {
+            this.pending.begin(client);
+            return Poll::Pending;
+        };
+        // What came with the head was served with it, which saves reading the clock.
+        if this.pending.is_pending() || this.sent > 0 {
+            this.pending.end(client, Instant::now());
+        }
         if !matches!(polled, Some(Err(_))) || this.exchange.upload.failure().is_none() {
             this.body.show_judges(&polled);
         }

@@ -58,10 +58,13 @@ pub(super) async fn send(
             }
         };
         let is_small = (request.body.length()).is_none_or(|length| length <= MAX_SPARE_BODY);
-        let is_http2 = matches!(connection, Connection::Http2(_));
-        let spare_body = (is_http2 && is_small).then(|| request.body.clone());
+        let version = match connection {
+            Connection::Http1(_) => Version::HTTP_11,
+            Connection::Http2(_) => Version::HTTP_2,
+        };
+        let spare_body = (version == Version::HTTP_2 && is_small).then(|| request.body.clone());
         let adds_hop = exchange.is_from_trusted_proxy || options.introduces_clients;
-        let outgoing = outgoing(request, &pool.host_header, adds_hop, exchange)?;
+        let outgoing = outgoing(request, &pool.host_header, version, adds_hop, exchange)?;
         let received = match connection {
             Connection::Http1(connection) => {
                 connection
@@ -144,8 +147,8 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
     }
     // hyper accepts a length that is repeated, which not every client does.
     if let Some(length) = headers.get_mut(CONTENT_LENGTH)
-        && let Some((first, _)) = length.to_str().unwrap_or_default().split_once(',')
-        && let Ok(first) = HeaderValue::from_str(first.trim())
+        && let Some(comma) = length.as_bytes().iter().position(|byte| *byte == b',')
+        && let Ok(first) = HeaderValue::from_bytes(length.as_bytes()[..comma].trim_ascii())
     {
         *length = first;
     }

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderValue, Method, Uri, Version, uri};
 use http_body::Body;
 use hyper::client::conn::TrySendError;
 
-use crate::exchange::forwarded::{self, Hop};
-use crate::exchange::loops::CDN_LOOP;
+use crate::exchange::forwarded::{self, is_forwarding};
+use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Reply, Request, hop_by_hop};
 
 pub(super) type Outgoing = http::Request<AttemptBody>;
@@ -16,29 +16,51 @@ pub(super) type Outgoing = http::Request<AttemptBody>;
 /// A reply, or an error that holds the request if none of it was sent.
 pub(super) type Received = Result<Reply, Box<TrySendError<Outgoing>>>;
 
-/// The most headers that the gateway adds to a request.
-const ADDED_HEADERS: usize = 9;
-
-/// The part that is the same in every version of HTTP. It takes the body out of `request`.
+/// The part that is alike in both versions of HTTP. It takes the body out of `request`.
 pub(super) fn outgoing(
     request: &mut Request,
     host: &HeaderValue,
+    version: Version,
     adds_hop: bool,
     exchange: &Exchange,
 ) -> Result<Outgoing, Box<Failure>> {
-    let mut headers = HeaderMap::with_capacity(request.headers.keys_len() + ADDED_HEADERS);
-    if !request.keeps_host || !request.headers.contains_key(HOST) {
-        headers.insert(HOST, host.clone());
+    let mut headers = match adds_hop {
+        true => added_with_hop(exchange),
+        false => added(),
+    };
+    if adds_hop
+        && let Some((name, prefix)) = forwarded::prefix(exchange.target.path(), request.path())
+    {
+        headers.insert(name, prefix);
     }
+    for name in &request.decided {
+        headers.remove(name);
+    }
+    let (mut host, mut has_earlier_hops) = (host, false);
     for (name, value) in &request.headers {
-        if name != HOST || request.keeps_host {
-            headers.append(name, value.clone());
+        match *name {
+            HOST if request.keeps_host => host = value,
+            HOST => {}
+            TE if version != Version::HTTP_2 => {}
+            _ if adds_hop && is_forwarding(name) => has_earlier_hops = true,
+            _ => drop(headers.append(name, value.clone())),
         }
     }
-    if adds_hop {
-        add_hop(&mut headers, request, exchange);
+    if has_earlier_hops {
+        // As one line each, because many servers read only the first.
+        for name in request.headers.keys().filter(|name| is_forwarding(name)) {
+            let lines = request
+                .headers
+                .get_all(name)
+                .iter()
+                .chain(headers.get(name));
+            headers.insert(name, hop_by_hop::joined(lines, ","));
+        }
     }
-    headers.insert(CDN_LOOP, request.passes.clone());
+    *headers.values_mut().next().expect("`Host` comes first") = host.clone();
+    if let Some(passes) = &request.passes {
+        headers.insert(CDN_LOOP, passes.clone());
+    }
     // Whatever filters or `Connection` have removed, the framing must fit the body.
     match request.body.length() {
         Some(0) if !matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {}
@@ -54,29 +76,41 @@ pub(super) fn outgoing(
         })?;
     let mut outgoing = http::Request::new(body);
     *outgoing.method_mut() = request.method.clone();
+    *outgoing.version_mut() = version;
     *outgoing.headers_mut() = headers;
     Ok(outgoing)
 }
 
-fn add_hop(headers: &mut HeaderMap, request: &Request, exchange: &Exchange) {
+/// A place for `Host`, and `CDN-Loop`.
+fn added() -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(24);
+    headers.insert(HOST, HeaderValue::from_static(""));
+    headers.insert(CDN_LOOP, loops::first_pass());
+    headers
+}
+
+/// A connection's requests are for one host as a rule, and copying a map hashes nothing.
+fn added_with_hop(exchange: &Exchange) -> HeaderMap {
     let client = &exchange.client;
     let host = (exchange.host.as_ref()).map_or(&[][..], HeaderValue::as_bytes);
-    let mut hop = client.hop.borrow_mut();
-    hop.take_if(|hop| hop.host != *host);
-    let hop = hop.get_or_insert_with(|| Hop::new(client.address, client.is_tls, host));
-    let prefix = forwarded::prefix(exchange.target.path(), request.path());
-    for (name, value) in hop.headers.iter().chain(&prefix) {
-        if !request.decided.contains(name) {
-            forwarded::append_item(headers, name, value);
-        }
-    }
+    let mut kept = client.added_headers.borrow_mut();
+    kept.take_if(|(earlier, _)| *earlier != *host);
+    let (_, headers) = kept.get_or_insert_with(|| {
+        let mut headers = added();
+        forwarded::add_hop(&mut headers, client.address, client.is_tls, host);
+        // Copies, which hold neither the request's buffer nor spare room.
+        (
+            HeaderValue::from_bytes(host).expect("it was one"),
+            headers.clone(),
+        )
+    });
+    headers.clone()
 }
 
 pub(super) fn for_http1(mut outgoing: Outgoing, request: &Request) -> Outgoing {
     let is_chunked = outgoing.body().size_hint().exact().is_none();
     *outgoing.uri_mut() = request.target.clone().into();
     let headers = outgoing.headers_mut();
-    headers.remove(TE);
     if is_chunked {
         // Without this, hyper takes a GET of unknown length to have no body.
         headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
@@ -103,6 +137,5 @@ pub(super) fn for_http2(
         .path_and_query(request.target.clone())
         .build()
         .map_err(|_| Failure::bad_request("the URL is malformed"))?;
-    *outgoing.version_mut() = Version::HTTP_2;
     Ok(outgoing)
 }
