@@ -269,3 +269,33 @@ fn a_limiter_by_address_warns_once_of_a_proxy_that_is_not_trusted() {
         "{warnings:?}"
     );
 }
+
+#[test]
+fn slots_in_use_count_against_a_reloaded_limit() {
+    let hystrix = |slots| {
+        format!(
+            "hystrix.command.h.execution: {{timeout.enabled: false, isolation.semaphore.maxConcurrentRequests: {slots}}}"
+        )
+    };
+    for [before, smaller, larger] in [
+        ["'Bulkhead=2,1m'", "'Bulkhead=1,1ms'", "Bulkhead=3"].map(|it| (it, String::new())),
+        [2, 1, 3].map(|slots| ("Hystrix=h", hystrix(slots))),
+    ] {
+        let upstream = Upstream::hanging();
+        let yaml = |(filter, keys): (&str, String)| route(&upstream, filter) + &keys;
+        let gateway = Gateway::start(yaml(before));
+        let mut clients = Vec::new();
+        let mut take_slot = || {
+            clients.push(gateway.connect());
+            clients.last_mut().unwrap().write_head("GET /", &[]);
+            upstream.wait_for(clients.len());
+        };
+        take_slot();
+        take_slot();
+        gateway.reload(yaml(smaller));
+        assert_eq!(gateway.get("/").status(), 503);
+        gateway.reload(yaml(larger));
+        take_slot();
+        assert_eq!(gateway.get("/").status(), 503);
+    }
+}

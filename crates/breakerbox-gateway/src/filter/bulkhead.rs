@@ -1,5 +1,6 @@
 //! `Bulkhead`.
 
+use breakerbox::internals::take_over_slots;
 use breakerbox::{ConfigError, TokioTimer};
 use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
@@ -20,7 +21,7 @@ impl Bulkhead {
             slots = slots.queue(spec.queue).max_wait(spec.max_wait);
         }
         Ok(Self {
-            name: format!("{spec:?}"),
+            name: spec.name.clone(),
             slots: slots.build()?,
             timer: TokioTimer::new(),
         })
@@ -40,6 +41,6 @@ impl Wrap for Bulkhead {
     }
 
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        handover.share(("bulkhead", &self.name), &mut self.slots, Clone::clone_from);
+        handover.share(("bulkhead", &self.name), &mut self.slots, take_over_slots);
     }
 }

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use breakerbox::internals::take_over_slots;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Outcome, Registry, State};
 use breakerbox_config::gateway::PathTemplate;
 use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
@@ -39,14 +40,8 @@ impl Wrap for CircuitBreaker {
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
         self.breaker = handover.registry.get(&self.spec.breaker);
         if let Some(semaphore) = &mut self.semaphore {
-            handover.share(
-                (
-                    "semaphore",
-                    &format!("{} {}", self.spec.breaker, semaphore.max_concurrent()),
-                ),
-                semaphore,
-                Clone::clone_from,
-            );
+            let name = ("semaphore", self.spec.breaker.as_str());
+            handover.share(name, semaphore, take_over_slots);
         }
     }
 }
