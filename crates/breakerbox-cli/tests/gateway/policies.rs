@@ -299,3 +299,34 @@ fn slots_in_use_count_against_a_reloaded_limit() {
         assert_eq!(gateway.get("/").status(), 503);
     }
 }
+
+#[test]
+fn a_backup_that_is_turned_away_leaves_the_original_to_answer() {
+    let fallback = ", {name: CircuitBreaker, args: {fallbackUri: 'forward:/f'}}";
+    let exhausted = "HTTP/1.1 200 OK\r\ncontent-type: application/grpc\r\ngrpc-status: 8\r\ncontent-length: 9\r\n\r\n";
+    let unfinished = |status| reply(status, "never all of it").replace("all of it", "");
+    for (refusal, inner) in [
+        (unfinished(429), ""),
+        (exhausted.into(), ""),
+        (unfinished(500), fallback),
+    ] {
+        let gate = Gate::default();
+        let held = gate.clone();
+        let upstream = Upstream::new(move |_, number, wire| {
+            if number == 0 {
+                held.pass();
+                wire.write(reply(200, "original"));
+            } else {
+                wire.write(&refusal);
+            }
+        });
+        let gateway = Gateway::start(
+            route(&upstream, &format!("Hedge=100ms{inner}")) + "breakerbox.fallbacks: [{path: /f}]",
+        );
+        let mut client = gateway.connect();
+        client.write_head("GET /", &[]);
+        wait_until("a connection is given up", || upstream.closed() == 1);
+        gate.open();
+        assert_eq!(client.read().unwrap().summary(), (200, "original"));
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::error::Error;
 
-use breakerbox::{Outcome, Rejected, RejectedKind};
-use breakerbox_tower::internals::format_retry_after;
+use breakerbox::{Rejected, RejectedKind};
+use breakerbox_tower::internals::{Fault, format_retry_after};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
@@ -32,13 +32,13 @@ pub(crate) enum FailureKind {
 }
 
 impl FailureKind {
-    /// What it says of the upstream's health.
-    pub(crate) fn outcome(self) -> Outcome {
+    pub(crate) fn fault(self) -> Fault {
+        use FailureKind::*;
         match self {
-            Self::CircuitOpen | Self::Overloaded | Self::Refused | Self::Declined => {
-                Outcome::Ignore
+            Unreachable | Reset | Garbled | NoInstance | ResponseTimeout | TimeLimit => {
+                Fault::Transport
             }
-            _ => Outcome::Failure,
+            CircuitOpen | Overloaded | Refused | Declined => Fault::Local,
         }
     }
 }

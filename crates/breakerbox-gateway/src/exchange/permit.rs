@@ -65,7 +65,7 @@ impl<'a> Admitted<'a> {
                 let judge = BodyJudge::new(classifier, reply, permit);
                 reply.body_mut().add_judge(judge);
             }
-            Err(failure) => permit.record(failure.kind.outcome()),
+            Err(failure) => permit.record(failure.kind.fault().outcome()),
         }
     }
 }

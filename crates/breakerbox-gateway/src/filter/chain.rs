@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use breakerbox::Outcome;
+use breakerbox_tower::internals::Fault;
 
 use super::handover::Handover;
 use super::variables::Variables;
@@ -149,7 +149,7 @@ impl Context<'_> {
         };
         let is_news = match failure.kind {
             FailureKind::Overloaded | FailureKind::Declined => failure.detail.is_some(),
-            kind => kind.outcome() == Outcome::Failure,
+            kind => kind.fault() == Fault::Transport,
         };
         if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
             tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, error = failure.describe(), "upstream failed");

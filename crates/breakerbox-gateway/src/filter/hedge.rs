@@ -4,6 +4,7 @@ use breakerbox::internals::hedge_while;
 use breakerbox::{ConfigError, Judgement, Outcome, TokioTimer};
 use breakerbox_config::gateway::filter::hedge::Hedge as Spec;
 use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::{Fault, judge_attempt};
 use http::Method;
 
 use super::chain::{Next, Running, Wrap};
@@ -55,22 +56,21 @@ impl Hedge {
     /// The judgement is `None` where the upstream had no say, which loses to any result.
     async fn attempt(&self, request: Box<Request>, next: Next<'_>) -> (Answer, Option<Judgement>) {
         let mut answer = next.run(request).await;
-        let judged: Option<Judgement> = match &answer {
+        let judged = match &mut answer {
             Ok(reply) if reply.extensions().get::<Substitute>().is_some() => None,
-            Ok(reply) => Some(
-                self.classifier
-                    .outcome(reply.status(), reply.headers())
-                    .unwrap_or(Outcome::Success)
-                    .into(),
-            ),
-            Err(failure) => {
-                (failure.kind.outcome() == Outcome::Failure).then(|| Outcome::Failure.into())
+            Ok(reply) => {
+                let judged = judge_attempt(&self.classifier, reply.status(), reply.headers());
+                // A failed reply is kept while its backup starts, which needs the slot.
+                if judged.outcome != Outcome::Success {
+                    reply.body_mut().slots().clear();
+                }
+                Some(judged)
             }
+            Err(failure) => match failure.kind.fault() {
+                Fault::Local => None,
+                fault => Some(fault.outcome().into()),
+            },
         };
-        // A failed reply is kept while its backup starts, which needs the slot.
-        if let (Ok(reply), Some(Outcome::Failure)) = (&mut answer, judged.map(|it| it.outcome)) {
-            reply.body_mut().slots().clear();
-        }
         (answer, judged)
     }
 }

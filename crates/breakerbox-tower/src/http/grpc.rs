@@ -29,7 +29,7 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
 }
 
 /// The `grpc-status` of headers or trailers. One that is no known code reads as `UNKNOWN`.
-pub fn status(fields: &HeaderMap) -> Option<i32> {
+pub(crate) fn status(fields: &HeaderMap) -> Option<i32> {
     let text = fields.get(STATUS)?.to_str().unwrap_or_default();
     let code = text.trim().parse().ok();
     Some(code.filter(is_code).unwrap_or(UNKNOWN))

@@ -1,5 +1,6 @@
 //! What HTTP and gRPC messages mean to a breaker.
 
+pub(crate) mod attempt;
 mod body;
 mod body_error;
 mod classifier;

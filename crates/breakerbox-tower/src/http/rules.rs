@@ -3,17 +3,36 @@
 use std::time::Duration;
 
 use breakerbox::internals::{Held, timer_and_timeout};
-use breakerbox::{Judgement, Outcome, Pipeline, RetryDecision};
-use http::{HeaderMap, Response, StatusCode};
+use breakerbox::{Judgement, Outcome, Pipeline};
+use http::Response;
 use http_body::Body;
 
+use super::attempt::judge_attempt;
 use super::body::Watch;
 use super::idle::IdleTimeout;
 use super::judge::{BodyJudge, has_known_length};
-use super::retry_after::parse_retry_after;
 use super::{HttpClassifier, JudgedBody};
 use crate::BoxError;
 use crate::replay::Upload;
+
+/// Why an attempt got no response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The server or the way to it failed.
+    Transport,
+    /// The request was malformed, or a policy further in refused it.
+    Local,
+}
+
+impl Fault {
+    /// What it says of the server's health.
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Transport => Outcome::Failure,
+            Self::Local => Outcome::Ignore,
+        }
+    }
+}
 
 /// The settings that the HTTP pipeline layer, the server layer and the middleware have in common.
 #[derive(Clone, Debug)]
@@ -51,20 +70,9 @@ impl Rules {
         );
         self.body_idle_timeout = Some(limit);
     }
-}
 
-/// Why an attempt got no response.
-#[derive(Clone, Copy)]
-pub(crate) enum Fault {
-    Transport,
-    /// The request was malformed, or a policy further in refused it.
-    Local,
-}
-
-impl Rules {
     /// Tells the breaker about an attempt, or leaves that to the body, and returns what it means for
-    /// retries and hedges. To them a failure is any result that another attempt could improve on,
-    /// whatever the breaker was told.
+    /// retries and hedges.
     pub(crate) fn settle<B: Body<Error: Into<BoxError>>>(
         &self,
         pipeline: &Pipeline,
@@ -72,16 +80,17 @@ impl Rules {
         upload: &Upload,
         held: Held,
     ) -> Judgement {
-        match (result, upload.has_failed()) {
-            (Err(Fault::Local), _) | (_, true) => {
-                held.record(Outcome::Ignore);
-                Outcome::Ignore.into()
+        let result = if upload.has_failed() {
+            Err(Fault::Local)
+        } else {
+            result
+        };
+        match result {
+            Err(fault) => {
+                held.record(fault.outcome());
+                fault.outcome().into()
             }
-            (Err(Fault::Transport), _) => {
-                held.record(Outcome::Failure);
-                Outcome::Failure.into()
-            }
-            (Ok(response), _) => {
+            Ok(response) => {
                 let follow = |permit| {
                     let judge = BodyJudge::new(&self.classifier, response, permit);
                     match self.judges_drops {
@@ -92,7 +101,7 @@ impl Rules {
                 let judges = held
                     .permits
                     .map(|permit| permit.map(follow).unwrap_or_default());
-                let judged = self.judge(response.status(), response.headers());
+                let judged = judge_attempt(&self.classifier, response.status(), response.headers());
                 if !response.body().is_end_stream() {
                     response.body_mut().watch = Watch {
                         judges,
@@ -117,17 +126,5 @@ impl Rules {
         let limit = self.body_idle_timeout.or_else(usual);
         let limit = limit.filter(|limit| *limit != Duration::MAX)?;
         Some(IdleTimeout::new(timer.clone(), limit))
-    }
-
-    fn judge(&self, status: StatusCode, headers: &HeaderMap) -> Judgement {
-        // As in gRPC's own retries, a call is committed once its headers have come.
-        let outcome = self.classifier.outcome(status, headers);
-        let outcome = outcome.unwrap_or(Outcome::Success);
-        if outcome != Outcome::Failure && status != StatusCode::TOO_MANY_REQUESTS {
-            return outcome.into();
-        }
-        let retry = parse_retry_after(headers).map_or(RetryDecision::Retry, RetryDecision::After);
-
-        (Outcome::Failure, retry).into()
     }
 }
