@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use breakerbox::Registry;
+use breakerbox::internals::describe::describe;
 use breakerbox::internals::fleet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::settings::describe;
 use super::switches::Switches;
 use crate::access::Permission;
 use crate::events::{Event, EventLog};
@@ -133,7 +133,10 @@ pub(crate) fn data(
             let own = events.read(|histories| histories.condensed.of(reading.name()));
             Selected {
                 name: reading.name(),
-                settings: describe(reading),
+                settings: describe(&reading.settings)
+                    .into_iter()
+                    .filter_map(|setting| Some((setting.label, setting.text?)))
+                    .collect(),
                 transitions: own.iter().rev().map(change).collect(),
             }
         }),

@@ -1,7 +1,6 @@
 //! The dashboard's files, and the endpoints that only they use.
 
 mod data;
-mod settings;
 mod switches;
 
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::{Backoff, Jitter, Verdict, Window};
+use breakerbox::internals::describe::{Field, describe, jitter_field};
 use serde_json::{Map, Value, json};
 
 use super::GatewayConfig;
@@ -51,56 +51,20 @@ fn millis(duration: Duration) -> Value {
     }
 }
 
-fn jitter(backoff: Backoff) -> Value {
-    match backoff.jitter() {
-        Jitter::Full => "full".into(),
-        Jitter::Equal => "equal".into(),
-        Jitter::Proportional(spread) => spread.into(),
-        _ => "none".into(),
+fn value(field: Field) -> Value {
+    match field {
+        Field::Absent => Value::Null,
+        Field::Count(count) => count.into(),
+        Field::Number(number) => number.into(),
+        Field::Time(duration) => millis(duration),
+        Field::Name(name) => name.into(),
     }
 }
 
 fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> Value {
-    let minimum = settings.min_requests();
-    let (window, size, buckets, min_calls) = match settings.window() {
-        Some(Window::Count(calls)) => ("count", calls.into(), None, Some(minimum.min(calls))),
-        Some(Window::Time { length, buckets }) => {
-            ("time", millis(length), Some(buckets), Some(minimum))
-        }
-        Some(Window::Fixed(length)) => ("time", millis(length), None, Some(minimum)),
-        _ => ("none", Value::Null, None, None),
-    };
-    let judges_rate = settings.window().is_some() || settings.evidence().is_some();
-    let cooldown = settings.cooldown();
-    json!({
-        "window": window,
-        "size": size,
-        "buckets": buckets,
-        "min_calls": min_calls,
-        "failure_rate": judges_rate.then(|| settings.threshold()),
-        "evidence": settings.evidence(),
-        "consecutive_failures": settings.consecutive_failures(),
-        "slow_call_ms": settings.slow_calls().map(|(limit, _)| millis(limit)),
-        "slow_call_rate": settings.slow_calls().map(|(_, rate)| rate),
-        "cooldown_ms": millis(cooldown.base()),
-        "cooldown_factor": cooldown.factor(),
-        "cooldown_max_ms": cooldown.max().map(millis),
-        "cooldown_jitter": jitter(cooldown),
-        "half_open": settings.half_open_max(),
-        "verdict": verdict_name(settings.verdict()),
-        "half_open_timeout_ms": settings.half_open_timeout().map(millis),
-        "probe_lease_ms": millis(settings.probe_lease()),
-        "abandoned_after_ms": millis(settings.abandoned_after()),
-        "mode": mode.to_string(),
-    })
-}
-
-pub(super) fn verdict_name(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Rate => "rate",
-        Verdict::Evidence => "evidence",
-        _ => "all-succeed",
-    }
+    let fields = describe(settings).into_iter().flat_map(|it| it.fields);
+    let fields = fields.map(|(name, field)| (name, value(field)));
+    Value::from_iter(fields.chain([("mode", mode.to_string().into())]))
 }
 
 fn budget(budget: BudgetConfig) -> Value {
@@ -115,7 +79,7 @@ fn pipeline(pipeline: &PipelineConfig) -> Value {
             "backoff_ms": millis(retry.backoff.base()),
             "backoff_factor": retry.backoff.factor(),
             "backoff_max_ms": retry.backoff.max().map(millis),
-            "backoff_jitter": jitter(retry.backoff),
+            "backoff_jitter": value(jitter_field(retry.backoff)),
             "budget": retry.budget.map(budget),
             "give_up_after_ms": retry.give_up_after.map(millis),
             "retry_rejections": retry.retry_rejections,

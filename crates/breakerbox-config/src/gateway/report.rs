@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use breakerbox::{Backoff, Jitter, Mode, Window};
+use breakerbox::Mode;
+use breakerbox::internals::describe::{describe, describe_backoff};
 
-use super::json::verdict_name;
 use super::web::join;
 use super::{GatewayConfig, Predicate, Route, Target};
 use crate::BreakerConfig;
@@ -92,70 +92,11 @@ impl GatewayConfig {
     }
 }
 
-fn percent(share: f64) -> String {
-    format!("{}%", (share * 1e8).round() / 1e6)
-}
-
-fn limit(duration: Option<Duration>) -> String {
-    spell(duration.unwrap_or(Duration::MAX))
-}
-
-pub(super) fn schedule(backoff: Backoff) -> String {
-    let mut text = spell(backoff.base());
-    if backoff.factor() > 1.0 {
-        text += &format!(" growing {}x", backoff.factor());
-        text.extend(backoff.max().map(|max| format!(" up to {}", spell(max))));
-    }
-    if backoff.jitter() != Jitter::None {
-        text += " with jitter";
-    }
-    text
-}
-
 fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> String {
-    let (threshold, minimum) = (percent(settings.threshold()), settings.min_requests());
-    let mut rules = Vec::from_iter(settings.window().map(|window| match window {
-        Window::Count(calls) => format!(
-            "{threshold} of the last {calls} calls (at least {})",
-            minimum.min(calls)
-        ),
-        Window::Time { length, .. } | Window::Fixed(length) => format!(
-            "{threshold} of at least {minimum} calls in {}",
-            spell(length)
-        ),
-        other => format!("{threshold} of {other:?}"),
-    }));
-    rules.extend(
-        settings
-            .evidence()
-            .map(|limit| format!("evidence {limit} of a failure rate above {threshold}")),
-    );
-    rules.extend(
-        settings
-            .consecutive_failures()
-            .map(|failures| format!("{failures} failures in a row")),
-    );
-    rules.extend(
-        settings
-            .slow_calls()
-            .map(|(slow, rate)| format!("{} slower than {}", percent(rate), spell(slow))),
-    );
-    let mut text = format!(
-        "opens at {}; cooldown {}; half-open max {}, verdict {}",
-        rules.join(" or "),
-        schedule(settings.cooldown()),
-        settings.half_open_max(),
-        verdict_name(settings.verdict()),
-    );
-    text.extend(
-        settings
-            .half_open_timeout()
-            .map(|timeout| format!(", timeout {}", spell(timeout))),
-    );
-    if *mode != Mode::Auto {
-        text += &format!("; starts {mode}");
-    }
-    text
+    let described = describe(settings).into_iter();
+    let texts = described.filter_map(|it| Some(format!("{}: {}", it.label, it.text?)));
+    let mode = (*mode != Mode::Auto).then(|| format!("Starts: {mode}"));
+    Vec::from_iter(texts.chain(mode)).join("; ")
 }
 
 /// `None` if it is no more than a breaker.
@@ -168,7 +109,7 @@ fn pipeline(pipeline: &PipelineConfig) -> Option<String> {
             format!(
                 "retries {} after {}",
                 retry.retries,
-                schedule(retry.backoff)
+                describe_backoff(retry.backoff)
             )
         }),
         pipeline
@@ -206,7 +147,7 @@ fn route(route: &Route) -> Vec<String> {
     let mut lines = vec![format!(
         "{} -> {target} (response timeout {})",
         route.id,
-        limit(route.response_timeout)
+        spell(route.response_timeout.unwrap_or(Duration::MAX))
     )];
     lines.extend(
         route

@@ -1,6 +1,7 @@
 //! Hooks for the other breakerbox crates, which pin this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
+pub mod describe;
 pub mod fleet;
 
 use std::sync::Arc;

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use breakerbox::internals::describe::describe_backoff;
 use breakerbox::{Backoff, Jitter};
 use http::{Method, StatusCode};
 
 use super::{Filter, Reader, Syntax};
 use crate::gateway::args::Args;
-use crate::gateway::report::schedule;
 use crate::gateway::web::{SERVER_ERRORS, StatusSet, join, methods, status};
 use crate::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
@@ -136,7 +136,9 @@ fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {
 
 impl fmt::Display for Retry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let backoff = self.backoff.map_or_else(|| "none".to_owned(), schedule);
+        let backoff = self
+            .backoff
+            .map_or_else(|| "none".to_owned(), describe_backoff);
         let (retries, methods, statuses) = (self.retries, join(&self.methods), &self.statuses);
         write!(
             f,

@@ -232,7 +232,8 @@ Gateway
 Profiles
   default
 Breakers
-  r: opens at 50% of at least 10 calls in 10s; cooldown 5s; half-open max 3, verdict all-succeed
+  r: Threshold: 50% of calls fail; Window: last 10 s, in 10 buckets; Minimum calls: 10; Cooldown: 5 s; \
+Longest Retry-After: 60 s; Probes: 3, and none may fail; Probe lease: 30 s; Abandoned after: learned
 Routes, in match order
   r -> http://127.0.0.1:9001 (response timeout 30s)
     if Path /a/**

@@ -1,0 +1,206 @@
+//! A breaker's settings as `breakerbox check`, its JSON and the dashboard show them.
+
+use std::time::Duration;
+
+use crate::{Backoff, Jitter, Settings, Verdict, Window};
+
+/// One setting, or a few that belong together.
+#[derive(Debug)]
+pub struct Setting {
+    /// What it is called, for people.
+    pub label: &'static str,
+    /// Its value in words; `None` if the rule is off.
+    pub text: Option<String>,
+    /// The same for programs. Fields may be added, but none changed.
+    pub fields: Vec<(&'static str, Field)>,
+}
+
+/// A value for programs.
+#[derive(Debug)]
+pub enum Field {
+    /// The rule is off.
+    Absent,
+    /// A whole number.
+    Count(u32),
+    /// A share or a factor.
+    Number(f64),
+    /// `Duration::MAX` is never.
+    Time(Duration),
+    /// One of a few choices.
+    Name(&'static str),
+}
+
+fn field<T>(value: Option<T>, kind: fn(T) -> Field) -> Field {
+    value.map_or(Field::Absent, kind)
+}
+
+/// Every setting, in the order that people read them in.
+pub fn describe(settings: &Settings) -> Vec<Setting> {
+    use Field::{Count, Name, Number, Time};
+    let setting = |label, text, fields| Setting {
+        label,
+        text,
+        fields,
+    };
+    let count = |label, name, count: Option<u32>| {
+        setting(
+            label,
+            count.map(|count| count.to_string()),
+            vec![(name, field(count, Count))],
+        )
+    };
+    let limit = |label, name, limit: Option<Duration>| {
+        let text = limit.filter(|limit| *limit != Duration::MAX).map(time);
+        setting(label, text, vec![(name, field(limit, Time))])
+    };
+    let judges_rate = settings.window().is_some() || settings.evidence().is_some();
+    let (threshold, slow) = (
+        judges_rate.then(|| settings.threshold()),
+        settings.slow_calls(),
+    );
+    let min_calls = settings.window().map(|window| match window {
+        Window::Count(calls) => settings.min_requests().min(calls),
+        _ => settings.min_requests(),
+    });
+    let (cooldown, probes) = (settings.cooldown(), settings.half_open_max());
+    let mut cooldown_text = describe_backoff(cooldown);
+    if cooldown.factor() != 1.0 && settings.verdict() == Verdict::Evidence {
+        cooldown_text += ", shorter in busy traffic";
+    }
+    let (verdict, probes_text) = match settings.verdict() {
+        Verdict::AllSucceed => ("all-succeed", format!("{probes}, and none may fail")),
+        Verdict::Rate => ("rate", format!("{probes}, judged by their rate")),
+        Verdict::Evidence => (
+            "evidence",
+            format!("up to {probes} at once, judged by their evidence"),
+        ),
+    };
+    let max_retry_after = Some(settings.max_retry_after()).filter(|limit| !limit.is_zero());
+    let mut abandoned = limit(
+        "Abandoned after",
+        "abandoned_after_ms",
+        Some(settings.abandoned_after()),
+    );
+    let is_fixed = settings.has_fixed_abandoned_after();
+    abandoned.text = if is_fixed {
+        abandoned.text
+    } else {
+        Some("learned".into())
+    };
+    (abandoned.fields).push((
+        "abandoned_after",
+        Name(if is_fixed { "fixed" } else { "learned" }),
+    ));
+    vec![
+        setting(
+            "Threshold",
+            threshold.map(|rate| format!("{} of calls fail", percent(rate))),
+            vec![("failure_rate", field(threshold, Number))],
+        ),
+        window(settings.window()),
+        count("Minimum calls", "min_calls", min_calls),
+        setting(
+            "Slow calls",
+            slow.map(|(limit, rate)| format!("{} take over {}", percent(rate), time(limit))),
+            vec![
+                ("slow_call_ms", field(slow.map(|(limit, _)| limit), Time)),
+                ("slow_call_rate", field(slow.map(|(_, rate)| rate), Number)),
+            ],
+        ),
+        count(
+            "Failures in a row",
+            "consecutive_failures",
+            settings.consecutive_failures(),
+        ),
+        count("Evidence limit", "evidence", settings.evidence()),
+        setting(
+            "Cooldown",
+            Some(cooldown_text),
+            vec![
+                ("cooldown_ms", Time(cooldown.base())),
+                ("cooldown_factor", Number(cooldown.factor())),
+                ("cooldown_max_ms", field(cooldown.max(), Time)),
+                ("cooldown_jitter", jitter_field(cooldown)),
+            ],
+        ),
+        limit("Longest Retry-After", "max_retry_after_ms", max_retry_after),
+        setting(
+            "Probes",
+            Some(probes_text),
+            vec![("half_open", Count(probes)), ("verdict", Name(verdict))],
+        ),
+        limit(
+            "Half-open timeout",
+            "half_open_timeout_ms",
+            settings.half_open_timeout(),
+        ),
+        limit(
+            "Probe lease",
+            "probe_lease_ms",
+            Some(settings.probe_lease()),
+        ),
+        abandoned,
+    ]
+}
+
+fn window(window: Option<Window>) -> Setting {
+    let (kind, size, buckets) = match window {
+        Some(Window::Count(calls)) => ("count", Field::Count(calls), None),
+        Some(Window::Time { length, buckets }) => ("time", Field::Time(length), Some(buckets)),
+        Some(Window::Fixed(length)) => ("time", Field::Time(length), None),
+        None => ("none", Field::Absent, None),
+    };
+    Setting {
+        label: "Window",
+        text: window.map(|window| match window {
+            Window::Count(calls) => format!("last {calls} calls"),
+            Window::Time { length, buckets } => {
+                format!("last {}, in {buckets} buckets", time(length))
+            }
+            Window::Fixed(length) => format!("starts again every {}", time(length)),
+        }),
+        fields: vec![
+            ("window", Field::Name(kind)),
+            ("size", size),
+            ("buckets", field(buckets, Field::Count)),
+        ],
+    }
+}
+
+/// A schedule of waits in words.
+pub fn describe_backoff(backoff: Backoff) -> String {
+    let mut parts = vec![time(backoff.base())];
+    if backoff.factor() != 1.0 {
+        parts.push(format!("× {} each time", backoff.factor()));
+        parts.extend(backoff.max().map(|max| format!("at most {}", time(max))));
+    }
+    parts.extend(match backoff.jitter() {
+        Jitter::None => None,
+        Jitter::Full => Some("full jitter".into()),
+        Jitter::Equal => Some("equal jitter".into()),
+        Jitter::Proportional(spread) => Some(format!("± {}", percent(spread))),
+    });
+    parts.join(", ")
+}
+
+/// The name of a schedule's jitter, or its spread.
+pub fn jitter_field(backoff: Backoff) -> Field {
+    match backoff.jitter() {
+        Jitter::None => Field::Name("none"),
+        Jitter::Full => Field::Name("full"),
+        Jitter::Equal => Field::Name("equal"),
+        Jitter::Proportional(spread) => Field::Number(spread),
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1e8).round() / 1e6)
+}
+
+fn time(duration: Duration) -> String {
+    match duration {
+        Duration::MAX => "for ever".into(),
+        _ if duration.as_secs() == 0 => format!("{} ms", duration.as_nanos() as f64 / 1e6),
+        _ => format!("{} s", duration.as_millis() as f64 / 1e3),
+    }
+}
