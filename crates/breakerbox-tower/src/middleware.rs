@@ -150,7 +150,7 @@ impl Middleware for PipelineMiddleware {
             request,
             move || kept.as_ref()?.try_clone(),
             move |request| attempt(next.clone(), request, given.clone()),
-            move |result: &mut Attempted, held: Held| {
+            move |result: &mut Attempted, held: &mut Held| {
                 let result = result.as_mut().map(|(reply, _)| reply);
                 let result = result.map_err(|(error, _)| fault_of(error));
                 self.rules.settle(pipeline, result, &upload, held)

@@ -78,7 +78,7 @@ impl Rules {
         pipeline: &Pipeline,
         result: Result<&mut Response<JudgedBody<B>>, Fault>,
         upload: &Upload,
-        held: Held,
+        held: &mut Held,
     ) -> Judgement {
         let result = if upload.has_failed() {
             Err(Fault::Local)
@@ -91,6 +91,7 @@ impl Rules {
                 fault.outcome().into()
             }
             Ok(response) => {
+                let held = std::mem::take(held);
                 let follow = |permit| {
                     let judge = BodyJudge::new(&self.classifier, response, permit);
                     match self.judges_drops {

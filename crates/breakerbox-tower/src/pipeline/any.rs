@@ -137,7 +137,7 @@ where
             request,
             move || kept.as_ref().and_then(|(request, again)| again(request)),
             Instances::of(&mut self.inner),
-            move |result: &mut Result<T, E>, held: Held| {
+            move |result: &mut Result<T, E>, held: &mut Held| {
                 let judged = (closures.classify)(result);
                 held.record(judged);
                 judged

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, Work, run_work};
+use breakerbox::internals::{Held, Work, is_direct, run_direct, run_work};
 use breakerbox::{Breaker, BulkheadPermit, Error, Judgement, Outcome, Pipeline, Rejected};
 
 use super::start::Start;
@@ -31,7 +31,7 @@ impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
     where
         Again: FnMut() -> Option<Request>,
         To: Start<Request, Value = T, Error = E>,
-        Settle: FnMut(&mut Result<T, E>, Held) -> Judgement,
+        Settle: FnMut(&mut Result<T, E>, &mut Held) -> Judgement,
     {
         Self {
             first: Some(first),
@@ -55,7 +55,7 @@ impl<T, E, Request, Again, To, Settle> Work for Attempts<Request, Again, To, Set
 where
     Again: FnMut() -> Option<Request>,
     To: Start<Request, Value = T, Error = E>,
-    Settle: FnMut(&mut Result<T, E>, Held) -> Judgement,
+    Settle: FnMut(&mut Result<T, E>, &mut Held) -> Judgement,
 {
     type Value = T;
     type Error = E;
@@ -78,7 +78,7 @@ where
         self.to.start(target, request)
     }
 
-    fn settle(&mut self, result: &mut Result<T, E>, held: Held) -> Judgement {
+    fn settle(&mut self, result: &mut Result<T, E>, held: &mut Held) -> Judgement {
         (self.settle)(result, held)
     }
 
@@ -128,6 +128,11 @@ where
     Target: Send + 'a,
     W: Work<Value = T, Error = E, Attempt = F, Target = Target> + Send + 'a,
 {
+    if is_direct(&pipeline) {
+        return Box::pin(
+            async move { finish(run_direct(&pipeline, breaker.as_ref(), work).await) },
+        );
+    }
     Box::pin(async move { finish(run_work(&pipeline, breaker.as_ref(), work).await) })
 }
 

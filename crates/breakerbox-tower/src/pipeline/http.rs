@@ -184,7 +184,7 @@ pub(crate) fn settle_by<Reply: Body<Error: Into<BoxError>>, E: 'static>(
     rules: Rules,
     pipeline: Pipeline,
     upload: Upload,
-) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, Held) -> Judgement {
+) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, &mut Held) -> Judgement {
     move |result, held| {
         rules.settle(
             &pipeline,

@@ -90,7 +90,7 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn acquire(circuit: C, on_drop: OnDrop) -> Result<Self, Rejected> {
         let ticket = circuit.admit_abandonable()?;
         Ok(Self::new(circuit, ticket, on_drop))
@@ -101,13 +101,13 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         self.end(outcome);
     }
 
-    pub(crate) fn record_retry_after(mut self, wait: Duration) {
+    pub(super) fn end_with_retry_after(&mut self, wait: Duration) {
         let ending = self.ending();
         (self.circuit).finish_slow_path(self.ticket, Outcome::Failure, ending, wait);
     }
 
-    #[inline]
-    fn end(&mut self, outcome: Outcome) {
+    #[inline(always)]
+    pub(super) fn end(&mut self, outcome: Outcome) {
         let ending = self.ending();
         (self.circuit).finish_abandonable(self.ticket, outcome, ending);
     }

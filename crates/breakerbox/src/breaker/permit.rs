@@ -70,15 +70,16 @@ macro_rules! permit_methods {
 
             /// Ends the call as a failure that asked for a pause, as with `Retry-After`. If it opens
             /// the circuit, that stays open so long, [up to a limit](crate::Settings::with_max_retry_after).
-            pub fn record_retry_after(self, wait: Duration) {
-                self.0.record_retry_after(wait);
+            pub fn record_retry_after(mut self, wait: Duration) {
+                self.0.end_with_retry_after(wait);
             }
 
-            #[inline]
-            pub(crate) fn record_judged(self, judged: Judgement) {
+            /// Records in place, after which the permit is only to be dropped.
+            #[inline(always)]
+            pub(crate) fn end(&mut self, judged: Judgement) {
                 match judged.retry_after() {
-                    Some(wait) => self.record_retry_after(wait),
-                    None => self.record(judged.outcome),
+                    Some(wait) => self.0.end_with_retry_after(wait),
+                    None => self.0.end(judged.outcome),
                 }
             }
 

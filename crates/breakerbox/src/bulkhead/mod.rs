@@ -124,6 +124,10 @@ impl Bulkhead {
         &self.name
     }
 
+    pub(crate) fn can_wait(&self) -> bool {
+        self.queue > 0
+    }
+
     /// The same limits on slots of its own.
     pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
         Self {

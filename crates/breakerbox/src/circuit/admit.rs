@@ -19,8 +19,7 @@ impl Circuit {
     #[inline(always)]
     pub(crate) fn admit(&self) -> Result<Ticket, Rejected> {
         let word = self.gate.word();
-        if !word.has_any(Word::MAY_REJECT | Word::TIMED) {
-            self.stripes.add_admission();
+        if !word.has_any(Word::MAY_REJECT | Word::TIMED | Word::UNTRIED) {
             return Ok(Ticket { word, started: 0 });
         }
         if word.has_any(Word::COOLING_DOWN) {
@@ -36,6 +35,12 @@ impl Circuit {
     #[inline(always)]
     pub(crate) fn admit_abandonable(&self) -> Result<Ticket, Rejected> {
         let mut ticket = self.admit()?;
+        if !ticket
+            .word
+            .has_any(Word::MAY_REJECT | Word::TIMED | Word::UNTRIED)
+        {
+            self.stripes.add_admission();
+        }
         if !ticket.word.has_any(Word::TIMED) {
             ticket.started = self.stamp_for(ticket);
             ticket.word = ticket.word.with(Word::STAMPED);

@@ -21,7 +21,11 @@ impl Circuit {
     /// Ends a call that [`Self::admit`] let in.
     #[inline]
     pub(crate) fn finish(&self, ticket: Ticket, outcome: Outcome) {
-        if outcome != Outcome::Success || ticket.word.has_any(Word::TIMED | Word::UNRECORDED) {
+        if outcome != Outcome::Success
+            || ticket
+                .word
+                .has_any(Word::TIMED | Word::UNRECORDED | Word::UNTRIED)
+        {
             self.finish_slow_path(ticket, outcome, Ending::Whole, Duration::ZERO);
         } else {
             self.count_quick_success(ticket.word);
@@ -29,7 +33,7 @@ impl Circuit {
     }
 
     /// Ends a call that [`Self::admit_abandonable`] let in, or a part of one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: Ending) {
         if ending == Ending::StreamEnd {
             // Only a probe's end can matter without being a failure.
@@ -38,7 +42,7 @@ impl Circuit {
             }
             return;
         }
-        let unusual = Word::TIMED | Word::UNRECORDED | Word::ONE_BY_ONE;
+        let unusual = Word::TIMED | Word::UNRECORDED | Word::ONE_BY_ONE | Word::UNTRIED;
         if outcome == Outcome::Success && !ticket.word.has_any(unusual) {
             let (now, lag) = match self.time.coarse_nanos() {
                 Some(now) => (now, COARSE_LAG_NANOS),
@@ -74,6 +78,9 @@ impl Circuit {
         }
         if outcome == Outcome::Success && ending != Ending::StreamEnd {
             age.into_iter().for_each(|age| self.note_duration(age, now));
+            if word.has_any(Word::UNTRIED) && self.gate.word().has_any(Word::UNTRIED) {
+                self.change_at(now, |machine| machine.note_success(word.epoch()));
+            }
             let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
                 return self.count_quick_success(word);

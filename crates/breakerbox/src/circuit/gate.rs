@@ -27,6 +27,9 @@ impl Word {
     pub(super) const PRECISE_AGE: u64 = 1 << 5;
     /// In a call's own copy only: the time of its admission was read.
     pub(super) const STAMPED: u64 = 1 << 6;
+    /// No call has succeeded since the circuit closed. Blocking calls count as in flight only then,
+    /// since even that would double their cost.
+    pub(super) const UNTRIED: u64 = 1 << 7;
     pub(super) const MAY_REJECT: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::ONE_BY_ONE;
     const FLAG_BITS: u32 = 8;
 
@@ -41,6 +44,9 @@ impl Word {
         };
         if has_stopwatch || settings.slow_calls().is_some() {
             flags |= Self::TIMED;
+        }
+        if machine.is_untried() {
+            flags |= Self::UNTRIED;
         }
         if settings.abandoned_after() < ROUGH_AGE_FROM {
             flags |= Self::PRECISE_AGE;

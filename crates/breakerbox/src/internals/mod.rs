@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use crate::breaker::Waits;
 use crate::judgement::Finish;
+pub use crate::pipeline::run::direct::{is_direct, run_direct};
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::{Held, Work};
 use crate::{

@@ -50,6 +50,7 @@ pub(crate) struct Machine {
     /// The difference between these two is the calls of this phase that are in flight.
     admitted: u64,
     ended: u64,
+    has_succeeded: bool,
     random: Random,
     totals: Totals,
 }
@@ -86,6 +87,7 @@ impl Machine {
             notes: LazyNotes::default(),
             admitted: 0,
             ended: 0,
+            has_succeeded: false,
             random,
             totals: Totals::default(),
         }
@@ -262,7 +264,7 @@ impl Machine {
         self.notes.outbox.push_back(transition);
         self.phase = phase;
         self.history.hold = None;
-        self.ended = self.admitted;
+        (self.ended, self.has_succeeded) = (self.admitted, false);
         self.mode = mode;
         self.reason = Some(reason);
         self.phase_start = self.now;

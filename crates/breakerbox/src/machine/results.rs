@@ -83,6 +83,10 @@ impl Machine {
         self.ended = self.ended.min(admitted);
     }
 
+    pub(crate) fn note_success(&mut self, epoch: u64) {
+        self.has_succeeded |= epoch >= self.phase_epoch;
+    }
+
     /// Takes a sample of how long a success keeps its caller waiting.
     pub(crate) fn note_duration(&mut self, duration: Duration) {
         if self.latency.is_refuted_by(duration) && matches!(self.phase, Phase::Closed) {

@@ -33,6 +33,10 @@ impl Machine {
         self.epoch
     }
 
+    pub(crate) fn is_untried(&self) -> bool {
+        self.admission() == Admission::All && !self.has_succeeded
+    }
+
     pub(crate) fn results_so_far(&self) -> u64 {
         self.totals.successes + self.totals.failures + self.totals.ignored
     }

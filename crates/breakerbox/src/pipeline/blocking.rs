@@ -74,8 +74,8 @@ impl BlockingPipeline {
             last.take();
             let result = call();
             let judged: Judgement = classify(&result).into();
-            if let Some(permit) = permit {
-                permit.record_judged(judged);
+            if let Some(mut permit) = permit {
+                permit.end(judged);
             }
             Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::Judged(judged)))
         };

@@ -167,6 +167,7 @@ impl Pipeline {
         self.policies.breaker.as_ref()
     }
 
+    #[inline]
     pub(crate) fn can_repeat(&self) -> bool {
         self.policies.retry.is_some() || self.policies.hedge.is_some()
     }

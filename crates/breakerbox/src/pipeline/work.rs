@@ -3,7 +3,7 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::{BulkheadPermit, Judgement, Outcome, OwnedPermit};
+use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
 
 /// One call, of which a pipeline may make several attempts.
 pub trait Work {
@@ -34,9 +34,13 @@ pub trait Work {
     /// `slot` with it.
     fn start(&mut self, target: Self::Target, slot: &mut Option<BulkheadPermit>) -> Self::Attempt;
 
-    /// Judges a finished attempt, and either records it or moves `held` into the result, for a body
+    /// Judges a finished attempt, and either records it or moves what is `held` into the result, for a body
     /// that is still to come. A timeout is a failure to be retried, and does not come here.
-    fn settle(&mut self, result: &mut Result<Self::Value, Self::Error>, held: Held) -> Judgement;
+    fn settle(
+        &mut self,
+        result: &mut Result<Self::Value, Self::Error>,
+        held: &mut Held,
+    ) -> Judgement;
 
     /// Whether another attempt can be made. It is asked before each retry and each backup.
     fn may_repeat(&mut self) -> bool {
@@ -60,7 +64,7 @@ pub trait Work {
 }
 
 /// What an admitted attempt holds.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Held {
     /// The permits of the key's breaker and the pipeline's, where there are such.
     pub permits: [Option<OwnedPermit>; 2],
@@ -69,13 +73,53 @@ pub struct Held {
 }
 
 impl Held {
+    /// Takes a permit from each breaker, or from none.
+    #[inline(always)]
+    pub(super) fn admit(
+        &mut self,
+        breakers: [Option<&Breaker>; 2],
+        on_drop: Option<Outcome>,
+    ) -> Result<(), Rejected> {
+        for (place, breaker) in breakers.into_iter().enumerate() {
+            let Some(breaker) = breaker else { continue };
+            let admitted = breaker.try_acquire_owned();
+            let permit = admitted.inspect_err(|_| self.record(Outcome::Ignore))?;
+            let permit = self.permits[place].insert(permit);
+            on_drop
+                .into_iter()
+                .for_each(|outcome| permit.on_drop(outcome));
+        }
+        Ok(())
+    }
+
+    /// Runs a part of the attempt. If that panics, it is a failure to each breaker.
+    #[inline(always)]
+    pub(super) fn fail_on_panic<T>(
+        &mut self,
+        work: impl FnOnce(&mut Option<BulkheadPermit>) -> T,
+    ) -> T {
+        let Self {
+            permits: [outer, inner],
+            slot,
+        } = self;
+        let work = || match inner {
+            Some(permit) => permit.fail_on_panic(|| work(slot)),
+            None => work(slot),
+        };
+        match outer {
+            Some(permit) => permit.fail_on_panic(work),
+            None => work(),
+        }
+    }
+
     /// Records the result and gives the slot back.
     #[inline]
-    pub fn record(self, judged: impl Into<Judgement>) {
+    pub fn record(&mut self, judged: impl Into<Judgement>) {
         let judged = judged.into();
-        for permit in self.permits.into_iter().flatten() {
-            permit.record_judged(judged);
+        for permit in self.permits.iter_mut().flatten() {
+            permit.end(judged);
         }
+        *self = Self::default();
     }
 }
 
@@ -107,7 +151,7 @@ where
         self.may_overlap
     }
 
-    fn settle(&mut self, result: &mut Result<T, E>, held: Held) -> Judgement {
+    fn settle(&mut self, result: &mut Result<T, E>, held: &mut Held) -> Judgement {
         let judged = (self.classify)(result).into();
         held.record(judged);
         judged

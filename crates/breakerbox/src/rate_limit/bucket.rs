@@ -127,7 +127,7 @@ impl Bucket {
         full_at.max(now + self.advanced(full_at, quota))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(
         &self,
         permits: u32,
@@ -163,7 +163,7 @@ impl Bucket {
     }
 
     /// Decides, if the answer is the same at every time that the coarse clock's reading can stand for.
-    #[inline]
+    #[inline(always)]
     fn take_if_clear(
         &self,
         permits: u32,

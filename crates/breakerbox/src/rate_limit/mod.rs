@@ -144,7 +144,7 @@ impl RateLimiter {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, permits: u32, max_wait: u64) -> Result<Grant, Rejected> {
         let taken = self.bucket.take(permits, max_wait, &self.timing);
         taken.map_err(|refusal| refusal.by(&self.name))

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::Run;
 use crate::clock::Alarm;
 use crate::pipeline::work::{Held, Work};
-use crate::{BulkheadPermit, Outcome, Rejected, TimedOut, TimedOutKind};
+use crate::{BulkheadPermit, Rejected, TimedOut, TimedOutKind};
 
 impl<T, E, F, Target, W> Run<'_, T, E, W>
 where
@@ -95,27 +95,9 @@ where
     }
 
     pub(super) fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Held, Rejected> {
-        let mut held = Held {
-            permits: [None, None],
-            slot,
-        };
-        let on_drop = self.work().on_drop();
-        for (place, breaker) in self.breakers.iter().enumerate() {
-            let Some(breaker) = breaker else { continue };
-            match breaker.try_acquire_owned() {
-                Ok(permit) => {
-                    let permit = held.permits[place].insert(permit);
-                    on_drop
-                        .into_iter()
-                        .for_each(|outcome| permit.on_drop(outcome));
-                }
-                Err(rejected) => {
-                    held.record(Outcome::Ignore);
-                    return Err(rejected);
-                }
-            }
-        }
-        Ok(held)
+        let (permits, on_drop) = ([None, None], self.work().on_drop());
+        let mut held = Held { permits, slot };
+        held.admit(self.breakers, on_drop).map(|()| held)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One call through an async pipeline. The methods are its layers, outermost first.
 
 mod admission;
+pub(crate) mod direct;
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -13,10 +14,7 @@ use super::work::{Held, Work};
 use crate::clock::Alarm;
 use crate::judgement::{Attempt, Finish, LastMade, without_result};
 use crate::retry::Progress;
-use crate::{
-    Breaker, BulkheadPermit, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer,
-    unpoisoned,
-};
+use crate::{Breaker, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned};
 use admission::Queueing;
 
 struct Run<'a, T, E, W> {
@@ -124,7 +122,7 @@ where
         match self.wait_until_ready(&mut target).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => {
-                let settle = |held| self.settle(Err(error), held);
+                let settle = |mut held| self.settle(Err(error), &mut held);
                 return self.admit(slot).map_or_else(without_result, settle);
             }
             Err(timed_out) => return without_result(timed_out),
@@ -143,9 +141,13 @@ where
         // The earlier result may hold a connection that this attempt needs.
         let mut earlier = self.take_last_made().filter(|_| W::MAY_BE_REJECTED);
         let finished = {
-            let mut call = pin!(running.fail_on_panic(|slot| self.work().start(target, slot)));
+            let mut call = pin!(
+                running
+                    .held
+                    .fail_on_panic(|slot| self.work().start(target, slot))
+            );
             let call = poll_fn(|cx| {
-                let polled = running.fail_on_panic(|_| call.as_mut().poll(cx));
+                let polled = running.held.fail_on_panic(|_| call.as_mut().poll(cx));
                 earlier.take_if(|_| polled.is_pending());
                 polled
             });
@@ -155,7 +157,7 @@ where
             }
         };
         match finished {
-            Ok(result) => match (self.settle(result, running.finish()), earlier) {
+            Ok(result) => match (self.settle(result, &mut running.held), earlier) {
                 ((Err(error), Finish::Judged(judged)), Some(earlier))
                     if judged == Outcome::Ignore.into() =>
                 {
@@ -164,13 +166,13 @@ where
                 (attempt, _) => attempt,
             },
             Err(timed_out) => {
-                running.finish().record(Outcome::Failure);
+                running.held.record(Outcome::Failure);
                 without_result(timed_out)
             }
         }
     }
 
-    fn settle(&self, mut result: Result<T, E>, held: Held) -> Attempt<T, E> {
+    fn settle(&self, mut result: Result<T, E>, held: &mut Held) -> Attempt<T, E> {
         let judged = self.work().settle(&mut result, held);
         (result.map_err(Error::Inner), Finish::Judged(judged))
     }
@@ -199,34 +201,10 @@ struct Running<'a> {
     deadline_passed: &'a AtomicBool,
 }
 
-impl Running<'_> {
-    fn fail_on_panic<T>(&mut self, work: impl FnOnce(&mut Option<BulkheadPermit>) -> T) -> T {
-        let Held {
-            permits: [outer, inner],
-            slot,
-        } = &mut self.held;
-        let work = || match inner {
-            Some(permit) => permit.fail_on_panic(|| work(slot)),
-            None => work(slot),
-        };
-        match outer {
-            Some(permit) => permit.fail_on_panic(work),
-            None => work(),
-        }
-    }
-
-    fn finish(&mut self) -> Held {
-        Held {
-            permits: std::mem::take(&mut self.held.permits),
-            slot: self.held.slot.take(),
-        }
-    }
-}
-
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         if self.deadline_passed.load(Relaxed) {
-            self.finish().record(Outcome::Failure);
+            self.held.record(Outcome::Failure);
         }
     }
 }
