@@ -120,4 +120,6 @@ mod manual {
     struct Retries;
     #[doc = include_str!("../../../docs/settings.md")]
     struct Settings;
+    #[doc = include_str!("../../../docs/testing.md")]
+    struct Testing;
 }

@@ -136,22 +136,15 @@ async fn a_reader_who_leaves_a_body_that_is_no_slower_than_usual_counts_for_noth
     let [(mut sender, slow), (_cut, cut_short), (_unread, unread)] = [true; 3].map(silent);
     let server = Server::scripted([slow, cut_short, unread]).await;
     let client = BreakerLayer::http(breaker.clone()).layer(client());
-    let fetch = async || {
-        client
-            .clone()
-            .oneshot(server.get("/"))
-            .await
-            .unwrap()
-            .collect()
-    };
+    let fetch = async || client.clone().oneshot(server.get("/")).await.unwrap();
 
-    let mut reading = fetch().await;
+    let mut reading = fetch().await.collect();
     assert!(poll_once(&mut reading).is_pending());
     clock.advance(2 * SECOND);
     sender.send_data("abc".into()).await.unwrap();
     soon(reading).await.unwrap();
 
-    let mut reading = fetch().await;
+    let mut reading = fetch().await.collect();
     assert!(poll_once(&mut reading).is_pending());
     clock.advance(SECOND);
     drop(reading);

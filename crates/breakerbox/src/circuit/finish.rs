@@ -63,6 +63,14 @@ impl Circuit {
         ending: Ending,
         retry_after: Duration,
     ) {
+        if outcome == Outcome::Success && word.has_any(Word::UNTRIED) {
+            if self.gate.word().has_any(Word::UNTRIED) {
+                self.change_at(Duration::ZERO, |machine| machine.note_success(word.epoch()));
+            }
+            if !word.has_any(Word::TIMED | Word::STAMPED) {
+                return self.count_quick_success(word);
+            }
+        }
         let now = self.time.now();
         let age = word
             .has_any(Word::TIMED | Word::STAMPED)
@@ -78,9 +86,6 @@ impl Circuit {
         }
         if outcome == Outcome::Success && ending != Ending::StreamEnd {
             age.into_iter().for_each(|age| self.note_duration(age, now));
-            if word.has_any(Word::UNTRIED) && self.gate.word().has_any(Word::UNTRIED) {
-                self.change_at(now, |machine| machine.note_success(word.epoch()));
-            }
             let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
                 return self.count_quick_success(word);
