@@ -80,8 +80,8 @@ fn plain(launcher: &Launcher, length: Length) -> Result<bool> {
         report(
             "breakerbox to nginx",
             to_nginx,
-            "at least 0.9",
-            to_nginx >= 0.9,
+            "at least 1.0",
+            to_nginx >= 1.0,
         ),
         report("1,000 routes to one", to_one, "at least 0.9", to_one >= 0.9),
     ];

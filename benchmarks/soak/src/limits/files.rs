@@ -93,6 +93,13 @@ fn oversized() -> Vec<(&'static str, String, &'static str)> {
         )
     };
     vec![
+        (
+            "128 MB of patterns",
+            lines(1_000, |n| {
+                format!("- {{uri: no://op, predicates: ['Header=A,t{n}-\\p{{L}}{{1,16}}']}}")
+            }),
+            "limit of 128 MB",
+        ),
         ("8 MB", "#".repeat(100 * MB), "limit of 8 MB"),
         (
             "250,000 values",

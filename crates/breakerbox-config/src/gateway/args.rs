@@ -20,13 +20,18 @@ pub(super) struct Definition<'a> {
 
 /// Reads a list of predicates or filters.
 ///
-/// `starts_next` tells, in a list written as one value, a comma before the next item from one
-/// between arguments. Items that `is_ignored` keep their name, but their arguments are not looked at.
+/// In a list written as one value, a comma before `Name=` starts the next item, and so does one before
+/// a bare `Name` if `may_be_bare`. Items that `is_ignored` keep their name, but their arguments are not looked at.
 pub(super) fn definitions<'a>(
     list: &Node<'a>,
-    starts_next: fn(&str) -> bool,
+    may_be_bare: bool,
     is_ignored: impl Fn(&str) -> bool,
 ) -> Vec<Definition<'a>> {
+    let starts_next = |piece: &str| {
+        let bare = if may_be_bare { piece } else { "" };
+        let name = piece.split_once('=').map_or(bare, |(name, _)| name);
+        name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
+    };
     let mut definitions = Vec::new();
     for item in list.items() {
         let named = item.get("args");

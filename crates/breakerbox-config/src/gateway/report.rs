@@ -67,28 +67,15 @@ impl Display for GatewayConfig {
 
 impl GatewayConfig {
     fn server(&self) -> Vec<String> {
-        let mut lines = vec![format!(
-            "listen: {}{}",
-            self.listen,
-            if self.tls.is_some() { ", with TLS" } else { "" }
-        )];
-        lines.extend(self.admin.iter().map(|admin| {
-            format!(
-                "admin: {}, {} token",
-                admin.listen,
-                if admin.token.is_some() {
-                    "with a"
-                } else {
-                    "without a"
-                }
-            )
-        }));
-        lines.extend(
-            self.fleet
-                .iter()
-                .map(|fleet| format!("fleet: namespace {}", fleet.namespace)),
-        );
-        lines
+        let tls = if self.tls.is_some() { ", with TLS" } else { "" };
+        let admin = self.admin.as_ref().map(|admin| match admin.token {
+            Some(_) => format!("admin: {}, with a token", admin.listen),
+            None => format!("admin: {}, without a token", admin.listen),
+        });
+        let fleet =
+            (self.fleet.iter()).map(|fleet| format!("fleet: namespace {}", fleet.namespace));
+        let listen = [format!("listen: {}{tls}", self.listen)];
+        listen.into_iter().chain(admin).chain(fleet).collect()
     }
 }
 

@@ -39,17 +39,6 @@ pub struct Upstream {
     pub instance_breaker: Settings,
 }
 
-impl Default for Upstream {
-    fn default() -> Self {
-        Self {
-            ca_certificates: Vec::new(),
-            http2: true,
-            idle_timeout: Duration::from_secs(30),
-            instance_breaker: Settings::consecutive(3, Duration::from_secs(5)),
-        }
-    }
-}
-
 /// What one client, and all of them together, may use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -69,21 +58,6 @@ pub struct Limits {
     pub replay_total: usize,
     /// Time that requests get to finish at shutdown.
     pub drain_timeout: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            header_size: 64 << 10,
-            header_timeout: Duration::from_secs(10),
-            body_timeout: Duration::from_secs(30),
-            idle_timeout: Duration::from_secs(75),
-            connections: 10_000,
-            replay_per_request: 1 << 20,
-            replay_total: 32 << 20,
-            drain_timeout: Duration::from_secs(30),
-        }
-    }
 }
 
 /// The admin port.

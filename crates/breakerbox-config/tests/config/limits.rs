@@ -11,10 +11,6 @@ fn assert_refused(config: Config, part: &str) {
     assert!(found, "no {part:?} in {:#?}", config.problems.first());
 }
 
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
-    (0..count).map(|number| line(number) + "\n").collect()
-}
-
 #[test]
 fn size() {
     assert_refused(yaml(&"#".repeat((8 << 20) + 1)), "limit of 8 MB");

@@ -1,9 +1,11 @@
 //! Files in, settings and problems out.
 
+mod environment;
 mod files;
 mod fuzz;
 mod gateway;
 mod hystrix;
+mod limit_edges;
 mod limits;
 mod manual;
 mod native;

@@ -55,3 +55,7 @@ pub(crate) fn assert_problems(config: &Config, expected: &[(Severity, usize, &st
         });
     assert!(fits, "expected {expected:#?}, found {found:#?}");
 }
+
+pub(crate) fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).map(|number| line(number) + "\n").collect()
+}

@@ -56,33 +56,21 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind) -> Box<Self> {
-        use FailureKind as Kind;
+        use FailureKind::*;
         let (status, message) = match kind {
-            Kind::Unreachable => (StatusCode::BAD_GATEWAY, "cannot connect to the upstream"),
-            Kind::Reset => (
-                StatusCode::BAD_GATEWAY,
-                "the upstream closed the connection",
-            ),
-            Kind::Garbled => (
-                StatusCode::BAD_GATEWAY,
-                "the upstream's reply is not valid HTTP",
-            ),
-            Kind::Declined => (
-                StatusCode::BAD_GATEWAY,
-                "the upstream did not take the request",
-            ),
-            Kind::NoInstance => (StatusCode::SERVICE_UNAVAILABLE, "no instance is available"),
-            Kind::ResponseTimeout | Kind::TimeLimit => (
-                StatusCode::GATEWAY_TIMEOUT,
-                "the upstream did not answer in time",
-            ),
-            Kind::CircuitOpen => (StatusCode::SERVICE_UNAVAILABLE, "circuit open"),
-            Kind::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "too many requests at once"),
-            Kind::Refused => (StatusCode::BAD_REQUEST, "bad request"),
+            Unreachable => (502, "cannot connect to the upstream"),
+            Reset => (502, "the upstream closed the connection"),
+            Garbled => (502, "the upstream's reply is not valid HTTP"),
+            Declined => (502, "the upstream did not take the request"),
+            NoInstance => (503, "no instance is available"),
+            ResponseTimeout | TimeLimit => (504, "the upstream did not answer in time"),
+            CircuitOpen => (503, "circuit open"),
+            Overloaded => (503, "too many requests at once"),
+            Refused => (400, "bad request"),
         };
         Box::new(Self {
             kind,
-            status,
+            status: StatusCode::from_u16(status).expect("three digits"),
             headers: HeaderMap::new(),
             message,
             detail: None,

@@ -27,10 +27,6 @@ struct Item<'a> {
 impl<'a> FilterList<'a> {
     /// `ignored` has names in lower case.
     pub(super) fn new(list: &Node<'a>, grammar: Grammar, ignored: &HashSet<String>) -> Self {
-        let starts_next = |piece: &str| {
-            let name = piece.split('=').next().unwrap_or_default();
-            name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
-        };
         let is_ignored = |name: &str| ignored.contains(&name.to_ascii_lowercase());
         let item = |definition: Definition<'a>| {
             Some(Item {
@@ -40,7 +36,7 @@ impl<'a> FilterList<'a> {
             })
         };
         let errors_before = list.source().error_count();
-        let definitions = definitions(list, starts_next, is_ignored);
+        let definitions = definitions(list, true, is_ignored);
         Self {
             grammar,
             items: definitions.into_iter().map(item).collect(),

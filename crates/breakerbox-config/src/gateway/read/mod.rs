@@ -9,12 +9,15 @@ mod targets;
 mod unsupported;
 
 use super::GatewayConfig;
+use std::num::NonZeroUsize;
+
 use super::filter::reader::Reader;
 use super::filter::request_rate_limiter::key_resolvers;
 use super::regex::Regexes;
 use super::spring::{Grammar, Spring};
 use crate::Loader;
 use crate::dialect::Dialects;
+use crate::source::scalar::{boolean, whole};
 use routes::RouteReader;
 use targets::Services;
 use unsupported::Unsupported;
@@ -69,8 +72,8 @@ impl Loader {
 
         GatewayConfig {
             admin: control::admin(&own.get("admin"), listen),
-            workers: server::workers(&own),
-            access_log: server::access_log(&own),
+            workers: (own.get("workers").parse(whole(1, 1_024))).and_then(NonZeroUsize::new),
+            access_log: own.get("access-log").parse(boolean).unwrap_or(false),
             listen,
             tls,
             limits,

@@ -7,14 +7,13 @@ use crate::gateway::{HostPattern, PathPattern, Predicate};
 use crate::source::{Node, Value};
 
 pub(super) fn read(list: &Node<'_>, reader: &Reader<'_, '_>) -> Vec<Predicate> {
-    let starts_next = |piece: &str| {
-        let name = piece.split_once('=').map_or("", |(name, _)| name);
-        name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
-    };
-    let definitions = definitions(list, starts_next, |_| false).into_iter();
-    definitions
-        .filter_map(|definition| predicate(&definition, reader))
-        .collect()
+    let errors_before = list.source().error_count();
+    let definitions = definitions(list, false, |_| false);
+    if definitions.len() < list.items().len() && list.source().error_count() == errors_before {
+        list.error("has an item that comes to nothing, so the route would match more; set it, or remove it");
+    }
+    let read = |definition| predicate(definition, reader);
+    definitions.iter().filter_map(read).collect()
 }
 
 /// The names of the variables that `predicates` capture.

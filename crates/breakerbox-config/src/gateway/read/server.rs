@@ -1,10 +1,10 @@
 //! Ports, TLS, limits and upstream connections. breakerbox's keys win over their Spring counterparts.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use breakerbox::Settings;
 use ipnet::IpNet;
 
 use crate::Severity;
@@ -115,19 +115,13 @@ pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
     Some(value.path())
 }
 
-pub(super) fn workers(own: &Node<'_>) -> Option<NonZeroUsize> {
-    own.get("workers")
-        .parse(whole(1, 1_024))
-        .and_then(NonZeroUsize::new)
-}
-
-pub(super) fn access_log(own: &Node<'_>) -> bool {
-    own.get("access-log").parse(boolean).unwrap_or(false)
-}
-
 /// A timeout that can be added to any instant.
 pub(super) fn timeout(text: &str) -> Result<Duration, String> {
     bounded(positive_duration(text)?)
+}
+
+fn timeout_or_zero(text: &str) -> Result<Duration, String> {
+    bounded(duration(text)?)
 }
 
 fn bounded(duration: Duration) -> Result<Duration, String> {
@@ -179,33 +173,19 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
         own.get("drain-timeout"),
         spring.global("spring.lifecycle.timeout-per-shutdown-phase"),
     );
-    let default = Limits::default();
+    let seconds = Duration::from_secs;
+    let time = |key, default| own.get(key).parse(timeout).unwrap_or(seconds(default));
+    let size = |key, default| own.get(key).parse(bytes).unwrap_or(default);
+    let connections = own.get("connections").parse(whole(1, 10_000_000));
     let limits = Limits {
-        header_size: header_size.unwrap_or(default.header_size),
-        header_timeout: own
-            .get("header-timeout")
-            .parse(timeout)
-            .unwrap_or(default.header_timeout),
-        body_timeout: own
-            .get("body-timeout")
-            .parse(timeout)
-            .unwrap_or(default.body_timeout),
-        idle_timeout: idle.parse(timeout).unwrap_or(default.idle_timeout),
-        connections: own
-            .get("connections")
-            .parse(whole(1, 10_000_000))
-            .unwrap_or(default.connections),
-        replay_per_request: own
-            .get("replay-per-request")
-            .parse(bytes)
-            .unwrap_or(default.replay_per_request),
-        replay_total: own
-            .get("replay-total")
-            .parse(bytes)
-            .unwrap_or(default.replay_total),
-        drain_timeout: drain
-            .parse(|text| bounded(duration(text)?))
-            .unwrap_or(default.drain_timeout),
+        header_size: header_size.unwrap_or(64 << 10),
+        header_timeout: time("header-timeout", 10),
+        body_timeout: time("body-timeout", 30),
+        idle_timeout: idle.parse(timeout).unwrap_or(seconds(75)),
+        connections: connections.unwrap_or(10_000),
+        replay_per_request: size("replay-per-request", 1 << 20),
+        replay_total: size("replay-total", 32 << 20),
+        drain_timeout: drain.parse(timeout_or_zero).unwrap_or(seconds(30)),
     };
     own.report_unknown_keys(Severity::Error);
     limits
@@ -215,7 +195,7 @@ pub(super) fn upstream(
     own: &Node<'_>,
     spring: &Spring<'_>,
 ) -> (Upstream, impl Fn(Grammar) -> Timeouts + use<>) {
-    let default = Upstream::default();
+    let consecutive = Settings::consecutive(3, Duration::from_secs(5));
     let authorities = either(
         own.get("ca-certificates"),
         spring.setting("httpclient.ssl.trusted-x509-certificates"),
@@ -231,11 +211,11 @@ pub(super) fn upstream(
             .into_iter()
             .filter_map(pem_path)
             .collect(),
-        http2: own.get("http2").parse(boolean).unwrap_or(default.http2),
+        http2: own.get("http2").parse(boolean).unwrap_or(true),
         idle_timeout: idle
-            .parse(|text| bounded(duration(text)?))
-            .unwrap_or(default.idle_timeout),
-        instance_breaker: native_settings(&instance_breaker, default.instance_breaker),
+            .parse(timeout_or_zero)
+            .unwrap_or(Duration::from_secs(30)),
+        instance_breaker: native_settings(&instance_breaker, consecutive),
     };
     instance_breaker.report_unknown_keys(Severity::Error);
 

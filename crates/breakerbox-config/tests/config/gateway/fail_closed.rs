@@ -83,6 +83,7 @@ fn a_routes_cors_is_an_error_only_if_it_refuses_origins() {
 #[test]
 fn nothing_in_a_spring_route_is_passed_over() {
     for (keys, part) in [
+        ("predicates: ['${ONLY_IF:}']", "comes to nothing"),
         ("predicate: [Path=/a]", "nearest known key is predicates"),
         (
             "filter: [RemoveRequestHeader=A]",

@@ -1,16 +1,11 @@
 //! Each stated limit of a file may be reached, and not passed.
 
-use breakerbox_config::{Config, Loader};
+use breakerbox_config::Config;
+
+use crate::support::{lines, loader};
 
 fn load(name: &str, text: String) -> Config {
-    Loader::new()
-        .environment([("", ""); 0])
-        .text(name, text)
-        .load()
-}
-
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
-    (0..count).map(|number| line(number) + "\n").collect()
+    loader().text(name, text).load()
 }
 
 #[track_caller]
