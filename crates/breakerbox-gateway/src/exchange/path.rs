@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 /// backslash, or before a `;`. No reading of such a path is safe.
 pub(super) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     let segments = path.strip_prefix('/')?;
-    if !has_either(path, b'.', b'%') {
+    if !path.bytes().any(|byte| byte == b'.' || byte == b'%') {
         return Some(Cow::Borrowed(path));
     }
     let mut kept = Vec::new();
@@ -35,10 +35,6 @@ pub(super) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     } else {
         path.into()
     })
-}
-
-fn has_either(text: &str, one: u8, other: u8) -> bool {
-    memchr::memchr2(one, other, text.as_bytes()).is_some()
 }
 
 fn is_dots(segment: &[u8]) -> bool {
@@ -71,7 +67,7 @@ pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
 
 /// What patterns compare a path segment by: its decoded text, up to any `;parameters`.
 pub(crate) fn segment_value(segment: &str) -> Cow<'_, str> {
-    if has_either(segment, b'%', b';') {
+    if segment.bytes().any(|byte| byte == b'%' || byte == b';') {
         percent_decode_str(without_parameters(segment)).decode_utf8_lossy()
     } else {
         Cow::Borrowed(segment)

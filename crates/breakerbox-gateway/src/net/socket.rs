@@ -14,9 +14,8 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::task::coop;
 use tokio::time::timeout;
 
 /// A write that would take more goes out directly.
@@ -77,8 +76,6 @@ struct State {
     reads_on: bool,
     /// The owner, if it waits for the held bytes to go.
     waiting: Option<Waker>,
-    /// The waker that tokio has for reading, until there has been something to read.
-    reader: Option<Waker>,
 }
 
 impl State {
@@ -120,7 +117,6 @@ impl Socket {
             error: None,
             reads_on: false,
             waiting: None,
-            reader: None,
         }))))
     }
 
@@ -143,16 +139,7 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let (mut state, before) = (self.0.borrow_mut(), buffer.filled().len());
-        // hyper asks many times for each time that there is anything, and registering takes a lock.
-        if (state.reader.as_ref()).is_some_and(|reader| reader.will_wake(cx.waker()))
-            && state.stream.try_io(Interest::READABLE, || Ok(())).is_err()
-        {
-            return Poll::Pending;
-        }
-        let read = Pin::new(&mut state.stream).poll_read(cx, buffer);
-        state.reader =
-            (read.is_pending() && coop::has_budget_remaining()).then(|| cx.waker().clone());
-        ready!(read)?;
+        ready!(Pin::new(&mut state.stream).poll_read(cx, buffer))?;
         // The kernel reports a reset once. After a write has had it, a read would see a clean end.
         Poll::Ready(if buffer.filled().len() == before {
             state.take_error()
