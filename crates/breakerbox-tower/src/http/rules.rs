@@ -91,6 +91,11 @@ impl Rules {
                 fault.outcome().into()
             }
             Ok(response) => {
+                let judged = judge_attempt(&self.classifier, response.status(), response.headers());
+                let verdict = self
+                    .classifier
+                    .outcome(response.status(), response.headers());
+                held.answer(judged.outcome, verdict == Some(judged.outcome));
                 let held = std::mem::take(held);
                 let follow = |permit| {
                     let judge = BodyJudge::new(&self.classifier, response, permit);
@@ -102,7 +107,6 @@ impl Rules {
                 let judges = held
                     .permits
                     .map(|permit| permit.map(follow).unwrap_or_default());
-                let judged = judge_attempt(&self.classifier, response.status(), response.headers());
                 if !response.body().is_end_stream() {
                     response.body_mut().watch = Watch {
                         judges,

@@ -101,6 +101,12 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         self.end(outcome);
     }
 
+    pub(super) fn end_overloaded(mut self) {
+        self.stage = Stage::Recorded;
+        let (failure, ending) = (Outcome::Failure, Ending::Overloaded);
+        (self.circuit).finish_slow_path(self.ticket, failure, ending, Duration::ZERO);
+    }
+
     pub(super) fn end_with_retry_after(&mut self, wait: Duration) {
         let ending = self.ending();
         (self.circuit).finish_slow_path(self.ticket, Outcome::Failure, ending, wait);

@@ -53,6 +53,19 @@ impl OwnedPermit {
         )))
     }
 
+    /// Records in place, after which the permit is only to be dropped.
+    #[inline(always)]
+    pub(crate) fn end(&mut self, judged: Judgement) {
+        match judged.retry_after() {
+            Some(wait) => self.0.end_with_retry_after(wait),
+            None => self.0.end(judged.outcome),
+        }
+    }
+
+    pub(crate) fn record_overloaded(self) {
+        self.0.end_overloaded();
+    }
+
     #[inline]
     pub(crate) fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
         self.0.fail_on_panic(work)
@@ -72,15 +85,6 @@ macro_rules! permit_methods {
             /// the circuit, that stays open so long, [up to a limit](crate::Settings::with_max_retry_after).
             pub fn record_retry_after(mut self, wait: Duration) {
                 self.0.end_with_retry_after(wait);
-            }
-
-            /// Records in place, after which the permit is only to be dropped.
-            #[inline(always)]
-            pub(crate) fn end(&mut self, judged: Judgement) {
-                match judged.retry_after() {
-                    Some(wait) => self.0.end_with_retry_after(wait),
-                    None => self.0.end(judged.outcome),
-                }
             }
 
             /// Records a success now and keeps the permit, for a stream that has started well. If

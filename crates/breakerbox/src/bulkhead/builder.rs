@@ -1,11 +1,11 @@
 //! Building a bulkhead.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::slots::Slots;
+use super::share;
+use crate::clock::Time;
 use crate::config_error::{require, require_count, require_positive, validate_name};
-use crate::{Bulkhead, ConfigError};
+use crate::{Bulkhead, Clock, ConfigError};
 
 /// Builds a [`Bulkhead`].
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct BulkheadBuilder {
     max_concurrent: u32,
     queue: u32,
     max_wait: Option<Duration>,
+    is_adaptive: bool,
+    pub(crate) time: Time,
 }
 
 impl BulkheadBuilder {
@@ -24,12 +26,32 @@ impl BulkheadBuilder {
             max_concurrent,
             queue: 0,
             max_wait: None,
+            is_adaptive: false,
+            time: Time::System,
         }
     }
 
     /// Sets the name that its rejections carry, of up to 1,024 bytes. It is empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
+        self
+    }
+
+    /// Has it [find its own limit](Bulkhead::adaptive), with `max_concurrent` as the ceiling.
+    pub fn adaptive(mut self) -> Self {
+        self.is_adaptive = true;
+        self
+    }
+
+    /// Sets the most calls that may run at once. For an adaptive bulkhead that is its ceiling.
+    pub fn max_concurrent(mut self, calls: u32) -> Self {
+        self.max_concurrent = calls;
+        self
+    }
+
+    /// Sets the clock by which an adaptive bulkhead times calls, in place of the system's.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.time = Time::custom(clock);
         self
     }
 
@@ -56,6 +78,8 @@ impl BulkheadBuilder {
             max_concurrent,
             queue,
             max_wait,
+            is_adaptive,
+            time,
         } = self;
         validate_name(&name)?;
         require_count("max_concurrent", max_concurrent, u32::MAX)?;
@@ -69,7 +93,7 @@ impl BulkheadBuilder {
             )?;
         }
         Ok(Bulkhead {
-            slots: Arc::new(Slots::new(max_concurrent)),
+            shared: share(max_concurrent, is_adaptive.then_some(time)),
             name: name.into(),
             max_concurrent,
             queue,

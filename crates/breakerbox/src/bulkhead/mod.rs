@@ -1,6 +1,8 @@
 //! A limit on how many calls run at once.
 
+mod adaptive;
 mod builder;
+mod permit;
 mod slots;
 
 use std::pin::Pin;
@@ -9,11 +11,14 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::clock::Alarm;
+use crate::clock::{Alarm, Time};
 use crate::{ConfigError, Rejected, RejectedKind, Timer};
+use adaptive::Adaptive;
+pub(crate) use adaptive::End;
 pub use builder::BulkheadBuilder;
-pub use slots::BulkheadPermit;
-use slots::{Entry, Slots, Waiter};
+pub use permit::BulkheadPermit;
+use permit::{Shared, Waiter};
+use slots::Slots;
 
 /// Limits how many calls run at once, so that one slow dependency cannot take every thread or
 /// connection. Clones share their slots, and blocking and async callers share one queue.
@@ -30,7 +35,7 @@ use slots::{Entry, Slots, Waiter};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Bulkhead {
-    slots: Arc<Slots>,
+    shared: Arc<Shared>,
     name: Arc<str>,
     max_concurrent: u32,
     queue: u32,
@@ -47,6 +52,29 @@ impl Bulkhead {
         Self::builder(max_concurrent).build()
     }
 
+    /// A bulkhead that finds its own limit, from the latency, throughput and results of calls. It has
+    /// none until there is evidence of overload, and lets go when that ends.
+    ///
+    /// ```
+    /// use breakerbox::{Bulkhead, Outcome};
+    ///
+    /// let bulkhead = Bulkhead::adaptive();
+    /// let permit = bulkhead.try_acquire()?;
+    /// permit.record(Outcome::Success);
+    /// assert_eq!(bulkhead.limit(), None);
+    /// # Ok::<(), breakerbox::Rejected>(())
+    /// ```
+    pub fn adaptive() -> Self {
+        Self::adaptive_builder()
+            .build()
+            .expect("the defaults are valid")
+    }
+
+    /// Starts building an [adaptive](Self::adaptive) bulkhead with a ceiling, a queue, a name or a clock.
+    pub fn adaptive_builder() -> BulkheadBuilder {
+        BulkheadBuilder::new(u32::MAX).adaptive()
+    }
+
     /// Starts building a bulkhead with a queue.
     pub fn builder(max_concurrent: u32) -> BulkheadBuilder {
         BulkheadBuilder::new(max_concurrent)
@@ -57,11 +85,9 @@ impl Bulkhead {
     /// # Errors
     ///
     /// None is free.
+    #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        match self.slots.enter(0) {
-            Entry::Admitted(permit) => Ok(permit),
-            Entry::Queued(_) | Entry::Full => Err(self.full()),
-        }
+        self.take().ok_or_else(|| self.full())
     }
 
     /// Takes a slot, blocking the thread in the queue if need be.
@@ -70,11 +96,10 @@ impl Bulkhead {
     ///
     /// The queue is full, or `max_wait` has passed on the system's clock.
     pub fn acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        match self.slots.enter(self.queue) {
-            Entry::Admitted(permit) => Ok(permit),
-            Entry::Queued(waiter) => block_on(waiter, self.max_wait).ok_or_else(|| self.full()),
-            Entry::Full => Err(self.full()),
-        }
+        let permit = self
+            .take()
+            .or_else(|| block_on(self.join_queue()?, self.max_wait));
+        permit.ok_or_else(|| self.full())
     }
 
     /// Takes a slot, waiting in the queue if need be. Dropping the future gives up its place.
@@ -90,11 +115,10 @@ impl Bulkhead {
         &self,
         limit: Option<(&dyn Timer, Duration)>,
     ) -> Result<BulkheadPermit, Rejected> {
-        let mut waiter = match self.slots.enter(self.queue) {
-            Entry::Admitted(permit) => return Ok(permit),
-            Entry::Queued(waiter) => waiter,
-            Entry::Full => return Err(self.full()),
-        };
+        if let Some(permit) = self.take() {
+            return Ok(permit);
+        }
+        let mut waiter = self.join_queue().ok_or_else(|| self.full())?;
         match limit {
             Some((timer, limit)) => Alarm::after(timer, limit)
                 .limit(Pin::new(&mut waiter))
@@ -104,19 +128,56 @@ impl Bulkhead {
         }
     }
 
-    /// How many calls may run at once.
+    #[inline]
+    fn take(&self) -> Option<BulkheadPermit> {
+        let Shared { slots, adaptive } = &*self.shared;
+        let number = slots.take().or_else(|| {
+            // The limit may be due to rise.
+            adaptive.as_ref()?.note_refusal(slots);
+            slots.take()
+        })?;
+        Some(BulkheadPermit::new(Arc::clone(&self.shared), number))
+    }
+
+    fn join_queue(&self) -> Option<Waiter> {
+        let place = self.shared.slots.join_queue(self.queue)?;
+        let shared = Some(Arc::clone(&self.shared));
+        Some(Waiter { shared, place })
+    }
+
+    /// How many calls may run at once now. `None` for an adaptive bulkhead with no ceiling, while it
+    /// sees no overload.
+    pub fn limit(&self) -> Option<u32> {
+        let Shared { slots, adaptive } = &*self.shared;
+        let found = adaptive.as_ref().and_then(|adaptive| adaptive.limit(slots));
+        found
+            .or((adaptive.is_none() || self.max_concurrent < u32::MAX)
+                .then_some(self.max_concurrent))
+    }
+
+    /// Whether it finds its own limit.
+    pub fn is_adaptive(&self) -> bool {
+        self.shared.adaptive.is_some()
+    }
+
+    /// How many calls are running.
+    pub fn in_flight(&self) -> u32 {
+        self.shared.slots.in_use()
+    }
+
+    /// How many calls may ever run at once: for an adaptive bulkhead, its ceiling or `u32::MAX`.
     pub fn max_concurrent(&self) -> u32 {
         self.max_concurrent
     }
 
     /// How many slots are free.
     pub fn available(&self) -> u32 {
-        self.slots.free()
+        self.shared.slots.limit().saturating_sub(self.in_flight())
     }
 
     /// How many calls are in the queue.
     pub fn waiting(&self) -> u32 {
-        self.slots.waiting()
+        self.shared.slots.waiting()
     }
 
     /// The name that it was built with.
@@ -130,21 +191,42 @@ impl Bulkhead {
 
     /// The same limits on slots of its own.
     pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
+        let time = self
+            .shared
+            .adaptive
+            .as_ref()
+            .map(|adaptive| adaptive.time.clone());
         Self {
-            slots: Arc::new(Slots::new(self.max_concurrent)),
+            shared: share(self.max_concurrent, time),
             name: Arc::clone(name),
             ..*self
         }
     }
 
     pub(crate) fn take_over_slots(&mut self, running: &Self) {
-        self.slots = Arc::clone(&running.slots);
-        self.slots.set_limit(self.max_concurrent);
+        if self.is_adaptive() != running.is_adaptive() {
+            return;
+        }
+        self.shared = Arc::clone(&running.shared);
+        let Shared { slots, adaptive } = &*self.shared;
+        match adaptive {
+            Some(adaptive) => adaptive.set_ceiling(slots, self.max_concurrent),
+            None => slots.set_limit(self.max_concurrent),
+        }
+        slots.serve_waiters();
     }
 
     fn full(&self) -> Rejected {
         Rejected::new(RejectedKind::BulkheadFull, None).by(&self.name)
     }
+}
+
+/// With a clock, it is adaptive.
+fn share(max_concurrent: u32, time: Option<Time>) -> Arc<Shared> {
+    Arc::new(Shared {
+        slots: Slots::new(max_concurrent),
+        adaptive: time.map(|time| Box::new(Adaptive::new(time, max_concurrent))),
+    })
 }
 
 fn block_on(mut waiter: Waiter, limit: Option<Duration>) -> Option<BulkheadPermit> {

@@ -1,144 +1,136 @@
-//! The slots of a bulkhead, and the queue for them.
+//! The slots of a bulkhead, and the queue for them. Only the queue takes a lock.
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard};
+use std::task::Waker;
 
 use crate::unpoisoned;
 
-#[derive(Debug)]
-pub(super) struct Slots(Mutex<Tally>);
+// The state is, from the top: a count of admissions that wraps, a flag, and the slots in use.
+const IN_USE: u64 = u32::MAX as u64;
+const HAS_WAITERS: u64 = 1 << 32;
+const ADMISSION: u64 = HAS_WAITERS << 1;
 
-/// A slot that is given back goes straight to the first waiter, so none is free while any waits
-/// and a newcomer cannot jump the queue. A waiter that is no longer in the queue has its slot.
 #[derive(Debug)]
-struct Tally {
-    limit: u32,
-    in_use: u32,
-    queue: BTreeMap<u64, Waker>,
+pub(super) struct Slots {
+    state: AtomicU64,
+    limit: AtomicU32,
+    queue: Mutex<Queue>,
+}
+
+/// A slot that is given back goes to the first waiter, and a newcomer takes none while any waits.
+/// A waiter that is no longer in the queue has its slot.
+#[derive(Debug, Default)]
+struct Queue {
+    waiters: BTreeMap<u64, Waker>,
     arrivals: u64,
 }
 
-/// One of a [`Bulkhead`](crate::Bulkhead)'s slots, which is given back when this is dropped.
-#[derive(Debug)]
-#[must_use = "the slot is given back when the permit is dropped"]
-pub struct BulkheadPermit(Arc<Slots>);
-
-/// A place in the queue.
-pub(super) struct Waiter {
-    slots: Option<Arc<Slots>>,
-    place: u64,
-}
-
-pub(super) enum Entry {
-    Admitted(BulkheadPermit),
-    Queued(Waiter),
-    Full,
-}
-
 impl Slots {
-    pub(super) fn new(slots: u32) -> Self {
-        Self(Mutex::new(Tally {
-            limit: slots,
-            in_use: 0,
-            queue: BTreeMap::new(),
-            arrivals: 0,
-        }))
+    pub(super) fn new(limit: u32) -> Self {
+        Self {
+            state: AtomicU64::new(0),
+            limit: AtomicU32::new(limit),
+            queue: Mutex::default(),
+        }
     }
 
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        unpoisoned(self.0.lock())
+    #[inline]
+    pub(super) fn limit(&self) -> u32 {
+        self.limit.load(Acquire)
     }
 
-    pub(super) fn free(&self) -> u32 {
-        let tally = self.tally();
-        tally.limit.saturating_sub(tally.in_use)
+    #[inline]
+    pub(super) fn in_use(&self) -> u32 {
+        (self.state.load(Relaxed) & IN_USE) as u32
     }
 
     pub(super) fn waiting(&self) -> u32 {
-        self.tally().queue.len() as u32
+        self.queue().waiters.len() as u32
     }
 
-    pub(super) fn enter(self: &Arc<Self>, queue_limit: u32) -> Entry {
-        let mut tally = self.tally();
-        if tally.in_use < tally.limit && tally.queue.is_empty() {
-            tally.in_use += 1;
-            return Entry::Admitted(BulkheadPermit(Arc::clone(self)));
-        }
-        if tally.queue.len() >= queue_limit as usize {
-            return Entry::Full;
-        }
-        tally.arrivals += 1;
-        let place = tally.arrivals;
-        tally.queue.insert(place, Waker::noop().clone());
-        Entry::Queued(Waiter {
-            slots: Some(Arc::clone(self)),
-            place,
-        })
+    /// Takes a slot if one is free and nobody waits, and returns the number of this admission.
+    #[inline]
+    pub(super) fn take(&self) -> Option<u32> {
+        self.take_unless(HAS_WAITERS)
     }
 
-    /// Slots in use count against the new limit.
-    pub(super) fn set_limit(&self, limit: u32) {
-        self.tally().limit = limit;
-        while self.hand_on(self.tally()) {}
-    }
-
-    fn give_back(&self) {
-        let mut tally = self.tally();
-        tally.in_use -= 1;
-        self.hand_on(tally);
-    }
-
-    /// Gives a free slot to the first waiter, if there are both.
-    fn hand_on(&self, mut tally: MutexGuard<'_, Tally>) -> bool {
-        let has_room = tally.in_use < tally.limit;
-        let Some((_, waker)) = has_room.then(|| tally.queue.pop_first()).flatten() else {
-            return false;
+    #[inline]
+    fn take_unless(&self, flag: u64) -> Option<u32> {
+        let take = |state: u64| {
+            let has_room = state & (flag | IN_USE) < self.limit().into();
+            has_room.then(|| state.wrapping_add(ADMISSION + 1))
         };
-        tally.in_use += 1;
-        drop(tally);
-        waker.wake();
-        true
+        let before = self.state.fetch_update(AcqRel, Acquire, take).ok()?;
+        Some((before / ADMISSION) as u32)
     }
-}
 
-impl Drop for BulkheadPermit {
-    fn drop(&mut self) {
-        self.0.give_back();
+    #[inline]
+    pub(super) fn give_back(&self) {
+        if self.state.fetch_sub(1, AcqRel) & HAS_WAITERS != 0 {
+            self.serve_waiters();
+        }
     }
-}
 
-impl Future for Waiter {
-    type Output = BulkheadPermit;
+    /// Slots in use count against the new limit. [`Self::serve_waiters`] must follow.
+    pub(super) fn set_limit(&self, limit: u32) {
+        self.limit.store(limit, Release);
+    }
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<BulkheadPermit> {
+    /// Returns a place in the queue, unless `length` are there already.
+    pub(super) fn join_queue(&self, length: u32) -> Option<u64> {
+        let mut queue = (length > 0).then(|| self.queue())?;
+        if queue.waiters.len() >= length as usize {
+            return None;
+        }
+        queue.arrivals += 1;
+        let place = queue.arrivals;
+        queue.waiters.insert(place, Waker::noop().clone());
+        self.state.fetch_or(HAS_WAITERS, AcqRel);
+        drop(queue);
+        // A slot may have come back before the flag was set.
+        self.serve_waiters();
+        Some(place)
+    }
+
+    /// Leaves a waker, and returns false if this place has been given its slot.
+    pub(super) fn is_waiting(&self, place: u64, waker: &Waker) -> bool {
         // Wakers are user code, so they are cloned and dropped outside the lock.
-        let mut waker = cx.waker().clone();
-        let slots = self
-            .slots
-            .take()
-            .expect("a waiter is not polled after it has its slot");
-        let queued = slots
-            .tally()
-            .queue
-            .get_mut(&self.place)
-            .map(|old| std::mem::swap(old, &mut waker));
-        if queued.is_none() {
-            return Poll::Ready(BulkheadPermit(slots));
-        }
-        self.slots = Some(slots);
-        Poll::Pending
+        let mut waker = waker.clone();
+        let mut queue = self.queue();
+        let old = queue.waiters.get_mut(&place);
+        old.map(|old| std::mem::swap(old, &mut waker)).is_some()
     }
-}
 
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        let Some(slots) = &self.slots else { return };
-        let waker = slots.tally().queue.remove(&self.place);
-        if waker.is_none() {
+    pub(super) fn leave_queue(&self, place: u64) {
+        let waker = self.queue().waiters.remove(&place);
+        match waker {
+            Some(_) => self.serve_waiters(),
             // It was handed a slot that it will never use.
-            slots.give_back();
+            None => self.give_back(),
         }
+    }
+
+    #[cold]
+    pub(super) fn serve_waiters(&self) {
+        loop {
+            let mut queue = self.queue();
+            let has_turn = !queue.waiters.is_empty() && self.take_unless(0).is_some();
+            let served = has_turn.then(|| queue.waiters.pop_first()).flatten();
+            if queue.waiters.is_empty() {
+                self.state.fetch_and(!HAS_WAITERS, AcqRel);
+            }
+            drop(queue);
+            match served {
+                Some((_, waker)) => waker.wake(),
+                None => return,
+            }
+        }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        unpoisoned(self.queue.lock())
     }
 }

@@ -13,6 +13,8 @@ use crate::machine::{Part, Report};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
     Whole,
+    /// A failure that a limit deals with. While closed, it adds to the totals only.
+    Overloaded,
     StreamStart,
     StreamEnd,
 }
@@ -95,15 +97,16 @@ impl Circuit {
             epoch: word.epoch(),
             outcome,
             part: match ending {
-                Ending::Whole => Part::Whole,
+                Ending::Whole | Ending::Overloaded => Part::Whole,
                 Ending::StreamStart => Part::StreamStart(started),
                 Ending::StreamEnd => Part::StreamEnd(started),
             },
             age: age.map(Duration::from_nanos),
             is_timed: word.has_any(Word::TIMED),
-            is_repeat: outcome == Outcome::Failure
-                && ending == Ending::Whole
-                && repeats::note_failure(self),
+            is_excused: match (outcome, ending) {
+                (Outcome::Failure, Ending::Whole) => repeats::note_failure(self),
+                _ => ending == Ending::Overloaded,
+            },
             retry_after,
         };
         let mut locked = self.lock_at(now);
@@ -160,7 +163,7 @@ impl Circuit {
             part: Part::Whole,
             age: None,
             is_timed: false,
-            is_repeat: false,
+            is_excused: false,
             retry_after: Duration::ZERO,
         };
         // The stripe may be full, and only `change` arms it again.

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(feature = "tokio")]
-pub use self::tokio::TokioTimer;
+pub use self::tokio::{TokioTimer, tokio_can_pause};
 pub use manual::ManualClock;
 pub(crate) use timer::{Alarm, sleep};
 pub use timer::{Sleep, Timer};

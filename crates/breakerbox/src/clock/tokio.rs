@@ -45,3 +45,11 @@ impl Timer for TokioTimer {
         }
     }
 }
+
+/// Whether tokio's clock could be paused where this is called: anywhere but on a runtime with
+/// several threads.
+pub fn tokio_can_pause() -> bool {
+    use tokio::runtime::{Handle, RuntimeFlavor};
+    !Handle::try_current()
+        .is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
+}

@@ -8,10 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::breaker::Waits;
+#[cfg(feature = "tokio")]
+pub use crate::clock::tokio_can_pause;
 use crate::judgement::Finish;
+pub use crate::pipeline::held::Held;
 pub use crate::pipeline::run::direct::{is_direct, run_direct};
 pub use crate::pipeline::run::run_work;
-pub use crate::pipeline::work::{Held, Work};
+pub use crate::pipeline::work::Work;
 use crate::{
     Breaker, Bulkhead, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline, Rejected, TimedOut,
     TimedOutKind, Timer,
@@ -47,15 +50,6 @@ pub fn body_timed_out(limit: Duration) -> TimedOut {
 /// Has `new` share the slots of `running`, under its own limits. Those in use count against them.
 pub fn take_over_slots(new: &mut Bulkhead, running: &Bulkhead) {
     new.take_over_slots(running);
-}
-
-/// Whether tokio's clock could be paused where this is called: anywhere but on a runtime with
-/// several threads.
-#[cfg(feature = "tokio")]
-pub fn tokio_can_pause() -> bool {
-    use tokio::runtime::{Handle, RuntimeFlavor};
-    !Handle::try_current()
-        .is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
 /// Runs `work`, typically one poll of the guarded future. If it panics, the permit is a failure

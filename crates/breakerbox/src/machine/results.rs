@@ -18,8 +18,8 @@ pub(crate) struct Report {
     pub(crate) age: Option<Duration>,
     /// The age is exact, and may make it a slow call.
     pub(crate) is_timed: bool,
-    /// A failure of a call whose earlier attempt has already failed here.
-    pub(crate) is_repeat: bool,
+    /// A failure that counts only as a probe: it repeats an earlier one, or a limit deals with it.
+    pub(crate) is_excused: bool,
     /// How long the dependency asked to be left alone.
     pub(crate) retry_after: Duration,
 }
@@ -64,7 +64,7 @@ impl Machine {
         match self.phase {
             Phase::HalfOpen(_) => self.record_probe(&report, sample),
             _ if is_end && report.outcome != Outcome::Failure => {}
-            _ => self.record_while_closed(&report, sample.filter(|_| !report.is_repeat)),
+            _ => self.record_while_closed(&report, sample.filter(|_| !report.is_excused)),
         }
     }
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Policies;
+use super::held::Held;
 use crate::judgement::{Finish, LastMade, without_result};
-use crate::{Error, Judgement, Outcome, Rejected};
+use crate::{Breaker, Bulkhead, Error, Judgement, Outcome, Rejected};
 
 /// A [`Pipeline`](crate::Pipeline) for blocking calls, from
 /// [`build_blocking`](crate::PipelineBuilder::build_blocking):
@@ -62,21 +63,17 @@ impl BlockingPipeline {
                 .as_ref()
                 .map(|limiter| limiter.acquire(1))
                 .transpose()?;
-            let _slot = bulkhead
-                .as_ref()
-                .map(|bulkhead| bulkhead.acquire())
-                .transpose()?;
-            let permit = breaker
-                .as_ref()
-                .map(|breaker| breaker.try_acquire())
-                .transpose()?;
+            let slot = bulkhead.as_ref().map(Bulkhead::acquire).transpose()?;
+            let mut held = Held {
+                slot,
+                ..Held::default()
+            };
+            held.admit([None, breaker.as_ref()], None)?;
             // It may hold a connection that this attempt needs.
             last.take();
             let result = call();
             let judged: Judgement = classify(&result).into();
-            if let Some(mut permit) = permit {
-                permit.end(judged);
-            }
+            held.record(judged);
             Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::Judged(judged)))
         };
         let mut attempt = || admitted_attempt().unwrap_or_else(without_result);
@@ -100,5 +97,15 @@ impl BlockingPipeline {
         fallback: impl FnOnce(Error<E>) -> Result<T, FallbackError>,
     ) -> Result<T, FallbackError> {
         self.run_with(call, classify).or_else(fallback)
+    }
+
+    /// Its breaker, if it has one.
+    pub fn breaker(&self) -> Option<&Breaker> {
+        self.policies.breaker.as_ref()
+    }
+
+    /// Its bulkhead, if it has one.
+    pub fn bulkhead(&self) -> Option<&Bulkhead> {
+        self.policies.bulkhead.as_ref()
     }
 }

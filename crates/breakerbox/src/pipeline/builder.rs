@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Policies;
+use crate::circuit::Options;
+use crate::clock::Time;
 use crate::config_error::{require, require_positive};
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, KeyedPipeline, Pipeline, RateLimiter,
-    Registry, Retry, Timeout, Timer,
+    Registry, Retry, Settings, Timeout, Timer,
 };
 
 /// Builds a [`Pipeline`] or a [`BlockingPipeline`]. The order of the calls does not matter.
@@ -17,9 +19,18 @@ use crate::{
 pub struct PipelineBuilder {
     policies: Policies,
     timeout: Option<Duration>,
+    is_adaptive: bool,
 }
 
 impl PipelineBuilder {
+    /// Adds an [adaptive bulkhead](Bulkhead::adaptive) and a breaker with [`Settings::adaptive`], where
+    /// none is given. Both run on the pipeline's timer, and together they tell overload, which is
+    /// limited, from an outage, which is cut off.
+    pub fn adaptive(mut self) -> Self {
+        self.is_adaptive = true;
+        self
+    }
+
     /// Limits the whole call, with all its attempts and waits. Async only.
     pub fn deadline(mut self, limit: Duration) -> Self {
         self.policies.deadline = Some(limit);
@@ -73,11 +84,14 @@ impl PipelineBuilder {
     /// # Errors
     ///
     /// A time limit is zero, or a policy has to sleep and there is no timer.
-    pub fn build(self) -> Result<Pipeline, ConfigError> {
-        let Self {
-            mut policies,
-            timeout,
-        } = self;
+    pub fn build(mut self) -> Result<Pipeline, ConfigError> {
+        self.add_adaptive_breaker();
+        self.build_with_given_breaker()
+    }
+
+    fn build_with_given_breaker(mut self) -> Result<Pipeline, ConfigError> {
+        self.add_adaptive_bulkhead();
+        let (mut policies, timeout) = (self.policies, self.timeout);
         policies.timeout = timeout.map(Timeout::new).transpose()?;
         if let Some(limit) = policies.deadline {
             require_positive("deadline", limit)?;
@@ -107,13 +121,20 @@ impl PipelineBuilder {
     ///
     /// # Errors
     ///
-    /// It has a deadline, a hedge, a timeout or a timer: a blocking call cannot be interrupted.
-    pub fn build_blocking(self) -> Result<BlockingPipeline, ConfigError> {
+    /// It has a deadline, a hedge, a timeout, or a timer that no adaptive policy needs: a blocking call
+    /// cannot be interrupted.
+    pub fn build_blocking(mut self) -> Result<BlockingPipeline, ConfigError> {
+        self.add_adaptive_breaker();
+        self.build_blocking_with_given_breaker()
+    }
+
+    fn build_blocking_with_given_breaker(mut self) -> Result<BlockingPipeline, ConfigError> {
+        self.add_adaptive_bulkhead();
         let async_only = [
             ("deadline", self.policies.deadline.is_some()),
             ("hedge", self.policies.hedge.is_some()),
             ("timeout", self.timeout.is_some()),
-            ("timer", self.policies.timer.is_some()),
+            ("timer", self.policies.timer.is_some() && !self.is_adaptive),
         ];
         for (setting, is_set) in async_only {
             require(!is_set, setting, "set", "left out of a blocking pipeline")?;
@@ -126,11 +147,18 @@ impl PipelineBuilder {
     /// Builds a pipeline for each key: its breaker is the one that `registry` keeps under that name,
     /// and its bulkhead, rate limiter and budgets are fresh copies of those given here.
     ///
+    /// If it is [adaptive](Self::adaptive), a registry that was given no defaults gets the adaptive ones.
+    ///
     /// # Errors
     ///
     /// As for [`build`](Self::build), or it has a breaker, which no key would use.
     pub fn build_keyed(self, registry: Registry) -> Result<KeyedPipeline, ConfigError> {
-        KeyedPipeline::new(self.build()?.policies, registry)
+        let is_adaptive = self.is_adaptive;
+        KeyedPipeline::new(
+            self.build_with_given_breaker()?.policies,
+            registry,
+            is_adaptive,
+        )
     }
 
     /// Like [`build_keyed`](Self::build_keyed), for blocking calls.
@@ -142,7 +170,37 @@ impl PipelineBuilder {
         self,
         registry: Registry,
     ) -> Result<KeyedPipeline<BlockingPipeline>, ConfigError> {
-        KeyedPipeline::new(self.build_blocking()?.policies, registry)
+        let is_adaptive = self.is_adaptive;
+        let template = self.build_blocking_with_given_breaker()?.policies;
+        KeyedPipeline::new(template, registry, is_adaptive)
+    }
+
+    fn add_adaptive_breaker(&mut self) {
+        if self.is_adaptive && self.policies.breaker.is_none() {
+            let options = Options {
+                time: self.time(),
+                ..Options::default()
+            };
+            self.policies.breaker = Some(Breaker::assemble("", Settings::adaptive(), options));
+        }
+    }
+
+    fn add_adaptive_bulkhead(&mut self) {
+        if self.is_adaptive && self.policies.bulkhead.is_none() {
+            let mut bulkhead = Bulkhead::adaptive_builder();
+            bulkhead.time = self.time();
+            self.policies.bulkhead = Some(bulkhead.build().expect("the defaults are valid"));
+        }
+    }
+
+    fn time(&self) -> Time {
+        match &self.policies.timer {
+            Some(timer) => Time::custom(Arc::clone(timer)),
+            // The system's clock is cheaper, and the same as tokio's where that cannot be paused.
+            #[cfg(feature = "tokio")]
+            None if crate::clock::tokio_can_pause() => Time::custom(crate::TokioTimer::new()),
+            None => Time::System,
+        }
     }
 }
 

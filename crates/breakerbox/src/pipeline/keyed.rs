@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Policies;
 use crate::config_error::require;
 use crate::registry::Attached;
-use crate::{BlockingPipeline, Breaker, ConfigError, Pipeline, Registry, Retry};
+use crate::{BlockingPipeline, Breaker, ConfigError, Pipeline, Registry, Retry, Settings};
 
 /// A [`Pipeline`] for each host, tenant or other key, from
 /// [`build_keyed`](crate::PipelineBuilder::build_keyed). Clones share their pipelines.
@@ -56,9 +56,16 @@ impl KeyedPipeline<BlockingPipeline> {
 }
 
 impl<P> KeyedPipeline<P> {
-    pub(super) fn new(template: Arc<Policies>, registry: Registry) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        template: Arc<Policies>,
+        registry: Registry,
+        is_adaptive: bool,
+    ) -> Result<Self, ConfigError> {
         let range = "left out of a keyed pipeline, whose breakers come from the registry";
         require(template.breaker.is_none(), "breaker", "set", range)?;
+        if is_adaptive && !registry.has_chosen_defaults() {
+            registry.set_defaults(Settings::adaptive())?;
+        }
         Ok(Self {
             template,
             registry,

@@ -3,6 +3,7 @@
 mod blocking;
 mod borrowed;
 mod builder;
+pub(crate) mod held;
 mod keyed;
 pub(crate) mod run;
 #[cfg(feature = "tokio")]
@@ -165,6 +166,11 @@ impl Pipeline {
     /// Its breaker, if it has one.
     pub fn breaker(&self) -> Option<&Breaker> {
         self.policies.breaker.as_ref()
+    }
+
+    /// Its bulkhead, if it has one.
+    pub fn bulkhead(&self) -> Option<&Bulkhead> {
+        self.policies.bulkhead.as_ref()
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::run::run_work;
 use super::work::Classified;
+use crate::bulkhead::End;
 use crate::{BulkheadPermit, Error, Judgement, Outcome, Pipeline};
 
 impl Pipeline {
@@ -66,8 +67,10 @@ impl Pipeline {
 
 async fn on_thread<R: Send + 'static>(
     call: impl FnOnce() -> R + Send + 'static,
-    slot: Option<BulkheadPermit>,
+    mut slot: Option<BulkheadPermit>,
 ) -> R {
+    // An adaptive limit goes by how long the thread took, whoever is still waiting for it.
+    slot.iter_mut().for_each(|slot| slot.on_drop(End::Success));
     let mut task = AbortOnDrop(spawn_blocking(move || {
         let _slot = slot;
         call()

@@ -3,7 +3,8 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
+use super::held::Held;
+use crate::{BulkheadPermit, Judgement, Outcome};
 
 /// One call, of which a pipeline may make several attempts.
 pub trait Work {
@@ -60,66 +61,6 @@ pub trait Work {
     /// What an attempt counts as if the whole call is dropped, in place of the rule by age.
     fn on_drop(&mut self) -> Option<Outcome> {
         None
-    }
-}
-
-/// What an admitted attempt holds.
-#[derive(Debug, Default)]
-pub struct Held {
-    /// The permits of the key's breaker and the pipeline's, where there are such.
-    pub permits: [Option<OwnedPermit>; 2],
-    /// The bulkhead's slot, if there is a bulkhead.
-    pub slot: Option<BulkheadPermit>,
-}
-
-impl Held {
-    /// Takes a permit from each breaker, or from none.
-    #[inline(always)]
-    pub(super) fn admit(
-        &mut self,
-        breakers: [Option<&Breaker>; 2],
-        on_drop: Option<Outcome>,
-    ) -> Result<(), Rejected> {
-        for (place, breaker) in breakers.into_iter().enumerate() {
-            let Some(breaker) = breaker else { continue };
-            let admitted = breaker.try_acquire_owned();
-            let permit = admitted.inspect_err(|_| self.record(Outcome::Ignore))?;
-            let permit = self.permits[place].insert(permit);
-            on_drop
-                .into_iter()
-                .for_each(|outcome| permit.on_drop(outcome));
-        }
-        Ok(())
-    }
-
-    /// Runs a part of the attempt. If that panics, it is a failure to each breaker.
-    #[inline(always)]
-    pub(super) fn fail_on_panic<T>(
-        &mut self,
-        work: impl FnOnce(&mut Option<BulkheadPermit>) -> T,
-    ) -> T {
-        let Self {
-            permits: [outer, inner],
-            slot,
-        } = self;
-        let work = || match inner {
-            Some(permit) => permit.fail_on_panic(|| work(slot)),
-            None => work(slot),
-        };
-        match outer {
-            Some(permit) => permit.fail_on_panic(work),
-            None => work(),
-        }
-    }
-
-    /// Records the result and gives the slot back.
-    #[inline]
-    pub fn record(&mut self, judged: impl Into<Judgement>) {
-        let judged = judged.into();
-        for permit in self.permits.iter_mut().flatten() {
-            permit.end(judged);
-        }
-        *self = Self::default();
     }
 }
 

@@ -14,7 +14,7 @@ const MAX_CAPACITY: u32 = 10_000_000;
 #[derive(Clone)]
 #[must_use]
 pub struct RegistryBuilder {
-    defaults: Settings,
+    defaults: Option<Settings>,
     configured: Vec<(String, Settings)>,
     capacity: u32,
     options: Options,
@@ -23,7 +23,7 @@ pub struct RegistryBuilder {
 impl RegistryBuilder {
     /// Sets the settings of breakers that have none of their own.
     pub fn defaults(mut self, settings: Settings) -> Self {
-        self.defaults = settings;
+        self.defaults = Some(settings);
         self
     }
 
@@ -64,7 +64,7 @@ impl RegistryBuilder {
     /// Names a setting that is out of its range, or the capacity if the configured breakers exceed it.
     pub fn build(self) -> Result<Registry, ConfigError> {
         require_count("capacity", self.capacity, MAX_CAPACITY)?;
-        self.defaults.validate()?;
+        self.defaults.iter().try_for_each(Settings::validate)?;
         let registry = Registry::assemble(self.defaults, self.capacity, self.options);
         for (name, settings) in self.configured {
             registry.configure(&name, settings)?;
@@ -76,7 +76,7 @@ impl RegistryBuilder {
 impl Default for RegistryBuilder {
     fn default() -> Self {
         Self {
-            defaults: Settings::default(),
+            defaults: None,
             configured: Vec::new(),
             capacity: DEFAULT_CAPACITY,
             options: Options::default(),

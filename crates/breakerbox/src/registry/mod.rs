@@ -62,18 +62,15 @@ struct Shared {
 }
 
 struct Contents {
-    defaults: Settings,
+    /// `None` until the user has chosen some.
+    defaults: Option<Settings>,
     table: Table,
 }
 
 impl Registry {
     /// An empty registry with [`Settings::default`] and room for 10,000 breakers.
     pub fn new() -> Self {
-        Self::assemble(
-            Settings::default(),
-            builder::DEFAULT_CAPACITY,
-            Options::default(),
-        )
+        Self::assemble(None, builder::DEFAULT_CAPACITY, Options::default())
     }
 
     /// Starts building a registry with other defaults, configured breakers, a capacity or a clock.
@@ -81,7 +78,7 @@ impl Registry {
         RegistryBuilder::default()
     }
 
-    fn assemble(defaults: Settings, capacity: u32, mut options: Options) -> Self {
+    fn assemble(defaults: Option<Settings>, capacity: u32, mut options: Options) -> Self {
         let subscribers = Arc::<Subscribers>::default();
         let audience = Arc::clone(&subscribers);
         options
@@ -126,7 +123,7 @@ impl Registry {
         if let Some(entry) = table.touch(name) {
             return read(entry);
         }
-        let breaker = self.make(name, defaults.clone(), now);
+        let breaker = self.make(name, defaults.clone().unwrap_or_default(), now);
         let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
         match is_kept.then(|| table.touch(name)).flatten() {
             Some(entry) => read(entry),
@@ -178,7 +175,7 @@ impl Registry {
         table
             .unconfigured()
             .for_each(|breaker| breaker.apply(settings.clone(), now));
-        *defaults = settings;
+        *defaults = Some(settings);
         Ok(())
     }
 
@@ -213,6 +210,10 @@ impl Registry {
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Subscription {
         self.shared.subscribers.add(Arc::new(listener))
+    }
+
+    pub(crate) fn has_chosen_defaults(&self) -> bool {
+        self.read().defaults.is_some()
     }
 
     pub(crate) fn fleet_status(&self) -> &Mutex<Option<Arc<fleet::Status>>> {

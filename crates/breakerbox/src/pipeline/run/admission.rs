@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::Run;
 use crate::clock::Alarm;
-use crate::pipeline::work::{Held, Work};
+use crate::pipeline::held::Held;
+use crate::pipeline::work::Work;
 use crate::{BulkheadPermit, Rejected, TimedOut, TimedOutKind};
 
 impl<T, E, F, Target, W> Run<'_, T, E, W>

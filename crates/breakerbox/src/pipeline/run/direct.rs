@@ -6,7 +6,8 @@ use std::pin::pin;
 use std::task::Poll;
 
 use super::run_work;
-use crate::pipeline::work::{Held, Work};
+use crate::pipeline::held::Held;
+use crate::pipeline::work::Work;
 use crate::{Breaker, Error, Outcome, Pipeline};
 
 /// For a pipeline that [`is_direct`].

@@ -10,7 +10,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::Pipeline;
-use super::work::{Held, Work};
+use super::held::Held;
+use super::work::Work;
 use crate::clock::Alarm;
 use crate::judgement::{Attempt, Finish, LastMade, without_result};
 use crate::retry::Progress;

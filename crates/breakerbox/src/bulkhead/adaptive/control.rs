@@ -1,0 +1,253 @@
+//! The limit's decisions, as plain data with time as an argument. All times are seconds.
+
+use super::limited::Limited;
+use super::tally::Tally;
+use super::usual::{SLACK, Usual};
+use super::watch::{Watch, is_surge};
+
+/// Calls that give no result for this many usual latencies, and this long, have hung.
+const HANG: (f64, f64) = (12.0, 1.0);
+const HANG_WITHOUT_LATENCY: f64 = 10.0;
+/// A limit that has refused nothing for this many usual latencies, and this long, is dropped.
+const IDLE: (f64, f64) = (30.0, 5.0);
+/// Above this many calls a second, only some are timed.
+const SAMPLES_A_SECOND: f64 = 2000.0;
+const MAX_STRIDE: u32 = 32;
+
+enum Phase {
+    Free(Watch),
+    Limited(Limited),
+}
+
+impl Default for Phase {
+    fn default() -> Self {
+        Self::Free(Watch::default())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Controller {
+    phase: Phase,
+    usual: Usual,
+    now: f64,
+    round: Tally,
+    /// The fewest calls in flight during the round.
+    floor: f64,
+    /// After a change of limit, a round begins once the calls from before it have ended.
+    settling: Option<Settling>,
+    was_surge: bool,
+    /// When a call last succeeded, or none was in flight.
+    progress_at: f64,
+    success_at: f64,
+    /// When the limit last refused a call, or came into force.
+    needed_at: f64,
+    refused_at: Option<f64>,
+    /// Calls that were let past a limit that hung calls have filled, and when the last was.
+    hang: Option<(f64, f64)>,
+    /// The circuit has been open, and no round has been good since.
+    is_recovering: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Settling {
+    latency: f64,
+    until: f64,
+    deadline: f64,
+}
+
+impl Controller {
+    pub(super) fn limit(&self) -> Option<f64> {
+        let found = match &self.phase {
+            Phase::Free(_) => None,
+            Phase::Limited(limited) => Some(limited.limit),
+        };
+        self.hang.map(|(limit, _)| limit).or(found)
+    }
+
+    /// How long until the next look is of any use.
+    pub(super) fn pause(&self) -> f64 {
+        (self.usual.latency / 8.0).clamp(0.001, 0.1)
+    }
+
+    /// With fewer calls in flight, and no new results, there is nothing to look at.
+    pub(super) fn crowd(&self) -> f64 {
+        match self.limit() {
+            None => Watch::crowd(&self.usual),
+            Some(_) => 0.0,
+        }
+    }
+
+    pub(super) fn stride(&self) -> u32 {
+        let stride = (self.usual.throughput / SAMPLES_A_SECOND) as u32;
+        match self.limit() {
+            None => 1 << stride.clamp(1, MAX_STRIDE).ilog2(),
+            Some(_) => 1,
+        }
+    }
+
+    pub(super) fn is_too_long(&self, waited: f64) -> bool {
+        self.usual.is_known() && waited > self.usual.times(3.0).max(0.02)
+    }
+
+    pub(super) fn add_failure(&mut self, calls: f64, seconds: f64) {
+        self.round.failures += calls;
+        self.round.failure_seconds += calls * seconds;
+    }
+
+    /// Whether a failure now is better put down to overload than to an outage: there are too many
+    /// calls, successes still come, and fewer calls have not been found to fail just as often.
+    pub(super) fn is_overloaded(&self) -> bool {
+        let usual = &self.usual;
+        let is_limiting = (self.refused_at).is_some_and(|at| self.now - at < usual.times(10.0));
+        let is_crowded = is_limiting || self.was_surge || is_surge(&self.round, usual);
+        let gap = f64::from(self.stride()) / usual.throughput;
+        let is_alive = self.now - self.success_at < (8.0 * gap).max(usual.times(2.0));
+        usual.is_known() && is_crowded && is_alive && usual.failure_share < 0.4
+    }
+
+    pub(super) fn update(&mut self, now: f64, in_flight: f64, news: Tally, is_circuit_open: bool) {
+        let elapsed = (now - self.now).max(0.0);
+        self.now += elapsed;
+        self.round += Tally { elapsed, ..news };
+        self.floor = self.floor.min(in_flight);
+        if news.has_refused {
+            (self.needed_at, self.refused_at) = (self.now, Some(self.now));
+        }
+        if news.samples > 0.0 {
+            self.success_at = self.now;
+        }
+        self.bound_hang(in_flight, news.samples > 0.0);
+        if is_circuit_open {
+            return self.prepare_for_recovery(in_flight);
+        }
+        let (round, usual) = (self.round, &mut self.usual);
+        match &mut self.phase {
+            Phase::Free(watch) if Watch::is_round_over(&round, in_flight, usual) => {
+                let is_shedding = is_surge(&round, usual)
+                    && round.fails_more_than(usual.failure_share)
+                    && round.failure_share() > 0.2
+                    && self.was_surge;
+                self.was_surge = is_surge(&round, usual);
+                if is_shedding || watch.finds_overload(&round, in_flight, usual) {
+                    let throughput = round.throughput().max(usual.throughput / 2.0);
+                    let limit = usual.limit_for(throughput);
+                    self.impose(limit, round.latency());
+                }
+                self.start_round(in_flight);
+            }
+            // Calls time out, and too few succeed to end a round.
+            Phase::Free(_)
+                if round.failures >= 8.0
+                    && round.failure_share() > 0.5
+                    && usual.is_known()
+                    && round.failure_seconds / round.failures > usual.times(3.0) =>
+            {
+                let limit = usual.limit_for(usual.throughput);
+                self.impose(limit, 0.0);
+                self.start_round(in_flight);
+            }
+            Phase::Free(_) => {}
+            Phase::Limited(_) => self.keep_limit(in_flight),
+        }
+    }
+
+    fn keep_limit(&mut self, in_flight: f64) {
+        let (round, usual) = (self.round, &mut self.usual);
+        let Phase::Limited(limited) = &mut self.phase else {
+            return;
+        };
+        let is_idle = self.now - self.needed_at > usual.times(IDLE.0).max(IDLE.1);
+        if is_idle && in_flight < limited.limit && !round.fails_more_than(usual.failure_share) {
+            return self.let_go();
+        }
+        if let Some(settling) = &mut self.settling {
+            if in_flight > limited.limit.round() {
+                settling.until = self.now + settling.latency;
+            }
+            if self.now >= settling.until.min(settling.deadline) {
+                self.settling = None;
+                self.start_round(in_flight);
+            }
+            return;
+        }
+        if !limited.is_round_over(&round, usual) {
+            return;
+        }
+        let before = limited.limit;
+        if !round.fails_more_than(usual.failure_share) {
+            self.is_recovering = false;
+        }
+        limited.adjust(&round, self.floor, usual);
+        let change = limited.limit / before;
+        if limited.has_ended() {
+            self.let_go();
+        } else if !(0.8..1.25).contains(&change) {
+            self.settle(round.latency());
+        }
+        self.was_surge = false;
+        self.start_round(in_flight);
+    }
+
+    fn impose(&mut self, limit: f64, latency: f64) {
+        self.phase = Phase::Limited(Limited::new(limit, &self.usual));
+        self.needed_at = self.now;
+        self.settle(latency);
+    }
+
+    fn settle(&mut self, latency: f64) {
+        let latency = latency.max(self.usual.latency);
+        self.settling = Some(Settling {
+            latency,
+            until: self.now + latency,
+            deadline: self.now + 20.0 * latency,
+        });
+    }
+
+    fn let_go(&mut self) {
+        (self.phase, self.settling, self.is_recovering) = (Phase::default(), None, false);
+    }
+
+    fn start_round(&mut self, in_flight: f64) {
+        (self.round, self.floor) = (Tally::default(), in_flight);
+    }
+
+    /// When the circuit closes, all the traffic comes back at once, and perhaps more. It gets a limit
+    /// that the earlier traffic fitted in, and half of that each time that it proves too much.
+    fn prepare_for_recovery(&mut self, in_flight: f64) {
+        let fitting = 2.0 * self.usual.throughput * self.usual.latency + 2.0 * SLACK;
+        let has_relapsed = self.round.successes > 0.0 && self.round.failures >= 4.0;
+        match (&mut self.phase, self.is_recovering) {
+            (Phase::Free(_), _) => self.impose(fitting, 0.0),
+            (Phase::Limited(limited), true) if has_relapsed => {
+                limited.limit = (limited.limit / 2.0).max(2.0)
+            }
+            _ => {}
+        }
+        (self.is_recovering, self.settling, self.needed_at) = (true, None, self.now);
+        self.start_round(in_flight);
+    }
+
+    /// Stops calls piling up while none succeeds. Hung calls may never end, so one more is let through
+    /// each time that the hang has grown by an eighth, to find out whether it is over.
+    fn bound_hang(&mut self, in_flight: f64, has_success: bool) {
+        let is_crowded = in_flight >= self.limit().unwrap_or(Watch::crowd(&self.usual)).round();
+        if has_success || (!is_crowded && self.hang.is_none()) {
+            self.progress_at = self.now;
+            if let (Some(_), Phase::Limited(limited)) = (self.hang.take(), &mut self.phase) {
+                limited.limit = limited.limit.max(in_flight + SLACK);
+            }
+            return;
+        }
+        let age = self.now - self.progress_at;
+        let patience = match self.usual.is_known() {
+            true => self.usual.times(HANG.0).max(HANG.1),
+            false => HANG_WITHOUT_LATENCY,
+        };
+        match self.hang {
+            Some((_, at)) if in_flight > 0.0 && self.now - at < age / 8.0 => {}
+            Some(_) if in_flight < Watch::crowd(&self.usual) / 2.0 => self.hang = None,
+            _ if age >= patience => self.hang = Some((in_flight + 1.0, self.now)),
+            _ => {}
+        }
+    }
+}

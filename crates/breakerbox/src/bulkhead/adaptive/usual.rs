@@ -1,0 +1,79 @@
+//! What the dependency is like when no call has to queue.
+
+use super::tally::Tally;
+
+/// The latency that a limit aims for, as a multiple of the usual one. Some queue keeps workers busy.
+pub(super) const TARGET: f64 = 1.6;
+/// Added to each limit. It rides out chance arrivals, and evens out the shares of several clients.
+pub(super) const SLACK: f64 = 3.0;
+/// A delay this short is a hiccup of the machine, however quick calls are.
+const MIN_DELAY: f64 = 0.002;
+
+#[derive(Default)]
+pub(super) struct Usual {
+    /// Zero until a call has succeeded.
+    pub(super) latency: f64,
+    /// It was measured while calls ended as fast as they began.
+    pub(super) is_settled: bool,
+    pub(super) failure_share: f64,
+    /// Recent averages, with a queue or without.
+    pub(super) throughput: f64,
+    recent_latency: f64,
+    spread: f64,
+    rounds: f64,
+}
+
+impl Usual {
+    pub(super) fn is_known(&self) -> bool {
+        self.latency > 0.0
+    }
+
+    /// The latency that is `times` the usual one.
+    pub(super) fn times(&self, times: f64) -> f64 {
+        self.latency + (times - 1.0) * self.latency.max(MIN_DELAY)
+    }
+
+    /// How many durations it takes to know their mean to about a tenth.
+    pub(super) fn sample_size(&self) -> f64 {
+        (self.spread * 70.0).clamp(12.0, 200.0)
+    }
+
+    /// The limit under which `throughput` leaves a short queue.
+    pub(super) fn limit_for(&self, throughput: f64) -> f64 {
+        throughput * self.times(TARGET) / (1.0 - self.failure_share).max(0.5) + SLACK
+    }
+
+    /// Takes in a round in which the limit did not hold throughput back.
+    pub(super) fn learn(&mut self, round: &Tally) {
+        self.rounds += 1.0;
+        // The quickest calls of a burst end first, so a short round says little.
+        let length = (round.elapsed / self.latency.max(round.latency()) / 2.0).min(1.0);
+        let weight =
+            (0.15 * length * (round.samples / self.sample_size()).min(1.0)).max(1.0 / self.rounds);
+        let mix = |old: f64, new: f64| old + weight * (new - old);
+        self.recent_latency = mix(self.recent_latency, round.latency());
+        self.spread = mix(self.spread, round.spread());
+        self.throughput = mix(self.throughput, round.throughput());
+        // It only falls. Latency that creeps up may be a queue, and only a test can tell.
+        self.latency = match self.is_known() && (self.rounds > 5.0 || !self.is_settled) {
+            true => self.latency.min(self.recent_latency),
+            false => self.recent_latency,
+        };
+    }
+
+    /// Starts again from a round that had no queue.
+    pub(super) fn restart(&mut self, round: &Tally) {
+        (self.latency, self.recent_latency) = (round.latency(), round.latency());
+        self.is_settled = true;
+    }
+
+    /// Forgets the first rounds, in which only the quickest calls had time to end.
+    pub(super) fn settle(&mut self) {
+        (self.is_settled, self.rounds) = (true, 0.0);
+    }
+
+    pub(super) fn learn_failures(&mut self, round: &Tally) {
+        let weight = round.results() / (round.results() + 100.0);
+        self.failure_share += weight * (round.failure_share() - self.failure_share);
+    }
+}

@@ -1,0 +1,106 @@
+//! A slot that is held, and a place in the queue for one.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::adaptive::{Adaptive, End, Timing};
+use super::slots::Slots;
+use crate::Outcome;
+
+/// What the clones of a bulkhead share.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub(super) slots: Slots,
+    pub(super) adaptive: Option<Box<Adaptive>>,
+}
+
+/// One of a [`Bulkhead`](crate::Bulkhead)'s slots, which is given back when this is dropped. To an
+/// adaptive bulkhead a drop is a success; [`record`](Self::record) can say otherwise.
+#[must_use = "the slot is given back when the permit is dropped"]
+pub struct BulkheadPermit {
+    shared: Arc<Shared>,
+    timing: Timing,
+    /// `None` once the call's end has been told.
+    on_drop: Option<End>,
+}
+
+impl BulkheadPermit {
+    #[inline]
+    pub(super) fn new(shared: Arc<Shared>, number: u32) -> Self {
+        let begin = |adaptive: &Adaptive| adaptive.begin(&shared.slots, number);
+        Self {
+            timing: shared.adaptive.as_deref().map(begin).unwrap_or_default(),
+            on_drop: Some(End::Success),
+            shared,
+        }
+    }
+
+    /// Gives the slot back, and tells an adaptive bulkhead how the call went.
+    #[inline]
+    pub fn record(mut self, outcome: Outcome) {
+        self.end(outcome.into());
+    }
+
+    #[inline]
+    pub(crate) fn is_adaptive(&self) -> bool {
+        self.shared.adaptive.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn on_drop(&mut self, end: End) {
+        self.on_drop = Some(end);
+    }
+
+    /// Returns whether it was a failure that the limit takes for overload, and deals with.
+    #[inline]
+    pub(crate) fn end(&mut self, end: End) -> bool {
+        match (self.on_drop.take(), &self.shared.adaptive) {
+            (Some(_), Some(adaptive)) => adaptive.end(&self.shared.slots, self.timing, end),
+            _ => false,
+        }
+    }
+}
+
+impl Drop for BulkheadPermit {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(end) = self.on_drop {
+            self.end(end);
+        }
+        self.shared.slots.give_back();
+    }
+}
+
+impl fmt::Debug for BulkheadPermit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BulkheadPermit").finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Waiter {
+    pub(super) shared: Option<Arc<Shared>>,
+    pub(super) place: u64,
+}
+
+impl Future for Waiter {
+    type Output = BulkheadPermit;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<BulkheadPermit> {
+        let place = self.place;
+        let is_served = |shared: &mut Arc<Shared>| !shared.slots.is_waiting(place, cx.waker());
+        match self.shared.take_if(is_served) {
+            Some(shared) => Poll::Ready(BulkheadPermit::new(shared, place as u32)),
+            None => Poll::Pending,
+        }
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        if let Some(shared) = &self.shared {
+            shared.slots.leave_queue(self.place);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What an attempt holds, and how its result reaches the limit and the breakers.
+
+use crate::bulkhead::End;
+use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
+
+/// What an admitted attempt holds.
+#[derive(Debug, Default)]
+pub struct Held {
+    /// The permits of the key's breaker and the pipeline's, where there are such.
+    pub permits: [Option<OwnedPermit>; 2],
+    /// The bulkhead's slot, if there is a bulkhead.
+    pub slot: Option<BulkheadPermit>,
+}
+
+impl Held {
+    /// Takes a permit from each breaker, or from none.
+    #[inline(always)]
+    pub fn admit(
+        &mut self,
+        breakers: [Option<&Breaker>; 2],
+        on_drop: Option<Outcome>,
+    ) -> Result<(), Rejected> {
+        if let Some(slot) = &mut self.slot {
+            slot.on_drop(End::Abandoned);
+        }
+        for (place, breaker) in breakers.into_iter().enumerate() {
+            let Some(breaker) = breaker else { continue };
+            let admitted = breaker.try_acquire_owned();
+            let permit = admitted.inspect_err(|_| self.refuse())?;
+            let permit = self.permits[place].insert(permit);
+            on_drop
+                .into_iter()
+                .for_each(|outcome| permit.on_drop(outcome));
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self) {
+        if let Some(slot) = &mut self.slot {
+            slot.end(End::CircuitOpen);
+        }
+        self.record(Outcome::Ignore);
+    }
+
+    /// Tells an adaptive limit how the attempt went, and gives its slot back: what follows the answer
+    /// is no wait for the dependency. If `outcome` is the breakers' verdict too, and the limit takes it
+    /// for overload, that ends their permits.
+    #[inline]
+    pub fn answer(&mut self, outcome: Outcome, is_breakers_verdict: bool) {
+        if let Some(mut slot) = self.slot.take_if(|slot| slot.is_adaptive())
+            && slot.end(outcome.into())
+            && is_breakers_verdict
+        {
+            let permits = self.permits.iter_mut().filter_map(Option::take);
+            permits.for_each(OwnedPermit::record_overloaded);
+        }
+    }
+
+    /// Runs a part of the attempt. If that panics, it is a failure to each breaker.
+    #[inline(always)]
+    pub(super) fn fail_on_panic<T>(
+        &mut self,
+        work: impl FnOnce(&mut Option<BulkheadPermit>) -> T,
+    ) -> T {
+        let Self {
+            permits: [outer, inner],
+            slot,
+        } = self;
+        let work = || match inner {
+            Some(permit) => permit.fail_on_panic(|| work(slot)),
+            None => work(slot),
+        };
+        match outer {
+            Some(permit) => permit.fail_on_panic(work),
+            None => work(),
+        }
+    }
+
+    /// Records the result and gives the slot back.
+    #[inline]
+    pub fn record(&mut self, judged: impl Into<Judgement>) {
+        let judged = judged.into();
+        self.answer(judged.outcome, true);
+        for permit in self.permits.iter_mut().flatten() {
+            permit.end(judged);
+        }
+        *self = Self::default();
+    }
+}
