@@ -103,8 +103,13 @@ fn oversized() -> Vec<(&'static str, String, &'static str)> {
         ("8 MB", "#".repeat(100 * MB), "limit of 8 MB"),
         (
             "250,000 values",
-            format!("a: [{}]", "1,".repeat(4_000_000)),
+            format!("a: [{}]", "1,".repeat(500_000)),
             "250000 values",
+        ),
+        (
+            "1,000,000 YAML nodes",
+            format!("a: [{}]", "1,".repeat(4_000_000)),
+            "1000000 YAML nodes",
         ),
         (
             "values by aliases",
