@@ -106,7 +106,7 @@ impl HttpClassifier {
         response: Response<B>,
         permit: OwnedPermit,
     ) -> Response<JudgedBody<B>> {
-        let judge = BodyJudge::new(self, &response, permit).judging_drops(&response);
+        let judge = BodyJudge::judging_drops(self, &response, permit);
         let mut response = JudgedBody::wrap(response);
         response.body_mut().watch.judges[0] = judge;
         response

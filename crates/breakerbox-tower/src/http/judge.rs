@@ -69,13 +69,18 @@ impl BodyJudge {
         }
     }
 
-    /// For a client's own reader, whose timeout shows only as a drop.
+    /// Like `new`, for a client's own reader, whose timeout shows only as a drop.
     #[inline]
-    pub(super) fn judging_drops(mut self, response: &Response<impl Body>) -> Self {
-        if self.permit.is_some() && self.grpc_codes.is_none() && has_known_length(response) {
-            self.waits = Some(Waits::default());
-        }
-        self
+    pub(super) fn judging_drops<B: Body>(
+        classifier: &HttpClassifier,
+        response: &Response<B>,
+        permit: OwnedPermit,
+    ) -> Self {
+        let is_promised = !response.body().is_end_stream() && has_known_length(response);
+        let waits = is_promised.then(|| Waits::new(&permit));
+        let mut judge = Self::new(classifier, response, permit);
+        judge.waits = waits.filter(|_| judge.grpc_codes.is_none());
+        judge
     }
 
     /// Takes note that `poll_frame` gave nothing yet.
@@ -126,8 +131,9 @@ impl BodyJudge {
 
 impl Drop for BodyJudge {
     fn drop(&mut self) {
-        if let (Some(permit), Some(waits)) = (&self.permit, &self.waits) {
-            self.record(waits.judge_drop(permit));
+        if let (Some(permit), Some(waits)) = (&self.permit, &mut self.waits) {
+            let outcome = waits.judge_drop(permit);
+            self.record(outcome);
         }
     }
 }

@@ -97,12 +97,9 @@ impl Rules {
                     .outcome(response.status(), response.headers());
                 held.answer(judged.outcome, verdict == Some(judged.outcome));
                 let held = std::mem::take(held);
-                let follow = |permit| {
-                    let judge = BodyJudge::new(&self.classifier, response, permit);
-                    match self.judges_drops {
-                        true => judge.judging_drops(response),
-                        false => judge,
-                    }
+                let follow = |permit| match self.judges_drops {
+                    true => BodyJudge::judging_drops(&self.classifier, response, permit),
+                    false => BodyJudge::new(&self.classifier, response, permit),
                 };
                 let judges = held
                     .permits

@@ -1,19 +1,28 @@
-//! The waits in the middle of a stream, by which a reader who gives up is judged.
+//! How long a body has kept its reader waiting, by which a reader who gives up is judged.
 
 use super::call::is_ignoring_drops;
+use crate::machine::Wait;
 use crate::{Outcome, OwnedPermit};
 
-/// Shorter waits would only crowd out the samples that matter.
-const MIN_SAMPLE_NANOS: u64 = 10_000_000;
-
-/// Stamps are those of the permit's breaker.
-#[derive(Debug, Default)]
+/// Times are stamps of the permit's breaker.
+#[derive(Debug)]
 pub struct Waits {
     since: Option<u64>,
-    longest: u64,
+    total: u64,
+    is_sampled: bool,
 }
 
 impl Waits {
+    /// It must be made before the permit is confirmed: a body is sampled if its call is.
+    #[inline]
+    pub fn new(permit: &OwnedPermit) -> Self {
+        Self {
+            since: None,
+            total: 0,
+            is_sampled: permit.0.circuit().is_sample_due(permit.0.stamp()),
+        }
+    }
+
     /// The reader has found nothing to read.
     #[inline]
     pub fn begin(&mut self, permit: &OwnedPermit) {
@@ -24,27 +33,28 @@ impl Waits {
     #[inline]
     pub fn end(&mut self, permit: &OwnedPermit) {
         if let Some(since) = self.since.take() {
-            self.longest = self.longest.max(permit.0.stamp().saturating_sub(since));
+            self.total += permit.0.stamp().saturating_sub(since);
         }
     }
 
-    /// The stream has ended well, so the dependency can keep a reader waiting that long.
+    /// The body has ended well.
     #[inline]
     pub fn finish(&self, permit: &OwnedPermit) {
-        if self.longest >= MIN_SAMPLE_NANOS {
-            permit.0.circuit().note_wait(self.longest);
+        let circuit = permit.0.circuit();
+        if self.is_sampled || circuit.is_sample_due(0) {
+            circuit.note_duration(Wait::Body, self.total);
         }
     }
 
-    /// What the stream counts as if its reader leaves now.
-    pub fn judge_drop(&self, permit: &OwnedPermit) -> Outcome {
-        let Some(since) = self.since else {
+    /// What the call counts as if the reader leaves now.
+    pub fn judge_drop(&mut self, permit: &OwnedPermit) -> Outcome {
+        if self.since.is_none() {
             return Outcome::Success;
-        };
-        let waited = permit.0.stamp().saturating_sub(since);
-        match is_ignoring_drops() || waited / 2 < self.longest {
+        }
+        self.end(permit);
+        match is_ignoring_drops() {
             true => Outcome::Ignore,
-            false => permit.0.circuit().judge_wait(since),
+            false => permit.0.circuit().judge_wait(Wait::Body, self.total),
         }
     }
 }

@@ -6,8 +6,8 @@ use super::gate::{NO_EXPIRY, Word};
 use super::stripes::Added;
 use super::{Circuit, Ticket, repeats};
 use crate::Outcome;
-use crate::clock::COARSE_LAG_NANOS;
-use crate::machine::{Part, Report};
+use crate::clock::{COARSE_LAG_NANOS, saturating_nanos};
+use crate::machine::{Part, Report, Wait};
 
 /// Which part of a call has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +87,9 @@ impl Circuit {
             return;
         }
         if outcome == Outcome::Success && ending != Ending::StreamEnd {
-            age.into_iter().for_each(|age| self.note_duration(age, now));
+            if let Some(age) = age.filter(|_| self.is_sample_due(saturating_nanos(now))) {
+                self.note_duration(Wait::Answer, age);
+            }
             let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
                 return self.count_quick_success(word);
@@ -118,17 +120,14 @@ impl Circuit {
         }
     }
 
-    /// Offers the machine a sample of how long a success kept its caller waiting.
-    fn note_duration(&self, nanos: u64, now: Duration) {
-        if now.as_nanos() >= self.gate.next_sample().into() {
-            let duration = Duration::from_nanos(nanos);
-            self.change_at(now, |machine| machine.note_duration(duration));
-        }
+    /// Whether the machine wants to know how long a success keeps its caller waiting.
+    #[inline]
+    pub(crate) fn is_sample_due(&self, stamp: u64) -> bool {
+        stamp >= self.gate.next_sample()
     }
 
-    /// Like a success's duration, for a wait in the middle of a stream that then ended well.
-    pub(crate) fn note_wait(&self, nanos: u64) {
-        self.note_duration(nanos, self.time.now());
+    pub(crate) fn note_duration(&self, wait: Wait, nanos: u64) {
+        self.change(|machine| machine.note_duration(wait, Duration::from_nanos(nanos)));
     }
 
     #[inline]
@@ -172,15 +171,13 @@ impl Circuit {
 
     /// What a call counts as that was dropped unfinished.
     pub(crate) fn judge_drop(&self, ticket: Ticket) -> Outcome {
-        self.judge_wait(ticket.started)
+        self.judge_wait(Wait::Answer, nanos_since(ticket.started, self.time.now()))
     }
 
-    /// What a call counts as whose caller has given up a wait that began at the stamp `since`.
-    pub(crate) fn judge_wait(&self, since: u64) -> Outcome {
-        let now = self.time.now();
-        let waited = Duration::from_nanos(nanos_since(since, now));
-        let mut locked = self.lock_at(now);
-        let outcome = locked.machine.judge_drop(waited);
+    /// What a call counts as whose caller has given up after waiting this long.
+    pub(crate) fn judge_wait(&self, wait: Wait, nanos: u64) -> Outcome {
+        let mut locked = self.lock_at(self.time.now());
+        let outcome = locked.machine.judge_drop(wait, Duration::from_nanos(nanos));
         self.gate.publish_next_sample(&locked.machine);
         outcome
     }

@@ -13,7 +13,7 @@ const FEW_IN_FLIGHT: u64 = 24;
 const FAIR_SAMPLE: u64 = 4;
 /// After this many new calls, those alone are judged, so that an outage is not diluted.
 const ENOUGH_NEW_CALLS: u64 = 32;
-const MIN_TERM: Duration = Duration::from_millis(20);
+const MIN_TERM: Duration = Duration::from_secs(2);
 const TERM_WITHOUT_LATENCY: Duration = Duration::from_secs(10);
 
 /// Failures among calls, where those in flight are taken to succeed.
@@ -74,9 +74,27 @@ impl Hold {
         self.has_success |= sample.is_some_and(|sample| !sample.failed);
     }
 
-    /// Whether the calls in flight have had time to succeed.
-    pub(super) fn is_overdue(&self, usual: Option<Duration>, now: Duration) -> bool {
-        now - self.since >= usual.map_or(TERM_WITHOUT_LATENCY, |usual| (usual * 2).max(MIN_TERM))
+    /// Whether the calls in flight have had time to succeed. While the rule is met, it also waits
+    /// for a fair sample: a hold that began anew too often would never find an outage.
+    pub(super) fn is_over(
+        &self,
+        usual: Option<Duration>,
+        is_rule_met: bool,
+        now: Duration,
+    ) -> bool {
+        let term = usual.map_or(TERM_WITHOUT_LATENCY, |usual| usual * 2);
+        let has_sample = self.has_success && self.recent.calls >= 8 * ENOUGH_NEW_CALLS;
+        let may_be_short = (!is_rule_met || has_sample) && !self.awaits_calls();
+        now - self.since
+            >= if may_be_short {
+                term
+            } else {
+                term.max(MIN_TERM)
+            }
+    }
+
+    pub(super) fn has_ground(&self) -> bool {
+        self.overall.is_some() || self.awaits_calls()
     }
 
     pub(super) fn awaits_calls(&self) -> bool {
@@ -85,10 +103,15 @@ impl Hold {
 
     /// Whether the failure rate may yet turn out to be below the threshold.
     pub(super) fn is_rate_in_doubt(&self, threshold: f64) -> bool {
-        let share = self.overall.map(|overall| match self.recent.calls {
-            ENOUGH_NEW_CALLS.. => self.recent,
-            _ => overall,
-        });
-        share.is_some_and(|share| (share.failures as f64) < threshold * share.calls as f64)
+        let is_under = |share: Share, margin: f64| {
+            (share.failures as f64) < threshold * share.calls as f64 + margin
+        };
+        self.overall.is_some_and(|overall| match self.recent.calls {
+            // These are looked at again and again, so chance alone would soon reach the threshold.
+            calls @ ENOUGH_NEW_CALLS.. => {
+                is_under(self.recent, 2.0 * (1.0 - threshold) * (calls as f64).sqrt())
+            }
+            _ => is_under(overall, 0.0),
+        })
     }
 }

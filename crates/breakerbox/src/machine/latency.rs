@@ -3,37 +3,38 @@
 use std::time::Duration;
 
 use crate::clock::saturating_nanos;
-use crate::settings::LONE_DROP_AGE;
+use crate::settings::LONG_WAIT;
 
-const SAMPLES: usize = 16;
+const SAMPLES: u8 = 16;
 /// A caller who leaves sooner than this has lost interest, however quick the dependency is.
 const MIN_HANG: Duration = Duration::from_millis(20);
-/// With no success to go by, it takes this many drops to presume a hang.
-const DROPS_TO_PRESUME: u8 = 3;
-/// Each sampled drop leaves out this many quicker successes, up to the maximum.
-const SKIPS_PER_DROP: u8 = 4;
-const MAX_SKIPS: u8 = 64;
+/// Each sampled drop leaves out this many successes, up to the maximum.
+const SKIPS_PER_DROP: i8 = 4;
+const MAX_SKIPS: i8 = 64;
 
 /// The durations of a few recent successes.
 #[derive(Default)]
 pub(super) struct Latency {
-    samples: [Short; SAMPLES],
+    samples: [Short; SAMPLES as usize],
     /// Nanoseconds. Successes before this time are not sampled, and so write nothing here.
     next_sample: u64,
-    /// The age of the latest drop that was sampled, or that came before any success.
+    /// The age of the latest drop that was sampled, or that came before there were enough samples.
     dropped_at: Short,
-    len: u8,
-    next: u8,
-    skips: u8,
-    early_drops: u8,
+    /// How long the callers who left before any success had waited, together.
+    waited: Short,
+    /// The samples so far. It goes round from twice their number to their number.
+    count: u8,
+    /// How many successes to leave out: those quicker than `dropped_at`, or if negative, slower.
+    skips: i8,
+    is_presuming: bool,
 }
 
 impl Latency {
     /// What about six calls in seven stay within. The maximum would hide a hang wherever a few
     /// calls come close to their callers' timeout.
     pub(super) fn usual(&self) -> Option<Duration> {
-        let len = usize::from(self.len);
-        let rank = len.checked_sub(1 + len / 8)?;
+        let len = usize::from(self.count.min(SAMPLES));
+        let rank = len.checked_sub(1 + (len + 5) / 8)?;
         let mut samples = self.samples;
         let (_, usual, _) = samples[..len].select_nth_unstable(rank);
         Some(usual.duration())
@@ -43,28 +44,38 @@ impl Latency {
         Duration::from_nanos(self.next_sample)
     }
 
-    /// Whether drops are counted as failures with no success to compare them to.
+    /// Whether calls have been dropped before any has succeeded.
+    pub(super) fn lacks_comparison(&self) -> bool {
+        self.count == 0 && self.waited > Short::default()
+    }
+
+    /// Whether drops were counted as failures before the slower calls have had time to end.
     pub(super) fn presumes_hang(&self) -> bool {
-        self.len == 0 && self.early_drops >= DROPS_TO_PRESUME
+        self.is_presuming
     }
 
-    /// Whether a success that took this long shows that the presumption was wrong.
-    pub(super) fn is_refuted_by(&self, duration: Duration) -> bool {
-        self.presumes_hang() && Short::of(duration) >= self.dropped_at
-    }
-
-    pub(super) fn add_success(&mut self, duration: Duration, now: Duration) {
-        if !self.take_turn(now) {
-            return;
-        }
+    /// Returns whether it disproves a hang that was presumed.
+    pub(super) fn add_success(&mut self, duration: Duration, now: Duration) -> bool {
         let duration = Short::of(duration);
-        if duration < self.dropped_at && self.skips > 0 {
-            self.skips -= 1;
-            return;
+        if self.is_presuming && duration >= self.dropped_at {
+            // The samples so far are of the quicker calls alone.
+            self.samples[..2].fill(duration);
+            (self.count, self.is_presuming) = (2, false);
+            (self.skips, self.next_sample) = (SKIPS_PER_DROP, saturating_nanos(now));
+            return true;
         }
-        self.samples[usize::from(self.next)] = duration;
-        self.next = (self.next + 1) % SAMPLES as u8;
-        self.len = (self.len + 1).min(SAMPLES as u8);
+        if !self.take_turn(now) {
+            return false;
+        }
+        if self.skips != 0 && (duration < self.dropped_at) == (self.skips > 0) {
+            self.skips -= self.skips.signum();
+            return false;
+        }
+        self.samples[usize::from(self.count % SAMPLES)] = duration;
+        self.count = (self.count + 1) % (2 * SAMPLES);
+        self.count = if self.count == 0 { SAMPLES } else { self.count };
+        self.is_presuming &= self.count < SAMPLES;
+        false
     }
 
     /// Takes note of a call that was dropped at this age, and says whether it had hung.
@@ -72,24 +83,35 @@ impl Latency {
         if age < MIN_HANG {
             return false;
         }
-        let Some(usual) = self.usual() else {
-            self.early_drops = self.early_drops.saturating_add(1);
-            self.dropped_at = Short::of(age);
-            return self.presumes_hang() || age >= LONE_DROP_AGE;
+        let has_hung = match self.usual() {
+            Some(usual) => age > usual,
+            None => {
+                self.waited = Short::of(self.waited.duration() + age);
+                self.waited.duration() >= LONG_WAIT
+            }
         };
-        let has_hung = age > usual;
-        // While the slower calls are cut short, only the quicker ones succeed. Left to them, the
-        // usual duration would sink until those drops looked like a hang.
-        if !has_hung && self.take_turn(now) {
+        if has_hung && (self.count == 0 || (self.count < SAMPLES && age < LONG_WAIT)) {
+            (self.dropped_at, self.is_presuming) = (Short::of(age), true);
+        } else if self.count > 0 && (!has_hung || age >= LONG_WAIT) && self.take_turn(now) {
+            // Drops change which calls succeed. If the slower ones are cut short, the quicker ones
+            // would pull the usual duration down; if most hang, a few slow ones would pull it up.
+            let step = if has_hung {
+                -SKIPS_PER_DROP
+            } else {
+                SKIPS_PER_DROP
+            };
+            self.skips = (self.skips + step).clamp(-MAX_SKIPS, MAX_SKIPS);
             self.dropped_at = Short::of(age);
-            self.skips = (self.skips + SKIPS_PER_DROP).min(MAX_SKIPS);
         }
         has_hung
     }
 
     /// The pause varies, so that it cannot fall in step with periodic traffic.
     fn take_turn(&mut self, now: Duration) -> bool {
-        let (now, pause) = (saturating_nanos(now), 20 + 4 * u64::from(self.next));
+        let (now, pause) = (
+            saturating_nanos(now),
+            20 + 4 * u64::from(self.count % SAMPLES),
+        );
         let is_due = now >= self.next_sample;
         if is_due {
             self.next_sample = now.saturating_add(pause * 1_000_000);
@@ -101,12 +123,12 @@ impl Latency {
 /// A duration in two bytes, so that an idle breaker stays small: milliseconds up to half a minute,
 /// and above that seconds, up to nine hours.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Short(u16);
+pub(super) struct Short(u16);
 
 impl Short {
     const SECONDS: u16 = 1 << 15;
 
-    fn of(duration: Duration) -> Self {
+    pub(super) fn of(duration: Duration) -> Self {
         let fit = |count: u128| {
             u16::try_from(count)
                 .ok()

@@ -2,11 +2,13 @@
 
 mod breakage;
 mod counts;
+mod drops;
 mod evidence;
 mod fleet;
 mod hold;
 mod latency;
 mod notes;
+mod pause;
 mod results;
 mod round;
 mod streak;
@@ -19,10 +21,12 @@ use std::time::Duration;
 
 use crate::random::Random;
 use crate::{Mode, Reason, Settings, State, Transition, Verdict};
+use drops::EarlyDrops;
 use evidence::Evidence;
 use latency::Latency;
 use notes::LazyNotes;
-pub(crate) use results::{Part, Report};
+use pause::Pause;
+pub(crate) use results::{Part, Report, Wait};
 use round::Round;
 use traffic::Traffic;
 use trip::History;
@@ -46,10 +50,11 @@ pub(crate) struct Machine {
     /// Openings in this outage: the place in the cooldown schedule.
     openings: u32,
     latency: Latency,
+    early_drops: EarlyDrops,
     notes: LazyNotes,
-    /// The difference between these two is the calls of this phase that are in flight.
-    admitted: u64,
-    ended: u64,
+    /// The difference between these two is the calls of this phase that are in flight. Both wrap.
+    admitted: u32,
+    ended: u32,
     has_succeeded: bool,
     random: Random,
     totals: Totals,
@@ -84,6 +89,7 @@ impl Machine {
             reason: None,
             openings: 0,
             latency: Latency::default(),
+            early_drops: EarlyDrops::default(),
             notes: LazyNotes::default(),
             admitted: 0,
             ended: 0,
@@ -177,7 +183,7 @@ impl Machine {
     }
 
     fn open(&mut self, since: Duration, reason: Reason) {
-        let asked = self.notes.retry_at.saturating_sub(since);
+        let asked = self.notes.pause.left_at(since);
         let cooldown = self.next_cooldown(since).max(asked);
         if matches!(self.phase, Phase::Closed) {
             let closed_for = self.now - self.phase_start;
@@ -239,7 +245,7 @@ impl Machine {
 
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {
         self.history.clear(self.now);
-        self.notes.retry_at = Duration::ZERO;
+        self.notes.pause = Pause::default();
         (self.openings, self.notes.traffic) = (0, None);
         let phase = match mode {
             Mode::ForcedOpen => Phase::ForcedOpen,

@@ -1,12 +1,13 @@
-//! What only a breaker that has had trouble needs. Most never do, so it is allocated when first written.
+//! What only a breaker that has had trouble or bodies needs. Many never do, so it is allocated when first written.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use super::breakage::Breakage;
 use super::fleet;
+use super::latency::Latency;
+use super::pause::Pause;
 use super::traffic::Traffic;
 use crate::Transition;
 
@@ -17,8 +18,9 @@ pub(super) struct Notes {
     /// Kept through an outage under [`Verdict::Evidence`](crate::Verdict::Evidence).
     pub(super) traffic: Option<Traffic>,
     pub(super) breakage: Breakage,
-    /// When the latest failure said to come back.
-    pub(super) retry_at: Duration,
+    pub(super) pause: Pause,
+    /// How long bodies of known length keep their readers waiting.
+    pub(super) bodies: Latency,
     pub(super) fleet: fleet::Counters,
 }
 

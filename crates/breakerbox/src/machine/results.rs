@@ -4,9 +4,20 @@ use std::time::Duration;
 
 use super::counts::Sample;
 use super::hold::Hold;
+use super::latency::Latency;
 use super::round::{Decision, Stream};
 use super::{Machine, Phase};
 use crate::{Mode, Outcome, Reason};
+
+/// A few quick successes must not make every failure look slow.
+const MIN_SLOW_FAILURE: Duration = Duration::from_millis(500);
+
+/// What a caller waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Answer,
+    Body,
+}
 
 /// A call, or a part of one, that has ended.
 #[derive(Clone, Copy)]
@@ -72,15 +83,18 @@ impl Machine {
     pub(crate) fn record_successes(&mut self, successes: u64) {
         if successes > 0 {
             self.totals.successes += successes;
-            self.ended += successes;
+            self.ended = self.ended.wrapping_add(successes as u32);
+            self.early_drops.add_successes(successes);
             self.history.add_successes(successes, &self.settings);
         }
     }
 
     /// Takes the number of calls admitted so far. It may have missed some, but has no extra ones.
     pub(crate) fn set_admitted(&mut self, admitted: u64) {
-        self.admitted = admitted;
-        self.ended = self.ended.min(admitted);
+        self.admitted = admitted as u32;
+        if self.in_flight() == 0 {
+            self.ended = self.admitted;
+        }
     }
 
     pub(crate) fn note_success(&mut self, epoch: u64) {
@@ -88,23 +102,36 @@ impl Machine {
     }
 
     /// Takes a sample of how long a success keeps its caller waiting.
-    pub(crate) fn note_duration(&mut self, duration: Duration) {
-        if self.latency.is_refuted_by(duration) && matches!(self.phase, Phase::Closed) {
+    pub(crate) fn note_duration(&mut self, wait: Wait, duration: Duration) {
+        let now = self.now;
+        if self.latency_of(wait).add_success(duration, now) && matches!(self.phase, Phase::Closed) {
             self.history.clear(self.now);
         }
-        self.latency.add_success(duration, self.now);
     }
 
     /// What a call counts as whose caller left after waiting this long.
-    pub(crate) fn judge_drop(&mut self, waited: Duration) -> Outcome {
-        let settings = self.settings_in_force();
-        let has_hung = match settings.has_fixed_abandoned_after() {
-            true => waited >= settings.abandoned_after(),
-            false => self.latency.add_drop(waited, self.now),
+    pub(crate) fn judge_drop(&mut self, wait: Wait, waited: Duration) -> Outcome {
+        let (settings, now) = (self.settings_in_force(), self.now);
+        let has_hung = if settings.has_fixed_abandoned_after() {
+            waited >= settings.abandoned_after()
+        } else if self.latency_of(wait).add_drop(waited, now) {
+            true
+        } else {
+            if wait == Wait::Answer {
+                self.early_drops.add_drop(waited);
+            }
+            false
         };
         match has_hung {
             true => Outcome::Failure,
             false => Outcome::Ignore,
+        }
+    }
+
+    fn latency_of(&mut self, wait: Wait) -> &mut Latency {
+        match wait {
+            Wait::Answer => &mut self.latency,
+            Wait::Body => &mut self.notes.bodies,
         }
     }
 
@@ -115,8 +142,15 @@ impl Machine {
             notes.breakage.add_other_failure();
         }
         let wait = report.retry_after.min(self.settings.max_retry_after());
-        if !late && (!wait.is_zero() || self.notes.retry_at > self.now) {
-            self.notes.retry_at = self.now.saturating_add(wait);
+        if late {
+            return;
+        }
+        self.early_drops
+            .add_failure(report.age, self.settings.threshold());
+        if !wait.is_zero() {
+            self.notes.pause.add_request(self.now.saturating_add(wait));
+        } else if let Some(notes) = self.notes.if_written() {
+            notes.pause.add_other_failure();
         }
     }
 
@@ -126,7 +160,7 @@ impl Machine {
             return;
         }
         if !matches!(report.part, Part::StreamEnd(_)) {
-            self.ended += 1;
+            self.ended = self.ended.wrapping_add(1);
             if let Some(hold) = &mut self.history.hold {
                 hold.add_end(sample, report.age, self.now);
             }
@@ -142,10 +176,12 @@ impl Machine {
         let new_hold = self.history.hold.is_none().then(|| self.new_hold(report));
         let new_hold = new_hold.flatten();
         let hold = self.history.hold.as_deref().or(new_hold.as_ref());
-        let is_due = |reason: &Reason| !hold.is_some_and(|hold| self.is_held(*reason, hold));
+        let is_due = |reason: &Reason| !self.is_held(*reason, hold);
         match self.history.rules_met(&self.settings).find(is_due) {
             Some(reason) => self.open(self.now, reason),
-            None if new_hold.is_some() => self.history.hold = new_hold.map(Box::new),
+            None if new_hold.as_ref().is_some_and(Hold::has_ground) => {
+                self.history.hold = new_hold.map(Box::new)
+            }
             None => {}
         }
     }
@@ -155,32 +191,42 @@ impl Machine {
             return Some(Hold::awaiting(self.in_flight(), self.now));
         }
         // The calls that set out with a slow failure have had their time to succeed.
-        let usual = self.latency.usual();
-        let is_slow = usual
-            .zip(report.age)
-            .is_some_and(|(usual, age)| age > usual);
+        let slow = self
+            .latency
+            .usual()
+            .map(|usual| usual.max(MIN_SLOW_FAILURE));
+        let is_slow = slow.zip(report.age).is_some_and(|(slow, age)| age > slow);
         let (failures, results) = self.history.basis(&self.settings);
         (report.outcome != Outcome::Failure || !is_slow)
             .then(|| Hold::for_rate(failures, results, self.in_flight(), self.now))
     }
 
-    fn is_held(&self, reason: Reason, hold: &Hold) -> bool {
+    fn is_held(&self, reason: Reason, hold: Option<&Hold>) -> bool {
         let is_by_rate = matches!(reason, Reason::FailureRate | Reason::Evidence);
-        let is_in_doubt = (hold.awaits_calls() && self.latency.presumes_hang())
-            || (is_by_rate && hold.is_rate_in_doubt(self.settings.threshold()));
-        is_in_doubt && self.in_flight() > 0
+        let is_in_doubt = |hold: &Hold| {
+            (hold.awaits_calls() && self.latency.presumes_hang())
+                || (is_by_rate && hold.is_rate_in_doubt(self.settings.threshold()))
+        };
+        (is_by_rate && self.early_drops.outweigh_failures())
+            || (self.in_flight() > 0 && hold.is_some_and(is_in_doubt))
     }
 
     fn in_flight(&self) -> u64 {
-        self.admitted.saturating_sub(self.ended)
+        (self.admitted.wrapping_sub(self.ended) as i32).max(0) as u64
     }
 
     /// Opens if the wait brought no success. If it did, the next result is judged afresh.
     pub(super) fn end_overdue_hold(&mut self) {
-        let is_overdue = |hold: &mut Box<Hold>| hold.is_overdue(self.latency.usual(), self.now);
-        if let Some(hold) = self.history.hold.take_if(is_overdue)
+        if self.history.hold.is_none() {
+            return;
+        }
+        let is_rule_met = self.history.rules_met(&self.settings).next().is_some();
+        let usual = self.latency.usual();
+        let is_over = |hold: &mut Box<Hold>| hold.is_over(usual, is_rule_met, self.now);
+        if let Some(hold) = self.history.hold.take_if(is_over)
             && !hold.has_success
-            && let Some(reason) = self.history.rules_met(&self.settings).next()
+            && let Some(reason) =
+                (self.history.rules_met(&self.settings)).find(|reason| !self.is_held(*reason, None))
         {
             self.open(self.now, reason);
         }

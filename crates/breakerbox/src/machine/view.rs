@@ -37,6 +37,12 @@ impl Machine {
         self.admission() == Admission::All && !self.has_succeeded
     }
 
+    /// Whether any success's duration is wanted, to compare drops with, and not just a sample.
+    fn wants_durations(&self) -> bool {
+        let bodies = &self.notes.bodies;
+        self.latency.presumes_hang() || bodies.presumes_hang() || bodies.lacks_comparison()
+    }
+
     pub(crate) fn results_so_far(&self) -> u64 {
         self.totals.successes + self.totals.failures + self.totals.ignored
     }
@@ -101,7 +107,10 @@ impl Machine {
 
     /// The clock's reading from which a success's duration is wanted.
     pub(crate) fn next_sample(&self) -> Duration {
-        self.origin.saturating_add(self.latency.next_sample())
+        match self.wants_durations() {
+            true => Duration::ZERO,
+            false => self.origin.saturating_add(self.latency.next_sample()),
+        }
     }
 
     /// Whether quick successes can be counted elsewhere and handed over later, because none that

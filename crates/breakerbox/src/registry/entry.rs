@@ -38,6 +38,12 @@ impl Entry {
             .clone()
     }
 
+    /// Whether a call, or a caller, holds something that is attached.
+    pub(super) fn is_attachment_in_use(&self) -> bool {
+        let all = unpoisoned(self.attached.read());
+        all.iter().any(|(_, value)| Arc::strong_count(value) > 1)
+    }
+
     pub(super) fn attached(
         &self,
         owner: &Attached,

@@ -11,8 +11,8 @@ pub use window::Window;
 
 const DEFAULT_WINDOW: Window = Window::time(Duration::from_secs(10));
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
-/// From this age even one dropped call is a failure, while no call has succeeded to compare it to.
-pub(crate) const LONE_DROP_AGE: Duration = Duration::from_secs(1);
+/// With no success to go by, callers who have given up after this long, alone or together, met a hang.
+pub(crate) const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// When a circuit opens, and how it closes again. Start from a preset and change what differs.
 ///
@@ -312,7 +312,7 @@ impl Settings {
     /// The age from which a dropped call is a failure. Unless it [is fixed](Self::has_fixed_abandoned_after),
     /// it holds only until the breaker has calls to go by.
     pub fn abandoned_after(&self) -> Duration {
-        self.abandoned_after.unwrap_or(LONE_DROP_AGE)
+        self.abandoned_after.unwrap_or(LONG_WAIT)
     }
 
     /// Whether that age [was set](Self::with_abandoned_after), and is not learned.

@@ -359,12 +359,81 @@ fn a_failure_that_asks_for_a_pause_gets_it_up_to_the_limit() {
 }
 
 #[test]
-fn a_pause_that_an_earlier_failure_asked_for_is_not_kept() {
-    let rig = Rig::new(Settings::default());
-    rig.breaker
-        .try_acquire()
-        .unwrap()
-        .record_retry_after(secs(50));
-    rig.fail(9);
-    assert_eq!(rig.breaker.snapshot().retry_after, Some(secs(5)));
+fn a_pause_holds_if_most_of_the_latest_failures_ask_for_it() {
+    for (asking, open_for) in [(1, 5), (9, 50)] {
+        let rig = Rig::new(Settings::default());
+        (0..asking).for_each(|_| {
+            rig.breaker
+                .try_acquire()
+                .unwrap()
+                .record_retry_after(secs(50))
+        });
+        rig.fail(10 - asking);
+        assert_eq!(rig.breaker.snapshot().retry_after, Some(secs(open_for)));
+    }
+}
+
+#[test]
+fn a_few_slow_successes_hide_no_hang() {
+    let cold_start: fn(f64, &mut Rng) -> Fate = |second, _| match second {
+        0.0 => Succeeds(2000),
+        ..3.0 => Succeeds(10),
+        _ => Dropped(1500),
+    };
+    let slow_endpoint: fn(f64, &mut Rng) -> Fate = |second, rng| match second {
+        _ if rng.f64() < 0.03 => Succeeds(3000),
+        ..20.0 => Succeeds(10),
+        _ => Dropped(1500),
+    };
+    for settings in presets() {
+        for (rate, fate) in [(3.0, cold_start), (50.0, slow_endpoint)] {
+            assert!(
+                play(&settings, rate, 100, fate).refused_from(20) > 0.8,
+                "{rate}/s, {settings:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_few_quick_errors_open_nothing_while_the_other_callers_leave() {
+    for settings in presets() {
+        for (patience, errors) in [(1200, 0.01), (1200, 0.2), (3, 0.05)] {
+            let fate = |second, rng: &mut Rng| match second {
+                40.0.. => Fails(0),
+                _ if rng.f64() < errors => Fails(0),
+                ..10.0 => Succeeds(2000),
+                _ => Dropped(patience),
+            };
+            assert_eq!(
+                play(&settings, 200.0, 40, fate).openings,
+                0,
+                "{errors}, {settings:?}"
+            );
+            assert!(play(&settings, 200.0, 50, fate).refused_from(41) > 0.9);
+        }
+    }
+}
+
+#[test]
+fn the_first_quick_successes_do_not_stand_for_all() {
+    let impatient: fn(f64, &mut Rng) -> Fate = |_, rng| match rng.f64() {
+        ..0.3 => Succeeds(5),
+        ..0.8 => Dropped(100),
+        _ => Succeeds(800),
+    };
+    let failing: fn(f64, &mut Rng) -> Fate = |_, rng| match rng.f64() {
+        ..0.2 => Fails(50),
+        ..0.3 => Succeeds(5),
+        _ => Succeeds(1000),
+    };
+    for settings in presets() {
+        for (rate, fate) in [(100.0, impatient), (1000.0, failing)] {
+            assert_eq!(
+                play(&settings, rate, 20, fate).openings,
+                0,
+                "{rate}/s, {settings:?}"
+            );
+        }
+    }
 }

@@ -87,6 +87,18 @@ fn keys_are_evicted_with_their_breakers_and_two_pipelines_can_share_a_registry()
 }
 
 #[test]
+fn a_key_whose_calls_hang_is_not_evicted_for_being_idle() {
+    let registry = Registry::builder().capacity(4).build().unwrap();
+    let hosts = Pipeline::builder().bulkhead(Bulkhead::new(1).unwrap());
+    let hosts = hosts.build_keyed(registry).unwrap();
+    let hung = hosts.get("hung");
+    let mut call = pin!(hung.run(pending::<Result<(), ()>>));
+    assert!(poll(call.as_mut()).is_pending());
+    (0..100).for_each(|key| drop(hosts.get(&key.to_string())));
+    assert_eq!(hosts.get("hung").bulkhead().unwrap().available(), 0);
+}
+
+#[test]
 fn a_keyed_pipeline_refuses_a_breaker_that_no_key_would_use() {
     let built = Pipeline::builder()
         .breaker(Breaker::new())

@@ -13,8 +13,8 @@ pub(super) struct Limited {
     pub(super) limit: f64,
     /// The most that the limit may grow by in a round, as a share. Failures make it small.
     growth: f64,
-    /// The best throughput since the last test.
-    best: f64,
+    /// A throughput well below this is a loss that needs explaining.
+    expected: f64,
     test: Option<Test>,
     test_interval: u32,
     rounds_to_test: u32,
@@ -37,7 +37,7 @@ impl Limited {
         Self {
             limit: limit.max(MIN_LIMIT),
             growth: MAX_GROWTH - 1.0,
-            best: usual.throughput,
+            expected: usual.throughput,
             test: None,
             test_interval,
             rounds_to_test: test_interval,
@@ -78,13 +78,14 @@ impl Limited {
         let is_quiet = !round.has_refused && !is_failing && room > 1.0;
         self.quiet_rounds = if is_quiet { self.quiet_rounds + 1 } else { 0 };
 
-        let has_lost = (is_failing || room < 1.0) && round.throughput() < 0.7 * self.best;
+        let has_lost = (is_failing || room < 1.0) && round.throughput() < 0.7 * self.expected;
         self.rounds_to_test = self.rounds_to_test.saturating_sub(round.has_refused.into());
         if (has_lost || self.rounds_to_test == 0) && round.has_refused {
             return self.start_test(round, concurrency, has_lost, usual);
         }
         usual.learn(round);
-        self.best = self.best.max(usual.throughput);
+        // Shares shift between clients, so a peak is not expected back.
+        self.expected = self.expected.max(usual.throughput / 2.0);
         let wanted = concurrency * room + SLACK;
         if is_failing {
             self.growth = 0.05;
@@ -130,7 +131,7 @@ impl Limited {
             (4 * self.test_interval).clamp(4 * shortest, longest)
         };
         self.rounds_to_test = self.test_interval;
-        (self.best, usual.throughput) = (test.throughput, test.throughput);
+        (self.expected, usual.throughput) = (self.expected.min(test.throughput), test.throughput);
         self.limit = usual
             .limit_for(test.throughput)
             .min(MAX_GROWTH * test.concurrency + SLACK);

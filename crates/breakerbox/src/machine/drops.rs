@@ -1,0 +1,39 @@
+//! Calls whose callers left early, as a weight against quick failures.
+//!
+//! They say nothing of a hang. But one that outlived the failures around it did not fail as those
+//! did, and if most callers leave, a few quick errors would otherwise be the only results.
+
+use std::time::Duration;
+
+use super::latency::Short;
+
+const MAX_LEAD: u8 = 16;
+
+#[derive(Default)]
+pub(super) struct EarlyDrops {
+    /// By how many they outweigh the recent failures.
+    lead: u8,
+    failure_age: Short,
+}
+
+impl EarlyDrops {
+    pub(super) fn add_drop(&mut self, age: Duration) {
+        self.lead = (self.lead + u8::from(Short::of(age) > self.failure_age)).min(MAX_LEAD);
+    }
+
+    pub(super) fn add_failure(&mut self, age: Option<Duration>, threshold: f64) {
+        let weight = ((1.0 - threshold) / threshold).ceil().max(1.0);
+        self.lead = self.lead.saturating_sub(weight as u8);
+        self.failure_age = age.map_or(self.failure_age, Short::of);
+    }
+
+    pub(super) fn add_successes(&mut self, successes: u64) {
+        self.lead = self
+            .lead
+            .saturating_sub(successes.try_into().unwrap_or(u8::MAX));
+    }
+
+    pub(super) fn outweigh_failures(&self) -> bool {
+        self.lead > 0
+    }
+}
