@@ -1,11 +1,11 @@
-//! The breakers to compare.
+//! The policies to compare.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use breakerbox::{Mode, Settings};
 use breakerbox_config::Loader;
-use clap::ValueEnum;
+use clap::{ValueEnum, value_parser};
 
 use super::show_problems;
 use super::text::printable;
@@ -16,9 +16,13 @@ const MAX_FROM_CONFIG: usize = 100;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Breakers")]
 pub(super) struct Choice {
-    /// Presets to compare; none is no breaker at all [default: all]
+    /// Presets to compare; none is no breaker at all [default: all; the last two only
+    /// for scenarios with workers]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     preset: Vec<Preset>,
+    /// Fixed bulkheads that join them, by the calls that each client may have in flight
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    bulkhead: Vec<u32>,
     /// A config file whose breakers join them; later files overlay earlier ones
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
@@ -37,12 +41,23 @@ enum Preset {
     Hystrix,
     Resilience4j,
     Adaptive,
+    AdaptivePipeline,
+    SizedBulkhead,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    Adaptive,
+    Fixed(u32),
+    /// Twice the dependency's usual workers, divided among the clients.
+    Sized,
 }
 
 pub(super) struct Contender {
     pub(super) name: String,
     /// `None` stands for no breaker at all.
     pub(super) settings: Option<Settings>,
+    pub(super) limit: Option<Limit>,
 }
 
 impl Preset {
@@ -53,23 +68,48 @@ impl Preset {
             Self::Hystrix => ("hystrix", Some(Settings::hystrix())),
             Self::Resilience4j => ("resilience4j", Some(Settings::resilience4j())),
             Self::Adaptive => ("adaptive", Some(Settings::adaptive())),
+            Self::AdaptivePipeline => ("adaptive-pipeline", Some(Settings::adaptive())),
+            Self::SizedBulkhead => ("sized-bulkhead", None),
+        };
+        let limit = match self {
+            Self::AdaptivePipeline => Some(Limit::Adaptive),
+            Self::SizedBulkhead => Some(Limit::Sized),
+            _ => None,
         };
         Contender {
             name: name.into(),
             settings,
+            limit,
         }
     }
 }
 
 impl Choice {
     /// At least one.
-    pub(super) fn contenders(&self) -> Result<Vec<Contender>, Failure> {
+    pub(super) fn contenders(&self, has_workers: bool) -> Result<Vec<Contender>, Failure> {
         let presets = if self.preset.is_empty() {
             Preset::value_variants()
         } else {
             &self.preset
         };
         let mut contenders: Vec<_> = presets.iter().map(|preset| preset.contender()).collect();
+        if !has_workers && self.preset.is_empty() {
+            contenders.retain(|contender| contender.limit.is_none());
+        }
+        if !has_workers
+            && contenders
+                .iter()
+                .any(|it| matches!(it.limit, Some(Limit::Sized)))
+        {
+            let message =
+                "sized-bulkhead needs a scenario with workers; give a size with --bulkhead";
+            return Err(Failure::Usage(message.into()));
+        }
+        contenders.extend(self.bulkhead.iter().map(|calls| Contender {
+            name: format!("bulkhead of {calls}"),
+            settings: None,
+            limit: Some(Limit::Fixed(*calls)),
+        }));
         if self.config.is_empty() {
             return Ok(contenders);
         }
@@ -80,6 +120,7 @@ impl Choice {
             contenders.push(Contender {
                 name,
                 settings: Some(settings),
+                limit: None,
             });
         }
         Ok(contenders)

@@ -3,34 +3,41 @@
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 
-use breakerbox::{Outcome, Permit};
+use breakerbox::Outcome;
 
-pub(super) struct Flight<'a> {
+pub(super) struct Flight<P> {
     pub(super) end: u64,
-    pub(super) permit: Permit<'a>,
+    pub(super) permit: P,
     pub(super) outcome: Outcome,
 }
 
 /// Gives calls back by their end, and those that end together by their start.
-#[derive(Default)]
-pub(super) struct InFlight<'a> {
+pub(super) struct InFlight<P> {
     /// Most calls end in the order they began, and need no heap.
-    in_order: VecDeque<Flight<'a>>,
-    overtaking: BinaryHeap<Overtaking<'a>>,
+    in_order: VecDeque<Flight<P>>,
+    overtaking: BinaryHeap<Overtaking<P>>,
     overtaken: u64,
 }
 
-struct Overtaking<'a> {
-    flight: Flight<'a>,
+struct Overtaking<P> {
+    flight: Flight<P>,
     number: u64,
 }
 
-impl<'a> InFlight<'a> {
+impl<P> InFlight<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            in_order: VecDeque::new(),
+            overtaking: BinaryHeap::new(),
+            overtaken: 0,
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.in_order.len() + self.overtaking.len()
     }
 
-    pub(super) fn push(&mut self, flight: Flight<'a>) {
+    pub(super) fn push(&mut self, flight: Flight<P>) {
         if self
             .in_order
             .back()
@@ -47,7 +54,7 @@ impl<'a> InFlight<'a> {
     }
 
     /// The call that ends first, if it has ended by `now`.
-    pub(super) fn pop_ended(&mut self, now: u64) -> Option<Flight<'a>> {
+    pub(super) fn pop_ended(&mut self, now: u64) -> Option<Flight<P>> {
         // Whatever was overtaken is still in the queue, so an empty queue means an empty heap.
         let first = self.in_order.front()?.end;
         match self.overtaking.peek().map(|next| next.flight.end) {
@@ -59,25 +66,25 @@ impl<'a> InFlight<'a> {
 }
 
 /// Reversed, since the heap gives its greatest first.
-impl Ord for Overtaking<'_> {
+impl<P> Ord for Overtaking<P> {
     fn cmp(&self, other: &Self) -> Ordering {
         (other.flight.end, other.number).cmp(&(self.flight.end, self.number))
     }
 }
 
-impl PartialOrd for Overtaking<'_> {
+impl<P> PartialOrd for Overtaking<P> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Overtaking<'_> {
+impl<P> PartialEq for Overtaking<P> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Overtaking<'_> {}
+impl<P> Eq for Overtaking<P> {}
 
 #[cfg(test)]
 mod tests {
@@ -87,8 +94,7 @@ mod tests {
     fn calls_come_back_by_end_and_then_by_start() {
         let breaker = breakerbox::Breaker::new();
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut in_flight, mut expected, mut ended) =
-            (InFlight::default(), Vec::new(), Vec::new());
+        let (mut in_flight, mut expected, mut ended) = (InFlight::new(), Vec::new(), Vec::new());
         for now in 0..2_020 {
             if now < 2_000 {
                 let end = now + random.u64(0..20);

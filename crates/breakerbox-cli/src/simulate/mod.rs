@@ -1,11 +1,13 @@
-//! `breakerbox simulate`: plays traffic through real breakers on a manual clock.
+//! `breakerbox simulate`: plays traffic through real policies on a manual clock.
 //!
 //! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker, and the
-//! `report` is shown as a `table`, as JSON or as a `plot`.
+//! `report` is shown as a `table`, as JSON or as a `plot`. A scenario with workers is played by
+//! `load` in place of the engine.
 
 mod contenders;
 mod engine;
 mod in_flight;
+mod load;
 mod log;
 mod plot;
 mod progress;
@@ -37,7 +39,8 @@ use timeline::Timeline;
 
 const EXAMPLES: &str = "\
 Examples:
-  breakerbox simulate                                    every preset on every built-in scenario
+  breakerbox simulate                                    every preset on every built-in outage
+  breakerbox simulate overload health                    goodput, when the dependency has limits
   breakerbox simulate flapping --plot flapping.svg       one scenario, with a picture
   breakerbox simulate suite --rate 5 --runs 20 --json    quiet traffic, as the mean of 20 seeds
   breakerbox simulate deploy.yml --preset hystrix        a scenario of your own
@@ -49,7 +52,9 @@ const USUAL_BREAK_EVEN: f64 = 0.5;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// A scenario file (.yml), a log of calls (.csv, or - for standard input), or a built-in
-    /// scenario: outage, hang, restart, blips, brownout, noisy, flapping, or suite for all seven
+    /// scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
+    /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
+    /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step
     #[arg(default_value = "suite", value_hint = ValueHint::FilePath)]
     traffic: Vec<String>,
     /// Decides the traffic and the jitter; the same seed gives the same result
@@ -58,7 +63,7 @@ pub(crate) struct Args {
     /// Print JSON in place of the table
     #[arg(long)]
     json: bool,
-    /// Draw the traffic and each breaker's state over time
+    /// Draw the traffic and each breaker's state and limit over time
     #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     plot: Option<PathBuf>,
     #[command(flatten)]
@@ -87,7 +92,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     let sources = Source::open_all(&args.traffic, args.scenarios.rate)?;
     args.check_against(&sources)
         .map_err(|message| Failure::Usage(message.into()))?;
-    let contenders = args.breakers.contenders()?;
+    let contenders = args.breakers.contenders(sources[0].has_workers())?;
     let bench = Bench {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
@@ -117,10 +122,17 @@ impl Args {
     /// Refuses options that would have no effect.
     fn check_against(&self, sources: &[Source]) -> Result<(), &'static str> {
         let has_log = sources.iter().any(Source::is_log);
+        let with_workers = sources.iter().filter(|it| it.has_workers()).count();
         if self.plot.is_some() && (sources.len() > 1 || self.runs() > 1) {
             Err(
                 "--plot draws one run of one scenario or log, as in: simulate outage --plot outage.svg",
             )
+        } else if with_workers > 0 && with_workers < sources.len() {
+            Err(
+                "scenarios with workers are scored by goodput, so run them apart from other traffic",
+            )
+        } else if with_workers > 0 && self.scenarios.break_even.is_some() {
+            Err("--break-even is for regret, which a scenario with workers does not have")
         } else if has_log && self.scenarios != ScenarioOptions::default() {
             Err("--rate, --runs and --break-even are for scenarios; a log is played as it is")
         } else if !has_log && self.logs != log::Options::default() {
@@ -139,18 +151,37 @@ impl Args {
         let Source { name, kind } = source;
         let mut tally = Tally::new(&name, bench.contenders.len());
         let mut keep = |tally: &mut Tally, finishes: Vec<Finish>| {
-            tally.add(finishes.iter().map(|finish| finish.score));
+            for (index, finish) in finishes.iter().enumerate() {
+                tally.add(index, finish.score, finish.load.as_ref());
+            }
             timelines.extend(finishes.into_iter().filter_map(|finish| finish.timeline));
         };
         match kind {
             Kind::Scenario(scenario) => {
-                let calls = scenario.expected_calls() * f64::from(self.runs());
+                tally.knows_truth = scenario.callers.is_none();
+                let passes = scenario.callers.map_or(1, |_| bench.contenders.len());
+                let calls = scenario.expected_calls() * f64::from(self.runs()) * passes as f64;
                 let progress = Progress::new(&name, Some(calls as u64));
                 for run in 0..self.runs() {
                     let mut random = Rng::with_seed(self.seed.wrapping_add(run.into()));
-                    let finishes = bench.run(random.u64(..), |engine| {
-                        scenario.play(&mut random, engine, &progress)
-                    })?;
+                    let finishes = match scenario.callers {
+                        Some(callers) => {
+                            let play = |contender| {
+                                load::play(
+                                    &scenario,
+                                    callers,
+                                    bench,
+                                    contender,
+                                    random.clone(),
+                                    &progress,
+                                )
+                            };
+                            bench.contenders.iter().map(play).collect()
+                        }
+                        None => bench.run(random.u64(..), |engine| {
+                            scenario.play(&mut random, engine, &progress)
+                        }),
+                    }?;
                     keep(&mut tally, finishes);
                 }
             }

@@ -1,10 +1,10 @@
-//! One run as an SVG picture: the traffic, and below it each breaker's calls and state.
+//! One run as an SVG picture: the traffic, and below it each breaker's calls, state and limit.
 
 use super::report::{Row, Section};
 use super::score::Fates;
 use super::table::summary;
-use super::text::{count, shortened};
-use super::timeline::{Slice, Timeline};
+use super::text::{count, percent, shortened};
+use super::timeline::{Mean, Slice, Timeline};
 use super::traffic::seconds;
 
 const WIDTH: f64 = 1100.0;
@@ -68,6 +68,9 @@ const STATES: [Layer<Slice>; 3] = [
     },
 ];
 
+const LIMIT: (&str, &str) = ("limit", "#1b4fa0");
+const CAPACITY: (&str, &str) = ("capacity", "#1d7a46");
+
 struct Canvas {
     svg: String,
     /// Nanoseconds from the left edge to the right.
@@ -77,6 +80,8 @@ struct Canvas {
     bar: u64,
     /// The calls a second at the top of each chart.
     top_rate: f64,
+    /// The limit there, on the right-hand scale.
+    top_limit: f64,
 }
 
 /// `timelines` has one for each breaker of `section`.
@@ -86,12 +91,16 @@ pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
     let wanted = (CALLS_A_SLICE * first.slices.len() as u64).div_ceil(calls) as usize;
     let merge = wanted.min(first.slices.len() / FEWEST_SLICES).max(1);
     let bar = first.width * merge as u64;
-    let traffic: Vec<_> = first
-        .merged(merge)
+    let bars = first.merged(merge);
+    let traffic: Vec<_> = bars
         .iter()
-        .map(|slice| unguarded(slice.fates))
+        .map(|bar| unguarded(bar.fates, section))
         .collect();
     let busiest = traffic.iter().map(Fates::all).fold(1, u64::max);
+    let slices = timelines.iter().flat_map(|timeline| &timeline.slices);
+    let highest_limit = slices
+        .filter_map(|slice| slice.limit.get())
+        .reduce(f64::max);
     let mut canvas = Canvas {
         svg: String::new(),
         span: first.end.max(first.width),
@@ -101,13 +110,21 @@ pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
             busiest as f64 / seconds(bar),
             &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0],
         ),
+        top_limit: round_up(highest_limit.unwrap_or(1.0), &[1.0, 2.0, 4.0, 6.0, 8.0]),
     };
 
     let bottom = HEADER + PANEL * (timelines.len() + 1) as f64;
-    canvas.legend();
+    let lines = [
+        highest_limit.map(|_| LIMIT),
+        section.has_workers().then_some(CAPACITY),
+    ];
+    canvas.legend(lines.into_iter().flatten());
     canvas.time_axis(bottom);
     canvas.heading(HEADER, "traffic", &summary(section));
     canvas.calls(HEADER, &traffic);
+    canvas.line(HEADER, CAPACITY, first, canvas.top_rate, |slice| {
+        slice.capacity
+    });
     for (index, (row, timeline)) in section.breakers.iter().zip(timelines).enumerate() {
         canvas.breaker(HEADER + PANEL * (index + 1) as f64, row, timeline);
     }
@@ -133,10 +150,10 @@ impl Canvas {
             &format!("<text x=\"{x:.1}\" y=\"{y}\" text-anchor=\"{anchor}\">{markup}</text>\n");
     }
 
-    fn legend(&mut self) {
+    fn legend(&mut self, lines: impl Iterator<Item = (&'static str, &'static str)>) {
         let fates = FATES.iter().map(|layer| (layer.label, layer.colour));
         let states = STATES.iter().map(|layer| (layer.label, layer.colour));
-        self.keys(LEFT, fates);
+        self.keys(LEFT, fates.chain(lines));
         self.keys(LEFT + PLOT_WIDTH - 255.0, states);
     }
 
@@ -187,17 +204,30 @@ impl Canvas {
         let regret = row
             .regret_s
             .map_or(String::new(), |regret| format!(", regret {regret:.2} s"));
-        self.heading(
-            top,
-            &row.name,
-            &format!("{failed} failed let through, {refused} good refused{regret}"),
-        );
+        let figures = match &row.load {
+            Some(load) => format!("goodput {}", percent(load.goodput)),
+            None => format!("{failed} failed let through, {refused} good refused{regret}"),
+        };
+        self.heading(top, &row.name, &figures);
         let bars: Vec<_> = timeline
             .merged(self.merge)
             .iter()
             .map(|slice| slice.fates)
             .collect();
         self.calls(top, &bars);
+        if self.line(top, LIMIT, timeline, self.top_limit, |slice| slice.limit) {
+            let scale = format!(
+                "<tspan fill=\"{}\">{}</tspan>",
+                LIMIT.1,
+                count(self.top_limit)
+            );
+            self.text(
+                LEFT + PLOT_WIDTH + 3.0,
+                top + CHART_TOP + 4.0,
+                "start",
+                &scale,
+            );
+        }
 
         let base = top + CHART_TOP + CHART_HEIGHT + 3.0 + STRIP_HEIGHT;
         self.text(LEFT - 6.0, base - 2.0, "end", "state");
@@ -219,6 +249,36 @@ impl Canvas {
         self.text(LEFT - 6.0, base, "end", "0");
         let height_of_a_call = CHART_HEIGHT / (self.top_rate * seconds(self.bar));
         self.stack(&FATES, bars, self.bar, base, |_| height_of_a_call);
+    }
+
+    /// Draws a figure over a chart where it has a value up to `highest`. Returns whether it has any.
+    fn line(
+        &mut self,
+        top: f64,
+        (label, colour): (&str, &str),
+        timeline: &Timeline,
+        highest: f64,
+        figure: fn(&Slice) -> Mean,
+    ) -> bool {
+        let (mut path, mut is_drawing) = (String::new(), false);
+        for (bar, index) in timeline.merged(self.merge).iter().zip(0..) {
+            let value = figure(bar).get().filter(|value| *value <= highest);
+            if let Some(value) = value {
+                let y = top + CHART_TOP + CHART_HEIGHT * (1.0 - value / highest);
+                path += &match is_drawing {
+                    true => format!("V{y:.1}"),
+                    false => format!("M{:.1} {y:.1}", self.x(index * self.bar)),
+                };
+                path += &format!("H{:.1}", self.x((index + 1) * self.bar));
+            }
+            is_drawing = value.is_some();
+        }
+        if !path.is_empty() {
+            self.svg += &format!(
+                "<path d=\"{path}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"1.5\"><title>{label}</title></path>\n"
+            );
+        }
+        !path.is_empty()
     }
 
     /// Stacks `layers` on `base`. The tallest outline goes first, so that no seams show.
@@ -256,11 +316,16 @@ impl Canvas {
     }
 }
 
-/// The same calls with no breaker in their way.
-fn unguarded(fates: Fates) -> Fates {
+/// The same calls with no breaker in their way. Under load, which of them fail depends on the policy.
+fn unguarded(fates: Fates, section: &Section) -> Fates {
+    let failed = if section.has_workers() {
+        0
+    } else {
+        fates.failed()
+    };
     Fates {
-        good_admitted: fates.good(),
-        failed_admitted: fates.failed(),
+        good_admitted: fates.good() + fates.failed() - failed,
+        failed_admitted: failed,
         ..Fates::default()
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::contenders::Contender;
+use super::load::LoadScore;
 use super::score::Score;
 
 #[derive(Serialize)]
@@ -40,6 +41,17 @@ pub(super) struct Row {
     pub(super) time_to_open_s: Option<f64>,
     pub(super) time_to_recover_s: Option<f64>,
     pub(super) regret_s: Option<f64>,
+    /// Only for a scenario with workers.
+    #[serde(flatten)]
+    pub(super) load: Option<LoadRow>,
+}
+
+#[derive(Serialize)]
+pub(super) struct LoadRow {
+    pub(super) goodput: Option<f64>,
+    pub(super) good_replies: f64,
+    pub(super) latency_p50_s: Option<f64>,
+    pub(super) latency_p99_s: Option<f64>,
 }
 
 /// The scores on some traffic, summed over the runs, in the order of the contenders.
@@ -47,7 +59,8 @@ pub(super) struct Tally {
     pub(super) name: String,
     pub(super) knows_truth: bool,
     pub(super) notes: Vec<String>,
-    pub(super) scores: Vec<Score>,
+    scores: Vec<Score>,
+    loads: Vec<Option<LoadScore>>,
 }
 
 impl Tally {
@@ -58,20 +71,21 @@ impl Tally {
             knows_truth: true,
             notes: Vec::new(),
             scores,
+            loads: vec![None; contenders],
         }
     }
 
-    pub(super) fn add(&mut self, scores: impl IntoIterator<Item = Score>) {
-        self.scores
-            .iter_mut()
-            .zip(scores)
-            .for_each(|(sum, score)| *sum += score);
+    pub(super) fn add(&mut self, contender: usize, score: Score, load: Option<&LoadScore>) {
+        self.scores[contender] += score;
+        if let Some(load) = load {
+            self.loads[contender].get_or_insert_default().add(load);
+        }
     }
 
     fn into_section(self, contenders: &[Contender], runs: u32) -> Section {
         let mean = |sum: u64| sum as f64 / f64::from(runs);
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
-        let row = |(contender, score): (&Contender, &Score)| Row {
+        let row = |((contender, score), load): ((&Contender, &Score), &Option<LoadScore>)| Row {
             name: contender.name.clone(),
             failed_let_through: mean(score.fates.failed_admitted),
             good_refused: mean(score.fates.good_refused),
@@ -83,18 +97,39 @@ impl Tally {
             time_to_open_s: score.to_open.mean().and_then(if_known),
             time_to_recover_s: score.to_recover.mean().and_then(if_known),
             regret_s: if_known(score.regret / f64::from(runs)),
+            load: load.as_ref().map(|load| LoadRow {
+                goodput: load.goodput(),
+                good_replies: mean(score.fates.good_admitted),
+                latency_p50_s: load.latency(0.5),
+                latency_p99_s: load.latency(0.99),
+            }),
         };
         // Every breaker saw the same traffic.
         let any = self.scores[0];
         Section {
             duration_s: any.duration / f64::from(runs),
             calls: mean(any.fates.all()),
-            failed_calls: mean(any.fates.failed()),
+            failed_calls: mean(
+                self.loads[0]
+                    .as_ref()
+                    .map_or(any.fates.failed(), |load| load.bound_to_fail),
+            ),
             troubles: if_known(mean(any.to_open.begun)),
-            breakers: contenders.iter().zip(&self.scores).map(row).collect(),
+            breakers: contenders
+                .iter()
+                .zip(&self.scores)
+                .zip(&self.loads)
+                .map(row)
+                .collect(),
             name: self.name,
             notes: self.notes,
         }
+    }
+}
+
+impl Section {
+    pub(super) fn has_workers(&self) -> bool {
+        self.breakers[0].load.is_some()
     }
 }
 
@@ -102,15 +137,26 @@ impl Report {
     pub(super) fn new(tallies: Vec<Tally>, contenders: &[Contender], seed: u64, runs: u32) -> Self {
         let mut total = Tally::new("total", contenders.len());
         for tally in &tallies {
-            total.add(tally.scores.iter().copied());
+            for (index, (score, load)) in tally.scores.iter().zip(&tally.loads).enumerate() {
+                total.add(index, *score, load.as_ref());
+            }
             total.knows_truth &= tally.knows_truth;
         }
         let section = |tally: Tally| tally.into_section(contenders, runs);
+        let traffic: Vec<_> = tallies.into_iter().map(section).collect();
+        let mut total = section(total);
+        // Each scenario weighs the same, however many calls it has.
+        for (index, row) in total.breakers.iter_mut().enumerate() {
+            let Some(load) = &mut row.load else { continue };
+            let goodput = |section: &Section| section.breakers[index].load.as_ref()?.goodput;
+            let each: Vec<_> = traffic.iter().filter_map(goodput).collect();
+            load.goodput = (!each.is_empty()).then(|| each.iter().sum::<f64>() / each.len() as f64);
+        }
         Self {
             seed,
             runs,
-            traffic: tallies.into_iter().map(section).collect(),
-            total: section(total),
+            traffic,
+            total,
         }
     }
 }

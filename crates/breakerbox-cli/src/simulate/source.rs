@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::scenario::{self, SUITE, Scenario};
+use super::scenario::{self, GROUPS, Scenario};
 use super::show_problems;
 use super::text::printable;
 use crate::Failure;
@@ -25,10 +25,9 @@ pub(super) enum Kind {
 impl Source {
     /// Opens everything first, so that a mistake in the last argument does not wait for a long run.
     pub(super) fn open_all(arguments: &[String], rate: Option<f64>) -> Result<Vec<Self>, Failure> {
-        let names = arguments.iter().flat_map(|name| match name.as_str() {
-            "suite" => SUITE.to_vec(),
-            name => vec![name],
-        });
+        let names = arguments
+            .iter()
+            .flat_map(|name| scenario::group(name).unwrap_or_else(|| vec![name]));
         names.map(|name| Self::open(name, rate)).collect()
     }
 
@@ -40,7 +39,7 @@ impl Source {
         let kind = match (scenario::built_in(name, rate), ending.as_deref()) {
             (Some(scenario), _) => Kind::Scenario(scenario),
             (None, Some("yml" | "yaml" | "json" | "properties")) => {
-                let (scenario, problems) = scenario::read(path, rate);
+                let (scenario, problems) = scenario::read(path, None, rate);
                 show_problems(&problems, "the scenario")?;
                 Kind::Scenario(scenario)
             }
@@ -49,9 +48,13 @@ impl Source {
                 bytes: None,
             },
             (None, None) if !path.exists() && path.components().count() <= 1 => {
+                let groups = GROUPS.map(|name| {
+                    let members = scenario::group(name).unwrap_or_default();
+                    format!("\n  {name}: {}", members.join(", "))
+                });
                 return Err(Failure::Usage(format!(
-                    "\"{shown}\" is neither a file nor a built-in scenario; those are {}, and suite for all",
-                    SUITE.join(", ")
+                    "\"{shown}\" is neither a file nor a built-in scenario; those are, by group:{}",
+                    groups.concat()
                 )));
             }
             (None, _) => {
@@ -78,6 +81,10 @@ impl Source {
             name: name.into(),
             kind,
         })
+    }
+
+    pub(super) fn has_workers(&self) -> bool {
+        matches!(&self.kind, Kind::Scenario(scenario) if scenario.callers.is_some())
     }
 
     pub(super) fn is_log(&self) -> bool {

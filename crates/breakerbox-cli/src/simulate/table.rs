@@ -1,7 +1,7 @@
 //! The report as text.
 
-use super::report::{Report, Row, Section};
-use super::text::{count, printable, time};
+use super::report::{LoadRow, Report, Row, Section};
+use super::text::{count, percent, printable, time};
 
 const COUNTS: [&str; 5] = [
     "breaker",
@@ -11,6 +11,17 @@ const COUNTS: [&str; 5] = [
     "not closed",
 ];
 const AGAINST_TRUTH: [&str; 3] = ["time to open", "time to recover", "regret"];
+const UNDER_LOAD: [&str; 9] = [
+    "policy",
+    "goodput",
+    "good",
+    "failed",
+    "refused",
+    "p50",
+    "p99",
+    "openings",
+    "not closed",
+];
 
 pub(super) fn render(report: &Report) -> String {
     let total = (report.traffic.len() > 1).then_some(&report.total);
@@ -36,17 +47,32 @@ pub(super) fn summary(section: &Section) -> String {
 fn section(section: &Section) -> String {
     let mut text = format!("{}: {}\n", printable(&section.name), summary(section));
     text.extend(section.notes.iter().map(|note| format!("  {note}\n")));
-    let headings = COUNTS
-        .iter()
-        .chain(AGAINST_TRUTH.iter().filter(|_| section.troubles.is_some()));
-    let mut rows = vec![headings.map(ToString::to_string).collect()];
-    rows.extend(
-        section
-            .breakers
-            .iter()
-            .map(|row| cells(row, section.troubles)),
-    );
+    let headings = match (section.has_workers(), section.troubles) {
+        (true, _) => UNDER_LOAD.to_vec(),
+        (false, Some(_)) => [&COUNTS[..], &AGAINST_TRUTH].concat(),
+        (false, None) => COUNTS.to_vec(),
+    };
+    let mut rows = vec![headings.into_iter().map(String::from).collect()];
+    rows.extend(section.breakers.iter().map(|row| match &row.load {
+        Some(load) => load_cells(row, load),
+        None => cells(row, section.troubles),
+    }));
     text + "\n" + &aligned(&rows)
+}
+
+fn load_cells(row: &Row, load: &LoadRow) -> Vec<String> {
+    let latency = |seconds: Option<f64>| seconds.map_or("-".into(), time);
+    vec![
+        printable(&row.name),
+        percent(load.goodput),
+        count(load.good_replies),
+        count(row.failed_let_through),
+        count(row.good_refused + row.failed_refused),
+        latency(load.latency_p50_s),
+        latency(load.latency_p99_s),
+        count(row.openings),
+        time(row.time_not_closed_s),
+    ]
 }
 
 fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {

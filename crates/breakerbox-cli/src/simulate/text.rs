@@ -12,6 +12,10 @@ pub(super) fn count(count: f64) -> String {
     digits
 }
 
+pub(super) fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
 /// Seconds, to about three digits.
 pub(super) fn time(seconds: f64) -> String {
     match seconds {

@@ -2,10 +2,9 @@
 
 use std::ops::AddAssign;
 
-use breakerbox::State;
+use breakerbox::{Outcome, State};
 
 use super::score::Fates;
-use super::traffic::Call;
 
 const MAX_SLICES: u64 = 1024;
 const FIRST_WIDTH: u64 = 1_000_000;
@@ -17,6 +16,33 @@ pub(super) struct Slice {
     pub(super) closed: u64,
     pub(super) open: u64,
     pub(super) half_open: u64,
+    pub(super) limit: Mean,
+    /// In calls a second.
+    pub(super) capacity: Mean,
+}
+
+/// The mean of a figure over the calls that found it to have a value.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    pub(super) fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+
+    fn of(value: Option<f64>) -> Self {
+        value.map_or_else(Self::default, |sum| Self { sum, count: 1 })
+    }
+}
+
+impl AddAssign for Mean {
+    fn add_assign(&mut self, other: Self) {
+        self.sum += other.sum;
+        self.count += other.count;
+    }
 }
 
 pub(super) struct Timeline {
@@ -38,8 +64,14 @@ impl Timeline {
         }
     }
 
-    pub(super) fn call(&mut self, call: &Call, admitted: bool) {
-        self.slice_at(call.at).fates.count(call.outcome, admitted);
+    pub(super) fn call(&mut self, at: u64, outcome: Outcome, admitted: bool) {
+        self.slice_at(at).fates.count(outcome, admitted);
+    }
+
+    pub(super) fn sample(&mut self, at: u64, limit: Option<u32>, capacity: Option<f64>) {
+        let slice = self.slice_at(at);
+        slice.limit += Mean::of(limit.map(f64::from));
+        slice.capacity += Mean::of(capacity);
     }
 
     pub(super) fn enter(&mut self, at: u64, state: State) {
@@ -92,5 +124,7 @@ impl AddAssign for Slice {
         self.closed += other.closed;
         self.open += other.open;
         self.half_open += other.half_open;
+        self.limit += other.limit;
+        self.capacity += other.capacity;
     }
 }

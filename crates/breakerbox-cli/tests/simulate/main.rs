@@ -1,6 +1,7 @@
 //! `breakerbox simulate`, run as users run it.
 
 mod breakers;
+mod goodput;
 mod logs;
 mod manual;
 mod misreadings;
@@ -8,3 +9,4 @@ mod output;
 mod regret;
 mod scenarios;
 mod support;
+mod workers;

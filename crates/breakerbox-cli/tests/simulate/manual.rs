@@ -20,6 +20,8 @@ fn the_examples_run() {
     for line in block(SIMULATE, "sh").lines() {
         let command = line.split('#').next().unwrap().trim();
         assert!(help.contains(command), "{command}");
+        // The overload group takes long without optimisation, and has tests of its own.
+        let command = command.replace("overload health", "few-calls steady");
         folder.text(command.strip_prefix("breakerbox simulate").unwrap());
     }
     let is_current =
@@ -28,6 +30,14 @@ fn the_examples_run() {
         is_current,
         "draw it again: breakerbox simulate flapping --plot docs/images/flapping.svg"
     );
+}
+
+#[test]
+fn the_sample_with_workers_is_the_built_in_surge() {
+    let (_, section) = SIMULATE.split_once("## Overload").unwrap();
+    let folder = Folder::new().with("s.yml", block(section, "yaml"));
+    let total = |traffic| folder.total(&format!("{traffic} --preset none"));
+    assert_eq!(total("s.yml"), total("surge"));
 }
 
 #[test]

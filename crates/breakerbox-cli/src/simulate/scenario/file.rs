@@ -5,10 +5,33 @@ use std::path::Path;
 use breakerbox_config::Problem;
 use breakerbox_config::internals::{self, Block, count, duration, number, share};
 
-use super::{MAX_RATE, Part, Phase, Scenario};
-use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
+use super::{Callers, MAX_RATE, Part, Phase, Scenario, Work};
+use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;
+const MAX_WORKERS: u32 = 1_000_000;
+const MAX_CLIENTS: u32 = 1_000;
+const MAX_RETRIES: u32 = 10;
+const MAX_FACTOR: f64 = 1_000.0;
+
+/// A phase that changes evenly is played as this many that do not.
+const RAMP_STEPS: u64 = 50;
+
+const NEED_WORKERS: [&str; 13] = [
+    "workers",
+    "service-time",
+    "spread",
+    "heavy-calls",
+    "heavy-cost",
+    "queue",
+    "thrashing",
+    "scored",
+    "end-rate",
+    "end-service-time",
+    "timeout",
+    "retries",
+    "clients",
+];
 
 /// What phases take from the block around them.
 #[derive(Clone, Copy)]
@@ -16,25 +39,38 @@ struct Inherited {
     phase: Phase,
     /// Until it is set, failures take as long as successes.
     failure_latency: Option<u64>,
+    has_workers: bool,
 }
 
 /// `rate` replaces the file's own, and the rates of single phases change in proportion.
-pub(in crate::simulate) fn read(path: &Path, rate: Option<f64>) -> (Scenario, Vec<Problem>) {
-    internals::read(path, None, |root| {
-        let mut parts = Vec::new();
+/// With `text`, `path` only names it.
+pub(in crate::simulate) fn read(
+    path: &Path,
+    text: Option<&str>,
+    rate: Option<f64>,
+) -> (Scenario, Vec<Problem>) {
+    internals::read(path, text, |root| {
+        let (mut parts, mut callers) = (Vec::new(), None);
         if is_known_version(root) {
+            let has_workers = root.get("workers").exists();
+            let mut phase = Phase::USUAL;
+            if has_workers {
+                phase.latency = SECOND / 1_000;
+            }
             let usual = Inherited {
-                phase: Phase::USUAL,
+                phase,
                 failure_latency: None,
+                has_workers,
             }
             .overlaid(root);
+            callers = has_workers.then(|| read_callers(root, &usual.phase.work));
             parts = phases(root).iter().map(|item| part(item, usual)).collect();
             root.reject_unknown_keys();
             if let Some(rate) = rate {
                 scale(root, &mut parts, usual.phase.rate, rate);
             }
         }
-        Scenario { parts }
+        Scenario { parts, callers }
     })
 }
 
@@ -54,6 +90,16 @@ fn is_known_version(root: &Block<'_>) -> bool {
     known.is_some()
 }
 
+fn read_callers(root: &Block<'_>, work: &Work) -> Callers {
+    Callers {
+        timeout: optional(root, "timeout", positive_nanos)
+            .unwrap_or(work.service_time.saturating_mul(10).min(MAX_TIME)),
+        retries: optional(root, "retries", whole::<0, MAX_RETRIES>).unwrap_or(0),
+        clients: optional(root, "clients", whole::<1, MAX_CLIENTS>).unwrap_or(1),
+        usual_workers: work.workers,
+    }
+}
+
 fn phases<'a>(block: &Block<'a>) -> Vec<Block<'a>> {
     let phases = block.get("phases");
     if !phases.is_set() {
@@ -67,37 +113,59 @@ fn part(item: &Block<'_>, usual: Inherited) -> Part {
     if !item.get("phases").is_set() {
         return Part {
             repeat,
-            phases: vec![phase(item, usual)],
+            phases: steps(item, usual),
         };
     }
     let usual = usual.overlaid(item);
     let phases = phases(item)
         .iter()
-        .map(|inner| phase(inner, usual))
+        .flat_map(|inner| steps(inner, usual))
         .collect();
     item.reject_unknown_keys();
     Part { repeat, phases }
 }
 
-fn phase(item: &Block<'_>, usual: Inherited) -> Phase {
+/// One phase of the file, which is several if it changes as it goes.
+fn steps(item: &Block<'_>, usual: Inherited) -> Vec<Phase> {
     let Inherited {
         phase,
         failure_latency,
+        has_workers,
     } = usual.overlaid(item);
     let length = item.get("duration");
     if !length.is_set() {
         item.error("has no duration; add one, such as \"duration: 30s\"");
     }
-    let length = length.parse(|text| match nanos(text)? {
-        0 => Err("is no time at all; write a duration above zero".into()),
-        length => Ok(length),
-    });
-    item.reject_unknown_keys();
-    Phase {
-        duration: length.unwrap_or(0),
+    let mut phase = Phase {
+        duration: length.parse(positive_nanos).unwrap_or(0),
         failure_latency: failure_latency.unwrap_or(phase.latency),
         ..phase
+    };
+    phase.work.failures_skip_workers = failure_latency.is_some();
+    let (end_rate, end_time) = match has_workers {
+        true => (
+            optional(item, "end-rate", rate),
+            optional(item, "end-service-time", positive_nanos),
+        ),
+        false => (None, None),
+    };
+    item.reject_unknown_keys();
+    if end_rate.is_none() && end_time.is_none() {
+        return vec![phase];
     }
+    let step = |index: u64| {
+        let along = (index as f64 + 0.5) / RAMP_STEPS as f64;
+        let between = |from: f64, to: Option<f64>| from + (to.unwrap_or(from) - from) * along;
+        let mut step = phase;
+        step.duration = (phase.duration + index) / RAMP_STEPS;
+        step.rate = between(phase.rate, end_rate);
+        step.work.service_time = between(
+            phase.work.service_time as f64,
+            end_time.map(|time| time as f64),
+        ) as u64;
+        step
+    };
+    (0..RAMP_STEPS).map(step).collect()
 }
 
 fn scale(root: &Block<'_>, parts: &mut [Part], from: f64, to: f64) {
@@ -112,16 +180,40 @@ fn scale(root: &Block<'_>, parts: &mut [Part], from: f64, to: f64) {
 
 impl Inherited {
     fn overlaid(self, block: &Block<'_>) -> Self {
-        let phase = Phase {
+        let mut phase = Phase {
             rate: optional(block, "rate", rate).unwrap_or(self.phase.rate),
             failure_rate: optional(block, "failure-rate", share).unwrap_or(self.phase.failure_rate),
             latency: optional(block, "latency", nanos).unwrap_or(self.phase.latency),
             ..self.phase
         };
+        if self.has_workers {
+            phase.work = overlaid_work(block, phase.work);
+            phase.is_scored = optional(block, "scored", boolean).unwrap_or(phase.is_scored);
+        } else {
+            for key in NEED_WORKERS {
+                optional(block, key, |_| {
+                    Err::<(), _>("needs \"workers\" at the top of the file".into())
+                });
+            }
+        }
         Self {
             phase,
+            has_workers: self.has_workers,
             failure_latency: optional(block, "failure-latency", nanos).or(self.failure_latency),
         }
+    }
+}
+
+fn overlaid_work(block: &Block<'_>, usual: Work) -> Work {
+    Work {
+        workers: optional(block, "workers", whole::<0, MAX_WORKERS>).unwrap_or(usual.workers),
+        service_time: optional(block, "service-time", positive_nanos).unwrap_or(usual.service_time),
+        spread: optional(block, "spread", factor).unwrap_or(usual.spread),
+        heavy_share: optional(block, "heavy-calls", share).unwrap_or(usual.heavy_share),
+        heavy_cost: optional(block, "heavy-cost", heavy_cost).unwrap_or(usual.heavy_cost),
+        queue: optional(block, "queue", queue).unwrap_or(usual.queue),
+        thrashing: optional(block, "thrashing", share).unwrap_or(usual.thrashing),
+        ..usual
     }
 }
 
@@ -145,6 +237,41 @@ fn rate(text: &str) -> Result<f64, String> {
     let rate = number(text.trim_end_matches("/s").trim_end()).ok();
     let rate = rate.filter(|rate| (0.0..=MAX_RATE).contains(rate));
     rate.ok_or_else(|| format!("is not a rate; write the calls a second, from 0 to {MAX_RATE}"))
+}
+
+fn whole<const MIN: u32, const MAX: u32>(text: &str) -> Result<u32, String> {
+    let whole = text.parse().ok().filter(|n| (MIN..=MAX).contains(n));
+    whole.ok_or_else(|| format!("is not a whole number from {MIN} to {MAX}"))
+}
+
+fn queue(text: &str) -> Result<u32, String> {
+    match text {
+        "unlimited" => Ok(u32::MAX),
+        _ => whole::<0, MAX_WORKERS>(text).map_err(|reason| reason + ", or unlimited"),
+    }
+}
+
+fn factor(text: &str) -> Result<f64, String> {
+    let factor = share(text).or_else(|_| number(text)).ok();
+    let factor = factor.filter(|factor| (0.0..=MAX_FACTOR).contains(factor));
+    factor.ok_or_else(|| format!("is not a number from 0 to {MAX_FACTOR}"))
+}
+
+fn heavy_cost(text: &str) -> Result<f64, String> {
+    let cost = factor(text).ok().filter(|cost| *cost >= 1.0);
+    cost.ok_or_else(|| format!("is not a number from 1 to {MAX_FACTOR}"))
+}
+
+fn boolean(text: &str) -> Result<bool, String> {
+    let value = text.to_ascii_lowercase().parse();
+    value.map_err(|_| "is neither true nor false".into())
+}
+
+fn positive_nanos(text: &str) -> Result<u64, String> {
+    match nanos(text)? {
+        0 => Err("is no time at all; write a duration above zero".into()),
+        length => Ok(length),
+    }
 }
 
 fn nanos(text: &str) -> Result<u64, String> {

@@ -1,7 +1,9 @@
 //! Made-up traffic: phases of Poisson arrivals, each with a known probability of failure.
 
 mod file;
+mod overload;
 mod suite;
+mod work;
 
 use breakerbox::Outcome;
 use fastrand::Rng;
@@ -11,7 +13,10 @@ use super::text::count;
 use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, Truth, seconds};
 use crate::Failure;
 pub(super) use file::read;
-pub(super) use suite::{SUITE, built_in};
+pub(super) use work::Callers;
+use work::Work;
+
+pub(super) const GROUPS: [&str; 3] = ["suite", "overload", "health"];
 
 /// Calls a second. Above it, whole nanoseconds are too coarse for the gaps between calls.
 pub(super) const MAX_RATE: f64 = 1e7;
@@ -21,6 +26,22 @@ const MAX_PHASES: f64 = 1e7;
 #[derive(Clone)]
 pub(super) struct Scenario {
     parts: Vec<Part>,
+    /// Only in a scenario with workers.
+    pub(super) callers: Option<Callers>,
+}
+
+/// The built-in scenarios of one of the [`GROUPS`].
+pub(super) fn group(name: &str) -> Option<Vec<&'static str>> {
+    match name {
+        "suite" => Some(suite::SUITE.into()),
+        "overload" => Some(overload::OVERLOAD.map(|it| it.0).into()),
+        "health" => Some(overload::HEALTH.map(|it| it.0).into()),
+        _ => None,
+    }
+}
+
+pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
+    suite::built_in(name, rate).or_else(|| overload::built_in(name, rate))
 }
 
 /// Phases that follow each other, `repeat` times over.
@@ -31,24 +52,37 @@ struct Part {
 }
 
 #[derive(Clone, Copy)]
-struct Phase {
-    duration: u64,
+pub(super) struct Phase {
+    pub(super) duration: u64,
     /// Calls a second.
     rate: f64,
-    failure_rate: f64,
-    latency: u64,
-    failure_latency: u64,
+    pub(super) failure_rate: f64,
+    pub(super) latency: u64,
+    pub(super) failure_latency: u64,
+    /// This and `is_scored` apply only in a scenario with workers.
+    pub(super) work: Work,
+    pub(super) is_scored: bool,
 }
 
 impl Phase {
     /// What holds where a scenario says nothing else.
-    const USUAL: Self = Self {
+    pub(super) const USUAL: Self = Self {
         duration: 0,
         rate: 100.0,
         failure_rate: 0.01,
         latency: SECOND / 100,
         failure_latency: SECOND / 100,
+        work: Work::USUAL,
+        is_scored: true,
     };
+
+    /// Gaps are exponential and so have no memory: the one that crosses `end` is dropped.
+    #[inline]
+    pub(super) fn next_arrival(&self, after: u64, end: u64, random: &mut Rng) -> Option<u64> {
+        let mean_gap = SECOND as f64 / self.rate;
+        let at = after.saturating_add((0.5 - mean_gap * (1.0 - random.f64()).ln()) as u64);
+        (at < end && self.rate != 0.0).then_some(at)
+    }
 
     fn call(&self, at: u64, random: &mut Rng) -> Call {
         let (outcome, latency) = if random.f64() < self.failure_rate {
@@ -65,6 +99,11 @@ impl Phase {
 }
 
 impl Scenario {
+    pub(super) fn phases(&self) -> impl Iterator<Item = &Phase> {
+        let parts = self.parts.iter();
+        parts.flat_map(|part| (0..part.repeat).flat_map(|_| &part.phases))
+    }
+
     fn sum(&self, of: impl Fn(&Phase) -> f64) -> f64 {
         let of_part =
             |part: &Part| f64::from(part.repeat) * part.phases.iter().map(&of).sum::<f64>();
@@ -100,25 +139,16 @@ impl Scenario {
     ) -> Result<u64, Failure> {
         let mut batch = Vec::with_capacity(BATCH);
         let mut start = 0;
-        let rounds = self
-            .parts
-            .iter()
-            .flat_map(|part| (0..part.repeat).map(|_| &part.phases));
-        for phase in rounds.flatten() {
+        for phase in self.phases() {
             let truth = Truth {
                 failure_rate: phase.failure_rate,
                 calls_a_second: phase.rate,
             };
             sink.phase(start, truth);
             let end = start + phase.duration;
-            let mean_gap = SECOND as f64 / phase.rate;
             let mut at = start;
-            loop {
-                // Gaps are exponential and so have no memory: the one that crosses the end is dropped.
-                at = at.saturating_add((0.5 - mean_gap * (1.0 - random.f64()).ln()) as u64);
-                if at >= end || phase.rate == 0.0 {
-                    break;
-                }
+            while let Some(next) = phase.next_arrival(at, end, random) {
+                at = next;
                 batch.push(phase.call(at, random));
                 if batch.len() == BATCH {
                     hand_over(&mut batch, sink, progress)?;

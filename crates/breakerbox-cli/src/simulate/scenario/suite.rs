@@ -1,13 +1,13 @@
-//! The built-in scenarios.
+//! The built-in scenarios of outages.
 
 use super::{Part, Phase, SECOND, Scenario};
 
-pub(in crate::simulate) const SUITE: [&str; 7] = [
+pub(super) const SUITE: [&str; 7] = [
     "outage", "hang", "restart", "blips", "brownout", "noisy", "flapping",
 ];
 
 /// The scenario called `name`: 30 healthy seconds, its trouble, and 70 healthy seconds.
-pub(in crate::simulate) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
+pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
     let healthy = |duration| Phase {
         duration,
         rate: rate.unwrap_or(Phase::USUAL.rate),
@@ -44,5 +44,8 @@ pub(in crate::simulate) fn built_in(name: &str, rate: Option<f64>) -> Option<Sce
         part(times - 1, &[healthy(pause), trouble]),
         part(1, &[healthy(70 * SECOND)]),
     ];
-    Some(Scenario { parts })
+    Some(Scenario {
+        parts,
+        callers: None,
+    })
 }

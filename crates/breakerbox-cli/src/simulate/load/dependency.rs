@@ -1,0 +1,131 @@
+//! Workers behind a queue, first in, first out. They cannot tell that a caller has given up.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::f64::consts::TAU;
+
+use fastrand::Rng;
+
+use crate::simulate::scenario::Phase;
+use crate::simulate::traffic::MAX_TIME;
+
+/// What is the same in each attempt of a call.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    /// In service times.
+    cost: f64,
+    /// It fails while the failure rate is above this.
+    fails_above: f64,
+}
+
+impl Request {
+    pub(super) fn draw(phase: &Phase, random: &mut Rng) -> Self {
+        let work = &phase.work;
+        // Log-normal, with a mean of 1 and a standard deviation of `spread`.
+        let variance = work.spread.powi(2).ln_1p();
+        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos();
+        let cost = (normal * variance.sqrt() - variance / 2.0).exp();
+        let is_heavy = random.f64() < work.heavy_share;
+        Self {
+            cost: cost * if is_heavy { work.heavy_cost } else { 1.0 },
+            fails_above: random.f64(),
+        }
+    }
+
+    pub(super) fn fails_in(self, phase: &Phase) -> bool {
+        self.fails_above < phase.failure_rate
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Reply {
+    pub(super) at: u64,
+    pub(super) number: u64,
+    pub(super) is_good: bool,
+}
+
+pub(super) struct Dependency<'a> {
+    phase: &'a Phase,
+    /// The number of each waiting attempt, its cost, and whether it will succeed.
+    queue: VecDeque<(u64, f64, bool)>,
+    /// When each busy worker is done.
+    busy: BinaryHeap<Reverse<u64>>,
+    replies: BinaryHeap<Reverse<Reply>>,
+}
+
+impl<'a> Dependency<'a> {
+    pub(super) fn new() -> Self {
+        Self {
+            phase: &Phase::USUAL,
+            queue: VecDeque::new(),
+            busy: BinaryHeap::new(),
+            replies: BinaryHeap::new(),
+        }
+    }
+
+    /// The attempts that it has not answered.
+    pub(super) fn len(&self) -> usize {
+        self.queue.len() + self.replies.len()
+    }
+
+    /// Work that has begun ends as it would have.
+    pub(super) fn change(&mut self, now: u64, phase: &'a Phase) {
+        self.phase = phase;
+        self.start_work(now);
+    }
+
+    pub(super) fn would_fail(&self, request: Request) -> bool {
+        request.fails_in(self.phase)
+    }
+
+    pub(super) fn take(&mut self, now: u64, number: u64, request: Request) {
+        let (work, fails) = (&self.phase.work, self.would_fail(request));
+        if fails && work.failures_skip_workers {
+            self.reply(now + self.phase.failure_latency, number, false);
+        } else if !self.has_free_worker() && self.queue.len() >= work.queue as usize {
+            self.reply(now + self.phase.latency, number, false);
+        } else {
+            self.queue.push_back((number, request.cost, !fails));
+            self.start_work(now);
+        }
+    }
+
+    /// Works until the next reply reaches its caller, but no further than `until`.
+    pub(super) fn next_reply(&mut self, until: u64) -> Option<Reply> {
+        loop {
+            let reply = self.replies.peek().map_or(u64::MAX, |reply| reply.0.at);
+            match self.busy.peek() {
+                Some(&Reverse(done)) if done <= reply.min(until) => {
+                    self.busy.pop();
+                    self.start_work(done);
+                }
+                _ if reply <= until => return self.replies.pop().map(|reply| reply.0),
+                _ => return None,
+            }
+        }
+    }
+
+    fn has_free_worker(&self) -> bool {
+        self.busy.len() < self.phase.work.workers as usize
+    }
+
+    fn start_work(&mut self, now: u64) {
+        let work = &self.phase.work;
+        while self.has_free_worker()
+            && let Some((number, cost, is_good)) = self.queue.pop_front()
+        {
+            let slowdown = 1.0 + work.thrashing * self.queue.len() as f64 / f64::from(work.workers);
+            let done = now + ((work.service_time as f64 * cost * slowdown) as u64).min(MAX_TIME);
+            self.busy.push(Reverse(done));
+            self.reply(done + self.phase.latency, number, is_good);
+        }
+    }
+
+    fn reply(&mut self, at: u64, number: u64, is_good: bool) {
+        self.replies.push(Reverse(Reply {
+            at,
+            number,
+            is_good,
+        }));
+    }
+}

@@ -1,0 +1,213 @@
+//! Plays a scenario with workers, where what a policy admits decides how later calls go.
+
+mod dependency;
+mod score;
+
+use std::collections::VecDeque;
+
+use breakerbox::Outcome;
+use breakerbox::internals::Held;
+use fastrand::Rng;
+
+use super::contenders::Contender;
+use super::engine::{Bench, Finish, check_in_flight};
+use super::progress::Progress;
+use super::scenario::{Callers, Phase, Scenario};
+use super::score::{Score, Scorer};
+use super::subject::Subject;
+use super::timeline::Timeline;
+use super::traffic::{BATCH, seconds};
+use crate::Failure;
+use dependency::{Dependency, Request};
+pub(super) use score::LoadScore;
+
+/// A call, through all its attempts.
+struct Call {
+    at: u64,
+    client: usize,
+    request: Request,
+    retries_left: u32,
+    is_scored: bool,
+}
+
+struct Attempt {
+    call: Call,
+    held: Held,
+}
+
+/// One contender's run, against a dependency of its own.
+struct Run<'a> {
+    callers: Callers,
+    clients: Vec<Subject>,
+    dependency: Dependency<'a>,
+    /// Each attempt from the oldest that is unanswered, with its deadline. An attempt's number is its
+    /// place here plus `forgotten`.
+    attempts: VecDeque<(u64, Option<Attempt>)>,
+    forgotten: u64,
+    score: Score,
+    load: LoadScore,
+    timeline: Option<Timeline>,
+}
+
+/// Each contender gets the same calls, and each call costs the same whoever admits it.
+pub(super) fn play(
+    scenario: &Scenario,
+    callers: Callers,
+    bench: &Bench<'_>,
+    contender: &Contender,
+    mut random: Rng,
+    progress: &Progress,
+) -> Result<Finish, Failure> {
+    let clients =
+        (0..callers.clients).map(|_| Subject::new(contender, random.u64(..), Some(&callers)));
+    let mut run = Run {
+        callers,
+        clients: clients.collect::<Result<_, _>>()?,
+        dependency: Dependency::new(),
+        attempts: VecDeque::new(),
+        forgotten: 0,
+        score: Score::default(),
+        load: LoadScore::default(),
+        timeline: bench.keep_timelines.then(Timeline::new),
+    };
+    let mut scorers = Vec::from_iter(run.clients.iter().map(|_| Scorer::new(bench.break_even)));
+    let (mut start, mut calls) = (0, 0);
+    for phase in scenario.phases() {
+        run.dependency.change(start, phase);
+        let (mut at, end) = (start, start + phase.duration);
+        while let Some(next) = phase.next_arrival(at, end, &mut random) {
+            at = next;
+            run.advance(at);
+            run.arrive(at, phase, &mut random);
+            calls += 1;
+            if calls % BATCH == 0 {
+                check_in_flight(run.attempts.len().max(run.dependency.len()))?;
+                run.note_transitions(&mut scorers);
+                progress.advance(BATCH);
+            }
+        }
+        run.advance(end);
+        if phase.is_scored {
+            run.score.duration += seconds(phase.duration);
+        }
+        start = end;
+    }
+    run.note_transitions(&mut scorers);
+    Ok(run.finish(start, scorers))
+}
+
+impl Run<'_> {
+    fn arrive(&mut self, at: u64, phase: &Phase, random: &mut Rng) {
+        let call = Call {
+            at,
+            client: random.u32(..self.callers.clients) as usize,
+            request: Request::draw(phase, random),
+            retries_left: self.callers.retries,
+            is_scored: phase.is_scored,
+        };
+        match (call.is_scored, call.request.fails_in(phase)) {
+            (true, true) => self.load.bound_to_fail += 1,
+            (true, false) => self.load.possible += phase.share_within_capacity(),
+            (false, _) => {}
+        }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.sample(at, self.clients[0].limit(), Some(phase.capacity()));
+        }
+        self.attempt(at, call);
+    }
+
+    fn attempt(&mut self, now: u64, call: Call) {
+        let client = &self.clients[call.client];
+        client.set_time(now);
+        let Some(held) = client.admit() else {
+            let outcome = outcome(!self.dependency.would_fail(call.request));
+            return self.count(&call, outcome, false);
+        };
+        let number = self.forgotten + self.attempts.len() as u64;
+        self.dependency.take(now, number, call.request);
+        let deadline = now + self.callers.timeout;
+        self.attempts
+            .push_back((deadline, Some(Attempt { call, held })));
+    }
+
+    /// Plays all replies and timeouts up to `until`.
+    fn advance(&mut self, until: u64) {
+        loop {
+            let deadline = self.attempts.front().map_or(u64::MAX, |first| first.0);
+            if let Some(reply) = self.dependency.next_reply(deadline.min(until)) {
+                self.end_attempt(reply.at, reply.number, reply.is_good);
+            } else if deadline <= until {
+                self.end_attempt(deadline, self.forgotten, false);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Does nothing if the caller has given up already.
+    fn end_attempt(&mut self, now: u64, number: u64, is_good: bool) {
+        let place = number.checked_sub(self.forgotten);
+        let attempt = place.and_then(|place| self.attempts[place as usize].1.take());
+        let Some(Attempt { mut call, mut held }) = attempt else {
+            return;
+        };
+        while let Some((_, None)) = self.attempts.front() {
+            self.attempts.pop_front();
+            self.forgotten += 1;
+        }
+        self.clients[call.client].set_time(now);
+        held.record(outcome(is_good));
+        if !is_good && call.retries_left > 0 {
+            call.retries_left -= 1;
+            return self.attempt(now, call);
+        }
+        if is_good && call.is_scored {
+            self.load.add_good_reply(now - call.at);
+        }
+        self.count(&call, outcome(is_good), true);
+    }
+
+    fn count(&mut self, call: &Call, outcome: Outcome, admitted: bool) {
+        if call.is_scored {
+            self.score.fates.count(outcome, admitted);
+        }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.call(call.at, outcome, admitted);
+        }
+    }
+
+    /// The plot follows the first client.
+    fn note_transitions(&mut self, scorers: &mut [Scorer]) {
+        for (index, (client, scorer)) in self.clients.iter().zip(scorers).enumerate() {
+            for (at, state) in client.transitions() {
+                scorer.enter(at, state);
+                if let (0, Some(timeline)) = (index, &mut self.timeline) {
+                    timeline.enter(at, state);
+                }
+            }
+        }
+    }
+
+    /// Calls that are in flight at `end` are followed to theirs.
+    fn finish(mut self, end: u64, scorers: Vec<Scorer>) -> Finish {
+        while let Some(&(deadline, _)) = self.attempts.back() {
+            self.advance(deadline);
+        }
+        for client in scorers.into_iter().map(|scorer| scorer.finish(end)) {
+            self.score.openings += client.openings;
+            self.score.time_not_closed += client.time_not_closed / f64::from(self.callers.clients);
+        }
+        Finish {
+            score: self.score,
+            load: Some(self.load),
+            timeline: self.timeline.map(|timeline| timeline.finish(end)),
+        }
+    }
+}
+
+fn outcome(is_good: bool) -> Outcome {
+    match is_good {
+        true => Outcome::Success,
+        false => Outcome::Failure,
+    }
+}

@@ -1,0 +1,53 @@
+//! Goodput, and the latency of good replies.
+
+use crate::simulate::traffic::SECOND;
+
+/// Latencies are counted in steps of 1%.
+const STEPS_TO_E: f64 = 100.0;
+
+/// Sums, so that the scores of several runs add up.
+#[derive(Clone, Default)]
+pub(in crate::simulate) struct LoadScore {
+    /// The good replies that demand and capacity allow.
+    pub(super) possible: f64,
+    /// Calls that fail whatever the load.
+    pub(in crate::simulate) bound_to_fail: u64,
+    /// Good replies, by the step of their latency.
+    good: Vec<u64>,
+}
+
+impl LoadScore {
+    pub(super) fn add_good_reply(&mut self, latency: u64) {
+        let step = ((latency as f64).ln() * STEPS_TO_E).round() as usize;
+        self.add_good_replies(step, 1);
+    }
+
+    fn add_good_replies(&mut self, step: usize, count: u64) {
+        if step >= self.good.len() {
+            self.good.resize(step + 1, 0);
+        }
+        self.good[step] += count;
+    }
+
+    pub(in crate::simulate) fn add(&mut self, other: &Self) {
+        self.possible += other.possible;
+        self.bound_to_fail += other.bound_to_fail;
+        for (step, count) in other.good.iter().enumerate() {
+            self.add_good_replies(step, *count);
+        }
+    }
+
+    pub(in crate::simulate) fn goodput(&self) -> Option<f64> {
+        (self.possible > 0.0).then(|| self.good.iter().sum::<u64>() as f64 / self.possible)
+    }
+
+    /// The seconds within which this share of the good replies came.
+    pub(in crate::simulate) fn latency(&self, share: f64) -> Option<f64> {
+        let (rank, mut seen) = (share * self.good.iter().sum::<u64>() as f64, 0);
+        let step = self.good.iter().position(|count| {
+            seen += count;
+            seen as f64 >= rank
+        })?;
+        Some((step as f64 / STEPS_TO_E).exp() / SECOND as f64)
+    }
+}

@@ -1,0 +1,67 @@
+//! The built-in scenarios with workers.
+
+use std::path::Path;
+
+use super::{Scenario, file};
+
+/// A name, the top of a scenario file, and its phases between two healthy ones.
+type BuiltIn = (&'static str, &'static str, &'static str);
+
+/// 60% of a capacity of 400 calls a second.
+const USUAL: &str = "workers: 20, service-time: 50ms, rate: 240, timeout: 500ms";
+
+pub(super) const OVERLOAD: [BuiltIn; 10] = [
+    ("surge", "", "{duration: 60s, rate: 1600}"),
+    ("creep", "", "{duration: 60s, end-rate: 720}"),
+    ("lost-workers", "", "{duration: 60s, workers: 5}"),
+    ("slowdown", "", "{duration: 60s, service-time: 200ms}"),
+    ("shedding", "queue: 20", "{duration: 60s, rate: 1600}"),
+    ("thrashing", "thrashing: 10%", "{duration: 60s, rate: 1600}"),
+    (
+        "cold-start",
+        "",
+        "{duration: 5s, failure-rate: 100%, failure-latency: 1ms},
+         {duration: 30s, service-time: 200ms, end-service-time: 50ms}",
+    ),
+    ("stall", "retries: 3", "{duration: 3s, workers: 0}"),
+    ("many-clients", "clients: 8", "{duration: 60s, rate: 1600}"),
+    (
+        "few-calls",
+        "workers: 5, service-time: 1s, rate: 3, timeout: 10s",
+        "{duration: 5m, rate: 20}",
+    ),
+];
+
+pub(super) const HEALTH: [BuiltIn; 5] = [
+    ("steady", "", "{duration: 60s}"),
+    (
+        "mixed-costs",
+        "workers: 20, service-time: 20ms, heavy-calls: 10%, rate: 315, timeout: 500ms",
+        "{duration: 60s}",
+    ),
+    ("errors", "failure-rate: 10%", "{duration: 60s}"),
+    (
+        "traffic-steps",
+        "workers: 20, service-time: 50ms, rate: 8, timeout: 500ms",
+        "{repeat: 3, phases: [{duration: 15s, rate: 240}, {duration: 15s}]}",
+    ),
+    (
+        "latency-step",
+        "workers: 200, service-time: 50ms, rate: 240, timeout: 1s",
+        "{duration: 60s, service-time: 200ms}",
+    ),
+];
+
+pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
+    let (_, top, middle) = OVERLOAD.iter().chain(&HEALTH).find(|it| it.0 == name)?;
+    let usual = if top.contains("workers") { "" } else { USUAL };
+    let top = Vec::from_iter([usual, top].into_iter().filter(|keys| !keys.is_empty())).join(", ");
+    let healthy = if name == "few-calls" { "150s" } else { "30s" };
+    let text = format!(
+        "{{version: 1, {top},
+          phases: [{{duration: {healthy}, scored: false}}, {middle}, {{duration: {healthy}}}]}}"
+    );
+    let (scenario, problems) = file::read(Path::new("built-in.yml"), Some(&text), rate);
+    assert!(problems.is_empty(), "{name}: {problems:?}");
+    Some(scenario)
+}
