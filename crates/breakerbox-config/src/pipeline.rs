@@ -49,7 +49,11 @@ impl PipelineConfig {
             pipeline = pipeline.rate_limiter(limiter.build()?);
         }
         if let Some(bulkhead) = &self.bulkhead {
-            pipeline = pipeline.bulkhead(bulkhead.builder().name(name).build()?);
+            let bulkhead = timer
+                .cloned()
+                .into_iter()
+                .fold(bulkhead.builder().name(name), BulkheadBuilder::clock);
+            pipeline = pipeline.bulkhead(bulkhead.build()?);
         }
         if let Some(name) = &self.breaker {
             pipeline = pipeline.breaker(registry.get(name));
@@ -157,6 +161,8 @@ impl RateLimiterConfig {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BulkheadConfig {
+    pub(crate) is_adaptive: bool,
+    /// If it is adaptive, its ceiling, which may be [`NO_CEILING`](Self::NO_CEILING).
     pub(crate) max_concurrent: u32,
     pub(crate) queue: u32,
     /// `None` for as long as it takes.
@@ -166,11 +172,19 @@ pub(crate) struct BulkheadConfig {
 impl BulkheadConfig {
     /// The queue of a bulkhead whose file limits only the wait.
     pub(crate) const DEFAULT_QUEUE: u32 = 1_000;
+    pub(crate) const NO_CEILING: u32 = u32::MAX;
+    pub(crate) const ADAPTIVE: Self = Self {
+        is_adaptive: true,
+        max_concurrent: Self::NO_CEILING,
+        queue: 0,
+        max_wait: None,
+    };
 
     pub(crate) fn with_wait(max_concurrent: u32, max_wait: Duration) -> Self {
         match max_wait {
             Duration::ZERO => Self::with_queue(max_concurrent, 0),
             _ => Self {
+                is_adaptive: false,
                 max_concurrent,
                 queue: Self::DEFAULT_QUEUE,
                 max_wait: Some(max_wait),
@@ -180,6 +194,7 @@ impl BulkheadConfig {
 
     pub(crate) fn with_queue(max_concurrent: u32, queue: u32) -> Self {
         Self {
+            is_adaptive: false,
             max_concurrent,
             queue,
             max_wait: None,
@@ -195,7 +210,10 @@ impl BulkheadConfig {
     }
 
     pub(crate) fn builder(&self) -> BulkheadBuilder {
-        let bulkhead = Bulkhead::builder(self.max_concurrent).queue(self.queue);
+        let mut bulkhead = Bulkhead::builder(self.max_concurrent).queue(self.queue);
+        if self.is_adaptive {
+            bulkhead = bulkhead.adaptive();
+        }
         self.max_wait
             .into_iter()
             .fold(bulkhead, BulkheadBuilder::max_wait)

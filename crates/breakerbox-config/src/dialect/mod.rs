@@ -7,7 +7,7 @@ mod native_pipeline;
 mod resilience4j;
 mod resilience4j_breaker;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use breakerbox::{Breaker, ConfigError, Registry, Settings};
@@ -71,8 +71,10 @@ impl<'a> Dialects<'a> {
         let own = root.get("breakerbox");
         let registry = own.get("registry");
         dialects.read_defaults(&registry.get("defaults"));
-        let declarations = dialects.read_breakers(&own.get("breakers"));
-        dialects.read_pipelines(&own.get("pipelines"));
+        let mut declarations = dialects.read_breakers(&own.get("breakers"));
+        let pipelines = own.get("pipelines");
+        let adaptive = dialects.read_adaptive(&pipelines, &mut declarations);
+        dialects.read_pipelines(&pipelines, &adaptive);
         dialects.read_registry(&registry);
         own.accept(GATEWAY_KEYS);
         own.report_unknown_keys(Severity::Error);
@@ -143,7 +145,29 @@ impl<'a> Dialects<'a> {
         declarations
     }
 
-    fn read_pipelines(&mut self, own: &Node<'a>) {
+    /// Returns the pipelines that are adaptive, and declares a breaker for each that is given none.
+    fn read_adaptive(
+        &mut self,
+        pipelines: &Node<'a>,
+        declarations: &mut BTreeMap<String, Node<'a>>,
+    ) -> HashSet<&'a str> {
+        let mut adaptive = HashSet::new();
+        for (name, node) in pipelines.named() {
+            if node.get("adaptive").parse(boolean) != Some(true) {
+                continue;
+            }
+            adaptive.insert(name);
+            if !node.get("breaker").is_set() && !self.breakers.contains_key(name) {
+                check_name(name, &node);
+                self.breakers
+                    .insert(name.to_owned(), BreakerConfig::new(Settings::adaptive()));
+                declarations.insert(name.to_owned(), node);
+            }
+        }
+        adaptive
+    }
+
+    fn read_pipelines(&mut self, own: &Node<'a>, adaptive: &HashSet<&str>) {
         for (name, _) in self.hystrix.commands() {
             self.pipelines
                 .insert(name.to_owned(), self.hystrix.pipeline(name));
@@ -156,7 +180,7 @@ impl<'a> Dialects<'a> {
         let mut declarations = BTreeMap::from_iter(others.map(|(name, node)| (name, node.clone())));
         for (name, node) in own.named() {
             let pipeline = self.pipelines.entry(name.to_owned()).or_default();
-            native_pipeline::overlay(&node, pipeline, &self.breakers);
+            native_pipeline::overlay(&node, adaptive.contains(name), pipeline, &self.breakers);
             match node.get("breaker").is_set() {
                 true => declarations.remove(name),
                 false => declarations.insert(name, node),

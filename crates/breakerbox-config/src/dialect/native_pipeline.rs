@@ -17,6 +17,7 @@ use crate::{BreakerConfig, Severity};
 /// Lays the block's keys over what other dialects have given `pipeline`.
 pub(super) fn overlay(
     node: &Node<'_>,
+    is_adaptive: bool,
     pipeline: &mut PipelineConfig,
     breakers: &BTreeMap<String, BreakerConfig>,
 ) {
@@ -48,15 +49,14 @@ pub(super) fn overlay(
         rate_limiter: section(&node.get("rate-limiter"), base.rate_limiter, |block| {
             rate_limiter(block, base.rate_limiter)
         }),
-        bulkhead: section(&node.get("bulkhead"), base.bulkhead, |block| {
-            bulkhead(block, base.bulkhead)
-        }),
+        bulkhead: bulkhead(&node.get("bulkhead"), base.bulkhead, is_adaptive),
         breaker: node
             .get("breaker")
             .parse(or_off(declared))
             .unwrap_or(base.breaker),
         timeout: limit("timeout", base.timeout),
     };
+    node.accept(&["adaptive"]);
     node.report_unknown_keys(Severity::Error);
 }
 
@@ -128,21 +128,42 @@ fn rate_limiter(block: &Node<'_>, base: Option<RateLimiterConfig>) -> Option<Rat
     accepted(limiter.builder().build(), block).map(|_| limiter)
 }
 
-fn bulkhead(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadConfig> {
+fn bulkhead(
+    node: &Node<'_>,
+    base: Option<BulkheadConfig>,
+    in_adaptive_pipeline: bool,
+) -> Option<BulkheadConfig> {
+    if !node.exists() {
+        return base.or(in_adaptive_pipeline.then_some(BulkheadConfig::ADAPTIVE));
+    }
+    if node.is_scalar() && node.last_layer().is_set() {
+        let adaptive = |text: &str| match text.eq_ignore_ascii_case("adaptive") {
+            true => Ok(BulkheadConfig::ADAPTIVE),
+            false => Err("is not allowed; write keys under it, or write adaptive".to_owned()),
+        };
+        return node.parse(or_off(adaptive)).unwrap_or(base);
+    }
+    section(node, base, |block| bulkhead_block(block, base))
+}
+
+fn bulkhead_block(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadConfig> {
+    let is_adaptive = block.get("adaptive").parse(boolean).unwrap_or(false);
     let queue = block.get("queue").parse(whole(0, u32::MAX));
     let own_wait = block.get("max-wait").duration(or_off(duration));
-    let max_concurrent = required(
-        block,
-        "max-concurrent",
-        "25",
-        base.map(|base| base.max_concurrent),
-        count,
-    )?;
+    let inherited = base.map(|base| base.max_concurrent);
+    let max_concurrent = if is_adaptive {
+        let ceiling = block.get("max-concurrent").parse(or_off(count));
+        ceiling
+            .unwrap_or(inherited)
+            .unwrap_or(BulkheadConfig::NO_CEILING)
+    } else {
+        required(block, "max-concurrent", "25", inherited, count)?
+    };
     let inherited_wait = base
         .and_then(|base| base.max_wait)
         .filter(|_| queue != Some(0));
-    let bulkhead = match own_wait.unwrap_or(inherited_wait) {
-        Some(Duration::ZERO) => BulkheadConfig::with_queue(max_concurrent, 0),
+    let (queue, max_wait) = match own_wait.unwrap_or(inherited_wait) {
+        Some(Duration::ZERO) => (0, None),
         max_wait => {
             let inherited_queue = base.map(|base| base.queue).filter(|queue| *queue > 0);
             let usual_queue = if max_wait.is_some() {
@@ -150,12 +171,14 @@ fn bulkhead(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadCo
             } else {
                 0
             };
-            BulkheadConfig {
-                max_concurrent,
-                queue: queue.or(inherited_queue).unwrap_or(usual_queue),
-                max_wait,
-            }
+            (queue.or(inherited_queue).unwrap_or(usual_queue), max_wait)
         }
+    };
+    let bulkhead = BulkheadConfig {
+        is_adaptive,
+        max_concurrent,
+        queue,
+        max_wait,
     };
     accepted(bulkhead.builder().build(), block).map(|_| bulkhead)
 }

@@ -1,5 +1,6 @@
 //! Files in, settings and problems out.
 
+mod adaptive;
 mod environment;
 mod files;
 mod fuzz;
