@@ -1,4 +1,4 @@
-//! The breaker layer beside tower-resilience's, around a service that answers at once.
+//! The breaker layer and the adaptive limit beside tower-resilience's, around a service that answers at once.
 //!
 //! A call is `poll_ready`, `call` and the future's result. Each thread has a clone of one service, so
 //! all threads share one circuit. No runtime is involved.
@@ -9,10 +9,11 @@ use std::hint::{black_box, spin_loop};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use breakerbox::{Breaker, Pipeline};
+use breakerbox::{Breaker, Bulkhead, Outcome, Pipeline, PipelineBuilder};
 use breakerbox_tower::{BreakerLayer, PipelineLayer};
 use harness::{Contender, compare};
 use tower::{Layer, Service, ServiceExt, service_fn};
+use tower_resilience_adaptive::{Aimd, Gradient2, IntoLayer, Vegas};
 use tower_resilience_circuitbreaker::CircuitBreakerLayer;
 
 /// Spins while a future waits for a lock, which is cheaper than the wake-up that a runtime would need.
@@ -45,6 +46,57 @@ fn oneshot<'a>(name: &'a str, service: &'a (impl Service<u64> + Clone + Sync)) -
 
 fn cloned<'a>(name: &'a str, service: &'a (impl Service<u64> + Clone + Sync)) -> Contender<'a> {
     Contender::new(name, move |n| finish(service.clone().oneshot(black_box(n))))
+}
+
+fn adaptive_limit() {
+    let inner = service_fn(|n: u64| ready(Ok::<_, Infallible>(n)));
+    let layered = |pipeline: PipelineBuilder| {
+        PipelineLayer::new(pipeline.build().expect("it needs no timer"), |_| None).layer(inner)
+    };
+    let limit = layered(Pipeline::builder().bulkhead(Bulkhead::adaptive()));
+    let with_breaker = layered(Pipeline::builder().adaptive());
+    let bulkhead = Bulkhead::adaptive();
+    let bare = Contender::new("breakerbox", |_| {
+        let permit = bulkhead.try_acquire().expect("a call was refused");
+        black_box(permit).record(Outcome::Success);
+    });
+    let valid = "the defaults are valid";
+    let aimd = Aimd::builder()
+        .build()
+        .expect(valid)
+        .into_layer()
+        .layer(inner);
+    let vegas = Vegas::builder()
+        .build()
+        .expect(valid)
+        .into_layer()
+        .layer(inner);
+    let gradient = Gradient2::builder()
+        .build()
+        .expect(valid)
+        .into_layer()
+        .layer(inner);
+    for (case, target, ours) in [
+        ("adaptive limit, bare", Some([3.0; 2]), bare),
+        (
+            "adaptive limit, as a layer",
+            Some([3.0; 2]),
+            reused("breakerbox", &limit),
+        ),
+        (
+            "adaptive limit and breaker, as a layer",
+            None,
+            reused("breakerbox", &with_breaker),
+        ),
+    ] {
+        let contenders = [
+            ours,
+            reused("tower-resilience's limiter, AIMD", &aimd),
+            reused("tower-resilience's limiter, Vegas", &vegas),
+            reused("tower-resilience's limiter, Gradient2", &gradient),
+        ];
+        compare(case, target, &contenders);
+    }
 }
 
 fn main() {
@@ -87,4 +139,5 @@ fn main() {
             cloned("tower-resilience", &peer),
         ],
     );
+    adaptive_limit();
 }

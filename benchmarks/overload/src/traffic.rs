@@ -1,0 +1,82 @@
+//! Requests that arrive at random and wait for no reply: a healthy stretch, and then a surge.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bench_gateway::Result;
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use hyper::{Request, Response};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tower::{Service, ServiceExt};
+
+use crate::service::{CAPACITY, SERVICE_TIME};
+
+pub const TIMEOUT: Duration = SERVICE_TIME.saturating_mul(10);
+pub const OVERLOAD: f64 = 4.0;
+const HEALTHY_LOAD: f64 = 0.6;
+const SURGE: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(10);
+const ONSET: Duration = Duration::from_secs(1);
+
+/// Latencies are those of good replies, from when each request was planned to be sent.
+pub struct Figures {
+    /// The good replies that came during the surge, as a share of capacity.
+    pub goodput: f64,
+    pub healthy_mean: Duration,
+    pub p99: Duration,
+    /// Without the surge's first second.
+    pub settled_p99: Option<Duration>,
+}
+
+/// A reply is good if it is a whole 200 within [`TIMEOUT`].
+pub async fn offer<S, B>(client: S, port: u16) -> Result<Figures>
+where
+    S: Service<Request<String>, Response = Response<B>, Future: Send> + Clone + Send + 'static,
+    B: Body<Data: Send> + Send,
+{
+    let (start, mut planned) = (Instant::now(), Duration::ZERO);
+    let (mut random, mut calls) = (fastrand::Rng::with_seed(2), JoinSet::new());
+    while planned < SURGE.end {
+        sleep_until(start + planned).await;
+        let request = Request::get(format!("http://127.0.0.1:{port}/")).body(String::new())?;
+        let client = client.clone();
+        let call = async move {
+            let response = client.oneshot(request).await.ok()?;
+            let is_ok = response.status().is_success();
+            response.into_body().collect().await.ok()?;
+            let latency = start.elapsed() - planned;
+            (is_ok && latency <= TIMEOUT).then_some((planned, latency))
+        };
+        // The client's own timeout comes first. This ends a wait for admission, which that does not cover.
+        calls.spawn(timeout(2 * TIMEOUT, call));
+        let load = if planned < SURGE.start {
+            HEALTHY_LOAD
+        } else {
+            OVERLOAD
+        };
+        planned += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / (load * CAPACITY));
+    }
+    let good = calls.join_all().await.into_iter();
+    figures(&Vec::from_iter(good.flatten().flatten())).ok_or("no reply was good".into())
+}
+
+fn figures(good: &[(Duration, Duration)]) -> Option<Figures> {
+    let latencies = |planned: Range<Duration>| {
+        let within = good.iter().filter(|reply| planned.contains(&reply.0));
+        Vec::from_iter(within.map(|reply| reply.1))
+    };
+    let p99 = |planned| {
+        let mut latencies = latencies(planned);
+        latencies.sort();
+        latencies.get(latencies.len() * 99 / 100).copied()
+    };
+    let healthy = latencies(Duration::ZERO..SURGE.start);
+    let in_surge = good.iter().filter(|it| SURGE.contains(&(it.0 + it.1)));
+    Some(Figures {
+        goodput: in_surge.count() as f64 / (CAPACITY * (SURGE.end - SURGE.start).as_secs_f64()),
+        healthy_mean: (healthy.iter().sum::<Duration>()).checked_div(healthy.len() as u32)?,
+        p99: p99(SURGE)?,
+        settled_p99: p99(SURGE.start + ONSET..SURGE.end),
+    })
+}
