@@ -32,8 +32,9 @@ fn mean_and_worst(goodputs: &[f64]) -> (f64, f64) {
 #[test]
 fn under_overload_it_keeps_the_dependency_at_full_speed() {
     let report = Folder::new().json(&format!("overload --preset {PIPELINE}"));
-    let (mean, _) = mean_and_worst(&goodputs(&report, PIPELINE));
+    let (mean, worst) = mean_and_worst(&goodputs(&report, PIPELINE));
     assert!(mean >= 0.93);
+    assert!(worst >= 0.85);
 }
 
 #[test]
