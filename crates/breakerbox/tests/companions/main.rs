@@ -1,6 +1,7 @@
 //! Retry, hedging, rate limits, bulkheads, timeouts and pipelines, on the manual clock.
 #![cfg(not(breakerbox_loom))]
 
+mod adaptive;
 mod bulkhead;
 mod dropped_waiters;
 mod hedge;

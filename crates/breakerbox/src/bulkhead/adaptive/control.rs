@@ -1,13 +1,11 @@
 //! The limit's decisions, as plain data with time as an argument. All times are seconds.
 
+use super::hang::Hang;
 use super::limited::Limited;
 use super::tally::Tally;
 use super::usual::{SLACK, Usual};
-use super::watch::{Watch, is_surge};
+use super::watch::Watch;
 
-/// Calls that give no result for this many usual latencies, and this long, have hung.
-const HANG: (f64, f64) = (12.0, 1.0);
-const HANG_WITHOUT_LATENCY: f64 = 10.0;
 /// A limit that has refused nothing for this many usual latencies, and this long, is dropped.
 const IDLE: (f64, f64) = (30.0, 5.0);
 /// Above this many calls a second, only some are timed.
@@ -35,15 +33,12 @@ pub(super) struct Controller {
     floor: f64,
     /// After a change of limit, a round begins once the calls from before it have ended.
     settling: Option<Settling>,
-    was_surge: bool,
-    /// When a call last succeeded, or none was in flight.
-    progress_at: f64,
     success_at: f64,
     /// When the limit last refused a call, or came into force.
     needed_at: f64,
-    refused_at: Option<f64>,
-    /// Calls that were let past a limit that hung calls have filled, and when the last was.
-    hang: Option<(f64, f64)>,
+    /// The same, not counting a limit that was imposed only because the circuit opened.
+    limited_at: Option<f64>,
+    hang: Hang,
     /// The circuit has been open, and no round has been good since.
     is_recovering: bool,
 }
@@ -61,7 +56,7 @@ impl Controller {
             Phase::Free(_) => None,
             Phase::Limited(limited) => Some(limited.limit),
         };
-        self.hang.map(|(limit, _)| limit).or(found)
+        self.hang.limit().or(found)
     }
 
     /// How long until the next look is of any use.
@@ -72,7 +67,7 @@ impl Controller {
     /// With fewer calls in flight, and no new results, there is nothing to look at.
     pub(super) fn crowd(&self) -> f64 {
         match self.limit() {
-            None => Watch::crowd(&self.usual),
+            None => self.usual.crowd(),
             Some(_) => 0.0,
         }
     }
@@ -98,8 +93,10 @@ impl Controller {
     /// calls, successes still come, and fewer calls have not been found to fail just as often.
     pub(super) fn is_overloaded(&self) -> bool {
         let usual = &self.usual;
-        let is_limiting = (self.refused_at).is_some_and(|at| self.now - at < usual.times(10.0));
-        let is_crowded = is_limiting || self.was_surge || is_surge(&self.round, usual);
+        let is_recent = |at: f64| self.now - at < usual.times(10.0);
+        let was_surge = matches!(&self.phase, Phase::Free(watch) if watch.was_surge);
+        let is_crowded =
+            was_surge || usual.is_surge(&self.round) || self.limited_at.is_some_and(is_recent);
         let gap = f64::from(self.stride()) / usual.throughput;
         let is_alive = self.now - self.success_at < (8.0 * gap).max(usual.times(2.0));
         usual.is_known() && is_crowded && is_alive && usual.failure_share < 0.4
@@ -111,7 +108,7 @@ impl Controller {
         self.round += Tally { elapsed, ..news };
         self.floor = self.floor.min(in_flight);
         if news.has_refused {
-            (self.needed_at, self.refused_at) = (self.now, Some(self.now));
+            (self.needed_at, self.limited_at) = (self.now, Some(self.now));
         }
         if news.samples > 0.0 {
             self.success_at = self.now;
@@ -123,27 +120,11 @@ impl Controller {
         let (round, usual) = (self.round, &mut self.usual);
         match &mut self.phase {
             Phase::Free(watch) if Watch::is_round_over(&round, in_flight, usual) => {
-                let is_shedding = is_surge(&round, usual)
-                    && round.fails_more_than(usual.failure_share)
-                    && round.failure_share() > 0.2
-                    && self.was_surge;
-                self.was_surge = is_surge(&round, usual);
-                if is_shedding || watch.finds_overload(&round, in_flight, usual) {
-                    let throughput = round.throughput().max(usual.throughput / 2.0);
-                    let limit = usual.limit_for(throughput);
+                if watch.finds_overload(&round, in_flight, usual) {
+                    let limit = usual.limit_for(round.throughput().max(usual.throughput / 2.0));
                     self.impose(limit, round.latency());
+                    self.limited_at = Some(self.now);
                 }
-                self.start_round(in_flight);
-            }
-            // Calls time out, and too few succeed to end a round.
-            Phase::Free(_)
-                if round.failures >= 8.0
-                    && round.failure_share() > 0.5
-                    && usual.is_known()
-                    && round.failure_seconds / round.failures > usual.times(3.0) =>
-            {
-                let limit = usual.limit_for(usual.throughput);
-                self.impose(limit, 0.0);
                 self.start_round(in_flight);
             }
             Phase::Free(_) => {}
@@ -184,7 +165,6 @@ impl Controller {
         } else if !(0.8..1.25).contains(&change) {
             self.settle(round.latency());
         }
-        self.was_surge = false;
         self.start_round(in_flight);
     }
 
@@ -214,40 +194,29 @@ impl Controller {
     /// When the circuit closes, all the traffic comes back at once, and perhaps more. It gets a limit
     /// that the earlier traffic fitted in, and half of that each time that it proves too much.
     fn prepare_for_recovery(&mut self, in_flight: f64) {
-        let fitting = 2.0 * self.usual.throughput * self.usual.latency + 2.0 * SLACK;
         let has_relapsed = self.round.successes > 0.0 && self.round.failures >= 4.0;
         match (&mut self.phase, self.is_recovering) {
-            (Phase::Free(_), _) => self.impose(fitting, 0.0),
-            (Phase::Limited(limited), true) if has_relapsed => {
-                limited.limit = (limited.limit / 2.0).max(2.0)
-            }
+            (Phase::Free(_), _) => self.impose(self.usual.crowd(), 0.0),
+            (Phase::Limited(limited), true) if has_relapsed => limited.back_off(),
             _ => {}
         }
         (self.is_recovering, self.settling, self.needed_at) = (true, None, self.now);
         self.start_round(in_flight);
     }
 
-    /// Stops calls piling up while none succeeds. Hung calls may never end, so one more is let through
-    /// each time that the hang has grown by an eighth, to find out whether it is over.
     fn bound_hang(&mut self, in_flight: f64, has_success: bool) {
-        let is_crowded = in_flight >= self.limit().unwrap_or(Watch::crowd(&self.usual)).round();
-        if has_success || (!is_crowded && self.hang.is_none()) {
-            self.progress_at = self.now;
-            if let (Some(_), Phase::Limited(limited)) = (self.hang.take(), &mut self.phase) {
+        let crowd = match (&mut self.phase, has_success) {
+            (Phase::Free(_), _) => self.usual.crowd(),
+            (Phase::Limited(limited), true) if self.hang.limit().is_some() => {
+                // The hung calls keep their slots, and must leave room for others.
                 limited.limit = limited.limit.max(in_flight + SLACK);
+                limited.limit
             }
-            return;
-        }
-        let age = self.now - self.progress_at;
-        let patience = match self.usual.is_known() {
-            true => self.usual.times(HANG.0).max(HANG.1),
-            false => HANG_WITHOUT_LATENCY,
+            (Phase::Limited(limited), _) => limited.limit.round(),
         };
-        match self.hang {
-            Some((_, at)) if in_flight > 0.0 && self.now - at < age / 8.0 => {}
-            Some(_) if in_flight < Watch::crowd(&self.usual) / 2.0 => self.hang = None,
-            _ if age >= patience => self.hang = Some((in_flight + 1.0, self.now)),
-            _ => {}
+        match has_success {
+            true => self.hang = Hang::default(),
+            false => self.hang.update(self.now, in_flight, crowd, &self.usual),
         }
     }
 }

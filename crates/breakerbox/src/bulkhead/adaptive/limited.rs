@@ -1,20 +1,30 @@
 //! With a limit in force: keeping the queue short, and testing what the usual latency really is.
 
-use super::tally::Tally;
+use super::tally::{MIN_ROUND, Tally};
 use super::usual::{SLACK, TARGET, Usual};
 
 const MIN_LIMIT: f64 = 1.0;
-const MAX_GROWTH: f64 = 2.0;
-/// Rounds between tests, while they find nothing new.
+/// The most that the limit grows by in a round, as a share: usually, and just after failures.
+const MAX_GROWTH: f64 = 1.0;
+const MIN_GROWTH: f64 = 0.05;
+/// The fewest and the most rounds between tests.
 const TEST_INTERVAL: (u32, u32) = (6, 96);
+/// Other clients' queues look like a slower dependency. So a test raises the usual latency by no more
+/// than this, unless throughput has been lost.
+const CAUTIOUS_RAISE: f64 = 1.25;
 const QUIET_ROUNDS_TO_LET_GO: u32 = 4;
 
 pub(super) struct Limited {
     pub(super) limit: f64,
-    /// The most that the limit may grow by in a round, as a share. Failures make it small.
     growth: f64,
+    /// The limit of the latest round that had no failures beyond the usual.
+    safe_limit: f64,
+    /// The highest limit since the last test.
+    peak_limit: f64,
     /// A throughput well below this is a loss that needs explaining.
     expected: f64,
+    /// How long callers wait before they give up, as far as failures have shown it.
+    patience: f64,
     test: Option<Test>,
     test_interval: u32,
     rounds_to_test: u32,
@@ -27,17 +37,24 @@ pub(super) struct Limited {
 struct Test {
     throughput: f64,
     concurrency: f64,
-    /// Other clients' queues look like a slower dependency, so it takes a loss to believe in one.
-    may_raise: bool,
+    is_for_loss: bool,
 }
 
 impl Limited {
     pub(super) fn new(limit: f64, usual: &Usual) -> Self {
-        let test_interval = if usual.is_settled { TEST_INTERVAL.1 } else { 0 };
+        // A latency from the first moments of an overload may be far off, either way.
+        let test_interval = if usual.is_known() && !usual.is_settled {
+            0
+        } else {
+            TEST_INTERVAL.1
+        };
         Self {
             limit: limit.max(MIN_LIMIT),
-            growth: MAX_GROWTH - 1.0,
+            growth: MAX_GROWTH,
+            safe_limit: 0.0,
+            peak_limit: 0.0,
             expected: usual.throughput,
+            patience: f64::INFINITY,
             test: None,
             test_interval,
             rounds_to_test: test_interval,
@@ -46,14 +63,24 @@ impl Limited {
     }
 
     pub(super) fn is_round_over(&self, round: &Tally, usual: &Usual) -> bool {
-        let latency = round.latency().max(0.005);
-        if round.fails_more_than(usual.failure_share)
-            && round.failures >= 6.0
-            && self.test.is_none()
-        {
+        let latency = round.latency().max(MIN_ROUND);
+        let is_failing = round.fails_more_than(usual.failure_share) && round.failures >= 6.0;
+        if is_failing && (self.test.is_none() || round.samples == 0.0) {
             return round.elapsed >= latency.max(usual.latency);
         }
-        round.samples >= usual.sample_size().min(8.0 * self.limit) && round.elapsed >= 1.5 * latency
+        // A test for a loss costs traffic, and looks for a large difference.
+        let turns = if self.test.is_some_and(|test| test.is_for_loss) {
+            4.0
+        } else {
+            8.0
+        };
+        round.samples >= usual.sample_size().min(turns * self.limit)
+            && round.elapsed >= 1.5 * latency
+    }
+
+    /// The circuit has opened again under this limit.
+    pub(super) fn back_off(&mut self) {
+        self.limit = (self.limit / 2.0).round().max(2.0).min(self.limit);
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -63,6 +90,8 @@ impl Limited {
     /// `floor` is the fewest calls that were in flight in the round, which includes any that hang.
     pub(super) fn adjust(&mut self, round: &Tally, floor: f64, usual: &mut Usual) {
         let concurrency = round.concurrency().max(floor);
+        let is_failing = round.fails_more_than(usual.failure_share);
+        self.learn_patience(round, is_failing, usual);
         if round.samples == 0.0 {
             // Errors that come at once, and no success, are an outage and no queue.
             if concurrency > self.limit / 2.0 {
@@ -73,39 +102,70 @@ impl Limited {
         if let Some(test) = self.test.take() {
             return self.conclude(test, round, concurrency, usual);
         }
-        let is_failing = round.fails_more_than(usual.failure_share);
-        let room = usual.times(TARGET) / round.latency();
-        let is_quiet = !round.has_refused && !is_failing && room > 1.0;
-        self.quiet_rounds = if is_quiet { self.quiet_rounds + 1 } else { 0 };
-
-        let has_lost = (is_failing || room < 1.0) && round.throughput() < 0.7 * self.expected;
-        self.rounds_to_test = self.rounds_to_test.saturating_sub(round.has_refused.into());
-        if (has_lost || self.rounds_to_test == 0) && round.has_refused {
-            return self.start_test(round, concurrency, has_lost, usual);
+        let target = (self.patience / 2.0).clamp(usual.times(1.1), usual.times(TARGET));
+        let room = target / round.latency();
+        let is_cutting = is_failing || room < 1.0;
+        self.quiet_rounds = match is_cutting || round.has_refused {
+            true => 0,
+            false => self.quiet_rounds + 1,
+        };
+        if round.has_refused {
+            self.rounds_to_test = self.rounds_to_test.saturating_sub(1);
+            let has_lost = is_cutting && round.most_throughput() < 0.75 * self.expected;
+            let cuts_in_vain = room < 1.0 && self.limit < 0.75 * self.peak_limit - SLACK;
+            if has_lost || cuts_in_vain || self.rounds_to_test == 0 {
+                return self.start_test(round, concurrency, has_lost || !usual.is_settled, usual);
+            }
         }
         usual.learn(round);
         // Shares shift between clients, so a peak is not expected back.
         self.expected = self.expected.max(usual.throughput / 2.0);
-        let wanted = concurrency * room + SLACK;
+        let has_no_queue = round.latency() < usual.times(1.1);
+        let wanted = concurrency
+            * if has_no_queue {
+                room.max(1.0 + MAX_GROWTH)
+            } else {
+                room
+            }
+            + SLACK;
         if is_failing {
-            self.growth = 0.05;
-            self.limit = self.limit.min(wanted).min(round.good_concurrency().ceil());
-        } else if room < 1.0 || round.has_refused {
-            self.limit = wanted.min(self.limit + (self.limit * self.growth).max(1.0));
-            self.growth = (2.0 * self.growth).min(MAX_GROWTH - 1.0);
-        }
-        if !is_failing {
+            // A dependency that sheds has an edge, which the last step may just have crossed.
+            let least = self.safe_limit.min(self.limit - 1.0).min(0.95 * self.limit);
+            self.limit = (round.good_concurrency().ceil().max(least))
+                .min(self.limit)
+                .min(wanted);
+            (self.growth, self.safe_limit) = (MIN_GROWTH, 0.8 * self.limit);
+        } else {
             usual.learn_failures(round);
+            if room < 1.0 || round.has_refused {
+                self.safe_limit = self.limit;
+                self.limit = wanted.min(self.limit + (self.limit * self.growth).max(1.0));
+                self.growth = (2.0 * self.growth).min(MAX_GROWTH);
+                self.peak_limit = self.peak_limit.max(self.limit.min(self.safe_limit));
+            }
         }
         self.limit = self.limit.max(MIN_LIMIT);
     }
 
-    fn start_test(&mut self, round: &Tally, concurrency: f64, may_raise: bool, usual: &Usual) {
+    fn learn_patience(&mut self, round: &Tally, is_failing: bool, usual: &mut Usual) {
+        let waited = round.failure_seconds / round.failures.max(1.0);
+        if is_failing && waited > round.latency().max(usual.times(1.5)) {
+            self.patience = waited;
+            // With so many timeouts, what passed for the usual latency may have been a queue.
+            if round.failure_share() > 0.3 {
+                usual.restart(usual.latency.min(waited / 3.0));
+            }
+        }
+        // They may have been slow errors, and no timeouts.
+        self.patience *= 1.01;
+    }
+
+    fn start_test(&mut self, round: &Tally, concurrency: f64, is_for_loss: bool, usual: &Usual) {
         let throughput = round.throughput();
         self.test = Some(Test {
             throughput,
             concurrency,
-            may_raise,
+            is_for_loss,
         });
         let share = (0.7 * usual.latency / round.latency()).clamp(0.4, 0.6);
         self.limit = (concurrency * share).round().max(MIN_LIMIT);
@@ -113,27 +173,28 @@ impl Limited {
 
     fn conclude(&mut self, test: Test, round: &Tally, concurrency: f64, usual: &mut Usual) {
         let holds = round.throughput() > 0.82 * test.throughput;
-        let latency = usual.latency;
-        if round.latency() < latency || (test.may_raise && !holds) {
-            usual.restart(round);
-        }
+        let before = usual.latency;
+        let highest = match (holds, test.is_for_loss) {
+            (true, _) => before,
+            (false, true) => f64::INFINITY,
+            (false, false) => before * CAUTIOUS_RAISE,
+        };
+        let bearable = (0.45 * self.patience).max(before);
+        usual.restart(round.latency().min(highest).min(bearable));
         if holds && self.limit > MIN_LIMIT && round.has_refused {
-            return self.start_test(round, concurrency, test.may_raise, usual);
+            return self.start_test(round, concurrency, test.is_for_loss, usual);
         }
-        if test.may_raise {
+        if test.is_for_loss {
             usual.failure_share = round.failure_share();
         }
-        let has_changed = !(0.75..1.33).contains(&(usual.latency / latency));
         let (shortest, longest) = TEST_INTERVAL;
-        self.test_interval = if has_changed {
-            shortest
-        } else {
-            (4 * self.test_interval).clamp(4 * shortest, longest)
+        self.test_interval = match (0.75..1.33).contains(&(usual.latency / before)) {
+            true => (4 * self.test_interval).clamp(4 * shortest, longest),
+            false => shortest,
         };
-        self.rounds_to_test = self.test_interval;
+        (self.rounds_to_test, self.peak_limit) = (self.test_interval, 0.0);
         (self.expected, usual.throughput) = (self.expected.min(test.throughput), test.throughput);
-        self.limit = usual
-            .limit_for(test.throughput)
-            .min(MAX_GROWTH * test.concurrency + SLACK);
+        let most = (1.0 + MAX_GROWTH) * test.concurrency + SLACK;
+        self.limit = usual.limit_for(test.throughput).min(most);
     }
 }

@@ -4,6 +4,7 @@
 //! nothing at all, and now and then a call that finds the controller free hands the sums over.
 
 mod control;
+mod hang;
 mod limited;
 mod tally;
 mod usual;

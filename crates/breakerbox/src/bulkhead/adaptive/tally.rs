@@ -3,7 +3,9 @@
 use std::ops::AddAssign;
 
 /// Keeps ratios finite on a clock that has not moved.
-pub(super) const INSTANT: f64 = 1e-6;
+const INSTANT: f64 = 1e-6;
+/// A shorter round would measure the machine's scheduler.
+pub(super) const MIN_ROUND: f64 = 0.005;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -36,6 +38,11 @@ impl Tally {
         self.successes / self.elapsed.max(INSTANT)
     }
 
+    /// The highest throughput that chance could have made to look like this one.
+    pub(super) fn most_throughput(&self) -> f64 {
+        (self.successes + self.successes.sqrt()) / self.elapsed.max(INSTANT)
+    }
+
     /// The mean number of calls in flight that went on to succeed, by Little's law.
     pub(super) fn good_concurrency(&self) -> f64 {
         self.throughput() * self.latency()
@@ -57,7 +64,7 @@ impl Tally {
     pub(super) fn fails_more_than(&self, usual: f64) -> bool {
         let expected = usual * self.results();
         self.failures
-            > expected + 2.5 * (expected * (1.0 - usual)).sqrt() + 0.03 * self.results() + 1.0
+            > expected + 2.5 * (expected * (1.0 - usual)).sqrt() + 0.1 * self.results() + 1.0
     }
 }
 

@@ -38,6 +38,22 @@ impl Usual {
         (self.spread * 70.0).clamp(12.0, 200.0)
     }
 
+    /// The standard error of the round's latency, as a share of it.
+    pub(super) fn error_of(&self, round: &Tally) -> f64 {
+        (self.spread / round.samples.max(1.0)).sqrt()
+    }
+
+    /// More calls in flight than the usual traffic explains.
+    pub(super) fn crowd(&self) -> f64 {
+        2.0 * (self.throughput * self.latency + SLACK)
+    }
+
+    /// Whether far more calls are made than have lately succeeded.
+    pub(super) fn is_surge(&self, round: &Tally) -> bool {
+        let expected = self.throughput / (1.0 - self.failure_share).max(0.5) * round.elapsed;
+        self.is_known() && round.admitted > 1.3 * expected + 2.5 * expected.sqrt() + 3.0
+    }
+
     /// The limit under which `throughput` leaves a short queue.
     pub(super) fn limit_for(&self, throughput: f64) -> f64 {
         throughput * self.times(TARGET) / (1.0 - self.failure_share).max(0.5) + SLACK
@@ -61,9 +77,9 @@ impl Usual {
         };
     }
 
-    /// Starts again from a round that had no queue.
-    pub(super) fn restart(&mut self, round: &Tally) {
-        (self.latency, self.recent_latency) = (round.latency(), round.latency());
+    /// Starts again from a latency that was found with no queue.
+    pub(super) fn restart(&mut self, latency: f64) {
+        (self.latency, self.recent_latency) = (latency, latency);
         self.is_settled = true;
     }
 

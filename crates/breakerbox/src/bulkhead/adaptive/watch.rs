@@ -1,16 +1,21 @@
 //! With no limit in force: looking for evidence of overload.
 //!
 //! Slow calls are not enough. A dependency may just have become slower, and a fixed number of callers
-//! may keep a queue that harms nobody. Overload is a queue that grows, or that makes calls fail.
+//! may keep a queue that harms nobody. Overload is a queue that grows, or calls that fail for being
+//! too many.
 
-use super::tally::Tally;
+use super::tally::{MIN_ROUND, Tally};
 use super::usual::Usual;
+
+/// The results that end a round early, once there is reason for haste.
+const FEW: f64 = 8.0;
 
 #[derive(Default)]
 pub(super) struct Watch {
     /// The first of the latest run of slow rounds.
     mark: Option<Mark>,
     in_flight_before: f64,
+    pub(super) was_surge: bool,
     age: f64,
 }
 
@@ -22,16 +27,16 @@ struct Mark {
 }
 
 impl Watch {
-    /// More calls in flight than the usual traffic explains.
-    pub(super) fn crowd(usual: &Usual) -> f64 {
-        2.0 * usual.throughput * usual.latency + 6.0
-    }
-
     pub(super) fn is_round_over(round: &Tally, in_flight: f64, usual: &Usual) -> bool {
-        let is_urgent =
-            in_flight >= Self::crowd(usual) || round.fails_more_than(usual.failure_share);
-        let size = if is_urgent { 8.0 } else { usual.sample_size() };
-        round.samples >= size && round.elapsed >= (round.latency() / 2.0).max(0.005)
+        let is_urgent = in_flight >= usual.crowd() || round.fails_more_than(usual.failure_share);
+        let size = if is_urgent { FEW } else { usual.sample_size() };
+        let share = if is_urgent && usual.is_surge(round) {
+            0.25
+        } else {
+            0.5
+        };
+        (round.samples >= size && round.elapsed >= (share * round.latency()).max(MIN_ROUND))
+            || times_out(round, usual)
     }
 
     /// Whether this round shows overload. If it shows health, `usual` learns from it.
@@ -42,46 +47,65 @@ impl Watch {
         usual: &mut Usual,
     ) -> bool {
         let before = std::mem::replace(&mut self.in_flight_before, in_flight);
-        let has_grown_from = |from: f64| in_flight > 1.25 * from + 2.0 * from.sqrt();
+        let is_surge = usual.is_surge(round);
+        let is_lasting_surge = std::mem::replace(&mut self.was_surge, is_surge) && is_surge;
+        let is_failing = round.fails_more_than(usual.failure_share);
+        if times_out(round, usual)
+            || (is_lasting_surge && is_failing && round.failure_share() > 0.2)
+        {
+            return true;
+        }
         self.age += round.elapsed;
-        if !usual.is_settled && self.age > 5.0 * round.latency() && !has_grown_from(before) {
+        if !usual.is_settled && self.age > 5.0 * round.latency() && !has_grown(before, in_flight) {
             usual.settle();
             usual.learn(round);
         }
+        let latency = round.latency();
         // By Little's law, how long a call that starts now will take.
         let wait = in_flight / round.throughput();
-        let is_slow = usual.is_known() && round.latency() > usual.times(1.8);
-        if !is_slow {
+        let is_crowded = in_flight > usual.limit_for(round.throughput()) + 6.0;
+        let is_queue_long = is_crowded && wait > usual.times(3.0);
+        let is_slower_than =
+            |times: f64| latency > usual.times(times + 2.5 * usual.error_of(round));
+        // Each moment of a surge adds several to the queue, so less is asked of its latency.
+        if usual.is_settled
+            && is_lasting_surge
+            && is_queue_long
+            && in_flight > before
+            && is_slower_than(1.2)
+        {
+            return true;
+        }
+        if !usual.is_known() || latency <= usual.times(1.6) {
             self.mark = None;
-            usual.learn(round);
-            if !is_surge(round, usual) {
+            if !is_queue_long || !usual.is_settled {
+                usual.learn(round);
+            }
+            if !is_surge {
                 usual.learn_failures(round);
             }
             return false;
         }
-        let latency = round.latency();
         let mark = *self.mark.get_or_insert(Mark {
             in_flight,
             latency,
             wait,
         });
-        let is_queue_long =
-            wait > usual.times(3.0) && in_flight > usual.limit_for(round.throughput()) + 6.0;
-        let keeps_pace = usual.is_settled && round.throughput() > usual.throughput;
-        let is_surging = keeps_pace
-            && is_surge(round, usual)
-            && has_grown_from(before)
-            && before > Self::crowd(usual);
-        let is_growing = has_grown_from(mark.in_flight)
+        let least_wait = in_flight / round.most_throughput();
+        let is_growing = has_grown(mark.in_flight, in_flight)
             && latency > 1.2 * mark.latency
-            && wait > 1.4 * mark.wait;
-        (is_queue_long && (is_surging || is_growing))
-            || (wait > usual.times(2.0) && round.fails_more_than(usual.failure_share))
+            && least_wait > 1.3 * mark.wait;
+        (is_queue_long && is_growing && is_slower_than(1.8))
+            || (is_failing && wait > usual.times(2.0))
     }
 }
 
-/// Whether far more calls are made than have lately succeeded.
-pub(super) fn is_surge(round: &Tally, usual: &Usual) -> bool {
-    let expected = usual.throughput / (1.0 - usual.failure_share).max(0.5) * round.elapsed;
-    usual.is_known() && round.admitted > 1.3 * expected + 2.5 * expected.sqrt() + 3.0
+fn has_grown(from: f64, to: f64) -> bool {
+    to > 1.25 * from + 2.0 * from.sqrt()
+}
+
+/// Whether most calls fail, and only after far longer than a call should take.
+fn times_out(round: &Tally, usual: &Usual) -> bool {
+    let is_slow = usual.is_known() && round.failure_seconds > round.failures * usual.times(3.0);
+    round.failures >= FEW && round.failure_share() > 0.5 && is_slow
 }
