@@ -4,6 +4,6 @@
 pub use crate::http::attempt::judge_attempt;
 pub use crate::http::grpc::is_grpc;
 pub use crate::http::judge::BodyJudge;
-pub use crate::http::retry_after::{format_retry_after, parse_retry_after};
+pub use crate::http::retry_after::format_retry_after;
 pub use crate::http::rules::Fault;
 pub use crate::replay::{Replay, ReplayBudget};

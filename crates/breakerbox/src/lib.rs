@@ -34,6 +34,7 @@
 //! | keep a breaker per name, host or tenant | [`Registry`] |
 //! | try again, or race a slow call | [`Retry`], [`Hedge`], [`RetryBudget`] |
 //! | limit calls by rate, number or time | [`RateLimiter`], [`Bulkhead`], [`Timeout`] |
+//! | survive overload, with no number to choose | [`PipelineBuilder::adaptive`] |
 //! | use several of these on one call, with a fallback | [`Pipeline`] |
 //! | keep all of them apart for each host or tenant | [`KeyedPipeline`] |
 //! | test without sleeping | [`ManualClock`] |
@@ -112,6 +113,8 @@ mod manual {
     struct Fallbacks;
     #[doc = include_str!("../../../docs/limits.md")]
     struct Limits;
+    #[doc = include_str!("../../../docs/overload.md")]
+    struct Overload;
     #[doc = include_str!("../../../docs/pipeline.md")]
     struct Pipeline;
     #[doc = include_str!("../../../docs/registry.md")]

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use breakerbox::{Breaker, Registry, Settings, State};
-use breakerbox_tower::internals::{format_retry_after, is_grpc, parse_retry_after};
+use breakerbox::{Breaker, Registry, RetryDecision, Settings, State};
+use breakerbox_tower::internals::{format_retry_after, is_grpc, judge_attempt};
 use breakerbox_tower::{BreakerLayer, HttpClassifier, JudgedBody, KeyedBreakerLayer};
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
@@ -16,6 +16,19 @@ use crate::support::*;
 async fn fetch(breaker: &Breaker, server: &Server) -> Response<JudgedBody<Incoming>> {
     let service = BreakerLayer::http(breaker.clone()).layer(client());
     soon(service.oneshot(server.get("/"))).await.unwrap()
+}
+
+fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
+    match judge_attempt(
+        &HttpClassifier::new(),
+        StatusCode::SERVICE_UNAVAILABLE,
+        headers,
+    )
+    .retry
+    {
+        RetryDecision::After(wait) => Some(wait),
+        _ => None,
+    }
 }
 
 async fn failing_statuses(classifier: HttpClassifier) -> Vec<u16> {
