@@ -163,8 +163,9 @@ fn row(figures: &Figures, has_targets: bool) -> String {
         p99,
         settled_p99,
     } = *figures;
-    let times = p99.div_duration_f64(healthy_mean);
-    let settled = settled_p99.map_or("-".into(), |p99| format!("{p99:.1?}"));
+    let times = p99.map_or(f64::INFINITY, |p99| p99.div_duration_f64(healthy_mean));
+    let [p99, settled] =
+        [p99, settled_p99].map(|it| it.map_or("-".into(), |it| format!("{it:.1?}")));
     let verdict = match (
         has_targets,
         goodput >= LEAST_GOODPUT && times <= LONGEST_P99,
@@ -174,7 +175,7 @@ fn row(figures: &Figures, has_targets: bool) -> String {
         (true, false) => "  MISSED",
     };
     let percent = goodput * 100.0;
-    format!("{percent:>6.1}% {healthy_mean:>12.1?} {p99:>8.1?} {times:>6.1} {settled:>14}{verdict}")
+    format!("{percent:>6.1}% {healthy_mean:>12.1?} {p99:>8} {times:>6.1} {settled:>14}{verdict}")
 }
 
 fn main() -> Result<()> {

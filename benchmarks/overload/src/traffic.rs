@@ -24,7 +24,8 @@ pub struct Figures {
     /// The good replies that came during the surge, as a share of capacity.
     pub goodput: f64,
     pub healthy_mean: Duration,
-    pub p99: Duration,
+    /// `None` if no reply in the surge was good.
+    pub p99: Option<Duration>,
     /// Without the surge's first second.
     pub settled_p99: Option<Duration>,
 }
@@ -58,7 +59,8 @@ where
         planned += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / (load * CAPACITY));
     }
     let good = calls.join_all().await.into_iter();
-    figures(&Vec::from_iter(good.flatten().flatten())).ok_or("no reply was good".into())
+    figures(&Vec::from_iter(good.flatten().flatten()))
+        .ok_or("no reply was good, even before the surge".into())
 }
 
 fn figures(good: &[(Duration, Duration)]) -> Option<Figures> {
@@ -76,7 +78,7 @@ fn figures(good: &[(Duration, Duration)]) -> Option<Figures> {
     Some(Figures {
         goodput: in_surge.count() as f64 / (CAPACITY * (SURGE.end - SURGE.start).as_secs_f64()),
         healthy_mean: (healthy.iter().sum::<Duration>()).checked_div(healthy.len() as u32)?,
-        p99: p99(SURGE)?,
+        p99: p99(SURGE),
         settled_p99: p99(SURGE.start + ONSET..SURGE.end),
     })
 }
