@@ -2,7 +2,7 @@
 //! Nothing here is covered by the compatibility promise.
 
 pub use crate::http::attempt::judge_attempt;
-pub use crate::http::grpc::is_grpc;
+pub use crate::http::grpc::{is_grpc, pushback as grpc_pushback, status as grpc_status};
 pub use crate::http::judge::BodyJudge;
 pub use crate::http::retry_after::format_retry_after;
 pub use crate::http::rules::Fault;

@@ -8,11 +8,11 @@ use std::task::{Context, Poll};
 use breakerbox_tower::BoxError;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::state::Exchange;
 use super::upload::{Fault, Stage};
+use crate::net::incoming::Incoming;
 
 /// A body up to this size is read to its end though nobody wants it, which saves the connection.
 const MAX_DRAINED: u64 = 256 << 10;

@@ -75,15 +75,16 @@ pub(crate) fn prefix(original: &str, path: &str) -> Option<(HeaderName, HeaderVa
 
 /// The nearest address that is no trusted proxy's. Whatever lies beyond it, that peer could have made up.
 pub(crate) fn client_ip(headers: &HeaderMap, peer: IpAddr, trusted: &TrustedProxies) -> IpAddr {
-    let hops: Vec<_> = if headers.contains_key(FOR) {
-        items(headers, FOR).map(parse_address).collect()
+    let nearest_first: Vec<_> = if headers.contains_key(FOR) {
+        items(headers, FOR).rev().map(parse_address).collect()
     } else {
-        items(headers, FORWARDED)
+        (headers.get_all(FORWARDED).iter().rev())
+            .flat_map(|line| rsplit_unquoted(line.as_bytes(), b','))
             .map(|element| parse_address(for_parameter(element)?))
             .collect()
     };
     let mut client = peer;
-    for hop in hops.into_iter().rev() {
+    for hop in nearest_first {
         match hop {
             Some(address) if is_trusted(trusted, client) => client = address,
             _ => break,
@@ -92,23 +93,65 @@ pub(crate) fn client_ip(headers: &HeaderMap, peer: IpAddr, trusted: &TrustedProx
     client
 }
 
+/// The pieces that are not blank, last first, so that a quote which a client left open cannot take
+/// in what proxies have appended.
+fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let (mut is_quoted, mut unread) = (false, text);
+    let ends_piece = move |byte: &u8| {
+        unread = unread.split_last().map_or(unread, |(_, before)| before);
+        if *byte == b'"' && !(is_quoted && unread.ends_with(b"\\")) {
+            is_quoted = !is_quoted;
+        }
+        *byte == separator && !is_quoted
+    };
+    (text.rsplit(ends_piece).map(<[u8]>::trim_ascii)).filter(|piece| !piece.is_empty())
+}
+
 fn for_parameter(element: &[u8]) -> Option<&[u8]> {
-    element.split(|byte| *byte == b';').find_map(|pair| {
-        let (name, value) = pair.trim_ascii().split_at_checked(4)?;
+    rsplit_unquoted(element, b';').find_map(|pair| {
+        let (name, value) = pair.split_at_checked(4)?;
         name.eq_ignore_ascii_case(b"for=").then_some(value)
     })
 }
 
+/// Any port is passed over, since it may be a made-up name (RFC 7239, section 6.3).
 fn parse_address(text: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(text).ok()?.trim_matches('"');
-    let with_port = text.parse::<SocketAddr>().map(|address| address.ip());
-    let address = with_port.or_else(|_| text.trim_matches(['[', ']']).parse());
-    address.ok().map(|address| address.to_canonical())
+    let host = match text.strip_prefix('[') {
+        Some(bracketed) => bracketed.split([']', '%']).next()?,
+        None if text.matches(':').count() == 1 => text.split(':').next()?,
+        None => text,
+    };
+    Some(host.parse::<IpAddr>().ok()?.to_canonical())
 }
 
 #[cfg(test)]
 mod tests {
     use breakerbox_config::Loader;
+
+    #[test]
+    fn the_client_is_read_from_every_spelling_of_forwarded() {
+        let keys = "breakerbox.trusted-proxies: [10.0.0.0/8]";
+        let config = Loader::new().text("app.yml", keys).load_gateway();
+        for (line, client) in [
+            (r#"for="192.0.2.5:_p1""#, "192.0.2.5"),
+            (r#"For="[2001:db8::1]:_p1""#, "2001:db8::1"),
+            (
+                r#"for="[2001:db8::1]:80", for="10.0.0.2:_a""#,
+                "2001:db8::1",
+            ),
+            (r#"for=192.0.2.5;ext="a,b;for=192.0.2.6\",\\""#, "192.0.2.5"),
+            (r#"for="192.0.2.6, for=192.0.2.5"#, "192.0.2.5"),
+            ("for=192.0.2.5, ,", "192.0.2.5"),
+            ("for=192.0.2.6, for=_hidden", "10.0.0.1"),
+        ] {
+            let headers = [(super::FORWARDED, line.parse().unwrap())]
+                .into_iter()
+                .collect();
+            let found = super::client_ip(&headers, [10, 0, 0, 1].into(), &config.trusted_proxies);
+            assert_eq!(found.to_string(), client, "{line}");
+        }
+    }
 
     #[test]
     fn proxies_are_trusted_by_network_or_by_springs_pattern() {

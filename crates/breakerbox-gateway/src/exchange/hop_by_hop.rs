@@ -1,7 +1,7 @@
 //! Headers that concern one connection, and are not passed on (RFC 9110, section 7.6.1).
 
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
@@ -79,6 +79,17 @@ pub(crate) fn remove(headers: &mut HeaderMap) {
         headers.remove(name);
     }
     remove_where(headers, is_hop_by_hop);
+}
+
+/// A 426 keeps its `Upgrade`, which is all that it has to say (RFC 9110, section 15.5.22).
+pub(crate) fn remove_from_reply(headers: &mut HeaderMap, status: StatusCode) {
+    let required = (status == StatusCode::UPGRADE_REQUIRED && headers.contains_key(UPGRADE))
+        .then(|| joined(headers.get_all(UPGRADE), ", "));
+    remove(headers);
+    if let Some(protocols) = required {
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(UPGRADE, protocols);
+    }
 }
 
 pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {

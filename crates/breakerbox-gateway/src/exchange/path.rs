@@ -65,6 +65,14 @@ pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
     format!("/{}", kept.join("/")).into()
 }
 
+/// Appends a piece to a path that a filter builds. Slashes that meet at the joint become one.
+pub(crate) fn join(path: &mut String, piece: &str) {
+    path.push_str(match path.ends_with('/') {
+        true => piece.trim_start_matches('/'),
+        false => piece,
+    });
+}
+
 /// What patterns compare a path segment by: its decoded text, up to any `;parameters`.
 pub(crate) fn segment_value(segment: &str) -> Cow<'_, str> {
     if segment.bytes().any(|byte| byte == b'%' || byte == b';') {

@@ -3,17 +3,27 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use http::header::{COOKIE, EXPECT, HOST, TE};
+use http::header::{ALLOW, COOKIE, EXPECT, HOST, TE, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use percent_encoding::percent_decode_str;
 
 use super::failure::Failure;
 use super::request_body::RequestBody;
 use super::state::Exchange;
 use super::{forwarded, hop_by_hop, loops, path};
+use crate::net::incoming::Incoming;
+
+/// What the gateway names in `Allow` when it answers for itself. Routes pass other methods on too.
+pub(crate) const ALLOWED: HeaderValue =
+    HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
+
+pub(crate) fn not_allowed(message: &'static str) -> Box<Failure> {
+    let mut failure = Failure::refused(StatusCode::METHOD_NOT_ALLOWED, message);
+    failure.headers.insert(ALLOW, ALLOWED);
+    failure
+}
 
 /// A filter that may send the request again keeps a clone. That is what makes the body be recorded.
 ///
@@ -27,6 +37,8 @@ pub(crate) struct Request {
     /// Whether `Host` goes upstream as it stands.
     pub(crate) keeps_host: bool,
     pub(crate) is_websocket: bool,
+    /// Whether a `PrefixPath` that applies only once has done so.
+    pub(crate) is_prefixed: bool,
     /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
     pub(crate) decided: Vec<HeaderName>,
     /// Whether a peer that is not trusted named another client, which was removed.
@@ -53,19 +65,25 @@ impl Request {
             !http_body::Body::is_end_stream(&body) && headers.remove(EXPECT).is_some();
         let body = RequestBody::new(body, awaits_continue, exchange);
         if method == Method::CONNECT {
-            return Err(Failure::refused(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "this is no forward proxy",
-            ));
+            return Err(not_allowed("this is no forward proxy"));
         }
         let host = exchange.host.as_ref();
         let host =
             host.ok_or_else(|| Failure::bad_request("the request needs one valid Host header"))?;
-        let path = path::normalize(exchange.target.path()).ok_or_else(Failure::unsafe_path)?;
+        if version == Version::HTTP_2 && names_two_hosts(&uri, &headers) {
+            return Err(Failure::bad_request("Host and :authority differ"));
+        }
+        let path = match exchange.target.path() {
+            "*" if method == Method::OPTIONS => Cow::Borrowed("*"),
+            path => path::normalize(path).ok_or_else(Failure::unsafe_path)?,
+        };
 
         // One look at each name is cheaper than a look-up for each that might be there.
         let (mut passes, mut had_untrusted_client, mut is_websocket) = (None, false, false);
-        if (headers.keys()).any(|name| forwarded::is_forwarding(name) || name == loops::CDN_LOOP) {
+        let tells_of_hops =
+            |name| forwarded::is_forwarding(name) || name == loops::CDN_LOOP || name == VIA;
+        if headers.keys().any(tells_of_hops) {
+            continue_via(&mut headers, version);
             passes = loops::take_passes(&mut headers)?;
             had_untrusted_client =
                 !exchange.is_from_trusted_proxy && forwarded::remove(&mut headers);
@@ -107,6 +125,7 @@ impl Request {
             body,
             keeps_host: false,
             is_websocket,
+            is_prefixed: false,
             decided: Vec::new(),
             had_untrusted_client,
             passes,
@@ -161,6 +180,34 @@ impl Request {
             |_| Failure::refused(StatusCode::URI_TOO_LONG, "the rewritten URL is too long");
         self.target = target.try_into().map_err(too_long)?;
         Ok(())
+    }
+}
+
+/// Whether `Host` names another host than `:authority` does (RFC 9113, section 8.3.1).
+fn names_two_hosts(uri: &Uri, headers: &HeaderMap) -> bool {
+    let (Some(authority), Some(host)) = (uri.authority(), headers.get(HOST)) else {
+        return false;
+    };
+    let default_port = match uri.scheme_str() {
+        Some("https") => ":443",
+        _ => ":80",
+    };
+    let [authority, host] = [authority.as_str(), host.to_str().unwrap_or_default()]
+        .map(|host| host.strip_suffix(default_port).unwrap_or(host));
+    !authority.eq_ignore_ascii_case(host)
+}
+
+/// Adds this hop to `Via`. The gateway starts none, since nginx compresses no reply to a request
+/// that has one.
+fn continue_via(headers: &mut HeaderMap, version: Version) {
+    if headers.contains_key(VIA) {
+        let hop = HeaderValue::from_static(match version {
+            Version::HTTP_10 => "1.0 breakerbox",
+            Version::HTTP_2 => "2 breakerbox",
+            _ => "1.1 breakerbox",
+        });
+        let hops = hop_by_hop::joined(headers.get_all(VIA).iter().chain([&hop]), ", ");
+        headers.insert(VIA, hops);
     }
 }
 

@@ -9,10 +9,10 @@ use breakerbox_tower::internals::Replay;
 use breakerbox_tower::{BoxError, ReplayBody};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 
 use super::client_body::ClientBody;
 use super::state::Exchange;
+use crate::net::incoming::Incoming;
 
 /// A claim on the body; the default is an empty one. Nothing is read until an attempt has a
 /// connection, and nothing is recorded unless another claim exists by then.

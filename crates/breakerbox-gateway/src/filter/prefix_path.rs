@@ -7,7 +7,10 @@ use crate::exchange::Request;
 
 impl Edit for PrefixPath {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        let prefix = context.variables.path(&self.0)?;
+        if self.is_once && std::mem::replace(&mut request.is_prefixed, true) {
+            return Ok(None);
+        }
+        let prefix = context.variables.path(&self.prefix)?;
         request.set_path(&[prefix.trim_end_matches('/'), request.path()].concat())?;
         Ok(None)
     }

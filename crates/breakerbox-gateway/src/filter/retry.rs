@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use breakerbox::{ConfigError, TokioTimer};
+use breakerbox::{ConfigError, RetryDecision, TokioTimer};
 use breakerbox_config::gateway::filter::retry::Retry as Spec;
+use breakerbox_tower::internals::grpc_pushback;
 use http::StatusCode;
 
 use super::chain::{Next, Running, Wrap};
-use crate::exchange::{Answer, FailureKind, Request};
+use crate::exchange::{Answer, FailureKind, Request, grpc};
 
 pub(super) struct Retry {
     spec: Spec,
@@ -51,14 +52,20 @@ impl Retry {
             attempts += 1;
             next.run(request.clone())
         };
-        let is_due = |answer: &Answer| {
-            self.calls_for_retry(answer)
+        let decide = |answer: &Answer| {
+            let is_due = self.calls_for_retry(answer)
                 && request.body.can_be_resent()
-                && !exchange.has_client_left.get()
+                && !exchange.has_client_left.get();
+            match answer {
+                Ok(reply) if is_due => {
+                    grpc_pushback(reply.headers()).unwrap_or(RetryDecision::Retry)
+                }
+                _ => is_due.into(),
+            }
         };
         let answer = self
             .retry
-            .call_async_with(&self.timer, attempt, is_due)
+            .call_async_with(&self.timer, attempt, decide)
             .await;
         counters.count_retry_call(
             answer.is_ok() && !self.calls_for_retry(&answer),
@@ -71,11 +78,15 @@ impl Retry {
         match answer.as_ref().map_err(|failure| failure.kind) {
             // Each pass of a loop would multiply the attempts.
             Ok(reply) if reply.status() == StatusCode::LOOP_DETECTED => false,
+            Ok(reply) if grpc::is_unavailable(reply) => {
+                self.spec.statuses.contains(StatusCode::SERVICE_UNAVAILABLE)
+            }
             Ok(reply) => self.spec.statuses.contains(reply.status()),
             Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::Garbled) => {
                 self.spec.on_connection_error
             }
-            Err(FailureKind::ResponseTimeout | FailureKind::TimeLimit) => self.spec.on_timeout,
+            Err(FailureKind::ResponseTimeout) => self.spec.on_timeout,
+            Err(FailureKind::TimeLimit) => self.spec.on_time_limit,
             Err(_) => false,
         }
     }

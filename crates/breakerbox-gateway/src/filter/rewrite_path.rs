@@ -1,10 +1,10 @@
 //! `RewritePath`.
 
-use breakerbox_config::gateway::filter::rewrite_path::RewritePath as Spec;
+use breakerbox_config::gateway::filter::rewrite_path::{Piece, RewritePath as Spec};
 use breakerbox_config::gateway::{Predicate, Route, Segment, has_dot_segment};
 
 use super::chain::{Context, Edit, Edited};
-use crate::exchange::path::respell;
+use crate::exchange::path::{join, respell};
 use crate::exchange::{Failure, Request};
 
 pub(super) struct RewritePath {
@@ -35,17 +35,22 @@ impl Edit for RewritePath {
             regex, replacement, ..
         } = &self.spec;
         let path = respell(request.path(), self.literal_segments);
-        let (mut rewritten, mut done) = (String::new(), 0);
+        let (mut rewritten, mut done) = (String::from("/"), 0);
         for groups in regex.captures_iter(&path) {
             let found = groups.get_match().expect("only matches are listed");
-            rewritten.push_str(&path[done..found.start()]);
-            groups.interpolate_string_into(&path, replacement, &mut rewritten);
+            join(&mut rewritten, &path[done..found.start()]);
+            for piece in replacement {
+                let text = match piece {
+                    Piece::Text(text) => text,
+                    Piece::Group(number, _) => {
+                        groups.get_group(*number).map_or("", |at| &path[at.range()])
+                    }
+                };
+                join(&mut rewritten, text);
+            }
             done = found.end();
         }
-        rewritten.push_str(&path[done..]);
-        if !rewritten.starts_with('/') {
-            rewritten.insert(0, '/');
-        }
+        join(&mut rewritten, &path[done..]);
         if has_dot_segment(&rewritten) {
             return Err(Failure::unsafe_path());
         }

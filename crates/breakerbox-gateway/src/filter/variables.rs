@@ -10,6 +10,7 @@ use http::HeaderValue;
 use percent_encoding::{percent_decode_str, percent_encode, utf8_percent_encode};
 
 use crate::exchange::Failure;
+use crate::exchange::path::join;
 
 /// Allocates nothing while empty.
 #[derive(Default)]
@@ -56,13 +57,8 @@ impl Variables {
         let mut path = String::new();
         for part in &template.parts {
             match part {
-                Part::Text(text) => path.push_str(text),
-                Part::Variable(name) => {
-                    let value = self.encoded(name);
-                    // `{*rest}` captures its leading slash.
-                    let doubled = path.ends_with('/') && value.starts_with('/');
-                    path.push_str(&value[usize::from(doubled)..]);
-                }
+                Part::Text(text) => join(&mut path, text),
+                Part::Variable(name) => join(&mut path, self.encoded(name)),
             }
         }
         match has_dot_segment(&path) {
@@ -93,7 +89,18 @@ impl Variables {
         }
     }
 
+    /// `template`'s text is encoded already.
     pub(crate) fn query_value(&self, template: &ValueTemplate) -> String {
-        percent_encode(&self.decoded(template), RESERVED).to_string()
+        let mut value = String::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => value.push_str(text),
+                Part::Variable(name) => {
+                    let decoded = Cow::from(percent_decode_str(self.encoded(name)));
+                    value.extend(percent_encode(&decoded, RESERVED));
+                }
+            }
+        }
+        value
     }
 }

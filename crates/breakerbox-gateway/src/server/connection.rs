@@ -1,13 +1,13 @@
 //! A client's connection from its first byte to its last.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink};
 use tokio::net::TcpStream;
@@ -15,18 +15,21 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::accept::Accepted;
+use super::http2;
 use super::service::Service;
 use super::watchdog::{Ending, supervise};
 use super::worker::Worker;
 use crate::exchange::Client;
 use crate::net::socket::Socket;
-use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
+use crate::net::transport::{BUFFER_SIZE, Transport};
 use crate::net::tunnel::Tunnel;
 
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
 const PREFACE: &[u8] = b"PRI * HTTP/2";
-const MAX_STREAMS: u32 = 256;
-const CONNECTION_WINDOW: u32 = 16 * STREAM_WINDOW;
+
+/// hyper doubles its buffer whenever a read fills it, and keeps it for as long as the connection
+/// lasts. Reads stop just short of the size that an idle connection may keep.
+const MAX_READ: usize = (32 << 10) - 1;
 
 /// How long input is read and thrown away before closing. Closing with input unread resets the
 /// connection, and the client may then never see the reply that says why.
@@ -60,16 +63,22 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
         }
     };
     let is_http2 = transport.has_negotiated_http2() || start.starts_with(PREFACE);
-    let io = TokioIo::new(ClientIo {
+    let io = ClientIo {
         transport,
         start,
         client: (!is_http2).then(|| Rc::clone(&client)),
-    });
+    };
     let service = Service { client, worker };
     if is_http2 {
-        Box::pin(serve_http2(io, &service, limits.header_size)).await;
+        Box::pin(http2::serve(
+            io,
+            &service,
+            limits.header_size,
+            limits.header_timeout,
+        ))
+        .await;
     } else {
-        serve_http1(io, &service, limits.header_size).await;
+        serve_http1(TokioIo::new(io), &service, limits.header_size).await;
     }
 }
 
@@ -136,22 +145,6 @@ async fn serve_http1(io: TokioIo<ClientIo>, service: &Service, header_size: usiz
     }
 }
 
-async fn serve_http2(io: TokioIo<ClientIo>, service: &Service, header_size: usize) {
-    let mut connection = http2::Builder::new(LocalExecutor)
-        .max_concurrent_streams(MAX_STREAMS)
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_send_buf_size(BUFFER_SIZE)
-        .max_header_list_size(header_size.try_into().unwrap_or(u32::MAX))
-        .serve_connection(io, service.clone());
-    supervise(
-        &mut connection,
-        service,
-        http2::Connection::graceful_shutdown,
-    )
-    .await;
-}
-
 /// Gives back the bytes that told the version, and tells `client` when any arrive or leave.
 struct ClientIo {
     transport: Transport,
@@ -167,11 +160,13 @@ impl AsyncRead for ClientIo {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        if self.start.is_empty() {
-            ready!(Pin::new(&mut self.transport).poll_read(cx, buffer))?;
-        } else {
+        if !self.start.is_empty() {
             let length = self.start.len().min(buffer.remaining());
             buffer.put_slice(&self.start.split_to(length));
+        } else if buffer.remaining() > MAX_READ {
+            ready!(pin!((&mut self.transport).take(MAX_READ as u64)).poll_read(cx, buffer))?;
+        } else {
+            ready!(Pin::new(&mut self.transport).poll_read(cx, buffer))?;
         }
         // Some clients send a line break after a body, which starts no request.
         if let Some(client) = &self.client

@@ -4,6 +4,8 @@
 mod accept;
 mod connection;
 mod error_reply;
+mod http2;
+mod recipient;
 mod service;
 mod thread;
 mod watchdog;

@@ -7,18 +7,21 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
+use breakerbox_tower::internals::is_grpc;
 use bytes::Bytes;
 use http::header::CONNECTION;
+use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::error_reply::error_reply;
+use super::recipient;
 use super::worker::{LocalPlan, Worker};
 use crate::exchange::{
-    Answer, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, within,
+    Answer, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, grpc, within,
 };
+use crate::net::incoming::Incoming;
 
 /// nginx's status for a client that left before its reply. It appears in logs and metrics only.
 const CLIENT_LEFT: u16 = 499;
@@ -36,13 +39,19 @@ pub(super) struct Service {
     pub(super) worker: Rc<Worker>,
 }
 
-impl hyper::service::Service<http::Request<Incoming>> for Service {
+impl hyper::service::Service<http::Request<hyper::body::Incoming>> for Service {
     type Response = Response<OutgoingBody>;
     type Error = Infallible;
     type Future = ReplyFuture;
 
-    fn call(&self, request: http::Request<Incoming>) -> ReplyFuture {
+    fn call(&self, request: http::Request<hyper::body::Incoming>) -> ReplyFuture {
         let (head, body) = request.into_parts();
+        self.answer(head, Incoming::Http1(body))
+    }
+}
+
+impl Service {
+    pub(super) fn answer(&self, head: Parts, body: Incoming) -> ReplyFuture {
         let local = self.worker.local();
         let exchange = Exchange::new(&self.client, &local.rules, &head);
         let mut pending = PendingReply::default();
@@ -54,11 +63,12 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
         let answer = Box::pin({
             let (local, exchange) = (Rc::clone(&local), Rc::clone(&exchange));
             async move {
-                (local
-                    .plan
-                    .router
-                    .dispatch(request?, &exchange, &local.pools))
-                .await
+                let mut request = request?;
+                if recipient::ends_here(&mut request) {
+                    return recipient::answer(&request);
+                }
+                let router = &local.plan.router;
+                router.dispatch(request, &exchange, &local.pools).await
             }
         });
         ReplyFuture {
@@ -70,7 +80,7 @@ impl hyper::service::Service<http::Request<Incoming>> for Service {
     }
 }
 
-/// The reply that a client waits for. hyper drops it if the client leaves.
+/// The reply that a client waits for. It is dropped if the client leaves.
 pub(super) struct ReplyFuture {
     answer: Option<Pin<Box<dyn Future<Output = Answer>>>>,
     exchange: Rc<Exchange>,
@@ -101,8 +111,11 @@ impl Future for ReplyFuture {
         };
         drop(running);
         let exchange = Rc::clone(&self.exchange);
+        // A gRPC client may be told of a failure under a 200.
+        let status = answer
+            .as_ref()
+            .map_or_else(|failure| failure.status, Response::status);
         let mut reply = answer.unwrap_or_else(|failure| error_reply(*failure, &exchange));
-        let status = reply.status();
         self.count(status.as_u16());
         exchange.upload.allow_pauses();
         let ends_by_closing =
@@ -114,7 +127,7 @@ impl Future for ReplyFuture {
         {
             reply
                 .headers_mut()
-                .insert(CONNECTION, HeaderValue::from_static("close"));
+                .append(CONNECTION, HeaderValue::from_static("close"));
             // To an HTTP/1.1 reply for an HTTP/1.0 client, hyper would add `keep-alive`.
             *reply.version_mut() = exchange.version;
         } else if exchange.version == Version::HTTP_2 && exchange.method == Method::HEAD {
@@ -122,6 +135,8 @@ impl Future for ReplyFuture {
             *reply.body_mut() = ReplyBody::default();
         }
         let progress = Progress::Sending;
+        let is_grpc =
+            exchange.is_grpc && is_grpc(reply.headers()) && reply.size_hint().exact().is_none();
         Poll::Ready(Ok(reply.map(|body| OutgoingBody {
             body,
             exchange,
@@ -130,6 +145,7 @@ impl Future for ReplyFuture {
             status,
             sent: 0,
             progress,
+            is_grpc,
         })))
     }
 }
@@ -174,6 +190,8 @@ pub(super) struct OutgoingBody {
     status: StatusCode,
     sent: u64,
     progress: Progress,
+    /// Whether trailers can say that it broke off.
+    is_grpc: bool,
 }
 
 impl Body for OutgoingBody {
@@ -190,7 +208,6 @@ impl Body for OutgoingBody {
             client
                 .needs_reset
                 .set(this.exchange.version == Version::HTTP_10);
-            // Not the upstream's own error, whose HTTP/2 code hyper would pass on, even "no error".
             return Poll::Ready(Some(Err("the upstream broke off".into())));
         }
         let Poll::Ready(polled) = Pin::new(&mut this.body).poll_frame(cx) else {
@@ -204,11 +221,20 @@ impl Body for OutgoingBody {
         if !matches!(polled, Some(Err(_))) || this.exchange.upload.failure().is_none() {
             this.body.show_judges(&polled);
         }
-        let Ok(frame) = polled.transpose() else {
-            // One more turn lets hyper flush what did arrive.
-            this.progress = Progress::Broken;
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
+        let frame = match polled.transpose() {
+            Ok(frame) => frame,
+            Err(error) => {
+                this.progress = Progress::Broken;
+                if this.is_grpc {
+                    let clients_fault = this.exchange.upload.failure();
+                    let trailers =
+                        grpc::broken_off(clients_fault.as_deref(), &*BoxError::from(error));
+                    return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
+                }
+                // One more turn lets hyper flush what did arrive.
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
         };
         match frame.as_ref().and_then(Frame::data_ref) {
             Some(data) => this.sent += data.len() as u64,

@@ -134,7 +134,8 @@ fn protocol(
 }
 
 fn accept(mut response: Reply, is_websocket: bool) -> Answer {
-    let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    let status = response.status();
+    let is_upgrade = status == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();
     if is_upgrade && !(is_websocket && hop_by_hop::is_websocket_upgrade(headers)) {
         return Err(Failure::new(FailureKind::Garbled));
@@ -143,7 +144,7 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
         if hop_by_hop::has_unknown_coding(headers) {
             return Err(Failure::new(FailureKind::Garbled));
         }
-        hop_by_hop::remove(headers);
+        hop_by_hop::remove_from_reply(headers, status);
     }
     // hyper accepts a length that is repeated, which not every client does.
     if let Some(length) = headers.get_mut(CONTENT_LENGTH)

@@ -95,10 +95,9 @@ pub(super) fn is_unprocessed(error: &hyper::Error) -> bool {
     let cause = error
         .source()
         .and_then(|cause| cause.downcast_ref::<h2::Error>());
-    cause.is_some_and(|cause| match cause.reason() {
-        Some(h2::Reason::REFUSED_STREAM) => cause.is_remote(),
-        // Only streams above the last that a GOAWAY names get it as their error.
-        Some(h2::Reason::NO_ERROR) => cause.is_go_away() && cause.is_remote(),
-        _ => false,
+    // Only streams above the last that a GOAWAY names get it as their error, whatever its code.
+    cause.is_some_and(|cause| {
+        cause.is_remote()
+            && (cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM))
     })
 }

@@ -9,7 +9,9 @@ use hyper::client::conn::TrySendError;
 
 use crate::exchange::forwarded::{self, is_forwarding};
 use crate::exchange::loops::{self, CDN_LOOP};
-use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Reply, Request, hop_by_hop};
+use crate::exchange::{
+    AttemptBody, Exchange, Failure, FailureKind, Reply, Request, grpc, hop_by_hop,
+};
 
 pub(super) type Outgoing = http::Request<AttemptBody>;
 
@@ -60,6 +62,9 @@ pub(super) fn outgoing(
     *headers.values_mut().next().expect("`Host` comes first") = host.clone();
     if let Some(passes) = &request.passes {
         headers.insert(CDN_LOOP, passes.clone());
+    }
+    if exchange.is_grpc {
+        grpc::shorten_timeout(&mut headers, exchange.started.elapsed())?;
     }
     // Whatever filters or `Connection` have removed, the framing must fit the body.
     match request.body.length() {

@@ -21,7 +21,9 @@ pub fn judge_attempt(
         let retry = match status {
             // Each pass of a loop would multiply the attempts.
             StatusCode::LOOP_DETECTED => RetryDecision::Stop,
-            _ => parse_retry_after(headers).map_or(RetryDecision::Retry, RetryDecision::After),
+            _ => grpc::pushback(headers)
+                .or_else(|| parse_retry_after(headers).map(RetryDecision::After))
+                .unwrap_or(RetryDecision::Retry),
         };
         return (Outcome::Failure, retry).into();
     }

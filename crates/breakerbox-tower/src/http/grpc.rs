@@ -1,6 +1,8 @@
 //! The parts of gRPC that show in headers and trailers.
 
-use breakerbox::Outcome;
+use std::time::Duration;
+
+use breakerbox::{Outcome, RetryDecision};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName};
 
@@ -29,10 +31,18 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
 }
 
 /// The `grpc-status` of headers or trailers. One that is no known code reads as `UNKNOWN`.
-pub(crate) fn status(fields: &HeaderMap) -> Option<i32> {
+pub fn status(fields: &HeaderMap) -> Option<i32> {
     let text = fields.get(STATUS)?.to_str().unwrap_or_default();
     let code = text.trim().parse().ok();
     Some(code.filter(is_code).unwrap_or(UNKNOWN))
+}
+
+/// What the server asks of further attempts. A negative or unreadable wait means that none is to
+/// follow (gRFC A6).
+pub fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
+    let text = fields.get("grpc-retry-pushback-ms")?.to_str();
+    let wait = text.unwrap_or_default().parse().map(Duration::from_millis);
+    Some(wait.map_or(RetryDecision::Stop, RetryDecision::After))
 }
 
 fn is_code(code: &i32) -> bool {

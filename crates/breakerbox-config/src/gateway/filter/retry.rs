@@ -9,6 +9,7 @@ use http::{Method, StatusCode};
 
 use super::{Filter, Reader, Syntax};
 use crate::gateway::args::Args;
+use crate::gateway::spring::Grammar;
 use crate::gateway::web::{SERVER_ERRORS, StatusSet, join, methods, status};
 use crate::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
@@ -18,7 +19,7 @@ const MAX_RETRIES: u32 = 100;
 
 #[derive(Clone, Debug)]
 pub struct Retry {
-    /// Tries after the first; at least 1.
+    /// Tries after the first.
     pub retries: u32,
     /// Only requests with these methods are retried.
     pub methods: Vec<Method>,
@@ -26,8 +27,13 @@ pub struct Retry {
     pub statuses: StatusSet,
     /// Whether a refused, reset or garbled connection is retried.
     pub on_connection_error: bool,
-    /// Whether an attempt that timed out is retried.
+    /// Whether an attempt that outlasted `response-timeout` is retried.
     pub on_timeout: bool,
+    /// Whether an attempt that a later breaker's time limit ended is retried.
+    pub on_time_limit: bool,
+    /// Whether a status that a later breaker lists in `statusCodes` can be retried. Spring's breaker
+    /// turns it into an exception, which its `Retry` does not know.
+    on_listed_status: bool,
     /// The wait before each retry, jitter included; `None` for no wait.
     pub backoff: Option<Backoff>,
     /// No retry starts later than this after the first try.
@@ -48,46 +54,89 @@ const SHORTCUT: &[&str] = &[
     "timeout",
 ];
 
-fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
-    let series = [
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let all_series = [
         ("INFORMATIONAL", 100..200),
         ("SUCCESSFUL", 200..300),
         ("REDIRECTION", 300..400),
         ("CLIENT_ERROR", 400..500),
         ("SERVER_ERROR", SERVER_ERRORS),
     ];
-    let series = args
-        .parse_each("series", choice(&series))
-        .unwrap_or_else(|| vec![SERVER_ERRORS]);
-    let listed = args.parse_each("statuses", status).unwrap_or_default();
-    let statuses = series
-        .into_iter()
+    let mut series = args.parse_each("series", choice(&all_series));
+    let mut listed = Vec::new();
+    // The MVC gateway's shortcut has a series where the other has a status.
+    for value in args.list("statuses").unwrap_or_default() {
+        match choice(&all_series)(value.text()) {
+            Ok(named) => series.get_or_insert_default().push(named),
+            Err(_) => listed.extend(value.parse(status)),
+        }
+    }
+    let statuses = (series.unwrap_or_else(|| vec![SERVER_ERRORS]).into_iter())
         .flatten()
         .chain(listed.iter().map(StatusCode::as_u16));
-    let (on_connection_error, on_timeout) = retried_errors(args);
+    let errors = retried_errors(args);
+    let is_own = reader.grammar == Grammar::Own;
+    let retries = args.parse("retries", whole(1, MAX_RETRIES)).unwrap_or(3);
     // The MVC gateway's switch for replaying bodies, which is always done here.
     args.parse("cacheBody", boolean);
     Some(Filter::Retry(Retry {
-        retries: args.parse("retries", whole(1, MAX_RETRIES)).unwrap_or(3),
+        // The MVC gateway counts the first try among them.
+        retries: retries - u32::from(reader.grammar == Grammar::Mvc),
         methods: methods(args, &[Method::GET]),
         statuses: StatusSet(statuses.collect()),
-        on_connection_error,
-        on_timeout,
+        on_connection_error: errors.connections,
+        on_timeout: errors.timeouts,
+        on_time_limit: errors.time_limits || (is_own && errors.timeouts),
+        on_listed_status: errors.listed_statuses || is_own,
         backoff: retry_backoff(args),
         timeout: args.parse("timeout", positive_duration),
     }))
 }
 
-/// Whether `exceptions` covers connection errors, and timeouts.
-fn retried_errors(args: &Args<'_, '_>) -> (bool, bool) {
+/// Settles what each `Retry` of a route makes of the breakers inside it.
+pub(crate) fn fit_to_breakers(mut filters: &mut [Filter]) {
+    while let [first, later @ ..] = filters {
+        if let Filter::Retry(retry) = first {
+            for filter in &*later {
+                match filter {
+                    // The `Hystrix` filter raises the same exception as `response-timeout`.
+                    Filter::CircuitBreaker(breaker) if breaker.max_concurrent.is_some() => {
+                        retry.on_time_limit |= retry.on_timeout;
+                    }
+                    Filter::CircuitBreaker(breaker)
+                        if !retry.on_listed_status && !breaker.resume_without_error =>
+                    {
+                        let listed = &breaker.failure_statuses.0;
+                        retry.statuses.0.retain(|status| !listed.contains(status));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        filters = later;
+    }
+}
+
+/// What `exceptions` covers.
+#[derive(Default)]
+struct Errors {
+    connections: bool,
+    timeouts: bool,
+    time_limits: bool,
+    listed_statuses: bool,
+}
+
+fn retried_errors(args: &Args<'_, '_>) -> Errors {
+    let mut errors = Errors::default();
     let Some(classes) = args.list("exceptions") else {
-        return (true, true);
+        (errors.connections, errors.timeouts) = (true, true);
+        return errors;
     };
-    let (mut connections, mut timeouts) = (false, false);
     for class in &classes {
         let meaning = match class.text().rsplit('.').next().unwrap_or_default() {
             "Exception" | "Throwable" => {
-                (connections, timeouts) = (true, true);
+                (errors.connections, errors.timeouts) = (true, true);
+                (errors.time_limits, errors.listed_statuses) = (true, true);
                 "is taken to mean connection errors and timeouts"
             }
             "IOException"
@@ -97,12 +146,17 @@ fn retried_errors(args: &Args<'_, '_>) -> (bool, bool) {
             | "PrematureCloseException"
             | "ConnectTimeoutException"
             | "ResourceAccessException" => {
-                connections = true;
+                errors.connections = true;
                 "is taken to mean every connection error"
             }
             "TimeoutException" | "ReadTimeoutException" | "SocketTimeoutException" => {
-                timeouts = true;
+                errors.timeouts = true;
+                errors.time_limits |= class.text() == "java.util.concurrent.TimeoutException";
                 "is taken to mean timeouts"
+            }
+            name if name.ends_with("StatusCodeException") => {
+                errors.listed_statuses = true;
+                "is taken to mean the statuses that a later breaker lists"
             }
             _ => "is ignored",
         };
@@ -110,7 +164,7 @@ fn retried_errors(args: &Args<'_, '_>) -> (bool, bool) {
             "names a Java class and {meaning}; without `exceptions`, both kinds are retried"
         ));
     }
-    (connections, timeouts)
+    errors
 }
 
 fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {

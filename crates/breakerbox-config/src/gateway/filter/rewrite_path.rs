@@ -13,8 +13,15 @@ use crate::gateway::template::NOT_IN_PATH;
 pub struct RewritePath {
     source: String,
     pub regex: Regex,
-    /// Percent-encoded, with groups as `${name}` and a dollar as `$$`.
-    pub replacement: String,
+    pub replacement: Vec<Piece>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Piece {
+    /// Percent-encoded.
+    Text(String),
+    /// A group's number, and the name or number that it was written with.
+    Group(usize, String),
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("RewritePath", &["regexp", "replacement"], read)];
@@ -25,7 +32,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     // An empty replacement removes the match.
     let is_empty = args.named("replacement").exists() && args.value("replacement").is_none();
     let replacement = match is_empty {
-        true => String::new(),
+        true => Vec::new(),
         false => (args.required("replacement")?).parse(|java| replacement(java, &regex))?,
     };
     Some(Filter::RewritePath(RewritePath {
@@ -36,48 +43,51 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
 }
 
 /// Takes Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
-fn replacement(java: &str, regex: &Regex) -> Result<String, String> {
+fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
     let java = java.replace("$\\", "$");
     if java.contains(['?', '#']) {
         return Err("is more than a path; add a query with AddRequestParameter".into());
     }
-    let (mut replacement, mut chars) = (String::new(), java.chars());
+    let (mut pieces, mut text, mut chars) = (Vec::new(), String::new(), java.chars());
     while let Some(mut c) = chars.next() {
         if c == '$' {
             let (group, rest) = split_group(chars.as_str(), regex).ok_or(
                 "has a $ that names no group of the expression; \
                  capture with (?<name>...) and refer to it as $\\{name}",
             )?;
-            replacement += &format!("${{{group}}}");
+            pieces.extend([Piece::Text(std::mem::take(&mut text)), group]);
             chars = rest.chars();
             continue;
         }
         if c == '\\' {
             c = chars.next().unwrap_or(c);
         }
-        match c {
-            '$' => replacement.push_str("$$"),
-            c => replacement.extend(utf8_percent_encode(&c.to_string(), NOT_IN_PATH)),
-        }
+        text.extend(utf8_percent_encode(&c.to_string(), NOT_IN_PATH));
     }
-    Ok(replacement)
+    pieces.push(Piece::Text(text));
+    Ok(pieces)
 }
 
 /// Splits the text after a `$` into the group that it names and the rest.
-fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(&'a str, &'a str)> {
-    let exists = |group: &str| match group.parse::<usize>() {
-        Ok(number) => number < regex.group_info().all_group_len(),
-        Err(_) => regex.group_number(group).is_some(),
+fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(Piece, &'a str)> {
+    let number = |group: &str| match group.parse::<usize>() {
+        Ok(number) => (number < regex.group_info().all_group_len()).then_some(number),
+        Err(_) => regex.group_number(group),
     };
     let digits = text.bytes().take_while(u8::is_ascii_digit).count().min(3);
     let braced = text.strip_prefix('{').and_then(|text| text.split_once('}'));
     // Java reads as many digits as still name a group.
     let numbered = (1..=digits).rev().map(|length| text.split_at(length));
-    (braced.into_iter().chain(numbered)).find(|(group, _)| exists(group))
+    (braced.into_iter().chain(numbered))
+        .find_map(|(group, rest)| Some((Piece::Group(number(group)?, group.into()), rest)))
 }
 
 impl fmt::Display for RewritePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "RewritePath {} -> {}", self.source, self.replacement)
+        write!(f, "RewritePath {} -> ", self.source)?;
+        self.replacement.iter().try_for_each(|piece| match piece {
+            Piece::Text(text) => f.write_str(&text.replace('$', "$$")),
+            Piece::Group(_, name) => write!(f, "${{{name}}}"),
+        })
     }
 }

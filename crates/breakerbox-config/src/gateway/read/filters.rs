@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use crate::gateway::Filter;
 use crate::gateway::args::{Definition, definitions};
 use crate::gateway::filter::reader::Reader;
-use crate::gateway::filter::{Syntax, syntaxes};
+use crate::gateway::filter::{Syntax, retry, syntaxes};
 use crate::gateway::spring::Grammar;
 use crate::source::{Node, nearest, similarity};
 
@@ -75,7 +75,9 @@ pub(super) fn interleave(
         }
     }
     let is_sound = lists.iter().all(|list| !list.has_errors);
-    is_sound.then(|| filters.into_iter().collect())?
+    let mut filters: Vec<_> = is_sound.then(|| filters.into_iter().collect::<Option<_>>())??;
+    retry::fit_to_breakers(&mut filters);
+    Some(filters)
 }
 
 /// The syntax that `definition` names; if there is none, that is reported.

@@ -1,0 +1,157 @@
+//! What the gateway itself says to the two ends of a gRPC call.
+
+use std::error::Error;
+use std::time::Duration;
+
+use breakerbox_tower::internals::{grpc_status, is_grpc};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::failure::Failure;
+use super::reply::Reply;
+
+const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+const CANCELLED: i32 = 1;
+const UNKNOWN: i32 = 2;
+const DEADLINE_EXCEEDED: i32 = 4;
+const PERMISSION_DENIED: i32 = 7;
+const RESOURCE_EXHAUSTED: i32 = 8;
+const UNIMPLEMENTED: i32 = 12;
+const INTERNAL: i32 = 13;
+const UNAVAILABLE: i32 = 14;
+const UNAUTHENTICATED: i32 = 16;
+
+/// The units of `grpc-timeout` in nanoseconds, finest first.
+const UNITS: [(char, u128); 6] = [
+    ('n', 1),
+    ('u', 1_000),
+    ('m', 1_000_000),
+    ('S', 1_000_000_000),
+    ('M', 60_000_000_000),
+    ('H', 3_600_000_000_000),
+];
+
+/// `grpc-timeout` has eight digits at most.
+const MAX_TIMEOUT: u128 = 99_999_999;
+
+/// The code that gRPC's specification gives an HTTP status.
+fn implied_code(status: StatusCode) -> i32 {
+    match status.as_u16() {
+        400 => INTERNAL,
+        401 => UNAUTHENTICATED,
+        403 => PERMISSION_DENIED,
+        404 => UNIMPLEMENTED,
+        429 | 502..=504 => UNAVAILABLE,
+        _ => UNKNOWN,
+    }
+}
+
+fn code(status: StatusCode) -> i32 {
+    match status.as_u16() {
+        // A stand-in has no message to succeed with.
+        200..300 => UNAVAILABLE,
+        408 => DEADLINE_EXCEEDED,
+        413 => RESOURCE_EXHAUSTED,
+        _ => implied_code(status),
+    }
+}
+
+/// A reply of trailers only, since a gRPC client would take a body for a message. A code or a
+/// message among `headers` stays.
+pub(crate) fn reply(status: StatusCode, message: &'static str, mut headers: HeaderMap) -> Reply {
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    headers.entry(STATUS).or_insert(code(status).into());
+    (headers.entry(MESSAGE)).or_insert(HeaderValue::from_static(message));
+    let mut reply = Reply::default();
+    // Beside any status but 200, some clients read that and not the code.
+    if grpc_status(&headers) == Some(implied_code(status)) {
+        *reply.status_mut() = status;
+    }
+    *reply.headers_mut() = headers;
+    reply
+}
+
+/// Whether the call ended as `UNAVAILABLE` before any message.
+pub(crate) fn is_unavailable(reply: &Reply) -> bool {
+    reply.status() == StatusCode::OK
+        && is_grpc(reply.headers())
+        && grpc_status(reply.headers()) == Some(UNAVAILABLE)
+}
+
+/// The trailers that end a reply which broke off, by the client's fault or with `error`. They have
+/// the code that a client which was connected to the upstream itself would see.
+pub(crate) fn broken_off(
+    clients_fault: Option<&Failure>,
+    error: &(dyn Error + 'static),
+) -> HeaderMap {
+    let reset = std::iter::successors(Some(error), |&error| error.source())
+        .find_map(|error| error.downcast_ref::<h2::Error>())
+        .filter(|error| error.is_reset() && error.is_remote())
+        .and_then(h2::Error::reason);
+    let code = match (clients_fault, reset) {
+        (Some(failure), _) => code(failure.status),
+        (_, None | Some(h2::Reason::REFUSED_STREAM)) => UNAVAILABLE,
+        (_, Some(h2::Reason::CANCEL)) => CANCELLED,
+        (_, Some(h2::Reason::ENHANCE_YOUR_CALM)) => RESOURCE_EXHAUSTED,
+        (_, Some(h2::Reason::INADEQUATE_SECURITY)) => PERMISSION_DENIED,
+        (_, Some(_)) => INTERNAL,
+    };
+    let message = clients_fault.map_or("the upstream broke off", |failure| failure.message);
+    HeaderMap::from_iter([
+        (STATUS, code.into()),
+        (MESSAGE, HeaderValue::from_static(message)),
+    ])
+}
+
+/// Takes the time that a call has spent here off its `grpc-timeout`, and refuses it if none is left.
+/// A value that cannot be read is for the upstream to refuse.
+pub(crate) fn shorten_timeout(
+    headers: &mut HeaderMap,
+    spent: Duration,
+) -> Result<(), Box<Failure>> {
+    let Some(nanos) = headers.get(TIMEOUT).and_then(parse_timeout) else {
+        return Ok(());
+    };
+    let left = nanos.saturating_sub(spent.as_nanos());
+    let mut spellings = UNITS.iter().map(|(unit, nanos)| (left / nanos, unit));
+    let (count, unit) = (spellings.find(|(count, _)| (1..=MAX_TIMEOUT).contains(count)))
+        .ok_or_else(|| Failure::refused(StatusCode::REQUEST_TIMEOUT, "the deadline has passed"))?;
+    let value = HeaderValue::try_from(format!("{count}{unit}"));
+    headers.insert(TIMEOUT, value.expect("digits and a letter"));
+    Ok(())
+}
+
+/// In nanoseconds.
+fn parse_timeout(value: &HeaderValue) -> Option<u128> {
+    let text = value.to_str().ok()?;
+    UNITS.iter().find_map(|(unit, nanos)| {
+        let count = text.strip_suffix(*unit)?.parse::<u128>().ok();
+        Some(count.filter(|count| *count <= MAX_TIMEOUT)? * nanos)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_shortened_in_the_finest_unit_that_fits() {
+        for (sent, left) in [
+            ("300m", Some("50000000n")),
+            ("1S", Some("750000u")),
+            ("2M", Some("119750m")),
+            ("99999999H", Some("99999998H")),
+            ("soon", Some("soon")),
+            ("100000000m", Some("100000000m")),
+            ("250000u", None),
+            ("1n", None),
+        ] {
+            let mut headers = HeaderMap::from_iter([(TIMEOUT, HeaderValue::from_static(sent))]);
+            let kept = shorten_timeout(&mut headers, Duration::from_millis(250)).ok();
+            assert_eq!(kept.map(|()| headers[TIMEOUT].to_str().unwrap()), left);
+        }
+    }
+}
