@@ -1,7 +1,7 @@
 //! A rate limit that the whole fleet shares.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
@@ -96,7 +96,10 @@ impl FleetRateLimiter {
                 .and_then(Result::ok);
             match answer {
                 Some(_) => link.failures.store(0, Relaxed),
-                None => _ = link.failures.fetch_add(1, Relaxed),
+                None => {
+                    link.failures.fetch_add(1, Relaxed);
+                    link.has_missed.store(true, Relaxed);
+                }
             }
             answer
         };
@@ -121,7 +124,7 @@ impl fmt::Debug for FleetRateLimiter {
 pub(crate) struct Limits {
     runtime: Handle,
     keys: Keys,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     link: RwLock<Option<Arc<Link>>>,
 }
 
@@ -129,6 +132,8 @@ pub(crate) struct Limits {
 struct Link {
     connection: Connection,
     failures: AtomicU64,
+    /// Whether any has failed since the last look. One dead shard of many makes few failures in a row.
+    has_missed: AtomicBool,
     tries: RateLimiter,
 }
 
@@ -153,11 +158,18 @@ impl Limits {
         let link = connection.map(|connection| Link {
             connection,
             failures: AtomicU64::new(0),
+            has_missed: AtomicBool::new(false),
             tries: RateLimiter::builder(TRIES)
                 .build()
                 .expect("the rate is a constant"),
         });
         *unpoisoned(self.link.write()) = link.map(Arc::new);
+    }
+
+    /// Whether the store has left a limiter without an answer since this was last asked.
+    pub(crate) fn take_missed(&self) -> bool {
+        let link = unpoisoned(self.link.read());
+        (link.as_ref()).is_some_and(|link| link.has_missed.swap(false, Relaxed))
     }
 
     /// Whether the limiters have a connection, and yet have given up on it for now.

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::limiter::Limits;
 use crate::node::{MAX_BREAKERS, MAX_MESSAGES, Node};
 use crate::protocol::{Message, StoreClock};
-use crate::store::{Address, Connection, Keys, Session, Trouble};
+use crate::store::{Address, Connection, EXCHANGE_TIMEOUT, Keys, Session, Trouble};
 use crate::unpoisoned;
 
 /// How often a node with nothing to say asks for news. Jitter keeps nodes from falling into step.
@@ -22,6 +22,9 @@ const RETRY: Backoff =
     Backoff::constant(Duration::from_millis(500)).with_jitter(Jitter::Proportional(0.5));
 /// However often breakers change, requests are this far apart.
 const MIN_GAP: Duration = Duration::from_millis(20);
+
+/// How often a cluster is asked for its primaries, while rate limits go unanswered.
+const LAYOUT_CHECK_GAP: Duration = Duration::from_secs(1);
 
 /// Rate limits must work for this long before the log says so, or a slow store would fill it.
 const CALM: Duration = Duration::from_secs(5);
@@ -65,6 +68,7 @@ pub(crate) struct Task {
     subscription: Option<Subscription>,
     started: Instant,
     next_poll: Duration,
+    next_layout_check: Duration,
     contact: Contact,
     limits_failed_at: Option<Duration>,
 }
@@ -98,6 +102,7 @@ impl Task {
             limits,
             started: Instant::now(),
             next_poll: Duration::ZERO,
+            next_layout_check: Duration::ZERO,
             contact: Contact::NotYet,
             limits_failed_at: None,
         }
@@ -146,9 +151,10 @@ impl Task {
     }
 
     async fn exchange(&mut self, messages: &[(String, Message)]) -> Result<(), Trouble> {
+        let patience = self.limits.timeout.max(EXCHANGE_TIMEOUT);
         let connection = match &mut self.connection {
             Some(connection) => connection,
-            none => none.insert(self.address.connect().await?),
+            none => none.insert(self.address.connect(patience).await?),
         };
         let news = self.session.exchange(connection, messages).await?;
         // A node with many breakers takes several requests to join, and to learn their overrides.
@@ -168,6 +174,23 @@ impl Task {
         self.node
             .show((self.contact == Contact::Made).then_some(news.nodes));
         self.report_on_limits();
+        self.follow_failover(patience).await
+    }
+
+    /// Rate limits use every shard of a cluster, and exchanges only one, which may be well.
+    async fn follow_failover(&mut self, patience: Duration) -> Result<(), Trouble> {
+        let now = self.now();
+        if let Some(connection) = &mut self.connection
+            && now >= self.next_layout_check
+            && self.limits.take_missed()
+        {
+            self.next_layout_check = now + LAYOUT_CHECK_GAP;
+            let key = self.session.key();
+            if let Some(new) = (self.address.follow_failover(connection, key, patience)).await? {
+                self.limits.set_connection(Some(new.clone()));
+                *connection = new;
+            }
+        }
         Ok(())
     }
 

@@ -4,20 +4,28 @@ use std::fmt;
 use std::time::Duration;
 
 use redis::cluster::ClusterClient;
-use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisResult, TlsCertificates, Value};
+use redis::cluster_async::ClusterConnection;
+use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, RedisResult, TlsCertificates,
+};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::layout::Layout;
 use super::{Connection, Trouble, within};
 use crate::Error;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const LAYOUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Enough to follow a slot that is moving. Other failures are retried by rejoining.
 const CLUSTER_RETRIES: u32 = 3;
 
 pub(crate) struct Address {
     client: Client,
     certificates: Option<TlsCertificates>,
+    /// A cluster's, when it was last seen.
+    layout: Layout,
 }
 
 impl Address {
@@ -54,6 +62,7 @@ impl Address {
             return Ok(Self {
                 client,
                 certificates: None,
+                layout: Layout::default(),
             });
         }
         if !is_tls {
@@ -76,14 +85,44 @@ impl Address {
         Ok(Self {
             client,
             certificates: Some(certificates),
+            layout: Layout::default(),
         })
     }
 
-    pub(crate) async fn connect(&self) -> Result<Connection, Trouble> {
-        within(CONNECT_TIMEOUT, self.connect_to_either()).await
+    /// `patience` is the longest that anybody waits for an answer. If the URL's host is away, any
+    /// server that its cluster was seen to have will do.
+    pub(crate) async fn connect(&mut self, patience: Duration) -> Result<Connection, Trouble> {
+        match within(CONNECT_TIMEOUT, self.connect_by_url(patience)).await {
+            Err(trouble) if !self.layout.servers.is_empty() => {
+                self.connect_by_layout(patience).await.map_err(|_| trouble)
+            }
+            connected => connected,
+        }
     }
 
-    async fn connect_to_either(&self) -> RedisResult<Connection> {
+    /// A new connection, if `connection` is to a cluster whose primaries have changed. The client
+    /// itself learns of that only from a server that redirects or hangs up, which a frozen one
+    /// never does. It asks the server that has `key`, which should be one that answers.
+    pub(crate) async fn follow_failover(
+        &mut self,
+        connection: &mut Connection,
+        key: &str,
+        patience: Duration,
+    ) -> Result<Option<Connection>, Trouble> {
+        let Connection::Cluster(cluster) = connection else {
+            return Ok(None);
+        };
+        let route = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
+        match within(LAYOUT_TIMEOUT, ask_layout(cluster, route)).await? {
+            Some(layout) if layout.primaries != self.layout.primaries => {
+                self.layout = layout;
+                self.connect_by_layout(patience).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn connect_by_url(&mut self, patience: Duration) -> RedisResult<Connection> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
@@ -91,21 +130,52 @@ impl Address {
             .client
             .get_multiplexed_async_connection_with_config(&config)
             .await?;
-        // A server that is no cluster answers with an error.
-        let slots = single
-            .send_packed_command(redis::cmd("CLUSTER").arg("SLOTS"))
-            .await?;
-        if !matches!(slots, Value::Array(_)) {
+        let layout = Layout::read(&single.send_packed_command(&cluster_slots()).await?);
+        let is_cluster = layout.is_some();
+        self.layout = layout.unwrap_or_default();
+        if !is_cluster {
             return Ok(Connection::Single(single));
         }
-        let mut cluster = ClusterClient::builder([self.client.get_connection_info().clone()])
-            .retries(CLUSTER_RETRIES);
+        let first = vec![self.client.get_connection_info().clone()];
+        self.connect_to_cluster(first, patience)
+            .await
+            .map(Connection::Cluster)
+    }
+
+    async fn connect_by_layout(&mut self, patience: Duration) -> Result<Connection, Trouble> {
+        let servers = self.layout.servers.iter().map(|server| {
+            let info = self.client.get_connection_info();
+            let mut address = info.addr().clone();
+            if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+                &mut address
+            {
+                (*host, *port) = server.clone();
+            }
+            info.clone().set_addr(address)
+        });
+        let servers = servers.collect();
+        within(CONNECT_TIMEOUT, async {
+            let mut cluster = self.connect_to_cluster(servers, patience).await?;
+            let layout = ask_layout(&mut cluster, SingleNodeRoutingInfo::Random).await?;
+            self.layout = layout.unwrap_or_default();
+            Ok(Connection::Cluster(cluster))
+        })
+        .await
+    }
+
+    async fn connect_to_cluster(
+        &self,
+        servers: Vec<ConnectionInfo>,
+        patience: Duration,
+    ) -> RedisResult<ClusterConnection> {
+        // Without a timeout of its own, the client keeps what a frozen server was asked for ever.
+        let mut cluster = ClusterClient::builder(servers)
+            .retries(CLUSTER_RETRIES)
+            .response_timeout(patience);
         if let Some(certificates) = &self.certificates {
             cluster = cluster.certs(certificates.clone());
         }
-        Ok(Connection::Cluster(
-            cluster.build()?.get_async_connection().await?,
-        ))
+        cluster.build()?.get_async_connection().await
     }
 
     pub(crate) fn describe(&self, trouble: &Trouble) -> String {
@@ -128,6 +198,18 @@ impl Address {
             Trouble::Garbage => "the fleet's keys were damaged, and have been cleared".into(),
         }
     }
+}
+
+fn cluster_slots() -> redis::Cmd {
+    redis::cmd("CLUSTER").arg("SLOTS").clone()
+}
+
+async fn ask_layout(
+    cluster: &mut ClusterConnection,
+    server: SingleNodeRoutingInfo,
+) -> RedisResult<Option<Layout>> {
+    let slots = cluster.route_command(cluster_slots(), RoutingInfo::SingleNode(server));
+    Ok(Layout::read(&slots.await?))
 }
 
 /// Host and port only.

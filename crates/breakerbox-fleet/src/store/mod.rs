@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 mod keys;
+mod layout;
 mod session;
 
 use std::sync::LazyLock;
@@ -14,7 +15,7 @@ pub(crate) use address::Address;
 pub(crate) use connection::Connection;
 use connection::Script;
 pub(crate) use keys::Keys;
-pub(crate) use session::Session;
+pub(crate) use session::{Session, TIMEOUT as EXCHANGE_TIMEOUT};
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
 

@@ -10,7 +10,7 @@ use super::{Connection, Keys, Script, Trouble, within};
 use crate::protocol::{Command, Message, Record};
 
 static EXCHANGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("exchange.lua")));
-const TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(1);
 /// A year. Added to the store's time, it stays a whole number in the script's JSON.
 const MAX_MILLIS: u128 = 365 * 86_400_000;
 
@@ -61,6 +61,11 @@ impl Session {
             requests: 0,
             cursor: None,
         }
+    }
+
+    /// One of the keys that its exchanges use.
+    pub(crate) fn key(&self) -> &str {
+        &self.keys[0]
     }
 
     /// After an error the next exchange joins afresh, and the store drops all that it had of the node.

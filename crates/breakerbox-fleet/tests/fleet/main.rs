@@ -3,6 +3,7 @@
 
 mod access;
 mod attaching;
+mod failover;
 mod failures;
 mod format;
 mod limits;
