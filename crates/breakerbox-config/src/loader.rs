@@ -8,8 +8,12 @@ use crate::Config;
 use crate::dialect::Dialects;
 use crate::source::{Input, Source};
 
-/// The top-level keys that environment variables reach.
-const ROOTS: &[&str] = &["breakerbox", "hystrix", "resilience4j", "server", "spring"];
+/// The top-level keys that environment variables reach. The last four are only ever refused.
+#[rustfmt::skip]
+const ROOTS: &[&str] = &[
+    "breakerbox", "hystrix", "resilience4j", "server", "spring",
+    "azure", "keycloak", "okta", "security",
+];
 
 /// Reads files, later ones overlaying earlier ones, and environment variables such as
 /// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` overriding them all. Keep it to read them again.
@@ -80,6 +84,10 @@ impl Loader {
     /// Resolves breakers and pipelines. The gateway's keys are not looked at.
     pub fn load(&self) -> Config {
         let source = self.source();
+        for import in source.root().get("spring.config.import").items() {
+            import
+                .warn("imports are not followed; if one holds breakers, name it as a further file");
+        }
         Dialects::read(&source).into_config()
     }
 

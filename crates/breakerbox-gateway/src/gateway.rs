@@ -114,35 +114,53 @@ impl Gateway {
     }
 
     /// Serves later requests by `config`. Connections, breakers' states and rate limits' buckets
-    /// carry on. A change of `listen`, `workers`, `admin` or `fleet` is logged and left for a restart.
+    /// carry on.
     ///
     /// # Errors
     ///
-    /// The configuration has errors, or a certificate cannot be used. Nothing has then changed.
+    /// The configuration has errors; a certificate cannot be used; `listen`, `workers`, `admin` or
+    /// `fleet` has changed; or all routes, or all keys of a file, are gone. Nothing has then changed.
     pub fn reload(&self, config: &GatewayConfig) -> Result<(), Error> {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        let prepared = prepare(config).and_then(|prepared| {
-            // A file that is being saved is empty for a moment.
-            match config.routes.is_empty() && running.has_routes {
-                true => Err(Error::new(
-                    "the files have no routes; to serve none, restart",
-                )),
-                false => Ok(prepared),
-            }
-        });
+        let prepared =
+            prepare(config).and_then(|prepared| match self.needs_restart(&running, config) {
+                Some(change) => Err(Error::new(format!("{change}, which takes a restart"))),
+                None => Ok(prepared),
+            });
         running.metrics.count_reload(prepared.is_ok());
         self.server.switch_to(running.commit(prepared?));
-        let changes = [
-            ("breakerbox.listen", self.fixed.listen != config.listen),
-            ("breakerbox.workers", self.fixed.workers != config.workers),
-            ("breakerbox.admin", self.fixed.admin != config.admin),
-            ("breakerbox.fleet", self.fixed.fleet != config.fleet),
-        ];
-        for (setting, _) in changes.into_iter().filter(|(_, is_changed)| *is_changed) {
-            tracing::warn!(target: "breakerbox_gateway", setting, "the change takes a restart");
-        }
+        running.files.clone_from(&config.sought);
         tracing::info!(target: "breakerbox_gateway", routes = config.routes.len(), "reloaded");
         Ok(())
+    }
+
+    /// The first change that a reload cannot make, or that is more likely an accident.
+    fn needs_restart(&self, running: &Running, config: &GatewayConfig) -> Option<String> {
+        // A file that is being saved is empty, or absent, for a moment.
+        let mut empty = config.sought.iter().filter(|(_, has_keys)| !**has_keys);
+        if let Some((file, _)) = empty.find(|(file, _)| running.files.get(*file) == Some(&true)) {
+            return Some(format!("{} has lost all its keys", file.display()));
+        }
+        let fixed = &self.fixed;
+        let changes = [
+            (
+                "the files have lost all routes",
+                running.has_routes && config.routes.is_empty(),
+            ),
+            (
+                "breakerbox.listen has changed",
+                fixed.listen != config.listen,
+            ),
+            (
+                "breakerbox.workers has changed",
+                fixed.workers != config.workers,
+            ),
+            ("breakerbox.admin has changed", fixed.admin != config.admin),
+            ("breakerbox.fleet has changed", fixed.fleet != config.fleet),
+        ];
+        changes
+            .into_iter()
+            .find_map(|(change, is_made)| is_made.then(|| change.to_owned()))
     }
 
     /// Takes no more connections, and blocks until the requests under way have finished or

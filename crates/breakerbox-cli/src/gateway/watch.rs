@@ -42,9 +42,8 @@ impl Watch {
             .iter()
             .flat_map(|tls| [&tls.certificate, &tls.key]);
         let paths = config
-            .base
-            .files
-            .iter()
+            .sought
+            .keys()
             .chain(tls)
             .chain(&config.upstream.ca_certificates);
         let digest_of = |path: &PathBuf| before.get(path).copied().unwrap_or_else(|| digest(path));

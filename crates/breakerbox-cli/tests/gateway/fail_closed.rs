@@ -1,7 +1,7 @@
 //! Mistakes in a file that must not expose a service or lose a write.
 
 use crate::check::run;
-use crate::support::{Gateway, Refusing, Upstream, route};
+use crate::support::{Gateway, Refusing, Upstream, route, wait_until};
 
 #[test]
 fn a_loop_ends_in_a_508_whatever_its_filters() {
@@ -18,9 +18,16 @@ fn a_loop_ends_in_a_508_whatever_its_filters() {
     for (uri, filters) in [
         (&itself, ""),
         (&itself, "Retry=9, RemoveRequestHeader=CDN-Loop"),
+        (&itself, "'Hedge=5s,2'"),
+        (&itself, "Retry=9, SetStatus=500"),
+        (
+            &itself,
+            "{name: CircuitBreaker, args.fallbackUri: 'forward:/again'}",
+        ),
         (&around, ""),
     ] {
-        gateway.reload(route(uri, filters));
+        let again = format!("- {{uri: '{uri}', predicates: [Path=/again]}}");
+        gateway.reload(route(uri, filters) + &again);
         assert_eq!(gateway.get("/").status(), 508, "{uri} {filters}");
         let requests = gateway.metric("breakerbox_gateway_requests_total", &[]);
         assert_eq!(
@@ -78,7 +85,7 @@ fn no_route_to_an_admin_port_without_a_token_gives_control() {
 #[test]
 fn a_fixed_reply_without_a_status_confirms_no_write() {
     let dead = Refusing::new();
-    let filters = "{name: CircuitBreaker, args.fallbackUri: 'forward:/f'}";
+    let filters = "SetStatus=201, {name: CircuitBreaker, args.fallbackUri: 'forward:/f'}";
     for (status, expected) in [("", [200, 200, 503, 503, 503]), ("status: 202", [202; 5])] {
         let gateway = Gateway::start(
             route(&dead, filters)
@@ -120,4 +127,59 @@ fn a_reload_is_all_or_nothing_and_check_agrees() {
         gateway.wait_for_log("reload rejected", number + 1);
         assert_eq!(gateway.statuses(3), [200; 3], "{yaml}");
     }
+}
+
+#[test]
+fn a_fallback_to_nowhere_confirms_no_write() {
+    let dead = Refusing::new();
+    for (filters, expected) in [("", [200, 503, 200]), ("SetStatus=202", [202; 3])] {
+        let gateway = Gateway::start(
+            route(
+                &dead,
+                "{name: CircuitBreaker, args.fallbackUri: 'forward:/f'}",
+            ) + &format!(
+                "- {{uri: 'no://op', order: -1, predicates: [Path=/f], filters: [{filters}]}}"
+            ),
+        );
+        let statuses = ["GET /", "POST /", "POST /f"].map(|line| gateway.ask(line, &[]).status());
+        assert_eq!(statuses, expected);
+    }
+}
+
+#[test]
+fn a_reload_that_needs_a_restart_changes_nothing() {
+    let guarded = route("no://op", "CircuitBreaker=b");
+    let gateway = Gateway::start(&guarded);
+    let changes = [
+        ("admin", ".token: secret"),
+        ("listen", ": 127.0.0.1:1"),
+        ("workers", ": 1"),
+    ];
+    for (times, (key, value)) in (1..).zip(changes) {
+        gateway.rewrite(format!(
+            "{guarded}breakerbox.breakers.b.mode: forced-open\nbreakerbox.{key}{value}"
+        ));
+        assert_eq!(
+            gateway.wait_for_log("reload rejected", times)["reason"],
+            format!("breakerbox.{key} has changed, which takes a restart")
+        );
+        assert_eq!(gateway.get("/").status(), 200);
+    }
+}
+
+#[test]
+fn a_profiles_file_is_loaded_when_it_appears_and_not_dropped_by_accident() {
+    let gateway = Gateway::start(route("no://op", "") + "spring.profiles.active: prod");
+    let overlay = gateway.file.with_file_name("gateway-prod.yml");
+    std::fs::write(&overlay, "breakerbox.default-filters: [SetStatus=403]").unwrap();
+    wait_until("the new file applies", || gateway.get("/").status() == 403);
+    std::fs::write(&overlay, "").unwrap();
+    gateway.wait_for_log("reload rejected", 1);
+    std::fs::remove_file(&overlay).unwrap();
+    gateway.wait_for_log("reload rejected", 2);
+    assert_eq!(gateway.get("/").status(), 403);
+    std::fs::write(&overlay, "breakerbox: {}").unwrap();
+    wait_until("it is emptied on purpose", || {
+        gateway.get("/").status() == 200
+    });
 }

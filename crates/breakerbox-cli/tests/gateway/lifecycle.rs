@@ -87,17 +87,13 @@ fn a_reload_keeps_states_overrides_and_buckets() {
         ["/", "/l", "/l"].map(|target| gateway.get(target).status()),
         [500, 200, 200]
     );
-    gateway.reload(yaml("2h", "forced.cooldown: 2s") + "\nbreakerbox.workers: 1");
+    gateway.reload(yaml("2h", "forced.cooldown: 2s"));
     assert_eq!(
         ["/", "/l"].map(|target| gateway.get(target).status()),
         [503, 429]
     );
     assert_eq!(gateway.state("forced"), "FORCED_OPEN");
     assert!(gateway.state("gone").is_null());
-    assert_eq!(
-        gateway.wait_for_log("takes a restart", 1)["setting"],
-        "breakerbox.workers"
-    );
 }
 
 #[test]

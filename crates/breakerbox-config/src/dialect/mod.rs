@@ -320,9 +320,4 @@ fn warn_of_strays(root: &Node<'_>) {
             }
         }
     }
-    for import in root.get("spring.config.import").items() {
-        import.warn(
-            "imports are not followed; if one holds breakers or routes, name it as a further file",
-        );
-    }
 }

@@ -14,6 +14,8 @@ pub(super) struct Definition<'a> {
     pub(super) node: Node<'a>,
     /// The arguments of the shortcut form.
     positional: Vec<Value<'a>>,
+    /// Whether blank ones were dropped from those, as in Spring.
+    had_blanks: bool,
     /// The arguments of the expanded form.
     named: Node<'a>,
 }
@@ -35,12 +37,13 @@ pub(super) fn definitions<'a>(
     let mut definitions = Vec::new();
     for item in list.items() {
         let named = item.get("args");
-        let mut add = |name: &str, positional| {
+        let mut add = |name: &str, positional, had_blanks| {
             let (name, node, named) = (name.trim().to_owned(), item.clone(), named.clone());
             definitions.push(Definition {
                 name,
                 node,
                 positional,
+                had_blanks,
                 named,
             });
         };
@@ -53,7 +56,7 @@ pub(super) fn definitions<'a>(
         }
         if !item.is_scalar() {
             match item.get("name").value() {
-                Some(name) => add(name.text(), Vec::new()),
+                Some(name) => add(name.text(), Vec::new(), false),
                 None => item.error(
                     "has no name; write `Name=arguments` with no \": \" in it (or in quotes), \
                      or `name:` and `args:`",
@@ -67,10 +70,22 @@ pub(super) fn definitions<'a>(
             && !list.is_scalar()
             && is_ignored(name.trim())
         {
-            add(name, Vec::new());
+            add(name, Vec::new(), false);
             continue;
         }
-        let Some(value) = resolve(&item, &item) else {
+        let Some(value) = item.source().unless_errors(|| Some(resolve(&item, &item))) else {
+            continue;
+        };
+        let is_blank = |piece: &&str| piece.trim().is_empty();
+        let may_lack_item = |value: &Value<'_>| {
+            list.is_scalar()
+                && value.has_blank_placeholder
+                && split_arguments(value.text()).iter().any(is_blank)
+        };
+        let Some(value) = value.filter(|value| !may_lack_item(value)) else {
+            item.error(
+                "comes to nothing, so more might be let through; set its placeholder, or remove it",
+            );
             continue;
         };
         let mut pieces = split_arguments(value.text()).into_iter().peekable();
@@ -78,7 +93,9 @@ pub(super) fn definitions<'a>(
             let (name, argument) = first.split_once('=').unwrap_or((first, ""));
             let is_argument = |piece: &&str| !(list.is_scalar() && starts_next(piece.trim()));
             let rest = std::iter::from_fn(|| pieces.next_if(is_argument));
-            add(name, value.parts(std::iter::once(argument).chain(rest)));
+            let arguments: Vec<_> = std::iter::once(argument).chain(rest).collect();
+            let had_blanks = arguments.iter().any(is_blank);
+            add(name, value.parts(arguments), had_blanks);
         }
     }
     if definitions.len() > MAX_PER_LIST {
@@ -214,6 +231,23 @@ impl<'a> Args<'_, 'a> {
     pub(super) fn value(&self, key: &'static str) -> Option<Value<'a>> {
         self.find(key)
             .map_or_else(|node| resolve(&node, &self.definition.named), Some)
+    }
+
+    /// An argument that may be left out, but that would let more through if it were blank by mistake.
+    pub(super) fn unless_blank(&self, key: &'static str) -> Option<Value<'a>> {
+        let read = || Some(self.value(key));
+        let value = self.node().source().unless_errors(read)?;
+        let is_blank = match &value {
+            Some(value) => value.has_blank_placeholder,
+            None => self.find(key).is_err_and(|node| node.exists()),
+        };
+        if is_blank || (self.definition.had_blanks && !self.definition.positional.is_empty()) {
+            self.node().error(format!(
+                "an argument or a placeholder comes to nothing, so more would be let through; \
+                 set it, or leave the {key} out"
+            ));
+        }
+        value
     }
 
     /// `None` if the argument is not there; it may be there and empty.

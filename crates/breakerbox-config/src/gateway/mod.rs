@@ -20,6 +20,7 @@ mod web;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 pub use filter::Filter;
 pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
@@ -43,6 +44,9 @@ use crate::Config;
 pub struct GatewayConfig {
     /// The problems, the files, and the breakers, those that only a filter names included.
     pub base: Config,
+    /// The config files that were looked for, each with whether it has any key.
+    #[doc(hidden)]
+    pub sought: BTreeMap<PathBuf, bool>,
     /// The traffic port.
     #[doc(hidden)]
     pub listen: SocketAddr,

@@ -43,6 +43,10 @@ impl Source {
             documents.extend(own);
             for profile in active.iter().filter(|_| input.text.is_none()) {
                 for path in profile_files(&input.path, profile) {
+                    source.sought.entry(path.clone()).or_default();
+                    if !path.is_file() {
+                        continue;
+                    }
                     mentioned.push(profile.clone());
                     if inputs.iter().all(|input| input.path != path) {
                         documents.extend(source.read(&Input { path, text: None }));
@@ -107,6 +111,7 @@ impl Source {
             Some(text) => Ok(text.clone().into_bytes()),
             None => {
                 self.files.push(input.path.clone());
+                self.sought.insert(input.path.clone(), false);
                 read_bounded(&input.path)
             }
         };
@@ -132,6 +137,9 @@ impl Source {
                 yaml::parse
             },
         );
+        if let Some(has_keys) = self.sought.get_mut(&input.path) {
+            *has_keys = !parsed.documents.is_empty();
+        }
         for fault in parsed.faults {
             self.report(
                 Severity::Error,
@@ -183,5 +191,5 @@ fn profile_files(base: &Path, profile: &str) -> Vec<PathBuf> {
         name.push(format!("-{profile}.{ending}"));
         base.with_file_name(name)
     });
-    paths.into_iter().filter(|path| path.is_file()).collect()
+    paths.into()
 }

@@ -16,7 +16,7 @@ mod yaml;
 mod yaml_syntax;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -64,6 +64,8 @@ pub(crate) struct Source {
     paths: Vec<PathBuf>,
     /// The inputs on disk.
     pub(crate) files: Vec<PathBuf>,
+    /// Those and the active profiles' files that are absent, each with whether it has any key.
+    pub(crate) sought: BTreeMap<PathBuf, bool>,
     pub(crate) profiles: Vec<String>,
     entries: Vec<Entry>,
     /// The last entry of each relaxed key, for placeholders.
@@ -82,6 +84,7 @@ impl Source {
         Self {
             paths: Vec::new(),
             files: Vec::new(),
+            sought: BTreeMap::new(),
             profiles: Vec::new(),
             entries: Vec::new(),
             by_key: OnceCell::new(),

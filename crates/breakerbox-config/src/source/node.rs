@@ -402,13 +402,9 @@ impl<'a> Node<'a> {
                 .key
                 .last()
                 .is_some_and(|last| looks_secret(&last.text));
-        Some(Value::new(
-            self.source,
-            node.key(),
-            node.place(),
-            text,
-            is_secret,
-        ))
+        let mut value = Value::new(self.source, node.key(), node.place(), text, is_secret);
+        value.has_blank_placeholder = resolver.met_blank;
+        Some(value)
     }
 
     /// Reads the value with `parse`, and reports its complaint.
@@ -556,6 +552,34 @@ impl<'a> Node<'a> {
                 unknown.report(severity, format!("unknown key{effect}; {advice}"));
             }
         }
+    }
+}
+
+#[cfg(feature = "gateway")]
+impl Node<'_> {
+    /// The same node without the entries and variables whose whole keys start with one of `prefixes`.
+    pub(crate) fn except(&self, prefixes: &[String]) -> Self {
+        let mut rest = self.clone();
+        for prefix in prefixes.iter().take_while(|_| self.exists()) {
+            let steps: Vec<_> = key::split(prefix).map(relaxed).collect();
+            (rest.entries).retain(|entry| self.shared_steps(&entry.key, &steps) < steps.len());
+            (rest.overrides).retain(|o| {
+                Override::new(o.variable)
+                    .below(key::split(prefix))
+                    .is_none()
+            });
+        }
+        rest
+    }
+
+    /// Each entry and variable by itself, those that a later one overlays included.
+    pub(crate) fn leaves(&self) -> Vec<Self> {
+        let entries = self.entries.iter();
+        let entries = entries.map(|&entry| self.below(self.rest(entry).len(), vec![entry]));
+        let variables = self
+            .overrides()
+            .map(|o| self.below(0, Vec::new()).with([o]));
+        entries.chain(variables).collect()
     }
 }
 

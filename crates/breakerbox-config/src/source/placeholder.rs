@@ -18,6 +18,8 @@ pub(super) struct Resolver<'a> {
     trail: Vec<String>,
     /// Whether one of the names suggested a secret.
     pub(super) met_secret: bool,
+    /// Whether one of them came to nothing.
+    pub(super) met_blank: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -27,6 +29,7 @@ impl<'a> Resolver<'a> {
             keep,
             trail: Vec::new(),
             met_secret: false,
+            met_blank: false,
         }
     }
 
@@ -49,6 +52,7 @@ impl<'a> Resolver<'a> {
             };
             let value = self.look_up(body, nesting + 1)?;
             self.spend(LOOKUP_BYTES + body.len() + value.len())?;
+            self.met_blank |= value.trim().is_empty();
             resolved.extend([before, &value]);
             if resolved.len() > MAX_VALUE_BYTES {
                 return Err("placeholders make the value longer than 1 MB; shorten it".into());

@@ -12,6 +12,8 @@ pub(crate) struct Value<'a> {
     place: Place,
     text: String,
     is_secret: bool,
+    #[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+    pub(crate) has_blank_placeholder: bool,
 }
 
 impl<'a> Value<'a> {
@@ -28,6 +30,7 @@ impl<'a> Value<'a> {
             place,
             text,
             is_secret,
+            has_blank_placeholder: false,
         }
     }
 

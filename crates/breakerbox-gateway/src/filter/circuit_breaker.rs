@@ -138,6 +138,8 @@ impl CircuitBreaker {
 
     fn has_failed(&self, answer: &Answer) -> bool {
         match answer {
+            // A fallback may lead back into the loop, and each pass would multiply the attempts.
+            Ok(reply) if reply.status() == http::StatusCode::LOOP_DETECTED => false,
             Ok(reply) => {
                 self.classifier.outcome(reply.status(), reply.headers()) == Some(Outcome::Failure)
             }

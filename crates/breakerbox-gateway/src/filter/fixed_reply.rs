@@ -1,4 +1,4 @@
-//! One of `breakerbox.fallbacks`, as a filter that answers.
+//! One of `breakerbox.fallbacks`, and `no://op`, as filters that answer.
 
 use breakerbox_config::gateway::Fallback;
 use bytes::Bytes;
@@ -10,12 +10,7 @@ use crate::exchange::{Reply, ReplyBody, Request, grpc};
 
 impl Edit for Fallback {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        // A 200 would tell the client that its write has been made.
-        let is_safe = request.method.is_safe() || request.method == "QUERY";
-        let status = self.status.unwrap_or(match is_safe {
-            true => StatusCode::OK,
-            false => StatusCode::SERVICE_UNAVAILABLE,
-        });
+        let status = self.status.unwrap_or(default_status(request));
         if context.exchange.is_grpc {
             return Ok(Some(grpc::reply(status, "fallback", self.headers.clone())));
         }
@@ -24,5 +19,26 @@ impl Edit for Fallback {
         *reply.status_mut() = status;
         *reply.headers_mut() = self.headers.clone();
         Ok(Some(reply))
+    }
+}
+
+/// The last step of a route whose `uri` is `no://op`.
+pub(super) struct NoOp;
+
+impl Edit for NoOp {
+    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
+        let mut reply = Reply::default();
+        if context.cause.is_some() {
+            *reply.status_mut() = default_status(request);
+        }
+        Ok(Some(reply))
+    }
+}
+
+/// For a reply that stands in for an upstream's. A 200 would say that a write has been made.
+fn default_status(request: &Request) -> StatusCode {
+    match request.method.is_safe() || request.method == "QUERY" {
+        true => StatusCode::OK,
+        false => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -77,8 +77,10 @@ pub(crate) fn route_chain(
 ) -> Result<Chain, ConfigError> {
     let steps = route.filters.iter().map(|it| prepare(it, route, registry));
     let mut steps = steps.collect::<Result<Vec<_>, _>>()?;
-    if let Target::Forward(path) = &route.target {
-        steps.push(wrap(forward::Forward(path.clone())));
+    match &route.target {
+        Target::Forward(path) => steps.push(wrap(forward::Forward(path.clone()))),
+        Target::NoOp => steps.push(edit(fixed_reply::NoOp)),
+        Target::Address(_) | Target::Service(_) => {}
     }
     let service = service.map(|service| (service, route.response_timeout));
     Ok(Chain::new(&route.id, steps, service))

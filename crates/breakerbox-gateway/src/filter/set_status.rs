@@ -5,6 +5,7 @@ use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 
 use super::chain::{Context, Edit};
+use super::circuit_breaker::Substitute;
 use crate::exchange::{Answer, ReplyBody};
 
 impl Edit for SetStatus {
@@ -12,7 +13,13 @@ impl Edit for SetStatus {
         let Ok(reply) = answer else {
             return;
         };
-        if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+        // A fallback's status tells of a failure, and a 508 keeps a loop from being repeated.
+        if reply.extensions().get::<Substitute>().is_some()
+            || matches!(
+                reply.status(),
+                StatusCode::SWITCHING_PROTOCOLS | StatusCode::LOOP_DETECTED
+            )
+        {
             return;
         }
         if has_body(reply.status()) != has_body(self.0) {

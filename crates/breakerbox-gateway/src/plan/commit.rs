@@ -1,6 +1,7 @@
 //! The second phase, and the state that each plan hands on to the next.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use breakerbox::internals::fleet::set_mode_locally;
@@ -19,6 +20,8 @@ pub(crate) struct Running {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) fleet: Option<Fleet>,
     pub(crate) has_routes: bool,
+    /// The config files, each with whether it has any key.
+    pub(crate) files: BTreeMap<PathBuf, bool>,
     /// As the files have them.
     breakers: BTreeMap<String, (Settings, Mode)>,
     kept: Kept,
@@ -36,6 +39,7 @@ impl Running {
             metrics: Arc::new(Metrics::new(workers)),
             fleet: fleet.transpose()?,
             has_routes: false,
+            files: config.sought.clone(),
             breakers: BTreeMap::new(),
             kept: Kept::new(),
         })

@@ -2,6 +2,8 @@
 
 mod control;
 mod filters;
+mod imports;
+mod misplaced;
 mod predicates;
 mod routes;
 mod server;
@@ -68,12 +70,19 @@ impl Loader {
             unsupported.report_tls(&spring);
         }
         let limits = server::limits(&own.get("limits"), &spring);
-        unsupported.report_rest(&root, &spring, !outlines.is_empty());
+        unsupported.report_prefixes(&root, &spring);
+        imports::report(&root, &unsupported, !outlines.is_empty());
+        // Without routes it is the file of a service, whose security is its own business.
+        if !outlines.is_empty() {
+            unsupported.report_globals(&root, &spring);
+            misplaced::report(&root, &unsupported);
+        }
 
         GatewayConfig {
             admin: control::admin(&own.get("admin"), listen),
             workers: (own.get("workers").parse(whole(1, 1_024))).and_then(NonZeroUsize::new),
             access_log: own.get("access-log").parse(boolean).unwrap_or(false),
+            sought: source.sought.clone(),
             listen,
             tls,
             limits,

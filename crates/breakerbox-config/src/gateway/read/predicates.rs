@@ -7,11 +7,7 @@ use crate::gateway::{HostPattern, PathPattern, Predicate};
 use crate::source::{Node, Value};
 
 pub(super) fn read(list: &Node<'_>, reader: &Reader<'_, '_>) -> Vec<Predicate> {
-    let errors_before = list.source().error_count();
     let definitions = definitions(list, false, |_| false);
-    if definitions.len() < list.items().len() && list.source().error_count() == errors_before {
-        list.error("has an item that comes to nothing, so the route would match more; set it, or remove it");
-    }
     let read = |definition| predicate(definition, reader);
     definitions.iter().filter_map(read).collect()
 }
@@ -29,7 +25,7 @@ fn predicate(definition: &Definition<'_>, reader: &Reader<'_, '_>) -> Option<Pre
     let regexes = reader.regexes;
     let regex = |args: &Args<'_, '_>| {
         args.refuse_surplus();
-        (args.value("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
+        (args.unless_blank("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
     };
     match definition.name.to_ascii_lowercase().as_str() {
         "path" => {

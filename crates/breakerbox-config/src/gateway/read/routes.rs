@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::filters::{FilterList, interleave};
-use super::predicates;
 use super::server::{Timeouts, response_timeout, timeout};
 use super::targets::{Services, target};
 use super::unsupported::Unsupported;
+use super::{misplaced, predicates};
 use crate::Severity;
 use crate::gateway::filter::reader::{Reader, RouteFacts};
 use crate::gateway::spring::Grammar;
@@ -41,13 +41,9 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         services: &'r Services,
         unsupported: &'r Unsupported,
     ) -> Self {
-        let mut ignored_filters = HashSet::new();
-        for name in own.get("ignore-filters").list() {
-            name.warn(
-                "is left out of every route that has it; make sure that nothing relies on it",
-            );
-            ignored_filters.insert(name.text().to_ascii_lowercase());
-        }
+        let ignored = own.get("ignore-filters").list();
+        let ignored_filters =
+            (ignored.iter().map(|name| name.text().to_ascii_lowercase())).collect();
         let lists = [
             (own.get("default-filters"), Grammar::Own),
             (reader.spring.setting("default-filters"), Grammar::WebFlux),
@@ -193,7 +189,10 @@ shorten(&route.outline.id)
         match grammar {
             Grammar::Own => node.report_unknown_keys(Severity::Error),
             // Any other key is the application's own business.
-            _ => self.unsupported.report_cors(&node.get("cors")),
+            _ => {
+                self.unsupported.report_cors(&node.get("cors"));
+                misplaced::report_in_metadata(node, self.unsupported);
+            }
         }
         Timeouts {
             response: response.unwrap_or(default.response),

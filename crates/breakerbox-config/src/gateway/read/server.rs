@@ -90,15 +90,15 @@ fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
         ("SSLv3", None),
     ];
     let listed = list.list();
-    if listed.is_empty() {
-        return vec![TlsVersion::V1_3, TlsVersion::V1_2];
-    }
     let known = listed.iter().filter_map(|name| name.parse(choice(&names)));
     let versions: Vec<_> = known.flatten().collect();
-    if versions.is_empty() {
+    if !versions.is_empty() {
+        return versions;
+    }
+    if !listed.is_empty() {
         list.error("has no version that is served; add TLSv1.2 or TLSv1.3");
     }
-    versions
+    vec![TlsVersion::V1_3, TlsVersion::V1_2]
 }
 
 pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {

@@ -4,7 +4,7 @@
 //! `breakerbox.ignore-settings` lists it.
 
 use crate::Severity::{self, Error, Warning};
-use crate::gateway::spring::Spring;
+use crate::gateway::spring::{Grammar, Spring};
 use crate::source::scalar::boolean;
 use crate::source::{Node, relaxed};
 
@@ -18,8 +18,12 @@ const NO_CIPHERS: &str = "the ciphers cannot be chosen; all have forward secrecy
 const NO_BUNDLES: &str = "bundles are not read; set server.ssl.enabled-protocols for the versions";
 const BY_TRUST: &str = "forwarding headers follow trusted-proxies alone";
 const FIXED_LIMIT: &str = "upstream replies have a fixed limit";
-const MISPLACED: &str =
-    "this is no key here, so it guards nothing; use default-filters, or a route";
+const NO_UPLOAD_LIMIT: &str = "uploads are not parsed; limit them with the filter RequestSize";
+const NO_CONTAINER: &str = "there is no servlet container; set breakerbox.limits.connections";
+pub(super) const MISPLACED: &str =
+    "this is no key here, so it guards nothing; check its spelling and indentation";
+
+const MAX_IGNORED: usize = 100;
 
 /// From the top of the files.
 #[rustfmt::skip]
@@ -31,8 +35,16 @@ const GLOBAL: &[Row] = &[
     ("security.require-ssl", Error, NO_SECURITY),
     ("keycloak.security-constraints", Error, NO_SECURITY),
     ("keycloak.bearer-only", Error, NO_SECURITY),
+    ("keycloak.realm", Error, NO_SECURITY),
+    ("keycloak.auth-server-url", Error, NO_SECURITY),
+    ("keycloak.resource", Error, NO_SECURITY),
+    ("keycloak.ssl-required", Error, NO_SECURITY),
+    ("keycloak.policy-enforcer-config", Error, NO_SECURITY),
+    ("azure.activedirectory", Error, NO_SECURITY),
     ("okta.oauth2", Error, NO_SECURITY),
     ("spring.cloud.azure.active-directory", Error, NO_SECURITY),
+    ("spring.application.json", Error, "this JSON is not read, and may restrict access; save it to a file, and name that too"),
+    ("server.tls", Error, "TLS is set under server.ssl or breakerbox.tls"),
     ("spring.webflux.base-path", Warning, NO_BASE_PATH),
     ("server.servlet.context-path", Warning, NO_BASE_PATH),
 ];
@@ -40,8 +52,7 @@ const GLOBAL: &[Row] = &[
 /// Under each of the gateway's prefixes.
 #[rustfmt::skip]
 const PREFIXED: &[Row] = &[
-    ("default-filter", Error, MISPLACED),
-    ("global-filters", Error, MISPLACED),
+    ("routes-map", Error, "these routes would not be served; list them under routes, each with its id"),
     ("filters", Error, MISPLACED),
     ("predicates", Error, MISPLACED),
     ("filter.remove-hop-by-hop", Error, "these headers would be passed on; use RemoveRequestHeader and RemoveResponseHeader"),
@@ -93,32 +104,55 @@ const INERT: &[&str] = &[
     "http-client.type",
 ];
 
+/// Spring Boot's keys under `server`, past and present.
+#[rustfmt::skip]
+const SERVER: &[&str] = &[
+    "address", "port", "ssl", "tls", "compression", "connection-timeout", "context-path", "error",
+    "forward-headers-strategy", "use-forward-headers", "http2", "max-http-header-size",
+    "max-http-request-header-size", "mime-mappings", "server-header", "session", "shutdown",
+    "reactive", "servlet", "jetty", "netty", "tomcat", "undertow",
+];
+
+/// The keys under `server.ssl` that are applied, or that only say where keys are kept.
+#[rustfmt::skip]
+const SSL: &[&str] = &[
+    "enabled", "certificate", "certificate-private-key", "key-alias", "key-password",
+    "key-store", "key-store-password", "key-store-provider", "key-store-type",
+    "trust-store", "trust-store-password", "trust-store-provider", "trust-store-type",
+    "trust-certificate", "trust-certificate-private-key",
+];
+
 /// Holds the prefixes of `breakerbox.ignore-settings`.
 pub(super) struct Unsupported(Vec<String>);
 
-/// `a.B-c[0]` as `a.bc.0.`, so that a prefix of the text is a prefix of the key.
-fn comparable(key: &str) -> String {
-    relaxed(key).replace('[', ".").replace(']', "") + "."
-}
-
 impl Unsupported {
     pub(super) fn new(own: &Node<'_>) -> Self {
-        let ignored = own.get("ignore-settings").list();
-        Self(ignored.iter().map(|key| comparable(key.text())).collect())
+        let list = own.get("ignore-settings");
+        let keys = list.list();
+        if keys.len() > MAX_IGNORED {
+            list.error(format!(
+                "has more than the limit of {MAX_IGNORED} keys; use shorter prefixes"
+            ));
+        }
+        // A lone dot would be a prefix of every key.
+        let keys = keys.iter().map(|key| key.text().to_owned());
+        Self(
+            keys.filter(|key| key.contains(char::is_alphanumeric))
+                .take(MAX_IGNORED)
+                .collect(),
+        )
+    }
+
+    /// What of `node` is not ignored.
+    pub(super) fn heeded<'a>(&self, node: &Node<'a>) -> Node<'a> {
+        node.except(&self.0)
     }
 
     /// Reports what of `node` is set and not ignored.
-    fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
+    pub(super) fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
+        let node = self.heeded(node);
         if !node.is_set() {
             return;
-        }
-        let key = comparable(&node.key());
-        if self.0.iter().any(|ignored| key.starts_with(ignored)) {
-            return;
-        }
-        if !node.is_scalar() && self.0.iter().any(|ignored| ignored.starts_with(&key)) {
-            let children = node.without_value().named().into_iter();
-            return children.for_each(|(_, child)| self.report(&child, severity, instead));
         }
         let or_ignore = match severity {
             Error => ". To serve without it, list this key in breakerbox.ignore-settings",
@@ -127,18 +161,9 @@ impl Unsupported {
         node.report(severity, format!("not supported: {instead}{or_ignore}"));
     }
 
-    /// Spring refuses a request from any origin that is not listed, so only `*` keeps nobody out.
     pub(super) fn report_cors(&self, node: &Node<'_>) {
-        fn lists_origins(node: &Node<'_>) -> bool {
-            node.without_value().named().iter().any(|(name, child)| {
-                match relaxed(name).starts_with("allowedorigin") {
-                    true => child.unresolved_texts().all(|text| text.trim() != "*"),
-                    false => lists_origins(child),
-                }
-            })
-        }
-        let (severity, effect) = match lists_origins(node) {
-            true => (Error, "other origins would not be refused"),
+        let (severity, effect) = match cors_refuses(node) {
+            true => (Error, "other origins and methods would not be refused"),
             false => (Warning, "preflights go upstream"),
         };
         let instead = format!(
@@ -158,6 +183,23 @@ impl Unsupported {
             self.report(&client_auth, Error, instead);
         }
         self.report(&ssl.get("ciphers"), Error, NO_CIPHERS);
+        let (protocol, versions) = (ssl.get("protocol"), ssl.get("enabled-protocols"));
+        if protocol
+            .unresolved_texts()
+            .any(|name| !["TLS", "TLSv1.2"].contains(&name.trim()))
+            && !versions.is_set()
+        {
+            self.report(
+                &protocol,
+                Error,
+                "this limits no versions; set server.ssl.enabled-protocols",
+            );
+        }
+        self.report(
+            &ssl.get("server-name-bundles"),
+            Warning,
+            "one certificate serves every name",
+        );
         if let Some(used) = ssl.get("bundle").value() {
             let kinds = ["spring.ssl.bundle.pem", "spring.ssl.bundle.jks"];
             let bundles = kinds.iter().flat_map(|kind| spring.global(kind).named());
@@ -165,10 +207,12 @@ impl Unsupported {
                 self.report(&bundle.get("options"), Error, NO_BUNDLES);
             }
         }
+        ssl.accept(SSL);
+        self.heeded(&ssl).report_unknown_keys(Error);
     }
 
     /// To be called last, when all that is known has been asked for.
-    pub(super) fn report_rest(&self, root: &Node<'_>, spring: &Spring<'_>, has_routes: bool) {
+    pub(super) fn report_prefixes(&self, root: &Node<'_>, spring: &Spring<'_>) {
         for (_, prefix) in &spring.prefixes {
             self.report_cors(&prefix.get("globalcors"));
             let is_at = |(position, (key, ..)): &&(bool, Row)| {
@@ -179,20 +223,7 @@ impl Unsupported {
                 self.report(&prefix.get(key), *severity, instead);
             }
             prefix.accept(INERT);
-            prefix.report_unknown_keys(Warning);
-        }
-        if has_routes {
-            for (key, severity, instead) in GLOBAL {
-                self.report(&root.get(key), *severity, instead);
-            }
-            let compression = root.get("server.compression.enabled");
-            if compression.unresolved_texts().any(|text| text != "false") {
-                self.report(
-                    &compression,
-                    Warning,
-                    "bodies pass through unchanged; compress upstream",
-                );
-            }
+            self.heeded(prefix).report_unknown_keys(Warning);
         }
         for path in [
             "spring.gateway.routes",
@@ -200,7 +231,7 @@ impl Unsupported {
             "cloud.gateway",
             "spring.application.cloud",
         ] {
-            let stray = root.get(path);
+            let stray = self.heeded(&root.get(path));
             if stray.is_set() {
                 stray.warn(
                     "ignored here; routes go under spring.cloud.gateway, so check the indentation",
@@ -208,4 +239,67 @@ impl Unsupported {
             }
         }
     }
+
+    /// For files that have routes.
+    pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
+        for (key, severity, instead) in GLOBAL {
+            self.report(&root.get(key), *severity, instead);
+        }
+        let is_on = |key| root.get(key).unresolved_texts().any(|text| text != "false");
+        if is_on("server.compression.enabled") {
+            let instead = "bodies pass through unchanged; compress upstream";
+            self.report(&root.get("server.compression.enabled"), Warning, instead);
+        }
+        // Only the MVC gateway runs in a servlet container, and it parses uploads only if told to.
+        let is_mvc = (spring.prefixes.iter())
+            .any(|(grammar, prefix)| *grammar == Grammar::Mvc && prefix.get("routes").is_set());
+        let parses_uploads = is_mvc && is_on("spring.servlet.multipart.enabled");
+        for (key, is_enforced, instead) in [
+            ("server.tomcat.max-connections", is_mvc, NO_CONTAINER),
+            ("server.jetty.max-connections", is_mvc, NO_CONTAINER),
+            (
+                "spring.servlet.multipart.max-request-size",
+                parses_uploads,
+                NO_UPLOAD_LIMIT,
+            ),
+            (
+                "spring.servlet.multipart.max-file-size",
+                parses_uploads,
+                NO_UPLOAD_LIMIT,
+            ),
+        ] {
+            self.report(
+                &root.get(key),
+                if is_enforced { Error } else { Warning },
+                instead,
+            );
+        }
+        // By name, which leaves out other programs' variables, such as `SERVER_NAME`.
+        for (_, server) in root.named().iter().filter(|(name, _)| *name == "server") {
+            server.accept(SERVER);
+            self.heeded(server).report_unknown_keys(Warning);
+        }
+    }
+}
+
+/// Whether a block of CORS settings in `node` leaves out an origin, or one of the usual methods.
+fn cors_refuses(node: &Node<'_>) -> bool {
+    let lists = |list: &Node<'_>, wanted: &str| {
+        let mut items = list.unresolved_texts().flat_map(|text| text.split(','));
+        items.any(|item| item.trim() == "*" || item.trim().eq_ignore_ascii_case(wanted))
+    };
+    let origins = ["allowed-origins", "allowed-origin-patterns"].map(|key| node.get(key));
+    let methods = node.get("allowed-methods");
+    if origins.iter().any(|list| lists(list, "*")) {
+        return methods.is_set()
+            && !["GET", "POST", "PUT", "DELETE"]
+                .iter()
+                .all(|it| lists(&methods, it));
+    }
+    let refuses = |(name, child): &(&str, Node<'_>)| {
+        relaxed(name).starts_with("allow") || cors_refuses(child)
+    };
+    origins.iter().any(Node::is_set)
+        || methods.is_set()
+        || node.without_value().named().iter().any(refuses)
 }

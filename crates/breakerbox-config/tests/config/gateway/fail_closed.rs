@@ -17,6 +17,50 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
         ),
         ("security.oauth2.resource.jwt.key-uri: a", "security"),
         ("keycloak.bearer-only: true", "keycloak"),
+        ("keycloak.realm: a", "keycloak"),
+        ("azure.activedirectory.tenant-id: a", "azure"),
+        ("spring.config.import: sec.yml", "spring.config.import"),
+        (
+            "spring.config.import: 'optional:configserver:'",
+            "spring.config",
+        ),
+        (
+            "spring.config.import: optional:classpath:a.yml",
+            "spring.config",
+        ),
+        (
+            "spring.config.import: a.yml\n---\nspring.config.import: ''",
+            "spring.config",
+        ),
+        ("server.ssl.protocol: TLSv1.3", "server.ssl.protocol"),
+        ("server.adress: 127.0.0.1", "server.adress"),
+        ("default-filters: [Auth]", "default-filters"),
+        ("spring.default-filters: Auth", "spring.default-filters"),
+        (
+            "spring.cloud.default-filters: [Auth]",
+            "spring.cloud.default-filters",
+        ),
+        ("spring.cloud.gatway.filters: [Auth]", "spring.cloud.gatway"),
+        (
+            "spring.cloud.gateway.default-filers: [Auth]",
+            "spring.cloud.gateway.default-filers",
+        ),
+        (
+            "spring.cloud.gateway.server.default-filters: [Auth]",
+            "spring.cloud.gateway.server",
+        ),
+        (
+            "spring.cloud.gateway.webflux.default-filters: [Auth]",
+            "spring.cloud.gateway.webflux",
+        ),
+        (
+            "spring.cloud.gateway.metrics.default-filters: [Auth]",
+            "spring.cloud.gateway.metrics",
+        ),
+        (
+            "spring.cloud.gateway.mvc.routesMap.a.uri: no://op",
+            "spring.cloud.gateway.mvc.routes-map",
+        ),
         (
             "server.ssl.ciphers: [TLS_AES_256_GCM_SHA384]",
             "server.ssl.ciphers",
@@ -60,22 +104,34 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
 #[test]
 fn ignoring_covers_whole_segments_and_no_more() {
     let text = own("")
-        + "spring.security: {user.name: a, oauth2.client.id: b}\nbreakerbox.ignore-settings: ";
-    for (ignored, left) in [
-        ("spring.security.oauth2", "spring.security.user: not"),
-        ("spring.sec", "spring.security: not"),
-    ] {
-        assert_problems(&load(&(text.clone() + ignored)).base, &[(Error, 2, left)]);
+        + "spring.security.oauth2.id: a\nspring.security.user.name: b\nbreakerbox.ignore-settings: ";
+    for (ignored, line) in [("spring.security.oauth2", 3), ("spring.sec", 2), (".", 2)] {
+        let config = load(&(text.clone() + ignored));
+        assert_problems(&config.base, &[(Error, line, "spring.security: not")]);
     }
     sound("spring.security.user.name: no routes, so a service's own file");
 }
 
 #[test]
-fn a_routes_cors_is_an_error_only_if_it_refuses_origins() {
-    for (origin, severity) in [("http://a.test", Error), ("*", Warning)] {
-        let config = load(&spring(&format!(
-            "metadata.cors.allowedOrigins: '{origin}'"
-        )));
+fn cors_is_an_error_only_if_it_refuses_origins_or_methods() {
+    for (cors, severity) in [
+        ("allowedOrigins: 'http://a.test'", Error),
+        ("allowedOrigins: '*', allowedMethods: GET", Error),
+        ("allowedMethods: '*'", Error),
+        ("allowedOrigins: '*'", Warning),
+        ("allowedOriginPatterns: ['*'], allowedMethods: '*'", Warning),
+        (
+            "allowedOrigins: '*', allowedMethods: [GET, PUT, POST, DELETE]",
+            Warning,
+        ),
+    ] {
+        let global =
+            format!("spring.cloud.gateway.globalcors.cors-configurations.[/**]: {{{cors}}}\n");
+        assert_problems(
+            &load(&(global + &own(""))).base,
+            &[(severity, 1, "no CORS")],
+        );
+        let config = load(&spring(&format!("metadata.cors: {{{cors}}}")));
         assert_problems(&config.base, &[(severity, 1, "no CORS headers")]);
     }
 }
@@ -84,6 +140,21 @@ fn a_routes_cors_is_an_error_only_if_it_refuses_origins() {
 fn nothing_in_a_spring_route_is_passed_over() {
     for (keys, part) in [
         ("predicates: ['${ONLY_IF:}']", "comes to nothing"),
+        ("predicates: ['Header=A,${KEY:}']", "comes to nothing"),
+        ("predicates: ['Header=A,']", "comes to nothing"),
+        ("predicates: ['Header=${NAME:},a']", "comes to nothing"),
+        (
+            "predicates: ['Header=A,Bearer ${KEY:}']",
+            "comes to nothing",
+        ),
+        ("predicates: ['Query=a,${KEY:}']", "comes to nothing"),
+        (
+            "predicates: [{name: Header, args: {header: A, regexp: '${KEY:}'}}]",
+            "comes to nothing",
+        ),
+        ("filters: ['${AUTH:}']", "comes to nothing"),
+        ("filters: 'StripPrefix=1,${AUTH:}'", "comes to nothing"),
+        ("metadata.filters: [Auth]", "guards nothing"),
         ("predicate: [Path=/a]", "nearest known key is predicates"),
         (
             "filter: [RemoveRequestHeader=A]",
@@ -169,8 +240,98 @@ fn tls_versions_apply_whichever_key_names_the_certificate() {
         [TlsVersion::V1_3]
     );
     assert_problems(&with("TLSv1.1").base, &[(Error, 3, "has no version")]);
+    // Or else `check` would go on to a second error, from the TLS library.
+    assert!(!with("TLSv1.1").tls.unwrap().versions.is_empty());
     assert_problems(
         &with("[TLSv1.2, TLS13]").base,
         &[(Error, 3, "is not known")],
     );
+}
+
+#[test]
+fn what_restricts_nothing_or_is_accepted_is_no_problem() {
+    sound(&own(
+        "predicates: ['Path=${BASE:}/a,${MORE:}', Header=A, 'Query=a,${KEY:b}']",
+    ));
+    sound(&(own("filters: ['Auth=${UNSET}']") + "breakerbox.ignore-filters: [Auth]"));
+    for setting in [
+        "app.search.default-filters: [recent]",
+        "gateway.filters.log.enabled: true",
+        "spring.cloud.gateway.discovery.locator.filters: [StripPrefix=1]",
+        "spring.config.import: 'optional:file:absent.env[.properties],${MORE:}'",
+        "server.ssl: {protocol: TLS, key-store-type: PKCS12}",
+        "server.ssl: {protocol: TLSv1.3, enabled-protocols: TLSv1.3}",
+        "keycloak.url: a",
+    ] {
+        sound(&format!("{}{TLS}{setting}", spring("metadata.team: a")));
+    }
+}
+
+#[test]
+fn a_misspelt_guard_is_an_error() {
+    for setting in [
+        "server.ssl.enabled-protocol: TLSv1.3",
+        "server.ssl.client-authentication: need",
+        "breakbox.default-filters: [Auth]",
+    ] {
+        let problems = load(&format!("{}{TLS}{setting}", own(""))).base.problems;
+        let errors = problems.iter().filter(|it| it.is_error());
+        assert_eq!(
+            Vec::from_iter(errors.map(|it| it.line)),
+            [Some(3)],
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn a_restriction_in_a_variable_is_an_error_until_it_is_ignored() {
+    for (name, ignored) in [
+        ("SPRING_APPLICATION_JSON", "spring.application.json"),
+        ("SPRING_SECURITY_USER_PASSWORD", "spring.security.user"),
+        ("SPRING_CONFIG_ADDITIONAL_LOCATION", "spring.config"),
+        ("OKTA_OAUTH2_ISSUER", "okta"),
+        ("SECURITY_BASIC_ENABLED", "security.basic"),
+    ] {
+        let with = |ignored: &str| {
+            let text = own("") + "breakerbox.ignore-settings: " + ignored;
+            let loader = loader().text("app.yml", text).environment([(name, "a")]);
+            loader.load_gateway().base
+        };
+        assert_problems(&with("other"), &[(Error, 0, name)]);
+        assert_problems(&with(ignored), &[]);
+    }
+}
+
+#[test]
+fn an_import_that_is_there_must_be_named_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let (main, more) = (folder.path().join("a.yml"), folder.path().join("more.yml"));
+    std::fs::write(&main, own("") + "spring.config.import: optional:./more.yml").unwrap();
+    let alone = loader().file(main);
+    assert_problems(&alone.load_gateway().base, &[]);
+    std::fs::write(&more, "a: b").unwrap();
+    assert_problems(&alone.load_gateway().base, &[(Error, 2, "not followed")]);
+    assert_problems(&alone.file(more).load_gateway().base, &[]);
+}
+
+#[test]
+fn a_servlet_containers_limit_is_an_error_where_spring_enforces_it() {
+    let (webflux, mvc) = (spring(""), spring("").replace(".routes", ".mvc.routes"));
+    let connections = "server.tomcat.max-connections: 5";
+    let parsed = "spring.servlet.multipart: {max-request-size: 1MB, enabled: true}";
+    for (routes, setting, severity) in [
+        (&mvc, connections, Error),
+        (&mvc, parsed, Error),
+        (
+            &mvc,
+            "spring.servlet.multipart.max-request-size: 1MB",
+            Warning,
+        ),
+        (&webflux, connections, Warning),
+        (&webflux, parsed, Warning),
+    ] {
+        let config = load(&format!("{routes}{setting}"));
+        assert_problems(&config.base, &[(severity, 2, "not supported")]);
+    }
 }

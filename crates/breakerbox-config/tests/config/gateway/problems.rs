@@ -92,11 +92,6 @@ fn a_route_with_a_warning_is_served() {
             "per process",
         ),
         (
-            spring("filters: ['Auth=${UNSET}']") + "breakerbox.ignore-filters: [Auth]",
-            2,
-            "is left out of every route",
-        ),
-        (
             spring("filters: ['StripPrefix=1,2']"),
             1,
             "ignores what follows argument 1",
