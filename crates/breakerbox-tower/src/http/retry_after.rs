@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 ///
 /// A date is measured from the response's own `Date`, so that the two clocks need not agree, or else
 /// from this machine's. One in the past is no wait.
-pub fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let date = |text| httpdate::parse_http_date(text).ok();
     let value = text(RETRY_AFTER).filter(|value| !value.is_empty())?;

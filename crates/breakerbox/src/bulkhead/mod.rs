@@ -185,6 +185,13 @@ impl Bulkhead {
         &self.name
     }
 
+    /// Tells an adaptive one how long its calls may take, and so which queues are harmless.
+    pub(crate) fn set_timeout(&self, timeout: Duration) {
+        if let Some(adaptive) = &self.shared.adaptive {
+            adaptive.set_timeout(timeout);
+        }
+    }
+
     pub(crate) fn can_wait(&self) -> bool {
         self.queue > 0
     }

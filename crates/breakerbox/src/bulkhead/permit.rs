@@ -89,6 +89,13 @@ impl Future for Waiter {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<BulkheadPermit> {
         let place = self.place;
+        if let Some(Shared {
+            slots,
+            adaptive: Some(adaptive),
+        }) = self.shared.as_deref()
+        {
+            adaptive.note_refusal(slots);
+        }
         let is_served = |shared: &mut Arc<Shared>| !shared.slots.is_waiting(place, cx.waker());
         match self.shared.take_if(is_served) {
             Some(shared) => Poll::Ready(BulkheadPermit::new(shared, place as u32)),

@@ -112,6 +112,7 @@ impl PipelineBuilder {
         {
             hedge.earns = !outer.is_same(inner);
         }
+        policies.share_timeout();
         Ok(Pipeline {
             policies: Arc::new(policies),
         })

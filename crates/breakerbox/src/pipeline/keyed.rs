@@ -115,6 +115,7 @@ fn copy_for(template: &Policies, breaker: &Breaker) -> Policies {
             _ => hedge.budget.as_ref().map(|budget| budget.fresh_copy()),
         };
     }
+    copy.share_timeout();
     copy
 }
 

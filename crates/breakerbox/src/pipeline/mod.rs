@@ -83,6 +83,14 @@ impl fmt::Debug for Policies {
 }
 
 impl Policies {
+    fn share_timeout(&self) {
+        let timeout = self.timeout.map(|timeout| timeout.limit);
+        let shortest = timeout.into_iter().chain(self.deadline).min();
+        if let Some((bulkhead, timeout)) = self.bulkhead.as_ref().zip(shortest) {
+            bulkhead.set_timeout(timeout);
+        }
+    }
+
     fn need_timer(&self) -> bool {
         self.deadline.is_some()
             || self.retry.is_some()

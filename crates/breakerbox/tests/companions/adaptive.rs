@@ -205,6 +205,76 @@ fn calls_that_hang_with_no_timeout_do_not_pile_up_or_block_a_recovery() {
 }
 
 #[test]
+fn calls_that_once_hung_do_not_spoil_a_later_surge() {
+    with_rig(None, |rig| {
+        rig.play(
+            Load {
+                hangs: true,
+                rate: 1,
+                ..HEALTHY
+            },
+            3000,
+        );
+        let hung = rig.calls.len();
+        rig.play(HEALTHY, 3000);
+        let seen = rig.play(
+            Load {
+                rate: 40,
+                ..HEALTHY
+            },
+            4000,
+        );
+        assert!(seen.good > 3700 && rig.calls.len() < hung + 30, "{seen:?}");
+    });
+}
+
+#[test]
+fn a_burst_that_the_timeout_has_room_for_is_not_refused() {
+    for (timeout, is_refused) in [(5000, false), (100, true)] {
+        with_rig(Some(timeout), |rig| {
+            let seen = rig.play(
+                Load {
+                    rate: 20,
+                    ..HEALTHY
+                },
+                500,
+            );
+            assert_eq!(seen.limited > 0, is_refused);
+        });
+    }
+}
+
+#[test]
+fn batches_are_left_alone_and_come_back_whole_after_an_outage() {
+    let (clock, mut rng) = (ManualClock::new(), fastrand::Rng::with_seed(1));
+    let pipeline = Pipeline::builder()
+        .adaptive()
+        .timer(clock.clone())
+        .build()
+        .unwrap();
+    for second in 0..60 {
+        let (mut seen, start) = (Seen::default(), clock.now());
+        let is_dead = (30..35).contains(&second);
+        let mut calls = Vec::from_iter((0..200).map(|_| {
+            let (clock, done) = (&clock, start + ms(rng.u64(10..100)));
+            Box::pin(pipeline.run(move || async move {
+                clock.sleep_until(done).await;
+                if is_dead { Err(()) } else { Ok(()) }
+            }))
+        }));
+        while !calls.is_empty() {
+            calls.retain_mut(|call| seen.add(poll(call.as_mut())));
+            clock.advance(ms(2));
+        }
+        clock.advance(start + ms(1000) - clock.now());
+        assert!(
+            seen.good == 200 || (30..50).contains(&second),
+            "{second} s: {seen:?}"
+        );
+    }
+}
+
+#[test]
 fn a_fixed_number_of_callers_may_keep_a_queue() {
     let clock = ManualClock::new();
     let bulkhead = Bulkhead::adaptive_builder()

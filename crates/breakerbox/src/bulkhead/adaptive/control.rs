@@ -3,7 +3,7 @@
 use super::hang::Hang;
 use super::limited::Limited;
 use super::tally::Tally;
-use super::usual::{SLACK, Usual};
+use super::usual::Usual;
 use super::watch::Watch;
 
 /// A limit that has refused nothing for this many usual latencies, and this long, is dropped.
@@ -29,8 +29,6 @@ pub(super) struct Controller {
     usual: Usual,
     now: f64,
     round: Tally,
-    /// The fewest calls in flight during the round.
-    floor: f64,
     /// After a change of limit, a round begins once the calls from before it have ended.
     settling: Option<Settling>,
     success_at: f64,
@@ -39,6 +37,9 @@ pub(super) struct Controller {
     /// The same, not counting a limit that was imposed only because the circuit opened.
     limited_at: Option<f64>,
     hang: Hang,
+    /// Calls that were in flight when a hang ended. They keep their slots, and are no load.
+    stuck: f64,
+    stuck_before: f64,
     /// The circuit has been open, and no round has been good since.
     is_recovering: bool,
 }
@@ -52,11 +53,28 @@ struct Settling {
 
 impl Controller {
     pub(super) fn limit(&self) -> Option<f64> {
-        let found = match &self.phase {
+        let found = self.found_limit().map(|limit| limit + self.stuck);
+        self.hang.limit().or(found)
+    }
+
+    fn found_limit(&self) -> Option<f64> {
+        match &self.phase {
             Phase::Free(_) => None,
             Phase::Limited(limited) => Some(limited.limit),
-        };
-        self.hang.limit().or(found)
+        }
+    }
+
+    pub(super) fn set_timeout(&mut self, timeout: f64) {
+        self.usual.timeout = timeout;
+    }
+
+    /// Calls that began before this are taken to have hung.
+    pub(super) fn stuck_before(&self) -> f64 {
+        self.stuck_before
+    }
+
+    pub(super) fn add_unstuck(&mut self, calls: f64) {
+        self.stuck = (self.stuck - calls).max(0.0);
     }
 
     /// How long until the next look is of any use.
@@ -67,7 +85,7 @@ impl Controller {
     /// With fewer calls in flight, and no new results, there is nothing to look at.
     pub(super) fn crowd(&self) -> f64 {
         match self.limit() {
-            None => self.usual.crowd(),
+            None => self.usual.crowd() + self.stuck,
             Some(_) => 0.0,
         }
     }
@@ -105,16 +123,20 @@ impl Controller {
     pub(super) fn update(&mut self, now: f64, in_flight: f64, news: Tally, is_circuit_open: bool) {
         let elapsed = (now - self.now).max(0.0);
         self.now += elapsed;
-        self.round += Tally { elapsed, ..news };
-        self.floor = self.floor.min(in_flight);
+        let in_flight = self.bound_hang(in_flight, &news);
+        let floor = (in_flight - news.admitted).max(0.0);
+        self.round += Tally {
+            elapsed,
+            floor,
+            ..news
+        };
         if news.has_refused {
             (self.needed_at, self.limited_at) = (self.now, Some(self.now));
         }
         if news.samples > 0.0 {
             self.success_at = self.now;
         }
-        self.bound_hang(in_flight, news.samples > 0.0);
-        if is_circuit_open {
+        if is_circuit_open && self.usual.is_known() {
             return self.prepare_for_recovery(in_flight);
         }
         let (round, usual) = (self.round, &mut self.usual);
@@ -138,7 +160,7 @@ impl Controller {
             return;
         };
         let is_idle = self.now - self.needed_at > usual.times(IDLE.0).max(IDLE.1);
-        if is_idle && in_flight < limited.limit && !round.fails_more_than(usual.failure_share) {
+        if is_idle && in_flight < limited.limit && !usual.is_failing(&round) {
             return self.let_go();
         }
         if let Some(settling) = &mut self.settling {
@@ -155,10 +177,10 @@ impl Controller {
             return;
         }
         let before = limited.limit;
-        if !round.fails_more_than(usual.failure_share) {
+        if !usual.is_failing(&round) {
             self.is_recovering = false;
         }
-        limited.adjust(&round, self.floor, usual);
+        limited.adjust(&round, usual);
         let change = limited.limit / before;
         if limited.has_ended() {
             self.let_go();
@@ -169,7 +191,11 @@ impl Controller {
     }
 
     fn impose(&mut self, limit: f64, latency: f64) {
-        self.phase = Phase::Limited(Limited::new(limit, &self.usual));
+        let expected = self
+            .usual
+            .throughput
+            .max(0.5 * self.round.least_throughput());
+        self.phase = Phase::Limited(Limited::new(limit, expected, &self.usual));
         self.needed_at = self.now;
         self.settle(latency);
     }
@@ -188,7 +214,10 @@ impl Controller {
     }
 
     fn start_round(&mut self, in_flight: f64) {
-        (self.round, self.floor) = (Tally::default(), in_flight);
+        self.round = Tally {
+            floor: in_flight,
+            ..Tally::default()
+        };
     }
 
     /// When the circuit closes, all the traffic comes back at once, and perhaps more. It gets a limit
@@ -204,19 +233,17 @@ impl Controller {
         self.start_round(in_flight);
     }
 
-    fn bound_hang(&mut self, in_flight: f64, has_success: bool) {
-        let crowd = match (&mut self.phase, has_success) {
-            (Phase::Free(_), _) => self.usual.crowd(),
-            (Phase::Limited(limited), true) if self.hang.limit().is_some() => {
-                // The hung calls keep their slots, and must leave room for others.
-                limited.limit = limited.limit.max(in_flight + SLACK);
-                limited.limit
-            }
-            (Phase::Limited(limited), _) => limited.limit.round(),
-        };
-        match has_success {
-            true => self.hang = Hang::default(),
-            false => self.hang.update(self.now, in_flight, crowd, &self.usual),
+    /// Returns the calls in flight that are not known to have hung.
+    fn bound_hang(&mut self, in_flight: f64, news: &Tally) -> f64 {
+        if news.samples > 0.0 && self.hang.limit().is_some() {
+            (self.stuck, self.stuck_before) = (in_flight, self.now);
         }
+        self.stuck = self.stuck.min(in_flight);
+        let crowd = self.found_limit().map_or(self.usual.crowd(), f64::round);
+        match news.samples > 0.0 {
+            true => self.hang = Hang::default(),
+            false => (self.hang).update(self.now, in_flight, crowd + self.stuck, &self.usual),
+        }
+        in_flight - self.stuck
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct Limited {
     peak_limit: f64,
     /// A throughput well below this is a loss that needs explaining.
     expected: f64,
+    had_loss: bool,
     /// How long callers wait before they give up, as far as failures have shown it.
     patience: f64,
     test: Option<Test>,
@@ -41,9 +42,10 @@ struct Test {
 }
 
 impl Limited {
-    pub(super) fn new(limit: f64, usual: &Usual) -> Self {
+    /// `expected` is the throughput before it.
+    pub(super) fn new(limit: f64, expected: f64, usual: &Usual) -> Self {
         // A latency from the first moments of an overload may be far off, either way.
-        let test_interval = if usual.is_known() && !usual.is_settled {
+        let test_interval = if !usual.is_settled || usual.is_doubtful {
             0
         } else {
             TEST_INTERVAL.1
@@ -53,7 +55,8 @@ impl Limited {
             growth: MAX_GROWTH,
             safe_limit: 0.0,
             peak_limit: 0.0,
-            expected: usual.throughput,
+            expected,
+            had_loss: false,
             patience: f64::INFINITY,
             test: None,
             test_interval,
@@ -64,7 +67,7 @@ impl Limited {
 
     pub(super) fn is_round_over(&self, round: &Tally, usual: &Usual) -> bool {
         let latency = round.latency().max(MIN_ROUND);
-        let is_failing = round.fails_more_than(usual.failure_share) && round.failures >= 6.0;
+        let is_failing = usual.is_failing(round) && round.failures >= 6.0;
         if is_failing && (self.test.is_none() || round.samples == 0.0) {
             return round.elapsed >= latency.max(usual.latency);
         }
@@ -87,15 +90,28 @@ impl Limited {
         self.quiet_rounds >= QUIET_ROUNDS_TO_LET_GO
     }
 
-    /// `floor` is the fewest calls that were in flight in the round, which includes any that hang.
-    pub(super) fn adjust(&mut self, round: &Tally, floor: f64, usual: &mut Usual) {
-        let concurrency = round.concurrency().max(floor);
-        let is_failing = round.fails_more_than(usual.failure_share);
+    pub(super) fn adjust(&mut self, round: &Tally, usual: &mut Usual) {
+        // Calls that do not end are in no result.
+        let concurrency = round.concurrency().max(round.floor);
+        let is_failing = usual.is_failing(round);
         self.learn_patience(round, is_failing, usual);
         if round.samples == 0.0 {
             // Errors that come at once, and no success, are an outage and no queue.
             if concurrency > self.limit / 2.0 {
                 self.limit = (self.limit / 2.0).max(MIN_LIMIT);
+            }
+            return;
+        }
+        // Calls come in batches and the dependency idles between them, so a queue in one is harmless.
+        if round.floor < 1.0 && concurrency < self.limit / 2.5 && !is_failing {
+            self.test = None;
+            self.quiet_rounds = if round.has_refused {
+                0
+            } else {
+                self.quiet_rounds + 1
+            };
+            if round.has_refused {
+                self.grow_to(f64::INFINITY, 3.0);
             }
             return;
         }
@@ -112,9 +128,18 @@ impl Limited {
         if round.has_refused {
             self.rounds_to_test = self.rounds_to_test.saturating_sub(1);
             let has_lost = is_cutting && round.most_throughput() < 0.75 * self.expected;
+            // Under a small limit, one round can be bad by chance.
+            let is_sure = std::mem::replace(&mut self.had_loss, has_lost)
+                || round.most_throughput() < 0.5 * self.expected;
+            let has_lost = has_lost && is_sure;
             let cuts_in_vain = room < 1.0 && self.limit < 0.75 * self.peak_limit - SLACK;
             if has_lost || cuts_in_vain || self.rounds_to_test == 0 {
-                return self.start_test(round, concurrency, has_lost || !usual.is_settled, usual);
+                return self.start_test(
+                    round,
+                    concurrency,
+                    has_lost || !usual.is_settled || usual.is_doubtful,
+                    usual,
+                );
             }
         }
         usual.learn(round);
@@ -138,13 +163,17 @@ impl Limited {
         } else {
             usual.learn_failures(round);
             if room < 1.0 || round.has_refused {
-                self.safe_limit = self.limit;
-                self.limit = wanted.min(self.limit + (self.limit * self.growth).max(1.0));
-                self.growth = (2.0 * self.growth).min(MAX_GROWTH);
+                self.grow_to(wanted, 1.0);
                 self.peak_limit = self.peak_limit.max(self.limit.min(self.safe_limit));
             }
         }
         self.limit = self.limit.max(MIN_LIMIT);
+    }
+
+    fn grow_to(&mut self, wanted: f64, haste: f64) {
+        self.safe_limit = self.limit;
+        self.limit = wanted.min(self.limit + (self.limit * self.growth * haste).max(1.0));
+        self.growth = (2.0 * self.growth).min(MAX_GROWTH);
     }
 
     fn learn_patience(&mut self, round: &Tally, is_failing: bool, usual: &mut Usual) {

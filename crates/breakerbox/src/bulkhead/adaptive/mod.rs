@@ -14,6 +14,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use super::slots::Slots;
 use crate::clock::Time;
@@ -63,6 +64,7 @@ pub(super) struct Adaptive {
     /// The controller looks no sooner than this, and with fewer than `crowd` in flight only after a batch.
     next_look: AtomicU64,
     crowd: AtomicU32,
+    stuck_before: AtomicU64,
     sums: Sums,
     controller: Mutex<Controller>,
 }
@@ -90,6 +92,7 @@ impl Adaptive {
             stride: AtomicU32::new(1),
             next_look: AtomicU64::new(0),
             crowd: AtomicU32::new(0),
+            stuck_before: AtomicU64::new(0),
             sums: Sums::default(),
             controller: Mutex::default(),
         }
@@ -98,6 +101,10 @@ impl Adaptive {
     pub(super) fn set_ceiling(&self, slots: &Slots, ceiling: u32) {
         self.ceiling.store(ceiling, Relaxed);
         self.change(slots, self.now(), |_| ());
+    }
+
+    pub(super) fn set_timeout(&self, timeout: Duration) {
+        unpoisoned(self.controller.lock()).set_timeout(timeout.as_secs_f64());
     }
 
     /// The limit that is in force below the ceiling, if one is.
@@ -127,6 +134,13 @@ impl Adaptive {
 
     #[inline]
     pub(super) fn end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
+        if timing.weight > 0 && timing.started < self.stuck_before.load(Relaxed) {
+            let calls = timing.weight.into();
+            self.change(slots, self.now(), |controller| {
+                controller.add_unstuck(calls)
+            });
+            return false;
+        }
         match end {
             End::Success if timing.weight > 0 => self.add_success(slots, timing),
             End::Failure | End::Abandoned => return self.add_failure(slots, timing, end),
@@ -201,6 +215,8 @@ impl Adaptive {
         let pause = (controller.pause() * 1e9) as u64;
         self.next_look.store(now.saturating_add(pause), Relaxed);
         self.crowd.store(controller.crowd() as u32, Relaxed);
+        let stuck_before = (controller.stuck_before() * 1e9) as u64;
+        self.stuck_before.store(stuck_before, Relaxed);
         self.stride.store(controller.stride(), Relaxed);
         let found = controller
             .limit()

@@ -20,6 +20,8 @@ pub(super) struct Tally {
     /// The time that all failures took.
     pub(super) failure_seconds: f64,
     pub(super) has_refused: bool,
+    /// At least this many calls were in flight throughout.
+    pub(super) floor: f64,
 }
 
 impl Tally {
@@ -36,6 +38,11 @@ impl Tally {
     /// Successes a second.
     pub(super) fn throughput(&self) -> f64 {
         self.successes / self.elapsed.max(INSTANT)
+    }
+
+    /// The lowest throughput that chance could have made to look like this one.
+    pub(super) fn least_throughput(&self) -> f64 {
+        (self.successes - self.successes.sqrt()) / self.elapsed.max(INSTANT)
     }
 
     /// The highest throughput that chance could have made to look like this one.
@@ -79,5 +86,6 @@ impl AddAssign for Tally {
         self.squared_seconds += other.squared_seconds;
         self.failure_seconds += other.failure_seconds;
         self.has_refused |= other.has_refused;
+        self.floor = self.floor.min(other.floor);
     }
 }

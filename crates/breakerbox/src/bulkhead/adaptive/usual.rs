@@ -9,15 +9,23 @@ pub(super) const SLACK: f64 = 3.0;
 /// A delay this short is a hiccup of the machine, however quick calls are.
 const MIN_DELAY: f64 = 0.002;
 
+const MAX_HARMLESS_WAIT: f64 = 2.0;
+
 #[derive(Default)]
 pub(super) struct Usual {
     /// Zero until a call has succeeded.
     pub(super) latency: f64,
     /// It was measured while calls ended as fast as they began.
     pub(super) is_settled: bool,
+    /// It may include a queue, or leave out the slower calls, so a limit should test it.
+    pub(super) is_doubtful: bool,
     pub(super) failure_share: f64,
+    /// The timeout of calls, or zero if that is not known.
+    pub(super) timeout: f64,
     /// Recent averages, with a queue or without.
     pub(super) throughput: f64,
+    /// The mean number of calls in flight that go on to fail.
+    failing: f64,
     recent_latency: f64,
     spread: f64,
     rounds: f64,
@@ -38,6 +46,21 @@ impl Usual {
         (self.spread * 70.0).clamp(12.0, 200.0)
     }
 
+    /// The longest wait that does no harm. Callers with a long timeout can take a short burst.
+    pub(super) fn harmless_wait(&self) -> f64 {
+        self.times(3.0)
+            .max((self.timeout / 3.0).min(MAX_HARMLESS_WAIT))
+    }
+
+    /// Whether more calls fail than usual, in a way that load could explain. A queue that holds some
+    /// calls until they time out holds the others too.
+    pub(super) fn is_failing(&self, round: &Tally) -> bool {
+        let fail_slowly = round.failure_seconds > round.failures * self.times(3.0);
+        let succeed_quickly =
+            round.samples > 0.0 && round.latency() < self.times(1.3 + self.error_of(round));
+        round.fails_more_than(self.failure_share) && !(fail_slowly && succeed_quickly)
+    }
+
     /// The standard error of the round's latency, as a share of it.
     pub(super) fn error_of(&self, round: &Tally) -> f64 {
         (self.spread / round.samples.max(1.0)).sqrt()
@@ -45,7 +68,7 @@ impl Usual {
 
     /// More calls in flight than the usual traffic explains.
     pub(super) fn crowd(&self) -> f64 {
-        2.0 * (self.throughput * self.latency + SLACK)
+        2.0 * (self.throughput * self.latency + self.failing + SLACK)
     }
 
     /// Whether far more calls are made than have lately succeeded.
@@ -56,7 +79,7 @@ impl Usual {
 
     /// The limit under which `throughput` leaves a short queue.
     pub(super) fn limit_for(&self, throughput: f64) -> f64 {
-        throughput * self.times(TARGET) / (1.0 - self.failure_share).max(0.5) + SLACK
+        throughput * self.times(TARGET) + TARGET * self.failing + SLACK
     }
 
     /// Takes in a round in which the limit did not hold throughput back.
@@ -80,7 +103,7 @@ impl Usual {
     /// Starts again from a latency that was found with no queue.
     pub(super) fn restart(&mut self, latency: f64) {
         (self.latency, self.recent_latency) = (latency, latency);
-        self.is_settled = true;
+        (self.is_settled, self.is_doubtful) = (true, false);
     }
 
     /// Forgets the first rounds, in which only the quickest calls had time to end.
@@ -91,5 +114,6 @@ impl Usual {
     pub(super) fn learn_failures(&mut self, round: &Tally) {
         let weight = round.results() / (round.results() + 100.0);
         self.failure_share += weight * (round.failure_share() - self.failure_share);
+        self.failing += weight * (round.concurrency() - round.good_concurrency() - self.failing);
     }
 }

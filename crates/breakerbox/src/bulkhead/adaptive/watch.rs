@@ -9,6 +9,8 @@ use super::usual::Usual;
 
 /// The results that end a round early, once there is reason for haste.
 const FEW: f64 = 8.0;
+/// A latency that has held for this many of itself is taken for the usual one.
+const STEADY: f64 = 30.0;
 
 #[derive(Default)]
 pub(super) struct Watch {
@@ -24,11 +26,12 @@ struct Mark {
     in_flight: f64,
     latency: f64,
     wait: f64,
+    since: f64,
 }
 
 impl Watch {
     pub(super) fn is_round_over(round: &Tally, in_flight: f64, usual: &Usual) -> bool {
-        let is_urgent = in_flight >= usual.crowd() || round.fails_more_than(usual.failure_share);
+        let is_urgent = in_flight >= usual.crowd() || usual.is_failing(round);
         let size = if is_urgent { FEW } else { usual.sample_size() };
         let share = if is_urgent && usual.is_surge(round) {
             0.25
@@ -49,7 +52,7 @@ impl Watch {
         let before = std::mem::replace(&mut self.in_flight_before, in_flight);
         let is_surge = usual.is_surge(round);
         let is_lasting_surge = std::mem::replace(&mut self.was_surge, is_surge) && is_surge;
-        let is_failing = round.fails_more_than(usual.failure_share);
+        let is_failing = usual.is_failing(round);
         if times_out(round, usual)
             || (is_lasting_surge && is_failing && round.failure_share() > 0.2)
         {
@@ -63,8 +66,10 @@ impl Watch {
         let latency = round.latency();
         // By Little's law, how long a call that starts now will take.
         let wait = in_flight / round.throughput();
-        let is_crowded = in_flight > usual.limit_for(round.throughput()) + 6.0;
-        let is_queue_long = is_crowded && wait > usual.times(3.0);
+        // A batch that is done before the next begins is no backlog, however large.
+        let has_drained = round.floor < usual.crowd() / 2.0 && round.floor < in_flight / 4.0;
+        let is_crowded = !has_drained && in_flight > usual.limit_for(round.throughput()) + 6.0;
+        let is_queue_long = is_crowded && wait > usual.harmless_wait();
         let is_slower_than =
             |times: f64| latency > usual.times(times + 2.5 * usual.error_of(round));
         // Each moment of a surge adds several to the queue, so less is asked of its latency.
@@ -78,7 +83,7 @@ impl Watch {
         }
         if !usual.is_known() || latency <= usual.times(1.6) {
             self.mark = None;
-            if !is_queue_long || !usual.is_settled {
+            if !is_crowded || wait <= usual.times(3.0) || !usual.is_settled {
                 usual.learn(round);
             }
             if !is_surge {
@@ -86,17 +91,30 @@ impl Watch {
             }
             return false;
         }
+        if has_drained {
+            self.mark = None;
+        }
+        let since = self.age;
         let mark = *self.mark.get_or_insert(Mark {
             in_flight,
             latency,
             wait,
+            since,
         });
+        let has_more = has_grown(mark.in_flight, in_flight);
         let least_wait = in_flight / round.most_throughput();
-        let is_growing = has_grown(mark.in_flight, in_flight)
-            && latency > 1.2 * mark.latency
-            && least_wait > 1.3 * mark.wait;
-        (is_queue_long && is_growing && is_slower_than(1.8))
+        let is_growing = has_more && latency > 1.2 * mark.latency && least_wait > 1.3 * mark.wait;
+        if (is_queue_long && is_growing && is_slower_than(1.8))
             || (is_failing && wait > usual.times(2.0))
+        {
+            return true;
+        }
+        if self.age - mark.since > STEADY * latency && !is_growing && !is_failing {
+            self.mark = None;
+            usual.restart(latency);
+            usual.is_doubtful = true;
+        }
+        false
     }
 }
 
@@ -107,5 +125,5 @@ fn has_grown(from: f64, to: f64) -> bool {
 /// Whether most calls fail, and only after far longer than a call should take.
 fn times_out(round: &Tally, usual: &Usual) -> bool {
     let is_slow = usual.is_known() && round.failure_seconds > round.failures * usual.times(3.0);
-    round.failures >= FEW && round.failure_share() > 0.5 && is_slow
+    round.failures >= FEW && round.failure_share() > 0.5 && is_slow && usual.is_failing(round)
 }
