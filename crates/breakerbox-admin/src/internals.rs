@@ -1,7 +1,10 @@
-//! Hooks for `breakerbox demo`, which pins this crate's exact version.
+//! Hooks for the gateway and `breakerbox demo`, which pin this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use breakerbox::Bulkhead;
 
 use crate::admin::Admin;
 pub use crate::dashboard::Switch;
@@ -9,4 +12,12 @@ pub use crate::dashboard::Switch;
 /// Puts a button for the switch on the dashboard.
 pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {
     admin.state.switches.add(switch);
+}
+
+/// Has cards show the adaptive limits that `limits` gives, by their breakers' names. The first call counts.
+pub fn show_limits(
+    admin: &Admin,
+    limits: impl Fn() -> BTreeMap<String, Bulkhead> + Send + Sync + 'static,
+) {
+    _ = admin.state.limits.set(Box::new(limits));
 }

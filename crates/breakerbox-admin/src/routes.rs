@@ -30,6 +30,7 @@ pub(crate) struct State {
     pub(crate) registry: Registry,
     pub(crate) access: Access,
     pub(crate) switches: dashboard::Switches,
+    pub(crate) limits: dashboard::Limits,
     pub(crate) ready: AtomicBool,
     events: EventLog,
     collectors: Vec<metrics::Collector>,
@@ -49,6 +50,7 @@ impl State {
             registry,
             access,
             switches: dashboard::Switches::default(),
+            limits: dashboard::Limits::new(),
             ready: AtomicBool::new(true),
             collectors,
             hystrix: hystrix::Feed::default(),
@@ -190,6 +192,7 @@ where
                     &state.registry,
                     &state.events,
                     &state.switches,
+                    &state.limits,
                     permission,
                     selected.as_deref(),
                 ))

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use breakerbox::Bulkhead;
+
 /// The upper bounds of the latency histogram, in microseconds.
 const BOUNDS: [u64; 14] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
@@ -70,21 +72,42 @@ impl Counters {
     }
 }
 
-/// The counters of each worker, made when it first serves the route.
+/// A route's adaptive limit, and the breaker that it works with.
+#[derive(Clone)]
+pub(crate) struct Limit {
+    pub(crate) breaker: Option<String>,
+    pub(crate) slots: Bulkhead,
+}
+
 #[derive(Default)]
-pub(crate) struct RouteMetrics(Box<[OnceLock<Box<Counters>>]>);
+pub(crate) struct RouteMetrics {
+    /// Those of each worker, made when it first serves the route.
+    counters: Box<[OnceLock<Box<Counters>>]>,
+    limit: Mutex<Option<Limit>>,
+}
 
 impl RouteMetrics {
     fn new(workers: usize) -> Arc<Self> {
-        Arc::new(Self((0..workers).map(|_| OnceLock::new()).collect()))
+        Arc::new(Self {
+            counters: (0..workers).map(|_| OnceLock::new()).collect(),
+            limit: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn set_limit(&self, limit: Option<Limit>) {
+        *self.limit.lock().unwrap_or_else(PoisonError::into_inner) = limit;
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        (self.limit.lock().unwrap_or_else(PoisonError::into_inner)).clone()
     }
 
     pub(crate) fn of_worker(&self, worker: usize) -> &Counters {
-        self.0[worker].get_or_init(Box::default)
+        self.counters[worker].get_or_init(Box::default)
     }
 
     fn workers(&self) -> impl Iterator<Item = &Counters> {
-        self.0
+        self.counters
             .iter()
             .filter_map(|counters| Some(&**counters.get()?))
     }
@@ -152,6 +175,13 @@ impl Metrics {
         count.fetch_add(1, Relaxed);
     }
 
+    /// The adaptive limits, by the names of their breakers.
+    pub(crate) fn breakers_limits(&self) -> BTreeMap<String, Bulkhead> {
+        let routes = self.routes();
+        let limits = routes.values().filter_map(|route| route.limit());
+        (limits.filter_map(|limit| Some((limit.breaker?, limit.slots)))).collect()
+    }
+
     pub(crate) fn collect(&self, out: &mut breakerbox_admin::Metrics) {
         let routes = self.routes().clone();
         let routes = routes.iter().map(|(id, route)| (id.as_str(), route));
@@ -196,6 +226,22 @@ impl Metrics {
         routes
             .clone()
             .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.retries)));
+
+        let limits = (routes.clone()).filter_map(|(id, route)| Some((id, route.limit()?.slots)));
+        let mut family = out.gauge(
+            "breakerbox_gateway_limit",
+            "Requests that an adaptive limit allows at once; absent while it has none.",
+        );
+        for (id, limit) in (limits.clone()).filter_map(|(id, slots)| Some((id, slots.limit()?))) {
+            family.sample(&[("route", id)], f64::from(limit));
+        }
+        let mut family = out.gauge(
+            "breakerbox_gateway_limit_in_flight",
+            "Requests that hold a slot of an adaptive limit.",
+        );
+        for (id, slots) in limits {
+            family.sample(&[("route", id)], f64::from(slots.in_flight()));
+        }
 
         let mut family = out.counter(
             "resilience4j_retry_calls_total",

@@ -1,10 +1,11 @@
 //! What the page asks for once a second. `page/api.js` has the same shapes.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
-use breakerbox::Registry;
 use breakerbox::internals::describe::describe;
 use breakerbox::internals::fleet;
+use breakerbox::{Bulkhead, Registry};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -15,6 +16,9 @@ use crate::reading::{Reading, Status, millis};
 use crate::reply::{self, Reply};
 
 const LATEST_TRANSITIONS: usize = 30;
+
+/// Gives the adaptive limits, by their breakers' names.
+pub(crate) type Limits = OnceLock<Box<dyn Fn() -> BTreeMap<String, Bulkhead> + Send + Sync>>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +48,16 @@ struct Row<'a> {
     probe_in_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     agreement: Option<Agreement>,
+    /// Set while an adaptive limit is in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<Limit>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Limit {
+    calls: u32,
+    in_flight: u32,
 }
 
 #[derive(Serialize)]
@@ -107,6 +121,7 @@ pub(crate) fn data(
     registry: &Registry,
     events: &EventLog,
     switches: &Switches,
+    limits: &Limits,
     permission: Permission,
     selected: Option<&str>,
 ) -> Reply {
@@ -116,13 +131,14 @@ pub(crate) fn data(
         .find(|reading| Some(reading.name()) == selected);
     let fleet = fleet::status(registry);
     let fleet = fleet.as_deref();
+    let limits = limits.get().map(|limits| limits()).unwrap_or_default();
     let latest = events.read(|histories| histories.condensed.latest(LATEST_TRANSITIONS));
     reply::json(&Data {
         now: Timestamp::now().as_millisecond(),
         may_control: permission == Permission::Control,
         breakers: readings
             .iter()
-            .map(|reading| row(reading, events, fleet))
+            .map(|reading| row(reading, events, fleet, limits.get(reading.name())))
             .collect(),
         fleet: fleet.map(|status| Fleet {
             store_reachable: status.store_reachable,
@@ -151,7 +167,12 @@ pub(crate) fn data(
     })
 }
 
-fn row<'a>(reading: &'a Reading, events: &EventLog, fleet: Option<&fleet::Status>) -> Row<'a> {
+fn row<'a>(
+    reading: &'a Reading,
+    events: &EventLog,
+    fleet: Option<&fleet::Status>,
+    slots: Option<&Bulkhead>,
+) -> Row<'a> {
     let snapshot = &reading.snapshot;
     let outage = || events.read(|histories| histories.condensed.outage_of(reading.name()));
     let (since, reason) = match reading.status().is_tripped().then(outage).flatten() {
@@ -176,6 +197,12 @@ fn row<'a>(reading: &'a Reading, events: &EventLog, fleet: Option<&fleet::Status
         agreement: reading
             .agreement(fleet)
             .map(|fleet::Agreement { open, nodes }| Agreement { open, nodes }),
+        limit: slots.and_then(|slots| {
+            Some(Limit {
+                calls: slots.limit()?,
+                in_flight: slots.in_flight(),
+            })
+        }),
     }
 }
 

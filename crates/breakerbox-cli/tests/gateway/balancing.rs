@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::support::{Gate, Gateway, Refusing, Upstream, reply, route, spring_route, wait_until};
 
-fn service(addresses: &[&dyn Display]) -> String {
+pub(crate) fn service(addresses: &[&dyn Display]) -> String {
     let addresses: Vec<_> = addresses
         .iter()
         .map(|address| format!("'{address}'"))

@@ -119,7 +119,7 @@ fn failure_statuses_depend_on_the_prefix_and_pass_through() {
     let listed = "{name: CircuitBreaker, args: {name: b, statusCodes: [NOT_FOUND]}}";
     for (yaml, calls) in [
         (route(&upstream, "CircuitBreaker=b"), [2, 2, 0]),
-        (spring_route(&upstream, "CircuitBreaker=b"), [4, 0, 0]),
+        (spring_route(&upstream, "CircuitBreaker=b"), [2, 2, 0]),
         (route(&upstream, listed), [3, 1, 0]),
         (spring_route(&upstream, listed), [3, 1, 0]),
     ] {

@@ -157,7 +157,7 @@ fn grpc_streams_both_ways_and_is_judged_by_its_status() {
 
     let gateway = Gateway::start(spring_route(&uri, "CircuitBreaker=b"));
     converse(&gateway, "14", &[]);
-    gateway.expect_calls("b", [1, 0, 0]);
+    gateway.expect_calls("b", [0, 1, 0]);
 }
 
 #[test]

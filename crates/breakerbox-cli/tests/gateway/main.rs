@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod balancing;
+mod blame;
 mod breaker;
 mod check;
 mod clients;
@@ -12,9 +13,11 @@ mod fleet;
 mod grpc;
 mod http2;
 mod http_semantics;
+mod instances;
 mod lifecycle;
 mod manual;
 mod matching;
+mod overload;
 mod policies;
 mod proxying;
 mod routing;

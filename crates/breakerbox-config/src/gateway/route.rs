@@ -23,6 +23,9 @@ pub struct Route {
     pub filters: Vec<Filter>,
     /// Time for one attempt to bring response headers; `None` for no limit.
     pub response_timeout: Option<Duration>,
+    /// Time that any reply's body may be silent. Without it, one of known length has
+    /// `response_timeout`, and an open-ended one no limit.
+    pub body_idle_timeout: Option<Duration>,
     /// Time to connect to one address.
     pub connect_timeout: Duration,
     /// Whether the upstream is told the address of a client that is no trusted proxy. Spring's

@@ -45,6 +45,7 @@ impl ClientBody {
     fn has_stalled(&mut self, cx: &mut Context<'_>) -> bool {
         let upload = &self.exchange.upload;
         let limit = self.exchange.rules.limits.body_timeout;
+        upload.note_silence();
         let was_awaited = upload.is_awaited.replace(true);
         if upload.may_pause.get() {
             return false;
@@ -68,8 +69,7 @@ impl ClientBody {
             };
         };
         let upload = &self.exchange.upload;
-        upload.stop_awaiting();
-        upload.progressed_at.set(Some(Instant::now()));
+        upload.note_progress();
         let frame = polled.transpose().map_err(|_| Fault::Broken)?;
         self.received += frame
             .as_ref()
@@ -83,8 +83,7 @@ impl ClientBody {
             return Poll::Ready(Err(Fault::TooLarge));
         }
         if frame.as_ref().is_none_or(Frame::is_trailers) || incoming.is_end_stream() {
-            upload.stage.set(Stage::Settled);
-            upload.has_ended.set(true);
+            upload.note_end();
             self.incoming = None;
         }
         Poll::Ready(Ok(frame))

@@ -16,7 +16,7 @@ pub(crate) enum FailureKind {
     /// The reply was not HTTP.
     Garbled,
     /// The upstream does not speak the protocol that the client chose, or turned away a request that
-    /// cannot be sent again. Neither shows that it is unwell.
+    /// has an oversized head or cannot be sent again. None of that shows that it is unwell.
     Declined,
     /// Every address of the service is forced open.
     NoInstance,

@@ -1,7 +1,9 @@
 //! Requests and replies as every layer sees them, and what the parts of one request share.
 
+mod blame;
 mod client;
 mod client_body;
+mod download;
 mod failure;
 pub(crate) mod forwarded;
 pub(crate) mod grpc;
@@ -15,7 +17,9 @@ mod request_body;
 mod state;
 mod time_limit;
 mod upload;
+mod witnesses;
 
+pub(crate) use blame::{Blame, Statuses};
 pub(crate) use client::{Client, PendingReply};
 pub(crate) use failure::{Failure, FailureKind};
 pub(crate) use permit::Admitted;
@@ -24,3 +28,4 @@ pub(crate) use request::{ALLOWED, Request, not_allowed};
 pub(crate) use request_body::{AttemptBody, RequestBody};
 pub(crate) use state::{ClientRules, Exchange};
 pub(crate) use time_limit::within;
+pub(crate) use witnesses::Witnesses;

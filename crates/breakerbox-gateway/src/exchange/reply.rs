@@ -1,16 +1,24 @@
 //! What a request comes to: a reply with what travels in its body, or the reason why there is none.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use breakerbox::BulkheadPermit;
+use breakerbox_tower::BoxError;
 use breakerbox_tower::internals::BodyJudge;
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full};
 
+use super::blame::Blame;
+use super::download::Download;
 use super::failure::Failure;
+use super::state::Exchange;
+use super::witnesses::Witnesses;
 use crate::net::tunnel::Tunnel;
 
 pub(crate) type Reply = http::Response<ReplyBody>;
@@ -25,15 +33,17 @@ pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
     }
 }
 
-type Polled = Option<Result<Frame<Bytes>, hyper::Error>>;
+type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
 /// In a box, since a reply is moved at each filter on its way out.
 pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = hyper::Error> + Unpin>>);
 
 struct Parts<B: ?Sized> {
     /// Most replies have one judge at most, which then takes no allocation.
-    judge: Option<BodyJudge>,
-    more_judges: Vec<BodyJudge>,
+    judge: Option<(BodyJudge, Arc<Witnesses>)>,
+    more_judges: Vec<(BodyJudge, Arc<Witnesses>)>,
+    /// `None` for a body of the gateway's own.
+    download: Option<Download>,
     slots: Vec<BulkheadPermit>,
     tunnel: Option<Box<Tunnel>>,
     source: B,
@@ -46,6 +56,7 @@ impl ReplyBody {
         Self(Box::new(Parts {
             judge: None,
             more_judges: Vec::new(),
+            download: None,
             slots: Vec::new(),
             tunnel: None,
             source,
@@ -56,17 +67,31 @@ impl ReplyBody {
         Self::new(Full::new(bytes.into()).map_err(|never| match never {}))
     }
 
-    pub(crate) fn add_judge(&mut self, judge: BodyJudge) {
-        if let Some(earlier) = self.0.judge.replace(judge) {
+    /// Marks it as an upstream's, which may be silent for `idle_limit`.
+    pub(crate) fn watch(&mut self, exchange: &Rc<Exchange>, idle_limit: Option<Duration>) {
+        self.0.download = Some(Download::new(exchange, idle_limit));
+    }
+
+    pub(super) fn add_judge(&mut self, judge: BodyJudge, witnesses: &Arc<Witnesses>) {
+        if let Some(earlier) = self.0.judge.replace((judge, Arc::clone(witnesses))) {
             self.0.more_judges.push(earlier);
         }
     }
 
-    /// Shows the breakers what `poll_frame` gave. That is left to the reader, which knows whether
-    /// an error is the upstream's fault.
+    /// Shows the breakers what `poll_frame` gave, unless it is a failure that is not the upstream's.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
-        let is_over = self.is_end_stream();
-        for judge in self.0.judge.iter_mut().chain(&mut self.0.more_judges) {
+        let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
+        for (judge, witnesses) in parts.judge.iter_mut().chain(&mut parts.more_judges) {
+            let is_excused = |download: &Download| {
+                let exchange = &download.exchange;
+                download.is_held_up()
+                    || Blame::of_failure(exchange) != Blame::Upstream
+                    || Blame::Upstream.among(witnesses, exchange) != Blame::Upstream
+            };
+            if judge.would_fail(polled, is_over) && parts.download.as_ref().is_some_and(is_excused)
+            {
+                *judge = BodyJudge::default();
+            }
             judge.observe(polled, is_over);
         }
     }
@@ -90,10 +115,21 @@ impl Default for ReplyBody {
 
 impl Body for ReplyBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled> {
-        Pin::new(&mut self.0.source).poll_frame(cx)
+        let parts = &mut *self.0;
+        let polled = Pin::new(&mut parts.source).poll_frame(cx);
+        match &mut parts.download {
+            Some(download) if polled.is_pending() => {
+                ready!(download.poll_stalled(cx));
+                download.forget_pauses();
+                return Poll::Ready(Some(Err("the upstream's body stalled".into())));
+            }
+            Some(download) if !parts.source.is_end_stream() => download.note_frame(),
+            _ => {}
+        }
+        polled.map_err(BoxError::from)
     }
 
     fn is_end_stream(&self) -> bool {

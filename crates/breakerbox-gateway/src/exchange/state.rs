@@ -1,7 +1,8 @@
 //! What the filters, the attempts and the bodies of one request share.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use breakerbox_config::gateway::{Limits, TrustedProxies};
 use breakerbox_tower::internals::{ReplayBudget, is_grpc};
@@ -13,8 +14,9 @@ use tokio::time::Instant;
 
 use super::client::{Client, RequestId};
 use super::failure::{Failure, FailureKind};
-use super::forwarded::is_trusted;
+use super::forwarded::{client_ip, is_trusted};
 use super::upload::Upload;
+use super::witnesses::ClientId;
 
 /// What clients may use, and which of them are believed.
 #[derive(Clone)]
@@ -36,10 +38,18 @@ pub(crate) struct Exchange {
     pub(crate) target: PathAndQuery,
     pub(crate) host: Option<HeaderValue>,
     pub(crate) is_from_trusted_proxy: bool,
+    /// The client behind any trusted proxies.
+    pub(super) client_id: ClientId,
     pub(crate) is_grpc: bool,
+    /// The client's `grpc-timeout`, from `started`.
+    pub(crate) deadline: Option<Duration>,
     pub(crate) upload: Upload,
     /// The number of the route that matched.
     pub(crate) route: Cell<Option<usize>>,
+    /// The pools of the instances that it has been sent to, where there was a choice.
+    pub(crate) tried: RefCell<Vec<usize>>,
+    /// Whether its latest attempt failed at an instance whose siblings serve.
+    pub(crate) has_sick_instance: Cell<bool>,
     pub(crate) has_client_left: Cell<bool>,
     /// Breakers that want to learn how the call ends even if the client leaves.
     pub(crate) waiting_breakers: Cell<u32>,
@@ -51,6 +61,9 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn new(client: &Rc<Client>, rules: &Rc<ClientRules>, head: &Parts) -> Rc<Self> {
+        let peer = client.address.ip();
+        let is_from_trusted_proxy = is_trusted(&rules.trusted_proxies, peer);
+        let is_grpc = head.version == Version::HTTP_2 && is_grpc(&head.headers);
         Rc::new(Self {
             id: client.begin_request(),
             client: Rc::clone(client),
@@ -63,11 +76,18 @@ impl Exchange {
                 .cloned()
                 .unwrap_or(PathAndQuery::from_static("/")),
             host: host(head),
-            is_from_trusted_proxy: is_trusted(&rules.trusted_proxies, client.address.ip()),
-            is_grpc: head.version == Version::HTTP_2 && is_grpc(&head.headers),
+            is_from_trusted_proxy,
+            client_id: match is_from_trusted_proxy {
+                true => client_ip(&head.headers, peer, &rules.trusted_proxies).into(),
+                false => peer.into(),
+            },
+            is_grpc,
+            deadline: is_grpc.then(|| grpc_timeout(head)).flatten(),
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),
+            tried: RefCell::default(),
+            has_sick_instance: Cell::new(false),
             has_client_left: Cell::new(false),
             waiting_breakers: Cell::new(0),
             has_time_limit: Cell::new(false),
@@ -78,6 +98,12 @@ impl Exchange {
 
     pub(crate) fn is_timing_out(&self) -> bool {
         self.is_timing_out.get()
+    }
+
+    /// With a margin, since a server may round a deadline down or keep time for its answer.
+    pub(super) fn is_past_deadline(&self) -> bool {
+        let waited = || self.started.elapsed() + Duration::from_millis(2);
+        (self.deadline).is_some_and(|deadline| waited() >= deadline - deadline / 10)
     }
 
     /// Drops a call that has run out of time, in a way that the breakers inside it can tell from a
@@ -113,6 +139,20 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         self.client.end_request();
     }
+}
+
+fn grpc_timeout(head: &Parts) -> Option<Duration> {
+    let (unit, digits) = head.headers.get("grpc-timeout")?.as_bytes().split_last()?;
+    let unit = match unit {
+        b'H' => Duration::from_secs(3600),
+        b'M' => Duration::from_secs(60),
+        b'S' => Duration::from_secs(1),
+        b'm' => Duration::from_millis(1),
+        b'u' => Duration::from_micros(1),
+        b'n' => Duration::from_nanos(1),
+        _ => return None,
+    };
+    Some(unit * str::from_utf8(digits).ok()?.parse::<u32>().ok()?)
 }
 
 /// The host that a request is for: empty if HTTP/1.0 names none, `None` if it is missing or unclear.

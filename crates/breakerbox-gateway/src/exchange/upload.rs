@@ -1,11 +1,20 @@
 //! How a client's body is coming along, and what is the client's fault.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::Instant;
 
 use super::failure::Failure;
+
+/// An upstream may give up on a body for which it has waited this long in all.
+const LONG_WAIT: Duration = Duration::from_millis(100);
+
+/// A client that has been silent for this long when its upstream hangs up is told that it stalled.
+const LONG_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -30,8 +39,13 @@ pub(crate) struct Upload {
     pub(super) fault: Cell<Option<Fault>>,
     pub(super) is_awaited: Cell<bool>,
     pub(super) may_pause: Cell<bool>,
-    pub(super) has_ended: Cell<bool>,
-    pub(super) progressed_at: Cell<Option<Instant>>,
+    has_ended: Cell<bool>,
+    /// Woken at its end.
+    watcher: Cell<Option<Waker>>,
+    progressed_at: Cell<Option<Instant>>,
+    /// The wait for its next piece, and the sum of the earlier ones.
+    silent_since: Cell<Option<Instant>>,
+    waited: Cell<Duration>,
     pub(super) max_size: Cell<Option<u64>>,
 }
 
@@ -54,6 +68,58 @@ impl Upload {
 
     pub(crate) fn has_ended(&self) -> bool {
         self.has_ended.get()
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.progressed_at.get().is_some() || self.silent_since.get().is_some()
+    }
+
+    /// Waits for its end, in one task at a time.
+    pub(super) fn end(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            if self.has_ended() {
+                return Poll::Ready(());
+            }
+            self.watcher.set(Some(cx.waker().clone()));
+            Poll::Pending
+        })
+    }
+
+    pub(super) fn note_silence(&self) {
+        (self.silent_since).update(|since| since.or_else(|| Some(Instant::now())));
+    }
+
+    pub(super) fn note_progress(&self) {
+        let now = Instant::now();
+        self.stop_awaiting();
+        self.progressed_at.set(Some(now));
+        if let Some(since) = self.silent_since.take() {
+            self.waited.update(|waited| waited + (now - since));
+        }
+    }
+
+    pub(super) fn note_end(&self) {
+        self.stage.set(Stage::Settled);
+        self.has_ended.set(true);
+        self.watcher.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// How long the client has been silent, if it owes more. In a conversation it owes only a start.
+    fn silence(&self, is_conversation: bool) -> Option<Duration> {
+        let is_due = !self.has_ended() && !(is_conversation && self.progressed_at().is_some());
+        is_due.then(|| (self.silent_since.get()).map_or(Duration::ZERO, |since| since.elapsed()))
+    }
+
+    /// Whether the client is so slow that the upstream may have given up on it.
+    pub(crate) fn holds_up(&self, is_conversation: bool) -> bool {
+        (self.silence(is_conversation)).is_some_and(|now| self.waited.get() + now >= LONG_WAIT)
+    }
+
+    /// Call when the upstream has hung up.
+    pub(crate) fn blame_if_stalled(&self, is_conversation: bool) {
+        if self.silence(is_conversation) >= Some(LONG_SILENCE) {
+            self.fault.update(|fault| fault.or(Some(Fault::Stalled)));
+        }
     }
 
     /// Call when time has run out. A conversation stays open, so its client is at fault only if it

@@ -1,22 +1,32 @@
 //! `Bulkhead`.
 
+use std::pin::pin;
+use std::sync::Arc;
+
 use breakerbox::internals::take_over_slots;
-use breakerbox::{ConfigError, TokioTimer};
+use breakerbox::{BulkheadPermit, ConfigError, TokioTimer};
 use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
 use super::chain::{Next, Running, Wrap};
 use super::handover::Handover;
-use crate::exchange::{Failure, Request};
+use crate::exchange::{Admitted, Answer, Exchange, Failure, Request, Statuses, Witnesses};
+use crate::metrics::Limit;
 
 pub(super) struct Bulkhead {
     name: String,
-    slots: breakerbox::Bulkhead,
+    pub(super) slots: breakerbox::Bulkhead,
     timer: TokioTimer,
+    /// These two are for an adaptive one on a route without a breaker.
+    statuses: Statuses,
+    witnesses: Arc<Witnesses>,
 }
 
 impl Bulkhead {
     pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
         let mut slots = breakerbox::Bulkhead::builder(spec.max_concurrent);
+        if spec.is_adaptive {
+            slots = slots.adaptive();
+        }
         if spec.queue > 0 {
             slots = slots.queue(spec.queue).max_wait(spec.max_wait);
         }
@@ -24,16 +34,47 @@ impl Bulkhead {
             name: spec.name.clone(),
             slots: slots.build()?,
             timer: TokioTimer::new(),
+            statuses: Statuses::default(),
+            witnesses: Arc::default(),
         })
+    }
+
+    pub(super) async fn acquire(
+        &self,
+        exchange: &Exchange,
+    ) -> Result<BulkheadPermit, Box<Failure>> {
+        let wait = self.slots.acquire_async(&self.timer);
+        exchange.in_queue(wait).await.map_err(Failure::rejected)
+    }
+
+    /// Shares the slots of all bulkheads of this `kind` and its name.
+    pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
+        handover.share((kind, &self.name), &mut self.slots, take_over_slots);
+    }
+
+    /// The slot ends at the reply's head: a long stream is no wait for the upstream.
+    async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
+        let exchange = next.context.exchange;
+        let slot = self.acquire(exchange).await?;
+        let mut admitted = Admitted::new(Some(slot), None, &self.witnesses, exchange)?;
+        let has_body = !request.body.is_empty();
+        let call = pin!(next.run(request));
+        let mut answer = match has_body {
+            true => Box::pin(admitted.during_upload(Some(&self.slots), None, call)).await,
+            false => call.await,
+        };
+        admitted.judge(&self.statuses, &mut answer);
+        answer
     }
 }
 
 impl Wrap for Bulkhead {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+        if self.slots.is_adaptive() {
+            return Box::pin(self.run_adaptive(request, next));
+        }
         Box::pin(async move {
-            let wait = self.slots.acquire_async(&self.timer);
-            let slot = next.context.exchange.in_queue(wait).await;
-            let slot = slot.map_err(Failure::rejected)?;
+            let slot = self.acquire(next.context.exchange).await?;
             let mut reply = next.run(request).await?;
             reply.body_mut().slots().push(slot);
             Ok(reply)
@@ -41,6 +82,14 @@ impl Wrap for Bulkhead {
     }
 
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        handover.share(("bulkhead", &self.name), &mut self.slots, take_over_slots);
+        self.share("bulkhead", handover);
+        handover.keep(("bulkhead's clients", &self.name), &mut self.witnesses);
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        self.slots.is_adaptive().then(|| Limit {
+            breaker: None,
+            slots: self.slots.clone(),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! What a filter is, and a request's way through those of a route to its upstream.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use breakerbox_tower::internals::Fault;
 use super::handover::Handover;
 use super::variables::Variables;
 use crate::exchange::{Answer, Exchange, Failure, FailureKind, Reply, Request, within};
-use crate::metrics::{Counters, RouteMetrics};
+use crate::metrics::{Counters, Limit, RouteMetrics};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
 
@@ -33,6 +34,11 @@ pub(crate) trait Wrap: Send + Sync {
 
     /// Joins the running gateway's state. Until then the filter has touched nothing but its own.
     fn commit(&mut self, _route: &str, _handover: &mut Handover<'_>) {}
+
+    /// The adaptive limit that it applies.
+    fn limit(&self) -> Option<Limit> {
+        None
+    }
 }
 
 pub(crate) enum Step {
@@ -87,8 +93,12 @@ impl Chain {
             wrap.commit(&self.id, handover);
         }
         if let Some((service, _)) = &mut self.service {
-            service.commit(handover.registry);
+            service.commit(handover.registry, &mut |name, health| {
+                handover.keep(("instance", name), health);
+            });
         }
+        let mut wraps = self.stages.iter().flat_map(|stage| &stage.wrap);
+        self.metrics.set_limit(wraps.find_map(|wrap| wrap.limit()));
     }
 }
 
@@ -118,7 +128,7 @@ pub(crate) struct Cause {
 
 /// One request in one route. A fallback or a `forward:` target leads to another.
 pub(crate) struct Context<'a> {
-    pub(crate) exchange: &'a Exchange,
+    pub(crate) exchange: &'a Rc<Exchange>,
     pub(crate) pools: &'a Pools,
     pub(crate) routes: &'a dyn Resolve,
     pub(crate) chain: &'a Chain,

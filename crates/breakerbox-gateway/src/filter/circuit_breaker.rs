@@ -1,20 +1,24 @@
 //! `CircuitBreaker` and `Hystrix`.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::take_over_slots;
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Outcome, Registry, State};
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State};
 use breakerbox_config::gateway::PathTemplate;
 use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
 use breakerbox_tower::HttpClassifier;
 
+use super::bulkhead;
 use super::chain::{Cause, Context, Next, Running, Wrap};
 use super::forward::Destination;
 use super::handover::Handover;
 use crate::exchange::{
-    Admitted, Answer, Failure, FailureKind, Reply, Request, RequestBody, within,
+    Admitted, Answer, Blame, Exchange, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
+    Witnesses, within,
 };
+use crate::metrics::Limit;
 
 /// How long a client that is still uploading may hold a probe's slot.
 const PROBE_UPLOAD: Duration = Duration::from_secs(1);
@@ -26,7 +30,9 @@ pub(super) struct Substitute;
 pub(super) struct CircuitBreaker {
     spec: Spec,
     breaker: Breaker,
-    classifier: HttpClassifier,
+    statuses: Statuses,
+    witnesses: Arc<Witnesses>,
+    limit: Option<bulkhead::Bulkhead>,
     slow_call: Option<Duration>,
     /// Hystrix's limit on calls at once.
     semaphore: Option<Bulkhead>,
@@ -43,6 +49,19 @@ impl Wrap for CircuitBreaker {
             let name = ("semaphore", self.spec.breaker.as_str());
             handover.share(name, semaphore, take_over_slots);
         }
+        handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
+        match &mut self.limit {
+            Some(limit) if self.spec.limit_is_implied => limit.share("limit", handover),
+            Some(limit) => limit.share("bulkhead", handover),
+            None => {}
+        }
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        Some(Limit {
+            slots: self.limit.as_ref()?.slots.clone(),
+            breaker: Some(self.spec.breaker.clone()),
+        })
     }
 }
 
@@ -50,7 +69,7 @@ impl CircuitBreaker {
     pub(super) fn new(spec: &Spec, registry: &Registry) -> Result<Self, ConfigError> {
         let mut classifier =
             HttpClassifier::new().with_failure_statuses(spec.failure_statuses.iter());
-        if !spec.grpc_failures {
+        if !spec.has_default_statuses {
             classifier = classifier.with_failure_grpc_codes::<i32>([]);
         }
         let breaker = registry.get(&spec.breaker);
@@ -58,7 +77,16 @@ impl CircuitBreaker {
             spec: spec.clone(),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
             breaker,
-            classifier,
+            statuses: Statuses {
+                classifier,
+                excuses_unsupported: spec.has_default_statuses,
+            },
+            witnesses: Arc::default(),
+            limit: spec
+                .limit
+                .as_ref()
+                .map(bulkhead::Bulkhead::new)
+                .transpose()?,
             semaphore: spec.max_concurrent.map(Bulkhead::new).transpose()?,
         })
     }
@@ -67,22 +95,26 @@ impl CircuitBreaker {
         let (context, exchange) = (next.context, next.context.exchange);
         let fallback = self.spec.fallback.as_ref();
         let spare = fallback.map(|path| (path, spare_request(&request, path, context)));
-        let answer = match self.admit(context) {
+        let answer = match self.admit(exchange).await {
             Ok((mut admitted, _slot)) => {
                 let has_body = !request.body.is_empty();
                 let limit = self.spec.timeout;
                 let call = next.limited_to(limit).run(request);
                 let call = pin!(within(exchange, limit, FailureKind::TimeLimit, call));
-                let mut answer = match has_body.then(|| self.upload_patience()).flatten() {
-                    Some(patience) => {
-                        Box::pin(admitted.during_upload(&self.breaker, patience, call)).await
+                let slots = (self.limit.as_ref())
+                    .filter(|_| has_body)
+                    .map(|it| &it.slots);
+                let patience = has_body.then(|| self.upload_patience()).flatten();
+                let mut answer = match (slots, Some(&self.breaker).zip(patience)) {
+                    (None, None) => call.await,
+                    (slots, breaker) => {
+                        Box::pin(admitted.during_upload(slots, breaker, call)).await
                     }
-                    None => call.await,
                 };
                 if self.spec.cancel_on_disconnect && exchange.has_client_left.get() {
                     return answer;
                 }
-                admitted.judge(&self.classifier, &mut answer);
+                admitted.judge(&self.statuses, &mut answer);
                 answer
             }
             Err(rejection) => {
@@ -109,31 +141,34 @@ impl CircuitBreaker {
             .min()
     }
 
-    fn admit<'a>(
-        &self,
-        context: &Context<'a>,
+    /// With the semaphore's slot.
+    async fn admit<'a>(
+        &'a self,
+        exchange: &'a Exchange,
     ) -> Result<(Admitted<'a>, Option<BulkheadPermit>), Box<Failure>> {
-        let permit = self
-            .breaker
-            .try_acquire_owned()
-            .map_err(Failure::rejected)?;
-        let slot = match self
-            .semaphore
-            .as_ref()
-            .map(Bulkhead::try_acquire)
-            .transpose()
-        {
-            Ok(slot) => slot,
-            Err(rejected) => {
-                // Hystrix counts this as an error.
-                permit.record(Outcome::Failure);
-                return Err(Failure::rejected(rejected));
-            }
+        let only_watches = || {
+            self.spec.limit_is_implied
+                && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
-        Ok((
-            Admitted::new(permit, context.exchange, !self.spec.cancel_on_disconnect),
-            slot,
-        ))
+        let slot = match &self.limit {
+            Some(limit) => match limit.acquire(exchange).await {
+                Err(_) if only_watches() => None,
+                slot => Some(slot?),
+            },
+            None => None,
+        };
+        let mut admitted = Admitted::new(slot, Some(&self.breaker), &self.witnesses, exchange)?;
+        if !self.spec.cancel_on_disconnect {
+            admitted.outlive_client();
+        }
+        match self.semaphore.as_ref().map(Bulkhead::try_acquire) {
+            Some(Err(rejected)) => {
+                // Hystrix counts this as an error.
+                admitted.end(admitted.among_clients(Blame::Upstream));
+                Err(Failure::rejected(rejected))
+            }
+            slot => Ok((admitted, slot.and_then(Result::ok))),
+        }
     }
 
     fn has_failed(&self, answer: &Answer) -> bool {
@@ -141,7 +176,8 @@ impl CircuitBreaker {
             // A fallback may lead back into the loop, and each pass would multiply the attempts.
             Ok(reply) if reply.status() == http::StatusCode::LOOP_DETECTED => false,
             Ok(reply) => {
-                self.classifier.outcome(reply.status(), reply.headers()) == Some(Outcome::Failure)
+                let outcome = (self.statuses.classifier).outcome(reply.status(), reply.headers());
+                self.spec.replaces_replies && outcome == Some(Outcome::Failure)
             }
             Err(failure) => failure.kind != FailureKind::Refused,
         }

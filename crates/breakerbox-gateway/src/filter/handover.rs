@@ -21,6 +21,11 @@ pub(crate) struct Handover<'a> {
 }
 
 impl Handover<'_> {
+    /// Like `share`, for state that has no settings.
+    pub(crate) fn keep<T: Any + Clone + Send>(&mut self, key: (&'static str, &str), state: &mut T) {
+        self.share(key, state, T::clone_from);
+    }
+
     /// Makes `prepared` one with all else of its kind and name. The first to ask is given the
     /// running one, if there is one, to `take_over`.
     pub(crate) fn share<T: Any + Clone + Send>(

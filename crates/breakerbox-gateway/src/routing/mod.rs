@@ -5,6 +5,8 @@ mod matching;
 mod table;
 mod unserved;
 
+use std::rc::Rc;
+
 use crate::exchange::{Answer, Exchange, Failure, Request};
 use crate::filter::{Chain, Context, Found, Resolve};
 use crate::upstream::Pools;
@@ -23,7 +25,7 @@ impl Router {
     pub(crate) async fn dispatch(
         &self,
         request: Box<Request>,
-        exchange: &Exchange,
+        exchange: &Rc<Exchange>,
         pools: &Pools,
     ) -> Answer {
         let found = self.routes.find(&request, request.path(), |_| true);

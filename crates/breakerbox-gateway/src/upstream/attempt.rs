@@ -21,6 +21,13 @@ const MAX_SPARE_BODY: u64 = 64 << 10;
 /// How many connections to one address may turn a request away unread.
 const MAX_TRIES: u32 = 5;
 
+/// A server may end a whole HTTP/2 connection over one long field or a large head, as nginx does.
+/// The smallest such limits in use, for a field and for all of them.
+const MAX_SHARED_HEAD: (usize, usize) = (4 << 10, 16 << 10);
+
+/// Most servers refuse a larger head, and some do that by hanging up.
+const MAX_USUAL_HEAD: usize = 8_000;
+
 /// What a route decides about its attempts.
 #[derive(Clone, Copy)]
 pub(super) struct Options {
@@ -42,7 +49,11 @@ pub(super) async fn send(
     options: &Options,
     exchange: &Exchange,
 ) -> Answer {
-    let protocol = protocol(request, pool, upstreams, exchange);
+    let (protocol, pool) = match protocol(request, pool, upstreams, exchange) {
+        protocol if protocol == Protocol::Http1 || may_share(request) => (protocol, pool),
+        Protocol::Either => (Protocol::Http1, pool),
+        protocol => (protocol, pool.for_large_heads()),
+    };
     let is_harmless = is_harmless(request);
     let reuse = || pool.reuse(protocol, exchange.started, upstreams.idle_timeout);
     let (mut reused, mut tries) = (reuse(), 0);
@@ -83,7 +94,16 @@ pub(super) async fn send(
             Err(error) => error,
         };
         let (unsent, error) = (error.take_message(), error.into_error());
-        let failure = |kind| Err(Failure::caused_by(kind, &error));
+        let is_oversized = field_sizes(request).sum::<usize>() > MAX_USUAL_HEAD;
+        let failure = |kind| {
+            let kind = if is_oversized {
+                FailureKind::Declined
+            } else {
+                kind
+            };
+            Err(Failure::caused_by(kind, &error))
+        };
+        exchange.upload.blame_if_stalled(exchange.is_grpc);
         if let Some(clients_fault) = exchange.upload.failure() {
             return Err(clients_fault);
         }
@@ -108,6 +128,18 @@ pub(super) async fn send(
             return failure(FailureKind::Reset);
         }
     }
+}
+
+fn field_sizes(request: &Request) -> impl Iterator<Item = usize> {
+    let headers = request.headers.iter();
+    let headers = headers.map(|(name, value)| name.as_str().len() + value.len());
+    headers.chain([request.target.as_str().len()])
+}
+
+fn may_share(request: &Request) -> bool {
+    let (field, head) = MAX_SHARED_HEAD;
+    let add = |sum: usize, size| (size <= field && sum + size <= head).then_some(sum + size);
+    field_sizes(request).try_fold(0, add).is_some()
 }
 
 /// Whether the client has chosen a protocol that the upstream is not known to speak.

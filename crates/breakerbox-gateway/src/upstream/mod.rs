@@ -1,7 +1,10 @@
-//! From the last filter to the upstream: `service` chooses an address, `attempt` sends to it over a
-//! connection from its `pool`.
+//! From the last filter to the upstream: `balancer` chooses an address by its `health`, and
+//! `attempt` sends to it over a connection from its `pool`.
 
 mod attempt;
+mod balancer;
+mod dial;
+mod health;
 mod http1;
 mod http2;
 mod outgoing;

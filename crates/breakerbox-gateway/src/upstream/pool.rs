@@ -1,6 +1,6 @@
 //! One worker's connections to upstreams.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use breakerbox_config::gateway::{Address, Scheme};
 use http::HeaderValue;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::rustls::pki_types::ServerName;
 
+use super::dial;
 use super::http1::{Http1, Idle};
 use super::http2::Http2;
 use crate::exchange::{Failure, FailureKind};
@@ -53,7 +53,8 @@ impl Pools {
     /// Lets go of connections that have expired or that the upstream has closed.
     pub(crate) fn sweep(&self) {
         let (now, max_idle) = (Instant::now(), self.upstreams.idle_timeout);
-        for pool in &self.pools {
+        let second = (self.pools.iter()).filter_map(|pool| pool.large_heads.get());
+        for pool in self.pools.iter().chain(second) {
             (pool.idle.borrow_mut())
                 .retain_mut(|(connection, used)| now - *used < max_idle && connection.is_usable());
             (pool.shared.borrow_mut())
@@ -82,6 +83,7 @@ pub(super) struct Pool {
     /// The oldest with room is used first. One that is let go closes when its streams have ended.
     shared: RefCell<Vec<Rc<Http2>>>,
     pub(super) has_spoken_http2: Cell<bool>,
+    large_heads: OnceCell<Rc<Pool>>,
 }
 
 impl Pool {
@@ -94,7 +96,13 @@ impl Pool {
             idle: Idle::default(),
             shared: RefCell::default(),
             has_spoken_http2: Cell::new(false),
+            large_heads: OnceCell::new(),
         }
+    }
+
+    /// Other connections to the address, for requests over which the upstream may end theirs.
+    pub(super) fn for_large_heads(&self) -> &Self {
+        (self.large_heads).get_or_init(|| Rc::new(Self::new(&self.address)))
     }
 
     /// An open connection that was last used less than `max_idle` before `now`.
@@ -137,7 +145,7 @@ impl Pool {
             ))
         };
         connected.unwrap_or_else(timed_out).map_err(|error| {
-            let is_our_fault = matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+            let is_our_fault = dial::is_shortage(&error);
             Failure::caused_by(
                 if is_our_fault {
                     FailureKind::Overloaded
@@ -153,7 +161,7 @@ impl Pool {
         let Address {
             scheme, host, port, ..
         } = &self.address;
-        let socket = Socket::new(TcpStream::connect((host.as_str(), *port)).await?)?;
+        let socket = Socket::new(dial::connect(host, *port).await?)?;
         socket.read_on_after_reset();
         let transport = if *scheme == Scheme::Https {
             let connector = if protocol == Protocol::Http1 {

@@ -1,28 +1,31 @@
-//! Choosing among a route's addresses, and moving on from a dead one.
+//! Sending to a route's addresses, and moving on from a dead one.
 
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
-use breakerbox::{Breaker, Mode, Registry};
+use breakerbox::{Breaker, Registry};
 use breakerbox_config::gateway::Route;
-use breakerbox_tower::HttpClassifier;
+use http_body::Body;
 
 use super::attempt::{self, Options};
+use super::balancer::{Balancer, Member};
+use super::health::Health;
 use super::pool::Pools;
-use crate::exchange::{Admitted, Answer, Exchange, Failure, FailureKind, Request};
-
-/// An instance that answers is alive, whatever it answers. Statuses are for the route's breaker.
-static LIVENESS: LazyLock<HttpClassifier> = LazyLock::new(|| {
-    HttpClassifier::new()
-        .with_failure_statuses([])
-        .with_failure_grpc_codes::<i32>([])
-});
+use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
 
 /// The addresses that a route sends to; at least one.
 pub(crate) struct Service {
-    instances: Vec<Instance>,
-    turn: AtomicUsize,
+    addresses: Addresses,
     options: Options,
+    response_timeout: Option<Duration>,
+    body_idle_timeout: Option<Duration>,
+}
+
+enum Addresses {
+    One(usize),
+    Many(Balancer),
 }
 
 pub(crate) struct Instance {
@@ -34,83 +37,107 @@ pub(crate) struct Instance {
 
 impl Service {
     pub(crate) fn new(instances: Vec<Instance>, route: &Route) -> Self {
+        let first = instances[0].pool;
+        let member = |instance: Instance| {
+            Some(Member {
+                pool: instance.pool,
+                breaker: instance.breaker?,
+                health: Arc::default(),
+            })
+        };
+        let members: Option<_> = instances.into_iter().map(member).collect();
         Self {
-            instances,
-            turn: AtomicUsize::new(0),
+            addresses: members.map_or(Addresses::One(first), |members| {
+                Addresses::Many(Balancer::new(members))
+            }),
             options: Options {
                 connect_timeout: route.connect_timeout,
                 introduces_clients: route.introduces_clients,
             },
+            response_timeout: route.response_timeout,
+            body_idle_timeout: route.body_idle_timeout,
         }
     }
 
-    /// Changes to the breakers of the same names in `registry`.
-    pub(crate) fn commit(&mut self, registry: &Registry) {
-        for breaker in self.instances.iter_mut().flat_map(|it| &mut it.breaker) {
-            *breaker = registry.get(breaker.name());
+    /// Changes to the breakers of the same names in `registry`, and to what `keep` has for those names.
+    pub(crate) fn commit(
+        &mut self,
+        registry: &Registry,
+        keep: &mut dyn FnMut(&str, &mut Arc<Health>),
+    ) {
+        if let Addresses::Many(balancer) = &mut self.addresses {
+            for member in &mut balancer.members {
+                member.breaker = registry.get(member.breaker.name());
+                keep(member.breaker.name(), &mut member.health);
+            }
         }
     }
 
-    /// Round robin over the instances whose breakers admit the request.
-    ///
-    /// If none does, they are tried all the same, bar those forced open. Whether the service as a
-    /// whole is called is for the route's breaker to say, and its probes must get through.
     pub(crate) async fn send(
         &self,
         mut request: Box<Request>,
         pools: &Pools,
+        exchange: &Rc<Exchange>,
+    ) -> Answer {
+        exchange.has_sick_instance.set(false);
+        let mut reply = match &self.addresses {
+            Addresses::One(pool) => self.send_to(*pool, &mut request, pools, exchange).await?,
+            // Boxed, so that a request to one address does not carry a second attempt's state.
+            Addresses::Many(balancer) => {
+                Box::pin(self.balance(balancer, &mut request, pools, exchange)).await?
+            }
+        };
+        // An open-ended stream may just have nothing to say.
+        let has_known_length = reply.size_hint().exact().is_some();
+        let usual = self.response_timeout.filter(|_| has_known_length);
+        (reply.body_mut()).watch(exchange, self.body_idle_timeout.or(usual));
+        Ok(reply)
+    }
+
+    async fn balance(
+        &self,
+        balancer: &Balancer,
+        request: &mut Request,
+        pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
         // Once only, or a request that crashes its server would take down every instance.
-        let mut may_follow_reset = attempt::is_harmless(&request);
-        let first = match self.instances.len() {
-            1 => 0,
-            count => self.turn.fetch_add(1, Relaxed) % count,
-        };
-        let (before, from_first) = self.instances.split_at(first);
-        let mut last_failure = None;
-        for is_last_resort in [false, true] {
-            let mut skipped = 0;
-            for Instance { pool, breaker } in from_first.iter().chain(before) {
-                let admitted = match breaker.as_ref().map(|it| (it, it.try_acquire_owned())) {
-                    None => None,
-                    Some((_, Ok(permit))) => Some(Admitted::new(permit, exchange, false)),
-                    Some((breaker, _)) if is_last_resort && breaker.mode() != Mode::ForcedOpen => {
-                        None
-                    }
-                    Some(_) => {
-                        skipped += 1;
-                        continue;
-                    }
-                };
-                // Or the one after a dead instance would get its share as well.
-                if skipped > 0 {
-                    self.turn.fetch_add(std::mem::take(&mut skipped), Relaxed);
-                }
-                let (pool, upstreams) = (&pools.pools[*pool], &pools.upstreams);
-                let mut answer =
-                    attempt::send(&mut request, pool, upstreams, &self.options, exchange).await;
-                if let Some(admitted) = admitted {
-                    admitted.judge(&LIVENESS, &mut answer);
-                }
-                let Err(mut failure) = answer else {
-                    return answer;
-                };
-                failure.detail = Some(match &failure.detail {
-                    Some(detail) => format!("{}: {detail}", pool.address),
-                    None => pool.address.to_string(),
-                });
-                match failure.kind {
-                    FailureKind::Unreachable => {}
-                    FailureKind::Reset if std::mem::take(&mut may_follow_reset) => {}
-                    _ => return Err(failure),
-                }
-                last_failure = Some(failure);
+        let mut may_follow_reset = attempt::is_harmless(request);
+        let (mut failed, mut last_failure) = (Vec::new(), None);
+        while let Some(call) = balancer.choose(&failed, exchange) {
+            exchange.has_sick_instance.set(false);
+            let pool = call.member.pool;
+            let attempt = pin!(self.send_to(pool, request, pools, exchange));
+            let failure = match call.run(attempt).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            match failure.kind {
+                FailureKind::Unreachable => {}
+                FailureKind::Reset if std::mem::take(&mut may_follow_reset) => {}
+                _ => return Err(failure),
             }
-            if let Some(failure) = last_failure {
-                return Err(failure);
-            }
+            failed.push(pool);
+            last_failure = Some(failure);
         }
-        Err(Failure::new(FailureKind::NoInstance))
+        Err(last_failure.unwrap_or_else(|| Failure::new(FailureKind::NoInstance)))
+    }
+
+    async fn send_to(
+        &self,
+        pool: usize,
+        request: &mut Request,
+        pools: &Pools,
+        exchange: &Exchange,
+    ) -> Answer {
+        let (pool, upstreams) = (&pools.pools[pool], &pools.upstreams);
+        let answer = attempt::send(request, pool, upstreams, &self.options, exchange).await;
+        answer.map_err(|mut failure| {
+            failure.detail = Some(match &failure.detail {
+                Some(detail) => format!("{}: {detail}", pool.address),
+                None => pool.address.to_string(),
+            });
+            failure
+        })
     }
 }

@@ -99,25 +99,22 @@ impl BodyJudge {
             return;
         };
         self.waits.iter_mut().for_each(|waits| waits.end(permit));
-        let trailers = match polled {
-            Some(Err(_)) => return self.record(Outcome::Failure),
-            Some(Ok(frame)) => {
-                if frame.data_ref().is_some_and(Buf::has_remaining) {
-                    confirm(permit);
-                }
-                if !frame.is_trailers() && !is_over {
-                    return;
-                }
-                frame.trailers_ref()
-            }
-            None => None,
+        if matches!(polled, Some(Ok(frame)) if frame.data_ref().is_some_and(Buf::has_remaining)) {
+            confirm(permit);
+        }
+        let Some(outcome) = ending(self.grpc_codes, polled, is_over) else {
+            return;
         };
-        self.waits.iter().for_each(|waits| waits.finish(permit));
-        self.record(match (self.grpc_codes, trailers.and_then(grpc::status)) {
-            (None, _) => Outcome::Success,
-            (Some(codes), Some(code)) => codes.outcome(code),
-            (Some(_), None) => Outcome::Failure,
-        });
+        if !matches!(polled, Some(Err(_))) {
+            self.waits.iter().for_each(|waits| waits.finish(permit));
+        }
+        self.record(outcome);
+    }
+
+    /// Whether `observe` would record a failure.
+    #[inline]
+    pub fn would_fail<D, E>(&self, polled: &Option<Result<Frame<D>, E>>, is_over: bool) -> bool {
+        self.permit.is_some() && ending(self.grpc_codes, polled, is_over) == Some(Outcome::Failure)
     }
 
     /// Ends the call now, as when the body stalls for too long.
@@ -136,6 +133,26 @@ impl Drop for BodyJudge {
             self.record(outcome);
         }
     }
+}
+
+/// How the body has ended, if it has.
+#[inline]
+fn ending<D, E>(
+    grpc_codes: Option<FailureCodes>,
+    polled: &Option<Result<Frame<D>, E>>,
+    is_over: bool,
+) -> Option<Outcome> {
+    let trailers = match polled {
+        Some(Err(_)) => return Some(Outcome::Failure),
+        Some(Ok(frame)) if !frame.is_trailers() && !is_over => return None,
+        Some(Ok(frame)) => frame.trailers_ref(),
+        None => None,
+    };
+    Some(match (grpc_codes, trailers.and_then(grpc::status)) {
+        (None, _) => Outcome::Success,
+        (Some(codes), Some(code)) => codes.outcome(code),
+        (Some(_), None) => Outcome::Failure,
+    })
 }
 
 /// From here on, a reader who stops leaves the success standing.

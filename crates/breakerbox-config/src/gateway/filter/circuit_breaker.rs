@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::bulkhead::Bulkhead;
 use super::{Filter, Reader, Syntax};
 use crate::BreakerConfig;
 use crate::dialect::check_name;
@@ -23,8 +24,10 @@ pub struct CircuitBreaker {
     pub timeout: Option<Duration>,
     /// The statuses that count as failures.
     pub failure_statuses: StatusSet,
-    /// Whether gRPC's server-side codes count as failures.
-    pub grpc_failures: bool,
+    /// Whether none were listed. Then gRPC's server-side codes count too, and 501 and 505 do not.
+    pub has_default_statuses: bool,
+    /// Whether the fallback also answers in place of a reply with a failure status.
+    pub replaces_replies: bool,
     /// The path that answers when the call fails or is rejected.
     pub fallback: Option<PathTemplate>,
     /// Without a fallback, answer a failed connection or a `response-timeout` with an empty 200.
@@ -33,6 +36,10 @@ pub struct CircuitBreaker {
     pub cancel_on_disconnect: bool,
     /// Hystrix's semaphore: calls at once, over all filters that name this breaker.
     pub max_concurrent: Option<u32>,
+    /// The adaptive limit that it works with, which is then no filter of its own.
+    pub limit: Option<Bulkhead>,
+    /// Whether that came with the breaker's preset, and so refuses nothing while the breaker may not.
+    pub limit_is_implied: bool,
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[
@@ -66,18 +73,6 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     }
 
     let statuses = args.parse_each("statusCodes", status);
-    if !is_own && statuses.is_none() {
-        args.node().warn(
-            "5xx replies count as successes, as in Spring; \
-             list the statuses that are failures under statusCodes",
-        );
-    }
-    let grpc_failures = is_own && statuses.is_none();
-    let failure_statuses = match statuses {
-        None if is_own => SERVER_ERRORS.collect(),
-        listed => listed.iter().flatten().map(StatusCode::as_u16).collect(),
-    };
-
     // On our own routes the response timeout ends each attempt, which leaves time for a retry.
     let timeout = args.parse("timeout", or_off(positive_duration));
     let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, args.node(), reader)));
@@ -85,18 +80,22 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let filter = CircuitBreaker {
         breaker: name,
         timeout: timeout.flatten(),
-        failure_statuses: StatusSet(failure_statuses),
-        grpc_failures,
+        has_default_statuses: statuses.is_none(),
+        replaces_replies: is_own || statuses.is_some(),
+        failure_statuses: failure_statuses(statuses),
         fallback: fallback(args).or(mvc_path.flatten()),
         resume_without_error: args.parse("resumeWithoutError", boolean).unwrap_or(false),
         cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
         max_concurrent: None,
+        limit: None,
+        limit_is_implied: false,
     };
     Some(fit_to_route(filter, args.node(), reader))
 }
 
 fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let fallback = fallback(args);
+    let statuses = args.parse_each("statusCodes", status);
     let cancel_on_disconnect = args.parse("cancelOnDisconnect", boolean).unwrap_or(false);
     let name = args.required("name")?.text().to_owned();
     check_name(&name, args.node());
@@ -106,13 +105,23 @@ fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filt
         timeout: hystrix.timeout(&name),
         max_concurrent: Some(hystrix.semaphore(&name)),
         breaker: name,
-        failure_statuses: StatusSet::default(),
-        grpc_failures: false,
+        has_default_statuses: statuses.is_none(),
+        replaces_replies: statuses.is_some(),
+        failure_statuses: failure_statuses(statuses),
         fallback,
         resume_without_error: false,
         cancel_on_disconnect,
+        limit: None,
+        limit_is_implied: false,
     };
     Some(fit_to_route(filter, args.node(), reader))
+}
+
+fn failure_statuses(listed: Option<Vec<StatusCode>>) -> StatusSet {
+    StatusSet(match listed {
+        Some(listed) => listed.iter().map(StatusCode::as_u16).collect(),
+        None => SERVER_ERRORS.collect(),
+    })
 }
 
 fn fallback(args: &Args<'_, '_>) -> Option<PathTemplate> {
@@ -169,6 +178,7 @@ impl fmt::Display for CircuitBreaker {
         if let Some(calls) = self.max_concurrent {
             write!(f, "; {calls} at once")?;
         }
+        (self.limit.iter()).try_for_each(|limit| write!(f, "; with {limit}"))?;
         (self.fallback.iter()).try_for_each(|path| write!(f, "; fallback forward:{path}"))
     }
 }

@@ -23,8 +23,8 @@ pub(crate) struct Reader<'r, 'a> {
     pub(crate) unused_stores: Vec<Node<'a>>,
     /// For each breaker, the first route that it guards and that route's upstream.
     pub(crate) guarded: HashMap<String, (String, String)>,
-    /// For each bulkhead, its slots and the wait for them.
-    pub(crate) bulkheads: HashMap<String, (u32, Duration)>,
+    /// For each bulkhead, whether it is adaptive, its slots and the wait for them.
+    pub(crate) bulkheads: HashMap<String, (bool, u32, Duration)>,
     pub(crate) route: CurrentRoute,
 }
 

@@ -8,10 +8,11 @@ use super::targets::{Services, target};
 use super::unsupported::Unsupported;
 use super::{misplaced, predicates};
 use crate::Severity;
+use crate::gateway::filter::bulkhead::pair_with_breaker;
 use crate::gateway::filter::reader::{Reader, RouteFacts};
 use crate::gateway::spring::Grammar;
 use crate::gateway::{Outline, Predicate, Route, Target};
-use crate::source::scalar::{boolean, whole};
+use crate::source::scalar::{boolean, or_off, whole};
 use crate::source::{Node, shorten};
 
 const MAX_ROUTES: usize = 10_000;
@@ -157,6 +158,7 @@ shorten(&route.outline.id)
         let own_filters = FilterList::new(&node.get("filters"), grammar, &self.ignored_filters);
         let [ours, springs] = &self.default_filters;
         let filters = interleave(&[ours, springs, &own_filters], &mut self.reader);
+        let filters = filters.map(|filters| pair_with_breaker(filters, &self.reader));
         // Spring passes over these, but a route that loses its `predicates` matches every request.
         node.report_unknown_keys(Severity::Error);
 
@@ -175,6 +177,7 @@ shorten(&route.outline.id)
                 predicates,
                 filters,
                 response_timeout: timeouts.response,
+                body_idle_timeout: timeouts.body_idle,
                 connect_timeout: timeouts.connect,
                 introduces_clients: grammar == Grammar::Own,
             }),
@@ -186,6 +189,7 @@ shorten(&route.outline.id)
     fn metadata(&self, node: &Node<'_>, grammar: Grammar, default: Timeouts) -> Timeouts {
         let response = node.get("response-timeout").parse(response_timeout);
         let connect = node.get("connect-timeout").parse(timeout);
+        let body_idle = node.get("body-idle-timeout").parse(or_off(timeout));
         match grammar {
             Grammar::Own => node.report_unknown_keys(Severity::Error),
             // Any other key is the application's own business.
@@ -197,6 +201,7 @@ shorten(&route.outline.id)
         Timeouts {
             response: response.unwrap_or(default.response),
             connect: connect.unwrap_or(default.connect),
+            body_idle: body_idle.unwrap_or(default.body_idle),
         }
     }
 }

@@ -23,6 +23,7 @@ const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 pub(super) struct Timeouts {
     pub(super) response: Option<Duration>,
     pub(super) connect: Duration,
+    pub(super) body_idle: Option<Duration>,
 }
 
 /// Spring's key is read only if ours is absent, so that an overlay can mend it.
@@ -221,10 +222,15 @@ pub(super) fn upstream(
 
     let response = own.get("response-timeout").parse(response_timeout);
     let connect = own.get("connect-timeout").parse(timeout);
+    let body_idle = own
+        .get("body-idle-timeout")
+        .parse(or_off(timeout))
+        .flatten();
     own.report_unknown_keys(Severity::Error);
     let own = Timeouts {
         response: response.unwrap_or(Some(Duration::from_secs(30))),
         connect: connect.unwrap_or(Duration::from_secs(5)),
+        body_idle,
     };
     // The keys of each of Spring's HTTP clients.
     let netty = ["httpclient.response-timeout", "httpclient.connect-timeout"]
@@ -241,6 +247,7 @@ pub(super) fn upstream(
         connect: connect
             .or_else(|| clients.iter().find_map(|[_, key]| key.parse(timeout)))
             .unwrap_or(Duration::from_secs(30)),
+        body_idle,
     };
     let webflux = first_of(&[&netty, &mvc]);
     let mvc = first_of(&[&mvc, &boot_4, &boot_3, &netty]);

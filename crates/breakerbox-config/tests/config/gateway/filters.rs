@@ -35,16 +35,16 @@ fn a_breakers_defaults_depend_on_the_prefix() {
         spring("filters: [CircuitBreaker]"),
     );
     let filter = breaker(&own);
-    assert_eq!((filter.timeout, filter.grpc_failures), (None, true));
+    assert_eq!((filter.timeout, filter.replaces_replies), (None, true));
     assert_eq!(codes(&filter.failure_statuses), Vec::from_iter(500..600));
     assert_eq!(load(&own).base.breakers["r"].settings, Settings::default());
 
     let filter = breaker(&spring);
     assert_eq!(
-        (filter.timeout, filter.grpc_failures),
+        (filter.timeout, filter.replaces_replies),
         (Some(secs(1)), false)
     );
-    assert_eq!(filter.failure_statuses.to_string(), "none");
+    assert_eq!(filter.failure_statuses.to_string(), "5xx");
     assert_eq!(
         load(&spring).base.breakers["r"].settings,
         Settings::resilience4j()

@@ -72,11 +72,6 @@ fn a_route_with_a_warning_is_served() {
     let gateway = |keys: &str| format!("{}spring.cloud.gateway.{keys}", spring(""));
     for (text, line, part) in [
         (
-            spring("filters: [CircuitBreaker=b]"),
-            1,
-            "5xx replies count as successes",
-        ),
-        (
             spring(&format!("{BREAKER}, metadata.response-timeout: 5000")),
             1,
             "time limiter (1s) ends calls before",

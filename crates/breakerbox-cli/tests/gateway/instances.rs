@@ -1,0 +1,124 @@
+//! How a service's instances are chosen, taken out and brought back.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::balancing::{service, under_load};
+use crate::support::{Gate, Gateway, Upstream, reply, route, wait_until};
+
+const FOR_GOOD: &str = "breakerbox.upstream.instance-breaker.cooldown: 1h\n";
+
+fn state_of(gateway: &Gateway, instance: &Upstream) -> serde_json::Value {
+    gateway.state(&format!("s@{}", instance.address))
+}
+
+#[test]
+fn the_least_busy_instance_is_chosen() {
+    let gate = Gate::default();
+    let (slow, quick) = (Upstream::behind(&gate), Upstream::ok());
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&slow, &quick]));
+    let mut first = gateway.connect();
+    first.write_head("GET /", &[]);
+    slow.wait_for(1);
+    assert_eq!(gateway.statuses(10), [200; 10]);
+    assert_eq!((slow.count(), quick.count()), (1, 10));
+    gate.open();
+    assert_eq!(first.read().unwrap().text(), "late");
+}
+
+#[test]
+fn a_retry_goes_to_an_instance_that_the_request_has_not_tried() {
+    let (sick, healthy) = (Upstream::answering(503, ""), Upstream::ok());
+    let never_out = "breakerbox.upstream.instance-breaker.consecutive-failures: 100000";
+    let yaml = route("lb://s", "Retry=1") + &service(&[&sick, &healthy]) + never_out;
+    under_load(&Gateway::start(yaml), |go_on| go_on(400));
+    assert!(sick.count() > 100);
+}
+
+#[test]
+fn instances_that_answer_5xx_are_taken_out_and_the_routes_circuit_stays_closed() {
+    for (filters, sick) in [("", 1), ("CircuitBreaker=b", 1), ("CircuitBreaker=b", 3)] {
+        let mut all: Vec<_> = (0..sick).map(|_| Upstream::answering(500, "")).collect();
+        all.push(Upstream::ok());
+        let addresses: Vec<_> = all.iter().map(|it| it as _).collect();
+        let gateway = Gateway::start(route("lb://s", filters) + &service(&addresses) + FOR_GOOD);
+        let statuses = gateway.statuses(100);
+        let failed = statuses.iter().filter(|status| **status != 200).count();
+        assert_eq!(failed, 3 * sick, "{statuses:?}");
+        assert_eq!(state_of(&gateway, &all[0]), "OPEN");
+    }
+}
+
+#[test]
+fn if_all_are_sick_the_routes_breaker_decides() {
+    let [a, b] = [(); 2].map(|()| Upstream::answering(500, ""));
+    let gateway = Gateway::start(route("lb://s", "CircuitBreaker=b") + &service(&[&a, &b]));
+    assert_eq!(gateway.statuses(12), [&[500; 11][..], &[503]].concat());
+    assert_eq!(
+        [state_of(&gateway, &a), state_of(&gateway, &b)],
+        ["CLOSED"; 2]
+    );
+}
+
+#[test]
+fn a_hung_instance_is_taken_out_though_hedges_give_up_first() {
+    let (hung, healthy) = (Upstream::hanging(), Upstream::ok());
+    let yaml = route("lb://s", "Hedge=50ms") + &service(&[&hung, &healthy]) + FOR_GOOD;
+    let gateway = Gateway::start(yaml);
+    assert_eq!(gateway.statuses(100), [200; 100]);
+    assert_eq!(state_of(&gateway, &hung), "OPEN");
+}
+
+#[test]
+fn a_hung_instance_is_taken_out_though_clients_give_up_first() {
+    let (hung, healthy) = (Upstream::hanging(), Upstream::ok());
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&healthy, &hung]) + FOR_GOOD);
+    wait_until("it is out", || {
+        let mut client = gateway.connect();
+        client.write_head("GET /", &[]);
+        sleep(Duration::from_millis(100));
+        state_of(&gateway, &hung) == "OPEN"
+    });
+    assert_eq!(gateway.statuses(10), [200; 10]);
+}
+
+#[test]
+fn a_hung_instance_is_taken_out_with_no_timeout_at_all() {
+    let gate = Gate::default();
+    let (hung, healthy) = (Upstream::hanging(), Upstream::behind(&gate));
+    let no_timeout = "breakerbox.upstream.response-timeout: off";
+    let yaml = route("lb://s", "") + &service(&[&hung, &healthy]) + FOR_GOOD + no_timeout;
+    let gateway = Gateway::start(yaml + "\nbreakerbox.workers: 1");
+    let mut clients = [(); 6].map(|()| gateway.connect());
+    for client in &mut clients {
+        client.write_head("GET /", &[]);
+    }
+    healthy.wait_for(3);
+    gate.open();
+    wait_until("it is out", || state_of(&gateway, &hung) == "OPEN");
+}
+
+#[test]
+fn an_instance_that_comes_back_gets_its_share_gradually() {
+    let flaky = Upstream::new(|_, number, wire| {
+        wire.write(reply(if number < 3 { 500 } else { 200 }, ""));
+    });
+    let steady = Upstream::ok();
+    let soon = "breakerbox.upstream.instance-breaker.cooldown: 100ms";
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&flaky, &steady]) + soon);
+    wait_until("it is back", || {
+        gateway.get("/");
+        flaky.count() > 3
+    });
+    let share = || {
+        let before = flaky.count();
+        assert_eq!(gateway.statuses(40), [200; 40]);
+        flaky.count() - before
+    };
+    let first = share();
+    assert!((1..=14).contains(&first), "{first}");
+    wait_until("it has its share", || {
+        sleep(Duration::from_millis(300));
+        share() >= 16
+    });
+}

@@ -1,0 +1,140 @@
+//! Adaptive limits. How well they hold is for the benchmarks; these tests show what reaches them.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::support::{Gate, Gateway, Message, Upstream, Wire, reply, route, wait_until};
+
+const ADAPTIVE: &str = "breakerbox.breakers.b.preset: adaptive\n";
+const FALLBACK: &str = "breakerbox.fallbacks: [{path: /f, body: spare}]\n";
+const BREAKER: &str = "{name: CircuitBreaker, args: {name: b, fallbackUri: 'forward:/f'}}";
+
+/// Answers `/` at once, and any other path once `gate` is open.
+fn holding(gate: &Gate) -> Upstream {
+    let gate = gate.clone();
+    Upstream::new(move |request, _, wire| {
+        if request.target() != "/" {
+            gate.pass();
+        }
+        wire.write(reply(200, "own"));
+    })
+}
+
+fn limit(gateway: &Gateway) -> u64 {
+    gateway.metric("breakerbox_gateway_limit", &[])
+}
+
+fn in_flight(gateway: &Gateway) -> u64 {
+    gateway.metric("breakerbox_gateway_limit_in_flight", &[])
+}
+
+/// Lets the limit learn what is usual, then piles up held requests until one is refused.
+fn pile_up(gateway: &Gateway, upstream: &Upstream) -> (Vec<Wire>, Message) {
+    gateway.statuses(200);
+    let mut held = Vec::new();
+    loop {
+        assert!(held.len() < 500, "nothing is refused");
+        let before = upstream.count();
+        let mut client = gateway.connect();
+        client.write_head("GET /held", &[]);
+        let answered = || gateway.metric("breakerbox_gateway_requests_total", &[]) > 200;
+        wait_until("it is sent or refused", || {
+            upstream.count() > before || answered()
+        });
+        if upstream.count() == before {
+            return (held, client.read().unwrap());
+        }
+        held.push(client);
+        sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn an_adaptive_bulkhead_refuses_what_piles_up_and_keeps_its_limit_through_a_reload() {
+    let gate = Gate::default();
+    let upstream = holding(&gate);
+    let yaml = route(&upstream, "Bulkhead=adaptive");
+    let gateway = Gateway::start(&yaml);
+    let (held, refusal) = pile_up(&gateway, &upstream);
+    assert_eq!(
+        (refusal.status(), refusal.header("retry-after")),
+        (503, Some("1"))
+    );
+    gateway.reload(yaml + "breakerbox.access-log: true");
+    assert_eq!(in_flight(&gateway), held.len() as u64);
+    assert!(limit(&gateway) > 0);
+    gate.open();
+    wait_until("it serves again", || gateway.get("/").status() == 200);
+}
+
+#[test]
+fn a_breaker_works_with_a_limit_whose_refusals_go_to_its_fallback() {
+    for (filters, settings) in [
+        (BREAKER.to_owned(), ADAPTIVE),
+        (format!("Bulkhead=adaptive, {BREAKER}"), ""),
+        (format!("{BREAKER}, Bulkhead=adaptive"), ADAPTIVE),
+    ] {
+        let gate = Gate::default();
+        let upstream = holding(&gate);
+        let yaml = route(&upstream, &filters) + FALLBACK + settings;
+        let gateway = Gateway::start(&yaml);
+        let (held, refusal) = pile_up(&gateway, &upstream);
+        assert_eq!(refusal.summary(), (200, "spare"));
+        assert_eq!(gateway.state("b"), "CLOSED");
+        gateway.reload(yaml + "breakerbox.access-log: true");
+        assert_eq!(in_flight(&gateway), held.len() as u64);
+        gate.open();
+    }
+}
+
+#[test]
+fn a_route_with_a_bulkhead_or_another_preset_gets_no_limit() {
+    for (filters, settings, has_limit) in [
+        ("CircuitBreaker=b", ADAPTIVE, true),
+        ("CircuitBreaker=b", "", false),
+        ("Bulkhead=5, CircuitBreaker=b", ADAPTIVE, false),
+    ] {
+        let gateway = Gateway::start(route("no://op", filters) + settings);
+        let metrics = gateway.admin("/metrics", &[]);
+        assert_eq!(metrics.text().contains("limit_in_flight{"), has_limit);
+    }
+}
+
+#[test]
+fn streams_websockets_and_slow_uploads_hold_no_slot() {
+    let upstream = Upstream::streaming(|request, _, wire| match request.target() {
+        "/stream" => _ = wire.write("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"),
+        "/socket" => {
+            wire.write("HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n");
+        }
+        _ => {
+            _ = wire.read_body(request);
+            wire.write(reply(200, ""));
+        }
+    });
+    let one = "{name: Bulkhead, args: {adaptive: true, maxConcurrent: 1}}";
+    for filters in [one.to_owned(), format!("CircuitBreaker=b, {one}")] {
+        let gateway = Gateway::start(route(&upstream, &filters));
+        let [mut stream, mut socket, mut upload] = [(); 3].map(|()| gateway.connect());
+        stream.write_head("GET /stream", &[]).read_head().unwrap();
+        let upgrade = ["connection: upgrade", "upgrade: websocket"];
+        assert_eq!(socket.ask("GET /socket", &upgrade).status(), 101);
+        let before = upstream.count();
+        upload
+            .write_head("POST /", &["content-length: 2"])
+            .write("a");
+        upstream.wait_for(before + 1);
+        wait_until("the slot is free", || in_flight(&gateway) == 0);
+        assert_eq!((gateway.get("/").status(), limit(&gateway)), (200, 1));
+        assert_eq!(upload.write("b").read().unwrap().status(), 200);
+    }
+}
+
+#[test]
+fn a_dead_upstream_opens_the_circuit_behind_its_limit() {
+    let upstream = Upstream::answering(500, "");
+    let settings = "breakerbox.breakers.b: {preset: adaptive, cooldown: 1h}";
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + settings);
+    gateway.statuses(9);
+    assert_eq!(gateway.state("b"), "OPEN");
+}

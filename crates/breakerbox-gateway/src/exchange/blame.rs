@@ -1,0 +1,87 @@
+//! Whose doing an answer is.
+
+use breakerbox::Outcome;
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::Fault;
+use http::StatusCode;
+use http_body::Body;
+
+use super::failure::FailureKind;
+use super::reply::Answer;
+use super::state::Exchange;
+use super::witnesses::{Visit, Witnesses};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Blame {
+    /// A success, so far.
+    Nobody,
+    /// The client's or the gateway's own trouble.
+    NotUpstream,
+    /// The client's deadline has passed, which is as if it had left.
+    Deadline,
+    Upstream,
+}
+
+/// Which replies are failures.
+pub(crate) struct Statuses {
+    pub(crate) classifier: HttpClassifier,
+    /// Whether 501 and 505, which say that the request is not supported, are held against it.
+    pub(crate) excuses_unsupported: bool,
+}
+
+impl Default for Statuses {
+    fn default() -> Self {
+        Self {
+            classifier: HttpClassifier::new(),
+            excuses_unsupported: true,
+        }
+    }
+}
+
+impl Blame {
+    /// Going by this request alone.
+    pub(crate) fn of(answer: &Answer, statuses: &Statuses, exchange: &Exchange) -> Self {
+        use FailureKind::{NoInstance, ResponseTimeout, TimeLimit, Unreachable};
+        let reply = match answer.as_ref().map_err(|failure| failure.kind) {
+            Ok(reply) => reply,
+            Err(kind) if kind.fault() == Fault::Local => return Self::NotUpstream,
+            Err(Unreachable | NoInstance | ResponseTimeout | TimeLimit) => return Self::Upstream,
+            Err(_) => return Self::of_failure(exchange),
+        };
+        let is_unsupported = matches!(
+            reply.status(),
+            StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED
+        );
+        match statuses.classifier.outcome(reply.status(), reply.headers()) {
+            None if !reply.is_end_stream() => Self::Nobody,
+            Some(Outcome::Success) => Self::Nobody,
+            Some(Outcome::Ignore) => Self::NotUpstream,
+            _ if is_unsupported && statuses.excuses_unsupported => Self::NotUpstream,
+            _ => Self::of_failure(exchange),
+        }
+    }
+
+    /// For a failure that the upstream has chosen: a bad status, or hanging up.
+    pub(super) fn of_failure(exchange: &Exchange) -> Self {
+        if exchange.upload.holds_up(exchange.is_grpc) {
+            Self::NotUpstream
+        } else if exchange.is_past_deadline() {
+            Self::Deadline
+        } else {
+            Self::Upstream
+        }
+    }
+
+    /// Going by other clients' results too, which this one then joins.
+    pub(super) fn among(self, witnesses: &Witnesses, exchange: &Exchange) -> Self {
+        let visit = || Visit::now(exchange.client_id);
+        match self {
+            Self::Nobody => witnesses.add_success(visit()),
+            Self::Deadline | Self::Upstream if !witnesses.add_failure(visit()) => {
+                return Self::NotUpstream;
+            }
+            Self::Deadline | Self::Upstream | Self::NotUpstream => {}
+        }
+        self
+    }
+}

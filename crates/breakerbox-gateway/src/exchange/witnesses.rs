@@ -1,0 +1,232 @@
+//! How the latest clients of one breaker have fared, which tells one client's failures from an outage.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use tokio::time::Instant;
+
+/// How long a result says something of the upstream, in milliseconds.
+const MEMORY: u32 = 10_000;
+
+/// While nothing fails, successes are noted this often at most, so that workers write nothing shared.
+const PAUSE: u32 = 500;
+
+const RESULTS: usize = 32;
+
+/// So that no flood from one client pushes the others' results out.
+const RESULTS_PER_CLIENT: usize = RESULTS / 2;
+
+/// This many failures of other clients in a row outweigh their earlier successes.
+const OUTAGE_STREAK: usize = 4;
+
+/// An IPv4 address, or a digest of an IPv6 network, since one host may use all of its /64.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ClientId(u32);
+
+impl From<IpAddr> for ClientId {
+    fn from(address: IpAddr) -> Self {
+        Self(match address.to_canonical() {
+            IpAddr::V4(address) => address.to_bits(),
+            IpAddr::V6(address) => {
+                let network = (address.to_bits() >> 64) as u64;
+                (network.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+            }
+        })
+    }
+}
+
+/// A client at a time, which is in milliseconds and wraps.
+#[derive(Clone, Copy)]
+pub(super) struct Visit {
+    client: ClientId,
+    at: u32,
+}
+
+impl Visit {
+    pub(super) fn now(client: ClientId) -> Self {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let at = (ORIGIN.elapsed().as_millis() as u32).wrapping_add(1);
+        Self { client, at }
+    }
+
+    /// Another worker's visit may be a little later than this one.
+    fn is_within(self, millis: u32, other: Self) -> bool {
+        (self.at.wrapping_sub(other.at) as i32).unsigned_abs() < millis
+    }
+}
+
+#[derive(Default)]
+struct AtomicVisit(AtomicU64);
+
+impl AtomicVisit {
+    fn get(&self) -> Option<Visit> {
+        let bits = self.0.load(Relaxed);
+        let (client, at) = (ClientId((bits >> 32) as u32), bits as u32);
+        (bits != 0).then_some(Visit { client, at })
+    }
+
+    fn set(&self, visit: Option<Visit>) {
+        let bits = |visit: Visit| u64::from(visit.client.0) << 32 | u64::from(visit.at);
+        self.0.store(visit.map_or(0, bits), Relaxed);
+    }
+
+    fn within(&self, millis: u32, now: Visit) -> Option<Visit> {
+        self.get().filter(|visit| now.is_within(millis, *visit))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Witnesses {
+    /// Oldest first, each with whether it failed.
+    results: Mutex<VecDeque<(Visit, bool)>>,
+    /// The latest two clients whose successes were noted.
+    succeeded: [AtomicVisit; 2],
+    failed: AtomicVisit,
+    /// The client whose failures have counted only because nobody else was there.
+    lone: AtomicVisit,
+    /// Somebody else, whom the circuit has turned away since.
+    turned_away: AtomicVisit,
+}
+
+impl Witnesses {
+    pub(super) fn has_seen_success(&self) -> bool {
+        self.succeeded[0].get().is_some()
+    }
+
+    pub(super) fn add_success(&self, visit: Visit) {
+        let is_known = match self.succeeded.each_ref().map(|it| it.within(PAUSE, visit)) {
+            [Some(_), Some(_)] => true,
+            [latest, _] => latest.is_some_and(|latest| latest.client == visit.client),
+        };
+        if is_known && self.failed.within(MEMORY, visit).is_none() {
+            return;
+        }
+        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        push(&mut results, visit, false);
+        if let Some(latest) = self.succeeded[0]
+            .get()
+            .filter(|it| it.client != visit.client)
+        {
+            self.succeeded[1].set(Some(latest));
+        }
+        self.succeeded[0].set(Some(visit));
+    }
+
+    /// The circuit has refused this client, which has so had no chance to succeed.
+    pub(super) fn add_rejection(&self, visit: Visit) {
+        if self.lone.get().is_some_and(|it| it.client != visit.client)
+            && self.turned_away.within(PAUSE, visit).is_none()
+        {
+            self.turned_away.set(Some(visit));
+        }
+    }
+
+    /// Takes note of a failure, and says whether it tells of the upstream: others do not succeed, or
+    /// fail at least half as often.
+    pub(super) fn add_failure(&self, visit: Visit) -> bool {
+        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        results.retain(|(earlier, _)| visit.is_within(MEMORY, *earlier));
+        let is_own = |(earlier, _): &&(Visit, bool)| earlier.client == visit.client;
+        let own_failures = results.iter().filter(is_own).filter(|it| it.1).count();
+        let others = results.iter().rev().filter(|it| !is_own(it)).map(|it| it.1);
+        let other_failures = others.clone().filter(|failed| *failed).count();
+        let others_succeed = others.clone().take(OUTAGE_STREAK).any(|failed| !failed);
+        let is_alone = others.count() == 0;
+        push(&mut results, visit, true);
+        self.failed.set(Some(visit));
+
+        // Or a client that has opened the circuit alone could keep it open by failing each probe.
+        let keeps_others_out = self.lone.get().is_some_and(|it| it.client == visit.client)
+            && self.turned_away.within(MEMORY, visit).is_some();
+        if is_alone && keeps_others_out {
+            return false;
+        }
+        self.lone.set(is_alone.then_some(visit));
+        self.turned_away.set(None);
+        !others_succeed || own_failures < 2 * other_failures
+    }
+}
+
+fn push(results: &mut VecDeque<(Visit, bool)>, visit: Visit, has_failed: bool) {
+    let is_own = |(earlier, _): &(Visit, bool)| earlier.client == visit.client;
+    if results.iter().filter(|it| is_own(it)).count() >= RESULTS_PER_CLIENT {
+        let oldest = results.iter().position(is_own);
+        results.remove(oldest.expect("it has some"));
+    } else if results.len() >= RESULTS {
+        results.pop_front();
+    }
+    results.push_back((visit, has_failed));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn visit(client: u32, at: u32) -> Visit {
+        let client = ClientId(client);
+        Visit { client, at }
+    }
+
+    /// The share of failures that count, when `result` gives each millisecond's client and whether it fails.
+    fn counted(mut result: impl FnMut(u32) -> (u32, bool)) -> f64 {
+        let witnesses = Witnesses::default();
+        witnesses.add_success(visit(2, 1));
+        let (mut failures, mut counted) = (0, 0);
+        for at in 1..60_000 {
+            match result(at) {
+                (client, false) => witnesses.add_success(visit(client, at)),
+                (client, true) => {
+                    failures += 1;
+                    counted += u32::from(witnesses.add_failure(visit(client, at)));
+                }
+            }
+        }
+        f64::from(counted) / f64::from(failures)
+    }
+
+    #[test]
+    fn a_flood_of_failures_does_not_count_beside_a_trickle_that_mostly_succeeds() {
+        let flood_but_every = |gap| move |at| (1 + u32::from(at % gap == 0), at % gap != 0);
+        assert_eq!(counted(flood_but_every(2)), 0.0);
+        assert_eq!(counted(flood_but_every(9_000)), 0.0);
+        let share = counted(|at| match at % 500 {
+            0 => (2, at % 2_500 == 0),
+            _ => (1, true),
+        });
+        assert!(share < 0.001, "{share}");
+    }
+
+    #[test]
+    fn failures_that_clients_share_count_however_the_traffic_is_split() {
+        for clients in [2, 3, 20, 5_000] {
+            let share = counted(|at| (at % clients, at.wrapping_mul(0x9e37_79b9) % 10 < 6));
+            assert!(share > 0.9, "{clients}: {share}");
+        }
+        let share = counted(|at| (1 + u32::from(at % 100 == 0), true));
+        assert!(share > 0.99, "{share}");
+    }
+
+    #[test]
+    fn a_lone_client_counts_until_it_keeps_another_out() {
+        let witnesses = Witnesses::default();
+        witnesses.add_success(visit(2, 1));
+        assert!(!witnesses.add_failure(visit(1, MEMORY)));
+        assert!(witnesses.add_failure(visit(1, MEMORY + 1)));
+        witnesses.add_rejection(visit(1, 11_000));
+        assert!(witnesses.add_failure(visit(1, 15_000)));
+        witnesses.add_rejection(visit(2, 16_000));
+        assert!(!witnesses.add_failure(visit(1, 20_000)));
+        assert!(witnesses.add_failure(visit(2, 20_001)));
+        assert!(witnesses.add_failure(visit(1, 25_000)));
+    }
+
+    #[test]
+    fn an_ipv6_network_is_one_client() {
+        let id = |address: &str| ClientId::from(address.parse::<IpAddr>().unwrap());
+        assert!(id("2001:db8::1") == id("2001:db8::2"));
+        assert!(id("2001:db8::1") != id("2001:db8:0:1::1"));
+        assert!(id("::ffff:192.0.2.1") == id("192.0.2.1"));
+    }
+}
