@@ -6,6 +6,7 @@ mod blame;
 mod breaker;
 mod check;
 mod clients;
+mod connections;
 mod edits;
 mod fail_closed;
 mod fallback;

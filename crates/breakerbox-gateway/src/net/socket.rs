@@ -18,6 +18,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::descriptors::Descriptor;
+
 /// A write that would take more goes out directly.
 const MAX_HELD: usize = 4 << 10;
 
@@ -68,6 +70,7 @@ async fn send_when_writable(socket: Shared) {
 
 struct State {
     stream: TcpStream,
+    _descriptor: Descriptor,
     /// While there are any, the batch or a task is sending them, and nobody else writes.
     held: Vec<u8>,
     /// Why held bytes were lost, until the owner has been told.
@@ -108,11 +111,12 @@ impl State {
 pub(crate) struct Socket(Shared);
 
 impl Socket {
-    pub(crate) fn new(stream: TcpStream) -> io::Result<Self> {
+    pub(crate) fn new(stream: TcpStream, descriptor: Descriptor) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
         Ok(Self(Rc::new(RefCell::new(State {
             stream,
+            _descriptor: descriptor,
             held: Vec::new(),
             error: None,
             reads_on: false,

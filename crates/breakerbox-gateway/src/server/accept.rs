@@ -10,6 +10,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::worker::Worker;
+use crate::net::descriptors::{self, Descriptor};
 use crate::throttle::Throttle;
 
 /// The kernel lowers it to its own limit.
@@ -33,6 +34,7 @@ pub(super) type OpenConnection = Arc<()>;
 
 pub(super) struct Accepted {
     pub(super) socket: TcpStream,
+    pub(super) descriptor: Descriptor,
     pub(super) address: SocketAddr,
     pub(super) number: u64,
     pub(super) counted: OpenConnection,
@@ -67,20 +69,28 @@ impl Acceptor {
     pub(super) fn start(self, worker: Rc<Worker>) -> io::Result<impl Future<Output = ()>> {
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let inboxes = self.inboxes;
+        let room = descriptors::share_out(inboxes.len());
+        if room < worker.local().rules.limits.connections {
+            tracing::warn!(target: "breakerbox_gateway", connections = room, "the limit on open files lowers breakerbox.limits.connections; raise it with ulimit -n or LimitNOFILE");
+        }
         Ok(async move {
             let throttle = Throttle::new();
             let mut number = 0;
             let mut hand_over = |socket, address: SocketAddr| {
-                let limit = worker.local().rules.limits.connections;
-                if inboxes.iter().map(Inbox::connections).sum::<usize>() >= limit {
+                let limit = worker.local().rules.limits.connections.min(room);
+                let open: usize = inboxes.iter().map(Inbox::connections).sum();
+                let Some(descriptor) = (open < limit).then(Descriptor::take).flatten() else {
                     if throttle.allows() {
-                        tracing::warn!(target: "breakerbox_gateway", limit, "connection refused at breakerbox.limits.connections");
+                        tracing::warn!(target: "breakerbox_gateway", open, limit, "connection refused at breakerbox.limits.connections, or for lack of descriptors");
                     }
-                } else if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.connections()) {
+                    return;
+                };
+                if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.connections()) {
                     number += 1;
                     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
                     _ = inbox.sender.send(Accepted {
                         socket,
+                        descriptor,
                         address,
                         number,
                         counted: Arc::clone(&inbox.open),

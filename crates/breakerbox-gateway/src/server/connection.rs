@@ -20,6 +20,7 @@ use super::service::Service;
 use super::watchdog::{Ending, supervise};
 use super::worker::Worker;
 use crate::exchange::Client;
+use crate::net::descriptors::Descriptor;
 use crate::net::socket::Socket;
 use crate::net::transport::{BUFFER_SIZE, Transport};
 use crate::net::tunnel::Tunnel;
@@ -29,7 +30,7 @@ const PREFACE: &[u8] = b"PRI * HTTP/2";
 
 /// hyper doubles its buffer whenever a read fills it, and keeps it for as long as the connection
 /// lasts. Reads stop just short of the size that an idle connection may keep.
-const MAX_READ: usize = (32 << 10) - 1;
+const MAX_READ: usize = (16 << 10) - 1;
 
 /// How long input is read and thrown away before closing. Closing with input unread resets the
 /// connection, and the client may then never see the reply that says why.
@@ -41,6 +42,7 @@ const REQUEST_TIMEOUT: &[u8] =
 pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
     let Accepted {
         socket,
+        descriptor,
         address,
         number,
         counted: _counted,
@@ -52,7 +54,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
     let client = Client::new(worker.number, address, number, acceptor.is_some());
     let opened = tokio::select! {
         biased;
-        opened = timeout(limits.header_timeout, Box::pin(open(socket, acceptor))) => opened,
+        opened = timeout(limits.header_timeout, Box::pin(open(socket, descriptor, acceptor))) => opened,
         // A request that is on its way when the drain starts is still served.
         () = async { worker.draining().await; tokio::time::sleep(Duration::from_millis(500)).await } => return,
     };
@@ -85,9 +87,10 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
 /// Shakes hands or, in the clear, reads enough to tell the version.
 async fn open(
     socket: std::net::TcpStream,
+    descriptor: Descriptor,
     acceptor: Option<TlsAcceptor>,
 ) -> io::Result<(Transport, Bytes)> {
-    let mut socket = Socket::new(TcpStream::from_std(socket)?)?;
+    let mut socket = Socket::new(TcpStream::from_std(socket)?, descriptor)?;
     if let Some(acceptor) = acceptor {
         return Ok((Transport::tls(acceptor.accept(socket).await?), Bytes::new()));
     }

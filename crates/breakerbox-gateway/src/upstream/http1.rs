@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use atomic_waker::AtomicWaker;
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderMap, HeaderName, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
@@ -24,7 +24,8 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, timeout};
 
 use super::outgoing::{Outgoing, Received};
-use crate::exchange::{AttemptBody, ReplyBody};
+use crate::exchange::{AttemptBody, ReplyBody, hop_by_hop};
+use crate::net::descriptors;
 use crate::net::transport::{BUFFER_SIZE, Transport};
 use crate::net::tunnel::Tunnel;
 
@@ -36,6 +37,9 @@ const MAX_TURNS: usize = 8;
 
 /// How long an upload may go on after a successful reply has ended.
 const UPLOAD_GRACE: Duration = Duration::from_secs(30);
+
+/// How long before an upstream would close a connection it is last used, or half of a shorter time.
+const KEEP_ALIVE_MARGIN: Duration = Duration::from_secs(1);
 
 /// The connection's waker. It notes that there is work, and wakes a task only if one is waiting,
 /// so that hyper's signals from the connection to the request cost no trip through the scheduler.
@@ -63,6 +67,10 @@ pub(super) struct Http1 {
     remains: Option<Box<Tunnel>>,
     relay: Arc<Relay>,
     waker: Waker,
+    /// How long the upstream has said that it keeps the connection idle, less the margin.
+    keep_alive: Option<Duration>,
+    /// That long after the last reply's head. Its end may have waited in the kernel for a slow client.
+    expires: Option<Instant>,
 }
 
 impl Http1 {
@@ -82,6 +90,8 @@ impl Http1 {
             remains: None,
             relay,
             waker,
+            keep_alive: None,
+            expires: None,
         }))
     }
 
@@ -138,7 +148,9 @@ impl Http1 {
                 break;
             }
         }
-        self.connection.is_some() && self.sender.is_ready()
+        self.connection.is_some()
+            && self.sender.is_ready()
+            && self.expires.is_none_or(|at| Instant::now() < at)
     }
 
     fn poll_finished(&mut self) -> Poll<()> {
@@ -168,6 +180,8 @@ impl Http1 {
                 *reply.body_mut().tunnel() = self.remains.take();
                 return Ok(reply);
             }
+            self.keep_alive = keep_alive(response.headers()).or(self.keep_alive);
+            self.expires = (self.keep_alive).map(|time| Instant::now() + time);
             Ok(response.map(|incoming| {
                 let is_over = incoming.is_end_stream();
                 let lease = Lease {
@@ -192,6 +206,18 @@ impl Http1 {
         };
         _ = timeout(UPLOAD_GRACE, poll_fn(|cx| self.drive(cx, is_done))).await;
     }
+}
+
+/// From `Keep-Alive: timeout=N`. A request that met the upstream's closing could not be sent again.
+fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
+    const NAME: HeaderName = HeaderName::from_static("keep-alive");
+    let seconds: u32 = hop_by_hop::items(headers, NAME).find_map(|item| {
+        let (name, value) = str::from_utf8(item).ok()?.split_once('=')?;
+        let is_timeout = name.trim().eq_ignore_ascii_case("timeout");
+        is_timeout.then(|| value.trim().trim_matches('"').parse().ok())?
+    })?;
+    let time = Duration::from_secs(seconds.into());
+    Some(time - KEEP_ALIVE_MARGIN.min(time / 2))
 }
 
 /// A reply's body with the connection that it arrives on.
@@ -240,7 +266,7 @@ impl Drop for Lease {
             return;
         };
         connection.relay.task.take();
-        if connection.is_usable() {
+        if connection.is_usable() && !descriptors::are_scarce() {
             self.idle.borrow_mut().push((connection, Instant::now()));
         } else if self.is_success && self.is_over && connection.connection.is_some() {
             tokio::task::spawn_local(connection.finish_upload());

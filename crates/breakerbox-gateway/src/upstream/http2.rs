@@ -5,11 +5,12 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::outgoing::{Outgoing, Received};
 use crate::exchange::{AttemptBody, Exchange, ReplyBody};
@@ -21,6 +22,10 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 
 /// The streams whose windows fit in the connection's.
 const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
+
+/// The limit on streams until the upstream has sent its own. It is one that nobody chooses, so that
+/// its change shows when that has happened.
+const ASSUMED_STREAMS: usize = 97;
 
 /// The pool holds one reference to it, and each stream another.
 pub(super) struct Http2 {
@@ -36,6 +41,7 @@ impl Http2 {
         let (sender, connection) = Builder::new(LocalExecutor)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
+            .initial_max_send_streams(ASSUMED_STREAMS)
             .max_send_buf_size(BUFFER_SIZE)
             .max_header_list_size(BUFFER_SIZE as u32)
             .handshake(TokioIo::new(transport))
@@ -59,10 +65,18 @@ impl Http2 {
 
     /// Beyond the upstream's limit a stream would wait for others, which may never end.
     pub(super) fn has_room(self: &Rc<Self>) -> bool {
-        let limit = self.connection.upgrade().map_or(0, |connection| {
-            connection.borrow().current_max_send_streams()
-        });
-        Rc::strong_count(self) <= limit.min(MAX_STREAMS)
+        Rc::strong_count(self) <= self.max_streams().min(MAX_STREAMS)
+    }
+
+    fn max_streams(&self) -> usize {
+        (self.connection.upgrade()).map_or(0, |it| it.borrow().current_max_send_streams())
+    }
+
+    /// Ends when [`has_room`](Self::has_room) goes by the upstream's own limit. hyper has no event for that.
+    pub(super) async fn has_settings(&self) {
+        while self.max_streams() == ASSUMED_STREAMS {
+            sleep(Duration::from_millis(1)).await;
+        }
     }
 
     pub(super) async fn send(self: Rc<Self>, request: Outgoing, exchange: &Exchange) -> Received {

@@ -31,6 +31,11 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) fn start(yaml: impl AsRef<str>) -> Self {
+        Self::start_by(command(), yaml)
+    }
+
+    /// `command` runs the binary with the arguments that are added to it.
+    pub(crate) fn start_by(mut command: Command, yaml: impl AsRef<str>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (ports, file) = (
             folder.path().join("ports.yml"),
@@ -38,7 +43,7 @@ impl Gateway {
         );
         fs::write(&ports, PORTS).unwrap();
         fs::write(&file, yaml.as_ref()).unwrap();
-        let mut child = command()
+        let mut child = command
             .args(["gateway", "--log-format=json"])
             .args([&ports, &file])
             .stderr(Stdio::piped())

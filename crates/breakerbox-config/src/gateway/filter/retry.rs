@@ -104,7 +104,9 @@ pub(crate) fn fit_to_breakers(mut filters: &mut [Filter]) {
                         retry.on_time_limit |= retry.on_timeout;
                     }
                     Filter::CircuitBreaker(breaker)
-                        if !retry.on_listed_status && !breaker.resume_without_error =>
+                        if !retry.on_listed_status
+                            && !breaker.has_default_statuses
+                            && !breaker.resume_without_error =>
                     {
                         let listed = &breaker.failure_statuses.0;
                         retry.statuses.0.retain(|status| !listed.contains(status));

@@ -1,0 +1,170 @@
+//! How many connections the gateway has, for how long, and what they cost.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
+
+use hyper::Request;
+use tokio::net::TcpListener;
+
+use crate::support::http2::{body, client, run};
+use crate::support::{Gate, Gateway, Upstream, Wire, command, route, wait_until};
+
+const ONE_WORKER: &str = "breakerbox.workers: 1";
+
+#[test]
+fn a_connection_is_given_up_before_the_upstream_says_that_it_will() {
+    for (hint, opened) in [
+        ("timeout=60", 1),
+        ("max=9, Timeout=1", 2),
+        ("timeout=0", 2),
+        ("timeout=x", 1),
+    ] {
+        let upstream = Upstream::sending(format!(
+            "HTTP/1.1 200 OK\r\nkeep-alive: {hint}\r\ncontent-length: 0\r\n\r\n"
+        ));
+        let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+        gateway.connect().post("/", "a");
+        sleep(Duration::from_millis(550));
+        assert_eq!(gateway.connect().post("/", "b").status(), 200);
+        assert_eq!(upstream.opened(), opened, "{hint}");
+    }
+}
+
+/// Replies never end. It is slow to send its settings, so that the requests pile up meanwhile.
+fn endless_http2(streams: u32) -> (String, Arc<AtomicUsize>) {
+    let listener = run(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let uri = format!("h2c://{}", listener.local_addr().unwrap());
+    let opened = Arc::<AtomicUsize>::default();
+    let count = Arc::clone(&opened);
+    let serve = move |socket| async move {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let handshake = h2::server::Builder::new()
+            .max_concurrent_streams(streams)
+            .handshake::<_, &[u8]>(socket);
+        let (mut connection, mut open) = (handshake.await.unwrap(), Vec::new());
+        while let Some(Ok((_, mut respond))) = connection.accept().await {
+            open.push(respond.send_response(hyper::Response::new(()), false));
+        }
+    };
+    let accept = async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            count.fetch_add(1, SeqCst);
+            tokio::spawn(serve(socket));
+        }
+    };
+    run(async { drop(tokio::spawn(accept)) });
+    (uri, opened)
+}
+
+#[test]
+fn first_requests_share_as_few_http2_connections_as_have_room() {
+    for (streams, connections) in [(100, 1), (8, 3)] {
+        let (uri, opened) = endless_http2(streams);
+        let gateway = Gateway::start(route(uri, "") + ONE_WORKER);
+        run(async {
+            let mut client = client(gateway.address).await;
+            let request = || Request::get("http://a/").body(body("")).unwrap();
+            let mut replies = Vec::new();
+            for reply in [(); 20].map(|()| client.send_request(request())) {
+                replies.push(reply.await.unwrap());
+            }
+            assert!(replies.iter().all(|reply| reply.status() == 200));
+        });
+        assert_eq!(opened.load(SeqCst), connections);
+    }
+}
+
+/// The gateway, with a soft limit that is far too low, and how many clients it says that it takes.
+fn with_few_descriptors(upstream: &Upstream) -> (Gateway, usize) {
+    let mut shell = Command::new("/bin/sh");
+    let script = r#"ulimit -S -n 40 && ulimit -H -n 128 && exec "$0" "$@""#;
+    shell
+        .env_clear()
+        .args(["-c", script])
+        .arg(command().get_program());
+    let gateway = Gateway::start_by(shell, route(upstream, ""));
+    let room = gateway.wait_for_log("limit on open files", 1)["connections"].as_u64();
+    (gateway, room.unwrap() as usize)
+}
+
+fn is_alive(gateway: &Gateway) -> bool {
+    gateway.admin("/livez", &[]).status() == 200
+}
+
+#[test]
+fn clients_leave_descriptors_for_upstreams_and_probes() {
+    let gate = Gate::default();
+    let upstream = Upstream::behind(&gate);
+    let (gateway, room) = with_few_descriptors(&upstream);
+    assert!((30..64).contains(&room), "{room}");
+    let mut clients: Vec<Wire> = (0..130).map(|_| gateway.connect()).collect();
+    for mut refused in clients.split_off(room) {
+        assert!(refused.read().is_err());
+    }
+    clients
+        .iter_mut()
+        .for_each(|client| _ = client.write_head("GET /", &[]));
+    upstream.wait_for(room);
+    assert!(is_alive(&gateway));
+    gate.open();
+    assert!(
+        clients
+            .iter_mut()
+            .all(|client| client.read().unwrap().status() == 200)
+    );
+}
+
+#[test]
+fn one_clients_streams_leave_descriptors_for_probes() {
+    let gate = Gate::default();
+    let upstream = Upstream::behind(&gate);
+    let (gateway, _) = with_few_descriptors(&upstream);
+    let mut client = run(client(gateway.address));
+    let request = || Request::get("http://a/").body(body("")).unwrap();
+    let replies = [(); 130].map(|()| client.send_request(request()));
+    let refused = || gateway.metric("breakerbox_gateway_requests_total", &[("status", "503")]);
+    wait_until("each is sent or refused", || {
+        upstream.count() + refused() as usize == 130
+    });
+    assert!(refused() > 0 && is_alive(&gateway));
+    gate.open();
+    replies.into_iter().for_each(|reply| drop(run(reply)));
+    assert_eq!(gateway.get("/").status(), 200);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_upload_leaves_an_idle_connection_small() {
+    const CLIENTS: usize = 200;
+    let upstream = Upstream::streaming(|head, _, wire| {
+        wire.read_body(head).unwrap();
+        wire.write(crate::support::reply(200, ""));
+    });
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+    let kilobytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+        let line = status
+            .lines()
+            .find(|line| line.starts_with("RssAnon:"))
+            .unwrap();
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+    };
+    let upload = |_| {
+        let mut client = gateway.connect();
+        assert_eq!(client.post("/", vec![b'a'; 500_000]).status(), 200);
+        client
+    };
+    let _warm = Vec::from_iter((0..10).map(upload));
+    let before = kilobytes();
+    let _idle = Vec::from_iter((0..CLIENTS).map(upload));
+    let each = kilobytes().saturating_sub(before) / CLIENTS;
+    println!("{each} KB a connection");
+    assert!(each < 64, "{each} KB");
+}
