@@ -47,6 +47,9 @@ impl Subject {
             }
         });
         let bulkhead = bulkhead.map(|it| it.build()).transpose().map_err(invalid)?;
+        if let Some((bulkhead, callers)) = bulkhead.as_ref().zip(callers) {
+            breakerbox::internals::set_timeout(bulkhead, Duration::from_nanos(callers.timeout));
+        }
         let breaker = Breaker::builder()
             .settings(contender.settings.clone().unwrap_or_default())
             .clock(clock.clone())

@@ -47,6 +47,11 @@ pub fn body_timed_out(limit: Duration) -> TimedOut {
     TimedOut { kind, limit }
 }
 
+/// Tells an adaptive bulkhead the timeout of its calls, as a pipeline does.
+pub fn set_timeout(bulkhead: &Bulkhead, timeout: Duration) {
+    bulkhead.set_timeout(timeout);
+}
+
 /// Has `new` share the slots of `running`, under its own limits. Those in use count against them.
 pub fn take_over_slots(new: &mut Bulkhead, running: &Bulkhead) {
     new.take_over_slots(running);
