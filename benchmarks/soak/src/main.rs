@@ -4,9 +4,10 @@
 //! cargo run --release --manifest-path benchmarks/Cargo.toml -p soak [-- --help]
 //! ```
 //!
-//! It needs Linux, 11,000 descriptors, and `prlimit`, `taskset` and `openssl` on the path. It exits
-//! with 1 if a check fails, and with 2 if it could not run.
+//! It needs Linux, 14,500 descriptors, and `prlimit`, `taskset`, `openssl` and `redis-server` on the
+//! path. It exits with 1 if a check fails, and with 2 if it could not run.
 
+mod certificate;
 mod client;
 mod gateway;
 mod limits;

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, UPGRADE};
+use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, UPGRADE};
 use hyper::{Request, Response, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::Result;
@@ -20,6 +20,15 @@ use crate::verdict::{Check, Verdict};
 
 /// A request's header that asks for so many bytes of padding among the reply's headers.
 pub const PADDING: &str = "x-padding";
+
+/// A request's header that asks for this status.
+pub const STATUS: &str = "x-status";
+
+/// A request's header that asks to be hung up on after so many milliseconds, as by a server's timeout.
+pub const HANG_UP: &str = "x-hang-up";
+
+/// As in nginx, a longer field ends the whole connection.
+const MAX_COOKIE: usize = 8 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mood {
@@ -91,19 +100,37 @@ impl Upstream {
             socket.set_nodelay(true)?;
             let upstream = self.clone();
             connections.spawn(async move {
-                let service = service_fn(move |request| upstream.clone().answer(request));
+                let hang_up = Arc::new(Notify::new());
+                let service =
+                    service_fn(|request| upstream.clone().answer(request, Arc::clone(&hang_up)));
                 let mut server = auto::Builder::new(TokioExecutor::new());
                 // The gateway adds headers to a request that is at its own limit.
                 server.http1().max_headers(200);
-                _ = server
-                    .serve_connection_with_upgrades(TokioIo::new(socket), service)
-                    .await;
+                tokio::select! {
+                    _ = server.serve_connection_with_upgrades(TokioIo::new(socket), service) => {}
+                    () = hang_up.notified() => {}
+                }
             });
             while connections.try_join_next().is_some() {}
         }
     }
 
-    async fn answer(self, request: Request<Incoming>) -> Result<Response<Body>> {
+    async fn answer(
+        self,
+        request: Request<Incoming>,
+        hang_up: Arc<Notify>,
+    ) -> Result<Response<Body>> {
+        if (request.headers().get(COOKIE)).is_some_and(|cookie| cookie.len() > MAX_COOKIE) {
+            hang_up.notify_one();
+            return std::future::pending().await;
+        }
+        if let Some(millis) = request.headers().get(HANG_UP) {
+            let patience = Duration::from_millis(millis.to_str()?.parse()?);
+            tokio::spawn(async move {
+                tokio::time::sleep(patience).await;
+                hang_up.notify_one();
+            });
+        }
         let mood = *self.mood.borrow();
         if mood == Mood::Hanging {
             return std::future::pending().await;
@@ -126,6 +153,16 @@ impl Upstream {
                 Check::Bodies,
                 format!("an upload to {} had {how}", head.uri.path()),
             ),
+        }
+        if let Some(status) = head.headers.get(STATUS) {
+            return Ok(reply.status(status.as_bytes()).body(text(""))?);
+        }
+        // The soak's deadlines are all too short, and the gateway passes them on in nanoseconds.
+        if let Some(deadline) = head.headers.get("grpc-timeout") {
+            let nanos = deadline.to_str()?.trim_end_matches('n').parse()?;
+            tokio::time::sleep(Duration::from_nanos(nanos)).await;
+            let reply = reply.header(CONTENT_TYPE, "application/grpc");
+            return Ok(reply.header("grpc-status", 4).body(text(""))?);
         }
         if order.delay > 0 {
             tokio::time::sleep(Duration::from_millis(order.delay as u64)).await;

@@ -23,6 +23,8 @@ pub enum Check {
     Descriptors,
     /// Every circuit ends closed, with no call in flight
     Circuits,
+    /// No circuit of a healthy upstream ever opens
+    Blame,
     /// Good files are applied, and bad ones rejected
     Reloads,
     /// All that the load is meant to bring about has happened

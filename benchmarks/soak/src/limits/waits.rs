@@ -1,12 +1,12 @@
 //! The limits on time, all at once. The time reported is how long after its limit each came.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
 use super::{Bench, QUICK};
 use crate::Result;
+use crate::certificate::Certificate;
 use crate::client::{Client, Protocol};
 use crate::gateway::{Gateway, eventually};
 use crate::order::{Arrival, KB, MB, Order};
@@ -14,24 +14,8 @@ use crate::verdict::ensure;
 use crate::wire::{self, HALF_A_HEAD};
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let made = Command::new("openssl")
-        .args(
-            "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out chain.pem"
-                .split(' '),
-        )
-        .current_dir(&folder)
-        .output()
-        .map_err(|error| format!("cannot run openssl: {error}"))?;
-    ensure!(
-        made.status.success(),
-        "openssl: {}",
-        String::from_utf8_lossy(&made.stderr)
-    );
-    let tls = bench.start(&format!(
-        "breakerbox.tls: {{certificate: {0}/chain.pem, key: {0}/key.pem}}",
-        folder.path().display()
-    ))?;
+    let certificate = Certificate::new()?;
+    let tls = bench.start(&certificate.served())?;
     let (gateway, leaving) = (&bench.start("")?, bench.start("")?);
     let (port, admin) = (gateway.port, gateway.admin);
 

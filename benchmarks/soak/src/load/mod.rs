@@ -1,8 +1,10 @@
-//! The long run: traffic, failing upstreams, reloads, rude clients and viewers, all at once.
+//! The long run: traffic, failing upstreams, reloads, rude and unfair clients and viewers, all at once.
 
+mod fleet;
 mod rude;
 mod traffic;
 mod trouble;
+mod unfair;
 mod usage;
 mod viewers;
 
@@ -22,6 +24,11 @@ use traffic::KINDS;
 use trouble::Scene;
 
 const BULKHEAD_SLOTS: usize = 4;
+
+/// The breakers of the upstreams that fail. An instance's name starts with its service's.
+const MAY_OPEN: [&str; 7] = [
+    "flaky", "flaky-h2", "hedge", "retry", "fallback", "fixed", "both",
+];
 
 /// What all parts of the run share.
 struct Stage {
@@ -44,8 +51,9 @@ pub async fn run(
     sabotage: Option<Check>,
     verdict: &Verdict,
 ) -> Result<()> {
-    let scene = Scene::new(sabotage, verdict)?;
+    let scene = Scene::new(binary, sabotage, verdict)?;
     let gateway = Gateway::start(binary, MEMORY_CAP, &scene.config(0))?;
+    eventually(|| fleet::is_whole(&gateway)).await?;
     // Time for the connection that found the port open to go.
     tokio::time::sleep(Duration::from_millis(500)).await;
     let at_rest = gateway.descriptors()?;
@@ -63,6 +71,7 @@ pub async fn run(
         .map(|kind| tokio::spawn(kind.run(share())))
         .collect();
     let rude = tokio::spawn(rude::run(share()));
+    let unfair = unfair::HABITS.map(|habit| verdict.spawn(Check::Answers, habit.run(share())));
     let others = [
         verdict.spawn(Check::Answers, viewers::poll(share())),
         verdict.spawn(Check::Answers, viewers::follow(share())),
@@ -94,7 +103,7 @@ pub async fn run(
         requests as f64 / seconds,
         rude.await?
     );
-    for task in others {
+    for task in others.into_iter().chain(unfair) {
         task.await?;
     }
     let gateway = &stage.gateway;
@@ -108,7 +117,13 @@ pub async fn run(
         Check::Descriptors,
         eventually(|| descriptors_are_back(gateway, at_rest)).await,
     );
-    let log = gateway.log()?;
+    settle(Check::Coverage, fleet::is_whole(gateway).await);
+    let log = gateway.log()? + &stage.scene.fleet.peer.log()?;
+    for line in log.lines().filter(|line| is_opening(line)) {
+        let name = line.split_once("breaker=").map_or("", |(_, rest)| rest);
+        let name = name.trim_start_matches('"').split(['"', ' ', '@']).next();
+        verdict.require(Check::Blame, MAY_OPEN.contains(&name.unwrap_or("")), line);
+    }
     if let Some(place) = log.find("panicked") {
         verdict.fail(
             Check::Answers,
@@ -117,6 +132,10 @@ pub async fn run(
     }
     settle(Check::Answers, gateway.still_serves().await);
     Ok(())
+}
+
+fn is_opening(line: &str) -> bool {
+    line.contains("from=closed") && line.contains("to=open")
 }
 
 async fn circuits_are_closed(gateway: &Gateway) -> Result<()> {
@@ -166,7 +185,7 @@ async fn policies_have_acted(gateway: &Gateway) -> Result<()> {
     let openings = gateway
         .log()?
         .lines()
-        .filter(|line| line.contains("from=closed") && line.contains("to=open"))
+        .filter(|line| is_opening(line))
         .count();
     for (what, count) in counts
         .into_iter()

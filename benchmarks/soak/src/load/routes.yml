@@ -7,6 +7,14 @@ breakerbox:
     idle-timeout: 2s
     instance-breaker: {consecutive-failures: 3, cooldown: 500ms}
   registry.defaults: {window: 1s, min-requests: 5, cooldown: 500ms}
+  trusted-proxies: [127.0.0.1]
+  breakers:
+    errors: {consecutive-failures: 3}
+    unsupported: {consecutive-failures: 3}
+    uploads: {consecutive-failures: 3}
+    downloads: {consecutive-failures: 3}
+    cookies: {consecutive-failures: 3}
+    deadlines: {consecutive-failures: 3}
   services:
     both: ["http://FIRST", "http://SECOND"]
   fallbacks:
@@ -15,6 +23,13 @@ breakerbox:
   routes:
     - {id: steady, uri: "http://STEADY", predicates: [Path=/steady], filters: [CircuitBreaker], metadata.response-timeout: 10s}
     - {id: steady-h2, uri: "h2c://STEADY", predicates: [Path=/steady-h2], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: errors, uri: "http://STEADY", predicates: [Path=/errors], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: unsupported, uri: "http://STEADY", predicates: [Path=/unsupported], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: uploads, uri: "http://STEADY", predicates: [Path=/uploads], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: downloads, uri: "http://STEADY", predicates: [Path=/downloads], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: cookies, uri: "h2c://STEADY", predicates: [Path=/cookies], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: deadlines, uri: "h2c://STEADY", predicates: [Path=/deadlines], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - {id: tls, uri: "https://localhost:PEER", predicates: [Path=/tls], filters: [CircuitBreaker], metadata.response-timeout: 10s}
     - {id: spare, uri: "http://STEADY", predicates: [Path=/spare], filters: [FallbackHeaders], metadata.response-timeout: 10s}
     - {id: bulkhead, uri: "http://STEADY", predicates: [Path=/bulkhead], filters: ["Bulkhead=SLOTS,10ms"], metadata.response-timeout: 10s}
     - id: limited

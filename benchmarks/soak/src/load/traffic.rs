@@ -107,6 +107,10 @@ fn slow() -> Order {
     small().delayed(50)
 }
 
+fn slow_post() -> Order {
+    post().delayed(50)
+}
+
 fn sometimes_slow() -> Order {
     if fastrand::u8(..20) == 0 {
         slow()
@@ -143,6 +147,9 @@ pub static KINDS: &[Kind] = &[
     kind("HTTP/2",            Http2,     "/steady-h2", (10, 200), small,          FLAWLESS),
     kind("HTTP/2 upload",     Http2,     "/steady-h2", (2, 4),    upload,         FLAWLESS),
     kind("WebSocket",         WebSocket, "/steady",    (4, 10),   stream,         FLAWLESS),
+    kind("TLS",               KeepAlive, "/tls",       (5, 50),   post,           FLAWLESS),
+    kind("TLS WebSocket",     WebSocket, "/tls",       (2, 4),    stream,         FLAWLESS),
+    kind("beside a cookie",   KeepAlive, "/cookies",   (4, 40),   slow_post,      FLAWLESS),
     kind("flaky",             KeepAlive, "/flaky",     (10, 250), small,          FLAKY),
     kind("flaky upload",      Fresh,     "/flaky",     (2, 20),   post,           FLAKY),
     kind("flaky stream",      KeepAlive, "/flaky",     (8, 30),   stream,         FLAKY_STREAM),

@@ -1,12 +1,14 @@
 //! What is done to the gateway: failing upstreams, reloads and, to prove a check, sabotage.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use tokio::time::sleep;
 
+use super::fleet::Fleet;
 use super::{BULKHEAD_SLOTS, Stage};
 use crate::Result;
 use crate::client::{Client, Protocol};
@@ -37,16 +39,19 @@ const TURNS: [[Mood; 2]; 10] = {
 };
 
 pub struct Scene {
+    pub fleet: Fleet,
     steady: Upstream,
     flaky: [Upstream; 2],
     sabotage: Option<Check>,
 }
 
 impl Scene {
-    pub fn new(sabotage: Option<Check>, verdict: &Verdict) -> Result<Self> {
+    pub fn new(binary: &Path, sabotage: Option<Check>, verdict: &Verdict) -> Result<Self> {
         let start = || Upstream::start(verdict);
+        let steady = start()?;
         Ok(Self {
-            steady: start()?,
+            fleet: Fleet::start(binary, steady.address)?,
+            steady,
             flaky: [start()?, start()?],
             sabotage,
         })
@@ -67,14 +72,15 @@ impl Scene {
         let passing = (0..passing).map(|n| {
             format!("    - {{id: passing-{generation}-{n}, uri: 'no://op', predicates: [Path=/passing], filters: [CircuitBreaker]}}\n")
         });
-        include_str!("routes.yml")
+        let routes = include_str!("routes.yml")
+            .replace("PEER", &self.fleet.peer.port.to_string())
             .replace("RESPONSE_TIMEOUT", timeout)
             .replace("STEADY", &self.steady.address.to_string())
             .replace("FIRST", &self.flaky[0].address.to_string())
             .replace("SECOND", &self.flaky[1].address.to_string())
             .replace("SLOTS", &BULKHEAD_SLOTS.to_string())
-            .replace("GENERATION", &generation.to_string())
-            + &passing.collect::<String>()
+            .replace("GENERATION", &generation.to_string());
+        self.fleet.keys() + &routes + &passing.collect::<String>()
     }
 
     pub async fn fail_in_turns(&self) -> Infallible {
@@ -88,12 +94,16 @@ impl Scene {
                         _ => mood,
                     });
                 }
+                if self.sabotage == Some(Check::Blame) {
+                    self.steady.set(moods[0]);
+                }
                 sleep(TURN).await;
             }
         }
     }
 
     pub fn heal(&self) {
+        self.steady.set(Mood::Healthy);
         self.flaky[0].set(Mood::Healthy);
         self.flaky[1].set(if self.sabotage == Some(Check::Circuits) {
             Mood::Dead

@@ -1,4 +1,4 @@
-//! Whether memory and descriptors stay flat.
+//! Whether memory and descriptors stay flat, in the two gateways together.
 
 use std::time::Duration;
 
@@ -12,10 +12,13 @@ const PERIOD: Duration = Duration::from_millis(250);
 /// tenth, and by a little more for noise.
 pub async fn watch(stage: &Stage, duration: Duration) -> Result<()> {
     let (mut megabytes, mut descriptors) = (Vec::new(), Vec::new());
+    let gateways = [&stage.gateway, &stage.scene.fleet.peer];
     while stage.began.elapsed() < duration {
         tokio::time::sleep(PERIOD).await;
-        megabytes.push(stage.gateway.server.resident_megabytes()?);
-        descriptors.push(stage.gateway.descriptors()? as f64);
+        let resident = gateways.iter().map(|it| it.server.resident_megabytes());
+        megabytes.push(resident.sum::<Result<f64>>()?);
+        let open = gateways.iter().map(|it| it.descriptors());
+        descriptors.push(open.sum::<Result<usize>>()? as f64);
     }
     for (check, what, samples, noise) in [
         (Check::Memory, "resident MB", megabytes, 2.0),

@@ -1,0 +1,52 @@
+//! The store, and a second gateway of the same fleet. That one serves TLS, as an upstream of the first.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use bench_gateway::server::Server;
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::certificate::Certificate;
+use crate::gateway::{Gateway, MEMORY_CAP};
+use crate::verdict::ensure;
+
+pub struct Fleet {
+    pub peer: Gateway,
+    store: Server,
+    certificate: Certificate,
+    _folder: TempDir,
+}
+
+impl Fleet {
+    pub fn start(binary: &Path, steady: SocketAddr) -> Result<Self> {
+        let (folder, certificate) = (TempDir::with_prefix("soak-")?, Certificate::new()?);
+        let file = |port| format!("bind 127.0.0.1\nport {port}\nsave ''\nlogfile store.log\n");
+        let program = Path::new("redis-server");
+        let store = Server::start("the store", folder.path(), "0,1", program, &[], file)?;
+        let routes = include_str!("peer.yml").replace("STEADY", &steady.to_string());
+        let config = membership(&store) + &certificate.served() + &routes;
+        Ok(Self {
+            peer: Gateway::start(binary, MEMORY_CAP, &config)?,
+            store,
+            certificate,
+            _folder: folder,
+        })
+    }
+
+    /// The lines with which the first gateway joins the fleet, and trusts the second.
+    pub fn keys(&self) -> String {
+        membership(&self.store) + &self.certificate.trusted()
+    }
+}
+
+fn membership(store: &Server) -> String {
+    format!("breakerbox.fleet.url: redis://127.0.0.1:{}\n", store.port)
+}
+
+pub async fn is_whole(gateway: &Gateway) -> Result<()> {
+    let metrics = gateway.get("/metrics").await?;
+    let nodes = (metrics.lines()).find_map(|line| line.strip_prefix("breakerbox_fleet_nodes "));
+    ensure!(nodes == Some("2"), "the fleet has {nodes:?} nodes");
+    Ok(())
+}
