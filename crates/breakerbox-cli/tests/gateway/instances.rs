@@ -50,6 +50,26 @@ fn instances_that_answer_5xx_are_taken_out_and_the_routes_circuit_stays_closed()
 }
 
 #[test]
+fn broken_bodies_count_for_the_route_only_once_no_sibling_serves() {
+    let cutting = || {
+        Upstream::new(|_, _, wire| {
+            wire.write("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\na")
+                .close()
+        })
+    };
+    for (sibling, state) in [(Upstream::ok(), "CLOSED"), (cutting(), "OPEN")] {
+        let (sick, strict) = (cutting(), "breakerbox.breakers.b.consecutive-failures: 1");
+        let yaml = route("lb://s", "CircuitBreaker=b") + &service(&[&sick, &sibling]);
+        let gateway = Gateway::start(yaml + FOR_GOOD + strict);
+        (0..10).for_each(|_| _ = gateway.connect().write_head("GET /", &[]).read());
+        assert_eq!(
+            [state_of(&gateway, &sick), gateway.state("b")],
+            ["OPEN", state]
+        );
+    }
+}
+
+#[test]
 fn if_all_are_sick_the_routes_breaker_decides() {
     let [a, b] = [(); 2].map(|()| Upstream::answering(500, ""));
     let gateway = Gateway::start(route("lb://s", "CircuitBreaker=b") + &service(&[&a, &b]));

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::GatewayConfig;
 use crate::BreakerConfig;
+use crate::pipeline::BulkheadConfig;
 use crate::pipeline::{BudgetConfig, PipelineConfig};
 
 impl GatewayConfig {
@@ -96,7 +97,8 @@ fn pipeline(pipeline: &PipelineConfig) -> Value {
             "max_wait_ms": millis(limiter.max_wait),
         })),
         "bulkhead": pipeline.bulkhead.map(|bulkhead| json!({
-            "max_concurrent": bulkhead.max_concurrent,
+            "adaptive": bulkhead.is_adaptive,
+            "max_concurrent": Some(bulkhead.max_concurrent).filter(|calls| *calls != BulkheadConfig::NO_CEILING),
             "queue": bulkhead.queue,
             "max_wait_ms": millis(bulkhead.longest_wait()),
         })),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use breakerbox::Mode;
 use breakerbox::internals::describe::{describe, describe_backoff};
 
+use super::filter::bulkhead;
 use super::web::join;
 use super::{GatewayConfig, Predicate, Route, Target};
 use crate::BreakerConfig;
@@ -111,7 +112,7 @@ fn pipeline(pipeline: &PipelineConfig) -> Option<String> {
         }),
         pipeline
             .bulkhead
-            .map(|bulkhead| format!("{} at once", bulkhead.max_concurrent)),
+            .map(|it| bulkhead::describe(it.is_adaptive, it.max_concurrent)),
         pipeline
             .breaker
             .as_ref()

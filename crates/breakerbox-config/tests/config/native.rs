@@ -184,7 +184,7 @@ breakerbox.pipelines.a:
             },
             "hedge": {"delay_ms": 50, "backups": 2, "budget": null},
             "rate_limiter": {"permits": 30, "period_ms": 60000, "burst": 5, "max_wait_ms": 2000},
-            "bulkhead": {"max_concurrent": 8, "queue": 1000, "max_wait_ms": 1000},
+            "bulkhead": {"adaptive": false, "max_concurrent": 8, "queue": 1000, "max_wait_ms": 1000},
             "breaker": "b",
             "timeout_ms": 3000,
         })
@@ -234,7 +234,7 @@ breakerbox.pipelines.a: {timeout: off, breaker: off, rate-limiter: off, retry.re
     );
     assert_eq!(
         pipeline["bulkhead"],
-        json!({"max_concurrent": 10, "queue": 4, "max_wait_ms": null})
+        json!({"adaptive": false, "max_concurrent": 10, "queue": 4, "max_wait_ms": null})
     );
 }
 

@@ -129,7 +129,7 @@ fn legacy_keys_are_read_with_a_warning_and_lose_to_modern_ones() {
     );
     assert_eq!(
         pipeline["bulkhead"],
-        json!({"max_concurrent": 3, "queue": 1000, "max_wait_ms": 40})
+        json!({"adaptive": false, "max_concurrent": 3, "queue": 1000, "max_wait_ms": 40})
     );
 }
 
@@ -160,12 +160,12 @@ fn modules_have_resilience4js_defaults() {
     );
     assert_eq!(
         a["bulkhead"],
-        json!({"max_concurrent": 25, "queue": 0, "max_wait_ms": 0})
+        json!({"adaptive": false, "max_concurrent": 25, "queue": 0, "max_wait_ms": 0})
     );
     assert!(a["breaker"].is_null() && pipelines["once"]["retry"].is_null());
     assert_eq!(
         pipelines["pool"]["bulkhead"],
-        json!({"max_concurrent": 4, "queue": 100, "max_wait_ms": null})
+        json!({"adaptive": false, "max_concurrent": 4, "queue": 100, "max_wait_ms": null})
     );
 }
 

@@ -124,6 +124,12 @@ pub(crate) fn shorten_timeout(
     Ok(())
 }
 
+/// The call's `grpc-timeout`, if it can be read.
+pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let nanos = parse_timeout(headers.get(TIMEOUT)?)?;
+    Some(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)))
+}
+
 /// In nanoseconds.
 fn parse_timeout(value: &HeaderValue) -> Option<u128> {
     let text = value.to_str().ok()?;

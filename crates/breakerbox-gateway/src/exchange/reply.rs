@@ -40,13 +40,20 @@ pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = hyper::Erro
 
 struct Parts<B: ?Sized> {
     /// Most replies have one judge at most, which then takes no allocation.
-    judge: Option<(BodyJudge, Arc<Witnesses>)>,
-    more_judges: Vec<(BodyJudge, Arc<Witnesses>)>,
+    judge: Option<Judge>,
+    more_judges: Vec<Judge>,
+    spares_later_judges: bool,
     /// `None` for a body of the gateway's own.
     download: Option<Download>,
     slots: Vec<BulkheadPermit>,
     tunnel: Option<Box<Tunnel>>,
     source: B,
+}
+
+struct Judge {
+    body: BodyJudge,
+    /// `None` if no failure in the body counts for this breaker.
+    witnesses: Option<Arc<Witnesses>>,
 }
 
 impl ReplyBody {
@@ -56,6 +63,7 @@ impl ReplyBody {
         Self(Box::new(Parts {
             judge: None,
             more_judges: Vec::new(),
+            spares_later_judges: false,
             download: None,
             slots: Vec::new(),
             tunnel: None,
@@ -72,8 +80,14 @@ impl ReplyBody {
         self.0.download = Some(Download::new(exchange, idle_limit));
     }
 
-    pub(super) fn add_judge(&mut self, judge: BodyJudge, witnesses: &Arc<Witnesses>) {
-        if let Some(earlier) = self.0.judge.replace((judge, Arc::clone(witnesses))) {
+    /// Keeps a failure in it from the breakers further out: its instance has siblings that serve.
+    pub(crate) fn spare_later_judges(&mut self) {
+        self.0.spares_later_judges = true;
+    }
+
+    pub(super) fn add_judge(&mut self, body: BodyJudge, witnesses: &Arc<Witnesses>) {
+        let witnesses = (!self.0.spares_later_judges).then(|| Arc::clone(witnesses));
+        if let Some(earlier) = self.0.judge.replace(Judge { body, witnesses }) {
             self.0.more_judges.push(earlier);
         }
     }
@@ -81,18 +95,18 @@ impl ReplyBody {
     /// Shows the breakers what `poll_frame` gave, unless it is a failure that is not the upstream's.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
         let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
-        for (judge, witnesses) in parts.judge.iter_mut().chain(&mut parts.more_judges) {
-            let is_excused = |download: &Download| {
+        for Judge { body, witnesses } in parts.judge.iter_mut().chain(&mut parts.more_judges) {
+            let counts = |(download, witnesses): (&Download, &Witnesses)| {
                 let exchange = &download.exchange;
-                download.is_held_up()
-                    || Blame::of_failure(exchange) != Blame::Upstream
-                    || Blame::Upstream.among(witnesses, exchange) != Blame::Upstream
+                !download.is_held_up()
+                    && Blame::of_failure(exchange) == Blame::Upstream
+                    && Blame::Upstream.among(witnesses, exchange) == Blame::Upstream
             };
-            if judge.would_fail(polled, is_over) && parts.download.as_ref().is_some_and(is_excused)
-            {
-                *judge = BodyJudge::default();
+            let evidence = parts.download.as_ref().zip(witnesses.as_deref());
+            if body.would_fail(polled, is_over) && !evidence.is_some_and(counts) {
+                *body = BodyJudge::default();
             }
-            judge.observe(polled, is_over);
+            body.observe(polled, is_over);
         }
     }
 

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::client::{Client, RequestId};
 use super::failure::{Failure, FailureKind};
 use super::forwarded::{client_ip, is_trusted};
+use super::grpc;
 use super::upload::Upload;
 use super::witnesses::ClientId;
 
@@ -82,7 +83,7 @@ impl Exchange {
                 false => peer.into(),
             },
             is_grpc,
-            deadline: is_grpc.then(|| grpc_timeout(head)).flatten(),
+            deadline: is_grpc.then(|| grpc::timeout(&head.headers)).flatten(),
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),
@@ -139,20 +140,6 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         self.client.end_request();
     }
-}
-
-fn grpc_timeout(head: &Parts) -> Option<Duration> {
-    let (unit, digits) = head.headers.get("grpc-timeout")?.as_bytes().split_last()?;
-    let unit = match unit {
-        b'H' => Duration::from_secs(3600),
-        b'M' => Duration::from_secs(60),
-        b'S' => Duration::from_secs(1),
-        b'm' => Duration::from_millis(1),
-        b'u' => Duration::from_micros(1),
-        b'n' => Duration::from_nanos(1),
-        _ => return None,
-    };
-    Some(unit * str::from_utf8(digits).ok()?.parse::<u32>().ok()?)
 }
 
 /// The host that a request is for: empty if HTTP/1.0 names none, `None` if it is missing or unclear.

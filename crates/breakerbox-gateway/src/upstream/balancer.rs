@@ -172,6 +172,11 @@ impl Call<'_> {
             }
         }
         admitted.record(blame, &STATUSES, &mut answer);
+        if let Ok(reply) = &mut answer
+            && self.siblings_serve()
+        {
+            reply.body_mut().spare_later_judges();
+        }
         answer
     }
 

@@ -113,13 +113,18 @@ pub(crate) fn pair_with_breaker(mut filters: Vec<Filter>, reader: &Reader<'_, '_
     filters
 }
 
+/// A limit, as `check` words it.
+pub(crate) fn describe(is_adaptive: bool, max_concurrent: u32) -> String {
+    match (is_adaptive, max_concurrent) {
+        (true, BulkheadConfig::NO_CEILING) => "adaptive limit".to_owned(),
+        (true, ceiling) => format!("adaptive limit, up to {ceiling} at once"),
+        (false, calls) => format!("{calls} at once"),
+    }
+}
+
 impl fmt::Display for Bulkhead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Bulkhead {}; ", self.name)?;
-        match (self.is_adaptive, self.max_concurrent) {
-            (true, BulkheadConfig::NO_CEILING) => f.write_str("adaptive"),
-            (true, ceiling) => write!(f, "adaptive, up to {ceiling} at once"),
-            (false, calls) => write!(f, "{calls} at once"),
-        }
+        let limit = describe(self.is_adaptive, self.max_concurrent);
+        write!(f, "Bulkhead {}; {limit}", self.name)
     }
 }

@@ -236,3 +236,38 @@ fn a_declared_bulkhead_keeps_its_queue() {
         assert_eq!((bulkhead.queue, bulkhead.max_wait), expected, "{text}");
     }
 }
+
+#[test]
+fn an_adaptive_limit_is_written_declared_or_brought_by_a_breaker() {
+    let declared = "breakerbox.pipelines.p.adaptive: true";
+    let breaker = "CircuitBreaker p; failure statuses 5xx";
+    for (filters, expected) in [
+        ("Bulkhead=adaptive", "Bulkhead r; adaptive limit".into()),
+        (
+            "{name: Bulkhead, args: {name: p}}",
+            "Bulkhead p; adaptive limit".into(),
+        ),
+        (
+            "{name: Bulkhead, args: {adaptive: true, maxConcurrent: 9}}",
+            "Bulkhead r; adaptive limit, up to 9 at once".into(),
+        ),
+        (
+            "CircuitBreaker=p",
+            format!("{breaker}; with Bulkhead p; adaptive limit"),
+        ),
+        (
+            "Bulkhead=adaptive, CircuitBreaker=p",
+            format!("{breaker}; with Bulkhead r; adaptive limit"),
+        ),
+        ("CircuitBreaker=p, Bulkhead=3", breaker.into()),
+    ] {
+        let text = own(&format!("filters: [{filters}]")) + declared;
+        assert_eq!(first(&text).to_string(), expected);
+        assert!(!load(&text).to_string().contains(&u32::MAX.to_string()));
+    }
+    let problems = load(&own("filters: [Bulkhead=adaptiv]")).base.problems;
+    assert!(
+        problems[0].to_string().contains("or write adaptive"),
+        "{problems:?}"
+    );
+}
