@@ -19,6 +19,7 @@
  * @property {string} [reason]
  * @property {number} [probeInMs]
  * @property {{open: number, nodes: number}} [agreement]
+ * @property {{calls: number, inFlight: number}} [limit] Set while an adaptive limit is in force.
  */
 
 /**
@@ -40,7 +41,7 @@
  * @property {Transition[]} transitions
  * @property {{name: string, settings: [string, string][], transitions: Transition[]} | null} selected
  * @property {{storeReachable: boolean, nodes: number} | null} fleet
- * @property {{name: string, broken: boolean}[]} switches
+ * @property {{name: string, broken: boolean, label: string}[]} switches
  */
 
 // A frozen server must count as a lost one.

@@ -30,7 +30,21 @@ export class Card {
     setText(find(".agreement", card), agreement(breaker));
     this.#traffic.show(series);
     showRules(find(".rules", card), breaker.rules);
+    showLimit(find(".limiting", card), breaker);
   }
+}
+
+/**
+ * @param {HTMLElement} row
+ * @param {Breaker} breaker
+ */
+function showLimit(row, { status, limit }) {
+  // An open circuit leaves a limit ready for its closing, which holds nothing back yet.
+  row.hidden = !limit || status.endsWith("OPEN");
+  if (!limit) return;
+  setText(find(".value", row), number(limit.inFlight));
+  setText(find(".limit", row), `limit ${number(limit.calls)}`);
+  find(".fill", row).style.width = `${Math.min(limit.inFlight / limit.calls, 1) * 100}%`;
 }
 
 /** @param {Breaker} breaker */
@@ -40,11 +54,12 @@ function why({ sinceMs, reason }) {
 }
 
 /** @param {Breaker} breaker */
-function whatNext({ status, probeInMs }) {
+function whatNext({ status, probeInMs, limit }) {
   if (probeInMs === 0) return "Next call probes";
   if (probeInMs !== undefined) return `Probe in ${duration(probeInMs + 999)}`;
   if (status === "HALF_OPEN") return "Probing";
-  return status === "CLOSED" ? "" : "Until reset";
+  if (status === "CLOSED") return limit ? "Limiting" : "";
+  return "Until reset";
 }
 
 /** @param {Breaker} breaker */

@@ -23,13 +23,14 @@ const GROUPS = [
 ];
 
 /**
- * Open circuits first, and closed ones that are near a limit before the rest. The server's order,
- * by name, settles ties.
+ * Open circuits first, and closed ones that are limiting or near a limit before the rest. The server's
+ * order, by name, settles ties.
  * @param {Breaker[]} breakers
  */
 export function byUrgency(breakers) {
   /** @param {Breaker} breaker */
-  const rank = ({ status, rules }) => URGENCY.indexOf(status) + (status === "CLOSED" && !rules.some(isNearLimit) ? 1 : 0);
+  const rank = ({ status, rules, limit }) =>
+    URGENCY.indexOf(status) + (status === "CLOSED" && !limit && !rules.some(isNearLimit) ? 1 : 0);
   return breakers.toSorted((a, b) => rank(a) - rank(b));
 }
 

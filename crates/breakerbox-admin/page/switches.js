@@ -1,4 +1,4 @@
-// The demo's buttons, which break and mend its upstreams.
+// The demo's buttons, which break, overload and mend its upstreams.
 
 import { flipSwitch } from "./api.js";
 import { find, make, rebuildOnChange, setText } from "./dom.js";
@@ -19,8 +19,8 @@ export function showSwitches(switches, refresh) {
       return button;
     }),
   );
-  switches.forEach(({ name, broken }, index) => {
+  switches.forEach(({ label, broken }, index) => {
     list.children[index].classList.toggle("broken", broken);
-    setText(list.children[index], `${broken ? "Mend" : "Break"} ${name}`);
+    setText(list.children[index], label);
   });
 }

@@ -4,10 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use breakerbox::Bulkhead;
-
 use crate::admin::Admin;
-pub use crate::dashboard::Switch;
+pub use crate::dashboard::{Limited, Switch};
 
 /// Puts a button for the switch on the dashboard.
 pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {
@@ -17,7 +15,7 @@ pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {
 /// Has cards show the adaptive limits that `limits` gives, by their breakers' names. The first call counts.
 pub fn show_limits(
     admin: &Admin,
-    limits: impl Fn() -> BTreeMap<String, Bulkhead> + Send + Sync + 'static,
+    limits: impl Fn() -> BTreeMap<String, Limited> + Send + Sync + 'static,
 ) {
     _ = admin.state.limits.set(Box::new(limits));
 }

@@ -133,7 +133,7 @@ fn the_viewer_breaks_mends_and_overrules() {
     );
     let data = ask(&demo.dashboard, "GET /dashboard/data", "").1;
     assert!(
-        data.contains(r#"{"name":"search","broken":true}"#),
+        data.contains(r#"{"name":"search","broken":true,"label":"Mend search"}"#),
         "{data}"
     );
     demo.flip("search", false);
@@ -182,6 +182,20 @@ fn a_wrong_duration_is_explained() {
 }
 
 #[test]
+#[ignore = "needs Chromium and npm packages; .ci/dashboard runs it"]
+fn a_viewer_overloads_a_service_in_chromium() {
+    let demo = Demo::start();
+    // By then the limit has seen what is usual.
+    demo.wait_for("orders upstream breaks");
+    let node = Command::new("node")
+        .args(["--test-reporter=spec", "browser-tests/demo.test.js"])
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../breakerbox-admin"))
+        .env("DASHBOARD", format!("http://{}/", demo.dashboard))
+        .status();
+    assert!(node.expect("node is on the PATH").success());
+}
+
+#[test]
 #[ignore = "needs promtool; .ci/dashboard runs it"]
 fn promtool_accepts_the_gateways_scrape() {
     let demo = Demo::start();
@@ -193,6 +207,7 @@ fn promtool_accepts_the_gateways_scrape() {
         r#"breakerbox_gateway_requests_total{route="search",status="200"}"#,
         r#"breakerbox_gateway_request_duration_seconds_count{route="search"}"#,
         r#"breakerbox_gateway_fallbacks_total{route="search"}"#,
+        r#"breakerbox_gateway_limit_refusals_total{route="search"}"#,
         r#"breakerbox_gateway_retries_total{route="search"}"#,
         r#"breakerbox_gateway_reloads_total{result="applied"}"#,
     ] {

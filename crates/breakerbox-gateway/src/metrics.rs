@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use breakerbox::Bulkhead;
+use breakerbox_admin::internals::Limited;
 
 /// The upper bounds of the latency histogram, in microseconds.
 const BOUNDS: [u64; 14] = [
@@ -46,6 +47,7 @@ pub(crate) struct Counters {
     total_micros: Count,
     fallbacks: Count,
     retries: Count,
+    limited: Count,
     retry_calls: [Count; 4],
 }
 
@@ -61,6 +63,10 @@ impl Counters {
 
     pub(crate) fn count_fallback(&self) {
         self.fallbacks.add(1);
+    }
+
+    pub(crate) fn count_limited(&self) {
+        self.limited.add(1);
     }
 
     pub(crate) fn count_retry(&self) {
@@ -176,10 +182,19 @@ impl Metrics {
     }
 
     /// The adaptive limits, by the names of their breakers.
-    pub(crate) fn breakers_limits(&self) -> BTreeMap<String, Bulkhead> {
-        let routes = self.routes();
-        let limits = routes.values().filter_map(|route| route.limit());
-        (limits.filter_map(|limit| Some((limit.breaker?, limit.slots)))).collect()
+    pub(crate) fn breakers_limits(&self) -> BTreeMap<String, Limited> {
+        let mut limits = BTreeMap::new();
+        for route in self.routes().values() {
+            if let Some(Limit {
+                breaker: Some(name),
+                slots,
+            }) = route.limit()
+            {
+                let limited = limits.entry(name).or_insert(Limited { slots, refusals: 0 });
+                limited.refusals += route.sum(|it| &it.limited);
+            }
+        }
+        limits
     }
 
     pub(crate) fn collect(&self, out: &mut breakerbox_admin::Metrics) {
@@ -227,6 +242,13 @@ impl Metrics {
             .clone()
             .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.retries)));
 
+        let mut family = out.counter(
+            "breakerbox_gateway_limit_refusals_total",
+            "Requests that an adaptive limit has refused.",
+        );
+        for (id, route) in routes.clone().filter(|(_, route)| route.limit().is_some()) {
+            family.sample(&[("route", id)], route.sum(|it| &it.limited));
+        }
         let limits = (routes.clone()).filter_map(|(id, route)| Some((id, route.limit()?.slots)));
         let mut family = out.gauge(
             "breakerbox_gateway_limit",

@@ -17,8 +17,17 @@ use crate::reply::{self, Reply};
 
 const LATEST_TRANSITIONS: usize = 30;
 
+/// The adaptive limit that a breaker works with.
+#[derive(Debug)]
+pub struct Limited {
+    /// Its slots.
+    pub slots: Bulkhead,
+    /// The calls that it has refused, which a card shows among the breaker's rejections.
+    pub refusals: u64,
+}
+
 /// Gives the adaptive limits, by their breakers' names.
-pub(crate) type Limits = OnceLock<Box<dyn Fn() -> BTreeMap<String, Bulkhead> + Send + Sync>>;
+pub(crate) type Limits = OnceLock<Box<dyn Fn() -> BTreeMap<String, Limited> + Send + Sync>>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -115,6 +124,7 @@ struct Selected<'a> {
 struct SwitchRow {
     name: String,
     broken: bool,
+    label: String,
 }
 
 pub(crate) fn data(
@@ -162,6 +172,7 @@ pub(crate) fn data(
             .map(|switch| SwitchRow {
                 name: switch.name().to_owned(),
                 broken: switch.is_broken(),
+                label: switch.label(),
             })
             .collect(),
     })
@@ -171,7 +182,7 @@ fn row<'a>(
     reading: &'a Reading,
     events: &EventLog,
     fleet: Option<&fleet::Status>,
-    slots: Option<&Bulkhead>,
+    limited: Option<&Limited>,
 ) -> Row<'a> {
     let snapshot = &reading.snapshot;
     let outage = || events.read(|histories| histories.condensed.outage_of(reading.name()));
@@ -189,7 +200,7 @@ fn row<'a>(
         totals: [
             snapshot.total_successes,
             snapshot.total_failures,
-            snapshot.total_rejected,
+            snapshot.total_rejected + limited.map_or(0, |limited| limited.refusals),
         ],
         rules: rules(reading),
         reason: reason.map(|reason| reason.to_string()),
@@ -197,7 +208,7 @@ fn row<'a>(
         agreement: reading
             .agreement(fleet)
             .map(|fleet::Agreement { open, nodes }| Agreement { open, nodes }),
-        limit: slots.and_then(|slots| {
+        limit: limited.and_then(|Limited { slots, .. }| {
             Some(Limit {
                 calls: slots.limit()?,
                 in_flight: slots.in_flight(),

@@ -6,6 +6,7 @@ mod switches;
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 
 use crate::reply::{self, Reply};
+pub use data::Limited;
 pub(crate) use data::{Limits, data};
 pub use switches::Switch;
 pub(crate) use switches::Switches;

@@ -1,4 +1,4 @@
-//! The demo's buttons, which make an upstream fail.
+//! The demo's buttons, which make an upstream fail or overload it.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,10 +8,12 @@ use serde::Deserialize;
 use crate::lock::lock;
 use crate::reply::{self, Refusal, Reply};
 
-/// An upstream that viewers of the dashboard can break and mend.
+/// Trouble that viewers of the dashboard can start and end.
 pub trait Switch: Send + Sync + 'static {
-    /// What the upstream is called.
+    /// What tells it from the others.
     fn name(&self) -> &str;
+    /// What its button says now.
+    fn label(&self) -> String;
     /// Whether it is broken now.
     fn is_broken(&self) -> bool;
     /// Breaks or mends it.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use http_body_util::BodyExt;
 use hyper::Request;
-use hyper::client::conn::http1;
+use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -46,19 +46,35 @@ pub(super) fn start(gateway: SocketAddr, service: &'static Service, dice: &mut R
     }
 }
 
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+async fn connect(gateway: SocketAddr) -> Result<SendRequest<String>> {
+    let socket = TcpStream::connect(gateway).await?;
+    let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+async fn ask(sender: &mut SendRequest<String>, gateway: SocketAddr, service: &str) -> Result<()> {
+    let request = Request::get(format!("/{service}"))
+        .header("host", gateway.to_string())
+        .body(String::new())?;
+    sender.ready().await?;
+    sender.send_request(request).await?.collect().await?;
+    Ok(())
+}
+
+pub(super) async fn ask_once(gateway: SocketAddr, service: &str) -> Result<()> {
+    ask(&mut connect(gateway).await?, gateway, service).await
+}
+
 impl Client {
     /// Returns only when the connection breaks.
-    async fn converse(self, dice: &mut Rng) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let socket = TcpStream::connect(self.gateway).await?;
-        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(connection);
+    async fn converse(self, dice: &mut Rng) -> Result<()> {
+        let mut sender = connect(self.gateway).await?;
         loop {
             let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * dice.f64());
-            let request = Request::get(format!("/{}", self.service.name))
-                .header("host", self.gateway.to_string())
-                .body(String::new())?;
-            sender.ready().await?;
-            sender.send_request(request).await?.collect().await?;
+            ask(&mut sender, self.gateway, self.service.name).await?;
             sleep_until(next).await;
         }
     }

@@ -3,6 +3,7 @@
 mod journal;
 mod load;
 mod shop;
+mod surge;
 mod upstream;
 
 use std::io::{self, Write};
@@ -17,7 +18,8 @@ use jiff::SignedDuration;
 
 use crate::{Failure, print};
 use journal::Journal;
-use shop::{SCRIPTED, SERVICES};
+use shop::{SCARCE, SCRIPTED, SERVICES};
+use surge::Surge;
 use upstream::Upstream;
 
 const SEED: u64 = 7;
@@ -63,6 +65,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         upstreams.push(runtime.block_on(upstream).map_err(cannot_start)?);
     }
     let gateway = start_gateway(args.port, &upstreams)?;
+    let surge = Surge::start(gateway.address(), journal.clone());
     gateway
         .registry()
         .subscribe(move |transition| journal.note_transition(transition));
@@ -74,6 +77,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
             runtime.spawn(upstream.follow_script());
         }
     }
+    add_switch(admin, surge);
 
     print(&welcome(&gateway, args.port))?;
     follow(&lines, args.duration.unwrap_or(Duration::MAX));
@@ -101,7 +105,7 @@ fn welcome(gateway: &Gateway, wanted_port: u16) -> String {
         "Dashboard  http://{dashboard}/{remark}\n\
          Gateway    http://{}/{SCRIPTED}\n\n\
          {} services are under load. \"{SCRIPTED}\" breaks and recovers by itself,\n\
-         and the dashboard has buttons to break and mend each one. Ctrl-C stops.\n\n",
+         and the dashboard has buttons to break each one, and to overload \"{SCARCE}\". Ctrl-C stops.\n\n",
         gateway.address(),
         SERVICES.len(),
     )

@@ -1,12 +1,18 @@
 //! The services behind the demo's gateway, and the gateway's configuration.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use breakerbox_config::Loader;
 use breakerbox_config::gateway::GatewayConfig;
 
 /// The service whose outages come by themselves.
 pub(super) const SCRIPTED: &str = "orders";
+
+/// The service that can be overloaded. It works on so many requests at once, for about so long each.
+pub(super) const SCARCE: &str = "search";
+pub(super) const SCARCE_WORKERS: u32 = 6;
+pub(super) const SCARCE_WORK: Duration = Duration::from_millis(100);
 
 /// Each has a route and a breaker of its name in `shop.yml`.
 pub(super) static SERVICES: [Service; 6] = [

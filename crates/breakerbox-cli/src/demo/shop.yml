@@ -24,6 +24,7 @@ breakerbox:
     - id: search
       uri: lb://search
       predicates: [Path=/search/**]
+      metadata: {response-timeout: 1s}
       filters:
         - name: CircuitBreaker
           args: {fallbackUri: "forward:/fallback/search"}

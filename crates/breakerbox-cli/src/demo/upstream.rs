@@ -14,10 +14,11 @@ use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::journal::Journal;
-use super::shop::{Fault, Service};
+use super::shop::{Fault, SCARCE, SCARCE_WORK, SCARCE_WORKERS, Service};
 
 /// Seconds of health, then of outage. The first round is short, so that it is seen at once.
 const FIRST_ROUND: (u64, u64) = (2, 6);
@@ -31,6 +32,8 @@ pub(super) struct Upstream {
     is_broken: AtomicBool,
     is_in_viewers_hands: AtomicBool,
     dice: Mutex<Rng>,
+    /// `None` if it has enough for any load.
+    workers: Option<Semaphore>,
 }
 
 impl Upstream {
@@ -47,6 +50,7 @@ impl Upstream {
             is_broken: AtomicBool::new(false),
             is_in_viewers_hands: AtomicBool::new(false),
             dice: Mutex::new(dice),
+            workers: (service.name == SCARCE).then(|| Semaphore::new(SCARCE_WORKERS as usize)),
         });
         tokio::spawn(Arc::clone(&upstream).serve(listener));
         Ok(upstream)
@@ -97,7 +101,13 @@ impl Upstream {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .fork();
-        sleep(Duration::from_millis(dice.u64(2..25))).await;
+        match &self.workers {
+            Some(workers) => {
+                let _worker = workers.acquire().await;
+                sleep(SCARCE_WORK.mul_f64(0.5 + dice.f64())).await;
+            }
+            None => sleep(Duration::from_millis(dice.u64(2..25))).await,
+        }
         let is_broken = self.is_broken.load(Relaxed);
         if is_broken && self.service.fault == Fault::Hangs {
             // Ends when the gateway gives up and closes the connection.
@@ -116,6 +126,11 @@ impl Upstream {
 impl Switch for Upstream {
     fn name(&self) -> &str {
         self.service.name
+    }
+
+    fn label(&self) -> String {
+        let verb = if self.is_broken() { "Mend" } else { "Break" };
+        format!("{verb} {}", self.service.name)
     }
 
     fn is_broken(&self) -> bool {

@@ -55,7 +55,8 @@ impl Bulkhead {
     /// The slot ends at the reply's head: a long stream is no wait for the upstream.
     async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
-        let slot = self.acquire(exchange).await?;
+        let slot = self.acquire(exchange).await;
+        let slot = slot.inspect_err(|_| next.context.counters().count_limited())?;
         let mut admitted = Admitted::new(Some(slot), None, &self.witnesses, exchange)?;
         let has_body = !request.body.is_empty();
         let call = pin!(next.run(request));

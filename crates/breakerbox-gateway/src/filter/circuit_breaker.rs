@@ -15,7 +15,7 @@ use super::chain::{Cause, Context, Next, Running, Wrap};
 use super::forward::Destination;
 use super::handover::Handover;
 use crate::exchange::{
-    Admitted, Answer, Blame, Exchange, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
+    Admitted, Answer, Blame, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
     Witnesses, within,
 };
 use crate::metrics::Limit;
@@ -95,7 +95,7 @@ impl CircuitBreaker {
         let (context, exchange) = (next.context, next.context.exchange);
         let fallback = self.spec.fallback.as_ref();
         let spare = fallback.map(|path| (path, spare_request(&request, path, context)));
-        let answer = match self.admit(exchange).await {
+        let answer = match self.admit(context).await {
             Ok((mut admitted, _slot)) => {
                 let has_body = !request.body.is_empty();
                 let limit = self.spec.timeout;
@@ -144,8 +144,9 @@ impl CircuitBreaker {
     /// With the semaphore's slot.
     async fn admit<'a>(
         &'a self,
-        exchange: &'a Exchange,
+        context: &Context<'a>,
     ) -> Result<(Admitted<'a>, Option<BulkheadPermit>), Box<Failure>> {
+        let exchange = context.exchange;
         let only_watches = || {
             self.spec.limit_is_implied
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
@@ -153,7 +154,7 @@ impl CircuitBreaker {
         let slot = match &self.limit {
             Some(limit) => match limit.acquire(exchange).await {
                 Err(_) if only_watches() => None,
-                slot => Some(slot?),
+                slot => Some(slot.inspect_err(|_| context.counters().count_limited())?),
             },
             None => None,
         };
