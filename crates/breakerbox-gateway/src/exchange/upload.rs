@@ -106,7 +106,10 @@ impl Upload {
 
     /// How long the client has been silent, if it owes more. In a conversation it owes only a start.
     fn silence(&self, is_conversation: bool) -> Option<Duration> {
-        let is_due = !self.has_ended() && !(is_conversation && self.progressed_at().is_some());
+        let is_due = match is_conversation {
+            true => self.progressed_at().is_none(),
+            false => !self.has_ended(),
+        };
         is_due.then(|| (self.silent_since.get()).map_or(Duration::ZERO, |since| since.elapsed()))
     }
 

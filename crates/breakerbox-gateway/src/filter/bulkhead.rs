@@ -2,8 +2,9 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use breakerbox::internals::take_over_slots;
+use breakerbox::internals::{set_timeout, take_over_slots};
 use breakerbox::{BulkheadPermit, ConfigError, TokioTimer};
 use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
@@ -16,13 +17,15 @@ pub(super) struct Bulkhead {
     name: String,
     pub(super) slots: breakerbox::Bulkhead,
     timer: TokioTimer,
+    /// That of the calls, by which an adaptive one knows how long a queue is harmless.
+    timeout: Option<Duration>,
     /// These two are for an adaptive one on a route without a breaker.
     statuses: Statuses,
     witnesses: Arc<Witnesses>,
 }
 
 impl Bulkhead {
-    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
+    pub(super) fn new(spec: &Spec, timeout: Option<Duration>) -> Result<Self, ConfigError> {
         let mut slots = breakerbox::Bulkhead::builder(spec.max_concurrent);
         if spec.is_adaptive {
             slots = slots.adaptive();
@@ -34,6 +37,7 @@ impl Bulkhead {
             name: spec.name.clone(),
             slots: slots.build()?,
             timer: TokioTimer::new(),
+            timeout,
             statuses: Statuses::default(),
             witnesses: Arc::default(),
         })
@@ -50,6 +54,9 @@ impl Bulkhead {
     /// Shares the slots of all bulkheads of this `kind` and its name.
     pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
         handover.share((kind, &self.name), &mut self.slots, take_over_slots);
+        if let Some(timeout) = self.timeout {
+            set_timeout(&self.slots, timeout);
+        }
     }
 
     /// The slot ends at the reply's head: a long stream is no wait for the upstream.

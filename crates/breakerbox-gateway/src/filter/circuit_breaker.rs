@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use breakerbox::internals::take_over_slots;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State};
-use breakerbox_config::gateway::PathTemplate;
 use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
+use breakerbox_config::gateway::{PathTemplate, Route};
 use breakerbox_tower::HttpClassifier;
 
 use super::bulkhead;
@@ -66,13 +66,18 @@ impl Wrap for CircuitBreaker {
 }
 
 impl CircuitBreaker {
-    pub(super) fn new(spec: &Spec, registry: &Registry) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        spec: &Spec,
+        route: &Route,
+        registry: &Registry,
+    ) -> Result<Self, ConfigError> {
         let mut classifier =
             HttpClassifier::new().with_failure_statuses(spec.failure_statuses.iter());
         if !spec.has_default_statuses {
             classifier = classifier.with_failure_grpc_codes::<i32>([]);
         }
         let breaker = registry.get(&spec.breaker);
+        let timeout = spec.timeout.into_iter().chain(route.response_timeout).min();
         Ok(Self {
             spec: spec.clone(),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
@@ -85,7 +90,7 @@ impl CircuitBreaker {
             limit: spec
                 .limit
                 .as_ref()
-                .map(bulkhead::Bulkhead::new)
+                .map(|limit| bulkhead::Bulkhead::new(limit, timeout))
                 .transpose()?,
             semaphore: spec.max_concurrent.map(Bulkhead::new).transpose()?,
         })

@@ -40,8 +40,10 @@ pub(crate) use variables::Variables;
 fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, ConfigError> {
     Ok(match filter {
         Filter::AddRequestParameter(spec) => edit(spec.clone()),
-        Filter::Bulkhead(spec) => wrap(bulkhead::Bulkhead::new(spec)?),
-        Filter::CircuitBreaker(spec) => wrap(circuit_breaker::CircuitBreaker::new(spec, registry)?),
+        Filter::Bulkhead(spec) => wrap(bulkhead::Bulkhead::new(spec, route.response_timeout)?),
+        Filter::CircuitBreaker(spec) => {
+            wrap(circuit_breaker::CircuitBreaker::new(spec, route, registry)?)
+        }
         Filter::DedupeResponseHeader(spec) => edit(spec.clone()),
         Filter::FallbackHeaders(spec) => edit(spec.clone()),
         Filter::Hedge(spec) => wrap(hedge::Hedge::new(spec)?),
