@@ -181,8 +181,9 @@ fn play_random(kinds: &[&str]) -> Value {
 
 #[test]
 fn on_random_overloads_it_keeps_the_dependency_at_full_speed() {
-    let (mean, _) = mean_and_worst(&goodputs(&play_random(&OVERLOAD), PIPELINE));
+    let (mean, worst) = mean_and_worst(&goodputs(&play_random(&OVERLOAD), PIPELINE));
     assert!(mean >= 0.93);
+    assert!(worst >= 0.85);
 }
 
 #[test]

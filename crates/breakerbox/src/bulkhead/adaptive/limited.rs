@@ -161,7 +161,10 @@ impl Limited {
                 .min(wanted);
             (self.growth, self.safe_limit) = (MIN_GROWTH, 0.8 * self.limit);
         } else {
-            usual.learn_failures(round);
+            // Shedding that the limit half prevents must not creep into the usual share.
+            if !round.has_refused || round.failure_share() < usual.failure_share {
+                usual.learn_failures(round);
+            }
             if room < 1.0 || round.has_refused {
                 self.grow_to(wanted, 1.0);
                 self.peak_limit = self.peak_limit.max(self.limit.min(self.safe_limit));

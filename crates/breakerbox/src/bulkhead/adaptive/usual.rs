@@ -9,8 +9,6 @@ pub(super) const SLACK: f64 = 3.0;
 /// A delay this short is a hiccup of the machine, however quick calls are.
 const MIN_DELAY: f64 = 0.002;
 
-const MAX_HARMLESS_WAIT: f64 = 2.0;
-
 #[derive(Default)]
 pub(super) struct Usual {
     /// Zero until a call has succeeded.
@@ -28,7 +26,7 @@ pub(super) struct Usual {
     failing: f64,
     recent_latency: f64,
     spread: f64,
-    rounds: f64,
+    samples: f64,
 }
 
 impl Usual {
@@ -49,7 +47,7 @@ impl Usual {
     /// The longest wait that does no harm. Callers with a long timeout can take a short burst.
     pub(super) fn harmless_wait(&self) -> f64 {
         self.times(3.0)
-            .max((self.timeout / 3.0).min(MAX_HARMLESS_WAIT))
+            .max((self.timeout / 3.0).min(self.times(8.0).max(2.0)))
     }
 
     /// Whether more calls fail than usual, in a way that load could explain. A queue that holds some
@@ -84,17 +82,19 @@ impl Usual {
 
     /// Takes in a round in which the limit did not hold throughput back.
     pub(super) fn learn(&mut self, round: &Tally) {
-        self.rounds += 1.0;
+        self.samples += round.samples;
         // The quickest calls of a burst end first, so a short round says little.
         let length = (round.elapsed / self.latency.max(round.latency()) / 2.0).min(1.0);
-        let weight =
-            (0.15 * length * (round.samples / self.sample_size()).min(1.0)).max(1.0 / self.rounds);
+        let weight = (0.15 * length * (round.samples / self.sample_size()).min(1.0))
+            .max(round.samples / self.samples);
         let mix = |old: f64, new: f64| old + weight * (new - old);
         self.recent_latency = mix(self.recent_latency, round.latency());
         self.spread = mix(self.spread, round.spread());
         self.throughput = mix(self.throughput, round.throughput());
         // It only falls. Latency that creeps up may be a queue, and only a test can tell.
-        self.latency = match self.is_known() && (self.rounds > 5.0 || !self.is_settled) {
+        self.latency = match self.is_known()
+            && (self.samples > 4.0 * self.sample_size() || !self.is_settled)
+        {
             true => self.latency.min(self.recent_latency),
             false => self.recent_latency,
         };
@@ -108,7 +108,7 @@ impl Usual {
 
     /// Forgets the first rounds, in which only the quickest calls had time to end.
     pub(super) fn settle(&mut self) {
-        (self.is_settled, self.rounds) = (true, 0.0);
+        (self.is_settled, self.samples) = (true, 0.0);
     }
 
     pub(super) fn learn_failures(&mut self, round: &Tally) {

@@ -70,22 +70,21 @@ impl Watch {
         let has_drained = round.floor < usual.crowd() / 2.0 && round.floor < in_flight / 4.0;
         let is_crowded = !has_drained && in_flight > usual.limit_for(round.throughput()) + 6.0;
         let is_queue_long = is_crowded && wait > usual.harmless_wait();
-        let is_slower_than =
-            |times: f64| latency > usual.times(times + 2.5 * usual.error_of(round));
+        let [is_slower, is_far_slower] =
+            [1.2, 1.8].map(|times| latency > usual.times(times + 2.5 * usual.error_of(round)));
         // Each moment of a surge adds several to the queue, so less is asked of its latency.
-        if usual.is_settled
-            && is_lasting_surge
-            && is_queue_long
-            && in_flight > before
-            && is_slower_than(1.2)
+        if usual.is_settled && is_lasting_surge && is_queue_long && in_flight > before && is_slower
         {
             return true;
         }
-        if !usual.is_known() || latency <= usual.times(1.6) {
+        let is_slow = usual.is_known() && latency > usual.times(1.6);
+        // Slow rounds count too, or calls that vary would seem quicker and steadier than they are.
+        let has_queue = is_crowded && wait > usual.times(3.0);
+        if (usual.is_settled && !has_queue) || (!usual.is_settled && !is_slow) {
+            usual.learn(round);
+        }
+        if !is_slow {
             self.mark = None;
-            if !is_crowded || wait <= usual.times(3.0) || !usual.is_settled {
-                usual.learn(round);
-            }
             if !is_surge {
                 usual.learn_failures(round);
             }
@@ -104,8 +103,7 @@ impl Watch {
         let has_more = has_grown(mark.in_flight, in_flight);
         let least_wait = in_flight / round.most_throughput();
         let is_growing = has_more && latency > 1.2 * mark.latency && least_wait > 1.3 * mark.wait;
-        if (is_queue_long && is_growing && is_slower_than(1.8))
-            || (is_failing && wait > usual.times(2.0))
+        if (is_queue_long && is_growing && is_far_slower) || (is_failing && wait > usual.times(2.0))
         {
             return true;
         }
