@@ -82,6 +82,7 @@ impl Usual {
 
     /// Takes in a round in which the limit did not hold throughput back.
     pub(super) fn learn(&mut self, round: &Tally) {
+        let has_enough = self.samples > 4.0 * self.sample_size();
         self.samples += round.samples;
         // The quickest calls of a burst end first, so a short round says little.
         let length = (round.elapsed / self.latency.max(round.latency()) / 2.0).min(1.0);
@@ -92,9 +93,7 @@ impl Usual {
         self.spread = mix(self.spread, round.spread());
         self.throughput = mix(self.throughput, round.throughput());
         // It only falls. Latency that creeps up may be a queue, and only a test can tell.
-        self.latency = match self.is_known()
-            && (self.samples > 4.0 * self.sample_size() || !self.is_settled)
-        {
+        self.latency = match self.is_known() && (has_enough || !self.is_settled) {
             true => self.latency.min(self.recent_latency),
             false => self.recent_latency,
         };
