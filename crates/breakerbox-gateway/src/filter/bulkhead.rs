@@ -13,6 +13,9 @@ use super::handover::Handover;
 use crate::exchange::{Admitted, Answer, Exchange, Failure, Request, Statuses, Witnesses};
 use crate::metrics::Limit;
 
+/// A timeout this long, as the default is, says nothing of how long clients wait.
+const LONG_TIMEOUT: Duration = Duration::from_secs(30);
+
 pub(super) struct Bulkhead {
     name: String,
     pub(super) slots: breakerbox::Bulkhead,
@@ -37,7 +40,7 @@ impl Bulkhead {
             name: spec.name.clone(),
             slots: slots.build()?,
             timer: TokioTimer::new(),
-            timeout,
+            timeout: timeout.filter(|timeout| *timeout < LONG_TIMEOUT),
             statuses: Statuses::default(),
             witnesses: Arc::default(),
         })
