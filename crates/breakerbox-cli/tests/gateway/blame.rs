@@ -265,6 +265,27 @@ fn a_body_that_stalls_is_aborted_and_counts_if_its_end_was_promised_or_a_key_say
 }
 
 #[test]
+fn a_client_that_leaves_a_stalled_body_does_not_hide_it() {
+    for (framing, failures) in [("content-length: 2\r\n\r\na", 1), ("\r\na", 0)] {
+        let (is_silent, has_left) = (Gate::default(), Gate::default());
+        let gates = (is_silent.clone(), has_left.clone());
+        let upstream = Upstream::new(move |_, _, wire| {
+            wire.write(format!("HTTP/1.1 200 OK\r\n{framing}"));
+            sleep(millis(1_000));
+            gates.0.open();
+            gates.1.pass();
+        });
+        let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b"));
+        let mut client = gateway.connect();
+        client.write_head("GET /", &[]);
+        is_silent.pass();
+        drop(client);
+        gateway.expect_calls("b", [1, failures, 0]);
+        has_left.open();
+    }
+}
+
+#[test]
 fn springs_routes_count_5xx_but_pass_it_on_unless_statuses_are_listed() {
     let upstream = Upstream::answering(500, "own");
     let fallback = "breakerbox.fallbacks: [{path: /f, body: spare}]";

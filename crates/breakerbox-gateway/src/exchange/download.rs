@@ -18,6 +18,8 @@ const LONG_PAUSE: Duration = Duration::from_millis(500);
 /// One that then keeps the reader waiting for this long has outlived those pauses.
 const CAUGHT_UP: Duration = Duration::from_secs(1);
 
+const LONG_SILENCE: Duration = Duration::from_millis(500);
+
 pub(super) struct Download {
     pub(super) exchange: Rc<Exchange>,
     idle_limit: Option<Duration>,
@@ -86,6 +88,11 @@ impl Download {
     /// Whether the client has read so slowly that the upstream may have given up on it.
     pub(super) fn is_held_up(&self) -> bool {
         self.paused >= LONG_PAUSE
+    }
+
+    /// Whether the upstream has been silent for long enough to explain a client's leaving.
+    pub(super) fn is_silent(&self) -> bool {
+        matches!(self.turn, Some((Turn::Upstream, since)) if since.elapsed() >= LONG_SILENCE)
     }
 
     /// For a stall, which no reader causes.

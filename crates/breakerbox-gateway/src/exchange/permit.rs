@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::{Held, rejection};
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome};
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome, State};
 use breakerbox_tower::internals::BodyJudge;
 use tokio::time::timeout;
 
@@ -42,7 +42,8 @@ impl<'a> Admitted<'a> {
         let permits = [None, None];
         let mut held = Held { permits, slot };
         if let Err(rejected) = held.admit([breaker, None], None) {
-            witnesses.add_rejection(Visit::now(exchange.client_id));
+            let is_open = breaker.is_some_and(|breaker| breaker.state() == State::Open);
+            witnesses.add_rejection(Visit::now(exchange.client_id), is_open);
             return Err(Failure::rejected(rejected));
         }
         Ok(Self {

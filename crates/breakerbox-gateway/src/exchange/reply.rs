@@ -121,6 +121,29 @@ impl ReplyBody {
     }
 }
 
+/// Clients that leave before the idle limit must not hide a stall.
+impl Drop for ReplyBody {
+    fn drop(&mut self) {
+        let parts = &mut *self.0;
+        if let Some(download) = &mut parts.download
+            && parts
+                .source
+                .size_hint()
+                .exact()
+                .is_some_and(|left| left > 0)
+            && download.is_silent()
+        {
+            let polled = stall(download);
+            self.show_judges(&polled);
+        }
+    }
+}
+
+fn stall(download: &mut Download) -> Polled {
+    download.forget_pauses();
+    Some(Err("the upstream's body stalled".into()))
+}
+
 impl Default for ReplyBody {
     fn default() -> Self {
         Self::whole(Bytes::new())
@@ -137,8 +160,7 @@ impl Body for ReplyBody {
         match &mut parts.download {
             Some(download) if polled.is_pending() => {
                 ready!(download.poll_stalled(cx));
-                download.forget_pauses();
-                return Poll::Ready(Some(Err("the upstream's body stalled".into())));
+                return Poll::Ready(stall(download));
             }
             Some(download) if !parts.source.is_end_stream() => download.note_frame(),
             _ => {}

@@ -77,49 +77,63 @@ impl AtomicVisit {
     }
 }
 
+/// The latest two clients to which something has happened.
+#[derive(Default)]
+struct Latest([AtomicVisit; 2]);
+
+impl Latest {
+    fn is_current(&self, visit: Visit) -> bool {
+        match self.0.each_ref().map(|it| it.within(PAUSE, visit)) {
+            [Some(_), Some(_)] => true,
+            [latest, _] => latest.is_some_and(|latest| latest.client == visit.client),
+        }
+    }
+
+    fn add(&self, visit: Visit) {
+        if let Some(latest) = self.0[0].get().filter(|it| it.client != visit.client) {
+            self.0[1].set(Some(latest));
+        }
+        self.0[0].set(Some(visit));
+    }
+
+    fn has_other_than(&self, visit: Visit) -> bool {
+        let mut recent = self.0.iter().filter_map(|it| it.within(MEMORY, visit));
+        recent.any(|it| it.client != visit.client)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Witnesses {
     /// Oldest first, each with whether it failed.
     results: Mutex<VecDeque<(Visit, bool)>>,
-    /// The latest two clients whose successes were noted.
-    succeeded: [AtomicVisit; 2],
+    succeeded: Latest,
     failed: AtomicVisit,
-    /// The client whose failures have counted only because nobody else was there.
-    lone: AtomicVisit,
-    /// Somebody else, whom the circuit has turned away since.
-    turned_away: AtomicVisit,
+    turned_away: Latest,
 }
 
 impl Witnesses {
     pub(super) fn has_seen_success(&self) -> bool {
-        self.succeeded[0].get().is_some()
+        self.succeeded.0[0].get().is_some()
     }
 
     pub(super) fn add_success(&self, visit: Visit) {
-        let is_known = match self.succeeded.each_ref().map(|it| it.within(PAUSE, visit)) {
-            [Some(_), Some(_)] => true,
-            [latest, _] => latest.is_some_and(|latest| latest.client == visit.client),
-        };
-        if is_known && self.failed.within(MEMORY, visit).is_none() {
+        if self.succeeded.is_current(visit) && self.failed.within(MEMORY, visit).is_none() {
             return;
         }
         let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
         push(&mut results, visit, false);
-        if let Some(latest) = self.succeeded[0]
-            .get()
-            .filter(|it| it.client != visit.client)
-        {
-            self.succeeded[1].set(Some(latest));
-        }
-        self.succeeded[0].set(Some(visit));
+        self.succeeded.add(visit);
     }
 
     /// The circuit has refused this client, which has so had no chance to succeed.
-    pub(super) fn add_rejection(&self, visit: Visit) {
-        if self.lone.get().is_some_and(|it| it.client != visit.client)
-            && self.turned_away.within(PAUSE, visit).is_none()
-        {
-            self.turned_away.set(Some(visit));
+    pub(super) fn add_rejection(&self, visit: Visit, is_open: bool) {
+        if !self.turned_away.is_current(visit) {
+            self.turned_away.add(visit);
+        }
+        // What happened before the cooldown says nothing of whose doing a failed probe is.
+        if is_open && self.failed.get().is_some() {
+            self.failed.set(None);
+            (self.results.lock().unwrap_or_else(PoisonError::into_inner)).clear();
         }
     }
 
@@ -137,14 +151,10 @@ impl Witnesses {
         push(&mut results, visit, true);
         self.failed.set(Some(visit));
 
-        // Or a client that has opened the circuit alone could keep it open by failing each probe.
-        let keeps_others_out = self.lone.get().is_some_and(|it| it.client == visit.client)
-            && self.turned_away.within(MEMORY, visit).is_some();
-        if is_alone && keeps_others_out {
+        // Or one client could keep the circuit open by failing each probe.
+        if is_alone && self.turned_away.has_other_than(visit) {
             return false;
         }
-        self.lone.set(is_alone.then_some(visit));
-        self.turned_away.set(None);
         !others_succeed || own_failures < 2 * other_failures
     }
 }
@@ -214,12 +224,28 @@ mod tests {
         witnesses.add_success(visit(2, 1));
         assert!(!witnesses.add_failure(visit(1, MEMORY)));
         assert!(witnesses.add_failure(visit(1, MEMORY + 1)));
-        witnesses.add_rejection(visit(1, 11_000));
+        witnesses.add_rejection(visit(1, 11_000), true);
         assert!(witnesses.add_failure(visit(1, 15_000)));
-        witnesses.add_rejection(visit(2, 16_000));
+        witnesses.add_rejection(visit(2, 16_000), true);
         assert!(!witnesses.add_failure(visit(1, 20_000)));
         assert!(witnesses.add_failure(visit(2, 20_001)));
         assert!(witnesses.add_failure(visit(1, 25_000)));
+    }
+
+    #[test]
+    fn after_an_outage_only_probes_tell_whose_doing_a_failed_probe_is() {
+        for is_over in [true, false] {
+            let witnesses = Witnesses::default();
+            (1..20).for_each(|at| assert!(witnesses.add_failure(visit(1 + at % 2, at))));
+            (20..30).for_each(|at| witnesses.add_rejection(visit(1 + at % 2, at), true));
+            assert!(!witnesses.add_failure(visit(1, 5_000)));
+            witnesses.add_rejection(visit(1, 5_001), false);
+            match is_over {
+                true => witnesses.add_success(visit(2, 5_002)),
+                false => assert!(witnesses.add_failure(visit(2, 5_002))),
+            }
+            assert_eq!(witnesses.add_failure(visit(1, 5_003)), !is_over);
+        }
     }
 
     #[test]
