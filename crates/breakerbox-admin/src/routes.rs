@@ -78,8 +78,8 @@ impl Route {
     fn of(path: &str) -> Option<Self> {
         let bare = path.strip_suffix('/').unwrap_or(path);
         Some(match bare {
-            "/livez" => Self::Live,
-            "/readyz" => Self::Ready,
+            "/livez" | "/actuator/health/liveness" => Self::Live,
+            "/readyz" | "/actuator/health/readiness" => Self::Ready,
             "/metrics" | "/actuator/prometheus" => Self::Metrics,
             "/actuator/health" => Self::Health,
             "/actuator/circuitbreakers" => Self::Breakers(None),

@@ -90,6 +90,8 @@ async fn probes_and_the_empty_page_need_no_token() {
     site.admin.set_ready(false);
     assert_eq!(site.get("/readyz").await.status, 503);
     assert_eq!(site.get("/livez").await.status, 200);
+    assert_eq!(site.get("/actuator/health/readiness").await.status, 503);
+    assert_eq!(site.get("/actuator/health/liveness").await.status, 200);
 }
 
 #[tokio::test]

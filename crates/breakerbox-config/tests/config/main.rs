@@ -6,6 +6,7 @@ mod files;
 mod fuzz;
 mod gateway;
 mod hystrix;
+mod imports;
 mod limit_edges;
 mod limits;
 mod manual;

@@ -1,0 +1,1 @@
+//! The metrics of policies other than the breaker.

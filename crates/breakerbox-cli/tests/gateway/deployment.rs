@@ -1,0 +1,1 @@
+//! Running with no file, and in a container.

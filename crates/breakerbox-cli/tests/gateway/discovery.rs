@@ -1,0 +1,1 @@
+//! Finding instances, and checking their health.

@@ -1,0 +1,1 @@
+//! Asking another service whether a request may pass.

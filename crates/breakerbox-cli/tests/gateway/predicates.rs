@@ -1,0 +1,1 @@
+//! Predicates on time, cookies, addresses and weights.

@@ -1,0 +1,1 @@
+//! Files that name further files.
