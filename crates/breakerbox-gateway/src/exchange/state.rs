@@ -27,6 +27,26 @@ pub(crate) struct ClientRules {
     pub(crate) replay_budget: ReplayBudget,
 }
 
+/// What came of the latest attempt, for the access log. A fallback or a filter may hide it from the client.
+#[derive(Clone, Copy)]
+pub(crate) enum Attempted {
+    /// The gateway answered by itself, or had a trouble of its own.
+    None,
+    /// No reply came in time, or it broke off.
+    Failed,
+    Status(u16),
+}
+
+impl std::fmt::Display for Attempted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::Failed => f.write_str("failed"),
+            Self::Status(status) => status.fmt(f),
+        }
+    }
+}
+
 pub(crate) struct Exchange {
     pub(crate) id: RequestId,
     pub(crate) client: Rc<Client>,
@@ -47,6 +67,9 @@ pub(crate) struct Exchange {
     pub(crate) upload: Upload,
     /// The number of the route that matched.
     pub(crate) route: Cell<Option<usize>>,
+    pub(crate) attempted: Cell<Attempted>,
+    /// How long the client waited for the reply's head.
+    pub(crate) waited: Cell<Duration>,
     /// The pools of the instances that it has been sent to, where there was a choice.
     pub(crate) tried: RefCell<Vec<usize>>,
     /// Whether its latest attempt failed at an instance whose siblings serve.
@@ -87,6 +110,8 @@ impl Exchange {
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),
+            attempted: Cell::new(Attempted::None),
+            waited: Cell::default(),
             tried: RefCell::default(),
             has_sick_instance: Cell::new(false),
             has_client_left: Cell::new(false),

@@ -9,7 +9,7 @@ use breakerbox_tower::internals::Fault;
 
 use super::handover::Handover;
 use super::variables::Variables;
-use crate::exchange::{Answer, Exchange, Failure, FailureKind, Reply, Request, within};
+use crate::exchange::{Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within};
 use crate::metrics::{Counters, Limit, RouteMetrics};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
@@ -151,6 +151,13 @@ impl Context<'_> {
         self.chain.metrics.of_worker(self.exchange.client.worker)
     }
 
+    /// A fallback's upstream is not the route's.
+    fn note_attempt(&self, attempted: Attempted) {
+        if self.cause.is_none() {
+            self.exchange.attempted.set(attempted);
+        }
+    }
+
     /// Logs what went wrong with an upstream once, however many filters it passes on its way out.
     pub(super) fn log_failure(&self, answer: &mut Answer) {
         static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
@@ -207,7 +214,15 @@ impl Next<'_> {
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
                     // Boxed, or each wrapping filter's future would have room for it.
                     let sent = Box::pin(service.send(request, context.pools, exchange));
-                    within(exchange, limit, kind, sent).await
+                    // It stands if a time limit further out drops the attempt.
+                    context.note_attempt(Attempted::Failed);
+                    let answer = within(exchange, limit, kind, sent).await;
+                    context.note_attempt(match &answer {
+                        Ok(reply) => Attempted::Status(reply.status().as_u16()),
+                        Err(failure) if failure.kind.fault() == Fault::Local => Attempted::None,
+                        Err(_) => Attempted::Failed,
+                    });
+                    answer
                 }
                 (None, None) => Ok(Reply::default()),
             }

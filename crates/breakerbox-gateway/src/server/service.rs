@@ -19,7 +19,8 @@ use super::error_reply::error_reply;
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
 use crate::exchange::{
-    Answer, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, grpc, within,
+    Answer, Attempted, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, grpc,
+    within,
 };
 use crate::net::incoming::Incoming;
 
@@ -95,7 +96,8 @@ impl ReplyFuture {
         let metrics =
             (self.local.route_of(exchange)).map_or(&self.local.plan.unrouted, |it| &it.metrics);
         let counters = metrics.of_worker(exchange.client.worker);
-        counters.count_request(status, now - exchange.started);
+        exchange.waited.set(now - exchange.started);
+        counters.count_request(status, exchange.waited.get());
     }
 }
 
@@ -225,6 +227,9 @@ impl Body for OutgoingBody {
             Ok(frame) => frame,
             Err(error) => {
                 this.progress = Progress::Broken;
+                if this.exchange.upload.failure().is_none() {
+                    this.exchange.attempted.set(Attempted::Failed);
+                }
                 if this.is_grpc {
                     let clients_fault = this.exchange.upload.failure();
                     let trailers =
@@ -281,8 +286,10 @@ fn log_access(exchange: &Exchange, local: &LocalPlan, status: u16, bytes: u64, i
             path = exchange.target.path(),
             route = local.route_of(exchange).map(|route| route.id.as_str()),
             status,
+            upstream = %exchange.attempted.get(),
             bytes,
             complete = is_complete,
+            headers_ms = exchange.waited.get().as_micros() as f64 / 1e3,
             duration_ms = exchange.started.elapsed().as_micros() as f64 / 1e3,
             "request"
         );
