@@ -1,6 +1,8 @@
 //! Hooks for the `breakerbox` command, which pins this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
+pub mod replay;
+
 use breakerbox_admin::Admin;
 use breakerbox_config::Problem;
 use breakerbox_config::gateway::GatewayConfig;

@@ -194,6 +194,14 @@ impl PathPattern {
     }
 }
 
+impl std::str::FromStr for PathPattern {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        Self::parse(source, true, &Regexes::default())
+    }
+}
+
 impl fmt::Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)

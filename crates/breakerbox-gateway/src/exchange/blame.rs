@@ -1,9 +1,10 @@
 //! Whose doing an answer is.
 
 use breakerbox::Outcome;
+use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker;
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::Fault;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use http_body::Body;
 
 use super::failure::FailureKind;
@@ -38,6 +39,32 @@ impl Default for Statuses {
     }
 }
 
+impl Statuses {
+    pub(crate) fn of(filter: &CircuitBreaker) -> Self {
+        let mut classifier =
+            HttpClassifier::new().with_failure_statuses(filter.failure_statuses.iter());
+        if !filter.has_default_statuses {
+            classifier = classifier.with_failure_grpc_codes::<i32>([]);
+        }
+        Self {
+            classifier,
+            excuses_unsupported: filter.has_default_statuses,
+        }
+    }
+
+    /// `None` for a gRPC reply whose status is still to come.
+    pub(crate) fn outcome(&self, status: StatusCode, headers: &HeaderMap) -> Option<Outcome> {
+        let is_unsupported = matches!(
+            status,
+            StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED
+        );
+        match self.classifier.outcome(status, headers)? {
+            Outcome::Failure if is_unsupported && self.excuses_unsupported => Some(Outcome::Ignore),
+            outcome => Some(outcome),
+        }
+    }
+}
+
 impl Blame {
     /// Going by this request alone.
     pub(crate) fn of(answer: &Answer, statuses: &Statuses, exchange: &Exchange) -> Self {
@@ -48,15 +75,10 @@ impl Blame {
             Err(Unreachable | NoInstance | ResponseTimeout | TimeLimit) => return Self::Upstream,
             Err(_) => return Self::of_failure(exchange),
         };
-        let is_unsupported = matches!(
-            reply.status(),
-            StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED
-        );
-        match statuses.classifier.outcome(reply.status(), reply.headers()) {
+        match statuses.outcome(reply.status(), reply.headers()) {
             None if !reply.is_end_stream() => Self::Nobody,
             Some(Outcome::Success) => Self::Nobody,
             Some(Outcome::Ignore) => Self::NotUpstream,
-            _ if is_unsupported && statuses.excuses_unsupported => Self::NotUpstream,
             _ => Self::of_failure(exchange),
         }
     }

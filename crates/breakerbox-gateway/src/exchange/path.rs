@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 ///
 /// `None` if one hides where only some servers would see it: behind an encoded slash or a
 /// backslash, or before a `;`. No reading of such a path is safe.
-pub(super) fn normalize(path: &str) -> Option<Cow<'_, str>> {
+pub(crate) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     let segments = path.strip_prefix('/')?;
     if !path.bytes().any(|byte| byte == b'.' || byte == b'%') {
         return Some(Cow::Borrowed(path));

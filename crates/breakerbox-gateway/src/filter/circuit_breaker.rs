@@ -8,7 +8,6 @@ use breakerbox::internals::take_over_slots;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State};
 use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
 use breakerbox_config::gateway::{PathTemplate, Route};
-use breakerbox_tower::HttpClassifier;
 
 use super::bulkhead;
 use super::chain::{Cause, Context, Next, Running, Wrap};
@@ -71,21 +70,13 @@ impl CircuitBreaker {
         route: &Route,
         registry: &Registry,
     ) -> Result<Self, ConfigError> {
-        let mut classifier =
-            HttpClassifier::new().with_failure_statuses(spec.failure_statuses.iter());
-        if !spec.has_default_statuses {
-            classifier = classifier.with_failure_grpc_codes::<i32>([]);
-        }
         let breaker = registry.get(&spec.breaker);
         let timeout = spec.timeout.into_iter().chain(route.response_timeout).min();
         Ok(Self {
             spec: spec.clone(),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
             breaker,
-            statuses: Statuses {
-                classifier,
-                excuses_unsupported: spec.has_default_statuses,
-            },
+            statuses: Statuses::of(spec),
             witnesses: Arc::default(),
             limit: spec
                 .limit

@@ -31,7 +31,7 @@ pub(super) fn holds(
     }
 }
 
-pub(super) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut Variables) -> bool {
+pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut Variables) -> bool {
     for (index, segment) in pattern.segments.iter().enumerate() {
         let Some(after_slash) = rest.strip_prefix('/') else {
             return false;

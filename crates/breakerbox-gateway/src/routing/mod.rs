@@ -1,7 +1,7 @@
 //! Which route serves a request.
 
 mod index;
-mod matching;
+pub(crate) mod matching;
 mod table;
 mod unserved;
 

@@ -1,0 +1,67 @@
+//! The gateway's rules, for calls that the simulator replays.
+
+use std::fmt;
+use std::time::Duration;
+
+use breakerbox::Outcome;
+use breakerbox_config::gateway::{Filter, PathPattern, Route};
+use http::{HeaderMap, StatusCode};
+
+use crate::exchange::Statuses;
+use crate::exchange::path::{normalize, without_blank_segments};
+use crate::filter::Variables;
+use crate::routing::matching::path_fits;
+
+/// How one of a route's breakers judges its calls.
+pub struct Rules {
+    statuses: Statuses,
+    no_headers: HeaderMap,
+    /// A call that takes longer fails then.
+    pub time_limit: Option<Duration>,
+    /// Whether a call whose client leaves goes uncounted.
+    pub ignores_drops: bool,
+}
+
+impl Rules {
+    /// Those of each breaker on `route`, with its name.
+    pub fn of(route: &Route) -> impl Iterator<Item = (&str, Self)> {
+        let filters = route.filters.iter().enumerate();
+        filters.filter_map(|(place, filter)| {
+            let Filter::CircuitBreaker(filter) = filter else {
+                return None;
+            };
+            // The response timeout ends one attempt, and such a filter then makes another.
+            let repeats = |it: &Filter| matches!(it, Filter::Retry(_) | Filter::Hedge(_));
+            let has_one_attempt = !route.filters[place..].iter().any(repeats);
+            let response_timeout = route.response_timeout.filter(|_| has_one_attempt);
+            let rules = Self {
+                statuses: Statuses::of(filter),
+                no_headers: HeaderMap::new(),
+                time_limit: filter.timeout.into_iter().chain(response_timeout).min(),
+                ignores_drops: filter.cancel_on_disconnect,
+            };
+            Some((filter.breaker.as_str(), rules))
+        })
+    }
+
+    /// What an upstream's reply with this status counts as.
+    pub fn outcome(&self, status: u16) -> Outcome {
+        let status = StatusCode::from_u16(status).ok();
+        let outcome = status.and_then(|it| self.statuses.outcome(it, &self.no_headers));
+        outcome.unwrap_or(Outcome::Failure)
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules").finish_non_exhaustive()
+    }
+}
+
+/// Whether a `Path` predicate with these patterns holds for a request with this path.
+pub fn matches_path(patterns: &[PathPattern], path: &str) -> bool {
+    normalize(path).is_some_and(|path| {
+        let path = without_blank_segments(&path);
+        (patterns.iter()).any(|pattern| path_fits(pattern, &path, &mut Variables::default()))
+    })
+}
