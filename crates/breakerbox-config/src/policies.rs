@@ -5,8 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use breakerbox::{
-    BlockingPipeline, ManualClock, Mode, Pipeline, PipelineBuilder, Registry, RegistryBuilder,
-    Timer,
+    BlockingPipeline, ManualClock, Pipeline, PipelineBuilder, Registry, RegistryBuilder, Timer,
 };
 
 use crate::source::{nearest, shorten};
@@ -75,9 +74,7 @@ impl Config {
             let breaker = registry
                 .configure(name, config.settings.clone())
                 .map_err(Error::new)?;
-            if config.mode != Mode::Auto {
-                breaker.set_mode(config.mode);
-            }
+            breaker.configure_mode(config.mode);
         }
         let mut pipelines = BTreeMap::new();
         for (name, config) in &self.pipelines {

@@ -36,7 +36,7 @@ impl Orders {
     pub(super) fn observe(&mut self, before: &View, view: &View, now: Duration) {
         if view.commands != before.commands {
             self.pending = Some(Pending {
-                mode: view.mode,
+                mode: view.last_command,
                 given_at: now,
                 message: None,
                 is_sent: false,

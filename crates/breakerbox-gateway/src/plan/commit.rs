@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use breakerbox::internals::fleet::set_mode_locally;
 use breakerbox::{Mode, Registry, Settings};
 use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_fleet::Fleet;
@@ -57,10 +56,7 @@ impl Running {
             // The name and the settings have passed in the prepared registry.
             _ = self.registry.configure(name, settings.clone());
             // An operator's override stands until the files change the mode.
-            if self.breakers.get(name).map_or(Mode::Auto, |it| it.1) != *mode {
-                // `set_mode` would be an override for the whole fleet.
-                set_mode_locally(&self.registry.get(name), *mode);
-            }
+            self.registry.get(name).configure_mode(*mode);
         }
         self.breakers = breakers;
 

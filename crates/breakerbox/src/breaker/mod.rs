@@ -184,6 +184,11 @@ impl Breaker {
         self.circuit.read(Machine::mode)
     }
 
+    /// The mode that it was last [configured](Self::configure_mode) with, or [`Mode::Auto`].
+    pub fn configured_mode(&self) -> Mode {
+        self.circuit.read(Machine::configured_mode)
+    }
+
     /// The settings that it was last given.
     pub fn settings(&self) -> Settings {
         self.circuit.read(|machine| machine.settings().clone())
@@ -216,7 +221,24 @@ impl Breaker {
         self.circuit.change(|machine| machine.set_mode(mode));
     }
 
-    /// Returns to [`Mode::Auto`], closed, with an empty window and the first cooldown.
+    /// Sets the mode as a matter of configuration, so that a [`reset`](Self::reset) returns to it.
+    /// It is not sent to a fleet. Configuring the same mode again leaves an override in place.
+    ///
+    /// ```
+    /// use breakerbox::{Breaker, Mode};
+    ///
+    /// let breaker = Breaker::new();
+    /// breaker.configure_mode(Mode::MetricsOnly);
+    /// breaker.set_mode(Mode::ForcedOpen);
+    /// breaker.reset();
+    /// assert_eq!(breaker.mode(), Mode::MetricsOnly);
+    /// ```
+    pub fn configure_mode(&self, mode: Mode) {
+        self.circuit.change(|machine| machine.configure_mode(mode));
+    }
+
+    /// Closes, with an empty window and the first cooldown, and ends any override. The mode is then
+    /// the [configured](Self::configure_mode) one, or [`Mode::Auto`] if that is `ForcedOpen`.
     pub fn reset(&self) {
         self.circuit.change(Machine::reset);
     }

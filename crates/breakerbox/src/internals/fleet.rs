@@ -2,6 +2,7 @@
 //! admin page.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ pub struct View {
     pub mode: Mode,
     /// Counts the calls of `set_mode` and `reset`, but for `set_mode(Auto)` in that mode.
     pub commands: u32,
+    /// The mode that the latest of them asked for. A reset asks for `Auto`, whatever mode it leads to.
+    pub last_command: Mode,
     /// Counts the openings that the breaker's own calls caused.
     pub trips: u32,
     /// Counts the closings by probes.
@@ -50,7 +53,7 @@ pub enum Action {
     Open,
     /// Closes a circuit that only the fleet opened, unless a probe is running.
     Withdraw,
-    /// Starts afresh in this mode, as `set_mode` or `reset` would.
+    /// Starts afresh in this mode, as `set_mode` would, or for `Auto` as `reset` would.
     Restart(Mode),
     /// Keeps the circuit from turning half-open for this long, in this opening and later ones. It
     /// replaces any earlier hold, and runs out by itself if the fleet goes quiet.
@@ -78,13 +81,6 @@ pub fn apply(breaker: &Breaker, seen: &View, action: Action) {
         .change(|machine| machine.apply_for_fleet(seen.commands, action));
 }
 
-/// Like [`Breaker::set_mode`], but no command for the fleet: for a mode that comes from a file.
-pub fn set_mode_locally(breaker: &Breaker, mode: Mode) {
-    breaker
-        .circuit
-        .change(|machine| machine.set_mode_locally(mode));
-}
-
 /// Tells a breaker from a later one of the same name. Unlike a clone, it does not affect eviction.
 #[derive(Debug)]
 pub struct Identity(Weak<Circuit>);
@@ -99,6 +95,25 @@ impl Identity {
     pub fn is(&self, breaker: &Breaker) -> bool {
         self.0.as_ptr() == Arc::as_ptr(breaker.circuit.shared())
     }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for Identity {}
+
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_ptr().hash(state);
+    }
+}
+
+/// The time on the clock of the registry's breakers.
+pub fn now(registry: &Registry) -> Duration {
+    registry.now()
 }
 
 /// The nanoseconds in which one of the limiter's permits comes back, and its burst.

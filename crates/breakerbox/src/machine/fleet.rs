@@ -11,6 +11,7 @@ use crate::{Mode, Reason, State};
 pub(super) struct Counters {
     pub(super) probes_held_until: Duration,
     commands: u32,
+    last_command: Mode,
     trips: u32,
     recoveries: u32,
     /// Callers that only ask whether the circuit is open are demand too, though none is rejected.
@@ -23,8 +24,9 @@ impl Counters {
         self.inquiries = self.inquiries.wrapping_add(1);
     }
 
-    pub(super) fn note_command(&mut self) {
+    pub(super) fn note_command(&mut self, mode: Mode) {
         self.commands = self.commands.wrapping_add(1);
+        self.last_command = mode;
     }
 
     pub(super) fn note_transition(&mut self, from: &Phase, to: &Phase, reason: Reason) {
@@ -34,10 +36,8 @@ impl Counters {
             (Phase::HalfOpen(round), Reason::HalfOpenTimeout) => round.progress() != (0, 0),
             _ => matches!(to, Phase::Open { .. }),
         };
-        let is_command = matches!(reason, Reason::ModeChanged | Reason::Reset);
         let is_recovery = reason == Reason::ProbesSucceeded;
         self.trips = self.trips.wrapping_add(is_trip.into());
-        self.commands = self.commands.wrapping_add(is_command.into());
         self.recoveries = self.recoveries.wrapping_add(is_recovery.into());
         self.has_own_evidence = match to {
             Phase::Closed | Phase::ForcedOpen => false,
@@ -57,6 +57,7 @@ impl Machine {
             state: self.state(),
             mode: self.mode,
             commands: self.notes.fleet.commands,
+            last_command: self.notes.fleet.last_command,
             trips: self.notes.fleet.trips,
             recoveries: self.notes.fleet.recoveries,
             has_own_evidence: self.notes.fleet.has_own_evidence,
@@ -85,6 +86,9 @@ impl Machine {
             (Action::Withdraw, _) if self.mode == Mode::Auto && is_borrowed && !is_probing => {
                 self.start_afresh(Mode::Auto, Reason::Fleet);
             }
+            (Action::Restart(Mode::Auto), _) => {
+                self.start_afresh(self.mode_after_reset(), Reason::Fleet);
+            }
             (Action::Restart(mode), _) => self.start_afresh(mode, Reason::Fleet),
             (Action::Hold(time), _) => {
                 self.notes.fleet.probes_held_until = now.saturating_add(time)
@@ -101,12 +105,6 @@ impl Machine {
             (Action::EndTurn, Phase::Open { obeys_hold, .. }) => *obeys_hold = true,
             _ => {}
         }
-    }
-
-    pub(crate) fn set_mode_locally(&mut self, mode: Mode) {
-        let commands = self.notes.fleet.commands;
-        self.set_mode(mode);
-        self.notes.fleet.commands = commands;
     }
 
     fn probe_progress(&self) -> (u32, u64) {

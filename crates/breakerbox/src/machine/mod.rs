@@ -36,6 +36,8 @@ use window::Results;
 pub(crate) struct Machine {
     settings: Settings,
     mode: Mode,
+    /// The mode that it has when no operator overrules it.
+    configured_mode: Mode,
     phase: Phase,
     history: History,
     /// The clock's reading when the breaker was built. All other times are counted from it.
@@ -80,6 +82,7 @@ impl Machine {
             history: History::new(&settings, Duration::ZERO),
             settings,
             mode: Mode::Auto,
+            configured_mode: Mode::Auto,
             phase: Phase::Closed,
             origin,
             now: Duration::ZERO,
@@ -154,16 +157,36 @@ impl Machine {
     }
 
     pub(crate) fn set_mode(&mut self, mode: Mode) {
+        // Other nodes of a fleet may not have an override that this one has already.
+        if mode != self.mode || mode != Mode::Auto {
+            self.notes.fleet.note_command(mode);
+        }
+        self.change_mode(mode);
+    }
+
+    pub(crate) fn configure_mode(&mut self, mode: Mode) {
+        if std::mem::replace(&mut self.configured_mode, mode) != mode {
+            self.change_mode(mode);
+        }
+    }
+
+    fn change_mode(&mut self, mode: Mode) {
         if mode != self.mode {
             self.start_afresh(mode, Reason::ModeChanged);
-        } else if mode != Mode::Auto {
-            // Other nodes of a fleet may not have this mode yet.
-            self.notes.fleet.note_command();
         }
     }
 
     pub(crate) fn reset(&mut self) {
-        self.start_afresh(Mode::Auto, Reason::Reset);
+        self.notes.fleet.note_command(Mode::Auto);
+        self.start_afresh(self.mode_after_reset(), Reason::Reset);
+    }
+
+    /// A reset always closes, or nothing would lift an opening that a file forces.
+    fn mode_after_reset(&self) -> Mode {
+        match self.configured_mode {
+            Mode::ForcedOpen => Mode::Auto,
+            mode => mode,
+        }
     }
 
     pub(crate) fn reconfigure(&mut self, settings: Settings) {

@@ -29,6 +29,10 @@ impl Machine {
         self.mode
     }
 
+    pub(crate) fn configured_mode(&self) -> Mode {
+        self.configured_mode
+    }
+
     pub(crate) fn epoch(&self) -> u64 {
         self.epoch
     }

@@ -216,6 +216,10 @@ impl Registry {
         self.read().defaults.is_some()
     }
 
+    pub(crate) fn now(&self) -> Duration {
+        self.shared.options.time.now()
+    }
+
     pub(crate) fn fleet_status(&self) -> &Mutex<Option<Arc<fleet::Status>>> {
         &self.shared.fleet_status
     }

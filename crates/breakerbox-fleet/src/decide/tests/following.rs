@@ -113,7 +113,7 @@ fn a_success_during_the_outage_counts_until_a_call_fails() {
 fn only_auto_mode_follows() {
     for mode in [Mode::Disabled, Mode::MetricsOnly] {
         let mut rig = Rig::new();
-        breakerbox::internals::fleet::set_mode_locally(&rig.breaker, mode);
+        rig.breaker.configure_mode(mode);
         rig.hear(votes(11, 20));
         assert_eq!(rig.pass(COOLDOWN), []);
         assert_eq!((rig.state(), rig.breaker.mode()), (State::Closed, mode));

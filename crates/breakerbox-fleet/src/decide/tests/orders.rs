@@ -1,7 +1,7 @@
 //! Operators' commands.
 
 use breakerbox::Mode;
-use breakerbox::internals::fleet::{Action, set_mode_locally};
+use breakerbox::internals::fleet::Action;
 
 use super::*;
 use crate::protocol::Command;
@@ -143,16 +143,36 @@ fn a_nodes_stamps_rise_though_the_store_confirms_none() {
 fn a_mode_from_a_file_gives_way_to_the_override() {
     let mut rig = Rig::new();
     rig.hear(ordered(Mode::ForcedOpen, 1));
-    set_mode_locally(&rig.breaker, Mode::MetricsOnly);
+    rig.breaker.configure_mode(Mode::MetricsOnly);
     assert_eq!((rig.say(), rig.breaker.mode()), (vec![], Mode::ForcedOpen));
+}
+
+#[test]
+fn a_reset_returns_to_the_configured_mode_and_is_no_override() {
+    for (configured, expected) in [
+        (Mode::MetricsOnly, Mode::MetricsOnly),
+        (Mode::Disabled, Mode::Disabled),
+        (Mode::ForcedOpen, Mode::Auto),
+    ] {
+        let mut rig = Rig::new();
+        rig.breaker.configure_mode(configured);
+        rig.hear(ordered(Mode::ForcedOpen, 1));
+        rig.hear(ordered(Mode::Auto, 2));
+        assert_eq!((rig.say(), rig.breaker.mode()), (vec![], expected));
+
+        rig.breaker.reset();
+        assert_eq!(rig.say(), [command(Mode::Auto, EPOCH + 3, EPOCH + 2)]);
+        rig.hear(ordered(Mode::Auto, 3));
+        assert_eq!((rig.say(), rig.breaker.mode()), (vec![], expected));
+    }
 }
 
 #[test]
 fn an_override_is_sent_though_the_node_has_that_mode_already() {
     let mut rig = Rig::new();
     rig.breaker.set_mode(Mode::Auto);
-    set_mode_locally(&rig.breaker, Mode::Disabled);
-    set_mode_locally(&rig.breaker, Mode::Disabled);
+    rig.breaker.configure_mode(Mode::Disabled);
+    rig.breaker.configure_mode(Mode::Disabled);
     assert_eq!(rig.say(), []);
     rig.breaker.set_mode(Mode::Disabled);
     assert_eq!(rig.say(), [command(Mode::Disabled, EPOCH, 0)]);
@@ -161,11 +181,11 @@ fn an_override_is_sent_though_the_node_has_that_mode_already() {
 #[test]
 fn an_old_reset_that_is_restored_ends_only_an_older_override() {
     for (first, expected) in [
-        (votes(0, 20), Mode::Disabled),
-        (ordered(Mode::ForcedOpen, 1), Mode::Auto),
+        (votes(0, 20), Mode::ForcedOpen),
+        (ordered(Mode::Disabled, 1), Mode::Auto),
     ] {
         let mut rig = Rig::before_joining(Settings::default());
-        set_mode_locally(&rig.breaker, Mode::Disabled);
+        rig.breaker.configure_mode(Mode::ForcedOpen);
         rig.clock.advance(COOLDOWN);
         rig.say();
         rig.hear(first);
