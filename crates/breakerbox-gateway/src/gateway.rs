@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::plan::{Prepared, Running};
 use crate::routing::unserved_forwards;
 use crate::server::{self, Server};
+use crate::upstream::{Resolver, system_resolver};
 
 /// A gateway that serves on threads of its own. It needs no async runtime, and may be used inside one.
 ///
@@ -39,17 +40,21 @@ struct Fixed {
 
 impl Gateway {
     /// Binds the admin port, if there is one, then the traffic port, and serves both. It joins a
-    /// fleet without waiting for the store.
+    /// fleet without waiting for the store, and does not wait for host names to be resolved.
     ///
     /// # Errors
     ///
     /// The configuration has errors, a certificate cannot be used, or a port cannot be bound.
     pub fn start(config: &GatewayConfig) -> Result<Self, Error> {
+        Self::start_with(config, system_resolver())
+    }
+
+    pub(crate) fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Self, Error> {
         let no_thread = |error| Error::new(format!("cannot start the gateway's threads: {error}"));
         let prepared = prepare(config)?;
         let workers = config.workers.or(available_parallelism().ok());
         let workers = workers.map_or(1, NonZeroUsize::get);
-        let mut running = Running::new(config, workers)?;
+        let mut running = Running::new(config, workers, resolver)?;
         let plan = running.commit(prepared);
 
         let control = Control::start().map_err(no_thread)?;
@@ -113,8 +118,8 @@ impl Gateway {
         &self.registry
     }
 
-    /// Serves later requests by `config`. Connections, breakers' states and rate limits' buckets
-    /// carry on.
+    /// Serves later requests by `config`. Connections, breakers' states, rate limits' buckets
+    /// and the addresses of host names carry on.
     ///
     /// # Errors
     ///

@@ -8,9 +8,16 @@ use breakerbox_config::Problem;
 use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_config::internals::error;
 
+use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::plan::Prepared;
 use crate::routing::unserved_forwards;
+pub use crate::upstream::Resolver;
+
+/// [`Gateway::start`], with `resolver` for the upstreams' host names.
+pub fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Gateway, Error> {
+    Gateway::start_with(config, resolver)
+}
 
 /// The service on the admin port, if there is one.
 pub fn admin(gateway: &Gateway) -> Option<&Admin> {

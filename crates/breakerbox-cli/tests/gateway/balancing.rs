@@ -1,9 +1,12 @@
 //! `lb://` services.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use crate::support::{Gate, Gateway, Refusing, Upstream, reply, route, spring_route, wait_until};
+use crate::support::{
+    Gate, Gateway, Refusing, Upstream, Wire, reply, route, spring_route, wait_until,
+};
 
 pub(crate) fn service(addresses: &[&dyn Display]) -> String {
     let addresses: Vec<_> = addresses
@@ -16,12 +19,16 @@ pub(crate) fn service(addresses: &[&dyn Display]) -> String {
 /// Eight clients send GETs on lasting connections while `disturb` runs, and each must get a 200.
 /// `disturb` is given a function that waits until many more have been answered.
 pub(crate) fn under_load(gateway: &Gateway, disturb: impl FnOnce(&dyn Fn(usize))) {
+    under_load_at(gateway.address, disturb);
+}
+
+pub(crate) fn under_load_at(address: SocketAddr, disturb: impl FnOnce(&dyn Fn(usize))) {
     let (done, answered) = (Gate::default(), AtomicUsize::new(0));
     let start = std::time::Instant::now();
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
-                let mut client = gateway.connect();
+                let mut client = Wire::connect(address);
                 while !done.is_open() && start.elapsed().as_secs() < 120 {
                     assert_eq!(client.ask("GET /", &[]).status(), 200);
                     answered.fetch_add(1, SeqCst);

@@ -58,6 +58,172 @@ fn check_resolves_overlays_and_profiles_and_opens_no_connection() {
 }
 
 #[test]
+fn check_shows_the_instance_breaker_the_body_idle_timeout_and_the_trusted_proxies() {
+    let yaml = route("http://localhost:1", "")
+        + "breakerbox.trusted-proxies: [127.0.0.0/8]
+breakerbox.upstream: {body-idle-timeout: 7s, instance-breaker.cooldown: 42s}";
+    let text = run("check 0.yml", &[&yaml]).out;
+    let line = |words: &str| text.lines().find(|it| it.contains(words)).expect(&text);
+    assert!(line("instance breaker:").contains("42"), "{text}");
+    assert!(line("trusted proxies:").ends_with(" 127.0.0.0/8"), "{text}");
+    assert!(line("r -> ").contains("body idle timeout 7s"), "{text}");
+
+    let report: Value = serde_json::from_str(&run("check --json 0.yml", &[&yaml]).out).unwrap();
+    assert_eq!(
+        report["upstream"]["instance_breaker"]["cooldown_ms"],
+        42_000
+    );
+    assert_eq!(
+        report["trusted_proxies"]["networks"],
+        json!(["127.0.0.0/8"])
+    );
+    assert_eq!(report["timeouts"][0]["body_idle_ms"], 7_000);
+}
+
+/// The exit status, the services and the problems' messages.
+fn services(uris: &[&str], keys: &str) -> (i32, Value, String) {
+    let routes = uris.iter().map(|uri| format!("- uri: {uri}\n"));
+    let yaml = format!("breakerbox.routes:\n{}{keys}", String::from_iter(routes));
+    let checked = run("check --json 0.yml", &[&yaml]);
+    let report: Value = serde_json::from_str(&checked.out).unwrap();
+    let problems = report["problems"].as_array().unwrap().iter();
+    let problems = problems.map(|it| it["message"].as_str().unwrap()).collect();
+    (checked.status, report["services"].clone(), problems)
+}
+
+const TEMPLATE: &str = "breakerbox.service-template: http://{name}.test:8080\n";
+
+#[test]
+fn the_template_gives_an_address_to_each_name_that_has_none() {
+    let keys = format!("{TEMPLATE}breakerbox.services.stock: http://127.0.0.1:1");
+    let uris = ["lb://ORDER-SERVICE", "lb://order-service:1", "lb://Stock"];
+    let expected = json!({
+        "order-service": {"addresses": ["http://order-service.test:8080"], "health_check": null},
+        "stock": {"addresses": ["http://127.0.0.1:1"], "health_check": null},
+    });
+    assert_eq!(services(&uris, &keys), (0, expected, String::new()));
+}
+
+#[test]
+fn springs_health_checks_are_switched_on_as_in_spring_and_own_keys_win() {
+    let checks = |keys: &str| {
+        let (_, all, problems) = services(&["lb://a", "lb://b"], &format!("{TEMPLATE}{keys}"));
+        let check = |name| match &all[name]["health_check"] {
+            Value::Null => "off".to_owned(),
+            it => format!(
+                "{} {} {} {}",
+                it["path"], it["port"], it["interval_ms"], it["timeout_ms"]
+            ),
+        };
+        (["a", "b"].map(check).join(", ").replace('"', ""), problems)
+    };
+    let spring = |keys| format!("spring.cloud.loadbalancer: {{{keys}}}\n");
+    let own = |keys| format!("breakerbox.upstream.health-check: {{{keys}}}\n");
+    for (keys, expected) in [
+        (
+            spring("configurations: health-check, health-check.path.B: ''"),
+            "/actuator/health null 25000 25000, off",
+        ),
+        (
+            spring(
+                "configurations: health-check, health-check: {interval: 2s, port: 9, path: {default: up, A: /a}}",
+            ),
+            "/a 9 2000 2000, /up 9 2000 2000",
+        ),
+        (
+            spring(
+                "health-check.port: 9, clients.b: {configurations: health-check, healthCheck.interval: 3s}",
+            ),
+            "off, /actuator/health 9 3000 3000",
+        ),
+        (
+            spring(
+                "configurations: health-check, clients.a.configurations: default, health-check: {repeat-health-check: false, refetch-instances-interval: 4s}",
+            ),
+            "off, /actuator/health null 4000 4000",
+        ),
+        (
+            spring("configurations: health-check") + &own("timeout: 1s, services.a.path: off"),
+            "off, /actuator/health null 25000 1000",
+        ),
+        (
+            own("path: '/up?key=secret', services.B: {port: 9, interval: 1s}"),
+            "/up null 5000 5000, /up 9 1000 1000",
+        ),
+    ] {
+        assert_eq!(
+            checks(&keys),
+            (expected.to_owned(), String::new()),
+            "{keys}"
+        );
+    }
+    for (keys, warning) in [
+        (spring("health-check.interval: 2s"), "has no effect"),
+        (own("interval: 2s"), "needs a path"),
+        (
+            own("services.c.path: /up"),
+            "no lb:// service has this name",
+        ),
+    ] {
+        let (checks, problems) = checks(&keys);
+        assert!(
+            checks == "off, off" && problems.contains(warning),
+            "{problems}"
+        );
+    }
+}
+
+#[test]
+fn the_sample_on_discovery_has_no_problem() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/discovery.md");
+    let page = std::fs::read_to_string(page).unwrap();
+    let sample = page.split("```").nth(1).unwrap().strip_prefix("yaml");
+    let checked = run("check --strict 0.yml", &[sample.unwrap()]);
+    let services = "  legacy: http://legacy:8080
+  orders: http://orders:8080; health check /actuator/health every 5s, timeout 5s\n";
+    assert!(
+        checked.status == 0 && checked.out.contains(services),
+        "{}",
+        checked.out
+    );
+}
+
+#[test]
+fn bad_settings_of_discovery_are_errors_that_say_why() {
+    let upstream = |keys| format!("{TEMPLATE}breakerbox.upstream: {{{keys}}}");
+    for (uri, keys, reason) in [
+        (
+            "lb://a",
+            String::new(),
+            "or set breakerbox.service-template",
+        ),
+        ("lb://a:b", TEMPLATE.into(), "cannot be part of a host's"),
+        ("lb://a", TEMPLATE.replace("{name}", "a"), "has no {name}"),
+        ("lb://a", TEMPLATE.replace("8080", "0"), "no usable port"),
+        ("lb://a", upstream("dns-refresh: 5"), "from 100ms to 1h"),
+        (
+            "lb://a",
+            upstream("health-check: {path: /, interval: 2h}"),
+            "from 100ms to 1h",
+        ),
+        ("lb://a", upstream("health-check.path: up"), "is not a path"),
+        (
+            "lb://a",
+            upstream("health-check.path: /a b"),
+            "percent-encode",
+        ),
+        ("lb://a", upstream("health-check.paht: /"), "unknown key"),
+        ("lb://a", upstream("health-check: /up"), "takes"),
+    ] {
+        let (status, _, problems) = services(&[uri], &keys);
+        assert!(
+            status == 1 && problems.contains(reason),
+            "{keys}: {problems}"
+        );
+    }
+}
+
+#[test]
 fn errors_exit_with_1_and_say_where_they_are() {
     let yaml = route("lb://nowhere", "TokenRelay");
     let checked = run("check --json 0.yml", &[&yaml]);

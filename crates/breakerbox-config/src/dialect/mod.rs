@@ -33,6 +33,7 @@ pub(crate) const GATEWAY_KEYS: &[&str] = &[
     "admin",
     "fleet",
     "services",
+    "service-template",
     "fallbacks",
     "key-resolvers",
     "ignore-filters",

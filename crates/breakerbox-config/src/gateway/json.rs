@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use breakerbox::Settings;
 use breakerbox::internals::describe::{Field, describe, jitter_field};
 use serde_json::{Map, Value, json};
 
-use super::GatewayConfig;
+use super::{GatewayConfig, HealthCheck, Route};
 use crate::BreakerConfig;
 use crate::pipeline::BulkheadConfig;
 use crate::pipeline::{BudgetConfig, PipelineConfig};
 
 impl GatewayConfig {
-    /// The breakers, pipelines, route ids and problems, as a JSON object.
+    /// The breakers, pipelines, services, route ids and problems, as a JSON object.
     pub fn to_json(&self) -> String {
         let base = &self.base;
         let breakers: Map<_, _> = base
@@ -32,10 +33,28 @@ impl GatewayConfig {
                 "message": problem.message,
             })
         });
+        let services = self.services.iter().map(|(name, addresses)| {
+            let service = json!({
+                "addresses": Value::from_iter(addresses.iter().map(ToString::to_string)),
+                "health_check": self.health_checks.get(name).map(health_check),
+            });
+            (name.clone(), service)
+        });
+        let proxies = &self.trusted_proxies;
         let report = json!({
             "breakers": breakers,
             "pipelines": pipelines,
             "routes": Vec::from_iter(self.outlines.iter().map(|route| &route.id)),
+            "timeouts": Value::from_iter(self.routes.iter().map(timeouts)),
+            "services": Value::from_iter(services),
+            "upstream": {
+                "dns_refresh_ms": millis(self.upstream.dns_refresh),
+                "instance_breaker": Value::from_iter(fields(&self.upstream.instance_breaker)),
+            },
+            "trusted_proxies": {
+                "networks": Value::from_iter(proxies.networks.iter().map(ToString::to_string)),
+                "has_pattern": proxies.pattern.is_some(),
+            },
             "profiles": base.profiles,
             "problems": Value::from_iter(problems),
         });
@@ -62,10 +81,32 @@ fn value(field: Field) -> Value {
     }
 }
 
-fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> Value {
+fn fields(settings: &Settings) -> impl Iterator<Item = (&'static str, Value)> {
     let fields = describe(settings).into_iter().flat_map(|it| it.fields);
-    let fields = fields.map(|(name, field)| (name, value(field)));
-    Value::from_iter(fields.chain([("mode", mode.to_string().into())]))
+    fields.map(|(name, field)| (name, value(field)))
+}
+
+fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> Value {
+    Value::from_iter(fields(settings).chain([("mode", mode.to_string().into())]))
+}
+
+fn timeouts(route: &Route) -> Value {
+    json!({
+        "route": route.id,
+        "connect_ms": millis(route.connect_timeout),
+        "response_ms": route.response_timeout.map(millis),
+        "body_idle_ms": route.body_idle_timeout.map(millis),
+    })
+}
+
+/// The query is left out, since it may hold a secret.
+fn health_check(check: &HealthCheck) -> Value {
+    json!({
+        "path": check.path.path(),
+        "port": check.port,
+        "interval_ms": millis(check.interval),
+        "timeout_ms": millis(check.timeout),
+    })
 }
 
 fn budget(budget: BudgetConfig) -> Value {

@@ -27,7 +27,7 @@ pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
 pub use regex::Regex;
 pub use route::{Address, Fallback, Outline, Predicate, Route, Scheme, Target};
 pub use secret::Secret;
-pub use server::{Admin, Fleet, Limits, Tls, TlsVersion, TrustedProxies, Upstream};
+pub use server::{Admin, Fleet, HealthCheck, Limits, Tls, TlsVersion, TrustedProxies, Upstream};
 pub use template::{
     Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
 };
@@ -77,6 +77,9 @@ pub struct GatewayConfig {
     /// The addresses behind each `lb://` name; at least one each.
     #[doc(hidden)]
     pub services: BTreeMap<String, Vec<Address>>,
+    /// For those of `services` whose instances are checked.
+    #[doc(hidden)]
+    pub health_checks: BTreeMap<String, HealthCheck>,
     /// Fixed replies for `forward:` paths; the first that fits answers.
     #[doc(hidden)]
     pub fallbacks: Vec<Fallback>,

@@ -1,15 +1,15 @@
 //! What `breakerbox check` prints: the effective settings, for people.
 
 use std::fmt::{self, Display, Formatter};
+use std::net::IpAddr;
 use std::time::Duration;
 
-use breakerbox::Mode;
 use breakerbox::internals::describe::{describe, describe_backoff};
+use breakerbox::{Mode, Settings};
 
 use super::filter::bulkhead;
 use super::web::join;
-use super::{GatewayConfig, Predicate, Route, Target};
-use crate::BreakerConfig;
+use super::{GatewayConfig, HealthCheck, Predicate, Route, Target};
 use crate::pipeline::PipelineConfig;
 use crate::problem::one_line;
 use crate::source::scalar::spell;
@@ -20,15 +20,15 @@ impl Display for GatewayConfig {
         let breakers = base
             .breakers
             .iter()
-            .map(|(name, config)| format!("{name}: {}", breaker(config)));
+            .map(|(name, config)| format!("{name}: {}", breaker(&config.settings, config.mode)));
         let pipelines = base
             .pipelines
             .iter()
             .filter_map(|(name, config)| Some(format!("{name}: {}", pipeline(config)?)));
-        let services = self
-            .services
-            .iter()
-            .map(|(name, addresses)| format!("{name}: {}", join(addresses)));
+        let services = self.services.iter().map(|(name, addresses)| {
+            let check = self.health_checks.get(name).map(health_check);
+            format!("{name}: {}{}", join(addresses), check.unwrap_or_default())
+        });
         let fallbacks = self.fallbacks.iter().map(|fallback| match fallback.status {
             Some(status) => format!("{}: {status}", fallback.path),
             None => format!("{}: 200 OK to a safe method, or else 503", fallback.path),
@@ -52,6 +52,7 @@ impl Display for GatewayConfig {
             ("Profiles", vec![join(&base.profiles)]),
             ("Breakers", breakers.collect()),
             ("Pipelines, for Rust programs", pipelines.collect()),
+            ("Upstreams", self.upstreams()),
             ("Services", services.collect()),
             ("Fallbacks", fallbacks.collect()),
             ("Routes, in match order", routes),
@@ -67,6 +68,25 @@ impl Display for GatewayConfig {
 }
 
 impl GatewayConfig {
+    fn upstreams(&self) -> Vec<String> {
+        let has_one_instance = |route: &Route| match &route.target {
+            Target::Address(address) => address.host.parse::<IpAddr>().is_ok(),
+            Target::Service(_) => false,
+            Target::Forward(_) | Target::NoOp => true,
+        };
+        if self.routes.iter().all(has_one_instance) {
+            return Vec::new();
+        }
+        let upstream = &self.upstream;
+        vec![
+            format!("host names: resolved every {}", spell(upstream.dns_refresh)),
+            format!(
+                "instance breaker: {}",
+                breaker(&upstream.instance_breaker, Mode::Auto)
+            ),
+        ]
+    }
+
     fn server(&self) -> Vec<String> {
         let tls = if self.tls.is_some() { ", with TLS" } else { "" };
         let admin = self.admin.as_ref().map(|admin| match admin.token {
@@ -75,15 +95,37 @@ impl GatewayConfig {
         });
         let fleet =
             (self.fleet.iter()).map(|fleet| format!("fleet: namespace {}", fleet.namespace));
+        let proxies = match (
+            &self.trusted_proxies.networks[..],
+            &self.trusted_proxies.pattern,
+        ) {
+            (_, Some(_)) => Some("those that fit Spring's pattern".to_owned()),
+            ([], None) => None,
+            (networks, None) => Some(join(networks)),
+        };
+        let proxies = proxies.map(|proxies| format!("trusted proxies: {proxies}"));
         let listen = [format!("listen: {}{tls}", self.listen)];
-        listen.into_iter().chain(admin).chain(fleet).collect()
+        let lines = listen.into_iter().chain(proxies);
+        lines.chain(admin).chain(fleet).collect()
     }
 }
 
-fn breaker(BreakerConfig { settings, mode }: &BreakerConfig) -> String {
+/// The query is left out, since it may hold a secret.
+fn health_check(check: &HealthCheck) -> String {
+    let port = check.port.map(|port| format!(" on port {port}"));
+    format!(
+        "; health check {}{} every {}, timeout {}",
+        check.path.path(),
+        port.unwrap_or_default(),
+        spell(check.interval),
+        spell(check.timeout)
+    )
+}
+
+fn breaker(settings: &Settings, mode: Mode) -> String {
     let described = describe(settings).into_iter();
     let texts = described.filter_map(|it| Some(format!("{}: {}", it.label, it.text?)));
-    let mode = (*mode != Mode::Auto).then(|| format!("Starts: {mode}"));
+    let mode = (mode != Mode::Auto).then(|| format!("Starts: {mode}"));
     Vec::from_iter(texts.chain(mode)).join("; ")
 }
 
@@ -132,10 +174,13 @@ fn route(route: &Route) -> Vec<String> {
         Target::Forward(path) => format!("forward:{path}"),
         Target::NoOp => "no://op".to_owned(),
     };
+    let body_idle =
+        (route.body_idle_timeout).map(|it| format!(", body idle timeout {}", spell(it)));
     let mut lines = vec![format!(
-        "{} -> {target} (response timeout {})",
+        "{} -> {target} (response timeout {}{})",
         route.id,
-        spell(route.response_timeout.unwrap_or(Duration::MAX))
+        spell(route.response_timeout.unwrap_or(Duration::MAX)),
+        body_idle.unwrap_or_default()
     )];
     lines.extend(
         route

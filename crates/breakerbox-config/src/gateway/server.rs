@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use breakerbox::Settings;
+use http::uri::PathAndQuery;
 use ipnet::IpNet;
 
 use super::{Regex, Secret};
@@ -35,8 +36,21 @@ pub struct Upstream {
     pub http2: bool,
     /// How long an unused connection is kept.
     pub idle_timeout: Duration,
-    /// The breaker that each address gets in a service with more than one.
+    /// The breaker that each instance gets where there is more than one.
     pub instance_breaker: Settings,
+    /// How often host names are resolved.
+    pub dns_refresh: Duration,
+}
+
+/// A `GET` that each instance of a service must answer with a 2xx.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HealthCheck {
+    pub path: PathAndQuery,
+    /// `None` for the instance's own.
+    pub port: Option<u16>,
+    /// From the end of one check to the start of the next.
+    pub interval: Duration,
+    pub timeout: Duration,
 }
 
 /// What one client, and all of them together, may use.

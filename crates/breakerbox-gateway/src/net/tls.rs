@@ -45,9 +45,12 @@ pub(crate) fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Error> {
 }
 
 /// Connectors that verify upstreams against the system's authorities and the configured ones.
+#[derive(Clone)]
 pub(crate) struct Connectors {
     pub(crate) http1: TlsConnector,
     pub(crate) either_version: TlsConnector,
+    /// Whether requests that could go by either version are to use `either_version`.
+    pub(crate) offers_http2: bool,
 }
 
 impl Connectors {
@@ -86,6 +89,7 @@ impl Connectors {
         Ok(Self {
             http1: offering(&[HTTP1]),
             either_version: offering(&[HTTP2, HTTP1]),
+            offers_http2: upstream.http2,
         })
     }
 }

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::filter::{Handover, Kept};
 use crate::fleet;
 use crate::metrics::Metrics;
+use crate::upstream::{Discovery, Resolver};
 
 pub(crate) struct Running {
     pub(crate) registry: Registry,
@@ -24,16 +25,23 @@ pub(crate) struct Running {
     /// As the files have them.
     breakers: BTreeMap<String, (Settings, Mode)>,
     kept: Kept,
+    discovery: Discovery,
 }
 
 impl Running {
     /// Joins the fleet, if `config` names one.
-    pub(crate) fn new(config: &GatewayConfig, workers: usize) -> Result<Self, Error> {
+    pub(crate) fn new(
+        config: &GatewayConfig,
+        workers: usize,
+        resolver: Resolver,
+    ) -> Result<Self, Error> {
         // Room for a plan's breakers, and for as many that an embedding program adds.
         let registry = Registry::builder().timed(true).capacity(2 * MAX_BREAKERS);
         let registry = (registry.build()).map_err(|error| Error::new(error.to_string()))?;
+        let no_thread = |error| Error::new(format!("cannot start a thread for discovery: {error}"));
         let fleet = config.fleet.as_ref().map(|it| fleet::attach(it, &registry));
         Ok(Self {
+            discovery: Discovery::start(&registry, resolver).map_err(no_thread)?,
             registry,
             metrics: Arc::new(Metrics::new(workers)),
             fleet: fleet.transpose()?,
@@ -44,7 +52,12 @@ impl Running {
         })
     }
 
-    pub(crate) fn commit(&mut self, Prepared { mut plan, breakers }: Prepared) -> Plan {
+    pub(crate) fn commit(&mut self, prepared: Prepared) -> Plan {
+        let Prepared {
+            mut plan,
+            breakers,
+            discovery,
+        } = prepared;
         for name in self
             .breakers
             .keys()
@@ -59,6 +72,7 @@ impl Running {
             self.registry.get(name).configure_mode(*mode);
         }
         self.breakers = breakers;
+        (self.discovery).commit(discovery, Arc::make_mut(&mut plan.upstreams));
 
         let mut handover = Handover {
             registry: &self.registry,

@@ -14,12 +14,13 @@ use crate::filter::{Chain, fixed_chain, route_chain};
 use crate::metrics::RouteMetrics;
 use crate::net::tls::{self, Connectors};
 use crate::routing::Router;
-use crate::upstream::{Instance, Service, Upstreams};
+use crate::upstream::{ClusterSpec, DiscoverySpec, Options, Service, Upstreams};
 use crate::{control, fleet};
 
 pub(super) const MAX_BREAKERS: u32 = 1_000_000;
 
-/// Once committed it never changes. A reload makes another, and requests under way finish on the old.
+/// Once committed it never changes, but for the instances of its clusters.
+/// A reload makes another, and requests under way finish on the old.
 pub(crate) struct Plan {
     pub(crate) router: Router,
     pub(crate) upstreams: Arc<Upstreams>,
@@ -33,10 +34,11 @@ pub(crate) struct Plan {
 pub(crate) struct Prepared {
     pub(super) plan: Plan,
     pub(super) breakers: BTreeMap<String, (Settings, Mode)>,
+    pub(super) discovery: DiscoverySpec,
 }
 
 impl Prepared {
-    /// Reads certificates and keys. It opens no connection, and starts no thread.
+    /// Reads certificates and keys. It resolves no name, opens no connection, and starts no thread.
     pub(crate) fn new(config: &GatewayConfig) -> Result<Self, Error> {
         let registry = Registry::builder().capacity(MAX_BREAKERS).build();
         let registry = registry.map_err(|error| Error::new(error.to_string()))?;
@@ -51,7 +53,7 @@ impl Prepared {
             registry,
             breakers: BTreeMap::new(),
             numbers: HashMap::new(),
-            addresses: Vec::new(),
+            clusters: Vec::new(),
         };
         for (name, breaker) in &config.base.breakers {
             let made = builder.breaker(name, &breaker.settings, breaker.mode);
@@ -68,14 +70,14 @@ impl Prepared {
             let path = Predicate::Path(vec![reply.path.clone()]);
             router.fixed_replies.push(vec![path], fixed_chain(reply));
         }
-        let uses_tls = (builder.addresses.iter()).any(|address| address.scheme == Scheme::Https);
+        let mut addresses = builder.clusters.iter().flat_map(|it| &it.addresses);
+        let uses_tls = addresses.any(|address| address.scheme == Scheme::Https);
         let plan = Plan {
             router,
             acceptor: config.tls.as_ref().map(tls::acceptor).transpose()?,
             upstreams: Arc::new(Upstreams {
-                addresses: builder.addresses,
+                clusters: Vec::new(),
                 connectors: Connectors::new(&config.upstream, uses_tls)?,
-                offers_http2: config.upstream.http2,
                 idle_timeout: config.upstream.idle_timeout,
             }),
             client_rules: ClientRules {
@@ -89,6 +91,11 @@ impl Prepared {
         Ok(Self {
             plan,
             breakers: builder.breakers,
+            discovery: DiscoverySpec {
+                clusters: builder.clusters,
+                instance_breaker: config.upstream.instance_breaker.clone(),
+                dns_refresh: config.upstream.dns_refresh,
+            },
         })
     }
 }
@@ -98,8 +105,9 @@ struct Builder<'a> {
     /// Not the gateway's. It refuses what that one would.
     registry: Registry,
     breakers: BTreeMap<String, (Settings, Mode)>,
-    numbers: HashMap<&'a Address, usize>,
-    addresses: Vec<Address>,
+    /// Of the clusters, by their `uri`.
+    numbers: HashMap<String, usize>,
+    clusters: Vec<ClusterSpec>,
 }
 
 impl<'a> Builder<'a> {
@@ -114,27 +122,42 @@ impl<'a> Builder<'a> {
     }
 
     fn chain(&mut self, route: &'a Route) -> Result<Chain, ConfigError> {
-        let config = self.config;
-        let (service, addresses) = match &route.target {
-            Target::Address(address) => ("", std::slice::from_ref(address)),
-            Target::Service(name) => (name.as_str(), &config.services[name][..]),
-            Target::Forward(_) | Target::NoOp => return route_chain(route, None, &self.registry),
+        let service = match &route.target {
+            Target::Address(address) => Some(self.service(address, Options::of(route))),
+            Target::Service(name) => Some(self.named_service(name, Options::of(route))?),
+            Target::Forward(_) | Target::NoOp => None,
         };
-        let mut instances = Vec::new();
-        for address in addresses {
-            let pool = *self.numbers.entry(address).or_insert_with(|| {
-                self.addresses.push(address.clone());
-                self.addresses.len() - 1
-            });
-            let breaker = (addresses.len() > 1).then(|| {
-                let name = format!("{service}@{}:{}", address.authority.host(), address.port);
-                self.breaker(&name, &config.upstream.instance_breaker, Mode::Auto)
-            });
-            instances.push(Instance {
-                pool,
-                breaker: breaker.transpose()?,
-            });
+        route_chain(route, service, &self.registry)
+    }
+
+    /// The way to send to `address`.
+    fn service(&mut self, address: &Address, options: Options) -> Service {
+        let spec = ClusterSpec {
+            service: None,
+            addresses: vec![address.clone()],
+            health_check: None,
+        };
+        Service::new(self.cluster(spec), options)
+    }
+
+    fn named_service(&mut self, name: &str, options: Options) -> Result<Service, ConfigError> {
+        let spec = ClusterSpec {
+            service: Some(name.to_owned()),
+            addresses: self.config.services[name].clone(),
+            health_check: self.config.health_checks.get(name).cloned(),
+        };
+        // The breakers are discovery's to make, when it is too late to refuse their names.
+        for address in spec.addresses.iter().filter(|_| spec.addresses.len() > 1) {
+            let settings = self.config.upstream.instance_breaker.clone();
+            (self.registry).configure(&spec.breaker_name(address, None), settings)?;
         }
-        route_chain(route, Some(Service::new(instances, route)), &self.registry)
+        Ok(Service::new(self.cluster(spec), options))
+    }
+
+    fn cluster(&mut self, spec: ClusterSpec) -> usize {
+        *self.numbers.entry(spec.uri()).or_insert_with(|| {
+            self.clusters.push(spec);
+            self.clusters.len() - 1
+        })
     }
 }

@@ -40,7 +40,6 @@ pub(super) fn run(
                 }
                 Ok(())
             });
-            // A name look-up that hangs must not hold up the end.
             runtime.shutdown_background();
             served
         });

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use breakerbox_config::gateway::Scheme;
+use breakerbox_config::gateway::{Route, Scheme};
 use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
 
 use super::http2;
 use super::outgoing::{for_http1, for_http2, outgoing};
-use super::pool::{Connection, Pool, Protocol, Upstreams};
+use super::pool::{Connection, Pool, Protocol};
+use super::pools::Upstreams;
 use crate::exchange::{
     Answer, Exchange, Failure, FailureKind, Reply, Request, RequestBody, hop_by_hop,
 };
@@ -30,9 +31,23 @@ const MAX_USUAL_HEAD: usize = 8_000;
 
 /// What a route decides about its attempts.
 #[derive(Clone, Copy)]
-pub(super) struct Options {
-    pub(super) connect_timeout: Duration,
-    pub(super) introduces_clients: bool,
+pub(crate) struct Options {
+    pub(crate) connect_timeout: Duration,
+    /// Here it limits only a silence in a body of known length.
+    pub(crate) response_timeout: Option<Duration>,
+    pub(crate) body_idle_timeout: Option<Duration>,
+    pub(crate) introduces_clients: bool,
+}
+
+impl Options {
+    pub(crate) fn of(route: &Route) -> Self {
+        Self {
+            connect_timeout: route.connect_timeout,
+            response_timeout: route.response_timeout,
+            body_idle_timeout: route.body_idle_timeout,
+            introduces_clients: route.introduces_clients,
+        }
+    }
 }
 
 /// Whether the request may be sent again unasked, though the upstream may have seen it.
@@ -83,8 +98,8 @@ pub(super) async fn send(
                     .await
             }
             Connection::Http2(connection) => {
-                let outgoing = for_http2(outgoing, request, &pool.address)?;
-                let received = Box::pin(connection.send(outgoing, exchange)).await;
+                let outgoing = for_http2(outgoing, &request.target, &pool.endpoint.address)?;
+                let received = Box::pin(connection.send(outgoing, Some(exchange))).await;
                 pool.has_spoken_http2.update(|had| had || received.is_ok());
                 received
             }
@@ -144,7 +159,7 @@ fn may_share(request: &Request) -> bool {
 
 /// Whether the client has chosen a protocol that the upstream is not known to speak.
 fn is_forced(protocol: Protocol, pool: &Pool) -> bool {
-    match pool.address.scheme {
+    match pool.endpoint.address.scheme {
         Scheme::H2c => protocol == Protocol::Http1,
         _ => protocol == Protocol::Http2 && !pool.has_spoken_http2.get(),
     }
@@ -156,10 +171,10 @@ fn protocol(
     upstreams: &Upstreams,
     exchange: &Exchange,
 ) -> Protocol {
-    match pool.address.scheme {
+    match pool.endpoint.address.scheme {
         _ if request.is_websocket => Protocol::Http1,
         _ if exchange.is_grpc => Protocol::Http2,
-        Scheme::Https if upstreams.offers_http2 => Protocol::Either,
+        Scheme::Https if upstreams.connectors.offers_http2 => Protocol::Either,
         Scheme::H2c => Protocol::Http2,
         _ => Protocol::Http1,
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use breakerbox::{Breaker, Mode, State};
 use tokio::time::{Instant, timeout};
 
-use super::health::Health;
+use super::health::{Health, Verdict};
 use crate::exchange::{Admitted, Answer, Blame, Exchange, FailureKind, Statuses};
 
 /// A call that is given up has hung, if it had waited this much longer than siblings take.
@@ -21,14 +21,19 @@ const OVERDUE: (u32, Duration) = (10, Duration::from_secs(1));
 static STATUSES: LazyLock<Statuses> = LazyLock::new(Statuses::default);
 
 pub(super) struct Member {
-    /// The number of its address.
-    pub(super) pool: usize,
     pub(super) breaker: Breaker,
     pub(super) health: Arc<Health>,
 }
 
+impl Member {
+    /// It stays the same while instances come and go.
+    fn id(&self) -> usize {
+        Arc::as_ptr(&self.health).addr()
+    }
+}
+
 pub(super) struct Balancer {
-    pub(super) members: Vec<Member>,
+    members: Vec<Member>,
     /// The first among equals.
     turn: AtomicUsize,
     draws: AtomicU32,
@@ -38,8 +43,9 @@ pub(super) struct Balancer {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_out: bool,
+    verdict: Verdict,
     tries: usize,
-    /// It is back, and has had its share for now.
+    /// It is new or back, and has had its share for now.
     is_held_back: bool,
     busy: u32,
     has_whole_share: bool,
@@ -54,9 +60,9 @@ impl Balancer {
         }
     }
 
-    /// Begins a call to the best instance whose pool is not among `failed`.
+    /// Begins a call to the best instance whose place is not among `failed`.
     ///
-    /// If no breaker admits it, they are tried all the same, bar those forced open. Whether the
+    /// If no breaker admits it or none is well, they are tried all the same, bar those forced open. Whether the
     /// service as a whole is called is for the route's breaker to say, and its probes must get through.
     pub(super) fn choose<'a>(
         &'a self,
@@ -70,11 +76,11 @@ impl Balancer {
             let rank = |place: usize| {
                 let member = &self.members[place];
                 let has_probe = !without_probe.contains(&place);
-                let tries = tried.iter().filter(|pool| **pool == member.pool).count();
-                let rank = self.rank(member, tries, has_probe)?;
-                (!failed.contains(&member.pool)).then_some((rank, place))
+                let tries = tried.iter().filter(|id| **id == member.id()).count();
+                Some((self.rank(member, tries, has_probe)?, place))
             };
-            let ranks = (first..count).chain(0..first).filter_map(rank);
+            let places = (first..count).chain(0..first);
+            let ranks = places.filter(|it| !failed.contains(it)).filter_map(rank);
             let (rank, place) = ranks.min_by(|one, other| one.0.cmp(&other.0))?;
             let member = &self.members[place];
             let breaker = Some(&member.breaker).filter(|_| !rank.is_out);
@@ -84,11 +90,12 @@ impl Balancer {
                 continue;
             };
             self.turn.store((place + 1) % count, Relaxed);
-            tried.push(member.pool);
+            tried.push(member.id());
             member.health.busy.fetch_add(1, Relaxed);
             return Some(Call {
                 balancer: self,
                 member,
+                place,
                 admitted: Some(admitted),
                 exchange,
                 started: Instant::now(),
@@ -109,6 +116,7 @@ impl Balancer {
         let weight = member.health.weight().filter(|_| state == State::Closed);
         Some(Rank {
             is_out,
+            verdict: member.health.verdict(),
             tries,
             is_held_back: weight.is_some_and(|weight| !self.draw(weight)),
             busy: member.health.busy.load(Relaxed),
@@ -127,7 +135,8 @@ impl Balancer {
 /// One attempt at an instance, until its reply's head.
 pub(super) struct Call<'a> {
     balancer: &'a Balancer,
-    pub(super) member: &'a Member,
+    member: &'a Member,
+    pub(super) place: usize,
     /// `None` once it has been judged.
     admitted: Option<Admitted<'a>>,
     exchange: &'a Exchange,
@@ -188,7 +197,9 @@ impl Call<'_> {
 
     fn serving_siblings(&self) -> impl Iterator<Item = &Health> {
         let siblings = self.balancer.members.iter();
-        let siblings = siblings.filter(|it| it.pool != self.member.pool && it.health.is_trusted());
+        let siblings = siblings.filter(|it| it.id() != self.member.id() && it.health.is_trusted());
+        // One that the checks keep from requests is no relief.
+        let siblings = siblings.filter(|it| it.health.verdict() <= self.member.health.verdict());
         (siblings.filter(|it| it.breaker.state() == State::Closed)).map(|it| &*it.health)
     }
 

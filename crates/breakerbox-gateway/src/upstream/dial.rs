@@ -2,11 +2,22 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::cluster::Endpoint;
+use crate::exchange::{Failure, FailureKind};
+
+/// How long an instance is dialled before its IPv6 standby is too, as in RFC 8305.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// The standby's time. It is short, since IPv6 often leads nowhere, and the request may move on.
+const STANDBY_LIMIT: Duration = Duration::from_millis(500);
 
 /// More than a lookup needs, since some may have been freed since it failed.
 const SPARE_DESCRIPTORS: usize = 16;
@@ -17,7 +28,7 @@ const SHORTAGE_MEMORY: Duration = Duration::from_secs(1);
 static LAST_SHORTAGE: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Whether the gateway has run out of descriptors, memory or ports.
-pub(super) fn is_shortage(error: &io::Error) -> bool {
+fn is_shortage(error: &io::Error) -> bool {
     use libc::{EMFILE, ENFILE, ENOBUFS, ENOMEM};
     matches!(
         error.raw_os_error(),
@@ -25,24 +36,47 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
     )
 }
 
-pub(super) async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
-    // A resolver that cannot open its files or its socket may just say that the name is unknown.
-    let explain = |error| shortage().unwrap_or(error);
-    let mut last = io::Error::other("the name has no address");
-    for address in lookup_host((host, port)).await.map_err(explain)? {
-        last = match TcpStream::connect(address).await {
-            Ok(stream) => return Ok(stream),
-            Err(error) if is_shortage(&error) => {
-                *last_shortage() = Some(Instant::now());
-                return Err(error);
-            }
-            Err(error) if is_out_of_ports(&error, address) => {
-                return Err(io::Error::from_raw_os_error(libc::ENOBUFS));
-            }
-            Err(error) => error,
-        };
+/// Why there is no connection.
+pub(super) fn failure(error: &io::Error) -> Box<Failure> {
+    match is_shortage(error) {
+        true => Failure::caused_by(FailureKind::Overloaded, error),
+        false => Failure::caused_by(FailureKind::Unreachable, error),
     }
-    Err(last)
+}
+
+pub(super) async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
+    let Some(name) = &endpoint.name else {
+        return connect_to(endpoint.socket).await;
+    };
+    let mut own = pin!(async {
+        // It stays so if the dial is given up.
+        name.note_dial(endpoint.socket, false);
+        (connect_to(endpoint.socket).await).inspect(|_| name.note_dial(endpoint.socket, true))
+    });
+    let standby = async {
+        let connected = connect_to(name.standby_for(endpoint.socket)?);
+        timeout(STANDBY_LIMIT, connected).await.ok()?.ok()
+    };
+    match timeout(HEAD_START, &mut own).await {
+        Ok(Ok(stream)) => Ok(stream),
+        Ok(Err(error)) => standby.await.ok_or(error),
+        Err(_) => tokio::select! {
+            connected = own => connected,
+            Some(stream) = standby => Ok(stream),
+        },
+    }
+}
+
+async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+    TcpStream::connect(address).await.map_err(|error| {
+        if is_shortage(&error) {
+            *last_shortage() = Some(Instant::now());
+        }
+        match is_out_of_ports(&error, address) {
+            true => io::Error::from_raw_os_error(libc::ENOBUFS),
+            false => error,
+        }
+    })
 }
 
 /// For IPv6 the same error means that the host has none.
@@ -50,7 +84,7 @@ fn is_out_of_ports(error: &io::Error, address: SocketAddr) -> bool {
     error.kind() == io::ErrorKind::AddrNotAvailable && address.is_ipv4()
 }
 
-fn shortage() -> Option<io::Error> {
+pub(super) fn shortage() -> Option<io::Error> {
     let open = |_| Socket::new(Domain::IPV4, Type::STREAM, None);
     let spare: io::Result<Vec<_>> = (0..SPARE_DESCRIPTORS).map(open).collect();
     let mut last = last_shortage();

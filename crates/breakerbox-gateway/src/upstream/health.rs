@@ -1,7 +1,7 @@
 //! How one instance of a service has been doing. Its routes and all workers share this.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -12,9 +12,18 @@ use crate::exchange::Witnesses;
 /// The successes in a row after which an instance that has failed is trusted again.
 const PROOF: u32 = 5;
 
-/// An instance that is back goes from this part of its share to all of it, in this time.
+/// An instance that is new or back goes from this part of its share to all of it, in this time.
 const FIRST_WEIGHT: f64 = 0.1;
 const RAMP: Duration = Duration::from_secs(10);
+
+/// What an instance's last health check came to; the best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Verdict {
+    /// Also where there are no checks.
+    Passed,
+    Pending,
+    Failed,
+}
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -28,10 +37,37 @@ pub(crate) struct Health {
     latency: AtomicU64,
     /// When it was last seen out of rotation; 0 if it has its whole share.
     out_at: AtomicU64,
+    verdict: AtomicU8,
     pub(super) witnesses: Arc<Witnesses>,
 }
 
 impl Health {
+    /// For an instance that has had no check. If it `ramps`, it gets its share gradually.
+    pub(super) fn newcomer(ramps: bool) -> Self {
+        Self {
+            out_at: AtomicU64::new(if ramps { micros() } else { 0 }),
+            verdict: AtomicU8::new(Verdict::Pending as u8),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn verdict(&self) -> Verdict {
+        [Verdict::Passed, Verdict::Pending, Verdict::Failed]
+            [usize::from(self.verdict.load(Relaxed))]
+    }
+
+    /// Returns the one before.
+    pub(super) fn set_verdict(&self, verdict: Verdict) -> Verdict {
+        let before = self.verdict();
+        let is_ramping = self.out_at.load(Relaxed) > 0;
+        // Its ramp starts when it passes.
+        if verdict < before && (before == Verdict::Failed || is_ramping) {
+            self.note_out();
+        }
+        self.verdict.store(verdict as u8, Relaxed);
+        before
+    }
+
     pub(super) fn add_success(&self, latency: Duration) {
         self.successes.fetch_add(1, Relaxed);
         _ = (self.successes_owed).fetch_update(Relaxed, Relaxed, |owed| owed.checked_sub(1));

@@ -1,15 +1,29 @@
-//! From the last filter to the upstream: `balancer` chooses an address by its `health`, and
+//! From the last filter to the upstream: `balancer` chooses an instance by its `health`, and
 //! `attempt` sends to it over a connection from its `pool`.
+//!
+//! Off the request's path, `discovery` keeps each `cluster`'s instances up to date with its host
+//! `name`s, and runs their `health_check`s.
 
 mod attempt;
+mod background;
 mod balancer;
+mod cluster;
 mod dial;
+mod discovery;
 mod health;
+mod health_check;
 mod http1;
 mod http2;
+mod name;
 mod outgoing;
 mod pool;
+mod pools;
 mod service;
 
-pub(crate) use pool::{Pools, Upstreams};
-pub(crate) use service::{Instance, Service};
+pub(crate) use attempt::Options;
+pub(crate) use cluster::ClusterSpec;
+pub(crate) use discovery::{Discovery, DiscoverySpec};
+pub use name::Resolver;
+pub(crate) use name::system_resolver;
+pub(crate) use pools::{Pools, Upstreams};
+pub(crate) use service::Service;

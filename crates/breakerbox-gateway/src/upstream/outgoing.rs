@@ -2,7 +2,7 @@
 
 use breakerbox_config::gateway::{Address, Scheme};
 use http::header::{CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
-use http::uri::Authority;
+use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderValue, Method, Uri, Version, uri};
 use http_body::Body;
 use hyper::client::conn::TrySendError;
@@ -128,7 +128,7 @@ pub(super) fn for_http1(mut outgoing: Outgoing, request: &Request) -> Outgoing {
 
 pub(super) fn for_http2(
     mut outgoing: Outgoing,
-    request: &Request,
+    target: &PathAndQuery,
     address: &Address,
 ) -> Result<Outgoing, Box<Failure>> {
     let host = outgoing.headers_mut().remove(HOST);
@@ -139,7 +139,7 @@ pub(super) fn for_http2(
             Scheme::Http | Scheme::H2c => uri::Scheme::HTTP,
         })
         .authority(authority.ok_or_else(|| Failure::bad_request("the host is malformed"))?)
-        .path_and_query(request.target.clone())
+        .path_and_query(target.clone())
         .build()
         .map_err(|_| Failure::bad_request("the URL is malformed"))?;
     Ok(outgoing)

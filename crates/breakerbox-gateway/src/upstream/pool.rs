@@ -1,10 +1,8 @@
-//! One worker's connections to upstreams.
+//! One worker's connections to one instance.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox_config::gateway::{Address, Scheme};
@@ -13,10 +11,11 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::rustls::pki_types::ServerName;
 
+use super::cluster::Endpoint;
 use super::dial;
 use super::http1::{Http1, Idle};
 use super::http2::Http2;
-use crate::exchange::{Failure, FailureKind};
+use crate::exchange::Failure;
 use crate::net::descriptors::{self, Descriptor};
 use crate::net::socket::Socket;
 use crate::net::tls::Connectors;
@@ -24,52 +23,6 @@ use crate::net::transport::Transport;
 
 /// How long a new HTTP/2 connection waits for the upstream's settings, or half of `connect-timeout`.
 const SETTINGS_WAIT: Duration = Duration::from_secs(1);
-
-/// The upstreams of one configuration, and how they are connected to.
-pub(crate) struct Upstreams {
-    /// Each once. Its number here is that of its pool.
-    pub(crate) addresses: Vec<Address>,
-    pub(crate) connectors: Connectors,
-    pub(crate) offers_http2: bool,
-    pub(crate) idle_timeout: Duration,
-}
-
-/// One worker's pool for each of the upstreams.
-pub(crate) struct Pools {
-    pub(super) upstreams: Arc<Upstreams>,
-    pub(super) pools: Vec<Rc<Pool>>,
-}
-
-impl Pools {
-    /// Keeps the connections of `earlier` to the addresses that stay.
-    pub(crate) fn new(upstreams: &Arc<Upstreams>, earlier: Option<&Self>) -> Self {
-        let earlier = earlier.iter().flat_map(|earlier| &earlier.pools);
-        let earlier: HashMap<_, _> = earlier.map(|pool| (&pool.address, pool)).collect();
-        let pool = |address| match earlier.get(address) {
-            Some(pool) => Rc::clone(pool),
-            None => Rc::new(Pool::new(address)),
-        };
-        Self {
-            pools: upstreams.addresses.iter().map(pool).collect(),
-            upstreams: Arc::clone(upstreams),
-        }
-    }
-
-    /// Lets go of connections that have expired, that the upstream has closed, or whose descriptors
-    /// are needed.
-    pub(crate) fn sweep(&self) {
-        let (now, max_idle) = (Instant::now(), self.upstreams.idle_timeout);
-        let keeps_idle = !descriptors::are_scarce();
-        let second = (self.pools.iter()).filter_map(|pool| pool.large_heads.get());
-        for pool in self.pools.iter().chain(second) {
-            (pool.idle.borrow_mut()).retain_mut(|(connection, used)| {
-                keeps_idle && now - *used < max_idle && connection.is_usable()
-            });
-            (pool.shared.borrow_mut())
-                .retain(|open| open.takes_requests() && now - open.last_used.get() < max_idle);
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -85,7 +38,7 @@ pub(super) enum Connection {
 }
 
 pub(super) struct Pool {
-    pub(super) address: Address,
+    pub(super) endpoint: Endpoint,
     pub(super) host_header: HeaderValue,
     pub(super) idle: Idle,
     /// The oldest with room is used first. One that is let go closes when its streams have ended.
@@ -101,11 +54,11 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    fn new(address: &Address) -> Self {
-        let host_header =
-            HeaderValue::from_str(address.authority.as_str()).expect("an authority is ASCII");
+    pub(super) fn new(endpoint: &Endpoint) -> Self {
+        let authority = endpoint.address.authority.as_str();
+        let host_header = HeaderValue::from_str(authority).expect("an authority is ASCII");
         Self {
-            address: address.clone(),
+            endpoint: endpoint.clone(),
             host_header,
             idle: Idle::default(),
             shared: RefCell::default(),
@@ -117,9 +70,23 @@ impl Pool {
         }
     }
 
+    /// Lets go of connections that have expired, that the upstream has closed, or whose descriptors
+    /// are needed.
+    pub(super) fn sweep(&self, max_idle: Duration) {
+        let (now, keeps_idle) = (Instant::now(), !descriptors::are_scarce());
+        (self.idle.borrow_mut()).retain_mut(|(connection, used)| {
+            keeps_idle && now - *used < max_idle && connection.is_usable()
+        });
+        (self.shared.borrow_mut())
+            .retain(|open| open.takes_requests() && now - open.last_used.get() < max_idle);
+        if let Some(second) = self.large_heads.get() {
+            second.sweep(max_idle);
+        }
+    }
+
     /// Other connections to the address, for requests over which the upstream may end theirs.
     pub(super) fn for_large_heads(&self) -> &Self {
-        (self.large_heads).get_or_init(|| Rc::new(Self::new(&self.address)))
+        (self.large_heads).get_or_init(|| Rc::new(Self::new(&self.endpoint)))
     }
 
     /// An open connection that was last used less than `max_idle` before `now`.
@@ -161,17 +128,7 @@ impl Pool {
                 "connect-timeout passed",
             ))
         };
-        connected.unwrap_or_else(timed_out).map_err(|error| {
-            let is_our_fault = dial::is_shortage(&error);
-            Failure::caused_by(
-                if is_our_fault {
-                    FailureKind::Overloaded
-                } else {
-                    FailureKind::Unreachable
-                },
-                &error,
-            )
-        })
+        (connected.unwrap_or_else(timed_out)).map_err(|error| dial::failure(&error))
     }
 
     /// Requests that find no HTTP/2 connection with room wait for one new one.
@@ -212,11 +169,9 @@ impl Pool {
     }
 
     async fn handshake(&self, protocol: Protocol, tls: &Connectors) -> io::Result<Connection> {
-        let Address {
-            scheme, host, port, ..
-        } = &self.address;
+        let Address { scheme, host, .. } = &self.endpoint.address;
         let descriptor = Descriptor::take().ok_or(io::Error::from_raw_os_error(libc::EMFILE))?;
-        let socket = Socket::new(dial::connect(host, *port).await?, descriptor)?;
+        let socket = Socket::new(dial::connect(&self.endpoint).await?, descriptor)?;
         socket.read_on_after_reset();
         let transport = if *scheme == Scheme::Https {
             let connector = if protocol == Protocol::Http1 {

@@ -1,77 +1,33 @@
-//! Sending to a route's addresses, and moving on from a dead one.
+//! Sending to a cluster, and moving on from a dead instance.
 
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use breakerbox::{Breaker, Registry};
-use breakerbox_config::gateway::Route;
+use breakerbox::Registry;
 use http_body::Body;
 
 use super::attempt::{self, Options};
-use super::balancer::{Balancer, Member};
+use super::balancer::Balancer;
 use super::health::Health;
-use super::pool::Pools;
+use super::pool::Pool;
+use super::pools::{Pools, View};
 use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
 
-/// The addresses that a route sends to; at least one.
+/// Where a route sends to, and how.
 pub(crate) struct Service {
-    addresses: Addresses,
+    /// Its number in the plan.
+    cluster: usize,
     options: Options,
-    response_timeout: Option<Duration>,
-    body_idle_timeout: Option<Duration>,
-}
-
-enum Addresses {
-    One(usize),
-    Many(Balancer),
-}
-
-pub(crate) struct Instance {
-    /// The number of its address.
-    pub(crate) pool: usize,
-    /// `None` for a service's only address.
-    pub(crate) breaker: Option<Breaker>,
 }
 
 impl Service {
-    pub(crate) fn new(instances: Vec<Instance>, route: &Route) -> Self {
-        let first = instances[0].pool;
-        let member = |instance: Instance| {
-            Some(Member {
-                pool: instance.pool,
-                breaker: instance.breaker?,
-                health: Arc::default(),
-            })
-        };
-        let members: Option<_> = instances.into_iter().map(member).collect();
-        Self {
-            addresses: members.map_or(Addresses::One(first), |members| {
-                Addresses::Many(Balancer::new(members))
-            }),
-            options: Options {
-                connect_timeout: route.connect_timeout,
-                introduces_clients: route.introduces_clients,
-            },
-            response_timeout: route.response_timeout,
-            body_idle_timeout: route.body_idle_timeout,
-        }
+    pub(crate) fn new(cluster: usize, options: Options) -> Self {
+        Self { cluster, options }
     }
 
-    /// Changes to the breakers of the same names in `registry`, and to what `keep` has for those names.
-    pub(crate) fn commit(
-        &mut self,
-        registry: &Registry,
-        keep: &mut dyn FnMut(&str, &mut Arc<Health>),
-    ) {
-        if let Addresses::Many(balancer) = &mut self.addresses {
-            for member in &mut balancer.members {
-                member.breaker = registry.get(member.breaker.name());
-                keep(member.breaker.name(), &mut member.health);
-            }
-        }
-    }
+    /// Its state is its cluster's, which `Discovery` commits.
+    pub(crate) fn commit(&mut self, _: &Registry, _: &mut dyn FnMut(&str, &mut Arc<Health>)) {}
 
     pub(crate) async fn send(
         &self,
@@ -80,34 +36,88 @@ impl Service {
         exchange: &Rc<Exchange>,
     ) -> Answer {
         exchange.has_sick_instance.set(false);
-        let mut reply = match &self.addresses {
-            Addresses::One(pool) => self.send_to(*pool, &mut request, pools, exchange).await?,
-            // Boxed, so that a request to one address does not carry a second attempt's state.
-            Addresses::Many(balancer) => {
-                Box::pin(self.balance(balancer, &mut request, pools, exchange)).await?
+        // The rarer ways are boxed, so that a request to one address does not carry their state.
+        let mut view = pools.view(self.cluster);
+        if view.pools.is_empty() {
+            view = Box::pin(self.look_again(&view, pools)).await?;
+        }
+        let mut reply = match self
+            .send_within(&view, &[], &mut request, pools, exchange)
+            .await
+        {
+            Err(failure) if failure.kind == FailureKind::Unreachable => {
+                Box::pin(self.try_newcomers(&view, failure, &mut request, pools, exchange)).await?
             }
+            answer => answer?,
         };
         // An open-ended stream may just have nothing to say.
         let has_known_length = reply.size_hint().exact().is_some();
-        let usual = self.response_timeout.filter(|_| has_known_length);
-        (reply.body_mut()).watch(exchange, self.body_idle_timeout.or(usual));
+        let usual = self.options.response_timeout.filter(|_| has_known_length);
+        (reply.body_mut()).watch(exchange, self.options.body_idle_timeout.or(usual));
         Ok(reply)
+    }
+
+    /// If none of the instances in `tried` could be reached, their names may have others by now.
+    async fn try_newcomers(
+        &self,
+        tried: &View,
+        failure: Box<Failure>,
+        request: &mut Request,
+        pools: &Pools,
+        exchange: &Exchange,
+    ) -> Answer {
+        let view = self.look_again(tried, pools).await?;
+        let was_tried = |pool| tried.pools.iter().any(|it| Rc::ptr_eq(it, pool));
+        let places = 0..view.pools.len();
+        let failed = Vec::from_iter(places.filter(|place| was_tried(&view.pools[*place])));
+        if failed.len() == view.pools.len() {
+            return Err(failure);
+        }
+        self.send_within(&view, &failed, request, pools, exchange)
+            .await
+    }
+
+    /// Gives at least one instance.
+    async fn look_again(&self, seen: &View, pools: &Pools) -> Result<Rc<View>, Box<Failure>> {
+        let cluster = &pools.upstreams.clusters[self.cluster];
+        (cluster.look_again(&seen.instances, self.options.connect_timeout)).await;
+        let view = Some(pools.view(self.cluster)).filter(|view| !view.pools.is_empty());
+        view.ok_or_else(|| cluster.unresolved())
+    }
+
+    /// Passes over the instances at the places in `failed`, which are not all.
+    async fn send_within(
+        &self,
+        view: &View,
+        failed: &[usize],
+        request: &mut Request,
+        pools: &Pools,
+        exchange: &Exchange,
+    ) -> Answer {
+        match &view.instances.balancer {
+            None => self.send_to(&view.pools[0], request, pools, exchange).await,
+            Some(balancer) => {
+                Box::pin(self.balance(balancer, view, failed, request, pools, exchange)).await
+            }
+        }
     }
 
     async fn balance(
         &self,
         balancer: &Balancer,
+        view: &View,
+        failed: &[usize],
         request: &mut Request,
         pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
         // Once only, or a request that crashes its server would take down every instance.
         let mut may_follow_reset = attempt::is_harmless(request);
-        let (mut failed, mut last_failure) = (Vec::new(), None);
+        let (mut failed, mut last_failure) = (failed.to_vec(), None);
         while let Some(call) = balancer.choose(&failed, exchange) {
             exchange.has_sick_instance.set(false);
-            let pool = call.member.pool;
-            let attempt = pin!(self.send_to(pool, request, pools, exchange));
+            let place = call.place;
+            let attempt = pin!(self.send_to(&view.pools[place], request, pools, exchange));
             let failure = match call.run(attempt).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
@@ -117,7 +127,7 @@ impl Service {
                 FailureKind::Reset if std::mem::take(&mut may_follow_reset) => {}
                 _ => return Err(failure),
             }
-            failed.push(pool);
+            failed.push(place);
             last_failure = Some(failure);
         }
         Err(last_failure.unwrap_or_else(|| Failure::new(FailureKind::NoInstance)))
@@ -125,17 +135,16 @@ impl Service {
 
     async fn send_to(
         &self,
-        pool: usize,
+        pool: &Pool,
         request: &mut Request,
         pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
-        let (pool, upstreams) = (&pools.pools[pool], &pools.upstreams);
-        let answer = attempt::send(request, pool, upstreams, &self.options, exchange).await;
+        let answer = attempt::send(request, pool, &pools.upstreams, &self.options, exchange).await;
         answer.map_err(|mut failure| {
             failure.detail = Some(match &failure.detail {
-                Some(detail) => format!("{}: {detail}", pool.address),
-                None => pool.address.to_string(),
+                Some(detail) => format!("{}: {detail}", pool.endpoint),
+                None => pool.endpoint.to_string(),
             });
             failure
         })

@@ -1,3 +1,5 @@
+#[cfg(target_os = "linux")]
+pub(crate) mod dns;
 pub(crate) mod http2;
 mod process;
 mod upstream;

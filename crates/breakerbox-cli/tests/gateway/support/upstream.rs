@@ -17,6 +17,10 @@ pub(crate) fn reply(status: u16, body: &str) -> String {
     )
 }
 
+fn any_port() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
+}
+
 #[derive(Default)]
 struct Seen {
     requests: Mutex<Vec<Message>>,
@@ -35,14 +39,21 @@ impl Upstream {
     pub(crate) fn new(
         respond: impl Fn(&Message, usize, &mut Wire) + Send + Sync + 'static,
     ) -> Self {
-        Self::serve(Wire::read, respond)
+        Self::serve(any_port(), Wire::read, respond)
+    }
+
+    pub(crate) fn on(
+        listener: TcpListener,
+        respond: impl Fn(&Message, usize, &mut Wire) + Send + Sync + 'static,
+    ) -> Self {
+        Self::serve(listener, Wire::read, respond)
     }
 
     /// `respond` gets each request's head, and reads the body itself.
     pub(crate) fn streaming(
         respond: impl Fn(&Message, usize, &mut Wire) + Send + Sync + 'static,
     ) -> Self {
-        Self::serve(Wire::read_head, respond)
+        Self::serve(any_port(), Wire::read_head, respond)
     }
 
     pub(crate) fn sending(bytes: impl Into<String>) -> Self {
@@ -72,10 +83,10 @@ impl Upstream {
     }
 
     fn serve(
+        listener: TcpListener,
         read: fn(&mut Wire) -> std::io::Result<Message>,
         respond: impl Fn(&Message, usize, &mut Wire) + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let upstream = Self {
             address: listener.local_addr().unwrap(),
             seen: Arc::default(),

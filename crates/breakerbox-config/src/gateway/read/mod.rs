@@ -2,6 +2,7 @@
 
 mod control;
 mod filters;
+mod health_checks;
 mod imports;
 mod misplaced;
 mod predicates;
@@ -41,7 +42,7 @@ impl Loader {
         let (upstream, timeouts) = server::upstream(&own.get("upstream"), &spring);
         let trusted_proxies = server::trusted_proxies(&own, &spring, &regexes);
         let fleet = control::fleet(&own.get("fleet"));
-        let services = Services::read(&own.get("services"), &root);
+        let services = Services::read(&own, &root);
         let fallbacks = own.get("fallbacks").items().into_iter();
         let fallbacks = fallbacks
             .filter_map(|item| targets::fallback(&item, &regexes))
@@ -66,6 +67,8 @@ impl Loader {
         let listed = RouteReader::new(&own, reader, &services, &unsupported).read(&own, timeouts);
         let (outlines, routes): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|it| (it.outline, it.route)).unzip();
+        let services = services.into_addresses();
+        let health_checks = health_checks::read(&own, &spring, &services);
         if tls.is_some() {
             unsupported.report_tls(&spring);
         }
@@ -89,7 +92,8 @@ impl Loader {
             upstream,
             trusted_proxies,
             fleet,
-            services: services.into_addresses(),
+            services,
+            health_checks,
             fallbacks,
             outlines,
             routes: routes.into_iter().flatten().collect(),

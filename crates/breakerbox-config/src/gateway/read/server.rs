@@ -18,6 +18,10 @@ use crate::source::{Node, Value};
 
 const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 
+/// Of look-ups and health checks.
+pub(super) const PERIODS: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(60 * 60);
+
 /// The timeouts of a route that sets none itself.
 #[derive(Clone, Copy)]
 pub(super) struct Timeouts {
@@ -121,6 +125,13 @@ pub(super) fn timeout(text: &str) -> Result<Duration, String> {
     bounded(positive_duration(text)?)
 }
 
+pub(super) fn period(text: &str) -> Result<Duration, String> {
+    match duration(text)? {
+        period if PERIODS.contains(&period) => Ok(period),
+        _ => Err("is not allowed; write a time from 100ms to 1h, with its unit".into()),
+    }
+}
+
 fn timeout_or_zero(text: &str) -> Result<Duration, String> {
     bounded(duration(text)?)
 }
@@ -217,7 +228,9 @@ pub(super) fn upstream(
             .parse(timeout_or_zero)
             .unwrap_or(Duration::from_secs(30)),
         instance_breaker: native_settings(&instance_breaker, consecutive),
+        dns_refresh: (own.get("dns-refresh").parse(period)).unwrap_or(Duration::from_secs(5)),
     };
+    own.accept(&["health-check"]);
     instance_breaker.report_unknown_keys(Severity::Error);
 
     let response = own.get("response-timeout").parse(response_timeout);

@@ -1,5 +1,6 @@
 //! Where requests go: a route's `uri`, services and fixed fallback replies.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use http::header::CONTENT_TYPE;
@@ -14,10 +15,15 @@ use crate::gateway::{Address, Fallback, PathPattern, Scheme, Target};
 use crate::source::scalar::{boolean, whole};
 use crate::source::{Node, Value, shorten};
 
+const NAME: &str = "{name}";
+
 /// The addresses behind `lb://` names, which ignore case, as they do in Eureka.
 pub(super) struct Services {
     addresses: BTreeMap<String, Vec<Address>>,
     spellings: HashMap<String, String>,
+    template: Option<String>,
+    /// The names that routes have needed the template for.
+    templated: RefCell<BTreeMap<String, Vec<Address>>>,
 }
 
 impl Services {
@@ -25,10 +31,12 @@ impl Services {
         let mut services = Self {
             addresses: BTreeMap::new(),
             spellings: HashMap::new(),
+            template: own.get("service-template").value().and_then(template),
+            templated: RefCell::default(),
         };
         let is_index = |segment: &str| segment.parse::<usize>().is_ok();
         let discovered = root.get("spring.cloud.discovery.client.simple.instances");
-        let own = own.named_up_to(is_index, usize::MAX);
+        let own = own.get("services").named_up_to(is_index, usize::MAX);
         let overridden: HashSet<_> = own
             .iter()
             .map(|(name, _)| name.to_ascii_lowercase())
@@ -56,14 +64,54 @@ impl Services {
         }
     }
 
-    fn find(&self, name: &str) -> Option<&String> {
-        let name = self.spellings.get(&name.to_ascii_lowercase());
-        name.filter(|name| self.addresses.contains_key(*name))
+    /// The key of a route's service.
+    fn find(&self, name: &str) -> Result<String, String> {
+        let lower = name.to_ascii_lowercase();
+        let listed = self.spellings.get(&lower);
+        if let Some(name) = listed.filter(|name| self.addresses.contains_key(*name)) {
+            return Ok(name.clone());
+        }
+        let list_them = || {
+            let name = shorten(name.rsplit('@').next().unwrap_or_default());
+            format!("list them as breakerbox.services.{name}: [http://HOST:PORT]")
+        };
+        let Some(template) = &self.template else {
+            return Err(format!(
+                "has no addresses; {}, or set breakerbox.service-template",
+                list_them()
+            ));
+        };
+        // Nothing in a name may change the template's port or path.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let address = parse_address(&template.replace(NAME, &lower)).ok();
+        let address = address
+            .filter(|_| name.chars().all(is_plain))
+            .ok_or_else(|| {
+                format!(
+                    "has no addresses, and its name cannot be part of a host's; {}",
+                    list_them()
+                )
+            })?;
+        (self.templated.borrow_mut()).insert(lower.clone(), vec![address]);
+        Ok(lower)
     }
 
-    pub(super) fn into_addresses(self) -> BTreeMap<String, Vec<Address>> {
+    pub(super) fn into_addresses(mut self) -> BTreeMap<String, Vec<Address>> {
+        self.addresses.append(self.templated.get_mut());
         self.addresses
     }
+}
+
+fn template(value: Value<'_>) -> Option<String> {
+    let template = value.parse(|text| {
+        parse_address(&text.replace(NAME, "name"))?;
+        match split_url(text) {
+            Some((_, authority, _)) if authority.contains(NAME) => Ok(text.to_owned()),
+            _ => Err("has no {name} in its host; write it as http://{name}:8080".into()),
+        }
+    })?;
+    warn_of_path(&value);
+    Some(template)
 }
 
 /// One entry of Spring's simple discovery client.
@@ -174,13 +222,7 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
                 .rsplit_once(':')
                 .filter(|(_, port)| port.parse::<u16>().is_ok())
                 .map_or(name, |(name, _)| name);
-            let service = services.find(name).ok_or_else(|| {
-                let name = shorten(name.rsplit('@').next().unwrap_or_default());
-                format!(
-                    "has no addresses; list them as breakerbox.services.{name}: [http://HOST:PORT]"
-                )
-            })?;
-            Ok(Target::Service(service.clone()))
+            services.find(name).map(Target::Service)
         }),
         _ => address(value).map(Target::Address),
     }

@@ -1,0 +1,266 @@
+//! Keeping the clusters of the plan in force up to date, with a breaker for each instance.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use breakerbox::{Breaker, Registry, Settings};
+
+use super::background::{Background, Task};
+use super::balancer::{Balancer, Member};
+use super::cluster::{Cluster, ClusterSpec, Endpoint, EndpointKey, Instances};
+use super::health::{Health, Verdict};
+use super::health_check;
+use super::name::{Name, Resolver};
+use super::pools::Upstreams;
+use crate::net::tls::Connectors;
+
+/// What a plan asks of discovery.
+pub(crate) struct DiscoverySpec {
+    /// Services know them by their numbers here.
+    pub(crate) clusters: Vec<ClusterSpec>,
+    pub(crate) instance_breaker: Settings,
+    pub(crate) dns_refresh: Duration,
+}
+
+/// It outlasts reloads. Dropping it ends all look-ups and health checks.
+pub(crate) struct Discovery {
+    state: Arc<Mutex<State>>,
+    resolver: Resolver,
+}
+
+struct State {
+    background: Background,
+    breakers: Breakers,
+    dns_refresh: Duration,
+    /// By host, in lower case.
+    names: HashMap<String, Watched>,
+    clusters: Vec<Tracked>,
+}
+
+struct Watched {
+    name: Arc<Name>,
+    /// The numbers of those that have it.
+    clusters: BTreeSet<usize>,
+    _lookups: Task,
+}
+
+struct Tracked {
+    spec: ClusterSpec,
+    cluster: Arc<Cluster>,
+    /// For each address, unless that has an IP address for its host.
+    names: Vec<Option<Arc<Name>>>,
+    connectors: Connectors,
+    /// Whether an earlier plan had it.
+    is_inherited: bool,
+    health: HashMap<EndpointKey, Arc<Health>>,
+    checks: HashMap<EndpointKey, Task>,
+    breakers: Vec<Breaker>,
+}
+
+impl Discovery {
+    pub(crate) fn start(registry: &Registry, resolver: Resolver) -> io::Result<Self> {
+        let state = State {
+            background: Background::start()?,
+            breakers: Breakers {
+                registry: registry.clone(),
+                settings: Settings::default(),
+                users: HashMap::new(),
+            },
+            dns_refresh: Duration::MAX,
+            names: HashMap::new(),
+            clusters: Vec::new(),
+        };
+        let state = Arc::new(Mutex::new(state));
+        Ok(Self { state, resolver })
+    }
+
+    /// Gives `upstreams` its clusters, with all that is known of their names and instances.
+    pub(crate) fn commit(&self, spec: DiscoverySpec, upstreams: &mut Upstreams) {
+        let state = &mut *lock(&self.state);
+        (state.breakers.settings, state.dns_refresh) = (spec.instance_breaker, spec.dns_refresh);
+        for watched in state.names.values_mut() {
+            watched.clusters.clear();
+            watched.name.ask();
+        }
+        let running = std::mem::take(&mut state.clusters).into_iter();
+        let mut running: HashMap<_, _> = running.map(|it| (it.spec.uri(), it)).collect();
+        for (number, spec) in spec.clusters.into_iter().enumerate() {
+            let hosts = spec.addresses.iter().map(|address| &address.host);
+            let names = Vec::from_iter(hosts.map(|host| self.watch(state, host, number)));
+            let mut tracked = Tracked {
+                cluster: Arc::new(Cluster::new(names.iter().flatten().cloned().collect())),
+                names,
+                connectors: upstreams.connectors.clone(),
+                is_inherited: false,
+                health: HashMap::new(),
+                checks: HashMap::new(),
+                breakers: Vec::new(),
+                spec,
+            };
+            if let Some(earlier) = running.remove(&tracked.spec.uri()) {
+                tracked.inherit(earlier);
+            }
+            tracked.update(&mut state.breakers, &state.background, true);
+            upstreams.clusters.push(Arc::clone(&tracked.cluster));
+            state.clusters.push(tracked);
+        }
+        state.names.retain(|_, it| !it.clusters.is_empty());
+        for gone in running.into_values() {
+            state.breakers.release(gone.breakers);
+        }
+    }
+
+    /// `None` for an IP address.
+    fn watch(&self, state: &mut State, host: &str, cluster: usize) -> Option<Arc<Name>> {
+        if host.parse::<IpAddr>().is_ok() {
+            return None;
+        }
+        let watched = state.names.entry(host.to_ascii_lowercase());
+        let watched = watched.or_insert_with_key(|host| {
+            let name = Arc::new(Name::new(host));
+            let (shared, resolver) = (Arc::downgrade(&self.state), Arc::clone(&self.resolver));
+            Watched {
+                name: Arc::clone(&name),
+                clusters: BTreeSet::new(),
+                _lookups: (state.background).spawn(|| follow(name, resolver, shared)),
+            }
+        });
+        watched.clusters.insert(cluster);
+        Some(Arc::clone(&watched.name))
+    }
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) {
+    loop {
+        let has_changed = name.look_up(&resolver).await;
+        match (state.upgrade()).map(|state| lock(&state).apply_lookup(&name, has_changed)) {
+            Some(period) => name.pause(period).await,
+            None => return,
+        }
+    }
+}
+
+impl State {
+    /// Returns the time until the next.
+    fn apply_lookup(&mut self, name: &Name, has_changed: bool) -> Duration {
+        let numbers = self.names.get(&name.host).into_iter();
+        let numbers = numbers.flat_map(|it| &it.clusters);
+        for &number in numbers.clone().filter(|_| has_changed) {
+            let tracked = &mut self.clusters[number];
+            // The names that a cluster starts with are equals, whichever is resolved first.
+            let are_late = tracked.is_inherited || name.finished_lookups() > 0;
+            tracked.update(&mut self.breakers, &self.background, are_late);
+        }
+        name.finish_lookup();
+        numbers.for_each(|&number| self.clusters[number].cluster.note_lookup());
+        self.dns_refresh
+    }
+}
+
+impl Tracked {
+    fn inherit(&mut self, earlier: Self) {
+        (self.health, self.breakers) = (earlier.health, earlier.breakers);
+        self.is_inherited = true;
+        // Requests of the earlier plan may be waiting for its names.
+        if self.spec.addresses == earlier.spec.addresses {
+            self.cluster = earlier.cluster;
+        }
+    }
+
+    /// Its instances as they are now known, each with the name for its breaker.
+    fn endpoints(&self) -> Vec<(Endpoint, String)> {
+        let mut endpoints = Vec::new();
+        for (address, name) in self.spec.addresses.iter().zip(&self.names) {
+            let written = address
+                .host
+                .parse()
+                .map(|ip| SocketAddr::new(ip, address.port));
+            let resolved = name.iter().flat_map(|name| name.instances(address.port));
+            let has_several = name.as_ref().is_some_and(|name| name.has_had_several());
+            endpoints.extend(written.into_iter().chain(resolved).map(|socket| {
+                let breaker = (self.spec).breaker_name(address, has_several.then_some(socket));
+                let (address, name) = (address.clone(), name.clone());
+                let endpoint = Endpoint {
+                    address,
+                    socket,
+                    name,
+                };
+                (endpoint, breaker)
+            }));
+        }
+        endpoints
+    }
+
+    /// New instances that `are_late` get their share gradually, if any of the others stays.
+    fn update(&mut self, breakers: &mut Breakers, background: &Background, are_late: bool) {
+        let (endpoints, breaker_names): (Vec<_>, Vec<_>) = self.endpoints().into_iter().unzip();
+        let mut earlier = std::mem::take(&mut self.health);
+        let ramps = are_late && endpoints.iter().any(|it| earlier.contains_key(&it.key()));
+        for endpoint in &endpoints {
+            let health = self.health.entry(endpoint.key()).or_insert_with_key(|key| {
+                (earlier.remove(key)).unwrap_or_else(|| Arc::new(Health::newcomer(ramps)))
+            });
+            let Some(check) = &self.spec.health_check else {
+                health.set_verdict(Verdict::Passed);
+                continue;
+            };
+            self.checks.entry(endpoint.key()).or_insert_with(|| {
+                let (check, endpoint) = (check.clone(), endpoint.clone());
+                let (health, tls) = (Arc::clone(health), self.connectors.clone());
+                background.spawn(|| health_check::repeat(check, endpoint, health, tls))
+            });
+        }
+        self.checks.retain(|key, _| self.health.contains_key(key));
+
+        let has_choice =
+            self.names.len() > 1 || self.cluster.names.iter().any(|it| it.has_had_several());
+        let wanted = breaker_names.iter().filter(|_| has_choice);
+        let taken = wanted.map(|name| breakers.take(name)).collect();
+        let earlier = std::mem::replace(&mut self.breakers, taken);
+        let member = |(endpoint, breaker): (&Endpoint, &Breaker)| Member {
+            breaker: breaker.clone(),
+            health: Arc::clone(&self.health[&endpoint.key()]),
+        };
+        let members = Vec::from_iter(endpoints.iter().zip(&self.breakers).map(member));
+        self.cluster.set(Instances {
+            balancer: (!members.is_empty()).then(|| Balancer::new(members)),
+            endpoints,
+        });
+        breakers.release(earlier);
+    }
+}
+
+/// The instances' breakers. Each is in the registry for as long as a cluster has a use for its name.
+struct Breakers {
+    registry: Registry,
+    settings: Settings,
+    users: HashMap<String, usize>,
+}
+
+impl Breakers {
+    fn take(&mut self, name: &str) -> Breaker {
+        *self.users.entry(name.to_owned()).or_default() += 1;
+        // A registry that has no room for the name still gives a breaker.
+        (self.registry.configure(name, self.settings.clone()))
+            .unwrap_or_else(|_| self.registry.get(name))
+    }
+
+    fn release(&mut self, breakers: Vec<Breaker>) {
+        for name in breakers.iter().map(Breaker::name) {
+            match self.users.get_mut(name) {
+                Some(users @ 2..) => *users -= 1,
+                _ => {
+                    self.users.remove(name);
+                    self.registry.remove(name);
+                }
+            }
+        }
+    }
+}
