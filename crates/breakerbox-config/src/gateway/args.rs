@@ -149,9 +149,10 @@ impl<'a> Definition<'a> {
             named: self.named.clone(),
             shortcut,
             surplus: Cell::new(Severity::Warning),
+            is_gathered: Cell::new(false),
         };
         let result = read(&args);
-        if self.positional.len() > shortcut.len() {
+        if self.positional.len() > shortcut.len() && !args.is_gathered.get() {
             let (name, last) = (&self.name, shortcut.len());
             let mend = match args.surplus.get() {
                 Severity::Error => format!("one {name} for each, or write "),
@@ -163,7 +164,9 @@ impl<'a> Definition<'a> {
             );
             self.node.report(args.surplus.get(), message);
         }
-        args.named.report_unknown_keys(Severity::Error);
+        if !(args.is_gathered.get() && args.has_generated_keys()) {
+            args.named.report_unknown_keys(Severity::Error);
+        }
         result
     }
 
@@ -187,6 +190,8 @@ pub(super) struct Args<'d, 'a> {
     shortcut: &'static [&'static str],
     /// How bad it is if the shortcut form has more arguments.
     surplus: Cell<Severity>,
+    /// Whether all the positional arguments have been taken as one list.
+    is_gathered: Cell<bool>,
 }
 
 impl<'a> Args<'_, 'a> {
@@ -203,6 +208,45 @@ impl<'a> Args<'_, 'a> {
     /// Makes further arguments an error, where dropping them would let more through.
     pub(super) fn refuse_surplus(&self) {
         self.surplus.set(Severity::Error);
+    }
+
+    /// `key`, unless the argument goes by the name that Spring's MVC gateway has for it.
+    pub(super) fn spelling(&self, key: &'static str, mvc_key: &'static str) -> &'static str {
+        if self.named(mvc_key).exists() {
+            mvc_key
+        } else {
+            key
+        }
+    }
+
+    /// A list that takes all the arguments of the shortcut form.
+    pub(super) fn gathered(&self, key: &'static str) -> Vec<Value<'a>> {
+        self.is_gathered.set(true);
+        match self.named(key) {
+            list if list.exists() && !self.has_generated_keys() => list.list(),
+            _ if self.definition.positional.is_empty() && !self.has_generated_keys() => Vec::new(),
+            _ => self.definition.all_values(),
+        }
+    }
+
+    /// A required argument that may be a credential. Under `args` it keeps its spaces, and may be empty.
+    pub(super) fn verbatim<T>(
+        &self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let node = self.named(key);
+        if node.exists() && self.value(key).is_none() {
+            let spaces = node.unresolved_texts().last();
+            let spaces = spaces.filter(|text| text.trim().is_empty());
+            let parsed = parse(spaces.unwrap_or_default());
+            return parsed.map_err(|reason| node.error(reason)).ok();
+        }
+        let value = self.required(key)?.secret();
+        value.parse(|trimmed| match node.exists() {
+            true => parse(value.untrimmed().trim_end_matches('\n')),
+            false => parse(trimmed),
+        })
     }
 
     fn find(&self, key: &'static str) -> Result<Value<'a>, Node<'a>> {

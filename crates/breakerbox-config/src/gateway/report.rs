@@ -9,7 +9,7 @@ use breakerbox::{Mode, Settings};
 
 use super::filter::bulkhead;
 use super::web::join;
-use super::{GatewayConfig, HealthCheck, Predicate, Route, Target};
+use super::{GatewayConfig, HealthCheck, Route, Target};
 use crate::pipeline::PipelineConfig;
 use crate::problem::one_line;
 use crate::source::scalar::spell;
@@ -186,26 +186,8 @@ fn route(route: &Route) -> Vec<String> {
         route
             .predicates
             .iter()
-            .map(|condition| format!("  if {}", predicate(condition))),
+            .map(|condition| format!("  if {condition}")),
     );
     lines.extend(route.filters.iter().map(|filter| format!("  {filter}")));
     lines
-}
-
-/// The values that headers and parameters must have, or are given, may be credentials.
-fn predicate(predicate: &Predicate) -> String {
-    let test = |has_pattern| {
-        if has_pattern {
-            "matches its pattern"
-        } else {
-            "is present"
-        }
-    };
-    match predicate {
-        Predicate::Path(patterns) => format!("Path {}", join(patterns)),
-        Predicate::Host(patterns) => format!("Host {}", join(patterns)),
-        Predicate::Method(methods) => format!("Method {}", join(methods)),
-        Predicate::Header(name, pattern) => format!("Header {name} {}", test(pattern.is_some())),
-        Predicate::Query(name, pattern) => format!("Query {name} {}", test(pattern.is_some())),
-    }
 }

@@ -1,10 +1,11 @@
 //! Spring's gateway prefixes: where a setting is found.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::dialect::GATEWAY_KEYS;
 use crate::source::Node;
-use crate::source::scalar::boolean;
+use crate::source::scalar::{boolean, choice};
 
 /// Whose defaults a route gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,9 @@ pub(crate) struct Spring<'a> {
     pub(super) prefixes: [(Grammar, Node<'a>); 4],
     /// Whether `Host` patterns are matched with the port.
     pub(super) host_has_port: bool,
+    /// `filter.secure-headers`. It is looked up once, since a look-up passes over every route.
+    pub(super) secure_headers: Node<'a>,
+    follows_forwarding_headers: OnceCell<bool>,
     time_limiters_off: bool,
     time_limiter_off: HashMap<&'a str, bool>,
 }
@@ -34,6 +38,8 @@ impl<'a> Spring<'a> {
         let by_name = breakers.get("disable-time-limiter-map").named().into_iter();
         let mut spring = Self {
             host_has_port: true,
+            secure_headers: gateway.get("filter.secure-headers"),
+            follows_forwarding_headers: OnceCell::new(),
             root: if is_gateway {
                 root.clone()
             } else {
@@ -55,7 +61,23 @@ impl<'a> Spring<'a> {
         };
         let include_port = spring.setting("predicate.host.include-port");
         spring.host_has_port = include_port.parse(boolean).unwrap_or(true);
+        spring.secure_headers = spring.setting("filter.secure-headers");
         spring
+    }
+
+    pub(super) fn has_routes(&self, grammar: Grammar) -> bool {
+        (self.prefixes.iter()).any(|(its, prefix)| *its == grammar && prefix.get("routes").is_set())
+    }
+
+    /// Whether Spring would take a request's remote address from its forwarding headers.
+    pub(super) fn follows_forwarding_headers(&self) -> bool {
+        *self.follows_forwarding_headers.get_or_init(|| {
+            let strategies = [("native", true), ("framework", true), ("none", false)];
+            let strategy = self.global("server.forward-headers-strategy");
+            (strategy.parse(choice(&strategies)))
+                .or_else(|| self.global("server.use-forward-headers").parse(boolean))
+                .unwrap_or(false)
+        })
     }
 
     /// A key outside the gateway's prefixes.

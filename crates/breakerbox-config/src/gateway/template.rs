@@ -141,6 +141,11 @@ pub(super) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
     })
 }
 
+pub(super) fn header_text(text: &str) -> Result<HeaderValue, String> {
+    HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| "has a line break or another control character; remove it".into())
+}
+
 /// The value of a header or query parameter, with `{variables}` in it.
 ///
 /// Such values are often credentials, so `Debug` hides it.
@@ -153,8 +158,7 @@ pub struct ValueTemplate {
 
 impl ValueTemplate {
     pub(super) fn parse(template: &str) -> Result<Self, String> {
-        let value = HeaderValue::from_bytes(template.as_bytes())
-            .map_err(|_| "has a line break or another control character; remove it")?;
+        let value = header_text(template)?;
         let parts = split_template(template);
         let constant = variable_names(&parts).next().is_none().then_some(value);
         Ok(Self { parts, constant })

@@ -93,6 +93,13 @@ pub(crate) fn client_ip(headers: &HeaderMap, peer: IpAddr, trusted: &TrustedProx
     client
 }
 
+/// The address at `place` from the end of `X-Forwarded-For`, or the first of fewer, or else the peer's.
+/// `None` if what stands there is no address.
+pub(crate) fn listed_ip(headers: &HeaderMap, peer: IpAddr, place: usize) -> Option<IpAddr> {
+    let listed = items(headers, FOR).rev().filter(|item| !item.is_empty());
+    listed.take(place).last().map_or(Some(peer), parse_address)
+}
+
 /// The pieces that are not blank, last first, so that a quote which a client left open cannot take
 /// in what proxies have appended.
 fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {

@@ -86,6 +86,21 @@ pub(crate) fn without_parameters(segment: &str) -> &str {
     segment.split_once(';').map_or(segment, |(value, _)| value)
 }
 
+/// The decoded value of a query's `key=value`, if its key is a spelling of `name`.
+pub(crate) fn parameter_value(pair: &str, name: &str) -> Option<String> {
+    let decode = |text: &str| {
+        let spaced = text.replace('+', " ");
+        percent_decode_str(&spaced).decode_utf8_lossy().into_owned()
+    };
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    let is_named = if key.contains(['%', '+']) {
+        decode(key) == name
+    } else {
+        key == name
+    };
+    is_named.then(|| decode(value))
+}
+
 /// One spelling for all the paths that routes take for the same, a trailing slash included.
 pub(crate) fn canonical(path: &str) -> String {
     let segments = path.split('/').filter(|segment| !is_blank(segment));

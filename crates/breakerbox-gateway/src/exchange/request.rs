@@ -1,13 +1,13 @@
 //! A client's request, checked and in the form that filters work on.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use http::header::{ALLOW, COOKIE, EXPECT, HOST, TE, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
-use percent_encoding::percent_decode_str;
 
 use super::failure::Failure;
 use super::request_body::RequestBody;
@@ -34,6 +34,9 @@ pub(crate) struct Request {
     pub(crate) target: PathAndQuery,
     pub(crate) headers: HeaderMap,
     pub(crate) body: RequestBody,
+    /// For the predicates that ask who sent it.
+    pub(crate) exchange: Rc<Exchange>,
+    time: OnceCell<i64>,
     /// Whether `Host` goes upstream as it stands.
     pub(crate) keeps_host: bool,
     pub(crate) is_websocket: bool,
@@ -123,6 +126,8 @@ impl Request {
             target,
             headers,
             body,
+            exchange: Rc::clone(exchange),
+            time: OnceCell::new(),
             keeps_host: false,
             is_websocket,
             is_prefixed: false,
@@ -151,20 +156,26 @@ impl Request {
             .unwrap_or_default()
     }
 
+    /// Milliseconds since 1970. The clock is read once, or a request could fall between a route that
+    /// ends and one that begins at the same time.
+    pub(crate) fn time(&self) -> i64 {
+        *(self.time).get_or_init(|| jiff::Timestamp::now().as_millisecond())
+    }
+
     /// The decoded values of a query parameter.
     pub(crate) fn query_values(&self, name: &str) -> impl Iterator<Item = String> {
-        let decode = |text: &str| {
-            let spaced = text.replace('+', " ");
-            percent_decode_str(&spaced).decode_utf8_lossy().into_owned()
-        };
-        self.query().split('&').filter_map(move |pair| {
-            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let is_named = if key.contains(['%', '+']) {
-                decode(key) == name
-            } else {
-                key == name
-            };
-            is_named.then(|| decode(value))
+        (self.query().split('&')).filter_map(move |pair| path::parameter_value(pair, name))
+    }
+
+    /// The values of a cookie, without any quotes around them.
+    pub(crate) fn cookie_values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+        let lines = self.headers.get_all(COOKIE).into_iter();
+        let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        pairs.filter_map(move |pair| {
+            let rest = pair.trim_ascii().strip_prefix(name.as_bytes())?;
+            match rest.trim_ascii().strip_prefix(b"=")?.trim_ascii() {
+                [b'"', value @ .., b'"'] | value => Some(value),
+            }
         })
     }
 

@@ -1,6 +1,7 @@
 //! The filters. Each has a file of the same name as its spec's in `breakerbox-config`, and
 //! implements one of the two traits in `chain`.
 
+mod add_request_headers_if_not_present;
 mod add_request_parameter;
 mod bulkhead;
 mod chain;
@@ -11,14 +12,21 @@ mod fixed_reply;
 mod forward;
 mod handover;
 mod hedge;
+mod map_request_header;
 mod prefix_path;
 mod preserve_host_header;
+mod redirect_to;
 mod request_header;
+mod request_header_size;
+mod request_parameter;
 mod request_rate_limiter;
 mod request_size;
 mod response_header;
 mod retry;
+mod rewrite_location_response_header;
 mod rewrite_path;
+mod rewrite_response_header;
+mod secure_headers;
 mod set_path;
 mod set_status;
 mod strip_prefix;
@@ -39,6 +47,7 @@ pub(crate) use variables::Variables;
 )]
 fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, ConfigError> {
     Ok(match filter {
+        Filter::AddRequestHeadersIfNotPresent(spec) => edit(spec.clone()),
         Filter::AddRequestParameter(spec) => edit(spec.clone()),
         Filter::Bulkhead(spec) => wrap(bulkhead::Bulkhead::new(spec, route.response_timeout)?),
         Filter::CircuitBreaker(spec) => {
@@ -47,16 +56,23 @@ fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, 
         Filter::DedupeResponseHeader(spec) => edit(spec.clone()),
         Filter::FallbackHeaders(spec) => edit(spec.clone()),
         Filter::Hedge(spec) => wrap(hedge::Hedge::new(spec)?),
+        Filter::MapRequestHeader(spec) => edit(spec.clone()),
         Filter::PrefixPath(spec) => edit(spec.clone()),
         Filter::PreserveHostHeader(spec) => edit(spec.clone()),
+        Filter::RedirectTo(spec) => edit(spec.clone()),
         Filter::RequestHeader(spec) => edit(spec.clone()),
+        Filter::RequestHeaderSize(spec) => edit(spec.clone()),
+        Filter::RequestParameter(spec) => edit(spec.clone()),
         Filter::RequestRateLimiter(spec) => {
             wrap(request_rate_limiter::RequestRateLimiter::new(spec)?)
         }
         Filter::RequestSize(spec) => edit(spec.clone()),
         Filter::ResponseHeader(spec) => edit(spec.clone()),
         Filter::Retry(spec) => wrap(retry::Retry::new(spec)?),
+        Filter::RewriteLocationResponseHeader(spec) => wrap(spec.clone()),
         Filter::RewritePath(spec) => edit(rewrite_path::RewritePath::new(spec, route)),
+        Filter::RewriteResponseHeader(spec) => edit(spec.clone()),
+        Filter::SecureHeaders(spec) => edit(spec.clone()),
         Filter::SetPath(spec) => edit(spec.clone()),
         Filter::SetStatus(spec) => edit(spec.clone()),
         Filter::StripPrefix(spec) => edit(spec.clone()),

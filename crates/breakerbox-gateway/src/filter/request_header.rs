@@ -1,23 +1,27 @@
-//! `AddRequestHeader`, `SetRequestHeader` and `RemoveRequestHeader`.
+//! `AddRequestHeader`, `SetRequestHeader`, `SetRequestHostHeader` and `RemoveRequestHeader`.
 
-use breakerbox_config::gateway::filter::request_header::{Change, RequestHeader};
+use breakerbox_config::gateway::filter::request_header::{Change, RequestHeader, is_host};
 use http::header::HOST;
+use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit, Edited};
-use crate::exchange::Request;
 use crate::exchange::forwarded::is_forwarding;
+use crate::exchange::{Failure, Request};
 
 impl Edit for RequestHeader {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
         let (Self(name, change), variables) = (self, &context.variables);
         match change {
-            Change::Add(value) if name != HOST => {
+            Change::Add(value) | Change::Set(value) if name == HOST => match &value.constant {
+                Some(host) => set_host(request, host.clone()),
+                None => add(request, name, variables.header_value(value)?)?,
+            },
+            Change::Add(value) => {
                 request.headers.append(name, variables.header_value(value)?);
                 return Ok(None);
             }
-            Change::Add(value) | Change::Set(value) => {
-                request.headers.insert(name, variables.header_value(value)?);
-                request.keeps_host |= name == HOST;
+            Change::Set(value) => {
+                drop(request.headers.insert(name, variables.header_value(value)?))
             }
             Change::Remove => drop(request.headers.remove(name)),
         }
@@ -26,4 +30,26 @@ impl Edit for RequestHeader {
         }
         Ok(None)
     }
+}
+
+/// Appends a value that a client may have had a hand in. `Host` is replaced, and only by a host:
+/// upstreams build links from it, and `evil.example/.example.org` leads elsewhere.
+pub(super) fn add(
+    request: &mut Request,
+    name: &HeaderName,
+    value: HeaderValue,
+) -> Result<(), Box<Failure>> {
+    if name != HOST {
+        request.headers.append(name, value);
+    } else if value.to_str().is_ok_and(is_host) {
+        set_host(request, value);
+    } else {
+        return Err(Failure::bad_request("the host is malformed"));
+    }
+    Ok(())
+}
+
+fn set_host(request: &mut Request, host: HeaderValue) {
+    request.headers.insert(HOST, host);
+    request.keeps_host = true;
 }

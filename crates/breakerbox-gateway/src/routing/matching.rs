@@ -1,8 +1,12 @@
 //! Whether a request meets a predicate, and what that captures.
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
 use breakerbox_config::gateway::{Ending, Glob, HostPattern, PathPattern, Predicate, Segment};
 
 use crate::exchange::Request;
+use crate::exchange::forwarded::{client_ip, listed_ip};
 use crate::exchange::path::{segment_value, without_parameters};
 use crate::filter::Variables;
 
@@ -13,6 +17,7 @@ pub(super) fn holds(
     path: &str,
     variables: &mut Variables,
 ) -> bool {
+    let peer = || request.exchange.client.address.ip().to_canonical();
     match predicate {
         Predicate::Path(patterns) => {
             (patterns.iter()).any(|pattern| variables.keep_if(|it| path_fits(pattern, path, it)))
@@ -28,7 +33,34 @@ pub(super) fn holds(
         }),
         Predicate::Query(name, regex) => (request.query_values(name))
             .any(|value| regex.as_ref().is_none_or(|regex| regex.is_match(&value))),
+        Predicate::Cookie(name, regex) => request.cookie_values(name).any(|value| {
+            (regex.as_ref()).is_none_or(|regex| regex.is_match(&*String::from_utf8_lossy(value)))
+        }),
+        Predicate::Time(span) => span.contains(&request.time()),
+        Predicate::RemoteAddr(networks) => networks.iter().any(|it| it.contains(&peer())),
+        Predicate::ClientAddr(networks) => {
+            let trusted = &request.exchange.rules.trusted_proxies;
+            let client = client_ip(&request.headers, peer(), trusted);
+            networks.iter().any(|it| it.contains(&client))
+        }
+        Predicate::XForwardedRemoteAddr(networks, place) => {
+            // Only a trusted proxy's header is still there.
+            let client = listed_ip(&request.headers, peer(), *place);
+            client.is_some_and(|client| networks.iter().any(|it| it.contains(&client)))
+        }
+        Predicate::Weight {
+            group,
+            share,
+            total,
+        } => (draw(request, group).checked_rem(*total)).is_some_and(|it| share.contains(&it)),
     }
+}
+
+/// A random number that is the same whenever it is asked for, so that just one route of a group holds.
+fn draw(request: &Request, group: &str) -> u64 {
+    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    let id = &request.exchange.id;
+    KEYS.hash_one((id.0, id.1, group))
 }
 
 pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut Variables) -> bool {

@@ -1,21 +1,29 @@
 //! Filters as validated specs. Each has a file, with its syntax, its arguments and its line in
 //! `check`; the file of the same name in `breakerbox-gateway` carries it out.
 
+pub mod add_request_headers_if_not_present;
 pub mod add_request_parameter;
 pub mod bulkhead;
 pub mod circuit_breaker;
 pub mod dedupe_response_header;
 pub mod fallback_headers;
 pub mod hedge;
+pub mod map_request_header;
 pub mod prefix_path;
 pub mod preserve_host_header;
 pub(super) mod reader;
+pub mod redirect_to;
 pub mod request_header;
+pub mod request_header_size;
+pub mod request_parameter;
 pub mod request_rate_limiter;
 pub mod request_size;
 pub mod response_header;
 pub mod retry;
+pub mod rewrite_location_response_header;
 pub mod rewrite_path;
+pub mod rewrite_response_header;
+pub mod secure_headers;
 pub mod set_path;
 pub mod set_status;
 pub mod strip_prefix;
@@ -56,20 +64,28 @@ macro_rules! filters {
 }
 
 filters! {
+    add_request_headers_if_not_present::AddRequestHeadersIfNotPresent,
     add_request_parameter::AddRequestParameter,
     bulkhead::Bulkhead,
     circuit_breaker::CircuitBreaker,
     dedupe_response_header::DedupeResponseHeader,
     fallback_headers::FallbackHeaders,
     hedge::Hedge,
+    map_request_header::MapRequestHeader,
     prefix_path::PrefixPath,
     preserve_host_header::PreserveHostHeader,
+    redirect_to::RedirectTo,
     request_header::RequestHeader,
+    request_header_size::RequestHeaderSize,
+    request_parameter::RequestParameter,
     request_rate_limiter::RequestRateLimiter,
     request_size::RequestSize,
     response_header::ResponseHeader,
     retry::Retry,
+    rewrite_location_response_header::RewriteLocationResponseHeader,
     rewrite_path::RewritePath,
+    rewrite_response_header::RewriteResponseHeader,
+    secure_headers::SecureHeaders,
     set_path::SetPath,
     set_status::SetStatus,
     strip_prefix::StripPrefix,

@@ -8,7 +8,7 @@ use crate::gateway::args::Args;
 use crate::gateway::regex::Regexes;
 use crate::gateway::spring::{Grammar, Spring};
 use crate::gateway::template::{Forward, PathTemplate, ValueTemplate};
-use crate::source::{Node, shorten};
+use crate::source::{Node, Value, shorten};
 
 pub(crate) struct Reader<'r, 'a> {
     /// That of the list being read, which for a default filter need not be the route's.
@@ -36,6 +36,8 @@ pub(crate) struct RouteFacts {
     /// What its predicates capture; `None` if one of them has an error.
     pub(crate) variables: Option<HashSet<String>>,
     pub(crate) forwards: Vec<Forward>,
+    /// How many segments its base path has.
+    pub(crate) base_segments: usize,
 }
 
 /// Notes whether it was looked at. A default filter that does not look is read only once.
@@ -74,12 +76,21 @@ impl Reader<'_, '_> {
 
     /// The argument `value`.
     pub(super) fn value(&mut self, args: &Args<'_, '_>) -> Option<ValueTemplate> {
-        let value = args.required("value")?.secret();
+        self.template(args.required("value")?, args.node())
+    }
+
+    /// A value that `filter` sends.
+    pub(super) fn template(
+        &mut self,
+        value: Value<'_>,
+        filter: &Node<'_>,
+    ) -> Option<ValueTemplate> {
+        let value = value.secret();
         if value.text().starts_with("#{") {
             value.warn("is Java code, which is sent as it is written; put the value itself here");
         }
         let template = value.parse(ValueTemplate::parse)?;
-        self.check_variables(args.node(), template.variables());
+        self.check_variables(filter, template.variables());
         Some(template)
     }
 

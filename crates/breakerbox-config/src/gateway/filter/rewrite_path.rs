@@ -18,7 +18,7 @@ pub struct RewritePath {
 
 #[derive(Clone, Debug)]
 pub enum Piece {
-    /// Percent-encoded.
+    /// Percent-encoded, if it is for a path.
     Text(String),
     /// A group's number, and the name or number that it was written with.
     Group(usize, String),
@@ -42,12 +42,22 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     }))
 }
 
-/// Takes Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
 fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
-    let java = java.replace("$\\", "$");
     if java.contains(['?', '#']) {
         return Err("is more than a path; add a query with AddRequestParameter".into());
     }
+    let mut pieces = pieces(java, regex)?;
+    for piece in &mut pieces {
+        if let Piece::Text(text) = piece {
+            *text = utf8_percent_encode(text, NOT_IN_PATH).to_string();
+        }
+    }
+    Ok(pieces)
+}
+
+/// Takes Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
+pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
+    let java = java.replace("$\\", "$");
     let (mut pieces, mut text, mut chars) = (Vec::new(), String::new(), java.chars());
     while let Some(mut c) = chars.next() {
         if c == '$' {
@@ -62,7 +72,7 @@ fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
         if c == '\\' {
             c = chars.next().unwrap_or(c);
         }
-        text.extend(utf8_percent_encode(&c.to_string(), NOT_IN_PATH));
+        text.push(c);
     }
     pieces.push(Piece::Text(text));
     Ok(pieces)

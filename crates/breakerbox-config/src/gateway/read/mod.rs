@@ -1,5 +1,6 @@
 //! From keys to a [`GatewayConfig`].
 
+mod base_path;
 mod control;
 mod filters;
 mod health_checks;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::base_path::BasePath;
 use super::filters::{FilterList, interleave};
 use super::server::{Timeouts, response_timeout, timeout};
 use super::targets::{Services, target};
@@ -31,6 +32,8 @@ pub(super) struct RouteReader<'r, 'a> {
     services: &'r Services,
     unsupported: &'r Unsupported,
     ignored_filters: HashSet<String>,
+    /// For the routes under Spring's prefixes.
+    base_path: BasePath,
     /// Ours and Spring's. Both apply to every route: one that a route skipped might be a guard.
     default_filters: [FilterList<'a>; 2],
 }
@@ -52,6 +55,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         Self {
             default_filters: lists
                 .map(|(list, grammar)| FilterList::new(&list, grammar, &ignored_filters)),
+            base_path: BasePath::read(reader.spring, unsupported),
             reader,
             services,
             unsupported,
@@ -80,6 +84,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         lists.sort_by_key(|(place, _)| *place);
         let mut routes: Vec<_> = lists.into_iter().flat_map(|(_, routes)| routes).collect();
         routes.sort_by_key(|route| route.order);
+        predicates::share_out(routes.iter_mut().filter_map(|it| it.route.as_mut()));
         let mut ids = HashSet::new();
         for route in routes.iter().filter(|route| !ids.insert(&route.outline.id)) {
             route.node.warn(format!(
@@ -135,7 +140,11 @@ shorten(&route.outline.id)
         }
         let id = id.unwrap_or_else(|| default_id(&uri, &conditions));
         let order = node.get("order").parse(whole(i32::MIN, i32::MAX));
-        let predicates = predicates::read(&conditions, &self.reader);
+        let base = match grammar {
+            Grammar::Own => &BasePath::default(),
+            Grammar::WebFlux | Grammar::Mvc => &self.base_path,
+        };
+        let predicates = predicates::read(&conditions, base, &self.reader);
         let timeouts = self.metadata(&node.get("metadata"), grammar, timeouts);
 
         *self.reader.route.get() = RouteFacts {
@@ -151,6 +160,7 @@ shorten(&route.outline.id)
             variables: (predicates.len() >= conditions.items().len())
                 .then(|| predicates::variables(&predicates).map(Into::into).collect()),
             forwards: Vec::new(),
+            base_segments: base.segments(),
         };
         if let Some(Target::Forward(path)) = &target {
             (self.reader).note_forward(path, &uri, "the route answers 404");

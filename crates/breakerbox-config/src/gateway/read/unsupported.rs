@@ -13,7 +13,6 @@ type Row = (&'static str, Severity, &'static str);
 
 const NO_SECURITY: &str = "this security library does not run here, so routes would be served to \
                            everyone; authenticate in front of the gateway or behind it";
-const NO_BASE_PATH: &str = "routes match the whole path; put the base into their Path predicates";
 const NO_CIPHERS: &str = "the ciphers cannot be chosen; all have forward secrecy and AEAD";
 const NO_BUNDLES: &str = "bundles are not read; set server.ssl.enabled-protocols for the versions";
 const BY_TRUST: &str = "forwarding headers follow trusted-proxies alone";
@@ -45,8 +44,6 @@ const GLOBAL: &[Row] = &[
     ("spring.cloud.azure.active-directory", Error, NO_SECURITY),
     ("spring.application.json", Error, "this JSON is not read, and may restrict access; save it to a file, and name that too"),
     ("server.tls", Error, "TLS is set under server.ssl or breakerbox.tls"),
-    ("spring.webflux.base-path", Warning, NO_BASE_PATH),
-    ("server.servlet.context-path", Warning, NO_BASE_PATH),
 ];
 
 /// Under each of the gateway's prefixes.
@@ -56,7 +53,6 @@ const PREFIXED: &[Row] = &[
     ("filters", Error, MISPLACED),
     ("predicates", Error, MISPLACED),
     ("filter.remove-hop-by-hop", Error, "these headers would be passed on; use RemoveRequestHeader and RemoveResponseHeader"),
-    ("filter", Warning, "filters keep their defaults; give arguments on each filter"),
     ("redis-rate-limiter", Warning, "give the limits as arguments of each RequestRateLimiter"),
     ("set-status", Warning, "SetStatus adds no header with the original status"),
     ("x-forwarded", Warning, BY_TRUST),
@@ -222,6 +218,10 @@ impl Unsupported {
             for (key, severity, instead) in PREFIXED.iter().chain(switches) {
                 self.report(&prefix.get(key), *severity, instead);
             }
+            let read = ["", ".server.webflux", ".server.webmvc", ".mvc"]
+                .map(|prefix| format!("spring.cloud.gateway{prefix}.filter.secure-headers"));
+            let instead = "filters keep their defaults; give arguments on each filter";
+            self.report(&prefix.get("filter").except(&read), Warning, instead);
             prefix.accept(INERT);
             self.heeded(prefix).report_unknown_keys(Warning);
         }

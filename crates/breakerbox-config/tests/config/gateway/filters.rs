@@ -271,3 +271,76 @@ fn an_adaptive_limit_is_written_declared_or_brought_by_a_breaker() {
         "{problems:?}"
     );
 }
+
+#[test]
+fn edits_are_read_in_every_form_and_show_no_value() {
+    let absent = "AddRequestHeadersIfNotPresent a, b";
+    for (filter, expected) in [
+        (
+            "'RedirectTo=FOUND, https://u:hunter2@a.example/@b?key=hunter2'",
+            "RedirectTo 302 https://a.example/@b",
+        ),
+        (
+            "{name: RedirectTo, args: {status: 308, uri: /é}}",
+            "RedirectTo 308 /%C3%A9",
+        ),
+        (
+            "'RewriteRequestParameter=a, hunter2'",
+            "RewriteRequestParameter a",
+        ),
+        (
+            "'AddRequestHeadersIfNotPresent=A:hunter2, B:1, a:2'",
+            absent,
+        ),
+        (
+            "{name: AddRequestHeadersIfNotPresent, args.keyValues: 'A:hunter2,B:1'}",
+            absent,
+        ),
+        (
+            "{name: AddRequestHeadersIfNotPresent, args.keyValues: [{key: A, value: 'hunter2,3'}, 'B:1']}",
+            absent,
+        ),
+        (
+            "{name: AddRequestHeadersIfNotPresent, args: {_genkey_0: 'A:1', _genkey_1: 'B:1'}}",
+            absent,
+        ),
+        (
+            "{name: MapRequestHeader, args: {fromHeader: A, toHeader: B}}",
+            "MapRequestHeader a -> b",
+        ),
+        (
+            "'RewriteResponseHeader=A, , hunter2, hunter2'",
+            "RewriteResponseHeader a",
+        ),
+        (
+            "{name: RewriteLocationResponseHeader, args: {hostValue: '[::1]:80', protocolsRegex: https}}",
+            "RewriteLocationResponseHeader location -> [::1]:80",
+        ),
+        ("RequestHeaderSize", "RequestHeaderSize 16000 bytes"),
+    ] {
+        let route = route(&spring(&format!("filters: [{filter}]")));
+        assert_eq!(route.filters[0].to_string(), expected);
+        assert!(!format!("{route:?}").contains("hunter2"), "{filter}");
+    }
+}
+
+#[test]
+fn of_the_global_filter_settings_those_of_secure_headers_are_read() {
+    use breakerbox_config::Severity::Warning;
+    let with = |keys| spring("filters: [SecureHeaders]") + "spring.cloud.gateway." + keys;
+    sound(&with(
+        "server.webflux.filter.secure-headers: {enabled: true, frame-options: DENY}",
+    ));
+    for (keys, part) in [
+        (
+            "filter.secure-headers.frame-option: DENY",
+            "nearest known key is frame-options",
+        ),
+        (
+            "filter.request-rate-limiter.deny-empty-key: false",
+            "filters keep their defaults",
+        ),
+    ] {
+        assert_problems(&load(&with(keys)).base, &[(Warning, 2, part)]);
+    }
+}

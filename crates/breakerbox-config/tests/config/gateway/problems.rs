@@ -13,7 +13,10 @@ fn a_route_with_an_error_is_not_served() {
             "list it in breakerbox.ignore-filters",
         ),
         (spring("filters: [StripPrefx=1]"), "write StripPrefix"),
-        (own("predicates: ['Weight=a,1']"), "no predicate \"Weight\""),
+        (
+            own("predicates: ['Wieght=a,1']"),
+            "no predicate \"Wieght\"; use another, such as Weight",
+        ),
         (own("predicates: [Path=/a/**/b]"), "** before its end"),
         (own("predicates: [Path=]"), "nothing to match"),
         (own("predicates: ['Header=A,(?=x)']"), "look-around"),
@@ -63,6 +66,123 @@ fn a_route_with_an_error_is_not_served() {
         let config = load(&text);
         assert_problems(&config.base, &[(Error, text.lines().count(), part)]);
         assert!(config.routes.is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn a_predicate_that_is_unclear_is_an_error() {
+    let many = Vec::from_iter((0..10_001).map(|it| format!("::{it:x}"))).join(",");
+    for (predicate, part) in [
+        ("After=2030-01-20", "with its offset"),
+        ("After=2030-01-20T17:42:47", "with its offset"),
+        (
+            "After=2030-01-20T17:42:47[Asia/Shanghai]",
+            "with its offset",
+        ),
+        ("Before=2030-02-30T00:00Z", "with its offset"),
+        ("Before=", "needs the argument datetime"),
+        (
+            "After=2030-01-01T00:00Z, 2031-01-01T00:00Z",
+            "follows argument 1",
+        ),
+        ("Between=2030-01-01T00:00Z", "needs the argument datetime2"),
+        (
+            "Between=2030-01-01T00:00Z, 2030-01-01T00:30+01:00",
+            "never holds",
+        ),
+        ("Cookie=session=hunter2", "(hidden) is not a cookie's name"),
+        ("Cookie=session,${UNSET:}", "comes to nothing"),
+        ("RemoteAddr=", "nothing to match"),
+        ("RemoteAddr=10.0.0.0/33", "no address or network"),
+        ("RemoteAddr=localhost", "no address or network"),
+        (&format!("RemoteAddr={many}"), "limit of 10000 addresses"),
+        (
+            "XForwardedRemoteAddr=10.0.0.0/8",
+            "breakerbox.trusted-proxies",
+        ),
+        ("Weight=a", "needs the argument weight"),
+        ("Weight=a,-1", "from 0 to 2147483647"),
+    ] {
+        let config = load(&own(&format!("predicates: ['{predicate}']")));
+        assert_problems(&config.base, &[(Error, 1, part)]);
+        assert!(config.routes.is_empty(), "{predicate}");
+    }
+    let behind_proxy =
+        own("predicates: [RemoteAddr=10.0.0.0/8]") + "server.forward-headers-strategy: NATIVE";
+    assert_problems(
+        &load(&behind_proxy).base,
+        &[(Error, 1, "breakerbox.trusted-proxies")],
+    );
+    let seconds = load(&own("predicates: [After=1900000000]"));
+    assert_problems(&seconds.base, &[(Warning, 1, "is in milliseconds")]);
+}
+
+#[test]
+fn an_edit_that_cannot_be_carried_out_is_an_error() {
+    let many = format!("'AddRequestHeadersIfNotPresent={}'", "a:b,".repeat(101));
+    let long = format!("'RedirectTo=302,/{}'", "a".repeat(8 << 10));
+    for (filter, part) in [
+        ("'RedirectTo=200,/a'", "is no redirect"),
+        ("RedirectTo=302", "needs the argument url"),
+        ("'RedirectTo=302,/a b'", "is not a URL"),
+        ("'RedirectTo=302,/{id}'", "has a variable"),
+        ("'RedirectTo=302,/a?b=1,2'", "a URL with commas"),
+        (&long, "limit of 8192 bytes"),
+        (
+            "{name: SecureHeaders, args.disable: frame-options}",
+            "such as x-frame-options",
+        ),
+        (
+            r#"{name: SecureHeaders, args.frame-options: "a\nb"}"#,
+            "a line break",
+        ),
+        (
+            "'RemoveRequestParameter=a,b'",
+            "one RemoveRequestParameter for each",
+        ),
+        (
+            "RewriteRequestParameter=a",
+            "needs the argument replacement",
+        ),
+        (
+            "'MapRequestHeader=A,Content-Length'",
+            "only the gateway sets it",
+        ),
+        ("AddRequestHeadersIfNotPresent", "from 1 to 100 headers"),
+        (&many, "from 1 to 100 headers"),
+        (
+            "AddRequestHeadersIfNotPresent=hunter2",
+            "(hidden) is not a header",
+        ),
+        ("'AddRequestHeadersIfNotPresent=A:{id}'", "captures no {id}"),
+        (
+            "{name: AddRequestHeadersIfNotPresent, args.keyValues: [{key: A}]}",
+            "not a header",
+        ),
+        ("SetRequestHostHeader=https://example.org", "is not a host"),
+        ("'RewriteResponseHeader=A,b,$1'", "names no group"),
+        ("'RewriteResponseHeader=A,b,c,d'", "follows argument 3"),
+        (
+            "{name: RewriteResponseHeader, args: {name: A, regexp: '', replacement: b}}",
+            "is empty",
+        ),
+        (
+            r#"{name: RewriteResponseHeader, args: {name: A, regexp: a, replacement: "b\nC: d"}}"#,
+            "a line break",
+        ),
+        (
+            "RewriteLocationResponseHeader=STRIP",
+            "NEVER_STRIP, AS_IN_REQUEST",
+        ),
+        (
+            "{name: RewriteLocationResponseHeader, args.hostValue: a/b}",
+            "is not a host",
+        ),
+        ("RequestHeaderSize=0", "every request"),
+    ] {
+        let config = load(&own(&format!("filters: [{filter}]")));
+        assert_problems(&config.base, &[(Error, 1, part)]);
+        assert!(config.routes.is_empty(), "{filter}");
     }
 }
 

@@ -241,3 +241,163 @@ Routes, in match order
 ";
     assert_eq!(report, expected);
 }
+
+/// As `check` lists them.
+fn conditions(config: &GatewayConfig) -> Vec<String> {
+    let predicates = config.routes.iter().flat_map(|route| &route.predicates);
+    predicates.map(ToString::to_string).collect()
+}
+
+#[test]
+fn times_are_read_as_java_reads_them() {
+    // The numbers are from `ZonedDateTime.parse` in Java 17.
+    for (text, millis) in [
+        (
+            "2017-01-20T17:42:47.789-07:00[America/Denver]",
+            1484959367789,
+        ),
+        (
+            "2017-01-20T17:42:47.789+08:00[America/Denver]",
+            1484905367789,
+        ),
+        ("2017-01-20T17:42+08:00[GMT+08:00]", 1484905320000),
+        ("2017-01-20T17:42:47.123456789Z[UTC]", 1484934167123),
+        ("9999-12-31T23:59:59Z", 253402300799000),
+        ("1484959367789", 1484959367789),
+    ] {
+        let route = route(&own(&format!("predicates: ['After={text}']")));
+        let [breakerbox_config::gateway::Predicate::Time(span)] = &route.predicates[..] else {
+            panic!("{text}");
+        };
+        assert_eq!(*span, millis..i64::MAX, "{text}");
+    }
+}
+
+#[test]
+fn predicates_are_read_in_every_form() {
+    let between = "Between 2030-01-01T00:00:00Z and 2030-01-01T23:00:00Z";
+    let networks = "RemoteAddr 10.0.0.1/32, fd00::/8";
+    for (predicate, expected) in [
+        (
+            "'Between=2030-01-01T00:00Z, 2030-01-02T00:00+01:00'",
+            between,
+        ),
+        (
+            "{name: Between, args: {dateTime1: 1893456000000, datetime2: 2030-01-01T23:00:00Z}}",
+            between,
+        ),
+        (
+            "{name: Before, args.datetime: 0}",
+            "Before 1970-01-01T00:00:00Z",
+        ),
+        ("Cookie=a", "Cookie a is present"),
+        (
+            "{name: Cookie, args: {name: a, regexp: 'b,c'}}",
+            "Cookie a matches its pattern",
+        ),
+        ("'RemoteAddr=::ffff:10.0.0.1, fd00::/8'", networks),
+        (
+            "{name: RemoteAddr, args.sources: [10.0.0.1, 'fd00::/8']}",
+            networks,
+        ),
+        (
+            "{name: RemoteAddr, args.sources: '10.0.0.1, fd00::/8'}",
+            networks,
+        ),
+        (
+            "{name: RemoteAddr, args: {_genkey_0: 10.0.0.1, _genkey_1: 'fd00::/8'}}",
+            networks,
+        ),
+        (
+            "{name: XForwardedRemoteAddr, args: {sources: '::1', maxTrustedIndex: 2}}",
+            "XForwardedRemoteAddr ::1/128, at 2 from the end",
+        ),
+        ("'Weight=a, 2'", "Weight 2 of 2 in a"),
+        (
+            "{name: Weight, args: {group: a, weight: 2}}",
+            "Weight 2 of 2 in a",
+        ),
+        (
+            "{name: Weight, args: {weight.group: a, weight.weight: 2}}",
+            "Weight 2 of 2 in a",
+        ),
+        (
+            "{name: Weight, args: {_genkey_0: a, _genkey_1: 2}}",
+            "Weight 2 of 2 in a",
+        ),
+    ] {
+        let text =
+            own(&format!("predicates: [{predicate}]")) + "breakerbox.trusted-proxies: 10.0.0.1";
+        assert_eq!(conditions(&sound(&text)), [expected]);
+    }
+}
+
+#[test]
+fn a_group_is_shared_out_among_the_routes_that_are_served() {
+    let config = sound(
+        "spring.cloud.gateway.routes:
+- {id: a, uri: 'no://op', predicates: ['Weight=g,8']}
+- {id: b, uri: 'no://op', predicates: ['Weight=h,5']}
+- {id: c, uri: 'no://op', predicates: ['Weight=g,90'], enabled: false}
+breakerbox.routes: [{uri: 'no://op', predicates: ['Weight=g,2']}]",
+    );
+    assert_eq!(
+        conditions(&config),
+        [
+            "Weight 8 of 10 in g",
+            "Weight 5 of 5 in h",
+            "Weight 2 of 10 in g"
+        ]
+    );
+}
+
+#[test]
+fn a_base_path_is_for_the_routes_of_its_own_gateway() {
+    use breakerbox_config::Severity::{Error, Warning};
+    let webflux = spring("");
+    let mvc = webflux.replace("gateway.", "gateway.mvc.");
+    for (routes, keys, expected) in [
+        (&webflux, "spring.webflux.base-path: a/b/", "Path /a/b/**"),
+        (&webflux, "spring.webflux.base-path: /", "Path /**"),
+        (&webflux, "server.servlet.context-path: /a", "Path /**"),
+        (&mvc, "server.servlet.context-path: /a", "Path /a/**"),
+        (&mvc, "spring.webflux.base-path: /a", "Path /**"),
+        (
+            &own("predicates: [Path=/**]"),
+            "spring.webflux.base-path: /a",
+            "Path /**",
+        ),
+        (
+            &webflux.replace("/**", "/ab"),
+            "spring.webflux.base-path: /a",
+            "Path /a/ab",
+        ),
+        (
+            &webflux,
+            "spring.webflux.base-path: /a\nbreakerbox.ignore-settings: spring.webflux.base-path",
+            "Path /**",
+        ),
+    ] {
+        assert_eq!(
+            conditions(&sound(&format!("{routes}{keys}"))),
+            [expected],
+            "{keys}"
+        );
+    }
+
+    let spelled_out = load(&(webflux.replace("/**", "/a/**") + "spring.webflux.base-path: /a"));
+    assert_problems(&spelled_out.base, &[(Warning, 1, "is not added again")]);
+    assert_eq!(conditions(&spelled_out), ["Path /a/**"]);
+
+    let joined = load(&format!("{webflux}spring.webflux:\n  base-path:\u{a0}/a"));
+    assert_problems(&joined.base, &[(Error, 2, "with a plain space")]);
+    for (base, part) in [
+        ("/a/**", "not a plain path"),
+        ("/a/../b", "not a plain path"),
+        ("http://a/b", "not a plain path"),
+        (&"/a".repeat(129), "limit of 256 bytes"),
+    ] {
+        let config = load(&format!("{webflux}spring.webflux.base-path: {base}"));
+        assert_problems(&config.base, &[(Error, 2, part)]);
+    }
+}

@@ -1,0 +1,27 @@
+//! `RequestHeaderSize`.
+
+use breakerbox_config::gateway::filter::request_header_size::RequestHeaderSize;
+use http::{HeaderValue, StatusCode};
+
+use super::chain::{Context, Edit, Edited};
+use crate::exchange::{Failure, Request};
+
+impl Edit for RequestHeaderSize {
+    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
+        let (headers, limit) = (&request.headers, self.max_bytes);
+        for name in headers.keys() {
+            let values = headers.get_all(name).iter().map(HeaderValue::len);
+            let (name, values) = (name.as_str(), values.sum::<usize>());
+            let bytes = (name.len() + values) as u64;
+            if bytes > limit {
+                let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
+                let mut failure = Failure::refused(status, "a request header is too large");
+                let reason = format!("{name:.100} has {bytes} bytes, over the limit of {limit}");
+                let reason = HeaderValue::try_from(reason).expect("a name is visible ASCII");
+                failure.headers.insert(&self.error_header, reason);
+                return Err(failure);
+            }
+        }
+        Ok(None)
+    }
+}
