@@ -25,7 +25,8 @@
 //! It logs through `tracing`, under the targets `breakerbox` (transitions), `breakerbox_gateway` and
 //! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
 
-// Imports run one way: `server`, `plan`, `routing`, `filter`, `upstream`, `exchange`, `net`.
+// Imports run one way: `server`, `plan`, `routing`, `filter`, `access`, `upstream`, `exchange`, `net`.
+mod access;
 mod control;
 mod error;
 mod exchange;

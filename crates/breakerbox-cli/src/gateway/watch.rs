@@ -45,6 +45,7 @@ impl Watch {
             .sought
             .keys()
             .chain(tls)
+            .chain(config.jwt.iter().filter_map(|jwt| jwt.keys.file()))
             .chain(&config.upstream.ca_certificates);
         let digest_of = |path: &PathBuf| before.get(path).copied().unwrap_or_else(|| digest(path));
         self.loaded = paths.map(|path| (path.clone(), digest_of(path))).collect();

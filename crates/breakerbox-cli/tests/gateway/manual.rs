@@ -4,7 +4,14 @@ use crate::check::run;
 
 #[test]
 fn every_sample_passes_check() {
-    for page in ["gateway", "filters", "fleet", "spring-cloud-gateway"] {
+    for page in [
+        "gateway",
+        "access",
+        "discovery",
+        "filters",
+        "fleet",
+        "spring-cloud-gateway",
+    ] {
         let text = std::fs::read_to_string(format!(
             "{}/../../docs/{page}.md",
             env!("CARGO_MANIFEST_DIR")

@@ -24,9 +24,12 @@ fn hop_by_hop_headers_stop_here() {
     };
     assert_eq!(
         names(&upstream.last().headers),
-        ["cdn-loop", "host", "x-end"]
+        ["cdn-loop", "host", "x-end", "x-request-id"]
     );
-    assert_eq!(names(&reply.headers), ["content-length", "date", "x-end"]);
+    assert_eq!(
+        names(&reply.headers),
+        ["content-length", "date", "x-end", "x-request-id"]
+    );
     assert_eq!(reply.line, "HTTP/1.1 200 OK");
 }
 

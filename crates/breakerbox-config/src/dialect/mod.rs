@@ -32,6 +32,8 @@ pub(crate) const GATEWAY_KEYS: &[&str] = &[
     "trusted-proxies",
     "admin",
     "fleet",
+    "cors",
+    "jwt",
     "services",
     "service-template",
     "fallbacks",

@@ -302,6 +302,30 @@ impl<'a> Args<'_, 'a> {
         )
     }
 
+    /// The shortcut form's last argument, which may be repeated or left out, and of which no item
+    /// may be blank by mistake.
+    pub(super) fn restricting_list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
+        self.is_gathered.set(true);
+        let (definition, named) = (self.definition, self.named(key));
+        if self.has_generated_keys() {
+            self.node().error("takes no _genkey_ arguments; name them");
+            return None;
+        }
+        let rest = definition.positional.iter().skip(self.shortcut.len() - 1);
+        let read = || Some(Vec::from_iter(rest.cloned().chain(named.list())));
+        let values = self.node().source().unless_errors(read)?;
+        if (definition.had_blanks && !definition.positional.is_empty())
+            || (values.is_empty() && named.exists())
+        {
+            self.node().error(format!(
+                "an argument or a placeholder comes to nothing, so more might be let through; \
+                 set it, or leave the {key} out"
+            ));
+            return None;
+        }
+        Some(values)
+    }
+
     pub(super) fn parse<T>(
         &self,
         key: &'static str,

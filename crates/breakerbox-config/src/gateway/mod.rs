@@ -4,8 +4,10 @@
 //! Nothing here looks at a request.
 
 mod args;
+mod cors;
 pub mod filter;
 mod json;
+mod jwt;
 mod pattern;
 mod read;
 mod regex;
@@ -15,6 +17,7 @@ mod secret;
 mod server;
 mod spring;
 mod template;
+mod url;
 mod web;
 
 use std::collections::BTreeMap;
@@ -22,7 +25,9 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+pub use cors::{AnyOr, Cors};
 pub use filter::Filter;
+pub use jwt::{Algorithm, Jwt, KeySource};
 pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
 pub use regex::Regex;
 pub use route::{Address, Fallback, Outline, Predicate, Route, Scheme, Target};
@@ -31,6 +36,7 @@ pub use server::{Admin, Fleet, HealthCheck, Limits, Tls, TlsVersion, TrustedProx
 pub use template::{
     Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
 };
+pub use url::Url;
 pub use web::StatusSet;
 
 use crate::Config;
@@ -68,6 +74,12 @@ pub struct GatewayConfig {
     /// The peers whose forwarding headers are believed.
     #[doc(hidden)]
     pub trusted_proxies: TrustedProxies,
+    /// For routes with no CORS settings of their own; the first whose path fits applies.
+    #[doc(hidden)]
+    pub cors: Vec<(PathPattern, Cors)>,
+    /// Set if requests need a bearer token.
+    #[doc(hidden)]
+    pub jwt: Option<Jwt>,
     /// Set if there is an admin port.
     #[doc(hidden)]
     pub admin: Option<Admin>,

@@ -9,7 +9,7 @@ use breakerbox::{Mode, Settings};
 
 use super::filter::bulkhead;
 use super::web::join;
-use super::{GatewayConfig, HealthCheck, Route, Target};
+use super::{GatewayConfig, HealthCheck, Jwt, Route, Target};
 use crate::pipeline::PipelineConfig;
 use crate::problem::one_line;
 use crate::source::scalar::spell;
@@ -33,6 +33,7 @@ impl Display for GatewayConfig {
             Some(status) => format!("{}: {status}", fallback.path),
             None => format!("{}: 200 OK to a safe method, or else 503", fallback.path),
         });
+        let cors = (self.cors.iter()).map(|(path, cors)| format!("{path}: {cors}"));
         let mut routes: Vec<_> = self.routes.iter().flat_map(route).collect();
         if self.outlines.len() > self.routes.len() {
             routes.push(format!(
@@ -50,6 +51,11 @@ impl Display for GatewayConfig {
                 },
             ),
             ("Profiles", vec![join(&base.profiles)]),
+            ("CORS", cors.collect()),
+            (
+                "Bearer tokens",
+                self.jwt.iter().flat_map(Jwt::describe).collect(),
+            ),
             ("Breakers", breakers.collect()),
             ("Pipelines, for Rust programs", pipelines.collect()),
             ("Upstreams", self.upstreams()),
@@ -188,6 +194,7 @@ fn route(route: &Route) -> Vec<String> {
             .iter()
             .map(|condition| format!("  if {condition}")),
     );
+    lines.extend(route.cors.iter().map(|cors| format!("  CORS: {cors}")));
     lines.extend(route.filters.iter().map(|filter| format!("  {filter}")));
     lines
 }

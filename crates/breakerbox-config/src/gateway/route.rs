@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::filter::Filter;
 use super::web::join;
-use super::{Forward, HostPattern, PathPattern, PathTemplate, Regex};
+use super::{Cors, Forward, HostPattern, PathPattern, PathTemplate, Regex};
 
 /// A route, with default filters merged in and every default resolved.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Route {
     pub predicates: Vec<Predicate>,
     /// The filters, outermost first.
     pub filters: Vec<Filter>,
+    /// In place of those for its path.
+    pub cors: Option<Cors>,
     /// Time for one attempt to bring response headers; `None` for no limit.
     pub response_timeout: Option<Duration>,
     /// Time that any reply's body may be silent. Without it, one of known length has

@@ -128,6 +128,17 @@ pub(super) fn settable_header_name(text: &str) -> Result<HeaderName, String> {
     }
 }
 
+/// A header in which the upstream is told who the client is.
+pub(super) fn identity_header_name(text: &str) -> Result<HeaderName, String> {
+    use http::header::{CONNECTION, HOST, TE, UPGRADE};
+    match settable_header_name(text)? {
+        name if [CONNECTION, HOST, TE, UPGRADE].contains(&name) => {
+            Err("is a header that HTTP itself needs; use one such as X-User-Id".into())
+        }
+        name => Ok(name),
+    }
+}
+
 /// `5MB`, `64KB` or a number of bytes. As in Spring, a kilobyte is 1,024 bytes.
 pub(super) fn size(text: &str) -> Result<u64, String> {
     let (digits, unit) = text.split_at(

@@ -1,7 +1,6 @@
 //! One client's connection, as its requests see it.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -10,16 +9,6 @@ use http::{HeaderMap, HeaderValue};
 use tokio::time::{Instant, Sleep};
 
 use crate::net::tunnel::Tunnel;
-
-/// Names a request in error replies and logs: its connection's number, and its own within that.
-#[derive(Clone, Copy)]
-pub(crate) struct RequestId(pub(crate) u64, pub(crate) u64);
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:08x}-{}", self.0, self.1)
-    }
-}
 
 pub(crate) struct Client {
     /// The number of the worker that serves it.
@@ -38,7 +27,7 @@ pub(crate) struct Client {
     pub(crate) needs_reset: Cell<bool>,
     /// Whether the first bytes of a request have come, but not all of its head.
     pub(crate) is_sending_head: Cell<bool>,
-    last_id: Cell<RequestId>,
+    requests: Cell<u64>,
     open_requests: Cell<u32>,
     /// The open requests for which the gateway, not the client, has the next move.
     pending_replies: Cell<u32>,
@@ -48,7 +37,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(worker: usize, address: SocketAddr, number: u64, is_tls: bool) -> Rc<Self> {
+    pub(crate) fn new(worker: usize, address: SocketAddr, is_tls: bool) -> Rc<Self> {
         Rc::new(Self {
             worker,
             address,
@@ -59,7 +48,7 @@ impl Client {
             tunnel: Cell::new(None),
             needs_reset: Cell::new(false),
             is_sending_head: Cell::new(false),
-            last_id: Cell::new(RequestId(number, 0)),
+            requests: Cell::new(0),
             open_requests: Cell::new(0),
             pending_replies: Cell::new(0),
             last_served: Cell::new(Instant::now()),
@@ -67,12 +56,10 @@ impl Client {
         })
     }
 
-    pub(crate) fn begin_request(&self) -> RequestId {
+    pub(crate) fn begin_request(&self) {
         self.open_requests.update(|open| open + 1);
         self.is_sending_head.set(false);
-        self.last_id
-            .update(|RequestId(connection, request)| RequestId(connection, request + 1));
-        self.last_id.get()
+        self.requests.update(|count| count + 1);
     }
 
     pub(crate) fn end_request(&self) {
@@ -103,7 +90,7 @@ impl Client {
     }
 
     pub(crate) fn requests_so_far(&self) -> u64 {
-        self.last_id.get().1
+        self.requests.get()
     }
 
     /// Since when the next move has been the client's: to send a request, or to read on.

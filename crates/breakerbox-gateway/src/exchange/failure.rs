@@ -4,6 +4,7 @@ use std::error::Error;
 
 use breakerbox::{Rejected, RejectedKind};
 use breakerbox_tower::internals::{Fault, format_retry_after};
+use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
@@ -49,6 +50,8 @@ pub(crate) struct Failure {
     pub(crate) headers: HeaderMap,
     /// For the client.
     pub(crate) message: &'static str,
+    /// Sent in place of the gateway's own description.
+    pub(crate) body: Option<Bytes>,
     /// For the operator and fallback routes. It may name upstreams, so clients never see it.
     pub(crate) detail: Option<String>,
     pub(crate) is_logged: bool,
@@ -73,6 +76,7 @@ impl Failure {
             status: StatusCode::from_u16(status).expect("three digits"),
             headers: HeaderMap::new(),
             message,
+            body: None,
             detail: None,
             is_logged: false,
         })

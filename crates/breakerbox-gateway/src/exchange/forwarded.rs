@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::hop_by_hop::{items, remove_where};
 use super::path::{normalize, without_blank_segments};
+use super::state::Exchange;
 
 const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -58,6 +59,42 @@ pub(crate) fn add_hop(headers: &mut HeaderMap, peer: SocketAddr, is_tls: bool, h
         );
         headers.insert(HOST, value(host.into_owned()));
     }
+}
+
+/// Whether the client used TLS, to this gateway or to the first of the trusted proxies.
+pub(crate) fn is_https(headers: &HeaderMap, exchange: &Exchange) -> bool {
+    let first = items(headers, PROTO).next();
+    first.map_or(exchange.client.is_tls, |it| {
+        it.eq_ignore_ascii_case(b"https")
+    })
+}
+
+/// The host that the first of the trusted proxies was asked for.
+pub(crate) fn first_host(headers: &HeaderMap) -> Option<&str> {
+    str::from_utf8(items(headers, HOST).next()?).ok()
+}
+
+/// Replaces the lists of hops with one address, host and scheme, on which a service can decide.
+pub(crate) fn tell_of_client_alone(
+    headers: &mut HeaderMap,
+    decided: &mut Vec<HeaderName>,
+    exchange: &Exchange,
+) {
+    let peer = exchange.client.address.ip();
+    let client = client_ip(headers, peer, &exchange.rules.trusted_proxies).to_string();
+    let proto = if is_https(headers, exchange) {
+        "https"
+    } else {
+        "http"
+    };
+    remove_where(headers, |name| {
+        name == FORWARDED || name.as_str().replace('_', "-").starts_with("x-forwarded-")
+    });
+    headers.insert(FOR, client.try_into().expect("an address is ASCII"));
+    headers.insert(PROTO, HeaderValue::from_static(proto));
+    // The one that routes were matched with.
+    headers.extend(exchange.host.clone().map(|host| (HOST, host)));
+    decided.extend([FORWARDED, FOR, HOST, PORT, PREFIX, PROTO]);
 }
 
 /// What filters have taken off the front of the client's path.

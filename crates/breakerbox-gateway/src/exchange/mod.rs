@@ -1,6 +1,7 @@
 //! Requests and replies as every layer sees them, and what the parts of one request share.
 
 mod blame;
+mod claims;
 mod client;
 mod client_body;
 mod download;
@@ -14,12 +15,14 @@ mod permit;
 mod reply;
 mod request;
 mod request_body;
+pub(crate) mod request_id;
 mod state;
 mod time_limit;
 mod upload;
 mod witnesses;
 
 pub(crate) use blame::{Blame, Statuses};
+pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
 pub(crate) use failure::{Failure, FailureKind};
 pub(crate) use permit::Admitted;

@@ -107,6 +107,17 @@ pub(crate) fn canonical(path: &str) -> String {
     format!("/{}", Vec::from_iter(segments.map(segment_value)).join("/"))
 }
 
+/// A client's path as routes read it, for another program that has rules by path.
+pub(crate) fn as_matched(path: &str) -> String {
+    let path = normalize(path).unwrap_or_default();
+    let segments = Vec::from_iter(without_blank_segments(&path).split('/').map(|segment| {
+        let mut plain = String::new();
+        push_with_unreserved_decoded(&mut plain, without_parameters(segment));
+        plain
+    }));
+    segments.join("/")
+}
+
 /// The path as a pattern with this many literal segments spells it, so that no other spelling that
 /// the pattern matches slips past a regular expression written beside it.
 pub(crate) fn respell(path: &str, mut literal_segments: usize) -> String {

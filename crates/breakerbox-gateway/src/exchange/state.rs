@@ -1,6 +1,6 @@
 //! What the filters, the attempts and the bodies of one request share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,10 +12,12 @@ use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Version};
 use tokio::time::Instant;
 
-use super::client::{Client, RequestId};
+use super::claims::Claims;
+use super::client::Client;
 use super::failure::{Failure, FailureKind};
 use super::forwarded::{client_ip, is_trusted};
 use super::grpc;
+use super::request_id::RequestId;
 use super::upload::Upload;
 use super::witnesses::ClientId;
 
@@ -61,6 +63,8 @@ pub(crate) struct Exchange {
     pub(crate) is_from_trusted_proxy: bool,
     /// The client behind any trusted proxies.
     pub(super) client_id: ClientId,
+    /// Those of its token, once that has been found valid.
+    pub(crate) claims: OnceCell<Claims>,
     pub(crate) is_grpc: bool,
     /// The client's `grpc-timeout`, from `started`.
     pub(crate) deadline: Option<Duration>,
@@ -88,8 +92,9 @@ impl Exchange {
         let peer = client.address.ip();
         let is_from_trusted_proxy = is_trusted(&rules.trusted_proxies, peer);
         let is_grpc = head.version == Version::HTTP_2 && is_grpc(&head.headers);
+        client.begin_request();
         Rc::new(Self {
-            id: client.begin_request(),
+            id: RequestId::of(&head.headers),
             client: Rc::clone(client),
             started: Instant::now(),
             method: head.method.clone(),
@@ -105,6 +110,7 @@ impl Exchange {
                 true => client_ip(&head.headers, peer, &rules.trusted_proxies).into(),
                 false => peer.into(),
             },
+            claims: OnceCell::new(),
             is_grpc,
             deadline: is_grpc.then(|| grpc::timeout(&head.headers)).flatten(),
             rules: Rc::clone(rules),
@@ -120,6 +126,15 @@ impl Exchange {
             queued: Cell::new(0),
             is_timing_out: Cell::new(false),
         })
+    }
+
+    /// For a plain `GET` that the gateway makes on this client's behalf.
+    pub(crate) fn for_own_call(&self) -> Rc<Self> {
+        let (head, ()) = http::Request::new(()).into_parts();
+        let mut own = Self::new(&self.client, &self.rules, &head);
+        let fields = Rc::get_mut(&mut own).expect("it is new");
+        (fields.host, fields.client_id) = (self.host.clone(), self.client_id);
+        own
     }
 
     pub(crate) fn is_timing_out(&self) -> bool {

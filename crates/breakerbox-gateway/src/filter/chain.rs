@@ -169,7 +169,7 @@ impl Context<'_> {
             kind => kind.fault() == Fault::Transport,
         };
         if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
-            tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, error = failure.describe(), "upstream failed");
+            tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, id = self.exchange.id.as_str(), error = failure.describe(), "upstream failed");
         }
     }
 }

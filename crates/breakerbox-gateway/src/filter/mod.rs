@@ -6,10 +6,12 @@ mod add_request_parameter;
 mod bulkhead;
 mod chain;
 mod circuit_breaker;
+mod claim_to_header;
 mod dedupe_response_header;
 mod fallback_headers;
 mod fixed_reply;
 mod forward;
+mod forward_auth;
 mod handover;
 mod hedge;
 mod map_request_header;
@@ -21,6 +23,7 @@ mod request_header_size;
 mod request_parameter;
 mod request_rate_limiter;
 mod request_size;
+mod require_claim;
 mod response_header;
 mod retry;
 mod rewrite_location_response_header;
@@ -33,7 +36,7 @@ mod strip_prefix;
 mod variables;
 
 use breakerbox::{ConfigError, Registry};
-use breakerbox_config::gateway::{Fallback, Filter, Route, Target};
+use breakerbox_config::gateway::{Address, Fallback, Filter, Route, Target};
 
 use crate::upstream::Service;
 pub(crate) use chain::{Chain, Context, Found, Resolve};
@@ -41,11 +44,19 @@ use chain::{Edit, Step, Wrap};
 pub(crate) use handover::{Handover, Kept};
 pub(crate) use variables::Variables;
 
+/// Makes the service for an address that a filter sends to.
+pub(crate) type ServiceAt<'a> = dyn FnMut(&Address) -> Service + 'a;
+
 #[deny(
     clippy::wildcard_enum_match_arm,
     reason = "a filter that is left out would admit everyone"
 )]
-fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, ConfigError> {
+fn prepare(
+    filter: &Filter,
+    route: &Route,
+    registry: &Registry,
+    service_at: &mut ServiceAt<'_>,
+) -> Result<Step, ConfigError> {
     Ok(match filter {
         Filter::AddRequestHeadersIfNotPresent(spec) => edit(spec.clone()),
         Filter::AddRequestParameter(spec) => edit(spec.clone()),
@@ -53,8 +64,13 @@ fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, 
         Filter::CircuitBreaker(spec) => {
             wrap(circuit_breaker::CircuitBreaker::new(spec, route, registry)?)
         }
+        Filter::ClaimToHeader(spec) => edit(spec.clone()),
         Filter::DedupeResponseHeader(spec) => edit(spec.clone()),
         Filter::FallbackHeaders(spec) => edit(spec.clone()),
+        Filter::ForwardAuth(spec) => {
+            let service = service_at(&spec.url.address);
+            wrap(forward_auth::ForwardAuth::new(spec, service, registry))
+        }
         Filter::Hedge(spec) => wrap(hedge::Hedge::new(spec)?),
         Filter::MapRequestHeader(spec) => edit(spec.clone()),
         Filter::PrefixPath(spec) => edit(spec.clone()),
@@ -67,6 +83,7 @@ fn prepare(filter: &Filter, route: &Route, registry: &Registry) -> Result<Step, 
             wrap(request_rate_limiter::RequestRateLimiter::new(spec)?)
         }
         Filter::RequestSize(spec) => edit(spec.clone()),
+        Filter::RequireClaim(spec) => edit(spec.clone()),
         Filter::ResponseHeader(spec) => edit(spec.clone()),
         Filter::Retry(spec) => wrap(retry::Retry::new(spec)?),
         Filter::RewriteLocationResponseHeader(spec) => wrap(spec.clone()),
@@ -92,8 +109,12 @@ pub(crate) fn route_chain(
     route: &Route,
     service: Option<Service>,
     registry: &Registry,
+    service_at: &mut ServiceAt<'_>,
 ) -> Result<Chain, ConfigError> {
-    let steps = route.filters.iter().map(|it| prepare(it, route, registry));
+    let steps = route
+        .filters
+        .iter()
+        .map(|it| prepare(it, route, registry, service_at));
     let mut steps = steps.collect::<Result<Vec<_>, _>>()?;
     match &route.target {
         Target::Forward(path) => steps.push(wrap(forward::Forward(path.clone()))),

@@ -6,6 +6,7 @@ use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit, Edited};
 use crate::exchange::forwarded::is_forwarding;
+use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Failure, Request};
 
 impl Edit for RequestHeader {
@@ -17,7 +18,7 @@ impl Edit for RequestHeader {
                 None => add(request, name, variables.header_value(value)?)?,
             },
             Change::Add(value) => {
-                request.headers.append(name, variables.header_value(value)?);
+                add(request, name, variables.header_value(value)?)?;
                 return Ok(None);
             }
             Change::Set(value) => {
@@ -39,7 +40,10 @@ pub(super) fn add(
     name: &HeaderName,
     value: HeaderValue,
 ) -> Result<(), Box<Failure>> {
-    if name != HOST {
+    if name == X_REQUEST_ID {
+        // A request has one, and by now it has the gateway's.
+        request.headers.insert(name, value);
+    } else if name != HOST {
         request.headers.append(name, value);
     } else if value.to_str().is_ok_and(is_host) {
         set_host(request, value);

@@ -4,12 +4,14 @@ use breakerbox_config::gateway::filter::request_header_size::RequestHeaderSize;
 use http::{HeaderValue, StatusCode};
 
 use super::chain::{Context, Edit, Edited};
+use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Failure, Request};
 
 impl Edit for RequestHeaderSize {
     fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
         let (headers, limit) = (&request.headers, self.max_bytes);
-        for name in headers.keys() {
+        // The id is the gateway's by now, and has a limit of its own.
+        for name in headers.keys().filter(|name| **name != X_REQUEST_ID) {
             let values = headers.get_all(name).iter().map(HeaderValue::len);
             let (name, values) = (name.as_str(), values.sum::<usize>());
             let bytes = (name.len() + values) as u64;

@@ -131,6 +131,11 @@ tracing::warn!(target: "breakerbox_gateway", route = context.chain.id, %peer, "a
             Key::Query(name) => request.query_values(name).next().unwrap_or_default().into(),
             Key::Path => path::canonical(request.path()).into(),
             Key::Route => "route".into(),
+            Key::Subject => {
+                let claims = context.exchange.claims.get();
+                let subject = claims.and_then(|claims| claims.values("sub").next());
+                subject.unwrap_or_default().as_bytes().into()
+            }
         }
     }
 

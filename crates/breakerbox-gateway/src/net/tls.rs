@@ -108,7 +108,7 @@ pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, 
 }
 
 /// Says nothing of the file's contents, which may be a key.
-fn unreadable(path: &Path, wanted: &str, error: pem::Error) -> Error {
+pub(crate) fn unreadable(path: &Path, wanted: &str, error: pem::Error) -> Error {
     let path = path.display();
     Error::new(match error {
         pem::Error::Io(error) => format!("cannot read {path}: {error}"),

@@ -9,6 +9,7 @@ use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_fleet::Fleet;
 
 use super::prepare::{MAX_BREAKERS, Plan, Prepared};
+use crate::access::Verifier;
 use crate::error::Error;
 use crate::filter::{Handover, Kept};
 use crate::fleet;
@@ -98,6 +99,9 @@ impl Running {
                 budget.clone_from(running);
             },
         );
+        if let Some(tokens) = &mut plan.router.guards.tokens {
+            handover.share(("tokens", ""), tokens, Verifier::take_over);
+        }
         self.kept = handover.next;
         plan
     }

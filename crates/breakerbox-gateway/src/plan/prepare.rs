@@ -8,12 +8,13 @@ use breakerbox_config::gateway::{Address, GatewayConfig, Predicate, Route, Schem
 use breakerbox_tower::internals::ReplayBudget;
 use tokio_rustls::TlsAcceptor;
 
+use crate::access::Verifier;
 use crate::error::Error;
 use crate::exchange::ClientRules;
 use crate::filter::{Chain, fixed_chain, route_chain};
 use crate::metrics::RouteMetrics;
 use crate::net::tls::{self, Connectors};
-use crate::routing::Router;
+use crate::routing::{Guards, Router};
 use crate::upstream::{ClusterSpec, DiscoverySpec, Options, Service, Upstreams};
 use crate::{control, fleet};
 
@@ -71,13 +72,20 @@ impl Prepared {
             router.fixed_replies.push(vec![path], fixed_chain(reply));
         }
         let mut addresses = builder.clusters.iter().flat_map(|it| &it.addresses);
-        let uses_tls = addresses.any(|address| address.scheme == Scheme::Https);
+        let uses_tls = addresses.any(|address| address.scheme == Scheme::Https)
+            || config.jwt.as_ref().is_some_and(|jwt| jwt.keys.uses_tls());
+        let connectors = Connectors::new(&config.upstream, uses_tls)?;
+        let tokens = config
+            .jwt
+            .as_ref()
+            .map(|it| Verifier::new(it, &connectors.http1));
+        router.guards = Guards::new(config, tokens.transpose()?);
         let plan = Plan {
             router,
             acceptor: config.tls.as_ref().map(tls::acceptor).transpose()?,
             upstreams: Arc::new(Upstreams {
                 clusters: Vec::new(),
-                connectors: Connectors::new(&config.upstream, uses_tls)?,
+                connectors,
                 idle_timeout: config.upstream.idle_timeout,
             }),
             client_rules: ClientRules {
@@ -127,7 +135,15 @@ impl<'a> Builder<'a> {
             Target::Service(name) => Some(self.named_service(name, Options::of(route))?),
             Target::Forward(_) | Target::NoOp => None,
         };
-        route_chain(route, service, &self.registry)
+        route_chain(route, service, &self.registry.clone(), &mut |address| {
+            // The filter has a time limit of its own.
+            let options = Options {
+                response_timeout: None,
+                body_idle_timeout: None,
+                ..Options::of(route)
+            };
+            self.service(address, options)
+        })
     }
 
     /// The way to send to `address`.

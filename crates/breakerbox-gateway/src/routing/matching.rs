@@ -59,8 +59,12 @@ pub(super) fn holds(
 /// A random number that is the same whenever it is asked for, so that just one route of a group holds.
 fn draw(request: &Request, group: &str) -> u64 {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    let id = &request.exchange.id;
-    KEYS.hash_one((id.0, id.1, group))
+    // Not the request's id, which a client may choose.
+    KEYS.hash_one((
+        request.exchange.started,
+        request.exchange.client.address,
+        group,
+    ))
 }
 
 pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut Variables) -> bool {

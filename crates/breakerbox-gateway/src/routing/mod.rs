@@ -1,5 +1,6 @@
 //! Which route serves a request.
 
+mod guards;
 mod index;
 pub(crate) mod matching;
 mod table;
@@ -7,9 +8,13 @@ mod unserved;
 
 use std::rc::Rc;
 
-use crate::exchange::{Answer, Exchange, Failure, Request};
+use crate::access::cors::Permission;
+use crate::exchange::request_id::X_REQUEST_ID;
+use crate::exchange::{Answer, Exchange, Failure, Request, headers_of};
 use crate::filter::{Chain, Context, Found, Resolve};
 use crate::upstream::Pools;
+pub(crate) use guards::Guards;
+use guards::check_token;
 use table::Table;
 pub(crate) use unserved::unserved_forwards;
 
@@ -18,29 +23,60 @@ pub(crate) struct Router {
     pub(crate) routes: Table,
     /// `breakerbox.fallbacks`, which only `forward:` paths reach.
     pub(crate) fixed_replies: Table,
+    pub(crate) guards: Guards,
 }
 
 impl Router {
-    /// Answers a request by the first route that matches it.
+    /// Answers a request by the first route that matches it, if CORS and its token allow.
     pub(crate) async fn dispatch(
         &self,
-        request: Box<Request>,
+        mut request: Box<Request>,
         exchange: &Rc<Exchange>,
         pools: &Pools,
     ) -> Answer {
+        let guards = &self.guards;
+        guards.identity_headers.remove_from(&mut request.headers);
         let found = self.routes.find(&request, request.path(), |_| true);
-        let (number, variables) = found.ok_or_else(Failure::no_route)?;
-        exchange.route.set(Some(number));
-        let context = Context {
-            exchange,
-            pools,
-            routes: self,
-            chain: &self.routes.chains[number],
-            variables,
-            earlier: None,
-            cause: None,
+        exchange
+            .route
+            .set(found.as_ref().map(|(number, _)| *number));
+        let cors = guards.cors(&mut request, exchange, &self.routes);
+        let (permission, early) = cors
+            .map(|it| Permission::ask(it, &request, exchange))
+            .unzip();
+        let mut answer = 'answer: {
+            if let Some(answer) = early.flatten() {
+                break 'answer answer;
+            }
+            if let Some(tokens) = &guards.tokens {
+                if let Some(claims) = tokens.recall(&request.headers) {
+                    _ = exchange.claims.set(claims);
+                } else if let Err(refusal) = Box::pin(check_token(tokens, &request, exchange)).await
+                {
+                    break 'answer Err(refusal);
+                }
+            }
+            // Only now, so that nobody without a token learns which paths there are.
+            let Some((number, variables)) = found else {
+                break 'answer Err(Failure::no_route());
+            };
+            // Predicates have seen the client's own.
+            (request.headers).insert(X_REQUEST_ID, exchange.id.value.clone());
+            let context = Context {
+                exchange,
+                pools,
+                routes: self,
+                chain: &self.routes.chains[number],
+                variables,
+                earlier: None,
+                cause: None,
+            };
+            context.start().run(request).await
         };
-        context.start().run(request).await
+        if let Some(permission) = permission {
+            permission.add_to(headers_of(&mut answer));
+        }
+        answer
     }
 }
 

@@ -55,12 +55,24 @@ impl Table {
         path: &str,
         is_eligible: impl Fn(&Chain) -> bool,
     ) -> Option<(usize, Variables)> {
+        self.find_waiving(request, path, is_eligible, |_, _| false)
+    }
+
+    /// The same, where some predicates of some routes are taken to hold.
+    pub(super) fn find_waiving(
+        &self,
+        request: &Request,
+        path: &str,
+        is_eligible: impl Fn(&Chain) -> bool,
+        is_waived: impl Fn(usize, &Predicate) -> bool,
+    ) -> Option<(usize, Variables)> {
         let path = &*without_blank_segments(path);
         let matched = |number: usize| {
             let (mut predicates, mut variables) =
                 (self.predicates[number].iter(), Variables::default());
             let is_match = is_eligible(&self.chains[number])
-                && predicates.all(|it| holds(it, request, path, &mut variables));
+                && predicates
+                    .all(|it| is_waived(number, it) || holds(it, request, path, &mut variables));
             is_match.then_some((number, variables))
         };
         let by_host = Some(&self.by_host).filter(|hosts| !hosts.is_empty());

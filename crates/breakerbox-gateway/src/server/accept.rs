@@ -36,7 +36,6 @@ pub(super) struct Accepted {
     pub(super) socket: TcpStream,
     pub(super) descriptor: Descriptor,
     pub(super) address: SocketAddr,
-    pub(super) number: u64,
     pub(super) counted: OpenConnection,
 }
 
@@ -75,8 +74,7 @@ impl Acceptor {
         }
         Ok(async move {
             let throttle = Throttle::new();
-            let mut number = 0;
-            let mut hand_over = |socket, address: SocketAddr| {
+            let hand_over = |socket, address: SocketAddr| {
                 let limit = worker.local().rules.limits.connections.min(room);
                 let open: usize = inboxes.iter().map(Inbox::connections).sum();
                 let Some(descriptor) = (open < limit).then(Descriptor::take).flatten() else {
@@ -86,13 +84,11 @@ impl Acceptor {
                     return;
                 };
                 if let Some(inbox) = inboxes.iter().min_by_key(|inbox| inbox.connections()) {
-                    number += 1;
                     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
                     _ = inbox.sender.send(Accepted {
                         socket,
                         descriptor,
                         address,
-                        number,
                         counted: Arc::clone(&inbox.open),
                     });
                 }

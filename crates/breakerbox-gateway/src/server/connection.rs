@@ -44,14 +44,13 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
         socket,
         descriptor,
         address,
-        number,
         counted: _counted,
     } = accepted;
     let (acceptor, limits) = {
         let plan = &worker.local().plan;
         (plan.acceptor.clone(), plan.client_rules.limits.clone())
     };
-    let client = Client::new(worker.number, address, number, acceptor.is_some());
+    let client = Client::new(worker.number, address, acceptor.is_some());
     let opened = tokio::select! {
         biased;
         opened = timeout(limits.header_timeout, Box::pin(open(socket, descriptor, acceptor))) => opened,

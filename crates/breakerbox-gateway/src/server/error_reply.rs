@@ -9,7 +9,10 @@ pub(super) fn error_reply(failure: Failure, exchange: &Exchange) -> Reply {
     if exchange.is_grpc {
         return grpc::reply(failure.status, failure.message, failure.headers);
     }
-    let mut reply = as_json(&failure, exchange);
+    let mut reply = match &failure.body {
+        Some(body) => Reply::new(ReplyBody::whole(body.clone())),
+        None => as_json(&failure, exchange),
+    };
     *reply.status_mut() = failure.status;
     let own = std::mem::replace(reply.headers_mut(), failure.headers);
     reply.headers_mut().extend(own);
@@ -18,14 +21,17 @@ pub(super) fn error_reply(failure: Failure, exchange: &Exchange) -> Reply {
 
 /// With the fields of Spring's error body.
 fn as_json(failure: &Failure, exchange: &Exchange) -> Reply {
-    let body = serde_json::json!({
+    let mut body = serde_json::json!({
         "timestamp": format!("{:.3}", jiff::Timestamp::now()),
         "path": exchange.target.path(),
         "status": failure.status.as_u16(),
         "error": failure.status.canonical_reason(),
         "message": failure.message,
-        "requestId": exchange.id.to_string(),
+        "requestId": exchange.id.as_str(),
     });
+    if let Some(trace_id) = exchange.id.trace_id() {
+        body["traceId"] = trace_id.into();
+    }
     let mut reply = Reply::new(ReplyBody::whole(body.to_string()));
     reply
         .headers_mut()

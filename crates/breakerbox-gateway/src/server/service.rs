@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use super::error_reply::error_reply;
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
+use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
     Answer, Attempted, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, grpc,
     within,
@@ -118,6 +119,7 @@ impl Future for ReplyFuture {
             .as_ref()
             .map_or_else(|failure| failure.status, Response::status);
         let mut reply = answer.unwrap_or_else(|failure| error_reply(*failure, &exchange));
+        (reply.headers_mut()).insert(X_REQUEST_ID, exchange.id.value.clone());
         self.count(status.as_u16());
         exchange.upload.allow_pauses();
         let ends_by_closing =
@@ -280,7 +282,8 @@ fn log_access(exchange: &Exchange, local: &LocalPlan, status: u16, bytes: u64, i
     if local.plan.access_log {
         tracing::info!(
             target: "breakerbox_gateway::access",
-            id = %exchange.id,
+            id = exchange.id.as_str(),
+            trace_id = exchange.id.trace_id(),
             client = %exchange.client.address.ip(),
             method = exchange.method.as_str(),
             path = exchange.target.path(),

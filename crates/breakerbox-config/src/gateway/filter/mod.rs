@@ -5,8 +5,10 @@ pub mod add_request_headers_if_not_present;
 pub mod add_request_parameter;
 pub mod bulkhead;
 pub mod circuit_breaker;
+pub mod claim_to_header;
 pub mod dedupe_response_header;
 pub mod fallback_headers;
+pub mod forward_auth;
 pub mod hedge;
 pub mod map_request_header;
 pub mod prefix_path;
@@ -18,6 +20,7 @@ pub mod request_header_size;
 pub mod request_parameter;
 pub mod request_rate_limiter;
 pub mod request_size;
+pub mod require_claim;
 pub mod response_header;
 pub mod retry;
 pub mod rewrite_location_response_header;
@@ -68,8 +71,10 @@ filters! {
     add_request_parameter::AddRequestParameter,
     bulkhead::Bulkhead,
     circuit_breaker::CircuitBreaker,
+    claim_to_header::ClaimToHeader,
     dedupe_response_header::DedupeResponseHeader,
     fallback_headers::FallbackHeaders,
+    forward_auth::ForwardAuth,
     hedge::Hedge,
     map_request_header::MapRequestHeader,
     prefix_path::PrefixPath,
@@ -80,6 +85,7 @@ filters! {
     request_parameter::RequestParameter,
     request_rate_limiter::RequestRateLimiter,
     request_size::RequestSize,
+    require_claim::RequireClaim,
     response_header::ResponseHeader,
     retry::Retry,
     rewrite_location_response_header::RewriteLocationResponseHeader,

@@ -5,14 +5,16 @@ use std::fmt;
 
 use http::{HeaderName, StatusCode};
 
+use super::require_claim::check_tokens;
 use super::{Filter, Reader, Syntax};
 use crate::gateway::args::Args;
+use crate::gateway::jwt;
 use crate::gateway::spring::Grammar;
 use crate::gateway::web::{final_status, header_name};
 use crate::source::scalar::{boolean, count, whole};
 use crate::source::{Node, Value, relaxed, shorten};
 
-const KEYS: &str = "client-ip, header:NAME, query:NAME, path or route";
+const KEYS: &str = "client-ip, header:NAME, query:NAME, path, route or subject";
 
 /// A bucket gains at most one token a nanosecond.
 const MAX_RATE: u32 = 1_000_000_000;
@@ -44,6 +46,8 @@ pub enum Key {
     Path,
     /// One bucket for the whole route.
     Route,
+    /// The `sub` of the request's token.
+    Subject,
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestRateLimiter", &[], read)];
@@ -62,6 +66,7 @@ fn parse_key(text: &str) -> Result<Key, String> {
         ("clientip", "") => Ok(Key::ClientIp),
         ("path", "") => Ok(Key::Path),
         ("route", "") => Ok(Key::Route),
+        ("subject", "") => Ok(Key::Subject),
         ("header", name) => header_name(name).map(Key::Header),
         ("query", name) if !name.is_empty() => Ok(Key::Query(name.to_owned())),
         _ => Err(format!("is not a key resolver; write {KEYS}")),
@@ -91,6 +96,9 @@ fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> Key {
     let only = resolvers.values().next().filter(|_| resolvers.len() == 1);
     let key = resolvers.get("default").or(only).cloned().flatten();
     if key.is_none() && reader.grammar != Grammar::Own {
+        if jwt::is_wanted(reader.spring) {
+            return Key::Subject;
+        }
         node.warn(
             "with no key-resolver Spring limits each signed-in user, and breakerbox each \
              client address; choose with breakerbox.key-resolvers.default",
@@ -107,6 +115,9 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     };
     if let Some(Key::Header(name)) = &key {
         reader.check_arrives(name.as_str(), args.node());
+    }
+    if key == Some(Key::Subject) {
+        check_tokens(args, reader);
     }
     for store in reader.unused_stores.drain(..) {
         store.warn(
@@ -168,6 +179,7 @@ impl fmt::Display for RequestRateLimiter {
             Key::Query(name) => write!(f, "query:{name}"),
             Key::Path => f.write_str("path"),
             Key::Route => f.write_str("route"),
+            Key::Subject => f.write_str("subject"),
         }
     }
 }

@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 256;
 
 /// What the paths of a Spring application start with: empty, or such as `/shop`.
 #[derive(Default)]
-pub(super) struct BasePath(String);
+pub(crate) struct BasePath(String);
 
 impl BasePath {
     /// Each of Spring's gateways passes over the other's key, and a service's is its own business.
@@ -74,6 +74,21 @@ impl BasePath {
             format!("{base}/{relative}")
         };
         value.parse(|_| PathPattern::parse(&whole, match_trailing_slash, regexes))
+    }
+
+    /// For a setting that is about all routes: the pattern as it is, and below the base.
+    pub(crate) fn both_patterns(
+        &self,
+        text: &str,
+        regexes: &Regexes,
+    ) -> Result<Vec<PathPattern>, String> {
+        let below = format!("{}/{}", self.0, text.strip_prefix('/').unwrap_or(text));
+        let texts = [text]
+            .into_iter()
+            .chain((!self.0.is_empty()).then_some(&*below));
+        texts
+            .map(|text| PathPattern::parse(text, true, regexes))
+            .collect()
     }
 
     /// The pattern for all that is below the base, if there is one.

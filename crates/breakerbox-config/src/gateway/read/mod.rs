@@ -1,6 +1,6 @@
 //! From keys to a [`GatewayConfig`].
 
-mod base_path;
+pub(super) mod base_path;
 mod control;
 mod filters;
 mod health_checks;
@@ -8,11 +8,11 @@ mod imports;
 mod misplaced;
 mod predicates;
 mod routes;
-mod server;
-mod targets;
+pub(super) mod server;
+pub(super) mod targets;
 mod unsupported;
 
-use super::GatewayConfig;
+use super::{GatewayConfig, cors, jwt};
 use std::num::NonZeroUsize;
 
 use super::filter::reader::Reader;
@@ -22,6 +22,7 @@ use super::spring::{Grammar, Spring};
 use crate::Loader;
 use crate::dialect::Dialects;
 use crate::source::scalar::{boolean, whole};
+use base_path::BasePath;
 use routes::RouteReader;
 use targets::Services;
 use unsupported::Unsupported;
@@ -65,7 +66,9 @@ impl Loader {
             bulkheads: Default::default(),
             route: Default::default(),
         };
-        let listed = RouteReader::new(&own, reader, &services, &unsupported).read(&own, timeouts);
+        let base = BasePath::read(&spring, &unsupported);
+        let listed =
+            RouteReader::new(&own, reader, &services, &base, &unsupported).read(&own, timeouts);
         let (outlines, routes): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|it| (it.outline, it.route)).unzip();
         let services = services.into_addresses();
@@ -74,6 +77,8 @@ impl Loader {
             unsupported.report_tls(&spring);
         }
         let limits = server::limits(&own.get("limits"), &spring);
+        let cors = cors::by_path(&own.get("cors"), &spring, &base, &regexes);
+        let jwt = jwt::read(&own.get("jwt"), &spring, &base, &regexes);
         unsupported.report_prefixes(&root, &spring);
         imports::report(&root, &unsupported, !outlines.is_empty());
         // Without routes it is the file of a service, whose security is its own business.
@@ -92,6 +97,8 @@ impl Loader {
             limits,
             upstream,
             trusted_proxies,
+            cors,
+            jwt,
             fleet,
             services,
             health_checks,

@@ -10,9 +10,10 @@ use super::unsupported::Unsupported;
 use super::{misplaced, predicates};
 use crate::Severity;
 use crate::gateway::filter::bulkhead::pair_with_breaker;
+use crate::gateway::filter::forward_auth::decide_first;
 use crate::gateway::filter::reader::{Reader, RouteFacts};
 use crate::gateway::spring::Grammar;
-use crate::gateway::{Outline, Predicate, Route, Target};
+use crate::gateway::{Cors, Outline, Predicate, Route, Target};
 use crate::source::scalar::{boolean, or_off, whole};
 use crate::source::{Node, shorten};
 
@@ -33,7 +34,7 @@ pub(super) struct RouteReader<'r, 'a> {
     unsupported: &'r Unsupported,
     ignored_filters: HashSet<String>,
     /// For the routes under Spring's prefixes.
-    base_path: BasePath,
+    base_path: &'r BasePath,
     /// Ours and Spring's. Both apply to every route: one that a route skipped might be a guard.
     default_filters: [FilterList<'a>; 2],
 }
@@ -43,6 +44,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         own: &Node<'a>,
         reader: Reader<'r, 'a>,
         services: &'r Services,
+        base_path: &'r BasePath,
         unsupported: &'r Unsupported,
     ) -> Self {
         let ignored = own.get("ignore-filters").list();
@@ -55,7 +57,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         Self {
             default_filters: lists
                 .map(|(list, grammar)| FilterList::new(&list, grammar, &ignored_filters)),
-            base_path: BasePath::read(reader.spring, unsupported),
+            base_path,
             reader,
             services,
             unsupported,
@@ -142,10 +144,12 @@ shorten(&route.outline.id)
         let order = node.get("order").parse(whole(i32::MIN, i32::MAX));
         let base = match grammar {
             Grammar::Own => &BasePath::default(),
-            Grammar::WebFlux | Grammar::Mvc => &self.base_path,
+            Grammar::WebFlux | Grammar::Mvc => self.base_path,
         };
         let predicates = predicates::read(&conditions, base, &self.reader);
-        let timeouts = self.metadata(&node.get("metadata"), grammar, timeouts);
+        let metadata = node.get("metadata");
+        let cors = Cors::read(&metadata.get("cors"), grammar, self.reader.regexes);
+        let timeouts = self.metadata(&metadata, grammar, timeouts);
 
         *self.reader.route.get() = RouteFacts {
             id: id.clone(),
@@ -168,7 +172,7 @@ shorten(&route.outline.id)
         let own_filters = FilterList::new(&node.get("filters"), grammar, &self.ignored_filters);
         let [ours, springs] = &self.default_filters;
         let filters = interleave(&[ours, springs, &own_filters], &mut self.reader);
-        let filters = filters.map(|filters| pair_with_breaker(filters, &self.reader));
+        let filters = filters.map(|filters| pair_with_breaker(decide_first(filters), &self.reader));
         // Spring passes over these, but a route that loses its `predicates` matches every request.
         node.report_unknown_keys(Severity::Error);
 
@@ -186,6 +190,7 @@ shorten(&route.outline.id)
                 target,
                 predicates,
                 filters,
+                cors,
                 response_timeout: timeouts.response,
                 body_idle_timeout: timeouts.body_idle,
                 connect_timeout: timeouts.connect,
@@ -203,10 +208,7 @@ shorten(&route.outline.id)
         match grammar {
             Grammar::Own => node.report_unknown_keys(Severity::Error),
             // Any other key is the application's own business.
-            _ => {
-                self.unsupported.report_cors(&node.get("cors"));
-                misplaced::report_in_metadata(node, self.unsupported);
-            }
+            _ => misplaced::report_in_metadata(node, self.unsupported),
         }
         Timeouts {
             response: response.unwrap_or(default.response),

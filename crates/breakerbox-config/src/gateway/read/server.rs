@@ -106,7 +106,7 @@ fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
     vec![TlsVersion::V1_3, TlsVersion::V1_2]
 }
 
-pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
+pub(crate) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
     if value.text().contains("-----BEGIN") {
         value
             .secret()
@@ -121,7 +121,7 @@ pub(super) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
 }
 
 /// A timeout that can be added to any instant.
-pub(super) fn timeout(text: &str) -> Result<Duration, String> {
+pub(crate) fn timeout(text: &str) -> Result<Duration, String> {
     bounded(positive_duration(text)?)
 }
 

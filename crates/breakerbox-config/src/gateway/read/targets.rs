@@ -136,13 +136,13 @@ fn instance(node: &Node<'_>) -> Option<Address> {
 }
 
 /// Splits `scheme://authority/rest`.
-fn split_url(text: &str) -> Option<(String, &str, &str)> {
+pub(crate) fn split_url(text: &str) -> Option<(String, &str, &str)> {
     let (scheme, rest) = text.split_once("://")?;
     let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     Some((scheme.to_ascii_lowercase(), authority, rest))
 }
 
-fn parse_address(text: &str) -> Result<Address, String> {
+pub(crate) fn parse_address(text: &str) -> Result<Address, String> {
     let malformed = || "is not an upstream's address; write it as http://HOST:PORT".to_owned();
     let (scheme, authority, _) = split_url(text).ok_or_else(malformed)?;
     let (scheme, default_port) = match scheme.as_str() {

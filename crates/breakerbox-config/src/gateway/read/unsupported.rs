@@ -4,15 +4,16 @@
 //! `breakerbox.ignore-settings` lists it.
 
 use crate::Severity::{self, Error, Warning};
+use crate::gateway::jwt;
 use crate::gateway::spring::{Grammar, Spring};
+use crate::source::Node;
 use crate::source::scalar::boolean;
-use crate::source::{Node, relaxed};
 
 /// A key, how bad it is that it is set, and what happens instead.
 type Row = (&'static str, Severity, &'static str);
 
-const NO_SECURITY: &str = "this security library does not run here, so routes would be served to \
-                           everyone; authenticate in front of the gateway or behind it";
+const NO_SECURITY: &str = "this security library does not run here, so routes could be served to \
+                           everyone; check bearer tokens with breakerbox.jwt, or use ForwardAuth";
 const NO_CIPHERS: &str = "the ciphers cannot be chosen; all have forward secrecy and AEAD";
 const NO_BUNDLES: &str = "bundles are not read; set server.ssl.enabled-protocols for the versions";
 const BY_TRUST: &str = "forwarding headers follow trusted-proxies alone";
@@ -27,7 +28,6 @@ const MAX_IGNORED: usize = 100;
 /// From the top of the files.
 #[rustfmt::skip]
 const GLOBAL: &[Row] = &[
-    ("spring.security", Error, NO_SECURITY),
     ("security.basic", Error, NO_SECURITY),
     ("security.user", Error, NO_SECURITY),
     ("security.oauth2", Error, NO_SECURITY),
@@ -157,18 +157,6 @@ impl Unsupported {
         node.report(severity, format!("not supported: {instead}{or_ignore}"));
     }
 
-    pub(super) fn report_cors(&self, node: &Node<'_>) {
-        let (severity, effect) = match cors_refuses(node) {
-            true => (Error, "other origins and methods would not be refused"),
-            false => (Warning, "preflights go upstream"),
-        };
-        let instead = format!(
-            "no CORS headers are added and {effect}; answer CORS upstream, or add the headers with \
-             SetResponseHeader"
-        );
-        self.report(node, severity, &instead);
-    }
-
     /// For a traffic port with TLS.
     pub(super) fn report_tls(&self, spring: &Spring<'_>) {
         let ssl = spring.global("server.ssl");
@@ -210,7 +198,6 @@ impl Unsupported {
     /// To be called last, when all that is known has been asked for.
     pub(super) fn report_prefixes(&self, root: &Node<'_>, spring: &Spring<'_>) {
         for (_, prefix) in &spring.prefixes {
-            self.report_cors(&prefix.get("globalcors"));
             let is_at = |(position, (key, ..)): &&(bool, Row)| {
                 prefix.get(key).parse(boolean) == Some(*position)
             };
@@ -242,6 +229,9 @@ impl Unsupported {
 
     /// For files that have routes.
     pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
+        let read = jwt::SPRING_KEYS.map(|key| format!("{}.{key}", jwt::SPRING_PREFIX));
+        let security = root.get("spring.security").except(&read);
+        self.report(&security, Error, NO_SECURITY);
         for (key, severity, instead) in GLOBAL {
             self.report(&root.get(key), *severity, instead);
         }
@@ -280,26 +270,4 @@ impl Unsupported {
             self.heeded(server).report_unknown_keys(Warning);
         }
     }
-}
-
-/// Whether a block of CORS settings in `node` leaves out an origin, or one of the usual methods.
-fn cors_refuses(node: &Node<'_>) -> bool {
-    let lists = |list: &Node<'_>, wanted: &str| {
-        let mut items = list.unresolved_texts().flat_map(|text| text.split(','));
-        items.any(|item| item.trim() == "*" || item.trim().eq_ignore_ascii_case(wanted))
-    };
-    let origins = ["allowed-origins", "allowed-origin-patterns"].map(|key| node.get(key));
-    let methods = node.get("allowed-methods");
-    if origins.iter().any(|list| lists(list, "*")) {
-        return methods.is_set()
-            && !["GET", "POST", "PUT", "DELETE"]
-                .iter()
-                .all(|it| lists(&methods, it));
-    }
-    let refuses = |(name, child): &(&str, Node<'_>)| {
-        relaxed(name).starts_with("allow") || cors_refuses(child)
-    };
-    origins.iter().any(Node::is_set)
-        || methods.is_set()
-        || node.without_value().named().iter().any(refuses)
 }

@@ -12,7 +12,7 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
     for (setting, ignored) in [
         ("spring.security.user.name: a", "spring.security"),
         (
-            "spring.security.oauth2.resourceserver.jwt.issuer-uri: ${UNSET}",
+            "spring.security.oauth2.client.provider.a.issuer-uri: ${UNSET}",
             "Spring.Security.OAuth2",
         ),
         ("security.oauth2.resource.jwt.key-uri: a", "security"),
@@ -82,10 +82,6 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
             "spring.cloud.gateway.filter.remove-hop-by-hop.headers: X-Id",
             "spring.cloud.gateway.filter",
         ),
-        (
-            "spring.cloud.gateway.globalcors.cors-configurations.[/**].allowedOrigins: [http://a.test]",
-            "spring.cloud.gateway.globalcors",
-        ),
     ] {
         for routes in [own(""), spring("")] {
             let text = format!("{routes}{TLS}---\n{setting}\n---\n");
@@ -110,30 +106,6 @@ fn ignoring_covers_whole_segments_and_no_more() {
         assert_problems(&config.base, &[(Error, line, "spring.security: not")]);
     }
     sound("spring.security.user.name: no routes, so a service's own file");
-}
-
-#[test]
-fn cors_is_an_error_only_if_it_refuses_origins_or_methods() {
-    for (cors, severity) in [
-        ("allowedOrigins: 'http://a.test'", Error),
-        ("allowedOrigins: '*', allowedMethods: GET", Error),
-        ("allowedMethods: '*'", Error),
-        ("allowedOrigins: '*'", Warning),
-        ("allowedOriginPatterns: ['*'], allowedMethods: '*'", Warning),
-        (
-            "allowedOrigins: '*', allowedMethods: [GET, PUT, POST, DELETE]",
-            Warning,
-        ),
-    ] {
-        let global =
-            format!("spring.cloud.gateway.globalcors.cors-configurations.[/**]: {{{cors}}}\n");
-        assert_problems(
-            &load(&(global + &own(""))).base,
-            &[(severity, 1, "no CORS")],
-        );
-        let config = load(&spring(&format!("metadata.cors: {{{cors}}}")));
-        assert_problems(&config.base, &[(severity, 1, "no CORS headers")]);
-    }
 }
 
 #[test]

@@ -223,11 +223,6 @@ fn a_route_with_a_warning_is_served() {
             "matches every request",
         ),
         (
-            gateway("globalcors.cors-configurations.[/**].allowedOrigins: '*'"),
-            2,
-            "no CORS headers",
-        ),
-        (
             gateway("discovery.locator.enabled: true"),
             2,
             "no routes are made",

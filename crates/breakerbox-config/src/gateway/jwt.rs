@@ -1,0 +1,227 @@
+//! Bearer tokens: whose are accepted, and which paths need none.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::read::base_path::BasePath;
+use super::read::server::pem_path;
+use super::regex::Regexes;
+use super::spring::Spring;
+use super::web::join;
+use super::{PathPattern, Scheme, Url};
+use crate::Severity;
+use crate::source::scalar::{choice, duration};
+use crate::source::{Node, Value};
+
+pub(super) const SPRING_PREFIX: &str = "spring.security.oauth2.resourceserver.jwt";
+
+/// What is read under that prefix.
+#[rustfmt::skip]
+pub(super) const SPRING_KEYS: [&str; 6] = [
+    "jwk-set-uri", "issuer-uri", "public-key-location", "audiences", "jws-algorithms", "jws-algorithm",
+];
+
+const JAVA_RULES: &str =
+    "rules written in Java, such as a SecurityWebFilterChain, do not carry over";
+const MAX_ITEMS: usize = 1_000;
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Jwt {
+    pub keys: KeySource,
+    /// What `iss` must be.
+    pub issuer: Option<String>,
+    /// `aud` must have one of these, if there are any.
+    pub audiences: Vec<String>,
+    pub algorithms: Vec<Algorithm>,
+    /// How far the issuer's clock may be off.
+    pub clock_skew: Duration,
+    pub public_paths: Vec<PathPattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeySource {
+    /// A JSON Web Key Set.
+    Set(Url),
+    /// The set that this issuer's metadata names.
+    Issuer(Url),
+    /// A public key in PEM form.
+    File(PathBuf),
+}
+
+/// `Debug` gives the name that tokens and keys have for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    RS256,
+    RS384,
+    RS512,
+    PS256,
+    PS384,
+    PS512,
+    ES256,
+    ES384,
+    EdDSA,
+}
+
+impl Algorithm {
+    pub const NAMED: [(&str, Self); 9] = [
+        ("RS256", Self::RS256),
+        ("RS384", Self::RS384),
+        ("RS512", Self::RS512),
+        ("PS256", Self::PS256),
+        ("PS384", Self::PS384),
+        ("PS512", Self::PS512),
+        ("ES256", Self::ES256),
+        ("ES384", Self::ES384),
+        ("EdDSA", Self::EdDSA),
+    ];
+}
+
+/// Whether the files ask for tokens, even if with errors.
+pub(super) fn is_wanted(spring: &Spring<'_>) -> bool {
+    spring.global("breakerbox.jwt").exists() || spring.global(SPRING_PREFIX).exists()
+}
+
+pub(super) fn read(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+    base: &BasePath,
+    regexes: &Regexes,
+) -> Option<Jwt> {
+    if !is_wanted(spring) {
+        return None;
+    }
+    let theirs = spring.global(SPRING_PREFIX);
+    let setting = |key| match own.get(key) {
+        node if node.exists() => node,
+        _ => theirs.get(key),
+    };
+    let errors_before = own.source().error_count();
+    let (set, file) = (own.get("jwk-set-uri"), own.get("public-key-location"));
+    let (set, file) = match set.is_set() || file.is_set() {
+        true => (set, file),
+        false => (theirs.get("jwk-set-uri"), theirs.get("public-key-location")),
+    };
+    let issuer = restriction(&setting("issuer-uri"), |node| Vec::from_iter(node.value())).pop();
+    let keys = match (set.value(), file.value(), &issuer) {
+        (Some(set), file, _) => {
+            file.inspect(|file| file.warn("is not used, since jwk-set-uri is set; remove one"));
+            set.parse(Url::parse).map(KeySource::Set)
+        }
+        (None, Some(file), _) => pem_path(file).map(KeySource::File),
+        (None, None, Some(issuer)) => issuer.parse(Url::parse).map(KeySource::Issuer),
+        (None, None, None) => None,
+    };
+    let block = if theirs.exists() { &theirs } else { own };
+    if keys.is_none() && own.source().error_count() == errors_before {
+        block.error("names no keys; set issuer-uri, jwk-set-uri or public-key-location");
+    }
+
+    let listed = match setting("jws-algorithms") {
+        list if list.exists() => list,
+        _ => theirs.get("jws-algorithm"),
+    };
+    let read_algorithm = |name: &Value<'_>| name.parse(choice(&Algorithm::NAMED));
+    let mut algorithms = Vec::from_iter(listed.list().iter().filter_map(read_algorithm));
+    if algorithms.is_empty() {
+        // As in Spring: an issuer that is asked for its keys may choose their kind.
+        algorithms = match keys {
+            Some(KeySource::Issuer(_)) => Algorithm::NAMED.map(|(_, it)| it).into(),
+            _ => vec![Algorithm::RS256],
+        };
+    }
+    let audiences = restriction(&setting("audiences"), Node::list);
+    let public = own.get("public-paths");
+    if theirs.exists() && !public.exists() {
+        theirs.warn(format!(
+            "every route needs a valid token and no more, since {JAVA_RULES}; add RequireScope or \
+             RequireClaim to routes, and list the open paths, or none, as breakerbox.jwt.public-paths"
+        ));
+    }
+    let public_paths = within_limit(&public, public.list());
+    let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
+    let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
+    let clock_skew = own.get("clock-skew").duration(clock_skew);
+    own.report_unknown_keys(Severity::Error);
+    Some(Jwt {
+        keys: keys?,
+        issuer: issuer.map(|issuer| issuer.text().to_owned()),
+        audiences: audiences.iter().map(|it| it.text().to_owned()).collect(),
+        algorithms,
+        clock_skew: clock_skew.unwrap_or(CLOCK_SKEW),
+        public_paths,
+    })
+}
+
+/// The values of a key that would let more tokens in if a placeholder left it blank.
+fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) -> Vec<Value<'a>> {
+    let Some(values) = node.source().unless_errors(|| Some(read(node))) else {
+        return Vec::new();
+    };
+    if values.is_empty() && node.is_set() {
+        node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
+    }
+    within_limit(node, values)
+}
+
+fn within_limit<'a>(node: &Node<'_>, mut values: Vec<Value<'a>>) -> Vec<Value<'a>> {
+    if values.len() > MAX_ITEMS {
+        node.error(format!(
+            "has more than the limit of {MAX_ITEMS} items; use fewer"
+        ));
+        values.clear();
+    }
+    values
+}
+
+fn clock_skew(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|skew| *skew <= MAX_CLOCK_SKEW)
+        .ok_or_else(|| "is over the limit of 10m; set the clocks instead".into())
+}
+
+impl Jwt {
+    /// Its lines in `check`.
+    pub(super) fn describe(&self) -> Vec<String> {
+        let algorithms = join(self.algorithms.iter().map(|it| format!("{it:?}")));
+        let or = |text: String, otherwise: &str| match text.is_empty() {
+            true => otherwise.to_owned(),
+            false => text,
+        };
+        vec![
+            format!("keys: {}; {algorithms}", self.keys),
+            format!("issuer: {}", self.issuer.as_deref().unwrap_or("any")),
+            format!("audiences: {}", or(join(&self.audiences), "any")),
+            format!("public paths: {}", or(join(&self.public_paths), "none")),
+            format!("({JAVA_RULES})"),
+        ]
+    }
+}
+
+impl KeySource {
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Set(_) | Self::Issuer(_) => None,
+        }
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        match self {
+            Self::Set(url) | Self::Issuer(url) => url.address.scheme == Scheme::Https,
+            Self::File(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for KeySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set(url) => url.fmt(f),
+            Self::Issuer(url) => write!(f, "those of the issuer {url}"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The headers in which filters tell an upstream who the client is.
+
+use breakerbox_config::gateway::{Filter, Route};
+use http::header::{AUTHORIZATION, COOKIE};
+use http::{HeaderMap, HeaderName};
+
+use crate::exchange::hop_by_hop::remove_where;
+use crate::exchange::request_id::X_REQUEST_ID;
+
+/// They are taken out of every request, since a route that sets none may lead to the same upstream.
+#[derive(Default)]
+pub(crate) struct IdentityHeaders(Vec<HeaderName>);
+
+impl IdentityHeaders {
+    pub(crate) fn new(routes: &[Route]) -> Self {
+        let filters = routes.iter().flat_map(|route| &route.filters);
+        let names = filters.flat_map(|filter| match filter {
+            Filter::ClaimToHeader(spec) => std::slice::from_ref(&spec.header),
+            Filter::ForwardAuth(spec) => &spec.response_headers,
+            _ => &[],
+        });
+        // These are the client's to send. The filter replaces them on its own route.
+        let is_clients = |name: &HeaderName| [AUTHORIZATION, COOKIE, X_REQUEST_ID].contains(name);
+        let mut names = Vec::from_iter(names.filter(|name| !is_clients(name)).cloned());
+        names.sort_by(|a, b| spelling(a).cmp(spelling(b)));
+        names.dedup();
+        Self(names)
+    }
+
+    pub(crate) fn remove_from(&self, headers: &mut HeaderMap) {
+        if !self.0.is_empty() {
+            remove_where(headers, |name| {
+                (self
+                    .0
+                    .binary_search_by(|it| spelling(it).cmp(spelling(name))))
+                .is_ok()
+            });
+        }
+    }
+}
+
+/// CGI, WSGI, Rack and PHP read `X_User` and `X.User` as `X-User`.
+fn spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
+    let plain = |byte: u8| {
+        if byte.is_ascii_alphanumeric() {
+            byte
+        } else {
+            b'-'
+        }
+    };
+    name.as_str().bytes().map(plain)
+}

@@ -1,0 +1,109 @@
+//! One JSON Web Token in its compact form (RFC 7519), and the checks on it.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use breakerbox_config::gateway::{Algorithm, Jwt};
+use serde_json::{Map, Value};
+
+use super::key::{Key, algorithm_named};
+use crate::exchange::Claims;
+
+const MAX_BYTES: usize = 16 << 10;
+
+/// For the client. It says nothing of the token's contents.
+pub(super) type Reason = &'static str;
+
+pub(super) const MALFORMED: Reason = "the token is malformed";
+
+/// A token of which only the header has been read.
+pub(super) struct Unverified<'a> {
+    algorithm: Algorithm,
+    key_id: Option<String>,
+    signed: &'a str,
+    payload: &'a str,
+    signature: Vec<u8>,
+}
+
+/// A token that holds between two moments, in seconds since 1970.
+pub(super) struct Verified {
+    pub(super) claims: Claims,
+    not_before: f64,
+    expires: f64,
+}
+
+fn object(part: &str) -> Result<Map<String, Value>, Reason> {
+    let json = URL_SAFE_NO_PAD.decode(part).map_err(|_| MALFORMED)?;
+    serde_json::from_slice(&json).map_err(|_| MALFORMED)
+}
+
+impl<'a> Unverified<'a> {
+    pub(super) fn parse(token: &'a [u8], rules: &Jwt) -> Result<Self, Reason> {
+        if token.len() > MAX_BYTES {
+            return Err("the token is over the limit of 16 KB");
+        }
+        let token = str::from_utf8(token).map_err(|_| MALFORMED)?;
+        let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
+        let (header, payload) = signed.split_once('.').ok_or(MALFORMED)?;
+        let header = object(header)?;
+        if header.contains_key("crit") {
+            return Err("the token needs an extension that is not supported");
+        }
+        let text = |name| header.get(name).and_then(Value::as_str);
+        let algorithm = (text("alg").and_then(algorithm_named))
+            .filter(|algorithm| rules.algorithms.contains(algorithm))
+            .ok_or("the token's algorithm is not accepted")?;
+        Ok(Self {
+            algorithm,
+            key_id: text("kid").map(str::to_owned),
+            signed,
+            payload,
+            signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| MALFORMED)?,
+        })
+    }
+
+    pub(super) fn is_signed_by(&self, keys: &[Key]) -> bool {
+        let is_meant = |key: &&Key| key.id.is_none() || self.key_id.is_none() || self.names(key);
+        (keys.iter().filter(is_meant))
+            .any(|key| key.has_signed(self.algorithm, self.signed.as_bytes(), &self.signature))
+    }
+
+    pub(super) fn names(&self, key: &Key) -> bool {
+        key.id.is_some() && key.id == self.key_id
+    }
+
+    /// To be called once its signature holds.
+    pub(super) fn check_claims(&self, rules: &Jwt) -> Result<Verified, Reason> {
+        let claims = object(self.payload)?;
+        let issuer = claims.get("iss").and_then(Value::as_str);
+        if (rules.issuer.as_deref()).is_some_and(|wanted| issuer != Some(wanted)) {
+            return Err("the token is from another issuer");
+        }
+        let audiences = match claims.get("aud") {
+            Some(Value::Array(many)) => many,
+            one => one.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        let is_named = |wanted: &String| audiences.iter().any(|it| it == wanted);
+        if !rules.audiences.is_empty() && !rules.audiences.iter().any(is_named) {
+            return Err("the token is for another audience");
+        }
+        let time = |name| (claims.get(name).map(|it| it.as_f64().ok_or(MALFORMED))).transpose();
+        let skew = rules.clock_skew.as_secs_f64();
+        Ok(Verified {
+            not_before: time("nbf")?.unwrap_or(0.0) - skew,
+            expires: time("exp")?.ok_or("the token has no expiry")? + skew,
+            claims: Claims::new(claims),
+        })
+    }
+}
+
+impl Verified {
+    pub(super) fn at(&self, now: f64) -> Result<Claims, Reason> {
+        if now >= self.expires {
+            Err("the token has expired")
+        } else if now < self.not_before {
+            Err("the token is not valid yet")
+        } else {
+            Ok(self.claims.clone())
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What names a request in the gateway's log, at its upstream and to its client.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(crate) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+
+const MAX_BYTES: usize = 128;
+
+/// Odd, so that a worker's ids do not repeat, and large, so that neighbours do not look alike.
+const STEP: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+
+pub(crate) struct RequestId {
+    pub(crate) value: HeaderValue,
+    traceparent: Option<HeaderValue>,
+}
+
+impl RequestId {
+    /// Keeps the client's, if that is safe in any log or header.
+    pub(super) fn of(headers: &HeaderMap) -> Self {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(byte);
+        let is_sane = |id: &&HeaderValue| {
+            (1..=MAX_BYTES).contains(&id.len()) && id.as_bytes().iter().all(is_plain)
+        };
+        Self {
+            value: (headers.get(X_REQUEST_ID).filter(is_sane)).map_or_else(make, Clone::clone),
+            traceparent: headers.get(TRACEPARENT).cloned(),
+        }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        self.value.to_str().expect("it is ASCII")
+    }
+
+    /// That of a valid `traceparent` (W3C Trace Context).
+    pub(crate) fn trace_id(&self) -> Option<&str> {
+        let mut fields = self.traceparent.as_ref()?.to_str().ok()?.split('-');
+        let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let mut hex =
+            |digits| (fields.next()).filter(|it| it.len() == digits && it.bytes().all(is_digit));
+        let (version, trace, parent, _flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+        let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
+        // Later versions may have more fields.
+        let is_whole = version != "ff" && (version != "00" || fields.next().is_none());
+        (is_whole && !is_zero(trace) && !is_zero(parent)).then_some(trace)
+    }
+}
+
+/// 32 hexadecimal digits, counted on from a random start. They are unique, but no secret.
+fn make() -> HeaderValue {
+    thread_local! {
+        static LAST: Cell<u128> = {
+            let [high, low] = [0, 1].map(|it| u128::from(RandomState::new().hash_one(it)));
+            Cell::new(high << 64 | low)
+        };
+    }
+    let id = LAST.get().wrapping_add(STEP);
+    LAST.set(id);
+    let mut digits = [0; 32];
+    for (pair, byte) in digits.chunks_exact_mut(2).zip(id.to_be_bytes()) {
+        pair.copy_from_slice(
+            &[byte >> 4, byte & 15].map(|it| b"0123456789abcdef"[usize::from(it)]),
+        );
+    }
+    HeaderValue::from_bytes(&digits).expect("digits are valid")
+}

@@ -1,0 +1,164 @@
+//! `ForwardAuth`.
+
+use std::sync::Arc;
+
+use breakerbox::{Breaker, Registry};
+use breakerbox_config::gateway::filter::forward_auth::ForwardAuth as Spec;
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+
+use super::chain::{Context, Next, Running, Wrap};
+use super::handover::Handover;
+use crate::exchange::hop_by_hop::remove_where;
+use crate::exchange::{
+    Admitted, Answer, Exchange, Failure, FailureKind, Reply, ReplyBody, Request, RequestBody,
+    Statuses, Witnesses, forwarded, path, within,
+};
+use crate::upstream::Service;
+
+/// A longer body is left out of the reply.
+const MAX_BODY_BYTES: usize = 256 << 10;
+
+/// Traefik's names, and those that are usual with nginx.
+const METHOD: [&str; 2] = ["x-forwarded-method", "x-original-method"];
+const URI: [&str; 2] = ["x-forwarded-uri", "x-original-uri"];
+
+pub(super) struct ForwardAuth {
+    spec: Spec,
+    service: Service,
+    breaker: Breaker,
+    statuses: Statuses,
+    witnesses: Arc<Witnesses>,
+}
+
+impl Wrap for ForwardAuth {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+        Box::pin(self.run(request, next))
+    }
+
+    fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
+        self.breaker = handover.registry.get(&self.spec.breaker);
+        handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
+    }
+}
+
+impl ForwardAuth {
+    pub(super) fn new(spec: &Spec, service: Service, registry: &Registry) -> Self {
+        Self {
+            spec: spec.clone(),
+            service,
+            breaker: registry.get(&spec.breaker),
+            statuses: Statuses::default(),
+            witnesses: Arc::default(),
+        }
+    }
+
+    async fn run(&self, mut request: Box<Request>, next: Next<'_>) -> Answer {
+        let exchange = next.context.exchange;
+        // Or impatient clients would hide a hang from the breaker.
+        exchange.waiting_breakers.update(|count| count + 1);
+        let asked = exchange.in_queue(Box::pin(self.ask(&request, next.context)));
+        let asked = asked.await;
+        exchange.waiting_breakers.update(|count| count - 1);
+        let (reply, body) = asked.map_err(|cause| unavailable(&cause))?;
+        let (head, _) = reply.into_parts();
+        if !head.status.is_success() || exchange.has_client_left.get() {
+            return Err(refusal(head.status, head.headers, body));
+        }
+        for name in &self.spec.response_headers {
+            request.headers.remove(name);
+            for value in head.headers.get_all(name) {
+                request.headers.append(name, value.clone());
+            }
+            if forwarded::is_forwarding(name) {
+                request.decided.push(name.clone());
+            }
+        }
+        next.run(request).await
+    }
+
+    /// The service's reply, and apart from that its body, unless it is too long.
+    async fn ask(
+        &self,
+        request: &Request,
+        context: &Context<'_>,
+    ) -> Result<(Reply, Option<Bytes>), Box<Failure>> {
+        let exchange = context.exchange.for_own_call();
+        let admitted = Admitted::new(None, Some(&self.breaker), &self.witnesses, &exchange)?;
+        let mut body = None;
+        let call = async {
+            let question = self.question(request, context.exchange);
+            let mut reply = (self.service.send(question, context.pools, &exchange)).await?;
+            let sent: ReplyBody = std::mem::take(reply.body_mut());
+            body = match Limited::new(sent, MAX_BODY_BYTES).collect().await {
+                Ok(whole) => Some(whole.to_bytes()),
+                Err(error) if error.is::<LengthLimitError>() => None,
+                Err(error) => return Err(Failure::caused_by(FailureKind::Reset, &*error)),
+            };
+            Ok(reply)
+        };
+        let limit = Some(self.spec.timeout);
+        let mut answer = within(&exchange, limit, FailureKind::ResponseTimeout, call).await;
+        admitted.judge(&self.statuses, &mut answer);
+        if let Err(failure) = &mut answer {
+            let cause = failure.detail.take().map(|it| format!(": {it}"));
+            failure.detail = Some(format!(
+                "ForwardAuth {}{}",
+                self.spec.url,
+                cause.unwrap_or_default()
+            ));
+        }
+        context.log_failure(&mut answer);
+        Ok((answer?, body))
+    }
+
+    /// A `GET` with the request's headers, and with others that tell what the client asks for.
+    fn question(&self, request: &Request, exchange: &Exchange) -> Box<Request> {
+        let mut question = Box::new(request.clone());
+        (question.method, question.target) = (Method::GET, self.spec.url.target.clone());
+        question.body = RequestBody::default();
+        (question.keeps_host, question.is_websocket) = (false, false);
+        forwarded::tell_of_client_alone(&mut question.headers, &mut question.decided, exchange);
+        // These would be read as being about the service's own resource.
+        remove_where(&mut question.headers, |name| {
+            [CONNECTION, CONTENT_LENGTH, RANGE, UPGRADE].contains(name)
+                || name.as_str().starts_with("if-")
+                || name.as_str().replace('_', "-").starts_with("x-original-")
+        });
+        let mut uri = path::as_matched(exchange.target.path());
+        uri.extend(exchange.target.query().into_iter().flat_map(|it| ["?", it]));
+        for (names, value) in [(METHOD, exchange.method.as_str()), (URI, &uri)] {
+            let value =
+                HeaderValue::from_bytes(value.as_bytes()).expect("it came in a request's head");
+            for name in names {
+                (question.headers).insert(HeaderName::from_static(name), value.clone());
+            }
+        }
+        question
+    }
+}
+
+/// The service's own reply, in a form that no fallback replaces and no breaker counts.
+fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> Box<Failure> {
+    let mut failure = Failure::refused(status, "the request is not authorized");
+    headers.remove(CONTENT_LENGTH);
+    if body.is_none() {
+        headers.remove(CONTENT_ENCODING);
+    }
+    (failure.headers, failure.body) = (headers, Some(body.unwrap_or_default()));
+    failure
+}
+
+fn unavailable(cause: &Failure) -> Box<Failure> {
+    let message = "the request cannot be authorized at the moment";
+    let mut failure = Failure::refused(StatusCode::SERVICE_UNAVAILABLE, message);
+    (failure.headers).extend(
+        cause
+            .headers
+            .get(RETRY_AFTER)
+            .map(|it| (RETRY_AFTER, it.clone())),
+    );
+    failure
+}

@@ -1,0 +1,85 @@
+//! What a request must get past before its route's filters, and where each of those applies.
+
+use breakerbox_config::gateway::{Cors, GatewayConfig, PathPattern, Predicate};
+
+use super::matching::path_fits;
+use super::table::Table;
+use crate::access::cors::preflight_method;
+use crate::access::{IdentityHeaders, Verifier};
+use crate::exchange::path::without_blank_segments;
+use crate::exchange::{Exchange, Failure, Request};
+use crate::filter::Variables;
+
+#[derive(Default)]
+pub(crate) struct Guards {
+    pub(super) identity_headers: IdentityHeaders,
+    /// By the route's number; empty if no route has any.
+    route_cors: Vec<Option<Cors>>,
+    path_cors: Vec<(PathPattern, Cors)>,
+    pub(crate) tokens: Option<Verifier>,
+}
+
+impl Guards {
+    pub(crate) fn new(config: &GatewayConfig, tokens: Option<Verifier>) -> Self {
+        let route_cors = config.routes.iter().map(|route| route.cors.clone());
+        let has_route_cors = config.routes.iter().any(|route| route.cors.is_some());
+        Self {
+            identity_headers: IdentityHeaders::new(&config.routes),
+            route_cors: route_cors.filter(|_| has_route_cors).collect(),
+            path_cors: config.cors.clone(),
+            tokens,
+        }
+    }
+
+    /// The settings of the route that serves `request`, or else those for its path. A preflight has
+    /// those of the request that it asks about.
+    pub(super) fn cors(
+        &self,
+        request: &mut Request,
+        exchange: &Exchange,
+        routes: &Table,
+    ) -> Option<&Cors> {
+        if self.route_cors.is_empty() && self.path_cors.is_empty() {
+            return None;
+        }
+        let of_route = |number: usize| self.route_cors.get(number)?.as_ref();
+        let mut route = exchange.route.get();
+        if let Some(method) = preflight_method(request) {
+            let own = std::mem::replace(&mut request.method, method);
+            // A preflight has neither the headers nor the cookies of that request.
+            let is_waived = |number, predicate: &Predicate| {
+                matches!(predicate, Predicate::Header(..) | Predicate::Cookie(..))
+                    && of_route(number).is_some()
+            };
+            let found = routes.find_waiving(request, request.path(), |_| true, is_waived);
+            (route, request.method) = (found.map(|(number, _)| number), own);
+        }
+        let cors = route.and_then(of_route).or_else(|| {
+            let mut all = self.path_cors.iter();
+            all.find_map(|(pattern, cors)| fits(pattern, request).then_some(cors))
+        })?;
+        exchange.route.set(route);
+        Some(cors)
+    }
+}
+
+fn fits(pattern: &PathPattern, request: &Request) -> bool {
+    let path = without_blank_segments(request.path());
+    path_fits(pattern, &path, &mut Variables::default())
+}
+
+/// For a request whose token is not one of those that are remembered. On a public path a token
+/// that does not hold is as none, so that a client can still ask for a new one.
+pub(super) async fn check_token(
+    tokens: &Verifier,
+    request: &Request,
+    exchange: &Exchange,
+) -> Result<(), Box<Failure>> {
+    let is_public = (tokens.rules.public_paths.iter()).any(|pattern| fits(pattern, request));
+    match tokens.verify(&request.headers, !is_public).await {
+        Ok(claims) => _ = exchange.claims.set(claims),
+        Err(_) if is_public => {}
+        Err(refusal) => return Err(refusal),
+    }
+    Ok(())
+}
