@@ -142,3 +142,110 @@ fn an_instance_that_comes_back_gets_its_share_gradually() {
         share() >= 16
     });
 }
+
+#[test]
+fn an_instance_whose_bodies_stall_fails_its_probes_until_one_is_whole() {
+    let mended = Gate::default();
+    let gate = mended.clone();
+    let stalling = Upstream::new(move |_, number, wire| {
+        // So its breaker knows of no broken body, and would take a probe's head for the whole.
+        if number < 3 {
+            wire.write(reply(500, ""));
+            return;
+        }
+        wire.write("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\na");
+        if gate.is_open() {
+            wire.write("b");
+        }
+    });
+    let healthy = Upstream::ok();
+    let keys = "breakerbox.upstream: {body-idle-timeout: 100ms, instance-breaker.cooldown: 100ms}";
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&stalling, &healthy]) + keys);
+    let transitions = |to: &str| {
+        _ = gateway.connect().write_head("GET /", &[]).read();
+        let lines = gateway.logged("").into_iter();
+        let lines = lines.filter(|it| it["breaker"] == format!("s@{}", stalling.address));
+        let is_to = |state: &str| state.eq_ignore_ascii_case(to);
+        lines
+            .filter(|it| it["to"].as_str().is_some_and(is_to))
+            .count()
+    };
+    wait_until("two probes have failed", || transitions("open") >= 3);
+    assert_eq!(transitions("closed"), 0);
+    mended.open();
+    wait_until("it is back", || transitions("closed") > 0);
+}
+
+#[test]
+fn a_hung_call_that_its_client_has_left_keeps_no_instance_busy() {
+    let once_hung = Upstream::new(|_, number, wire| {
+        if number > 0 {
+            wire.write(reply(200, ""));
+        }
+    });
+    let healthy = Upstream::ok();
+    let yaml = route("lb://s", "CircuitBreaker=b") + &service(&[&once_hung, &healthy]);
+    let gateway = Gateway::start(yaml + "breakerbox.upstream.response-timeout: 1h");
+    let mut client = gateway.connect();
+    client.write_head("GET /", &[]);
+    once_hung.wait_for(1);
+    client.close();
+    wait_until("it has its share", || {
+        let before = once_hung.count();
+        gateway.statuses(10) == [200; 10] && once_hung.count() == before + 5
+    });
+    assert_eq!(once_hung.closed(), 0, "the route's breaker still waits");
+}
+
+/// Answers `/poll/N` once `rounds[N]` is open, and all else at once.
+fn polled(rounds: &[Gate]) -> Upstream {
+    let rounds = rounds.to_vec();
+    Upstream::new(move |request, _, wire| {
+        if let Some(round) = request.target().strip_prefix("/poll/") {
+            rounds[round.parse::<usize>().unwrap()].pass();
+        }
+        wire.write(reply(200, ""));
+    })
+}
+
+#[test]
+fn long_polls_among_quick_calls_take_no_instance_out() {
+    let rounds = [Gate::default()];
+    let (a, b) = (polled(&rounds), polled(&rounds));
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]) + FOR_GOOD);
+    assert_eq!(gateway.statuses(2), [200; 2]);
+    let mut clients = [(); 7].map(|()| gateway.connect());
+    for (number, client) in clients.iter_mut().enumerate() {
+        client.write_head("GET /poll/0", &[]);
+        wait_until("it has come", || a.count() + b.count() == 3 + number);
+    }
+    // The one with fewer polls gets these, and the other serves nothing.
+    for _ in 0..20 {
+        assert_eq!(gateway.get("/").status(), 200);
+        sleep(Duration::from_millis(100));
+    }
+    assert_eq!([&a, &b].map(|it| state_of(&gateway, it)), ["CLOSED"; 2]);
+    rounds[0].open();
+    assert_eq!(clients.map(|mut it| it.read().unwrap().status()), [200; 7]);
+}
+
+#[test]
+fn one_long_poll_after_another_takes_no_instance_out() {
+    let rounds = [Gate::default(), Gate::default()];
+    let (a, b) = (polled(&rounds), polled(&rounds));
+    let twice = "breakerbox.upstream.instance-breaker.consecutive-failures: 2";
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]) + FOR_GOOD + twice);
+    let name = format!("s@{}", a.address);
+    let labels = [("name", &*name), ("kind", "failed")];
+    let hangs = || gateway.metric("resilience4j_circuitbreaker_calls_seconds_count", &labels);
+    for (round, gate) in rounds.iter().enumerate() {
+        let mut client = gateway.connect();
+        client.write_head(&format!("GET /poll/{round}"), &[]);
+        a.wait_for(round + 1);
+        assert_eq!(gateway.get("/").status(), 200);
+        wait_until("it looks hung", || hangs() > round as u64);
+        let is_out = state_of(&gateway, &a) != "CLOSED";
+        gate.open();
+        assert_eq!((client.read().unwrap().status(), is_out), (200, false));
+    }
+}

@@ -8,11 +8,11 @@ use std::time::Duration;
 use breakerbox::internals::{Held, rejection};
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome, State};
 use breakerbox_tower::internals::BodyJudge;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::blame::{Blame, Statuses};
 use super::failure::{Failure, FailureKind};
-use super::reply::Answer;
+use super::reply::{Answer, Reply};
 use super::state::Exchange;
 use super::witnesses::{Visit, Witnesses};
 
@@ -21,6 +21,9 @@ const SLOT_UPLOAD: Duration = Duration::from_millis(10);
 
 /// Until a success shows how long calls take, a shorter deadline says nothing of the upstream.
 const FAIR_DEADLINE: Duration = Duration::from_secs(1);
+
+/// How long a probe's body must keep coming to pass before its end.
+const PROBATION: Duration = Duration::from_secs(1);
 
 /// A call that has been admitted. Dropped unfinished, it is a failure if its time ran out, and
 /// otherwise, as a hedge's loser for one, a breaker ignores it.
@@ -142,12 +145,21 @@ impl<'a> Admitted<'a> {
                 self.held.answer(outcome, true);
                 if let Some(permit) = self.held.permits[0].take() {
                     let judge = BodyJudge::new(&statuses.classifier, reply, permit);
-                    reply.body_mut().add_judge(judge, self.witnesses);
+                    reply.body_mut().add_judge(judge, self.witnesses, None);
                 }
             }
             (blame, _) => self.end(blame),
         }
         self.held = Held::default();
+    }
+
+    /// Leaves the whole verdict on a good head to its body, which may yet stall.
+    pub(crate) fn record_by_body(mut self, statuses: &Statuses, reply: &mut Reply) {
+        if let Some(permit) = self.held.permits[0].take() {
+            let judge = BodyJudge::unconfirmed(&statuses.classifier, reply, permit);
+            let probation_end = Some(Instant::now() + PROBATION);
+            (reply.body_mut()).add_judge(judge, self.witnesses, probation_end);
+        }
     }
 
     /// Ends a call that has no reply to follow.

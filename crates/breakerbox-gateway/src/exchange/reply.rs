@@ -13,6 +13,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full};
+use tokio::time::Instant;
 
 use super::blame::Blame;
 use super::download::Download;
@@ -54,6 +55,8 @@ struct Judge {
     body: BodyJudge,
     /// `None` if no failure in the body counts for this breaker.
     witnesses: Option<Arc<Witnesses>>,
+    /// Until then it is shown only the end.
+    probation_end: Option<Instant>,
 }
 
 impl ReplyBody {
@@ -85,9 +88,19 @@ impl ReplyBody {
         self.0.spares_later_judges = true;
     }
 
-    pub(super) fn add_judge(&mut self, body: BodyJudge, witnesses: &Arc<Witnesses>) {
+    pub(super) fn add_judge(
+        &mut self,
+        body: BodyJudge,
+        witnesses: &Arc<Witnesses>,
+        probation_end: Option<Instant>,
+    ) {
         let witnesses = (!self.0.spares_later_judges).then(|| Arc::clone(witnesses));
-        if let Some(earlier) = self.0.judge.replace(Judge { body, witnesses }) {
+        let judge = Judge {
+            body,
+            witnesses,
+            probation_end,
+        };
+        if let Some(earlier) = self.0.judge.replace(judge) {
             self.0.more_judges.push(earlier);
         }
     }
@@ -95,7 +108,12 @@ impl ReplyBody {
     /// Shows the breakers what `poll_frame` gave, unless it is a failure that is not the upstream's.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
         let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
-        for Judge { body, witnesses } in parts.judge.iter_mut().chain(&mut parts.more_judges) {
+        let goes_on = !is_over && matches!(polled, Some(Ok(frame)) if frame.is_data());
+        for judge in parts.judge.iter_mut().chain(&mut parts.more_judges) {
+            if goes_on && judge.probation_end.is_some_and(|end| Instant::now() < end) {
+                continue;
+            }
+            let (body, witnesses) = (&mut judge.body, &judge.witnesses);
             let counts = |(download, witnesses): (&Download, &Witnesses)| {
                 let exchange = &download.exchange;
                 !download.is_held_up()

@@ -6,6 +6,7 @@ use breakerbox_config::gateway::{Route, Scheme};
 use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
+use http_body::Body;
 
 use super::http2;
 use super::outgoing::{for_http1, for_http2, outgoing};
@@ -47,6 +48,12 @@ impl Options {
             body_idle_timeout: route.body_idle_timeout,
             introduces_clients: route.introduces_clients,
         }
+    }
+
+    /// How long the body of `reply` may be silent. An open-ended stream may just have nothing to say.
+    pub(super) fn idle_limit(&self, reply: &Reply) -> Option<Duration> {
+        let has_known_length = reply.size_hint().exact().is_some();
+        (self.body_idle_timeout).or(self.response_timeout.filter(|_| has_known_length))
     }
 }
 

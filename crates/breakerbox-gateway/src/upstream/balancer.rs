@@ -1,22 +1,28 @@
 //! Choosing among a service's instances, and judging each against its siblings.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use breakerbox::{Breaker, Mode, State};
+use breakerbox::{Breaker, Mode, Outcome, State};
+use http_body::Body;
 use tokio::time::{Instant, timeout};
 
+use super::attempt::Options;
 use super::health::{Health, Verdict};
-use crate::exchange::{Admitted, Answer, Blame, Exchange, FailureKind, Statuses};
+use crate::exchange::{Admitted, Answer, Blame, Exchange, FailureKind, Reply, Statuses};
 
 /// A call that is given up has hung, if it had waited this much longer than siblings take.
 const MARGIN: Duration = Duration::from_millis(20);
 
 /// One that goes on has hung after this many times what siblings take, and this long.
 const OVERDUE: (u32, Duration) = (10, Duration::from_secs(1));
+
+/// How often a call that goes on is looked at.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 static STATUSES: LazyLock<Statuses> = LazyLock::new(Statuses::default);
 
@@ -97,6 +103,9 @@ impl Balancer {
                 member,
                 place,
                 admitted: Some(admitted),
+                is_probe: member.breaker.state() == State::HalfOpen,
+                is_busy: true,
+                is_long: false,
                 exchange,
                 started: Instant::now(),
                 successes_before: member.health.successes.load(Relaxed),
@@ -139,6 +148,10 @@ pub(super) struct Call<'a> {
     pub(super) place: usize,
     /// `None` once it has been judged.
     admitted: Option<Admitted<'a>>,
+    is_probe: bool,
+    /// Whether it is among its instance's `busy`, and its `long_calls`.
+    is_busy: bool,
+    is_long: bool,
     exchange: &'a Exchange,
     started: Instant,
     successes_before: u32,
@@ -148,18 +161,26 @@ impl Call<'_> {
     pub(super) async fn run(
         mut self,
         mut attempt: Pin<&mut impl Future<Output = Answer>>,
+        options: &Options,
     ) -> Answer {
         let mut answer = loop {
-            if let Ok(answer) = timeout(OVERDUE.1, attempt.as_mut()).await {
-                break answer;
-            }
-            if self.has_hung(|usual| (usual * OVERDUE.0).max(OVERDUE.1)) {
-                self.give_up();
+            let polled = poll_fn(|cx| {
+                if self.exchange.has_client_left.get() {
+                    self.abandon();
+                }
+                attempt.as_mut().poll(cx)
+            });
+            match timeout(LOOK_INTERVAL, polled).await {
+                Ok(answer) => break answer,
+                Err(_) => self.look(),
             }
         };
         let Some(admitted) = self.admitted.take() else {
             let has_failed = Blame::of(&answer, &STATUSES, self.exchange) != Blame::Nobody;
             (self.exchange.has_sick_instance).set(has_failed && self.siblings_serve());
+            if !has_failed && self.is_busy {
+                self.acquit();
+            }
             return answer;
         };
         let mut blame = admitted.blame(&answer, &STATUSES);
@@ -180,13 +201,56 @@ impl Call<'_> {
                 _ => {}
             }
         }
-        admitted.record(blame, &STATUSES, &mut answer);
+        let may_stall =
+            |reply: &Reply| !reply.is_end_stream() && options.idle_limit(reply).is_some();
+        match &mut answer {
+            Ok(reply) if self.is_probe && blame == Blame::Nobody && may_stall(reply) => {
+                admitted.record_by_body(&STATUSES, reply);
+            }
+            answer => admitted.record(blame, &STATUSES, answer),
+        }
         if let Ok(reply) = &mut answer
             && self.siblings_serve()
         {
             reply.body_mut().spare_later_judges();
         }
         answer
+    }
+
+    /// Tells a hang from a long poll. Instances get those alike, so each sibling would have some too.
+    fn look(&mut self) {
+        if !self.is_long
+            && self.waited() >= LOOK_INTERVAL
+            && !self.exchange.upload.holds_up(self.exchange.is_grpc)
+        {
+            self.is_long = true;
+            self.member.health.long_calls.fetch_add(1, Relaxed);
+        }
+        let is_usual = (self.serving_siblings()).all(|it| it.long_calls.load(Relaxed) > 0);
+        if !is_usual && self.has_hung(|usual| (usual * OVERDUE.0).max(OVERDUE.1)) {
+            self.give_up();
+        }
+    }
+
+    /// It was counted as hung, and has ended well for its client. Such calls must not add up to a streak.
+    fn acquit(&self) {
+        let breaker = &self.member.breaker;
+        if breaker.state() == State::Closed
+            && let Ok(permit) = breaker.try_acquire()
+        {
+            permit.record(Outcome::Success);
+        }
+    }
+
+    /// Nobody waits for it any more, though it may go on for a route's breaker. If it stayed busy,
+    /// a quiet service would send the instance nothing else, and never learn how that is.
+    fn abandon(&mut self) {
+        if std::mem::take(&mut self.is_busy) {
+            self.member.health.busy.fetch_sub(1, Relaxed);
+            if self.admitted.is_some() && self.has_hung(|usual| usual + MARGIN) {
+                self.give_up();
+            }
+        }
     }
 
     /// Since the last of the request went out.
@@ -237,12 +301,12 @@ impl Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        self.member.health.busy.fetch_sub(1, Relaxed);
-        let is_timing_out = self.exchange.is_timing_out();
-        if is_timing_out || (self.admitted.is_some() && self.has_hung(|usual| usual + MARGIN)) {
-            self.give_up();
+        self.abandon();
+        if self.is_long {
+            self.member.health.long_calls.fetch_sub(1, Relaxed);
         }
-        if is_timing_out {
+        if self.exchange.is_timing_out() {
+            self.give_up();
             self.exchange.has_sick_instance.set(self.siblings_serve());
         }
     }

@@ -28,8 +28,10 @@ pub(super) enum Verdict {
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Health {
-    /// Requests that await their reply's head.
+    /// Requests whose clients await their reply's head.
     pub(super) busy: AtomicU32,
+    /// Requests that it has kept waiting for long: hung ones, or long polls.
+    pub(super) long_calls: AtomicU32,
     /// Tells whether it has had a success since some moment.
     pub(super) successes: AtomicU32,
     successes_owed: AtomicU32,

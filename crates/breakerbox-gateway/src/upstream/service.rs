@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use breakerbox::Registry;
-use http_body::Body;
 
 use super::attempt::{self, Options};
 use super::balancer::Balancer;
@@ -50,10 +49,8 @@ impl Service {
             }
             answer => answer?,
         };
-        // An open-ended stream may just have nothing to say.
-        let has_known_length = reply.size_hint().exact().is_some();
-        let usual = self.options.response_timeout.filter(|_| has_known_length);
-        (reply.body_mut()).watch(exchange, self.options.body_idle_timeout.or(usual));
+        let idle_limit = self.options.idle_limit(&reply);
+        reply.body_mut().watch(exchange, idle_limit);
         Ok(reply)
     }
 
@@ -118,7 +115,7 @@ impl Service {
             exchange.has_sick_instance.set(false);
             let place = call.place;
             let attempt = pin!(self.send_to(&view.pools[place], request, pools, exchange));
-            let failure = match call.run(attempt).await {
+            let failure = match call.run(attempt, &self.options).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };

@@ -69,6 +69,22 @@ impl BodyJudge {
         }
     }
 
+    /// Like `new`, for a head that shows no failure and has a body to come. It is a success only
+    /// once `observe` is shown some of that.
+    pub fn unconfirmed<B>(
+        classifier: &HttpClassifier,
+        response: &Response<B>,
+        mut permit: OwnedPermit,
+    ) -> Self {
+        permit.on_drop(Outcome::Ignore);
+        let outcome = classifier.outcome(response.status(), response.headers());
+        Self {
+            permit: Some(permit),
+            grpc_codes: outcome.is_none().then(|| classifier.grpc_codes()),
+            waits: None,
+        }
+    }
+
     /// Like `new`, for a client's own reader, whose timeout shows only as a drop.
     #[inline]
     pub(super) fn judging_drops<B: Body>(
