@@ -13,6 +13,7 @@ pub(crate) mod scalar;
 mod unreported;
 mod value;
 mod yaml;
+mod yaml_input;
 mod yaml_syntax;
 
 use std::cell::{Cell, OnceCell, RefCell};

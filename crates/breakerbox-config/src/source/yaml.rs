@@ -10,6 +10,7 @@ use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES};
 use super::key::{self, Segment};
+use super::yaml_input::SpringInput;
 use super::{shorten, yaml_syntax};
 
 const MAX_NODES: usize = 1_000_000;
@@ -57,8 +58,8 @@ impl From<Fault> for Stop {
 }
 
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
-    // Each mend means reading the file again.
-    let mut mends = 0..MAX_FILE_BYTES / text.len().max(1);
+    // Only the parser can tell a Maven token from text, so each means reading the file again.
+    let mut tokens = 0..MAX_FILE_BYTES / text.len().max(1);
     let mut text = Cow::Borrowed(text);
     loop {
         let error = match read(&text, documents) {
@@ -66,8 +67,8 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
             Err(Stop::Fault(fault)) => return Err(fault),
             Err(Stop::Syntax(error)) => error,
         };
-        match yaml_syntax::respell(&text, &error).filter(|_| mends.next().is_some()) {
-            Some(respelled) => (text, *documents) = (Cow::Owned(respelled), Documents::default()),
+        match yaml_syntax::replace_token(&text, &error).filter(|_| tokens.next().is_some()) {
+            Some(replaced) => (text, *documents) = (Cow::Owned(replaced), Documents::default()),
             None => return Err(yaml_syntax::fault(&text, &error)),
         }
     }
@@ -78,7 +79,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
     let mut stack: Vec<Open> = Vec::new();
     // Counts the nodes so far with aliases expanded, keys included.
     let mut nodes = 0;
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new(SpringInput::new(text)) {
         let (event, span) = event.map_err(Stop::Syntax)?;
         let line = span.start.line();
         let (anchor, tree) = match event {

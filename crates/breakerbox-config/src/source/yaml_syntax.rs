@@ -1,25 +1,17 @@
-//! What to do about a YAML syntax error: let it pass where a Spring project would, or explain it.
+//! What to do about a YAML syntax error: let a Maven token pass, and explain any other.
 
 use granit_parser::{ErrorKind, ScanError};
 
 use super::document::Fault;
 
-/// The text with the error mended, if it is a form that works in a Spring project: a comment
-/// right after a quote, or a Maven `@token@`, which becomes the placeholder `${token}`.
-pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
+/// The text with `${token}` in place of the Maven `@token@` that the error is about, if it is one.
+pub(super) fn replace_token(text: &str, error: &ScanError) -> Option<String> {
     let (before, rest) = text.split_at_checked(error.marker().byte_offset()?)?;
-    match error.kind() {
-        ErrorKind::CommentNotSeparated => Some(format!("{before} {rest}")),
-        ErrorKind::UnexpectedCharacter { character: '@' } => {
-            let (name, after) = rest.strip_prefix('@')?.split_once('@')?;
-            let is_token = !name.is_empty()
-                && name
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || "-_.".contains(c));
-            is_token.then(|| format!("{before}${{{name}}}{after}"))
-        }
-        _ => None,
-    }
+    let (name, after) = rest.strip_prefix('@')?.split_once('@')?;
+    let is_token = matches!(error.kind(), ErrorKind::UnexpectedCharacter { .. })
+        && !name.is_empty()
+        && (name.chars()).all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    is_token.then(|| format!("{before}${{{name}}}{after}"))
 }
 
 /// A blank that looks like a space, as text copied from a web page has them.

@@ -31,6 +31,7 @@ fn what_works_in_a_spring_project_does_not_stop_a_file() {
         "info.version: @project.version@",
         "info.tags:\n- @first@\n- @second@-SNAPSHOT",
         "title: \"shop\"# no space before this",
+        "a: ['#{b}'#é\n  ,#c\n  d#e]#f\ng: |#h\n  #i",
         "cors:\n  [/**]:\n    origins: any",
         "image: {{ image }}",
         "spring.datasource.password: ${UNSET}",
@@ -40,6 +41,15 @@ fn what_works_in_a_spring_project_does_not_stop_a_file() {
     }
     let used = yaml("breakerbox.breakers.a.cooldown: @wait@");
     assert_problems(&used, &[(Error, 1, "${wait} is not set")]);
+}
+
+#[test]
+fn comments_without_a_blank_have_no_limit_and_change_no_value() {
+    let others = lines(5_000, |n| format!("k{n}: 'v'# note"));
+    let config = clean(yaml(
+        &(others + "breakerbox.breakers: {\"a'#b\": , c#d: }#e"),
+    ));
+    assert_eq!(Vec::from_iter(config.breakers.keys()), ["a'#b", "c#d"]);
 }
 
 #[test]
