@@ -21,7 +21,8 @@ pub fn read<T>(
         Some(text) => Loader::new().text(path, text),
         None => Loader::new().file(path),
     };
-    let source = loader.source();
+    // What `SPRING_CONFIG_IMPORT` names is not of this schema.
+    let source = loader.read(false);
     let unparsed = (source.error_count() > 0).then(|| source.problems());
     let value = read(&Block(source.root()));
     (value, unparsed.unwrap_or_else(|| source.problems()))

@@ -8,18 +8,19 @@ use crate::Config;
 use crate::dialect::Dialects;
 use crate::source::{Input, Source};
 
-/// The top-level keys that environment variables reach. The last four are only ever refused.
+/// The top-level keys that environment variables reach. The second line's are only ever reported.
 #[rustfmt::skip]
 const ROOTS: &[&str] = &[
     "breakerbox", "hystrix", "resilience4j", "server", "spring",
-    "azure", "keycloak", "okta", "security",
+    "azure", "keycloak", "okta", "security", "eureka", "logging", "management",
 ];
 
 /// Reads files, later ones overlaying earlier ones, and environment variables such as
 /// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` overriding them all. Keep it to read them again.
 ///
-/// A file whose name ends in `.properties` is read as such, and any other as YAML. Loading never
-/// fails: what is wrong is in [`Config::problems`], beside all that could be resolved.
+/// A file whose name ends in `.properties` is read as such, and any other as YAML. The local files
+/// that `spring.config.import` names are read too. Loading never fails: what is wrong is in
+/// [`Config::problems`], beside all that could be resolved.
 ///
 /// ```
 /// use breakerbox_config::Loader;
@@ -54,7 +55,7 @@ impl Loader {
         self
     }
 
-    /// Adds a file's contents. `name` gives the format, and stands in problems.
+    /// Adds a file's contents. `name` gives the format and the folder, and stands in problems.
     pub fn text(mut self, name: impl Into<PathBuf>, text: impl Into<String>) -> Self {
         self.inputs.push(Input {
             path: name.into(),
@@ -84,21 +85,30 @@ impl Loader {
     /// Resolves breakers and pipelines. The gateway's keys are not looked at.
     pub fn load(&self) -> Config {
         let source = self.source();
-        for import in source.root().get("spring.config.import").items() {
-            import
-                .warn("imports are not followed; if one holds breakers, name it as a further file");
+        for (import, why) in source.unfollowed_imports() {
+            import.warn(why);
         }
         Dialects::read(&source).into_config()
     }
 
     pub(crate) fn source(&self) -> Source {
+        self.read(true)
+    }
+
+    pub(crate) fn read(&self, follows_imports: bool) -> Source {
         let environment = self.environment.clone().unwrap_or_else(|| {
             let variables = std::env::vars_os();
             variables
                 .map(|(k, v)| (k.display().to_string(), v.display().to_string()))
                 .collect()
         });
-        Source::load(&self.inputs, &self.profiles, environment, ROOTS)
+        Source::load(
+            &self.inputs,
+            &self.profiles,
+            environment,
+            ROOTS,
+            follows_imports,
+        )
     }
 }
 

@@ -68,6 +68,50 @@ fn a_changed_file_is_loaded_and_a_bad_one_is_not() {
 }
 
 #[test]
+fn imported_files_and_folders_are_watched() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        let (draft, path) = (folder.path().join("draft"), folder.path().join(name));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&draft, text).unwrap();
+        std::fs::rename(draft, path).unwrap();
+    };
+    let status = |status| format!("breakerbox.default-filters: SetStatus={status}");
+    write(
+        "a.yml",
+        &(status(201) + "\nspring.config.import: optional:b.yml"),
+    );
+    write("tree/unused", "1");
+    let gateway = Gateway::start(format!(
+        "{}spring.config.import: {1}/a.yml, configtree:{1}/tree/",
+        route("no://op", ""),
+        folder.path().display()
+    ));
+    assert_eq!(gateway.get("/").status(), 201);
+    for (name, text, expected) in [
+        ("b.yml", status(202), 202),
+        ("b.yml", status(203), 203),
+        (
+            "tree/breakerbox/default-filters",
+            "SetStatus=206".into(),
+            206,
+        ),
+        (
+            "tree/breakerbox/default-filters",
+            "SetStatus=207".into(),
+            207,
+        ),
+    ] {
+        write(name, &text);
+        wait_until(&text, || gateway.get("/").status() == expected);
+    }
+    std::fs::remove_file(folder.path().join("b.yml")).unwrap();
+    wait_until("the loss is refused", || {
+        gateway.log().contains("b.yml has lost all its keys")
+    });
+}
+
+#[test]
 fn a_reload_keeps_states_overrides_and_buckets() {
     let upstream = Upstream::answering(500, "");
     let yaml = |cooldown, others| {

@@ -6,8 +6,8 @@ use super::key::Segment;
 
 pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
 pub(super) const MAX_DEPTH: usize = 64;
-const MAX_VALUES: usize = 250_000;
-const MAX_EXPANDED_BYTES: usize = 32 << 20;
+pub(super) const MAX_VALUES: usize = 250_000;
+pub(super) const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 /// A full key and its text, placeholders unresolved.
 #[derive(Clone, Debug)]

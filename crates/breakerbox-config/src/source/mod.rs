@@ -5,18 +5,18 @@ mod document;
 mod environment;
 mod files;
 mod key;
+mod layers;
 mod node;
 mod placeholder;
 mod profile;
 mod properties;
 pub(crate) mod scalar;
-mod unreported;
 mod value;
 mod yaml;
 mod yaml_input;
 mod yaml_syntax;
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -30,18 +30,25 @@ use crate::problem::one_line;
 use crate::{Problem, Severity};
 use environment::Variable;
 use key::Segment;
+use layers::{Layer, Unfollowed};
 
 /// Of each severity.
 const MAX_PROBLEMS: usize = 5_000;
 
-/// A key and its text in a document that applies.
-#[derive(Debug)]
+/// A key and its text in a document.
+#[derive(Clone, Debug)]
 struct Entry {
     key: Vec<Rc<Segment>>,
     text: Rc<str>,
     file: usize,
-    /// Counts documents over all files; a later one wins.
-    layer: usize,
+    layer: Layer,
+}
+
+impl Entry {
+    fn size(&self) -> usize {
+        let names = self.key.iter().map(|segment| segment.text.len() + 1);
+        names.sum::<usize>() + self.text.len()
+    }
 }
 
 /// Where something was written.
@@ -65,12 +72,15 @@ pub(crate) struct Source {
     paths: Vec<PathBuf>,
     /// The inputs on disk.
     pub(crate) files: Vec<PathBuf>,
-    /// Those and the active profiles' files that are absent, each with whether it has any key.
+    /// Those, and the folders and absent files that could change the result, each with whether it has any key.
     pub(crate) sought: BTreeMap<PathBuf, bool>,
     pub(crate) profiles: Vec<String>,
+    /// Those of the documents that apply; a later one wins.
     entries: Vec<Entry>,
-    /// The last entry of each relaxed key, for placeholders.
-    by_key: OnceCell<HashMap<Vec<String>, usize>>,
+    unfollowed: Vec<Unfollowed>,
+    /// For placeholders: the winning entry of each relaxed key, among the first `indexed`.
+    by_key: RefCell<HashMap<Vec<String>, usize>>,
+    indexed: Cell<usize>,
     environment: HashMap<String, String>,
     /// The part of the environment that may override keys.
     variables: Vec<Variable>,
@@ -88,7 +98,9 @@ impl Source {
             sought: BTreeMap::new(),
             profiles: Vec::new(),
             entries: Vec::new(),
-            by_key: OnceCell::new(),
+            unfollowed: Vec::new(),
+            by_key: RefCell::default(),
+            indexed: Cell::new(0),
             variables: Variable::below(roots, &environment),
             environment,
             placeholder_budget: Cell::new(placeholder::BUDGET_BYTES),
@@ -99,6 +111,12 @@ impl Source {
 
     pub(crate) fn root(&self) -> Node<'_> {
         Node::root(self, &self.entries, &self.variables)
+    }
+
+    fn sort_entries(&mut self) {
+        self.entries.sort_by(|a, b| a.layer.cmp(&b.layer));
+        self.by_key.take();
+        self.indexed.take();
     }
 
     /// The environment variable `name`, under any of the spellings that Spring tries.
@@ -117,10 +135,16 @@ impl Source {
 
     /// The unresolved text of the key `name`.
     fn property(&self, name: &str) -> Option<&str> {
-        let by_key = self.by_key.get_or_init(|| {
-            let relaxed = |entry: &Entry| entry.key.iter().map(|s| s.relaxed.clone()).collect();
-            self.entries.iter().map(relaxed).zip(0..).collect()
-        });
+        let mut by_key = self.by_key.borrow_mut();
+        // An import's placeholders are resolved while entries are still being added, in any order.
+        for index in self.indexed.replace(self.entries.len())..self.entries.len() {
+            let Entry { key, layer, .. } = &self.entries[index];
+            let key = key.iter().map(|segment| segment.relaxed.clone()).collect();
+            let winner = by_key.entry(key).or_insert(index);
+            if self.entries[*winner].layer <= *layer {
+                *winner = index;
+            }
+        }
         let key: Vec<_> = key::split(name).map(relaxed).collect();
         Some(&self.entries[*by_key.get(&key)?].text)
     }

@@ -274,7 +274,7 @@ fn surprises_are_warned_of() {
 breakerbox.pipelines.a.timeout: 2s
 breakerbox.breakers: {user-db: , userDb: }
 spring.resilience4j.retry.instances.a.maxAttempts: 2
-spring.config.import: optional:file:more.yml",
+spring.config.import: optional:consul:more",
     );
     assert_problems(
         &config,
@@ -282,7 +282,7 @@ spring.config.import: optional:file:more.yml",
             (Warning, 1, "(1s) is shorter than a call may take (2s)"),
             (Warning, 3, "another breaker than \"user-db\""),
             (Warning, 4, "move resilience4j to the top level"),
-            (Warning, 5, "imports are not followed"),
+            (Warning, 5, "is not followed"),
         ],
     );
 }

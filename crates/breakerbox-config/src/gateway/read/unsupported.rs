@@ -3,6 +3,8 @@
 //! One that would keep somebody or something out is an error, and any other a warning, until
 //! `breakerbox.ignore-settings` lists it.
 
+mod topics;
+
 use crate::Severity::{self, Error, Warning};
 use crate::gateway::jwt;
 use crate::gateway::spring::{Grammar, Spring};
@@ -146,6 +148,10 @@ impl Unsupported {
 
     /// Reports what of `node` is set and not ignored.
     pub(super) fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
+        self.report_reason(node, severity, &format!("not supported: {instead}"));
+    }
+
+    pub(super) fn report_reason(&self, node: &Node<'_>, severity: Severity, reason: &str) {
         let node = self.heeded(node);
         if !node.is_set() {
             return;
@@ -154,7 +160,7 @@ impl Unsupported {
             Error => ". To serve without it, list this key in breakerbox.ignore-settings",
             _ => "",
         };
-        node.report(severity, format!("not supported: {instead}{or_ignore}"));
+        node.report(severity, format!("{reason}{or_ignore}"));
     }
 
     /// For a traffic port with TLS.
@@ -235,6 +241,7 @@ impl Unsupported {
         for (key, severity, instead) in GLOBAL {
             self.report(&root.get(key), *severity, instead);
         }
+        topics::report(root, spring, self);
         let is_on = |key| root.get(key).unresolved_texts().any(|text| text != "false");
         if is_on("server.compression.enabled") {
             let instead = "bodies pass through unchanged; compress upstream";

@@ -32,6 +32,7 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
             "spring.config.import: a.yml\n---\nspring.config.import: ''",
             "spring.config",
         ),
+        ("spring.config.location: a.yml", "spring.config.location"),
         ("server.ssl.protocol: TLSv1.3", "server.ssl.protocol"),
         ("server.adress: 127.0.0.1", "server.adress"),
         ("default-filters: [Auth]", "default-filters"),
@@ -276,15 +277,110 @@ fn a_restriction_in_a_variable_is_an_error_until_it_is_ignored() {
 }
 
 #[test]
-fn an_import_that_is_there_must_be_named_too() {
-    let folder = tempfile::tempdir().unwrap();
-    let (main, more) = (folder.path().join("a.yml"), folder.path().join("more.yml"));
-    std::fs::write(&main, own("") + "spring.config.import: optional:./more.yml").unwrap();
-    let alone = loader().file(main);
-    assert_problems(&alone.load_gateway().base, &[]);
-    std::fs::write(&more, "a: b").unwrap();
-    assert_problems(&alone.load_gateway().base, &[(Error, 2, "not followed")]);
-    assert_problems(&alone.file(more).load_gateway().base, &[]);
+fn what_operators_or_clients_would_miss_gets_one_warning_until_it_is_ignored() {
+    for (setting, part) in [
+        (
+            "management: {server.port: 9091, endpoints.web.exposure.include: '*'}",
+            "give breakerbox.admin.listen this port",
+        ),
+        (
+            "{management.server.port: 9091, breakerbox.admin.listen: 9090}",
+            "this port",
+        ),
+        (
+            "management.endpoints.web.exposure.include: [health, info]",
+            "admin port only",
+        ),
+        (
+            "management.endpoints.web.base-path: /manage",
+            "paths are fixed",
+        ),
+        (
+            "management.endpoint.gateway.access: read-only",
+            "no such endpoint",
+        ),
+        (
+            "management: {tracing.sampling.probability: '${UNSET}', zipkin.tracing.endpoint: a}",
+            "no spans",
+        ),
+        ("management.metrics.tags.application: a", "fixed labels"),
+        (
+            "spring.cloud.gateway.server.webflux.metrics.enabled: true",
+            "fixed labels",
+        ),
+        (
+            "management.datadog.metrics.export.api-key: hunter2",
+            "not pushed",
+        ),
+        ("management.metrics.export.influx.uri: a", "not pushed"),
+        (
+            "logging: {file.name: a.log, config: logback.xml}",
+            "standard error",
+        ),
+        (
+            "eureka: {client.serviceUrl.defaultZone: 'http://a:hunter2@b', instance.hostname: a}",
+            "neither registers",
+        ),
+        (
+            "spring.cloud.nacos.discovery.server-addr: a",
+            "neither registers",
+        ),
+        ("spring.cloud.config.uri: a", "files and variables only"),
+        ("spring.codec.max-in-memory-size: 1MB", "RequestSize"),
+        ("server.shutdown: IMMEDIATE", "drain-timeout"),
+        (
+            "server.forward-headers-strategy: framework",
+            "trusted-proxies",
+        ),
+        ("server.error.include-message: always", "one JSON form"),
+        (
+            "spring.cloud.gateway.httpclient.pool.max-connections: 5",
+            "Bulkhead",
+        ),
+    ] {
+        let text = format!("{}---\n{setting}\n---\n", own(""));
+        let config = load(&text).base;
+        assert_problems(&config, &[(Warning, 3, part)]);
+        assert!(!config.problems[0].message.contains("hunter2"));
+        sound(
+            &(text + "breakerbox.ignore-settings: [management, spring, server, eureka, logging]"),
+        );
+    }
+    let variable = [
+        ("MANAGEMENT_SERVER_PORT", "9091"),
+        ("LOGGING_LEVEL", "info"),
+    ];
+    let config = loader()
+        .text("app.yml", own(""))
+        .environment(variable)
+        .load_gateway();
+    assert_problems(
+        &config.base,
+        &[(Warning, 0, "MANAGEMENT_SERVER_PORT: not supported")],
+    );
+}
+
+#[test]
+fn what_is_switched_off_or_provided_for_gets_none() {
+    for setting in [
+        "{management.server.port: 9090, breakerbox.admin.listen: 'localhost:9090'}",
+        "{management.endpoints.web.exposure.include: '*', breakerbox.admin.listen: 9090}",
+        "management.server.port: -1",
+        "{server.shutdown: immediate, breakerbox.limits.drain-timeout: 0}",
+        "management.endpoints.web.base-path: /actuator",
+        "management.endpoint.gateway.access: none",
+        "management: {tracing.enabled: '${TRACING:off}', zipkin.tracing.endpoint: a}",
+        "management.prometheus.metrics.export.enabled: true",
+        "management.statsd.metrics.export: {enabled: false, host: a}",
+        "eureka: {client.enabled: false, instance.hostname: a}",
+        "spring.cloud.config: {enabled: false, uri: a}",
+        "logging: {level.root: debug, pattern.console: a}",
+        "server: {shutdown: graceful, forward-headers-strategy: none}",
+        "{server.forward-headers-strategy: native, breakerbox.trusted-proxies: 10.0.0.1}",
+    ] {
+        sound(&format!("{}---\n{setting}", own("")));
+    }
+    sound("eureka.instance.hostname: no routes, so a service's own file");
 }
 
 #[test]

@@ -111,7 +111,10 @@ fn a_predicate_that_is_unclear_is_an_error() {
         own("predicates: [RemoteAddr=10.0.0.0/8]") + "server.forward-headers-strategy: NATIVE";
     assert_problems(
         &load(&behind_proxy).base,
-        &[(Error, 1, "breakerbox.trusted-proxies")],
+        &[
+            (Error, 1, "breakerbox.trusted-proxies"),
+            (Warning, 2, "breakerbox.trusted-proxies"),
+        ],
     );
     let seconds = load(&own("predicates: [After=1900000000]"));
     assert_problems(&seconds.base, &[(Warning, 1, "is in milliseconds")]);

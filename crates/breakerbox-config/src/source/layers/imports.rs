@@ -1,0 +1,340 @@
+//! Following `spring.config.import`.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use super::location::{Kind, Location, list, shown, unreadable};
+use super::{Layer, Layers, Origin};
+use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES};
+use crate::source::files::Format;
+use crate::source::{Entry, Input, Node, Source};
+
+const IMPORT: &str = "spring.config.import";
+/// In rising precedence. Spring takes the first two from the environment only.
+const VARIABLES: [&str; 3] = [
+    "spring.config.location",
+    "spring.config.additional-location",
+    IMPORT,
+];
+const MAX_DEPTH: usize = 16;
+const MAX_PATHS: usize = 5_000;
+
+/// Where locations are written.
+#[derive(Clone)]
+enum Import {
+    Entry(Entry),
+    /// The variables below a key.
+    Variables(&'static str),
+}
+
+impl Import {
+    fn leaves<'a>(&'a self, source: &'a Source) -> Vec<Node<'a>> {
+        match self {
+            Self::Entry(entry) => Node::root(source, slice::from_ref(entry), &[])
+                .get(IMPORT)
+                .leaves(),
+            Self::Variables(key) => Node::root(source, &[], &source.variables).get(key).leaves(),
+        }
+    }
+}
+
+/// An import that was not followed, and why.
+pub(in crate::source) struct Unfollowed(Import, String);
+
+impl Source {
+    /// The imports that were not followed, each with the reason. How bad that is depends on the reader.
+    pub(crate) fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &str)> {
+        (self.unfollowed.iter())
+            .filter_map(|Unfollowed(import, why)| Some((import.leaves(self).pop()?, why.as_str())))
+    }
+}
+
+/// A document with imports.
+pub(super) struct Importer {
+    origin: Origin,
+    /// Those that have not been followed yet.
+    imports: Vec<Import>,
+    /// The locations that they came to. Those that a `;` joins are one group.
+    groups: Vec<(Import, Vec<Location>)>,
+}
+
+/// What imports have cost so far.
+#[derive(Default)]
+pub(super) struct Spent {
+    paths: usize,
+    values: usize,
+    bytes: usize,
+}
+
+impl Spent {
+    fn is_over_limit(&self) -> bool {
+        self.paths > MAX_PATHS || self.values > MAX_VALUES || self.bytes > MAX_EXPANDED_BYTES
+    }
+}
+
+impl Layers<'_> {
+    pub(super) fn note_imports(&mut self, entries: &[Entry], origin: Origin) {
+        let is_import = |entry: &&Entry| {
+            let names = entry.key.iter().map(|segment| segment.relaxed.as_str());
+            names.take(3).eq(IMPORT.split('.'))
+        };
+        let imports = entries.iter().filter(is_import).cloned().map(Import::Entry);
+        if let Some(first) = entries.first() {
+            self.note(first.layer.clone(), origin, imports.collect());
+        }
+    }
+
+    pub(super) fn note_imports_of_variables(&mut self) {
+        for (slot, key) in VARIABLES.into_iter().enumerate() {
+            let origin = Origin { input: 0, depth: 0 };
+            self.note(
+                [self.inputs.len(), slot].into(),
+                origin,
+                vec![Import::Variables(key)],
+            );
+        }
+    }
+
+    fn note(&mut self, layer: Layer, origin: Origin, imports: Vec<Import>) {
+        if self.follows_imports && !imports.is_empty() {
+            let groups = Vec::new();
+            self.importers.insert(
+                layer,
+                Importer {
+                    origin,
+                    imports,
+                    groups,
+                },
+            );
+        }
+    }
+
+    /// Goes from the highest rank down, so that a file which several import gets the highest.
+    pub(super) fn follow_imports(&mut self) {
+        let mut followed = Vec::new();
+        while let Some((layer, mut importer)) = self.importers.pop_last() {
+            let profiles = self.active.clone().unwrap_or_default();
+            let mut profiles = Vec::from_iter(profiles.iter().map(|it| Some(it.as_str())));
+            if !importer.imports.is_empty() {
+                profiles.insert(0, None);
+            }
+            for import in take(&mut importer.imports) {
+                let groups = self.locate(&import, importer.origin).into_iter();
+                importer
+                    .groups
+                    .extend(groups.map(|group| (import.clone(), group)));
+            }
+            self.follow(&layer, &importer, &profiles);
+            followed.push((layer, importer));
+        }
+        // The second round looks for their profiles' files.
+        self.importers.extend(followed);
+    }
+
+    /// The groups of locations that `import` names, with wildcards expanded.
+    fn locate(&mut self, import: &Import, origin: Origin) -> Vec<Vec<Location>> {
+        let folder = match import {
+            Import::Entry(entry) => self.source.paths[entry.file].parent(),
+            Import::Variables(_) => None,
+        };
+        let classpath = self
+            .inputs
+            .get(origin.input)
+            .and_then(|it| it.path.parent());
+        let [folder, classpath] =
+            [folder, classpath].map(|it| it.map_or_else(PathBuf::new, PathBuf::from));
+        let leaves = import.leaves(&self.source);
+        let texts: Result<Vec<_>, _> = leaves.iter().map(Node::peek).collect();
+        let text = self
+            .or_unfollowed(import, texts)
+            .unwrap_or_default()
+            .join(",");
+        let mut groups = Vec::new();
+        for texts in text.split(',') {
+            let mut group = Vec::new();
+            for text in texts.split(';').map(str::trim).filter(|it| !it.is_empty()) {
+                if !self.spend(import, 1, 0, 0) {
+                    return Vec::new();
+                }
+                let location = Location::parse(text, &folder, &classpath);
+                let locations = location.and_then(|location| self.expand(import, location));
+                group.extend(self.or_unfollowed(import, locations).into_iter().flatten());
+            }
+            groups.extend((!group.is_empty()).then_some(group));
+        }
+        groups
+    }
+
+    fn expand(&mut self, import: &Import, location: Location) -> Result<Vec<Location>, String> {
+        let mut locations = vec![location.clone()];
+        if let Some((folder, rest)) = location.wildcard()? {
+            let mut subfolders = Vec::new();
+            if self.look_for(import, &folder) {
+                subfolders = list(&folder, MAX_PATHS)?;
+                self.spend(import, subfolders.len(), 0, 0);
+            }
+            let subfolders = subfolders.iter().filter(|path| path.is_dir());
+            locations = subfolders
+                .map(|path| location.at(path.join(&rest)))
+                .collect();
+        }
+        if !locations.iter().any(|it| may_exist(&it.path)) {
+            let is_read = |path: &Path| path.canonicalize().is_ok_and(|it| self.seen.contains(&it));
+            let verdict = location.may_be_absent(is_read);
+            // It is still watched, and its profiles' files may be there.
+            self.or_unfollowed(import, verdict);
+        }
+        Ok(locations)
+    }
+
+    /// Reads what the importer's locations have for each of `profiles`, where `None` is for all.
+    fn follow(&mut self, layer: &[usize], importer: &Importer, profiles: &[Option<&str>]) {
+        let name = self.source.variable("spring.config.name");
+        let name = name.unwrap_or("application").to_owned();
+        let mut found = Vec::new();
+        for (import, group) in &importer.groups {
+            for &profile in profiles {
+                let targets = group
+                    .iter()
+                    .flat_map(|location| location.targets(&name, profile));
+                for (path, kind) in targets {
+                    if self.look_for(import, &path) {
+                        self.mentioned.extend(profile.map(str::to_owned));
+                        found.push((import, path, kind));
+                    }
+                }
+            }
+        }
+        let origin = Origin {
+            depth: importer.origin.depth + 1,
+            ..importer.origin
+        };
+        let round = usize::from(self.active.is_some());
+        for (slot, (import, path, kind)) in found.into_iter().enumerate().rev() {
+            if self.spent.is_over_limit()
+                || path.canonicalize().is_ok_and(|it| self.seen.contains(&it))
+            {
+                continue;
+            }
+            if origin.depth > MAX_DEPTH {
+                self.refuse(
+                    import,
+                    format!("imports nest deeper than the limit of {MAX_DEPTH}; use fewer steps"),
+                );
+                continue;
+            }
+            let documents = self.read(import, &path, kind, &[layer, &[round, slot]].concat());
+            if let Some(documents) = self.or_unfollowed(import, documents) {
+                self.seen.extend(path.canonicalize());
+                self.add(documents.into_iter().map(|it| (it, origin)).collect());
+            }
+        }
+    }
+
+    fn read(
+        &mut self,
+        import: &Import,
+        path: &Path,
+        kind: Kind,
+        layer: &[usize],
+    ) -> Result<Vec<Vec<Entry>>, String> {
+        let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+        let format = match kind {
+            Kind::Tree => return Ok(vec![self.read_tree(import, path, &layer.into())?]),
+            // A pipe would block, and could not be read again.
+            _ if !metadata.is_file() => {
+                return Err(format!(
+                    "{} is not a file; end a folder's name with /",
+                    shown(path)
+                ));
+            }
+            Kind::Hinted(format) => format,
+            Kind::File | Kind::Folder => Format::of(path).ok_or_else(|| {
+                format!(
+                    "{} has no known extension; put [.yaml] or [.properties] after it",
+                    shown(path)
+                )
+            })?,
+        };
+        let documents = self.source.read(&Input::on_disk(path), format, layer);
+        let entries = || documents.iter().flatten();
+        let bytes = entries()
+            .map(Entry::size)
+            .sum::<usize>()
+            .max(metadata.len().min(MAX_FILE_BYTES as u64) as usize);
+        self.spend(import, 0, entries().count(), bytes);
+        Ok(documents)
+    }
+
+    /// Each file below `root` is one key.
+    fn read_tree(
+        &mut self,
+        import: &Import,
+        root: &Path,
+        layer: &Layer,
+    ) -> Result<Vec<Entry>, String> {
+        let mut entries = Vec::new();
+        let mut folders = vec![root.to_owned()];
+        while let Some(folder) = folders.pop() {
+            for path in list(&folder, MAX_PATHS)? {
+                if !self.look_for(import, &path) {
+                    continue;
+                }
+                if path.is_dir() {
+                    folders.push(path);
+                } else if path.is_file()
+                    && let Some(entry) = self.source.read_leaf(root, &path, layer.clone())
+                {
+                    self.spend(import, 0, 1, entry.size());
+                    entries.push(entry);
+                }
+            }
+        }
+        self.source
+            .sought
+            .insert(root.to_owned(), !entries.is_empty());
+        Ok(entries)
+    }
+
+    /// Whether something is at `path`, which is watched from now on.
+    fn look_for(&mut self, import: &Import, path: &Path) -> bool {
+        self.spend(import, 1, 0, 0) && {
+            self.source.sought.entry(path.to_owned()).or_default();
+            may_exist(path)
+        }
+    }
+
+    /// Whether imports are still within their limits.
+    fn spend(&mut self, import: &Import, paths: usize, values: usize, bytes: usize) -> bool {
+        if self.spent.is_over_limit() {
+            return false;
+        }
+        self.spent.paths += paths;
+        self.spent.values += values;
+        self.spent.bytes += bytes;
+        if self.spent.is_over_limit() {
+            self.refuse(import, format!(
+                "imports pass the limit of {MAX_PATHS} paths to look at, {MAX_VALUES} values or {} MB in all; import less",
+                MAX_EXPANDED_BYTES >> 20
+            ));
+        }
+        !self.spent.is_over_limit()
+    }
+
+    fn refuse(&self, import: &Import, message: String) {
+        if let Some(leaf) = import.leaves(&self.source).last() {
+            leaf.error(message);
+        }
+    }
+
+    fn or_unfollowed<T>(&mut self, import: &Import, result: Result<T, String>) -> Option<T> {
+        let note = |why| self.source.unfollowed.push(Unfollowed(import.clone(), why));
+        result.map_err(note).ok()
+    }
+}
+
+/// A path that cannot be looked at is not known to be absent.
+fn may_exist(path: &Path) -> bool {
+    !matches!(path.try_exists(), Ok(false))
+}

@@ -1,0 +1,195 @@
+//! Which documents apply, and in what order: the inputs, their profiles' files, and all that those
+//! import.
+//!
+//! As in Spring there are two rounds. The first reads all that no profile gates, which tells the
+//! profiles, and the second the rest.
+
+mod imports;
+mod location;
+mod tree;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::files::Format;
+use super::profile::{self, Gate};
+use super::{Entry, Input, Node, Place, Source, environment};
+use crate::Severity;
+pub(super) use imports::Unfollowed;
+use imports::{Importer, Spent};
+
+/// A document's rank; the greater wins. That of an imported one starts with its importer's.
+pub(super) type Layer = Rc<[usize]>;
+
+/// How a document came to be read.
+#[derive(Clone, Copy)]
+struct Origin {
+    /// The input that leads to it.
+    input: usize,
+    /// The number of imports on the way.
+    depth: usize,
+}
+
+struct Layers<'a> {
+    source: Source,
+    inputs: &'a [Input],
+    follows_imports: bool,
+    /// Set for the second round.
+    active: Option<Vec<String>>,
+    /// The profiles that a document or a file is for.
+    mentioned: Vec<String>,
+    /// The documents that wait for the second round.
+    gated: Vec<(Vec<Entry>, Origin)>,
+    /// The texts of the documents that do not apply.
+    unused: Vec<Rc<str>>,
+    /// The documents whose imports this round has yet to follow.
+    importers: BTreeMap<Layer, Importer>,
+    /// The canonical paths of all that has been read, since nothing is imported twice.
+    seen: HashSet<PathBuf>,
+    spent: Spent,
+}
+
+impl Source {
+    /// Variables override the keys below the top-level keys `roots`.
+    pub(crate) fn load(
+        inputs: &[Input],
+        requested: &[String],
+        environment: HashMap<String, String>,
+        roots: &[&str],
+        follows_imports: bool,
+    ) -> Self {
+        let mut layers = Layers {
+            source: Self::new(environment, roots),
+            inputs,
+            follows_imports,
+            active: None,
+            mentioned: Vec::new(),
+            gated: Vec::new(),
+            unused: Vec::new(),
+            importers: BTreeMap::new(),
+            seen: HashSet::new(),
+            spent: Spent::default(),
+        };
+        layers.first_round();
+        let active = profile::active(&layers.source, requested);
+        layers.second_round(&active);
+
+        let Layers {
+            mut source,
+            mentioned,
+            unused,
+            ..
+        } = layers;
+        let texts = source
+            .entries
+            .iter()
+            .map(|entry| &entry.text)
+            .chain(&unused);
+        environment::find_in_placeholders(&source.variables, texts.map(|text| &**text));
+        if !inputs.is_empty() {
+            for message in profile::misspellings(requested, &active, &mentioned) {
+                source.report(
+                    Severity::Warning,
+                    Place {
+                        file: 0,
+                        line: None,
+                    },
+                    message,
+                );
+            }
+        }
+        source.profiles = active;
+        source
+    }
+}
+
+impl Layers<'_> {
+    fn first_round(&mut self) {
+        for (number, input) in self.inputs.iter().enumerate() {
+            self.add_input(input, [number, 0]);
+        }
+        self.note_imports_of_variables();
+        self.follow_imports();
+        self.source.sort_entries();
+    }
+
+    fn second_round(&mut self, active: &[String]) {
+        let groups = self.source.root().get("spring.profiles.group").named();
+        self.mentioned
+            .extend(groups.into_iter().map(|(name, _)| name.to_owned()));
+        self.active = Some(active.to_vec());
+        let gated = take(&mut self.gated);
+        self.add(gated);
+        let inputs = self.inputs;
+        for (number, input) in inputs
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.text.is_none())
+        {
+            let files = active.iter().flat_map(|profile| {
+                profile_files(&input.path, profile)
+                    .into_iter()
+                    .map(move |path| (profile, path))
+            });
+            for (slot, (profile, path)) in (1..).zip(files) {
+                self.source.sought.entry(path.clone()).or_default();
+                if !path.is_file() {
+                    continue;
+                }
+                self.mentioned.push(profile.clone());
+                if inputs.iter().all(|input| input.path != path) {
+                    self.add_input(&Input::on_disk(&path), [number, slot]);
+                }
+            }
+        }
+        self.follow_imports();
+        self.source.sort_entries();
+    }
+
+    fn add_input(&mut self, input: &Input, layer: [usize; 2]) {
+        if input.text.is_none() {
+            self.seen.extend(input.path.canonicalize());
+        }
+        let format = Format::of(&input.path).unwrap_or(Format::Yaml);
+        let origin = Origin {
+            input: layer[0],
+            depth: 0,
+        };
+        let documents = self.source.read(input, format, &layer);
+        self.add(documents.into_iter().map(|it| (it, origin)).collect());
+    }
+
+    fn add(&mut self, documents: Vec<(Vec<Entry>, Origin)>) {
+        let mut admitted = Vec::new();
+        for (entries, origin) in documents {
+            let gate = Gate::of(&Node::root(&self.source, &entries, &[]));
+            match &self.active {
+                _ if gate.is_unconditional() => admitted.push((entries, origin)),
+                None => self.gated.push((entries, origin)),
+                Some(active) if gate.admits(&self.source, active, &mut self.mentioned) => {
+                    admitted.push((entries, origin));
+                }
+                Some(_) => self.unused.extend(entries.into_iter().map(|it| it.text)),
+            }
+        }
+        for (entries, origin) in admitted {
+            self.note_imports(&entries, origin);
+            self.source.entries.extend(entries);
+        }
+    }
+}
+
+/// `application-prod.yml` and its like beside `application.yml`, in rising precedence.
+fn profile_files(base: &Path, profile: &str) -> Vec<PathBuf> {
+    let Some(stem) = base.file_stem().filter(|_| !profile.contains(['/', '\\'])) else {
+        return Vec::new();
+    };
+    let paths = Format::EXTENSIONS.map(|extension| {
+        let mut name = stem.to_owned();
+        name.push(format!("-{profile}.{extension}"));
+        base.with_file_name(name)
+    });
+    paths.into()
+}

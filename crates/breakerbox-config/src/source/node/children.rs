@@ -1,0 +1,150 @@
+//! What a map or a list holds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::Node;
+use crate::source::Entry;
+use crate::source::environment::Override;
+use crate::source::key::Segment;
+
+impl<'a> Node<'a> {
+    /// The children of a map by name, as spelled, in order of first appearance.
+    pub(crate) fn named(&self) -> Vec<(&'a str, Self)> {
+        let children = self.grouped(|_| 1).into_iter();
+        let children = children.map(|node| (node.entries[0].key[self.depth].text.as_str(), node));
+        self.share_overrides(children.collect(), |o| o.words().next().unwrap_or_default())
+    }
+
+    /// As [`named`](Self::named), for names that may hold dots: a name runs up to the first later
+    /// segment that `is_field`, or else takes `otherwise` segments at most.
+    pub(crate) fn named_up_to(
+        &self,
+        is_field: impl Fn(&str) -> bool,
+        otherwise: usize,
+    ) -> Vec<(String, Self)> {
+        let name_length = |steps: Vec<&str>| {
+            let field = steps.iter().skip(1).position(|step| is_field(step));
+            field.map_or(steps.len().min(otherwise), |position| position + 1)
+        };
+        let children = self.grouped(|rest| name_length(texts(rest)));
+        let children = children.into_iter().map(|node| {
+            let segments = &node.entries[0].key[self.depth..node.depth];
+            (texts(segments).join("."), node)
+        });
+        self.share_overrides(children.collect(), |o| {
+            let length = name_length(o.words().collect());
+            o.words().take(length).collect::<Vec<_>>().join(".")
+        })
+    }
+
+    fn grouped(&self, name_length: impl Fn(&[Rc<Segment>]) -> usize) -> Vec<Self> {
+        let mut positions = HashMap::new();
+        let mut children: Vec<Self> = Vec::new();
+        for &entry in &self.entries {
+            let rest = self.rest(entry);
+            if rest.is_empty() {
+                self.reject_value(entry, "put names under it, each with its settings");
+                continue;
+            }
+            let name = texts(&rest[..name_length(rest)]);
+            let steps = name.len();
+            let position = *positions.entry(name).or_insert(children.len());
+            if position == children.len() {
+                children.push(self.below(steps, Vec::new()));
+            }
+            children[position].entries.push(entry);
+        }
+        children
+    }
+
+    /// Gives each variable to the child of the files with the longest name that fits, or else to a
+    /// new one.
+    fn share_overrides<N: AsRef<str>>(
+        &self,
+        mut children: Vec<(N, Self)>,
+        new_name: impl Fn(Override<'a>) -> N,
+    ) -> Vec<(N, Self)> {
+        let in_files = children.len();
+        for &o in self.overrides.iter().filter(|o| !o.is_at_root()) {
+            let fits = children[..in_files]
+                .iter_mut()
+                .filter_map(|(name, child)| Some((o.below([name.as_ref()])?, child)));
+            if let Some((o, child)) = fits.min_by_key(|(o, _)| o.words().count()) {
+                child.overrides.push(o);
+            } else if o.is_exact() {
+                o.mark_unmatched();
+            } else if o.is_meant() {
+                let name = new_name(o);
+                let o = o.below([name.as_ref()]);
+                match children
+                    .iter_mut()
+                    .find(|(other, _)| other.as_ref() == name.as_ref())
+                {
+                    Some((_, child)) => child.overrides.extend(o),
+                    None => children.push((name, self.below(0, Vec::new()).with(o))),
+                }
+            }
+        }
+        children
+    }
+
+    /// The items of a list. A plain value is a list of one.
+    pub(crate) fn items(&self) -> Vec<Self> {
+        for deeper in self.deeper_overrides().filter(|o| o.is_meant()) {
+            // Spring would replace the whole list, and so drop a route's predicates and filters.
+            if deeper
+                .words()
+                .next()
+                .is_some_and(|word| word.parse::<usize>().is_ok())
+            {
+                self.below(0, Vec::new()).with([deeper]).error(
+                    "a variable cannot set one item of a list; put a ${placeholder} for it in the file",
+                );
+            } else {
+                deeper.mark_unmatched();
+            }
+        }
+        let list = self.last_layer();
+        let mut items: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
+        let mut plain = Vec::new();
+        for &entry in &list.entries {
+            match self.rest(entry).first().map(|first| first.index()) {
+                None => plain.push(entry),
+                Some(Some(index)) => items.entry(index).or_default().push(entry),
+                Some(None) => self.below(0, vec![entry]).error(
+                    "takes a list; start each item with \"- \", or with [0], [1] in a .properties file",
+                ),
+            }
+        }
+        let mut nodes = vec![self.below(0, plain).with(self.own_override())];
+        let mut next = 0;
+        for (index, entries) in items {
+            let item = self.below(1, entries);
+            if index != next {
+                item.error(format!(
+                    "there is no item [{next}]; number a list from 0 without gaps, \
+                     and repeat all of it in a file that overlays it"
+                ));
+            }
+            next = index.saturating_add(1);
+            nodes.push(item);
+        }
+        nodes.retain(|node| node.is_set() || (node.exists() && !node.is_scalar()));
+        nodes
+    }
+
+    fn reject_value(&self, entry: &'a Entry, mend: &str) {
+        if !entry.text.trim().is_empty() {
+            self.below(0, vec![entry])
+                .error(format!("takes no plain value; {mend}"));
+        }
+    }
+}
+
+fn texts(segments: &[Rc<Segment>]) -> Vec<&str> {
+    segments
+        .iter()
+        .map(|segment| segment.text.as_str())
+        .collect()
+}

@@ -1,0 +1,237 @@
+//! A view of all that stands under one key.
+
+mod children;
+mod problems;
+mod unknown;
+mod values;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::environment::{Override, Variable};
+use super::key::{self, Segment, relaxed};
+use super::{Entry, Source};
+
+/// The entries and variables that start with one key; there may be none.
+///
+/// It remembers which keys it was asked for, so that the code that reads a block is also the only
+/// list of that block's known keys.
+#[derive(Clone)]
+pub(crate) struct Node<'a> {
+    source: &'a Source,
+    entries: Vec<&'a Entry>,
+    /// How many segments of each entry make up this node's key.
+    depth: usize,
+    /// These beat the entries.
+    overrides: Vec<Override<'a>>,
+    /// [`is_set`](Self::is_set) said yes on account of variables alone.
+    set_by_variables: Cell<bool>,
+    asked: RefCell<Vec<&'static str>>,
+    /// Whether keys must be spelled exactly.
+    exact: bool,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn root(
+        source: &'a Source,
+        entries: &'a [Entry],
+        variables: &'a [Variable],
+    ) -> Self {
+        let entries = entries.iter().collect();
+        Self {
+            source,
+            entries,
+            depth: 0,
+            overrides: variables.iter().map(Override::new).collect(),
+            set_by_variables: Cell::new(false),
+            asked: RefCell::default(),
+            exact: false,
+        }
+    }
+
+    fn below(&self, steps: usize, entries: Vec<&'a Entry>) -> Self {
+        let depth = self.depth + steps;
+        Self {
+            entries,
+            depth,
+            overrides: Vec::new(),
+            set_by_variables: Cell::new(false),
+            asked: RefCell::default(),
+            ..*self
+        }
+    }
+
+    fn with(mut self, overrides: impl IntoIterator<Item = Override<'a>>) -> Self {
+        self.overrides.extend(overrides);
+        self
+    }
+
+    /// The variables that set this key or one below it.
+    fn overrides(&self) -> impl Iterator<Item = Override<'a>> {
+        self.overrides.iter().copied().filter(|o| o.is_meant())
+    }
+
+    /// The variable that gives this key's own value.
+    fn own_override(&self) -> Option<Override<'a>> {
+        self.overrides().find(|o| o.is_exact())
+    }
+
+    /// The variables that name a key below this one.
+    fn deeper_overrides(&self) -> impl Iterator<Item = Override<'a>> {
+        self.overrides.iter().copied().filter(|o| !o.is_exact())
+    }
+
+    fn rest(&self, entry: &'a Entry) -> &'a [Rc<Segment>] {
+        &entry.key[self.depth..]
+    }
+
+    fn select(&self, steps: usize, keep: impl Fn(&[Rc<Segment>]) -> bool) -> Self {
+        let kept = self
+            .entries
+            .iter()
+            .copied()
+            .filter(|entry| keep(self.rest(entry)));
+        self.below(steps, kept.collect())
+    }
+
+    /// The same node, but matching its keys letter for letter.
+    pub(crate) fn exact(self) -> Self {
+        Self {
+            exact: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn source(&self) -> &'a Source {
+        self.source
+    }
+
+    fn steps(&self, path: &str) -> Vec<String> {
+        path.split('.')
+            .map(|step| {
+                if self.exact {
+                    step.into()
+                } else {
+                    relaxed(step)
+                }
+            })
+            .collect()
+    }
+
+    /// How many of `steps` the key `rest` starts with.
+    fn shared_steps(&self, rest: &[Rc<Segment>], steps: &[String]) -> usize {
+        let spelled = rest
+            .iter()
+            .map(|s| if self.exact { &s.text } else { &s.relaxed });
+        spelled
+            .zip(steps)
+            .take_while(|(segment, step)| segment == step)
+            .count()
+    }
+
+    /// The node at a dotted `path` below this one.
+    pub(crate) fn get(&self, path: &'static str) -> Self {
+        self.asked.borrow_mut().push(path);
+        let overrides = self
+            .overrides
+            .iter()
+            .filter_map(|o| o.below(path.split('.')));
+        if self.entries.is_empty() {
+            return self.below(0, Vec::new()).with(overrides);
+        }
+        let steps = self.steps(path);
+        self.select(steps.len(), |rest| {
+            self.shared_steps(rest, &steps) == steps.len()
+        })
+        .with(overrides)
+    }
+
+    /// Marks keys as known that need no reading.
+    pub(crate) fn accept(&self, paths: &[&'static str]) {
+        self.asked.borrow_mut().extend(paths);
+    }
+
+    /// Whether the key is there at all, if only with an empty value.
+    pub(crate) fn exists(&self) -> bool {
+        !self.entries.is_empty() || self.overrides().next().is_some()
+    }
+
+    /// Whether the key, or one below it, has a value.
+    pub(crate) fn is_set(&self) -> bool {
+        let in_files = self
+            .entries
+            .iter()
+            .any(|entry| !entry.text.trim().is_empty());
+        self.set_by_variables
+            .set(!in_files && self.overrides().next().is_some());
+        in_files || self.set_by_variables.get()
+    }
+
+    /// Whether the last word on this key is a plain value rather than keys below it.
+    pub(crate) fn is_scalar(&self) -> bool {
+        if self.overrides().next().is_some() {
+            return self.overrides().all(Override::is_exact);
+        }
+        self.entries
+            .last()
+            .is_some_and(|entry| self.rest(entry).is_empty())
+    }
+
+    /// This node's own value and list items.
+    pub(crate) fn without_named_children(&self) -> Self {
+        self.select(0, |rest| {
+            rest.first().is_none_or(|first| first.index().is_some())
+        })
+        .with(self.own_override())
+    }
+
+    /// The keys below this node, without a value of its own.
+    pub(crate) fn without_value(&self) -> Self {
+        self.select(0, |rest| !rest.is_empty())
+            .with(self.deeper_overrides())
+    }
+
+    /// What the last document to mention this key says: lists are replaced, not merged.
+    pub(crate) fn last_layer(&self) -> Self {
+        if let Some(own) = self.own_override() {
+            return self.below(0, Vec::new()).with([own]);
+        }
+        let layer = self.entries.last().map(|entry| &entry.layer);
+        let entries = self
+            .entries
+            .iter()
+            .copied()
+            .filter(|entry| Some(&entry.layer) == layer);
+        self.below(0, entries.collect())
+    }
+
+    /// The same node without the entries and variables whose whole keys start with one of `prefixes`.
+    pub(crate) fn except(&self, prefixes: &[String]) -> Self {
+        let mut rest = self.clone();
+        for prefix in prefixes.iter().take_while(|_| self.exists()) {
+            let steps: Vec<_> = key::split(prefix).map(relaxed).collect();
+            (rest.entries).retain(|entry| self.shared_steps(&entry.key, &steps) < steps.len());
+            (rest.overrides).retain(|o| {
+                Override::new(o.variable)
+                    .below(key::split(prefix))
+                    .is_none()
+            });
+        }
+        rest
+    }
+
+    /// The same node without the variables.
+    pub(crate) fn in_files(&self) -> Self {
+        self.below(0, self.entries.clone())
+    }
+
+    /// Each entry and variable by itself, those that a later one overlays included.
+    pub(crate) fn leaves(&self) -> Vec<Self> {
+        let entries = self.entries.iter();
+        let entries = entries.map(|&entry| self.below(self.rest(entry).len(), vec![entry]));
+        let variables = self
+            .overrides()
+            .map(|o| self.below(0, Vec::new()).with([o]));
+        entries.chain(variables).collect()
+    }
+}

@@ -1,0 +1,70 @@
+//! Reporting a problem at a key.
+
+use super::Node;
+use crate::problem::one_line;
+use crate::source::{Place, key, shorten};
+use crate::{Problem, Severity};
+
+impl Node<'_> {
+    pub(crate) fn key(&self) -> String {
+        self.entries
+            .last()
+            .map_or_else(String::new, |entry| key::join(&entry.key[..self.depth]))
+    }
+
+    /// Where the last document to mention this key first does.
+    pub(crate) fn place(&self) -> Place {
+        if self.own_override().is_some() || (self.entries.is_empty() && self.exists()) {
+            return Place::ENVIRONMENT;
+        }
+        let layer = self.entries.last().map(|entry| &entry.layer);
+        let first = self
+            .entries
+            .iter()
+            .find(|entry| Some(&entry.layer) == layer);
+        Place {
+            file: first.map_or(0, |entry| entry.file),
+            line: first.and_then(|entry| Some(entry.key[..self.depth].last()?.line)),
+        }
+    }
+
+    /// What a message about this node starts with: its key, and the variables that have a part in it.
+    fn subject(&self) -> String {
+        if let Some(own) = self.own_override() {
+            return shorten(&own.variable.name);
+        }
+        let overrides = self.overrides().filter(|o| !o.is_at_root());
+        let names: Vec<_> = overrides.map(|o| o.variable.name.as_str()).collect();
+        match (self.key(), shorten(&names.join(", "))) {
+            (key, names) if key.is_empty() || names.is_empty() => key + &names,
+            (key, names) => format!("{key} (with {names})"),
+        }
+    }
+
+    pub(crate) fn report(&self, severity: Severity, message: impl AsRef<str>) {
+        let message = match self.subject() {
+            subject if subject.is_empty() => message.as_ref().to_owned(),
+            subject => format!("{subject}: {}", message.as_ref()),
+        };
+        self.source.report(severity, self.place(), message);
+    }
+
+    pub(crate) fn error(&self, message: impl AsRef<str>) {
+        self.report(Severity::Error, message);
+    }
+
+    pub(crate) fn warn(&self, message: impl AsRef<str>) {
+        self.report(Severity::Warning, message);
+    }
+
+    /// The problem that [`warn`](Self::warn) would report, for a later stage to decide on.
+    pub(crate) fn unreported_warning(&self, message: &str) -> Problem {
+        let place = self.place();
+        Problem {
+            severity: Severity::Warning,
+            file: self.source().paths[place.file].display().to_string(),
+            line: place.line,
+            message: one_line(&format!("{}: {message}", self.key())),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A key's value, with its placeholders resolved.
+
+use super::Node;
+use crate::source::environment::{Override, Variable};
+use crate::source::placeholder::Resolver;
+use crate::source::{Place, Value, looks_secret, shorten};
+
+impl<'a> Node<'a> {
+    /// The values of a list, each split further at commas.
+    pub(crate) fn list(&self) -> Vec<Value<'a>> {
+        let values = self.items().into_iter().filter_map(|item| item.value());
+        values
+            .flat_map(|value| value.parts(value.text().split(',')))
+            .collect()
+    }
+
+    /// The value with its placeholders resolved; `None` if it is absent, blank or in error.
+    pub(crate) fn value(&self) -> Option<Value<'a>> {
+        self.value_keeping(&|_| false)
+    }
+
+    /// As [`value`](Self::value), but leaving the placeholders whose names pass `keep`.
+    pub(crate) fn value_keeping(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
+        self.deeper_overrides().for_each(Override::mark_unmatched);
+        let value = match self.own_override() {
+            Some(own) => {
+                own.mark_read();
+                let Variable { name, text, .. } = own.variable;
+                Value::new(
+                    self.source,
+                    shorten(name),
+                    Place::ENVIRONMENT,
+                    text.clone(),
+                    looks_secret(name),
+                )
+            }
+            // The reader counts on a value, so it must not go on without one in silence.
+            None if self.set_by_variables.get() => {
+                self.error("the name runs on past a key that needs a value; set that key");
+                return None;
+            }
+            None => self.value_in_files(keep)?,
+        };
+        if value.text().contains(char::REPLACEMENT_CHARACTER) {
+            let holder = if self.own_override().is_some() {
+                "variable"
+            } else {
+                "file"
+            };
+            self.error(format!(
+                "the value is not valid UTF-8; save the {holder} as UTF-8"
+            ));
+            return None;
+        }
+        (!value.text().is_empty()).then_some(value)
+    }
+
+    fn value_in_files(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
+        let layer = self.last_layer();
+        if let Some(&nested) = layer
+            .entries
+            .iter()
+            .find(|entry| !self.rest(entry).is_empty())
+        {
+            let advice = "takes one plain value; write it on the key's own line";
+            self.below(0, vec![nested]).error(advice);
+        }
+        let entry = *layer
+            .entries
+            .iter()
+            .rfind(|entry| self.rest(entry).is_empty())?;
+        let node = self.below(0, vec![entry]);
+        let mut resolver = Resolver::new(self.source, keep);
+        let text = resolver
+            .resolve(&entry.text, 0)
+            .map_err(|reason| node.error(reason))
+            .ok()?;
+        let is_secret = resolver.met_secret
+            || entry
+                .key
+                .last()
+                .is_some_and(|last| looks_secret(&last.text));
+        let mut value = Value::new(self.source, node.key(), node.place(), text, is_secret);
+        value.has_blank_placeholder = resolver.met_blank;
+        Some(value)
+    }
+
+    /// Reads the value with `parse`, and reports its complaint.
+    pub(crate) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        self.value()?.parse(parse)
+    }
+
+    /// As [`parse`](Self::parse), and warns of a bare number so small that it looks like seconds.
+    pub(crate) fn duration<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let value = self.value()?;
+        let parsed = value.parse(parse)?;
+        if let Ok(number @ 1..100) = value.text().parse::<u8>() {
+            value.warn(format!(
+                "is in milliseconds; write {number}s if seconds are meant, or else {number}ms"
+            ));
+        }
+        Some(parsed)
+    }
+
+    /// The texts of this key and all below it, as written.
+    pub(crate) fn unresolved_texts(&self) -> impl Iterator<Item = &'a str> {
+        let entries = self
+            .entries
+            .iter()
+            .filter(|_| self.own_override().is_none());
+        let variables = self.overrides().map(|o| o.variable.text.as_str());
+        entries.map(|entry| &*entry.text).chain(variables)
+    }
+
+    /// The last of those texts, or why its placeholders cannot be resolved. It reports nothing.
+    pub(crate) fn peek(&self) -> Result<String, String> {
+        match (self.overrides().last(), self.entries.last()) {
+            (Some(o), _) => Ok(o.variable.text.clone()),
+            (None, Some(entry)) => Resolver::new(self.source, &|_| false).resolve(&entry.text, 0),
+            (None, None) => Ok(String::new()),
+        }
+    }
+}
