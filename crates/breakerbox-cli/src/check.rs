@@ -28,9 +28,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<(), Failure> {
-    let mut config = args.files.loader().load_gateway();
-    let file = args.files.paths[0].display().to_string();
-    let found = breakerbox_gateway::internals::check(&config, file);
+    let mut config = args.files.load();
+    args.files.check_options(&config)?;
+    let found = breakerbox_gateway::internals::check(&config, args.files.name());
     config.base.problems.extend(found);
     if args.json {
         print(&format!("{}\n", config.to_json()))?;

@@ -20,6 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const EXAMPLES: &str = "\
 Examples:
   breakerbox demo                     watch circuits open and close on a dashboard
+  breakerbox gateway --upstream URL   guard one service, with no file
   breakerbox gateway gateway.yml      serve the routes of a file
   breakerbox check application.yml    its effective settings, and every problem
   breakerbox simulate outage          compare the presets on a minute's outage

@@ -5,7 +5,6 @@ mod watch;
 
 use std::time::Duration;
 
-use breakerbox_config::Loader;
 use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_gateway::Gateway;
 use tokio::time::sleep;
@@ -20,6 +19,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 const HELP: &str = "\
 Examples:
+  breakerbox gateway --upstream http://127.0.0.1:9001 --admin 127.0.0.1:9090
   breakerbox gateway gateway.yml
   breakerbox gateway application.yml overlay.yml --profile prod --log-format json
 
@@ -58,9 +58,11 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
 }
 
 async fn serve(files: &Files, mut signals: Signals) -> Result<(), Failure> {
-    let loader = files.loader();
     let mut watch = Watch::new(&files.paths);
-    let gateway = start(&watch.load(&loader))?;
+    let config = watch.load(files);
+    files.check_options(&config)?;
+    let gateway = start(&config)?;
+    drop(config);
     loop {
         let is_due = tokio::select! {
             signal = signals.next() => match signal {
@@ -70,7 +72,7 @@ async fn serve(files: &Files, mut signals: Signals) -> Result<(), Failure> {
             () = sleep(POLL_INTERVAL) => watch.has_changed(),
         };
         if is_due {
-            reload(&gateway, &mut watch, &loader);
+            reload(&gateway, &mut watch, files);
         }
     }
     tokio::select! {
@@ -86,8 +88,8 @@ fn start(config: &GatewayConfig) -> Result<Gateway, Failure> {
     Gateway::start(config).map_err(|error| Failure::Input(error.to_string()))
 }
 
-fn reload(gateway: &Gateway, watch: &mut Watch, loader: &Loader) {
-    let config = watch.load(loader);
+fn reload(gateway: &Gateway, watch: &mut Watch, files: &Files) {
+    let config = watch.load(files);
     log_problems(&config);
     if let Err(error) = gateway.reload(&config) {
         let reason = if config.base.has_errors() {

@@ -3,19 +3,20 @@
 //! Contents are compared, because times and change events miss renames, swapped links and network
 //! file systems.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use breakerbox_config::Loader;
 use breakerbox_config::gateway::GatewayConfig;
+
+use crate::files::Files;
 
 /// More than any file that would be accepted.
 const MAX_BYTES: u64 = 32 << 20;
 
-/// `None` for a file that cannot be read.
+/// Of a file's contents or the names in a folder; `None` if it cannot be read.
 type Digests = BTreeMap<PathBuf, Option<u64>>;
 
 pub(super) struct Watch {
@@ -33,10 +34,10 @@ impl Watch {
     }
 
     /// Loads the configuration, and from then on watches the files that it uses.
-    pub(super) fn load(&mut self, loader: &Loader) -> GatewayConfig {
+    pub(super) fn load(&mut self, files: &Files) -> GatewayConfig {
         // Taken first, so that a change during the load is seen as one.
         let before = self.look();
-        let config = loader.load_gateway();
+        let config = files.load();
         let tls = config
             .tls
             .iter()
@@ -70,11 +71,16 @@ impl Watch {
 }
 
 fn digest(path: &Path) -> Option<u64> {
-    // A pipe can be read only once, and that is the loader's turn.
-    let file = path.is_file().then(|| File::open(path))?.ok()?;
-    let mut contents = Vec::new();
-    file.take(MAX_BYTES).read_to_end(&mut contents).ok()?;
     let mut hasher = DefaultHasher::new();
-    contents.hash(&mut hasher);
+    if path.is_dir() {
+        let names = path.read_dir().ok()?.flatten().map(|it| it.file_name());
+        BTreeSet::from_iter(names).hash(&mut hasher);
+    } else {
+        // A pipe can be read only once, and that is the loader's turn.
+        let file = path.is_file().then(|| File::open(path))?.ok()?;
+        let mut contents = Vec::new();
+        file.take(MAX_BYTES).read_to_end(&mut contents).ok()?;
+        contents.hash(&mut hasher);
+    }
     Some(hasher.finish())
 }
