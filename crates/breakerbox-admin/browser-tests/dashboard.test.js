@@ -1,14 +1,12 @@
-// Run by tests/admin/browser.rs, which serves the stage. $SCREENSHOTS names a folder for pictures.
+// Run by tests/admin/browser.rs, which serves the stage.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import axe from "axe-core";
-import { launch } from "./chromium.js";
+import { DESKTOP, PHONE, button, card, launch, order, picture, reaches, see } from "./chromium.js";
 
-const { STAGE, SCREENSHOTS } = process.env;
+const { STAGE } = process.env;
 assert.ok(STAGE, "run these tests through .ci/dashboard");
-const PHONE = { width: 360, height: 740 };
-const DESKTOP = { width: 1440, height: 900 };
 const browser = await launch();
 after(() => browser.close());
 
@@ -18,19 +16,25 @@ async function cue(kind, details = {}) {
 }
 
 const call = (names, good, bad) => cue("call", { names: [names].flat(), good, bad });
-const see = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const card = (page, name) => page.locator("#cards .card").filter({ has: button(page, name) });
+const advance = (ms) => cue("advance", { ms });
+const figures = (within) => within.locator(".rates dd").allTextContents();
 const names = (page) => page.locator("#cards .name").allTextContents();
-const reaches = (page, name, status) => card(page, name).and(page.locator(`[data-status=${status}]`)).waitFor();
 
 async function stateOf(url, name) {
   const { circuitBreakers } = await (await fetch(`${url}/actuator/circuitbreakers`)).json();
   return circuitBreakers[name].state;
 }
 
-async function picture(page, name) {
-  if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${name}.png` });
+async function press(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+/** Waits until the element with this text has the focus, and checks that it is on the screen. */
+async function focusIsOn(page, text) {
+  const focused = page.locator(":focus").filter({ hasText: text });
+  await focused.waitFor();
+  const { y, height } = await focused.boundingBox();
+  assert.ok(y >= 0 && y + height <= page.viewportSize().height, `${text} is at ${y}`);
 }
 
 /** Spares each step of a test the page's wait of a second. */
@@ -71,48 +75,103 @@ scene("a circuit opens, probes and closes", async (page, url) => {
   assert.equal(await page.title(), "1 circuit open · breakerbox");
   await see(card(page, "orders"), "Failure rate 60% of 10 limit 50%");
   await see(card(page, "orders"), "Probe in 5 s");
-  await see(page.locator("#feed"), "failure rate · was closed · for 5 s");
+  await see(page.locator("#outages"), "Ongoing, 0 s");
 
-  await cue("advance", { ms: 3000 });
+  await advance(3000);
   await see(card(page, "orders"), "For 3 s · failure rate");
   await see(card(page, "orders"), "Probe in 2 s");
-  await cue("advance", { ms: 2000 });
+  await advance(2000);
   await see(card(page, "orders"), "Next call probes");
   for (let round = 0; round < 3; round++) {
     await call("orders", 0, 1);
-    await cue("advance", { ms: 5000 });
+    await advance(5000);
   }
-  await see(page.locator("#feed"), "probe failed 3 times · for 5 s");
-  await see(card(page, "orders"), /For \d+ s · failure rate/);
+  await see(card(page, "orders"), "For 20 s · failure rate");
+  await see(card(page, "orders"), "This outage: 9 failed · 3 refused");
+  await card(page, "orders").click();
+  await see(page.locator("#details-feed"), "probe failed 3 times · cooldown 5 s");
+  await press(page, "Escape");
   await call("orders", 1, 0);
   await reaches(page, "orders", "HALF_OPEN");
   await call("orders", 2, 0);
   await reaches(page, "orders", "CLOSED");
-  await see(page.locator("#feed"), "probes succeeded");
+  await see(page.locator("#outages"), "Lasted 20 s");
 });
 
-scene("the charts draw successes, failures and rejections", async (page, url) => {
-  await call(["idle", "orders"], 0, 0);
+scene("a viewer who comes a minute late sees the outage, its length and its cost", async (page, url) => {
+  await call("idle", 0, 0);
+  for (const [seconds, good, bad] of [[20, 20, 0], [40, 0, 20], [60, 20, 0]]) {
+    for (let second = 0; second < seconds; second++) {
+      await call("orders", good, bad);
+      await advance(1000);
+    }
+  }
+  const { notPermittedCalls } = await (await fetch(`${url}/actuator/circuitbreakers/orders`)).json();
   await page.goto(url);
-  await reaches(page, "orders", "CLOSED");
-  await call("orders", 5, 20);
+  await see(card(page, "orders"), /Outage of 40 s, ended 5\d s ago/);
+  const entry = new RegExp(`orders\\s+Lasted 40 s[\\d:]+\\s+failure rate1\\d\\d failed · ${notPermittedCalls} refused`);
+  assert.match(await page.locator("#outages li").textContent(), entry);
   for (const kind of ["succeeded", "failed", "rejected"]) {
     await card(page, "orders").locator(`path.${kind}[d^=M]`).waitFor();
     await page.locator(`#overview path.${kind}[d^=M]`).waitFor();
     assert.equal(await card(page, "idle").locator(`path.${kind}`).getAttribute("d"), "");
   }
+  assert.deepEqual(await figures(card(page, "orders")), ["20", "0", "0"]);
+  await picture(page, "outage");
+  await button(page, "1 h").click();
+  await see(card(page, "orders"), "60 min ago");
+  await button(page.locator("#outages"), "orders").click();
+  await see(page.locator("#details-outages"), "Lasted 40 s");
 });
 
-scene("rates are per second, and a silence or restart is a gap", async (page, url) => {
-  await page.goto(url);
-  const seconds = await page.evaluate(async () => {
-    const history = new (await import("./dashboard/history.js")).History();
-    for (const [now, total] of [[0, 100], [1000, 110], [1100, 111], [3000, 150], [9000, 900], [10_000, 3], [11_000, 8]]) {
-      history.record({ now, breakers: [{ name: "a", totals: [total, 0, 0] }] });
-    }
-    return Array.from({ length: 12 }, (_, index) => history.of("a").at(11 - index)[0]);
-  });
-  assert.deepEqual(seconds, [NaN, 10, 20, 20, ...Array(7).fill(NaN), 5]);
+scene("a disabled breaker has no figure for what it does not count", async (page, url) => {
+  await call("orders", 4, 0);
+  await advance(1000);
+  await page.goto(`${url}/#breaker=orders`);
+  await order(page, "Disable");
+  await reaches(page, "orders", "DISABLED");
+  await press(page, "Escape");
+  await see(card(page, "orders"), "calls are not counted");
+  assert.deepEqual(await figures(page.locator("main")), ["–", "–", "0", "–", "–", "0"]);
+  await call("billing", 2, 0);
+  await reaches(page, "billing", "CLOSED");
+  await see(page, "Without the calls of 1 disabled breaker");
+});
+
+scene("a reset leaves a breaker metrics-only if it is configured so", async (page, url) => {
+  await cue("metricsOnly", { name: "orders" });
+  await page.goto(`${url}/#breaker=orders`);
+  await see(page.locator("#details"), "As configured");
+  await order(page, "Force open", "until it is reset or the server restarts");
+  await see(page.locator("#details"), "Until reset or restart");
+  await order(page, "Reset", "is metrics only, as configured");
+  await reaches(page, "orders", "METRICS_ONLY");
+  await see(page, "Overruled 0");
+});
+
+scene("an order that is sent offers no Cancel, and its fate is told", async (page, url) => {
+  await call("orders", 1, 0);
+  await page.goto(`${url}/#breaker=orders`);
+  const held = () => new Promise((resolve) => page.route("**/actuator/circuitbreakers", resolve, { times: 1 }));
+  let request = held();
+  await order(page, "Force open");
+  await see(page.locator("#details"), "Force open orders: sent, and cannot be taken back");
+  assert.equal(await button(page, "Cancel").count(), 0);
+  assert.ok(await button(page, "Reset").isDisabled());
+  await focusIsOn(page, "Force open");
+  await press(page, "Escape");
+  await see(page.locator("main"), "sent, and cannot be taken back");
+  await (await request).continue();
+  await reaches(page, "orders", "FORCED_OPEN");
+  await page.locator("main").getByText("cannot be taken back").waitFor({ state: "hidden" });
+
+  await card(page, "orders").click();
+  request = held();
+  await order(page, "Reset");
+  await (await request).fulfill({ status: 403, json: { message: "no" } });
+  await see(page.locator("#details"), "Reset orders: not carried out. The server answered 403: no.");
+  await button(page.locator("#details"), "Dismiss").press("Enter");
+  assert.equal(await page.locator(":focus").getAttribute("id"), "details-close");
 });
 
 scene("force open, disable and reset each wait for a confirmation", async (page, url) => {
@@ -125,8 +184,7 @@ scene("force open, disable and reset each wait for a confirmation", async (page,
     await button(page.locator("#details"), verb).click();
     await button(page, "Cancel").click();
     assert.equal(await stateOf(url, "orders"), state);
-    await button(page.locator("#details"), verb).click();
-    await button(page.locator("#confirm"), verb).click();
+    await order(page, verb);
     await page.locator(`#details .card[data-status=${next}]`).waitFor();
     state = await stateOf(url, "orders");
     assert.equal(state, next);
@@ -138,18 +196,84 @@ scene("the keyboard is enough, and focus follows a card that moves", async (page
   await call(["billing", "orders", "zones"], 1, 0);
   await page.goto(url);
   await reaches(page, "orders", "CLOSED");
-  const press = async (...keys) => {
-    for (const key of keys) await page.keyboard.press(key);
-  };
-  await press("/", "Tab", "Tab");
+  await press(page, "/", "Tab", "Tab");
   await call("orders", 0, 10);
   await reaches(page, "orders", "OPEN");
-  await press("Enter", "Tab", "Enter");
+  await press(page, "Enter", "Tab", "Enter");
   await see(page, "Force open orders?");
-  await press("Tab", "Enter");
+  await press(page, "Tab", "Enter");
   await page.locator("#details .card[data-status=FORCED_OPEN]").waitFor();
-  await press("Escape");
-  assert.equal(await page.locator(":focus").textContent(), "orders");
+  await press(page, "Escape");
+  await focusIsOn(page, "orders");
+});
+
+scene("after an order the focus is on the screen, wherever the card has gone", async (page, url) => {
+  await call(Array.from({ length: 40 }, (_, index) => `host-${index + 10}`), 1, 0);
+  await page.goto(url);
+  await button(page, "host-49").press("Enter");
+  await press(page, "Tab", "Enter", "Tab", "Enter");
+  await reaches(page, "host-49", "FORCED_OPEN");
+  await focusIsOn(page, "Force open");
+  await press(page, "Escape");
+  await focusIsOn(page, "host-49");
+  // Another operator's reset takes the card back to the end.
+  await fetch(`${url}/actuator/circuitbreakers/host-49`, { method: "POST", body: '{"updateState": "CLOSE"}' });
+  await reaches(page, "host-49", "CLOSED");
+  await focusIsOn(page, "host-49");
+
+  await call("host-20", 0, 10);
+  await page.goto(`${url}/#show=open&breaker=host-20`);
+  await order(page, "Reset");
+  await page.locator("#details .card[data-status=CLOSED]").waitFor();
+  await press(page, "Escape");
+  await focusIsOn(page, "Open 0");
+  await button(page.locator("#outages"), "host-49").press("Enter");
+  await press(page, "Escape");
+  assert.equal(await page.locator("#outages :focus").textContent(), "host-49");
+});
+
+scene("Back and reload keep the open card, the filter and the group", async (page, url) => {
+  await call(["eu a+b&c", "us a+b&c"], 0, 10);
+  await call("eu a+ok", 1, 0);
+  await page.goto(url);
+  await page.getByLabel("Filter by name").fill("eu a+");
+  await button(page, "Open 1").click();
+  await card(page, "eu a+b&c").click();
+  const isAsLeft = async (isOpen) => {
+    await page.locator("#details").waitFor({ state: isOpen ? "visible" : "hidden" });
+    await page.locator("#cards .card").waitFor();
+    assert.deepEqual(await names(page), ["eu a+b&c"]);
+    assert.equal(await page.locator("#filter").inputValue(), "eu a+");
+    if (isOpen) assert.equal(await page.locator("#details-name").textContent(), "eu a+b&c");
+  };
+  await page.reload();
+  await isAsLeft(true);
+  await page.goto(`${url}/livez`);
+  await page.goBack();
+  await isAsLeft(true);
+  await button(page.locator("#details"), "Reset").click();
+  await page.goBack();
+  await isAsLeft(false);
+  assert.equal(await page.locator("dialog[open]").count(), 0);
+  await page.goForward();
+  await isAsLeft(true);
+  await press(page, "Escape");
+  await page.reload();
+  await isAsLeft(false);
+});
+
+scene("names that differ look different, however long they are", async (page, url) => {
+  const long = "payments.".repeat(20);
+  await call([`${long}eu`, `${long}us`, "a", "a ", "a\u200b"], 0, 10);
+  await page.goto(url);
+  await reaches(page, "a", "OPEN");
+  assert.deepEqual(await names(page), ["a", '"a "', '"a\\u{200b}"', `${long}eu`, `${long}us`]);
+  for (const viewport of [DESKTOP, PHONE]) {
+    await page.setViewportSize(viewport);
+    const isCut = (name) => name.scrollWidth > name.clientWidth || name.scrollHeight > name.clientHeight;
+    const all = await page.locator("main .name").all();
+    assert.deepEqual(await Promise.all(all.map((name) => name.evaluate(isCut))), Array(10).fill(false));
+  }
 });
 
 scene("names are text, and every one can be controlled", async (page, url) => {
@@ -159,8 +283,7 @@ scene("names are text, and every one can be controlled", async (page, url) => {
   for (const name of awkward) {
     await card(page, name).click();
     await see(page.locator("#details-feed"), "failure rate");
-    await button(page.locator("#details"), "Disable").click();
-    await button(page.locator("#confirm"), "Disable").click();
+    await order(page, "Disable");
     await page.locator("#details .card[data-status=DISABLED]").waitFor();
     await button(page.locator("#details"), "Back to all breakers").click();
   }
@@ -176,15 +299,30 @@ scene("a lost connection is announced, and heals", async (page, url) => {
   await see(page, /Connection lost.*These figures are from/);
   await picture(page, "lost");
   await card(page, "orders").click();
-  await button(page.locator("#details"), "Reset").click();
-  await button(page.locator("#confirm"), "Reset").click();
-  await see(page.locator("#confirm"), "The server does not answer");
+  await see(page.locator("#details"), "Connection lost");
+  for (const list of ["#details-feed", "#details-outages", "#outages"]) {
+    assert.equal(await page.locator(list).textContent(), "Not known while the connection is lost.");
+  }
+  await order(page, "Reset", "the order may not arrive");
+  await see(page.locator("#details"), "not confirmed, but it may still take effect. The server does not answer");
+  await picture(page, "lost-details");
   await cue("resume");
-  await page.locator("#lost").waitFor({ state: "hidden" });
+  await see(page.locator("#details-feed"), "None on record.");
+  await page.locator("#details").getByText("Connection lost").waitFor({ state: "hidden" });
+});
 
-  // A server that accepts requests and never answers.
+scene("a silent server stops being live, whatever the viewer does meanwhile", async (page, url) => {
+  await call("orders", 1, 0);
+  await page.clock.install({ time: 0 });
+  await page.clock.pauseAt(600_000);
+  await page.goto(url);
+  await see(page, "Live");
   await page.route("**/dashboard/data*", () => {});
-  await page.locator("#lost").waitFor();
+  for (const text of ["or", "ord", "orde"]) {
+    await page.getByLabel("Filter by name").fill(text);
+    await page.clock.runFor(700);
+  }
+  assert.equal(await page.locator("#connection").textContent(), "Connection lost");
 });
 
 scene("tokens", async (page, url) => {
@@ -198,13 +336,21 @@ scene("tokens", async (page, url) => {
   await see(page, "That token is not valid.");
   await picture(page, "sign-in");
   await signIn("secret ");
+  await focusIsOn(page, "All 1");
   await card(page, "orders").click();
-  await button(page.locator("#details"), "Disable").click();
-  await button(page.locator("#confirm"), "Disable").click();
+  await order(page, "Disable");
   await page.locator("#details .card[data-status=DISABLED]").waitFor();
   await page.keyboard.press("Escape");
+  await cue("stop");
+  await see(page, "These figures are from");
+  const failed = page.waitForEvent("requestfailed", (request) => !request.headers().authorization);
   await button(page, "Sign out").click();
-  await page.locator("#board").waitFor({ state: "hidden" });
+  await failed;
+  assert.equal(await page.locator("#connection").textContent(), "Signed out");
+  assert.doesNotMatch(await page.locator("main").textContent(), /orders/);
+  assert.equal(await page.locator("#board").isVisible(), false);
+  assert.equal(await page.locator(":focus").getAttribute("id"), "token");
+  await cue("resume");
 
   await page.goto(`${url}/#token=wall+screen=&breaker=orders`);
   await see(page, "This token may only read.");
@@ -263,33 +409,24 @@ scene("among 1,000 breakers the troubled ones come first, and any can be found",
   assert.deepEqual(await names(page), ["host-700", "host-999"]);
 });
 
-scene("each rule and the fleet are shown", async (page, url) => {
+scene("each rule is shown", async (page, url) => {
   await cue("configure", { name: "streak", preset: "consecutive" });
   await cue("configure", { name: "java", preset: "resilience4j" });
   await cue("configure", { name: "adaptive", preset: "adaptive" });
   await call(["streak", "java"], 97, 3);
   await call("adaptive", 9, 4);
-  await cue("fleet", { reachable: true, name: "java", open: 2, nodes: 20 });
   await page.goto(url);
   await see(card(page, "streak"), "Failures in a row 3 limit 4");
   await see(card(page, "adaptive"), "Evidence of failure 50% limit 100%");
   await see(card(page, "java"), "Slow calls 0% of 100 limit 100%");
-  await see(card(page, "java"), "Found down by 2 of 20 nodes");
-  await see(page, "20 nodes · store reachable");
-  await picture(page, "fleet");
-  await cue("fleet", { reachable: false, name: "java", open: 2, nodes: 20 });
-  await see(page, "Store unreachable");
-  assert.equal(await page.getByText("Found down").count(), 0);
   await card(page, "adaptive").click();
   await see(page.locator("#details"), "judged by their evidence");
   await picture(page, "adaptive");
-  await button(page.locator("#details"), "Reset").click();
-  await see(page, "the other nodes cannot be told now");
 });
 
 scene("it fits and is accessible on desktop and phone, light and dark", async (page, url) => {
   await call("probing", 0, 10);
-  await cue("advance", { ms: 5000 });
+  await advance(5000);
   await call(["probing", "billing"], 1, 0);
   await call(["orders", "x".repeat(300)], 0, 10);
   await page.goto(url);

@@ -1,32 +1,30 @@
-// Run by breakerbox-cli's tests/demo.rs, which starts the demo. $SCREENSHOTS names a folder for pictures.
+// Run by breakerbox-cli's tests/demo.rs, which starts the demo.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { launch } from "./chromium.js";
+import { DESKTOP, button, card, launch, picture, see } from "./chromium.js";
 
-const { DASHBOARD, SCREENSHOTS } = process.env;
+const { DASHBOARD } = process.env;
 assert.ok(DASHBOARD, "run these tests through .ci/dashboard");
 const browser = await launch();
 after(() => browser.close());
 
-test("an overloaded service's card shows its limit, until it is relieved", async () => {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+test("an overloaded service's card shows its limit until it is relieved, and its refusals after", async () => {
+  const page = await browser.newPage({ viewport: DESKTOP });
   page.setDefaultTimeout(60_000);
-  const button = (name) => page.getByRole("button", { name, exact: true });
-  const card = page.locator("#cards .card").filter({ has: button("search") });
-  const limit = card.getByText(/In flight \d+ limit \d+/);
+  const search = card(page, "search");
   await page.goto(DASHBOARD);
-  await card.locator("path.succeeded[d^=M]").waitFor();
-  assert.equal(await limit.isVisible(), false);
+  await search.locator("path.succeeded[d^=M]").waitFor();
+  await see(search, "no limit now");
 
-  await button("Overload search").click();
-  await limit.waitFor();
-  await card.getByText("Limiting").waitFor();
-  await card.locator("path.rejected[d^=M]").waitFor();
-  await card.locator(".rates .succeeded dd:not(.idle)").waitFor();
-  assert.equal(await card.getAttribute("data-status"), "CLOSED");
-  if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/overload.png` });
+  await button(page, "Overload search").click();
+  await see(search, /In flight \d+ · [1-9][\d,]* refused limit \d+/);
+  await see(search, "Limiting");
+  await search.locator("path.rejected[d^=M]").waitFor();
+  await search.locator(".rates .succeeded dd:not(.idle)").waitFor();
+  assert.equal(await search.getAttribute("data-status"), "CLOSED");
+  await picture(page, "overload");
 
-  await button("Relieve search").click();
-  await limit.waitFor({ state: "hidden" });
+  await button(page, "Relieve search").click();
+  await see(search, /[1-9][\d,]* refused no limit now/);
 });

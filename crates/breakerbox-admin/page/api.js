@@ -12,20 +12,45 @@
 /**
  * @typedef {object} Breaker
  * @property {string} name
+ * @property {number} key What to ask for its chart by.
  * @property {Status} status
+ * @property {Status} [configured] Set if its configuration does not leave it to decide for itself.
  * @property {number} sinceMs
  * @property {number[]} totals Successes, failures and rejections since it was built.
  * @property {Rule[]} rules
  * @property {string} [reason]
  * @property {number} [probeInMs]
  * @property {{open: number, nodes: number}} [agreement]
- * @property {{calls: number, inFlight: number}} [limit] Set while an adaptive limit is in force.
+ * @property {{calls: number | null, inFlight: number, refusals: number, isLimiting: boolean}} [limit]
+ * @property {Chart} [chart] This and the last outage come only when they are asked for.
+ * @property {Outage} [lastOutage]
+ */
+
+/** @typedef {(number | null)[]} Rates Successes, failures and rejections per second. Null is "not counted". */
+
+/**
+ * @typedef {object} Chart
+ * @property {number} slotSeconds
+ * @property {Rates[]} points Oldest first, and none from before the breaker or the server was there.
+ * @property {Rates} current
+ */
+
+/**
+ * @typedef {object} Outage
+ * @property {number} id
+ * @property {string} name
+ * @property {number} at
+ * @property {number} lengthMs
+ * @property {string} cause
+ * @property {{agoMs: number, reason: string} | null} end
+ * @property {number} openings
+ * @property {number} failed
+ * @property {number} refused
  */
 
 /**
  * @typedef {object} Transition
  * @property {number} at
- * @property {string} name
  * @property {Status} from
  * @property {Status} to
  * @property {string} reason
@@ -35,20 +60,23 @@
 
 /**
  * @typedef {object} Data
- * @property {number} now
+ * @property {number} startedAt
  * @property {boolean} mayControl
  * @property {Breaker[]} breakers
- * @property {Transition[]} transitions
- * @property {{name: string, settings: [string, string][], transitions: Transition[]} | null} selected
+ * @property {Chart} chart
+ * @property {{entries: Outage[], omitted: number}} outages
+ * @property {{name: string, settings: [string, string][], outages: Outage[], transitions: Transition[]} | null} selected
  * @property {{storeReachable: boolean, nodes: number} | null} fleet
  * @property {{name: string, broken: boolean, label: string}[]} switches
  */
 
-// A frozen server must count as a lost one.
+export const NO_ANSWER = "The server does not answer";
 const TIMEOUT_MS = 5000;
 const TOKEN_KEY = `breakerbox token ${location.pathname}`;
 
-export class Unauthorized extends Error {}
+/** The server has certainly not done what was asked. */
+export class Refused extends Error {}
+export class Unauthorized extends Refused {}
 
 export function hasToken() {
   return sessionStorage.getItem(TOKEN_KEY) !== null;
@@ -61,11 +89,11 @@ export function setToken(token) {
 }
 
 /**
- * @param {string | null} selected The breaker whose settings and transitions are wanted.
+ * @param {string} query See src/dashboard/query.rs.
  * @returns {Promise<Data>}
  */
-export function fetchData(selected) {
-  return request(selected === null ? "dashboard/data" : `dashboard/data?${new URLSearchParams({ selected })}`);
+export function fetchData(query) {
+  return request(`dashboard/data?${query}`);
 }
 
 /**
@@ -92,6 +120,7 @@ async function request(path, body) {
   const token = sessionStorage.getItem(TOKEN_KEY);
   // No header could carry such a token, and `fetch` would report it as a network error.
   if (token !== null && /[^!-~]/.test(token)) throw new Unauthorized("The token is not valid");
+  const silence = () => Promise.reject(new Error(NO_ANSWER));
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     headers: {
@@ -100,11 +129,11 @@ async function request(path, body) {
     },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
-    throw new Error("The server does not answer");
-  });
-  if (response.ok) return response.json();
+  }).catch(silence);
+  if (response.ok) return response.json().catch(silence);
   const refusal = await response.json().catch(() => ({}));
   const message = `The server answered ${response.status}${refusal.message ? `: ${refusal.message}` : ""}`;
-  throw response.status === 401 ? new Unauthorized(message) : new Error(message);
+  if (response.status === 401) throw new Unauthorized(message);
+  // A proxy's 502 or 504 does not say whether the request arrived.
+  throw response.status < 500 ? new Refused(message) : new Error(message);
 }

@@ -1,34 +1,33 @@
-// One breaker: its state and why, its traffic, and its rules.
+// One breaker: its state and why, its traffic, its rules and its limit.
 
 import { find, fromTemplate, setText } from "./dom.js";
 import { STATUS_LABELS, counted, displayName, duration, number } from "./format.js";
+import { isOverruled } from "./orders.js";
+import { cost, length } from "./outages.js";
 import { showRules } from "./rules.js";
 import { Traffic } from "./traffic.js";
 
 /** @typedef {import("./api.js").Breaker} Breaker */
+/** @typedef {import("./api.js").Data["fleet"]} Fleet */
 
 export class Card {
   element = find(".card", fromTemplate("card-template"));
-  #traffic;
-
-  /** @param {number} seconds How far back its chart goes. */
-  constructor(seconds) {
-    this.#traffic = new Traffic(find(".traffic", this.element), seconds);
-  }
+  #traffic = new Traffic(find(".traffic", this.element));
 
   /**
    * @param {Breaker} breaker
-   * @param {import("./history.js").Series} series
+   * @param {Fleet} fleet
    */
-  show(breaker, series) {
+  show(breaker, fleet) {
     const card = this.element;
     card.dataset.status = breaker.status;
     setText(find(".name", card), displayName(breaker.name));
     setText(find(".state", card), STATUS_LABELS[breaker.status]);
     setText(find(".why", card), why(breaker));
-    setText(find(".next", card), whatNext(breaker));
+    setText(find(".next", card), whatNext(breaker, fleet));
     setText(find(".agreement", card), agreement(breaker));
-    this.#traffic.show(series);
+    setText(find(".outage", card), lastOutage(breaker));
+    this.#traffic.show(breaker.chart, breaker.status !== "DISABLED");
     showRules(find(".rules", card), breaker.rules);
     showLimit(find(".limiting", card), breaker);
   }
@@ -38,13 +37,14 @@ export class Card {
  * @param {HTMLElement} row
  * @param {Breaker} breaker
  */
-function showLimit(row, { status, limit }) {
-  // An open circuit leaves a limit ready for its closing, which holds nothing back yet.
-  row.hidden = !limit || status.endsWith("OPEN");
+function showLimit(row, { limit }) {
+  row.hidden = !limit;
   if (!limit) return;
-  setText(find(".value", row), number(limit.inFlight));
-  setText(find(".limit", row), `limit ${number(limit.calls)}`);
-  find(".fill", row).style.width = `${Math.min(limit.inFlight / limit.calls, 1) * 100}%`;
+  const { calls, inFlight, refusals } = limit;
+  setText(find(".value", row), number(inFlight));
+  setText(find(".note", row), `· ${number(refusals)} refused`);
+  setText(find(".limit", row), calls === null ? "no limit now" : `limit ${number(calls)}`);
+  find(".fill", row).style.width = `${calls ? Math.min(inFlight / calls, 1) * 100 : 0}%`;
 }
 
 /** @param {Breaker} breaker */
@@ -53,13 +53,25 @@ function why({ sinceMs, reason }) {
   return reason === undefined || reason === "mode changed" ? since : `${since} · ${reason}`;
 }
 
-/** @param {Breaker} breaker */
-function whatNext({ status, probeInMs, limit }) {
+/**
+ * @param {Breaker} breaker
+ * @param {Fleet} fleet
+ */
+function whatNext(breaker, fleet) {
+  const { status, probeInMs, limit } = breaker;
   if (probeInMs === 0) return "Next call probes";
   if (probeInMs !== undefined) return `Probe in ${duration(probeInMs + 999)}`;
   if (status === "HALF_OPEN") return "Probing";
-  if (status === "CLOSED") return limit ? "Limiting" : "";
-  return "Until reset";
+  if (status === "CLOSED") return limit?.isLimiting ? "Limiting" : "";
+  if (!isOverruled(breaker)) return "As configured";
+  return fleet?.storeReachable ? "Until reset" : "Until reset or restart";
+}
+
+/** @param {Breaker} breaker */
+function lastOutage({ lastOutage: outage }) {
+  if (!outage) return "";
+  if (!outage.end) return `This outage: ${cost(outage)}`;
+  return `Outage of ${length(outage)}, ended ${duration(outage.end.agoMs)} ago`;
 }
 
 /** @param {Breaker} breaker */

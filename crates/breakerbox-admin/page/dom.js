@@ -54,14 +54,53 @@ export function rebuildOnChange(element, shown, build) {
 const lastShown = new WeakMap();
 
 /**
- * Puts the children in this order, and leaves the keyboard's focus where it was.
+ * Puts the children in this order.
  * @param {HTMLElement} parent
  * @param {HTMLElement[]} children
  */
 export function arrange(parent, children) {
   const current = parent.children;
   if (current.length === children.length && children.every((child, index) => child === current[index])) return;
-  const focused = document.activeElement;
   parent.replaceChildren(...children);
-  if (focused instanceof HTMLElement && parent.contains(focused)) focused.focus({ preventScroll: true });
+}
+
+/**
+ * Makes a change, after which the keyboard's focus is where it was, and in view if it was. If that
+ * element has gone, the focus goes to a place that is always there.
+ * @param {() => void} change
+ */
+export function keepFocus(change) {
+  const focused = document.activeElement;
+  const wasSeen = focused?.matches(":focus-visible") && isInView(focused);
+  change();
+  if (!(focused instanceof HTMLElement) || focused === document.body) return;
+  if (document.activeElement !== focused && hasFocus(document.body)) return;
+  if (!focused.checkVisibility() || (wasSeen && !isInView(focused))) reveal(focused);
+  else focused.focus({ preventScroll: true });
+}
+
+/**
+ * Focuses an element and scrolls to it, or does so for the nearest thing to it if it is not shown.
+ * @param {Element | null | undefined} element
+ */
+export function reveal(element) {
+  const places = [element, ...["#details-close", "#token", "#groups [aria-pressed=true]", "#theme"].map((it) => document.querySelector(it))];
+  const place = /** @type {HTMLElement} */ (places.find((each) => each?.checkVisibility()));
+  place.focus({ preventScroll: true });
+  place.scrollIntoView({ block: "nearest" });
+}
+
+/**
+ * Whether something that is shown inside the element has the focus.
+ * @param {Element} element
+ */
+export function hasFocus(element) {
+  const focused = document.activeElement;
+  return focused !== element && element.contains(focused) && focused?.checkVisibility() === true;
+}
+
+/** @param {Element} element */
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
 }

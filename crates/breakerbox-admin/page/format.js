@@ -16,9 +16,13 @@ const share = new Intl.NumberFormat("en", { style: "percent", maximumFractionDig
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "short", timeStyle: "short", hourCycle: "h23" });
 
-/** @param {string} name */
+/**
+ * Quotes a name that would look like another, and spells out what cannot be seen in it.
+ * @param {string} name
+ */
 export function displayName(name) {
-  return name.trim() === "" ? `"${name}"` : name;
+  const visible = name.replace(/[\p{Cc}\p{Cf}]/gu, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
+  return name === "" || name !== visible.trim() ? `"${visible}"` : name;
 }
 
 /** @param {number} value */
@@ -36,7 +40,7 @@ export function counted(count, noun) {
 
 /** @param {number} perSecond */
 export function rate(perSecond) {
-  if (Number.isNaN(perSecond)) return "–";
+  if (perSecond > 0 && perSecond < 0.05) return "<0.1";
   return compact.format(perSecond < 1 ? Math.round(perSecond * 10) / 10 : Math.round(perSecond));
 }
 

@@ -1,25 +1,27 @@
 // The cards: which breakers get one, and in what order.
 
+import { option } from "./address.js";
 import { Card } from "./card.js";
-import { arrange, find, make, setText } from "./dom.js";
+import { arrange, find, make, reveal, setText } from "./dom.js";
 import { STATUS_LABELS, number } from "./format.js";
+import { isOverruled } from "./orders.js";
 import { isNearLimit } from "./rules.js";
 
 /** @typedef {import("./api.js").Breaker} Breaker */
-/** @typedef {import("./api.js").Status} Status */
 
 // Only cards cost anything to draw, so the page is as quick with thousands of breakers as with dozens.
 const PAGE_SIZE = 48;
-const CHART_SECONDS = 60;
+// The server sends no more than 1,000 charts at once.
+const MAX_CARDS = 20 * PAGE_SIZE;
 const URGENCY = Object.keys(STATUS_LABELS);
 
-/** @type {[string, Status[] | null][]} */
+/** @type {[string, (breaker: Breaker) => boolean][]} */
 const GROUPS = [
-  ["All", null],
-  ["Open", ["OPEN", "FORCED_OPEN"]],
-  ["Half-open", ["HALF_OPEN"]],
-  ["Overruled", ["FORCED_OPEN", "DISABLED", "METRICS_ONLY"]],
-  ["Closed", ["CLOSED"]],
+  ["All", () => true],
+  ["Open", ({ status }) => status === "OPEN" || status === "FORCED_OPEN"],
+  ["Half-open", ({ status }) => status === "HALF_OPEN"],
+  ["Overruled", isOverruled],
+  ["Closed", (breaker) => !breaker.status.endsWith("OPEN") && !isOverruled(breaker)],
 ];
 
 /**
@@ -30,88 +32,80 @@ const GROUPS = [
 export function byUrgency(breakers) {
   /** @param {Breaker} breaker */
   const rank = ({ status, rules, limit }) =>
-    URGENCY.indexOf(status) + (status === "CLOSED" && !limit && !rules.some(isNearLimit) ? 1 : 0);
+    URGENCY.indexOf(status) + (status === "CLOSED" && !limit?.isLimiting && !rules.some(isNearLimit) ? 1 : 0);
   return breakers.toSorted((a, b) => rank(a) - rank(b));
 }
 
 export class Grid {
   filter = /** @type {HTMLInputElement} */ (find("#filter"));
-  #history;
-  #onSelect;
-  /** @type {Breaker[]} */
-  #breakers = [];
+  /** @type {number[]} The keys of the breakers that have a card. */
+  keys = [];
   /** @type {Map<string, Card>} */
   #cards = new Map();
-  #group = 0;
-  #limit = PAGE_SIZE;
+  #choose;
 
-  /**
-   * @param {import("./history.js").History} history
-   * @param {(name: string) => void} onSelect
-   */
-  constructor(history, onSelect) {
-    this.#history = history;
-    this.#onSelect = onSelect;
+  /** @param {typeof import("./address.js").setOptions} choose */
+  constructor(choose) {
+    this.#choose = choose;
     GROUPS.forEach(([label], index) => {
       const button = make("button", "", `${label} `, make("b", ""));
-      button.addEventListener("click", () => this.#narrow(index));
+      button.addEventListener("click", () => choose({ show: index > 0 ? label.toLowerCase() : null, cards: null }));
       find("#groups").append(button);
     });
-    this.filter.addEventListener("input", () => this.#narrow(this.#group));
+    this.filter.addEventListener("input", () => choose({ filter: this.filter.value || null, cards: null }));
     find("#more").addEventListener("click", () => {
-      const firstNew = this.#limit;
-      this.#limit += PAGE_SIZE;
-      this.#draw();
-      find("#cards").children[firstNew]?.querySelector("button")?.focus();
+      const firstNew = this.#cards.size;
+      choose({ cards: String(firstNew + PAGE_SIZE) });
+      reveal(find("#cards").children[firstNew]?.querySelector("button"));
     });
   }
 
-  /** @param {Breaker[]} breakers In the order to show them. */
-  show(breakers) {
-    this.#breakers = breakers;
-    this.#draw();
+  /** @param {string} name */
+  buttonOf(name) {
+    return this.#cards.get(name)?.element.querySelector("button");
   }
 
-  /** @param {number} group */
-  #narrow(group) {
-    this.#group = group;
-    this.#limit = PAGE_SIZE;
-    this.#draw();
-  }
-
-  #draw() {
-    const wanted = this.filter.value.trim().toLowerCase();
-    const named = this.#breakers.filter(({ name }) => name.toLowerCase().includes(wanted));
-    const groups = GROUPS.map(([, statuses]) => named.filter(({ status }) => statuses?.includes(status) ?? true));
+  /**
+   * @param {Breaker[]} breakers In the order to show them.
+   * @param {import("./api.js").Data["fleet"]} fleet
+   */
+  show(breakers, fleet) {
+    const filter = option("filter") ?? "";
+    if (this.filter.value !== filter) this.filter.value = filter;
+    const wanted = filter.trim().toLowerCase();
+    const named = breakers.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const groups = GROUPS.map(([, has]) => named.filter(has));
+    const group = Math.max(0, GROUPS.findIndex(([label]) => label.toLowerCase() === option("show")));
     [...find("#groups").children].forEach((button, index) => {
-      button.setAttribute("aria-pressed", String(index === this.#group));
+      button.ariaPressed = String(index === group);
       setText(find("b", button), number(groups[index].length));
     });
 
-    const matching = groups[this.#group];
+    const matching = groups[group];
+    const shown = matching.slice(0, Math.min(Math.max(Number(option("cards")) || 0, PAGE_SIZE), MAX_CARDS));
     const previous = this.#cards;
     this.#cards = new Map();
-    for (const breaker of matching.slice(0, this.#limit)) {
+    for (const breaker of shown) {
       const card = previous.get(breaker.name) ?? this.#makeCard(breaker.name);
-      card.show(breaker, this.#history.of(breaker.name));
+      card.show(breaker, fleet);
       this.#cards.set(breaker.name, card);
     }
+    this.keys = shown.map(({ key }) => key).sort();
     arrange(find("#cards"), [...this.#cards.values()].map((card) => card.element));
 
-    const left = matching.length - this.#cards.size;
-    find("#more").hidden = left === 0;
+    const left = matching.length - shown.length;
+    const isFull = left > 0 && shown.length === MAX_CARDS;
+    find("#more").hidden = left === 0 || isFull;
     setText(find("#more"), `Show ${Math.min(left, PAGE_SIZE)} more of the other ${number(left)}`);
-    find("#empty").hidden = matching.length > 0;
-    const none = this.#breakers.length === 0;
-    setText(find("#empty"), none ? "A breaker appears here once it is configured or first used." : "No breaker matches.");
+    find("#empty").hidden = matching.length > 0 && !isFull;
+    const none = breakers.length === 0 ? "A breaker appears here once it is configured or first used." : "No breaker matches.";
+    setText(find("#empty"), isFull ? `Filter to find the other ${number(left)}.` : none);
   }
 
   /** @param {string} name */
   #makeCard(name) {
-    const card = new Card(CHART_SECONDS);
-    const button = find(".name", card.element);
-    button.setAttribute("aria-haspopup", "dialog");
-    button.addEventListener("click", () => this.#onSelect(name));
+    const card = new Card();
+    find(".name", card.element).addEventListener("click", () => this.#choose({ breaker: name }));
     return card;
   }
 }

@@ -1,145 +1,132 @@
-// Polls the service, and hands what it says to the parts of the page.
+// Draws the page from two things: what the service last said, and what the address asks for.
 
-import { Unauthorized, fetchData, hasToken, setToken } from "./api.js";
+import { option, setOptions } from "./address.js";
+import { hasToken, setToken } from "./api.js";
+import { Connection } from "./connection.js";
 import { Details } from "./details.js";
-import { find, setText } from "./dom.js";
-import { counted, moment } from "./format.js";
+import { find, hasFocus, keepFocus, reveal, setText } from "./dom.js";
+import { counted, moment, number } from "./format.js";
 import { Grid, byUrgency } from "./grid.js";
-import { History } from "./history.js";
+import { Notice } from "./notice.js";
+import { Orders } from "./orders.js";
+import { OutageList } from "./outages.js";
 import { Overview } from "./overview.js";
 import { showSwitches } from "./switches.js";
-import { showTransitions } from "./transitions.js";
 
 /** @typedef {import("./api.js").Data} Data */
 
-const POLL_MS = 1000;
 const THEME_KEY = "breakerbox theme";
+const LABELS = { connecting: "Connecting", live: "Live", lost: "Connection lost", "signed-out": "Signed out" };
 
-const callHistory = new History();
-const overview = new Overview();
-const details = new Details(poll);
-const grid = new Grid(callHistory, select);
+const connection = new Connection(query, draw);
+const lost = new Notice();
+const overview = new Overview(choose);
+const grid = new Grid(choose);
+const outages = new OutageList(find("#outages"), (breaker) => choose({ breaker }));
+const orders = new Orders(refresh);
+const details = new Details(orders, () => choose({ breaker: null }));
 const tokenInput = /** @type {HTMLInputElement} */ (find("#token"));
 
-/** @type {{data: Data, at: number} | null} */
-let latest = null;
-/** @type {string | null} A breaker to open once there is data. */
-let linked = null;
-let timer = 0;
-let polls = 0;
+function query() {
+  const selected = option("breaker");
+  const [filter, range] = [option("filter")?.trim() ?? "", option("range") ?? ""];
+  return String(new URLSearchParams({ ...(selected !== null && { selected }), filter, range, charts: grid.keys.join(".") }));
+}
 
-async function poll() {
-  clearTimeout(timer);
-  const own = ++polls;
-  const started = performance.now();
-  const answer = await fetchData(details.selected).catch((/** @type {Error} */ error) => error);
-  if (own !== polls) return;
-  if (answer instanceof Unauthorized) {
-    askForToken();
-    return;
+/** @type {typeof setOptions} */
+function choose(changes) {
+  setOptions(changes);
+  refresh();
+}
+
+function refresh() {
+  draw();
+  connection.poll();
+}
+
+function draw() {
+  const { data, state } = connection;
+  const [open, wanted] = [details.name, option("breaker")];
+  const wasSignedOut = document.body.dataset.connection === "signed-out";
+  keepFocus(() => {
+    drawConnection();
+    drawBoard(data, state === "live");
+    orders.show(data, state === "live");
+    if (data && wanted !== null) details.show(wanted, data, state === "live");
+    else details.close();
+  });
+  if (state === "signed-out") {
+    if (!wasSignedOut) tokenInput.focus();
+  } else if (open !== null && details.name === null) {
+    // What opened the details may have moved or gone, or have been a link.
+    reveal(hasFocus(find("#outages")) ? document.activeElement : grid.buttonOf(open));
   }
-  timer = setTimeout(poll, POLL_MS - (performance.now() - started));
-  if (answer instanceof Error) showLost(answer);
-  else show(answer);
 }
 
-/** @param {Data} data */
-function show(data) {
-  latest = { data, at: Date.now() };
-  callHistory.record(data);
-  setConnection("live", "Live");
-  const breakers = byUrgency(data.breakers);
-  document.title = `${overview.show(breakers, callHistory.all)} · breakerbox`;
-  grid.show(breakers);
-  details.show(data, callHistory);
-  showTransitions(find("#feed"), data.transitions, { named: true });
-  showSwitches(data.switches, poll);
-  showFleet(data.fleet);
-  find("#read-only").hidden = data.mayControl;
-  if (linked !== null) select(linked);
-}
+function drawConnection() {
+  const { data, state, trouble, receivedAt } = connection;
+  document.body.dataset.connection = state;
+  document.title = `${LABELS[state]} · breakerbox`;
+  setText(find("#connection"), LABELS[state]);
+  const age = data ? ` These figures are from ${moment(receivedAt)}.` : "";
+  lost.show(state === "lost" ? `Connection lost. ${trouble}.${age} Trying again.` : "");
+  find("#sign-in").hidden = state !== "signed-out";
+  setText(find("#sign-in-error"), state === "signed-out" ? trouble : "");
+  find("#sign-out").hidden = !hasToken();
+  find("#read-only").hidden = data?.mayControl ?? true;
 
-/** @param {Data["fleet"]} fleet */
-function showFleet(fleet) {
-  const tag = find("#fleet");
-  tag.hidden = fleet === null;
-  if (fleet === null) return;
-  tag.classList.toggle("alarm", !fleet.storeReachable);
+  const fleet = state === "live" ? data?.fleet : null;
+  find("#fleet").hidden = !fleet;
+  if (!fleet) return;
+  find("#fleet").classList.toggle("alarm", !fleet.storeReachable);
   const reachable = `${counted(fleet.nodes, "node")} · store reachable`;
-  setText(tag, fleet.storeReachable ? reachable : "Store unreachable · deciding alone");
-}
-
-/** @param {Error} error */
-function showLost(error) {
-  setConnection("lost", "Connection lost");
-  const age = latest ? ` These figures are from ${moment(latest.at)}.` : "";
-  const notice = `Connection lost. ${error.message}.${age} Trying again every second.`;
-  setText(find("#lost"), notice);
-  details.showNotice(notice);
-  document.title = "Connection lost · breakerbox";
-}
-
-function askForToken() {
-  setText(find("#sign-in-error"), hasToken() ? "That token is not valid." : "");
-  setToken(null);
-  latest = null;
-  details.close();
-  setConnection("signed-out", "Signed out");
-  find("#read-only").hidden = find("#fleet").hidden = true;
-  document.title = "Sign in · breakerbox";
-  tokenInput.focus();
+  setText(find("#fleet"), fleet.storeReachable ? reachable : "Store unreachable · deciding alone");
 }
 
 /**
- * @param {"live" | "lost" | "signed-out"} connection
- * @param {string} label
+ * @param {Data | null} data
+ * @param {boolean} isLive
  */
-function setConnection(connection, label) {
-  document.body.dataset.connection = connection;
-  setText(find("#connection"), label);
-  find("#lost").hidden = connection !== "lost";
-  find("#sign-in").hidden = connection !== "signed-out";
-  find("#sign-out").hidden = !hasToken();
-  find("#board").hidden = latest === null;
+function drawBoard(data, isLive) {
+  find("#board").hidden = data === null;
+  const breakers = byUrgency(data?.breakers ?? []);
+  const headline = overview.show(breakers, data?.chart);
+  if (isLive) document.title = `${headline} · breakerbox`;
+  grid.show(breakers, data?.fleet ?? null);
+  showSwitches(data?.switches ?? [], connection.poll);
+
+  const { entries = [], omitted = 0 } = data?.outages ?? {};
+  const none = !isLive ? "Not known while the connection is lost." : option("filter")?.trim() ? "None match the filter." : "None.";
+  const more = omitted > 0 ? `${number(omitted)} more in their breakers' details.` : "";
+  outages.show(entries, entries.length === 0 ? none : more);
+  setText(find("#outages-since"), data ? `since ${moment(data.startedAt)}` : "");
 }
 
-/** @param {string} name */
-function select(name) {
-  linked = null;
-  details.open(name);
-  if (latest) details.show(latest.data, callHistory);
-  poll();
-}
-
-/** Options come after the `#`, which browsers never send, so a token there reaches no log. */
 function followAddress() {
-  // A plus is common in tokens, and would be read as a space.
-  const options = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
-  if (options.has("token")) {
-    setToken(options.get("token"));
-    const rest = location.hash.slice(1).split("&").filter((option) => !option.startsWith("token="));
-    history.replaceState(null, "", rest.length > 0 ? `#${rest.join("&")}` : location.pathname);
+  if (option("token") !== null) {
+    setToken(option("token"));
+    setOptions({ token: null });
   }
-  grid.filter.value = options.get("filter") ?? "";
-  linked = options.get("breaker");
-  document.documentElement.dataset.theme = options.get("theme") ?? localStorage.getItem(THEME_KEY) ?? "";
-  poll();
+  document.documentElement.dataset.theme = option("theme") ?? localStorage.getItem(THEME_KEY) ?? "";
+  refresh();
 }
 
 find("#sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   setToken(tokenInput.value);
   tokenInput.value = "";
-  poll();
+  connection.poll();
 });
 find("#sign-out").addEventListener("click", () => {
-  setToken(null);
-  poll();
+  connection.signOut();
+  // A service that has no token lets the viewer back in.
+  connection.poll();
 });
 find("#theme").addEventListener("click", () => {
   const root = document.documentElement;
   root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
   localStorage.setItem(THEME_KEY, root.dataset.theme);
+  setOptions({ theme: null });
 });
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
@@ -147,6 +134,8 @@ addEventListener("keydown", (event) => {
   grid.filter.focus();
 });
 addEventListener("hashchange", followAddress);
+// A hidden tab's timers may run only once a minute.
+document.addEventListener("visibilitychange", () => document.hidden || connection.poll());
 
 setText(find("#host"), location.host);
 followAddress();

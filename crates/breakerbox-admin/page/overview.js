@@ -1,8 +1,8 @@
 // What is read from across the room: the verdict, a tile for each breaker, and all traffic.
 
+import { option } from "./address.js";
 import { find, make, rebuildOnChange, setText } from "./dom.js";
 import { STATUS_LABELS, counted, number } from "./format.js";
-import { KEPT_SECONDS } from "./history.js";
 import { Traffic } from "./traffic.js";
 
 /** @typedef {import("./api.js").Breaker} Breaker */
@@ -11,14 +11,20 @@ import { Traffic } from "./traffic.js";
 const MAX_TILES = 1000;
 
 export class Overview {
-  #traffic = new Traffic(find("#all-traffic"), KEPT_SECONDS);
+  #traffic = new Traffic(find("#all-traffic"));
+  #ranges = [...find("#ranges").querySelectorAll("button")];
+
+  /** @param {typeof import("./address.js").setOptions} choose */
+  constructor(choose) {
+    for (const button of this.#ranges) button.addEventListener("click", () => choose({ range: button.value || null }));
+  }
 
   /**
    * @param {Breaker[]} breakers The most urgent first.
-   * @param {import("./history.js").Series} series
+   * @param {import("./api.js").Chart | undefined} chart
    * @returns {string} The headline.
    */
-  show(breakers, series) {
+  show(breakers, chart) {
     /** @type {Map<Status, number>} */
     const counts = new Map();
     for (const { status } of breakers) counts.set(status, (counts.get(status) ?? 0) + 1);
@@ -28,7 +34,11 @@ export class Overview {
     const parts = [...counts].map(([status, count]) => `${number(count)} ${STATUS_LABELS[status].toLowerCase()}`);
     setText(find("#subline"), [counted(breakers.length, "breaker"), ...(counts.size > 1 ? parts : [])].join(" · "));
     showMosaic(breakers.slice(0, MAX_TILES).map(({ status }) => status));
-    this.#traffic.show(series);
+    const disabled = counts.get("DISABLED") ?? 0;
+    this.#traffic.show(chart, disabled === 0 || disabled < breakers.length);
+    setText(find("#uncounted"), disabled > 0 ? `Without the calls of ${counted(disabled, "disabled breaker")}` : "");
+    const range = option("range") === "hour" ? "hour" : "";
+    for (const button of this.#ranges) button.ariaPressed = String(button.value === range);
     return headline;
   }
 }

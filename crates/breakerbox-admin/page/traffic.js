@@ -1,57 +1,67 @@
-// The current rates, and a chart with a stacked bar for each second.
+// The current rates, and a chart with a stacked bar for each second or minute.
 
 import { find, fromTemplate, setText } from "./dom.js";
 import { rate } from "./format.js";
-import { isSeen, sum } from "./history.js";
+
+/** @typedef {import("./api.js").Chart} Chart */
 
 const CLASSES = ["succeeded", "failed", "rejected"];
+const SLOTS_STEP = 60;
 const HEIGHT = 100;
-const BAR_WIDTH = 0.72;
 // One failure among thousands of successes must still be seen.
 const THINNEST = 2;
+/** @type {Chart} */
+const UNKNOWN = { slotSeconds: 0, points: [], current: [null, null, null] };
 
 export class Traffic {
   #element;
-  #seconds;
 
-  /**
-   * @param {HTMLElement} element
-   * @param {number} seconds How far back the chart goes.
-   */
-  constructor(element, seconds) {
+  /** @param {HTMLElement} element */
+  constructor(element) {
     this.#element = element;
-    this.#seconds = seconds;
     element.append(fromTemplate("traffic-template"));
-    find(".chart", element).setAttribute("viewBox", `0 0 ${seconds} ${HEIGHT}`);
-    find(".start", element).textContent = `${seconds} s ago`;
-    const slots = Array.from({ length: seconds }, (_, x) => bar(x, HEIGHT, HEIGHT));
-    find(".track", element).setAttribute("d", slots.join(""));
   }
 
-  /** @param {import("./history.js").Series} series */
-  show(series) {
-    const seconds = Array.from({ length: this.#seconds }, (_, x) => series.at(this.#seconds - 1 - x));
-    const peak = Math.max(0, ...seconds.filter(isSeen).map(sum));
+  /**
+   * @param {Chart | undefined} chart
+   * @param {boolean} isCounted Whether successes and failures are being counted now.
+   */
+  show(chart, isCounted) {
+    const { slotSeconds, points, current } = chart ?? UNKNOWN;
+    // A young server's few seconds are not squeezed into a corner.
+    const slots = Math.max(1, Math.ceil(points.length / SLOTS_STEP)) * SLOTS_STEP;
+    const svg = find(".chart", this.#element);
+    const peak = Math.max(0, ...points.map(([good, bad, rejected]) => (good ?? 0) + (bad ?? 0) + (rejected ?? 0)));
     const paths = CLASSES.map(() => "");
-    seconds.forEach((rates, x) => {
+    // The track lies behind what was counted, so that no figure differs from a figure of zero.
+    let track = "";
+    points.forEach((rates, index) => {
+      const x = slots - points.length + index;
+      if (rates[0] !== null) track += bar(x, HEIGHT, HEIGHT);
       let bottom = HEIGHT;
       rates.forEach((value, kind) => {
-        if (!(value > 0)) return;
+        if (!value) return;
         const height = Math.max(THINNEST, (value / peak) * (HEIGHT - 2 * THINNEST));
         paths[kind] += bar(x, bottom, height);
         bottom -= height;
       });
     });
-    const current = series.current();
+    svg.setAttribute("viewBox", `0 0 ${slots} ${HEIGHT}`);
+    find(".track", svg).setAttribute("d", track);
     CLASSES.forEach((name, kind) => {
-      find(`.chart .${name}`, this.#element).setAttribute("d", paths[kind]);
+      find(`.${name}`, svg).setAttribute("d", paths[kind]);
       const figure = find(`.rates .${name} dd`, this.#element);
-      setText(figure, rate(current[kind]));
-      figure.classList.toggle("idle", !(current[kind] > 0));
+      const value = isCounted || name === "rejected" ? current[kind] : null;
+      setText(figure, value === null ? "–" : rate(value));
+      figure.classList.toggle("idle", !value);
+      figure.classList.toggle("unknown", value === null);
     });
-    setText(find(".peak", this.#element), peak > 0 ? `peak ${rate(peak)}/s` : "no calls seen");
-    const label = `Calls per second over the last ${this.#seconds} seconds, at most ${rate(peak)}`;
-    find(".chart", this.#element).setAttribute("aria-label", label);
+    const span = `${(slots * slotSeconds) / 60} min`;
+    const most = peak > 0 ? `${slotSeconds > 1 ? "busiest minute" : "peak"} ${rate(peak)}/s` : "no calls counted";
+    const summary = !isCounted ? "calls are not counted" : points.length > 0 ? most : "no figures";
+    setText(find(".start", this.#element), chart ? `${span} ago` : "");
+    setText(find(".peak", this.#element), summary);
+    svg.setAttribute("aria-label", `Calls per second${chart ? ` over ${span}` : ""}: ${summary}`);
   }
 }
 
@@ -61,5 +71,5 @@ export class Traffic {
  * @param {number} height
  */
 function bar(x, bottom, height) {
-  return `M${x + (1 - BAR_WIDTH) / 2} ${bottom.toFixed(1)}v-${height.toFixed(1)}h${BAR_WIDTH}V${bottom.toFixed(1)}z`;
+  return `M${x} ${bottom.toFixed(1)}v-${height.toFixed(1)}h1V${bottom.toFixed(1)}z`;
 }

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use breakerbox::{Reason, Registry, Subscription, Transition};
+use breakerbox::{Registry, Subscription, Transition};
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use crate::lock::lock;
 use crate::reading::Status;
@@ -19,17 +17,7 @@ pub(crate) struct Event {
     id: u64,
     pub(crate) at: Timestamp,
     pub(crate) transition: Transition,
-    /// The outage that the circuit is in after this event.
-    pub(crate) outage: Option<Outage>,
-}
-
-/// From a circuit's opening to its closing, however many rounds of probes lie between.
-#[derive(Clone, Copy)]
-pub(crate) struct Outage {
-    began: Instant,
-    /// The time from the opening to the event.
-    pub(crate) length: Duration,
-    pub(crate) reason: Reason,
+    /// The rounds of probes that have failed since the circuit was last closed.
     pub(crate) reopenings: u64,
 }
 
@@ -44,22 +32,6 @@ impl Event {
 
     pub(crate) fn is_reopening(&self) -> bool {
         (self.before(), self.after()) == (Status::HalfOpen, Status::Open)
-    }
-
-    fn outage_following(&self, previous: Option<Outage>) -> Option<Outage> {
-        if !self.after().is_tripped() {
-            return None;
-        }
-        let now = Instant::now();
-        let outage = previous.filter(|_| self.before().is_tripped());
-        let began = outage.map_or(now, |outage| outage.began);
-        Some(Outage {
-            began,
-            length: now - began,
-            reason: outage.map_or(self.transition.reason, |outage| outage.reason),
-            reopenings: outage.map_or(0, |outage| outage.reopenings)
-                + u64::from(self.is_reopening()),
-        })
     }
 }
 
@@ -110,10 +82,12 @@ impl Histories {
             id: self.next_id,
             at: Timestamp::now(),
             transition: transition.clone(),
-            outage: None,
+            reopenings: 0,
         };
         self.next_id += 1;
-        event.outage = event.outage_following(self.condensed.outage_of(name));
+        if event.before().is_tripped() {
+            event.reopenings = self.condensed.reopenings_of(name) + u64::from(event.is_reopening());
+        }
         if event.is_reopening() {
             self.condensed
                 .remove_newest_if(name, |probing| probing.after() == Status::HalfOpen);
@@ -140,11 +114,6 @@ impl Events {
         self.by_id.values().cloned().collect()
     }
 
-    /// Newest first.
-    pub(crate) fn latest(&self, count: usize) -> Vec<Arc<Event>> {
-        self.by_id.values().rev().take(count).cloned().collect()
-    }
-
     /// Oldest first.
     pub(crate) fn of(&self, name: &str) -> Vec<Arc<Event>> {
         self.by_name
@@ -155,8 +124,9 @@ impl Events {
             .collect()
     }
 
-    pub(crate) fn outage_of(&self, name: &str) -> Option<Outage> {
-        self.by_name.get(name)?.back()?.outage
+    fn reopenings_of(&self, name: &str) -> u64 {
+        let latest = self.by_name.get(name).and_then(VecDeque::back);
+        latest.map_or(0, |event| event.reopenings)
     }
 
     fn add(&mut self, event: Arc<Event>) {

@@ -42,6 +42,11 @@ impl Status {
         matches!(self, Self::Open | Self::HalfOpen)
     }
 
+    /// Whether it turns calls away.
+    pub(crate) fn rejects(self) -> bool {
+        self.is_tripped() || self == Self::ForcedOpen
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Closed => "CLOSED",

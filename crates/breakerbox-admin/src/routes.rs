@@ -30,9 +30,10 @@ pub(crate) struct State {
     pub(crate) registry: Registry,
     pub(crate) access: Access,
     pub(crate) switches: dashboard::Switches,
-    pub(crate) limits: dashboard::Limits,
+    pub(crate) limits: Arc<dashboard::Limits>,
     pub(crate) ready: AtomicBool,
     events: EventLog,
+    history: dashboard::History,
     collectors: Vec<metrics::Collector>,
     hystrix: hystrix::Feed,
     renders: Arc<Semaphore>,
@@ -45,12 +46,14 @@ impl State {
         access: Access,
         collectors: Vec<metrics::Collector>,
     ) -> Self {
+        let limits = Arc::default();
         Self {
             events: EventLog::attach(&registry),
+            history: dashboard::History::start(&registry, Arc::clone(&limits)),
             registry,
             access,
             switches: dashboard::Switches::default(),
-            limits: dashboard::Limits::new(),
+            limits,
             ready: AtomicBool::new(true),
             collectors,
             hystrix: hystrix::Feed::default(),
@@ -184,17 +187,16 @@ where
         }
         Route::HystrixStream => Ok(hystrix::stream(&state.hystrix, &state.registry)),
         Route::DashboardData => {
-            let query = head.uri.query().unwrap_or_default().as_bytes();
-            let selected = form_urlencoded::parse(query)
-                .find_map(|(key, value)| (key == "selected").then(|| value.into_owned()));
+            let query = dashboard::Query::parse(head.uri.query().unwrap_or_default());
             render(state, move |state| {
                 Ok(dashboard::data(
                     &state.registry,
                     &state.events,
+                    &state.history,
                     &state.switches,
                     &state.limits,
                     permission,
-                    selected.as_deref(),
+                    &query,
                 ))
             })
             .await

@@ -1,4 +1,4 @@
-//! `breakerbox demo`, as a process.
+//! `breakerbox demo` as a process, and the dashboard of real gateways.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -187,10 +187,26 @@ fn a_viewer_overloads_a_service_in_chromium() {
     let demo = Demo::start();
     // By then the limit has seen what is usual.
     demo.wait_for("orders upstream breaks");
+    let dashboard = format!("http://{}/", demo.dashboard);
+    run_in_chromium("demo.test.js", "DASHBOARD", &dashboard);
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs Chromium, npm packages and redis-server; .ci/dashboard runs it"]
+fn a_viewer_watches_gateways_and_their_fleet_in_chromium() {
+    run_in_chromium(
+        "gateway.test.js",
+        "BREAKERBOX",
+        env!("CARGO_BIN_EXE_breakerbox"),
+    );
+}
+
+fn run_in_chromium(file: &str, variable: &str, value: &str) {
     let node = Command::new("node")
-        .args(["--test-reporter=spec", "browser-tests/demo.test.js"])
+        .args(["--test-reporter=spec", &format!("browser-tests/{file}")])
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../breakerbox-admin"))
-        .env("DASHBOARD", format!("http://{}/", demo.dashboard))
+        .env(variable, value)
         .status();
     assert!(node.expect("node is on the PATH").success());
 }

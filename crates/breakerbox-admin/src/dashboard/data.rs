@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use breakerbox::internals::describe::describe;
 use breakerbox::internals::fleet;
-use breakerbox::{Bulkhead, Registry};
-use jiff::Timestamp;
+use breakerbox::{Bulkhead, Mode, Registry, State};
 use serde::Serialize;
 
+use super::history::{Chart, History, Traffic};
+use super::outages;
+use super::query::{Query, key};
 use super::switches::Switches;
 use crate::access::Permission;
 use crate::events::{Event, EventLog};
 use crate::reading::{Reading, Status, millis};
 use crate::reply::{self, Reply};
 
-const LATEST_TRANSITIONS: usize = 30;
-
-/// The adaptive limit that a breaker works with.
+/// The concurrency limit that a breaker works with.
 #[derive(Debug)]
 pub struct Limited {
     /// Its slots.
@@ -26,16 +27,18 @@ pub struct Limited {
     pub refusals: u64,
 }
 
-/// Gives the adaptive limits, by their breakers' names.
+/// Gives the limits, by their breakers' names.
 pub(crate) type Limits = OnceLock<Box<dyn Fn() -> BTreeMap<String, Limited> + Send + Sync>>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
-    now: i64,
+    /// When the service was built, and so how far back it can remember.
+    started_at: i64,
     may_control: bool,
     breakers: Vec<Row<'a>>,
-    transitions: Vec<Change>,
+    chart: Chart,
+    outages: outages::List,
     selected: Option<Selected<'a>>,
     fleet: Option<Fleet>,
     switches: Vec<SwitchRow>,
@@ -45,8 +48,12 @@ struct Data<'a> {
 #[serde(rename_all = "camelCase")]
 struct Row<'a> {
     name: &'a str,
+    key: u32,
     status: &'static str,
-    /// In an outage, this and the reason are those of the first opening, not of the last probe.
+    /// The status that its configuration gives it, unless that leaves it to decide for itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    configured: Option<&'static str>,
+    /// In an outage, this and the reason are those of the opening, not of the last probe.
     since_ms: u64,
     /// Successes, failures and rejections since the breaker was built.
     totals: [u64; 3],
@@ -57,16 +64,24 @@ struct Row<'a> {
     probe_in_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     agreement: Option<Agreement>,
-    /// Set while an adaptive limit is in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<Limit>,
+    /// This and the last outage are sent only when they are asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chart: Option<Chart>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_outage: Option<outages::Entry>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Limit {
-    calls: u32,
+    /// `None` while an adaptive limit is not in force.
+    calls: Option<u32>,
     in_flight: u32,
+    refusals: u64,
+    /// Whether it has found an overload, or has just refused a call.
+    is_limiting: bool,
 }
 
 #[derive(Serialize)]
@@ -104,7 +119,6 @@ struct Rate {
 #[serde(rename_all = "camelCase")]
 struct Change {
     at: i64,
-    name: String,
     from: &'static str,
     to: &'static str,
     reason: String,
@@ -117,6 +131,7 @@ struct Change {
 struct Selected<'a> {
     name: &'a str,
     settings: Vec<(&'static str, String)>,
+    outages: Vec<outages::Entry>,
     transitions: Vec<Change>,
 }
 
@@ -127,44 +142,66 @@ struct SwitchRow {
     label: String,
 }
 
+/// What the rows of one reply are made from.
+struct Sources<'a> {
+    query: &'a Query,
+    history: &'a History,
+    traffic: &'a Traffic,
+    fleet: Option<&'a fleet::Status>,
+    limits: BTreeMap<String, Limited>,
+    /// By the registry's clock.
+    now: Duration,
+}
+
 pub(crate) fn data(
     registry: &Registry,
     events: &EventLog,
+    history: &History,
     switches: &Switches,
     limits: &Limits,
     permission: Permission,
-    selected: Option<&str>,
+    query: &Query,
 ) -> Reply {
     let readings = Reading::all(registry);
-    let selected = readings
-        .iter()
-        .find(|reading| Some(reading.name()) == selected);
     let fleet = fleet::status(registry);
-    let fleet = fleet.as_deref();
-    let limits = limits.get().map(|limits| limits()).unwrap_or_default();
-    let latest = events.read(|histories| histories.condensed.latest(LATEST_TRANSITIONS));
+    let traffic = history.traffic();
+    let now = fleet::now(registry);
+    let sources = Sources {
+        query,
+        history,
+        traffic: &traffic,
+        fleet: fleet.as_deref(),
+        limits: limits.get().map(|limits| limits()).unwrap_or_default(),
+        now,
+    };
+    let breakers = readings.iter().map(|it| row(it, &sources)).collect();
+    let chart = traffic.chart_of_all(query.range);
+    drop(traffic);
+    let selected = query.selected.as_deref().map(|name| {
+        let reading = readings.iter().find(|reading| reading.name() == name);
+        let settings = reading.into_iter().flat_map(|it| describe(&it.settings));
+        let transitions = events.read(|histories| histories.condensed.of(name));
+        Selected {
+            name,
+            settings: settings
+                .filter_map(|setting| Some((setting.label, setting.text?)))
+                .collect(),
+            outages: (history.outages().of(name).iter().rev())
+                .map(|outage| outages::Entry::of(name, outage, now))
+                .collect(),
+            transitions: transitions.iter().rev().map(change).collect(),
+        }
+    });
     reply::json(&Data {
-        now: Timestamp::now().as_millisecond(),
+        started_at: history.started.as_millisecond(),
         may_control: permission == Permission::Control,
-        breakers: readings
-            .iter()
-            .map(|reading| row(reading, events, fleet, limits.get(reading.name())))
-            .collect(),
+        breakers,
+        chart,
+        outages: outages::list(history, &query.filter, now),
+        selected,
         fleet: fleet.map(|status| Fleet {
             store_reachable: status.store_reachable,
             nodes: status.nodes,
-        }),
-        transitions: latest.iter().map(change).collect(),
-        selected: selected.map(|reading| {
-            let own = events.read(|histories| histories.condensed.of(reading.name()));
-            Selected {
-                name: reading.name(),
-                settings: describe(&reading.settings)
-                    .into_iter()
-                    .filter_map(|setting| Some((setting.label, setting.text?)))
-                    .collect(),
-                transitions: own.iter().rev().map(change).collect(),
-            }
         }),
         switches: switches
             .all()
@@ -178,24 +215,30 @@ pub(crate) fn data(
     })
 }
 
-fn row<'a>(
-    reading: &'a Reading,
-    events: &EventLog,
-    fleet: Option<&fleet::Status>,
-    limited: Option<&Limited>,
-) -> Row<'a> {
-    let snapshot = &reading.snapshot;
-    let outage = || events.read(|histories| histories.condensed.outage_of(reading.name()));
-    let (since, reason) = match reading.status().is_tripped().then(outage).flatten() {
-        Some(outage) => (
-            outage.length.saturating_add(snapshot.time_in_state),
-            Some(outage.reason),
-        ),
+fn row<'a>(reading: &'a Reading, sources: &Sources<'_>) -> Row<'a> {
+    let &Sources {
+        query,
+        history,
+        traffic,
+        now,
+        ..
+    } = sources;
+    let (name, breaker, snapshot) = (reading.name(), &reading.breaker, &reading.snapshot);
+    let opening = (reading.status().is_tripped()).then(|| history.outages().opening_of(name));
+    let (since, reason) = match opening.flatten() {
+        Some((time, reason)) => (now.saturating_sub(time), reason),
         None => (snapshot.time_in_state, snapshot.reason),
     };
+    let key = key(name);
+    let is_shown = query.charts.contains(&key) || query.selected.as_deref() == Some(name);
+    let last_outage = is_shown.then(|| history.outages().of(name).last().copied());
+    let limited = sources.limits.get(name);
+    let configured = Some(breaker.configured_mode()).filter(|mode| *mode != Mode::Auto);
     Row {
-        name: reading.name(),
+        name,
+        key,
         status: reading.status().name(),
+        configured: configured.map(|mode| Status::of(State::Closed, mode).name()),
         since_ms: millis(since),
         totals: [
             snapshot.total_successes,
@@ -206,14 +249,20 @@ fn row<'a>(
         reason: reason.map(|reason| reason.to_string()),
         probe_in_ms: snapshot.retry_after.map(millis),
         agreement: reading
-            .agreement(fleet)
+            .agreement(sources.fleet)
             .map(|fleet::Agreement { open, nodes }| Agreement { open, nodes }),
-        limit: limited.and_then(|Limited { slots, .. }| {
-            Some(Limit {
-                calls: slots.limit()?,
+        limit: limited.map(|limited| {
+            let (slots, calls) = (&limited.slots, limited.slots.limit());
+            Limit {
+                calls,
                 in_flight: slots.in_flight(),
-            })
+                refusals: limited.refusals,
+                is_limiting: calls.is_some_and(|calls| calls < slots.max_concurrent())
+                    || traffic.is_refusing(breaker),
+            }
         }),
+        chart: is_shown.then(|| traffic.chart_of(breaker, query.range)),
+        last_outage: (last_outage.flatten()).map(|outage| outages::Entry::of(name, &outage, now)),
     }
 }
 
@@ -245,14 +294,13 @@ fn rules(reading: &Reading) -> Vec<Rule> {
 fn change(event: &Arc<Event>) -> Change {
     Change {
         at: event.at.as_millisecond(),
-        name: event.transition.name.clone(),
         from: event.before().name(),
         to: event.after().name(),
         reason: event.transition.reason.to_string(),
         cooldown_ms: event.transition.cooldown.map(millis),
-        times: event
-            .outage
-            .filter(|_| event.is_reopening())
-            .map_or(1, |outage| outage.reopenings),
+        times: match event.is_reopening() {
+            true => event.reopenings,
+            false => 1,
+        },
     }
 }

@@ -1,6 +1,9 @@
 //! The dashboard's files, and the endpoints that only they use.
 
 mod data;
+mod history;
+mod outages;
+mod query;
 mod switches;
 
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
@@ -8,6 +11,8 @@ use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 use crate::reply::{self, Reply};
 pub use data::Limited;
 pub(crate) use data::{Limits, data};
+pub(crate) use history::History;
+pub(crate) use query::Query;
 pub use switches::Switch;
 pub(crate) use switches::Switches;
 
@@ -30,18 +35,22 @@ macro_rules! assets {
 }
 
 static ASSETS: &[Asset] = assets![
+    "address.js",
     "api.js",
     "base.css",
     "board.css",
     "card.js",
+    "connection.js",
     "details.js",
     "dom.js",
     "format.js",
     "grid.js",
-    "history.js",
     "icon.svg",
     "index.html",
     "main.js",
+    "notice.js",
+    "orders.js",
+    "outages.js",
     "overview.js",
     "rules.js",
     "switches.js",

@@ -173,6 +173,20 @@ async fn health_shows_open_circuits_and_stays_up() {
 }
 
 #[tokio::test]
+async fn close_returns_to_the_configured_mode() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    orders.configure_mode(Mode::MetricsOnly);
+    for before in ["CLOSE", "FORCE_OPEN", "DISABLE"] {
+        site.update("orders", before).await;
+        let answer = site.update("orders", "CLOSE").await.json();
+        assert_eq!(answer["currentState"], "METRICS_ONLY");
+    }
+    call(&orders, 0, 100);
+    assert_eq!(orders.snapshot().total_rejected, 0);
+}
+
+#[tokio::test]
 async fn watching_starts_no_probing() {
     let site = Site::start().await;
     let breaker = site.registry.get("orders");

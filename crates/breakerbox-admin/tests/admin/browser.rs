@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use breakerbox::internals::fleet;
-use breakerbox::{ManualClock, Registry, Settings};
+use breakerbox::{ManualClock, Mode, Registry, Settings};
 use breakerbox_admin::Admin;
 use hyper::service::Service;
 use serde::Deserialize;
@@ -15,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::support::{any_port, call, with_tokens};
+use crate::support::{any_port, call, dashboard_data, with_tokens};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,11 +36,8 @@ enum Cue {
     Advance {
         ms: u64,
     },
-    Fleet {
-        reachable: bool,
+    MetricsOnly {
         name: String,
-        open: u32,
-        nodes: u32,
     },
     Stop {},
     Resume {},
@@ -108,21 +104,12 @@ async fn act(State(scene): Stage, cue: String) -> String {
                 call(&scene.registry.get(&name), good, bad);
             }
         }
-        Cue::Advance { ms } => scene.clock.advance(Duration::from_millis(ms)),
-        Cue::Fleet {
-            reachable,
-            name,
-            open,
-            nodes,
-        } => {
-            let breakers = [(name, fleet::Agreement { open, nodes })].into();
-            let status = fleet::Status {
-                store_reachable: reachable,
-                nodes,
-                breakers,
-            };
-            fleet::set_status(&scene.registry, Some(status));
+        Cue::Advance { ms } => {
+            scene.clock.advance(Duration::from_millis(ms));
+            // The sample that is due must not take in the calls of the next cue.
+            dashboard_data(&scene.admin, "").await;
         }
+        Cue::MetricsOnly { name } => scene.registry.get(&name).configure_mode(Mode::MetricsOnly),
         Cue::Stop {} => scene.stop().await,
         Cue::Resume {} => scene.serve().await,
     }

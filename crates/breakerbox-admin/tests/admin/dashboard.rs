@@ -4,34 +4,27 @@ use std::time::Duration;
 
 use breakerbox::{ManualClock, Registry, Settings};
 use breakerbox_admin::Admin;
-use http_body_util::BodyExt;
-use hyper::service::Service;
 use serde_json::{Value, json};
 
-use crate::support::{Site, call};
+use crate::support::{Site, call, dashboard_data};
 
 async fn data(admin: &Admin) -> Value {
-    let request = http::Request::get("http://localhost/dashboard/data").body(String::new());
-    let body = admin.call(request.unwrap()).await.unwrap().into_body();
-    serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap()
+    dashboard_data(admin, "selected=orders").await
 }
 
 fn transitions(data: &Value) -> Value {
-    let all = data["transitions"].as_array().unwrap().iter();
-    all.map(|each| json!([each["name"], each["reason"], each["times"]]))
+    let all = data["selected"]["transitions"].as_array().unwrap().iter();
+    all.map(|each| json!([each["reason"], each["times"]]))
         .collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn an_outage_keeps_its_start_and_cause_through_failed_probes() {
     let clock = ManualClock::new();
     let registry = Registry::builder().clock(clock.clone()).build().unwrap();
     let admin = Admin::builder(registry.clone()).build().unwrap();
     let orders = registry.configure("orders", Settings::adaptive()).unwrap();
-    let wait = async |seconds| {
-        clock.advance(Duration::from_secs(seconds));
-        tokio::time::advance(Duration::from_secs(seconds)).await;
-    };
+    let wait = |seconds| clock.advance(Duration::from_secs(seconds));
     let story = |data: &Value| {
         json!([
             data["breakers"][0]["sinceMs"],
@@ -39,34 +32,29 @@ async fn an_outage_keeps_its_start_and_cause_through_failed_probes() {
         ])
     };
 
-    registry.get("quiet").reset();
     call(&orders, 0, 8);
     for _ in 0..300 {
-        wait(10).await;
+        wait(10);
         call(&orders, 0, 1);
     }
-    wait(7).await;
+    wait(7);
     let during = data(&admin).await;
     assert_eq!(story(&during), json!([3_007_000, "evidence"]));
-    let expected = json!([
-        ["orders", "probe failed", 300],
-        ["orders", "evidence", 1],
-        ["quiet", "reset", 1]
-    ]);
+    let expected = json!([["probe failed", 300], ["evidence", 1]]);
     assert_eq!(transitions(&during), expected);
 
     call(&orders, 20, 0);
-    wait(2).await;
+    wait(2);
     assert_eq!(
         story(&data(&admin).await),
         json!([2000, "probes succeeded"])
     );
     call(&orders, 0, 8);
-    wait(10).await;
+    wait(10);
     call(&orders, 0, 1);
     let again = data(&admin).await;
     assert_eq!(story(&again), json!([10_000, "evidence"]));
-    assert_eq!(transitions(&again)[0], json!(["orders", "probe failed", 1]));
+    assert_eq!(transitions(&again)[0], json!(["probe failed", 1]));
     assert_eq!(transitions(&again)[4], expected[0]);
 }
 

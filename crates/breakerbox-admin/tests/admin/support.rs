@@ -121,6 +121,14 @@ pub(crate) async fn send(
     }
 }
 
+/// What the page is told.
+pub(crate) async fn dashboard_data(admin: &Admin, query: &str) -> Value {
+    let request = Request::get(format!("http://localhost/dashboard/data?{query}"));
+    let reply = hyper::service::Service::call(admin, request.body(String::new()).unwrap());
+    let body = reply.await.unwrap().into_body().collect().await.unwrap();
+    serde_json::from_slice(&body.to_bytes()).unwrap()
+}
+
 pub(crate) fn encode(name: &str) -> String {
     percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string()
 }

@@ -1,0 +1,75 @@
+// Polls the service, and knows whether its last answer can still be believed.
+
+import { NO_ANSWER, Unauthorized, fetchData, hasToken, setToken } from "./api.js";
+
+const POLL_MS = 1000;
+// The request goes on after this, but the figures are no longer live.
+const LATE_MS = 2000;
+
+export class Connection {
+  /** @type {"connecting" | "live" | "lost" | "signed-out"} */
+  state = "connecting";
+  /** Why it is lost or signed out. */
+  trouble = "";
+  /** @type {import("./api.js").Data | null} */
+  data = null;
+  receivedAt = 0;
+  #query;
+  #onChange;
+  #timer = 0;
+  #asked = 0;
+  #answered = 0;
+
+  /**
+   * @param {() => string} query What the page needs now.
+   * @param {() => void} onChange
+   */
+  constructor(query, onChange) {
+    this.#query = query;
+    this.#onChange = onChange;
+  }
+
+  /** Asks now, and then once a second. */
+  poll = () => this.#ask(true);
+
+  /** Forgets the figures at once, whether or not the server can be reached. */
+  signOut(trouble = "") {
+    setToken(null);
+    clearTimeout(this.#timer);
+    this.#answered = ++this.#asked;
+    this.data = null;
+    this.#enter("signed-out", trouble);
+  }
+
+  /** @param {boolean} mayFollowUp Whether to ask again at once if the answer brings cards that lack their charts. */
+  async #ask(mayFollowUp) {
+    clearTimeout(this.#timer);
+    const [own, started, query] = [++this.#asked, performance.now(), this.#query()];
+    const late = setTimeout(() => own > this.#answered && this.#lose(NO_ANSWER), LATE_MS);
+    const answer = await fetchData(query).catch((/** @type {Error} */ error) => error);
+    clearTimeout(late);
+    // A later request may carry another token.
+    if (own < (answer instanceof Unauthorized ? this.#asked : this.#answered)) return;
+    this.#answered = own;
+    if (answer instanceof Unauthorized) return this.signOut(hasToken() ? "That token is not valid." : "");
+    if (own === this.#asked) this.#timer = setTimeout(this.poll, POLL_MS - (performance.now() - started));
+    if (answer instanceof Error) return this.#lose(answer.message);
+    [this.data, this.receivedAt] = [answer, Date.now()];
+    this.#enter("live", "");
+    if (mayFollowUp && own === this.#asked && this.#query() !== query) this.#ask(false);
+  }
+
+  /** @param {string} trouble */
+  #lose(trouble) {
+    if (this.state !== "signed-out" || hasToken()) this.#enter("lost", trouble);
+  }
+
+  /**
+   * @param {Connection["state"]} state
+   * @param {string} trouble
+   */
+  #enter(state, trouble) {
+    [this.state, this.trouble] = [state, trouble];
+    this.#onChange();
+  }
+}

@@ -1,0 +1,145 @@
+// Overruling a breaker: what an order will do, what came of it, and a restart that has undone it.
+
+import { Refused, overrule } from "./api.js";
+import { find, setText } from "./dom.js";
+import { STATUS_LABELS, displayName, moment, number } from "./format.js";
+import { Notice } from "./notice.js";
+
+/** @typedef {import("./api.js").Breaker} Breaker */
+/** @typedef {import("./api.js").Data} Data */
+/** @typedef {import("./api.js").Update} Update */
+
+/** @type {Record<Update, string>} */
+const VERBS = { FORCE_OPEN: "Force open", DISABLE: "Disable", CLOSE: "Reset" };
+// Most orders are done sooner, and a banner for them would only flash.
+const PATIENCE_MS = 300;
+const MOST_NAMED = 5;
+
+/**
+ * Whether an operator has taken it from the mode that it is configured with.
+ * @param {Breaker} breaker
+ */
+export function isOverruled({ status, configured }) {
+  return status !== configured && ["FORCED_OPEN", "DISABLED", "METRICS_ONLY"].includes(status);
+}
+
+/**
+ * @param {Update} update
+ * @param {Breaker} breaker
+ * @param {Data["fleet"]} fleet
+ */
+function effect(update, { configured }, fleet) {
+  const until = fleet ? "until it is reset" : "until it is reset or the server restarts";
+  if (update === "FORCE_OPEN") return `The breaker will reject every call, ${until}.`;
+  if (update === "DISABLE") return `The breaker will admit every call and count none, ${until}.`;
+  if (configured === undefined) return "The circuit closes, forgets its recent calls, and decides for itself again.";
+  return configured === "FORCED_OPEN"
+    ? "The circuit closes and decides for itself. Its configuration forces it open again at a restart."
+    : `It forgets its recent calls and is ${STATUS_LABELS[configured].toLowerCase()}, as configured: it rejects nothing.`;
+}
+
+/**
+ * @param {Data["fleet"]} fleet
+ * @param {boolean} isLive
+ */
+function reach(fleet, isLive) {
+  if (!isLive) return " The connection is lost, so the order may not arrive.";
+  if (fleet === null) return "";
+  return fleet.storeReachable
+    ? " This applies to every node of the fleet, whose overrides outlast restarts."
+    : " The fleet's store is unreachable, so the other nodes cannot be told now. If this node restarts first, the order is lost.";
+}
+
+export class Orders {
+  isPending = false;
+  #confirm = /** @type {HTMLDialogElement} */ (find("#confirm"));
+  #outcome = new Notice(() => {});
+  #restart = new Notice(() => (this.#lifted = []));
+  /** @type {Breaker[]} The overrides that a restart has ended, as they were. */
+  #lifted = [];
+  /** @type {Data | null} */
+  #data = null;
+  #isLive = false;
+  /** @type {{name: string, update: Update} | null} */
+  #proposed = null;
+  #onChange;
+
+  /** @param {() => void} onChange */
+  constructor(onChange) {
+    this.#onChange = onChange;
+    find("#confirm-no").addEventListener("click", () => this.cancel());
+    find("#confirm-yes").addEventListener("click", () => this.#send());
+  }
+
+  /**
+   * @param {Data | null} data
+   * @param {boolean} isLive
+   */
+  show(data, isLive) {
+    const before = this.#data;
+    [this.#data, this.#isLive] = [data, isLive];
+    if (data === null) this.#outcome.show("");
+    if (before && data && before.startedAt !== data.startedAt) this.#lifted.push(...before.breakers.filter(isOverruled));
+    this.#showLifted(data);
+    if (this.#confirm.open) this.#explain();
+  }
+
+  /**
+   * @param {string} name
+   * @param {Update} update
+   */
+  propose(name, update) {
+    this.#proposed = { name, update };
+    setText(find("#confirm-verb"), VERBS[update]);
+    setText(find("#confirm-name"), displayName(name));
+    setText(find("#confirm-yes"), VERBS[update]);
+    this.#explain();
+    this.#confirm.showModal();
+  }
+
+  cancel() {
+    this.#confirm.close();
+  }
+
+  #explain() {
+    const breaker = this.#data?.breakers.find(({ name }) => name === this.#proposed?.name);
+    if (!this.#data || !this.#proposed || !breaker) return this.cancel();
+    const { fleet } = this.#data;
+    setText(find("#confirm-effect"), effect(this.#proposed.update, breaker, fleet) + reach(fleet, this.#isLive));
+  }
+
+  /** The question goes before the order does, since nothing can cancel an order that is sent. */
+  async #send() {
+    if (!this.#confirm.open || !this.#proposed) return;
+    this.#confirm.close();
+    const { name, update } = this.#proposed;
+    const order = `${VERBS[update]} ${displayName(name)}`;
+    const report = (/** @type {string} */ text) => this.#outcome.show(this.#data && text ? `${order}: ${text}` : "");
+    report("");
+    const waiting = setTimeout(() => report("sent, and cannot be taken back. Waiting for the server."), PATIENCE_MS);
+    this.isPending = true;
+    this.#onChange();
+    try {
+      await overrule(name, update);
+      report("");
+    } catch (error) {
+      const fate = error instanceof Refused ? "not carried out" : "not confirmed, but it may still take effect";
+      report(`${fate}. ${/** @type {Error} */ (error).message}.`);
+    }
+    clearTimeout(waiting);
+    this.isPending = false;
+    this.#onChange();
+  }
+
+  /** @param {Data | null} data */
+  #showLifted(data) {
+    // A fleet hands its overrides back a moment after the start, and an operator may give them again.
+    const statuses = new Map(this.#lifted.length > 0 ? data?.breakers.map(({ name, status }) => [name, status]) : []);
+    this.#lifted = this.#lifted.filter(({ name, status }) => data && statuses.get(name) !== status);
+    if (!data || this.#lifted.length === 0) return this.#restart.show("");
+    const named = this.#lifted.slice(0, MOST_NAMED);
+    const parts = named.map(({ name, status }) => `${displayName(name)} is no longer ${STATUS_LABELS[status].toLowerCase()}`);
+    if (this.#lifted.length > MOST_NAMED) parts.push(`and ${number(this.#lifted.length - MOST_NAMED)} more`);
+    this.#restart.show(`The server restarted at ${moment(data.startedAt)}: ${parts.join(", ")}.`);
+  }
+}
