@@ -150,6 +150,7 @@ fn every_way_to_name_a_file_finds_it() {
         ("x.yml", "sub/x.yml"),
         ("optional:./x.YAML", "sub/x.YAML"),
         ("../x.yml", "x.yml"),
+        ("optional: file: DIR/x.yml", "x.yml"),
         ("DIR/x.yml", "x.yml"),
         ("file:DIR/x.yml", "x.yml"),
         ("optional:file://DIR/x.yml", "x.yml"),
@@ -286,6 +287,8 @@ fn an_import_that_is_not_followed_stops_a_gateway_until_it_is_ignored() {
         ("optional:vault://hunter2", "\"vault:\" is not"),
         ("consul:", "\"consul:\" is not"),
         ("${UNSET}", "${UNSET} is not set"),
+        ("optional:a.yml # routes", "a comment"),
+        ("optional:\"a.yml\"", "quotes"),
     ] {
         let folder = folder(&[("app.yml", &importing(location)), ("sub/x.xml", "")]);
         assert_problems(&app(&folder).load(), &[(Warning, 1, part)]);
@@ -300,6 +303,15 @@ fn an_import_that_is_not_followed_stops_a_gateway_until_it_is_ignored() {
         "optional:a.yml, optional:b/, optional:b/*/, optional:file:.c, optional:configtree:d/";
     let folder = folder(&[("app.yml", &(importing(absent) + ROUTE))]);
     clean(app(&folder).load_gateway().base);
+}
+
+#[test]
+fn a_location_that_yaml_takes_for_a_key_is_not_passed_over() {
+    for item in ["optional:configserver:", "optional: a.yml"] {
+        let text = format!("{ROUTE}\nspring.config.import:\n- {item}");
+        let config = loader().text("app.yml", text).load_gateway();
+        assert_problems(&config.base, &[(Error, 3, "quote the location")]);
+    }
 }
 
 #[test]

@@ -148,12 +148,15 @@ impl Unsupported {
 
     /// Reports what of `node` is set and not ignored.
     pub(super) fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
-        self.report_reason(node, severity, &format!("not supported: {instead}"));
+        if self.heeded(node).is_set() {
+            self.report_reason(node, severity, &format!("not supported: {instead}"));
+        }
     }
 
+    /// Reports what of `node` is not ignored, even if it has no value.
     pub(super) fn report_reason(&self, node: &Node<'_>, severity: Severity, reason: &str) {
         let node = self.heeded(node);
-        if !node.is_set() {
+        if !node.exists() {
             return;
         }
         let or_ignore = match severity {

@@ -135,6 +135,14 @@ impl Layers<'_> {
     /// The groups of locations that `import` names, with wildcards expanded.
     fn locate(&mut self, import: &Import, origin: Origin) -> Vec<Vec<Location>> {
         let folder = match import {
+            // To YAML, `- optional:configserver:` is a key with no value.
+            Import::Entry(entry) if entry.key[3..].iter().any(|it| it.index().is_none()) => {
+                let why =
+                    "a colon before a blank or a line's end makes this a key; quote the location";
+                return self
+                    .or_unfollowed(import, Err(why.into()))
+                    .unwrap_or_default();
+            }
             Import::Entry(entry) => self.source.paths[entry.file].parent(),
             Import::Variables(_) => None,
         };

@@ -31,12 +31,16 @@ pub(super) enum Kind {
 impl Location {
     /// `folder` is that of the importing file, and `classpath` stands for the root of Java's.
     pub(super) fn parse(text: &str, folder: &Path, classpath: &Path) -> Result<Self, String> {
-        let optional = text.strip_prefix("optional:");
+        // Or else an optional file would seem absent.
+        if text.contains(" #") || text.contains(['"', '“']) || text.starts_with('\'') {
+            return Err("quotes or a comment are part of the value here; remove them".into());
+        }
+        let optional = text.strip_prefix("optional:").map(str::trim_start);
         let text = optional.unwrap_or(text);
         // One letter is a drive on Windows.
         let is_scheme = |name: &str| name.len() > 1 && !name.contains(['/', '\\']);
         let split = text.split_once(':').filter(|(name, _)| is_scheme(name));
-        let (scheme, name) = split.unwrap_or(("", text));
+        let (scheme, name) = split.map_or(("", text), |(scheme, name)| (scheme, name.trim_start()));
         let hinted = name.strip_suffix(']').and_then(|it| it.rsplit_once("[."));
         let hinted = hinted.and_then(|(name, hint)| Some((name, Format::named(hint)?)));
         let (name, kind) = match hinted {
