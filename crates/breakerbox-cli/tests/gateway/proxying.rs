@@ -412,3 +412,34 @@ fn a_replys_framing_is_plain_for_any_client() {
         .read_head();
     assert_eq!(reply.unwrap().header("connection"), Some("close"));
 }
+
+#[test]
+fn requests_behind_a_large_upload_arrive_whole() {
+    let upstream = Upstream::new(|request, _, wire| {
+        let said = format!("{} {}", request.target(), request.body.len());
+        wire.write(crate::support::reply(
+            200,
+            &(said + &" ".repeat(request.body.len())),
+        ));
+    });
+    let gateway = Gateway::start(route(&upstream, ""));
+    let body = "GET /inside HTTP/1.1\r\nhost: a\r\n\r\n".repeat(100_000);
+    let upload = format!(
+        "POST /up HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let next = "GET /next HTTP/1.1\r\nhost: a\r\n\r\n";
+    let mut wire = gateway.connect();
+    for sent_ahead in [0, 1, 12, next.len() - 1, next.len()] {
+        wire.write(upload.clone() + &next[..sent_ahead]);
+        assert_eq!(
+            wire.read().unwrap().text().trim(),
+            format!("/up {}", body.len())
+        );
+        assert_eq!(
+            wire.write(&next[sent_ahead..]).read().unwrap().text(),
+            "/next 0"
+        );
+    }
+    assert_eq!(upstream.count(), 10);
+}

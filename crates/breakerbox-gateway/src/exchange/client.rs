@@ -27,6 +27,9 @@ pub(crate) struct Client {
     pub(crate) needs_reset: Cell<bool>,
     /// Whether the first bytes of a request have come, but not all of its head.
     pub(crate) is_sending_head: Cell<bool>,
+    pub(crate) has_large_buffer: Cell<bool>,
+    /// Whether all that was written has left, and no closing has begun.
+    pub(crate) is_flushed: Cell<bool>,
     requests: Cell<u64>,
     open_requests: Cell<u32>,
     /// The open requests for which the gateway, not the client, has the next move.
@@ -48,6 +51,8 @@ impl Client {
             tunnel: Cell::new(None),
             needs_reset: Cell::new(false),
             is_sending_head: Cell::new(false),
+            has_large_buffer: Cell::new(false),
+            is_flushed: Cell::new(true),
             requests: Cell::new(0),
             open_requests: Cell::new(0),
             pending_replies: Cell::new(0),
@@ -68,6 +73,11 @@ impl Client {
 
     pub(crate) fn has_open_request(&self) -> bool {
         self.open_requests.get() > 0
+    }
+
+    /// Whether each request so far has been read and answered whole.
+    pub(crate) fn is_between_requests(&self) -> bool {
+        !self.has_open_request() && !self.has_unread_input.get() && self.is_flushed.get()
     }
 
     pub(crate) fn note_input(&self) {

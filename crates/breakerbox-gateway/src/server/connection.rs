@@ -1,20 +1,18 @@
 //! A client's connection from its first byte to its last.
 
-use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::io;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::accept::Accepted;
+use super::client_io::ClientIo;
+use super::http1::Http1;
 use super::http2;
 use super::service::Service;
 use super::watchdog::{Ending, supervise};
@@ -22,15 +20,11 @@ use super::worker::Worker;
 use crate::exchange::Client;
 use crate::net::descriptors::Descriptor;
 use crate::net::socket::Socket;
-use crate::net::transport::{BUFFER_SIZE, Transport};
+use crate::net::transport::Transport;
 use crate::net::tunnel::Tunnel;
 
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
 const PREFACE: &[u8] = b"PRI * HTTP/2";
-
-/// hyper doubles its buffer whenever a read fills it, and keeps it for as long as the connection
-/// lasts. Reads stop just short of the size that an idle connection may keep.
-const MAX_READ: usize = (16 << 10) - 1;
 
 /// How long input is read and thrown away before closing. Closing with input unread resets the
 /// connection, and the client may then never see the reply that says why.
@@ -64,11 +58,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
         }
     };
     let is_http2 = transport.has_negotiated_http2() || start.starts_with(PREFACE);
-    let io = ClientIo {
-        transport,
-        start,
-        client: (!is_http2).then(|| Rc::clone(&client)),
-    };
+    let io = ClientIo::new(transport, start, (!is_http2).then(|| Rc::clone(&client)));
     let service = Service { client, worker };
     if is_http2 {
         Box::pin(http2::serve(
@@ -79,7 +69,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
         ))
         .await;
     } else {
-        serve_http1(TokioIo::new(io), &service, limits.header_size).await;
+        serve_http1(io, &service, limits.header_size).await;
     }
 }
 
@@ -102,31 +92,15 @@ async fn open(
     Ok((Transport::Plain(socket), start.freeze()))
 }
 
-async fn serve_http1(io: TokioIo<ClientIo>, service: &Service, header_size: usize) {
+async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
     let client = &service.client;
-    let mut connection = http1::Builder::new()
-        .header_read_timeout(None)
-        .max_header_size(header_size)
-        .max_buf_size(header_size.max(BUFFER_SIZE))
-        .serve_connection(io, service.clone());
-    let ending = supervise(
-        &mut connection,
-        service,
-        http1::Connection::graceful_shutdown,
-    )
-    .await;
-    let parts = connection.into_parts();
-    let mut transport = parts.io.into_inner().transport;
+    let mut connection = Http1::new(io, service, header_size);
+    let ending = supervise(&mut connection, service, |it| it.get_mut().close()).await;
+    let (io, unread) = connection.take_io();
+    let mut transport = io.transport;
     let must_linger = match (&ending, client.tunnel.take()) {
         (Ending::Closed(Ok(())), Some(upstream)) => {
-            _ = Box::pin(
-                Tunnel {
-                    transport,
-                    unread: parts.read_buf,
-                }
-                .join(*upstream),
-            )
-            .await;
+            _ = Box::pin(Tunnel { transport, unread }.join(*upstream)).await;
             return;
         }
         _ if client.needs_reset.get() => return transport.socket().abort(),
@@ -144,72 +118,5 @@ async fn serve_http1(io: TokioIo<ClientIo>, service: &Service, header_size: usiz
             copy(&mut transport, &mut sink()).await
         };
         _ = timeout(LINGER, linger).await;
-    }
-}
-
-/// Gives back the bytes that told the version, and tells `client` when any arrive or leave.
-struct ClientIo {
-    transport: Transport,
-    start: Bytes,
-    /// `None` for HTTP/2, where bytes need not be a request.
-    client: Option<Rc<Client>>,
-}
-
-impl AsyncRead for ClientIo {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        if !self.start.is_empty() {
-            let length = self.start.len().min(buffer.remaining());
-            buffer.put_slice(&self.start.split_to(length));
-        } else if buffer.remaining() > MAX_READ {
-            ready!(pin!((&mut self.transport).take(MAX_READ as u64)).poll_read(cx, buffer))?;
-        } else {
-            ready!(Pin::new(&mut self.transport).poll_read(cx, buffer))?;
-        }
-        // Some clients send a line break after a body, which starts no request.
-        if let Some(client) = &self.client
-            && !buffer.filled()[before..].trim_ascii_start().is_empty()
-        {
-            client.note_input();
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for ClientIo {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
-        if let Some(client) = &self.client {
-            client.note_output(written.is_ready());
-        }
-        written
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_shutdown(cx)
     }
 }

@@ -2,8 +2,10 @@
 //! connection stays with one worker, so nothing on a request's path waits for another thread.
 
 mod accept;
+mod client_io;
 mod connection;
 mod error_reply;
+mod http1;
 mod http2;
 mod recipient;
 mod service;
