@@ -92,11 +92,6 @@ impl Chain {
         for wrap in self.stages.iter_mut().flat_map(|stage| &mut stage.wrap) {
             wrap.commit(&self.id, handover);
         }
-        if let Some((service, _)) = &mut self.service {
-            service.commit(handover.registry, &mut |name, health| {
-                handover.keep(("instance", name), health);
-            });
-        }
         let mut wraps = self.stages.iter().flat_map(|stage| &stage.wrap);
         self.metrics.set_limit(wraps.find_map(|wrap| wrap.limit()));
     }

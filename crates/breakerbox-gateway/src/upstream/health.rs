@@ -27,7 +27,7 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 #[repr(align(128))]
-pub(crate) struct Health {
+pub(super) struct Health {
     /// Requests whose clients await their reply's head.
     pub(super) busy: AtomicU32,
     /// Requests that it has kept waiting for long: hung ones, or long polls.

@@ -2,13 +2,9 @@
 
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::Arc;
-
-use breakerbox::Registry;
 
 use super::attempt::{self, Options};
 use super::balancer::Balancer;
-use super::health::Health;
 use super::pool::Pool;
 use super::pools::{Pools, View};
 use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
@@ -24,9 +20,6 @@ impl Service {
     pub(crate) fn new(cluster: usize, options: Options) -> Self {
         Self { cluster, options }
     }
-
-    /// Its state is its cluster's, which `Discovery` commits.
-    pub(crate) fn commit(&mut self, _: &Registry, _: &mut dyn FnMut(&str, &mut Arc<Health>)) {}
 
     pub(crate) async fn send(
         &self,
