@@ -1,6 +1,7 @@
 //! Starting, reloading, draining, and what the operator sees meanwhile.
 
 use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
 use crate::balancing::under_load;
 use crate::policies::limiter;
@@ -166,6 +167,32 @@ fn sigterm_lets_requests_finish() {
     assert_eq!(busy.read().unwrap().summary(), (200, "late"));
     assert!(gateway.wait_for_exit().success());
     assert!(gateway.logged("cut off").is_empty());
+}
+
+#[test]
+fn a_drain_loses_no_request_of_a_connection_that_is_in_use() {
+    let upstream = Upstream::ok();
+    for uri in [upstream.to_string(), "no://op".to_owned()] {
+        let mut gateway = Gateway::start(route(uri, ""));
+        let mut client = gateway.connect();
+        client.ask("GET /", &[]);
+        let signalled = Instant::now();
+        gateway.signal("TERM");
+        wait_until("the port is closed", || {
+            TcpStream::connect(gateway.address).is_err()
+        });
+        let sent = client.try_write("GET / HTTP/1.1\r\nhost: a\r\n\r\n");
+        let was_prompt = signalled.elapsed() < Duration::from_millis(500);
+        match sent.and_then(|()| client.read()) {
+            Ok(reply) => assert_eq!(
+                (reply.status(), reply.header("connection")),
+                (200, Some("close"))
+            ),
+            // A busy machine may make this client look idle.
+            Err(error) => assert!(!was_prompt, "{error}"),
+        }
+        assert!(gateway.wait_for_exit().success());
+    }
 }
 
 #[test]

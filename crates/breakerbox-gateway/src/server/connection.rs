@@ -15,7 +15,7 @@ use super::client_io::ClientIo;
 use super::http1::Http1;
 use super::http2;
 use super::service::Service;
-use super::watchdog::{Ending, supervise};
+use super::watchdog::{DRAIN_PATIENCE, Ending, supervise};
 use super::worker::Worker;
 use crate::exchange::Client;
 use crate::net::descriptors::Descriptor;
@@ -49,7 +49,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
         biased;
         opened = timeout(limits.header_timeout, Box::pin(open(socket, descriptor, acceptor))) => opened,
         // A request that is on its way when the drain starts is still served.
-        () = async { worker.draining().await; tokio::time::sleep(Duration::from_millis(500)).await } => return,
+        () = async { worker.draining().await; tokio::time::sleep(DRAIN_PATIENCE).await } => return,
     };
     let (transport, start) = match opened.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         Ok(opened) => opened,
@@ -95,7 +95,7 @@ async fn open(
 async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
     let client = &service.client;
     let mut connection = Http1::new(io, service, header_size);
-    let ending = supervise(&mut connection, service, |it| it.get_mut().close()).await;
+    let ending = supervise(&mut connection, service, |it| it.get_mut().close(), false).await;
     let (io, unread) = connection.take_io();
     let mut transport = io.transport;
     let must_linger = match (&ending, client.tunnel.take()) {

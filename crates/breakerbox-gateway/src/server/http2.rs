@@ -41,7 +41,7 @@ pub(super) async fn serve(
         .handshake(io);
     if let Ok(Ok(streams)) = timeout(patience, handshake).await {
         let close = |it: Pin<&mut Connection<'_, _>>| it.get_mut().streams.graceful_shutdown();
-        supervise(&mut Connection { streams, service }, service, close).await;
+        supervise(&mut Connection { streams, service }, service, close, true).await;
     }
 }
 

@@ -77,6 +77,7 @@ impl Service {
             answer: Some(answer),
             exchange,
             local,
+            worker: Rc::clone(&self.worker),
             pending,
         }
     }
@@ -87,6 +88,7 @@ pub(super) struct ReplyFuture {
     answer: Option<Pin<Box<dyn Future<Output = Answer>>>>,
     exchange: Rc<Exchange>,
     local: Rc<LocalPlan>,
+    worker: Rc<Worker>,
     pending: PendingReply,
 }
 
@@ -127,7 +129,8 @@ impl Future for ReplyFuture {
         if status == StatusCode::SWITCHING_PROTOCOLS {
             exchange.client.tunnel.set(reply.body_mut().tunnel().take());
         } else if ends_by_closing
-            || (exchange.version != Version::HTTP_2 && exchange.upload.spoils_connection(status))
+            || (exchange.version != Version::HTTP_2
+                && (self.worker.is_draining() || exchange.upload.spoils_connection(status)))
         {
             reply
                 .headers_mut()

@@ -16,6 +16,9 @@ use crate::exchange::Client;
 /// How long a connection that was told to close for being idle has to do so.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
+/// How long a drain waits for a request that may be on its way.
+pub(super) const DRAIN_PATIENCE: Duration = Duration::from_millis(500);
+
 pub(super) enum Ending {
     Closed(hyper::Result<()>),
     /// The client took too long over a request's head.
@@ -37,6 +40,8 @@ struct Watchdog<'a> {
     idle_timeout: Duration,
     /// The number of requests before the head that is arriving, and when it must be complete.
     head: Option<(u64, Instant)>,
+    /// When the drain began, for a connection that it closes once idle.
+    draining_since: Option<Instant>,
     is_closing: bool,
 }
 
@@ -59,14 +64,21 @@ impl Watchdog<'_> {
                     since.unwrap_or(now) + self.idle_timeout,
                     Alarm::Unresponsive,
                 ),
-                (None, since) => (since.unwrap_or(now) + self.idle_timeout, Alarm::Idle),
+                (None, since) => match (since.unwrap_or(now), self.draining_since) {
+                    (since, None) => (since + self.idle_timeout, Alarm::Idle),
+                    (since, Some(drain)) => (since.max(drain) + DRAIN_PATIENCE, Alarm::Idle),
+                },
             };
             if deadline <= now {
                 self.is_closing = true;
                 self.timer.as_mut().reset(now + CLOSING_TIME);
                 return Poll::Ready(alarm);
             }
-            self.timer.as_mut().reset(deadline);
+            // An open request's end brings the deadline forward.
+            let latest = self
+                .draining_since
+                .map_or(deadline, |_| now + DRAIN_PATIENCE);
+            self.timer.as_mut().reset(deadline.min(latest));
         }
         Poll::Pending
     }
@@ -74,10 +86,14 @@ impl Watchdog<'_> {
 
 /// Drives `connection` to its end. `close` asks it to finish its requests and take no more, which
 /// happens when it is idle for too long or the gateway drains.
+///
+/// Without `has_goaway`, only a reply can tell the client not to send more, and to close at once
+/// would lose a request on its way. So a drain then waits for that reply, or for a pause.
 pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
     connection: &mut C,
     Service { client, worker }: &Service,
     close: fn(Pin<&mut C>),
+    has_goaway: bool,
 ) -> Ending {
     let limits = worker.local().rules.limits.clone();
     let mut watchdog = Watchdog {
@@ -86,6 +102,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
         header_timeout: limits.header_timeout,
         idle_timeout: limits.idle_timeout,
         head: None,
+        draining_since: None,
         is_closing: false,
     };
     let mut draining = pin!(worker.draining());
@@ -103,7 +120,15 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
                 Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
                 Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
                 Poll::Ready(Alarm::Idle) => {}
-                Poll::Pending if !is_told && worker.is_draining() => is_told = true,
+                Poll::Pending if !is_told && worker.is_draining() => {
+                    is_told = true;
+                    if !has_goaway {
+                        let now = Instant::now();
+                        watchdog.draining_since = Some(now);
+                        watchdog.timer.as_mut().reset(now + DRAIN_PATIENCE);
+                        continue;
+                    }
+                }
                 Poll::Pending => return Poll::Pending,
             }
             close(Pin::new(&mut *connection));
