@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use breakerbox::internals::report::share_totals;
 use breakerbox::{
     Backoff, Bulkhead, BulkheadBuilder, ConfigError, Hedge, Pipeline, PipelineBuilder, Rate,
     RateLimiter, RateLimiterBuilder, Registry, Retry, RetryBudget, RetryBuilder, Timer,
@@ -27,7 +28,7 @@ impl PipelineConfig {
         registry: &Registry,
         timer: Option<&T>,
     ) -> Result<PipelineBuilder, ConfigError> {
-        let mut pipeline = Pipeline::builder();
+        let mut pipeline = Pipeline::builder().name(name);
         if let Some(limit) = self.deadline {
             pipeline = pipeline.deadline(limit);
         }
@@ -35,7 +36,7 @@ impl PipelineConfig {
             let retry = timer
                 .cloned()
                 .into_iter()
-                .fold(retry.builder()?, RetryBuilder::clock);
+                .fold(retry.builder()?.name(name), RetryBuilder::clock);
             pipeline = pipeline.retry(retry.build()?);
         }
         if let Some(hedge) = &self.hedge {
@@ -61,7 +62,7 @@ impl PipelineConfig {
         if let Some(limit) = self.timeout {
             pipeline = pipeline.timeout(limit);
         }
-        Ok(pipeline)
+        share_totals(pipeline)
     }
 }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use breakerbox::internals::report::{Figures, Limit, PolicyListener, listen, policies_of};
 use breakerbox::{
-    BlockingPipeline, ManualClock, Pipeline, PipelineBuilder, Registry, RegistryBuilder, Timer,
+    BlockingPipeline, ManualClock, Observable, Pipeline, PipelineBuilder, PolicyEvent, Registry,
+    RegistryBuilder, Timer,
 };
 
 use crate::source::{nearest, shorten};
@@ -136,6 +138,12 @@ impl Policies {
         self.pipelines.keys().map(String::as_str)
     }
 
+    /// [Adds a listener](Pipeline::on_event) to every pipeline, those handed out already included.
+    pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
+        let listener: PolicyListener = Arc::new(listener);
+        (self.pipelines.values()).for_each(|pipeline| listen(pipeline, &listener));
+    }
+
     /// What in the files is ignored or may surprise. Log these at the start.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
@@ -151,6 +159,16 @@ impl Policies {
                 near.unwrap_or_default()
             ))
         })
+    }
+}
+
+impl Observable for Policies {
+    fn add_figures(&self, figures: &mut Figures) {
+        (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_figures(figures));
+    }
+
+    fn add_limits(&self, limits: &mut Vec<Limit>) {
+        (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_limits(limits));
     }
 }
 

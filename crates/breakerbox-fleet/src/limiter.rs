@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
-use breakerbox::internals::fleet::{interval_and_burst, rate_limited};
+use breakerbox::internals::fleet::{follow_limit, interval_and_burst};
 use breakerbox::{KeyedRateLimiter, Rate, RateLimiter, Rejected};
 use tokio::runtime::Handle;
 
@@ -62,21 +62,15 @@ impl FleetRateLimiter {
     /// Takes permits from the key's bucket in the store. If the store is away, or does not answer
     /// within the [timeout](crate::FleetBuilder::rate_limit_timeout), the local limiter decides.
     ///
-    /// It can be awaited on any runtime. The store sees only a hash of the key.
+    /// It can be awaited on any runtime. The store sees only a hash of the key. Whichever decides,
+    /// the local limiter has the totals and the events.
     pub async fn try_acquire(&self, key: impl AsRef<[u8]>, permits: u32) -> Allowance {
         let key = key.as_ref();
-        let Some(shared) = self.ask_store(key, permits).await else {
-            let result = self.local.try_acquire(key, permits);
-            return Allowance {
-                result,
-                available: self.local.available(key),
-            };
-        };
-        if shared.result.is_ok() {
-            // So that losing the store does not hand every key a fresh burst.
-            let _ = self.local.try_acquire(key, permits);
-        }
-        shared
+        let shared = self.ask_store(key, permits).await;
+        shared.unwrap_or_else(|| Allowance {
+            result: self.local.try_acquire(key, permits),
+            available: self.local.available(key),
+        })
     }
 
     async fn ask_store(&self, key: &[u8], permits: u32) -> Option<Allowance> {
@@ -104,9 +98,10 @@ impl FleetRateLimiter {
             answer
         };
         let taken = self.limits.runtime.spawn(ask).await.ok()??;
-        let refusal = || rate_limited((permits <= burst).then_some(taken.wait));
+        let wait = (permits <= burst).then_some(taken.wait);
+        let decided = taken.is_granted.then_some(()).ok_or(wait);
         Some(Allowance {
-            result: taken.is_granted.then_some(()).ok_or_else(refusal),
+            result: follow_limit(&self.local, key, permits, decided),
             available: taken.available,
         })
     }
@@ -160,6 +155,7 @@ impl Limits {
             failures: AtomicU64::new(0),
             has_missed: AtomicBool::new(false),
             tries: RateLimiter::builder(TRIES)
+                .name("tries of the fleet's store")
                 .build()
                 .expect("the rate is a constant"),
         });

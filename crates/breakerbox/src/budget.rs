@@ -3,10 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::config_error::{ConfigError, require, require_count};
+use crate::config_error::{ConfigError, require, require_count, validate_name};
+use crate::report::Reporter;
+use crate::{BudgetSnapshot, PolicyEventKind};
 
 /// Tokens are kept in millionths, so that a success can earn a part of one.
 const TOKEN: u64 = 1_000_000;
+
+const PERMITTED: usize = 0;
+const REJECTED: usize = 1;
 
 /// Limits retries and hedged backups to a share of the successful calls. Clones share their tokens.
 ///
@@ -29,6 +34,7 @@ pub struct RetryBudget {
     balance: Arc<AtomicU64>,
     full: u64,
     per_success: u64,
+    pub(crate) reporter: Reporter,
 }
 
 impl RetryBudget {
@@ -59,6 +65,30 @@ impl RetryBudget {
             balance: Arc::new(AtomicU64::new(full)),
             full,
             per_success,
+            reporter: Reporter::default(),
+        }
+    }
+
+    /// Gives it the name that its events and metrics carry. Without one it takes that of its retry, or
+    /// that of its hedge followed by `/hedge`.
+    ///
+    /// # Errors
+    ///
+    /// The name is longer than 1,024 bytes.
+    pub fn with_name(mut self, name: &str) -> Result<Self, ConfigError> {
+        validate_name(name)?;
+        self.reporter.rename(name.into());
+        Ok(self)
+    }
+
+    /// Its totals and tokens.
+    pub fn snapshot(&self) -> BudgetSnapshot {
+        let totals = self.reporter.totals();
+        BudgetSnapshot {
+            permitted: totals[PERMITTED],
+            rejected: totals[REJECTED],
+            available: self.available(),
+            capacity: (self.full / TOKEN) as u32,
         }
     }
 
@@ -68,9 +98,15 @@ impl RetryBudget {
     }
 
     pub(crate) fn try_spend(&self) -> bool {
-        self.balance
-            .fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(TOKEN))
-            .is_ok()
+        let spend = |balance: u64| balance.checked_sub(TOKEN);
+        let had_token = self.balance.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        match had_token {
+            true => self.reporter.count(PERMITTED),
+            false => self
+                .reporter
+                .report(REJECTED, || PolicyEventKind::BudgetSpent),
+        }
+        had_token
     }
 
     pub(crate) fn earn(&self) {
@@ -88,13 +124,17 @@ impl RetryBudget {
         let _ = self.balance.fetch_update(Relaxed, Relaxed, topped_up);
     }
 
-    /// A full budget of the same size.
-    pub(crate) fn fresh_copy(&self) -> Self {
-        Self::full((self.full / TOKEN) as u32, self.per_success)
+    /// Gives it tokens of its own, in full.
+    pub(crate) fn detach(&mut self) {
+        self.balance = Arc::new(AtomicU64::new(self.full));
     }
 
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.balance, &other.balance)
+    pub(crate) fn share_tokens_of(&mut self, other: &Self) {
+        self.balance = Arc::clone(&other.balance);
+    }
+
+    pub(crate) fn state_id(&self) -> usize {
+        Arc::as_ptr(&self.balance).addr()
     }
 
     /// Refuses a number of extra attempts that even a full budget would cut short.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Outcome};
+use crate::{Error, Outcome, RetryCause};
 
 /// Whether a result is worth another attempt. `true` and `false` convert to `Retry` and `Stop`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,16 +77,23 @@ impl From<(Outcome, RetryDecision)> for Judgement {
 /// How an attempt ended, as a retry or a hedge sees it.
 #[derive(Clone, Copy)]
 pub(crate) enum Finish {
-    Judged(Judgement),
+    /// With the cause that another attempt would have.
+    Judged(Judgement, RetryCause),
     /// It was rejected, so the dependency never saw it.
     NotMade {
         retry_after: Option<Duration>,
+        cause: RetryCause,
     },
 }
 
 impl Finish {
     pub(crate) fn judged(judgement: impl Into<Judgement>) -> Self {
-        Self::Judged(judgement.into())
+        Self::Judged(judgement.into(), RetryCause::Failure)
+    }
+
+    pub(crate) fn cause(self) -> RetryCause {
+        let (Self::Judged(_, cause) | Self::NotMade { cause, .. }) = self;
+        cause
     }
 
     /// For the result of another policy, with no classifier.
@@ -94,7 +101,9 @@ impl Finish {
         match result {
             Err(Error::Rejected(rejected)) => Self::NotMade {
                 retry_after: rejected.retry_after(),
+                cause: RetryCause::Rejection(rejected.kind()),
             },
+            Err(Error::TimedOut(_)) => Self::Judged(Outcome::Failure.into(), RetryCause::Timeout),
             _ => Self::judged(Outcome::of(result)),
         }
     }

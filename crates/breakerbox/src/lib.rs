@@ -37,16 +37,18 @@
 //! | survive overload, with no number to choose | [`PipelineBuilder::adaptive`] |
 //! | use several of these on one call, with a fallback | [`Pipeline`] |
 //! | keep all of them apart for each host or tenant | [`KeyedPipeline`] |
+//! | see what a policy does | its `snapshot`, and [`PolicyEvent`] |
 //! | test without sleeping | [`ManualClock`] |
 //!
 //! # Features
 //!
 //! None is on by default, and without them the crate has no dependency.
 //!
-//! - `serde`: [`Settings`] and [`Snapshot`] can be serialized and deserialized.
+//! - `serde`: [`Settings`] and snapshots can be serialized and deserialized.
 //! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`], and
 //!   `Pipeline::run_blocking`.
-//! - `tracing`: each [`Transition`] is an event with the target `breakerbox`.
+//! - `tracing`: each [`Transition`] is an event with the target `breakerbox`, and each
+//!   [`PolicyEvent`] one with the target `breakerbox::policy`, at the debug level.
 
 mod backoff;
 mod breaker;
@@ -63,6 +65,7 @@ mod pipeline;
 mod random;
 mod rate_limit;
 mod registry;
+mod report;
 mod retry;
 mod settings;
 mod snapshot;
@@ -88,6 +91,10 @@ pub use judgement::{Judgement, RetryDecision};
 pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder, Subscription};
+pub use report::{
+    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, Observable, PolicyEvent,
+    PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
+};
 pub use retry::{Retry, RetryBuilder};
 pub use settings::{Settings, Verdict, Window};
 pub use snapshot::Snapshot;

@@ -4,17 +4,25 @@ use std::pin::pin;
 use std::time::Duration;
 
 use crate::clock::Alarm;
-use crate::config_error::require_positive;
-use crate::{ConfigError, Error, TimedOut, TimedOutKind, Timer};
+use crate::config_error::{require_positive, validate_name};
+use crate::report::Reporter;
+use crate::{ConfigError, Error, PolicyEventKind, TimedOut, TimedOutKind, TimeoutSnapshot, Timer};
 
-/// Gives up on an async call that takes too long. A call that is ready at once sets no timer.
+const SUCCESSFUL: usize = 0;
+const FAILED: usize = 1;
+const TIMED_OUT: usize = 2;
+
+/// Gives up on an async call that takes too long. A call that is ready at once sets no timer. Clones
+/// share their totals.
 ///
 /// Put it inside a breaker, so that the breaker sees the timeout as a failure; [`Error::merge`] then
 /// flattens the two errors. A [`Pipeline`](crate::Pipeline) does both, and also has a deadline for
 /// all attempts together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Timeout {
     pub(crate) limit: Duration,
+    pub(crate) kind: TimedOutKind,
+    pub(crate) reporter: Reporter,
 }
 
 impl Timeout {
@@ -24,7 +32,45 @@ impl Timeout {
     ///
     /// The limit is zero.
     pub fn new(limit: Duration) -> Result<Self, ConfigError> {
-        require_positive("timeout", limit).map(|()| Self { limit })
+        require_positive("timeout", limit).map(|()| Self::assemble(limit, TimedOutKind::Attempt))
+    }
+
+    pub(crate) fn deadline(limit: Duration) -> Result<Self, ConfigError> {
+        require_positive("deadline", limit).map(|()| Self::assemble(limit, TimedOutKind::Deadline))
+    }
+
+    fn assemble(limit: Duration, kind: TimedOutKind) -> Self {
+        Self {
+            limit,
+            kind,
+            reporter: Reporter::default(),
+        }
+    }
+
+    /// Gives it the name that its events and metrics carry.
+    ///
+    /// # Errors
+    ///
+    /// The name is longer than 1,024 bytes.
+    pub fn with_name(mut self, name: &str) -> Result<Self, ConfigError> {
+        validate_name(name)?;
+        self.reporter.rename(name.into());
+        Ok(self)
+    }
+
+    /// The time that it allows.
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
+    /// Its totals.
+    pub fn snapshot(&self) -> TimeoutSnapshot {
+        let totals = self.reporter.totals();
+        TimeoutSnapshot {
+            successful: totals[SUCCESSFUL],
+            failed: totals[FAILED],
+            timed_out: totals[TIMED_OUT],
+        }
     }
 
     /// Awaits `call`, and drops it if the limit passes, counted from the first poll.
@@ -33,24 +79,39 @@ impl Timeout {
     ///
     /// [`Error::TimedOut`] if the limit passed, and [`Error::Inner`] with the call's own error.
     pub async fn call_async<T, E>(
-        self,
+        &self,
         timer: &dyn Timer,
         call: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, Error<E>> {
-        self.limit(timer, call.into_future())
+        self.run(timer, call.into_future())
             .await?
             .map_err(Error::Inner)
     }
 
-    pub(crate) async fn limit<F: Future>(
-        self,
+    pub(crate) async fn run<T, E>(
+        &self,
         timer: &dyn Timer,
-        work: F,
-    ) -> Result<F::Output, TimedOut> {
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<Result<T, E>, TimedOut> {
         let output = Alarm::after(timer, self.limit).limit(pin!(work)).await;
-        output.ok_or(TimedOut {
-            kind: TimedOutKind::Attempt,
-            limit: self.limit,
-        })
+        let result = output.ok_or_else(|| self.expire())?;
+        self.count_in_time(result.is_ok());
+        Ok(result)
+    }
+
+    #[inline]
+    pub(crate) fn count_in_time(&self, is_ok: bool) {
+        self.reporter.count(if is_ok { SUCCESSFUL } else { FAILED });
+    }
+
+    /// Reports that a call ran out of time.
+    pub(crate) fn expire(&self) -> TimedOut {
+        let Self { kind, limit, .. } = *self;
+        self.report(TimedOut { kind, limit })
+    }
+
+    pub(crate) fn report(&self, timed_out: TimedOut) -> TimedOut {
+        (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
+        timed_out
     }
 }

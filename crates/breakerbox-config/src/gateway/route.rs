@@ -39,6 +39,11 @@ pub struct Route {
     pub introduces_clients: bool,
 }
 
+impl Route {
+    /// The `response_timeout` of our own routes, unless one is set.
+    pub const DEFAULT_RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
+}
+
 /// What is known of a route even if it has errors, so that one run of `check` finds every problem.
 #[derive(Clone, Debug)]
 pub struct Outline {

@@ -197,6 +197,7 @@ fn an_empty_retry_has_the_librarys_defaults() {
         .build()
         .unwrap();
     let library = breakerbox::Pipeline::builder()
+        .name("a")
         .retry(
             breakerbox::Retry::builder()
                 .clock(breakerbox::TokioTimer::new())

@@ -174,3 +174,31 @@ fn public_types_cross_threads() {
     crosses::<breakerbox_config::Loader>();
     crosses::<breakerbox_config::Error>();
 }
+
+#[tokio::test(start_paused = true)]
+async fn pipelines_of_one_name_share_their_totals_and_listeners() {
+    let text = "breakerbox.pipelines.a:
+  deadline: 1m
+  retry: {retries: 1, backoff: 0s}
+  hedge: {delay: 1h}
+  timeout: 1s";
+    let policies = clean(yaml(text)).build().unwrap();
+    let pipeline = policies.pipeline("a").unwrap();
+    let (sender, events) = std::sync::mpsc::channel();
+    policies.on_event(move |event| sender.send(event.to_string()).unwrap());
+    _ = pipeline.run(std::future::pending::<Result<(), ()>>).await;
+
+    let again = policies.pipeline("a").unwrap();
+    assert_eq!(again.retry().unwrap().snapshot().failed_with_retry, 1);
+    assert_eq!(again.hedge().unwrap().snapshot().backups, 2);
+    assert_eq!(again.timeout().unwrap().snapshot().timed_out, 4);
+    assert_eq!(again.deadline().unwrap().snapshot().failed, 1);
+    let first = Vec::from_iter(events.try_iter().take(4));
+    let expected = [
+        r#""a": timed out after 1s"#,
+        r#""a": backing up attempt 1 (timeout)"#,
+        r#""a": timed out after 1s"#,
+        r#""a": retrying in 0ns after attempt 1 (timeout)"#,
+    ];
+    assert_eq!(first, expected);
+}

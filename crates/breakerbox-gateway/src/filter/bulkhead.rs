@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use breakerbox::internals::{set_timeout, take_over_slots};
 use breakerbox::{BulkheadPermit, ConfigError, TokioTimer};
+use breakerbox_config::gateway::Route;
 use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
 use super::chain::{Next, Running, Wrap};
@@ -14,7 +15,7 @@ use crate::exchange::{Admitted, Answer, Exchange, Failure, Request, Statuses, Wi
 use crate::metrics::Limit;
 
 /// A timeout this long, as the default is, says nothing of how long clients wait.
-const LONG_TIMEOUT: Duration = Duration::from_secs(30);
+const LONG_TIMEOUT: Duration = Route::DEFAULT_RESPONSE_TIMEOUT;
 
 pub(super) struct Bulkhead {
     name: String,

@@ -1,7 +1,7 @@
 //! `Hedge`.
 
 use breakerbox::internals::hedge_while;
-use breakerbox::{ConfigError, Judgement, Outcome, TokioTimer};
+use breakerbox::{ConfigError, Judgement, Outcome, RetryCause, TokioTimer};
 use breakerbox_config::gateway::filter::hedge::Hedge as Spec;
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{Fault, judge_attempt};
@@ -9,6 +9,7 @@ use http::Method;
 
 use super::chain::{Next, Running, Wrap};
 use super::circuit_breaker::Substitute;
+use super::retry::retry_cause;
 use crate::exchange::{Answer, Request};
 
 pub(super) struct Hedge {
@@ -54,7 +55,11 @@ impl Hedge {
     }
 
     /// The judgement is `None` where the upstream had no say, which loses to any result.
-    async fn attempt(&self, request: Box<Request>, next: Next<'_>) -> (Answer, Option<Judgement>) {
+    async fn attempt(
+        &self,
+        request: Box<Request>,
+        next: Next<'_>,
+    ) -> (Answer, Option<(Judgement, RetryCause)>) {
         let mut answer = next.run(request).await;
         let judged = match &mut answer {
             Ok(reply) if reply.extensions().get::<Substitute>().is_some() => None,
@@ -71,6 +76,7 @@ impl Hedge {
                 fault => Some(fault.outcome().into()),
             },
         };
-        (answer, judged)
+        let cause = retry_cause(&answer);
+        (answer, judged.map(|judged| (judged, cause)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::{ConfigError, RetryDecision, TokioTimer};
+use breakerbox::{ConfigError, RetryCause, RetryDecision, TokioTimer};
 use breakerbox_config::gateway::filter::retry::Retry as Spec;
 use breakerbox_tower::internals::grpc_pushback;
 use http::StatusCode;
@@ -89,5 +89,13 @@ impl Retry {
             Err(FailureKind::TimeLimit) => self.spec.on_time_limit,
             Err(_) => false,
         }
+    }
+}
+
+/// What another attempt after this one would be for.
+pub(super) fn retry_cause(answer: &Answer) -> RetryCause {
+    match answer.as_ref().map_err(|failure| failure.kind) {
+        Err(FailureKind::ResponseTimeout | FailureKind::TimeLimit) => RetryCause::Timeout,
+        _ => RetryCause::Failure,
     }
 }

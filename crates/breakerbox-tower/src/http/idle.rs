@@ -1,15 +1,16 @@
 //! A limit on how long a body may keep its reader waiting.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use breakerbox::internals::body_timed_out;
-use breakerbox::{Sleep, TimedOut, Timer};
+use breakerbox::internals::{body_timed_out, timer_and_timeout};
+use breakerbox::{Pipeline, Sleep, TimedOut};
 
 pub(super) struct IdleTimeout {
-    timer: Arc<dyn Timer>,
+    /// It has a timer.
+    pipeline: Pipeline,
     limit: Duration,
     /// Set while the reader waits.
     deadline: Option<Duration>,
@@ -19,9 +20,9 @@ pub(super) struct IdleTimeout {
 }
 
 impl IdleTimeout {
-    pub(super) fn new(timer: Arc<dyn Timer>, limit: Duration) -> Self {
+    pub(super) fn new(pipeline: Pipeline, limit: Duration) -> Self {
         Self {
-            timer,
+            pipeline,
             limit,
             deadline: None,
             sleep: Mutex::new(None),
@@ -33,15 +34,18 @@ impl IdleTimeout {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<TimedOut> {
-        let from_now = || self.timer.now().saturating_add(self.limit);
+        let Some((timer, _)) = timer_and_timeout(&self.pipeline) else {
+            return Poll::Pending;
+        };
+        let from_now = || timer.now().saturating_add(self.limit);
         let deadline = *self.deadline.get_or_insert_with(from_now);
         let sleep = self.sleep.get_mut().unwrap_or_else(PoisonError::into_inner);
-        while self.timer.now() < deadline {
-            let running = sleep.get_or_insert_with(|| self.timer.sleep_until(deadline));
+        while timer.now() < deadline {
+            let running = sleep.get_or_insert_with(|| timer.sleep_until(deadline));
             ready!(running.as_mut().poll(cx));
             *sleep = None;
         }
-        Poll::Ready(body_timed_out(self.limit))
+        Poll::Ready(body_timed_out(&self.pipeline, self.limit))
     }
 }
 

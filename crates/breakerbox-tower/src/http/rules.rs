@@ -123,10 +123,10 @@ impl Rules {
         pipeline: &Pipeline,
         response: &Response<impl Body>,
     ) -> Option<IdleTimeout> {
-        let (timer, timeout) = timer_and_timeout(pipeline)?;
+        let (_, timeout) = timer_and_timeout(pipeline)?;
         let usual = || timeout.filter(|_| has_known_length(response));
         let limit = self.body_idle_timeout.or_else(usual);
         let limit = limit.filter(|limit| *limit != Duration::MAX)?;
-        Some(IdleTimeout::new(timer.clone(), limit))
+        Some(IdleTimeout::new(pipeline.clone(), limit))
     }
 }

@@ -40,7 +40,8 @@ async fn a_silent_body_fails_after_the_timeout_if_its_length_is_known_or_by_choi
         let pipeline = Pipeline::builder()
             .breaker(breaker.clone())
             .timer(clock.clone());
-        let layer = PipelineLayer::http(pipeline.timeout(2 * SECOND).build().unwrap());
+        let pipeline = pipeline.timeout(2 * SECOND).build().unwrap();
+        let layer = PipelineLayer::http(pipeline.clone());
         let layer = chosen
             .into_iter()
             .fold(layer, PipelineLayer::with_body_idle_timeout);
@@ -69,6 +70,11 @@ async fn a_silent_body_fails_after_the_timeout_if_its_length_is_known_or_by_choi
         assert_eq!(
             failed,
             fails_after.map(|waited| (waited, TimedOutKind::BodyIdle))
+        );
+        let reported = pipeline.timeout().unwrap().snapshot();
+        assert_eq!(
+            (reported.successful, reported.timed_out),
+            (1, failed.is_some().into())
         );
         drop(body);
         assert_eq!(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::share;
 use crate::clock::Time;
 use crate::config_error::{require, require_count, require_positive, validate_name};
+use crate::report::Reporter;
 use crate::{Bulkhead, Clock, ConfigError};
 
 /// Builds a [`Bulkhead`].
@@ -31,7 +32,8 @@ impl BulkheadBuilder {
         }
     }
 
-    /// Sets the name that its rejections carry, of up to 1,024 bytes. It is empty by default.
+    /// Sets the name that its rejections, events and metrics carry, of up to 1,024 bytes. It is empty
+    /// by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
@@ -94,7 +96,7 @@ impl BulkheadBuilder {
         }
         Ok(Bulkhead {
             shared: share(max_concurrent, is_adaptive.then_some(time)),
-            name: name.into(),
+            reporter: Reporter::new(name),
             max_concurrent,
             queue,
             max_wait,

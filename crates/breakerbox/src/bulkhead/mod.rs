@@ -12,13 +12,17 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::clock::{Alarm, Time};
-use crate::{ConfigError, Rejected, RejectedKind, Timer};
+use crate::report::Reporter;
+use crate::{BulkheadSnapshot, ConfigError, PolicyEventKind, Rejected, RejectedKind, Timer};
 use adaptive::Adaptive;
 pub(crate) use adaptive::End;
 pub use builder::BulkheadBuilder;
 pub use permit::BulkheadPermit;
 use permit::{Shared, Waiter};
 use slots::Slots;
+
+const PERMITTED: usize = 0;
+const REJECTED: usize = 1;
 
 /// Limits how many calls run at once, so that one slow dependency cannot take every thread or
 /// connection. Clones share their slots, and blocking and async callers share one queue.
@@ -36,7 +40,7 @@ use slots::Slots;
 #[derive(Clone, Debug)]
 pub struct Bulkhead {
     shared: Arc<Shared>,
-    name: Arc<str>,
+    pub(crate) reporter: Reporter,
     max_concurrent: u32,
     queue: u32,
     pub(crate) max_wait: Option<Duration>,
@@ -87,7 +91,7 @@ impl Bulkhead {
     /// None is free.
     #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        self.take().ok_or_else(|| self.full())
+        self.take().ok_or_else(|| self.reject())
     }
 
     /// Takes a slot, blocking the thread in the queue if need be.
@@ -96,10 +100,10 @@ impl Bulkhead {
     ///
     /// The queue is full, or `max_wait` has passed on the system's clock.
     pub fn acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        let permit = self
-            .take()
-            .or_else(|| block_on(self.join_queue()?, self.max_wait));
-        permit.ok_or_else(|| self.full())
+        match self.take() {
+            Some(permit) => Ok(permit),
+            None => self.after_wait(self.join_queue().and_then(|it| block_on(it, self.max_wait))),
+        }
     }
 
     /// Takes a slot, waiting in the queue if need be. Dropping the future gives up its place.
@@ -118,24 +122,35 @@ impl Bulkhead {
         if let Some(permit) = self.take() {
             return Ok(permit);
         }
-        let mut waiter = self.join_queue().ok_or_else(|| self.full())?;
-        match limit {
-            Some((timer, limit)) => Alarm::after(timer, limit)
-                .limit(Pin::new(&mut waiter))
-                .await
-                .ok_or_else(|| self.full()),
-            None => Ok(waiter.await),
-        }
+        let mut waiter = self.join_queue().ok_or_else(|| self.reject())?;
+        let permit = match limit {
+            Some((timer, limit)) => {
+                Alarm::after(timer, limit)
+                    .limit(Pin::new(&mut waiter))
+                    .await
+            }
+            None => Some((&mut waiter).await),
+        };
+        // Listeners should find it gone from the queue.
+        drop(waiter);
+        self.after_wait(permit)
+    }
+
+    fn after_wait(&self, permit: Option<BulkheadPermit>) -> Result<BulkheadPermit, Rejected> {
+        let permit = permit.ok_or_else(|| self.reject())?;
+        self.reporter.count(PERMITTED);
+        Ok(permit)
     }
 
     #[inline]
-    fn take(&self) -> Option<BulkheadPermit> {
+    pub(crate) fn take(&self) -> Option<BulkheadPermit> {
         let Shared { slots, adaptive } = &*self.shared;
         let number = slots.take().or_else(|| {
             // The limit may be due to rise.
             adaptive.as_ref()?.note_refusal(slots);
             slots.take()
         })?;
+        self.reporter.count(PERMITTED);
         Some(BulkheadPermit::new(Arc::clone(&self.shared), number))
     }
 
@@ -180,9 +195,24 @@ impl Bulkhead {
         self.shared.slots.waiting()
     }
 
-    /// The name that it was built with.
-    pub fn name(&self) -> &str {
-        &self.name
+    /// Its totals and slots.
+    pub fn snapshot(&self) -> BulkheadSnapshot {
+        let totals = self.reporter.totals();
+        BulkheadSnapshot {
+            permitted: totals[PERMITTED],
+            rejected: totals[REJECTED],
+            limit: self.limit(),
+            in_flight: self.in_flight(),
+            waiting: self.waiting(),
+        }
+    }
+
+    pub(crate) fn rejected(&self) -> u64 {
+        self.reporter.totals()[REJECTED]
+    }
+
+    pub(crate) fn state_id(&self) -> usize {
+        Arc::as_ptr(&self.shared).addr()
     }
 
     /// Tells an adaptive one how long its calls may take, and so which queues are harmless.
@@ -196,18 +226,10 @@ impl Bulkhead {
         self.queue > 0
     }
 
-    /// The same limits on slots of its own.
-    pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
-        let time = self
-            .shared
-            .adaptive
-            .as_ref()
-            .map(|adaptive| adaptive.time.clone());
-        Self {
-            shared: share(self.max_concurrent, time),
-            name: Arc::clone(name),
-            ..*self
-        }
+    /// Gives it slots of its own, under the same limits.
+    pub(crate) fn detach(&mut self) {
+        let time = self.shared.adaptive.as_ref().map(|it| it.time.clone());
+        self.shared = share(self.max_concurrent, time);
     }
 
     pub(crate) fn take_over_slots(&mut self, running: &Self) {
@@ -223,8 +245,11 @@ impl Bulkhead {
         slots.serve_waiters();
     }
 
-    fn full(&self) -> Rejected {
-        Rejected::new(RejectedKind::BulkheadFull, None).by(&self.name)
+    #[inline]
+    fn reject(&self) -> Rejected {
+        let rejected = || Rejected::new(RejectedKind::BulkheadFull, None).by(self.name());
+        (self.reporter).report(REJECTED, || PolicyEventKind::Rejected(rejected()));
+        rejected()
     }
 }
 

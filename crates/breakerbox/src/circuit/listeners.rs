@@ -1,23 +1,15 @@
 //! Running user code for a transition, without letting it do harm.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::Transition;
+use crate::report::contain_panic;
 
 pub(crate) type Listener = Arc<dyn Fn(&Transition) + Send + Sync>;
 
 pub(crate) fn notify<'a>(listeners: impl IntoIterator<Item = &'a Listener>, event: &Transition) {
     for listener in listeners {
         contain_panic(|| listener(event));
-    }
-}
-
-/// The panic hook has reported the panic by the time it is caught here.
-fn contain_panic(user_code: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(user_code)) {
-        // Dropping the payload is user code too.
-        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     }
 }
 

@@ -1,8 +1,10 @@
 //! Building a hedging policy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config_error::require_count;
+use crate::config_error::{require_count, validate_name};
+use crate::report::Reporter;
 use crate::{ConfigError, Hedge, RetryBudget};
 
 const MAX_BACKUPS: u32 = 100;
@@ -11,6 +13,7 @@ const MAX_BACKUPS: u32 = 100;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HedgeBuilder {
+    name: String,
     hedge: Hedge,
     /// If not, each clone of the builder makes a default one of its own.
     budget_chosen: bool,
@@ -19,9 +22,16 @@ pub struct HedgeBuilder {
 impl HedgeBuilder {
     pub(super) fn new(delay: Duration) -> Self {
         Self {
+            name: String::new(),
             hedge: Hedge::new(delay),
             budget_chosen: false,
         }
+    }
+
+    /// Sets the name that its events and metrics carry, of up to 1,024 bytes. It is empty by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
     }
 
     /// Sets how many backups may follow the first attempt: 1 by default, and up to 100.
@@ -58,6 +68,10 @@ impl HedgeBuilder {
         if let Some(budget) = &hedge.budget {
             budget.require_room("backups", hedge.backups)?;
         }
+        validate_name(&self.name)?;
+        let name = self.name.into();
+        hedge.reporter = Reporter::new(Arc::clone(&name));
+        hedge.visit_reporters(&name, Reporter::name_if_unnamed);
         Ok(hedge)
     }
 }

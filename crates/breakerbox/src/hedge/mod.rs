@@ -4,6 +4,7 @@ mod builder;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,11 +12,19 @@ use crate::breaker::ignoring_drops;
 use crate::circuit::repeats::Repeats;
 use crate::clock::Alarm;
 use crate::judgement::Finish;
-use crate::{Judgement, Outcome, RetryBudget, RetryDecision, Timer};
+use crate::report::Reporter;
+use crate::{
+    HedgeSnapshot, Judgement, Outcome, PolicyEventKind, RetryBudget, RetryCause, RetryDecision,
+    Timer,
+};
 pub use builder::HedgeBuilder;
 
+const CALLS: usize = 0;
+const BACKUPS: usize = 1;
+const BACKUPS_WON: usize = 2;
+
 /// Starts a backup of a call that is slow or has failed, and returns the first success. Only for
-/// calls that are safe to make twice. Clones share their budget.
+/// calls that are safe to make twice. Clones share their budget and totals.
 ///
 /// A backup starts `delay` after the attempt before it, or at once when an attempt fails. When one
 /// succeeds the others are dropped, and any breaker that they went through ignores them, however long
@@ -47,6 +56,7 @@ pub struct Hedge {
     pub(crate) budget: Option<RetryBudget>,
     /// False where a retry around it shares the budget, and already counts each success.
     pub(crate) earns: bool,
+    pub(crate) reporter: Reporter,
 }
 
 impl Hedge {
@@ -58,12 +68,28 @@ impl Hedge {
             backups: 1,
             budget: Some(RetryBudget::default()),
             earns: true,
+            reporter: Reporter::default(),
         }
     }
 
     /// Starts building a policy with more backups, or another budget.
     pub fn builder(delay: Duration) -> HedgeBuilder {
         HedgeBuilder::new(delay)
+    }
+
+    /// Its totals.
+    pub fn snapshot(&self) -> HedgeSnapshot {
+        let totals = self.reporter.totals();
+        HedgeSnapshot {
+            calls: totals[CALLS],
+            backups: totals[BACKUPS],
+            backups_won: totals[BACKUPS_WON],
+        }
+    }
+
+    /// Its budget, if it has one.
+    pub fn budget(&self) -> Option<&RetryBudget> {
+        self.budget.as_ref()
     }
 
     /// Races attempts until one is `Ok`.
@@ -108,6 +134,7 @@ impl Hedge {
         mut judge: impl FnMut(&F::Output) -> Finish,
         mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
+        self.reporter.count(CALLS);
         let mut alarm = Alarm::after(timer, self.delay);
         let mut repeats = Repeats::new();
         let mut running = Running {
@@ -122,36 +149,38 @@ impl Hedge {
             loop {
                 let backup_due = match running.poll_next(cx) {
                     Some((result, was_backup)) => match judge(&result) {
-                        Finish::Judged(judged) if judged.outcome == Outcome::Success => {
-                            self.conclude(&mut running);
+                        Finish::Judged(judged, _) if judged.outcome == Outcome::Success => {
+                            self.conclude(&mut running, was_backup);
                             return Poll::Ready(result);
                         }
-                        Finish::Judged(judged) => {
+                        Finish::Judged(judged, cause) => {
                             last = Some(result);
                             if judged.retry != RetryDecision::Retry {
                                 backups_left = 0;
                             }
-                            true
+                            Some(cause)
                         }
                         Finish::NotMade { .. } => {
                             if let (true, Some(budget)) = (was_backup, &self.budget) {
                                 budget.refund();
                             }
                             last.get_or_insert(result);
-                            false
+                            None
                         }
                     },
                     None if running.is_empty() => {
                         return Poll::Ready(last.expect("the last attempt ended during this poll"));
                     }
-                    None if backups_left > 0 && alarm.poll(cx).is_ready() => true,
+                    None if backups_left > 0 && alarm.poll(cx).is_ready() => Some(RetryCause::Slow),
                     None => return Poll::Pending,
                 };
-                if !backup_due || backups_left == 0 {
+                let Some(cause) = backup_due.filter(|_| backups_left > 0) else {
                     continue;
-                }
+                };
                 if may_repeat() && self.budget.as_ref().is_none_or(RetryBudget::try_spend) {
                     backups_left -= 1;
+                    let attempt = self.backups - backups_left;
+                    (self.reporter).report(BACKUPS, || PolicyEventKind::Backup { attempt, cause });
                     alarm = Alarm::after(timer, self.delay);
                     running
                         .backups
@@ -164,7 +193,25 @@ impl Hedge {
         .await
     }
 
-    fn conclude<F>(&self, running: &mut Running<'_, F>) {
+    /// Calls `visit` with its reporter and its budget's, and the name for each. A retry of the same
+    /// name has a budget too.
+    pub(crate) fn visit_reporters(
+        &mut self,
+        name: &Arc<str>,
+        mut visit: impl FnMut(&mut Reporter, &Arc<str>),
+    ) {
+        visit(&mut self.reporter, name);
+        match &mut self.budget {
+            Some(budget) if name.is_empty() => visit(&mut budget.reporter, name),
+            Some(budget) => visit(&mut budget.reporter, &format!("{name}/hedge").into()),
+            None => {}
+        }
+    }
+
+    fn conclude<F>(&self, running: &mut Running<'_, F>, was_backup: bool) {
+        if was_backup {
+            self.reporter.count(BACKUPS_WON);
+        }
         if let (true, Some(budget)) = (self.earns, &self.budget) {
             budget.earn();
         }

@@ -7,9 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crate::circuit::Circuit;
-use crate::{
-    Backoff, Breaker, KeyedRateLimiter, Mode, Registry, Rejected, RejectedKind, State, unpoisoned,
-};
+use crate::{Backoff, Breaker, KeyedRateLimiter, Mode, Registry, Rejected, State, unpoisoned};
 
 /// A breaker at one moment. The counters wrap, and only their changes mean anything.
 #[derive(Clone, Copy, Debug)]
@@ -121,9 +119,19 @@ pub fn interval_and_burst(limiter: &KeyedRateLimiter) -> (u64, u32) {
     limiter.interval_and_burst()
 }
 
-/// A refusal by a limit that the fleet shares.
-pub fn rate_limited(retry_after: Option<Duration>) -> Rejected {
-    Rejected::new(RejectedKind::RateLimited, retry_after)
+/// Has the local limiter report what the fleet's decided, which for a refusal is the wait. It takes
+/// the permits too, so that losing the store does not hand every key a fresh burst.
+///
+/// # Errors
+///
+/// The refusal, under the local limiter's name.
+pub fn follow_limit(
+    local: &KeyedRateLimiter,
+    key: &[u8],
+    permits: u32,
+    decided: Result<(), Option<Duration>>,
+) -> Result<(), Rejected> {
+    local.follow(key, permits, decided)
 }
 
 /// What a node knows of its fleet.

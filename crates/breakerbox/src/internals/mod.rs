@@ -3,6 +3,7 @@
 
 pub mod describe;
 pub mod fleet;
+pub mod report;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +16,10 @@ pub use crate::pipeline::held::Held;
 pub use crate::pipeline::run::direct::{is_direct, run_direct};
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::Work;
+use crate::retry::Progress;
 use crate::{
-    Breaker, Bulkhead, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline, Rejected, TimedOut,
-    TimedOutKind, Timer,
+    Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline,
+    Rejected, Retry, RetryCause, TimedOut, TimedOutKind, Timer,
 };
 
 /// A clone whose own clones and owned permits write no reference count that other threads do.
@@ -41,10 +43,16 @@ pub fn timer_and_timeout(pipeline: &Pipeline) -> Option<(&Arc<dyn Timer>, Option
     Some((timer, timeout.map(|timeout| timeout.limit)))
 }
 
-/// The error of a body that has sent nothing for `limit`.
-pub fn body_timed_out(limit: Duration) -> TimedOut {
+/// The error of a body that has sent nothing for `limit`. The pipeline's timeout reports it.
+pub fn body_timed_out(pipeline: &Pipeline, limit: Duration) -> TimedOut {
     let kind = TimedOutKind::BodyIdle;
-    TimedOut { kind, limit }
+    let timed_out = TimedOut { kind, limit };
+    (pipeline.timeout()).map_or(timed_out, |timeout| timeout.report(timed_out))
+}
+
+/// A slot if one is free. Finding none is no rejection.
+pub fn free_slot(bulkhead: &Bulkhead) -> Option<BulkheadPermit> {
+    bulkhead.take()
 }
 
 /// Tells an adaptive bulkhead the timeout of its calls, as a pipeline does.
@@ -64,17 +72,40 @@ pub fn fail_on_panic<T>(permit: &mut OwnedPermit, work: impl FnOnce() -> T) -> T
     permit.fail_on_panic(work)
 }
 
+/// Like [`Retry::call_async_with`], with `classify` also saying whether a result is a success, and
+/// what a retry of it would be for. It asks `may_repeat` before each retry.
+pub async fn retry_while<F: Future>(
+    retry: &Retry,
+    timer: &dyn Timer,
+    call: impl FnMut() -> F,
+    mut classify: impl FnMut(&F::Output) -> (Judgement, RetryCause),
+    mut may_repeat: impl FnMut() -> bool,
+) -> F::Output {
+    let judge = |output: &F::Output| {
+        let (judged, cause) = classify(output);
+        Finish::Judged(judged, cause)
+    };
+    let progress = Progress::begin(retry, None, || timer.now());
+    progress
+        .repeat_async(timer, call, judge, |_| may_repeat(), drop)
+        .await
+}
+
 /// Like [`Hedge::call_async_with`], and asks `may_repeat` before each backup. `classify` returns
 /// `None` for an attempt that was rejected: that starts no backup, and loses to any real result.
 pub async fn hedge_while<F: Future>(
     hedge: &Hedge,
     timer: &dyn Timer,
     call: impl FnMut() -> F,
-    mut classify: impl FnMut(&F::Output) -> Option<Judgement>,
+    mut classify: impl FnMut(&F::Output) -> Option<(Judgement, RetryCause)>,
     may_repeat: impl FnMut() -> bool,
 ) -> F::Output {
-    let judge = |output: &F::Output| {
-        classify(output).map_or(Finish::NotMade { retry_after: None }, Finish::Judged)
+    let judge = |output: &F::Output| match classify(output) {
+        Some((judged, cause)) => Finish::Judged(judged, cause),
+        None => Finish::NotMade {
+            retry_after: None,
+            cause: RetryCause::Failure,
+        },
     };
     hedge.race(timer, call, judge, may_repeat).await
 }

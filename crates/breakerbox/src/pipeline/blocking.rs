@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Policies;
 use super::held::Held;
 use crate::judgement::{Finish, LastMade, without_result};
-use crate::{Breaker, Bulkhead, Error, Judgement, Outcome, Rejected};
+use crate::{Bulkhead, Error, Judgement, Outcome, Rejected};
 
 /// A [`Pipeline`](crate::Pipeline) for blocking calls, from
 /// [`build_blocking`](crate::PipelineBuilder::build_blocking):
@@ -74,7 +74,7 @@ impl BlockingPipeline {
             let result = call();
             let judged: Judgement = classify(&result).into();
             held.record(judged);
-            Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::Judged(judged)))
+            Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::judged(judged)))
         };
         let mut attempt = || admitted_attempt().unwrap_or_else(without_result);
         let Some(retry) = retry else {
@@ -97,15 +97,5 @@ impl BlockingPipeline {
         fallback: impl FnOnce(Error<E>) -> Result<T, FallbackError>,
     ) -> Result<T, FallbackError> {
         self.run_with(call, classify).or_else(fallback)
-    }
-
-    /// Its breaker, if it has one.
-    pub fn breaker(&self) -> Option<&Breaker> {
-        self.policies.breaker.as_ref()
-    }
-
-    /// Its bulkhead, if it has one.
-    pub fn bulkhead(&self) -> Option<&Bulkhead> {
-        self.policies.bulkhead.as_ref()
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::Policies;
 use crate::circuit::Options;
 use crate::clock::Time;
-use crate::config_error::{require, require_positive};
+use crate::config_error::{require, validate_name};
+use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, KeyedPipeline, Pipeline, RateLimiter,
     Registry, Retry, Settings, Timeout, Timer,
@@ -17,12 +18,22 @@ use crate::{
 #[derive(Clone, Default)]
 #[must_use]
 pub struct PipelineBuilder {
-    policies: Policies,
+    name: Arc<str>,
+    pub(crate) policies: Policies,
+    /// These two become policies only when it builds, so that its clones share no totals.
+    deadline: Option<Duration>,
     timeout: Option<Duration>,
     is_adaptive: bool,
 }
 
 impl PipelineBuilder {
+    /// Sets the name, of up to 1,024 bytes, for its policies that have none. By default that is its
+    /// breaker's. In a keyed pipeline the key is the name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into().into();
+        self
+    }
+
     /// Adds an [adaptive bulkhead](Bulkhead::adaptive) and a breaker with [`Settings::adaptive`], where
     /// none is given. Both run on the pipeline's timer, and together they tell overload, which is
     /// limited, from an outage, which is cut off.
@@ -33,7 +44,7 @@ impl PipelineBuilder {
 
     /// Limits the whole call, with all its attempts and waits. Async only.
     pub fn deadline(mut self, limit: Duration) -> Self {
-        self.policies.deadline = Some(limit);
+        self.deadline = Some(limit);
         self
     }
 
@@ -90,12 +101,8 @@ impl PipelineBuilder {
     }
 
     fn build_with_given_breaker(mut self) -> Result<Pipeline, ConfigError> {
-        self.add_adaptive_bulkhead();
-        let (mut policies, timeout) = (self.policies, self.timeout);
-        policies.timeout = timeout.map(Timeout::new).transpose()?;
-        if let Some(limit) = policies.deadline {
-            require_positive("deadline", limit)?;
-        }
+        self.complete_policies()?;
+        let mut policies = self.policies;
         #[cfg(feature = "tokio")]
         policies
             .timer
@@ -110,7 +117,7 @@ impl PipelineBuilder {
         if let (Some(retry), Some(hedge)) = (&policies.retry, &mut policies.hedge)
             && let (Some(outer), Some(inner)) = (&retry.budget, &hedge.budget)
         {
-            hedge.earns = !outer.is_same(inner);
+            hedge.earns = outer.state_id() != inner.state_id();
         }
         policies.share_timeout();
         Ok(Pipeline {
@@ -130,11 +137,11 @@ impl PipelineBuilder {
     }
 
     fn build_blocking_with_given_breaker(mut self) -> Result<BlockingPipeline, ConfigError> {
-        self.add_adaptive_bulkhead();
+        self.complete_policies()?;
         let async_only = [
             ("deadline", self.policies.deadline.is_some()),
             ("hedge", self.policies.hedge.is_some()),
-            ("timeout", self.timeout.is_some()),
+            ("timeout", self.policies.timeout.is_some()),
             ("timer", self.policies.timer.is_some() && !self.is_adaptive),
         ];
         for (setting, is_set) in async_only {
@@ -176,13 +183,33 @@ impl PipelineBuilder {
         KeyedPipeline::new(template, registry, is_adaptive)
     }
 
+    /// Makes and names the policies. Clones that are taken after this build pipelines that share all.
+    pub(crate) fn complete_policies(&mut self) -> Result<(), ConfigError> {
+        validate_name(&self.name)?;
+        self.add_adaptive_bulkhead();
+        let policies = &mut self.policies;
+        if let Some(limit) = self.timeout.take() {
+            policies.timeout = Some(Timeout::new(limit)?);
+        }
+        if let Some(limit) = self.deadline.take() {
+            policies.deadline = Some(Timeout::deadline(limit)?);
+        }
+        let name = match &policies.breaker {
+            Some(breaker) if self.name.is_empty() => breaker.name().into(),
+            _ => Arc::clone(&self.name),
+        };
+        policies.visit_reporters(&name, Reporter::name_if_unnamed);
+        Ok(())
+    }
+
     fn add_adaptive_breaker(&mut self) {
         if self.is_adaptive && self.policies.breaker.is_none() {
             let options = Options {
                 time: self.time(),
                 ..Options::default()
             };
-            self.policies.breaker = Some(Breaker::assemble("", Settings::adaptive(), options));
+            self.policies.breaker =
+                Some(Breaker::assemble(&self.name, Settings::adaptive(), options));
         }
     }
 

@@ -7,13 +7,18 @@ use std::sync::Arc;
 use super::Policies;
 use crate::config_error::require;
 use crate::registry::Attached;
-use crate::{BlockingPipeline, Breaker, ConfigError, Pipeline, Registry, Retry, Settings};
+use crate::report::Reporter;
+use crate::{
+    BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, Pipeline, RateLimiter, Registry,
+    Settings,
+};
 
 /// A [`Pipeline`] for each host, tenant or other key, from
 /// [`build_keyed`](crate::PipelineBuilder::build_keyed). Clones share their pipelines.
 ///
 /// Keys share nothing: one that hangs fills only its own bulkhead, and spends only its own retries.
-/// A key's policies are kept beside its breaker in the [`Registry`], and are evicted with it.
+/// A key's policies are kept beside its breaker in the [`Registry`], and are evicted with it. They
+/// have the key as their name, and the policies that they are copies of count for all keys together.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -78,7 +83,13 @@ impl<P> KeyedPipeline<P> {
         &self.registry
     }
 
-    fn template(&self) -> &Policies {
+    /// The policies of each key that the registry holds.
+    pub(super) fn all(&self) -> impl Iterator<Item = Arc<Policies>> {
+        let all = self.registry.all_attached(&self.template);
+        all.into_iter().map(as_policies)
+    }
+
+    pub(super) fn template(&self) -> &Policies {
         self.template
             .downcast_ref()
             .expect("it was made from policies")
@@ -86,35 +97,34 @@ impl<P> KeyedPipeline<P> {
 
     fn policies(&self, key: &str) -> Arc<Policies> {
         let copy = |breaker: &Breaker| Arc::new(copy_for(self.template(), breaker)) as Attached;
-        let policies = self.registry.attached(key, &self.template, copy);
-        policies
-            .downcast()
-            .expect("only policies are attached to this template")
+        as_policies(self.registry.attached(key, &self.template, copy))
     }
 }
 
+fn as_policies(attached: Attached) -> Arc<Policies> {
+    (attached.downcast()).expect("only policies are attached to this template")
+}
+
 fn copy_for(template: &Policies, breaker: &Breaker) -> Policies {
-    let name = breaker.name().into();
-    let mut copy = Policies {
-        retry: template.retry.as_ref().map(Retry::fresh_copy),
-        rate_limiter: template
-            .rate_limiter
-            .as_ref()
-            .map(|limiter| limiter.fresh_copy(&name)),
-        bulkhead: template
-            .bulkhead
-            .as_ref()
-            .map(|bulkhead| bulkhead.fresh_copy(&name)),
-        breaker: Some(breaker.clone()),
-        ..template.clone()
-    };
-    if let Some(hedge) = &mut copy.hedge {
-        hedge.budget = match (&copy.retry, hedge.earns) {
+    let mut copy = template.clone();
+    copy.breaker = Some(breaker.clone());
+    copy.rate_limiter.iter_mut().for_each(RateLimiter::detach);
+    copy.bulkhead.iter_mut().for_each(Bulkhead::detach);
+    let mut retry_budget = copy.retry.as_mut().and_then(|retry| retry.budget.as_mut());
+    retry_budget.iter_mut().for_each(|budget| budget.detach());
+    if let Some(Hedge {
+        budget: Some(budget),
+        earns,
+        ..
+    }) = &mut copy.hedge
+    {
+        match retry_budget {
             // It shared the retry's budget, and still does.
-            (Some(retry), false) => retry.budget.clone(),
-            _ => hedge.budget.as_ref().map(|budget| budget.fresh_copy()),
-        };
+            Some(shared) if !*earns => budget.share_tokens_of(shared),
+            _ => budget.detach(),
+        }
     }
+    copy.visit_reporters(&breaker.name().into(), Reporter::name_for_key);
     copy.share_timeout();
     copy
 }

@@ -5,6 +5,7 @@ mod borrowed;
 mod builder;
 pub(crate) mod held;
 mod keyed;
+mod report;
 pub(crate) mod run;
 #[cfg(feature = "tokio")]
 mod threads;
@@ -12,7 +13,6 @@ pub(crate) mod work;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::{
     Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, Timeout, Timer,
@@ -57,8 +57,8 @@ pub struct Pipeline {
 }
 
 #[derive(Clone, Default)]
-struct Policies {
-    deadline: Option<Duration>,
+pub(crate) struct Policies {
+    deadline: Option<Timeout>,
     retry: Option<Retry>,
     hedge: Option<Hedge>,
     rate_limiter: Option<RateLimiter>,
@@ -84,8 +84,8 @@ impl fmt::Debug for Policies {
 
 impl Policies {
     fn share_timeout(&self) {
-        let timeout = self.timeout.map(|timeout| timeout.limit);
-        let shortest = timeout.into_iter().chain(self.deadline).min();
+        let limits = self.timeout.iter().chain(&self.deadline);
+        let shortest = limits.map(Timeout::limit).min();
         if let Some((bulkhead, timeout)) = self.bulkhead.as_ref().zip(shortest) {
             bulkhead.set_timeout(timeout);
         }
@@ -171,23 +171,13 @@ impl Pipeline {
         fallback.await
     }
 
-    /// Its breaker, if it has one.
-    pub fn breaker(&self) -> Option<&Breaker> {
-        self.policies.breaker.as_ref()
-    }
-
-    /// Its bulkhead, if it has one.
-    pub fn bulkhead(&self) -> Option<&Bulkhead> {
-        self.policies.bulkhead.as_ref()
-    }
-
     #[inline]
     pub(crate) fn can_repeat(&self) -> bool {
         self.policies.retry.is_some() || self.policies.hedge.is_some()
     }
 
-    pub(crate) fn timer_and_timeout(&self) -> Option<(&Arc<dyn Timer>, Option<Timeout>)> {
-        Some((self.policies.timer.as_ref()?, self.policies.timeout))
+    pub(crate) fn timer_and_timeout(&self) -> Option<(&Arc<dyn Timer>, Option<&Timeout>)> {
+        Some((self.policies.timer.as_ref()?, self.timeout()))
     }
 
     /// A clone whose own clones and permits write no count that other threads do.

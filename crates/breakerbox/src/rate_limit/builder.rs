@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::timing::Timing;
 use crate::clock::Time;
 use crate::config_error::{require_count, validate_name};
+use crate::report::Reporter;
 use crate::{Clock, ConfigError, KeyedRateLimiter, Rate, RateLimiter};
 
 const MAX_KEYS: u32 = 100_000_000;
@@ -29,7 +30,8 @@ impl RateLimiterBuilder {
         }
     }
 
-    /// Sets the name that its rejections carry, of up to 1,024 bytes. It is empty by default.
+    /// Sets the name that its rejections, events and metrics carry, of up to 1,024 bytes. It is empty
+    /// by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
@@ -58,7 +60,7 @@ impl RateLimiterBuilder {
         Ok(RateLimiter::assemble(
             self.rate.quota()?,
             Timing::new(self.time, self.max_wait),
-            self.name.into(),
+            Reporter::new(self.name),
         ))
     }
 
@@ -75,7 +77,7 @@ impl RateLimiterBuilder {
         Ok(KeyedRateLimiter::assemble(
             self.rate.quota()?,
             timing,
-            self.name.into(),
+            Reporter::new(self.name),
             capacity as usize,
         ))
     }

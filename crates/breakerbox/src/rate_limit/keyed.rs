@@ -6,11 +6,15 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::gaps::Gaps;
-use super::rate::{Grant, Quota};
+use super::rate::{Grant, Quota, Refusal};
 use super::timing::Timing;
-use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
+use super::totals::{self, Waiting};
+use crate::clock::saturating_nanos;
+use crate::report::Reporter;
+use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
 
 /// A rate limit for each client, tenant or other key, from
 /// [`build_keyed`](crate::RateLimiterBuilder::build_keyed). Clones share their buckets.
@@ -32,13 +36,13 @@ use crate::{ConfigError, Rate, Rejected, Timer, unpoisoned};
 #[derive(Clone)]
 pub struct KeyedRateLimiter {
     shared: Arc<Shared>,
+    pub(crate) reporter: Reporter,
 }
 
 struct Shared {
     buckets: Mutex<Buckets>,
     hasher: RandomState,
     timing: Timing,
-    name: Arc<str>,
 }
 
 struct Buckets {
@@ -51,7 +55,12 @@ struct Buckets {
 }
 
 impl KeyedRateLimiter {
-    pub(super) fn assemble(quota: Quota, timing: Timing, name: Arc<str>, capacity: usize) -> Self {
+    pub(super) fn assemble(
+        quota: Quota,
+        timing: Timing,
+        reporter: Reporter,
+        capacity: usize,
+    ) -> Self {
         let buckets = Buckets {
             quota,
             capacity,
@@ -63,10 +72,10 @@ impl KeyedRateLimiter {
             buckets: Mutex::new(buckets),
             hasher: RandomState::new(),
             timing,
-            name,
         };
         Self {
             shared: Arc::new(shared),
+            reporter,
         }
     }
 
@@ -86,8 +95,10 @@ impl KeyedRateLimiter {
     /// The key will not have the permits within `max_wait`.
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
         let timing = &self.shared.timing;
-        self.take(self.hash(key), permits, timing.max_wait)
-            .map(|(grant, _)| timing.time.sleep(grant.wait()))
+        let (grant, _) = self.take(self.hash(key), permits, timing.max_wait)?;
+        let _waiting = Waiting::begin(&self.reporter, grant.wait());
+        timing.time.sleep(grant.wait());
+        Ok(())
     }
 
     /// Like [`RateLimiter::acquire_async`](crate::RateLimiter::acquire_async), for one key.
@@ -103,6 +114,7 @@ impl KeyedRateLimiter {
     ) -> Result<(), Rejected> {
         let key = self.hash(key);
         let (grant, generation) = self.take(key, permits, self.shared.timing.max_wait)?;
+        let _waiting = Waiting::begin(&self.reporter, grant.wait());
         let give_back = |stretch| self.buckets().give_back(key, stretch, generation);
         grant.wait_on(timer, give_back).await;
         Ok(())
@@ -143,9 +155,13 @@ impl KeyedRateLimiter {
         Ok(())
     }
 
-    /// The name that it was built with.
-    pub fn name(&self) -> &str {
-        &self.shared.name
+    /// Its totals, over all keys.
+    pub fn snapshot(&self) -> RateLimiterSnapshot {
+        totals::snapshot(&self.reporter, None)
+    }
+
+    pub(crate) fn state_id(&self) -> usize {
+        Arc::as_ptr(&self.shared).addr()
     }
 
     /// How many keys it remembers.
@@ -164,12 +180,30 @@ impl KeyedRateLimiter {
         (interval, (depth / interval) as u32)
     }
 
+    /// Reports what was decided elsewhere, and takes what was granted there if the key has it here.
+    pub(crate) fn follow(
+        &self,
+        key: impl Hash,
+        permits: u32,
+        decided: Result<(), Option<Duration>>,
+    ) -> Result<(), Rejected> {
+        if decided.is_ok() {
+            _ = self.decide(self.hash(key), permits, 0);
+        }
+        let refusal = |wait: Option<Duration>| Refusal(wait.map(saturating_nanos));
+        totals::report(&self.reporter, decided.map_err(refusal))
+    }
+
     fn hash(&self, key: impl Hash) -> u64 {
         self.shared.hasher.hash_one(key)
     }
 
-    /// Also returns the generation that the grant belongs to.
     fn take(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Rejected> {
+        totals::report(&self.reporter, self.decide(key, permits, max_wait))
+    }
+
+    /// Also returns the generation that the grant belongs to.
+    fn decide(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Refusal> {
         let now = self.shared.timing.now();
         let mut buckets = self.buckets();
         let (quota, generation) = (buckets.quota, buckets.gaps.generation);
@@ -177,8 +211,7 @@ impl KeyedRateLimiter {
             return Ok((grant, generation));
         }
         let known = buckets.full_at.get(&key).copied();
-        let taken = quota.take(known.unwrap_or(0), now, permits, max_wait);
-        let grant = taken.map_err(|refusal| refusal.by(self.name()))?;
+        let grant = quota.take(known.unwrap_or(0), now, permits, max_wait)?;
         if known.is_none() {
             buckets.make_room();
             buckets.fullest.push(Reverse((grant.full_at, key)));

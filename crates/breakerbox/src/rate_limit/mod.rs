@@ -6,17 +6,20 @@ mod gaps;
 mod keyed;
 mod rate;
 mod timing;
+mod totals;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{ConfigError, Rejected, Timer};
+use crate::report::Reporter;
+use crate::{ConfigError, RateLimiterSnapshot, Rejected, Timer};
 use bucket::Bucket;
 pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
 pub use rate::Rate;
 use rate::{Grant, Quota};
 use timing::Timing;
+use totals::Waiting;
 
 /// A token bucket that takes no lock. Clones share their permits.
 ///
@@ -39,7 +42,7 @@ use timing::Timing;
 pub struct RateLimiter {
     bucket: Arc<Bucket>,
     timing: Timing,
-    name: Arc<str>,
+    pub(crate) reporter: Reporter,
 }
 
 impl RateLimiter {
@@ -57,11 +60,11 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(quota: Quota, timing: Timing, name: Arc<str>) -> Self {
+    fn assemble(quota: Quota, timing: Timing, reporter: Reporter) -> Self {
         Self {
             bucket: Arc::new(Bucket::new(quota)),
             timing,
-            name,
+            reporter,
         }
     }
 
@@ -83,8 +86,10 @@ impl RateLimiter {
     ///
     /// At once, if the wait would be longer.
     pub fn acquire(&self, permits: u32) -> Result<(), Rejected> {
-        self.take(permits, self.timing.max_wait)
-            .map(|grant| self.timing.time.sleep(grant.wait()))
+        let wait = self.take(permits, self.timing.max_wait)?.wait();
+        let _waiting = Waiting::begin(&self.reporter, wait);
+        self.timing.time.sleep(wait);
+        Ok(())
     }
 
     /// The async form of [`acquire`](Self::acquire). A future that is dropped while it waits gives its
@@ -113,14 +118,18 @@ impl RateLimiter {
         Ok(())
     }
 
-    /// The name that it was built with.
-    pub fn name(&self) -> &str {
-        &self.name
+    /// Its totals and permits.
+    pub fn snapshot(&self) -> RateLimiterSnapshot {
+        totals::snapshot(&self.reporter, Some(self.available()))
     }
 
-    /// The same rate from a full bucket of its own.
-    pub(crate) fn fresh_copy(&self, name: &Arc<str>) -> Self {
-        Self::assemble(self.bucket.quota(), self.timing.clone(), Arc::clone(name))
+    pub(crate) fn state_id(&self) -> usize {
+        Arc::as_ptr(&self.bucket).addr()
+    }
+
+    /// Gives it a full bucket of its own, at the same rate.
+    pub(crate) fn detach(&mut self) {
+        self.bucket = Arc::new(Bucket::new(self.bucket.quota()));
     }
 
     pub(crate) fn can_wait(&self) -> bool {
@@ -138,6 +147,7 @@ impl RateLimiter {
         let generation = self.bucket.generation();
         let grant = self.take(permits, self.timing.max_wait.min(timing::bounded(patience)))?;
         if let Some(timer) = timer {
+            let _waiting = Waiting::begin(&self.reporter, grant.wait());
             let give_back = |stretch| self.bucket.give_back(stretch, generation);
             grant.wait_on(timer, give_back).await;
         }
@@ -147,6 +157,6 @@ impl RateLimiter {
     #[inline(always)]
     fn take(&self, permits: u32, max_wait: u64) -> Result<Grant, Rejected> {
         let taken = self.bucket.take(permits, max_wait, &self.timing);
-        taken.map_err(|refusal| refusal.by(&self.name))
+        totals::report(&self.reporter, taken)
     }
 }

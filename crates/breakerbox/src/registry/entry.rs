@@ -7,13 +7,14 @@ use super::sharded::{SHARDS, own_shard};
 use crate::{Breaker, unpoisoned};
 
 pub(crate) type Attached = Arc<dyn Any + Send + Sync>;
+type Owner = Weak<dyn Any + Send + Sync>;
 
 pub(super) struct Entry {
     pub(super) breaker: Breaker,
     /// A handle for each shard, once threads are seen to share the breaker.
     local: OnceLock<Box<[OnceLock<Breaker>]>>,
     /// What others keep for this name, to be evicted with it: each one's owner, and its value.
-    attached: RwLock<Vec<(Weak<dyn Any + Send + Sync>, Attached)>>,
+    attached: RwLock<Vec<(Owner, Attached)>>,
 }
 
 impl Entry {
@@ -44,25 +45,30 @@ impl Entry {
         all.iter().any(|(_, value)| Arc::strong_count(value) > 1)
     }
 
+    /// What `owner` keeps here, if anything.
+    pub(super) fn find_attached(&self, owner: &Attached) -> Option<Attached> {
+        find(&unpoisoned(self.attached.read()), owner)
+    }
+
     pub(super) fn attached(
         &self,
         owner: &Attached,
         make: impl FnOnce(&Breaker) -> Attached,
     ) -> Attached {
-        let find = |all: &[(Weak<_>, Attached)]| {
-            let is_own =
-                |(other, _): &&(Weak<_>, _)| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(owner));
-            all.iter().find(is_own).map(|(_, value)| Arc::clone(value))
-        };
-        if let Some(value) = find(&unpoisoned(self.attached.read())) {
+        if let Some(value) = self.find_attached(owner) {
             return value;
         }
         let mut all = unpoisoned(self.attached.write());
-        find(&all).unwrap_or_else(|| {
+        find(&all, owner).unwrap_or_else(|| {
             let value = make(&self.breaker);
             all.retain(|(owner, _)| owner.strong_count() > 0);
             all.push((Arc::downgrade(owner), Arc::clone(&value)));
             value
         })
     }
+}
+
+fn find(all: &[(Owner, Attached)], owner: &Attached) -> Option<Attached> {
+    let is_own = |(other, _): &&(Owner, _)| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(owner));
+    all.iter().find(is_own).map(|(_, value)| Arc::clone(value))
 }

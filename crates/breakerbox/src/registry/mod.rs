@@ -113,6 +113,12 @@ impl Registry {
         self.with_entry(name, |entry| entry.attached(owner, make))
     }
 
+    /// All that `owner` keeps. Looking does not count as using it.
+    pub(crate) fn all_attached(&self, owner: &Attached) -> Vec<Attached> {
+        let find = |entry: &Entry| entry.find_attached(owner);
+        self.read().table.all().filter_map(find).collect()
+    }
+
     #[inline]
     fn with_entry<T>(&self, name: &str, read: impl FnOnce(&Entry) -> T) -> T {
         if let Some(entry) = self.read().table.touch(name) {
@@ -186,7 +192,12 @@ impl Registry {
 
     /// All breakers, sorted by name.
     pub fn breakers(&self) -> Vec<Breaker> {
-        let mut breakers: Vec<Breaker> = self.read().table.all().cloned().collect();
+        let mut breakers: Vec<Breaker> = self
+            .read()
+            .table
+            .all()
+            .map(|entry| entry.breaker.clone())
+            .collect();
         breakers.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         breakers
     }

@@ -58,8 +58,8 @@ impl Table {
         self.rows.len()
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Breaker> {
-        self.rows.values().map(|row| &row.entry.breaker)
+    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.rows.values().map(|row| &row.entry)
     }
 
     pub(super) fn unconfigured(&self) -> impl Iterator<Item = &Breaker> {

@@ -1,10 +1,12 @@
 //! Building a retry policy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backoff::PartNames;
 use crate::clock::Time;
-use crate::config_error::require_positive;
+use crate::config_error::{require_positive, validate_name};
+use crate::report::Reporter;
 use crate::{Backoff, Clock, ConfigError, Retry, RetryBudget};
 
 const BACKOFF: PartNames = PartNames {
@@ -17,12 +19,19 @@ const BACKOFF: PartNames = PartNames {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RetryBuilder {
+    name: String,
     retry: Retry,
     /// If not, each clone of the builder makes a default one of its own.
     budget_chosen: bool,
 }
 
 impl RetryBuilder {
+    /// Sets the name that its events and metrics carry, of up to 1,024 bytes. It is empty by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
     /// Sets how many attempts may follow the first: 3 by default, and 0 for none.
     pub fn retries(mut self, retries: u32) -> Self {
         self.retry.retries = retries;
@@ -93,6 +102,10 @@ impl RetryBuilder {
         if let Some(limit) = retry.give_up_after {
             require_positive("give_up_after", limit)?;
         }
+        validate_name(&self.name)?;
+        let name = self.name.into();
+        retry.reporter = Reporter::new(Arc::clone(&name));
+        retry.visit_reporters(&name, Reporter::name_if_unnamed);
         Ok(retry)
     }
 }

@@ -3,16 +3,24 @@
 mod builder;
 mod progress;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::circuit::repeats::Repeats;
 use crate::clock::Time;
 use crate::judgement::{Finish, LastMade};
-use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, Timer};
+use crate::report::Reporter;
+use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, RetrySnapshot, Timer};
 pub use builder::RetryBuilder;
 pub(crate) use progress::Progress;
 
-/// Tries a failed call again, and returns the last result. Clones share their budget.
+/// Each of these two is followed by the total of those that were retried.
+const SUCCESSFUL: usize = 0;
+const FAILED: usize = 2;
+const RETRIES: usize = 4;
+const GAVE_UP: usize = 5;
+
+/// Tries a failed call again, and returns the last result. Clones share their budget and totals.
 ///
 /// By default it makes up to 3 retries, with [`Backoff::default`] between them and a
 /// [`RetryBudget::default`] over all calls. Keep one for each dependency, so that the budget sees them.
@@ -34,6 +42,7 @@ pub struct Retry {
     pub(crate) max_retry_after: Duration,
     pub(crate) retry_rejections: bool,
     time: Time,
+    pub(crate) reporter: Reporter,
 }
 
 impl Retry {
@@ -47,12 +56,31 @@ impl Retry {
             max_retry_after: Duration::from_secs(30),
             retry_rejections: false,
             time: Time::System,
+            reporter: Reporter::default(),
         }
     }
 
     /// Starts building a policy from the defaults.
     pub fn builder() -> RetryBuilder {
         RetryBuilder::default()
+    }
+
+    /// Its totals.
+    pub fn snapshot(&self) -> RetrySnapshot {
+        let totals = self.reporter.totals();
+        RetrySnapshot {
+            successful_without_retry: totals[SUCCESSFUL],
+            successful_with_retry: totals[SUCCESSFUL + 1],
+            failed_without_retry: totals[FAILED],
+            failed_with_retry: totals[FAILED + 1],
+            retries: totals[RETRIES],
+            gave_up: totals[GAVE_UP],
+        }
+    }
+
+    /// Its budget, if it has one.
+    pub fn budget(&self) -> Option<&RetryBudget> {
+        self.budget.as_ref()
     }
 
     /// Makes a blocking call, and retries every `Err`. If the call goes through a breaker or another
@@ -180,11 +208,15 @@ impl Retry {
         }
     }
 
-    /// The same policy with a full budget of its own.
-    pub(crate) fn fresh_copy(&self) -> Self {
-        Self {
-            budget: self.budget.as_ref().map(RetryBudget::fresh_copy),
-            ..self.clone()
+    /// Calls `visit` with its reporter and its budget's, and the name for each.
+    pub(crate) fn visit_reporters(
+        &mut self,
+        name: &Arc<str>,
+        mut visit: impl FnMut(&mut Reporter, &Arc<str>),
+    ) {
+        visit(&mut self.reporter, name);
+        if let Some(budget) = &mut self.budget {
+            visit(&mut budget.reporter, name);
         }
     }
 }

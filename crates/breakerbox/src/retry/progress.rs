@@ -1,19 +1,23 @@
 //! The retries of one call: whether another follows, and when.
 
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
+use super::{FAILED, GAVE_UP, RETRIES, SUCCESSFUL};
 use crate::circuit::repeats::Repeats;
 use crate::clock::sleep;
 use crate::judgement::Finish;
-use crate::{Outcome, Retry, RetryBudget, RetryDecision, Timer};
+use crate::{GiveUpReason, Outcome, PolicyEventKind, Retry, RetryBudget, RetryDecision, Timer};
 
 pub(crate) struct Progress<'a> {
     policy: &'a Retry,
     retries: u32,
     deadline: Option<Duration>,
     pub(crate) max_retry_after: Duration,
+    /// Set before a pipeline drops the call at its deadline.
+    pub(crate) deadline_passed: Option<&'a AtomicBool>,
 }
 
 impl<'a> Progress<'a> {
@@ -30,6 +34,7 @@ impl<'a> Progress<'a> {
             retries: 0,
             deadline: own.into_iter().chain(deadline).min(),
             max_retry_after: policy.max_retry_after,
+            deadline_passed: None,
         }
     }
 
@@ -69,19 +74,58 @@ impl<'a> Progress<'a> {
         may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<Duration> {
         self.credit_budget(finish);
-        let delay = self.wanted_delay(finish)?;
-        let allowed = self.retries < self.policy.retries
-            && self
-                .deadline
-                .is_none_or(|deadline| now().saturating_add(delay) < deadline)
-            && may_repeat(delay)
-            && self
-                .policy
-                .budget
-                .as_ref()
-                .is_none_or(RetryBudget::try_spend);
-        self.retries += u32::from(allowed);
-        allowed.then_some(delay)
+        let Some(delay) = self.wanted_delay(finish) else {
+            let is_success =
+                matches!(finish, Finish::Judged(it, _) if it.outcome == Outcome::Success);
+            self.count_call(if is_success { SUCCESSFUL } else { FAILED });
+            return None;
+        };
+        let (attempt, cause) = (self.retries.saturating_add(1), finish.cause());
+        let reporter = &self.policy.reporter;
+        if let Some(reason) = self.obstacle(finish, delay, now, may_repeat) {
+            self.count_call(FAILED);
+            reporter.report(GAVE_UP, || PolicyEventKind::GaveUp {
+                attempt,
+                cause,
+                reason,
+            });
+            return None;
+        }
+        self.retries += 1;
+        reporter.report(RETRIES, || PolicyEventKind::Retry {
+            attempt,
+            delay,
+            cause,
+        });
+        Some(delay)
+    }
+
+    /// What rules out another attempt. If nothing does, it has been paid for.
+    fn obstacle(
+        &self,
+        finish: Finish,
+        delay: Duration,
+        now: impl FnOnce() -> Duration,
+        may_repeat: impl FnOnce(Duration) -> bool,
+    ) -> Option<GiveUpReason> {
+        let asks_too_much = delay > self.max_retry_after
+            && matches!(finish, Finish::Judged(it, _) if it.retry == RetryDecision::After(delay));
+        let is_too_late = |deadline| now().saturating_add(delay) >= deadline;
+        if self.retries >= self.policy.retries {
+            Some(GiveUpReason::Retries)
+        } else if asks_too_much || self.deadline.is_some_and(is_too_late) {
+            Some(GiveUpReason::Time)
+        } else if !may_repeat(delay) {
+            Some(GiveUpReason::NotRepeatable)
+        } else if !self.policy.budget().is_none_or(RetryBudget::try_spend) {
+            Some(GiveUpReason::Budget)
+        } else {
+            None
+        }
+    }
+
+    fn count_call(&self, total: usize) {
+        (self.policy.reporter).count(total + usize::from(self.retries > 0));
     }
 
     fn credit_budget(&self, finish: Finish) {
@@ -90,7 +134,7 @@ impl<'a> Progress<'a> {
         };
         match finish {
             Finish::NotMade { .. } if self.retries > 0 => budget.refund(),
-            Finish::Judged(judged) if judged == Outcome::Success.into() => budget.earn(),
+            Finish::Judged(judged, _) if judged == Outcome::Success.into() => budget.earn(),
             _ => {}
         }
     }
@@ -98,16 +142,27 @@ impl<'a> Progress<'a> {
     fn wanted_delay(&self, finish: Finish) -> Option<Duration> {
         let backoff = || self.policy.backoff.delay(self.retries);
         match finish {
-            Finish::Judged(judged) => match judged.retry {
+            Finish::Judged(judged, _) => match judged.retry {
                 RetryDecision::Stop => None,
                 RetryDecision::Retry => Some(backoff()),
-                RetryDecision::After(delay) => (delay <= self.max_retry_after).then_some(delay),
+                RetryDecision::After(delay) => Some(delay),
             },
             // Added, so that all who were told the same moment do not come back at once.
-            Finish::NotMade { retry_after } => self
+            Finish::NotMade { retry_after, .. } => self
                 .policy
                 .retry_rejections
                 .then(|| retry_after.unwrap_or_default().saturating_add(backoff())),
+        }
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        if self
+            .deadline_passed
+            .is_some_and(|passed| passed.load(Relaxed))
+        {
+            self.count_call(FAILED);
         }
     }
 }

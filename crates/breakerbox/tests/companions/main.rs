@@ -9,6 +9,7 @@ mod isolation;
 mod pipeline;
 mod rate_limit;
 mod repeats;
+mod reports;
 mod retry;
 mod rig;
 mod runtimes;

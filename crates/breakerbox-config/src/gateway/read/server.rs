@@ -12,7 +12,7 @@ use crate::dialect::native_settings;
 use crate::gateway::regex::Regexes;
 use crate::gateway::spring::{Grammar, Spring};
 use crate::gateway::web::{size, socket_address};
-use crate::gateway::{Limits, Tls, TlsVersion, TrustedProxies, Upstream};
+use crate::gateway::{Limits, Route, Tls, TlsVersion, TrustedProxies, Upstream};
 use crate::source::scalar::{boolean, choice, duration, or_off, positive_duration, whole};
 use crate::source::{Node, Value};
 
@@ -241,7 +241,7 @@ pub(super) fn upstream(
         .flatten();
     own.report_unknown_keys(Severity::Error);
     let own = Timeouts {
-        response: response.unwrap_or(Some(Duration::from_secs(30))),
+        response: response.unwrap_or(Some(Route::DEFAULT_RESPONSE_TIMEOUT)),
         connect: connect.unwrap_or(Duration::from_secs(5)),
         body_idle,
     };

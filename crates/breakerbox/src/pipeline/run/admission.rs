@@ -76,8 +76,11 @@ where
         // The earlier result may hold the very connection that the target is waiting for.
         drop(self.take_last_made());
         let ready = pin!(async {
-            match self.pipeline.policies.timeout {
-                Some(timeout) => timeout.limit(self.timer(), ready).await,
+            match self.pipeline.timeout() {
+                Some(timeout) => {
+                    let alarm = Alarm::after(self.timer(), timeout.limit);
+                    alarm.limit(ready).await.ok_or_else(|| timeout.expire())
+                }
                 None => Ok(ready.await),
             }
         });

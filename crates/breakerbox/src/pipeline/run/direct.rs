@@ -37,9 +37,9 @@ where
         Ok(()) => {
             let mut call = pin!(held.fail_on_panic(|slot| work.start(target, slot)));
             let call = poll_fn(|cx| held.fail_on_panic(|_| call.as_mut().poll(cx)));
-            match policies.timeout {
+            match &policies.timeout {
                 Some(timeout) => {
-                    let finished = timeout.limit(pipeline.timer(), call).await;
+                    let finished = timeout.run(pipeline.timer(), call).await;
                     finished.inspect_err(|_| held.record(Outcome::Failure))?
                 }
                 None => call.await,

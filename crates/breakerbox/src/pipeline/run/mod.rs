@@ -15,7 +15,7 @@ use super::work::Work;
 use crate::clock::Alarm;
 use crate::judgement::{Attempt, Finish, LastMade, without_result};
 use crate::retry::Progress;
-use crate::{Breaker, Error, Outcome, RetryDecision, TimedOut, TimedOutKind, Timer, unpoisoned};
+use crate::{Breaker, Error, Outcome, RetryDecision, Timer, unpoisoned};
 use admission::Queueing;
 
 struct Run<'a, T, E, W> {
@@ -39,8 +39,8 @@ where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
 {
-    let limit = pipeline.policies.deadline;
-    let alarm = limit.map(|limit| Alarm::after(pipeline.timer(), limit));
+    let deadline = pipeline.deadline();
+    let alarm = deadline.map(|deadline| Alarm::after(pipeline.timer(), deadline.limit));
     let run = Run {
         pipeline,
         breakers: [breaker, pipeline.policies.breaker.as_ref()],
@@ -50,17 +50,15 @@ where
         deadline_passed: AtomicBool::new(false),
     };
     let attempts = pin!(run.retried());
-    let Some((alarm, limit)) = alarm.zip(limit) else {
+    let Some((alarm, deadline)) = alarm.zip(deadline) else {
         return attempts.await;
     };
-    alarm.limit(attempts).await.unwrap_or_else(|| {
+    let Some(result) = alarm.limit(attempts).await else {
         run.deadline_passed.store(true, Relaxed);
-        Err(TimedOut {
-            kind: TimedOutKind::Deadline,
-            limit,
-        }
-        .into())
-    })
+        return Err(deadline.expire().into());
+    };
+    deadline.count_in_time(result.is_ok());
+    result
 }
 
 impl<T, E, F, Target, W> Run<'_, T, E, W>
@@ -81,6 +79,7 @@ where
         let may_repeat = |delay| !is_hopeless(delay) && self.work().may_repeat();
         let keep = |(result, _)| unpoisoned(self.last_made.lock()).keep(result);
         let mut progress = Progress::begin(retry, self.deadline, || self.timer().now());
+        progress.deadline_passed = Some(&self.deadline_passed);
         if let Some(limit) = self.work().max_retry_after() {
             progress.max_retry_after = limit;
         }
@@ -102,14 +101,14 @@ where
         // What any attempt of the race says against a retry holds, whichever finishes last.
         let mut strictest = RetryDecision::Retry;
         let judge = |(_, finish): &Attempt<T, E>| {
-            if let Finish::Judged(judged) = finish {
+            if let Finish::Judged(judged, _) = finish {
                 strictest = strictest.stricter(judged.retry);
             }
             *finish
         };
         let may_repeat = || self.work().may_repeat();
         let (result, mut finish) = hedge.race(self.timer(), start, judge, may_repeat).await;
-        if let Finish::Judged(judged) = &mut finish {
+        if let Finish::Judged(judged, _) = &mut finish {
             judged.retry = strictest;
         }
         (result, finish)
@@ -152,17 +151,17 @@ where
                 earlier.take_if(|_| polled.is_pending());
                 polled
             });
-            match self.pipeline.policies.timeout {
-                Some(timeout) => timeout.limit(self.timer(), call).await,
+            match self.pipeline.timeout() {
+                Some(timeout) => timeout.run(self.timer(), call).await,
                 None => Ok(call.await),
             }
         };
         match finished {
             Ok(result) => match (self.settle(result, &mut running.held), earlier) {
-                ((Err(error), Finish::Judged(judged)), Some(earlier))
+                ((Err(error), Finish::Judged(judged, _)), Some(earlier))
                     if judged == Outcome::Ignore.into() =>
                 {
-                    (earlier.or(Err(error)), Finish::Judged(judged))
+                    (earlier.or(Err(error)), Finish::judged(judged))
                 }
                 (attempt, _) => attempt,
             },
@@ -175,7 +174,7 @@ where
 
     fn settle(&self, mut result: Result<T, E>, held: &mut Held) -> Attempt<T, E> {
         let judged = self.work().settle(&mut result, held);
-        (result.map_err(Error::Inner), Finish::Judged(judged))
+        (result.map_err(Error::Inner), Finish::judged(judged))
     }
 
     fn take_last_made(&self) -> Option<LastMade<T, E>> {

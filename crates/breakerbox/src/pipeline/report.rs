@@ -1,0 +1,124 @@
+//! The policies of a pipeline, for those who watch them.
+
+use std::sync::Arc;
+
+use super::Policies;
+use crate::report::observe::{Figures, Limit};
+use crate::report::{PolicyListener, Reporter};
+use crate::{
+    BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, Observable, Pipeline, PolicyEvent,
+    RateLimiter, Retry, Timeout,
+};
+
+impl Policies {
+    /// Calls `visit` with each policy's reporter, and the name that it has in a pipeline of `name`.
+    pub(super) fn visit_reporters(
+        &mut self,
+        name: &Arc<str>,
+        mut visit: impl FnMut(&mut Reporter, &Arc<str>),
+    ) {
+        if let Some(retry) = &mut self.retry {
+            retry.visit_reporters(name, &mut visit);
+        }
+        if let Some(hedge) = &mut self.hedge {
+            hedge.visit_reporters(name, &mut visit);
+        }
+        let others = [
+            self.deadline.as_mut().map(|it| &mut it.reporter),
+            self.rate_limiter.as_mut().map(|it| &mut it.reporter),
+            self.bulkhead.as_mut().map(|it| &mut it.reporter),
+            self.timeout.as_mut().map(|it| &mut it.reporter),
+        ];
+        (others.into_iter().flatten()).for_each(|reporter| visit(reporter, name));
+    }
+
+    pub(crate) fn listen(&self, listener: &PolicyListener) {
+        let listen = |reporter: &mut Reporter, _: &_| reporter.listen(listener);
+        self.clone().visit_reporters(&Arc::default(), listen);
+    }
+}
+
+impl Observable for Policies {
+    fn add_figures(&self, figures: &mut Figures) {
+        self.deadline.add_figures(figures);
+        self.retry.add_figures(figures);
+        self.hedge.add_figures(figures);
+        self.rate_limiter.add_figures(figures);
+        self.bulkhead.add_figures(figures);
+        self.breaker.add_figures(figures);
+        self.timeout.add_figures(figures);
+    }
+
+    fn add_limits(&self, limits: &mut Vec<Limit>) {
+        if let (Some(breaker), Some(slots)) = (&self.breaker, &self.bulkhead) {
+            limits.push(Limit {
+                breaker: breaker.name().to_owned(),
+                slots: slots.clone(),
+                refusals: slots.rejected(),
+            });
+        }
+    }
+}
+
+macro_rules! hand_out {
+    ($pipeline:ty { $($field:ident: $policy:ty = $words:literal),* }) => {
+        impl $pipeline {
+            $(
+                #[doc = concat!("Its ", $words, ", if it has one.")]
+                pub fn $field(&self) -> Option<&$policy> {
+                    self.policies.$field.as_ref()
+                }
+            )*
+
+            /// [Adds a listener](Retry::on_event) to each of its policies and budgets. Its breaker has
+            /// [its own](crate::BreakerBuilder::on_state_change).
+            pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
+                self.policies.listen(&(Arc::new(listener) as PolicyListener));
+            }
+        }
+
+        impl Observable for $pipeline {
+            fn add_figures(&self, figures: &mut Figures) {
+                self.policies.add_figures(figures);
+            }
+
+            fn add_limits(&self, limits: &mut Vec<Limit>) {
+                self.policies.add_limits(limits);
+            }
+        }
+    };
+}
+
+hand_out!(Pipeline {
+    deadline: Timeout = "deadline",
+    retry: Retry = "retry",
+    hedge: Hedge = "hedge",
+    rate_limiter: RateLimiter = "rate limiter",
+    bulkhead: Bulkhead = "bulkhead",
+    breaker: Breaker = "breaker",
+    timeout: Timeout = "timeout"
+});
+
+hand_out!(BlockingPipeline {
+    retry: Retry = "retry",
+    rate_limiter: RateLimiter = "rate limiter",
+    bulkhead: Bulkhead = "bulkhead",
+    breaker: Breaker = "breaker"
+});
+
+impl<P> KeyedPipeline<P> {
+    /// [Adds a listener](Pipeline::on_event) to the pipelines of all keys, present and future.
+    pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
+        (self.template()).listen(&(Arc::new(listener) as PolicyListener));
+    }
+}
+
+impl<P: 'static> Observable for KeyedPipeline<P> {
+    fn add_figures(&self, figures: &mut Figures) {
+        self.all().for_each(|key| key.add_figures(figures));
+    }
+
+    fn add_limits(&self, limits: &mut Vec<Limit>) {
+        self.all().for_each(|key| key.add_limits(limits));
+    }
+}

@@ -1,0 +1,152 @@
+//! What policies other than the breaker tell their listeners.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Rejected, RejectedKind, TimedOut};
+
+/// Something that a policy did to a call. A healthy call causes none.
+///
+/// ```
+/// use breakerbox::{ManualClock, PolicyEventKind, Retry};
+///
+/// let retry = Retry::builder().name("orders").clock(ManualClock::new()).build()?;
+/// retry.on_event(|event| {
+///     if let PolicyEventKind::Retry { attempt, delay, cause, .. } = event.kind {
+///         eprintln!("{}: attempt {attempt} ended in {cause}; waiting {delay:?}", event.name);
+///     }
+/// });
+/// assert!(retry.call(|| Err::<(), _>("down")).is_err());
+/// assert_eq!(retry.snapshot().retries, 3);
+/// # Ok::<(), breakerbox::ConfigError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PolicyEvent<'a> {
+    /// The policy's name. In a keyed pipeline that is the key.
+    pub name: &'a str,
+    /// What happened.
+    pub kind: PolicyEventKind,
+}
+
+/// What happened in a [`PolicyEvent`]. Attempts are numbered from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PolicyEventKind {
+    /// A retry will make another attempt.
+    #[non_exhaustive]
+    Retry {
+        /// The attempt that has just ended.
+        attempt: u32,
+        /// The wait before the next.
+        delay: Duration,
+        /// How it ended.
+        cause: RetryCause,
+    },
+    /// A result called for another attempt, and the retry makes none.
+    #[non_exhaustive]
+    GaveUp {
+        /// The attempt that was the last.
+        attempt: u32,
+        /// How it ended.
+        cause: RetryCause,
+        /// What stood in the way.
+        reason: GiveUpReason,
+    },
+    /// A hedge starts a backup.
+    #[non_exhaustive]
+    Backup {
+        /// The attempt that is slow or has failed, if they end in order: 1 for the first backup.
+        attempt: u32,
+        /// Which of the two.
+        cause: RetryCause,
+    },
+    /// A budget had no token for a retry or a backup.
+    BudgetSpent,
+    /// A rate limiter or a bulkhead refused a call.
+    Rejected(Rejected),
+    /// A timeout or a deadline passed.
+    TimedOut(TimedOut),
+}
+
+/// Why another attempt is called for. Policies put no bounds on a call's error, so they cannot pass
+/// it on; a classifier sees each one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RetryCause {
+    /// The call gave an error, or a result that its classifier wants repeated.
+    Failure,
+    /// The attempt ran out of time.
+    Timeout,
+    /// A policy refused the attempt.
+    Rejection(RejectedKind),
+    /// The attempt is still running after the hedge's delay.
+    Slow,
+}
+
+/// Why a retry gave up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GiveUpReason {
+    /// It has made all its retries.
+    Retries,
+    /// Its budget has no token.
+    Budget,
+    /// The wait would outlast `give_up_after`, `max_retry_after` or the deadline.
+    Time,
+    /// The circuit would still be open, or the request cannot be sent again.
+    NotRepeatable,
+}
+
+impl fmt::Display for PolicyEvent<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name {
+            "" => self.kind.fmt(f),
+            // Quoted, because a name can be a key that came from outside.
+            name => write!(f, "{name:?}: {}", self.kind),
+        }
+    }
+}
+
+impl fmt::Display for PolicyEventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retry {
+                attempt,
+                delay,
+                cause,
+            } => write!(f, "retrying in {delay:?} after attempt {attempt} ({cause})"),
+            Self::GaveUp {
+                attempt,
+                cause,
+                reason,
+            } => write!(f, "giving up after attempt {attempt} ({cause}): {reason}"),
+            Self::Backup { attempt, cause } => write!(f, "backing up attempt {attempt} ({cause})"),
+            Self::BudgetSpent => f.write_str("budget spent"),
+            Self::Rejected(rejected) => rejected.kind().fmt(f),
+            Self::TimedOut(timed_out) => timed_out.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for RetryCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failure => f.pad("failure"),
+            Self::Timeout => f.pad("timeout"),
+            Self::Rejection(kind) => kind.fmt(f),
+            Self::Slow => f.pad("slow"),
+        }
+    }
+}
+
+impl fmt::Display for GiveUpReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Retries => "no retries left",
+            Self::Budget => "no budget left",
+            Self::Time => "no time left",
+            Self::NotRepeatable => "not repeatable",
+        })
+    }
+}
