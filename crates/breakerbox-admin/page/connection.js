@@ -32,6 +32,11 @@ export class Connection {
   /** Asks now, and then once a second. */
   poll = () => this.#ask(true);
 
+  /** Asks for what the page needs now, unless an answer is on its way and will lead to that. */
+  follow() {
+    if (this.#answered === this.#asked) this.poll();
+  }
+
   /** Forgets the figures at once, whether or not the server can be reached. */
   signOut(trouble = "") {
     setToken(null);
@@ -41,7 +46,7 @@ export class Connection {
     this.#enter("signed-out", trouble);
   }
 
-  /** @param {boolean} mayFollowUp Whether to ask again at once if the answer brings cards that lack their charts. */
+  /** @param {boolean} mayFollowUp Whether to ask again at once if the page needs more by the time of the answer. */
   async #ask(mayFollowUp) {
     clearTimeout(this.#timer);
     const [own, started, query] = [++this.#asked, performance.now(), this.#query()];

@@ -36,7 +36,8 @@ function query() {
 /** @type {typeof setOptions} */
 function choose(changes) {
   setOptions(changes);
-  refresh();
+  draw();
+  connection.follow();
 }
 
 function refresh() {

@@ -10,6 +10,8 @@ use super::history::{History, Outage};
 use crate::reading::millis;
 
 const LISTED: usize = 50;
+/// These are listed however many shorter ones have come since.
+const LONGEST: usize = 10;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,7 +88,9 @@ pub(super) fn list(history: &History, filter: &str, now: Duration) -> List {
         }
     }
     let urgency = |outage: &Outage| (outage.end.is_some(), Reverse(outage.id));
-    ranked.sort_unstable_by_key(|(rank, _, outage)| (*rank, urgency(outage)));
+    ranked.sort_unstable_by_key(|(_, _, outage)| Reverse((outage.length(now), outage.id)));
+    let others = ranked.get_mut(LONGEST..).unwrap_or_default();
+    others.sort_unstable_by_key(|(rank, _, outage)| (*rank, urgency(outage)));
     ranked.truncate(LISTED);
     ranked.sort_unstable_by_key(|(_, _, outage)| urgency(outage));
     List {

@@ -146,6 +146,12 @@ async fn a_flapping_breaker_takes_three_lines_of_the_list_with_its_longest_outag
     let expected = json!([[short, short, ["flapping", 40_000], quiet], 17]);
     assert_eq!(listed("").await, expected);
     assert_eq!(listed("filter=qUI").await, json!([[quiet], 0]));
+
+    for index in 0..60 {
+        site.outage(&site.registry.get(&index.to_string()), 5).await;
+    }
+    let entries = &listed("").await[0];
+    assert_eq!([&entries[48], &entries[49]], [&expected[0][2], &quiet]);
 }
 
 #[tokio::test]

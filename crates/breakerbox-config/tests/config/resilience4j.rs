@@ -200,10 +200,11 @@ fn backoff_acts_only_beside_its_wait() {
 
 #[test]
 fn the_initial_state_is_a_mode() {
-    assert_eq!(
-        clean(instance("initialState: METRICS_ONLY")).breakers["a"].mode,
-        Mode::MetricsOnly
-    );
+    let policies = clean(instance("initialState: METRICS_ONLY")).build();
+    let breaker = policies.unwrap().registry().get("a");
+    assert_eq!(breaker.mode(), Mode::MetricsOnly);
+    breaker.reset();
+    assert_eq!(breaker.mode(), Mode::MetricsOnly);
 }
 
 #[test]
