@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use breakerbox::{Mode, Settings};
-use breakerbox_config::Loader;
+use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_config::{Config, Loader};
 use clap::{ValueEnum, value_parser};
 
+use super::routes::{Guarded, Routes};
 use super::show_problems;
 use super::text::printable;
 use crate::Failure;
@@ -58,6 +60,8 @@ pub(super) struct Contender {
     /// `None` stands for no breaker at all.
     pub(super) settings: Option<Settings>,
     pub(super) limit: Option<Limit>,
+    /// Set for a breaker that routes name.
+    pub(super) guarded: Option<Guarded>,
 }
 
 impl Preset {
@@ -80,13 +84,38 @@ impl Preset {
             name: name.into(),
             settings,
             limit,
+            guarded: None,
         }
     }
 }
 
 impl Choice {
+    /// Read as `check` reads it. What only keeps a gateway from starting does not stop a simulation.
+    pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, Failure> {
+        if self.config.is_empty() {
+            return Ok(None);
+        }
+        let loader = self.config.iter().fold(Loader::new(), Loader::file);
+        let loader = self.profile.iter().fold(loader, Loader::profile);
+        let config = loader.load_gateway();
+        if let Err(failure) = show_problems(&config.base.problems, "the config") {
+            if loader.load().has_errors() {
+                return Err(failure);
+            }
+            eprintln!(
+                "warning: the gateway would refuse this config; routes with errors are left out"
+            );
+        }
+        Ok(Some(config))
+    }
+
     /// At least one.
-    pub(super) fn contenders(&self, has_workers: bool) -> Result<Vec<Contender>, Failure> {
+    pub(super) fn contenders(
+        &self,
+        has_workers: bool,
+        config: Option<&GatewayConfig>,
+        routes: &Routes<'_>,
+    ) -> Result<Vec<Contender>, Failure> {
         let presets = if self.preset.is_empty() {
             Preset::value_variants()
         } else {
@@ -109,11 +138,14 @@ impl Choice {
             name: format!("bulkhead of {calls}"),
             settings: None,
             limit: Some(Limit::Fixed(*calls)),
+            guarded: None,
         }));
-        if self.config.is_empty() {
+        let Some(config) = config else {
             return Ok(contenders);
-        }
-        for (mut name, settings) in self.configured()? {
+        };
+        let mut by_breaker = routes.by_breaker(&config.routes);
+        for (mut name, settings) in self.configured(&config.base)? {
+            let guarded = by_breaker.remove(name.as_str());
             if Preset::from_str(&name, false).is_ok() {
                 name += " (config)";
             }
@@ -121,21 +153,20 @@ impl Choice {
                 name,
                 settings: Some(settings),
                 limit: None,
+                guarded,
             });
         }
         Ok(contenders)
     }
 
-    fn configured(&self) -> Result<BTreeMap<String, Settings>, Failure> {
-        let loader = self.config.iter().fold(Loader::new(), Loader::file);
-        let config = self.profile.iter().fold(loader, Loader::profile).load();
-        show_problems(&config.problems, "the config")?;
-
+    fn configured(&self, config: &Config) -> Result<BTreeMap<String, Settings>, Failure> {
         let mut breakers = BTreeMap::new();
-        if config.default_settings != Settings::default() {
-            breakers.insert("default".to_owned(), config.default_settings);
+        // `check` does not list the settings for undeclared names, so they run only if they are meant.
+        let are_meant = config.breakers.is_empty() || !self.breaker.is_empty();
+        if are_meant && config.default_settings != Settings::default() {
+            breakers.insert("default".to_owned(), config.default_settings.clone());
         }
-        for (name, breaker) in config.breakers {
+        for (name, breaker) in config.breakers.clone() {
             if breaker.mode != Mode::Auto && self.wants(&name) {
                 eprintln!(
                     "warning: {} starts as {}, but is simulated as {}",

@@ -6,10 +6,11 @@ use breakerbox::{Outcome, Permit};
 use super::contenders::Contender;
 use super::in_flight::{Flight, InFlight};
 use super::load::LoadScore;
+use super::routes::Guarded;
 use super::score::{Score, Scorer};
 use super::subject::Subject;
 use super::timeline::Timeline;
-use super::traffic::{Call, Sink, Truth};
+use super::traffic::{CLIENT_LEFT, Call, Sink, Truth};
 use crate::Failure;
 
 const MAX_IN_FLIGHT: usize = 1_000_000;
@@ -33,7 +34,6 @@ pub(super) struct Engine<'a> {
 }
 
 trait AnyLane: Sink {
-    /// Calls that are still in flight at `end` decide nothing.
     fn finish(self: Box<Self>, end: u64) -> Finish;
 }
 
@@ -65,6 +65,8 @@ impl Admission<'_> for Held {
 
 struct Lane<'a, P> {
     subject: &'a Subject,
+    is_log: bool,
+    guarded: Option<&'a Guarded>,
     in_flight: InFlight<P>,
     scorer: Scorer,
     timeline: Option<Timeline>,
@@ -75,6 +77,7 @@ impl Bench<'_> {
     pub(super) fn run(
         &self,
         seed: u64,
+        is_log: bool,
         play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
     ) -> Result<Vec<Finish>, Failure> {
         let subjects = self
@@ -82,8 +85,10 @@ impl Bench<'_> {
             .iter()
             .map(|contender| Subject::new(contender, seed, None));
         let subjects: Vec<_> = subjects.collect::<Result<_, _>>()?;
+        let lanes = subjects.iter().zip(self.contenders);
+        let lanes = lanes.map(|(subject, contender)| self.lane(subject, contender, is_log));
         let mut engine = Engine {
-            lanes: subjects.iter().map(|subject| self.lane(subject)).collect(),
+            lanes: lanes.collect(),
         };
         let end = play(&mut engine)?;
         Ok(engine
@@ -93,10 +98,15 @@ impl Bench<'_> {
             .collect())
     }
 
-    fn lane<'a>(&self, subject: &'a Subject) -> Box<dyn AnyLane + 'a> {
+    fn lane<'a>(
+        &self,
+        subject: &'a Subject,
+        contender: &'a Contender,
+        is_log: bool,
+    ) -> Box<dyn AnyLane + 'a> {
         match subject.has_bulkhead() {
-            true => Box::new(Lane::<Held>::new(self, subject)),
-            false => Box::new(Lane::<Permit<'a>>::new(self, subject)),
+            true => Box::new(Lane::<Held>::new(self, subject, contender, is_log)),
+            false => Box::new(Lane::<Permit<'a>>::new(self, subject, contender, is_log)),
         }
     }
 }
@@ -124,21 +134,32 @@ impl Sink for Engine<'_> {
 impl<'a, P: Admission<'a>> Sink for Lane<'a, P> {
     fn phase(&mut self, at: u64, truth: Truth) {
         self.end_calls(at);
-        self.note_transitions();
+        self.note_transitions(at);
         self.scorer.phase(at, truth);
     }
 
     fn calls(&mut self, calls: &[Call]) -> Result<(), Failure> {
-        calls.iter().for_each(|call| self.offer(call));
-        self.note_transitions();
+        match self.guarded {
+            Some(guarded) => (calls.iter().filter_map(|call| guarded.judge(*call)))
+                .for_each(|call| self.offer(&call)),
+            None => calls.iter().for_each(|call| self.offer(call)),
+        }
+        self.note_transitions(u64::MAX);
         check_in_flight(self.in_flight.len())
     }
 }
 
 impl<'a, P: Admission<'a>> Lane<'a, P> {
-    fn new(bench: &Bench<'_>, subject: &'a Subject) -> Self {
+    fn new(
+        bench: &Bench<'_>,
+        subject: &'a Subject,
+        contender: &'a Contender,
+        is_log: bool,
+    ) -> Self {
         Self {
             subject,
+            is_log,
+            guarded: contender.guarded.as_ref().filter(|_| is_log),
             in_flight: InFlight::new(),
             scorer: Scorer::new(bench.break_even),
             timeline: bench.keep_timelines.then(Timeline::new),
@@ -159,7 +180,7 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
             self.in_flight.push(Flight {
                 end,
                 permit,
-                outcome: call.outcome,
+                outcome: (call.status != CLIENT_LEFT).then_some(call.outcome),
             });
         }
     }
@@ -167,12 +188,16 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
     fn end_calls(&mut self, now: u64) {
         while let Some(flight) = self.in_flight.pop_ended(now) {
             self.subject.set_time(flight.end);
-            flight.permit.end(flight.outcome);
+            if let Some(outcome) = flight.outcome {
+                flight.permit.end(outcome);
+            }
         }
     }
 
-    fn note_transitions(&mut self) {
+    /// Those after `end` count as made then.
+    fn note_transitions(&mut self, end: u64) {
         for (at, state) in self.subject.transitions() {
+            let at = at.min(end);
             self.scorer.enter(at, state);
             if let Some(timeline) = &mut self.timeline {
                 timeline.enter(at, state);
@@ -183,8 +208,9 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
 
 impl<'a, P: Admission<'a>> AnyLane for Lane<'a, P> {
     fn finish(mut self: Box<Self>, end: u64) -> Finish {
-        self.end_calls(end);
-        self.note_transitions();
+        // A log's last calls did end, and may be its last because they opened a circuit.
+        self.end_calls(if self.is_log { u64::MAX } else { end });
+        self.note_transitions(end);
         Finish {
             score: self.scorer.finish(end),
             load: None,

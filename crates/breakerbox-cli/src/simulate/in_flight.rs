@@ -8,7 +8,8 @@ use breakerbox::Outcome;
 pub(super) struct Flight<P> {
     pub(super) end: u64,
     pub(super) permit: P,
-    pub(super) outcome: Outcome,
+    /// `None` if it is dropped, for the breaker to judge.
+    pub(super) outcome: Option<Outcome>,
 }
 
 /// Gives calls back by their end, and those that end together by their start.
@@ -98,7 +99,7 @@ mod tests {
         for now in 0..2_020 {
             if now < 2_000 {
                 let end = now + random.u64(0..20);
-                let outcome = [Outcome::Success, Outcome::Failure][random.usize(0..2)];
+                let outcome = Some([Outcome::Success, Outcome::Failure][random.usize(0..2)]);
                 expected.push((end, outcome));
                 in_flight.push(Flight {
                     end,

@@ -5,6 +5,7 @@
 //! `load` in place of the engine.
 
 mod contenders;
+mod drops;
 mod engine;
 mod in_flight;
 mod load;
@@ -12,6 +13,7 @@ mod log;
 mod plot;
 mod progress;
 mod report;
+mod routes;
 mod scenario;
 mod score;
 mod source;
@@ -33,6 +35,7 @@ use crate::{Failure, print};
 use engine::{Bench, Finish};
 use progress::Progress;
 use report::{Report, Tally};
+use routes::{Routes, Selection};
 use scenario::MAX_RATE;
 use source::{Kind, Source};
 use timeline::Timeline;
@@ -44,15 +47,18 @@ Examples:
   breakerbox simulate flapping --plot flapping.svg       one scenario, with a picture
   breakerbox simulate suite --rate 5 --runs 20 --json    quiet traffic, as the mean of 20 seeds
   breakerbox simulate deploy.yml --preset hystrix        a scenario of your own
-  breakerbox simulate calls.csv --config app.yml         your own calls and your own breakers";
+  breakerbox simulate calls.csv --config app.yml         your own calls and your own breakers
+  breakerbox simulate access.log --path '/orders/**'     one dependency's calls in a server's log";
+
+const UNEQUAL_SHARES: &str = "the presets got every route's calls; to compare one route's breaker with them, pass --route or --path";
 
 const USUAL_BREAK_EVEN: f64 = 0.5;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// A scenario file (.yml), a log of calls (.csv, or - for standard input), or a built-in
-    /// scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
+    /// A scenario file (.yml), a log (CSV, JSON Lines, or the common or combined format; - for
+    /// standard input), or a built-in scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
     /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
     /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step
     #[arg(default_value = "suite", value_hint = ValueHint::FilePath)]
@@ -70,6 +76,8 @@ pub(crate) struct Args {
     scenarios: ScenarioOptions,
     #[command(flatten)]
     breakers: contenders::Choice,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     logs: log::Options,
 }
@@ -92,7 +100,13 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     let sources = Source::open_all(&args.traffic, args.scenarios.rate)?;
     args.check_against(&sources)
         .map_err(|message| Failure::Usage(message.into()))?;
-    let contenders = args.breakers.contenders(sources[0].has_workers())?;
+    let config = args.breakers.load_config()?;
+    let routes = Routes::new(
+        &args.selection,
+        config.as_ref().map_or(&[], |it| &it.routes),
+    );
+    let has_workers = sources[0].has_workers();
+    let contenders = (args.breakers).contenders(has_workers, config.as_ref(), &routes)?;
     let bench = Bench {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
@@ -100,7 +114,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     };
     let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
     for source in sources {
-        tallies.push(args.play(source, &bench, &mut timelines)?);
+        tallies.push(args.play(source, &bench, &routes, &mut timelines)?);
     }
     let report = Report::new(tallies, &contenders, args.seed, args.runs());
     match args.json {
@@ -135,7 +149,7 @@ impl Args {
             Err("--break-even is for regret, which a scenario with workers does not have")
         } else if has_log && self.scenarios != ScenarioOptions::default() {
             Err("--rate, --runs and --break-even are for scenarios; a log is played as it is")
-        } else if !has_log && self.logs != log::Options::default() {
+        } else if !has_log && (self.logs != log::Options::default() || !self.selection.is_empty()) {
             Err("options for logs were given, but no log")
         } else {
             Ok(())
@@ -146,6 +160,7 @@ impl Args {
         &self,
         source: Source,
         bench: &Bench<'_>,
+        routes: &Routes<'_>,
         timelines: &mut Vec<Timeline>,
     ) -> Result<Tally, Failure> {
         let Source { name, kind } = source;
@@ -178,7 +193,7 @@ impl Args {
                             };
                             bench.contenders.iter().map(play).collect()
                         }
-                        None => bench.run(random.u64(..), |engine| {
+                        None => bench.run(random.u64(..), false, |engine| {
                             scenario.play(&mut random, engine, &progress)
                         }),
                     }?;
@@ -187,10 +202,15 @@ impl Args {
             }
             Kind::Log { file, bytes } => {
                 let progress = Progress::new(&name, bytes);
-                let finishes = bench.run(self.seed, |engine| {
-                    let played = log::play(&name, progress.follow(file), &self.logs, engine)?;
-                    (tally.notes, tally.knows_truth) = (played.notes, false);
-                    Ok(played.end)
+                let finishes = bench.run(self.seed, true, |engine| {
+                    let file = progress.follow(file);
+                    let (end, notes) = log::play(&name, file, &self.logs, routes, engine)?;
+                    (tally.notes, tally.knows_truth) = (notes, false);
+                    let is_routed = bench.contenders.iter().any(|it| it.guarded.is_some());
+                    if is_routed && routes.need_telling_apart() {
+                        tally.notes.push(UNEQUAL_SHARES.into());
+                    }
+                    Ok(end)
                 })?;
                 keep(&mut tally, finishes);
             }

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::log::HEAD_BYTES;
 use super::scenario::{self, GROUPS, Scenario};
 use super::show_problems;
-use super::text::printable;
+use super::text::{decoded, printable};
 use crate::Failure;
 
 pub(super) struct Source {
@@ -38,7 +39,9 @@ impl Source {
             .map(|ending| ending.to_string_lossy().to_lowercase());
         let kind = match (scenario::built_in(name, rate), ending.as_deref()) {
             (Some(scenario), _) => Kind::Scenario(scenario),
-            (None, Some("yml" | "yaml" | "json" | "properties")) => {
+            (None, Some(ending @ ("yml" | "yaml" | "json" | "properties")))
+                if ending != "json" || !is_json_log(path) =>
+            {
                 let (scenario, problems) = scenario::read(path, None, rate);
                 show_problems(&problems, "the scenario")?;
                 Kind::Scenario(scenario)
@@ -90,4 +93,14 @@ impl Source {
     pub(super) fn is_log(&self) -> bool {
         matches!(self.kind, Kind::Log { .. })
     }
+}
+
+/// Servers' logs are often named `.json` too, but have no phases.
+fn is_json_log(path: &Path) -> bool {
+    let mut head = Vec::new();
+    if path.is_file() {
+        _ = File::open(path).and_then(|file| decoded(file).take(HEAD_BYTES).read_to_end(&mut head));
+    }
+    let head = String::from_utf8_lossy(&head);
+    !head.contains("\"phases\"") && head.contains("{\"")
 }

@@ -13,7 +13,13 @@ use crate::Failure;
 
 /// A manual clock that is set, not advanced, and takes no lock: it is read several times a call.
 #[derive(Clone, Default)]
-struct SimulatedClock(Arc<AtomicU64>);
+pub(super) struct SimulatedClock(Arc<AtomicU64>);
+
+impl SimulatedClock {
+    pub(super) fn set(&self, nanos: u64) {
+        self.0.store(nanos, Relaxed);
+    }
+}
 
 impl Clock for SimulatedClock {
     fn now(&self) -> Duration {
@@ -88,7 +94,7 @@ impl Subject {
     }
 
     pub(super) fn set_time(&self, nanos: u64) {
-        self.clock.0.store(nanos, Relaxed);
+        self.clock.set(nanos);
     }
 
     /// The states entered since this was last asked, each with its time.

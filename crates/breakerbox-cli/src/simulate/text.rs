@@ -1,4 +1,14 @@
-//! Figures and users' words, as the table, the plot and messages show them.
+//! Users' text as it is read, and as the table, the plot and messages show it beside figures.
+
+use std::io::Read;
+
+/// UTF-8, or UTF-16 with a byte-order mark, as UTF-8.
+pub(super) fn decoded(file: impl Read + Send) -> impl Read + Send {
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file)
+}
 
 /// A count with its thousands marked. A small mean keeps one decimal.
 pub(super) fn count(count: f64) -> String {

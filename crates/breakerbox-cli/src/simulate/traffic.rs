@@ -13,12 +13,20 @@ pub(super) const MAX_TIME: u64 = MAX_YEARS * 365 * 86_400 * SECOND;
 /// Calls are handed over in batches that fit the processor's first cache.
 pub(super) const BATCH: usize = 1024;
 
+/// nginx's status for a call whose client left before the reply.
+pub(super) const CLIENT_LEFT: u16 = 499;
+pub(super) const NO_STATUS: u16 = 0;
+
 /// A call, and how it ends if it is admitted.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Call {
     pub(super) at: u64,
     pub(super) latency: u64,
     pub(super) outcome: Outcome,
+    /// The HTTP status behind the outcome, which a route or a breaker may judge otherwise.
+    pub(super) status: u16,
+    /// Its number among the config's routes.
+    pub(super) route: u32,
 }
 
 /// What a scenario knows about a stretch of time, and a log does not.

@@ -143,6 +143,12 @@ fn times_may_be_written_in_many_ways() {
             "",
         ),
         (with(&|c| format!("2026-03-14 {} UTC", c.clock(9))), ""),
+        (with(&|c| format!("14-Mar-26 {} +00:00", c.clock(9))), ""),
+        (
+            with(&|c| format!("\"Sat, 14 Mar 2026 {} GMT\"", c.clock(9))),
+            "",
+        ),
+        (with(&|c| format!("01.02.2026 {}", c.clock(9))), ""),
         (with(&|c| format!("14.03.2026 {}", c.clock(9))), ""),
         (with(&|c| format!("3/14/2026 {} AM", &c.clock(9)[1..])), ""),
         (with(&|c| format!("14/Mar/2026:{} +0000", c.clock(9))), ""),
@@ -166,6 +172,10 @@ fn times_may_be_written_in_many_ways() {
             "",
         ),
         (with(&|c| format!("{}", EPOCH + c.second)), ""),
+        (
+            with(&|c| format!("1.{}e+09", &c.epoch().replace('.', "")[1..])),
+            "",
+        ),
     ]);
 }
 

@@ -7,6 +7,8 @@ mod manual;
 mod misreadings;
 mod output;
 mod regret;
+mod routes;
 mod scenarios;
+mod servers;
 mod support;
 mod workers;

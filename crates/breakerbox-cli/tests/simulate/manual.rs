@@ -15,6 +15,7 @@ fn the_examples_run() {
     let folder = Folder::new()
         .with("deploy.yml", block(SIMULATE, "yaml"))
         .with("calls.csv", block(SIMULATE, "csv"))
+        .with("access.log", block(SIMULATE, "text"))
         .with("app.yml", block(ADAPTIVE, "yaml"));
     let help = folder.text("--help");
     for line in block(SIMULATE, "sh").lines() {
@@ -22,6 +23,7 @@ fn the_examples_run() {
         assert!(help.contains(command), "{command}");
         // The overload group takes long without optimisation, and has tests of its own.
         let command = command.replace("overload health", "few-calls steady");
+        let command = command.replace('\'', "");
         folder.text(command.strip_prefix("breakerbox simulate").unwrap());
     }
     let is_current =

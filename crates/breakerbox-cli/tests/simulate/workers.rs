@@ -164,3 +164,28 @@ fn mistakes_are_named() {
         Folder::new().assert_refuses(arguments, 2, &[words]);
     }
 }
+
+#[test]
+fn what_describes_the_callers_is_refused_in_a_phase() {
+    for (top, phase, words) in [
+        (
+            "workers: 5",
+            "{duration: 1s, timeout: 1s}",
+            "move it to the top",
+        ),
+        (
+            "workers: 5",
+            "{retries: 1, phases: [{duration: 1s}]}",
+            "move it to the top",
+        ),
+        (
+            "rate: 5",
+            "{duration: 1s, timeout: 1s}",
+            "and belongs there too",
+        ),
+    ] {
+        Folder::new()
+            .with("s.yml", format!("version: 1\n{top}\nphases: [{phase}]"))
+            .assert_refuses("s.yml", 1, &["s.yml:3", words]);
+    }
+}

@@ -1,47 +1,59 @@
-//! Real traffic: a CSV file with a row for each call.
+//! Real traffic. A format (`csv`, or `lines` of JSON or the common format) yields rows, `reader`
+//! makes calls of them, and `order` sorts and plays those.
 
 mod columns;
+mod csv;
+mod fields;
 mod latency;
+mod lines;
 mod number;
 mod order;
 mod reader;
-mod rows;
 mod status;
 mod time;
 
-use std::io::Read;
-use std::mem::replace;
+use std::io::{Cursor, Read};
 use std::panic::resume_unwind;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc;
 use std::thread;
 
 use clap::ValueEnum;
 
-use super::text::printable;
+use super::routes::Routes;
+use super::text::{decoded, printable};
 use super::traffic::Sink;
 use crate::Failure;
+use columns::Columns;
 use number::{Mark, Unit};
 use order::{Entry, Order};
 use reader::RowReader;
-use rows::Rows;
 use status::FailureStatuses;
 
 const ROWS_A_BATCH: usize = 16_384;
 /// Enough to keep parsing while half a million sorted rows are played.
 const BATCHES_AHEAD: usize = 32;
+/// The start of the file, which shows its format.
+pub(super) const HEAD_BYTES: u64 = 1 << 16;
+const MAX_ROW_BYTES: u64 = 1 << 24;
 
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Logs")]
 pub(super) struct Options {
-    /// The column of times [default: found by its name]
+    /// The column or JSON key of times [default: found by its name, as all columns are]
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
-    /// The column of statuses or outcomes [default: found by its name]
+    /// That of statuses or outcomes
     #[arg(long, value_name = "NAME")]
     status_column: Option<String>,
-    /// The column of latencies, or "none" [default: found by its name]
+    /// That of latencies, or "none"
     #[arg(long, value_name = "NAME")]
     latency_column: Option<String>,
+    /// That of paths, for --path
+    #[arg(long, value_name = "NAME")]
+    path_column: Option<String>,
+    /// That of routes, for --route and --config
+    #[arg(long, value_name = "NAME")]
+    route_column: Option<String>,
     /// How dates and times are written, such as "%d/%m/%Y %H:%M:%S%.f"
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
@@ -57,7 +69,7 @@ pub(super) struct Options {
     /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
     #[arg(long, value_name = "LIST")]
     failure_statuses: Option<FailureStatuses>,
-    /// Which moment of a call its time is [default: start]
+    /// Which moment of a call its time is [default: the server's custom; start for CSV]
     #[arg(long, value_name = "MOMENT")]
     logged_at: Option<Moment>,
 }
@@ -68,6 +80,12 @@ enum Moment {
     End,
 }
 
+impl Options {
+    fn has_ends(&self) -> Option<bool> {
+        self.logged_at.map(|moment| moment == Moment::End)
+    }
+}
+
 /// Why a log cannot be played.
 enum Fault {
     File(String),
@@ -75,67 +93,82 @@ enum Fault {
     Sink(Failure),
 }
 
-pub(super) struct Played {
-    pub(super) end: u64,
-    /// How the file was read, for the user to check.
-    pub(super) notes: Vec<String>,
+type Text<'a> = Box<dyn Read + Send + 'a>;
+type Opened<'a> = Result<(Box<dyn Format + 'a>, Columns), Fault>;
+
+trait Format: Send {
+    /// The next call that is wanted, or `None` at the end of the file.
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault>;
 }
 
+/// Returns when the last call was made, and notes on how the file was read, for the user to check.
 pub(super) fn play(
     name: &str,
     file: impl Read + Send,
     options: &Options,
+    routes: &Routes<'_>,
     sink: &mut impl Sink,
-) -> Result<Played, Failure> {
-    replay(file, options, sink).map_err(|fault| match fault {
-        Fault::File(message) => Failure::Input(format!("{}: {message}", printable(name))),
-        Fault::Row(row, message) => {
-            Failure::Input(format!("{}, row {row}: {message}", printable(name)))
-        }
+) -> Result<(u64, Vec<String>), Failure> {
+    let played = open(file, options).and_then(|(rows, columns)| {
+        let reader = RowReader::new(&columns, options, routes).map_err(Fault::File)?;
+        replay(rows, reader, Order::new(columns.has_ends), sink)
+    });
+    let name = printable(name);
+    played.map_err(|fault| match fault {
+        Fault::File(message) => Failure::Input(format!("{name}: {message}")),
+        Fault::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
         Fault::Sink(failure) => failure,
     })
 }
 
+fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
+    let (mut rest, mut head) = (decoded(file), Vec::new());
+    let read = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head);
+    read.map_err(unreadable)?;
+    if head.contains(&0) {
+        let message = "is not text; unpack it, or save it as CSV in UTF-8";
+        return Err(Fault::File(message.into()));
+    }
+    let layout = csv::Layout::of(&head, options).ok_or(Fault::File("is empty".into()))?;
+    let is_csv = layout.has_header || !lines::is_server_log(&String::from_utf8_lossy(&head));
+    let text = Box::new(Cursor::new(head).chain(rest));
+    match is_csv {
+        true => csv::open(text, layout, options),
+        false => lines::open(text, layout.line_end, options),
+    }
+}
+
 /// Parsing is over half of the work, so it has a thread of its own.
 fn replay(
-    file: impl Read + Send,
-    options: &Options,
+    mut rows: Box<dyn Format + '_>,
+    mut reader: RowReader<'_>,
+    mut order: Order,
     sink: &mut impl Sink,
-) -> Result<Played, Fault> {
+) -> Result<(u64, Vec<String>), Fault> {
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
-        let parser = scope.spawn(move || parse(file, options, &sender));
-        let mut order = Order::new(options.logged_at == Some(Moment::End));
+        let parser = scope.spawn(move || {
+            loop {
+                let mut batch = Vec::with_capacity(ROWS_A_BATCH);
+                while batch.len() < ROWS_A_BATCH
+                    && let Some(entry) = rows.next(&mut reader)?
+                {
+                    batch.push(entry);
+                }
+                let is_last = batch.len() < ROWS_A_BATCH;
+                if sender.send(batch).is_err() || is_last {
+                    return reader.finish();
+                }
+            }
+        });
         for entry in batches.into_iter().flatten() {
             order.push(entry, sink)?;
         }
         let mut notes = parser.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        let end = order.finish(sink)?;
-        notes.extend(order.notes());
-        Ok(Played { end, notes })
+        Ok((order.finish(sink, &mut notes)?, notes))
     })
 }
 
-/// Sends on the rows for as long as they are wanted, and returns notes on how they were read.
-fn parse(
-    file: impl Read,
-    options: &Options,
-    batches: &SyncSender<Vec<Entry>>,
-) -> Result<Vec<String>, Fault> {
-    let (mut rows, columns) = Rows::open(file, options)?;
-    let mut reader = RowReader::new(&columns, options, rows.delimiter());
-    reader.check_quotes(&rows, 0)?;
-    let empty_batch = || Vec::with_capacity(ROWS_A_BATCH);
-    let mut batch = empty_batch();
-    while rows.advance()? {
-        if let Some(entry) = reader.read(&rows)? {
-            batch.push(entry);
-        }
-        if batch.len() == ROWS_A_BATCH && batches.send(replace(&mut batch, empty_batch())).is_err()
-        {
-            break;
-        }
-    }
-    _ = batches.send(batch);
-    reader.finish()
+fn unreadable(error: impl std::fmt::Display) -> Fault {
+    Fault::File(format!("cannot be read ({error})"))
 }

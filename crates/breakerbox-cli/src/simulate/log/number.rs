@@ -1,19 +1,7 @@
 //! Numbers with a point or a comma, and units of time.
 
+use atoi::FromRadix10;
 use clap::ValueEnum;
-
-/// What each decimal is worth, in billionths.
-const PLACE_VALUES: [u64; 9] = [
-    100_000_000,
-    10_000_000,
-    1_000_000,
-    100_000,
-    10_000,
-    1_000,
-    100,
-    10,
-    1,
-];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Unit {
@@ -34,54 +22,42 @@ pub(super) enum Mark {
 #[derive(Clone, Copy)]
 pub(super) struct Number {
     pub(super) whole: u64,
-    pub(super) billionths: u64,
+    /// `None` if it is written without decimals.
+    pub(super) billionths: Option<u64>,
 }
 
 /// Reads the numbers of one column, and learns its decimal mark from the first that shows it.
 #[derive(Clone, Copy)]
 pub(super) struct Numbers {
     mark: Option<u8>,
-    /// Semicolons between cells suggest a country where 1.234 is over a thousand.
     points_may_group: bool,
 }
 
+/// The name, and then other spellings in lower case.
+const UNITS: [(Unit, &[&str]); 4] = [
+    (Unit::Ms, &["milliseconds", "millis", "msec", "ms"]),
+    (
+        Unit::Us,
+        &["microseconds", "micros", "usec", "us", "µs", "μs"],
+    ),
+    (Unit::Ns, &["nanoseconds", "nanos", "ns"]),
+    (Unit::S, &["seconds", "secs", "sec", "s"]),
+];
+
 impl Unit {
-    /// In lower case.
-    pub(super) const SPELLINGS: [(&str, Self); 17] = [
-        ("milliseconds", Self::Ms),
-        ("millis", Self::Ms),
-        ("msec", Self::Ms),
-        ("ms", Self::Ms),
-        ("microseconds", Self::Us),
-        ("micros", Self::Us),
-        ("usec", Self::Us),
-        ("us", Self::Us),
-        ("µs", Self::Us),
-        ("μs", Self::Us),
-        ("nanoseconds", Self::Ns),
-        ("nanos", Self::Ns),
-        ("ns", Self::Ns),
-        ("seconds", Self::S),
-        ("secs", Self::S),
-        ("sec", Self::S),
-        ("s", Self::S),
-    ];
+    pub(super) fn spellings() -> impl Iterator<Item = (&'static str, Self)> {
+        (UNITS.iter()).flat_map(|(unit, names)| names.iter().map(|name| (*name, *unit)))
+    }
 
     pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::D => "days",
-            Self::S => "seconds",
-            Self::Ms => "milliseconds",
-            Self::Us => "microseconds",
-            Self::Ns => "nanoseconds",
-        }
+        (Self::spellings().find(|it| it.1 == self)).map_or("days", |it| it.0)
     }
 
     #[inline]
     pub(super) fn nanos(self, number: Number) -> i128 {
         let of = |size: u64| {
             i128::from(number.whole) * i128::from(size)
-                + i128::from(number.billionths * size / 1_000_000_000)
+                + i128::from(number.billionths.unwrap_or(0) * size / 1_000_000_000)
         };
         match self {
             // Nine decimals of a day hold a time to the millisecond, and no better.
@@ -95,116 +71,88 @@ impl Unit {
 }
 
 impl Numbers {
-    pub(super) fn new(mark: Option<Mark>, delimiter: u8) -> Self {
+    pub(super) fn new(mark: Option<Mark>, points_may_group: bool) -> Self {
         let mark = mark.map(|mark| if mark == Mark::Point { b'.' } else { b',' });
         Self {
             mark,
-            points_may_group: delimiter == b';',
+            points_may_group,
         }
     }
 
     /// `Ok(None)` if the text is no number at all.
     #[inline]
     pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
-        match self.read_plain(text) {
-            Some(number) => Ok(Some(number)),
-            None => self.read_with_care(text),
-        }
+        let plain = split_number(text).and_then(|(whole, rest)| number(whole, rest, self.mark));
+        plain.map_or_else(|| self.read_spelled(text), |it| Ok(Some(it)))
     }
 
-    #[inline]
-    fn read_plain(&self, text: &[u8]) -> Option<Number> {
-        let (whole, rest) = split_number(text)?;
-        let (billionths, rest) = match rest {
-            [mark, decimals @ ..] if self.mark == Some(*mark) => split_decimals(decimals)?,
-            _ => (0, rest),
-        };
-        rest.is_empty().then_some(Number { whole, billionths })
-    }
-
-    /// Whether a number that was just read is written with decimals, even if they are all zeros.
-    pub(super) fn has_decimals(&self, text: &[u8]) -> bool {
-        let mut marks = text.iter().filter(|byte| matches!(byte, b'.' | b','));
-        marks.next_back().is_some_and(|last| {
-            self.mark.is_none_or(|mark| mark == *last) && marks.all(|mark| mark != last)
-        })
-    }
-
-    /// For groups of thousands, odd numbers of decimals, and marks that are not known yet.
+    /// For groups of thousands, and marks that are not known yet.
     #[cold]
-    fn read_with_care(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
-        let Some(at) = text.iter().rposition(|byte| !byte.is_ascii_digit()) else {
-            return Ok(None);
+    fn read_spelled(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
+        let last = text.iter().rposition(|byte| matches!(byte, b'.' | b','));
+        let is_mark = |at: &usize| {
+            self.mark.is_none_or(|it| it == text[*at]) && !text[..*at].contains(&text[*at])
         };
-        let (before, last, after) = (&text[..at], text[at], &text[at + 1..]);
-        if !matches!(last, b'.' | b',')
-            || self.mark.is_some_and(|mark| mark != last)
-            || before.contains(&last)
-        {
-            return Ok(self.grouped(text).map(|whole| Number {
-                whole,
-                billionths: 0,
-            }));
-        }
-        let whole = if before.is_empty() && !after.is_empty() {
-            Some(0)
-        } else {
-            digits(before)
+        let (digits, rest) = text.split_at(last.filter(is_mark).unwrap_or(text.len()));
+        let mark = rest.first().copied();
+        let whole = match (digits, split_number(digits)) {
+            ([], _) if rest.len() > 1 => Some(0),
+            (_, Some((whole, []))) => Some(whole),
+            _ => self.grouped(digits),
         };
-        if self.mark.is_none() && whole.is_some() && self.grouped(text).is_some() {
-            if last == b',' || self.points_may_group {
+        let number = whole.and_then(|whole| number(whole, rest, mark));
+        if number.is_some() && mark.is_some() && self.mark.is_none() {
+            if digits.len() > 3 || self.grouped(text).is_none() {
+                self.mark = mark;
+            } else if mark == Some(b',') || self.points_may_group {
                 return Err(
                     "may have decimals or thousands; say which with --decimal-mark point or comma"
                         .into(),
                 );
             }
-        } else if whole.is_some() {
-            self.mark = Some(last);
         }
-        let billionths = split_decimals(&after[..after.len().min(9)]).map_or(0, |(value, _)| value);
-        Ok(whole
-            .or_else(|| self.grouped(before))
-            .map(|whole| Number { whole, billionths }))
+        Ok(number)
     }
 
     /// A whole number in groups of three digits.
     fn grouped(&self, text: &[u8]) -> Option<u64> {
         let separates =
-            |c: char| ".,'’ \u{a0}\u{202f}".contains(c) && self.mark.map(char::from) != Some(c);
-        let mut groups = str::from_utf8(text)
-            .ok()?
-            .split(separates)
-            .map(str::as_bytes);
-        let first = groups
-            .next()
-            .filter(|first| first.len() <= 3 && !first.starts_with(b"0"))?;
-        groups.try_fold(digits(first)?, |sum, group| {
-            sum.checked_mul(1_000)?
-                .checked_add(digits(group).filter(|_| group.len() == 3)?)
+            |c| ".,'’ \u{a0}\u{202f}".contains(c) && self.mark.map(char::from) != Some(c);
+        let mut groups = str::from_utf8(text).ok()?.split(separates);
+        let first = (groups.next()).filter(|it| it.len() <= 3 && !it.starts_with('0'))?;
+        groups.try_fold(first.parse::<u64>().ok()?, |sum, group| {
+            let group = group.parse().ok().filter(|_| group.len() == 3)?;
+            sum.checked_mul(1_000)?.checked_add(group)
         })
     }
 }
 
-/// The one to nineteen digits that `text` starts with, and the rest.
+#[inline]
+fn number(whole: u64, rest: &[u8], mark: Option<u8>) -> Option<Number> {
+    let billionths = match rest {
+        [] => None,
+        [first, decimals @ ..] if Some(*first) == mark => {
+            let (value, places) = u64::from_radix_10(&decimals[..decimals.len().min(9)]);
+            let is_all = decimals[places..].iter().all(u8::is_ascii_digit);
+            Some(is_all.then(|| value * 10_u64.pow(9 - places as u32))?)
+        }
+        _ => return None,
+    };
+    Some(Number { whole, billionths })
+}
+
+/// The digits that `text` starts with, up to the nineteen that cannot overflow, and the rest.
 #[inline]
 pub(super) fn split_number(text: &[u8]) -> Option<(u64, &[u8])> {
-    let (mut number, mut rest) = (0u64, text);
-    while let [digit @ b'0'..=b'9', others @ ..] = rest {
-        number = number.wrapping_mul(10).wrapping_add((digit - b'0').into());
-        rest = others;
-    }
-    matches!(text.len() - rest.len(), 1..=19).then_some((number, rest))
+    let (number, digits) = u64::from_radix_10(&text[..text.len().min(19)]);
+    (digits > 0).then(|| (number, &text[digits..]))
 }
 
-/// The one to nine decimals that `text` starts with, in billionths, and the rest.
-#[inline]
-pub(super) fn split_decimals(text: &[u8]) -> Option<(u64, &[u8])> {
-    let (decimals, rest) = split_number(text)?;
-    let place = PLACE_VALUES.get(text.len() - rest.len() - 1)?;
-    Some((decimals * place, rest))
-}
-
-/// One to nineteen digits and nothing else.
-fn digits(text: &[u8]) -> Option<u64> {
-    split_number(text).and_then(|(number, rest)| rest.is_empty().then_some(number))
+/// Programs print some floats as `5e-05`.
+pub(super) fn scientific(text: &[u8]) -> Option<Number> {
+    let text = String::from_utf8_lossy(text).replace(',', ".");
+    let value: f64 = text.parse().ok().filter(|it| *it >= 0.0)?;
+    let (whole, billionths) = (value as u64, Some((value.fract() * 1e9).round() as u64));
+    text.contains(['e', 'E'])
+        .then_some(Number { whole, billionths })
 }

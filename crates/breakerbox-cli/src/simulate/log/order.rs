@@ -3,6 +3,7 @@
 use breakerbox::Outcome;
 
 use super::Fault;
+use crate::simulate::drops::Drops;
 use crate::simulate::text::{count, time};
 use crate::simulate::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, seconds};
 
@@ -15,6 +16,8 @@ pub(super) struct Entry {
     pub(super) at: i64,
     pub(super) latency: u64,
     pub(super) outcome: Outcome,
+    pub(super) status: u16,
+    pub(super) route: u32,
     pub(super) row: u64,
 }
 
@@ -51,6 +54,7 @@ struct Player {
 struct Calls {
     origin: Option<i64>,
     latest: u64,
+    drops: Drops,
 }
 
 impl Order {
@@ -74,32 +78,30 @@ impl Order {
     }
 
     /// Plays the rest, and returns the time at which the last call was made.
-    pub(super) fn finish(&mut self, sink: &mut impl Sink) -> Result<u64, Fault> {
+    pub(super) fn finish(
+        mut self,
+        sink: &mut impl Sink,
+        notes: &mut Vec<String>,
+    ) -> Result<u64, Fault> {
         if self.newest.is_none() {
-            return Err(Fault::File("has a header, but no calls".into()));
+            notes[0] = "has no calls to play".into();
+            return Err(Fault::File(notes.join("; ")));
         }
         let player = &mut self.player;
         player.play(self.as_logged.sorted(), sink)?;
         if let Some(by_start) = &mut player.by_start {
             player.calls.make(by_start.sorted(), sink)?;
         }
-        Ok(player.calls.latest)
-    }
-
-    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        let (rows, behind) = (count(self.out_of_order as f64), seconds(self.most_behind));
         let sorted = format!(
-            "sorted by time; rows out of order: {}, by up to {}",
-            count(self.out_of_order as f64),
-            time(seconds(self.most_behind))
+            "sorted by time; rows out of order: {rows}, by up to {}",
+            time(behind)
         );
+        notes.extend((self.out_of_order > 0).then_some(sorted));
         let spread =
             "times are whole seconds, so the calls of each second were spread evenly over it";
-        [
-            (self.out_of_order > 0).then_some(sorted),
-            self.player.was_spread.then(|| spread.into()),
-        ]
-        .into_iter()
-        .flatten()
+        notes.extend(player.was_spread.then(|| spread.into()));
+        Ok(player.calls.latest)
     }
 }
 
@@ -177,11 +179,13 @@ impl Calls {
             batch.clear();
             batch.extend(rows.iter().map(|entry| {
                 self.latest = self.latest.max(entry.at.abs_diff(origin));
-                Call {
+                self.drops.judge(Call {
                     at: self.latest,
                     latency: entry.latency,
                     outcome: entry.outcome,
-                }
+                    status: entry.status,
+                    route: entry.route,
+                })
             }));
             sink.calls(&batch).map_err(Fault::Sink)?;
         }

@@ -5,44 +5,19 @@ use std::str::FromStr;
 
 use breakerbox::Outcome;
 
-use super::Fault;
-use super::latency::MISSING;
+use super::columns::{Column, Server};
 use super::number::split_number;
+use super::reader::is_missing;
+use super::{Fault, Options};
 use crate::simulate::text::shortened;
+use crate::simulate::traffic::{CLIENT_LEFT, NO_STATUS};
 
+#[rustfmt::skip]
 const WORDS: [(Outcome, &[&str]); 3] = [
-    (
-        Outcome::Success,
-        &[
-            "ok",
-            "success",
-            "succeeded",
-            "successful",
-            "pass",
-            "passed",
-            "good",
-        ],
-    ),
-    (
-        Outcome::Failure,
-        &[
-            "failure",
-            "fail",
-            "failed",
-            "error",
-            "err",
-            "ko",
-            "timeout",
-            "timed out",
-            "timed_out",
-            "refused",
-            "reset",
-        ],
-    ),
-    (
-        Outcome::Ignore,
-        &["ignore", "ignored", "cancelled", "canceled"],
-    ),
+    (Outcome::Success, &["ok", "success", "succeeded", "successful", "pass", "passed", "good"]),
+    (Outcome::Failure, &["failure", "fail", "failed", "error", "err", "ko", "timeout", "timed out",
+                         "timed_out", "refused", "reset"]),
+    (Outcome::Ignore, &["ignore", "ignored", "cancelled", "canceled"]),
 ];
 const TRUE: [&str; 5] = ["true", "yes", "t", "y", "1"];
 const FALSE: [&str; 5] = ["false", "no", "f", "n", "0"];
@@ -64,77 +39,77 @@ pub(super) struct Statuses<'a> {
     /// Each with whether a row has had it.
     listed: Vec<(&'a Listed, bool)>,
     truth_means: Option<Outcome>,
+    /// Caddy and Envoy write 0 where nginx writes 499.
+    zero_means_left: bool,
     saw_http_status: bool,
     /// Among HTTP statuses, 0 is a call with no answer. Among exit codes or gRPC's it is a success.
     first_zero: Option<u64>,
 }
 
 impl<'a> Statuses<'a> {
-    pub(super) fn new(listed: Option<&'a FailureStatuses>, truth_means: Option<Outcome>) -> Self {
+    pub(super) fn new(options: &'a Options, column: &Column, server: Option<Server>) -> Self {
+        let listed = options.failure_statuses.iter().flat_map(|list| &list.0);
         Self {
-            listed: listed
-                .iter()
-                .flat_map(|list| &list.0)
-                .map(|item| (item, false))
-                .collect(),
-            truth_means,
+            listed: listed.map(|item| (item, false)).collect(),
+            truth_means: column.truth_means(),
+            zero_means_left: matches!(server, Some(Server::Caddy | Server::Envoy)),
             saw_http_status: false,
             first_zero: None,
         }
     }
 
-    /// Such a column is empty for a success, and may have any text for a failure.
-    pub(super) fn holds_errors(&self) -> bool {
-        self.truth_means == Some(Outcome::Failure)
+    pub(super) fn are_listed(&self) -> bool {
+        !self.listed.is_empty()
     }
 
-    pub(super) fn read(&mut self, text: &[u8], row: u64) -> Result<Outcome, String> {
-        let is = |word: &str| text.eq_ignore_ascii_case(word.as_bytes());
-        let failure_if = |failed| {
+    /// The outcome, with the HTTP status if a route or a breaker may judge that otherwise.
+    pub(super) fn read(&mut self, text: &[u8], row: u64) -> Result<(Outcome, u16), String> {
+        let is = |word: &&str| text.eq_ignore_ascii_case(word.as_bytes());
+        let outcome = |failed| {
             if failed {
                 Outcome::Failure
             } else {
                 Outcome::Success
             }
         };
+        let failure_if = |failed| Ok((outcome(failed), NO_STATUS));
         let code = code(text);
-        if self.holds_errors() && text.is_empty() {
-            return Ok(Outcome::Success);
+        let mut is_listed = false;
+        for (listed, was_seen) in &mut self.listed {
+            let matches = match &listed.codes {
+                Some(codes) => code.is_some_and(|code| codes.contains(&code)),
+                None => is(&&*listed.text),
+            };
+            *was_seen |= matches;
+            is_listed |= matches;
         }
-        if !self.listed.is_empty() && !text.is_empty() {
-            let mut failed = false;
-            for (listed, was_seen) in &mut self.listed {
-                let matches = match &listed.codes {
-                    Some(codes) => code.is_some_and(|code| codes.contains(&code)),
-                    None => is(&listed.text),
-                };
-                *was_seen |= matches;
-                failed |= matches;
+        // Such a column is empty for a success, and may have any text for a failure. There, 111 is
+        // the system's number for a refused connection.
+        let holds_errors = self.truth_means == Some(Outcome::Failure);
+        match code {
+            _ if is_listed => return failure_if(true),
+            Some(code @ (0 | 499)) if code > 0 || self.zero_means_left => {
+                self.saw_http_status = true;
+                return Ok((Outcome::Ignore, CLIENT_LEFT));
             }
-            return Ok(failure_if(failed));
+            _ if self.are_listed() && !text.is_empty() => return failure_if(false),
+            Some(code @ 100..600) if code >= 200 || !holds_errors => {
+                self.saw_http_status = true;
+                return Ok((outcome(code >= 500), code as u16));
+            }
+            _ => {}
         }
-        // Among errors, 111 is the system's number for a refused connection.
-        let lowest_status = if self.holds_errors() { 200 } else { 100 };
-        if let Some(code) = code.filter(|code| (lowest_status..600).contains(code)) {
-            self.saw_http_status = true;
-            return Ok(failure_if(code >= 500));
+        if let Some((outcome, _)) = WORDS.iter().find(|(_, words)| words.iter().any(is)) {
+            return Ok((*outcome, NO_STATUS));
         }
-        if let Some((outcome, _)) = WORDS
-            .iter()
-            .find(|(_, words)| words.iter().copied().any(is))
-        {
-            return Ok(*outcome);
-        }
-        let is_true = TRUE.into_iter().any(is) || code == Some(1);
-        let is_truth_value = is_true || FALSE.into_iter().any(is) || code == Some(0);
+        let is_true = TRUE.iter().any(is) || code == Some(1);
+        let is_truth_value = is_true || FALSE.iter().any(is) || code == Some(0);
         match self.truth_means {
-            Some(outcome) if is_truth_value => {
-                Ok(failure_if(is_true == (outcome == Outcome::Failure)))
-            }
-            _ if self.holds_errors() => Ok(failure_if(!MISSING.into_iter().any(is))),
+            Some(_) if is_truth_value => failure_if(is_true == holds_errors),
+            _ if holds_errors => failure_if(!is_missing(text)),
             None if code == Some(0) => {
                 self.first_zero.get_or_insert(row);
-                Ok(Outcome::Failure)
+                failure_if(true)
             }
             _ if is_truth_value => Err(format!("may be a success or a failure; {ADVICE}")),
             _ => Err(format!(
@@ -143,28 +118,16 @@ impl<'a> Statuses<'a> {
         }
     }
 
-    /// A misspelt status would otherwise pass for a log without failures.
-    pub(super) fn note(&self) -> Option<String> {
-        let unseen = self.listed.iter().filter(|(_, was_seen)| !was_seen);
-        let unseen: Vec<_> = unseen
-            .map(|(listed, _)| shortened(&listed.text, 40))
-            .collect();
-        (!unseen.is_empty()).then(|| {
-            format!(
-                "no call has these of --failure-statuses: {}",
-                unseen.join(", ")
-            )
-        })
-    }
-
-    pub(super) fn finish(&self) -> Result<(), Fault> {
-        match self.first_zero.filter(|_| !self.saw_http_status) {
-            Some(row) => Err(Fault::Row(
-                row,
-                format!("the status 0 may be a success or a failure; {ADVICE}"),
-            )),
-            None => Ok(()),
+    /// Returns a note, since a misspelt status would otherwise pass for a log without failures.
+    pub(super) fn finish(&self) -> Result<Option<String>, Fault> {
+        if let Some(row) = self.first_zero.filter(|_| !self.saw_http_status) {
+            let message = format!("the status 0 may be a success or a failure; {ADVICE}");
+            return Err(Fault::Row(row, message));
         }
+        let unseen = self.listed.iter().filter(|(_, was_seen)| !was_seen);
+        let unseen = Vec::from_iter(unseen.map(|it| shortened(&it.0.text, 40))).join(", ");
+        let note = format!("no call has these of --failure-statuses: {unseen}");
+        Ok((!unseen.is_empty()).then_some(note))
     }
 }
 

@@ -1,37 +1,23 @@
 //! When a call was made: a number, or a date with a time of day.
 
-use std::time::Duration;
-
 use jiff::civil::{Date, Time};
-use jiff::fmt::strtime;
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, Unit, split_decimals, split_number};
+use super::number::{Number, Numbers, Unit, scientific, split_number};
 
-const DAY_FIRST: [&str; 6] = [
-    "%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y",
+/// How a date that is not ISO 8601 may start. A `/` stands for whichever mark the text has.
+#[rustfmt::skip]
+const DATES: [&str; 10] = [
+    "%d/%m/%y", "%d/%m/%Y", "%m/%d/%y", "%m/%d/%Y", "%y/%m/%d", "%Y/%m/%d", "%d/%b/%y", "%d/%b/%Y",
+    "%b %d, %Y", "%a, %d %b %Y",
 ];
-const MONTH_FIRST: [&str; 4] = ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y"];
-const YEAR_FIRST: [&str; 3] = ["%y/%m/%d", "%y-%m-%d", "%y.%m.%d"];
-const OTHER_DATES: [&str; 8] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d/%b/%Y",
-    "%d-%b-%y",
-    "%d-%b-%Y",
-    "%d %b %Y",
-    "%b %d, %Y",
-    "%a, %d %b %Y",
-];
-const BETWEEN: [&str; 4] = [" ", ":", ", ", " @ "];
-const TIMES_OF_DAY: [&str; 2] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p"];
-const ZONES: [&str; 5] = ["", " %z", " %:z", " UTC", " GMT"];
 
 /// The days that a spreadsheet counts from 1900 to the years 1982 to 2119.
 const SPREADSHEET_DAYS: std::ops::Range<u64> = 30_000..80_000;
 
-const HALF_A_DAY: u128 = Duration::from_secs(12 * 3_600).as_nanos();
+const HALF_A_DAY: u128 = 12 * 3_600 * 1_000_000_000;
 
 /// No time since 1973 is a smaller number of nanoseconds.
 const EARLIEST_EPOCH_TIME: i128 = 100_000_000_000_000_000;
@@ -46,7 +32,6 @@ pub(super) struct Times {
     /// What the first time was, and all others must be.
     kind: Option<Kind>,
     previous: Option<i128>,
-    latest_second: Option<Second>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,14 +44,6 @@ enum Kind {
 
 type Reading = (i128, Kind);
 
-/// An ISO 8601 time without its decimals. In a busy log, the next row differs only in those.
-#[derive(Clone)]
-struct Second {
-    date_and_time: [u8; 19],
-    zone: Vec<u8>,
-    reading: Reading,
-}
-
 impl Times {
     pub(super) fn new(format: Option<String>, stated_unit: Option<Unit>, numbers: Numbers) -> Self {
         Self {
@@ -76,7 +53,6 @@ impl Times {
             numbers,
             kind: None,
             previous: None,
-            latest_second: None,
         }
     }
 
@@ -90,72 +66,42 @@ impl Times {
     /// Nanoseconds since 1970, or since whenever the log counts from.
     pub(super) fn read(&mut self, text: &[u8]) -> Result<i64, String> {
         let (nanos, kind) = self.reading(text)?;
-        if kind == Kind::TimeOfDay
-            && self
-                .previous
-                .replace(nanos)
-                .is_some_and(|previous| previous.abs_diff(nanos) > HALF_A_DAY)
-        {
+        let is_far = |previous: i128| previous.abs_diff(nanos) > HALF_A_DAY;
+        if kind == Kind::TimeOfDay && self.previous.replace(nanos).is_some_and(is_far) {
             return Err(
                 "may be on another day than the row before it; add the date to each time".into(),
             );
         }
-        match *self.kind.get_or_insert(kind) {
-            first if first == kind => {
-                i64::try_from(nanos).map_err(|_| "is not in the years 1678 to 2261".into())
-            }
-            first => Err(format!(
-                "is {}, but the first time was {}; write all times alike",
-                kind.describe(),
-                first.describe()
-            )),
+        let first = *self.kind.get_or_insert(kind);
+        if first != kind {
+            let (kind, first) = (kind.describe(), first.describe());
+            return Err(format!(
+                "is {kind}, but the first time was {first}; write all times alike"
+            ));
         }
+        i64::try_from(nanos).map_err(|_| "is not in the years 1678 to 2261".into())
     }
 
     fn reading(&mut self, text: &[u8]) -> Result<Reading, String> {
-        if let Some(format) = self.format.as_deref().filter(|_| self.format_is_given) {
-            return formatted(format, text)
-                .map_err(|error| format!("does not fit --time-format: {error}"));
+        if let Some(format) = &self.format {
+            let unlike = || format!("is not written like the times before it, as {format}");
+            return formatted(format, text).or_else(|error| match self.format_is_given {
+                true => Err(format!("does not fit --time-format: {error}")),
+                false => iso(text).ok_or_else(unlike),
+            });
         }
         let is_date = matches!(self.kind, Some(Kind::WithOffset | Kind::Local));
-        if !is_date && let Some(number) = self.numbers.read(text)? {
+        // With an exponent, it takes ten digits to tell the second.
+        let precise = || scientific(text).filter(|_| text.len() >= "1.773480413e+09".len());
+        if !is_date && let Some(number) = self.numbers.read(text)?.or_else(precise) {
             let unit = self.unit_of(number)?;
             return Ok((unit.nanos(number), Kind::Number(unit)));
         }
-        if let Some(format) = &self.format {
-            let unlike = |_| format!("is not written like the times before it, as {format}");
-            return formatted(format, text)
-                .or_else(|error| iso(text).ok_or(error))
-                .map_err(unlike);
-        }
-        if let Some(reading) = self.iso_like_latest(text).or_else(|| iso(text)) {
+        if let Some(reading) = iso(text) {
             return Ok(reading);
         }
-        let (format, reading) = find_format(text)?;
-        self.format = Some(format);
-        Ok(reading)
-    }
-
-    fn iso_like_latest(&mut self, text: &[u8]) -> Option<Reading> {
-        let (date_and_time @ [.., b':', _, _], [b'.', rest @ ..]) =
-            text.split_first_chunk::<19>()?
-        else {
-            return None;
-        };
-        let (fraction, zone) = split_decimals(rest)?;
-        let fraction = i128::from(fraction);
-        let is_same =
-            |second: &Second| second.date_and_time == *date_and_time && second.zone == zone;
-        if !self.latest_second.as_ref().is_some_and(is_same) {
-            let (nanos, kind) = iso(text)?;
-            self.latest_second = Some(Second {
-                date_and_time: *date_and_time,
-                zone: zone.into(),
-                reading: (nanos - fraction, kind),
-            });
-        }
-        let (nanos, kind) = self.latest_second.as_ref()?.reading;
-        Some((nanos + fraction, kind))
+        self.format = Some(only_format(text)?);
+        self.reading(text)
     }
 
     /// Any time from 1973 to 2261 shows its unit by its size.
@@ -189,19 +135,15 @@ impl Kind {
 /// Whether the text is a number that is too small to count from 1970.
 pub(super) fn may_be_duration(text: &[u8], unit: Option<Unit>) -> bool {
     split_number(text).is_some_and(|(whole, rest)| {
-        let number = Number {
-            whole,
-            billionths: 0,
-        };
-        rest.iter()
-            .all(|byte| matches!(byte, b'.' | b',' | b'0'..=b'9'))
-            && unit.unwrap_or(Unit::S).nanos(number) < EARLIEST_EPOCH_TIME
+        let billionths = None;
+        rest.iter().all(|byte| b".,0123456789".contains(byte))
+            && unit.unwrap_or(Unit::S).nanos(Number { whole, billionths }) < EARLIEST_EPOCH_TIME
     })
 }
 
 /// Whether the text is a date with a time of day, in any order of day, month and year.
 pub(super) fn is_date(text: &[u8]) -> bool {
-    iso(text).is_some() || !fitting_formats(text).is_empty()
+    iso(text).is_some() || !formats_of(text).is_empty()
 }
 
 fn iso(text: &[u8]) -> Option<Reading> {
@@ -214,7 +156,7 @@ fn iso(text: &[u8]) -> Option<Reading> {
 }
 
 fn formatted(format: &str, text: &[u8]) -> Result<Reading, jiff::Error> {
-    let parts = strtime::parse(format, text)?;
+    let parts = BrokenDownTime::parse(format, text)?;
     if parts.year().is_some() || parts.day().is_some() {
         return since_1970(parts.to_date()?, parts.to_time()?, parts.offset());
     }
@@ -223,64 +165,46 @@ fn formatted(format: &str, text: &[u8]) -> Result<Reading, jiff::Error> {
 }
 
 fn since_1970(date: Date, time: Time, offset: Option<Offset>) -> Result<Reading, jiff::Error> {
-    let timestamp = offset
-        .unwrap_or(Offset::UTC)
-        .to_timestamp(date.to_datetime(time))?;
-    Ok((
-        timestamp.as_nanosecond(),
-        offset.map_or(Kind::Local, |_| Kind::WithOffset),
-    ))
+    let kind = offset.map_or(Kind::Local, |_| Kind::WithOffset);
+    let timestamp = (offset.unwrap_or(Offset::UTC)).to_timestamp(date.to_datetime(time))?;
+    Ok((timestamp.as_nanosecond(), kind))
 }
 
-/// A format for each order of day, month and year in which the text can be read.
-fn fitting_formats(text: &[u8]) -> Vec<(String, Reading)> {
-    if !text.contains(&b':') {
-        return Vec::new();
-    }
-    let fitting = |dates: &[&str]| {
-        let formats = [&BETWEEN[..], &TIMES_OF_DAY, &ZONES].iter().fold(
-            dates.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            |starts, ends| {
-                starts
-                    .iter()
-                    .flat_map(|start| ends.iter().map(move |end| start.clone() + end))
-                    .collect()
-            },
-        );
-        formats.into_iter().find_map(|format| {
-            formatted(&format, text)
-                .ok()
-                .map(|reading| (format, reading))
-        })
+/// A format for each order of day, month and year in which the text can be read. What follows the
+/// date is taken from the text itself.
+fn formats_of(text: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(text);
+    let mark = text.matches(['/', '-', '.', ' ']).next().unwrap_or("/");
+    let after = |format: &str| {
+        let (parts, length) = BrokenDownTime::parse_prefix(format, &*text).ok()?;
+        text.get(length..).filter(|_| parts.year() > Some(999))
     };
-    let orders = [&DAY_FIRST[..], &MONTH_FIRST, &YEAR_FIRST];
-    let mut formats: Vec<_> = orders.into_iter().filter_map(fitting).collect();
-    if formats.is_empty() {
-        formats.extend(fitting(&OTHER_DATES));
-    }
-    formats
+    let format = |date: &str| {
+        let date = date.replace('/', mark);
+        let rest = after(&date).filter(|_| !date.starts_with("%m."))?;
+        let between = &rest[..rest.find(char::is_numeric).filter(|at| *at > 0)?];
+        let clocks = ["%I:%M:%S%.f %p", "%H:%M:%S%.f"].map(|it| format!("{date}{between}{it}"));
+        let format = clocks.iter().find_map(|start| match after(start)? {
+            zone @ ("" | " UTC" | " GMT") => Some(format!("{start}{zone}")),
+            zone if zone.contains(':') => Some(format!("{start} %:z")),
+            _ => Some(format!("{start} %z")),
+        });
+        format.filter(|format| formatted(format, text.as_bytes()).is_ok())
+    };
+    DATES.into_iter().filter_map(format).collect()
 }
 
-fn find_format(text: &[u8]) -> Result<(String, Reading), String> {
-    let mut formats = fitting_formats(text);
-    if formats.len() > 1 {
-        let choices: Vec<_> = formats
-            .iter()
-            .map(|(format, _)| format!("\"{format}\""))
-            .collect();
-        return Err(format!(
-            "may have its day, month and year in more than one order; pass --time-format {}",
-            choices.join(" or ")
-        ));
-    }
-    formats.pop().ok_or_else(|| complaint(text).into())
-}
-
-fn complaint(text: &[u8]) -> &'static str {
-    if text.windows(2).any(|pair| pair.eq_ignore_ascii_case(b"e+")) {
-        "has lost its last digits in a spreadsheet; export the column as whole numbers"
-    } else {
-        "is not a date with a time to the second; write it as 2026-03-14T09:26:53.589Z or as an epoch time, \
-         or pass --time-format"
+fn only_format(text: &[u8]) -> Result<String, String> {
+    match &formats_of(text)[..] {
+        [format] => Ok(format.clone()),
+        [] if text.windows(2).any(|pair| pair.eq_ignore_ascii_case(b"e+")) => {
+            Err("has lost its last digits in a spreadsheet; export the column as whole numbers".into())
+        }
+        [] => Err("is not a date with a time to the second; write it as 2026-03-14T09:26:53.589Z or as an \
+                   epoch time, or pass --time-format".into()),
+        formats => Err(format!(
+            "may have its day, month and year in more than one order; pass --time-format \"{}\"",
+            formats.join("\" or \"")
+        )),
     }
 }

@@ -33,6 +33,9 @@ const NEED_WORKERS: [&str; 13] = [
     "clients",
 ];
 
+/// These describe the callers, who are the same throughout.
+const ONLY_AT_THE_TOP: [&str; 3] = ["timeout", "retries", "clients"];
+
 /// What phases take from the block around them.
 #[derive(Clone, Copy)]
 struct Inherited {
@@ -116,7 +119,7 @@ fn part(item: &Block<'_>, usual: Inherited) -> Part {
             phases: steps(item, usual),
         };
     }
-    let usual = usual.overlaid(item);
+    let usual = usual.within(item);
     let phases = phases(item)
         .iter()
         .flat_map(|inner| steps(inner, usual))
@@ -131,7 +134,7 @@ fn steps(item: &Block<'_>, usual: Inherited) -> Vec<Phase> {
         phase,
         failure_latency,
         has_workers,
-    } = usual.overlaid(item);
+    } = usual.within(item);
     let length = item.get("duration");
     if !length.is_set() {
         item.error("has no duration; add one, such as \"duration: 30s\"");
@@ -179,6 +182,17 @@ fn scale(root: &Block<'_>, parts: &mut [Part], from: f64, to: f64) {
 }
 
 impl Inherited {
+    /// For a phase or a group.
+    fn within(self, item: &Block<'_>) -> Self {
+        for key in ONLY_AT_THE_TOP.into_iter().filter(|_| self.has_workers) {
+            let value = item.get(key);
+            if value.exists() {
+                value.error("cannot change from phase to phase; move it to the top of the file");
+            }
+        }
+        self.overlaid(item)
+    }
+
     fn overlaid(self, block: &Block<'_>) -> Self {
         let mut phase = Phase {
             rate: optional(block, "rate", rate).unwrap_or(self.phase.rate),
@@ -191,9 +205,11 @@ impl Inherited {
             phase.is_scored = optional(block, "scored", boolean).unwrap_or(phase.is_scored);
         } else {
             for key in NEED_WORKERS {
-                optional(block, key, |_| {
-                    Err::<(), _>("needs \"workers\" at the top of the file".into())
-                });
+                let advice = match ONLY_AT_THE_TOP.contains(&key) {
+                    true => "needs \"workers\" at the top of the file, and belongs there too",
+                    false => "needs \"workers\" at the top of the file",
+                };
+                optional(block, key, |_| Err::<(), _>(advice.into()));
             }
         }
         Self {
@@ -221,7 +237,7 @@ fn overlaid_work(block: &Block<'_>, usual: Work) -> Work {
 fn optional<T>(
     block: &Block<'_>,
     key: &'static str,
-    parse: fn(&str) -> Result<T, String>,
+    parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Option<T> {
     let value = block.get(key);
     if value.exists() && !value.is_set() {

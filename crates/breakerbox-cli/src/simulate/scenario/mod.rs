@@ -9,8 +9,9 @@ use breakerbox::Outcome;
 use fastrand::Rng;
 
 use super::progress::Progress;
+use super::routes::NO_ROUTE;
 use super::text::count;
-use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, Truth, seconds};
+use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, NO_STATUS, SECOND, Sink, Truth, seconds};
 use crate::Failure;
 pub(super) use file::read;
 pub(super) use work::Callers;
@@ -94,6 +95,8 @@ impl Phase {
             at,
             latency,
             outcome,
+            status: NO_STATUS,
+            route: NO_ROUTE,
         }
     }
 }

@@ -1,0 +1,63 @@
+//! Which of a log's dropped calls are reported as failing.
+//!
+//! Each contender judges the drops that it admitted. The counts need one verdict for all, on refused
+//! calls too, so that comes from a breaker that only watches.
+
+use breakerbox::{Breaker, Mode, Outcome};
+
+use super::subject::SimulatedClock;
+use super::traffic::{CLIENT_LEFT, Call, MAX_TIME, SECOND};
+
+/// A breaker samples the durations of successes less often than this, so it needs no more of them.
+const SUCCESS_EVERY: u64 = SECOND / 100;
+
+pub(super) struct Drops {
+    breaker: Breaker,
+    clock: SimulatedClock,
+    next_success: u64,
+    failures: u64,
+}
+
+impl Default for Drops {
+    fn default() -> Self {
+        let clock = SimulatedClock::default();
+        let breaker = Breaker::builder().clock(clock.clone()).build();
+        let breaker = breaker.expect("the defaults are valid");
+        breaker.set_mode(Mode::MetricsOnly);
+        Self {
+            breaker,
+            clock,
+            next_success: 0,
+            failures: 0,
+        }
+    }
+}
+
+impl Drops {
+    /// Takes every call in the order of time, and gives a dropped one its outcome.
+    #[inline]
+    pub(super) fn judge(&mut self, mut call: Call) -> Call {
+        if call.status == CLIENT_LEFT {
+            self.play(&call);
+            let failures = self.breaker.snapshot().total_failures;
+            if std::mem::replace(&mut self.failures, failures) < failures {
+                call.outcome = Outcome::Failure;
+            }
+        } else if call.at >= self.next_success && call.outcome == Outcome::Success {
+            self.next_success = call.at + SUCCESS_EVERY;
+            self.play(&call);
+        }
+        call
+    }
+
+    /// The verdict is needed as the call starts, so it is played as if it ended then.
+    fn play(&self, call: &Call) {
+        let end = MAX_TIME + call.at;
+        self.clock.set(end - call.latency);
+        let permit = self.breaker.try_acquire().expect("it refuses nothing");
+        self.clock.set(end);
+        if call.status != CLIENT_LEFT {
+            permit.record(call.outcome);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Which of a log's calls are played, which breakers get them, and how their routes judge them.
+
+use std::collections::BTreeMap;
+
+use breakerbox::Outcome;
+use breakerbox_config::gateway::{PathPattern, Route};
+use breakerbox_gateway::internals::replay::{Rules, matches_path};
+
+use super::traffic::{CLIENT_LEFT, Call, NO_STATUS};
+
+/// For a call that names none of the config's routes.
+pub(super) const NO_ROUTE: u32 = u32::MAX;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logs")]
+pub(super) struct Selection {
+    /// Play only calls whose path fits a route's pattern, such as '/orders/**'; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    path: Vec<PathPattern>,
+    /// Play only calls that the log has under this route; may be repeated
+    #[arg(long, value_name = "ID")]
+    route: Vec<String>,
+}
+
+pub(super) struct Routes<'a> {
+    selection: &'a Selection,
+    /// By id. Routes that share one share a number.
+    numbers: BTreeMap<&'a [u8], u32>,
+}
+
+/// The rules of the routes that name one breaker, by the routes' numbers.
+#[derive(Default)]
+pub(super) struct Guarded(BTreeMap<u32, Rules>);
+
+impl Selection {
+    pub(super) fn is_empty(&self) -> bool {
+        self.path.is_empty() && self.route.is_empty()
+    }
+}
+
+impl<'a> Routes<'a> {
+    pub(super) fn new(selection: &'a Selection, routes: &'a [Route]) -> Self {
+        let mut numbers = BTreeMap::new();
+        for (route, number) in routes.iter().zip(0..) {
+            numbers.entry(route.id.as_bytes()).or_insert(number);
+        }
+        Self { selection, numbers }
+    }
+
+    /// What each breaker guards, by its name.
+    pub(super) fn by_breaker<'r>(&self, routes: &'r [Route]) -> BTreeMap<&'r str, Guarded> {
+        let mut breakers = BTreeMap::<_, Guarded>::new();
+        for route in routes {
+            for (breaker, rules) in Rules::of(route) {
+                let Guarded(guarded) = breakers.entry(breaker).or_default();
+                let number = self.number(route.id.as_bytes());
+                guarded.entry(number).or_insert(rules);
+            }
+        }
+        breakers
+    }
+
+    pub(super) fn selects_paths(&self) -> bool {
+        !self.selection.path.is_empty()
+    }
+
+    pub(super) fn selects_ids(&self) -> bool {
+        !self.selection.route.is_empty()
+    }
+
+    /// Whether a log is likely to hold the calls of several.
+    pub(super) fn need_telling_apart(&self) -> bool {
+        self.numbers.len() > 1 && self.selection.is_empty()
+    }
+
+    /// Whether a call is played. `request` gives a path, a URL or a whole request line.
+    #[inline]
+    pub(super) fn selects<'t>(&self, id: &[u8], request: impl FnOnce() -> &'t [u8]) -> bool {
+        let Selection { path, route } = self.selection;
+        (route.is_empty() || route.iter().any(|it| it.as_bytes() == id))
+            && (path.is_empty() || matches_path(path, path_of(&String::from_utf8_lossy(request()))))
+    }
+
+    #[inline]
+    pub(super) fn number(&self, id: &[u8]) -> u32 {
+        self.numbers.get(id).copied().unwrap_or(NO_ROUTE)
+    }
+}
+
+fn path_of(request: &str) -> &str {
+    let target = request.split(' ').find(|word| word.contains('/'));
+    let target = target.and_then(|it| it.split(['?', '#']).next());
+    let target = target.unwrap_or_default();
+    match target.split_once("://") {
+        Some((_, rest)) if !target.starts_with('/') => rest.find('/').map_or("/", |at| &rest[at..]),
+        _ => target,
+    }
+}
+
+impl Guarded {
+    /// The call as this breaker's route would end it, or `None` if it is another route's. One of no
+    /// known route goes by the first.
+    pub(super) fn judge(&self, mut call: Call) -> Option<Call> {
+        let rules = match call.route {
+            NO_ROUTE => self.0.values().next(),
+            route => self.0.get(&route),
+        }?;
+        let limit = rules.time_limit.map(|limit| limit.as_nanos());
+        if let Some(limit) = limit.filter(|limit| *limit < call.latency.into()) {
+            (call.latency, call.outcome) = (limit as u64, Outcome::Failure);
+            call.status = NO_STATUS;
+        }
+        match call.status {
+            CLIENT_LEFT if rules.ignores_drops => {
+                (call.outcome, call.status) = (Outcome::Ignore, NO_STATUS);
+            }
+            CLIENT_LEFT | NO_STATUS => {}
+            status => call.outcome = rules.outcome(status),
+        }
+        Some(call)
+    }
+}

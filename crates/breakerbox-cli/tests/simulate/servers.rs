@@ -1,0 +1,299 @@
+//! Logs as servers write them. The lines follow those of nginx 1.22 and Caddy 2.11, and Envoy's manual.
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, figure};
+
+/// A call of a log that starts on 14 March 2026 at 09:26:00 UTC. Times are in milliseconds.
+struct Call {
+    start: u64,
+    latency: u64,
+    status: u16,
+    path: &'static str,
+}
+
+impl Call {
+    fn end(&self) -> u64 {
+        self.start + self.latency
+    }
+
+    fn seconds(&self) -> String {
+        format!("{:.3}", self.latency as f64 / 1e3)
+    }
+
+    fn common(&self, at: u64) -> String {
+        let (time, path, status) = (local(at), self.path, self.status);
+        format!("::1 - ann [{time}] \"GET {path}?a=/b HTTP/1.1\" {status} 2")
+    }
+
+    fn combined(&self, at: u64) -> String {
+        self.common(at) + r#" "1.234" "say \"hi\" 9.999 rt=9""#
+    }
+
+    /// As Caddy and Envoy write it.
+    fn status_or_zero(&self) -> u16 {
+        if self.status == 499 { 0 } else { self.status }
+    }
+}
+
+fn local(at: u64) -> String {
+    format!("14/Mar/2026:09:26:{:02} +0000", at / 1_000)
+}
+
+fn iso(at: u64) -> String {
+    format!("2026-03-14T09:26:{:02}.{:03}Z", at / 1_000, at % 1_000)
+}
+
+fn epoch(at: u64) -> String {
+    format!("{}.{:03}", 1_773_480_360 + at / 1_000, at % 1_000)
+}
+
+/// Four calls a second, to two dependencies in turn. From 10 s orders hang for 20 s, and clients leave
+/// after 2 s. Later, users fail for 5 s. Starts and ends both fall on even quarters of a second.
+fn log(line: impl Fn(&Call) -> String) -> String {
+    let call = |index: u64| {
+        let path = ["/orders/7", "/users/7"][index as usize % 2];
+        let (status, latency) = match (index, path) {
+            (40..120, "/orders/7") => (499, 2_000),
+            (160..180, "/users/7") => (503, 0),
+            _ => (200, 0),
+        };
+        let start = index * 250;
+        Call {
+            start,
+            latency,
+            status,
+            path,
+        }
+    };
+    (0..200).map(|index| line(&call(index)) + "\n").collect()
+}
+
+fn clean() -> String {
+    let row = |c: &Call| format!("{},{},{},{}", epoch(c.start), c.status, c.latency, c.path);
+    format!("time,status,latency_ms,path\n{}", log(row))
+}
+
+fn folder(file: impl AsRef<[u8]>) -> Folder {
+    let config = "breakerbox.breakers.three: {window: 3 calls, threshold: 1}";
+    Folder::new().with("log", file).with("app.yml", config)
+}
+
+fn total(file: impl AsRef<[u8]>, options: &str) -> Value {
+    folder(file).total(&format!("log --config app.yml {options}"))
+}
+
+#[track_caller]
+fn assert_like_clean(file: &str, options: &str) {
+    for only in ["", "--path /orders/**"] {
+        let actual = total(file, &format!("{options} {only}"));
+        assert_eq!(actual, total(clean(), only), "{only}: {}", &file[..400]);
+    }
+}
+
+#[track_caller]
+fn assert_notes(file: &str, options: &str, notes: &[&str]) {
+    let text = folder(file).text(&format!("log {options}"));
+    assert!(notes.iter().all(|note| text.contains(note)), "{text}");
+}
+
+fn nginx_json(c: &Call) -> String {
+    json!({
+        "time_local": local(c.end()), "msec": epoch(c.end()), "request": format!("GET {} HTTP/1.1", c.path),
+        "status": c.status.to_string(), "request_time": c.seconds(), "upstream": {"status": "-"},
+    })
+    .to_string()
+}
+
+fn caddy(c: &Call) -> String {
+    let (ts, duration) = (epoch(c.end()), c.seconds());
+    let request = json!({"uri": c.path, "headers": {"Date": ["today"]}});
+    let line = |logger: &str, rest: &str| {
+        let status = c.status_or_zero();
+        format!(
+            r#"{{"ts":{ts},"logger":"{logger}","request":{request},"duration":{duration},"status":{status}{rest}}}"#
+        )
+    };
+    line("http.log.error", "") + "\n" + &line("http.log.access.log0", r#","size":0"#)
+}
+
+#[test]
+fn a_hang_that_clients_leave_is_failing_and_opens_the_circuit() {
+    let total = total(clean(), "--path /orders/**");
+    assert_eq!(total["calls"], 100.0);
+    assert_eq!(total["failed_calls"], 40.0);
+    assert_eq!(figure(&total, "none", "failed_let_through"), 40.0);
+    assert_eq!(figure(&total, "three", "openings"), 1.0);
+}
+
+#[test]
+fn clients_that_leave_within_the_usual_time_are_no_failures() {
+    let run = |left_after: u64, options| {
+        let row = |second| match second {
+            ..30 => format!("{second},200,800\n"),
+            _ => format!("{second},499,{left_after}\n"),
+        };
+        let rows: String = (0..90).map(row).collect();
+        let total = total(format!("time,status,latency_ms\n{rows}"), options);
+        let failed = total["failed_calls"].as_f64().unwrap();
+        (failed, figure(&total, "three", "openings"))
+    };
+    assert_eq!(run(700, ""), (0.0, 0.0));
+    assert_eq!(run(900, ""), (60.0, 1.0));
+    assert_eq!(run(900, "--failure-statuses 5xx"), (60.0, 1.0));
+    assert_eq!(run(700, "--failure-statuses 499"), (60.0, 1.0));
+}
+
+#[test]
+fn without_durations_clients_that_leave_are_failures() {
+    for file in [log(|c| c.common(c.end())), log(|c| c.combined(c.end()))] {
+        assert_eq!(total(&file, "")["failed_calls"], 50.0);
+        assert_eq!(total(&file, "--failure-statuses 5xx")["failed_calls"], 10.0);
+        assert_notes(&file, "", &["no latencies", "lack of a duration: 40"]);
+    }
+}
+
+#[test]
+fn a_duration_may_be_appended_to_the_combined_format() {
+    let row = |c: &Call| format!("{},{},{}", c.end() / 1_000, c.status, c.latency);
+    let by_ends = format!("time,status,latency_ms\n{}", log(row));
+    let by_ends = total(by_ends, "--logged-at end");
+    let nginx = |tail: &str| log(|c| c.combined(c.end()) + &tail.replace('T', &c.seconds()));
+    let common = log(|c| format!("{} {}", c.common(c.end()), c.seconds()));
+    for (file, options) in [
+        (common, ""),
+        (nginx(" T"), ""),
+        (nginx(" T 7.000, 8.000 ."), ""),
+        (nginx(" \"10.0.0.1\" \"T\""), ""),
+        (nginx(" 512 T [orders-80] [] 10.0.0.1:80 2 7.000 200"), ""),
+        (nginx(" \"-\" uct=\"7.000\" rt=T urt=\"8.000\""), ""),
+        (nginx(" took=T"), "--latency-unit s --logged-at end"),
+    ] {
+        assert_eq!(total(&file, options), by_ends, "{}", &file[..200]);
+    }
+    let apache = log(|c| format!("{} {}", c.combined(c.start), c.latency * 1_000));
+    assert_like_clean(&apache, "--latency-unit us");
+    assert_like_clean(
+        &log(|c| format!("{} {}ms", c.combined(c.start), c.latency)),
+        "",
+    );
+    folder(apache).assert_refuses("log", 1, &["row 1", "--latency-unit"]);
+}
+
+#[test]
+fn json_is_read_by_each_servers_customs() {
+    let envoy = |c: &Call| {
+        let call = json!({"start_time": iso(c.start), "response_code": c.status_or_zero(),
+            "duration": c.latency, "x-envoy-origin-path": c.path, "response_flags": "-"});
+        let tcp =
+            json!({"start_time": iso(c.start), "response_code": 0, "x-envoy-origin-path": null});
+        format!("{call}\n{tcp}")
+    };
+    let gateway = |c: &Call| {
+        let warning = json!({"timestamp": iso(c.start), "error": "timeout", "route": "a"});
+        // A fallback has answered, and its body took a while.
+        let call = json!({"timestamp": iso(c.end() + 77), "target": "breakerbox_gateway::access",
+            "path": c.path, "complete": true, "status": if c.status == 499 { 499 } else { 200 },
+            "upstream": if c.status == 200 { "200" } else { "failed" },
+            "headers_ms": c.latency as f64, "duration_ms": c.latency as f64 + 77.0});
+        format!("{warning}\n{call}")
+    };
+    let other = |c: &Call| {
+        let http = json!({"url": format!("https://shop{}", c.path), "response": {"status_code": c.status}});
+        json!({"@timestamp": iso(c.end()), "http": http, "elapsed_us": c.latency * 1_000})
+            .to_string()
+    };
+    for file in [
+        log(nginx_json),
+        log(caddy),
+        log(envoy),
+        log(gateway),
+        log(other),
+    ] {
+        assert_like_clean(&file, "");
+    }
+    assert_like_clean(&log(other).replace('/', "\\/"), "");
+    let renamed = log(other).replace("status_code", "n").replace("url", "to");
+    assert_like_clean(
+        &renamed,
+        "--status-column http.response.n --path-column http.to",
+    );
+}
+
+#[test]
+fn lines_that_are_not_requests_are_counted() {
+    let noise = "starting\n{\"msec\":1,\"status\":\"ready\"}\n[1,2]\n";
+    let file = format!("{noise}{}{{\"msec\":\"17", log(nginx_json));
+    assert_like_clean(&file, "");
+    assert_notes(
+        &file,
+        "",
+        &[
+            "not requests: 3, the first at row 1",
+            "not valid JSON: 1, the first at row 204",
+        ],
+    );
+    let prefixed = log(|c| format!("web-1  | {}\r", nginx_json(c)));
+    assert_like_clean(&format!("\u{feff}{prefixed}"), "");
+    let error = "2026/03/14 09:26:00 [error] 7#7: *1 connect() failed";
+    let file = log(|c| format!("{}\n{error}", c.combined(c.end())));
+    assert_notes(
+        &file,
+        "",
+        &["200 calls", "requests: 200, the first at row 2"],
+    );
+}
+
+#[test]
+fn bytes_that_are_not_utf8_lose_no_request() {
+    let line = b"{\"ts\":1,\"status\":503,\"agent\":\"caf\xe9\"}\n";
+    assert_eq!(total(line.repeat(2), "")["failed_calls"], 2.0);
+}
+
+#[test]
+fn a_json_file_is_a_log_unless_it_has_phases() {
+    let scenario = r#"{"version": 1, "phases": [{"duration": "2s"}]}"#;
+    let folder = Folder::new()
+        .with("a.json", log(caddy))
+        .with("b.json", scenario);
+    assert_eq!(folder.total("a.json")["calls"], 200.0);
+    assert_eq!(folder.total("b.json")["duration_s"], 2.0);
+}
+
+#[test]
+fn paths_are_matched_as_routes_match_them() {
+    let paths = "/a/1 /a/1/ //a/./1?x=/b /%61/1 http://h/a/1 /a/1/2 /ab/1 /b?/a/1 *";
+    let rows = paths.split(' ').map(|path| format!("1,200,{path}\n"));
+    let file = format!("time,status,url\n{}", rows.collect::<String>());
+    assert_eq!(total(&file, "--path /a/{id}")["calls"], 5.0);
+    assert_eq!(total(&file, "--path /a/** --path /b")["calls"], 7.0);
+}
+
+#[test]
+fn what_cannot_be_played_is_refused() {
+    let text = "2026-03-14T09:26:00Z  INFO breakerbox_gateway::access: request status=200";
+    let long = format!("{}\n{}", log(caddy), "x".repeat(17 << 20));
+    let deep = format!("{}1{}", "{\"a\":".repeat(5_000), "}".repeat(5_000));
+    for (file, options, words) in [
+        (text, "", &["--log-format json"][..]),
+        ("{\"at\":1,\"how\":200}", "", &["--time-column"]),
+        (&deep, "", &["no request"]),
+        (
+            "{\"ts\":1,\"status\":200}\n{\"ts\":2,\"status\":7}",
+            "",
+            &["row 2", "\"7\""],
+        ),
+        (&long, "", &["row 402", "16 MB"]),
+        (
+            &log(caddy),
+            "--path /none",
+            &["no calls", "--path or --route: 200"],
+        ),
+        (&log(caddy), "--route orders", &["--route-column", "--path"]),
+        ("time,status\n1,200", "--path /a", &["--path-column"]),
+    ] {
+        folder(file).assert_refuses(&format!("log {options}"), 1, words);
+    }
+    folder("").assert_refuses("log --path /**/a", 2, &["** before its end"]);
+    folder("").assert_refuses("outage --path /a", 2, &["no log"]);
+}
