@@ -1,4 +1,4 @@
-//! What is measured. Each case has the gateway and nginx in the same rounds.
+//! What is measured. Each case has the gateway and its peers in the same rounds.
 
 use std::fs;
 
@@ -20,7 +20,7 @@ pub struct Case {
     pub run: fn(&Launcher, Length) -> Result<bool>,
 }
 
-pub const CASES: [Case; 5] = [
+pub const CASES: [Case; 6] = [
     Case {
         name: "plain",
         title: "HTTP/1.1, replies of 27 bytes",
@@ -44,6 +44,12 @@ pub const CASES: [Case; 5] = [
         title: "HTTP/1.1, replies of 64 KB",
         programs: &["wrk"],
         run: large,
+    },
+    Case {
+        name: "token",
+        title: "HTTP/1.1, with a bearer token that has been seen before",
+        programs: &["wrk", "openssl"],
+        run: token,
     },
     Case {
         name: "traefik",
@@ -128,6 +134,21 @@ fn large(launcher: &Launcher, length: Length) -> Result<bool> {
         })?,
     ];
     compare(&proxies, Client::Http1, length).map(|_| true)
+}
+
+fn token(launcher: &Launcher, length: Length) -> Result<bool> {
+    let header = format!("Authorization: Bearer {}", launcher.make_token()?);
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let checks = "jwt.public-key-location: issuer.pub";
+    let mut proxies = [
+        launcher.gateway("checking the token", upstream.port, 1, checks)?,
+        launcher.gateway("passing it on unchecked", upstream.port, 1, "")?,
+        launcher.gateway("with no token sent", upstream.port, 1, "")?,
+    ];
+    (proxies[0].header, proxies[1].header) = (Some(header.clone()), Some(header));
+    let [_, _, to_none] = compare(&proxies, Client::Http1, length)?;
+    println!("\nratio of requests per CPU second");
+    Ok(report("with a token to without", to_none, "at least 0.85", to_none >= 0.85))
 }
 
 fn traefik(launcher: &Launcher, length: Length) -> Result<bool> {

@@ -88,6 +88,7 @@ impl<'a> Load<'a> {
         let process = Command::new("taskset")
             .args(["-c", LOAD_CORE])
             .args(client.command())
+            .args(proxy.header.iter().flat_map(|header| ["-H", header]))
             .arg(format!("--duration={seconds}s"))
             .arg(format!(
                 "{}://127.0.0.1:{}{PATH}",

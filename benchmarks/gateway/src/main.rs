@@ -4,7 +4,7 @@
 //! cargo run --release --manifest-path benchmarks/Cargo.toml -p bench-gateway -- [CASE]... [--quick] [BREAKERBOX]
 //! ```
 //!
-//! The cases are `plain`, `tls`, `http2`, `large` and `traefik`; by default, all. `--quick` runs fewer
+//! The cases are `plain`, `tls`, `http2`, `large`, `token` and `traefik`; by default, all. `--quick` runs fewer
 //! and shorter rounds, for tuning. Without the path of a `breakerbox` binary it builds one.
 //!
 //! It needs Linux and two cores, and says which programs it misses on the path. It exits with 1 if a

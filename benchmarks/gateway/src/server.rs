@@ -19,6 +19,8 @@ pub struct Server {
     pub config: PathBuf,
     pub log: PathBuf,
     pub child: Child,
+    /// One more header for the load to send it.
+    pub header: Option<String>,
 }
 
 impl Server {
@@ -54,6 +56,7 @@ impl Server {
             config: file,
             log,
             child,
+            header: None,
         };
         let began = Instant::now();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
