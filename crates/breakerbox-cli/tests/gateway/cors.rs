@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::check::run;
-use crate::support::{Gateway, Message, Refusing, Upstream, route, spring_route};
+use crate::support::{Gateway, Message, Refusing, Upstream, command, route, spring_route};
 
 const ORIGIN: &str = "access-control-allow-origin";
 const PAGE: &str = "origin: https://app.test";
@@ -140,6 +140,7 @@ spring.cloud.gateway.routes:
         Some("https://app.test")
     );
     assert_eq!(gateway.ask("DELETE /", &[PAGE]).status(), 403);
+    assert_eq!(preflight(&gateway, "/", "DELETE", &[]).status(), 403);
     assert_eq!(gateway.ask("GET /", &[PAGE]).header(ORIGIN), Some("*"));
     assert_eq!(gateway.ask("GET /a.b/c", &[PAGE]).status(), 403);
 }
@@ -206,6 +207,26 @@ fn any_origin_never_has_credentials() {
             checked.out
         );
     }
+}
+
+#[test]
+fn variables_override_the_settings_of_a_path() {
+    let mut command = command();
+    command.env(
+        "spring.cloud.gateway.globalcors.cors-configurations.[/api/**].allowedOrigins",
+        "https://b.test",
+    );
+    command.env(
+        "BREAKERBOX_CORS_[/own/**]_ALLOWED_ORIGINS",
+        "https://b.test",
+    );
+    let gateway = Gateway::start_by(
+        command,
+        global("allowedOrigins: '*'") + &route("no://op", ""),
+    );
+    let statuses =
+        ["GET /api/a", "GET /own/a", "GET /"].map(|it| gateway.ask(it, &[PAGE]).status());
+    assert_eq!(statuses, [403, 403, 200]);
 }
 
 /// Each line is what the page could read of one call.

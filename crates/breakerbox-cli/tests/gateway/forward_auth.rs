@@ -155,3 +155,33 @@ fn a_long_body_is_left_out() {
     assert_eq!(gateway.get("/").summary(), (200, "ok"));
     assert_eq!(gateway.get("/").summary(), (403, ""));
 }
+
+#[test]
+fn a_time_limit_that_ends_while_it_is_asked_starts_no_fallback() {
+    let hung = Upstream::hanging();
+    let breaker = BREAKER.replace("name: b,", "name: b, timeout: 20ms,");
+    let routes = route("no://op", &format!("'ForwardAuth={hung}'"))
+        + &format!(
+            "- {{uri: 'forward:/a', order: -1, predicates: [Path=/outer], filters: [{breaker}]}}\n"
+        );
+    let gateway = Gateway::start(FALLBACK.to_owned() + &routes);
+    assert_eq!(gateway.get("/outer").status(), 503);
+    gateway.expect_calls("b", [0, 0, 1]);
+}
+
+#[test]
+fn on_a_fallbacks_route_it_is_asked_about_the_clients_credentials_again() {
+    let auth = Upstream::sending("HTTP/1.1 204 X\r\nauthorization: inner\r\n\r\n");
+    let (down, spare) = (Refusing::new(), Upstream::ok());
+    let gateway = Gateway::start(format!(
+        "breakerbox.default-filters: ['ForwardAuth={auth},Authorization']\n{}- {{uri: '{spare}'}}\n",
+        route(&down, BREAKER)
+    ));
+    assert_eq!(gateway.ask("GET /", &["authorization: outer"]).text(), "ok");
+    let asked = auth.requests();
+    assert_eq!(
+        Vec::from_iter(asked.iter().map(|it| it.header("authorization"))),
+        [Some("outer"); 2]
+    );
+    assert_eq!(spare.last().header("authorization"), Some("inner"));
+}

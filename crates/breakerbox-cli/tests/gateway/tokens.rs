@@ -464,6 +464,12 @@ fn check_opens_no_connection_and_fails_closed() {
             "",
             "audiences",
         ),
+        (
+            spring(&format!("{set}, audiences: shop")) + "\nbreakerbox.jwt.audiences:",
+            "",
+            "comes to nothing",
+        ),
+        (spring("jwk-set-uri: idp/keys?key=hush"), "", "is not a URL"),
         ("breakerbox.jwt: {}".to_owned(), "", "names no keys"),
         (
             "breakerbox.jwt.jwk-set-uri: 'http://a:hush@b/'".to_owned(),
@@ -508,4 +514,39 @@ fn public_paths_hold_below_springs_base_path() {
         ["/shop/login", "/shop/a"].map(|path| gateway.get(path).status()),
         [200, 401]
     );
+}
+
+#[test]
+fn springs_issuer_puts_its_key_file_out_of_use() {
+    let issuer = Issuer::new(&["second"]);
+    let name = format!("{}/realm", issuer.server);
+    let config = |name: &str| {
+        format!(
+            "spring.security.oauth2.resourceserver.jwt: {{issuer-uri: '{name}', public-key-location: '{KEYS}/first.pub'}}\n{}",
+            route("no://op", "")
+        )
+    };
+    let gateway = Gateway::start(config(&name));
+    let status = |key| ask(&gateway, "/", &token_of(key, json!({"iss": name}))).status();
+    assert_eq!(["first", "second"].map(status), [401, 200]);
+    gateway.reload(config(&format!("{name}/")));
+    assert_eq!(status("second"), 503);
+    gateway.wait_for_log("cannot fetch", 1);
+    assert!(gateway.log().contains("calls itself"));
+}
+
+#[test]
+fn a_set_without_keys_withdraws_them() {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("keys/pyjwt.json")).unwrap();
+    let keys = [json!({"keys": [cases[0]["jwk"]]}), json!({"keys": []})];
+    let set = Upstream::new(move |_, number, wire| {
+        wire.write(reply(200, &keys[number.min(1)].to_string()));
+    });
+    let gateway = Gateway::start(format!(
+        "breakerbox.jwt.jwk-set-uri: {set}\n{}",
+        route("no://op", "")
+    ));
+    let good = cases[0]["token"].as_str().unwrap();
+    let statuses = [good, &token(json!({})), good].map(|it| ask(&gateway, "/", it).status());
+    assert_eq!(statuses, [200, 503, 503]);
 }

@@ -100,16 +100,20 @@ pub(super) fn read(
     };
     let errors_before = own.source().error_count();
     let (set, file) = (own.get("jwk-set-uri"), own.get("public-key-location"));
-    let (set, file) = match set.is_set() || file.is_set() {
+    let is_own = set.is_set() || file.is_set();
+    let (set, file) = match is_own {
         true => (set, file),
         false => (theirs.get("jwk-set-uri"), theirs.get("public-key-location")),
     };
+    // As in Spring, so that a profile's issuer puts a developer's key out of use.
+    let file_yields = set.is_set() || (!is_own && theirs.get("issuer-uri").is_set());
+    if file_yields && file.is_set() {
+        file.warn("is not used, since the keys come from jwk-set-uri or issuer-uri");
+    }
+    let file = (!file_yields).then(|| file.value()).flatten();
     let issuer = restriction(&setting("issuer-uri"), |node| Vec::from_iter(node.value())).pop();
-    let keys = match (set.value(), file.value(), &issuer) {
-        (Some(set), file, _) => {
-            file.inspect(|file| file.warn("is not used, since jwk-set-uri is set; remove one"));
-            set.parse(Url::parse).map(KeySource::Set)
-        }
+    let keys = match (set.value(), file, &issuer) {
+        (Some(set), ..) => set.parse(Url::parse).map(KeySource::Set),
         (None, Some(file), _) => pem_path(file).map(KeySource::File),
         (None, None, Some(issuer)) => issuer.parse(Url::parse).map(KeySource::Issuer),
         (None, None, None) => None,
@@ -155,12 +159,12 @@ pub(super) fn read(
     })
 }
 
-/// The values of a key that would let more tokens in if a placeholder left it blank.
+/// The values of a key that would let more tokens in if it were blank by mistake.
 fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) -> Vec<Value<'a>> {
     let Some(values) = node.source().unless_errors(|| Some(read(node))) else {
         return Vec::new();
     };
-    if values.is_empty() && node.is_set() {
+    if values.is_empty() && node.exists() {
         node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
     }
     within_limit(node, values)

@@ -18,7 +18,10 @@ impl Url {
     /// An error finishes a sentence that starts with the text.
     pub fn parse(text: &str) -> Result<Self, String> {
         let malformed = || "is not a URL; write it as https://HOST/PATH".to_owned();
-        let (_, _, rest) = split_url(text).ok_or_else(malformed)?;
+        let (_, authority, rest) = split_url(text).ok_or_else(malformed)?;
+        if authority.contains('@') {
+            return Err("has a user name or password, which is not sent; remove it".into());
+        }
         let target = format!("/{}", rest.strip_prefix('/').unwrap_or(rest));
         Ok(Self {
             address: parse_address(text)?,

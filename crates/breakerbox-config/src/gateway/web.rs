@@ -132,6 +132,7 @@ pub(super) fn settable_header_name(text: &str) -> Result<HeaderName, String> {
 pub(super) fn identity_header_name(text: &str) -> Result<HeaderName, String> {
     use http::header::{CONNECTION, HOST, TE, UPGRADE};
     match settable_header_name(text)? {
+        name if name.as_str().contains('*') => Err("is no pattern; name each header".into()),
         name if [CONNECTION, HOST, TE, UPGRADE].contains(&name) => {
             Err("is a header that HTTP itself needs; use one such as X-User-Id".into())
         }

@@ -131,14 +131,20 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
 
 /// `name` after the whole words that spell `step`.
 fn strip_step<'n>(name: &'n str, step: &str) -> Option<&'n str> {
-    let mut chars = name.chars();
-    for wanted in letters(step) {
-        let found = chars.find(|c| c.is_alphanumeric())?;
-        if found.to_ascii_lowercase() != wanted {
-            return None;
+    let rest = match name.split_at_checked(step.len()) {
+        // A name such as `/api/**` is more than its letters.
+        Some((start, rest)) if start.eq_ignore_ascii_case(step) => rest,
+        _ => {
+            let mut chars = name.chars();
+            for wanted in letters(step) {
+                let found = chars.find(|c| c.is_alphanumeric())?;
+                if found.to_ascii_lowercase() != wanted {
+                    return None;
+                }
+            }
+            chars.as_str()
         }
-    }
-    let rest = chars.as_str();
+    };
     (rest.is_empty() || rest.starts_with(SEPARATORS)).then(|| rest.trim_start_matches(SEPARATORS))
 }
 

@@ -15,7 +15,9 @@ pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
             .map(|value| value.text().to_owned())
             .collect()
     };
-    let mut pending = names(settings.get("include"));
+    // Unlike other lists, those of all documents add up.
+    let includes = settings.get("include").leaves().into_iter();
+    let mut pending = Vec::from_iter(includes.flat_map(names));
     if requested.is_empty() {
         pending.extend(names(settings.get("active")));
     } else {

@@ -131,7 +131,11 @@ fn without_credentials(text: &str) -> String {
         _ => ("", rest),
     };
     match rest.split_once('?') {
-        Some((rest, _)) if !scheme.is_empty() => format!("{scheme}{user}{rest}?<hidden>"),
+        Some((rest, query))
+            if !scheme.is_empty() || (query.contains('=') && !rest.ends_with('(')) =>
+        {
+            format!("{scheme}{user}{rest}?<hidden>")
+        }
         _ => format!("{scheme}{user}{rest}"),
     }
 }

@@ -382,3 +382,11 @@ fn a_tree_that_holds_itself_is_refused() {
             .any(|it| it.message.contains("5000 paths"))
     );
 }
+
+#[test]
+fn the_profiles_that_files_include_add_up() {
+    let loader = crate::support::loader()
+        .text("a.yml", "spring.profiles.include: [secure, eu]")
+        .text("b.yml", "spring.profiles.include: metrics");
+    assert_eq!(loader.load().profiles, ["secure", "eu", "metrics"]);
+}

@@ -46,6 +46,8 @@ struct State {
 #[derive(Clone)]
 pub(super) struct Origin {
     pub(super) source: KeySource,
+    /// As tokens must spell it.
+    pub(super) issuer: String,
     pub(super) tls: TlsConnector,
 }
 
@@ -101,22 +103,28 @@ impl KeySet {
     }
 
     fn take(&self, state: &mut State, fetched: Result<Vec<Key>, String>, source: &KeySource) {
-        let period = fetched.as_ref().map_or(RETRY_PERIOD, |_| REFRESH_PERIOD);
-        state.next_fetch = Some(Instant::now() + period);
-        match fetched {
-            Ok(keys) => {
-                if state.problem.take().is_some() || *state.keys != keys {
-                    tracing::info!(target: "breakerbox_gateway", from = %source, keys = keys.len(), "fetched the keys for tokens");
-                    state.keys = keys.into();
-                    self.version.store(new_version(), Relaxed);
-                }
+        // A set without keys is no outage: the issuer has withdrawn them.
+        let problem = match &fetched {
+            Ok(keys) => (keys.is_empty()).then(|| "the set has no usable key".to_owned()),
+            Err(error) => Some(error.clone()),
+        };
+        let mut is_news = problem != state.problem;
+        if let Some(keys) = fetched.ok().filter(|keys| *state.keys != *keys) {
+            (state.keys, is_news) = (keys.into(), true);
+            self.version.store(new_version(), Relaxed);
+        }
+        let keys = state.keys.len();
+        match &problem {
+            _ if !is_news => {}
+            Some(error) => {
+                tracing::warn!(target: "breakerbox_gateway", from = %source, keys, error, "cannot fetch the keys for tokens")
             }
-            Err(error) if state.problem.as_ref() == Some(&error) => {}
-            Err(error) => {
-                tracing::warn!(target: "breakerbox_gateway", from = %source, kept = state.keys.len(), error, "cannot fetch the keys for tokens");
-                state.problem = Some(error);
+            None => {
+                tracing::info!(target: "breakerbox_gateway", from = %source, keys, "fetched the keys for tokens")
             }
         }
+        let period = problem.as_ref().map_or(REFRESH_PERIOD, |_| RETRY_PERIOD);
+        (state.next_fetch, state.problem) = (Some(Instant::now() + period), problem);
     }
 }
 
@@ -135,11 +143,7 @@ impl Origin {
         if listed.len() > MAX_KEYS {
             return Err(format!("the set has more than {MAX_KEYS} keys"));
         }
-        let keys = Vec::from_iter(listed.iter().filter_map(Key::from_jwk));
-        match keys.is_empty() {
-            true => Err("the set has no key for a supported algorithm".into()),
-            false => Ok(keys),
-        }
+        Ok(listed.iter().filter_map(Key::from_jwk).collect())
     }
 
     /// The key set that the issuer's metadata names, in the places of OpenID Connect and RFC 8414.
@@ -157,12 +161,14 @@ impl Origin {
                 Err(FetchError::Status(status)) if status.is_client_error() => continue,
                 metadata => metadata.map_err(|error| format!("{url}: {error}"))?,
             };
-            let url_of = |name: &str| Url::parse(metadata[name].as_str()?).ok();
-            let (named, set) = (url_of("issuer").zip(url_of("jwks_uri")))
+            let set = metadata["jwks_uri"]
+                .as_str()
+                .and_then(|it| Url::parse(it).ok());
+            let (named, set) = (metadata["issuer"].as_str().zip(set))
                 .ok_or("the metadata lacks an issuer or a jwks_uri")?;
-            return if named != *issuer {
+            return if named != self.issuer {
                 Err(format!(
-                    "the issuer calls itself {named}; make that the issuer-uri"
+                    "the issuer calls itself {named:.200}; make that the issuer-uri, to the letter"
                 ))
             } else if issuer.address.scheme == Scheme::Https && set.address.scheme != Scheme::Https
             {

@@ -62,13 +62,20 @@ impl<'a> Unverified<'a> {
     }
 
     pub(super) fn is_signed_by(&self, keys: &[Key]) -> bool {
-        let is_meant = |key: &&Key| key.id.is_none() || self.key_id.is_none() || self.names(key);
-        (keys.iter().filter(is_meant))
+        (keys.iter().filter(|key| self.may_mean(key)))
             .any(|key| key.has_signed(self.algorithm, self.signed.as_bytes(), &self.signature))
     }
 
     pub(super) fn names(&self, key: &Key) -> bool {
         key.id.is_some() && key.id == self.key_id
+    }
+
+    pub(super) fn names_other_than(&self, keys: &[Key]) -> bool {
+        !keys.iter().any(|key| self.may_mean(key))
+    }
+
+    fn may_mean(&self, key: &Key) -> bool {
+        key.id.is_none() || self.key_id.is_none() || self.names(key)
     }
 
     /// To be called once its signature holds.

@@ -47,7 +47,12 @@ impl Verifier {
             keys.push(key);
         } else {
             let (source, tls) = (rules.keys.clone(), tls.clone());
-            origin = Some(Origin { source, tls });
+            let issuer = rules.issuer.clone().unwrap_or_default();
+            origin = Some(Origin {
+                source,
+                issuer,
+                tls,
+            });
         }
         Ok(Self {
             rules: rules.clone(),
@@ -100,6 +105,8 @@ impl Verifier {
         }
         if keys.is_empty() {
             return Err(no_keys());
+        } else if !is_signed && token.names_other_than(&keys) {
+            return Err(invalid("the token's key is not known"));
         } else if !is_signed {
             return Err(invalid("the token's signature is not the issuer's"));
         }

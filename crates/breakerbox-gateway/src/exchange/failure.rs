@@ -126,6 +126,12 @@ impl Failure {
         )
     }
 
+    /// No fallback hides that nobody could say whether the request may pass.
+    pub(crate) fn unauthorized_for_now() -> Box<Self> {
+        let message = "the request cannot be authorized at the moment";
+        Self::refused(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
     pub(crate) fn no_route() -> Box<Self> {
         Self::refused(StatusCode::NOT_FOUND, "no route matches")
     }

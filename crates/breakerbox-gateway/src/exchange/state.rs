@@ -4,12 +4,12 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use breakerbox_config::gateway::{Limits, TrustedProxies};
+use breakerbox_config::gateway::{Limits, TrustedProxies, Url};
 use breakerbox_tower::internals::{ReplayBudget, is_grpc};
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Version};
+use http::{HeaderMap, HeaderValue, Method, Version};
 use tokio::time::Instant;
 
 use super::claims::Claims;
@@ -82,7 +82,11 @@ pub(crate) struct Exchange {
     /// Breakers that want to learn how the call ends even if the client leaves.
     pub(crate) waiting_breakers: Cell<u32>,
     pub(crate) has_time_limit: Cell<bool>,
-    queued: Cell<u32>,
+    queued: Waits,
+    /// For a service that says whether the request may pass.
+    pub(crate) authorizing: Waits,
+    /// For each such service, the headers that it has replaced, as they were.
+    pub(crate) replaced: RefCell<Vec<(Url, HeaderMap)>>,
     /// Set while a call that ran out of time is being dropped.
     is_timing_out: Cell<bool>,
 }
@@ -123,7 +127,9 @@ impl Exchange {
             has_client_left: Cell::new(false),
             waiting_breakers: Cell::new(0),
             has_time_limit: Cell::new(false),
-            queued: Cell::new(0),
+            queued: Waits::default(),
+            authorizing: Waits::default(),
+            replaced: RefCell::default(),
             is_timing_out: Cell::new(false),
         })
     }
@@ -151,8 +157,9 @@ impl Exchange {
     /// cancellation. Returns a failure if the time went on waiting for the client or in a queue.
     pub(super) fn time_out(&self, drop_call: impl FnOnce()) -> Option<Box<Failure>> {
         self.upload.blame_if_silent();
-        let is_queued = self.queued.get() > 0;
+        let is_queued = self.queued.any();
         let excuse = self.upload.failure();
+        let excuse = excuse.or_else(|| self.authorizing.any().then(Failure::unauthorized_for_now));
         let excuse = excuse.or_else(|| is_queued.then(|| Failure::new(FailureKind::Overloaded)));
         self.is_timing_out.set(excuse.is_none());
         drop_call();
@@ -162,16 +169,30 @@ impl Exchange {
 
     /// Runs a wait for which no upstream is to blame.
     pub(crate) async fn in_queue<T>(&self, wait: impl Future<Output = T>) -> T {
-        struct Queued<'a>(&'a Cell<u32>);
+        self.queued.count(wait).await
+    }
+}
 
-        impl Drop for Queued<'_> {
+/// How many of a request's attempts are in one kind of wait.
+#[derive(Default)]
+pub(crate) struct Waits(Cell<u32>);
+
+impl Waits {
+    pub(crate) fn any(&self) -> bool {
+        self.0.get() > 0
+    }
+
+    pub(crate) async fn count<T>(&self, wait: impl Future<Output = T>) -> T {
+        struct Counted<'a>(&'a Cell<u32>);
+
+        impl Drop for Counted<'_> {
             fn drop(&mut self) {
-                self.0.update(|queued| queued - 1);
+                self.0.update(|waits| waits - 1);
             }
         }
 
-        self.queued.update(|queued| queued + 1);
-        let _queued = Queued(&self.queued);
+        self.0.update(|waits| waits + 1);
+        let _counted = Counted(&self.0);
         wait.await
     }
 }

@@ -57,26 +57,39 @@ impl ForwardAuth {
 
     async fn run(&self, mut request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
-        // Or impatient clients would hide a hang from the breaker.
-        exchange.waiting_breakers.update(|count| count + 1);
-        let asked = exchange.in_queue(Box::pin(self.ask(&request, next.context)));
-        let asked = asked.await;
-        exchange.waiting_breakers.update(|count| count - 1);
+        let asked = Box::pin(self.ask(&request, next.context));
+        let asked = exchange.authorizing.count(asked).await;
         let (reply, body) = asked.map_err(|cause| unavailable(&cause))?;
         let (head, _) = reply.into_parts();
         if !head.status.is_success() || exchange.has_client_left.get() {
             return Err(refusal(head.status, head.headers, body));
         }
-        for name in &self.spec.response_headers {
-            request.headers.remove(name);
-            for value in head.headers.get_all(name) {
-                request.headers.append(name, value.clone());
-            }
-            if forwarded::is_forwarding(name) {
-                request.decided.push(name.clone());
-            }
-        }
+        let replaced = self.replace(&mut request.headers, &head.headers);
+        (exchange.replaced.borrow_mut()).push((self.spec.url.clone(), replaced));
+        let names = self.spec.response_headers.iter();
+        (request.decided).extend(names.filter(|it| forwarded::is_forwarding(it)).cloned());
         next.run(request).await
+    }
+
+    /// Makes the headers that are passed on those of `source`, and returns what they were.
+    fn replace(&self, headers: &mut HeaderMap, source: &HeaderMap) -> HeaderMap {
+        let mut replaced = HeaderMap::new();
+        for name in &self.spec.response_headers {
+            replaced.extend(
+                headers
+                    .get_all(name)
+                    .iter()
+                    .map(|it| (name.clone(), it.clone())),
+            );
+            headers.remove(name);
+            headers.extend(
+                source
+                    .get_all(name)
+                    .iter()
+                    .map(|it| (name.clone(), it.clone())),
+            );
+        }
+        replaced
     }
 
     /// The service's reply, and apart from that its body, unless it is too long.
@@ -120,6 +133,11 @@ impl ForwardAuth {
         (question.method, question.target) = (Method::GET, self.spec.url.target.clone());
         question.body = RequestBody::default();
         (question.keeps_host, question.is_websocket) = (false, false);
+        // On a fallback's route it is asked again, and is not to be shown its own answer.
+        let replaced = exchange.replaced.borrow();
+        if let Some((_, sent)) = replaced.iter().find(|(url, _)| *url == self.spec.url) {
+            self.replace(&mut question.headers, sent);
+        }
         forwarded::tell_of_client_alone(&mut question.headers, &mut question.decided, exchange);
         // These would be read as being about the service's own resource.
         remove_where(&mut question.headers, |name| {
@@ -152,8 +170,7 @@ fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> B
 }
 
 fn unavailable(cause: &Failure) -> Box<Failure> {
-    let message = "the request cannot be authorized at the moment";
-    let mut failure = Failure::refused(StatusCode::SERVICE_UNAVAILABLE, message);
+    let mut failure = Failure::unauthorized_for_now();
     (failure.headers).extend(
         cause
             .headers

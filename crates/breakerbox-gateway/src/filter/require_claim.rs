@@ -13,9 +13,8 @@ impl Edit for RequireClaim {
         let claims = context.exchange.claims.get().ok_or_else(no_token)?;
         let is_met = match self {
             Self::Scopes(scopes) => scopes.iter().all(|scope| claims.has_scope(scope)),
-            Self::Claim(name, wanted) if wanted.is_empty() => {
-                (claims.values(name)).any(|value| !matches!(&*value, "" | "false"))
-            }
+            Self::Claim(name, wanted) if wanted.is_empty() => (claims.values(name))
+                .any(|value| !matches!(&*value, "" | "false" | "null" | "{}" | "[]")),
             Self::Claim(name, wanted) => {
                 (claims.values(name)).any(|value| wanted.iter().any(|it| *it == value))
             }

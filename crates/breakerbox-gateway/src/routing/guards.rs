@@ -1,11 +1,13 @@
 //! What a request must get past before its route's filters, and where each of those applies.
 
 use breakerbox_config::gateway::{Cors, GatewayConfig, PathPattern, Predicate};
+use http::header::ACCESS_CONTROL_REQUEST_HEADERS;
 
 use super::matching::path_fits;
 use super::table::Table;
 use crate::access::cors::preflight_method;
 use crate::access::{IdentityHeaders, Verifier};
+use crate::exchange::hop_by_hop::lists;
 use crate::exchange::path::without_blank_segments;
 use crate::exchange::{Exchange, Failure, Request};
 use crate::filter::Variables;
@@ -46,10 +48,17 @@ impl Guards {
         let mut route = exchange.route.get();
         if let Some(method) = preflight_method(request) {
             let own = std::mem::replace(&mut request.method, method);
-            // A preflight has neither the headers nor the cookies of that request.
+            // A preflight has only the names of that request's headers, and none of its cookies.
             let is_waived = |number, predicate: &Predicate| {
-                matches!(predicate, Predicate::Header(..) | Predicate::Cookie(..))
-                    && of_route(number).is_some()
+                of_route(number).is_some()
+                    && match predicate {
+                        Predicate::Header(name, _) => lists(
+                            &request.headers,
+                            ACCESS_CONTROL_REQUEST_HEADERS,
+                            name.as_str(),
+                        ),
+                        predicate => matches!(predicate, Predicate::Cookie(..)),
+                    }
             };
             let found = routes.find_waiving(request, request.path(), |_| true, is_waived);
             (route, request.method) = (found.map(|(number, _)| number), own);

@@ -167,7 +167,7 @@ impl Drop for ReplyFuture {
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
         let orphans = &self.local.orphans;
-        if self.exchange.waiting_breakers.get() > 0
+        if (self.exchange.waiting_breakers.get() > 0 || self.exchange.authorizing.any())
             && Rc::strong_count(orphans) <= MAX_ORPHANS
             && let Some(answer) = self.answer.take()
         {
