@@ -1,5 +1,6 @@
 //! The service and its builder.
 
+use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
@@ -8,12 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use breakerbox::Registry;
+use breakerbox::internals::report::{Limit, Reports};
+use breakerbox::{Observable, Registry};
 use http::{Request, Response};
 use http_body::Body;
 
 use crate::access::Access;
 use crate::error::{Cause, Error};
+use crate::internals::{Limited, show_limits};
 use crate::metrics::{Collector, Metrics};
 use crate::reply::AdminBody;
 use crate::routes::{self, State};
@@ -151,11 +154,29 @@ impl AdminBuilder {
         self
     }
 
+    /// Adds the metrics of a pipeline of any kind, of one policy, or of all that a config file built.
+    /// Policies of one kind and name are added up. A pipeline's bulkhead also shows on the card of its
+    /// breaker, if the registry has that.
+    ///
+    /// ```
+    /// use breakerbox::{Bulkhead, Pipeline, Registry};
+    /// use breakerbox_admin::Admin;
+    ///
+    /// let registry = Registry::new();
+    /// let orders = Pipeline::builder().bulkhead(Bulkhead::new(20)?).breaker(registry.get("orders")).build()?;
+    /// let admin = Admin::builder(registry).watch(orders.clone()).build()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn watch(mut self, policies: impl Observable) -> Self {
+        self.collectors.push(Collector::Watched(Arc::new(policies)));
+        self
+    }
+
     /// Adds the gateway's metrics, and is not covered by the compatibility promise. `collect` runs
     /// at each scrape, on a thread that may block.
     #[doc(hidden)]
     pub fn metrics(mut self, collect: impl Fn(&mut Metrics) + Send + Sync + 'static) -> Self {
-        self.collectors.push(Box::new(collect));
+        self.collectors.push(Collector::Other(Box::new(collect)));
         self
     }
 
@@ -166,10 +187,34 @@ impl AdminBuilder {
     /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
         let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
-        Ok(Admin {
+        let watched = Vec::from_iter(Collector::watched(&self.collectors).cloned());
+        let admin = Admin {
             state: Arc::new(State::new(self.registry, access, self.collectors)),
-        })
+        };
+        if !watched.is_empty() {
+            show_limits(&admin, move || limits_of(&watched));
+        }
+        Ok(admin)
     }
+}
+
+/// A breaker behind several bulkheads has the limit of the first, and the refusals of all.
+fn limits_of(watched: &[Arc<dyn Observable>]) -> BTreeMap<String, Limited> {
+    let mut all = Vec::new();
+    watched.iter().for_each(|it| it.add_limits(&mut all));
+    let (mut by_breaker, mut seen) = (BTreeMap::new(), HashSet::new());
+    for Limit {
+        breaker,
+        mut slots,
+        refusals,
+    } in all
+    {
+        if seen.insert((breaker.clone(), Reports::reporter_mut(&mut slots).id())) {
+            let limited = by_breaker.entry(breaker);
+            limited.or_insert(Limited { slots, refusals: 0 }).refusals += refusals;
+        }
+    }
+    by_breaker
 }
 
 impl fmt::Debug for AdminBuilder {

@@ -12,7 +12,8 @@ pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {
     admin.state.switches.add(switch);
 }
 
-/// Has cards show the adaptive limits that `limits` gives, by their breakers' names. The first call counts.
+/// Has cards show the limits that `limits` gives, by their breakers' names. The first call counts,
+/// and a service that watches any policy has made it.
 pub fn show_limits(
     admin: &Admin,
     limits: impl Fn() -> BTreeMap<String, Limited> + Send + Sync + 'static,

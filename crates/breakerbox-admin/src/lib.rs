@@ -24,6 +24,9 @@
 //! | `/actuator/health` | health, by breaker |
 //! | `/hystrix.stream` | server-sent events for the Hystrix dashboard and Turbine |
 //! | `/livez`, `/readyz` | probes, which need no token |
+//!
+//! [`AdminBuilder::watch`] adds the other policies. With the feature `metrics`, `MetricsPublisher` gives the
+//! same figures to a program's own exporter.
 
 mod access;
 mod actuator;
@@ -46,6 +49,8 @@ pub mod internals;
 pub use admin::{Admin, AdminBuilder};
 pub use error::Error;
 // For the gateway, which pins this crate's exact version.
+#[cfg(feature = "metrics")]
+pub use metrics::MetricsPublisher;
 #[doc(hidden)]
 pub use metrics::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
 pub use reply::AdminBody;
@@ -56,4 +61,7 @@ pub use server::AdminServer;
 mod manual {
     #[doc = include_str!("../../../docs/admin.md")]
     struct Admin;
+    #[cfg(feature = "metrics")]
+    #[doc = include_str!("../../../docs/metrics.md")]
+    struct Metrics;
 }

@@ -67,8 +67,8 @@ pub(crate) fn admin(
     registry: &Registry,
     metrics: Arc<Metrics>,
 ) -> Result<Admin, Error> {
-    let collected = Arc::clone(&metrics);
-    let mut builder = Admin::builder(registry.clone()).metrics(move |out| collected.collect(out));
+    let builder = Admin::builder(registry.clone()).watch(Arc::clone(&metrics));
+    let mut builder = builder.metrics(move |out| metrics.collect(out));
     if let Some(token) = &config.token {
         builder = builder.token(token.expose());
     }
@@ -76,7 +76,6 @@ pub(crate) fn admin(
         builder = builder.read_only_token(token.expose());
     }
     let admin = builder.build().map_err(explain)?;
-    breakerbox_admin::internals::show_limits(&admin, move || metrics.breakers_limits());
     admin.set_ready(false);
     Ok(admin)
 }

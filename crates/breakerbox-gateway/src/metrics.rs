@@ -1,25 +1,17 @@
-//! The gateway's own counters, beside the breakers' on the admin port.
+//! The gateway's own counters, and its routes' policies, for the admin port.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use breakerbox::Bulkhead;
-use breakerbox_admin::internals::Limited;
+use breakerbox::internals::report::{Figures, Limit};
+use breakerbox::{Bulkhead, Observable, Timeout};
 
 /// The upper bounds of the latency histogram, in microseconds.
 const BOUNDS: [u64; 14] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
     5_000_000, 10_000_000, 30_000_000,
-];
-
-/// In the order of [`Counters::count_retry_call`]'s index.
-const RETRY_KINDS: [&str; 4] = [
-    "failed_without_retry",
-    "failed_with_retry",
-    "successful_without_retry",
-    "successful_with_retry",
 ];
 
 type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
@@ -48,7 +40,6 @@ pub(crate) struct Counters {
     fallbacks: Count,
     retries: Count,
     limited: Count,
-    retry_calls: [Count; 4],
 }
 
 impl Counters {
@@ -72,40 +63,55 @@ impl Counters {
     pub(crate) fn count_retry(&self) {
         self.retries.add(1);
     }
+}
 
-    pub(crate) fn count_retry_call(&self, is_success: bool, was_retried: bool) {
-        self.retry_calls[usize::from(is_success) * 2 + usize::from(was_retried)].add(1);
+/// The policies of a route's filters, other than breakers.
+#[derive(Default)]
+pub(crate) struct RoutePolicies {
+    pub(crate) timeouts: Vec<Timeout>,
+    pub(crate) others: Vec<Box<dyn Observable>>,
+    /// The innermost breaker, and the outermost bulkhead that is a filter of its own.
+    pub(crate) breaker: Option<String>,
+    pub(crate) bulkhead: Option<Bulkhead>,
+    /// A breaker with a limit of its own.
+    pub(crate) limited_breaker: Option<(String, Bulkhead)>,
+}
+
+impl RoutePolicies {
+    fn breaker_and_limit(&self) -> Option<(String, Bulkhead)> {
+        let apart = || self.breaker.clone().zip(self.bulkhead.clone());
+        self.limited_breaker.clone().or_else(apart)
     }
 }
 
-/// A route's adaptive limit, and the breaker that it works with.
-#[derive(Clone)]
-pub(crate) struct Limit {
-    pub(crate) breaker: Option<String>,
-    pub(crate) slots: Bulkhead,
+/// Routes of the same id add to one.
+pub(crate) type SharedPolicies = Arc<Mutex<RoutePolicies>>;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Default)]
 pub(crate) struct RouteMetrics {
     /// Those of each worker, made when it first serves the route.
     counters: Box<[OnceLock<Box<Counters>>]>,
-    limit: Mutex<Option<Limit>>,
+    policies: Mutex<SharedPolicies>,
 }
 
 impl RouteMetrics {
     fn new(workers: usize) -> Arc<Self> {
         Arc::new(Self {
             counters: (0..workers).map(|_| OnceLock::new()).collect(),
-            limit: Mutex::default(),
+            policies: Mutex::default(),
         })
     }
 
-    pub(crate) fn set_limit(&self, limit: Option<Limit>) {
-        *self.limit.lock().unwrap_or_else(PoisonError::into_inner) = limit;
+    pub(crate) fn set_policies(&self, policies: SharedPolicies) {
+        *lock(&self.policies) = policies;
     }
 
-    fn limit(&self) -> Option<Limit> {
-        (self.limit.lock().unwrap_or_else(PoisonError::into_inner)).clone()
+    fn policies(&self) -> SharedPolicies {
+        lock(&self.policies).clone()
     }
 
     pub(crate) fn of_worker(&self, worker: usize) -> &Counters {
@@ -152,8 +158,8 @@ impl Metrics {
         }
     }
 
-    fn routes(&self) -> std::sync::MutexGuard<'_, ByRoute> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
+    fn routes(&self) -> MutexGuard<'_, ByRoute> {
+        lock(&self.routes)
     }
 
     /// Starts counting for new routes, and forgets those that a reload has removed.
@@ -179,22 +185,6 @@ impl Metrics {
             &self.reloads_rejected
         };
         count.fetch_add(1, Relaxed);
-    }
-
-    /// The adaptive limits, by the names of their breakers.
-    pub(crate) fn breakers_limits(&self) -> BTreeMap<String, Limited> {
-        let mut limits = BTreeMap::new();
-        for route in self.routes().values() {
-            if let Some(Limit {
-                breaker: Some(name),
-                slots,
-            }) = route.limit()
-            {
-                let limited = limits.entry(name).or_insert(Limited { slots, refusals: 0 });
-                limited.refusals += route.sum(|it| &it.limited);
-            }
-        }
-        limits
     }
 
     pub(crate) fn collect(&self, out: &mut breakerbox_admin::Metrics) {
@@ -244,39 +234,9 @@ impl Metrics {
 
         let mut family = out.counter(
             "breakerbox_gateway_limit_refusals_total",
-            "Requests that an adaptive limit has refused.",
+            "Requests that a bulkhead of the route has refused.",
         );
-        for (id, route) in routes.clone().filter(|(_, route)| route.limit().is_some()) {
-            family.sample(&[("route", id)], route.sum(|it| &it.limited));
-        }
-        let limits = (routes.clone()).filter_map(|(id, route)| Some((id, route.limit()?.slots)));
-        let mut family = out.gauge(
-            "breakerbox_gateway_limit",
-            "Requests that an adaptive limit allows at once; absent while it has none.",
-        );
-        for (id, limit) in (limits.clone()).filter_map(|(id, slots)| Some((id, slots.limit()?))) {
-            family.sample(&[("route", id)], f64::from(limit));
-        }
-        let mut family = out.gauge(
-            "breakerbox_gateway_limit_in_flight",
-            "Requests that hold a slot of an adaptive limit.",
-        );
-        for (id, slots) in limits {
-            family.sample(&[("route", id)], f64::from(slots.in_flight()));
-        }
-
-        let mut family = out.counter(
-            "resilience4j_retry_calls_total",
-            "Requests through a Retry filter, by route.",
-        );
-        for (id, route) in routes {
-            let counts = [0, 1, 2, 3].map(|kind| route.sum(|it| &it.retry_calls[kind]));
-            if counts != [0; 4] {
-                for (kind, count) in RETRY_KINDS.into_iter().zip(counts) {
-                    family.sample(&[("name", id), ("kind", kind)], count);
-                }
-            }
-        }
+        routes.for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.limited)));
         let mut family = out.counter(
             "breakerbox_gateway_reloads_total",
             "Attempts to reload the configuration.",
@@ -286,5 +246,34 @@ impl Metrics {
             &[("result", "rejected")],
             self.reloads_rejected.load(Relaxed),
         );
+    }
+}
+
+impl Observable for Metrics {
+    fn add_figures(&self, figures: &mut Figures) {
+        let routes = Vec::from_iter(self.routes().values().map(|route| route.policies()));
+        for policies in &routes {
+            let RoutePolicies {
+                timeouts, others, ..
+            } = &*lock(policies);
+            timeouts.iter().for_each(|it| it.add_figures(figures));
+            others.iter().for_each(|it| it.add_figures(figures));
+        }
+    }
+
+    /// Refusals are the routes' own, since routes with different breakers may share a bulkhead.
+    fn add_limits(&self, limits: &mut Vec<Limit>) {
+        let mut by_breaker = BTreeMap::new();
+        for route in self.routes().values() {
+            if let Some((breaker, slots)) = lock(&route.policies()).breaker_and_limit() {
+                let limit = by_breaker.entry(breaker.clone()).or_insert(Limit {
+                    breaker,
+                    slots,
+                    refusals: 0,
+                });
+                limit.refusals += route.sum(|it| &it.limited);
+            }
+        }
+        limits.extend(by_breaker.into_values());
     }
 }

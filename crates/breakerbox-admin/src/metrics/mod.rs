@@ -1,40 +1,83 @@
-//! The Prometheus scrape.
+//! The metrics, for a Prometheus scrape or for the `metrics` facade.
 
+#[cfg(feature = "metrics")]
+mod facade;
+mod policies;
 mod text;
 
-use breakerbox::Registry;
+use std::sync::Arc;
+
 use breakerbox::internals::fleet;
+use breakerbox::internals::report::Figures;
+use breakerbox::{Breaker, Observable, Registry};
 
 use crate::reading::{Reading, Status, percent};
 use crate::reply::{self, Reply};
+#[cfg(feature = "metrics")]
+pub use facade::MetricsPublisher;
+use text::Sink;
 pub use text::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
 
 const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
+const STATE: &str = "resilience4j_circuitbreaker_state";
 
 /// Adds metrics from outside the registry to a scrape.
-pub(crate) type Collector = Box<dyn Fn(&mut Metrics) + Send + Sync>;
+pub(crate) enum Collector {
+    Watched(Arc<dyn Observable>),
+    Other(Box<dyn Fn(&mut Metrics) + Send + Sync>),
+}
+
+impl Collector {
+    pub(crate) fn watched(all: &[Self]) -> impl Iterator<Item = &Arc<dyn Observable>> {
+        all.iter().filter_map(|collector| match collector {
+            Self::Watched(policies) => Some(policies),
+            Self::Other(_) => None,
+        })
+    }
+}
 
 pub(crate) fn scrape(registry: &Registry, collectors: &[Collector]) -> Reply {
-    let readings = Reading::all(registry);
-    let mut metrics = Metrics::with_capacity(readings.len() * TYPICAL_BYTES_PER_BREAKER);
-    write_states(&mut metrics, &readings);
-    write_totals(&mut metrics, &readings);
-    write_windows(&mut metrics, &readings);
-    write_own(&mut metrics, &readings);
-    if let Some(fleet) = fleet::status(registry) {
-        write_fleet(&mut metrics, &readings, &fleet);
-    }
-    for collect in collectors {
-        collect(&mut metrics);
-    }
+    let text = String::with_capacity(registry.len() * TYPICAL_BYTES_PER_BREAKER);
+    let mut metrics = Metrics::new(Sink::Text(text));
+    write_all(&mut metrics, registry, collectors);
     let content_type = "text/plain; version=0.0.4; charset=utf-8";
     reply::whole(content_type, metrics.into_text())
+}
+
+fn write_all(metrics: &mut Metrics, registry: &Registry, collectors: &[Collector]) {
+    let mut figures = Figures::default();
+    Collector::watched(collectors).for_each(|it| it.add_figures(&mut figures));
+    let readings = read_breakers(registry, std::mem::take(&mut figures.breakers));
+    write_states(metrics, &readings);
+    write_totals(metrics, &readings);
+    write_windows(metrics, &readings);
+    write_own(metrics, &readings);
+    if let Some(fleet) = fleet::status(registry) {
+        write_fleet(metrics, &readings, &fleet);
+    }
+    policies::write(metrics, &mut figures);
+    for collector in collectors {
+        if let Collector::Other(collect) = collector {
+            collect(metrics);
+        }
+    }
+}
+
+/// The registry's, and those of `watched` whose names are not taken.
+fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
+    let mut breakers = registry.breakers();
+    if !watched.is_empty() {
+        breakers.extend(watched);
+        breakers.sort_by(|a, b| a.name().cmp(b.name()));
+        breakers.dedup_by(|a, b| a.name() == b.name());
+    }
+    breakers.into_iter().map(Reading::of).collect()
 }
 
 fn write_states(metrics: &mut Metrics, readings: &[Reading]) {
     let states = Status::ALL.map(|status| (status, status.name().to_lowercase()));
     let help = "1 for the state that the breaker is in, and 0 for the others.";
-    let mut family = metrics.family("resilience4j_circuitbreaker_state", "gauge", help);
+    let mut family = metrics.family(STATE, "gauge", help);
     for reading in readings {
         for (status, state) in &states {
             let labels = [("name", reading.name()), ("state", state)];

@@ -1,7 +1,10 @@
-//! Prometheus's text format, version 0.0.4.
+//! Prometheus's text format, version 0.0.4, and the families that fill it or the facade.
 
 use std::collections::HashSet;
 use std::fmt::{self, Write};
+
+#[cfg(feature = "metrics")]
+use super::facade::Published;
 
 /// A scrape that is being written. It and its families are not covered by the compatibility promise.
 ///
@@ -12,20 +15,33 @@ use std::fmt::{self, Write};
 /// Its methods panic if the name of a family or label is not one that Prometheus accepts, or if a
 /// family is started twice. The scrape is then answered with a 500 that says so.
 pub struct Metrics {
-    text: String,
+    sink: Sink,
     families: HashSet<&'static str>,
 }
 
+pub(super) enum Sink {
+    Text(String),
+    #[cfg(feature = "metrics")]
+    Facade(Published),
+}
+
 impl Metrics {
-    pub(super) fn with_capacity(bytes: usize) -> Self {
-        Self {
-            text: String::with_capacity(bytes),
-            families: HashSet::new(),
-        }
+    pub(super) fn new(sink: Sink) -> Self {
+        let families = HashSet::new();
+        Self { sink, families }
     }
 
     pub(super) fn into_text(self) -> String {
-        self.text
+        match self.sink {
+            Sink::Text(text) => text,
+            #[cfg(feature = "metrics")]
+            Sink::Facade(_) => String::new(),
+        }
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(super) fn into_sink(self) -> Sink {
+        self.sink
     }
 
     /// Starts a family of counters. By convention its name ends in `_total`.
@@ -43,14 +59,19 @@ impl Metrics {
         HistogramFamily(self.family(name, "histogram", help))
     }
 
-    pub(super) fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+    pub(super) fn family(
+        &mut self,
+        name: &'static str,
+        kind: &'static str,
+        help: &str,
+    ) -> Family<'_> {
         assert!(is_name(name), "{name:?} is not a valid metric name");
         assert!(self.families.insert(name), "{name} is written twice");
-        let help = help.replace('\\', r"\\").replace('\n', r"\n");
         Family {
-            text: &mut self.text,
+            sink: &mut self.sink,
             name,
-            header: Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")),
+            kind,
+            help: Some(help.to_owned()),
         }
     }
 }
@@ -114,17 +135,26 @@ impl HistogramFamily<'_> {
 }
 
 pub(super) struct Family<'a> {
-    text: &'a mut String,
+    sink: &'a mut Sink,
+    kind: &'static str,
     name: &'static str,
     /// Written before the first sample, so that an empty family leaves no trace.
-    header: Option<String>,
+    help: Option<String>,
 }
 
 impl Family<'_> {
     pub(super) fn count(&mut self, suffix: &str, labels: &[(&str, &str)], value: u64) {
-        self.start_line(suffix, labels);
-        self.text.push_str(itoa::Buffer::new().format(value));
-        self.text.push('\n');
+        #[cfg(feature = "metrics")]
+        if let Sink::Facade(published) = self.sink {
+            let (name, help) = ([self.name, suffix].concat(), self.help.take());
+            return match self.kind {
+                "gauge" => published.gauge(name, help, labels, value as f64),
+                _ => published.counter(name, help, labels, value),
+            };
+        }
+        self.write_line(suffix, labels, |text| {
+            text.push_str(itoa::Buffer::new().format(value))
+        });
     }
 
     pub(super) fn number(
@@ -133,13 +163,35 @@ impl Family<'_> {
         labels: &[(&str, &str)],
         value: impl fmt::Display,
     ) {
-        self.start_line(suffix, labels);
-        writeln!(self.text, "{value}").expect("writing to a string cannot fail");
+        #[cfg(feature = "metrics")]
+        if let Sink::Facade(published) = self.sink {
+            // The facade's counters are whole numbers, so a sum of seconds is a gauge there.
+            let value = value.to_string().parse().unwrap_or(f64::NAN);
+            return published.gauge(
+                [self.name, suffix].concat(),
+                self.help.take(),
+                labels,
+                value,
+            );
+        }
+        self.write_line(suffix, labels, |text| _ = write!(text, "{value}"));
     }
 
-    fn start_line(&mut self, suffix: &str, labels: &[(&str, &str)]) {
-        let text = &mut *self.text;
-        text.extend(self.header.take());
+    fn write_line(
+        &mut self,
+        suffix: &str,
+        labels: &[(&str, &str)],
+        value: impl FnOnce(&mut String),
+    ) {
+        #[allow(irrefutable_let_patterns, reason = "the other sink is optional")]
+        let Sink::Text(text) = self.sink else {
+            return;
+        };
+        if let Some(help) = self.help.take() {
+            let (name, kind) = (self.name, self.kind);
+            let help = help.replace('\\', r"\\").replace('\n', r"\n");
+            _ = write!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n");
+        }
         text.push_str(self.name);
         text.push_str(suffix);
         for (index, (label, value)) in labels.iter().enumerate() {
@@ -151,6 +203,8 @@ impl Family<'_> {
             text.push('"');
         }
         text.push_str(if labels.is_empty() { " " } else { "} " });
+        value(text);
+        text.push('\n');
     }
 }
 

@@ -9,7 +9,7 @@ use breakerbox_admin::Metrics;
 use crate::support::{AWKWARD_NAMES, Site, call, call_taking};
 
 #[track_caller]
-fn assert_lines(scrape: &str, prefix: &str, lines: &[&str]) {
+pub(crate) fn assert_lines(scrape: &str, prefix: &str, lines: &[&str]) {
     for line in lines {
         let line = format!("{prefix}{line}");
         assert!(
@@ -184,18 +184,17 @@ async fn promtool_accepts_the_scrape() {
         for name in AWKWARD_NAMES {
             call(&site.registry.get(name), 4, 9);
         }
-        let scrape = site.get("/metrics").await.text;
-        let mut promtool = Command::new("promtool")
-            .args(["check", "metrics"])
-            .stdin(Stdio::piped())
-            .spawn()
-            .expect("promtool is on the PATH");
-        promtool
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(scrape.as_bytes())
-            .unwrap();
-        assert!(promtool.wait().unwrap().success());
+        assert_promtool_accepts(&site.get("/metrics").await.text);
     }
+}
+
+pub(crate) fn assert_promtool_accepts(scrape: &str) {
+    let mut promtool = Command::new("promtool")
+        .args(["check", "metrics"])
+        .stdin(Stdio::piped())
+        .spawn()
+        .expect("promtool is on the PATH");
+    let input = promtool.stdin.take();
+    input.unwrap().write_all(scrape.as_bytes()).unwrap();
+    assert!(promtool.wait().unwrap().success());
 }

@@ -12,15 +12,21 @@ breakerbox:
       content-type: application/json
       body: '{"results": []}'
   routes:
-    - {id: accounts, uri: "lb://accounts", predicates: [Path=/accounts/**], filters: [CircuitBreaker]}
-    - {id: inventory, uri: "lb://inventory", predicates: [Path=/inventory/**], filters: [CircuitBreaker]}
+    - {id: accounts, uri: "lb://accounts", predicates: [Path=/accounts/**], filters: [CircuitBreaker, Hedge=100ms]}
+    - {id: inventory, uri: "lb://inventory", predicates: [Path=/inventory/**], filters: [Retry=1, CircuitBreaker]}
     - {id: orders, uri: "lb://orders", predicates: [Path=/orders/**], filters: [CircuitBreaker]}
-    - {id: shipping, uri: "lb://shipping", predicates: [Path=/shipping/**], filters: [CircuitBreaker]}
+    - id: shipping
+      uri: lb://shipping
+      predicates: [Path=/shipping/**]
+      filters:
+        - name: RequestRateLimiter
+          args: {key-resolver: route, redis-rate-limiter: {replenishRate: 30, burstCapacity: 30}}
+        - CircuitBreaker
     - id: payments
       uri: lb://payments
       predicates: [Path=/payments/**]
       metadata: {response-timeout: 500}
-      filters: [CircuitBreaker]
+      filters: [Bulkhead=10, CircuitBreaker]
     - id: search
       uri: lb://search
       predicates: [Path=/search/**]

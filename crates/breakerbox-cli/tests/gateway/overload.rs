@@ -21,11 +21,11 @@ fn holding(gate: &Gate) -> Upstream {
 }
 
 fn limit(gateway: &Gateway) -> u64 {
-    gateway.metric("breakerbox_gateway_limit", &[])
+    gateway.metric("resilience4j_bulkhead_max_allowed_concurrent_calls", &[])
 }
 
 fn in_flight(gateway: &Gateway) -> u64 {
-    gateway.metric("breakerbox_gateway_limit_in_flight", &[])
+    gateway.metric("breakerbox_bulkhead_in_flight_calls", &[])
 }
 
 /// Lets the limit learn what is usual, then piles up held requests until one is refused.
@@ -96,7 +96,8 @@ fn a_route_with_a_bulkhead_or_another_preset_gets_no_limit() {
     ] {
         let gateway = Gateway::start(route("no://op", filters) + settings);
         let metrics = gateway.admin("/metrics", &[]);
-        assert_eq!(metrics.text().contains("limit_in_flight{"), has_limit);
+        let series = r#"breakerbox_bulkhead_in_flight_calls{name="b"}"#;
+        assert_eq!(metrics.text().contains(series), has_limit);
     }
 }
 

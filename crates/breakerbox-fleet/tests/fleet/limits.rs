@@ -41,10 +41,8 @@ fn one_limit_holds_across_nodes_for_each_name_and_key() {
 fn the_store_answers_as_the_local_limiter_would() {
     let server = Server::start();
     let [node] = nodes(&builder(&server), HOUR);
-    let (shared, local) = (
-        node.fleet.rate_limiter("api", local_limiter(10)),
-        local_limiter(10),
-    );
+    let (behind, local) = (local_limiter(10), local_limiter(10));
+    let shared = node.fleet.rate_limiter("api", behind.clone());
     for permits in [11, 0, 4, 4, 4, 2, 1, 10, u32::MAX, 0] {
         let allowance = block_on(shared.try_acquire("ann", permits));
         let in_hours = |result: Result<(), breakerbox::Rejected>| {
@@ -57,6 +55,7 @@ fn the_store_answers_as_the_local_limiter_would() {
             "{permits}"
         );
         assert_eq!(allowance.available, local.available("ann"), "{permits}");
+        assert_eq!(behind.snapshot(), local.snapshot(), "{permits}");
     }
 }
 

@@ -30,5 +30,5 @@ pub(crate) use reply::{Answer, Reply, ReplyBody, headers_of};
 pub(crate) use request::{ALLOWED, Request, not_allowed};
 pub(crate) use request_body::{AttemptBody, RequestBody};
 pub(crate) use state::{Attempted, ClientRules, Exchange};
-pub(crate) use time_limit::within;
+pub(crate) use time_limit::{within, within_timeout};
 pub(crate) use witnesses::Witnesses;

@@ -4,6 +4,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use breakerbox::Timeout;
+use breakerbox::internals::report::{count_in_time, report_timed_out};
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -26,7 +28,20 @@ pub(crate) fn within<F>(
         exchange,
         limit,
         kind,
+        reported_by: None,
     }
+}
+
+/// Like [`within`], and has `timeout` report how the call ended.
+pub(crate) fn within_timeout<'a, F>(
+    exchange: &'a Exchange,
+    timeout: Option<&'a Timeout>,
+    kind: FailureKind,
+    call: F,
+) -> Within<'a, F> {
+    let mut within = within(exchange, timeout.map(Timeout::limit), kind, call);
+    within.reported_by = timeout;
+    within
 }
 
 pin_project! {
@@ -38,6 +53,7 @@ pin_project! {
         exchange: &'a Exchange,
         limit: Option<Duration>,
         kind: FailureKind,
+        reported_by: Option<&'a Timeout>,
     }
 }
 
@@ -55,6 +71,9 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
         if let Poll::Ready(answer) = call.poll(cx) {
             if let Some((timer, _)) = this.timer.take() {
                 spares.borrow_mut().push(timer);
+            }
+            if let Some(timeout) = this.reported_by {
+                count_in_time(timeout, answer.is_ok());
             }
             return Poll::Ready(answer);
         }
@@ -82,6 +101,11 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
             }
         }
         let excuse = this.exchange.time_out(|| this.call.set(None));
+        match this.reported_by {
+            Some(timeout) if excuse.is_none() => report_timed_out(timeout),
+            Some(timeout) => count_in_time(timeout, false),
+            None => {}
+        }
         Poll::Ready(Err(excuse.unwrap_or_else(|| Failure::new(*this.kind))))
     }
 }

@@ -4,15 +4,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{set_timeout, take_over_slots};
-use breakerbox::{BulkheadPermit, ConfigError, TokioTimer};
+use breakerbox::internals::{free_slot, set_timeout, take_over_slots};
+use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
 use breakerbox_config::gateway::Route;
 use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
 
-use super::chain::{Next, Running, Wrap};
+use super::chain::{Context, Next, Running, Wrap};
 use super::handover::Handover;
-use crate::exchange::{Admitted, Answer, Exchange, Failure, Request, Statuses, Witnesses};
-use crate::metrics::Limit;
+use crate::exchange::{Admitted, Answer, Failure, Request, Statuses, Witnesses};
+use crate::metrics::RoutePolicies;
 
 /// A timeout this long, as the default is, says nothing of how long clients wait.
 const LONG_TIMEOUT: Duration = Route::DEFAULT_RESPONSE_TIMEOUT;
@@ -49,15 +49,22 @@ impl Bulkhead {
 
     pub(super) async fn acquire(
         &self,
-        exchange: &Exchange,
+        context: &Context<'_>,
     ) -> Result<BulkheadPermit, Box<Failure>> {
         let wait = self.slots.acquire_async(&self.timer);
-        exchange.in_queue(wait).await.map_err(Failure::rejected)
+        let slot = context.exchange.in_queue(wait).await;
+        slot.map_err(|rejected| refusal(rejected, context))
+    }
+
+    /// A slot if one is free. Finding none refuses nothing.
+    pub(super) fn free_slot(&self) -> Option<BulkheadPermit> {
+        free_slot(&self.slots)
     }
 
     /// Shares the slots of all bulkheads of this `kind` and its name.
     pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
         handover.share((kind, &self.name), &mut self.slots, take_over_slots);
+        handover.keep_totals(&self.name, &mut self.slots);
         if let Some(timeout) = self.timeout {
             set_timeout(&self.slots, timeout);
         }
@@ -66,8 +73,7 @@ impl Bulkhead {
     /// The slot ends at the reply's head: a long stream is no wait for the upstream.
     async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
-        let slot = self.acquire(exchange).await;
-        let slot = slot.inspect_err(|_| next.context.counters().count_limited())?;
+        let slot = self.acquire(next.context).await?;
         let mut admitted = Admitted::new(Some(slot), None, &self.witnesses, exchange)?;
         let has_body = !request.body.is_empty();
         let call = pin!(next.run(request));
@@ -86,7 +92,7 @@ impl Wrap for Bulkhead {
             return Box::pin(self.run_adaptive(request, next));
         }
         Box::pin(async move {
-            let slot = self.acquire(next.context.exchange).await?;
+            let slot = self.acquire(next.context).await?;
             let mut reply = next.run(request).await?;
             reply.body_mut().slots().push(slot);
             Ok(reply)
@@ -98,10 +104,14 @@ impl Wrap for Bulkhead {
         handover.keep(("bulkhead's clients", &self.name), &mut self.witnesses);
     }
 
-    fn limit(&self) -> Option<Limit> {
-        self.slots.is_adaptive().then(|| Limit {
-            breaker: None,
-            slots: self.slots.clone(),
-        })
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        policies.others.push(Box::new(self.slots.clone()));
+        policies.bulkhead.get_or_insert_with(|| self.slots.clone());
     }
+}
+
+/// Counts a bulkhead's refusal for the route.
+pub(super) fn refusal(rejected: Rejected, context: &Context<'_>) -> Box<Failure> {
+    context.counters().count_limited();
+    Failure::rejected(rejected)
 }

@@ -5,12 +5,15 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use breakerbox::Timeout;
 use breakerbox_tower::internals::Fault;
 
 use super::handover::Handover;
 use super::variables::Variables;
-use crate::exchange::{Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within};
-use crate::metrics::{Counters, Limit, RouteMetrics};
+use crate::exchange::{
+    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within_timeout,
+};
+use crate::metrics::{Counters, RouteMetrics, RoutePolicies, SharedPolicies, lock};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
 
@@ -35,10 +38,8 @@ pub(crate) trait Wrap: Send + Sync {
     /// Joins the running gateway's state. Until then the filter has touched nothing but its own.
     fn commit(&mut self, _route: &str, _handover: &mut Handover<'_>) {}
 
-    /// The adaptive limit that it applies.
-    fn limit(&self) -> Option<Limit> {
-        None
-    }
+    /// Adds its policies to those that the admin port shows.
+    fn list_policies(&self, _policies: &mut RoutePolicies) {}
 }
 
 pub(crate) enum Step {
@@ -59,7 +60,7 @@ pub(crate) struct Chain {
     /// Outermost first. The last, and only the last, has no `wrap`.
     stages: Vec<Stage>,
     /// With the time for one attempt. Without a service, the answer is an empty 200.
-    service: Option<(Service, Option<Duration>)>,
+    service: Option<(Service, Option<Timeout>)>,
     pub(crate) metrics: Arc<RouteMetrics>,
 }
 
@@ -83,7 +84,7 @@ impl Chain {
         Self {
             id: id.to_owned(),
             stages,
-            service,
+            service: service.map(|(service, limit)| (service, timeout(limit))),
             metrics: Arc::default(),
         }
     }
@@ -92,9 +93,31 @@ impl Chain {
         for wrap in self.stages.iter_mut().flat_map(|stage| &mut stage.wrap) {
             wrap.commit(&self.id, handover);
         }
-        let mut wraps = self.stages.iter().flat_map(|stage| &stage.wrap);
-        self.metrics.set_limit(wraps.find_map(|wrap| wrap.limit()));
+        let mut policies = SharedPolicies::default();
+        handover.share(("policies", &self.id), &mut policies, |_, _| ());
+        self.list_policies(&mut lock(&policies), handover);
+        self.metrics.set_policies(policies);
     }
+
+    fn list_policies(&mut self, policies: &mut RoutePolicies, handover: &mut Handover<'_>) {
+        for wrap in self.stages.iter().flat_map(|stage| &stage.wrap) {
+            wrap.list_policies(policies);
+        }
+        if let Some((_, Some(timeout))) = &mut self.service {
+            // Breakers are named after their routes by default, and so are their time limits.
+            let name = match policies.timeouts.iter().any(|it| it.name() == self.id) {
+                true => format!("{}/response", self.id),
+                false => self.id.clone(),
+            };
+            handover.keep_totals(&name, timeout);
+            policies.others.push(Box::new(timeout.clone()));
+        }
+    }
+}
+
+/// For the totals of a limit that [`within_timeout`] keeps.
+pub(super) fn timeout(limit: Option<Duration>) -> Option<Timeout> {
+    limit.and_then(|limit| Timeout::new(limit).ok())
 }
 
 /// Finds what serves a `forward:` path. Routing implements it.
@@ -203,15 +226,17 @@ impl Next<'_> {
             }
             match (&stage.wrap, &context.chain.service) {
                 (Some(wrap), _) => wrap.call(request, Self { stages, ..self }).await,
-                (None, Some((service, limit))) => {
+                (None, Some((service, timeout))) => {
                     // No timer is needed where one that is running would go off first.
-                    let limit = limit.filter(|it| self.time_limit.is_none_or(|outer| *it < outer));
+                    let is_first =
+                        |it: &&Timeout| self.time_limit.is_none_or(|outer| it.limit() < outer);
+                    let timeout = timeout.as_ref().filter(is_first);
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
                     // Boxed, or each wrapping filter's future would have room for it.
                     let sent = Box::pin(service.send(request, context.pools, exchange));
                     // It stands if a time limit further out drops the attempt.
                     context.note_attempt(Attempted::Failed);
-                    let answer = within(exchange, limit, kind, sent).await;
+                    let answer = within_timeout(exchange, timeout, kind, sent).await;
                     context.note_attempt(match &answer {
                         Ok(reply) => Attempted::Status(reply.status().as_u16()),
                         Err(failure) if failure.kind.fault() == Fault::Local => Attempted::None,

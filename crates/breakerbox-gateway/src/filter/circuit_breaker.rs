@@ -5,19 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::take_over_slots;
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State};
+use breakerbox::{
+    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State, Timeout,
+};
 use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
 use breakerbox_config::gateway::{PathTemplate, Route};
 
 use super::bulkhead;
-use super::chain::{Cause, Context, Next, Running, Wrap};
+use super::chain::{Cause, Context, Next, Running, Wrap, timeout};
 use super::forward::Destination;
 use super::handover::Handover;
 use crate::exchange::{
     Admitted, Answer, Blame, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
-    Witnesses, within,
+    Witnesses, within_timeout,
 };
-use crate::metrics::Limit;
+use crate::metrics::RoutePolicies;
 
 /// How long a client that is still uploading may hold a probe's slot.
 const PROBE_UPLOAD: Duration = Duration::from_secs(1);
@@ -32,6 +34,7 @@ pub(super) struct CircuitBreaker {
     statuses: Statuses,
     witnesses: Arc<Witnesses>,
     limit: Option<bulkhead::Bulkhead>,
+    timeout: Option<Timeout>,
     slow_call: Option<Duration>,
     /// Hystrix's limit on calls at once.
     semaphore: Option<Bulkhead>,
@@ -47,6 +50,10 @@ impl Wrap for CircuitBreaker {
         if let Some(semaphore) = &mut self.semaphore {
             let name = ("semaphore", self.spec.breaker.as_str());
             handover.share(name, semaphore, take_over_slots);
+            handover.keep_totals(&self.spec.breaker, semaphore);
+        }
+        if let Some(timeout) = &mut self.timeout {
+            handover.keep_totals(&self.spec.breaker, timeout);
         }
         handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
         match &mut self.limit {
@@ -56,11 +63,14 @@ impl Wrap for CircuitBreaker {
         }
     }
 
-    fn limit(&self) -> Option<Limit> {
-        Some(Limit {
-            slots: self.limit.as_ref()?.slots.clone(),
-            breaker: Some(self.spec.breaker.clone()),
-        })
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        let name = &self.spec.breaker;
+        policies.breaker = Some(name.clone());
+        policies.timeouts.extend(self.timeout.clone());
+        for slots in (self.semaphore.iter()).chain(self.limit.as_ref().map(|it| &it.slots)) {
+            policies.others.push(Box::new(slots.clone()));
+            policies.limited_breaker = Some((name.clone(), slots.clone()));
+        }
     }
 }
 
@@ -71,9 +81,10 @@ impl CircuitBreaker {
         registry: &Registry,
     ) -> Result<Self, ConfigError> {
         let breaker = registry.get(&spec.breaker);
-        let timeout = spec.timeout.into_iter().chain(route.response_timeout).min();
+        let shortest = spec.timeout.into_iter().chain(route.response_timeout).min();
         Ok(Self {
             spec: spec.clone(),
+            timeout: timeout(spec.timeout),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
             breaker,
             statuses: Statuses::of(spec),
@@ -81,7 +92,7 @@ impl CircuitBreaker {
             limit: spec
                 .limit
                 .as_ref()
-                .map(|limit| bulkhead::Bulkhead::new(limit, timeout))
+                .map(|limit| bulkhead::Bulkhead::new(limit, shortest))
                 .transpose()?,
             semaphore: spec.max_concurrent.map(Bulkhead::new).transpose()?,
         })
@@ -94,9 +105,9 @@ impl CircuitBreaker {
         let answer = match self.admit(context).await {
             Ok((mut admitted, _slot)) => {
                 let has_body = !request.body.is_empty();
-                let limit = self.spec.timeout;
-                let call = next.limited_to(limit).run(request);
-                let call = pin!(within(exchange, limit, FailureKind::TimeLimit, call));
+                let call = next.limited_to(self.spec.timeout).run(request);
+                let (timeout, kind) = (self.timeout.as_ref(), FailureKind::TimeLimit);
+                let call = pin!(within_timeout(exchange, timeout, kind, call));
                 let slots = (self.limit.as_ref())
                     .filter(|_| has_body)
                     .map(|it| &it.slots);
@@ -148,9 +159,9 @@ impl CircuitBreaker {
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
         let slot = match &self.limit {
-            Some(limit) => match limit.acquire(exchange).await {
-                Err(_) if only_watches() => None,
-                slot => Some(slot.inspect_err(|_| context.counters().count_limited())?),
+            Some(limit) => match limit.free_slot() {
+                None if !only_watches() => Some(limit.acquire(context).await?),
+                slot => slot,
             },
             None => None,
         };
@@ -162,7 +173,7 @@ impl CircuitBreaker {
             Some(Err(rejected)) => {
                 // Hystrix counts this as an error.
                 admitted.end(admitted.among_clients(Blame::Upstream));
-                Err(Failure::rejected(rejected))
+                Err(bulkhead::refusal(rejected, context))
             }
             slot => Ok((admitted, slot.and_then(Result::ok))),
         }

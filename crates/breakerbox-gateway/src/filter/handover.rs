@@ -1,9 +1,10 @@
 //! The state that filters take over from those that they replace.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::collections::HashMap;
 
 use breakerbox::Registry;
+use breakerbox::internals::report::{Reporter, Reports};
 use breakerbox_fleet::Fleet;
 
 /// Buckets, slots and the like, by their kind and name.
@@ -24,6 +25,13 @@ impl Handover<'_> {
     /// Like `share`, for state that has no settings.
     pub(crate) fn keep<T: Any + Clone + Send>(&mut self, key: (&'static str, &str), state: &mut T) {
         self.share(key, state, T::clone_from);
+    }
+
+    /// Names a policy, and has it count on from the totals of its kind and name.
+    pub(crate) fn keep_totals<P: Reports>(&mut self, name: &str, policy: &mut P) {
+        let reporter = P::reporter_mut(policy);
+        *reporter = Reporter::new(name);
+        self.keep((type_name::<P>(), name), reporter);
     }
 
     /// Makes `prepared` one with all else of its kind and name. The first to ask is given the

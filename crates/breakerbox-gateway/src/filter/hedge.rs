@@ -1,6 +1,7 @@
 //! `Hedge`.
 
 use breakerbox::internals::hedge_while;
+use breakerbox::internals::report::budget_mut;
 use breakerbox::{ConfigError, Judgement, Outcome, RetryCause, TokioTimer};
 use breakerbox_config::gateway::filter::hedge::Hedge as Spec;
 use breakerbox_tower::HttpClassifier;
@@ -9,8 +10,10 @@ use http::Method;
 
 use super::chain::{Next, Running, Wrap};
 use super::circuit_breaker::Substitute;
+use super::handover::Handover;
 use super::retry::retry_cause;
 use crate::exchange::{Answer, Request};
+use crate::metrics::RoutePolicies;
 
 pub(super) struct Hedge {
     hedge: breakerbox::Hedge,
@@ -22,6 +25,19 @@ pub(super) struct Hedge {
 impl Wrap for Hedge {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
         Box::pin(self.run(request, next))
+    }
+
+    /// Takes over the running budget too, so that a reload does not refill it.
+    fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
+        handover.keep_totals(route, &mut self.hedge);
+        if let Some(budget) = budget_mut(&mut self.hedge) {
+            handover.keep(("budget", route), budget);
+            handover.keep_totals(&format!("{route}/hedge"), budget);
+        }
+    }
+
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        policies.others.push(Box::new(self.hedge.clone()));
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Once;
 use std::time::Duration;
 
-use breakerbox::{ConfigError, KeyedRateLimiter, Rate, RateLimiter};
+use breakerbox::internals::report::Figures;
+use breakerbox::{ConfigError, KeyedRateLimiter, Observable, Rate, RateLimiter};
 use breakerbox_config::gateway::filter::request_rate_limiter::{Key, RequestRateLimiter as Spec};
 use breakerbox_fleet::FleetRateLimiter;
 use breakerbox_tower::internals::format_retry_after;
@@ -13,9 +14,12 @@ use http::{HeaderMap, HeaderName};
 use super::chain::{Context, Next, Running, Wrap};
 use super::handover::Handover;
 use crate::exchange::{Answer, Failure, Request, forwarded, headers_of, path};
+use crate::metrics::RoutePolicies;
 
 /// How many callers one filter remembers.
 const KEYS: u32 = 100_000;
+/// The one key of a limit on the whole route.
+const ROUTE_KEY: &[u8] = b"route";
 
 const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
 const REPLENISH_RATE: HeaderName = HeaderName::from_static("x-ratelimit-replenish-rate");
@@ -46,7 +50,30 @@ impl Wrap for RequestRateLimiter {
             (running.set_rate(self.rate)).expect("the prepared limiter has this rate");
             limiter.clone_from(running);
         });
+        handover.keep_totals(route, &mut self.limiter);
         self.shared = (handover.fleet).map(|fleet| fleet.rate_limiter(&name, self.limiter.clone()));
+    }
+
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        let is_one_bucket = matches!(self.spec.key, Key::Route) && self.spec.burst_capacity > 0;
+        policies
+            .others
+            .push(match is_one_bucket && self.shared.is_none() {
+                true => Box::new(OneBucket(self.limiter.clone())),
+                false => Box::new(self.limiter.clone()),
+            });
+    }
+}
+
+/// A limiter that only ever has `ROUTE_KEY`, and so can say what is left.
+struct OneBucket(KeyedRateLimiter);
+
+impl Observable for OneBucket {
+    fn add_figures(&self, figures: &mut Figures) {
+        self.0.add_figures(figures);
+        if let Some(added) = figures.rate_limiters.last_mut() {
+            added.snapshot.available = Some(self.0.available(ROUTE_KEY));
+        }
     }
 }
 
@@ -93,7 +120,8 @@ impl RequestRateLimiter {
     /// Whether the tokens were there, or else the wait for them; and how many are left.
     async fn take(&self, key: &[u8]) -> (Result<(), Option<Duration>>, u32) {
         if self.spec.burst_capacity == 0 {
-            return (Err(None), 0);
+            // More than its one token, so that the limiter refuses and reports it.
+            return (self.limiter.try_acquire(key, 2).map_err(|_| None), 0);
         }
         let tokens = self.spec.requested_tokens;
         let (taken, remaining) = match &self.shared {
@@ -130,7 +158,7 @@ tracing::warn!(target: "breakerbox_gateway", route = context.chain.id, %peer, "a
             }
             Key::Query(name) => request.query_values(name).next().unwrap_or_default().into(),
             Key::Path => path::canonical(request.path()).into(),
-            Key::Route => "route".into(),
+            Key::Route => ROUTE_KEY.into(),
             Key::Subject => {
                 let claims = context.exchange.claims.get();
                 let subject = claims.and_then(|claims| claims.values("sub").next());

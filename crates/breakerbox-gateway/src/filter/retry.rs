@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use breakerbox::{ConfigError, RetryCause, RetryDecision, TokioTimer};
+use breakerbox::internals::retry_while;
+use breakerbox::{ConfigError, Outcome, RetryCause, RetryDecision, TokioTimer};
 use breakerbox_config::gateway::filter::retry::Retry as Spec;
 use breakerbox_tower::internals::grpc_pushback;
 use http::StatusCode;
 
 use super::chain::{Next, Running, Wrap};
+use super::handover::Handover;
 use crate::exchange::{Answer, FailureKind, Request, grpc};
+use crate::metrics::RoutePolicies;
 
 pub(super) struct Retry {
     spec: Spec,
@@ -19,6 +22,14 @@ pub(super) struct Retry {
 impl Wrap for Retry {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
         Box::pin(self.run(request, next))
+    }
+
+    fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
+        handover.keep_totals(route, &mut self.retry);
+    }
+
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        policies.others.push(Box::new(self.retry.clone()));
     }
 }
 
@@ -43,35 +54,27 @@ impl Retry {
         if !self.spec.methods.contains(&request.method) {
             return next.run(request).await;
         }
-        let (exchange, counters) = (next.context.exchange, next.context.counters());
-        let mut attempts = 0;
+        let mut is_retry = false;
         let attempt = || {
-            if attempts > 0 {
-                counters.count_retry();
+            if std::mem::replace(&mut is_retry, true) {
+                next.context.counters().count_retry();
             }
-            attempts += 1;
             next.run(request.clone())
         };
-        let decide = |answer: &Answer| {
-            let is_due = self.calls_for_retry(answer)
-                && request.body.can_be_resent()
-                && !exchange.has_client_left.get();
-            match answer {
-                Ok(reply) if is_due => {
-                    grpc_pushback(reply.headers()).unwrap_or(RetryDecision::Retry)
+        let classify = |answer: &Answer| {
+            let judged = match (answer, self.calls_for_retry(answer)) {
+                (Ok(_), false) => (Outcome::Success, RetryDecision::Stop),
+                (Ok(reply), true) => {
+                    let pushback = grpc_pushback(reply.headers());
+                    (Outcome::Failure, pushback.unwrap_or(RetryDecision::Retry))
                 }
-                _ => is_due.into(),
-            }
+                (Err(_), is_due) => (Outcome::Failure, is_due.into()),
+            };
+            (judged.into(), retry_cause(answer))
         };
-        let answer = self
-            .retry
-            .call_async_with(&self.timer, attempt, decide)
-            .await;
-        counters.count_retry_call(
-            answer.is_ok() && !self.calls_for_retry(&answer),
-            attempts > 1,
-        );
-        answer
+        let has_client_left = &next.context.exchange.has_client_left;
+        let may_repeat = || request.body.can_be_resent() && !has_client_left.get();
+        retry_while(&self.retry, &self.timer, attempt, classify, may_repeat).await
     }
 
     fn calls_for_retry(&self, answer: &Answer) -> bool {

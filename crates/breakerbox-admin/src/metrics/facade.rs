@@ -1,0 +1,200 @@
+//! The same figures for the `metrics` facade.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use ::metrics::{Key, Label, Level, Metadata, with_recorder};
+use breakerbox::{Observable, Registry};
+
+use super::text::Sink;
+use super::{Collector, Metrics, STATE, write_all};
+
+/// A recorder forgets no series, so without a limit it would keep every key that was ever evicted.
+const MAX_NAMES: usize = 20_000;
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
+
+static SOURCE: Metadata<'_> = Metadata::new("breakerbox", Level::INFO, Some(module_path!()));
+
+/// Copies the figures of `/metrics` to the recorder of the [`metrics`](::metrics) facade, under the same
+/// names and labels. It needs the feature `metrics`, and neither an [`Admin`](crate::Admin) nor a runtime.
+///
+/// ```
+/// # use breakerbox::{Pipeline, Registry};
+/// # use std::time::Duration;
+/// # let (registry, pipeline) = (Registry::new(), Pipeline::builder().build_blocking()?);
+/// use breakerbox_admin::MetricsPublisher;
+///
+/// MetricsPublisher::new(registry).watch(pipeline).spawn(Duration::from_secs(5))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// It publishes the first 20,000 names that it sees, and logs a warning at the next. When a gauge has
+/// no value any more it is set to NaN, or for a breaker's state to 0.
+#[must_use]
+pub struct MetricsPublisher {
+    registry: Registry,
+    collectors: Vec<Collector>,
+    published: Published,
+}
+
+impl MetricsPublisher {
+    /// For the breakers of a registry.
+    pub fn new(registry: Registry) -> Self {
+        Self {
+            registry,
+            collectors: Vec::new(),
+            published: Published::default(),
+        }
+    }
+
+    /// Adds a pipeline or a policy, as [`AdminBuilder::watch`](crate::AdminBuilder::watch) does.
+    pub fn watch(mut self, policies: impl Observable) -> Self {
+        self.collectors.push(Collector::Watched(Arc::new(policies)));
+        self
+    }
+
+    /// Publishes the figures once, as you might before each scrape.
+    pub fn publish(&mut self) {
+        let mut metrics = Metrics::new(Sink::Facade(std::mem::take(&mut self.published)));
+        write_all(&mut metrics, &self.registry, &self.collectors);
+        if let Sink::Facade(published) = metrics.into_sink() {
+            self.published = published;
+        }
+        self.published.retire_unseen();
+    }
+
+    /// Publishes now and after each `period`, of at least 100 ms, on a thread that runs until the
+    /// program ends.
+    ///
+    /// # Errors
+    ///
+    /// The system cannot start the thread.
+    pub fn spawn(mut self, period: Duration) -> io::Result<()> {
+        let run = move || {
+            loop {
+                self.publish();
+                thread::sleep(period.max(SHORTEST_PERIOD));
+            }
+        };
+        let thread = thread::Builder::new().name("breakerbox-metrics".into());
+        thread.spawn(run).map(drop)
+    }
+}
+
+impl fmt::Debug for MetricsPublisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MetricsPublisher")
+            .field("registry", &self.registry)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What the recorder has been given. No handle is kept, since the recorder may come later or drop
+/// idle series.
+#[derive(Default)]
+pub(super) struct Published {
+    names: HashSet<Arc<str>>,
+    has_warned: bool,
+    counters: HashMap<Key, Total>,
+    /// Those with a value, and whether this round has set it.
+    gauges: HashMap<Key, bool>,
+}
+
+/// A recorder's counter cannot fall, as that of a key does when it comes back after an eviction.
+#[derive(Default)]
+struct Total {
+    last_read: u64,
+    published: u64,
+}
+
+impl Published {
+    pub(super) fn counter(
+        &mut self,
+        name: String,
+        help: Option<String>,
+        labels: &[(&str, &str)],
+        value: u64,
+    ) {
+        let Some(key) = self.key(name, labels) else {
+            return;
+        };
+        let counter = with_recorder(|recorder| {
+            help.into_iter()
+                .for_each(|help| recorder.describe_counter(key.name_shared(), None, help.into()));
+            recorder.register_counter(&key, &SOURCE)
+        });
+        let total = self.counters.entry(key).or_default();
+        total.published += value.checked_sub(total.last_read).unwrap_or(value);
+        total.last_read = value;
+        counter.absolute(total.published);
+    }
+
+    pub(super) fn gauge(
+        &mut self,
+        name: String,
+        help: Option<String>,
+        labels: &[(&str, &str)],
+        value: f64,
+    ) {
+        let Some(key) = self.key(name, labels) else {
+            return;
+        };
+        if let Some(help) = help {
+            with_recorder(|it| it.describe_gauge(key.name_shared(), None, help.into()));
+        }
+        set_gauge(&key, value);
+        self.gauges.insert(key, true);
+    }
+
+    fn key(&mut self, name: String, labels: &[(&str, &str)]) -> Option<Key> {
+        let label = |&(label, value): &(&str, &str)| match label {
+            "name" => Some(Label::new("name", self.admit(value)?)),
+            _ => Some(Label::new(label.to_owned(), value.to_owned())),
+        };
+        let labels: Vec<Label> = labels.iter().map(label).collect::<Option<_>>()?;
+        Some(Key::from_parts(name, labels))
+    }
+
+    fn admit(&mut self, name: &str) -> Option<Arc<str>> {
+        if !self.names.contains(name) && self.names.len() < MAX_NAMES {
+            self.names.insert(name.into());
+        }
+        let known = self.names.get(name).cloned();
+        if known.is_none() && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(target: "breakerbox_admin", "the metrics recorder has {MAX_NAMES} names, and gets no new ones");
+        }
+        known
+    }
+
+    /// Or an evicted breaker would read open for ever.
+    fn retire_unseen(&mut self) {
+        self.gauges.retain(|key, is_seen| {
+            if !*is_seen {
+                // States are added up, and one NaN would spoil the sum.
+                set_gauge(key, if key.name() == STATE { 0.0 } else { f64::NAN });
+            }
+            std::mem::take(is_seen)
+        });
+    }
+}
+
+fn set_gauge(key: &Key, value: f64) {
+    with_recorder(|recorder| recorder.register_gauge(key, &SOURCE)).set(value);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_beyond_the_limit_are_left_out_and_known_ones_go_on() {
+        let mut published = Published::default();
+        for number in (0..MAX_NAMES + 10).chain([0]) {
+            published.counter("calls".into(), None, &[("name", &number.to_string())], 1);
+        }
+        assert_eq!(published.counters.len(), MAX_NAMES);
+        assert!(published.admit("0").is_some() && published.admit("new").is_none());
+    }
+}
