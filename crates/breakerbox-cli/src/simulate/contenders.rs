@@ -103,7 +103,8 @@ impl Choice {
                 return Err(failure);
             }
             eprintln!(
-                "warning: the gateway would refuse this config; routes with errors are left out"
+                "warning: the gateway would refuse this config; routes with errors are left out, \
+                 so a breaker that only they name gets every call, without their statuses and time limits"
             );
         }
         Ok(Some(config))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use breakerbox::Outcome;
-use breakerbox_config::gateway::{PathPattern, Route};
+use breakerbox_config::gateway::{PathPattern, Predicate, Route};
 use breakerbox_gateway::internals::replay::{Rules, matches_path};
 
 use super::traffic::{CLIENT_LEFT, Call, NO_STATUS};
@@ -24,6 +24,7 @@ pub(super) struct Selection {
 
 pub(super) struct Routes<'a> {
     selection: &'a Selection,
+    in_match_order: &'a [Route],
     /// By id. Routes that share one share a number.
     numbers: BTreeMap<&'a [u8], u32>,
 }
@@ -44,7 +45,11 @@ impl<'a> Routes<'a> {
         for (route, number) in routes.iter().zip(0..) {
             numbers.entry(route.id.as_bytes()).or_insert(number);
         }
-        Self { selection, numbers }
+        Self {
+            selection,
+            in_match_order: routes,
+            numbers,
+        }
     }
 
     /// What each breaker guards, by its name.
@@ -81,8 +86,30 @@ impl<'a> Routes<'a> {
             && (path.is_empty() || matches_path(path, path_of(&String::from_utf8_lossy(request()))))
     }
 
+    /// The route that the log names, or else the one that the path leads to.
     #[inline]
-    pub(super) fn number(&self, id: &[u8]) -> u32 {
+    pub(super) fn of_call<'t>(&self, id: &[u8], request: impl FnOnce() -> &'t [u8]) -> u32 {
+        match self.number(id) {
+            NO_ROUTE if self.numbers.len() > 1 => self.by_path(request()).unwrap_or(NO_ROUTE),
+            number => number,
+        }
+    }
+
+    /// `None` also if the choice hangs on a predicate that the log cannot answer.
+    fn by_path(&self, request: &[u8]) -> Option<u32> {
+        let request = String::from_utf8_lossy(request);
+        let path = Some(path_of(&request)).filter(|path| !path.is_empty())?;
+        let mut fitting = self.in_match_order.iter().filter(|route| {
+            let mut patterns = route.predicates.iter().filter_map(Predicate::paths);
+            patterns.all(|patterns| matches_path(patterns, path))
+        });
+        let first = fitting.next()?;
+        let is_sure = first.predicates.iter().all(|it| it.paths().is_some());
+        (is_sure || fitting.next().is_none()).then(|| self.number(first.id.as_bytes()))
+    }
+
+    #[inline]
+    fn number(&self, id: &[u8]) -> u32 {
         self.numbers.get(id).copied().unwrap_or(NO_ROUTE)
     }
 }

@@ -102,5 +102,5 @@ fn is_json_log(path: &Path) -> bool {
         _ = File::open(path).and_then(|file| decoded(file).take(HEAD_BYTES).read_to_end(&mut head));
     }
     let head = String::from_utf8_lossy(&head);
-    !head.contains("\"phases\"") && head.contains("{\"")
+    !head.contains("\"phases\"") && (head.contains("{\"") || head.contains("status\""))
 }

@@ -80,6 +80,26 @@ fn a_breaker_gets_only_its_routes_calls() {
 }
 
 #[test]
+fn where_the_log_names_no_route_the_path_does() {
+    let run = |config: &str, path: &str| {
+        let rows = (0..10).map(|second| format!("{second},refused,{path}\n"));
+        let folder = Folder::new()
+            .with("app.yml", config.replace("UPSTREAM", "127.0.0.1:1"))
+            .with(
+                "log",
+                format!("time,status,path\n{}", rows.collect::<String>()),
+            );
+        openings(&folder.total("log --config app.yml"))
+    };
+    assert_eq!(run(OWN, "/listed/7?a=b"), [0.0, 1.0, 0.0]);
+    assert_eq!(run(OWN, "/elsewhere"), [1.0; 3]);
+    let with_plain = |predicates| OWN.replace("Path=/plain/**", predicates);
+    assert_eq!(run(&with_plain("Path=/**"), "/listed/7"), [1.0, 0.0, 0.0]);
+    assert_eq!(run(&with_plain("Host=a"), "/listed/7"), [1.0; 3]);
+    assert_eq!(run(&with_plain("Host=a"), "/elsewhere"), [1.0, 0.0, 0.0]);
+}
+
+#[test]
 fn springs_breakers_are_those_of_check_and_have_their_time_limiter() {
     let total = replay(SPRING, "orders", "200", 1_500, "--preset none");
     let rows = total["breakers"].as_array().unwrap();

@@ -149,7 +149,11 @@ fn without_durations_clients_that_leave_are_failures() {
     for file in [log(|c| c.common(c.end())), log(|c| c.combined(c.end()))] {
         assert_eq!(total(&file, "")["failed_calls"], 50.0);
         assert_eq!(total(&file, "--failure-statuses 5xx")["failed_calls"], 10.0);
-        assert_notes(&file, "", &["no latencies", "lack of a duration: 40"]);
+        assert_notes(
+            &file,
+            "",
+            &["times from", "no latencies", "lack of a duration: 40"],
+        );
     }
 }
 
@@ -163,9 +167,24 @@ fn a_duration_may_be_appended_to_the_combined_format() {
     for (file, options) in [
         (common, ""),
         (nginx(" T"), ""),
-        (nginx(" T 7.000, 8.000 ."), ""),
+        (nginx(" T 0.000, 0.000 ."), ""),
+        (nginx(" 0.000 T"), ""),
+        (nginx(" 1773480360.000 T"), ""),
+        (nginx(" [T]"), ""),
+        (nginx(" Ts"), ""),
+        (nginx(" urt=T"), ""),
+        (nginx(" rt=T, urt=0.000"), ""),
+        (nginx(" connect_time: 0.000 request_time: T"), ""),
+        (nginx(" upstream_response_time=\"0.000, T : -\""), ""),
+        (nginx(" T").replacen(" 0.000\n", " -\n", 1), ""),
+        (
+            nginx(" T")
+                .replace("14/Mar/2026:", "2026-03-14T")
+                .replace(" +0000", "+00:00"),
+            "",
+        ),
         (nginx(" \"10.0.0.1\" \"T\""), ""),
-        (nginx(" 512 T [orders-80] [] 10.0.0.1:80 2 7.000 200"), ""),
+        (nginx(" 512 T [orders-80] [] 10.0.0.1:80 2 0.000 200"), ""),
         (nginx(" \"-\" uct=\"7.000\" rt=T urt=\"8.000\""), ""),
         (nginx(" took=T"), "--latency-unit s --logged-at end"),
     ] {
@@ -230,7 +249,7 @@ fn lines_that_are_not_requests_are_counted() {
         "",
         &[
             "not requests: 3, the first at row 1",
-            "not valid JSON: 1, the first at row 204",
+            "in another format: 1, the first at row 204",
         ],
     );
     let prefixed = log(|c| format!("web-1  | {}\r", nginx_json(c)));
@@ -245,6 +264,55 @@ fn lines_that_are_not_requests_are_counted() {
 }
 
 #[test]
+fn nginx_may_write_two_durations_or_one_for_each_attempt() {
+    let with = |keys: &str| log(|c| nginx_json(c).replace("\"request_time\":\"", keys));
+    assert_like_clean(&with(r#""duration":"9.000","request_time":""#), "");
+    assert_like_clean(&with(r#""upstream_response_time":"-, 0.000 : "#), "");
+}
+
+#[test]
+fn what_comes_first_does_not_decide_how_requests_are_read() {
+    let greeting = "{\"time\":\"2026-03-14T09:26:00Z\",\"status\":\"ok\"}\n";
+    let errors = "2026/03/14 09:26:00 [error] 7#7: *1 connect() failed, server: a\n".repeat(2_000);
+    // Truncating a log that is open leaves zeros, and so does a scanner in nginx's error lines.
+    let zeros = "\0".repeat(100);
+    for requests in [
+        log(nginx_json),
+        log(|c| c.combined(c.end()) + " " + &c.seconds()),
+    ] {
+        let expected = total(&requests, "");
+        for start in [greeting, &errors, &zeros] {
+            assert_eq!(total(format!("{start}{requests}"), ""), expected, "{start}");
+        }
+    }
+    // As `jq` prints 0.000.
+    assert_like_clean(&log(caddy).replace(":0.000,", ":0,"), "");
+}
+
+#[test]
+fn no_one_request_stops_the_run() {
+    let file = log(|c| c.combined(c.end()));
+    for odd in [
+        file.replacen("say", "a,time,status,b", 1),
+        file.replacen(" 200 ", " 009 ", 1),
+        file.replacen(" 200 ", " 999 ", 1),
+    ] {
+        let total = total(&odd, "");
+        assert_eq!(total["calls"], 200.0);
+        assert_eq!(total["failed_calls"], 50.0);
+    }
+}
+
+#[test]
+fn requests_in_a_second_format_are_told_from_other_lines() {
+    let file = log(|c| match c.start {
+        ..30_000 => c.combined(c.end()),
+        _ => nginx_json(c),
+    });
+    assert_notes(&file, "", &["another format: 80, the first at row 121"]);
+}
+
+#[test]
 fn bytes_that_are_not_utf8_lose_no_request() {
     let line = b"{\"ts\":1,\"status\":503,\"agent\":\"caf\xe9\"}\n";
     assert_eq!(total(line.repeat(2), "")["failed_calls"], 2.0);
@@ -255,7 +323,9 @@ fn a_json_file_is_a_log_unless_it_has_phases() {
     let scenario = r#"{"version": 1, "phases": [{"duration": "2s"}]}"#;
     let folder = Folder::new()
         .with("a.json", log(caddy))
-        .with("b.json", scenario);
+        .with("b.json", scenario)
+        .with("c.json", "[\n  {\n    \"status\": 200\n  }\n]");
+    folder.assert_refuses("c.json", 1, &["on one line"]);
     assert_eq!(folder.total("a.json")["calls"], 200.0);
     assert_eq!(folder.total("b.json")["duration_s"], 2.0);
 }
@@ -272,11 +342,15 @@ fn paths_are_matched_as_routes_match_them() {
 #[test]
 fn what_cannot_be_played_is_refused() {
     let text = "2026-03-14T09:26:00Z  INFO breakerbox_gateway::access: request status=200";
+    let envoy_text = "[2026-03-14T09:26:00.000Z] \"- - -\" 0 - - - \"-\" 5 5 30";
+    let envoy_keys = r#"{"start_time":1,"response_code":200,"duration":"0.030"}"#;
     let long = format!("{}\n{}", log(caddy), "x".repeat(17 << 20));
     let deep = format!("{}1{}", "{\"a\":".repeat(5_000), "}".repeat(5_000));
     for (file, options, words) in [
         (text, "", &["--log-format json"][..]),
         ("{\"at\":1,\"how\":200}", "", &["--time-column"]),
+        (envoy_text, "", &["JSON Lines"]),
+        (envoy_keys, "", &["--latency-unit"]),
         (&deep, "", &["no request"]),
         (
             "{\"ts\":1,\"status\":200}\n{\"ts\":2,\"status\":7}",

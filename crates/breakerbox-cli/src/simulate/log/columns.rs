@@ -4,9 +4,9 @@ use std::fmt;
 
 use breakerbox::Outcome;
 
-use super::Options;
 use super::number::Unit;
 use super::status::Statuses;
+use super::{Moment, Options};
 use crate::simulate::text::shortened;
 
 /// What a column can be for, and its names in ranks. The first rank that the header has wins.
@@ -64,6 +64,7 @@ pub(super) enum Server {
     Caddy,
     Envoy,
     Nginx,
+    Apache,
 }
 
 pub(super) struct Columns {
@@ -99,8 +100,7 @@ pub(super) struct Header(Vec<Column>);
 
 impl Header {
     pub(super) fn new(names: impl Iterator<Item = impl AsRef<str>>) -> Self {
-        let column = |(name, index): (_, _)| Column::new(index, AsRef::as_ref(&name));
-        Self(names.zip(0..).map(column).collect())
+        Self(names.enumerate().map(Column::new).collect())
     }
 
     /// How many it has of the time and the status.
@@ -151,7 +151,7 @@ impl Header {
             upstream: None,
             head: None,
             server: None,
-            has_ends: options.has_ends().unwrap_or(false),
+            has_ends: options.logged_at == Some(Moment::End),
             points_may_group: false,
         })
     }
@@ -164,11 +164,7 @@ impl Header {
                 with(&|it| it.name == name),
                 with(&|it| it.name.to_lowercase() == name.to_lowercase()),
             ],
-            None => Vec::from_iter(
-                role.1
-                    .iter()
-                    .map(|names| with(&|it| is_among(names, &it.stem))),
-            ),
+            None => Vec::from_iter(role.1.iter().map(|all| with(&|it| is_among(all, &it.stem)))),
         };
         (ranks.into_iter().find(|found| !found.is_empty())).unwrap_or_default()
     }
@@ -193,7 +189,8 @@ impl Header {
 }
 
 impl Column {
-    fn new(index: usize, name: &str) -> Self {
+    fn new((index, name): (usize, impl AsRef<str>)) -> Self {
+        let name = name.as_ref().trim();
         let letters = (name.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), "");
         let is_known = |stem: &str| TIME.knows(stem) || LATENCY.knows(stem);
         // A unit is a word of its own, or follows a known name: `items` is not in milliseconds.
@@ -205,7 +202,7 @@ impl Column {
             (is_unit && !is_known(&letters)).then_some((stem, Some(unit)))
         });
         let (stem, unit) = with_unit.unwrap_or((letters.trim_end_matches("utc"), None));
-        let (name, stem) = (name.trim().into(), stem.into());
+        let (name, stem) = (name.into(), stem.into());
         Self {
             index,
             name,

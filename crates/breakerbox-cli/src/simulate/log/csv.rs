@@ -6,6 +6,7 @@ use std::io::{Cursor, Read, Take};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use super::columns::{Column, Header};
+use super::fields::is_like_entry;
 use super::order::Entry;
 use super::reader::{Row, RowReader};
 use super::{Fault, Format, HEAD_BYTES, MAX_ROW_BYTES, Opened, Options, Text, unreadable};
@@ -51,7 +52,7 @@ impl Layout {
             let rows = reader(head, delimiter, line_end).into_byte_records();
             (rows.flatten().take(HEADER_WITHIN_ROWS).enumerate()).map(move |(header, row)| {
                 let names = header_of(&row).needed_names(options);
-                let has_header = names == 2;
+                let has_header = names == 2 && !row.iter().any(is_like_entry);
                 let width = if has_header { 0 } else { row.len() };
                 let layout = Self {
                     delimiter,
@@ -157,7 +158,7 @@ impl Rows<'_> {
         };
         let breaks = self.row.as_slice().iter().filter(|byte| **byte == b'\n');
         let first_line = self.number.saturating_sub(breaks.count() as u64);
-        if self.lines().filter(|line| reader.is_call(line)).count() > expected {
+        if self.calls_within(reader) > expected {
             let message = "has a quote that is not closed on its line, and would swallow the calls \
                            below it; mend or remove it";
             return Err(Fault::Row(first_line, message.into()));
@@ -166,23 +167,18 @@ impl Rows<'_> {
         Ok(())
     }
 
-    /// The rows that the current one would be, without the quotes that span lines.
-    fn lines(&self) -> impl Iterator<Item = ByteRecord> {
+    /// How many calls the current row would be, without the quotes that span lines.
+    fn calls_within(&self, reader: &RowReader<'_>) -> usize {
         let (delimiter, line_end) = (self.layout.delimiter, self.layout.line_end);
-        let mut pieces = self.row.iter().flat_map(move |cell| {
+        let (mut line, mut calls) = (ByteRecord::new(), 0);
+        for cell in &self.row {
             let spans_lines = cell.contains(&line_end);
-            cell.split_inclusive(move |byte| *byte == line_end)
-                .chain((cell.is_empty() || cell.ends_with(&[line_end])).then_some(&[][..]))
-                .flat_map(move |line| line.split(move |byte| spans_lines && *byte == delimiter))
-        });
-        std::iter::from_fn(move || {
-            let mut line = ByteRecord::new();
-            _ = pieces.any(|piece| {
-                line.push_field(piece);
-                piece.ends_with(&[line_end])
-            });
-            (!line.is_empty()).then_some(line)
-        })
+            for (place, piece) in cell.split(|byte| *byte == line_end).enumerate() {
+                calls += usize::from(place > 0 && reader.is_call(&std::mem::take(&mut line)));
+                line.extend(piece.split(|byte| spans_lines && *byte == delimiter));
+            }
+        }
+        calls + usize::from(reader.is_call(&line))
     }
 
     /// A delimiter in a cell without quotes moves all later cells into the wrong columns.

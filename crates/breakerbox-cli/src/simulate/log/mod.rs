@@ -27,14 +27,16 @@ use columns::Columns;
 use number::{Mark, Unit};
 use order::{Entry, Order};
 use reader::RowReader;
-use status::FailureStatuses;
+use status::Listed;
 
 const ROWS_A_BATCH: usize = 16_384;
 /// Enough to keep parsing while half a million sorted rows are played.
 const BATCHES_AHEAD: usize = 32;
-/// The start of the file, which shows its format.
+/// The start of the file, in which a header is looked for.
 pub(super) const HEAD_BYTES: u64 = 1 << 16;
 const MAX_ROW_BYTES: u64 = 1 << 24;
+const NO_REQUESTS: &str = "has no request: a whole JSON object on one line, with a time and a status. \
+    Try --time-column and --status-column; the gateway needs access-log: true and --log-format json";
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Logs")]
@@ -67,8 +69,8 @@ pub(super) struct Options {
     #[arg(long, value_name = "MARK")]
     decimal_mark: Option<Mark>,
     /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
-    #[arg(long, value_name = "LIST")]
-    failure_statuses: Option<FailureStatuses>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    failure_statuses: Vec<Listed>,
     /// Which moment of a call its time is [default: the server's custom; start for CSV]
     #[arg(long, value_name = "MOMENT")]
     logged_at: Option<Moment>,
@@ -78,12 +80,6 @@ pub(super) struct Options {
 enum Moment {
     Start,
     End,
-}
-
-impl Options {
-    fn has_ends(&self) -> Option<bool> {
-        self.logged_at.map(|moment| moment == Moment::End)
-    }
 }
 
 /// Why a log cannot be played.
@@ -123,18 +119,22 @@ pub(super) fn play(
 
 fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
     let (mut rest, mut head) = (decoded(file), Vec::new());
-    let read = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head);
-    read.map_err(unreadable)?;
-    if head.contains(&0) {
-        let message = "is not text; unpack it, or save it as CSV in UTF-8";
-        return Err(Fault::File(message.into()));
+    let mut read = |bytes, head: &mut _| rest.by_ref().take(bytes).read_to_end(head);
+    read(HEAD_BYTES, &mut head).map_err(unreadable)?;
+    let refuse = |message: &str| Fault::File(message.into());
+    let layout = csv::Layout::of(&head, options).ok_or(refuse("is empty"))?;
+    let (is_binary, mut start) = (head.contains(&0), String::new());
+    if !layout.has_header {
+        read(MAX_ROW_BYTES, &mut head).map_err(unreadable)?;
+        start = String::from_utf8_lossy(&head).into();
     }
-    let layout = csv::Layout::of(&head, options).ok_or(Fault::File("is empty".into()))?;
-    let is_csv = layout.has_header || !lines::is_server_log(&String::from_utf8_lossy(&head));
     let text = Box::new(Cursor::new(head).chain(rest));
-    match is_csv {
-        true => csv::open(text, layout, options),
-        false => lines::open(text, layout.line_end, options),
+    let is_json = |line: &str| line.trim().starts_with('{') || line.contains("breakerbox_gateway");
+    match lines::settle(&start, layout.line_end, options).transpose()? {
+        Some((cells, columns)) => Ok((lines::open(text, layout.line_end, cells), columns)),
+        None if is_binary => Err(refuse("is not text; unpack it, or save it as CSV in UTF-8")),
+        None if start.lines().any(is_json) => Err(refuse(NO_REQUESTS)),
+        None => csv::open(text, layout, options),
     }
 }
 

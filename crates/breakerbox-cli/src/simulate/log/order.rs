@@ -92,11 +92,9 @@ impl Order {
         if let Some(by_start) = &mut player.by_start {
             player.calls.make(by_start.sorted(), sink)?;
         }
-        let (rows, behind) = (count(self.out_of_order as f64), seconds(self.most_behind));
-        let sorted = format!(
-            "sorted by time; rows out of order: {rows}, by up to {}",
-            time(behind)
-        );
+        let rows = count(self.out_of_order as f64);
+        let behind = time(seconds(self.most_behind));
+        let sorted = format!("sorted by time; rows out of order: {rows}, by up to {behind}");
         notes.extend((self.out_of_order > 0).then_some(sorted));
         let spread =
             "times are whole seconds, so the calls of each second were spread evenly over it";

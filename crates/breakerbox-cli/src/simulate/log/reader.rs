@@ -87,7 +87,8 @@ impl<'a> RowReader<'a> {
         self.rivals = &[];
         let text = |column: Option<&Column>| column.and_then(|it| row.cell(it)).unwrap_or_default();
         let route = text(columns.route.as_ref().ok());
-        let is_selected = (self.routes).selects(route, || text(columns.path.as_ref().ok()));
+        let request = || text(columns.path.as_ref().ok());
+        let is_selected = self.routes.selects(route, request);
         let upstream = text(columns.upstream.as_ref());
         if !is_selected || upstream == b"none" {
             self.tally(if is_selected { NOT_SENT } else { NOT_SELECTED }, number);
@@ -116,7 +117,7 @@ impl<'a> RowReader<'a> {
         } else if status == CLIENT_LEFT {
             self.tally(LEFT, number);
         }
-        let route = self.routes.number(route);
+        let route = self.routes.of_call(route, request);
         if route == NO_ROUTE && self.routes.need_telling_apart() {
             self.tally(UNROUTED, number);
         }
@@ -153,6 +154,7 @@ impl<'a> RowReader<'a> {
             None => column.to_string(),
         };
         let moment = if columns.has_ends { "ends" } else { "starts" };
+        let moment = columns.latency.as_ref().map_or("times", |_| moment);
         let time = named(&columns.time, self.times.unit());
         let status = columns.upstream.as_ref().unwrap_or(&columns.status);
         let latency = match columns.head.as_ref().or(columns.latency.as_ref()) {

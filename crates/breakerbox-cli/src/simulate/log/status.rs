@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use breakerbox::Outcome;
 
+use super::columns::Server::{Caddy, Envoy};
 use super::columns::{Column, Server};
 use super::number::split_number;
 use super::reader::is_missing;
@@ -23,12 +24,9 @@ const TRUE: [&str; 5] = ["true", "yes", "t", "y", "1"];
 const FALSE: [&str; 5] = ["false", "no", "f", "n", "0"];
 const ADVICE: &str = "list all that are failures with --failure-statuses";
 
-/// The user's own list. Whatever is not on it is a success.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct FailureStatuses(Vec<Listed>);
-
+/// An item of the user's own list of failures. Whatever is not on that is a success.
 #[derive(Clone, PartialEq)]
-struct Listed {
+pub(super) struct Listed {
     text: String,
     /// `None` for a word.
     codes: Option<RangeInclusive<u64>>,
@@ -39,8 +37,7 @@ pub(super) struct Statuses<'a> {
     /// Each with whether a row has had it.
     listed: Vec<(&'a Listed, bool)>,
     truth_means: Option<Outcome>,
-    /// Caddy and Envoy write 0 where nginx writes 499.
-    zero_means_left: bool,
+    server: Option<Server>,
     saw_http_status: bool,
     /// Among HTTP statuses, 0 is a call with no answer. Among exit codes or gRPC's it is a success.
     first_zero: Option<u64>,
@@ -48,11 +45,11 @@ pub(super) struct Statuses<'a> {
 
 impl<'a> Statuses<'a> {
     pub(super) fn new(options: &'a Options, column: &Column, server: Option<Server>) -> Self {
-        let listed = options.failure_statuses.iter().flat_map(|list| &list.0);
+        let listed = options.failure_statuses.iter();
         Self {
             listed: listed.map(|item| (item, false)).collect(),
             truth_means: column.truth_means(),
-            zero_means_left: matches!(server, Some(Server::Caddy | Server::Envoy)),
+            server,
             saw_http_status: false,
             first_zero: None,
         }
@@ -65,13 +62,7 @@ impl<'a> Statuses<'a> {
     /// The outcome, with the HTTP status if a route or a breaker may judge that otherwise.
     pub(super) fn read(&mut self, text: &[u8], row: u64) -> Result<(Outcome, u16), String> {
         let is = |word: &&str| text.eq_ignore_ascii_case(word.as_bytes());
-        let outcome = |failed| {
-            if failed {
-                Outcome::Failure
-            } else {
-                Outcome::Success
-            }
-        };
+        let outcome = |failed: bool| [Outcome::Success, Outcome::Failure][usize::from(failed)];
         let failure_if = |failed| Ok((outcome(failed), NO_STATUS));
         let code = code(text);
         let mut is_listed = false;
@@ -88,7 +79,8 @@ impl<'a> Statuses<'a> {
         let holds_errors = self.truth_means == Some(Outcome::Failure);
         match code {
             _ if is_listed => return failure_if(true),
-            Some(code @ (0 | 499)) if code > 0 || self.zero_means_left => {
+            // Caddy and Envoy write 0 where nginx writes 499.
+            Some(code @ (0 | 499)) if code > 0 || matches!(self.server, Some(Caddy | Envoy)) => {
                 self.saw_http_status = true;
                 return Ok((Outcome::Ignore, CLIENT_LEFT));
             }
@@ -96,6 +88,10 @@ impl<'a> Statuses<'a> {
             Some(code @ 100..600) if code >= 200 || !holds_errors => {
                 self.saw_http_status = true;
                 return Ok((outcome(code >= 500), code as u16));
+            }
+            // nginx writes 009 for HTTP/0.9, and an upstream may send any three digits.
+            Some(9 | 600..1000) if self.server.is_some() => {
+                return Ok((Outcome::Ignore, NO_STATUS));
             }
             _ => {}
         }
@@ -143,31 +139,21 @@ fn code(text: &[u8]) -> Option<u64> {
     is_alone.then_some(number)
 }
 
-impl FromStr for FailureStatuses {
-    type Err = String;
+impl FromStr for Listed {
+    type Err = &'static str;
 
-    fn from_str(list: &str) -> Result<Self, String> {
-        let mut statuses = Self::default();
-        for item in list.split(',').map(str::trim) {
-            let range = match item.to_ascii_lowercase().strip_suffix("xx") {
-                Some(hundreds) => format!("{hundreds}00-{hundreds}99"),
-                None => item.into(),
-            };
-            let (low, high) = range.split_once('-').unwrap_or((&range, &range));
-            let codes = match (low.trim().parse(), high.trim().parse()) {
-                (Ok(low), Ok(high)) if low <= high => Some(low..=high),
-                (Err(_), Err(_)) if !item.is_empty() => None,
-                _ => {
-                    return Err(format!(
-                        "{item:?} is no status; write a list such as 429,500-599,TIMEOUT"
-                    ));
-                }
-            };
-            statuses.0.push(Listed {
-                text: item.into(),
-                codes,
-            });
-        }
-        Ok(statuses)
+    fn from_str(item: &str) -> Result<Self, Self::Err> {
+        let text = item.trim().to_owned();
+        let range = match text.to_ascii_lowercase().strip_suffix("xx") {
+            Some(hundreds) => format!("{hundreds}00-{hundreds}99"),
+            None => text.clone(),
+        };
+        let (low, high) = range.split_once('-').unwrap_or((&range, &range));
+        let codes = match (low.trim().parse(), high.trim().parse()) {
+            (Ok(low), Ok(high)) if low <= high => Some(low..=high),
+            (Err(_), Err(_)) if !text.is_empty() => None,
+            _ => return Err("it is no status; write a list such as 429,500-599,TIMEOUT"),
+        };
+        Ok(Self { text, codes })
     }
 }

@@ -59,7 +59,7 @@ impl Times {
     pub(super) fn unit(&self) -> Option<Unit> {
         match self.kind? {
             Kind::Number(unit) => Some(unit),
-            Kind::WithOffset | Kind::Local | Kind::TimeOfDay => None,
+            _ => None,
         }
     }
 
