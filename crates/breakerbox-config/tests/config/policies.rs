@@ -1,4 +1,5 @@
-use breakerbox::{Clock, Error, ManualClock, Mode, RejectedKind, Settings, State};
+use breakerbox::internals::report::Figures;
+use breakerbox::{Clock, Error, ManualClock, Mode, Observable, RejectedKind, Settings, State};
 
 use crate::support::*;
 
@@ -193,6 +194,11 @@ async fn pipelines_of_one_name_share_their_totals_and_listeners() {
     assert_eq!(again.hedge().unwrap().snapshot().backups, 2);
     assert_eq!(again.timeout().unwrap().snapshot().timed_out, 4);
     assert_eq!(again.deadline().unwrap().snapshot().failed, 1);
+    let mut exported = Figures::default();
+    policies.add_figures(&mut exported);
+    assert_eq!(exported.timeouts[0].snapshot.timed_out, 4);
+    let budgets = exported.budgets.iter().map(|it| it.reporter.name());
+    assert_eq!(Vec::from_iter(budgets), ["a", "a/hedge"]);
     let first = Vec::from_iter(events.try_iter().take(4));
     let expected = [
         r#""a": timed out after 1s"#,
