@@ -323,6 +323,12 @@ impl<'a> Args<'_, 'a> {
             ));
             return None;
         }
+        if values.len() > MAX_PER_LIST {
+            (self.node()).error(format!(
+                "has more than the limit of {MAX_PER_LIST} {key}; use fewer"
+            ));
+            return None;
+        }
         Some(values)
     }
 
