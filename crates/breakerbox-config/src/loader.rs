@@ -85,7 +85,8 @@ impl Loader {
     /// Resolves breakers and pipelines. The gateway's keys are not looked at.
     pub fn load(&self) -> Config {
         let source = self.source();
-        for (import, why) in source.unfollowed_imports() {
+        for (import, unfollowed) in source.unfollowed_imports() {
+            let why = &unfollowed.why;
             import.warn(why);
         }
         Dialects::read(&source).into_config()

@@ -16,6 +16,9 @@ const BOUNDS: [u64; 14] = [
 
 type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 
+/// Each upstream, with how many of its instances pass and fail their health checks.
+type Census = dyn Fn() -> Vec<(String, [usize; 2])> + Send + Sync;
+
 /// Only one worker writes it, so adding takes no locked instruction.
 #[derive(Default)]
 struct Count(AtomicU64);
@@ -145,14 +148,16 @@ pub(crate) struct Metrics {
     workers: usize,
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
+    census: Option<Box<Census>>,
     reloads_applied: AtomicU64,
     reloads_rejected: AtomicU64,
 }
 
 impl Metrics {
-    pub(crate) fn new(workers: usize) -> Self {
+    pub(crate) fn new(workers: usize, census: Box<Census>) -> Self {
         Self {
             workers,
+            census: Some(census),
             unrouted: RouteMetrics::new(workers),
             ..Self::default()
         }
@@ -216,6 +221,15 @@ impl Metrics {
                 bounds.zip(counts),
                 route.sum(|it| &it.total_micros) as f64 / 1e6,
             );
+        }
+        let mut family = out.gauge(
+            "breakerbox_gateway_instances",
+            "An upstream's known instances, by whether they fail their health checks.",
+        );
+        for (uri, counts) in self.census.iter().flat_map(|census| census()) {
+            for (health, count) in ["passing", "failing"].into_iter().zip(counts) {
+                family.sample(&[("upstream", &uri), ("health", health)], count as f64);
+            }
         }
         let mut family = out.counter(
             "breakerbox_gateway_fallbacks_total",

@@ -332,3 +332,14 @@ fn a_forwarding_header_that_no_route_can_see_is_warned_of() {
         );
     }
 }
+
+#[test]
+fn a_route_shows_the_filters_that_it_goes_without() {
+    let file =
+        crate::support::route("no://op", "CheckAuth=hush") + "breakerbox.ignore-filters: CheckAuth";
+    let out = run("check 0.yml", &[&file]).out;
+    assert!(
+        out.contains("(without CheckAuth)") && !out.contains("hush"),
+        "{out}"
+    );
+}

@@ -398,3 +398,38 @@ fn springs_keys_check_another_port_and_a_silent_instance_fails() {
     });
     assert_eq!(well.checks()[0].target(), "/actuator/health");
 }
+
+#[test]
+fn an_instance_that_is_forced_out_stays_out_through_changes_in_its_name() {
+    let (port, [a, _b, _c]) = healthy([A, B, C]);
+    let dns = Dns::with(NAME, &[A]);
+    let listed = service(&[
+        &format!("http://{NAME}:{port}"),
+        &format!("http://{B}:{port}"),
+    ]);
+    let gateway = Embedded::start(&dns, listed + &route("lb://s", ""));
+    dns.settle(NAME);
+    let breaker = gateway.0.registry().find(&format!("s@{NAME}:{port}"));
+    breaker.unwrap().set_mode(Mode::ForcedOpen);
+    for addresses in [&[A, C][..], &[C], &[A, C]] {
+        dns.set(NAME, addresses);
+        dns.settle(NAME);
+        assert_eq!(share(&gateway, &a), 0);
+    }
+    assert!(gateway.breakers().contains(&format!("s@{A}:{port} Open")));
+}
+
+#[test]
+fn metrics_count_the_instances_that_fail_their_checks() {
+    let (good, bad) = (Upstream::ok(), Upstream::answering(503, ""));
+    let checks = "breakerbox.upstream.health-check.path: /up\n";
+    let gateway = Gateway::start(service(&[&good, &bad]) + checks + &route("lb://s", ""));
+    let count = |health| {
+        gateway.metric(
+            "breakerbox_gateway_instances",
+            &[("upstream", "lb://s"), ("health", health)],
+        )
+    };
+    wait_until("one has failed", || count("failing") == 1);
+    assert_eq!(count("passing"), 1);
+}

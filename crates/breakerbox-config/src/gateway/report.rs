@@ -196,5 +196,11 @@ fn route(route: &Route) -> Vec<String> {
     );
     lines.extend(route.cors.iter().map(|cors| format!("  CORS: {cors}")));
     lines.extend(route.filters.iter().map(|filter| format!("  {filter}")));
+    lines.extend(
+        route
+            .left_out
+            .iter()
+            .map(|name| format!("  (without {name})")),
+    );
     lines
 }

@@ -25,6 +25,8 @@ pub struct Route {
     pub predicates: Vec<Predicate>,
     /// The filters, outermost first.
     pub filters: Vec<Filter>,
+    /// The names of those that it goes without, by `ignore-filters`.
+    pub left_out: Vec<String>,
     /// In place of those for its path.
     pub cors: Option<Cors>,
     /// Time for one attempt to bring response headers; `None` for no limit.

@@ -41,10 +41,11 @@ impl Running {
         let registry = (registry.build()).map_err(|error| Error::new(error.to_string()))?;
         let no_thread = |error| Error::new(format!("cannot start a thread for discovery: {error}"));
         let fleet = config.fleet.as_ref().map(|it| fleet::attach(it, &registry));
+        let discovery = Discovery::start(&registry, resolver).map_err(no_thread)?;
         Ok(Self {
-            discovery: Discovery::start(&registry, resolver).map_err(no_thread)?,
             registry,
-            metrics: Arc::new(Metrics::new(workers)),
+            metrics: Arc::new(Metrics::new(workers, Box::new(discovery.census()))),
+            discovery,
             fleet: fleet.transpose()?,
             has_routes: false,
             files: config.sought.clone(),

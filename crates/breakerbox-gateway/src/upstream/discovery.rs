@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use breakerbox::{Breaker, Registry, Settings};
+use breakerbox::{Breaker, Mode, Registry, Settings};
 
 use super::background::{Background, Task};
 use super::balancer::{Balancer, Member};
@@ -16,6 +16,9 @@ use super::health_check;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
 use crate::net::tls::Connectors;
+
+/// How long an override awaits its instance's return. Later, another may well have that address.
+const OVERRIDE_MEMORY: Duration = Duration::from_secs(600);
 
 /// What a plan asks of discovery.
 pub(crate) struct DiscoverySpec {
@@ -57,7 +60,10 @@ struct Tracked {
     is_inherited: bool,
     health: HashMap<EndpointKey, Arc<Health>>,
     checks: HashMap<EndpointKey, Task>,
-    breakers: Vec<Breaker>,
+    /// Each with its instance's address.
+    breakers: Vec<(SocketAddr, Breaker)>,
+    /// Operators' overrides of breakers that are gone, each with when that went.
+    overrides: HashMap<SocketAddr, (Mode, Instant)>,
 }
 
 impl Discovery {
@@ -98,6 +104,7 @@ impl Discovery {
                 health: HashMap::new(),
                 checks: HashMap::new(),
                 breakers: Vec::new(),
+                overrides: HashMap::new(),
                 spec,
             };
             if let Some(earlier) = running.remove(&tracked.spec.uri()) {
@@ -110,6 +117,23 @@ impl Discovery {
         state.names.retain(|_, it| !it.clusters.is_empty());
         for gone in running.into_values() {
             state.breakers.release(gone.breakers);
+        }
+    }
+
+    /// Gives each cluster's `uri`, with how many of its instances pass and fail their health checks.
+    pub(crate) fn census(&self) -> impl Fn() -> Vec<(String, [usize; 2])> + use<> {
+        let state = Arc::downgrade(&self.state);
+        let count = |it: &Tracked| {
+            let failing = (it.health.values())
+                .filter(|it| it.verdict() == Verdict::Failed)
+                .count();
+            (it.spec.uri(), [it.health.len() - failing, failing])
+        };
+        move || {
+            let state = state.upgrade();
+            state.map_or(Vec::new(), |it| {
+                lock(&it).clusters.iter().map(count).collect()
+            })
         }
     }
 
@@ -167,7 +191,7 @@ impl State {
 impl Tracked {
     fn inherit(&mut self, earlier: Self) {
         (self.health, self.breakers) = (earlier.health, earlier.breakers);
-        self.is_inherited = true;
+        (self.overrides, self.is_inherited) = (earlier.overrides, true);
         // Requests of the earlier plan may be waiting for its names.
         if self.spec.addresses == earlier.spec.addresses {
             self.cluster = earlier.cluster;
@@ -221,10 +245,13 @@ impl Tracked {
 
         let has_choice =
             self.names.len() > 1 || self.cluster.names.iter().any(|it| it.has_had_several());
-        let wanted = breaker_names.iter().filter(|_| has_choice);
-        let taken = wanted.map(|name| breakers.take(name)).collect();
+        let wanted = endpoints.iter().zip(&breaker_names).filter(|_| has_choice);
+        let taken = wanted
+            .map(|(it, name)| (it.socket, breakers.take(name)))
+            .collect();
         let earlier = std::mem::replace(&mut self.breakers, taken);
-        let member = |(endpoint, breaker): (&Endpoint, &Breaker)| Member {
+        self.carry_overrides(&earlier, &breaker_names);
+        let member = |(endpoint, (_, breaker)): (&Endpoint, &(_, Breaker))| Member {
             breaker: breaker.clone(),
             health: Arc::clone(&self.health[&endpoint.key()]),
         };
@@ -234,6 +261,21 @@ impl Tracked {
             endpoints,
         });
         breakers.release(earlier);
+    }
+
+    /// An instance that was forced out stays out, though it is renamed or leaves DNS for a while.
+    fn carry_overrides(&mut self, earlier: &[(SocketAddr, Breaker)], names: &[String]) {
+        for (socket, breaker) in earlier {
+            if breaker.mode() != Mode::Auto && !names.iter().any(|it| it == breaker.name()) {
+                (self.overrides).insert(*socket, (breaker.mode(), Instant::now()));
+            }
+        }
+        (self.overrides).retain(|_, (_, since)| since.elapsed() < OVERRIDE_MEMORY);
+        for (socket, breaker) in &self.breakers {
+            if let Some((mode, _)) = self.overrides.remove(socket) {
+                breaker.set_mode(mode);
+            }
+        }
     }
 }
 
@@ -252,8 +294,8 @@ impl Breakers {
             .unwrap_or_else(|_| self.registry.get(name))
     }
 
-    fn release(&mut self, breakers: Vec<Breaker>) {
-        for name in breakers.iter().map(Breaker::name) {
+    fn release(&mut self, breakers: Vec<(SocketAddr, Breaker)>) {
+        for name in breakers.iter().map(|(_, breaker)| breaker.name()) {
             match self.users.get_mut(name) {
                 Some(users @ 2..) => *users -= 1,
                 _ => {

@@ -39,7 +39,7 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
     let (ip, port) = (admin.listen.ip(), admin.listen.port());
     if admin.token.is_none() && !ip.is_loopback() {
         address
-            .error("is open to other machines; set breakerbox.admin.token, or listen on 127.0.0.1");
+            .error("is open to other machines; set breakerbox.admin.token (BREAKERBOX_ADMIN_TOKEN), or listen on 127.0.0.1");
     }
     let overlaps = ip == traffic.ip() || ip.is_unspecified() || traffic.ip().is_unspecified();
     if port != 0 && port == traffic.port() && overlaps {

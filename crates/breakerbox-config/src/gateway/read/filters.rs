@@ -15,6 +15,8 @@ pub(super) struct FilterList<'a> {
     /// `None` for an ignored filter, which still takes its place when lists are interleaved.
     items: Vec<Option<Item<'a>>>,
     pub(super) has_errors: bool,
+    /// The names of the ignored ones.
+    pub(super) left_out: Vec<String>,
 }
 
 struct Item<'a> {
@@ -39,6 +41,9 @@ impl<'a> FilterList<'a> {
         let definitions = definitions(list, true, is_ignored);
         Self {
             grammar,
+            left_out: (definitions.iter().filter(|it| is_ignored(&it.name)))
+                .map(Definition::shown_name)
+                .collect(),
             items: definitions.into_iter().map(item).collect(),
             has_errors: list.source().error_count() > errors_before,
         }
@@ -92,7 +97,8 @@ fn syntax_of(definition: &Definition<'_>) -> Option<&'static Syntax> {
             .unwrap_or_default();
         definition.node.error(format!(
             "breakerbox has no filter \"{name}\"; {or_near}list it in breakerbox.ignore-filters \
-             to serve the route without it"
+             to serve the route without it. If it authenticates, first put breakerbox.jwt or \
+             ForwardAuth in its place"
         ));
     }
     syntax

@@ -6,8 +6,12 @@ use crate::source::Node;
 
 pub(super) fn report(root: &Node<'_>, unsupported: &Unsupported, has_routes: bool) {
     let severity = if has_routes { Error } else { Warning };
-    for (import, why) in root.source().unfollowed_imports() {
-        unsupported.report_reason(&import, severity, why);
+    for (import, unfollowed) in root.source().unfollowed_imports() {
+        match unfollowed.is_missing {
+            // To go without a config server is not to go without a file that was never mounted.
+            true => import.report(severity, &unfollowed.why),
+            false => unsupported.report_reason(&import, severity, &unfollowed.why),
+        }
     }
     for key in [
         "spring.config.location",

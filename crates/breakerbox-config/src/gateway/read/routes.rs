@@ -171,7 +171,9 @@ shorten(&route.outline.id)
         }
         let own_filters = FilterList::new(&node.get("filters"), grammar, &self.ignored_filters);
         let [ours, springs] = &self.default_filters;
-        let filters = interleave(&[ours, springs, &own_filters], &mut self.reader);
+        let lists = [ours, springs, &own_filters];
+        let left_out = lists.iter().flat_map(|it| it.left_out.clone()).collect();
+        let filters = interleave(&lists, &mut self.reader);
         let filters = filters.map(|filters| pair_with_breaker(decide_first(filters), &self.reader));
         // Spring passes over these, but a route that loses its `predicates` matches every request.
         node.report_unknown_keys(Severity::Error);
@@ -190,6 +192,7 @@ shorten(&route.outline.id)
                 target,
                 predicates,
                 filters,
+                left_out,
                 cors,
                 response_timeout: timeouts.response,
                 body_idle_timeout: timeouts.body_idle,

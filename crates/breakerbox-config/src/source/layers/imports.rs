@@ -39,14 +39,19 @@ impl Import {
     }
 }
 
-/// An import that was not followed, and why.
-pub(in crate::source) struct Unfollowed(Import, String);
+/// An import that was not followed.
+pub(crate) struct Unfollowed {
+    import: Import,
+    pub(crate) why: String,
+    /// Whether it is of a local file that must be there, and is not.
+    #[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+    pub(crate) is_missing: bool,
+}
 
 impl Source {
-    /// The imports that were not followed, each with the reason. How bad that is depends on the reader.
-    pub(crate) fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &str)> {
-        (self.unfollowed.iter())
-            .filter_map(|Unfollowed(import, why)| Some((import.leaves(self).pop()?, why.as_str())))
+    /// How bad each is depends on the reader.
+    pub(crate) fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
+        (self.unfollowed.iter()).filter_map(|it| Some((it.import.leaves(self).pop()?, it)))
     }
 }
 
@@ -189,9 +194,10 @@ impl Layers<'_> {
         }
         if !locations.iter().any(|it| may_exist(&it.path)) {
             let is_read = |path: &Path| path.canonicalize().is_ok_and(|it| self.seen.contains(&it));
-            let verdict = location.may_be_absent(is_read);
             // It is still watched, and its profiles' files may be there.
-            self.or_unfollowed(import, verdict);
+            if let Err(why) = location.may_be_absent(is_read) {
+                self.note_unfollowed(import, why, !location.is_optional);
+            }
         }
         Ok(locations)
     }
@@ -337,8 +343,18 @@ impl Layers<'_> {
     }
 
     fn or_unfollowed<T>(&mut self, import: &Import, result: Result<T, String>) -> Option<T> {
-        let note = |why| self.source.unfollowed.push(Unfollowed(import.clone(), why));
-        result.map_err(note).ok()
+        result
+            .map_err(|why| self.note_unfollowed(import, why, false))
+            .ok()
+    }
+
+    fn note_unfollowed(&mut self, import: &Import, why: String, is_missing: bool) {
+        let import = import.clone();
+        (self.source.unfollowed).push(Unfollowed {
+            import,
+            why,
+            is_missing,
+        });
     }
 }
 

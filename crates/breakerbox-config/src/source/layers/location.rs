@@ -10,7 +10,7 @@ use crate::source::shorten;
 pub(super) struct Location {
     pub(super) path: PathBuf,
     kind: Kind,
-    is_optional: bool,
+    pub(super) is_optional: bool,
     is_on_classpath: bool,
     /// For a path from the working directory, the same from the importing file.
     beside: Option<PathBuf>,

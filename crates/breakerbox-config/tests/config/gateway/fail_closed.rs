@@ -19,7 +19,7 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
         ("keycloak.bearer-only: true", "keycloak"),
         ("keycloak.realm: a", "keycloak"),
         ("azure.activedirectory.tenant-id: a", "azure"),
-        ("spring.config.import: sec.yml", "spring.config.import"),
+        ("spring.config.import: vault://a", "spring.config.import"),
         (
             "spring.config.import: 'optional:configserver:'",
             "spring.config",
@@ -262,7 +262,6 @@ fn a_restriction_in_a_variable_is_an_error_until_it_is_ignored() {
     for (name, ignored) in [
         ("SPRING_APPLICATION_JSON", "spring.application.json"),
         ("SPRING_SECURITY_USER_PASSWORD", "spring.security.user"),
-        ("SPRING_CONFIG_ADDITIONAL_LOCATION", "spring.config"),
         ("OKTA_OAUTH2_ISSUER", "okta"),
         ("SECURITY_BASIC_ENABLED", "security.basic"),
     ] {
@@ -291,6 +290,12 @@ fn what_operators_or_clients_would_miss_gets_one_warning_until_it_is_ignored() {
             "management.endpoints.web.exposure.include: [health, info]",
             "admin port only",
         ),
+        ("logging.pattern.console: a", "--log-format"),
+        (
+            "spring.cloud.loadbalancer.configurations: request-based-sticky-session",
+            "least busy",
+        ),
+        ("jwt.secret: a", "ForwardAuth"),
         (
             "management.endpoints.web.base-path: /manage",
             "paths are fixed",
@@ -343,7 +348,8 @@ fn what_operators_or_clients_would_miss_gets_one_warning_until_it_is_ignored() {
         assert_problems(&config, &[(Warning, 3, part)]);
         assert!(!config.problems[0].message.contains("hunter2"));
         sound(
-            &(text + "breakerbox.ignore-settings: [management, spring, server, eureka, logging]"),
+            &(text
+                + "breakerbox.ignore-settings: [management, spring, server, eureka, logging, jwt]"),
         );
     }
     let variable = [
@@ -374,7 +380,8 @@ fn what_is_switched_off_or_provided_for_gets_none() {
         "management.statsd.metrics.export: {enabled: false, host: a}",
         "eureka: {client.enabled: false, instance.hostname: a}",
         "spring.cloud.config: {enabled: false, uri: a}",
-        "logging: {level.root: debug, pattern.console: a}",
+        "logging.level.root: debug",
+        "spring.cloud.loadbalancer.configurations: health-check",
         "server: {shutdown: graceful, forward-headers-strategy: none}",
         "{server.forward-headers-strategy: native, breakerbox.trusted-proxies: 10.0.0.1}",
     ] {

@@ -62,7 +62,7 @@ const TOPICS: &[Topic] = &[
         "no spans are made or sent; a request's trace headers pass through unchanged",
     ),
     (
-        &["logging.file", "logging.path", "logging.config", "logging.logback", "logging.structured",
+        &["logging.file", "logging.path", "logging.config", "logging.logback", "logging.pattern", "logging.structured",
           "management.otlp.logging", "management.opentelemetry.logging"],
         &[],
         "the log goes to standard error; see --log-format and --log-level",
@@ -94,6 +94,14 @@ const TOPICS: &[Topic] = &[
         &[],
         "settings come from files and variables only; save what is kept there to a file",
     ),
+
+    // The application's own code.
+    (
+        &["jwt", "auth", "app.jwt", "app.auth", "app.security", "security.jwt"],
+        &["breakerbox.jwt", "spring.security.oauth2.resourceserver.jwt"],
+        "Java code that reads this does not run, so nobody is authenticated by it; use breakerbox.jwt or ForwardAuth",
+    ),
+    (&["cors", "app.cors"], &["breakerbox.cors", "P.globalcors"], "Java code that reads this does not run; set breakerbox.cors"),
 
     // Clients.
     (&["spring.cloud.sentinel", "bucket4j"], &[], "this library's limits do not apply; use RequestRateLimiter, Bulkhead and CircuitBreaker"),
@@ -131,6 +139,12 @@ const TOPICS: &[Topic] = &[
     (&["spring.mvc.servlet.path"], &["spring.mvc.servlet.path=/"], "routes match the whole path; put this into their Path predicates"),
 
     // Upstreams.
+    (
+        &["spring.cloud.loadbalancer.configurations", "spring.cloud.loadbalancer.sticky-session", "spring.cloud.loadbalancer.hint",
+          "spring.cloud.loadbalancer.zone", "spring.cloud.loadbalancer.subset"],
+        &["spring.cloud.loadbalancer.configurations=health-check", "spring.cloud.loadbalancer.configurations=default"],
+        "a request goes to the least busy instance, with no regard to sessions, zones, hints or weights",
+    ),
     (&["P.httpclient.pool.max-connections"], &[], "connections to an upstream are not limited; use the filter Bulkhead"),
     (&["P.httpclient.pool.max-life-time"], &[], "a connection is kept for as long as it is used"),
     (&["spring.http.client.redirects=follow", "spring.http.clients.redirects=follow"], &[], "an upstream's redirect goes to the client"),
