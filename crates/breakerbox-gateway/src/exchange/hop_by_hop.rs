@@ -30,6 +30,12 @@ pub(crate) fn items(
         .map(<[u8]>::trim_ascii)
 }
 
+/// Like `get`, for a name that `http` does not know: a look at each is cheaper than hashing it.
+pub(crate) fn first<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
+    let name = headers.keys().find(|it| it.as_str() == name)?;
+    headers.get(name)
+}
+
 /// The lines of one header as one line.
 pub(crate) fn joined<'a>(
     lines: impl IntoIterator<Item = &'a HeaderValue>,

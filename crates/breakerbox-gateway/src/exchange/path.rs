@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use breakerbox_config::gateway::has_dot_segment;
+use memchr::memchr2;
 use percent_encoding::percent_decode_str;
 
 /// Resolves `.` and `..` segments, encoded or not, as RFC 3986 does, and changes nothing else.
@@ -11,7 +12,7 @@ use percent_encoding::percent_decode_str;
 /// backslash, or before a `;`. No reading of such a path is safe.
 pub(crate) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     let segments = path.strip_prefix('/')?;
-    if !path.bytes().any(|byte| byte == b'.' || byte == b'%') {
+    if memchr2(b'.', b'%', path.as_bytes()).is_none() {
         return Some(Cow::Borrowed(path));
     }
     let mut kept = Vec::new();
@@ -48,11 +49,11 @@ fn is_blank(segment: &str) -> bool {
 
 /// The path that routes are matched against.
 pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
-    if !path
-        .as_bytes()
-        .windows(2)
-        .any(|pair| matches!(pair, b"//" | b"/;"))
-    {
+    // With no early exit, many bytes are compared at once.
+    let pairs = path.bytes().zip(path.get(1..).unwrap_or_default().bytes());
+    if !pairs.fold(false, |found, (a, b)| {
+        found | (a == b'/') & matches!(b, b'/' | b';')
+    }) {
         return path.into();
     }
     let mut kept: Vec<_> = path

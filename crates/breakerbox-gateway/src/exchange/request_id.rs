@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::hop_by_hop::first;
+
 pub(crate) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 const MAX_BYTES: usize = 128;
 
@@ -26,8 +27,8 @@ impl RequestId {
             (1..=MAX_BYTES).contains(&id.len()) && id.as_bytes().iter().all(is_plain)
         };
         Self {
-            value: (headers.get(X_REQUEST_ID).filter(is_sane)).map_or_else(make, Clone::clone),
-            traceparent: headers.get(TRACEPARENT).cloned(),
+            value: (first(headers, "x-request-id").filter(is_sane)).map_or_else(make, Clone::clone),
+            traceparent: first(headers, "traceparent").cloned(),
         }
     }
 
@@ -59,11 +60,11 @@ fn make() -> HeaderValue {
     }
     let id = LAST.get().wrapping_add(STEP);
     LAST.set(id);
-    let mut digits = [0; 32];
-    for (pair, byte) in digits.chunks_exact_mut(2).zip(id.to_be_bytes()) {
-        pair.copy_from_slice(
-            &[byte >> 4, byte & 15].map(|it| b"0123456789abcdef"[usize::from(it)]),
-        );
-    }
-    HeaderValue::from_bytes(&digits).expect("digits are valid")
+    let digit = |bits: u8| bits + if bits < 10 { b'0' } else { b'a' - 10 };
+    let bytes = id.to_ne_bytes();
+    let digits = [
+        bytes.map(|it| digit(it >> 4)),
+        bytes.map(|it| digit(it & 15)),
+    ];
+    HeaderValue::from_bytes(digits.as_flattened()).expect("digits are valid")
 }

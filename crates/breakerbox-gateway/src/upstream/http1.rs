@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use atomic_waker::AtomicWaker;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
@@ -210,8 +210,8 @@ impl Http1 {
 
 /// From `Keep-Alive: timeout=N`. A request that met the upstream's closing could not be sent again.
 fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
-    const NAME: HeaderName = HeaderName::from_static("keep-alive");
-    let seconds: u32 = hop_by_hop::items(headers, NAME).find_map(|item| {
+    let name = headers.keys().find(|name| name.as_str() == "keep-alive")?;
+    let seconds: u32 = hop_by_hop::items(headers, name.clone()).find_map(|item| {
         let (name, value) = str::from_utf8(item).ok()?.split_once('=')?;
         let is_timeout = name.trim().eq_ignore_ascii_case("timeout");
         is_timeout.then(|| value.trim().trim_matches('"').parse().ok())?

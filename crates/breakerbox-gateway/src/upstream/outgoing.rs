@@ -9,6 +9,7 @@ use hyper::client::conn::TrySendError;
 
 use crate::exchange::forwarded::{self, is_forwarding};
 use crate::exchange::loops::{self, CDN_LOOP};
+use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
     AttemptBody, Exchange, Failure, FailureKind, Reply, Request, grpc, hop_by_hop,
 };
@@ -38,12 +39,13 @@ pub(super) fn outgoing(
     for name in &request.decided {
         headers.remove(name);
     }
-    let (mut host, mut has_earlier_hops) = (host, false);
+    let (mut host, mut id, mut has_earlier_hops) = (host, None, false);
     for (name, value) in &request.headers {
         match *name {
             HOST if request.keeps_host => host = value,
             HOST => {}
             TE if version != Version::HTTP_2 => {}
+            _ if name == X_REQUEST_ID => id = Some(value),
             _ if adds_hop && is_forwarding(name) => has_earlier_hops = true,
             _ => drop(headers.append(name, value.clone())),
         }
@@ -59,7 +61,12 @@ pub(super) fn outgoing(
             headers.insert(name, hop_by_hop::joined(lines, ","));
         }
     }
-    *headers.values_mut().next().expect("`Host` comes first") = host.clone();
+    for (place, value) in headers.values_mut().zip([host].into_iter().chain(id)) {
+        *place = value.clone();
+    }
+    if id.is_none() {
+        headers.remove(X_REQUEST_ID);
+    }
     if let Some(passes) = &request.passes {
         headers.insert(CDN_LOOP, passes.clone());
     }
@@ -86,10 +93,11 @@ pub(super) fn outgoing(
     Ok(outgoing)
 }
 
-/// A place for `Host`, and `CDN-Loop`.
+/// Places for `Host` and the id, which come first, and `CDN-Loop`.
 fn added() -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(24);
     headers.insert(HOST, HeaderValue::from_static(""));
+    headers.insert(X_REQUEST_ID, HeaderValue::from_static(""));
     headers.insert(CDN_LOOP, loops::first_pass());
     headers
 }

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use super::attempt::{self, Options};
-use super::balancer::Balancer;
 use super::pool::Pool;
 use super::pools::{Pools, View};
 use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
@@ -33,10 +32,16 @@ impl Service {
         if view.pools.is_empty() {
             view = Box::pin(self.look_again(&view, pools)).await?;
         }
-        let mut reply = match self
-            .send_within(&view, &[], &mut request, pools, exchange)
-            .await
-        {
+        let answer = match view.instances.balancer {
+            None => {
+                self.send_to(&view.pools[0], &mut request, pools, exchange)
+                    .await
+            }
+            Some(_) => {
+                Box::pin(self.balance(&view, Vec::new(), &mut request, pools, exchange)).await
+            }
+        };
+        let mut reply = match answer {
             Err(failure) if failure.kind == FailureKind::Unreachable => {
                 Box::pin(self.try_newcomers(&view, failure, &mut request, pools, exchange)).await?
             }
@@ -63,8 +68,7 @@ impl Service {
         if failed.len() == view.pools.len() {
             return Err(failure);
         }
-        self.send_within(&view, &failed, request, pools, exchange)
-            .await
+        self.balance(&view, failed, request, pools, exchange).await
     }
 
     /// Gives at least one instance.
@@ -76,34 +80,20 @@ impl Service {
     }
 
     /// Passes over the instances at the places in `failed`, which are not all.
-    async fn send_within(
-        &self,
-        view: &View,
-        failed: &[usize],
-        request: &mut Request,
-        pools: &Pools,
-        exchange: &Exchange,
-    ) -> Answer {
-        match &view.instances.balancer {
-            None => self.send_to(&view.pools[0], request, pools, exchange).await,
-            Some(balancer) => {
-                Box::pin(self.balance(balancer, view, failed, request, pools, exchange)).await
-            }
-        }
-    }
-
     async fn balance(
         &self,
-        balancer: &Balancer,
         view: &View,
-        failed: &[usize],
+        mut failed: Vec<usize>,
         request: &mut Request,
         pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
+        let Some(balancer) = &view.instances.balancer else {
+            return self.send_to(&view.pools[0], request, pools, exchange).await;
+        };
         // Once only, or a request that crashes its server would take down every instance.
         let mut may_follow_reset = attempt::is_harmless(request);
-        let (mut failed, mut last_failure) = (failed.to_vec(), None);
+        let mut last_failure = None;
         while let Some(call) = balancer.choose(&failed, exchange) {
             exchange.has_sick_instance.set(false);
             let place = call.place;
