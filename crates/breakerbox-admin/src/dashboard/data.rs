@@ -66,6 +66,8 @@ struct Row<'a> {
     agreement: Option<Agreement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<Limit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    silence: Option<Silence>,
     /// This and the last outage are sent only when they are asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     chart: Option<Chart>,
@@ -82,6 +84,13 @@ struct Limit {
     refusals: u64,
     /// Whether it has found an overload, or has just refused a call.
     is_limiting: bool,
+}
+
+/// Calls are piling up, and none has had a result.
+#[derive(Serialize)]
+struct Silence {
+    ms: u64,
+    waiting: u64,
 }
 
 #[derive(Serialize)]
@@ -261,6 +270,12 @@ fn row<'a>(reading: &'a Reading, sources: &Sources<'_>) -> Row<'a> {
                     || traffic.is_refusing(breaker),
             }
         }),
+        silence: (traffic.silence_of(breaker, snapshot))
+            .zip(snapshot.timings.as_ref())
+            .map(|(length, timings)| Silence {
+                ms: millis(length),
+                waiting: timings.in_flight,
+            }),
         chart: is_shown.then(|| traffic.chart_of(breaker, query.range)),
         last_outage: (last_outage.flatten()).map(|outage| outages::Entry::of(name, &outage, now)),
     }

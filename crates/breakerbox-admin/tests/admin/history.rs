@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use breakerbox::{Breaker, Bulkhead, Clock, ManualClock, Mode, Registry, Settings};
+use breakerbox::{Breaker, Bulkhead, Clock, ManualClock, Mode, Outcome, Registry, Settings};
 use breakerbox_admin::Admin;
 use breakerbox_admin::internals::{Limited, show_limits};
 use serde_json::{Value, json};
 
-use crate::support::{Site, call, dashboard_data};
+use crate::support::{Site, call, call_taking, dashboard_data};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -104,6 +104,118 @@ async fn an_outage_by_evidence_has_the_failures_that_were_evidence_and_no_older_
     let failed = search.snapshot().total_failures - 5;
     assert!(failed > 6);
     assert_eq!(site.outages("search").await[0][4], failed);
+}
+
+#[tokio::test]
+async fn an_outage_starts_with_the_failures_and_not_with_the_opening() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    for (seconds, good, bad) in [(30, 19, 1), (40, 0, 20)] {
+        for _ in 0..seconds {
+            call(&orders, good, bad);
+            site.pass(1).await;
+        }
+    }
+    let data = site.data("").await;
+    assert_eq!(data["breakers"][0]["sinceMs"], 36_000);
+    assert_eq!(data["outages"]["entries"][0]["lengthMs"], 40_000);
+}
+
+#[tokio::test]
+async fn a_hang_is_seen_while_it_lasts_and_its_outage_has_every_call_that_timed_out() {
+    let site = Site::start_with(Registry::builder().timed(true), |admin| admin).await;
+    let orders = site.registry.get("orders");
+    // A stream that outlasts it all is no sign of trouble.
+    let _stream = orders.try_acquire().unwrap();
+    site.pass(1).await;
+    site.pass(100).await;
+    assert!(site.data("").await["breakers"][0]["silence"].is_null());
+
+    // For 33 s calls hang, each until its timeout of 30 s.
+    let mut waiting = std::collections::VecDeque::new();
+    for second in 0..70 {
+        while waiting.front().is_some_and(|(due, _)| *due == second) {
+            let (_, permit): (_, breakerbox::Permit<'_>) = waiting.pop_front().unwrap();
+            permit.record(Outcome::Failure);
+        }
+        if second < 33 {
+            let admitted = (0..10).filter_map(|_| orders.try_acquire().ok());
+            waiting.extend(admitted.map(|permit| (second + 30, permit)));
+        } else {
+            call(&orders, 100, 0);
+        }
+        site.pass(1).await;
+        if second == 14 {
+            let silence = json!({"ms": 15_000, "waiting": 151});
+            assert_eq!(site.data("").await["breakers"][0]["silence"], silence);
+        }
+    }
+    // Failures that come later are not the outage's.
+    call(&orders, 100, 1);
+    site.pass(1).await;
+    let refused = orders.snapshot().total_rejected;
+    let expected = json!([[38, "failure rate", "probes succeeded", 1, 330, refused]]);
+    assert_eq!(site.outages("orders").await, expected);
+}
+
+#[tokio::test]
+async fn calls_that_usually_take_long_are_no_silence_until_they_take_twice_that() {
+    let site = Site::start_with(Registry::builder().timed(true), |admin| admin).await;
+    let polls = site.registry.get("polls");
+    call_taking(&polls, &site.clock, 30_000, Ok(()));
+    site.pass(1).await;
+    let _waiting = polls.try_acquire().unwrap();
+    for (seconds, silence) in [(59, Value::Null), (1, json!({"ms": 60_000, "waiting": 1}))] {
+        site.pass(seconds).await;
+        assert_eq!(site.data("").await["breakers"][0]["silence"], silence);
+    }
+}
+
+#[tokio::test]
+async fn a_disabled_breakers_uncounted_answers_are_no_silence() {
+    let site = Site::start_with(Registry::builder().timed(true), |admin| admin).await;
+    let orders = site.registry.get("orders");
+    orders.set_mode(Mode::Disabled);
+    site.pass(1).await;
+    let _waiting = orders.try_acquire().unwrap();
+    call(&orders, 100, 0);
+    site.pass(10).await;
+    assert!(site.data("").await["breakers"][0]["silence"].is_null());
+}
+
+#[tokio::test]
+async fn an_outage_has_the_refusals_of_the_limit_from_its_start_to_its_end() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    let (slots, count) = (Bulkhead::new(8).unwrap(), Arc::new(AtomicU64::new(100)));
+    let refused = Arc::clone(&count);
+    show_limits(&site.admin, move || {
+        let (slots, refusals) = (slots.clone(), refused.load(Relaxed));
+        [("orders".into(), Limited { slots, refusals })].into()
+    });
+    site.pass(1).await;
+    for (good, bad, refusals, seconds) in
+        [(0, 0, 30, 20), (0, 12, 7, 5), (3, 0, 0, 1), (9, 0, 50, 1)]
+    {
+        call(&orders, good, bad);
+        count.fetch_add(refusals, Relaxed);
+        site.pass(seconds).await;
+    }
+    let expected = json!([[25, "failure rate", "probes succeeded", 1, 10, 39]]);
+    assert_eq!(site.outages("orders").await, expected);
+}
+
+#[tokio::test]
+async fn the_bars_add_up_to_the_calls_after_a_late_sample() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    call(&orders, 6, 0);
+    site.clock.advance(Duration::from_millis(2990));
+    site.pass(0).await;
+    call(&orders, 30, 0);
+    site.clock.advance(Duration::from_millis(10));
+    let expected = json!([[3.0, 0.0, 0.0], [3.0, 0.0, 0.0], [30.0, 0.0, 0.0]]);
+    assert_eq!(site.points("orders", "").await, expected);
 }
 
 #[tokio::test]

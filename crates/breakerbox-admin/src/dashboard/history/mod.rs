@@ -3,6 +3,7 @@
 //! A thread samples the breakers once a second, and a listener notes where outages begin and end.
 //! Both tell the time by the registry's clock. `traffic` is locked before `outages`.
 
+mod late;
 mod outages;
 mod series;
 #[cfg(test)]
@@ -114,8 +115,8 @@ impl Shared {
         let mut traffic = lock(&self.traffic);
         let now = fleet::now(&self.registry);
         if now >= traffic.next_due() {
-            lock(&self.outages).refresh(&self.registry, &traffic, now);
             let limits = self.limits.get().map(|limits| limits()).unwrap_or_default();
+            lock(&self.outages).refresh(&self.registry, &traffic, &limits, now);
             traffic.record(&self.registry.breakers(), &limits, now);
         }
         traffic

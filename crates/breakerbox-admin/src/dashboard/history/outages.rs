@@ -1,7 +1,7 @@
-//! Outages: from a circuit's opening to its closing, however many rounds of probes lie between.
+//! Outages: from the trouble that opens a circuit to its closing, however many rounds of probes lie between.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,8 @@ use breakerbox::{Breaker, Reason, Registry, Snapshot};
 use jiff::Timestamp;
 
 use super::Traffic;
+use super::late::LateCalls;
+use crate::dashboard::Limited;
 use crate::reading::Status;
 
 pub(super) const KEPT_PER_BREAKER: usize = 20;
@@ -62,7 +64,9 @@ struct Record {
     /// Oldest first.
     outages: Vec<Outage>,
     /// Set while the latest outage goes on, or may yet.
-    watch: Option<Watch>,
+    watch: Option<Box<Watch>>,
+    /// When an outage that is over last took a call. The next cannot reach back before that.
+    settled: Duration,
 }
 
 struct Watch {
@@ -72,9 +76,11 @@ struct Watch {
     /// The totals up to which the outage has been charged.
     failures: u64,
     rejected: u64,
-    /// The failures before the streak that completed the evidence. Only the samples can tell how
-    /// many of them were evidence too.
-    failures_before_streak: Option<u64>,
+    /// Those of its limit.
+    refusals: Option<u64>,
+    /// The failures before those that the outage began with, until the next sample looks back.
+    earlier_failures: Option<u64>,
+    late: Option<LateCalls>,
 }
 
 impl Outages {
@@ -102,7 +108,13 @@ impl Outages {
                 return record.charge(&snapshot);
             }
             record.finish(None, now);
-            let streak = snapshot.consecutive_failures;
+            if let Some(end) = record.outages.last().and_then(|it| it.end) {
+                record.settled = record.settled.max(end.time);
+            }
+            let failed = match cause {
+                Some(Reason::FailureRate | Reason::SlowCallRate) => snapshot.failures,
+                _ => snapshot.consecutive_failures,
+            };
             record.outages.reserve_exact(1);
             record.outages.push(Outage {
                 id,
@@ -111,20 +123,18 @@ impl Outages {
                 cause,
                 end: None,
                 openings: 1,
-                failed: match cause {
-                    Some(Reason::FailureRate | Reason::SlowCallRate) => snapshot.failures,
-                    _ => streak,
-                },
+                failed,
                 refused: 0,
             });
-            record.watch = Some(Watch {
+            record.watch = Some(Box::new(Watch {
                 breaker: Identity::of(breaker),
                 opened: (began, cause),
                 failures: snapshot.total_failures,
                 rejected: snapshot.total_rejected,
-                failures_before_streak: (cause == Some(Reason::Evidence))
-                    .then(|| snapshot.total_failures.saturating_sub(streak)),
-            });
+                refusals: None,
+                earlier_failures: cause.map(|_| snapshot.total_failures.saturating_sub(failed)),
+                late: None,
+            }));
             if record.outages.len() > KEPT_PER_BREAKER {
                 record.drop_one();
             }
@@ -139,26 +149,48 @@ impl Outages {
     pub(super) fn end(&mut self, breaker: &Breaker, reason: Reason, now: Duration) {
         self.change(breaker.name(), |record| {
             if record.is_ongoing() && record.watches(breaker) {
-                record.charge(&breaker.snapshot());
+                let snapshot = breaker.snapshot();
+                record.charge(&snapshot);
                 record.finish(Some(reason), now);
+                if let Some(watch) = &mut record.watch {
+                    watch.late = LateCalls::at_closing(&snapshot, now);
+                }
             }
         });
     }
 
     /// Brings the counts up to date, and ends the outages whose end no transition will tell.
-    pub(super) fn refresh(&mut self, registry: &Registry, traffic: &Traffic, now: Duration) {
+    pub(super) fn refresh(
+        &mut self,
+        registry: &Registry,
+        traffic: &Traffic,
+        limits: &BTreeMap<String, Limited>,
+        now: Duration,
+    ) {
         let mut ended = Vec::new();
         for (name, record) in &mut self.by_name {
             let (Some(watch), Some(latest)) = (&mut record.watch, record.outages.last_mut()) else {
                 continue;
             };
-            if let Some(failures) = watch.failures_before_streak.take() {
-                latest.failed +=
-                    failures.saturating_sub(traffic.failures_when_calm(&watch.breaker));
+            watch.look_back(latest, traffic, record.settled);
+            if latest.end.is_none_or(|end| end.time >= traffic.sampled_at) {
+                watch.charge_limit(latest, limits.get(&**name));
             }
+            let breaker = registry.find(name).filter(|it| watch.breaker.is(it));
             if let Some(end) = latest.end {
-                record.watch.take_if(|_| !is_recent(end, now));
-            } else if let Some(breaker) = registry.find(name).filter(|it| watch.breaker.is(it)) {
+                if let Some((late, breaker)) = watch.late.take().zip(breaker) {
+                    let failed;
+                    (failed, watch.late) = late.advance(&breaker.snapshot(), now);
+                    if failed > 0 {
+                        latest.failed += failed;
+                        watch.failures += failed;
+                        record.settled = now;
+                    }
+                }
+                record
+                    .watch
+                    .take_if(|it| it.late.is_none() && !is_recent(end, now));
+            } else if let Some(breaker) = breaker {
                 let snapshot = breaker.snapshot();
                 record.charge(&snapshot);
                 if !Status::of(snapshot.state, snapshot.mode).rejects() {
@@ -255,6 +287,38 @@ impl Record {
         if let Some(index) = older.min_by_key(|index| self.outages[*index].length(Duration::MAX)) {
             self.outages.remove(index);
             self.outages.shrink_to_fit();
+        }
+    }
+}
+
+impl Watch {
+    /// Takes a new outage back to where the trouble began. A circuit may open long after that, as
+    /// when calls hang until they time out, and only the samples can tell.
+    fn look_back(&mut self, outage: &mut Outage, traffic: &Traffic, earliest: Duration) {
+        let Some(earlier_failures) = self.earlier_failures.take() else {
+            return;
+        };
+        let mut unrelated = match outage.cause {
+            Some(Reason::Evidence) => traffic.failures_when_calm(&self.breaker),
+            _ => earlier_failures,
+        };
+        if let Some(healthy) = traffic.last_healthy(&self.breaker)
+            && let Some(lead) = outage.began.checked_sub(healthy.time)
+            && healthy.time >= earliest
+        {
+            outage.began = healthy.time;
+            outage.at = outage.at.checked_sub(lead).unwrap_or(outage.at);
+            unrelated = unrelated.min(healthy.failures);
+            self.refusals = healthy.refusals;
+        }
+        outage.failed += earlier_failures.saturating_sub(unrelated);
+    }
+
+    fn charge_limit(&mut self, outage: &mut Outage, limit: Option<&Limited>) {
+        let refusals = limit.map(|it| it.refusals);
+        // A reload may put another limit in this one's place, with a lower count.
+        if let Some((now, before)) = refusals.zip(std::mem::replace(&mut self.refusals, refusals)) {
+            outage.refused += now.saturating_sub(before);
         }
     }
 }

@@ -65,7 +65,7 @@ fn breakers_that_are_idle_gone_or_too_many_have_no_series() {
         let charts = serde_json::json!([last, traffic.chart_of_all(Range::Minutes)]);
         (bytes.bytes_current, charts)
     };
-    assert!(sample(&breakers, false).0 < 2 * MB);
+    assert!(sample(&breakers, false).0 < 3 * MB);
     let (bytes, charts) = sample(&breakers, true);
     assert_eq!(bytes, 2880 * MAX_SERIES as i64);
     assert_eq!(charts[0]["points"], serde_json::json!([]));

@@ -13,10 +13,12 @@ use crate::dashboard::Limited;
 pub(super) const MAX_SERIES: usize = 10_000;
 /// A limit is said to be refusing for this many seconds after it has refused a call.
 const REFUSING_SECONDS: u64 = 5;
+/// A silence is worth a word from this long, and from twice the mean duration of a success.
+const SILENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Traffic {
     origin: Duration,
-    sampled_at: Duration,
+    pub(super) sampled_at: Duration,
     /// The whole seconds from the origin to the last sample.
     seconds: u64,
     all: Box<Series>,
@@ -35,8 +37,21 @@ struct Track {
     refusals: Option<u64>,
     refusing_until: u64,
     failures_when_calm: u64,
+    healthy: Option<Healthy>,
     /// Made at the first call.
     series: Option<Box<Series>>,
+}
+
+/// A breaker's totals at the end of the last second in which most of its calls succeeded, or in
+/// which none failed and no more were waiting than before. Any trouble began after it.
+#[derive(Clone, Copy)]
+pub(super) struct Healthy {
+    pub(super) time: Duration,
+    successes: u64,
+    pub(super) failures: u64,
+    /// Those of its limit.
+    pub(super) refusals: Option<u64>,
+    in_flight: u64,
 }
 
 impl Traffic {
@@ -72,9 +87,11 @@ impl Traffic {
         limits: &BTreeMap<String, Limited>,
         now: Duration,
     ) {
-        let elapsed = (now - std::mem::replace(&mut self.sampled_at, now)).as_secs_f32();
+        self.sampled_at = now;
         let seconds = self.seconds..(now - self.origin).as_secs();
         self.seconds = seconds.end;
+        // Not the time since the last sample: if that was late, a moment's burst would fill a second.
+        let elapsed = (seconds.end - seconds.start) as f32;
         let kept = self.tracks.values().filter(|it| it.series.is_some());
         let mut room = MAX_SERIES - kept.count();
         let mut all = None;
@@ -86,7 +103,7 @@ impl Traffic {
             });
             track.until = seconds.end;
             let refusals = limits.get(breaker.name()).map(|limit| limit.refusals);
-            let rates = track.advance(&breaker.snapshot(), refusals, elapsed);
+            let rates = track.advance(&breaker.snapshot(), refusals, elapsed, now);
             all = Some(all.map_or(rates, |all| plus(all, rates)));
             if track.series.is_none() && rates != [0.0; 3] {
                 match room.checked_sub(1) {
@@ -119,6 +136,20 @@ impl Traffic {
         track.is_some_and(|track| self.seconds < track.refusing_until)
     }
 
+    /// For how long calls have been piling up without any result, as they do when a dependency hangs.
+    pub(crate) fn silence_of(&self, breaker: &Breaker, snapshot: &Snapshot) -> Option<Duration> {
+        let healthy = self.last_healthy(&Identity::of(breaker))?;
+        let is_silent = totals(snapshot)[..2] == [healthy.successes, healthy.failures]
+            && in_flight(snapshot) > healthy.in_flight;
+        let success_time = snapshot.timings.as_ref()?.success_time;
+        let usual = success_time.div_f64(snapshot.total_successes.max(1) as f64);
+        Some(self.sampled_at - healthy.time).filter(|it| is_silent && *it >= SILENCE.max(2 * usual))
+    }
+
+    pub(super) fn last_healthy(&self, breaker: &Identity) -> Option<Healthy> {
+        self.tracks.get(breaker)?.healthy
+    }
+
     /// A breaker's failures at the last sample at which it was not gathering evidence.
     pub(super) fn failures_when_calm(&self, breaker: &Identity) -> u64 {
         (self.tracks.get(breaker)).map_or(0, |track| track.failures_when_calm)
@@ -127,7 +158,13 @@ impl Traffic {
 
 impl Track {
     /// Takes new totals, and returns the rates since the old ones.
-    fn advance(&mut self, snapshot: &Snapshot, refusals: Option<u64>, elapsed: f32) -> Rates {
+    fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        refusals: Option<u64>,
+        elapsed: f32,
+        now: Duration,
+    ) -> Rates {
         let before = std::mem::replace(&mut self.totals, totals(snapshot));
         let mut calls: [u64; 3] = std::array::from_fn(|kind| self.totals[kind] - before[kind]);
         // A reload may put another limit in this one's place, with a lower count.
@@ -139,12 +176,29 @@ impl Track {
         if snapshot.evidence == Some(0.0) || snapshot.state != State::Closed {
             self.failures_when_calm = snapshot.total_failures;
         }
+        let (in_flight, lost) = (in_flight(snapshot), calls[1] + calls[2]);
+        let is_piling_up = self.healthy.is_some_and(|it| in_flight > it.in_flight);
+        if calls[0] > lost || (lost == 0 && !is_piling_up) {
+            self.healthy = Some(Healthy {
+                time: now,
+                successes: snapshot.total_successes,
+                failures: snapshot.total_failures,
+                refusals,
+                in_flight,
+            });
+        }
         let mut rates = calls.map(|calls| calls as f32 / elapsed);
         if snapshot.mode == Mode::Disabled && calls[..2] == [0, 0] {
             rates[..2].fill(f32::NAN);
         }
         rates
     }
+}
+
+/// Only a timed breaker knows of any. A disabled one counts no results, so its calls would seem to hang.
+fn in_flight(snapshot: &Snapshot) -> u64 {
+    let timings = (snapshot.timings.as_ref()).filter(|_| snapshot.mode != Mode::Disabled);
+    timings.map_or(0, |it| it.in_flight)
 }
 
 fn totals(snapshot: &Snapshot) -> [u64; 3] {
