@@ -108,8 +108,9 @@ scene("a viewer who comes a minute late sees the outage, its length and its cost
   }
   const { notPermittedCalls } = await (await fetch(`${url}/actuator/circuitbreakers/orders`)).json();
   await page.goto(url);
-  await see(card(page, "orders"), /Outage of 40 s, ended 5\d s ago/);
-  const entry = new RegExp(`orders\\s+Lasted 40 s[\\d:]+\\s+failure rate1\\d\\d failed · ${notPermittedCalls} refused`);
+  // It opens 4 s into the 40, and probes every 5 s from then.
+  await see(card(page, "orders"), /Outage of 44 s, ended 5\d s ago/);
+  const entry = new RegExp(`orders\\s+Lasted 44 s[\\d:]+\\s+failure rate1\\d\\d failed · ${notPermittedCalls} refused`);
   assert.match(await page.locator("#outages li").textContent(), entry);
   for (const kind of ["succeeded", "failed", "rejected"]) {
     await card(page, "orders").locator(`path.${kind}[d^=M]`).waitFor();
@@ -121,7 +122,44 @@ scene("a viewer who comes a minute late sees the outage, its length and its cost
   await button(page, "1 h").click();
   await see(card(page, "orders"), "60 min ago");
   await button(page.locator("#outages"), "orders").click();
-  await see(page.locator("#details-outages"), "Lasted 40 s");
+  await see(page.locator("#details-outages"), "Lasted 44 s");
+});
+
+scene("a hang shows before any call has timed out", async (page, url) => {
+  await call(["billing", "orders"], 4, 0);
+  await advance(1000);
+  await cue("hang", { name: "orders" });
+  await advance(8000);
+  await page.goto(url);
+  await see(card(page, "orders"), "No answer for 8 s · 1 call waiting");
+  assert.equal(await page.title(), "1 circuit waiting · breakerbox");
+  assert.deepEqual(await names(page), ["orders", "billing"]);
+  await picture(page, "hang");
+  await call("orders", 1, 0);
+  await see(page, "All circuits closed");
+});
+
+scene("healthy breakers that are configured as metrics-only do not hide those in trouble", async (page, url) => {
+  for (const name of ["a", "b"]) await cue("metricsOnly", { name });
+  await call(["b", "c"], 7, 3);
+  await page.goto(url);
+  await reaches(page, "c", "CLOSED");
+  assert.deepEqual(await names(page), ["b", "c", "a"]);
+  await see(page, "3 breakers · 2 metrics only · 1 closed");
+});
+
+scene("while the connection is lost, the filter holds and the range is that of the charts", async (page, url) => {
+  await call(["billing", "orders"], 0, 10);
+  await page.goto(url);
+  await see(page, "Live");
+  await cue("stop");
+  await see(page, "These figures are from");
+  await page.getByLabel("Filter by name").fill("ord");
+  assert.deepEqual(await page.locator("#outages .name").allTextContents(), ["orders"]);
+  await button(page, "1 h").click();
+  assert.equal(await page.locator("#ranges [aria-pressed=true]").textContent(), "3 min");
+  await cue("resume");
+  await see(page.locator("#ranges [aria-pressed=true]"), "1 h");
 });
 
 scene("a disabled breaker has no figure for what it does not count", async (page, url) => {
@@ -264,15 +302,15 @@ scene("Back and reload keep the open card, the filter and the group", async (pag
 
 scene("names that differ look different, however long they are", async (page, url) => {
   const long = "payments.".repeat(20);
-  await call([`${long}eu`, `${long}us`, "a", "a ", "a\u200b"], 0, 10);
+  await call([`${long}eu`, `${long}us`, "a", "a ", "a b", "a\u00a0b", "a\u200b"], 0, 10);
   await page.goto(url);
   await reaches(page, "a", "OPEN");
-  assert.deepEqual(await names(page), ["a", '"a "', '"a\\u{200b}"', `${long}eu`, `${long}us`]);
+  assert.deepEqual(await names(page), ["a", '"a "', "a b", '"a\\u{a0}b"', '"a\\u{200b}"', `${long}eu`, `${long}us`]);
   for (const viewport of [DESKTOP, PHONE]) {
     await page.setViewportSize(viewport);
     const isCut = (name) => name.scrollWidth > name.clientWidth || name.scrollHeight > name.clientHeight;
     const all = await page.locator("main .name").all();
-    assert.deepEqual(await Promise.all(all.map((name) => name.evaluate(isCut))), Array(10).fill(false));
+    assert.deepEqual(await Promise.all(all.map((name) => name.evaluate(isCut))), Array(14).fill(false));
   }
 });
 

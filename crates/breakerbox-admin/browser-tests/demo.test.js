@@ -20,6 +20,7 @@ test("an overloaded service's card shows its limit until it is relieved, and its
   await button(page, "Overload search").click();
   await see(search, /In flight \d+ · [1-9][\d,]* refused limit \d+/);
   await see(search, "Limiting");
+  await see(page.locator("#subline"), "1 limiting");
   await search.locator("path.rejected[d^=M]").waitFor();
   await search.locator(".rates .succeeded dd:not(.idle)").waitFor();
   assert.equal(await search.getAttribute("data-status"), "CLOSED");

@@ -106,7 +106,7 @@ test("a fleet's votes, orders and store", async () => {
   for (const gateway of [a, b]) assert.deepEqual(await gateway.statuses("orders"), [500, 500, 503, 503]);
   await reaches(page, "orders", "OPEN");
   await see(card(page, "orders"), "Found down by 2 of 3 nodes");
-  await see(page.locator("#outages"), "fleet");
+  await see(page.locator("#outages"), "found down by other nodes");
   await see(other.locator("#outages"), "2 failed · 2 refused");
   await picture(page, "fleet");
 

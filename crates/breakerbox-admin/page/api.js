@@ -22,6 +22,7 @@
  * @property {number} [probeInMs]
  * @property {{open: number, nodes: number}} [agreement]
  * @property {{calls: number | null, inFlight: number, refusals: number, isLimiting: boolean}} [limit]
+ * @property {{ms: number, waiting: number}} [silence] Calls are piling up, and none has had a result.
  * @property {Chart} [chart] This and the last outage come only when they are asked for.
  * @property {Outage} [lastOutage]
  */

@@ -25,6 +25,7 @@ export class Card {
     setText(find(".state", card), STATUS_LABELS[breaker.status]);
     setText(find(".why", card), why(breaker));
     setText(find(".next", card), whatNext(breaker, fleet));
+    setText(find(".silence", card), silence(breaker));
     setText(find(".agreement", card), agreement(breaker));
     setText(find(".outage", card), lastOutage(breaker));
     this.#traffic.show(breaker.chart, breaker.status !== "DISABLED");
@@ -65,6 +66,11 @@ function whatNext(breaker, fleet) {
   if (status === "CLOSED") return limit?.isLimiting ? "Limiting" : "";
   if (!isOverruled(breaker)) return "As configured";
   return fleet?.storeReachable ? "Until reset" : "Until reset or restart";
+}
+
+/** @param {Breaker} breaker */
+function silence({ silence }) {
+  return silence ? `No answer for ${duration(silence.ms)} · ${counted(silence.waiting, "call")} waiting` : "";
 }
 
 /** @param {Breaker} breaker */

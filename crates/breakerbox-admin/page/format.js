@@ -21,7 +21,7 @@ const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "short", timeSt
  * @param {string} name
  */
 export function displayName(name) {
-  const visible = name.replace(/[\p{Cc}\p{Cf}]/gu, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
+  const visible = name.replace(/(?! )[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
   return name === "" || name !== visible.trim() ? `"${visible}"` : name;
 }
 

@@ -25,15 +25,28 @@ const GROUPS = [
 ];
 
 /**
- * Open circuits first, and closed ones that are limiting or near a limit before the rest. The server's
- * order, by name, settles ties.
+ * Open circuits first, then overruled ones, and of the others those in trouble, whatever mode they are
+ * configured with. The server's order, by name, settles ties.
  * @param {Breaker[]} breakers
  */
 export function byUrgency(breakers) {
   /** @param {Breaker} breaker */
-  const rank = ({ status, rules, limit }) =>
-    URGENCY.indexOf(status) + (status === "CLOSED" && !limit?.isLimiting && !rules.some(isNearLimit) ? 1 : 0);
+  const rank = (breaker) => {
+    const { status, rules, limit, silence } = breaker;
+    if (status.endsWith("OPEN") || isOverruled(breaker)) return URGENCY.indexOf(status);
+    return URGENCY.length + (silence || limit?.isLimiting || rules.some(isNearLimit) ? 0 : 1);
+  };
   return breakers.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/**
+ * Those whose names have the filter's text in them, in any case.
+ * @template {{name: string}} Named
+ * @param {Named[]} all
+ */
+export function filterByName(all) {
+  const wanted = option("filter")?.trim().toLowerCase() ?? "";
+  return all.filter(({ name }) => name.toLowerCase().includes(wanted));
 }
 
 export class Grid {
@@ -72,8 +85,7 @@ export class Grid {
   show(breakers, fleet) {
     const filter = option("filter") ?? "";
     if (this.filter.value !== filter) this.filter.value = filter;
-    const wanted = filter.trim().toLowerCase();
-    const named = breakers.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const named = filterByName(breakers);
     const groups = GROUPS.map(([, has]) => named.filter(has));
     const group = Math.max(0, GROUPS.findIndex(([label]) => label.toLowerCase() === option("show")));
     [...find("#groups").children].forEach((button, index) => {

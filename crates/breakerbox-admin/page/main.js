@@ -6,7 +6,7 @@ import { Connection } from "./connection.js";
 import { Details } from "./details.js";
 import { find, hasFocus, keepFocus, reveal, setText } from "./dom.js";
 import { counted, moment, number } from "./format.js";
-import { Grid, byUrgency } from "./grid.js";
+import { Grid, byUrgency, filterByName } from "./grid.js";
 import { Notice } from "./notice.js";
 import { Orders } from "./orders.js";
 import { OutageList } from "./outages.js";
@@ -96,7 +96,9 @@ function drawBoard(data, isLive) {
   grid.show(breakers, data?.fleet ?? null);
   showSwitches(data?.switches ?? [], connection.poll);
 
-  const { entries = [], omitted = 0 } = data?.outages ?? {};
+  // The server filters them too, but its last answer may be for another filter.
+  const entries = filterByName(data?.outages.entries ?? []);
+  const omitted = entries.length === data?.outages.entries.length ? data.outages.omitted : 0;
   const none = !isLive ? "Not known while the connection is lost." : option("filter")?.trim() ? "None match the filter." : "None.";
   const more = omitted > 0 ? `${number(omitted)} more in their breakers' details.` : "";
   outages.show(entries, entries.length === 0 ? none : more);

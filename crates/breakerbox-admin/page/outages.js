@@ -69,7 +69,7 @@ function fill(item, outage) {
   setText(find("time", item), moment(at));
   find("time", item).setAttribute("datetime", new Date(at).toISOString());
   setText(find(".to", item), end ? `Lasted ${length(outage)}` : `Ongoing, ${duration(outage.lengthMs)}`);
-  const story = [cause];
+  const story = [cause === "fleet" ? "found down by other nodes" : cause];
   if (openings > 1) story.push(`opened ${number(openings)} times`);
   if (end && end.reason !== "probes succeeded") story.push(`ended: ${end.reason}`);
   setText(find(".reason", item), story.join(" · "));

@@ -1,6 +1,5 @@
 // What is read from across the room: the verdict, a tile for each breaker, and all traffic.
 
-import { option } from "./address.js";
 import { find, make, rebuildOnChange, setText } from "./dom.js";
 import { STATUS_LABELS, counted, number } from "./format.js";
 import { Traffic } from "./traffic.js";
@@ -27,17 +26,23 @@ export class Overview {
   show(breakers, chart) {
     /** @type {Map<Status, number>} */
     const counts = new Map();
-    for (const { status } of breakers) counts.set(status, (counts.get(status) ?? 0) + 1);
-    const [status, headline] = verdict(counts, breakers.length);
+    for (const status of /** @type {Status[]} */ (Object.keys(STATUS_LABELS))) {
+      const count = breakers.filter((breaker) => breaker.status === status).length;
+      if (count > 0) counts.set(status, count);
+    }
+    const [status, headline] = verdict(counts, breakers);
     find("#overview").dataset.status = status;
     setText(find("#headline"), headline);
     const parts = [...counts].map(([status, count]) => `${number(count)} ${STATUS_LABELS[status].toLowerCase()}`);
-    setText(find("#subline"), [counted(breakers.length, "breaker"), ...(counts.size > 1 ? parts : [])].join(" · "));
+    const limiting = breakers.filter(({ limit }) => limit?.isLimiting).length;
+    const subline = [counted(breakers.length, "breaker"), ...(counts.size > 1 ? parts : [])];
+    setText(find("#subline"), [...subline, ...(limiting > 0 ? [`${number(limiting)} limiting`] : [])].join(" · "));
     showMosaic(breakers.slice(0, MAX_TILES).map(({ status }) => status));
     const disabled = counts.get("DISABLED") ?? 0;
     this.#traffic.show(chart, disabled === 0 || disabled < breakers.length);
     setText(find("#uncounted"), disabled > 0 ? `Without the calls of ${counted(disabled, "disabled breaker")}` : "");
-    const range = option("range") === "hour" ? "hour" : "";
+    // What is drawn, which is not what was asked for while the connection is lost.
+    const range = chart?.slotSeconds === 60 ? "hour" : "";
     for (const button of this.#ranges) button.ariaPressed = String(button.value === range);
     return headline;
   }
@@ -45,18 +50,20 @@ export class Overview {
 
 /**
  * @param {Map<Status, number>} counts
- * @param {number} total
+ * @param {Breaker[]} breakers
  * @returns {[Status, string]}
  */
-function verdict(counts, total) {
+function verdict(counts, breakers) {
   /** @param {Status[]} statuses */
   const count = (...statuses) => statuses.reduce((sum, status) => sum + (counts.get(status) ?? 0), 0);
   const open = count("OPEN", "FORCED_OPEN");
   const overruled = count("DISABLED", "METRICS_ONLY");
   if (open > 0) return ["OPEN", `${counted(open, "circuit")} open`];
   if (count("HALF_OPEN") > 0) return ["HALF_OPEN", `${counted(count("HALF_OPEN"), "circuit")} probing`];
+  const silent = breakers.filter(({ silence }) => silence).length;
+  if (silent > 0) return ["HALF_OPEN", `${counted(silent, "circuit")} waiting`];
   if (overruled > 0) return ["DISABLED", `${counted(overruled, "circuit")} held closed`];
-  return total === 0 ? ["DISABLED", "No breakers yet"] : ["CLOSED", "All circuits closed"];
+  return breakers.length === 0 ? ["DISABLED", "No breakers yet"] : ["CLOSED", "All circuits closed"];
 }
 
 /** @param {Status[]} statuses */

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use breakerbox::{ManualClock, Mode, Registry, Settings};
+use breakerbox::{ManualClock, Mode, OwnedPermit, Registry, Settings};
 use breakerbox_admin::Admin;
 use hyper::service::Service;
 use serde::Deserialize;
@@ -33,6 +33,10 @@ enum Cue {
         good: u64,
         bad: u64,
     },
+    /// Starts a call that never ends.
+    Hang {
+        name: String,
+    },
     Advance {
         ms: u64,
     },
@@ -47,6 +51,7 @@ struct Scene {
     clock: ManualClock,
     registry: Registry,
     admin: Admin,
+    hanging: Vec<OwnedPermit>,
     address: SocketAddr,
     server: Option<JoinHandle<()>>,
 }
@@ -54,12 +59,14 @@ struct Scene {
 impl Scene {
     fn new(token: &str, viewer: &str) -> Self {
         let clock = ManualClock::new();
-        let registry = Registry::builder().clock(clock.clone()).build().unwrap();
+        let registry = Registry::builder().clock(clock.clone()).timed(true);
+        let registry = registry.build().unwrap();
         let admin = with_tokens(Admin::builder(registry.clone()), token, viewer);
         Self {
             clock,
             registry,
             admin: admin.build().unwrap(),
+            hanging: Vec::new(),
             address: any_port(),
             server: None,
         }
@@ -103,6 +110,10 @@ async fn act(State(scene): Stage, cue: String) -> String {
             for name in names {
                 call(&scene.registry.get(&name), good, bad);
             }
+        }
+        Cue::Hang { name } => {
+            let permit = scene.registry.get(&name).try_acquire_owned().unwrap();
+            scene.hanging.push(permit);
         }
         Cue::Advance { ms } => {
             scene.clock.advance(Duration::from_millis(ms));
