@@ -1,5 +1,8 @@
 //! A limit on extra attempts, so that an outage does not multiply traffic.
 
+// Unlike gRPC's retry throttling this charges only extra attempts, so a dependency that fails
+// steadily still gets its share of them. An attempt that is rejected gets its token back.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -5,6 +5,10 @@
 //! that rate cancel out. Weights are whole numbers of small parts, which makes a batch of successes
 //! weigh exactly what they would one by one.
 
+// False alarms: at the threshold 0.5 and the limit n, calls that fail with probability p = 1 − q
+// open the circuit after (((q/p)ⁿ − 1) × q / (q − p) − n) / (q − p) calls on average. So at 5%,
+// each step of the limit makes that 19 times rarer.
+
 use std::time::Duration;
 
 use crate::Settings;

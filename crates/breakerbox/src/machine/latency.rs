@@ -1,5 +1,8 @@
 //! How long the dependency's calls usually take, and what that says of a call that was dropped.
 
+// The usual duration is the third longest of the samples, or at first the longest or the second
+// longest. They are taken about 20 times a second, so that other successes write nothing shared.
+
 use std::time::Duration;
 
 use crate::clock::saturating_nanos;

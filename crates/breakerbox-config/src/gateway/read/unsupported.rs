@@ -3,6 +3,8 @@
 //! One that would keep somebody or something out is an error, and any other a warning, until
 //! `breakerbox.ignore-settings` lists it.
 
+// What a file spends many keys on, such as tracing, is one row in `topics`.
+
 mod topics;
 
 use crate::Severity::{self, Error, Warning};

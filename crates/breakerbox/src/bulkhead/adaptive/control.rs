@@ -1,5 +1,12 @@
 //! The limit's decisions, as plain data with time as an argument. All times are seconds.
 
+// Results are averaged over rounds of 8 to 200, more where latency varies more. `watch` decides
+// when a limit begins, `limited` moves it after each round, and `hang` covers calls that never end.
+//
+// Netflix's concurrency-limits, Envoy's adaptive concurrency filter, failsafe-go and Uber's
+// Cinnamon all adapt a limit to latency. Cinnamon also checks whether more calls brought more
+// throughput.
+
 use super::hang::Hang;
 use super::limited::Limited;
 use super::tally::Tally;

@@ -1,5 +1,9 @@
 //! With a limit in force: keeping the queue short, and testing what the usual latency really is.
 
+// Each round the limit becomes the concurrency at which calls would take `TARGET` usual latencies,
+// plus `SLACK`. Once calls have timed out, it aims no higher than half of the timeout. After
+// failures it falls to the concurrency that succeeded, and grows in small steps.
+
 use super::tally::{MIN_ROUND, Tally};
 use super::usual::{SLACK, TARGET, Usual};
 
