@@ -196,3 +196,16 @@ async fn a_rejected_breaker_service_keeps_its_reservation_until_it_is_dropped() 
     drop(rejected);
     soon(service.oneshot(true)).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_readiness_is_reported_whichever_limit_ends_it() {
+    for deadline in [TIMEOUT, TIMEOUT * 10] {
+        let pipeline = Pipeline::builder().timeout(TIMEOUT).deadline(deadline);
+        let pipeline = pipeline.build().unwrap();
+        let layer = PipelineLayer::new(pipeline.clone(), |_| None);
+        let layer = layer.keyed(Registry::new(), |_: &bool| "busy");
+        let result = layer.layer(limited(0)).oneshot(true).await;
+        assert!(result.unwrap_err().is::<TimedOut>());
+        assert_eq!(pipeline.timeout().unwrap().snapshot().timed_out, 1);
+    }
+}

@@ -94,7 +94,7 @@ pub enum GiveUpReason {
     Budget,
     /// The wait would outlast `give_up_after`, `max_retry_after` or the deadline.
     Time,
-    /// The circuit would still be open, or the request cannot be sent again.
+    /// The circuit would still be open, a policy has refused the retry, or the request cannot be sent again.
     NotRepeatable,
 }
 

@@ -16,7 +16,7 @@ pub struct RetrySnapshot {
     pub failed_with_retry: u64,
     /// Attempts after the first, counted when their wait begins.
     pub retries: u64,
-    /// Failed calls whose last result called for another attempt.
+    /// Failed calls that needed another attempt, and got none or had it refused.
     pub gave_up: u64,
 }
 

@@ -75,29 +75,38 @@ impl<'a> Progress<'a> {
     ) -> Option<Duration> {
         self.credit_budget(finish);
         let Some(delay) = self.wanted_delay(finish) else {
-            let is_success =
-                matches!(finish, Finish::Judged(it, _) if it.outcome == Outcome::Success);
-            self.count_call(if is_success { SUCCESSFUL } else { FAILED });
+            match finish {
+                Finish::Judged(it, _) if it.outcome == Outcome::Success => {
+                    self.count_call(SUCCESSFUL);
+                }
+                // The result before it called for this attempt.
+                Finish::NotMade { .. } if self.retries > 0 => {
+                    self.give_up(finish, GiveUpReason::NotRepeatable);
+                }
+                _ => self.count_call(FAILED),
+            }
             return None;
         };
-        let (attempt, cause) = (self.retries.saturating_add(1), finish.cause());
-        let reporter = &self.policy.reporter;
         if let Some(reason) = self.obstacle(finish, delay, now, may_repeat) {
-            self.count_call(FAILED);
-            reporter.report(GAVE_UP, || PolicyEventKind::GaveUp {
-                attempt,
-                cause,
-                reason,
-            });
+            self.give_up(finish, reason);
             return None;
         }
         self.retries += 1;
-        reporter.report(RETRIES, || PolicyEventKind::Retry {
-            attempt,
+        (self.policy.reporter).report(RETRIES, || PolicyEventKind::Retry {
+            attempt: self.retries,
             delay,
-            cause,
+            cause: finish.cause(),
         });
         Some(delay)
+    }
+
+    fn give_up(&self, finish: Finish, reason: GiveUpReason) {
+        self.count_call(FAILED);
+        (self.policy.reporter).report(GAVE_UP, || PolicyEventKind::GaveUp {
+            attempt: self.retries.saturating_add(1),
+            cause: finish.cause(),
+            reason,
+        });
     }
 
     /// What rules out another attempt. If nothing does, it has been paid for.

@@ -302,3 +302,23 @@ fn a_name_has_a_limit() {
             .all(|error| error.unwrap().setting() == "name")
     );
 }
+
+#[test]
+fn a_call_whose_retry_is_refused_has_given_up() {
+    let (clock, heard) = (ManualClock::new(), Heard::default());
+    let limiter = RateLimiter::builder(Rate::per_second(1)).clock(clock);
+    let pipeline = Pipeline::builder().retry(retry(3).build().unwrap());
+    let pipeline = pipeline.rate_limiter(limiter.build().unwrap());
+    let pipeline = pipeline.build_blocking().unwrap();
+    let retry = pipeline.retry().unwrap();
+    retry.on_event(heard.listener());
+    assert_eq!(pipeline.run(down), Err(Error::Inner(())));
+    // A first attempt that is refused calls for no other.
+    assert!(matches!(pipeline.run(down), Err(Error::Rejected(_))));
+    let expected = [
+        "retrying in 5ms after attempt 1 (failure)",
+        "giving up after attempt 2 (rate limited): not repeatable",
+    ];
+    assert_eq!(heard.take(), expected);
+    assert_eq!(totals(retry), [0, 0, 1, 1, 1, 1]);
+}

@@ -89,7 +89,10 @@ where
         };
         let kind = TimedOutKind::Attempt;
         let in_time = Alarm::after(self.timer(), limit).limit(ready).await;
-        in_time.unwrap_or(Err(TimedOut { kind, limit }))
+        in_time.unwrap_or_else(|| {
+            let (timed_out, timeout) = (TimedOut { kind, limit }, self.pipeline.timeout());
+            Err(timeout.map_or(timed_out, |timeout| timeout.report(timed_out)))
+        })
     }
 
     /// How a breaker would reject an attempt now, if one would.
