@@ -107,6 +107,8 @@ pub(super) struct Published {
 struct Total {
     last_read: u64,
     published: u64,
+    /// Whether this round has read it.
+    is_seen: bool,
 }
 
 impl Published {
@@ -127,7 +129,7 @@ impl Published {
         });
         let total = self.counters.entry(key).or_default();
         total.published += value.checked_sub(total.last_read).unwrap_or(value);
-        total.last_read = value;
+        (total.last_read, total.is_seen) = (value, true);
         counter.absolute(total.published);
     }
 
@@ -168,8 +170,13 @@ impl Published {
         known
     }
 
-    /// Or an evicted breaker would read open for ever.
+    /// Or an evicted breaker would read open for ever, and lose its first calls when it is back.
     fn retire_unseen(&mut self) {
+        for total in self.counters.values_mut() {
+            if !std::mem::take(&mut total.is_seen) {
+                total.last_read = 0;
+            }
+        }
         self.gauges.retain(|key, is_seen| {
             if !*is_seen {
                 // States are added up, and one NaN would spoil the sum.

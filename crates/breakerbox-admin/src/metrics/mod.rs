@@ -8,7 +8,7 @@ mod text;
 use std::sync::Arc;
 
 use breakerbox::internals::fleet;
-use breakerbox::internals::report::Figures;
+use breakerbox::internals::report::{Figures, breaker_id};
 use breakerbox::{Breaker, Observable, Registry};
 
 use crate::reading::{Reading, Status, percent};
@@ -63,15 +63,47 @@ fn write_all(metrics: &mut Metrics, registry: &Registry, collectors: &[Collector
     }
 }
 
-/// The registry's, and those of `watched` whose names are not taken.
+/// One reading for each name, of the registry's breakers and those of `watched`.
 fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
     let mut breakers = registry.breakers();
     if !watched.is_empty() {
         breakers.extend(watched);
-        breakers.sort_by(|a, b| a.name().cmp(b.name()));
-        breakers.dedup_by(|a, b| a.name() == b.name());
+        breakers.sort_by(|a, b| (a.name(), breaker_id(a)).cmp(&(b.name(), breaker_id(b))));
+        breakers.dedup_by_key(|breaker| breaker_id(breaker));
     }
-    breakers.into_iter().map(Reading::of).collect()
+    let mut readings = Vec::from_iter(breakers.into_iter().map(Reading::of));
+    readings.dedup_by(|other, kept| {
+        let is_namesake = other.name() == kept.name();
+        if is_namesake {
+            merge(kept, other);
+        }
+        is_namesake
+    });
+    readings
+}
+
+/// Adds up the totals. The state and the window are those of the one that is worse off.
+fn merge(kept: &mut Reading, other: &mut Reading) {
+    let trouble = |it: &Reading| {
+        let status = it.status();
+        (status.is_tripped(), status.rejects(), it.snapshot.failures)
+    };
+    if trouble(other) > trouble(kept) {
+        std::mem::swap(kept, other);
+    }
+    let (sum, more) = (&mut kept.snapshot, &other.snapshot);
+    sum.total_successes += more.total_successes;
+    sum.total_failures += more.total_failures;
+    sum.total_ignored += more.total_ignored;
+    sum.total_rejected += more.total_rejected;
+    // The durations of only some of the calls would give a wrong mean.
+    sum.timings = sum.timings.zip(more.timings).map(|(mut sum, more)| {
+        sum.in_flight += more.in_flight;
+        sum.success_time = sum.success_time.saturating_add(more.success_time);
+        sum.failure_time = sum.failure_time.saturating_add(more.failure_time);
+        sum.ignored_time = sum.ignored_time.saturating_add(more.ignored_time);
+        sum
+    });
 }
 
 fn write_states(metrics: &mut Metrics, readings: &[Reading]) {

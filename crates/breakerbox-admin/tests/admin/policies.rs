@@ -109,6 +109,37 @@ async fn one_name_is_one_series_and_nothing_counts_twice() {
 }
 
 #[tokio::test]
+async fn a_breaker_is_not_hidden_by_another_of_its_name() {
+    let keyed = |registry| Pipeline::builder().build_keyed_blocking(registry).unwrap();
+    let timed = || Registry::builder().clock(ManualClock::new()).timed(true);
+    let [reads, writes] = [timed(), timed()].map(|it| keyed(it.build().unwrap()));
+    let site = Site::start_with(Registry::builder(), |admin| {
+        (admin.watch(reads.clone()).watch(writes.clone())).watch(writes.clone())
+    });
+    let site = site.await;
+    for (name, good, bad) in [("a", &reads, &writes), ("b", &writes, &reads)] {
+        _ = good.get(name).run(|| Ok::<_, ()>(()));
+        _ = bad.get(name).run(|| Ok::<_, ()>(()));
+        while !matches!(
+            bad.get(name).run(|| Err::<(), _>(())),
+            Err(breakerbox::Error::Rejected(_))
+        ) {}
+        let lines = [
+            format!(r#"state{{name="{name}",state="open"}} 1"#),
+            format!(r#"state{{name="{name}",state="closed"}} 0"#),
+            format!(r#"calls_seconds_count{{kind="successful",name="{name}"}} 2"#),
+            format!(r#"calls_seconds_sum{{kind="successful",name="{name}"}} 0"#),
+            format!(r#"not_permitted_calls_total{{kind="not_permitted",name="{name}"}} 1"#),
+        ];
+        let (scrape, lines) = (
+            site.get("/metrics").await.text,
+            lines.each_ref().map(|it| &**it),
+        );
+        assert_lines(&scrape, "resilience4j_circuitbreaker_", &lines);
+    }
+}
+
+#[tokio::test]
 async fn a_keyed_pipeline_has_the_series_of_the_keys_that_are_kept() {
     let registry = Registry::builder().capacity(3).build().unwrap();
     let hosts = everything(&ManualClock::new())
@@ -224,9 +255,13 @@ mod facade {
             &[r#"in_flight_calls{name="a"} NaN"#],
         );
 
+        (0..5).for_each(|_| call());
+        publish(&mut publisher, &recorder);
+        // This time it is back before it is missed.
+        registry.remove("a");
         call();
         let lines = [
-            r#"calls_total{kind="permitted",name="a"} 4"#,
+            r#"calls_total{kind="permitted",name="a"} 9"#,
             r#"in_flight_calls{name="a"} 0"#,
         ];
         assert_lines(

@@ -2,7 +2,7 @@
 
 pub use crate::report::observe::{Figures, Limit, Observed};
 pub use crate::report::{PolicyListener, Reporter, Reports};
-use crate::{ConfigError, Hedge, Observable, PipelineBuilder, RetryBudget, Timeout};
+use crate::{Breaker, ConfigError, Hedge, Observable, PipelineBuilder, RetryBudget, Timeout};
 
 /// Has all pipelines from this builder and its clones share their totals and listeners.
 ///
@@ -21,6 +21,11 @@ pub fn policies_of(builder: &PipelineBuilder) -> &dyn Observable {
 /// Adds a listener to those policies.
 pub fn listen(builder: &PipelineBuilder, listener: &PolicyListener) {
     builder.policies.listen(listener);
+}
+
+/// The same for clones, and for no other breaker that is alive.
+pub fn breaker_id(breaker: &Breaker) -> usize {
+    std::sync::Arc::as_ptr(breaker.circuit.shared()).addr()
 }
 
 /// For replacing it with that of the hedge before a reload.
