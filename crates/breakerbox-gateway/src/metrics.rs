@@ -1,7 +1,7 @@
 //! The gateway's own counters, and its routes' policies, for the admin port.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -151,6 +151,7 @@ pub(crate) struct Metrics {
     census: Option<Box<Census>>,
     reloads_applied: AtomicU64,
     reloads_rejected: AtomicU64,
+    last_reload_rejected: AtomicBool,
 }
 
 impl Metrics {
@@ -190,6 +191,7 @@ impl Metrics {
             &self.reloads_rejected
         };
         count.fetch_add(1, Relaxed);
+        self.last_reload_rejected.store(!is_applied, Relaxed);
     }
 
     pub(crate) fn collect(&self, out: &mut breakerbox_admin::Metrics) {
@@ -260,6 +262,11 @@ impl Metrics {
             &[("result", "rejected")],
             self.reloads_rejected.load(Relaxed),
         );
+        let mut family = out.gauge(
+            "breakerbox_gateway_last_reload_rejected",
+            "1 from a reload that is rejected until one is applied.",
+        );
+        family.sample(&[], self.last_reload_rejected.load(Relaxed).into());
     }
 }
 

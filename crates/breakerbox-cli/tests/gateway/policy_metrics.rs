@@ -131,3 +131,39 @@ fn a_card_shows_a_fixed_limit_and_its_refusals() {
         );
     }
 }
+
+#[test]
+fn the_timeout_of_forward_auth_is_named_after_its_breaker() {
+    let (auth, upstream) = (Upstream::hanging(), Upstream::ok());
+    let filter =
+        format!("{{name: ForwardAuth, args: {{uri: '{auth}', name: sso, timeout: 50ms}}}}");
+    let gateway = Gateway::start(route(&upstream, &filter));
+    assert_eq!(gateway.get("/").status(), 503);
+    gateway.reload(route(&upstream, &format!("{filter}, Retry=1")));
+    assert_eq!(gateway.get("/").status(), 503);
+    let timeouts = |name| {
+        total(
+            &gateway,
+            "resilience4j_timelimiter_calls_total",
+            name,
+            "timeout",
+        )
+    };
+    assert_eq!(["sso", "r"].map(timeouts), [2, 0]);
+}
+
+#[test]
+fn a_rejected_reload_shows_until_one_is_applied() {
+    let yaml = route("no://op", "");
+    let gateway = Gateway::start(&yaml);
+    let shows = |value| {
+        let line = format!("\nbreakerbox_gateway_last_reload_rejected {value}\n");
+        gateway.admin("/metrics", &[]).text().contains(&line)
+    };
+    assert!(shows(0));
+    gateway.rewrite("a: [");
+    gateway.wait_for_log("reload rejected", 1);
+    assert!(shows(1));
+    gateway.reload(&yaml);
+    assert!(shows(0));
+}

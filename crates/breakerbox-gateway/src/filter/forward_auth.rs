@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use breakerbox::{Breaker, Registry};
+use breakerbox::{Breaker, Registry, Timeout};
 use breakerbox_config::gateway::filter::forward_auth::ForwardAuth as Spec;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
-use super::chain::{Context, Next, Running, Wrap};
+use super::chain::{Context, Next, Running, Wrap, timeout};
 use super::handover::Handover;
 use crate::exchange::hop_by_hop::remove_where;
 use crate::exchange::{
     Admitted, Answer, Exchange, Failure, FailureKind, Reply, ReplyBody, Request, RequestBody,
-    Statuses, Witnesses, forwarded, path, within,
+    Statuses, Witnesses, forwarded, path, within_timeout,
 };
+use crate::metrics::RoutePolicies;
 use crate::upstream::Service;
 
 /// A longer body is left out of the reply.
@@ -29,6 +30,7 @@ pub(super) struct ForwardAuth {
     spec: Spec,
     service: Service,
     breaker: Breaker,
+    timeout: Option<Timeout>,
     statuses: Statuses,
     witnesses: Arc<Witnesses>,
 }
@@ -41,6 +43,13 @@ impl Wrap for ForwardAuth {
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
         self.breaker = handover.registry.get(&self.spec.breaker);
         handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
+        if let Some(timeout) = &mut self.timeout {
+            handover.keep_totals(&self.spec.breaker, timeout);
+        }
+    }
+
+    fn list_policies(&self, policies: &mut RoutePolicies) {
+        policies.timeouts.extend(self.timeout.clone());
     }
 }
 
@@ -50,6 +59,7 @@ impl ForwardAuth {
             spec: spec.clone(),
             service,
             breaker: registry.get(&spec.breaker),
+            timeout: timeout(Some(spec.timeout)),
             statuses: Statuses::default(),
             witnesses: Arc::default(),
         }
@@ -112,8 +122,8 @@ impl ForwardAuth {
             };
             Ok(reply)
         };
-        let limit = Some(self.spec.timeout);
-        let mut answer = within(&exchange, limit, FailureKind::ResponseTimeout, call).await;
+        let (timeout, kind) = (self.timeout.as_ref(), FailureKind::ResponseTimeout);
+        let mut answer = within_timeout(&exchange, timeout, kind, call).await;
         admitted.judge(&self.statuses, &mut answer);
         if let Err(failure) = &mut answer {
             let cause = failure.detail.take().map(|it| format!(": {it}"));

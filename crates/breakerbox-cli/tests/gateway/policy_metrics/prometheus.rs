@@ -1,10 +1,13 @@
-//! The files in `examples/monitoring`, against a Prometheus that scrapes the demo.
+//! The files in `examples/monitoring`, against a Prometheus that scrapes the demo and a program.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
+use breakerbox::{Pipeline, Registry};
+use breakerbox_admin::Admin;
 use serde_json::Value;
 
 use crate::support::{Wire, command, wait_until};
@@ -72,6 +75,29 @@ fn dashboard_queries() -> Vec<String> {
     queries.map(fill).collect()
 }
 
+/// The admin port of a program whose calls pass their deadline, which a gateway does not have.
+async fn start_program() -> SocketAddr {
+    let pipeline = Pipeline::builder().name("late");
+    let pipeline = pipeline
+        .deadline(Duration::from_millis(100))
+        .build()
+        .unwrap();
+    let admin = Admin::builder(Registry::new()).watch(pipeline.clone());
+    let admin = admin.build().unwrap();
+    let server = admin
+        .bind(SocketAddr::from(([127, 0, 0, 1], 0)))
+        .await
+        .unwrap();
+    let address = server.local_addr();
+    tokio::spawn(server.serve());
+    tokio::spawn(async move {
+        loop {
+            _ = pipeline.run(std::future::pending::<Result<(), ()>>).await;
+        }
+    });
+    address
+}
+
 #[test]
 #[ignore = "needs Prometheus; .ci/prometheus runs it"]
 fn every_panel_and_alert_has_data() {
@@ -86,11 +112,17 @@ fn every_panel_and_alert_has_data() {
         post(admin, "/dashboard/switch", "application/json", &body);
     }
 
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let program = runtime.block_on(start_program());
+
     let folder = tempfile::tempdir().unwrap();
     let config = format!(
         "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\n\
          rule_files: ['{FILES}/alerts.yml']\n\
-         scrape_configs: [{{job_name: demo, static_configs: [{{targets: ['{admin}']}}]}}]"
+         scrape_configs: [{{job_name: demo, static_configs: [{{targets: ['{admin}', '{program}']}}]}}]"
     );
     fs::write(folder.path().join("prometheus.yml"), config).unwrap();
     let address = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
@@ -118,7 +150,7 @@ fn every_panel_and_alert_has_data() {
         figure.to_owned()
     };
     queries.extend(items(&rules["data"]["groups"][0]["rules"]).map(without_threshold));
-    for alert in ["CircuitOpen", "CallsTimingOut"] {
+    for alert in ["CircuitOpen", "CallsTimingOut", "DeadlinesPassing"] {
         queries.push(format!(r#"ALERTS{{alertname="{alert}"}}"#));
     }
     assert!(queries.len() > 30, "{queries:?}");
