@@ -148,7 +148,12 @@ fn token(launcher: &Launcher, length: Length) -> Result<bool> {
     (proxies[0].header, proxies[1].header) = (Some(header.clone()), Some(header));
     let [_, _, to_none] = compare(&proxies, Client::Http1, length)?;
     println!("\nratio of requests per CPU second");
-    Ok(report("with a token to without", to_none, "at least 0.85", to_none >= 0.85))
+    Ok(report(
+        "with a token to without",
+        to_none,
+        "at least 0.85",
+        to_none >= 0.85,
+    ))
 }
 
 fn traefik(launcher: &Launcher, length: Length) -> Result<bool> {

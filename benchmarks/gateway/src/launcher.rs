@@ -100,8 +100,13 @@ impl Launcher {
     pub fn make_token(&self) -> Result<String> {
         self.openssl("genpkey -algorithm RSA -out issuer.pem")?;
         self.openssl("pkey -in issuer.pem -pubout -out issuer.pub")?;
-        let claims = format!(r#"{{"sub":"42","exp":32503680000,"more":"{}"}}"#, "x".repeat(288));
-        let text = [r#"{"alg":"RS256"}"#, &claims].map(|it| BASE64.encode(it)).join(".");
+        let claims = format!(
+            r#"{{"sub":"42","exp":32503680000,"more":"{}"}}"#,
+            "x".repeat(288)
+        );
+        let text = [r#"{"alg":"RS256"}"#, &claims]
+            .map(|it| BASE64.encode(it))
+            .join(".");
         fs::write(self.folder.join("unsigned"), &text)?;
         let signature = self.openssl("dgst -sha256 -sign issuer.pem unsigned")?;
         Ok(format!("{text}.{}", BASE64.encode(signature)))

@@ -180,6 +180,38 @@ fn oversized() -> Vec<(&'static str, String, &'static str)> {
             "100 items",
         ),
         (
+            "10,000 origins",
+            format!(
+                "breakerbox.cors.allowed-origins:\n{}",
+                lines(100_000, |n| format!("- http://{n}"))
+            ),
+            "10000 items",
+        ),
+        (
+            "100 paths with CORS",
+            format!(
+                "breakerbox.cors:\n{}",
+                lines(100_000, |n| format!("  /{n}: {{max-age: 1}}"))
+            ),
+            "100 paths",
+        ),
+        (
+            "1,000 public paths",
+            format!(
+                "breakerbox.jwt.public-paths:\n{}",
+                lines(100_000, |n| format!("- /{n}"))
+            ),
+            "1000 items",
+        ),
+        (
+            "5,000 paths to import",
+            format!(
+                "spring.config.import:\n{}",
+                lines(100_000, |n| format!("- optional:{n}.yml"))
+            ),
+            "5000 paths",
+        ),
+        (
             "a regular expression",
             "- {uri: 'no://op', predicates: ['Query=a,(x{1000}){1000}']}".into(),
             "size limit",

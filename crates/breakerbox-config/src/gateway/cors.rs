@@ -56,6 +56,8 @@ pub(super) fn by_path(
     } else {
         blocks = own.without_value().named();
         blocks.retain(|(name, _)| name.starts_with('/'));
+        // One more than the limit is enough for the error below.
+        blocks.truncate(MAX_PATHS + 1);
         let keys = Vec::from_iter((blocks.iter()).map(|it| format!("breakerbox.cors[{}]", it.0)));
         blocks.push(("/**", own.except(&keys)));
     }

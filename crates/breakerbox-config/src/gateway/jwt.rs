@@ -79,18 +79,13 @@ impl Algorithm {
     ];
 }
 
-/// Whether the files ask for tokens, even if with errors.
-pub(super) fn is_wanted(spring: &Spring<'_>) -> bool {
-    spring.global("breakerbox.jwt").exists() || spring.global(SPRING_PREFIX).exists()
-}
-
 pub(super) fn read(
     own: &Node<'_>,
     spring: &Spring<'_>,
     base: &BasePath,
     regexes: &Regexes,
 ) -> Option<Jwt> {
-    if !is_wanted(spring) {
+    if !spring.wants_tokens {
         return None;
     }
     let theirs = spring.global(SPRING_PREFIX);

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
+use super::jwt;
 use crate::dialect::GATEWAY_KEYS;
 use crate::source::Node;
 use crate::source::scalar::{boolean, choice};
@@ -25,6 +26,8 @@ pub(crate) struct Spring<'a> {
     /// `filter.secure-headers`. It is looked up once, since a look-up passes over every route.
     pub(super) secure_headers: Node<'a>,
     follows_forwarding_headers: OnceCell<bool>,
+    /// Whether the files ask for bearer tokens, even if with errors.
+    pub(super) wants_tokens: bool,
     time_limiters_off: bool,
     time_limiter_off: HashMap<&'a str, bool>,
 }
@@ -38,6 +41,8 @@ impl<'a> Spring<'a> {
         let by_name = breakers.get("disable-time-limiter-map").named().into_iter();
         let mut spring = Self {
             host_has_port: true,
+            wants_tokens: own.get("jwt").exists()
+                || (is_gateway && root.get(jwt::SPRING_PREFIX).exists()),
             secure_headers: gateway.get("filter.secure-headers"),
             follows_forwarding_headers: OnceCell::new(),
             root: if is_gateway {

@@ -8,7 +8,6 @@ use http::{HeaderName, StatusCode};
 use super::require_claim::check_tokens;
 use super::{Filter, Reader, Syntax};
 use crate::gateway::args::Args;
-use crate::gateway::jwt;
 use crate::gateway::spring::Grammar;
 use crate::gateway::web::{final_status, header_name};
 use crate::source::scalar::{boolean, count, whole};
@@ -96,7 +95,7 @@ fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> Key {
     let only = resolvers.values().next().filter(|_| resolvers.len() == 1);
     let key = resolvers.get("default").or(only).cloned().flatten();
     if key.is_none() && reader.grammar != Grammar::Own {
-        if jwt::is_wanted(reader.spring) {
+        if reader.spring.wants_tokens {
             return Key::Subject;
         }
         node.warn(

@@ -4,7 +4,6 @@ use std::fmt;
 
 use super::{Filter, Reader, Syntax};
 use crate::gateway::args::Args;
-use crate::gateway::jwt;
 use crate::gateway::web::join;
 
 #[derive(Clone, Debug)]
@@ -37,7 +36,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
 
 /// Reports a filter that reads tokens in files that ask for none.
 pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
-    if !jwt::is_wanted(reader.spring) {
+    if !reader.spring.wants_tokens {
         (args.node()).error("reads a token, but none is checked; set breakerbox.jwt.issuer-uri");
     }
 }
