@@ -1,18 +1,6 @@
 //! The filters. Each has a file of the same name as its spec's in `breakerbox-config`, and
 //! implements one of the two traits in `chain`.
 
-// To add a filter (`strip_prefix.rs` is the smallest example):
-//
-// 1. In `breakerbox-config/src/gateway/filter/`, write its spec: a type that holds validated
-//    arguments and derives `Clone` and `Debug`, its `SYNTAX`, and a `Display` for `check`. Neither
-//    `Display` nor `Debug` may show a secret, so keep one in a type that hides it, such as
-//    `Secret`. In `mod.rs` there, add its `pub mod` line and its entry in `filters!`.
-// 2. Here, implement `Edit` or `Wrap`, and add its `mod` line and its arm in `prepare`. Only a
-//    `Wrap` has `commit`, so a filter whose state must outlast a reload is one even if it never
-//    waits. One with a library policy in it calls `Handover::keep_totals` in `commit`, and names
-//    the policy in `list_policies`.
-// 3. Describe it in docs/filters.md, and test it in `breakerbox-cli/tests/gateway/`.
-
 mod add_request_headers_if_not_present;
 mod add_request_parameter;
 mod bulkhead;

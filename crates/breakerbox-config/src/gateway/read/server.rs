@@ -73,7 +73,8 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     };
     if !certificate.is_set() || !key.is_set() {
         block.error(
-            "TLS needs two PEM files; set breakerbox.tls.certificate and breakerbox.tls.key",
+            "TLS needs two PEM files, and reads no key store; set breakerbox.tls.certificate and \
+             breakerbox.tls.key",
         );
     }
     let (certificate, key) = (certificate.value(), key.value());
