@@ -29,7 +29,7 @@ fn a_restriction_is_an_error_beside_any_routes_until_it_is_ignored() {
             "spring.config",
         ),
         (
-            "spring.config.import: a.yml\n---\nspring.config.import: ''",
+            "spring.config.import: vault://a\n---\nspring.config.import: ''",
             "spring.config",
         ),
         ("spring.config.location: a.yml", "spring.config.location"),
