@@ -139,10 +139,10 @@ impl<'a, P: Admission<'a>> Sink for Lane<'a, P> {
     }
 
     fn calls(&mut self, calls: &[Call]) -> Result<(), Failure> {
-        match self.guarded {
-            Some(guarded) => (calls.iter().filter_map(|call| guarded.judge(*call)))
-                .for_each(|call| self.offer(&call)),
-            None => calls.iter().for_each(|call| self.offer(call)),
+        for &call in calls {
+            if let Some(call) = self.guarded.map_or(Some(call), |it| it.judge(call)) {
+                self.offer(&call);
+            }
         }
         self.note_transitions(u64::MAX);
         check_in_flight(self.in_flight.len())
@@ -166,6 +166,7 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
         }
     }
 
+    #[inline(always)]
     fn offer(&mut self, call: &Call) {
         self.end_calls(call.at);
         self.subject.set_time(call.at);
@@ -185,6 +186,7 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
         }
     }
 
+    #[inline(always)]
     fn end_calls(&mut self, now: u64) {
         while let Some(flight) = self.in_flight.pop_ended(now) {
             self.subject.set_time(flight.end);

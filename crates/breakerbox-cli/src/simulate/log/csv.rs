@@ -126,6 +126,7 @@ pub(super) fn open<'a>(text: Text<'a>, layout: Layout, options: &Options) -> Ope
 
 impl Rows<'_> {
     /// Moves to the next row, if there is one. Unless it is a comment, it should hold so many `calls`.
+    #[inline(always)]
     fn advance(&mut self, calls: usize) -> Result<bool, Fault> {
         let (row, line_end) = (self.number + 1, self.layout.line_end);
         self.reader.get_mut().set_limit(MAX_ROW_BYTES);
@@ -151,7 +152,7 @@ impl Rows<'_> {
     }
 
     /// A stray quote runs on to the next one, and the rows between become part of one cell.
-    #[inline]
+    #[inline(always)]
     fn check_quotes(&mut self, reader: &mut RowReader<'_>) -> Result<(), Fault> {
         let Some(expected) = self.spanning.take() else {
             return Ok(());
@@ -209,7 +210,7 @@ fn header_of(row: &ByteRecord) -> Header {
 }
 
 /// Without the blanks around it, and without quotes that a blank before them hid from the reader.
-#[inline]
+#[inline(always)]
 fn trimmed(cell: &[u8]) -> &[u8] {
     match cell.trim_ascii() {
         [b'"', inner @ .., b'"'] => inner.trim_ascii(),

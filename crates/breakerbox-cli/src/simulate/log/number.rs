@@ -80,7 +80,7 @@ impl Numbers {
     }
 
     /// `Ok(None)` if the text is no number at all.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
         let plain = split_number(text).and_then(|(whole, rest)| number(whole, rest, self.mark));
         plain.map_or_else(|| self.read_spelled(text), |it| Ok(Some(it)))
@@ -127,7 +127,7 @@ impl Numbers {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn number(whole: u64, rest: &[u8], mark: Option<u8>) -> Option<Number> {
     let billionths = match rest {
         [] => None,
@@ -142,7 +142,7 @@ fn number(whole: u64, rest: &[u8], mark: Option<u8>) -> Option<Number> {
 }
 
 /// The digits that `text` starts with, up to the nineteen that cannot overflow, and the rest.
-#[inline]
+#[inline(always)]
 pub(super) fn split_number(text: &[u8]) -> Option<(u64, &[u8])> {
     let (number, digits) = u64::from_radix_10(&text[..text.len().min(19)]);
     (digits > 0).then(|| (number, &text[digits..]))
