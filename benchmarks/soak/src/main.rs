@@ -1,4 +1,4 @@
-//! Runs the gateway's binary under load and trouble on loopback, and then past each stated limit.
+//! Runs the gateway's binary under load and trouble on loopback, and then past its limits.
 //!
 //! ```text
 //! cargo run --release --manifest-path benchmarks/Cargo.toml -p soak [-- --help]

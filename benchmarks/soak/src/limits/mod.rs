@@ -1,4 +1,4 @@
-//! Past each limit that the manual states, at its default value.
+//! Past the limits on clients, files and the admin port, at their default values.
 //!
 //! Where it can, a probe first goes up to the limit, so that refusing everything does not pass.
 
