@@ -186,7 +186,6 @@ fn logged_time(row: &impl Row, columns: &Columns, times: &mut Times) -> Result<i
 
 /// Reads one cell with `read`, whose complaint finishes a sentence that starts with the cell's text.
 /// Some programs leave out the empty cells at the end of a row.
-#[inline]
 #[inline(always)]
 fn cell<T>(
     row: &impl Row,
