@@ -13,6 +13,7 @@ use breakerbox_config::gateway::{self as config, GatewayConfig};
 
 use crate::control::{self, Control};
 use crate::error::Error;
+use crate::lock::lock;
 use crate::plan::{Prepared, Running};
 use crate::routing::unserved_forwards;
 use crate::server::{self, Server};
@@ -126,7 +127,7 @@ impl Gateway {
     /// The configuration has errors; a certificate cannot be used; `listen`, `workers`, `admin` or
     /// `fleet` has changed; or all routes, or all keys of a file, are gone. Nothing has then changed.
     pub fn reload(&self, config: &GatewayConfig) -> Result<(), Error> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&self.running);
         let prepared =
             prepare(config).and_then(|prepared| match self.needs_restart(&running, config) {
                 Some(change) => Err(Error::new(format!("{change}, which takes a restart"))),

@@ -33,6 +33,7 @@ mod exchange;
 mod filter;
 mod fleet;
 mod gateway;
+mod lock;
 mod metrics;
 mod net;
 mod plan;

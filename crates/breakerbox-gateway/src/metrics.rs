@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use breakerbox::internals::report::{Figures, Limit};
 use breakerbox::{Bulkhead, Observable, Timeout};
+
+use crate::lock::lock;
 
 /// The upper bounds of the latency histogram, in microseconds.
 const BOUNDS: [u64; 14] = [
@@ -89,10 +91,6 @@ impl RoutePolicies {
 
 /// Routes of the same id add to one.
 pub(crate) type SharedPolicies = Arc<Mutex<RoutePolicies>>;
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Default)]
 pub(crate) struct RouteMetrics {

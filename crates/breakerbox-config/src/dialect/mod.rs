@@ -53,7 +53,7 @@ pub(crate) struct Dialects<'a> {
     pub(crate) breakers: BTreeMap<String, BreakerConfig>,
     pub(crate) pipelines: BTreeMap<String, PipelineConfig>,
     /// `breakerbox.registry.defaults`
-    pub(crate) own_defaults: Option<Settings>,
+    own_defaults: Option<Settings>,
     capacity: Option<u32>,
     timed: bool,
 }
@@ -136,9 +136,8 @@ impl<'a> Dialects<'a> {
             }
         }
         for (name, node) in own.named() {
-            let defaults = || BreakerConfig::new(self.own_defaults.clone().unwrap_or_default());
-            let breaker =
-                native::breaker(&node, self.breakers.remove(name).unwrap_or_else(defaults));
+            let inherited = self.breakers.remove(name);
+            let breaker = native::breaker(&node, inherited.unwrap_or_else(|| self.own_breaker()));
             self.breakers.insert(name.to_owned(), breaker);
             declarations.insert(name.to_owned(), node);
         }
@@ -215,6 +214,11 @@ impl<'a> Dialects<'a> {
                 ));
             }
         }
+    }
+
+    /// What one of our own breakers has before any keys of its own.
+    pub(crate) fn own_breaker(&self) -> BreakerConfig {
+        BreakerConfig::new(self.own_defaults.clone().unwrap_or_default())
     }
 
     /// Warns at `node` if a probe that takes `call` (`None`: any time) would be given up on.

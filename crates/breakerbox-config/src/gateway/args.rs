@@ -107,6 +107,17 @@ pub(super) fn definitions<'a>(
     definitions
 }
 
+/// The `items` of `list`, or none and an error if they are too many.
+pub(super) fn within_limit<T>(list: &Node<'_>, mut items: Vec<T>, limit: usize) -> Vec<T> {
+    if items.len() > limit {
+        list.error(format!(
+            "has more than the limit of {limit} items; use fewer"
+        ));
+        items.clear();
+    }
+    items
+}
+
 /// Splits at commas, but not at that of `\d{1,3}`.
 fn split_arguments(text: &str) -> Vec<&str> {
     split_outside_braces(text, ',').unwrap_or_else(|| text.split(',').collect())

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::{HeaderName, Method};
 
+use super::args::within_limit;
 use super::read::base_path::BasePath;
 use super::regex::Regexes;
 use super::spring::{Grammar, Spring};
@@ -160,14 +161,7 @@ fn items<'a>(list: &Node<'a>, limit: usize) -> Vec<Value<'a>> {
         }))
     };
     let values = list.items().into_iter().filter_map(|item| item.value());
-    let mut values: Vec<_> = values.flat_map(split).collect();
-    if values.len() > limit {
-        list.error(format!(
-            "has more than the limit of {limit} items; use fewer"
-        ));
-        values.clear();
-    }
-    values
+    within_limit(list, values.flat_map(split).collect(), limit)
 }
 
 fn any_or<T, List: FromIterator<T>>(

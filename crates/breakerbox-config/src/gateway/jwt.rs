@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::args::within_limit;
 use super::read::base_path::BasePath;
 use super::read::server::pem_path;
 use super::regex::Regexes;
@@ -139,7 +140,7 @@ pub(super) fn read(
              RequireClaim to routes, and list the open paths, or none, as breakerbox.jwt.public-paths"
         ));
     }
-    let public_paths = within_limit(&public, public.list());
+    let public_paths = within_limit(&public, public.list(), MAX_ITEMS);
     let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
     let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
     let clock_skew = own.get("clock-skew").duration(clock_skew);
@@ -162,17 +163,7 @@ fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) 
     if values.is_empty() && node.exists() {
         node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
     }
-    within_limit(node, values)
-}
-
-fn within_limit<'a>(node: &Node<'_>, mut values: Vec<Value<'a>>) -> Vec<Value<'a>> {
-    if values.len() > MAX_ITEMS {
-        node.error(format!(
-            "has more than the limit of {MAX_ITEMS} items; use fewer"
-        ));
-        values.clear();
-    }
-    values
+    within_limit(node, values, MAX_ITEMS)
 }
 
 fn clock_skew(text: &str) -> Result<Duration, String> {

@@ -6,7 +6,7 @@ use breakerbox_config::gateway::{Algorithm, Jwt};
 use serde_json::{Map, Value};
 
 use super::key::{Key, algorithm_named};
-use crate::exchange::Claims;
+use crate::exchange::claims::{Claims, items};
 
 const MAX_BYTES: usize = 16 << 10;
 
@@ -85,10 +85,7 @@ impl<'a> Unverified<'a> {
         if (rules.issuer.as_deref()).is_some_and(|wanted| issuer != Some(wanted)) {
             return Err("the token is from another issuer");
         }
-        let audiences = match claims.get("aud") {
-            Some(Value::Array(many)) => many,
-            one => one.map(std::slice::from_ref).unwrap_or_default(),
-        };
+        let audiences = items(claims.get("aud"));
         let is_named = |wanted: &String| audiences.iter().any(|it| it == wanted);
         if !rules.audiences.is_empty() && !rules.audiences.iter().any(is_named) {
             return Err("the token is for another audience");

@@ -20,16 +20,22 @@ impl Claims {
 
     /// Each item of a list, or the one value, as text.
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> {
-        let values = match self.get(name) {
-            Some(Value::Array(many)) => many,
-            one => one.map(std::slice::from_ref).unwrap_or_default(),
-        };
-        (values.iter()).map(|it| it.as_str().map_or_else(|| it.to_string().into(), Cow::from))
+        items(self.get(name))
+            .iter()
+            .map(|it| it.as_str().map_or_else(|| it.to_string().into(), Cow::from))
     }
 
     pub(crate) fn has_scope(&self, scope: &str) -> bool {
         let mut lists = self.values("scope").chain(self.values("scp"));
         lists.any(|list| list.split(' ').any(|it| it == scope))
+    }
+}
+
+/// Each item of a list, or the one value.
+pub(crate) fn items(claim: Option<&Value>) -> &[Value] {
+    match claim {
+        Some(Value::Array(many)) => many,
+        one => one.map(std::slice::from_ref).unwrap_or_default(),
     }
 }
 

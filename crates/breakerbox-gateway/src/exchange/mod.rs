@@ -1,7 +1,7 @@
 //! Requests and replies as every layer sees them, and what the parts of one request share.
 
 mod blame;
-mod claims;
+pub(crate) mod claims;
 mod client;
 mod client_body;
 mod download;

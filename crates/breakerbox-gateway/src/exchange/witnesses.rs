@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use tokio::time::Instant;
+
+use crate::lock::lock;
 
 /// How long a result says something of the upstream, in milliseconds.
 const MEMORY: u32 = 10_000;
@@ -120,7 +122,7 @@ impl Witnesses {
         if self.succeeded.is_current(visit) && self.failed.within(MEMORY, visit).is_none() {
             return;
         }
-        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut results = lock(&self.results);
         push(&mut results, visit, false);
         self.succeeded.add(visit);
     }
@@ -133,14 +135,14 @@ impl Witnesses {
         // What happened before the cooldown says nothing of whose doing a failed probe is.
         if is_open && self.failed.get().is_some() {
             self.failed.set(None);
-            (self.results.lock().unwrap_or_else(PoisonError::into_inner)).clear();
+            lock(&self.results).clear();
         }
     }
 
     /// Takes note of a failure, and says whether it tells of the upstream: others do not succeed, or
     /// fail at least half as often.
     pub(super) fn add_failure(&self, visit: Visit) -> bool {
-        let mut results = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut results = lock(&self.results);
         results.retain(|(earlier, _)| visit.is_within(MEMORY, *earlier));
         let is_own = |(earlier, _): &&(Visit, bool)| earlier.client == visit.client;
         let own_failures = results.iter().filter(is_own).filter(|it| it.1).count();

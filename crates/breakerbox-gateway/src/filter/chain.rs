@@ -13,7 +13,8 @@ use super::variables::Variables;
 use crate::exchange::{
     Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within_timeout,
 };
-use crate::metrics::{Counters, RouteMetrics, RoutePolicies, SharedPolicies, lock};
+use crate::lock::lock;
+use crate::metrics::{Counters, RouteMetrics, RoutePolicies, SharedPolicies};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
 

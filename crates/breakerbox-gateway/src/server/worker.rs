@@ -3,12 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
 use crate::exchange::{ClientRules, Exchange};
 use crate::filter::Chain;
+use crate::lock::lock;
 use crate::plan::Plan;
 use crate::upstream::Pools;
 
@@ -35,11 +36,11 @@ impl Current {
     }
 
     fn get(&self) -> Arc<Plan> {
-        Arc::clone(&self.plan.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.plan))
     }
 
     pub(super) fn set(&self, plan: Plan) {
-        *self.plan.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(plan);
+        *lock(&self.plan) = Arc::new(plan);
         self.generation.fetch_add(1, Ordering::Release);
     }
 }

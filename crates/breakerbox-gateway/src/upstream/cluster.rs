@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use breakerbox_config::gateway::{Address, HealthCheck};
@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::balancer::Balancer;
 use super::name::Name;
 use crate::exchange::{Failure, FailureKind};
+use crate::lock::lock;
 
 /// How long a request that has reached no instance waits to hear of new ones.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
@@ -113,11 +114,11 @@ impl Cluster {
     }
 
     pub(super) fn instances(&self) -> Arc<Instances> {
-        Arc::clone(&(self.instances.lock()).unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.instances))
     }
 
     pub(super) fn set(&self, instances: Instances) {
-        *(self.instances.lock()).unwrap_or_else(PoisonError::into_inner) = Arc::new(instances);
+        *lock(&self.instances) = Arc::new(instances);
         self.generation.fetch_add(1, Ordering::Release);
     }
 

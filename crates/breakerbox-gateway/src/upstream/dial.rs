@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::cluster::Endpoint;
 use crate::exchange::{Failure, FailureKind};
+use crate::lock::lock;
 
 /// How long an instance is dialled before its IPv6 standby is too, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -96,5 +97,5 @@ pub(super) fn shortage() -> Option<io::Error> {
 }
 
 fn last_shortage() -> MutexGuard<'static, Option<Instant>> {
-    LAST_SHORTAGE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LAST_SHORTAGE)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use breakerbox::{Breaker, Mode, Registry, Settings};
@@ -15,6 +15,7 @@ use super::health::{Health, Verdict};
 use super::health_check;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
+use crate::lock::lock;
 use crate::net::tls::Connectors;
 
 /// How long an override awaits its instance's return. Later, another may well have that address.
@@ -155,10 +156,6 @@ impl Discovery {
         watched.clusters.insert(cluster);
         Some(Arc::clone(&watched.name))
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dial;
 use crate::exchange::Failure;
+use crate::lock::lock;
 
 /// Of one name. Choosing an instance looks at each.
 const MAX_INSTANCES: usize = 256;
@@ -57,7 +58,7 @@ impl Name {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     pub(super) fn instances(&self, port: u16) -> Vec<SocketAddr> {

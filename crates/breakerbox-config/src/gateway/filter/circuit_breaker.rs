@@ -7,7 +7,6 @@ use http::StatusCode;
 
 use super::bulkhead::Bulkhead;
 use super::{Filter, Reader, Syntax};
-use crate::BreakerConfig;
 use crate::dialect::check_name;
 use crate::gateway::args::Args;
 use crate::gateway::spring::Grammar;
@@ -66,7 +65,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     if !dialects.breakers.contains_key(&name) {
         check_name(&name, args.node());
         let breaker = match is_own {
-            true => BreakerConfig::new(dialects.own_defaults.clone().unwrap_or_default()),
+            true => dialects.own_breaker(),
             false => dialects.resilience4j.breaker(&name),
         };
         dialects.breakers.insert(name.clone(), breaker);

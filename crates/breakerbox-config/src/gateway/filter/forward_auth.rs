@@ -6,7 +6,6 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::{Filter, Reader, Syntax};
-use crate::BreakerConfig;
 use crate::dialect::check_name;
 use crate::gateway::Url;
 use crate::gateway::args::Args;
@@ -40,7 +39,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let (dialects, timeout) = (&mut *reader.dialects, timeout.unwrap_or(TIMEOUT));
     if !dialects.breakers.contains_key(&breaker) {
         check_name(&breaker, args.node());
-        let config = BreakerConfig::new(dialects.own_defaults.clone().unwrap_or_default());
+        let config = dialects.own_breaker();
         dialects.breakers.insert(breaker.clone(), config);
     }
     let headers = headers?.into_iter();
