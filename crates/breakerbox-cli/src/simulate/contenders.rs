@@ -19,7 +19,7 @@ const MAX_FROM_CONFIG: usize = 100;
 #[command(next_help_heading = "Breakers")]
 pub(super) struct Choice {
     /// Presets to compare; none is no breaker at all [default: all; the last two only
-    /// for scenarios with workers]
+    /// for scenarios with workers; for random traffic default, adaptive and adaptive-pipeline]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     preset: Vec<Preset>,
     /// Fixed bulkheads that join them, by the calls that each client may have in flight
@@ -89,6 +89,20 @@ impl Preset {
     }
 }
 
+impl Contender {
+    pub(super) fn sized_bulkhead() -> Self {
+        Preset::SizedBulkhead.contender()
+    }
+}
+
+/// The kind of traffic, which decides the presets that run unless some are chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Field {
+    Outages,
+    Workers,
+    Random,
+}
+
 impl Choice {
     /// Read as `check` reads it. What only keeps a gateway from starting does not stop a simulation.
     pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, Failure> {
@@ -113,15 +127,16 @@ impl Choice {
     /// At least one.
     pub(super) fn contenders(
         &self,
-        has_workers: bool,
+        field: Field,
         config: Option<&GatewayConfig>,
         routes: &Routes<'_>,
     ) -> Result<Vec<Contender>, Failure> {
-        let presets = if self.preset.is_empty() {
-            Preset::value_variants()
-        } else {
-            &self.preset
+        let presets = match (&self.preset[..], field) {
+            ([], Field::Random) => &[Preset::Default, Preset::Adaptive, Preset::AdaptivePipeline],
+            ([], _) => Preset::value_variants(),
+            (chosen, _) => chosen,
         };
+        let has_workers = field != Field::Outages;
         let mut contenders: Vec<_> = presets.iter().map(|preset| preset.contender()).collect();
         if !has_workers && self.preset.is_empty() {
             contenders.retain(|contender| contender.limit.is_none());

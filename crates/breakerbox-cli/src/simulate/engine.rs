@@ -8,7 +8,7 @@ use super::in_flight::{Flight, InFlight};
 use super::load::LoadScore;
 use super::routes::Guarded;
 use super::score::{Score, Scorer};
-use super::subject::Subject;
+use super::subject::{Guidance, Subject};
 use super::timeline::Timeline;
 use super::traffic::{CLIENT_LEFT, Call, Sink, Truth};
 use crate::Failure;
@@ -55,7 +55,7 @@ impl<'a> Admission<'a> for Permit<'a> {
 
 impl Admission<'_> for Held {
     fn ask(subject: &Subject) -> Option<Self> {
-        subject.admit()
+        subject.admit().ok()
     }
 
     fn end(mut self, outcome: Outcome) {
@@ -83,7 +83,7 @@ impl Bench<'_> {
         let subjects = self
             .contenders
             .iter()
-            .map(|contender| Subject::new(contender, seed, None));
+            .map(|contender| Subject::new(contender, seed, Guidance::default()));
         let subjects: Vec<_> = subjects.collect::<Result<_, _>>()?;
         let lanes = subjects.iter().zip(self.contenders);
         let lanes = lanes.map(|(subject, contender)| self.lane(subject, contender, is_log));

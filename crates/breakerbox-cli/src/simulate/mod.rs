@@ -2,7 +2,7 @@
 //!
 //! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker, and the
 //! `report` is shown as a `table`, as JSON or as a `plot`. A scenario with workers is played by
-//! `load` in place of the engine.
+//! `load` in place of the engine. `random` draws traffic of its own, and counts the runs that go wrong.
 
 mod contenders;
 mod drops;
@@ -12,6 +12,7 @@ mod load;
 mod log;
 mod plot;
 mod progress;
+mod random;
 mod report;
 mod routes;
 mod scenario;
@@ -32,8 +33,10 @@ use clap::{ValueHint, value_parser};
 use fastrand::Rng;
 
 use crate::{Failure, print};
+use contenders::Field;
 use engine::{Bench, Finish};
 use progress::Progress;
+use random::Fate;
 use report::{Report, Tally};
 use routes::{Routes, Selection};
 use scenario::MAX_RATE;
@@ -60,7 +63,8 @@ pub(crate) struct Args {
     /// A scenario file (.yml), a log (CSV, JSON Lines, or the common or combined format; - for
     /// standard input), or a built-in scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
     /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
-    /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step
+    /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step. random:
+    /// random-healthy, random-dead, random-overloaded
     #[arg(default_value = "suite", value_hint = ValueHint::FilePath)]
     traffic: Vec<String>,
     /// Decides the traffic and the jitter; the same seed gives the same result
@@ -88,7 +92,7 @@ struct ScenarioOptions {
     /// Calls a second [default: the file's, or 100]
     #[arg(long, value_name = "N", value_parser = rate)]
     rate: Option<f64>,
-    /// Report the mean of this many runs, each with the next seed [default: 1]
+    /// Report the mean of this many runs, each with the next seed [default: 1, or 200 of random traffic]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
     runs: Option<u32>,
     /// The failure rate above which it is better to refuse a call [default: 0.5]
@@ -97,6 +101,14 @@ struct ScenarioOptions {
 }
 
 pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+    let is_random = |name: &String| Fate::named(name).next().is_some();
+    if args.traffic.iter().all(is_random) {
+        return run_random(args);
+    } else if args.traffic.iter().any(is_random) {
+        let message =
+            "random traffic is scored by its wrong runs, so run it apart from other traffic";
+        return Err(Failure::Usage(message.into()));
+    }
     let sources = Source::open_all(&args.traffic, args.scenarios.rate)?;
     args.check_against(&sources)
         .map_err(|message| Failure::Usage(message.into()))?;
@@ -105,8 +117,11 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         &args.selection,
         config.as_ref().map_or(&[], |it| &it.routes),
     );
-    let has_workers = sources[0].has_workers();
-    let contenders = (args.breakers).contenders(has_workers, config.as_ref(), &routes)?;
+    let field = match sources[0].has_workers() {
+        true => Field::Workers,
+        false => Field::Outages,
+    };
+    let contenders = (args.breakers).contenders(field, config.as_ref(), &routes)?;
     let bench = Bench {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
@@ -126,6 +141,37 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     };
     fs::write(path, plot::render(&report.traffic[0], &timelines))
         .map_err(|error| Failure::Input(format!("{}: cannot be written ({error})", path.display())))
+}
+
+fn run_random(args: &Args) -> Result<(), Failure> {
+    let ScenarioOptions {
+        rate,
+        runs,
+        break_even,
+    } = args.scenarios;
+    let has_log_options = args.logs != log::Options::default() || !args.selection.is_empty();
+    if rate.is_some() || break_even.is_some() || args.plot.is_some() || has_log_options {
+        let message = "random traffic takes no --rate, --break-even, --plot or options for logs; \
+                       --runs 1 shows the course of one run";
+        return Err(Failure::Usage(message.into()));
+    }
+    let config = args.breakers.load_config()?;
+    let routes = Routes::new(
+        &args.selection,
+        config.as_ref().map_or(&[], |it| &it.routes),
+    );
+    let contenders = (args.breakers).contenders(Field::Random, config.as_ref(), &routes)?;
+    let fates = Vec::from_iter(args.traffic.iter().flat_map(|name| Fate::named(name)));
+    let report = random::run(
+        &fates,
+        &contenders,
+        args.seed,
+        runs.unwrap_or(random::USUAL_RUNS),
+    )?;
+    match args.json {
+        true => print(&format!("{:#}\n", serde_json::json!(report))),
+        false => print(&report.text()),
+    }
 }
 
 impl Args {

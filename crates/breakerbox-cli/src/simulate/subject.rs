@@ -5,10 +5,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use breakerbox::internals::Held;
-use breakerbox::{Breaker, Bulkhead, Clock, Mode, State};
+use breakerbox::{Breaker, Bulkhead, Clock, Mode, Rejected, State};
 
 use super::contenders::{Contender, Limit};
-use super::scenario::Callers;
 use crate::Failure;
 
 /// A manual clock that is set, not advanced, and takes no lock: it is read several times a call.
@@ -27,6 +26,15 @@ impl Clock for SimulatedClock {
     }
 }
 
+/// What a scenario tells a client's bulkhead.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Guidance {
+    /// The pipeline's timeout.
+    pub(super) timeout: Option<u64>,
+    /// The client's share of twice the dependency's workers.
+    pub(super) sized_limit: u32,
+}
+
 pub(super) struct Subject {
     pub(super) breaker: Breaker,
     bulkhead: Option<Bulkhead>,
@@ -38,7 +46,7 @@ impl Subject {
     pub(super) fn new(
         contender: &Contender,
         seed: u64,
-        callers: Option<&Callers>,
+        guidance: Guidance,
     ) -> Result<Self, Failure> {
         let clock = SimulatedClock::default();
         let (sender, transitions) = mpsc::channel();
@@ -47,14 +55,11 @@ impl Subject {
         let bulkhead = contender.limit.map(|limit| match limit {
             Limit::Adaptive => Bulkhead::adaptive_builder().clock(clock.clone()),
             Limit::Fixed(calls) => Bulkhead::builder(calls),
-            Limit::Sized => {
-                let share = |it: &Callers| (2 * it.usual_workers).div_ceil(it.clients);
-                Bulkhead::builder(callers.map_or(0, share).max(1))
-            }
+            Limit::Sized => Bulkhead::builder(guidance.sized_limit.max(1)),
         });
         let bulkhead = bulkhead.map(|it| it.build()).transpose().map_err(invalid)?;
-        if let Some((bulkhead, callers)) = bulkhead.as_ref().zip(callers) {
-            breakerbox::internals::set_timeout(bulkhead, Duration::from_nanos(callers.timeout));
+        if let Some((bulkhead, timeout)) = bulkhead.as_ref().zip(guidance.timeout) {
+            breakerbox::internals::set_timeout(bulkhead, Duration::from_nanos(timeout));
         }
         let breaker = Breaker::builder()
             .settings(contender.settings.clone().unwrap_or_default())
@@ -75,14 +80,14 @@ impl Subject {
     }
 
     /// Admits an attempt by the steps that a pipeline takes.
-    pub(super) fn admit(&self) -> Option<Held> {
+    pub(super) fn admit(&self) -> Result<Held, Rejected> {
         let slot = self.bulkhead.as_ref().map(Bulkhead::try_acquire);
         let mut held = Held {
-            slot: slot.transpose().ok()?,
+            slot: slot.transpose()?,
             ..Held::default()
         };
-        held.admit([None, Some(&self.breaker)], None).ok()?;
-        Some(held)
+        held.admit([None, Some(&self.breaker)], None)?;
+        Ok(held)
     }
 
     pub(super) fn has_bulkhead(&self) -> bool {

@@ -107,7 +107,7 @@ fn wait(mean: Option<f64>, missed: f64) -> String {
 }
 
 /// The first column flush left, and the others flush right.
-fn aligned(rows: &[Vec<String>]) -> String {
+pub(super) fn aligned(rows: &[Vec<String>]) -> String {
     let widest = |column: usize| {
         rows.iter()
             .map(|row| row[column].chars().count())

@@ -6,6 +6,7 @@ mod logs;
 mod manual;
 mod misreadings;
 mod output;
+mod random;
 mod regret;
 mod routes;
 mod scenarios;

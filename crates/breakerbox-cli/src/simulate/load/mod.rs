@@ -14,7 +14,7 @@ use super::engine::{Bench, Finish, check_in_flight};
 use super::progress::Progress;
 use super::scenario::{Callers, Phase, Scenario};
 use super::score::{Score, Scorer};
-use super::subject::Subject;
+use super::subject::{Guidance, Subject};
 use super::timeline::Timeline;
 use super::traffic::{BATCH, seconds};
 use crate::Failure;
@@ -58,8 +58,11 @@ pub(super) fn play(
     mut random: Rng,
     progress: &Progress,
 ) -> Result<Finish, Failure> {
-    let clients =
-        (0..callers.clients).map(|_| Subject::new(contender, random.u64(..), Some(&callers)));
+    let guidance = Guidance {
+        timeout: Some(callers.timeout),
+        sized_limit: (2 * callers.usual_workers).div_ceil(callers.clients),
+    };
+    let clients = (0..callers.clients).map(|_| Subject::new(contender, random.u64(..), guidance));
     let mut run = Run {
         callers,
         clients: clients.collect::<Result<_, _>>()?,
@@ -119,7 +122,7 @@ impl Run<'_> {
     fn attempt(&mut self, now: u64, call: Call) {
         let client = &self.clients[call.client];
         client.set_time(now);
-        let Some(held) = client.admit() else {
+        let Ok(held) = client.admit() else {
             let outcome = outcome(!self.dependency.would_fail(call.request));
             return self.count(&call, outcome, false);
         };

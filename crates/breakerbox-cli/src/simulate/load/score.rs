@@ -17,7 +17,7 @@ pub(in crate::simulate) struct LoadScore {
 }
 
 impl LoadScore {
-    pub(super) fn add_good_reply(&mut self, latency: u64) {
+    pub(in crate::simulate) fn add_good_reply(&mut self, latency: u64) {
         let step = ((latency as f64).ln() * STEPS_TO_E).round() as usize;
         self.add_good_replies(step, 1);
     }
