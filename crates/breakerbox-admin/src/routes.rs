@@ -195,6 +195,10 @@ where
                     &state.history,
                     &state.switches,
                     &state.limits,
+                    |breaker| {
+                        let watched = metrics::Collector::watched(&state.collectors);
+                        watched.flat_map(|it| it.settings_beside(breaker)).collect()
+                    },
                     permission,
                     &query,
                 ))

@@ -1,6 +1,6 @@
 //! `breakerbox check`: what the files come to, and all that is wrong with them.
 
-use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_gateway::GatewayConfig;
 
 use crate::files::Files;
 use crate::{Failure, print};

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use breakerbox_config::Loader;
-use breakerbox_config::gateway::{GatewayConfig, Target};
 use breakerbox_config::internals::error;
+use breakerbox_gateway::GatewayConfig;
+use breakerbox_gateway::internals::Target;
 
 use crate::Failure;
 
@@ -79,7 +80,7 @@ impl Files {
             .profiles
             .iter()
             .fold(loader, Loader::profile)
-            .load_gateway();
+            .load_gateway::<GatewayConfig>();
         let ids = config.outlines.iter().map(|route| &route.id);
         if self.upstream.is_some() && ids.ne(["upstream"]) {
             let message =

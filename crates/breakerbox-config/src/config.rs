@@ -24,7 +24,8 @@ pub struct Config {
     /// `default`, or the library's.
     pub default_settings: Settings,
     /// Each declared breaker has one.
-    pub(crate) pipelines: BTreeMap<String, PipelineConfig>,
+    #[doc(hidden)]
+    pub pipelines: BTreeMap<String, PipelineConfig>,
     pub(crate) capacity: Option<u32>,
     pub(crate) timed: bool,
 }

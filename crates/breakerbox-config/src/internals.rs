@@ -4,9 +4,9 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::problem::one_line;
-use crate::source::Node;
+pub use crate::problem::one_line;
 pub use crate::source::scalar::{count, duration, number, share};
+use crate::source::{Node, Source};
 use crate::{Loader, Problem, Severity};
 
 /// Reads a file of another schema by the rules of config files. With `text`, `path` only names it.
@@ -26,6 +26,12 @@ pub fn read<T>(
     let unparsed = (source.error_count() > 0).then(|| source.problems());
     let value = read(&Block(source.root()));
     (value, unparsed.unwrap_or_else(|| source.problems()))
+}
+
+/// Reads the gateway's settings. The crate `breakerbox-gateway` implements it.
+pub trait ReadGateway {
+    /// Reports each problem to `source`.
+    fn read(source: &Source) -> Self;
 }
 
 /// An error with a whole file.

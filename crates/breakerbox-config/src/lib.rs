@@ -29,33 +29,30 @@
 //!
 //! - `tokio`, on by default: async pipelines sleep on tokio's timer. Without it, give one to
 //!   [`Config::build_with_timer`], or use blocking pipelines.
-//! - `gateway`: `Loader::load_gateway` also reads routes, for the crate `breakerbox-gateway`.
-
-// The key reader has a few parts that only routes need.
-#![cfg_attr(not(feature = "gateway"), allow(dead_code, unused_imports))]
 
 mod config;
-mod dialect;
 mod error;
 mod loader;
-mod pipeline;
 mod policies;
 mod problem;
-mod source;
 
-#[cfg(feature = "gateway")]
+// The gateway reads its own keys with these modules. They are outside the compatibility promise.
 #[doc(hidden)]
-pub mod gateway;
+#[allow(missing_debug_implementations, reason = "values may be secrets")]
+pub mod dialect;
 #[doc(hidden)]
 pub mod internals;
+#[doc(hidden)]
+pub mod pipeline;
+#[doc(hidden)]
+#[allow(missing_debug_implementations, reason = "values may be secrets")]
+pub mod source;
 
 use std::path::PathBuf;
 
 pub use config::{BreakerConfig, Config};
 pub use error::Error;
-#[cfg(feature = "gateway")]
-#[doc(inline)]
-pub use gateway::GatewayConfig;
+
 pub use loader::Loader;
 pub use policies::Policies;
 pub use problem::{Problem, Severity};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use crate::Config;
 use crate::dialect::Dialects;
+use crate::internals::ReadGateway;
 use crate::source::{Input, Source};
 
 /// The top-level keys that environment variables reach. The second line's are only ever reported.
@@ -84,7 +85,7 @@ impl Loader {
 
     /// Resolves breakers and pipelines. The gateway's keys are not looked at.
     pub fn load(&self) -> Config {
-        let source = self.source();
+        let source = self.read(true);
         for (import, unfollowed) in source.unfollowed_imports() {
             let why = &unfollowed.why;
             import.warn(why);
@@ -92,8 +93,12 @@ impl Loader {
         Dialects::read(&source).into_config()
     }
 
-    pub(crate) fn source(&self) -> Source {
-        self.read(true)
+    /// Resolves all that [`load`](Self::load) does, and the gateway's settings too. `T` is the
+    /// `GatewayConfig` of the crate `breakerbox-gateway`.
+    ///
+    /// It opens no connection, and no file but the config files.
+    pub fn load_gateway<T: ReadGateway>(&self) -> T {
+        T::read(&self.read(true))
     }
 
     pub(crate) fn read(&self, follows_imports: bool) -> Source {

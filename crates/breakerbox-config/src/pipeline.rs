@@ -2,30 +2,41 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::report::share_totals;
+use breakerbox::internals::describe::Fields;
+use breakerbox::internals::report::{describe_policies, share_totals};
 use breakerbox::{
-    Backoff, Bulkhead, BulkheadBuilder, ConfigError, Hedge, Pipeline, PipelineBuilder, Rate,
-    RateLimiter, RateLimiterBuilder, Registry, Retry, RetryBudget, RetryBuilder, Timer,
+    Backoff, Bulkhead, BulkheadBuilder, ConfigError, Hedge, ManualClock, Pipeline, PipelineBuilder,
+    Rate, RateLimiter, RateLimiterBuilder, Retry, RetryBudget, RetryBuilder, Timer, fields,
 };
 
 /// The policies that go by one name.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct PipelineConfig {
-    pub(crate) deadline: Option<Duration>,
-    pub(crate) retry: Option<RetryConfig>,
-    pub(crate) hedge: Option<HedgeConfig>,
-    pub(crate) rate_limiter: Option<RateLimiterConfig>,
-    pub(crate) bulkhead: Option<BulkheadConfig>,
+pub struct PipelineConfig {
+    pub deadline: Option<Duration>,
+    pub retry: Option<RetryConfig>,
+    pub hedge: Option<HedgeConfig>,
+    pub rate_limiter: Option<RateLimiterConfig>,
+    pub bulkhead: Option<BulkheadConfig>,
     /// A key of [`Config::breakers`](crate::Config::breakers).
-    pub(crate) breaker: Option<String>,
-    pub(crate) timeout: Option<Duration>,
+    pub breaker: Option<String>,
+    pub timeout: Option<Duration>,
 }
 
 impl PipelineConfig {
+    /// The settings of its policies, as the library describes them.
+    pub fn describe(&self) -> Fields {
+        let policies = self
+            .builder("", None::<&ManualClock>)
+            .and_then(share_totals);
+        let mut fields = policies.as_ref().map(describe_policies).unwrap_or_default();
+        fields.extend(fields!["breaker": self.breaker.as_deref()]);
+        fields
+    }
+
+    /// With each policy but the breaker.
     pub(crate) fn builder<T: Timer + Clone>(
         &self,
         name: &str,
-        registry: &Registry,
         timer: Option<&T>,
     ) -> Result<PipelineBuilder, ConfigError> {
         let mut pipeline = Pipeline::builder().name(name);
@@ -56,20 +67,18 @@ impl PipelineConfig {
                 .fold(bulkhead.builder().name(name), BulkheadBuilder::clock);
             pipeline = pipeline.bulkhead(bulkhead.build()?);
         }
-        if let Some(name) = &self.breaker {
-            pipeline = pipeline.breaker(registry.get(name));
-        }
+
         if let Some(limit) = self.timeout {
             pipeline = pipeline.timeout(limit);
         }
-        share_totals(pipeline)
+        Ok(pipeline)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct BudgetConfig {
-    pub(crate) tokens: u32,
-    pub(crate) per_success: f64,
+pub struct BudgetConfig {
+    pub tokens: u32,
+    pub per_success: f64,
 }
 
 impl Default for BudgetConfig {
@@ -88,13 +97,13 @@ impl BudgetConfig {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct RetryConfig {
-    pub(crate) retries: u32,
-    pub(crate) backoff: Backoff,
-    pub(crate) budget: Option<BudgetConfig>,
-    pub(crate) give_up_after: Option<Duration>,
-    pub(crate) max_retry_after: Option<Duration>,
-    pub(crate) retry_rejections: bool,
+pub struct RetryConfig {
+    pub retries: u32,
+    pub backoff: Backoff,
+    pub budget: Option<BudgetConfig>,
+    pub give_up_after: Option<Duration>,
+    pub max_retry_after: Option<Duration>,
+    pub retry_rejections: bool,
 }
 
 impl Default for RetryConfig {
@@ -111,7 +120,7 @@ impl Default for RetryConfig {
 }
 
 impl RetryConfig {
-    pub(crate) fn builder(&self) -> Result<RetryBuilder, ConfigError> {
+    pub fn builder(&self) -> Result<RetryBuilder, ConfigError> {
         let retry = Retry::builder()
             .retries(self.retries)
             .backoff(self.backoff)
@@ -132,14 +141,14 @@ impl RetryConfig {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct HedgeConfig {
-    pub(crate) delay: Duration,
-    pub(crate) backups: u32,
-    pub(crate) budget: Option<BudgetConfig>,
+pub struct HedgeConfig {
+    pub delay: Duration,
+    pub backups: u32,
+    pub budget: Option<BudgetConfig>,
 }
 
 impl HedgeConfig {
-    pub(crate) fn build(&self) -> Result<Hedge, ConfigError> {
+    pub fn build(&self) -> Result<Hedge, ConfigError> {
         let hedge = Hedge::builder(self.delay).backups(self.backups);
         match self.budget {
             Some(budget) => hedge.budget(budget.build()?).build(),
@@ -149,39 +158,39 @@ impl HedgeConfig {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct RateLimiterConfig {
-    pub(crate) rate: Rate,
-    pub(crate) max_wait: Duration,
+pub struct RateLimiterConfig {
+    pub rate: Rate,
+    pub max_wait: Duration,
 }
 
 impl RateLimiterConfig {
-    pub(crate) fn builder(&self) -> RateLimiterBuilder {
+    pub fn builder(&self) -> RateLimiterBuilder {
         RateLimiter::builder(self.rate).max_wait(self.max_wait)
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct BulkheadConfig {
-    pub(crate) is_adaptive: bool,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BulkheadConfig {
+    pub is_adaptive: bool,
     /// If it is adaptive, its ceiling, which may be [`NO_CEILING`](Self::NO_CEILING).
-    pub(crate) max_concurrent: u32,
-    pub(crate) queue: u32,
+    pub max_concurrent: u32,
+    pub queue: u32,
     /// `None` for as long as it takes.
-    pub(crate) max_wait: Option<Duration>,
+    pub max_wait: Option<Duration>,
 }
 
 impl BulkheadConfig {
     /// The queue of a bulkhead whose file limits only the wait.
-    pub(crate) const DEFAULT_QUEUE: u32 = 1_000;
-    pub(crate) const NO_CEILING: u32 = u32::MAX;
-    pub(crate) const ADAPTIVE: Self = Self {
+    pub const DEFAULT_QUEUE: u32 = 1_000;
+    pub const NO_CEILING: u32 = u32::MAX;
+    pub const ADAPTIVE: Self = Self {
         is_adaptive: true,
         max_concurrent: Self::NO_CEILING,
         queue: 0,
         max_wait: None,
     };
 
-    pub(crate) fn with_wait(max_concurrent: u32, max_wait: Duration) -> Self {
+    pub fn with_wait(max_concurrent: u32, max_wait: Duration) -> Self {
         match max_wait {
             Duration::ZERO => Self::with_queue(max_concurrent, 0),
             _ => Self {
@@ -193,7 +202,7 @@ impl BulkheadConfig {
         }
     }
 
-    pub(crate) fn with_queue(max_concurrent: u32, queue: u32) -> Self {
+    pub fn with_queue(max_concurrent: u32, queue: u32) -> Self {
         Self {
             is_adaptive: false,
             max_concurrent,
@@ -202,7 +211,7 @@ impl BulkheadConfig {
         }
     }
 
-    pub(crate) fn longest_wait(&self) -> Duration {
+    pub fn longest_wait(&self) -> Duration {
         if self.queue == 0 {
             Duration::ZERO
         } else {
@@ -210,7 +219,7 @@ impl BulkheadConfig {
         }
     }
 
-    pub(crate) fn builder(&self) -> BulkheadBuilder {
+    pub fn builder(&self) -> BulkheadBuilder {
         let mut bulkhead = Bulkhead::builder(self.max_concurrent).queue(self.queue);
         if self.is_adaptive {
             bulkhead = bulkhead.adaptive();

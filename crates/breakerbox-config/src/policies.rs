@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use breakerbox::internals::report::{Figures, Limit, PolicyListener, listen, policies_of};
+use breakerbox::internals::describe::Fields;
+use breakerbox::internals::report::{
+    Figures, Limit, PolicyListener, listen, policies_of, share_totals,
+};
 use breakerbox::{
     BlockingPipeline, ManualClock, Observable, Pipeline, PipelineBuilder, PolicyEvent, Registry,
     RegistryBuilder, Timer,
@@ -80,12 +83,11 @@ impl Config {
         }
         let mut pipelines = BTreeMap::new();
         for (name, config) in &self.pipelines {
-            pipelines.insert(
-                name.clone(),
-                config
-                    .builder(name, &registry, timer.as_ref())
-                    .map_err(Error::new)?,
-            );
+            let mut pipeline = config.builder(name, timer.as_ref()).map_err(Error::new)?;
+            if let Some(breaker) = &config.breaker {
+                pipeline = pipeline.breaker(registry.get(breaker));
+            }
+            pipelines.insert(name.clone(), share_totals(pipeline).map_err(Error::new)?);
         }
         Ok(Policies {
             registry,
@@ -169,6 +171,11 @@ impl Observable for Policies {
 
     fn add_limits(&self, limits: &mut Vec<Limit>) {
         (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_limits(limits));
+    }
+
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        let all = self.pipelines.values().map(policies_of);
+        all.flat_map(|it| it.settings_beside(breaker)).collect()
     }
 }
 

@@ -53,7 +53,7 @@ impl fmt::Display for Problem {
 }
 
 /// Escapes control characters, so that a file's text cannot forge a line of output.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() {

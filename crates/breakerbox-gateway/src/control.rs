@@ -7,10 +7,10 @@ use std::thread::{self, JoinHandle};
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
-use breakerbox_config::gateway as config;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
+use crate::config;
 use crate::error::Error;
 use crate::metrics::Metrics;
 

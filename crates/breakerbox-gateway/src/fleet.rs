@@ -1,9 +1,9 @@
 //! Joining the fleet that the configuration names.
 
 use breakerbox::Registry;
-use breakerbox_config::gateway as config;
 use breakerbox_fleet::{Fleet, FleetBuilder};
 
+use crate::config;
 use crate::error::Error;
 use crate::net::tls;
 

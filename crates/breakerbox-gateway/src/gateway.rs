@@ -9,10 +9,11 @@ use std::thread::available_parallelism;
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
 use breakerbox_config::Problem;
-use breakerbox_config::gateway::{self as config, GatewayConfig};
 
+use crate::config;
 use crate::control::{self, Control};
 use crate::error::Error;
+use crate::load::GatewayConfig;
 use crate::lock::lock;
 use crate::plan::{Prepared, Running};
 use crate::routing::unserved_forwards;

@@ -3,15 +3,18 @@
 
 pub mod replay;
 
-use breakerbox_admin::Admin;
 use breakerbox_config::Problem;
-use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_config::internals::error;
 
 use crate::error::Error;
 use crate::gateway::Gateway;
+use crate::load::GatewayConfig;
 use crate::plan::Prepared;
 use crate::routing::unserved_forwards;
+
+pub use crate::config::*;
+pub use crate::filter::{Fallback, Filter};
+pub use crate::load::{Outline, Route, Target};
 pub use crate::upstream::Resolver;
 
 /// [`Gateway::start`], with `resolver` for the upstreams' host names.
@@ -20,7 +23,7 @@ pub fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Gateway,
 }
 
 /// The service on the admin port, if there is one.
-pub fn admin(gateway: &Gateway) -> Option<&Admin> {
+pub fn admin(gateway: &Gateway) -> Option<&breakerbox_admin::Admin> {
     gateway.admin()
 }
 

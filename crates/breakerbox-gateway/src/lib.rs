@@ -25,14 +25,18 @@
 //! It logs through `tracing`, under the targets `breakerbox` (transitions), `breakerbox_gateway` and
 //! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
 
-// Imports run one way: `server`, `plan`, `routing`, `filter`, `access`, `upstream`, `exchange`, `net`.
+// Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
+// `net`, `config`.
 mod access;
+#[doc(hidden)]
+mod config;
 mod control;
 mod error;
 mod exchange;
 mod filter;
 mod fleet;
 mod gateway;
+mod load;
 mod lock;
 mod metrics;
 mod net;
@@ -47,3 +51,4 @@ pub mod internals;
 
 pub use error::Error;
 pub use gateway::Gateway;
+pub use load::GatewayConfig;

@@ -1,10 +1,12 @@
 //! The gateway's own counters, and its routes' policies, for the admin port.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
+use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::{Figures, Limit};
 use breakerbox::{Bulkhead, Observable, Timeout};
 
@@ -70,6 +72,9 @@ impl Counters {
     }
 }
 
+/// Gives the settings of a route's policies.
+pub(crate) type Describe = Box<dyn Fn() -> Fields + Send + Sync>;
+
 /// The policies of a route's filters, other than breakers.
 #[derive(Default)]
 pub(crate) struct RoutePolicies {
@@ -78,6 +83,7 @@ pub(crate) struct RoutePolicies {
     /// The innermost breaker, and the outermost bulkhead that is a filter of its own.
     pub(crate) breaker: Option<String>,
     pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) describe: Option<Describe>,
     /// A breaker with a limit of its own.
     pub(crate) limited_breaker: Option<(String, Bulkhead)>,
 }
@@ -294,5 +300,21 @@ impl Observable for Metrics {
             }
         }
         limits.extend(by_breaker.into_values());
+    }
+
+    /// Gives those of the breaker's first route, by id.
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        let routes = self.routes();
+        let settings = routes.values().find_map(|route| {
+            let policies = route.policies();
+            let policies = lock(&policies);
+            let is_its = policies.breaker.as_deref() == Some(breaker);
+            policies
+                .describe
+                .as_ref()
+                .filter(|_| is_its)
+                .map(|describe| describe())
+        });
+        settings.unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::config_error::{ConfigError, require, require_count, validate_name};
+use crate::internals::describe::Fields;
 use crate::report::Reporter;
 use crate::{BudgetSnapshot, PolicyEventKind};
 
@@ -93,6 +94,13 @@ impl RetryBudget {
             available: self.available(),
             capacity: (self.full / TOKEN) as u32,
         }
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        let per_success = self.per_success as f64 / TOKEN as f64;
+        crate::fields!["tokens": self.full / TOKEN, "per_success": per_success]
     }
 
     /// How many extra attempts it would allow now.

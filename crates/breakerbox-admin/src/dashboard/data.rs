@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use breakerbox::internals::describe::describe;
+use breakerbox::internals::describe::{Fields, describe, key_in_words};
 use breakerbox::internals::fleet;
 use breakerbox::{Bulkhead, Mode, Registry, State};
 use serde::Serialize;
@@ -139,7 +139,7 @@ struct Change {
 #[derive(Serialize)]
 struct Selected<'a> {
     name: &'a str,
-    settings: Vec<(&'static str, String)>,
+    settings: Vec<(String, String)>,
     outages: Vec<outages::Entry>,
     transitions: Vec<Change>,
 }
@@ -162,12 +162,14 @@ struct Sources<'a> {
     now: Duration,
 }
 
+#[allow(clippy::too_many_arguments)]
 pub(crate) fn data(
     registry: &Registry,
     events: &EventLog,
     history: &History,
     switches: &Switches,
     limits: &Limits,
+    settings_beside: impl Fn(&str) -> Fields,
     permission: Permission,
     query: &Query,
 ) -> Reply {
@@ -189,12 +191,13 @@ pub(crate) fn data(
     let selected = query.selected.as_deref().map(|name| {
         let reading = readings.iter().find(|reading| reading.name() == name);
         let settings = reading.into_iter().flat_map(|it| describe(&it.settings));
+        let settings = settings.filter_map(|it| Some((it.label.to_owned(), it.text?)));
+        let others = settings_beside(name).into_iter().filter(|it| it.1.is_on());
+        let others = others.map(|(key, field)| (label(key), field.to_string()));
         let transitions = events.read(|histories| histories.condensed.of(name));
         Selected {
             name,
-            settings: settings
-                .filter_map(|setting| Some((setting.label, setting.text?)))
-                .collect(),
+            settings: settings.chain(others).collect(),
             outages: (history.outages().of(name).iter().rev())
                 .map(|outage| outages::Entry::of(name, outage, now))
                 .collect(),
@@ -222,6 +225,11 @@ pub(crate) fn data(
             })
             .collect(),
     })
+}
+
+fn label(key: &str) -> String {
+    let words = key_in_words(key);
+    words[..1].to_uppercase() + &words[1..]
 }
 
 fn row<'a>(reading: &'a Reading, sources: &Sources<'_>) -> Row<'a> {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use breakerbox_config::Loader;
-use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_gateway::GatewayConfig;
 
 /// The service whose outages come by themselves.
 pub(super) const SCRIPTED: &str = "orders";

@@ -5,8 +5,7 @@ mod watch;
 
 use std::time::Duration;
 
-use breakerbox_config::gateway::GatewayConfig;
-use breakerbox_gateway::Gateway;
+use breakerbox_gateway::{Gateway, GatewayConfig};
 use tokio::time::sleep;
 
 use crate::Failure;

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_gateway::GatewayConfig;
 
 use crate::files::Files;
 

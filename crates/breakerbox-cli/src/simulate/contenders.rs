@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use breakerbox::{Mode, Settings};
-use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_config::{Config, Loader};
+use breakerbox_gateway::GatewayConfig;
 use clap::{ValueEnum, value_parser};
 
 use super::routes::{Guarded, Routes};
@@ -111,7 +111,7 @@ impl Choice {
         }
         let loader = self.config.iter().fold(Loader::new(), Loader::file);
         let loader = self.profile.iter().fold(loader, Loader::profile);
-        let config = loader.load_gateway();
+        let config = loader.load_gateway::<GatewayConfig>();
         if let Err(failure) = show_problems(&config.base.problems, "the config") {
             if loader.load().has_errors() {
                 return Err(failure);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use breakerbox::Outcome;
-use breakerbox_config::gateway::{PathPattern, Predicate, Route};
 use breakerbox_gateway::internals::replay::{Rules, matches_path};
+use breakerbox_gateway::internals::{PathPattern, Predicate, Route};
 
 use super::traffic::{CLIENT_LEFT, Call, NO_STATUS};
 

@@ -179,8 +179,8 @@ fn the_sample_on_discovery_has_no_problem() {
     let page = std::fs::read_to_string(page).unwrap();
     let sample = page.split("```").nth(1).unwrap().strip_prefix("yaml");
     let checked = run("check --strict 0.yml", &[sample.unwrap()]);
-    let services = "  legacy: http://legacy:8080
-  orders: http://orders:8080; health check /actuator/health every 5s, timeout 5s\n";
+    let services = "  legacy: addresses http://legacy:8080
+  orders: addresses http://orders:8080; health check (path /actuator/health; interval 5 s; timeout 5 s)\n";
     assert!(
         checked.status == 0 && checked.out.contains(services),
         "{}",

@@ -22,7 +22,7 @@ const COMMAND_GROUPS: [&str; 7] = [
     "threadPoolKeyOverride",
 ];
 
-pub(crate) struct Hystrix<'a> {
+pub struct Hystrix<'a> {
     commands: BTreeMap<String, (Node<'a>, Command)>,
     pools: BTreeMap<&'a str, Pool>,
 }
@@ -95,7 +95,7 @@ impl<'a> Hystrix<'a> {
     }
 
     /// The breaker of this command, declared or not.
-    pub(crate) fn breaker(&self, name: &str) -> BreakerConfig {
+    pub fn breaker(&self, name: &str) -> BreakerConfig {
         let window = self
             .get(name, |c| c.window)
             .unwrap_or(Duration::from_secs(10));
@@ -135,7 +135,7 @@ impl<'a> Hystrix<'a> {
             .then(|| self.breaker("default"))
     }
 
-    pub(crate) fn timeout(&self, name: &str) -> Option<Duration> {
+    pub fn timeout(&self, name: &str) -> Option<Duration> {
         let timeout = self
             .get(name, |c| c.timeout)
             .unwrap_or(Duration::from_secs(1));
@@ -144,7 +144,7 @@ impl<'a> Hystrix<'a> {
             .then_some(timeout)
     }
 
-    pub(crate) fn semaphore(&self, name: &str) -> u32 {
+    pub fn semaphore(&self, name: &str) -> u32 {
         self.get(name, |c| c.semaphore).unwrap_or(10)
     }
 

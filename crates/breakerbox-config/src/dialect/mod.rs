@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use breakerbox::{Breaker, ConfigError, Registry, Settings};
 
-pub(crate) use hystrix::Hystrix;
-pub(crate) use native::settings as native_settings;
-pub(crate) use resilience4j::Resilience4j;
+pub use hystrix::Hystrix;
+pub use native::settings as native_settings;
+pub use resilience4j::Resilience4j;
 
 use crate::pipeline::PipelineConfig;
 use crate::source::scalar::{boolean, count, spell};
@@ -22,7 +22,7 @@ use crate::source::{Node, Source, relaxed, shorten, similarity};
 use crate::{BreakerConfig, Config, Severity};
 
 /// The keys under `breakerbox` that only the gateway reads.
-pub(crate) const GATEWAY_KEYS: &[&str] = &[
+pub const GATEWAY_KEYS: &[&str] = &[
     "listen",
     "tls",
     "workers",
@@ -46,12 +46,12 @@ pub(crate) const GATEWAY_KEYS: &[&str] = &[
 
 /// The breakers and pipelines of all dialects. On one name, breakerbox's keys beat
 /// Resilience4j's, which beat Hystrix's.
-pub(crate) struct Dialects<'a> {
+pub struct Dialects<'a> {
     source: &'a Source,
-    pub(crate) resilience4j: Resilience4j<'a>,
-    pub(crate) hystrix: Hystrix<'a>,
-    pub(crate) breakers: BTreeMap<String, BreakerConfig>,
-    pub(crate) pipelines: BTreeMap<String, PipelineConfig>,
+    pub resilience4j: Resilience4j<'a>,
+    pub hystrix: Hystrix<'a>,
+    pub breakers: BTreeMap<String, BreakerConfig>,
+    pub pipelines: BTreeMap<String, PipelineConfig>,
     /// `breakerbox.registry.defaults`
     own_defaults: Option<Settings>,
     capacity: Option<u32>,
@@ -59,7 +59,7 @@ pub(crate) struct Dialects<'a> {
 }
 
 impl<'a> Dialects<'a> {
-    pub(crate) fn read(source: &'a Source) -> Self {
+    pub fn read(source: &'a Source) -> Self {
         let root = source.root();
         let mut dialects = Self {
             source,
@@ -217,17 +217,12 @@ impl<'a> Dialects<'a> {
     }
 
     /// What one of our own breakers has before any keys of its own.
-    pub(crate) fn own_breaker(&self) -> BreakerConfig {
+    pub fn own_breaker(&self) -> BreakerConfig {
         BreakerConfig::new(self.own_defaults.clone().unwrap_or_default())
     }
 
     /// Warns at `node` if a probe that takes `call` (`None`: any time) would be given up on.
-    pub(crate) fn check_half_open_timeout(
-        &self,
-        breaker: &str,
-        call: Option<Duration>,
-        node: &Node<'_>,
-    ) {
+    pub fn check_half_open_timeout(&self, breaker: &str, call: Option<Duration>, node: &Node<'_>) {
         let limit = self
             .breakers
             .get(breaker)
@@ -243,7 +238,7 @@ impl<'a> Dialects<'a> {
         }
     }
 
-    pub(crate) fn into_config(self) -> Config {
+    pub fn into_config(self) -> Config {
         let default = self
             .resilience4j
             .default_breaker()
@@ -280,7 +275,7 @@ fn validated(settings: Settings, node: &Node<'_>) -> Option<Settings> {
 }
 
 /// Reports a name that the library would not give a breaker.
-pub(crate) fn check_name(name: &str, node: &Node<'_>) {
+pub fn check_name(name: &str, node: &Node<'_>) {
     if let Err(error) = Breaker::builder().name(name).build() {
         node.error(format!("the breaker's {error}; rename it"));
     }

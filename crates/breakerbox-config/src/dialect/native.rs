@@ -27,7 +27,7 @@ pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
 }
 
 /// `base`, or the block's preset, with the block's keys applied. The caller reports unknown keys.
-pub(crate) fn settings(node: &Node<'_>, base: Settings) -> Settings {
+pub fn settings(node: &Node<'_>, base: Settings) -> Settings {
     let base = preset(node).unwrap_or(base);
     let settings = recovery(node, trip_rules(node, base.clone()));
     validated(settings, node).unwrap_or(base)

@@ -16,7 +16,7 @@ use crate::source::scalar::{
 };
 use crate::{BreakerConfig, Severity};
 
-pub(crate) struct Resilience4j<'a> {
+pub struct Resilience4j<'a> {
     breakers: Module<'a, BreakerBlock>,
     time_limiters: Module<'a, TimeLimiterBlock>,
     retries: Module<'a, RetryBlock>,
@@ -77,7 +77,7 @@ impl<'a> Resilience4j<'a> {
     }
 
     /// The breaker of this name, declared or not.
-    pub(crate) fn breaker(&self, name: &str) -> BreakerConfig {
+    pub fn breaker(&self, name: &str) -> BreakerConfig {
         let (block, node) = self.breakers.resolve(name);
         block.finish(node)
     }
@@ -87,7 +87,7 @@ impl<'a> Resilience4j<'a> {
     }
 
     /// The time limit for this name, declared or not.
-    pub(crate) fn time_limit(&self, name: &str) -> Duration {
+    pub fn time_limit(&self, name: &str) -> Duration {
         self.time_limiters
             .resolve(name)
             .0

@@ -32,20 +32,17 @@ fn relaxed_chars(name: &str) -> impl Iterator<Item = char> {
 }
 
 /// `name` without case, `-` and `_`.
-pub(crate) fn relaxed(name: &str) -> String {
+pub fn relaxed(name: &str) -> String {
     relaxed_chars(name).collect()
 }
 
 /// Whether two names differ only in case, `-` and `_`.
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     relaxed_chars(a).eq(relaxed_chars(b))
 }
 
 /// The candidate that is spelled most like `name`.
-pub(crate) fn nearest<'a>(
-    name: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates
         .into_iter()
         .map(|candidate| (similarity(name, candidate), candidate));
@@ -55,7 +52,7 @@ pub(crate) fn nearest<'a>(
 }
 
 /// From 0 for nothing in common to 1 for the same name.
-pub(crate) fn similarity(a: &str, b: &str) -> f64 {
+pub fn similarity(a: &str, b: &str) -> f64 {
     let start = |name| relaxed_chars(name).take(100).collect::<String>();
     strsim::normalized_levenshtein(&start(a), &start(b))
 }

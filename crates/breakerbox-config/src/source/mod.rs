@@ -10,7 +10,7 @@ mod node;
 mod placeholder;
 mod profile;
 mod properties;
-pub(crate) mod scalar;
+pub mod scalar;
 mod value;
 mod yaml;
 mod yaml_input;
@@ -22,9 +22,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 pub(crate) use files::Input;
-pub(crate) use key::{nearest, relaxed, same_name, similarity};
-pub(crate) use node::Node;
-pub(crate) use value::Value;
+pub use key::{nearest, relaxed, same_name, similarity};
+pub use node::Node;
+pub use value::Value;
 
 use crate::problem::one_line;
 use crate::{Problem, Severity};
@@ -53,7 +53,7 @@ impl Entry {
 
 /// Where something was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Place {
+pub struct Place {
     file: usize,
     line: Option<usize>,
 }
@@ -67,14 +67,14 @@ impl Place {
 }
 
 /// The keys of all files, and the problems found in them so far.
-pub(crate) struct Source {
+pub struct Source {
     /// Every input, on disk or not.
     paths: Vec<PathBuf>,
     /// The inputs on disk.
-    pub(crate) files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// Those, and the folders and absent files that could change the result, each with whether it has any key.
-    pub(crate) sought: BTreeMap<PathBuf, bool>,
-    pub(crate) profiles: Vec<String>,
+    pub sought: BTreeMap<PathBuf, bool>,
+    pub profiles: Vec<String>,
     /// Those of the documents that apply; a later one wins.
     entries: Vec<Entry>,
     unfollowed: Vec<Unfollowed>,
@@ -109,7 +109,7 @@ impl Source {
         }
     }
 
-    pub(crate) fn root(&self) -> Node<'_> {
+    pub fn root(&self) -> Node<'_> {
         Node::root(self, &self.entries, &self.variables)
     }
 
@@ -173,18 +173,18 @@ impl Source {
     }
 
     /// Grows with each error reported, repeats included.
-    pub(crate) fn error_count(&self) -> usize {
+    pub fn error_count(&self) -> usize {
         self.errors.get()
     }
 
     /// Runs `read`, and drops its result if it reported an error.
-    pub(crate) fn unless_errors<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub fn unless_errors<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         let before = self.errors.get();
         read().filter(|_| self.errors.get() == before)
     }
 
     /// The problems so far, by file and line.
-    pub(crate) fn problems(&self) -> Vec<Problem> {
+    pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (severity, reported) in self.problems.borrow().iter() {
             problems.extend(
@@ -227,7 +227,7 @@ fn looks_secret(name: &str) -> bool {
 }
 
 /// Cuts a user's text to what a message has room for.
-pub(crate) fn shorten(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     match text.char_indices().nth(120) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

@@ -8,7 +8,7 @@ use jiff::{Span, SpanRelativeTo};
 
 use super::same_name;
 
-pub(crate) fn boolean(text: &str) -> Result<bool, String> {
+pub fn boolean(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
@@ -27,7 +27,7 @@ pub fn number(text: &str) -> Result<f64, String> {
 }
 
 /// A whole number from `min` to `max`.
-pub(crate) fn whole<T>(min: T, max: T) -> impl Fn(&str) -> Result<T, String>
+pub fn whole<T>(min: T, max: T) -> impl Fn(&str) -> Result<T, String>
 where
     T: Copy + PartialOrd + TryFrom<i64> + std::fmt::Display,
 {
@@ -50,7 +50,7 @@ pub fn count(text: &str) -> Result<u32, String> {
 }
 
 /// A percentage from 1 to 100, as a rate.
-pub(crate) fn percentage(text: &str) -> Result<f64, String> {
+pub fn percentage(text: &str) -> Result<f64, String> {
     let percent = number(text.trim_end_matches('%').trim_end()).ok();
     percent
         .filter(|percent| (1.0..=100.0).contains(percent))
@@ -81,14 +81,14 @@ pub fn share(text: &str) -> Result<f64, String> {
 }
 
 /// A [`share`] above zero.
-pub(crate) fn rate(text: &str) -> Result<f64, String> {
+pub fn rate(text: &str) -> Result<f64, String> {
     share(text).ok().filter(|rate| *rate > 0.0).ok_or_else(|| {
         "is not a rate; write a number above 0 and up to 1, such as 0.5, or a percentage such as 50%".into()
     })
 }
 
 /// How much a wait grows each time.
-pub(crate) fn growth_factor(text: &str) -> Result<f64, String> {
+pub fn growth_factor(text: &str) -> Result<f64, String> {
     match number(text)? {
         factor if factor >= 1.0 => Ok(factor),
         _ => Err("would not make the wait grow; write a number of at least 1".into()),
@@ -118,7 +118,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     })
 }
 
-pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
     match duration(text)? {
         Duration::ZERO => Err("is no time at all; write a duration above zero".into()),
         duration => Ok(duration),
@@ -126,7 +126,7 @@ pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// `off`, or what `parse` reads.
-pub(crate) fn or_off<T>(
+pub fn or_off<T>(
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> impl Fn(&str) -> Result<Option<T>, String> {
     move |text| match text.to_ascii_lowercase().as_str() {
@@ -136,7 +136,7 @@ pub(crate) fn or_off<T>(
 }
 
 /// One of the named `choices`, in any case and with or without `-` and `_`.
-pub(crate) fn choice<T: Clone>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
+pub fn choice<T: Clone>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
     move |text| {
         let found = choices.iter().find(|(name, _)| same_name(name, text));
         found.map(|(_, value)| value.clone()).ok_or_else(|| {
@@ -147,7 +147,7 @@ pub(crate) fn choice<T: Clone>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result
 }
 
 /// A duration as [`duration`] would read it back.
-pub(crate) fn spell(duration: Duration) -> String {
+pub fn spell(duration: Duration) -> String {
     match duration {
         Duration::MAX => "off".to_owned(),
         _ => format!("{duration:?}").replace('µ', "u"),

@@ -6,14 +6,13 @@ use super::{Place, Source, shorten};
 use crate::Severity;
 
 #[derive(Clone)]
-pub(crate) struct Value<'a> {
+pub struct Value<'a> {
     source: &'a Source,
     key: Rc<str>,
     place: Place,
     text: String,
     is_secret: bool,
-    #[cfg_attr(not(feature = "gateway"), allow(dead_code))]
-    pub(crate) has_blank_placeholder: bool,
+    pub has_blank_placeholder: bool,
 }
 
 impl<'a> Value<'a> {
@@ -35,12 +34,12 @@ impl<'a> Value<'a> {
     }
 
     /// The text without blanks around it.
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         self.text.trim()
     }
 
     /// A value in the same place for each of `parts` that is not blank.
-    pub(crate) fn parts<'t>(&self, parts: impl IntoIterator<Item = &'t str>) -> Vec<Self> {
+    pub fn parts<'t>(&self, parts: impl IntoIterator<Item = &'t str>) -> Vec<Self> {
         let parts = parts.into_iter().filter(|part| !part.trim().is_empty());
         parts
             .map(|part| Self {
@@ -52,7 +51,7 @@ impl<'a> Value<'a> {
     }
 
     /// Reads the text with `parse`, whose complaint finishes a sentence that starts with the value.
-    pub(crate) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let complain = |mut reason: String| {
             if self.text().contains(" #") {
                 reason += " (a comment needs a line of its own here)";
@@ -65,11 +64,11 @@ impl<'a> Value<'a> {
         parse(self.text()).map_err(complain).ok()
     }
 
-    pub(crate) fn error(&self, reason: impl AsRef<str>) {
+    pub fn error(&self, reason: impl AsRef<str>) {
         self.report(Severity::Error, reason.as_ref());
     }
 
-    pub(crate) fn warn(&self, reason: impl AsRef<str>) {
+    pub fn warn(&self, reason: impl AsRef<str>) {
         self.report(Severity::Warning, reason.as_ref());
     }
 
@@ -85,17 +84,14 @@ impl<'a> Value<'a> {
             format!("{}: {shown} {reason}", self.key),
         );
     }
-}
 
-#[cfg(feature = "gateway")]
-impl Value<'_> {
     /// The text with any blanks around it.
-    pub(crate) fn untrimmed(&self) -> &str {
+    pub fn untrimmed(&self) -> &str {
         &self.text
     }
 
     /// The same value, never to be quoted.
-    pub(crate) fn secret(self) -> Self {
+    pub fn secret(self) -> Self {
         Self {
             is_secret: true,
             ..self
@@ -103,7 +99,7 @@ impl Value<'_> {
     }
 
     /// For a name: in `Authorization:Bearer x`, with no comma, it holds the value too.
-    pub(crate) fn secret_if_joined(self) -> Self {
+    pub fn secret_if_joined(self) -> Self {
         if self.text().contains([':', '=', ' ']) {
             self.secret()
         } else {
@@ -112,7 +108,7 @@ impl Value<'_> {
     }
 
     /// The text as a path, relative to the file that has it, if one does.
-    pub(crate) fn path(&self) -> std::path::PathBuf {
+    pub fn path(&self) -> std::path::PathBuf {
         let text = self.text().strip_prefix("file:").unwrap_or(self.text());
         let folder = self
             .source

@@ -4,13 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use breakerbox_config::Loader;
-use breakerbox_config::gateway::GatewayConfig;
+use breakerbox_gateway::GatewayConfig;
 
 const ROUTES: &str = "breakerbox.routes: [{uri: 'no://op'}]\n";
 
 fn load(yaml: &str, variables: &[(&str, &str)]) -> GatewayConfig {
     let loader = Loader::new().text("conf/app.yml", format!("{ROUTES}{yaml}"));
-    loader.environment(variables.iter().copied()).load_gateway()
+    loader
+        .environment(variables.iter().copied())
+        .load_gateway::<GatewayConfig>()
 }
 
 fn problems(config: &GatewayConfig) -> Vec<String> {

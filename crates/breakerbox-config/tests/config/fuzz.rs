@@ -4,6 +4,7 @@
 
 use std::panic::catch_unwind;
 
+use breakerbox_gateway::GatewayConfig;
 use fastrand::Rng;
 
 use crate::manual::blocks;
@@ -122,7 +123,7 @@ fn mangle(text: &str, rng: &mut Rng) -> String {
 
 /// Returns whether the file had no error.
 fn exercise(name: &str, text: &str) -> bool {
-    let config = loader().text(name, text).load_gateway();
+    let config = loader().text(name, text).load_gateway::<GatewayConfig>();
     serde_json::from_str::<serde_json::Value>(&config.to_json()).unwrap();
     assert!(!config.to_string().is_empty());
     for problem in &config.base.problems {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use breakerbox_config::Severity::{Error, Warning};
 use breakerbox_config::{Config, Loader};
+use breakerbox_gateway::GatewayConfig;
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -263,7 +264,7 @@ fn a_config_tree_has_a_file_for_each_key() {
         ("mounts/two/token", "a${b}\r\n"),
         ("mounts/two/keystore", "\0"),
     ]);
-    let config = app(&folder).load_gateway();
+    let config = app(&folder).load_gateway::<GatewayConfig>();
     assert_eq!(config.admin.unwrap().token.unwrap().expose(), "a${b}");
     assert_eq!(settings(config.base).min_requests(), 4);
 }
@@ -293,26 +294,31 @@ fn an_import_that_is_not_followed_stops_a_gateway_until_it_is_ignored() {
         let folder = folder(&[("app.yml", &importing(location)), ("sub/x.xml", "")]);
         assert_problems(&app(&folder).load(), &[(Warning, 1, part)]);
         let gateway = app(&folder).text("routes.yml", ROUTE);
-        let config = gateway.load_gateway().base;
+        let config = gateway.load_gateway::<GatewayConfig>().base;
         assert_problems(&config, &[(Error, 1, part)]);
         assert!(!format!("{config:?}").contains("hunter2"));
         let ignoring = gateway.text("o.yml", "breakerbox.ignore-settings: spring.config.import");
         match location.starts_with("absent") || location.starts_with("configtree:") {
-            true => assert_problems(&ignoring.load_gateway().base, &[(Error, 1, part)]),
-            false => drop(clean(ignoring.load_gateway().base)),
+            true => assert_problems(
+                &ignoring.load_gateway::<GatewayConfig>().base,
+                &[(Error, 1, part)],
+            ),
+            false => drop(clean(ignoring.load_gateway::<GatewayConfig>().base)),
         }
     }
     let absent =
         "optional:a.yml, optional:b/, optional:b/*/, optional:file:.c, optional:configtree:d/";
     let folder = folder(&[("app.yml", &(importing(absent) + ROUTE))]);
-    clean(app(&folder).load_gateway().base);
+    clean(app(&folder).load_gateway::<GatewayConfig>().base);
 }
 
 #[test]
 fn a_location_that_yaml_takes_for_a_key_is_not_passed_over() {
     for item in ["optional:configserver:", "optional: a.yml"] {
         let text = format!("{ROUTE}\nspring.config.import:\n- {item}");
-        let config = loader().text("app.yml", text).load_gateway();
+        let config = loader()
+            .text("app.yml", text)
+            .load_gateway::<GatewayConfig>();
         assert_problems(&config.base, &[(Error, 3, "quote the location")]);
     }
 }
@@ -324,7 +330,7 @@ fn an_imported_files_problems_are_its_own_even_if_it_is_optional() {
         ("a.yml", "a:\n\tb: 2"),
         ("b.yml", "\n\nokta.oauth2.issuer: a"),
     ]);
-    let config = app(&folder).load_gateway().base;
+    let config = app(&folder).load_gateway::<GatewayConfig>().base;
     assert_problems(&config, &[(Error, 2, "not valid YAML"), (Error, 3, "okta")]);
     let mut files = Vec::from_iter(config.problems.iter().map(|it| Path::new(&it.file)));
     files.sort();

@@ -1,4 +1,5 @@
 use breakerbox_config::Config;
+use breakerbox_gateway::GatewayConfig;
 
 use crate::support::*;
 
@@ -91,7 +92,7 @@ fn routes_filters_and_expressions() {
     let routes = |list: String| {
         loader()
             .text("app.yml", format!("breakerbox.routes:\n{list}"))
-            .load_gateway()
+            .load_gateway::<GatewayConfig>()
             .base
     };
     assert_refused(routes("- uri: no://op\n".repeat(10_001)), "10000 routes");
@@ -131,7 +132,9 @@ fn compiled_patterns_have_a_budget_in_which_equal_ones_count_once() {
             )
         };
         let text = format!("breakerbox.routes:\n{}", lines(1_000, route));
-        loader().text("app.yml", text).load_gateway()
+        loader()
+            .text("app.yml", text)
+            .load_gateway::<GatewayConfig>()
     };
     let distinct = routes(|n| format!(r"t{n}-\p{{L}}{{1,16}}"));
     assert_eq!(distinct.base.problems.len(), 1);

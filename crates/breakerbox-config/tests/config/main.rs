@@ -4,7 +4,7 @@ mod adaptive;
 mod environment;
 mod files;
 mod fuzz;
-mod gateway;
+
 mod hystrix;
 mod imports;
 mod limit_edges;

@@ -1,5 +1,7 @@
 //! The samples in `docs/config.md`.
 
+use breakerbox_gateway::GatewayConfig;
+
 use crate::support::*;
 
 pub(crate) fn blocks(language: &str) -> Vec<&'static str> {
@@ -20,7 +22,7 @@ fn every_sample_builds_without_a_problem() {
             let config = clean(
                 loader()
                     .text(format!("sample.{language}"), sample)
-                    .load_gateway()
+                    .load_gateway::<GatewayConfig>()
                     .base,
             );
             let policies = config.build().unwrap();

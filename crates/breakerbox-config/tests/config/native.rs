@@ -180,7 +180,8 @@ breakerbox.pipelines.a:
             "deadline_ms": 9000,
             "retry": {
                 "retries": 2, "backoff_ms": 100, "backoff_factor": 1.0, "backoff_max_ms": null, "backoff_jitter": "none",
-                "budget": {"tokens": 7, "per_success": 0.1}, "give_up_after_ms": 5000, "retry_rejections": true,
+                "budget": {"tokens": 7, "per_success": 0.1}, "give_up_after_ms": 5000,
+                "max_retry_after_ms": 30000, "retry_rejections": true,
             },
             "hedge": {"delay_ms": 50, "backups": 2, "budget": null},
             "rate_limiter": {"permits": 30, "period_ms": 60000, "burst": 5, "max_wait_ms": 2000},

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use breakerbox::Settings;
 use breakerbox_config::{Config, Loader, Severity};
+use breakerbox_gateway::GatewayConfig;
 use serde_json::Value;
 
 /// A loader that does not see the process's environment.
@@ -19,7 +20,13 @@ pub(crate) fn properties(text: &str) -> Config {
 
 /// What `check --json` prints.
 pub(crate) fn json(text: &str) -> Value {
-    serde_json::from_str(&loader().text("app.yml", text).load_gateway().to_json()).unwrap()
+    serde_json::from_str(
+        &loader()
+            .text("app.yml", text)
+            .load_gateway::<GatewayConfig>()
+            .to_json(),
+    )
+    .unwrap()
 }
 
 #[track_caller]

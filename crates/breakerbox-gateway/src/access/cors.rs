@@ -1,6 +1,5 @@
 //! Answering preflights, refusing other origins, and letting a page read its reply.
 
-use breakerbox_config::gateway::{AnyOr, Cors};
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
@@ -8,6 +7,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
+use crate::config::{AnyOr, Cors};
 use crate::exchange::hop_by_hop::{items, lists};
 use crate::exchange::{Answer, Exchange, Failure, Reply, Request, forwarded};
 

@@ -1,6 +1,5 @@
 //! The headers in which filters tell an upstream who the client is.
 
-use breakerbox_config::gateway::{Filter, Route};
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName};
 
@@ -12,13 +11,7 @@ use crate::exchange::request_id::X_REQUEST_ID;
 pub(crate) struct IdentityHeaders(Vec<HeaderName>);
 
 impl IdentityHeaders {
-    pub(crate) fn new(routes: &[Route]) -> Self {
-        let filters = routes.iter().flat_map(|route| &route.filters);
-        let names = filters.flat_map(|filter| match filter {
-            Filter::ClaimToHeader(spec) => std::slice::from_ref(&spec.header),
-            Filter::ForwardAuth(spec) => &spec.response_headers,
-            _ => &[],
-        });
+    pub(crate) fn new<'a>(names: impl Iterator<Item = &'a HeaderName>) -> Self {
         // These are the client's to send. The filter replaces them on its own route.
         let is_clients = |name: &HeaderName| [AUTHORIZATION, COOKIE, X_REQUEST_ID].contains(name);
         let mut names = Vec::from_iter(names.filter(|name| !is_clients(name)).cloned());

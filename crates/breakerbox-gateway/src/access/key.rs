@@ -4,7 +4,6 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
-use breakerbox_config::gateway::Algorithm::{self, *};
 use ring::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey};
 use serde_json::Value;
 use spki::SubjectPublicKeyInfoRef;
@@ -13,6 +12,7 @@ use spki::der::{self, Decode};
 use tokio_rustls::rustls::pki_types::SubjectPublicKeyInfoDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use crate::config::Algorithm::{self, *};
 use crate::error::Error;
 use crate::net::tls::unreadable;
 

@@ -1,17 +1,18 @@
 //! An issuer's keys: fetched ahead of need, again when a token names another, and kept if that fails.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use breakerbox::{Rate, RateLimiter};
-use breakerbox_config::gateway::{KeySource, Scheme, Url};
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::key::Key;
+use crate::config::{KeySource, Scheme, Url};
 use crate::net::fetch::{FetchError, fetch};
 
 /// So long a key that the issuer has withdrawn may still be accepted.

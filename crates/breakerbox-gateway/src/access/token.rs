@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use breakerbox_config::gateway::{Algorithm, Jwt};
 use serde_json::{Map, Value};
 
 use super::key::{Key, algorithm_named};
+use crate::config::{Algorithm, Jwt};
 use crate::exchange::claims::{Claims, items};
 
 const MAX_BYTES: usize = 16 << 10;

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use breakerbox_config::gateway::{Jwt, KeySource};
 use http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use tokio_rustls::TlsConnector;
@@ -13,6 +12,7 @@ use tokio_rustls::TlsConnector;
 use super::key::Key;
 use super::key_set::{KeySet, Origin, new_version};
 use super::token::{Reason, Unverified, Verified};
+use crate::config::{Jwt, KeySource};
 use crate::error::Error;
 use crate::exchange::{Claims, Failure};
 

@@ -1,7 +1,6 @@
 //! Whose doing an answer is.
 
 use breakerbox::Outcome;
-use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker;
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::Fault;
 use http::{HeaderMap, StatusCode};
@@ -40,16 +39,20 @@ impl Default for Statuses {
 }
 
 impl Statuses {
-    pub(crate) fn of(filter: &CircuitBreaker) -> Self {
-        let mut classifier =
-            HttpClassifier::new().with_failure_statuses(filter.failure_statuses.iter());
-        if !filter.has_default_statuses {
-            classifier = classifier.with_failure_grpc_codes::<i32>([]);
-        }
+    /// Only these statuses are failures, and no gRPC code is.
+    pub(crate) fn listed(statuses: impl Iterator<Item = StatusCode>) -> Self {
+        let classifier = HttpClassifier::new().with_failure_statuses(statuses);
         Self {
-            classifier,
-            excuses_unsupported: filter.has_default_statuses,
+            classifier: classifier.with_failure_grpc_codes::<i32>([]),
+            excuses_unsupported: false,
         }
+    }
+
+    /// For a reply of which only the status is known.
+    pub(crate) fn outcome_of_code(&self, status: u16) -> Outcome {
+        let status = StatusCode::from_u16(status).ok();
+        let outcome = status.and_then(|it| self.outcome(it, &HeaderMap::new()));
+        outcome.unwrap_or(Outcome::Failure)
     }
 
     /// `None` for a gRPC reply whose status is still to come.

@@ -2,13 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use breakerbox_config::gateway::TrustedProxies;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::hop_by_hop::{items, remove_where};
 use super::path::{normalize, without_blank_segments};
 use super::state::Exchange;
+use crate::config::TrustedProxies;
 
 const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -173,10 +173,14 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
 mod tests {
     use breakerbox_config::Loader;
 
+    use crate::GatewayConfig;
+
     #[test]
     fn the_client_is_read_from_every_spelling_of_forwarded() {
         let keys = "breakerbox.trusted-proxies: [10.0.0.0/8]";
-        let config = Loader::new().text("app.yml", keys).load_gateway();
+        let config = Loader::new()
+            .text("app.yml", keys)
+            .load_gateway::<GatewayConfig>();
         for (line, client) in [
             (r#"for="192.0.2.5:_p1""#, "192.0.2.5"),
             (r#"For="[2001:db8::1]:_p1""#, "2001:db8::1"),
@@ -200,7 +204,9 @@ mod tests {
     #[test]
     fn proxies_are_trusted_by_network_or_by_springs_pattern() {
         let trusts = |keys: &str, peer: &str| {
-            let config = Loader::new().text("app.yml", keys).load_gateway();
+            let config = Loader::new()
+                .text("app.yml", keys)
+                .load_gateway::<GatewayConfig>();
             super::is_trusted(&config.trusted_proxies, peer.parse().unwrap())
         };
         let networks = "breakerbox.trusted-proxies: [10.0.0.0/8]";

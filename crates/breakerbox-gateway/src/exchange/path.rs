@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use breakerbox_config::gateway::has_dot_segment;
 use memchr::memchr2;
 use percent_encoding::percent_decode_str;
+
+use crate::config::has_dot_segment;
 
 /// Resolves `.` and `..` segments, encoded or not, as RFC 3986 does, and changes nothing else.
 ///

@@ -4,7 +4,6 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use breakerbox_config::gateway::{Limits, TrustedProxies, Url};
 use breakerbox_tower::internals::{ReplayBudget, is_grpc};
 use http::header::HOST;
 use http::request::Parts;
@@ -20,6 +19,7 @@ use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
 use super::witnesses::ClientId;
+use crate::config::{Limits, TrustedProxies, Url};
 
 /// What clients may use, and which of them are believed.
 #[derive(Clone)]

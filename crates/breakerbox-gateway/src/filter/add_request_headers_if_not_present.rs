@@ -1,11 +1,81 @@
-//! `AddRequestHeadersIfNotPresent`.
+//! `AddRequestHeadersIfNotPresent` gives a request the headers that it lacks.
 
-use breakerbox_config::gateway::filter::add_request_headers_if_not_present::AddRequestHeadersIfNotPresent;
-use http::HeaderValue;
+use breakerbox::fields;
+use breakerbox::internals::describe::Field;
+use breakerbox_config::Severity;
+use breakerbox_config::source::{Node, Value};
+use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
 use super::request_header::add;
+use crate::config::ValueTemplate;
+use crate::config::args::Args;
+use crate::config::web::settable_header_name;
 use crate::exchange::Request;
+
+const MAX_VALUES: usize = 100;
+
+/// Each name once.
+struct AddRequestHeadersIfNotPresent(Vec<(HeaderName, Vec<ValueTemplate>)>);
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "AddRequestHeadersIfNotPresent",
+    &["keyValues"],
+    read,
+)];
+
+const MEND: &str = "write NAME:VALUE with no space, or under args.keyValues a list of `key:` and \
+                    `value:`, where values may also hold commas";
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let items = args.named("keyValues").items();
+    let pairs: Vec<_> = match items.iter().all(Node::is_scalar) {
+        true => args.gathered("keyValues").into_iter().map(split).collect(),
+        false => items.iter().map(key_and_value).collect(),
+    };
+    if !(1..=MAX_VALUES).contains(&pairs.len()) {
+        (args.node()).error(format!("takes from 1 to {MAX_VALUES} headers; {MEND}"));
+        return None;
+    }
+    let mut headers: Vec<(HeaderName, Vec<_>)> = Vec::new();
+    for (name, value) in pairs.into_iter().flatten() {
+        let name = name.parse(settable_header_name)?;
+        let value = reader.template(value, args.node())?;
+        match headers.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, values)) => values.push(value),
+            None => headers.push((name, vec![value])),
+        }
+    }
+    let settings = fields!["headers": Field::list(headers.iter().map(|(name, _)| name))];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        AddRequestHeadersIfNotPresent(headers),
+    ))
+}
+
+fn split(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
+    let pair = pair.secret();
+    let parts = <[_; 2]>::try_from(pair.parts(pair.text().splitn(2, ':')));
+    if parts.is_err() {
+        pair.error(format!("is not a header with its value; {MEND}"));
+    }
+    parts.ok().map(Into::into)
+}
+
+fn key_and_value<'a>(item: &Node<'a>) -> Option<(Value<'a>, Value<'a>)> {
+    if item.is_scalar() {
+        return split(item.value()?);
+    }
+    let pair = item.get("key").value().zip(item.get("value").value());
+    match pair {
+        Some(_) => item.report_unknown_keys(Severity::Error),
+        None => item.error(format!("is not a header with its value; {MEND}")),
+    }
+    pair
+}
 
 impl Edit for AddRequestHeadersIfNotPresent {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

@@ -1,21 +1,96 @@
-//! `Bulkhead`.
+//! `Bulkhead` limits the requests in flight.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use breakerbox::internals::describe::Fields;
 use breakerbox::internals::{free_slot, set_timeout, take_over_slots};
-use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
-use breakerbox_config::gateway::Route;
-use breakerbox_config::gateway::filter::bulkhead::Bulkhead as Spec;
+use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer, fields};
+use breakerbox_config::pipeline::BulkheadConfig;
+use breakerbox_config::source::scalar::{boolean, count, duration};
+use breakerbox_config::source::shorten;
 
 use super::chain::{Context, Next, Running, Wrap};
+use super::definition::{Access, Filter, Preparation, WrapSpec};
 use super::handover::Handover;
+use super::reader::{Reader, Syntax};
+use crate::config::Timeouts;
+use crate::config::args::Args;
 use crate::exchange::{Admitted, Answer, Failure, Request, Statuses, Witnesses};
 use crate::metrics::RoutePolicies;
 
+#[derive(Clone)]
+pub(super) struct Spec {
+    /// Filters of one name share their slots, and have equal limits.
+    pub(super) name: String,
+    pub(super) limits: BulkheadConfig,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("Bulkhead", &["maxConcurrent", "maxWait"], read)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let name = match args.value("name") {
+        Some(name) => name.text().to_owned(),
+        None => reader.route.get().id.clone(),
+    };
+    let pipeline = reader.dialects.pipelines.get(&name);
+    let declared = pipeline.and_then(|pipeline| pipeline.bulkhead.as_ref());
+    let max_wait = args.parse("maxWait", duration);
+    let max_wait = max_wait.or(declared.map(|declared| declared.longest_wait()));
+    let max_wait = max_wait.unwrap_or_default();
+    let is_adaptive = args.parse("adaptive", boolean);
+    let (is_adaptive, max_concurrent) = match (args.parse("maxConcurrent", limit), declared) {
+        (Some(Some(calls)), _) => (is_adaptive == Some(true), calls),
+        (Some(None), _) => (true, BulkheadConfig::NO_CEILING),
+        (None, Some(it)) => (is_adaptive.unwrap_or(it.is_adaptive), it.max_concurrent),
+        (None, None) if is_adaptive == Some(true) => (true, BulkheadConfig::NO_CEILING),
+        (None, None) => return args.required("maxConcurrent").and(None),
+    };
+    let queue = match declared.map(|declared| declared.queue) {
+        _ if max_wait.is_zero() => 0,
+        Some(queue @ 1..) => queue,
+        _ => BulkheadConfig::DEFAULT_QUEUE,
+    };
+    let max_wait = Some(max_wait).filter(|_| queue > 0);
+    let limits = BulkheadConfig {
+        is_adaptive,
+        max_concurrent,
+        queue,
+        max_wait,
+    };
+    if *reader.bulkheads.entry(name.clone()).or_insert(limits) != limits {
+        args.node().error(format!(
+"the bulkhead \"{}\" has other limits elsewhere; make them equal, or give it another name",
+shorten(&name)
+));
+    }
+    Some(Filter::wrap(Access::GUARDS_UPSTREAM, Spec { name, limits }))
+}
+
+/// A number of calls, or `None` for `adaptive`.
+fn limit(text: &str) -> Result<Option<u32>, String> {
+    match text.eq_ignore_ascii_case("adaptive") {
+        true => Ok(None),
+        false => (count(text).map(Some)).map_err(|reason| format!("{reason}, or write adaptive")),
+    }
+}
+
+impl WrapSpec for Spec {
+    fn describe(&self) -> Fields {
+        let slots = self.limits.builder().build();
+        let mut fields = fields!["name": &*self.name];
+        fields.extend(slots.iter().flat_map(breakerbox::Bulkhead::describe));
+        fields
+    }
+
+    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        Ok(Box::new(Bulkhead::new(self, route.response_timeout)?))
+    }
+}
+
 /// A timeout this long, as the default is, says nothing of how long clients wait.
-const LONG_TIMEOUT: Duration = Route::DEFAULT_RESPONSE_TIMEOUT;
+const LONG_TIMEOUT: Duration = Timeouts::DEFAULT_RESPONSE;
 
 pub(super) struct Bulkhead {
     name: String,
@@ -30,16 +105,9 @@ pub(super) struct Bulkhead {
 
 impl Bulkhead {
     pub(super) fn new(spec: &Spec, timeout: Option<Duration>) -> Result<Self, ConfigError> {
-        let mut slots = breakerbox::Bulkhead::builder(spec.max_concurrent);
-        if spec.is_adaptive {
-            slots = slots.adaptive();
-        }
-        if spec.queue > 0 {
-            slots = slots.queue(spec.queue).max_wait(spec.max_wait);
-        }
         Ok(Self {
             name: spec.name.clone(),
-            slots: slots.build()?,
+            slots: spec.limits.builder().build()?,
             timer: TokioTimer::new(),
             timeout: timeout.filter(|timeout| *timeout < LONG_TIMEOUT),
             statuses: Statuses::default(),

@@ -14,7 +14,7 @@ use crate::exchange::{
     Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within_timeout,
 };
 use crate::lock::lock;
-use crate::metrics::{Counters, RouteMetrics, RoutePolicies, SharedPolicies};
+use crate::metrics::{Counters, Describe, RouteMetrics, RoutePolicies, SharedPolicies};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
 
@@ -44,14 +44,14 @@ pub(crate) trait Wrap: Send + Sync {
 }
 
 pub(crate) enum Step {
-    Edit(Box<dyn Edit>),
+    Edit(Arc<dyn Edit>),
     Wrap(Box<dyn Wrap>),
 }
 
 /// A run of edits, around a wrapping filter or else the upstream.
 #[derive(Default)]
 struct Stage {
-    edits: Vec<Box<dyn Edit>>,
+    edits: Vec<Arc<dyn Edit>>,
     wrap: Option<Box<dyn Wrap>>,
 }
 
@@ -63,6 +63,8 @@ pub(crate) struct Chain {
     /// With the time for one attempt. Without a service, the answer is an empty 200.
     service: Option<(Service, Option<Timeout>)>,
     pub(crate) metrics: Arc<RouteMetrics>,
+    /// Gives the settings of its policies, for the dashboard.
+    pub(crate) describe: Option<Describe>,
 }
 
 impl Chain {
@@ -87,6 +89,7 @@ impl Chain {
             stages,
             service: service.map(|(service, limit)| (service, timeout(limit))),
             metrics: Arc::default(),
+            describe: None,
         }
     }
 
@@ -101,6 +104,7 @@ impl Chain {
     }
 
     fn list_policies(&mut self, policies: &mut RoutePolicies, handover: &mut Handover<'_>) {
+        policies.describe = self.describe.take();
         for wrap in self.stages.iter().flat_map(|stage| &stage.wrap) {
             wrap.list_policies(policies);
         }

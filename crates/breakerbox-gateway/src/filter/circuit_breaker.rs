@@ -1,25 +1,267 @@
-//! `CircuitBreaker` and `Hystrix`.
+//! `CircuitBreaker`, and `Hystrix`, which is one with other defaults.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use breakerbox::internals::describe::Fields;
 use breakerbox::internals::take_over_slots;
 use breakerbox::{
-    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Registry, State, Timeout,
+    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, State, Timeout, Verdict, fields,
 };
-use breakerbox_config::gateway::filter::circuit_breaker::CircuitBreaker as Spec;
-use breakerbox_config::gateway::{PathTemplate, Route};
+use breakerbox_config::dialect::check_name;
+use breakerbox_config::pipeline::BulkheadConfig;
+use breakerbox_config::source::scalar::{boolean, or_off, positive_duration, spell};
+use breakerbox_config::source::{Node, shorten};
+use http::StatusCode;
 
 use super::bulkhead;
 use super::chain::{Cause, Context, Next, Running, Wrap, timeout};
+use super::definition::{Access, Filter, Preparation, WrapSpec};
 use super::forward::Destination;
 use super::handover::Handover;
+use super::reader::{Reader, Syntax};
+use crate::config::args::Args;
+use crate::config::spring::Grammar;
+use crate::config::template::{PathTemplate, forward_path};
+use crate::config::web::{SERVER_ERRORS, StatusSet, status};
 use crate::exchange::{
     Admitted, Answer, Blame, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
     Witnesses, within_timeout,
 };
 use crate::metrics::RoutePolicies;
+
+#[derive(Clone)]
+pub(crate) struct Spec {
+    /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
+    pub(crate) breaker: String,
+    /// Time for all later filters, retries included, to bring response headers.
+    pub(crate) timeout: Option<Duration>,
+    /// The statuses that count as failures.
+    pub(super) failure_statuses: StatusSet,
+    /// Whether none were listed. Then gRPC's server-side codes count too, and 501 and 505 do not.
+    pub(super) has_default_statuses: bool,
+    /// Whether the fallback also answers in place of a reply with a failure status.
+    replaces_replies: bool,
+    /// The path that answers when the call fails or is rejected.
+    fallback: Option<PathTemplate>,
+    /// Without a fallback, answer a failed connection or a `response-timeout` with an empty 200.
+    pub(super) resume_without_error: bool,
+    /// Cancel the call, uncounted, when the client leaves.
+    pub(crate) cancel_on_disconnect: bool,
+    /// Hystrix's semaphore: calls at once, over all filters that name this breaker.
+    pub(super) max_concurrent: Option<u32>,
+    /// The adaptive limit that it works with, which is then no filter of its own.
+    limit: Option<bulkhead::Spec>,
+    /// Whether that came with the breaker's preset, and so refuses nothing while the breaker may not.
+    limit_is_implied: bool,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("CircuitBreaker", &["name"], read),
+    Syntax("Hystrix", &["name"], read_hystrix),
+];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let (is_own, is_mvc) = (
+        reader.grammar == Grammar::Own,
+        reader.grammar == Grammar::Mvc,
+    );
+    let mvc_id = is_mvc.then(|| args.value("id")).flatten();
+    let name = match args.value("name").or(mvc_id) {
+        Some(name) => {
+            if name.text().contains('=') {
+                name.warn("is taken whole as the breaker's name; to give other arguments, use `name:` and `args:`");
+            }
+            name.text().to_owned()
+        }
+        None => reader.route.get().id.clone(),
+    };
+    let dialects = &mut *reader.dialects;
+    if !dialects.breakers.contains_key(&name) {
+        check_name(&name, args.node());
+        let breaker = match is_own {
+            true => dialects.own_breaker(),
+            false => dialects.resilience4j.breaker(&name),
+        };
+        dialects.breakers.insert(name.clone(), breaker);
+    }
+
+    let statuses = args.parse_each("statusCodes", status);
+    // On our own routes the response timeout ends each attempt, which leaves time for a retry.
+    let timeout = args.parse("timeout", or_off(positive_duration));
+    let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, args.node(), reader)));
+    let mvc_path = is_mvc.then(|| args.parse("fallbackPath", PathTemplate::parse));
+    let filter = Spec {
+        breaker: name,
+        timeout: timeout.flatten(),
+        has_default_statuses: statuses.is_none(),
+        replaces_replies: is_own || statuses.is_some(),
+        failure_statuses: failure_statuses(statuses),
+        fallback: fallback(args).or(mvc_path.flatten()),
+        resume_without_error: args.parse("resumeWithoutError", boolean).unwrap_or(false),
+        cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
+        max_concurrent: None,
+        limit: None,
+        limit_is_implied: false,
+    };
+    Some(fit_to_route(filter, args.node(), reader))
+}
+
+fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let fallback = fallback(args);
+    let statuses = args.parse_each("statusCodes", status);
+    let cancel_on_disconnect = args.parse("cancelOnDisconnect", boolean).unwrap_or(false);
+    let name = args.required("name")?.text().to_owned();
+    check_name(&name, args.node());
+    let (hystrix, breakers) = (&reader.dialects.hystrix, &mut reader.dialects.breakers);
+    (breakers.entry(name.clone())).or_insert_with(|| hystrix.breaker(&name));
+    let filter = Spec {
+        timeout: hystrix.timeout(&name),
+        max_concurrent: Some(hystrix.semaphore(&name)),
+        breaker: name,
+        has_default_statuses: statuses.is_none(),
+        replaces_replies: statuses.is_some(),
+        failure_statuses: failure_statuses(statuses),
+        fallback,
+        resume_without_error: false,
+        cancel_on_disconnect,
+        limit: None,
+        limit_is_implied: false,
+    };
+    Some(fit_to_route(filter, args.node(), reader))
+}
+
+fn failure_statuses(listed: Option<Vec<StatusCode>>) -> StatusSet {
+    StatusSet(match listed {
+        Some(listed) => listed.iter().map(StatusCode::as_u16).collect(),
+        None => SERVER_ERRORS.collect(),
+    })
+}
+
+fn fallback(args: &Args<'_, '_>) -> Option<PathTemplate> {
+    forward_path(&args.value("fallbackUri")?)
+}
+
+fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Option<Duration> {
+    let is_on = reader.spring.has_time_limiter(name);
+    let limit = is_on.then(|| reader.dialects.resilience4j.time_limit(name))?;
+    let response_timeout = reader.route.get().response_timeout;
+    if let Some(response_timeout) = response_timeout.filter(|timeout| limit < *timeout) {
+        node.warn(format!(
+            "the time limiter ({}) ends calls before the route's response-timeout ({}); \
+             raise resilience4j.timelimiter.instances.{}.timeoutDuration if they need longer",
+            spell(limit),
+            spell(response_timeout),
+            shorten(name),
+        ));
+    }
+    Some(limit)
+}
+
+/// Reports what shows only beside the route's other settings, or beside other routes.
+fn fit_to_route(filter: Spec, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Filter {
+    if let Some(path) = &filter.fallback {
+        let effect = "failures are answered as if there were no fallback";
+        reader.note_forward(path, node, effect);
+    }
+    let route = reader.route.get();
+    let call = filter.timeout.into_iter().chain(route.response_timeout);
+    (reader.dialects).check_half_open_timeout(&filter.breaker, call.min(), node);
+    if let Some(upstream) = &route.upstream {
+        let (first_id, first_upstream) = (reader.guarded.entry(filter.breaker.clone()))
+            .or_insert_with(|| (route.id.clone(), upstream.clone()));
+        if first_upstream != upstream {
+            node.warn(format!(
+                "the breaker \"{}\" guards different upstreams (route \"{}\" has another), so one \
+                 that fails cuts off the other; give each its own name, or leave the name out",
+                shorten(&filter.breaker),
+                shorten(first_id),
+            ));
+        }
+    }
+    Filter::wrap(Access::GUARDS_UPSTREAM, filter)
+}
+
+/// Gives a route's adaptive limit to its innermost breaker, since only together can they tell
+/// overload from an outage. A route without a bulkhead gets a limit for an adaptive breaker.
+pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
+    let has_bulkhead = filters.iter().any(|filter| {
+        filter.spec::<bulkhead::Spec>().is_some()
+            || filter
+                .spec()
+                .is_some_and(|it: &Spec| it.max_concurrent.is_some())
+    });
+    let given = filters.iter().enumerate().find_map(|(place, filter)| {
+        let given = filter.spec::<bulkhead::Spec>()?;
+        given.limits.is_adaptive.then(|| (place, given.clone()))
+    });
+    let takes_limit = |spec: &Spec| {
+        let settings = &reader.dialects.breakers[&spec.breaker].settings;
+        let is_adaptive = settings.evidence().is_some() && settings.verdict() == Verdict::Evidence;
+        given.is_some() || (is_adaptive && !has_bulkhead)
+    };
+    let mut innermost_first = filters.iter_mut().rev();
+    let Some((mut spec, filter)) =
+        innermost_first.find_map(|it| Some((it.spec().cloned().filter(takes_limit)?, it)))
+    else {
+        return;
+    };
+    let (place, given) = given.unzip();
+    spec.limit_is_implied = given.is_none();
+    spec.limit = Some(given.unwrap_or_else(|| bulkhead::Spec {
+        name: spec.breaker.clone(),
+        limits: BulkheadConfig::ADAPTIVE,
+    }));
+    filter.set_spec(spec);
+    if let Some(place) = place {
+        filters.remove(place);
+    }
+}
+
+impl Spec {
+    pub(crate) fn statuses(&self) -> Statuses {
+        match self.has_default_statuses {
+            true => Statuses::default(),
+            false => Statuses::listed(self.failure_statuses.iter()),
+        }
+    }
+}
+
+impl WrapSpec for Spec {
+    fn describe(&self) -> Fields {
+        let (statuses, mut counted) = (self.statuses(), self.failure_statuses.clone());
+        counted
+            .0
+            .retain(|code| statuses.outcome_of_code(*code) == Outcome::Failure);
+        fields![
+            "breaker": &*self.breaker,
+            "failure_statuses": &counted,
+            "timeout_ms": self.timeout,
+            "max_concurrent": self.max_concurrent,
+            "bulkhead": self.limit.as_ref().map(WrapSpec::describe),
+            "fallback": self.fallback.as_ref().map(|path| format!("forward:{path}")),
+            "resume_without_error": self.resume_without_error,
+            "cancel_on_disconnect": self.cancel_on_disconnect,
+        ]
+    }
+
+    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        let breaker = route.registry.get(&self.breaker);
+        let shortest = self.timeout.into_iter().chain(route.response_timeout).min();
+        let limit = (self.limit.as_ref()).map(|limit| bulkhead::Bulkhead::new(limit, shortest));
+        Ok(Box::new(CircuitBreaker {
+            spec: self.clone(),
+            timeout: timeout(self.timeout),
+            slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
+            breaker,
+            statuses: self.statuses(),
+            witnesses: Arc::default(),
+            limit: limit.transpose()?,
+            semaphore: self.max_concurrent.map(Bulkhead::new).transpose()?,
+        }))
+    }
+}
 
 /// How long a client that is still uploading may hold a probe's slot.
 const PROBE_UPLOAD: Duration = Duration::from_secs(1);
@@ -28,7 +270,7 @@ const PROBE_UPLOAD: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(super) struct Substitute;
 
-pub(super) struct CircuitBreaker {
+struct CircuitBreaker {
     spec: Spec,
     breaker: Breaker,
     statuses: Statuses,
@@ -75,29 +317,6 @@ impl Wrap for CircuitBreaker {
 }
 
 impl CircuitBreaker {
-    pub(super) fn new(
-        spec: &Spec,
-        route: &Route,
-        registry: &Registry,
-    ) -> Result<Self, ConfigError> {
-        let breaker = registry.get(&spec.breaker);
-        let shortest = spec.timeout.into_iter().chain(route.response_timeout).min();
-        Ok(Self {
-            spec: spec.clone(),
-            timeout: timeout(spec.timeout),
-            slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
-            breaker,
-            statuses: Statuses::of(spec),
-            witnesses: Arc::default(),
-            limit: spec
-                .limit
-                .as_ref()
-                .map(|limit| bulkhead::Bulkhead::new(limit, shortest))
-                .transpose()?,
-            semaphore: spec.max_concurrent.map(Bulkhead::new).transpose()?,
-        })
-    }
-
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let (context, exchange) = (next.context, next.context.exchange);
         let fallback = self.spec.fallback.as_ref();

@@ -1,10 +1,37 @@
-//! `ClaimToHeader`.
+//! `ClaimToHeader` passes one of the token's claims on.
 
-use breakerbox_config::gateway::filter::claim_to_header::ClaimToHeader;
-use http::{HeaderValue, StatusCode};
+use breakerbox::fields;
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter, Role};
+use super::reader::Syntax;
+use super::require_claim::check_tokens;
+use crate::config::web::identity_header_name;
 use crate::exchange::{Failure, Request};
+
+struct ClaimToHeader {
+    claim: String,
+    header: HeaderName,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "ClaimToHeader",
+    &["claim", "header"],
+    |args, reader| {
+        check_tokens(args, reader);
+        args.refuse_surplus();
+        let claim = args.required("claim")?.text().to_owned();
+        let header = args.required("header")?.parse(identity_header_name)?;
+        let access = Access::new(Role::Other, vec![header.clone()]);
+        let settings = fields!["claim": &*claim, "header": header.as_str()];
+        Some(Filter::edit(
+            access,
+            settings,
+            ClaimToHeader { claim, header },
+        ))
+    },
+)];
 
 impl Edit for ClaimToHeader {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

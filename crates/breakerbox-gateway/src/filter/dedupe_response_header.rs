@@ -1,11 +1,53 @@
-//! `DedupeResponseHeader`.
+//! `DedupeResponseHeader` drops repeats of response headers.
 
 use std::collections::HashSet;
 
-use breakerbox_config::gateway::filter::dedupe_response_header::{DedupeResponseHeader, Retain};
+use breakerbox::fields;
+use breakerbox::internals::describe::Field;
+use breakerbox_config::source::scalar::choice;
+use http::HeaderName;
 
 use super::chain::{Context, Edit};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use crate::config::args::Args;
+use crate::config::web::header_name;
 use crate::exchange::{Answer, headers_of};
+
+struct DedupeResponseHeader {
+    names: Vec<HeaderName>,
+    retain: Retain,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Retain {
+    First,
+    Last,
+    /// One of each value, in order.
+    Unique,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("DedupeResponseHeader", &["name", "strategy"], read)];
+
+fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+    let strategies = [
+        ("RETAIN_FIRST", Retain::First),
+        ("RETAIN_LAST", Retain::Last),
+        ("RETAIN_UNIQUE", Retain::Unique),
+    ];
+    let retain = args.parse("strategy", choice(&strategies));
+    let names = args.required("name")?;
+    let names = names.parts(names.text().split([' ', '\t', '\n', ',']));
+    let names = Vec::from_iter(names.iter().filter_map(|name| name.parse(header_name)));
+    let retain = retain.unwrap_or(Retain::First);
+    let settings =
+        fields!["headers": Field::list(&names), "retain": format!("{retain:?}").to_lowercase()];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        DedupeResponseHeader { names, retain },
+    ))
+}
 
 impl Edit for DedupeResponseHeader {
     fn reply(&self, answer: &mut Answer, _: &Context<'_>) {

@@ -1,10 +1,55 @@
-//! `FallbackHeaders`.
+//! `FallbackHeaders` tells a fallback route's upstream what went wrong.
 
-use breakerbox_config::gateway::filter::fallback_headers::FallbackHeaders;
-use http::HeaderValue;
+use breakerbox::fields;
+use breakerbox::internals::describe::Field;
+use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
+use crate::config::web::settable_header_name;
 use crate::exchange::{FailureKind, Request};
+
+struct FallbackHeaders {
+    /// The headers for the exception's class, and for its root cause's.
+    types: [HeaderName; 2],
+    /// The same for the message.
+    messages: [HeaderName; 2],
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("FallbackHeaders", &[], |args, _| {
+    let name = |(key, default)| {
+        let name = args.parse(key, settable_header_name);
+        name.unwrap_or(HeaderName::from_static(default))
+    };
+    let types = [
+        (
+            "executionExceptionTypeHeaderName",
+            "execution-exception-type",
+        ),
+        (
+            "rootCauseExceptionTypeHeaderName",
+            "root-cause-exception-type",
+        ),
+    ];
+    let messages = [
+        (
+            "executionExceptionMessageHeaderName",
+            "execution-exception-message",
+        ),
+        (
+            "rootCauseExceptionMessageHeaderName",
+            "root-cause-exception-message",
+        ),
+    ];
+    let (types, messages) = (types.map(name), messages.map(name));
+    let settings = fields!["headers": Field::list(types.iter().chain(&messages))];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        FallbackHeaders { types, messages },
+    ))
+})];
 
 impl Edit for FallbackHeaders {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

@@ -1,12 +1,27 @@
 //! One of `breakerbox.fallbacks`, and `no://op`, as filters that answer.
 
-use breakerbox_config::gateway::Fallback;
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 
 use super::chain::{Context, Edit, Edited};
 use super::set_status::has_body;
+use crate::config::PathPattern;
 use crate::exchange::{Reply, ReplyBody, Request, grpc};
+
+/// A fixed reply for `forward:` paths that no route serves. Clients cannot ask for it directly.
+#[derive(Clone, Debug)]
+pub struct Fallback {
+    /// The paths that it answers.
+    pub path: PathPattern,
+    /// `None` for 200 to a safe method, and 503 to any other.
+    pub status: Option<StatusCode>,
+    /// The reply's headers, `Content-Type` among them.
+    pub headers: HeaderMap,
+    /// May be empty.
+    pub body: Arc<[u8]>,
+}
 
 impl Edit for Fallback {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
@@ -23,7 +38,7 @@ impl Edit for Fallback {
 }
 
 /// The last step of a route whose `uri` is `no://op`.
-pub(super) struct NoOp;
+pub(crate) struct NoOp;
 
 impl Edit for NoOp {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

@@ -2,9 +2,8 @@
 
 use std::iter::successors;
 
-use breakerbox_config::gateway::PathTemplate;
-
 use super::chain::{Cause, Chain, Context, Found, Next, Running, Wrap};
+use crate::config::PathTemplate;
 use crate::exchange::{Answer, Failure, Request};
 
 /// The most routes that one request passes through.
@@ -50,7 +49,7 @@ impl<'a> Destination<'a> {
 }
 
 /// The last step of a route whose `uri` is such a path.
-pub(super) struct Forward(pub(super) PathTemplate);
+pub(crate) struct Forward(pub(crate) PathTemplate);
 
 impl Wrap for Forward {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {

@@ -1,16 +1,23 @@
-//! `ForwardAuth`.
+//! `ForwardAuth` asks another service whether a request may pass.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use breakerbox::{Breaker, Registry, Timeout};
-use breakerbox_config::gateway::filter::forward_auth::ForwardAuth as Spec;
+use breakerbox::internals::describe::{Field, Fields};
+use breakerbox::{Breaker, ConfigError, Timeout, fields};
+use breakerbox_config::dialect::check_name;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
 use super::chain::{Context, Next, Running, Wrap, timeout};
+use super::definition::{Access, Filter, Preparation, Role, WrapSpec};
 use super::handover::Handover;
+use super::reader::{Reader, Syntax};
+use crate::config::Url;
+use crate::config::args::Args;
+use crate::config::web::{self, identity_header_name};
 use crate::exchange::hop_by_hop::remove_where;
 use crate::exchange::{
     Admitted, Answer, Exchange, Failure, FailureKind, Reply, ReplyBody, Request, RequestBody,
@@ -19,6 +26,74 @@ use crate::exchange::{
 use crate::metrics::RoutePolicies;
 use crate::upstream::Service;
 
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+struct Spec {
+    url: Url,
+    /// The headers of a 2xx that go on to the upstream.
+    response_headers: Vec<HeaderName>,
+    /// For the whole reply.
+    timeout: Duration,
+    /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
+    breaker: String,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("ForwardAuth", &["uri", "responseHeaders"], read)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let headers = args.restricting_list("responseHeaders");
+    let (name, timeout) = (args.value("name"), args.parse("timeout", web::timeout));
+    let url = args.required("uri")?.parse(Url::parse)?;
+    let breaker = match name {
+        Some(name) => name.text().to_owned(),
+        None => format!("auth@{}:{}", url.address.authority.host(), url.address.port),
+    };
+    let (dialects, timeout) = (&mut *reader.dialects, timeout.unwrap_or(TIMEOUT));
+    if !dialects.breakers.contains_key(&breaker) {
+        check_name(&breaker, args.node());
+        let config = dialects.own_breaker();
+        dialects.breakers.insert(breaker.clone(), config);
+    }
+    let response_headers = Vec::from_iter(
+        headers?
+            .iter()
+            .filter_map(|it| it.parse(identity_header_name)),
+    );
+    let access = Access::new(Role::Admits, response_headers.clone());
+    Some(Filter::wrap(
+        access,
+        Spec {
+            url,
+            response_headers,
+            timeout,
+            breaker,
+        },
+    ))
+}
+
+impl WrapSpec for Spec {
+    fn describe(&self) -> Fields {
+        fields![
+            "uri": Field::text(&self.url),
+            "timeout_ms": self.timeout,
+            "breaker": &*self.breaker,
+            "response_headers": Field::list(&self.response_headers),
+        ]
+    }
+
+    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        Ok(Box::new(ForwardAuth {
+            spec: self.clone(),
+            service: (route.service_at)(&self.url.address),
+            breaker: route.registry.get(&self.breaker),
+            timeout: timeout(Some(self.timeout)),
+            statuses: Statuses::default(),
+            witnesses: Arc::default(),
+        }))
+    }
+}
+
 /// A longer body is left out of the reply.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
@@ -26,7 +101,7 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 const METHOD: [&str; 2] = ["x-forwarded-method", "x-original-method"];
 const URI: [&str; 2] = ["x-forwarded-uri", "x-original-uri"];
 
-pub(super) struct ForwardAuth {
+struct ForwardAuth {
     spec: Spec,
     service: Service,
     breaker: Breaker,
@@ -54,17 +129,6 @@ impl Wrap for ForwardAuth {
 }
 
 impl ForwardAuth {
-    pub(super) fn new(spec: &Spec, service: Service, registry: &Registry) -> Self {
-        Self {
-            spec: spec.clone(),
-            service,
-            breaker: registry.get(&spec.breaker),
-            timeout: timeout(Some(spec.timeout)),
-            statuses: Statuses::default(),
-            witnesses: Arc::default(),
-        }
-    }
-
     async fn run(&self, mut request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
         let asked = Box::pin(self.ask(&request, next.context));

@@ -1,21 +1,62 @@
-//! `Hedge`.
+//! `Hedge` sends a slow request again without waiting for it to fail.
 
+use breakerbox::internals::describe::{Field, Fields};
 use breakerbox::internals::hedge_while;
 use breakerbox::internals::report::budget_mut;
-use breakerbox::{ConfigError, Judgement, Outcome, RetryCause, TokioTimer};
-use breakerbox_config::gateway::filter::hedge::Hedge as Spec;
+use breakerbox::{ConfigError, HedgeBuilder, Judgement, Outcome, RetryCause, TokioTimer, fields};
+use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{Fault, judge_attempt};
 use http::Method;
 
 use super::chain::{Next, Running, Wrap};
 use super::circuit_breaker::Substitute;
+use super::definition::{Access, Filter, Preparation, WrapSpec};
 use super::handover::Handover;
+use super::reader::Syntax;
 use super::retry::retry_cause;
+use crate::config::web::methods;
 use crate::exchange::{Answer, Request};
 use crate::metrics::RoutePolicies;
 
-pub(super) struct Hedge {
+const MAX_BACKUPS: u32 = 10;
+
+struct Spec {
+    hedge: HedgeBuilder,
+    /// Only requests with these methods are hedged.
+    methods: Vec<Method>,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |args, _| {
+    let backups = args.parse("backups", whole(1, MAX_BACKUPS)).unwrap_or(1);
+    let methods = methods(args, &[Method::GET, Method::HEAD]);
+    let delay = args.required("delay")?.parse(positive_duration)?;
+    let hedge = breakerbox::Hedge::builder(delay).backups(backups);
+    Some(Filter::wrap(
+        Access::GUARDS_UPSTREAM,
+        Spec { hedge, methods },
+    ))
+})];
+
+impl WrapSpec for Spec {
+    fn describe(&self) -> Fields {
+        let hedge = self.hedge.clone().build();
+        let mut fields = fields!["methods": Field::list(&self.methods)];
+        fields.extend(hedge.iter().flat_map(breakerbox::Hedge::describe));
+        fields
+    }
+
+    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        Ok(Box::new(Hedge {
+            hedge: self.hedge.clone().build()?,
+            methods: self.methods.clone(),
+            classifier: HttpClassifier::new(),
+            timer: TokioTimer::new(),
+        }))
+    }
+}
+
+struct Hedge {
     hedge: breakerbox::Hedge,
     methods: Vec<Method>,
     classifier: HttpClassifier,
@@ -42,16 +83,6 @@ impl Wrap for Hedge {
 }
 
 impl Hedge {
-    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
-        let hedge = breakerbox::Hedge::builder(spec.delay).backups(spec.backups);
-        Ok(Self {
-            hedge: hedge.build()?,
-            methods: spec.methods.clone(),
-            classifier: HttpClassifier::new(),
-            timer: TokioTimer::new(),
-        })
-    }
-
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if request.is_websocket || !self.methods.contains(&request.method) {
             return next.run(request).await;

@@ -1,11 +1,38 @@
-//! `MapRequestHeader`.
+//! `MapRequestHeader` adds one header's values to another.
 
-use breakerbox_config::gateway::filter::map_request_header::MapRequestHeader;
-use http::StatusCode;
+use breakerbox::fields;
+use http::{HeaderName, StatusCode};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
 use super::request_header::add;
+use crate::config::args::Args;
+use crate::config::web::{header_name, settable_header_name};
 use crate::exchange::{Failure, Request};
+
+struct MapRequestHeader {
+    from: HeaderName,
+    to: HeaderName,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "MapRequestHeader",
+    &["fromHeader", "toHeader"],
+    read,
+)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let (from, to) = (args.required("fromHeader"), args.required("toHeader"));
+    let (from, to) = (from?.parse(header_name)?, to?.parse(settable_header_name)?);
+    reader.check_arrives(from.as_str(), args.node());
+    let settings = fields!["from": from.as_str(), "to": to.as_str()];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        MapRequestHeader { from, to },
+    ))
+}
 
 /// Filters that map each other's headers multiply them.
 const MAX_HEADERS: usize = 1_000;

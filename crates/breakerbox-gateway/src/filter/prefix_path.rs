@@ -1,9 +1,41 @@
-//! `PrefixPath`.
+//! `PrefixPath` puts a prefix before the path.
 
-use breakerbox_config::gateway::filter::prefix_path::PrefixPath;
+use breakerbox::fields;
+use breakerbox::internals::describe::Field;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use crate::config::PathTemplate;
+use crate::config::args::Args;
+use crate::config::spring::Grammar;
 use crate::exchange::Request;
+
+struct PrefixPath {
+    prefix: PathTemplate,
+    /// Of those that have this set, only the first that a request meets applies, as in Spring's
+    /// WebFlux gateway.
+    is_once: bool,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("PrefixPath", &["prefix"], read)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    // An empty prefix, as a placeholder often gives, changes nothing.
+    let is_written = args.named("prefix").exists()
+        || (args.node().is_scalar() && args.node().unresolved_texts().any(|it| it.contains('=')));
+    let prefix = match is_written && args.value("prefix").is_none() {
+        true => PathTemplate::parse("").ok()?,
+        false => reader.path(args, "prefix")?,
+    };
+    let is_once = reader.grammar == Grammar::WebFlux;
+    let settings = fields!["prefix": Field::text(&prefix)];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        PrefixPath { prefix, is_once },
+    ))
+}
 
 impl Edit for PrefixPath {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

@@ -1,9 +1,17 @@
-//! `PreserveHostHeader`.
+//! `PreserveHostHeader` sends the client's `Host` upstream.
 
-use breakerbox_config::gateway::filter::preserve_host_header::PreserveHostHeader;
+use breakerbox::fields;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
 use crate::exchange::Request;
+
+struct PreserveHostHeader;
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("PreserveHostHeader", &[], |_, _| {
+    Some(Filter::edit(Access::NONE, fields![], PreserveHostHeader))
+})];
 
 impl Edit for PreserveHostHeader {
     fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {

@@ -1,12 +1,87 @@
-//! `RedirectTo`.
+//! `RedirectTo` answers with a redirect.
 
-use breakerbox_config::gateway::filter::redirect_to::RedirectTo;
-use http::HeaderValue;
+use breakerbox::fields;
+use breakerbox_config::source::scalar::boolean;
 use http::header::LOCATION;
+use http::{HeaderValue, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use crate::config::args::Args;
+use crate::config::web::status;
 use crate::exchange::{Reply, Request};
+
+const MAX_URL_BYTES: usize = 8 << 10;
+
+struct RedirectTo {
+    status: StatusCode,
+    /// Visible ASCII.
+    url: String,
+    /// Whether the request's query is added to the URL's.
+    keeps_query: bool,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "RedirectTo",
+    &["status", "url", "includeRequestParams"],
+    read,
+)];
+
+fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+    let keeps_query = args.parse("includeRequestParams", |text| {
+        boolean(text).map_err(|_| {
+            "is taken as `includeRequestParams`, which is true or false; \
+             for a URL with commas, use `name:` and `args:`"
+                .into()
+        })
+    });
+    let url = args.required(args.spelling("url", "uri"));
+    let status = args.required("status")?.parse(|text| match status(text)? {
+        status if status.is_redirection() => Ok(status),
+        _ => Err("is no redirect; write a status from 300 to 399, such as 302".into()),
+    });
+    let (url, status) = (url?.parse(location)?, status?);
+    let keeps_query = keeps_query.unwrap_or(false);
+    let settings = fields![
+        "status": status.as_u16(),
+        "url": without_credentials(&url),
+        "with_the_query": keeps_query,
+    ];
+    Some(Filter::edit(
+        Access::NONE,
+        settings,
+        RedirectTo {
+            status,
+            url,
+            keeps_query,
+        },
+    ))
+}
+
+fn location(text: &str) -> Result<String, String> {
+    if text.len() > MAX_URL_BYTES {
+        Err(format!(
+            "is over the limit of {MAX_URL_BYTES} bytes; shorten it"
+        ))
+    } else if text.contains(['{', '}']) {
+        Err("has a variable, which a redirect does not fill in; write the URL out".into())
+    } else if text.contains(|c: char| c.is_whitespace() || c.is_control() || "\"<>\\".contains(c)) {
+        Err("is not a URL; write one such as https://example.org/new, with %20 for a space".into())
+    } else {
+        Ok(utf8_percent_encode(text, CONTROLS).to_string())
+    }
+}
+
+/// Leaves out the user, the password and the query.
+fn without_credentials(url: &str) -> String {
+    let mut parts = Vec::from_iter(url.split('?').next().unwrap_or_default().split('/'));
+    if let [_, "", authority, ..] = &mut parts[..] {
+        *authority = authority.rsplit('@').next().unwrap_or_default();
+    }
+    parts.join("/")
+}
 
 impl Edit for RedirectTo {
     fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {

@@ -1,13 +1,87 @@
 //! `AddRequestHeader`, `SetRequestHeader`, `SetRequestHostHeader` and `RemoveRequestHeader`.
 
-use breakerbox_config::gateway::filter::request_header::{Change, RequestHeader, is_host};
+use std::net::Ipv6Addr;
+
+use breakerbox::fields;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use crate::config::ValueTemplate;
+use crate::config::args::Args;
+use crate::config::web::{header_name, settable_header_name};
 use crate::exchange::forwarded::is_forwarding;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Failure, Request};
+
+struct RequestHeader(HeaderName, Change);
+
+/// What happens to a header.
+enum Change {
+    Add(ValueTemplate),
+    Set(ValueTemplate),
+    Remove,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("AddRequestHeader", &["name", "value"], |args, reader| {
+        let (name, value) = name_and_value(args, reader)?;
+        Some(filter(name, Change::Add(value)))
+    }),
+    Syntax("SetRequestHeader", &["name", "value"], |args, reader| {
+        let (name, value) = name_and_value(args, reader)?;
+        Some(filter(name, Change::Set(value)))
+    }),
+    Syntax("SetRequestHostHeader", &["host"], |args, reader| {
+        let value = args.required("host")?;
+        let template = reader.template(value.clone(), args.node())?;
+        if template.constant.is_some() {
+            value.parse(host)?;
+        }
+        Some(filter(HOST, Change::Set(template)))
+    }),
+    Syntax("RemoveRequestHeader", &["name"], |args, _| {
+        Some(filter(name_to_remove(args)?, Change::Remove))
+    }),
+];
+
+fn filter(name: HeaderName, change: Change) -> Filter {
+    let settings = fields!["name": name.as_str()];
+    Filter::edit(Access::NONE, settings, RequestHeader(name, change))
+}
+
+pub(super) fn name_and_value(
+    args: &Args<'_, '_>,
+    reader: &mut Reader<'_, '_>,
+) -> Option<(HeaderName, ValueTemplate)> {
+    let name = args.required("name")?.secret_if_joined();
+    name.parse(settable_header_name).zip(reader.value(args))
+}
+
+pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
+    args.refuse_surplus();
+    args.required("name")?.parse(header_name)
+}
+
+/// Whether `text` is a name or an address, perhaps with a port, and no other part of a URL.
+fn is_host(text: &str) -> bool {
+    let with_port = (text.rsplit_once(':')).filter(|(_, port)| port.parse::<u16>().is_ok());
+    let name = with_port.map_or(text, |(name, _)| name);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~".contains(c);
+    match name.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => !name.is_empty() && name.chars().all(is_plain),
+    }
+}
+
+pub(super) fn host(text: &str) -> Result<String, String> {
+    match is_host(text) {
+        true => Ok(text.to_owned()),
+        false => Err("is not a host; write one such as example.org or example.org:8443".into()),
+    }
+}
 
 impl Edit for RequestHeader {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

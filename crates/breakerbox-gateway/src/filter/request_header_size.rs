@@ -1,11 +1,35 @@
-//! `RequestHeaderSize`.
+//! `RequestHeaderSize` refuses a request with a header of more than so many bytes.
 
-use breakerbox_config::gateway::filter::request_header_size::RequestHeaderSize;
-use http::{HeaderValue, StatusCode};
+use breakerbox::fields;
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
+use crate::config::web::{settable_header_name, size};
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Failure, Request};
+
+struct RequestHeaderSize {
+    /// For one header's name and all its values.
+    max_bytes: u64,
+    /// The header in which a refusal gives its reason.
+    error_header: HeaderName,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestHeaderSize", &["maxSize"], |args, _| {
+    let max_bytes = args.parse("maxSize", |text| match size(text)? {
+        0 => Err("would refuse every request; write a size such as 8KB".into()),
+        bytes => Ok(bytes),
+    });
+    let error_header = args.parse("errorHeaderName", settable_header_name);
+    let filter = RequestHeaderSize {
+        max_bytes: max_bytes.unwrap_or(16_000),
+        error_header: error_header.unwrap_or(HeaderName::from_static("errormessage")),
+    };
+    let settings = fields!["max_bytes": filter.max_bytes];
+    Some(Filter::edit(Access::NONE, settings, filter))
+})];
 
 impl Edit for RequestHeaderSize {
     fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {

@@ -2,11 +2,47 @@
 
 use std::borrow::Cow;
 
-use breakerbox_config::gateway::filter::request_parameter::RequestParameter;
+use breakerbox::fields;
+use percent_encoding::utf8_percent_encode;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use crate::config::RESERVED;
+use crate::config::args::Args;
 use crate::exchange::Request;
 use crate::exchange::path::parameter_value;
+
+struct RequestParameter {
+    /// Decoded.
+    name: String,
+    /// The percent-encoded `name=value` that stands in for all that were removed.
+    replacement: Option<String>,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("RemoveRequestParameter", &["name"], |args, _| {
+        args.refuse_surplus();
+        Some(filter(args.required("name")?.text().to_owned(), None))
+    }),
+    Syntax("RewriteRequestParameter", &["name", "replacement"], rewrite),
+];
+
+fn rewrite(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+    let value = args.verbatim("replacement", |text| Ok(text.to_owned()));
+    let name = args.required("name")?.text().to_owned();
+    let pair = [&name, &value?].map(|text| utf8_percent_encode(text, RESERVED).to_string());
+    Some(filter(name, Some(pair.join("="))))
+}
+
+fn filter(name: String, replacement: Option<String>) -> Filter {
+    let settings = fields!["name": &*name];
+    Filter::edit(
+        Access::NONE,
+        settings,
+        RequestParameter { name, replacement },
+    )
+}
 
 impl Edit for RequestParameter {
     /// The other parameters stay as the client spelled them.
@@ -27,7 +63,7 @@ impl Edit for RequestParameter {
             }
         }
         let replacement = self.replacement.as_ref().filter(|_| is_found);
-        kept.extend(replacement.map(|pair| pair.expose().into()));
+        kept.extend(replacement.map(|pair| pair.into()));
         let separator = if kept.is_empty() { "" } else { "?" };
         request.set_target([request.path(), separator, &kept.join("&")].concat())?;
         Ok(None)

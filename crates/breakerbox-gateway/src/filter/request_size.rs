@@ -1,9 +1,20 @@
-//! `RequestSize`.
+//! `RequestSize` refuses a body of more than so many bytes.
 
-use breakerbox_config::gateway::filter::request_size::RequestSize;
+use breakerbox::fields;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
+use crate::config::web::size;
 use crate::exchange::{Failure, Request};
+
+struct RequestSize(u64);
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestSize", &["maxSize"], |args, _| {
+    let bytes = args.parse("maxSize", size).unwrap_or(5_000_000);
+    let settings = fields!["max_bytes": bytes];
+    Some(Filter::edit(Access::NONE, settings, RequestSize(bytes)))
+})];
 
 impl Edit for RequestSize {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {

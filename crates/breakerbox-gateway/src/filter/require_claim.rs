@@ -1,11 +1,57 @@
-//! `RequireScope` and `RequireClaim`.
+//! `RequireScope` and `RequireClaim` admit only some of the valid tokens.
 
-use breakerbox_config::gateway::filter::require_claim::RequireClaim;
+use breakerbox::fields;
+use breakerbox::internals::describe::Field;
 use http::StatusCode;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter, Role};
+use super::reader::{Reader, Syntax};
 use crate::access::{challenge, no_token};
+use crate::config::args::Args;
 use crate::exchange::Request;
+
+enum RequireClaim {
+    /// All of these.
+    Scopes(Vec<String>),
+    /// The claim is there, and has one of the values if there are any.
+    Claim(String, Vec<String>),
+}
+
+const ADMITS: Access = Access::new(Role::Admits, Vec::new());
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("RequireScope", &["scopes"], |args, reader| {
+        check_tokens(args, reader);
+        let values = args.restricting_list("scopes")?;
+        let scopes = values.iter().flat_map(|it| it.text().split_whitespace());
+        let scopes = Vec::from_iter(scopes.map(str::to_owned));
+        if scopes.is_empty() {
+            args.required("scopes");
+        }
+        let settings = fields!["scopes": Field::list(&scopes)];
+        Some(Filter::edit(ADMITS, settings, RequireClaim::Scopes(scopes)))
+    }),
+    Syntax("RequireClaim", &["claim", "values"], |args, reader| {
+        check_tokens(args, reader);
+        let values = args.restricting_list("values");
+        let claim = args.required("claim")?.text().to_owned();
+        let values = Vec::from_iter(values?.iter().map(|it| it.text().to_owned()));
+        let settings = fields!["claim": &*claim, "one_of": Field::list(&values)];
+        Some(Filter::edit(
+            ADMITS,
+            settings,
+            RequireClaim::Claim(claim, values),
+        ))
+    }),
+];
+
+/// Reports a filter that reads tokens in files that ask for none.
+pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
+    if !reader.spring.wants_tokens {
+        (args.node()).error("reads a token, but none is checked; set breakerbox.jwt.issuer-uri");
+    }
+}
 
 impl Edit for RequireClaim {
     fn request(&self, _: &mut Request, context: &Context<'_>) -> Edited {

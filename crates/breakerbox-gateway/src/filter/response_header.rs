@@ -1,9 +1,60 @@
 //! `AddResponseHeader`, `SetResponseHeader` and `RemoveResponseHeader`.
 
-use breakerbox_config::gateway::filter::response_header::{Change, ResponseHeader};
+use breakerbox::fields;
+use breakerbox_config::source::scalar::boolean;
+use http::HeaderName;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use super::request_header::{name_and_value, name_to_remove};
+use crate::config::ValueTemplate;
+use crate::config::args::Args;
 use crate::exchange::{Answer, Request, headers_of};
+
+struct ResponseHeader(HeaderName, Change);
+
+enum Change {
+    Add(ValueTemplate),
+    AddIfAbsent(ValueTemplate),
+    Set(ValueTemplate),
+    Remove,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("AddResponseHeader", &["name", "value", "override"], add),
+    Syntax("SetResponseHeader", &["name", "value"], |args, reader| {
+        let (name, value) = name_and_value(args, reader)?;
+        Some(filter(name, Change::Set(value)))
+    }),
+    Syntax("RemoveResponseHeader", &["name"], |args, _| {
+        Some(filter(name_to_remove(args)?, Change::Remove))
+    }),
+];
+
+fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let overrides = args.value("override").and_then(|value| {
+        value.secret().parse(|text| {
+            boolean(text).map_err(|_| {
+                "is taken as `override`, which is true or false; \
+                 for a value with commas, use `name:` and `args:`"
+                    .into()
+            })
+        })
+    });
+    let (name, value) = name_and_value(args, reader)?;
+    let change = match overrides {
+        Some(false) => Change::AddIfAbsent(value),
+        _ => Change::Add(value),
+    };
+    Some(filter(name, change))
+}
+
+fn filter(name: HeaderName, change: Change) -> Filter {
+    let if_absent = matches!(change, Change::AddIfAbsent(_));
+    let settings = fields!["name": name.as_str(), "if_absent": if_absent];
+    Filter::edit(Access::NONE, settings, ResponseHeader(name, change))
+}
 
 impl Edit for ResponseHeader {
     /// A value that cannot be sent is refused before the upstream acts on the request.

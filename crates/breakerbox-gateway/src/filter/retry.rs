@@ -1,19 +1,232 @@
-//! `Retry`.
+//! `Retry` sends a failed request again.
 
 use std::time::Duration;
 
+use breakerbox::internals::describe::{Field, Fields};
 use breakerbox::internals::retry_while;
-use breakerbox::{ConfigError, Outcome, RetryCause, RetryDecision, TokioTimer};
-use breakerbox_config::gateway::filter::retry::Retry as Spec;
+use breakerbox::{
+    Backoff, ConfigError, Jitter, Outcome, RetryBuilder, RetryCause, RetryDecision, TokioTimer,
+    fields,
+};
+use breakerbox_config::source::scalar::{
+    boolean, choice, duration, growth_factor, positive_duration, share, whole,
+};
 use breakerbox_tower::internals::grpc_pushback;
-use http::StatusCode;
+use http::{Method, StatusCode};
 
 use super::chain::{Next, Running, Wrap};
+use super::circuit_breaker;
+use super::definition::{Access, Filter, Preparation, WrapSpec};
 use super::handover::Handover;
+use super::reader::{Reader, Syntax};
+use crate::config::args::Args;
+use crate::config::spring::Grammar;
+use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
 use crate::exchange::{Answer, FailureKind, Request, grpc};
 use crate::metrics::RoutePolicies;
 
-pub(super) struct Retry {
+const MAX_RETRIES: u32 = 100;
+
+#[derive(Clone)]
+struct Spec {
+    retry: RetryBuilder,
+    /// Only requests with these methods are retried.
+    methods: Vec<Method>,
+    /// The statuses to retry: `statuses` and `series` together.
+    statuses: StatusSet,
+    /// Whether a refused, reset or garbled connection is retried.
+    on_connection_error: bool,
+    /// Whether an attempt that outlasted `response-timeout` is retried.
+    on_timeout: bool,
+    /// Whether an attempt that a later breaker's time limit ended is retried.
+    on_time_limit: bool,
+    /// Whether a status that a later breaker lists in `statusCodes` can be retried. Spring's breaker
+    /// turns it into an exception, which its `Retry` does not know.
+    on_listed_status: bool,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("Retry", SHORTCUT, read)];
+
+const SHORTCUT: &[&str] = &[
+    "retries",
+    "statuses",
+    "methods",
+    "backoff.firstBackoff",
+    "backoff.maxBackoff",
+    "backoff.factor",
+    "backoff.basedOnPreviousValue",
+    "jitter.randomFactor",
+    "timeout",
+];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let all_series = [
+        ("INFORMATIONAL", 100..200),
+        ("SUCCESSFUL", 200..300),
+        ("REDIRECTION", 300..400),
+        ("CLIENT_ERROR", 400..500),
+        ("SERVER_ERROR", SERVER_ERRORS),
+    ];
+    let mut series = args.parse_each("series", choice(&all_series));
+    let mut listed = Vec::new();
+    // The MVC gateway's shortcut has a series where the other has a status.
+    for value in args.list("statuses").unwrap_or_default() {
+        match choice(&all_series)(value.text()) {
+            Ok(named) => series.get_or_insert_default().push(named),
+            Err(_) => listed.extend(value.parse(status)),
+        }
+    }
+    let statuses = (series.unwrap_or_else(|| vec![SERVER_ERRORS]).into_iter())
+        .flatten()
+        .chain(listed.iter().map(StatusCode::as_u16));
+    let errors = retried_errors(args);
+    let is_own = reader.grammar == Grammar::Own;
+    let retries = args.parse("retries", whole(1, MAX_RETRIES)).unwrap_or(3);
+    // The MVC gateway's switch for replaying bodies, which is always done here.
+    args.parse("cacheBody", boolean);
+    // Without a budget, as in Spring: `retries` is what every request gets.
+    let mut retry = breakerbox::Retry::builder()
+        // The MVC gateway counts the first try among them.
+        .retries(retries - u32::from(reader.grammar == Grammar::Mvc))
+        .backoff(retry_backoff(args).unwrap_or(Duration::ZERO.into()))
+        .without_budget();
+    if let Some(limit) = args.parse("timeout", positive_duration) {
+        retry = retry.give_up_after(limit);
+    }
+    let spec = Spec {
+        retry,
+        methods: methods(args, &[Method::GET]),
+        statuses: StatusSet(statuses.collect()),
+        on_connection_error: errors.connections,
+        on_timeout: errors.timeouts,
+        on_time_limit: errors.time_limits || (is_own && errors.timeouts),
+        on_listed_status: errors.listed_statuses || is_own,
+    };
+    Some(Filter::wrap(Access::GUARDS_UPSTREAM, spec))
+}
+
+/// Settles what each `Retry` of a route makes of the breakers inside it.
+pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
+    while let [first, later @ ..] = filters {
+        if let Some(mut retry) = first.spec::<Spec>().cloned() {
+            for breaker in later
+                .iter()
+                .filter_map(Filter::spec::<circuit_breaker::Spec>)
+            {
+                if breaker.max_concurrent.is_some() {
+                    // The `Hystrix` filter raises the same exception as `response-timeout`.
+                    retry.on_time_limit |= retry.on_timeout;
+                } else if !(retry.on_listed_status
+                    || breaker.has_default_statuses
+                    || breaker.resume_without_error)
+                {
+                    let listed = &breaker.failure_statuses.0;
+                    retry.statuses.0.retain(|status| !listed.contains(status));
+                }
+            }
+            first.set_spec(retry);
+        }
+        filters = later;
+    }
+}
+
+/// What `exceptions` covers.
+#[derive(Default)]
+struct Errors {
+    connections: bool,
+    timeouts: bool,
+    time_limits: bool,
+    listed_statuses: bool,
+}
+
+fn retried_errors(args: &Args<'_, '_>) -> Errors {
+    let mut errors = Errors::default();
+    let Some(classes) = args.list("exceptions") else {
+        (errors.connections, errors.timeouts) = (true, true);
+        return errors;
+    };
+    for class in &classes {
+        let meaning = match class.text().rsplit('.').next().unwrap_or_default() {
+            "Exception" | "Throwable" => {
+                (errors.connections, errors.timeouts) = (true, true);
+                (errors.time_limits, errors.listed_statuses) = (true, true);
+                "is taken to mean connection errors and timeouts"
+            }
+            "IOException"
+            | "ConnectException"
+            | "SocketException"
+            | "UnknownHostException"
+            | "PrematureCloseException"
+            | "ConnectTimeoutException"
+            | "ResourceAccessException" => {
+                errors.connections = true;
+                "is taken to mean every connection error"
+            }
+            "TimeoutException" | "ReadTimeoutException" | "SocketTimeoutException" => {
+                errors.timeouts = true;
+                errors.time_limits |= class.text() == "java.util.concurrent.TimeoutException";
+                "is taken to mean timeouts"
+            }
+            name if name.ends_with("StatusCodeException") => {
+                errors.listed_statuses = true;
+                "is taken to mean the statuses that a later breaker lists"
+            }
+            _ => "is ignored",
+        };
+        class.warn(format!(
+            "names a Java class and {meaning}; without `exceptions`, both kinds are retried"
+        ));
+    }
+    errors
+}
+
+fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {
+    let first = args.parse("backoff.firstBackoff", duration);
+    let max = args.parse("backoff.maxBackoff", duration);
+    let factor = args.parse("backoff.factor", growth_factor);
+    // Multiplying the previous wait or the first gives the same schedule.
+    let from_previous = args.parse("backoff.basedOnPreviousValue", boolean);
+    let spread = args
+        .parse("jitter.randomFactor", share)
+        .filter(|spread| *spread > 0.0);
+    if first.is_none() && max.is_none() && factor.is_none() && from_previous.is_none() {
+        return None;
+    }
+    let first = first
+        .unwrap_or(Duration::from_millis(5))
+        .min(max.unwrap_or(Duration::MAX));
+    let backoff = Backoff::exponential(first).with_factor(factor.unwrap_or(2.0));
+    let backoff = max.map_or(backoff, |max| backoff.with_max(max));
+    (!first.is_zero())
+        .then(|| backoff.with_jitter(spread.map_or(Jitter::None, Jitter::Proportional)))
+}
+
+impl WrapSpec for Spec {
+    fn describe(&self) -> Fields {
+        // A 508 tells of a loop, and is never retried.
+        let mut statuses = self.statuses.clone();
+        statuses.0.remove(&StatusCode::LOOP_DETECTED.as_u16());
+        let mut fields = fields![
+            "methods": Field::list(&self.methods),
+            "statuses": &statuses,
+            "on_connection_errors": self.on_connection_error,
+            "on_timeouts": self.on_timeout,
+        ];
+        let retry = self.retry.clone().build();
+        fields.extend(retry.iter().flat_map(breakerbox::Retry::describe));
+        fields
+    }
+
+    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        Ok(Box::new(Retry {
+            spec: self.clone(),
+            retry: self.retry.clone().build()?,
+            timer: TokioTimer::new(),
+        }))
+    }
+}
+
+struct Retry {
     spec: Spec,
     retry: breakerbox::Retry,
     timer: TokioTimer,
@@ -34,22 +247,6 @@ impl Wrap for Retry {
 }
 
 impl Retry {
-    pub(super) fn new(spec: &Spec) -> Result<Self, ConfigError> {
-        // Without a budget, as in Spring: `retries` is what every request gets.
-        let mut retry = breakerbox::Retry::builder()
-            .retries(spec.retries)
-            .backoff(spec.backoff.unwrap_or(Duration::ZERO.into()))
-            .without_budget();
-        if let Some(limit) = spec.timeout {
-            retry = retry.give_up_after(limit);
-        }
-        Ok(Self {
-            spec: spec.clone(),
-            retry: retry.build()?,
-            timer: TokioTimer::new(),
-        })
-    }
-
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if !self.spec.methods.contains(&request.method) {
             return next.run(request).await;

@@ -1,11 +1,71 @@
-//! `RewriteLocationResponseHeader`. It wraps, to keep the host and the path that it saw for the reply.
+//! `RewriteLocationResponseHeader` takes the upstream's host and version out of a `Location`.
 
-use breakerbox_config::gateway::filter::rewrite_location_response_header::RewriteLocationResponseHeader;
-use http::HeaderValue;
-use http::header::{Entry, HOST};
+use breakerbox::internals::describe::Fields;
+use breakerbox::{ConfigError, fields};
+use breakerbox_config::source::scalar::choice;
+use http::header::{Entry, HOST, LOCATION};
+use http::{HeaderName, HeaderValue};
 
 use super::chain::{Next, Running, Wrap};
+use super::definition::{Access, Filter, Preparation, WrapSpec};
+use super::reader::{Reader, Syntax};
+use super::request_header::host;
+use crate::config::Regex;
+use crate::config::args::Args;
+use crate::config::web::settable_header_name;
 use crate::exchange::{Request, headers_of};
+
+/// It wraps the later filters, to keep the host and the path that it saw for the reply.
+#[derive(Clone)]
+struct RewriteLocationResponseHeader {
+    name: HeaderName,
+    /// `None` for the request's.
+    host: Option<String>,
+    /// The schemes of the URLs that are rewritten.
+    protocols: Regex,
+    /// Whether a first segment such as `/v2` goes; `None` if it does unless the request has one.
+    strips_version: Option<bool>,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "RewriteLocationResponseHeader",
+    &[
+        "stripVersion",
+        "locationHeaderName",
+        "hostValue",
+        "protocols",
+    ],
+    read,
+)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let modes = [
+        ("NEVER_STRIP", Some(false)),
+        ("AS_IN_REQUEST", None),
+        ("ALWAYS_STRIP", Some(true)),
+    ];
+    let compile = |java: &str| reader.regexes.compile_whole(java);
+    let name = args.parse("locationHeaderName", settable_header_name);
+    let protocols = args.parse(args.spelling("protocols", "protocolsRegex"), compile);
+    let default = || compile("https?|ftps?").map_err(|it| args.node().error(it));
+    let spec = RewriteLocationResponseHeader {
+        name: name.unwrap_or(LOCATION),
+        host: args.parse("hostValue", host),
+        strips_version: args.parse("stripVersion", choice(&modes)).flatten(),
+        protocols: protocols.or_else(|| default().ok())?,
+    };
+    Some(Filter::wrap(Access::NONE, spec))
+}
+
+impl WrapSpec for RewriteLocationResponseHeader {
+    fn describe(&self) -> Fields {
+        fields!["header": self.name.as_str(), "host": self.host.as_deref()]
+    }
+
+    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
+        Ok(Box::new(self.clone()))
+    }
+}
 
 impl Wrap for RewriteLocationResponseHeader {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {

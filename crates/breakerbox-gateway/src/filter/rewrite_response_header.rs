@@ -1,12 +1,52 @@
-//! `RewriteResponseHeader`.
+//! `RewriteResponseHeader` replaces the matches of a regular expression in a header's values.
 
-use breakerbox_config::gateway::filter::rewrite_path::Piece;
-use breakerbox_config::gateway::filter::rewrite_response_header::RewriteResponseHeader;
-use http::HeaderValue;
+use breakerbox::fields;
 use http::header::LOCATION;
+use http::{HeaderName, HeaderValue};
 
 use super::chain::{Context, Edit};
+use super::definition::{Access, Filter};
+use super::reader::{Reader, Syntax};
+use super::rewrite_path::{Piece, pieces};
+use crate::config::args::Args;
+use crate::config::regex::{Regex, translate};
+use crate::config::template::header_text;
+use crate::config::web::settable_header_name;
 use crate::exchange::{Answer, headers_of};
+
+struct RewriteResponseHeader {
+    name: HeaderName,
+    regex: Regex,
+    replacement: Vec<Piece>,
+}
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax(
+    "RewriteResponseHeader",
+    &["name", "regexp", "replacement"],
+    read,
+)];
+
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    // An expression that is cut at a comma would leave what it is meant to hide.
+    args.refuse_surplus();
+    let name = args.required("name");
+    let regex = args.verbatim("regexp", |java| match java {
+        "" => Err("is empty; write what is to be replaced".into()),
+        _ => reader.regexes.compile(&translate(java)),
+    });
+    let replacement = args.verbatim("replacement", |java| {
+        header_text(java)?;
+        regex.as_ref().map(|regex| pieces(java, regex)).transpose()
+    });
+    let filter = RewriteResponseHeader {
+        name: name?.parse(settable_header_name)?,
+        regex: regex?,
+        replacement: replacement??,
+    };
+    // The expression and its replacement may be credentials.
+    let settings = fields!["name": filter.name.as_str()];
+    Some(Filter::edit(Access::NONE, settings, filter))
+}
 
 /// As much as an upstream may send in all its headers.
 const MAX_BYTES: usize = 128 << 10;
@@ -32,7 +72,7 @@ fn rewrite(spec: &RewriteResponseHeader, old: &[u8]) -> Option<HeaderValue> {
         for piece in &spec.replacement {
             new.extend(match piece {
                 Piece::Text(text) => text.as_bytes(),
-                Piece::Group(number, _) => {
+                Piece::Group(number) => {
                     (groups.get_group(*number)).map_or(&[][..], |at| &old[at.range()])
                 }
             });

@@ -1,12 +1,23 @@
-//! `SetStatus`.
+//! `SetStatus` replaces the reply's status.
 
-use breakerbox_config::gateway::filter::set_status::SetStatus;
+use breakerbox::fields;
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 
 use super::chain::{Context, Edit};
 use super::circuit_breaker::Substitute;
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
+use crate::config::web::final_status;
 use crate::exchange::{Answer, ReplyBody};
+
+struct SetStatus(StatusCode);
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("SetStatus", &["status"], |args, _| {
+    let status = args.required("status")?.parse(final_status)?;
+    let settings = fields!["status": status.as_u16()];
+    Some(Filter::edit(Access::NONE, settings, SetStatus(status)))
+})];
 
 impl Edit for SetStatus {
     fn reply(&self, answer: &mut Answer, _: &Context<'_>) {

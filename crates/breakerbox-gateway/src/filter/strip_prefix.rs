@@ -1,9 +1,28 @@
-//! `StripPrefix`.
+//! `StripPrefix` and `StripContextPath` drop leading path segments.
 
-use breakerbox_config::gateway::filter::strip_prefix::StripPrefix;
+use breakerbox::fields;
+use breakerbox_config::source::scalar::whole;
 
 use super::chain::{Context, Edit, Edited};
+use super::definition::{Access, Filter};
+use super::reader::Syntax;
 use crate::exchange::Request;
+
+struct StripPrefix(usize);
+
+pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("StripPrefix", &["parts"], |args, _| {
+        Some(filter(args.parse("parts", whole(0, 1_000)).unwrap_or(1)))
+    }),
+    Syntax("StripContextPath", &[], |_, reader| {
+        Some(filter(reader.route.get().base_segments))
+    }),
+];
+
+fn filter(parts: usize) -> Filter {
+    let settings = fields!["parts": parts as u64];
+    Filter::edit(Access::NONE, settings, StripPrefix(parts))
+}
 
 impl Edit for StripPrefix {
     /// As in Spring, empty segments go too, and a trailing slash stays.

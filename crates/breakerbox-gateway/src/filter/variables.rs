@@ -3,12 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use breakerbox_config::gateway::{
-    NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
-};
 use http::HeaderValue;
 use percent_encoding::{percent_decode_str, percent_encode, utf8_percent_encode};
 
+use crate::config::{NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment};
 use crate::exchange::Failure;
 use crate::exchange::path::join;
 

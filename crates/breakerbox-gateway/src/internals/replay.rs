@@ -4,18 +4,18 @@ use std::fmt;
 use std::time::Duration;
 
 use breakerbox::Outcome;
-use breakerbox_config::gateway::{Filter, PathPattern, Route};
-use http::{HeaderMap, StatusCode};
 
+use crate::config::PathPattern;
 use crate::exchange::Statuses;
 use crate::exchange::path::{normalize, without_blank_segments};
-use crate::filter::Variables;
+use crate::filter::{Filter, Variables, circuit_breaker};
+use crate::load::Route;
 use crate::routing::matching::path_fits;
 
 /// How one of a route's breakers judges its calls.
 pub struct Rules {
     statuses: Statuses,
-    no_headers: HeaderMap,
+
     /// A call that takes longer fails then.
     pub time_limit: Option<Duration>,
     /// Whether a call whose client leaves goes uncounted.
@@ -27,16 +27,14 @@ impl Rules {
     pub fn of(route: &Route) -> impl Iterator<Item = (&str, Self)> {
         let filters = route.filters.iter().enumerate();
         filters.filter_map(|(place, filter)| {
-            let Filter::CircuitBreaker(filter) = filter else {
-                return None;
-            };
+            let filter = filter.spec::<circuit_breaker::Spec>()?;
             // The response timeout ends one attempt, and such a filter then makes another.
-            let repeats = |it: &Filter| matches!(it, Filter::Retry(_) | Filter::Hedge(_));
+            let repeats = |it: &Filter| ["Retry", "Hedge"].contains(&it.name);
             let has_one_attempt = !route.filters[place..].iter().any(repeats);
-            let response_timeout = route.response_timeout.filter(|_| has_one_attempt);
+            let response_timeout = route.timeouts.response.filter(|_| has_one_attempt);
             let rules = Self {
-                statuses: Statuses::of(filter),
-                no_headers: HeaderMap::new(),
+                statuses: filter.statuses(),
+
                 time_limit: filter.timeout.into_iter().chain(response_timeout).min(),
                 ignores_drops: filter.cancel_on_disconnect,
             };
@@ -46,9 +44,7 @@ impl Rules {
 
     /// What an upstream's reply with this status counts as.
     pub fn outcome(&self, status: u16) -> Outcome {
-        let status = StatusCode::from_u16(status).ok();
-        let outcome = status.and_then(|it| self.statuses.outcome(it, &self.no_headers));
-        outcome.unwrap_or(Outcome::Failure)
+        self.statuses.outcome_of_code(status)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::fmt;
 
-use breakerbox_config::gateway::{Scheme, Url};
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::{ACCEPT, HOST, USER_AGENT};
@@ -12,6 +11,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+
+use crate::config::{Scheme, Url};
 
 const MAX_BYTES: usize = 1 << 20;
 

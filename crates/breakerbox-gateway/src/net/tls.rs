@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use breakerbox_config::gateway::{Tls, TlsVersion, Upstream};
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, version};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+use crate::config::{Tls, TlsVersion, Upstream};
 use crate::error::Error;
 
 const HTTP1: &[u8] = b"http/1.1";

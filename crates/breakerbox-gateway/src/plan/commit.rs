@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use breakerbox::{Mode, Registry, Settings};
-use breakerbox_config::gateway::GatewayConfig;
 use breakerbox_fleet::Fleet;
 
 use super::prepare::{MAX_BREAKERS, Plan, Prepared};
@@ -13,6 +12,7 @@ use crate::access::Verifier;
 use crate::error::Error;
 use crate::filter::{Handover, Kept};
 use crate::fleet;
+use crate::load::GatewayConfig;
 use crate::metrics::Metrics;
 use crate::upstream::{Discovery, Resolver};
 

@@ -1,17 +1,19 @@
 //! The first phase, which is also what `breakerbox check` runs.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use breakerbox::{Breaker, ConfigError, Mode, Registry, Settings};
-use breakerbox_config::gateway::{Address, GatewayConfig, Predicate, Route, Scheme, Target};
 use breakerbox_tower::internals::ReplayBudget;
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::Verifier;
+use crate::config::{Address, Predicate, Scheme};
 use crate::error::Error;
 use crate::exchange::ClientRules;
-use crate::filter::{Chain, fixed_chain, route_chain};
+use crate::filter::{Chain, Forward, NoOp, Preparation, Step};
+use crate::load::{GatewayConfig, Route, Target};
 use crate::metrics::RouteMetrics;
 use crate::net::tls::{self, Connectors};
 use crate::routing::{Guards, Router};
@@ -69,7 +71,8 @@ impl Prepared {
         }
         for reply in &config.fallbacks {
             let path = Predicate::Path(vec![reply.path.clone()]);
-            router.fixed_replies.push(vec![path], fixed_chain(reply));
+            let chain = Chain::new("", vec![Step::Edit(Arc::new(reply.clone()))], None);
+            router.fixed_replies.push(vec![path], chain);
         }
         let mut addresses = builder.clusters.iter().flat_map(|it| &it.addresses);
         let uses_tls = addresses.any(|address| address.scheme == Scheme::Https)
@@ -118,7 +121,7 @@ struct Builder<'a> {
     clusters: Vec<ClusterSpec>,
 }
 
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     fn breaker(
         &mut self,
         name: &str,
@@ -129,34 +132,57 @@ impl<'a> Builder<'a> {
         self.registry.configure(name, settings.clone())
     }
 
-    fn chain(&mut self, route: &'a Route) -> Result<Chain, ConfigError> {
-        let service = match &route.target {
-            Target::Address(address) => Some(self.service(address, Options::of(route))),
-            Target::Service(name) => Some(self.named_service(name, Options::of(route))?),
-            Target::Forward(_) | Target::NoOp => None,
+    fn chain(&mut self, route: &Route) -> Result<Chain, ConfigError> {
+        let (timeouts, registry) = (route.timeouts, self.registry.clone());
+        let options = Options {
+            timeouts,
+            introduces_clients: route.introduces_clients,
         };
-        route_chain(route, service, &self.registry.clone(), &mut |address| {
-            // The filter has a time limit of its own.
-            let options = Options {
-                response_timeout: None,
-                body_idle_timeout: None,
-                ..Options::of(route)
-            };
-            self.service(address, options)
+        let (cluster, last) = match &route.target {
+            Target::Address(address) => (Some(self.cluster_at(address)), None),
+            Target::Service(name) => (Some(self.cluster_of(name)?), None),
+            Target::Forward(path) => (None, Some(Step::Wrap(Box::new(Forward(path.clone()))))),
+            Target::NoOp => (None, Some(Step::Edit(Arc::new(NoOp)))),
+        };
+        let mut preparation = Preparation {
+            response_timeout: timeouts.response,
+            registry: &registry,
+            service_at: &mut |address| {
+                Service::new(
+                    self.cluster_at(address),
+                    Options::for_own_requests(timeouts.connect),
+                )
+            },
+        };
+        let steps = route.filters.iter().map(|it| it.prepare(&mut preparation));
+        let steps = steps.chain(last.map(Ok)).collect::<Result<_, _>>()?;
+        let service = cluster.map(|cluster| (Service::new(cluster, options), timeouts.response));
+        let mut chain = Chain::new(&route.id, steps, service);
+        let policies = Vec::from_iter(route.filters.iter().filter(|it| it.is_wrap()).cloned());
+        chain.describe = Some(Box::new(move || {
+            (policies.iter().map(|it| (it.name, it.describe().into()))).collect()
+        }));
+        Ok(chain)
+    }
+
+    /// The number of the cluster behind a route's own address.
+    fn cluster_at(&mut self, address: &Address) -> usize {
+        *self.numbers.entry(address.to_string()).or_insert_with(|| {
+            self.clusters.push(ClusterSpec {
+                service: None,
+                addresses: vec![address.clone()],
+                health_check: None,
+            });
+            self.clusters.len() - 1
         })
     }
 
-    /// The way to send to `address`.
-    fn service(&mut self, address: &Address, options: Options) -> Service {
-        let spec = ClusterSpec {
-            service: None,
-            addresses: vec![address.clone()],
-            health_check: None,
+    /// The number of a service's cluster, which is made once however many routes lead to it.
+    fn cluster_of(&mut self, name: &str) -> Result<usize, ConfigError> {
+        let entry = match self.numbers.entry(format!("lb://{name}")) {
+            Entry::Occupied(known) => return Ok(*known.get()),
+            Entry::Vacant(entry) => entry,
         };
-        Service::new(self.cluster(spec), options)
-    }
-
-    fn named_service(&mut self, name: &str, options: Options) -> Result<Service, ConfigError> {
         let spec = ClusterSpec {
             service: Some(name.to_owned()),
             addresses: self.config.services[name].clone(),
@@ -167,13 +193,7 @@ impl<'a> Builder<'a> {
             let settings = self.config.upstream.instance_breaker.clone();
             (self.registry).configure(&spec.breaker_name(address, None), settings)?;
         }
-        Ok(Service::new(self.cluster(spec), options))
-    }
-
-    fn cluster(&mut self, spec: ClusterSpec) -> usize {
-        *self.numbers.entry(spec.uri()).or_insert_with(|| {
-            self.clusters.push(spec);
-            self.clusters.len() - 1
-        })
+        self.clusters.push(spec);
+        Ok(*entry.insert(self.clusters.len() - 1))
     }
 }

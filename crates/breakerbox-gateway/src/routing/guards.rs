@@ -1,16 +1,17 @@
 //! What a request must get past before its route's filters, and where each of those applies.
 
-use breakerbox_config::gateway::{Cors, GatewayConfig, PathPattern, Predicate};
 use http::header::ACCESS_CONTROL_REQUEST_HEADERS;
 
 use super::matching::path_fits;
 use super::table::Table;
 use crate::access::cors::preflight_method;
 use crate::access::{IdentityHeaders, Verifier};
+use crate::config::{Cors, PathPattern, Predicate};
 use crate::exchange::hop_by_hop::lists;
 use crate::exchange::path::without_blank_segments;
 use crate::exchange::{Exchange, Failure, Request};
 use crate::filter::Variables;
+use crate::load::GatewayConfig;
 
 #[derive(Default)]
 pub(crate) struct Guards {
@@ -25,8 +26,11 @@ impl Guards {
     pub(crate) fn new(config: &GatewayConfig, tokens: Option<Verifier>) -> Self {
         let route_cors = config.routes.iter().map(|route| route.cors.clone());
         let has_route_cors = config.routes.iter().any(|route| route.cors.is_some());
+        let filters = config.routes.iter().flat_map(|route| &route.filters);
         Self {
-            identity_headers: IdentityHeaders::new(&config.routes),
+            identity_headers: IdentityHeaders::new(
+                filters.flat_map(|it| &it.access.identity_headers),
+            ),
             route_cors: route_cors.filter(|_| has_route_cors).collect(),
             path_cors: config.cors.clone(),
             tokens,

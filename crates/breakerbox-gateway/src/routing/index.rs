@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use breakerbox_config::gateway::{PathPattern, Segment};
-
+use crate::config::{PathPattern, Segment};
 use crate::exchange::path::segment_value;
 
 /// Later segments are left to matching. This bounds the recursion.

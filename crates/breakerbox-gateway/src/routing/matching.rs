@@ -3,8 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use breakerbox_config::gateway::{Ending, Glob, HostPattern, PathPattern, Predicate, Segment};
-
+use crate::config::{Ending, Glob, HostPattern, PathPattern, Predicate, Segment};
 use crate::exchange::Request;
 use crate::exchange::forwarded::{client_ip, listed_ip};
 use crate::exchange::path::{segment_value, without_parameters};

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use breakerbox_config::gateway::Predicate;
-
 use super::index::PathIndex;
 use super::matching::{holds, without_port};
+use crate::config::Predicate;
 use crate::exchange::Request;
 use crate::exchange::path::without_blank_segments;
 use crate::filter::{Chain, Variables};

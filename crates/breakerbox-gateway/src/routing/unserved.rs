@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use breakerbox_config::Problem;
-use breakerbox_config::gateway::{GatewayConfig, PathPattern};
 
 use super::index::PathIndex;
 use super::matching::{path_fits, segment_fits};
+use crate::config::PathPattern;
 use crate::filter::Variables;
+use crate::load::GatewayConfig;
 
 /// A warning for each. Only paths are compared, since other predicates depend on the request.
 pub(crate) fn unserved_forwards(config: &GatewayConfig) -> Vec<Problem> {

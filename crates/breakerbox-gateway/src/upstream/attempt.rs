@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use breakerbox_config::gateway::{Route, Scheme};
 use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
@@ -12,6 +11,7 @@ use super::http2;
 use super::outgoing::{for_http1, for_http2, outgoing};
 use super::pool::{Connection, Pool, Protocol};
 use super::pools::Upstreams;
+use crate::config::{Scheme, Timeouts};
 use crate::exchange::{
     Answer, Exchange, Failure, FailureKind, Reply, Request, RequestBody, hop_by_hop,
 };
@@ -33,27 +33,29 @@ const MAX_USUAL_HEAD: usize = 8_000;
 /// What a route decides about its attempts.
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
-    pub(crate) connect_timeout: Duration,
-    /// Here it limits only a silence in a body of known length.
-    pub(crate) response_timeout: Option<Duration>,
-    pub(crate) body_idle_timeout: Option<Duration>,
+    /// Here the response timeout limits only a silence in a body of known length.
+    pub(crate) timeouts: Timeouts,
     pub(crate) introduces_clients: bool,
 }
 
 impl Options {
-    pub(crate) fn of(route: &Route) -> Self {
+    /// For a request that the gateway makes by itself, whose caller limits the whole of it.
+    pub(crate) fn for_own_requests(connect: Duration) -> Self {
+        let (response, body_idle) = (None, None);
         Self {
-            connect_timeout: route.connect_timeout,
-            response_timeout: route.response_timeout,
-            body_idle_timeout: route.body_idle_timeout,
-            introduces_clients: route.introduces_clients,
+            timeouts: Timeouts {
+                response,
+                connect,
+                body_idle,
+            },
+            introduces_clients: false,
         }
     }
 
     /// How long the body of `reply` may be silent. An open-ended stream may just have nothing to say.
     pub(super) fn idle_limit(&self, reply: &Reply) -> Option<Duration> {
         let has_known_length = reply.size_hint().exact().is_some();
-        (self.body_idle_timeout).or(self.response_timeout.filter(|_| has_known_length))
+        (self.timeouts.body_idle).or(self.timeouts.response.filter(|_| has_known_length))
     }
 }
 
@@ -86,7 +88,7 @@ pub(super) async fn send(
             Some(connection) => connection,
             // Boxed, so that a request on an open connection does not carry a handshake's state.
             None => {
-                Box::pin(pool.connect(protocol, &upstreams.connectors, options.connect_timeout))
+                Box::pin(pool.connect(protocol, &upstreams.connectors, options.timeouts.connect))
                     .await?
             }
         };

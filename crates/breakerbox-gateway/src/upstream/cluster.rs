@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use breakerbox_config::gateway::{Address, HealthCheck};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::balancer::Balancer;
 use super::name::Name;
+use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
 use crate::lock::lock;
 

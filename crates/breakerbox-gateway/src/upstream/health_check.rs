@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use breakerbox_config::gateway::{HealthCheck, Scheme};
 use http::header::{HOST, USER_AGENT};
 use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
@@ -12,6 +11,7 @@ use super::cluster::Endpoint;
 use super::health::{Health, Verdict};
 use super::outgoing::{Outgoing, for_http2};
 use super::pool::{Connection, Pool, Protocol};
+use crate::config::{HealthCheck, Scheme};
 use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::{Failure, FailureKind, RequestBody};
 use crate::net::tls::Connectors;

@@ -1,12 +1,12 @@
 //! A request as it goes upstream.
 
-use breakerbox_config::gateway::{Address, Scheme};
 use http::header::{CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
-use http::uri::{Authority, PathAndQuery};
-use http::{HeaderMap, HeaderValue, Method, Uri, Version, uri};
+use http::uri::{self, Authority, PathAndQuery};
+use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 use http_body::Body;
 use hyper::client::conn::TrySendError;
 
+use crate::config::{Address, Scheme};
 use crate::exchange::forwarded::{self, is_forwarding};
 use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::request_id::X_REQUEST_ID;

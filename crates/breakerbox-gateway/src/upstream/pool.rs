@@ -5,7 +5,6 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use breakerbox_config::gateway::{Address, Scheme};
 use http::HeaderValue;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -15,6 +14,7 @@ use super::cluster::Endpoint;
 use super::dial;
 use super::http1::{Http1, Idle};
 use super::http2::Http2;
+use crate::config::{Address, Scheme};
 use crate::exchange::Failure;
 use crate::net::descriptors::{self, Descriptor};
 use crate::net::socket::Socket;

@@ -74,7 +74,7 @@ impl Service {
     /// Gives at least one instance.
     async fn look_again(&self, seen: &View, pools: &Pools) -> Result<Rc<View>, Box<Failure>> {
         let cluster = &pools.upstreams.clusters[self.cluster];
-        (cluster.look_again(&seen.instances, self.options.connect_timeout)).await;
+        (cluster.look_again(&seen.instances, self.options.timeouts.connect)).await;
         let view = Some(pools.view(self.cluster)).filter(|view| !view.pools.is_empty());
         view.ok_or_else(|| cluster.unresolved())
     }

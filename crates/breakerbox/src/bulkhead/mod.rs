@@ -12,6 +12,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::clock::{Alarm, Time};
+use crate::internals::describe::Fields;
 use crate::report::Reporter;
 use crate::{BulkheadSnapshot, ConfigError, PolicyEventKind, Rejected, RejectedKind, Timer};
 use adaptive::Adaptive;
@@ -188,6 +189,21 @@ impl Bulkhead {
     /// How many slots are free.
     pub fn available(&self) -> u32 {
         self.shared.slots.limit().saturating_sub(self.in_flight())
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        let max_wait = match self.queue {
+            0 => Duration::ZERO,
+            _ => self.max_wait.unwrap_or(Duration::MAX),
+        };
+        crate::fields![
+            "adaptive": self.is_adaptive(),
+            "max_concurrent": Some(self.max_concurrent).filter(|calls| *calls != u32::MAX),
+            "queue": self.queue,
+            "max_wait_ms": max_wait,
+        ]
     }
 
     /// How many calls are in the queue.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use crate::breaker::ignoring_drops;
 use crate::circuit::repeats::Repeats;
 use crate::clock::Alarm;
+use crate::internals::describe::Fields;
 use crate::judgement::Finish;
 use crate::report::Reporter;
 use crate::{
@@ -85,6 +86,16 @@ impl Hedge {
             backups: totals[BACKUPS],
             backups_won: totals[BACKUPS_WON],
         }
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        crate::fields![
+            "delay_ms": self.delay,
+            "backups": self.backups,
+            "budget": self.budget.as_ref().map(RetryBudget::describe),
+        ]
     }
 
     /// Its budget, if it has one.

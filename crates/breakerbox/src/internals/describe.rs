@@ -1,8 +1,10 @@
-//! A breaker's settings as `breakerbox check`, its JSON and the dashboard show them.
+//! A breaker's settings as `breakerbox check`, its JSON and the dashboard show them. Each other
+//! policy has a method `describe`.
 
 use std::time::Duration;
 
-use crate::{Backoff, Jitter, Settings, Verdict, Window};
+pub use super::field::{Field, Fields, key_in_words};
+use crate::{Backoff, Jitter, Settings, Verdict, Window, fields};
 
 /// One setting, or a few that belong together.
 #[derive(Debug)]
@@ -11,32 +13,12 @@ pub struct Setting {
     pub label: &'static str,
     /// Its value in words; `None` if the rule is off.
     pub text: Option<String>,
-    /// The same for programs. Fields may be added, but none changed.
-    pub fields: Vec<(&'static str, Field)>,
-}
-
-/// A value for programs.
-#[derive(Debug)]
-pub enum Field {
-    /// The rule is off.
-    Absent,
-    /// A whole number.
-    Count(u32),
-    /// A share or a factor.
-    Number(f64),
-    /// `Duration::MAX` is never.
-    Time(Duration),
-    /// One of a few choices.
-    Name(&'static str),
-}
-
-fn field<T>(value: Option<T>, kind: fn(T) -> Field) -> Field {
-    value.map_or(Field::Absent, kind)
+    /// The same for programs.
+    pub fields: Fields,
 }
 
 /// Every setting, in the order that people read them in.
 pub fn describe(settings: &Settings) -> Vec<Setting> {
-    use Field::{Count, Name, Number, Time};
     let setting = |label, text, fields| Setting {
         label,
         text,
@@ -46,12 +28,12 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
         setting(
             label,
             count.map(|count| count.to_string()),
-            vec![(name, field(count, Count))],
+            vec![(name, count.into())],
         )
     };
     let limit = |label, name, limit: Option<Duration>| {
         let text = limit.filter(|limit| *limit != Duration::MAX).map(time);
-        setting(label, text, vec![(name, field(limit, Time))])
+        setting(label, text, vec![(name, limit.into())])
     };
     let judges_rate = settings.window().is_some() || settings.evidence().is_some();
     let (threshold, slow) = (
@@ -89,22 +71,22 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
     };
     (abandoned.fields).push((
         "abandoned_after",
-        Name(if is_fixed { "fixed" } else { "learned" }),
+        if is_fixed { "fixed" } else { "learned" }.into(),
     ));
     vec![
         setting(
             "Threshold",
             threshold.map(|rate| format!("{} of calls fail", percent(rate))),
-            vec![("failure_rate", field(threshold, Number))],
+            fields!["failure_rate": threshold],
         ),
         window(settings.window()),
         count("Minimum calls", "min_calls", min_calls),
         setting(
             "Slow calls",
             slow.map(|(limit, rate)| format!("{} take over {}", percent(rate), time(limit))),
-            vec![
-                ("slow_call_ms", field(slow.map(|(limit, _)| limit), Time)),
-                ("slow_call_rate", field(slow.map(|(_, rate)| rate), Number)),
+            fields![
+                "slow_call_ms": slow.map(|(limit, _)| limit),
+                "slow_call_rate": slow.map(|(_, rate)| rate),
             ],
         ),
         count(
@@ -116,18 +98,18 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
         setting(
             "Cooldown",
             Some(cooldown_text),
-            vec![
-                ("cooldown_ms", Time(cooldown.base())),
-                ("cooldown_factor", Number(cooldown.factor())),
-                ("cooldown_max_ms", field(cooldown.max(), Time)),
-                ("cooldown_jitter", jitter_field(cooldown)),
+            fields![
+                "cooldown_ms": cooldown.base(),
+                "cooldown_factor": cooldown.factor(),
+                "cooldown_max_ms": cooldown.max(),
+                "cooldown_jitter": cooldown.jitter(),
             ],
         ),
         limit("Longest Retry-After", "max_retry_after_ms", max_retry_after),
         setting(
             "Probes",
             Some(probes_text),
-            vec![("half_open", Count(probes)), ("verdict", Name(verdict))],
+            fields!["half_open": probes, "verdict": verdict],
         ),
         limit(
             "Half-open timeout",
@@ -145,7 +127,7 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
 
 fn window(window: Option<Window>) -> Setting {
     let (kind, size, buckets) = match window {
-        Some(Window::Count(calls)) => ("count", Field::Count(calls), None),
+        Some(Window::Count(calls)) => ("count", Field::from(calls), None),
         Some(Window::Time { length, buckets }) => ("time", Field::Time(length), Some(buckets)),
         Some(Window::Fixed(length)) => ("time", Field::Time(length), None),
         None => ("none", Field::Absent, None),
@@ -159,16 +141,12 @@ fn window(window: Option<Window>) -> Setting {
             }
             Window::Fixed(length) => format!("starts again every {}", time(length)),
         }),
-        fields: vec![
-            ("window", Field::Name(kind)),
-            ("size", size),
-            ("buckets", field(buckets, Field::Count)),
-        ],
+        fields: fields!["window": kind, "size": size, "buckets": buckets],
     }
 }
 
 /// A schedule of waits in words.
-pub fn describe_backoff(backoff: Backoff) -> String {
+fn describe_backoff(backoff: Backoff) -> String {
     let mut parts = vec![time(backoff.base())];
     if backoff.factor() != 1.0 {
         parts.push(format!("× {} each time", backoff.factor()));
@@ -183,24 +161,10 @@ pub fn describe_backoff(backoff: Backoff) -> String {
     parts.join(", ")
 }
 
-/// The name of a schedule's jitter, or its spread.
-pub fn jitter_field(backoff: Backoff) -> Field {
-    match backoff.jitter() {
-        Jitter::None => Field::Name("none"),
-        Jitter::Full => Field::Name("full"),
-        Jitter::Equal => Field::Name("equal"),
-        Jitter::Proportional(spread) => Field::Number(spread),
-    }
-}
-
 fn percent(share: f64) -> String {
     format!("{}%", (share * 1e8).round() / 1e6)
 }
 
 fn time(duration: Duration) -> String {
-    match duration {
-        Duration::MAX => "for ever".into(),
-        _ if duration.as_secs() == 0 => format!("{} ms", duration.as_nanos() as f64 / 1e6),
-        _ => format!("{} s", duration.as_millis() as f64 / 1e3),
-    }
+    Field::Time(duration).to_string()
 }

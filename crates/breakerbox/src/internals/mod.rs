@@ -2,6 +2,7 @@
 //! Nothing here is covered by the compatibility promise.
 
 pub mod describe;
+mod field;
 pub mod fleet;
 pub mod report;
 

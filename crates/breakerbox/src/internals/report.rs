@@ -18,6 +18,11 @@ pub fn policies_of(builder: &PipelineBuilder) -> &dyn Observable {
     &builder.policies
 }
 
+/// The settings of those policies, but for the breaker.
+pub fn describe_policies(builder: &PipelineBuilder) -> super::describe::Fields {
+    builder.policies.describe()
+}
+
 /// Adds a listener to those policies.
 pub fn listen(builder: &PipelineBuilder, listener: &PolicyListener) {
     builder.policies.listen(listener);

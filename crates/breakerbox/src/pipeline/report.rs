@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Policies;
+use crate::internals::describe::Fields;
 use crate::report::observe::{Figures, Limit};
 use crate::report::{PolicyListener, Reporter};
 use crate::{
@@ -32,6 +33,18 @@ impl Policies {
         (others.into_iter().flatten()).for_each(|reporter| visit(reporter, name));
     }
 
+    /// The settings of each policy but the breaker, outermost first.
+    pub(crate) fn describe(&self) -> Fields {
+        crate::fields![
+            "deadline_ms": self.deadline.as_ref().map(Timeout::limit),
+            "retry": self.retry.as_ref().map(Retry::describe),
+            "hedge": self.hedge.as_ref().map(Hedge::describe),
+            "rate_limiter": self.rate_limiter.as_ref().map(RateLimiter::describe),
+            "bulkhead": self.bulkhead.as_ref().map(Bulkhead::describe),
+            "timeout_ms": self.timeout.as_ref().map(Timeout::limit),
+        ]
+    }
+
     pub(crate) fn listen(&self, listener: &PolicyListener) {
         let listen = |reporter: &mut Reporter, _: &_| reporter.listen(listener);
         self.clone().visit_reporters(&Arc::default(), listen);
@@ -56,6 +69,13 @@ impl Observable for Policies {
                 slots: slots.clone(),
                 refusals: slots.rejected(),
             });
+        }
+    }
+
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        match &self.breaker {
+            Some(own) if own.name() == breaker => self.describe(),
+            _ => Fields::new(),
         }
     }
 }
@@ -84,6 +104,10 @@ macro_rules! hand_out {
 
             fn add_limits(&self, limits: &mut Vec<Limit>) {
                 self.policies.add_limits(limits);
+            }
+
+            fn settings_beside(&self, breaker: &str) -> Fields {
+                self.policies.settings_beside(breaker)
             }
         }
     };
@@ -120,5 +144,9 @@ impl<P: 'static> Observable for KeyedPipeline<P> {
 
     fn add_limits(&self, limits: &mut Vec<Limit>) {
         self.all().for_each(|key| key.add_limits(limits));
+    }
+
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        (self.all().flat_map(|key| key.settings_beside(breaker))).collect()
     }
 }

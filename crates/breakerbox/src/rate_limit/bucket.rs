@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::gaps::Gaps;
-use super::rate::{Grant, Quota, Refusal};
+use super::rate::{Grant, Quota, Rate, Refusal};
 use super::timing::Timing;
 use crate::clock::COARSE_LAG_NANOS;
 use crate::unpoisoned;
@@ -38,13 +38,16 @@ pub(super) struct Bucket {
     /// These two mirror `gaps`, so that calls need not lock it.
     has_gaps: AtomicBool,
     generation: AtomicU64,
+    /// The rate as the user gave it, which only descriptions read.
+    pub(super) rate: Mutex<Rate>,
 }
 
 const NO_ADVANCE: u64 = u64::MAX;
 
 impl Bucket {
-    pub(super) fn new(quota: Quota) -> Self {
+    pub(super) fn new(rate: Rate, quota: Quota) -> Self {
         Self {
+            rate: Mutex::new(rate),
             full_at: OwnLine(AtomicU64::new(0)),
             settled: AtomicU64::new(0),
             advance_from: AtomicU64::new(NO_ADVANCE),

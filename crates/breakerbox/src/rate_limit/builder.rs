@@ -58,6 +58,7 @@ impl RateLimiterBuilder {
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         validate_name(&self.name)?;
         Ok(RateLimiter::assemble(
+            self.rate,
             self.rate.quota()?,
             Timing::new(self.time, self.max_wait),
             Reporter::new(self.name),

@@ -11,8 +11,9 @@ mod totals;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::internals::describe::Fields;
 use crate::report::Reporter;
-use crate::{ConfigError, RateLimiterSnapshot, Rejected, Timer};
+use crate::{ConfigError, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
 use bucket::Bucket;
 pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
@@ -60,9 +61,9 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(quota: Quota, timing: Timing, reporter: Reporter) -> Self {
+    fn assemble(rate: Rate, quota: Quota, timing: Timing, reporter: Reporter) -> Self {
         Self {
-            bucket: Arc::new(Bucket::new(quota)),
+            bucket: Arc::new(Bucket::new(rate, quota)),
             timing,
             reporter,
         }
@@ -115,7 +116,16 @@ impl RateLimiter {
     /// Names the part of the rate that is out of its range. Nothing has then changed.
     pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
         self.bucket.set_quota(rate.quota()?, self.timing.now());
+        *unpoisoned(self.bucket.rate.lock()) = rate;
         Ok(())
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        let mut fields = unpoisoned(self.bucket.rate.lock()).describe();
+        fields.extend(crate::fields!["max_wait_ms": Duration::from_nanos(self.timing.max_wait)]);
+        fields
     }
 
     /// Its totals and permits.
@@ -129,7 +139,8 @@ impl RateLimiter {
 
     /// Gives it a full bucket of its own, at the same rate.
     pub(crate) fn detach(&mut self) {
-        self.bucket = Arc::new(Bucket::new(self.bucket.quota()));
+        let rate = *unpoisoned(self.bucket.rate.lock());
+        self.bucket = Arc::new(Bucket::new(rate, self.bucket.quota()));
     }
 
     pub(crate) fn can_wait(&self) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::clock::sleep;
 use crate::config_error::{ConfigError, require, require_count, require_positive};
+use crate::internals::describe::Fields;
 use crate::{Rejected, RejectedKind, Timer};
 
 /// A century. With it, and with times and waits as bounded, no sum of nanoseconds overflows.
@@ -59,6 +60,12 @@ impl Rate {
     /// How many permits can be taken at once.
     pub const fn burst(&self) -> u32 {
         self.burst
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        crate::fields!["permits": self.permits(), "period_ms": self.period(), "burst": self.burst()]
     }
 
     pub(super) fn quota(&self) -> Result<Quota, ConfigError> {

@@ -6,6 +6,7 @@ use super::{
     BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, RateLimiterSnapshot, Reporter, RetrySnapshot,
     TimeoutSnapshot,
 };
+use crate::internals::describe::Fields;
 use crate::{
     Breaker, Bulkhead, Hedge, KeyedRateLimiter, RateLimiter, Retry, RetryBudget, TimedOutKind,
     Timeout,
@@ -22,6 +23,12 @@ pub trait Observable: Send + Sync + 'static {
     /// Adds each of its bulkheads that works with a breaker.
     #[doc(hidden)]
     fn add_limits(&self, _limits: &mut Vec<Limit>) {}
+
+    /// The settings of the policies that work with the breaker of this name, by policy.
+    #[doc(hidden)]
+    fn settings_beside(&self, _breaker: &str) -> Fields {
+        Fields::new()
+    }
 }
 
 /// Snapshots by their kind. A policy that is reached in several ways is there as often.
@@ -130,6 +137,10 @@ impl<T: Observable> Observable for Option<T> {
     fn add_limits(&self, limits: &mut Vec<Limit>) {
         self.iter().for_each(|inner| inner.add_limits(limits));
     }
+
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        (self.iter().flat_map(|inner| inner.settings_beside(breaker))).collect()
+    }
 }
 
 impl<T: Observable + ?Sized> Observable for Arc<T> {
@@ -139,5 +150,9 @@ impl<T: Observable + ?Sized> Observable for Arc<T> {
 
     fn add_limits(&self, limits: &mut Vec<Limit>) {
         T::add_limits(self, limits);
+    }
+
+    fn settings_beside(&self, breaker: &str) -> Fields {
+        T::settings_beside(self, breaker)
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::circuit::repeats::Repeats;
 use crate::clock::Time;
+use crate::internals::describe::Fields;
 use crate::judgement::{Finish, LastMade};
 use crate::report::Reporter;
 use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, RetrySnapshot, Timer};
@@ -76,6 +77,22 @@ impl Retry {
             retries: totals[RETRIES],
             gave_up: totals[GAVE_UP],
         }
+    }
+
+    /// The settings, for `breakerbox check` and the dashboard.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Fields {
+        crate::fields![
+            "retries": self.retries,
+            "backoff_ms": self.backoff.base(),
+            "backoff_factor": self.backoff.factor(),
+            "backoff_max_ms": self.backoff.max(),
+            "backoff_jitter": self.backoff.jitter(),
+            "budget": self.budget.as_ref().map(RetryBudget::describe),
+            "give_up_after_ms": self.give_up_after,
+            "max_retry_after_ms": self.max_retry_after,
+            "retry_rejections": self.retry_rejections,
+        ]
     }
 
     /// Its budget, if it has one.

@@ -6,8 +6,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::{Arc, Condvar, Mutex};
 
 use breakerbox_config::Loader;
-use breakerbox_config::gateway::GatewayConfig;
-use breakerbox_gateway::{Gateway, internals};
+use breakerbox_gateway::{Gateway, GatewayConfig, internals};
 use socket2::{Domain, Socket, Type};
 
 use super::{Message, Wire, wait_until};

@@ -40,17 +40,16 @@ impl Import {
 }
 
 /// An import that was not followed.
-pub(crate) struct Unfollowed {
+pub struct Unfollowed {
     import: Import,
-    pub(crate) why: String,
+    pub why: String,
     /// Whether it is of a local file that must be there, and is not.
-    #[cfg_attr(not(feature = "gateway"), allow(dead_code))]
-    pub(crate) is_missing: bool,
+    pub is_missing: bool,
 }
 
 impl Source {
     /// How bad each is depends on the reader.
-    pub(crate) fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
+    pub fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
         (self.unfollowed.iter()).filter_map(|it| Some((it.import.leaves(self).pop()?, it)))
     }
 }

@@ -10,7 +10,7 @@ use crate::source::key::Segment;
 
 impl<'a> Node<'a> {
     /// The children of a map by name, as spelled, in order of first appearance.
-    pub(crate) fn named(&self) -> Vec<(&'a str, Self)> {
+    pub fn named(&self) -> Vec<(&'a str, Self)> {
         let children = self.grouped(|_| 1).into_iter();
         let children = children.map(|node| (node.entries[0].key[self.depth].text.as_str(), node));
         self.share_overrides(children.collect(), |o| o.words().next().unwrap_or_default())
@@ -18,7 +18,7 @@ impl<'a> Node<'a> {
 
     /// As [`named`](Self::named), for names that may hold dots: a name runs up to the first later
     /// segment that `is_field`, or else takes `otherwise` segments at most.
-    pub(crate) fn named_up_to(
+    pub fn named_up_to(
         &self,
         is_field: impl Fn(&str) -> bool,
         otherwise: usize,
@@ -90,7 +90,7 @@ impl<'a> Node<'a> {
     }
 
     /// The items of a list. A plain value is a list of one.
-    pub(crate) fn items(&self) -> Vec<Self> {
+    pub fn items(&self) -> Vec<Self> {
         for deeper in self.deeper_overrides().filter(|o| o.is_meant()) {
             // Spring would replace the whole list, and so drop a route's predicates and filters.
             if deeper

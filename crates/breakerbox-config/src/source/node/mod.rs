@@ -17,7 +17,7 @@ use super::{Entry, Source};
 /// It remembers which keys it was asked for, so that the code that reads a block is also the only
 /// list of that block's known keys.
 #[derive(Clone)]
-pub(crate) struct Node<'a> {
+pub struct Node<'a> {
     source: &'a Source,
     entries: Vec<&'a Entry>,
     /// How many segments of each entry make up this node's key.
@@ -95,14 +95,14 @@ impl<'a> Node<'a> {
     }
 
     /// The same node, but matching its keys letter for letter.
-    pub(crate) fn exact(self) -> Self {
+    pub fn exact(self) -> Self {
         Self {
             exact: true,
             ..self
         }
     }
 
-    pub(crate) fn source(&self) -> &'a Source {
+    pub fn source(&self) -> &'a Source {
         self.source
     }
 
@@ -130,7 +130,7 @@ impl<'a> Node<'a> {
     }
 
     /// The node at a dotted `path` below this one.
-    pub(crate) fn get(&self, path: &'static str) -> Self {
+    pub fn get(&self, path: &'static str) -> Self {
         self.asked.borrow_mut().push(path);
         let overrides = self
             .overrides
@@ -147,17 +147,17 @@ impl<'a> Node<'a> {
     }
 
     /// Marks keys as known that need no reading.
-    pub(crate) fn accept(&self, paths: &[&'static str]) {
+    pub fn accept(&self, paths: &[&'static str]) {
         self.asked.borrow_mut().extend(paths);
     }
 
     /// Whether the key is there at all, if only with an empty value.
-    pub(crate) fn exists(&self) -> bool {
+    pub fn exists(&self) -> bool {
         !self.entries.is_empty() || self.overrides().next().is_some()
     }
 
     /// Whether the key, or one below it, has a value.
-    pub(crate) fn is_set(&self) -> bool {
+    pub fn is_set(&self) -> bool {
         let in_files = self
             .entries
             .iter()
@@ -168,7 +168,7 @@ impl<'a> Node<'a> {
     }
 
     /// Whether the last word on this key is a plain value rather than keys below it.
-    pub(crate) fn is_scalar(&self) -> bool {
+    pub fn is_scalar(&self) -> bool {
         if self.overrides().next().is_some() {
             return self.overrides().all(Override::is_exact);
         }
@@ -178,7 +178,7 @@ impl<'a> Node<'a> {
     }
 
     /// This node's own value and list items.
-    pub(crate) fn without_named_children(&self) -> Self {
+    pub fn without_named_children(&self) -> Self {
         self.select(0, |rest| {
             rest.first().is_none_or(|first| first.index().is_some())
         })
@@ -186,13 +186,13 @@ impl<'a> Node<'a> {
     }
 
     /// The keys below this node, without a value of its own.
-    pub(crate) fn without_value(&self) -> Self {
+    pub fn without_value(&self) -> Self {
         self.select(0, |rest| !rest.is_empty())
             .with(self.deeper_overrides())
     }
 
     /// What the last document to mention this key says: lists are replaced, not merged.
-    pub(crate) fn last_layer(&self) -> Self {
+    pub fn last_layer(&self) -> Self {
         if let Some(own) = self.own_override() {
             return self.below(0, Vec::new()).with([own]);
         }
@@ -206,7 +206,7 @@ impl<'a> Node<'a> {
     }
 
     /// The same node without the entries and variables whose whole keys start with one of `prefixes`.
-    pub(crate) fn except(&self, prefixes: &[String]) -> Self {
+    pub fn except(&self, prefixes: &[String]) -> Self {
         let mut rest = self.clone();
         for prefix in prefixes.iter().take_while(|_| self.exists()) {
             let steps: Vec<_> = key::split(prefix).map(relaxed).collect();
@@ -221,12 +221,12 @@ impl<'a> Node<'a> {
     }
 
     /// The same node without the variables.
-    pub(crate) fn in_files(&self) -> Self {
+    pub fn in_files(&self) -> Self {
         self.below(0, self.entries.clone())
     }
 
     /// Each entry and variable by itself, those that a later one overlays included.
-    pub(crate) fn leaves(&self) -> Vec<Self> {
+    pub fn leaves(&self) -> Vec<Self> {
         let entries = self.entries.iter();
         let entries = entries.map(|&entry| self.below(self.rest(entry).len(), vec![entry]));
         let variables = self

@@ -6,14 +6,14 @@ use crate::source::{Place, key, shorten};
 use crate::{Problem, Severity};
 
 impl Node<'_> {
-    pub(crate) fn key(&self) -> String {
+    pub fn key(&self) -> String {
         self.entries
             .last()
             .map_or_else(String::new, |entry| key::join(&entry.key[..self.depth]))
     }
 
     /// Where the last document to mention this key first does.
-    pub(crate) fn place(&self) -> Place {
+    pub fn place(&self) -> Place {
         if self.own_override().is_some() || (self.entries.is_empty() && self.exists()) {
             return Place::ENVIRONMENT;
         }
@@ -41,7 +41,7 @@ impl Node<'_> {
         }
     }
 
-    pub(crate) fn report(&self, severity: Severity, message: impl AsRef<str>) {
+    pub fn report(&self, severity: Severity, message: impl AsRef<str>) {
         let message = match self.subject() {
             subject if subject.is_empty() => message.as_ref().to_owned(),
             subject => format!("{subject}: {}", message.as_ref()),
@@ -49,16 +49,16 @@ impl Node<'_> {
         self.source.report(severity, self.place(), message);
     }
 
-    pub(crate) fn error(&self, message: impl AsRef<str>) {
+    pub fn error(&self, message: impl AsRef<str>) {
         self.report(Severity::Error, message);
     }
 
-    pub(crate) fn warn(&self, message: impl AsRef<str>) {
+    pub fn warn(&self, message: impl AsRef<str>) {
         self.report(Severity::Warning, message);
     }
 
     /// The problem that [`warn`](Self::warn) would report, for a later stage to decide on.
-    pub(crate) fn unreported_warning(&self, message: &str) -> Problem {
+    pub fn unreported_warning(&self, message: &str) -> Problem {
         let place = self.place();
         Problem {
             severity: Severity::Warning,

@@ -10,7 +10,7 @@ use crate::source::shorten;
 
 impl Node<'_> {
     /// Reports each key below this one that nobody asked for, with the nearest that somebody did.
-    pub(crate) fn report_unknown_keys(&self, severity: Severity) {
+    pub fn report_unknown_keys(&self, severity: Severity) {
         let asked = self.asked.borrow();
         // Only ever a warning, since the environment is shared with other programs.
         for o in self.overrides.iter().filter(|o| !o.is_at_root()) {

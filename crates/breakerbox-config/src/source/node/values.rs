@@ -7,7 +7,7 @@ use crate::source::{Place, Value, looks_secret, shorten};
 
 impl<'a> Node<'a> {
     /// The values of a list, each split further at commas.
-    pub(crate) fn list(&self) -> Vec<Value<'a>> {
+    pub fn list(&self) -> Vec<Value<'a>> {
         let values = self.items().into_iter().filter_map(|item| item.value());
         values
             .flat_map(|value| value.parts(value.text().split(',')))
@@ -15,12 +15,12 @@ impl<'a> Node<'a> {
     }
 
     /// The value with its placeholders resolved; `None` if it is absent, blank or in error.
-    pub(crate) fn value(&self) -> Option<Value<'a>> {
+    pub fn value(&self) -> Option<Value<'a>> {
         self.value_keeping(&|_| false)
     }
 
     /// As [`value`](Self::value), but leaving the placeholders whose names pass `keep`.
-    pub(crate) fn value_keeping(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
+    pub fn value_keeping(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
         self.deeper_overrides().for_each(Override::mark_unmatched);
         let value = match self.own_override() {
             Some(own) => {
@@ -86,12 +86,12 @@ impl<'a> Node<'a> {
     }
 
     /// Reads the value with `parse`, and reports its complaint.
-    pub(crate) fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         self.value()?.parse(parse)
     }
 
     /// As [`parse`](Self::parse), and warns of a bare number so small that it looks like seconds.
-    pub(crate) fn duration<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn duration<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let value = self.value()?;
         let parsed = value.parse(parse)?;
         if let Ok(number @ 1..100) = value.text().parse::<u8>() {
@@ -103,7 +103,7 @@ impl<'a> Node<'a> {
     }
 
     /// The texts of this key and all below it, as written.
-    pub(crate) fn unresolved_texts(&self) -> impl Iterator<Item = &'a str> {
+    pub fn unresolved_texts(&self) -> impl Iterator<Item = &'a str> {
         let entries = self
             .entries
             .iter()
@@ -113,7 +113,7 @@ impl<'a> Node<'a> {
     }
 
     /// The last of those texts, or why its placeholders cannot be resolved. It reports nothing.
-    pub(crate) fn peek(&self) -> Result<String, String> {
+    pub fn peek(&self) -> Result<String, String> {
         match (self.overrides().last(), self.entries.last()) {
             (Some(o), _) => Ok(o.variable.text.clone()),
             (None, Some(entry)) => Resolver::new(self.source, &|_| false).resolve(&entry.text, 0),

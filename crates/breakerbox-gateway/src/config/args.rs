@@ -1,0 +1,388 @@
+//! A predicate or filter as written: `Name=a, b`, or `name:` with `args:`.
+
+use std::cell::Cell;
+
+use breakerbox_config::Severity;
+use breakerbox_config::source::{Node, Value, shorten};
+
+use super::pattern::split_outside_braces;
+
+const MAX_PER_LIST: usize = 100;
+
+/// One predicate or filter whose arguments have not been read yet.
+pub(crate) struct Definition<'a> {
+    pub(crate) name: String,
+    pub(crate) node: Node<'a>,
+    /// The arguments of the shortcut form.
+    positional: Vec<Value<'a>>,
+    /// Whether blank ones were dropped from those, as in Spring.
+    had_blanks: bool,
+    /// The arguments of the expanded form.
+    named: Node<'a>,
+}
+
+/// Reads a list of predicates or filters.
+///
+/// In a list written as one value, a comma before `Name=` starts the next item, and so does one before
+/// a bare `Name` if `may_be_bare`. Items that `is_ignored` keep their name, but their arguments are not looked at.
+pub(crate) fn definitions<'a>(
+    list: &Node<'a>,
+    may_be_bare: bool,
+    is_ignored: impl Fn(&str) -> bool,
+) -> Vec<Definition<'a>> {
+    let starts_next = |piece: &str| {
+        let bare = if may_be_bare { piece } else { "" };
+        let name = piece.split_once('=').map_or(bare, |(name, _)| name);
+        name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
+    };
+    let mut definitions = Vec::new();
+    for item in list.items() {
+        let named = item.get("args");
+        let mut add = |name: &str, positional, had_blanks| {
+            let (name, node, named) = (name.trim().to_owned(), item.clone(), named.clone());
+            definitions.push(Definition {
+                name,
+                node,
+                positional,
+                had_blanks,
+                named,
+            });
+        };
+        // Taking only one of the two could drop a filter that authenticates.
+        if item.without_named_children().is_set() && item.without_value().exists() {
+            item.error(
+                "is written both as `Name=arguments` and with keys; give each its own index",
+            );
+            continue;
+        }
+        if !item.is_scalar() {
+            match item.get("name").value() {
+                Some(name) => add(name.text(), Vec::new(), false),
+                None => item.error(
+                    "has no name; write `Name=arguments` with no \": \" in it (or in quotes), \
+                     or `name:` and `args:`",
+                ),
+            }
+            item.report_unknown_keys(Severity::Error);
+            continue;
+        }
+        let written = item.unresolved_texts().last().unwrap_or_default();
+        if let Some((name, _)) = written.split_once('=')
+            && !list.is_scalar()
+            && is_ignored(name.trim())
+        {
+            add(name, Vec::new(), false);
+            continue;
+        }
+        let Some(value) = item.source().unless_errors(|| Some(resolve(&item, &item))) else {
+            continue;
+        };
+        let is_blank = |piece: &&str| piece.trim().is_empty();
+        let may_lack_item = |value: &Value<'_>| {
+            list.is_scalar()
+                && value.has_blank_placeholder
+                && split_arguments(value.text()).iter().any(is_blank)
+        };
+        let Some(value) = value.filter(|value| !may_lack_item(value)) else {
+            item.error(
+                "comes to nothing, so more might be let through; set its placeholder, or remove it",
+            );
+            continue;
+        };
+        let mut pieces = split_arguments(value.text()).into_iter().peekable();
+        while let Some(first) = pieces.next() {
+            let (name, argument) = first.split_once('=').unwrap_or((first, ""));
+            let is_argument = |piece: &&str| !(list.is_scalar() && starts_next(piece.trim()));
+            let rest = std::iter::from_fn(|| pieces.next_if(is_argument));
+            let arguments: Vec<_> = std::iter::once(argument).chain(rest).collect();
+            let had_blanks = arguments.iter().any(is_blank);
+            add(name, value.parts(arguments), had_blanks);
+        }
+    }
+    if definitions.len() > MAX_PER_LIST {
+        list.error(format!(
+            "has more than the limit of {MAX_PER_LIST} items; use fewer"
+        ));
+        definitions.truncate(MAX_PER_LIST);
+    }
+    definitions
+}
+
+/// The `items` of `list`, or none and an error if they are too many.
+pub(crate) fn within_limit<T>(list: &Node<'_>, mut items: Vec<T>, limit: usize) -> Vec<T> {
+    if items.len() > limit {
+        list.error(format!(
+            "has more than the limit of {limit} items; use fewer"
+        ));
+        items.clear();
+    }
+    items
+}
+
+/// Splits at commas, but not at that of `\d{1,3}`.
+fn split_arguments(text: &str) -> Vec<&str> {
+    split_outside_braces(text, ',').unwrap_or_else(|| text.split(',').collect())
+}
+
+/// The value of `node`, where `${group}` stays if an expression in `scope` captures that group.
+fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>> {
+    let groups: Vec<&str> = (scope.unresolved_texts())
+        .flat_map(|text| text.split("(?<").skip(1))
+        .filter_map(|after| Some(after.split_once('>')?.0))
+        .take(MAX_PER_LIST)
+        .collect();
+    node.value_keeping(&|name| groups.contains(&name) || name.parse::<u8>().is_ok())
+}
+
+/// Spring's own keys for positional arguments, which exported route definitions have.
+const GENERATED_KEYS: [&str; 4] = ["_genkey_0", "_genkey_1", "_genkey_2", "_genkey_3"];
+
+impl<'a> Definition<'a> {
+    /// The name for a message: what follows a wrongly joined name could be a secret.
+    pub(crate) fn shown_name(&self) -> String {
+        let end = self
+            .name
+            .find(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+        match end {
+            Some(end) => shorten(&self.name[..end]) + "…",
+            None => shorten(&self.name),
+        }
+    }
+
+    /// Reads the arguments, which the shortcut form has in the order of `shortcut`.
+    pub(crate) fn read<T>(
+        &self,
+        shortcut: &'static [&'static str],
+        read: impl FnOnce(&Args<'_, 'a>) -> Option<T>,
+    ) -> Option<T> {
+        let args = Args {
+            definition: self,
+            // A copy, which forgets the keys that it was asked for: a default filter is read often.
+            named: self.named.clone(),
+            shortcut,
+            surplus: Cell::new(Severity::Warning),
+            is_gathered: Cell::new(false),
+        };
+        let result = read(&args);
+        if self.positional.len() > shortcut.len() && !args.is_gathered.get() {
+            let (name, last) = (&self.name, shortcut.len());
+            let mend = match args.surplus.get() {
+                Severity::Error => format!("one {name} for each, or write "),
+                _ => String::new(),
+            };
+            let message = format!(
+                "{name} ignores what follows argument {last} in this form; write {mend}it with \
+                 `name:` and `args:`, where values may also hold commas"
+            );
+            self.node.report(args.surplus.get(), message);
+        }
+        if !(args.is_gathered.get() && args.has_generated_keys()) {
+            args.named.report_unknown_keys(Severity::Error);
+        }
+        result
+    }
+
+    /// Every argument, whatever its key, for the predicates that take any number.
+    pub(crate) fn all_values(&self) -> Vec<Value<'a>> {
+        let nodes = self
+            .named
+            .named()
+            .into_iter()
+            .flat_map(|(_, node)| node.items());
+        let values = nodes.filter_map(|node| node.value());
+        let named = values.flat_map(|value| value.parts(split_arguments(value.text())));
+        self.positional.iter().cloned().chain(named).collect()
+    }
+}
+
+/// The arguments of one [`Definition`], by name in either form.
+pub(crate) struct Args<'d, 'a> {
+    definition: &'d Definition<'a>,
+    named: Node<'a>,
+    shortcut: &'static [&'static str],
+    /// How bad it is if the shortcut form has more arguments.
+    surplus: Cell<Severity>,
+    /// Whether all the positional arguments have been taken as one list.
+    is_gathered: Cell<bool>,
+}
+
+impl<'a> Args<'_, 'a> {
+    /// The predicate or filter as a whole.
+    pub(crate) fn node(&self) -> &Node<'a> {
+        &self.definition.node
+    }
+
+    /// An argument of the expanded form.
+    pub(crate) fn named(&self, key: &'static str) -> Node<'a> {
+        self.named.get(key)
+    }
+
+    /// Makes further arguments an error, where dropping them would let more through.
+    pub(crate) fn refuse_surplus(&self) {
+        self.surplus.set(Severity::Error);
+    }
+
+    /// `key`, unless the argument goes by the name that Spring's MVC gateway has for it.
+    pub(crate) fn spelling(&self, key: &'static str, mvc_key: &'static str) -> &'static str {
+        if self.named(mvc_key).exists() {
+            mvc_key
+        } else {
+            key
+        }
+    }
+
+    /// A list that takes all the arguments of the shortcut form.
+    pub(crate) fn gathered(&self, key: &'static str) -> Vec<Value<'a>> {
+        self.is_gathered.set(true);
+        match self.named(key) {
+            list if list.exists() && !self.has_generated_keys() => list.list(),
+            _ if self.definition.positional.is_empty() && !self.has_generated_keys() => Vec::new(),
+            _ => self.definition.all_values(),
+        }
+    }
+
+    /// A required argument that may be a credential. Under `args` it keeps its spaces, and may be empty.
+    pub(crate) fn verbatim<T>(
+        &self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let node = self.named(key);
+        if node.exists() && self.value(key).is_none() {
+            let spaces = node.unresolved_texts().last();
+            let spaces = spaces.filter(|text| text.trim().is_empty());
+            let parsed = parse(spaces.unwrap_or_default());
+            return parsed.map_err(|reason| node.error(reason)).ok();
+        }
+        let value = self.required(key)?.secret();
+        value.parse(|trimmed| match node.exists() {
+            true => parse(value.untrimmed().trim_end_matches('\n')),
+            false => parse(trimmed),
+        })
+    }
+
+    fn find(&self, key: &'static str) -> Result<Value<'a>, Node<'a>> {
+        let node = self.named(key);
+        let Some(position) = self.shortcut.iter().position(|name| *name == key) else {
+            return Err(node);
+        };
+        let generated = GENERATED_KEYS
+            .get(position)
+            .filter(|_| self.has_generated_keys());
+        match (self.definition.positional.get(position), generated) {
+            (Some(value), _) => Ok(value.clone()),
+            (None, Some(generated)) if !node.exists() => Err(self.named(generated)),
+            (None, _) => Err(node),
+        }
+    }
+
+    fn has_generated_keys(&self) -> bool {
+        self.definition
+            .named
+            .clone()
+            .get(GENERATED_KEYS[0])
+            .exists()
+    }
+
+    pub(crate) fn value(&self, key: &'static str) -> Option<Value<'a>> {
+        self.find(key)
+            .map_or_else(|node| resolve(&node, &self.definition.named), Some)
+    }
+
+    /// An argument that may be left out, but that would let more through if it were blank by mistake.
+    pub(crate) fn unless_blank(&self, key: &'static str) -> Option<Value<'a>> {
+        let read = || Some(self.value(key));
+        let value = self.node().source().unless_errors(read)?;
+        let is_blank = match &value {
+            Some(value) => value.has_blank_placeholder,
+            None => self.find(key).is_err_and(|node| node.exists()),
+        };
+        if is_blank || (self.definition.had_blanks && !self.definition.positional.is_empty()) {
+            self.node().error(format!(
+                "an argument or a placeholder comes to nothing, so more would be let through; \
+                 set it, or leave the {key} out"
+            ));
+        }
+        value
+    }
+
+    /// `None` if the argument is not there; it may be there and empty.
+    pub(crate) fn list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
+        self.find(key).map_or_else(
+            |node| node.exists().then(|| node.list()),
+            |value| Some(vec![value]),
+        )
+    }
+
+    /// The shortcut form's last argument, which may be repeated or left out, and of which no item
+    /// may be blank by mistake.
+    pub(crate) fn restricting_list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
+        self.is_gathered.set(true);
+        let (definition, named) = (self.definition, self.named(key));
+        if self.has_generated_keys() {
+            self.node().error("takes no _genkey_ arguments; name them");
+            return None;
+        }
+        let rest = definition.positional.iter().skip(self.shortcut.len() - 1);
+        let read = || Some(Vec::from_iter(rest.cloned().chain(named.list())));
+        let values = self.node().source().unless_errors(read)?;
+        if (definition.had_blanks && !definition.positional.is_empty())
+            || (values.is_empty() && named.exists())
+        {
+            self.node().error(format!(
+                "an argument or a placeholder comes to nothing, so more might be let through; \
+                 set it, or leave the {key} out"
+            ));
+            return None;
+        }
+        if values.len() > MAX_PER_LIST {
+            (self.node()).error(format!(
+                "has more than the limit of {MAX_PER_LIST} {key}; use fewer"
+            ));
+            return None;
+        }
+        Some(values)
+    }
+
+    pub(crate) fn parse<T>(
+        &self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.value(key)?.parse(parse)
+    }
+
+    /// The items of a list argument that `parse` accepts; `None` if it is not there.
+    pub(crate) fn parse_each<T>(
+        &self,
+        key: &'static str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<Vec<T>> {
+        Some(
+            self.list(key)?
+                .iter()
+                .filter_map(|value| value.parse(&parse))
+                .collect(),
+        )
+    }
+
+    /// The argument, which it is an error to leave out.
+    pub(crate) fn required(&self, key: &'static str) -> Option<Value<'a>> {
+        let read = || Some(self.value(key));
+        let value = self.node().source().unless_errors(read)?;
+        if value.is_none() {
+            let name = &self.definition.name;
+            let mend = if self.shortcut.contains(&key) {
+                format!(
+                    "write {name}={}, or give it under args",
+                    self.shortcut.join(", ").to_uppercase()
+                )
+            } else {
+                format!("write `name: {name}`, and give it under args")
+            };
+            self.node()
+                .error(format!("{name} needs the argument {key}; {mend}"));
+        }
+        value
+    }
+}

@@ -1,0 +1,214 @@
+//! Bearer tokens: whose are accepted, and which paths need none.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use breakerbox::fields;
+use breakerbox::internals::describe::{Field, Fields};
+use breakerbox_config::Severity;
+use breakerbox_config::source::scalar::{choice, duration};
+use breakerbox_config::source::{Node, Value};
+
+use super::args::within_limit;
+use super::base_path::BasePath;
+use super::regex::Regexes;
+use super::spring::{JWT_PREFIX, Spring};
+use super::web::pem_path;
+use super::{PathPattern, Scheme, Url};
+
+/// What is read under that prefix.
+#[rustfmt::skip]
+pub(crate) const SPRING_KEYS: [&str; 6] = [
+    "jwk-set-uri", "issuer-uri", "public-key-location", "audiences", "jws-algorithms", "jws-algorithm",
+];
+
+pub(crate) const JAVA_RULES: &str =
+    "rules written in Java, such as a SecurityWebFilterChain, do not carry over";
+const MAX_ITEMS: usize = 1_000;
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Jwt {
+    pub keys: KeySource,
+    /// What `iss` must be.
+    pub issuer: Option<String>,
+    /// `aud` must have one of these, if there are any.
+    pub audiences: Vec<String>,
+    pub algorithms: Vec<Algorithm>,
+    /// How far the issuer's clock may be off.
+    pub clock_skew: Duration,
+    pub public_paths: Vec<PathPattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeySource {
+    /// A JSON Web Key Set.
+    Set(Url),
+    /// The set that this issuer's metadata names.
+    Issuer(Url),
+    /// A public key in PEM form.
+    File(PathBuf),
+}
+
+/// `Debug` gives the name that tokens and keys have for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    RS256,
+    RS384,
+    RS512,
+    PS256,
+    PS384,
+    PS512,
+    ES256,
+    ES384,
+    EdDSA,
+}
+
+impl Algorithm {
+    pub const NAMED: [(&str, Self); 9] = [
+        ("RS256", Self::RS256),
+        ("RS384", Self::RS384),
+        ("RS512", Self::RS512),
+        ("PS256", Self::PS256),
+        ("PS384", Self::PS384),
+        ("PS512", Self::PS512),
+        ("ES256", Self::ES256),
+        ("ES384", Self::ES384),
+        ("EdDSA", Self::EdDSA),
+    ];
+}
+
+pub(crate) fn read(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+    base: &BasePath,
+    regexes: &Regexes,
+) -> Option<Jwt> {
+    if !spring.wants_tokens {
+        return None;
+    }
+    let theirs = spring.global(JWT_PREFIX);
+    let setting = |key| match own.get(key) {
+        node if node.exists() => node,
+        _ => theirs.get(key),
+    };
+    let errors_before = own.source().error_count();
+    let (set, file) = (own.get("jwk-set-uri"), own.get("public-key-location"));
+    let is_own = set.is_set() || file.is_set();
+    let (set, file) = match is_own {
+        true => (set, file),
+        false => (theirs.get("jwk-set-uri"), theirs.get("public-key-location")),
+    };
+    // As in Spring, so that a profile's issuer puts a developer's key out of use.
+    let file_yields = set.is_set() || (!is_own && theirs.get("issuer-uri").is_set());
+    if file_yields && file.is_set() {
+        file.warn("is not used, since the keys come from jwk-set-uri or issuer-uri");
+    }
+    let file = (!file_yields).then(|| file.value()).flatten();
+    let issuer = restriction(&setting("issuer-uri"), |node| Vec::from_iter(node.value())).pop();
+    let keys = match (set.value(), file, &issuer) {
+        (Some(set), ..) => set.parse(Url::parse).map(KeySource::Set),
+        (None, Some(file), _) => pem_path(file).map(KeySource::File),
+        (None, None, Some(issuer)) => issuer.parse(Url::parse).map(KeySource::Issuer),
+        (None, None, None) => None,
+    };
+    let block = if theirs.exists() { &theirs } else { own };
+    if keys.is_none() && own.source().error_count() == errors_before {
+        block.error("names no keys; set issuer-uri, jwk-set-uri or public-key-location");
+    }
+
+    let listed = match setting("jws-algorithms") {
+        list if list.exists() => list,
+        _ => theirs.get("jws-algorithm"),
+    };
+    let read_algorithm = |name: &Value<'_>| name.parse(choice(&Algorithm::NAMED));
+    let mut algorithms = Vec::from_iter(listed.list().iter().filter_map(read_algorithm));
+    if algorithms.is_empty() {
+        // As in Spring: an issuer that is asked for its keys may choose their kind.
+        algorithms = match keys {
+            Some(KeySource::Issuer(_)) => Algorithm::NAMED.map(|(_, it)| it).into(),
+            _ => vec![Algorithm::RS256],
+        };
+    }
+    let audiences = restriction(&setting("audiences"), Node::list);
+    let public = own.get("public-paths");
+    if theirs.exists() && !public.exists() {
+        theirs.warn(format!(
+            "every route needs a valid token and no more, since {JAVA_RULES}; add RequireScope or \
+             RequireClaim to routes, and list the open paths, or none, as breakerbox.jwt.public-paths"
+        ));
+    }
+    let public_paths = within_limit(&public, public.list(), MAX_ITEMS);
+    let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
+    let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
+    let clock_skew = own.get("clock-skew").duration(clock_skew);
+    own.report_unknown_keys(Severity::Error);
+    Some(Jwt {
+        keys: keys?,
+        issuer: issuer.map(|issuer| issuer.text().to_owned()),
+        audiences: audiences.iter().map(|it| it.text().to_owned()).collect(),
+        algorithms,
+        clock_skew: clock_skew.unwrap_or(CLOCK_SKEW),
+        public_paths,
+    })
+}
+
+/// The values of a key that would let more tokens in if it were blank by mistake.
+fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) -> Vec<Value<'a>> {
+    let Some(values) = node.source().unless_errors(|| Some(read(node))) else {
+        return Vec::new();
+    };
+    if values.is_empty() && node.exists() {
+        node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
+    }
+    within_limit(node, values, MAX_ITEMS)
+}
+
+fn clock_skew(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|skew| *skew <= MAX_CLOCK_SKEW)
+        .ok_or_else(|| "is over the limit of 10m; set the clocks instead".into())
+}
+
+impl Jwt {
+    pub(crate) fn describe(&self) -> Fields {
+        fields![
+            "keys": Field::text(&self.keys),
+            "algorithms": Field::list(self.algorithms.iter().map(|it| format!("{it:?}"))),
+            "issuer": self.issuer.as_deref(),
+            "any_issuer": self.issuer.is_none(),
+            "audiences": Field::list(&self.audiences),
+            "any_audience": self.audiences.is_empty(),
+            "clock_skew_ms": self.clock_skew,
+            "public_paths": Field::list(&self.public_paths),
+        ]
+    }
+}
+
+impl KeySource {
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Set(_) | Self::Issuer(_) => None,
+        }
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        match self {
+            Self::Set(url) | Self::Issuer(url) => url.address.scheme == Scheme::Https,
+            Self::File(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for KeySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set(url) => url.fmt(f),
+            Self::Issuer(url) => write!(f, "those of the issuer {url}"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The gateway's settings as validated values, and the spellings that files have for them.
+//! Nothing here looks at a request.
+
+pub(crate) mod args;
+pub(crate) mod base_path;
+pub(crate) mod cors;
+pub(crate) mod jwt;
+pub(crate) mod pattern;
+mod predicate;
+pub(crate) mod regex;
+mod secret;
+mod server;
+pub(crate) mod spring;
+pub(crate) mod template;
+pub(crate) mod url;
+pub(crate) mod web;
+
+pub use cors::{AnyOr, Cors};
+pub use jwt::{Algorithm, Jwt, KeySource};
+pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
+pub use predicate::Predicate;
+pub use regex::Regex;
+pub use secret::Secret;
+pub use server::{
+    Admin, Fleet, HealthCheck, Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream,
+};
+pub use template::{
+    Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
+};
+pub use url::{Address, Scheme, Url};

@@ -1,0 +1,175 @@
+//! Paths and values with `{variables}` in them, parsed.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use breakerbox_config::Problem;
+use breakerbox_config::source::Value;
+use http::HeaderValue;
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
+};
+
+/// Everything but RFC 3986's unreserved characters.
+pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// What cannot stand in a path. `%` can, so that encoded text stays as it is.
+pub const NOT_IN_PATH: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Text(String),
+    Variable(String),
+}
+
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+}
+
+/// Braces around anything but a name are text, as in a JSON header value.
+fn split_template(template: &str) -> Vec<Part> {
+    let mut pieces = template.split('{');
+    let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().to_owned())];
+    for piece in pieces {
+        match piece.split_once('}') {
+            Some((name, text)) if is_variable_name(name) => {
+                parts.extend([Part::Variable(name.to_owned()), Part::Text(text.to_owned())]);
+            }
+            _ => parts.push(Part::Text(format!("{{{piece}"))),
+        }
+    }
+    parts
+}
+
+fn variable_names(parts: &[Part]) -> impl Iterator<Item = &str> {
+    parts.iter().filter_map(|part| match part {
+        Part::Variable(name) => Some(name.as_str()),
+        Part::Text(_) => None,
+    })
+}
+
+/// Whether an upstream could read a segment of `path` as `.` or `..`: also behind an encoded slash
+/// or a backslash, or before a `;` or a zero byte.
+pub fn has_dot_segment(path: &str) -> bool {
+    let decoded = Cow::from(percent_decode_str(path));
+    let mut segments = decoded.split(|byte| matches!(byte, b'/' | b'\\'));
+    segments.any(|segment| {
+        let value = segment.split(|byte| matches!(byte, b';' | 0)).next();
+        matches!(value, Some(b"." | b".."))
+    })
+}
+
+/// A path with `{variables}` in it. Displays as it was written.
+#[derive(Clone, Debug)]
+pub struct PathTemplate {
+    /// Percent-encoded, and starting with `/`.
+    pub parts: Vec<Part>,
+}
+
+impl PathTemplate {
+    pub(crate) fn parse(template: &str) -> Result<Self, String> {
+        if template.contains(['?', '#']) {
+            return Err("is more than a path; remove the ? or # and what follows it".into());
+        }
+        if has_dot_segment(template) {
+            return Err("has a . or .. segment; write the path without it".into());
+        }
+        let slash = if template.starts_with('/') { "" } else { "/" };
+        let mut parts = split_template(&format!("{slash}{template}"));
+        for part in &mut parts {
+            if let Part::Text(text) = part {
+                *text = utf8_percent_encode(text, NOT_IN_PATH).to_string();
+            }
+        }
+        Ok(Self { parts })
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        variable_names(&self.parts)
+    }
+}
+
+impl fmt::Display for PathTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.parts.iter().try_for_each(|part| match part {
+            Part::Text(text) => f.write_str(text),
+            Part::Variable(name) => write!(f, "{{{name}}}"),
+        })
+    }
+}
+
+/// A `forward:` path that a route uses. Only the gateway's matching can tell whether anything serves it.
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub path: PathTemplate,
+    pub if_unserved: Problem,
+}
+
+/// The path of `forward:/path`, or of a bare `/path`.
+pub(crate) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
+    value.parse(|text| {
+        let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
+        let target = target.map(|(_, path)| path).or(text.starts_with('/').then_some(text)).ok_or(
+            "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
+        )?;
+        let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
+        if !query.is_empty() {
+            value.warn("has a query, which is dropped, as in Spring; remove it");
+        }
+        // `forward:///path` has an empty authority.
+        PathTemplate::parse(path.trim_start_matches('/'))
+    })
+}
+
+pub(crate) fn header_text(text: &str) -> Result<HeaderValue, String> {
+    HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| "has a line break or another control character; remove it".into())
+}
+
+/// The value of a header or query parameter, with `{variables}` in it.
+///
+/// Such values are often credentials, so `Debug` hides it.
+#[derive(Clone)]
+pub struct ValueTemplate {
+    pub parts: Vec<Part>,
+    /// The whole value, if it has no variable.
+    pub constant: Option<HeaderValue>,
+}
+
+impl ValueTemplate {
+    pub(crate) fn parse(template: &str) -> Result<Self, String> {
+        let value = header_text(template)?;
+        let parts = split_template(template);
+        let constant = variable_names(&parts).next().is_none().then_some(value);
+        Ok(Self { parts, constant })
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        variable_names(&self.parts)
+    }
+}
+
+impl fmt::Debug for ValueTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}

@@ -1,0 +1,103 @@
+//! `breakerbox.admin` and `breakerbox.fleet`.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use breakerbox_config::Severity;
+use breakerbox_config::source::Node;
+use breakerbox_config::source::scalar::{positive_duration, rate};
+
+use crate::config::web::{pem_path, socket_address};
+use crate::config::{Admin, Fleet, Secret};
+
+const STORE_SCHEMES: [&str; 5] = ["redis", "rediss", "valkey", "valkeys", "redis+unix"];
+
+pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
+    let (listen, token, read_only) = (
+        own.get("listen"),
+        own.get("token"),
+        own.get("read-only-token"),
+    );
+    own.report_unknown_keys(Severity::Error);
+    let address = listen.value()?;
+    let secret = |node: &Node<'_>| {
+        node.value()?.secret().parse(|text| {
+            match text.bytes().all(|byte| byte.is_ascii_graphic()) {
+                true => Ok(Secret(text.to_owned())),
+                false => Err("cannot be sent as a bearer token; use ASCII without blanks".into()),
+            }
+        })
+    };
+    let admin = own.source().unless_errors(|| {
+        let (token, read_only_token) = (secret(&token), secret(&read_only));
+        Some(Admin {
+            listen: address.parse(socket_address)?,
+            token,
+            read_only_token,
+        })
+    })?;
+    let (ip, port) = (admin.listen.ip(), admin.listen.port());
+    if admin.token.is_none() && !ip.is_loopback() {
+        address
+            .error("is open to other machines; set breakerbox.admin.token (BREAKERBOX_ADMIN_TOKEN), or listen on 127.0.0.1");
+    }
+    let overlaps = ip == traffic.ip() || ip.is_unspecified() || traffic.ip().is_unspecified();
+    if port != 0 && port == traffic.port() && overlaps {
+        address.error("is the traffic port too; choose another port");
+    }
+    match (&admin.token, &admin.read_only_token) {
+        (None, Some(_)) => {
+            read_only.error("protects nothing without a token; set breakerbox.admin.token too")
+        }
+        (Some(token), Some(other)) if token == other => {
+            read_only.error("is the same as the token, so it could steer too; choose another");
+        }
+        _ => {}
+    }
+    Some(admin)
+}
+
+pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
+    let url = own.get("url");
+    let namespace = own.get("namespace").parse(|text| match text.len() {
+        ..=200 => Ok(text.to_owned()),
+        _ => Err("is longer than the limit of 200 bytes; shorten it".into()),
+    });
+    let quorum = own.get("quorum").parse(rate);
+    let rate_limit_timeout =
+        own.get("rate-limit-timeout")
+            .duration(|text| match positive_duration(text)? {
+                timeout if timeout <= Duration::from_secs(10) => Ok(timeout),
+                _ => Err("is longer than the limit of 10s; shorten it".into()),
+            });
+    let authorities = own
+        .get("ca-certificates")
+        .list()
+        .into_iter()
+        .filter_map(pem_path)
+        .collect();
+    own.report_unknown_keys(Severity::Error);
+    // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
+    if own.is_set() && !url.exists() {
+        own.error("has no url; add one, such as redis://127.0.0.1:6379");
+    }
+    let url = url
+        .value()?
+        .secret()
+        .parse(|text| match text.split_once("://") {
+            Some((scheme, rest)) if STORE_SCHEMES.contains(&scheme) && !rest.is_empty() => {
+                Ok(Secret(text.to_owned()))
+            }
+            _ => Err(
+                "is not a store's URL; write redis://HOST:PORT, or rediss://HOST:PORT for TLS"
+                    .into(),
+            ),
+        })?;
+    Some(Fleet {
+        url,
+        namespace: namespace.unwrap_or_else(|| "default".to_owned()),
+        quorum: quorum.unwrap_or(0.5),
+        rate_limit_timeout: rate_limit_timeout.unwrap_or(Duration::from_millis(50)),
+        ca_certificates: authorities,
+    })
+}

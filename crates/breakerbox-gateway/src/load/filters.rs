@@ -1,0 +1,104 @@
+//! A list of filters, and reading each for a route.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use breakerbox_config::source::{Node, nearest, similarity};
+
+use crate::config::args::{Definition, definitions};
+use crate::config::spring::Grammar;
+use crate::filter::reader::Reader;
+use crate::filter::{Filter, Syntax, arrange, syntaxes};
+
+pub(super) struct FilterList<'a> {
+    grammar: Grammar,
+    /// `None` for an ignored filter, which still takes its place when lists are interleaved.
+    items: Vec<Option<Item<'a>>>,
+    pub(super) has_errors: bool,
+    /// The names of the ignored ones.
+    pub(super) left_out: Vec<String>,
+}
+
+struct Item<'a> {
+    definition: Definition<'a>,
+    syntax: &'static Syntax,
+    /// What it came to, if that is the same on every route.
+    on_any_route: OnceCell<Option<Filter>>,
+}
+
+impl<'a> FilterList<'a> {
+    /// `ignored` has names in lower case.
+    pub(super) fn new(list: &Node<'a>, grammar: Grammar, ignored: &HashSet<String>) -> Self {
+        let is_ignored = |name: &str| ignored.contains(&name.to_ascii_lowercase());
+        let item = |definition: Definition<'a>| {
+            Some(Item {
+                syntax: (!is_ignored(&definition.name)).then(|| syntax_of(&definition))??,
+                definition,
+                on_any_route: OnceCell::new(),
+            })
+        };
+        let errors_before = list.source().error_count();
+        let definitions = definitions(list, true, is_ignored);
+        Self {
+            grammar,
+            left_out: (definitions.iter().filter(|it| is_ignored(&it.name)))
+                .map(Definition::shown_name)
+                .collect(),
+            items: definitions.into_iter().map(item).collect(),
+            has_errors: list.source().error_count() > errors_before,
+        }
+    }
+
+    fn read(&self, item: &Item<'a>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+        if let Some(filter) = item.on_any_route.get() {
+            return filter.clone();
+        }
+        (reader.grammar, reader.route.was_used) = (self.grammar, false);
+        let (definition, syntax) = (&item.definition, item.syntax);
+        let read = || syntax.read(definition, reader);
+        let filter = definition.node.source().unless_errors(read);
+        if !reader.route.was_used {
+            _ = item.on_any_route.set(filter.clone());
+        }
+        filter
+    }
+}
+
+/// The first filter of each list, then the second of each, and so on, as Spring merges them.
+/// `None` if one has an error.
+pub(super) fn interleave(
+    lists: &[&FilterList<'_>],
+    reader: &mut Reader<'_, '_>,
+) -> Option<Vec<Filter>> {
+    let longest = lists.iter().map(|list| list.items.len()).max();
+    let mut filters = Vec::new();
+    for position in 0..longest.unwrap_or(0) {
+        for list in lists {
+            if let Some(Some(item)) = list.items.get(position) {
+                filters.push(list.read(item, reader));
+            }
+        }
+    }
+    let is_sound = lists.iter().all(|list| !list.has_errors);
+    let filters = is_sound.then(|| filters.into_iter().collect::<Option<_>>())??;
+    Some(arrange(filters, reader))
+}
+
+/// The syntax that `definition` names; if there is none, that is reported.
+fn syntax_of(definition: &Definition<'_>) -> Option<&'static Syntax> {
+    let syntax = syntaxes().find(|syntax| syntax.0.eq_ignore_ascii_case(&definition.name));
+    if syntax.is_none() {
+        let name = definition.shown_name();
+        let near = nearest(&name, syntaxes().map(|syntax| syntax.0));
+        let near = near.filter(|near| similarity(&name, near) > 0.75);
+        let or_near = near
+            .map(|near| format!("write {near} if that is meant, or "))
+            .unwrap_or_default();
+        definition.node.error(format!(
+            "breakerbox has no filter \"{name}\"; {or_near}list it in breakerbox.ignore-filters \
+             to serve the route without it. If it authenticates, first put breakerbox.jwt or \
+             ForwardAuth in its place"
+        ));
+    }
+    syntax
+}

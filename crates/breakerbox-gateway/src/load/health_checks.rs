@@ -1,0 +1,185 @@
+//! Active health checks. For each setting, breakerbox's keys win over Spring Cloud LoadBalancer's,
+//! and in either a service's own over those for all.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use breakerbox_config::Severity;
+use breakerbox_config::source::scalar::{boolean, duration, or_off, whole};
+use breakerbox_config::source::{Node, relaxed};
+use http::uri::PathAndQuery;
+
+use super::server::{PERIODS, period};
+use crate::config::spring::Spring;
+use crate::config::{Address, HealthCheck};
+
+const INTERVAL: Duration = Duration::from_secs(5);
+const SPRING_INTERVAL: Duration = Duration::from_secs(25);
+const SPRING_PATH: &str = "/actuator/health";
+
+/// What one block of keys says.
+#[derive(Clone, Default)]
+struct Layer {
+    /// `Some(None)` turns the checks off.
+    path: Option<Option<PathAndQuery>>,
+    port: Option<u16>,
+    interval: Option<Duration>,
+    timeout: Option<Duration>,
+}
+
+impl Layer {
+    fn over(self, below: Self) -> Self {
+        Self {
+            path: self.path.or(below.path),
+            port: self.port.or(below.port),
+            interval: self.interval.or(below.interval),
+            timeout: self.timeout.or(below.timeout),
+        }
+    }
+}
+
+pub(super) fn read(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+    services: &BTreeMap<String, Vec<Address>>,
+) -> BTreeMap<String, HealthCheck> {
+    let own = own.get("upstream.health-check");
+    let is_field = |key: &str| ["path", "port", "interval", "timeout"].contains(&&*relaxed(key));
+    let named = own.get("services").named_up_to(is_field, 1).into_iter();
+    let named = named.map(|(name, node)| (name.to_ascii_lowercase(), (own_layer(&node), node)));
+    let (mut named, for_all): (BTreeMap<_, _>, _) = (named.collect(), own_layer(&own));
+    let balancer = Balancer::read(&spring.global("spring.cloud.loadbalancer"));
+
+    let (mut checks, mut has_path) = (BTreeMap::new(), false);
+    for name in services.keys() {
+        let lower = name.to_ascii_lowercase();
+        let layer = named.remove(&lower).map(|it| it.0).unwrap_or_default();
+        let layer = layer.over(for_all.clone()).over(balancer.layer(&lower));
+        let interval = layer.interval.unwrap_or(INTERVAL);
+        has_path |= layer.path.is_some();
+        if let Some(path) = layer.path.flatten() {
+            let check = HealthCheck {
+                path,
+                port: layer.port,
+                interval,
+                timeout: layer.timeout.unwrap_or(interval),
+            };
+            checks.insert(name.clone(), check);
+        }
+    }
+    for (_, node) in named.values() {
+        node.warn("no lb:// service has this name, so this checks nothing; check its spelling");
+    }
+    if own.is_set() && !has_path {
+        own.warn("checks nothing; it needs a path, and routes to lb:// services");
+    }
+    checks
+}
+
+fn own_layer(node: &Node<'_>) -> Layer {
+    let rooted = |text: &str| match text.starts_with('/') {
+        true => path(text),
+        false => Err("is not a path; write it as /health".into()),
+    };
+    let layer = Layer {
+        path: node.get("path").parse(or_off(rooted)),
+        port: node.get("port").parse(whole(1, u16::MAX)),
+        interval: node.get("interval").parse(period),
+        timeout: node.get("timeout").parse(period),
+    };
+    node.report_unknown_keys(Severity::Error);
+    layer
+}
+
+fn path(text: &str) -> Result<PathAndQuery, String> {
+    let path = format!("/{}", text.strip_prefix('/').unwrap_or(text));
+    (path.parse().ok())
+        .filter(|parsed: &PathAndQuery| text.is_ascii() && parsed.as_str() == path)
+        .ok_or("has a character that a URL cannot; percent-encode it".into())
+}
+
+/// The keys under `spring.cloud.loadbalancer`, or under one of its `clients`.
+#[derive(Default)]
+struct Balancer {
+    is_on: Option<bool>,
+    /// By service, in lower case, or for `default`. `None` for one that is blank.
+    paths: HashMap<String, Option<PathAndQuery>>,
+    rest: Layer,
+    clients: HashMap<String, Balancer>,
+}
+
+impl Balancer {
+    fn read(node: &Node<'_>) -> Self {
+        let is_field = |key: &str| ["configurations", "healthcheck"].contains(&&*relaxed(key));
+        let clients = node.get("clients").without_value().named_up_to(is_field, 1);
+        let is_on = is_switched_on(node);
+        let is_any_on = clients.iter().any(|it| is_switched_on(&it.1) == Some(true));
+        let client = |(name, node): &(String, Node<'_>)| {
+            let is_used = is_switched_on(node).or(is_on) == Some(true);
+            (name.to_ascii_lowercase(), Self::block(node, is_used))
+        };
+        Self {
+            clients: clients.iter().map(client).collect(),
+            ..Self::block(node, is_on == Some(true) || is_any_on)
+        }
+    }
+
+    fn block(node: &Node<'_>, is_used: bool) -> Self {
+        let (keys, is_on) = (node.get("health-check"), is_switched_on(node));
+        if !is_used {
+            if keys.is_set() {
+                keys.warn(
+                    "has no effect; set spring.cloud.loadbalancer.configurations to health-check",
+                );
+            }
+            return Self {
+                is_on,
+                ..Self::default()
+            };
+        }
+        let paths = keys
+            .get("path")
+            .named_up_to(|_| false, usize::MAX)
+            .into_iter();
+        // Spring then checks only when it fetches the instances again.
+        let interval = match keys.get("repeat-health-check").parse(boolean) {
+            Some(false) => keys.get("refetch-instances-interval"),
+            _ => keys.get("interval"),
+        };
+        let interval = interval.duration(duration);
+        Self {
+            is_on,
+            paths: (paths.map(|(name, it)| (name.to_ascii_lowercase(), it.parse(path)))).collect(),
+            rest: Layer {
+                port: keys.get("port").parse(whole(1, u16::MAX)),
+                interval: interval.map(|it| it.clamp(*PERIODS.start(), *PERIODS.end())),
+                ..Layer::default()
+            },
+            clients: HashMap::new(),
+        }
+    }
+
+    fn layer(&self, service: &str) -> Layer {
+        let blocks = || self.clients.get(service).into_iter().chain([self]);
+        if blocks().find_map(|it| it.is_on) != Some(true) {
+            return Layer::default();
+        }
+        let path_of = |name| blocks().find_map(|it| it.paths.get(name).cloned());
+        // A blank path turns off a service's checks, but as the default it is the root.
+        let default = match path_of("default") {
+            Some(path) => path.unwrap_or(PathAndQuery::from_static("/")),
+            None => PathAndQuery::from_static(SPRING_PATH),
+        };
+        let defaults = Layer {
+            path: Some(path_of(service).unwrap_or(Some(default))),
+            interval: Some(SPRING_INTERVAL),
+            ..Layer::default()
+        };
+        blocks().rfold(defaults, |below, it| it.rest.clone().over(below))
+    }
+}
+
+fn is_switched_on(node: &Node<'_>) -> Option<bool> {
+    let chosen = node.get("configurations").value()?;
+    Some(chosen.text().eq_ignore_ascii_case("health-check"))
+}

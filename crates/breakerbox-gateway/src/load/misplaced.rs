@@ -1,0 +1,56 @@
+//! Keys that are meant to guard something, but are spelt or indented so that nothing reads them.
+
+use breakerbox_config::Severity::Error;
+use breakerbox_config::source::{Node, relaxed, similarity};
+
+use super::unsupported::{MISPLACED, Unsupported};
+
+/// What the gateway's prefixes are made of.
+#[rustfmt::skip]
+const PREFIX_WORDS: &[&str] =
+    &["breakerbox", "spring", "cloud", "gateway", "server", "webflux", "webmvc", "mvc"];
+
+/// Keys that are read, or whose unknown keys are errors already.
+fn is_read(key: &str) -> bool {
+    let below_prefix = key.strip_prefix(".spring.cloud.gateway");
+    let below_prefix = below_prefix.map(|key| {
+        let prefixes = [".server.webflux", ".server.webmvc", ".mvc"];
+        prefixes
+            .iter()
+            .find_map(|it| key.strip_prefix(it))
+            .unwrap_or(key)
+    });
+    matches!(below_prefix, Some(".defaultfilters" | ".routes"))
+        || matches!(key, ".breakerbox" | ".server.address")
+}
+
+pub(super) fn report(root: &Node<'_>, unsupported: &Unsupported) {
+    search(root, "", true, unsupported);
+}
+
+pub(super) fn report_in_metadata(metadata: &Node<'_>, unsupported: &Unsupported) {
+    search(metadata, ".metadata", true, unsupported);
+}
+
+/// `is_prefix` tells whether `parent` could be meant for the gateway's prefix or a route.
+fn search(node: &Node<'_>, parent: &str, is_prefix: bool, unsupported: &Unsupported) {
+    for (name, child) in node.without_value().named() {
+        let key = format!("{parent}.{}", relaxed(name));
+        if is_read(&key) {
+            continue;
+        }
+        let is_like = |words: &[&str]| words.iter().any(|word| similarity(name, word) >= 0.8);
+        // Other programs have `filters` too, but with settings under it.
+        let is_list = || is_prefix && child.without_named_children().is_set();
+        if is_like(&["default-filters", "global-filters"])
+            || (is_list() && is_like(&["filters", "predicates"]))
+            || (parent == ".server" && similarity(name, "address") >= 0.7)
+        {
+            unsupported.report(&child, Error, MISPLACED);
+        } else if is_prefix && is_like(PREFIX_WORDS) {
+            search(&child, &key, true, unsupported);
+        } else if !parent.is_empty() {
+            search(&child, &key, false, unsupported);
+        }
+    }
+}

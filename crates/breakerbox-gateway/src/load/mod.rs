@@ -1,0 +1,184 @@
+//! From keys to a [`GatewayConfig`].
+
+mod control;
+mod filters;
+mod health_checks;
+mod imports;
+mod json;
+mod misplaced;
+mod predicates;
+mod report;
+#[doc(hidden)]
+mod route;
+mod routes;
+mod server;
+mod targets;
+mod unsupported;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use breakerbox_config::Config;
+use breakerbox_config::dialect::Dialects;
+use breakerbox_config::internals::ReadGateway;
+use breakerbox_config::source::Source;
+use breakerbox_config::source::scalar::{boolean, whole};
+
+use crate::config::base_path::BasePath;
+use crate::config::regex::Regexes;
+use crate::config::spring::{Grammar, Spring};
+use crate::config::{
+    Address, Admin, Cors, Fleet, HealthCheck, Jwt, Limits, PathPattern, Tls, TrustedProxies,
+    Upstream, cors, jwt,
+};
+use crate::filter::Fallback;
+use crate::filter::reader::Reader;
+use crate::filter::request_rate_limiter::key_resolvers;
+pub use route::{Outline, Route, Target};
+use routes::RouteReader;
+use targets::Services;
+use unsupported::Unsupported;
+
+/// All that a gateway needs, validated and with its defaults filled in, from
+/// [`Loader::load_gateway`](breakerbox_config::Loader::load_gateway).
+///
+/// `Display` lists the effective settings for people, and [`to_json`](Self::to_json) for programs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GatewayConfig {
+    /// The problems, the files, and the breakers, those that only a filter names included.
+    pub base: Config,
+    /// The config files that were looked for, each with whether it has any key.
+    #[doc(hidden)]
+    pub sought: BTreeMap<PathBuf, bool>,
+    /// The traffic port.
+    #[doc(hidden)]
+    pub listen: SocketAddr,
+    /// Set if the traffic port speaks TLS.
+    #[doc(hidden)]
+    pub tls: Option<Tls>,
+    /// Worker threads; `None` for one a core.
+    #[doc(hidden)]
+    pub workers: Option<NonZeroUsize>,
+    /// Whether each request is logged.
+    #[doc(hidden)]
+    pub access_log: bool,
+    /// Limits on clients.
+    #[doc(hidden)]
+    pub limits: Limits,
+    /// How upstreams are connected to.
+    #[doc(hidden)]
+    pub upstream: Upstream,
+    /// The peers whose forwarding headers are believed.
+    #[doc(hidden)]
+    pub trusted_proxies: TrustedProxies,
+    /// For routes with no CORS settings of their own; the first whose path fits applies.
+    #[doc(hidden)]
+    pub cors: Vec<(PathPattern, Cors)>,
+    /// Set if requests need a bearer token.
+    #[doc(hidden)]
+    pub jwt: Option<Jwt>,
+    /// Set if there is an admin port.
+    #[doc(hidden)]
+    pub admin: Option<Admin>,
+    /// Set if state is shared with other gateways.
+    #[doc(hidden)]
+    pub fleet: Option<Fleet>,
+    /// The addresses behind each `lb://` name; at least one each.
+    #[doc(hidden)]
+    pub services: BTreeMap<String, Vec<Address>>,
+    /// For those of `services` whose instances are checked.
+    #[doc(hidden)]
+    pub health_checks: BTreeMap<String, HealthCheck>,
+    /// Fixed replies for `forward:` paths; the first that fits answers.
+    #[doc(hidden)]
+    pub fallbacks: Vec<Fallback>,
+    /// The routes without errors, in match order.
+    #[doc(hidden)]
+    pub routes: Vec<Route>,
+    /// All routes, with errors or not, in match order.
+    #[doc(hidden)]
+    pub outlines: Vec<Outline>,
+}
+
+impl ReadGateway for GatewayConfig {
+    fn read(source: &Source) -> Self {
+        let root = source.root();
+        let own = root.get("breakerbox");
+        let spring = Spring::read(&root);
+        let mut dialects = Dialects::read(source);
+        let (regexes, unsupported) = (Regexes::default(), Unsupported::new(&own));
+
+        let listen = server::listen(&own, &spring);
+        let tls = server::tls(&own.get("tls"), &spring);
+        let (upstream, timeouts) = server::upstream(&own.get("upstream"), &spring);
+        let trusted_proxies = server::trusted_proxies(&own, &spring, &regexes);
+        let fleet = control::fleet(&own.get("fleet"));
+        let services = Services::read(&own, &root);
+        let fallbacks = own.get("fallbacks").items().into_iter();
+        let fallbacks = fallbacks
+            .filter_map(|item| targets::fallback(&item, &regexes))
+            .collect();
+
+        let reader = Reader {
+            grammar: Grammar::Own,
+            spring: &spring,
+            dialects: &mut dialects,
+            regexes: &regexes,
+            key_resolvers: key_resolvers(&own.get("key-resolvers")),
+            trusts_proxies: !trusted_proxies.networks.is_empty()
+                || trusted_proxies.pattern.is_some(),
+            unused_stores: (["spring.data.redis", "spring.redis"].iter())
+                .map(|key| root.get(key))
+                .filter(|store| store.is_set() && fleet.is_none())
+                .collect(),
+            guarded: Default::default(),
+            bulkheads: Default::default(),
+            route: Default::default(),
+        };
+        let base = BasePath::read(&spring, |node| unsupported.heeded(node));
+        let listed =
+            RouteReader::new(&own, reader, &services, &base, &unsupported).read(&own, timeouts);
+        let (outlines, routes): (Vec<_>, Vec<_>) =
+            listed.into_iter().map(|it| (it.outline, it.route)).unzip();
+        let services = services.into_addresses();
+        let health_checks = health_checks::read(&own, &spring, &services);
+        if tls.is_some() {
+            unsupported.report_tls(&spring);
+        }
+        let limits = server::limits(&own.get("limits"), &spring);
+        let cors = cors::by_path(&own.get("cors"), &spring, &base, &regexes);
+        let jwt = jwt::read(&own.get("jwt"), &spring, &base, &regexes);
+        unsupported.report_prefixes(&root, &spring);
+        imports::report(&root, &unsupported, !outlines.is_empty());
+        // Without routes it is the file of a service, whose security is its own business.
+        if !outlines.is_empty() {
+            unsupported.report_globals(&root, &spring);
+            misplaced::report(&root, &unsupported);
+        }
+
+        GatewayConfig {
+            admin: control::admin(&own.get("admin"), listen),
+            workers: (own.get("workers").parse(whole(1, 1_024))).and_then(NonZeroUsize::new),
+            access_log: own.get("access-log").parse(boolean).unwrap_or(false),
+            sought: source.sought.clone(),
+            listen,
+            tls,
+            limits,
+            upstream,
+            trusted_proxies,
+            cors,
+            jwt,
+            fleet,
+            services,
+            health_checks,
+            fallbacks,
+            outlines,
+            routes: routes.into_iter().flatten().collect(),
+            // Last, since it takes the problems.
+            base: dialects.into_config(),
+        }
+    }
+}

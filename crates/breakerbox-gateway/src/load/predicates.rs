@@ -1,0 +1,277 @@
+//! The predicates of a route.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use breakerbox_config::source::scalar::whole;
+use breakerbox_config::source::{Node, Value, nearest};
+use ipnet::IpNet;
+use jiff::civil::date;
+use jiff::fmt::temporal::Pieces;
+
+use super::Route;
+use crate::config::args::{Args, Definition, definitions};
+use crate::config::base_path::BasePath;
+use crate::config::web::{header_name, method};
+use crate::config::{HostPattern, PathPattern, Predicate, Segment};
+use crate::filter::reader::Reader;
+
+#[rustfmt::skip]
+const NAMES: [&str; 12] = [
+    "Path", "Host", "Method", "Header", "Query", "Cookie", "After", "Before", "Between",
+    "RemoteAddr", "XForwardedRemoteAddr", "Weight",
+];
+
+const MAX_NETWORKS: usize = 10_000;
+
+pub(super) fn read(list: &Node<'_>, base: &BasePath, reader: &Reader<'_, '_>) -> Vec<Predicate> {
+    let errors_before = list.source().error_count();
+    let definitions = definitions(list, false, |_| false);
+    let read = |definition| predicate(definition, base, reader);
+    let mut predicates: Vec<_> = definitions.iter().filter_map(read).collect();
+    // Spring serves nothing outside the base.
+    if list.source().error_count() == errors_before
+        && predicates.iter().all(|it| it.paths().is_none())
+        && let Some(pattern) = base.everything(reader.regexes)
+    {
+        predicates.push(Predicate::Path(vec![pattern]));
+    }
+    predicates
+}
+
+/// The names of the variables that `predicates` capture.
+pub(super) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> {
+    predicates.iter().flat_map(|predicate| match predicate {
+        Predicate::Path(patterns) => patterns.iter().flat_map(PathPattern::variables).collect(),
+        Predicate::Host(patterns) => patterns.iter().flat_map(HostPattern::variables).collect(),
+        _ => Vec::new(),
+    })
+}
+
+/// The most leading segments that one of the `Path` patterns spells out.
+pub(super) fn literal_segments(predicates: &[Predicate]) -> usize {
+    let is_literal = |it: &&Segment| matches!(it, Segment::Literal(text) if !text.is_empty());
+    let patterns = predicates.iter().filter_map(Predicate::paths).flatten();
+    let counts = patterns.map(|it| it.segments.iter().take_while(is_literal).count());
+    counts.max().unwrap_or(0)
+}
+
+/// Lays the shares of each `Weight` group end to end.
+pub(super) fn share_out<'r>(routes: impl Iterator<Item = &'r mut Route>) {
+    let mut groups: HashMap<&str, Vec<_>> = HashMap::new();
+    for predicate in routes.flat_map(|route| &mut route.predicates) {
+        if let Predicate::Weight {
+            group,
+            share,
+            total,
+        } = predicate
+        {
+            groups.entry(group).or_default().push((share, total));
+        }
+    }
+    for members in groups.into_values() {
+        let (sum, mut start) = (members.iter().map(|(share, _)| share.end).sum(), 0);
+        for (share, total) in members {
+            (*share, *total) = (start..start + share.end, sum);
+            start = share.end;
+        }
+    }
+}
+
+fn predicate(
+    definition: &Definition<'_>,
+    base: &BasePath,
+    reader: &Reader<'_, '_>,
+) -> Option<Predicate> {
+    let regexes = reader.regexes;
+    let regex = |args: &Args<'_, '_>| {
+        args.refuse_surplus();
+        (args.unless_blank("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
+    };
+    match definition.name.to_ascii_lowercase().as_str() {
+        "path" => {
+            let is_flag = |value: &Value<'_>| {
+                ["true", "false"]
+                    .iter()
+                    .any(|flag| value.text().eq_ignore_ascii_case(flag))
+            };
+            let (flags, patterns): (Vec<_>, _) =
+                definition.all_values().into_iter().partition(is_flag);
+            let trailing_slash = flags
+                .last()
+                .is_none_or(|flag| flag.text().eq_ignore_ascii_case("true"));
+            let read = |value: &Value<'_>| base.pattern(value, trailing_slash, regexes);
+            at_least_one(definition, &patterns, "/orders/**", read).map(Predicate::Path)
+        }
+        "host" => {
+            let parse = |text: &str| HostPattern::parse(text, reader.spring.host_has_port, regexes);
+            let values = definition.all_values();
+            at_least_one(definition, &values, "**.example.org", |it| it.parse(parse))
+                .map(Predicate::Host)
+        }
+        "method" => {
+            let values = definition.all_values();
+            at_least_one(definition, &values, "GET,POST", |it| it.parse(method))
+                .map(Predicate::Method)
+        }
+        "header" => definition.read(&["header", "regexp"], |args| {
+            let (regex, name) = (regex(args), args.required("header")?);
+            let name = name.secret_if_joined().parse(header_name)?;
+            reader.check_arrives(name.as_str(), args.node());
+            Some(Predicate::Header(name, regex))
+        }),
+        "query" => definition.read(&["param", "regexp"], |args| {
+            let (regex, name) = (regex(args), args.required("param")?);
+            Some(Predicate::Query(name.text().to_owned(), regex))
+        }),
+        "cookie" => definition.read(&["name", "regexp"], |args| {
+            let (regex, name) = (regex(args), args.required("name")?);
+            let name = name.secret_if_joined().parse(cookie_name)?;
+            Some(Predicate::Cookie(name, regex))
+        }),
+        "after" => definition.read(&["datetime"], |args| {
+            Some(Predicate::Time(moment(args, "datetime")?..i64::MAX))
+        }),
+        "before" => definition.read(&["datetime"], |args| {
+            Some(Predicate::Time(i64::MIN..moment(args, "datetime")?))
+        }),
+        "between" => definition.read(&["datetime1", "datetime2"], |args| {
+            let (start, end) = moment(args, "datetime1").zip(moment(args, "datetime2"))?;
+            if start >= end {
+                (args.node()).error("Between never holds; put the earlier time first");
+            }
+            Some(Predicate::Time(start..end))
+        }),
+        "remoteaddr" => definition.read(&["sources"], |args| {
+            let networks = networks(definition, args)?;
+            if !reader.spring.follows_forwarding_headers() {
+                return Some(Predicate::RemoteAddr(networks));
+            }
+            require_proxies(
+                "RemoteAddr with server.forward-headers-strategy",
+                args,
+                reader,
+            );
+            Some(Predicate::ClientAddr(networks))
+        }),
+        "xforwardedremoteaddr" => definition.read(&["sources"], |args| {
+            let place = args.parse("maxTrustedIndex", whole(1, i32::MAX as usize));
+            require_proxies("XForwardedRemoteAddr", args, reader);
+            let networks = networks(definition, args)?;
+            Some(Predicate::XForwardedRemoteAddr(
+                networks,
+                place.unwrap_or(1),
+            ))
+        }),
+        "weight" => definition.read(&["group", "weight"], weight),
+        _ => {
+            let name = definition.shown_name();
+            definition.node.error(format!(
+                "breakerbox has no predicate \"{name}\"; use another, such as {}, \
+                 or take the route out",
+                nearest(&name, NAMES).unwrap_or_default()
+            ));
+            None
+        }
+    }
+}
+
+fn at_least_one<T>(
+    definition: &Definition<'_>,
+    values: &[Value<'_>],
+    example: &str,
+    read: impl Fn(&Value<'_>) -> Option<T>,
+) -> Option<Vec<T>> {
+    if values.is_empty() {
+        let name = &definition.name;
+        definition.node.error(format!(
+            "{name} has nothing to match; write it as {name}={example}"
+        ));
+        return None;
+    }
+    Some(values.iter().filter_map(read).collect())
+}
+
+fn cookie_name(text: &str) -> Result<String, String> {
+    match text.contains(|c: char| c.is_whitespace() || "=;\"".contains(c)) {
+        true => Err("is not a cookie's name; write Cookie=NAME,REGEXP".into()),
+        false => Ok(text.to_owned()),
+    }
+}
+
+/// Milliseconds since 1970, from that number or from Java's `ZonedDateTime`.
+fn moment(args: &Args<'_, '_>, key: &'static str) -> Option<i64> {
+    args.refuse_surplus();
+    let value = args.required(key)?;
+    let Ok(millis) = value.text().parse() else {
+        return value.parse(|text| {
+            zoned_millis(text).ok_or_else(|| {
+                "is not a time with its offset; write one such as 2030-01-20T17:42:47+01:00, \
+                 or milliseconds since 1970"
+                    .into()
+            })
+        });
+    };
+    if (1..100_000_000_000).contains(&millis) {
+        value.warn(
+            "is in milliseconds, and so before 1974; write a time such as 2030-01-20T17:42:47Z",
+        );
+    }
+    Some(millis)
+}
+
+/// As in Java, the offset is required and decides, so no zone's rules are needed.
+fn zoned_millis(text: &str) -> Option<i64> {
+    let zoned = text.strip_suffix(']').and_then(|it| it.split_once('['));
+    let pieces = Pieces::parse(zoned.map_or(text, |(time, _)| time)).ok()?;
+    // Not by way of a `Timestamp`, which ends before the popular 9999-12-31.
+    let local = pieces.date().to_datetime(pieces.time()?);
+    let local = local.duration_since(date(1970, 1, 1).into()).as_millis();
+    let offset = pieces.to_numeric_offset()?.seconds();
+    Some(i64::try_from(local).ok()? - i64::from(offset) * 1_000)
+}
+
+fn networks(definition: &Definition<'_>, args: &Args<'_, '_>) -> Option<Vec<IpNet>> {
+    let values = args.gathered("sources");
+    if values.len() > MAX_NETWORKS {
+        args.node().error(format!(
+            "has more than the limit of {MAX_NETWORKS} addresses; join them into networks"
+        ));
+        return None;
+    }
+    at_least_one(definition, &values, "10.0.0.0/8", |it| it.parse(network))
+}
+
+/// IPv4 that is mapped into IPv6 becomes plain IPv4, as clients' addresses do.
+fn network(text: &str) -> Result<IpNet, String> {
+    let network = (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+    let network = network.ok_or("is no address or network; write 10.0.0.1, 10.0.0.0/8 or ::1")?;
+    let length = network.prefix_len().checked_sub(96);
+    let unmapped = length.filter(|_| network.addr().to_canonical().is_ipv4());
+    let unmapped = unmapped.and_then(|it| IpNet::new(network.addr().to_canonical(), it).ok());
+    Ok(unmapped.unwrap_or(network))
+}
+
+/// Without them, every client would pass for the proxy, which is often within the networks.
+fn require_proxies(what: &str, args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
+    if !reader.trusts_proxies {
+        args.node().error(format!(
+            "{what} reads X-Forwarded-For, which any client can write; \
+             list the proxies that send it under breakerbox.trusted-proxies"
+        ));
+    }
+}
+
+fn weight(args: &Args<'_, '_>) -> Option<Predicate> {
+    let keys = match args.named("weight.group").exists() {
+        true => ["weight.group", "weight.weight"],
+        false => ["group", "weight"],
+    };
+    let [group, weight] = keys.map(|key| args.required(key));
+    let weight = weight?.parse(whole(0, i32::MAX as u64))?;
+    Some(Predicate::Weight {
+        group: group?.text().to_owned(),
+        share: 0..weight,
+        total: weight,
+    })
+}

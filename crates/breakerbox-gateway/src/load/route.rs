@@ -1,0 +1,59 @@
+//! Routes: which requests, through which filters, to where.
+
+use std::fmt;
+
+use crate::config::{Address, Cors, Forward, PathPattern, PathTemplate, Predicate, Timeouts};
+use crate::filter::Filter;
+
+/// A route, with default filters merged in and every default resolved.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// Its `id`, or `route-` and a digest of its `uri` and predicates. As in Spring, two routes may
+    /// have the same; that is warned of.
+    pub id: String,
+    pub target: Target,
+    /// The conditions, all of which a request must meet.
+    pub predicates: Vec<Predicate>,
+    /// The filters, outermost first.
+    pub filters: Vec<Filter>,
+    /// The names of those that it goes without, by `ignore-filters`.
+    pub left_out: Vec<String>,
+    /// In place of those for its path.
+    pub cors: Option<Cors>,
+    pub timeouts: Timeouts,
+    /// Whether the upstream is told the address of a client that is no trusted proxy. Spring's
+    /// routes only strip such a client's forwarding headers.
+    pub introduces_clients: bool,
+}
+
+/// What is known of a route even if it has errors, so that one run of `check` finds every problem.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    pub id: String,
+    /// The patterns of each `Path` predicate.
+    pub paths: Vec<Vec<PathPattern>>,
+    pub forwards: Vec<Forward>,
+}
+
+/// Where a route sends requests.
+#[derive(Clone, Debug)]
+pub enum Target {
+    Address(Address),
+    /// `lb://NAME`: a key of [`GatewayConfig::services`](super::GatewayConfig::services).
+    Service(String),
+    /// `forward:/path`: another route or a fixed reply.
+    Forward(PathTemplate),
+    /// `no://op`: an empty 200, which the filters may change.
+    NoOp,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Service(name) => write!(f, "lb://{name}"),
+            Self::Forward(path) => write!(f, "forward:{path}"),
+            Self::NoOp => f.write_str("no://op"),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Ports, TLS, limits and upstream connections. breakerbox's keys win over their Spring counterparts.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use breakerbox::Settings;
+use breakerbox_config::Severity;
+use breakerbox_config::dialect::native_settings;
+use breakerbox_config::source::Node;
+use breakerbox_config::source::scalar::{
+    boolean, choice, duration, or_off, positive_duration, whole,
+};
+use ipnet::IpNet;
+
+use crate::config::regex::Regexes;
+use crate::config::spring::{Grammar, Spring};
+use crate::config::web::{bounded, pem_path, size, socket_address, timeout};
+use crate::config::{Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream};
+
+const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
+
+/// Of look-ups and health checks.
+pub(super) const PERIODS: RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(60 * 60);
+
+/// Spring's key is read only if ours is absent, so that an overlay can mend it.
+fn either<'a>(own: Node<'a>, spring: Node<'a>) -> Node<'a> {
+    if own.is_set() { own } else { spring }
+}
+
+pub(super) fn listen(own: &Node<'_>, spring: &Spring<'_>) -> SocketAddr {
+    let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
+    let listen = own.get("listen");
+    if listen.is_set() {
+        return listen.parse(socket_address).unwrap_or(default);
+    }
+    let ip = spring.global("server.address").parse(|text| match text {
+        "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+        _ => text
+            .parse::<IpAddr>()
+            .map_err(|_| "is not an IP address; write one, or set breakerbox.listen".into()),
+    });
+    match (ip, spring.global("server.port").parse(whole(0, u16::MAX))) {
+        (None, None) => default,
+        (ip, port) => SocketAddr::new(
+            ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            port.unwrap_or(8080),
+        ),
+    }
+}
+
+pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
+    let ssl = spring.global("server.ssl");
+    let (block, certificate, key) = if own.is_set() {
+        let keys = (own.get("certificate"), own.get("key"));
+        own.report_unknown_keys(Severity::Error);
+        (own, keys.0, keys.1)
+    } else if ssl.is_set() && ssl.get("enabled").parse(boolean) != Some(false) {
+        (
+            &ssl,
+            ssl.get("certificate"),
+            ssl.get("certificate-private-key"),
+        )
+    } else {
+        return None;
+    };
+    if !certificate.is_set() || !key.is_set() {
+        block.error(
+            "TLS needs two PEM files, and reads no key store; set breakerbox.tls.certificate and \
+             breakerbox.tls.key",
+        );
+    }
+    let (certificate, key) = (certificate.value(), key.value());
+    let (certificate, key) = (certificate.and_then(pem_path), key.and_then(pem_path));
+    Some(Tls {
+        certificate: certificate?,
+        key: key?,
+        versions: tls_versions(&ssl.get("enabled-protocols")),
+    })
+}
+
+/// Older versions may be listed too. They are never offered, which lets no more clients in.
+fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
+    let names = [
+        ("TLSv1.3", Some(TlsVersion::V1_3)),
+        ("TLSv1.2", Some(TlsVersion::V1_2)),
+        ("TLSv1.1", None),
+        ("TLSv1", None),
+        ("SSLv3", None),
+    ];
+    let listed = list.list();
+    let known = listed.iter().filter_map(|name| name.parse(choice(&names)));
+    let versions: Vec<_> = known.flatten().collect();
+    if !versions.is_empty() {
+        return versions;
+    }
+    if !listed.is_empty() {
+        list.error("has no version that is served; add TLSv1.2 or TLSv1.3");
+    }
+    vec![TlsVersion::V1_3, TlsVersion::V1_2]
+}
+
+pub(super) fn period(text: &str) -> Result<Duration, String> {
+    match duration(text)? {
+        period if PERIODS.contains(&period) => Ok(period),
+        _ => Err("is not allowed; write a time from 100ms to 1h, with its unit".into()),
+    }
+}
+
+fn timeout_or_zero(text: &str) -> Result<Duration, String> {
+    bounded(duration(text)?)
+}
+
+/// `off`, or as in Spring a negative number, means no limit.
+pub(super) fn response_timeout(text: &str) -> Result<Option<Duration>, String> {
+    let is_negative = text
+        .strip_prefix('-')
+        .is_some_and(|rest| positive_duration(rest).is_ok());
+    if is_negative {
+        Ok(None)
+    } else {
+        or_off(timeout)(text)
+    }
+}
+
+pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
+    let bytes = |text: &str| {
+        usize::try_from(size(text)?)
+            .map_err(|_| "is more than this machine can address; lower it".to_owned())
+    };
+    let header_bytes = |text: &str| match bytes(text)? {
+        size if HEADER_SIZES.contains(&size) => Ok(size),
+        _ => Err("is not allowed; write a size from 8KB to 16MB".into()),
+    };
+    let spring_header_size = either(
+        spring.global("server.max-http-request-header-size"),
+        spring.global("server.max-http-header-size"),
+    );
+    let header_size = own.get("header-size").parse(header_bytes).or_else(|| {
+        Some(
+            spring_header_size
+                .parse(bytes)?
+                .clamp(*HEADER_SIZES.start(), *HEADER_SIZES.end()),
+        )
+    });
+    let idle = either(
+        own.get("idle-timeout"),
+        spring.global("server.netty.idle-timeout"),
+    );
+    let drain = either(
+        own.get("drain-timeout"),
+        spring.global("spring.lifecycle.timeout-per-shutdown-phase"),
+    );
+    let seconds = Duration::from_secs;
+    let time = |key, default| own.get(key).parse(timeout).unwrap_or(seconds(default));
+    let size = |key, default| own.get(key).parse(bytes).unwrap_or(default);
+    let connections = own.get("connections").parse(whole(1, 10_000_000));
+    let limits = Limits {
+        header_size: header_size.unwrap_or(64 << 10),
+        header_timeout: time("header-timeout", 10),
+        body_timeout: time("body-timeout", 30),
+        idle_timeout: idle.parse(timeout).unwrap_or(seconds(75)),
+        connections: connections.unwrap_or(10_000),
+        replay_per_request: size("replay-per-request", 1 << 20),
+        replay_total: size("replay-total", 32 << 20),
+        drain_timeout: drain.parse(timeout_or_zero).unwrap_or(seconds(30)),
+    };
+    own.report_unknown_keys(Severity::Error);
+    limits
+}
+
+pub(super) fn upstream(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+) -> (Upstream, impl Fn(Grammar) -> Timeouts + use<>) {
+    let consecutive = Settings::consecutive(3, Duration::from_secs(5));
+    let authorities = either(
+        own.get("ca-certificates"),
+        spring.setting("httpclient.ssl.trusted-x509-certificates"),
+    );
+    let idle = either(
+        own.get("idle-timeout"),
+        spring.setting("httpclient.pool.max-idle-time"),
+    );
+    let instance_breaker = own.get("instance-breaker");
+    let upstream = Upstream {
+        ca_certificates: authorities
+            .list()
+            .into_iter()
+            .filter_map(pem_path)
+            .collect(),
+        http2: own.get("http2").parse(boolean).unwrap_or(true),
+        idle_timeout: idle
+            .parse(timeout_or_zero)
+            .unwrap_or(Duration::from_secs(30)),
+        instance_breaker: native_settings(&instance_breaker, consecutive),
+        dns_refresh: (own.get("dns-refresh").parse(period)).unwrap_or(Duration::from_secs(5)),
+    };
+    own.accept(&["health-check"]);
+    instance_breaker.report_unknown_keys(Severity::Error);
+
+    let response = own.get("response-timeout").parse(response_timeout);
+    let connect = own.get("connect-timeout").parse(timeout);
+    let body_idle = own
+        .get("body-idle-timeout")
+        .parse(or_off(timeout))
+        .flatten();
+    own.report_unknown_keys(Severity::Error);
+    let own = Timeouts {
+        response: response.unwrap_or(Some(Timeouts::DEFAULT_RESPONSE)),
+        connect: connect.unwrap_or(Timeouts::DEFAULT_CONNECT),
+        body_idle,
+    };
+    // The keys of each of Spring's HTTP clients.
+    let netty = ["httpclient.response-timeout", "httpclient.connect-timeout"]
+        .map(|key| spring.setting(key));
+    let mvc =
+        ["http-client.read-timeout", "http-client.connect-timeout"].map(|key| spring.setting(key));
+    let [boot_4, boot_3] = ["spring.http.clients", "spring.http.client"].map(|client| {
+        ["read-timeout", "connect-timeout"].map(|key| spring.global(client).get(key))
+    });
+    let first_of = |clients: &[&[Node<'_>; 2]]| Timeouts {
+        response: response
+            .or_else(|| (clients.iter()).find_map(|[key, _]| key.parse(response_timeout)))
+            .flatten(),
+        connect: connect
+            .or_else(|| clients.iter().find_map(|[_, key]| key.parse(timeout)))
+            .unwrap_or(Duration::from_secs(30)),
+        body_idle,
+    };
+    let webflux = first_of(&[&netty, &mvc]);
+    let mvc = first_of(&[&mvc, &boot_4, &boot_3, &netty]);
+    (upstream, move |grammar| match grammar {
+        Grammar::Own => own,
+        Grammar::WebFlux => webflux,
+        Grammar::Mvc => mvc,
+    })
+}
+
+pub(super) fn trusted_proxies(
+    own: &Node<'_>,
+    spring: &Spring<'_>,
+    regexes: &Regexes,
+) -> TrustedProxies {
+    let network = |text: &str| {
+        let network = text
+            .parse::<IpNet>()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network.map_err(|_| {
+            "is not an address or network; write it as 10.0.0.1 or 10.0.0.0/8".to_owned()
+        })
+    };
+    let (networks, pattern) = (
+        own.get("trusted-proxies"),
+        spring.setting("trusted-proxies"),
+    );
+    TrustedProxies {
+        networks: networks
+            .list()
+            .iter()
+            .filter_map(|value| value.parse(network))
+            .collect(),
+        pattern: if networks.exists() {
+            None
+        } else {
+            pattern.parse(|java| regexes.compile_whole(java))
+        },
+    }
+}

@@ -1,0 +1,286 @@
+//! Settings that a file may ask for and that breakerbox does not carry out.
+//!
+//! One that would keep somebody or something out is an error, and any other a warning, until
+//! `breakerbox.ignore-settings` lists it.
+
+// What a file spends many keys on, such as tracing, is one row in `topics`.
+
+mod topics;
+
+use breakerbox_config::Severity::{self, Error, Warning};
+use breakerbox_config::source::Node;
+use breakerbox_config::source::scalar::boolean;
+
+use crate::config::jwt;
+use crate::config::spring::{Grammar, JWT_PREFIX, Spring};
+
+/// A key, how bad it is that it is set, and what happens instead.
+type Row = (&'static str, Severity, &'static str);
+
+const NO_SECURITY: &str = "this security library does not run here, so routes could be served to \
+                           everyone; check bearer tokens with breakerbox.jwt, or use ForwardAuth";
+const NO_CIPHERS: &str = "the ciphers cannot be chosen; all have forward secrecy and AEAD";
+const NO_BUNDLES: &str = "bundles are not read; set server.ssl.enabled-protocols for the versions";
+const BY_TRUST: &str = "forwarding headers follow trusted-proxies alone";
+const FIXED_LIMIT: &str = "upstream replies have a fixed limit";
+const NO_UPLOAD_LIMIT: &str = "uploads are not parsed; limit them with the filter RequestSize";
+const NO_CONTAINER: &str = "there is no servlet container; set breakerbox.limits.connections";
+pub(super) const MISPLACED: &str =
+    "this is no key here, so it guards nothing; check its spelling and indentation";
+
+const MAX_IGNORED: usize = 100;
+
+/// From the top of the files.
+#[rustfmt::skip]
+const GLOBAL: &[Row] = &[
+    ("security.basic", Error, NO_SECURITY),
+    ("security.user", Error, NO_SECURITY),
+    ("security.oauth2", Error, NO_SECURITY),
+    ("security.require-ssl", Error, NO_SECURITY),
+    ("keycloak.security-constraints", Error, NO_SECURITY),
+    ("keycloak.bearer-only", Error, NO_SECURITY),
+    ("keycloak.realm", Error, NO_SECURITY),
+    ("keycloak.auth-server-url", Error, NO_SECURITY),
+    ("keycloak.resource", Error, NO_SECURITY),
+    ("keycloak.ssl-required", Error, NO_SECURITY),
+    ("keycloak.policy-enforcer-config", Error, NO_SECURITY),
+    ("azure.activedirectory", Error, NO_SECURITY),
+    ("okta.oauth2", Error, NO_SECURITY),
+    ("spring.cloud.azure.active-directory", Error, NO_SECURITY),
+    ("spring.application.json", Error, "this JSON is not read, and may restrict access; save it to a file, and name that too"),
+    ("server.tls", Error, "TLS is set under server.ssl or breakerbox.tls"),
+];
+
+/// Under each of the gateway's prefixes.
+#[rustfmt::skip]
+const PREFIXED: &[Row] = &[
+    ("routes-map", Error, "these routes would not be served; list them under routes, each with its id"),
+    ("filters", Error, MISPLACED),
+    ("predicates", Error, MISPLACED),
+    ("filter.remove-hop-by-hop", Error, "these headers would be passed on; use RemoveRequestHeader and RemoveResponseHeader"),
+    ("redis-rate-limiter", Warning, "give the limits as arguments of each RequestRateLimiter"),
+    ("set-status", Warning, "SetStatus adds no header with the original status"),
+    ("x-forwarded", Warning, BY_TRUST),
+    ("x-forwarded-request-headers-filter", Warning, BY_TRUST),
+    ("forwarded", Warning, BY_TRUST),
+    ("forwarded-request-headers-filter", Warning, BY_TRUST),
+    ("loadbalancer", Warning, "an lb:// name without addresses is an error at the start"),
+    ("httpclient.proxy", Warning, "upstreams are connected to directly"),
+    ("httpclient.compression", Warning, "Accept-Encoding and bodies pass through unchanged"),
+    ("httpclient.websocket", Warning, "WebSocket frames pass through unchanged"),
+    ("httpclient.max-header-size", Warning, FIXED_LIMIT),
+    ("httpclient.max-initial-line-length", Warning, FIXED_LIMIT),
+    ("httpclient.ssl.key-store", Warning, "no client certificate is presented"),
+    ("httpclient.ssl.ssl-bundle", Warning, "list PEM files under breakerbox.upstream.ca-certificates"),
+];
+
+/// Switches under each prefix, each with the position that is not supported.
+#[rustfmt::skip]
+const SWITCHES: &[(bool, Row)] = &[
+    (false, ("enabled", Error, "the routes would be served all the same; take them out")),
+    (false, ("fail-on-route-definition-error", Warning, "a route with an error always stops the start; mend it, or use breakerbox.ignore-filters")),
+    (true, ("discovery.locator.enabled", Warning, "no routes are made from discovered services; write a route for each, with its addresses under breakerbox.services")),
+    (true, ("httpclient.ssl.use-insecure-trust-manager", Warning, "certificates are always verified; list the issuer under breakerbox.upstream.ca-certificates")),
+];
+
+/// Settings that tune the JVM's machinery, or its own monitoring.
+const INERT: &[&str] = &[
+    "discovery.locator",
+    "metrics",
+    "observability",
+    "actuator",
+    "httpserver",
+    "route-refresh-listener",
+    "route-filter-cache-enabled",
+    "streaming-media-types",
+    "streaming-buffer-size",
+    "httpclient.wiretap",
+    "httpclient.pool",
+    "httpclient.ssl.handshake-timeout",
+    "httpclient.ssl.close-notify-flush-timeout",
+    "httpclient.ssl.close-notify-read-timeout",
+    "httpclient.ssl.key-store-password",
+    "httpclient.ssl.key-store-type",
+    "httpclient.ssl.key-password",
+    "http-client.type",
+];
+
+/// Spring Boot's keys under `server`, past and present.
+#[rustfmt::skip]
+const SERVER: &[&str] = &[
+    "address", "port", "ssl", "tls", "compression", "connection-timeout", "context-path", "error",
+    "forward-headers-strategy", "use-forward-headers", "http2", "max-http-header-size",
+    "max-http-request-header-size", "mime-mappings", "server-header", "session", "shutdown",
+    "reactive", "servlet", "jetty", "netty", "tomcat", "undertow",
+];
+
+/// The keys under `server.ssl` that are applied, or that only say where keys are kept.
+#[rustfmt::skip]
+const SSL: &[&str] = &[
+    "enabled", "certificate", "certificate-private-key", "key-alias", "key-password",
+    "key-store", "key-store-password", "key-store-provider", "key-store-type",
+    "trust-store", "trust-store-password", "trust-store-provider", "trust-store-type",
+    "trust-certificate", "trust-certificate-private-key",
+];
+
+/// Holds the prefixes of `breakerbox.ignore-settings`.
+pub(super) struct Unsupported(Vec<String>);
+
+impl Unsupported {
+    pub(super) fn new(own: &Node<'_>) -> Self {
+        let list = own.get("ignore-settings");
+        let keys = list.list();
+        if keys.len() > MAX_IGNORED {
+            list.error(format!(
+                "has more than the limit of {MAX_IGNORED} keys; use shorter prefixes"
+            ));
+        }
+        // A lone dot would be a prefix of every key.
+        let keys = keys.iter().map(|key| key.text().to_owned());
+        Self(
+            keys.filter(|key| key.contains(char::is_alphanumeric))
+                .take(MAX_IGNORED)
+                .collect(),
+        )
+    }
+
+    /// What of `node` is not ignored.
+    pub(super) fn heeded<'a>(&self, node: &Node<'a>) -> Node<'a> {
+        node.except(&self.0)
+    }
+
+    /// Reports what of `node` is set and not ignored.
+    pub(super) fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
+        if self.heeded(node).is_set() {
+            self.report_reason(node, severity, &format!("not supported: {instead}"));
+        }
+    }
+
+    /// Reports what of `node` is not ignored, even if it has no value.
+    pub(super) fn report_reason(&self, node: &Node<'_>, severity: Severity, reason: &str) {
+        let node = self.heeded(node);
+        if !node.exists() {
+            return;
+        }
+        let or_ignore = match severity {
+            Error => ". To serve without it, list this key in breakerbox.ignore-settings",
+            _ => "",
+        };
+        node.report(severity, format!("{reason}{or_ignore}"));
+    }
+
+    /// For a traffic port with TLS.
+    pub(super) fn report_tls(&self, spring: &Spring<'_>) {
+        let ssl = spring.global("server.ssl");
+        let client_auth = ssl.get("client-auth");
+        if (client_auth.value()).is_some_and(|mode| !mode.text().eq_ignore_ascii_case("none")) {
+            let instead =
+                "client certificates are not asked for; check them in front of the gateway";
+            self.report(&client_auth, Error, instead);
+        }
+        self.report(&ssl.get("ciphers"), Error, NO_CIPHERS);
+        let (protocol, versions) = (ssl.get("protocol"), ssl.get("enabled-protocols"));
+        if protocol
+            .unresolved_texts()
+            .any(|name| !["TLS", "TLSv1.2"].contains(&name.trim()))
+            && !versions.is_set()
+        {
+            self.report(
+                &protocol,
+                Error,
+                "this limits no versions; set server.ssl.enabled-protocols",
+            );
+        }
+        self.report(
+            &ssl.get("server-name-bundles"),
+            Warning,
+            "one certificate serves every name",
+        );
+        if let Some(used) = ssl.get("bundle").value() {
+            let kinds = ["spring.ssl.bundle.pem", "spring.ssl.bundle.jks"];
+            let bundles = kinds.iter().flat_map(|kind| spring.global(kind).named());
+            for (_, bundle) in bundles.filter(|(name, _)| *name == used.text()) {
+                self.report(&bundle.get("options"), Error, NO_BUNDLES);
+            }
+        }
+        ssl.accept(SSL);
+        self.heeded(&ssl).report_unknown_keys(Error);
+    }
+
+    /// To be called last, when all that is known has been asked for.
+    pub(super) fn report_prefixes(&self, root: &Node<'_>, spring: &Spring<'_>) {
+        for (_, prefix) in &spring.prefixes {
+            let is_at = |(position, (key, ..)): &&(bool, Row)| {
+                prefix.get(key).parse(boolean) == Some(*position)
+            };
+            let switches = SWITCHES.iter().filter(is_at).map(|(_, row)| row);
+            for (key, severity, instead) in PREFIXED.iter().chain(switches) {
+                self.report(&prefix.get(key), *severity, instead);
+            }
+            let read = ["", ".server.webflux", ".server.webmvc", ".mvc"]
+                .map(|prefix| format!("spring.cloud.gateway{prefix}.filter.secure-headers"));
+            let instead = "filters keep their defaults; give arguments on each filter";
+            self.report(&prefix.get("filter").except(&read), Warning, instead);
+            prefix.accept(INERT);
+            self.heeded(prefix).report_unknown_keys(Warning);
+        }
+        for path in [
+            "spring.gateway.routes",
+            "spring.cloud.routes",
+            "cloud.gateway",
+            "spring.application.cloud",
+        ] {
+            let stray = self.heeded(&root.get(path));
+            if stray.is_set() {
+                stray.warn(
+                    "ignored here; routes go under spring.cloud.gateway, so check the indentation",
+                );
+            }
+        }
+    }
+
+    /// For files that have routes.
+    pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
+        let read = jwt::SPRING_KEYS.map(|key| format!("{}.{key}", JWT_PREFIX));
+        let security = root.get("spring.security").except(&read);
+        self.report(&security, Error, NO_SECURITY);
+        for (key, severity, instead) in GLOBAL {
+            self.report(&root.get(key), *severity, instead);
+        }
+        topics::report(root, spring, self);
+        let is_on = |key| root.get(key).unresolved_texts().any(|text| text != "false");
+        if is_on("server.compression.enabled") {
+            let instead = "bodies pass through unchanged; compress upstream";
+            self.report(&root.get("server.compression.enabled"), Warning, instead);
+        }
+        // Only the MVC gateway runs in a servlet container, and it parses uploads only if told to.
+        let is_mvc = (spring.prefixes.iter())
+            .any(|(grammar, prefix)| *grammar == Grammar::Mvc && prefix.get("routes").is_set());
+        let parses_uploads = is_mvc && is_on("spring.servlet.multipart.enabled");
+        for (key, is_enforced, instead) in [
+            ("server.tomcat.max-connections", is_mvc, NO_CONTAINER),
+            ("server.jetty.max-connections", is_mvc, NO_CONTAINER),
+            (
+                "spring.servlet.multipart.max-request-size",
+                parses_uploads,
+                NO_UPLOAD_LIMIT,
+            ),
+            (
+                "spring.servlet.multipart.max-file-size",
+                parses_uploads,
+                NO_UPLOAD_LIMIT,
+            ),
+        ] {
+            self.report(
+                &root.get(key),
+                if is_enforced { Error } else { Warning },
+                instead,
+            );
+        }
+        // By name, which leaves out other programs' variables, such as `SERVER_NAME`.
+        for (_, server) in root.named().iter().filter(|(name, _)| *name == "server") {
+            server.accept(SERVER);
+            self.heeded(server).report_unknown_keys(Warning);
+        }
+    }
+}
