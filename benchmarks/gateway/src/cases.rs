@@ -139,7 +139,7 @@ fn large(launcher: &Launcher, length: Length) -> Result<bool> {
 fn token(launcher: &Launcher, length: Length) -> Result<bool> {
     let header = format!("Authorization: Bearer {}", launcher.make_token()?);
     let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
-    let checks = "jwt.public-key-location: issuer.pub";
+    let checks = "jwt: {public-key-location: issuer.pub, audiences: any}";
     let mut proxies = [
         launcher.gateway("checking the token", upstream.port, 1, checks)?,
         launcher.gateway("passing it on unchecked", upstream.port, 1, "")?,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::admin::Admin;
 pub use crate::dashboard::{Limited, Switch};
+pub use crate::listen::{BACKLOG, listen};
 
 /// Puts a button for the switch on the dashboard.
 pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {

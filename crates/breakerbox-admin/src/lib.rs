@@ -35,6 +35,7 @@ mod dashboard;
 mod error;
 mod events;
 mod hystrix;
+mod listen;
 mod lock;
 mod metrics;
 mod pending;

@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::listen::listen;
 use crate::routes::{self, State};
 
 const MAX_CONNECTIONS: usize = 256;
@@ -30,7 +31,7 @@ pub struct AdminServer {
 
 impl AdminServer {
     pub(crate) async fn bind(state: Arc<State>, address: SocketAddr) -> io::Result<Self> {
-        let listener = TcpListener::bind(address).await?;
+        let listener = TcpListener::from_std(listen(address)?)?;
         Ok(Self {
             state,
             address: listener.local_addr()?,

@@ -1,21 +1,14 @@
 //! The arguments that give a configuration.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use breakerbox_config::Loader;
 use breakerbox_config::internals::error;
 use breakerbox_gateway::GatewayConfig;
-use breakerbox_gateway::internals::Target;
+use breakerbox_gateway::internals::{Address, Url};
 
 use crate::Failure;
-
-/// What `--upstream` stands for. Its placeholder keeps the URL from being read as YAML.
-const ONE_UPSTREAM: &str = "
-breakerbox:
-  breakers.upstream.preset: adaptive
-  routes: [{id: upstream, uri: '${--upstream}', filters: [CircuitBreaker]}]
-";
 
 #[derive(clap::Args)]
 pub(crate) struct Files {
@@ -23,9 +16,9 @@ pub(crate) struct Files {
     #[arg(value_name = "FILE", required_unless_present = "upstream")]
     pub(crate) paths: Vec<PathBuf>,
 
-    /// Guard this one service with the adaptive preset; needs no file
+    /// Guard this service with the adaptive preset; needs no file. Repeat it for each instance
     #[arg(long, value_name = "URL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    upstream: Option<String>,
+    upstream: Vec<String>,
 
     /// The traffic port, such as :8080 for every interface [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -42,21 +35,49 @@ pub(crate) struct Files {
 
 impl Files {
     /// Each option, the variable that carries it, how problems then name it, and its value.
-    fn options(&self) -> impl Iterator<Item = (&str, &str, &str, &String)> {
-        let (listen, admin) = ("BREAKERBOX_LISTEN", "BREAKERBOX_ADMIN_LISTEN");
-        let options = [
-            (
-                "--upstream",
-                "--upstream",
-                "breakerbox.routes[0].uri",
-                &self.upstream,
-            ),
-            ("--listen", listen, listen, &self.listen),
-            ("--admin", admin, admin, &self.admin),
+    fn options(&self) -> impl Iterator<Item = (&str, String, String, &String)> {
+        let upstreams = self.upstream.iter().enumerate().map(|(number, url)| {
+            let subject = match self.upstream.len() {
+                1 => "breakerbox.routes[0].uri".to_owned(),
+                _ => format!("breakerbox.services.upstream[{number}]"),
+            };
+            ("--upstream", format!("--upstream-{number}"), subject, url)
+        });
+        let ports = [
+            ("--listen", "BREAKERBOX_LISTEN", &self.listen),
+            ("--admin", "BREAKERBOX_ADMIN_LISTEN", &self.admin),
         ];
-        (options.into_iter()).filter_map(|(option, variable, subject, value)| {
-            Some((option, variable, subject, value.as_ref()?))
-        })
+        let ports = (ports.into_iter()).filter_map(|(option, variable, value)| {
+            Some((option, variable.into(), variable.into(), value.as_ref()?))
+        });
+        upstreams.chain(ports)
+    }
+
+    /// The file that `--upstream` stands for. Its placeholders keep the URLs from being read as YAML.
+    fn upstream_file(&self) -> String {
+        let urls = Vec::from_iter(
+            (0..self.upstream.len()).map(|number| format!("'${{--upstream-{number}}}'")),
+        );
+        let (uri, services) = match &urls[..] {
+            [url] => (url.as_str(), String::new()),
+            _ => (
+                "'lb://upstream'",
+                format!("services.upstream: [{}]", urls.join(", ")),
+            ),
+        };
+        // A server that is known only by its address builds its links from the client's `Host`.
+        let is_unnamed =
+            |url: &String| Url::parse(url).is_ok_and(|url| ip_of(&url.address).is_some());
+        let host = match self.upstream.iter().all(is_unnamed) {
+            true => "PreserveHostHeader, ",
+            false => "",
+        };
+        format!(
+            "breakerbox:
+               breakers.upstream.preset: adaptive
+               routes: [{{id: upstream, uri: {uri}, filters: [{host}CircuitBreaker]}}]
+               {services}"
+        )
     }
 
     /// What a problem with the whole configuration is put down to.
@@ -70,10 +91,10 @@ impl Files {
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
         let options = self
             .options()
-            .map(|(_, variable, _, value)| (variable.to_owned(), value.clone()));
+            .map(|(_, variable, _, value)| (variable, value.clone()));
         let mut loader = Loader::new().environment(variables.chain(options));
-        if self.upstream.is_some() {
-            loader = loader.text("--upstream", ONE_UPSTREAM);
+        if !self.upstream.is_empty() {
+            loader = loader.text("--upstream", self.upstream_file());
         }
         let loader = self.paths.iter().fold(loader, Loader::file);
         let mut config = self
@@ -82,7 +103,7 @@ impl Files {
             .fold(loader, Loader::profile)
             .load_gateway::<GatewayConfig>();
         let ids = config.outlines.iter().map(|route| &route.id);
-        if self.upstream.is_some() && ids.ne(["upstream"]) {
+        if !self.upstream.is_empty() && ids.ne(["upstream"]) {
             let message =
                 "the files have routes of their own; take them out, or leave out --upstream";
             config.base.problems.push(error(self.name(), message));
@@ -109,7 +130,7 @@ impl Files {
                 }
             }
         }
-        if self.upstream.is_some() && leads_to_itself(config) {
+        if self.upstream.iter().any(|url| leads_to(url, config.listen)) {
             return Err(Failure::Usage(format!(
                 "--upstream is the gateway's own address, {}; choose another with --listen",
                 config.listen
@@ -119,16 +140,18 @@ impl Files {
     }
 }
 
+/// `None` for a host name other than `localhost`.
+fn ip_of(address: &Address) -> Option<IpAddr> {
+    match address.host.eq_ignore_ascii_case("localhost") {
+        true => Some(Ipv4Addr::LOCALHOST.into()),
+        false => address.host.parse().ok(),
+    }
+}
+
 /// Many a service has the gateway's default port.
-fn leads_to_itself(config: &GatewayConfig) -> bool {
-    let Some(Target::Address(upstream)) = config.routes.first().map(|route| &route.target) else {
-        return false;
-    };
-    let own = config.listen.ip();
-    let host = upstream
-        .host
-        .replace("localhost", "127.0.0.1")
-        .parse::<IpAddr>();
-    upstream.port == config.listen.port()
-        && host.is_ok_and(|ip| ip == own || (ip.is_loopback() && own.is_unspecified()))
+fn leads_to(url: &str, own: SocketAddr) -> bool {
+    let is_own = |ip: IpAddr| ip == own.ip() || (ip.is_loopback() && own.ip().is_unspecified());
+    Url::parse(url).is_ok_and(|Url { address, .. }| {
+        address.port == own.port() && ip_of(&address).is_some_and(is_own)
+    })
 }

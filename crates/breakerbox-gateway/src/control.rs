@@ -1,62 +1,41 @@
-//! The thread for all that is not traffic, so that a scrape delays no request.
+//! The admin port.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
-use tokio::runtime::{Builder, Handle};
-use tokio::sync::oneshot;
 
+use crate::background::{Background, Task};
 use crate::config;
 use crate::error::Error;
 use crate::metrics::Metrics;
 
-/// Dropping it ends its tasks.
-pub(crate) struct Control {
-    runtime: Handle,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+/// The admin port, which is open until this is dropped.
+pub(crate) struct AdminPort {
+    pub(crate) admin: Admin,
+    pub(crate) address: SocketAddr,
+    _serving: (Task, Background),
 }
 
-impl Control {
-    pub(crate) fn start() -> io::Result<Self> {
-        let (stop, stopped) = oneshot::channel();
-        let (report, started) = mpsc::channel();
-        let thread = thread::Builder::new()
-            .name("gateway-control".into())
-            .spawn(
-                move || match Builder::new_current_thread().enable_all().build() {
-                    Ok(runtime) => {
-                        _ = report.send(Ok(runtime.handle().clone()));
-                        _ = runtime.block_on(stopped);
-                        runtime.shutdown_background();
-                    }
-                    Err(error) => drop(report.send(Err(error))),
-                },
-            )?;
+impl AdminPort {
+    pub(crate) fn open(admin: Admin, address: SocketAddr) -> Result<Self, Error> {
+        let thread = Background::start("gateway-control").map_err(Error::no_thread)?;
+        let ((report, bound), served) = (mpsc::channel(), admin.clone());
+        let task = thread.spawn(move || async move {
+            match served.bind(address).await {
+                Ok(server) => {
+                    _ = report.send(Ok(server.local_addr()));
+                    server.serve().await;
+                }
+                Err(error) => _ = report.send(Err(explain(error))),
+            }
+        });
+        let address = bound.recv().expect("the task reports before it ends")?;
         Ok(Self {
-            runtime: started.recv().map_err(io::Error::other)??,
-            running: Some((stop, thread)),
-        })
-    }
-
-    /// Runs `task` on the thread and waits for it. Unlike `block_on`, this works inside any runtime.
-    fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> T {
-        let (report, done) = mpsc::channel();
-        self.runtime
-            .spawn(async move { report.send(task.await).is_ok() });
-        done.recv().expect("the control thread outlives this")
-    }
-
-    pub(crate) fn serve(&self, admin: &Admin, address: SocketAddr) -> Result<SocketAddr, Error> {
-        let admin = admin.clone();
-        self.run(async move {
-            let server = admin.bind(address).await.map_err(explain)?;
-            let address = server.local_addr();
-            tokio::spawn(server.serve());
-            Ok(address)
+            admin,
+            address,
+            _serving: (task, thread),
         })
     }
 }
@@ -82,13 +61,4 @@ pub(crate) fn admin(
 
 fn explain(error: breakerbox_admin::Error) -> Error {
     Error::new(error.to_string())
-}
-
-impl Drop for Control {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            _ = thread.join();
-        }
-    }
 }

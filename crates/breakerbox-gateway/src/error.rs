@@ -10,6 +10,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::new(format!("cannot start the gateway's threads: {cause}"))
+    }
+
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),

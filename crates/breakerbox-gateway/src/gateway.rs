@@ -8,16 +8,17 @@ use std::thread::available_parallelism;
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
+use breakerbox_admin::internals::listen;
 use breakerbox_config::Problem;
 
 use crate::config;
-use crate::control::{self, Control};
+use crate::control::{self, AdminPort};
 use crate::error::Error;
 use crate::load::GatewayConfig;
 use crate::lock::lock;
 use crate::plan::{Prepared, Running};
 use crate::routing::unserved_forwards;
-use crate::server::{self, Server};
+use crate::server::Server;
 use crate::upstream::{Resolver, system_resolver};
 
 /// A gateway that serves on threads of its own. It needs no async runtime, and may be used inside one.
@@ -25,8 +26,7 @@ use crate::upstream::{Resolver, system_resolver};
 /// Dropping it closes every connection at once; [`shutdown`](Self::shutdown) lets requests finish.
 pub struct Gateway {
     server: Server,
-    admin: Option<(Admin, SocketAddr)>,
-    _control: Control,
+    admin: Option<AdminPort>,
     registry: Registry,
     running: Mutex<Running>,
     fixed: Fixed,
@@ -52,29 +52,26 @@ impl Gateway {
     }
 
     pub(crate) fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Self, Error> {
-        let no_thread = |error| Error::new(format!("cannot start the gateway's threads: {error}"));
         let prepared = prepare(config)?;
         let workers = config.workers.or(available_parallelism().ok());
         let workers = workers.map_or(1, NonZeroUsize::get);
         let mut running = Running::new(config, workers, resolver)?;
         let plan = running.commit(prepared);
 
-        let control = Control::start().map_err(no_thread)?;
         let admin = config.admin.as_ref().map(|config| {
             let admin = control::admin(config, &running.registry, Arc::clone(&running.metrics))?;
-            let address = control.serve(&admin, config.listen)?;
-            Ok((admin, address))
+            AdminPort::open(admin, config.listen)
         });
         let admin = admin.transpose()?;
-        let listener = server::listen(config.listen).map_err(|error| {
+        let listener = listen(config.listen).map_err(|error| {
             Error::new(format!(
                 "cannot listen on {}: {error}; set breakerbox.listen to another address",
                 config.listen
             ))
         })?;
         let routes = config.routes.len();
-        let server = Server::start(listener, plan, workers).map_err(no_thread)?;
-        if let Some((admin, address)) = &admin {
+        let server = Server::start(listener, plan, workers).map_err(Error::no_thread)?;
+        if let Some(AdminPort { admin, address, .. }) = &admin {
             admin.set_ready(true);
             tracing::info!(target: "breakerbox_gateway", %address, "admin listening");
         }
@@ -93,7 +90,7 @@ impl Gateway {
         Ok(Self {
             server,
             admin,
-            _control: control,
+
             registry: running.registry.clone(),
             running: Mutex::new(running),
             fixed,
@@ -107,11 +104,11 @@ impl Gateway {
 
     /// The admin port's address, if it has one.
     pub fn admin_address(&self) -> Option<SocketAddr> {
-        self.admin.as_ref().map(|(_, address)| *address)
+        self.admin.as_ref().map(|port| port.address)
     }
 
     pub(crate) fn admin(&self) -> Option<&Admin> {
-        self.admin.as_ref().map(|(admin, _)| admin)
+        self.admin.as_ref().map(|port| &port.admin)
     }
 
     /// Its breakers, which are [`timed`](breakerbox::BreakerBuilder::timed). The registry stays the

@@ -28,6 +28,7 @@
 // Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
 // `net`, `config`.
 mod access;
+mod background;
 #[doc(hidden)]
 mod config;
 mod control;

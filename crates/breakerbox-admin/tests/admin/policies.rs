@@ -271,3 +271,21 @@ mod facade {
         );
     }
 }
+
+#[tokio::test]
+async fn the_dashboard_shows_the_settings_of_the_policies_beside_a_breaker() {
+    let breaker = breakerbox::Breaker::builder().name("db").build().unwrap();
+    let pipeline = everything(&ManualClock::new())
+        .breaker(breaker)
+        .build()
+        .unwrap();
+    let site = Site::start_with(Registry::builder(), |it| it.watch(pipeline)).await;
+    let data = site.get("/dashboard/data?selected=db").await.text;
+    for setting in [
+        r#"["Rate limiter","permits 5; period 3600 s; burst 5; max wait 0 ms"]"#,
+        "budget (tokens 7; per success 0.1); max retry after 30 s",
+        r#"["Timeout","3600 s"]"#,
+    ] {
+        assert!(data.contains(setting), "{data}");
+    }
+}

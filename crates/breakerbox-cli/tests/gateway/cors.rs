@@ -26,7 +26,7 @@ fn the_gateway_answers_preflights_as_spring_does() {
     let keys = "allowedOrigins: 'https://App.test/, https://b.test', allowedMethods: [GET, PUT], \
                 allowedHeaders: [Authorization], exposedHeaders: X-Total, allowCredentials: true, maxAge: 600";
     let issuer = Refusing::new();
-    let tokens = format!("breakerbox.jwt.jwk-set-uri: '{issuer}'\n");
+    let tokens = format!("breakerbox.jwt: {{jwk-set-uri: '{issuer}', audiences: any}}\n");
     let routes = spring_route(&upstream, "").replace("Path=/**", "Method=PUT");
     let gateway = Gateway::start(global(keys) + &tokens + &routes);
     let answer = preflight(
@@ -258,7 +258,7 @@ fn a_page_in_chromium_reads_replies_errors_and_fallbacks() {
         "breakerbox:
   cors: {{allowed-origins: '{page}', allowed-methods: 'GET,PUT', allowed-headers: '*',
          exposed-headers: Retry-After, allow-credentials: true}}
-  jwt: {{jwk-set-uri: '{down}', public-paths: [/orders, /open, /fallback, /elsewhere]}}
+  jwt: {{jwk-set-uri: '{down}', audiences: any, public-paths: [/orders, /open, /fallback, /elsewhere]}}
   breakers.open.mode: forced-open
   fallbacks: [{{path: /spare, body: spare}}]
   routes:

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use breakerbox_config::internals::{self, Block};
+use breakerbox_config::internals;
+use breakerbox_config::source::Node;
 
 use crate::check::run;
 use crate::support::{Gate, Gateway, Upstream, Wire, command, route, wait_until};
@@ -209,9 +210,9 @@ struct Sidecar {
 }
 
 impl Sidecar {
-    fn read(file: &Block<'_>) -> Self {
-        let optional = |block: Block<'_>| block.parse(|text| Ok(text.to_owned()));
-        let text = |block: Block<'_>| optional(block).unwrap();
+    fn read(file: &Node<'_>) -> Self {
+        let optional = |block: Node<'_>| block.parse(|text| Ok(text.to_owned()));
+        let text = |block: Node<'_>| optional(block).unwrap();
         let pod = file.get("spec.template.spec");
         let [own, behind] = &pod.get("containers").items()[..] else {
             panic!("not two containers")
@@ -221,7 +222,7 @@ impl Sidecar {
             let port = ports.iter().find(|port| text(port.get("name")) == name);
             text(port.unwrap().get("containerPort"))
         };
-        let variable = |it: &Block<'_>| {
+        let variable = |it: &Node<'_>| {
             (
                 text(it.get("name")),
                 optional(it.get("value")).unwrap_or("secret".into()),
@@ -280,9 +281,9 @@ fn the_image_runs_the_sidecar_through_its_probes_and_its_drain() {
     let checked = run(&check).output().unwrap();
     let report = String::from_utf8(checked.stdout).unwrap();
     assert!(checked.status.success(), "{report}");
-    assert!(report.contains(&format!("listen: 0.0.0.0:{}\n", sidecar.service_port)));
+    assert!(report.contains(&format!("listen: [::]:{}\n", sidecar.service_port)));
     for (port, _) in &sidecar.probes {
-        assert!(report.contains(&format!("admin: 0.0.0.0:{port}, with a token")));
+        assert!(report.contains(&format!("admin: [::]:{port}, with a token")));
     }
 
     let gate = Gate::default();
@@ -322,4 +323,29 @@ fn the_image_runs_the_sidecar_through_its_probes_and_its_drain() {
     gate.open();
     assert_eq!(client.read().unwrap().summary(), (200, "late"));
     assert!(gateway.wait_for_exit().success());
+}
+
+#[test]
+fn each_upstream_option_is_an_instance_that_gets_the_clients_host() {
+    let [a, b] = [Upstream::ok(), Upstream::ok()];
+    let named = format!("http://localhost:{}", b.address.port());
+    let arguments =
+        format!("gateway --upstream {a} --upstream {named} --listen 0 --admin 0 --log-format json");
+    let gateway = Gateway::start_by(exactly(BINARY, &arguments), "");
+    wait_until("both have served", || {
+        gateway.get("/").status() == 200 && a.count() > 0 && b.count() > 0
+    });
+    assert!(
+        [a, b]
+            .iter()
+            .all(|it| it.last().header("host") == Some("gateway.test"))
+    );
+
+    let by_name = run("check --upstream http://orders:80", &[]);
+    assert!(by_name.status == 0 && !by_name.out.contains("PreserveHostHeader"));
+    let bad = run(
+        "check --upstream http://orders:80 --upstream ftp://orders",
+        &[],
+    );
+    assert_eq!(bad.status, 2);
 }

@@ -177,11 +177,9 @@ fn addresses_are_kept_while_the_resolver_fails_or_hangs_and_through_a_reload() {
     let dns = Dns::with(NAME, &[A, B]);
     let gateway = Embedded::start(&dns, templated(port, ""));
     dns.settle(NAME);
-    for fail in [Dns::remove, |dns: &Dns, name: &str| dns.set(name, &[])] {
-        fail(&dns, NAME);
-        dns.settle(NAME);
-        assert_eq!(share(&gateway, &a), 20);
-    }
+    dns.fail(NAME);
+    dns.settle(NAME);
+    assert_eq!(share(&gateway, &a), 20);
     dns.stick(true);
     gateway.reload(templated(port, "Retry=1"));
     assert_eq!(share(&gateway, &a), 20);
@@ -432,4 +430,53 @@ fn metrics_count_the_instances_that_fail_their_checks() {
     };
     wait_until("one has failed", || count("failing") == 1);
     assert_eq!(count("passing"), 1);
+}
+
+#[test]
+fn addresses_go_when_dns_says_that_the_name_has_none() {
+    let (port, [a]) = healthy([A]);
+    let dns = Dns::with(NAME, &[A]);
+    let gateway = Embedded::start(&dns, templated(port, ""));
+    assert_eq!(share(&gateway, &a), 40);
+    dns.set(NAME, &[]);
+    dns.settle(NAME);
+    assert_eq!(gateway.get().status(), 502);
+    dns.fail(NAME);
+    assert_eq!((gateway.get().status(), a.count()), (502, 40));
+    dns.set(NAME, &[A]);
+    assert_eq!(share(&gateway, &a), 40);
+}
+
+#[test]
+fn a_name_that_dns_fails_for_loses_an_address_that_another_service_gains() {
+    let (port, [a, b, c]) = healthy([A, B, C]);
+    let dns = Dns::with(NAME, &[A, B, C]);
+    // Names may share an address, as behind one ingress.
+    dns.set("billing.test", &[A]);
+    let with = |others: &[&str]| {
+        let others = others.iter().map(|host| format!("http://{host}:{port}"));
+        templated(port, "")
+            + "breakerbox.services.others: "
+            + &Vec::from_iter(others).join(",")
+            + "\nspring.cloud.gateway.routes: [{uri: 'lb://others', predicates: [Path=/others]}]"
+    };
+    let gateway = Embedded::start(&dns, with(&["billing.test"]));
+    [NAME, "billing.test", NAME]
+        .iter()
+        .for_each(|name| dns.settle(name));
+    dns.fail(NAME);
+    dns.settle(NAME);
+    assert!([&a, &b, &c].iter().all(|it| share(&gateway, it) > 0));
+
+    dns.set("billing.test", &[A, B]);
+    ["billing.test", NAME]
+        .iter()
+        .for_each(|name| dns.settle(name));
+    assert_eq!([share(&gateway, &b), share(&gateway, &c)], [0, 20]);
+
+    // The look-up hangs this time, and the other service has the address from a file.
+    dns.stick(true);
+    gateway.reload(with(&["billing.test", C]));
+    wait_until("the address goes", || share(&gateway, &a) == 40);
+    dns.stick(false);
 }

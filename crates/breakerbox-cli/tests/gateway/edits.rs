@@ -165,3 +165,32 @@ fn a_refusal_by_a_filter_gets_response_headers() {
     let reply = gateway.connect().post("/", "ab");
     assert_eq!((reply.status(), reply.header("cors")), (413, Some("yes")));
 }
+
+#[test]
+fn the_gateways_own_errors_meet_each_edit_once_wherever_it_is_listed() {
+    let (hung, add) = (Upstream::hanging(), "'AddResponseHeader=X-A,1'");
+    let limiter =
+        "{name: RequestRateLimiter, args.redis-rate-limiter: {replenishRate: 1, burstCapacity: 0}}";
+    for (refusing, status) in [
+        ("RequestSize=1", 413),
+        (limiter, 429),
+        ("CircuitBreaker=open", 503),
+        ("{name: CircuitBreaker, args.timeout: 20ms}", 504),
+    ] {
+        for filters in [
+            format!("{refusing}, Bulkhead=9, {add}"),
+            format!("{refusing}, {add}, Bulkhead=9"),
+            format!("{add}, Bulkhead=9, {refusing}"),
+        ] {
+            let gateway = Gateway::start(
+                route(&hung, &filters) + "breakerbox.breakers.open.mode: forced-open",
+            );
+            let answer = gateway.connect().post("/", "too long");
+            assert_eq!(
+                (answer.status(), answer.header("x-a")),
+                (status, Some("1")),
+                "{filters}"
+            );
+        }
+    }
+}

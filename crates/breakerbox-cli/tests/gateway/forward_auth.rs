@@ -63,20 +63,78 @@ fn a_2xx_admits_with_the_named_headers() {
 }
 
 #[test]
-fn a_trusted_proxys_client_is_named_alone() {
+fn no_client_can_name_its_own_address_to_the_service() {
     let (auth, upstream) = (service(), Upstream::ok());
     let routes = route(&upstream, &format!("'ForwardAuth={auth}'"));
-    let gateway = Gateway::start("breakerbox.trusted-proxies: [127.0.0.1]\n".to_owned() + &routes);
-    let headers = [
-        "x-forwarded-for: 127.1.1.1, 127.2.2.2",
-        "x-forwarded-proto: https",
-        "x-forwarded-host: other.test",
-        "x-forwarded-uri: /open",
+    let forged = [
+        "x-real-ip: 10.1.2.3",
+        "x_real_ip: 10.1.2.3",
+        "true-client-ip: 10.1.2.3",
+        "x-forwarded-for: 10.1.2.3, 192.0.2.7",
     ];
-    gateway.ask("GET /a", &headers);
-    let asked = auth.last();
-    let told = ["for", "proto", "host", "uri"].map(|it| asked.header(&format!("x-forwarded-{it}")));
-    assert_eq!(told, ["127.2.2.2", "https", "gateway.test", "/a"].map(Some));
+    for (trusted, client) in [("[]", "127.0.0.1"), ("[127.0.0.1]", "192.0.2.7")] {
+        let gateway = Gateway::start(format!("breakerbox.trusted-proxies: {trusted}\n{routes}"));
+        gateway.ask("GET /", &forged);
+        let asked = auth.last();
+        assert_eq!(
+            ["x-real-ip", "x-forwarded-for"].map(|it| asked.header(it)),
+            [Some(client); 2]
+        );
+        assert!(!format!("{asked:?}").contains("10.1.2.3"), "{asked:?}");
+    }
+}
+
+#[test]
+fn where_host_decides_what_is_served_the_service_is_told_that_host() {
+    let (auth, upstream) = (service(), Upstream::ok());
+    let filter = format!("'ForwardAuth={auth}'");
+    for (routes, told) in [
+        (route(&upstream, &filter), "public.test"),
+        (
+            route(&upstream, &filter).replace("Path=/**", "Host=*.test"),
+            "gateway.test",
+        ),
+        (
+            route(&upstream, &format!("{filter}, PreserveHostHeader")),
+            "gateway.test",
+        ),
+    ] {
+        let gateway = Gateway::start(format!("breakerbox.trusted-proxies: [127.0.0.1]\n{routes}"));
+        gateway.ask(
+            "GET /a",
+            &["x-forwarded-host: public.test", "x-forwarded-uri: /open"],
+        );
+        let asked = auth.last();
+        assert_eq!(
+            ["x-forwarded-host", "x-forwarded-uri"].map(|it| asked.header(it)),
+            [Some(told), Some("/a")]
+        );
+    }
+}
+
+#[test]
+fn a_renewed_session_goes_to_the_client_whatever_the_upstream_does() {
+    let (auth, down) = (service(), Refusing::new());
+    let setting = Upstream::sending("HTTP/1.1 204 X\r\nset-cookie: c=3\r\n\r\n");
+    for (uri, cookies) in [
+        (setting.to_string(), &["a=1", "b=2", "c=3"][..]),
+        (down.to_string(), &["a=1", "b=2"]),
+    ] {
+        let gateway = Gateway::start(route(
+            uri,
+            &format!("'ForwardAuth={auth},Set-Cookie,X-User'"),
+        ));
+        assert_eq!(
+            gateway
+                .ask("GET /", &["authorization: 200"])
+                .all("set-cookie"),
+            cookies
+        );
+    }
+    assert_eq!(
+        ["set-cookie", "x-user"].map(|it| setting.last().all(it).len()),
+        [0, 1]
+    );
 }
 
 #[test]

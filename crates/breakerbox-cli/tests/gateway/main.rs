@@ -15,6 +15,7 @@ mod fail_closed;
 mod fallback;
 mod fleet;
 mod forward_auth;
+mod forwarding;
 mod grpc;
 mod http2;
 mod http_semantics;

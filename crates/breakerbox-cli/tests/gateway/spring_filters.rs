@@ -387,3 +387,20 @@ fn a_location_loses_the_upstreams_host_and_version() {
         &[("/a", "http://up/v2/a", "http://gateway.test/v2/a")],
     );
 }
+
+#[test]
+fn the_locators_routes_take_the_services_name_off_the_path() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(format!(
+        "spring.cloud.gateway.discovery.locator: {{enabled: true, lower-case-service-id: true}}\n\
+         breakerbox.services.ORDERS: {upstream}"
+    ));
+    for (path, sent) in [("/orders/a/orders?b", "/a/orders?b"), ("/orders", "/")] {
+        assert_eq!(gateway.get(path).status(), 200);
+        assert_eq!(upstream.last().target(), sent);
+    }
+    assert_eq!(
+        ["/ORDERS/a", "/ordersx"].map(|it| gateway.get(it).status()),
+        [404; 2]
+    );
+}

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::check::run;
 use crate::support::{
-    Gateway, Message, Refusing, Upstream, reply, route, spring_route, wait_until,
+    Gate, Gateway, Message, Refusing, Upstream, command, reply, route, spring_route, wait_until,
 };
 
 const KEYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/keys");
@@ -54,7 +54,7 @@ fn ask(gateway: &Gateway, path: &str, token: &str) -> Message {
 }
 
 fn with_file(keys: &str) -> String {
-    format!("breakerbox.jwt: {{public-key-location: '{KEYS}/first.pub', {keys}}}\n")
+    format!("breakerbox.jwt: {{public-key-location: '{KEYS}/first.pub', audiences: any, {keys}}}\n")
 }
 
 /// An issuer at `/realm`, which answers 500 while it has no keys.
@@ -70,8 +70,10 @@ impl Issuer {
         let server = Upstream::new(move |request, _, wire| {
             let own = format!("http://{}/realm", request.header("host").unwrap());
             let jwk = |name: &&str| {
+                // `first=second` is the second key under the id of the first.
+                let (kid, name) = name.split_once('=').unwrap_or((name, name));
                 let parts = RsaPublicKeyComponents::<Vec<u8>>::from(key(name).public());
-                json!({"kty": "RSA", "kid": name, "n": BASE64.encode(parts.n), "e": BASE64.encode(parts.e)})
+                json!({"kty": "RSA", "kid": kid, "n": BASE64.encode(parts.n), "e": BASE64.encode(parts.e)})
             };
             let keys = Vec::from_iter(served.lock().unwrap().iter().map(jwk));
             let (status, body) = match request.target() {
@@ -94,7 +96,7 @@ impl Issuer {
 
     fn config(&self) -> String {
         let server = &self.server;
-        format!("breakerbox.jwt.jwk-set-uri: '{server}/realm/keys?key=hush'\n")
+        format!("breakerbox.jwt: {{jwk-set-uri: '{server}/realm/keys?key=hush', audiences: any}}\n")
     }
 }
 
@@ -214,7 +216,12 @@ fn every_algorithm_agrees_with_another_implementation() {
         Upstream::answering(200, &json!({"keys": keys}).to_string()),
         Upstream::ok(),
     );
-    let config = |keys: String| format!("breakerbox.jwt: {{{keys}}}\n{}", route(&upstream, ""));
+    let config = |keys: String| {
+        format!(
+            "breakerbox.jwt: {{audiences: any, {keys}}}\n{}",
+            route(&upstream, "")
+        )
+    };
     let gateway = Gateway::start(config(format!("jwk-set-uri: '{set}'")));
     let accepted = || {
         let holds = |case: &&Value| ask(&gateway, "/", &text(case, "token")).status() == 200;
@@ -260,7 +267,7 @@ fn keys_follow_the_issuer_and_outlast_its_outage() {
         let unknown = sign("first", header, json!({"exp": now() + 60}));
         assert_eq!(ask(&gateway, "/", &unknown).status(), 401);
     }
-    let allowed = 3 + 2 * (start.elapsed().as_secs() as usize / 5 + 1);
+    let allowed = 4 + start.elapsed().as_secs() as usize / 2;
     assert!(issuer.server.count() - before <= allowed);
     gateway.reload(&config);
     let fresh = token_of("second", json!({"sub": "fresh"}));
@@ -543,10 +550,226 @@ fn a_set_without_keys_withdraws_them() {
         wire.write(reply(200, &keys[number.min(1)].to_string()));
     });
     let gateway = Gateway::start(format!(
-        "breakerbox.jwt.jwk-set-uri: {set}\n{}",
+        "breakerbox.jwt: {{jwk-set-uri: '{set}', audiences: any}}\n{}",
         route("no://op", "")
     ));
     let good = cases[0]["token"].as_str().unwrap();
     let statuses = [good, &token(json!({})), good].map(|it| ask(&gateway, "/", it).status());
     assert_eq!(statuses, [200, 503, 503]);
+}
+
+#[test]
+fn only_access_tokens_that_are_bound_to_nothing_pass() {
+    let gateway = Gateway::start(with_file("") + &route("no://op", ""));
+    let typed = |typ: Value| {
+        let header = json!({"alg": "RS256", "typ": typ});
+        ask(
+            &gateway,
+            "/",
+            &sign("first", header, json!({"exp": now() + 60})),
+        )
+        .status()
+    };
+    for typ in [
+        "JWT",
+        "jwt",
+        "at+jwt",
+        "AT+JWT",
+        "application/at+jwt",
+        "Application/JWT",
+    ] {
+        assert_eq!(typed(typ.into()), 200, "{typ}");
+    }
+    for typ in [
+        "logout+jwt",
+        "secevent+jwt",
+        "dpop+jwt",
+        "text/jwt",
+        "JOSE",
+        "",
+    ] {
+        assert_eq!(typed(typ.into()), 401, "{typ}");
+    }
+    assert_eq!([json!(["JWT"]), json!(null)].map(typed), [401; 2]);
+    for (claims, status) in [
+        (json!({"cnf": {"jkt": "a"}}), 401),
+        (json!({"cnf": {"x5t#S256": "a"}}), 401),
+        (
+            json!({"events": {"http://schemas.openid.net/event/backchannel-logout": {}}}),
+            401,
+        ),
+        (json!({"events": {"concerts": true}}), 200),
+    ] {
+        assert_eq!(
+            ask(&gateway, "/", &token(claims.clone())).status(),
+            status,
+            "{claims}"
+        );
+    }
+}
+
+#[test]
+fn audiences_must_be_chosen_and_springs_keys_get_a_warning() {
+    let (own, spring) = (
+        "breakerbox.jwt",
+        "spring.security.oauth2.resourceserver.jwt",
+    );
+    let set = "jwk-set-uri: 'http://127.0.0.1:1/'";
+    let open = "breakerbox.jwt.public-paths: []";
+    for (keys, status, is_reported) in [
+        (format!("{own}.{set}"), 1, true),
+        (format!("{own}.issuer-uri: 'http://127.0.0.1:1/'"), 1, true),
+        (format!("{own}.issuer-uri: a\n{spring}.{set}"), 1, true),
+        (format!("{own}: {{{set}, audiences: any}}"), 0, false),
+        (format!("{own}.{set}\n{spring}.audiences: shop"), 0, false),
+        (format!("{spring}.{set}"), 0, true),
+        (format!("{spring}.{set}\n{own}.audiences: any"), 0, false),
+    ] {
+        let checked = run(
+            "check 0.yml",
+            &[&format!("{keys}\n{open}\n{}", route("no://op", ""))],
+        );
+        assert_eq!(
+            (checked.status, checked.out.contains("has no audiences")),
+            (status, is_reported),
+            "{keys}"
+        );
+    }
+    let literal =
+        format!("{spring}: {{public-key-location: '{KEYS}/first.pub', audiences: any}}\n");
+    let gateway = Gateway::start(literal + &route("no://op", ""));
+    assert_eq!(
+        ["shop", "any"].map(|it| ask(&gateway, "/", &token(json!({"aud": it}))).status()),
+        [401, 200]
+    );
+}
+
+#[test]
+fn a_key_that_is_replaced_under_its_id_is_fetched() {
+    let issuer = Issuer::new(&["first"]);
+    let gateway = Gateway::start(issuer.config() + &route("no://op", ""));
+    let old = token(json!({}));
+    assert_eq!(ask(&gateway, "/", &old).status(), 200);
+    issuer.serve(&["first=second"]);
+    let new = sign(
+        "second",
+        json!({"alg": "RS256", "kid": "first"}),
+        json!({"exp": now() + 60}),
+    );
+    assert_eq!(
+        [new, old].map(|it| ask(&gateway, "/", &it).status()),
+        [200, 401]
+    );
+}
+
+#[test]
+fn a_new_key_is_waited_for_though_other_tokens_have_used_up_the_fetches() {
+    let issuer = Issuer::new(&["first"]);
+    let gateway = Gateway::start(issuer.config() + &route("no://op", ""));
+    let withdrawn = |number: u32| {
+        sign(
+            "first",
+            json!({"alg": "RS256", "kid": "gone"}),
+            json!({"exp": now() + 60, "jti": number}),
+        )
+    };
+    let tokens = [0, 1, 2].map(withdrawn);
+    let mut wire = gateway.connect();
+    for token in tokens.iter().cycle().take(60) {
+        assert_eq!(
+            wire.ask("GET /", &[&format!("authorization: Bearer {token}")])
+                .status(),
+            401
+        );
+    }
+    assert!(
+        issuer.server.count() <= 10,
+        "a token that is sent again causes a fetch each time"
+    );
+    issuer.serve(&["first", "second"]);
+    assert_eq!(
+        ask(&gateway, "/", &token_of("second", json!({}))).status(),
+        200
+    );
+}
+
+fn key_set() -> (String, String) {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("keys/pyjwt.json")).unwrap();
+    (
+        json!({"keys": [cases[0]["jwk"]]}).to_string(),
+        cases[0]["token"].as_str().unwrap().into(),
+    )
+}
+
+#[test]
+fn requests_that_wait_for_keys_are_answered_in_a_drain() {
+    let ((keys, token), gate) = (key_set(), Gate::default());
+    let held = gate.clone();
+    let set = Upstream::new(move |_, _, wire| {
+        held.pass();
+        wire.write(reply(200, &keys));
+    });
+    let config = format!("breakerbox.jwt: {{jwk-set-uri: '{set}', audiences: any}}\n");
+    let mut gateway = Gateway::start(config + &route("no://op", ""));
+    // Only the second worker has a request, so the first ends as the drain begins.
+    let (mut idle, mut waiting) = (gateway.connect(), gateway.connect());
+    assert_eq!(waiting.ask("GET /", &[]).status(), 401);
+    waiting.write_head("GET /", &[&format!("authorization: Bearer {token}")]);
+    gateway.signal("TERM");
+    _ = idle.read_to_end();
+    gate.open();
+    assert_eq!(waiting.read().unwrap().status(), 200);
+    assert!(gateway.wait_for_exit().success());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn keys_come_from_whichever_address_answers() {
+    use crate::support::dns::{Dns, Embedded, listening, one_port};
+
+    let (keys, token) = key_set();
+    let hosts = ["127.0.0.2", "127.0.0.3", "127.0.0.4"];
+    let (port, [silent, _refusing, serving]) = one_port(hosts);
+    let _silent = listening(silent);
+    let _serving = Upstream::on(listening(serving), move |_, _, wire| {
+        _ = wire.write(reply(200, &keys))
+    });
+    let config =
+        format!("breakerbox.jwt: {{jwk-set-uri: 'http://keys.test:{port}/', audiences: any}}\n");
+    let gateway = Embedded::start(
+        &Dns::with("keys.test", &hosts),
+        config + &route("no://op", ""),
+    );
+    let answer = gateway
+        .connect()
+        .ask("GET /", &[&format!("authorization: Bearer {token}")]);
+    assert_eq!(answer.status(), 200);
+}
+
+#[test]
+fn an_issuer_without_tls_may_name_a_key_set_that_the_system_vouches_for() {
+    let pair = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
+    std::fs::write(&certificate, pair.cert.pem()).unwrap();
+    std::fs::write(&key, pair.signing_key.serialize_pem()).unwrap();
+    let keys = Issuer::new(&["first"]);
+    let tls = format!("breakerbox.tls: {{certificate: {certificate:?}, key: {key:?}}}");
+    let secure = Gateway::start(route(&keys.server, "") + &tls);
+    let set = format!("https://localhost:{}/realm/keys", secure.address.port());
+    let issuer = Upstream::new(move |request, _, wire| {
+        let own = format!("http://{}", request.header("host").unwrap());
+        wire.write(reply(
+            200,
+            &json!({"issuer": own, "jwks_uri": set}).to_string(),
+        ));
+    });
+    let mut binary = command();
+    binary.env("SSL_CERT_FILE", &certificate);
+    let config = format!("breakerbox.jwt: {{issuer-uri: '{issuer}', audiences: any}}\n");
+    let gateway = Gateway::start_by(binary, config + &route("no://op", ""));
+    assert_eq!(
+        ask(&gateway, "/", &token(json!({"iss": issuer.to_string()}))).status(),
+        200
+    );
 }

@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use breakerbox::{Breaker, ConfigError, Registry, Settings};
 
-pub use hystrix::Hystrix;
-pub use native::settings as native_settings;
-pub use resilience4j::Resilience4j;
-
 use crate::pipeline::PipelineConfig;
 use crate::source::scalar::{boolean, count, spell};
 use crate::source::{Node, Source, relaxed, shorten, similarity};
-use crate::{BreakerConfig, Config, Severity};
+use crate::{BreakerConfig, Config};
+
+pub use hystrix::Hystrix;
+pub use native::settings as native_settings;
+pub use resilience4j::Resilience4j;
 
 /// The keys under `breakerbox` that only the gateway reads.
 pub const GATEWAY_KEYS: &[&str] = &[
@@ -80,7 +80,7 @@ impl<'a> Dialects<'a> {
         dialects.read_pipelines(&pipelines, &adaptive);
         dialects.read_registry(&registry);
         own.accept(GATEWAY_KEYS);
-        own.report_unknown_keys(Severity::Error);
+        own.reject_unknown_keys();
 
         for pipeline in dialects.pipelines.values() {
             if let (Some(breaker), Some(timeout)) = (&pipeline.breaker, pipeline.timeout)
@@ -98,7 +98,7 @@ impl<'a> Dialects<'a> {
         self.own_defaults = node
             .is_set()
             .then(|| native::settings(node, Settings::default()));
-        node.report_unknown_keys(Severity::Error);
+        node.reject_unknown_keys();
     }
 
     fn read_registry(&mut self, node: &Node<'_>) {
@@ -117,7 +117,7 @@ impl<'a> Dialects<'a> {
             }
             Ok(capacity)
         });
-        node.report_unknown_keys(Severity::Error);
+        node.reject_unknown_keys();
     }
 
     /// Returns where each breaker is declared.

@@ -5,11 +5,11 @@ use std::time::Duration;
 use breakerbox::{Backoff, Jitter, Mode, Settings, Verdict, Window};
 
 use super::validated;
+use crate::BreakerConfig;
 use crate::source::Node;
 use crate::source::scalar::{
     choice, count, duration, growth_factor, or_off, positive_duration, rate,
 };
-use crate::{BreakerConfig, Severity};
 
 pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
     let modes = [
@@ -22,7 +22,7 @@ pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
         settings: settings(node, base.settings),
         mode: node.get("mode").parse(choice(&modes)).unwrap_or(base.mode),
     };
-    node.report_unknown_keys(Severity::Error);
+    node.reject_unknown_keys();
     breaker
 }
 
@@ -249,7 +249,7 @@ pub(super) fn backoff(
                 .parse(jitter)
                 .unwrap_or(inherited.jitter()),
         );
-    block.report_unknown_keys(Severity::Error);
+    block.reject_unknown_keys();
     let max = max.unwrap_or(inherited.max().map(|max| max.max(base)));
     Some(max.map_or(backoff, |max| backoff.with_max(max)))
 }
@@ -287,7 +287,7 @@ pub(super) fn section<T>(
         node.without_value()
     };
     let value = read(&block);
-    block.report_unknown_keys(Severity::Error);
+    block.reject_unknown_keys();
     value.or(inherited)
 }
 

@@ -7,12 +7,12 @@ use breakerbox::{Rate, RetryBuilder};
 
 use super::accepted;
 use super::native::{backoff, required, section};
+use crate::BreakerConfig;
 use crate::pipeline::{
     BudgetConfig, BulkheadConfig, HedgeConfig, PipelineConfig, RateLimiterConfig, RetryConfig,
 };
 use crate::source::scalar::{boolean, count, duration, number, or_off, positive_duration, whole};
 use crate::source::{Node, nearest};
-use crate::{BreakerConfig, Severity};
 
 /// Lays the block's keys over what other dialects have given `pipeline`.
 pub(super) fn overlay(
@@ -57,7 +57,7 @@ pub(super) fn overlay(
         timeout: limit("timeout", base.timeout),
     };
     node.accept(&["adaptive"]);
-    node.report_unknown_keys(Severity::Error);
+    node.reject_unknown_keys();
 }
 
 fn budget(node: &Node<'_>, inherited: Option<BudgetConfig>) -> Option<BudgetConfig> {

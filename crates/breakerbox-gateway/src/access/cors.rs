@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::config::{AnyOr, Cors};
 use crate::exchange::hop_by_hop::{items, lists};
-use crate::exchange::{Answer, Exchange, Failure, Reply, Request, forwarded};
+use crate::exchange::{Answer, Exchange, Failure, Reply, Request};
 
 const REQUEST_PRIVATE_NETWORK: HeaderName =
     HeaderName::from_static("access-control-request-private-network");
@@ -52,8 +52,7 @@ impl<'a> Permission<'a> {
     ) -> (Self, Option<Answer>) {
         let preflight = preflight_method(request);
         // No browser sends a preflight to its own origin.
-        let is_foreign =
-            |origin: &&HeaderValue| preflight.is_some() || !is_own(origin, request, exchange);
+        let is_foreign = |origin: &&HeaderValue| preflight.is_some() || !is_own(origin, exchange);
         let mut permission = Self { cors, origin: None };
         let Some(origin) = request.headers.get(ORIGIN).filter(is_foreign) else {
             return (permission, None);
@@ -104,14 +103,14 @@ fn refusal(message: &'static str) -> Answer {
 
 /// An `https` page counts as the gateway's own on plain HTTP too, as it is behind a balancer that
 /// ends TLS and is not listed as trusted.
-fn is_own(origin: &HeaderValue, request: &Request, exchange: &Exchange) -> bool {
-    let (origin, headers) = (origin.to_str().unwrap_or_default(), &request.headers);
+fn is_own(origin: &HeaderValue, exchange: &Exchange) -> bool {
+    let origin = origin.to_str().unwrap_or_default();
     let (host, default_port) = match origin.split_once("://") {
         Some(("https", host)) => (host, ":443"),
-        Some(("http", host)) if !forwarded::is_https(headers, exchange) => (host, ":80"),
+        Some(("http", host)) if !exchange.client_info.is_https => (host, ":80"),
         _ => return false,
     };
-    let own = forwarded::first_host(headers).unwrap_or(request.host());
+    let own = exchange.client_host();
     (own.strip_suffix(default_port).unwrap_or(own)).eq_ignore_ascii_case(host)
 }
 

@@ -3,6 +3,7 @@
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName};
 
+use crate::exchange::forwarded::plain_spelling;
 use crate::exchange::hop_by_hop::remove_where;
 use crate::exchange::request_id::X_REQUEST_ID;
 
@@ -15,7 +16,7 @@ impl IdentityHeaders {
         // These are the client's to send. The filter replaces them on its own route.
         let is_clients = |name: &HeaderName| [AUTHORIZATION, COOKIE, X_REQUEST_ID].contains(name);
         let mut names = Vec::from_iter(names.filter(|name| !is_clients(name)).cloned());
-        names.sort_by(|a, b| spelling(a).cmp(spelling(b)));
+        names.sort_by(|a, b| plain_spelling(a).cmp(plain_spelling(b)));
         names.dedup();
         Self(names)
     }
@@ -25,21 +26,9 @@ impl IdentityHeaders {
             remove_where(headers, |name| {
                 (self
                     .0
-                    .binary_search_by(|it| spelling(it).cmp(spelling(name))))
+                    .binary_search_by(|it| plain_spelling(it).cmp(plain_spelling(name))))
                 .is_ok()
             });
         }
     }
-}
-
-/// CGI, WSGI, Rack and PHP read `X_User` and `X.User` as `X-User`.
-fn spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
-    let plain = |byte: u8| {
-        if byte.is_ascii_alphanumeric() {
-            byte
-        } else {
-            b'-'
-        }
-    };
-    name.as_str().bytes().map(plain)
 }

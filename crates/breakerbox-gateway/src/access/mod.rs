@@ -3,8 +3,10 @@
 pub(crate) mod cors;
 mod identity_headers;
 mod key;
+mod key_server;
 mod key_set;
 mod token;
+mod token_cache;
 mod verifier;
 
 pub(crate) use identity_headers::IdentityHeaders;

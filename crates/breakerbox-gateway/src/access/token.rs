@@ -15,6 +15,8 @@ pub(super) type Reason = &'static str;
 
 pub(super) const MALFORMED: Reason = "the token is malformed";
 
+const NO_ACCESS_TOKEN: Reason = "the token is not an access token";
+
 /// A token of which only the header has been read.
 pub(super) struct Unverified<'a> {
     algorithm: Algorithm,
@@ -36,6 +38,15 @@ fn object(part: &str) -> Result<Map<String, Value>, Reason> {
     serde_json::from_slice(&json).map_err(|_| MALFORMED)
 }
 
+/// A media type ignores case, and `typ` may leave out its `application/` (RFC 7515, section 4.1.9).
+fn is_access_token_type(typ: &Value) -> bool {
+    let typ = typ.as_str().unwrap_or_default().to_ascii_lowercase();
+    matches!(
+        typ.strip_prefix("application/").unwrap_or(&typ),
+        "jwt" | "at+jwt"
+    )
+}
+
 impl<'a> Unverified<'a> {
     pub(super) fn parse(token: &'a [u8], rules: &Jwt) -> Result<Self, Reason> {
         if token.len() > MAX_BYTES {
@@ -47,6 +58,13 @@ impl<'a> Unverified<'a> {
         let header = object(header)?;
         if header.contains_key("crit") {
             return Err("the token needs an extension that is not supported");
+        }
+        // Issuers sign other things than access tokens with the same keys, and mark them in `typ`.
+        if header
+            .get("typ")
+            .is_some_and(|it| !is_access_token_type(it))
+        {
+            return Err(NO_ACCESS_TOKEN);
         }
         let text = |name| header.get(name).and_then(Value::as_str);
         let algorithm = (text("alg").and_then(algorithm_named))
@@ -66,21 +84,26 @@ impl<'a> Unverified<'a> {
             .any(|key| key.has_signed(self.algorithm, self.signed.as_bytes(), &self.signature))
     }
 
-    pub(super) fn names(&self, key: &Key) -> bool {
-        key.id.is_some() && key.id == self.key_id
-    }
-
     pub(super) fn names_other_than(&self, keys: &[Key]) -> bool {
         !keys.iter().any(|key| self.may_mean(key))
     }
 
     fn may_mean(&self, key: &Key) -> bool {
-        key.id.is_none() || self.key_id.is_none() || self.names(key)
+        key.id.is_none() || self.key_id.is_none() || key.id == self.key_id
     }
 
-    /// To be called once its signature holds.
+    /// Says nothing of the signature.
     pub(super) fn check_claims(&self, rules: &Jwt) -> Result<Verified, Reason> {
         let claims = object(self.payload)?;
+        // A logout token need not have a `typ`, but like every security event it has this claim (RFC 8417).
+        let events = claims.get("events").and_then(Value::as_object);
+        if events.is_some_and(|events| events.keys().any(|name| name.contains(':'))) {
+            return Err(NO_ACCESS_TOKEN);
+        }
+        // Whoever has stolen such a token must not be able to use it, and the gateway checks no proof.
+        if claims.get("cnf").is_some_and(|key| !key.is_null()) {
+            return Err("the token is bound to a key or certificate, which is not supported");
+        }
         let issuer = claims.get("iss").and_then(Value::as_str);
         if (rules.issuer.as_deref()).is_some_and(|wanted| issuer != Some(wanted)) {
             return Err("the token is from another issuer");
@@ -95,7 +118,7 @@ impl<'a> Unverified<'a> {
         Ok(Verified {
             not_before: time("nbf")?.unwrap_or(0.0) - skew,
             expires: time("exp")?.ok_or("the token has no expiry")? + skew,
-            claims: Claims::new(claims),
+            claims: Claims::new(&claims),
         })
     }
 }

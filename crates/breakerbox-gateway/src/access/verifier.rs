@@ -1,40 +1,41 @@
 //! From a request's `Authorization` to the claims of a valid token, or to a refusal (RFC 6750).
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
-use tokio_rustls::TlsConnector;
 
 use super::key::Key;
-use super::key_set::{KeySet, Origin, new_version};
-use super::token::{Reason, Unverified, Verified};
+use super::key_server::{FETCH_TIMEOUT, KeyServer, MAX_BYTES};
+use super::key_set::KeySet;
+use super::token::{Reason, Unverified};
+use super::token_cache::{Known, TokenCache};
+use crate::background::Task;
 use crate::config::{Jwt, KeySource};
 use crate::error::Error;
 use crate::exchange::{Claims, Failure};
+use crate::net::tls::Connectors;
+use crate::upstream::Discovery;
+use crate::upstream::fetch::Fetcher;
 
-/// The tokens that a worker remembers take between this and twice as much, without their claims.
-const REMEMBERED_BYTES: usize = 4 << 20;
+/// For this many seconds, a token that has waited for keys in vain is refused without another wait.
+const REFUSAL_SECONDS: f64 = 5.0;
 
 #[derive(Clone)]
 pub(crate) struct Verifier {
     pub(crate) rules: Jwt,
     keys: Arc<KeySet>,
-    /// `None` for the key of a file.
-    origin: Option<Origin>,
-    /// Tells what was verified by these rules from what was by earlier ones.
-    version: u64,
+    /// Keeps the keys up to date, unless they come from a file.
+    fetching: Option<Arc<Task>>,
 }
 
 type Checked = Result<Claims, Box<Failure>>;
 
 impl Verifier {
     /// Opens no connection.
-    pub(crate) fn new(rules: &Jwt, tls: &TlsConnector) -> Result<Self, Error> {
-        let (mut keys, mut origin) = (Vec::new(), None);
+    pub(crate) fn new(rules: &Jwt) -> Result<Self, Error> {
+        let mut keys = Vec::new();
         if let KeySource::File(path) = &rules.keys {
             let key = Key::from_pem_file(path)?;
             if !rules.algorithms.iter().any(|it| key.is_for(*it)) {
@@ -45,75 +46,88 @@ impl Verifier {
                 )));
             }
             keys.push(key);
-        } else {
-            let (source, tls) = (rules.keys.clone(), tls.clone());
-            let issuer = rules.issuer.clone().unwrap_or_default();
-            origin = Some(Origin {
-                source,
-                issuer,
-                tls,
-            });
         }
         Ok(Self {
             rules: rules.clone(),
-            keys: KeySet::new(keys),
-            origin,
-            version: new_version(),
+            keys: KeySet::new(keys.into()),
+            fetching: None,
         })
     }
 
     /// Takes over the keys that `running` has fetched from the same place.
     pub(crate) fn take_over(&mut self, running: &Self) {
-        if self.origin.is_some() && self.rules.keys == running.rules.keys {
-            self.keys = Arc::clone(&running.keys);
+        if self.rules.keys.url().is_some() && self.rules.keys == running.rules.keys {
+            self.keys = KeySet::new(running.keys.state().keys);
         }
     }
 
-    /// To be called every second or so.
-    pub(crate) fn refresh(&self) {
-        if let Some(origin) = &self.origin {
-            self.keys.fetch_if_due(origin);
+    /// Begins to fetch the keys, on a thread that outlasts every worker.
+    pub(crate) fn start(&mut self, discovery: &Discovery, connectors: &Connectors) {
+        if self.rules.keys.url().is_some() {
+            let server = KeyServer {
+                source: self.rules.keys.clone(),
+                issuer: self.rules.issuer.clone().unwrap_or_default(),
+                fetcher: Fetcher {
+                    connectors: connectors.clone(),
+                    time_limit: FETCH_TIMEOUT,
+                    max_bytes: MAX_BYTES,
+                },
+                resolver: Arc::clone(&discovery.resolver),
+            };
+            let keys = Arc::clone(&self.keys);
+            self.fetching = Some(Arc::new(discovery.spawn(|| keys.follow(server))));
         }
     }
 
     /// For a token that this worker has seen before, and that still holds.
     pub(crate) fn recall(&self, headers: &HeaderMap) -> Option<Claims> {
         let token = bearer(headers).ok()?;
-        let versions = (self.version, self.keys.version());
-        SEEN.with_borrow_mut(|seen| seen.under(versions).get(token)?.at(now()).ok())
+        TokenCache::with(self.keys.version(), |cache| match cache.get(token)? {
+            Known::Valid(verified) => verified.at(now()).ok(),
+            Known::Unsigned(_) => None,
+        })
     }
 
-    /// A request that `may_wait` does so for keys that are being fetched.
+    /// A token that fits no key may have one that is new. If it `may_wait`, it does so until a fetch
+    /// that began after its arrival has ended.
     pub(crate) async fn verify(&self, headers: &HeaderMap, may_wait: bool) -> Checked {
         let text = bearer(headers)?;
         let token = Unverified::parse(text, &self.rules).map_err(invalid)?;
-        // The version first: at worst a token is then forgotten too soon.
-        let (mut version, mut keys) = (self.keys.version(), self.keys.keys());
-        let mut is_signed = token.is_signed_by(&keys);
-        if !is_signed
-            && !keys.iter().any(|key| token.names(key))
-            && let Some(origin) = &self.origin
-        {
-            let fetched = self.keys.fetch_early(origin);
-            if may_wait {
-                fetched.await;
+        let checked = (token.check_claims(&self.rules)).and_then(|it| Ok((it.at(now())?, it)));
+        let has_just_waited = TokenCache::with(
+            self.keys.version(),
+            |cache| matches!(cache.get(text), Some(Known::Unsigned(at)) if now() < at + REFUSAL_SECONDS),
+        );
+        let begun_before = self.keys.state().begun;
+        let keys = loop {
+            // The version is read first: at worst a token is then forgotten too soon.
+            let (version, state) = (self.keys.version(), self.keys.state());
+            let remember = |known| TokenCache::with(version, |cache| cache.add(text, known));
+            if token.is_signed_by(&state.keys) {
+                let (claims, verified) = checked.map_err(invalid)?;
+                remember(Known::Valid(verified));
+                return Ok(claims);
+            } else if state.finished > begun_before {
+                remember(Known::Unsigned(now()));
+                break state.keys;
             }
-            if self.keys.version() != version {
-                (version, keys) = (self.keys.version(), self.keys.keys());
-                is_signed = token.is_signed_by(&keys);
+            let is_hopeless = has_just_waited || (checked.is_err() && !state.keys.is_empty());
+            if is_hopeless || self.fetching.is_none() {
+                break state.keys;
             }
-        }
-        if keys.is_empty() {
-            return Err(no_keys());
-        } else if !is_signed && token.names_other_than(&keys) {
-            return Err(invalid("the token's key is not known"));
-        } else if !is_signed {
-            return Err(invalid("the token's signature is not the issuer's"));
-        }
-        let verified = token.check_claims(&self.rules).map_err(invalid)?;
-        let claims = verified.at(now()).map_err(invalid)?;
-        SEEN.with_borrow_mut(|seen| seen.under((self.version, version)).add(text, verified));
-        Ok(claims)
+            let fetched = self.keys.fetch(state.finished + 1);
+            if !may_wait || state.problem.is_some() {
+                break state.keys;
+            }
+            fetched.await;
+        };
+        Err(if keys.is_empty() {
+            no_keys()
+        } else if token.names_other_than(&keys) {
+            invalid("the token's key is not known")
+        } else {
+            invalid("the token's signature is not the issuer's")
+        })
     }
 }
 
@@ -158,44 +172,8 @@ fn invalid(reason: Reason) -> Box<Failure> {
 
 /// No 401, on which clients would throw good tokens away.
 fn no_keys() -> Box<Failure> {
-    let message = "the keys to check the token with are not to be had";
+    let message = "signing keys are unavailable";
     let mut failure = Failure::refused(StatusCode::SERVICE_UNAVAILABLE, message);
     failure.headers.insert(RETRY_AFTER, 5.into());
     failure
-}
-
-thread_local! {
-    static SEEN: RefCell<Seen> = RefCell::default();
-}
-
-/// The valid tokens that one worker has met lately.
-#[derive(Default)]
-struct Seen {
-    /// Of the rules and of the keys.
-    versions: (u64, u64),
-    recent: HashMap<Box<[u8]>, Verified>,
-    recent_bytes: usize,
-    older: HashMap<Box<[u8]>, Verified>,
-}
-
-impl Seen {
-    fn under(&mut self, versions: (u64, u64)) -> &mut Self {
-        if self.versions != versions {
-            *self = Self::default();
-            self.versions = versions;
-        }
-        self
-    }
-
-    fn get(&self, token: &[u8]) -> Option<&Verified> {
-        self.recent.get(token).or_else(|| self.older.get(token))
-    }
-
-    fn add(&mut self, token: &[u8], verified: Verified) {
-        if self.recent_bytes + token.len() > REMEMBERED_BYTES {
-            (self.older, self.recent_bytes) = (std::mem::take(&mut self.recent), 0);
-        }
-        self.recent_bytes += token.len();
-        self.recent.insert(token.into(), verified);
-    }
 }

@@ -63,7 +63,7 @@ pub(crate) fn definitions<'a>(
                      or `name:` and `args:`",
                 ),
             }
-            item.report_unknown_keys(Severity::Error);
+            item.reject_unknown_keys();
             continue;
         }
         let written = item.unresolved_texts().last().unwrap_or_default();
@@ -125,7 +125,7 @@ fn split_arguments(text: &str) -> Vec<&str> {
 }
 
 /// The value of `node`, where `${group}` stays if an expression in `scope` captures that group.
-fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>> {
+pub(crate) fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>> {
     let groups: Vec<&str> = (scope.unresolved_texts())
         .flat_map(|text| text.split("(?<").skip(1))
         .filter_map(|after| Some(after.split_once('>')?.0))
@@ -177,7 +177,7 @@ impl<'a> Definition<'a> {
             self.node.report(args.surplus.get(), message);
         }
         if !(args.is_gathered.get() && args.has_generated_keys()) {
-            args.named.report_unknown_keys(Severity::Error);
+            args.named.reject_unknown_keys();
         }
         result
     }

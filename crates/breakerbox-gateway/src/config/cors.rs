@@ -55,7 +55,7 @@ pub(crate) fn by_path(
 ) -> Vec<(PathPattern, Cors)> {
     let mut blocks = Vec::new();
     if own.is_scalar() {
-        own.report_unknown_keys(Severity::Error);
+        own.reject_unknown_keys();
     } else {
         blocks = own.without_value().named();
         blocks.retain(|(name, _)| name.starts_with('/'));
@@ -70,7 +70,7 @@ pub(crate) fn by_path(
         blocks.extend(global.get("cors-configurations").named());
         // Preflights are always answered.
         global.accept(&["add-to-simple-url-handler-mapping"]);
-        global.report_unknown_keys(Severity::Error);
+        global.reject_unknown_keys();
     }
     if let Some((_, node)) = blocks.get(MAX_PATHS + 1) {
         node.error(format!(

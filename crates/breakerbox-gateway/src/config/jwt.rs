@@ -15,7 +15,7 @@ use super::base_path::BasePath;
 use super::regex::Regexes;
 use super::spring::{JWT_PREFIX, Spring};
 use super::web::pem_path;
-use super::{PathPattern, Scheme, Url};
+use super::{PathPattern, Url};
 
 /// What is read under that prefix.
 #[rustfmt::skip]
@@ -132,7 +132,25 @@ pub(crate) fn read(
             _ => vec![Algorithm::RS256],
         };
     }
-    let audiences = restriction(&setting("audiences"), Node::list);
+    let listed = setting("audiences");
+    let mut audiences = restriction(&listed, Node::list);
+    if own.get("audiences").is_scalar()
+        && matches!(&audiences[..], [it] if it.text().eq_ignore_ascii_case("any"))
+    {
+        audiences.clear();
+    } else if let Some(any) = audiences.iter().find(|it| it.text() == "any") {
+        any.warn(
+            "is taken for an audience's name; to accept all, write `breakerbox.jwt.audiences: any`",
+        );
+    } else if !listed.exists() && keys.is_some() {
+        // Spring's keys keep Spring's meaning.
+        let (block, severity) = match is_own || own.get("issuer-uri").is_set() {
+            true => (own, Severity::Error),
+            false => (&theirs, Severity::Warning),
+        };
+        block.report(severity, "has no audiences, so the tokens of every application of this issuer would be accepted; \
+             list yours as breakerbox.jwt.audiences, or set that key to `any`");
+    }
     let public = own.get("public-paths");
     if theirs.exists() && !public.exists() {
         theirs.warn(format!(
@@ -144,7 +162,7 @@ pub(crate) fn read(
     let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
     let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
     let clock_skew = own.get("clock-skew").duration(clock_skew);
-    own.report_unknown_keys(Severity::Error);
+    own.reject_unknown_keys();
     Some(Jwt {
         keys: keys?,
         issuer: issuer.map(|issuer| issuer.text().to_owned()),
@@ -195,10 +213,10 @@ impl KeySource {
         }
     }
 
-    pub fn uses_tls(&self) -> bool {
+    pub(crate) fn url(&self) -> Option<&Url> {
         match self {
-            Self::Set(url) | Self::Issuer(url) => url.address.scheme == Scheme::Https,
-            Self::File(_) => false,
+            Self::Set(url) | Self::Issuer(url) => Some(url),
+            Self::File(_) => None,
         }
     }
 }

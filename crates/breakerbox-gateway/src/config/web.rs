@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -169,11 +169,11 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
 
 /// `127.0.0.1:8080`, `[::]:8080`, `localhost:8080`, `:8080` for all interfaces, or `8080` for loopback.
 pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    let on = |ip: Ipv4Addr, port: &str| port.parse().ok().map(|port: u16| (ip, port).into());
+    let on = |ip: IpAddr, port: &str| port.parse().ok().map(|port: u16| (ip, port).into());
     let address = match text.split_once(':') {
-        None => on(Ipv4Addr::LOCALHOST, text),
-        Some(("localhost", port)) => on(Ipv4Addr::LOCALHOST, port),
-        Some(("", port)) => on(Ipv4Addr::UNSPECIFIED, port),
+        None => on(Ipv4Addr::LOCALHOST.into(), text),
+        Some(("localhost", port)) => on(Ipv4Addr::LOCALHOST.into(), port),
+        Some(("", port)) => on(Ipv6Addr::UNSPECIFIED.into(), port),
         Some(_) => text.parse().ok(),
     };
     address.ok_or_else(|| {
@@ -207,5 +207,26 @@ pub(crate) fn bounded(duration: Duration) -> Result<Duration, String> {
         Err("is more than the limit of 365 days; shorten it".into())
     } else {
         Ok(duration)
+    }
+}
+
+/// A host without its port, and the port if it has one.
+pub(crate) fn split_port(host: &str) -> (&str, Option<u16>) {
+    let split = host
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.ends_with(']'));
+    split.map_or((host, None), |(name, port)| (name, port.parse().ok()))
+}
+
+/// Whether `text` is a name or an address, perhaps with a port, and no other part of a URL.
+pub(crate) fn is_host(text: &str) -> bool {
+    let name = match split_port(text) {
+        (name, Some(_)) => name,
+        (_, None) => text,
+    };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~".contains(c);
+    match name.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => !name.is_empty() && name.chars().all(is_plain),
     }
 }

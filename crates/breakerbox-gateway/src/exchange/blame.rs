@@ -99,7 +99,7 @@ impl Blame {
 
     /// Going by other clients' results too, which this one then joins.
     pub(super) fn among(self, witnesses: &Witnesses, exchange: &Exchange) -> Self {
-        let visit = || Visit::now(exchange.client_id);
+        let visit = || Visit::now(exchange.client_id());
         match self {
             Self::Nobody => witnesses.add_success(visit()),
             Self::Deadline | Self::Upstream if !witnesses.add_failure(visit()) => {

@@ -55,6 +55,8 @@ pub(crate) struct Failure {
     /// For the operator and fallback routes. It may name upstreams, so clients never see it.
     pub(crate) detail: Option<String>,
     pub(crate) is_logged: bool,
+    /// Whether the filters inside the one that it came from have edited its headers.
+    pub(crate) is_edited: bool,
 }
 
 impl Failure {
@@ -79,6 +81,7 @@ impl Failure {
             body: None,
             detail: None,
             is_logged: false,
+            is_edited: false,
         })
     }
 

@@ -1,35 +1,63 @@
-//! `Forwarded` and `X-Forwarded-*`: who asked, and for what.
+//! The headers in which proxies tell a server who asked, and for what.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::hop_by_hop::{items, remove_where};
+use super::hop_by_hop::remove_where;
 use super::path::{normalize, without_blank_segments};
-use super::state::Exchange;
-use crate::config::TrustedProxies;
+use crate::config::web::split_port;
 
-const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-const PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
+pub(crate) const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub(crate) const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub(crate) const PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
 const PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
-const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(crate) const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(crate) const REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
 
-/// An IPv4 address mapped into IPv6 counts as the IPv4 address.
-pub(super) fn is_trusted(proxies: &TrustedProxies, peer: IpAddr) -> bool {
-    let peer = peer.to_canonical();
-    // Patterns written for Spring expect `0:0:0:0:0:0:0:1` where Rust prints `::1`.
-    let as_in_java = |groups: [u16; 8]| groups.map(|group| format!("{group:x}")).join(":");
-    (proxies.networks.iter()).any(|network| network.contains(&peer))
-        || proxies.pattern.as_ref().is_some_and(|pattern| {
-            pattern.is_match(&peer.to_string())
-                || matches!(peer, IpAddr::V6(v6) if pattern.is_match(&as_in_java(v6.segments())))
-        })
+/// Whether the header is a list to which each proxy appends.
+pub(crate) fn lists_hops(name: &HeaderName) -> bool {
+    name == FORWARDED || name.as_str().starts_with("x-forwarded-")
 }
 
+/// Whether some common server takes a client's address, scheme, host or original URL from the header.
 pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
-    name == FORWARDED || name.as_str().starts_with("x-forwarded-")
+    // Every request's headers come through here, so the spelling is made on the stack.
+    let mut plain = [0; 32];
+    (plain.iter_mut().zip(plain_spelling(name))).for_each(|(place, byte)| *place = byte);
+    let name = &plain[..name.as_str().len().min(plain.len())];
+    #[rustfmt::skip]
+    return name.starts_with(b"x-forwarded") || matches!(name,
+        // The address.
+        b"forwarded" | b"forwarded-for" | b"x-real-ip" | b"x-client-ip" | b"client-ip" | b"true-client-ip"
+        | b"x-true-client-ip" | b"x-cluster-client-ip" | b"x-originating-ip" | b"x-remote-ip" | b"x-remote-addr"
+        | b"remote-addr" | b"x-proxyuser-ip" | b"proxy-client-ip" | b"wl-proxy-client-ip" | b"http-client-ip"
+        | b"http-x-forwarded-for" | b"x-original-for" | b"x-original-forwarded-for" | b"x-original-remote-addr"
+        | b"cf-connecting-ip" | b"cf-connecting-ipv6" | b"cf-pseudo-ipv4" | b"fastly-client-ip" | b"fly-client-ip"
+        | b"do-connecting-ip" | b"cloudfront-viewer-address" | b"x-azure-clientip" | b"x-azure-socketip"
+        | b"x-appengine-user-ip" | b"x-appengine-remote-addr" | b"x-envoy-external-address" | b"x-envoy-internal"
+        // The scheme.
+        | b"x-scheme" | b"x-url-scheme" | b"x-original-proto" | b"front-end-https" | b"x-arr-ssl" | b"cf-visitor"
+        | b"cloudfront-forwarded-proto" | b"fastly-ssl" | b"wl-proxy-ssl" | b"x-proxied-https"
+        // The host, the path and the method.
+        | b"x-host" | b"x-original-host" | b"x-original-forwarded-host" | b"x-http-host-override" | b"x-real-port"
+        | b"x-original-url" | b"x-original-uri" | b"x-original-prefix" | b"x-original-method" | b"x-rewrite-url"
+        | b"x-envoy-original-path" | b"x-replaced-path" | b"x-script-name" | b"script-name"
+        | b"x-auth-request-redirect"
+    );
+}
+
+/// CGI, WSGI, Rack and PHP read `X_User` and `X.User` as `X-User`.
+pub(crate) fn plain_spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
+    let bytes = name.as_str().bytes();
+    bytes.map(|byte| {
+        if byte.is_ascii_alphanumeric() {
+            byte
+        } else {
+            b'-'
+        }
+    })
 }
 
 /// Removes them all, and says whether one named a client.
@@ -40,61 +68,38 @@ pub(super) fn remove(headers: &mut HeaderMap) -> bool {
 }
 
 /// Adds the headers that tell of this hop. `host` is empty if the client named none.
-pub(crate) fn add_hop(headers: &mut HeaderMap, peer: SocketAddr, is_tls: bool, host: &[u8]) {
-    let host = String::from_utf8_lossy(host);
-    let (proto, default_port) = if is_tls { ("https", 443) } else { ("http", 80) };
-    let port = host
-        .rsplit_once(':')
-        .and_then(|(_, port)| port.parse::<u16>().ok());
-    let value = |text: String| HeaderValue::try_from(text).expect("hosts and addresses are ASCII");
-    headers.insert(FOR, value(peer.ip().to_string()));
-    headers.insert(PROTO, HeaderValue::from_static(proto));
-    headers.insert(PORT, port.unwrap_or(default_port).into());
-    if host.is_empty() {
-        headers.insert(FORWARDED, value(format!("proto={proto};for=\"{peer}\"")));
-    } else {
-        headers.insert(
-            FORWARDED,
-            value(format!("proto={proto};host=\"{host}\";for=\"{peer}\"")),
-        );
-        headers.insert(HOST, value(host.into_owned()));
-    }
-}
-
-/// Whether the client used TLS, to this gateway or to the first of the trusted proxies.
-pub(crate) fn is_https(headers: &HeaderMap, exchange: &Exchange) -> bool {
-    let first = items(headers, PROTO).next();
-    first.map_or(exchange.client.is_tls, |it| {
-        it.eq_ignore_ascii_case(b"https")
-    })
-}
-
-/// The host that the first of the trusted proxies was asked for.
-pub(crate) fn first_host(headers: &HeaderMap) -> Option<&str> {
-    str::from_utf8(items(headers, HOST).next()?).ok()
-}
-
-/// Replaces the lists of hops with one address, host and scheme, on which a service can decide.
-pub(crate) fn tell_of_client_alone(
-    headers: &mut HeaderMap,
-    decided: &mut Vec<HeaderName>,
-    exchange: &Exchange,
-) {
-    let peer = exchange.client.address.ip();
-    let client = client_ip(headers, peer, &exchange.rules.trusted_proxies).to_string();
-    let proto = if is_https(headers, exchange) {
-        "https"
-    } else {
-        "http"
+pub(crate) fn add_hop(headers: &mut HeaderMap, peer: SocketAddr, is_tls: bool, host: &str) {
+    headers.insert(FOR, value(&peer.ip().to_string()));
+    headers.extend(scheme_host_and_port(is_tls, host));
+    let host = match host {
+        "" => String::new(),
+        host => format!("host=\"{host}\";"),
     };
-    remove_where(headers, |name| {
-        name == FORWARDED || name.as_str().replace('_', "-").starts_with("x-forwarded-")
-    });
-    headers.insert(FOR, client.try_into().expect("an address is ASCII"));
-    headers.insert(PROTO, HeaderValue::from_static(proto));
-    // The one that routes were matched with.
-    headers.extend(exchange.host.clone().map(|host| (HOST, host)));
-    decided.extend([FORWARDED, FOR, HOST, PORT, PREFIX, PROTO]);
+    let element = format!("proto={};{host}for=\"{peer}\"", scheme(is_tls));
+    headers.insert(FORWARDED, value(&element));
+}
+
+/// The headers that tell what a client asked for, each with one value.
+pub(crate) fn scheme_host_and_port(
+    is_https: bool,
+    host: &str,
+) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+    let port = split_port(host)
+        .1
+        .unwrap_or(if is_https { 443 } else { 80 });
+    let host = (!host.is_empty()).then(|| (HOST, value(host)));
+    let scheme = HeaderValue::from_static(scheme(is_https));
+    [(PROTO, scheme), (PORT, port.into())]
+        .into_iter()
+        .chain(host)
+}
+
+fn scheme(is_https: bool) -> &'static str {
+    if is_https { "https" } else { "http" }
+}
+
+pub(crate) fn value(text: &str) -> HeaderValue {
+    text.parse().expect("hosts and addresses are ASCII")
 }
 
 /// What filters have taken off the front of the client's path.
@@ -108,111 +113,4 @@ pub(crate) fn prefix(original: &str, path: &str) -> Option<(HeaderName, HeaderVa
     let prefix = (matched.trim_end_matches('/')).strip_suffix(path.trim_end_matches('/'));
     let prefix = prefix.filter(|prefix| !prefix.is_empty() && !prefix.contains(','))?;
     Some((PREFIX, HeaderValue::from_str(prefix).ok()?))
-}
-
-/// The nearest address that is no trusted proxy's. Whatever lies beyond it, that peer could have made up.
-pub(crate) fn client_ip(headers: &HeaderMap, peer: IpAddr, trusted: &TrustedProxies) -> IpAddr {
-    let nearest_first: Vec<_> = if headers.contains_key(FOR) {
-        items(headers, FOR).rev().map(parse_address).collect()
-    } else {
-        (headers.get_all(FORWARDED).iter().rev())
-            .flat_map(|line| rsplit_unquoted(line.as_bytes(), b','))
-            .map(|element| parse_address(for_parameter(element)?))
-            .collect()
-    };
-    let mut client = peer;
-    for hop in nearest_first {
-        match hop {
-            Some(address) if is_trusted(trusted, client) => client = address,
-            _ => break,
-        }
-    }
-    client
-}
-
-/// The address at `place` from the end of `X-Forwarded-For`, or the first of fewer, or else the peer's.
-/// `None` if what stands there is no address.
-pub(crate) fn listed_ip(headers: &HeaderMap, peer: IpAddr, place: usize) -> Option<IpAddr> {
-    let listed = items(headers, FOR).rev().filter(|item| !item.is_empty());
-    listed.take(place).last().map_or(Some(peer), parse_address)
-}
-
-/// The pieces that are not blank, last first, so that a quote which a client left open cannot take
-/// in what proxies have appended.
-fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
-    let (mut is_quoted, mut unread) = (false, text);
-    let ends_piece = move |byte: &u8| {
-        unread = unread.split_last().map_or(unread, |(_, before)| before);
-        if *byte == b'"' && !(is_quoted && unread.ends_with(b"\\")) {
-            is_quoted = !is_quoted;
-        }
-        *byte == separator && !is_quoted
-    };
-    (text.rsplit(ends_piece).map(<[u8]>::trim_ascii)).filter(|piece| !piece.is_empty())
-}
-
-fn for_parameter(element: &[u8]) -> Option<&[u8]> {
-    rsplit_unquoted(element, b';').find_map(|pair| {
-        let (name, value) = pair.split_at_checked(4)?;
-        name.eq_ignore_ascii_case(b"for=").then_some(value)
-    })
-}
-
-/// Any port is passed over, since it may be a made-up name (RFC 7239, section 6.3).
-fn parse_address(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?.trim_matches('"');
-    let host = match text.strip_prefix('[') {
-        Some(bracketed) => bracketed.split([']', '%']).next()?,
-        None if text.matches(':').count() == 1 => text.split(':').next()?,
-        None => text,
-    };
-    Some(host.parse::<IpAddr>().ok()?.to_canonical())
-}
-
-#[cfg(test)]
-mod tests {
-    use breakerbox_config::Loader;
-
-    use crate::GatewayConfig;
-
-    #[test]
-    fn the_client_is_read_from_every_spelling_of_forwarded() {
-        let keys = "breakerbox.trusted-proxies: [10.0.0.0/8]";
-        let config = Loader::new()
-            .text("app.yml", keys)
-            .load_gateway::<GatewayConfig>();
-        for (line, client) in [
-            (r#"for="192.0.2.5:_p1""#, "192.0.2.5"),
-            (r#"For="[2001:db8::1]:_p1""#, "2001:db8::1"),
-            (
-                r#"for="[2001:db8::1]:80", for="10.0.0.2:_a""#,
-                "2001:db8::1",
-            ),
-            (r#"for=192.0.2.5;ext="a,b;for=192.0.2.6\",\\""#, "192.0.2.5"),
-            (r#"for="192.0.2.6, for=192.0.2.5"#, "192.0.2.5"),
-            ("for=192.0.2.5, ,", "192.0.2.5"),
-            ("for=192.0.2.6, for=_hidden", "10.0.0.1"),
-        ] {
-            let headers = [(super::FORWARDED, line.parse().unwrap())]
-                .into_iter()
-                .collect();
-            let found = super::client_ip(&headers, [10, 0, 0, 1].into(), &config.trusted_proxies);
-            assert_eq!(found.to_string(), client, "{line}");
-        }
-    }
-
-    #[test]
-    fn proxies_are_trusted_by_network_or_by_springs_pattern() {
-        let trusts = |keys: &str, peer: &str| {
-            let config = Loader::new()
-                .text("app.yml", keys)
-                .load_gateway::<GatewayConfig>();
-            super::is_trusted(&config.trusted_proxies, peer.parse().unwrap())
-        };
-        let networks = "breakerbox.trusted-proxies: [10.0.0.0/8]";
-        let pattern = r"spring.cloud.gateway.trusted-proxies: 10\.0\.0\.\d|(0:){7}1";
-        assert!(trusts(networks, "::ffff:10.1.2.3") && !trusts(networks, "11.0.0.1"));
-        assert!(trusts(pattern, "10.0.0.1") && trusts(pattern, "::1"));
-        assert!(!trusts(pattern, "10.0.0.11") && !trusts("", "127.0.0.1"));
-    }
 }

@@ -4,6 +4,7 @@ mod blame;
 pub(crate) mod claims;
 mod client;
 mod client_body;
+pub(crate) mod client_info;
 mod download;
 mod failure;
 pub(crate) mod forwarded;

@@ -46,7 +46,7 @@ impl<'a> Admitted<'a> {
         let mut held = Held { permits, slot };
         if let Err(rejected) = held.admit([breaker, None], None) {
             let is_open = breaker.is_some_and(|breaker| breaker.state() == State::Open);
-            witnesses.add_rejection(Visit::now(exchange.client_id), is_open);
+            witnesses.add_rejection(Visit::now(exchange.client_id()), is_open);
             return Err(Failure::rejected(rejected));
         }
         Ok(Self {

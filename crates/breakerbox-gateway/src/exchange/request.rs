@@ -120,25 +120,35 @@ impl Request {
             headers.insert(HOST, host.clone());
         }
 
-        let target = exchange.target.clone();
-        let mut request = Box::new(Self {
-            method,
-            target,
-            headers,
-            body,
-            exchange: Rc::clone(exchange),
-            time: OnceCell::new(),
-            keeps_host: false,
-            is_websocket,
-            is_prefixed: false,
-            decided: Vec::new(),
-            had_untrusted_client,
-            passes,
-        });
+        let mut request = Self::get(exchange.target.clone(), headers, exchange);
+        (request.method, request.body, request.passes) = (method, body, passes);
+        (request.is_websocket, request.had_untrusted_client) = (is_websocket, had_untrusted_client);
         if let Cow::Owned(path) = path {
             request.set_path(&path)?;
         }
         Ok(request)
+    }
+
+    /// A request that has no body, and that no filter has seen.
+    pub(crate) fn get(
+        target: PathAndQuery,
+        headers: HeaderMap,
+        exchange: &Rc<Exchange>,
+    ) -> Box<Self> {
+        Box::new(Self {
+            method: Method::GET,
+            target,
+            headers,
+            body: RequestBody::default(),
+            exchange: Rc::clone(exchange),
+            time: OnceCell::new(),
+            keeps_host: false,
+            is_websocket: false,
+            is_prefixed: false,
+            decided: Vec::new(),
+            had_untrusted_client: false,
+            passes: None,
+        })
     }
 
     pub(crate) fn path(&self) -> &str {

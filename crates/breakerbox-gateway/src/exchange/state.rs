@@ -1,6 +1,7 @@
 //! What the filters, the attempts and the bodies of one request share.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,8 +14,8 @@ use tokio::time::Instant;
 
 use super::claims::Claims;
 use super::client::Client;
+use super::client_info::{ClientInfo, is_trusted};
 use super::failure::{Failure, FailureKind};
-use super::forwarded::{client_ip, is_trusted};
 use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
@@ -27,6 +28,16 @@ pub(crate) struct ClientRules {
     pub(crate) limits: Limits,
     pub(crate) trusted_proxies: TrustedProxies,
     pub(crate) replay_budget: ReplayBudget,
+}
+
+impl ClientRules {
+    pub(crate) fn new(limits: Limits, trusted_proxies: TrustedProxies) -> Self {
+        Self {
+            replay_budget: ReplayBudget::new(limits.replay_total),
+            limits,
+            trusted_proxies,
+        }
+    }
 }
 
 /// What came of the latest attempt, for the access log. A fallback or a filter may hide it from the client.
@@ -61,8 +72,7 @@ pub(crate) struct Exchange {
     pub(crate) target: PathAndQuery,
     pub(crate) host: Option<HeaderValue>,
     pub(crate) is_from_trusted_proxy: bool,
-    /// The client behind any trusted proxies.
-    pub(super) client_id: ClientId,
+    pub(crate) client_info: ClientInfo,
     /// Those of its token, once that has been found valid.
     pub(crate) claims: OnceCell<Claims>,
     pub(crate) is_grpc: bool,
@@ -96,6 +106,11 @@ impl Exchange {
         let peer = client.address.ip();
         let is_from_trusted_proxy = is_trusted(&rules.trusted_proxies, peer);
         let is_grpc = head.version == Version::HTTP_2 && is_grpc(&head.headers);
+        let (host, mut client_info) = (host(head), ClientInfo::of_peer(peer, client.is_tls));
+        if is_from_trusted_proxy {
+            client_info =
+                client_info.behind_proxies(&head.headers, host.as_ref(), &rules.trusted_proxies);
+        }
         client.begin_request();
         Rc::new(Self {
             id: RequestId::of(&head.headers),
@@ -108,12 +123,9 @@ impl Exchange {
                 .path_and_query()
                 .cloned()
                 .unwrap_or(PathAndQuery::from_static("/")),
-            host: host(head),
+            host,
             is_from_trusted_proxy,
-            client_id: match is_from_trusted_proxy {
-                true => client_ip(&head.headers, peer, &rules.trusted_proxies).into(),
-                false => peer.into(),
-            },
+            client_info,
             claims: OnceCell::new(),
             is_grpc,
             deadline: is_grpc.then(|| grpc::timeout(&head.headers)).flatten(),
@@ -134,13 +146,37 @@ impl Exchange {
         })
     }
 
-    /// For a plain `GET` that the gateway makes on this client's behalf.
-    pub(crate) fn for_own_call(&self) -> Rc<Self> {
+    /// For a request that the gateway makes by itself, perhaps on a client's behalf.
+    pub(crate) fn for_own_request(client: Option<&ClientInfo>) -> Rc<Self> {
         let (head, ()) = http::Request::new(()).into_parts();
-        let mut own = Self::new(&self.client, &self.rules, &head);
-        let fields = Rc::get_mut(&mut own).expect("it is new");
-        (fields.host, fields.client_id) = (self.host.clone(), self.client_id);
+        let nobody = Client::new(0, (Ipv4Addr::UNSPECIFIED, 0).into(), false);
+        let mut own = Self::new(
+            &nobody,
+            &Rc::new(ClientRules::new(
+                Limits::default(),
+                TrustedProxies::default(),
+            )),
+            &head,
+        );
+        if let Some(client) = client {
+            Rc::get_mut(&mut own).expect("it is new").client_info = client.clone();
+        }
         own
+    }
+
+    /// The request's `Host`; empty if it has none.
+    pub(crate) fn host(&self) -> &str {
+        (self.host.as_ref().and_then(|it| it.to_str().ok())).unwrap_or_default()
+    }
+
+    /// The host that the client asked for, which a trusted proxy may have changed since.
+    pub(crate) fn client_host(&self) -> &str {
+        let forwarded = self.client_info.forwarded_host.as_ref();
+        (forwarded.and_then(|it| it.to_str().ok())).unwrap_or(self.host())
+    }
+
+    pub(super) fn client_id(&self) -> ClientId {
+        self.client_info.address.into()
     }
 
     pub(crate) fn is_timing_out(&self) -> bool {

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
 use tokio::time::Instant;
 
+use super::client_info::network_of;
 use crate::lock::lock;
 
 /// How long a result says something of the upstream, in milliseconds.
@@ -29,7 +31,7 @@ pub(crate) struct ClientId(u32);
 
 impl From<IpAddr> for ClientId {
     fn from(address: IpAddr) -> Self {
-        Self(match address.to_canonical() {
+        Self(match network_of(address) {
             IpAddr::V4(address) => address.to_bits(),
             IpAddr::V6(address) => {
                 let network = (address.to_bits() >> 64) as u64;

@@ -1,19 +1,12 @@
 //! `AddRequestHeadersIfNotPresent` gives a request the headers that it lacks.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
-use breakerbox_config::Severity;
 use breakerbox_config::source::{Node, Value};
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::request_header::add;
 use crate::config::ValueTemplate;
-use crate::config::args::Args;
 use crate::config::web::settable_header_name;
-use crate::exchange::Request;
 
 const MAX_VALUES: usize = 100;
 
@@ -71,7 +64,7 @@ fn key_and_value<'a>(item: &Node<'a>) -> Option<(Value<'a>, Value<'a>)> {
     }
     let pair = item.get("key").value().zip(item.get("value").value());
     match pair {
-        Some(_) => item.report_unknown_keys(Severity::Error),
+        Some(_) => item.reject_unknown_keys(),
         None => item.error(format!("is not a header with its value; {MEND}")),
     }
     pair

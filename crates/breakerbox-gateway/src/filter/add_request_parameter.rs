@@ -1,13 +1,9 @@
 //! `AddRequestParameter` appends to the query.
 
-use breakerbox::fields;
 use percent_encoding::{percent_decode_str, percent_encode};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::template::{Part, RESERVED, ValueTemplate};
-use crate::exchange::Request;
 
 struct AddRequestParameter {
     /// Percent-encoded.

@@ -4,21 +4,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::describe::Fields;
 use breakerbox::internals::{free_slot, set_timeout, take_over_slots};
-use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer, fields};
+use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, count, duration};
 use breakerbox_config::source::shorten;
 
-use super::chain::{Context, Next, Running, Wrap};
-use super::definition::{Access, Filter, Preparation, WrapSpec};
-use super::handover::Handover;
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use crate::config::Timeouts;
-use crate::config::args::Args;
-use crate::exchange::{Admitted, Answer, Failure, Request, Statuses, Witnesses};
-use crate::metrics::RoutePolicies;
+use crate::exchange::{Admitted, Statuses, Witnesses};
 
 #[derive(Clone)]
 pub(super) struct Spec {

@@ -63,6 +63,8 @@ pub(crate) struct Chain {
     /// With the time for one attempt. Without a service, the answer is an empty 200.
     service: Option<(Service, Option<Timeout>)>,
     pub(crate) metrics: Arc<RouteMetrics>,
+    /// Whether the route matches by `Host`, or sends it on.
+    pub(crate) goes_by_host: bool,
     /// Gives the settings of its policies, for the dashboard.
     pub(crate) describe: Option<Describe>,
 }
@@ -89,6 +91,7 @@ impl Chain {
             stages,
             service: service.map(|(service, limit)| (service, timeout(limit))),
             metrics: Arc::default(),
+            goes_by_host: false,
             describe: None,
         }
     }
@@ -225,7 +228,7 @@ impl Next<'_> {
                         edits = &edits[..=number];
                         break 'answer Ok(reply);
                     }
-                    // Later edits see a refusal too, since a browser needs their headers to read it.
+
                     Err(refusal) => break 'answer Err(refusal),
                 }
             }
@@ -253,7 +256,13 @@ impl Next<'_> {
             }
         };
         context.log_failure(&mut answer);
-        for edit in edits.iter().rev() {
+        // The gateway's own errors meet every edit, also those that the request did not reach, since a
+        // browser needs their headers to read the error.
+        let is_new = answer
+            .as_mut()
+            .is_err_and(|it| !std::mem::replace(&mut it.is_edited, true));
+        let unreached = stages.iter().filter(|_| is_new).flat_map(|it| &it.edits);
+        for edit in edits.iter().chain(unreached).rev() {
             edit.reply(&mut answer, context);
         }
         answer

@@ -4,10 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::describe::Fields;
 use breakerbox::internals::take_over_slots;
 use breakerbox::{
-    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, State, Timeout, Verdict, fields,
+    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, State, Timeout, Verdict,
 };
 use breakerbox_config::dialect::check_name;
 use breakerbox_config::pipeline::BulkheadConfig;
@@ -16,20 +15,15 @@ use breakerbox_config::source::{Node, shorten};
 use http::StatusCode;
 
 use super::bulkhead;
-use super::chain::{Cause, Context, Next, Running, Wrap, timeout};
-use super::definition::{Access, Filter, Preparation, WrapSpec};
+use super::chain::{Cause, timeout};
 use super::forward::Destination;
-use super::handover::Handover;
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::template::{PathTemplate, forward_path};
 use crate::config::web::{SERVER_ERRORS, StatusSet, status};
 use crate::exchange::{
-    Admitted, Answer, Blame, Failure, FailureKind, Reply, Request, RequestBody, Statuses,
-    Witnesses, within_timeout,
+    Admitted, Blame, FailureKind, RequestBody, Statuses, Witnesses, within_timeout,
 };
-use crate::metrics::RoutePolicies;
 
 #[derive(Clone)]
 pub(crate) struct Spec {
@@ -217,6 +211,12 @@ pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, 
     if let Some(place) = place {
         filters.remove(place);
     }
+}
+
+/// The name of the bulkhead that a filter is, or works with.
+pub(crate) fn bulkhead_name(filter: &Filter) -> Option<&str> {
+    let of_breaker = || filter.spec::<Spec>()?.limit.as_ref();
+    Some(&filter.spec().or_else(of_breaker)?.name)
 }
 
 impl Spec {

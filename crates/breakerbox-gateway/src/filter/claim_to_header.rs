@@ -1,14 +1,10 @@
 //! `ClaimToHeader` passes one of the token's claims on.
 
-use breakerbox::fields;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter, Role};
-use super::reader::Syntax;
+use super::prelude::*;
 use super::require_claim::check_tokens;
 use crate::config::web::identity_header_name;
-use crate::exchange::{Failure, Request};
 
 struct ClaimToHeader {
     claim: String,

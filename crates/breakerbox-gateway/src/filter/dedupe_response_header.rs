@@ -2,17 +2,12 @@
 
 use std::collections::HashSet;
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
 use breakerbox_config::source::scalar::choice;
 use http::HeaderName;
 
-use super::chain::{Context, Edit};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::web::header_name;
-use crate::exchange::{Answer, headers_of};
+use crate::exchange::hop_by_hop::set_all;
 
 struct DedupeResponseHeader {
     names: Vec<HeaderName>,
@@ -63,10 +58,7 @@ impl Edit for DedupeResponseHeader {
                 Retain::Last => drop(values.drain(..values.len() - 1)),
                 Retain::Unique => values.retain(|value| seen.insert(value.clone())),
             }
-            headers.remove(name);
-            for value in values {
-                headers.append(name, value);
-            }
+            set_all(headers, name, values);
         }
     }
 }

@@ -1,14 +1,10 @@
 //! `FallbackHeaders` tells a fallback route's upstream what went wrong.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::web::settable_header_name;
-use crate::exchange::{FailureKind, Request};
+use crate::exchange::FailureKind;
 
 struct FallbackHeaders {
     /// The headers for the exception's class, and for its root cause's.

@@ -3,36 +3,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::describe::{Field, Fields};
-use breakerbox::{Breaker, ConfigError, Timeout, fields};
+use breakerbox::{Breaker, ConfigError, Timeout};
 use breakerbox_config::dialect::check_name;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::chain::{Context, Next, Running, Wrap, timeout};
-use super::definition::{Access, Filter, Preparation, Role, WrapSpec};
-use super::handover::Handover;
-use super::reader::{Reader, Syntax};
+use super::chain::timeout;
+use super::prelude::*;
 use crate::config::Url;
-use crate::config::args::Args;
-use crate::config::web::{self, identity_header_name};
-use crate::exchange::hop_by_hop::remove_where;
+use crate::config::web::{self, identity_header_name, split_port};
+use crate::exchange::hop_by_hop::{remove_where, set_all};
 use crate::exchange::{
-    Admitted, Answer, Exchange, Failure, FailureKind, Reply, ReplyBody, Request, RequestBody,
-    Statuses, Witnesses, forwarded, path, within_timeout,
+    Admitted, Exchange, FailureKind, ReplyBody, Statuses, Witnesses, forwarded, path,
+    within_timeout,
 };
-use crate::metrics::RoutePolicies;
 use crate::upstream::Service;
+use crate::upstream::fetch::{Fetched, read_whole};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 struct Spec {
     url: Url,
-    /// The headers of a 2xx that go on to the upstream.
-    response_headers: Vec<HeaderName>,
+    /// The headers of a 2xx that go on to the upstream, and those that go to the client.
+    for_upstream: Vec<HeaderName>,
+    for_client: Vec<HeaderName>,
     /// For the whole reply.
     timeout: Duration,
     /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
@@ -55,17 +51,18 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         let config = dialects.own_breaker();
         dialects.breakers.insert(breaker.clone(), config);
     }
-    let response_headers = Vec::from_iter(
-        headers?
-            .iter()
-            .filter_map(|it| it.parse(identity_header_name)),
-    );
-    let access = Access::new(Role::Admits, response_headers.clone());
+    let names = headers?
+        .into_iter()
+        .filter_map(|it| it.parse(identity_header_name));
+    let (for_client, for_upstream): (Vec<_>, _) =
+        names.partition(|name| FOR_CLIENTS.contains(&name.as_str()));
+    let access = Access::new(Role::Admits, for_upstream.clone());
     Some(Filter::wrap(
         access,
         Spec {
             url,
-            response_headers,
+            for_upstream,
+            for_client,
             timeout,
             breaker,
         },
@@ -78,7 +75,8 @@ impl WrapSpec for Spec {
             "uri": Field::text(&self.url),
             "timeout_ms": self.timeout,
             "breaker": &*self.breaker,
-            "response_headers": Field::list(&self.response_headers),
+            "for_upstream": Field::list(&self.for_upstream),
+            "for_client": Field::list(&self.for_client),
         ]
     }
 
@@ -94,6 +92,13 @@ impl WrapSpec for Spec {
     }
 }
 
+/// These have a meaning only in a reply. An auth service renews a session with the first.
+const FOR_CLIENTS: [&str; 4] = [
+    "set-cookie",
+    "authentication-info",
+    "www-authenticate",
+    "clear-site-data",
+];
 /// A longer body is left out of the reply.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
@@ -133,58 +138,63 @@ impl ForwardAuth {
         let exchange = next.context.exchange;
         let asked = Box::pin(self.ask(&request, next.context));
         let asked = exchange.authorizing.count(asked).await;
-        let (reply, body) = asked.map_err(|cause| unavailable(&cause))?;
-        let (head, _) = reply.into_parts();
+        let (head, body) = asked.map_err(|cause| unavailable(&cause))?.into_parts();
         if !head.status.is_success() || exchange.has_client_left.get() {
             return Err(refusal(head.status, head.headers, body));
         }
         let replaced = self.replace(&mut request.headers, &head.headers);
         (exchange.replaced.borrow_mut()).push((self.spec.url.clone(), replaced));
-        let names = self.spec.response_headers.iter();
+        let names = self.spec.for_upstream.iter();
         (request.decided).extend(names.filter(|it| forwarded::is_forwarding(it)).cloned());
-        next.run(request).await
+        let mut answer = next.run(request).await;
+        let headers = headers_of(&mut answer);
+        for name in &self.spec.for_client {
+            // The upstream's values come last, so that its logout wins over a renewal.
+            let both = head
+                .headers
+                .get_all(name)
+                .iter()
+                .chain(headers.get_all(name));
+            set_all(headers, name, both.cloned().collect());
+        }
+        answer
     }
 
     /// Makes the headers that are passed on those of `source`, and returns what they were.
     fn replace(&self, headers: &mut HeaderMap, source: &HeaderMap) -> HeaderMap {
         let mut replaced = HeaderMap::new();
-        for name in &self.spec.response_headers {
-            replaced.extend(
-                headers
-                    .get_all(name)
-                    .iter()
-                    .map(|it| (name.clone(), it.clone())),
+        for name in &self.spec.for_upstream {
+            set_all(
+                &mut replaced,
+                name,
+                headers.get_all(name).iter().cloned().collect(),
             );
-            headers.remove(name);
-            headers.extend(
-                source
-                    .get_all(name)
-                    .iter()
-                    .map(|it| (name.clone(), it.clone())),
+            set_all(
+                headers,
+                name,
+                source.get_all(name).iter().cloned().collect(),
             );
         }
         replaced
     }
 
-    /// The service's reply, and apart from that its body, unless it is too long.
-    async fn ask(
-        &self,
-        request: &Request,
-        context: &Context<'_>,
-    ) -> Result<(Reply, Option<Bytes>), Box<Failure>> {
-        let exchange = context.exchange.for_own_call();
+    async fn ask(&self, request: &Request, context: &Context<'_>) -> Result<Fetched, Box<Failure>> {
+        let exchange = Exchange::for_own_request(Some(&context.exchange.client_info));
         let admitted = Admitted::new(None, Some(&self.breaker), &self.witnesses, &exchange)?;
+        let mut question = Request::get(
+            self.spec.url.target.clone(),
+            self.question(request, context),
+            &exchange,
+        );
+        question.passes.clone_from(&request.passes);
         let mut body = None;
         let call = async {
-            let question = self.question(request, context.exchange);
-            let mut reply = (self.service.send(question, context.pools, &exchange)).await?;
-            let sent: ReplyBody = std::mem::take(reply.body_mut());
-            body = match Limited::new(sent, MAX_BODY_BYTES).collect().await {
-                Ok(whole) => Some(whole.to_bytes()),
-                Err(error) if error.is::<LengthLimitError>() => None,
-                Err(error) => return Err(Failure::caused_by(FailureKind::Reset, &*error)),
-            };
-            Ok(reply)
+            let answer = self.service.send(question, context.pools, &exchange).await;
+            let reply = read_whole(answer, MAX_BODY_BYTES).await?;
+            Ok(reply.map(|whole| {
+                body = whole;
+                ReplyBody::default()
+            }))
         };
         let (timeout, kind) = (self.timeout.as_ref(), FailureKind::ResponseTimeout);
         let mut answer = within_timeout(&exchange, timeout, kind, call).await;
@@ -198,37 +208,59 @@ impl ForwardAuth {
             ));
         }
         context.log_failure(&mut answer);
-        Ok((answer?, body))
+        Ok(answer?.map(|_| body))
     }
 
-    /// A `GET` with the request's headers, and with others that tell what the client asks for.
-    fn question(&self, request: &Request, exchange: &Exchange) -> Box<Request> {
-        let mut question = Box::new(request.clone());
-        (question.method, question.target) = (Method::GET, self.spec.url.target.clone());
-        question.body = RequestBody::default();
-        (question.keeps_host, question.is_websocket) = (false, false);
-        // On a fallback's route it is asked again, and is not to be shown its own answer.
+    /// The request's headers, with others that tell who the client is and what it asks for.
+    fn question(&self, request: &Request, context: &Context<'_>) -> HeaderMap {
+        let (exchange, mut headers) = (context.exchange, request.headers.clone());
+        // On a fallback's route the service is asked again, and is not to be shown its own answer.
         let replaced = exchange.replaced.borrow();
         if let Some((_, sent)) = replaced.iter().find(|(url, _)| *url == self.spec.url) {
-            self.replace(&mut question.headers, sent);
+            self.replace(&mut headers, sent);
         }
-        forwarded::tell_of_client_alone(&mut question.headers, &mut question.decided, exchange);
-        // These would be read as being about the service's own resource.
-        remove_where(&mut question.headers, |name| {
-            [CONNECTION, CONTENT_LENGTH, RANGE, UPGRADE].contains(name)
-                || name.as_str().starts_with("if-")
-                || name.as_str().replace('_', "-").starts_with("x-original-")
+        // Even a trusted proxy passes on forwarding headers that a client has made up.
+        let is_set_by_filter = |name: &HeaderName| {
+            request.decided.contains(name) && request.headers.get_all(name).iter().count() == 1
+        };
+        remove_where(&mut headers, |name| {
+            (forwarded::is_forwarding(name) && !is_set_by_filter(name))
+// These would be read as being about the service's own resource.
+|| [CONNECTION, CONTENT_LENGTH, RANGE, UPGRADE].contains(name)
+|| name.as_str().starts_with("if-")
         });
+        let client = forwarded::value(&exchange.client_info.address.to_string());
+        let address = [forwarded::FOR, forwarded::REAL_IP].map(|name| (name, client.clone()));
+        let asked_for = forwarded::scheme_host_and_port(
+            exchange.client_info.is_https,
+            host_to_authorize(context),
+        );
+        for (name, value) in asked_for.chain(address) {
+            headers.entry(name).or_insert(value);
+        }
         let mut uri = path::as_matched(exchange.target.path());
         uri.extend(exchange.target.query().into_iter().flat_map(|it| ["?", it]));
         for (names, value) in [(METHOD, exchange.method.as_str()), (URI, &uri)] {
             let value =
                 HeaderValue::from_bytes(value.as_bytes()).expect("it came in a request's head");
             for name in names {
-                (question.headers).insert(HeaderName::from_static(name), value.clone());
+                headers.insert(name, value.clone());
             }
         }
-        question
+        headers
+    }
+}
+
+/// Where `Host` decides what is served, the service must not be asked about another host.
+fn host_to_authorize<'a>(context: &'a Context<'_>) -> &'a str {
+    let (host, client_host) = (context.exchange.host(), context.exchange.client_host());
+    let mut routes = std::iter::successors(Some(context), |it| it.earlier);
+    let is_same_name = split_port(host)
+        .0
+        .eq_ignore_ascii_case(split_port(client_host).0);
+    match !is_same_name && routes.any(|it| it.chain.goes_by_host) {
+        true => host,
+        false => client_host,
     }
 }
 

@@ -1,23 +1,17 @@
 //! `Hedge` sends a slow request again without waiting for it to fail.
 
-use breakerbox::internals::describe::{Field, Fields};
 use breakerbox::internals::hedge_while;
 use breakerbox::internals::report::budget_mut;
-use breakerbox::{ConfigError, HedgeBuilder, Judgement, Outcome, RetryCause, TokioTimer, fields};
+use breakerbox::{ConfigError, HedgeBuilder, Judgement, Outcome, RetryCause, TokioTimer};
 use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{Fault, judge_attempt};
 use http::Method;
 
-use super::chain::{Next, Running, Wrap};
 use super::circuit_breaker::Substitute;
-use super::definition::{Access, Filter, Preparation, WrapSpec};
-use super::handover::Handover;
-use super::reader::Syntax;
+use super::prelude::*;
 use super::retry::retry_cause;
 use crate::config::web::methods;
-use crate::exchange::{Answer, Request};
-use crate::metrics::RoutePolicies;
 
 const MAX_BACKUPS: u32 = 10;
 

@@ -1,15 +1,10 @@
 //! `MapRequestHeader` adds one header's values to another.
 
-use breakerbox::fields;
 use http::{HeaderName, StatusCode};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::request_header::add;
-use crate::config::args::Args;
 use crate::config::web::{header_name, settable_header_name};
-use crate::exchange::{Failure, Request};
 
 struct MapRequestHeader {
     from: HeaderName,
@@ -25,7 +20,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let (from, to) = (args.required("fromHeader"), args.required("toHeader"));
     let (from, to) = (from?.parse(header_name)?, to?.parse(settable_header_name)?);
-    reader.check_arrives(from.as_str(), args.node());
+    reader.check_arrives(&from, args.node());
     let settings = fields!["from": from.as_str(), "to": to.as_str()];
     Some(Filter::edit(
         Access::NONE,

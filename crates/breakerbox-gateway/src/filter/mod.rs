@@ -5,6 +5,7 @@ mod definition;
 mod fixed_reply;
 mod forward;
 mod handover;
+mod prelude;
 pub(crate) mod reader;
 mod variables;
 

@@ -1,15 +1,8 @@
 //! `PrefixPath` puts a prefix before the path.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
-
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use crate::config::PathTemplate;
-use crate::config::args::Args;
 use crate::config::spring::Grammar;
-use crate::exchange::Request;
 
 struct PrefixPath {
     prefix: PathTemplate,

@@ -1,11 +1,6 @@
 //! `PreserveHostHeader` sends the client's `Host` upstream.
 
-use breakerbox::fields;
-
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
-use crate::exchange::Request;
+use super::prelude::*;
 
 struct PreserveHostHeader;
 

@@ -6,12 +6,14 @@ use std::time::Duration;
 use breakerbox_config::dialect::Dialects;
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::{Node, Value, shorten};
+use http::HeaderName;
 
 use super::definition::Filter;
 use crate::config::args::{Args, Definition};
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
 use crate::config::template::{Forward, PathTemplate, ValueTemplate};
+use crate::exchange::forwarded::is_forwarding;
 
 /// One way to write a filter: its name, the arguments of its shortcut form in order, and the
 /// function that reads them.
@@ -136,12 +138,12 @@ impl Reader<'_, '_> {
     }
 
     /// Warns if `node` relies on a header that never gets that far.
-    pub(crate) fn check_arrives(&self, header: &str, node: &Node<'_>) {
-        if !self.trusts_proxies && (header == "forwarded" || header.starts_with("x-forwarded-")) {
+    pub(crate) fn check_arrives(&self, header: &HeaderName, node: &Node<'_>) {
+        if !self.trusts_proxies && is_forwarding(header) {
             node.warn(format!(
                 "{} is removed from every request before this sees it; \
                  list the proxies that send it under breakerbox.trusted-proxies",
-                shorten(header)
+                shorten(header.as_str())
             ));
         }
     }

@@ -1,17 +1,12 @@
 //! `RedirectTo` answers with a redirect.
 
-use breakerbox::fields;
 use breakerbox_config::source::scalar::boolean;
 use http::header::LOCATION;
 use http::{HeaderValue, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::web::status;
-use crate::exchange::{Reply, Request};
 
 const MAX_URL_BYTES: usize = 8 << 10;
 

@@ -1,20 +1,13 @@
 //! `AddRequestHeader`, `SetRequestHeader`, `SetRequestHostHeader` and `RemoveRequestHeader`.
 
-use std::net::Ipv6Addr;
-
-use breakerbox::fields;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use crate::config::ValueTemplate;
-use crate::config::args::Args;
-use crate::config::web::{header_name, settable_header_name};
-use crate::exchange::forwarded::is_forwarding;
+use crate::config::web::{header_name, is_host, settable_header_name};
+use crate::exchange::forwarded;
 use crate::exchange::request_id::X_REQUEST_ID;
-use crate::exchange::{Failure, Request};
 
 struct RequestHeader(HeaderName, Change);
 
@@ -65,17 +58,6 @@ pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
     args.required("name")?.parse(header_name)
 }
 
-/// Whether `text` is a name or an address, perhaps with a port, and no other part of a URL.
-fn is_host(text: &str) -> bool {
-    let with_port = (text.rsplit_once(':')).filter(|(_, port)| port.parse::<u16>().is_ok());
-    let name = with_port.map_or(text, |(name, _)| name);
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~".contains(c);
-    match name.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => !name.is_empty() && name.chars().all(is_plain),
-    }
-}
-
 pub(super) fn host(text: &str) -> Result<String, String> {
     match is_host(text) {
         true => Ok(text.to_owned()),
@@ -93,14 +75,17 @@ impl Edit for RequestHeader {
             },
             Change::Add(value) => {
                 add(request, name, variables.header_value(value)?)?;
-                return Ok(None);
+                // A list of addresses still gets the gateway's hop, but a request has only one scheme and host.
+                if ![forwarded::PROTO, forwarded::HOST, forwarded::PORT].contains(name) {
+                    return Ok(None);
+                }
             }
             Change::Set(value) => {
                 drop(request.headers.insert(name, variables.header_value(value)?))
             }
             Change::Remove => drop(request.headers.remove(name)),
         }
-        if is_forwarding(name) {
+        if forwarded::is_forwarding(name) {
             request.decided.push(name.clone());
         }
         Ok(None)

@@ -1,14 +1,10 @@
 //! `RequestHeaderSize` refuses a request with a header of more than so many bytes.
 
-use breakerbox::fields;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::web::{settable_header_name, size};
 use crate::exchange::request_id::X_REQUEST_ID;
-use crate::exchange::{Failure, Request};
 
 struct RequestHeaderSize {
     /// For one header's name and all its values.

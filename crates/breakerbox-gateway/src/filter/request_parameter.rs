@@ -2,15 +2,10 @@
 
 use std::borrow::Cow;
 
-use breakerbox::fields;
 use percent_encoding::utf8_percent_encode;
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use crate::config::RESERVED;
-use crate::config::args::Args;
-use crate::exchange::Request;
 use crate::exchange::path::parameter_value;
 
 struct RequestParameter {

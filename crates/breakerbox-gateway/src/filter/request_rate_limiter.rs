@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Once;
 use std::time::Duration;
 
-use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::Figures;
-use breakerbox::{ConfigError, KeyedRateLimiter, Observable, Rate, RateLimiter, fields};
+use breakerbox::{ConfigError, KeyedRateLimiter, Observable, Rate, RateLimiter};
 use breakerbox_config::source::scalar::{boolean, count, whole};
 use breakerbox_config::source::{Node, Value, relaxed, shorten};
 use breakerbox_fleet::FleetRateLimiter;
@@ -14,16 +13,13 @@ use breakerbox_tower::internals::format_retry_after;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, StatusCode};
 
-use super::chain::{Context, Next, Running, Wrap};
-use super::definition::{Access, Filter, Preparation, WrapSpec};
-use super::handover::Handover;
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::require_claim::check_tokens;
-use crate::config::args::Args;
 use crate::config::spring::Grammar;
 use crate::config::web::{final_status, header_name};
-use crate::exchange::{Answer, Failure, Request, forwarded, headers_of, path};
-use crate::metrics::RoutePolicies;
+use crate::exchange::client_info::{network_of, parse_address};
+use crate::exchange::forwarded::is_forwarding;
+use crate::exchange::path;
 
 const KEYS: &str = "client-ip, header:NAME, query:NAME, path, route or subject";
 
@@ -125,7 +121,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         None => Some(default_key(args.node(), reader)),
     };
     if let Some(Key::Header(name)) = &key {
-        reader.check_arrives(name.as_str(), args.node());
+        reader.check_arrives(name, args.node());
     }
     if key == Some(Key::Subject) {
         check_tokens(args, reader);
@@ -326,20 +322,25 @@ impl RequestRateLimiter {
     fn key(&self, request: &Request, context: &Context<'_>) -> Vec<u8> {
         match &self.spec.key {
             Key::ClientIp => {
-                let (peer, rules) = (
-                    context.exchange.client.address.ip(),
-                    &context.exchange.rules,
-                );
+                let peer = context.exchange.client.address.ip();
                 if request.had_untrusted_client {
                     self.untrusted_proxy_warning.call_once(|| {
 tracing::warn!(target: "breakerbox_gateway", route = context.chain.id, %peer, "a peer that is not trusted sends forwarding headers, so all its clients share one rate limit; if it is your proxy, list it under breakerbox.trusted-proxies");
 });
                 }
-                let client = forwarded::client_ip(&request.headers, peer, &rules.trusted_proxies);
-                client.to_string().into()
+                network_of(context.exchange.client_info.address)
+                    .to_string()
+                    .into()
             }
             Key::Header(name) => {
-                (request.headers.get(name)).map_or(Vec::new(), |it| it.as_bytes().into())
+                let value = request
+                    .headers
+                    .get(name)
+                    .map_or(&[][..], |it| it.as_bytes());
+                match is_forwarding(name).then(|| parse_address(value)).flatten() {
+                    Some(client) => network_of(client).to_string().into(),
+                    None => value.into(),
+                }
             }
             Key::Query(name) => request.query_values(name).next().unwrap_or_default().into(),
             Key::Path => path::canonical(request.path()).into(),

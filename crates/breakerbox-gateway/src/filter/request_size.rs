@@ -1,12 +1,7 @@
 //! `RequestSize` refuses a body of more than so many bytes.
 
-use breakerbox::fields;
-
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::web::size;
-use crate::exchange::{Failure, Request};
 
 struct RequestSize(u64);
 

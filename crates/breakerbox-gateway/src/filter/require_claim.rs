@@ -1,15 +1,9 @@
 //! `RequireScope` and `RequireClaim` admit only some of the valid tokens.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
 use http::StatusCode;
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter, Role};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use crate::access::{challenge, no_token};
-use crate::config::args::Args;
-use crate::exchange::Request;
 
 enum RequireClaim {
     /// All of these.

@@ -1,16 +1,11 @@
 //! `AddResponseHeader`, `SetResponseHeader` and `RemoveResponseHeader`.
 
-use breakerbox::fields;
 use breakerbox_config::source::scalar::boolean;
 use http::HeaderName;
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::request_header::{name_and_value, name_to_remove};
 use crate::config::ValueTemplate;
-use crate::config::args::Args;
-use crate::exchange::{Answer, Request, headers_of};
 
 struct ResponseHeader(HeaderName, Change);
 

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::describe::{Field, Fields};
 use breakerbox::internals::retry_while;
 use breakerbox::{
     Backoff, ConfigError, Jitter, Outcome, RetryBuilder, RetryCause, RetryDecision, TokioTimer,
-    fields,
 };
 use breakerbox_config::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
@@ -14,16 +12,11 @@ use breakerbox_config::source::scalar::{
 use breakerbox_tower::internals::grpc_pushback;
 use http::{Method, StatusCode};
 
-use super::chain::{Next, Running, Wrap};
 use super::circuit_breaker;
-use super::definition::{Access, Filter, Preparation, WrapSpec};
-use super::handover::Handover;
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
-use crate::exchange::{Answer, FailureKind, Request, grpc};
-use crate::metrics::RoutePolicies;
+use crate::exchange::{FailureKind, grpc};
 
 const MAX_RETRIES: u32 = 100;
 

@@ -1,19 +1,14 @@
 //! `RewriteLocationResponseHeader` takes the upstream's host and version out of a `Location`.
 
-use breakerbox::internals::describe::Fields;
-use breakerbox::{ConfigError, fields};
+use breakerbox::ConfigError;
 use breakerbox_config::source::scalar::choice;
 use http::header::{Entry, HOST, LOCATION};
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Next, Running, Wrap};
-use super::definition::{Access, Filter, Preparation, WrapSpec};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::request_header::host;
 use crate::config::Regex;
-use crate::config::args::Args;
 use crate::config::web::settable_header_name;
-use crate::exchange::{Request, headers_of};
 
 /// It wraps the later filters, to keep the host and the path that it saw for the reply.
 #[derive(Clone)]

@@ -1,17 +1,12 @@
 //! `RewritePath` replaces the matches of a regular expression in the path.
 
-use breakerbox::fields;
 use percent_encoding::utf8_percent_encode;
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::has_dot_segment;
 use crate::config::regex::{Regex, translate};
 use crate::config::template::NOT_IN_PATH;
 use crate::exchange::path::{join, respell};
-use crate::exchange::{Failure, Request};
 
 struct RewritePath {
     regex: Regex,

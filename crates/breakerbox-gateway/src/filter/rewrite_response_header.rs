@@ -1,18 +1,14 @@
 //! `RewriteResponseHeader` replaces the matches of a regular expression in a header's values.
 
-use breakerbox::fields;
 use http::header::LOCATION;
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Context, Edit};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
+use super::prelude::*;
 use super::rewrite_path::{Piece, pieces};
-use crate::config::args::Args;
 use crate::config::regex::{Regex, translate};
 use crate::config::template::header_text;
 use crate::config::web::settable_header_name;
-use crate::exchange::{Answer, headers_of};
+use crate::exchange::hop_by_hop::set_all;
 
 struct RewriteResponseHeader {
     name: HeaderName,
@@ -57,10 +53,7 @@ impl Edit for RewriteResponseHeader {
         let headers = headers_of(answer);
         let values = headers.get_all(&self.name).iter();
         let values = Vec::from_iter(values.filter_map(|old| rewrite(self, old.as_bytes())));
-        headers.remove(&self.name);
-        for value in values {
-            headers.append(&self.name, value);
-        }
+        set_all(headers, &self.name, values);
     }
 }
 

@@ -1,17 +1,11 @@
 //! `SecureHeaders` adds the headers that make browsers stricter.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
 use breakerbox_config::Severity;
 use breakerbox_config::source::nearest;
 use http::{HeaderName, HeaderValue};
 
-use super::chain::{Context, Edit};
-use super::definition::{Access, Filter};
-use super::reader::{Reader, Syntax};
-use crate::config::args::Args;
+use super::prelude::*;
 use crate::config::template::header_text;
-use crate::exchange::{Answer, headers_of};
 
 /// Each is added to a reply that lacks it.
 struct SecureHeaders(Vec<(HeaderName, HeaderValue)>);

@@ -1,13 +1,7 @@
 //! `SetPath` replaces the path.
 
-use breakerbox::fields;
-use breakerbox::internals::describe::Field;
-
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::PathTemplate;
-use crate::exchange::Request;
 
 struct SetPath(PathTemplate);
 

@@ -1,15 +1,12 @@
 //! `SetStatus` replaces the reply's status.
 
-use breakerbox::fields;
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 
-use super::chain::{Context, Edit};
 use super::circuit_breaker::Substitute;
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
+use super::prelude::*;
 use crate::config::web::final_status;
-use crate::exchange::{Answer, ReplyBody};
+use crate::exchange::ReplyBody;
 
 struct SetStatus(StatusCode);
 

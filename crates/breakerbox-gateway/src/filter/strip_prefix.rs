@@ -1,12 +1,8 @@
 //! `StripPrefix` and `StripContextPath` drop leading path segments.
 
-use breakerbox::fields;
 use breakerbox_config::source::scalar::whole;
 
-use super::chain::{Context, Edit, Edited};
-use super::definition::{Access, Filter};
-use super::reader::Syntax;
-use crate::exchange::Request;
+use super::prelude::*;
 
 struct StripPrefix(usize);
 

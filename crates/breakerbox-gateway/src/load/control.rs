@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use breakerbox_config::Severity;
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{positive_duration, rate};
 
@@ -18,7 +17,7 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
         own.get("token"),
         own.get("read-only-token"),
     );
-    own.report_unknown_keys(Severity::Error);
+    own.reject_unknown_keys();
     let address = listen.value()?;
     let secret = |node: &Node<'_>| {
         node.value()?.secret().parse(|text| {
@@ -76,7 +75,7 @@ pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
         .into_iter()
         .filter_map(pem_path)
         .collect();
-    own.report_unknown_keys(Severity::Error);
+    own.reject_unknown_keys();
     // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
     if own.is_set() && !url.exists() {
         own.error("has no url; add one, such as redis://127.0.0.1:6379");

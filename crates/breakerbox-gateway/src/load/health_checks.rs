@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use breakerbox_config::Severity;
 use breakerbox_config::source::scalar::{boolean, duration, or_off, whole};
 use breakerbox_config::source::{Node, relaxed};
 use http::uri::PathAndQuery;
@@ -87,7 +86,7 @@ fn own_layer(node: &Node<'_>) -> Layer {
         interval: node.get("interval").parse(period),
         timeout: node.get("timeout").parse(period),
     };
-    node.report_unknown_keys(Severity::Error);
+    node.reject_unknown_keys();
     layer
 }
 

@@ -5,6 +5,7 @@ mod filters;
 mod health_checks;
 mod imports;
 mod json;
+mod locator;
 mod misplaced;
 mod predicates;
 mod report;
@@ -13,6 +14,7 @@ mod route;
 mod routes;
 mod server;
 mod targets;
+mod unapplied;
 mod unsupported;
 
 use std::collections::BTreeMap;
@@ -122,6 +124,8 @@ impl ReadGateway for GatewayConfig {
             .filter_map(|item| targets::fallback(&item, &regexes))
             .collect();
 
+        let locator = spring.setting("discovery.locator");
+        let located = locator::routes(&locator, services.names());
         let reader = Reader {
             grammar: Grammar::Own,
             spring: &spring,
@@ -139,10 +143,14 @@ impl ReadGateway for GatewayConfig {
             route: Default::default(),
         };
         let base = BasePath::read(&spring, |node| unsupported.heeded(node));
-        let listed =
-            RouteReader::new(&own, reader, &services, &base, &unsupported).read(&own, timeouts);
+        let listed = RouteReader::new(&own, reader, &services, &base, &unsupported).read(
+            &own,
+            located.as_ref().map(|it| (it, &locator)),
+            timeouts,
+        );
         let (outlines, routes): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|it| (it.outline, it.route)).unzip();
+        let routes = Vec::from_iter(routes.into_iter().flatten());
         let services = services.into_addresses();
         let health_checks = health_checks::read(&own, &spring, &services);
         if tls.is_some() {
@@ -157,6 +165,7 @@ impl ReadGateway for GatewayConfig {
         if !outlines.is_empty() {
             unsupported.report_globals(&root, &spring);
             misplaced::report(&root, &unsupported);
+            unapplied::report(&root, &spring, &routes, &unsupported);
         }
 
         GatewayConfig {
@@ -176,7 +185,7 @@ impl ReadGateway for GatewayConfig {
             health_checks,
             fallbacks,
             outlines,
-            routes: routes.into_iter().flatten().collect(),
+            routes,
             // Last, since it takes the problems.
             base: dialects.into_config(),
         }

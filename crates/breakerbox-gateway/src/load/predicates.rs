@@ -117,7 +117,7 @@ fn predicate(
         "header" => definition.read(&["header", "regexp"], |args| {
             let (regex, name) = (regex(args), args.required("header")?);
             let name = name.secret_if_joined().parse(header_name)?;
-            reader.check_arrives(name.as_str(), args.node());
+            reader.check_arrives(&name, args.node());
             Some(Predicate::Header(name, regex))
         }),
         "query" => definition.read(&["param", "regexp"], |args| {

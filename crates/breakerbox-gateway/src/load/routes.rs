@@ -1,10 +1,9 @@
 //! Routes from every prefix, with their default filters, in match order.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use breakerbox_config::Severity;
 use breakerbox_config::source::scalar::{boolean, or_off, whole};
-use breakerbox_config::source::{Node, shorten};
+use breakerbox_config::source::{Node, Source, shorten};
 
 use super::filters::{FilterList, interleave};
 use super::server::response_timeout;
@@ -15,6 +14,7 @@ use crate::config::base_path::BasePath;
 use crate::config::spring::Grammar;
 use crate::config::web::timeout;
 use crate::config::{Cors, Predicate, Timeouts};
+use crate::filter::Role;
 use crate::filter::reader::{Reader, RouteFacts};
 
 const MAX_ROUTES: usize = 10_000;
@@ -68,6 +68,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
     pub(super) fn read(
         mut self,
         own: &Node<'a>,
+        located: Option<(&'a Source, &Node<'a>)>,
         timeouts: impl Fn(Grammar) -> Timeouts,
     ) -> Vec<Listed<'a>> {
         let mut lists = Vec::new();
@@ -85,6 +86,16 @@ impl<'r, 'a> RouteReader<'r, 'a> {
 
         lists.sort_by_key(|(place, _)| *place);
         let mut routes: Vec<_> = lists.into_iter().flat_map(|(_, routes)| routes).collect();
+        if let Some((source, locator)) = located {
+            let located = self.routes(&source.root().get("routes"), Grammar::WebFlux, &timeouts);
+            for problem in source.problems() {
+                locator.warn(format!(
+                    "a route that it makes has this {}: {}",
+                    problem.severity, problem.message
+                ));
+            }
+            routes.extend(without_bypasses(located, &routes, locator));
+        }
         routes.sort_by_key(|route| route.order);
         predicates::share_out(routes.iter_mut().filter_map(|it| it.route.as_mut()));
         let mut ids = HashSet::new();
@@ -177,7 +188,7 @@ shorten(&route.outline.id)
         let filters = interleave(&lists, &mut self.reader);
 
         // Spring passes over these, but a route that loses its `predicates` matches every request.
-        node.report_unknown_keys(Severity::Error);
+        node.reject_unknown_keys();
 
         let is_sound = node.source().error_count() == errors_before;
         let parts = target.zip(filters).filter(|_| is_sound);
@@ -208,7 +219,7 @@ shorten(&route.outline.id)
         let connect = node.get("connect-timeout").parse(timeout);
         let body_idle = node.get("body-idle-timeout").parse(or_off(timeout));
         match grammar {
-            Grammar::Own => node.report_unknown_keys(Severity::Error),
+            Grammar::Own => node.reject_unknown_keys(),
             // Any other key is the application's own business.
             _ => misplaced::report_in_metadata(node, self.unsupported),
         }
@@ -218,6 +229,38 @@ shorten(&route.outline.id)
             body_idle: body_idle.unwrap_or(default.body_idle),
         }
     }
+}
+
+/// The locator's routes, but for those that would let clients around a written route's admission.
+fn without_bypasses<'a>(
+    mut located: Vec<Listed<'a>>,
+    written: &[Listed<'a>],
+    locator: &Node<'_>,
+) -> Vec<Listed<'a>> {
+    let admissions = |route: &Route| {
+        (route
+            .filters
+            .iter()
+            .filter(|it| it.access.role == Role::Admits))
+        .count()
+    };
+    let mut strictest = HashMap::new();
+    for route in written.iter().flat_map(|it| &it.route) {
+        let most = strictest.entry(route.target.to_string()).or_default();
+        *most = admissions(route).max(*most);
+    }
+    located.retain(|Listed { route, .. }| {
+        let Some(route) = route else { return false };
+        let is_bypass = strictest.get(&route.target.to_string()) > Some(&admissions(route));
+        if is_bypass {
+            locator.warn(format!(
+"makes no route to {}, since clients would get past a filter that admits requests to it",
+shorten(&route.target.to_string())
+));
+        }
+        !is_bypass
+    });
+    located
 }
 
 /// A digest of what the route serves, not its place, so that its breaker and buckets stay its own

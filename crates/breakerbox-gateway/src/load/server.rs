@@ -1,11 +1,10 @@
 //! Ports, TLS, limits and upstream connections. breakerbox's keys win over their Spring counterparts.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use breakerbox::Settings;
-use breakerbox_config::Severity;
 use breakerbox_config::dialect::native_settings;
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{
@@ -44,7 +43,7 @@ pub(super) fn listen(own: &Node<'_>, spring: &Spring<'_>) -> SocketAddr {
     match (ip, spring.global("server.port").parse(whole(0, u16::MAX))) {
         (None, None) => default,
         (ip, port) => SocketAddr::new(
-            ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            ip.unwrap_or(Ipv6Addr::UNSPECIFIED.into()),
             port.unwrap_or(8080),
         ),
     }
@@ -54,7 +53,7 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     let ssl = spring.global("server.ssl");
     let (block, certificate, key) = if own.is_set() {
         let keys = (own.get("certificate"), own.get("key"));
-        own.report_unknown_keys(Severity::Error);
+        own.reject_unknown_keys();
         (own, keys.0, keys.1)
     } else if ssl.is_set() && ssl.get("enabled").parse(boolean) != Some(false) {
         (
@@ -152,21 +151,23 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
         own.get("drain-timeout"),
         spring.global("spring.lifecycle.timeout-per-shutdown-phase"),
     );
-    let seconds = Duration::from_secs;
-    let time = |key, default| own.get(key).parse(timeout).unwrap_or(seconds(default));
-    let size = |key, default| own.get(key).parse(bytes).unwrap_or(default);
+    let default = Limits::default();
+    let time = |key| own.get(key).parse(timeout);
+    let size = |key| own.get(key).parse(bytes);
     let connections = own.get("connections").parse(whole(1, 10_000_000));
     let limits = Limits {
-        header_size: header_size.unwrap_or(64 << 10),
-        header_timeout: time("header-timeout", 10),
-        body_timeout: time("body-timeout", 30),
-        idle_timeout: idle.parse(timeout).unwrap_or(seconds(75)),
-        connections: connections.unwrap_or(10_000),
-        replay_per_request: size("replay-per-request", 1 << 20),
-        replay_total: size("replay-total", 32 << 20),
-        drain_timeout: drain.parse(timeout_or_zero).unwrap_or(seconds(30)),
+        header_size: header_size.unwrap_or(default.header_size),
+        header_timeout: time("header-timeout").unwrap_or(default.header_timeout),
+        body_timeout: time("body-timeout").unwrap_or(default.body_timeout),
+        idle_timeout: idle.parse(timeout).unwrap_or(default.idle_timeout),
+        connections: connections.unwrap_or(default.connections),
+        replay_per_request: size("replay-per-request").unwrap_or(default.replay_per_request),
+        replay_total: size("replay-total").unwrap_or(default.replay_total),
+        drain_timeout: drain
+            .parse(timeout_or_zero)
+            .unwrap_or(default.drain_timeout),
     };
-    own.report_unknown_keys(Severity::Error);
+    own.reject_unknown_keys();
     limits
 }
 
@@ -198,7 +199,7 @@ pub(super) fn upstream(
         dns_refresh: (own.get("dns-refresh").parse(period)).unwrap_or(Duration::from_secs(5)),
     };
     own.accept(&["health-check"]);
-    instance_breaker.report_unknown_keys(Severity::Error);
+    instance_breaker.reject_unknown_keys();
 
     let response = own.get("response-timeout").parse(response_timeout);
     let connect = own.get("connect-timeout").parse(timeout);
@@ -206,7 +207,7 @@ pub(super) fn upstream(
         .get("body-idle-timeout")
         .parse(or_off(timeout))
         .flatten();
-    own.report_unknown_keys(Severity::Error);
+    own.reject_unknown_keys();
     let own = Timeouts {
         response: response.unwrap_or(Some(Timeouts::DEFAULT_RESPONSE)),
         connect: connect.unwrap_or(Timeouts::DEFAULT_CONNECT),

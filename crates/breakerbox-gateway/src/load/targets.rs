@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use breakerbox_config::Severity;
 use breakerbox_config::source::scalar::{boolean, whole};
 use breakerbox_config::source::{Node, Value, shorten};
 use http::header::CONTENT_TYPE;
@@ -64,6 +63,10 @@ impl Services {
         if !addresses.is_empty() {
             self.addresses.insert(name, addresses);
         }
+    }
+
+    pub(super) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.addresses.keys().map(String::as_str)
     }
 
     /// The key of a route's service.
@@ -217,7 +220,7 @@ pub(super) fn fallback(node: &Node<'_>, regexes: &Regexes) -> Option<Fallback> {
     if !path.is_set() {
         node.error("has no path; add one, such as `path: /fallback/**`");
     }
-    node.report_unknown_keys(Severity::Error);
+    node.reject_unknown_keys();
     let path =
         path.parse(|text| PathPattern::parse(text.trim_start_matches("forward:"), true, regexes))?;
     let body = body

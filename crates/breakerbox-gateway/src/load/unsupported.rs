@@ -5,7 +5,7 @@
 
 // What a file spends many keys on, such as tracing, is one row in `topics`.
 
-mod topics;
+pub(super) mod topics;
 
 use breakerbox_config::Severity::{self, Error, Warning};
 use breakerbox_config::source::Node;
@@ -79,7 +79,6 @@ const PREFIXED: &[Row] = &[
 const SWITCHES: &[(bool, Row)] = &[
     (false, ("enabled", Error, "the routes would be served all the same; take them out")),
     (false, ("fail-on-route-definition-error", Warning, "a route with an error always stops the start; mend it, or use breakerbox.ignore-filters")),
-    (true, ("discovery.locator.enabled", Warning, "no routes are made from discovered services; write a route for each, with its addresses under breakerbox.services")),
     (true, ("httpclient.ssl.use-insecure-trust-manager", Warning, "certificates are always verified; list the issuer under breakerbox.upstream.ca-certificates")),
 ];
 

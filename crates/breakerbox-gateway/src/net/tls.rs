@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
@@ -51,11 +52,18 @@ pub(crate) struct Connectors {
     pub(crate) either_version: TlsConnector,
     /// Whether requests that could go by either version are to use `either_version`.
     pub(crate) offers_http2: bool,
+    /// How long an unused connection is kept.
+    pub(crate) idle_timeout: Duration,
 }
 
 impl Connectors {
-    /// The system's authorities take time and memory to load, so they are left out unless needed.
-    pub(crate) fn new(upstream: &Upstream, is_needed: bool) -> Result<Self, Error> {
+    /// The system's authorities take time and memory to load, so they are left out unless the
+    /// gateway `uses_tls`, or `may_use_tls` for a URL that it is yet to learn.
+    pub(crate) fn new(
+        upstream: &Upstream,
+        uses_tls: bool,
+        may_use_tls: bool,
+    ) -> Result<Self, Error> {
         let mut roots = RootCertStore::empty();
         for path in &upstream.ca_certificates {
             for certificate in certificates(path)? {
@@ -67,9 +75,9 @@ impl Connectors {
                 })?;
             }
         }
-        if is_needed {
+        if uses_tls || may_use_tls {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            if roots.is_empty() {
+            if uses_tls && roots.is_empty() {
                 return Err(Error::new(
                     "an upstream uses https, but this system has no certificate authorities; \
                      install them, or set breakerbox.upstream.ca-certificates",
@@ -90,6 +98,7 @@ impl Connectors {
             http1: offering(&[HTTP1]),
             either_version: offering(&[HTTP2, HTTP1]),
             offers_http2: upstream.http2,
+            idle_timeout: upstream.idle_timeout,
         })
     }
 }

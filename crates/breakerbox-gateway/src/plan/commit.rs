@@ -39,9 +39,9 @@ impl Running {
         // Room for a plan's breakers, and for as many that an embedding program adds.
         let registry = Registry::builder().timed(true).capacity(2 * MAX_BREAKERS);
         let registry = (registry.build()).map_err(|error| Error::new(error.to_string()))?;
-        let no_thread = |error| Error::new(format!("cannot start a thread for discovery: {error}"));
+
         let fleet = config.fleet.as_ref().map(|it| fleet::attach(it, &registry));
-        let discovery = Discovery::start(&registry, resolver).map_err(no_thread)?;
+        let discovery = Discovery::start(&registry, resolver).map_err(Error::no_thread)?;
         Ok(Self {
             registry,
             metrics: Arc::new(Metrics::new(workers, Box::new(discovery.census()))),
@@ -102,6 +102,7 @@ impl Running {
         );
         if let Some(tokens) = &mut plan.router.guards.tokens {
             handover.share(("tokens", ""), tokens, Verifier::take_over);
+            tokens.start(&self.discovery, &plan.upstreams.connectors);
         }
         self.kept = handover.next;
         plan

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use breakerbox::{Breaker, ConfigError, Mode, Registry, Settings};
-use breakerbox_tower::internals::ReplayBudget;
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::Verifier;
@@ -74,28 +73,21 @@ impl Prepared {
             let chain = Chain::new("", vec![Step::Edit(Arc::new(reply.clone()))], None);
             router.fixed_replies.push(vec![path], chain);
         }
-        let mut addresses = builder.clusters.iter().flat_map(|it| &it.addresses);
-        let uses_tls = addresses.any(|address| address.scheme == Scheme::Https)
-            || config.jwt.as_ref().is_some_and(|jwt| jwt.keys.uses_tls());
-        let connectors = Connectors::new(&config.upstream, uses_tls)?;
-        let tokens = config
-            .jwt
-            .as_ref()
-            .map(|it| Verifier::new(it, &connectors.http1));
-        router.guards = Guards::new(config, tokens.transpose()?);
+        let keys = config.jwt.as_ref().and_then(|jwt| jwt.keys.url());
+        let addresses = builder.clusters.iter().flat_map(|it| &it.addresses);
+        let uses_tls =
+            (addresses.chain(keys.map(|url| &url.address))).any(|it| it.scheme == Scheme::Https);
+        let connectors = Connectors::new(&config.upstream, uses_tls, keys.is_some())?;
+        let tokens = config.jwt.as_ref().map(Verifier::new).transpose()?;
+        router.guards = Guards::new(config, tokens);
         let plan = Plan {
             router,
             acceptor: config.tls.as_ref().map(tls::acceptor).transpose()?,
             upstreams: Arc::new(Upstreams {
                 clusters: Vec::new(),
                 connectors,
-                idle_timeout: config.upstream.idle_timeout,
             }),
-            client_rules: ClientRules {
-                limits: config.limits.clone(),
-                trusted_proxies: config.trusted_proxies.clone(),
-                replay_budget: ReplayBudget::new(config.limits.replay_total),
-            },
+            client_rules: ClientRules::new(config.limits.clone(), config.trusted_proxies.clone()),
             access_log: config.access_log,
             unrouted: Arc::default(),
         };
@@ -158,6 +150,14 @@ impl Builder<'_> {
         let steps = steps.chain(last.map(Ok)).collect::<Result<_, _>>()?;
         let service = cluster.map(|cluster| (Service::new(cluster, options), timeouts.response));
         let mut chain = Chain::new(&route.id, steps, service);
+        chain.goes_by_host = route
+            .predicates
+            .iter()
+            .any(|it| matches!(it, Predicate::Host(_)))
+            || route
+                .filters
+                .iter()
+                .any(|it| it.name == "PreserveHostHeader");
         let policies = Vec::from_iter(route.filters.iter().filter(|it| it.is_wrap()).cloned());
         chain.describe = Some(Box::new(move || {
             (policies.iter().map(|it| (it.name, it.describe().into()))).collect()

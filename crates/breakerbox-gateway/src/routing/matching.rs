@@ -3,9 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
+use crate::config::web::split_port;
 use crate::config::{Ending, Glob, HostPattern, PathPattern, Predicate, Segment};
 use crate::exchange::Request;
-use crate::exchange::forwarded::{client_ip, listed_ip};
+use crate::exchange::client_info::listed_ip;
 use crate::exchange::path::{segment_value, without_parameters};
 use crate::filter::Variables;
 
@@ -38,8 +39,7 @@ pub(super) fn holds(
         Predicate::Time(span) => span.contains(&request.time()),
         Predicate::RemoteAddr(networks) => networks.iter().any(|it| it.contains(&peer())),
         Predicate::ClientAddr(networks) => {
-            let trusted = &request.exchange.rules.trusted_proxies;
-            let client = client_ip(&request.headers, peer(), trusted);
+            let client = request.exchange.client_info.address;
             networks.iter().any(|it| it.contains(&client))
         }
         Predicate::XForwardedRemoteAddr(networks, place) => {
@@ -107,16 +107,9 @@ pub(super) fn segment_fits(segment: &Segment, text: &str, variables: &mut Variab
     }
 }
 
-pub(super) fn without_port(host: &str) -> &str {
-    let split = host
-        .rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'));
-    split.map_or(host, |(name, _)| name)
-}
-
 fn host_fits(pattern: &HostPattern, mut host: &str, variables: &mut Variables) -> bool {
     if !pattern.include_port {
-        host = without_port(host);
+        host = split_port(host).0;
     }
     match &pattern.glob {
         Some(glob) => glob_fits(glob, host, variables),

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::index::PathIndex;
-use super::matching::{holds, without_port};
+use super::matching::holds;
 use crate::config::Predicate;
+use crate::config::web::split_port;
 use crate::exchange::Request;
 use crate::exchange::path::without_blank_segments;
 use crate::filter::{Chain, Variables};
@@ -19,7 +20,7 @@ pub(crate) struct Table {
 }
 
 fn host_key(host: &str) -> String {
-    without_port(host).to_ascii_lowercase()
+    split_port(host).0.to_ascii_lowercase()
 }
 
 /// The hosts of which a matching request has one, if the predicate spells them all out.

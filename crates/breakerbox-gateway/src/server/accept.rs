@@ -6,28 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use socket2::{Domain, Socket, Type};
+use breakerbox_admin::internals::BACKLOG;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::worker::Worker;
 use crate::net::descriptors::{self, Descriptor};
 use crate::throttle::Throttle;
 
-/// The kernel lowers it to its own limit.
-const BACKLOG: i32 = 4096;
-
 /// Out of file descriptors, trying again at once would only spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
-
-pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // On Windows this would let a second gateway take the port.
-    socket.set_reuse_address(cfg!(unix))?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
-}
 
 /// Counts as one of a worker's connections for as long as it is kept.
 pub(super) type OpenConnection = Arc<()>;

@@ -22,7 +22,7 @@ use std::thread::{Builder, JoinHandle};
 use tokio::sync::{mpsc, watch};
 
 use crate::plan::Plan;
-pub(crate) use accept::listen;
+
 use accept::{Acceptor, Inbox};
 use worker::{Current, Phase, Worker};
 

@@ -287,7 +287,7 @@ fn log_access(exchange: &Exchange, local: &LocalPlan, status: u16, bytes: u64, i
             target: "breakerbox_gateway::access",
             id = exchange.id.as_str(),
             trace_id = exchange.id.trace_id(),
-            client = %exchange.client.address.ip(),
+            client = %exchange.client_info.address,
             method = exchange.method.as_str(),
             path = exchange.target.path(),
             route = local.route_of(exchange).map(|route| route.id.as_str()),

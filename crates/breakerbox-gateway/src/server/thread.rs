@@ -12,7 +12,6 @@ use tokio::time::{sleep, timeout};
 use super::accept::{Accepted, Acceptor};
 use super::connection;
 use super::worker::{Phase, Worker};
-use crate::access::Verifier;
 use crate::net::socket;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,16 +66,7 @@ async fn serve(worker: &Rc<Worker>, mut inbox: UnboundedReceiver<Accepted>) {
 
 async fn sweep(worker: Rc<Worker>) {
     loop {
-        let local = worker.local();
-        local.pools.sweep();
-        local
-            .plan
-            .router
-            .guards
-            .tokens
-            .iter()
-            .for_each(Verifier::refresh);
-        drop(local);
+        worker.local().pools.sweep();
         sleep(SWEEP_INTERVAL).await;
     }
 }

@@ -10,11 +10,11 @@ use http_body::Body;
 use super::http2;
 use super::outgoing::{for_http1, for_http2, outgoing};
 use super::pool::{Connection, Pool, Protocol};
-use super::pools::Upstreams;
 use crate::config::{Scheme, Timeouts};
 use crate::exchange::{
     Answer, Exchange, Failure, FailureKind, Reply, Request, RequestBody, hop_by_hop,
 };
+use crate::net::tls::Connectors;
 
 /// An HTTP/2 upstream turns streams away whenever it retires a connection. A body of this size, or
 /// of an unknown one, is kept until the reply so that it can be sent again.
@@ -69,17 +69,17 @@ pub(super) fn is_harmless(request: &Request) -> bool {
 pub(super) async fn send(
     request: &mut Request,
     pool: &Pool,
-    upstreams: &Upstreams,
+    connectors: &Connectors,
     options: &Options,
     exchange: &Exchange,
 ) -> Answer {
-    let (protocol, pool) = match protocol(request, pool, upstreams, exchange) {
+    let (protocol, pool) = match protocol(request, pool, connectors, exchange) {
         protocol if protocol == Protocol::Http1 || may_share(request) => (protocol, pool),
         Protocol::Either => (Protocol::Http1, pool),
         protocol => (protocol, pool.for_large_heads()),
     };
     let is_harmless = is_harmless(request);
-    let reuse = || pool.reuse(protocol, exchange.started, upstreams.idle_timeout);
+    let reuse = || pool.reuse(protocol, exchange.started, connectors.idle_timeout);
     let (mut reused, mut tries) = (reuse(), 0);
     loop {
         tries += 1;
@@ -87,10 +87,7 @@ pub(super) async fn send(
         let connection = match reused.take() {
             Some(connection) => connection,
             // Boxed, so that a request on an open connection does not carry a handshake's state.
-            None => {
-                Box::pin(pool.connect(protocol, &upstreams.connectors, options.timeouts.connect))
-                    .await?
-            }
+            None => Box::pin(pool.connect(protocol, connectors, options.timeouts.connect)).await?,
         };
         let is_small = (request.body.length()).is_none_or(|length| length <= MAX_SPARE_BODY);
         let version = match connection {
@@ -98,8 +95,14 @@ pub(super) async fn send(
             Connection::Http2(_) => Version::HTTP_2,
         };
         let spare_body = (version == Version::HTTP_2 && is_small).then(|| request.body.clone());
-        let adds_hop = exchange.is_from_trusted_proxy || options.introduces_clients;
-        let outgoing = outgoing(request, &pool.host_header, version, adds_hop, exchange)?;
+
+        let outgoing = outgoing(
+            request,
+            &pool.host_header,
+            version,
+            options.introduces_clients,
+            exchange,
+        )?;
         let received = match connection {
             Connection::Http1(connection) => {
                 connection
@@ -108,7 +111,7 @@ pub(super) async fn send(
             }
             Connection::Http2(connection) => {
                 let outgoing = for_http2(outgoing, &request.target, &pool.endpoint.address)?;
-                let received = Box::pin(connection.send(outgoing, Some(exchange))).await;
+                let received = Box::pin(connection.send(outgoing, exchange)).await;
                 pool.has_spoken_http2.update(|had| had || received.is_ok());
                 received
             }
@@ -177,13 +180,13 @@ fn is_forced(protocol: Protocol, pool: &Pool) -> bool {
 fn protocol(
     request: &Request,
     pool: &Pool,
-    upstreams: &Upstreams,
+    connectors: &Connectors,
     exchange: &Exchange,
 ) -> Protocol {
     match pool.endpoint.address.scheme {
         _ if request.is_websocket => Protocol::Http1,
         _ if exchange.is_grpc => Protocol::Http2,
-        Scheme::Https if upstreams.connectors.offers_http2 => Protocol::Either,
+        Scheme::Https if connectors.offers_http2 => Protocol::Either,
         Scheme::H2c => Protocol::Http2,
         _ => Protocol::Http1,
     }

@@ -15,7 +15,7 @@ use crate::exchange::{Failure, FailureKind};
 use crate::lock::lock;
 
 /// How long an instance is dialled before its IPv6 standby is too, as in RFC 8305.
-const HEAD_START: Duration = Duration::from_millis(250);
+pub(super) const HEAD_START: Duration = Duration::from_millis(250);
 
 /// The standby's time. It is short, since IPv6 often leads nowhere, and the request may move on.
 const STANDBY_LIMIT: Duration = Duration::from_millis(500);

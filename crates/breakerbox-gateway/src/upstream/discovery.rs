@@ -1,25 +1,31 @@
 //! Keeping the clusters of the plan in force up to date, with a breaker for each instance.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use breakerbox::{Breaker, Mode, Registry, Settings};
+use tokio::time::sleep;
 
-use super::background::{Background, Task};
 use super::balancer::{Balancer, Member};
 use super::cluster::{Cluster, ClusterSpec, Endpoint, EndpointKey, Instances};
 use super::health::{Health, Verdict};
 use super::health_check;
+use super::holders::Holders;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
+use crate::background::{Background, Task};
 use crate::lock::lock;
 use crate::net::tls::Connectors;
 
 /// How long an override awaits its instance's return. Later, another may well have that address.
 const OVERRIDE_MEMORY: Duration = Duration::from_secs(600);
+
+/// How long DNS may take to confirm an address that another service has been given too.
+const CONFIRMATION_TIME: Duration = Duration::from_millis(250);
 
 /// What a plan asks of discovery.
 pub(crate) struct DiscoverySpec {
@@ -32,7 +38,8 @@ pub(crate) struct DiscoverySpec {
 /// It outlasts reloads. Dropping it ends all look-ups and health checks.
 pub(crate) struct Discovery {
     state: Arc<Mutex<State>>,
-    resolver: Resolver,
+    pub(crate) resolver: Resolver,
+    holders: Arc<Holders>,
 }
 
 struct State {
@@ -70,7 +77,7 @@ struct Tracked {
 impl Discovery {
     pub(crate) fn start(registry: &Registry, resolver: Resolver) -> io::Result<Self> {
         let state = State {
-            background: Background::start()?,
+            background: Background::start("gateway-discovery")?,
             breakers: Breakers {
                 registry: registry.clone(),
                 settings: Settings::default(),
@@ -81,7 +88,19 @@ impl Discovery {
             clusters: Vec::new(),
         };
         let state = Arc::new(Mutex::new(state));
-        Ok(Self { state, resolver })
+        Ok(Self {
+            state,
+            resolver,
+            holders: Arc::default(),
+        })
+    }
+
+    /// Runs a task on the thread of look-ups, which goes on while requests drain.
+    pub(crate) fn spawn<F: Future<Output = ()> + 'static>(
+        &self,
+        make: impl FnOnce() -> F + Send + 'static,
+    ) -> Task {
+        lock(&self.state).background.spawn(make)
     }
 
     /// Gives `upstreams` its clusters, with all that is known of their names and instances.
@@ -91,6 +110,16 @@ impl Discovery {
         for watched in state.names.values_mut() {
             watched.clusters.clear();
             watched.name.ask();
+        }
+        let earlier = state.clusters.iter().flat_map(|it| &it.spec.addresses);
+        let earlier = HashSet::<_>::from_iter(earlier.map(|it| &it.host));
+        let listed = spec.clusters.iter().flat_map(|it| &it.addresses);
+        for address in listed.filter(|it| !earlier.contains(&it.host)) {
+            address
+                .host
+                .parse()
+                .into_iter()
+                .for_each(|ip| self.holders.note_listed(ip));
         }
         let running = std::mem::take(&mut state.clusters).into_iter();
         let mut running: HashMap<_, _> = running.map(|it| (it.spec.uri(), it)).collect();
@@ -145,7 +174,7 @@ impl Discovery {
         }
         let watched = state.names.entry(host.to_ascii_lowercase());
         let watched = watched.or_insert_with_key(|host| {
-            let name = Arc::new(Name::new(host));
+            let name = Arc::new(Name::new(host, &self.holders));
             let (shared, resolver) = (Arc::downgrade(&self.state), Arc::clone(&self.resolver));
             Watched {
                 name: Arc::clone(&name),
@@ -160,7 +189,20 @@ impl Discovery {
 
 async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) {
     loop {
-        let has_changed = name.look_up(&resolver).await;
+        let mut lookup = pin!(name.look_up(&resolver));
+        let unconfirmed = || async {
+            sleep(CONFIRMATION_TIME).await;
+            name.reassignment().await;
+        };
+        let has_changed = loop {
+            tokio::select! {
+                has_changed = &mut lookup => break has_changed,
+                () = unconfirmed() => name.drop_reassigned(),
+            };
+            state
+                .upgrade()
+                .inspect(|state| lock(state).update_clusters_of(&name));
+        };
         match (state.upgrade()).map(|state| lock(&state).apply_lookup(&name, has_changed)) {
             Some(period) => name.pause(period).await,
             None => return,
@@ -169,19 +211,33 @@ async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) 
 }
 
 impl State {
-    /// Returns the time until the next.
+    /// Returns the time until the next look-up.
     fn apply_lookup(&mut self, name: &Name, has_changed: bool) -> Duration {
-        let numbers = self.names.get(&name.host).into_iter();
-        let numbers = numbers.flat_map(|it| &it.clusters);
-        for &number in numbers.clone().filter(|_| has_changed) {
+        if has_changed {
+            self.update_clusters_of(name);
+        }
+        name.finish_lookup();
+        let numbers = self
+            .names
+            .get(&name.host)
+            .into_iter()
+            .flat_map(|it| &it.clusters);
+        numbers.for_each(|&number| self.clusters[number].cluster.note_lookup());
+        self.dns_refresh
+    }
+
+    fn update_clusters_of(&mut self, name: &Name) {
+        for &number in self
+            .names
+            .get(&name.host)
+            .iter()
+            .flat_map(|it| &it.clusters)
+        {
             let tracked = &mut self.clusters[number];
             // The names that a cluster starts with are equals, whichever is resolved first.
             let are_late = tracked.is_inherited || name.finished_lookups() > 0;
             tracked.update(&mut self.breakers, &self.background, are_late);
         }
-        name.finish_lookup();
-        numbers.for_each(|&number| self.clusters[number].cluster.note_lookup());
-        self.dns_refresh
     }
 }
 

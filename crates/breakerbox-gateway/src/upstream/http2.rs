@@ -79,12 +79,8 @@ impl Http2 {
         }
     }
 
-    pub(super) async fn send(
-        self: Rc<Self>,
-        request: Outgoing,
-        exchange: Option<&Exchange>,
-    ) -> Received {
-        let _guard = exchange.map(|exchange| RetireOnTimeout(&self, exchange));
+    pub(super) async fn send(self: Rc<Self>, request: Outgoing, exchange: &Exchange) -> Received {
+        let _guard = RetireOnTimeout(&self, exchange);
         let response = self.sender.clone().try_send_request(request).await;
         let response = response.inspect_err(|error| {
             self.is_retired

@@ -5,13 +5,15 @@
 //! `name`s, and runs their `health_check`s.
 
 mod attempt;
-mod background;
+
 mod balancer;
 mod cluster;
 mod dial;
 mod discovery;
+pub(crate) mod fetch;
 mod health;
 mod health_check;
+mod holders;
 mod http1;
 mod http2;
 mod name;

@@ -1,16 +1,18 @@
 //! A host name, and the addresses that it was last known to have.
 
 use std::collections::HashSet;
-use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use dns_lookup::LookupErrorKind::{NoData, NoName};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::dial;
+use super::holders::Holders;
 use crate::exchange::Failure;
 use crate::lock::lock;
 
@@ -20,21 +22,50 @@ const MAX_INSTANCES: usize = 256;
 /// Between two look-ups of a name, however many requests ask for one.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-/// Gives a host name's addresses, whose ports are ignored. It may block.
+/// Gives a host name's addresses, whose ports are ignored. It may block. No address means that DNS
+/// has said there are none, and an error that DNS has not answered.
 pub type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
 pub(crate) fn system_resolver() -> Resolver {
-    Arc::new(|host| Ok((host, 0).to_socket_addrs()?.collect()))
+    Arc::new(|host| match dns_lookup::lookup_host(host) {
+        Ok(found) => Ok(found.map(|ip| SocketAddr::new(ip, 0)).collect()),
+        Err(error) if matches!(error.kind(), NoName | NoData) => Ok(Vec::new()),
+        Err(error) => Err(error.into()),
+    })
+}
+
+/// Fails as `NotFound` if DNS says that the name has no address.
+pub(super) async fn resolve(resolver: &Resolver, host: &str) -> io::Result<Vec<SocketAddr>> {
+    if let Ok(ip) = host.parse() {
+        return Ok(vec![SocketAddr::new(ip, 0)]);
+    }
+    let (resolver, host) = (Arc::clone(resolver), host.to_owned());
+    let found = spawn_blocking(move || {
+        let found = resolver(&host).and_then(|found| match found.is_empty() {
+            true => Err(io::Error::new(
+                ErrorKind::NotFound,
+                "the name has no address",
+            )),
+            false => Ok(found),
+        });
+        // A resolver that cannot open its files or its socket may just say that the name is unknown.
+        found.map_err(|error| dial::shortage().unwrap_or(error))
+    });
+    found.await?
 }
 
 pub(super) struct Name {
     pub(super) host: String,
     known: Mutex<Known>,
     is_wanted: Notify,
+    holders: Arc<Holders>,
 }
 
 #[derive(Default)]
 struct Known {
+    /// What DNS last answered, in order, and when.
+    answer: Vec<SocketAddr>,
+    answered_at: Option<Instant>,
     /// In order, and of one family, since a machine with an address in each is one instance.
     instances: Vec<SocketAddr>,
     /// The IPv6 addresses of a name that has IPv4 ones too.
@@ -49,11 +80,12 @@ struct Known {
 }
 
 impl Name {
-    pub(super) fn new(host: &str) -> Self {
+    pub(super) fn new(host: &str, holders: &Arc<Holders>) -> Self {
         Self {
             host: host.to_owned(),
             known: Mutex::default(),
             is_wanted: Notify::new(),
+            holders: Arc::clone(holders),
         }
     }
 
@@ -115,41 +147,71 @@ impl Name {
         self.known().looking_since
     }
 
-    /// Returns whether its instances have changed. They stay as they are if it has no answer.
+    /// Returns whether its instances have changed. They are kept only while DNS does not answer.
     pub(super) async fn look_up(&self, resolver: &Resolver) -> bool {
-        self.known().looking_since = Some(Instant::now());
-        let (resolver, host) = (Arc::clone(resolver), self.host.clone());
-        let found = spawn_blocking(move || match resolver(&host) {
-            Ok(found) if found.is_empty() => Err(io::Error::other("the name has no address")),
-            // A resolver that cannot open its files or its socket may just say that the name is unknown.
-            found => found.map_err(|error| dial::shortage().unwrap_or(error)),
-        });
-        match found.await.unwrap_or_else(|panic| Err(panic.into())) {
-            Ok(found) => self.learn(found),
-            Err(error) => {
-                let mut known = self.known();
-                if known.error.is_none() {
-                    tracing::warn!(target: "breakerbox_gateway", host = self.host, %error, kept = known.instances.len(), "cannot resolve");
-                }
-                known.error = Some(error);
-                false
-            }
+        let asked_at = Instant::now();
+        self.known().looking_since = Some(asked_at);
+        let error = match resolve(resolver, &self.host).await {
+            Ok(found) => return self.learn(found, asked_at),
+            Err(error) => error,
+        };
+        let has_changed = match error.kind() {
+            ErrorKind::NotFound => self.learn(Vec::new(), asked_at),
+            _ => self.drop_reassigned(),
+        };
+        let mut known = self.known();
+        if known.error.is_none() || has_changed {
+            tracing::warn!(target: "breakerbox_gateway", host = self.host, %error, kept = known.instances.len(), "cannot resolve");
+        }
+        known.error = Some(error);
+        has_changed
+    }
+
+    /// Whether another service has been given this address since DNS last gave it for this name.
+    fn is_reassigned(&self, address: &SocketAddr, answered_at: Option<Instant>) -> bool {
+        answered_at.is_some_and(|time| self.holders.was_gained_after(address, time))
+    }
+
+    /// Ends when one of its addresses has been reassigned.
+    pub(super) async fn reassignment(&self) {
+        let mut changes = self.holders.changes();
+        let has_any = |known: &Known| {
+            (known.instances.iter().chain(&known.standbys))
+                .any(|it| self.is_reassigned(it, known.answered_at))
+        };
+        while !has_any(&self.known()) {
+            _ = changes.changed().await;
+            sleep(MIN_PAUSE).await;
         }
     }
 
-    fn learn(&self, found: Vec<SocketAddr>) -> bool {
+    /// Returns whether its instances have changed.
+    pub(super) fn drop_reassigned(&self) -> bool {
+        let known = &mut *self.known();
+        let (before, answered_at) = (known.instances.len(), known.answered_at);
+        for addresses in [&mut known.instances, &mut known.standbys] {
+            addresses.retain(|it| !self.is_reassigned(it, answered_at));
+        }
+        known.instances.len() < before
+    }
+
+    fn learn(&self, found: Vec<SocketAddr>, asked_at: Instant) -> bool {
         let mut found = Vec::from_iter(found.into_iter().map(|it| with_port(it, 0)));
         found.sort_unstable();
         found.dedup();
-        let family = found[0].is_ipv4();
+        let family = found.first().is_some_and(SocketAddr::is_ipv4);
         let (mut instances, standbys): (Vec<_>, _) =
-            found.into_iter().partition(|it| it.is_ipv4() == family);
+            found.iter().copied().partition(|it| it.is_ipv4() == family);
         let addresses = instances.len();
         instances.truncate(MAX_INSTANCES);
 
         let known = &mut *self.known();
         let has_changed = known.instances != instances;
-        if known.error.take().is_some() || has_changed {
+        if known.answer != found {
+            self.holders.replace(&known.answer, &found, asked_at);
+        }
+        (known.answer, known.answered_at) = (found, Some(Instant::now()));
+        if addresses > 0 && (known.error.take().is_some() || has_changed) {
             tracing::info!(target: "breakerbox_gateway", host = self.host, addresses, "resolved");
         }
         if has_changed && addresses > MAX_INSTANCES {
@@ -168,10 +230,21 @@ impl Name {
         known.looking_since = None;
     }
 
-    /// Ends when the next look-up is due, or is asked for.
+    /// Ends when the next look-up is due, is asked for, or has an address to confirm.
     pub(super) async fn pause(&self, period: Duration) {
         sleep(MIN_PAUSE).await;
-        _ = timeout(period.saturating_sub(MIN_PAUSE), self.is_wanted.notified()).await;
+        tokio::select! {
+            () = sleep(period.saturating_sub(MIN_PAUSE)) => {}
+            () = self.is_wanted.notified() => {}
+            () = self.reassignment() => {}
+        }
+    }
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        self.holders
+            .replace(&self.known().answer, &[], Instant::now());
     }
 }
 

@@ -7,7 +7,7 @@ use http_body::Body;
 use hyper::client::conn::TrySendError;
 
 use crate::config::{Address, Scheme};
-use crate::exchange::forwarded::{self, is_forwarding};
+use crate::exchange::forwarded::{self, lists_hops};
 use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
@@ -24,9 +24,10 @@ pub(super) fn outgoing(
     request: &mut Request,
     host: &HeaderValue,
     version: Version,
-    adds_hop: bool,
+    introduces_clients: bool,
     exchange: &Exchange,
 ) -> Result<Outgoing, Box<Failure>> {
+    let adds_hop = exchange.is_from_trusted_proxy || introduces_clients;
     let mut headers = match adds_hop {
         true => added_with_hop(exchange),
         false => added(),
@@ -46,19 +47,27 @@ pub(super) fn outgoing(
             HOST => {}
             TE if version != Version::HTTP_2 => {}
             _ if name == X_REQUEST_ID => id = Some(value),
-            _ if adds_hop && is_forwarding(name) => has_earlier_hops = true,
+            _ if adds_hop && lists_hops(name) => has_earlier_hops = true,
             _ => drop(headers.append(name, value.clone())),
         }
     }
     if has_earlier_hops {
         // As one line each, because many servers read only the first.
-        for name in request.headers.keys().filter(|name| is_forwarding(name)) {
+        for name in request.headers.keys().filter(|name| lists_hops(name)) {
             let lines = request
                 .headers
                 .get_all(name)
                 .iter()
                 .chain(headers.get(name));
             headers.insert(name, hop_by_hop::joined(lines, ","));
+        }
+    }
+    // Most servers read one scheme and one host. Spring's routes send lists of them, as Spring does.
+    if introduces_clients && exchange.is_from_trusted_proxy {
+        let asked_for =
+            forwarded::scheme_host_and_port(exchange.client_info.is_https, exchange.client_host());
+        for (name, value) in asked_for.filter(|(name, _)| !request.decided.contains(name)) {
+            headers.insert(name, value);
         }
     }
     for (place, value) in headers.values_mut().zip([host].into_iter().chain(id)) {
@@ -104,18 +113,14 @@ fn added() -> HeaderMap {
 
 /// A connection's requests are for one host as a rule, and copying a map hashes nothing.
 fn added_with_hop(exchange: &Exchange) -> HeaderMap {
-    let client = &exchange.client;
-    let host = (exchange.host.as_ref()).map_or(&[][..], HeaderValue::as_bytes);
+    let (client, host) = (&exchange.client, exchange.host());
     let mut kept = client.added_headers.borrow_mut();
     kept.take_if(|(earlier, _)| *earlier != *host);
     let (_, headers) = kept.get_or_insert_with(|| {
         let mut headers = added();
         forwarded::add_hop(&mut headers, client.address, client.is_tls, host);
         // Copies, which hold neither the request's buffer nor spare room.
-        (
-            HeaderValue::from_bytes(host).expect("it was one"),
-            headers.clone(),
-        )
+        (forwarded::value(host), headers.clone())
     });
     headers.clone()
 }

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::cluster::{Cluster, Endpoint, EndpointKey, Instances};
 use super::pool::Pool;
@@ -16,7 +15,6 @@ pub(crate) struct Upstreams {
     /// Empty until the commit.
     pub(crate) clusters: Vec<Arc<Cluster>>,
     pub(crate) connectors: Connectors,
-    pub(crate) idle_timeout: Duration,
 }
 
 /// A cluster's instances as one worker holds them, so that a request writes no reference count that
@@ -64,7 +62,7 @@ impl Pools {
     /// Lets go of the pools of instances that are gone, and of connections that are of no more use.
     pub(crate) fn sweep(&self) {
         (0..self.views.len()).for_each(|number| drop(self.view(number)));
-        let max_idle = self.upstreams.idle_timeout;
+        let max_idle = self.upstreams.connectors.idle_timeout;
         (self.all.borrow_mut())
             .retain(|_, pool| pool.upgrade().inspect(|it| it.sweep(max_idle)).is_some());
     }

@@ -120,7 +120,14 @@ impl Service {
         pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
-        let answer = attempt::send(request, pool, &pools.upstreams, &self.options, exchange).await;
+        let answer = attempt::send(
+            request,
+            pool,
+            &pools.upstreams.connectors,
+            &self.options,
+            exchange,
+        )
+        .await;
         answer.map_err(|mut failure| {
             failure.detail = Some(match &failure.detail {
                 Some(detail) => format!("{}: {detail}", pool.endpoint),

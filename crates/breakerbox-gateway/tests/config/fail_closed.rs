@@ -411,3 +411,63 @@ fn a_servlet_containers_limit_is_an_error_where_spring_enforces_it() {
         assert_problems(&config.base, &[(severity, 2, "not supported")]);
     }
 }
+
+#[test]
+fn what_only_the_applications_code_applied_is_named() {
+    for (key, below) in [
+        ("gateway.jwt", ".secret"),
+        ("gateway.auth", ".excluded-paths"),
+        ("shop.edge.oauth2", ".client-id"),
+        ("custom.authorization", ".url"),
+        ("spring.application.security", ".secret-key"),
+        ("security.jwt", ".secret"),
+        ("app.jwtSecret", ""),
+        ("gateway.rate-limit", ".per-second"),
+        ("gateway.ip-whitelist", ""),
+        ("app.cors", ".allowed-origins"),
+        ("resilience4j.ratelimiter", ".instances.r.limitForPeriod"),
+        ("resilience4j.retry", ".instances.r.maxAttempts"),
+        ("resilience4j.bulkhead.instances.b", ".maxConcurrentCalls"),
+    ] {
+        let text = format!("{}{key}{below}: 5\n", spring(""));
+        assert_problems(
+            &load(&text).base,
+            &[(Warning, 2, &format!("{key}: not supported"))],
+        );
+        sound(&format!("{text}breakerbox.ignore-settings: {key}"));
+    }
+    for setting in [
+        "info.app.author: a",
+        "spring.mail.properties.mail.smtp.auth: true",
+        "logging.level.org.springframework.security: debug",
+        "gateway.auth.enabled: false",
+    ] {
+        sound(&(spring("") + setting));
+    }
+    sound(
+        &(spring("filters: [{name: Bulkhead, args.name: b}]")
+            + "resilience4j.bulkhead.instances.b.maxConcurrentCalls: 5"),
+    );
+}
+
+#[test]
+fn the_json_has_filters_cors_and_tokens() {
+    let access = "breakerbox.cors.allowed-origins: https://a.test\n\
+                  breakerbox.jwt: {issuer-uri: 'https://b.test', audiences: shop}";
+    let filters = "filters: [Retry, RequireScope=read, 'ClaimToHeader=sub,X-User']";
+    let report = crate::support::json(&(own(filters) + access));
+    assert_eq!(report["cors"][0]["origins"][0], "https://a.test");
+    assert_eq!(report["jwt"]["audiences"][0], "shop");
+    let filters = report["route_details"][0]["filters"].as_array().unwrap();
+    let access = filters
+        .iter()
+        .map(|it| format!("{} {} {}", it["name"], it["admits"], it["identity_headers"]));
+    assert_eq!(
+        Vec::from_iter(access),
+        [
+            r#""RequireScope" true []"#,
+            r#""Retry" false []"#,
+            r#""ClaimToHeader" false ["x-user"]"#
+        ]
+    );
+}

@@ -2,6 +2,7 @@
 
 mod fail_closed;
 mod filters;
+mod locator;
 mod problems;
 mod routes;
 mod secrets;

@@ -228,7 +228,7 @@ fn a_route_with_a_warning_is_served() {
         (
             gateway("discovery.locator.enabled: true"),
             2,
-            "no routes are made",
+            "no service is listed",
         ),
         (
             gateway("httpclient.ssl.useInsecureTrustManager: true"),

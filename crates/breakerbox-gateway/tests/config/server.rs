@@ -14,13 +14,13 @@ fn with_route(keys: &str) -> GatewayConfig {
 fn the_traffic_port() {
     for (keys, address) in [
         ("", "127.0.0.1:8080"),
-        ("server.port: 81", "0.0.0.0:81"),
+        ("server.port: 81", "[::]:81"),
         ("server: {port: 81, address: '::1'}", "[::1]:81"),
         (
             "server.port: ${UNSET}\nbreakerbox.listen: localhost:82",
             "127.0.0.1:82",
         ),
-        ("breakerbox.listen: ':83'", "0.0.0.0:83"),
+        ("breakerbox.listen: ':83'", "[::]:83"),
         ("breakerbox.listen: 84", "127.0.0.1:84"),
     ] {
         assert_eq!(with_route(keys).listen.to_string(), address);

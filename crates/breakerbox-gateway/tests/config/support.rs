@@ -29,10 +29,6 @@ pub(crate) fn assert_problems(config: &Config, expected: &[(Severity, usize, &st
     assert!(fits, "expected {expected:#?}, found {found:#?}");
 }
 
-pub(crate) fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
-    (0..count).map(|number| line(number) + "\n").collect()
-}
-
 /// What `check --json` prints.
 pub(crate) fn json(text: &str) -> serde_json::Value {
     let config: breakerbox_gateway::GatewayConfig = loader().text("app.yml", text).load_gateway();

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use breakerbox_config::Problem;
-use breakerbox_config::internals::{self, Block, count, duration, number, share};
+use breakerbox_config::internals::{self, count, duration, number, share};
+use breakerbox_config::source::Node;
 
 use super::{Callers, MAX_RATE, Part, Phase, Scenario, Work};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
@@ -77,7 +78,7 @@ pub(in crate::simulate) fn read(
     })
 }
 
-fn is_known_version(root: &Block<'_>) -> bool {
+fn is_known_version(root: &Node<'_>) -> bool {
     let version = root.get("version");
     if !version.is_set() {
         root.error(&format!(
@@ -93,7 +94,7 @@ fn is_known_version(root: &Block<'_>) -> bool {
     known.is_some()
 }
 
-fn read_callers(root: &Block<'_>, work: &Work) -> Callers {
+fn read_callers(root: &Node<'_>, work: &Work) -> Callers {
     Callers {
         timeout: optional(root, "timeout", positive_nanos)
             .unwrap_or(work.service_time.saturating_mul(10).min(MAX_TIME)),
@@ -103,7 +104,7 @@ fn read_callers(root: &Block<'_>, work: &Work) -> Callers {
     }
 }
 
-fn phases<'a>(block: &Block<'a>) -> Vec<Block<'a>> {
+fn phases<'a>(block: &Node<'a>) -> Vec<Node<'a>> {
     let phases = block.get("phases");
     if !phases.is_set() {
         block.error("has no phases; list them under \"phases:\", each with a duration");
@@ -111,7 +112,7 @@ fn phases<'a>(block: &Block<'a>) -> Vec<Block<'a>> {
     phases.items()
 }
 
-fn part(item: &Block<'_>, usual: Inherited) -> Part {
+fn part(item: &Node<'_>, usual: Inherited) -> Part {
     let repeat = optional(item, "repeat", count).unwrap_or(1);
     if !item.get("phases").is_set() {
         return Part {
@@ -129,7 +130,7 @@ fn part(item: &Block<'_>, usual: Inherited) -> Part {
 }
 
 /// One phase of the file, which is several if it changes as it goes.
-fn steps(item: &Block<'_>, usual: Inherited) -> Vec<Phase> {
+fn steps(item: &Node<'_>, usual: Inherited) -> Vec<Phase> {
     let Inherited {
         phase,
         failure_latency,
@@ -171,7 +172,7 @@ fn steps(item: &Block<'_>, usual: Inherited) -> Vec<Phase> {
     (0..RAMP_STEPS).map(step).collect()
 }
 
-fn scale(root: &Block<'_>, parts: &mut [Part], from: f64, to: f64) {
+fn scale(root: &Node<'_>, parts: &mut [Part], from: f64, to: f64) {
     if from == 0.0 {
         return root
             .get("rate")
@@ -183,7 +184,7 @@ fn scale(root: &Block<'_>, parts: &mut [Part], from: f64, to: f64) {
 
 impl Inherited {
     /// For a phase or a group.
-    fn within(self, item: &Block<'_>) -> Self {
+    fn within(self, item: &Node<'_>) -> Self {
         for key in ONLY_AT_THE_TOP.into_iter().filter(|_| self.has_workers) {
             let value = item.get(key);
             if value.exists() {
@@ -193,7 +194,7 @@ impl Inherited {
         self.overlaid(item)
     }
 
-    fn overlaid(self, block: &Block<'_>) -> Self {
+    fn overlaid(self, block: &Node<'_>) -> Self {
         let mut phase = Phase {
             rate: optional(block, "rate", rate).unwrap_or(self.phase.rate),
             failure_rate: optional(block, "failure-rate", share).unwrap_or(self.phase.failure_rate),
@@ -220,7 +221,7 @@ impl Inherited {
     }
 }
 
-fn overlaid_work(block: &Block<'_>, usual: Work) -> Work {
+fn overlaid_work(block: &Node<'_>, usual: Work) -> Work {
     Work {
         workers: optional(block, "workers", whole::<0, MAX_WORKERS>).unwrap_or(usual.workers),
         service_time: optional(block, "service-time", positive_nanos).unwrap_or(usual.service_time),
@@ -235,7 +236,7 @@ fn overlaid_work(block: &Block<'_>, usual: Work) -> Work {
 
 /// A key with its value left out is more likely a slip than a wish for the default.
 fn optional<T>(
-    block: &Block<'_>,
+    block: &Node<'_>,
     key: &'static str,
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Option<T> {

@@ -33,8 +33,8 @@ impl Dns {
         self.change(|zone| zone.records.insert(name.into(), addresses));
     }
 
-    /// Its look-ups then fail.
-    pub(crate) fn remove(&self, name: &str) {
+    /// Its look-ups then fail, as when DNS is down.
+    pub(crate) fn fail(&self, name: &str) {
         self.change(|zone| zone.records.remove(name));
     }
 
@@ -65,7 +65,7 @@ impl Dns {
         self.change(|zone| *zone.lookups.entry(name.into()).or_default() += 1);
         let (zone, changed) = &*self.0;
         let zone = (changed.wait_while(zone.lock().unwrap(), |zone| zone.is_stuck)).unwrap();
-        let found = zone.records.get(name).ok_or(io::ErrorKind::NotFound)?;
+        let found = zone.records.get(name).ok_or(io::ErrorKind::TimedOut)?;
         Ok(found.iter().map(|ip| SocketAddr::new(*ip, 0)).collect())
     }
 }

@@ -9,6 +9,11 @@ use crate::source::key::{self, Segment, similarity};
 use crate::source::shorten;
 
 impl Node<'_> {
+    /// Reports an error for each key below this one that nobody asked for.
+    pub fn reject_unknown_keys(&self) {
+        self.report_unknown_keys(Severity::Error);
+    }
+
     /// Reports each key below this one that nobody asked for, with the nearest that somebody did.
     pub fn report_unknown_keys(&self, severity: Severity) {
         let asked = self.asked.borrow();

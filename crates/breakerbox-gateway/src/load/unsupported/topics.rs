@@ -96,14 +96,6 @@ const TOPICS: &[Topic] = &[
         "settings come from files and variables only; save what is kept there to a file",
     ),
 
-    // The application's own code.
-    (
-        &["jwt", "auth", "app.jwt", "app.auth", "app.security", "security.jwt"],
-        &["breakerbox.jwt", "spring.security.oauth2.resourceserver.jwt"],
-        "Java code that reads this does not run, so nobody is authenticated by it; use breakerbox.jwt or ForwardAuth",
-    ),
-    (&["cors", "app.cors"], &["breakerbox.cors", "P.globalcors"], "Java code that reads this does not run; set breakerbox.cors"),
-
     // Clients.
     (&["spring.cloud.sentinel", "bucket4j"], &[], "this library's limits do not apply; use RequestRateLimiter, Bulkhead and CircuitBreaker"),
     (
@@ -202,7 +194,7 @@ fn nodes<'a>(root: &Node<'a>, spring: &Spring<'a>, key: &'static str) -> Vec<Nod
     }
 }
 
-fn is_on(node: &Node<'_>) -> bool {
+pub(in crate::load) fn is_on(node: &Node<'_>) -> bool {
     let is_off = |node: &Node<'_>| ["", "false", "none"].iter().any(|value| has(node, value));
     let switches = ["enabled", "access", "add-mappings"].map(|key| node.get(key));
     node.is_set()

@@ -1,6 +1,7 @@
-//! The thread for look-ups and health checks, so that they delay no request.
+//! Threads for all that is not traffic, so that no scrape, look-up or health check delays a request.
 
-use std::{io, thread};
+use std::io;
+use std::thread::{self, JoinHandle};
 
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot};
@@ -9,25 +10,29 @@ use tokio::task::spawn_local;
 use crate::net::socket;
 
 /// The system's resolver blocks, so each look-up under way has a thread.
-const MAX_LOOKUPS: usize = 64;
+const MAX_BLOCKING_THREADS: usize = 64;
 
-/// Dropping it ends the thread.
-pub(super) struct Background(mpsc::UnboundedSender<Box<dyn FnOnce() + Send>>);
+/// Dropping it ends the thread and its tasks.
+pub(crate) struct Background {
+    /// `None` tells the thread to end.
+    jobs: mpsc::UnboundedSender<Option<Box<dyn FnOnce() + Send>>>,
+    thread: Option<JoinHandle<()>>,
+}
 
 /// Dropping it ends the task.
-pub(super) struct Task {
+pub(crate) struct Task {
     _stop: oneshot::Sender<()>,
 }
 
 impl Background {
-    pub(super) fn start() -> io::Result<Self> {
-        let (jobs, mut inbox) = mpsc::unbounded_channel::<Box<dyn FnOnce() + Send>>();
+    pub(crate) fn start(name: &'static str) -> io::Result<Self> {
+        let (jobs, mut inbox) = mpsc::unbounded_channel::<Option<Box<dyn FnOnce() + Send>>>();
         let (report, started) = std::sync::mpsc::channel();
         let run = move || {
             let runtime = Builder::new_current_thread()
                 .enable_all()
-                .max_blocking_threads(MAX_LOOKUPS)
-                .thread_name("gateway-lookup")
+                .max_blocking_threads(MAX_BLOCKING_THREADS)
+                .thread_name(name)
                 .build_local(LocalOptions::default());
             let runtime = match runtime {
                 Ok(runtime) => runtime,
@@ -36,26 +41,25 @@ impl Background {
             _ = report.send(Ok(()));
             runtime.block_on(async {
                 spawn_local(socket::send_batches());
-                while let Some(job) = inbox.recv().await {
+                while let Some(Some(job)) = inbox.recv().await {
                     job();
                 }
             });
             // A look-up may hang.
             runtime.shutdown_background();
         };
-        let thread = thread::Builder::new().name("gateway-discovery".into());
-        thread.spawn(run)?;
+        let thread = Some(thread::Builder::new().name(name.into()).spawn(run)?);
         started.recv().map_err(io::Error::other)??;
-        Ok(Self(jobs))
+        Ok(Self { jobs, thread })
     }
 
     /// The future is made on the thread, since connections cannot be sent to it.
-    pub(super) fn spawn<F: Future<Output = ()> + 'static>(
+    pub(crate) fn spawn<F: Future<Output = ()> + 'static>(
         &self,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Task {
         let (stop, stopped) = oneshot::channel();
-        _ = self.0.send(Box::new(|| {
+        _ = self.jobs.send(Some(Box::new(|| {
             spawn_local(async {
                 tokio::select! {
                     biased;
@@ -63,7 +67,20 @@ impl Background {
                     () = make() => {}
                 }
             });
-        }));
+        })));
         Task { _stop: stop }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        _ = self.jobs.send(None);
+        // One of the thread's own tasks may be the last to hold it.
+        if let Some(thread) = self
+            .thread
+            .take_if(|it| it.thread().id() != thread::current().id())
+        {
+            _ = thread.join();
+        }
     }
 }

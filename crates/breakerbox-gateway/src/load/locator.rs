@@ -1,0 +1,112 @@
+//! Spring's discovery locator, which makes a route for each service.
+
+use breakerbox_config::internals::source_of;
+use breakerbox_config::source::scalar::boolean;
+use breakerbox_config::source::{Node, Source, shorten};
+use serde_json::{Value as Json, json};
+
+use crate::config::args::resolve;
+
+/// What Spring's ids start with where several discovery clients can be used, as they can by default.
+const ID_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
+
+/// Writes the routes out as a file with the one key `routes`, so that they are read as any others are.
+/// `None` if the locator is off, or cannot be followed.
+pub(super) fn routes<'a>(
+    locator: &Node<'_>,
+    services: impl ExactSizeIterator<Item = &'a str>,
+) -> Option<Source> {
+    locator
+        .get("enabled")
+        .parse(boolean)
+        .filter(|is_on| *is_on)?;
+    if services.len() == 0 {
+        locator.warn(
+            "makes no route, since no service is listed; list each under breakerbox.services",
+        );
+        return None;
+    }
+    let prefix = locator.get("route-id-prefix").value();
+    let prefix = prefix.as_ref().map_or(ID_PREFIX, |it| it.text());
+    let lowers_case = locator.get("lower-case-service-id").parse(boolean) == Some(true);
+    let mut routes = Vec::new();
+    for service in services {
+        let setting = |key, default: String| match locator.get(key) {
+            node if node.is_set() => argument(&node, &node, service),
+            _ => Some(default),
+        };
+        if setting("include-expression", "true".into())? != "true" {
+            continue;
+        }
+        let id = if lowers_case {
+            service.to_lowercase()
+        } else {
+            service.to_owned()
+        };
+        let list = |key, default: String| match locator.get(key) {
+            list if list.exists() => list.items().iter().map(|it| definition(it, &id)).collect(),
+            _ => Some(json!([default])),
+        };
+        let pattern = regex_syntax::escape(&id);
+        routes.push(json!({
+            "id": format!("{prefix}{service}"),
+            "uri": setting("url-expression", format!("lb://{service}"))?,
+            "predicates": list("predicates", format!("Path=/{id}/**"))?,
+            "filters": list("filters", format!("RewritePath=/{pattern}/?(?<remaining>.*),/$1"))?,
+        }));
+    }
+    Some(source_of(
+        "locator.yml",
+        json!({"routes": routes}).to_string(),
+    ))
+}
+
+/// One predicate or filter, whose arguments are expressions.
+fn definition(item: &Node<'_>, service: &str) -> Option<Json> {
+    if item.is_scalar() {
+        let written = resolve(item, item)?;
+        let (name, arguments) = written
+            .text()
+            .split_once('=')
+            .unwrap_or((written.text(), ""));
+        return Some(format!("{name}={}", evaluate(arguments, service, item)?).into());
+    }
+    let args = item.get("args");
+    let named = args.named_up_to(|_| false, usize::MAX).into_iter();
+    let named = named.map(|(key, node)| Some((key, argument(&node, &args, service)?)));
+    Some(
+        json!({"name": item.get("name").value()?.text(), "args": named.collect::<Option<Json>>()?}),
+    )
+}
+
+fn argument(node: &Node<'_>, scope: &Node<'_>, service: &str) -> Option<String> {
+    evaluate(resolve(node, scope)?.text(), service, node)
+}
+
+/// Of Spring's expression language, this knows `'text'`, numbers, switches and `serviceId`, joined
+/// by `+`. Commas between expressions stay.
+fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> {
+    let mut text = String::new();
+    for (place, piece) in expression.split('\'').enumerate() {
+        if place % 2 == 1 {
+            text += piece;
+            continue;
+        }
+        for term in piece.replace(',', "+,+").split('+').map(str::trim) {
+            match term {
+                "serviceId" => text += service,
+                "serviceId.toLowerCase()" => text += &service.to_lowercase(),
+                "" | "," | "true" | "false" => text += term,
+                _ if term.parse::<f64>().is_ok() => text += term,
+                _ => {
+                    node.warn(format!(
+                        "\"{}\" is Java code, so the locator makes no routes; write each route out",
+                        shorten(term)
+                    ));
+                    return None;
+                }
+            }
+        }
+    }
+    Some(text)
+}

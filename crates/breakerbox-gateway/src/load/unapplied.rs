@@ -1,0 +1,99 @@
+//! Settings that only the application's own Java code applied, and that now protect nothing.
+
+use std::collections::HashSet;
+
+use breakerbox_config::Severity::Warning;
+use breakerbox_config::source::{Node, relaxed};
+
+use super::Route;
+use super::unsupported::Unsupported;
+use super::unsupported::topics::is_on;
+use crate::config::spring::Spring;
+use crate::filter::circuit_breaker::bulkhead_name;
+
+/// Top-level keys that belong to breakerbox or to a library, and that are reported elsewhere if at all.
+#[rustfmt::skip]
+const LIBRARIES: &[&str] = &[
+    "breakerbox", "server", "resilience4j", "hystrix", "management", "logging", "eureka", "springdoc",
+    "keycloak", "okta", "azure", "bucket4j",
+];
+/// Under `spring`, applications put keys of their own only here.
+const UNDER_SPRING: &[&str] = &["app", "application", "gateway", "jwt", "auth"];
+
+const NOT_AUTHENTICATED: &str = "Java code that reads this does not run, so it authenticates \
+    nobody; use breakerbox.jwt or ForwardAuth";
+
+pub(super) fn report(
+    root: &Node<'_>,
+    spring: &Spring<'_>,
+    routes: &[Route],
+    unsupported: &Unsupported,
+) {
+    let has_cors = root.get("breakerbox.cors").is_set() || spring.setting("globalcors").is_set();
+    let instead = |name: &str| {
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        let is_auth =
+            name.replace("author", "").contains("auth") || has(&["authoriz", "security", "apikey"]);
+        if has(&["jwt"]) {
+            (!spring.wants_tokens).then_some(NOT_AUTHENTICATED)
+        } else if is_auth {
+            Some(NOT_AUTHENTICATED)
+        } else if has(&["ratelimit", "throttl"]) {
+            Some("Java code that reads this does not run; use the filter RequestRateLimiter")
+        } else if has(&[
+            "whitelist",
+            "allowlist",
+            "blacklist",
+            "blocklist",
+            "denylist",
+        ]) {
+            Some(
+                "Java code that reads this does not run; use predicates or breakerbox.jwt.public-paths",
+            )
+        } else {
+            (name.starts_with("cors") && !has_cors)
+                .then_some("Java code that reads this does not run; set breakerbox.cors")
+        }
+    };
+    let mut unread = root.in_files().without_value().named();
+    while let Some((name, node)) = unread.pop() {
+        let (is_top, name) = (node.key() == name, relaxed(name));
+        let children = || node.without_value().named().into_iter();
+        match instead(&name) {
+            Some(_) if !is_on(&node) => {}
+            _ if is_top && LIBRARIES.contains(&&*name) => {}
+            _ if is_top && name == "spring" => {
+                unread.extend(children().filter(|it| UNDER_SPRING.contains(&it.0)))
+            }
+            // Some keys under `security` are a library's, and have an error of their own.
+            Some(instead) if !(is_top && name == "security") => {
+                unsupported.report(&node, Warning, instead)
+            }
+            _ => unread.extend(
+                children().filter(|it| !(is_top && name == "security" && it.0 == "oauth2")),
+            ),
+        }
+    }
+    report_policies(&root.get("resilience4j"), routes, unsupported);
+}
+
+/// In Spring, annotations and beans apply these policies.
+fn report_policies(resilience4j: &Node<'_>, routes: &[Route], unsupported: &Unsupported) {
+    let instead = |filter| format!("no route applies this; give the routes the filter {filter}");
+    for (key, filter) in [("ratelimiter", "RequestRateLimiter"), ("retry", "Retry")] {
+        unsupported.report(&resilience4j.get(key), Warning, &instead(filter));
+    }
+    let filters = routes.iter().flat_map(|route| &route.filters);
+    let named = HashSet::<_>::from_iter(filters.filter_map(bulkhead_name));
+    for module in ["bulkhead", "thread-pool-bulkhead"].map(|key| resilience4j.get(key)) {
+        let instances =
+            ["instances", "backends"].map(|key| module.get(key).without_value().named());
+        for (_, node) in instances
+            .iter()
+            .flatten()
+            .filter(|it| !named.contains(it.0))
+        {
+            unsupported.report(node, Warning, &instead("Bulkhead with this name"));
+        }
+    }
+}

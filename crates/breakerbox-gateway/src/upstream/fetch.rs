@@ -1,0 +1,116 @@
+//! The gateway's own requests, for keys, for health checks and to an auth service. They are sent by
+//! the same code as clients' requests, and their replies are read whole.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, USER_AGENT};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::attempt::{self, Options};
+use super::cluster::Endpoint;
+use super::dial::{self, HEAD_START};
+use super::name::{Resolver, resolve};
+use super::pool::Pool;
+use crate::config::Url;
+use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
+use crate::net::tls::Connectors;
+
+/// How many addresses of a name one request tries.
+const MAX_ADDRESSES: usize = 16;
+
+/// A reply with its whole body, or with `None` if the body is over the limit.
+pub(crate) type Fetched = http::Response<Option<Bytes>>;
+
+pub(crate) async fn read_whole(answer: Answer, max_bytes: usize) -> Result<Fetched, Box<Failure>> {
+    let (head, body) = answer?.into_parts();
+    let body = match Limited::new(body, max_bytes).collect().await {
+        Ok(whole) => Some(whole.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => None,
+        Err(error) => return Err(Failure::caused_by(FailureKind::Reset, &*error)),
+    };
+    Ok(Fetched::from_parts(head, body))
+}
+
+/// Sends a `GET` on a new connection.
+#[derive(Clone)]
+pub(crate) struct Fetcher {
+    pub(crate) connectors: Connectors,
+    /// For the whole reply.
+    pub(crate) time_limit: Duration,
+    pub(crate) max_bytes: usize,
+}
+
+impl Fetcher {
+    pub(super) async fn get_from(
+        &self,
+        endpoint: &Endpoint,
+        target: PathAndQuery,
+    ) -> Result<Fetched, Box<Failure>> {
+        let headers = [
+            (ACCEPT, "application/json, */*"),
+            (USER_AGENT, "breakerbox"),
+        ];
+        let headers =
+            HeaderMap::from_iter(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+        let (pool, exchange) = (Pool::new(endpoint), Exchange::for_own_request(None));
+        let (mut request, options) = (
+            Request::get(target, headers, &exchange),
+            Options::for_own_requests(self.time_limit),
+        );
+        let sent = attempt::send(&mut request, &pool, &self.connectors, &options, &exchange);
+        self.in_time(async { read_whole(sent.await, self.max_bytes).await })
+            .await
+    }
+
+    /// Asks one more of the host's addresses whenever those before have had their head start, so an
+    /// address that drops packets costs only that. The first reply counts.
+    pub(crate) async fn get(
+        &self,
+        url: &Url,
+        resolver: &Resolver,
+    ) -> Result<Fetched, Box<Failure>> {
+        self.in_time(async {
+            let found = resolve(resolver, &url.address.host).await;
+            let found = found.map_err(|error| dial::failure(&error))?;
+            // Each family has its own turns, since the gateway may reach no address of one family.
+            let (mut tries, mut started) = (JoinSet::new(), [0_u32; 2]);
+            for mut socket in found.into_iter().take(MAX_ADDRESSES) {
+                let turn = &mut started[usize::from(socket.is_ipv6())];
+                let wait = HEAD_START * *turn;
+                *turn += 1;
+                socket.set_port(url.address.port);
+                let (fetcher, Url { address, target }) = (self.clone(), url.clone());
+                let endpoint = Endpoint {
+                    address,
+                    socket,
+                    name: None,
+                };
+                tries.spawn_local(async move {
+                    sleep(wait).await;
+                    fetcher.get_from(&endpoint, target).await
+                });
+            }
+            let mut fetched = Err(Failure::new(FailureKind::Unreachable));
+            while fetched.is_err()
+                && let Some(Ok(next)) = tries.join_next().await
+            {
+                fetched = next;
+            }
+            fetched
+        })
+        .await
+    }
+
+    async fn in_time(
+        &self,
+        fetch: impl Future<Output = Result<Fetched, Box<Failure>>>,
+    ) -> Result<Fetched, Box<Failure>> {
+        let fetched = timeout(self.time_limit, fetch).await;
+        fetched.unwrap_or_else(|_| Err(Failure::new(FailureKind::ResponseTimeout)))
+    }
+}

@@ -1,0 +1,55 @@
+//! Which addresses the gateway's host names have, and when each last went to another name.
+//!
+//! A name keeps its addresses while DNS is failing. This tells when one of them may no longer be its own.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub(super) struct Holders(watch::Sender<HashMap<IpAddr, Holding>>);
+
+struct Holding {
+    names: usize,
+    gained_at: Instant,
+}
+
+impl Holders {
+    /// Notes that a name's addresses have changed from `old` to `new`, which are sorted.
+    pub(super) fn replace(&self, old: &[SocketAddr], new: &[SocketAddr], asked_at: Instant) {
+        self.0.send_modify(|all| {
+            for gained in new.iter().filter(|it| old.binary_search(it).is_err()) {
+                let names = all.get(&gained.ip()).map_or(0, |it| it.names) + 1;
+                all.insert(
+                    gained.ip(),
+                    Holding {
+                        names,
+                        gained_at: asked_at,
+                    },
+                );
+            }
+            for lost in old.iter().filter(|it| new.binary_search(it).is_err()) {
+                match all.get_mut(&lost.ip()) {
+                    Some(holding) if holding.names > 1 => holding.names -= 1,
+                    _ => _ = all.remove(&lost.ip()),
+                }
+            }
+        });
+    }
+
+    /// Notes that the files have given a service this address.
+    pub(super) fn note_listed(&self, address: IpAddr) {
+        let renew = |holding: &mut Holding| holding.gained_at = Instant::now();
+        (self.0).send_if_modified(|all| all.get_mut(&address).map(renew).is_some());
+    }
+
+    pub(super) fn was_gained_after(&self, address: &SocketAddr, time: Instant) -> bool {
+        (self.0.borrow().get(&address.ip())).is_some_and(|it| it.gained_at > time)
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<impl Sized> {
+        self.0.subscribe()
+    }
+}
