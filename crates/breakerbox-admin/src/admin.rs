@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use breakerbox::internals::report::{Limit, Reports};
+use breakerbox::internals::report::{Limit, Reports, adopt_breaker};
 use breakerbox::{Observable, Registry};
 use http::{Request, Response};
 use http_body::Body;
@@ -155,8 +155,10 @@ impl AdminBuilder {
     }
 
     /// Adds the metrics of a pipeline of any kind, of one policy, or of all that a config file built.
-    /// Policies of one kind and name are added up. A pipeline's bulkhead also shows on the card of its
-    /// breaker, if the registry has that.
+    /// Policies of one kind and name are added up.
+    ///
+    /// A pipeline's breaker joins the registry if it has a name that is free there. It is then listed and
+    /// controlled like any other, and its card shows the pipeline's bulkhead.
     ///
     /// ```
     /// use breakerbox::{Bulkhead, Pipeline, Registry};
@@ -188,6 +190,9 @@ impl AdminBuilder {
     pub fn build(self) -> Result<Admin, Error> {
         let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
         let watched = Vec::from_iter(Collector::watched(&self.collectors).cloned());
+        for policies in &watched {
+            adopt_breaker(&self.registry, policies);
+        }
         let admin = Admin {
             state: Arc::new(State::new(self.registry, access, self.collectors)),
         };

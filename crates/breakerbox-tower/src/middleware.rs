@@ -107,7 +107,7 @@ impl PipelineMiddleware {
     }
 
     /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
-    /// for never. By default the pipeline's timeout does that, for bodies of known length only.
+    /// for never. By default the pipeline's timeout does that, except for event and gRPC streams.
     ///
     /// # Panics
     ///

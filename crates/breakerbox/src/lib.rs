@@ -60,6 +60,7 @@ mod config_error;
 mod error;
 mod hedge;
 mod judgement;
+mod latency;
 mod machine;
 mod pipeline;
 mod random;
@@ -81,6 +82,7 @@ pub use backoff::{Backoff, Jitter};
 pub use breaker::{Breaker, BreakerBuilder, OwnedPermit, Permit};
 pub use budget::RetryBudget;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+pub use circuit::Subscription;
 #[cfg(feature = "tokio")]
 pub use clock::TokioTimer;
 pub use clock::{Clock, ManualClock, Sleep, Timer};
@@ -90,7 +92,7 @@ pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
 pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
-pub use registry::{Registry, RegistryBuilder, Subscription};
+pub use registry::{Registry, RegistryBuilder};
 pub use report::{
     BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, Observable, PolicyEvent,
     PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,

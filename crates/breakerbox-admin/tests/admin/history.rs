@@ -154,7 +154,7 @@ async fn a_hang_is_seen_while_it_lasts_and_its_outage_has_every_call_that_timed_
     call(&orders, 100, 1);
     site.pass(1).await;
     let refused = orders.snapshot().total_rejected;
-    let expected = json!([[38, "failure rate", "probes succeeded", 1, 330, refused]]);
+    let expected = json!([[37, "failure rate", "probes succeeded", 1, 320, refused]]);
     assert_eq!(site.outages("orders").await, expected);
 }
 
@@ -165,7 +165,8 @@ async fn calls_that_usually_take_long_are_no_silence_until_they_take_twice_that(
     call_taking(&polls, &site.clock, 30_000, Ok(()));
     site.pass(1).await;
     let _waiting = polls.try_acquire().unwrap();
-    for (seconds, silence) in [(59, Value::Null), (1, json!({"ms": 60_000, "waiting": 1}))] {
+    // The estimate rounds 30 s up to 32.8 s.
+    for (seconds, silence) in [(65, Value::Null), (1, json!({"ms": 66_000, "waiting": 1}))] {
         site.pass(seconds).await;
         assert_eq!(site.data("").await["breakers"][0]["silence"], silence);
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use breakerbox::{
     Bulkhead, Hedge, ManualClock, Pipeline, PipelineBuilder, Rate, RateLimiter, Registry, Retry,
-    RetryBudget,
+    RetryBudget, State,
 };
 
 use crate::metrics::{assert_lines, assert_promtool_accepts};
@@ -56,7 +56,6 @@ async fn each_policy_has_resilience4js_names_and_our_own() {
         r#"timelimiter_calls_total{kind="successful",name="db"} 1"#,
         r#"timelimiter_calls_total{kind="failed",name="db"} 4"#,
         r#"timelimiter_calls_total{kind="timeout",name="db"} 0"#,
-        // The registry does not have this breaker.
         r#"circuitbreaker_calls_seconds_count{kind="failed",name="db"} 4"#,
     ];
     assert_lines(&scrape, "resilience4j_", &theirs);
@@ -288,4 +287,30 @@ async fn the_dashboard_shows_the_settings_of_the_policies_beside_a_breaker() {
     ] {
         assert!(data.contains(setting), "{data}");
     }
+}
+
+#[tokio::test]
+async fn the_breaker_of_a_watched_pipeline_is_listed_controlled_and_heard() {
+    let pipeline = Pipeline::builder().name("db").adaptive().build().unwrap();
+    let unnamed = Pipeline::builder().adaptive().build().unwrap();
+    let keyed = Pipeline::builder().build_keyed(Registry::new()).unwrap();
+    keyed.get("a key of another registry");
+    let site = Site::start_with(Registry::builder(), |admin| {
+        let admin = admin.watch(pipeline.clone()).watch(pipeline.clone());
+        admin.watch(unnamed).watch(keyed)
+    })
+    .await;
+    let listed = site.get("/actuator/circuitbreakers").await.json();
+    assert_eq!(listed["circuitBreakers"]["db"]["state"], "CLOSED");
+    assert_eq!(site.registry.len(), 1);
+
+    let (own, heard) = std::sync::mpsc::channel();
+    let of_registry = own.clone();
+    (pipeline.breaker().unwrap()).subscribe(move |t| own.send(t.to).unwrap());
+    (site.registry).subscribe(move |t| of_registry.send(t.to).unwrap());
+    assert_eq!(site.update("db", "FORCE_OPEN").await.status, 200);
+    assert!(pipeline.run(|| async { Ok::<_, ()>(()) }).await.is_err());
+    assert_eq!(Vec::from_iter(heard.try_iter()), [State::Open; 2]);
+    let events = site.get("/actuator/circuitbreakerevents/db").await.json();
+    assert_eq!(events["circuitBreakerEvents"].as_array().unwrap().len(), 1);
 }

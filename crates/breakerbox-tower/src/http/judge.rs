@@ -7,17 +7,36 @@ use breakerbox::internals::Waits;
 use breakerbox::{Outcome, OwnedPermit};
 use bytes::Buf;
 use http::Response;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http_body::{Body, Frame};
 
 use super::HttpClassifier;
 use super::grpc::{self, FailureCodes};
 use super::retry_after::parse_retry_after;
 
-/// Whether the body has an end that was promised, so that silence before it is a fault. An
-/// open-ended stream may just have nothing to say.
-pub(super) fn has_known_length(response: &Response<impl Body>) -> bool {
-    response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH)
+/// How the media types begin whose bodies are sequences of messages, with pauses of any length.
+const STREAM_TYPES: [&str; 8] = [
+    "text/event-stream",
+    "application/grpc",
+    "application/connect+",
+    "application/x-ndjson",
+    "application/jsonl",
+    "application/json-seq",
+    "application/stream+json",
+    "multipart/x-mixed-replace",
+];
+
+/// Whether the body may just have nothing to say. Silence in any other body is a fault.
+pub(super) fn is_stream(response: &Response<impl Body>) -> bool {
+    let headers = response.headers();
+    if response.body().size_hint().exact().is_some() || headers.contains_key(CONTENT_LENGTH) {
+        return false;
+    }
+    let media_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    STREAM_TYPES.iter().any(|stream| {
+        let start = media_type.and_then(|media_type| media_type.get(..stream.len()));
+        start.is_some_and(|start| start.eq_ignore_ascii_case(stream.as_bytes()))
+    })
 }
 
 /// Follows a response body and tells the breaker how it went. The default follows nothing.
@@ -92,8 +111,8 @@ impl BodyJudge {
         response: &Response<B>,
         permit: OwnedPermit,
     ) -> Self {
-        let is_promised = !response.body().is_end_stream() && has_known_length(response);
-        let waits = is_promised.then(|| Waits::new(&permit));
+        let can_stall = !response.body().is_end_stream() && !is_stream(response);
+        let waits = can_stall.then(Waits::default);
         let mut judge = Self::new(classifier, response, permit);
         judge.waits = waits.filter(|_| judge.grpc_codes.is_none());
         judge

@@ -10,7 +10,7 @@ use http_body::Body;
 use super::attempt::judge_attempt;
 use super::body::Watch;
 use super::idle::IdleTimeout;
-use super::judge::{BodyJudge, has_known_length};
+use super::judge::{BodyJudge, is_stream};
 use super::{HttpClassifier, JudgedBody};
 use crate::BoxError;
 use crate::replay::Upload;
@@ -124,7 +124,7 @@ impl Rules {
         response: &Response<impl Body>,
     ) -> Option<IdleTimeout> {
         let (_, timeout) = timer_and_timeout(pipeline)?;
-        let usual = || timeout.filter(|_| has_known_length(response));
+        let usual = || timeout.filter(|_| !is_stream(response));
         let limit = self.body_idle_timeout.or_else(usual);
         let limit = limit.filter(|limit| *limit != Duration::MAX)?;
         Some(IdleTimeout::new(pipeline.clone(), limit))

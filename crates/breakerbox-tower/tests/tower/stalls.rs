@@ -16,26 +16,37 @@ use crate::support::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// A reply that sends what the test gives it, with its length announced or not.
-fn silent(has_length: bool) -> (Sender<Bytes, breakerbox_tower::BoxError>, Response<AnyBody>) {
+const SIZED: (&str, &str) = ("content-length", "3");
+const CHUNKED_JSON: (&str, &str) = ("content-type", "application/json");
+const UNTYPED: (&str, &str) = ("cache-control", "no-store");
+const EVENTS: (&str, &str) = ("content-type", "Text/Event-Stream; charset=utf-8");
+const GRPC: (&str, &str) = ("content-type", "application/grpc+proto");
+const JSON_LINES: (&str, &str) = ("content-type", "application/x-ndjson");
+
+/// A reply with this header, which sends what the test gives it.
+fn silent(
+    (name, value): (&'static str, &str),
+) -> (Sender<Bytes, breakerbox_tower::BoxError>, Response<AnyBody>) {
     let (sender, body) = stream();
     let mut response = reply(200, body);
-    if has_length {
-        response.headers_mut().insert("content-length", 3.into());
-    }
+    response.headers_mut().insert(name, value.parse().unwrap());
     (sender, response)
 }
 
 #[tokio::test]
-async fn a_silent_body_fails_after_the_timeout_if_its_length_is_known_or_by_choice() {
-    for (has_length, chosen, fails_after) in [
-        (true, None, Some(2)),
-        (false, None, None),
-        (false, Some(5 * SECOND), Some(5)),
-        (true, Some(5 * SECOND), Some(5)),
-        (true, Some(Duration::MAX), None),
+async fn a_silent_body_fails_after_the_timeout_unless_it_is_a_stream_or_by_choice() {
+    for (header, chosen, fails_after) in [
+        (SIZED, None, Some(2)),
+        (CHUNKED_JSON, None, Some(2)),
+        (UNTYPED, None, Some(2)),
+        (EVENTS, None, None),
+        (GRPC, None, None),
+        (JSON_LINES, None, None),
+        (EVENTS, Some(5 * SECOND), Some(5)),
+        (SIZED, Some(5 * SECOND), Some(5)),
+        (SIZED, Some(Duration::MAX), None),
     ] {
-        let ((mut sender, response), (breaker, clock)) = (silent(has_length), opens_after(9));
+        let ((mut sender, response), (breaker, clock)) = (silent(header), opens_after(9));
         let server = Server::scripted([response]).await;
         let pipeline = Pipeline::builder()
             .breaker(breaker.clone())
@@ -79,7 +90,7 @@ async fn a_silent_body_fails_after_the_timeout_if_its_length_is_known_or_by_choi
         drop(body);
         assert_eq!(
             counts(&breaker),
-            (1, u64::from(has_length || failed.is_some()))
+            (1, u64::from(header == SIZED || failed.is_some()))
         );
     }
 }
@@ -87,7 +98,7 @@ async fn a_silent_body_fails_after_the_timeout_if_its_length_is_known_or_by_choi
 #[cfg(feature = "reqwest")]
 #[tokio::test]
 async fn reqwest_sees_a_stall_as_a_timeout() {
-    let ((_sender, response), (breaker, clock)) = (silent(true), opens_after(1));
+    let ((_sender, response), (breaker, clock)) = (silent(CHUNKED_JSON), opens_after(1));
     let server = Server::scripted([response]).await;
     let pipeline = Pipeline::builder()
         .breaker(breaker.clone())
@@ -107,10 +118,13 @@ async fn reqwest_sees_a_stall_as_a_timeout() {
 
 #[tokio::test]
 async fn stalls_behind_the_readers_own_timeout_open_the_circuit_and_keep_it_open() {
-    for settings in [Settings::default(), Settings::adaptive()] {
+    for (settings, header) in [
+        (Settings::default(), SIZED),
+        (Settings::adaptive(), CHUNKED_JSON),
+    ] {
         let ((breaker, clock), mut senders) = (breaker_with(settings), Vec::new());
         let responses = Vec::from_iter((0..50).map(|_| {
-            let (sender, response) = silent(true);
+            let (sender, response) = silent(header);
             senders.push(sender);
             response
         }));
@@ -139,7 +153,7 @@ async fn stalls_behind_the_readers_own_timeout_open_the_circuit_and_keep_it_open
 #[tokio::test]
 async fn a_reader_who_leaves_a_body_that_is_no_slower_than_usual_counts_for_nothing() {
     let (breaker, clock) = opens_after(1);
-    let [(mut sender, slow), (_cut, cut_short), (_unread, unread)] = [true; 3].map(silent);
+    let [(mut sender, slow), (_cut, cut_short), (_unread, unread)] = [SIZED; 3].map(silent);
     let server = Server::scripted([slow, cut_short, unread]).await;
     let client = BreakerLayer::http(breaker.clone()).layer(client());
     let fetch = async || client.clone().oneshot(server.get("/")).await.unwrap();

@@ -58,7 +58,7 @@ impl Drop for BlockingCall<'_> {
 /// A call that can be confirmed early, or dropped unfinished.
 pub(crate) struct Call<C: Deref<Target = Circuit>> {
     circuit: C,
-    ticket: Ticket,
+    pub(super) ticket: Ticket,
     stage: Stage,
     pub(super) on_drop: OnDrop,
 }

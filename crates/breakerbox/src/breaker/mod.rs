@@ -14,8 +14,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::circuit::{Circuit, Options};
+use crate::clock::Time;
 use crate::machine::Machine;
-use crate::{ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State};
+use crate::{
+    ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State,
+    Subscription, Transition,
+};
 pub use builder::BreakerBuilder;
 pub(crate) use call::ignoring_drops;
 use call::{BlockingCall, Call, OnDrop};
@@ -215,6 +219,15 @@ impl Breaker {
         self.circuit.latencies()
     }
 
+    /// Adds a listener to a breaker in use, such as the one that an adaptive pipeline has made. It is
+    /// treated as [one given to the builder](BreakerBuilder::on_state_change).
+    pub fn subscribe(
+        &self,
+        listener: impl Fn(&Transition) + Send + Sync + 'static,
+    ) -> Subscription {
+        self.circuit.subscribe(Arc::new(listener))
+    }
+
     /// Overrules the breaker, or hands control back with [`Mode::Auto`], which starts closed. A
     /// change empties the window; setting the current mode does nothing.
     pub fn set_mode(&self, mode: Mode) {
@@ -258,7 +271,13 @@ impl Breaker {
     }
 
     /// Reconfigures with valid settings, and runs no user code: it makes no transition.
-    pub(crate) fn apply(&self, settings: Settings, now: Duration) {
+    ///
+    /// `now` is a reading of `time`, and is of no use to a breaker that has another clock.
+    pub(crate) fn apply(&self, settings: Settings, time: &Time, now: Duration) {
+        let now = match self.circuit.time().is_same(time) {
+            true => now,
+            false => Duration::ZERO,
+        };
         self.circuit
             .change_at(now, |machine| machine.reconfigure(settings));
     }

@@ -5,24 +5,13 @@ use crate::machine::Wait;
 use crate::{Outcome, OwnedPermit};
 
 /// Times are stamps of the permit's breaker.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Waits {
     since: Option<u64>,
     total: u64,
-    is_sampled: bool,
 }
 
 impl Waits {
-    /// It must be made before the permit is confirmed: a body is sampled if its call is.
-    #[inline]
-    pub fn new(permit: &OwnedPermit) -> Self {
-        Self {
-            since: None,
-            total: 0,
-            is_sampled: permit.0.circuit().is_sample_due(permit.0.stamp()),
-        }
-    }
-
     /// The reader has found nothing to read.
     #[inline]
     pub fn begin(&mut self, permit: &OwnedPermit) {
@@ -41,8 +30,8 @@ impl Waits {
     #[inline]
     pub fn finish(&self, permit: &OwnedPermit) {
         let circuit = permit.0.circuit();
-        if self.is_sampled || circuit.is_sample_due(0) {
-            circuit.note_duration(Wait::Body, self.total);
+        if circuit.is_sample_due(Wait::Body, permit.0.stamp()) {
+            circuit.note_duration(permit.0.ticket, Wait::Body, self.total);
         }
     }
 

@@ -51,7 +51,7 @@ impl Circuit {
     /// The cheapest stamp that is good enough to judge a dropped call by.
     #[inline(always)]
     pub(crate) fn stamp_for(&self, ticket: Ticket) -> u64 {
-        let coarse = match ticket.word.has_any(Word::PRECISE_AGE) {
+        let coarse = match ticket.word.has_any(Word::PRECISE_AGE | Word::TIMED) {
             true => None,
             false => self.time.coarse_nanos(),
         };

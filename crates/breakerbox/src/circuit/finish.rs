@@ -50,7 +50,7 @@ impl Circuit {
                 Some(now) => (now, COARSE_LAG_NANOS),
                 None => (self.time.saturating_stamp(), 0),
             };
-            if now < self.gate.next_sample() && now + lag < self.gate.window_expiry() {
+            if now < self.gate.next_sample(Wait::Answer) && now + lag < self.gate.window_expiry() {
                 return self.add_success(ticket.word.epoch());
             }
         }
@@ -87,8 +87,10 @@ impl Circuit {
             return;
         }
         if outcome == Outcome::Success && ending != Ending::StreamEnd {
-            if let Some(age) = age.filter(|_| self.is_sample_due(saturating_nanos(now))) {
-                self.note_duration(Wait::Answer, age);
+            if let Some(age) =
+                age.filter(|_| self.is_sample_due(Wait::Answer, saturating_nanos(now)))
+            {
+                self.note_duration(Ticket { word, started }, Wait::Answer, age);
             }
             let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
@@ -122,12 +124,13 @@ impl Circuit {
 
     /// Whether the machine wants to know how long a success keeps its caller waiting.
     #[inline]
-    pub(crate) fn is_sample_due(&self, stamp: u64) -> bool {
-        stamp >= self.gate.next_sample()
+    pub(crate) fn is_sample_due(&self, wait: Wait, stamp: u64) -> bool {
+        stamp >= self.gate.next_sample(wait)
     }
 
-    pub(crate) fn note_duration(&self, wait: Wait, nanos: u64) {
-        self.change(|machine| machine.note_duration(wait, Duration::from_nanos(nanos)));
+    pub(crate) fn note_duration(&self, ticket: Ticket, wait: Wait, nanos: u64) {
+        let (epoch, duration) = (ticket.word.epoch(), Duration::from_nanos(nanos));
+        self.change(|machine| machine.note_duration(epoch, wait, duration));
     }
 
     #[inline]
@@ -171,7 +174,9 @@ impl Circuit {
 
     /// What a call counts as that was dropped unfinished.
     pub(crate) fn judge_drop(&self, ticket: Ticket) -> Outcome {
-        self.judge_wait(Wait::Answer, nanos_since(ticket.started, self.time.now()))
+        // On the clock that stamped its start, or a call that is dropped at once would be a tick old.
+        let now = Duration::from_nanos(self.stamp_for(ticket));
+        self.judge_wait(Wait::Answer, nanos_since(ticket.started, now))
     }
 
     /// What a call counts as whose caller has given up after waiting this long.

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use super::sync::AtomicU64;
 use crate::clock::saturating_nanos;
-use crate::machine::{Admission, Machine};
+use crate::machine::{Admission, Machine, Wait};
 
-/// Below this `abandoned_after`, a tick of the coarse clock would be a noticeable error.
-const ROUGH_AGE_FROM: Duration = Duration::from_millis(500);
 pub(super) const NO_EXPIRY: u64 = u64::MAX;
 
 /// The epoch, above flags that say how calls are treated in it. A call keeps the word that admitted it.
@@ -23,7 +21,7 @@ impl Word {
     pub(super) const UNRECORDED: u64 = 1 << 3;
     /// Every call's duration is needed.
     pub(super) const TIMED: u64 = 1 << 4;
-    /// A permit's age is needed precisely.
+    /// A permit's age is needed precisely, to compare with an age that was set.
     pub(super) const PRECISE_AGE: u64 = 1 << 5;
     /// In a call's own copy only: the time of its admission was read.
     pub(super) const STAMPED: u64 = 1 << 6;
@@ -48,7 +46,7 @@ impl Word {
         if machine.is_untried() {
             flags |= Self::UNTRIED;
         }
-        if settings.abandoned_after() < ROUGH_AGE_FROM {
+        if settings.has_fixed_abandoned_after() && settings.abandoned_after() != Duration::MAX {
             flags |= Self::PRECISE_AGE;
         }
         Self(machine.epoch() << Self::FLAG_BITS | flags)
@@ -75,7 +73,8 @@ impl Word {
 pub(super) struct Gate {
     word: AtomicU64,
     window_expiry: AtomicU64,
-    next_sample: AtomicU64,
+    /// One for each kind of [`Wait`].
+    next_sample: [AtomicU64; 2],
     cooldown_end: AtomicU64,
     cooldown_length: AtomicU64,
     slow_after: AtomicU64,
@@ -93,8 +92,8 @@ impl Gate {
     }
 
     #[inline]
-    pub(super) fn next_sample(&self) -> u64 {
-        self.next_sample.load(Acquire)
+    pub(super) fn next_sample(&self, wait: Wait) -> u64 {
+        self.next_sample[wait as usize].load(Acquire)
     }
 
     #[inline]
@@ -134,7 +133,10 @@ impl Gate {
     }
 
     pub(super) fn publish_next_sample(&self, machine: &Machine) {
-        update(&self.next_sample, deadline_nanos(machine.next_sample()));
+        for wait in [Wait::Answer, Wait::Body] {
+            let time = deadline_nanos(machine.next_sample(wait));
+            update(&self.next_sample[wait as usize], time);
+        }
     }
 }
 

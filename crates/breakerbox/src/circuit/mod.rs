@@ -7,11 +7,15 @@
 mod admit;
 mod finish;
 mod gate;
-pub(crate) mod listeners;
+mod nesting;
 pub(crate) mod repeats;
 mod stripes;
+mod subscribers;
 pub(crate) mod sync;
+#[cfg(feature = "tracing")]
+mod trace;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Time;
@@ -23,8 +27,10 @@ use crate::{Latencies, Settings, Snapshot, State, unpoisoned};
 pub(crate) use admit::Ticket;
 pub(crate) use finish::Ending;
 use gate::{Gate, Word};
-use listeners::Listener;
+use nesting::Nesting;
 use stripes::{Ledger, Stripes};
+pub use subscribers::Subscription;
+pub(crate) use subscribers::{Listener, Subscribers};
 use sync::{Mutex, MutexGuard};
 
 /// The order is fixed so that what every call reads shares no cache line with the reference count
@@ -36,13 +42,14 @@ pub(crate) struct Circuit {
     stripes: Stripes,
     stopwatch: Option<Box<Stopwatch>>,
     name: Box<str>,
-    listeners: Box<[Listener]>,
     locked: Mutex<Locked>,
 }
 
 struct Locked {
     machine: Machine,
     ledger: Ledger,
+    /// Made with the first listener.
+    subscribers: Option<Arc<Subscribers>>,
     /// Some thread is emptying the machine's outbox.
     delivering: bool,
 }
@@ -71,10 +78,10 @@ impl Circuit {
             stripes: Stripes::new(),
             stopwatch: timed.then(|| Box::new(Stopwatch::new())),
             name: name.into(),
-            listeners: listeners.into(),
             locked: Mutex::new(Locked {
                 machine,
                 ledger: Ledger::default(),
+                subscribers: (!listeners.is_empty()).then(|| Arc::new(Subscribers::new(listeners))),
                 delivering: false,
             }),
         };
@@ -84,6 +91,15 @@ impl Circuit {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn time(&self) -> &Time {
+        &self.time
+    }
+
+    pub(crate) fn subscribe(&self, listener: Listener) -> Subscription {
+        let subscribers = Arc::clone(self.lock().subscribers.get_or_insert_default());
+        subscribers.add(listener)
     }
 
     pub(crate) fn state(&self) -> State {
@@ -165,7 +181,11 @@ impl Circuit {
         let successes = self.stripes.seal(&mut locked.ledger);
         locked.machine.record_successes(successes);
         locked.machine.set_admitted(self.stripes.admissions());
+        let epoch = locked.machine.epoch();
         let value = change(&mut locked);
+        if locked.delivering && locked.machine.epoch() != epoch {
+            nesting::note_echo();
+        }
         self.publish(locked);
         value
     }
@@ -180,6 +200,7 @@ impl Circuit {
             machine,
             ledger,
             delivering,
+            ..
         } = &mut *guard;
         self.gate.publish(machine, self.word_of(machine));
         if machine.successes_can_wait() {
@@ -194,17 +215,24 @@ impl Circuit {
     /// One thread at a time delivers, which keeps the order. Transitions made meanwhile, by other
     /// threads or by the listeners themselves, are left to it.
     fn deliver(&self) {
+        let nesting = Nesting::enter();
         loop {
             let mut locked = self.lock();
-            let Some(mut transition) = locked.machine.next_transition() else {
+            let next = nesting
+                .may_deliver()
+                .then(|| locked.machine.next_transition());
+            let Some(mut transition) = next.flatten() else {
                 locked.delivering = false;
                 return;
             };
+            let subscribers = locked.subscribers.clone();
             drop(locked);
             transition.name.push_str(&self.name);
             #[cfg(feature = "tracing")]
-            listeners::trace(&transition);
-            listeners::notify(&self.listeners, &transition);
+            trace::trace(&transition);
+            if let Some(subscribers) = subscribers {
+                subscribers.notify(&transition);
+            }
         }
     }
 }

@@ -75,6 +75,14 @@ impl Time {
         Self::Custom(Arc::new(clock))
     }
 
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::System, Self::System) => true,
+            (Self::Custom(own), Self::Custom(other)) => Arc::ptr_eq(own, other),
+            _ => false,
+        }
+    }
+
     pub(crate) fn now(&self) -> Duration {
         match self {
             Self::System => Duration::from_nanos(system::precise_nanos()),

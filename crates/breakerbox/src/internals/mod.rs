@@ -13,6 +13,7 @@ pub use crate::breaker::Waits;
 #[cfg(feature = "tokio")]
 pub use crate::clock::tokio_can_pause;
 use crate::judgement::Finish;
+pub use crate::latency::Latency;
 pub use crate::pipeline::held::Held;
 pub use crate::pipeline::run::direct::{is_direct, run_direct};
 pub use crate::pipeline::run::run_work;
@@ -31,6 +32,11 @@ pub fn local_breaker(breaker: &Breaker) -> Breaker {
 /// Likewise for a pipeline, and its breaker.
 pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
     pipeline.to_local()
+}
+
+/// The breaker's estimate of how long its calls take.
+pub fn latency(breaker: &Breaker) -> Latency {
+    breaker.circuit.read(|machine| machine.latency().clone())
 }
 
 /// What each key's pipeline is a copy of.

@@ -2,7 +2,9 @@
 
 pub use crate::report::observe::{Figures, Limit, Observed};
 pub use crate::report::{PolicyListener, Reporter, Reports};
-use crate::{Breaker, ConfigError, Hedge, Observable, PipelineBuilder, RetryBudget, Timeout};
+use crate::{
+    Breaker, ConfigError, Hedge, Observable, PipelineBuilder, Registry, RetryBudget, Timeout,
+};
 
 /// Has all pipelines from this builder and its clones share their totals and listeners.
 ///
@@ -26,6 +28,13 @@ pub fn describe_policies(builder: &PipelineBuilder) -> super::describe::Fields {
 /// Adds a listener to those policies.
 pub fn listen(builder: &PipelineBuilder, listener: &PolicyListener) {
     builder.policies.listen(listener);
+}
+
+/// Adds the named breaker of a pipeline to a registry that has none of that name.
+pub fn adopt_breaker(registry: &Registry, policies: &dyn Observable) {
+    if let Some(breaker) = policies.own_breaker() {
+        registry.adopt(breaker);
+    }
 }
 
 /// The same for clones, and for no other breaker that is alive.

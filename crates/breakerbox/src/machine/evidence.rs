@@ -9,8 +9,6 @@
 // open the circuit after (((q/p)ⁿ − 1) × q / (q − p) − n) / (q − p) calls on average. So at 5%,
 // each step of the limit makes that 19 times rarer.
 
-use std::time::Duration;
-
 use crate::Settings;
 
 /// The weight of either result at a threshold of one half.
@@ -65,20 +63,14 @@ pub(super) struct Evidence {
     sum: u64,
     /// The sum has not been down to zero since probes closed the circuit.
     on_probation: bool,
-    /// Failures before this time add nothing.
-    counts_from: Duration,
 }
 
 impl Evidence {
     /// The sum after a closing on a few probes. It starts halfway, so that a mistake is soon undone.
-    ///
-    /// Calls that fail at once end before the good ones admitted with them, and look like an outage
-    /// until those arrive. So failures count only from `counts_from`.
-    pub(super) fn on_probation(settings: &Settings, counts_from: Duration) -> Self {
+    pub(super) fn on_probation(settings: &Settings) -> Self {
         let started = |limit| Self {
             sum: limit / 2,
             on_probation: true,
-            counts_from,
         };
         limit(settings).map_or_else(Self::default, started)
     }
@@ -88,8 +80,8 @@ impl Evidence {
     }
 
     /// A `follow_up` also takes back its success, or streams that all break would cancel out.
-    pub(super) fn add_failure(&mut self, follow_up: bool, settings: &Settings, now: Duration) {
-        if let Some(limit) = limit(settings).filter(|_| now >= self.counts_from) {
+    pub(super) fn add_failure(&mut self, follow_up: bool, settings: &Settings) {
+        if let Some(limit) = limit(settings) {
             self.sum = self.after_failure(follow_up, settings).min(limit);
         }
     }

@@ -1,14 +1,16 @@
 //! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
 
 mod breakage;
+mod closed;
 mod counts;
 mod drops;
 mod evidence;
 mod fleet;
 mod hold;
-mod latency;
+mod lease;
 mod notes;
 mod pause;
+mod probes;
 mod results;
 mod round;
 mod streak;
@@ -19,11 +21,12 @@ mod window;
 
 use std::time::Duration;
 
+use crate::latency::Latency;
 use crate::random::Random;
 use crate::{Mode, Reason, Settings, State, Transition, Verdict};
 use drops::EarlyDrops;
 use evidence::Evidence;
-use latency::Latency;
+use lease::Lease;
 use notes::LazyNotes;
 use pause::Pause;
 pub(crate) use results::{Part, Report, Wait};
@@ -112,9 +115,10 @@ impl Machine {
         self.notes.fleet.note_inquiry();
         self.apply_half_open_timeout();
         self.count_lasting_probes();
-        self.end_overdue_hold();
         if self.cooldown_left() == Some(Duration::ZERO) {
-            let round = Round::new(self.settings.clone(), self.now);
+            let failure_age = self.early_drops.failure_age();
+            let lease = Lease::new(&self.settings, &self.latency, failure_age);
+            let round = Round::new(self.settings.clone(), lease, self.now);
             self.enter(
                 Phase::HalfOpen(Box::new(round)),
                 self.mode,
@@ -129,9 +133,7 @@ impl Machine {
         self.catch_up();
         match &mut self.phase {
             Phase::Closed => {
-                if let Some(hold) = &mut self.history.hold {
-                    hold.add_call();
-                }
+                self.admit_while_closed();
                 true
             }
             Phase::Open { .. } | Phase::ForcedOpen => false,
@@ -258,12 +260,11 @@ impl Machine {
     }
 
     /// Closes, but an opening before the evidence has drained goes on with the same outage.
-    fn close_on_probation(&mut self, latency: Duration) {
+    fn close_on_probation(&mut self) {
         let outage = (self.openings, self.notes.traffic.take());
         self.start_afresh(self.mode, Reason::ProbesSucceeded);
         (self.openings, self.notes.traffic) = outage;
-        self.history.evidence =
-            Evidence::on_probation(&self.settings, self.now.saturating_add(latency));
+        self.history.evidence = Evidence::on_probation(&self.settings);
     }
 
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {

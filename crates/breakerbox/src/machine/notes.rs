@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use super::breakage::Breakage;
 use super::fleet;
-use super::latency::Latency;
 use super::pause::Pause;
 use super::traffic::Traffic;
 use crate::Transition;
+use crate::latency::Latency;
 
 #[derive(Default)]
 pub(super) struct Notes {
@@ -19,7 +19,7 @@ pub(super) struct Notes {
     pub(super) traffic: Option<Traffic>,
     pub(super) breakage: Breakage,
     pub(super) pause: Pause,
-    /// How long bodies of known length keep their readers waiting.
+    /// How long bodies keep their readers waiting.
     pub(super) bodies: Latency,
     pub(super) fleet: fleet::Counters,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::{Finding, weigh_probes};
+use super::lease::Lease;
 use crate::{Reason, Settings, Verdict};
 
 pub(super) struct Round {
@@ -17,14 +18,7 @@ pub(super) struct Round {
     spent: u32,
     results: Counts,
     streams: Vec<Stream>,
-    first_success: Option<FirstSuccess>,
-}
-
-/// Under [`Verdict::Evidence`] probes go one at a time until one succeeds, so its start is known.
-#[derive(Clone, Copy)]
-struct FirstSuccess {
-    start: Duration,
-    end: Duration,
+    lease: Lease,
 }
 
 /// A probe that has started well, and keeps its slot until it has ended or lasted long enough.
@@ -32,21 +26,17 @@ pub(super) struct Stream {
     /// Its epoch, and its number in that.
     pub(super) id: (u64, u64),
     pub(super) sample: Sample,
-    pub(super) confirmed: Duration,
     pub(super) good_from: Duration,
 }
 
 pub(super) enum Decision {
     Close,
-    /// `latency` is about how long a good call takes.
-    CloseOnProbation {
-        latency: Duration,
-    },
+    CloseOnProbation,
     Reopen(Reason),
 }
 
 impl Round {
-    pub(super) fn new(settings: Settings, now: Duration) -> Self {
+    pub(super) fn new(settings: Settings, lease: Lease, now: Duration) -> Self {
         Self {
             deadline: settings
                 .half_open_timeout()
@@ -56,7 +46,7 @@ impl Round {
             spent: 0,
             results: Counts::default(),
             streams: Vec::new(),
-            first_success: None,
+            lease,
             settings,
         }
     }
@@ -83,10 +73,9 @@ impl Round {
     }
 
     fn lease_has_expired(&self, now: Duration) -> bool {
-        let lease_end = self
-            .last_handed_out
-            .checked_add(self.settings.probe_lease());
-        lease_end.is_some_and(|end| now >= end)
+        // A stream that has started well has a wait of its own.
+        let unanswered = u64::from(self.running).saturating_sub(self.streams.len() as u64);
+        (self.lease).has_expired(now - self.last_handed_out, unanswered)
     }
 
     pub(super) fn has_room(&self, now: Duration) -> bool {
@@ -98,17 +87,19 @@ impl Round {
         let expired = self.is_full() && self.lease_has_expired(now);
         if expired {
             self.running = 0;
+            self.lease.extend();
         }
         expired
     }
 
     pub(super) fn take_slot(&mut self, now: Duration) -> bool {
-        if self.is_full() {
-            return false;
+        let has_slot = !self.is_full();
+        self.lease.note_call(has_slot);
+        if has_slot {
+            self.running += 1;
+            self.last_handed_out = now;
         }
-        self.running += 1;
-        self.last_handed_out = now;
-        true
+        has_slot
     }
 
     pub(super) fn watch(&mut self, stream: Stream) {
@@ -121,28 +112,16 @@ impl Round {
     }
 
     /// Ends a probe. `None` is an ignored one, which gives its slot back.
-    pub(super) fn finish(
-        &mut self,
-        sample: Option<Sample>,
-        holds_slot: bool,
-        answered: Duration,
-        now: Duration,
-    ) -> Option<Decision> {
+    pub(super) fn finish(&mut self, sample: Option<Sample>, holds_slot: bool) -> Option<Decision> {
         if holds_slot {
             self.running -= 1;
             self.spent = self.spent.saturating_add(sample.is_some().into());
         }
-        let sample = sample?;
-        self.results += sample.into();
-        if !sample.failed {
-            let (start, end) = (self.last_handed_out.min(answered), answered);
-            self.first_success
-                .get_or_insert(FirstSuccess { start, end });
-        }
-        self.judge(now)
+        self.results += sample?.into();
+        self.judge()
     }
 
-    fn judge(&self, now: Duration) -> Option<Decision> {
+    fn judge(&self) -> Option<Decision> {
         let Self {
             settings, results, ..
         } = self;
@@ -161,11 +140,11 @@ impl Round {
                         .map_or(Decision::Close, Decision::Reopen)
                 })
             }
-            Verdict::Evidence => self.judge_evidence(now),
+            Verdict::Evidence => self.judge_evidence(),
         }
     }
 
-    fn judge_evidence(&self, now: Duration) -> Option<Decision> {
+    fn judge_evidence(&self) -> Option<Decision> {
         let Counts {
             results,
             failures,
@@ -180,13 +159,7 @@ impl Round {
         match (by_failures, by_slowness) {
             (Finding::Above, _) => Some(Decision::Reopen(Reason::ProbeFailed)),
             (_, Finding::Above) => Some(Decision::Reopen(Reason::ProbeSlow)),
-            (Finding::Below, Finding::Below) => {
-                // The first call to a cold dependency can be far slower than all the later ones.
-                let FirstSuccess { start, end } = self.first_success?;
-                Some(Decision::CloseOnProbation {
-                    latency: (end - start).min(now - end),
-                })
-            }
+            (Finding::Below, Finding::Below) => Some(Decision::CloseOnProbation),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::Evidence;
-use super::hold::Hold;
+use super::hold::{Hold, Share};
 use super::streak::Streak;
 use super::window::Results;
 use crate::{Reason, Settings, Window};
@@ -38,7 +38,7 @@ impl History {
         self.window.add(sample, now);
         self.streak.add(sample);
         match sample.failed {
-            true => self.evidence.add_failure(sample.follow_up, settings, now),
+            true => self.evidence.add_failure(sample.follow_up, settings),
             false => self.evidence.add_successes(1, settings),
         }
     }
@@ -52,8 +52,14 @@ impl History {
     /// The rules that call for an opening, as of the latest result.
     pub(super) fn rules_met(&self, settings: &Settings) -> impl Iterator<Item = Reason> + use<> {
         let counts = self.window.total();
-        let by_rates = is_judged(&counts, settings).then(|| counts.excesses(settings));
-        let by_streak = ends_streak(self.streak, settings).then_some(Reason::ConsecutiveFailures);
+        let is_judged = is_judged(&counts, settings);
+        let by_rates = is_judged.then(|| counts.excesses(settings));
+        let quiet_streak = settings.quiet_streak().filter(|_| !is_judged);
+        let by_streak = reaches(
+            self.streak,
+            settings.consecutive_failures().or(quiet_streak),
+        )
+        .then_some(Reason::ConsecutiveFailures);
         let by_evidence = self.evidence.is_at_limit(settings);
         let by_rates = by_rates.into_iter().flatten();
         by_rates
@@ -61,13 +67,15 @@ impl History {
             .chain(by_evidence.then_some(Reason::Evidence))
     }
 
-    /// The failures, and the results among which they are, that a rule by rate has gone by.
-    pub(super) fn basis(&self, settings: &Settings) -> (u64, u64) {
+    /// The results that have met a rule.
+    pub(super) fn basis(&self, settings: &Settings) -> Share {
         let counts = self.window.total();
-        match settings.evidence() {
+        let (failures, calls) = match settings.evidence() {
             Some(limit) if self.evidence.is_at_limit(settings) => (limit.into(), limit.into()),
-            _ => (counts.failures, counts.calls()),
-        }
+            _ if is_judged(&counts, settings) => (counts.failures, counts.calls()),
+            _ => (self.streak.len(), self.streak.len()),
+        };
+        Share { failures, calls }
     }
 
     /// Whether successes alone could open the circuit before the window's expiry. They can by
@@ -86,7 +94,10 @@ impl History {
         let mut streak = self.streak;
         streak.add(worst);
         self.rates_could_open(worst, settings)
-            || ends_streak(streak, settings)
+            || reaches(
+                streak,
+                settings.consecutive_failures().or(settings.quiet_streak()),
+            )
             || self.evidence.is_one_failure_from_limit(settings)
     }
 
@@ -120,8 +131,6 @@ fn capacity(settings: &Settings) -> u64 {
     }
 }
 
-fn ends_streak(streak: Streak, settings: &Settings) -> bool {
-    settings
-        .consecutive_failures()
-        .is_some_and(|limit| streak.len() >= limit.into())
+fn reaches(streak: Streak, limit: Option<u32>) -> bool {
+    limit.is_some_and(|limit| streak.len() >= limit.into())
 }

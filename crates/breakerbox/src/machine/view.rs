@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Machine, Phase, trip};
+use super::{Machine, Phase, Wait, trip};
+use crate::latency::Latency;
 use crate::{Mode, Settings, Snapshot, State};
 
 /// How calls are admitted until the machine next changes.
@@ -41,10 +42,8 @@ impl Machine {
         self.admission() == Admission::All && !self.has_succeeded
     }
 
-    /// Whether any success's duration is wanted, to compare drops with, and not just a sample.
-    fn wants_durations(&self) -> bool {
-        let bodies = &self.notes.bodies;
-        self.latency.presumes_hang() || bodies.presumes_hang() || bodies.lacks_comparison()
+    pub(crate) fn latency(&self) -> &Latency {
+        &self.latency
     }
 
     pub(crate) fn results_so_far(&self) -> u64 {
@@ -110,11 +109,12 @@ impl Machine {
     }
 
     /// The clock's reading from which a success's duration is wanted.
-    pub(crate) fn next_sample(&self) -> Duration {
-        match self.wants_durations() {
-            true => Duration::ZERO,
-            false => self.origin.saturating_add(self.latency.next_sample()),
-        }
+    pub(crate) fn next_sample(&self, wait: Wait) -> Duration {
+        let latency = match wait {
+            Wait::Answer => &self.latency,
+            Wait::Body => &self.notes.bodies,
+        };
+        self.origin.saturating_add(latency.next_sample())
     }
 
     /// Whether quick successes can be counted elsewhere and handed over later, because none that

@@ -8,6 +8,7 @@ use super::Policies;
 use crate::circuit::Options;
 use crate::clock::Time;
 use crate::config_error::{require, validate_name};
+use crate::registry::Preference;
 use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, KeyedPipeline, Pipeline, RateLimiter,
@@ -155,17 +156,18 @@ impl PipelineBuilder {
     /// Builds a pipeline for each key: its breaker is the one that `registry` keeps under that name,
     /// and its bulkhead, rate limiter and budgets are fresh copies of those given here.
     ///
-    /// If it is [adaptive](Self::adaptive), a registry that was given no defaults gets the adaptive ones.
+    /// If it is [adaptive](Self::adaptive), the breakers that it adds to the registry have the adaptive
+    /// preset and run on its timer, unless the registry was given defaults or a clock.
     ///
     /// # Errors
     ///
     /// As for [`build`](Self::build), or it has a breaker, which no key would use.
     pub fn build_keyed(self, registry: Registry) -> Result<KeyedPipeline, ConfigError> {
-        let is_adaptive = self.is_adaptive;
+        let preference = self.preference();
         KeyedPipeline::new(
             self.build_with_given_breaker()?.policies,
             registry,
-            is_adaptive,
+            preference,
         )
     }
 
@@ -178,9 +180,9 @@ impl PipelineBuilder {
         self,
         registry: Registry,
     ) -> Result<KeyedPipeline<BlockingPipeline>, ConfigError> {
-        let is_adaptive = self.is_adaptive;
+        let preference = self.preference();
         let template = self.build_blocking_with_given_breaker()?.policies;
-        KeyedPipeline::new(template, registry, is_adaptive)
+        KeyedPipeline::new(template, registry, preference)
     }
 
     /// Makes and names the policies. Clones that are taken after this build pipelines that share all.
@@ -200,6 +202,13 @@ impl PipelineBuilder {
         };
         policies.visit_reporters(&name, Reporter::name_if_unnamed);
         Ok(())
+    }
+
+    fn preference(&self) -> Option<Preference> {
+        self.is_adaptive.then(|| Preference {
+            settings: Settings::adaptive(),
+            time: self.time(),
+        })
     }
 
     fn add_adaptive_breaker(&mut self) {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use super::Policies;
 use crate::config_error::require;
-use crate::registry::Attached;
+use crate::registry::{Attached, Preference};
 use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, Pipeline, RateLimiter, Registry,
-    Settings,
 };
 
 /// A [`Pipeline`] for each host, tenant or other key, from
@@ -36,6 +35,8 @@ pub struct KeyedPipeline<P = Pipeline> {
     /// The `Policies` to copy. It also tells this one's copies from another's in the same registry.
     template: Attached,
     registry: Registry,
+    /// Set if the pipeline is adaptive.
+    preference: Option<Arc<Preference>>,
     pipeline: PhantomData<fn() -> P>,
 }
 
@@ -64,16 +65,14 @@ impl<P> KeyedPipeline<P> {
     pub(super) fn new(
         template: Arc<Policies>,
         registry: Registry,
-        is_adaptive: bool,
+        preference: Option<Preference>,
     ) -> Result<Self, ConfigError> {
         let range = "left out of a keyed pipeline, whose breakers come from the registry";
         require(template.breaker.is_none(), "breaker", "set", range)?;
-        if is_adaptive && !registry.has_chosen_defaults() {
-            registry.set_defaults(Settings::adaptive())?;
-        }
         Ok(Self {
             template,
             registry,
+            preference: preference.map(Arc::new),
             pipeline: PhantomData,
         })
     }
@@ -97,7 +96,11 @@ impl<P> KeyedPipeline<P> {
 
     fn policies(&self, key: &str) -> Arc<Policies> {
         let copy = |breaker: &Breaker| Arc::new(copy_for(self.template(), breaker)) as Attached;
-        as_policies(self.registry.attached(key, &self.template, copy))
+        let preference = self.preference.as_deref();
+        as_policies(
+            self.registry
+                .attached(key, preference, &self.template, copy),
+        )
     }
 }
 
@@ -134,6 +137,7 @@ impl<P> Clone for KeyedPipeline<P> {
         Self {
             template: Arc::clone(&self.template),
             registry: self.registry.clone(),
+            preference: self.preference.clone(),
             pipeline: PhantomData,
         }
     }

@@ -91,7 +91,7 @@ macro_rules! hand_out {
             )*
 
             /// [Adds a listener](Retry::on_event) to each of its policies and budgets. Its breaker has
-            /// [its own](crate::BreakerBuilder::on_state_change).
+            /// [its own](Breaker::subscribe).
             pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
                 self.policies.listen(&(Arc::new(listener) as PolicyListener));
             }
@@ -108,6 +108,10 @@ macro_rules! hand_out {
 
             fn settings_beside(&self, breaker: &str) -> Fields {
                 self.policies.settings_beside(breaker)
+            }
+
+            fn own_breaker(&self) -> Option<&Breaker> {
+                self.breaker()
             }
         }
     };

@@ -3,24 +3,22 @@
 mod builder;
 mod entry;
 mod sharded;
-mod subscribers;
 mod table;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::circuit::Options;
+use crate::circuit::{Options, Subscribers};
+use crate::clock::Time;
 use crate::config_error::{MAX_NAME_BYTES, validate_name};
 use crate::internals::fleet;
 use crate::random::seed_for;
-use crate::{Breaker, ConfigError, Settings, Transition};
+use crate::{Breaker, ConfigError, Settings, Subscription, Transition};
 pub use builder::RegistryBuilder;
 pub(crate) use entry::Attached;
 use entry::Entry;
 use sharded::{ReadGuard, Sharded, WriteGuard};
-use subscribers::Subscribers;
-pub use subscribers::Subscription;
 use table::Table;
 
 /// Breakers by name: one per dependency, host or tenant. Clones share their breakers.
@@ -67,6 +65,13 @@ struct Contents {
     table: Table,
 }
 
+/// What a new breaker gets in place of a default that the registry's user has left unchosen.
+#[derive(Clone, Default)]
+pub(crate) struct Preference {
+    pub(crate) settings: Settings,
+    pub(crate) time: Time,
+}
+
 impl Registry {
     /// An empty registry with [`Settings::default`] and room for 10,000 breakers.
     pub fn new() -> Self {
@@ -100,17 +105,18 @@ impl Registry {
 
     /// The breaker of this name, made with the default settings if there is none.
     pub fn get(&self, name: &str) -> Breaker {
-        self.with_entry(name, Entry::handle)
+        self.with_entry(name, None, Entry::handle)
     }
 
     /// What `owner` keeps beside the breaker of this name. `make` must run no user code.
     pub(crate) fn attached(
         &self,
         name: &str,
+        preference: Option<&Preference>,
         owner: &Attached,
         make: impl FnOnce(&Breaker) -> Attached,
     ) -> Attached {
-        self.with_entry(name, |entry| entry.attached(owner, make))
+        self.with_entry(name, preference, |entry| entry.attached(owner, make))
     }
 
     /// All that `owner` keeps. Looking does not count as using it.
@@ -120,16 +126,26 @@ impl Registry {
     }
 
     #[inline]
-    fn with_entry<T>(&self, name: &str, read: impl FnOnce(&Entry) -> T) -> T {
+    fn with_entry<T>(
+        &self,
+        name: &str,
+        preference: Option<&Preference>,
+        read: impl FnOnce(&Entry) -> T,
+    ) -> T {
         if let Some(entry) = self.read().table.touch(name) {
             return read(entry);
         }
-        let now = self.shared.options.time.now();
+        let time = match (&self.shared.options.time, preference) {
+            (Time::System, Some(preference)) => &preference.time,
+            (own, _) => own,
+        };
+        let now = time.now();
         let Contents { defaults, table } = &mut *self.write();
         if let Some(entry) = table.touch(name) {
             return read(entry);
         }
-        let breaker = self.make(name, defaults.clone().unwrap_or_default(), now);
+        let settings = defaults.as_ref().or(preference.map(|it| &it.settings));
+        let breaker = self.make(name, settings.cloned().unwrap_or_default(), time, now);
         let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
         match is_kept.then(|| table.touch(name)).flatten() {
             Some(entry) => read(entry),
@@ -151,13 +167,14 @@ impl Registry {
     pub fn configure(&self, name: &str, settings: Settings) -> Result<Breaker, ConfigError> {
         validate_name(name)?;
         settings.validate()?;
-        let now = self.shared.options.time.now();
+        let time = &self.shared.options.time;
+        let now = time.now();
         let table = &mut self.write().table;
         let breaker = if let Some(breaker) = table.peek(name) {
-            breaker.apply(settings, now);
+            breaker.apply(settings, time, now);
             breaker.clone()
         } else {
-            let breaker = self.make(name, settings, now);
+            let breaker = self.make(name, settings, time, now);
             if !table.insert(&breaker) {
                 let range = "larger than the number of configured and overridden breakers";
                 return Err(ConfigError::new("capacity", table.capacity(), range));
@@ -176,11 +193,12 @@ impl Registry {
     /// Names a setting that is out of its range. Nothing has then changed.
     pub fn set_defaults(&self, settings: Settings) -> Result<(), ConfigError> {
         settings.validate()?;
-        let now = self.shared.options.time.now();
+        let time = &self.shared.options.time;
+        let now = time.now();
         let Contents { defaults, table } = &mut *self.write();
         table
             .unconfigured()
-            .for_each(|breaker| breaker.apply(settings.clone(), now));
+            .for_each(|breaker| breaker.apply(settings.clone(), time, now));
         *defaults = Some(settings);
         Ok(())
     }
@@ -223,8 +241,15 @@ impl Registry {
         self.shared.subscribers.add(Arc::new(listener))
     }
 
-    pub(crate) fn has_chosen_defaults(&self) -> bool {
-        self.read().defaults.is_some()
+    /// Keeps a breaker that was built elsewhere as if it had been configured here, unless it has no
+    /// name, its name is taken, or there is no room.
+    pub(crate) fn adopt(&self, breaker: &Breaker) {
+        let (name, table) = (breaker.name(), &mut self.write().table);
+        if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
+            table.pin(name);
+            let audience = Arc::clone(&self.shared.subscribers);
+            breaker.subscribe(move |transition| audience.notify(transition));
+        }
     }
 
     pub(crate) fn now(&self) -> Duration {
@@ -236,8 +261,9 @@ impl Registry {
     }
 
     /// Takes the time as an argument because a clock can be user code, and the lock is held.
-    fn make(&self, name: &str, settings: Settings, now: Duration) -> Breaker {
+    fn make(&self, name: &str, settings: Settings, time: &Time, now: Duration) -> Breaker {
         let mut options = self.shared.options.clone();
+        options.time = time.clone();
         options.seed = options.seed.map(|seed| seed_for(seed, name));
         Breaker::assemble_at(name, settings, options, now)
     }

@@ -2,6 +2,7 @@
 
 mod counters;
 mod event;
+mod nesting;
 pub(crate) mod observe;
 mod snapshots;
 #[cfg(feature = "tracing")]
@@ -14,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 use crate::{Bulkhead, Hedge, KeyedRateLimiter, RateLimiter, Retry, RetryBudget, Timeout};
 use counters::{Counters, TOTALS};
 pub use event::{GiveUpReason, PolicyEvent, PolicyEventKind, RetryCause};
+use nesting::run_unless_nested;
 pub use observe::Observable;
 pub use snapshots::{
     BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, RateLimiterSnapshot, RetrySnapshot,
@@ -134,11 +136,11 @@ impl Reporter {
         let name = self.name();
         let event = PolicyEvent { name, kind };
         #[cfg(feature = "tracing")]
-        contain_panic(|| trace::trace(&event));
+        run_unless_nested(trace::LISTENER_ID, || trace::trace(&event));
         for shared in self.lineage() {
             let mut rest = &shared.listeners;
             while let Some((listener, next)) = rest.0.get().map(Box::as_ref) {
-                contain_panic(|| listener(&event));
+                run_unless_nested(Arc::as_ptr(listener).addr(), || listener(&event));
                 rest = next;
             }
         }
@@ -199,7 +201,8 @@ macro_rules! reports {
             /// Adds a listener for good, to it and to its clones and copies, in pipelines too.
             ///
             /// It runs within the call that causes the event, with no lock held, and so on several
-            /// threads at once. If it panics, the call goes on.
+            /// threads at once. If it panics, the call goes on. It does not hear of events that its
+            /// own calls cause.
             pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
                 self.reporter.listen(&(Arc::new(listener) as PolicyListener));
             }

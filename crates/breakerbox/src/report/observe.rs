@@ -29,6 +29,12 @@ pub trait Observable: Send + Sync + 'static {
     fn settings_beside(&self, _breaker: &str) -> Fields {
         Fields::new()
     }
+
+    /// Its breaker, if it has one for good. Those of a keyed pipeline come and go.
+    #[doc(hidden)]
+    fn own_breaker(&self) -> Option<&Breaker> {
+        None
+    }
 }
 
 /// Snapshots by their kind. A policy that is reached in several ways is there as often.
@@ -127,6 +133,10 @@ impl Observable for Breaker {
     fn add_figures(&self, figures: &mut Figures) {
         figures.breakers.push(self.clone());
     }
+
+    fn own_breaker(&self) -> Option<&Breaker> {
+        Some(self)
+    }
 }
 
 impl<T: Observable> Observable for Option<T> {
@@ -141,6 +151,10 @@ impl<T: Observable> Observable for Option<T> {
     fn settings_beside(&self, breaker: &str) -> Fields {
         (self.iter().flat_map(|inner| inner.settings_beside(breaker))).collect()
     }
+
+    fn own_breaker(&self) -> Option<&Breaker> {
+        self.as_ref()?.own_breaker()
+    }
 }
 
 impl<T: Observable + ?Sized> Observable for Arc<T> {
@@ -154,5 +168,9 @@ impl<T: Observable + ?Sized> Observable for Arc<T> {
 
     fn settings_beside(&self, breaker: &str) -> Fields {
         T::settings_beside(self, breaker)
+    }
+
+    fn own_breaker(&self) -> Option<&Breaker> {
+        T::own_breaker(self)
     }
 }

@@ -2,6 +2,8 @@
 
 use super::{PolicyEvent, PolicyEventKind};
 
+/// The subscriber is one more listener. No other has this address.
+pub(super) const LISTENER_ID: usize = 0;
 const TARGET: &str = "breakerbox::policy";
 
 #[inline]

@@ -10,6 +10,8 @@ use crate::Backoff;
 pub use window::Window;
 
 const DEFAULT_WINDOW: Window = Window::time(Duration::from_secs(10));
+const MIN_REQUESTS: u32 = 10;
+const PROBE_LEASE: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// With no success to go by, callers who have given up after this long, alone or together, met a hang.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -38,7 +40,8 @@ pub struct Settings {
     threshold: f64,
     #[cfg_attr(feature = "serde", serde(with = "window::optional"))]
     window: Option<Window>,
-    min_requests: u32,
+    /// `None` while neither it nor the window has been set.
+    min_requests: Option<u32>,
     consecutive_failures: Option<u32>,
     evidence: Option<u32>,
     slow_calls: Option<SlowCalls>,
@@ -48,7 +51,8 @@ pub struct Settings {
     half_open_max: u32,
     verdict: Verdict,
     half_open_timeout: Option<Duration>,
-    probe_lease: Duration,
+    /// `None` while neither it nor the number of probes has been set.
+    probe_lease: Option<Duration>,
     abandoned_after: Option<Duration>,
 }
 
@@ -96,9 +100,13 @@ impl Settings {
     }
 
     /// Sets which results the rates are taken over. A `Duration` is a [`Window::time`].
+    ///
+    /// Until a window, a minimum or a streak is set, ten failures in a row also open the circuit
+    /// of a host that is too quiet to fill the window.
     pub fn with_window(self, window: impl Into<Window>) -> Self {
         Self {
             window: Some(window.into()),
+            min_requests: Some(self.min_requests()),
             ..self
         }
     }
@@ -107,6 +115,7 @@ impl Settings {
     pub fn without_window(self) -> Self {
         Self {
             window: None,
+            min_requests: Some(self.min_requests()),
             ..self
         }
     }
@@ -123,7 +132,7 @@ impl Settings {
     /// at its size. Settings without a window get the default one.
     pub fn with_min_requests(self, results: u32) -> Self {
         Self {
-            min_requests: results,
+            min_requests: Some(results),
             ..self.with_some_window()
         }
     }
@@ -200,10 +209,11 @@ impl Settings {
     }
 
     /// Sets how many probes a half-open circuit admits, or under [`Verdict::Evidence`] how many
-    /// may be in flight.
+    /// may be in flight. The [lease](Self::with_probe_lease) is then 30 s, unless that is set too.
     pub fn with_half_open_max(self, probes: u32) -> Self {
         Self {
             half_open_max: probes,
+            probe_lease: Some(self.probe_lease()),
             ..self
         }
     }
@@ -229,11 +239,11 @@ impl Settings {
         }
     }
 
-    /// Sets how long unfinished probes may block all slots before those are offered again. The
-    /// default is 30 s; `Duration::MAX` turns it off.
+    /// Sets how long unfinished probes may block all slots before those are offered again;
+    /// `Duration::MAX` for ever. By default the lease follows how long calls take, from 1 s to 30 s.
     pub fn with_probe_lease(self, lease: Duration) -> Self {
         Self {
-            probe_lease: lease,
+            probe_lease: Some(lease),
             ..self
         }
     }
@@ -260,7 +270,16 @@ impl Settings {
 
     /// How many results are needed before a rate is judged, as it was set.
     pub fn min_requests(&self) -> u32 {
-        self.min_requests
+        self.min_requests.unwrap_or(MIN_REQUESTS)
+    }
+
+    /// How many failures in a row open the circuit while the window lacks its minimum, if the
+    /// window, the minimum and the streak rule are all left at their defaults.
+    pub(crate) fn quiet_streak(&self) -> Option<u32> {
+        let is_default = self.min_requests.is_none()
+            && self.consecutive_failures.is_none()
+            && self.window == Some(DEFAULT_WINDOW);
+        is_default.then_some(MIN_REQUESTS)
     }
 
     /// How many failures in a row open the circuit, if that rule is on.
@@ -304,9 +323,14 @@ impl Settings {
         self.half_open_timeout
     }
 
-    /// How long unfinished probes may block all slots.
+    /// How long unfinished probes may block all slots at most.
     pub fn probe_lease(&self) -> Duration {
-        self.probe_lease
+        self.probe_lease.unwrap_or(PROBE_LEASE)
+    }
+
+    /// Whether the lease is always that long, and does not follow how long calls take.
+    pub(crate) fn has_fixed_probe_lease(&self) -> bool {
+        self.probe_lease.is_some()
     }
 
     /// The age from which a dropped call is a failure. Unless it [is fixed](Self::has_fixed_abandoned_after),

@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::{DEFAULT_WINDOW, Settings, Verdict, Window};
 use crate::{Backoff, Jitter};
 
-/// Opens at 50% of at least 10 calls in 10 s, stays open for 5 s, and closes after three good probes.
+/// Opens at 50% of at least 10 calls in 10 s, or with fewer calls after ten failures in a row. It stays
+/// open for 5 s, and closes after three good probes.
 impl Default for Settings {
     fn default() -> Self {
         Self {
             threshold: 0.5,
             window: Some(DEFAULT_WINDOW),
-            min_requests: 10,
+            min_requests: None,
             consecutive_failures: None,
             evidence: None,
             slow_calls: None,
@@ -20,7 +21,7 @@ impl Default for Settings {
             half_open_max: 3,
             verdict: Verdict::AllSucceed,
             half_open_timeout: None,
-            probe_lease: Duration::from_secs(30),
+            probe_lease: None,
             abandoned_after: None,
         }
     }

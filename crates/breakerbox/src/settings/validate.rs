@@ -18,7 +18,7 @@ impl Settings {
     /// Names the first setting that is out of its range.
     pub fn validate(&self) -> Result<(), ConfigError> {
         require_rate("threshold", self.threshold)?;
-        require_count("min_requests", self.min_requests, u32::MAX)?;
+        require_count("min_requests", self.min_requests(), u32::MAX)?;
         match self.window {
             Some(window) => window.validate()?,
             None => self.validate_without_window()?,
@@ -39,7 +39,7 @@ impl Settings {
         if let Some(timeout) = self.half_open_timeout {
             require_positive("half_open_timeout", timeout)?;
         }
-        require_positive("probe_lease", self.probe_lease)?;
+        require_positive("probe_lease", self.probe_lease())?;
         require_positive("abandoned_after", self.abandoned_after())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use breakerbox::{Breaker, Clock, Mode, Reason, State};
+use breakerbox::{Breaker, Clock, Mode, Reason, Registry, State};
 
 use crate::support::{Rig, fragile, secs};
 
@@ -116,4 +116,49 @@ fn g5_calls_classifiers_and_clocks_run_with_no_lock_held() {
     let inner = || breaker.call(|| Err::<(), _>(()));
     let _ = breaker.call_with(inner, |_| breakerbox::Outcome::of(&inner()));
     assert_eq!(breaker.failures(), 3);
+}
+
+#[test]
+fn g5_a_listener_that_always_causes_a_transition_lets_its_call_return() {
+    let rig = Rig::new(fragile());
+    let own = rig.breaker.clone();
+    let subscription = rig.breaker.subscribe(move |_| own.reset());
+    rig.fail(1);
+    let delivered = rig.log.lock().unwrap().len();
+
+    // The transition that was left waiting is not lost.
+    subscription.cancel();
+    rig.fail(1);
+    let log = rig.log.lock().unwrap();
+    let reasons = Vec::from_iter(log[delivered..].iter().map(|t| t.reason));
+    assert_eq!(reasons, [Reason::Reset, Reason::ConsecutiveFailures]);
+}
+
+#[test]
+fn g5_a_subscriber_that_opens_ever_more_breakers_does_not_overflow_the_stack() {
+    for fan_out in ["a", "ab"] {
+        let registry = Registry::builder().defaults(fragile()).build().unwrap();
+        let own = registry.clone();
+        registry.subscribe(move |t| {
+            for letter in fan_out.chars() {
+                let _ = (own.get(&format!("{}{letter}", t.name))).call(|| Err::<(), _>(()));
+            }
+        });
+        let _ = registry.get("").call(|| Err::<(), _>(()));
+        assert!((2..5000).contains(&registry.len()), "{}", registry.len());
+    }
+}
+
+#[test]
+fn g5_a_subscriber_may_change_any_number_of_other_breakers() {
+    let (registry, log) = (Registry::new(), Arc::new(Mutex::new(Vec::new())));
+    let (own, writer) = (registry.clone(), log.clone());
+    registry.subscribe(move |t| {
+        writer.lock().unwrap().push(t.to);
+        if t.name == "main" {
+            (0..2000).for_each(|n| own.get(&n.to_string()).set_mode(Mode::ForcedOpen));
+        }
+    });
+    registry.get("main").set_mode(Mode::ForcedOpen);
+    assert_eq!(*log.lock().unwrap(), [State::Open; 2001]);
 }

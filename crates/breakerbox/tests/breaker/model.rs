@@ -11,8 +11,6 @@ fn millis(duration: std::time::Duration) -> u64 {
 struct Result {
     order: usize,
     at: u64,
-    /// When the newest call had been admitted, as this one ended.
-    newest_start: u64,
     failed: bool,
     slow: bool,
     follow_up: bool,
@@ -51,7 +49,6 @@ struct Breakage {
 struct Evidence {
     sum: f64,
     on_probation: bool,
-    counts_from: u64,
 }
 
 pub(crate) struct Model {
@@ -315,7 +312,6 @@ impl Model {
             None => Result {
                 order: self.reports,
                 at: self.now,
-                newest_start: 0,
                 failed,
                 slow: limit.is_some_and(|(limit, _)| self.now - started > millis(limit)),
                 follow_up: confirmed,
@@ -373,7 +369,6 @@ impl Model {
         };
         let (failure, success) = weights(self.settings.threshold());
         let change = match result.failed {
-            true if self.now < self.evidence.counts_from => 0.0,
             true if result.follow_up => failure + success,
             true => failure,
             false => -success,
@@ -408,8 +403,6 @@ impl Model {
         if lead <= -1.0 {
             self.open(self.now);
         } else if lead >= 3.0 {
-            let first = *self.probes.iter().find(|probe| !probe.failed).unwrap();
-            let latency = (first.at - first.newest_start).min(self.now - first.at);
             let openings = self.openings;
             self.start_afresh(Mode::Auto);
             self.openings = openings;
@@ -417,18 +410,13 @@ impl Model {
                 self.evidence = Evidence {
                     sum: f64::from(limit) / 2.0,
                     on_probation: true,
-                    counts_from: self.now + latency,
                 };
             }
         }
     }
 
     fn judge_probe(&mut self, result: Result) {
-        let newest_start = self.calls.last().unwrap().started.min(result.at);
-        self.probes.push(Result {
-            newest_start,
-            ..result
-        });
+        self.probes.push(result);
         let settings = &self.round_settings;
         if settings.verdict() == Verdict::Evidence {
             return self.weigh_probes();

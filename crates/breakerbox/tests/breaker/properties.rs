@@ -74,6 +74,10 @@ fn with_evidence(rng: &mut Rng, settings: Settings) -> Settings {
     }
 }
 
+fn has_window_or_streak(settings: &Settings) -> bool {
+    settings.window().is_some() || settings.evidence().is_none()
+}
+
 /// Returns how often the circuit closed after probing.
 fn compare_history(seed: u64) -> usize {
     let rng = &mut Rng::with_seed(seed);
@@ -99,6 +103,9 @@ fn compare_history(seed: u64) -> usize {
             _ => Outcome::Success,
         };
         let held = (!permits.is_empty()).then(|| rng.usize(..permits.len()));
+        // The model knows nothing of a verdict that is held for the calls in flight. With a window
+        // that takes more than 24 of them.
+        let is_exact = has_window_or_streak(&breaker.settings());
         match (rng.u8(..100), held) {
             (0..35, _) => {
                 let result = breaker.call_with(|| Ok::<_, ()>(()), |_| outcome);
@@ -106,8 +113,7 @@ fn compare_history(seed: u64) -> usize {
                 assert_eq!(result.is_ok(), id.is_some(), "{place}");
                 id.into_iter().for_each(|id| model.record(id, outcome));
             }
-            // With more in flight a verdict may be held, which the model knows nothing of.
-            (35..55, _) if permits.len() < 24 => {
+            (35..55, _) if permits.len() < 24 && (is_exact || model.state != State::Closed) => {
                 let (permit, id) = (breaker.try_acquire().ok(), model.acquire());
                 assert_eq!(permit.is_some(), id.is_some(), "{place}");
                 permits.extend(permit.zip(id));
@@ -147,8 +153,10 @@ fn compare_history(seed: u64) -> usize {
                     random_window(rng)
                 };
                 let settings = random_settings(rng, window);
-                breaker.reconfigure(settings.clone()).unwrap();
-                model.reconfigure(settings);
+                if has_window_or_streak(&settings) || !is_exact || permits.is_empty() {
+                    breaker.reconfigure(settings.clone()).unwrap();
+                    model.reconfigure(settings);
+                }
             }
             _ => {
                 let wait = if rng.u8(..20) == 0 {

@@ -1,6 +1,6 @@
 //! Messy traffic with nothing configured, played through permits on the manual clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use breakerbox::{Outcome, OwnedPermit, Settings, State};
 use fastrand::Rng;
@@ -15,7 +15,6 @@ enum Fate {
     Dropped(u64),
     /// Confirmed after 5 ms, and then ended.
     Streams(u64, Outcome),
-    Hangs,
 }
 use Fate::*;
 
@@ -53,7 +52,6 @@ fn play(
             let wait = match fate {
                 Succeeds(wait) | Fails(wait) | Dropped(wait) => wait,
                 Streams(..) => 5,
-                Hangs => u64::MAX - now,
             };
             running.extend(permit.map(|permit| ((now + wait, calls.len()), (permit, fate, false))));
         }
@@ -62,7 +60,7 @@ fn play(
             match fate {
                 Succeeds(_) => permit.record(Outcome::Success),
                 Fails(_) => permit.record(Outcome::Failure),
-                Dropped(_) | Hangs => drop(permit),
+                Dropped(_) => drop(permit),
                 Streams(_, outcome) if is_confirmed => permit.record(outcome),
                 Streams(wait, _) => {
                     permit.confirm();
@@ -92,6 +90,8 @@ fn a_hang_behind_the_callers_timeout_opens_and_recovers() {
             (50.0, 10, 300),
             (5.0, 200, 300),
             (500.0, 1, 25),
+            (500.0, 1, 10),
+            (20.0, 1, 5),
             (20.0, 2000, 3000),
         ] {
             for healthy in [0.0, 15.0] {
@@ -321,15 +321,33 @@ fn calls_in_flight_hide_no_outage() {
         });
         assert!((5000..5000 + within).contains(&first_refusal(played)));
     }
+    // The outage begins before any of the first calls has had time to succeed.
     for settings in presets() {
-        // No result comes after the first second, so only the wait's end can open it.
-        let played = play(&settings, 1000.0, 15, |second, rng| {
-            match second < 1.0 && rng.f64() < 0.05 {
+        let played = play(&settings, 100.0, 40, |second, rng| {
+            match second >= 20.0 || rng.f64() < 0.05 {
                 true => Fails(0),
-                false => Hangs,
+                false => Succeeds(30_000),
             }
         });
-        assert!((10_000..11_000).contains(&first_refusal(played)));
+        assert!((20_000..21_000).contains(&first_refusal(played)));
+    }
+}
+
+#[test]
+fn a_hang_opens_when_calls_come_in_overlapping_batches() {
+    for settings in presets() {
+        let (rig, mut running) = (Rig::new(settings), VecDeque::new());
+        let opened_at = (0..100).find(|_| {
+            let batch = (0..30).flat_map(|_| rig.breaker.try_acquire_owned());
+            running.push_back(Vec::from_iter(batch));
+            rig.clock.advance(ms(30));
+            if running.len() == 10 {
+                let timed_out = running.pop_front().into_iter().flatten();
+                timed_out.for_each(|permit| permit.record(Outcome::Failure));
+            }
+            rig.breaker.snapshot().state == State::Open
+        });
+        assert_eq!(opened_at, Some(10));
     }
 }
 
@@ -435,5 +453,144 @@ fn the_first_quick_successes_do_not_stand_for_all() {
                 "{rate}/s, {settings:?}"
             );
         }
+    }
+}
+
+#[test]
+fn a_cold_start_opens_nothing_however_long_the_first_success_takes() {
+    for settings in presets() {
+        for (rate, latency, share) in [
+            (10.0, 30_000, 0.05),
+            (200.0, 60_000, 0.2),
+            (1.0, 120_000, 0.08),
+        ] {
+            let played = play(&settings, rate, 300, |_, rng| match rng.f64() < share {
+                true => Fails(0),
+                false => Succeeds(about(latency, rng)),
+            });
+            assert_eq!(played.openings, 0, "{rate}/s, {settings:?}");
+        }
+    }
+}
+
+#[test]
+fn quick_calls_that_hang_are_failures_though_slow_calls_succeed() {
+    for settings in presets() {
+        for (rate, slow_share, quick, timeout, slow) in [
+            (50.0, 0.3, 10, 300, 2000),
+            (3.0, 0.3, 10, 300, 2000),
+            (500.0, 0.2, 2, 50, 12_000),
+            (50.0, 0.35, 200, 1500, 5000),
+        ] {
+            // The slow calls are there from the start, or come with the hang.
+            for slow_from in [0.0, 30.0] {
+                let fate = |second, rng: &mut Rng| match second {
+                    _ if second >= slow_from && rng.f64() < slow_share => {
+                        Succeeds(about(slow, rng))
+                    }
+                    30.0..200.0 => Dropped(timeout),
+                    _ => Succeeds(about(quick, rng)),
+                };
+                let case = format!("{rate}/s, {slow} ms from {slow_from} s, {settings:?}");
+                let refused = play(&settings, rate, 200, fate).refused_from(60);
+                assert!(refused > 0.5, "{refused} at {case}");
+                assert_eq!(
+                    play(&settings, rate, 250, fate).refused_from(230),
+                    0.0,
+                    "{case}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_quiet_host_opens_after_ten_failures_unless_a_window_or_a_minimum_is_set() {
+    let default = Settings::default;
+    for (settings, opens_after) in [
+        (default(), Some(10)),
+        (
+            default().with_threshold(0.9).with_cooldown(secs(1)),
+            Some(10),
+        ),
+        (default().with_consecutive_failures(15), Some(15)),
+        (default().with_window(secs(10)), None),
+        (default().with_min_requests(10), None),
+        (Settings::hystrix(), None),
+    ] {
+        for gap in [2, 3600] {
+            let rig = Rig::new(settings.clone());
+            rig.succeed(3);
+            let opened = (1..100).find(|_| {
+                rig.clock.advance(secs(gap));
+                rig.fail(1);
+                rig.breaker.state() == State::Open
+            });
+            assert_eq!(opened, opens_after, "{gap} s, {settings:?}");
+        }
+    }
+    // Busy traffic is judged by its rate alone.
+    let rig = Rig::new(default());
+    rig.succeed(100);
+    rig.fail(99);
+    assert_eq!(rig.breaker.state(), State::Closed);
+}
+
+#[test]
+fn a_long_poll_among_the_probes_does_not_keep_quick_calls_waiting() {
+    for settings in presets() {
+        // The outage's calls fail at once, or at a timeout that the long poll is within.
+        for failure_age in [0, 15] {
+            let rig = Rig::new(settings.clone());
+            rig.succeed(1);
+            let failing = Vec::from_iter((0..10).flat_map(|_| rig.breaker.try_acquire()));
+            rig.clock.advance(secs(failure_age));
+            failing
+                .into_iter()
+                .for_each(|permit| permit.record(Outcome::Failure));
+            rig.clock.advance(secs(5));
+            let _long_poll = rig.breaker.try_acquire().unwrap();
+            for _ in 0..15 {
+                rig.clock.advance(ms(100));
+                let _ = rig.breaker.call(|| Ok::<_, ()>(()));
+            }
+            assert_eq!(
+                rig.breaker.state(),
+                State::Closed,
+                "{failure_age} s, {settings:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_lease_follows_how_long_calls_take_unless_it_or_the_probes_are_set() {
+    let default = Settings::default;
+    for (settings, latency, leases) in [
+        (default(), 0, [1, 2, 4]),
+        (default(), 4, [9, 17, 30]),
+        (default().with_half_open_max(3), 0, [30; 3]),
+        (default().with_probe_lease(secs(7)), 0, [7; 3]),
+    ] {
+        let rig = Rig::new(settings);
+        let first = rig.breaker.try_acquire().unwrap();
+        rig.clock.advance(secs(latency));
+        first.record(Outcome::Success);
+        rig.fail(9);
+        rig.clock.advance(secs(5));
+        let lose_probes = || {
+            (0..3)
+                .flat_map(|_| rig.breaker.try_acquire())
+                .map(std::mem::forget)
+                .count()
+        };
+        assert_eq!(lose_probes(), 3);
+        let waits = [(); 3].map(|()| {
+            (1..).find(|_| {
+                rig.clock.advance(secs(1));
+                lose_probes() > 0
+            })
+        });
+        assert_eq!(waits, leases.map(Some));
     }
 }

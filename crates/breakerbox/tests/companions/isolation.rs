@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use breakerbox::{
     Breaker, Bulkhead, Error, Hedge, ManualClock, Mode, Pipeline, Rate, RateLimiter, Registry,
-    Retry, RetryBudget,
+    Retry, RetryBudget, Settings, State,
 };
 
 use crate::support::{drive, ms, poll};
@@ -177,4 +177,51 @@ async fn a_blocking_call_keeps_its_slot_until_its_thread_is_done() {
         ),
         (0, 6, 4)
     );
+}
+
+#[test]
+fn an_adaptive_keyed_pipeline_changes_no_other_breaker_and_runs_on_its_own_timer() {
+    let (clock, registry) = (ManualClock::new(), Registry::new());
+    let earlier = registry.get("earlier");
+    let hosts = Pipeline::builder().adaptive().timer(clock.clone());
+    let host = hosts.build_keyed(registry.clone()).unwrap().get("host");
+    assert_eq!(earlier.settings(), Settings::default());
+    assert_eq!(registry.get("later").settings(), Settings::default());
+    assert_eq!(registry.get("host").settings(), Settings::adaptive());
+
+    // The registry's own clock is far ahead, and must not leak into the key's breaker.
+    registry.configure("host", Settings::adaptive()).unwrap();
+    let call = |result: Result<(), ()>| poll(pin!(host.run(|| ready(result))));
+    (0..8).for_each(|_| assert_eq!(refusal(call(Err(()))), None));
+    assert!(refusal(call(Ok(()))).is_some());
+    clock.advance(ms(60));
+    (0..3).for_each(|_| assert_eq!(call(Ok(())), Poll::Ready(Ok(()))));
+    assert_eq!(registry.get("host").state(), State::Closed);
+}
+
+#[test]
+fn an_adaptive_keyed_pipeline_keeps_the_defaults_and_the_clock_that_its_registry_was_given() {
+    let (clock, settings) = (ManualClock::new(), Settings::consecutive(1, ms(500)));
+    let registry = Registry::builder().defaults(settings).clock(clock.clone());
+    let hosts = Pipeline::builder().adaptive().timer(ManualClock::new());
+    let hosts = hosts
+        .build_keyed_blocking(registry.build().unwrap())
+        .unwrap();
+    assert!(hosts.get("host").run(|| Err::<(), _>(())).is_err());
+    assert!(hosts.get("host").run(|| Ok::<_, ()>(())).is_err());
+    clock.advance(ms(500));
+    assert!(hosts.get("host").run(|| Ok::<_, ()>(())).is_ok());
+}
+
+#[cfg(feature = "tokio")]
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_keyed_pipeline_recovers_under_paused_time() {
+    let hosts = Pipeline::builder().adaptive().build_keyed(Registry::new());
+    let host = hosts.unwrap().get("host");
+    for _ in 0..100 {
+        assert!(host.run(|| ready(Err::<(), _>(()))).await.is_err());
+        tokio::time::sleep(ms(1000)).await;
+    }
+    tokio::time::sleep(ms(6000)).await;
+    assert_eq!(host.run(|| ready(Ok::<_, ()>(()))).await, Ok(()));
 }

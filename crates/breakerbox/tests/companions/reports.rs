@@ -322,3 +322,42 @@ fn a_call_whose_retry_is_refused_has_given_up() {
     assert_eq!(heard.take(), expected);
     assert_eq!(totals(retry), [0, 0, 1, 1, 1, 1]);
 }
+
+#[test]
+fn a_listener_does_not_hear_of_the_events_that_it_causes_but_other_listeners_do() {
+    let retry = Retry::builder().retries(1).clock(ManualClock::new());
+    let limiter = RateLimiter::builder(Rate::per_second(1)).clock(ManualClock::new());
+    let pipelines = [
+        Pipeline::builder().retry(retry.build().unwrap()),
+        Pipeline::builder().rate_limiter(limiter.build().unwrap()),
+    ];
+    // Each failed call is a retry and a giving up, or after the first a rejection.
+    for (pipeline, expected) in pipelines.into_iter().zip([[2, 6], [1, 2]]) {
+        let pipeline = pipeline.name("audit").build_blocking().unwrap();
+        let _ = pipeline.run(|| Ok::<_, ()>(()));
+        let heard = Arc::new(Mutex::new([0, 0]));
+        let (own, caller, other) = (pipeline.clone(), heard.clone(), heard.clone());
+        pipeline.on_event(move |_| {
+            caller.lock().unwrap()[0] += 1;
+            let _ = own.run(|| Err::<(), _>(()));
+        });
+        pipeline.on_event(move |_| other.lock().unwrap()[1] += 1);
+        let _ = pipeline.run(|| Err::<(), _>(()));
+        assert_eq!(*heard.lock().unwrap(), expected);
+    }
+}
+
+#[test]
+fn listeners_that_cause_each_others_events_come_to_an_end() {
+    let bulkheads = [(); 2].map(|()| Bulkhead::new(1).unwrap());
+    let _slots = bulkheads.each_ref().map(|it| it.try_acquire().unwrap());
+    for (own, other) in [(0, 1), (1, 0)] {
+        let other = bulkheads[other].clone();
+        bulkheads[own].on_event(move |_| drop(other.try_acquire()));
+    }
+    assert!(bulkheads[0].try_acquire().is_err());
+    assert_eq!(
+        bulkheads.each_ref().map(|it| it.snapshot().rejected),
+        [2, 1]
+    );
+}

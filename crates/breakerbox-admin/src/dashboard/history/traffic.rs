@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use breakerbox::internals::fleet::Identity;
+use breakerbox::internals::latency;
 use breakerbox::{Breaker, Mode, Snapshot, State};
 
 use super::series::{Chart, Range, Rates, Series, plus};
@@ -13,8 +14,8 @@ use crate::dashboard::Limited;
 pub(super) const MAX_SERIES: usize = 10_000;
 /// A limit is said to be refusing for this many seconds after it has refused a call.
 const REFUSING_SECONDS: u64 = 5;
-/// A silence is worth a word from this long, and from twice the mean duration of a success.
-const SILENCE: Duration = Duration::from_secs(5);
+/// The shortest stall that the dashboard shows, however quick calls usually are.
+const MIN_SILENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Traffic {
     origin: Duration,
@@ -141,9 +142,10 @@ impl Traffic {
         let healthy = self.last_healthy(&Identity::of(breaker))?;
         let is_silent = totals(snapshot)[..2] == [healthy.successes, healthy.failures]
             && in_flight(snapshot) > healthy.in_flight;
-        let success_time = snapshot.timings.as_ref()?.success_time;
-        let usual = success_time.div_f64(snapshot.total_successes.max(1) as f64);
-        Some(self.sampled_at - healthy.time).filter(|it| is_silent && *it >= SILENCE.max(2 * usual))
+        let is_unusual = |silence: &Duration| {
+            *silence >= MIN_SILENCE.max(2 * latency(breaker).usual().unwrap_or_default())
+        };
+        Some(self.sampled_at - healthy.time).filter(|silence| is_silent && is_unusual(silence))
     }
 
     pub(super) fn last_healthy(&self, breaker: &Identity) -> Option<Healthy> {

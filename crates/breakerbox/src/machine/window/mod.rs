@@ -55,7 +55,7 @@ impl Results {
 
     fn expire(&mut self, now: Duration) {
         match &mut self.store {
-            Store::Buckets(ring) => self.expiry = ring.advance(now, &mut self.total),
+            Store::Buckets(ring) => self.expiry = ring.advance(self.expiry, now, &mut self.total),
             Store::Fixed(length) => {
                 self.total = Counts::default();
                 self.expiry = now.saturating_add(*length);
@@ -97,7 +97,9 @@ impl Results {
     /// The counts without the buckets that have expired by `now`.
     pub(super) fn total_at(&self, now: Duration) -> Counts {
         match &self.store {
-            Store::Buckets(ring) if now >= self.expiry => ring.remaining(now, self.total),
+            Store::Buckets(ring) if now >= self.expiry => {
+                ring.remaining(self.expiry, now, self.total)
+            }
             _ => self.total,
         }
     }

@@ -12,8 +12,7 @@ pub(in crate::machine) struct BucketRing {
     /// The rest of each bucket's counts. Empty until a call is slow or a stream breaks.
     rest: Box<[Counts]>,
     length: Duration,
-    /// A time within the current bucket.
-    current: Duration,
+    /// The place of the current bucket.
     slot: usize,
 }
 
@@ -30,7 +29,6 @@ impl BucketRing {
             buckets,
             rest: Box::default(),
             length,
-            current: Duration::ZERO,
             slot: 0,
         }
     }
@@ -67,27 +65,28 @@ impl BucketRing {
     }
 
     /// Makes the bucket of `now` the current one, and returns the time at which it ends.
-    pub(super) fn advance(&mut self, now: Duration, total: &mut Counts) -> Duration {
-        for slot in self.expired_slots(now) {
+    /// `end` is the time at which the current one ends.
+    pub(super) fn advance(&mut self, end: Duration, now: Duration, total: &mut Counts) -> Duration {
+        for slot in self.expired_slots(end, now) {
             *total -= self.get(slot);
             self.set(slot, Counts::default());
             self.slot = slot;
         }
-        self.current = now;
         let scaled_end = (self.index(now) + 1) * self.length.as_nanos();
         saturating_duration(scaled_end.div_ceil(self.buckets.len() as u128))
     }
 
     /// What `advance` would leave of `total`.
-    pub(super) fn remaining(&self, now: Duration, mut total: Counts) -> Counts {
-        self.expired_slots(now)
+    pub(super) fn remaining(&self, end: Duration, now: Duration, mut total: Counts) -> Counts {
+        self.expired_slots(end, now)
             .for_each(|slot| total -= self.get(slot));
         total
     }
 
-    fn expired_slots(&self, now: Duration) -> impl Iterator<Item = usize> + use<> {
+    fn expired_slots(&self, end: Duration, now: Duration) -> impl Iterator<Item = usize> + use<> {
         let (slot, size) = (self.slot, self.buckets.len());
-        let passed = (self.index(now) - self.index(self.current)).min(size as u128) as usize;
+        let current = self.index(end - Duration::from_nanos(1));
+        let passed = self.index(now).saturating_sub(current).min(size as u128) as usize;
         (1..=passed).map(move |step| (slot + step) % size)
     }
 

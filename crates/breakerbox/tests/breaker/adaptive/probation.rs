@@ -2,23 +2,19 @@
 
 use super::*;
 
-/// Just closed, after three cooldowns and probes that took these times.
-fn closed_after(latencies: [u64; 3]) -> Rig {
+/// Just closed, after three cooldowns.
+fn just_closed() -> Rig {
     let rig = Rig::new(without_jitter());
     rig.cooldowns(ms(10_000), 2);
     rig.clock.advance(rig.cooldown());
-    for latency in latencies {
-        let probe = rig.acquire();
-        rig.clock.advance(ms(latency));
-        probe.record(Success);
-    }
+    rig.record(Success, 3);
     assert_eq!((rig.state(), rig.evidence()), (State::Closed, Some(0.5)));
     rig
 }
 
 #[test]
 fn a_relapse_reopens_sooner_and_goes_on_with_the_schedule() {
-    let rig = closed_after([0; 3]);
+    let rig = just_closed();
     rig.record(Success, 1);
     assert_eq!(
         (rig.until(State::Open, Failure), rig.cooldown()),
@@ -30,7 +26,7 @@ fn a_relapse_reopens_sooner_and_goes_on_with_the_schedule() {
 fn it_ends_when_the_evidence_has_drained_or_on_a_reset() {
     let endings: [fn(&Rig); 2] = [|rig| rig.record(Success, 4), |rig| rig.breaker.reset()];
     for end in endings {
-        let rig = closed_after([0; 3]);
+        let rig = just_closed();
         end(&rig);
         assert_eq!(
             (rig.until(State::Open, Failure), rig.cooldown()),
@@ -40,14 +36,13 @@ fn it_ends_when_the_evidence_has_drained_or_on_a_reset() {
 }
 
 #[test]
-fn failures_count_once_a_good_call_has_had_time_to_end() {
-    for (latencies, wait) in [([500, 500, 500], 500), ([20_000, 10, 10], 20)] {
-        let rig = closed_after(latencies);
-        rig.clock.advance(ms(wait - 1));
-        rig.record(Failure, 20);
-        rig.clock.advance(ms(1));
-        assert_eq!(rig.until(State::Open, Failure), 4);
-    }
+fn quick_failures_wait_for_even_a_few_calls_in_flight() {
+    let rig = just_closed();
+    let slow = [(); 12].map(|()| rig.acquire());
+    rig.record(Failure, 4);
+    assert_eq!(rig.state(), State::Closed);
+    slow.into_iter().for_each(|permit| permit.record(Success));
+    assert_eq!(rig.evidence(), Some(0.0));
 }
 
 #[test]

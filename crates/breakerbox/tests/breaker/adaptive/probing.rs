@@ -54,7 +54,7 @@ fn threads_that_arrive_at_once_get_no_more_slots() {
 fn a_hung_probe_loses_its_slot_and_still_counts() {
     let rig = Rig::half_open(Settings::adaptive());
     let hung = rig.acquire();
-    rig.clock.advance(ms(29_999));
+    rig.clock.advance(ms(999));
     assert!(rig.breaker.try_acquire().is_err());
     rig.clock.advance(ms(1));
     rig.record(Success, 2);

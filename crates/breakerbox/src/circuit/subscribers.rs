@@ -1,17 +1,23 @@
-//! Listeners to every breaker of a registry.
+//! The listeners of a breaker, or of every breaker of a registry.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::circuit::listeners::{Listener, notify};
+use crate::report::contain_panic;
 use crate::{Transition, unpoisoned};
+
+pub(crate) type Listener = Arc<dyn Fn(&Transition) + Send + Sync>;
 
 /// The list is replaced, never changed, so that listeners run with no lock held.
 #[derive(Default)]
-pub(super) struct Subscribers(Mutex<Arc<[Listener]>>);
+pub(crate) struct Subscribers(Mutex<Arc<[Listener]>>);
 
 impl Subscribers {
-    pub(super) fn add(self: &Arc<Self>, listener: Listener) -> Subscription {
+    pub(super) fn new(listeners: Vec<Listener>) -> Self {
+        Self(Mutex::new(listeners.into()))
+    }
+
+    pub(crate) fn add(self: &Arc<Self>, listener: Listener) -> Subscription {
         let subscription = Subscription {
             subscribers: Arc::downgrade(self),
             listener: Arc::downgrade(&listener),
@@ -21,14 +27,16 @@ impl Subscribers {
         subscription
     }
 
-    pub(super) fn notify(&self, transition: &Transition) {
+    pub(crate) fn notify(&self, transition: &Transition) {
         let list = unpoisoned(self.0.lock()).clone();
-        notify(list.iter(), transition);
+        for listener in list.iter() {
+            contain_panic(|| listener(transition));
+        }
     }
 }
 
-/// The way to remove a listener from a [`Registry`](crate::Registry). Dropping this leaves the
-/// listener in place.
+/// The way to remove a listener from a [`Breaker`](crate::Breaker) or a
+/// [`Registry`](crate::Registry). Dropping this leaves the listener in place.
 pub struct Subscription {
     subscribers: Weak<Subscribers>,
     listener: Weak<dyn Fn(&Transition) + Send + Sync>,

@@ -1,19 +1,8 @@
-//! Running user code for a transition, without letting it do harm.
-
-use std::sync::Arc;
+//! Transitions for `tracing`.
 
 use crate::Transition;
 use crate::report::contain_panic;
 
-pub(crate) type Listener = Arc<dyn Fn(&Transition) + Send + Sync>;
-
-pub(crate) fn notify<'a>(listeners: impl IntoIterator<Item = &'a Listener>, event: &Transition) {
-    for listener in listeners {
-        contain_panic(|| listener(event));
-    }
-}
-
-#[cfg(feature = "tracing")]
 pub(super) fn trace(transition: &Transition) {
     macro_rules! event {
         ($level:ident) => {

@@ -1,0 +1,90 @@
+//! What a result does to a closed circuit.
+
+use std::time::Duration;
+
+use super::counts::Sample;
+use super::hold::Hold;
+use super::{Machine, Part, Report};
+use crate::{Mode, Outcome, Reason};
+
+/// A window's verdict does not wait for so few calls, so that it matches that of other breakers.
+const FEW_IN_FLIGHT: u64 = 24;
+/// A few quick successes must not make every failure look slow.
+const MIN_SLOW_FAILURE: Duration = Duration::from_millis(500);
+
+impl Machine {
+    pub(super) fn admit_while_closed(&mut self) {
+        let threshold = self.settings.threshold();
+        self.history.hold.take_if(|hold| hold.is_spent(threshold));
+        self.history
+            .hold
+            .iter_mut()
+            .for_each(|hold| hold.add_call());
+    }
+
+    /// `sample` is `None` for a call that counts under no rule.
+    pub(super) fn record_while_closed(&mut self, report: &Report, sample: Option<Sample>) {
+        if !matches!(report.part, Part::StreamEnd(_)) {
+            self.ended = self.ended.wrapping_add(1);
+            if let Some(hold) = &mut self.history.hold {
+                hold.add_end(sample, report.age, self.now);
+            }
+        }
+        if let Some(sample) = sample {
+            self.history.add(sample, &self.settings, self.now);
+        }
+        let is_rule_met = || self.history.rules_met(&self.settings).next().is_some();
+        if self.history.hold.is_some()
+            || (sample.is_some() && self.mode == Mode::Auto && is_rule_met())
+        {
+            self.open_or_hold(report);
+        }
+    }
+
+    fn open_or_hold(&mut self, report: &Report) {
+        let in_flight = self.in_flight();
+        let hold = self.history.hold.take().unwrap_or_else(|| {
+            let results = self.history.basis(&self.settings);
+            Box::new(Hold::new(results, in_flight, self.now))
+        });
+        let threshold = self.settings.threshold();
+        let is_busy = match self.settings.window() {
+            Some(_) => in_flight > FEW_IN_FLIGHT,
+            None => in_flight > 0,
+        };
+        let are_hangs_in_doubt =
+            self.latency.presumes_hang() && hold.awaits_calls(in_flight, self.now);
+        let is_rate_in_doubt = self.early_drops.outweigh_failures()
+            || (is_busy && hold.is_rate_in_doubt(threshold) && !self.is_slow_failure(report));
+        let mut reasons = self.history.rules_met(&self.settings);
+        match reasons.find(|reason| !(is_rate_in_doubt && self.judges_rate(*reason))) {
+            Some(reason) if !are_hangs_in_doubt => self.open(self.now, reason),
+            _ if are_hangs_in_doubt || is_busy => {
+                self.history.hold = Some(hold);
+            }
+            _ => {}
+        }
+    }
+
+    /// The calls that began with a slow failure have had their time to succeed.
+    fn is_slow_failure(&self, report: &Report) -> bool {
+        let slow = self
+            .latency
+            .usual()
+            .map(|usual| usual.max(MIN_SLOW_FAILURE));
+        let is_slow = slow.zip(report.age).is_some_and(|(slow, age)| age > slow);
+        report.outcome == Outcome::Failure && is_slow
+    }
+
+    /// The streak of a quiet host stands in for the rate. A streak that was set is kept exactly.
+    fn judges_rate(&self, reason: Reason) -> bool {
+        match reason {
+            Reason::ConsecutiveFailures => self.settings.quiet_streak().is_some(),
+            _ => matches!(reason, Reason::FailureRate | Reason::Evidence),
+        }
+    }
+
+    pub(super) fn in_flight(&self) -> u64 {
+        (self.admitted.wrapping_sub(self.ended) as i32).max(0) as u64
+    }
+}

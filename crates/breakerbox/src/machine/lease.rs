@@ -1,0 +1,54 @@
+//! How long unfinished probes may block a half-open circuit.
+//!
+//! A probe can be a long poll, which says nothing for a long time. Unless the lease is set, the slots
+//! are therefore offered again as soon as a quick call would have ended.
+
+use std::time::Duration;
+
+use crate::Settings;
+use crate::latency::Latency;
+
+const MIN_LEASE: Duration = Duration::from_secs(1);
+/// Probes that may all be hanging are replaced only if this many calls were refused for each.
+const REFUSALS_PER_PROBE: u64 = 8;
+
+pub(super) struct Lease {
+    length: Duration,
+    max_length: Duration,
+    /// Probes that are younger may yet fail as the latest failure did.
+    may_fail_for: Duration,
+    /// Calls refused since a slot was last handed out.
+    refusals: u64,
+}
+
+impl Lease {
+    pub(super) fn new(settings: &Settings, latency: &Latency, failure_age: Duration) -> Self {
+        let max_length = settings.probe_lease();
+        Self {
+            length: match settings.has_fixed_probe_lease() {
+                true => max_length,
+                false => MIN_LEASE.max(2 * latency.quick().unwrap_or_default()),
+            },
+            max_length,
+            may_fail_for: failure_age * 5 / 4,
+            refusals: 0,
+        }
+    }
+
+    pub(super) fn note_call(&mut self, is_admitted: bool) {
+        self.refusals = if is_admitted { 0 } else { self.refusals + 1 };
+    }
+
+    /// `waited` is the time since a slot was last handed out, and `unanswered` the probes that have
+    /// reported nothing.
+    pub(super) fn has_expired(&self, waited: Duration, unanswered: u64) -> bool {
+        let is_worth_a_probe =
+            waited > self.may_fail_for || self.refusals >= REFUSALS_PER_PROBE * unanswered;
+        waited >= self.max_length || (waited >= self.length && unanswered > 0 && is_worth_a_probe)
+    }
+
+    /// Calls may all have become slower, and must not then be let through as probes each second.
+    pub(super) fn extend(&mut self) {
+        self.length = self.length.saturating_mul(2);
+    }
+}
