@@ -40,34 +40,25 @@ impl PipelineConfig {
         timer: Option<&T>,
     ) -> Result<PipelineBuilder, ConfigError> {
         let mut pipeline = Pipeline::builder().name(name);
+        let clock = || timer.cloned().into_iter();
         if let Some(limit) = self.deadline {
             pipeline = pipeline.deadline(limit);
         }
         if let Some(retry) = &self.retry {
-            let retry = timer
-                .cloned()
-                .into_iter()
-                .fold(retry.builder()?.name(name), RetryBuilder::clock);
+            let retry = clock().fold(retry.builder()?.name(name), RetryBuilder::clock);
             pipeline = pipeline.retry(retry.build()?);
         }
         if let Some(hedge) = &self.hedge {
             pipeline = pipeline.hedge(hedge.build()?);
         }
         if let Some(limiter) = &self.rate_limiter {
-            let limiter = timer
-                .cloned()
-                .into_iter()
-                .fold(limiter.builder().name(name), RateLimiterBuilder::clock);
+            let limiter = clock().fold(limiter.builder().name(name), RateLimiterBuilder::clock);
             pipeline = pipeline.rate_limiter(limiter.build()?);
         }
         if let Some(bulkhead) = &self.bulkhead {
-            let bulkhead = timer
-                .cloned()
-                .into_iter()
-                .fold(bulkhead.builder().name(name), BulkheadBuilder::clock);
+            let bulkhead = clock().fold(bulkhead.builder().name(name), BulkheadBuilder::clock);
             pipeline = pipeline.bulkhead(bulkhead.build()?);
         }
-
         if let Some(limit) = self.timeout {
             pipeline = pipeline.timeout(limit);
         }
@@ -194,10 +185,8 @@ impl BulkheadConfig {
         match max_wait {
             Duration::ZERO => Self::with_queue(max_concurrent, 0),
             _ => Self {
-                is_adaptive: false,
-                max_concurrent,
-                queue: Self::DEFAULT_QUEUE,
                 max_wait: Some(max_wait),
+                ..Self::with_queue(max_concurrent, Self::DEFAULT_QUEUE)
             },
         }
     }

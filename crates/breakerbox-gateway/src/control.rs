@@ -28,7 +28,7 @@ impl AdminPort {
                     _ = report.send(Ok(server.local_addr()));
                     server.serve().await;
                 }
-                Err(error) => _ = report.send(Err(explain(error))),
+                Err(error) => _ = report.send(Err(Error::new(error))),
             }
         });
         let address = bound.recv().expect("the task reports before it ends")?;
@@ -54,11 +54,7 @@ pub(crate) fn admin(
     if let Some(token) = &config.read_only_token {
         builder = builder.read_only_token(token.expose());
     }
-    let admin = builder.build().map_err(explain)?;
+    let admin = builder.build().map_err(Error::new)?;
     admin.set_ready(false);
     Ok(admin)
-}
-
-fn explain(error: breakerbox_admin::Error) -> Error {
-    Error::new(error.to_string())
 }

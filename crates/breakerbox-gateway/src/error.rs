@@ -14,9 +14,9 @@ impl Error {
         Self::new(format!("cannot start the gateway's threads: {cause}"))
     }
 
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
         Self {
-            message: message.into(),
+            message: message.to_string(),
         }
     }
 }

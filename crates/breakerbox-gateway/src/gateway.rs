@@ -9,9 +9,7 @@ use std::thread::available_parallelism;
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
 use breakerbox_admin::internals::listen;
-use breakerbox_config::Problem;
 
-use crate::config;
 use crate::control::{self, AdminPort};
 use crate::error::Error;
 use crate::load::GatewayConfig;
@@ -29,15 +27,6 @@ pub struct Gateway {
     admin: Option<AdminPort>,
     registry: Registry,
     running: Mutex<Running>,
-    fixed: Fixed,
-}
-
-/// The settings that a reload cannot change.
-struct Fixed {
-    listen: SocketAddr,
-    workers: Option<NonZeroUsize>,
-    admin: Option<config::Admin>,
-    fleet: Option<config::Fleet>,
 }
 
 impl Gateway {
@@ -56,7 +45,7 @@ impl Gateway {
         let workers = config.workers.or(available_parallelism().ok());
         let workers = workers.map_or(1, NonZeroUsize::get);
         let mut running = Running::new(config, workers, resolver)?;
-        let plan = running.commit(prepared);
+        let plan = running.commit(prepared, config);
 
         let admin = config.admin.as_ref().map(|config| {
             let admin = control::admin(config, &running.registry, Arc::clone(&running.metrics))?;
@@ -81,19 +70,12 @@ impl Gateway {
         let tls = config.tls.is_some();
         tracing::info!(target: "breakerbox_gateway", address = %server.address(), tls, routes, workers, "gateway listening");
 
-        let fixed = Fixed {
-            listen: config.listen,
-            workers: config.workers,
-            admin: config.admin.clone(),
-            fleet: config.fleet.clone(),
-        };
         Ok(Self {
             server,
             admin,
 
             registry: running.registry.clone(),
             running: Mutex::new(running),
-            fixed,
         })
     }
 
@@ -107,7 +89,9 @@ impl Gateway {
         self.admin.as_ref().map(|port| port.address)
     }
 
-    pub(crate) fn admin(&self) -> Option<&Admin> {
+    /// The service on the admin port, for the demo.
+    #[doc(hidden)]
+    pub fn admin(&self) -> Option<&Admin> {
         self.admin.as_ref().map(|port| &port.admin)
     }
 
@@ -126,45 +110,15 @@ impl Gateway {
     /// `fleet` has changed; or all routes, or all keys of a file, are gone. Nothing has then changed.
     pub fn reload(&self, config: &GatewayConfig) -> Result<(), Error> {
         let mut running = lock(&self.running);
-        let prepared =
-            prepare(config).and_then(|prepared| match self.needs_restart(&running, config) {
-                Some(change) => Err(Error::new(format!("{change}, which takes a restart"))),
-                None => Ok(prepared),
-            });
+        let prepared = prepare(config).and_then(|prepared| match running.needs_restart(config) {
+            Some(change) => Err(Error::new(format!("{change}, which takes a restart"))),
+            None => Ok(prepared),
+        });
         running.metrics.count_reload(prepared.is_ok());
-        self.server.switch_to(running.commit(prepared?));
-        running.files.clone_from(&config.sought);
+        self.server.switch_to(running.commit(prepared?, config));
+
         tracing::info!(target: "breakerbox_gateway", routes = config.routes.len(), "reloaded");
         Ok(())
-    }
-
-    /// The first change that a reload cannot make, or that is more likely an accident.
-    fn needs_restart(&self, running: &Running, config: &GatewayConfig) -> Option<String> {
-        // A file that is being saved is empty, or absent, for a moment.
-        let mut empty = config.sought.iter().filter(|(_, has_keys)| !**has_keys);
-        if let Some((file, _)) = empty.find(|(file, _)| running.files.get(*file) == Some(&true)) {
-            return Some(format!("{} has lost all its keys", file.display()));
-        }
-        let fixed = &self.fixed;
-        let changes = [
-            (
-                "the files have lost all routes",
-                running.has_routes && config.routes.is_empty(),
-            ),
-            (
-                "breakerbox.listen has changed",
-                fixed.listen != config.listen,
-            ),
-            (
-                "breakerbox.workers has changed",
-                fixed.workers != config.workers,
-            ),
-            ("breakerbox.admin has changed", fixed.admin != config.admin),
-            ("breakerbox.fleet has changed", fixed.fleet != config.fleet),
-        ];
-        changes
-            .into_iter()
-            .find_map(|(change, is_made)| is_made.then(|| change.to_owned()))
     }
 
     /// Takes no more connections, and blocks until the requests under way have finished or
@@ -189,14 +143,8 @@ fn prepare(config: &GatewayConfig) -> Result<Prepared, Error> {
     if !errors.is_empty() {
         return Err(Error::new(errors.join("\n")));
     }
-    for Problem {
-        file,
-        line,
-        message,
-        ..
-    } in unserved_forwards(config)
-    {
-        tracing::warn!(target: "breakerbox_gateway", file, line, "{message}");
+    for problem in unserved_forwards(config) {
+        tracing::warn!(target: "breakerbox_gateway", file = problem.file, line = problem.line, "{}", problem.message);
     }
     Prepared::new(config)
 }

@@ -22,11 +22,6 @@ pub fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Gateway,
     Gateway::start_with(config, resolver)
 }
 
-/// The service on the admin port, if there is one.
-pub fn admin(gateway: &Gateway) -> Option<&breakerbox_admin::Admin> {
-    gateway.admin()
-}
-
 /// What a start or a reload finds besides the problems that `config` has. An error is put down to `file`.
 pub fn check(config: &GatewayConfig, file: String) -> Vec<Problem> {
     let mut problems = unserved_forwards(config);

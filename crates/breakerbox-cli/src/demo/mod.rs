@@ -69,7 +69,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     gateway
         .registry()
         .subscribe(move |transition| journal.note_transition(transition));
-    let admin = breakerbox_gateway::internals::admin(&gateway).expect("the demo has an admin port");
+    let admin = gateway.admin().expect("the demo has an admin port");
     for (service, upstream) in SERVICES.iter().zip(upstreams) {
         add_switch(admin, upstream.clone());
         load::start(gateway.address(), service, &mut dice);

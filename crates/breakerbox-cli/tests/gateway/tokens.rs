@@ -773,3 +773,29 @@ fn an_issuer_without_tls_may_name_a_key_set_that_the_system_vouches_for() {
         200
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn remembered_tokens_take_bounded_memory_however_their_claims_nest() {
+    let gateway = Gateway::start(with_file("") + &route("no://op", "RequireClaim=sub"));
+    let resident_kb = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+        let line = status.lines().find(|it| it.starts_with("VmRSS")).unwrap();
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    let (mut wire, nested) = (gateway.connect(), vec![json!({"a": {"b": 1}}); 600]);
+    let mut send = |number: u32| {
+        let token = token(json!({"sub": number, "roles": nested}));
+        let answer = wire.ask("GET /", &[&format!("authorization: Bearer {token}")]);
+        assert_eq!(answer.status(), 200);
+    };
+    send(0);
+    let before = resident_kb();
+    // Parsed, these would take 750 KB each.
+    (1..200).for_each(send);
+    assert!(resident_kb().saturating_sub(before) < 8 << 10);
+}

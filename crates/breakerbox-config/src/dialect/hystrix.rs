@@ -22,54 +22,55 @@ const COMMAND_GROUPS: [&str; 7] = [
     "threadPoolKeyOverride",
 ];
 
+/// The keys of a command that change no decision here.
+const INERT: &[&str] = &[
+    "execution.isolation.thread.interruptOnTimeout",
+    "execution.isolation.thread.interruptOnFutureCancel",
+    "execution.isolation.thread.interruptOnCancel",
+    "fallback.enabled",
+    "fallback.isolation.semaphore.maxConcurrentRequests",
+    "metrics.healthSnapshot.intervalInMilliseconds",
+    "metrics.rollingPercentile",
+    "requestCache.enabled",
+    "requestLog.enabled",
+];
+
 pub struct Hystrix<'a> {
-    commands: BTreeMap<String, (Node<'a>, Command)>,
-    pools: BTreeMap<&'a str, Pool>,
+    commands: BTreeMap<String, Node<'a>>,
+    pools: BTreeMap<String, Node<'a>>,
 }
 
-struct Command {
-    enabled: Option<bool>,
-    force_open: Option<bool>,
-    force_closed: Option<bool>,
-    volume: Option<u32>,
-    threshold: Option<f64>,
-    sleep: Option<Duration>,
-    window: Option<Duration>,
-    buckets: Option<u32>,
-    timeout_enabled: Option<bool>,
-    timeout: Option<Duration>,
-    uses_semaphore: Option<bool>,
-    semaphore: Option<u32>,
-    pool: Option<String>,
-}
-
-struct Pool {
-    core_size: Option<u32>,
-    maximum_size: Option<u32>,
-    may_grow: Option<bool>,
-    queue: Option<i32>,
-    rejection_threshold: Option<u32>,
+/// One property of the block `name`, or else of the default block.
+fn property<T>(
+    blocks: &BTreeMap<String, Node<'_>>,
+    name: &str,
+    key: &'static str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Option<T> {
+    let mut candidates = [name, "default"].into_iter();
+    candidates.find_map(|name| blocks.get(name)?.get(key).parse(&parse))
 }
 
 impl<'a> Hystrix<'a> {
     pub(super) fn read(node: &Node<'a>) -> Self {
         let is_group = |segment: &str| COMMAND_GROUPS.iter().any(|group| same_name(group, segment));
-        let commands = node
-            .get("command")
-            .named_up_to(is_group, 1)
-            .into_iter()
-            .map(|(name, node)| {
-                let node = node.exact();
-                let command = Command::read(&node);
-                (name, (node, command))
-            });
+        let commands = node.get("command").named_up_to(is_group, 1).into_iter();
         let pools = node.get("threadpool").named().into_iter();
         let hystrix = Self {
-            commands: commands.collect(),
-            pools: pools
-                .map(|(name, node)| (name, Pool::read(&node.exact())))
-                .collect(),
+            commands: commands.map(|(name, it)| (name, it.exact())).collect(),
+            pools: pools.map(|(name, it)| (name.into(), it.exact())).collect(),
         };
+        // Resolving a block asks for each of its known keys.
+        for (name, command) in &hystrix.commands {
+            _ = (hystrix.breaker(name), hystrix.pipeline(name));
+            command.accept(INERT);
+            command.report_unknown_keys(Severity::Warning);
+        }
+        for (name, pool) in &hystrix.pools {
+            hystrix.pool(name);
+            pool.accept(&["keepAliveTimeMinutes", "metrics.rollingStats"]);
+            pool.report_unknown_keys(Severity::Warning);
+        }
         node.accept(&[
             "dashboard",
             "metrics",
@@ -82,103 +83,89 @@ impl<'a> Hystrix<'a> {
     }
 
     pub(super) fn commands(&self) -> impl Iterator<Item = (&str, &Node<'a>)> {
-        self.commands
-            .iter()
-            .map(|(name, (node, _))| (name.as_str(), node))
-    }
-
-    /// One property of the command `name`, or else of the default command.
-    fn get<'s, T>(&'s self, name: &str, property: impl Fn(&'s Command) -> Option<T>) -> Option<T> {
-        [name, "default"]
-            .into_iter()
-            .find_map(|name| property(&self.commands.get(name)?.1))
+        (self.commands.iter()).map(|(name, node)| (name.as_str(), node))
     }
 
     /// The breaker of this command, declared or not.
     pub fn breaker(&self, name: &str) -> BreakerConfig {
-        let window = self
-            .get(name, |c| c.window)
-            .unwrap_or(Duration::from_secs(10));
+        let time = |key| property(&self.commands, name, key, millis);
+        let switch = |key| property(&self.commands, name, key, boolean);
+        let threshold = "circuitBreaker.errorThresholdPercentage";
+        let threshold = property(&self.commands, name, threshold, percentage);
+        let volume = "circuitBreaker.requestVolumeThreshold";
+        let volume = property(&self.commands, name, volume, whole(0, u32::MAX));
+        let buckets = "metrics.rollingStats.numBuckets";
+        let buckets = property(&self.commands, name, buckets, count).unwrap_or(10);
+        let window = time("metrics.rollingStats.timeInMilliseconds");
+        let window = window.unwrap_or(Duration::from_secs(10));
         let settings = Settings::hystrix()
-            .with_threshold(self.get(name, |c| c.threshold).unwrap_or(0.5))
-            .with_window(Window::buckets(
-                window,
-                self.get(name, |c| c.buckets).unwrap_or(10),
-            ))
+            .with_threshold(threshold.unwrap_or(0.5))
+            .with_window(Window::buckets(window, buckets))
             // No rate can be judged before the first result, so 0 and 1 are the same.
-            .with_min_requests(self.get(name, |c| c.volume).unwrap_or(20).max(1));
-        let sleep = self.get(name, |c| c.sleep);
+            .with_min_requests(volume.unwrap_or(20).max(1));
+        let sleep = time("circuitBreaker.sleepWindowInMilliseconds");
         let settings = sleep.into_iter().fold(settings, Settings::with_cooldown);
-        let declared = self
-            .commands
-            .get(name)
-            .or_else(|| self.commands.get("default"));
-        let settings = declared.and_then(|(node, _)| validated(settings, node));
-        let mode = if self.get(name, |c| c.enabled) == Some(false) {
-            Mode::Disabled
-        } else if self.get(name, |c| c.force_open) == Some(true) {
-            Mode::ForcedOpen
-        } else if self.get(name, |c| c.force_closed) == Some(true) {
-            Mode::MetricsOnly
-        } else {
-            Mode::Auto
-        };
+        let declared = self.commands.get(name).or(self.commands.get("default"));
+        let settings = declared.and_then(|node| validated(settings, node));
+        let switches = [
+            "circuitBreaker.enabled",
+            "circuitBreaker.forceOpen",
+            "circuitBreaker.forceClosed",
+        ];
         BreakerConfig {
             settings: settings.unwrap_or_else(Settings::hystrix),
-            mode,
+            mode: match switches.map(switch) {
+                [Some(false), _, _] => Mode::Disabled,
+                [_, Some(true), _] => Mode::ForcedOpen,
+                [_, _, Some(true)] => Mode::MetricsOnly,
+                _ => Mode::Auto,
+            },
         }
     }
 
     pub(super) fn default_breaker(&self) -> Option<BreakerConfig> {
-        self.commands
-            .contains_key("default")
-            .then(|| self.breaker("default"))
+        (self.commands.contains_key("default")).then(|| self.breaker("default"))
     }
 
     pub fn timeout(&self, name: &str) -> Option<Duration> {
-        let timeout = self
-            .get(name, |c| c.timeout)
-            .unwrap_or(Duration::from_secs(1));
-        self.get(name, |c| c.timeout_enabled)
-            .unwrap_or(true)
-            .then_some(timeout)
+        let key = "execution.isolation.thread.timeoutInMilliseconds";
+        let timeout = property(&self.commands, name, key, millis);
+        let is_on = property(&self.commands, name, "execution.timeout.enabled", boolean);
+        (is_on != Some(false)).then(|| timeout.unwrap_or(Duration::from_secs(1)))
     }
 
     pub fn semaphore(&self, name: &str) -> u32 {
-        self.get(name, |c| c.semaphore).unwrap_or(10)
+        let key = "execution.isolation.semaphore.maxConcurrentRequests";
+        property(&self.commands, name, key, count).unwrap_or(10)
     }
 
     pub(super) fn pipeline(&self, name: &str) -> PipelineConfig {
-        let bulkhead = if self.get(name, |c| c.uses_semaphore) == Some(true) {
-            BulkheadConfig::with_queue(self.semaphore(name), 0)
-        } else {
-            // Java code names a command's pool, so the likeliest name has to do.
-            self.pool(self.get(name, |c| c.pool.as_deref()).unwrap_or(name))
-        };
+        // Java code names a command's pool, so the likeliest name has to do.
+        let as_text = |text: &str| Ok(text.to_owned());
+        let pool = property(&self.commands, name, "threadPoolKeyOverride", as_text);
+        let pool = self.pool(pool.as_deref().unwrap_or(name));
+        let semaphore = BulkheadConfig::with_queue(self.semaphore(name), 0);
+        let strategies = [("THREAD", pool), ("SEMAPHORE", semaphore)];
+        let key = "execution.isolation.strategy";
         PipelineConfig {
             timeout: self.timeout(name),
-            bulkhead: Some(bulkhead),
+            bulkhead: property(&self.commands, name, key, choice(&strategies)).or(Some(pool)),
             ..PipelineConfig::default()
         }
     }
 
     fn pool(&self, name: &str) -> BulkheadConfig {
-        let pools = || {
-            [name, "default"]
-                .into_iter()
-                .filter_map(|name| self.pools.get(name))
-        };
-        let mut threads = pools().find_map(|pool| pool.core_size).unwrap_or(10);
-        if pools().find_map(|pool| pool.may_grow) == Some(true) {
-            threads = threads.max(pools().find_map(|pool| pool.maximum_size).unwrap_or(10));
+        let size = |key, least| property(&self.pools, name, key, whole(least, u32::MAX));
+        let mut threads = size("coreSize", 0).unwrap_or(10);
+        let most = size("maximumSize", 1).unwrap_or(10);
+        let may_grow = "allowMaximumSizeToDivergeFromCoreSize";
+        if property(&self.pools, name, may_grow, boolean) == Some(true) {
+            threads = threads.max(most);
         }
-        let queue = pools()
-            .find_map(|pool| pool.queue)
-            .and_then(|size| u32::try_from(size).ok());
-        let threshold = pools()
-            .find_map(|pool| pool.rejection_threshold)
-            .unwrap_or(5);
-        BulkheadConfig::with_queue(threads.max(1), queue.unwrap_or(0).min(threshold))
+        let queue = property(&self.pools, name, "maxQueueSize", whole(-1, i32::MAX));
+        let queue = queue.and_then(|size| u32::try_from(size).ok()).unwrap_or(0);
+        let threshold = size("queueSizeRejectionThreshold", 0).unwrap_or(5);
+        BulkheadConfig::with_queue(threads.max(1), queue.min(threshold))
     }
 }
 
@@ -186,74 +173,4 @@ fn millis(text: &str) -> Result<Duration, String> {
     let millis =
         count(text).map_err(|_| "is not allowed; write a whole number of milliseconds above 0")?;
     Ok(Duration::from_millis(millis.into()))
-}
-
-impl Command {
-    fn read(node: &Node<'_>) -> Self {
-        let strategies = [("THREAD", false), ("SEMAPHORE", true)];
-        let command = Self {
-            enabled: node.get("circuitBreaker.enabled").parse(boolean),
-            force_open: node.get("circuitBreaker.forceOpen").parse(boolean),
-            force_closed: node.get("circuitBreaker.forceClosed").parse(boolean),
-            volume: node
-                .get("circuitBreaker.requestVolumeThreshold")
-                .parse(whole(0, u32::MAX)),
-            threshold: node
-                .get("circuitBreaker.errorThresholdPercentage")
-                .parse(percentage),
-            sleep: node
-                .get("circuitBreaker.sleepWindowInMilliseconds")
-                .parse(millis),
-            window: node
-                .get("metrics.rollingStats.timeInMilliseconds")
-                .parse(millis),
-            buckets: node.get("metrics.rollingStats.numBuckets").parse(count),
-            timeout_enabled: node.get("execution.timeout.enabled").parse(boolean),
-            timeout: node
-                .get("execution.isolation.thread.timeoutInMilliseconds")
-                .parse(millis),
-            uses_semaphore: node
-                .get("execution.isolation.strategy")
-                .parse(choice(&strategies)),
-            semaphore: node
-                .get("execution.isolation.semaphore.maxConcurrentRequests")
-                .parse(count),
-            pool: node
-                .get("threadPoolKeyOverride")
-                .value()
-                .map(|value| value.text().to_owned()),
-        };
-        node.accept(&[
-            "execution.isolation.thread.interruptOnTimeout",
-            "execution.isolation.thread.interruptOnFutureCancel",
-            "execution.isolation.thread.interruptOnCancel",
-            "fallback.enabled",
-            "fallback.isolation.semaphore.maxConcurrentRequests",
-            "metrics.healthSnapshot.intervalInMilliseconds",
-            "metrics.rollingPercentile",
-            "requestCache.enabled",
-            "requestLog.enabled",
-        ]);
-        node.report_unknown_keys(Severity::Warning);
-        command
-    }
-}
-
-impl Pool {
-    fn read(node: &Node<'_>) -> Self {
-        let pool = Self {
-            core_size: node.get("coreSize").parse(whole(0, u32::MAX)),
-            maximum_size: node.get("maximumSize").parse(count),
-            may_grow: node
-                .get("allowMaximumSizeToDivergeFromCoreSize")
-                .parse(boolean),
-            queue: node.get("maxQueueSize").parse(whole(-1, i32::MAX)),
-            rejection_threshold: node
-                .get("queueSizeRejectionThreshold")
-                .parse(whole(0, u32::MAX)),
-        };
-        node.accept(&["keepAliveTimeMinutes", "metrics.rollingStats"]);
-        node.report_unknown_keys(Severity::Warning);
-        pool
-    }
 }

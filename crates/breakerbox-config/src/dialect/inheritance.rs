@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Severity;
 use crate::source::scalar::{boolean, count};
-use crate::source::{Node, Value, nearest};
+use crate::source::{Node, Value, or_nearest};
 
 /// Counts `baseConfig` keys, and not the step to the default config.
 const MAX_BASES: usize = 32;
@@ -63,11 +63,7 @@ impl<'a, B: Block> Module<'a, B> {
         for (name, declared) in self.configs.iter().chain(&self.instances) {
             let Some(base) = &declared.base else { continue };
             if !self.configs.contains_key(base.text()) {
-                // Comparing every name with every other would take too long in a huge file.
-                let near = nearest(base.text(), self.configs.keys().copied().take(100));
-                let or_near = near
-                    .map(|near| format!(", or name {near}"))
-                    .unwrap_or_default();
+                let or_near = or_nearest("name", base.text(), self.configs.keys().copied());
                 base.error(format!("is not under configs; add it there{or_near}"));
             } else if B::NAMED_CONFIG_STANDS_ALONE && base.text() == *name {
                 base.error(

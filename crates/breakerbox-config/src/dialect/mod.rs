@@ -260,7 +260,7 @@ impl<'a> Dialects<'a> {
 }
 
 /// What the library built. If it refused, its reason is reported at `node`.
-fn accepted<T>(built: Result<T, ConfigError>, node: &Node<'_>) -> Option<T> {
+pub fn accepted<T>(built: Result<T, ConfigError>, node: &Node<'_>) -> Option<T> {
     let report = |error: ConfigError| {
         node.error(format!(
             "{}; change the key that sets it",

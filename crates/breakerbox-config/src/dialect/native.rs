@@ -47,131 +47,92 @@ fn preset(node: &Node<'_>) -> Option<Settings> {
     node.get("preset").parse(choice(&presets))
 }
 
-/// Applies `set` if the key was there.
-fn with<T>(
-    settings: Settings,
-    value: Option<T>,
-    set: impl FnOnce(Settings, T) -> Settings,
-) -> Settings {
-    match value {
-        Some(value) => set(settings, value),
-        None => settings,
+/// Settings to which a block's keys are applied in turn.
+struct Overlay(Settings);
+
+impl Overlay {
+    /// Calls `set` if the key was there.
+    fn set<T>(self, value: Option<T>, set: impl FnOnce(Settings, T) -> Settings) -> Self {
+        match value {
+            Some(value) => Self(set(self.0, value)),
+            None => self,
+        }
+    }
+
+    /// As [`set`](Self::set), for a rule that the key may also turn off.
+    fn rule<T>(
+        self,
+        value: Option<Option<T>>,
+        on: impl FnOnce(Settings, T) -> Settings,
+        off: impl FnOnce(Settings) -> Settings,
+    ) -> Self {
+        self.set(value, |settings, value| match value {
+            Some(value) => on(settings, value),
+            None => off(settings),
+        })
     }
 }
 
-/// As [`with`], for a rule that the key may also turn off.
-fn with_rule<T>(
-    settings: Settings,
-    value: Option<Option<T>>,
-    on: impl FnOnce(Settings, T) -> Settings,
-    off: impl FnOnce(Settings) -> Settings,
-) -> Settings {
-    with(settings, value, |settings, value| match value {
-        Some(value) => on(settings, value),
-        None => off(settings),
-    })
-}
-
-fn trip_rules(node: &Node<'_>, mut settings: Settings) -> Settings {
-    // Before the threshold, which brings in a window unless evidence is weighed.
-    let evidence = node.get("evidence").parse(or_off(count));
-    settings = with_rule(
-        settings,
-        evidence,
-        Settings::with_evidence,
-        Settings::without_evidence,
-    );
-    settings = with(
-        settings,
-        node.get("threshold").parse(rate),
-        Settings::with_threshold,
-    );
-    settings = with(
-        settings,
-        node.get("min-requests").parse(count),
-        Settings::with_min_requests,
-    );
-    // After those two, which would bring back a window that is off.
-    let window = node.get("window").parse(or_off(window));
-    settings = with_rule(
-        settings,
-        window,
-        Settings::with_window,
-        Settings::without_window,
-    );
-    let streak = node.get("consecutive-failures").parse(or_off(count));
-    settings = with_rule(
-        settings,
-        streak,
-        Settings::with_consecutive_failures,
-        Settings::without_consecutive_failures,
-    );
-
+fn trip_rules(node: &Node<'_>, settings: Settings) -> Settings {
+    use Settings as S;
     let inherited = settings.slow_calls();
     let slow = section(&node.get("slow-calls"), inherited, |block| {
-        let rate = block
-            .get("rate")
-            .parse(rate)
-            .or(inherited.map(|(_, rate)| rate));
-        let limit = required(
-            block,
-            "duration",
-            "2s",
-            inherited.map(|(limit, _)| limit),
-            positive_duration,
-        )?;
+        let (inherited_limit, inherited_rate) = inherited.unzip();
+        let rate = block.get("rate").parse(rate).or(inherited_rate);
+        let limit = required(block, "duration", "2s", inherited_limit, positive_duration)?;
         Some((limit, rate.unwrap_or(0.5)))
     });
-    match slow {
-        Some((limit, rate)) => settings.with_slow_calls(limit, rate),
-        None if inherited.is_some() => settings.without_slow_calls(),
-        None => settings,
-    }
+    let slow = Some(slow).filter(|slow| slow.is_some() || inherited.is_some());
+    let with_slow_calls = |settings: S, (limit, rate)| settings.with_slow_calls(limit, rate);
+    let evidence = node.get("evidence").parse(or_off(count));
+    let window = node.get("window").parse(or_off(window));
+    let streak = node.get("consecutive-failures").parse(or_off(count));
+    let overlay = Overlay(settings)
+        // Before the threshold, which brings in a window unless evidence is weighed.
+        .rule(evidence, S::with_evidence, S::without_evidence)
+        .set(node.get("threshold").parse(rate), S::with_threshold)
+        .set(node.get("min-requests").parse(count), S::with_min_requests)
+        // After those two, which would bring back a window that is off.
+        .rule(window, S::with_window, S::without_window)
+        .rule(
+            streak,
+            S::with_consecutive_failures,
+            S::without_consecutive_failures,
+        )
+        .rule(slow, with_slow_calls, S::without_slow_calls);
+    overlay.0
 }
 
-fn recovery(node: &Node<'_>, mut settings: Settings) -> Settings {
-    let cooldown = backoff(
-        &node.get("cooldown"),
-        settings.cooldown(),
-        positive_duration,
-    );
-    settings = with(settings, cooldown, Settings::with_cooldown);
-    settings = with(
-        settings,
-        node.get("half-open-max").parse(count),
-        Settings::with_half_open_max,
-    );
+fn recovery(node: &Node<'_>, settings: Settings) -> Settings {
+    use Settings as S;
     let verdicts = [
         ("all-succeed", Verdict::AllSucceed),
         ("rate", Verdict::Rate),
         ("evidence", Verdict::Evidence),
     ];
-    settings = with(
-        settings,
-        node.get("verdict").parse(choice(&verdicts)),
-        Settings::with_verdict,
+    let cooldown = backoff(
+        &node.get("cooldown"),
+        settings.cooldown(),
+        positive_duration,
     );
-
+    let probes = node.get("half-open-max").parse(count);
+    let verdict = node.get("verdict").parse(choice(&verdicts));
     let limit = |key| node.get(key).duration(or_off(positive_duration));
-    let asked = limit("max-retry-after").map(Option::unwrap_or_default);
-    settings = with(settings, asked, Settings::with_max_retry_after);
-    let or_never = |limit: Option<Duration>| limit.unwrap_or(Duration::MAX);
-    settings = with_rule(
-        settings,
-        limit("half-open-timeout"),
-        Settings::with_half_open_timeout,
-        Settings::without_half_open_timeout,
-    );
-    settings = with(
-        settings,
-        limit("probe-lease").map(or_never),
-        Settings::with_probe_lease,
-    );
-    with(
-        settings,
-        limit("abandoned-after").map(or_never),
-        Settings::with_abandoned_after,
-    )
+    let retry_after = limit("max-retry-after").map(Option::unwrap_or_default);
+    let or_never = |key| limit(key).map(|limit| limit.unwrap_or(Duration::MAX));
+    let overlay = Overlay(settings)
+        .set(cooldown, S::with_cooldown)
+        .set(probes, S::with_half_open_max)
+        .set(verdict, S::with_verdict)
+        .set(retry_after, S::with_max_retry_after)
+        .rule(
+            limit("half-open-timeout"),
+            S::with_half_open_timeout,
+            S::without_half_open_timeout,
+        )
+        .set(or_never("probe-lease"), S::with_probe_lease)
+        .set(or_never("abandoned-after"), S::with_abandoned_after);
+    overlay.0
 }
 
 /// `10s`, `10s in 5 buckets`, `10s fixed` or `100 calls`.
@@ -236,19 +197,11 @@ pub(super) fn backoff(
     } else {
         inherited.factor()
     };
+    let factor = block.get("factor").parse(growth_factor);
+    let jitter = block.get("jitter").parse(jitter);
     let backoff = Backoff::exponential(base)
-        .with_factor(
-            block
-                .get("factor")
-                .parse(growth_factor)
-                .unwrap_or(usual_factor),
-        )
-        .with_jitter(
-            block
-                .get("jitter")
-                .parse(jitter)
-                .unwrap_or(inherited.jitter()),
-        );
+        .with_factor(factor.unwrap_or(usual_factor))
+        .with_jitter(jitter.unwrap_or(inherited.jitter()));
     block.reject_unknown_keys();
     let max = max.unwrap_or(inherited.max().map(|max| max.max(base)));
     Some(max.map_or(backoff, |max| backoff.with_max(max)))

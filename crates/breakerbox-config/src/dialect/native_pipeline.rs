@@ -12,7 +12,7 @@ use crate::pipeline::{
     BudgetConfig, BulkheadConfig, HedgeConfig, PipelineConfig, RateLimiterConfig, RetryConfig,
 };
 use crate::source::scalar::{boolean, count, duration, number, or_off, positive_duration, whole};
-use crate::source::{Node, nearest};
+use crate::source::{Node, or_nearest};
 
 /// Lays the block's keys over what other dialects have given `pipeline`.
 pub(super) fn overlay(
@@ -27,17 +27,13 @@ pub(super) fn overlay(
             .unwrap_or(inherited)
     };
     let declared = |name: &str| {
-        breakers
-            .contains_key(name)
-            .then(|| name.to_owned())
-            .ok_or_else(|| {
-                // Comparing every name with every other would take too long in a huge file.
-                let near = nearest(name, breakers.keys().map(String::as_str).take(100));
-                let or_near = near
-                    .map(|near| format!(", or write {near}"))
-                    .unwrap_or_default();
-                format!("is not a breaker; declare it under breakerbox.breakers{or_near}")
-            })
+        if breakers.contains_key(name) {
+            return Ok(name.to_owned());
+        }
+        let or_near = or_nearest("write", name, breakers.keys().map(String::as_str));
+        Err(format!(
+            "is not a breaker; declare it under breakerbox.breakers{or_near}"
+        ))
     };
     let base = std::mem::take(pipeline);
     *pipeline = PipelineConfig {

@@ -180,24 +180,15 @@ impl Growth {
             factor if (0.0..1.0).contains(&factor) => Ok(factor),
             _ => Err("is not allowed; write a number from 0 to below 1".into()),
         };
+        let is_on = |key| block.get(key).parse(boolean) == Some(true);
+        let multiplier = block.get("exponentialBackoffMultiplier");
+        let spread = block.get("randomizedWaitFactor").parse(spread);
         Self {
-            exponential: block
-                .get("enableExponentialBackoff")
-                .parse(boolean)
-                .unwrap_or(false),
-            randomized: block
-                .get("enableRandomizedWait")
-                .parse(boolean)
-                .unwrap_or(false),
-            multiplier: block
-                .get("exponentialBackoffMultiplier")
-                .parse(growth_factor)
-                .unwrap_or(1.5),
+            exponential: is_on("enableExponentialBackoff"),
+            randomized: is_on("enableRandomizedWait"),
+            multiplier: multiplier.parse(growth_factor).unwrap_or(1.5),
             max: time(block, max_key, positive_duration),
-            spread: block
-                .get("randomizedWaitFactor")
-                .parse(spread)
-                .unwrap_or(0.5),
+            spread: spread.unwrap_or(0.5),
         }
     }
 

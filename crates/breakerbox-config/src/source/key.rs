@@ -90,3 +90,13 @@ pub(super) fn join(segments: &[Rc<Segment>]) -> String {
     }
     key
 }
+
+/// `, or VERB NAME` for the nearest of `known`, to end a message with; empty if there is none.
+pub(crate) fn or_nearest<'a>(
+    verb: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> String {
+    // Comparing every name with every other would take too long in a huge file.
+    nearest(name, known.take(100)).map_or(String::new(), |near| format!(", or {verb} {near}"))
+}

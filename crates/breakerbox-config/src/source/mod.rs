@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 pub(crate) use files::Input;
+pub(crate) use key::or_nearest;
 pub use key::{nearest, relaxed, same_name, similarity};
 pub use node::Node;
 pub use value::Value;

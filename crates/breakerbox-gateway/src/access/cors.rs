@@ -27,13 +27,8 @@ pub(crate) fn preflight_method(request: &Request) -> Option<Method> {
     if request.method != Method::OPTIONS || !request.headers.contains_key(ORIGIN) {
         return None;
     }
-    Method::from_bytes(
-        request
-            .headers
-            .get(ACCESS_CONTROL_REQUEST_METHOD)?
-            .as_bytes(),
-    )
-    .ok()
+    let asked = request.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
+    Method::from_bytes(asked.as_bytes()).ok()
 }
 
 /// What one request's reply is to say.

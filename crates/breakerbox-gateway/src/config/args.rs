@@ -99,22 +99,21 @@ pub(crate) fn definitions<'a>(
             add(name, value.parts(arguments), had_blanks);
         }
     }
-    if definitions.len() > MAX_PER_LIST {
-        list.error(format!(
-            "has more than the limit of {MAX_PER_LIST} items; use fewer"
-        ));
-        definitions.truncate(MAX_PER_LIST);
-    }
-    definitions
+    within_limit(list, definitions, MAX_PER_LIST, "items")
 }
 
-/// The `items` of `list`, or none and an error if they are too many.
-pub(crate) fn within_limit<T>(list: &Node<'_>, mut items: Vec<T>, limit: usize) -> Vec<T> {
+/// The first `limit` of the `items` of `list`. It is an error if there are more `what` than that.
+pub(crate) fn within_limit<T>(
+    list: &Node<'_>,
+    mut items: Vec<T>,
+    limit: usize,
+    what: &str,
+) -> Vec<T> {
     if items.len() > limit {
         list.error(format!(
-            "has more than the limit of {limit} items; use fewer"
+            "has more than the limit of {limit} {what}; use fewer"
         ));
-        items.clear();
+        items.truncate(limit);
     }
     items
 }
@@ -335,13 +334,7 @@ impl<'a> Args<'_, 'a> {
             ));
             return None;
         }
-        if values.len() > MAX_PER_LIST {
-            (self.node()).error(format!(
-                "has more than the limit of {MAX_PER_LIST} {key}; use fewer"
-            ));
-            return None;
-        }
-        Some(values)
+        Some(within_limit(self.node(), values, MAX_PER_LIST, key))
     }
 
     pub(crate) fn parse<T>(

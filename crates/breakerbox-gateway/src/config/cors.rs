@@ -163,7 +163,7 @@ fn items<'a>(list: &Node<'a>, limit: usize) -> Vec<Value<'a>> {
         }))
     };
     let values = list.items().into_iter().filter_map(|item| item.value());
-    within_limit(list, values.flat_map(split).collect(), limit)
+    within_limit(list, values.flat_map(split).collect(), limit, "items")
 }
 
 fn any_or<T, List: FromIterator<T>>(

@@ -158,7 +158,7 @@ pub(crate) fn read(
              RequireClaim to routes, and list the open paths, or none, as breakerbox.jwt.public-paths"
         ));
     }
-    let public_paths = within_limit(&public, public.list(), MAX_ITEMS);
+    let public_paths = within_limit(&public, public.list(), MAX_ITEMS, "items");
     let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
     let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
     let clock_skew = own.get("clock-skew").duration(clock_skew);
@@ -181,7 +181,7 @@ fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) 
     if values.is_empty() && node.exists() {
         node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
     }
-    within_limit(node, values, MAX_ITEMS)
+    within_limit(node, values, MAX_ITEMS, "items")
 }
 
 fn clock_skew(text: &str) -> Result<Duration, String> {

@@ -24,7 +24,6 @@ pub use secret::Secret;
 pub use server::{
     Admin, Fleet, HealthCheck, Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream,
 };
-pub use template::{
-    Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment,
-};
+pub(crate) use template::ValueTemplate;
+pub use template::{Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, has_dot_segment};
 pub use url::{Address, Scheme, Url};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A token, or a URL that may hold a password. `Debug` and `Display` print `<hidden>`.
+/// A token, or a URL that may hold a password. `Debug` prints `<hidden>`.
 ///
 /// `==` is for noticing a changed file. It does not run in constant time.
 #[derive(Clone, PartialEq, Eq)]
@@ -15,14 +15,8 @@ impl Secret {
     }
 }
 
-impl fmt::Display for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
-    }
-}
-
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        f.write_str("<hidden>")
     }
 }

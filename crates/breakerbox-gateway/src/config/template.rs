@@ -146,13 +146,11 @@ pub(crate) fn header_text(text: &str) -> Result<HeaderValue, String> {
 }
 
 /// The value of a header or query parameter, with `{variables}` in it.
-///
-/// Such values are often credentials, so `Debug` hides it.
-#[derive(Clone)]
-pub struct ValueTemplate {
-    pub parts: Vec<Part>,
+/// Such values are often credentials, so it has no `Debug`.
+pub(crate) struct ValueTemplate {
+    pub(crate) parts: Vec<Part>,
     /// The whole value, if it has no variable.
-    pub constant: Option<HeaderValue>,
+    pub(crate) constant: Option<HeaderValue>,
 }
 
 impl ValueTemplate {
@@ -165,11 +163,5 @@ impl ValueTemplate {
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
         variable_names(&self.parts)
-    }
-}
-
-impl fmt::Debug for ValueTemplate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
     }
 }

@@ -10,6 +10,7 @@ use breakerbox::internals::describe::Field;
 use breakerbox_config::source::scalar::positive_duration;
 use breakerbox_config::source::{Value, nearest, same_name};
 use http::{HeaderName, Method, StatusCode};
+use ipnet::IpNet;
 
 use super::args::Args;
 
@@ -229,4 +230,14 @@ pub(crate) fn is_host(text: &str) -> bool {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),
         None => !name.is_empty() && name.chars().all(is_plain),
     }
+}
+
+/// IPv4 that is mapped into IPv6 becomes plain IPv4, as clients' addresses do.
+pub(crate) fn network(text: &str) -> Result<IpNet, String> {
+    let network = (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+    let network = network.ok_or("is no address or network; write 10.0.0.1, 10.0.0.0/8 or ::1")?;
+    let length = network.prefix_len().checked_sub(96);
+    let unmapped = length.filter(|_| network.addr().to_canonical().is_ipv4());
+    let unmapped = unmapped.and_then(|it| IpNet::new(network.addr().to_canonical(), it).ok());
+    Ok(unmapped.unwrap_or(network))
 }

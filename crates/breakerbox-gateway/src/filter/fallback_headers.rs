@@ -14,31 +14,30 @@ struct FallbackHeaders {
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("FallbackHeaders", &[], |args, _| {
-    let name = |(key, default)| {
+    let name = |key, default| {
         let name = args.parse(key, settable_header_name);
         name.unwrap_or(HeaderName::from_static(default))
     };
     let types = [
-        (
+        name(
             "executionExceptionTypeHeaderName",
             "execution-exception-type",
         ),
-        (
+        name(
             "rootCauseExceptionTypeHeaderName",
             "root-cause-exception-type",
         ),
     ];
     let messages = [
-        (
+        name(
             "executionExceptionMessageHeaderName",
             "execution-exception-message",
         ),
-        (
+        name(
             "rootCauseExceptionMessageHeaderName",
             "root-cause-exception-message",
         ),
     ];
-    let (types, messages) = (types.map(name), messages.map(name));
     let settings = fields!["headers": Field::list(types.iter().chain(&messages))];
     Some(Filter::edit(
         Access::NONE,

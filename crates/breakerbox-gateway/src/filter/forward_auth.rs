@@ -19,7 +19,7 @@ use crate::exchange::{
     within_timeout,
 };
 use crate::upstream::Service;
-use crate::upstream::fetch::{Fetched, read_whole};
+use crate::upstream::fetch::{Fetch, read_whole};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -178,7 +178,7 @@ impl ForwardAuth {
         replaced
     }
 
-    async fn ask(&self, request: &Request, context: &Context<'_>) -> Result<Fetched, Box<Failure>> {
+    async fn ask(&self, request: &Request, context: &Context<'_>) -> Fetch {
         let exchange = Exchange::for_own_request(Some(&context.exchange.client_info));
         let admitted = Admitted::new(None, Some(&self.breaker), &self.witnesses, &exchange)?;
         let mut question = Request::get(
@@ -277,11 +277,8 @@ fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> B
 
 fn unavailable(cause: &Failure) -> Box<Failure> {
     let mut failure = Failure::unauthorized_for_now();
-    (failure.headers).extend(
-        cause
-            .headers
-            .get(RETRY_AFTER)
-            .map(|it| (RETRY_AFTER, it.clone())),
-    );
+    if let Some(wait) = cause.headers.get(RETRY_AFTER) {
+        failure.headers.insert(RETRY_AFTER, wait.clone());
+    }
     failure
 }

@@ -2,7 +2,8 @@
 
 use breakerbox::internals::hedge_while;
 use breakerbox::internals::report::budget_mut;
-use breakerbox::{ConfigError, HedgeBuilder, Judgement, Outcome, RetryCause, TokioTimer};
+use breakerbox::{ConfigError, Judgement, Outcome, RetryBudget, RetryCause, TokioTimer};
+use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{Fault, judge_attempt};
@@ -15,10 +16,13 @@ use crate::config::web::methods;
 
 const MAX_BACKUPS: u32 = 10;
 
-struct Spec {
-    hedge: HedgeBuilder,
+#[derive(Clone)]
+struct Hedge {
+    hedge: breakerbox::Hedge,
     /// Only requests with these methods are hedged.
     methods: Vec<Method>,
+    classifier: HttpClassifier,
+    timer: TokioTimer,
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |args, _| {
@@ -26,35 +30,24 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |a
     let methods = methods(args, &[Method::GET, Method::HEAD]);
     let delay = args.required("delay")?.parse(positive_duration)?;
     let hedge = breakerbox::Hedge::builder(delay).backups(backups);
-    Some(Filter::wrap(
-        Access::GUARDS_UPSTREAM,
-        Spec { hedge, methods },
-    ))
+    let filter = Hedge {
+        hedge: accepted(hedge.build(), args.node())?,
+        methods,
+        classifier: HttpClassifier::new(),
+        timer: TokioTimer::new(),
+    };
+    Some(Filter::wrap(Access::GUARDS_UPSTREAM, filter))
 })];
 
-impl WrapSpec for Spec {
+impl WrapSpec for Hedge {
     fn describe(&self) -> Fields {
-        let hedge = self.hedge.clone().build();
-        let mut fields = fields!["methods": Field::list(&self.methods)];
-        fields.extend(hedge.iter().flat_map(breakerbox::Hedge::describe));
-        fields
+        let methods = fields!["methods": Field::list(&self.methods)];
+        [methods, self.hedge.describe()].concat()
     }
 
     fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(Hedge {
-            hedge: self.hedge.clone().build()?,
-            methods: self.methods.clone(),
-            classifier: HttpClassifier::new(),
-            timer: TokioTimer::new(),
-        }))
+        Ok(Box::new(self.clone()))
     }
-}
-
-struct Hedge {
-    hedge: breakerbox::Hedge,
-    methods: Vec<Method>,
-    classifier: HttpClassifier,
-    timer: TokioTimer,
 }
 
 impl Wrap for Hedge {
@@ -66,6 +59,8 @@ impl Wrap for Hedge {
     fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
         handover.keep_totals(route, &mut self.hedge);
         if let Some(budget) = budget_mut(&mut self.hedge) {
+            // A default filter is read once, but each route has a budget of its own.
+            *budget = RetryBudget::default();
             handover.keep(("budget", route), budget);
             handover.keep_totals(&format!("{route}/hedge"), budget);
         }

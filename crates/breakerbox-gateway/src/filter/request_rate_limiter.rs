@@ -136,19 +136,14 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             .warn("is Java code, so it is ignored; the redis-rate-limiter arguments set the limit");
     }
     args.parse("throwOnLimit", boolean);
-    let status = args
-        .parse("statusCode", final_status)
-        .unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-    let denies_empty_key = args.parse("denyEmptyKey", boolean).unwrap_or(true);
-    let empty_key_status = args
-        .parse("emptyKeyStatus", final_status)
-        .unwrap_or(StatusCode::FORBIDDEN);
-    let include_headers = args
-        .parse("redis-rate-limiter.includeHeaders", boolean)
-        .unwrap_or(true);
-    let requested_tokens = args
-        .parse("redis-rate-limiter.requestedTokens", count)
-        .unwrap_or(1);
+    let status = |key, default| args.parse(key, final_status).unwrap_or(default);
+    let is_on = |key| args.parse(key, boolean).unwrap_or(true);
+    let empty_key_status = status("emptyKeyStatus", StatusCode::FORBIDDEN);
+    let empty_key_status = is_on("denyEmptyKey").then_some(empty_key_status);
+    let status = status("statusCode", StatusCode::TOO_MANY_REQUESTS);
+    let include_headers = is_on("redis-rate-limiter.includeHeaders");
+    let requested_tokens = args.parse("redis-rate-limiter.requestedTokens", count);
+    let requested_tokens = requested_tokens.unwrap_or(1);
     let burst = args.parse("redis-rate-limiter.burstCapacity", whole(0, u32::MAX));
     let replenish_rate = args
         .required("redis-rate-limiter.replenishRate")?
@@ -171,7 +166,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         burst_capacity,
         requested_tokens,
         status,
-        empty_key_status: denies_empty_key.then_some(empty_key_status),
+        empty_key_status,
         include_headers,
     };
     Some(Filter::wrap(Access::NONE, spec))

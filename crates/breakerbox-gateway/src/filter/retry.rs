@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use breakerbox::internals::retry_while;
-use breakerbox::{
-    Backoff, ConfigError, Jitter, Outcome, RetryBuilder, RetryCause, RetryDecision, TokioTimer,
-};
+use breakerbox::{Backoff, ConfigError, Jitter, Outcome, RetryCause, RetryDecision, TokioTimer};
+use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
 };
@@ -21,8 +20,9 @@ use crate::exchange::{FailureKind, grpc};
 const MAX_RETRIES: u32 = 100;
 
 #[derive(Clone)]
-struct Spec {
-    retry: RetryBuilder,
+struct Retry {
+    retry: breakerbox::Retry,
+    timer: TokioTimer,
     /// Only requests with these methods are retried.
     methods: Vec<Method>,
     /// The statuses to retry: `statuses` and `series` together.
@@ -86,8 +86,9 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     if let Some(limit) = args.parse("timeout", positive_duration) {
         retry = retry.give_up_after(limit);
     }
-    let spec = Spec {
-        retry,
+    let spec = Retry {
+        retry: accepted(retry.build(), args.node())?,
+        timer: TokioTimer::new(),
         methods: methods(args, &[Method::GET]),
         statuses: StatusSet(statuses.collect()),
         on_connection_error: errors.connections,
@@ -101,7 +102,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
 /// Settles what each `Retry` of a route makes of the breakers inside it.
 pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
     while let [first, later @ ..] = filters {
-        if let Some(mut retry) = first.spec::<Spec>().cloned() {
+        if let Some(mut retry) = first.spec::<Retry>().cloned() {
             for breaker in later
                 .iter()
                 .filter_map(Filter::spec::<circuit_breaker::Spec>)
@@ -194,7 +195,7 @@ fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {
         .then(|| backoff.with_jitter(spread.map_or(Jitter::None, Jitter::Proportional)))
 }
 
-impl WrapSpec for Spec {
+impl WrapSpec for Retry {
     fn describe(&self) -> Fields {
         // A 508 tells of a loop, and is never retried.
         let mut statuses = self.statuses.clone();
@@ -205,24 +206,13 @@ impl WrapSpec for Spec {
             "on_connection_errors": self.on_connection_error,
             "on_timeouts": self.on_timeout,
         ];
-        let retry = self.retry.clone().build();
-        fields.extend(retry.iter().flat_map(breakerbox::Retry::describe));
+        fields.extend(self.retry.describe());
         fields
     }
 
     fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(Retry {
-            spec: self.clone(),
-            retry: self.retry.clone().build()?,
-            timer: TokioTimer::new(),
-        }))
+        Ok(Box::new(self.clone()))
     }
-}
-
-struct Retry {
-    spec: Spec,
-    retry: breakerbox::Retry,
-    timer: TokioTimer,
 }
 
 impl Wrap for Retry {
@@ -241,7 +231,7 @@ impl Wrap for Retry {
 
 impl Retry {
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
-        if !self.spec.methods.contains(&request.method) {
+        if !self.methods.contains(&request.method) {
             return next.run(request).await;
         }
         let mut is_retry = false;
@@ -272,14 +262,14 @@ impl Retry {
             // Each pass of a loop would multiply the attempts.
             Ok(reply) if reply.status() == StatusCode::LOOP_DETECTED => false,
             Ok(reply) if grpc::is_unavailable(reply) => {
-                self.spec.statuses.contains(StatusCode::SERVICE_UNAVAILABLE)
+                self.statuses.contains(StatusCode::SERVICE_UNAVAILABLE)
             }
-            Ok(reply) => self.spec.statuses.contains(reply.status()),
+            Ok(reply) => self.statuses.contains(reply.status()),
             Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::Garbled) => {
-                self.spec.on_connection_error
+                self.on_connection_error
             }
-            Err(FailureKind::ResponseTimeout) => self.spec.on_timeout,
-            Err(FailureKind::TimeLimit) => self.spec.on_time_limit,
+            Err(FailureKind::ResponseTimeout) => self.on_timeout,
+            Err(FailureKind::TimeLimit) => self.on_time_limit,
             Err(_) => false,
         }
     }

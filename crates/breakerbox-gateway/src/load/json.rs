@@ -5,7 +5,7 @@ use std::time::Duration;
 use breakerbox::Settings;
 use breakerbox::internals::describe::{Field, describe};
 use breakerbox_config::BreakerConfig;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{GatewayConfig, Route};
 use crate::config::{Cors, PathPattern};
@@ -15,16 +15,11 @@ impl GatewayConfig {
     /// The breakers, pipelines, services, routes, access settings and problems, as a JSON object.
     pub fn to_json(&self) -> String {
         let base = &self.base;
-        let breakers: Map<_, _> = base
-            .breakers
-            .iter()
-            .map(|(name, config)| (name.clone(), breaker(config)))
-            .collect();
-        let pipelines: Map<_, _> = base
+        let breakers = base.breakers.iter().map(|(name, it)| (name, breaker(it)));
+        let pipelines = base
             .pipelines
             .iter()
-            .map(|(name, config)| (name.clone(), object(config.describe())))
-            .collect();
+            .map(|(name, it)| (name, object(it.describe())));
         let problems = base.problems.iter().map(|problem| {
             json!({
                 "severity": problem.severity.to_string(),
@@ -42,8 +37,8 @@ impl GatewayConfig {
         });
         let proxies = &self.trusted_proxies;
         let report = json!({
-            "breakers": breakers,
-            "pipelines": pipelines,
+            "breakers": Value::from_iter(breakers),
+            "pipelines": Value::from_iter(pipelines),
             "routes": Vec::from_iter(self.outlines.iter().map(|route| &route.id)),
             "timeouts": Value::from_iter(self.routes.iter().map(timeouts)),
             "route_details": Value::from_iter(self.routes.iter().map(route)),
@@ -109,11 +104,7 @@ fn timeouts(route: &Route) -> Value {
 }
 
 fn cors((path, cors): &(PathPattern, Cors)) -> Value {
-    object(
-        cors.describe()
-            .into_iter()
-            .chain([("path", Field::text(path))]),
-    )
+    object([vec![("path", Field::text(path))], cors.describe()].concat())
 }
 
 fn route(route: &Route) -> Value {

@@ -3,7 +3,7 @@
 mod control;
 mod filters;
 mod health_checks;
-mod imports;
+
 mod json;
 mod locator;
 mod misplaced;
@@ -55,37 +55,28 @@ pub struct GatewayConfig {
     /// The config files that were looked for, each with whether it has any key.
     #[doc(hidden)]
     pub sought: BTreeMap<PathBuf, bool>,
-    /// The traffic port.
     #[doc(hidden)]
     pub listen: SocketAddr,
-    /// Set if the traffic port speaks TLS.
     #[doc(hidden)]
     pub tls: Option<Tls>,
     /// Worker threads; `None` for one a core.
     #[doc(hidden)]
     pub workers: Option<NonZeroUsize>,
-    /// Whether each request is logged.
     #[doc(hidden)]
     pub access_log: bool,
-    /// Limits on clients.
     #[doc(hidden)]
     pub limits: Limits,
-    /// How upstreams are connected to.
     #[doc(hidden)]
     pub upstream: Upstream,
-    /// The peers whose forwarding headers are believed.
     #[doc(hidden)]
     pub trusted_proxies: TrustedProxies,
     /// For routes with no CORS settings of their own; the first whose path fits applies.
     #[doc(hidden)]
     pub cors: Vec<(PathPattern, Cors)>,
-    /// Set if requests need a bearer token.
     #[doc(hidden)]
     pub jwt: Option<Jwt>,
-    /// Set if there is an admin port.
     #[doc(hidden)]
     pub admin: Option<Admin>,
-    /// Set if state is shared with other gateways.
     #[doc(hidden)]
     pub fleet: Option<Fleet>,
     /// The addresses behind each `lb://` name; at least one each.
@@ -160,7 +151,7 @@ impl ReadGateway for GatewayConfig {
         let cors = cors::by_path(&own.get("cors"), &spring, &base, &regexes);
         let jwt = jwt::read(&own.get("jwt"), &spring, &base, &regexes);
         unsupported.report_prefixes(&root, &spring);
-        imports::report(&root, &unsupported, !outlines.is_empty());
+        unsupported.report_imports(&root, !outlines.is_empty());
         // Without routes it is the file of a service, whose security is its own business.
         if !outlines.is_empty() {
             unsupported.report_globals(&root, &spring);

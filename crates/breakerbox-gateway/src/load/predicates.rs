@@ -1,7 +1,6 @@
 //! The predicates of a route.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 
 use breakerbox_config::source::scalar::whole;
 use breakerbox_config::source::{Node, Value, nearest};
@@ -10,9 +9,9 @@ use jiff::civil::date;
 use jiff::fmt::temporal::Pieces;
 
 use super::Route;
-use crate::config::args::{Args, Definition, definitions};
+use crate::config::args::{Args, Definition, definitions, within_limit};
 use crate::config::base_path::BasePath;
-use crate::config::web::{header_name, method};
+use crate::config::web::{header_name, method, network};
 use crate::config::{HostPattern, PathPattern, Predicate, Segment};
 use crate::filter::reader::Reader;
 
@@ -233,23 +232,8 @@ fn zoned_millis(text: &str) -> Option<i64> {
 
 fn networks(definition: &Definition<'_>, args: &Args<'_, '_>) -> Option<Vec<IpNet>> {
     let values = args.gathered("sources");
-    if values.len() > MAX_NETWORKS {
-        args.node().error(format!(
-            "has more than the limit of {MAX_NETWORKS} addresses; join them into networks"
-        ));
-        return None;
-    }
+    let values = within_limit(args.node(), values, MAX_NETWORKS, "addresses");
     at_least_one(definition, &values, "10.0.0.0/8", |it| it.parse(network))
-}
-
-/// IPv4 that is mapped into IPv6 becomes plain IPv4, as clients' addresses do.
-fn network(text: &str) -> Result<IpNet, String> {
-    let network = (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    let network = network.ok_or("is no address or network; write 10.0.0.1, 10.0.0.0/8 or ::1")?;
-    let length = network.prefix_len().checked_sub(96);
-    let unmapped = length.filter(|_| network.addr().to_canonical().is_ipv4());
-    let unmapped = unmapped.and_then(|it| IpNet::new(network.addr().to_canonical(), it).ok());
-    Ok(unmapped.unwrap_or(network))
 }
 
 /// Without them, every client would pass for the proxy, which is often within the networks.

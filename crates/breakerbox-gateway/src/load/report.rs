@@ -44,21 +44,11 @@ impl Display for GatewayConfig {
             ]
         });
         let mut routes: Vec<_> = self.routes.iter().flat_map(route).collect();
-        if self.outlines.len() > self.routes.len() {
-            routes.push(format!(
-                "({} with errors left out)",
-                self.outlines.len() - self.routes.len()
-            ));
+        if let left_out @ 1.. = self.outlines.len() - self.routes.len() {
+            routes.push(format!("({left_out} with errors left out)"));
         }
         let sections = [
-            (
-                "Gateway",
-                if self.outlines.is_empty() {
-                    vec!["no routes".to_owned()]
-                } else {
-                    self.server()
-                },
-            ),
+            ("Gateway", self.server()),
             ("Profiles", vec![join(&base.profiles)]),
             ("CORS", cors.collect()),
             ("Bearer tokens", jwt.collect()),
@@ -100,6 +90,9 @@ impl GatewayConfig {
     }
 
     fn server(&self) -> Vec<String> {
+        if self.outlines.is_empty() {
+            return vec!["no routes".to_owned()];
+        }
         let tls = if self.tls.is_some() { ", with TLS" } else { "" };
         let admin = self.admin.as_ref().map(|admin| match admin.token {
             Some(_) => format!("admin: {}, with a token", admin.listen),
@@ -137,29 +130,17 @@ fn pipeline(pipeline: &PipelineConfig) -> Option<Field> {
 }
 
 fn route(route: &Route) -> Vec<String> {
-    let body_idle =
-        (route.timeouts.body_idle).map(|it| format!(", body idle timeout {}", spell(it)));
+    let (id, target, timeouts) = (&route.id, &route.target, route.timeouts);
+    let response = spell(timeouts.response.unwrap_or(Duration::MAX));
+    let body_idle = (timeouts.body_idle).map(|it| format!(", body idle timeout {}", spell(it)));
+    let body_idle = body_idle.unwrap_or_default();
     let mut lines = vec![format!(
-        "{} -> {} (response timeout {}{})",
-        route.id,
-        route.target,
-        spell(route.timeouts.response.unwrap_or(Duration::MAX)),
-        body_idle.unwrap_or_default()
+        "{id} -> {target} (response timeout {response}{body_idle})"
     )];
-    lines.extend(
-        route
-            .predicates
-            .iter()
-            .map(|condition| format!("  if {condition}")),
-    );
+    lines.extend(route.predicates.iter().map(|it| format!("  if {it}")));
     let cors = route.cors.iter().map(|cors| Field::from(cors.describe()));
     lines.extend(cors.map(|cors| format!("  CORS: {cors}")));
     lines.extend(route.filters.iter().map(|filter| format!("  {filter}")));
-    lines.extend(
-        route
-            .left_out
-            .iter()
-            .map(|name| format!("  (without {name})")),
-    );
+    lines.extend(route.left_out.iter().map(|it| format!("  (without {it})")));
     lines
 }

@@ -10,6 +10,7 @@ use super::server::response_timeout;
 use super::targets::{Services, target};
 use super::unsupported::Unsupported;
 use super::{Outline, Route, Target, misplaced, predicates};
+use crate::config::args::within_limit;
 use crate::config::base_path::BasePath;
 use crate::config::spring::Grammar;
 use crate::config::web::timeout;
@@ -114,13 +115,7 @@ shorten(&route.outline.id)
         grammar: Grammar,
         timeouts: impl Fn(Grammar) -> Timeouts,
     ) -> Vec<Listed<'a>> {
-        let mut items = list.items();
-        if items.len() > MAX_ROUTES {
-            list.error(format!(
-                "has more than the limit of {MAX_ROUTES} routes; use fewer"
-            ));
-            items.truncate(MAX_ROUTES);
-        }
+        let mut items = within_limit(list, list.items(), MAX_ROUTES, "routes");
         items.retain(|item| item.get("enabled").parse(boolean) != Some(false));
         let regexes = self.reader.regexes;
         // Past the budget, every later pattern would only repeat the error.

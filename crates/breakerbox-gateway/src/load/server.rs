@@ -10,11 +10,10 @@ use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{
     boolean, choice, duration, or_off, positive_duration, whole,
 };
-use ipnet::IpNet;
 
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
-use crate::config::web::{bounded, pem_path, size, socket_address, timeout};
+use crate::config::web::{bounded, network, pem_path, size, socket_address, timeout};
 use crate::config::{Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream};
 
 const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
@@ -244,28 +243,13 @@ pub(super) fn trusted_proxies(
     spring: &Spring<'_>,
     regexes: &Regexes,
 ) -> TrustedProxies {
-    let network = |text: &str| {
-        let network = text
-            .parse::<IpNet>()
-            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map_err(|_| {
-            "is not an address or network; write it as 10.0.0.1 or 10.0.0.0/8".to_owned()
-        })
-    };
-    let (networks, pattern) = (
+    let (listed, pattern) = (
         own.get("trusted-proxies"),
         spring.setting("trusted-proxies"),
     );
+    let pattern = (!listed.exists()).then(|| pattern.parse(|java| regexes.compile_whole(java)));
     TrustedProxies {
-        networks: networks
-            .list()
-            .iter()
-            .filter_map(|value| value.parse(network))
-            .collect(),
-        pattern: if networks.exists() {
-            None
-        } else {
-            pattern.parse(|java| regexes.compile_whole(java))
-        },
+        networks: Vec::from_iter(listed.list().iter().filter_map(|it| it.parse(network))),
+        pattern: pattern.flatten(),
     }
 }

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue};
 
 use super::Target;
 use crate::config::regex::Regexes;
-use crate::config::template::forward_path;
+use crate::config::template::{forward_path, header_text};
 use crate::config::url::{parse_address, split_url};
 use crate::config::web::{final_status, settable_header_name};
 use crate::config::{Address, PathPattern};
@@ -54,10 +54,8 @@ impl Services {
     }
 
     fn insert(&mut self, name: String, addresses: Vec<Address>) {
-        if let Some(earlier) = self
-            .spellings
-            .insert(name.to_ascii_lowercase(), name.clone())
-        {
+        let lower = name.to_ascii_lowercase();
+        if let Some(earlier) = self.spellings.insert(lower, name.clone()) {
             self.addresses.remove(&earlier);
         }
         if !addresses.is_empty() {
@@ -183,10 +181,6 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
 }
 
 pub(super) fn fallback(node: &Node<'_>, regexes: &Regexes) -> Option<Fallback> {
-    let header_value = |text: &str| {
-        HeaderValue::from_bytes(text.as_bytes())
-            .map_err(|_| "has a line break or another control character; remove it".to_owned())
-    };
     let mut headers = HeaderMap::new();
     headers.insert(
         CONTENT_TYPE,
@@ -197,14 +191,14 @@ pub(super) fn fallback(node: &Node<'_>, regexes: &Regexes) -> Option<Fallback> {
             settable_header_name(name).map_err(|reason| header.error(format!("this {reason}")));
         let value = header
             .value()
-            .and_then(|value| value.secret().parse(header_value));
+            .and_then(|value| value.secret().parse(header_text));
         if let (Ok(name), Some(value)) = (name, value.map(sensitive))
             && headers.try_insert(name, value).is_err()
         {
             node.error("has too many headers; use fewer");
         }
     }
-    if let Some(content_type) = node.get("content-type").parse(header_value) {
+    if let Some(content_type) = node.get("content-type").parse(header_text) {
         headers.remove(CONTENT_TYPE);
         headers.insert(CONTENT_TYPE, content_type);
     }

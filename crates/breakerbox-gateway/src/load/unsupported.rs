@@ -11,6 +11,7 @@ use breakerbox_config::Severity::{self, Error, Warning};
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::boolean;
 
+use crate::config::args::within_limit;
 use crate::config::jwt;
 use crate::config::spring::{Grammar, JWT_PREFIX, Spring};
 
@@ -128,19 +129,12 @@ pub(super) struct Unsupported(Vec<String>);
 impl Unsupported {
     pub(super) fn new(own: &Node<'_>) -> Self {
         let list = own.get("ignore-settings");
-        let keys = list.list();
-        if keys.len() > MAX_IGNORED {
-            list.error(format!(
-                "has more than the limit of {MAX_IGNORED} keys; use shorter prefixes"
-            ));
-        }
-        // A lone dot would be a prefix of every key.
+        let keys = within_limit(&list, list.list(), MAX_IGNORED, "keys");
         let keys = keys.iter().map(|key| key.text().to_owned());
-        Self(
-            keys.filter(|key| key.contains(char::is_alphanumeric))
-                .take(MAX_IGNORED)
-                .collect(),
-        )
+        // A lone dot would be a prefix of every key.
+        Self(Vec::from_iter(
+            keys.filter(|key| key.contains(char::is_alphanumeric)),
+        ))
     }
 
     /// What of `node` is not ignored.
@@ -179,22 +173,13 @@ impl Unsupported {
         }
         self.report(&ssl.get("ciphers"), Error, NO_CIPHERS);
         let (protocol, versions) = (ssl.get("protocol"), ssl.get("enabled-protocols"));
-        if protocol
-            .unresolved_texts()
-            .any(|name| !["TLS", "TLSv1.2"].contains(&name.trim()))
-            && !versions.is_set()
-        {
-            self.report(
-                &protocol,
-                Error,
-                "this limits no versions; set server.ssl.enabled-protocols",
-            );
+        let is_restrictive = |name: &str| !["TLS", "TLSv1.2"].contains(&name.trim());
+        if protocol.unresolved_texts().any(is_restrictive) && !versions.is_set() {
+            let instead = "this limits no versions; set server.ssl.enabled-protocols";
+            self.report(&protocol, Error, instead);
         }
-        self.report(
-            &ssl.get("server-name-bundles"),
-            Warning,
-            "one certificate serves every name",
-        );
+        let instead = "one certificate serves every name";
+        self.report(&ssl.get("server-name-bundles"), Warning, instead);
         if let Some(used) = ssl.get("bundle").value() {
             let kinds = ["spring.ssl.bundle.pem", "spring.ssl.bundle.jks"];
             let bundles = kinds.iter().flat_map(|kind| spring.global(kind).named());
@@ -238,6 +223,25 @@ impl Unsupported {
         }
     }
 
+    /// Imports that were not followed may hold routes, or restrict anything.
+    pub(super) fn report_imports(&self, root: &Node<'_>, has_routes: bool) {
+        let severity = if has_routes { Error } else { Warning };
+        for (import, unfollowed) in root.source().unfollowed_imports() {
+            match unfollowed.is_missing {
+                // To go without a config server is not to go without a file that was never mounted.
+                true => import.report(severity, &unfollowed.why),
+                false => self.report_reason(&import, severity, &unfollowed.why),
+            }
+        }
+        for key in [
+            "spring.config.location",
+            "spring.config.additional-location",
+        ] {
+            let instead = "this is read from the environment only; use spring.config.import";
+            self.report(&root.get(key).in_files(), severity, instead);
+        }
+    }
+
     /// For files that have routes.
     pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
         let read = jwt::SPRING_KEYS.map(|key| format!("{}.{key}", JWT_PREFIX));
@@ -247,34 +251,21 @@ impl Unsupported {
             self.report(&root.get(key), *severity, instead);
         }
         topics::report(root, spring, self);
-        let is_on = |key| root.get(key).unresolved_texts().any(|text| text != "false");
-        if is_on("server.compression.enabled") {
-            let instead = "bodies pass through unchanged; compress upstream";
-            self.report(&root.get("server.compression.enabled"), Warning, instead);
-        }
         // Only the MVC gateway runs in a servlet container, and it parses uploads only if told to.
-        let is_mvc = (spring.prefixes.iter())
-            .any(|(grammar, prefix)| *grammar == Grammar::Mvc && prefix.get("routes").is_set());
-        let parses_uploads = is_mvc && is_on("spring.servlet.multipart.enabled");
-        for (key, is_enforced, instead) in [
-            ("server.tomcat.max-connections", is_mvc, NO_CONTAINER),
-            ("server.jetty.max-connections", is_mvc, NO_CONTAINER),
-            (
-                "spring.servlet.multipart.max-request-size",
-                parses_uploads,
-                NO_UPLOAD_LIMIT,
-            ),
-            (
-                "spring.servlet.multipart.max-file-size",
-                parses_uploads,
-                NO_UPLOAD_LIMIT,
-            ),
+        let (is_mvc, uploads) = (
+            spring.has_routes(Grammar::Mvc),
+            root.get("spring.servlet.multipart"),
+        );
+        let parses_uploads = is_mvc && topics::is_on(&uploads.get("enabled"));
+        let severity = |is_enforced| if is_enforced { Error } else { Warning };
+        for key in [
+            "server.tomcat.max-connections",
+            "server.jetty.max-connections",
         ] {
-            self.report(
-                &root.get(key),
-                if is_enforced { Error } else { Warning },
-                instead,
-            );
+            self.report(&root.get(key), severity(is_mvc), NO_CONTAINER);
+        }
+        for key in ["max-request-size", "max-file-size"] {
+            self.report(&uploads.get(key), severity(parses_uploads), NO_UPLOAD_LIMIT);
         }
         // By name, which leaves out other programs' variables, such as `SERVER_NAME`.
         for (_, server) in root.named().iter().filter(|(name, _)| *name == "server") {

@@ -1,10 +1,9 @@
 //! The second phase, and the state that each plan hands on to the next.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use breakerbox::{Mode, Registry, Settings};
+use breakerbox::Registry;
 use breakerbox_fleet::Fleet;
 
 use super::prepare::{MAX_BREAKERS, Plan, Prepared};
@@ -20,11 +19,8 @@ pub(crate) struct Running {
     pub(crate) registry: Registry,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) fleet: Option<Fleet>,
-    pub(crate) has_routes: bool,
-    /// The config files, each with whether it has any key.
-    pub(crate) files: BTreeMap<PathBuf, bool>,
-    /// As the files have them.
-    breakers: BTreeMap<String, (Settings, Mode)>,
+    /// The configuration in force.
+    config: GatewayConfig,
     kept: Kept,
     discovery: Discovery,
 }
@@ -38,7 +34,7 @@ impl Running {
     ) -> Result<Self, Error> {
         // Room for a plan's breakers, and for as many that an embedding program adds.
         let registry = Registry::builder().timed(true).capacity(2 * MAX_BREAKERS);
-        let registry = (registry.build()).map_err(|error| Error::new(error.to_string()))?;
+        let registry = registry.build().map_err(Error::new)?;
 
         let fleet = config.fleet.as_ref().map(|it| fleet::attach(it, &registry));
         let discovery = Discovery::start(&registry, resolver).map_err(Error::no_thread)?;
@@ -47,34 +43,54 @@ impl Running {
             metrics: Arc::new(Metrics::new(workers, Box::new(discovery.census()))),
             discovery,
             fleet: fleet.transpose()?,
-            has_routes: false,
-            files: config.sought.clone(),
-            breakers: BTreeMap::new(),
+            config: config.clone(),
             kept: Kept::new(),
         })
     }
 
-    pub(crate) fn commit(&mut self, prepared: Prepared) -> Plan {
-        let Prepared {
-            mut plan,
-            breakers,
-            discovery,
-        } = prepared;
-        for name in self
-            .breakers
-            .keys()
-            .filter(|it| !breakers.contains_key(*it))
-        {
-            self.registry.remove(name);
+    /// The first change that a reload cannot make, or that is more likely an accident.
+    pub(crate) fn needs_restart(&self, new: &GatewayConfig) -> Option<String> {
+        let old = &self.config;
+        // A file that is being saved is empty, or absent, for a moment.
+        let mut empty = new.sought.iter().filter(|(_, has_keys)| !**has_keys);
+        if let Some((file, _)) = empty.find(|(file, _)| old.sought.get(*file) == Some(&true)) {
+            return Some(format!("{} has lost all its keys", file.display()));
+        } else if new.routes.is_empty() && !old.routes.is_empty() {
+            return Some("the files have lost all routes".to_owned());
         }
-        for (name, (settings, mode)) in &breakers {
+        let changes = [
+            ("listen", old.listen != new.listen),
+            ("workers", old.workers != new.workers),
+            ("admin", old.admin != new.admin),
+            ("fleet", old.fleet != new.fleet),
+        ];
+        let (key, _) = changes.into_iter().find(|(_, is_made)| *is_made)?;
+        Some(format!("breakerbox.{key} has changed"))
+    }
+
+    /// `prepared` was made from `config`.
+    pub(crate) fn commit(&mut self, prepared: Prepared, config: &GatewayConfig) -> Plan {
+        let Prepared { mut plan, clusters } = prepared;
+        let (earlier, breakers) = (
+            std::mem::replace(&mut self.config, config.clone()),
+            &config.base.breakers,
+        );
+        for name in earlier.base.breakers.keys() {
+            if !breakers.contains_key(name) {
+                self.registry.remove(name);
+            }
+        }
+        for (name, breaker) in breakers {
             // The name and the settings have passed in the prepared registry.
-            _ = self.registry.configure(name, settings.clone());
+            _ = self.registry.configure(name, breaker.settings.clone());
             // An operator's override stands until the files change the mode.
-            self.registry.get(name).configure_mode(*mode);
+            self.registry.get(name).configure_mode(breaker.mode);
         }
-        self.breakers = breakers;
-        (self.discovery).commit(discovery, Arc::make_mut(&mut plan.upstreams));
+        (self.discovery).commit(
+            clusters,
+            &config.upstream,
+            Arc::make_mut(&mut plan.upstreams),
+        );
 
         let mut handover = Handover {
             registry: &self.registry,
@@ -84,7 +100,7 @@ impl Running {
             limiters: HashMap::new(),
         };
         let chains = &mut plan.router.routes.chains;
-        self.has_routes = !chains.is_empty();
+
         self.metrics.set_routes(chains.iter().map(|it| &*it.id));
         for chain in chains {
             chain.metrics = self.metrics.route(&chain.id);

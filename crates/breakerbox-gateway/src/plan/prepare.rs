@@ -1,10 +1,10 @@
 //! The first phase, which is also what `breakerbox check` runs.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use breakerbox::{Breaker, ConfigError, Mode, Registry, Settings};
+use breakerbox::{ConfigError, Registry};
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::Verifier;
@@ -16,7 +16,7 @@ use crate::load::{GatewayConfig, Route, Target};
 use crate::metrics::RouteMetrics;
 use crate::net::tls::{self, Connectors};
 use crate::routing::{Guards, Router};
-use crate::upstream::{ClusterSpec, DiscoverySpec, Options, Service, Upstreams};
+use crate::upstream::{ClusterSpec, Options, Service, Upstreams};
 use crate::{control, fleet};
 
 pub(super) const MAX_BREAKERS: u32 = 1_000_000;
@@ -35,15 +35,15 @@ pub(crate) struct Plan {
 /// A plan whose breakers, buckets and slots are still its own. Only a commit lets it serve.
 pub(crate) struct Prepared {
     pub(super) plan: Plan,
-    pub(super) breakers: BTreeMap<String, (Settings, Mode)>,
-    pub(super) discovery: DiscoverySpec,
+    /// Services know them by their numbers here.
+    pub(super) clusters: Vec<ClusterSpec>,
 }
 
 impl Prepared {
     /// Reads certificates and keys. It resolves no name, opens no connection, and starts no thread.
     pub(crate) fn new(config: &GatewayConfig) -> Result<Self, Error> {
         let registry = Registry::builder().capacity(MAX_BREAKERS).build();
-        let registry = registry.map_err(|error| Error::new(error.to_string()))?;
+        let registry = registry.map_err(Error::new)?;
         if let Some(admin) = &config.admin {
             control::admin(admin, &registry, Arc::default())?;
         }
@@ -53,12 +53,12 @@ impl Prepared {
         let mut builder = Builder {
             config,
             registry,
-            breakers: BTreeMap::new(),
+
             numbers: HashMap::new(),
             clusters: Vec::new(),
         };
         for (name, breaker) in &config.base.breakers {
-            let made = builder.breaker(name, &breaker.settings, breaker.mode);
+            let made = builder.registry.configure(name, breaker.settings.clone());
             made.map_err(|error| Error::new(format!("breaker {name:?}: {error}")))?;
         }
         let mut router = Router::default();
@@ -91,15 +91,8 @@ impl Prepared {
             access_log: config.access_log,
             unrouted: Arc::default(),
         };
-        Ok(Self {
-            plan,
-            breakers: builder.breakers,
-            discovery: DiscoverySpec {
-                clusters: builder.clusters,
-                instance_breaker: config.upstream.instance_breaker.clone(),
-                dns_refresh: config.upstream.dns_refresh,
-            },
-        })
+        let clusters = builder.clusters;
+        Ok(Self { plan, clusters })
     }
 }
 
@@ -107,23 +100,13 @@ struct Builder<'a> {
     config: &'a GatewayConfig,
     /// Not the gateway's. It refuses what that one would.
     registry: Registry,
-    breakers: BTreeMap<String, (Settings, Mode)>,
+
     /// Of the clusters, by their `uri`.
     numbers: HashMap<String, usize>,
     clusters: Vec<ClusterSpec>,
 }
 
 impl Builder<'_> {
-    fn breaker(
-        &mut self,
-        name: &str,
-        settings: &Settings,
-        mode: Mode,
-    ) -> Result<Breaker, ConfigError> {
-        (self.breakers).insert(name.to_owned(), (settings.clone(), mode));
-        self.registry.configure(name, settings.clone())
-    }
-
     fn chain(&mut self, route: &Route) -> Result<Chain, ConfigError> {
         let (timeouts, registry) = (route.timeouts, self.registry.clone());
         let options = Options {

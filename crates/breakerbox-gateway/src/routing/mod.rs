@@ -88,15 +88,14 @@ impl Resolve for Router {
         path: &str,
         is_eligible: &dyn Fn(&Chain) -> bool,
     ) -> Option<Found<'_>> {
-        let (table, is_fixed, (number, variables)) =
-            match self.fixed_replies.find(request, path, |_| true) {
-                Some(found) => (&self.fixed_replies, true, found),
-                None => (
-                    &self.routes,
-                    false,
-                    self.routes.find(request, path, is_eligible)?,
-                ),
-            };
+        let fixed = self.fixed_replies.find(request, path, |_| true);
+        let is_fixed = fixed.is_some();
+        let (number, variables) = fixed.or_else(|| self.routes.find(request, path, is_eligible))?;
+        let table = if is_fixed {
+            &self.fixed_replies
+        } else {
+            &self.routes
+        };
         Some(Found {
             chain: &table.chains[number],
             variables,

@@ -18,6 +18,7 @@ use super::holders::Holders;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
 use crate::background::{Background, Task};
+use crate::config::Upstream;
 use crate::lock::lock;
 use crate::net::tls::Connectors;
 
@@ -26,14 +27,6 @@ const OVERRIDE_MEMORY: Duration = Duration::from_secs(600);
 
 /// How long DNS may take to confirm an address that another service has been given too.
 const CONFIRMATION_TIME: Duration = Duration::from_millis(250);
-
-/// What a plan asks of discovery.
-pub(crate) struct DiscoverySpec {
-    /// Services know them by their numbers here.
-    pub(crate) clusters: Vec<ClusterSpec>,
-    pub(crate) instance_breaker: Settings,
-    pub(crate) dns_refresh: Duration,
-}
 
 /// It outlasts reloads. Dropping it ends all look-ups and health checks.
 pub(crate) struct Discovery {
@@ -104,16 +97,22 @@ impl Discovery {
     }
 
     /// Gives `upstreams` its clusters, with all that is known of their names and instances.
-    pub(crate) fn commit(&self, spec: DiscoverySpec, upstreams: &mut Upstreams) {
+    pub(crate) fn commit(
+        &self,
+        clusters: Vec<ClusterSpec>,
+        config: &Upstream,
+        upstreams: &mut Upstreams,
+    ) {
         let state = &mut *lock(&self.state);
-        (state.breakers.settings, state.dns_refresh) = (spec.instance_breaker, spec.dns_refresh);
+        state.breakers.settings = config.instance_breaker.clone();
+        state.dns_refresh = config.dns_refresh;
         for watched in state.names.values_mut() {
             watched.clusters.clear();
             watched.name.ask();
         }
         let earlier = state.clusters.iter().flat_map(|it| &it.spec.addresses);
         let earlier = HashSet::<_>::from_iter(earlier.map(|it| &it.host));
-        let listed = spec.clusters.iter().flat_map(|it| &it.addresses);
+        let listed = clusters.iter().flat_map(|it| &it.addresses);
         for address in listed.filter(|it| !earlier.contains(&it.host)) {
             address
                 .host
@@ -123,7 +122,7 @@ impl Discovery {
         }
         let running = std::mem::take(&mut state.clusters).into_iter();
         let mut running: HashMap<_, _> = running.map(|it| (it.spec.uri(), it)).collect();
-        for (number, spec) in spec.clusters.into_iter().enumerate() {
+        for (number, spec) in clusters.into_iter().enumerate() {
             let hosts = spec.addresses.iter().map(|address| &address.host);
             let names = Vec::from_iter(hosts.map(|host| self.watch(state, host, number)));
             let mut tracked = Tracked {

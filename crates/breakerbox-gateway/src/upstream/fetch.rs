@@ -26,7 +26,9 @@ const MAX_ADDRESSES: usize = 16;
 /// A reply with its whole body, or with `None` if the body is over the limit.
 pub(crate) type Fetched = http::Response<Option<Bytes>>;
 
-pub(crate) async fn read_whole(answer: Answer, max_bytes: usize) -> Result<Fetched, Box<Failure>> {
+pub(crate) type Fetch = Result<Fetched, Box<Failure>>;
+
+pub(crate) async fn read_whole(answer: Answer, max_bytes: usize) -> Fetch {
     let (head, body) = answer?.into_parts();
     let body = match Limited::new(body, max_bytes).collect().await {
         Ok(whole) => Some(whole.to_bytes()),
@@ -46,22 +48,13 @@ pub(crate) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(super) async fn get_from(
-        &self,
-        endpoint: &Endpoint,
-        target: PathAndQuery,
-    ) -> Result<Fetched, Box<Failure>> {
-        let headers = [
-            (ACCEPT, "application/json, */*"),
-            (USER_AGENT, "breakerbox"),
-        ];
-        let headers =
-            HeaderMap::from_iter(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+    pub(super) async fn get_from(&self, endpoint: &Endpoint, target: PathAndQuery) -> Fetch {
+        let mut headers = HeaderMap::new();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*"));
+        headers.insert(USER_AGENT, HeaderValue::from_static("breakerbox"));
         let (pool, exchange) = (Pool::new(endpoint), Exchange::for_own_request(None));
-        let (mut request, options) = (
-            Request::get(target, headers, &exchange),
-            Options::for_own_requests(self.time_limit),
-        );
+        let mut request = Request::get(target, headers, &exchange);
+        let options = Options::for_own_requests(self.time_limit);
         let sent = attempt::send(&mut request, &pool, &self.connectors, &options, &exchange);
         self.in_time(async { read_whole(sent.await, self.max_bytes).await })
             .await
@@ -69,11 +62,7 @@ impl Fetcher {
 
     /// Asks one more of the host's addresses whenever those before have had their head start, so an
     /// address that drops packets costs only that. The first reply counts.
-    pub(crate) async fn get(
-        &self,
-        url: &Url,
-        resolver: &Resolver,
-    ) -> Result<Fetched, Box<Failure>> {
+    pub(crate) async fn get(&self, url: &Url, resolver: &Resolver) -> Fetch {
         self.in_time(async {
             let found = resolve(resolver, &url.address.host).await;
             let found = found.map_err(|error| dial::failure(&error))?;
@@ -106,10 +95,7 @@ impl Fetcher {
         .await
     }
 
-    async fn in_time(
-        &self,
-        fetch: impl Future<Output = Result<Fetched, Box<Failure>>>,
-    ) -> Result<Fetched, Box<Failure>> {
+    async fn in_time(&self, fetch: impl Future<Output = Fetch>) -> Fetch {
         let fetched = timeout(self.time_limit, fetch).await;
         fetched.unwrap_or_else(|_| Err(Failure::new(FailureKind::ResponseTimeout)))
     }

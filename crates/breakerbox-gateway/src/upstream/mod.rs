@@ -24,7 +24,7 @@ mod service;
 
 pub(crate) use attempt::Options;
 pub(crate) use cluster::ClusterSpec;
-pub(crate) use discovery::{Discovery, DiscoverySpec};
+pub(crate) use discovery::Discovery;
 pub use name::Resolver;
 pub(crate) use name::system_resolver;
 pub(crate) use pools::{Pools, Upstreams};

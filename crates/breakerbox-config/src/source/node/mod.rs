@@ -131,7 +131,9 @@ impl<'a> Node<'a> {
 
     /// The node at a dotted `path` below this one.
     pub fn get(&self, path: &'static str) -> Self {
-        self.asked.borrow_mut().push(path);
+        if !self.asked.borrow().contains(&path) {
+            self.asked.borrow_mut().push(path);
+        }
         let overrides = self
             .overrides
             .iter()

@@ -120,6 +120,7 @@ const TOPICS: &[Topic] = &[
         &[],
         "the gateway's own errors have one JSON form; give a CircuitBreaker a fallback for another",
     ),
+    (&["server.compression.enabled"], &[], "bodies pass through unchanged; compress upstream"),
     (&["server.server-header"], &[], "no Server header is added; use the filter SetResponseHeader"),
     (&["spring.session", "server.reactive.session", "server.servlet.session"], &["spring.session.store-type=none"], "the gateway keeps no sessions"),
     (
