@@ -90,6 +90,11 @@ impl Latency {
         }
     }
 
+    /// Whether so many calls are being dropped that slow successes are no longer sampled.
+    pub(crate) fn suspects_hang(&self) -> bool {
+        self.suspicion >= SUSPECTED
+    }
+
     /// Whether drops have been called hangs on so few samples that one slow success would show
     /// that to be a mistake.
     pub(crate) fn presumes_hang(&self) -> bool {
@@ -116,7 +121,7 @@ impl Latency {
         if is_quick {
             self.add_pending_drops();
         }
-        if is_quick || self.suspicion < SUSPECTED {
+        if is_quick || !self.suspects_hang() {
             self.add_sample(bucket);
         }
         self.presumes_hang &= self.samples() < FEW_SAMPLES;

@@ -87,10 +87,9 @@ impl Circuit {
             return;
         }
         if outcome == Outcome::Success && ending != Ending::StreamEnd {
-            if let Some(age) =
-                age.filter(|_| self.is_sample_due(Wait::Answer, saturating_nanos(now)))
-            {
-                self.note_duration(Ticket { word, started }, Wait::Answer, age);
+            if age.is_some() && self.is_sample_due(Wait::Answer, saturating_nanos(now)) {
+                let ticket = Ticket { word, started };
+                self.note_duration(ticket, Wait::Answer, self.unbiased_age(ticket));
             }
             let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
@@ -174,9 +173,13 @@ impl Circuit {
 
     /// What a call counts as that was dropped unfinished.
     pub(crate) fn judge_drop(&self, ticket: Ticket) -> Outcome {
-        // On the clock that stamped its start, or a call that is dropped at once would be a tick old.
-        let now = Duration::from_nanos(self.stamp_for(ticket));
-        self.judge_wait(Wait::Answer, nanos_since(ticket.started, now))
+        self.judge_wait(Wait::Answer, self.unbiased_age(ticket))
+    }
+
+    /// The age by the clock that stamped the call's start. The precise clock is milliseconds ahead
+    /// of the coarse clock, which is more than a quick call takes.
+    fn unbiased_age(&self, ticket: Ticket) -> u64 {
+        nanos_since(ticket.started, Duration::from_nanos(self.stamp_for(ticket)))
     }
 
     /// What a call counts as whose caller has given up after waiting this long.

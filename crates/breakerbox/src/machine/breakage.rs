@@ -7,17 +7,17 @@ const MAX_LIFETIME: Duration = Duration::from_secs(60);
 /// The longest wait, until streams have gone on breaking for a while. A restart cuts streams of any
 /// age, but all at once, and new ones have nothing to outlive.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
-/// After this long closed, an opening is a new outage.
-const RELAPSE_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub(super) struct Breakage {
     /// By how many the broken streams lead the other recent failures.
     lead: u8,
-    /// About the longest that one of them lasted.
+    /// About the longest that one of the broken streams lasted.
     lifetime: Duration,
+    /// When a stream last broke.
     latest: Duration,
-    outage_start: Option<Duration>,
+    /// When the circuit last stopped being closed.
+    opened_at: Duration,
 }
 
 impl Breakage {
@@ -35,14 +35,12 @@ impl Breakage {
         if self.latest < now - closed_for {
             *self = Self::default();
         }
-        if self.outage_start.is_none() || closed_for > RELAPSE_WITHIN {
-            self.outage_start = Some(now);
-        }
+        self.opened_at = now;
     }
 
     /// How long a confirmed probe must last to be good, if broken streams opened the circuit.
     pub(super) fn wait(&self) -> Option<Duration> {
-        let breaking_for = self.latest.saturating_sub(self.outage_start?);
+        let breaking_for = self.latest.saturating_sub(self.opened_at);
         let limit = FIRST_WAIT.saturating_add(breaking_for.saturating_mul(2));
         // Even a stream that is cut at once needs a moment to show it.
         let wait = (self.lifetime * 3 / 2).max(Duration::from_millis(100));

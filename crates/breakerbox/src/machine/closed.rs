@@ -1,25 +1,19 @@
 //! What a result does to a closed circuit.
 
-use std::time::Duration;
-
 use super::counts::Sample;
-use super::hold::Hold;
+use super::hold::{Hold, MIN_SLOW_FAILURE};
 use super::{Machine, Part, Report};
 use crate::{Mode, Outcome, Reason};
 
 /// A window's verdict does not wait for so few calls, so that it matches that of other breakers.
 const FEW_IN_FLIGHT: u64 = 24;
-/// A few quick successes must not make every failure look slow.
-const MIN_SLOW_FAILURE: Duration = Duration::from_millis(500);
 
 impl Machine {
     pub(super) fn admit_while_closed(&mut self) {
-        let threshold = self.settings.threshold();
-        self.history.hold.take_if(|hold| hold.is_spent(threshold));
-        self.history
-            .hold
-            .iter_mut()
-            .for_each(|hold| hold.add_call());
+        self.history.hold.take_if(|hold| hold.is_spent());
+        if let Some(hold) = &mut self.history.hold {
+            hold.add_call();
+        }
     }
 
     /// `sample` is `None` for a call that counts under no rule.
@@ -44,18 +38,20 @@ impl Machine {
     fn open_or_hold(&mut self, report: &Report) {
         let in_flight = self.in_flight();
         let hold = self.history.hold.take().unwrap_or_else(|| {
-            let results = self.history.basis(&self.settings);
-            Box::new(Hold::new(results, in_flight, self.now))
+            let (basis, threshold) = (
+                self.history.basis(&self.settings),
+                self.settings.threshold(),
+            );
+            Box::new(Hold::new(basis, in_flight, threshold, self.now))
         });
-        let threshold = self.settings.threshold();
         let is_busy = match self.settings.window() {
             Some(_) => in_flight > FEW_IN_FLIGHT,
             None => in_flight > 0,
         };
         let are_hangs_in_doubt =
-            self.latency.presumes_hang() && hold.awaits_calls(in_flight, self.now);
+            self.latency.presumes_hang() && in_flight > 0 && hold.awaits_calls(self.now);
         let is_rate_in_doubt = self.early_drops.outweigh_failures()
-            || (is_busy && hold.is_rate_in_doubt(threshold) && !self.is_slow_failure(report));
+            || (is_busy && hold.is_rate_in_doubt() && !self.is_slow_failure(report));
         let mut reasons = self.history.rules_met(&self.settings);
         match reasons.find(|reason| !(is_rate_in_doubt && self.judges_rate(*reason))) {
             Some(reason) if !are_hangs_in_doubt => self.open(self.now, reason),
@@ -66,14 +62,15 @@ impl Machine {
         }
     }
 
-    /// The calls that began with a slow failure have had their time to succeed.
+    /// The calls that began with a slow failure have had their time to succeed. While calls are
+    /// being dropped, the usual duration may be out of date.
     fn is_slow_failure(&self, report: &Report) -> bool {
         let slow = self
             .latency
             .usual()
             .map(|usual| usual.max(MIN_SLOW_FAILURE));
         let is_slow = slow.zip(report.age).is_some_and(|(slow, age)| age > slow);
-        report.outcome == Outcome::Failure && is_slow
+        report.outcome == Outcome::Failure && is_slow && !self.latency.suspects_hang()
     }
 
     /// The streak of a quiet host stands in for the rate. A streak that was set is kept exactly.

@@ -8,15 +8,20 @@ use std::time::Duration;
 
 use super::counts::Sample;
 
-/// The new calls decide once they are as far from the threshold as this many failures in a row.
-const DECISIVE_CALLS: u64 = 12;
+/// The new calls decide once they are as far from the threshold as this many like results in a row.
+const DECISIVE_CALLS: f64 = 12.0;
+/// Under a higher threshold, a few calls that never end would hold an opening for ever.
+const MAX_THRESHOLD: f64 = 0.9;
+/// A quicker failure is never slow, however quick the successes so far have been.
+pub(super) const MIN_SLOW_FAILURE: Duration = Duration::from_millis(500);
 /// The longest wait for a slow success that would show a presumed hang to be a mistake.
 const MAX_WAIT_FOR_SUCCESS: Duration = Duration::from_secs(2);
 
+/// Calls that have started, and those among them that have failed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Share {
-    pub(super) failures: u64,
-    pub(super) calls: u64,
+struct Share {
+    calls: u64,
+    failures: u64,
 }
 
 impl Share {
@@ -28,72 +33,80 @@ impl Share {
 
 pub(super) struct Hold {
     since: Duration,
-    /// The results that met the rule, the calls that were in flight then, and all later calls.
-    all: Share,
-    /// The calls since the hold began. They show an outage that the calls in flight would dilute.
+    threshold: f64,
+    /// The results that met the rule, and the calls that were in flight then.
+    old: Share,
+    old_in_flight: u64,
+    /// The calls that began during the hold. They show an outage sooner than the old calls can.
     new: Share,
-    /// The calls that were in flight when the hold began, and have not ended.
-    awaited: u64,
+    /// The failures during the hold, of old and new calls.
+    failures: u64,
     /// A call has ended since the latest call began.
-    has_new_end: bool,
+    is_after_end: bool,
 }
 
 impl Hold {
-    /// `results` are those that have met a rule.
-    pub(super) fn new(results: Share, in_flight: u64, now: Duration) -> Self {
+    /// For a rule that `failures` among `results` have met.
+    pub(super) fn new(
+        (failures, results): (u64, u64),
+        in_flight: u64,
+        threshold: f64,
+        now: Duration,
+    ) -> Self {
+        let calls = results + in_flight;
         Self {
             since: now,
-            all: Share {
-                calls: results.calls + in_flight,
-                ..results
-            },
+            threshold: threshold.min(MAX_THRESHOLD),
+            old: Share { calls, failures },
+            old_in_flight: in_flight,
             new: Share::default(),
-            awaited: in_flight,
-            has_new_end: false,
+            failures: 0,
+            is_after_end: false,
         }
     }
 
     pub(super) fn add_call(&mut self) {
-        self.all.calls += 1;
         self.new.calls += 1;
-        self.has_new_end = false;
+        self.is_after_end = false;
     }
 
     /// `sample` is `None` for an ignored call, and `age` for a call that was not timed.
     pub(super) fn add_end(&mut self, sample: Option<Sample>, age: Option<Duration>, now: Duration) {
-        self.has_new_end = true;
-        if age.is_none_or(|age| age >= now - self.since) {
-            self.awaited = self.awaited.saturating_sub(1);
-        }
-        match sample {
-            Some(Sample { failed: true, .. }) => {
-                self.all.failures += 1;
-                // Failures that outnumber the new calls belong to an earlier burst of calls.
-                self.new.failures = (self.new.failures + 1).min(self.new.calls);
+        let has_failed = sample.is_some_and(|sample| sample.failed);
+        let share = if age.is_some_and(|age| age < now - self.since) {
+            &mut self.new
+        } else {
+            // Slow failures that keep pace with the new calls stand in for the results of those.
+            if has_failed && age > Some(MIN_SLOW_FAILURE) && self.new.failures < self.new.calls {
+                self.new.failures += 1;
             }
-            Some(_) => {}
-            None => {
-                self.all.calls = self.all.calls.saturating_sub(1);
-                self.new.calls = self.new.calls.saturating_sub(1);
-            }
-        }
+            self.old_in_flight = self.old_in_flight.saturating_sub(1);
+            &mut self.old
+        };
+        share.calls = share.calls.saturating_sub(sample.is_none().into());
+        share.failures += u64::from(has_failed);
+        self.failures += u64::from(has_failed);
+        self.is_after_end = true;
     }
 
     /// Whether the failure rate may yet turn out to be below the threshold.
-    pub(super) fn is_rate_in_doubt(&self, threshold: f64) -> bool {
-        let is_outage = self.new.calls >= DECISIVE_CALLS
-            && self.new.excess(threshold) >= DECISIVE_CALLS as f64 * (1.0 - threshold);
-        self.all.excess(threshold) < 0.0 && !is_outage
+    pub(super) fn is_rate_in_doubt(&self) -> bool {
+        self.old.excess(self.threshold) < 0.0
+            && self.new.excess(self.threshold) < DECISIVE_CALLS * (1.0 - self.threshold)
     }
 
-    /// Whether a call from before the hold may yet succeed.
-    pub(super) fn awaits_calls(&self, in_flight: u64, now: Duration) -> bool {
-        self.awaited.min(in_flight) > 0 && now - self.since < MAX_WAIT_FOR_SUCCESS
+    /// Whether an old call may yet succeed.
+    pub(super) fn awaits_calls(&self, now: Duration) -> bool {
+        self.old_in_flight > 0 && now - self.since < MAX_WAIT_FOR_SUCCESS
     }
 
-    /// Whether the new calls have shown a low failure rate. The hold then ends, so that those calls
+    /// Whether failures have fallen far behind the new calls. The hold then ends, so that those calls
     /// cannot hide a later outage. A burst of calls is not judged before its failures can have come.
-    pub(super) fn is_spent(&self, threshold: f64) -> bool {
-        self.has_new_end && self.new.excess(threshold) <= -(DECISIVE_CALLS as f64) * threshold
+    pub(super) fn is_spent(&self) -> bool {
+        let pace = Share {
+            failures: self.failures,
+            ..self.new
+        };
+        self.is_after_end && pace.excess(self.threshold) <= -DECISIVE_CALLS * self.threshold
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::Evidence;
-use super::hold::{Hold, Share};
+use super::hold::Hold;
 use super::streak::Streak;
 use super::window::Results;
 use crate::{Reason, Settings, Window};
@@ -67,15 +67,14 @@ impl History {
             .chain(by_evidence.then_some(Reason::Evidence))
     }
 
-    /// The results that have met a rule.
-    pub(super) fn basis(&self, settings: &Settings) -> Share {
+    /// The failures that have met a rule, and the results that they are among.
+    pub(super) fn basis(&self, settings: &Settings) -> (u64, u64) {
         let counts = self.window.total();
-        let (failures, calls) = match settings.evidence() {
+        match settings.evidence() {
             Some(limit) if self.evidence.is_at_limit(settings) => (limit.into(), limit.into()),
             _ if is_judged(&counts, settings) => (counts.failures, counts.calls()),
             _ => (self.streak.len(), self.streak.len()),
-        };
-        Share { failures, calls }
+        }
     }
 
     /// Whether successes alone could open the circuit before the window's expiry. They can by

@@ -41,7 +41,6 @@ struct Breakage {
     lead: u8,
     lifetime: std::time::Duration,
     latest: u64,
-    has_opened: bool,
 }
 
 /// Histories with this rule keep to thresholds whose weights a float holds exactly.
@@ -120,7 +119,6 @@ impl Model {
             if self.breakage.latest < self.entered_at {
                 self.breakage = Breakage::default();
             }
-            self.breakage.has_opened = true;
         }
         let cooldown = self.settings.cooldown().delay(self.openings);
         self.open_until = since.saturating_add(millis(cooldown));
@@ -181,16 +179,11 @@ impl Model {
     }
 
     fn stream_wait(&self) -> Option<u64> {
-        let Breakage {
-            lead,
-            lifetime,
-            has_opened,
-            ..
-        } = self.breakage;
+        let Breakage { lead, lifetime, .. } = self.breakage;
         let wait = (lifetime * 3 / 2).max(std::time::Duration::from_millis(100));
         let limit = self.in_force().half_open_timeout();
         let wait = limit.map_or(wait, |limit| wait.min(limit / 4));
-        (lead > 0 && has_opened).then(|| wait.as_nanos().div_ceil(1_000_000) as u64)
+        (lead > 0).then(|| wait.as_nanos().div_ceil(1_000_000) as u64)
     }
 
     fn has_free_slot(&mut self) -> bool {

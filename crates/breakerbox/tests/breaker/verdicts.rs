@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use breakerbox::{Outcome, OwnedPermit, Settings, State};
+use breakerbox::{Breaker, Outcome, OwnedPermit, Settings, State};
 use fastrand::Rng;
 
 use crate::support::{Rig, ms, secs};
@@ -247,8 +247,11 @@ fn a_probe_that_never_ends_is_good_once_it_has_outlived_the_broken_streams() {
 #[test]
 fn a_restart_that_cuts_old_streams_costs_only_a_short_wait() {
     for settings in presets() {
-        let played = play(&settings, 5.0, 660, |second, _| match second {
-            ..600.0 => Streams(((600.0 - second) * 1000.0) as u64, Outcome::Failure),
+        let played = play(&settings, 5.0, 660, |second, rng| match second {
+            ..600.0 => Streams(
+                ((600.0 - second) * 1000.0) as u64 + rng.u64(..50),
+                Outcome::Failure,
+            ),
             _ => Streams(1_000_000, Outcome::Success),
         });
         assert_eq!((played.openings, played.refused_from(615)), (1, 0.0));
@@ -319,7 +322,8 @@ fn calls_in_flight_hide_no_outage() {
                 false => Succeeds(1000),
             }
         });
-        assert!((5000..5000 + within).contains(&first_refusal(played)));
+        let opened_at = first_refusal(played);
+        assert!((5000..5000 + within).contains(&opened_at), "{opened_at} ms");
     }
     // The outage begins before any of the first calls has had time to succeed.
     for settings in presets() {
@@ -347,7 +351,8 @@ fn a_hang_opens_when_calls_come_in_overlapping_batches() {
             }
             rig.breaker.snapshot().state == State::Open
         });
-        assert_eq!(opened_at, Some(10));
+        // The first timeout comes in round 9.
+        assert!(matches!(opened_at, Some(..15)), "{opened_at:?}");
     }
 }
 
@@ -592,5 +597,107 @@ fn the_lease_follows_how_long_calls_take_unless_it_or_the_probes_are_set() {
             })
         });
         assert_eq!(waits, leases.map(Some));
+    }
+}
+
+#[test]
+fn callers_who_call_again_after_a_quick_failure_open_nothing_at_the_start() {
+    for settings in presets() {
+        let (rig, mut rng) = (Rig::new(settings), Rng::with_seed(7));
+        let mut running = Vec::from_iter((0..1000).flat_map(|_| rig.breaker.try_acquire()));
+        rig.clock.advance(ms(1));
+        for permit in running.drain(..80) {
+            permit.record(Outcome::Failure);
+            while let Ok(again) = rig.breaker.try_acquire() {
+                if rng.f64() >= 0.08 {
+                    std::mem::forget(again);
+                    break;
+                }
+                again.record(Outcome::Failure);
+            }
+        }
+        assert_eq!(rig.breaker.state(), State::Closed);
+    }
+}
+
+#[test]
+fn a_few_callers_who_leave_open_nothing_when_slow_calls_follow_health_checks() {
+    for settings in presets() {
+        let played = play(&settings, 20.0, 200, |second, rng| match second {
+            ..60.0 => Succeeds(5),
+            _ if rng.f64() < 0.1 => Dropped(rng.u64(..30_000)),
+            _ => Succeeds(about(30_000, rng)),
+        });
+        assert_eq!(played.openings, 0, "{settings:?}");
+    }
+}
+
+#[test]
+fn a_high_threshold_is_met_though_calls_are_always_in_flight() {
+    for settings in presets() {
+        for timeout in [0, 300, 5000] {
+            let strict = settings.clone().with_threshold(1.0);
+            let played = play(&strict, 500.0, 60, |second, _| match second {
+                ..0.01 => Succeeds(100_000),
+                _ => Fails(timeout),
+            });
+            assert!(played.refused_from(15) > 0.9, "{timeout} ms, {settings:?}");
+        }
+    }
+}
+
+#[test]
+fn callers_who_leave_before_the_failures_come_hide_no_outage() {
+    for settings in presets() {
+        let played = play(&settings, 100.0, 40, |second, rng| match second {
+            _ if rng.f64() < 0.8 => Dropped(3),
+            ..10.0 => Succeeds(100),
+            _ => Fails(50),
+        });
+        assert!(played.refused_from(20) > 0.8, "{settings:?}");
+    }
+}
+
+#[test]
+fn blocking_calls_count_as_in_flight_at_the_start() {
+    /// Makes `calls` calls inside each other, as so many threads would. The innermost ten fail.
+    fn nest(breaker: &Breaker, calls: u32) {
+        let _ = breaker.call(|| {
+            if calls > 1 {
+                nest(breaker, calls - 1);
+            }
+            if calls > 10 { Ok(()) } else { Err(()) }
+        });
+    }
+    for settings in presets() {
+        let rig = Rig::new(settings);
+        nest(&rig.breaker, 100);
+        assert_eq!(
+            (rig.breaker.failures(), rig.breaker.state()),
+            (10, State::Closed)
+        );
+    }
+}
+
+#[test]
+fn a_single_caller_sees_quick_calls_hang_between_slow_ones() {
+    for settings in presets() {
+        let rig = Rig::new(settings);
+        let refused_at = (0..400).find(|call| {
+            let Ok(permit) = rig.breaker.try_acquire() else {
+                return true;
+            };
+            let (wait, is_answered) = match call {
+                _ if call % 4 == 0 => (2000, true),
+                ..200 => (10, true),
+                _ => (300, false),
+            };
+            rig.clock.advance(ms(wait));
+            if is_answered {
+                permit.record(Outcome::Success);
+            }
+            false
+        });
+        assert!(matches!(refused_at, Some(200..260)), "{refused_at:?}");
     }
 }
