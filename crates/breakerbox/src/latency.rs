@@ -70,7 +70,7 @@ impl Default for Latency {
 }
 
 impl Latency {
-    /// The time within which nearly all calls end, rounded up by at most a quarter. `None` until
+    /// The time within which nearly all calls end, rounded up by as much as 26%. `None` until
     /// a call has succeeded.
     pub fn usual(&self) -> Option<Duration> {
         self.quantile(self.samples() - self.samples() / RARE)
@@ -223,4 +223,51 @@ fn bucket_of(duration: Duration) -> u8 {
     let doublings = (duration.as_micros() as f32 / 1000.0).log2();
     // The cast makes 0 of every negative number.
     ((doublings * BUCKETS_PER_DOUBLING + 1.0) as u8).min(BUCKETS as u8 - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// One call a second, of which every third is a long poll of 30 s.
+    fn with_long_polls() -> Latency {
+        let mut latency = Latency::default();
+        for call in 0..300 {
+            let millis = if call % 3 == 0 { 30_000 } else { 5 };
+            latency.record_success(Duration::from_millis(millis), call * SECOND);
+        }
+        latency
+    }
+
+    #[test]
+    fn the_usual_duration_is_rounded_up_by_about_a_quarter_at_most() {
+        assert_eq!(Latency::default().usual(), None);
+        for millis in [1, 7, 300, 1024, 45_000, 1_000_000] {
+            let (mut latency, duration) = (Latency::default(), Duration::from_millis(millis));
+            latency.record_success(duration, Duration::MAX);
+            let ratio = latency.usual().unwrap().div_duration_f64(duration);
+            assert!((1.0..1.27).contains(&ratio), "{millis} ms: {ratio}");
+        }
+    }
+
+    #[test]
+    fn callers_may_leave_every_long_poll_while_quick_calls_succeed() {
+        let mut latency = with_long_polls();
+        for call in 300..5000 {
+            match call % 3 {
+                0 => assert!(!latency.record_drop(10 * SECOND, call * SECOND)),
+                _ => latency.record_success(Duration::from_millis(5), call * SECOND),
+            }
+        }
+        assert!(latency.record_drop(60 * SECOND, 5000 * SECOND));
+    }
+
+    #[test]
+    fn the_same_drops_are_hangs_once_the_quick_calls_stop() {
+        let mut latency = with_long_polls();
+        let first_hang = (1..100).find(|n| latency.record_drop(10 * SECOND, (300 + n) * SECOND));
+        assert!(matches!(first_hang, Some(10..20)), "{first_hang:?}");
+    }
 }

@@ -52,13 +52,13 @@ impl Machine {
             self.latency.presumes_hang() && in_flight > 0 && hold.awaits_calls(self.now);
         let is_rate_in_doubt = self.early_drops.outweigh_failures()
             || (is_busy && hold.is_rate_in_doubt() && !self.is_slow_failure(report));
+        let must_wait =
+            |reason| are_hangs_in_doubt || (is_rate_in_doubt && self.judges_rate(reason));
         let mut reasons = self.history.rules_met(&self.settings);
-        match reasons.find(|reason| !(is_rate_in_doubt && self.judges_rate(*reason))) {
-            Some(reason) if !are_hangs_in_doubt => self.open(self.now, reason),
-            _ if are_hangs_in_doubt || is_busy => {
-                self.history.hold = Some(hold);
-            }
-            _ => {}
+        if let Some(reason) = reasons.find(|reason| !must_wait(*reason)) {
+            self.open(self.now, reason);
+        } else if are_hangs_in_doubt || is_busy {
+            self.history.hold = Some(hold);
         }
     }
 

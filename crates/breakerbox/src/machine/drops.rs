@@ -1,7 +1,7 @@
 //! Calls whose callers left early, as a weight against quick failures.
 //!
-//! They say nothing of a hang. But one that outlived the failures around it did not fail as those
-//! did, and if most callers leave, a few quick errors would otherwise be the only results.
+//! An early drop says nothing of a hang. But a call that outlived the failures around it did not
+//! fail as they did. If most callers leave, a few quick errors would otherwise be the only results.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ const MAX_LEAD: u8 = 16;
 
 #[derive(Default)]
 pub(super) struct EarlyDrops {
-    /// By how many they outweigh the recent failures.
+    /// By how many the early drops outweigh the recent failures.
     lead: u8,
     failure_age_millis: u32,
 }

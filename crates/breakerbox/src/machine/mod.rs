@@ -1,4 +1,8 @@
 //! The breaker's decisions, as plain data: no atomics, no lock, no clock and no user code.
+//!
+//! This file has the states and the transitions between them. `results` takes in the end of each
+//! call, and passes it to `closed` or to `probes`. A closed circuit opens by the rules of `trip`,
+//! unless `hold` or `drops` makes it wait. A half-open circuit is one `round` of probes.
 
 mod breakage;
 mod closed;

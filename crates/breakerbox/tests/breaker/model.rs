@@ -115,10 +115,8 @@ impl Model {
         if self.state == State::Closed && !self.evidence.on_probation {
             self.openings = 0;
         }
-        if self.state == State::Closed {
-            if self.breakage.latest < self.entered_at {
-                self.breakage = Breakage::default();
-            }
+        if self.state == State::Closed && self.breakage.latest < self.entered_at {
+            self.breakage = Breakage::default();
         }
         let cooldown = self.settings.cooldown().delay(self.openings);
         self.open_until = since.saturating_add(millis(cooldown));
