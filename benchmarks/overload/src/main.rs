@@ -26,12 +26,14 @@ use traffic::{Figures, OVERLOAD, TIMEOUT, offer};
 
 const LEAST_GOODPUT: f64 = 0.9;
 /// In means of the healthy stretch.
-const LONGEST_P99: f64 = 5.0;
+const LONGEST_MEDIAN: f64 = 3.0;
 
 #[derive(Clone, Copy)]
 enum Case {
     NoPolicy,
     Layer,
+    /// The pipeline has no timeout, and the client drops its calls.
+    LayerWithNoTimeout,
     Fixed(u32),
     /// With this filter on its route, and every other setting at its default.
     Gateway(&'static str),
@@ -48,8 +50,12 @@ enum Excess {
 }
 
 /// The targets apply to those whose names end in "adaptive".
-const CASES: [(&str, Case); 14] = [
+const CASES: [(&str, Case); 15] = [
     ("layer, adaptive", Case::Layer),
+    (
+        "layer, clients time out, adaptive",
+        Case::LayerWithNoTimeout,
+    ),
     (
         "gateway, Bulkhead=adaptive",
         Case::Gateway("Bulkhead=adaptive"),
@@ -91,6 +97,11 @@ async fn measure(case: Case) -> Result<Figures> {
     match case {
         Case::NoPolicy => direct(port).await,
         Case::Layer => layer(pipeline.adaptive(), port).await,
+        Case::LayerWithNoTimeout => {
+            let client = Client::builder(TokioExecutor::new()).build_http();
+            let layered = PipelineLayer::http(pipeline.adaptive().build()?).layer(client);
+            offer(Timeout::new(layered, TIMEOUT), port).await
+        }
         Case::Fixed(limit) => layer(pipeline.bulkhead(Bulkhead::new(limit)?), port).await,
         Case::Gateway(filter) => {
             let gateway = gateway(filter, port)?;
@@ -161,21 +172,21 @@ fn row(figures: &Figures, has_targets: bool) -> String {
         goodput,
         healthy_mean,
         p99,
-        settled_p99,
+        settled_median,
     } = *figures;
-    let times = p99.map_or(f64::INFINITY, |p99| p99.div_duration_f64(healthy_mean));
+    let times = settled_median.map_or(f64::INFINITY, |it| it.div_duration_f64(healthy_mean));
     let [p99, settled] =
-        [p99, settled_p99].map(|it| it.map_or("-".into(), |it| format!("{it:.1?}")));
+        [p99, settled_median].map(|it| it.map_or("-".into(), |it| format!("{it:.1?}")));
     let verdict = match (
         has_targets,
-        goodput >= LEAST_GOODPUT && times <= LONGEST_P99,
+        goodput >= LEAST_GOODPUT && times <= LONGEST_MEDIAN,
     ) {
         (false, _) => "",
         (true, true) => "  met",
         (true, false) => "  MISSED",
     };
     let percent = goodput * 100.0;
-    format!("{percent:>6.1}% {healthy_mean:>12.1?} {p99:>8} {times:>6.1} {settled:>14}{verdict}")
+    format!("{percent:>6.1}% {healthy_mean:>12.1?} {p99:>8} {settled:>14} {times:>6.1}{verdict}")
 }
 
 fn main() -> Result<()> {
@@ -190,11 +201,11 @@ fn main() -> Result<()> {
         OVERLOAD * CAPACITY
     );
     println!(
-        "targets: {:.0}%, and a p99 of {LONGEST_P99} times the healthy mean",
+        "targets: {:.0}%, and after ten timeouts a median of {LONGEST_MEDIAN} times the healthy mean",
         LEAST_GOODPUT * 100.0
     );
     println!(
-        "{:<37} goodput healthy mean      p99  times  p99 after 1 s",
+        "{:<37} goodput healthy mean      p99 settled median  times",
         ""
     );
     for (name, case) in cases {

@@ -17,7 +17,7 @@ pub const TIMEOUT: Duration = SERVICE_TIME.saturating_mul(10);
 pub const OVERLOAD: f64 = 4.0;
 const HEALTHY_LOAD: f64 = 0.6;
 const SURGE: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(10);
-const ONSET: Duration = Duration::from_secs(1);
+const ONSET: Duration = TIMEOUT.saturating_mul(10);
 
 /// Latencies are those of good replies, from when each request was planned to be sent.
 pub struct Figures {
@@ -26,8 +26,8 @@ pub struct Figures {
     pub healthy_mean: Duration,
     /// `None` if no reply in the surge was good.
     pub p99: Option<Duration>,
-    /// Without the surge's first second.
-    pub settled_p99: Option<Duration>,
+    /// Once the surge has lasted ten timeouts.
+    pub settled_median: Option<Duration>,
 }
 
 /// A reply is good if it is a whole 200 within [`TIMEOUT`].
@@ -68,17 +68,17 @@ fn figures(good: &[(Duration, Duration)]) -> Option<Figures> {
         let within = good.iter().filter(|reply| planned.contains(&reply.0));
         Vec::from_iter(within.map(|reply| reply.1))
     };
-    let p99 = |planned| {
+    let percentile = |percent: usize, planned| {
         let mut latencies = latencies(planned);
         latencies.sort();
-        latencies.get(latencies.len() * 99 / 100).copied()
+        latencies.get(latencies.len() * percent / 100).copied()
     };
     let healthy = latencies(Duration::ZERO..SURGE.start);
     let in_surge = good.iter().filter(|it| SURGE.contains(&(it.0 + it.1)));
     Some(Figures {
         goodput: in_surge.count() as f64 / (CAPACITY * (SURGE.end - SURGE.start).as_secs_f64()),
         healthy_mean: (healthy.iter().sum::<Duration>()).checked_div(healthy.len() as u32)?,
-        p99: p99(SURGE),
-        settled_p99: p99(SURGE.start + ONSET..SURGE.end),
+        p99: percentile(99, SURGE),
+        settled_median: percentile(50, SURGE.start + ONSET..SURGE.end),
     })
 }

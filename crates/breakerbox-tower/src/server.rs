@@ -4,8 +4,10 @@ use std::fmt;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::template;
-use breakerbox::{Error, KeyedPipeline, Pipeline, Registry, Rejected, RejectedKind, TimedOut};
+use breakerbox::internals::{Held, implied_breaker, template};
+use breakerbox::{
+    Error, KeyedPipeline, Mode, Outcome, Pipeline, Registry, Rejected, RejectedKind, TimedOut,
+};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
@@ -30,8 +32,11 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 ///
 /// These responses have no body, and carry the [`Rejected`] or [`TimedOut`] as an extension.
 ///
-/// A client that leaves, or whose upload breaks off, is not counted, so that clients cannot open the
-/// circuit by hanging up. Give the pipeline a timeout for handlers that hang. A handler never runs twice
+/// An adaptive limit goes by load alone: by queues, timeouts and clients that leave, and not by the
+/// statuses that handlers answer with.
+///
+/// A breaker does not count a client that leaves, or whose upload breaks off, so that clients cannot
+/// open the circuit by hanging up. Give the pipeline a timeout for handlers that hang. A handler never runs twice
 /// for one request, even if the pipeline has a retry or a hedge.
 ///
 /// ```
@@ -54,7 +59,13 @@ pub struct ServerLayer<K = Unkeyed> {
 
 impl ServerLayer {
     /// With the default [`HttpClassifier`]. The inner service gets requests with a [`ReplayBody`].
+    ///
+    /// A breaker that `adaptive()` added is set to [`Mode::MetricsOnly`]: all routes share it, and one
+    /// handler's errors must not cut off the others. A breaker that was given is left as it is.
     pub fn new(pipeline: Pipeline) -> Self {
+        if let Some(breaker) = implied_breaker(&pipeline).filter(|it| it.mode() == Mode::Auto) {
+            breaker.set_mode(Mode::MetricsOnly);
+        }
         Self {
             rules: server_rules(&pipeline),
             policies: Policies::new(pipeline),
@@ -153,11 +164,18 @@ where
         let (pipeline, breaker) = policies.choose(&request);
         let is_grpc = grpc::is_grpc(request.headers());
         let upload = Upload::of(request.body());
+        let mut settle = settle_by(rules.clone(), pipeline.clone(), upload.clone());
         let work = Attempts::new(
             request.map(ReplayBody::from),
             || None,
             start_on(&mut self.inner, upload.clone()),
-            settle_by(rules.clone(), pipeline.clone(), upload),
+            move |result: &mut _, held: &mut Held| {
+                // To an adaptive limit, a handler's error is work done like any other answer.
+                if !upload.has_failed() {
+                    held.answer(Outcome::Success, false);
+                }
+                settle(result, held)
+            },
         );
         let answer = move |result| match result {
             Ok(response) => Ok(response),

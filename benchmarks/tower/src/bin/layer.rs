@@ -55,6 +55,10 @@ fn adaptive_limit() {
     };
     let limit = layered(Pipeline::builder().bulkhead(Bulkhead::adaptive()));
     let with_breaker = layered(Pipeline::builder().adaptive());
+    // Only on a runtime of several threads can a pipeline tell that time is never paused, and so read
+    // the system's coarse clock in place of tokio's.
+    let runtime = tokio::runtime::Runtime::new().expect("threads can be started");
+    let on_runtime = runtime.block_on(async { layered(Pipeline::builder().adaptive()) });
     let bulkhead = Bulkhead::adaptive();
     let bare = Contender::new("breakerbox", |_| {
         let permit = bulkhead.try_acquire().expect("a call was refused");
@@ -85,8 +89,13 @@ fn adaptive_limit() {
         ),
         (
             "adaptive limit and breaker, as a layer",
-            None,
+            Some([1.5, 4.0]),
             reused("breakerbox", &with_breaker),
+        ),
+        (
+            "adaptive pipeline, built on a runtime",
+            Some([1.5, 4.0]),
+            reused("breakerbox", &on_runtime),
         ),
     ] {
         let contenders = [

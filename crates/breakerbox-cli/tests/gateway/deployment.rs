@@ -12,10 +12,10 @@ use breakerbox_config::source::Node;
 use crate::check::run;
 use crate::support::{Gate, Gateway, Upstream, Wire, command, route, wait_until};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_breakerbox");
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_breakerbox");
 
 /// Runs `program` with `arguments`, and none of those that [`Gateway::start_by`] adds.
-fn exactly(program: impl AsRef<Path>, arguments: &str) -> Command {
+pub(crate) fn exactly(program: impl AsRef<Path>, arguments: &str) -> Command {
     let mut shell = Command::new("/bin/sh");
     shell
         .env_clear()

@@ -44,3 +44,35 @@ fn options_that_would_have_no_effect_are_refused() {
     folder.assert_refuses("random --rate 5", 2, &["takes no --rate"]);
     folder.assert_refuses("random --plot a.svg", 2, &["--runs 1"]);
 }
+
+/// Plays a sample of the manual's runs, and checks the share that each policy gets wrong.
+fn assert_mostly_right(traffic: &str, runs: u32, most_wrong: f64) {
+    let section = section(&format!("{traffic} --runs {runs}"));
+    for row in section["breakers"].as_array().unwrap() {
+        let runs = row["runs"].as_array().unwrap();
+        let wrong = Vec::from_iter(runs.iter().filter(|run| !run["fault"].is_null()));
+        assert!(
+            wrong.len() as f64 <= most_wrong * runs.len() as f64,
+            "{}: {wrong:#?}",
+            row["name"]
+        );
+        if traffic == "random-healthy" {
+            assert!(row["most_refused_in_health"].as_f64().unwrap() <= 0.05);
+        }
+    }
+}
+
+#[test]
+fn a_healthy_dependency_is_left_alone() {
+    assert_mostly_right("random-healthy", 50, 0.02);
+}
+
+#[test]
+fn a_dead_dependency_is_cut_off() {
+    assert_mostly_right("random-dead", 50, 0.02);
+}
+
+#[test]
+fn an_overloaded_dependency_is_kept_at_full_speed() {
+    assert_mostly_right("random-overloaded --preset adaptive-pipeline", 40, 0.05);
+}

@@ -127,11 +127,10 @@ where
     F: Future<Output = Result<T, E>> + Send + 'a,
     Target: Send + 'a,
     W: Work<Value = T, Error = E, Attempt = F, Target = Target> + Send + 'a,
+    Output: 'a,
 {
     if is_direct(&pipeline) {
-        return Box::pin(
-            async move { finish(run_direct(&pipeline, breaker.as_ref(), work).await) },
-        );
+        return Box::pin(run_direct(pipeline, breaker, work, finish));
     }
     Box::pin(async move { finish(run_work(&pipeline, breaker.as_ref(), work).await) })
 }

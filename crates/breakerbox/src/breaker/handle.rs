@@ -1,4 +1,4 @@
-//! A reference to a circuit, with a count that is shared or of its own.
+//! A reference to a circuit or other shared state, with a count that is shared or of its own.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -7,35 +7,46 @@ use crate::circuit::Circuit;
 
 /// Cloning writes a reference count, and threads that write the same one slow each other down. So
 /// code that clones for each call first takes a `Local` handle for its thread or task.
-#[derive(Clone)]
-pub(crate) enum Handle {
-    Shared(Arc<Circuit>),
-    Local(Arc<Padded>),
+#[derive(Debug)]
+pub(crate) enum Handle<T = Circuit> {
+    Shared(Arc<T>),
+    Local(Arc<Padded<T>>),
 }
 
 /// Its count shares no cache line with another allocation.
+#[derive(Debug)]
 #[repr(align(128))]
-pub(crate) struct Padded(Arc<Circuit>);
+pub(crate) struct Padded<T>(Arc<T>);
 
-impl Handle {
+impl<T> Handle<T> {
     pub(crate) fn to_local(&self) -> Self {
         Self::Local(Arc::new(Padded(Arc::clone(self.shared()))))
     }
 
     #[inline]
-    pub(crate) fn shared(&self) -> &Arc<Circuit> {
+    pub(crate) fn shared(&self) -> &Arc<T> {
         match self {
-            Self::Shared(circuit) => circuit,
+            Self::Shared(shared) => shared,
             Self::Local(padded) => &padded.0,
         }
     }
 }
 
-impl Deref for Handle {
-    type Target = Circuit;
+impl<T> Clone for Handle<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Shared(shared) => Self::Shared(Arc::clone(shared)),
+            Self::Local(padded) => Self::Local(Arc::clone(padded)),
+        }
+    }
+}
+
+impl<T> Deref for Handle<T> {
+    type Target = T;
 
     #[inline]
-    fn deref(&self) -> &Circuit {
+    fn deref(&self) -> &T {
         self.shared()
     }
 }

@@ -2,7 +2,7 @@
 
 mod builder;
 mod call;
-mod handle;
+pub(crate) mod handle;
 mod permit;
 mod waits;
 

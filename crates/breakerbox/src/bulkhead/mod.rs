@@ -7,10 +7,12 @@ mod slots;
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use crate::breaker::handle::Handle;
 use crate::clock::{Alarm, Time};
 use crate::internals::describe::Fields;
 use crate::report::Reporter;
@@ -24,6 +26,8 @@ use slots::Slots;
 
 const PERMITTED: usize = 0;
 const REJECTED: usize = 1;
+/// A quarter of the blocking threads that tokio has by default.
+const MAX_THREADS: u32 = 128;
 
 /// Limits how many calls run at once, so that one slow dependency cannot take every thread or
 /// connection. Clones share their slots, and blocking and async callers share one queue.
@@ -40,7 +44,7 @@ const REJECTED: usize = 1;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Bulkhead {
-    shared: Arc<Shared>,
+    shared: Handle<Shared>,
     pub(crate) reporter: Reporter,
     max_concurrent: u32,
     queue: u32,
@@ -152,12 +156,12 @@ impl Bulkhead {
             slots.take()
         })?;
         self.reporter.count(PERMITTED);
-        Some(BulkheadPermit::new(Arc::clone(&self.shared), number))
+        Some(BulkheadPermit::new(self.shared.clone(), number))
     }
 
     fn join_queue(&self) -> Option<Waiter> {
         let place = self.shared.slots.join_queue(self.queue)?;
-        let shared = Some(Arc::clone(&self.shared));
+        let shared = Some(self.shared.clone());
         Some(Waiter { shared, place })
     }
 
@@ -228,7 +232,7 @@ impl Bulkhead {
     }
 
     pub(crate) fn state_id(&self) -> usize {
-        Arc::as_ptr(&self.shared).addr()
+        Arc::as_ptr(self.shared.shared()).addr()
     }
 
     /// Tells an adaptive one how long its calls may take, and so which queues are harmless.
@@ -242,6 +246,25 @@ impl Bulkhead {
         self.queue > 0
     }
 
+    /// Has its permits write no reference count that those of other clones do.
+    pub(crate) fn make_local(&mut self) {
+        self.shared = self.shared.to_local();
+    }
+
+    /// Refuses a call that needs a thread, if this is an adaptive bulkhead with no ceiling and its
+    /// calls hold [`MAX_THREADS`] already.
+    pub(crate) fn check_threads(&self) -> Result<(), Rejected> {
+        let threads = self
+            .shared
+            .adaptive
+            .as_ref()
+            .map(|it| it.threads.load(Relaxed));
+        match self.max_concurrent == u32::MAX && threads >= Some(MAX_THREADS) {
+            true => Err(self.reject()),
+            false => Ok(()),
+        }
+    }
+
     /// Gives it slots of its own, under the same limits.
     pub(crate) fn detach(&mut self) {
         let time = self.shared.adaptive.as_ref().map(|it| it.time.clone());
@@ -252,7 +275,7 @@ impl Bulkhead {
         if self.is_adaptive() != running.is_adaptive() {
             return;
         }
-        self.shared = Arc::clone(&running.shared);
+        self.shared = running.shared.clone();
         let Shared { slots, adaptive } = &*self.shared;
         match adaptive {
             Some(adaptive) => adaptive.set_ceiling(slots, self.max_concurrent),
@@ -270,11 +293,11 @@ impl Bulkhead {
 }
 
 /// With a clock, it is adaptive.
-fn share(max_concurrent: u32, time: Option<Time>) -> Arc<Shared> {
-    Arc::new(Shared {
+fn share(max_concurrent: u32, time: Option<Time>) -> Handle<Shared> {
+    Handle::Shared(Arc::new(Shared {
         slots: Slots::new(max_concurrent),
         adaptive: time.map(|time| Box::new(Adaptive::new(time, max_concurrent))),
-    })
+    }))
 }
 
 fn block_on(mut waiter: Waiter, limit: Option<Duration>) -> Option<BulkheadPermit> {

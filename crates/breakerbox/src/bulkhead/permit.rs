@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::adaptive::{Adaptive, End, Timing};
 use super::slots::Slots;
 use crate::Outcome;
+use crate::breaker::handle::Handle;
 
 /// What the clones of a bulkhead share.
 #[derive(Debug)]
@@ -20,7 +20,7 @@ pub(super) struct Shared {
 /// adaptive bulkhead a drop is a success; [`record`](Self::record) can say otherwise.
 #[must_use = "the slot is given back when the permit is dropped"]
 pub struct BulkheadPermit {
-    shared: Arc<Shared>,
+    shared: Handle<Shared>,
     timing: Timing,
     /// `None` once the call's end has been told.
     on_drop: Option<End>,
@@ -28,7 +28,7 @@ pub struct BulkheadPermit {
 
 impl BulkheadPermit {
     #[inline]
-    pub(super) fn new(shared: Arc<Shared>, number: u32) -> Self {
+    pub(super) fn new(shared: Handle<Shared>, number: u32) -> Self {
         let begin = |adaptive: &Adaptive| adaptive.begin(&shared.slots, number);
         Self {
             timing: shared.adaptive.as_deref().map(begin).unwrap_or_default(),
@@ -46,6 +46,12 @@ impl BulkheadPermit {
     #[inline]
     pub(crate) fn is_adaptive(&self) -> bool {
         self.shared.adaptive.is_some()
+    }
+
+    /// The count of the threads that an adaptive bulkhead's calls hold.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn threads(&self) -> Option<&std::sync::atomic::AtomicU32> {
+        Some(&self.shared.adaptive.as_ref()?.threads)
     }
 
     #[inline]
@@ -80,7 +86,7 @@ impl fmt::Debug for BulkheadPermit {
 }
 
 pub(super) struct Waiter {
-    pub(super) shared: Option<Arc<Shared>>,
+    pub(super) shared: Option<Handle<Shared>>,
     pub(super) place: u64,
 }
 
@@ -96,7 +102,7 @@ impl Future for Waiter {
         {
             adaptive.note_refusal(slots);
         }
-        let is_served = |shared: &mut Arc<Shared>| !shared.slots.is_waiting(place, cx.waker());
+        let is_served = |shared: &mut Handle<Shared>| !shared.slots.is_waiting(place, cx.waker());
         match self.shared.take_if(is_served) {
             Some(shared) => Poll::Ready(BulkheadPermit::new(shared, place as u32)),
             None => Poll::Pending,

@@ -13,9 +13,14 @@ const IN_USE: u64 = u32::MAX as u64;
 const HAS_WAITERS: u64 = 1 << 32;
 const ADMISSION: u64 = HAS_WAITERS << 1;
 
+/// Every call writes the state, so it shares no cache line with what calls only read.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct State(AtomicU64);
+
 #[derive(Debug)]
 pub(super) struct Slots {
-    state: AtomicU64,
+    state: State,
     limit: AtomicU32,
     queue: Mutex<Queue>,
 }
@@ -31,7 +36,7 @@ struct Queue {
 impl Slots {
     pub(super) fn new(limit: u32) -> Self {
         Self {
-            state: AtomicU64::new(0),
+            state: State::default(),
             limit: AtomicU32::new(limit),
             queue: Mutex::default(),
         }
@@ -44,7 +49,7 @@ impl Slots {
 
     #[inline]
     pub(super) fn in_use(&self) -> u32 {
-        (self.state.load(Relaxed) & IN_USE) as u32
+        (self.state.0.load(Relaxed) & IN_USE) as u32
     }
 
     pub(super) fn waiting(&self) -> u32 {
@@ -54,6 +59,10 @@ impl Slots {
     /// Takes a slot if one is free and nobody waits, and returns the number of this admission.
     #[inline]
     pub(super) fn take(&self) -> Option<u32> {
+        if self.limit() == u32::MAX {
+            // With no limit there is nothing to check, and an addition cannot fail as a swap can.
+            return Some((self.state.0.fetch_add(ADMISSION + 1, AcqRel) / ADMISSION) as u32);
+        }
         self.take_unless(HAS_WAITERS)
     }
 
@@ -63,13 +72,13 @@ impl Slots {
             let has_room = state & (flag | IN_USE) < self.limit().into();
             has_room.then(|| state.wrapping_add(ADMISSION + 1))
         };
-        let before = self.state.fetch_update(AcqRel, Acquire, take).ok()?;
+        let before = self.state.0.fetch_update(AcqRel, Acquire, take).ok()?;
         Some((before / ADMISSION) as u32)
     }
 
     #[inline]
     pub(super) fn give_back(&self) {
-        if self.state.fetch_sub(1, AcqRel) & HAS_WAITERS != 0 {
+        if self.state.0.fetch_sub(1, AcqRel) & HAS_WAITERS != 0 {
             self.serve_waiters();
         }
     }
@@ -88,7 +97,7 @@ impl Slots {
         queue.arrivals += 1;
         let place = queue.arrivals;
         queue.waiters.insert(place, Waker::noop().clone());
-        self.state.fetch_or(HAS_WAITERS, AcqRel);
+        self.state.0.fetch_or(HAS_WAITERS, AcqRel);
         drop(queue);
         // A slot may have come back before the flag was set.
         self.serve_waiters();
@@ -120,7 +129,7 @@ impl Slots {
             let has_turn = !queue.waiters.is_empty() && self.take_unless(0).is_some();
             let served = has_turn.then(|| queue.waiters.pop_first()).flatten();
             if queue.waiters.is_empty() {
-                self.state.fetch_and(!HAS_WAITERS, AcqRel);
+                self.state.0.fetch_and(!HAS_WAITERS, AcqRel);
             }
             drop(queue);
             match served {

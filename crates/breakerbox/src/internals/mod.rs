@@ -29,7 +29,7 @@ pub fn local_breaker(breaker: &Breaker) -> Breaker {
     breaker.to_local()
 }
 
-/// Likewise for a pipeline, and its breaker.
+/// Likewise for a pipeline, its breaker and its bulkhead.
 pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
     pipeline.to_local()
 }
@@ -37,6 +37,11 @@ pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
 /// The breaker's estimate of how long its calls take.
 pub fn latency(breaker: &Breaker) -> Latency {
     breaker.circuit.read(|machine| machine.latency().clone())
+}
+
+/// The breaker that `adaptive()` added to the pipeline, where the user gave none.
+pub fn implied_breaker(pipeline: &Pipeline) -> Option<&Breaker> {
+    pipeline.implied_breaker()
 }
 
 /// What each key's pipeline is a copy of.

@@ -64,6 +64,7 @@ impl Pipeline {
             call: move |_: &mut _| call(Borrowed::from(&owner)),
             classify,
             may_overlap: false,
+            needs_thread: false,
         };
         run_work(self, None, work).await
     }

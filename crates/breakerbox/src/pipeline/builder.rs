@@ -219,6 +219,7 @@ impl PipelineBuilder {
             };
             self.policies.breaker =
                 Some(Breaker::assemble(&self.name, Settings::adaptive(), options));
+            self.policies.breaker_is_implied = true;
         }
     }
 

@@ -47,10 +47,12 @@ impl Held {
     /// for overload, that ends their permits.
     #[inline]
     pub fn answer(&mut self, outcome: Outcome, is_breakers_verdict: bool) {
-        if let Some(mut slot) = self.slot.take_if(|slot| slot.is_adaptive())
-            && slot.end(outcome.into())
-            && is_breakers_verdict
-        {
+        let Some(slot) = self.slot.as_mut().filter(|slot| slot.is_adaptive()) else {
+            return;
+        };
+        let is_overloaded = slot.end(outcome.into());
+        self.slot = None;
+        if is_overloaded && is_breakers_verdict {
             let permits = self.permits.iter_mut().filter_map(Option::take);
             permits.for_each(OwnedPermit::record_overloaded);
         }
@@ -81,9 +83,12 @@ impl Held {
     pub fn record(&mut self, judged: impl Into<Judgement>) {
         let judged = judged.into();
         self.answer(judged.outcome, true);
-        for permit in self.permits.iter_mut().flatten() {
-            permit.end(judged);
+        for place in &mut self.permits {
+            if let Some(permit) = place {
+                permit.end(judged);
+                *place = None;
+            }
         }
-        *self = Self::default();
+        self.slot = None;
     }
 }

@@ -64,6 +64,7 @@ pub(crate) struct Policies {
     rate_limiter: Option<RateLimiter>,
     bulkhead: Option<Bulkhead>,
     breaker: Option<Breaker>,
+    breaker_is_implied: bool,
     timeout: Option<Timeout>,
     timer: Option<Arc<dyn Timer>>,
 }
@@ -143,6 +144,7 @@ impl Pipeline {
             call: move |_: &mut _| call(),
             classify,
             may_overlap: true,
+            needs_thread: false,
         };
         run::run_work(self, None, work).await
     }
@@ -184,9 +186,15 @@ impl Pipeline {
     pub(crate) fn to_local(&self) -> Self {
         let mut policies = Policies::clone(&self.policies);
         policies.breaker = policies.breaker.as_ref().map(Breaker::to_local);
+        policies.bulkhead.iter_mut().for_each(Bulkhead::make_local);
         Self {
             policies: Arc::new(policies),
         }
+    }
+
+    /// The breaker that `adaptive()` added, as opposed to a breaker that the user gave.
+    pub(crate) fn implied_breaker(&self) -> Option<&Breaker> {
+        self.breaker().filter(|_| self.policies.breaker_is_implied)
     }
 
     fn timer(&self) -> &dyn Timer {

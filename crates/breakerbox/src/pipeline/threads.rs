@@ -1,6 +1,7 @@
 //! Blocking calls on tokio's threads, so that a timeout can leave them behind.
 
 use std::panic::resume_unwind;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
@@ -15,6 +16,7 @@ impl Pipeline {
     ///
     /// A timeout frees the caller, but cannot stop a thread. So an attempt keeps its bulkhead slot
     /// until the thread is done with it, and the bulkhead bounds the threads that a hang can take.
+    /// An adaptive bulkhead with no ceiling allows 128 threads.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -60,6 +62,7 @@ impl Pipeline {
             call: move |slot: &mut Option<BulkheadPermit>| on_thread(call.clone(), slot.take()),
             classify,
             may_overlap: true,
+            needs_thread: true,
         };
         run_work(self, None, work).await
     }
@@ -67,10 +70,9 @@ impl Pipeline {
 
 async fn on_thread<R: Send + 'static>(
     call: impl FnOnce() -> R + Send + 'static,
-    mut slot: Option<BulkheadPermit>,
+    slot: Option<BulkheadPermit>,
 ) -> R {
-    // An adaptive limit goes by how long the thread took, whoever is still waiting for it.
-    slot.iter_mut().for_each(|slot| slot.on_drop(End::Success));
+    let slot = slot.map(ThreadSlot::new);
     let mut task = AbortOnDrop(spawn_blocking(move || {
         let _slot = slot;
         call()
@@ -80,6 +82,28 @@ async fn on_thread<R: Send + 'static>(
         Err(Ok(panic)) => resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this future too.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// A slot that counts among the threads of its bulkhead until it is dropped.
+struct ThreadSlot(BulkheadPermit);
+
+impl ThreadSlot {
+    fn new(mut slot: BulkheadPermit) -> Self {
+        // An adaptive limit goes by how long the thread took, whoever is still waiting for it.
+        slot.on_drop(End::Success);
+        if let Some(threads) = slot.threads() {
+            threads.fetch_add(1, Relaxed);
+        }
+        Self(slot)
+    }
+}
+
+impl Drop for ThreadSlot {
+    fn drop(&mut self) {
+        if let Some(threads) = self.0.threads() {
+            threads.fetch_sub(1, Relaxed);
+        }
     }
 }
 

@@ -53,6 +53,11 @@ pub trait Work {
         true
     }
 
+    /// Whether each attempt takes a blocking thread.
+    fn needs_thread(&self) -> bool {
+        false
+    }
+
     /// The longest `RetryDecision::After` to wait for, in place of the retry's own.
     fn max_retry_after(&self) -> Option<Duration> {
         None
@@ -68,6 +73,7 @@ pub(super) struct Classified<Call, Classify> {
     pub(super) call: Call,
     pub(super) classify: Classify,
     pub(super) may_overlap: bool,
+    pub(super) needs_thread: bool,
 }
 
 impl<T, E, F, J, Call, Classify> Work for Classified<Call, Classify>
@@ -90,6 +96,10 @@ where
 
     fn may_overlap(&self) -> bool {
         self.may_overlap
+    }
+
+    fn needs_thread(&self) -> bool {
+        self.needs_thread
     }
 
     fn settle(&mut self, result: &mut Result<T, E>, held: &mut Held) -> Judgement {

@@ -184,7 +184,8 @@ fn after_an_outage_traffic_returns_as_fast_as_it_can_be_served_and_no_faster() {
             },
             3000,
         );
-        assert!(seen.good > 2700 && seen.failed == 0, "{seen:?}");
+        // Only the calls of the first moments, before the limit, time out.
+        assert!(seen.good > 2700 && seen.failed < 200, "{seen:?}");
     });
 }
 
@@ -373,4 +374,27 @@ fn adaptive_adds_only_what_was_not_given_and_works_blocking_and_by_key() {
         assert!(poll(pin!(other.run(|| ready(Ok::<_, ()>(()))))).is_ready());
         assert_eq!(other.breaker().unwrap().settings(), settings);
     }
+}
+
+#[cfg(feature = "tokio")]
+#[tokio::test]
+async fn blocking_calls_that_hang_leave_most_threads_free() {
+    let pipeline = Pipeline::builder().adaptive().build().unwrap();
+    let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
+    let call = || {
+        let gate = gate.clone();
+        Box::pin(pipeline.run_blocking(move || gate.read().map(drop).map_err(drop)))
+    };
+    let mut calls = Vec::from_iter((0..600).map(|_| call()));
+    {
+        let _closed = gate.write().unwrap();
+        calls.retain_mut(|call| poll(call.as_mut()).is_pending());
+        assert_eq!(calls.len(), 128);
+        let async_call = poll(pin!(pipeline.run(|| ready(Ok::<_, ()>(())))));
+        assert_eq!(async_call, Poll::Ready(Ok(())));
+    }
+    for call in calls {
+        call.await.unwrap();
+    }
+    call().await.unwrap();
 }

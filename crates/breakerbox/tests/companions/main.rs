@@ -4,6 +4,7 @@
 mod adaptive;
 mod bulkhead;
 mod dropped_waiters;
+mod harmless;
 mod hedge;
 mod isolation;
 mod pipeline;

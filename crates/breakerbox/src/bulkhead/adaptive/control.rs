@@ -1,27 +1,39 @@
 //! The limit's decisions, as plain data with time as an argument. All times are seconds.
+//!
+//! `watch` decides when a limit begins, `search` moves it, and `hang` covers calls that never end.
 
-// Results are averaged over rounds of 8 to 200, more where latency varies more. `watch` decides
-// when a limit begins, `limited` moves it after each round, and `hang` covers calls that never end.
-//
-// Netflix's concurrency-limits, Envoy's adaptive concurrency filter, failsafe-go and Uber's
-// Cinnamon all adapt a limit to latency. Cinnamon also checks whether more calls brought more
-// throughput.
+use std::time::Duration;
 
-use super::hang::Hang;
-use super::limited::Limited;
+use super::End;
+use super::hang::{FIRST_PATIENCE, Silence};
+use super::search::{Search, Verdict};
 use super::tally::Tally;
-use super::usual::Usual;
-use super::watch::Watch;
+use super::trial::Trial;
+use super::watch::{Watch, finds_loss, is_more_load, is_round_over};
+use crate::latency::Latency;
 
-/// A limit that has refused nothing for this many usual latencies, and this long, is dropped.
-const IDLE: (f64, f64) = (30.0, 5.0);
-/// Above this many calls a second, only some are timed.
+/// Above this many calls a second, only one call in up to `MAX_STRIDE` is timed.
 const SAMPLES_A_SECOND: f64 = 2000.0;
-const MAX_STRIDE: u32 = 32;
+const MAX_STRIDE: u32 = 64;
+/// Recent calls fade over this many latencies, or this many timed calls if that is longer.
+const MEMORY: (f64, f64) = (20.0, 100.0);
+/// Slow calls that begin this much faster than they end may be in a queue, and are not remembered.
+const BACKING_UP: f64 = 1.2;
+/// Lost calls show a timeout if they took this many times the recent latency. A success that takes
+/// this many times that timeout disproves it.
+const TIMEOUT_MARGIN: f64 = 1.5;
+/// A call has hung after this many times what nearly all calls take, and this many seconds.
+const HUNG: (f64, f64) = (10.0, 1.0);
+/// No call has hung within this many times the slowest recent success, or the timeout.
+const NOT_HUNG: f64 = 3.0;
+/// The queue that a limit finds is worked off within this many times its wait.
+const BACKLOG_TIME: f64 = 2.5;
+/// The dependency is alive while a call has succeeded within this many slowest calls.
+const ALIVE: f64 = 2.0;
 
 enum Phase {
     Free(Watch),
-    Limited(Limited),
+    Limited(Search),
 }
 
 impl Default for Phase {
@@ -33,224 +45,211 @@ impl Default for Phase {
 #[derive(Default)]
 pub(super) struct Controller {
     phase: Phase,
-    usual: Usual,
     now: f64,
-    round: Tally,
-    /// After a change of limit, a round begins once the calls from before it have ended.
-    settling: Option<Settling>,
-    success_at: f64,
-    /// When the limit last refused a call, or came into force.
-    needed_at: f64,
-    /// The same, not counting a limit that was imposed only because the circuit opened.
-    limited_at: Option<f64>,
-    hang: Hang,
-    /// Calls that were in flight when a hang ended. They keep their slots, and are no load.
+    /// Without the stuck calls, which keep their slots but are no load.
+    in_flight: f64,
     stuck: f64,
-    stuck_before: f64,
-    /// The circuit has been open, and no round has been good since.
-    is_recovering: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Settling {
-    latency: f64,
-    until: f64,
-    deadline: f64,
+    round: Tally,
+    first_success: Option<f64>,
+    /// An open circuit has kept some of the round's calls away, so the round does not show the load.
+    was_cut_off: bool,
+    last_success: f64,
+    /// The rounds without a limit or a queue, fading with age.
+    recent: Tally,
+    latency: Latency,
+    /// The seconds after which a call has hung, by `latency`.
+    hung_after: Option<f64>,
+    silence: Silence,
+    timeout: Option<f64>,
+    learned_timeout: Option<f64>,
+    backlog_until: f64,
 }
 
 impl Controller {
     pub(super) fn limit(&self) -> Option<f64> {
-        let found = self.found_limit().map(|limit| limit + self.stuck);
-        self.hang.limit().or(found)
-    }
-
-    fn found_limit(&self) -> Option<f64> {
-        match &self.phase {
+        self.silence.limit().or(match &self.phase {
             Phase::Free(_) => None,
-            Phase::Limited(limited) => Some(limited.limit),
-        }
+            Phase::Limited(search) => Some(search.limit + self.stuck),
+        })
     }
 
     pub(super) fn set_timeout(&mut self, timeout: f64) {
-        self.usual.timeout = timeout;
+        self.timeout = Some(timeout);
     }
 
-    /// Calls that began before this are taken to have hung.
-    pub(super) fn stuck_before(&self) -> f64 {
-        self.stuck_before
+    /// The seconds after which a call has hung.
+    pub(super) fn patience(&self) -> f64 {
+        let timeout = self.timeout.or(self.learned_timeout).unwrap_or(0.0);
+        let longest = self.recent.slowest.max(self.round.slowest).max(timeout);
+        (self.hung_after.unwrap_or(FIRST_PATIENCE)).max(NOT_HUNG * longest)
     }
 
-    pub(super) fn add_unstuck(&mut self, calls: f64) {
-        self.stuck = (self.stuck - calls).max(0.0);
-    }
-
-    /// How long until the next look is of any use.
-    pub(super) fn pause(&self) -> f64 {
-        (self.usual.latency / 8.0).clamp(0.001, 0.1)
-    }
-
-    /// With fewer calls in flight, and no new results, there is nothing to look at.
-    pub(super) fn crowd(&self) -> f64 {
-        match self.limit() {
-            None => self.usual.crowd() + self.stuck,
-            Some(_) => 0.0,
-        }
-    }
-
+    /// One call in this many should be timed. It is a power of two.
     pub(super) fn stride(&self) -> u32 {
-        let stride = (self.usual.throughput / SAMPLES_A_SECOND) as u32;
+        let stride = (self.recent.per_second(self.recent.admitted) / SAMPLES_A_SECOND) as u32;
         match self.limit() {
             None => 1 << stride.clamp(1, MAX_STRIDE).ilog2(),
             Some(_) => 1,
         }
     }
 
-    pub(super) fn is_too_long(&self, waited: f64) -> bool {
-        self.usual.is_known() && waited > self.usual.times(3.0).max(0.02)
-    }
-
-    pub(super) fn add_failure(&mut self, calls: f64, seconds: f64) {
-        self.round.failures += calls;
-        self.round.failure_seconds += calls * seconds;
-    }
-
-    /// Whether a failure now is better put down to overload than to an outage: there are too many
-    /// calls, successes still come, and fewer calls have not been found to fail just as often.
+    /// Whether a failure now is better put down to overload than to an outage. That is so while a
+    /// known queue is worked off, and while the load is high and successes still come.
     pub(super) fn is_overloaded(&self) -> bool {
-        let usual = &self.usual;
-        let is_recent = |at: f64| self.now - at < usual.times(10.0);
-        let was_surge = matches!(&self.phase, Phase::Free(watch) if watch.was_surge);
-        let is_crowded =
-            was_surge || usual.is_surge(&self.round) || self.limited_at.is_some_and(is_recent);
-        let gap = f64::from(self.stride()) / usual.throughput;
-        let is_alive = self.now - self.success_at < (8.0 * gap).max(usual.times(2.0));
-        usual.is_known() && is_crowded && is_alive && usual.failure_share < 0.4
+        let (is_loaded, slowest) = match &self.phase {
+            Phase::Free(_) => (
+                is_more_load(&self.round, self.in_flight, &self.recent),
+                self.recent.slowest,
+            ),
+            Phase::Limited(search) => (self.in_flight >= search.limit / 2.0, search.slowest),
+        };
+        self.now < self.backlog_until
+            || (is_loaded && self.now - self.last_success < ALIVE * slowest)
     }
 
-    pub(super) fn update(&mut self, now: f64, in_flight: f64, news: Tally, is_circuit_open: bool) {
+    /// Comes before any other news. `stuck` of the calls in flight have hung.
+    pub(super) fn advance(&mut self, now: f64, in_flight: f64, stuck: f64) {
         let elapsed = (now - self.now).max(0.0);
         self.now += elapsed;
-        let in_flight = self.bound_hang(in_flight, &news);
-        let floor = (in_flight - news.admitted).max(0.0);
-        self.round += Tally {
-            elapsed,
-            floor,
-            ..news
+        self.round.elapsed += elapsed;
+        self.round.occupied += elapsed * self.in_flight;
+        (self.in_flight, self.stuck) = (in_flight - stuck, stuck);
+        if let Phase::Limited(search) = &self.phase
+            && search.is_spare(&self.round, self.in_flight)
+        {
+            self.enter(Phase::default());
+        }
+        if self.timeout.is_none() {
+            let rate = self.recent.per_second(self.recent.admitted);
+            (self.silence).update(self.now, in_flight, self.patience(), rate);
+        }
+    }
+
+    pub(super) fn add_admitted(&mut self, calls: f64, started: f64) {
+        self.round.admitted += calls;
+        if let Phase::Limited(search) = &mut self.phase {
+            search.trial.add_admitted(started, calls, self.in_flight);
+        }
+    }
+
+    pub(super) fn add_refusal(&mut self) {
+        if let Phase::Limited(search) = &mut self.phase {
+            search.trial.opened.get_or_insert(self.now);
+        }
+    }
+
+    /// The call still counts among those in flight that [`Self::advance`] was given.
+    pub(super) fn add_end(&mut self, end: End, calls: f64, started: f64) {
+        self.in_flight = (self.in_flight - 1.0).max(0.0);
+        let took = (self.now - started).max(0.0);
+        let known = if self.recent.good > 0.0 {
+            &self.recent
+        } else {
+            &self.round
         };
-        if news.has_refused {
-            (self.needed_at, self.limited_at) = (self.now, Some(self.now));
+        // A caller who leaves before the mean call would have ended has only lost interest.
+        let has_waited = known.good > 0.0 && took > known.latency();
+        let add = |tally: &mut Tally| {
+            tally.weight = tally.weight.max(calls);
+            match end {
+                End::Success => tally.add_good(calls, took),
+                End::Failure => tally.add_lost(calls, took),
+                End::Abandoned if has_waited => tally.add_lost(calls, took),
+                End::Abandoned | End::Ignored => tally.ignored += calls,
+                End::CircuitOpen => tally.admitted = (tally.admitted - calls).max(0.0),
+            }
+        };
+        add(&mut self.round);
+        self.was_cut_off |= end == End::CircuitOpen;
+        if end == End::Success {
+            self.add_success(took);
         }
-        if news.samples > 0.0 {
-            self.success_at = self.now;
+        if let Phase::Limited(search) = &mut self.phase {
+            if end == End::CircuitOpen {
+                // The limit is kept, untried, for when all the traffic comes back at once.
+                return self.start_round();
+            } else if search.trial.includes(started) {
+                add(&mut search.trial.calls);
+            }
         }
-        if is_circuit_open && self.usual.is_known() {
-            return self.prepare_for_recovery(in_flight);
+        self.decide();
+    }
+
+    fn add_success(&mut self, took: f64) {
+        self.first_success.get_or_insert(self.now);
+        (self.silence, self.last_success) = (Silence::default(), self.now);
+        (self.learned_timeout).take_if(|timeout| took > TIMEOUT_MARGIN * *timeout);
+        let now = Duration::from_secs_f64(self.now);
+        if now >= self.latency.next_sample() {
+            (self.latency).record_success(Duration::from_secs_f64(took), now);
+            let hung_after = |usual: Duration| (HUNG.0 * usual.as_secs_f64()).max(HUNG.1);
+            self.hung_after = self.latency.usual().map(hung_after);
         }
-        let (round, usual) = (self.round, &mut self.usual);
+    }
+
+    fn decide(&mut self) {
+        let (round, recent, in_flight) = (self.round, self.recent, self.in_flight);
+        if round.lost_latency() > round.latency().max(TIMEOUT_MARGIN * recent.latency())
+            && round.excess_loss(recent.loss()) > 0.0
+        {
+            self.learned_timeout = Some(round.lost_latency().max(round.slowest));
+        }
+        let known = [self.timeout, self.learned_timeout].into_iter().flatten();
+        let (timeout, patience) = (known.fold(f64::INFINITY, f64::min), self.patience());
         match &mut self.phase {
-            Phase::Free(watch) if Watch::is_round_over(&round, in_flight, usual) => {
-                if watch.finds_overload(&round, in_flight, usual) {
-                    let limit = usual.limit_for(round.throughput().max(usual.throughput / 2.0));
-                    self.impose(limit, round.latency());
-                    self.limited_at = Some(self.now);
+            Phase::Free(watch) => {
+                let onset = watch.last_round.merged(1.0, &round);
+                let search = || Search::new(in_flight, &onset, &recent, timeout);
+                let span = self.now - self.first_success.unwrap_or(self.now);
+                let is_over = is_round_over(&round, span);
+                if finds_loss(&onset, in_flight, &recent) {
+                    let mut search = search();
+                    search.limit = in_flight;
+                    search.drain(&onset);
+                    self.enter(Phase::Limited(search));
+                } else if is_over && watch.finds_queue(&round, in_flight, &recent, timeout) {
+                    self.enter(Phase::Limited(search()));
+                    self.backlog_until = self.now + BACKLOG_TIME * in_flight / onset.goodput();
+                } else if is_over {
+                    self.remember(&round);
                 }
-                self.start_round(in_flight);
             }
-            Phase::Free(_) => {}
-            Phase::Limited(_) => self.keep_limit(in_flight),
-        }
-    }
-
-    fn keep_limit(&mut self, in_flight: f64) {
-        let (round, usual) = (self.round, &mut self.usual);
-        let Phase::Limited(limited) = &mut self.phase else {
-            return;
-        };
-        let is_idle = self.now - self.needed_at > usual.times(IDLE.0).max(IDLE.1);
-        if is_idle && in_flight < limited.limit && !usual.is_failing(&round) {
-            return self.let_go();
-        }
-        if let Some(settling) = &mut self.settling {
-            if in_flight > limited.limit.round() {
-                settling.until = self.now + settling.latency;
+            Phase::Limited(search) => {
+                search.timeout = timeout;
+                match search.update(self.now, &round, patience) {
+                    Some(Verdict::Keep) => self.start_round(),
+                    Some(Verdict::Lift) => {
+                        // The limit was a mistake, which the recent calls had led to.
+                        self.recent = round;
+                        self.enter(Phase::default());
+                    }
+                    None => {}
+                }
             }
-            if self.now >= settling.until.min(settling.deadline) {
-                self.settling = None;
-                self.start_round(in_flight);
-            }
-            return;
         }
-        if !limited.is_round_over(&round, usual) {
-            return;
-        }
-        let before = limited.limit;
-        if !usual.is_failing(&round) {
-            self.is_recovering = false;
-        }
-        limited.adjust(&round, usual);
-        let change = limited.limit / before;
-        if limited.has_ended() {
-            self.let_go();
-        } else if !(0.8..1.25).contains(&change) {
-            self.settle(round.latency());
-        }
-        self.start_round(in_flight);
     }
 
-    fn impose(&mut self, limit: f64, latency: f64) {
-        let expected = self
-            .usual
-            .throughput
-            .max(0.5 * self.round.least_throughput());
-        self.phase = Phase::Limited(Limited::new(limit, expected, &self.usual));
-        self.needed_at = self.now;
-        self.settle(latency);
-    }
-
-    fn settle(&mut self, latency: f64) {
-        let latency = latency.max(self.usual.latency);
-        self.settling = Some(Settling {
-            latency,
-            until: self.now + latency,
-            deadline: self.now + 20.0 * latency,
-        });
-    }
-
-    fn let_go(&mut self) {
-        (self.phase, self.settling, self.is_recovering) = (Phase::default(), None, false);
-    }
-
-    fn start_round(&mut self, in_flight: f64) {
-        self.round = Tally {
-            floor: in_flight,
-            ..Tally::default()
-        };
-    }
-
-    /// When the circuit closes, all the traffic comes back at once, and perhaps more. It gets a limit
-    /// that the earlier traffic fitted in, and half of that each time that it proves too much.
-    fn prepare_for_recovery(&mut self, in_flight: f64) {
-        let has_relapsed = self.round.successes > 0.0 && self.round.failures >= 4.0;
-        match (&mut self.phase, self.is_recovering) {
-            (Phase::Free(_), _) => self.impose(self.usual.crowd(), 0.0),
-            (Phase::Limited(limited), true) if has_relapsed => limited.back_off(),
-            _ => {}
+    fn remember(&mut self, round: &Tally) {
+        let is_backing_up = round.admitted > BACKING_UP * round.ended()
+            && round.typical_latency() > self.recent.latency();
+        if self.recent.good == 0.0 || !(is_backing_up || round.is_silent() || self.was_cut_off) {
+            let age = round.elapsed / round.latency() / MEMORY.0;
+            let age = age.min(round.samples(round.good) / MEMORY.1);
+            self.recent = self.recent.merged((-age).exp(), round);
         }
-        (self.is_recovering, self.settling, self.needed_at) = (true, None, self.now);
-        self.start_round(in_flight);
+        self.start_round();
     }
 
-    /// Returns the calls in flight that are not known to have hung.
-    fn bound_hang(&mut self, in_flight: f64, news: &Tally) -> f64 {
-        if news.samples > 0.0 && self.hang.limit().is_some() {
-            (self.stuck, self.stuck_before) = (in_flight, self.now);
+    /// Every limit begins and ends here, except the limit of a hang.
+    fn enter(&mut self, phase: Phase) {
+        (self.phase, self.backlog_until) = (phase, 0.0);
+        self.start_round();
+    }
+
+    fn start_round(&mut self) {
+        (self.round, self.first_success, self.was_cut_off) = (Tally::default(), None, false);
+        if let Phase::Limited(search) = &mut self.phase {
+            search.trial = Trial::default();
         }
-        self.stuck = self.stuck.min(in_flight);
-        let crowd = self.found_limit().map_or(self.usual.crowd(), f64::round);
-        match news.samples > 0.0 {
-            true => self.hang = Hang::default(),
-            false => (self.hang).update(self.now, in_flight, crowd + self.stuck, &self.usual),
-        }
-        in_flight - self.stuck
     }
 }

@@ -1,43 +1,52 @@
-//! Calls that neither end nor time out, which no round would ever show.
+//! Calls that neither end nor time out, which no result would ever show. All times are seconds.
 
-use super::usual::Usual;
+/// Fewer calls than this are no burden, however long they hang.
+const PILE: f64 = 100.0;
+/// A silence is timed from when this many calls wait, so that a pause in traffic is no part of it.
+const FEW: f64 = 10.0;
+/// Earlier calls say nothing of traffic that is this many times busier, such as real calls after
+/// health checks.
+const NEW_TRAFFIC: f64 = 2.0;
+/// How long calls may take when nothing is known of them.
+pub(super) const FIRST_PATIENCE: f64 = 60.0;
+/// One more call is let through each time that a hang has grown longer by this share.
+const PROBE_EVERY: f64 = 0.125;
 
-/// Calls that give no success for this many usual latencies, and this many seconds, have hung.
-const PATIENCE: (f64, f64) = (12.0, 1.0);
-/// Before any success, calls may just be slow. They get this long, or a sixth of it if they are many.
-const FIRST_PATIENCE: f64 = 60.0;
-const MANY: f64 = 500.0;
-
+/// The time since a call last succeeded.
 #[derive(Default)]
-pub(super) struct Hang {
-    /// Since when calls have crowded with no success.
-    since: Option<f64>,
-    /// The limit, and when it was set.
+pub(super) struct Silence {
+    /// The fewest calls that were in flight during the silence.
+    floor: Option<f64>,
+    since: f64,
+    /// The limit that stops the pile, and when it was set.
     stop: Option<(f64, f64)>,
 }
 
-impl Hang {
+impl Silence {
     pub(super) fn limit(&self) -> Option<f64> {
         self.stop.map(|(limit, _)| limit)
     }
 
-    /// Stops calls piling up. Hung ones may never end, so one more is let through each time that the
-    /// hang has grown by an eighth, to find out whether it is over.
-    pub(super) fn update(&mut self, now: f64, in_flight: f64, crowd: f64, usual: &Usual) {
-        if in_flight < crowd {
-            return *self = Self::default();
+    /// Stops calls piling up once they have waited for `patience`. `rate` is the calls a second before
+    /// the silence. Hung calls may never end, so probes must find out when the hang is over.
+    pub(super) fn update(&mut self, now: f64, in_flight: f64, patience: f64, rate: f64) {
+        let floor = self.floor.get_or_insert(in_flight);
+        *floor = floor.min(in_flight);
+        let pile = in_flight - *floor;
+        if pile < FEW {
+            self.since = now;
         }
-        let age = now - *self.since.get_or_insert(now);
-        let patience = match (usual.is_known(), in_flight >= MANY) {
-            (true, _) => usual.times(PATIENCE.0).max(PATIENCE.1),
-            (false, true) => FIRST_PATIENCE / 6.0,
-            (false, false) => FIRST_PATIENCE,
+        if pile < PILE {
+            self.stop = None;
+            return;
+        }
+        let age = now - self.since;
+        let is_due = match self.stop {
+            Some((_, set_at)) => now - set_at >= PROBE_EVERY * age,
+            None if pile > NEW_TRAFFIC * rate * age => age >= patience.max(FIRST_PATIENCE),
+            None => age >= patience,
         };
-        if age >= patience
-            && self
-                .stop
-                .is_none_or(|(_, set_at)| now - set_at >= age / 8.0)
-        {
+        if is_due {
             self.stop = Some((in_flight + 1.0, now));
         }
     }

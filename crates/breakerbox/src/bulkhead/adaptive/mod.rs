@@ -1,29 +1,25 @@
 //! A limit that finds itself. `control` decides, as plain data; this file feeds it from many threads.
 //!
-//! A healthy call waits for no lock. It adds its duration to atomic sums, or at high rates does
-//! nothing at all, and now and then a call that finds the controller free hands the sums over.
+//! A call that is timed takes the controller's lock as it begins and as it ends. At high rates only a
+//! sample of the calls is timed, and the others write nothing here.
 
 mod control;
 mod hang;
-mod limited;
+mod search;
 mod tally;
-mod usual;
+mod trial;
 mod watch;
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::slots::Slots;
 use crate::clock::Time;
 use crate::{Outcome, unpoisoned};
 use control::Controller;
-use tally::Tally;
-
-/// Successes that a calm controller waits for before it looks again.
-const BATCH: u32 = 8;
 
 /// How a call that held a slot has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,39 +44,40 @@ impl From<Outcome> for End {
     }
 }
 
-/// The start of a call that stands for `weight` calls. One that is not timed has no weight.
+/// The start of a call that stands for `weight` calls. A call that is not timed has no weight.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Timing {
     started: u64,
     weight: u32,
+    /// The number of the census that was under way as the call began.
+    census: u32,
 }
 
 pub(super) struct Adaptive {
     pub(super) time: Time,
+    /// The calls that hold a blocking thread, or wait for one.
+    pub(super) threads: AtomicU32,
     origin: u64,
     ceiling: AtomicU32,
-    /// One call in this many is timed.
+    /// One call in this many is timed. It is a power of two.
     stride: AtomicU32,
-    /// The controller looks no sooner than this, and with fewer than `crowd` in flight only after a batch.
-    next_look: AtomicU64,
-    crowd: AtomicU32,
-    stuck_before: AtomicU64,
-    sums: Sums,
-    controller: Mutex<Controller>,
+    /// Counts up each time that a call would have had time to hang.
+    census: AtomicU32,
+    /// How many of the calls that were in flight as this census began have ended since.
+    ended_in_census: AtomicU32,
+    locked: Mutex<Locked>,
 }
 
-/// What has happened since the controller last looked.
+/// The alignment keeps the lock off the cache line that every call reads.
 #[derive(Default)]
 #[repr(align(128))]
-struct Sums {
-    admitted: AtomicU32,
-    successes: AtomicU32,
-    samples: AtomicU32,
-    nanos: AtomicU64,
-    /// The bits of a float.
-    squared_seconds: AtomicU64,
-    has_refused: AtomicBool,
-    is_circuit_open: AtomicBool,
+struct Locked {
+    controller: Controller,
+    census_began: f64,
+    /// The calls that were in flight as the census began.
+    counted: u32,
+    /// The calls that have outlasted a whole census, and so have hung.
+    stuck: u32,
 }
 
 impl Adaptive {
@@ -88,13 +85,12 @@ impl Adaptive {
         Self {
             origin: time.stamp(),
             time,
+            threads: AtomicU32::new(0),
             ceiling: AtomicU32::new(ceiling),
             stride: AtomicU32::new(1),
-            next_look: AtomicU64::new(0),
-            crowd: AtomicU32::new(0),
-            stuck_before: AtomicU64::new(0),
-            sums: Sums::default(),
-            controller: Mutex::default(),
+            census: AtomicU32::new(0),
+            ended_in_census: AtomicU32::new(0),
+            locked: Mutex::default(),
         }
     }
 
@@ -104,120 +100,101 @@ impl Adaptive {
     }
 
     pub(super) fn set_timeout(&self, timeout: Duration) {
-        unpoisoned(self.controller.lock()).set_timeout(timeout.as_secs_f64());
+        self.lock().controller.set_timeout(timeout.as_secs_f64());
     }
 
     /// The limit that is in force below the ceiling, if one is.
     pub(super) fn limit(&self, slots: &Slots) -> Option<u32> {
-        self.look_if_due(slots, self.now());
+        self.change(slots, self.now(), |_| ());
         Some(slots.limit()).filter(|limit| *limit < self.ceiling.load(Relaxed))
     }
 
     #[inline]
     pub(super) fn begin(&self, slots: &Slots, number: u32) -> Timing {
-        let weight = self.stride.load(Relaxed);
-        // Mixed, so that the choice cannot fall in step with a pattern in the calls.
-        if (number.wrapping_mul(0x9e37_79b9) >> 24) & (weight - 1) != 0 {
-            return Timing::default();
+        let (weight, census) = (self.stride.load(Relaxed), self.census.load(Relaxed));
+        let untimed = Timing {
+            census,
+            ..Timing::default()
+        };
+        // The number is mixed, so that the choice cannot fall in step with a pattern in the calls.
+        match (number.wrapping_mul(0x9e37_79b9) >> 24) & (weight - 1) {
+            0 => Timing {
+                started: self.add_admitted(slots, weight),
+                weight,
+                census,
+            },
+            _ => untimed,
         }
-        let started = self.now();
-        self.sums.admitted.fetch_add(weight, Relaxed);
-        self.look_if_due(slots, started);
-        Timing { started, weight }
     }
 
-    /// A call has found no free slot.
+    fn add_admitted(&self, slots: &Slots, weight: u32) -> u64 {
+        let now = self.now();
+        self.change(slots, now, |it| {
+            it.add_admitted(weight.into(), seconds(now))
+        });
+        now
+    }
+
+    /// A call has found no free slot. Refusals come in floods, so a refusal that finds the lock taken
+    /// is left out.
     pub(super) fn note_refusal(&self, slots: &Slots) {
-        set(&self.sums.has_refused);
-        self.look_if_due(slots, self.now());
+        let now = self.now();
+        if let Ok(locked) = self.locked.try_lock() {
+            self.change_locked(locked, slots, now, Controller::add_refusal);
+        }
     }
 
+    /// Returns whether the call was a failure that comes of overload.
     #[inline]
     pub(super) fn end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
-        if timing.weight > 0 && timing.started < self.stuck_before.load(Relaxed) {
-            let calls = timing.weight.into();
-            self.change(slots, self.now(), |controller| {
-                controller.add_unstuck(calls)
-            });
-            return false;
+        if timing.census != self.census.load(Relaxed) {
+            self.ended_in_census.fetch_add(1, Relaxed);
         }
-        match end {
-            End::Success if timing.weight > 0 => self.add_success(slots, timing),
-            End::Failure | End::Abandoned => return self.add_failure(slots, timing, end),
-            End::CircuitOpen => set(&self.sums.is_circuit_open),
-            End::Success | End::Ignored => {}
-        }
-        false
+        (timing.weight > 0 || end == End::Failure) && self.add_end(slots, timing, end)
     }
 
-    fn add_success(&self, slots: &Slots, timing: Timing) {
-        let (now, sums) = (self.now(), &self.sums);
-        let nanos = now.saturating_sub(timing.started);
-        let add_square = |bits| Some((f64::from_bits(bits) + seconds(nanos).powi(2)).to_bits());
-        let _ = (sums.squared_seconds).fetch_update(Relaxed, Relaxed, add_square);
-        sums.nanos.fetch_add(nanos, Relaxed);
-        sums.successes.fetch_add(timing.weight, Relaxed);
-        sums.samples.fetch_add(1, Relaxed);
-        self.look_if_due(slots, now);
-    }
-
-    #[cold]
-    fn add_failure(&self, slots: &Slots, timing: Timing, end: End) -> bool {
+    fn add_end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
         let now = self.now();
-        let waited = seconds(now.saturating_sub(timing.started));
         self.change(slots, now, |controller| {
-            if timing.weight > 0 && (end == End::Failure || controller.is_too_long(waited)) {
-                controller.add_failure(timing.weight.into(), waited);
+            if timing.weight > 0 {
+                controller.add_end(end, timing.weight.into(), seconds(timing.started));
             }
-            controller.is_overloaded()
+            end == End::Failure && controller.is_overloaded()
         })
     }
 
-    fn look_if_due(&self, slots: &Slots, now: u64) {
-        let is_due = now >= self.next_look.load(Relaxed)
-            && (self.sums.samples.load(Relaxed) >= BATCH
-                || slots.in_use() >= self.crowd.load(Relaxed));
-        if is_due && let Ok(mut controller) = self.controller.try_lock() {
-            let has_grown = self.look(&mut controller, slots, now);
-            drop(controller);
-            if has_grown {
-                slots.serve_waiters();
-            }
-        }
-    }
-
     fn change<T>(&self, slots: &Slots, now: u64, change: impl FnOnce(&mut Controller) -> T) -> T {
-        let mut controller = unpoisoned(self.controller.lock());
-        let has_grown = self.look(&mut controller, slots, now);
-        let value = change(&mut controller);
-        drop(controller);
-        if has_grown {
-            slots.serve_waiters();
-        }
-        value
+        self.change_locked(self.lock(), slots, now, change)
     }
 
-    /// Hands the sums over and applies what the controller decides. Returns whether the limit grew.
-    fn look(&self, controller: &mut Controller, slots: &Slots, now: u64) -> bool {
-        let sums = &self.sums;
-        let news = Tally {
-            admitted: sums.admitted.swap(0, Relaxed).into(),
-            successes: sums.successes.swap(0, Relaxed).into(),
-            samples: sums.samples.swap(0, Relaxed).into(),
-            seconds: seconds(sums.nanos.swap(0, Relaxed)),
-            squared_seconds: f64::from_bits(sums.squared_seconds.swap(0, Relaxed)),
-            has_refused: sums.has_refused.swap(false, Relaxed),
-            ..Tally::default()
-        };
-        let is_circuit_open = sums.is_circuit_open.swap(false, Relaxed);
-        controller.update(seconds(now), slots.in_use().into(), news, is_circuit_open);
+    /// Tells the controller the news, and applies its decisions.
+    fn change_locked<T>(
+        &self,
+        mut locked: MutexGuard<'_, Locked>,
+        slots: &Slots,
+        now: u64,
+        change: impl FnOnce(&mut Controller) -> T,
+    ) -> T {
+        let (now, in_flight) = (seconds(now), slots.in_use());
+        let left = (locked.counted).saturating_sub(self.ended_in_census.load(Relaxed));
+        locked.stuck = locked.stuck.min(left).min(in_flight);
+        if now - locked.census_began >= locked.controller.patience() {
+            self.census.fetch_add(1, Relaxed);
+            self.ended_in_census.store(0, Relaxed);
+            (locked.census_began, locked.counted) = (now, in_flight);
+            locked.stuck = left.min(in_flight);
+        }
+        let Locked {
+            controller, stuck, ..
+        } = &mut *locked;
+        controller.advance(now, in_flight.into(), (*stuck).into());
+        let value = change(controller);
 
-        let pause = (controller.pause() * 1e9) as u64;
-        self.next_look.store(now.saturating_add(pause), Relaxed);
-        self.crowd.store(controller.crowd() as u32, Relaxed);
-        let stuck_before = (controller.stuck_before() * 1e9) as u64;
-        self.stuck_before.store(stuck_before, Relaxed);
-        self.stride.store(controller.stride(), Relaxed);
+        let stride = controller.stride();
+        // A store of the same value would still take the cache line from other threads.
+        if stride != self.stride.load(Relaxed) {
+            self.stride.store(stride, Relaxed);
+        }
         let found = controller
             .limit()
             .map_or(u32::MAX, |limit| limit.round() as u32);
@@ -225,20 +202,21 @@ impl Adaptive {
         if new != old {
             slots.set_limit(new);
         }
-        new > old
+        drop(locked);
+        if new > old {
+            slots.serve_waiters();
+        }
+        value
     }
 
-    /// Nanoseconds since it was built.
+    fn lock(&self) -> MutexGuard<'_, Locked> {
+        unpoisoned(self.locked.lock())
+    }
+
+    /// Nanoseconds since the bulkhead was built.
     #[inline]
     fn now(&self) -> u64 {
         self.time.stamp().wrapping_sub(self.origin)
-    }
-}
-
-/// A store of the same value would still take the cache line from other threads.
-fn set(flag: &AtomicBool) {
-    if !flag.load(Relaxed) {
-        flag.store(true, Relaxed);
     }
 }
 

@@ -1,91 +1,131 @@
-//! What has happened over a stretch of time. All times are seconds.
-
-use std::ops::AddAssign;
+//! Sums over a stretch of time, or over a set of calls. All times are seconds.
 
 /// Keeps ratios finite on a clock that has not moved.
 const INSTANT: f64 = 1e-6;
-/// A shorter round would measure the machine's scheduler.
-pub(super) const MIN_ROUND: f64 = 0.005;
+/// A shorter measurement would show the machine's scheduler, and not the dependency.
+pub(super) const MIN_SPAN: f64 = 0.005;
+/// Calls are being lost once this share of them is, beyond the share that always is.
+const LOSS: f64 = 0.15;
+/// A difference counts from this many standard deviations, which chance rarely makes.
+pub(super) const SURE: f64 = 2.5;
+/// With this many losses for each success, the dependency is as good as silent.
+const SILENT: f64 = 8.0;
 
+/// A call that was timed in place of several counts as all of them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     pub(super) elapsed: f64,
+    /// The calls in flight, integrated over that time.
+    pub(super) occupied: f64,
     pub(super) admitted: f64,
-    pub(super) successes: f64,
-    pub(super) failures: f64,
-    /// The successes that were timed, and the sums of their durations.
-    pub(super) samples: f64,
-    pub(super) seconds: f64,
-    pub(super) squared_seconds: f64,
-    /// The time that all failures took.
-    pub(super) failure_seconds: f64,
-    pub(super) has_refused: bool,
-    /// At least this many calls were in flight throughout.
-    pub(super) floor: f64,
+    pub(super) good: f64,
+    /// Calls that failed, or that their callers gave up waiting for.
+    pub(super) lost: f64,
+    pub(super) ignored: f64,
+    /// The most calls that one timed call stood for.
+    pub(super) weight: f64,
+    /// The duration of the slowest good call.
+    pub(super) slowest: f64,
+    good_seconds: f64,
+    good_squares: f64,
+    good_logarithms: f64,
+    lost_seconds: f64,
 }
 
 impl Tally {
-    /// The mean duration of a success.
+    pub(super) fn add_good(&mut self, calls: f64, seconds: f64) {
+        self.good += calls;
+        self.good_seconds += calls * seconds;
+        self.good_squares += calls * seconds * seconds;
+        self.good_logarithms += calls * seconds.max(INSTANT).ln();
+        self.slowest = self.slowest.max(seconds);
+    }
+
+    pub(super) fn add_lost(&mut self, calls: f64, seconds: f64) {
+        self.lost += calls;
+        self.lost_seconds += calls * seconds;
+    }
+
+    /// The sums of both tallies, in which this tally counts only by the share `kept`.
+    pub(super) fn merged(&self, kept: f64, newer: &Self) -> Self {
+        let sum = |field: fn(&Self) -> f64| kept * field(self) + field(newer);
+        Self {
+            elapsed: sum(|it| it.elapsed),
+            occupied: sum(|it| it.occupied),
+            admitted: sum(|it| it.admitted),
+            good: sum(|it| it.good),
+            lost: sum(|it| it.lost),
+            ignored: sum(|it| it.ignored),
+            weight: (kept * self.weight).max(newer.weight),
+            slowest: (kept.sqrt() * self.slowest).max(newer.slowest),
+            good_seconds: sum(|it| it.good_seconds),
+            good_squares: sum(|it| it.good_squares),
+            good_logarithms: sum(|it| it.good_logarithms),
+            lost_seconds: sum(|it| it.lost_seconds),
+        }
+    }
+
+    pub(super) fn results(&self) -> f64 {
+        self.good + self.lost
+    }
+
+    pub(super) fn ended(&self) -> f64 {
+        self.results() + self.ignored
+    }
+
+    pub(super) fn is_silent(&self) -> bool {
+        self.lost >= SILENT * self.good
+    }
+
+    /// How many of these `calls` were timed.
+    pub(super) fn samples(&self, calls: f64) -> f64 {
+        calls / self.weight.max(1.0)
+    }
+
+    pub(super) fn per_second(&self, sum: f64) -> f64 {
+        sum / self.elapsed.max(INSTANT)
+    }
+
+    pub(super) fn goodput(&self) -> f64 {
+        self.per_second(self.good)
+    }
+
+    /// The mean duration of a good call.
     pub(super) fn latency(&self) -> f64 {
-        (self.seconds / self.samples.max(1.0)).max(INSTANT)
+        (self.good_seconds / self.good.max(INSTANT)).max(INSTANT)
+    }
+
+    /// The geometric mean of those durations, which stays low while quick calls still pass quickly.
+    pub(super) fn typical_latency(&self) -> f64 {
+        let mean_logarithm = self.good_logarithms / self.good.max(INSTANT);
+        mean_logarithm.exp().min(self.latency())
     }
 
     /// The variance of those durations, relative to their mean.
     pub(super) fn spread(&self) -> f64 {
-        (self.squared_seconds / self.samples.max(1.0) / self.latency().powi(2) - 1.0).max(0.0)
+        (self.good_squares / self.good.max(INSTANT) / self.latency().powi(2) - 1.0).max(0.0)
     }
 
-    /// Successes a second.
-    pub(super) fn throughput(&self) -> f64 {
-        self.successes / self.elapsed.max(INSTANT)
+    pub(super) fn lost_latency(&self) -> f64 {
+        self.lost_seconds / self.lost.max(INSTANT)
     }
 
-    /// The lowest throughput that chance could have made to look like this one.
-    pub(super) fn least_throughput(&self) -> f64 {
-        (self.successes - self.successes.sqrt()) / self.elapsed.max(INSTANT)
+    /// The mean duration of all results, leaving out errors that come at once.
+    pub(super) fn wait(&self) -> f64 {
+        let of_all = (self.good_seconds + self.lost_seconds) / self.results().max(INSTANT);
+        of_all.max(self.latency())
     }
 
-    /// The highest throughput that chance could have made to look like this one.
-    pub(super) fn most_throughput(&self) -> f64 {
-        (self.successes + self.successes.sqrt()) / self.elapsed.max(INSTANT)
+    /// The share of calls that were lost. Errors that come at once end before the good calls that
+    /// began with them, so where more calls began than ended, the share is of the calls that began.
+    pub(super) fn loss(&self) -> f64 {
+        self.lost / self.results().max(self.admitted).max(1.0)
     }
 
-    /// The mean number of calls in flight that went on to succeed, by Little's law.
-    pub(super) fn good_concurrency(&self) -> f64 {
-        self.throughput() * self.latency()
-    }
-
-    pub(super) fn concurrency(&self) -> f64 {
-        self.good_concurrency() + self.failure_seconds / self.elapsed.max(INSTANT)
-    }
-
-    pub(super) fn results(&self) -> f64 {
-        self.successes + self.failures
-    }
-
-    pub(super) fn failure_share(&self) -> f64 {
-        self.failures / self.results().max(1.0)
-    }
-
-    /// Whether more calls failed than chance would explain, if `usual` is the share that always do.
-    pub(super) fn fails_more_than(&self, usual: f64) -> bool {
-        let expected = usual * self.results();
-        self.failures
-            > expected + 2.5 * (expected * (1.0 - usual)).sqrt() + 0.1 * self.results() + 1.0
-    }
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.elapsed += other.elapsed;
-        self.admitted += other.admitted;
-        self.successes += other.successes;
-        self.failures += other.failures;
-        self.samples += other.samples;
-        self.seconds += other.seconds;
-        self.squared_seconds += other.squared_seconds;
-        self.failure_seconds += other.failure_seconds;
-        self.has_refused |= other.has_refused;
-        self.floor = self.floor.min(other.floor);
+    /// How many more calls were lost than chance explains, if the `usual` share always is.
+    pub(super) fn excess_loss(&self, usual: f64) -> f64 {
+        let share = (usual + LOSS).min(1.0);
+        let expected = share * self.samples(self.results().max(self.admitted));
+        self.samples(self.lost) - expected - SURE * (expected * (1.0 - share)).sqrt()
     }
 }

@@ -1,127 +1,101 @@
-//! With no limit in force: looking for evidence of overload.
+//! With no limit in force: looking for calls that are lost to load, or are about to be.
 //!
-//! Slow calls are not enough. A dependency may just have become slower, and a fixed number of callers
-//! may keep a queue that harms nobody. Overload is a queue that grows, or calls that fail for being
-//! too many.
+//! Slow calls are no evidence. A dependency may just have become slower, a batch may be waiting its
+//! turn, and a fixed number of callers may keep a queue that harms nobody.
 
-use super::tally::{MIN_ROUND, Tally};
-use super::usual::Usual;
+use std::ops::Range;
 
-/// The results that end a round early, once there is reason for haste.
-const FEW: f64 = 8.0;
-/// A latency that has held for this many of itself is taken for the usual one.
-const STEADY: f64 = 30.0;
+use super::tally::{MIN_SPAN, SURE, Tally};
+
+/// A round has at least this many results, and its successes span this share of their latency.
+const ROUND: (f64, f64) = (8.0, 0.25);
+/// Losses count from this many beyond chance, since they are looked for after every call.
+const MIN_EXCESS_LOSS: f64 = 2.0;
+/// Losses come of load only if the load has grown by this factor, and by this many calls.
+const MORE_LOAD: (f64, f64) = (1.5, 2.0);
+/// A queue that holds calls until they time out holds the good calls too. Where the lost calls waited
+/// this many times longer than the good calls, only a part of the dependency hangs.
+const PARTIAL_HANG: f64 = 4.0;
+/// A backlog grows when calls begin this many times as fast as they end, beyond chance.
+const GROWTH: f64 = 1.1;
+/// Calls have become slower when the typical call takes this many times the recent mean.
+const SLOWER: f64 = 1.3;
+/// By Little's law, latency times arrivals is the backlog. Under this share of the backlog, the calls
+/// that end are overtaking slower calls, and are not leaving a queue.
+const EXPLAINED: f64 = 0.4;
+/// Goodput is flat while it is within this range of the last round's.
+const FLAT: Range<f64> = 0.75..1.15;
+/// A surge has this many times the recent arrivals, and a goodput in this range of the recent.
+const SURGE: (f64, Range<f64>) = (2.0, 0.8..2.5);
+/// A surge slows calls by this factor in each round. Beyond this many times the slowest recent call,
+/// they are a new kind of call.
+const SURGE_SLOWS: (f64, f64) = (1.1, 4.0);
+/// With no timeout known, a wait is harmless up to this many slowest calls, or this many seconds.
+const HARMLESS: (f64, f64) = (1.5, 0.3);
 
 #[derive(Default)]
 pub(super) struct Watch {
-    /// The first of the latest run of slow rounds.
-    mark: Option<Mark>,
-    in_flight_before: f64,
-    pub(super) was_surge: bool,
-    age: f64,
+    pub(super) last_round: Tally,
+    last_had_queue: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Mark {
-    in_flight: f64,
-    latency: f64,
-    wait: f64,
-    since: f64,
+/// `span` is the time since the round's first success, so that replies which come all at once after a
+/// pause end no round.
+pub(super) fn is_round_over(round: &Tally, span: f64) -> bool {
+    round.samples(round.results()) >= ROUND.0 && span >= (ROUND.1 * round.wait()).max(MIN_SPAN)
+}
+
+/// Whether `calls` put more load on the dependency than the `recent` calls did.
+pub(super) fn is_more_load(calls: &Tally, in_flight: f64, recent: &Tally) -> bool {
+    // Arrivals over less than half a latency are no measure of a rate.
+    let load = calls.admitted * calls.wait() / calls.elapsed.max(calls.wait() / 2.0);
+    let recent_load = recent.per_second(recent.results()) * recent.wait();
+    let is_partial_hang =
+        !calls.is_silent() && calls.lost_latency() > PARTIAL_HANG * calls.latency();
+    recent.good > 0.0
+        && load > MORE_LOAD.0 * recent_load + MORE_LOAD.1
+        && in_flight > MORE_LOAD.1
+        && !is_partial_hang
+}
+
+/// Whether `calls` are being lost to that load.
+pub(super) fn finds_loss(calls: &Tally, in_flight: f64, recent: &Tally) -> bool {
+    calls.excess_loss(recent.loss()) > MIN_EXCESS_LOSS && is_more_load(calls, in_flight, recent)
 }
 
 impl Watch {
-    pub(super) fn is_round_over(round: &Tally, in_flight: f64, usual: &Usual) -> bool {
-        let is_urgent = in_flight >= usual.crowd() || usual.is_failing(round);
-        let size = if is_urgent { FEW } else { usual.sample_size() };
-        let share = if is_urgent && usual.is_surge(round) {
-            0.25
-        } else {
-            0.5
-        };
-        (round.samples >= size && round.elapsed >= (share * round.latency()).max(MIN_ROUND))
-            || times_out(round, usual)
-    }
-
-    /// Whether this round shows overload. If it shows health, `usual` learns from it.
-    pub(super) fn finds_overload(
+    /// Takes in a finished round. Returns whether a growing queue is about to lose calls.
+    pub(super) fn finds_queue(
         &mut self,
         round: &Tally,
         in_flight: f64,
-        usual: &mut Usual,
+        recent: &Tally,
+        timeout: f64,
     ) -> bool {
-        let before = std::mem::replace(&mut self.in_flight_before, in_flight);
-        let is_surge = usual.is_surge(round);
-        let is_lasting_surge = std::mem::replace(&mut self.was_surge, is_surge) && is_surge;
-        let is_failing = usual.is_failing(round);
-        if times_out(round, usual)
-            || (is_lasting_surge && is_failing && round.failure_share() > 0.2)
-        {
-            return true;
-        }
-        self.age += round.elapsed;
-        if !usual.is_settled && self.age > 5.0 * round.latency() && !has_grown(before, in_flight) {
-            usual.settle();
-            usual.learn(round);
-        }
-        let latency = round.latency();
-        // By Little's law, how long a call that starts now will take.
-        let wait = in_flight / round.throughput();
-        // A batch that is done before the next begins is no backlog, however large.
-        let has_drained = round.floor < usual.crowd() / 2.0 && round.floor < in_flight / 4.0;
-        let is_crowded = !has_drained && in_flight > usual.limit_for(round.throughput()) + 6.0;
-        let is_queue_long = is_crowded && wait > usual.harmless_wait();
-        let [is_slower, is_far_slower] =
-            [1.2, 1.8].map(|times| latency > usual.times(times + 2.5 * usual.error_of(round)));
-        // Each moment of a surge adds several to the queue, so less is asked of its latency.
-        if usual.is_settled && is_lasting_surge && is_queue_long && in_flight > before && is_slower
-        {
-            return true;
-        }
-        let is_slow = usual.is_known() && latency > usual.times(1.6);
-        // Slow rounds count too, or calls that vary would seem quicker and steadier than they are.
-        let has_queue = is_crowded && wait > usual.times(3.0);
-        if (usual.is_settled && !has_queue) || (!usual.is_settled && !is_slow) {
-            usual.learn(round);
-        }
-        if !is_slow {
-            self.mark = None;
-            if !is_surge {
-                usual.learn_failures(round);
-            }
-            return false;
-        }
-        if has_drained {
-            self.mark = None;
-        }
-        let since = self.age;
-        let mark = *self.mark.get_or_insert(Mark {
-            in_flight,
-            latency,
-            wait,
-            since,
-        });
-        let has_more = has_grown(mark.in_flight, in_flight);
-        let least_wait = in_flight / round.most_throughput();
-        let is_growing = has_more && latency > 1.2 * mark.latency && least_wait > 1.3 * mark.wait;
-        if (is_queue_long && is_growing && is_far_slower) || (is_failing && wait > usual.times(2.0))
-        {
-            return true;
-        }
-        if self.age - mark.since > STEADY * latency && !is_growing && !is_failing {
-            self.mark = None;
-            usual.restart(latency);
-            usual.is_doubtful = true;
-        }
-        false
+        let last = std::mem::replace(&mut self.last_round, *round);
+        let both = last.merged(1.0, round);
+        let arrivals = both.per_second(both.admitted);
+        let chance = SURE * (both.admitted * both.weight).sqrt();
+        let has_queue = both.admitted > GROWTH * both.ended() + chance
+            && round.admitted > round.ended()
+            && in_flight > round.slowest * both.per_second(both.ended())
+            && round.latency() > last.latency()
+            && round.typical_latency() > SLOWER * recent.latency()
+            && round.typical_latency() * arrivals > EXPLAINED * in_flight;
+        let had_queue = std::mem::replace(&mut self.last_had_queue, has_queue);
+
+        // Calls that have merely become slower look like a queue for a while, but their goodput
+        // dips and then recovers. So a second round must show flat goodput, except in a surge, where
+        // each moment adds several moments to the queue.
+        let is_flat = had_queue && FLAT.contains(&(round.goodput() / last.goodput()));
+        let is_surge = arrivals > SURGE.0 * recent.per_second(recent.admitted)
+            && SURGE.1.contains(&(both.goodput() / recent.goodput()))
+            && (SURGE_SLOWS.0 * last.latency()..SURGE_SLOWS.1 * recent.slowest)
+                .contains(&round.latency());
+        let harmless = match timeout.is_finite() {
+            true => timeout / 2.0,
+            false => (HARMLESS.0 * recent.slowest).max(HARMLESS.1),
+        };
+        has_queue && (is_flat || is_surge) && in_flight > harmless * both.per_second(both.ended())
     }
-}
-
-fn has_grown(from: f64, to: f64) -> bool {
-    to > 1.25 * from + 2.0 * from.sqrt()
-}
-
-/// Whether most calls fail, and only after far longer than a call should take.
-fn times_out(round: &Tally, usual: &Usual) -> bool {
-    let is_slow = usual.is_known() && round.failure_seconds > round.failures * usual.times(3.0);
-    round.failures >= FEW && round.failure_share() > 0.5 && is_slow && usual.is_failing(round)
 }

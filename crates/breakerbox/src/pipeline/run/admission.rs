@@ -45,6 +45,11 @@ where
             let timer = policies.timer.as_deref();
             limiter.acquire_within(timer, 1, patience).await?;
         }
+        if let Some(bulkhead) = &policies.bulkhead
+            && self.work().needs_thread()
+        {
+            bulkhead.check_threads()?;
+        }
         Ok(match (&policies.bulkhead, queueing) {
             (Some(bulkhead), Queueing::Allowed) => {
                 // Without a limit, overload would hand out each slot just before the deadline. No

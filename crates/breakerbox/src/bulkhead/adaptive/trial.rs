@@ -1,0 +1,58 @@
+//! The calls by which one value of the limit is judged. All times are seconds.
+//!
+//! Calls belong to a trial by when they began, and the trial waits for them all. Going by the calls
+//! that end in a stretch of time would mix in the last limit, and would favour the quick calls.
+
+use super::tally::{MIN_SPAN, Tally};
+
+/// This many calls for each unit of latency's relative variance give their mean to about a fifth.
+const CALLS_PER_SPREAD: f64 = 30.0;
+/// A trial also has as many calls as the limit allows at once, within this range.
+const TURN: (f64, f64) = (6.0, 40.0);
+/// A trial that has lasted this many slowest calls makes do with this many calls.
+const LONG: (f64, f64) = (4.0, 4.0);
+
+#[derive(Default)]
+pub(super) struct Trial {
+    /// When the limit first refused a call. Later calls meet the full number in flight.
+    pub(super) opened: Option<f64>,
+    first_call: Option<f64>,
+    closed: Option<f64>,
+    pub(super) calls: Tally,
+    /// The sum of the calls in flight as each call began.
+    crowds: f64,
+}
+
+impl Trial {
+    pub(super) fn includes(&self, started: f64) -> bool {
+        self.opened.is_some_and(|opened| started > opened)
+            && self.closed.is_none_or(|closed| started <= closed)
+    }
+
+    pub(super) fn add_admitted(&mut self, started: f64, calls: f64, in_flight: f64) {
+        if self.includes(started) {
+            self.first_call.get_or_insert(started);
+            self.calls.admitted += calls;
+            self.crowds += calls * in_flight;
+        }
+    }
+
+    pub(super) fn close_if_full(&mut self, now: f64, limit: f64, spread: f64, slowest: f64) {
+        let (age, calls) = (now - self.first_call.unwrap_or(now), self.calls.admitted);
+        let size = limit.clamp(TURN.0, TURN.1).max(CALLS_PER_SPREAD * spread);
+        let is_full = calls >= size && age >= self.calls.latency() / 2.0;
+        if age >= MIN_SPAN && (is_full || (age > LONG.0 * slowest && calls >= LONG.1)) {
+            self.closed.get_or_insert(now);
+        }
+    }
+
+    pub(super) fn is_over(&self, now: f64, patience: f64) -> bool {
+        let have_ended = self.calls.ended() >= self.calls.admitted;
+        (self.closed).is_some_and(|closed| have_ended || now - closed > patience)
+    }
+
+    /// The mean number of calls in flight that the trial's calls met.
+    pub(super) fn crowd(&self) -> f64 {
+        self.crowds / self.calls.admitted.max(1.0)
+    }
+}
