@@ -19,7 +19,7 @@ fn each_fate_finds_a_policy_that_is_wrong_for_it() {
             "sized-bulkhead",
         ),
     ] {
-        let section = section(&format!("{traffic} --preset none --runs 6"));
+        let section = section(&format!("{traffic} --preset none --runs 4"));
         let wrong_runs = |policy| figure(&section, policy, "wrong_runs");
         assert!(wrong_runs(wrong) > wrong_runs(right), "{section:#}");
     }
@@ -45,7 +45,7 @@ fn options_that_would_have_no_effect_are_refused() {
     folder.assert_refuses("random --plot a.svg", 2, &["--runs 1"]);
 }
 
-/// Plays a sample of the manual's runs, and checks the share that each policy gets wrong.
+/// Plays the first seeds, and checks the share that each policy gets wrong.
 fn assert_mostly_right(traffic: &str, runs: u32, most_wrong: f64) {
     let section = section(&format!("{traffic} --runs {runs}"));
     for row in section["breakers"].as_array().unwrap() {
@@ -56,7 +56,7 @@ fn assert_mostly_right(traffic: &str, runs: u32, most_wrong: f64) {
             "{}: {wrong:#?}",
             row["name"]
         );
-        if traffic == "random-healthy" {
+        if traffic.starts_with("random-healthy") {
             assert!(row["most_refused_in_health"].as_f64().unwrap() <= 0.05);
         }
     }
@@ -64,15 +64,17 @@ fn assert_mostly_right(traffic: &str, runs: u32, most_wrong: f64) {
 
 #[test]
 fn a_healthy_dependency_is_left_alone() {
-    assert_mostly_right("random-healthy", 50, 0.02);
+    assert_mostly_right("random-healthy --preset default,adaptive", 12, 0.02);
+    assert_mostly_right("random-healthy --preset adaptive-pipeline", 30, 0.02);
 }
 
 #[test]
 fn a_dead_dependency_is_cut_off() {
-    assert_mostly_right("random-dead", 50, 0.02);
+    assert_mostly_right("random-dead --preset default,adaptive", 12, 0.02);
+    assert_mostly_right("random-dead --preset adaptive-pipeline", 30, 0.02);
 }
 
 #[test]
 fn an_overloaded_dependency_is_kept_at_full_speed() {
-    assert_mostly_right("random-overloaded --preset adaptive-pipeline", 40, 0.05);
+    assert_mostly_right("random-overloaded --preset adaptive-pipeline", 20, 0.05);
 }

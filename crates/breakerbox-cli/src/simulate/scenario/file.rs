@@ -81,7 +81,7 @@ pub(in crate::simulate) fn read(
 fn is_known_version(root: &Node<'_>) -> bool {
     let version = root.get("version");
     if !version.is_set() {
-        root.error(&format!(
+        root.error(format!(
             "a scenario starts with \"version: {VERSION}\"; a file of breakers goes after --config"
         ));
     }
