@@ -103,9 +103,17 @@ impl Files {
             .fold(loader, Loader::profile)
             .load_gateway::<GatewayConfig>();
         let ids = config.outlines.iter().map(|route| &route.id);
-        if !self.upstream.is_empty() && ids.ne(["upstream"]) {
-            let message =
-                "the files have routes of their own; take them out, or leave out --upstream";
+        let mut given = self
+            .upstream
+            .iter()
+            .filter_map(|url| Some(Url::parse(url).ok()?.address));
+        let listed = config
+            .services
+            .get("upstream")
+            .filter(|_| self.upstream.len() > 1);
+        let has_service = listed.is_some_and(|listed| given.any(|it| !listed.contains(&it)));
+        if !self.upstream.is_empty() && (ids.ne(["upstream"]) || has_service) {
+            let message = "the files have routes of their own, or a service named upstream; take them out, or leave out --upstream";
             config.base.problems.push(error(self.name(), message));
         }
         config

@@ -243,3 +243,16 @@ fn on_a_fallbacks_route_it_is_asked_about_the_clients_credentials_again() {
     );
     assert_eq!(spare.last().header("authorization"), Some("inner"));
 }
+
+#[test]
+fn later_filters_leave_the_services_refusal_alone() {
+    let (auth, upstream) = (service(), Upstream::ok());
+    let filters = format!(
+        "'ForwardAuth={auth}', RemoveResponseHeader=Location, 'AddResponseHeader=X-Member,1'"
+    );
+    let refusal = Gateway::start(route(&upstream, &filters)).ask("GET /", &["authorization: 302"]);
+    assert_eq!(
+        ["location", "x-member"].map(|name| refusal.header(name)),
+        [Some("/login"), None]
+    );
+}

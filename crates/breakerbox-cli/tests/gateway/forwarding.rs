@@ -77,6 +77,12 @@ fn cors_the_auth_service_and_the_upstream_agree_on_what_the_client_asked_for() {
             "82",
         ),
         (
+            "x-forwarded-host: shop.test:8000|x-forwarded-port: 80",
+            "127.0.0.1",
+            "http://shop.test:8000",
+            "8000",
+        ),
+        (
             "x-forwarded-host: evil.test/a",
             "127.0.0.1",
             "http://gateway.test",

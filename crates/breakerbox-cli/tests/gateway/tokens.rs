@@ -599,6 +599,9 @@ fn only_access_tokens_that_are_bound_to_nothing_pass() {
             401,
         ),
         (json!({"events": {"concerts": true}}), 200),
+        (json!({"typ": "Refresh"}), 401),
+        (json!({"token_type": "refresh"}), 401),
+        (json!({"typ": "Bearer"}), 200),
     ] {
         assert_eq!(
             ask(&gateway, "/", &token(claims.clone())).status(),

@@ -17,6 +17,8 @@ pub(super) const MALFORMED: Reason = "the token is malformed";
 
 const NO_ACCESS_TOKEN: Reason = "the token is not an access token";
 
+const OTHER_KINDS: [&str; 4] = ["refresh", "refresh_token", "offline", "logout"];
+
 /// A token of which only the header has been read.
 pub(super) struct Unverified<'a> {
     algorithm: Algorithm,
@@ -98,6 +100,12 @@ impl<'a> Unverified<'a> {
         // A logout token need not have a `typ`, but like every security event it has this claim (RFC 8417).
         let events = claims.get("events").and_then(Value::as_object);
         if events.is_some_and(|events| events.keys().any(|name| name.contains(':'))) {
+            return Err(NO_ACCESS_TOKEN);
+        }
+        // Keycloak, Cognito and others tell their kinds of token apart by a claim.
+        let kinds = ["typ", "token_use", "token_type"].map(|name| claims.get(name)?.as_str());
+        let is_other = |kind: &&str| OTHER_KINDS.iter().any(|it| kind.eq_ignore_ascii_case(it));
+        if kinds.iter().flatten().any(is_other) {
             return Err(NO_ACCESS_TOKEN);
         }
         // Whoever has stolen such a token must not be able to use it, and the gateway checks no proof.

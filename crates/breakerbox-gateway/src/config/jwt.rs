@@ -138,7 +138,10 @@ pub(crate) fn read(
         && matches!(&audiences[..], [it] if it.text().eq_ignore_ascii_case("any"))
     {
         audiences.clear();
-    } else if let Some(any) = audiences.iter().find(|it| it.text() == "any") {
+    } else if let Some(any) = audiences
+        .iter()
+        .find(|it| ["any", "*"].contains(&it.text()))
+    {
         any.warn(
             "is taken for an audience's name; to accept all, write `breakerbox.jwt.audiences: any`",
         );

@@ -13,6 +13,9 @@ use crate::config::web::{is_host, split_port};
 /// The IPv6 network in which translators put IPv4 clients (RFC 6052).
 const TRANSLATED_IPV4: Ipv6Addr = Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0);
 
+/// Browsers leave these ports out, and proxies often give one of them for the other.
+const USUAL_PORTS: [u16; 2] = [80, 443];
+
 #[derive(Clone)]
 pub(crate) struct ClientInfo {
     /// The nearest address that is no trusted proxy's. That peer could have made up any before it.
@@ -63,11 +66,13 @@ impl ClientInfo {
         };
         let given_host = given_host.and_then(text).filter(|it| is_host(it));
         let port = listed(PORT).and_then(|it| text(it)?.parse::<u16>().ok());
-        let forwarded_host = match (given_host.map(split_port), port) {
-            (Some((_, Some(_))), _) | (_, None) => given_host.map(str::to_owned),
-            (_, Some(port)) => {
-                (given_host.or_else(|| host?.to_str().ok())).map(|it| with_port(it, port))
+        // A port in the host is the one that the client used. The proxy's own may be mapped to another.
+        let asked_host = given_host.or_else(|| host?.to_str().ok());
+        let forwarded_host = match (asked_host.map(split_port), port) {
+            (Some((name, None)), Some(port)) if !USUAL_PORTS.contains(&port) => {
+                Some(format!("{name}:{port}"))
             }
+            _ => given_host.map(str::to_owned),
         };
         let is_secure =
             |it: &[u8]| it.eq_ignore_ascii_case(b"https") || it.eq_ignore_ascii_case(b"wss");
@@ -109,14 +114,6 @@ fn follow_proxies<'a>(
 
 fn text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok()
-}
-
-/// Browsers leave out the ports 80 and 443, and proxies often give one of them for the other.
-fn with_port(host: &str, port: u16) -> String {
-    match (split_port(host).0, port) {
-        (name, 80 | 443) => name.to_owned(),
-        (name, port) => format!("{name}:{port}"),
-    }
 }
 
 /// A parameter's value in one element of `Forwarded`, without its quotes.

@@ -27,8 +27,9 @@ pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
     let mut plain = [0; 32];
     (plain.iter_mut().zip(plain_spelling(name))).for_each(|(place, byte)| *place = byte);
     let name = &plain[..name.as_str().len().min(plain.len())];
+    // WebSphere's headers begin with `$WS`.
     #[rustfmt::skip]
-    return name.starts_with(b"x-forwarded") || matches!(name,
+    return name.starts_with(b"x-forwarded") || name.starts_with(b"-ws") || matches!(name,
         // The address.
         b"forwarded" | b"forwarded-for" | b"x-real-ip" | b"x-client-ip" | b"client-ip" | b"true-client-ip"
         | b"x-true-client-ip" | b"x-cluster-client-ip" | b"x-originating-ip" | b"x-remote-ip" | b"x-remote-addr"
@@ -37,14 +38,20 @@ pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
         | b"cf-connecting-ip" | b"cf-connecting-ipv6" | b"cf-pseudo-ipv4" | b"fastly-client-ip" | b"fly-client-ip"
         | b"do-connecting-ip" | b"cloudfront-viewer-address" | b"x-azure-clientip" | b"x-azure-socketip"
         | b"x-appengine-user-ip" | b"x-appengine-remote-addr" | b"x-envoy-external-address" | b"x-envoy-internal"
+        | b"remote-host" | b"x-true-ip" | b"x-vercel-forwarded-for" | b"x-nf-client-connection-ip" | b"incap-client-ip"
+        | b"x-sucuri-clientip" | b"ali-cdn-real-ip" | b"akamai-client-ip" | b"x-ms-forwarded-client-ip"
         // The scheme.
         | b"x-scheme" | b"x-url-scheme" | b"x-original-proto" | b"front-end-https" | b"x-arr-ssl" | b"cf-visitor"
-        | b"cloudfront-forwarded-proto" | b"fastly-ssl" | b"wl-proxy-ssl" | b"x-proxied-https"
+        | b"cloudfront-forwarded-proto" | b"fastly-ssl" | b"wl-proxy-ssl" | b"x-proxied-https" | b"https"
+        | b"x-appengine-https" | b"x-appservice-proto" | b"fly-forwarded-proto" | b"fly-forwarded-port" | b"fly-forwarded-ssl"
+        // The certificate.
+        | b"client-cert" | b"client-cert-chain" | b"x-ssl-client-cert" | b"ssl-client-cert" | b"x-arr-clientcert"
         // The host, the path and the method.
         | b"x-host" | b"x-original-host" | b"x-original-forwarded-host" | b"x-http-host-override" | b"x-real-port"
         | b"x-original-url" | b"x-original-uri" | b"x-original-prefix" | b"x-original-method" | b"x-rewrite-url"
         | b"x-envoy-original-path" | b"x-replaced-path" | b"x-script-name" | b"script-name"
-        | b"x-auth-request-redirect"
+        | b"x-auth-request-redirect" | b"disguised-host" | b"x-envoy-original-host" | b"path-info" | b"x-request-uri"
+        | b"unencoded-url" | b"x-waws-unencoded-url" | b"iis-wasurlrewritten"
     );
 }
 

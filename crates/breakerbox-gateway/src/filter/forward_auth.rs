@@ -272,6 +272,8 @@ fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> B
         headers.remove(CONTENT_ENCODING);
     }
     (failure.headers, failure.body) = (headers, Some(body.unwrap_or_default()));
+    // Later filters are meant for the upstream's replies, and could break the service's login.
+    failure.is_edited = true;
     failure
 }
 

@@ -1,11 +1,17 @@
 //! Spring's discovery locator, which makes a route for each service.
 
+use std::collections::{HashMap, HashSet};
+
 use breakerbox_config::internals::source_of;
 use breakerbox_config::source::scalar::boolean;
 use breakerbox_config::source::{Node, Source, shorten};
 use serde_json::{Value as Json, json};
 
+use super::Route;
+use super::targets::Services;
+use crate::config::Predicate;
 use crate::config::args::resolve;
+use crate::filter::{Filter, Role};
 
 /// What Spring's ids start with where several discovery clients can be used, as they can by default.
 const ID_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
@@ -109,4 +115,58 @@ fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> 
         }
     }
     Some(text)
+}
+
+/// What the written routes demand of a request, by their target.
+pub(super) struct Restrictions<'a>(HashMap<String, HashSet<String>>, &'a Services);
+
+impl<'a> Restrictions<'a> {
+    pub(super) fn of<'r>(written: impl Iterator<Item = &'r Route>, services: &'a Services) -> Self {
+        let mut by_target = HashMap::<_, HashSet<_>>::new();
+        for route in written {
+            let demands = by_target.entry(route.target.to_string()).or_default();
+            demands.extend(restrictions(route));
+        }
+        Self(by_target, services)
+    }
+
+    /// Whether a route of the locator leads around none of them. If it does, `locator` gets a warning.
+    pub(super) fn are_kept_by(&self, route: &Route, locator: &Node<'_>) -> bool {
+        let (target, kept) = (
+            route.target.to_string(),
+            Vec::from_iter(restrictions(route)),
+        );
+        let listed = target
+            .strip_prefix("lb://")
+            .and_then(|name| self.1.addresses.get(name));
+        let addresses = listed.into_iter().flatten().map(ToString::to_string);
+        let demands = addresses
+            .chain([target.clone()])
+            .filter_map(|it| self.0.get(&it));
+        let skipped = demands.flatten().filter(|it| !kept.contains(it)).min();
+        if let Some(skipped) = skipped {
+            let (target, skipped) = (shorten(&target), shorten(skipped));
+            locator.warn(format!(
+                "makes no route to {target}, since clients would get around {skipped}"
+            ));
+        }
+        skipped.is_none()
+    }
+}
+
+/// The filters and predicates of a route that decide who may pass, in words.
+fn restrictions(route: &Route) -> impl Iterator<Item = String> {
+    use Predicate::{Host, Method, Path, Time, Weight};
+    let restricts =
+        |it: &&Filter| it.access.role == Role::Admits || it.name == "RequestRateLimiter";
+    let predicates = route
+        .predicates
+        .iter()
+        .filter(|it| !matches!(it, Path(_) | Host(_) | Method(_) | Time(_) | Weight { .. }));
+    let filters = route
+        .filters
+        .iter()
+        .filter(restricts)
+        .map(ToString::to_string);
+    filters.chain(predicates.map(ToString::to_string))
 }

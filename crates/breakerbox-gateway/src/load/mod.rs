@@ -115,7 +115,7 @@ impl ReadGateway for GatewayConfig {
             .filter_map(|item| targets::fallback(&item, &regexes))
             .collect();
 
-        let locator = spring.setting("discovery.locator");
+        let locator = unsupported.heeded(&spring.setting("discovery.locator"));
         let located = locator::routes(&locator, services.names());
         let reader = Reader {
             grammar: Grammar::Own,

@@ -1,22 +1,25 @@
 //! Routes from every prefix, with their default filters, in match order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use breakerbox_config::source::scalar::{boolean, or_off, whole};
 use breakerbox_config::source::{Node, Source, shorten};
+use breakerbox_config::source::scalar::{boolean, or_off, whole};
 
-use super::filters::{FilterList, interleave};
-use super::server::response_timeout;
-use super::targets::{Services, target};
-use super::unsupported::Unsupported;
-use super::{Outline, Route, Target, misplaced, predicates};
+use crate::config::{Cors, Predicate, Timeouts};
 use crate::config::args::within_limit;
 use crate::config::base_path::BasePath;
 use crate::config::spring::Grammar;
 use crate::config::web::timeout;
-use crate::config::{Cors, Predicate, Timeouts};
-use crate::filter::Role;
 use crate::filter::reader::{Reader, RouteFacts};
+use super::{Outline, Route, Target, misplaced, predicates};
+use super::filters::{FilterList, interleave};
+use super::locator::Restrictions;
+use super::server::response_timeout;
+use super::targets::{Services, target};
+use super::unsupported::Unsupported;
+
+
+
 
 const MAX_ROUTES: usize = 10_000;
 
@@ -95,7 +98,13 @@ impl<'r, 'a> RouteReader<'r, 'a> {
                     problem.severity, problem.message
                 ));
             }
-            routes.extend(without_bypasses(located, &routes, locator));
+            let written = routes.iter().flat_map(|it| &it.route);
+            let restrictions = Restrictions::of(written, self.services);
+            let is_safe = |route: &Route| restrictions.are_kept_by(route, locator);
+            let located = located
+                .into_iter()
+                .filter(|it| it.route.as_ref().is_some_and(is_safe));
+            routes.extend(located);
         }
         routes.sort_by_key(|route| route.order);
         predicates::share_out(routes.iter_mut().filter_map(|it| it.route.as_mut()));
@@ -224,38 +233,6 @@ shorten(&route.outline.id)
             body_idle: body_idle.unwrap_or(default.body_idle),
         }
     }
-}
-
-/// The locator's routes, but for those that would let clients around a written route's admission.
-fn without_bypasses<'a>(
-    mut located: Vec<Listed<'a>>,
-    written: &[Listed<'a>],
-    locator: &Node<'_>,
-) -> Vec<Listed<'a>> {
-    let admissions = |route: &Route| {
-        (route
-            .filters
-            .iter()
-            .filter(|it| it.access.role == Role::Admits))
-        .count()
-    };
-    let mut strictest = HashMap::new();
-    for route in written.iter().flat_map(|it| &it.route) {
-        let most = strictest.entry(route.target.to_string()).or_default();
-        *most = admissions(route).max(*most);
-    }
-    located.retain(|Listed { route, .. }| {
-        let Some(route) = route else { return false };
-        let is_bypass = strictest.get(&route.target.to_string()) > Some(&admissions(route));
-        if is_bypass {
-            locator.warn(format!(
-"makes no route to {}, since clients would get past a filter that admits requests to it",
-shorten(&route.target.to_string())
-));
-        }
-        !is_bypass
-    });
-    located
 }
 
 /// A digest of what the route serves, not its place, so that its breaker and buckets stay its own

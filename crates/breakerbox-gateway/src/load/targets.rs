@@ -20,7 +20,7 @@ const NAME: &str = "{name}";
 
 /// The addresses behind `lb://` names, which ignore case, as they do in Eureka.
 pub(super) struct Services {
-    addresses: BTreeMap<String, Vec<Address>>,
+    pub(super) addresses: BTreeMap<String, Vec<Address>>,
     spellings: HashMap<String, String>,
     template: Option<String>,
     /// The names that routes have needed the template for.

@@ -20,6 +20,15 @@ const LIBRARIES: &[&str] = &[
 /// Under `spring`, applications put keys of their own only here.
 const UNDER_SPRING: &[&str] = &["app", "application", "gateway", "jwt", "auth"];
 
+/// Parts of the names under which applications keep such settings.
+const TOKEN_WORDS: &[&str] = &["jwt", "jwks", "oidc"];
+const AUTH_WORDS: &[&str] = &["authoriz", "security", "apikey", "satoken", "shiro"];
+const AUTH_NAMES: &[&str] = &["token", "secure", "sso", "cas"];
+#[rustfmt::skip]
+const LIST_WORDS: &[&str] = &[
+    "whitelist", "allowlist", "blacklist", "blocklist", "denylist", "allowedips", "blockedips", "publicpaths", "openendpoints",
+];
+
 const NOT_AUTHENTICATED: &str = "Java code that reads this does not run, so it authenticates \
     nobody; use breakerbox.jwt or ForwardAuth";
 
@@ -32,35 +41,39 @@ pub(super) fn report(
     let has_cors = root.get("breakerbox.cors").is_set() || spring.setting("globalcors").is_set();
     let instead = |name: &str| {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-        let is_auth =
-            name.replace("author", "").contains("auth") || has(&["authoriz", "security", "apikey"]);
-        if has(&["jwt"]) {
+        if has(TOKEN_WORDS) {
             (!spring.wants_tokens).then_some(NOT_AUTHENTICATED)
-        } else if is_auth {
+        } else if has(AUTH_WORDS)
+            || AUTH_NAMES.contains(&name)
+            || name.replace("author", "").contains("auth")
+        {
             Some(NOT_AUTHENTICATED)
         } else if has(&["ratelimit", "throttl"]) {
             Some("Java code that reads this does not run; use the filter RequestRateLimiter")
-        } else if has(&[
-            "whitelist",
-            "allowlist",
-            "blacklist",
-            "blocklist",
-            "denylist",
-        ]) {
+        } else if has(LIST_WORDS) {
             Some(
                 "Java code that reads this does not run; use predicates or breakerbox.jwt.public-paths",
             )
         } else {
-            (name.starts_with("cors") && !has_cors)
+            ((name.starts_with("cors") || name == "allowedorigins") && !has_cors)
                 .then_some("Java code that reads this does not run; set breakerbox.cors")
         }
     };
+    // A key that a placeholder of the gateway's settings names, such as a route's `uri`, is applied.
+    let settings = ["breakerbox", "spring.cloud.gateway"].map(|key| root.get(key));
+    let placeholders = settings
+        .iter()
+        .flat_map(Node::unresolved_texts)
+        .flat_map(|it| it.split("${").skip(1));
+    let applied =
+        HashSet::<_>::from_iter(placeholders.filter_map(|it| it.split([':', '}']).next()));
+    let is_applied = |node: &Node<'_>| node.leaves().iter().all(|it| applied.contains(&*it.key()));
     let mut unread = root.in_files().without_value().named();
     while let Some((name, node)) = unread.pop() {
         let (is_top, name) = (node.key() == name, relaxed(name));
         let children = || node.without_value().named().into_iter();
         match instead(&name) {
-            Some(_) if !is_on(&node) => {}
+            Some(_) if !is_on(&node) || is_applied(&node) => {}
             _ if is_top && LIBRARIES.contains(&&*name) => {}
             _ if is_top && name == "spring" => {
                 unread.extend(children().filter(|it| UNDER_SPRING.contains(&it.0)))

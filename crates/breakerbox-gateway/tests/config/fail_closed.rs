@@ -425,6 +425,11 @@ fn what_only_the_applications_code_applied_is_named() {
         ("gateway.rate-limit", ".per-second"),
         ("gateway.ip-whitelist", ""),
         ("app.cors", ".allowed-origins"),
+        ("app.allowed-ips", ""),
+        ("gateway.public-paths", ""),
+        ("app.oidc", ".issuer"),
+        ("token", ".secret"),
+        ("sa-token", ".token-name"),
         ("resilience4j.ratelimiter", ".instances.r.limitForPeriod"),
         ("resilience4j.retry", ".instances.r.maxAttempts"),
         ("resilience4j.bulkhead.instances.b", ".maxConcurrentCalls"),
@@ -441,6 +446,7 @@ fn what_only_the_applications_code_applied_is_named() {
         "spring.mail.properties.mail.smtp.auth: true",
         "logging.level.org.springframework.security: debug",
         "gateway.auth.enabled: false",
+        "services.auth.url: http://127.0.0.1:1\nbreakerbox.routes: [{uri: '${services.auth.url}'}]",
     ] {
         sound(&(spring("") + setting));
     }

@@ -74,16 +74,42 @@ fn what_cannot_be_followed_makes_no_route() {
 }
 
 #[test]
-fn no_route_leads_around_a_written_routes_admission() {
-    let guarded = spring("filters: ['ForwardAuth=http://127.0.0.1:3']")
-        .replace("http://127.0.0.1:9001", "lb://orders");
-    let config = load(&(locator("route-id-prefix: to-") + &guarded));
-    assert_problems(
-        &config.base,
-        &[(Warning, 1, "makes no route to lb://Orders")],
-    );
-    assert_eq!(
-        Vec::from_iter(config.routes.iter().map(|it| &it.id)),
-        ["r", "to-users"]
-    );
+fn no_route_leads_around_a_written_routes_restrictions() {
+    let own_auth = "filters: [\"ForwardAuth='http://127.0.0.1:4'\"]";
+    for (uri, keys, locators) in [
+        (
+            "lb://orders",
+            "filters: ['ForwardAuth=http://127.0.0.1:3']",
+            "",
+        ),
+        (
+            "lb://orders",
+            "filters: ['ForwardAuth=http://127.0.0.1:3']",
+            own_auth,
+        ),
+        (
+            "http://127.0.0.1:1",
+            "filters: ['ForwardAuth=http://127.0.0.1:3']",
+            "",
+        ),
+        ("lb://orders", "predicates: [RemoteAddr=10.0.0.0/8]", ""),
+        ("lb://orders", "predicates: ['Header=X-Key,abc']", ""),
+    ] {
+        let written = format!("breakerbox.routes: [{{id: r, uri: '{uri}', {keys}}}]");
+        let config = load(&(locator(&format!("route-id-prefix: to-, {locators}")) + &written));
+        assert_problems(
+            &config.base,
+            &[(Warning, 1, "makes no route to lb://Orders")],
+        );
+        assert_eq!(
+            Vec::from_iter(config.routes.iter().map(|it| &it.id)),
+            ["r", "to-users"]
+        );
+    }
+}
+
+#[test]
+fn an_ignored_locator_makes_no_route() {
+    let ignored = "breakerbox.ignore-settings: [spring.cloud.gateway.discovery.locator]";
+    assert!(sound(&(locator("") + ignored)).routes.is_empty());
 }

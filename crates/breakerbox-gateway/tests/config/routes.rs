@@ -235,8 +235,8 @@ Gateway
 Profiles
   default
 Breakers
-  r: Threshold: 50% of calls fail; Window: last 10 s, in 10 buckets; Minimum calls: 10; Cooldown: 5 s; \
-Longest Retry-After: 60 s; Probes: 3, and none may fail; Probe lease: 30 s; Abandoned after: learned
+  r: Threshold: 50% of calls fail; Window: last 10 s, in 10 buckets; Minimum calls: 10; Failures in a row: 10, while calls are few; Cooldown: 5 s; \
+Longest Retry-After: 60 s; Probes: 3, and none may fail; Probe lease: learned, up to 30 s; Abandoned after: learned
 Routes, in match order
   r -> http://127.0.0.1:9001 (response timeout 30s)
     if Path /a/**

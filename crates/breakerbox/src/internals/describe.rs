@@ -58,6 +58,24 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
         ),
     };
     let max_retry_after = Some(settings.max_retry_after()).filter(|limit| !limit.is_zero());
+    let mut streak = count(
+        "Failures in a row",
+        "consecutive_failures",
+        settings.consecutive_failures(),
+    );
+    if let Some(failures) = settings.quiet_streak() {
+        streak.text = Some(format!("{failures}, while calls are few"));
+    }
+    let mut lease = limit(
+        "Probe lease",
+        "probe_lease_ms",
+        Some(settings.probe_lease()),
+    );
+    if !settings.has_fixed_probe_lease() {
+        lease.text = lease
+            .text
+            .map(|longest| format!("learned, up to {longest}"));
+    }
     let mut abandoned = limit(
         "Abandoned after",
         "abandoned_after_ms",
@@ -89,11 +107,7 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
                 "slow_call_rate": slow.map(|(_, rate)| rate),
             ],
         ),
-        count(
-            "Failures in a row",
-            "consecutive_failures",
-            settings.consecutive_failures(),
-        ),
+        streak,
         count("Evidence limit", "evidence", settings.evidence()),
         setting(
             "Cooldown",
@@ -116,11 +130,7 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
             "half_open_timeout_ms",
             settings.half_open_timeout(),
         ),
-        limit(
-            "Probe lease",
-            "probe_lease_ms",
-            Some(settings.probe_lease()),
-        ),
+        lease,
         abandoned,
     ]
 }
