@@ -3,6 +3,11 @@
 
 pub mod replay;
 
+/// The gateway's verdicts, for tests that need no socket.
+pub mod judge {
+    pub use crate::judge::*;
+}
+
 use breakerbox_config::Problem;
 use breakerbox_config::internals::error;
 

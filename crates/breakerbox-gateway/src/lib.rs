@@ -26,7 +26,7 @@
 //! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
 
 // Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
-// `net`, `config`.
+// `judge`, `net`, `config`.
 mod access;
 mod background;
 #[doc(hidden)]
@@ -37,6 +37,7 @@ mod exchange;
 mod filter;
 mod fleet;
 mod gateway;
+mod judge;
 mod load;
 mod lock;
 mod metrics;

@@ -1,9 +1,9 @@
 //! Pieces for the gateway, which pins this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
-pub use crate::http::attempt::judge_attempt;
-pub use crate::http::grpc::{is_grpc, pushback as grpc_pushback, status as grpc_status};
+pub use crate::http::attempt::{Attempt, Blame, Fault, Head, Verdict};
+pub use crate::http::grpc::{is_grpc, status as grpc_status};
 pub use crate::http::judge::BodyJudge;
 pub use crate::http::retry_after::format_retry_after;
-pub use crate::http::rules::Fault;
+
 pub use crate::replay::{Replay, ReplayBudget};

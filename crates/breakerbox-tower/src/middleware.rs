@@ -10,7 +10,8 @@ use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Middleware, Next};
 
-use crate::http::rules::{Fault, Rules};
+use crate::http::attempt::Fault;
+use crate::http::rules::Rules;
 use crate::pipeline::attempts::{Attempts, Boxed, run};
 use crate::replay::Upload;
 use crate::{HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};

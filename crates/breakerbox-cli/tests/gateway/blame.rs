@@ -62,7 +62,7 @@ fn a_client_cannot_pose_as_many_nor_take_instances_out() {
     let gateway = Gateway::start(yaml);
     (0..2).for_each(|_| assert_eq!(ask_as(&gateway, 1, 200), 200));
     (0..40).for_each(|_| assert_eq!(ask_as(&gateway, 2, 500), 500));
-    gateway.expect_calls(&format!("s@{}", a.address), [1, 0, 20]);
+    gateway.expect_calls(&format!("s@{}", a.address), [1, 1, 19]);
     gateway.expect_calls("b", [2, 0, 40]);
 }
 

@@ -325,7 +325,7 @@ impl Checked {
     /// Waits until the gateway has taken it in.
     fn answer(&self, status: u16) {
         self.status.store(status, SeqCst);
-        let goal = self.checks().len() + 2;
+        let goal = self.checks().len() + 4;
         wait_until("it is checked again", || self.checks().len() >= goal);
     }
 }
@@ -479,4 +479,28 @@ fn a_name_that_dns_fails_for_loses_an_address_that_another_service_gains() {
     gateway.reload(with(&["billing.test", C]));
     wait_until("the address goes", || share(&gateway, &a) == 40);
     dns.stick(false);
+}
+
+#[test]
+fn checks_follow_kubernetes_and_can_name_a_host() {
+    let (port, [a, b]) = one_port([A, B]);
+    let (b, checks) = (Checked::new(b, 200), std::sync::atomic::AtomicUsize::new(0));
+    // Two checks in three fail, and the third is redirected.
+    let a = Upstream::on(listening(a), move |request, _, wire| {
+        let has_failed = request.target() != "/" && checks.fetch_add(1, SeqCst) % 3 > 0;
+        wire.write(reply(if has_failed { 503 } else { 301 }, ""));
+    });
+    let host = "breakerbox.upstream.health-check.host: shop.test";
+    let gateway = Embedded::start(
+        &Dns::with(NAME, &[A, B]),
+        templated(port, "") + CHECKS + host,
+    );
+    for _ in 0..3 {
+        b.answer(200);
+        assert_eq!(
+            gateway.statuses(40).iter().filter(|it| **it == 301).count(),
+            20
+        );
+    }
+    assert_eq!(a.requests()[0].header("host"), Some("shop.test"));
 }

@@ -9,7 +9,7 @@ use hyper::{HeaderMap, Request, Response};
 use tokio::net::TcpListener;
 
 use crate::support::http2::{Body, body, client, run, serve, stream};
-use crate::support::{Gateway, Refusing, route};
+use crate::support::{Gate, Gateway, Refusing, route};
 
 async fn start_call(gateway: &Gateway, headers: &[(&str, &str)], body: Body) -> Response<Incoming> {
     let mut request = Request::post("http://a/S/M").header("content-type", "application/grpc");
@@ -171,5 +171,59 @@ fn a_stream_that_breaks_off_ends_as_it_would_without_the_gateway() {
             outcome(reply).await
         });
         assert_eq!(ended, (200, code));
+    }
+}
+
+#[test]
+fn a_cancelled_call_is_cancelled_upstream() {
+    struct Dropped(Gate);
+    impl Drop for Dropped {
+        fn drop(&mut self) {
+            self.0.open();
+        }
+    }
+    let (began, cancelled) = (Gate::default(), Gate::default());
+    let gates = (began.clone(), cancelled.clone());
+    let address = serve(None, move |_| {
+        let running = Dropped(gates.1.clone());
+        gates.0.open();
+        async move {
+            let _running = running;
+            std::future::pending().await
+        }
+    });
+    let no_timeout = "breakerbox.upstream.response-timeout: 1h";
+    let gateway =
+        Gateway::start(route(format!("h2c://{address}"), "CircuitBreaker=b") + no_timeout);
+    run(async {
+        tokio::select! {
+            _ = start_call(&gateway, &[], body("message")) => panic!("it was answered"),
+            _ = tokio::task::spawn_blocking(move || began.pass()) => {}
+        }
+    });
+    cancelled.pass();
+    gateway.expect_calls("b", [0, 0, 1]);
+}
+
+#[test]
+fn a_calls_deadline_replaces_only_the_default_timeout() {
+    let uri = format!("h2c://{}", serve(None, |_| std::future::pending()));
+    let timeouts = |gateway: &Gateway| {
+        gateway.metric(
+            "resilience4j_timelimiter_calls_total",
+            &[("kind", "timeout")],
+        )
+    };
+    for (keys, deadline, counted) in [
+        ("", "50m", 0),
+        ("breakerbox.upstream.response-timeout: 50ms", "1H", 1),
+    ] {
+        let gateway = Gateway::start(route(&uri, "CircuitBreaker=b") + keys);
+        assert_eq!(
+            call(&gateway, &[("grpc-timeout", deadline)]).1,
+            if counted == 0 { 4 } else { 14 }
+        );
+        gateway.expect_calls("b", [0, counted, 1 - counted]);
+        assert_eq!(timeouts(&gateway), counted);
     }
 }

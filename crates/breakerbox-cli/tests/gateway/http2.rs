@@ -320,3 +320,39 @@ fn a_stream_that_was_turned_away_is_sent_again() {
         gateway.expect_calls("b", [1, 0, 0]);
     }
 }
+
+#[test]
+fn replies_that_a_busy_client_leaves_unread_are_reset() {
+    let upstream = Upstream::new(|request, _, wire| {
+        let length = if request.target() == "/large" {
+            8 << 20
+        } else {
+            1
+        };
+        _ = wire.try_write(crate::support::reply(200, &"a".repeat(length)));
+    });
+    let busy = "- {uri: 'no://op', order: -1, predicates: [Path=/busy]}\n";
+    let gateway = Gateway::start(
+        route(&upstream, "Bulkhead=2") + busy + "breakerbox.limits.idle-timeout: 500ms",
+    );
+    run(async {
+        let mut client = client(gateway.address).await;
+        let mut get = |path: &str| {
+            client.send_request(
+                Request::get(format!("http://a{path}"))
+                    .body(body(""))
+                    .unwrap(),
+            )
+        };
+        let _unread = [get("/large").await.unwrap(), get("/large").await.unwrap()];
+        assert_eq!(get("/").await.unwrap().status(), 503);
+        for _ in 0..400 {
+            get("/busy").await.unwrap();
+            if get("/").await.unwrap().status() == 200 {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        panic!("the slots are still held");
+    });
+}

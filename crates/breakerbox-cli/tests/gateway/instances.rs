@@ -57,15 +57,15 @@ fn broken_bodies_count_for_the_route_only_once_no_sibling_serves() {
                 .close()
         })
     };
-    for (sibling, state) in [(Upstream::ok(), "CLOSED"), (cutting(), "OPEN")] {
+    for (sibling, states) in [
+        (Upstream::ok(), ["OPEN", "CLOSED"]),
+        (cutting(), ["CLOSED", "OPEN"]),
+    ] {
         let (sick, strict) = (cutting(), "breakerbox.breakers.b.consecutive-failures: 1");
         let yaml = route("lb://s", "CircuitBreaker=b") + &service(&[&sick, &sibling]);
         let gateway = Gateway::start(yaml + FOR_GOOD + strict);
         (0..10).for_each(|_| _ = gateway.connect().write_head("GET /", &[]).read());
-        assert_eq!(
-            [state_of(&gateway, &sick), gateway.state("b")],
-            ["OPEN", state]
-        );
+        assert_eq!([state_of(&gateway, &sick), gateway.state("b")], states);
     }
 }
 
@@ -197,11 +197,11 @@ fn a_hung_call_that_its_client_has_left_keeps_no_instance_busy() {
     assert_eq!(once_hung.closed(), 0, "the route's breaker still waits");
 }
 
-/// Answers `/poll/N` once `rounds[N]` is open, and all else at once.
+/// Answers `/?poll=N` once `rounds[N]` is open, and all else at once.
 fn polled(rounds: &[Gate]) -> Upstream {
     let rounds = rounds.to_vec();
     Upstream::new(move |request, _, wire| {
-        if let Some(round) = request.target().strip_prefix("/poll/") {
+        if let Some(round) = request.target().strip_prefix("/?poll=") {
             rounds[round.parse::<usize>().unwrap()].pass();
         }
         wire.write(reply(200, ""));
@@ -216,7 +216,7 @@ fn long_polls_among_quick_calls_take_no_instance_out() {
     assert_eq!(gateway.statuses(2), [200; 2]);
     let mut clients = [(); 7].map(|()| gateway.connect());
     for (number, client) in clients.iter_mut().enumerate() {
-        client.write_head("GET /poll/0", &[]);
+        client.write_head("GET /?poll=0", &[]);
         wait_until("it has come", || a.count() + b.count() == 3 + number);
     }
     // The one with fewer polls gets these, and the other serves nothing.
@@ -240,7 +240,7 @@ fn one_long_poll_after_another_takes_no_instance_out() {
     let hangs = || gateway.metric("resilience4j_circuitbreaker_calls_seconds_count", &labels);
     for (round, gate) in rounds.iter().enumerate() {
         let mut client = gateway.connect();
-        client.write_head(&format!("GET /poll/{round}"), &[]);
+        client.write_head(&format!("GET /?poll={round}"), &[]);
         a.wait_for(round + 1);
         assert_eq!(gateway.get("/").status(), 200);
         wait_until("it looks hung", || hangs() > round as u64);
@@ -248,4 +248,28 @@ fn one_long_poll_after_another_takes_no_instance_out() {
         gate.open();
         assert_eq!((client.read().unwrap().status(), is_out), (200, false));
     }
+}
+
+#[test]
+fn a_new_websocket_goes_to_the_instance_with_the_fewest() {
+    let [a, b] = [(); 2].map(|()| {
+        Upstream::sending("HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
+    });
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]));
+    let open = |_| {
+        let mut client = gateway.connect();
+        assert_eq!(
+            client
+                .ask("GET /", &["connection: upgrade", "upgrade: websocket"])
+                .status(),
+            101
+        );
+        client
+    };
+    let b_name = format!("s@{}", b.address);
+    gateway.steer(&b_name, "FORCE_OPEN");
+    let _first = Vec::from_iter((0..30).map(open));
+    gateway.steer(&b_name, "CLOSE");
+    let _later = Vec::from_iter((0..20).map(open));
+    assert_eq!((a.count(), b.count()), (30, 20));
 }

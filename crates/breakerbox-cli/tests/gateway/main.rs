@@ -11,6 +11,7 @@ mod cors;
 mod deployment;
 mod discovery;
 mod edits;
+mod endpoints;
 mod fail_closed;
 mod fallback;
 mod fleet;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
 use breakerbox::{Settings, fields};
+use http::HeaderValue;
 use http::uri::PathAndQuery;
 use ipnet::IpNet;
 
@@ -43,12 +44,14 @@ pub struct Upstream {
     pub dns_refresh: Duration,
 }
 
-/// A `GET` that each instance of a service must answer with a 2xx.
+/// A `GET` that each instance of a service must answer with a 2xx or a 3xx.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
     pub path: PathAndQuery,
     /// `None` for the instance's own.
     pub port: Option<u16>,
+    /// The `Host` header, or `None` for the instance's address.
+    pub host: Option<HeaderValue>,
     /// From the end of one check to the start of the next.
     pub interval: Duration,
     pub timeout: Duration,
@@ -60,6 +63,7 @@ impl HealthCheck {
         fields![
             "path": self.path.path(),
             "port": self.port,
+            "host": self.host.as_ref().and_then(|it| it.to_str().ok()),
             "interval_ms": self.interval,
             "timeout_ms": self.timeout,
         ]
@@ -141,6 +145,8 @@ pub struct TrustedProxies {
 pub struct Timeouts {
     /// Time for one attempt to bring response headers; `None` for no limit.
     pub response: Option<Duration>,
+    /// Whether `response` is the default, which a gRPC call's own deadline then replaces.
+    pub response_is_default: bool,
     /// Time to connect to one address.
     pub connect: Duration,
     /// Time that any reply's body may be silent. Without it, a body of known length has

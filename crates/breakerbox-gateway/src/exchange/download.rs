@@ -5,6 +5,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::{Attempt, Blame, Fault};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::state::Exchange;
@@ -21,7 +23,7 @@ const CAUGHT_UP: Duration = Duration::from_secs(1);
 const LONG_SILENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Download {
-    pub(super) exchange: Rc<Exchange>,
+    exchange: Rc<Exchange>,
     idle_limit: Option<Duration>,
     /// It may be that of an earlier wait, so that most waits set no timer.
     timer: Option<Pin<Box<Sleep>>>,
@@ -85,9 +87,14 @@ impl Download {
         now
     }
 
-    /// Whether the client has read so slowly that the upstream may have given up on it.
-    pub(super) fn is_held_up(&self) -> bool {
-        self.paused >= LONG_PAUSE
+    /// Whose fault it is that the body has failed. An upstream may give up on a client that reads slowly.
+    pub(super) fn blame(&self) -> Blame {
+        let attempt = Attempt {
+            ending: Err(Fault::Transport),
+            is_held_up: self.paused >= LONG_PAUSE || self.exchange.is_held_up(),
+            is_past_deadline: self.exchange.is_past_deadline(),
+        };
+        attempt.judge(&HttpClassifier::new()).blame
     }
 
     /// Whether the upstream has been silent for long enough to explain a client's leaving.

@@ -33,12 +33,15 @@ pub(crate) enum FailureKind {
 }
 
 impl FailureKind {
+    pub(crate) fn is_timeout(self) -> bool {
+        matches!(self, Self::ResponseTimeout | Self::TimeLimit)
+    }
+
     pub(crate) fn fault(self) -> Fault {
         use FailureKind::*;
         match self {
-            Unreachable | Reset | Garbled | NoInstance | ResponseTimeout | TimeLimit => {
-                Fault::Transport
-            }
+            Unreachable | NoInstance => Fault::Unreachable,
+            Reset | Garbled | ResponseTimeout | TimeLimit => Fault::Transport,
             CircuitOpen | Overloaded | Refused | Declined => Fault::Local,
         }
     }
@@ -57,6 +60,7 @@ pub(crate) struct Failure {
     pub(crate) is_logged: bool,
     /// Whether the filters inside the one that it came from have edited its headers.
     pub(crate) is_edited: bool,
+    pub(super) is_instances_fault: bool,
 }
 
 impl Failure {
@@ -82,6 +86,7 @@ impl Failure {
             detail: None,
             is_logged: false,
             is_edited: false,
+            is_instances_fault: false,
         })
     }
 

@@ -1,6 +1,7 @@
 //! The headers in which proxies tell a server who asked, and for what.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Once;
 
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -67,11 +68,16 @@ pub(crate) fn plain_spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
     })
 }
 
-/// Removes them all, and says whether one named a client.
-pub(super) fn remove(headers: &mut HeaderMap) -> bool {
-    let named_client = headers.contains_key(FOR) || headers.contains_key(FORWARDED);
+/// Removes them all from the request of a `peer` that is not trusted.
+pub(super) fn remove(headers: &mut HeaderMap, peer: IpAddr) {
+    const MESSAGE: &str = "a peer that is not trusted sends forwarding headers, so breakers and rate limits \
+        take all its clients for one; if it is your proxy, list it under breakerbox.trusted-proxies";
+    static WARNING: Once = Once::new();
+    let before = headers.len();
     remove_where(headers, is_forwarding);
-    named_client
+    if headers.len() < before {
+        WARNING.call_once(|| tracing::warn!(target: "breakerbox_gateway", %peer, "{MESSAGE}"));
+    }
 }
 
 /// Adds the headers that tell of this hop. `host` is empty if the client named none.

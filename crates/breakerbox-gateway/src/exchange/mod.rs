@@ -1,6 +1,6 @@
 //! Requests and replies as every layer sees them, and what the parts of one request share.
 
-mod blame;
+mod body_judge;
 pub(crate) mod claims;
 mod client;
 mod client_body;
@@ -20,16 +20,13 @@ pub(crate) mod request_id;
 mod state;
 mod time_limit;
 mod upload;
-mod witnesses;
 
-pub(crate) use blame::{Blame, Statuses};
 pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
 pub(crate) use failure::{Failure, FailureKind};
 pub(crate) use permit::Admitted;
-pub(crate) use reply::{Answer, Reply, ReplyBody, headers_of};
+pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of};
 pub(crate) use request::{ALLOWED, Request, not_allowed};
 pub(crate) use request_body::{AttemptBody, RequestBody};
 pub(crate) use state::{Attempted, ClientRules, Exchange};
 pub(crate) use time_limit::{within, within_timeout};
-pub(crate) use witnesses::Witnesses;

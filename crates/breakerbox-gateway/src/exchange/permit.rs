@@ -1,79 +1,81 @@
-//! A breaker's permit and an adaptive limit's slot, from admission until the reply's head.
+//! Follows an admitted call from the client's upload to the reply's head, and tells its judge what happens.
 
-use std::future::pending;
+use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{Held, rejection};
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Outcome, State};
-use breakerbox_tower::internals::BodyJudge;
-use tokio::time::{Instant, timeout};
+use breakerbox::{Bulkhead, Outcome};
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::{Attempt, Blame};
+use tokio::time::timeout;
 
-use super::blame::{Blame, Statuses};
-use super::failure::{Failure, FailureKind};
-use super::reply::{Answer, Reply};
+use super::body_judge::FollowedCall;
+use super::reply::{Answer, attempt_of, is_instances_fault};
 use super::state::Exchange;
-use super::witnesses::{Visit, Witnesses};
+use crate::judge::{Call, Part, Patience};
 
 /// How long an upload may keep an adaptive limit's slot.
 const SLOT_UPLOAD: Duration = Duration::from_millis(10);
 
-/// Until a success shows how long calls take, a shorter deadline says nothing of the upstream.
-const FAIR_DEADLINE: Duration = Duration::from_secs(1);
-
-/// How long a probe's body must keep coming to pass before its end.
-const PROBATION: Duration = Duration::from_secs(1);
-
-/// A call that has been admitted. Dropped unfinished, it is a failure if its time ran out, and
-/// otherwise, as a hedge's loser for one, a breaker ignores it.
+/// If it is dropped unsettled, the call is a failure only if its time ran out or it had hung.
 pub(crate) struct Admitted<'a> {
-    held: Held,
-    witnesses: &'a Arc<Witnesses>,
+    /// `None` once the call has been settled.
+    call: Option<Call>,
+    classifier: &'a HttpClassifier,
     exchange: &'a Exchange,
-    outlives_client: bool,
+    /// `None` for a call that goes on only if a breaker further out wants that.
+    outlives_client: Option<bool>,
 }
 
 impl<'a> Admitted<'a> {
-    /// The slot comes first, so that its limit hears of an open circuit.
-    pub(crate) fn new(
-        slot: Option<BulkheadPermit>,
-        breaker: Option<&Breaker>,
-        witnesses: &'a Arc<Witnesses>,
-        exchange: &'a Exchange,
-    ) -> Result<Self, Box<Failure>> {
-        let permits = [None, None];
-        let mut held = Held { permits, slot };
-        if let Err(rejected) = held.admit([breaker, None], None) {
-            let is_open = breaker.is_some_and(|breaker| breaker.state() == State::Open);
-            witnesses.add_rejection(Visit::now(exchange.client_id()), is_open);
-            return Err(Failure::rejected(rejected));
-        }
-        Ok(Self {
-            held,
-            witnesses,
+    pub(crate) fn new(call: Call, classifier: &'a HttpClassifier, exchange: &'a Exchange) -> Self {
+        Self {
+            call: Some(call),
+            classifier,
             exchange,
-            outlives_client: false,
-        })
+            outlives_client: None,
+        }
     }
 
-    /// Has the call go on when the client leaves.
-    pub(crate) fn outlive_client(&mut self) {
-        self.outlives_client = true;
-        self.exchange.waiting_breakers.update(|count| count + 1);
+    pub(crate) fn is_probe(&self) -> bool {
+        self.call.as_ref().is_some_and(|it| it.is_probe)
     }
 
-    /// Awaits `call`, but gives back what a slow client would hold up: the limit's slot almost at
-    /// once, and the breaker's permit after the time that comes with it. What follows the upload is
-    /// judged on new ones, so a slow client is no slow call and holds no probe.
-    pub(crate) async fn during_upload(
+    /// Has the call go on when the client leaves, or else end uncounted.
+    pub(crate) fn outlive_client(&mut self, outlives: bool) {
+        self.outlives_client = Some(outlives);
+        self.exchange
+            .waiting_breakers
+            .update(|count| count + u32::from(outlives));
+    }
+
+    /// Awaits the answer of a request whose body may still be coming.
+    pub(crate) async fn run(
         &mut self,
         limit: Option<&Bulkhead>,
-        breaker: Option<(&Breaker, Duration)>,
-        call: Pin<&mut impl Future<Output = Answer>>,
+        patience: Option<Duration>,
+        mut running: Pin<&mut impl Future<Output = Answer>>,
     ) -> Answer {
-        let upload = &self.exchange.upload;
-        let ([permit, _], slot) = (&mut self.held.permits, &mut self.held.slot);
+        if (limit.is_some() || patience.is_some())
+            && let Some(answer) =
+                Box::pin(self.during_upload(limit, patience, running.as_mut())).await
+        {
+            return answer;
+        }
+        self.watch(running).await
+    }
+
+    /// Awaits the end of the upload, or an earlier answer, and gives back what a slow client would hold up:
+    /// the slot of `limit` almost at once, and the permits after `patience`. What follows the upload is
+    /// judged on new ones, so a slow client makes no slow call and holds no probe.
+    async fn during_upload(
+        &mut self,
+        limit: Option<&Bulkhead>,
+        patience: Option<Duration>,
+        running: Pin<&mut impl Future<Output = Answer>>,
+    ) -> Option<Answer> {
+        let (upload, held) = (&self.exchange.upload, &mut self.call.as_mut()?.held);
+        let (permits, slot) = (&mut held.permits, &mut held.slot);
         let pause_slot = async {
             let Some(limit) = limit else { return };
             while timeout(SLOT_UPLOAD, upload.end()).await.is_err() {
@@ -84,119 +86,98 @@ impl<'a> Admitted<'a> {
                 }
             }
         };
-        let pause_permit = async {
-            let Some((_, patience)) = breaker else { return };
-            tokio::time::sleep(patience).await;
-            if let Some(held) = permit.take_if(|_| !upload.has_ended()) {
-                held.record(Outcome::Ignore);
+        let pause_permits = async {
+            let Some(patience) = patience else { return };
+            if timeout(patience, upload.end()).await.is_err() {
+                let held = permits.iter_mut().filter_map(Option::take);
+                held.for_each(|permit| permit.record(Outcome::Ignore));
             }
         };
-        let pause = async {
-            tokio::join!(pause_slot, pause_permit);
-            pending().await
-        };
-        let answer = tokio::select! {
+        tokio::select! {
             biased;
-            answer = call => answer,
-            never = pause => never,
+            answer = running => Some(answer),
+            _ = async { tokio::join!(pause_slot, pause_permits) } => None,
+        }
+    }
+
+    /// Awaits the answer. If the call goes on after its client has left, it is judged by its wait until then.
+    pub(crate) async fn watch(
+        &mut self,
+        mut running: Pin<&mut impl Future<Output = Answer>>,
+    ) -> Answer {
+        let mut had_left = self.exchange.has_client_left.get();
+        poll_fn(|cx| {
+            if self.exchange.has_client_left.get() && !std::mem::replace(&mut had_left, true) {
+                self.settle_if_hung(Patience::Left);
+            }
+            running.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    pub(crate) fn settle_if_hung(&mut self, patience: Patience) {
+        let is_excused =
+            self.exchange.is_held_up() || self.exchange.waits_for_gateway() || self.is_uncounted();
+        if let Some(call) = self.call().filter(|_| !is_excused) {
+            call.settle_if_hung(patience);
+        }
+    }
+
+    fn is_uncounted(&self) -> bool {
+        self.outlives_client == Some(false) && self.exchange.has_client_left.get()
+    }
+
+    /// Records what is known by now, and leaves the rest to the reply's body. A probe that
+    /// `awaits_body` passes only once its body has kept coming for a while.
+    pub(crate) fn settle(&mut self, answer: &mut Answer, awaits_body: bool) {
+        self.call();
+        let Some(mut call) = self.call.take().filter(|_| !self.is_uncounted()) else {
+            return;
         };
-        if let Some((breaker, _)) = breaker
-            && permit.is_none()
-            && rejection(breaker).is_none()
-        {
-            *permit = breaker.try_acquire_owned().ok();
+        // A time limit has already left out the time that the client took.
+        let is_timeout = answer.as_ref().is_err_and(|it| it.kind.is_timeout());
+        let attempt = Attempt {
+            is_held_up: !is_timeout && self.exchange.is_held_up(),
+            is_past_deadline: self.exchange.is_past_deadline(),
+            ..attempt_of(answer)
+        };
+        let verdict = attempt.judge(self.classifier);
+        if *is_instances_fault(answer) && verdict.blame != Blame::Nobody {
+            return call.settle_as_instances_fault();
         }
-        answer
-    }
-
-    /// Whose doing `answer` is. Ask once.
-    pub(crate) fn blame(&self, answer: &Answer, statuses: &Statuses) -> Blame {
-        match answer.as_ref().map_err(|failure| failure.kind) {
-            // Nothing in a request can cause these.
-            Err(FailureKind::Unreachable | FailureKind::NoInstance) => Blame::Upstream,
-            _ => self.among_clients(Blame::of(answer, statuses, self.exchange)),
-        }
-    }
-
-    pub(crate) fn among_clients(&self, blame: Blame) -> Blame {
-        blame.among(self.witnesses, self.exchange)
-    }
-
-    /// Records what is known by now for a route, and leaves the rest to the reply's body.
-    pub(crate) fn judge(mut self, statuses: &Statuses, answer: &mut Answer) {
-        let blame = self.blame(answer, statuses);
-        self.spare_route_if_one_instance_failed(blame);
-        self.record(blame, statuses, answer);
-    }
-
-    fn spare_route_if_one_instance_failed(&mut self, blame: Blame) {
-        if blame != Blame::Nobody && self.exchange.has_sick_instance.get() {
-            self.record_permit(Outcome::Ignore);
-        }
-    }
-
-    pub(crate) fn record(mut self, blame: Blame, statuses: &Statuses, answer: &mut Answer) {
-        match (blame, answer) {
-            (Blame::Nobody | Blame::Upstream, Ok(reply)) => {
-                let outcome = match blame {
-                    Blame::Nobody => Outcome::Success,
-                    _ => Outcome::Failure,
-                };
-                self.held.answer(outcome, true);
-                if let Some(permit) = self.held.permits[0].take() {
-                    let judge = BodyJudge::new(&statuses.classifier, reply, permit);
-                    reply.body_mut().add_judge(judge, self.witnesses, None);
-                }
+        let part = call.settle(verdict.blame, verdict.retry_after);
+        match answer {
+            Ok(reply) if verdict.blame == Blame::Nobody => {
+                let followed = FollowedCall::new(call, self.classifier, reply, awaits_body);
+                reply.body_mut().add_call(followed);
             }
-            (blame, _) => self.end(blame),
-        }
-        self.held = Held::default();
-    }
-
-    /// Leaves the whole verdict on a good head to its body, which may yet stall.
-    pub(crate) fn record_by_body(mut self, statuses: &Statuses, reply: &mut Reply) {
-        if let Some(permit) = self.held.permits[0].take() {
-            let judge = BodyJudge::unconfirmed(&statuses.classifier, reply, permit);
-            let probation_end = Some(Instant::now() + PROBATION);
-            (reply.body_mut()).add_judge(judge, self.witnesses, probation_end);
+            _ => *is_instances_fault(answer) |= part == Some(Part::Instance),
         }
     }
 
-    /// Ends a call that has no reply to follow.
-    pub(crate) fn end(&mut self, blame: Blame) {
-        let is_fair =
-            || self.witnesses.has_seen_success() || self.exchange.deadline >= Some(FAIR_DEADLINE);
-        match blame {
-            Blame::Upstream => self.held.record(Outcome::Failure),
-            // The breaker's rule for dropped calls weighs the wait against what calls usually take.
-            Blame::Deadline if is_fair() => self.held = Held::default(),
-            Blame::Deadline | Blame::NotUpstream | Blame::Nobody => {
-                self.held.record(Outcome::Ignore)
-            }
+    /// The call, whose duration counts from the last of the upload.
+    fn call(&mut self) -> Option<&mut Call> {
+        let call = self.call.as_mut()?;
+        if let Some(at) = self.exchange.upload.progressed_at() {
+            call.note_upload(at.elapsed());
         }
-    }
-
-    pub(crate) fn is_unfinished(&self) -> bool {
-        self.held.permits[0].is_some() || self.held.slot.is_some()
-    }
-
-    fn record_permit(&mut self, outcome: Outcome) {
-        if let Some(permit) = self.held.permits[0].take() {
-            permit.record(outcome);
-        }
+        Some(call)
     }
 }
 
 impl Drop for Admitted<'_> {
     fn drop(&mut self) {
-        self.exchange
-            .waiting_breakers
-            .update(|count| count - u32::from(self.outlives_client));
-        if self.is_unfinished() && self.exchange.is_timing_out() {
-            let blame = self.among_clients(Blame::Upstream);
-            self.spare_route_if_one_instance_failed(blame);
-            self.end(blame);
+        let (exchange, outlives) = (self.exchange, self.outlives_client == Some(true));
+        (exchange.waiting_breakers).update(|count| count - u32::from(outlives));
+        match exchange.timeout.take() {
+            Some(failure) => {
+                let mut answer = Err(failure);
+                self.settle(&mut answer, false);
+                exchange.timeout.replace(answer.err());
+            }
+            None if self.call.is_none() => {}
+            None if exchange.is_past_deadline() => self.settle_if_hung(Patience::MissedDeadline),
+            None => self.settle_if_hung(Patience::Left),
         }
-        self.record_permit(Outcome::Ignore);
     }
 }

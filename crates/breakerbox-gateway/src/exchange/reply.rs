@@ -2,24 +2,22 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use breakerbox::BulkheadPermit;
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::BodyJudge;
+use breakerbox_tower::internals::{Attempt, Blame, Head};
 use bytes::Bytes;
 use http::HeaderMap;
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, SizeHint};
 use http_body_util::{BodyExt, Full};
-use tokio::time::Instant;
 
-use super::blame::Blame;
+use super::body_judge::{FollowedCall, Polled};
 use super::download::Download;
 use super::failure::Failure;
 use super::state::Exchange;
-use super::witnesses::Witnesses;
+use crate::judge::Part;
 use crate::net::tunnel::Tunnel;
 
 pub(crate) type Reply = http::Response<ReplyBody>;
@@ -34,16 +32,26 @@ pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
     }
 }
 
-type Polled = Option<Result<Frame<Bytes>, BoxError>>;
+/// The record of the attempt, without what the client has done.
+pub(crate) fn attempt_of(answer: &Answer) -> Attempt<'_> {
+    Attempt::new(answer.as_ref().map(Head::of).map_err(|it| it.kind.fault()))
+}
+
+/// Whether the answer has failed at an instance whose siblings succeed. The breakers further out then ignore it.
+pub(crate) fn is_instances_fault(answer: &mut Answer) -> &mut bool {
+    match answer {
+        Ok(reply) => &mut reply.body_mut().0.is_instances_fault,
+        Err(failure) => &mut failure.is_instances_fault,
+    }
+}
 
 /// In a box, since a reply is moved at each filter on its way out.
 pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = hyper::Error> + Unpin>>);
 
 struct Parts<B: ?Sized> {
-    /// Most replies have one judge at most, which then takes no allocation.
-    judge: Option<Judge>,
-    more_judges: Vec<Judge>,
-    spares_later_judges: bool,
+    /// The calls that the body can still fail, the innermost first.
+    calls: Vec<FollowedCall>,
+    is_instances_fault: bool,
     /// `None` for a body of the gateway's own.
     download: Option<Download>,
     slots: Vec<BulkheadPermit>,
@@ -51,22 +59,13 @@ struct Parts<B: ?Sized> {
     source: B,
 }
 
-struct Judge {
-    body: BodyJudge,
-    /// `None` if no failure in the body counts for this breaker.
-    witnesses: Option<Arc<Witnesses>>,
-    /// Until then it is shown only the end.
-    probation_end: Option<Instant>,
-}
-
 impl ReplyBody {
     pub(crate) fn new(
         source: impl Body<Data = Bytes, Error = hyper::Error> + Unpin + 'static,
     ) -> Self {
         Self(Box::new(Parts {
-            judge: None,
-            more_judges: Vec::new(),
-            spares_later_judges: false,
+            calls: Vec::new(),
+            is_instances_fault: false,
             download: None,
             slots: Vec::new(),
             tunnel: None,
@@ -83,48 +82,22 @@ impl ReplyBody {
         self.0.download = Some(Download::new(exchange, idle_limit));
     }
 
-    /// Keeps a failure in it from the breakers further out: its instance has siblings that serve.
-    pub(crate) fn spare_later_judges(&mut self) {
-        self.0.spares_later_judges = true;
-    }
-
-    pub(super) fn add_judge(
-        &mut self,
-        body: BodyJudge,
-        witnesses: &Arc<Witnesses>,
-        probation_end: Option<Instant>,
-    ) {
-        let witnesses = (!self.0.spares_later_judges).then(|| Arc::clone(witnesses));
-        let judge = Judge {
-            body,
-            witnesses,
-            probation_end,
-        };
-        if let Some(earlier) = self.0.judge.replace(judge) {
-            self.0.more_judges.push(earlier);
+    pub(super) fn add_call(&mut self, call: FollowedCall) {
+        if !self.is_end_stream() {
+            self.0.calls.push(call);
         }
     }
 
-    /// Shows the breakers what `poll_frame` gave, unless it is a failure that is not the upstream's.
+    /// Shows the calls' judges what `poll_frame` gave.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
         let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
-        let goes_on = !is_over && matches!(polled, Some(Ok(frame)) if frame.is_data());
-        for judge in parts.judge.iter_mut().chain(&mut parts.more_judges) {
-            if goes_on && judge.probation_end.is_some_and(|end| Instant::now() < end) {
-                continue;
-            }
-            let (body, witnesses) = (&mut judge.body, &judge.witnesses);
-            let counts = |(download, witnesses): (&Download, &Witnesses)| {
-                let exchange = &download.exchange;
-                !download.is_held_up()
-                    && Blame::of_failure(exchange) == Blame::Upstream
-                    && Blame::Upstream.among(witnesses, exchange) == Blame::Upstream
-            };
-            let evidence = parts.download.as_ref().zip(witnesses.as_deref());
-            if body.would_fail(polled, is_over) && !evidence.is_some_and(counts) {
-                *body = BodyJudge::default();
-            }
-            body.observe(polled, is_over);
+        for call in &mut parts.calls {
+            let is_upstreams =
+                |it: &Download| !parts.is_instances_fault && it.blame() == Blame::Server;
+            let part = call.observe(polled, is_over, || {
+                parts.download.as_ref().is_some_and(is_upstreams)
+            });
+            parts.is_instances_fault |= part == Some(Part::Instance);
         }
     }
 

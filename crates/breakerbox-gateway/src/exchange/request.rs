@@ -44,8 +44,7 @@ pub(crate) struct Request {
     pub(crate) is_prefixed: bool,
     /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
     pub(crate) decided: Vec<HeaderName>,
-    /// Whether a peer that is not trusted named another client, which was removed.
-    pub(crate) had_untrusted_client: bool,
+
     /// `CDN-Loop` with this pass, if the request had one. It is kept apart, so that no filter removes it.
     pub(crate) passes: Option<HeaderValue>,
 }
@@ -82,14 +81,15 @@ impl Request {
         };
 
         // One look at each name is cheaper than a look-up for each that might be there.
-        let (mut passes, mut had_untrusted_client, mut is_websocket) = (None, false, false);
+        let (mut passes, mut is_websocket) = (None, false);
         let tells_of_hops =
             |name| forwarded::is_forwarding(name) || name == loops::CDN_LOOP || name == VIA;
         if headers.keys().any(tells_of_hops) {
             continue_via(&mut headers, version);
             passes = loops::take_passes(&mut headers)?;
-            had_untrusted_client =
-                !exchange.is_from_trusted_proxy && forwarded::remove(&mut headers);
+            if !exchange.is_from_trusted_proxy {
+                forwarded::remove(&mut headers, exchange.client.address.ip());
+            }
         }
         let is_stripped = hop_by_hop::any_but_keep_alive(&mut headers);
         if is_stripped {
@@ -122,7 +122,7 @@ impl Request {
 
         let mut request = Self::get(exchange.target.clone(), headers, exchange);
         (request.method, request.body, request.passes) = (method, body, passes);
-        (request.is_websocket, request.had_untrusted_client) = (is_websocket, had_untrusted_client);
+        request.is_websocket = is_websocket;
         if let Cow::Owned(path) = path {
             request.set_path(&path)?;
         }
@@ -146,7 +146,7 @@ impl Request {
             is_websocket: false,
             is_prefixed: false,
             decided: Vec::new(),
-            had_untrusted_client: false,
+
             passes: None,
         })
     }

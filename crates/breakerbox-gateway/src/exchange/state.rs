@@ -14,13 +14,13 @@ use tokio::time::Instant;
 
 use super::claims::Claims;
 use super::client::Client;
-use super::client_info::{ClientInfo, is_trusted};
+use super::client_info::{ClientInfo, is_trusted, network_of};
 use super::failure::{Failure, FailureKind};
 use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
-use super::witnesses::ClientId;
 use crate::config::{Limits, TrustedProxies, Url};
+use crate::judge;
 
 /// What clients may use, and which of them are believed.
 #[derive(Clone)]
@@ -84,10 +84,8 @@ pub(crate) struct Exchange {
     pub(crate) attempted: Cell<Attempted>,
     /// How long the client waited for the reply's head.
     pub(crate) waited: Cell<Duration>,
-    /// The pools of the instances that it has been sent to, where there was a choice.
-    pub(crate) tried: RefCell<Vec<usize>>,
-    /// Whether its latest attempt failed at an instance whose siblings serve.
-    pub(crate) has_sick_instance: Cell<bool>,
+    /// The keys of the instances that it has been sent to, where there was a choice.
+    pub(crate) tried: RefCell<Vec<u64>>,
     pub(crate) has_client_left: Cell<bool>,
     /// Breakers that want to learn how the call ends even if the client leaves.
     pub(crate) waiting_breakers: Cell<u32>,
@@ -97,8 +95,8 @@ pub(crate) struct Exchange {
     pub(crate) authorizing: Waits,
     /// For each such service, the headers that it has replaced, as they were.
     pub(crate) replaced: RefCell<Vec<(Url, HeaderMap)>>,
-    /// Set while a call that ran out of time is being dropped.
-    is_timing_out: Cell<bool>,
+    /// The answer of a call that has run out of time, while that call is being dropped.
+    pub(super) timeout: RefCell<Option<Box<Failure>>>,
 }
 
 impl Exchange {
@@ -135,14 +133,14 @@ impl Exchange {
             attempted: Cell::new(Attempted::None),
             waited: Cell::default(),
             tried: RefCell::default(),
-            has_sick_instance: Cell::new(false),
+
             has_client_left: Cell::new(false),
             waiting_breakers: Cell::new(0),
             has_time_limit: Cell::new(false),
             queued: Waits::default(),
             authorizing: Waits::default(),
             replaced: RefCell::default(),
-            is_timing_out: Cell::new(false),
+            timeout: RefCell::default(),
         })
     }
 
@@ -175,32 +173,55 @@ impl Exchange {
         (forwarded.and_then(|it| it.to_str().ok())).unwrap_or(self.host())
     }
 
-    pub(super) fn client_id(&self) -> ClientId {
-        self.client_info.address.into()
+    /// The request as judges see it.
+    pub(crate) fn to_judge(&self) -> judge::Request<'_> {
+        judge::Request {
+            client: network_of(self.client_info.address),
+            method: self.method.as_str(),
+            path: self.target.path(),
+            is_grpc: self.is_grpc,
+        }
     }
 
+    /// Whether a call is being dropped because its upstream has run out of time.
     pub(crate) fn is_timing_out(&self) -> bool {
-        self.is_timing_out.get()
+        self.timeout
+            .borrow()
+            .as_ref()
+            .is_some_and(|it| it.kind.is_timeout())
+    }
+
+    /// Whether the client sends its body so slowly that the upstream may have given up on it.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.upload.holds_up(self.is_grpc)
+    }
+
+    /// Whether the request is in a queue or is being authorized, for which no upstream is to blame.
+    pub(super) fn waits_for_gateway(&self) -> bool {
+        self.queued.any() || self.authorizing.any()
     }
 
     /// With a margin, since a server may round a deadline down or keep time for its answer.
-    pub(super) fn is_past_deadline(&self) -> bool {
+    pub(crate) fn is_past_deadline(&self) -> bool {
         let waited = || self.started.elapsed() + Duration::from_millis(2);
         (self.deadline).is_some_and(|deadline| waited() >= deadline - deadline / 10)
     }
 
-    /// Drops a call that has run out of time, in a way that the breakers inside it can tell from a
-    /// cancellation. Returns a failure if the time went on waiting for the client or in a queue.
-    pub(super) fn time_out(&self, drop_call: impl FnOnce()) -> Option<Box<Failure>> {
+    /// Drops a call that has run out of time, and lends the breakers inside it the failure to judge.
+    /// That is of `kind`, unless the time went on waiting for the client or for the gateway.
+    pub(super) fn time_out(&self, kind: FailureKind, drop_call: impl FnOnce()) -> Box<Failure> {
         self.upload.blame_if_silent();
-        let is_queued = self.queued.any();
         let excuse = self.upload.failure();
         let excuse = excuse.or_else(|| self.authorizing.any().then(Failure::unauthorized_for_now));
-        let excuse = excuse.or_else(|| is_queued.then(|| Failure::new(FailureKind::Overloaded)));
-        self.is_timing_out.set(excuse.is_none());
+        let kind = if self.queued.any() {
+            FailureKind::Overloaded
+        } else {
+            kind
+        };
+        self.timeout
+            .replace(Some(excuse.unwrap_or_else(|| Failure::new(kind))));
         drop_call();
-        self.is_timing_out.set(false);
-        excuse
+        self.timeout.take().expect("each breaker gives it back")
     }
 
     /// Runs a wait for which no upstream is to blame.

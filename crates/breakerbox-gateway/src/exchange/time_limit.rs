@@ -9,7 +9,7 @@ use breakerbox::internals::report::{count_in_time, report_timed_out};
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::failure::{Failure, FailureKind};
+use super::failure::FailureKind;
 use super::reply::Answer;
 use super::state::Exchange;
 
@@ -100,12 +100,12 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
                 _ => break,
             }
         }
-        let excuse = this.exchange.time_out(|| this.call.set(None));
+        let failure = this.exchange.time_out(*this.kind, || this.call.set(None));
         match this.reported_by {
-            Some(timeout) if excuse.is_none() => report_timed_out(timeout),
+            Some(timeout) if failure.kind.is_timeout() => report_timed_out(timeout),
             Some(timeout) => count_in_time(timeout, false),
             None => {}
         }
-        Poll::Ready(Err(excuse.unwrap_or_else(|| Failure::new(*this.kind))))
+        Poll::Ready(Err(failure))
     }
 }

@@ -9,10 +9,12 @@ use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, count, duration};
 use breakerbox_config::source::shorten;
+use breakerbox_tower::HttpClassifier;
 
 use super::prelude::*;
 use crate::config::Timeouts;
-use crate::exchange::{Admitted, Statuses, Witnesses};
+use crate::exchange::Admitted;
+use crate::judge::Judge;
 
 #[derive(Clone)]
 pub(super) struct Spec {
@@ -79,7 +81,11 @@ impl WrapSpec for Spec {
     }
 
     fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(Bulkhead::new(self, route.response_timeout)?))
+        Ok(Box::new(Bulkhead::new(
+            self,
+            route.response_timeout,
+            route,
+        )?))
     }
 }
 
@@ -93,19 +99,23 @@ pub(super) struct Bulkhead {
     /// That of the calls, by which an adaptive one knows how long a queue is harmless.
     timeout: Option<Duration>,
     /// These two are for an adaptive one on a route without a breaker.
-    statuses: Statuses,
-    witnesses: Arc<Witnesses>,
+    classifier: HttpClassifier,
+    judge: Arc<Judge>,
 }
 
 impl Bulkhead {
-    pub(super) fn new(spec: &Spec, timeout: Option<Duration>) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        spec: &Spec,
+        timeout: Option<Duration>,
+        route: &Preparation<'_>,
+    ) -> Result<Self, ConfigError> {
         Ok(Self {
             name: spec.name.clone(),
             slots: spec.limits.builder().build()?,
             timer: TokioTimer::new(),
             timeout: timeout.filter(|timeout| *timeout < LONG_TIMEOUT),
-            statuses: Statuses::default(),
-            witnesses: Arc::default(),
+            classifier: HttpClassifier::new(),
+            judge: route.judge(),
         })
     }
 
@@ -136,14 +146,12 @@ impl Bulkhead {
     async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
         let slot = self.acquire(next.context).await?;
-        let mut admitted = Admitted::new(Some(slot), None, &self.witnesses, exchange)?;
-        let has_body = !request.body.is_empty();
-        let call = pin!(next.run(request));
-        let mut answer = match has_body {
-            true => Box::pin(admitted.during_upload(Some(&self.slots), None, call)).await,
-            false => call.await,
-        };
-        admitted.judge(&self.statuses, &mut answer);
+        let call = self.judge.admit(&exchange.to_judge(), Some(slot));
+        let mut admitted =
+            Admitted::new(call.map_err(Failure::rejected)?, &self.classifier, exchange);
+        let limit = Some(&self.slots).filter(|_| !request.body.is_empty());
+        let mut answer = admitted.run(limit, None, pin!(next.run(request))).await;
+        admitted.settle(&mut answer, false);
         answer
     }
 }
@@ -163,7 +171,7 @@ impl Wrap for Bulkhead {
 
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
         self.share("bulkhead", handover);
-        handover.keep(("bulkhead's clients", &self.name), &mut self.witnesses);
+        self.judge = handover.judge(("bulkhead's results", &self.name), None, false);
     }
 
     fn list_policies(&self, policies: &mut RoutePolicies) {

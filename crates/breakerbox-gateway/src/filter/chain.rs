@@ -11,7 +11,7 @@ use breakerbox_tower::internals::Fault;
 use super::handover::Handover;
 use super::variables::Variables;
 use crate::exchange::{
-    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within_timeout,
+    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, grpc, within, within_timeout,
 };
 use crate::lock::lock;
 use crate::metrics::{Counters, Describe, RouteMetrics, RoutePolicies, SharedPolicies};
@@ -192,7 +192,7 @@ impl Context<'_> {
         };
         let is_news = match failure.kind {
             FailureKind::Overloaded | FailureKind::Declined => failure.detail.is_some(),
-            kind => kind.fault() == Fault::Transport,
+            kind => kind.fault() != Fault::Local,
         };
         if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
             tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, id = self.exchange.id.as_str(), error = failure.describe(), "upstream failed");
@@ -244,7 +244,17 @@ impl Next<'_> {
                     let sent = Box::pin(service.send(request, context.pools, exchange));
                     // It stands if a time limit further out drops the attempt.
                     context.note_attempt(Attempted::Failed);
-                    let answer = within_timeout(exchange, timeout, kind, sent).await;
+                    let answer = match exchange.deadline.filter(|_| service.follows_deadlines()) {
+                        Some(deadline) => within(exchange, Some(deadline), kind, sent),
+                        None => within_timeout(exchange, timeout, kind, sent),
+                    };
+                    let mut answer = answer.await;
+                    if let Err(failure) = &mut answer
+                        && failure.kind.is_timeout()
+                        && exchange.is_past_deadline()
+                    {
+                        grpc::mark_deadline_exceeded(failure);
+                    }
                     context.note_attempt(match &answer {
                         Ok(reply) => Attempted::Status(reply.status().as_u16()),
                         Err(failure) if failure.kind.fault() == Fault::Local => Attempted::None,

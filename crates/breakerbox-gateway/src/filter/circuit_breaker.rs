@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::take_over_slots;
-use breakerbox::{
-    Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, State, Timeout, Verdict,
-};
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Timeout, Verdict};
 use breakerbox_config::dialect::check_name;
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, or_off, positive_duration, spell};
 use breakerbox_config::source::{Node, shorten};
-use http::StatusCode;
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::{Attempt, Blame, Fault, Head};
+use http::{HeaderMap, StatusCode};
 
 use super::bulkhead;
 use super::chain::{Cause, timeout};
@@ -21,9 +21,8 @@ use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::template::{PathTemplate, forward_path};
 use crate::config::web::{SERVER_ERRORS, StatusSet, status};
-use crate::exchange::{
-    Admitted, Blame, FailureKind, RequestBody, Statuses, Witnesses, within_timeout,
-};
+use crate::exchange::{Admitted, FailureKind, RequestBody, within_timeout};
+use crate::judge::Judge;
 
 #[derive(Clone)]
 pub(crate) struct Spec {
@@ -43,6 +42,8 @@ pub(crate) struct Spec {
     pub(super) resume_without_error: bool,
     /// Cancel the call, uncounted, when the client leaves.
     pub(crate) cancel_on_disconnect: bool,
+    /// Whether an endpoint that fails gets a breaker of its own.
+    isolates_endpoints: bool,
     /// Hystrix's semaphore: calls at once, over all filters that name this breaker.
     pub(super) max_concurrent: Option<u32>,
     /// The adaptive limit that it works with, which is then no filter of its own.
@@ -95,6 +96,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         fallback: fallback(args).or(mvc_path.flatten()),
         resume_without_error: args.parse("resumeWithoutError", boolean).unwrap_or(false),
         cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
+        isolates_endpoints: args.parse("isolateEndpoints", boolean).unwrap_or(true),
         max_concurrent: None,
         limit: None,
         limit_is_implied: false,
@@ -106,6 +108,7 @@ fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filt
     let fallback = fallback(args);
     let statuses = args.parse_each("statusCodes", status);
     let cancel_on_disconnect = args.parse("cancelOnDisconnect", boolean).unwrap_or(false);
+    let isolates_endpoints = args.parse("isolateEndpoints", boolean).unwrap_or(true);
     let name = args.required("name")?.text().to_owned();
     check_name(&name, args.node());
     let (hystrix, breakers) = (&reader.dialects.hystrix, &mut reader.dialects.breakers);
@@ -120,6 +123,7 @@ fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filt
         fallback,
         resume_without_error: false,
         cancel_on_disconnect,
+        isolates_endpoints,
         limit: None,
         limit_is_implied: false,
     };
@@ -220,20 +224,31 @@ pub(crate) fn bulkhead_name(filter: &Filter) -> Option<&str> {
 }
 
 impl Spec {
-    pub(crate) fn statuses(&self) -> Statuses {
+    /// If statuses are listed, only those are failures, and no gRPC code is.
+    pub(crate) fn classifier(&self) -> HttpClassifier {
         match self.has_default_statuses {
-            true => Statuses::default(),
-            false => Statuses::listed(self.failure_statuses.iter()),
+            true => HttpClassifier::new(),
+            false => (HttpClassifier::new().with_failure_statuses(self.failure_statuses.iter()))
+                .with_failure_grpc_codes::<i32>([]),
         }
     }
 }
 
+/// What a reply counts as, if only its status is known.
+pub(crate) fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
+    let headers = HeaderMap::new();
+    let head = StatusCode::from_u16(status).map(|status| Head::new(status, &headers));
+    Attempt::new(head.or(Err(Fault::Transport)))
+        .judge(classifier)
+        .outcome()
+}
+
 impl WrapSpec for Spec {
     fn describe(&self) -> Fields {
-        let (statuses, mut counted) = (self.statuses(), self.failure_statuses.clone());
+        let (classifier, mut counted) = (self.classifier(), self.failure_statuses.clone());
         counted
             .0
-            .retain(|code| statuses.outcome_of_code(*code) == Outcome::Failure);
+            .retain(|code| outcome_of_status(&classifier, *code) == Outcome::Failure);
         fields![
             "breaker": &*self.breaker,
             "failure_statuses": &counted,
@@ -243,20 +258,22 @@ impl WrapSpec for Spec {
             "fallback": self.fallback.as_ref().map(|path| format!("forward:{path}")),
             "resume_without_error": self.resume_without_error,
             "cancel_on_disconnect": self.cancel_on_disconnect,
+            "single_circuit": !self.isolates_endpoints,
         ]
     }
 
     fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
         let breaker = route.registry.get(&self.breaker);
         let shortest = self.timeout.into_iter().chain(route.response_timeout).min();
-        let limit = (self.limit.as_ref()).map(|limit| bulkhead::Bulkhead::new(limit, shortest));
+        let limit =
+            (self.limit.as_ref()).map(|limit| bulkhead::Bulkhead::new(limit, shortest, route));
         Ok(Box::new(CircuitBreaker {
             spec: self.clone(),
             timeout: timeout(self.timeout),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
             breaker,
-            statuses: self.statuses(),
-            witnesses: Arc::default(),
+            classifier: self.classifier(),
+            judge: route.judge(),
             limit: limit.transpose()?,
             semaphore: self.max_concurrent.map(Bulkhead::new).transpose()?,
         }))
@@ -273,8 +290,8 @@ pub(super) struct Substitute;
 struct CircuitBreaker {
     spec: Spec,
     breaker: Breaker,
-    statuses: Statuses,
-    witnesses: Arc<Witnesses>,
+    classifier: HttpClassifier,
+    judge: Arc<Judge>,
     limit: Option<bulkhead::Bulkhead>,
     timeout: Option<Timeout>,
     slow_call: Option<Duration>,
@@ -297,7 +314,8 @@ impl Wrap for CircuitBreaker {
         if let Some(timeout) = &mut self.timeout {
             handover.keep_totals(&self.spec.breaker, timeout);
         }
-        handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
+        let (key, breaker) = (("results", &*self.spec.breaker), self.breaker.clone());
+        self.judge = handover.judge(key, Some(breaker), self.spec.isolates_endpoints);
         match &mut self.limit {
             Some(limit) if self.spec.limit_is_implied => limit.share("limit", handover),
             Some(limit) => limit.share("bulkhead", handover),
@@ -330,17 +348,9 @@ impl CircuitBreaker {
                 let slots = (self.limit.as_ref())
                     .filter(|_| has_body)
                     .map(|it| &it.slots);
-                let patience = has_body.then(|| self.upload_patience()).flatten();
-                let mut answer = match (slots, Some(&self.breaker).zip(patience)) {
-                    (None, None) => call.await,
-                    (slots, breaker) => {
-                        Box::pin(admitted.during_upload(slots, breaker, call)).await
-                    }
-                };
-                if self.spec.cancel_on_disconnect && exchange.has_client_left.get() {
-                    return answer;
-                }
-                admitted.judge(&self.statuses, &mut answer);
+                let patience = has_body.then(|| self.upload_patience(&admitted)).flatten();
+                let mut answer = admitted.run(slots, patience, call).await;
+                admitted.settle(&mut answer, false);
                 answer
             }
             Err(rejection) => {
@@ -359,8 +369,8 @@ impl CircuitBreaker {
     }
 
     /// How long an upload may keep the permit, where its time would count for something.
-    fn upload_patience(&self) -> Option<Duration> {
-        let as_probe = (self.breaker.state() == State::HalfOpen).then_some(PROBE_UPLOAD);
+    fn upload_patience(&self, admitted: &Admitted<'_>) -> Option<Duration> {
+        let as_probe = admitted.is_probe().then_some(PROBE_UPLOAD);
         as_probe
             .into_iter()
             .chain(self.slow_call.map(|slow| slow / 2))
@@ -384,18 +394,17 @@ impl CircuitBreaker {
             },
             None => None,
         };
-        let mut admitted = Admitted::new(slot, Some(&self.breaker), &self.witnesses, exchange)?;
-        if !self.spec.cancel_on_disconnect {
-            admitted.outlive_client();
-        }
-        match self.semaphore.as_ref().map(Bulkhead::try_acquire) {
-            Some(Err(rejected)) => {
-                // Hystrix counts this as an error.
-                admitted.end(admitted.among_clients(Blame::Upstream));
-                Err(bulkhead::refusal(rejected, context))
-            }
-            slot => Ok((admitted, slot.and_then(Result::ok))),
-        }
+        let call = self.judge.admit(&exchange.to_judge(), slot);
+        let mut call = call.map_err(Failure::rejected)?;
+        let slot = self.semaphore.as_ref().map(Bulkhead::try_acquire);
+        let slot = slot.transpose().map_err(|rejected| {
+            // Hystrix counts this as an error.
+            call.settle(Blame::Server, None);
+            bulkhead::refusal(rejected, context)
+        })?;
+        let mut admitted = Admitted::new(call, &self.classifier, exchange);
+        admitted.outlive_client(!self.spec.cancel_on_disconnect);
+        Ok((admitted, slot))
     }
 
     fn has_failed(&self, answer: &Answer) -> bool {
@@ -403,8 +412,10 @@ impl CircuitBreaker {
             // A fallback may lead back into the loop, and each pass would multiply the attempts.
             Ok(reply) if reply.status() == http::StatusCode::LOOP_DETECTED => false,
             Ok(reply) => {
-                let outcome = (self.statuses.classifier).outcome(reply.status(), reply.headers());
-                self.spec.replaces_replies && outcome == Some(Outcome::Failure)
+                let outcome = self.classifier.outcome(reply.status(), reply.headers());
+                let is_unsupported =
+                    outcome == Some(Outcome::Ignore) && reply.status().is_server_error();
+                self.spec.replaces_replies && (outcome == Some(Outcome::Failure) || is_unsupported)
             }
             Err(failure) => failure.kind != FailureKind::Refused,
         }

@@ -11,6 +11,7 @@ use http::HeaderName;
 
 use super::chain::{Edit, Step, Wrap};
 use crate::config::Address;
+use crate::judge::{Judge, Results};
 use crate::upstream::Service;
 
 /// A filter's part in deciding who may pass. No filter can be made without stating it.
@@ -57,6 +58,13 @@ pub(crate) struct Preparation<'a> {
     pub(crate) registry: &'a Registry,
     /// Makes the service for an address that the filter itself sends to.
     pub(crate) service_at: &'a mut dyn FnMut(&Address) -> Service,
+}
+
+impl Preparation<'_> {
+    /// It stands in until the filter joins the running gateway.
+    pub(super) fn judge(&self) -> Arc<Judge> {
+        Judge::of_route(self.registry, None, false, Results::default())
+    }
 }
 
 /// One filter of a route, as the files have it.

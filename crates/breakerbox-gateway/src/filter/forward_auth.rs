@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::{Breaker, ConfigError, Timeout};
+use breakerbox::{ConfigError, Timeout};
 use breakerbox_config::dialect::check_name;
+use breakerbox_tower::HttpClassifier;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
@@ -15,9 +16,9 @@ use crate::config::Url;
 use crate::config::web::{self, identity_header_name, split_port};
 use crate::exchange::hop_by_hop::{remove_where, set_all};
 use crate::exchange::{
-    Admitted, Exchange, FailureKind, ReplyBody, Statuses, Witnesses, forwarded, path,
-    within_timeout,
+    Admitted, Exchange, FailureKind, ReplyBody, forwarded, path, within_timeout,
 };
+use crate::judge::Judge;
 use crate::upstream::Service;
 use crate::upstream::fetch::{Fetch, read_whole};
 
@@ -84,10 +85,9 @@ impl WrapSpec for Spec {
         Ok(Box::new(ForwardAuth {
             spec: self.clone(),
             service: (route.service_at)(&self.url.address),
-            breaker: route.registry.get(&self.breaker),
+            judge: route.judge(),
             timeout: timeout(Some(self.timeout)),
-            statuses: Statuses::default(),
-            witnesses: Arc::default(),
+            classifier: HttpClassifier::new(),
         }))
     }
 }
@@ -109,10 +109,9 @@ const URI: [&str; 2] = ["x-forwarded-uri", "x-original-uri"];
 struct ForwardAuth {
     spec: Spec,
     service: Service,
-    breaker: Breaker,
+    judge: Arc<Judge>,
     timeout: Option<Timeout>,
-    statuses: Statuses,
-    witnesses: Arc<Witnesses>,
+    classifier: HttpClassifier,
 }
 
 impl Wrap for ForwardAuth {
@@ -121,8 +120,8 @@ impl Wrap for ForwardAuth {
     }
 
     fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        self.breaker = handover.registry.get(&self.spec.breaker);
-        handover.keep(("clients", &self.spec.breaker), &mut self.witnesses);
+        let breaker = handover.registry.get(&self.spec.breaker);
+        self.judge = handover.judge(("auth results", &self.spec.breaker), Some(breaker), false);
         if let Some(timeout) = &mut self.timeout {
             handover.keep_totals(&self.spec.breaker, timeout);
         }
@@ -180,7 +179,12 @@ impl ForwardAuth {
 
     async fn ask(&self, request: &Request, context: &Context<'_>) -> Fetch {
         let exchange = Exchange::for_own_request(Some(&context.exchange.client_info));
-        let admitted = Admitted::new(None, Some(&self.breaker), &self.witnesses, &exchange)?;
+        let call = self.judge.admit(&exchange.to_judge(), None);
+        let mut admitted = Admitted::new(
+            call.map_err(Failure::rejected)?,
+            &self.classifier,
+            &exchange,
+        );
         let mut question = Request::get(
             self.spec.url.target.clone(),
             self.question(request, context),
@@ -198,7 +202,7 @@ impl ForwardAuth {
         };
         let (timeout, kind) = (self.timeout.as_ref(), FailureKind::ResponseTimeout);
         let mut answer = within_timeout(&exchange, timeout, kind, call).await;
-        admitted.judge(&self.statuses, &mut answer);
+        admitted.settle(&mut answer, false);
         if let Err(failure) = &mut answer {
             let cause = failure.detail.take().map(|it| format!(": {it}"));
             failure.detail = Some(format!(

@@ -2,10 +2,13 @@
 
 use std::any::{Any, type_name};
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use breakerbox::Registry;
 use breakerbox::internals::report::{Reporter, Reports};
+use breakerbox::{Breaker, Registry};
 use breakerbox_fleet::Fleet;
+
+use crate::judge::{Judge, Results};
 
 /// Buckets, slots and the like, by their kind and name.
 pub(crate) type Kept = HashMap<(&'static str, String), Box<dyn Any + Send>>;
@@ -25,6 +28,18 @@ impl Handover<'_> {
     /// Like `share`, for state that has no settings.
     pub(crate) fn keep<T: Any + Clone + Send>(&mut self, key: (&'static str, &str), state: &mut T) {
         self.share(key, state, T::clone_from);
+    }
+
+    /// The judge of the `kind` of filter that has this name. It takes over what its forerunner has seen.
+    pub(crate) fn judge(
+        &mut self,
+        key: (&'static str, &str),
+        breaker: Option<Breaker>,
+        isolates: bool,
+    ) -> Arc<Judge> {
+        let mut results = Results::default();
+        self.keep(key, &mut results);
+        Judge::of_route(self.registry, breaker, isolates, results)
     }
 
     /// Names a policy, and has it count on from the totals of its kind and name.

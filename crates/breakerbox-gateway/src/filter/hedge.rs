@@ -6,13 +6,14 @@ use breakerbox::{ConfigError, Judgement, Outcome, RetryBudget, RetryCause, Tokio
 use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{Fault, judge_attempt};
+use breakerbox_tower::internals::Blame;
 use http::Method;
 
 use super::circuit_breaker::Substitute;
 use super::prelude::*;
 use super::retry::retry_cause;
 use crate::config::web::methods;
+use crate::exchange::attempt_of;
 
 const MAX_BACKUPS: u32 = 10;
 
@@ -97,21 +98,18 @@ impl Hedge {
         next: Next<'_>,
     ) -> (Answer, Option<(Judgement, RetryCause)>) {
         let mut answer = next.run(request).await;
-        let judged = match &mut answer {
-            Ok(reply) if reply.extensions().get::<Substitute>().is_some() => None,
+        let verdict = attempt_of(&answer).judge(&self.classifier);
+        let has_say = match &mut answer {
             Ok(reply) => {
-                let judged = judge_attempt(&self.classifier, reply.status(), reply.headers());
                 // A failed reply is kept while its backup starts, which needs the slot.
-                if judged.outcome != Outcome::Success {
+                if verdict.for_repeats.outcome != Outcome::Success {
                     reply.body_mut().slots().clear();
                 }
-                Some(judged)
+                reply.extensions().get::<Substitute>().is_none()
             }
-            Err(failure) => match failure.kind.fault() {
-                Fault::Local => None,
-                fault => Some(fault.outcome().into()),
-            },
+            Err(_) => verdict.blame != Blame::Caller,
         };
+        let judged = has_say.then_some(verdict.for_repeats);
         let cause = retry_cause(&answer);
         (answer, judged.map(|judged| (judged, cause)))
     }

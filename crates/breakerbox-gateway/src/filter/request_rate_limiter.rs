@@ -1,7 +1,6 @@
 //! `RequestRateLimiter` keeps a token bucket for each key.
 
 use std::collections::BTreeMap;
-use std::sync::Once;
 use std::time::Duration;
 
 use breakerbox::internals::report::Figures;
@@ -198,7 +197,6 @@ impl WrapSpec for Spec {
             rate,
             limiter: RateLimiter::builder(rate).build_keyed(MAX_KEYS)?,
             shared: None,
-            untrusted_proxy_warning: Once::new(),
         }))
     }
 }
@@ -220,7 +218,6 @@ struct RequestRateLimiter {
     limiter: KeyedRateLimiter,
     /// In a fleet this decides, and falls back on `limiter` while the store is down.
     shared: Option<FleetRateLimiter>,
-    untrusted_proxy_warning: Once,
 }
 
 impl Wrap for RequestRateLimiter {
@@ -316,17 +313,9 @@ impl RequestRateLimiter {
     /// Empty if the request has none.
     fn key(&self, request: &Request, context: &Context<'_>) -> Vec<u8> {
         match &self.spec.key {
-            Key::ClientIp => {
-                let peer = context.exchange.client.address.ip();
-                if request.had_untrusted_client {
-                    self.untrusted_proxy_warning.call_once(|| {
-tracing::warn!(target: "breakerbox_gateway", route = context.chain.id, %peer, "a peer that is not trusted sends forwarding headers, so all its clients share one rate limit; if it is your proxy, list it under breakerbox.trusted-proxies");
-});
-                }
-                network_of(context.exchange.client_info.address)
-                    .to_string()
-                    .into()
-            }
+            Key::ClientIp => network_of(context.exchange.client_info.address)
+                .to_string()
+                .into(),
             Key::Header(name) => {
                 let value = request
                     .headers

@@ -8,14 +8,14 @@ use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
 };
-use breakerbox_tower::internals::grpc_pushback;
+use breakerbox_tower::HttpClassifier;
 use http::{Method, StatusCode};
 
 use super::circuit_breaker;
 use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
-use crate::exchange::{FailureKind, grpc};
+use crate::exchange::{FailureKind, attempt_of, grpc};
 
 const MAX_RETRIES: u32 = 100;
 
@@ -27,6 +27,8 @@ struct Retry {
     methods: Vec<Method>,
     /// The statuses to retry: `statuses` and `series` together.
     statuses: StatusSet,
+    /// For which those statuses are failures.
+    classifier: HttpClassifier,
     /// Whether a refused, reset or garbled connection is retried.
     on_connection_error: bool,
     /// Whether an attempt that outlasted `response-timeout` is retried.
@@ -86,11 +88,13 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     if let Some(limit) = args.parse("timeout", positive_duration) {
         retry = retry.give_up_after(limit);
     }
+    let statuses = StatusSet(statuses.collect());
     let spec = Retry {
         retry: accepted(retry.build(), args.node())?,
         timer: TokioTimer::new(),
         methods: methods(args, &[Method::GET]),
-        statuses: StatusSet(statuses.collect()),
+        classifier: HttpClassifier::new().with_failure_statuses(statuses.iter()),
+        statuses,
         on_connection_error: errors.connections,
         on_timeout: errors.timeouts,
         on_time_limit: errors.time_limits || (is_own && errors.timeouts),
@@ -244,10 +248,7 @@ impl Retry {
         let classify = |answer: &Answer| {
             let judged = match (answer, self.calls_for_retry(answer)) {
                 (Ok(_), false) => (Outcome::Success, RetryDecision::Stop),
-                (Ok(reply), true) => {
-                    let pushback = grpc_pushback(reply.headers());
-                    (Outcome::Failure, pushback.unwrap_or(RetryDecision::Retry))
-                }
+                (Ok(_), true) => (Outcome::Failure, self.decide(answer, next.context)),
                 (Err(_), is_due) => (Outcome::Failure, is_due.into()),
             };
             (judged.into(), retry_cause(answer))
@@ -257,10 +258,23 @@ impl Retry {
         retry_while(&self.retry, &self.timer, attempt, classify, may_repeat).await
     }
 
+    /// For a reply that the filter's arguments want retried.
+    fn decide(&self, answer: &Answer, context: &Context<'_>) -> RetryDecision {
+        let verdict = attempt_of(answer).judge(&self.classifier);
+        let has_other_instances = !context.exchange.tried.borrow().is_empty();
+        match verdict.for_repeats.retry {
+            // One instance's pause does not hold for the instance that gets the retry.
+            RetryDecision::After(wait)
+                if has_other_instances && verdict.retry_after == Some(wait) =>
+            {
+                RetryDecision::Retry
+            }
+            decision => decision,
+        }
+    }
+
     fn calls_for_retry(&self, answer: &Answer) -> bool {
         match answer.as_ref().map_err(|failure| failure.kind) {
-            // Each pass of a loop would multiply the attempts.
-            Ok(reply) if reply.status() == StatusCode::LOOP_DETECTED => false,
             Ok(reply) if grpc::is_unavailable(reply) => {
                 self.statuses.contains(StatusCode::SERVICE_UNAVAILABLE)
             }
@@ -277,8 +291,8 @@ impl Retry {
 
 /// What another attempt after this one would be for.
 pub(super) fn retry_cause(answer: &Answer) -> RetryCause {
-    match answer.as_ref().map_err(|failure| failure.kind) {
-        Err(FailureKind::ResponseTimeout | FailureKind::TimeLimit) => RetryCause::Timeout,
+    match answer {
+        Err(failure) if failure.kind.is_timeout() => RetryCause::Timeout,
         _ => RetryCause::Failure,
     }
 }

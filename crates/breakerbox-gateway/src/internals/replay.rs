@@ -1,20 +1,20 @@
 //! The gateway's rules, for calls that the simulator replays.
 
-use std::fmt;
 use std::time::Duration;
 
 use breakerbox::Outcome;
+use breakerbox_tower::HttpClassifier;
 
 use crate::config::PathPattern;
-use crate::exchange::Statuses;
 use crate::exchange::path::{normalize, without_blank_segments};
 use crate::filter::{Filter, Variables, circuit_breaker};
 use crate::load::Route;
 use crate::routing::matching::path_fits;
 
 /// How one of a route's breakers judges its calls.
+#[derive(Debug)]
 pub struct Rules {
-    statuses: Statuses,
+    classifier: HttpClassifier,
 
     /// A call that takes longer fails then.
     pub time_limit: Option<Duration>,
@@ -33,7 +33,7 @@ impl Rules {
             let has_one_attempt = !route.filters[place..].iter().any(repeats);
             let response_timeout = route.timeouts.response.filter(|_| has_one_attempt);
             let rules = Self {
-                statuses: filter.statuses(),
+                classifier: filter.classifier(),
 
                 time_limit: filter.timeout.into_iter().chain(response_timeout).min(),
                 ignores_drops: filter.cancel_on_disconnect,
@@ -44,13 +44,7 @@ impl Rules {
 
     /// What an upstream's reply with this status counts as.
     pub fn outcome(&self, status: u16) -> Outcome {
-        self.statuses.outcome_of_code(status)
-    }
-}
-
-impl fmt::Debug for Rules {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rules").finish_non_exhaustive()
+        circuit_breaker::outcome_of_status(&self.classifier, status)
     }
 }
 

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use breakerbox_config::source::scalar::{boolean, duration, or_off, whole};
 use breakerbox_config::source::{Node, relaxed};
+use http::HeaderValue;
 use http::uri::PathAndQuery;
 
 use super::server::{PERIODS, period};
 use crate::config::spring::Spring;
+use crate::config::web::is_host;
 use crate::config::{Address, HealthCheck};
 
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -22,6 +24,7 @@ struct Layer {
     /// `Some(None)` turns the checks off.
     path: Option<Option<PathAndQuery>>,
     port: Option<u16>,
+    host: Option<HeaderValue>,
     interval: Option<Duration>,
     timeout: Option<Duration>,
 }
@@ -31,6 +34,7 @@ impl Layer {
         Self {
             path: self.path.or(below.path),
             port: self.port.or(below.port),
+            host: self.host.or(below.host),
             interval: self.interval.or(below.interval),
             timeout: self.timeout.or(below.timeout),
         }
@@ -43,7 +47,8 @@ pub(super) fn read(
     services: &BTreeMap<String, Vec<Address>>,
 ) -> BTreeMap<String, HealthCheck> {
     let own = own.get("upstream.health-check");
-    let is_field = |key: &str| ["path", "port", "interval", "timeout"].contains(&&*relaxed(key));
+    let is_field =
+        |key: &str| ["path", "port", "host", "interval", "timeout"].contains(&&*relaxed(key));
     let named = own.get("services").named_up_to(is_field, 1).into_iter();
     let named = named.map(|(name, node)| (name.to_ascii_lowercase(), (own_layer(&node), node)));
     let (mut named, for_all): (BTreeMap<_, _>, _) = (named.collect(), own_layer(&own));
@@ -60,6 +65,7 @@ pub(super) fn read(
             let check = HealthCheck {
                 path,
                 port: layer.port,
+                host: layer.host,
                 interval,
                 timeout: layer.timeout.unwrap_or(interval),
             };
@@ -83,11 +89,17 @@ fn own_layer(node: &Node<'_>) -> Layer {
     let layer = Layer {
         path: node.get("path").parse(or_off(rooted)),
         port: node.get("port").parse(whole(1, u16::MAX)),
+        host: node.get("host").parse(host),
         interval: node.get("interval").parse(period),
         timeout: node.get("timeout").parse(period),
     };
     node.reject_unknown_keys();
     layer
+}
+
+fn host(text: &str) -> Result<HeaderValue, String> {
+    (text.parse().ok().filter(|_| is_host(text)))
+        .ok_or("is not a host; write it as orders.internal".into())
 }
 
 fn path(text: &str) -> Result<PathAndQuery, String> {

@@ -2,24 +2,21 @@
 
 use std::collections::HashSet;
 
-use breakerbox_config::source::{Node, Source, shorten};
 use breakerbox_config::source::scalar::{boolean, or_off, whole};
+use breakerbox_config::source::{Node, Source, shorten};
 
-use crate::config::{Cors, Predicate, Timeouts};
-use crate::config::args::within_limit;
-use crate::config::base_path::BasePath;
-use crate::config::spring::Grammar;
-use crate::config::web::timeout;
-use crate::filter::reader::{Reader, RouteFacts};
-use super::{Outline, Route, Target, misplaced, predicates};
 use super::filters::{FilterList, interleave};
 use super::locator::Restrictions;
 use super::server::response_timeout;
 use super::targets::{Services, target};
 use super::unsupported::Unsupported;
-
-
-
+use super::{Outline, Route, Target, misplaced, predicates};
+use crate::config::args::within_limit;
+use crate::config::base_path::BasePath;
+use crate::config::spring::Grammar;
+use crate::config::web::timeout;
+use crate::config::{Cors, Predicate, Timeouts};
+use crate::filter::reader::{Reader, RouteFacts};
 
 const MAX_ROUTES: usize = 10_000;
 
@@ -229,6 +226,7 @@ shorten(&route.outline.id)
         }
         Timeouts {
             response: response.unwrap_or(default.response),
+            response_is_default: default.response_is_default && response.is_none(),
             connect: connect.unwrap_or(default.connect),
             body_idle: body_idle.unwrap_or(default.body_idle),
         }

@@ -209,6 +209,7 @@ pub(super) fn upstream(
     own.reject_unknown_keys();
     let own = Timeouts {
         response: response.unwrap_or(Some(Timeouts::DEFAULT_RESPONSE)),
+        response_is_default: response.is_none(),
         connect: connect.unwrap_or(Timeouts::DEFAULT_CONNECT),
         body_idle,
     };
@@ -224,6 +225,7 @@ pub(super) fn upstream(
         response: response
             .or_else(|| (clients.iter()).find_map(|[key, _]| key.parse(response_timeout)))
             .flatten(),
+        response_is_default: false,
         connect: connect
             .or_else(|| clients.iter().find_map(|[_, key]| key.parse(timeout)))
             .unwrap_or(Duration::from_secs(30)),

@@ -1,6 +1,7 @@
 //! WebSockets, after the 101.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
@@ -12,6 +13,8 @@ pub(crate) struct Tunnel {
     pub(crate) transport: Transport,
     /// What arrived together with the last of HTTP.
     pub(crate) unread: Bytes,
+    /// Counts the tunnel among its instance's WebSockets for as long as it lasts.
+    pub(crate) counted: Option<Arc<()>>,
 }
 
 impl Tunnel {

@@ -100,7 +100,15 @@ async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
     let mut transport = io.transport;
     let must_linger = match (&ending, client.tunnel.take()) {
         (Ending::Closed(Ok(())), Some(upstream)) => {
-            _ = Box::pin(Tunnel { transport, unread }.join(*upstream)).await;
+            _ = Box::pin(
+                Tunnel {
+                    transport,
+                    unread,
+                    counted: None,
+                }
+                .join(*upstream),
+            )
+            .await;
             return;
         }
         _ if client.needs_reset.get() => return transport.socket().abort(),

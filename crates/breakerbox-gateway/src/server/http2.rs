@@ -73,11 +73,17 @@ fn start(request: http::Request<RecvStream>, client: SendResponse<Bytes>, servic
             false => Weak::new(),
         },
     };
-    tokio::task::spawn_local(respond(service.answer(head, body), client));
+    let patience = service.worker.local().rules.limits.idle_timeout;
+    tokio::task::spawn_local(respond(service.answer(head, body), client, patience));
 }
 
-/// Ends early, with `None`, if the client has left or the reply has broken off.
-async fn respond(reply: ReplyFuture, client: Rc<RefCell<SendResponse<Bytes>>>) -> Option<()> {
+/// Ends early, with `None`, if the client has left or has read nothing of this reply for `patience`,
+/// or the reply has broken off.
+async fn respond(
+    reply: ReplyFuture,
+    client: Rc<RefCell<SendResponse<Bytes>>>,
+    patience: Duration,
+) -> Option<()> {
     let mut reply = pin!(reply);
     let reply = poll_fn(|cx| match reply.as_mut().poll(cx) {
         Poll::Ready(reply) => Poll::Ready(reply.ok()),
@@ -97,13 +103,17 @@ async fn respond(reply: ReplyFuture, client: Rc<RefCell<SendResponse<Bytes>>>) -
         (head.headers.entry(CONTENT_LENGTH)).or_insert_with(|| length.into());
     }
     let mut stream = (client.send_response(Response::from_parts(head, ()), is_empty)).ok()?;
-    if !is_empty && send_body(&mut body, &mut stream).await.is_none() {
+    if !is_empty && send_body(&mut body, &mut stream, patience).await.is_none() {
         stream.send_reset(Reason::INTERNAL_ERROR);
     }
     Some(())
 }
 
-async fn send_body(body: &mut OutgoingBody, stream: &mut SendStream<Bytes>) -> Option<()> {
+async fn send_body(
+    body: &mut OutgoingBody,
+    stream: &mut SendStream<Bytes>,
+    patience: Duration,
+) -> Option<()> {
     loop {
         let frame = poll_fn(|cx| match stream.poll_reset(cx) {
             Poll::Ready(_) => Poll::Ready(None),
@@ -120,7 +130,8 @@ async fn send_body(body: &mut OutgoingBody, stream: &mut SendStream<Bytes>) -> O
             // One byte shows that the client reads. A larger claim would hold up its other streams.
             stream.reserve_capacity(1);
             while stream.capacity() == 0 {
-                poll_fn(|cx| stream.poll_capacity(cx)).await?.ok()?;
+                let capacity = poll_fn(|cx| stream.poll_capacity(cx));
+                timeout(patience, capacity).await.ok()??.ok()?;
             }
         }
         let is_last = body.is_end_stream();

@@ -166,8 +166,12 @@ impl Drop for ReplyFuture {
         log_access(&self.exchange, &self.local, CLIENT_LEFT, 0, false);
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
-        let orphans = &self.local.orphans;
-        if (self.exchange.waiting_breakers.get() > 0 || self.exchange.authorizing.any())
+        // A gRPC server must hear that a call is cancelled, so such a call is judged by its wait alone.
+        let (orphans, is_awaited) = (
+            &self.local.orphans,
+            self.exchange.waiting_breakers.get() > 0,
+        );
+        if ((is_awaited && !self.exchange.is_grpc) || self.exchange.authorizing.any())
             && Rc::strong_count(orphans) <= MAX_ORPHANS
             && let Some(answer) = self.answer.take()
         {

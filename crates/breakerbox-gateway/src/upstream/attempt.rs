@@ -45,6 +45,7 @@ impl Options {
         Self {
             timeouts: Timeouts {
                 response,
+                response_is_default: false,
                 connect,
                 body_idle,
             },

@@ -9,10 +9,10 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::balancer::Balancer;
 use super::name::Name;
 use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
+use crate::judge::Balancer;
 use crate::lock::lock;
 
 /// How long a request that has reached no instance waits to hear of new ones.

@@ -10,15 +10,14 @@ use std::time::{Duration, Instant};
 use breakerbox::{Breaker, Mode, Registry, Settings};
 use tokio::time::sleep;
 
-use super::balancer::{Balancer, Member};
 use super::cluster::{Cluster, ClusterSpec, Endpoint, EndpointKey, Instances};
-use super::health::{Health, Verdict};
 use super::health_check;
 use super::holders::Holders;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
 use crate::background::{Background, Task};
 use crate::config::Upstream;
+use crate::judge::{Balancer, Check, Health, Instance, Results};
 use crate::lock::lock;
 use crate::net::tls::Connectors;
 
@@ -60,6 +59,7 @@ struct Tracked {
     /// Whether an earlier plan had it.
     is_inherited: bool,
     health: HashMap<EndpointKey, Arc<Health>>,
+    results: Results,
     checks: HashMap<EndpointKey, Task>,
     /// Each with its instance's address.
     breakers: Vec<(SocketAddr, Breaker)>,
@@ -131,6 +131,7 @@ impl Discovery {
                 connectors: upstreams.connectors.clone(),
                 is_inherited: false,
                 health: HashMap::new(),
+                results: Results::default(),
                 checks: HashMap::new(),
                 breakers: Vec::new(),
                 overrides: HashMap::new(),
@@ -154,7 +155,7 @@ impl Discovery {
         let state = Arc::downgrade(&self.state);
         let count = |it: &Tracked| {
             let failing = (it.health.values())
-                .filter(|it| it.verdict() == Verdict::Failed)
+                .filter(|it| it.check() == Check::Failed)
                 .count();
             (it.spec.uri(), [it.health.len() - failing, failing])
         };
@@ -243,6 +244,7 @@ impl State {
 impl Tracked {
     fn inherit(&mut self, earlier: Self) {
         (self.health, self.breakers) = (earlier.health, earlier.breakers);
+        self.results = earlier.results;
         (self.overrides, self.is_inherited) = (earlier.overrides, true);
         // Requests of the earlier plan may be waiting for its names.
         if self.spec.addresses == earlier.spec.addresses {
@@ -281,10 +283,10 @@ impl Tracked {
         let ramps = are_late && endpoints.iter().any(|it| earlier.contains_key(&it.key()));
         for endpoint in &endpoints {
             let health = self.health.entry(endpoint.key()).or_insert_with_key(|key| {
-                (earlier.remove(key)).unwrap_or_else(|| Arc::new(Health::newcomer(ramps)))
+                (earlier.remove(key)).unwrap_or_else(|| Health::new(&breakers.registry, ramps))
             });
             let Some(check) = &self.spec.health_check else {
-                health.set_verdict(Verdict::Passed);
+                health.set_check(Check::Passed);
                 continue;
             };
             self.checks.entry(endpoint.key()).or_insert_with(|| {
@@ -303,13 +305,14 @@ impl Tracked {
             .collect();
         let earlier = std::mem::replace(&mut self.breakers, taken);
         self.carry_overrides(&earlier, &breaker_names);
-        let member = |(endpoint, (_, breaker)): (&Endpoint, &(_, Breaker))| Member {
+        let member = |(endpoint, (_, breaker)): (&Endpoint, &(_, Breaker))| Instance {
             breaker: breaker.clone(),
             health: Arc::clone(&self.health[&endpoint.key()]),
         };
         let members = Vec::from_iter(endpoints.iter().zip(&self.breakers).map(member));
         self.cluster.set(Instances {
-            balancer: (!members.is_empty()).then(|| Balancer::new(members)),
+            balancer: (!members.is_empty())
+                .then(|| Balancer::new(&breakers.registry, members, self.results.clone())),
             endpoints,
         });
         breakers.release(earlier);

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, USER_AGENT};
+use http::header::{ACCEPT, HOST, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -48,12 +48,18 @@ pub(crate) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(super) async fn get_from(&self, endpoint: &Endpoint, target: PathAndQuery) -> Fetch {
-        let mut headers = HeaderMap::new();
+    pub(super) async fn get_from(
+        &self,
+        endpoint: &Endpoint,
+        target: PathAndQuery,
+        host: Option<HeaderValue>,
+    ) -> Fetch {
+        let mut headers = HeaderMap::from_iter(host.map(|it| (HOST, it)));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*"));
         headers.insert(USER_AGENT, HeaderValue::from_static("breakerbox"));
         let (pool, exchange) = (Pool::new(endpoint), Exchange::for_own_request(None));
         let mut request = Request::get(target, headers, &exchange);
+        request.keeps_host = true;
         let options = Options::for_own_requests(self.time_limit);
         let sent = attempt::send(&mut request, &pool, &self.connectors, &options, &exchange);
         self.in_time(async { read_whole(sent.await, self.max_bytes).await })
@@ -81,7 +87,7 @@ impl Fetcher {
                 };
                 tries.spawn_local(async move {
                     sleep(wait).await;
-                    fetcher.get_from(&endpoint, target).await
+                    fetcher.get_from(&endpoint, target, None).await
                 });
             }
             let mut fetched = Err(Failure::new(FailureKind::Unreachable));

@@ -6,14 +6,17 @@ use tokio::time::sleep;
 
 use super::cluster::Endpoint;
 use super::fetch::Fetcher;
-use super::health::{Health, Verdict};
 use crate::config::HealthCheck;
 use crate::exchange::FailureKind;
+use crate::judge::{Check, Health};
 use crate::net::tls::Connectors;
 use crate::throttle::Throttle;
 
 /// How much of a reply is read. Hanging up on an unread one makes servers log an error.
 const MAX_BODY: usize = 64 << 10;
+
+/// This many failed checks in a row take out an instance that has passed.
+const FAILURES_IN_A_ROW: u32 = 3;
 
 pub(super) async fn repeat(
     check: HealthCheck,
@@ -28,9 +31,12 @@ pub(super) async fn repeat(
         time_limit: check.timeout,
         max_bytes: MAX_BODY,
     };
+    let mut failures = 0_u32;
     loop {
         // Each check has a new connection, since an instance that takes none is not well.
-        let fetched = fetcher.get_from(&endpoint, check.path.clone()).await;
+        let fetched = fetcher
+            .get_from(&endpoint, check.path.clone(), check.host.clone())
+            .await;
         let error = match fetched.map(|reply| reply.status()) {
             // The gateway's own shortage says nothing of the instance.
             Err(failure) if failure.kind == FailureKind::Overloaded => {
@@ -38,10 +44,19 @@ pub(super) async fn repeat(
                 continue;
             }
             Err(failure) => Some(failure.describe()),
-            Ok(status) => (!status.is_success()).then(|| format!("it answered {status}")),
+            Ok(status) => (!status.is_success() && !status.is_redirection())
+                .then(|| format!("it answered {status}")),
         };
-        let verdict = error.as_ref().map_or(Verdict::Passed, |_| Verdict::Failed);
-        match (health.set_verdict(verdict) == Verdict::Failed, error) {
+        failures = error.as_ref().map_or(0, |_| failures.saturating_add(1));
+        let before = health.check();
+        let after = match failures {
+            0 => Check::Passed,
+            1..FAILURES_IN_A_ROW if before == Check::Passed => Check::Passed,
+            _ => Check::Failed,
+        };
+        health.set_check(after);
+        match (before == Check::Failed, error) {
+            _ if before == after => {}
             (false, Some(error)) if THROTTLE.allows() => {
                 tracing::warn!(target: "breakerbox_gateway", %instance, error, "health check failed");
             }

@@ -108,6 +108,7 @@ impl Http1 {
             .take_if(|open| Pin::new(&mut unconstrained(open)).poll(cx).is_ready());
         if let Some(parts) = finished.map(Connection::into_parts) {
             self.remains = Some(Box::new(Tunnel {
+                counted: None,
                 transport: parts.io.into_inner(),
                 unread: parts.read_buf,
             }));

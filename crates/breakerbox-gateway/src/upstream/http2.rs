@@ -27,12 +27,17 @@ const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
 /// its change shows when that has happened.
 const ASSUMED_STREAMS: usize = 97;
 
+/// A connection is retired if a request is given up after the connection has answered nothing for this long.
+const LONG_SILENCE: Duration = Duration::from_secs(1);
+
 /// The pool holds one reference to it, and each stream another.
 pub(super) struct Http2 {
     sender: SendRequest<AttemptBody>,
     /// Owned by the task that drives it.
     connection: Weak<RefCell<Connection<TokioIo<Transport>, AttemptBody, LocalExecutor>>>,
     is_retired: Cell<bool>,
+    /// Since when requests have been sent without any reply.
+    unanswered_since: Cell<Option<Instant>>,
     pub(super) last_used: Cell<Instant>,
 }
 
@@ -55,6 +60,7 @@ impl Http2 {
             sender,
             connection,
             is_retired: Cell::new(false),
+            unanswered_since: Cell::new(None),
             last_used: Cell::new(Instant::now()),
         }))
     }
@@ -80,8 +86,10 @@ impl Http2 {
     }
 
     pub(super) async fn send(self: Rc<Self>, request: Outgoing, exchange: &Exchange) -> Received {
-        let _guard = RetireOnTimeout(&self, exchange);
+        let _guard = RetireIfSilent(&self, exchange);
+        (self.unanswered_since).update(|since| since.or_else(|| Some(Instant::now())));
         let response = self.sender.clone().try_send_request(request).await;
+        self.unanswered_since.set(None);
         let response = response.inspect_err(|error| {
             self.is_retired
                 .update(|was| was || is_unprocessed(error.error()));
@@ -94,11 +102,13 @@ impl Http2 {
 }
 
 /// A connection that has gone silent would otherwise take every later request with it.
-struct RetireOnTimeout<'a>(&'a Http2, &'a Exchange);
+struct RetireIfSilent<'a>(&'a Http2, &'a Exchange);
 
-impl Drop for RetireOnTimeout<'_> {
+impl Drop for RetireIfSilent<'_> {
     fn drop(&mut self) {
-        if self.1.is_timing_out() {
+        let is_silent =
+            (self.0.unanswered_since.get()).is_some_and(|since| since.elapsed() >= LONG_SILENCE);
+        if is_silent || (self.1.is_timing_out() && self.1.deadline.is_none()) {
             self.0.is_retired.set(true);
         }
     }

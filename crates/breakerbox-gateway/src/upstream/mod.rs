@@ -1,4 +1,4 @@
-//! From the last filter to the upstream: `balancer` chooses an instance by its `health`, and
+//! From the last filter to the upstream: `service` has its balancer choose an instance, and
 //! `attempt` sends to it over a connection from its `pool`.
 //!
 //! Off the request's path, `discovery` keeps each `cluster`'s instances up to date with its host
@@ -6,12 +6,11 @@
 
 mod attempt;
 
-mod balancer;
 mod cluster;
 mod dial;
 mod discovery;
 pub(crate) mod fetch;
-mod health;
+
 mod health_check;
 mod holders;
 mod http1;

@@ -1,12 +1,27 @@
 //! Sending to a cluster, and moving on from a dead instance.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::grpc_status;
+use http_body::Body;
+use tokio::time::timeout;
 
 use super::attempt::{self, Options};
 use super::pool::Pool;
 use super::pools::{Pools, View};
-use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
+use crate::exchange::{Admitted, Answer, Exchange, Failure, FailureKind, Reply, Request};
+use crate::judge::{Call, Choice, Patience};
+
+/// How often a call to an instance is looked at, to see whether it has hung.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+static CLASSIFIER: LazyLock<HttpClassifier> = LazyLock::new(HttpClassifier::new);
 
 /// Where a route sends to, and how.
 pub(crate) struct Service {
@@ -20,13 +35,17 @@ impl Service {
         Self { cluster, options }
     }
 
+    /// Whether a gRPC call's own deadline replaces the response timeout.
+    pub(crate) fn follows_deadlines(&self) -> bool {
+        self.options.timeouts.response_is_default
+    }
+
     pub(crate) async fn send(
         &self,
         mut request: Box<Request>,
         pools: &Pools,
         exchange: &Rc<Exchange>,
     ) -> Answer {
-        exchange.has_sick_instance.set(false);
         // The rarer ways are boxed, so that a request to one address does not carry their state.
         let mut view = pools.view(self.cluster);
         if view.pools.is_empty() {
@@ -94,11 +113,19 @@ impl Service {
         // Once only, or a request that crashes its server would take down every instance.
         let mut may_follow_reset = attempt::is_harmless(request);
         let mut last_failure = None;
-        while let Some(call) = balancer.choose(&failed, exchange) {
-            exchange.has_sick_instance.set(false);
-            let place = call.place;
+        let (asked, is_websocket) = (exchange.to_judge(), request.is_websocket);
+        let choose = |failed: &[usize]| {
+            balancer.choose(
+                &asked,
+                is_websocket,
+                failed,
+                &mut exchange.tried.borrow_mut(),
+            )
+        };
+        while let Some((choice, call)) = choose(&failed) {
+            let place = choice.place;
             let attempt = pin!(self.send_to(&view.pools[place], request, pools, exchange));
-            let failure = match call.run(attempt, &self.options).await {
+            let failure = match self.follow(choice, call, attempt, exchange).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -111,6 +138,43 @@ impl Service {
             last_failure = Some(failure);
         }
         Err(last_failure.unwrap_or_else(|| Failure::new(FailureKind::NoInstance)))
+    }
+
+    /// Awaits an attempt at a chosen instance, and tells the instance's judge how it goes.
+    async fn follow(
+        &self,
+        choice: Choice<'_>,
+        call: Call,
+        mut attempt: Pin<&mut impl Future<Output = Answer>>,
+        exchange: &Exchange,
+    ) -> Answer {
+        let (sockets, is_probe) = (&choice.health.sockets, call.is_probe);
+        let (mut admitted, mut choice) = (Admitted::new(call, &CLASSIFIER, exchange), Some(choice));
+        let mut attempt = pin!(poll_fn(|cx| {
+            // A call that goes on for a breaker's sake must not keep requests from its instance.
+            choice.take_if(|_| exchange.has_client_left.get());
+            let answer = ready!(attempt.as_mut().poll(cx));
+            choice
+                .take()
+                .into_iter()
+                .zip(&answer)
+                .for_each(|(it, reply)| it.add_reply(is_error(reply)));
+            Poll::Ready(answer)
+        }));
+        let mut answer = loop {
+            match timeout(LOOK_INTERVAL, admitted.watch(attempt.as_mut())).await {
+                Ok(answer) => break answer,
+                Err(_) => admitted.settle_if_hung(Patience::Waiting),
+            }
+        };
+        let may_stall =
+            |reply: &Reply| !reply.is_end_stream() && self.options.idle_limit(reply).is_some();
+        let awaits_body = is_probe && answer.as_ref().is_ok_and(may_stall);
+        admitted.settle(&mut answer, awaits_body);
+        if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
+            tunnel.counted = Some(Arc::clone(sockets));
+        }
+        answer
     }
 
     async fn send_to(
@@ -136,4 +200,8 @@ impl Service {
             failure
         })
     }
+}
+
+fn is_error(reply: &Reply) -> bool {
+    reply.status().as_u16() >= 400 || grpc_status(reply.headers()).is_some_and(|code| code != 0)
 }

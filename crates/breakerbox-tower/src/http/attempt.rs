@@ -1,35 +1,156 @@
-//! What one HTTP attempt means to a retry or a hedge, in the layers and the gateway alike.
+//! What one HTTP attempt means. The layers, the gateway and the simulator all ask [`Attempt::judge`].
+
+use std::time::Duration;
 
 use breakerbox::{Judgement, Outcome, RetryDecision};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
+use http_body::Body;
 
 use super::classifier::HttpClassifier;
 use super::grpc;
 use super::retry_after::parse_retry_after;
 
-/// Judges an attempt by the head of its response. A failure here is any result that another attempt
-/// could improve on, whatever the breaker is told.
-pub fn judge_attempt(
-    classifier: &HttpClassifier,
+/// What is known of one attempt when its response begins, or when it fails.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a> {
+    /// The head of its response, or why there is no whole response.
+    pub ending: Result<Head<'a>, Fault>,
+    /// Whether the caller has sent or read so slowly that the server may have given up.
+    pub is_held_up: bool,
+    /// Whether the deadline that the caller gave the server has passed.
+    pub is_past_deadline: bool,
+}
+
+/// The head of a response.
+#[derive(Clone, Copy, Debug)]
+pub struct Head<'a> {
     status: StatusCode,
-    headers: &HeaderMap,
-) -> Judgement {
-    // As in gRPC's own retries, a call is committed once its headers have come.
-    let outcome = classifier.outcome(status, headers);
-    let outcome = outcome.unwrap_or(Outcome::Success);
-    if outcome == Outcome::Failure || status == StatusCode::TOO_MANY_REQUESTS {
-        let retry = match status {
+    headers: &'a HeaderMap,
+    has_body: bool,
+}
+
+/// Why an attempt got no whole response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No connection was made, so the server has seen nothing of the request.
+    Unreachable,
+    /// The server or the way to it failed.
+    Transport,
+    /// The request was malformed, or a policy further in refused it.
+    Local,
+}
+
+/// Whose fault an attempt's result is, going by that attempt alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The attempt is a success so far.
+    Nobody,
+    /// The caller's, which says nothing of the server.
+    Caller,
+    /// The server's if calls usually fit in the deadline, and otherwise the caller's.
+    Deadline,
+    /// The server's, though something in the request may have caused it.
+    Server,
+    /// The server's, whatever the request was.
+    Connection,
+}
+
+/// What an attempt means to breakers, limits, retries and hedges.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    /// Who is at fault.
+    pub blame: Blame,
+    /// The pause that a failing server has asked for.
+    pub retry_after: Option<Duration>,
+    /// For retries and hedges, a failure is any result that another attempt could improve on.
+    pub for_repeats: Judgement,
+}
+
+impl<'a> Head<'a> {
+    /// A head after which no body comes.
+    pub fn new(status: StatusCode, headers: &'a HeaderMap) -> Self {
+        Self {
+            status,
+            headers,
+            has_body: false,
+        }
+    }
+
+    /// The head of `response`.
+    pub fn of(response: &'a Response<impl Body>) -> Self {
+        let has_body = !response.body().is_end_stream();
+        Self {
+            has_body,
+            ..Self::new(response.status(), response.headers())
+        }
+    }
+
+    fn for_repeats(&self, outcome: Outcome) -> Judgement {
+        if outcome != Outcome::Failure && self.status != StatusCode::TOO_MANY_REQUESTS {
+            return match grpc::status(self.headers) {
+                // gRPC's 429 beats no running attempt either. It may be for good, so none follows it.
+                Some(grpc::RESOURCE_EXHAUSTED) => Outcome::Ignore.into(),
+                _ => outcome.into(),
+            };
+        }
+        let retry = match self.status {
             // Each pass of a loop would multiply the attempts.
             StatusCode::LOOP_DETECTED => RetryDecision::Stop,
-            _ => grpc::pushback(headers)
-                .or_else(|| parse_retry_after(headers).map(RetryDecision::After))
+            _ => grpc::pushback(self.headers)
+                .or_else(|| parse_retry_after(self.headers).map(RetryDecision::After))
                 .unwrap_or(RetryDecision::Retry),
         };
-        return (Outcome::Failure, retry).into();
+        (Outcome::Failure, retry).into()
     }
-    match grpc::status(headers) {
-        // gRPC's 429 beats no running attempt either. It may be for good, so none follows it.
-        Some(grpc::RESOURCE_EXHAUSTED) => Outcome::Ignore.into(),
-        _ => outcome.into(),
+}
+
+impl<'a> Attempt<'a> {
+    /// An attempt whose caller has caused no trouble.
+    pub fn new(ending: Result<Head<'a>, Fault>) -> Self {
+        Self {
+            ending,
+            is_held_up: false,
+            is_past_deadline: false,
+        }
+    }
+
+    /// Depends on nothing but its arguments.
+    #[inline]
+    pub fn judge(&self, classifier: &HttpClassifier) -> Verdict {
+        let outcome = match self.ending {
+            Ok(head) => match classifier.outcome(head.status, head.headers) {
+                Some(outcome) => outcome,
+                // As in gRPC's own retries, a call is committed once its headers have come.
+                None if head.has_body => Outcome::Success,
+                None => Outcome::Failure,
+            },
+            Err(Fault::Unreachable | Fault::Transport) => Outcome::Failure,
+            Err(Fault::Local) => Outcome::Ignore,
+        };
+        let blame = match outcome {
+            Outcome::Success => Blame::Nobody,
+            _ if matches!(self.ending, Err(Fault::Unreachable)) => Blame::Connection,
+            _ if outcome == Outcome::Ignore || self.is_held_up => Blame::Caller,
+            _ if self.is_past_deadline => Blame::Deadline,
+            _ => Blame::Server,
+        };
+        let head = self.ending.ok();
+        let failed_head = head.filter(|_| blame == Blame::Server);
+        Verdict {
+            blame,
+            retry_after: failed_head.and_then(|head| parse_retry_after(head.headers)),
+            for_repeats: head.map_or(outcome.into(), |head| head.for_repeats(outcome)),
+        }
+    }
+}
+
+impl Verdict {
+    /// What the attempt counts as for a breaker that knows nothing of other attempts.
+    pub fn outcome(&self) -> Outcome {
+        match self.blame {
+            Blame::Nobody => Outcome::Success,
+            Blame::Caller | Blame::Deadline => Outcome::Ignore,
+            Blame::Server | Blame::Connection => Outcome::Failure,
+        }
     }
 }

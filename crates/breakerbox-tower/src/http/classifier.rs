@@ -14,7 +14,8 @@ use super::judge::BodyJudge;
 ///
 /// By default these are failures: a transport error, a 5xx status, a body that breaks off, and the
 /// gRPC codes `CANCELLED`, `UNKNOWN`, `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` and `DATA_LOSS`.
-/// Anything else is a success, since the server did answer.
+/// A 501 or 505 says only that the request is not supported, and is ignored. Anything else is a success,
+/// since the server did answer.
 ///
 /// ```
 /// use breakerbox::Outcome;
@@ -33,6 +34,7 @@ use super::judge::BodyJudge;
 pub struct HttpClassifier {
     /// A bit for each status, which has three digits.
     statuses: [u64; 16],
+    ignores_unsupported: bool,
     grpc_codes: FailureCodes,
 }
 
@@ -41,6 +43,7 @@ impl HttpClassifier {
     pub fn new() -> Self {
         let mut classifier = Self {
             statuses: [0; 16],
+            ignores_unsupported: true,
             grpc_codes: FailureCodes::new([
                 // A caller that cancels reads no status. This is how tonic's server times out.
                 grpc::CANCELLED,
@@ -55,9 +58,9 @@ impl HttpClassifier {
         classifier
     }
 
-    /// Replaces the statuses that are failures.
+    /// Replaces the statuses that are failures. A 501 or 505 that is listed is a failure too.
     pub fn with_failure_statuses(mut self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
-        self.statuses = [0; 16];
+        (self.statuses, self.ignores_unsupported) = ([0; 16], false);
         for status in statuses {
             self.set(status.as_u16(), true);
         }
@@ -90,7 +93,12 @@ impl HttpClassifier {
     #[inline]
     pub fn outcome(&self, status: StatusCode, headers: &HeaderMap) -> Option<Outcome> {
         if self.fails(status.as_u16()) {
-            return Some(Outcome::Failure);
+            let is_ignored = self.ignores_unsupported && matches!(status.as_u16(), 501 | 505);
+            return Some(if is_ignored {
+                Outcome::Ignore
+            } else {
+                Outcome::Failure
+            });
         }
         if status != StatusCode::OK || !grpc::is_grpc(headers) {
             return Some(Outcome::Success);

@@ -39,7 +39,7 @@ pub fn status(fields: &HeaderMap) -> Option<i32> {
 
 /// What the server asks of further attempts. A negative or unreadable wait means that none is to
 /// follow (gRFC A6).
-pub fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
+pub(super) fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
     let text = fields.get("grpc-retry-pushback-ms")?.to_str();
     let wait = text.unwrap_or_default().parse().map(Duration::from_millis);
     Some(wait.map_or(RetryDecision::Stop, RetryDecision::After))

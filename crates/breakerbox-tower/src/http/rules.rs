@@ -7,32 +7,13 @@ use breakerbox::{Judgement, Outcome, Pipeline};
 use http::Response;
 use http_body::Body;
 
-use super::attempt::judge_attempt;
+use super::attempt::{Attempt, Fault, Head};
 use super::body::Watch;
 use super::idle::IdleTimeout;
 use super::judge::{BodyJudge, is_stream};
 use super::{HttpClassifier, JudgedBody};
 use crate::BoxError;
 use crate::replay::Upload;
-
-/// Why an attempt got no response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// The server or the way to it failed.
-    Transport,
-    /// The request was malformed, or a policy further in refused it.
-    Local,
-}
-
-impl Fault {
-    /// What it says of the server's health.
-    pub fn outcome(self) -> Outcome {
-        match self {
-            Self::Transport => Outcome::Failure,
-            Self::Local => Outcome::Ignore,
-        }
-    }
-}
 
 /// The settings that the HTTP pipeline layer, the server layer and the middleware have in common.
 #[derive(Clone, Debug)]
@@ -85,17 +66,16 @@ impl Rules {
         } else {
             result
         };
+        let ending = result
+            .as_ref()
+            .map(|it| Head::of(it))
+            .map_err(|fault| *fault);
+        let verdict = Attempt::new(ending).judge(&self.classifier);
+        let judged = verdict.for_repeats;
         match result {
-            Err(fault) => {
-                held.record(fault.outcome());
-                fault.outcome().into()
-            }
+            Err(_) => held.record(verdict.outcome()),
             Ok(response) => {
-                let judged = judge_attempt(&self.classifier, response.status(), response.headers());
-                let verdict = self
-                    .classifier
-                    .outcome(response.status(), response.headers());
-                held.answer(judged.outcome, verdict == Some(judged.outcome));
+                held.answer(judged.outcome, verdict.outcome() == judged.outcome);
                 let held = std::mem::take(held);
                 let follow = |permit| match self.judges_drops {
                     true => BodyJudge::judging_drops(&self.classifier, response, permit),
@@ -113,9 +93,9 @@ impl Rules {
                         upload: upload.clone(),
                     };
                 }
-                judged
             }
         }
+        judged
     }
 
     fn idle_timeout(

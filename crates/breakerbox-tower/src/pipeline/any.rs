@@ -11,7 +11,7 @@ use tower::Service;
 use super::attempts::{Attempts, box_cause, fault_of, run};
 use super::start::Instances;
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
-use crate::http::rules::Fault;
+use crate::http::attempt::Fault;
 use crate::local::Local;
 use crate::{BoxError, Key};
 

@@ -11,7 +11,8 @@ use breakerbox::{Breaker, BulkheadPermit, Error, Judgement, Outcome, Pipeline, R
 
 use super::start::Start;
 use crate::BoxError;
-use crate::http::rules::{Fault, Rules};
+use crate::http::attempt::Fault;
+use crate::http::rules::Rules;
 
 /// A request, and how to copy it, send it and judge what comes back.
 pub(crate) struct Attempts<Request, Again, To, Settle> {

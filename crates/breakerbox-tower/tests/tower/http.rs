@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use breakerbox::{Breaker, Registry, RetryDecision, Settings, State};
-use breakerbox_tower::internals::{format_retry_after, is_grpc, judge_attempt};
+use breakerbox_tower::internals::{Attempt, Head, format_retry_after, is_grpc};
 use breakerbox_tower::{BreakerLayer, HttpClassifier, JudgedBody, KeyedBreakerLayer};
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
@@ -19,16 +19,8 @@ async fn fetch(breaker: &Breaker, server: &Server) -> Response<JudgedBody<Incomi
 }
 
 fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
-    match judge_attempt(
-        &HttpClassifier::new(),
-        StatusCode::SERVICE_UNAVAILABLE,
-        headers,
-    )
-    .retry
-    {
-        RetryDecision::After(wait) => Some(wait),
-        _ => None,
-    }
+    let attempt = Attempt::new(Ok(Head::new(StatusCode::SERVICE_UNAVAILABLE, headers)));
+    attempt.judge(&HttpClassifier::new()).retry_after
 }
 
 async fn failing_statuses(classifier: HttpClassifier) -> Vec<u16> {

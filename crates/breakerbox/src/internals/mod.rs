@@ -9,20 +9,21 @@ pub mod report;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::judgement::Finish;
+use crate::retry::Progress;
+use crate::{
+    Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline,
+    Registry, Rejected, Retry, RetryCause, TimedOut, TimedOutKind, Timer,
+};
+
 pub use crate::breaker::Waits;
 #[cfg(feature = "tokio")]
 pub use crate::clock::tokio_can_pause;
-use crate::judgement::Finish;
 pub use crate::latency::Latency;
 pub use crate::pipeline::held::Held;
 pub use crate::pipeline::run::direct::{is_direct, run_direct};
 pub use crate::pipeline::run::run_work;
 pub use crate::pipeline::work::Work;
-use crate::retry::Progress;
-use crate::{
-    Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline,
-    Rejected, Retry, RetryCause, TimedOut, TimedOutKind, Timer,
-};
 
 /// A clone whose own clones and owned permits write no reference count that other threads do.
 pub fn local_breaker(breaker: &Breaker) -> Breaker {
@@ -42,6 +43,11 @@ pub fn latency(breaker: &Breaker) -> Latency {
 /// The breaker that `adaptive()` added to the pipeline, where the user gave none.
 pub fn implied_breaker(pipeline: &Pipeline) -> Option<&Breaker> {
     pipeline.implied_breaker()
+}
+
+/// The time on the registry's clock.
+pub fn now(registry: &Registry) -> Duration {
+    registry.now()
 }
 
 /// What each key's pipeline is a copy of.

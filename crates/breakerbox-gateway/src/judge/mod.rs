@@ -1,0 +1,121 @@
+//! Which part of a route a failure is charged to: a client, an instance, an endpoint, or the whole.
+//!
+//! Nothing here touches a socket, and all time comes from the registry's clock.
+
+#![allow(
+    missing_debug_implementations,
+    reason = "only tests and this crate use these types"
+)]
+
+mod balancer;
+mod call;
+mod endpoints;
+mod instance;
+mod records;
+mod request;
+mod standing;
+
+use std::sync::{Arc, Mutex};
+
+use breakerbox::internals::now;
+use breakerbox::{Breaker, BulkheadPermit, Mode, Registry, Rejected, State};
+
+use crate::lock::lock;
+use records::{Keys, Records};
+
+pub use balancer::{Balancer, Choice};
+pub(crate) use call::late_permit;
+pub use call::{Call, Patience};
+pub use instance::{Check, Health, Instance};
+pub use records::Part;
+pub use request::Request;
+
+/// Admits the calls of one breaker or one service, and compares their results.
+pub struct Judge {
+    registry: Registry,
+    scope: Scope,
+    results: Results,
+}
+
+/// What a judge has seen. The judge that takes its place after a reload gets a clone.
+#[derive(Clone, Default)]
+pub struct Results(Arc<Mutex<Records>>);
+
+enum Scope {
+    /// The breaker is `None` for a limit that stands alone.
+    Route {
+        breaker: Option<Breaker>,
+        isolates: bool,
+    },
+    Service(Vec<Instance>),
+}
+
+impl Judge {
+    /// The judge of a route's breaker. If it `isolates` endpoints, their breakers go in `registry`.
+    pub fn of_route(
+        registry: &Registry,
+        breaker: Option<Breaker>,
+        isolates: bool,
+        results: Results,
+    ) -> Arc<Self> {
+        (lock(&results.0).endpoints).follow(breaker.as_ref().filter(|_| isolates));
+        let (registry, scope) = (registry.clone(), Scope::Route { breaker, isolates });
+        Arc::new(Self {
+            registry,
+            scope,
+            results,
+        })
+    }
+
+    /// Admits a request to a route. The limit's `slot` comes first, so that it hears of an open circuit.
+    ///
+    /// # Errors
+    ///
+    /// The circuit of the route or of the request's endpoint is open.
+    pub fn admit(
+        self: &Arc<Self>,
+        request: &Request<'_>,
+        slot: Option<BulkheadPermit>,
+    ) -> Result<Call, Rejected> {
+        let (keys, endpoint) = self.look_up(request, request.client_key());
+        let endpoint = endpoint.filter(|_| self.isolating_breaker().is_some());
+        Call::admit(self, keys, [endpoint.as_ref(), self.route_breaker()], slot).inspect_err(
+            |rejected| {
+                let own = endpoint.as_ref().filter(|it| rejected.name() == it.name());
+                let is_open = own
+                    .or(self.route_breaker())
+                    .is_some_and(|it| it.state() == State::Open);
+                let now = now(&self.registry);
+                lock(&self.results.0).add_refusal(keys, own.is_none(), is_open, now);
+            },
+        )
+    }
+
+    /// With the endpoint's breaker, if it has one.
+    fn look_up(&self, request: &Request<'_>, member: u64) -> (Keys, Option<Breaker>) {
+        let (key, now) = (request.endpoint_key(), now(&self.registry));
+        let endpoints = &mut lock(&self.results.0).endpoints;
+        let endpoint = endpoints.find(key, request, now);
+        (Keys { endpoint, member }, endpoints.breaker(endpoint))
+    }
+
+    fn route_breaker(&self) -> Option<&Breaker> {
+        match &self.scope {
+            Scope::Route { breaker, .. } => breaker.as_ref(),
+            Scope::Service(_) => None,
+        }
+    }
+
+    /// The route's breaker, if endpoints are cut off apart from it. An operator's override is for the whole route.
+    fn isolating_breaker(&self) -> Option<&Breaker> {
+        let isolates = matches!(self.scope, Scope::Route { isolates: true, .. });
+        (self.route_breaker()).filter(|it| isolates && it.mode() == Mode::Auto)
+    }
+
+    fn instances(&self) -> &[Instance] {
+        match &self.scope {
+            Scope::Route { .. } => &[],
+            Scope::Service(instances) => instances,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The results that a judge has seen, and the rule that charges a failure to the smallest part that explains it.
+
+use std::time::Duration;
+
+use super::endpoints::Endpoints;
+use super::standing::{Table, mean_rate};
+
+/// How long a client's results count. Nothing cuts off a client that is at fault, so this is short.
+const CLIENT_MEMORY: Duration = Duration::from_secs(10);
+const ENDPOINT_MEMORY: Duration = Duration::from_secs(60);
+
+/// One sibling that succeeds may be only a monitor, so it takes this many to outweigh all the others.
+const QUORUM: usize = 2;
+
+/// The part that a failure is charged to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// Other clients succeed, so no breaker counts the failure.
+    Client,
+    /// Other instances succeed.
+    Instance,
+    /// Other endpoints succeed.
+    Endpoint,
+    /// No smaller part explains the failure.
+    Route,
+}
+
+/// Which results a call belongs to.
+#[derive(Clone, Copy)]
+pub(super) struct Keys {
+    pub(super) endpoint: u64,
+    /// The client for a route's judge, and the instance for a service's.
+    pub(super) member: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    pub(super) endpoints: Endpoints,
+    /// How the clients or the instances have fared with all endpoints.
+    members: Table,
+}
+
+impl Records {
+    pub(super) fn add_success(&mut self, keys: Keys, duration: Duration, now: Duration) {
+        self.add_to_member(keys, false, now);
+        let endpoint = self.endpoints.get(keys.endpoint);
+        endpoint.standing.add(false, now);
+        endpoint.latency.record_success(duration, now);
+    }
+
+    fn add_to_member(&mut self, keys: Keys, has_failed: bool, now: Duration) {
+        let endpoint = self.endpoints.get(keys.endpoint);
+        for table in [&mut self.members, &mut endpoint.members] {
+            table.update(keys.member).add(has_failed, now);
+        }
+    }
+
+    /// For a request that the route's breaker has refused, or else the endpoint's.
+    pub(super) fn add_refusal(
+        &mut self,
+        keys: Keys,
+        is_routes: bool,
+        is_open: bool,
+        now: Duration,
+    ) {
+        let endpoint = self.endpoints.get(keys.endpoint);
+        endpoint.members.add_refusal(keys.member, is_open, now);
+        if is_routes {
+            self.members.add_refusal(keys.member, is_open, now);
+            endpoint.standing.add_refusal(is_open, now);
+        }
+    }
+
+    /// Records a failure in a service. Its instance is at fault if any of `siblings` does better,
+    /// since requests can go there.
+    pub(super) fn charge_in_service(
+        &mut self,
+        keys: Keys,
+        siblings: impl Iterator<Item = u64>,
+        now: Duration,
+    ) -> Part {
+        self.add_to_member(keys, true, now);
+        let tables = [&self.members, &self.endpoints.get(keys.endpoint).members];
+        let rate = |sibling| f32::max(tables[0].get(sibling).rate(), tables[1].get(sibling).rate());
+        let best = siblings
+            .filter(|it| !tables[0].has_forgotten(*it))
+            .map(rate)
+            .reduce(f32::min);
+        match best.is_some_and(|best| {
+            tables
+                .iter()
+                .any(|it| it.get(keys.member).is_worse_than(best))
+        }) {
+            true => Part::Instance,
+            false => Part::Route,
+        }
+    }
+
+    pub(super) fn do_other_endpoints_fail(&self, keys: Keys, now: Duration) -> bool {
+        let siblings = self
+            .endpoints
+            .siblings(keys.endpoint, now.saturating_sub(ENDPOINT_MEMORY));
+        mean_rate(siblings).is_some_and(|rate| rate >= 0.5)
+    }
+
+    /// Records a failure on a route. Unless `isolates`, no endpoint is charged.
+    pub(super) fn charge_on_route(&mut self, keys: Keys, isolates: bool, now: Duration) -> Part {
+        self.add_to_member(keys, true, now);
+        let (client, since) = (keys.member, now.saturating_sub(CLIENT_MEMORY));
+        let endpoint = self.endpoints.get(keys.endpoint);
+        let clients_rate = mean_rate(self.members.siblings(client, since)).unwrap_or(0.0);
+        // Only the clients of the same endpoint show that the endpoint works.
+        let peers_rate = mean_rate(endpoint.members.siblings(client, since));
+        if peers_rate.is_some_and(|rate| {
+            endpoint
+                .members
+                .get(client)
+                .is_worse_than(rate.max(clients_rate))
+        }) {
+            return Part::Client;
+        }
+
+        endpoint.standing.add(true, now);
+        let (own, is_cut_off) = (endpoint.standing, endpoint.is_cut_off());
+        let siblings = || {
+            self.endpoints
+                .siblings(keys.endpoint, now.saturating_sub(ENDPOINT_MEMORY))
+        };
+        let is_endpoints = || {
+            is_cut_off
+                || mean_rate(siblings()).is_some_and(|rate| own.is_worse_than(rate))
+                || siblings().filter(|it| it.is_steady(now)).count() >= QUORUM
+        };
+        // A client that fails on many endpoints which only it uses is no outage either.
+        let is_clients = self.members.siblings(client, since).count() >= QUORUM
+            && self.members.get(client).is_worse_than(clients_rate);
+        match (isolates, is_clients) {
+            (true, _) if is_clients || is_endpoints() => Part::Endpoint,
+            (false, true) => Part::Client,
+            _ => Part::Route,
+        }
+    }
+}

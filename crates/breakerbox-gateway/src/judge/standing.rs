@@ -1,0 +1,157 @@
+//! How one client, endpoint or instance has fared, and whether it stands out from its siblings.
+
+use std::time::Duration;
+
+/// A part stands out if chance would give it so many failures less often than once in this many times.
+const ODDS: f32 = 100.0;
+
+/// The weight of one result in a failure rate.
+const WEIGHT: f32 = 0.25;
+
+/// Successes that are this old no longer show that a part is succeeding now.
+const FRESH: Duration = Duration::from_secs(2);
+
+/// A result is this old at least before an open circuit makes it void. Cooldowns can be far shorter.
+const STALE: Duration = Duration::from_secs(3);
+
+/// How many of the latest clients or instances a table holds.
+const TABLE_SIZE: usize = 32;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Standing {
+    /// A bit for each of the latest results, which is set for a failure. The newest is the lowest.
+    history: u16,
+    results: u8,
+    /// The recent failure rate. `None` if the part waits behind an open circuit for a new result.
+    rate: Option<f32>,
+    seen_at: Duration,
+    result_at: Duration,
+    succeeded_at: Duration,
+}
+
+impl Standing {
+    pub(super) fn add(&mut self, has_failed: bool, now: Duration) {
+        self.history = self.history << 1 | u16::from(has_failed);
+        self.results = (self.results + 1).min(u16::BITS as u8);
+        // A quiet part's failure outweighs its old successes, or an outage would look like a busy part's own.
+        let age = now.saturating_sub(self.result_at).div_duration_f32(FRESH);
+        self.rate = Some(match (self.rate, has_failed) {
+            (None, _) => f32::from(has_failed),
+            (Some(rate), true) => rate + (1.0 - rate) * age.clamp(WEIGHT, 1.0),
+            (Some(rate), false) => rate - rate * WEIGHT,
+        });
+        (self.seen_at, self.result_at) = (now, now);
+        if !has_failed {
+            self.succeeded_at = now;
+        }
+    }
+
+    /// What happened long before a cooldown ends says nothing of whose fault a failed probe is.
+    pub(super) fn add_refusal(&mut self, is_open: bool, now: Duration) {
+        self.rate = self
+            .rate
+            .filter(|_| !is_open || now < self.result_at + STALE);
+        self.seen_at = now;
+    }
+
+    pub(super) fn rate(&self) -> f32 {
+        self.rate.unwrap_or(0.0)
+    }
+
+    pub(super) fn was_seen_since(&self, time: Duration) -> bool {
+        !self.seen_at.is_zero() && self.seen_at >= time
+    }
+
+    pub(super) fn succeeded_at(&self) -> Duration {
+        self.succeeded_at
+    }
+
+    /// Whether it is succeeding now, and has no failure in its whole history.
+    pub(super) fn is_steady(&self, now: Duration) -> bool {
+        let is_clean = self.history == 0 && u32::from(self.results) == u16::BITS;
+        is_clean && now < self.succeeded_at + FRESH
+    }
+
+    /// Whether some run of its latest results has more failures than `rate` explains.
+    pub(super) fn is_worse_than(&self, rate: f32) -> bool {
+        // A new part has few results. If it has only failed, it is enough that half of its siblings succeed.
+        if self.results >= 2 && self.history.count_ones() == u32::from(self.results) && rate <= 0.5
+        {
+            return true;
+        }
+        // This is a likelihood-ratio test of the run's own failure rate against `rate`.
+        let evidence = |count: f32, own: f32, expected: f32| match count > 0.0 {
+            true => count * (own / expected).ln(),
+            false => 0.0,
+        };
+        (1..=self.results).any(|length| {
+            let failures = (self.history << (u16::BITS - u32::from(length))).count_ones() as f32;
+            let (successes, own) = (f32::from(length) - failures, failures / f32::from(length));
+            let sum = evidence(failures, own, rate) + evidence(successes, 1.0 - own, 1.0 - rate);
+            own > rate && sum >= ODDS.ln()
+        })
+    }
+}
+
+/// The mean failure rate of `siblings`, in which each counts once however busy it is.
+///
+/// Siblings that wait behind an open circuit are taken to succeed, so that a few broken parts cannot keep
+/// them out by failing each probe. All that have failed before count as one, so that an outage needs few probes.
+pub(super) fn mean_rate<'a>(siblings: impl Iterator<Item = &'a Standing>) -> Option<f32> {
+    let (mut sum, mut count, mut any_in_doubt) = (0.0, 0_u16, false);
+    for sibling in siblings {
+        sum += sibling.rate();
+        let is_in_doubt = sibling.rate.is_none() && sibling.history != 0;
+        count += u16::from(!is_in_doubt);
+        any_in_doubt |= is_in_doubt;
+    }
+    let count = count + u16::from(any_in_doubt);
+    (count > 0).then(|| sum / f32::from(count))
+}
+
+/// The standings of the clients or instances that were seen last, the latest first.
+#[derive(Default)]
+pub(super) struct Table(Vec<(u64, Standing)>);
+
+impl Table {
+    pub(super) fn update(&mut self, key: u64) -> &mut Standing {
+        let place = self.0.iter().position(|(known, _)| *known == key);
+        let place = place.unwrap_or_else(|| {
+            self.0.truncate(TABLE_SIZE - 1);
+            self.0.push((key, Standing::default()));
+            self.0.len() - 1
+        });
+        self.0[..=place].rotate_right(1);
+        &mut self.0[0].1
+    }
+
+    /// Keys without results get only a quarter of the table, so that a crowd of them pushes out few results.
+    pub(super) fn add_refusal(&mut self, key: u64, is_open: bool, now: Duration) {
+        let mut waiting = (0..self.0.len()).filter(|place| self.0[*place].1.results == 0);
+        if self.0.iter().all(|(known, _)| *known != key)
+            && let Some(place) = waiting.nth(TABLE_SIZE / 4 - 1)
+        {
+            self.0.remove(place);
+        }
+        self.update(key).add_refusal(is_open, now);
+    }
+
+    /// A key that the table lacks has an empty standing.
+    pub(super) fn get(&self, key: u64) -> Standing {
+        let found = self.0.iter().find(|(known, _)| *known == key);
+        found.map(|(_, standing)| *standing).unwrap_or_default()
+    }
+
+    /// Whether the key may have had results that the table has had no room for.
+    pub(super) fn has_forgotten(&self, key: u64) -> bool {
+        self.0.len() == TABLE_SIZE && self.0.iter().all(|(known, _)| *known != key)
+    }
+
+    /// The standings of all other keys that have been seen since `time`.
+    pub(super) fn siblings(&self, key: u64, time: Duration) -> impl Iterator<Item = &Standing> {
+        let others = self.0.iter().filter(move |(known, _)| *known != key);
+        others
+            .map(|(_, standing)| standing)
+            .filter(move |it| it.was_seen_since(time))
+    }
+}
