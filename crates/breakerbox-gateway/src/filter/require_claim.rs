@@ -55,9 +55,7 @@ impl Edit for RequireClaim {
             Self::Scopes(scopes) => scopes.iter().all(|scope| claims.has_scope(scope)),
             Self::Claim(name, wanted) if wanted.is_empty() => (claims.values(name))
                 .any(|value| !matches!(&*value, "" | "false" | "null" | "{}" | "[]")),
-            Self::Claim(name, wanted) => {
-                (claims.values(name)).any(|value| wanted.iter().any(|it| *it == value))
-            }
+            Self::Claim(name, wanted) => (claims.values(name)).any(|value| wanted.contains(&value)),
         };
         if is_met {
             return Ok(None);

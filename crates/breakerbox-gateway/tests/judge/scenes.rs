@@ -58,7 +58,7 @@ fn a_broken_endpoint_is_cut_off_alone() {
             let case = format!("{clients} {instances} {from} {}", world.seed);
             assert_eq!(played.opened(), [PDF], "{case}");
             let admitted = played.admitted(|it| is_pdf(it) && it.at > from);
- assert!(admitted < 0.1, "{case}: {admitted}");
+            assert!(admitted < 0.1, "{case}: {admitted}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use breakerbox::{Breaker, Registry, RetryDecision, Settings, State};
+use breakerbox::{Breaker, Registry, Settings, State};
 use breakerbox_tower::internals::{Attempt, Head, format_retry_after, is_grpc};
 use breakerbox_tower::{BreakerLayer, HttpClassifier, JudgedBody, KeyedBreakerLayer};
 use http::{HeaderMap, Request, Response, StatusCode};
