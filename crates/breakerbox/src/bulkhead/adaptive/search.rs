@@ -143,6 +143,10 @@ impl Search {
         let surprise = (latency / self.unqueued).ln() / (CONFIRMS.0 + CONFIRMS.1 * noise);
         if surprise > 1.0 && has_shortened {
             self.cut(latency);
+        } else if surprise < -0.5 && has_shortened {
+            // The believed latency included a queue, and this latency may still do so.
+            self.unqueued = latency;
+            self.cut(latency);
         } else if surprise > 1.0 && self.trials <= 2 {
             // The first trial is compared with a prediction, so the second may be the one to show
             // that calls have merely become slower.
