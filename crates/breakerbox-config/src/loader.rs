@@ -9,13 +9,6 @@ use crate::dialect::Dialects;
 use crate::internals::ReadGateway;
 use crate::source::{Input, Source};
 
-/// The top-level keys that environment variables reach. The second line's are only ever reported.
-#[rustfmt::skip]
-const ROOTS: &[&str] = &[
-    "breakerbox", "hystrix", "resilience4j", "server", "spring",
-    "azure", "keycloak", "okta", "security", "eureka", "logging", "management",
-];
-
 /// Reads files, later ones overlaying earlier ones, and environment variables such as
 /// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` overriding them all. Keep it to read them again.
 ///
@@ -49,10 +42,7 @@ impl Loader {
 
     /// Adds a file. `NAME-PROFILE.yml` beside it follows it, for each active profile.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.inputs.push(Input {
-            path: path.into(),
-            text: None,
-        });
+        self.inputs.push(Input::on_disk(&path.into()));
         self
     }
 
@@ -87,8 +77,7 @@ impl Loader {
     pub fn load(&self) -> Config {
         let source = self.read(true);
         for (import, unfollowed) in source.unfollowed_imports() {
-            let why = &unfollowed.why;
-            import.warn(why);
+            import.warn(&unfollowed.why);
         }
         Dialects::read(&source).into_config()
     }
@@ -108,13 +97,7 @@ impl Loader {
                 .map(|(k, v)| (k.display().to_string(), v.display().to_string()))
                 .collect()
         });
-        Source::load(
-            &self.inputs,
-            &self.profiles,
-            environment,
-            ROOTS,
-            follows_imports,
-        )
+        Source::load(&self.inputs, &self.profiles, environment, follows_imports)
     }
 }
 
@@ -122,8 +105,7 @@ impl Loader {
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let files: Vec<_> = self.inputs.iter().map(|input| &input.path).collect();
-        let mut fields = f.debug_struct("Loader");
-        fields
+        f.debug_struct("Loader")
             .field("files", &files)
             .field("profiles", &self.profiles)
             .finish_non_exhaustive()

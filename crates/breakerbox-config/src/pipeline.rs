@@ -116,14 +116,8 @@ impl RetryConfig {
             .retries(self.retries)
             .backoff(self.backoff)
             .retry_rejections(self.retry_rejections);
-        let retry = self
-            .give_up_after
-            .into_iter()
-            .fold(retry, RetryBuilder::give_up_after);
-        let retry = self
-            .max_retry_after
-            .into_iter()
-            .fold(retry, RetryBuilder::max_retry_after);
+        let retry = (self.give_up_after.into_iter()).fold(retry, RetryBuilder::give_up_after);
+        let retry = (self.max_retry_after.into_iter()).fold(retry, RetryBuilder::max_retry_after);
         Ok(match self.budget {
             Some(budget) => retry.budget(budget.build()?),
             None => retry.without_budget(),

@@ -63,17 +63,12 @@ impl Config {
             return Err(Error::in_files(self.problems.clone()));
         }
         let declared = u32::try_from(self.breakers.len()).unwrap_or(u32::MAX);
+        let capacity = (self.capacity).unwrap_or(declared.saturating_add(SPARE_CAPACITY));
         let registry = Registry::builder()
             .defaults(self.default_settings.clone())
-            .capacity(
-                self.capacity
-                    .unwrap_or(declared.saturating_add(SPARE_CAPACITY)),
-            )
+            .capacity(capacity)
             .timed(self.timed);
-        let registry = timer
-            .clone()
-            .into_iter()
-            .fold(registry, RegistryBuilder::clock);
+        let registry = timer.iter().cloned().fold(registry, RegistryBuilder::clock);
         let registry = registry.build().map_err(Error::new)?;
         for (name, config) in &self.breakers {
             let breaker = registry
@@ -93,10 +88,7 @@ impl Config {
             registry,
             pipelines,
             set_timer: Arc::new(move |pipeline| {
-                timer
-                    .clone()
-                    .into_iter()
-                    .fold(pipeline, PipelineBuilder::timer)
+                timer.iter().cloned().fold(pipeline, PipelineBuilder::timer)
             }),
             warnings: self.problems.clone(),
         })

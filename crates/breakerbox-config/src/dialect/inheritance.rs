@@ -10,20 +10,28 @@ use crate::source::{Node, Value, or_nearest};
 const MAX_BASES: usize = 32;
 
 /// The keys that one config or instance sets.
-pub(super) trait Block: Default {
+pub(super) trait Block {
     /// Whether `configs.NAME` stands in for `configs.default`, as it does for breakers.
     const NAMED_CONFIG_STANDS_ALONE: bool = false;
 
     fn read(node: &Node<'_>) -> Self;
+}
 
-    /// Takes from `base` what this block leaves unset.
-    fn inherit(&mut self, base: &Self);
+/// The blocks that apply to one name, nearest first.
+pub(super) struct Inherited<'m, B>(Vec<&'m B>);
+
+impl<B> Inherited<'_, B> {
+    /// The value of the nearest block that sets `key`.
+    pub(super) fn get<T>(&self, key: impl Fn(&B) -> Option<T>) -> Option<T> {
+        self.0.iter().find_map(|block| key(block))
+    }
 }
 
 struct Declared<'a, B> {
     node: Node<'a>,
     base: Option<Value<'a>>,
-    block: B,
+    /// An instance may stand under both `instances` and an older name of that key.
+    blocks: Vec<B>,
 }
 
 pub(super) struct Module<'a, B> {
@@ -46,7 +54,7 @@ impl<'a, B: Block> Module<'a, B> {
                 let instance: Declared<B> = Declared::read(instance);
                 match module.instances.get_mut(name) {
                     Some(first) => {
-                        first.block.inherit(&instance.block);
+                        first.blocks.extend(instance.blocks);
                         first.base = first.base.take().or(instance.base);
                     }
                     None => drop(module.instances.insert(name, instance)),
@@ -62,6 +70,7 @@ impl<'a, B: Block> Module<'a, B> {
     fn check_bases(&self) {
         for (name, declared) in self.configs.iter().chain(&self.instances) {
             let Some(base) = &declared.base else { continue };
+            let bases = self.lineage(name, declared).filter(|it| it.base.is_some());
             if !self.configs.contains_key(base.text()) {
                 let or_near = or_nearest("name", base.text(), self.configs.keys().copied());
                 base.error(format!("is not under configs; add it there{or_near}"));
@@ -69,12 +78,7 @@ impl<'a, B: Block> Module<'a, B> {
                 base.error(
                     "is the block's own name; remove the key, as that config applies anyway",
                 );
-            } else if self
-                .lineage(name, declared)
-                .filter(|block| block.base.is_some())
-                .count()
-                > MAX_BASES
-            {
+            } else if bases.count() > MAX_BASES {
                 base.error(format!(
                     "leads in a circle, or through more than {MAX_BASES} configs; remove one baseConfig"
                 ));
@@ -82,18 +86,14 @@ impl<'a, B: Block> Module<'a, B> {
         }
     }
 
-    /// `declared`, then what it inherits from, nearest first. It ends at the first `baseConfig`
-    /// over the limit; every circle has one.
+    /// `declared`, then what it inherits from, nearest first. The chain ends at the first
+    /// `baseConfig` over the limit, which also cuts every circle.
     fn lineage<'s>(
         &'s self,
-        name: &'s str,
+        name: &'s &'a str,
         declared: &'s Declared<'a, B>,
     ) -> impl Iterator<Item = &'s Declared<'a, B>> {
-        let config = |name: &str| {
-            self.configs
-                .get_key_value(name)
-                .map(|(name, found)| (*name, found))
-        };
+        let config = |name: &str| self.configs.get_key_value(name);
         let mut next = Some((name, declared));
         let mut is_last = false;
         let mut bases = 0;
@@ -128,28 +128,28 @@ impl<'a, B: Block> Module<'a, B> {
 
     /// All that is set for `name`, and where: its instance, or else the config of that name, or
     /// else the default config.
-    pub(super) fn resolve(&self, name: &str) -> (B, Option<&Node<'a>>) {
+    pub(super) fn resolve(&self, name: &str) -> (Inherited<'_, B>, Option<&Node<'a>>) {
         let found = (self.instances.get_key_value(name))
             .or_else(|| self.configs.get_key_value(name))
             .or_else(|| self.configs.get_key_value("default"));
-        let mut block = B::default();
-        for base in found
-            .iter()
-            .flat_map(|(name, declared)| self.lineage(name, declared))
-        {
-            block.inherit(&base.block);
-        }
-        (block, found.map(|(_, declared)| &declared.node))
+        let lineage = (found.into_iter()).flat_map(|(name, declared)| self.lineage(name, declared));
+        let blocks = lineage.flat_map(|declared| &declared.blocks).collect();
+        (Inherited(blocks), found.map(|(_, declared)| &declared.node))
+    }
+
+    /// Each instance, with all that is set for it.
+    pub(super) fn resolved(&self) -> impl Iterator<Item = (String, Inherited<'_, B>, &Node<'a>)> {
+        (self.instances()).map(|(name, node)| (name.to_owned(), self.resolve(name).0, node))
     }
 }
 
 impl<'a, B: Block> Declared<'a, B> {
     fn read(node: Node<'a>) -> Self {
-        let block = B::read(&node);
+        let blocks = vec![B::read(&node)];
         let base = node.get("baseConfig").value();
         node.get("eventConsumerBufferSize").parse(count);
         node.get("writableStackTraceEnabled").parse(boolean);
         node.report_unknown_keys(Severity::Warning);
-        Self { node, base, block }
+        Self { node, base, blocks }
     }
 }

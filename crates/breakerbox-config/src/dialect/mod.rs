@@ -13,7 +13,7 @@ use std::time::Duration;
 use breakerbox::{Breaker, ConfigError, Registry, Settings};
 
 use crate::pipeline::PipelineConfig;
-use crate::source::scalar::{boolean, count, spell};
+use crate::source::scalar::{count, spell};
 use crate::source::{Node, Source, relaxed, shorten, similarity};
 use crate::{BreakerConfig, Config};
 
@@ -73,7 +73,10 @@ impl<'a> Dialects<'a> {
         };
         let own = root.get("breakerbox");
         let registry = own.get("registry");
-        dialects.read_defaults(&registry.get("defaults"));
+        let defaults = registry.get("defaults");
+        dialects.own_defaults =
+            (defaults.is_set()).then(|| native::settings(&defaults, Settings::default()));
+        defaults.reject_unknown_keys();
         let mut declarations = dialects.read_breakers(&own.get("breakers"));
         let pipelines = own.get("pipelines");
         let adaptive = dialects.read_adaptive(&pipelines, &mut declarations);
@@ -94,15 +97,8 @@ impl<'a> Dialects<'a> {
         dialects
     }
 
-    fn read_defaults(&mut self, node: &Node<'_>) {
-        self.own_defaults = node
-            .is_set()
-            .then(|| native::settings(node, Settings::default()));
-        node.reject_unknown_keys();
-    }
-
     fn read_registry(&mut self, node: &Node<'_>) {
-        self.timed = node.get("timed").parse(boolean).unwrap_or(false);
+        self.timed = node.get("timed").is_true();
         let declared = self.breakers.len();
         self.capacity = node.get("capacity").parse(|text| {
             let capacity = count(text)?;
@@ -155,7 +151,7 @@ impl<'a> Dialects<'a> {
     ) -> HashSet<&'a str> {
         let mut adaptive = HashSet::new();
         for (name, node) in pipelines.named() {
-            if node.get("adaptive").parse(boolean) != Some(true) {
+            if !node.get("adaptive").is_true() {
                 continue;
             }
             adaptive.insert(name);
@@ -199,13 +195,9 @@ impl<'a> Dialects<'a> {
         let names = || self.breakers.keys().map(String::as_str);
         let spellings: HashMap<_, _> = names().map(|name| (relaxed(name), name)).collect();
         for (name, node) in pipelines {
-            let candidates = names().take(MAX_COMPARISONS / pipelines.len());
+            let mut candidates = names().take(MAX_COMPARISONS / pipelines.len());
             let meant = spellings.get(&relaxed(name)).copied();
-            let meant = meant.or_else(|| {
-                candidates
-                    .into_iter()
-                    .find(|known| is_misspelt(name, known))
-            });
+            let meant = meant.or_else(|| candidates.find(|known| is_misspelt(name, known)));
             if let Some(meant) = meant.map(shorten) {
                 let name = shorten(name);
                 node.warn(format!(
@@ -223,10 +215,8 @@ impl<'a> Dialects<'a> {
 
     /// Warns at `node` if a probe that takes `call` (`None`: any time) would be given up on.
     pub fn check_half_open_timeout(&self, breaker: &str, call: Option<Duration>, node: &Node<'_>) {
-        let limit = self
-            .breakers
-            .get(breaker)
-            .and_then(|found| found.settings.half_open_timeout());
+        let found = self.breakers.get(breaker);
+        let limit = found.and_then(|found| found.settings.half_open_timeout());
         if let Some(limit) = limit.filter(|limit| call.is_none_or(|call| *limit < call)) {
             node.warn(format!(
                 "the half-open timeout of \"{}\" ({}) is shorter than a call may take ({}), so slow \
@@ -261,12 +251,8 @@ impl<'a> Dialects<'a> {
 
 /// What the library built. If it refused, its reason is reported at `node`.
 pub fn accepted<T>(built: Result<T, ConfigError>, node: &Node<'_>) -> Option<T> {
-    let report = |error: ConfigError| {
-        node.error(format!(
-            "{}; change the key that sets it",
-            error.to_string().replace('_', "-")
-        ))
-    };
+    let reason = |error: ConfigError| error.to_string().replace('_', "-");
+    let report = |error| node.error(reason(error) + "; change the key that sets it");
     built.map_err(report).ok()
 }
 
@@ -293,7 +279,7 @@ fn warn_of_lookalikes(declarations: &BTreeMap<String, Node<'_>>) {
     }
 }
 
-/// One slip in a short name, or two in a long one.
+/// Whether `name` differs from `known` by one typo, or by two if the name is long.
 fn is_misspelt(name: &str, known: &str) -> bool {
     let start = |name| relaxed(name).chars().take(40).collect::<String>();
     let (name, known) = (start(name), start(known));

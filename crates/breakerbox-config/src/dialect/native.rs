@@ -28,23 +28,17 @@ pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
 
 /// `base`, or the block's preset, with the block's keys applied. The caller reports unknown keys.
 pub fn settings(node: &Node<'_>, base: Settings) -> Settings {
-    let base = preset(node).unwrap_or(base);
-    let settings = recovery(node, trip_rules(node, base.clone()));
-    validated(settings, node).unwrap_or(base)
-}
-
-fn preset(node: &Node<'_>) -> Option<Settings> {
+    let consecutive = Settings::consecutive(5, Duration::from_secs(5));
     let presets = [
         ("default", Settings::default()),
         ("adaptive", Settings::adaptive()),
         ("hystrix", Settings::hystrix()),
         ("resilience4j", Settings::resilience4j()),
-        (
-            "consecutive",
-            Settings::consecutive(5, Duration::from_secs(5)),
-        ),
+        ("consecutive", consecutive),
     ];
-    node.get("preset").parse(choice(&presets))
+    let base = node.get("preset").parse(choice(&presets)).unwrap_or(base);
+    let settings = recovery(node, trip_rules(node, base.clone()));
+    validated(settings, node).unwrap_or(base)
 }
 
 /// Settings to which a block's keys are applied in turn.
@@ -117,7 +111,7 @@ fn recovery(node: &Node<'_>, settings: Settings) -> Settings {
     );
     let probes = node.get("half-open-max").parse(count);
     let verdict = node.get("verdict").parse(choice(&verdicts));
-    let limit = |key| node.get(key).duration(or_off(positive_duration));
+    let limit = |key| node.get(key).limit();
     let retry_after = limit("max-retry-after").map(Option::unwrap_or_default);
     let or_never = |key| limit(key).map(|limit| limit.unwrap_or(Duration::MAX));
     let overlay = Overlay(settings)
@@ -138,24 +132,19 @@ fn recovery(node: &Node<'_>, settings: Settings) -> Settings {
 /// `10s`, `10s in 5 buckets`, `10s fixed` or `100 calls`.
 fn window(text: &str) -> Result<Window, String> {
     let text = text.to_ascii_lowercase();
-    let before = |endings: &[&str]| {
-        endings
-            .iter()
-            .find_map(|ending| text.strip_suffix(ending))
-            .map(str::trim)
-    };
+    let before = |ending| text.strip_suffix(ending).map(str::trim);
     // A bare number could be calls or milliseconds.
     let length = |text: &str| {
         positive_duration(text)
             .ok()
             .filter(|_| text.contains(char::is_alphabetic))
     };
-    let window = if let Some(calls) = before(&["calls", "call"]) {
+    let window = if let Some(calls) = before("calls").or(before("call")) {
         count(calls).ok().map(Window::count)
-    } else if let Some(time) = before(&["fixed"]) {
+    } else if let Some(time) = before("fixed") {
         length(time).map(Window::fixed)
     } else if let Some((time, buckets)) =
-        before(&["buckets", "bucket"]).and_then(|text| text.split_once(" in "))
+        (before("buckets").or(before("bucket"))).and_then(|text| text.split_once(" in "))
     {
         length(time.trim())
             .zip(count(buckets.trim()).ok())

@@ -11,8 +11,10 @@ use crate::BreakerConfig;
 use crate::pipeline::{
     BudgetConfig, BulkheadConfig, HedgeConfig, PipelineConfig, RateLimiterConfig, RetryConfig,
 };
-use crate::source::scalar::{boolean, count, duration, number, or_off, positive_duration, whole};
+use crate::source::scalar::{count, duration, number, or_off, positive_duration, whole};
 use crate::source::{Node, or_nearest};
+
+const SECOND: Duration = Duration::from_secs(1);
 
 /// Lays the block's keys over what other dialects have given `pipeline`.
 pub(super) fn overlay(
@@ -21,11 +23,6 @@ pub(super) fn overlay(
     pipeline: &mut PipelineConfig,
     breakers: &BTreeMap<String, BreakerConfig>,
 ) {
-    let limit = |key, inherited| {
-        node.get(key)
-            .duration(or_off(positive_duration))
-            .unwrap_or(inherited)
-    };
     let declared = |name: &str| {
         if breakers.contains_key(name) {
             return Ok(name.to_owned());
@@ -35,58 +32,39 @@ pub(super) fn overlay(
             "is not a breaker; declare it under breakerbox.breakers{or_near}"
         ))
     };
-    let base = std::mem::take(pipeline);
-    *pipeline = PipelineConfig {
-        deadline: limit("deadline", base.deadline),
-        retry: section(&node.get("retry"), base.retry, |block| {
-            retry(block, base.retry.unwrap_or_default())
-        }),
-        hedge: section(&node.get("hedge"), None, hedge),
-        rate_limiter: section(&node.get("rate-limiter"), base.rate_limiter, |block| {
-            rate_limiter(block, base.rate_limiter)
-        }),
-        bulkhead: bulkhead(&node.get("bulkhead"), base.bulkhead, is_adaptive),
-        breaker: node
-            .get("breaker")
-            .parse(or_off(declared))
-            .unwrap_or(base.breaker),
-        timeout: limit("timeout", base.timeout),
-    };
+    let (retries, limiter) = (pipeline.retry, pipeline.rate_limiter);
+    pipeline.deadline = node.get("deadline").limit().unwrap_or(pipeline.deadline);
+    pipeline.retry = section(&node.get("retry"), retries, |block| {
+        retry(block, retries.unwrap_or_default())
+    });
+    pipeline.hedge = section(&node.get("hedge"), None, hedge);
+    pipeline.rate_limiter = section(&node.get("rate-limiter"), limiter, |block| {
+        rate_limiter(block, limiter)
+    });
+    pipeline.bulkhead = bulkhead(&node.get("bulkhead"), pipeline.bulkhead, is_adaptive);
+    node.update("breaker", &mut pipeline.breaker, or_off(declared));
+    pipeline.timeout = node.get("timeout").limit().unwrap_or(pipeline.timeout);
     node.accept(&["adaptive"]);
     node.reject_unknown_keys();
 }
 
 fn budget(node: &Node<'_>, inherited: Option<BudgetConfig>) -> Option<BudgetConfig> {
-    let default = BudgetConfig::default();
     section(node, inherited, |block| {
-        Some(BudgetConfig {
-            tokens: block.get("tokens").parse(count).unwrap_or(default.tokens),
-            per_success: block
-                .get("per-success")
-                .parse(number)
-                .unwrap_or(default.per_success),
-        })
+        let mut budget = BudgetConfig::default();
+        block.update("tokens", &mut budget.tokens, count);
+        block.update("per-success", &mut budget.per_success, number);
+        Some(budget)
     })
 }
 
-fn retry(block: &Node<'_>, base: RetryConfig) -> Option<RetryConfig> {
-    let retry = RetryConfig {
-        retries: block
-            .get("retries")
-            .parse(whole(0, u32::MAX))
-            .unwrap_or(base.retries),
-        backoff: backoff(&block.get("backoff"), base.backoff, duration).unwrap_or(base.backoff),
-        budget: budget(&block.get("budget"), base.budget),
-        give_up_after: block
-            .get("give-up-after")
-            .duration(or_off(positive_duration))
-            .flatten(),
-        max_retry_after: block.get("max-retry-after").duration(duration),
-        retry_rejections: block
-            .get("retry-rejections")
-            .parse(boolean)
-            .unwrap_or(false),
-    };
+fn retry(block: &Node<'_>, mut retry: RetryConfig) -> Option<RetryConfig> {
+    block.update("retries", &mut retry.retries, whole(0, u32::MAX));
+    retry.backoff =
+        backoff(&block.get("backoff"), retry.backoff, duration).unwrap_or(retry.backoff);
+    retry.budget = budget(&block.get("budget"), retry.budget);
+    retry.give_up_after = block.get("give-up-after").limit().flatten();
+    retry.max_retry_after = block.get("max-retry-after").duration(duration);
+    retry.retry_rejections = block.get("retry-rejections").is_true();
     accepted(retry.builder().and_then(RetryBuilder::build), block).map(|_| retry)
 }
 
@@ -100,26 +78,15 @@ fn hedge(block: &Node<'_>) -> Option<HedgeConfig> {
 }
 
 fn rate_limiter(block: &Node<'_>, base: Option<RateLimiterConfig>) -> Option<RateLimiterConfig> {
-    let period = block
-        .get("period")
-        .duration(positive_duration)
-        .or(base.map(|base| base.rate.period()));
+    let rate = base.map(|base| base.rate);
+    let period = block.get("period").duration(positive_duration);
+    let period = period.or(rate.map(|rate| rate.period())).unwrap_or(SECOND);
     let burst = block.get("burst").parse(count);
-    let max_wait = block
-        .get("max-wait")
-        .duration(duration)
-        .or(base.map(|base| base.max_wait));
-    let permits = required(
-        block,
-        "permits",
-        "100",
-        base.map(|base| base.rate.permits()),
-        count,
-    )?;
+    let max_wait = block.get("max-wait").duration(duration);
+    let permits = required(block, "permits", "100", rate.map(|it| it.permits()), count)?;
     let limiter = RateLimiterConfig {
-        rate: Rate::new(permits, period.unwrap_or(Duration::from_secs(1)))
-            .with_burst(burst.unwrap_or(permits)),
-        max_wait: max_wait.unwrap_or_default(),
+        rate: Rate::new(permits, period).with_burst(burst.unwrap_or(permits)),
+        max_wait: max_wait.or(base.map(|it| it.max_wait)).unwrap_or_default(),
     };
     accepted(limiter.builder().build(), block).map(|_| limiter)
 }
@@ -143,7 +110,7 @@ fn bulkhead(
 }
 
 fn bulkhead_block(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<BulkheadConfig> {
-    let is_adaptive = block.get("adaptive").parse(boolean).unwrap_or(false);
+    let is_adaptive = block.get("adaptive").is_true();
     let queue = block.get("queue").parse(whole(0, u32::MAX));
     let own_wait = block.get("max-wait").duration(or_off(duration));
     let inherited = base.map(|base| base.max_concurrent);
@@ -162,11 +129,7 @@ fn bulkhead_block(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<Bulk
         Some(Duration::ZERO) => (0, None),
         max_wait => {
             let inherited_queue = base.map(|base| base.queue).filter(|queue| *queue > 0);
-            let usual_queue = if max_wait.is_some() {
-                BulkheadConfig::DEFAULT_QUEUE
-            } else {
-                0
-            };
+            let usual_queue = max_wait.map_or(0, |_| BulkheadConfig::DEFAULT_QUEUE);
             (queue.or(inherited_queue).unwrap_or(usual_queue), max_wait)
         }
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use breakerbox::{Backoff, Jitter, Rate};
 
 use super::accepted;
-use super::inheritance::{Block, Module};
+use super::inheritance::{Block, Inherited, Module};
 use super::resilience4j_breaker::BreakerBlock;
 use crate::pipeline::{BulkheadConfig, PipelineConfig, RateLimiterConfig, RetryConfig};
 use crate::source::Node;
@@ -78,8 +78,8 @@ impl<'a> Resilience4j<'a> {
 
     /// The breaker of this name, declared or not.
     pub fn breaker(&self, name: &str) -> BreakerConfig {
-        let (block, node) = self.breakers.resolve(name);
-        block.finish(node)
+        let (blocks, node) = self.breakers.resolve(name);
+        blocks.breaker(node)
     }
 
     pub(super) fn default_breaker(&self) -> Option<BreakerConfig> {
@@ -88,38 +88,24 @@ impl<'a> Resilience4j<'a> {
 
     /// The time limit for this name, declared or not.
     pub fn time_limit(&self, name: &str) -> Duration {
-        self.time_limiters
-            .resolve(name)
-            .0
-            .timeout
-            .unwrap_or(Duration::from_secs(1))
+        self.time_limiters.resolve(name).0.time_limit()
     }
 
     pub(super) fn add_to(&self, pipelines: &mut BTreeMap<String, PipelineConfig>) {
-        let mut set = |name: &str, change: &dyn Fn(&mut PipelineConfig)| {
-            change(pipelines.entry(name.to_owned()).or_default());
-        };
-        for (name, _) in self.time_limiters.instances() {
-            set(name, &|to| to.timeout = Some(self.time_limit(name)));
+        for (name, blocks, _) in self.time_limiters.resolved() {
+            pipelines.entry(name).or_default().timeout = Some(blocks.time_limit());
         }
-        for (name, _) in self.retries.instances() {
-            set(name, &|to| to.retry = self.retries.resolve(name).0.finish());
+        for (name, blocks, _) in self.retries.resolved() {
+            pipelines.entry(name).or_default().retry = blocks.retry();
         }
-        for (name, node) in self.rate_limiters.instances() {
-            let limiter = self.rate_limiters.resolve(name).0.finish();
-            set(name, &|to| {
-                to.rate_limiter = accepted(limiter.builder().build(), node).map(|_| limiter)
-            });
+        for (name, blocks, node) in self.rate_limiters.resolved() {
+            pipelines.entry(name).or_default().rate_limiter = blocks.rate_limiter(node);
         }
-        for (name, _) in self.pools.instances() {
-            set(name, &|to| {
-                to.bulkhead = Some(self.pools.resolve(name).0.finish())
-            });
+        for (name, blocks, _) in self.pools.resolved() {
+            pipelines.entry(name).or_default().bulkhead = Some(blocks.bulkhead());
         }
-        for (name, _) in self.bulkheads.instances() {
-            set(name, &|to| {
-                to.bulkhead = Some(self.bulkheads.resolve(name).0.finish())
-            });
+        for (name, blocks, _) in self.bulkheads.resolved() {
+            pipelines.entry(name).or_default().bulkhead = Some(blocks.bulkhead());
         }
     }
 }
@@ -180,12 +166,11 @@ impl Growth {
             factor if (0.0..1.0).contains(&factor) => Ok(factor),
             _ => Err("is not allowed; write a number from 0 to below 1".into()),
         };
-        let is_on = |key| block.get(key).parse(boolean) == Some(true);
         let multiplier = block.get("exponentialBackoffMultiplier");
         let spread = block.get("randomizedWaitFactor").parse(spread);
         Self {
-            exponential: is_on("enableExponentialBackoff"),
-            randomized: is_on("enableRandomizedWait"),
+            exponential: block.get("enableExponentialBackoff").is_true(),
+            randomized: block.get("enableRandomizedWait").is_true(),
             multiplier: multiplier.parse(growth_factor).unwrap_or(1.5),
             max: time(block, max_key, positive_duration),
             spread: spread.unwrap_or(0.5),
@@ -215,15 +200,11 @@ impl Growth {
             Backoff::constant(wait)
         };
         let varies = self.randomized && self.spread > 0.0;
-        Some(backoff.with_jitter(if varies {
-            Jitter::Proportional(self.spread)
-        } else {
-            Jitter::None
-        }))
+        let jitter = varies.then_some(Jitter::Proportional(self.spread));
+        Some(backoff.with_jitter(jitter.unwrap_or(Jitter::None)))
     }
 }
 
-#[derive(Default)]
 struct TimeLimiterBlock {
     timeout: Option<Duration>,
 }
@@ -236,13 +217,14 @@ impl Block for TimeLimiterBlock {
             timeout: time(node, "timeoutDuration", positive_duration),
         }
     }
+}
 
-    fn inherit(&mut self, base: &Self) {
-        self.timeout = self.timeout.or(base.timeout);
+impl Inherited<'_, TimeLimiterBlock> {
+    fn time_limit(&self) -> Duration {
+        self.get(|it| it.timeout).unwrap_or(Duration::from_secs(1))
     }
 }
 
-#[derive(Default)]
 struct RetryBlock {
     attempts: Option<u32>,
     backoff: Option<Backoff>,
@@ -266,29 +248,20 @@ impl Block for RetryBlock {
         );
         let old_attempts = legacy(node, "maxRetryAttempts", "maxAttempts", count);
         let wait = time(node, "waitDuration", duration);
+        let growth = Growth::read(node, "exponentialMaxWaitDuration");
         Self {
             attempts: node.get("maxAttempts").parse(count).or(old_attempts),
-            backoff: Growth::read(node, "exponentialMaxWaitDuration").apply(
-                node,
-                "waitDuration",
-                wait,
-            ),
+            backoff: growth.apply(node, "waitDuration", wait),
         }
-    }
-
-    fn inherit(&mut self, base: &Self) {
-        self.attempts = self.attempts.or(base.attempts);
-        self.backoff = self.backoff.or(base.backoff);
     }
 }
 
-impl RetryBlock {
-    fn finish(self) -> Option<RetryConfig> {
+impl Inherited<'_, RetryBlock> {
+    fn retry(&self) -> Option<RetryConfig> {
+        let usual_backoff = Backoff::constant(Duration::from_millis(500));
         let retry = RetryConfig {
-            retries: self.attempts.unwrap_or(3) - 1,
-            backoff: self
-                .backoff
-                .unwrap_or(Backoff::constant(Duration::from_millis(500))),
+            retries: self.get(|it| it.attempts).unwrap_or(3) - 1,
+            backoff: self.get(|it| it.backoff).unwrap_or(usual_backoff),
             budget: None,
             ..RetryConfig::default()
         };
@@ -296,7 +269,6 @@ impl RetryBlock {
     }
 }
 
-#[derive(Default)]
 struct RateLimiterBlock {
     permits: Option<u32>,
     period: Option<Duration>,
@@ -326,27 +298,21 @@ impl Block for RateLimiterBlock {
             max_wait: time(node, "timeoutDuration", duration).or(old_wait),
         }
     }
-
-    fn inherit(&mut self, base: &Self) {
-        self.permits = self.permits.or(base.permits);
-        self.period = self.period.or(base.period);
-        self.max_wait = self.max_wait.or(base.max_wait);
-    }
 }
 
-impl RateLimiterBlock {
-    fn finish(self) -> RateLimiterConfig {
-        let permits = self.permits.unwrap_or(50);
-        let period = self.period.unwrap_or(Duration::from_nanos(500));
-        RateLimiterConfig {
+impl Inherited<'_, RateLimiterBlock> {
+    fn rate_limiter(&self, node: &Node<'_>) -> Option<RateLimiterConfig> {
+        let permits = self.get(|it| it.permits).unwrap_or(50);
+        let period = (self.get(|it| it.period)).unwrap_or(Duration::from_nanos(500));
+        let limiter = RateLimiterConfig {
             // The library gives at most a permit a nanosecond, which is as good as no limit.
             rate: Rate::new(permits, period.max(Duration::from_nanos(permits.into()))),
-            max_wait: self.max_wait.unwrap_or(Duration::from_secs(5)),
-        }
+            max_wait: self.get(|it| it.max_wait).unwrap_or(Duration::from_secs(5)),
+        };
+        accepted(limiter.builder().build(), node).map(|_| limiter)
     }
 }
 
-#[derive(Default)]
 struct BulkheadBlock {
     calls: Option<u32>,
     max_wait: Option<Duration>,
@@ -362,21 +328,16 @@ impl Block for BulkheadBlock {
             max_wait: time(node, "maxWaitDuration", duration).or(old_wait),
         }
     }
-
-    fn inherit(&mut self, base: &Self) {
-        self.calls = self.calls.or(base.calls);
-        self.max_wait = self.max_wait.or(base.max_wait);
-    }
 }
 
-impl BulkheadBlock {
-    fn finish(self) -> BulkheadConfig {
-        BulkheadConfig::with_wait(self.calls.unwrap_or(25), self.max_wait.unwrap_or_default())
+impl Inherited<'_, BulkheadBlock> {
+    fn bulkhead(&self) -> BulkheadConfig {
+        let max_wait = self.get(|it| it.max_wait).unwrap_or_default();
+        BulkheadConfig::with_wait(self.get(|it| it.calls).unwrap_or(25), max_wait)
     }
 }
 
 /// A thread pool, which becomes a bulkhead with a slot for each thread.
-#[derive(Default)]
 struct PoolBlock {
     threads: Option<u32>,
     queue: Option<u32>,
@@ -396,17 +357,13 @@ impl Block for PoolBlock {
             queue: node.get("queueCapacity").parse(whole(0, u32::MAX)),
         }
     }
-
-    fn inherit(&mut self, base: &Self) {
-        self.threads = self.threads.or(base.threads);
-        self.queue = self.queue.or(base.queue);
-    }
 }
 
-impl PoolBlock {
-    fn finish(self) -> BulkheadConfig {
+impl Inherited<'_, PoolBlock> {
+    fn bulkhead(&self) -> BulkheadConfig {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = self.threads.unwrap_or(cores.try_into().unwrap_or(u32::MAX));
-        BulkheadConfig::with_queue(threads, self.queue.unwrap_or(100))
+        let cores = cores.try_into().unwrap_or(u32::MAX);
+        let threads = self.get(|it| it.threads).unwrap_or(cores);
+        BulkheadConfig::with_queue(threads, self.get(|it| it.queue).unwrap_or(100))
     }
 }

@@ -4,25 +4,18 @@ use std::time::Duration;
 
 use breakerbox::{Backoff, Mode, Settings, Window};
 
-use super::inheritance::Block;
+use super::inheritance::{Block, Inherited};
 use super::resilience4j::{Growth, legacy, switches, time, warn_of_java_classes};
 use super::validated;
 use crate::BreakerConfig;
 use crate::source::Node;
 use crate::source::scalar::{choice, count, duration, percentage, positive_duration};
 
-#[derive(Clone, Copy)]
-enum WindowType {
-    Count,
-    Time,
-}
-
-#[derive(Default)]
 pub(super) struct BreakerBlock {
     threshold: Option<f64>,
     slow_rate: Option<f64>,
     slow_duration: Option<Duration>,
-    window_type: Option<WindowType>,
+    is_time_based: Option<bool>,
     window_size: Option<u32>,
     min_calls: Option<u32>,
     cooldown: Option<Backoff>,
@@ -41,16 +34,13 @@ impl Block for BreakerBlock {
         let ring = legacy(node, "ringBufferSizeInClosedState", successors, count);
         let probes_key = "permittedNumberOfCallsInHalfOpenState";
         let half_open_ring = legacy(node, "ringBufferSizeInHalfOpenState", probes_key, count);
-        let types = [
-            ("COUNT_BASED", WindowType::Count),
-            ("TIME_BASED", WindowType::Time),
-        ];
+        let types = [("COUNT_BASED", false), ("TIME_BASED", true)];
         Self {
             threshold: node.get("failureRateThreshold").parse(percentage),
             slow_rate: node.get("slowCallRateThreshold").parse(percentage),
             slow_duration: time(node, "slowCallDurationThreshold", positive_duration),
-            window_type: (node.get("slidingWindowType").parse(choice(&types)))
-                .or(ring.map(|_| WindowType::Count)),
+            is_time_based: (node.get("slidingWindowType").parse(choice(&types)))
+                .or(ring.map(|_| false)),
             window_size: node.get("slidingWindowSize").parse(count).or(ring),
             min_calls: node.get("minimumNumberOfCalls").parse(count).or(ring),
             cooldown: read_cooldown(node),
@@ -59,49 +49,37 @@ impl Block for BreakerBlock {
             mode: read_initial_state(node),
         }
     }
-
-    fn inherit(&mut self, base: &Self) {
-        *self = Self {
-            threshold: self.threshold.or(base.threshold),
-            slow_rate: self.slow_rate.or(base.slow_rate),
-            slow_duration: self.slow_duration.or(base.slow_duration),
-            window_type: self.window_type.or(base.window_type),
-            window_size: self.window_size.or(base.window_size),
-            min_calls: self.min_calls.or(base.min_calls),
-            cooldown: self.cooldown.or(base.cooldown),
-            probes: self.probes.or(base.probes),
-            half_open_timeout: self.half_open_timeout.or(base.half_open_timeout),
-            mode: self.mode.or(base.mode),
-        };
-    }
 }
 
-impl BreakerBlock {
-    /// `node` is where the block starts; an empty block has none.
-    pub(super) fn finish(self, node: Option<&Node<'_>>) -> BreakerConfig {
+impl Inherited<'_, BreakerBlock> {
+    /// `node` is where the nearest block starts, if there is any.
+    pub(super) fn breaker(&self, node: Option<&Node<'_>>) -> BreakerConfig {
         let minute = Duration::from_secs(60);
-        let size = self.window_size.unwrap_or(100);
+        let size = self.get(|it| it.window_size).unwrap_or(100);
+        let cooldown = self.get(|it| it.cooldown);
         let mut settings = Settings::resilience4j()
-            .with_threshold(self.threshold.unwrap_or(0.5))
-            .with_window(match self.window_type.unwrap_or(WindowType::Count) {
-                WindowType::Count => Window::count(size),
-                WindowType::Time => Window::buckets(Duration::from_secs(size.into()), size),
+            .with_threshold(self.get(|it| it.threshold).unwrap_or(0.5))
+            .with_window(match self.get(|it| it.is_time_based) {
+                Some(true) => Window::buckets(Duration::from_secs(size.into()), size),
+                _ => Window::count(size),
             })
-            .with_min_requests(self.min_calls.unwrap_or(100))
+            .with_min_requests(self.get(|it| it.min_calls).unwrap_or(100))
             .with_slow_calls(
-                self.slow_duration.unwrap_or(minute),
-                self.slow_rate.unwrap_or(1.0),
+                self.get(|it| it.slow_duration).unwrap_or(minute),
+                self.get(|it| it.slow_rate).unwrap_or(1.0),
             )
-            .with_cooldown(self.cooldown.unwrap_or(Backoff::constant(minute)))
-            .with_half_open_max(self.probes.unwrap_or(10));
-        if let Some(timeout) = self.half_open_timeout.filter(|timeout| !timeout.is_zero()) {
+            .with_cooldown(cooldown.unwrap_or(Backoff::constant(minute)))
+            .with_half_open_max(self.get(|it| it.probes).unwrap_or(10));
+        if let Some(timeout) = self
+            .get(|it| it.half_open_timeout)
+            .filter(|it| !it.is_zero())
+        {
             settings = settings.with_half_open_timeout(timeout);
         }
+        let settings = node.and_then(|node| validated(settings, node));
         BreakerConfig {
-            settings: node
-                .and_then(|node| validated(settings, node))
-                .unwrap_or_else(Settings::resilience4j),
-            mode: self.mode.unwrap_or(Mode::Auto),
+            settings: settings.unwrap_or_else(Settings::resilience4j),
+            mode: self.get(|it| it.mode).unwrap_or(Mode::Auto),
         }
     }
 }

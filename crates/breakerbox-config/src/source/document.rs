@@ -38,11 +38,10 @@ impl Fault {
         )
     }
 
-    fn too_large(line: usize) -> Self {
+    pub(super) fn too_large(line: usize, limit: &str) -> Self {
         let message = format!(
-            "the file, with any aliases expanded, passes the limit of {MAX_VALUES} values or {} MB \
-             of keys and values; split it, or use fewer aliases",
-            MAX_EXPANDED_BYTES >> 20
+            "the file, with any aliases expanded, passes the limit of {limit}; \
+             split it, or use fewer aliases"
         );
         Self::new(line, message)
     }
@@ -77,13 +76,11 @@ impl Documents {
             return Err(Fault::too_deep(line));
         }
         self.values += 1;
-        self.bytes += text.len()
-            + key
-                .iter()
-                .map(|segment| segment.text.len() + 1)
-                .sum::<usize>();
+        self.bytes += super::size(&key, &text);
         if self.values > MAX_VALUES || self.bytes > MAX_EXPANDED_BYTES {
-            return Err(Fault::too_large(line));
+            let megabytes = MAX_EXPANDED_BYTES >> 20;
+            let limit = format!("{MAX_VALUES} values or {megabytes} MB of keys and values");
+            return Err(Fault::too_large(line, &limit));
         }
         self.current.push(Property { key, text });
         Ok(())

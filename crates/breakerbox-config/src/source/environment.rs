@@ -7,9 +7,18 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
+/// The top-level keys that environment variables reach. Keys under those on the second line are
+/// never applied, only reported.
+#[rustfmt::skip]
+const ROOTS: &[&str] = &[
+    "breakerbox", "hystrix", "resilience4j", "server", "spring",
+    "azure", "keycloak", "okta", "security", "eureka", "logging", "management",
+];
+
 const SEPARATORS: [char; 4] = ['_', '.', '[', ']'];
 
 /// A variable that may name a key.
+#[derive(Default)]
 pub(super) struct Variable {
     pub(super) name: String,
     pub(super) text: String,
@@ -22,10 +31,10 @@ pub(super) struct Variable {
 }
 
 impl Variable {
-    /// The variables below one of the top-level keys `roots` that are not blank, by name.
-    pub(super) fn below(roots: &[&str], environment: &HashMap<String, String>) -> Vec<Self> {
+    /// The variables below one of [`ROOTS`] that are not blank, by name.
+    pub(super) fn overriding(environment: &HashMap<String, String>) -> Vec<Self> {
         let is_below = |name: &str| {
-            let mut rests = roots.iter().filter_map(|root| strip_step(name, root));
+            let mut rests = ROOTS.iter().filter_map(|root| strip_step(name, root));
             rests.any(|rest| !rest.is_empty())
         };
         let mut variables: Vec<_> = environment
@@ -37,9 +46,7 @@ impl Variable {
                 name: name.clone(),
                 text: text.clone(),
                 key: name.to_ascii_lowercase(),
-                in_placeholder: Cell::new(false),
-                was_read: Cell::new(false),
-                was_unmatched: Cell::new(false),
+                ..Self::default()
             })
             .collect();
         variables.sort_by(|a, b| a.name.cmp(&b.name));
@@ -151,11 +158,7 @@ fn strip_step<'n>(name: &'n str, step: &str) -> Option<&'n str> {
 /// Whether Kubernetes made the variable for a service, which may well be named `server` or
 /// `breakerbox-admin`: `X_SERVICE_HOST`, `X_SERVICE_PORT*`, `X_PORT=tcp://…` or `X_PORT_80_TCP*`.
 fn is_service_link(name: &str, text: &str) -> bool {
-    let is_protocol = |word: &str| {
-        ["tcp", "udp", "sctp"]
-            .iter()
-            .any(|p| p.eq_ignore_ascii_case(word))
-    };
+    let is_protocol = |word: &str| matches!(&*word.to_ascii_lowercase(), "tcp" | "udp" | "sctp");
     let words: Vec<_> = name.split('_').collect();
     (1..words.len()).any(|start| match words[start..] {
         ["SERVICE", "HOST"] | ["SERVICE", "PORT", ..] => true,

@@ -16,7 +16,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn on_disk(path: &Path) -> Self {
+    pub(crate) fn on_disk(path: &Path) -> Self {
         Self {
             path: path.into(),
             text: None,
@@ -62,7 +62,7 @@ impl Source {
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         if text.contains('\0') {
             let message = "is not text; save it as UTF-8, or as UTF-16 with a byte-order mark";
-            self.report(Severity::Error, Place { file, line: None }, message.into());
+            self.report(Severity::Error, Place::whole_file(file), message.into());
             return Vec::new();
         }
         let parser = match format {
@@ -108,7 +108,7 @@ impl Source {
             Ok(_) => format!("is over the limit of {} MB; split it", MAX_FILE_BYTES >> 20),
             Err(error) => format!("cannot be read ({error}); check its path and permissions"),
         };
-        self.report(Severity::Error, Place { file, line: None }, message);
+        self.report(Severity::Error, Place::whole_file(file), message);
         None
     }
 }

@@ -43,12 +43,16 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 /// The candidate that is spelled most like `name`.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = candidates
-        .into_iter()
-        .map(|candidate| (similarity(name, candidate), candidate));
-    scored
-        .min_by(|a, b| b.0.total_cmp(&a.0))
-        .map(|(_, candidate)| candidate)
+    best(candidates, |candidate| similarity(name, candidate))
+}
+
+/// The first of the candidates with the highest score.
+pub(super) fn best<'a>(
+    candidates: impl IntoIterator<Item = &'a str>,
+    score: impl Fn(&str) -> f64,
+) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|it| (score(it), it));
+    Some(scored.min_by(|a, b| b.0.total_cmp(&a.0))?.1)
 }
 
 /// From 0 for nothing in common to 1 for the same name.

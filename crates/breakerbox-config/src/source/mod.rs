@@ -33,7 +33,7 @@ use environment::Variable;
 use key::Segment;
 use layers::{Layer, Unfollowed};
 
-/// Of each severity.
+/// The most problems of each severity that are listed.
 const MAX_PROBLEMS: usize = 5_000;
 
 /// A key and its text in a document.
@@ -45,11 +45,9 @@ struct Entry {
     layer: Layer,
 }
 
-impl Entry {
-    fn size(&self) -> usize {
-        let names = self.key.iter().map(|segment| segment.text.len() + 1);
-        names.sum::<usize>() + self.text.len()
-    }
+/// The bytes that a key and its text count for against the limits.
+fn size(key: &[Rc<Segment>], text: &str) -> usize {
+    key.iter().map(|it| it.text.len() + 1).sum::<usize>() + text.len()
 }
 
 /// Where something was written.
@@ -61,22 +59,24 @@ pub struct Place {
 
 impl Place {
     /// After every file.
-    const ENVIRONMENT: Self = Self {
-        file: usize::MAX,
-        line: None,
-    };
+    const ENVIRONMENT: Self = Self::whole_file(usize::MAX);
+
+    const fn whole_file(file: usize) -> Self {
+        Self { file, line: None }
+    }
 }
 
 /// The keys of all files, and the problems found in them so far.
+#[derive(Default)]
 pub struct Source {
     /// Every input, on disk or not.
     paths: Vec<PathBuf>,
     /// The inputs on disk.
     pub files: Vec<PathBuf>,
-    /// Those, and the folders and absent files that could change the result, each with whether it has any key.
+    /// The files, folders and absent files that could change the result, each with whether it has any key.
     pub sought: BTreeMap<PathBuf, bool>,
     pub profiles: Vec<String>,
-    /// Those of the documents that apply; a later one wins.
+    /// The entries of the documents that apply. A later entry wins.
     entries: Vec<Entry>,
     unfollowed: Vec<Unfollowed>,
     /// For placeholders: the winning entry of each relaxed key, among the first `indexed`.
@@ -85,31 +85,14 @@ pub struct Source {
     environment: HashMap<String, String>,
     /// The part of the environment that may override keys.
     variables: Vec<Variable>,
-    placeholder_budget: Cell<usize>,
+    /// The text that placeholders have scanned and produced so far.
+    placeholder_bytes: Cell<usize>,
     /// A set, since a default filter or an inherited block may be read more than once.
     problems: RefCell<HashMap<Severity, HashSet<(Place, String)>>>,
     errors: Cell<usize>,
 }
 
 impl Source {
-    fn new(environment: HashMap<String, String>, roots: &[&str]) -> Self {
-        Self {
-            paths: Vec::new(),
-            files: Vec::new(),
-            sought: BTreeMap::new(),
-            profiles: Vec::new(),
-            entries: Vec::new(),
-            unfollowed: Vec::new(),
-            by_key: RefCell::default(),
-            indexed: Cell::new(0),
-            variables: Variable::below(roots, &environment),
-            environment,
-            placeholder_budget: Cell::new(placeholder::BUDGET_BYTES),
-            problems: RefCell::default(),
-            errors: Cell::new(0),
-        }
-    }
-
     pub fn root(&self) -> Node<'_> {
         Node::root(self, &self.entries, &self.variables)
     }
@@ -162,7 +145,10 @@ impl Source {
         if problems.len() < MAX_PROBLEMS {
             problems.insert(problem);
         } else if !problems.contains(&problem) {
-            problems.insert((Place { file: 0, line: None }, format!("only the first {MAX_PROBLEMS} {severity}s are listed; mend these to see any more")));
+            let message = format!(
+                "only the first {MAX_PROBLEMS} {severity}s are listed; mend these to see any more"
+            );
+            problems.insert((Place::whole_file(0), message));
         }
     }
 
@@ -188,21 +174,11 @@ impl Source {
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (severity, reported) in self.problems.borrow().iter() {
-            problems.extend(
-                reported
-                    .iter()
-                    .map(|(place, message)| (*place, *severity, message.clone())),
-            );
+            let listed = reported.iter().cloned();
+            problems.extend(listed.map(|(place, message)| (place, *severity, message)));
         }
-        for variable in self
-            .variables
-            .iter()
-            .filter(|variable| variable.is_unknown())
-        {
-            let message = format!(
-                "{}: names no key, ignored; check its spelling",
-                shorten(&variable.name)
-            );
+        for variable in self.variables.iter().filter(|it| it.is_unknown()) {
+            let message = shorten(&variable.name) + ": names no key, ignored; check its spelling";
             problems.push((Place::ENVIRONMENT, Severity::Warning, message));
         }
         problems.sort();

@@ -5,7 +5,7 @@ use super::{Source, looks_secret, shorten};
 const MAX_NESTING: usize = 32;
 const MAX_VALUE_BYTES: usize = 1 << 20;
 /// The text that all placeholders together may scan and produce.
-pub(super) const BUDGET_BYTES: usize = 64 << 20;
+const BUDGET_BYTES: usize = 64 << 20;
 /// What each look-up is charged, so that a cascade of empty values ends as well.
 const LOOKUP_BYTES: usize = 256;
 
@@ -18,7 +18,7 @@ pub(super) struct Resolver<'a> {
     trail: Vec<String>,
     /// Whether one of the names suggested a secret.
     pub(super) met_secret: bool,
-    /// Whether one of them came to nothing.
+    /// Whether a placeholder resolved to blank text.
     pub(super) met_blank: bool,
 }
 
@@ -63,9 +63,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn spend(&self, bytes: usize) -> Result<(), String> {
-        let budget = &self.source.placeholder_budget;
-        budget.set(budget.get().saturating_sub(bytes));
-        if budget.get() == 0 {
+        let spent = &self.source.placeholder_bytes;
+        spent.update(|spent| spent.saturating_add(bytes));
+        if spent.get() >= BUDGET_BYTES {
             let limit = BUDGET_BYTES >> 20;
             return Err(format!(
                 "placeholders expand past {limit} MB in all; use fewer of them"
@@ -89,10 +89,8 @@ impl<'a> Resolver<'a> {
             return Ok(value.to_owned());
         }
         let is_circular = self.trail.contains(&name);
-        match (
-            self.source.property(&name).filter(|_| !is_circular),
-            default,
-        ) {
+        let property = self.source.property(&name).filter(|_| !is_circular);
+        match (property, default) {
             (Some(text), _) => {
                 self.spend(text.len())?;
                 self.trail.push(name);

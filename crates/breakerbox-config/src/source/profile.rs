@@ -9,25 +9,14 @@ const MAX_PROFILES: usize = 64;
 /// environment, which beats the files.
 pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
     let settings = source.root().get("spring.profiles");
-    let names = |node: Node<'_>| -> Vec<String> {
-        node.list()
-            .iter()
-            .map(|value| value.text().to_owned())
-            .collect()
-    };
+    let names = |node: Node<'_>| Vec::from_iter(node.list().iter().map(|it| it.text().to_owned()));
     // Unlike other lists, those of all documents add up.
     let includes = settings.get("include").leaves().into_iter();
     let mut pending = Vec::from_iter(includes.flat_map(names));
     if requested.is_empty() {
         pending.extend(names(settings.get("active")));
     } else {
-        let names = requested.iter().flat_map(|names| names.split(','));
-        pending.extend(
-            names
-                .map(str::trim)
-                .filter(|name| !name.is_empty())
-                .map(Into::into),
-        );
+        pending.extend(split(requested).map(Into::into));
     }
     if pending.is_empty() {
         pending = names(settings.get("default"));
@@ -57,6 +46,12 @@ pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
     profiles
 }
 
+/// The names in lists such as `prod, eu`.
+fn split(lists: &[String]) -> impl Iterator<Item = &str> {
+    let names = lists.iter().flat_map(|names| names.split(','));
+    names.map(str::trim).filter(|name| !name.is_empty())
+}
+
 /// Warnings about active profiles that are not among those that the files have `mentioned`.
 pub(super) fn misspellings(
     requested: &[String],
@@ -69,19 +64,11 @@ pub(super) fn misspellings(
             .flat_map(char::to_lowercase)
     }
     let warning = |profile: &String| {
-        let mend = match mentioned
-            .iter()
-            .find(|name| letters(name).eq(letters(profile)))
-        {
+        let is_near = |name: &&String| letters(name).eq(letters(profile));
+        let mend = match mentioned.iter().find(is_near) {
             Some(near) => format!("one is for \"{}\", so spell both alike", shorten(near)),
             // Files often turn on profiles that only Java code looks at.
-            None if requested
-                .iter()
-                .flat_map(|names| names.split(','))
-                .all(|name| name.trim() != profile) =>
-            {
-                return None;
-            }
+            None if split(requested).all(|name| name != profile) => return None,
             None => "check its spelling".to_owned(),
         };
         Some(format!(

@@ -18,11 +18,8 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 
 /// A finite number.
 pub fn number(text: &str) -> Result<f64, String> {
-    let number = text
-        .replace('_', "")
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite());
+    let number = text.replace('_', "").parse().ok();
+    let number = number.filter(|number: &f64| number.is_finite());
     number.ok_or_else(|| "is not a number; write digits, with a point before any decimals".into())
 }
 
@@ -34,11 +31,9 @@ where
     move |text| {
         // `10.0` is a whole number, but `1.000` may be a thousand.
         let digits = text.strip_suffix(".0").unwrap_or(text).replace('_', "");
-        let number = digits
-            .parse::<i64>()
-            .ok()
-            .and_then(|number| T::try_from(number).ok());
+        let number = digits.parse::<i64>().ok();
         number
+            .and_then(|number| T::try_from(number).ok())
             .filter(|number| (min..=max).contains(number))
             .ok_or_else(|| format!("is not allowed; write a whole number from {min} to {max}"))
     }
@@ -83,7 +78,9 @@ pub fn share(text: &str) -> Result<f64, String> {
 /// A [`share`] above zero.
 pub fn rate(text: &str) -> Result<f64, String> {
     share(text).ok().filter(|rate| *rate > 0.0).ok_or_else(|| {
-        "is not a rate; write a number above 0 and up to 1, such as 0.5, or a percentage such as 50%".into()
+        "is not a rate; write a number above 0 and up to 1, such as 0.5, \
+         or a percentage such as 50%"
+            .into()
     })
 }
 
@@ -101,16 +98,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         return Ok(Duration::from_millis(millis));
     }
     let spelled = || {
+        let span: Span = text.to_lowercase().parse().ok()?;
+        let signed = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
         // `1,500ms` would be read as a millisecond and a half.
-        let span: Span = text
-            .to_lowercase()
-            .parse()
-            .ok()
-            .filter(|_| !text.contains(','))?;
-        span.to_duration(SpanRelativeTo::days_are_24_hours())
-            .ok()?
-            .try_into()
-            .ok()
+        signed.try_into().ok().filter(|_| !text.contains(','))
     };
     spelled().ok_or_else(|| {
         "is not a duration; write 500ms, 10s, 5m, 1h, PT10S or a whole number of milliseconds"

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Place, Source, shorten};
+use super::{Node, Place, Source, shorten};
 use crate::Severity;
 
 #[derive(Clone)]
@@ -16,17 +16,11 @@ pub struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub(super) fn new(
-        source: &'a Source,
-        key: String,
-        place: Place,
-        text: String,
-        is_secret: bool,
-    ) -> Self {
+    pub(super) fn new(node: &Node<'a>, text: String, is_secret: bool) -> Self {
         Self {
-            source,
-            key: key.into(),
-            place,
+            source: node.source(),
+            key: node.subject().into(),
+            place: node.place(),
             text,
             is_secret,
             has_blank_placeholder: false,
@@ -78,11 +72,8 @@ impl<'a> Value<'a> {
         } else {
             format!("\"{}\"", shorten(&without_credentials(self.text())))
         };
-        self.source.report(
-            severity,
-            self.place,
-            format!("{}: {shown} {reason}", self.key),
-        );
+        let message = format!("{}: {shown} {reason}", self.key);
+        self.source.report(severity, self.place, message);
     }
 
     /// The text with any blanks around it.
@@ -98,7 +89,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// For a name: in `Authorization:Bearer x`, with no comma, it holds the value too.
+    /// Hides a name that may have its value joined to it, as in `Authorization:Bearer x`.
     pub fn secret_if_joined(self) -> Self {
         if self.text().contains([':', '=', ' ']) {
             self.secret()
@@ -110,11 +101,8 @@ impl<'a> Value<'a> {
     /// The text as a path, relative to the file that has it, if one does.
     pub fn path(&self) -> std::path::PathBuf {
         let text = self.text().strip_prefix("file:").unwrap_or(self.text());
-        let folder = self
-            .source
-            .paths
-            .get(self.place.file)
-            .and_then(|file| file.parent());
+        let file = self.source.paths.get(self.place.file);
+        let folder = file.and_then(|file| file.parent());
         folder.map_or_else(|| text.into(), |folder| folder.join(text))
     }
 }

@@ -25,6 +25,17 @@ struct Tree {
     depth: usize,
 }
 
+impl Tree {
+    fn new(content: Content, line: usize, size: usize, depth: usize) -> Rc<Self> {
+        Rc::new(Self {
+            content,
+            line,
+            size,
+            depth,
+        })
+    }
+}
+
 enum Content {
     Scalar(Rc<str>),
     List(Vec<Rc<Tree>>),
@@ -45,27 +56,13 @@ struct Open {
     children: Vec<Rc<Tree>>,
 }
 
-/// Why reading ended early.
-enum Stop {
-    Syntax(ScanError),
-    Fault(Fault),
-}
-
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
     // Only the parser can tell a Maven token from text, so each means reading the file again.
     let mut tokens = 0..MAX_FILE_BYTES / text.len().max(1);
     let mut text = Cow::Borrowed(text);
     loop {
-        let error = match read(&text, documents) {
-            Ok(()) => return Ok(()),
-            Err(Stop::Fault(fault)) => return Err(fault),
-            Err(Stop::Syntax(error)) => error,
+        let Some(error) = read(&text, documents)? else {
+            return Ok(());
         };
         match yaml_syntax::replace_token(&text, &error).filter(|_| tokens.next().is_some()) {
             Some(replaced) => (text, *documents) = (Cow::Owned(replaced), Documents::default()),
@@ -74,18 +71,22 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
     }
 }
 
-fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
+/// Returns the syntax error that ended the reading, if any did.
+fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Fault> {
     let mut anchors: HashMap<usize, Rc<Tree>> = HashMap::new();
     let mut stack: Vec<Open> = Vec::new();
     // Counts the nodes so far with aliases expanded, keys included.
     let mut nodes = 0;
     for event in Parser::new(SpringInput::new(text)) {
-        let (event, span) = event.map_err(Stop::Syntax)?;
+        let (event, span) = match event {
+            Ok(parsed) => parsed,
+            Err(error) => return Ok(Some(error)),
+        };
         let line = span.start.line();
         let (anchor, tree) = match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if stack.len() == MAX_DEPTH {
-                    return Err(Fault::too_deep(line).into());
+                    return Err(Fault::too_deep(line));
                 }
                 stack.push(Open {
                     anchor: anchor_id,
@@ -98,10 +99,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
                 let Some(open) = stack.pop() else { continue };
                 let is_map = matches!(event, Event::MappingEnd { .. });
                 nodes += 1;
-                (
-                    open.anchor,
-                    Rc::new(close(open, is_map, &mut documents.faults)?),
-                )
+                (open.anchor, close(open, is_map, &mut documents.faults)?)
             }
             Event::Scalar {
                 value,
@@ -114,15 +112,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
                     && matches!(&*value, "~" | "null" | "Null" | "NULL");
                 let content = Content::Scalar(if is_null { "".into() } else { value.into() });
                 nodes += size;
-                (
-                    anchor_id,
-                    Rc::new(Tree {
-                        content,
-                        line,
-                        size,
-                        depth: 0,
-                    }),
-                )
+                (anchor_id, Tree::new(content, line, size, 0))
             }
             Event::Alias { anchor_id, .. } => {
                 let circular = "this alias stands inside its own anchor; move it out";
@@ -135,10 +125,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
             _ => continue,
         };
         if nodes > MAX_NODES {
-            let message = format!(
-                "the file, with any aliases expanded, passes the limit of {MAX_NODES} YAML nodes; split it, or use fewer aliases"
-            );
-            return Err(Fault::new(line, message).into());
+            return Err(Fault::too_large(line, &format!("{MAX_NODES} YAML nodes")));
         }
         if anchor != 0 {
             anchors.insert(anchor, Rc::clone(&tree));
@@ -148,10 +135,10 @@ fn read(text: &str, documents: &mut Documents) -> Result<(), Stop> {
             None => add_document(&tree, documents)?,
         }
     }
-    Ok(())
+    Ok(None)
 }
 
-fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Tree, Fault> {
+fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Rc<Tree>, Fault> {
     let Open { line, children, .. } = open;
     let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
     let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
@@ -163,12 +150,7 @@ fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Tree, Faul
     } else {
         Content::List(children)
     };
-    Ok(Tree {
-        content,
-        line,
-        size,
-        depth,
-    })
+    Ok(Tree::new(content, line, size, depth))
 }
 
 /// Spring takes any node as a key: an unquoted `[/**]`, or the inside of a template's `{{ name }}`.

@@ -8,7 +8,7 @@ use super::location::{Kind, Location, list, shown, unreadable};
 use super::{Layer, Layers, Origin};
 use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES};
 use crate::source::files::Format;
-use crate::source::{Entry, Input, Node, Source};
+use crate::source::{Entry, Input, Node, Source, size};
 
 const IMPORT: &str = "spring.config.import";
 /// In rising precedence. Spring takes the first two from the environment only.
@@ -48,7 +48,7 @@ pub struct Unfollowed {
 }
 
 impl Source {
-    /// How bad each is depends on the reader.
+    /// The caller reports each, as an error or as a warning.
     pub fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
         (self.unfollowed.iter()).filter_map(|it| Some((it.import.leaves(self).pop()?, it)))
     }
@@ -57,9 +57,9 @@ impl Source {
 /// A document with imports.
 pub(super) struct Importer {
     origin: Origin,
-    /// Those that have not been followed yet.
+    /// The imports that have not been followed yet.
     imports: Vec<Import>,
-    /// The locations that they came to. Those that a `;` joins are one group.
+    /// The locations of the imports that were followed. Locations joined by `;` are one group.
     groups: Vec<(Import, Vec<Location>)>,
 }
 
@@ -92,25 +92,19 @@ impl Layers<'_> {
     pub(super) fn note_imports_of_variables(&mut self) {
         for (slot, key) in VARIABLES.into_iter().enumerate() {
             let origin = Origin { input: 0, depth: 0 };
-            self.note(
-                [self.inputs.len(), slot].into(),
-                origin,
-                vec![Import::Variables(key)],
-            );
+            let layer = [self.inputs.len(), slot].into();
+            self.note(layer, origin, vec![Import::Variables(key)]);
         }
     }
 
     fn note(&mut self, layer: Layer, origin: Origin, imports: Vec<Import>) {
         if self.follows_imports && !imports.is_empty() {
-            let groups = Vec::new();
-            self.importers.insert(
-                layer,
-                Importer {
-                    origin,
-                    imports,
-                    groups,
-                },
-            );
+            let importer = Importer {
+                origin,
+                imports,
+                groups: Vec::new(),
+            };
+            self.importers.insert(layer, importer);
         }
     }
 
@@ -143,17 +137,14 @@ impl Layers<'_> {
             Import::Entry(entry) if entry.key[3..].iter().any(|it| it.index().is_none()) => {
                 let why =
                     "a colon before a blank or a line's end makes this a key; quote the location";
-                return self
-                    .or_unfollowed(import, Err(why.into()))
-                    .unwrap_or_default();
+                self.note_unfollowed(import, why.into(), false);
+                return Vec::new();
             }
             Import::Entry(entry) => self.source.paths[entry.file].parent(),
             Import::Variables(_) => None,
         };
-        let classpath = self
-            .inputs
-            .get(origin.input)
-            .and_then(|it| it.path.parent());
+        let input = self.inputs.get(origin.input);
+        let classpath = input.and_then(|it| it.path.parent());
         let [folder, classpath] =
             [folder, classpath].map(|it| it.map_or_else(PathBuf::new, PathBuf::from));
         let leaves = import.leaves(&self.source);
@@ -192,9 +183,8 @@ impl Layers<'_> {
                 .collect();
         }
         if !locations.iter().any(|it| may_exist(&it.path)) {
-            let is_read = |path: &Path| path.canonicalize().is_ok_and(|it| self.seen.contains(&it));
             // It is still watched, and its profiles' files may be there.
-            if let Err(why) = location.may_be_absent(is_read) {
+            if let Err(why) = location.may_be_absent(|path| self.has_read(path)) {
                 self.note_unfollowed(import, why, !location.is_optional);
             }
         }
@@ -225,16 +215,13 @@ impl Layers<'_> {
         };
         let round = usize::from(self.active.is_some());
         for (slot, (import, path, kind)) in found.into_iter().enumerate().rev() {
-            if self.spent.is_over_limit()
-                || path.canonicalize().is_ok_and(|it| self.seen.contains(&it))
-            {
+            if self.spent.is_over_limit() || self.has_read(&path) {
                 continue;
             }
             if origin.depth > MAX_DEPTH {
-                self.refuse(
-                    import,
-                    format!("imports nest deeper than the limit of {MAX_DEPTH}; use fewer steps"),
-                );
+                let message =
+                    format!("imports nest deeper than the limit of {MAX_DEPTH}; use fewer steps");
+                self.refuse(import, message);
                 continue;
             }
             let documents = self.read(import, &path, kind, &[layer, &[round, slot]].concat());
@@ -256,26 +243,16 @@ impl Layers<'_> {
         let format = match kind {
             Kind::Tree => return Ok(vec![self.read_tree(import, path, &layer.into())?]),
             // A pipe would block, and could not be read again.
-            _ if !metadata.is_file() => {
-                return Err(format!(
-                    "{} is not a file; end a folder's name with /",
-                    shown(path)
-                ));
-            }
-            Kind::Hinted(format) => format,
-            Kind::File | Kind::Folder => Format::of(path).ok_or_else(|| {
-                format!(
-                    "{} has no known extension; put [.yaml] or [.properties] after it",
-                    shown(path)
-                )
-            })?,
+            _ if !metadata.is_file() => Err("is not a file; end a folder's name with /"),
+            Kind::Hinted(format) => Ok(format),
+            Kind::File | Kind::Folder => Format::of(path)
+                .ok_or("has no known extension; put [.yaml] or [.properties] after it"),
         };
+        let format = format.map_err(|why| format!("{} {why}", shown(path)))?;
         let documents = self.source.read(&Input::on_disk(path), format, layer);
         let entries = || documents.iter().flatten();
-        let bytes = entries()
-            .map(Entry::size)
-            .sum::<usize>()
-            .max(metadata.len().min(MAX_FILE_BYTES as u64) as usize);
+        let bytes: usize = entries().map(|it| size(&it.key, &it.text)).sum();
+        let bytes = bytes.max(metadata.len().min(MAX_FILE_BYTES as u64) as usize);
         self.spend(import, 0, entries().count(), bytes);
         Ok(documents)
     }
@@ -299,7 +276,7 @@ impl Layers<'_> {
                 } else if path.is_file()
                     && let Some(entry) = self.source.read_leaf(root, &path, layer.clone())
                 {
-                    self.spend(import, 0, 1, entry.size());
+                    self.spend(import, 0, 1, size(&entry.key, &entry.text));
                     entries.push(entry);
                 }
             }
@@ -308,6 +285,10 @@ impl Layers<'_> {
             .sought
             .insert(root.to_owned(), !entries.is_empty());
         Ok(entries)
+    }
+
+    fn has_read(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|it| self.seen.contains(&it))
     }
 
     /// Whether something is at `path`, which is watched from now on.
@@ -327,10 +308,12 @@ impl Layers<'_> {
         self.spent.values += values;
         self.spent.bytes += bytes;
         if self.spent.is_over_limit() {
-            self.refuse(import, format!(
-                "imports pass the limit of {MAX_PATHS} paths to look at, {MAX_VALUES} values or {} MB in all; import less",
+            let message = format!(
+                "imports pass the limit of {MAX_PATHS} paths to look at, {MAX_VALUES} values or \
+                 {} MB in all; import less",
                 MAX_EXPANDED_BYTES >> 20
-            ));
+            );
+            self.refuse(import, message);
         }
         !self.spent.is_over_limit()
     }

@@ -143,10 +143,7 @@ impl Location {
 
 /// Without the `.` segments, which would make one file look like several.
 fn tidy(path: &Path) -> PathBuf {
-    let path: PathBuf = path
-        .components()
-        .filter(|it| *it != Component::CurDir)
-        .collect();
+    let path = PathBuf::from_iter(path.components().filter(|it| *it != Component::CurDir));
     match path.as_os_str().is_empty() {
         true => ".".into(),
         false => path,
@@ -164,14 +161,13 @@ pub(super) fn unreadable(path: &Path, error: &io::Error) -> String {
     )
 }
 
-/// What a folder holds, by name, or `limit` of that. Kubernetes keeps a volume's versions under `..*`.
+/// The first `limit` paths in a folder, sorted. Names that start with `..` are left out, since
+/// Kubernetes keeps a volume's versions there.
 pub(super) fn list(folder: &Path, limit: usize) -> Result<Vec<PathBuf>, String> {
+    let explain = |error| unreadable(folder, &error);
     let mut paths = Vec::new();
-    for entry in fs::read_dir(folder)
-        .map_err(|error| unreadable(folder, &error))?
-        .take(limit)
-    {
-        let entry = entry.map_err(|error| unreadable(folder, &error))?;
+    for entry in fs::read_dir(folder).map_err(explain)?.take(limit) {
+        let entry = entry.map_err(explain)?;
         if !entry.file_name().as_encoded_bytes().starts_with(b"..") {
             paths.push(entry.path());
         }

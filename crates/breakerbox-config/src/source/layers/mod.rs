@@ -9,13 +9,15 @@ mod location;
 mod tree;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::iter::repeat;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::environment::{self, Variable};
 use super::files::Format;
 use super::profile::{self, Gate};
-use super::{Entry, Input, Node, Place, Source, environment};
+use super::{Entry, Input, Node, Place, Source};
 use crate::Severity;
 pub(super) use imports::Unfollowed;
 use imports::{Importer, Spent};
@@ -32,6 +34,7 @@ struct Origin {
     depth: usize,
 }
 
+#[derive(Default)]
 struct Layers<'a> {
     source: Source,
     inputs: &'a [Input],
@@ -52,52 +55,34 @@ struct Layers<'a> {
 }
 
 impl Source {
-    /// Variables override the keys below the top-level keys `roots`.
     pub(crate) fn load(
         inputs: &[Input],
         requested: &[String],
         environment: HashMap<String, String>,
-        roots: &[&str],
         follows_imports: bool,
     ) -> Self {
+        let source = Self {
+            variables: Variable::overriding(&environment),
+            environment,
+            ..Self::default()
+        };
         let mut layers = Layers {
-            source: Self::new(environment, roots),
+            source,
             inputs,
             follows_imports,
-            active: None,
-            mentioned: Vec::new(),
-            gated: Vec::new(),
-            unused: Vec::new(),
-            importers: BTreeMap::new(),
-            seen: HashSet::new(),
-            spent: Spent::default(),
+            ..Layers::default()
         };
         layers.first_round();
         let active = profile::active(&layers.source, requested);
         layers.second_round(&active);
 
-        let Layers {
-            mut source,
-            mentioned,
-            unused,
-            ..
-        } = layers;
-        let texts = source
-            .entries
-            .iter()
-            .map(|entry| &entry.text)
-            .chain(&unused);
-        environment::find_in_placeholders(&source.variables, texts.map(|text| &**text));
+        let mut source = layers.source;
+        let texts = source.entries.iter().map(|entry| &entry.text);
+        let texts = texts.chain(&layers.unused).map(|text| &**text);
+        environment::find_in_placeholders(&source.variables, texts);
         if !inputs.is_empty() {
-            for message in profile::misspellings(requested, &active, &mentioned) {
-                source.report(
-                    Severity::Warning,
-                    Place {
-                        file: 0,
-                        line: None,
-                    },
-                    message,
-                );
+            for message in profile::misspellings(requested, &active, &layers.mentioned) {
+                source.report(Severity::Warning, Place::whole_file(0), message);
             }
         }
         source.profiles = active;
@@ -123,16 +108,10 @@ impl Layers<'_> {
         let gated = take(&mut self.gated);
         self.add(gated);
         let inputs = self.inputs;
-        for (number, input) in inputs
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.text.is_none())
-        {
-            let files = active.iter().flat_map(|profile| {
-                profile_files(&input.path, profile)
-                    .into_iter()
-                    .map(move |path| (profile, path))
-            });
+        for (number, input) in (0..).zip(inputs).filter(|(_, it)| it.text.is_none()) {
+            let files = active
+                .iter()
+                .flat_map(|profile| repeat(profile).zip(profile_files(&input.path, profile)));
             for (slot, (profile, path)) in (1..).zip(files) {
                 self.source.sought.entry(path.clone()).or_default();
                 if !path.is_file() {

@@ -44,7 +44,11 @@ impl<'a> Node<'a> {
         for &entry in &self.entries {
             let rest = self.rest(entry);
             if rest.is_empty() {
-                self.reject_value(entry, "put names under it, each with its settings");
+                if !entry.text.trim().is_empty() {
+                    let message =
+                        "takes no plain value; put names under it, each with its settings";
+                    self.below(0, vec![entry]).error(message);
+                }
                 continue;
             }
             let name = texts(&rest[..name_length(rest)]);
@@ -93,11 +97,8 @@ impl<'a> Node<'a> {
     pub fn items(&self) -> Vec<Self> {
         for deeper in self.deeper_overrides().filter(|o| o.is_meant()) {
             // Spring would replace the whole list, and so drop a route's predicates and filters.
-            if deeper
-                .words()
-                .next()
-                .is_some_and(|word| word.parse::<usize>().is_ok())
-            {
+            let next_word = deeper.words().next();
+            if next_word.is_some_and(|word| word.parse::<usize>().is_ok()) {
                 self.below(0, Vec::new()).with([deeper]).error(
                     "a variable cannot set one item of a list; put a ${placeholder} for it in the file",
                 );
@@ -133,18 +134,8 @@ impl<'a> Node<'a> {
         nodes.retain(|node| node.is_set() || (node.exists() && !node.is_scalar()));
         nodes
     }
-
-    fn reject_value(&self, entry: &'a Entry, mend: &str) {
-        if !entry.text.trim().is_empty() {
-            self.below(0, vec![entry])
-                .error(format!("takes no plain value; {mend}"));
-        }
-    }
 }
 
 fn texts(segments: &[Rc<Segment>]) -> Vec<&str> {
-    segments
-        .iter()
-        .map(|segment| segment.text.as_str())
-        .collect()
+    segments.iter().map(|it| it.text.as_str()).collect()
 }

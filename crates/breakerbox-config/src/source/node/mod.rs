@@ -37,10 +37,9 @@ impl<'a> Node<'a> {
         entries: &'a [Entry],
         variables: &'a [Variable],
     ) -> Self {
-        let entries = entries.iter().collect();
         Self {
             source,
-            entries,
+            entries: entries.iter().collect(),
             depth: 0,
             overrides: variables.iter().map(Override::new).collect(),
             set_by_variables: Cell::new(false),
@@ -50,10 +49,9 @@ impl<'a> Node<'a> {
     }
 
     fn below(&self, steps: usize, entries: Vec<&'a Entry>) -> Self {
-        let depth = self.depth + steps;
         Self {
             entries,
-            depth,
+            depth: self.depth + steps,
             overrides: Vec::new(),
             set_by_variables: Cell::new(false),
             asked: RefCell::default(),
@@ -107,15 +105,8 @@ impl<'a> Node<'a> {
     }
 
     fn steps(&self, path: &str) -> Vec<String> {
-        path.split('.')
-            .map(|step| {
-                if self.exact {
-                    step.into()
-                } else {
-                    relaxed(step)
-                }
-            })
-            .collect()
+        let spell = if self.exact { str::to_owned } else { relaxed };
+        path.split('.').map(spell).collect()
     }
 
     /// How many of `steps` the key `rest` starts with.
@@ -160,16 +151,13 @@ impl<'a> Node<'a> {
 
     /// Whether the key, or one below it, has a value.
     pub fn is_set(&self) -> bool {
-        let in_files = self
-            .entries
-            .iter()
-            .any(|entry| !entry.text.trim().is_empty());
+        let in_files = self.entries.iter().any(|it| !it.text.trim().is_empty());
         self.set_by_variables
             .set(!in_files && self.overrides().next().is_some());
         in_files || self.set_by_variables.get()
     }
 
-    /// Whether the last word on this key is a plain value rather than keys below it.
+    /// Whether the entry or variable that wins gives this key a plain value, and not keys below it.
     pub fn is_scalar(&self) -> bool {
         if self.overrides().next().is_some() {
             return self.overrides().all(Override::is_exact);
@@ -199,12 +187,9 @@ impl<'a> Node<'a> {
             return self.below(0, Vec::new()).with([own]);
         }
         let layer = self.entries.last().map(|entry| &entry.layer);
-        let entries = self
-            .entries
-            .iter()
-            .copied()
-            .filter(|entry| Some(&entry.layer) == layer);
-        self.below(0, entries.collect())
+        let mut entries = self.entries.clone();
+        entries.retain(|entry| Some(&entry.layer) == layer);
+        self.below(0, entries)
     }
 
     /// The same node without the entries and variables whose whole keys start with one of `prefixes`.

@@ -17,11 +17,7 @@ impl Node<'_> {
         if self.own_override().is_some() || (self.entries.is_empty() && self.exists()) {
             return Place::ENVIRONMENT;
         }
-        let layer = self.entries.last().map(|entry| &entry.layer);
-        let first = self
-            .entries
-            .iter()
-            .find(|entry| Some(&entry.layer) == layer);
+        let first = self.last_layer().entries.first().copied();
         Place {
             file: first.map_or(0, |entry| entry.file),
             line: first.and_then(|entry| Some(entry.key[..self.depth].last()?.line)),
@@ -29,7 +25,7 @@ impl Node<'_> {
     }
 
     /// What a message about this node starts with: its key, and the variables that have a part in it.
-    fn subject(&self) -> String {
+    pub(crate) fn subject(&self) -> String {
         if let Some(own) = self.own_override() {
             return shorten(&own.variable.name);
         }

@@ -1,11 +1,10 @@
 //! The keys that nobody asked for.
 
 use std::collections::HashSet;
-use std::rc::Rc;
 
 use super::Node;
 use crate::Severity;
-use crate::source::key::{self, Segment, similarity};
+use crate::source::key::{self, similarity};
 use crate::source::shorten;
 
 impl Node<'_> {
@@ -30,17 +29,11 @@ impl Node<'_> {
         let mut reported = HashSet::new();
         for &entry in &self.entries {
             let rest = self.rest(entry);
-            if known
-                .iter()
-                .any(|steps| self.shared_steps(rest, steps) == steps.len())
-            {
+            let shared = known.iter().map(|steps| self.shared_steps(rest, steps));
+            if (shared.clone().zip(&known)).any(|(shared, steps)| shared == steps.len()) {
                 continue;
             }
-            let shared = known
-                .iter()
-                .map(|steps| self.shared_steps(rest, steps))
-                .max()
-                .unwrap_or(0);
+            let shared = shared.max().unwrap_or(0);
             if shared == rest.len() {
                 if !entry.text.trim().is_empty() {
                     let advice =
@@ -57,44 +50,24 @@ impl Node<'_> {
                     self.key(),
                     shorten(key)
                 );
-                self.source.report(
-                    severity,
-                    unknown.place(),
-                    message.trim_start_matches(": ").to_owned(),
-                );
+                let message = message.trim_start_matches(": ").to_owned();
+                self.source.report(severity, unknown.place(), message);
             } else if !self.source.is_full_of(severity)
                 && reported.insert((entry.file, unknown.key()))
             {
-                let advice = match nearest_path(rest, shared + 1, &asked) {
+                // The key may be meant whole, or up to its first unknown segment.
+                let [whole, start] = [rest, &rest[..=shared]].map(key::join);
+                let score = |path: &str| similarity(&whole, path).max(similarity(&start, path));
+                let advice = match key::best(asked.iter().copied(), score) {
                     Some(path) => format!("the nearest known key is {path}"),
                     None => "remove it".to_owned(),
                 };
-                let effect = if severity == Severity::Error {
-                    ""
-                } else {
-                    ", ignored"
+                let effect = match severity {
+                    Severity::Error => "",
+                    Severity::Warning => ", ignored",
                 };
                 unknown.report(severity, format!("unknown key{effect}; {advice}"));
             }
         }
     }
-}
-
-/// The known path most like the key `rest`, taken whole or up to its first unknown segment.
-fn nearest_path(
-    rest: &[Rc<Segment>],
-    unknown: usize,
-    known: &[&'static str],
-) -> Option<&'static str> {
-    let spellings = [key::join(rest), key::join(&rest[..unknown])];
-    let score = |path: &str| {
-        spellings
-            .iter()
-            .map(|key| similarity(key, path))
-            .fold(0.0, f64::max)
-    };
-    let scored = known.iter().map(|path| (score(path), *path));
-    scored
-        .min_by(|a, b| b.0.total_cmp(&a.0))
-        .map(|(_, path)| path)
 }

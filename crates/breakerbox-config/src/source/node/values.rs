@@ -1,9 +1,12 @@
 //! A key's value, with its placeholders resolved.
 
+use std::time::Duration;
+
 use super::Node;
-use crate::source::environment::{Override, Variable};
+use crate::source::environment::Override;
 use crate::source::placeholder::Resolver;
-use crate::source::{Place, Value, looks_secret, shorten};
+use crate::source::scalar::{boolean, or_off, positive_duration};
+use crate::source::{Entry, Value, looks_secret};
 
 impl<'a> Node<'a> {
     /// The values of a list, each split further at commas.
@@ -25,14 +28,8 @@ impl<'a> Node<'a> {
         let value = match self.own_override() {
             Some(own) => {
                 own.mark_read();
-                let Variable { name, text, .. } = own.variable;
-                Value::new(
-                    self.source,
-                    shorten(name),
-                    Place::ENVIRONMENT,
-                    text.clone(),
-                    looks_secret(name),
-                )
+                let (name, text) = (&own.variable.name, &own.variable.text);
+                Value::new(self, text.clone(), looks_secret(name))
             }
             // The reader counts on a value, so it must not go on without one in silence.
             None if self.set_by_variables.get() => {
@@ -42,11 +39,7 @@ impl<'a> Node<'a> {
             None => self.value_in_files(keep)?,
         };
         if value.text().contains(char::REPLACEMENT_CHARACTER) {
-            let holder = if self.own_override().is_some() {
-                "variable"
-            } else {
-                "file"
-            };
+            let holder = self.own_override().map_or("file", |_| "variable");
             self.error(format!(
                 "the value is not valid UTF-8; save the {holder} as UTF-8"
             ));
@@ -57,30 +50,21 @@ impl<'a> Node<'a> {
 
     fn value_in_files(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
         let layer = self.last_layer();
-        if let Some(&nested) = layer
-            .entries
-            .iter()
-            .find(|entry| !self.rest(entry).is_empty())
-        {
+        let is_plain = |entry: &&&'a Entry| self.rest(entry).is_empty();
+        if let Some(&nested) = layer.entries.iter().find(|entry| !is_plain(entry)) {
             let advice = "takes one plain value; write it on the key's own line";
             self.below(0, vec![nested]).error(advice);
         }
-        let entry = *layer
-            .entries
-            .iter()
-            .rfind(|entry| self.rest(entry).is_empty())?;
+        let entry = *layer.entries.iter().rfind(is_plain)?;
         let node = self.below(0, vec![entry]);
         let mut resolver = Resolver::new(self.source, keep);
         let text = resolver
             .resolve(&entry.text, 0)
             .map_err(|reason| node.error(reason))
             .ok()?;
-        let is_secret = resolver.met_secret
-            || entry
-                .key
-                .last()
-                .is_some_and(|last| looks_secret(&last.text));
-        let mut value = Value::new(self.source, node.key(), node.place(), text, is_secret);
+        let is_secret =
+            resolver.met_secret || entry.key.last().is_some_and(|it| looks_secret(&it.text));
+        let mut value = Value::new(&node, text, is_secret);
         value.has_blank_placeholder = resolver.met_blank;
         Some(value)
     }
@@ -88,6 +72,28 @@ impl<'a> Node<'a> {
     /// Reads the value with `parse`, and reports its complaint.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         self.value()?.parse(parse)
+    }
+
+    /// Reads `key` into `setting`, which stays as it is if the key is absent or in error.
+    pub fn update<T>(
+        &self,
+        key: &'static str,
+        setting: &mut T,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) {
+        if let Some(value) = self.get(key).parse(parse) {
+            *setting = value;
+        }
+    }
+
+    /// Reads a switch that is off unless it is set.
+    pub fn is_true(&self) -> bool {
+        self.parse(boolean) == Some(true)
+    }
+
+    /// Reads a time limit, which is `Some(None)` if it is turned off.
+    pub(crate) fn limit(&self) -> Option<Option<Duration>> {
+        self.duration(or_off(positive_duration))
     }
 
     /// As [`parse`](Self::parse), and warns of a bare number so small that it looks like seconds.
