@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
@@ -23,7 +23,7 @@ type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 /// Each upstream, with how many of its instances pass and fail their health checks.
 type Census = dyn Fn() -> Vec<(String, [usize; 2])> + Send + Sync;
 
-/// Only one worker writes it, so adding takes no locked instruction.
+/// A count that only one worker writes, so adding takes no locked instruction.
 #[derive(Default)]
 struct Count(AtomicU64);
 
@@ -95,12 +95,12 @@ impl RoutePolicies {
     }
 }
 
-/// Routes of the same id add to one.
+/// Routes that have the same id share their policies.
 pub(crate) type SharedPolicies = Arc<Mutex<RoutePolicies>>;
 
 #[derive(Default)]
 pub(crate) struct RouteMetrics {
-    /// Those of each worker, made when it first serves the route.
+    /// Each worker's counters, made when the worker first serves the route.
     counters: Box<[OnceLock<Box<Counters>>]>,
     policies: Mutex<SharedPolicies>,
 }
@@ -153,8 +153,8 @@ pub(crate) struct Metrics {
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
     census: Option<Box<Census>>,
-    reloads_applied: AtomicU64,
-    reloads_rejected: AtomicU64,
+    /// How many reloads were applied, and how many were rejected.
+    reloads: [AtomicU64; 2],
     last_reload_rejected: AtomicBool,
 }
 
@@ -168,20 +168,16 @@ impl Metrics {
         }
     }
 
-    fn routes(&self) -> MutexGuard<'_, ByRoute> {
-        lock(&self.routes)
-    }
-
     /// Starts counting for new routes, and forgets those that a reload has removed.
     pub(crate) fn set_routes<'a>(&self, ids: impl Iterator<Item = &'a str>) {
-        let mut routes = self.routes();
+        let mut routes = lock(&self.routes);
         let kept = |id| routes.get(id).cloned();
         let new = || RouteMetrics::new(self.workers);
         *routes = (ids.map(|id| (id.to_owned(), kept(id).unwrap_or_else(new)))).collect();
     }
 
     pub(crate) fn route(&self, id: &str) -> Arc<RouteMetrics> {
-        Arc::clone(&self.routes()[id])
+        Arc::clone(&lock(&self.routes)[id])
     }
 
     pub(crate) fn unrouted(&self) -> Arc<RouteMetrics> {
@@ -189,17 +185,12 @@ impl Metrics {
     }
 
     pub(crate) fn count_reload(&self, is_applied: bool) {
-        let count = if is_applied {
-            &self.reloads_applied
-        } else {
-            &self.reloads_rejected
-        };
-        count.fetch_add(1, Relaxed);
+        self.reloads[usize::from(!is_applied)].fetch_add(1, Relaxed);
         self.last_reload_rejected.store(!is_applied, Relaxed);
     }
 
     pub(crate) fn collect(&self, out: &mut breakerbox_admin::Metrics) {
-        let routes = self.routes().clone();
+        let routes = lock(&self.routes).clone();
         let routes = routes.iter().map(|(id, route)| (id.as_str(), route));
         let all = routes.clone().chain([("", &self.unrouted)]);
 
@@ -237,35 +228,34 @@ impl Metrics {
                 family.sample(&[("upstream", &uri), ("health", health)], count as f64);
             }
         }
-        let mut family = out.counter(
+        let mut by_route = |name, help, count: fn(&Counters) -> &Count| {
+            let mut family = out.counter(name, help);
+            for (id, route) in routes.clone() {
+                family.sample(&[("route", id)], route.sum(count));
+            }
+        };
+        by_route(
             "breakerbox_gateway_fallbacks_total",
             "Requests handed to a fallback.",
+            |it| &it.fallbacks,
         );
-        routes
-            .clone()
-            .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.fallbacks)));
-        let mut family = out.counter(
+        by_route(
             "breakerbox_gateway_retries_total",
             "Extra attempts by Retry and Hedge filters.",
+            |it| &it.retries,
         );
-        routes
-            .clone()
-            .for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.retries)));
-
-        let mut family = out.counter(
+        by_route(
             "breakerbox_gateway_limit_refusals_total",
             "Requests that a bulkhead of the route has refused.",
+            |it| &it.limited,
         );
-        routes.for_each(|(id, route)| family.sample(&[("route", id)], route.sum(|it| &it.limited)));
         let mut family = out.counter(
             "breakerbox_gateway_reloads_total",
             "Attempts to reload the configuration.",
         );
-        family.sample(&[("result", "applied")], self.reloads_applied.load(Relaxed));
-        family.sample(
-            &[("result", "rejected")],
-            self.reloads_rejected.load(Relaxed),
-        );
+        for (result, count) in ["applied", "rejected"].into_iter().zip(&self.reloads) {
+            family.sample(&[("result", result)], count.load(Relaxed));
+        }
         let mut family = out.gauge(
             "breakerbox_gateway_last_reload_rejected",
             "1 from a reload that is rejected until one is applied.",
@@ -276,7 +266,7 @@ impl Metrics {
 
 impl Observable for Metrics {
     fn add_figures(&self, figures: &mut Figures) {
-        let routes = Vec::from_iter(self.routes().values().map(|route| route.policies()));
+        let routes = Vec::from_iter(lock(&self.routes).values().map(|route| route.policies()));
         for policies in &routes {
             let RoutePolicies {
                 timeouts, others, ..
@@ -289,7 +279,7 @@ impl Observable for Metrics {
     /// Refusals are the routes' own, since routes with different breakers may share a bulkhead.
     fn add_limits(&self, limits: &mut Vec<Limit>) {
         let mut by_breaker = BTreeMap::new();
-        for route in self.routes().values() {
+        for route in lock(&self.routes).values() {
             if let Some((breaker, slots)) = lock(&route.policies()).breaker_and_limit() {
                 let limit = by_breaker.entry(breaker.clone()).or_insert(Limit {
                     breaker,
@@ -302,18 +292,14 @@ impl Observable for Metrics {
         limits.extend(by_breaker.into_values());
     }
 
-    /// Gives those of the breaker's first route, by id.
+    /// Gives the settings of the breaker's first route, in the order of route ids.
     fn settings_beside(&self, breaker: &str) -> Fields {
-        let routes = self.routes();
+        let routes = lock(&self.routes);
         let settings = routes.values().find_map(|route| {
             let policies = route.policies();
             let policies = lock(&policies);
             let is_its = policies.breaker.as_deref() == Some(breaker);
-            policies
-                .describe
-                .as_ref()
-                .filter(|_| is_its)
-                .map(|describe| describe())
+            Some(policies.describe.as_ref().filter(|_| is_its)?())
         });
         settings.unwrap_or_default()
     }

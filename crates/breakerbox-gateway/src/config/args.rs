@@ -15,7 +15,7 @@ pub(crate) struct Definition<'a> {
     pub(crate) node: Node<'a>,
     /// The arguments of the shortcut form.
     positional: Vec<Value<'a>>,
-    /// Whether blank ones were dropped from those, as in Spring.
+    /// Whether blank arguments were dropped from `positional`, as in Spring.
     had_blanks: bool,
     /// The arguments of the expanded form.
     named: Node<'a>,
@@ -23,8 +23,8 @@ pub(crate) struct Definition<'a> {
 
 /// Reads a list of predicates or filters.
 ///
-/// In a list written as one value, a comma before `Name=` starts the next item, and so does one before
-/// a bare `Name` if `may_be_bare`. Items that `is_ignored` keep their name, but their arguments are not looked at.
+/// In a list written as one value, a comma before `Name=` starts the next item. If `may_be_bare`, so
+/// does a comma before a bare `Name`. The arguments of an item that `is_ignored` are not looked at.
 pub(crate) fn definitions<'a>(
     list: &Node<'a>,
     may_be_bare: bool,
@@ -48,7 +48,7 @@ pub(crate) fn definitions<'a>(
                 named,
             });
         };
-        // Taking only one of the two could drop a filter that authenticates.
+        // Reading only one of the two forms could drop a filter that authenticates.
         if item.without_named_children().is_set() && item.without_value().exists() {
             item.error(
                 "is written both as `Name=arguments` and with keys; give each its own index",
@@ -183,11 +183,7 @@ impl<'a> Definition<'a> {
 
     /// Every argument, whatever its key, for the predicates that take any number.
     pub(crate) fn all_values(&self) -> Vec<Value<'a>> {
-        let nodes = self
-            .named
-            .named()
-            .into_iter()
-            .flat_map(|(_, node)| node.items());
+        let nodes = self.named.named().into_iter().flat_map(|it| it.1.items());
         let values = nodes.filter_map(|node| node.value());
         let named = values.flat_map(|value| value.parts(split_arguments(value.text())));
         self.positional.iter().cloned().chain(named).collect()
@@ -276,11 +272,9 @@ impl<'a> Args<'_, 'a> {
     }
 
     fn has_generated_keys(&self) -> bool {
-        self.definition
-            .named
-            .clone()
-            .get(GENERATED_KEYS[0])
-            .exists()
+        // Asking a copy keeps the key from counting as known.
+        let named = self.definition.named.clone();
+        named.get(GENERATED_KEYS[0]).exists()
     }
 
     pub(crate) fn value(&self, key: &'static str) -> Option<Value<'a>> {
@@ -296,13 +290,21 @@ impl<'a> Args<'_, 'a> {
             Some(value) => value.has_blank_placeholder,
             None => self.find(key).is_err_and(|node| node.exists()),
         };
-        if is_blank || (self.definition.had_blanks && !self.definition.positional.is_empty()) {
+        self.refuse_blanks(key, is_blank);
+        value
+    }
+
+    /// Reports an error if `is_blank`, or if the shortcut form had a blank argument, and tells whether it did.
+    fn refuse_blanks(&self, key: &str, is_blank: bool) -> bool {
+        let definition = self.definition;
+        let is_refused = is_blank || (definition.had_blanks && !definition.positional.is_empty());
+        if is_refused {
             self.node().error(format!(
-                "an argument or a placeholder comes to nothing, so more would be let through; \
+                "an argument or a placeholder comes to nothing, so more might be let through; \
                  set it, or leave the {key} out"
             ));
         }
-        value
+        is_refused
     }
 
     /// `None` if the argument is not there; it may be there and empty.
@@ -325,16 +327,8 @@ impl<'a> Args<'_, 'a> {
         let rest = definition.positional.iter().skip(self.shortcut.len() - 1);
         let read = || Some(Vec::from_iter(rest.cloned().chain(named.list())));
         let values = self.node().source().unless_errors(read)?;
-        if (definition.had_blanks && !definition.positional.is_empty())
-            || (values.is_empty() && named.exists())
-        {
-            self.node().error(format!(
-                "an argument or a placeholder comes to nothing, so more might be let through; \
-                 set it, or leave the {key} out"
-            ));
-            return None;
-        }
-        Some(within_limit(self.node(), values, MAX_PER_LIST, key))
+        let is_refused = self.refuse_blanks(key, values.is_empty() && named.exists());
+        (!is_refused).then(|| within_limit(self.node(), values, MAX_PER_LIST, key))
     }
 
     pub(crate) fn parse<T>(
@@ -351,12 +345,8 @@ impl<'a> Args<'_, 'a> {
         key: &'static str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Option<Vec<T>> {
-        Some(
-            self.list(key)?
-                .iter()
-                .filter_map(|value| value.parse(&parse))
-                .collect(),
-        )
+        let values = self.list(key)?;
+        Some(values.iter().filter_map(|it| it.parse(&parse)).collect())
     }
 
     /// The argument, which it is an error to leave out.
@@ -366,10 +356,8 @@ impl<'a> Args<'_, 'a> {
         if value.is_none() {
             let name = &self.definition.name;
             let mend = if self.shortcut.contains(&key) {
-                format!(
-                    "write {name}={}, or give it under args",
-                    self.shortcut.join(", ").to_uppercase()
-                )
+                let arguments = self.shortcut.join(", ").to_uppercase();
+                format!("write {name}={arguments}, or give it under args")
             } else {
                 format!("write `name: {name}`, and give it under args")
             };

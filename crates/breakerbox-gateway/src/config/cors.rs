@@ -7,7 +7,7 @@ use std::time::Duration;
 use breakerbox::fields;
 use breakerbox::internals::describe::{Field, Fields};
 use breakerbox_config::Severity;
-use breakerbox_config::source::scalar::{boolean, duration};
+use breakerbox_config::source::scalar::duration;
 use breakerbox_config::source::{Node, Value};
 use http::{HeaderName, Method};
 
@@ -78,27 +78,20 @@ pub(crate) fn by_path(
         ));
         return Vec::new();
     }
-    let read = |(number, (path, node)): (usize, (&str, Node<'_>))| {
+    let mut by_path = Vec::new();
+    for (number, (path, node)) in blocks.into_iter().enumerate() {
         let grammar = match number < ours {
             true => Grammar::Own,
             false => Grammar::WebFlux,
         };
-        let cors = Cors::read(&node, grammar, regexes)?;
-        let paths = base.both_patterns(path, regexes);
-        let paths = paths.map_err(|reason| node.error(format!("the path {reason}")));
-        Some(
-            paths
-                .ok()?
-                .into_iter()
-                .map(move |path| (path, cors.clone())),
-        )
-    };
-    blocks
-        .into_iter()
-        .enumerate()
-        .filter_map(read)
-        .flatten()
-        .collect()
+        if let Some(cors) = Cors::read(&node, grammar, regexes) {
+            match base.both_patterns(path, regexes) {
+                Ok(paths) => by_path.extend(paths.into_iter().map(|path| (path, cors.clone()))),
+                Err(reason) => node.error(format!("the path {reason}")),
+            }
+        }
+    }
+    by_path
 }
 
 impl Cors {
@@ -123,7 +116,7 @@ impl Cors {
             methods = AnyOr::Only(vec![Method::GET, Method::HEAD]);
         }
         let credentials = node.get("allow-credentials");
-        let mut allows_credentials = credentials.parse(boolean).unwrap_or(false);
+        let mut allows_credentials = credentials.is_true();
         if allows_credentials && matches!(origins, AnyOr::Any) {
             allows_credentials = false;
             credentials.report(
@@ -133,7 +126,6 @@ impl Cors {
             );
         }
         let exposed = items(&node.get("exposed-headers"), MAX_ITEMS);
-        let private_network = node.get("allow-private-network").parse(boolean);
         let cors = Self {
             origins,
             origin_patterns: patterns.iter().filter_map(|it| it.parse(compile)).collect(),
@@ -141,7 +133,7 @@ impl Cors {
             headers: any_or(&node.get("allowed-headers"), MAX_ITEMS, name),
             exposed_headers: exposed.iter().filter_map(name).collect(),
             allows_credentials,
-            allows_private_network: private_network.unwrap_or(false),
+            allows_private_network: node.get("allow-private-network").is_true(),
             max_age: node.get("max-age").parse(max_age),
         };
         node.report_unknown_keys(severity);

@@ -17,7 +17,7 @@ use super::spring::{JWT_PREFIX, Spring};
 use super::web::pem_path;
 use super::{PathPattern, Url};
 
-/// What is read under that prefix.
+/// The keys that are read under Spring's [`JWT_PREFIX`].
 #[rustfmt::skip]
 pub(crate) const SPRING_KEYS: [&str; 6] = [
     "jwk-set-uri", "issuer-uri", "public-key-location", "audiences", "jws-algorithms", "jws-algorithm",
@@ -123,8 +123,7 @@ pub(crate) fn read(
         list if list.exists() => list,
         _ => theirs.get("jws-algorithm"),
     };
-    let read_algorithm = |name: &Value<'_>| name.parse(choice(&Algorithm::NAMED));
-    let mut algorithms = Vec::from_iter(listed.list().iter().filter_map(read_algorithm));
+    let mut algorithms = listed.parse_each(choice(&Algorithm::NAMED));
     if algorithms.is_empty() {
         // As in Spring: an issuer that is asked for its keys may choose their kind.
         algorithms = match keys {
@@ -151,8 +150,11 @@ pub(crate) fn read(
             true => (own, Severity::Error),
             false => (&theirs, Severity::Warning),
         };
-        block.report(severity, "has no audiences, so the tokens of every application of this issuer would be accepted; \
-             list yours as breakerbox.jwt.audiences, or set that key to `any`");
+        block.report(
+            severity,
+            "has no audiences, so the tokens of every application of this issuer would be accepted; \
+             list yours as breakerbox.jwt.audiences, or set that key to `any`",
+        );
     }
     let public = own.get("public-paths");
     if theirs.exists() && !public.exists() {

@@ -155,10 +155,8 @@ impl PathPattern {
         let relative = source.strip_prefix('/').unwrap_or(source);
         let mut texts = split_outside_braces(relative, '/').ok_or(UNBALANCED)?;
         let last = texts.last().copied().unwrap_or_default();
-        let ending = match last
-            .strip_prefix("{*")
-            .and_then(|name| name.strip_suffix('}'))
-        {
+        let rest_name = last.strip_prefix("{*").and_then(|it| it.strip_suffix('}'));
+        let ending = match rest_name {
             Some(name) => Ending::Rest(Some(variable_name(name)?)),
             None if last == "**" => Ending::Rest(None),
             None if match_trailing_slash && !last.is_empty() => Ending::OptionalSlash,
@@ -224,10 +222,8 @@ impl HostPattern {
         regexes: &Regexes,
     ) -> Result<Self, String> {
         let labels = split_outside_braces(source, '.').ok_or(UNBALANCED)?;
-        if labels
-            .iter()
-            .any(|label| label.contains('/') && !label.contains('{'))
-        {
+        let has_path = |label: &&str| label.contains('/') && !label.contains('{');
+        if labels.iter().any(has_path) {
             return Err("is more than a host; leave out the scheme and the path".into());
         }
         let mut pattern = Self {

@@ -78,10 +78,10 @@ impl fmt::Display for Predicate {
                 write!(f, "RemoteAddr {}, behind trusted proxies", join(networks))
             }
             Self::XForwardedRemoteAddr(networks, place) => {
+                let networks = join(networks);
                 write!(
                     f,
-                    "XForwardedRemoteAddr {}, at {place} from the end",
-                    join(networks)
+                    "XForwardedRemoteAddr {networks}, at {place} from the end"
                 )
             }
             Self::Weight {
@@ -89,11 +89,8 @@ impl fmt::Display for Predicate {
                 share,
                 total,
             } => {
-                write!(
-                    f,
-                    "Weight {} of {total} in {group}",
-                    share.end - share.start
-                )
+                let weight = share.end - share.start;
+                write!(f, "Weight {weight} of {total} in {group}")
             }
         }
     }

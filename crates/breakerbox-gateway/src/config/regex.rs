@@ -58,11 +58,8 @@ pub(crate) fn translate(java: &str) -> String {
         let mut chars = escape.chars();
         let letter = chars.next();
         rest = chars.as_str();
-        let negation = if letter.is_some_and(char::is_uppercase) {
-            "^"
-        } else {
-            ""
-        };
+        let is_negated = letter.is_some_and(char::is_uppercase);
+        let negation = if is_negated { "^" } else { "" };
         let braced = rest.strip_prefix('{').and_then(|rest| rest.split_once('}'));
         match (letter, braced) {
             (Some('d' | 'D'), _) => rust += &format!("[[:{negation}digit:]]"),

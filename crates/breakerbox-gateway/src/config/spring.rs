@@ -43,21 +43,14 @@ impl<'a> Spring<'a> {
             wants_tokens: own.get("jwt").exists() || (is_gateway && root.get(JWT_PREFIX).exists()),
             secure_headers: gateway.get("filter.secure-headers"),
             follows_forwarding_headers: OnceCell::new(),
-            root: if is_gateway {
-                root.clone()
-            } else {
-                gateway.clone()
-            },
+            root: if is_gateway { root } else { &gateway }.clone(),
             prefixes: [
                 (Grammar::WebFlux, gateway.get("server.webflux")),
                 (Grammar::Mvc, gateway.get("server.webmvc")),
                 (Grammar::Mvc, gateway.get("mvc")),
                 (Grammar::WebFlux, gateway),
             ],
-            time_limiters_off: breakers
-                .get("disable-time-limiter")
-                .parse(boolean)
-                .unwrap_or(false),
+            time_limiters_off: breakers.get("disable-time-limiter").is_true(),
             time_limiter_off: by_name
                 .filter_map(|(name, off)| Some((name, off.parse(boolean)?)))
                 .collect(),
@@ -90,18 +83,13 @@ impl<'a> Spring<'a> {
 
     /// A key under the newest prefix that has it.
     pub(crate) fn setting(&self, path: &'static str) -> Node<'a> {
-        let [newest, older @ ..] = self.prefixes.each_ref().map(|(_, prefix)| prefix.get(path));
-        older.into_iter().fold(
-            newest,
-            |found, next| if found.exists() { found } else { next },
-        )
+        let [newer @ .., oldest] = self.prefixes.each_ref().map(|(_, prefix)| prefix.get(path));
+        newer.into_iter().find(Node::exists).unwrap_or(oldest)
     }
 
     pub(crate) fn has_time_limiter(&self, breaker: &str) -> bool {
-        !self
-            .time_limiter_off
-            .get(breaker)
-            .unwrap_or(&self.time_limiters_off)
+        let is_off = self.time_limiter_off.get(breaker);
+        !is_off.unwrap_or(&self.time_limiters_off)
     }
 }
 

@@ -124,13 +124,17 @@ pub struct Forward {
     pub if_unserved: Problem,
 }
 
+const NO_FORWARD_PATH: &str = "is not a path in this gateway; write forward:/PATH, \
+                               and add a route or a fallback for that path";
+
 /// The path of `forward:/path`, or of a bare `/path`.
 pub(crate) fn forward_path(value: &Value<'_>) -> Option<PathTemplate> {
     value.parse(|text| {
-        let target = text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"));
-        let target = target.map(|(_, path)| path).or(text.starts_with('/').then_some(text)).ok_or(
-            "is not a path in this gateway; write forward:/PATH, and add a route or a fallback for that path",
-        )?;
+        let target = match text.split_once(':') {
+            Some((scheme, path)) if scheme.eq_ignore_ascii_case("forward") => path,
+            _ if text.starts_with('/') => text,
+            _ => return Err(NO_FORWARD_PATH.into()),
+        };
         let (path, query) = target.trim().split_once('?').unwrap_or((target.trim(), ""));
         if !query.is_empty() {
             value.warn("has a query, which is dropped, as in Spring; remove it");

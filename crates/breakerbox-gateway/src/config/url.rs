@@ -109,11 +109,8 @@ pub(crate) fn parse_address(text: &str) -> Result<Address, String> {
         .trim_start_matches('[')
         .trim_end_matches(']')
         .to_owned();
-    if host.is_empty()
-        || !host
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
-    {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+    if host.is_empty() || !host.chars().all(is_plain) {
         return Err(malformed());
     }
     Ok(Address {

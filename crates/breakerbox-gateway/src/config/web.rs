@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use breakerbox::internals::describe::Field;
-use breakerbox_config::source::scalar::positive_duration;
-use breakerbox_config::source::{Value, nearest, same_name};
+use breakerbox_config::source::scalar::{choice, positive_duration};
+use breakerbox_config::source::{Node, Value, nearest, same_name};
 use http::{HeaderName, Method, StatusCode};
 use ipnet::IpNet;
 
@@ -68,26 +69,15 @@ const STATUS_ALIASES: [(&str, u16); 13] = [
 
 /// `502` or `BAD_GATEWAY`.
 pub(crate) fn status(text: &str) -> Result<StatusCode, String> {
-    let is_named = |code: &u16| {
-        let reason = StatusCode::from_u16(*code)
-            .ok()
-            .and_then(|status| status.canonical_reason());
-        reason.is_some_and(|reason| same_name(&reason.replace(' ', ""), text))
+    let is_named = |status: &StatusCode| {
+        (status.canonical_reason()).is_some_and(|it| same_name(&it.replace(' ', ""), text))
     };
-    let alias = || {
-        STATUS_ALIASES
-            .iter()
-            .find(|(name, _)| same_name(name, text))
-            .map(|(_, code)| *code)
+    let alias = || choice(&STATUS_ALIASES)(text).ok();
+    let mut all = (100..600).filter_map(|code| StatusCode::from_u16(code).ok());
+    let status = match text.parse::<u16>().ok().or_else(alias) {
+        Some(code) => all.find(|status| *status == code),
+        None => all.find(is_named),
     };
-    let code = text
-        .parse()
-        .ok()
-        .or_else(alias)
-        .or_else(|| (100..600).find(is_named));
-    let status = code
-        .filter(|code| *code < 600)
-        .and_then(|code| StatusCode::from_u16(code).ok());
     status.ok_or_else(|| {
         "is not a status; write a number from 100 to 599, or a name such as BAD_GATEWAY".into()
     })
@@ -146,10 +136,8 @@ pub(crate) fn identity_header_name(text: &str) -> Result<HeaderName, String> {
 
 /// `5MB`, `64KB` or a number of bytes. As in Spring, a kilobyte is 1,024 bytes.
 pub(crate) fn size(text: &str) -> Result<u64, String> {
-    let (digits, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let digits = &text[..text.len() - unit.len()];
     let shift = match unit.trim().to_ascii_uppercase().as_str() {
         "" | "B" => Some(0),
         "KB" | "KIB" => Some(10),
@@ -158,11 +146,7 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
         "TB" | "TIB" => Some(40),
         _ => None,
     };
-    let bytes = digits
-        .parse::<u64>()
-        .ok()
-        .zip(shift)
-        .and_then(|(n, shift)| n.checked_mul(1 << shift));
+    let bytes = shift.and_then(|shift| digits.parse::<u64>().ok()?.checked_mul(1 << shift));
     bytes.ok_or_else(|| {
         "is not a size; write a whole number with B, KB, MB or GB, such as 512KB".into()
     })
@@ -183,7 +167,7 @@ pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, String> {
     })
 }
 
-pub(crate) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
+pub(crate) fn pem_path(value: Value<'_>) -> Option<PathBuf> {
     if value.text().contains("-----BEGIN") {
         value
             .secret()
@@ -195,6 +179,10 @@ pub(crate) fn pem_path(value: Value<'_>) -> Option<std::path::PathBuf> {
         return None;
     }
     Some(value.path())
+}
+
+pub(crate) fn pem_paths(list: &Node<'_>) -> Vec<PathBuf> {
+    list.list().into_iter().filter_map(pem_path).collect()
 }
 
 /// A timeout that can be added to any instant.
@@ -219,12 +207,17 @@ pub(crate) fn split_port(host: &str) -> (&str, Option<u16>) {
     split.map_or((host, None), |(name, port)| (name, port.parse().ok()))
 }
 
+/// `host` without its port. Text after a colon that is no valid port stays.
+pub(crate) fn without_port(host: &str) -> &str {
+    match split_port(host) {
+        (name, Some(_)) => name,
+        (_, None) => host,
+    }
+}
+
 /// Whether `text` is a name or an address, perhaps with a port, and no other part of a URL.
 pub(crate) fn is_host(text: &str) -> bool {
-    let name = match split_port(text) {
-        (name, Some(_)) => name,
-        (_, None) => text,
-    };
+    let name = without_port(text);
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~".contains(c);
     match name.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),

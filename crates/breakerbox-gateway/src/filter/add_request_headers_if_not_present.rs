@@ -5,13 +5,9 @@ use http::{HeaderName, HeaderValue};
 
 use super::prelude::*;
 use super::request_header::add;
-use crate::config::ValueTemplate;
 use crate::config::web::settable_header_name;
 
 const MAX_VALUES: usize = 100;
-
-/// Each name once.
-struct AddRequestHeadersIfNotPresent(Vec<(HeaderName, Vec<ValueTemplate>)>);
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     "AddRequestHeadersIfNotPresent",
@@ -32,6 +28,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         (args.node()).error(format!("takes from 1 to {MAX_VALUES} headers; {MEND}"));
         return None;
     }
+    // Each name is listed once, with all its values.
     let mut headers: Vec<(HeaderName, Vec<_>)> = Vec::new();
     for (name, value) in pairs.into_iter().flatten() {
         let name = name.parse(settable_header_name)?;
@@ -42,11 +39,20 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         }
     }
     let settings = fields!["headers": Field::list(headers.iter().map(|(name, _)| name))];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        AddRequestHeadersIfNotPresent(headers),
-    ))
+    let edit = move |request: &mut Request, context: &Context<'_>| {
+        let is_blank = |line: &HeaderValue| line.as_bytes().trim_ascii().is_empty();
+        for (name, values) in &headers {
+            if request.headers.get_all(name).iter().all(is_blank) {
+                // Many servers read only the first line.
+                request.headers.remove(name);
+                for value in values {
+                    add(request, name, context.variables.header_value(value)?)?;
+                }
+            }
+        }
+        Ok(None)
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }
 
 fn split(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
@@ -68,20 +74,4 @@ fn key_and_value<'a>(item: &Node<'a>) -> Option<(Value<'a>, Value<'a>)> {
         None => item.error(format!("is not a header with its value; {MEND}")),
     }
     pair
-}
-
-impl Edit for AddRequestHeadersIfNotPresent {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        let is_blank = |line: &HeaderValue| line.as_bytes().trim_ascii().is_empty();
-        for (name, values) in &self.0 {
-            if request.headers.get_all(name).iter().all(is_blank) {
-                // Many servers read only the first line.
-                request.headers.remove(name);
-                for value in values {
-                    add(request, name, context.variables.header_value(value)?)?;
-                }
-            }
-        }
-        Ok(None)
-    }
 }

@@ -1,42 +1,27 @@
 //! `ClaimToHeader` passes one of the token's claims on.
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
 
 use super::prelude::*;
 use super::require_claim::check_tokens;
 use crate::config::web::identity_header_name;
 
-struct ClaimToHeader {
-    claim: String,
-    header: HeaderName,
-}
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("ClaimToHeader", &["claim", "header"], read)];
 
-pub(super) const SYNTAX: &[Syntax] = &[Syntax(
-    "ClaimToHeader",
-    &["claim", "header"],
-    |args, reader| {
-        check_tokens(args, reader);
-        args.refuse_surplus();
-        let claim = args.required("claim")?.text().to_owned();
-        let header = args.required("header")?.parse(identity_header_name)?;
-        let access = Access::new(Role::Other, vec![header.clone()]);
-        let settings = fields!["claim": &*claim, "header": header.as_str()];
-        Some(Filter::edit(
-            access,
-            settings,
-            ClaimToHeader { claim, header },
-        ))
-    },
-)];
-
-impl Edit for ClaimToHeader {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        request.headers.remove(&self.header);
+fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    check_tokens(args, reader);
+    args.refuse_surplus();
+    let name = args.required("claim")?.text().to_owned();
+    let header = args.required("header")?.parse(identity_header_name)?;
+    let access = Access::new(Role::Other, vec![header.clone()]);
+    let settings = fields!["claim": &*name, "header": header.as_str()];
+    let edit = move |request: &mut Request, context: &Context<'_>| {
+        request.headers.remove(&header);
         let claims = context.exchange.claims.get();
-        let Some((claims, claim)) = claims.zip(claims.and_then(|it| it.get(&self.claim))) else {
+        let Some((claims, claim)) = claims.zip(claims.and_then(|it| it.get(&name))) else {
             return Ok(None);
         };
-        let values = Vec::from_iter(claims.values(&self.claim));
+        let values = Vec::from_iter(claims.values(&name));
         // The upstream would read `" admin"` as `admin`, and an item `"a,admin"` as two.
         let is_plain =
             |value: &str| value.trim() == value && !(claim.is_array() && value.contains(','));
@@ -48,7 +33,8 @@ impl Edit for ClaimToHeader {
             let message = "one of the token's claims cannot be sent in a header";
             Failure::refused(StatusCode::FORBIDDEN, message)
         })?;
-        request.headers.insert(&self.header, value);
+        request.headers.insert(&header, value);
         Ok(None)
-    }
+    };
+    Some(Filter::edit(access, settings, edit))
 }

@@ -37,11 +37,8 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     let retain = retain.unwrap_or(Retain::First);
     let settings =
         fields!["headers": Field::list(&names), "retain": format!("{retain:?}").to_lowercase()];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        DedupeResponseHeader { names, retain },
-    ))
+    let edit = DedupeResponseHeader { names, retain };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }
 
 impl Edit for DedupeResponseHeader {

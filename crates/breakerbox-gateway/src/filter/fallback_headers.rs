@@ -6,61 +6,52 @@ use super::prelude::*;
 use crate::config::web::settable_header_name;
 use crate::exchange::FailureKind;
 
-struct FallbackHeaders {
-    /// The headers for the exception's class, and for its root cause's.
-    types: [HeaderName; 2],
-    /// The same for the message.
-    messages: [HeaderName; 2],
-}
+/// The argument and the default name of the headers for the exception's class, and for its root cause's.
+const TYPES: [(&str, &str); 2] = [
+    (
+        "executionExceptionTypeHeaderName",
+        "execution-exception-type",
+    ),
+    (
+        "rootCauseExceptionTypeHeaderName",
+        "root-cause-exception-type",
+    ),
+];
+
+/// The same for the exception's message.
+const MESSAGES: [(&str, &str); 2] = [
+    (
+        "executionExceptionMessageHeaderName",
+        "execution-exception-message",
+    ),
+    (
+        "rootCauseExceptionMessageHeaderName",
+        "root-cause-exception-message",
+    ),
+];
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("FallbackHeaders", &[], |args, _| {
-    let name = |key, default| {
+    let name = |(key, default)| {
         let name = args.parse(key, settable_header_name);
         name.unwrap_or(HeaderName::from_static(default))
     };
-    let types = [
-        name(
-            "executionExceptionTypeHeaderName",
-            "execution-exception-type",
-        ),
-        name(
-            "rootCauseExceptionTypeHeaderName",
-            "root-cause-exception-type",
-        ),
-    ];
-    let messages = [
-        name(
-            "executionExceptionMessageHeaderName",
-            "execution-exception-message",
-        ),
-        name(
-            "rootCauseExceptionMessageHeaderName",
-            "root-cause-exception-message",
-        ),
-    ];
+    let [types, messages] = [TYPES, MESSAGES].map(|headers| headers.map(name));
     let settings = fields!["headers": Field::list(types.iter().chain(&messages))];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        FallbackHeaders { types, messages },
-    ))
-})];
-
-impl Edit for FallbackHeaders {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
+    let edit = move |request: &mut Request, context: &Context<'_>| {
         let Some(cause) = context.cause else {
             return Ok(None);
         };
         let printable = (cause.message).replace(|c: char| c != ' ' && !c.is_ascii_graphic(), "?");
         let message = HeaderValue::try_from(printable).expect("printable ASCII");
         let class = HeaderValue::from_static(java_class(cause.kind));
-        for (type_name, message_name) in self.types.iter().zip(&self.messages) {
+        for (type_name, message_name) in types.iter().zip(&messages) {
             request.headers.insert(type_name, class.clone());
             request.headers.insert(message_name, message.clone());
         }
         Ok(None)
-    }
-}
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
+})];
 
 /// The exception that Spring would name, since fallback services tell causes apart by it.
 fn java_class(kind: Option<FailureKind>) -> &'static str {

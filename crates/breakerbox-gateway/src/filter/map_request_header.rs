@@ -1,15 +1,13 @@
 //! `MapRequestHeader` adds one header's values to another.
 
-use http::{HeaderName, StatusCode};
+use http::StatusCode;
 
 use super::prelude::*;
 use super::request_header::add;
 use crate::config::web::{header_name, settable_header_name};
 
-struct MapRequestHeader {
-    from: HeaderName,
-    to: HeaderName,
-}
+/// Filters that map each other's headers multiply them.
+const MAX_HEADERS: usize = 1_000;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     "MapRequestHeader",
@@ -22,26 +20,16 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let (from, to) = (from?.parse(header_name)?, to?.parse(settable_header_name)?);
     reader.check_arrives(&from, args.node());
     let settings = fields!["from": from.as_str(), "to": to.as_str()];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        MapRequestHeader { from, to },
-    ))
-}
-
-/// Filters that map each other's headers multiply them.
-const MAX_HEADERS: usize = 1_000;
-
-impl Edit for MapRequestHeader {
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
-        let values = Vec::from_iter(request.headers.get_all(&self.from).iter().cloned());
+    let edit = move |request: &mut Request, _: &Context<'_>| {
+        let values = Vec::from_iter(request.headers.get_all(&from).iter().cloned());
         if request.headers.len() + values.len() > MAX_HEADERS {
             let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
             return Err(Failure::refused(status, "the request has too many headers"));
         }
         for value in values {
-            add(request, &self.to, value)?;
+            add(request, &to, value)?;
         }
         Ok(None)
-    }
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }

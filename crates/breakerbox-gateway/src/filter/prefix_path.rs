@@ -4,13 +4,6 @@ use super::prelude::*;
 use crate::config::PathTemplate;
 use crate::config::spring::Grammar;
 
-struct PrefixPath {
-    prefix: PathTemplate,
-    /// Of those that have this set, only the first that a request meets applies, as in Spring's
-    /// WebFlux gateway.
-    is_once: bool,
-}
-
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("PrefixPath", &["prefix"], read)];
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
@@ -21,22 +14,16 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         true => PathTemplate::parse("").ok()?,
         false => reader.path(args, "prefix")?,
     };
+    // Spring's WebFlux gateway applies only the first `PrefixPath` that a request meets.
     let is_once = reader.grammar == Grammar::WebFlux;
     let settings = fields!["prefix": Field::text(&prefix)];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        PrefixPath { prefix, is_once },
-    ))
-}
-
-impl Edit for PrefixPath {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        if self.is_once && std::mem::replace(&mut request.is_prefixed, true) {
+    let edit = move |request: &mut Request, context: &Context<'_>| {
+        if is_once && std::mem::replace(&mut request.is_prefixed, true) {
             return Ok(None);
         }
-        let prefix = context.variables.path(&self.prefix)?;
+        let prefix = context.variables.path(&prefix)?;
         request.set_path(&[prefix.trim_end_matches('/'), request.path()].concat())?;
         Ok(None)
-    }
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }

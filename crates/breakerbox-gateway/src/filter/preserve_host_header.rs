@@ -2,15 +2,10 @@
 
 use super::prelude::*;
 
-struct PreserveHostHeader;
-
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("PreserveHostHeader", &[], |_, _| {
-    Some(Filter::edit(Access::NONE, fields![], PreserveHostHeader))
-})];
-
-impl Edit for PreserveHostHeader {
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
+    let edit = |request: &mut Request, _: &Context<'_>| {
         request.keeps_host = true;
         Ok(None)
-    }
-}
+    };
+    Some(Filter::edit(Access::NONE, fields![], edit))
+})];

@@ -1,22 +1,14 @@
 //! `RedirectTo` answers with a redirect.
 
 use breakerbox_config::source::scalar::boolean;
+use http::HeaderValue;
 use http::header::LOCATION;
-use http::{HeaderValue, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::prelude::*;
 use crate::config::web::status;
 
 const MAX_URL_BYTES: usize = 8 << 10;
-
-struct RedirectTo {
-    status: StatusCode,
-    /// Visible ASCII.
-    url: String,
-    /// Whether the request's query is added to the URL's.
-    keeps_query: bool,
-}
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     "RedirectTo",
@@ -44,17 +36,28 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
         "url": without_credentials(&url),
         "with_the_query": keeps_query,
     ];
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        RedirectTo {
-            status,
-            url,
-            keeps_query,
-        },
-    ))
+    let edit = move |request: &mut Request, _: &Context<'_>| {
+        let (url, fragment) = url.split_at(url.find('#').unwrap_or(url.len()));
+        let mut location = url.to_owned();
+        // After a `?`, the client's text cannot change where the URL leads.
+        if keeps_query && !request.query().is_empty() {
+            match url.contains('?') {
+                true if url.ends_with(['?', '&']) => {}
+                true => location.push('&'),
+                false => location.push('?'),
+            }
+            location.extend(utf8_percent_encode(request.query(), CONTROLS));
+        }
+        let location = HeaderValue::try_from(location + fragment).expect("controls are encoded");
+        let mut reply = Reply::default();
+        *reply.status_mut() = status;
+        reply.headers_mut().insert(LOCATION, location);
+        Ok(Some(reply))
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }
 
+/// The URL as visible ASCII.
 fn location(text: &str) -> Result<String, String> {
     if text.len() > MAX_URL_BYTES {
         Err(format!(
@@ -76,25 +79,4 @@ fn without_credentials(url: &str) -> String {
         *authority = authority.rsplit('@').next().unwrap_or_default();
     }
     parts.join("/")
-}
-
-impl Edit for RedirectTo {
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
-        let (url, fragment) = (self.url).split_at(self.url.find('#').unwrap_or(self.url.len()));
-        let mut location = url.to_owned();
-        // After a `?`, the client's text cannot change where the URL leads.
-        if self.keeps_query && !request.query().is_empty() {
-            match url.contains('?') {
-                true if url.ends_with(['?', '&']) => {}
-                true => location.push('&'),
-                false => location.push('?'),
-            }
-            location.extend(utf8_percent_encode(request.query(), CONTROLS));
-        }
-        let location = HeaderValue::try_from(location + fragment).expect("controls are encoded");
-        let mut reply = Reply::default();
-        *reply.status_mut() = self.status;
-        reply.headers_mut().insert(LOCATION, location);
-        Ok(Some(reply))
-    }
 }

@@ -8,13 +8,6 @@ use super::prelude::*;
 use crate::config::RESERVED;
 use crate::exchange::path::parameter_value;
 
-struct RequestParameter {
-    /// Decoded.
-    name: String,
-    /// The percent-encoded `name=value` that stands in for all that were removed.
-    replacement: Option<String>,
-}
-
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RemoveRequestParameter", &["name"], |args, _| {
         args.refuse_surplus();
@@ -30,19 +23,12 @@ fn rewrite(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(filter(name, Some(pair.join("="))))
 }
 
+/// `name` is decoded. `replacement` is the percent-encoded `name=value` that stands in for the removed pairs.
 fn filter(name: String, replacement: Option<String>) -> Filter {
     let settings = fields!["name": &*name];
-    Filter::edit(
-        Access::NONE,
-        settings,
-        RequestParameter { name, replacement },
-    )
-}
-
-impl Edit for RequestParameter {
-    /// The other parameters stay as the client spelled them.
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
-        let is_named = |pair: &str| parameter_value(pair, &self.name).is_some();
+    // The other parameters stay as the client spelled them.
+    let edit = move |request: &mut Request, _: &Context<'_>| {
+        let is_named = |pair: &str| parameter_value(pair, &name).is_some();
         if !request.query().split(['&', ';']).any(is_named) {
             return Ok(None);
         }
@@ -57,10 +43,11 @@ impl Edit for RequestParameter {
                 kept.push(pair.into());
             }
         }
-        let replacement = self.replacement.as_ref().filter(|_| is_found);
+        let replacement = replacement.as_ref().filter(|_| is_found);
         kept.extend(replacement.map(|pair| pair.into()));
         let separator = if kept.is_empty() { "" } else { "?" };
         request.set_target([request.path(), separator, &kept.join("&")].concat())?;
         Ok(None)
-    }
+    };
+    Filter::edit(Access::NONE, settings, edit)
 }

@@ -4,15 +4,7 @@ use http::StatusCode;
 
 use super::prelude::*;
 use crate::access::{challenge, no_token};
-
-enum RequireClaim {
-    /// All of these.
-    Scopes(Vec<String>),
-    /// The claim is there, and has one of the values if there are any.
-    Claim(String, Vec<String>),
-}
-
-const ADMITS: Access = Access::new(Role::Admits, Vec::new());
+use crate::exchange::Claims;
 
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RequireScope", &["scopes"], |args, reader| {
@@ -24,7 +16,9 @@ pub(super) const SYNTAX: &[Syntax] = &[
             args.required("scopes");
         }
         let settings = fields!["scopes": Field::list(&scopes)];
-        Some(Filter::edit(ADMITS, settings, RequireClaim::Scopes(scopes)))
+        let hint = format!(", scope={:?}", scopes.join(" "));
+        let has_all = move |claims: &Claims| scopes.iter().all(|scope| claims.has_scope(scope));
+        Some(require(has_all, settings, "the token lacks a scope", &hint))
     }),
     Syntax("RequireClaim", &["claim", "values"], |args, reader| {
         check_tokens(args, reader);
@@ -32,11 +26,13 @@ pub(super) const SYNTAX: &[Syntax] = &[
         let claim = args.required("claim")?.text().to_owned();
         let values = Vec::from_iter(values?.iter().map(|it| it.text().to_owned()));
         let settings = fields!["claim": &*claim, "one_of": Field::list(&values)];
-        Some(Filter::edit(
-            ADMITS,
-            settings,
-            RequireClaim::Claim(claim, values),
-        ))
+        let has_one = move |claims: &Claims| {
+            claims.values(&claim).any(|value| match values.is_empty() {
+                true => !matches!(&*value, "" | "false" | "null" | "{}" | "[]"),
+                false => values.iter().any(|wanted| wanted.as_str() == value),
+            })
+        };
+        Some(require(has_one, settings, "the token lacks a claim", ""))
     }),
 ];
 
@@ -47,27 +43,20 @@ pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
     }
 }
 
-impl Edit for RequireClaim {
-    fn request(&self, _: &mut Request, context: &Context<'_>) -> Edited {
-        // On a public path there may be none.
-        let claims = context.exchange.claims.get().ok_or_else(no_token)?;
-        let is_met = match self {
-            Self::Scopes(scopes) => scopes.iter().all(|scope| claims.has_scope(scope)),
-            Self::Claim(name, wanted) if wanted.is_empty() => (claims.values(name))
-                .any(|value| !matches!(&*value, "" | "false" | "null" | "{}" | "[]")),
-            Self::Claim(name, wanted) => (claims.values(name)).any(|value| wanted.contains(&value)),
-        };
-        if is_met {
-            return Ok(None);
+/// Refuses other tokens with `message`. `hint` ends the parameters of `WWW-Authenticate`.
+fn require(
+    is_met: impl Fn(&Claims) -> bool + Send + Sync + 'static,
+    settings: Fields,
+    message: &'static str,
+    hint: &str,
+) -> Filter {
+    let parameters = format!(r#"error="insufficient_scope"{hint}"#);
+    let edit = move |_: &mut Request, context: &Context<'_>| {
+        // On a public path there may be no token.
+        match is_met(context.exchange.claims.get().ok_or_else(no_token)?) {
+            true => Ok(None),
+            false => Err(challenge(StatusCode::FORBIDDEN, message, &parameters)),
         }
-        let (message, scope) = match self {
-            Self::Scopes(scopes) => (
-                "the token lacks a scope",
-                format!(", scope={:?}", scopes.join(" ")),
-            ),
-            Self::Claim(..) => ("the token lacks a claim", String::new()),
-        };
-        let parameters = format!(r#"error="insufficient_scope"{scope}"#);
-        Err(challenge(StatusCode::FORBIDDEN, message, &parameters))
-    }
+    };
+    Filter::edit(Access::new(Role::Admits, Vec::new()), settings, edit)
 }

@@ -8,13 +8,6 @@ use crate::config::regex::{Regex, translate};
 use crate::config::template::NOT_IN_PATH;
 use crate::exchange::path::{join, respell};
 
-struct RewritePath {
-    regex: Regex,
-    replacement: Vec<Piece>,
-    /// The most leading segments that one of the route's `Path` patterns spells out.
-    literal_segments: usize,
-}
-
 pub(super) enum Piece {
     /// Percent-encoded, if it is for a path.
     Text(String),
@@ -36,15 +29,31 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     };
     let settings = fields!["regexp": source.text(), "replacement": written];
     let literal_segments = reader.route.get().literal_segments;
-    Some(Filter::edit(
-        Access::NONE,
-        settings,
-        RewritePath {
-            regex,
-            replacement,
-            literal_segments,
-        },
-    ))
+    let edit = move |request: &mut Request, _: &Context<'_>| {
+        let path = respell(request.path(), literal_segments);
+        let (mut rewritten, mut done) = (String::from("/"), 0);
+        for groups in regex.captures_iter(&path) {
+            let found = groups.get_match().expect("only matches are listed");
+            join(&mut rewritten, &path[done..found.start()]);
+            for piece in &replacement {
+                let text = match piece {
+                    Piece::Text(text) => text,
+                    Piece::Group(number) => {
+                        groups.get_group(*number).map_or("", |at| &path[at.range()])
+                    }
+                };
+                join(&mut rewritten, text);
+            }
+            done = found.end();
+        }
+        join(&mut rewritten, &path[done..]);
+        if has_dot_segment(&rewritten) {
+            return Err(Failure::unsafe_path());
+        }
+        request.set_path(&rewritten)?;
+        Ok(None)
+    };
+    Some(Filter::edit(Access::NONE, settings, edit))
 }
 
 fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
@@ -95,31 +104,4 @@ fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(Piece, &'a str)> {
     let numbered = (1..=digits).rev().map(|length| text.split_at(length));
     (braced.into_iter().chain(numbered))
         .find_map(|(group, rest)| Some((Piece::Group(number(group)?), rest)))
-}
-
-impl Edit for RewritePath {
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
-        let path = respell(request.path(), self.literal_segments);
-        let (mut rewritten, mut done) = (String::from("/"), 0);
-        for groups in self.regex.captures_iter(&path) {
-            let found = groups.get_match().expect("only matches are listed");
-            join(&mut rewritten, &path[done..found.start()]);
-            for piece in &self.replacement {
-                let text = match piece {
-                    Piece::Text(text) => text,
-                    Piece::Group(number) => {
-                        groups.get_group(*number).map_or("", |at| &path[at.range()])
-                    }
-                };
-                join(&mut rewritten, text);
-            }
-            done = found.end();
-        }
-        join(&mut rewritten, &path[done..]);
-        if has_dot_segment(&rewritten) {
-            return Err(Failure::unsafe_path());
-        }
-        request.set_path(&rewritten)?;
-        Ok(None)
-    }
 }

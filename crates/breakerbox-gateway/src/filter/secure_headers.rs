@@ -48,7 +48,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             true => args.named(key),
             false => global.get(key),
         };
-        Vec::from_iter(list.list().iter().filter_map(|it| it.parse(known_header)))
+        list.parse_each(known_header)
     });
     let mut headers = Vec::new();
     for (name, key, argument, default) in HEADERS {

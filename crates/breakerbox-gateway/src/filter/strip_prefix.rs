@@ -4,8 +4,6 @@ use breakerbox_config::source::scalar::whole;
 
 use super::prelude::*;
 
-struct StripPrefix(usize);
-
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("StripPrefix", &["parts"], |args, _| {
         Some(filter(args.parse("parts", whole(0, 1_000)).unwrap_or(1)))
@@ -17,15 +15,11 @@ pub(super) const SYNTAX: &[Syntax] = &[
 
 fn filter(parts: usize) -> Filter {
     let settings = fields!["parts": parts as u64];
-    Filter::edit(Access::NONE, settings, StripPrefix(parts))
-}
-
-impl Edit for StripPrefix {
-    /// As in Spring, empty segments go too, and a trailing slash stays.
-    fn request(&self, request: &mut Request, _: &Context<'_>) -> Edited {
+    // As in Spring, empty segments go too, and a trailing slash stays.
+    let edit = move |request: &mut Request, _: &Context<'_>| {
         let path = request.path();
         let mut stripped = String::with_capacity(path.len());
-        for segment in path.split('/').filter(|it| !it.is_empty()).skip(self.0) {
+        for segment in path.split('/').filter(|it| !it.is_empty()).skip(parts) {
             stripped.extend(["/", segment]);
         }
         if stripped.is_empty() || path.ends_with('/') {
@@ -33,5 +27,6 @@ impl Edit for StripPrefix {
         }
         request.set_path(&stripped)?;
         Ok(None)
-    }
+    };
+    Filter::edit(Access::NONE, settings, edit)
 }

@@ -6,17 +6,13 @@ use std::time::Duration;
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{positive_duration, rate};
 
-use crate::config::web::{pem_path, socket_address};
+use crate::config::web::{pem_paths, socket_address};
 use crate::config::{Admin, Fleet, Secret};
 
 const STORE_SCHEMES: [&str; 5] = ["redis", "rediss", "valkey", "valkeys", "redis+unix"];
 
 pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
-    let (listen, token, read_only) = (
-        own.get("listen"),
-        own.get("token"),
-        own.get("read-only-token"),
-    );
+    let [listen, token, read_only] = ["listen", "token", "read-only-token"].map(|key| own.get(key));
     own.reject_unknown_keys();
     let address = listen.value()?;
     let secret = |node: &Node<'_>| {
@@ -37,8 +33,10 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
     })?;
     let (ip, port) = (admin.listen.ip(), admin.listen.port());
     if admin.token.is_none() && !ip.is_loopback() {
-        address
-            .error("is open to other machines; set breakerbox.admin.token (BREAKERBOX_ADMIN_TOKEN), or listen on 127.0.0.1");
+        address.error(
+            "is open to other machines; set breakerbox.admin.token (BREAKERBOX_ADMIN_TOKEN), \
+             or listen on 127.0.0.1",
+        );
     }
     let overlaps = ip == traffic.ip() || ip.is_unspecified() || traffic.ip().is_unspecified();
     if port != 0 && port == traffic.port() && overlaps {
@@ -69,34 +67,27 @@ pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
                 timeout if timeout <= Duration::from_secs(10) => Ok(timeout),
                 _ => Err("is longer than the limit of 10s; shorten it".into()),
             });
-    let authorities = own
-        .get("ca-certificates")
-        .list()
-        .into_iter()
-        .filter_map(pem_path)
-        .collect();
+    let authorities = pem_paths(&own.get("ca-certificates"));
     own.reject_unknown_keys();
     // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
     if own.is_set() && !url.exists() {
         own.error("has no url; add one, such as redis://127.0.0.1:6379");
     }
-    let url = url
-        .value()?
-        .secret()
-        .parse(|text| match text.split_once("://") {
-            Some((scheme, rest)) if STORE_SCHEMES.contains(&scheme) && !rest.is_empty() => {
-                Ok(Secret(text.to_owned()))
-            }
-            _ => Err(
-                "is not a store's URL; write redis://HOST:PORT, or rediss://HOST:PORT for TLS"
-                    .into(),
-            ),
-        })?;
     Some(Fleet {
-        url,
+        url: url.value()?.secret().parse(store_url)?,
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         quorum: quorum.unwrap_or(0.5),
         rate_limit_timeout: rate_limit_timeout.unwrap_or(Duration::from_millis(50)),
         ca_certificates: authorities,
     })
+}
+
+fn store_url(text: &str) -> Result<Secret, String> {
+    let (scheme, rest) = text.split_once("://").unwrap_or_default();
+    if !STORE_SCHEMES.contains(&scheme) || rest.is_empty() {
+        return Err(
+            "is not a store's URL; write redis://HOST:PORT, or rediss://HOST:PORT for TLS".into(),
+        );
+    }
+    Ok(Secret(text.to_owned()))
 }

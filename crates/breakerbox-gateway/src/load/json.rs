@@ -16,10 +16,7 @@ impl GatewayConfig {
     pub fn to_json(&self) -> String {
         let base = &self.base;
         let breakers = base.breakers.iter().map(|(name, it)| (name, breaker(it)));
-        let pipelines = base
-            .pipelines
-            .iter()
-            .map(|(name, it)| (name, object(it.describe())));
+        let pipelines = (base.pipelines.iter()).map(|(name, it)| (name, object(it.describe())));
         let problems = base.problems.iter().map(|problem| {
             json!({
                 "severity": problem.severity.to_string(),

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use breakerbox_config::internals::source_of;
-use breakerbox_config::source::scalar::boolean;
 use breakerbox_config::source::{Node, Source, shorten};
 use serde_json::{Value as Json, json};
 
@@ -22,10 +21,9 @@ pub(super) fn routes<'a>(
     locator: &Node<'_>,
     services: impl ExactSizeIterator<Item = &'a str>,
 ) -> Option<Source> {
-    locator
-        .get("enabled")
-        .parse(boolean)
-        .filter(|is_on| *is_on)?;
+    if !locator.get("enabled").is_true() {
+        return None;
+    }
     if services.len() == 0 {
         locator.warn(
             "makes no route, since no service is listed; list each under breakerbox.services",
@@ -34,7 +32,7 @@ pub(super) fn routes<'a>(
     }
     let prefix = locator.get("route-id-prefix").value();
     let prefix = prefix.as_ref().map_or(ID_PREFIX, |it| it.text());
-    let lowers_case = locator.get("lower-case-service-id").parse(boolean) == Some(true);
+    let lowers_case = locator.get("lower-case-service-id").is_true();
     let mut routes = Vec::new();
     for service in services {
         let setting = |key, default: String| match locator.get(key) {
@@ -61,10 +59,8 @@ pub(super) fn routes<'a>(
             "filters": list("filters", format!("RewritePath=/{pattern}/?(?<remaining>.*),/$1"))?,
         }));
     }
-    Some(source_of(
-        "locator.yml",
-        json!({"routes": routes}).to_string(),
-    ))
+    let text = json!({"routes": routes}).to_string();
+    Some(source_of("locator.yml", text))
 }
 
 /// One predicate or filter, whose arguments are expressions.
@@ -130,12 +126,10 @@ impl<'a> Restrictions<'a> {
         Self(by_target, services)
     }
 
-    /// Whether a route of the locator leads around none of them. If it does, `locator` gets a warning.
+    /// Whether the locator's `route` keeps every restriction on its target. If not, `locator` gets a warning.
     pub(super) fn are_kept_by(&self, route: &Route, locator: &Node<'_>) -> bool {
-        let (target, kept) = (
-            route.target.to_string(),
-            Vec::from_iter(restrictions(route)),
-        );
+        let target = route.target.to_string();
+        let kept = Vec::from_iter(restrictions(route));
         let listed = target
             .strip_prefix("lb://")
             .and_then(|name| self.1.addresses.get(name));
@@ -159,14 +153,9 @@ fn restrictions(route: &Route) -> impl Iterator<Item = String> {
     use Predicate::{Host, Method, Path, Time, Weight};
     let restricts =
         |it: &&Filter| it.access.role == Role::Admits || it.name == "RequestRateLimiter";
-    let predicates = route
-        .predicates
-        .iter()
-        .filter(|it| !matches!(it, Path(_) | Host(_) | Method(_) | Time(_) | Weight { .. }));
-    let filters = route
-        .filters
-        .iter()
-        .filter(restricts)
-        .map(ToString::to_string);
-    filters.chain(predicates.map(ToString::to_string))
+    let only_selects =
+        |it: &&Predicate| matches!(it, Path(_) | Host(_) | Method(_) | Time(_) | Weight { .. });
+    let predicates = route.predicates.iter().filter(move |it| !only_selects(it));
+    let filters = route.filters.iter().filter(restricts);
+    (filters.map(ToString::to_string)).chain(predicates.map(ToString::to_string))
 }

@@ -3,7 +3,7 @@
 use breakerbox_config::Severity::Error;
 use breakerbox_config::source::{Node, relaxed, similarity};
 
-use super::unsupported::{MISPLACED, Unsupported};
+use super::unsupported::{GATEWAY_PREFIXES, MISPLACED, Unsupported};
 
 /// What the gateway's prefixes are made of.
 #[rustfmt::skip]
@@ -12,15 +12,10 @@ const PREFIX_WORDS: &[&str] =
 
 /// Keys that are read, or whose unknown keys are errors already.
 fn is_read(key: &str) -> bool {
-    let below_prefix = key.strip_prefix(".spring.cloud.gateway");
-    let below_prefix = below_prefix.map(|key| {
-        let prefixes = [".server.webflux", ".server.webmvc", ".mvc"];
-        prefixes
-            .iter()
-            .find_map(|it| key.strip_prefix(it))
-            .unwrap_or(key)
-    });
-    matches!(below_prefix, Some(".defaultfilters" | ".routes"))
+    let mut below_prefixes = GATEWAY_PREFIXES
+        .iter()
+        .filter_map(|it| key.strip_prefix('.')?.strip_prefix(it));
+    below_prefixes.any(|rest| matches!(rest, ".defaultfilters" | ".routes"))
         || matches!(key, ".breakerbox" | ".server.address")
 }
 

@@ -3,13 +3,11 @@
 mod control;
 mod filters;
 mod health_checks;
-
 mod json;
 mod locator;
 mod misplaced;
 mod predicates;
 mod report;
-#[doc(hidden)]
 mod route;
 mod routes;
 mod server;
@@ -26,7 +24,7 @@ use breakerbox_config::Config;
 use breakerbox_config::dialect::Dialects;
 use breakerbox_config::internals::ReadGateway;
 use breakerbox_config::source::Source;
-use breakerbox_config::source::scalar::{boolean, whole};
+use breakerbox_config::source::scalar::whole;
 
 use crate::config::base_path::BasePath;
 use crate::config::regex::Regexes;
@@ -162,7 +160,7 @@ impl ReadGateway for GatewayConfig {
         GatewayConfig {
             admin: control::admin(&own.get("admin"), listen),
             workers: (own.get("workers").parse(whole(1, 1_024))).and_then(NonZeroUsize::new),
-            access_log: own.get("access-log").parse(boolean).unwrap_or(false),
+            access_log: own.get("access-log").is_true(),
             sought: source.sought.clone(),
             listen,
             tls,

@@ -89,16 +89,10 @@ fn predicate(
     };
     match definition.name.to_ascii_lowercase().as_str() {
         "path" => {
-            let is_flag = |value: &Value<'_>| {
-                ["true", "false"]
-                    .iter()
-                    .any(|flag| value.text().eq_ignore_ascii_case(flag))
-            };
-            let (flags, patterns): (Vec<_>, _) =
-                definition.all_values().into_iter().partition(is_flag);
-            let trailing_slash = flags
-                .last()
-                .is_none_or(|flag| flag.text().eq_ignore_ascii_case("true"));
+            let flag = |value: &Value<'_>| value.text().to_ascii_lowercase().parse::<bool>().ok();
+            let mut patterns = definition.all_values();
+            let trailing_slash = patterns.iter().rev().find_map(flag).unwrap_or(true);
+            patterns.retain(|value| flag(value).is_none());
             let read = |value: &Value<'_>| base.pattern(value, trailing_slash, regexes);
             at_least_one(definition, &patterns, "/orders/**", read).map(Predicate::Path)
         }
@@ -146,11 +140,8 @@ fn predicate(
             if !reader.spring.follows_forwarding_headers() {
                 return Some(Predicate::RemoteAddr(networks));
             }
-            require_proxies(
-                "RemoteAddr with server.forward-headers-strategy",
-                args,
-                reader,
-            );
+            let what = "RemoteAddr with server.forward-headers-strategy";
+            require_proxies(what, args, reader);
             Some(Predicate::ClientAddr(networks))
         }),
         "xforwardedremoteaddr" => definition.read(&["sources"], |args| {
@@ -236,7 +227,7 @@ fn networks(definition: &Definition<'_>, args: &Args<'_, '_>) -> Option<Vec<IpNe
     at_least_one(definition, &values, "10.0.0.0/8", |it| it.parse(network))
 }
 
-/// Without them, every client would pass for the proxy, which is often within the networks.
+/// Without trusted proxies, every client would pass for the proxy, which is often within the networks.
 fn require_proxies(what: &str, args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
     if !reader.trusts_proxies {
         args.node().error(format!(

@@ -108,9 +108,10 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let mut ids = HashSet::new();
         for route in routes.iter().filter(|route| !ids.insert(&route.outline.id)) {
             route.node.warn(format!(
-"another route has the id \"{}\", so logs and metrics cannot tell them apart; rename one",
-shorten(&route.outline.id)
-));
+                "another route has the id \"{}\", so logs and metrics cannot tell them apart; \
+                 rename one",
+                shorten(&route.outline.id)
+            ));
         }
         routes
     }
@@ -150,7 +151,10 @@ shorten(&route.outline.id)
         }
         let conditions = node.get("predicates");
         if grammar != Grammar::Own && !conditions.is_set() {
-            node.warn("has no predicates, so it matches every request; add some, or Path=/** if that is meant");
+            node.warn(
+                "has no predicates, so it matches every request; \
+                 add some, or Path=/** if that is meant",
+            );
         }
         let id = id.unwrap_or_else(|| default_id(&uri, &conditions));
         let order = node.get("order").parse(whole(i32::MIN, i32::MAX));
@@ -215,21 +219,22 @@ shorten(&route.outline.id)
         }
     }
 
-    fn metadata(&self, node: &Node<'_>, grammar: Grammar, default: Timeouts) -> Timeouts {
-        let response = node.get("response-timeout").parse(response_timeout);
-        let connect = node.get("connect-timeout").parse(timeout);
-        let body_idle = node.get("body-idle-timeout").parse(or_off(timeout));
+    fn metadata(&self, node: &Node<'_>, grammar: Grammar, mut timeouts: Timeouts) -> Timeouts {
+        if let Some(response) = node.get("response-timeout").parse(response_timeout) {
+            (timeouts.response, timeouts.response_is_default) = (response, false);
+        }
+        node.update("connect-timeout", &mut timeouts.connect, timeout);
+        node.update(
+            "body-idle-timeout",
+            &mut timeouts.body_idle,
+            or_off(timeout),
+        );
         match grammar {
             Grammar::Own => node.reject_unknown_keys(),
             // Any other key is the application's own business.
             _ => misplaced::report_in_metadata(node, self.unsupported),
         }
-        Timeouts {
-            response: response.unwrap_or(default.response),
-            response_is_default: default.response_is_default && response.is_none(),
-            connect: connect.unwrap_or(default.connect),
-            body_idle: body_idle.unwrap_or(default.body_idle),
-        }
+        timeouts
     }
 }
 

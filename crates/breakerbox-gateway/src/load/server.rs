@@ -13,12 +13,12 @@ use breakerbox_config::source::scalar::{
 
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
-use crate::config::web::{bounded, network, pem_path, size, socket_address, timeout};
+use crate::config::web::{bounded, network, pem_path, pem_paths, size, socket_address, timeout};
 use crate::config::{Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream};
 
 const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 
-/// Of look-ups and health checks.
+/// The allowed intervals between name look-ups, and between health checks.
 pub(super) const PERIODS: RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(60 * 60);
 
@@ -50,27 +50,23 @@ pub(super) fn listen(own: &Node<'_>, spring: &Spring<'_>) -> SocketAddr {
 
 pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     let ssl = spring.global("server.ssl");
-    let (block, certificate, key) = if own.is_set() {
-        let keys = (own.get("certificate"), own.get("key"));
+    let (block, key) = if own.is_set() {
+        own.accept(&["certificate", "key"]);
         own.reject_unknown_keys();
-        (own, keys.0, keys.1)
+        (own, "key")
     } else if ssl.is_set() && ssl.get("enabled").parse(boolean) != Some(false) {
-        (
-            &ssl,
-            ssl.get("certificate"),
-            ssl.get("certificate-private-key"),
-        )
+        (&ssl, "certificate-private-key")
     } else {
         return None;
     };
-    if !certificate.is_set() || !key.is_set() {
+    let files = [block.get("certificate"), block.get(key)];
+    if !files.iter().all(Node::is_set) {
         block.error(
             "TLS needs two PEM files, and reads no key store; set breakerbox.tls.certificate and \
              breakerbox.tls.key",
         );
     }
-    let (certificate, key) = (certificate.value(), key.value());
-    let (certificate, key) = (certificate.and_then(pem_path), key.and_then(pem_path));
+    let [certificate, key] = files.map(|file| pem_path(file.value()?));
     Some(Tls {
         certificate: certificate?,
         key: key?,
@@ -112,13 +108,9 @@ fn timeout_or_zero(text: &str) -> Result<Duration, String> {
 
 /// `off`, or as in Spring a negative number, means no limit.
 pub(super) fn response_timeout(text: &str) -> Result<Option<Duration>, String> {
-    let is_negative = text
-        .strip_prefix('-')
-        .is_some_and(|rest| positive_duration(rest).is_ok());
-    if is_negative {
-        Ok(None)
-    } else {
-        or_off(timeout)(text)
+    match text.strip_prefix('-').map(positive_duration) {
+        Some(Ok(_)) => Ok(None),
+        _ => or_off(timeout)(text),
     }
 }
 
@@ -135,37 +127,25 @@ pub(super) fn limits(own: &Node<'_>, spring: &Spring<'_>) -> Limits {
         spring.global("server.max-http-request-header-size"),
         spring.global("server.max-http-header-size"),
     );
-    let header_size = own.get("header-size").parse(header_bytes).or_else(|| {
-        Some(
-            spring_header_size
-                .parse(bytes)?
-                .clamp(*HEADER_SIZES.start(), *HEADER_SIZES.end()),
-        )
-    });
-    let idle = either(
-        own.get("idle-timeout"),
-        spring.global("server.netty.idle-timeout"),
-    );
-    let drain = either(
-        own.get("drain-timeout"),
-        spring.global("spring.lifecycle.timeout-per-shutdown-phase"),
-    );
-    let default = Limits::default();
-    let time = |key| own.get(key).parse(timeout);
-    let size = |key| own.get(key).parse(bytes);
-    let connections = own.get("connections").parse(whole(1, 10_000_000));
-    let limits = Limits {
-        header_size: header_size.unwrap_or(default.header_size),
-        header_timeout: time("header-timeout").unwrap_or(default.header_timeout),
-        body_timeout: time("body-timeout").unwrap_or(default.body_timeout),
-        idle_timeout: idle.parse(timeout).unwrap_or(default.idle_timeout),
-        connections: connections.unwrap_or(default.connections),
-        replay_per_request: size("replay-per-request").unwrap_or(default.replay_per_request),
-        replay_total: size("replay-total").unwrap_or(default.replay_total),
-        drain_timeout: drain
-            .parse(timeout_or_zero)
-            .unwrap_or(default.drain_timeout),
-    };
+    let clamped = |size: usize| size.clamp(*HEADER_SIZES.start(), *HEADER_SIZES.end());
+    let header_size = own.get("header-size").parse(header_bytes);
+    let header_size = header_size.or_else(|| spring_header_size.parse(bytes).map(clamped));
+    let setting = |key, springs| either(own.get(key), spring.global(springs));
+    let idle = setting("idle-timeout", "server.netty.idle-timeout").parse(timeout);
+    let drain = setting(
+        "drain-timeout",
+        "spring.lifecycle.timeout-per-shutdown-phase",
+    )
+    .parse(timeout_or_zero);
+    let mut limits = Limits::default();
+    limits.header_size = header_size.unwrap_or(limits.header_size);
+    limits.idle_timeout = idle.unwrap_or(limits.idle_timeout);
+    limits.drain_timeout = drain.unwrap_or(limits.drain_timeout);
+    own.update("connections", &mut limits.connections, whole(1, 10_000_000));
+    own.update("header-timeout", &mut limits.header_timeout, timeout);
+    own.update("body-timeout", &mut limits.body_timeout, timeout);
+    own.update("replay-per-request", &mut limits.replay_per_request, bytes);
+    own.update("replay-total", &mut limits.replay_total, bytes);
     own.reject_unknown_keys();
     limits
 }
@@ -175,25 +155,17 @@ pub(super) fn upstream(
     spring: &Spring<'_>,
 ) -> (Upstream, impl Fn(Grammar) -> Timeouts + use<>) {
     let consecutive = Settings::consecutive(3, Duration::from_secs(5));
-    let authorities = either(
-        own.get("ca-certificates"),
-        spring.setting("httpclient.ssl.trusted-x509-certificates"),
+    let setting = |key, springs| either(own.get(key), spring.setting(springs));
+    let authorities = setting(
+        "ca-certificates",
+        "httpclient.ssl.trusted-x509-certificates",
     );
-    let idle = either(
-        own.get("idle-timeout"),
-        spring.setting("httpclient.pool.max-idle-time"),
-    );
+    let idle = setting("idle-timeout", "httpclient.pool.max-idle-time").parse(timeout_or_zero);
     let instance_breaker = own.get("instance-breaker");
     let upstream = Upstream {
-        ca_certificates: authorities
-            .list()
-            .into_iter()
-            .filter_map(pem_path)
-            .collect(),
+        ca_certificates: pem_paths(&authorities),
         http2: own.get("http2").parse(boolean).unwrap_or(true),
-        idle_timeout: idle
-            .parse(timeout_or_zero)
-            .unwrap_or(Duration::from_secs(30)),
+        idle_timeout: idle.unwrap_or(Duration::from_secs(30)),
         instance_breaker: native_settings(&instance_breaker, consecutive),
         dns_refresh: (own.get("dns-refresh").parse(period)).unwrap_or(Duration::from_secs(5)),
     };
@@ -245,13 +217,11 @@ pub(super) fn trusted_proxies(
     spring: &Spring<'_>,
     regexes: &Regexes,
 ) -> TrustedProxies {
-    let (listed, pattern) = (
-        own.get("trusted-proxies"),
-        spring.setting("trusted-proxies"),
-    );
+    let listed = own.get("trusted-proxies");
+    let pattern = spring.setting("trusted-proxies");
     let pattern = (!listed.exists()).then(|| pattern.parse(|java| regexes.compile_whole(java)));
     TrustedProxies {
-        networks: Vec::from_iter(listed.list().iter().filter_map(|it| it.parse(network))),
+        networks: listed.parse_each(network),
         pattern: pattern.flatten(),
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use breakerbox_config::source::scalar::{boolean, whole};
+use breakerbox_config::source::scalar::whole;
 use breakerbox_config::source::{Node, Value, shorten};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
@@ -12,7 +12,7 @@ use super::Target;
 use crate::config::regex::Regexes;
 use crate::config::template::{forward_path, header_text};
 use crate::config::url::{parse_address, split_url};
-use crate::config::web::{final_status, settable_header_name};
+use crate::config::web::{final_status, settable_header_name, without_port};
 use crate::config::{Address, PathPattern};
 use crate::filter::Fallback;
 
@@ -38,10 +38,7 @@ impl Services {
         let is_index = |segment: &str| segment.parse::<usize>().is_ok();
         let discovered = root.get("spring.cloud.discovery.client.simple.instances");
         let own = own.get("services").named_up_to(is_index, usize::MAX);
-        let overridden: HashSet<_> = own
-            .iter()
-            .map(|(name, _)| name.to_ascii_lowercase())
-            .collect();
+        let overridden = HashSet::<_>::from_iter(own.iter().map(|it| it.0.to_ascii_lowercase()));
         for (name, node) in discovered.named_up_to(is_index, usize::MAX) {
             if !overridden.contains(&name.to_ascii_lowercase()) {
                 services.insert(name, node.items().iter().filter_map(instance).collect());
@@ -122,11 +119,8 @@ fn instance(node: &Node<'_>) -> Option<Address> {
     if let Some(uri) = node.get("uri").value() {
         return address(&uri);
     }
-    let scheme = if node.get("secure").parse(boolean) == Some(true) {
-        "https"
-    } else {
-        "http"
-    };
+    let is_secure = node.get("secure").is_true();
+    let scheme = if is_secure { "https" } else { "http" };
     let port = node
         .get("port")
         .parse(whole(1, u16::MAX))
@@ -154,38 +148,24 @@ fn warn_of_path(value: &Value<'_>) {
 
 /// A route's `uri`.
 pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
-    let scheme = value
-        .text()
-        .split(':')
-        .next()
-        .unwrap_or_default()
-        .to_ascii_lowercase();
-    match scheme.as_str() {
+    let scheme = value.text().split(':').next().unwrap_or_default();
+    match scheme.to_ascii_lowercase().as_str() {
         "forward" => forward_path(value).map(Target::Forward),
         "no" => Some(Target::NoOp),
         "lb" => value.parse(|text| {
-            let name = split_url(text)
-                .map(|(_, name, _)| name)
-                .filter(|name| !name.is_empty());
-            let name = name.ok_or("names no service; write it as lb://NAME")?;
+            let parts = split_url(text).filter(|(_, name, _)| !name.is_empty());
+            let (_, name, _) = parts.ok_or("names no service; write it as lb://NAME")?;
             warn_of_path(value);
             // As in Spring, the addresses have the ports.
-            let name = name
-                .rsplit_once(':')
-                .filter(|(_, port)| port.parse::<u16>().is_ok())
-                .map_or(name, |(name, _)| name);
-            services.find(name).map(Target::Service)
+            services.find(without_port(name)).map(Target::Service)
         }),
         _ => address(value).map(Target::Address),
     }
 }
 
 pub(super) fn fallback(node: &Node<'_>, regexes: &Regexes) -> Option<Fallback> {
-    let mut headers = HeaderMap::new();
-    headers.insert(
-        CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; charset=utf-8"),
-    );
+    let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, plain_text)]);
     for (name, header) in node.get("headers").named() {
         let name =
             settable_header_name(name).map_err(|reason| header.error(format!("this {reason}")));

@@ -1,9 +1,8 @@
 //! Settings that a file may ask for and that breakerbox does not carry out.
 //!
 //! One that would keep somebody or something out is an error, and any other a warning, until
-//! `breakerbox.ignore-settings` lists it.
-
-// What a file spends many keys on, such as tracing, is one row in `topics`.
+//! `breakerbox.ignore-settings` lists it. A feature with many keys, such as tracing, is one row
+//! in [`topics`].
 
 pub(super) mod topics;
 
@@ -28,6 +27,13 @@ const NO_UPLOAD_LIMIT: &str = "uploads are not parsed; limit them with the filte
 const NO_CONTAINER: &str = "there is no servlet container; set breakerbox.limits.connections";
 pub(super) const MISPLACED: &str =
     "this is no key here, so it guards nothing; check its spelling and indentation";
+
+pub(super) const GATEWAY_PREFIXES: [&str; 4] = [
+    "spring.cloud.gateway",
+    "spring.cloud.gateway.server.webflux",
+    "spring.cloud.gateway.server.webmvc",
+    "spring.cloud.gateway.mvc",
+];
 
 const MAX_IGNORED: usize = 100;
 
@@ -137,7 +143,7 @@ impl Unsupported {
         ))
     }
 
-    /// What of `node` is not ignored.
+    /// `node` without the keys that `breakerbox.ignore-settings` lists.
     pub(super) fn heeded<'a>(&self, node: &Node<'a>) -> Node<'a> {
         node.except(&self.0)
     }
@@ -201,8 +207,7 @@ impl Unsupported {
             for (key, severity, instead) in PREFIXED.iter().chain(switches) {
                 self.report(&prefix.get(key), *severity, instead);
             }
-            let read = ["", ".server.webflux", ".server.webmvc", ".mvc"]
-                .map(|prefix| format!("spring.cloud.gateway{prefix}.filter.secure-headers"));
+            let read = GATEWAY_PREFIXES.map(|prefix| format!("{prefix}.filter.secure-headers"));
             let instead = "filters keep their defaults; give arguments on each filter";
             self.report(&prefix.get("filter").except(&read), Warning, instead);
             prefix.accept(INERT);
@@ -244,7 +249,7 @@ impl Unsupported {
 
     /// For files that have routes.
     pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
-        let read = jwt::SPRING_KEYS.map(|key| format!("{}.{key}", JWT_PREFIX));
+        let read = jwt::SPRING_KEYS.map(|key| format!("{JWT_PREFIX}.{key}"));
         let security = root.get("spring.security").except(&read);
         self.report(&security, Error, NO_SECURITY);
         for (key, severity, instead) in GLOBAL {
@@ -252,10 +257,8 @@ impl Unsupported {
         }
         topics::report(root, spring, self);
         // Only the MVC gateway runs in a servlet container, and it parses uploads only if told to.
-        let (is_mvc, uploads) = (
-            spring.has_routes(Grammar::Mvc),
-            root.get("spring.servlet.multipart"),
-        );
+        let is_mvc = spring.has_routes(Grammar::Mvc);
+        let uploads = root.get("spring.servlet.multipart");
         let parses_uploads = is_mvc && topics::is_on(&uploads.get("enabled"));
         let severity = |is_enforced| if is_enforced { Error } else { Warning };
         for key in [

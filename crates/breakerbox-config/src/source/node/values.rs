@@ -86,6 +86,11 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Reads each value of a list with `parse`, and leaves out those that it complains of.
+    pub fn parse_each<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
+        Vec::from_iter(self.list().iter().filter_map(|it| it.parse(&parse)))
+    }
+
     /// Reads a switch that is off unless it is set.
     pub fn is_true(&self) -> bool {
         self.parse(boolean) == Some(true)
