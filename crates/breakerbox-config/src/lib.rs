@@ -52,7 +52,6 @@ use std::path::PathBuf;
 
 pub use config::{BreakerConfig, Config};
 pub use error::Error;
-
 pub use loader::Loader;
 pub use policies::Policies;
 pub use problem::{Problem, Severity};

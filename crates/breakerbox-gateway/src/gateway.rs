@@ -73,7 +73,6 @@ impl Gateway {
         Ok(Self {
             server,
             admin,
-
             registry: running.registry.clone(),
             running: Mutex::new(running),
         })

@@ -104,11 +104,8 @@ fn recovery(node: &Node<'_>, settings: Settings) -> Settings {
         ("rate", Verdict::Rate),
         ("evidence", Verdict::Evidence),
     ];
-    let cooldown = backoff(
-        &node.get("cooldown"),
-        settings.cooldown(),
-        positive_duration,
-    );
+    let inherited = settings.cooldown();
+    let cooldown = backoff(&node.get("cooldown"), inherited, positive_duration);
     let probes = node.get("half-open-max").parse(count);
     let verdict = node.get("verdict").parse(choice(&verdicts));
     let limit = |key| node.get(key).limit();
@@ -169,7 +166,7 @@ pub(super) fn backoff(
     if !node.exists() || node.is_scalar() {
         return node.duration(delay).map(Backoff::constant);
     }
-    // An overlay's keys can stand on an earlier file's one duration.
+    // An earlier file may give one duration, to which a later file adds keys.
     let inherited = node
         .without_named_children()
         .duration(delay)

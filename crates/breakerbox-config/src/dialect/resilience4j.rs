@@ -66,11 +66,8 @@ impl<'a> Resilience4j<'a> {
 
     /// The instances of every policy but the breaker.
     pub(super) fn other_instances(&self) -> impl Iterator<Item = (&'a str, &Node<'a>)> {
-        let instances = self
-            .time_limiters
-            .instances()
-            .chain(self.retries.instances());
-        instances
+        (self.time_limiters.instances())
+            .chain(self.retries.instances())
             .chain(self.rate_limiters.instances())
             .chain(self.bulkheads.instances())
             .chain(self.pools.instances())

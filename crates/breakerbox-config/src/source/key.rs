@@ -19,6 +19,12 @@ impl Segment {
         })
     }
 
+    /// The segments of a written key, up to one past the limit on depth.
+    pub(super) fn all_of(key: &str, line: usize) -> Vec<Rc<Self>> {
+        let texts = split(key).take(super::document::MAX_DEPTH + 1);
+        texts.map(|text| Self::new(text, line)).collect()
+    }
+
     pub(super) fn index(&self) -> Option<usize> {
         let is_number = self.text.bytes().all(|byte| byte.is_ascii_digit());
         self.text.parse().ok().filter(|_| is_number)

@@ -1,7 +1,7 @@
 //! `.properties` files, with Spring's `#---` between documents.
 
-use super::document::{Documents, Fault, MAX_DEPTH};
-use super::key::{self, Segment};
+use super::document::{Documents, Fault};
+use super::key::Segment;
 
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
     let text = text.replace("\r\n", "\n");
@@ -28,11 +28,7 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
             documents.faults.push(Fault::new(number, message));
             continue;
         };
-        let segments = key::split(&name).take(MAX_DEPTH + 1);
-        documents.add(
-            segments.map(|text| Segment::new(text, number)).collect(),
-            value.into(),
-        )?;
+        documents.add(Segment::all_of(&name, number), value.into())?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES};
-use super::key::{self, Segment};
+use super::key::Segment;
 use super::yaml_input::SpringInput;
 use super::{shorten, yaml_syntax};
 
@@ -184,11 +184,9 @@ fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
             let message = format!("the key \"{name}\" is on line {first} already; merge the two");
             faults.push(Fault::new(line, message));
         }
-        let segments = key::split(name).take(MAX_DEPTH + 1);
-        let key = segments.map(|text| Segment::new(text, line)).collect();
         own.push(Pair {
             name: Rc::clone(name),
-            key,
+            key: Segment::all_of(name, line).into(),
             value: Rc::clone(value),
         });
     }

@@ -25,16 +25,9 @@ pub(super) const FALSE_SPACE: &str =
 pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
     let number = error.marker().line();
     // The parser may notice a line late.
-    let lines: Vec<_> = text
-        .lines()
-        .take(number)
-        .skip(number.saturating_sub(2))
-        .collect();
-    let code = || {
-        lines
-            .iter()
-            .map(|line| line.split('#').next().unwrap_or_default())
-    };
+    let lines = text.lines().take(number).skip(number.saturating_sub(2));
+    let lines = Vec::from_iter(lines.filter_map(|line| line.split('#').next()));
+    let code = || lines.iter();
     let has_placeholder_in_brackets = code().any(|line| {
         line.split_once("${")
             .is_some_and(|(before, _)| before.contains(['[', '{']))
@@ -59,12 +52,7 @@ pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
         _ if has_placeholder_in_brackets => "quote a ${placeholder} that stands inside [ ] or { }",
         _ => "check the indentation and quotes here and just above, and the space after each colon",
     };
-    let column = error.marker().col() + 1;
-    Fault::new(
-        number,
-        format!(
-            "not valid YAML at column {column} ({}); {mend}",
-            error.info()
-        ),
-    )
+    let (column, cause) = (error.marker().col() + 1, error.info());
+    let message = format!("not valid YAML at column {column} ({cause}); {mend}");
+    Fault::new(number, message)
 }

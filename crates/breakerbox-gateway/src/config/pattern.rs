@@ -165,13 +165,10 @@ impl PathPattern {
         if let Ending::Rest(_) = ending {
             texts.pop();
         }
-        let segments = texts
-            .into_iter()
-            .map(|text| Segment::parse(text, regexes))
-            .collect::<Result<_, _>>()?;
+        let segments = texts.into_iter().map(|text| Segment::parse(text, regexes));
         Ok(Self {
             source: source.to_owned(),
-            segments,
+            segments: segments.collect::<Result<_, _>>()?,
             ending,
         })
     }

@@ -105,18 +105,15 @@ pub(crate) fn parse_address(text: &str) -> Result<Address, String> {
         _ => authority.port_u16().filter(|port| *port != 0),
     };
     let port = port.ok_or("has no usable port; write a number from 1 to 65535")?;
-    let host = host
-        .trim_start_matches('[')
-        .trim_end_matches(']')
-        .to_owned();
+    let host = host.trim_start_matches('[').trim_end_matches(']');
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
     if host.is_empty() || !host.chars().all(is_plain) {
         return Err(malformed());
     }
     Ok(Address {
         scheme,
+        host: host.to_owned(),
         authority,
-        host,
         port,
     })
 }

@@ -172,14 +172,17 @@ pub(crate) fn parse_address(bytes: &[u8]) -> Option<IpAddr> {
 mod tests {
     use breakerbox_config::Loader;
 
+    use super::*;
     use crate::GatewayConfig;
+
+    fn proxies(keys: &str) -> TrustedProxies {
+        let config: GatewayConfig = Loader::new().text("app.yml", keys).load_gateway();
+        config.trusted_proxies
+    }
 
     #[test]
     fn the_client_is_read_from_every_spelling_of_forwarded() {
-        let keys = "breakerbox.trusted-proxies: [10.0.0.0/8]";
-        let config = Loader::new()
-            .text("app.yml", keys)
-            .load_gateway::<GatewayConfig>();
+        let trusted = proxies("breakerbox.trusted-proxies: [10.0.0.0/8]");
         for (line, client) in [
             (r#"for="192.0.2.5:_p1""#, "192.0.2.5"),
             (r#"For="[2001:db8::1]:_p1""#, "2001:db8::1"),
@@ -192,25 +195,16 @@ mod tests {
             ("for=192.0.2.5, ,", "192.0.2.5"),
             ("for=192.0.2.6, for=_hidden", "10.0.0.1"),
         ] {
-            let headers = [(super::FORWARDED, line.parse().unwrap())]
-                .into_iter()
-                .collect();
-            let peer = super::ClientInfo::of_peer([10, 0, 0, 1].into(), false);
-            let found = peer
-                .behind_proxies(&headers, None, &config.trusted_proxies)
-                .address;
+            let headers = HeaderMap::from_iter([(FORWARDED, line.parse().unwrap())]);
+            let peer = ClientInfo::of_peer([10, 0, 0, 1].into(), false);
+            let found = peer.behind_proxies(&headers, None, &trusted).address;
             assert_eq!(found.to_string(), client, "{line}");
         }
     }
 
     #[test]
     fn proxies_are_trusted_by_network_or_by_springs_pattern() {
-        let trusts = |keys: &str, peer: &str| {
-            let config = Loader::new()
-                .text("app.yml", keys)
-                .load_gateway::<GatewayConfig>();
-            super::is_trusted(&config.trusted_proxies, peer.parse().unwrap())
-        };
+        let trusts = |keys, peer: &str| is_trusted(&proxies(keys), peer.parse().unwrap());
         let networks = "breakerbox.trusted-proxies: [10.0.0.0/8]";
         let pattern = r"spring.cloud.gateway.trusted-proxies: 10\.0\.0\.\d|(0:){7}1";
         assert!(trusts(networks, "::ffff:10.1.2.3") && !trusts(networks, "11.0.0.1"));

@@ -74,9 +74,7 @@ pub(crate) fn any_but_keep_alive(headers: &mut HeaderMap) -> bool {
 
 pub(crate) fn remove(headers: &mut HeaderMap) {
     let named = items(headers, CONNECTION).filter(|item| !item.eq_ignore_ascii_case(b"keep-alive"));
-    let named: Vec<_> = named
-        .filter_map(|item| HeaderName::from_bytes(item).ok())
-        .collect();
+    let named = Vec::from_iter(named.filter_map(|item| HeaderName::from_bytes(item).ok()));
     // A length beside a transfer coding is not the body's.
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);

@@ -20,7 +20,7 @@ pub(crate) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     let (mut is_changed, mut ends_in_dots) = (false, false);
     for segment in segments.split('/') {
         let decoded = Cow::from(percent_decode_str(segment));
-        ends_in_dots = is_dots(&decoded);
+        ends_in_dots = matches!(&*decoded, b"." | b"..");
         is_changed |= ends_in_dots;
         match &*decoded {
             b"." => {}
@@ -37,10 +37,6 @@ pub(crate) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     } else {
         path.into()
     })
-}
-
-fn is_dots(segment: &[u8]) -> bool {
-    matches!(segment, b"." | b"..")
 }
 
 /// Many servers take `//` and `/;x/` for `/`, so routes do too.
@@ -130,7 +126,7 @@ pub(crate) fn respell(path: &str, mut literal_segments: usize) -> String {
             if is_blank(segment) {
                 continue;
             }
-            segment = segment.split(';').next().unwrap_or_default();
+            segment = without_parameters(segment);
             literal_segments -= 1;
         }
         respelled.push('/');

@@ -8,6 +8,7 @@ mod locator;
 mod misplaced;
 mod predicates;
 mod report;
+#[doc(hidden)]
 mod route;
 mod routes;
 mod server;

@@ -37,12 +37,8 @@ impl Display for GatewayConfig {
         });
         let cors =
             (self.cors.iter()).map(|(path, it)| format!("{path}: {}", Field::from(it.describe())));
-        let jwt = (self.jwt.iter()).flat_map(|it| {
-            [
-                Field::from(it.describe()).to_string(),
-                format!("({JAVA_RULES})"),
-            ]
-        });
+        let jwt = (self.jwt.iter()).map(|it| Field::from(it.describe()).to_string());
+        let jwt = jwt.flat_map(|settings| [settings, format!("({JAVA_RULES})")]);
         let mut routes: Vec<_> = self.routes.iter().flat_map(route).collect();
         if let left_out @ 1.. = self.outlines.len() - self.routes.len() {
             routes.push(format!("({left_out} with errors left out)"));
@@ -100,10 +96,8 @@ impl GatewayConfig {
         });
         let fleet =
             (self.fleet.iter()).map(|fleet| format!("fleet: namespace {}", fleet.namespace));
-        let proxies = match (
-            &self.trusted_proxies.networks[..],
-            &self.trusted_proxies.pattern,
-        ) {
+        let trusted = &self.trusted_proxies;
+        let proxies = match (&trusted.networks[..], &trusted.pattern) {
             (_, Some(_)) => Some("those that fit Spring's pattern".to_owned()),
             ([], None) => None,
             (networks, None) => Some(join(networks)),

@@ -104,16 +104,13 @@ impl Connectors {
 }
 
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|found| {
-            if found.is_empty() {
-                Err(pem::Error::NoItemsFound)
-            } else {
-                Ok(found)
-            }
-        })
-        .map_err(|error| unreadable(path, "a certificate", error))
+    let explain = |error| unreadable(path, "a certificate", error);
+    let found =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    match found.map_err(explain)? {
+        found if found.is_empty() => Err(explain(pem::Error::NoItemsFound)),
+        found => Ok(found),
+    }
 }
 
 /// Says nothing of the file's contents, which may be a key.

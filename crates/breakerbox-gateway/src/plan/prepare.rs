@@ -35,7 +35,7 @@ pub(crate) struct Plan {
 /// A plan whose breakers, buckets and slots are still its own. Only a commit lets it serve.
 pub(crate) struct Prepared {
     pub(super) plan: Plan,
-    /// Services know them by their numbers here.
+    /// A service refers to its cluster by its index in this list.
     pub(super) clusters: Vec<ClusterSpec>,
 }
 
@@ -53,7 +53,6 @@ impl Prepared {
         let mut builder = Builder {
             config,
             registry,
-
             numbers: HashMap::new(),
             clusters: Vec::new(),
         };
@@ -98,10 +97,9 @@ impl Prepared {
 
 struct Builder<'a> {
     config: &'a GatewayConfig,
-    /// Not the gateway's. It refuses what that one would.
+    /// A scratch registry, which refuses the names and settings that the gateway's would.
     registry: Registry,
-
-    /// Of the clusters, by their `uri`.
+    /// The numbers of the clusters, by their `uri`.
     numbers: HashMap<String, usize>,
     clusters: Vec<ClusterSpec>,
 }

@@ -90,11 +90,9 @@ impl Resolve for Router {
     ) -> Option<Found<'_>> {
         let fixed = self.fixed_replies.find(request, path, |_| true);
         let is_fixed = fixed.is_some();
-        let (number, variables) = fixed.or_else(|| self.routes.find(request, path, is_eligible))?;
-        let table = if is_fixed {
-            &self.fixed_replies
-        } else {
-            &self.routes
+        let (table, (number, variables)) = match fixed {
+            Some(found) => (&self.fixed_replies, found),
+            None => (&self.routes, self.routes.find(request, path, is_eligible)?),
         };
         Some(Found {
             chain: &table.chains[number],

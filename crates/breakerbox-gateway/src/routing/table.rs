@@ -35,10 +35,8 @@ fn literal_hosts(predicate: &Predicate) -> Option<Vec<String>> {
 
 impl Table {
     pub(crate) fn push(&mut self, predicates: Vec<Predicate>, chain: Chain) {
-        let (paths, number) = (
-            predicates.iter().find_map(Predicate::paths),
-            self.chains.len(),
-        );
+        let paths = predicates.iter().find_map(Predicate::paths);
+        let number = self.chains.len();
         match predicates.iter().find_map(literal_hosts) {
             Some(hosts) => (hosts.into_iter())
                 .for_each(|host| self.by_host.entry(host).or_default().insert(paths, number)),

@@ -48,11 +48,8 @@ impl Server {
             .unzip();
         let mut acceptor = Some(Acceptor { listener, inboxes });
         for (number, inbox) in receivers.into_iter().enumerate() {
-            let (current, phase, acceptor) = (
-                Arc::clone(&server.current),
-                server.phase.subscribe(),
-                acceptor.take(),
-            );
+            let (current, phase) = (Arc::clone(&server.current), server.phase.subscribe());
+            let acceptor = acceptor.take();
             let (report, started) = std::sync::mpsc::channel();
             let thread = Builder::new().name(format!("gateway-{number}"));
             server.threads.push(thread.spawn(move || {

@@ -84,12 +84,8 @@ impl<'a> Node<'a> {
     }
 
     fn select(&self, steps: usize, keep: impl Fn(&[Rc<Segment>]) -> bool) -> Self {
-        let kept = self
-            .entries
-            .iter()
-            .copied()
-            .filter(|entry| keep(self.rest(entry)));
-        self.below(steps, kept.collect())
+        let kept = self.entries.iter().filter(|entry| keep(self.rest(entry)));
+        self.below(steps, kept.copied().collect())
     }
 
     /// The same node, but matching its keys letter for letter.
