@@ -56,10 +56,10 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         max_wait,
     };
     if *reader.bulkheads.entry(name.clone()).or_insert(limits) != limits {
-        args.node().error(format!(
-"the bulkhead \"{}\" has other limits elsewhere; make them equal, or give it another name",
-shorten(&name)
-));
+        let (name, advice) = (shorten(&name), "make them equal, or give it another name");
+        (args.node()).error(format!(
+            "the bulkhead \"{name}\" has other limits elsewhere; {advice}"
+        ));
     }
     Some(Filter::wrap(Access::GUARDS_UPSTREAM, Spec { name, limits }))
 }

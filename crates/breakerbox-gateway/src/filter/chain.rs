@@ -30,6 +30,13 @@ pub(crate) trait Edit: Send + Sync {
     fn reply(&self, _answer: &mut Answer, _context: &Context<'_>) {}
 }
 
+/// A filter that only looks at the request can be a closure.
+impl<F: Fn(&mut Request, &Context<'_>) -> Edited + Send + Sync> Edit for F {
+    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
+        self(request, context)
+    }
+}
+
 pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
 
 /// A filter that waits or repeats: it decides whether, when and how often the later ones run.

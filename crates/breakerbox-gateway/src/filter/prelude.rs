@@ -9,10 +9,3 @@ pub(super) use crate::exchange::{Answer, Failure, Reply, Request, headers_of};
 pub(super) use crate::metrics::RoutePolicies;
 pub(super) use breakerbox::fields;
 pub(super) use breakerbox::internals::describe::{Field, Fields};
-
-/// A filter that only looks at the request can be a closure.
-impl<F: Fn(&mut Request, &Context<'_>) -> Edited + Send + Sync> Edit for F {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        self(request, context)
-    }
-}

@@ -34,26 +34,17 @@ pub struct Choice<'a> {
     /// The instance's place among those of the balancer.
     pub place: usize,
     pub(crate) health: &'a Health,
-
     began: u64,
 }
 
 impl Balancer {
     /// The instances keep their order.
     pub fn new(registry: &Registry, instances: Vec<Instance>, results: Results) -> Self {
-        let choices = instances
-            .iter()
-            .map(|it| it.health.chosen_at.load(Relaxed))
-            .max();
-        let (registry, scope) = (registry.clone(), Scope::Service(instances));
+        let numbers = instances.iter().map(|it| it.health.chosen_at.load(Relaxed));
         Self {
-            judge: Arc::new(Judge {
-                registry,
-                scope,
-                results,
-            }),
+            choices: numbers.max().unwrap_or(0).into(),
             turn: AtomicUsize::new(0),
-            choices: choices.unwrap_or(0).into(),
+            judge: Judge::new(registry, Scope::Service(instances), results),
         }
     }
 
@@ -73,22 +64,17 @@ impl Balancer {
         let mut without_probe = Vec::new();
         loop {
             let best = |holds_back: bool| {
-                let places = (first..instances.len())
-                    .chain(0..first)
-                    .filter(|it| !failed.contains(it));
-                let ranks = places.filter_map(|place| {
-                    let mut rank = self.rank(
-                        &instances[place],
-                        !without_probe.contains(&place),
-                        is_websocket,
-                    )?;
-                    rank.tries = tried
-                        .iter()
-                        .filter(|key| **key == instances[place].key())
-                        .count();
-                    rank.is_held_back &= holds_back;
-                    Some((rank, place))
-                });
+                let places = (first..instances.len()).chain(0..first);
+                let ranks = places
+                    .filter(|it| !failed.contains(it))
+                    .filter_map(|place| {
+                        let (key, has_probe) =
+                            (instances[place].key(), !without_probe.contains(&place));
+                        let mut rank = self.rank(&instances[place], has_probe, is_websocket)?;
+                        rank.tries = tried.iter().filter(|it| **it == key).count();
+                        rank.is_held_back &= holds_back;
+                        Some((rank, place))
+                    });
                 ranks.min_by_key(|(rank, _)| *rank)
             };
             let (mut rank, mut place) = best(true)?;
@@ -107,15 +93,12 @@ impl Balancer {
             self.turn.store((place + 1) % instances.len(), Relaxed);
             (health.chosen_at).store(self.choices.fetch_add(1, Relaxed) + 1, Relaxed);
             tried.push(instance.key());
-            let began = health.begin_request();
-            return Some((
-                Choice {
-                    place,
-                    health,
-                    began,
-                },
-                call,
-            ));
+            let choice = Choice {
+                place,
+                health,
+                began: health.begin_request(),
+            };
+            return Some((choice, call));
         }
     }
 
@@ -133,25 +116,16 @@ impl Balancer {
         if is_out && breaker.mode() == Mode::ForcedOpen {
             return None;
         }
-        let weight = health
-            .weight(is_websocket)
-            .filter(|_| state == State::Closed);
-        let passed_over = self
-            .choices
-            .load(Relaxed)
-            .saturating_sub(health.chosen_at.load(Relaxed));
-        let siblings = self.judge.instances().len() - 1;
-        let sockets = if is_websocket {
-            Arc::strong_count(&health.sockets)
-        } else {
-            0
-        };
+        let weight = (health.weight(is_websocket)).filter(|_| state == State::Closed);
+        let choices = self.choices.load(Relaxed);
+        let passed_over = choices.saturating_sub(health.chosen_at.load(Relaxed)) as f64;
+        let siblings = (self.judge.instances().len() - 1) as f64;
+        let sockets = usize::from(is_websocket) * Arc::strong_count(&health.sockets);
         Some(Rank {
             is_out,
             check: health.check(),
             tries: 0,
-            is_held_back: weight
-                .is_some_and(|weight| passed_over as f64 * weight < siblings as f64),
+            is_held_back: weight.is_some_and(|weight| passed_over * weight < siblings),
             load: health.busy.load(Relaxed) as usize + sockets,
             has_no_limit: weight.is_none(),
         })

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use breakerbox::internals::Latency;
 use breakerbox::{Breaker, Mode, Registry, State};
 
+use super::durations::Durations;
 use super::request::{IDENTIFIER, Request};
 use super::standing::{Standing, Table};
 
@@ -30,16 +30,16 @@ const OTHERS_NAME: &str = "(other paths)";
 
 #[derive(Default)]
 pub(super) struct Endpoint {
-    name: String,
+    /// `None` for the other paths.
+    name: Option<String>,
+    pub(super) is_one_path: bool,
     used_at: Duration,
     failed_at: Duration,
     breaker: Option<Registered>,
     pub(super) standing: Standing,
     /// How its clients or its instances have fared with it.
     pub(super) members: Table,
-    pub(super) latency: Latency,
-    /// The age of the oldest long poll that has been seen lately, and when the last was seen.
-    pub(super) long_poll: (Duration, Duration),
+    pub(super) durations: Durations,
 }
 
 /// A breaker that is in the registry until this is dropped.
@@ -67,18 +67,17 @@ impl Endpoints {
             self.swept_at = now;
             self.forget_idle_breakers(BREAKER_MEMORY, now);
         }
-        let has_place = self.entries.contains_key(&key) || self.make_place(key);
-        let key = if has_place { key } else { OTHERS };
-        let entry = self.entries.entry(key).or_insert_with(|| Endpoint {
-            name: if has_place {
-                request.endpoint()
-            } else {
-                OTHERS_NAME.to_owned()
-            },
-            ..Endpoint::default()
-        });
-        entry.used_at = now;
-        key
+        if !self.entries.contains_key(&key) && self.make_place(key) {
+            let (entry, name) = (self.entries.entry(key).or_default(), request.endpoint());
+            (entry.is_one_path, entry.name) = (!name.contains(IDENTIFIER), Some(name));
+        }
+        self.get(key).used_at = now;
+        self.stand_in(key)
+    }
+
+    fn stand_in(&self, key: u64) -> u64 {
+        let has_place = self.entries.contains_key(&key);
+        if has_place { key } else { OTHERS }
     }
 
     fn make_place(&mut self, key: u64) -> bool {
@@ -92,13 +91,10 @@ impl Endpoints {
             return false;
         }
         if self.entries.len() >= MAX_ENDPOINTS {
-            let spare = self
-                .entries
-                .iter()
-                .filter(|(key, it)| **key != OTHERS && it.breaker.is_none());
-            let (&oldest, _) = spare
-                .min_by_key(|(_, it)| (it.standing.succeeded_at(), it.used_at))
-                .expect("most have no breaker");
+            let spare =
+                (self.entries.iter()).filter(|it| *it.0 != OTHERS && it.1.breaker.is_none());
+            let oldest = spare.min_by_key(|(_, it)| (it.standing.succeeded_at(), it.used_at));
+            let oldest = *oldest.expect("most have no breaker").0;
             self.entries.remove(&oldest);
         }
         true
@@ -106,40 +102,23 @@ impl Endpoints {
 
     /// An endpoint may lose its place while its call runs, and is then one of the other paths.
     pub(super) fn get(&mut self, key: u64) -> &mut Endpoint {
-        let key = if self.entries.contains_key(&key) {
-            key
-        } else {
-            OTHERS
-        };
-        self.entries.entry(key).or_insert_with(|| Endpoint {
-            name: OTHERS_NAME.to_owned(),
-            ..Endpoint::default()
-        })
+        self.entries.entry(self.stand_in(key)).or_default()
     }
 
     /// The standings of the other endpoints that have been seen since `time`, and are not cut off.
-    pub(super) fn siblings(&self, key: u64, time: Duration) -> impl Iterator<Item = &Standing> {
-        let others = self
-            .entries
-            .iter()
-            .filter(move |(known, it)| **known != key && !it.is_cut_off());
-        others
-            .map(|(_, it)| &it.standing)
-            .filter(move |it| it.was_seen_since(time))
+    pub(super) fn siblings(&self, key: u64, time: Duration) -> Vec<Standing> {
+        let others = self.entries.iter().filter(|(known, _)| **known != key);
+        let others = others.filter(|(_, it)| it.standing.was_seen_since(time) && !it.is_cut_off());
+        others.map(|(_, it)| it.standing).collect()
     }
 
     /// With no room for more breakers, a failing endpoint shares that of the other paths.
     pub(super) fn breaker(&self, key: u64) -> Option<Breaker> {
         let entry = self.entries.get(&key)?;
         let shares = self.breakers >= MAX_BREAKERS && entry.standing.rate() > 0.5;
-        let shared = || {
-            self.entries
-                .get(&OTHERS)
-                .filter(|_| shares)?
-                .breaker
-                .as_ref()
-        };
-        Some(entry.breaker.as_ref().or_else(shared)?.0.clone())
+        let shared = || self.entries.get(&OTHERS)?.breaker.as_ref();
+        let registered = entry.breaker.as_ref().or_else(|| shares.then(shared)?);
+        Some(registered?.0.clone())
     }
 
     /// The breaker for a failure of the endpoint. A new breaker gets the settings of `route`.
@@ -158,13 +137,11 @@ impl Endpoints {
         let is_new = entry.breaker.is_none();
         entry.failed_at = now;
         let registered = entry.breaker.get_or_insert_with(|| {
-            let name = format!("{} {}", route.name(), entry.name);
+            let name = entry.name.as_deref().unwrap_or(OTHERS_NAME);
+            let name = format!("{} {name}", route.name());
             // A registry that has no room for the name still gives a breaker.
-            let breaker = registry.configure(&name, route.settings());
-            Registered(
-                breaker.unwrap_or_else(|_| registry.get(&name)),
-                registry.clone(),
-            )
+            _ = registry.configure(&name, route.settings());
+            Registered(registry.get(&name), registry.clone())
         });
         let breaker = registered.0.clone();
         self.breakers += usize::from(is_new);
@@ -180,22 +157,14 @@ impl Endpoints {
 
     fn forget_idle_breakers(&mut self, memory: Duration, now: Duration) {
         self.retain_breakers(|breaker, entry| {
-            let needed_at = if entry.is_cut_off() {
-                entry.used_at
-            } else {
-                entry.failed_at
-            };
-            now < needed_at + memory || breaker.mode() != Mode::Auto
+            let is_in_use = entry.is_cut_off() && now < entry.used_at + memory;
+            is_in_use || now < entry.failed_at + memory || breaker.mode() != Mode::Auto
         });
     }
 
     fn retain_breakers(&mut self, keeps: impl Fn(&Breaker, &Endpoint) -> bool) {
         for entry in self.entries.values_mut() {
-            if entry
-                .breaker
-                .as_ref()
-                .is_some_and(|it| !keeps(&it.0, entry))
-            {
+            if (entry.breaker.as_ref()).is_some_and(|it| !keeps(&it.0, entry)) {
                 entry.breaker = None;
                 self.breakers -= 1;
             }
@@ -206,9 +175,5 @@ impl Endpoints {
 impl Endpoint {
     pub(super) fn is_cut_off(&self) -> bool {
         (self.breaker.as_ref()).is_some_and(|it| it.0.state() != State::Closed)
-    }
-
-    pub(super) fn is_one_path(&self) -> bool {
-        self.name != OTHERS_NAME && !self.name.contains(IDENTIFIER)
     }
 }

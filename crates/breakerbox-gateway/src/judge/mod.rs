@@ -9,6 +9,7 @@
 
 mod balancer;
 mod call;
+mod durations;
 mod endpoints;
 mod instance;
 mod records;
@@ -24,8 +25,9 @@ use crate::lock::lock;
 use records::{Keys, Records};
 
 pub use balancer::{Balancer, Choice};
+pub use call::Call;
 pub(crate) use call::late_permit;
-pub use call::{Call, Patience};
+pub use durations::Patience;
 pub use instance::{Check, Health, Instance};
 pub use records::Part;
 pub use request::Request;
@@ -59,9 +61,12 @@ impl Judge {
         results: Results,
     ) -> Arc<Self> {
         (lock(&results.0).endpoints).follow(breaker.as_ref().filter(|_| isolates));
-        let (registry, scope) = (registry.clone(), Scope::Route { breaker, isolates });
+        Self::new(registry, Scope::Route { breaker, isolates }, results)
+    }
+
+    fn new(registry: &Registry, scope: Scope, results: Results) -> Arc<Self> {
         Arc::new(Self {
-            registry,
+            registry: registry.clone(),
             scope,
             results,
         })
@@ -79,16 +84,13 @@ impl Judge {
     ) -> Result<Call, Rejected> {
         let (keys, endpoint) = self.look_up(request, request.client_key());
         let endpoint = endpoint.filter(|_| self.isolating_breaker().is_some());
-        Call::admit(self, keys, [endpoint.as_ref(), self.route_breaker()], slot).inspect_err(
-            |rejected| {
-                let own = endpoint.as_ref().filter(|it| rejected.name() == it.name());
-                let is_open = own
-                    .or(self.route_breaker())
-                    .is_some_and(|it| it.state() == State::Open);
-                let now = now(&self.registry);
-                lock(&self.results.0).add_refusal(keys, own.is_none(), is_open, now);
-            },
-        )
+        let breakers = [endpoint.as_ref(), self.route_breaker()];
+        Call::admit(self, keys, breakers, slot).inspect_err(|rejected| {
+            let own = breakers[0].filter(|it| rejected.name() == it.name());
+            let is_open = own.or(breakers[1]).map(Breaker::state) == Some(State::Open);
+            let now = now(&self.registry);
+            lock(&self.results.0).add_refusal(keys, own.is_none(), is_open, now);
+        })
     }
 
     /// With the endpoint's breaker, if it has one.
@@ -110,6 +112,10 @@ impl Judge {
     fn isolating_breaker(&self) -> Option<&Breaker> {
         let isolates = matches!(self.scope, Scope::Route { isolates: true, .. });
         (self.route_breaker()).filter(|it| isolates && it.mode() == Mode::Auto)
+    }
+
+    fn instance(&self, key: u64) -> Option<&Instance> {
+        self.instances().iter().find(|it| it.key() == key)
     }
 
     fn instances(&self) -> &[Instance] {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use breakerbox::Breaker;
+
 use super::endpoints::Endpoints;
 use super::standing::{Table, mean_rate};
 
@@ -41,11 +43,18 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub(super) fn add_success(&mut self, keys: Keys, duration: Duration, now: Duration) {
+    /// Returns the endpoint's breaker, if it has one.
+    pub(super) fn add_success(
+        &mut self,
+        keys: Keys,
+        took: Duration,
+        now: Duration,
+    ) -> Option<Breaker> {
         self.add_to_member(keys, false, now);
         let endpoint = self.endpoints.get(keys.endpoint);
         endpoint.standing.add(false, now);
-        endpoint.latency.record_success(duration, now);
+        endpoint.durations.latency.record_success(took, now);
+        self.endpoints.breaker(keys.endpoint)
     }
 
     fn add_to_member(&mut self, keys: Keys, has_failed: bool, now: Duration) {
@@ -73,69 +82,54 @@ impl Records {
 
     /// Records a failure in a service. Its instance is at fault if any of `siblings` does better,
     /// since requests can go there.
-    pub(super) fn charge_in_service(
+    pub(super) fn is_instances_fault(
         &mut self,
         keys: Keys,
-        siblings: impl Iterator<Item = u64>,
+        siblings: &[u64],
         now: Duration,
-    ) -> Part {
+    ) -> bool {
         self.add_to_member(keys, true, now);
-        let tables = [&self.members, &self.endpoints.get(keys.endpoint).members];
-        let rate = |sibling| f32::max(tables[0].get(sibling).rate(), tables[1].get(sibling).rate());
-        let best = siblings
-            .filter(|it| !tables[0].has_forgotten(*it))
-            .map(rate)
-            .reduce(f32::min);
-        match best.is_some_and(|best| {
-            tables
-                .iter()
-                .any(|it| it.get(keys.member).is_worse_than(best))
-        }) {
-            true => Part::Instance,
-            false => Part::Route,
-        }
-    }
-
-    pub(super) fn do_other_endpoints_fail(&self, keys: Keys, now: Duration) -> bool {
-        let siblings = self
-            .endpoints
-            .siblings(keys.endpoint, now.saturating_sub(ENDPOINT_MEMORY));
-        mean_rate(siblings).is_some_and(|rate| rate >= 0.5)
+        let (overall, here) = (&self.members, &self.endpoints.get(keys.endpoint).members);
+        let known = siblings.iter().filter(|it| !overall.has_forgotten(**it));
+        let rates = known.map(|it| overall.get(*it).rate().max(here.get(*it).rate()));
+        let own = [overall.get(keys.member), here.get(keys.member)];
+        (rates.reduce(f32::min)).is_some_and(|best| own.iter().any(|it| it.is_worse_than(best)))
     }
 
     /// Records a failure on a route. Unless `isolates`, no endpoint is charged.
-    pub(super) fn charge_on_route(&mut self, keys: Keys, isolates: bool, now: Duration) -> Part {
+    pub(super) fn charge_on_route(
+        &mut self,
+        keys: Keys,
+        isolates: bool,
+        asks_for_pause: bool,
+        now: Duration,
+    ) -> Part {
         self.add_to_member(keys, true, now);
         let (client, since) = (keys.member, now.saturating_sub(CLIENT_MEMORY));
         let endpoint = self.endpoints.get(keys.endpoint);
         let clients_rate = mean_rate(self.members.siblings(client, since)).unwrap_or(0.0);
         // Only the clients of the same endpoint show that the endpoint works.
         let peers_rate = mean_rate(endpoint.members.siblings(client, since));
-        if peers_rate.is_some_and(|rate| {
-            endpoint
-                .members
-                .get(client)
-                .is_worse_than(rate.max(clients_rate))
-        }) {
+        let own = endpoint.members.get(client);
+        if peers_rate.is_some_and(|rate| own.is_worse_than(rate.max(clients_rate))) {
             return Part::Client;
         }
 
         endpoint.standing.add(true, now);
         let (own, is_cut_off) = (endpoint.standing, endpoint.is_cut_off());
-        let siblings = || {
-            self.endpoints
-                .siblings(keys.endpoint, now.saturating_sub(ENDPOINT_MEMORY))
-        };
-        let is_endpoints = || {
-            is_cut_off
-                || mean_rate(siblings()).is_some_and(|rate| own.is_worse_than(rate))
-                || siblings().filter(|it| it.is_steady(now)).count() >= QUORUM
-        };
+        let seen_since = now.saturating_sub(ENDPOINT_MEMORY);
+        let siblings = self.endpoints.siblings(keys.endpoint, seen_since);
+        let rate = mean_rate(siblings.iter());
+        let is_endpoints = is_cut_off
+            || rate.is_some_and(|rate| own.is_worse_than(rate))
+            || siblings.iter().filter(|it| it.is_steady(now)).count() >= QUORUM
+            // A `Retry-After` speaks of its own URL, until other endpoints fail too.
+            || (asks_for_pause && rate < Some(0.5));
         // A client that fails on many endpoints which only it uses is no outage either.
         let is_clients = self.members.siblings(client, since).count() >= QUORUM
             && self.members.get(client).is_worse_than(clients_rate);
         match (isolates, is_clients) {
-            (true, _) if is_clients || is_endpoints() => Part::Endpoint,
+            (true, _) if is_clients || is_endpoints => Part::Endpoint,
             (false, true) => Part::Client,
             _ => Part::Route,
         }

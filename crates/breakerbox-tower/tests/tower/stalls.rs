@@ -1,6 +1,5 @@
 //! Replies that start well and then go silent, and those that ask for a pause.
 
-use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -109,7 +108,7 @@ async fn reqwest_sees_a_stall_as_a_timeout() {
     let client = reqwest_middleware::ClientBuilder::new(client)
         .with(middleware)
         .build();
-    let mut text = pin!(client.get(&server.url).send().await.unwrap().text());
+    let mut text = std::pin::pin!(client.get(&server.url).send().await.unwrap().text());
     assert!(poll_once(&mut text).is_pending());
     clock.advance(SECOND);
     assert!(soon(text).await.unwrap_err().is_timeout());
