@@ -58,9 +58,7 @@ impl FollowedCall {
             return None;
         }
         if !self.judges.iter().any(|it| it.would_fail(polled, is_over)) {
-            self.judges
-                .iter_mut()
-                .for_each(|it| it.observe(polled, is_over));
+            (self.judges.iter_mut()).for_each(|it| it.observe(polled, is_over));
             return None;
         }
         let judges = std::mem::take(&mut self.judges);
@@ -69,9 +67,7 @@ impl FollowedCall {
         for (mut judge, breaker) in judges.into_iter().zip(breakers) {
             match breaker {
                 Some(_) if judge.would_fail(polled, is_over) => judge.record(Outcome::Failure),
-                Some(newer) => late_permit(&newer)
-                    .into_iter()
-                    .for_each(|it| it.record(Outcome::Failure)),
+                Some(newer) => _ = late_permit(&newer).map(|it| it.record(Outcome::Failure)),
                 None => {}
             }
         }

@@ -74,11 +74,6 @@ pub(crate) fn reply(status: StatusCode, message: &'static str, mut headers: Head
     reply
 }
 
-/// Has the client told of its own deadline, and not of an upstream that is unavailable.
-pub(crate) fn mark_deadline_exceeded(failure: &mut Failure) {
-    failure.headers.insert(STATUS, DEADLINE_EXCEEDED.into());
-}
-
 /// Whether the call ended as `UNAVAILABLE` before any message.
 pub(crate) fn is_unavailable(reply: &Reply) -> bool {
     reply.status() == StatusCode::OK

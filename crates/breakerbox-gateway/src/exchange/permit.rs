@@ -17,6 +17,9 @@ use crate::judge::{Call, Part, Patience};
 /// How long an upload may keep an adaptive limit's slot.
 const SLOT_UPLOAD: Duration = Duration::from_millis(10);
 
+/// How long an upload may keep the permit of a probe.
+const PROBE_UPLOAD: Duration = Duration::from_secs(1);
+
 /// If it is dropped unsettled, the call is a failure only if its time ran out or it had hung.
 pub(crate) struct Admitted<'a> {
     /// `None` once the call has been settled.
@@ -37,30 +40,28 @@ impl<'a> Admitted<'a> {
         }
     }
 
-    pub(crate) fn is_probe(&self) -> bool {
-        self.call.as_ref().is_some_and(|it| it.is_probe)
-    }
-
     /// Has the call go on when the client leaves, or else end uncounted.
     pub(crate) fn outlive_client(&mut self, outlives: bool) {
         self.outlives_client = Some(outlives);
-        self.exchange
-            .waiting_breakers
-            .update(|count| count + u32::from(outlives));
+        (self.exchange.waiting_breakers).update(|count| count + u32::from(outlives));
     }
 
-    /// Awaits the answer of a request whose body may still be coming.
+    /// Awaits the answer of a request whose body may still be coming. `slow_call` is the breaker's limit.
     pub(crate) async fn run(
         &mut self,
+        has_body: bool,
         limit: Option<&Bulkhead>,
-        patience: Option<Duration>,
+        slow_call: Option<Duration>,
         mut running: Pin<&mut impl Future<Output = Answer>>,
     ) -> Answer {
-        if (limit.is_some() || patience.is_some())
-            && let Some(answer) =
-                Box::pin(self.during_upload(limit, patience, running.as_mut())).await
-        {
-            return answer;
+        let is_probe = self.call.as_ref().is_some_and(|it| it.is_probe);
+        let limits = [is_probe.then_some(PROBE_UPLOAD), slow_call.map(|it| it / 2)];
+        let patience = limits.into_iter().flatten().min();
+        if has_body && (limit.is_some() || patience.is_some()) {
+            let uploading = Box::pin(self.during_upload(limit, patience, running.as_mut()));
+            if let Some(answer) = uploading.await {
+                return answer;
+            }
         }
         self.watch(running).await
     }

@@ -15,7 +15,8 @@ use tokio::time::Instant;
 use super::claims::Claims;
 use super::client::Client;
 use super::client_info::{ClientInfo, is_trusted, network_of};
-use super::failure::{Failure, FailureKind};
+use super::failure::Failure;
+use super::failure::FailureKind::{self, Overloaded};
 use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
@@ -133,7 +134,6 @@ impl Exchange {
             attempted: Cell::new(Attempted::None),
             waited: Cell::default(),
             tried: RefCell::default(),
-
             has_client_left: Cell::new(false),
             waiting_breakers: Cell::new(0),
             has_time_limit: Cell::new(false),
@@ -148,14 +148,8 @@ impl Exchange {
     pub(crate) fn for_own_request(client: Option<&ClientInfo>) -> Rc<Self> {
         let (head, ()) = http::Request::new(()).into_parts();
         let nobody = Client::new(0, (Ipv4Addr::UNSPECIFIED, 0).into(), false);
-        let mut own = Self::new(
-            &nobody,
-            &Rc::new(ClientRules::new(
-                Limits::default(),
-                TrustedProxies::default(),
-            )),
-            &head,
-        );
+        let rules = ClientRules::new(Limits::default(), TrustedProxies::default());
+        let mut own = Self::new(&nobody, &Rc::new(rules), &head);
         if let Some(client) = client {
             Rc::get_mut(&mut own).expect("it is new").client_info = client.clone();
         }
@@ -185,10 +179,7 @@ impl Exchange {
 
     /// Whether a call is being dropped because its upstream has run out of time.
     pub(crate) fn is_timing_out(&self) -> bool {
-        self.timeout
-            .borrow()
-            .as_ref()
-            .is_some_and(|it| it.kind.is_timeout())
+        (self.timeout.borrow().as_ref()).is_some_and(|it| it.kind.is_timeout())
     }
 
     /// Whether the client sends its body so slowly that the upstream may have given up on it.
@@ -213,13 +204,9 @@ impl Exchange {
         self.upload.blame_if_silent();
         let excuse = self.upload.failure();
         let excuse = excuse.or_else(|| self.authorizing.any().then(Failure::unauthorized_for_now));
-        let kind = if self.queued.any() {
-            FailureKind::Overloaded
-        } else {
-            kind
-        };
-        self.timeout
-            .replace(Some(excuse.unwrap_or_else(|| Failure::new(kind))));
+        let excuse = excuse.or_else(|| (self.queued.any()).then(|| Failure::new(Overloaded)));
+        let failure = excuse.unwrap_or_else(|| Failure::new(kind));
+        self.timeout.replace(Some(failure));
         drop_call();
         self.timeout.take().expect("each breaker gives it back")
     }

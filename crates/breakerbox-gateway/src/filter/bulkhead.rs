@@ -149,8 +149,9 @@ impl Bulkhead {
         let call = self.judge.admit(&exchange.to_judge(), Some(slot));
         let mut admitted =
             Admitted::new(call.map_err(Failure::rejected)?, &self.classifier, exchange);
-        let limit = Some(&self.slots).filter(|_| !request.body.is_empty());
-        let mut answer = admitted.run(limit, None, pin!(next.run(request))).await;
+        let has_body = !request.body.is_empty();
+        let call = pin!(next.run(request));
+        let mut answer = admitted.run(has_body, Some(&self.slots), None, call).await;
         admitted.settle(&mut answer, false);
         answer
     }

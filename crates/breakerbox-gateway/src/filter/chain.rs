@@ -11,7 +11,7 @@ use breakerbox_tower::internals::Fault;
 use super::handover::Handover;
 use super::variables::Variables;
 use crate::exchange::{
-    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, grpc, within, within_timeout,
+    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within, within_timeout,
 };
 use crate::lock::lock;
 use crate::metrics::{Counters, Describe, RouteMetrics, RoutePolicies, SharedPolicies};
@@ -255,13 +255,7 @@ impl Next<'_> {
                         Some(deadline) => within(exchange, Some(deadline), kind, sent),
                         None => within_timeout(exchange, timeout, kind, sent),
                     };
-                    let mut answer = answer.await;
-                    if let Err(failure) = &mut answer
-                        && failure.kind.is_timeout()
-                        && exchange.is_past_deadline()
-                    {
-                        grpc::mark_deadline_exceeded(failure);
-                    }
+                    let answer = answer.await;
                     context.note_attempt(match &answer {
                         Ok(reply) => Attempted::Status(reply.status().as_u16()),
                         Err(failure) if failure.kind.fault() == Fault::Local => Attempted::None,

@@ -20,7 +20,7 @@ use super::forward::Destination;
 use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::template::{PathTemplate, forward_path};
-use crate::config::web::{SERVER_ERRORS, StatusSet, status};
+use crate::config::web::{StatusSet, status};
 use crate::exchange::{Admitted, FailureKind, RequestBody, within_timeout};
 use crate::judge::Judge;
 
@@ -30,10 +30,8 @@ pub(crate) struct Spec {
     pub(crate) breaker: String,
     /// Time for all later filters, retries included, to bring response headers.
     pub(crate) timeout: Option<Duration>,
-    /// The statuses that count as failures.
-    pub(super) failure_statuses: StatusSet,
-    /// Whether none were listed. Then gRPC's server-side codes count too, and 501 and 505 do not.
-    pub(super) has_default_statuses: bool,
+    /// The statuses that count as failures, if they are listed in place of the default ones.
+    pub(super) listed_statuses: Option<StatusSet>,
     /// Whether the fallback also answers in place of a reply with a failure status.
     replaces_replies: bool,
     /// The path that answers when the call fails or is rejected.
@@ -58,10 +56,8 @@ pub(super) const SYNTAX: &[Syntax] = &[
 ];
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
-    let (is_own, is_mvc) = (
-        reader.grammar == Grammar::Own,
-        reader.grammar == Grammar::Mvc,
-    );
+    let is_own = reader.grammar == Grammar::Own;
+    let is_mvc = reader.grammar == Grammar::Mvc;
     let mvc_id = is_mvc.then(|| args.value("id")).flatten();
     let name = match args.value("name").or(mvc_id) {
         Some(name) => {
@@ -82,63 +78,44 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         dialects.breakers.insert(name.clone(), breaker);
     }
 
-    let statuses = args.parse_each("statusCodes", status);
     // On our own routes the response timeout ends each attempt, which leaves time for a retry.
     let timeout = args.parse("timeout", or_off(positive_duration));
     let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, args.node(), reader)));
     let mvc_path = is_mvc.then(|| args.parse("fallbackPath", PathTemplate::parse));
-    let filter = Spec {
-        breaker: name,
-        timeout: timeout.flatten(),
-        has_default_statuses: statuses.is_none(),
-        replaces_replies: is_own || statuses.is_some(),
-        failure_statuses: failure_statuses(statuses),
-        fallback: fallback(args).or(mvc_path.flatten()),
-        resume_without_error: args.parse("resumeWithoutError", boolean).unwrap_or(false),
+    let mut filter = read_shared(name, timeout.flatten(), args);
+    filter.replaces_replies |= is_own;
+    filter.fallback = filter.fallback.or(mvc_path.flatten());
+    filter.resume_without_error = args.parse("resumeWithoutError", boolean) == Some(true);
+    Some(fit_to_route(filter, args.node(), reader))
+}
+
+fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let mut filter = read_shared(String::new(), None, args);
+    let name = args.required("name")?.text().to_owned();
+    check_name(&name, args.node());
+    let (hystrix, breakers) = (&reader.dialects.hystrix, &mut reader.dialects.breakers);
+    (breakers.entry(name.clone())).or_insert_with(|| hystrix.breaker(&name));
+    filter.max_concurrent = Some(hystrix.semaphore(&name));
+    (filter.timeout, filter.breaker) = (hystrix.timeout(&name), name);
+    Some(fit_to_route(filter, args.node(), reader))
+}
+
+/// Reads the arguments that both filters have.
+fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) -> Spec {
+    let listed = args.parse_each("statusCodes", |text| Ok(status(text)?.as_u16()));
+    Spec {
+        breaker,
+        timeout,
+        replaces_replies: listed.is_some(),
+        listed_statuses: listed.map(|it| StatusSet(it.into_iter().collect())),
+        fallback: args.value("fallbackUri").and_then(|it| forward_path(&it)),
+        resume_without_error: false,
         cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
         isolates_endpoints: args.parse("isolateEndpoints", boolean).unwrap_or(true),
         max_concurrent: None,
         limit: None,
         limit_is_implied: false,
-    };
-    Some(fit_to_route(filter, args.node(), reader))
-}
-
-fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
-    let fallback = fallback(args);
-    let statuses = args.parse_each("statusCodes", status);
-    let cancel_on_disconnect = args.parse("cancelOnDisconnect", boolean).unwrap_or(false);
-    let isolates_endpoints = args.parse("isolateEndpoints", boolean).unwrap_or(true);
-    let name = args.required("name")?.text().to_owned();
-    check_name(&name, args.node());
-    let (hystrix, breakers) = (&reader.dialects.hystrix, &mut reader.dialects.breakers);
-    (breakers.entry(name.clone())).or_insert_with(|| hystrix.breaker(&name));
-    let filter = Spec {
-        timeout: hystrix.timeout(&name),
-        max_concurrent: Some(hystrix.semaphore(&name)),
-        breaker: name,
-        has_default_statuses: statuses.is_none(),
-        replaces_replies: statuses.is_some(),
-        failure_statuses: failure_statuses(statuses),
-        fallback,
-        resume_without_error: false,
-        cancel_on_disconnect,
-        isolates_endpoints,
-        limit: None,
-        limit_is_implied: false,
-    };
-    Some(fit_to_route(filter, args.node(), reader))
-}
-
-fn failure_statuses(listed: Option<Vec<StatusCode>>) -> StatusSet {
-    StatusSet(match listed {
-        Some(listed) => listed.iter().map(StatusCode::as_u16).collect(),
-        None => SERVER_ERRORS.collect(),
-    })
-}
-
-fn fallback(args: &Args<'_, '_>) -> Option<PathTemplate> {
-    forward_path(&args.value("fallbackUri")?)
+    }
 }
 
 fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Option<Duration> {
@@ -226,11 +203,11 @@ pub(crate) fn bulkhead_name(filter: &Filter) -> Option<&str> {
 impl Spec {
     /// If statuses are listed, only those are failures, and no gRPC code is.
     pub(crate) fn classifier(&self) -> HttpClassifier {
-        match self.has_default_statuses {
-            true => HttpClassifier::new(),
-            false => (HttpClassifier::new().with_failure_statuses(self.failure_statuses.iter()))
-                .with_failure_grpc_codes::<i32>([]),
-        }
+        let Some(listed) = &self.listed_statuses else {
+            return HttpClassifier::new();
+        };
+        let classifier = HttpClassifier::new().with_failure_statuses(listed.iter());
+        classifier.with_failure_grpc_codes::<i32>([])
     }
 }
 
@@ -238,17 +215,15 @@ impl Spec {
 pub(crate) fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
     let headers = HeaderMap::new();
     let head = StatusCode::from_u16(status).map(|status| Head::new(status, &headers));
-    Attempt::new(head.or(Err(Fault::Transport)))
-        .judge(classifier)
-        .outcome()
+    let attempt = Attempt::new(head.or(Err(Fault::Transport)));
+    attempt.judge(classifier).outcome()
 }
 
 impl WrapSpec for Spec {
     fn describe(&self) -> Fields {
-        let (classifier, mut counted) = (self.classifier(), self.failure_statuses.clone());
-        counted
-            .0
-            .retain(|code| outcome_of_status(&classifier, *code) == Outcome::Failure);
+        let classifier = self.classifier();
+        let fails = |code: &u16| outcome_of_status(&classifier, *code) == Outcome::Failure;
+        let counted = StatusSet((100..1000).filter(fails).collect());
         fields![
             "breaker": &*self.breaker,
             "failure_statuses": &counted,
@@ -279,9 +254,6 @@ impl WrapSpec for Spec {
         }))
     }
 }
-
-/// How long a client that is still uploading may hold a probe's slot.
-const PROBE_UPLOAD: Duration = Duration::from_secs(1);
 
 /// Marks a reply that stands in for the upstream's.
 #[derive(Clone)]
@@ -345,11 +317,8 @@ impl CircuitBreaker {
                 let call = next.limited_to(self.spec.timeout).run(request);
                 let (timeout, kind) = (self.timeout.as_ref(), FailureKind::TimeLimit);
                 let call = pin!(within_timeout(exchange, timeout, kind, call));
-                let slots = (self.limit.as_ref())
-                    .filter(|_| has_body)
-                    .map(|it| &it.slots);
-                let patience = has_body.then(|| self.upload_patience(&admitted)).flatten();
-                let mut answer = admitted.run(slots, patience, call).await;
+                let slots = self.limit.as_ref().map(|it| &it.slots);
+                let mut answer = admitted.run(has_body, slots, self.slow_call, call).await;
                 admitted.settle(&mut answer, false);
                 answer
             }
@@ -366,15 +335,6 @@ impl CircuitBreaker {
             Some((path, spare)) => Box::pin(self.fall_back(answer, spare, path, context)).await,
             None => self.without_fallback(answer),
         }
-    }
-
-    /// How long an upload may keep the permit, where its time would count for something.
-    fn upload_patience(&self, admitted: &Admitted<'_>) -> Option<Duration> {
-        let as_probe = admitted.is_probe().then_some(PROBE_UPLOAD);
-        as_probe
-            .into_iter()
-            .chain(self.slow_call.map(|slow| slow / 2))
-            .min()
     }
 
     /// With the semaphore's slot.

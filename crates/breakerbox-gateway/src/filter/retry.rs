@@ -107,19 +107,15 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
 pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
     while let [first, later @ ..] = filters {
         if let Some(mut retry) = first.spec::<Retry>().cloned() {
-            for breaker in later
-                .iter()
-                .filter_map(Filter::spec::<circuit_breaker::Spec>)
-            {
+            let breakers = (later.iter()).filter_map(Filter::spec::<circuit_breaker::Spec>);
+            for breaker in breakers {
                 if breaker.max_concurrent.is_some() {
                     // The `Hystrix` filter raises the same exception as `response-timeout`.
                     retry.on_time_limit |= retry.on_timeout;
-                } else if !(retry.on_listed_status
-                    || breaker.has_default_statuses
-                    || breaker.resume_without_error)
+                } else if let Some(listed) = &breaker.listed_statuses
+                    && !(retry.on_listed_status || breaker.resume_without_error)
                 {
-                    let listed = &breaker.failure_statuses.0;
-                    retry.statuses.0.retain(|status| !listed.contains(status));
+                    retry.statuses.0.retain(|status| !listed.0.contains(status));
                 }
             }
             first.set_spec(retry);

@@ -1,11 +1,7 @@
 //! Connections with or without TLS, to clients and upstreams alike.
 
-use std::io::{self, IoSlice};
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsStream;
+use tokio_util::either::Either;
 
 use super::socket::Socket;
 
@@ -15,74 +11,20 @@ pub(crate) const BUFFER_SIZE: usize = 128 << 10;
 /// The most that an HTTP/2 peer may send on one stream before we have passed it on.
 pub(crate) const STREAM_WINDOW: u32 = 512 << 10;
 
-pub(crate) enum Transport {
-    Plain(Socket),
-    Tls(Box<TlsStream<Socket>>),
+pub(crate) type Transport = Either<Socket, Box<TlsStream<Socket>>>;
+
+pub(crate) fn with_tls(stream: impl Into<TlsStream<Socket>>) -> Transport {
+    Either::Right(Box::new(stream.into()))
 }
 
-impl Transport {
-    pub(crate) fn tls(stream: impl Into<TlsStream<Socket>>) -> Self {
-        Self::Tls(Box::new(stream.into()))
-    }
-
-    pub(crate) fn has_negotiated_http2(&self) -> bool {
-        matches!(self, Self::Tls(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2"))
-    }
-
-    pub(crate) fn socket(&self) -> &Socket {
-        match self {
-            Self::Plain(socket) => socket,
-            Self::Tls(tls) => tls.get_ref().0,
-        }
-    }
+pub(crate) fn has_negotiated_http2(transport: &Transport) -> bool {
+    matches!(transport, Either::Right(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2"))
 }
 
-macro_rules! delegate {
-    ($transport:ident.$method:ident($($argument:expr),*)) => {
-        match $transport.get_mut() {
-            Transport::Plain(socket) => Pin::new(socket).$method($($argument),*),
-            Transport::Tls(tls) => Pin::new(&mut **tls).$method($($argument),*),
-        }
-    };
-}
-
-impl AsyncRead for Transport {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        delegate!(self.poll_read(cx, buffer))
-    }
-}
-
-impl AsyncWrite for Transport {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        delegate!(self.poll_write(cx, bytes))
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        delegate!(self.poll_write_vectored(cx, slices))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        delegate!(self.poll_flush(cx))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        delegate!(self.poll_shutdown(cx))
+pub(crate) fn socket_of(transport: &Transport) -> &Socket {
+    match transport {
+        Either::Left(socket) => socket,
+        Either::Right(tls) => tls.get_ref().0,
     }
 }
 

@@ -20,7 +20,7 @@ use super::worker::Worker;
 use crate::exchange::Client;
 use crate::net::descriptors::Descriptor;
 use crate::net::socket::Socket;
-use crate::net::transport::Transport;
+use crate::net::transport::{Transport, has_negotiated_http2, socket_of, with_tls};
 use crate::net::tunnel::Tunnel;
 
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
@@ -57,7 +57,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
             return tracing::debug!(target: "breakerbox_gateway", client = %address, %error, "connection not opened");
         }
     };
-    let is_http2 = transport.has_negotiated_http2() || start.starts_with(PREFACE);
+    let is_http2 = has_negotiated_http2(&transport) || start.starts_with(PREFACE);
     let io = ClientIo::new(transport, start, (!is_http2).then(|| Rc::clone(&client)));
     let service = Service { client, worker };
     if is_http2 {
@@ -81,7 +81,7 @@ async fn open(
 ) -> io::Result<(Transport, Bytes)> {
     let mut socket = Socket::new(TcpStream::from_std(socket)?, descriptor)?;
     if let Some(acceptor) = acceptor {
-        return Ok((Transport::tls(acceptor.accept(socket).await?), Bytes::new()));
+        return Ok((with_tls(acceptor.accept(socket).await?), Bytes::new()));
     }
     let mut start = BytesMut::with_capacity(1024);
     while start.len() < PREFACE.len() && PREFACE.starts_with(&start) {
@@ -89,7 +89,7 @@ async fn open(
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    Ok((Transport::Plain(socket), start.freeze()))
+    Ok((Transport::Left(socket), start.freeze()))
 }
 
 async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
@@ -111,8 +111,8 @@ async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
             .await;
             return;
         }
-        _ if client.needs_reset.get() => return transport.socket().abort(),
-        (Ending::Unresponsive, _) => return transport.socket().abort(),
+        _ if client.needs_reset.get() => return socket_of(&transport).abort(),
+        (Ending::Unresponsive, _) => return socket_of(&transport).abort(),
         (Ending::Closed(Ok(())), None) => client.has_unread_input.get(),
         (Ending::Closed(Err(error)), _) => error.is_parse(),
         (Ending::SlowHead, _) => true,

@@ -1,12 +1,16 @@
 //! What a client is told of a [`Failure`].
 
-use http::HeaderValue;
 use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
 
 use crate::exchange::{Exchange, Failure, Reply, ReplyBody, grpc};
 
-pub(super) fn error_reply(failure: Failure, exchange: &Exchange) -> Reply {
+pub(super) fn error_reply(mut failure: Failure, exchange: &Exchange) -> Reply {
     if exchange.is_grpc {
+        // The client's own deadline is no sign that the upstream is unavailable.
+        if failure.kind.is_timeout() && exchange.is_past_deadline() {
+            failure.status = StatusCode::REQUEST_TIMEOUT;
+        }
         return grpc::reply(failure.status, failure.message, failure.headers);
     }
     let mut reply = match &failure.body {

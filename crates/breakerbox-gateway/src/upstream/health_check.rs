@@ -34,18 +34,16 @@ pub(super) async fn repeat(
     let mut failures = 0_u32;
     loop {
         // Each check has a new connection, since an instance that takes none is not well.
-        let fetched = fetcher
-            .get_from(&endpoint, check.path.clone(), check.host.clone())
-            .await;
-        let error = match fetched.map(|reply| reply.status()) {
+        let fetched = fetcher.get_from(&endpoint, check.path.clone(), check.host.clone());
+        let error = match fetched.await.map(|reply| reply.status()) {
             // The gateway's own shortage says nothing of the instance.
             Err(failure) if failure.kind == FailureKind::Overloaded => {
                 sleep(check.interval).await;
                 continue;
             }
             Err(failure) => Some(failure.describe()),
-            Ok(status) => (!status.is_success() && !status.is_redirection())
-                .then(|| format!("it answered {status}")),
+            Ok(status) if status.is_success() || status.is_redirection() => None,
+            Ok(status) => Some(format!("it answered {status}")),
         };
         failures = error.as_ref().map_or(0, |_| failures.saturating_add(1));
         let before = health.check();

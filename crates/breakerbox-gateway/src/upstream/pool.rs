@@ -19,7 +19,7 @@ use crate::exchange::Failure;
 use crate::net::descriptors::{self, Descriptor};
 use crate::net::socket::Socket;
 use crate::net::tls::Connectors;
-use crate::net::transport::Transport;
+use crate::net::transport::{Transport, has_negotiated_http2, with_tls};
 
 /// How long a new HTTP/2 connection waits for the upstream's settings, or half of `connect-timeout`.
 const SETTINGS_WAIT: Duration = Duration::from_secs(1);
@@ -180,11 +180,11 @@ impl Pool {
                 &tls.either_version
             };
             let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
-            Transport::tls(connector.connect(name, socket).await?)
+            with_tls(connector.connect(name, socket).await?)
         } else {
-            Transport::Plain(socket)
+            Transport::Left(socket)
         };
-        if protocol != Protocol::Http2 && !transport.has_negotiated_http2() {
+        if protocol != Protocol::Http2 && !has_negotiated_http2(&transport) {
             return Http1::handshake(transport)
                 .await
                 .map(Connection::Http1)

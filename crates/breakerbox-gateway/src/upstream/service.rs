@@ -113,15 +113,10 @@ impl Service {
         // Once only, or a request that crashes its server would take down every instance.
         let mut may_follow_reset = attempt::is_harmless(request);
         let mut last_failure = None;
-        let (asked, is_websocket) = (exchange.to_judge(), request.is_websocket);
-        let choose = |failed: &[usize]| {
-            balancer.choose(
-                &asked,
-                is_websocket,
-                failed,
-                &mut exchange.tried.borrow_mut(),
-            )
-        };
+        let (asked, is_websocket, tried) =
+            (exchange.to_judge(), request.is_websocket, &exchange.tried);
+        let choose =
+            |but: &[usize]| balancer.choose(&asked, is_websocket, but, &mut tried.borrow_mut());
         while let Some((choice, call)) = choose(&failed) {
             let place = choice.place;
             let attempt = pin!(self.send_to(&view.pools[place], request, pools, exchange));
@@ -154,11 +149,9 @@ impl Service {
             // A call that goes on for a breaker's sake must not keep requests from its instance.
             choice.take_if(|_| exchange.has_client_left.get());
             let answer = ready!(attempt.as_mut().poll(cx));
-            choice
-                .take()
-                .into_iter()
-                .zip(&answer)
-                .for_each(|(it, reply)| it.add_reply(is_error(reply)));
+            if let (Some(choice), Ok(reply)) = (choice.take(), &answer) {
+                choice.add_reply(is_error(reply));
+            }
             Poll::Ready(answer)
         }));
         let mut answer = loop {
