@@ -255,7 +255,7 @@ fn a_new_websocket_goes_to_the_instance_with_the_fewest() {
     let [a, b] = [(); 2].map(|()| {
         Upstream::sending("HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
     });
-    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]));
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a]));
     let open = |_| {
         let mut client = gateway.connect();
         assert_eq!(
@@ -266,10 +266,8 @@ fn a_new_websocket_goes_to_the_instance_with_the_fewest() {
         );
         client
     };
-    let b_name = format!("s@{}", b.address);
-    gateway.steer(&b_name, "FORCE_OPEN");
     let _first = Vec::from_iter((0..30).map(open));
-    gateway.steer(&b_name, "CLOSE");
+    gateway.reload(route("lb://s", "") + &service(&[&a, &b]));
     let _later = Vec::from_iter((0..20).map(open));
     assert_eq!((a.count(), b.count()), (30, 20));
 }

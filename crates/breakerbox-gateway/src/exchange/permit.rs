@@ -146,6 +146,7 @@ impl<'a> Admitted<'a> {
         if *is_instances_fault(answer) && verdict.blame != Blame::Nobody {
             return call.settle_as_instances_fault();
         }
+        call.is_client_error = (answer.as_ref()).is_ok_and(|it| it.status().is_client_error());
         let part = call.settle(verdict.blame, verdict.retry_after);
         match answer {
             Ok(reply) if verdict.blame == Blame::Nobody => {

@@ -172,7 +172,7 @@ impl Exchange {
         judge::Request {
             client: network_of(self.client_info.address),
             method: self.method.as_str(),
-            path: self.target.path(),
+            target: self.target.as_str(),
             is_grpc: self.is_grpc,
         }
     }

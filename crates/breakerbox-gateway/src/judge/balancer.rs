@@ -33,7 +33,7 @@ struct Rank {
 pub struct Choice<'a> {
     /// The instance's place among those of the balancer.
     pub place: usize,
-    pub(crate) health: &'a Health,
+    health: &'a Health,
     began: u64,
 }
 

@@ -11,6 +11,11 @@ use super::records::{Keys, Part, Records};
 use super::{Instance, Judge, Patience, Scope};
 use crate::lock::lock;
 
+/// An endpoint whose calls go unanswered may be one of watches, unless it has succeeded this often. It
+/// takes more while other calls of the route succeed, since the upstream as a whole has then not hung.
+const KNOWN: u32 = 5;
+const KNOWN_WELL: u32 = 32;
+
 /// Breakers in the order of a call's permits: the endpoint's or the instance's, and then the route's.
 type Breakers = [Option<Breaker>; 2];
 
@@ -21,6 +26,9 @@ pub struct Call {
     began: Duration,
     /// Set once a failure has been counted. A call that was counted as hung may still end later.
     charged: Option<Part>,
+    was_overdue: bool,
+    /// Set for a 4xx, which is a success that does not show that the upstream works.
+    pub is_client_error: bool,
     /// Whether a breaker has admitted it as a probe.
     pub(crate) is_probe: bool,
     /// The permits that remain after a success are for the reply's body to end.
@@ -44,6 +52,8 @@ impl Call {
             keys,
             began: now(&judge.registry),
             charged: None,
+            was_overdue: false,
+            is_client_error: false,
             is_probe: states.any(|it| it == State::HalfOpen),
             held,
         })
@@ -62,28 +72,38 @@ impl Call {
         self.charged
     }
 
-    fn has_hung(&self, patience: Patience) -> bool {
-        let (now, mut records) = (self.now(), self.records());
+    fn has_hung(&mut self, patience: Patience) -> bool {
+        let waited = self.now().saturating_sub(self.began);
+        let mut records = lock(&self.judge.results.0);
+        let others_succeed = records.served_at > self.began;
         let endpoint = records.endpoints.get(self.keys.endpoint);
-        let served_at = match self.judge.scope {
-            Scope::Route { .. } => endpoint.standing.succeeded_at(),
-            Scope::Service(_) => endpoint.members.get(self.keys.member).succeeded_at(),
+        let (standing, fewest) = match (&self.judge.scope, patience) {
+            (Scope::Service(_), _) => (endpoint.members.get(self.keys.member), 0),
+            _ if others_succeed => (endpoint.standing, KNOWN_WELL),
+            (_, Patience::MissedDeadline) => (endpoint.standing, 0),
+            _ => (endpoint.standing, KNOWN),
         };
-        (endpoint.durations).has_hung(patience, self.began, served_at, now)
+        let durations = &mut endpoint.durations;
+        let served_after = standing.succeeded_at().saturating_sub(self.began);
+        let is_long_poll = patience != Patience::MissedDeadline
+            && durations.may_be_long_poll(waited, served_after);
+        let is_overdue = durations.is_overdue(patience, waited);
+        self.was_overdue |= is_overdue;
+        is_overdue && !is_long_poll && durations.successes >= fewest
     }
 
     /// Records the verdict, and returns the part that a failure was charged to.
     pub fn settle(&mut self, blame: Blame, retry_after: Option<Duration>) -> Option<Part> {
-        let is_too_short = || blame == Blame::Deadline && !self.has_hung(Patience::MissedDeadline);
+        let is_too_short = blame == Blame::Deadline && !self.has_hung(Patience::MissedDeadline);
         if blame == Blame::Nobody {
             self.settle_success();
-        } else if self.charged.is_some() || blame == Blame::Caller || is_too_short() {
+        } else if self.charged.is_some() || blame == Blame::Caller || is_too_short {
             self.held.record(Outcome::Ignore);
         } else {
             let (part, breakers) = self.charge(blame, retry_after.is_some());
             // One URL's pause must not hold for all the URLs that are folded into its endpoint.
-            let is_one_path = self.records().endpoints.get(self.keys.endpoint).is_one_path;
-            let retry_after = retry_after.filter(|_| part != Part::Endpoint || is_one_path);
+            let is_one_url = self.records().endpoints.get(self.keys.endpoint).is_one_url;
+            let retry_after = retry_after.filter(|_| part != Part::Endpoint || is_one_url);
             self.settle_failure(part, breakers, retry_after);
         }
         self.charged
@@ -97,8 +117,17 @@ impl Call {
     /// A call that was counted as hung counts as a success too, so that long polls make no streak.
     fn settle_success(&mut self) {
         let now = self.now();
-        let duration = now.saturating_sub(self.began);
-        let endpoint = self.records().add_success(self.keys, duration, now);
+        let (took, mut records) = (now.saturating_sub(self.began), self.records());
+        if self.is_client_error {
+            let endpoint = records.endpoints.get(self.keys.endpoint);
+            endpoint.members.forget_if_waiting(self.keys.member);
+        } else {
+            records
+                .add_success(self.keys, now)
+                .add_success(took, self.was_overdue, now);
+        }
+        let endpoint = records.endpoints.breaker(self.keys.endpoint);
+        drop(records);
         let instance = self.judge.instance(self.keys.member).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
         for (permit, breaker) in self.held.permits.iter_mut().zip(breakers) {

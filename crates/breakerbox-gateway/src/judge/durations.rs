@@ -13,8 +13,11 @@ const FAIR_DEADLINE: Duration = Duration::from_millis(900);
 /// A call whose client still waits has hung after this many times the usual duration, and this long.
 const OVERDUE: (u32, Duration) = (10, Duration::from_secs(1));
 
-/// For this long after a long poll was seen, a call must be this many times as old to have hung.
-const AFTER_LONG_POLL: (Duration, u32) = (Duration::from_secs(5), 3);
+/// Where long polls have been seen, a call must be this many times as old as they were to have hung.
+const OVER_LONG_POLL: u32 = 3;
+
+/// Long polls are forgotten after this many successes in a row, which is what follows a real hang.
+const LONG_POLL_MEMORY: u32 = 64;
 
 /// What has become of the client of a call that has no reply yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,36 +32,45 @@ pub enum Patience {
 
 #[derive(Default)]
 pub(super) struct Durations {
-    pub(super) latency: Latency,
-    /// The age of the oldest long poll that has been seen lately, and when the last was seen.
-    long_poll: (Duration, Duration),
+    latency: Latency,
+    pub(super) successes: u32,
+    /// The age of the oldest long poll that has been seen lately, and `successes` at the last one.
+    long_poll: (Duration, u32),
 }
 
 impl Durations {
-    /// `served_at` is the time of the latest success of the same kind of call.
-    pub(super) fn has_hung(
-        &mut self,
-        patience: Patience,
-        began: Duration,
-        served_at: Duration,
-        now: Duration,
-    ) -> bool {
-        let (waited, usual) = (now.saturating_sub(began), self.latency.usual());
-        if patience == Patience::MissedDeadline {
-            return waited >= usual.map_or(FAIR_DEADLINE, |it| it + MARGIN);
+    /// A call that `was_overdue` is a long poll, and is kept out of the usual duration.
+    pub(super) fn add_success(&mut self, took: Duration, was_overdue: bool, now: Duration) {
+        self.successes = self.successes.saturating_add(1);
+        match was_overdue {
+            true => self.add_long_poll(took),
+            false => self.latency.record_success(took, now),
         }
-        // While no call has ended, all may be long polls.
-        let Some(usual) = usual else { return false };
-        let is_recent = now < self.long_poll.1 + AFTER_LONG_POLL.0;
-        let long_poll = self.long_poll.0 * u32::from(is_recent);
-        // A call that goes on while much later calls succeed is a long poll.
-        if waited >= long_poll / 2 && served_at > began + (usual + MARGIN).max(waited / 2) {
-            self.long_poll = (waited.max(long_poll), now);
+    }
+
+    fn add_long_poll(&mut self, age: Duration) {
+        self.long_poll = (age.max(self.long_poll()), self.successes);
+    }
+
+    fn long_poll(&self) -> Duration {
+        self.long_poll.0 * u32::from(self.successes - self.long_poll.1 < LONG_POLL_MEMORY)
+    }
+
+    /// Whether the call has waited far longer than usual.
+    pub(super) fn is_overdue(&self, patience: Patience, waited: Duration) -> bool {
+        match (patience, self.latency.usual()) {
+            (Patience::Waiting, Some(usual)) => waited >= (usual * OVERDUE.0).max(OVERDUE.1),
+            (_, Some(usual)) => waited >= usual + MARGIN,
+            (_, None) => patience == Patience::MissedDeadline && waited >= FAIR_DEADLINE,
         }
-        let limit = match patience {
-            Patience::Waiting => (usual * OVERDUE.0).max(OVERDUE.1),
-            _ => usual + MARGIN,
-        };
-        served_at <= began && waited >= limit.max(long_poll * AFTER_LONG_POLL.1)
+    }
+
+    /// Whether an overdue call may be a long poll. `served_after` is how long after its start the same
+    /// kind of call last succeeded.
+    pub(super) fn may_be_long_poll(&mut self, waited: Duration, served_after: Duration) -> bool {
+        if self.is_overdue(Patience::Left, served_after) && served_after > waited / 2 {
+            self.add_long_poll(waited);
+        }
+        !served_after.is_zero() || waited < self.long_poll() * OVER_LONG_POLL
     }
 }

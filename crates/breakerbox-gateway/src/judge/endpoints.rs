@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use breakerbox::{Breaker, Mode, Registry, State};
+use breakerbox::internals::may_reject;
+use breakerbox::{Breaker, Mode, Registry};
 
 use super::durations::Durations;
 use super::request::{IDENTIFIER, Request};
@@ -32,7 +33,7 @@ const OTHERS_NAME: &str = "(other paths)";
 pub(super) struct Endpoint {
     /// `None` for the other paths.
     name: Option<String>,
-    pub(super) is_one_path: bool,
+    pub(super) is_one_url: bool,
     used_at: Duration,
     failed_at: Duration,
     breaker: Option<Registered>,
@@ -67,12 +68,29 @@ impl Endpoints {
             self.swept_at = now;
             self.forget_idle_breakers(BREAKER_MEMORY, now);
         }
+        // A path that is new may differ from known paths only in a name, such as a user's.
+        let places = (!self.place(key, request, None)).then(|| 0..request.segments(None).count());
+        let similar = places.into_iter().flatten().rev().find_map(|place| {
+            let wider = request.endpoint_key(Some(place));
+            (wider != key && self.place(wider, request, Some(place))).then_some(wider)
+        });
+        let key = self.stand_in(similar.unwrap_or(key));
+        let entry = self.get(key);
+        entry.is_one_url &= !request.target.contains('?');
+        entry.used_at = now;
+        key
+    }
+
+    /// Whether the key has a place in the table, which it may get now.
+    fn place(&mut self, key: u64, request: &Request<'_>, folded: Option<usize>) -> bool {
         if !self.entries.contains_key(&key) && self.make_place(key) {
-            let (entry, name) = (self.entries.entry(key).or_default(), request.endpoint());
-            (entry.is_one_path, entry.name) = (!name.contains(IDENTIFIER), Some(name));
+            let (entry, name) = (
+                self.entries.entry(key).or_default(),
+                request.endpoint(folded),
+            );
+            (entry.is_one_url, entry.name) = (!name.contains(IDENTIFIER), Some(name));
         }
-        self.get(key).used_at = now;
-        self.stand_in(key)
+        self.entries.contains_key(&key)
     }
 
     fn stand_in(&self, key: u64) -> u64 {
@@ -174,6 +192,6 @@ impl Endpoints {
 
 impl Endpoint {
     pub(super) fn is_cut_off(&self) -> bool {
-        (self.breaker.as_ref()).is_some_and(|it| it.0.state() != State::Closed)
+        (self.breaker.as_ref()).is_some_and(|it| may_reject(&it.0))
     }
 }

@@ -95,7 +95,7 @@ impl Judge {
 
     /// With the endpoint's breaker, if it has one.
     fn look_up(&self, request: &Request<'_>, member: u64) -> (Keys, Option<Breaker>) {
-        let (key, now) = (request.endpoint_key(), now(&self.registry));
+        let (key, now) = (request.endpoint_key(None), now(&self.registry));
         let endpoints = &mut lock(&self.results.0).endpoints;
         let endpoint = endpoints.find(key, request, now);
         (Keys { endpoint, member }, endpoints.breaker(endpoint))

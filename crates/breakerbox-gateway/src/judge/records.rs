@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::Breaker;
-
+use super::durations::Durations;
 use super::endpoints::Endpoints;
 use super::standing::{Table, mean_rate};
 
@@ -40,21 +39,17 @@ pub(super) struct Records {
     pub(super) endpoints: Endpoints,
     /// How the clients or the instances have fared with all endpoints.
     members: Table,
+    pub(super) served_at: Duration,
 }
 
 impl Records {
-    /// Returns the endpoint's breaker, if it has one.
-    pub(super) fn add_success(
-        &mut self,
-        keys: Keys,
-        took: Duration,
-        now: Duration,
-    ) -> Option<Breaker> {
+    /// Returns the durations of the endpoint's calls.
+    pub(super) fn add_success(&mut self, keys: Keys, now: Duration) -> &mut Durations {
         self.add_to_member(keys, false, now);
+        self.served_at = now;
         let endpoint = self.endpoints.get(keys.endpoint);
         endpoint.standing.add(false, now);
-        endpoint.durations.latency.record_success(took, now);
-        self.endpoints.breaker(keys.endpoint)
+        &mut endpoint.durations
     }
 
     fn add_to_member(&mut self, keys: Keys, has_failed: bool, now: Duration) {
@@ -123,8 +118,8 @@ impl Records {
         let is_endpoints = is_cut_off
             || rate.is_some_and(|rate| own.is_worse_than(rate))
             || siblings.iter().filter(|it| it.is_steady(now)).count() >= QUORUM
-            // A `Retry-After` speaks of its own URL, until other endpoints fail too.
-            || (asks_for_pause && rate < Some(0.5));
+            // A `Retry-After` speaks of its own URL, until other endpoints and other clients fail too.
+ || (asks_for_pause && (rate < Some(0.5) || clients_rate < 0.5));
         // A client that fails on many endpoints which only it uses is no outage either.
         let is_clients = self.members.siblings(client, since).count() >= QUORUM
             && self.members.get(client).is_worse_than(clients_rate);

@@ -16,8 +16,8 @@ pub struct Request<'a> {
     pub client: IpAddr,
     /// The HTTP method.
     pub method: &'a str,
-    /// The path, without a query.
-    pub path: &'a str,
+    /// The path, with any query.
+    pub target: &'a str,
     /// Whether the path names a gRPC method.
     pub is_grpc: bool,
 }
@@ -27,29 +27,28 @@ impl Request<'_> {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(self.client)
     }
 
-    pub(super) fn endpoint_key(&self) -> u64 {
+    /// The segment at the place `folded` counts as an identifier, whatever it looks like.
+    pub(super) fn endpoint_key(&self, folded: Option<usize>) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.method.hash(&mut hasher);
-        self.segments().for_each(|it| it.hash(&mut hasher));
+        self.segments(folded).for_each(|it| it.hash(&mut hasher));
         hasher.finish()
     }
 
     /// Such as `GET /invoices/{id}/pdf`. It is printable ASCII.
-    pub fn endpoint(&self) -> String {
-        let path = Vec::from_iter(self.segments()).join("/");
+    pub fn endpoint(&self, folded: Option<usize>) -> String {
+        let path = Vec::from_iter(self.segments(folded)).join("/");
         format!("{:.MAX_SEGMENT_BYTES$} /{path}", self.method)
     }
 
-    fn segments(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn segments(&self, folded: Option<usize>) -> impl Iterator<Item = &str> {
+        let path = self.target.split('?').next().unwrap_or_default();
         // What follows a `;` is a parameter, such as a Java session's id.
-        let segments = self.path.split('/').filter_map(|it| it.split(';').next());
+        let segments = path.split('/').filter_map(|it| it.split(';').next());
         let segments = segments.filter(|it| !it.is_empty()).take(MAX_SEGMENTS);
-        segments.map(|it| {
-            if self.is_identifier(it) {
-                IDENTIFIER
-            } else {
-                it
-            }
+        segments.enumerate().map(move |(place, segment)| {
+            let is_folded = folded == Some(place) || self.is_identifier(segment);
+            if is_folded { IDENTIFIER } else { segment }
         })
     }
 

@@ -11,6 +11,8 @@ const WEIGHT: f32 = 0.25;
 /// Successes that are this old no longer show that a part is succeeding now.
 const FRESH: Duration = Duration::from_secs(2);
 
+const STEADY_RESULTS: u8 = 8;
+
 /// A result is this old at least before an open circuit makes it void. Cooldowns can be far shorter.
 const STALE: Duration = Duration::from_secs(3);
 
@@ -66,10 +68,10 @@ impl Standing {
         self.succeeded_at
     }
 
-    /// Whether it is succeeding now, and has no failure in its whole history.
+    /// Whether it is in use now, and has no failure in a history that is long or that waits for more.
     pub(super) fn is_steady(&self, now: Duration) -> bool {
-        let is_clean = self.history == 0 && u32::from(self.results) == u16::BITS;
-        is_clean && now < self.succeeded_at + FRESH
+        let is_proven = self.results >= STEADY_RESULTS || self.rate.is_none();
+        self.history == 0 && is_proven && now < self.seen_at + FRESH
     }
 
     /// Whether some run of its latest results has more failures than `rate` explains.
@@ -134,6 +136,11 @@ impl Table {
             self.0.remove(place);
         }
         self.update(key).add_refusal(is_open, now);
+    }
+
+    /// For a key that has had its turn, and has shown nothing.
+    pub(super) fn forget_if_waiting(&mut self, key: u64) {
+        self.0.retain(|it| it.0 != key || it.1.rate.is_some());
     }
 
     /// A key that the table lacks has an empty standing.

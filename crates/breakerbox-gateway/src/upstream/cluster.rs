@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -55,6 +55,8 @@ pub(super) struct Endpoint {
     pub(super) socket: SocketAddr,
     /// `None` if the address has an IP address for its host.
     pub(super) name: Option<Arc<Name>>,
+    /// Each open WebSocket holds this, also while the instance has no sibling.
+    pub(super) sockets: Weak<()>,
 }
 
 pub(super) type EndpointKey = (Address, SocketAddr);

@@ -269,6 +269,7 @@ impl Tracked {
                     address,
                     socket,
                     name,
+                    sockets: Weak::new(),
                 };
                 (endpoint, breaker)
             }));
@@ -278,13 +279,14 @@ impl Tracked {
 
     /// New instances that `are_late` get their share gradually, if any of the others stays.
     fn update(&mut self, breakers: &mut Breakers, background: &Background, are_late: bool) {
-        let (endpoints, breaker_names): (Vec<_>, Vec<_>) = self.endpoints().into_iter().unzip();
+        let (mut endpoints, breaker_names): (Vec<_>, Vec<_>) = self.endpoints().into_iter().unzip();
         let mut earlier = std::mem::take(&mut self.health);
         let ramps = are_late && endpoints.iter().any(|it| earlier.contains_key(&it.key()));
-        for endpoint in &endpoints {
+        for endpoint in &mut endpoints {
             let health = self.health.entry(endpoint.key()).or_insert_with_key(|key| {
                 (earlier.remove(key)).unwrap_or_else(|| Health::new(&breakers.registry, ramps))
             });
+            endpoint.sockets = Arc::downgrade(&health.sockets);
             let Some(check) = &self.spec.health_check else {
                 health.set_check(Check::Passed);
                 continue;

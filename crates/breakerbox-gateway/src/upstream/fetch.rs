@@ -1,6 +1,7 @@
 //! The gateway's own requests, for keys, for health checks and to an auth service. They are sent by
 //! the same code as clients' requests, and their replies are read whole.
 
+use std::sync::Weak;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -84,6 +85,7 @@ impl Fetcher {
                     address,
                     socket,
                     name: None,
+                    sockets: Weak::new(),
                 };
                 tries.spawn_local(async move {
                     sleep(wait).await;

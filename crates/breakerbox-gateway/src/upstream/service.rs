@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -143,7 +143,7 @@ impl Service {
         mut attempt: Pin<&mut impl Future<Output = Answer>>,
         exchange: &Exchange,
     ) -> Answer {
-        let (sockets, is_probe) = (&choice.health.sockets, call.is_probe);
+        let is_probe = call.is_probe;
         let (mut admitted, mut choice) = (Admitted::new(call, &CLASSIFIER, exchange), Some(choice));
         let mut attempt = pin!(poll_fn(|cx| {
             // A call that goes on for a breaker's sake must not keep requests from its instance.
@@ -164,9 +164,7 @@ impl Service {
             |reply: &Reply| !reply.is_end_stream() && self.options.idle_limit(reply).is_some();
         let awaits_body = is_probe && answer.as_ref().is_ok_and(may_stall);
         admitted.settle(&mut answer, awaits_body);
-        if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
-            tunnel.counted = Some(Arc::clone(sockets));
-        }
+
         answer
     }
 
@@ -177,14 +175,11 @@ impl Service {
         pools: &Pools,
         exchange: &Exchange,
     ) -> Answer {
-        let answer = attempt::send(
-            request,
-            pool,
-            &pools.upstreams.connectors,
-            &self.options,
-            exchange,
-        )
-        .await;
+        let connectors = &pools.upstreams.connectors;
+        let mut answer = attempt::send(request, pool, connectors, &self.options, exchange).await;
+        if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
+            tunnel.counted = pool.endpoint.sockets.upgrade();
+        }
         answer.map_err(|mut failure| {
             failure.detail = Some(match &failure.detail {
                 Some(detail) => format!("{}: {detail}", pool.endpoint),

@@ -2,13 +2,14 @@
 
 use breakerbox_gateway::internals::judge::Request;
 
-use crate::world::{ERROR, OK, World, ask};
+use crate::world::{ERROR, OK, Reply, World, ask};
 
 #[test]
 fn identifiers_are_folded_and_words_are_not() {
     let long = format!("/{}", "a".repeat(65));
     for (path, endpoint) in [
         ("/", "/"),
+        ("/a?b=/c", "/a"),
         ("/invoices/42/pdf/", "/invoices/{id}/pdf"),
         ("//a;jsessionid=x/b", "/a/b"),
         ("/u/f47ac10b-58cc-4372-a567-0e02b2c3d479", "/u/{id}"),
@@ -32,10 +33,10 @@ fn identifiers_are_folded_and_words_are_not() {
         let request = Request {
             client: [0; 4].into(),
             method: "POST",
-            path,
+            target: path,
             is_grpc: path.starts_with("/shop"),
         };
-        assert_eq!(request.endpoint(), format!("POST {endpoint}"));
+        assert_eq!(request.endpoint(None), format!("POST {endpoint}"));
     }
 }
 
@@ -120,4 +121,55 @@ fn an_endpoint_that_has_recovered_gives_up_its_breaker() {
         (played.opened(), played.breakers),
         (vec!["b GET /a", "b GET /b"], 2)
     );
+}
+
+#[test]
+fn a_segment_that_is_ever_new_counts_as_an_identifier() {
+    let played = World::default().play(
+        |rng, _| {
+            ask(
+                0,
+                format!(
+                    "/users/{}{}",
+                    name(rng.u32(..)),
+                    if rng.u32(0..4) == 0 { "" } else { "/pdf" }
+                ),
+            )
+        },
+        |_, ask| {
+            if ask.path.ends_with("/pdf") && ask.at > 2_000 {
+                ERROR
+            } else {
+                OK
+            }
+        },
+    );
+    assert_eq!(played.opened(), ["b GET /users/{id}/pdf"]);
+}
+
+#[test]
+fn many_broken_endpoints_keep_no_quiet_healthy_ones_out() {
+    for (broken, seed) in [8, 8, 20, 60].into_iter().zip(0..) {
+        let (world, mut turn) = (
+            World {
+                seed,
+                per_second: 30,
+                ..World::default()
+            },
+            0..,
+        );
+        let played = world.play(
+            |_, at| match turn.next().unwrap() {
+                turn if turn % 5 == 0 => ask(0, ["/a", "/b", "/c"][turn as usize % 3]),
+                _ if at < 5_000 => ask(0, "/missing"),
+                turn => ask(0, format!("/x/{}", name(turn % broken))),
+            },
+            |_, ask| match ask.path.as_str() {
+                "/missing" => Reply { status: 404, ..OK },
+                path if path.len() == 2 => OK,
+                _ => ERROR,
+            },
+        );
+        assert_eq!(played.admitted(|it| it.path.len() == 2), 1.0, "{broken}");
+    }
 }

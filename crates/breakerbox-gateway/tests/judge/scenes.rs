@@ -222,6 +222,7 @@ fn one_urls_retry_after_holds_for_no_other_url() {
         ("/report", "/me", 0),
         ("/items/13", "/me", 0),
         ("/items/13", "/items/14", 10_000),
+        ("/report?id=13", "/report?id=14", 10_000),
     ] {
         // The other client comes only after the first has had the upstream to itself.
         let played = World::default().play(
@@ -312,4 +313,125 @@ fn long_polls_that_their_clients_leave_open_nothing() {
             assert_eq!(played.openings, [], "{instances} {at_once} {}", world.seed);
         }
     }
+}
+
+#[test]
+fn one_clients_retry_after_on_several_urls_holds_for_no_other() {
+    let paused = Reply {
+        status: 503,
+        retry_after: Some(Duration::from_secs(3_600)),
+        ..ERROR
+    };
+    let played = World::default().play(
+        |rng, at| {
+            if at < 4_000 {
+                ask(0, ["/a", "/b"][rng.usize(0..2)])
+            } else {
+                ask(1, "/me")
+            }
+        },
+        |_, ask| if ask.client == 0 { paused } else { OK },
+    );
+    assert_eq!(played.admitted(|it| it.client == 1), 1.0);
+}
+
+#[test]
+fn strangers_that_get_401_hide_no_outage() {
+    let played = World::default().play(
+        |rng, _| ask(rng.u32(0..50).saturating_sub(47), "/"),
+        |_, ask| {
+            if ask.client == 0 {
+                ERROR
+            } else {
+                Reply { status: 401, ..OK }
+            }
+        },
+    );
+    let admitted = played.admitted(|it| it.client == 0);
+    assert!(admitted < 0.3, "{admitted}");
+}
+
+#[test]
+fn watches_that_were_quick_at_first_open_nothing() {
+    // How many end at once, whether other calls succeed meanwhile, and whether the watches are gRPC calls.
+    for (quick, has_others, is_grpc) in [
+        (1, false, false),
+        (16, true, false),
+        (0, true, true),
+        (3, true, true),
+    ] {
+        let mut watches = 0..;
+        let played = World::default().play(
+            |rng, _| match has_others && rng.bool() {
+                true => ask(0, "/me"),
+                false => Ask {
+                    patience: Some(2_000),
+                    is_grpc,
+                    ..ask(0, "/watch")
+                },
+            },
+            |_, ask| {
+                if ask.path == "/watch" && watches.next().unwrap() >= quick {
+                    Reply {
+                        takes: 20_000,
+                        ..OK
+                    }
+                } else {
+                    OK
+                }
+            },
+        );
+        assert_eq!(played.openings, [], "{quick} {has_others} {is_grpc}");
+    }
+}
+
+#[test]
+fn polls_that_looked_hung_are_served_once_their_probes_have_ended() {
+    let played = World::default().play(
+        |_, _| Ask {
+            patience: Some(2_000),
+            ..ask(0, "/poll")
+        },
+        |_, ask| {
+            if ask.at < 4_000 {
+                OK
+            } else {
+                Reply {
+                    takes: 20_000,
+                    ..OK
+                }
+            }
+        },
+    );
+    assert_eq!(played.admitted(|it| it.at > 50_000), 1.0);
+}
+
+#[test]
+fn a_second_hang_opens_the_circuit_though_the_first_ended_in_successes() {
+    let world = World {
+        per_second: 15,
+        ..World::default()
+    };
+    let played = world.play(
+        |_, _| Ask {
+            patience: Some(1_000),
+            ..ask(0, "/")
+        },
+        |_, ask| match ask.at {
+            4_000..12_000 => Reply {
+                takes: 12_000 - ask.at,
+                ..OK
+            },
+            22_000.. => HANG,
+            _ => OK,
+        },
+    );
+    assert!(
+        played
+            .openings
+            .iter()
+            .any(|(at, _)| (22_000..29_000).contains(at)),
+        "{:?}",
+        played.openings
+    );
 }

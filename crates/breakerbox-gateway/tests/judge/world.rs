@@ -157,7 +157,7 @@ impl World {
                     let request = Request {
                         client: Ipv4Addr::from_bits(ask.client).into(),
                         method: "GET",
-                        path: &ask.path,
+                        target: &ask.path,
                         is_grpc: ask.is_grpc,
                     };
                     if let Ok(route) = judge.admit(&request, None) {
@@ -253,6 +253,7 @@ impl Running<'_> {
             retry_after,
             ..
         } = self.reply;
+        self.route.is_client_error = (400..500).contains(&status);
         let (blame, mut part) = (
             if status < 500 {
                 Blame::Nobody

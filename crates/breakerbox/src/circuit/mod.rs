@@ -103,13 +103,17 @@ impl Circuit {
     }
 
     pub(crate) fn state(&self) -> State {
-        if !self.gate.word().has_any(Word::MAY_REJECT) {
+        if !self.may_reject() {
             return State::Closed;
         }
         self.change(|machine| {
             machine.catch_up();
             machine.state()
         })
+    }
+
+    pub(crate) fn may_reject(&self) -> bool {
+        self.gate.word().has_any(Word::MAY_REJECT)
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {

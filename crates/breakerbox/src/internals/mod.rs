@@ -135,6 +135,11 @@ pub fn rejection(breaker: &Breaker) -> Option<Rejected> {
     breaker.circuit.rejection()
 }
 
+/// Whether the circuit is open, half-open or about to open. Unlike [`Breaker::state`], this starts no round of probes.
+pub fn may_reject(breaker: &Breaker) -> bool {
+    breaker.circuit.may_reject()
+}
+
 /// Whether the pipeline ever makes a second attempt.
 pub fn can_repeat(pipeline: &Pipeline) -> bool {
     pipeline.can_repeat()
