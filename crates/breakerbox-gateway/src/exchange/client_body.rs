@@ -27,10 +27,8 @@ pub(crate) struct ClientBody {
 
 impl ClientBody {
     pub(super) fn new(incoming: Incoming, awaits_continue: bool, exchange: &Rc<Exchange>) -> Self {
-        let is_small = incoming
-            .size_hint()
-            .exact()
-            .is_some_and(|size| size <= MAX_DRAINED);
+        let size = incoming.size_hint().exact();
+        let is_small = size.is_some_and(|size| size <= MAX_DRAINED);
         if !is_small || awaits_continue {
             exchange.upload.stage.set(Stage::Unfinished);
         }
@@ -71,15 +69,10 @@ impl ClientBody {
         let upload = &self.exchange.upload;
         upload.note_progress();
         let frame = polled.transpose().map_err(|_| Fault::Broken)?;
-        self.received += frame
-            .as_ref()
-            .and_then(Frame::data_ref)
-            .map_or(0, |data| data.len() as u64);
-        if upload
-            .max_size
-            .get()
-            .is_some_and(|limit| self.received > limit)
-        {
+        let data = frame.as_ref().and_then(Frame::data_ref);
+        self.received += data.map_or(0, |data| data.len() as u64);
+        let max_size = upload.max_size.get();
+        if max_size.is_some_and(|limit| self.received > limit) {
             return Poll::Ready(Err(Fault::TooLarge));
         }
         if frame.as_ref().is_none_or(Frame::is_trailers) || incoming.is_end_stream() {

@@ -97,11 +97,7 @@ pub(crate) fn remove_from_reply(headers: &mut HeaderMap, status: StatusCode) {
 }
 
 pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
-    let unwanted: Vec<_> = headers
-        .keys()
-        .filter(|name| is_unwanted(name))
-        .cloned()
-        .collect();
+    let unwanted = Vec::from_iter(headers.keys().filter(|name| is_unwanted(name)).cloned());
     for name in unwanted {
         headers.remove(name);
     }

@@ -116,12 +116,9 @@ impl ReplyBody {
 impl Drop for ReplyBody {
     fn drop(&mut self) {
         let parts = &mut *self.0;
+        let left = parts.source.size_hint().exact();
         if let Some(download) = &mut parts.download
-            && parts
-                .source
-                .size_hint()
-                .exact()
-                .is_some_and(|left| left > 0)
+            && left.is_some_and(|left| left > 0)
             && download.is_silent()
         {
             let polled = stall(download);

@@ -160,10 +160,8 @@ impl Request {
     }
 
     pub(crate) fn host(&self) -> &str {
-        self.headers
-            .get(HOST)
-            .and_then(|host| host.to_str().ok())
-            .unwrap_or_default()
+        let host = self.headers.get(HOST).and_then(|host| host.to_str().ok());
+        host.unwrap_or_default()
     }
 
     /// Milliseconds since 1970. The clock is read once, or a request could fall between a route that

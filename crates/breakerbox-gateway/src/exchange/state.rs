@@ -110,6 +110,7 @@ impl Exchange {
             client_info =
                 client_info.behind_proxies(&head.headers, host.as_ref(), &rules.trusted_proxies);
         }
+        let target = head.uri.path_and_query().cloned();
         client.begin_request();
         Rc::new(Self {
             id: RequestId::of(&head.headers),
@@ -117,11 +118,7 @@ impl Exchange {
             started: Instant::now(),
             method: head.method.clone(),
             version: head.version,
-            target: head
-                .uri
-                .path_and_query()
-                .cloned()
-                .unwrap_or(PathAndQuery::from_static("/")),
+            target: target.unwrap_or(PathAndQuery::from_static("/")),
             host,
             is_from_trusted_proxy,
             client_info,

@@ -62,11 +62,8 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
         let mut this = self.project();
-        let call = this
-            .call
-            .as_mut()
-            .as_pin_mut()
-            .expect("polled after its end");
+        let call = this.call.as_mut().as_pin_mut();
+        let call = call.expect("polled after its end");
         let spares = &this.exchange.client.spare_timers;
         if let Poll::Ready(answer) = call.poll(cx) {
             if let Some((timer, _)) = this.timer.take() {

@@ -149,11 +149,8 @@ impl ForwardAuth {
         let headers = headers_of(&mut answer);
         for name in &self.spec.for_client {
             // The upstream's values come last, so that its logout wins over a renewal.
-            let both = head
-                .headers
-                .get_all(name)
-                .iter()
-                .chain(headers.get_all(name));
+            let renewed = head.headers.get_all(name);
+            let both = renewed.iter().chain(headers.get_all(name));
             set_all(headers, name, both.cloned().collect());
         }
         answer

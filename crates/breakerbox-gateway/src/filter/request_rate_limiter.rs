@@ -317,10 +317,8 @@ impl RequestRateLimiter {
                 .to_string()
                 .into(),
             Key::Header(name) => {
-                let value = request
-                    .headers
-                    .get(name)
-                    .map_or(&[][..], |it| it.as_bytes());
+                let value = request.headers.get(name);
+                let value = value.map_or(&[][..], |it| it.as_bytes());
                 match is_forwarding(name).then(|| parse_address(value)).flatten() {
                     Some(client) => network_of(client).to_string().into(),
                     None => value.into(),

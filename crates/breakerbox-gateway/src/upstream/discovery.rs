@@ -114,11 +114,9 @@ impl Discovery {
         let earlier = HashSet::<_>::from_iter(earlier.map(|it| &it.host));
         let listed = clusters.iter().flat_map(|it| &it.addresses);
         for address in listed.filter(|it| !earlier.contains(&it.host)) {
-            address
-                .host
-                .parse()
-                .into_iter()
-                .for_each(|ip| self.holders.note_listed(ip));
+            if let Ok(ip) = address.host.parse() {
+                self.holders.note_listed(ip);
+            }
         }
         let running = std::mem::take(&mut state.clusters).into_iter();
         let mut running: HashMap<_, _> = running.map(|it| (it.spec.uri(), it)).collect();
@@ -217,22 +215,19 @@ impl State {
             self.update_clusters_of(name);
         }
         name.finish_lookup();
-        let numbers = self
-            .names
-            .get(&name.host)
-            .into_iter()
-            .flat_map(|it| &it.clusters);
-        numbers.for_each(|&number| self.clusters[number].cluster.note_lookup());
+        for number in self.clusters_of(name) {
+            self.clusters[number].cluster.note_lookup();
+        }
         self.dns_refresh
     }
 
+    fn clusters_of(&self, name: &Name) -> BTreeSet<usize> {
+        let watched = self.names.get(&name.host);
+        watched.map(|it| it.clusters.clone()).unwrap_or_default()
+    }
+
     fn update_clusters_of(&mut self, name: &Name) {
-        for &number in self
-            .names
-            .get(&name.host)
-            .iter()
-            .flat_map(|it| &it.clusters)
-        {
+        for number in self.clusters_of(name) {
             let tracked = &mut self.clusters[number];
             // The names that a cluster starts with are equals, whichever is resolved first.
             let are_late = tracked.is_inherited || name.finished_lookups() > 0;
@@ -256,10 +251,8 @@ impl Tracked {
     fn endpoints(&self) -> Vec<(Endpoint, String)> {
         let mut endpoints = Vec::new();
         for (address, name) in self.spec.addresses.iter().zip(&self.names) {
-            let written = address
-                .host
-                .parse()
-                .map(|ip| SocketAddr::new(ip, address.port));
+            let ip = address.host.parse();
+            let written = ip.map(|ip| SocketAddr::new(ip, address.port));
             let resolved = name.iter().flat_map(|name| name.instances(address.port));
             let has_several = name.as_ref().is_some_and(|name| name.has_had_several());
             endpoints.extend(written.into_iter().chain(resolved).map(|socket| {

@@ -54,11 +54,8 @@ pub(super) fn outgoing(
     if has_earlier_hops {
         // As one line each, because many servers read only the first.
         for name in request.headers.keys().filter(|name| lists_hops(name)) {
-            let lines = request
-                .headers
-                .get_all(name)
-                .iter()
-                .chain(headers.get(name));
+            let earlier = request.headers.get_all(name);
+            let lines = earlier.iter().chain(headers.get(name));
             headers.insert(name, hop_by_hop::joined(lines, ","));
         }
     }

@@ -185,10 +185,8 @@ impl Pool {
             Transport::Left(socket)
         };
         if protocol != Protocol::Http2 && !has_negotiated_http2(&transport) {
-            return Http1::handshake(transport)
-                .await
-                .map(Connection::Http1)
-                .map_err(io::Error::other);
+            let connection = Http1::handshake(transport).await;
+            return connection.map(Connection::Http1).map_err(io::Error::other);
         }
         let connection = Http2::handshake(transport).await;
         connection.map(Connection::Http2).map_err(io::Error::other)
