@@ -127,7 +127,7 @@ fn with_rig(timeout: Option<u64>, test: impl FnOnce(&mut Rig<'_>)) {
 
 #[test]
 fn a_surge_is_limited_and_not_cut_off_and_the_limit_goes_with_it() {
-    for queue in [None, Some(0), Some(10)] {
+    for queue in [None, Some(10)] {
         with_rig(Some(100), |rig| {
             let seen = rig.play(
                 Load {
@@ -147,6 +147,20 @@ fn a_surge_is_limited_and_not_cut_off_and_the_limit_goes_with_it() {
             assert_eq!(rig.limit(), None);
         });
     }
+}
+
+#[test]
+fn a_dependency_that_sheds_a_surge_without_a_queue_is_neither_limited_nor_cut_off() {
+    with_rig(Some(100), |rig| {
+        let surge = Load {
+            rate: 40,
+            queue: Some(0),
+            ..HEALTHY
+        };
+        let seen = rig.play(surge, 20_000);
+        assert!(seen.good > 19_900, "{seen:?}");
+        assert_eq!((seen.limited, seen.cut_off), (0, 0));
+    });
 }
 
 #[test]

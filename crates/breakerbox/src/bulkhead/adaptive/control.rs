@@ -9,7 +9,7 @@ use super::hang::{FIRST_PATIENCE, Silence};
 use super::search::{Search, Verdict};
 use super::tally::Tally;
 use super::trial::Trial;
-use super::watch::{Watch, finds_loss, is_more_load, is_round_over};
+use super::watch::{Newest, Watch, finds_loss, harmless_wait, is_more_load, is_round_over};
 use crate::latency::Latency;
 
 /// Above this many calls a second, only one call in up to `MAX_STRIDE` is timed.
@@ -28,6 +28,8 @@ const HUNG: (f64, f64) = (10.0, 1.0);
 const NOT_HUNG: f64 = 3.0;
 /// The queue that a limit finds is worked off within this many times its wait.
 const BACKLOG_TIME: f64 = 2.5;
+/// After a false alarm, only this many times the same wait brings a limit.
+const FALSE_ALARM: f64 = 2.0;
 /// The dependency is alive while a call has succeeded within this many slowest calls.
 const ALIVE: f64 = 2.0;
 
@@ -53,7 +55,10 @@ pub(super) struct Controller {
     first_success: Option<f64>,
     /// An open circuit has kept some of the round's calls away, so the round does not show the load.
     was_cut_off: bool,
+    /// When the last success came, and what that call took.
     last_success: f64,
+    last_took: f64,
+    newest: Newest,
     /// The rounds without a limit or a queue, fading with age.
     recent: Tally,
     latency: Latency,
@@ -63,6 +68,8 @@ pub(super) struct Controller {
     timeout: Option<f64>,
     learned_timeout: Option<f64>,
     backlog_until: f64,
+    /// The wait that brought the last limit, if that limit was never shown to be needed.
+    false_alarm: f64,
 }
 
 impl Controller {
@@ -147,8 +154,10 @@ impl Controller {
         } else {
             &self.round
         };
-        // A caller who leaves before the mean call would have ended has only lost interest.
-        let has_waited = known.good > 0.0 && took > known.latency();
+        // A caller who leaves before the mean call would have ended, or well before the last good call
+        // did, has only lost interest.
+        let expected = known.latency().max(self.last_took / TIMEOUT_MARGIN);
+        let has_waited = known.good > 0.0 && took > expected;
         let add = |tally: &mut Tally| {
             tally.weight = tally.weight.max(calls);
             match end {
@@ -162,7 +171,7 @@ impl Controller {
         add(&mut self.round);
         self.was_cut_off |= end == End::CircuitOpen;
         if end == End::Success {
-            self.add_success(took);
+            self.add_success(started, took);
         }
         if let Phase::Limited(search) = &mut self.phase {
             if end == End::CircuitOpen {
@@ -175,7 +184,9 @@ impl Controller {
         self.decide();
     }
 
-    fn add_success(&mut self, took: f64) {
+    fn add_success(&mut self, started: f64, took: f64) {
+        self.newest.add_success(started, took);
+        self.last_took = took;
         self.first_success.get_or_insert(self.now);
         (self.silence, self.last_success) = (Silence::default(), self.now);
         (self.learned_timeout).take_if(|timeout| took > TIMEOUT_MARGIN * *timeout);
@@ -202,14 +213,21 @@ impl Controller {
                 let search = || Search::new(in_flight, &onset, &recent, timeout);
                 let span = self.now - self.first_success.unwrap_or(self.now);
                 let is_over = is_round_over(&round, span);
-                if finds_loss(&onset, in_flight, &recent) {
+                let harmless = harmless_wait(&recent, timeout).max(FALSE_ALARM * self.false_alarm);
+                let is_losing = finds_loss(&onset, in_flight, &recent);
+                if is_losing && self.newest.have_queued(&onset, &recent) {
                     let mut search = search();
                     search.limit = in_flight;
                     search.drain(&onset);
                     self.enter(Phase::Limited(search));
-                } else if is_over && watch.finds_queue(&round, in_flight, &recent, timeout) {
+                } else if is_over
+                    && watch.finds_queue(&round, in_flight, &recent, &self.newest, harmless)
+                {
                     self.enter(Phase::Limited(search()));
                     self.backlog_until = self.now + BACKLOG_TIME * in_flight / onset.goodput();
+                } else if is_over && is_losing {
+                    // Calls that are shed must not become the usual, or they would open the circuit.
+                    self.start_round();
                 } else if is_over {
                     self.remember(&round);
                 }
@@ -242,6 +260,9 @@ impl Controller {
 
     /// Every limit begins and ends here, except the limit of a hang.
     fn enter(&mut self, phase: Phase) {
+        if let Phase::Limited(search) = &self.phase {
+            self.false_alarm = search.unproven_wait;
+        }
         (self.phase, self.backlog_until) = (phase, 0.0);
         self.start_round();
     }

@@ -64,6 +64,8 @@ pub(super) struct Search {
     pub(super) slowest: f64,
     /// Infinite if no timeout is known.
     pub(super) timeout: f64,
+    /// The wait that brought the limit, until losses or a steady queue show that the limit is needed.
+    pub(super) unproven_wait: f64,
     step: Step,
     /// The calls a second that the dependency is believed to serve.
     capacity: f64,
@@ -87,6 +89,7 @@ impl Search {
             trial: Trial::default(),
             slowest: recent.slowest.max(onset.slowest),
             timeout,
+            unproven_wait: in_flight / capacity,
             step: Step::Cut,
             capacity,
             unqueued: recent.latency(),
@@ -164,6 +167,9 @@ impl Search {
     fn judge_queue(&mut self, latency: f64, noise: f64) {
         self.capacity = self.trial.crowd() / latency;
         self.trials_to_hold = self.trials_to_hold.saturating_sub(1);
+        if matches!(self.step, Step::Hold) {
+            self.unproven_wait = 0.0;
+        }
         let (aim, before) = (self.aim(), std::mem::replace(&mut self.step, Step::Hold));
         if matches!(before, Step::Raise) && latency < NO_QUEUE * self.last_latency {
             let room = AIM.1 * self.timeout / latency;
@@ -199,6 +205,7 @@ impl Search {
 
     /// `round` has had too many losses.
     pub(super) fn drain(&mut self, round: &Tally) -> Verdict {
+        self.unproven_wait = 0.0;
         let aimed = self.capacity * self.aim();
         let limit = if round.lost_latency() < round.latency() / 2.0 {
             // Calls are shed at once and leave no work behind, so those in flight show what fits.

@@ -18,7 +18,7 @@ const MORE_LOAD: (f64, f64) = (1.5, 2.0);
 const PARTIAL_HANG: f64 = 4.0;
 /// A backlog grows when calls begin this many times as fast as they end, beyond chance.
 const GROWTH: f64 = 1.1;
-/// Calls have become slower when the typical call takes this many times the recent mean.
+/// Calls have become slower when they take this many times the recent mean.
 const SLOWER: f64 = 1.3;
 /// By Little's law, latency times arrivals is the backlog. Under this share of the backlog, the calls
 /// that end are overtaking slower calls, and are not leaving a queue.
@@ -37,6 +37,32 @@ const HARMLESS: (f64, f64) = (1.5, 0.3);
 pub(super) struct Watch {
     pub(super) last_round: Tally,
     last_had_queue: bool,
+}
+
+/// The newest calls that have succeeded, by when they began.
+///
+/// A queue delays the last calls that get through it. Before an outage or a hang, the last calls to get
+/// through take their usual time, however many older and slower calls end after them.
+#[derive(Default)]
+pub(super) struct Newest {
+    started: f64,
+    durations: [f64; 3],
+}
+
+impl Newest {
+    pub(super) fn add_success(&mut self, started: f64, took: f64) {
+        if started >= self.started {
+            self.started = started;
+            self.durations.rotate_right(1);
+            self.durations[0] = took;
+        }
+    }
+
+    /// Whether these calls all waited in a queue, as did the lost calls among `calls`.
+    pub(super) fn have_queued(&self, calls: &Tally, recent: &Tally) -> bool {
+        let queued = (SLOWER * recent.latency()).max(calls.lost_latency() / PARTIAL_HANG);
+        self.durations.iter().all(|took| *took > queued)
+    }
 }
 
 /// `span` is the time since the round's first success, so that replies which come all at once after a
@@ -58,9 +84,17 @@ pub(super) fn is_more_load(calls: &Tally, in_flight: f64, recent: &Tally) -> boo
         && !is_partial_hang
 }
 
-/// Whether `calls` are being lost to that load.
+/// Whether `calls` are being lost while the load is high.
 pub(super) fn finds_loss(calls: &Tally, in_flight: f64, recent: &Tally) -> bool {
     calls.excess_loss(recent.loss()) > MIN_EXCESS_LOSS && is_more_load(calls, in_flight, recent)
+}
+
+/// The wait up to which a queue is left alone. `timeout` is infinite if none is known.
+pub(super) fn harmless_wait(recent: &Tally, timeout: f64) -> f64 {
+    match timeout.is_finite() {
+        true => timeout / 2.0,
+        false => (HARMLESS.0 * recent.slowest).max(HARMLESS.1),
+    }
 }
 
 impl Watch {
@@ -70,7 +104,8 @@ impl Watch {
         round: &Tally,
         in_flight: f64,
         recent: &Tally,
-        timeout: f64,
+        newest: &Newest,
+        harmless: f64,
     ) -> bool {
         let last = std::mem::replace(&mut self.last_round, *round);
         let both = last.merged(1.0, round);
@@ -80,7 +115,7 @@ impl Watch {
             && round.admitted > round.ended()
             && in_flight > round.slowest * both.per_second(both.ended())
             && round.latency() > last.latency()
-            && round.typical_latency() > SLOWER * recent.latency()
+            && newest.have_queued(round, recent)
             && round.typical_latency() * arrivals > EXPLAINED * in_flight;
         let had_queue = std::mem::replace(&mut self.last_had_queue, has_queue);
 
@@ -92,10 +127,6 @@ impl Watch {
             && SURGE.1.contains(&(both.goodput() / recent.goodput()))
             && (SURGE_SLOWS.0 * last.latency()..SURGE_SLOWS.1 * recent.slowest)
                 .contains(&round.latency());
-        let harmless = match timeout.is_finite() {
-            true => timeout / 2.0,
-            false => (HARMLESS.0 * recent.slowest).max(HARMLESS.1),
-        };
         has_queue && (is_flat || is_surge) && in_flight > harmless * both.per_second(both.ended())
     }
 }
