@@ -125,7 +125,7 @@ fn healthy_parts_are_served_and_the_broken_one_is_cut_off() {
 }
 
 #[test]
-#[ignore = "takes a minute in a release build"]
+#[ignore = "takes several minutes"]
 fn the_same_holds_for_many_more_seeds() {
     expect_right_verdicts(100..3_000);
 }
