@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use breakerbox::internals::Held;
-use breakerbox::{Clock, ManualClock, Outcome, Pipeline};
+use breakerbox::{Breaker, Clock, ManualClock, Outcome, Pipeline, Settings};
 use fastrand::Rng;
 
 use crate::support::ms;
@@ -45,7 +45,13 @@ fn assert_harmless(mut calls: Vec<Call>) {
 #[track_caller]
 fn assert_harmless_from(from: u64, calls: &[Call], timeout: Option<u64>) {
     let clock = ManualClock::new();
-    let builder = Pipeline::builder().adaptive().timer(clock.clone());
+    // The seed fixes the jitter of the cooldowns.
+    let breaker = Breaker::builder()
+        .settings(Settings::adaptive())
+        .seed(calls.len() as u64);
+    let breaker = breaker.clock(clock.clone()).build().unwrap();
+    let builder = Pipeline::builder().adaptive().breaker(breaker);
+    let builder = builder.timer(clock.clone());
     let builder = (timeout.into_iter()).fold(builder, |it, limit| it.timeout(ms(limit)));
     let pipeline = builder.build().unwrap();
     let admit = || {

@@ -169,9 +169,11 @@ impl Controller {
             }
         };
         add(&mut self.round);
-        self.was_cut_off |= end == End::CircuitOpen;
-        if end == End::Success {
-            self.add_success(started, took);
+        match end {
+            End::Success => self.add_success(started, took),
+            // Calls that began before the circuit opened say nothing of a queue after it.
+            End::CircuitOpen => (self.was_cut_off, self.newest) = (true, Newest::after(self.now)),
+            _ => {}
         }
         if let Phase::Limited(search) = &mut self.phase {
             if end == End::CircuitOpen {

@@ -50,6 +50,12 @@ pub(super) struct Newest {
 }
 
 impl Newest {
+    /// It takes only calls that begin at `started` or later.
+    pub(super) fn after(started: f64) -> Self {
+        let durations = Default::default();
+        Self { started, durations }
+    }
+
     pub(super) fn add_success(&mut self, started: f64, took: f64) {
         if started >= self.started {
             self.started = started;
