@@ -11,10 +11,12 @@ use super::records::{Keys, Part, Records};
 use super::{Instance, Judge, Patience, Scope};
 use crate::lock::lock;
 
-/// An endpoint whose calls go unanswered may be one of watches, unless it has succeeded this often. It
-/// takes more while other calls of the route succeed, since the upstream as a whole has then not hung.
-const KNOWN: u32 = 5;
-const KNOWN_WELL: u32 = 32;
+/// An endpoint's calls can count as hung only once it has had this many successes. Before that, its
+/// unanswered calls may be watches or long polls.
+const MIN_SUCCESSES: u32 = 5;
+
+/// More successes are needed while other calls of the route succeed, since the upstream as a whole has not hung.
+const MIN_SUCCESSES_WHILE_SERVING: u32 = 32;
 
 /// Breakers in the order of a call's permits: the endpoint's or the instance's, and then the route's.
 type Breakers = [Option<Breaker>; 2];
@@ -26,10 +28,11 @@ pub struct Call {
     began: Duration,
     /// Set once a failure has been counted. A call that was counted as hung may still end later.
     charged: Option<Part>,
+    /// Whether the call has been seen to take far longer than its endpoint usually does.
     was_overdue: bool,
     /// Set for a 4xx, which is a success that does not show that the upstream works.
     pub is_client_error: bool,
-    /// Whether a breaker has admitted it as a probe.
+    /// Whether a breaker has admitted the call as a probe.
     pub(crate) is_probe: bool,
     /// The permits that remain after a success are for the reply's body to end.
     pub held: Held,
@@ -79,9 +82,9 @@ impl Call {
         let endpoint = records.endpoints.get(self.keys.endpoint);
         let (standing, fewest) = match (&self.judge.scope, patience) {
             (Scope::Service(_), _) => (endpoint.members.get(self.keys.member), 0),
-            _ if others_succeed => (endpoint.standing, KNOWN_WELL),
+            _ if others_succeed => (endpoint.standing, MIN_SUCCESSES_WHILE_SERVING),
             (_, Patience::MissedDeadline) => (endpoint.standing, 0),
-            _ => (endpoint.standing, KNOWN),
+            _ => (endpoint.standing, MIN_SUCCESSES),
         };
         let durations = &mut endpoint.durations;
         let served_after = standing.succeeded_at().saturating_sub(self.began);

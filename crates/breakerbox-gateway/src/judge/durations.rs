@@ -16,7 +16,8 @@ const OVERDUE: (u32, Duration) = (10, Duration::from_secs(1));
 /// Where long polls have been seen, a call must be this many times as old as they were to have hung.
 const OVER_LONG_POLL: u32 = 3;
 
-/// Long polls are forgotten after this many successes in a row, which is what follows a real hang.
+/// Long polls are forgotten after this many quick successes in a row. So calls that were answered
+/// late at the end of one hang do not hide the next hang.
 const LONG_POLL_MEMORY: u32 = 64;
 
 /// What has become of the client of a call that has no reply yet.

@@ -39,6 +39,7 @@ pub(super) struct Records {
     pub(super) endpoints: Endpoints,
     /// How the clients or the instances have fared with all endpoints.
     members: Table,
+    /// The time of the latest success of any endpoint.
     pub(super) served_at: Duration,
 }
 
@@ -59,7 +60,7 @@ impl Records {
         }
     }
 
-    /// For a request that the route's breaker has refused, or else the endpoint's.
+    /// Records a refusal by the route's breaker if `is_routes`, and otherwise by the endpoint's breaker.
     pub(super) fn add_refusal(
         &mut self,
         keys: Keys,
@@ -115,11 +116,12 @@ impl Records {
         let seen_since = now.saturating_sub(ENDPOINT_MEMORY);
         let siblings = self.endpoints.siblings(keys.endpoint, seen_since);
         let rate = mean_rate(siblings.iter());
+        // A `Retry-After` speaks of its own URL, until other endpoints and other clients fail too.
+        let pauses_own_url = asks_for_pause && (rate < Some(0.5) || clients_rate < 0.5);
         let is_endpoints = is_cut_off
             || rate.is_some_and(|rate| own.is_worse_than(rate))
             || siblings.iter().filter(|it| it.is_steady(now)).count() >= QUORUM
-            // A `Retry-After` speaks of its own URL, until other endpoints and other clients fail too.
- || (asks_for_pause && (rate < Some(0.5) || clients_rate < 0.5));
+            || pauses_own_url;
         // A client that fails on many endpoints which only it uses is no outage either.
         let is_clients = self.members.siblings(client, since).count() >= QUORUM
             && self.members.get(client).is_worse_than(clients_rate);

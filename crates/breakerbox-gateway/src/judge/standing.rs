@@ -11,9 +11,11 @@ const WEIGHT: f32 = 0.25;
 /// Successes that are this old no longer show that a part is succeeding now.
 const FRESH: Duration = Duration::from_secs(2);
 
+/// A part needs this many results, and no recent failure, to count as succeeding steadily.
 const STEADY_RESULTS: u8 = 8;
 
-/// A result is this old at least before an open circuit makes it void. Cooldowns can be far shorter.
+/// A refusal by an open circuit makes a part's failure rate unknown, but only once the part's last result
+/// is this old. Otherwise short cooldowns would erase the evidence of an outage at each opening.
 const STALE: Duration = Duration::from_secs(3);
 
 /// How many of the latest clients or instances a table holds.
@@ -68,7 +70,8 @@ impl Standing {
         self.succeeded_at
     }
 
-    /// Whether it is in use now, and has no failure in a history that is long or that waits for more.
+    /// Whether the part is in use now and has no recent failure. It must also have enough results, unless
+    /// an open circuit keeps it from getting more.
     pub(super) fn is_steady(&self, now: Duration) -> bool {
         let is_proven = self.results >= STEADY_RESULTS || self.rate.is_none();
         self.history == 0 && is_proven && now < self.seen_at + FRESH
@@ -138,7 +141,8 @@ impl Table {
         self.update(key).add_refusal(is_open, now);
     }
 
-    /// For a key that has had its turn, and has shown nothing.
+    /// Forgets a client that an open circuit had refused, and whose probe got a 4xx. It would otherwise
+    /// go on counting as a sibling that succeeds.
     pub(super) fn forget_if_waiting(&mut self, key: u64) {
         self.0.retain(|it| it.0 != key || it.1.rate.is_some());
     }
