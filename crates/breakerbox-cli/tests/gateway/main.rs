@@ -29,6 +29,7 @@ mod policies;
 mod policy_metrics;
 mod predicates;
 mod proxying;
+mod reasons;
 mod request_id;
 mod routing;
 mod spring_filters;

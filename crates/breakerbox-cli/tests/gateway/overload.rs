@@ -13,7 +13,7 @@ const FALLBACK: &str = "breakerbox.fallbacks: [{path: /f, body: spare}]\n";
 const BREAKER: &str = "{name: CircuitBreaker, args: {name: b, fallbackUri: 'forward:/f'}}";
 
 /// Answers `/` at once, and any other path once `gate` is open.
-fn holding(gate: &Gate) -> Upstream {
+pub(crate) fn holding(gate: &Gate) -> Upstream {
     let gate = gate.clone();
     Upstream::new(move |request, _, wire| {
         if request.target() != "/" {
@@ -32,7 +32,7 @@ fn in_flight(gateway: &Gateway) -> u64 {
 }
 
 /// Lets the limit learn what is usual, then piles up held requests until one is refused.
-fn pile_up(gateway: &Gateway, upstream: &Upstream) -> (Vec<Wire>, Message) {
+pub(crate) fn pile_up(gateway: &Gateway, upstream: &Upstream) -> (Vec<Wire>, Message) {
     gateway.statuses(200);
     let mut held = Vec::new();
     loop {

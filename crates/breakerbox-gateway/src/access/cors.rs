@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::config::{AnyOr, Cors};
 use crate::exchange::hop_by_hop::{items, lists};
-use crate::exchange::{Answer, Exchange, Failure, Reply, Request};
+use crate::exchange::{Answer, Exchange, Failure, FailureKind, Reply, Request};
 
 const REQUEST_PRIVATE_NETWORK: HeaderName =
     HeaderName::from_static("access-control-request-private-network");
@@ -93,7 +93,11 @@ impl<'a> Permission<'a> {
 const TRUE: HeaderValue = HeaderValue::from_static("true");
 
 fn refusal(message: &'static str) -> Answer {
-    Err(Failure::refused(StatusCode::FORBIDDEN, message))
+    Err(Failure::saying(
+        FailureKind::Cors,
+        StatusCode::FORBIDDEN,
+        message,
+    ))
 }
 
 /// An `https` page counts as the gateway's own on plain HTTP too, as it is behind a balancer that

@@ -14,7 +14,7 @@ use super::token_cache::{Known, TokenCache};
 use crate::background::Task;
 use crate::config::{Jwt, KeySource};
 use crate::error::Error;
-use crate::exchange::{Claims, Failure};
+use crate::exchange::{Claims, Failure, FailureKind};
 use crate::net::tls::Connectors;
 use crate::upstream::Discovery;
 use crate::upstream::fetch::Fetcher;
@@ -150,7 +150,7 @@ fn bearer(headers: &HeaderMap) -> Result<&[u8], Box<Failure>> {
 
 /// A refusal with `WWW-Authenticate`. `parameters` are those after the scheme.
 pub(crate) fn challenge(status: StatusCode, message: Reason, parameters: &str) -> Box<Failure> {
-    let mut failure = Failure::refused(status, message);
+    let mut failure = Failure::saying(FailureKind::Unauthorized, status, message);
     if let Ok(value) = format!("Bearer {parameters}").trim_end().parse() {
         failure.headers.insert(WWW_AUTHENTICATE, value);
     }
@@ -173,7 +173,11 @@ fn invalid(reason: Reason) -> Box<Failure> {
 /// No 401, on which clients would throw good tokens away.
 fn no_keys() -> Box<Failure> {
     let message = "signing keys are unavailable";
-    let mut failure = Failure::refused(StatusCode::SERVICE_UNAVAILABLE, message);
+    let mut failure = Failure::saying(
+        FailureKind::AuthUnavailable,
+        StatusCode::SERVICE_UNAVAILABLE,
+        message,
+    );
     failure.headers.insert(RETRY_AFTER, 5.into());
     failure
 }

@@ -2,53 +2,19 @@
 
 use std::error::Error;
 
-use breakerbox::{Rejected, RejectedKind};
-use breakerbox_tower::internals::{Fault, format_retry_after};
+use breakerbox::Rejected;
+use breakerbox_tower::internals::format_retry_after;
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FailureKind {
-    /// No connection was made, so the upstream has seen nothing of the request.
-    Unreachable,
-    /// The connection broke before a reply.
-    Reset,
-    /// The reply was not HTTP.
-    Garbled,
-    /// The upstream does not speak the protocol that the client chose, or turned away a request that
-    /// has an oversized head or cannot be sent again. None of that shows that it is unwell.
-    Declined,
-    /// Every address of the service is forced open.
-    NoInstance,
-    /// One attempt outlasted the route's `response-timeout`.
-    ResponseTimeout,
-    /// A CircuitBreaker filter's time ran out.
-    TimeLimit,
-    CircuitOpen,
-    /// A bulkhead is full, or the gateway itself has run out of something.
-    Overloaded,
-    /// The request is at fault, or over its rate limit. No fallback hides that.
-    Refused,
-}
-
-impl FailureKind {
-    pub(crate) fn is_timeout(self) -> bool {
-        matches!(self, Self::ResponseTimeout | Self::TimeLimit)
-    }
-
-    pub(crate) fn fault(self) -> Fault {
-        use FailureKind::*;
-        match self {
-            Unreachable | NoInstance => Fault::Unreachable,
-            Reset | Garbled | ResponseTimeout | TimeLimit => Fault::Transport,
-            CircuitOpen | Overloaded | Refused | Declined => Fault::Local,
-        }
-    }
-}
+use super::ending::{Ending, FailureKind};
+use crate::judge::Refusal;
 
 pub(crate) struct Failure {
     pub(crate) kind: FailureKind,
+    /// If a fallback has failed, this still tells why the request fell back.
+    pub(crate) ending: Ending,
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     /// For the client.
@@ -73,12 +39,19 @@ impl Failure {
             Declined => (502, "the upstream did not take the request"),
             NoInstance => (503, "no instance is available"),
             ResponseTimeout | TimeLimit => (504, "the upstream did not answer in time"),
-            CircuitOpen => (503, "circuit open"),
-            Overloaded => (503, "too many requests at once"),
-            Refused => (400, "bad request"),
+            CircuitOpen | EndpointCutOff => (503, "circuit open"),
+            Overloaded | AdaptiveLimit | BulkheadFull => (503, "too many requests at once"),
+            AuthUnavailable => (503, "the request cannot be authorized at the moment"),
+            TooLarge => (413, "the request body is too large"),
+            NoRoute => (404, "no route matches"),
+            _ => (400, "bad request"),
         };
         Box::new(Self {
             kind,
+            ending: match kind.is_refusal() {
+                true => Ending::Refused(kind, None),
+                false => Ending::Failed(kind),
+            },
             status: StatusCode::from_u16(status).expect("three digits"),
             headers: HeaderMap::new(),
             message,
@@ -98,25 +71,40 @@ impl Failure {
         failure
     }
 
-    pub(crate) fn rejected(rejected: Rejected) -> Box<Self> {
-        let mut failure = Self::new(match rejected.kind() {
-            RejectedKind::CircuitOpen => FailureKind::CircuitOpen,
-            _ => FailureKind::Overloaded,
-        });
+    /// Names the policy that has refused the request.
+    pub(crate) fn by(mut self: Box<Self>, policy: &str) -> Box<Self> {
+        self.ending = Ending::Refused(self.kind, Some(policy.into()));
+        self
+    }
+
+    pub(crate) fn rejected(kind: FailureKind, policy: &str, rejected: Rejected) -> Box<Self> {
+        let mut failure = Self::new(kind).by(policy);
         failure
             .headers
             .insert(RETRY_AFTER, format_retry_after(rejected.retry_after()));
         failure
     }
 
-    pub(crate) fn refused(status: StatusCode, message: &'static str) -> Box<Self> {
-        let mut failure = Self::new(FailureKind::Refused);
+    pub(crate) fn circuit_open(refusal: Refusal) -> Box<Self> {
+        let kind = match refusal.is_endpoints {
+            true => FailureKind::EndpointCutOff,
+            false => FailureKind::CircuitOpen,
+        };
+        Self::rejected(kind, refusal.breaker.name(), refusal.rejected)
+    }
+
+    pub(crate) fn saying(
+        kind: FailureKind,
+        status: StatusCode,
+        message: &'static str,
+    ) -> Box<Self> {
+        let mut failure = Self::new(kind);
         (failure.status, failure.message) = (status, message);
         failure
     }
 
     pub(crate) fn bad_request(message: &'static str) -> Box<Self> {
-        Self::refused(StatusCode::BAD_REQUEST, message)
+        Self::saying(FailureKind::BadRequest, StatusCode::BAD_REQUEST, message)
     }
 
     pub(crate) fn unsafe_path() -> Box<Self> {
@@ -124,20 +112,11 @@ impl Failure {
     }
 
     pub(crate) fn too_large() -> Box<Self> {
-        Self::refused(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "the request body is too large",
-        )
-    }
-
-    /// No fallback hides that nobody could say whether the request may pass.
-    pub(crate) fn unauthorized_for_now() -> Box<Self> {
-        let message = "the request cannot be authorized at the moment";
-        Self::refused(StatusCode::SERVICE_UNAVAILABLE, message)
+        Self::new(FailureKind::TooLarge)
     }
 
     pub(crate) fn no_route() -> Box<Self> {
-        Self::refused(StatusCode::NOT_FOUND, "no route matches")
+        Self::new(FailureKind::NoRoute)
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -3,16 +3,21 @@
 use std::error::Error;
 use std::time::Duration;
 
+use breakerbox::Outcome;
+use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{grpc_status, is_grpc};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::ending::FailureKind;
 use super::failure::Failure;
 use super::reply::Reply;
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 
 const CANCELLED: i32 = 1;
 const UNKNOWN: i32 = 2;
@@ -62,7 +67,7 @@ fn code(status: StatusCode) -> i32 {
 /// A reply of trailers only, since a gRPC client would take a body for a message. A code or a
 /// message among `headers` stays.
 pub(crate) fn reply(status: StatusCode, message: &'static str, mut headers: HeaderMap) -> Reply {
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    headers.insert(CONTENT_TYPE, GRPC);
     headers.entry(STATUS).or_insert(code(status).into());
     (headers.entry(MESSAGE)).or_insert(HeaderValue::from_static(message));
     let mut reply = Reply::default();
@@ -79,6 +84,16 @@ pub(crate) fn is_unavailable(reply: &Reply) -> bool {
     reply.status() == StatusCode::OK
         && is_grpc(reply.headers())
         && grpc_status(reply.headers()) == Some(UNAVAILABLE)
+}
+
+/// Whether a head or trailers have a code that counts as a failure by default.
+pub(crate) fn has_failed(headers: &HeaderMap) -> bool {
+    grpc_status(headers)
+        .filter(|code| *code != 0)
+        .is_some_and(|code| {
+            let head = HeaderMap::from_iter([(CONTENT_TYPE, GRPC), (STATUS, code.into())]);
+            HttpClassifier::new().outcome(StatusCode::OK, &head) == Some(Outcome::Failure)
+        })
 }
 
 /// The trailers that end a reply which broke off, by the client's fault or with `error`. They have
@@ -118,7 +133,13 @@ pub(crate) fn shorten_timeout(
     let left = nanos.saturating_sub(spent.as_nanos());
     let mut spellings = UNITS.iter().map(|(unit, nanos)| (left / nanos, unit));
     let (count, unit) = (spellings.find(|(count, _)| (1..=MAX_TIMEOUT).contains(count)))
-        .ok_or_else(|| Failure::refused(StatusCode::REQUEST_TIMEOUT, "the deadline has passed"))?;
+        .ok_or_else(|| {
+            Failure::saying(
+                FailureKind::RequestTimeout,
+                StatusCode::REQUEST_TIMEOUT,
+                "the deadline has passed",
+            )
+        })?;
     let value = HeaderValue::try_from(format!("{count}{unit}"));
     headers.insert(TIMEOUT, value.expect("digits and a letter"));
     Ok(())

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::ending::FailureKind;
 use super::failure::Failure;
 use super::hop_by_hop::{items, joined};
 
@@ -28,7 +29,11 @@ pub(super) fn take_passes(headers: &mut HeaderMap) -> Result<Option<HeaderValue>
     let passes = items(headers, CDN_LOOP).filter(|item| *item == NAME.as_bytes());
     if passes.count() >= MAX_PASSES {
         let message = "the request keeps coming back to this gateway";
-        return Err(Failure::refused(StatusCode::LOOP_DETECTED, message));
+        return Err(Failure::saying(
+            FailureKind::Loop,
+            StatusCode::LOOP_DETECTED,
+            message,
+        ));
     }
     let passes = joined(headers.get_all(CDN_LOOP).iter().chain([&first_pass()]), ",");
     Ok(headers.remove(CDN_LOOP).map(|_| passes))

@@ -1,11 +1,13 @@
 //! Requests and replies as every layer sees them, and what the parts of one request share.
 
+pub(crate) mod attempts;
 mod body_judge;
 pub(crate) mod claims;
 mod client;
 mod client_body;
 pub(crate) mod client_info;
 mod download;
+mod ending;
 mod failure;
 pub(crate) mod forwarded;
 pub(crate) mod grpc;
@@ -23,10 +25,11 @@ mod upload;
 
 pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
-pub(crate) use failure::{Failure, FailureKind};
+pub(crate) use ending::{Ending, FailureKind};
+pub(crate) use failure::Failure;
 pub(crate) use permit::Admitted;
 pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of};
 pub(crate) use request::{ALLOWED, Request, not_allowed};
 pub(crate) use request_body::{AttemptBody, RequestBody};
-pub(crate) use state::{Attempted, ClientRules, Exchange};
+pub(crate) use state::{ClientRules, Exchange};
 pub(crate) use time_limit::{within, within_timeout};

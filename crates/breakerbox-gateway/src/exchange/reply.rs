@@ -82,6 +82,11 @@ impl ReplyBody {
         self.0.download = Some(Download::new(exchange, idle_limit));
     }
 
+    /// Whether the gateway has made the body itself.
+    pub(crate) fn is_own(&self) -> bool {
+        self.0.download.is_none()
+    }
+
     pub(super) fn add_call(&mut self, call: FollowedCall) {
         if !self.is_end_stream() {
             self.0.calls.push(call);

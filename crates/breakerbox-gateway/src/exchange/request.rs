@@ -9,6 +9,7 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
+use super::ending::FailureKind;
 use super::failure::Failure;
 use super::request_body::RequestBody;
 use super::state::Exchange;
@@ -20,7 +21,11 @@ pub(crate) const ALLOWED: HeaderValue =
     HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
 
 pub(crate) fn not_allowed(message: &'static str) -> Box<Failure> {
-    let mut failure = Failure::refused(StatusCode::METHOD_NOT_ALLOWED, message);
+    let mut failure = Failure::saying(
+        FailureKind::BadRequest,
+        StatusCode::METHOD_NOT_ALLOWED,
+        message,
+    );
     failure.headers.insert(ALLOW, ALLOWED);
     failure
 }
@@ -40,6 +45,8 @@ pub(crate) struct Request {
     /// Whether `Host` goes upstream as it stands.
     pub(crate) keeps_host: bool,
     pub(crate) is_websocket: bool,
+    /// Whether it is on its way to a fallback.
+    pub(crate) is_fallback: bool,
     /// Whether a `PrefixPath` that applies only once has done so.
     pub(crate) is_prefixed: bool,
     /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
@@ -94,7 +101,8 @@ impl Request {
         let is_stripped = hop_by_hop::any_but_keep_alive(&mut headers);
         if is_stripped {
             if hop_by_hop::has_unknown_coding(&headers) {
-                return Err(Failure::refused(
+                return Err(Failure::saying(
+                    FailureKind::BadRequest,
                     StatusCode::NOT_IMPLEMENTED,
                     "the transfer coding is unknown",
                 ));
@@ -144,6 +152,7 @@ impl Request {
             time: OnceCell::new(),
             keeps_host: false,
             is_websocket: false,
+            is_fallback: false,
             is_prefixed: false,
             decided: Vec::new(),
 
@@ -195,8 +204,13 @@ impl Request {
     }
 
     pub(crate) fn set_target(&mut self, target: String) -> Result<(), Box<Failure>> {
-        let too_long =
-            |_| Failure::refused(StatusCode::URI_TOO_LONG, "the rewritten URL is too long");
+        let too_long = |_| {
+            Failure::saying(
+                FailureKind::TooLarge,
+                StatusCode::URI_TOO_LONG,
+                "the rewritten URL is too long",
+            )
+        };
         self.target = target.try_into().map_err(too_long)?;
         Ok(())
     }

@@ -12,11 +12,12 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Version};
 use tokio::time::Instant;
 
+use super::attempts::Attempts;
 use super::claims::Claims;
 use super::client::Client;
 use super::client_info::{ClientInfo, is_trusted, network_of};
+use super::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
 use super::failure::Failure;
-use super::failure::FailureKind::{self, Overloaded};
 use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
@@ -37,26 +38,6 @@ impl ClientRules {
             replay_budget: ReplayBudget::new(limits.replay_total),
             limits,
             trusted_proxies,
-        }
-    }
-}
-
-/// What came of the latest attempt, for the access log. A fallback or a filter may hide it from the client.
-#[derive(Clone, Copy)]
-pub(crate) enum Attempted {
-    /// The gateway answered by itself, or had a trouble of its own.
-    None,
-    /// No reply came in time, or it broke off.
-    Failed,
-    Status(u16),
-}
-
-impl std::fmt::Display for Attempted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::None => f.write_str("none"),
-            Self::Failed => f.write_str("failed"),
-            Self::Status(status) => status.fmt(f),
         }
     }
 }
@@ -82,7 +63,8 @@ pub(crate) struct Exchange {
     pub(crate) upload: Upload,
     /// The number of the route that matched.
     pub(crate) route: Cell<Option<usize>>,
-    pub(crate) attempted: Cell<Attempted>,
+    /// Set at the start, if the attempts are to be recorded.
+    pub(crate) attempts: OnceCell<Box<Attempts>>,
     /// How long the client waited for the reply's head.
     pub(crate) waited: Cell<Duration>,
     /// The keys of the instances that it has been sent to, where there was a choice.
@@ -128,7 +110,7 @@ impl Exchange {
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),
-            attempted: Cell::new(Attempted::None),
+            attempts: OnceCell::new(),
             waited: Cell::default(),
             tried: RefCell::default(),
             has_client_left: Cell::new(false),
@@ -200,8 +182,12 @@ impl Exchange {
     pub(super) fn time_out(&self, kind: FailureKind, drop_call: impl FnOnce()) -> Box<Failure> {
         self.upload.blame_if_silent();
         let excuse = self.upload.failure();
-        let excuse = excuse.or_else(|| self.authorizing.any().then(Failure::unauthorized_for_now));
-        let excuse = excuse.or_else(|| (self.queued.any()).then(|| Failure::new(Overloaded)));
+        let excuse = excuse.or_else(|| {
+            self.authorizing
+                .any()
+                .then(|| Failure::new(AuthUnavailable))
+        });
+        let excuse = excuse.or_else(|| (self.queued.any()).then(|| Failure::new(BulkheadFull)));
         let failure = excuse.unwrap_or_else(|| Failure::new(kind));
         self.timeout.replace(Some(failure));
         drop_call();

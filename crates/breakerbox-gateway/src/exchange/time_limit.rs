@@ -9,7 +9,7 @@ use breakerbox::internals::report::{count_in_time, report_timed_out};
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::failure::FailureKind;
+use super::ending::FailureKind;
 use super::reply::Answer;
 use super::state::Exchange;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::Instant;
 
+use super::ending::FailureKind;
 use super::failure::Failure;
 
 /// An upstream may give up on a body for which it has waited this long in all.
@@ -54,9 +55,11 @@ impl Upload {
     pub(crate) fn failure(&self) -> Option<Box<Failure>> {
         Some(match self.fault.get()? {
             Fault::Broken => Failure::bad_request("the request body is malformed or cut short"),
-            Fault::Stalled => {
-                Failure::refused(StatusCode::REQUEST_TIMEOUT, "the request body stalled")
-            }
+            Fault::Stalled => Failure::saying(
+                FailureKind::RequestTimeout,
+                StatusCode::REQUEST_TIMEOUT,
+                "the request body stalled",
+            ),
             Fault::TooLarge => Failure::too_large(),
         })
     }

@@ -125,7 +125,11 @@ impl Bulkhead {
     ) -> Result<BulkheadPermit, Box<Failure>> {
         let wait = self.slots.acquire_async(&self.timer);
         let slot = context.exchange.in_queue(wait).await;
-        slot.map_err(|rejected| refusal(rejected, context))
+        let kind = match self.slots.is_adaptive() {
+            true => FailureKind::AdaptiveLimit,
+            false => FailureKind::BulkheadFull,
+        };
+        slot.map_err(|rejected| refusal(kind, &self.name, rejected, context))
     }
 
     /// A slot if one is free. Finding none refuses nothing.
@@ -147,8 +151,11 @@ impl Bulkhead {
         let exchange = next.context.exchange;
         let slot = self.acquire(next.context).await?;
         let call = self.judge.admit(&exchange.to_judge(), Some(slot));
-        let mut admitted =
-            Admitted::new(call.map_err(Failure::rejected)?, &self.classifier, exchange);
+        let mut admitted = Admitted::new(
+            call.map_err(Failure::circuit_open)?,
+            &self.classifier,
+            exchange,
+        );
         let has_body = !request.body.is_empty();
         let call = pin!(next.run(request));
         let mut answer = admitted.run(has_body, Some(&self.slots), None, call).await;
@@ -182,7 +189,12 @@ impl Wrap for Bulkhead {
 }
 
 /// Counts a bulkhead's refusal for the route.
-pub(super) fn refusal(rejected: Rejected, context: &Context<'_>) -> Box<Failure> {
+pub(super) fn refusal(
+    kind: FailureKind,
+    name: &str,
+    rejected: Rejected,
+    context: &Context<'_>,
+) -> Box<Failure> {
     context.counters().count_limited();
-    Failure::rejected(rejected)
+    Failure::rejected(kind, name, rejected)
 }

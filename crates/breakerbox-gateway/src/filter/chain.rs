@@ -11,7 +11,7 @@ use breakerbox_tower::internals::Fault;
 use super::handover::Handover;
 use super::variables::Variables;
 use crate::exchange::{
-    Answer, Attempted, Exchange, Failure, FailureKind, Reply, Request, within, within_timeout,
+    Answer, Exchange, Failure, FailureKind, Reply, Request, within, within_timeout,
 };
 use crate::lock::lock;
 use crate::metrics::{Counters, Describe, RouteMetrics, RoutePolicies, SharedPolicies};
@@ -154,8 +154,7 @@ pub(crate) struct Found<'a> {
 
 /// Why a request fell back.
 pub(crate) struct Cause {
-    /// `None` for a reply with a failure status.
-    pub(super) kind: Option<FailureKind>,
+    pub(super) kind: FailureKind,
     pub(super) message: String,
 }
 
@@ -182,13 +181,6 @@ impl Context<'_> {
 
     pub(super) fn counters(&self) -> &Counters {
         self.chain.metrics.of_worker(self.exchange.client.worker)
-    }
-
-    /// A fallback's upstream is not the route's.
-    fn note_attempt(&self, attempted: Attempted) {
-        if self.cause.is_none() {
-            self.exchange.attempted.set(attempted);
-        }
     }
 
     /// Logs what went wrong with an upstream once, however many filters it passes on its way out.
@@ -249,19 +241,11 @@ impl Next<'_> {
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
                     // Boxed, or each wrapping filter's future would have room for it.
                     let sent = Box::pin(service.send(request, context.pools, exchange));
-                    // It stands if a time limit further out drops the attempt.
-                    context.note_attempt(Attempted::Failed);
                     let answer = match exchange.deadline.filter(|_| service.follows_deadlines()) {
                         Some(deadline) => within(exchange, Some(deadline), kind, sent),
                         None => within_timeout(exchange, timeout, kind, sent),
                     };
-                    let answer = answer.await;
-                    context.note_attempt(match &answer {
-                        Ok(reply) => Attempted::Status(reply.status().as_u16()),
-                        Err(failure) if failure.kind.fault() == Fault::Local => Attempted::None,
-                        Err(_) => Attempted::Failed,
-                    });
-                    answer
+                    answer.await
                 }
                 (None, None) => Ok(Reply::default()),
             }

@@ -21,7 +21,7 @@ use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::template::{PathTemplate, forward_path};
 use crate::config::web::{StatusSet, status};
-use crate::exchange::{Admitted, FailureKind, RequestBody, within_timeout};
+use crate::exchange::{Admitted, Ending, RequestBody, within_timeout};
 use crate::judge::Judge;
 
 #[derive(Clone)]
@@ -255,10 +255,6 @@ impl WrapSpec for Spec {
     }
 }
 
-/// Marks a reply that stands in for the upstream's.
-#[derive(Clone)]
-pub(super) struct Substitute;
-
 struct CircuitBreaker {
     spec: Spec,
     breaker: Breaker,
@@ -355,12 +351,17 @@ impl CircuitBreaker {
             None => None,
         };
         let call = self.judge.admit(&exchange.to_judge(), slot);
-        let mut call = call.map_err(Failure::rejected)?;
+        let mut call = call.map_err(Failure::circuit_open)?;
         let slot = self.semaphore.as_ref().map(Bulkhead::try_acquire);
         let slot = slot.transpose().map_err(|rejected| {
             // Hystrix counts this as an error.
             call.settle(Blame::Server, None);
-            bulkhead::refusal(rejected, context)
+            bulkhead::refusal(
+                FailureKind::BulkheadFull,
+                &self.spec.breaker,
+                rejected,
+                context,
+            )
         })?;
         let mut admitted = Admitted::new(call, &self.classifier, exchange);
         admitted.outlive_client(!self.spec.cancel_on_disconnect);
@@ -377,7 +378,7 @@ impl CircuitBreaker {
                     outcome == Some(Outcome::Ignore) && reply.status().is_server_error();
                 self.spec.replaces_replies && (outcome == Some(Outcome::Failure) || is_unsupported)
             }
-            Err(failure) => failure.kind != FailureKind::Refused,
+            Err(failure) => !failure.kind.is_about_request(),
         }
     }
 
@@ -395,15 +396,22 @@ impl CircuitBreaker {
             return self.without_fallback(answer);
         };
         context.log_failure(&mut answer);
-        let (kind, message) = match answer {
-            Ok(reply) => (None, reply.status().to_string()),
-            Err(failure) => (Some(failure.kind), failure.describe()),
+        let (kind, message, ending) = match answer {
+            Ok(reply) => {
+                let kind = FailureKind::ErrorStatus;
+                (kind, reply.status().to_string(), Ending::Failed(kind))
+            }
+            Err(failure) => (failure.kind, failure.describe(), failure.ending),
         };
         context.counters().count_fallback();
         let cause = Cause { kind, message };
-        let mut reply = destination.answer(request, context, Some(&cause)).await?;
-        reply.extensions_mut().insert(Substitute);
-        Ok(reply)
+        let mut answer = destination.answer(request, context, Some(&cause)).await;
+        match &mut answer {
+            // A reply that has an ending among its extensions stands in for the upstream's.
+            Ok(reply) => drop(reply.extensions_mut().insert(ending)),
+            Err(failure) => failure.ending = ending,
+        }
+        answer
     }
 
     fn without_fallback(&self, answer: Answer) -> Answer {
@@ -417,7 +425,7 @@ impl CircuitBreaker {
                     ) =>
             {
                 let mut reply = Reply::default();
-                reply.extensions_mut().insert(Substitute);
+                reply.extensions_mut().insert(failure.ending);
                 Ok(reply)
             }
             answer => answer,
@@ -428,6 +436,7 @@ impl CircuitBreaker {
 /// The request as this filter saw it. It lays claim to the body only if the fallback would read it.
 fn spare_request(request: &Request, path: &PathTemplate, context: &Context<'_>) -> Box<Request> {
     let mut spare = Box::new(request.clone());
+    spare.is_fallback = true;
     if !spare.body.is_empty()
         && !Destination::find(path, request, context).is_some_and(|to| to.reads_body())
     {

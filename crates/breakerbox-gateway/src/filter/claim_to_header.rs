@@ -31,7 +31,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         };
         let value = HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
             let message = "one of the token's claims cannot be sent in a header";
-            Failure::refused(StatusCode::FORBIDDEN, message)
+            Failure::saying(FailureKind::Unauthorized, StatusCode::FORBIDDEN, message)
         })?;
         request.headers.insert(&header, value);
         Ok(None)

@@ -4,7 +4,6 @@ use http::{HeaderName, HeaderValue};
 
 use super::prelude::*;
 use crate::config::web::settable_header_name;
-use crate::exchange::FailureKind;
 
 /// The argument and the default name of the headers for the exception's class, and for its root cause's.
 const TYPES: [(&str, &str); 2] = [
@@ -54,20 +53,24 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("FallbackHeaders", &[], |args, _| 
 })];
 
 /// The exception that Spring would name, since fallback services tell causes apart by it.
-fn java_class(kind: Option<FailureKind>) -> &'static str {
+fn java_class(kind: FailureKind) -> &'static str {
     use FailureKind::*;
     match kind {
-        None => {
+        ErrorStatus => {
             "org.springframework.cloud.gateway.filter.factory.\
              SpringCloudCircuitBreakerFilterFactory$CircuitBreakerStatusCodeException"
         }
-        Some(Unreachable) => "java.net.ConnectException",
-        Some(Reset) => "reactor.netty.http.client.PrematureCloseException",
-        Some(NoInstance) => "org.springframework.cloud.gateway.support.NotFoundException",
-        Some(ResponseTimeout) => "org.springframework.cloud.gateway.support.TimeoutException",
-        Some(TimeLimit) => "java.util.concurrent.TimeoutException",
-        Some(CircuitOpen) => "io.github.resilience4j.circuitbreaker.CallNotPermittedException",
-        Some(Overloaded) => "io.github.resilience4j.bulkhead.BulkheadFullException",
-        Some(Garbled | Declined | Refused) => "java.io.IOException",
+        Unreachable => "java.net.ConnectException",
+        Reset => "reactor.netty.http.client.PrematureCloseException",
+        NoInstance => "org.springframework.cloud.gateway.support.NotFoundException",
+        ResponseTimeout => "org.springframework.cloud.gateway.support.TimeoutException",
+        TimeLimit => "java.util.concurrent.TimeoutException",
+        CircuitOpen | EndpointCutOff => {
+            "io.github.resilience4j.circuitbreaker.CallNotPermittedException"
+        }
+        Overloaded | AdaptiveLimit | BulkheadFull => {
+            "io.github.resilience4j.bulkhead.BulkheadFullException"
+        }
+        _ => "java.io.IOException",
     }
 }

@@ -15,9 +15,7 @@ use super::prelude::*;
 use crate::config::Url;
 use crate::config::web::{self, identity_header_name, split_port};
 use crate::exchange::hop_by_hop::{remove_where, set_all};
-use crate::exchange::{
-    Admitted, Exchange, FailureKind, ReplyBody, forwarded, path, within_timeout,
-};
+use crate::exchange::{Admitted, Exchange, ReplyBody, forwarded, path, within_timeout};
 use crate::judge::Judge;
 use crate::upstream::Service;
 use crate::upstream::fetch::{Fetch, read_whole};
@@ -139,7 +137,7 @@ impl ForwardAuth {
         let asked = exchange.authorizing.count(asked).await;
         let (head, body) = asked.map_err(|cause| unavailable(&cause))?.into_parts();
         if !head.status.is_success() || exchange.has_client_left.get() {
-            return Err(refusal(head.status, head.headers, body));
+            return Err(refusal(head.status, head.headers, body).by(&self.spec.breaker));
         }
         let replaced = self.replace(&mut request.headers, &head.headers);
         (exchange.replaced.borrow_mut()).push((self.spec.url.clone(), replaced));
@@ -178,7 +176,7 @@ impl ForwardAuth {
         let exchange = Exchange::for_own_request(Some(&context.exchange.client_info));
         let call = self.judge.admit(&exchange.to_judge(), None);
         let mut admitted = Admitted::new(
-            call.map_err(Failure::rejected)?,
+            call.map_err(Failure::circuit_open)?,
             &self.classifier,
             &exchange,
         );
@@ -267,7 +265,11 @@ fn host_to_authorize<'a>(context: &'a Context<'_>) -> &'a str {
 
 /// The service's own reply, in a form that no fallback replaces and no breaker counts.
 fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> Box<Failure> {
-    let mut failure = Failure::refused(status, "the request is not authorized");
+    let mut failure = Failure::saying(
+        FailureKind::Unauthorized,
+        status,
+        "the request is not authorized",
+    );
     headers.remove(CONTENT_LENGTH);
     if body.is_none() {
         headers.remove(CONTENT_ENCODING);
@@ -279,7 +281,7 @@ fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> B
 }
 
 fn unavailable(cause: &Failure) -> Box<Failure> {
-    let mut failure = Failure::unauthorized_for_now();
+    let mut failure = Failure::new(FailureKind::AuthUnavailable);
     if let Some(wait) = cause.headers.get(RETRY_AFTER) {
         failure.headers.insert(RETRY_AFTER, wait.clone());
     }

@@ -9,11 +9,10 @@ use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::Blame;
 use http::Method;
 
-use super::circuit_breaker::Substitute;
 use super::prelude::*;
 use super::retry::retry_cause;
 use crate::config::web::methods;
-use crate::exchange::attempt_of;
+use crate::exchange::{Ending, attempt_of};
 
 const MAX_BACKUPS: u32 = 10;
 
@@ -105,7 +104,7 @@ impl Hedge {
                 if verdict.for_repeats.outcome != Outcome::Success {
                     reply.body_mut().slots().clear();
                 }
-                reply.extensions().get::<Substitute>().is_none()
+                reply.extensions().get::<Ending>().is_none()
             }
             Err(_) => verdict.blame != Blame::Caller,
         };

@@ -24,7 +24,11 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         let values = Vec::from_iter(request.headers.get_all(&from).iter().cloned());
         if request.headers.len() + values.len() > MAX_HEADERS {
             let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
-            return Err(Failure::refused(status, "the request has too many headers"));
+            return Err(Failure::saying(
+                FailureKind::TooLarge,
+                status,
+                "the request has too many headers",
+            ));
         }
         for value in values {
             add(request, &to, value)?;

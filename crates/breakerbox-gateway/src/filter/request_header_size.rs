@@ -25,7 +25,11 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestHeaderSize", &["maxSize"],
             let bytes = (name.len() + values) as u64;
             if bytes > limit {
                 let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
-                let mut failure = Failure::refused(status, "a request header is too large");
+                let mut failure = Failure::saying(
+                    FailureKind::TooLarge,
+                    status,
+                    "a request header is too large",
+                );
                 let reason = format!("{name:.100} has {bytes} bytes, over the limit of {limit}");
                 let reason = HeaderValue::try_from(reason).expect("a name is visible ASCII");
                 failure.headers.insert(&error_header, reason);

@@ -266,10 +266,12 @@ impl RequestRateLimiter {
         let key = self.key(&request, next.context);
         if key.is_empty() {
             return match self.spec.empty_key_status {
-                Some(status) => Err(Failure::refused(
+                Some(status) => Err(Failure::saying(
+                    FailureKind::RateLimited,
                     status,
                     "the request has no key for its rate limit",
-                )),
+                )
+                .by(&next.context.chain.id)),
                 None => next.run(request).await,
             };
         }
@@ -277,11 +279,12 @@ impl RequestRateLimiter {
         let mut answer = match taken {
             Ok(()) => next.run(request).await,
             Err(wait) => {
-                let mut failure = Failure::refused(self.spec.status, "rate limited");
+                let mut failure =
+                    Failure::saying(FailureKind::RateLimited, self.spec.status, "rate limited");
                 failure
                     .headers
                     .insert(RETRY_AFTER, format_retry_after(wait));
-                Err(failure)
+                Err(failure.by(&next.context.chain.id))
             }
         };
         if self.spec.include_headers {

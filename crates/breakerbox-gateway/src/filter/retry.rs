@@ -15,7 +15,7 @@ use super::circuit_breaker;
 use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
-use crate::exchange::{FailureKind, attempt_of, grpc};
+use crate::exchange::{attempt_of, grpc};
 
 const MAX_RETRIES: u32 = 100;
 

@@ -3,10 +3,9 @@
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
 
-use super::circuit_breaker::Substitute;
 use super::prelude::*;
 use crate::config::web::final_status;
-use crate::exchange::ReplyBody;
+use crate::exchange::{Ending, ReplyBody};
 
 struct SetStatus(StatusCode);
 
@@ -22,7 +21,7 @@ impl Edit for SetStatus {
             return;
         };
         // A fallback's status tells of a failure, and a 508 keeps a loop from being repeated.
-        if reply.extensions().get::<Substitute>().is_some()
+        if reply.extensions().get::<Ending>().is_some()
             || matches!(
                 reply.status(),
                 StatusCode::SWITCHING_PROTOCOLS | StatusCode::LOOP_DETECTED

@@ -43,6 +43,22 @@ pub struct Judge {
 #[derive(Clone, Default)]
 pub struct Results(Arc<Mutex<Records>>);
 
+/// Why a judge has not admitted a request.
+#[derive(Debug)]
+pub struct Refusal {
+    pub(crate) rejected: Rejected,
+    pub(crate) breaker: Breaker,
+    /// Whether the breaker is that of the request's endpoint, and not the route's.
+    pub(crate) is_endpoints: bool,
+}
+
+/// A rejection keeps only the two ends of a long name.
+fn is_named(rejected: &Rejected, name: &str) -> bool {
+    let ends = rejected.name().split_once('…');
+    rejected.name() == name
+        || ends.is_some_and(|(start, end)| name.starts_with(start) && name.ends_with(end))
+}
+
 enum Scope {
     /// The breaker is `None` for a limit that stands alone.
     Route {
@@ -81,15 +97,20 @@ impl Judge {
         self: &Arc<Self>,
         request: &Request<'_>,
         slot: Option<BulkheadPermit>,
-    ) -> Result<Call, Rejected> {
+    ) -> Result<Call, Refusal> {
         let (keys, endpoint) = self.look_up(request, request.client_key());
         let endpoint = endpoint.filter(|_| self.isolating_breaker().is_some());
         let breakers = [endpoint.as_ref(), self.route_breaker()];
-        Call::admit(self, keys, breakers, slot).inspect_err(|rejected| {
-            let own = breakers[0].filter(|it| rejected.name() == it.name());
-            let is_open = own.or(breakers[1]).map(Breaker::state) == Some(State::Open);
-            let now = now(&self.registry);
+        Call::admit(self, keys, breakers, slot).map_err(|rejected| {
+            let own = breakers[0].filter(|it| is_named(&rejected, it.name()));
+            let breaker = own.or(breakers[1]).expect("only breakers refuse").clone();
+            let (is_open, now) = (breaker.state() == State::Open, now(&self.registry));
             lock(&self.results.0).add_refusal(keys, own.is_none(), is_open, now);
+            Refusal {
+                rejected,
+                breaker,
+                is_endpoints: own.is_some(),
+            }
         })
     }
 

@@ -1,11 +1,25 @@
-//! What a client is told of a [`Failure`].
+//! What a client is told of a [`Failure`], and of any other reply that the gateway makes.
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::exchange::{Exchange, Failure, Reply, ReplyBody, grpc};
+use crate::exchange::{Exchange, Failure, FailureKind, Reply, ReplyBody, grpc};
+
+/// Adds the gateway to `Proxy-Status` (RFC 9209). Clients learn the kind of a policy, and never its name.
+pub(super) fn add_proxy_status(headers: &mut HeaderMap, reason: Option<FailureKind>) {
+    let value = match reason {
+        None => HeaderValue::from_static("breakerbox; error=proxy_internal_response"),
+        Some(kind) => {
+            let (error, name) = (kind.proxy_error(), kind.name());
+            let value = format!("breakerbox; error={error}; details=\"{name}\"");
+            HeaderValue::try_from(value).expect("the names are ASCII")
+        }
+    };
+    headers.append(HeaderName::from_static("proxy-status"), value);
+}
 
 pub(super) fn error_reply(mut failure: Failure, exchange: &Exchange) -> Reply {
+    add_proxy_status(&mut failure.headers, Some(failure.kind));
     if exchange.is_grpc {
         // The client's own deadline is no sign that the upstream is unavailable.
         if failure.kind.is_timeout() && exchange.is_past_deadline() {

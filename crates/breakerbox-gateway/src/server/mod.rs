@@ -2,6 +2,7 @@
 //! connection stays with one worker, so nothing on a request's path waits for another thread.
 
 mod accept;
+mod access_log;
 mod client_io;
 mod connection;
 mod error_reply;

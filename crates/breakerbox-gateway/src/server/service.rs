@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::is_grpc;
+use breakerbox_tower::internals::{grpc_status, is_grpc};
 use bytes::Bytes;
 use http::header::CONNECTION;
 use http::request::Parts;
@@ -15,12 +15,14 @@ use http::{HeaderValue, Method, Response, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 
-use super::error_reply::error_reply;
+use super::access_log::{self, Delivery};
+use super::error_reply::{add_proxy_status, error_reply};
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
+use crate::exchange::attempts::Attempted;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
-    Answer, Attempted, Client, Exchange, FailureKind, PendingReply, ReplyBody, Request, grpc,
+    Answer, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody, Request, grpc,
     within,
 };
 use crate::net::incoming::Incoming;
@@ -61,6 +63,9 @@ impl Service {
         if exchange.is_grpc {
             exchange.upload.allow_pauses();
         }
+        if local.plan.access_log {
+            _ = exchange.attempts.set(Box::default());
+        }
         let request = Request::admit(head, body, &exchange);
         let answer = Box::pin({
             let (local, exchange) = (Rc::clone(&local), Rc::clone(&exchange));
@@ -93,7 +98,7 @@ pub(super) struct ReplyFuture {
 }
 
 impl ReplyFuture {
-    fn count(&mut self, status: u16) {
+    fn count(&mut self, status: u16, ending: Ending) -> Delivery {
         let (exchange, now) = (&self.exchange, Instant::now());
         self.pending.end(&exchange.client, now);
         let metrics =
@@ -101,6 +106,13 @@ impl ReplyFuture {
         let counters = metrics.of_worker(exchange.client.worker);
         exchange.waited.set(now - exchange.started);
         counters.count_request(status, exchange.waited.get());
+        Delivery {
+            status,
+            ending,
+            is_fallback: false,
+            bytes: 0,
+            is_complete: false,
+        }
     }
 }
 
@@ -116,13 +128,11 @@ impl Future for ReplyFuture {
         };
         drop(running);
         let exchange = Rc::clone(&self.exchange);
-        // A gRPC client may be told of a failure under a 200.
-        let status = answer
-            .as_ref()
-            .map_or_else(|failure| failure.status, Response::status);
-        let mut reply = answer.unwrap_or_else(|failure| error_reply(*failure, &exchange));
+        let (mut reply, status, ending) = conclude(answer, &exchange);
+        let is_fallback = reply.extensions().get::<Ending>().is_some();
         (reply.headers_mut()).insert(X_REQUEST_ID, exchange.id.value.clone());
-        self.count(status.as_u16());
+        let mut delivery = self.count(status.as_u16(), ending);
+        delivery.is_fallback = is_fallback;
         exchange.upload.allow_pauses();
         let ends_by_closing =
             exchange.version == Version::HTTP_10 && reply.size_hint().exact().is_none();
@@ -149,8 +159,7 @@ impl Future for ReplyFuture {
             exchange,
             local: Rc::clone(&self.local),
             pending: PendingReply::default(),
-            status,
-            sent: 0,
+            delivery,
             progress,
             is_grpc,
         })))
@@ -162,8 +171,7 @@ impl Drop for ReplyFuture {
         if !self.pending.is_pending() {
             return;
         }
-        self.count(CLIENT_LEFT);
-        log_access(&self.exchange, &self.local, CLIENT_LEFT, 0, false);
+        let delivery = self.count(CLIENT_LEFT, Ending::Failed(FailureKind::ClientLeft));
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
         // A gRPC server must hear that a call is cancelled, so such a call is judged by its wait alone.
@@ -176,11 +184,16 @@ impl Drop for ReplyFuture {
             && let Some(answer) = self.answer.take()
         {
             let (exchange, counted) = (Rc::clone(&self.exchange), Rc::clone(orphans));
+            let local = Rc::clone(&self.local);
             tokio::task::spawn_local(async move {
                 let _counted = counted;
                 let limit = (!exchange.has_time_limit.get()).then_some(ORPHAN_LIMIT);
                 _ = within(&exchange, limit, FailureKind::TimeLimit, answer).await;
+                report(&exchange, &local, &delivery);
             });
+        } else {
+            self.answer = None;
+            report(&self.exchange, &self.local, &delivery);
         }
     }
 }
@@ -198,11 +211,22 @@ pub(super) struct OutgoingBody {
     exchange: Rc<Exchange>,
     local: Rc<LocalPlan>,
     pending: PendingReply,
-    status: StatusCode,
-    sent: u64,
+    delivery: Delivery,
     progress: Progress,
     /// Whether trailers can say that it broke off.
     is_grpc: bool,
+}
+
+impl OutgoingBody {
+    /// Records what only the end of the body shows. With a `reason`, the request has failed after all.
+    fn amend(&mut self, result: Attempted, reason: Option<FailureKind>) {
+        if let Some(attempts) = self.exchange.attempts.get() {
+            attempts.amend(result);
+        }
+        if let (Ending::Served, Some(reason)) = (&self.delivery.ending, reason) {
+            self.delivery.ending = Ending::Failed(reason);
+        }
+    }
 }
 
 impl Body for OutgoingBody {
@@ -226,7 +250,7 @@ impl Body for OutgoingBody {
             return Poll::Pending;
         };
         // What came with the head was served with it, which saves reading the clock.
-        if this.pending.is_pending() || this.sent > 0 {
+        if this.pending.is_pending() || this.delivery.bytes > 0 {
             this.pending.end(client, Instant::now());
         }
         if !matches!(polled, Some(Err(_))) || this.exchange.upload.failure().is_none() {
@@ -237,7 +261,10 @@ impl Body for OutgoingBody {
             Err(error) => {
                 this.progress = Progress::Broken;
                 if this.exchange.upload.failure().is_none() {
-                    this.exchange.attempted.set(Attempted::Failed);
+                    this.amend(
+                        Attempted::Failed(FailureKind::Reset),
+                        Some(FailureKind::Reset),
+                    );
                 }
                 if this.is_grpc {
                     let clients_fault = this.exchange.upload.failure();
@@ -250,8 +277,14 @@ impl Body for OutgoingBody {
                 return Poll::Pending;
             }
         };
+        if this.is_grpc
+            && let Some(trailers) = frame.as_ref().and_then(Frame::trailers_ref)
+        {
+            let reason = grpc::has_failed(trailers).then_some(FailureKind::ErrorStatus);
+            this.amend(Attempted::Status(200, grpc_status(trailers)), reason);
+        }
         match frame.as_ref().and_then(Frame::data_ref) {
-            Some(data) => this.sent += data.len() as u64,
+            Some(data) => this.delivery.bytes += data.len() as u64,
             None => this.progress = Progress::Complete,
         }
         Poll::Ready(frame.map(Ok))
@@ -271,37 +304,42 @@ impl Drop for OutgoingBody {
         if self.pending.is_pending() {
             self.pending.end(&self.exchange.client, Instant::now());
         }
-        let is_complete = self.progress == Progress::Complete
+        self.delivery.is_complete = self.progress == Progress::Complete
             || self.is_end_stream()
             || self.exchange.method == Method::HEAD;
-        log_access(
-            &self.exchange,
-            &self.local,
-            self.status.as_u16(),
-            self.sent,
-            is_complete,
-        );
+        report(&self.exchange, &self.local, &self.delivery);
     }
 }
 
-/// The query is left out, since it often holds secrets.
-fn log_access(exchange: &Exchange, local: &LocalPlan, status: u16, bytes: u64, is_complete: bool) {
-    if local.plan.access_log {
-        tracing::info!(
-            target: "breakerbox_gateway::access",
-            id = exchange.id.as_str(),
-            trace_id = exchange.id.trace_id(),
-            client = %exchange.client_info.address,
-            method = exchange.method.as_str(),
-            path = exchange.target.path(),
-            route = local.route_of(exchange).map(|route| route.id.as_str()),
-            status,
-            upstream = %exchange.attempted.get(),
-            bytes,
-            complete = is_complete,
-            headers_ms = exchange.waited.get().as_micros() as f64 / 1e3,
-            duration_ms = exchange.started.elapsed().as_micros() as f64 / 1e3,
-            "request"
+/// The reply, its status and the request's ending. A gRPC client may be told of that status under a 200.
+fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, StatusCode, Ending) {
+    let mut reply = match answer {
+        Ok(reply) => reply,
+        Err(failure) => {
+            let (status, ending) = (failure.status, failure.ending.clone());
+            return (error_reply(*failure, exchange), status, ending);
+        }
+    };
+    let (status, hidden) = (reply.status(), reply.extensions().get::<Ending>().cloned());
+    if hidden.is_some() || reply.body().is_own() {
+        add_proxy_status(
+            reply.headers_mut(),
+            hidden.as_ref().and_then(Ending::reason),
         );
+    }
+    let has_failed =
+        status.is_server_error() || (exchange.is_grpc && grpc::has_failed(reply.headers()));
+    let ending = hidden.unwrap_or(match has_failed {
+        true => Ending::Failed(FailureKind::ErrorStatus),
+        false => Ending::Served,
+    });
+    (reply, status, ending)
+}
+
+/// Tells the access log of a request that is over.
+fn report(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
+    if let Some(attempts) = exchange.attempts.get() {
+        let route = local.route_of(exchange).map(|route| route.id.as_str());
+        access_log::write(exchange, attempts, route, delivery);
     }
 }

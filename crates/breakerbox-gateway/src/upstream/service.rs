@@ -176,7 +176,20 @@ impl Service {
         exchange: &Exchange,
     ) -> Answer {
         let connectors = &pools.upstreams.connectors;
-        let mut answer = attempt::send(request, pool, connectors, &self.options, exchange).await;
+        let mut answer = match exchange.attempts.get() {
+            None => attempt::send(request, pool, connectors, &self.options, exchange).await,
+            // Boxed, so that a request whose attempts nobody records does not carry the record's state.
+            Some(attempts) => {
+                Box::pin(async {
+                    let running = attempts.begin(pool.endpoint.socket, request, exchange);
+                    let answer =
+                        attempt::send(request, pool, connectors, &self.options, exchange).await;
+                    running.end(&answer);
+                    answer
+                })
+                .await
+            }
+        };
         if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
             tunnel.counted = pool.endpoint.sockets.upgrade();
         }

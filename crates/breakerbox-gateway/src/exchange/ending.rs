@@ -1,0 +1,142 @@
+//! How a request ended, and why. The access log, the metrics, traces and `Proxy-Status` all tell this value.
+
+use breakerbox_tower::internals::Fault;
+
+/// How a request ended. A fallback changes the reply, and leaves this as it was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Served,
+    Failed(FailureKind),
+    /// With the name of the policy, if the policy has a name.
+    Refused(FailureKind, Option<Box<str>>),
+}
+
+impl Ending {
+    pub(crate) fn outcome(&self) -> &'static str {
+        match self {
+            Self::Served => "served",
+            Self::Failed(_) => "failed",
+            Self::Refused(..) => "refused",
+        }
+    }
+
+    pub(crate) fn reason(&self) -> Option<FailureKind> {
+        match self {
+            Self::Served => None,
+            Self::Failed(kind) | Self::Refused(kind, _) => Some(*kind),
+        }
+    }
+
+    /// Such as `breaker:orders`, or `size` for a policy that has no name.
+    pub(crate) fn refused_by(&self) -> Option<String> {
+        match self {
+            Self::Refused(kind, Some(name)) => Some(format!("{}:{name}", kind.name())),
+            Self::Refused(kind, None) => Some(kind.name().to_owned()),
+            _ => None,
+        }
+    }
+}
+
+/// Why a request was not served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    /// The reply has a 5xx status, or a gRPC code that counts as a failure.
+    ErrorStatus,
+    /// No connection was made, so the upstream has seen nothing of the request.
+    Unreachable,
+    /// The connection broke before the reply was whole.
+    Reset,
+    /// The reply was not HTTP.
+    Garbled,
+    /// The upstream does not speak the protocol that the client chose, or turned away a request that
+    /// has an oversized head or cannot be sent again. None of that shows that it is unwell.
+    Declined,
+    /// Every address of the service is forced open.
+    NoInstance,
+    /// One attempt outlasted the route's `response-timeout`.
+    ResponseTimeout,
+    /// A CircuitBreaker filter's time ran out.
+    TimeLimit,
+    /// The gateway itself has run out of descriptors or memory.
+    Overloaded,
+    /// Nothing could say whether the request may pass.
+    AuthUnavailable,
+    Loop,
+    ClientLeft,
+
+    // The rest are refusals.
+    CircuitOpen,
+    EndpointCutOff,
+    AdaptiveLimit,
+    BulkheadFull,
+    RateLimited,
+    Unauthorized,
+    Cors,
+    TooLarge,
+    /// The request's body stalled, or its gRPC deadline passed before it could be sent on.
+    RequestTimeout,
+    BadRequest,
+    NoRoute,
+}
+
+impl FailureKind {
+    /// The word for the reason wherever users see it.
+    pub(crate) fn name(self) -> &'static str {
+        self.names().0
+    }
+
+    /// The error type of RFC 9209 that comes closest.
+    pub(crate) fn proxy_error(self) -> &'static str {
+        self.names().1
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
+        use FailureKind::*;
+        match self {
+            ErrorStatus => ("error_status", "destination_unavailable"),
+            Unreachable => ("unreachable", "destination_unavailable"),
+            Reset => ("reset", "connection_terminated"),
+            Garbled => ("invalid_reply", "http_protocol_error"),
+            Declined => ("declined", "http_protocol_error"),
+            NoInstance => ("no_instance", "destination_unavailable"),
+            ResponseTimeout | TimeLimit => ("timeout", "http_response_timeout"),
+            Overloaded => ("out_of_resources", "proxy_internal_error"),
+            AuthUnavailable => ("auth_unavailable", "proxy_internal_error"),
+            Loop => ("loop", "proxy_loop_detected"),
+            ClientLeft => ("client_left", "http_request_error"),
+            CircuitOpen => ("breaker", "destination_unavailable"),
+            EndpointCutOff => ("endpoint_breaker", "destination_unavailable"),
+            AdaptiveLimit => ("adaptive_limit", "connection_limit_reached"),
+            BulkheadFull => ("bulkhead", "connection_limit_reached"),
+            RateLimited => ("rate_limiter", "http_request_error"),
+            Unauthorized => ("auth", "http_request_denied"),
+            Cors => ("cors", "http_request_denied"),
+            TooLarge => ("size", "http_request_error"),
+            RequestTimeout => ("request_timeout", "http_request_error"),
+            BadRequest => ("bad_request", "http_request_error"),
+            NoRoute => ("no_route", "destination_not_found"),
+        }
+    }
+
+    pub(crate) fn is_refusal(self) -> bool {
+        self as u8 >= Self::CircuitOpen as u8
+    }
+
+    /// Whether the request itself may not pass, however well its upstream is. No fallback hides that.
+    pub(crate) fn is_about_request(self) -> bool {
+        self as u8 >= Self::RateLimited as u8 || matches!(self, Self::AuthUnavailable | Self::Loop)
+    }
+
+    pub(crate) fn is_timeout(self) -> bool {
+        matches!(self, Self::ResponseTimeout | Self::TimeLimit)
+    }
+
+    pub(crate) fn fault(self) -> Fault {
+        use FailureKind::*;
+        match self {
+            Unreachable | NoInstance => Fault::Unreachable,
+            Reset | Garbled | ResponseTimeout | TimeLimit => Fault::Transport,
+            _ => Fault::Local,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The line that is logged for each request.
+
+use breakerbox_tower::internals::Fault;
+
+use crate::exchange::attempts::{Attempted, Attempts, millis};
+use crate::exchange::{Ending, Exchange};
+
+/// What a client got.
+pub(super) struct Delivery {
+    pub(super) status: u16,
+    pub(super) ending: Ending,
+    pub(super) is_fallback: bool,
+    pub(super) bytes: u64,
+    pub(super) is_complete: bool,
+}
+
+/// The query is left out, since it often holds secrets.
+pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str>, got: &Delivery) {
+    let (last, reason, now) = (
+        attempts.last(),
+        got.ending.reason(),
+        exchange.started.elapsed(),
+    );
+    // A request can fail before it has an instance, as when a name does not resolve.
+    let result = last.as_ref().map(|it| it.result);
+    let upstream = match result.or(reason.map(Attempted::Failed)) {
+        Some(Attempted::Status(status, _)) => &status.to_string(),
+        Some(Attempted::Failed(kind)) if kind.fault() != Fault::Local => "failed",
+        Some(Attempted::Cancelled) => "failed",
+        _ => "none",
+    };
+    tracing::info!(
+        target: "breakerbox_gateway::access",
+        id = exchange.id.as_str(),
+        trace_id = exchange.id.trace_id(),
+        client = %exchange.client_info.address,
+        method = exchange.method.as_str(),
+        path = exchange.target.path(),
+        query = exchange.target.query().map(|_| true),
+        grpc = exchange.is_grpc.then_some(true),
+        route,
+        status = got.status,
+        outcome = got.ending.outcome(),
+        reason = reason.map(|it| it.name()),
+        refused_by = got.ending.refused_by(),
+        fallback = got.is_fallback.then_some(true),
+        instance = last.as_ref().map(|it| display(it.instance)),
+        upstream = %upstream,
+        attempts = last.as_ref().map(|_| attempts.describe(now)),
+        bytes = got.bytes,
+        complete = got.is_complete,
+        headers_ms = millis(exchange.waited.get()),
+        duration_ms = millis(now),
+        "request"
+    );
+}
