@@ -32,6 +32,7 @@ mod background;
 #[doc(hidden)]
 mod config;
 mod control;
+mod ending;
 mod error;
 mod exchange;
 mod filter;

@@ -1,17 +1,17 @@
 //! The record of a request's attempts, which is kept only if the access log will show it.
 
 use std::cell::{Ref, RefCell};
-use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::grpc_status;
+use http::HeaderMap;
 
-use super::ending::FailureKind;
 use super::reply::{Answer, attempt_of};
 use super::request::Request;
 use super::state::Exchange;
+use crate::ending::Attempted;
 
 /// In the order in which they began.
 #[derive(Default)]
@@ -28,31 +28,20 @@ pub(crate) struct Attempt {
     retry_after: Option<Duration>,
 }
 
-/// What came of an attempt. A fallback or a filter may hide that from the client.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Attempted {
-    /// The client left, or another attempt was answered first.
-    Cancelled,
-    Failed(FailureKind),
-    /// With the gRPC code, if the reply has one.
-    Status(u16, Option<i32>),
-}
-
-impl fmt::Display for Attempted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cancelled => f.write_str("cancelled"),
-            Self::Failed(kind) => f.write_str(kind.name()),
-            Self::Status(200, Some(code)) => write!(f, "grpc-{code}"),
-            Self::Status(status, _) => status.fmt(f),
-        }
-    }
-}
-
 impl Attempted {
+    /// `None` if the head or trailers have no gRPC code.
+    pub(crate) fn of_grpc(headers: &HeaderMap) -> Option<Self> {
+        Some(Self::Grpc(
+            grpc_status(headers)?.try_into().unwrap_or(u8::MAX),
+        ))
+    }
+
     pub(crate) fn of(answer: &Answer) -> Self {
         match answer {
-            Ok(reply) => Self::Status(reply.status().as_u16(), grpc_status(reply.headers())),
+            Ok(reply) => {
+                let code = Self::of_grpc(reply.headers()).filter(|_| reply.status() == 200);
+                code.unwrap_or(Self::Status(reply.status().as_u16()))
+            }
             Err(failure) => Self::Failed(failure.kind),
         }
     }
@@ -94,7 +83,7 @@ impl Attempts {
     pub(crate) fn amend(&self, result: Attempted) {
         let mut attempts = self.0.borrow_mut();
         let last = attempts.iter_mut().max_by_key(|it| it.rank());
-        if let Some(attempt) = last.filter(|it| matches!(it.result, Attempted::Status(..))) {
+        if let Some(attempt) = last.filter(|it| matches!(it.result, Attempted::Status(_))) {
             attempt.result = result;
         }
     }

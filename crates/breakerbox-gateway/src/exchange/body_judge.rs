@@ -10,6 +10,7 @@ use http::Response;
 use http_body::{Body, Frame};
 use tokio::time::Instant;
 
+use crate::ending::{Attempted, FailureKind};
 use crate::judge::{Call, Part, late_permit};
 
 /// How long a probe's body must keep coming to pass before its end.
@@ -62,6 +63,9 @@ impl FollowedCall {
             return None;
         }
         let judges = std::mem::take(&mut self.judges);
+        let trailers = polled.iter().flatten().find_map(Frame::trailers_ref);
+        let code = trailers.and_then(Attempted::of_grpc);
+        self.call.result = code.or(Some(Attempted::Failed(FailureKind::Reset)));
         let (part, breakers) =
             is_upstreams_fault().then(|| self.call.charge(Blame::Server, false))?;
         for (mut judge, breaker) in judges.into_iter().zip(breakers) {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
-use super::ending::{Ending, FailureKind};
+use crate::ending::{Ending, FailureKind};
 use crate::judge::Refusal;
 
 pub(crate) struct Failure {

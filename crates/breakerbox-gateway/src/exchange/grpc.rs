@@ -9,9 +9,9 @@ use breakerbox_tower::internals::{grpc_status, is_grpc};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::ending::FailureKind;
 use super::failure::Failure;
 use super::reply::Reply;
+use crate::ending::FailureKind;
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::ending::FailureKind;
 use super::failure::Failure;
 use super::hop_by_hop::{items, joined};
+use crate::ending::FailureKind;
 
 pub(crate) const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
 

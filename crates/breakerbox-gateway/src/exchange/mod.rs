@@ -7,7 +7,6 @@ mod client;
 mod client_body;
 pub(crate) mod client_info;
 mod download;
-mod ending;
 mod failure;
 pub(crate) mod forwarded;
 pub(crate) mod grpc;
@@ -23,9 +22,9 @@ mod state;
 mod time_limit;
 mod upload;
 
+pub(crate) use crate::ending::{Attempted, Ending, FailureKind};
 pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
-pub(crate) use ending::{Ending, FailureKind};
 pub(crate) use failure::Failure;
 pub(crate) use permit::Admitted;
 pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of};

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::body_judge::FollowedCall;
 use super::reply::{Answer, attempt_of, is_instances_fault};
 use super::state::Exchange;
+use crate::ending::Attempted;
 use crate::judge::{Call, Part, Patience};
 
 /// How long an upload may keep an adaptive limit's slot.
@@ -63,7 +64,14 @@ impl<'a> Admitted<'a> {
                 return answer;
             }
         }
-        self.watch(running).await
+        let answer = self.watch(running).await;
+        if let (Some(limit), Ok(reply)) = (slow_call, &answer)
+            && self.classifier.outcome(reply.status(), reply.headers()) != Some(Outcome::Failure)
+            && let Some(call) = self.call()
+        {
+            call.note_if_slow(limit);
+        }
+        answer
     }
 
     /// Awaits the end of the upload, or an earlier answer, and gives back what a slow client would hold up:
@@ -147,6 +155,7 @@ impl<'a> Admitted<'a> {
             return call.settle_as_instances_fault();
         }
         call.is_client_error = (answer.as_ref()).is_ok_and(|it| it.status().is_client_error());
+        call.result = (verdict.blame != Blame::Nobody).then(|| Attempted::of(answer));
         let part = call.settle(verdict.blame, verdict.retry_after);
         match answer {
             Ok(reply) if verdict.blame == Blame::Nobody => {

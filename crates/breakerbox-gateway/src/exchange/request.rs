@@ -9,11 +9,11 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
-use super::ending::FailureKind;
 use super::failure::Failure;
 use super::request_body::RequestBody;
 use super::state::Exchange;
 use super::{forwarded, hop_by_hop, loops, path};
+use crate::ending::FailureKind;
 use crate::net::incoming::Incoming;
 
 /// What the gateway names in `Allow` when it answers for itself. Routes pass other methods on too.

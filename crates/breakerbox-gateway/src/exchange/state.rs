@@ -16,12 +16,12 @@ use super::attempts::Attempts;
 use super::claims::Claims;
 use super::client::Client;
 use super::client_info::{ClientInfo, is_trusted, network_of};
-use super::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
 use super::failure::Failure;
 use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
 use crate::config::{Limits, TrustedProxies, Url};
+use crate::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
 use crate::judge;
 
 /// What clients may use, and which of them are believed.
@@ -194,8 +194,26 @@ impl Exchange {
         self.timeout.take().expect("each breaker gives it back")
     }
 
-    /// Runs a wait for which no upstream is to blame.
-    pub(crate) async fn in_queue<T>(&self, wait: impl Future<Output = T>) -> T {
+    /// Runs a wait for a slot of the bulkhead `name`. If time runs out meanwhile, that bulkhead has refused the request.
+    pub(crate) async fn in_queue<T>(
+        &self,
+        kind: FailureKind,
+        name: &str,
+        wait: impl Future<Output = T>,
+    ) -> T {
+        struct Queued<'a>(&'a Exchange, FailureKind, &'a str);
+
+        impl Drop for Queued<'_> {
+            fn drop(&mut self) {
+                if let Some(failure) = &mut *self.0.timeout.borrow_mut()
+                    && failure.kind == BulkheadFull
+                {
+                    *failure = Failure::new(self.1).by(self.2);
+                }
+            }
+        }
+
+        let _queued = Queued(self, kind, name);
         self.queued.count(wait).await
     }
 }

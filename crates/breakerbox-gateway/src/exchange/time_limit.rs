@@ -9,9 +9,9 @@ use breakerbox::internals::report::{count_in_time, report_timed_out};
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::ending::FailureKind;
 use super::reply::Answer;
 use super::state::Exchange;
+use crate::ending::FailureKind;
 
 /// Fails `call` as `kind` if `limit` passes with neither its answer nor more of the request's
 /// body, nor a wait for that. So a long upload is not taken for a slow upstream.

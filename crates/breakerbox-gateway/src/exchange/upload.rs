@@ -8,8 +8,8 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::Instant;
 
-use super::ending::FailureKind;
 use super::failure::Failure;
+use crate::ending::FailureKind;
 
 /// An upstream may give up on a body for which it has waited this long in all.
 const LONG_WAIT: Duration = Duration::from_millis(100);

@@ -124,11 +124,11 @@ impl Bulkhead {
         context: &Context<'_>,
     ) -> Result<BulkheadPermit, Box<Failure>> {
         let wait = self.slots.acquire_async(&self.timer);
-        let slot = context.exchange.in_queue(wait).await;
         let kind = match self.slots.is_adaptive() {
             true => FailureKind::AdaptiveLimit,
             false => FailureKind::BulkheadFull,
         };
+        let slot = context.exchange.in_queue(kind, &self.name, wait).await;
         slot.map_err(|rejected| refusal(kind, &self.name, rejected, context))
     }
 

@@ -1,5 +1,6 @@
 //! An admitted call, and how its verdict reaches the breakers and the limit.
 
+use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
@@ -7,8 +8,10 @@ use breakerbox::internals::{Held, now, rejection};
 use breakerbox::{Breaker, BulkheadPermit, Outcome, OwnedPermit, Rejected, RetryDecision, State};
 use breakerbox_tower::internals::Blame;
 
+use super::causes::{BadCall, Causes};
 use super::records::{Keys, Part, Records};
 use super::{Instance, Judge, Patience, Scope};
+use crate::ending::Attempted;
 use crate::lock::lock;
 
 /// An endpoint's calls can count as hung only once it has had this many successes. Before that, its
@@ -34,6 +37,8 @@ pub struct Call {
     pub is_client_error: bool,
     /// Whether a breaker has admitted the call as a probe.
     pub(crate) is_probe: bool,
+    /// How the call has failed, for the log. `None` for a call that has had no answer.
+    pub(crate) result: Option<Attempted>,
     /// The permits that remain after a success are for the reply's body to end.
     pub held: Held,
 }
@@ -57,6 +62,7 @@ impl Call {
             charged: None,
             was_overdue: false,
             is_client_error: false,
+            result: None,
             is_probe: states.any(|it| it == State::HalfOpen),
             held,
         })
@@ -160,6 +166,41 @@ impl Call {
 
     /// Records a failure, and gives the part at fault and the breaker that must count the failure.
     pub(crate) fn charge(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
+        let (part, breakers) = self.find_part(blame, asks_for_pause);
+        for breaker in breakers.iter().flatten() {
+            match &self.result {
+                Some(result) => self.add_cause(breaker, result),
+                None => self.add_cause(breaker, &"hung"),
+            }
+        }
+        (part, breakers)
+    }
+
+    /// For a call that is about to succeed on a route whose breaker counts calls as slow from `limit`.
+    pub(crate) fn note_if_slow(&self, limit: Duration) {
+        if self.now().saturating_sub(self.began) > limit
+            && let Some(breaker) = self.judge.route_breaker()
+        {
+            self.add_cause(breaker, &"slow");
+        }
+    }
+
+    /// Keeps the call for the line that is logged if `breaker` opens.
+    fn add_cause(&self, breaker: &Breaker, result: &dyn Display) {
+        if tracing::enabled!(target: "breakerbox_gateway", tracing::Level::WARN) {
+            let mut records = self.records();
+            let endpoint = records.endpoints.get(self.keys.endpoint).name();
+            let call = BadCall {
+                breaker: breaker.name().to_owned(),
+                description: format!("{endpoint} {result}"),
+                at: self.now(),
+            };
+            let causes = &mut records.causes;
+            (causes.get_or_insert_with(|| Causes::new(&self.judge.registry))).add(call);
+        }
+    }
+
+    fn find_part(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
         let (judge, keys, now) = (&*self.judge, self.keys, self.now());
         let is_unreachable = blame == Blame::Connection;
         if let Some(instance) = judge.instance(keys.member) {

@@ -191,6 +191,10 @@ impl Endpoints {
 }
 
 impl Endpoint {
+    pub(super) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(OTHERS_NAME)
+    }
+
     pub(super) fn is_cut_off(&self) -> bool {
         (self.breaker.as_ref()).is_some_and(|it| may_reject(&it.0))
     }

@@ -9,6 +9,7 @@
 
 mod balancer;
 mod call;
+mod causes;
 mod durations;
 mod endpoints;
 mod instance;

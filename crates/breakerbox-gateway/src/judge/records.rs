@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::causes::Causes;
 use super::durations::Durations;
 use super::endpoints::Endpoints;
 use super::standing::{Table, mean_rate};
@@ -41,6 +42,8 @@ pub(super) struct Records {
     members: Table,
     /// The time of the latest success of any endpoint.
     pub(super) served_at: Duration,
+    /// `None` until a call has gone badly.
+    pub(super) causes: Option<Causes>,
 }
 
 impl Records {

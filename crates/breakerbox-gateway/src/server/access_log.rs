@@ -2,8 +2,8 @@
 
 use breakerbox_tower::internals::Fault;
 
-use crate::exchange::attempts::{Attempted, Attempts, millis};
-use crate::exchange::{Ending, Exchange};
+use crate::exchange::attempts::{Attempts, millis};
+use crate::exchange::{Attempted, Ending, Exchange};
 
 /// What a client got.
 pub(super) struct Delivery {
@@ -24,7 +24,8 @@ pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str
     // A request can fail before it has an instance, as when a name does not resolve.
     let result = last.as_ref().map(|it| it.result);
     let upstream = match result.or(reason.map(Attempted::Failed)) {
-        Some(Attempted::Status(status, _)) => &status.to_string(),
+        Some(Attempted::Status(status)) => &status.to_string(),
+        Some(Attempted::Grpc(_)) => "200",
         Some(Attempted::Failed(kind)) if kind.fault() != Fault::Local => "failed",
         Some(Attempted::Cancelled) => "failed",
         _ => "none",

@@ -8,6 +8,7 @@ mod connection;
 mod error_reply;
 mod http1;
 mod http2;
+mod limit_log;
 mod recipient;
 mod service;
 mod thread;

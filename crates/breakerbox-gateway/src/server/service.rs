@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::{grpc_status, is_grpc};
+use breakerbox_tower::internals::is_grpc;
 use bytes::Bytes;
 use http::header::CONNECTION;
 use http::request::Parts;
@@ -19,11 +19,10 @@ use super::access_log::{self, Delivery};
 use super::error_reply::{add_proxy_status, error_reply};
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
-use crate::exchange::attempts::Attempted;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
-    Answer, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody, Request, grpc,
-    within,
+    Answer, Attempted, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody,
+    Request, grpc, within,
 };
 use crate::net::incoming::Incoming;
 
@@ -106,6 +105,10 @@ impl ReplyFuture {
         let counters = metrics.of_worker(exchange.client.worker);
         exchange.waited.set(now - exchange.started);
         counters.count_request(status, exchange.waited.get());
+        if let Ending::Refused(..) = ending {
+            let route = self.local.route_of(exchange).map(|it| it.id.as_str());
+            self.worker.current.limit_log.note(&ending, route, now);
+        }
         Delivery {
             status,
             ending,
@@ -279,9 +282,10 @@ impl Body for OutgoingBody {
         };
         if this.is_grpc
             && let Some(trailers) = frame.as_ref().and_then(Frame::trailers_ref)
+            && let Some(result) = Attempted::of_grpc(trailers)
         {
             let reason = grpc::has_failed(trailers).then_some(FailureKind::ErrorStatus);
-            this.amend(Attempted::Status(200, grpc_status(trailers)), reason);
+            this.amend(result, reason);
         }
         match frame.as_ref().and_then(Frame::data_ref) {
             Some(data) => this.delivery.bytes += data.len() as u64,

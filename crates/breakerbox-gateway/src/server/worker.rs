@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
+use super::limit_log::LimitLog;
 use crate::exchange::{ClientRules, Exchange};
 use crate::filter::Chain;
 use crate::lock::lock;
@@ -25,6 +26,7 @@ pub(super) struct Current {
     plan: Mutex<Arc<Plan>>,
     /// Goes up with each plan, so that workers see a new one without taking the lock.
     generation: AtomicU64,
+    pub(super) limit_log: Arc<LimitLog>,
 }
 
 impl Current {
@@ -32,6 +34,7 @@ impl Current {
         Self {
             plan: Mutex::new(Arc::new(plan)),
             generation: AtomicU64::new(0),
+            limit_log: Arc::default(),
         }
     }
 
@@ -71,7 +74,7 @@ impl LocalPlan {
 
 pub(super) struct Worker {
     pub(super) number: usize,
-    current: Arc<Current>,
+    pub(super) current: Arc<Current>,
     generation: Cell<u64>,
     local: RefCell<Rc<LocalPlan>>,
     phase: watch::Receiver<Phase>,

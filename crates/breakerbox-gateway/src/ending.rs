@@ -1,5 +1,7 @@
 //! How a request ended, and why. The access log, the metrics, traces and `Proxy-Status` all tell this value.
 
+use std::fmt;
+
 use breakerbox_tower::internals::Fault;
 
 /// How a request ended. A fallback changes the reply, and leaves this as it was.
@@ -33,6 +35,28 @@ impl Ending {
             Self::Refused(kind, Some(name)) => Some(format!("{}:{name}", kind.name())),
             Self::Refused(kind, None) => Some(kind.name().to_owned()),
             _ => None,
+        }
+    }
+}
+
+/// What came of an attempt. A fallback or a filter may hide that from the client.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attempted {
+    /// The client left, or another attempt was answered first.
+    Cancelled,
+    Failed(FailureKind),
+    Status(u16),
+    /// A 200 with this gRPC code.
+    Grpc(u8),
+}
+
+impl fmt::Display for Attempted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::Failed(kind) => f.write_str(kind.name()),
+            Self::Status(status) => status.fmt(f),
+            Self::Grpc(code) => write!(f, "grpc-{code}"),
         }
     }
 }
