@@ -5,7 +5,7 @@ use std::io::stderr;
 use clap::ValueEnum;
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 /// Lines that wait to be written. Beyond that they are dropped, so that a log which nobody reads
@@ -56,9 +56,16 @@ impl Logging {
             Level::Debug => LevelFilter::DEBUG,
         };
         // Our crates only: at their finer levels, the HTTP libraries print headers.
+        let targets = Targets::new().with_target("breakerbox", level);
+        // OpenTelemetry warns of wrong variables and of dropped spans. Its errors would repeat for each batch.
+        let targets = targets.with_target("opentelemetry_sdk", level.min(LevelFilter::WARN));
+        let is_news = filter_fn(|it| {
+            it.target() != "opentelemetry_sdk" || *it.level() != tracing::Level::ERROR
+        });
         tracing_subscriber::registry()
             .with(lines)
-            .with(Targets::new().with_target("breakerbox", level))
+            .with(targets)
+            .with(is_news)
             .init();
         guard
     }

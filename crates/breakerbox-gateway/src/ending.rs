@@ -39,6 +39,15 @@ impl Ending {
     }
 }
 
+/// What a client got.
+pub(crate) struct Delivery {
+    pub(crate) status: u16,
+    pub(crate) ending: Ending,
+    pub(crate) is_fallback: bool,
+    pub(crate) bytes: u64,
+    pub(crate) is_complete: bool,
+}
+
 /// What came of an attempt. A fallback or a filter may hide that from the client.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Attempted {

@@ -20,6 +20,7 @@ use crate::routing::unserved_forwards;
 pub use crate::config::*;
 pub use crate::filter::{Fallback, Filter};
 pub use crate::load::{Outline, Route, Target};
+pub use crate::net::blocking::BlockingClient;
 pub use crate::upstream::Resolver;
 
 /// [`Gateway::start`], with `resolver` for the upstreams' host names.

@@ -24,6 +24,9 @@
 //!
 //! It logs through `tracing`, under the targets `breakerbox` (transitions), `breakerbox_gateway` and
 //! `breakerbox_gateway::access`. Signals and the watching of files are left to the program.
+//!
+//! With the feature `traces`, which is on by default, it sends OpenTelemetry spans if the environment
+//! has `OTEL_EXPORTER_OTLP_ENDPOINT`.
 
 // Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
 // `judge`, `net`, `config`.
@@ -47,6 +50,8 @@ mod plan;
 mod routing;
 mod server;
 mod throttle;
+#[cfg(feature = "traces")]
+mod traces;
 mod upstream;
 
 #[doc(hidden)]

@@ -36,3 +36,5 @@ mod spring_filters;
 mod support;
 mod tls;
 mod tokens;
+#[cfg(feature = "traces")]
+mod traces;

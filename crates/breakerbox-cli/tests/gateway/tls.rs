@@ -18,13 +18,13 @@ use crate::support::http2::{body, client_over, describe, run, serve, text};
 use crate::support::{Gateway, Upstream, route};
 
 /// A self-signed certificate for `localhost`.
-struct Identity {
+pub(crate) struct Identity {
     pair: rcgen::CertifiedKey<rcgen::KeyPair>,
     folder: TempDir,
 }
 
 impl Identity {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let identity = Self {
             pair: rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
             folder: tempfile::tempdir().unwrap(),
@@ -38,7 +38,7 @@ impl Identity {
         fs::write(other.path("key.pem"), self.pair.signing_key.serialize_pem()).unwrap();
     }
 
-    fn path(&self, name: &str) -> String {
+    pub(crate) fn path(&self, name: &str) -> String {
         self.folder.path().join(name).display().to_string()
     }
 
@@ -57,7 +57,7 @@ impl Identity {
         )
     }
 
-    fn acceptor(&self, protocols: &[&str]) -> TlsAcceptor {
+    pub(crate) fn acceptor(&self, protocols: &[&str]) -> TlsAcceptor {
         let key = self.pair.signing_key.serialize_der().try_into().unwrap();
         let builder = ServerConfig::builder();
         let mut config = builder

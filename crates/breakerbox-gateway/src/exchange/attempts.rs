@@ -1,4 +1,4 @@
-//! The record of a request's attempts, which is kept only if the access log will show it.
+//! The record of a request's attempts, which is kept only if the access log or a trace will show it.
 
 use std::cell::{Ref, RefCell};
 use std::net::SocketAddr;
@@ -11,19 +11,24 @@ use http::HeaderMap;
 use super::reply::{Answer, attempt_of};
 use super::request::Request;
 use super::state::Exchange;
+use crate::config::Address;
 use crate::ending::Attempted;
 
-/// In the order in which they began.
 #[derive(Default)]
-pub(crate) struct Attempts(RefCell<Vec<Attempt>>);
+pub(crate) struct Attempts {
+    /// In the order in which they began.
+    list: RefCell<Vec<Attempt>>,
+    #[cfg(feature = "traces")]
+    pub(crate) spans: Option<RefCell<crate::traces::Spans>>,
+}
 
 pub(crate) struct Attempt {
     pub(crate) instance: SocketAddr,
     /// Whether it went to a fallback's upstream, and not to the route's.
-    is_fallback: bool,
+    pub(crate) is_fallback: bool,
     /// Both times count from the request's start.
     began: Duration,
-    ended: Option<Duration>,
+    pub(crate) ended: Option<Duration>,
     pub(crate) result: Attempted,
     retry_after: Option<Duration>,
 }
@@ -48,13 +53,15 @@ impl Attempted {
 }
 
 impl Attempts {
+    #[cfg_attr(not(feature = "traces"), expect(unused_variables))]
     pub(crate) fn begin<'a>(
         &'a self,
         instance: SocketAddr,
-        request: &Request,
+        address: &Address,
+        request: &mut Request,
         exchange: &'a Exchange,
     ) -> Running<'a> {
-        let mut attempts = self.0.borrow_mut();
+        let mut attempts = self.list.borrow_mut();
         attempts.push(Attempt {
             instance,
             is_fallback: request.is_fallback,
@@ -63,6 +70,10 @@ impl Attempts {
             result: Attempted::Cancelled,
             retry_after: None,
         });
+        #[cfg(feature = "traces")]
+        if let (Some(spans), Some((attempt, earlier))) = (&self.spans, attempts.split_last()) {
+            (spans.borrow_mut()).begin_attempt(attempt, earlier, address, request);
+        }
         Running {
             attempts: self,
             place: attempts.len() - 1,
@@ -72,7 +83,7 @@ impl Attempts {
 
     /// The attempt at the route's upstream that had the last word.
     pub(crate) fn last(&self) -> Option<Ref<'_, Attempt>> {
-        Ref::filter_map(self.0.borrow(), |attempts| {
+        Ref::filter_map(self.list.borrow(), |attempts| {
             let own = attempts.iter().filter(|it| !it.is_fallback);
             own.max_by_key(|it| it.rank())
         })
@@ -81,7 +92,7 @@ impl Attempts {
 
     /// Corrects the attempt whose reply the client is getting, once the end of its body is known.
     pub(crate) fn amend(&self, result: Attempted) {
-        let mut attempts = self.0.borrow_mut();
+        let mut attempts = self.list.borrow_mut();
         let last = attempts.iter_mut().max_by_key(|it| it.rank());
         if let Some(attempt) = last.filter(|it| matches!(it.result, Attempted::Status(_))) {
             attempt.result = result;
@@ -90,7 +101,7 @@ impl Attempts {
 
     /// Lists the attempts at the route's upstream, as the access log has them. One that still runs ends `now`.
     pub(crate) fn describe(&self, now: Duration) -> String {
-        let attempts = self.0.borrow();
+        let attempts = self.list.borrow();
         let described = attempts.iter().filter(|it| !it.is_fallback).map(|it| {
             let (began, took) = (millis(it.began), millis(it.ended.unwrap_or(now) - it.began));
             let pause = it.retry_after.map(|it| format!(" {}", millis(it)));
@@ -120,7 +131,7 @@ pub(crate) struct Running<'a> {
 
 impl Running<'_> {
     pub(crate) fn end(self, answer: &Answer) {
-        let attempt = &mut self.attempts.0.borrow_mut()[self.place];
+        let attempt = &mut self.attempts.list.borrow_mut()[self.place];
         attempt.result = Attempted::of(answer);
         attempt.retry_after = attempt_of(answer).judge(&HttpClassifier::new()).retry_after;
     }
@@ -128,10 +139,14 @@ impl Running<'_> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let attempt = &mut self.attempts.0.borrow_mut()[self.place];
+        let attempt = &mut self.attempts.list.borrow_mut()[self.place];
         attempt.ended = Some(self.exchange.started.elapsed());
         if let Some(failure) = &*self.exchange.timeout.borrow() {
             attempt.result = Attempted::Failed(failure.kind);
+        }
+        #[cfg(feature = "traces")]
+        if let Some(spans) = &self.attempts.spans {
+            spans.borrow_mut().end_attempt(self.place, attempt.result);
         }
     }
 }

@@ -64,10 +64,8 @@ impl Failure {
     }
 
     pub(crate) fn caused_by(kind: FailureKind, cause: &(dyn Error + 'static)) -> Box<Self> {
-        let chain = std::iter::successors(Some(cause), |&error| error.source());
         let mut failure = Self::new(kind);
-        let causes = Vec::from_iter(chain.map(ToString::to_string));
-        failure.detail = Some(causes.join(": "));
+        failure.detail = Some(crate::error::describe(cause));
         failure
     }
 

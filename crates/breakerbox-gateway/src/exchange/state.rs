@@ -63,8 +63,8 @@ pub(crate) struct Exchange {
     pub(crate) upload: Upload,
     /// The number of the route that matched.
     pub(crate) route: Cell<Option<usize>>,
-    /// Set at the start, if the attempts are to be recorded.
-    pub(crate) attempts: OnceCell<Box<Attempts>>,
+    /// `None` unless the request is logged or traced.
+    pub(crate) attempts: Option<Box<Attempts>>,
     /// How long the client waited for the reply's head.
     pub(crate) waited: Cell<Duration>,
     /// The keys of the instances that it has been sent to, where there was a choice.
@@ -83,7 +83,12 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub(crate) fn new(client: &Rc<Client>, rules: &Rc<ClientRules>, head: &Parts) -> Rc<Self> {
+    pub(crate) fn new(
+        client: &Rc<Client>,
+        rules: &Rc<ClientRules>,
+        head: &Parts,
+        attempts: Option<Box<Attempts>>,
+    ) -> Rc<Self> {
         let peer = client.address.ip();
         let is_from_trusted_proxy = is_trusted(&rules.trusted_proxies, peer);
         let is_grpc = head.version == Version::HTTP_2 && is_grpc(&head.headers);
@@ -110,7 +115,7 @@ impl Exchange {
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),
-            attempts: OnceCell::new(),
+            attempts,
             waited: Cell::default(),
             tried: RefCell::default(),
             has_client_left: Cell::new(false),
@@ -128,7 +133,7 @@ impl Exchange {
         let (head, ()) = http::Request::new(()).into_parts();
         let nobody = Client::new(0, (Ipv4Addr::UNSPECIFIED, 0).into(), false);
         let rules = ClientRules::new(Limits::default(), TrustedProxies::default());
-        let mut own = Self::new(&nobody, &Rc::new(rules), &head);
+        let mut own = Self::new(&nobody, &Rc::new(rules), &head, None);
         if let Some(client) = client {
             Rc::get_mut(&mut own).expect("it is new").client_info = client.clone();
         }

@@ -1,5 +1,6 @@
 //! Sockets and TLS, to clients and upstreams alike.
 
+pub(crate) mod blocking;
 pub(crate) mod descriptors;
 pub(crate) mod incoming;
 pub(crate) mod socket;

@@ -1,6 +1,6 @@
 //! Certificates and keys, from PEM files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -64,31 +64,7 @@ impl Connectors {
         uses_tls: bool,
         may_use_tls: bool,
     ) -> Result<Self, Error> {
-        let mut roots = RootCertStore::empty();
-        for path in &upstream.ca_certificates {
-            for certificate in certificates(path)? {
-                roots.add(certificate).map_err(|error| {
-                    Error::new(format!(
-                        "cannot trust the certificate in {}: {error}",
-                        path.display()
-                    ))
-                })?;
-            }
-        }
-        if uses_tls || may_use_tls {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            if uses_tls && roots.is_empty() {
-                return Err(Error::new(
-                    "an upstream uses https, but this system has no certificate authorities; \
-                     install them, or set breakerbox.upstream.ca-certificates",
-                ));
-            }
-        }
-        let config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| Error::new(format!("cannot set up TLS: {error}")))?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = client_config(&upstream.ca_certificates, uses_tls, may_use_tls)?;
         let offering = |protocols: &[&[u8]]| {
             let mut config = config.clone();
             config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
@@ -101,6 +77,38 @@ impl Connectors {
             idle_timeout: upstream.idle_timeout,
         })
     }
+}
+
+pub(super) fn client_config(
+    trusted: &[PathBuf],
+    uses_tls: bool,
+    may_use_tls: bool,
+) -> Result<ClientConfig, Error> {
+    let mut roots = RootCertStore::empty();
+    for path in trusted {
+        for certificate in certificates(path)? {
+            roots.add(certificate).map_err(|error| {
+                Error::new(format!(
+                    "cannot trust the certificate in {}: {error}",
+                    path.display()
+                ))
+            })?;
+        }
+    }
+    if uses_tls || may_use_tls {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if uses_tls && roots.is_empty() {
+            return Err(Error::new(
+                "an upstream uses https, but this system has no certificate authorities; \
+                     install them, or set breakerbox.upstream.ca-certificates",
+            ));
+        }
+    }
+    Ok(ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::new(format!("cannot set up TLS: {error}")))?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
 }
 
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {

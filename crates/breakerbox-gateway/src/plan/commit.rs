@@ -23,6 +23,8 @@ pub(crate) struct Running {
     config: GatewayConfig,
     kept: Kept,
     discovery: Discovery,
+    #[cfg(feature = "traces")]
+    exporter: Option<crate::traces::Exporter>,
 }
 
 impl Running {
@@ -45,6 +47,8 @@ impl Running {
             fleet: fleet.transpose()?,
             config: config.clone(),
             kept: Kept::new(),
+            #[cfg(feature = "traces")]
+            exporter: crate::traces::Exporter::from_environment(),
         })
     }
 
@@ -121,6 +125,10 @@ impl Running {
             tokens.start(&self.discovery, &plan.upstreams.connectors);
         }
         self.kept = handover.next;
+        #[cfg(feature = "traces")]
+        if let Some(exporter) = &self.exporter {
+            (plan.tracer, plan.records_attempts) = (Some(exporter.tracer.clone()), true);
+        }
         plan
     }
 }

@@ -28,6 +28,10 @@ pub(crate) struct Plan {
     pub(crate) upstreams: Arc<Upstreams>,
     pub(crate) client_rules: ClientRules,
     pub(crate) access_log: bool,
+    #[cfg(feature = "traces")]
+    pub(crate) tracer: Option<opentelemetry_sdk::trace::SdkTracer>,
+    /// Whether there is an access log or a tracer.
+    pub(crate) records_attempts: bool,
     pub(crate) acceptor: Option<TlsAcceptor>,
     pub(crate) unrouted: Arc<RouteMetrics>,
 }
@@ -88,6 +92,9 @@ impl Prepared {
             }),
             client_rules: ClientRules::new(config.limits.clone(), config.trusted_proxies.clone()),
             access_log: config.access_log,
+            #[cfg(feature = "traces")]
+            tracer: None,
+            records_attempts: config.access_log,
             unrouted: Arc::default(),
         };
         let clusters = builder.clusters;

@@ -2,17 +2,9 @@
 
 use breakerbox_tower::internals::Fault;
 
+use crate::ending::Delivery;
 use crate::exchange::attempts::{Attempts, millis};
-use crate::exchange::{Attempted, Ending, Exchange};
-
-/// What a client got.
-pub(super) struct Delivery {
-    pub(super) status: u16,
-    pub(super) ending: Ending,
-    pub(super) is_fallback: bool,
-    pub(super) bytes: u64,
-    pub(super) is_complete: bool,
-}
+use crate::exchange::{Attempted, Exchange};
 
 /// The query is left out, since it often holds secrets.
 pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str>, got: &Delivery) {

@@ -15,16 +15,19 @@ use http::{HeaderValue, Method, Response, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 
-use super::access_log::{self, Delivery};
+use super::access_log;
 use super::error_reply::{add_proxy_status, error_reply};
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
+use crate::ending::Delivery;
+use crate::exchange::attempts::Attempts;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
     Answer, Attempted, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody,
     Request, grpc, within,
 };
 use crate::net::incoming::Incoming;
+use crate::plan::Plan;
 
 /// nginx's status for a client that left before its reply. It appears in logs and metrics only.
 const CLIENT_LEFT: u16 = 499;
@@ -54,16 +57,14 @@ impl hyper::service::Service<http::Request<hyper::body::Incoming>> for Service {
 }
 
 impl Service {
-    pub(super) fn answer(&self, head: Parts, body: Incoming) -> ReplyFuture {
+    pub(super) fn answer(&self, mut head: Parts, body: Incoming) -> ReplyFuture {
         let local = self.worker.local();
-        let exchange = Exchange::new(&self.client, &local.rules, &head);
+        let attempts = (local.plan.records_attempts).then(|| begin_record(&local.plan, &mut head));
+        let exchange = Exchange::new(&self.client, &local.rules, &head, attempts);
         let mut pending = PendingReply::default();
         pending.begin(&self.client);
         if exchange.is_grpc {
             exchange.upload.allow_pauses();
-        }
-        if local.plan.access_log {
-            _ = exchange.attempts.set(Box::default());
         }
         let request = Request::admit(head, body, &exchange);
         let answer = Box::pin({
@@ -223,7 +224,7 @@ pub(super) struct OutgoingBody {
 impl OutgoingBody {
     /// Records what only the end of the body shows. With a `reason`, the request has failed after all.
     fn amend(&mut self, result: Attempted, reason: Option<FailureKind>) {
-        if let Some(attempts) = self.exchange.attempts.get() {
+        if let Some(attempts) = &self.exchange.attempts {
             attempts.amend(result);
         }
         if let (Ending::Served, Some(reason)) = (&self.delivery.ending, reason) {
@@ -340,10 +341,27 @@ fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, StatusCode, Ending) 
     (reply, status, ending)
 }
 
-/// Tells the access log of a request that is over.
+#[cfg_attr(not(feature = "traces"), expect(unused_variables, unused_mut))]
+fn begin_record(plan: &Plan, head: &mut Parts) -> Box<Attempts> {
+    let mut attempts = Box::<Attempts>::default();
+    #[cfg(feature = "traces")]
+    if let Some(tracer) = &plan.tracer {
+        attempts.spans = Some(crate::traces::Spans::begin(tracer, head).into());
+    }
+    attempts
+}
+
+/// Tells the access log and the trace of a request that is over.
 fn report(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
-    if let Some(attempts) = exchange.attempts.get() {
-        let route = local.route_of(exchange).map(|route| route.id.as_str());
+    let Some(attempts) = &exchange.attempts else {
+        return;
+    };
+    let route = local.route_of(exchange).map(|route| route.id.as_str());
+    if local.plan.access_log {
         access_log::write(exchange, attempts, route, delivery);
+    }
+    #[cfg(feature = "traces")]
+    if let Some(spans) = &attempts.spans {
+        spans.borrow_mut().end(exchange, route, delivery);
     }
 }

@@ -176,12 +176,17 @@ impl Service {
         exchange: &Exchange,
     ) -> Answer {
         let connectors = &pools.upstreams.connectors;
-        let mut answer = match exchange.attempts.get() {
+        let mut answer = match &exchange.attempts {
             None => attempt::send(request, pool, connectors, &self.options, exchange).await,
             // Boxed, so that a request whose attempts nobody records does not carry the record's state.
             Some(attempts) => {
                 Box::pin(async {
-                    let running = attempts.begin(pool.endpoint.socket, request, exchange);
+                    let running = attempts.begin(
+                        pool.endpoint.socket,
+                        &pool.endpoint.address,
+                        request,
+                        exchange,
+                    );
                     let answer =
                         attempt::send(request, pool, connectors, &self.options, exchange).await;
                     running.end(&answer);

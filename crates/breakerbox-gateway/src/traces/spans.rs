@@ -1,0 +1,222 @@
+//! The spans of one request, by OpenTelemetry's conventions for HTTP.
+
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use http::header::USER_AGENT;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Version};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Span as _, SpanContext, SpanKind, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{SdkTracer, Span};
+
+use crate::config::Address;
+use crate::config::web::split_port;
+use crate::ending::{Attempted, Delivery, FailureKind};
+use crate::exchange::attempts::Attempt;
+use crate::exchange::{Exchange, Request};
+
+const TRACEPARENT: &str = "traceparent";
+const TRACESTATE: &str = "tracestate";
+
+/// Clients' text is cut to this length, so that a full queue of spans has a bounded size.
+const MAX_TEXT_BYTES: usize = 512;
+
+pub(crate) struct Spans {
+    tracer: SdkTracer,
+    request: Span,
+    began: SystemTime,
+    /// In the order of the request's attempts.
+    attempts: Vec<Span>,
+}
+
+impl Spans {
+    /// Continues the client's trace or begins a trace, and makes the request's span the parent that `head` names.
+    pub(crate) fn begin(tracer: &SdkTracer, head: &mut Parts) -> Self {
+        let headers = &mut head.headers;
+        let given = [TRACEPARENT, TRACESTATE].into_iter().filter_map(|name| {
+            let value = headers.get(name)?.to_str().ok()?;
+            (value.len() <= MAX_TEXT_BYTES).then(|| (name.to_owned(), value.to_owned()))
+        });
+        let given = HashMap::<_, _>::from_iter(given);
+        let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &given);
+        if !parent.has_active_span() {
+            headers.remove(TRACESTATE);
+        }
+        let mut request = start(tracer, SpanKind::Server, &head.method, &parent);
+        name_parent(headers, request.span_context());
+        if let Some(agent) = headers.get(USER_AGENT).and_then(|it| it.to_str().ok()) {
+            request.set_attribute(text("user_agent.original", agent));
+        }
+        Self {
+            tracer: tracer.clone(),
+            request,
+            began: SystemTime::now(),
+            attempts: Vec::new(),
+        }
+    }
+
+    /// `earlier` are the request's attempts before `attempt`.
+    pub(crate) fn begin_attempt(
+        &mut self,
+        attempt: &Attempt,
+        earlier: &[Attempt],
+        address: &Address,
+        request: &mut Request,
+    ) {
+        let parent = Context::new().with_remote_span_context(self.request.span_context().clone());
+        let mut span = start(&self.tracer, SpanKind::Client, &request.method, &parent);
+        // A filter may have removed the header, to keep it from this upstream.
+        if request.headers.contains_key(TRACEPARENT) {
+            name_parent(&mut request.headers, span.span_context());
+        }
+        if span.is_recording() {
+            span.set_attributes([
+                text("url.full", &format!("{address}{}", request.path())),
+                text("server.address", &address.host),
+                number("server.port", address.port),
+                text("network.peer.address", &attempt.instance.ip().to_string()),
+                number("network.peer.port", attempt.instance.port()),
+            ]);
+            let repeated = || {
+                earlier
+                    .iter()
+                    .filter(|it| it.is_fallback == attempt.is_fallback)
+            };
+            if let Some(last) = repeated().next_back() {
+                let count = KeyValue::new("http.request.resend_count", repeated().count() as i64);
+                span.set_attribute(count.clone());
+                match last.ended {
+                    Some(_) => (self.request).add_event(
+                        "retry",
+                        vec![count, text("breakerbox.after", &last.result.to_string())],
+                    ),
+                    None => self.request.add_event("hedge", vec![count]),
+                }
+            }
+            if attempt.is_fallback {
+                span.set_attribute(KeyValue::new("breakerbox.fallback", true));
+            }
+        }
+        self.attempts.push(span);
+    }
+
+    pub(crate) fn end_attempt(&mut self, place: usize, result: Attempted) {
+        let span = &mut self.attempts[place];
+        let (status, is_error) = match result {
+            Attempted::Status(status) => (Some(status), status >= 400),
+            Attempted::Grpc(code) => (Some(200), code != 0),
+            Attempted::Failed(_) => (None, true),
+            Attempted::Cancelled => (None, false),
+        };
+        span.set_attributes(status.map(|it| number("http.response.status_code", it)));
+        if is_error {
+            fail(span, &result.to_string());
+        }
+        span.end();
+    }
+
+    pub(crate) fn end(&mut self, exchange: &Exchange, route: Option<&str>, got: &Delivery) {
+        let span = &mut self.request;
+        if !span.is_recording() {
+            return;
+        }
+        let (client, (host, port)) = (&exchange.client_info, split_port(exchange.client_host()));
+        let version = match exchange.version {
+            Version::HTTP_10 => "1.0",
+            Version::HTTP_2 => "2",
+            _ => "1.1",
+        };
+        span.set_attributes([
+            text("url.scheme", if client.is_https { "https" } else { "http" }),
+            text("url.path", exchange.target.path()),
+            text("server.address", host),
+            text("client.address", &client.address.to_string()),
+            text("network.protocol.version", version),
+            text("breakerbox.request_id", exchange.id.as_str()),
+            text("breakerbox.outcome", got.ending.outcome()),
+        ]);
+        span.set_attributes(port.map(|it| number("server.port", it)));
+        if let Some(route) = route {
+            span.update_name(format!(
+                "{} {route}",
+                known(&exchange.method).unwrap_or("HTTP")
+            ));
+            span.set_attribute(text("http.route", route));
+        }
+        let (reason, answered) = (got.ending.reason(), self.began + exchange.waited.get());
+        span.set_attributes(reason.map(|it| text("breakerbox.reason", it.name())));
+        if let Some(policy) = got.ending.refused_by() {
+            span.add_event_with_timestamp(
+                "refused",
+                answered,
+                vec![text("breakerbox.refused_by", &policy)],
+            );
+        }
+        if got.is_fallback {
+            span.set_attribute(KeyValue::new("breakerbox.fallback", true));
+        }
+        // The span of a client that has left ends when it left, though its call may have gone on.
+        if reason == Some(FailureKind::ClientLeft) {
+            return span.end_with_timestamp(answered);
+        }
+        span.set_attribute(number("http.response.status_code", got.status));
+        // A 4xx is no error of a server's span, and neither is a failure that a fallback has hidden.
+        match (got.status, reason) {
+            (500.., None | Some(FailureKind::ErrorStatus)) => fail(span, &got.status.to_string()),
+            (500.., Some(reason)) => fail(span, reason.name()),
+            (_, Some(reason)) if !reason.is_refusal() && !got.is_fallback => {
+                fail(span, reason.name())
+            }
+            _ => {}
+        }
+        span.end();
+    }
+}
+
+fn start(tracer: &SdkTracer, kind: SpanKind, method: &Method, parent: &Context) -> Span {
+    let builder = tracer.span_builder(known(method).unwrap_or("HTTP"));
+    let mut span = builder.with_kind(kind).start_with_context(tracer, parent);
+    span.set_attribute(KeyValue::new(
+        "http.request.method",
+        known(method).unwrap_or("_OTHER"),
+    ));
+    if known(method).is_none() {
+        span.set_attribute(text("http.request.method_original", method.as_str()));
+    }
+    span
+}
+
+/// Only these methods name a span, so that clients cannot make up names without end.
+fn known(method: &Method) -> Option<&'static str> {
+    let known = [
+        "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT", "QUERY",
+    ];
+    known.into_iter().find(|it| method == it)
+}
+
+/// The SDK's propagator is not used here, since it would add an empty `tracestate`.
+fn name_parent(headers: &mut HeaderMap, span: &SpanContext) {
+    let (trace, parent, flags) = (span.trace_id(), span.span_id(), u8::from(span.is_sampled()));
+    let value = HeaderValue::try_from(format!("00-{trace}-{parent}-{flags:02x}"));
+    // A request that has as many headers as a map can hold goes on without this one.
+    _ = headers.try_insert(TRACEPARENT, value.expect("digits are valid"));
+}
+
+fn fail(span: &mut Span, error_type: &str) {
+    span.set_attribute(text("error.type", error_type));
+    span.set_status(Status::error(""));
+}
+
+fn text(key: &'static str, value: &str) -> KeyValue {
+    KeyValue::new(
+        key,
+        value[..value.floor_char_boundary(MAX_TEXT_BYTES)].to_owned(),
+    )
+}
+
+fn number(key: &'static str, value: u16) -> KeyValue {
+    KeyValue::new(key, i64::from(value))
+}
