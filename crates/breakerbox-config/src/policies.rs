@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::{
-    Figures, Limit, PolicyListener, listen, policies_of, share_totals,
+    Figures, Limit, PipelineTotals, PolicyListener, listen, policies_of, share_totals,
 };
 use breakerbox::{
     BlockingPipeline, ManualClock, Observable, Pipeline, PipelineBuilder, PolicyEvent, Registry,
@@ -159,6 +159,15 @@ impl Policies {
 impl Observable for Policies {
     fn add_figures(&self, figures: &mut Figures) {
         (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_figures(figures));
+    }
+
+    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+        (self.pipelines.values()).for_each(|it| policies_of(it).add_pipelines(pipelines));
+    }
+
+    fn settings_of(&self, pipeline: &str) -> Fields {
+        let all = self.pipelines.values().map(policies_of);
+        all.flat_map(|it| it.settings_of(pipeline)).collect()
     }
 
     fn add_limits(&self, limits: &mut Vec<Limit>) {

@@ -2,7 +2,10 @@
 //! Nothing here is covered by the compatibility promise.
 
 pub use crate::http::attempt::{Attempt, Blame, Fault, Head, Verdict};
-pub use crate::http::grpc::{is_grpc, status as grpc_status};
+pub use crate::http::grpc::{
+    TIMEOUT as GRPC_TIMEOUT, format_timeout as format_grpc_timeout, is_grpc, status as grpc_status,
+    timeout as grpc_timeout,
+};
 pub use crate::http::judge::BodyJudge;
 pub use crate::http::retry_after::format_retry_after;
 

@@ -8,8 +8,8 @@
 //! | an axum, tonic or hyper server | | [`ServerLayer`] |
 //!
 //! A client's layer fails with a [`BoxError`] that downcasts to [`Rejected`](breakerbox::Rejected),
-//! [`TimedOut`](breakerbox::TimedOut) or the inner service's own error. [`HttpClassifier`] says which
-//! responses are failures.
+//! [`TimedOut`](breakerbox::TimedOut) or the inner service's own error; [`ErrorExt`] tells them apart.
+//! [`HttpClassifier`] says which responses are failures.
 //!
 //! # Features
 //!
@@ -18,6 +18,7 @@
 
 mod breaker;
 mod classify;
+mod error_ext;
 mod http;
 mod key;
 mod local;
@@ -37,6 +38,7 @@ pub use breaker::{
     KeyedBreakerService,
 };
 pub use classify::{AnyError, Classify, ClassifyFn};
+pub use error_ext::ErrorExt;
 pub use key::{Key, PerHost, Unkeyed};
 #[cfg(feature = "reqwest")]
 pub use middleware::PipelineMiddleware;

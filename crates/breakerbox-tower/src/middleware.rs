@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{Held, can_repeat, template};
+use breakerbox::adapter::{Permits, Start, run_boxed};
 use breakerbox::{Breaker, Error, KeyedPipeline, Pipeline, Registry, Rejected};
 use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Middleware, Next};
 
 use crate::http::attempt::Fault;
+use crate::http::options::{pass_on, with_options};
 use crate::http::rules::Rules;
-use crate::pipeline::attempts::{Attempts, Boxed, run};
+use crate::pipeline::attempts::{Attempts, Boxed};
 use crate::replay::Upload;
 use crate::{HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
 
@@ -25,9 +26,10 @@ type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensi
 /// [`PipelineLayer::http`](crate::PipelineLayer::http) does. Unlike that layer it knows its client's
 /// errors, so a request that reqwest finds malformed is neither counted nor repeated.
 ///
-/// A refusal or a timeout is a [`reqwest_middleware::Error::Middleware`] that downcasts to
-/// [`Rejected`] or [`TimedOut`](breakerbox::TimedOut). Middleware added after this one runs for each
-/// attempt.
+/// A refusal or a timeout is a [`reqwest_middleware::Error::Middleware`], which
+/// [`ErrorExt`](crate::ErrorExt) recognises. Middleware added after this one runs for each attempt. Give
+/// a request its [`Priority`](breakerbox::Priority) or [`CallOptions`](breakerbox::CallOptions) by
+/// `with_extension`.
 ///
 /// ```
 /// use breakerbox::{Pipeline, Registry, Retry};
@@ -60,7 +62,7 @@ impl PipelineMiddleware {
         pipelines: KeyedPipeline,
         key: impl Key<Request> + Send + Sync + 'static,
     ) -> Self {
-        let rules = Rules::new(&template(&pipelines));
+        let rules = Rules::new(&pipelines.template());
         Self::assemble(
             rules,
             Arc::new(move |request| pipelines.get(&key.key(request))),
@@ -129,7 +131,7 @@ impl PipelineMiddleware {
     fn keep(&self, pipeline: &Pipeline, request: &Request) -> Option<Request> {
         let bytes = request.body().and_then(Body::as_bytes).unwrap_or_default();
         let fits = bytes.len() <= self.rules.replay_limit;
-        let may_repeat = can_repeat(pipeline) && fits && (self.repeat_if)(request);
+        let may_repeat = pipeline.can_repeat() && fits && (self.repeat_if)(request);
         may_repeat.then(|| request.try_clone()).flatten()
     }
 }
@@ -142,7 +144,7 @@ impl Middleware for PipelineMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<Response> {
-        let pipeline = &(self.pipeline)(&request);
+        let pipeline = &with_options((self.pipeline)(&request), extensions, request.headers());
         let breaker = self.keyed_breaker.as_ref().map(|find| find(&request));
         let upload = watch_stream(&mut request);
         let kept = self.keep(pipeline, &request);
@@ -150,14 +152,18 @@ impl Middleware for PipelineMiddleware {
         let work = Attempts::new(
             request,
             move || kept.as_ref()?.try_clone(),
-            move |request| attempt(next.clone(), request, given.clone()),
-            move |result: &mut Attempted, held: &mut Held| {
+            move |mut request: Request, start: &Start<'_>| {
+                let mut extensions = given.clone();
+                pass_on(start, &mut extensions, request.headers_mut());
+                attempt(next.clone(), request, extensions)
+            },
+            move |result: &mut Attempted, permits: &mut Permits| {
                 let result = result.as_mut().map(|(reply, _)| reply);
                 let result = result.map_err(|(error, _)| fault_of(error));
-                self.rules.settle(pipeline, result, &upload, held)
+                self.rules.settle(pipeline, result, &upload, permits)
             },
         );
-        let finished = run(
+        let finished = run_boxed(
             pipeline.clone(),
             breaker,
             work.under(&self.rules),

@@ -2,7 +2,6 @@
 
 use std::task::{Context, Poll, Waker, ready};
 
-use breakerbox::internals::rejection;
 use breakerbox::{Breaker, Outcome, Rejected};
 
 /// Remembers whether a service said that it was ready without asking the one inside it.
@@ -20,7 +19,7 @@ impl Readiness {
         breaker: &Breaker,
         poll_inner: impl FnOnce() -> Poll<Result<(), E>>,
     ) -> Poll<Result<(), E>> {
-        self.skipped_for = rejection(breaker);
+        self.skipped_for = breaker.would_reject();
         if self.skipped_for.is_some() {
             return Poll::Ready(Ok(()));
         }

@@ -1,22 +1,26 @@
 //! A pipeline in front of a server's own handlers.
 
 use std::fmt;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, implied_breaker, template};
+use breakerbox::adapter::{Permits, implied_breaker, run_boxed};
 use breakerbox::{
-    Error, KeyedPipeline, Mode, Outcome, Pipeline, Registry, Rejected, RejectedKind, TimedOut,
+    CallOptions, Error, KeyedPipeline, Mode, Outcome, Pipeline, Priority, Registry, Rejected,
+    RejectedKind, TimedOut,
 };
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use tower::{Layer, Service};
 
 use crate::http::grpc;
+use crate::http::options::with_options;
 use crate::http::retry_after::format_retry_after;
 use crate::http::rules::Rules;
-use crate::pipeline::attempts::{Attempts, run};
+use crate::pipeline::attempts::Attempts;
 use crate::pipeline::http::{settle_by, start_on};
 use crate::pipeline::policies::Policies;
 use crate::replay::Upload;
@@ -31,6 +35,10 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 /// | timeout, deadline | 504 | `DEADLINE_EXCEEDED` |
 ///
 /// These responses have no body, and carry the [`Rejected`] or [`TimedOut`] as an extension.
+///
+/// A request's `grpc-timeout` is its deadline, and a request whose time has passed is not started. Each
+/// handler finds a [`CallOptions`] among the request's extensions, with the
+/// priority and the time that remains, to pass on to its own calls.
 ///
 /// An adaptive limit goes by load alone: by queues, timeouts and clients that leave, and not by the
 /// statuses that handlers answer with.
@@ -55,7 +63,10 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 pub struct ServerLayer<K = Unkeyed> {
     policies: Policies<K>,
     rules: Rules,
+    priority: Option<PriorityOf>,
 }
+
+type PriorityOf = Arc<dyn Fn(&Parts) -> Priority + Send + Sync>;
 
 impl ServerLayer {
     /// With the default [`HttpClassifier`]. The inner service gets requests with a [`ReplayBody`].
@@ -69,14 +80,16 @@ impl ServerLayer {
         Self {
             rules: server_rules(&pipeline),
             policies: Policies::new(pipeline),
+            priority: None,
         }
     }
 
     /// Like [`new`](Self::new), with a pipeline for each request's [`Key`], such as its route.
     pub fn per_key<K>(pipelines: KeyedPipeline, key: K) -> ServerLayer<K> {
         ServerLayer {
-            rules: server_rules(&template(&pipelines)),
+            rules: server_rules(&pipelines.template()),
             policies: Policies::PerKey(pipelines, key),
+            priority: None,
         }
     }
 
@@ -87,6 +100,7 @@ impl ServerLayer {
         ServerLayer {
             policies: self.policies.keyed(registry, key),
             rules: self.rules,
+            priority: self.priority,
         }
     }
 }
@@ -98,6 +112,16 @@ fn server_rules(pipeline: &Pipeline) -> Rules {
 }
 
 impl<K> ServerLayer<K> {
+    /// Lets a function give each request its priority, in place of a [`Priority`] among the request's
+    /// extensions. No header is read by default, so a client cannot raise its own priority.
+    pub fn with_priority(
+        mut self,
+        priority: impl Fn(&Parts) -> Priority + Send + Sync + 'static,
+    ) -> Self {
+        self.priority = Some(Arc::new(priority));
+        self
+    }
+
     /// Replaces the rules for which responses are failures.
     pub fn with_classifier(mut self, classifier: HttpClassifier) -> Self {
         self.rules.classifier = classifier;
@@ -160,21 +184,32 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let ServerLayer { policies, rules } = &mut self.layer;
+        let ServerLayer {
+            policies,
+            rules,
+            priority,
+        } = &mut self.layer;
         let (pipeline, breaker) = policies.choose(&request);
-        let is_grpc = grpc::is_grpc(request.headers());
-        let upload = Upload::of(request.body());
+        let (head, body) = request.into_parts();
+        let mut pipeline = with_options(pipeline, &head.extensions, &head.headers);
+        if let Some(priority) = priority {
+            pipeline = pipeline.with(priority(&head));
+        }
+        let is_grpc = grpc::is_grpc(&head.headers);
+        let upload = Upload::of(&body);
         let mut settle = settle_by(rules.clone(), pipeline.clone(), upload.clone());
         let work = Attempts::new(
-            request.map(ReplayBody::from),
+            Request::from_parts(head, ReplayBody::from(body)),
             || None,
-            start_on(&mut self.inner, upload.clone()),
-            move |result: &mut _, held: &mut Held| {
+            start_on(&mut self.inner, upload.clone(), |start, head| {
+                head.extensions.insert(CallOptions::from(start.attempt()));
+            }),
+            move |result: &mut _, permits: &mut Permits| {
                 // To an adaptive limit, a handler's error is work done like any other answer.
                 if !upload.has_failed() {
-                    held.answer(Outcome::Success, false);
+                    permits.answer(Outcome::Success, false);
                 }
-                settle(result, held)
+                settle(result, permits)
             },
         );
         let answer = move |result| match result {
@@ -183,7 +218,7 @@ where
             Err(Error::Rejected(rejected)) => Ok(refusal(rejected, is_grpc)),
             Err(Error::TimedOut(timed_out)) => Ok(timeout(timed_out, is_grpc)),
         };
-        PipelineFuture(run(pipeline, breaker, work.under(rules), answer))
+        PipelineFuture(run_boxed(pipeline, breaker, work.under(rules), answer))
     }
 }
 

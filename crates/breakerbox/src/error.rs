@@ -17,6 +17,16 @@ pub enum Error<E> {
 }
 
 impl<E> Error<E> {
+    /// Whether a policy refused the call, so that the call was not made.
+    pub fn is_rejected(&self) -> bool {
+        matches!(self, Self::Rejected(_))
+    }
+
+    /// Whether a timeout or a deadline ended the call.
+    pub fn is_timed_out(&self) -> bool {
+        matches!(self, Self::TimedOut(_))
+    }
+
     /// Turns it into the call's own error type, if that can also hold a rejection and a timeout.
     ///
     /// ```

@@ -110,10 +110,10 @@ impl Finish {
 }
 
 /// An attempt of a pipeline.
-pub(crate) type Attempt<T, E> = (Result<T, Error<E>>, Finish);
+pub(crate) type Attempted<T, E> = (Result<T, Error<E>>, Finish);
 
 /// An attempt that gave no result for a classifier to judge.
-pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> Attempt<T, E> {
+pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> Attempted<T, E> {
     let result = Err(cause.into());
     let finish = Finish::of(&result);
     (result, finish)

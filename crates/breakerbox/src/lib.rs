@@ -36,8 +36,10 @@
 //! | limit calls by rate, number or time | [`RateLimiter`], [`Bulkhead`], [`Timeout`] |
 //! | survive overload, with no number to choose | [`PipelineBuilder::adaptive`] |
 //! | use several of these on one call, with a fallback | [`Pipeline`] |
+//! | give one call a priority or a deadline | [`CallOptions`] |
 //! | keep all of them apart for each host or tenant | [`KeyedPipeline`] |
 //! | see what a policy does | its `snapshot`, and [`PolicyEvent`] |
+//! | put another framework's requests through a pipeline | [`adapter`] |
 //! | test without sleeping | [`ManualClock`] |
 //!
 //! # Features
@@ -48,13 +50,15 @@
 //! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`], and
 //!   `Pipeline::run_blocking`.
 //! - `tracing`: each [`Transition`] is an event with the target `breakerbox`, and each
-//!   [`PolicyEvent`] one with the target `breakerbox::policy`, at the debug level.
+//!   [`PolicyEvent`] one with the target `breakerbox::policy`, at the debug level. Each attempt of a
+//!   pipeline has a span with that target and level.
 
 mod backoff;
 mod breaker;
 mod budget;
 mod bulkhead;
 mod circuit;
+mod classifier;
 mod clock;
 mod config_error;
 mod error;
@@ -62,6 +66,7 @@ mod hedge;
 mod judgement;
 mod latency;
 mod machine;
+mod options;
 mod pipeline;
 mod random;
 mod rate_limit;
@@ -75,6 +80,7 @@ mod timeout;
 mod timings;
 mod transition;
 
+pub mod adapter;
 #[doc(hidden)]
 pub mod internals;
 
@@ -83,6 +89,7 @@ pub use breaker::{Breaker, BreakerBuilder, OwnedPermit, Permit};
 pub use budget::RetryBudget;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
 pub use circuit::Subscription;
+pub use classifier::{Classifier, DefaultClassifier, ErrorClassifier};
 #[cfg(feature = "tokio")]
 pub use clock::TokioTimer;
 pub use clock::{Clock, ManualClock, Sleep, Timer};
@@ -90,12 +97,13 @@ pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
 pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
+pub use options::{Attempt, CallOptions, Priority};
 pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder};
 pub use report::{
-    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, Observable, PolicyEvent,
-    PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
+    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, Observable, PipelineSnapshot,
+    PolicyEvent, PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
 };
 pub use retry::{Retry, RetryBuilder};
 pub use settings::{Settings, Verdict, Window};

@@ -1,6 +1,6 @@
 //! Plays the same calls through each breaker.
 
-use breakerbox::internals::Held;
+use breakerbox::adapter::Permits;
 use breakerbox::{Outcome, Permit};
 
 use super::contenders::Contender;
@@ -53,7 +53,7 @@ impl<'a> Admission<'a> for Permit<'a> {
     }
 }
 
-impl Admission<'_> for Held {
+impl Admission<'_> for Permits {
     fn ask(subject: &Subject) -> Option<Self> {
         subject.admit().ok()
     }
@@ -105,7 +105,7 @@ impl Bench<'_> {
         is_log: bool,
     ) -> Box<dyn AnyLane + 'a> {
         match subject.has_bulkhead() {
-            true => Box::new(Lane::<Held>::new(self, subject, contender, is_log)),
+            true => Box::new(Lane::<Permits>::new(self, subject, contender, is_log)),
             false => Box::new(Lane::<Permit<'a>>::new(self, subject, contender, is_log)),
         }
     }

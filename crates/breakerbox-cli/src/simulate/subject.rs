@@ -1,10 +1,11 @@
 //! One client's policies under test, with their own clock and a record of the breaker's transitions.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use breakerbox::internals::Held;
+use breakerbox::adapter::Permits;
 use breakerbox::{Breaker, Bulkhead, Clock, Mode, Rejected, State};
 
 use super::contenders::{Contender, Limit};
@@ -80,11 +81,11 @@ impl Subject {
     }
 
     /// Admits an attempt by the steps that a pipeline takes.
-    pub(super) fn admit(&self) -> Result<Held, Rejected> {
+    pub(super) fn admit(&self) -> Result<Permits, Rejected> {
         let slot = self.bulkhead.as_ref().map(Bulkhead::try_acquire);
-        let mut held = Held {
+        let mut held = Permits {
             slot: slot.transpose()?,
-            ..Held::default()
+            ..Permits::default()
         };
         held.admit([None, Some(&self.breaker)], None)?;
         Ok(held)

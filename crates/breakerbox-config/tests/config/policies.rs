@@ -196,8 +196,9 @@ async fn pipelines_of_one_name_share_their_totals_and_listeners() {
     assert_eq!(again.deadline().unwrap().snapshot().failed, 1);
     let mut exported = Figures::default();
     policies.add_figures(&mut exported);
-    assert_eq!(exported.timeouts[0].snapshot.timed_out, 4);
-    let budgets = exported.budgets.iter().map(|it| it.reporter.name());
+    let of_kind = |kind| exported.policies.iter().filter(move |it| it.kind == kind);
+    assert_eq!(of_kind("timeout").next().unwrap().get("timed_out"), Some(4));
+    let budgets = of_kind("budget").map(|it| it.reporter.name());
     assert_eq!(Vec::from_iter(budgets), ["a", "a/hedge"]);
     let first = Vec::from_iter(events.try_iter().take(4));
     let expected = [

@@ -38,7 +38,7 @@ impl FollowedCall {
             false => BodyJudge::new(classifier, reply, permit),
         };
         let judges =
-            std::mem::take(&mut call.held.permits).map(|it| it.map(follow).unwrap_or_default());
+            std::mem::take(&mut call.held.breakers).map(|it| it.map(follow).unwrap_or_default());
         Self {
             call,
             judges,

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use breakerbox::Outcome;
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{grpc_status, is_grpc};
+use breakerbox_tower::internals::{
+    GRPC_TIMEOUT, format_grpc_timeout, grpc_status, grpc_timeout, is_grpc,
+};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
@@ -15,7 +17,6 @@ use crate::ending::FailureKind;
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
-const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 
@@ -28,19 +29,6 @@ const UNIMPLEMENTED: i32 = 12;
 const INTERNAL: i32 = 13;
 const UNAVAILABLE: i32 = 14;
 const UNAUTHENTICATED: i32 = 16;
-
-/// The units of `grpc-timeout` in nanoseconds, finest first.
-const UNITS: [(char, u128); 6] = [
-    ('n', 1),
-    ('u', 1_000),
-    ('m', 1_000_000),
-    ('S', 1_000_000_000),
-    ('M', 60_000_000_000),
-    ('H', 3_600_000_000_000),
-];
-
-/// `grpc-timeout` has eight digits at most.
-const MAX_TIMEOUT: u128 = 99_999_999;
 
 /// The code that gRPC's specification gives an HTTP status.
 fn implied_code(status: StatusCode) -> i32 {
@@ -127,37 +115,19 @@ pub(crate) fn shorten_timeout(
     headers: &mut HeaderMap,
     spent: Duration,
 ) -> Result<(), Box<Failure>> {
-    let Some(nanos) = headers.get(TIMEOUT).and_then(parse_timeout) else {
+    let Some(timeout) = grpc_timeout(headers) else {
         return Ok(());
     };
-    let left = nanos.saturating_sub(spent.as_nanos());
-    let mut spellings = UNITS.iter().map(|(unit, nanos)| (left / nanos, unit));
-    let (count, unit) = (spellings.find(|(count, _)| (1..=MAX_TIMEOUT).contains(count)))
-        .ok_or_else(|| {
-            Failure::saying(
-                FailureKind::RequestTimeout,
-                StatusCode::REQUEST_TIMEOUT,
-                "the deadline has passed",
-            )
-        })?;
-    let value = HeaderValue::try_from(format!("{count}{unit}"));
-    headers.insert(TIMEOUT, value.expect("digits and a letter"));
+    let left = timeout.saturating_sub(spent);
+    if left.is_zero() {
+        return Err(Failure::saying(
+            FailureKind::RequestTimeout,
+            StatusCode::REQUEST_TIMEOUT,
+            "the deadline has passed",
+        ));
+    }
+    headers.insert(GRPC_TIMEOUT, format_grpc_timeout(left));
     Ok(())
-}
-
-/// The call's `grpc-timeout`, if it can be read.
-pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let nanos = parse_timeout(headers.get(TIMEOUT)?)?;
-    Some(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)))
-}
-
-/// In nanoseconds.
-fn parse_timeout(value: &HeaderValue) -> Option<u128> {
-    let text = value.to_str().ok()?;
-    UNITS.iter().find_map(|(unit, nanos)| {
-        let count = text.strip_suffix(*unit)?.parse::<u128>().ok();
-        Some(count.filter(|count| *count <= MAX_TIMEOUT)? * nanos)
-    })
 }
 
 #[cfg(test)]
@@ -176,9 +146,10 @@ mod tests {
             ("250000u", None),
             ("1n", None),
         ] {
-            let mut headers = HeaderMap::from_iter([(TIMEOUT, HeaderValue::from_static(sent))]);
+            let mut headers =
+                HeaderMap::from_iter([(GRPC_TIMEOUT, HeaderValue::from_static(sent))]);
             let kept = shorten_timeout(&mut headers, Duration::from_millis(250)).ok();
-            assert_eq!(kept.map(|()| headers[TIMEOUT].to_str().unwrap()), left);
+            assert_eq!(kept.map(|()| headers[GRPC_TIMEOUT].to_str().unwrap()), left);
         }
     }
 }

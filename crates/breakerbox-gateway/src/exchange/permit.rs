@@ -84,7 +84,7 @@ impl<'a> Admitted<'a> {
         running: Pin<&mut impl Future<Output = Answer>>,
     ) -> Option<Answer> {
         let (upload, held) = (&self.exchange.upload, &mut self.call.as_mut()?.held);
-        let (permits, slot) = (&mut held.permits, &mut held.slot);
+        let (permits, slot) = (&mut held.breakers, &mut held.slot);
         let pause_slot = async {
             let Some(limit) = limit else { return };
             while timeout(SLOT_UPLOAD, upload.end()).await.is_err() {

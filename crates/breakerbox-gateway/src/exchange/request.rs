@@ -2,13 +2,17 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::net::IpAddr;
 use std::rc::Rc;
 
+use breakerbox::Priority;
+use breakerbox::internals::Claim;
 use http::header::{ALLOW, COOKIE, EXPECT, HOST, TE, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
+use super::client_info::network_of;
 use super::failure::Failure;
 use super::request_body::RequestBody;
 use super::state::Exchange;
@@ -47,6 +51,9 @@ pub(crate) struct Request {
     pub(crate) is_websocket: bool,
     /// Whether it is on its way to a fallback.
     pub(crate) is_fallback: bool,
+    pub(crate) priority: Priority,
+    /// Whether the request is a retry or a backup.
+    pub(crate) is_repeat: bool,
     /// Whether a `PrefixPath` that applies only once has done so.
     pub(crate) is_prefixed: bool,
     /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
@@ -57,6 +64,19 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// What a full bulkhead needs to know of the request.
+    pub(crate) fn claim(&self) -> Claim {
+        let client = match network_of(self.exchange.client_info.address) {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(network) => (network.to_bits() >> 64) as u64,
+        };
+        Claim {
+            priority: self.priority,
+            is_repeat: self.is_repeat,
+            client,
+        }
+    }
+
     pub(crate) fn admit(
         head: Parts,
         body: Incoming,
@@ -153,6 +173,8 @@ impl Request {
             keeps_host: false,
             is_websocket: false,
             is_fallback: false,
+            priority: Priority::Normal,
+            is_repeat: false,
             is_prefixed: false,
             decided: Vec::new(),
 

@@ -5,24 +5,26 @@ use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use breakerbox_tower::internals::{ReplayBudget, is_grpc};
+use breakerbox_tower::internals::{ReplayBudget, grpc_timeout, is_grpc};
+use http::{HeaderMap, HeaderValue, Method, Version};
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Method, Version};
 use tokio::time::Instant;
 
+use crate::config::{Limits, TrustedProxies, Url};
+use crate::ending::FailureKind::{AuthUnavailable, BulkheadFull, self};
+use crate::judge;
 use super::attempts::Attempts;
 use super::claims::Claims;
 use super::client::Client;
 use super::client_info::{ClientInfo, is_trusted, network_of};
 use super::failure::Failure;
-use super::grpc;
 use super::request_id::RequestId;
 use super::upload::Upload;
-use crate::config::{Limits, TrustedProxies, Url};
-use crate::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
-use crate::judge;
+
+
+
 
 /// What clients may use, and which of them are believed.
 #[derive(Clone)]
@@ -111,7 +113,7 @@ impl Exchange {
             client_info,
             claims: OnceCell::new(),
             is_grpc,
-            deadline: is_grpc.then(|| grpc::timeout(&head.headers)).flatten(),
+            deadline: is_grpc.then(|| grpc_timeout(&head.headers)).flatten(),
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{free_slot, set_timeout, take_over_slots};
+use breakerbox::internals::{Claim, acquire_slot, free_slot, set_timeout, take_over_slots};
 use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, count, duration};
@@ -121,9 +121,10 @@ impl Bulkhead {
 
     pub(super) async fn acquire(
         &self,
+        claim: Claim,
         context: &Context<'_>,
     ) -> Result<BulkheadPermit, Box<Failure>> {
-        let wait = self.slots.acquire_async(&self.timer);
+        let wait = acquire_slot(&self.slots, claim, &self.timer);
         let kind = match self.slots.is_adaptive() {
             true => FailureKind::AdaptiveLimit,
             false => FailureKind::BulkheadFull,
@@ -133,8 +134,8 @@ impl Bulkhead {
     }
 
     /// A slot if one is free. Finding none refuses nothing.
-    pub(super) fn free_slot(&self) -> Option<BulkheadPermit> {
-        free_slot(&self.slots)
+    pub(super) fn free_slot(&self, claim: Claim) -> Option<BulkheadPermit> {
+        free_slot(&self.slots, claim)
     }
 
     /// Shares the slots of all bulkheads of this `kind` and its name.
@@ -149,7 +150,7 @@ impl Bulkhead {
     /// The slot ends at the reply's head: a long stream is no wait for the upstream.
     async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
-        let slot = self.acquire(next.context).await?;
+        let slot = self.acquire(request.claim(), next.context).await?;
         let call = self.judge.admit(&exchange.to_judge(), Some(slot));
         let mut admitted = Admitted::new(
             call.map_err(Failure::circuit_open)?,
@@ -170,7 +171,7 @@ impl Wrap for Bulkhead {
             return Box::pin(self.run_adaptive(request, next));
         }
         Box::pin(async move {
-            let slot = self.acquire(next.context).await?;
+            let slot = self.acquire(request.claim(), next.context).await?;
             let mut reply = next.run(request).await?;
             reply.body_mut().slots().push(slot);
             Ok(reply)

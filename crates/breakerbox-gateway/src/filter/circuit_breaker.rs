@@ -307,7 +307,7 @@ impl CircuitBreaker {
         let (context, exchange) = (next.context, next.context.exchange);
         let fallback = self.spec.fallback.as_ref();
         let spare = fallback.map(|path| (path, spare_request(&request, path, context)));
-        let answer = match self.admit(context).await {
+        let answer = match self.admit(&request, context).await {
             Ok((mut admitted, _slot)) => {
                 let has_body = !request.body.is_empty();
                 let call = next.limited_to(self.spec.timeout).run(request);
@@ -336,6 +336,7 @@ impl CircuitBreaker {
     /// With the semaphore's slot.
     async fn admit<'a>(
         &'a self,
+        request: &Request,
         context: &Context<'a>,
     ) -> Result<(Admitted<'a>, Option<BulkheadPermit>), Box<Failure>> {
         let exchange = context.exchange;
@@ -344,8 +345,8 @@ impl CircuitBreaker {
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
         let slot = match &self.limit {
-            Some(limit) => match limit.free_slot() {
-                None if !only_watches() => Some(limit.acquire(context).await?),
+            Some(limit) => match limit.free_slot(request.claim()) {
+                None if !only_watches() => Some(limit.acquire(request.claim(), context).await?),
                 slot => slot,
             },
             None => None,

@@ -29,6 +29,8 @@ pub(crate) enum Role {
     /// The filter judges, limits or repeats calls to the upstream, and may answer in its place.
     /// So it always runs inside the filters that admit.
     GuardsUpstream,
+    /// The filter runs before all others, so that every bulkhead sees the priority.
+    SetsPriority,
     Other,
 }
 

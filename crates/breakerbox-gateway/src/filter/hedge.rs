@@ -78,10 +78,12 @@ impl Hedge {
         }
         let mut is_backup = false;
         let attempt = || {
+            let mut request = request.clone();
             if std::mem::replace(&mut is_backup, true) {
                 next.context.counters().count_retry();
+                request.is_repeat = true;
             }
-            self.attempt(request.clone(), next)
+            self.attempt(request, next)
         };
         let has_client_left = &next.context.exchange.has_client_left;
         let may_repeat = || request.body.can_be_duplicated() && !has_client_left.get();

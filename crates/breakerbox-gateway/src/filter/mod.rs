@@ -43,6 +43,7 @@ filters! {
     map_request_header,
     prefix_path,
     preserve_host_header,
+    priority,
     redirect_to,
     request_header,
     request_header_size,

@@ -255,8 +255,12 @@ struct OneBucket(KeyedRateLimiter);
 impl Observable for OneBucket {
     fn add_figures(&self, figures: &mut Figures) {
         self.0.add_figures(figures);
-        if let Some(added) = figures.rate_limiters.last_mut() {
-            added.snapshot.available = Some(self.0.available(ROUTE_KEY));
+        let added = figures.policies.last_mut().into_iter();
+        for (_, value) in added
+            .flat_map(|it| &mut it.values)
+            .filter(|it| it.0 == "available")
+        {
+            *value = Some(self.0.available(ROUTE_KEY).into());
         }
     }
 }

@@ -236,10 +236,12 @@ impl Retry {
         }
         let mut is_retry = false;
         let attempt = || {
+            let mut request = request.clone();
             if std::mem::replace(&mut is_retry, true) {
                 next.context.counters().count_retry();
+                request.is_repeat = true;
             }
-            next.run(request.clone())
+            next.run(request)
         };
         let classify = |answer: &Answer| {
             let judged = match (answer, self.calls_for_retry(answer)) {

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, now, rejection};
+use breakerbox::adapter::Permits;
+use breakerbox::internals::now;
 use breakerbox::{Breaker, BulkheadPermit, Outcome, OwnedPermit, Rejected, RetryDecision, State};
 use breakerbox_tower::internals::Blame;
 
@@ -40,7 +41,7 @@ pub struct Call {
     /// How the call has failed, for the log. `None` for a call that has had no answer.
     pub(crate) result: Option<Attempted>,
     /// The permits that remain after a success are for the reply's body to end.
-    pub held: Held,
+    pub held: Permits,
 }
 
 impl Call {
@@ -51,8 +52,10 @@ impl Call {
         breakers: [Option<&Breaker>; 2],
         slot: Option<BulkheadPermit>,
     ) -> Result<Self, Rejected> {
-        let permits = [None, None];
-        let mut held = Held { permits, slot };
+        let mut held = Permits {
+            slot,
+            ..Permits::default()
+        };
         held.admit(breakers, Some(Outcome::Ignore))?;
         let mut states = breakers.iter().flatten().map(|it| it.state());
         Ok(Self {
@@ -139,7 +142,7 @@ impl Call {
         drop(records);
         let instance = self.judge.instance(self.keys.member).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
-        for (permit, breaker) in self.held.permits.iter_mut().zip(breakers) {
+        for (permit, breaker) in self.held.breakers.iter_mut().zip(breakers) {
             if permit.is_none() {
                 *permit = breaker.and_then(late_permit);
             }
@@ -150,7 +153,7 @@ impl Call {
 
     fn settle_failure(&mut self, part: Part, breakers: Breakers, pause: Option<Duration>) {
         self.charged = Some(part);
-        for (permit, breaker) in self.held.permits.iter_mut().zip(breakers) {
+        for (permit, breaker) in self.held.breakers.iter_mut().zip(breakers) {
             match (permit.take(), breaker) {
                 (held, Some(breaker)) => *permit = held.or_else(|| late_permit(&breaker)),
                 (Some(spared), None) => spared.record(Outcome::Ignore),
@@ -239,6 +242,6 @@ impl Call {
 
 /// For a result whose call has no permit: the breaker is newer than the call, or the permit was given back.
 pub(crate) fn late_permit(breaker: &Breaker) -> Option<OwnedPermit> {
-    let is_admitted = rejection(breaker).is_none();
+    let is_admitted = breaker.would_reject().is_none();
     is_admitted.then(|| breaker.try_acquire_owned().ok())?
 }

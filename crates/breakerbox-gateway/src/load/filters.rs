@@ -7,8 +7,9 @@ use breakerbox_config::source::{Node, nearest, similarity};
 
 use crate::config::args::{Definition, definitions};
 use crate::config::spring::Grammar;
+use crate::filter::circuit_breaker::bulkhead_name;
 use crate::filter::reader::Reader;
-use crate::filter::{Filter, Syntax, arrange, syntaxes};
+use crate::filter::{Filter, Role, Syntax, arrange, syntaxes};
 
 pub(super) struct FilterList<'a> {
     grammar: Grammar,
@@ -73,15 +74,37 @@ pub(super) fn interleave(
     let longest = lists.iter().map(|list| list.items.len()).max();
     let mut filters = Vec::new();
     for position in 0..longest.unwrap_or(0) {
-        for list in lists {
+        for (number, list) in lists.iter().enumerate() {
             if let Some(Some(item)) = list.items.get(position) {
-                filters.push(list.read(item, reader));
+                filters.push(list.read(item, reader).map(|filter| (number, item, filter)));
             }
         }
     }
     let is_sound = lists.iter().all(|list| !list.has_errors);
-    let filters = is_sound.then(|| filters.into_iter().collect::<Option<_>>())??;
-    Some(arrange(filters, reader))
+    let mut filters = is_sound.then(|| filters.into_iter().collect::<Option<Vec<_>>>())??;
+    // The last priority that is set holds, so a route's own priority comes after a default one.
+    let sets_priority = |filter: &Filter| filter.access.role == Role::SetsPriority;
+    filters.sort_by_key(|(list, _, filter)| {
+        if sets_priority(filter) {
+            *list
+        } else {
+            usize::MAX
+        }
+    });
+    let own_priority = (filters.iter()).find_map(|(list, item, filter)| {
+        (*list == lists.len() - 1 && sets_priority(filter)).then_some(*item)
+    });
+    let filters = arrange(
+        filters.into_iter().map(|(.., filter)| filter).collect(),
+        reader,
+    );
+    if let Some(item) =
+        own_priority.filter(|_| filters.iter().all(|it| bulkhead_name(it).is_none()))
+    {
+        item.definition.node.warn("has no effect, since nothing limits the route's requests in flight; add a Bulkhead filter, \
+             such as Bulkhead=adaptive, or give its breaker the adaptive preset");
+    }
+    Some(filters)
 }
 
 /// The syntax that `definition` names; if there is none, that is reported.

@@ -5,7 +5,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use breakerbox::OwnedPermit;
-use breakerbox::internals::fail_on_panic;
 use pin_project_lite::pin_project;
 
 use crate::{BoxError, Classify};
@@ -62,7 +61,7 @@ where
                 classifier,
             } => {
                 let held = permit.as_mut().expect(DONE);
-                let result = ready!(fail_on_panic(held, || future.poll(cx)));
+                let result = ready!(held.fail_on_panic(|| future.poll(cx)));
                 let permit = permit.take().expect(DONE);
                 classifier.classify(result, permit).map_err(Into::into)
             }

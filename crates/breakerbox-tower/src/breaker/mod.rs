@@ -6,13 +6,14 @@ mod keyed_future;
 
 use std::task::{Context, Poll};
 
-use breakerbox::internals::local_breaker;
+use breakerbox::adapter::local_breaker;
 use breakerbox::{Breaker, Outcome, Rejected};
 use tower::{Layer, Service};
 
 use crate::local::Local;
 use crate::readiness::{Readiness, poll_now};
 use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier};
+
 pub use future::BreakerFuture;
 pub use keyed::{KeyedBreakerLayer, KeyedBreakerService};
 pub use keyed_future::KeyedBreakerFuture;

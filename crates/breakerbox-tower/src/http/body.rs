@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use breakerbox::{BulkheadPermit, Outcome};
+use breakerbox::{BulkheadPermit, CallOptions, Outcome};
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
@@ -33,6 +33,7 @@ pub(super) struct Watch {
     pub(super) slot: Option<BulkheadPermit>,
     pub(super) idle: Option<IdleTimeout>,
     pub(super) upload: Upload,
+    pub(super) options: CallOptions,
 }
 
 impl Watch {
@@ -98,7 +99,10 @@ impl<B: Body<Error: Into<BoxError>>> Body for JudgedBody<B> {
         };
         let is_over = body.is_end_stream();
         for judge in &mut watch.judges {
-            if watch.upload.has_failed() {
+            // A server may end a response at the deadline that the caller gave it.
+            if watch.upload.has_failed()
+                || (judge.would_fail(&polled, is_over) && watch.options.is_due())
+            {
                 judge.record(Outcome::Ignore);
             }
             judge.observe(&polled, is_over);

@@ -4,10 +4,27 @@ use std::time::Duration;
 
 use breakerbox::{Outcome, RetryDecision};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub(crate) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+
+/// The header by which a caller tells a server how long it will wait.
+pub const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+/// The units of `grpc-timeout` in nanoseconds, finest first.
+const UNITS: [(char, u128); 6] = [
+    ('n', 1),
+    ('u', 1_000),
+    ('m', 1_000_000),
+    ('S', SECOND),
+    ('M', 60 * SECOND),
+    ('H', 3_600 * SECOND),
+];
+const SECOND: u128 = 1_000_000_000;
+
+/// `grpc-timeout` has eight digits at most.
+const MAX_TIMEOUT: u128 = 99_999_999;
 
 pub(crate) const CANCELLED: i32 = 1;
 pub(crate) const UNKNOWN: i32 = 2;
@@ -43,6 +60,29 @@ pub(super) fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
     let text = fields.get("grpc-retry-pushback-ms")?.to_str();
     let wait = text.unwrap_or_default().parse().map(Duration::from_millis);
     Some(wait.map_or(RetryDecision::Stop, RetryDecision::After))
+}
+
+/// The request's `grpc-timeout`, if it has one that can be read.
+pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(TIMEOUT)?.to_str().ok()?;
+    let nanos = UNITS.iter().find_map(|(unit, nanos)| {
+        let count = text.strip_suffix(*unit)?.parse::<u128>().ok();
+        Some(count.filter(|count| *count <= MAX_TIMEOUT)? * nanos)
+    })?;
+    Some(Duration::new(
+        (nanos / SECOND) as u64,
+        (nanos % SECOND) as u32,
+    ))
+}
+
+/// Spells a `grpc-timeout` in the finest unit that fits, rounded down.
+pub fn format_timeout(left: Duration) -> HeaderValue {
+    let mut spellings = UNITS
+        .iter()
+        .map(|&(unit, nanos)| (left.as_nanos() / nanos, unit));
+    let (count, unit) =
+        (spellings.find(|(count, _)| *count <= MAX_TIMEOUT)).unwrap_or((MAX_TIMEOUT, 'H'));
+    HeaderValue::try_from(format!("{count}{unit}")).expect("digits and a letter")
 }
 
 fn is_code(code: &i32) -> bool {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use breakerbox::internals::{body_timed_out, timer_and_timeout};
+use breakerbox::adapter::report_stall;
 use breakerbox::{Pipeline, Sleep, TimedOut};
 
 pub(super) struct IdleTimeout {
@@ -34,7 +34,7 @@ impl IdleTimeout {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<TimedOut> {
-        let Some((timer, _)) = timer_and_timeout(&self.pipeline) else {
+        let Some(timer) = self.pipeline.timer() else {
             return Poll::Pending;
         };
         let from_now = || timer.now().saturating_add(self.limit);
@@ -45,7 +45,7 @@ impl IdleTimeout {
             ready!(running.as_mut().poll(cx));
             *sleep = None;
         }
-        Poll::Ready(body_timed_out(&self.pipeline, self.limit))
+        Poll::Ready(report_stall(&self.pipeline, self.limit))
     }
 }
 

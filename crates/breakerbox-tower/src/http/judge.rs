@@ -3,7 +3,7 @@
 //! A response is judged as early as it can be. If long ones were judged at their end, quick failures
 //! would arrive minutes before any success, and a healthy circuit would open.
 
-use breakerbox::internals::Waits;
+use breakerbox::adapter::ReadWaits;
 use breakerbox::{Outcome, OwnedPermit};
 use bytes::Buf;
 use http::Response;
@@ -46,7 +46,7 @@ pub struct BodyJudge {
     /// Set if a gRPC status is to come in the trailers.
     grpc_codes: Option<FailureCodes>,
     /// Set if a reader who gives up waiting may have met a stall.
-    waits: Option<Waits>,
+    waits: Option<ReadWaits>,
 }
 
 impl BodyJudge {
@@ -112,7 +112,7 @@ impl BodyJudge {
         permit: OwnedPermit,
     ) -> Self {
         let can_stall = !response.body().is_end_stream() && !is_stream(response);
-        let waits = can_stall.then(Waits::default);
+        let waits = can_stall.then(ReadWaits::default);
         let mut judge = Self::new(classifier, response, permit);
         judge.waits = waits.filter(|_| judge.grpc_codes.is_none());
         judge

@@ -7,6 +7,7 @@ mod classifier;
 pub(crate) mod grpc;
 mod idle;
 pub(crate) mod judge;
+pub(crate) mod options;
 pub(crate) mod retry_after;
 pub(crate) mod rules;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::{Held, timer_and_timeout};
-use breakerbox::{Judgement, Outcome, Pipeline};
+use breakerbox::adapter::Permits;
+use breakerbox::{Judgement, Outcome, Pipeline, Timeout};
 use http::Response;
 use http_body::Body;
 
@@ -34,7 +34,7 @@ impl Rules {
             max_retry_after: None,
             replay_limit: 1024 * 1024,
             judges_drops: true,
-            has_timer: timer_and_timeout(pipeline).is_some(),
+            has_timer: pipeline.timer().is_some(),
             body_idle_timeout: None,
         }
     }
@@ -59,7 +59,7 @@ impl Rules {
         pipeline: &Pipeline,
         result: Result<&mut Response<JudgedBody<B>>, Fault>,
         upload: &Upload,
-        held: &mut Held,
+        permits: &mut Permits,
     ) -> Judgement {
         let result = if upload.has_failed() {
             Err(Fault::Local)
@@ -73,24 +73,25 @@ impl Rules {
         let verdict = Attempt::new(ending).judge(&self.classifier);
         let judged = verdict.for_repeats;
         match result {
-            Err(_) => held.record(verdict.outcome()),
+            Err(_) => permits.record(verdict.outcome()),
             Ok(response) => {
-                held.answer(judged.outcome, verdict.outcome() == judged.outcome);
-                let held = std::mem::take(held);
+                permits.answer(judged.outcome, verdict.outcome() == judged.outcome);
+                let permits = std::mem::take(permits);
                 let follow = |permit| match self.judges_drops {
                     true => BodyJudge::judging_drops(&self.classifier, response, permit),
                     false => BodyJudge::new(&self.classifier, response, permit),
                 };
-                let judges = held
-                    .permits
+                let judges = permits
+                    .breakers
                     .map(|permit| permit.map(follow).unwrap_or_default());
                 if !response.body().is_end_stream() {
                     response.body_mut().watch = Watch {
                         judges,
                         // A hedge keeps a failed response while it starts a backup, which needs the slot.
-                        slot: held.slot.filter(|_| judged.outcome == Outcome::Success),
+                        slot: permits.slot.filter(|_| judged.outcome == Outcome::Success),
                         idle: self.idle_timeout(pipeline, response),
                         upload: upload.clone(),
+                        options: pipeline.options().clone(),
                     };
                 }
             }
@@ -103,7 +104,7 @@ impl Rules {
         pipeline: &Pipeline,
         response: &Response<impl Body>,
     ) -> Option<IdleTimeout> {
-        let (_, timeout) = timer_and_timeout(pipeline)?;
+        let timeout = pipeline.timeout().map(Timeout::limit);
         let usual = || timeout.filter(|_| !is_stream(response));
         let limit = self.body_idle_timeout.or_else(usual);
         let limit = limit.filter(|limit| *limit != Duration::MAX)?;

@@ -4,18 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use breakerbox::internals::{Held, can_repeat};
-use breakerbox::{Judgement, KeyedPipeline, Outcome, Pipeline};
+use breakerbox::adapter::{Permits, run_boxed};
+use breakerbox::{CallOptions, Judgement, KeyedPipeline, Outcome, Pipeline};
 use tower::Service;
 
-use super::attempts::{Attempts, box_cause, fault_of, run};
-use super::start::Instances;
+use super::attempts::{Attempts, box_cause, fault_of};
+use super::destination::Instances;
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
 use crate::http::attempt::Fault;
 use crate::local::Local;
 use crate::{BoxError, Key};
 
 type Again<Request> = Arc<dyn Fn(&Request) -> Option<Request> + Send + Sync>;
+type Options<Request> = Arc<dyn Fn(&Request) -> CallOptions + Send + Sync>;
 type Classifier<T, E> = Arc<dyn Fn(&Result<T, E>) -> Judgement + Send + Sync>;
 
 /// Marks a [`PipelineLayer`] made by [`new`](PipelineLayer::new), for a service from `Request` to
@@ -25,19 +26,36 @@ pub struct AnyRequests<Request, T, E>(Local<Arc<Closures<Request, T, E>>>);
 struct Closures<Request, T, E> {
     again: Again<Request>,
     classify: Classifier<T, E>,
+    options: Option<Options<Request>>,
+}
+
+impl<Request, T, E> Clone for Closures<Request, T, E> {
+    fn clone(&self) -> Self {
+        Self {
+            again: Arc::clone(&self.again),
+            classify: Arc::clone(&self.classify),
+            options: self.options.clone(),
+        }
+    }
 }
 
 impl<Request, T, E> AnyRequests<Request, T, E> {
     fn new(again: Again<Request>, classify: Classifier<T, E>) -> Self {
-        Self(Local::new(Arc::new(Closures { again, classify })))
+        Self(Local::new(Arc::new(Closures {
+            again,
+            classify,
+            options: None,
+        })))
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Closures<Request, T, E>)) {
+        let mut closures = Closures::clone(self.0.get());
+        change(&mut closures);
+        self.0 = Local::new(Arc::new(closures));
     }
 
     fn for_call(&mut self) -> Arc<Closures<Request, T, E>> {
-        let closures = self.0.for_call(|shared| {
-            let (again, classify) = (Arc::clone(&shared.again), Arc::clone(&shared.classify));
-            Arc::new(Closures { again, classify })
-        });
-        Arc::clone(closures)
+        Arc::clone(self.0.for_call(|shared| Arc::new(Closures::clone(shared))))
     }
 }
 
@@ -104,8 +122,20 @@ impl<Request, T, E, K> PipelineLayer<AnyRequests<Request, T, E>, K> {
         mut self,
         classify: impl Fn(&Result<T, E>) -> J + Send + Sync + 'static,
     ) -> Self {
-        let again = Arc::clone(&self.requests.0.get().again);
-        self.requests = AnyRequests::new(again, Arc::new(move |result| classify(result).into()));
+        let classify = Arc::new(move |result: &_| classify(result).into());
+        self.requests
+            .change(|closures| closures.classify = classify);
+        self
+    }
+
+    /// Lets a closure give each request a [`Priority`](breakerbox::Priority), or other [`CallOptions`].
+    pub fn with_options<O: Into<CallOptions>>(
+        mut self,
+        options: impl Fn(&Request) -> O + Send + Sync + 'static,
+    ) -> Self {
+        let options = Arc::new(move |request: &_| options(request).into());
+        self.requests
+            .change(|closures| closures.options = Some(options));
         self
     }
 }
@@ -129,21 +159,24 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let (pipeline, breaker) = self.layer.policies.choose(&request);
+        let (mut pipeline, breaker) = self.layer.policies.choose(&request);
         let closures = self.layer.requests.for_call();
-        let again = can_repeat(&pipeline).then(|| &closures.again);
+        if let Some(options) = &closures.options {
+            pipeline = pipeline.with(options(&request));
+        }
+        let again = pipeline.can_repeat().then(|| &closures.again);
         let kept = again.and_then(|again| Some((again(&request)?, Arc::clone(again))));
         let work = Attempts::new(
             request,
             move || kept.as_ref().and_then(|(request, again)| again(request)),
             Instances::of(&mut self.inner),
-            move |result: &mut Result<T, E>, held: &mut Held| {
+            move |result: &mut Result<T, E>, permits: &mut Permits| {
                 let judged = (closures.classify)(result);
-                held.record(judged);
+                permits.record(judged);
                 judged
             },
         );
-        PipelineFuture(run(pipeline, breaker, work, box_cause))
+        PipelineFuture(run_boxed(pipeline, breaker, work, box_cause))
     }
 }
 

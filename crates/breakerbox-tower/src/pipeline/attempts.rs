@@ -6,10 +6,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, Work, is_direct, run_direct, run_work};
-use breakerbox::{Breaker, BulkheadPermit, Error, Judgement, Outcome, Pipeline, Rejected};
+use breakerbox::adapter::{Permits, Start, Work};
+use breakerbox::{Error, Judgement, Outcome, Rejected};
 
-use super::start::Start;
+use super::destination::Destination;
 use crate::BoxError;
 use crate::http::attempt::Fault;
 use crate::http::rules::Rules;
@@ -31,8 +31,8 @@ impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
     pub(crate) fn new<T, E>(first: Request, again: Again, to: To, settle: Settle) -> Self
     where
         Again: FnMut() -> Option<Request>,
-        To: Start<Request, Value = T, Error = E>,
-        Settle: FnMut(&mut Result<T, E>, &mut Held) -> Judgement,
+        To: Destination<Request, Value = T, Error = E>,
+        Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
     {
         Self {
             first: Some(first),
@@ -55,12 +55,12 @@ impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
 impl<T, E, Request, Again, To, Settle> Work for Attempts<Request, Again, To, Settle>
 where
     Again: FnMut() -> Option<Request>,
-    To: Start<Request, Value = T, Error = E>,
-    Settle: FnMut(&mut Result<T, E>, &mut Held) -> Judgement,
+    To: Destination<Request, Value = T, Error = E>,
+    Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
 {
     type Value = T;
     type Error = E;
-    type Attempt = To::Attempt;
+    type Future = To::Future;
     type Target = To::Target;
 
     const MAY_BE_REJECTED: bool = true;
@@ -73,14 +73,14 @@ where
         To::poll_ready(target, cx)
     }
 
-    fn start(&mut self, target: To::Target, _: &mut Option<BulkheadPermit>) -> To::Attempt {
+    fn start(&mut self, target: To::Target, start: Start<'_>) -> To::Future {
         let request = self.first.take().or_else(|| self.copies.pop());
         let request = request.expect("`may_repeat` comes before every attempt but the first");
-        self.to.start(target, request)
+        self.to.start(target, request, &start)
     }
 
-    fn settle(&mut self, result: &mut Result<T, E>, held: &mut Held) -> Judgement {
-        (self.settle)(result, held)
+    fn settle(&mut self, result: &mut Result<T, E>, permits: &mut Permits) -> Judgement {
+        (self.settle)(result, permits)
     }
 
     fn may_repeat(&mut self) -> bool {
@@ -114,27 +114,6 @@ pub(crate) fn box_cause<T, E: Into<BoxError>>(result: Result<T, Error<E>>) -> Re
 }
 
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
-
-/// Runs `work`, and through `breaker` too if there is one.
-pub(crate) fn run<'a, T, E, F, Target, W, Output>(
-    pipeline: Pipeline,
-    breaker: Option<Breaker>,
-    work: W,
-    finish: impl FnOnce(Result<T, Error<E>>) -> Output + Send + 'a,
-) -> Boxed<'a, Output>
-where
-    T: Send + 'a,
-    E: Send + 'a,
-    F: Future<Output = Result<T, E>> + Send + 'a,
-    Target: Send + 'a,
-    W: Work<Value = T, Error = E, Attempt = F, Target = Target> + Send + 'a,
-    Output: 'a,
-{
-    if is_direct(&pipeline) {
-        return Box::pin(run_direct(pipeline, breaker, work, finish));
-    }
-    Box::pin(async move { finish(run_work(&pipeline, breaker.as_ref(), work).await) })
-}
 
 /// The response of a [`PipelineService`](crate::PipelineService) or a
 /// [`ServerService`](crate::ServerService). It is `Send`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::internals::{Held, can_repeat, template};
+use breakerbox::adapter::{Permits, Start, run_boxed};
 use breakerbox::{Judgement, KeyedPipeline, Pipeline};
 use http::request::Parts;
 use http::{Request, Response};
@@ -13,9 +13,10 @@ use http_body::Body;
 use tower::util::{MapResponse, Oneshot};
 use tower::{Service, ServiceExt};
 
-use super::attempts::{Attempts, box_cause, fault_of, run};
-use super::start::{Instances, Start};
+use super::attempts::{Attempts, box_cause, fault_of};
+use super::destination::{Destination, Instances};
 use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
+use crate::http::options::{pass_on, with_options};
 use crate::http::rules::Rules;
 use crate::replay::{Replay, Upload};
 use crate::{BoxError, HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
@@ -41,6 +42,9 @@ impl PipelineLayer {
     ///
     /// Failures and 429s are retried or hedged if the method [is idempotent](is_idempotent). When no
     /// attempt is left, the last response is returned as it came.
+    ///
+    /// A request's [`Priority`](breakerbox::Priority) or [`CallOptions`](breakerbox::CallOptions) go in
+    /// its extensions. What remains of its deadline is sent as `grpc-timeout`.
     pub fn http(pipeline: Pipeline) -> Self {
         Self {
             requests: HttpRequests::new(&pipeline),
@@ -52,7 +56,7 @@ impl PipelineLayer {
     /// [`PerHost`](crate::PerHost).
     pub fn http_per_key<K>(pipelines: KeyedPipeline, key: K) -> PipelineLayer<HttpRequests, K> {
         PipelineLayer {
-            requests: HttpRequests::new(&template(&pipelines)),
+            requests: HttpRequests::new(&pipelines.template()),
             policies: Policies::PerKey(pipelines, key),
         }
     }
@@ -122,8 +126,9 @@ where
         let PipelineLayer { policies, requests } = &mut self.layer;
         let (pipeline, breaker) = policies.choose(&request);
         let (head, body) = request.into_parts();
+        let pipeline = with_options(pipeline, &head.extensions, &head.headers);
         let upload = Upload::of(&body);
-        let (kept, body) = if can_repeat(&pipeline) && (requests.repeat_if)(&head) {
+        let (kept, body) = if pipeline.can_repeat() && (requests.repeat_if)(&head) {
             let (replay, body) = Replay::new(body, requests.rules.replay_limit, None);
             (Some((head.clone(), replay)), body)
         } else {
@@ -134,32 +139,46 @@ where
             Some(Request::from_parts(head.clone(), replay.again()?))
         };
         let first = Request::from_parts(head, body);
-        let start = start_on(&mut self.inner, upload.clone());
+        let start = start_on(&mut self.inner, upload.clone(), |start, head| {
+            pass_on(start, &mut head.extensions, &mut head.headers)
+        });
         let settle = settle_by(requests.rules.clone(), pipeline.clone(), upload);
         let work = Attempts::new(first, again, start, settle).under(&requests.rules);
-        PipelineFuture(run(pipeline, breaker, work, box_cause))
+        PipelineFuture(run_boxed(pipeline, breaker, work, box_cause))
     }
 }
 
+/// Tells an attempt's request of its deadline.
+type Prepare = fn(&Start<'_>, &mut Parts);
+
 /// Starts attempts on the instances of `inner`.
-pub(crate) fn start_on<S: Clone>(inner: &mut S, upload: Upload) -> HttpInstances<S> {
+pub(crate) fn start_on<S: Clone>(
+    inner: &mut S,
+    upload: Upload,
+    prepare: Prepare,
+) -> HttpInstances<S> {
     let instances = Instances::of(inner);
-    HttpInstances { instances, upload }
+    HttpInstances {
+        instances,
+        upload,
+        prepare,
+    }
 }
 
 /// Instances whose request and response bodies are watched.
 pub(crate) struct HttpInstances<S> {
     instances: Instances<S>,
     upload: Upload,
+    prepare: Prepare,
 }
 
-impl<S, B, Reply> Start<Request<ReplayBody<B>>> for HttpInstances<S>
+impl<S, B, Reply> Destination<Request<ReplayBody<B>>> for HttpInstances<S>
 where
     S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone,
 {
     type Value = Response<JudgedBody<Reply>>;
     type Error = S::Error;
-    type Attempt = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
+    type Future = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
     type Target = S;
 
     fn target(&mut self) -> S {
@@ -170,8 +189,15 @@ where
         target.poll_ready(cx)
     }
 
-    fn start(&mut self, target: S, request: Request<ReplayBody<B>>) -> Self::Attempt {
-        let request = request.map(|body| body.reporting_to(&self.upload));
+    fn start(
+        &mut self,
+        target: S,
+        request: Request<ReplayBody<B>>,
+        start: &Start<'_>,
+    ) -> Self::Future {
+        let (mut head, body) = request.into_parts();
+        (self.prepare)(start, &mut head);
+        let request = Request::from_parts(head, body.reporting_to(&self.upload));
         let target = target.map_response(JudgedBody::wrap as Wrap<Reply>);
         target.oneshot(request)
     }
@@ -184,13 +210,13 @@ pub(crate) fn settle_by<Reply: Body<Error: Into<BoxError>>, E: 'static>(
     rules: Rules,
     pipeline: Pipeline,
     upload: Upload,
-) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, &mut Held) -> Judgement {
-    move |result, held| {
+) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, &mut Permits) -> Judgement {
+    move |result, permits| {
         rules.settle(
             &pipeline,
             result.as_mut().map_err(|e| fault_of(e)),
             &upload,
-            held,
+            permits,
         )
     }
 }

@@ -2,9 +2,9 @@
 
 mod any;
 pub(crate) mod attempts;
+mod destination;
 pub(crate) mod http;
 pub(crate) mod policies;
-mod start;
 
 use std::fmt;
 

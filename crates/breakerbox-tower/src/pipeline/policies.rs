@@ -3,7 +3,7 @@
 use std::fmt;
 use std::task::Poll;
 
-use breakerbox::internals::local_pipeline;
+use breakerbox::adapter::local_pipeline;
 use breakerbox::{Breaker, KeyedPipeline, Pipeline, Registry};
 
 use crate::local::Local;

@@ -25,7 +25,7 @@ pub(crate) use call::ignoring_drops;
 use call::{BlockingCall, Call, OnDrop};
 use handle::Handle;
 pub use permit::{OwnedPermit, Permit};
-pub use waits::Waits;
+pub use waits::ReadWaits;
 
 /// A circuit breaker for one dependency. Clones share their state.
 ///
@@ -175,6 +175,13 @@ impl Breaker {
     /// The name that it was built with.
     pub fn name(&self) -> &str {
         self.circuit.name()
+    }
+
+    /// The rejection that a call would get now, if it would get one. Asking counts nothing and takes
+    /// no probe's place, and costs one load while the circuit is closed.
+    #[inline]
+    pub fn would_reject(&self) -> Option<Rejected> {
+        self.circuit.rejection()
     }
 
     /// The state that a call would meet now. Like a call, it starts half-open once the cooldown is

@@ -66,8 +66,10 @@ impl OwnedPermit {
         self.0.end_overloaded();
     }
 
+    /// Runs a part of the call, such as one poll of its future. If that part panics, the permit is a
+    /// failure when it is dropped, whatever [`on_drop`](Self::on_drop) said.
     #[inline]
-    pub(crate) fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
+    pub fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
         self.0.fail_on_panic(work)
     }
 }

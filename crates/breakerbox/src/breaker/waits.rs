@@ -4,14 +4,16 @@ use super::call::is_ignoring_drops;
 use crate::machine::Wait;
 use crate::{Outcome, OwnedPermit};
 
-/// Times are stamps of the permit's breaker.
+/// Adds up how long a response's body has kept its reader waiting. A reader who leaves after a much
+/// longer wait than bodies usually cause has met a stall, which is a failure.
 #[derive(Debug, Default)]
-pub struct Waits {
+pub struct ReadWaits {
+    /// This time and the next are nanoseconds on the clock of the permit's breaker.
     since: Option<u64>,
     total: u64,
 }
 
-impl Waits {
+impl ReadWaits {
     /// The reader has found nothing to read.
     #[inline]
     pub fn begin(&mut self, permit: &OwnedPermit) {

@@ -6,7 +6,7 @@ use super::share;
 use crate::clock::Time;
 use crate::config_error::{require, require_count, require_positive, validate_name};
 use crate::report::Reporter;
-use crate::{Bulkhead, Clock, ConfigError};
+use crate::{Bulkhead, Clock, ConfigError, Priority};
 
 /// Builds a [`Bulkhead`].
 #[derive(Clone, Debug)]
@@ -57,7 +57,8 @@ impl BulkheadBuilder {
         self
     }
 
-    /// Lets up to this many calls wait for a slot, first come first served. None may by default.
+    /// Lets up to this many calls wait for a slot. They are served by [`Priority`], and then in the order
+    /// of their arrival. There is no queue by default.
     pub fn queue(mut self, calls: u32) -> Self {
         self.queue = calls;
         self
@@ -97,6 +98,7 @@ impl BulkheadBuilder {
         Ok(Bulkhead {
             shared: share(max_concurrent, is_adaptive.then_some(time)),
             reporter: Reporter::new(name),
+            priority: Priority::Normal,
             max_concurrent,
             queue,
             max_wait,

@@ -2,7 +2,9 @@
 
 mod adaptive;
 mod builder;
+mod claim;
 mod permit;
+mod shares;
 mod slots;
 
 use std::pin::Pin;
@@ -16,16 +18,23 @@ use crate::breaker::handle::Handle;
 use crate::clock::{Alarm, Time};
 use crate::internals::describe::Fields;
 use crate::report::Reporter;
-use crate::{BulkheadSnapshot, ConfigError, PolicyEventKind, Rejected, RejectedKind, Timer};
+use crate::{
+    BulkheadSnapshot, ConfigError, PolicyEventKind, Priority, Rejected, RejectedKind, Timer,
+};
 use adaptive::Adaptive;
 pub(crate) use adaptive::End;
 pub use builder::BulkheadBuilder;
+pub use claim::Claim;
 pub use permit::BulkheadPermit;
 use permit::{Shared, Waiter};
 use slots::Slots;
 
 const PERMITTED: usize = 0;
+/// This total and the next two count the refusals of each [`Priority`].
 const REJECTED: usize = 1;
+const LIMIT_CHANGES: usize = 4;
+/// How long a call waits for the slot of a less important call, where the bulkhead has no queue.
+const YIELD_WAIT: Duration = Duration::from_secs(1);
 /// A quarter of the blocking threads that tokio has by default.
 const MAX_THREADS: u32 = 128;
 
@@ -46,6 +55,7 @@ const MAX_THREADS: u32 = 128;
 pub struct Bulkhead {
     shared: Handle<Shared>,
     pub(crate) reporter: Reporter,
+    pub(crate) priority: Priority,
     max_concurrent: u32,
     queue: u32,
     pub(crate) max_wait: Option<Duration>,
@@ -89,6 +99,20 @@ impl Bulkhead {
         BulkheadBuilder::new(max_concurrent)
     }
 
+    /// A clone whose calls have this priority. It shares the slots and the totals.
+    ///
+    /// When less important calls have filled an adaptive bulkhead, a call goes ahead at once, beyond
+    /// the limit. A fixed limit or a ceiling is never exceeded: there the call gets the next slot that
+    /// is given back, and waits for it up to 1 s even if there is no queue. Only
+    /// [`try_acquire`](Self::try_acquire) never waits.
+    #[must_use]
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self {
+            priority,
+            ..self.clone()
+        }
+    }
+
     /// Takes a slot without waiting.
     ///
     /// # Errors
@@ -96,7 +120,7 @@ impl Bulkhead {
     /// None is free.
     #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        self.take().ok_or_else(|| self.reject())
+        self.try_acquire_as(self.claim())
     }
 
     /// Takes a slot, blocking the thread in the queue if need be.
@@ -105,10 +129,7 @@ impl Bulkhead {
     ///
     /// The queue is full, or `max_wait` has passed on the system's clock.
     pub fn acquire(&self) -> Result<BulkheadPermit, Rejected> {
-        match self.take() {
-            Some(permit) => Ok(permit),
-            None => self.after_wait(self.join_queue().and_then(|it| block_on(it, self.max_wait))),
-        }
+        self.acquire_as(self.claim(), None)
     }
 
     /// Takes a slot, waiting in the queue if need be. Dropping the future gives up its place.
@@ -117,62 +138,136 @@ impl Bulkhead {
     ///
     /// The queue is full, or `max_wait` has passed.
     pub async fn acquire_async(&self, timer: &dyn Timer) -> Result<BulkheadPermit, Rejected> {
-        self.wait_for_slot(Some(timer).zip(self.max_wait)).await
+        self.acquire_async_as(self.claim(), Some(timer), None).await
     }
 
-    pub(crate) async fn wait_for_slot(
+    #[inline]
+    fn claim(&self) -> Claim {
+        Claim {
+            priority: self.priority,
+            ..Claim::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_acquire_as(&self, claim: Claim) -> Result<BulkheadPermit, Rejected> {
+        self.take(claim).ok_or_else(|| self.reject(claim))
+    }
+
+    /// `time_left` is the time until the call's deadline.
+    pub(crate) fn acquire_as(
         &self,
-        limit: Option<(&dyn Timer, Duration)>,
+        claim: Claim,
+        time_left: Option<Duration>,
     ) -> Result<BulkheadPermit, Rejected> {
-        if let Some(permit) = self.take() {
+        if let Some(permit) = self.take(claim) {
             return Ok(permit);
         }
-        let mut waiter = self.join_queue().ok_or_else(|| self.reject())?;
-        let permit = match limit {
-            Some((timer, limit)) => {
-                Alarm::after(timer, limit)
-                    .limit(Pin::new(&mut waiter))
-                    .await
-            }
-            None => Some((&mut waiter).await),
-        };
-        // Listeners should find it gone from the queue.
-        drop(waiter);
-        self.after_wait(permit)
+        let wait = |waiter| block_on(waiter, self.longest_wait(time_left));
+        self.after_wait(claim, self.join_queue(claim).and_then(wait))
     }
 
-    fn after_wait(&self, permit: Option<BulkheadPermit>) -> Result<BulkheadPermit, Rejected> {
-        let permit = permit.ok_or_else(|| self.reject())?;
+    pub(crate) async fn acquire_async_as(
+        &self,
+        claim: Claim,
+        timer: Option<&dyn Timer>,
+        time_left: Option<Duration>,
+    ) -> Result<BulkheadPermit, Rejected> {
+        if let Some(permit) = self.take(claim) {
+            return Ok(permit);
+        }
+        // Without a timer, nothing would end the wait for a slot that yields.
+        let waiter = (self.queue > 0 || timer.is_some()).then(|| self.join_queue(claim));
+        let mut waiter = waiter.flatten().ok_or_else(|| self.reject(claim))?;
+        let permit = match timer.zip(self.longest_wait(time_left)) {
+            Some((timer, limit)) => {
+                let alarm = Alarm::after(timer, limit);
+                alarm.limit(Pin::new(&mut waiter)).await.flatten()
+            }
+            None => (&mut waiter).await,
+        };
+        // Listeners should find the call gone from the queue.
+        drop(waiter);
+        self.after_wait(claim, permit)
+    }
+
+    /// A wait leaves half of the time for the call. Otherwise an overload would hand out each slot just
+    /// before its deadline, no call could finish, and a healthy dependency would get the blame.
+    fn longest_wait(&self, time_left: Option<Duration>) -> Option<Duration> {
+        let half = time_left.map(|left| left / 2);
+        match self.queue {
+            0 => Some(half.map_or(YIELD_WAIT, |half| half.min(YIELD_WAIT))),
+            _ => self.max_wait.or(half),
+        }
+    }
+
+    fn after_wait(
+        &self,
+        claim: Claim,
+        permit: Option<BulkheadPermit>,
+    ) -> Result<BulkheadPermit, Rejected> {
+        let permit = permit.ok_or_else(|| self.reject(claim))?;
         self.reporter.count(PERMITTED);
         Ok(permit)
     }
 
     #[inline]
-    pub(crate) fn take(&self) -> Option<BulkheadPermit> {
+    pub(crate) fn take(&self, mut claim: Claim) -> Option<BulkheadPermit> {
         let Shared { slots, adaptive } = &*self.shared;
-        let number = slots.take().or_else(|| {
+        if slots.limit() == u32::MAX {
+            // Recording the client would cost each call a lock, and matters only under a limit.
+            claim.client = 0;
+        }
+        let number = slots.take(claim).or_else(|| {
+            let adaptive = adaptive.as_ref()?;
             // The limit may be due to rise.
-            adaptive.as_ref()?.note_refusal(slots);
-            slots.take()
-        })?;
-        self.reporter.count(PERMITTED);
-        Some(BulkheadPermit::new(self.shared.clone(), number))
+            adaptive.note_refusal(slots);
+            (slots.take(claim)).or_else(|| slots.borrow(claim, self.max_concurrent))
+        });
+        let permit = number.map(|number| BulkheadPermit::new(self.shared.clone(), claim, number));
+        if permit.is_some() {
+            self.reporter.count(PERMITTED);
+        }
+        self.announce_limit();
+        permit
     }
 
-    fn join_queue(&self) -> Option<Waiter> {
-        let place = self.shared.slots.join_queue(self.queue)?;
-        let shared = Some(self.shared.clone());
-        Some(Waiter { shared, place })
+    /// Tells the listeners if an adaptive limit has come into force or has lifted.
+    #[inline]
+    fn announce_limit(&self) {
+        let Some(adaptive) = &self.shared.adaptive else {
+            return;
+        };
+        let limit = self.shared.slots.limit();
+        let is_engaged = limit < adaptive.ceiling.load(Relaxed);
+        if adaptive.is_announced.load(Relaxed) != is_engaged
+            && adaptive.is_announced.swap(is_engaged, Relaxed) != is_engaged
+        {
+            self.reporter.report(LIMIT_CHANGES, || match is_engaged {
+                true => PolicyEventKind::LimitEngaged { limit },
+                false => PolicyEventKind::LimitLifted,
+            });
+        }
+    }
+
+    fn join_queue(&self, claim: Claim) -> Option<Waiter> {
+        Some(Waiter {
+            place: self.shared.slots.join_queue(claim, self.queue)?,
+            shared: Some(self.shared.clone()),
+            claim,
+        })
     }
 
     /// How many calls may run at once now. `None` for an adaptive bulkhead with no ceiling, while it
     /// sees no overload.
     pub fn limit(&self) -> Option<u32> {
         let Shared { slots, adaptive } = &*self.shared;
-        let found = adaptive.as_ref().and_then(|adaptive| adaptive.limit(slots));
-        found
-            .or((adaptive.is_none() || self.max_concurrent < u32::MAX)
-                .then_some(self.max_concurrent))
+        let Some(adaptive) = adaptive else {
+            return Some(self.max_concurrent);
+        };
+        adaptive.catch_up(slots);
+        self.announce_limit();
+        Some(slots.limit()).filter(|limit| *limit < u32::MAX)
     }
 
     /// Whether it finds its own limit.
@@ -218,17 +313,17 @@ impl Bulkhead {
     /// Its totals and slots.
     pub fn snapshot(&self) -> BulkheadSnapshot {
         let totals = self.reporter.totals();
+        let rejected = |priority: Priority| totals[REJECTED + priority as usize];
         BulkheadSnapshot {
             permitted: totals[PERMITTED],
-            rejected: totals[REJECTED],
+            rejected: Priority::ALL.map(rejected).iter().sum(),
+            rejected_critical: rejected(Priority::Critical),
+            rejected_normal: rejected(Priority::Normal),
+            rejected_low: rejected(Priority::Low),
             limit: self.limit(),
             in_flight: self.in_flight(),
             waiting: self.waiting(),
         }
-    }
-
-    pub(crate) fn rejected(&self) -> u64 {
-        self.reporter.totals()[REJECTED]
     }
 
     pub(crate) fn state_id(&self) -> usize {
@@ -242,8 +337,10 @@ impl Bulkhead {
         }
     }
 
+    /// Whether a call of this bulkhead's own priority could have to wait.
+    #[inline]
     pub(crate) fn can_wait(&self) -> bool {
-        self.queue > 0
+        self.queue > 0 || self.shared.slots.may_yield_to(self.claim())
     }
 
     /// Has its permits write no reference count that those of other clones do.
@@ -253,14 +350,14 @@ impl Bulkhead {
 
     /// Refuses a call that needs a thread, if this is an adaptive bulkhead with no ceiling and its
     /// calls hold [`MAX_THREADS`] already.
-    pub(crate) fn check_threads(&self) -> Result<(), Rejected> {
+    pub(crate) fn check_threads(&self, claim: Claim) -> Result<(), Rejected> {
         let threads = self
             .shared
             .adaptive
             .as_ref()
             .map(|it| it.threads.load(Relaxed));
         match self.max_concurrent == u32::MAX && threads >= Some(MAX_THREADS) {
-            true => Err(self.reject()),
+            true => Err(self.reject(claim)),
             false => Ok(()),
         }
     }
@@ -285,9 +382,10 @@ impl Bulkhead {
     }
 
     #[inline]
-    fn reject(&self) -> Rejected {
+    fn reject(&self, claim: Claim) -> Rejected {
         let rejected = || Rejected::new(RejectedKind::BulkheadFull, None).by(self.name());
-        (self.reporter).report(REJECTED, || PolicyEventKind::Rejected(rejected()));
+        let total = REJECTED + claim.priority as usize;
+        (self.reporter).report(total, || PolicyEventKind::Rejected(rejected()));
         rejected()
     }
 }
@@ -312,7 +410,7 @@ fn block_on(mut waiter: Waiter, limit: Option<Duration>) -> Option<BulkheadPermi
     let began = Instant::now();
     loop {
         if let Poll::Ready(permit) = Pin::new(&mut waiter).poll(&mut Context::from_waker(&waker)) {
-            return Some(permit);
+            return permit;
         }
         match limit {
             Some(limit) => thread::park_timeout(limit.checked_sub(began.elapsed())?),

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::adaptive::{Adaptive, End, Timing};
+use super::claim::Claim;
 use super::slots::Slots;
 use crate::Outcome;
 use crate::breaker::handle::Handle;
@@ -21,6 +22,7 @@ pub(super) struct Shared {
 #[must_use = "the slot is given back when the permit is dropped"]
 pub struct BulkheadPermit {
     shared: Handle<Shared>,
+    claim: Claim,
     timing: Timing,
     /// `None` once the call's end has been told.
     on_drop: Option<End>,
@@ -28,12 +30,13 @@ pub struct BulkheadPermit {
 
 impl BulkheadPermit {
     #[inline]
-    pub(super) fn new(shared: Handle<Shared>, number: u32) -> Self {
+    pub(super) fn new(shared: Handle<Shared>, claim: Claim, number: u32) -> Self {
         let begin = |adaptive: &Adaptive| adaptive.begin(&shared.slots, number);
         Self {
             timing: shared.adaptive.as_deref().map(begin).unwrap_or_default(),
             on_drop: Some(End::Success),
             shared,
+            claim,
         }
     }
 
@@ -75,7 +78,7 @@ impl Drop for BulkheadPermit {
         if let Some(end) = self.on_drop {
             self.end(end);
         }
-        self.shared.slots.give_back();
+        self.shared.slots.give_back(self.claim);
     }
 }
 
@@ -85,35 +88,32 @@ impl fmt::Debug for BulkheadPermit {
     }
 }
 
+/// A place in the queue. It ends with a slot, or with `None` if a better claim has taken the place.
 pub(super) struct Waiter {
     pub(super) shared: Option<Handle<Shared>>,
+    pub(super) claim: Claim,
     pub(super) place: u64,
 }
 
 impl Future for Waiter {
-    type Output = BulkheadPermit;
+    type Output = Option<BulkheadPermit>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<BulkheadPermit> {
-        let place = self.place;
-        if let Some(Shared {
-            slots,
-            adaptive: Some(adaptive),
-        }) = self.shared.as_deref()
-        {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { claim, place, .. } = *self;
+        let Shared { slots, adaptive } = self.shared.as_deref().expect("polled after its end");
+        if let Some(adaptive) = adaptive {
             adaptive.note_refusal(slots);
         }
-        let is_served = |shared: &mut Handle<Shared>| !shared.slots.is_waiting(place, cx.waker());
-        match self.shared.take_if(is_served) {
-            Some(shared) => Poll::Ready(BulkheadPermit::new(shared, place as u32)),
-            None => Poll::Pending,
-        }
+        let is_served = ready!(slots.poll_place(claim, place, cx.waker()));
+        let shared = self.shared.take().filter(|_| is_served);
+        Poll::Ready(shared.map(|shared| BulkheadPermit::new(shared, claim, place as u32)))
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
         if let Some(shared) = &self.shared {
-            shared.slots.leave_queue(self.place);
+            shared.slots.leave_queue(self.claim, self.place);
         }
     }
 }

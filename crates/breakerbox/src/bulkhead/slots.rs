@@ -1,11 +1,12 @@
-//! The slots of a bulkhead, and the queue for them. Only the queue takes a lock.
+//! The slots of a bulkhead, shared between threads. A plain call that finds a free slot takes no lock.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
+use super::claim::Claim;
+use super::shares::Shares;
 use crate::unpoisoned;
 
 // The state is, from the top: a count of admissions that wraps, a flag, and the slots in use.
@@ -18,19 +19,14 @@ const ADMISSION: u64 = HAS_WAITERS << 1;
 #[repr(align(64))]
 struct State(AtomicU64);
 
+/// A slot that is given back goes to a waiter, and a newcomer takes no free slot while any call waits.
 #[derive(Debug)]
 pub(super) struct Slots {
     state: State,
     limit: AtomicU32,
-    queue: Mutex<Queue>,
-}
-
-/// A slot that is given back goes to the first waiter, and a newcomer takes none while any waits.
-/// A waiter that is no longer in the queue has its slot.
-#[derive(Debug, Default)]
-struct Queue {
-    waiters: BTreeMap<u64, Waker>,
-    arrivals: u64,
+    /// The slots that `shares` has recorded. While there are none, no slot yields to a plain call.
+    recorded: AtomicU32,
+    shares: Mutex<Shares>,
 }
 
 impl Slots {
@@ -38,7 +34,8 @@ impl Slots {
         Self {
             state: State::default(),
             limit: AtomicU32::new(limit),
-            queue: Mutex::default(),
+            recorded: AtomicU32::new(0),
+            shares: Mutex::default(),
         }
     }
 
@@ -53,23 +50,50 @@ impl Slots {
     }
 
     pub(super) fn waiting(&self) -> u32 {
-        self.queue().waiters.len() as u32
+        self.shares().waiting
+    }
+
+    /// Whether any slot could yield to `claim`.
+    #[inline]
+    pub(super) fn may_yield_to(&self, claim: Claim) -> bool {
+        self.recorded.load(Relaxed) > 0 || claim.rank() < Claim::default().rank()
     }
 
     /// Takes a slot if one is free and nobody waits, and returns the number of this admission.
     #[inline]
-    pub(super) fn take(&self) -> Option<u32> {
-        if self.limit() == u32::MAX {
+    pub(super) fn take(&self, claim: Claim) -> Option<u32> {
+        let number = match self.limit() {
             // With no limit there is nothing to check, and an addition cannot fail as a swap can.
-            return Some((self.state.0.fetch_add(ADMISSION + 1, AcqRel) / ADMISSION) as u32);
+            u32::MAX => (self.state.0.fetch_add(ADMISSION + 1, AcqRel) / ADMISSION) as u32,
+            limit => self.take_below(limit, HAS_WAITERS)?,
+        };
+        if !claim.is_plain() {
+            self.change(|shares| shares.hold(claim));
         }
-        self.take_unless(HAS_WAITERS)
+        Some(number)
+    }
+
+    /// Takes a slot beyond the limit, in place of a slot that yields to `claim`. Worse claims get no
+    /// slot until the calls are within the limit again.
+    #[cold]
+    pub(super) fn borrow(&self, claim: Claim, ceiling: u32) -> Option<u32> {
+        if self.limit() >= ceiling || !self.may_yield_to(claim) {
+            return None;
+        }
+        self.change(|shares| {
+            let in_use = self.in_use();
+            let borrowed = in_use.saturating_sub(self.limit());
+            let may_borrow = shares.yield_more_than(borrowed, claim, in_use);
+            let number = may_borrow.then(|| self.take_below(ceiling, 0))??;
+            shares.hold(claim);
+            Some(number)
+        })
     }
 
     #[inline]
-    fn take_unless(&self, flag: u64) -> Option<u32> {
+    fn take_below(&self, limit: u32, unless_flag: u64) -> Option<u32> {
         let take = |state: u64| {
-            let has_room = state & (flag | IN_USE) < self.limit().into();
+            let has_room = state & (unless_flag | IN_USE) < limit.into();
             has_room.then(|| state.wrapping_add(ADMISSION + 1))
         };
         let before = self.state.0.fetch_update(AcqRel, Acquire, take).ok()?;
@@ -77,7 +101,10 @@ impl Slots {
     }
 
     #[inline]
-    pub(super) fn give_back(&self) {
+    pub(super) fn give_back(&self, claim: Claim) {
+        if !claim.is_plain() {
+            self.change(|shares| shares.release(claim));
+        }
         if self.state.0.fetch_sub(1, AcqRel) & HAS_WAITERS != 0 {
             self.serve_waiters();
         }
@@ -88,58 +115,79 @@ impl Slots {
         self.limit.store(limit, Release);
     }
 
-    /// Returns a place in the queue, unless `length` are there already.
-    pub(super) fn join_queue(&self, length: u32) -> Option<u64> {
-        let mut queue = (length > 0).then(|| self.queue())?;
-        if queue.waiters.len() >= length as usize {
+    /// Returns a place in a queue of this `length`. In a full queue, a worse claim loses its place.
+    /// Where there is no queue, as many calls as the limit may still wait for slots that yield to them.
+    pub(super) fn join_queue(&self, claim: Claim, length: u32) -> Option<u64> {
+        if length == 0 && !self.may_yield_to(claim) {
             return None;
         }
-        queue.arrivals += 1;
-        let place = queue.arrivals;
-        queue.waiters.insert(place, Waker::noop().clone());
+        let mut shares = self.shares();
+        let room = match length {
+            0 if shares.yield_more_than(0, claim, self.in_use()) => self.limit(),
+            0 => return None,
+            _ => length,
+        };
+        let displaced = match shares.waiting < room {
+            true => None,
+            false => Some(shares.displace_for(claim)?),
+        };
+        let place = shares.wait(claim);
         self.state.0.fetch_or(HAS_WAITERS, AcqRel);
-        drop(queue);
+        drop(shares);
+        displaced.into_iter().for_each(Waker::wake);
         // A slot may have come back before the flag was set.
         self.serve_waiters();
         Some(place)
     }
 
-    /// Leaves a waker, and returns false if this place has been given its slot.
-    pub(super) fn is_waiting(&self, place: u64, waker: &Waker) -> bool {
+    /// Once the wait is over, says whether the waiter was given a slot.
+    pub(super) fn poll_place(&self, claim: Claim, place: u64, waker: &Waker) -> Poll<bool> {
         // Wakers are user code, so they are cloned and dropped outside the lock.
         let mut waker = waker.clone();
-        let mut queue = self.queue();
-        let old = queue.waiters.get_mut(&place);
-        old.map(|old| std::mem::swap(old, &mut waker)).is_some()
+        let mut shares = self.shares();
+        let Some(old) = shares.waker_of(claim, place) else {
+            return Poll::Ready(!shares.displaced.remove(&place));
+        };
+        std::mem::swap(old, &mut waker);
+        Poll::Pending
     }
 
-    pub(super) fn leave_queue(&self, place: u64) {
-        let waker = self.queue().waiters.remove(&place);
-        match waker {
-            Some(_) => self.serve_waiters(),
-            // It was handed a slot that it will never use.
-            None => self.give_back(),
+    pub(super) fn leave_queue(&self, claim: Claim, place: u64) {
+        let (waker, was_displaced) = self.change(|shares| {
+            let waker = shares.stop_waiting(claim, place);
+            (waker, shares.displaced.remove(&place))
+        });
+        match waker.is_some() || was_displaced {
+            true => self.serve_waiters(),
+            // The waiter was handed a slot that it will never use.
+            false => self.give_back(claim),
         }
     }
 
     #[cold]
     pub(super) fn serve_waiters(&self) {
-        loop {
-            let mut queue = self.queue();
-            let has_turn = !queue.waiters.is_empty() && self.take_unless(0).is_some();
-            let served = has_turn.then(|| queue.waiters.pop_first()).flatten();
-            if queue.waiters.is_empty() {
+        let serve_one = |shares: &mut Shares| {
+            let has_turn = shares.waiting > 0 && self.take_below(self.limit(), 0).is_some();
+            let served = has_turn.then(|| shares.serve_next()).flatten();
+            if shares.waiting == 0 {
                 self.state.0.fetch_and(!HAS_WAITERS, AcqRel);
             }
-            drop(queue);
-            match served {
-                Some((_, waker)) => waker.wake(),
-                None => return,
-            }
+            served
+        };
+        while let Some(waker) = self.change(serve_one) {
+            waker.wake();
         }
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        unpoisoned(self.queue.lock())
+    #[inline(never)]
+    fn change<T>(&self, change: impl FnOnce(&mut Shares) -> T) -> T {
+        let mut shares = self.shares();
+        let value = change(&mut shares);
+        self.recorded.store(shares.held, Relaxed);
+        value
+    }
+
+    fn shares(&self) -> MutexGuard<'_, Shares> {
+        unpoisoned(self.shares.lock())
     }
 }

@@ -6,43 +6,23 @@ mod field;
 pub mod fleet;
 pub mod report;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::judgement::Finish;
 use crate::retry::Progress;
 use crate::{
-    Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, KeyedPipeline, OwnedPermit, Pipeline,
-    Registry, Rejected, Retry, RetryCause, TimedOut, TimedOutKind, Timer,
+    Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, Registry, Rejected, Retry, RetryCause,
+    Timer,
 };
 
-pub use crate::breaker::Waits;
+pub use crate::bulkhead::Claim;
 #[cfg(feature = "tokio")]
 pub use crate::clock::tokio_can_pause;
 pub use crate::latency::Latency;
-pub use crate::pipeline::held::Held;
-pub use crate::pipeline::run::direct::{is_direct, run_direct};
-pub use crate::pipeline::run::run_work;
-pub use crate::pipeline::work::Work;
-
-/// A clone whose own clones and owned permits write no reference count that other threads do.
-pub fn local_breaker(breaker: &Breaker) -> Breaker {
-    breaker.to_local()
-}
-
-/// Likewise for a pipeline, its breaker and its bulkhead.
-pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
-    pipeline.to_local()
-}
 
 /// The breaker's estimate of how long its calls take.
 pub fn latency(breaker: &Breaker) -> Latency {
     breaker.circuit.read(|machine| machine.latency().clone())
-}
-
-/// The breaker that `adaptive()` added to the pipeline, where the user gave none.
-pub fn implied_breaker(pipeline: &Pipeline) -> Option<&Breaker> {
-    pipeline.implied_breaker()
 }
 
 /// The time on the registry's clock.
@@ -50,27 +30,18 @@ pub fn now(registry: &Registry) -> Duration {
     registry.now()
 }
 
-/// What each key's pipeline is a copy of.
-pub fn template(pipelines: &KeyedPipeline) -> Pipeline {
-    pipelines.template_pipeline()
+/// A slot if the claim can have one at once. Finding none is no rejection.
+pub fn free_slot(bulkhead: &Bulkhead, claim: Claim) -> Option<BulkheadPermit> {
+    bulkhead.take(claim)
 }
 
-/// The pipeline's timer, if it has one, and its timeout.
-pub fn timer_and_timeout(pipeline: &Pipeline) -> Option<(&Arc<dyn Timer>, Option<Duration>)> {
-    let (timer, timeout) = pipeline.timer_and_timeout()?;
-    Some((timer, timeout.map(|timeout| timeout.limit)))
-}
-
-/// The error of a body that has sent nothing for `limit`. The pipeline's timeout reports it.
-pub fn body_timed_out(pipeline: &Pipeline, limit: Duration) -> TimedOut {
-    let kind = TimedOutKind::BodyIdle;
-    let timed_out = TimedOut { kind, limit };
-    (pipeline.timeout()).map_or(timed_out, |timeout| timeout.report(timed_out))
-}
-
-/// A slot if one is free. Finding none is no rejection.
-pub fn free_slot(bulkhead: &Bulkhead) -> Option<BulkheadPermit> {
-    bulkhead.take()
+/// Like [`Bulkhead::acquire_async`], for a claim that may name its client.
+pub fn acquire_slot(
+    bulkhead: &Bulkhead,
+    claim: Claim,
+    timer: &dyn Timer,
+) -> impl Future<Output = Result<BulkheadPermit, Rejected>> {
+    bulkhead.acquire_async_as(claim, Some(timer), None)
 }
 
 /// Tells an adaptive bulkhead the timeout of its calls, as a pipeline does.
@@ -81,13 +52,6 @@ pub fn set_timeout(bulkhead: &Bulkhead, timeout: Duration) {
 /// Has `new` share the slots of `running`, under its own limits. Those in use count against them.
 pub fn take_over_slots(new: &mut Bulkhead, running: &Bulkhead) {
     new.take_over_slots(running);
-}
-
-/// Runs `work`, typically one poll of the guarded future. If it panics, the permit is a failure
-/// when it is dropped, whatever `on_drop` said.
-#[inline]
-pub fn fail_on_panic<T>(permit: &mut OwnedPermit, work: impl FnOnce() -> T) -> T {
-    permit.fail_on_panic(work)
 }
 
 /// Like [`Retry::call_async_with`], with `classify` also saying whether a result is a success, and
@@ -128,19 +92,7 @@ pub async fn hedge_while<F: Future>(
     hedge.race(timer, call, judge, may_repeat).await
 }
 
-/// Whether the circuit would reject a call now. It counts nothing and takes no slot, and costs
-/// one load while the circuit is closed.
-#[inline]
-pub fn rejection(breaker: &Breaker) -> Option<Rejected> {
-    breaker.circuit.rejection()
-}
-
 /// Whether the circuit is open, half-open or about to open. Unlike [`Breaker::state`], this starts no round of probes.
 pub fn may_reject(breaker: &Breaker) -> bool {
     breaker.circuit.may_reject()
-}
-
-/// Whether the pipeline ever makes a second attempt.
-pub fn can_repeat(pipeline: &Pipeline) -> bool {
-    pipeline.can_repeat()
 }

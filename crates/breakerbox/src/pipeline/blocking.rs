@@ -1,12 +1,16 @@
 //! The pipeline for blocking calls.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Policies;
-use super::held::Held;
+use super::permits::Permits;
 use crate::judgement::{Finish, LastMade, without_result};
-use crate::{Bulkhead, Error, Judgement, Outcome, Rejected};
+use crate::{
+    Attempt, CallOptions, Classifier, DefaultClassifier, Error, Judgement, Outcome, Rejected,
+};
 
 /// A [`Pipeline`](crate::Pipeline) for blocking calls, from
 /// [`build_blocking`](crate::PipelineBuilder::build_blocking):
@@ -14,30 +18,99 @@ use crate::{Bulkhead, Error, Judgement, Outcome, Rejected};
 /// fallback → retry → rate limit → bulkhead → breaker → the call
 ///
 /// ```
-/// use breakerbox::{Breaker, ManualClock, Outcome, Pipeline, Retry};
+/// use breakerbox::{Breaker, ManualClock, Pipeline, Retry};
 ///
 /// let retry = Retry::builder().clock(ManualClock::new()).build()?;
 /// let breaker = Breaker::new();
 /// let pipeline = Pipeline::builder().breaker(breaker.clone()).retry(retry).build_blocking()?;
 ///
-/// let price = pipeline.run_or_else(|| Err("down"), Outcome::of, |_cause| Ok::<_, ()>(42));
-/// assert_eq!(price, Ok(42));
+/// let price = pipeline.run(|| Err("down")).unwrap_or(42);
+/// assert_eq!(price, 42);
 /// assert_eq!(breaker.snapshot().total_failures, 4);
 /// # Ok::<(), breakerbox::ConfigError>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct BlockingPipeline {
+#[derive(Clone)]
+pub struct BlockingPipeline<C = DefaultClassifier> {
     pub(super) policies: Arc<Policies>,
+    options: CallOptions,
+    classifier: C,
 }
 
 impl BlockingPipeline {
-    /// Runs `call` under the policies. `Ok` is a success, and `Err` a failure.
+    pub(super) fn new(policies: Arc<Policies>) -> Self {
+        Self {
+            policies,
+            options: CallOptions::new(),
+            classifier: DefaultClassifier,
+        }
+    }
+}
+
+impl<C> BlockingPipeline<C> {
+    /// Like [`Pipeline::with`](crate::Pipeline::with). A deadline cannot interrupt a blocking attempt.
+    /// It bounds the waits and the retries, and [`run_attempts`](Self::run_attempts) tells each attempt
+    /// the time that remains.
+    #[must_use]
+    pub fn with(&self, options: impl Into<CallOptions>) -> Self
+    where
+        C: Clone,
+    {
+        Self {
+            policies: Arc::clone(&self.policies),
+            options: self.options.clone().and(options),
+            classifier: self.classifier.clone(),
+        }
+    }
+
+    /// Like [`Pipeline::with_classifier`](crate::Pipeline::with_classifier).
+    pub fn with_classifier<Other>(self, classifier: Other) -> BlockingPipeline<Other> {
+        BlockingPipeline {
+            policies: self.policies,
+            options: self.options,
+            classifier,
+        }
+    }
+
+    /// Runs `call` under the policies. `Ok` is a success and `Err` a failure, unless the pipeline has
+    /// [a classifier](Self::with_classifier).
     ///
     /// # Errors
     ///
     /// The error of the last attempt.
-    pub fn run<T, E>(&self, call: impl FnMut() -> Result<T, E>) -> Result<T, Error<E>> {
-        self.run_with(call, Outcome::of)
+    pub fn run<T, E>(&self, mut call: impl FnMut() -> Result<T, E>) -> Result<T, Error<E>>
+    where
+        C: Classifier<T, E>,
+    {
+        self.run_attempts(|_| call())
+    }
+
+    /// Like [`run`](Self::run), for a call that consumes its arguments. The call is never retried.
+    ///
+    /// # Errors
+    ///
+    /// The call's error.
+    pub fn run_once<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>>
+    where
+        C: Classifier<T, E>,
+    {
+        let mut call = Some(call);
+        let call = |_| call.take().expect("no second attempt is made")();
+        self.run_classified(false, call, |result| self.classifier.classify(result))
+    }
+
+    /// Like [`run`](Self::run), for a call that wants to know its [`Attempt`].
+    ///
+    /// # Errors
+    ///
+    /// The error of the last attempt.
+    pub fn run_attempts<T, E>(
+        &self,
+        call: impl FnMut(Attempt) -> Result<T, E>,
+    ) -> Result<T, Error<E>>
+    where
+        C: Classifier<T, E>,
+    {
+        self.run_classified(true, call, |result| self.classifier.classify(result))
     }
 
     /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`] or a [`Judgement`].
@@ -50,42 +123,11 @@ impl BlockingPipeline {
         mut call: impl FnMut() -> Result<T, E>,
         mut classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
-        let Policies {
-            retry,
-            rate_limiter,
-            bulkhead,
-            breaker,
-            ..
-        } = &*self.policies;
-        let last = RefCell::new(LastMade::default());
-        let mut admitted_attempt = || {
-            rate_limiter
-                .as_ref()
-                .map(|limiter| limiter.acquire(1))
-                .transpose()?;
-            let slot = bulkhead.as_ref().map(Bulkhead::acquire).transpose()?;
-            let mut held = Held {
-                slot,
-                ..Held::default()
-            };
-            held.admit([None, breaker.as_ref()], None)?;
-            // It may hold a connection that this attempt needs.
-            last.take();
-            let result = call();
-            let judged: Judgement = classify(&result).into();
-            held.record(judged);
-            Ok::<_, Rejected>((result.map_err(Error::Inner), Finish::judged(judged)))
-        };
-        let mut attempt = || admitted_attempt().unwrap_or_else(without_result);
-        let Some(retry) = retry else {
-            return attempt().0;
-        };
-        let keep = |(result, _)| last.borrow_mut().keep(result);
-        let (result, _) = retry.repeat(attempt, |(_, finish)| *finish, keep);
-        last.take().unless_made(result)
+        self.run_classified(true, |_| call(), |result| classify(result).into())
     }
 
-    /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error.
+    /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error. Without a
+    /// classifier, write `run(call).or_else(fallback)`.
     ///
     /// # Errors
     ///
@@ -97,5 +139,63 @@ impl BlockingPipeline {
         fallback: impl FnOnce(Error<E>) -> Result<T, FallbackError>,
     ) -> Result<T, FallbackError> {
         self.run_with(call, classify).or_else(fallback)
+    }
+
+    fn run_classified<T, E>(
+        &self,
+        may_repeat: bool,
+        mut call: impl FnMut(Attempt) -> Result<T, E>,
+        mut classify: impl FnMut(&Result<T, E>) -> Judgement,
+    ) -> Result<T, Error<E>> {
+        let (policies, time_left) = (&*self.policies, self.options.time_left());
+        if time_left == Some(Duration::ZERO) {
+            return Err(policies.miss_deadline(Duration::ZERO).into());
+        }
+        let (last, mut number) = (RefCell::new(LastMade::default()), 0_u32);
+        let mut attempt = || {
+            number = number.saturating_add(1);
+            let mut permits = match self.admit(number) {
+                Ok(permits) => permits,
+                Err(rejected) => return without_result(rejected),
+            };
+            // The earlier result may hold a connection that this attempt needs.
+            last.take();
+            #[cfg(feature = "tracing")]
+            let _span = policies.attempt_span(number).entered();
+            let options = self.options.clone();
+            let result = call(Attempt { number, options });
+            let judged = classify(&result);
+            // A failure at the caller's deadline is left to count as a dropped call.
+            if judged.outcome != Outcome::Failure || !self.options.is_due() {
+                permits.record(judged);
+            }
+            (result.map_err(Error::Inner), Finish::judged(judged))
+        };
+        let Some(retry) = policies.retry.as_ref().filter(|_| may_repeat) else {
+            return policies.count_call(attempt());
+        };
+        let keep = |(result, _)| last.borrow_mut().keep(result);
+        let (result, finish) = retry.repeat(time_left, attempt, |(_, finish)| *finish, keep);
+        policies.count_call((last.take().unless_made(result), finish))
+    }
+
+    fn admit(&self, number: u32) -> Result<Permits, Rejected> {
+        let (policies, options) = (&*self.policies, &self.options);
+        if let Some(limiter) = &policies.rate_limiter {
+            limiter.acquire_blocking_within(1, options.time_left().unwrap_or(Duration::MAX))?;
+        }
+        let mut permits = Permits::default();
+        if let Some(bulkhead) = &policies.bulkhead {
+            let claim = policies.claim(options, number);
+            permits.slot = Some(bulkhead.acquire_as(claim, options.time_left())?);
+        }
+        permits.admit([None, policies.breaker.as_ref()], None)?;
+        Ok(permits)
+    }
+}
+
+impl<C> fmt::Debug for BlockingPipeline<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_tuple("BlockingPipeline").field(&self.policies)).finish()
     }
 }

@@ -4,11 +4,10 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use super::run::run_work;
-use super::work::Classified;
-use crate::{Error, Judgement, Outcome, Pipeline, unpoisoned};
+use super::work::{Repeats, Start};
+use crate::{Classifier, Error, Judgement, Pipeline, unpoisoned};
 
-impl Pipeline {
+impl<Rule> Pipeline<Rule> {
     /// Like [`run`](Self::run), for a call that needs a `&mut` of something, such as a connection.
     /// Each attempt gets it in turn. They cannot overlap, so a hedge starts no backup.
     ///
@@ -37,8 +36,11 @@ impl Pipeline {
         &self,
         value: &'a mut C,
         call: impl FnMut(Borrowed<'a, C>) -> F,
-    ) -> Result<T, Error<E>> {
-        self.run_mut_with(value, call, Outcome::of).await
+    ) -> Result<T, Error<E>>
+    where
+        Rule: Classifier<T, E>,
+    {
+        self.run_mut_with(value, call, self.classify()).await
     }
 
     /// Like [`run_mut`](Self::run_mut), with a classifier as for [`run_with`](Self::run_with).
@@ -60,13 +62,8 @@ impl Pipeline {
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
         let owner = Arc::new(Mutex::new(Some(value)));
-        let work = Classified {
-            call: move |_: &mut _| call(Borrowed::from(&owner)),
-            classify,
-            may_overlap: false,
-            needs_thread: false,
-        };
-        run_work(self, None, work).await
+        let start = move |_: Start<'_>| call(Borrowed::from(&owner));
+        self.run_classified(Repeats::InTurn, start, classify).await
     }
 }
 

@@ -25,6 +25,8 @@ pub struct PipelineBuilder {
     deadline: Option<Duration>,
     timeout: Option<Duration>,
     is_adaptive: bool,
+    /// Whether the policies have been made and named, so that clones share their totals.
+    is_complete: bool,
 }
 
 impl PipelineBuilder {
@@ -121,9 +123,7 @@ impl PipelineBuilder {
             hedge.earns = outer.state_id() != inner.state_id();
         }
         policies.share_timeout();
-        Ok(Pipeline {
-            policies: Arc::new(policies),
-        })
+        Ok(Pipeline::new(Arc::new(policies)))
     }
 
     /// Builds a pipeline for blocking calls. Its policies sleep on their own clocks.
@@ -148,9 +148,7 @@ impl PipelineBuilder {
         for (setting, is_set) in async_only {
             require(!is_set, setting, "set", "left out of a blocking pipeline")?;
         }
-        Ok(BlockingPipeline {
-            policies: Arc::new(self.policies),
-        })
+        Ok(BlockingPipeline::new(Arc::new(self.policies)))
     }
 
     /// Builds a pipeline for each key: its breaker is the one that `registry` keeps under that name,
@@ -200,6 +198,9 @@ impl PipelineBuilder {
             Some(breaker) if self.name.is_empty() => breaker.name().into(),
             _ => Arc::clone(&self.name),
         };
+        if !std::mem::replace(&mut self.is_complete, true) {
+            policies.reporter = Reporter::new(Arc::clone(&name));
+        }
         policies.visit_reporters(&name, Reporter::name_if_unnamed);
         Ok(())
     }

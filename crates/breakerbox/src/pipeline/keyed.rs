@@ -9,7 +9,8 @@ use crate::config_error::require;
 use crate::registry::{Attached, Preference};
 use crate::report::Reporter;
 use crate::{
-    BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, Pipeline, RateLimiter, Registry,
+    BlockingPipeline, Breaker, Bulkhead, ConfigError, DefaultClassifier, Hedge, Pipeline,
+    RateLimiter, Registry,
 };
 
 /// A [`Pipeline`] for each host, tenant or other key, from
@@ -31,33 +32,32 @@ use crate::{
 /// assert_eq!(registry.get("eu.example.com").failures(), 1);
 /// # Ok(()) }
 /// ```
-pub struct KeyedPipeline<P = Pipeline> {
+pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
     /// The `Policies` to copy. It also tells this one's copies from another's in the same registry.
     template: Attached,
     registry: Registry,
     /// Set if the pipeline is adaptive.
     preference: Option<Arc<Preference>>,
+    classifier: C,
     pipeline: PhantomData<fn() -> P>,
 }
 
-impl KeyedPipeline {
+impl<C: Clone> KeyedPipeline<Pipeline, C> {
     /// The pipeline of this key, made if there is none.
-    pub fn get(&self, key: &str) -> Pipeline {
-        let policies = self.policies(key);
-        Pipeline { policies }
+    pub fn get(&self, key: &str) -> Pipeline<C> {
+        Pipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
     }
 
-    pub(crate) fn template_pipeline(&self) -> Pipeline {
-        let policies = Arc::new(self.template().clone());
-        Pipeline { policies }
+    /// The pipeline that each key's is a copy of. Its totals are those of all keys together.
+    pub fn template(&self) -> Pipeline {
+        Pipeline::new(as_policies(Arc::clone(&self.template)))
     }
 }
 
-impl KeyedPipeline<BlockingPipeline> {
+impl<C: Clone> KeyedPipeline<BlockingPipeline, C> {
     /// The pipeline of this key, made if there is none.
-    pub fn get(&self, key: &str) -> BlockingPipeline {
-        let policies = self.policies(key);
-        BlockingPipeline { policies }
+    pub fn get(&self, key: &str) -> BlockingPipeline<C> {
+        BlockingPipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
     }
 }
 
@@ -73,8 +73,22 @@ impl<P> KeyedPipeline<P> {
             template,
             registry,
             preference: preference.map(Arc::new),
+            classifier: DefaultClassifier,
             pipeline: PhantomData,
         })
+    }
+}
+
+impl<P, C> KeyedPipeline<P, C> {
+    /// Gives [a classifier](Pipeline::with_classifier) to the pipelines of all keys.
+    pub fn with_classifier<Other>(self, classifier: Other) -> KeyedPipeline<P, Other> {
+        KeyedPipeline {
+            template: self.template,
+            registry: self.registry,
+            preference: self.preference,
+            classifier,
+            pipeline: PhantomData,
+        }
     }
 
     /// The registry that holds its keys' breakers.
@@ -88,14 +102,15 @@ impl<P> KeyedPipeline<P> {
         all.into_iter().map(as_policies)
     }
 
-    pub(super) fn template(&self) -> &Policies {
+    pub(super) fn template_policies(&self) -> &Policies {
         self.template
             .downcast_ref()
             .expect("it was made from policies")
     }
 
     fn policies(&self, key: &str) -> Arc<Policies> {
-        let copy = |breaker: &Breaker| Arc::new(copy_for(self.template(), breaker)) as Attached;
+        let copy =
+            |breaker: &Breaker| Arc::new(copy_for(self.template_policies(), breaker)) as Attached;
         let preference = self.preference.as_deref();
         as_policies(
             self.registry
@@ -132,21 +147,22 @@ fn copy_for(template: &Policies, breaker: &Breaker) -> Policies {
     copy
 }
 
-impl<P> Clone for KeyedPipeline<P> {
+impl<P, C: Clone> Clone for KeyedPipeline<P, C> {
     fn clone(&self) -> Self {
         Self {
             template: Arc::clone(&self.template),
             registry: self.registry.clone(),
             preference: self.preference.clone(),
+            classifier: self.classifier.clone(),
             pipeline: PhantomData,
         }
     }
 }
 
-impl<P> fmt::Debug for KeyedPipeline<P> {
+impl<P, C> fmt::Debug for KeyedPipeline<P, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedPipeline")
-            .field("template", self.template())
+            .field("template", self.template_policies())
             .field("registry", &self.registry)
             .finish()
     }

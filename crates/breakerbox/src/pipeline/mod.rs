@@ -3,25 +3,28 @@
 mod blocking;
 mod borrowed;
 mod builder;
-pub(crate) mod held;
+mod calls;
 mod keyed;
+pub(crate) mod permits;
 mod report;
 pub(crate) mod run;
 #[cfg(feature = "tokio")]
 mod threads;
+mod totals;
 pub(crate) mod work;
 
 use std::fmt;
 use std::sync::Arc;
 
+use crate::bulkhead::Claim;
+use crate::report::Reporter;
 use crate::{
-    Breaker, Bulkhead, Error, Hedge, Judgement, Outcome, RateLimiter, Retry, Timeout, Timer,
+    Breaker, Bulkhead, CallOptions, DefaultClassifier, Hedge, RateLimiter, Retry, Timeout, Timer,
 };
 pub use blocking::BlockingPipeline;
 pub use borrowed::Borrowed;
 pub use builder::PipelineBuilder;
 pub use keyed::KeyedPipeline;
-use work::Classified;
 
 /// Runs async calls under several policies. Clones share their state. Outermost first, the order is
 /// always:
@@ -52,12 +55,16 @@ use work::Classified;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Pipeline {
-    policies: Arc<Policies>,
+pub struct Pipeline<C = DefaultClassifier> {
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) options: CallOptions,
+    classifier: C,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Policies {
+    /// Counts how calls end for their callers.
+    reporter: Reporter,
     deadline: Option<Timeout>,
     retry: Option<Retry>,
     hedge: Option<Hedge>,
@@ -92,6 +99,25 @@ impl Policies {
         }
     }
 
+    #[inline]
+    fn can_repeat(&self) -> bool {
+        self.retry.is_some() || self.hedge.is_some()
+    }
+
+    fn timer(&self) -> &dyn Timer {
+        (self.timer.as_deref()).expect("`build` checked that policies which sleep have a timer")
+    }
+
+    /// What attempt `number` of a call tells the bulkhead.
+    fn claim(&self, options: &CallOptions, number: u32) -> Claim {
+        let usual = self.bulkhead.as_ref().map(|bulkhead| bulkhead.priority);
+        Claim {
+            priority: options.priority.or(usual).unwrap_or_default(),
+            is_repeat: number > 1,
+            client: 0,
+        }
+    }
+
     fn need_timer(&self) -> bool {
         self.deadline.is_some()
             || self.retry.is_some()
@@ -114,72 +140,12 @@ impl Pipeline {
         PipelineBuilder::default()
     }
 
-    /// Runs `call` under the policies. `Ok` is a success, and `Err` a failure.
-    ///
-    /// `call` is called for each attempt that is admitted, and may borrow. The future is `Send` if
-    /// `call`, its future and its result are.
-    ///
-    /// # Errors
-    ///
-    /// The error of the last attempt that was made, or [`Error::TimedOut`] at the deadline.
-    pub async fn run<T, E, F: Future<Output = Result<T, E>>>(
-        &self,
-        call: impl FnMut() -> F,
-    ) -> Result<T, Error<E>> {
-        self.run_with(call, Outcome::of).await
-    }
-
-    /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`] or a [`Judgement`].
-    /// An `Ok` that it calls a failure is retried, and is still returned as `Ok` if it is the last.
-    ///
-    /// # Errors
-    ///
-    /// As for [`run`](Self::run).
-    pub async fn run_with<T, E, F: Future<Output = Result<T, E>>, J: Into<Judgement>>(
-        &self,
-        mut call: impl FnMut() -> F,
-        classify: impl FnMut(&Result<T, E>) -> J,
-    ) -> Result<T, Error<E>> {
-        let work = Classified {
-            call: move |_: &mut _| call(),
-            classify,
-            may_overlap: true,
-            needs_thread: false,
-        };
-        run::run_work(self, None, work).await
-    }
-
-    /// Like [`run_with`](Self::run_with), with `fallback` getting the cause of any error. No policy
-    /// applies to the fallback, not even the deadline. [`Outcome::of`] is the usual classifier.
-    ///
-    /// # Errors
-    ///
-    /// The fallback's.
-    pub async fn run_or_else<T, E, F, J, Fallback, FallbackError>(
-        &self,
-        call: impl FnMut() -> F,
-        classify: impl FnMut(&Result<T, E>) -> J,
-        fallback: impl FnOnce(Error<E>) -> Fallback,
-    ) -> Result<T, FallbackError>
-    where
-        F: Future<Output = Result<T, E>>,
-        J: Into<Judgement>,
-        Fallback: Future<Output = Result<T, FallbackError>>,
-    {
-        let fallback = match self.run_with(call, classify).await {
-            Ok(value) => return Ok(value),
-            Err(cause) => fallback(cause),
-        };
-        fallback.await
-    }
-
-    #[inline]
-    pub(crate) fn can_repeat(&self) -> bool {
-        self.policies.retry.is_some() || self.policies.hedge.is_some()
-    }
-
-    pub(crate) fn timer_and_timeout(&self) -> Option<(&Arc<dyn Timer>, Option<&Timeout>)> {
-        Some((self.policies.timer.as_ref()?, self.timeout()))
+    fn new(policies: Arc<Policies>) -> Self {
+        Self {
+            policies,
+            options: CallOptions::new(),
+            classifier: DefaultClassifier,
+        }
     }
 
     /// A clone whose own clones and permits write no count that other threads do.
@@ -187,25 +153,79 @@ impl Pipeline {
         let mut policies = Policies::clone(&self.policies);
         policies.breaker = policies.breaker.as_ref().map(Breaker::to_local);
         policies.bulkhead.iter_mut().for_each(Bulkhead::make_local);
-        Self {
-            policies: Arc::new(policies),
-        }
+        Self::new(Arc::new(policies)).with(&self.options)
     }
 
     /// The breaker that `adaptive()` added, as opposed to a breaker that the user gave.
     pub(crate) fn implied_breaker(&self) -> Option<&Breaker> {
         self.breaker().filter(|_| self.policies.breaker_is_implied)
     }
+}
 
-    fn timer(&self) -> &dyn Timer {
-        self.policies
-            .timer
-            .as_deref()
-            .expect("`build` checked that policies which sleep have a timer")
+impl<C> Pipeline<C> {
+    /// A clone whose calls have a [`Priority`](crate::Priority), or other [`CallOptions`]. It shares
+    /// all state, so make one for each call.
+    ///
+    /// A call's deadline can only tighten the pipeline's. The dependency is not blamed for missing it:
+    /// the attempt that it cuts off counts as a dropped call.
+    ///
+    /// ```
+    /// # #[cfg(not(feature = "tokio"))] fn main() {}
+    /// # #[cfg(feature = "tokio")] #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> anyhow::Result<()> {
+    /// use breakerbox::{CallOptions, Pipeline, Priority};
+    /// use std::time::Duration;
+    ///
+    /// let pipeline = Pipeline::builder().adaptive().build()?;
+    /// pipeline.with(Priority::Critical).run(|| async { std::io::Result::Ok(()) }).await?;
+    ///
+    /// let hurried = CallOptions::new().with_deadline(Duration::from_millis(50));
+    /// let hang = || std::future::pending::<std::io::Result<()>>();
+    /// assert!(pipeline.with(hurried).run(hang).await.unwrap_err().is_timed_out());
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn with(&self, options: impl Into<CallOptions>) -> Self
+    where
+        C: Clone,
+    {
+        Self {
+            policies: Arc::clone(&self.policies),
+            options: self.options.clone().and(options),
+            classifier: self.classifier.clone(),
+        }
+    }
+
+    /// Has a [`Classifier`](crate::Classifier) judge the results of all calls that bring no classifier
+    /// of their own. The pipeline still shares all state with its clones.
+    pub fn with_classifier<Other>(self, classifier: Other) -> Pipeline<Other> {
+        Pipeline {
+            policies: self.policies,
+            options: self.options,
+            classifier,
+        }
+    }
+
+    /// The options that [`with`](Self::with) has given it.
+    #[inline]
+    pub fn options(&self) -> &CallOptions {
+        &self.options
+    }
+
+    /// Whether the pipeline has a retry or a hedge, and so may make a second attempt.
+    #[inline]
+    pub fn can_repeat(&self) -> bool {
+        self.policies.can_repeat()
+    }
+
+    /// The pipeline's timer. It always has a timer with the `tokio` feature.
+    #[inline]
+    pub fn timer(&self) -> Option<&dyn Timer> {
+        self.policies.timer.as_deref()
     }
 }
 
-impl fmt::Debug for Pipeline {
+impl<C> fmt::Debug for Pipeline<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pipeline").field(&self.policies).finish()
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::Policies;
 use crate::internals::describe::Fields;
-use crate::report::observe::{Figures, Limit};
+use crate::report::observe::{Figures, Limit, PipelineTotals};
 use crate::report::{PolicyListener, Reporter};
 use crate::{
-    BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, Observable, Pipeline, PolicyEvent,
-    RateLimiter, Retry, Timeout,
+    BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, Observable, Pipeline,
+    PipelineSnapshot, PolicyEvent, RateLimiter, Retry, Timeout,
 };
 
 impl Policies {
@@ -25,6 +25,7 @@ impl Policies {
             hedge.visit_reporters(name, &mut visit);
         }
         let others = [
+            Some(&mut self.reporter),
             self.deadline.as_mut().map(|it| &mut it.reporter),
             self.rate_limiter.as_mut().map(|it| &mut it.reporter),
             self.bulkhead.as_mut().map(|it| &mut it.reporter),
@@ -67,8 +68,28 @@ impl Observable for Policies {
             limits.push(Limit {
                 breaker: breaker.name().to_owned(),
                 slots: slots.clone(),
-                refusals: slots.rejected(),
+                refusals: slots.snapshot().rejected,
             });
+        }
+    }
+
+    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+        let retries = self.retry.iter().map(|retry| retry.snapshot().retries);
+        let backups = self.hedge.iter().map(|hedge| hedge.snapshot().backups);
+        pipelines.push(PipelineTotals {
+            name: self.reporter.name().to_owned(),
+            id: self.reporter.id(),
+            breaker: self.breaker.clone(),
+            bulkhead: self.bulkhead.clone(),
+            calls: self.snapshot(),
+            retries: retries.chain(backups).sum(),
+        });
+    }
+
+    fn settings_of(&self, pipeline: &str) -> Fields {
+        match self.reporter.name() == pipeline {
+            true => self.describe(),
+            false => Fields::new(),
         }
     }
 
@@ -81,8 +102,13 @@ impl Observable for Policies {
 }
 
 macro_rules! hand_out {
-    ($pipeline:ty { $($field:ident: $policy:ty = $words:literal),* }) => {
-        impl $pipeline {
+    ($pipeline:ident { $($field:ident: $policy:ty = $words:literal),* }) => {
+        impl<C> $pipeline<C> {
+            /// How its calls have ended for their callers.
+            pub fn snapshot(&self) -> PipelineSnapshot {
+                self.policies.snapshot()
+            }
+
             $(
                 #[doc = concat!("Its ", $words, ", if it has one.")]
                 pub fn $field(&self) -> Option<&$policy> {
@@ -97,7 +123,15 @@ macro_rules! hand_out {
             }
         }
 
-        impl Observable for $pipeline {
+        impl<C: Send + Sync + 'static> Observable for $pipeline<C> {
+            fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+                self.policies.add_pipelines(pipelines);
+            }
+
+            fn settings_of(&self, pipeline: &str) -> Fields {
+                self.policies.settings_of(pipeline)
+            }
+
             fn add_figures(&self, figures: &mut Figures) {
                 self.policies.add_figures(figures);
             }
@@ -134,14 +168,22 @@ hand_out!(BlockingPipeline {
     breaker: Breaker = "breaker"
 });
 
-impl<P> KeyedPipeline<P> {
+impl<P, C> KeyedPipeline<P, C> {
     /// [Adds a listener](Pipeline::on_event) to the pipelines of all keys, present and future.
     pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
-        (self.template()).listen(&(Arc::new(listener) as PolicyListener));
+        (self.template_policies()).listen(&(Arc::new(listener) as PolicyListener));
     }
 }
 
-impl<P: 'static> Observable for KeyedPipeline<P> {
+impl<P: 'static, C: Send + Sync + 'static> Observable for KeyedPipeline<P, C> {
+    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+        self.all().for_each(|key| key.add_pipelines(pipelines));
+    }
+
+    fn settings_of(&self, pipeline: &str) -> Fields {
+        (self.all().flat_map(|key| key.settings_of(pipeline))).collect()
+    }
+
     fn add_figures(&self, figures: &mut Figures) {
         self.all().for_each(|key| key.add_figures(figures));
     }

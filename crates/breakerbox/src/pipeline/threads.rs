@@ -5,14 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::run::run_work;
-use super::work::Classified;
+use super::work::{Repeats, Start};
 use crate::bulkhead::End;
-use crate::{BulkheadPermit, Error, Judgement, Outcome, Pipeline};
+use crate::{BulkheadPermit, Classifier, Error, Judgement, Pipeline};
 
-impl Pipeline {
-    /// Runs a blocking `call` on tokio's blocking threads, under the policies. `Ok` is a success, and
-    /// `Err` a failure. Each attempt runs a clone of `call`.
+impl<C> Pipeline<C> {
+    /// Runs a blocking `call` on tokio's blocking threads, under the policies, and judges its
+    /// result as [`run`](Self::run) does. Each attempt runs a clone of `call`.
     ///
     /// A timeout frees the caller, but cannot stop a thread. So an attempt keeps its bulkhead slot
     /// until the thread is done with it, and the bulkhead bounds the threads that a hang can take.
@@ -43,8 +42,11 @@ impl Pipeline {
     pub async fn run_blocking<T: Send + 'static, E: Send + 'static>(
         &self,
         call: impl FnOnce() -> Result<T, E> + Clone + Send + 'static,
-    ) -> Result<T, Error<E>> {
-        self.run_blocking_with(call, Outcome::of).await
+    ) -> Result<T, Error<E>>
+    where
+        C: Classifier<T, E>,
+    {
+        self.run_blocking_with(call, self.classify()).await
     }
 
     /// Like [`run_blocking`](Self::run_blocking), with a classifier as for
@@ -58,13 +60,9 @@ impl Pipeline {
         call: impl FnOnce() -> Result<T, E> + Clone + Send + 'static,
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
-        let work = Classified {
-            call: move |slot: &mut Option<BulkheadPermit>| on_thread(call.clone(), slot.take()),
-            classify,
-            may_overlap: true,
-            needs_thread: true,
-        };
-        run_work(self, None, work).await
+        let start = move |start: Start<'_>| on_thread(call.clone(), start.slot.take());
+        self.run_classified(Repeats::OnThreads, start, classify)
+            .await
     }
 }
 

@@ -1,10 +1,14 @@
 //! What an async pipeline runs: a closure and its classifier, or an adapter's request.
 
+use std::fmt;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::held::Held;
-use crate::{BulkheadPermit, Judgement, Outcome};
+use super::Policies;
+use super::permits::Permits;
+use crate::clock::Time;
+use crate::{Attempt, BulkheadPermit, CallOptions, Judgement, Outcome};
 
 /// One call, of which a pipeline may make several attempts.
 pub trait Work {
@@ -13,12 +17,12 @@ pub trait Work {
     /// What a bad attempt gives.
     type Error;
     /// One attempt.
-    type Attempt: Future<Output = Result<Self::Value, Self::Error>>;
+    type Future: Future<Output = Result<Self::Value, Self::Error>>;
     /// What one attempt is sent to, such as an instance of a tower service.
     type Target;
 
-    /// Whether an attempt may be rejected further in. That shows as an error that comes at once, and
-    /// is ignored.
+    /// Whether a policy inside the attempt may refuse it. Such a refusal is an error that comes at once
+    /// and is judged `Ignore`; the caller then gets the result of the attempt before.
     const MAY_BE_REJECTED: bool = false;
 
     /// Gives a target. It may have capacity reserved, so it is dropped if its attempt has to queue.
@@ -30,17 +34,16 @@ pub trait Work {
         Poll::Ready(Ok(()))
     }
 
-    /// Starts an attempt. It is called only once every policy has admitted it. `target` has not been
-    /// waited for if the circuit was open a moment ago. An attempt that may outlive its future takes
-    /// `slot` with it.
-    fn start(&mut self, target: Self::Target, slot: &mut Option<BulkheadPermit>) -> Self::Attempt;
+    /// Starts an attempt, once every policy has admitted the attempt. `target` has not been waited for
+    /// if the circuit was open a moment ago.
+    fn start(&mut self, target: Self::Target, start: Start<'_>) -> Self::Future;
 
-    /// Judges a finished attempt, and either records it or moves what is `held` into the result, for a body
+    /// Judges a finished attempt, and either records it or moves the `permits` into the result, for a body
     /// that is still to come. A timeout is a failure to be retried, and does not come here.
     fn settle(
         &mut self,
         result: &mut Result<Self::Value, Self::Error>,
-        held: &mut Held,
+        permits: &mut Permits,
     ) -> Judgement;
 
     /// Whether another attempt can be made. It is asked before each retry and each backup.
@@ -53,7 +56,7 @@ pub trait Work {
         true
     }
 
-    /// Whether each attempt takes a blocking thread.
+    /// Whether each attempt takes a blocking thread, which an adaptive bulkhead then bounds.
     fn needs_thread(&self) -> bool {
         false
     }
@@ -69,42 +72,98 @@ pub trait Work {
     }
 }
 
+/// An attempt that is about to start.
+pub struct Start<'a> {
+    pub(super) number: u32,
+    pub(super) policies: &'a Policies,
+    pub(super) options: &'a CallOptions,
+    /// When the call must end, on the pipeline's timer.
+    pub(super) deadline: Option<Duration>,
+    #[cfg_attr(not(feature = "tokio"), expect(dead_code))]
+    pub(super) slot: &'a mut Option<BulkheadPermit>,
+}
+
+impl Start<'_> {
+    /// 1 for a call's first attempt.
+    #[inline]
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The options that the caller gave, without the pipeline's own time limits.
+    pub fn options(&self) -> &CallOptions {
+        self.options
+    }
+
+    /// The attempt's number and the time that it has.
+    pub fn attempt(&self) -> Attempt {
+        let mut options = self.options.clone();
+        if let Some(timer) = &self.policies.timer {
+            let until_deadline = self.deadline.map(|at| at.saturating_sub(timer.now()));
+            let timeout = self.policies.timeout.as_ref().map(|timeout| timeout.limit);
+            if let Some(left) = until_deadline.into_iter().chain(timeout).min() {
+                options = options.tightened(Time::Custom(Arc::clone(timer) as _), left);
+            }
+        }
+        let number = self.number;
+        Attempt { number, options }
+    }
+}
+
+impl fmt::Debug for Start<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Start").field("number", &self.number)).finish_non_exhaustive()
+    }
+}
+
+/// How the further attempts of a closure may run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeats {
+    Never,
+    InTurn,
+    SideBySide,
+    OnThreads,
+}
+
 pub(super) struct Classified<Call, Classify> {
     pub(super) call: Call,
     pub(super) classify: Classify,
-    pub(super) may_overlap: bool,
-    pub(super) needs_thread: bool,
+    pub(super) repeats: Repeats,
 }
 
 impl<T, E, F, J, Call, Classify> Work for Classified<Call, Classify>
 where
     F: Future<Output = Result<T, E>>,
     J: Into<Judgement>,
-    Call: FnMut(&mut Option<BulkheadPermit>) -> F,
+    Call: FnMut(Start<'_>) -> F,
     Classify: FnMut(&Result<T, E>) -> J,
 {
     type Value = T;
     type Error = E;
-    type Attempt = F;
+    type Future = F;
     type Target = ();
 
     fn target(&mut self) {}
 
-    fn start(&mut self, (): (), slot: &mut Option<BulkheadPermit>) -> F {
-        (self.call)(slot)
+    fn start(&mut self, (): (), start: Start<'_>) -> F {
+        (self.call)(start)
+    }
+
+    fn may_repeat(&mut self) -> bool {
+        self.repeats != Repeats::Never
     }
 
     fn may_overlap(&self) -> bool {
-        self.may_overlap
+        !matches!(self.repeats, Repeats::Never | Repeats::InTurn)
     }
 
     fn needs_thread(&self) -> bool {
-        self.needs_thread
+        self.repeats == Repeats::OnThreads
     }
 
-    fn settle(&mut self, result: &mut Result<T, E>, held: &mut Held) -> Judgement {
+    fn settle(&mut self, result: &mut Result<T, E>, permits: &mut Permits) -> Judgement {
         let judged = (self.classify)(result).into();
-        held.record(judged);
+        permits.record(judged);
         judged
     }
 }

@@ -87,7 +87,16 @@ impl RateLimiter {
     ///
     /// At once, if the wait would be longer.
     pub fn acquire(&self, permits: u32) -> Result<(), Rejected> {
-        let wait = self.take(permits, self.timing.max_wait)?.wait();
+        self.acquire_blocking_within(permits, Duration::MAX)
+    }
+
+    pub(crate) fn acquire_blocking_within(
+        &self,
+        permits: u32,
+        patience: Duration,
+    ) -> Result<(), Rejected> {
+        let max_wait = self.timing.max_wait.min(timing::bounded(patience));
+        let wait = self.take(permits, max_wait)?.wait();
         let _waiting = Waiting::begin(&self.reporter, wait);
         self.timing.time.sleep(wait);
         Ok(())

@@ -67,6 +67,14 @@ pub enum PolicyEventKind {
     Rejected(Rejected),
     /// A timeout or a deadline passed.
     TimedOut(TimedOut),
+    /// An adaptive bulkhead has found an overload, and limits calls from now on.
+    #[non_exhaustive]
+    LimitEngaged {
+        /// How many calls may run at once. The limit then moves with no further event.
+        limit: u32,
+    },
+    /// An adaptive bulkhead's limit has ended.
+    LimitLifted,
 }
 
 /// Why another attempt is called for. Policies put no bounds on a call's error, so they cannot pass
@@ -125,6 +133,10 @@ impl fmt::Display for PolicyEventKind {
             Self::BudgetSpent => f.write_str("budget spent"),
             Self::Rejected(rejected) => rejected.kind().fmt(f),
             Self::TimedOut(timed_out) => timed_out.fmt(f),
+            Self::LimitEngaged { limit } => {
+                write!(f, "overloaded: limited to {limit} calls at once")
+            }
+            Self::LimitLifted => f.write_str("limit lifted"),
         }
     }
 }

@@ -6,7 +6,7 @@ mod nesting;
 pub(crate) mod observe;
 mod snapshots;
 #[cfg(feature = "tracing")]
-mod trace;
+pub(crate) mod trace;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,8 +18,8 @@ pub use event::{GiveUpReason, PolicyEvent, PolicyEventKind, RetryCause};
 use nesting::run_unless_nested;
 pub use observe::Observable;
 pub use snapshots::{
-    BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, RateLimiterSnapshot, RetrySnapshot,
-    TimeoutSnapshot,
+    BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, PipelineSnapshot, RateLimiterSnapshot,
+    RetrySnapshot, TimeoutSnapshot,
 };
 
 /// A listener, for all the policies that it is added to.

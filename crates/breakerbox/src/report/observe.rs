@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{
-    BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, RateLimiterSnapshot, Reporter, RetrySnapshot,
-    TimeoutSnapshot,
-};
+use super::snapshots::Named;
+use super::{PipelineSnapshot, Reporter};
 use crate::internals::describe::Fields;
 use crate::{
     Breaker, Bulkhead, Hedge, KeyedRateLimiter, RateLimiter, Retry, RetryBudget, TimedOutKind,
@@ -30,6 +28,16 @@ pub trait Observable: Send + Sync + 'static {
         Fields::new()
     }
 
+    /// Adds each of its pipelines.
+    #[doc(hidden)]
+    fn add_pipelines(&self, _pipelines: &mut Vec<PipelineTotals>) {}
+
+    /// The settings of the pipeline of this name, by policy.
+    #[doc(hidden)]
+    fn settings_of(&self, _pipeline: &str) -> Fields {
+        Fields::new()
+    }
+
     /// Its breaker, if it has one for good. Those of a keyed pipeline come and go.
     #[doc(hidden)]
     fn own_breaker(&self) -> Option<&Breaker> {
@@ -37,29 +45,61 @@ pub trait Observable: Send + Sync + 'static {
     }
 }
 
-/// Snapshots by their kind. A policy that is reached in several ways is there as often.
+/// The figures of policies. A policy that is reached in several ways is there as often.
 #[derive(Debug, Default)]
-#[allow(missing_docs)]
 pub struct Figures {
+    /// The breakers, which exporters read for themselves.
     pub breakers: Vec<Breaker>,
-    pub retries: Vec<Observed<RetrySnapshot>>,
-    pub hedges: Vec<Observed<HedgeSnapshot>>,
-    pub budgets: Vec<Observed<BudgetSnapshot>>,
-    pub rate_limiters: Vec<Observed<RateLimiterSnapshot>>,
-    pub bulkheads: Vec<Observed<BulkheadSnapshot>>,
-    pub timeouts: Vec<Observed<TimeoutSnapshot>>,
-    pub deadlines: Vec<Observed<TimeoutSnapshot>>,
+    /// All other policies.
+    pub policies: Vec<Observed>,
+}
+
+impl Figures {
+    fn add(&mut self, kind: &'static str, reporter: &Reporter, state_id: usize, of: impl Named) {
+        self.policies.push(Observed {
+            kind,
+            reporter: reporter.clone(),
+            state_id,
+            values: of.named(),
+        });
+    }
 }
 
 /// One policy's snapshot.
 #[derive(Debug)]
-pub struct Observed<Snapshot> {
+pub struct Observed {
+    /// `retry`, `hedge`, `budget`, `rate_limiter`, `bulkhead`, `timeout` or `deadline`.
+    pub kind: &'static str,
     /// Whose totals they are.
     pub reporter: Reporter,
     /// Whose tokens, permits or slots they are. Policies with different reporters may share those.
     pub state_id: usize,
-    /// The figures.
-    pub snapshot: Snapshot,
+    /// The fields of the snapshot, by name.
+    pub values: Vec<(&'static str, Option<u64>)>,
+}
+
+impl Observed {
+    /// The value of the snapshot's field of this name, if that field has a value now.
+    pub fn get(&self, field: &str) -> Option<u64> {
+        self.values.iter().find(|(name, _)| *name == field)?.1
+    }
+}
+
+/// What the callers of one pipeline got.
+#[derive(Debug)]
+pub struct PipelineTotals {
+    /// The pipeline's own name, its key, or else its breaker's name.
+    pub name: String,
+    /// The same for clones, and for no other pipeline that is alive.
+    pub id: usize,
+    /// The pipeline's breaker.
+    pub breaker: Option<Breaker>,
+    /// The pipeline's bulkhead.
+    pub bulkhead: Option<Bulkhead>,
+    /// How its calls have ended.
+    pub calls: PipelineSnapshot,
+    /// Its retries and backups.
+    pub retries: u64,
 }
 
 /// The concurrency limit in front of a breaker.
@@ -73,59 +113,61 @@ pub struct Limit {
     pub refusals: u64,
 }
 
-fn observed<S>(reporter: &Reporter, state_id: usize, snapshot: S) -> Observed<S> {
-    Observed {
-        reporter: reporter.clone(),
-        state_id,
-        snapshot,
-    }
-}
-
 impl Observable for Retry {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.retries).push(observed(&self.reporter, 0, self.snapshot()));
+        figures.add("retry", &self.reporter, 0, self.snapshot());
         self.budget.add_figures(figures);
     }
 }
 
 impl Observable for Hedge {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.hedges).push(observed(&self.reporter, 0, self.snapshot()));
+        figures.add("hedge", &self.reporter, 0, self.snapshot());
         self.budget.add_figures(figures);
     }
 }
 
 impl Observable for RetryBudget {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.budgets).push(observed(&self.reporter, self.state_id(), self.snapshot()));
+        figures.add("budget", &self.reporter, self.state_id(), self.snapshot());
     }
 }
 
 impl Observable for RateLimiter {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.rate_limiters).push(observed(&self.reporter, self.state_id(), self.snapshot()));
+        figures.add(
+            "rate_limiter",
+            &self.reporter,
+            self.state_id(),
+            self.snapshot(),
+        );
     }
 }
 
 impl Observable for KeyedRateLimiter {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.rate_limiters).push(observed(&self.reporter, self.state_id(), self.snapshot()));
+        figures.add(
+            "rate_limiter",
+            &self.reporter,
+            self.state_id(),
+            self.snapshot(),
+        );
     }
 }
 
 impl Observable for Bulkhead {
     fn add_figures(&self, figures: &mut Figures) {
-        (figures.bulkheads).push(observed(&self.reporter, self.state_id(), self.snapshot()));
+        figures.add("bulkhead", &self.reporter, self.state_id(), self.snapshot());
     }
 }
 
 impl Observable for Timeout {
     fn add_figures(&self, figures: &mut Figures) {
         let kind = match self.kind {
-            TimedOutKind::Deadline => &mut figures.deadlines,
-            _ => &mut figures.timeouts,
+            TimedOutKind::Deadline => "deadline",
+            _ => "timeout",
         };
-        kind.push(observed(&self.reporter, 0, self.snapshot()));
+        figures.add(kind, &self.reporter, 0, self.snapshot());
     }
 }
 
@@ -152,6 +194,14 @@ impl<T: Observable> Observable for Option<T> {
         (self.iter().flat_map(|inner| inner.settings_beside(breaker))).collect()
     }
 
+    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+        self.iter().for_each(|inner| inner.add_pipelines(pipelines));
+    }
+
+    fn settings_of(&self, pipeline: &str) -> Fields {
+        (self.iter().flat_map(|inner| inner.settings_of(pipeline))).collect()
+    }
+
     fn own_breaker(&self) -> Option<&Breaker> {
         self.as_ref()?.own_breaker()
     }
@@ -168,6 +218,14 @@ impl<T: Observable + ?Sized> Observable for Arc<T> {
 
     fn settings_beside(&self, breaker: &str) -> Fields {
         T::settings_beside(self, breaker)
+    }
+
+    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
+        T::add_pipelines(self, pipelines);
+    }
+
+    fn settings_of(&self, pipeline: &str) -> Fields {
+        T::settings_of(self, pipeline)
     }
 
     fn own_breaker(&self) -> Option<&Breaker> {

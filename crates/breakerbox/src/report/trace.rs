@@ -1,4 +1,4 @@
-//! Policies' events for `tracing`. They are at the debug level, because there can be one for each call.
+//! Policies' events and attempts for `tracing`. What can happen on each call is at the debug level.
 
 use super::{PolicyEvent, PolicyEventKind};
 
@@ -48,5 +48,13 @@ pub(super) fn trace(&PolicyEvent { name, kind }: &PolicyEvent<'_>) {
             );
         }
         PolicyEventKind::BudgetSpent | PolicyEventKind::TimedOut(_) => event!("{kind}"),
+        PolicyEventKind::LimitEngaged { limit } => event!(limit, "limit engaged"),
+        PolicyEventKind::LimitLifted => event!("{kind}"),
     }
+}
+
+/// The span of one attempt of a pipeline.
+#[inline]
+pub(crate) fn attempt_span(pipeline: &str, attempt: u32) -> tracing::Span {
+    tracing::debug_span!(target: TARGET, "attempt", pipeline, attempt)
 }

@@ -123,7 +123,7 @@ impl Retry {
     ) -> Result<T, E> {
         let judge =
             |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
-        self.repeat(call, judge, drop)
+        self.repeat(None, call, judge, drop)
     }
 
     /// Makes a blocking call that goes through another policy, and retries every error but a rejection.
@@ -147,7 +147,7 @@ impl Retry {
         call: impl FnMut() -> Result<T, Error<E>>,
     ) -> Result<T, Error<E>> {
         let mut last = LastMade::default();
-        let result = self.repeat(call, Finish::of, |result| last.keep(result));
+        let result = self.repeat(None, call, Finish::of, |result| last.keep(result));
         last.unless_made(result)
     }
 
@@ -203,14 +203,16 @@ impl Retry {
         last.unless_made(result)
     }
 
-    /// `set_aside` gets each result that is not the last.
+    /// `set_aside` gets each result that is not the last. `time_left` is the time until a deadline.
     pub(crate) fn repeat<R>(
         &self,
+        time_left: Option<Duration>,
         mut call: impl FnMut() -> R,
         mut judge: impl FnMut(&R) -> Finish,
         mut set_aside: impl FnMut(R),
     ) -> R {
-        let mut progress = Progress::begin(self, None, || self.time.now());
+        let deadline = time_left.map(|left| self.time.now().saturating_add(left));
+        let mut progress = Progress::begin(self, deadline, || self.time.now());
         let mut repeats = Repeats::new();
         loop {
             let result = repeats.enter(&mut call);

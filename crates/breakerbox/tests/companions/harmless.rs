@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use breakerbox::internals::Held;
+use breakerbox::adapter::Permits;
 use breakerbox::{Breaker, Clock, ManualClock, Outcome, Pipeline, Settings};
 use fastrand::Rng;
 
@@ -56,14 +56,14 @@ fn assert_harmless_from(from: u64, calls: &[Call], timeout: Option<u64>) {
     let pipeline = builder.build().unwrap();
     let admit = || {
         let slot = Some(pipeline.bulkhead()?.try_acquire().ok()?);
-        let mut held = Held {
+        let mut held = Permits {
             slot,
-            ..Held::default()
+            ..Permits::default()
         };
         held.admit([None, pipeline.breaker()], None).ok()?;
         Some(held)
     };
-    let (mut admitted, mut ends) = (Vec::<Option<Held>>::new(), BinaryHeap::new());
+    let (mut admitted, mut ends) = (Vec::<Option<Permits>>::new(), BinaryHeap::new());
     let (mut counted, mut refused) = (0, 0);
     for (number, (begins, takes, _)) in calls.iter().enumerate() {
         while let Some(&Reverse((end, ended))) = ends.peek()

@@ -6,7 +6,7 @@ mod score;
 use std::collections::VecDeque;
 
 use breakerbox::Outcome;
-use breakerbox::internals::Held;
+use breakerbox::adapter::Permits;
 use fastrand::Rng;
 
 use super::contenders::Contender;
@@ -19,6 +19,7 @@ use super::timeline::Timeline;
 use super::traffic::{BATCH, seconds};
 use crate::Failure;
 use dependency::{Dependency, Request};
+
 pub(super) use score::LoadScore;
 
 /// A call, through all its attempts.
@@ -32,7 +33,7 @@ struct Call {
 
 struct Attempt {
     call: Call,
-    held: Held,
+    held: Permits,
 }
 
 /// One contender's run, against a dependency of its own.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use breakerbox::Outcome;
-use breakerbox::internals::Held;
+use breakerbox::adapter::Permits;
 use fastrand::Rng;
 
 use super::draw::{Arrivals, Draw, TROUBLE, TimeoutOwner, Trouble};
@@ -32,7 +32,7 @@ enum Event {
 /// An admitted call whose caller is still waiting.
 struct Call {
     at: f64,
-    held: Held,
+    held: Permits,
 }
 
 /// A call's number, its cost, and whether it will succeed.

@@ -52,7 +52,7 @@ fn a_follower_asks_as_soon_as_it_has_traffic_and_no_sooner() {
     let mut rig = Rig::new();
     rig.hear(votes(11, 20));
     assert_eq!(rig.pass(TICK * 2), []);
-    assert!(breakerbox::internals::rejection(&rig.breaker).is_some());
+    assert!(rig.breaker.would_reject().is_some());
     assert_eq!(rig.say(), [LEASE]);
     rig.hear(granted(0));
     assert!(rig.call(true));

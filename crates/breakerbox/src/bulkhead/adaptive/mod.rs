@@ -11,8 +11,8 @@ mod trial;
 mod watch;
 
 use std::fmt;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -58,7 +58,9 @@ pub(super) struct Adaptive {
     /// The calls that hold a blocking thread, or wait for one.
     pub(super) threads: AtomicU32,
     origin: u64,
-    ceiling: AtomicU32,
+    pub(super) ceiling: AtomicU32,
+    /// Whether listeners were last told that a limit is in force.
+    pub(super) is_announced: AtomicBool,
     /// One call in this many is timed. It is a power of two.
     stride: AtomicU32,
     /// Counts up each time that a call would have had time to hang.
@@ -87,6 +89,7 @@ impl Adaptive {
             time,
             threads: AtomicU32::new(0),
             ceiling: AtomicU32::new(ceiling),
+            is_announced: AtomicBool::new(false),
             stride: AtomicU32::new(1),
             census: AtomicU32::new(0),
             ended_in_census: AtomicU32::new(0),
@@ -96,17 +99,16 @@ impl Adaptive {
 
     pub(super) fn set_ceiling(&self, slots: &Slots, ceiling: u32) {
         self.ceiling.store(ceiling, Relaxed);
-        self.change(slots, self.now(), |_| ());
+        self.catch_up(slots);
     }
 
     pub(super) fn set_timeout(&self, timeout: Duration) {
         self.lock().controller.set_timeout(timeout.as_secs_f64());
     }
 
-    /// The limit that is in force below the ceiling, if one is.
-    pub(super) fn limit(&self, slots: &Slots) -> Option<u32> {
+    /// Lets the controller see how much time has passed, which can end a limit.
+    pub(super) fn catch_up(&self, slots: &Slots) {
         self.change(slots, self.now(), |_| ());
-        Some(slots.limit()).filter(|limit| *limit < self.ceiling.load(Relaxed))
     }
 
     #[inline]

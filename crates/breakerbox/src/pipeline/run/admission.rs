@@ -8,22 +8,23 @@ use std::time::Duration;
 
 use super::Run;
 use crate::clock::Alarm;
-use crate::pipeline::held::Held;
+use crate::pipeline::permits::Permits;
 use crate::pipeline::work::Work;
 use crate::{BulkheadPermit, Rejected, TimedOut, TimedOutKind};
 
 impl<T, E, F, Target, W> Run<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
+    W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
     /// A target's capacity is never held in a queue: an attempt that has a slot may be waiting for it.
     pub(super) async fn queue_for_target(
         &self,
         queueing: Queueing,
+        number: u32,
     ) -> Result<(Option<BulkheadPermit>, Target), Rejected> {
         let mut target = Some(self.work().target());
-        let mut queue = pin!(self.queue(queueing));
+        let mut queue = pin!(self.queue(queueing, number));
         let slot = poll_fn(|cx| {
             let polled = queue.as_mut().poll(cx);
             if polled.is_pending() {
@@ -35,32 +36,35 @@ where
         Ok((slot, target.unwrap_or_else(|| self.work().target())))
     }
 
-    async fn queue(&self, queueing: Queueing) -> Result<Option<BulkheadPermit>, Rejected> {
-        let policies = &self.pipeline.policies;
+    async fn queue(
+        &self,
+        queueing: Queueing,
+        number: u32,
+    ) -> Result<Option<BulkheadPermit>, Rejected> {
+        let (policies, timer) = (self.policies, self.policies.timer.as_deref());
         if let Some(limiter) = &policies.rate_limiter {
             let patience = match queueing {
                 Queueing::Allowed => self.time_left().map_or(Duration::MAX, just_under),
                 Queueing::Pointless => Duration::ZERO,
             };
-            let timer = policies.timer.as_deref();
+
             limiter.acquire_within(timer, 1, patience).await?;
         }
-        if let Some(bulkhead) = &policies.bulkhead
-            && self.work().needs_thread()
-        {
-            bulkhead.check_threads()?;
+        let Some(bulkhead) = &policies.bulkhead else {
+            return Ok(None);
+        };
+        let claim = policies.claim(self.options, number);
+        if self.work().needs_thread() {
+            bulkhead.check_threads(claim)?;
         }
-        Ok(match (&policies.bulkhead, queueing) {
-            (Some(bulkhead), Queueing::Allowed) => {
-                // Without a limit, overload would hand out each slot just before the deadline. No
-                // call could finish, and a healthy dependency would get the blame.
-                let limit = bulkhead.max_wait.or_else(|| Some(self.time_left()? / 2));
-                let limit = policies.timer.as_deref().zip(limit);
-                Some(bulkhead.wait_for_slot(limit).await?)
+        Ok(Some(match queueing {
+            Queueing::Allowed => {
+                bulkhead
+                    .acquire_async_as(claim, timer, self.time_left())
+                    .await?
             }
-            (Some(bulkhead), Queueing::Pointless) => Some(bulkhead.try_acquire()?),
-            (None, _) => None,
-        })
+            Queueing::Pointless => bulkhead.try_acquire_as(claim)?,
+        }))
     }
 
     /// A busy target is one more local queue. So its wait comes before the permit and the attempt's
@@ -81,7 +85,7 @@ where
         // The earlier result may hold the very connection that the target is waiting for.
         drop(self.take_last_made());
         let ready = pin!(async {
-            match self.pipeline.timeout() {
+            match self.policies.timeout.as_ref() {
                 Some(timeout) => {
                     let alarm = Alarm::after(self.timer(), timeout.limit);
                     alarm.limit(ready).await.ok_or_else(|| timeout.expire())
@@ -89,13 +93,13 @@ where
                 None => Ok(ready.await),
             }
         });
-        let Some(limit) = self.time_left().map(|left| left / 2) else {
+        let Some(limit) = self.deadline.and(self.time_left()).map(|left| left / 2) else {
             return ready.await;
         };
         let kind = TimedOutKind::Attempt;
         let in_time = Alarm::after(self.timer(), limit).limit(ready).await;
         in_time.unwrap_or_else(|| {
-            let (timed_out, timeout) = (TimedOut { kind, limit }, self.pipeline.timeout());
+            let (timed_out, timeout) = (TimedOut { kind, limit }, self.policies.timeout.as_ref());
             Err(timeout.map_or(timed_out, |timeout| timeout.report(timed_out)))
         })
     }
@@ -106,10 +110,10 @@ where
         breakers.find_map(|breaker| breaker.circuit.rejection())
     }
 
-    pub(super) fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Held, Rejected> {
-        let (permits, on_drop) = ([None, None], self.work().on_drop());
-        let mut held = Held { permits, slot };
-        held.admit(self.breakers, on_drop).map(|()| held)
+    pub(super) fn admit(&self, slot: Option<BulkheadPermit>) -> Result<Permits, Rejected> {
+        let (breakers, on_drop) = ([None, None], self.work().on_drop());
+        let mut permits = Permits { breakers, slot };
+        permits.admit(self.breakers, on_drop).map(|()| permits)
     }
 }
 

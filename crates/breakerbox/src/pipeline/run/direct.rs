@@ -3,81 +3,105 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 
 use super::run_work;
-use crate::pipeline::held::Held;
-use crate::pipeline::work::Work;
-use crate::{Breaker, Error, Outcome, Pipeline, Rejected};
+use crate::judgement::{Finish, without_result};
+use crate::pipeline::Policies;
+use crate::pipeline::permits::Permits;
+use crate::pipeline::work::{Start, Work};
+use crate::{Breaker, CallOptions, Error, Outcome, Rejected};
+
+static NO_OPTIONS: CallOptions = CallOptions::new();
 
 /// For a pipeline that [`is_direct`]. `finish` gets the result.
 // An `async fn`, or a second future around this future, would hold and copy each argument twice.
 #[allow(clippy::manual_async_fn)]
 #[inline]
-pub fn run_direct<T, E, F, Target, W, Output>(
-    pipeline: Pipeline,
+pub(crate) fn run_direct<T, E, F, Target, W, Output>(
+    policies: Arc<Policies>,
     breaker: Option<Breaker>,
     mut work: W,
     finish: impl FnOnce(Result<T, Error<E>>) -> Output,
 ) -> impl Future<Output = Output>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
+    W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
     async move {
         let mut target = work.target();
         let polled = poll_fn(|cx| Poll::Ready(W::poll_ready(&mut target, cx))).await;
         let Poll::Ready(ready) = polled else {
             drop(target);
-            return finish(Box::pin(run_work(&pipeline, breaker.as_ref(), work)).await);
+            let waiting = run_work(&policies, &NO_OPTIONS, breaker.as_ref(), work);
+            return finish(Box::pin(waiting).await);
         };
-        let mut held = Held::default();
-        if let Err(rejected) = admit(&pipeline, breaker.as_ref(), work.on_drop(), &mut held) {
-            return finish(Err(rejected.into()));
+        let mut permits = Permits::default();
+        if let Err(rejected) = admit(&policies, breaker.as_ref(), work.on_drop(), &mut permits) {
+            return finish(policies.count_call(without_result(rejected)));
         }
         let finished = match ready {
             Ok(()) => {
-                let mut call = pin!(held.fail_on_panic(|slot| work.start(target, slot)));
-                let call = poll_fn(|cx| held.fail_on_panic(|_| call.as_mut().poll(cx)));
-                match &pipeline.policies.timeout {
+                #[cfg(feature = "tracing")]
+                let span = policies.attempt_span(1);
+                let mut call = pin!(permits.fail_on_panic(|slot| {
+                    #[cfg(feature = "tracing")]
+                    let _span = span.enter();
+                    let start = Start {
+                        number: 1,
+                        policies: &policies,
+                        options: &NO_OPTIONS,
+                        deadline: None,
+                        slot,
+                    };
+                    work.start(target, start)
+                }));
+                let call = poll_fn(|cx| {
+                    #[cfg(feature = "tracing")]
+                    let _span = span.enter();
+                    permits.fail_on_panic(|_| call.as_mut().poll(cx))
+                });
+                match &policies.timeout {
                     Some(timeout) => {
-                        let finished = timeout.run(pipeline.timer(), call).await;
-                        finished.inspect_err(|_| held.record(Outcome::Failure))
+                        let finished = timeout.run(policies.timer(), call).await;
+                        finished.inspect_err(|_| permits.record(Outcome::Failure))
                     }
                     None => Ok(call.await),
                 }
             }
             Err(error) => Ok(Err(error)),
         };
-        finish(finished.map_err(Error::from).and_then(|mut result| {
-            work.settle(&mut result, &mut held);
-            result.map_err(Error::Inner)
+        finish(policies.count_call(match finished {
+            Ok(mut result) => {
+                let judged = work.settle(&mut result, &mut permits);
+                (result.map_err(Error::Inner), Finish::judged(judged))
+            }
+            Err(timed_out) => without_result(timed_out),
         }))
     }
 }
 
 #[inline(always)]
 fn admit(
-    pipeline: &Pipeline,
+    policies: &Policies,
     breaker: Option<&Breaker>,
     on_drop: Option<Outcome>,
-    held: &mut Held,
+    permits: &mut Permits,
 ) -> Result<(), Rejected> {
-    let policies = &*pipeline.policies;
     if let Some(limiter) = &policies.rate_limiter {
         limiter.try_acquire(1)?;
     }
     if let Some(bulkhead) = &policies.bulkhead {
-        held.slot = Some(bulkhead.try_acquire()?);
+        permits.slot = Some(bulkhead.try_acquire()?);
     }
-    held.admit([breaker, policies.breaker.as_ref()], on_drop)
+    permits.admit([breaker, policies.breaker.as_ref()], on_drop)
 }
 
 /// Whether the pipeline has nothing that queues or repeats.
 #[inline]
-pub fn is_direct(pipeline: &Pipeline) -> bool {
-    let policies = &*pipeline.policies;
-    !pipeline.can_repeat()
+pub(crate) fn is_direct(policies: &Policies) -> bool {
+    !policies.can_repeat()
         && policies.deadline.is_none()
         && !(policies.rate_limiter.as_ref()).is_some_and(|limiter| limiter.can_wait())
         && !(policies.bulkhead.as_ref()).is_some_and(|bulkhead| bulkhead.can_wait())

@@ -5,72 +5,94 @@ pub(crate) mod direct;
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::Pipeline;
-use super::held::Held;
-use super::work::Work;
+use super::Policies;
+use super::permits::Permits;
+use super::work::{Start, Work};
 use crate::clock::Alarm;
-use crate::judgement::{Attempt, Finish, LastMade, without_result};
+use crate::judgement::{Attempted, Finish, LastMade, without_result};
 use crate::retry::Progress;
-use crate::{Breaker, Error, Outcome, RetryDecision, Timer, unpoisoned};
+use crate::{Breaker, CallOptions, Error, Outcome, RetryDecision, Timer, unpoisoned};
 use admission::Queueing;
 
 struct Run<'a, T, E, W> {
-    pipeline: &'a Pipeline,
+    policies: &'a Policies,
+    options: &'a CallOptions,
     breakers: [Option<&'a Breaker>; 2],
     /// Hedged attempts share it. They are on one task, so it is never contended; a `RefCell` would
     /// keep the future from being `Send`.
     work: Mutex<W>,
     last_made: Mutex<LastMade<T, E>>,
+    attempts: AtomicU32,
+    /// The earlier of the caller's deadline and the pipeline's, on the pipeline's timer.
     deadline: Option<Duration>,
+    is_callers_deadline: bool,
     deadline_passed: AtomicBool,
 }
 
-/// Runs `work` through `pipeline`, and through `breaker` beside the pipeline's own if it is given.
-pub async fn run_work<T, E, F, Target, W>(
-    pipeline: &Pipeline,
+/// Runs `work` through the policies, and through `breaker` beside their own if it is given.
+pub(crate) async fn run_work<T, E, F, Target, W>(
+    policies: &Policies,
+    options: &CallOptions,
     breaker: Option<&Breaker>,
     work: W,
 ) -> Result<T, Error<E>>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
+    W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
-    let deadline = pipeline.deadline();
-    let alarm = deadline.map(|deadline| Alarm::after(pipeline.timer(), deadline.limit));
+    let own_limit = policies.deadline.as_ref().map(|deadline| deadline.limit);
+    let callers_limit =
+        (options.time_left()).filter(|left| own_limit.is_none_or(|own| *left < own));
+    if callers_limit == Some(Duration::ZERO) {
+        return Err(policies.miss_deadline(Duration::ZERO).into());
+    }
+    let timed = policies.timer.as_deref().zip(callers_limit.or(own_limit));
+    let alarm = timed.map(|(timer, limit)| Alarm::after(timer, limit));
     let run = Run {
-        pipeline,
-        breakers: [breaker, pipeline.policies.breaker.as_ref()],
+        policies,
+        options,
+        breakers: [breaker, policies.breaker.as_ref()],
         work: Mutex::new(work),
         last_made: Mutex::default(),
+        attempts: AtomicU32::new(0),
         deadline: alarm.as_ref().map(Alarm::deadline),
+        is_callers_deadline: callers_limit.is_some(),
         deadline_passed: AtomicBool::new(false),
     };
     let attempts = pin!(run.retried());
-    let Some((alarm, deadline)) = alarm.zip(deadline) else {
-        return attempts.await;
+    let in_time = match alarm {
+        Some(alarm) => alarm.limit(attempts).await,
+        None => Some(attempts.await),
     };
-    let Some(result) = alarm.limit(attempts).await else {
+    let Some(ended) = in_time else {
         run.deadline_passed.store(true, Relaxed);
-        return Err(deadline.expire().into());
+        return match (callers_limit, &policies.deadline) {
+            (None, Some(deadline)) => policies.count_call(without_result(deadline.expire())),
+            _ => Err(policies
+                .miss_deadline(callers_limit.unwrap_or_default())
+                .into()),
+        };
     };
-    deadline.count_in_time(result.is_ok());
-    result
+    if let Some(deadline) = &policies.deadline {
+        deadline.count_in_time(ended.0.is_ok());
+    }
+    policies.count_call(ended)
 }
 
 impl<T, E, F, Target, W> Run<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
-    W: Work<Value = T, Error = E, Attempt = F, Target = Target>,
+    W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
-    async fn retried(&self) -> Result<T, Error<E>> {
-        let Some(retry) = &self.pipeline.policies.retry else {
-            return self.hedged().await.0;
+    async fn retried(&self) -> Attempted<T, E> {
+        let Some(retry) = &self.policies.retry else {
+            return self.hedged().await;
         };
-        let judge = |(_, finish): &Attempt<T, E>| *finish;
+        let judge = |(_, finish): &Attempted<T, E>| *finish;
         // There is no use in sleeping for an attempt that is sure to be rejected.
         let is_hopeless = |delay| {
             let wait = self.rejection().and_then(|open| open.retry_after());
@@ -85,14 +107,13 @@ where
         }
         let attempts =
             progress.repeat_async(self.timer(), || self.hedged(), judge, may_repeat, keep);
-        let (result, _) = attempts.await;
-        self.take_last_made()
-            .unwrap_or_default()
-            .unless_made(result)
+        let (result, finish) = attempts.await;
+        let last_made = self.take_last_made().unwrap_or_default();
+        (last_made.unless_made(result), finish)
     }
 
-    async fn hedged(&self) -> Attempt<T, E> {
-        let hedge = self.pipeline.policies.hedge.as_ref();
+    async fn hedged(&self) -> Attempted<T, E> {
+        let hedge = self.policies.hedge.as_ref();
         let Some(hedge) = hedge.filter(|_| self.work().may_overlap()) else {
             return self.attempt(Queueing::Allowed).await;
         };
@@ -100,7 +121,7 @@ where
         let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Pointless));
         // What any attempt of the race says against a retry holds, whichever finishes last.
         let mut strictest = RetryDecision::Retry;
-        let judge = |(_, finish): &Attempt<T, E>| {
+        let judge = |(_, finish): &Attempted<T, E>| {
             if let Finish::Judged(judged, _) = finish {
                 strictest = strictest.stricter(judged.retry);
             }
@@ -114,50 +135,64 @@ where
         (result, finish)
     }
 
-    async fn attempt(&self, queueing: Queueing) -> Attempt<T, E> {
-        let (slot, mut target) = match self.queue_for_target(queueing).await {
+    async fn attempt(&self, queueing: Queueing) -> Attempted<T, E> {
+        // Only this call's task counts its attempts, so a load and a store will do.
+        let number = self.attempts.load(Relaxed).saturating_add(1);
+        self.attempts.store(number, Relaxed);
+        let (slot, mut target) = match self.queue_for_target(queueing, number).await {
             Ok(turn) => turn,
             Err(rejected) => return without_result(rejected),
         };
         match self.wait_until_ready(&mut target).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => {
-                let settle = |mut held| self.settle(Err(error), &mut held);
+                let settle = |mut permits| self.settle(Err(error), &mut permits);
                 return self.admit(slot).map_or_else(without_result, settle);
             }
             Err(timed_out) => return without_result(timed_out),
         }
-        if self.time_left() == Some(Duration::ZERO) {
+        if self.deadline.is_some() && self.time_left() == Some(Duration::ZERO) {
             // The deadline ends the call as soon as this yields.
             return std::future::pending().await;
         }
         let mut running = match self.admit(slot) {
-            Ok(held) => Running {
-                held,
-                deadline_passed: &self.deadline_passed,
+            Ok(permits) => Running {
+                permits,
+                deadline_passed: (!self.is_callers_deadline).then_some(&self.deadline_passed),
             },
             Err(rejected) => return without_result(rejected),
         };
         // The earlier result may hold a connection that this attempt needs.
         let mut earlier = self.take_last_made().filter(|_| W::MAY_BE_REJECTED);
         let finished = {
-            let mut call = pin!(
-                running
-                    .held
-                    .fail_on_panic(|slot| self.work().start(target, slot))
-            );
+            #[cfg(feature = "tracing")]
+            let span = self.policies.attempt_span(number);
+            let mut call = pin!(running.permits.fail_on_panic(|slot| {
+                #[cfg(feature = "tracing")]
+                let _span = span.enter();
+                let start = Start {
+                    number,
+                    policies: self.policies,
+                    options: self.options,
+                    deadline: self.deadline,
+                    slot,
+                };
+                self.work().start(target, start)
+            }));
             let call = poll_fn(|cx| {
-                let polled = running.held.fail_on_panic(|_| call.as_mut().poll(cx));
+                #[cfg(feature = "tracing")]
+                let _span = span.enter();
+                let polled = running.permits.fail_on_panic(|_| call.as_mut().poll(cx));
                 earlier.take_if(|_| polled.is_pending());
                 polled
             });
-            match self.pipeline.timeout() {
+            match &self.policies.timeout {
                 Some(timeout) => timeout.run(self.timer(), call).await,
                 None => Ok(call.await),
             }
         };
         match finished {
-            Ok(result) => match (self.settle(result, &mut running.held), earlier) {
+            Ok(result) => match (self.settle(result, &mut running.permits), earlier) {
                 ((Err(error), Finish::Judged(judged, _)), Some(earlier))
                     if judged == Outcome::Ignore.into() =>
                 {
@@ -166,24 +201,38 @@ where
                 (attempt, _) => attempt,
             },
             Err(timed_out) => {
-                running.held.record(Outcome::Failure);
+                running.permits.record(Outcome::Failure);
                 without_result(timed_out)
             }
         }
     }
 
-    fn settle(&self, mut result: Result<T, E>, held: &mut Held) -> Attempt<T, E> {
-        let judged = self.work().settle(&mut result, held);
+    fn settle(&self, mut result: Result<T, E>, permits: &mut Permits) -> Attempted<T, E> {
+        let judged = match self.options.is_due() {
+            false => self.work().settle(&mut result, permits),
+            true => {
+                // The dependency may have given up because of the caller's deadline. Such a failure is
+                // not recorded, and so counts as a dropped call.
+                let judged = self.work().settle(&mut result, &mut Permits::default());
+                if judged.outcome != Outcome::Failure {
+                    permits.record(judged);
+                }
+                judged
+            }
+        };
         (result.map_err(Error::Inner), Finish::judged(judged))
     }
 
     fn take_last_made(&self) -> Option<LastMade<T, E>> {
-        let retry = self.pipeline.policies.retry.as_ref();
+        let retry = self.policies.retry.as_ref();
         retry.map(|_| std::mem::take(&mut *unpoisoned(self.last_made.lock())))
     }
 
     fn time_left(&self) -> Option<Duration> {
-        Some(self.deadline?.saturating_sub(self.timer().now()))
+        match self.deadline {
+            Some(deadline) => Some(deadline.saturating_sub(self.timer().now())),
+            None => self.options.time_left(),
+        }
     }
 
     fn work(&self) -> MutexGuard<'_, W> {
@@ -191,20 +240,23 @@ where
     }
 
     fn timer(&self) -> &dyn Timer {
-        self.pipeline.timer()
+        self.policies.timer()
     }
 }
 
-/// An attempt that has reached the dependency. If the deadline cuts it off, it is a failure.
+/// An attempt that has reached the dependency. If the pipeline's own deadline cuts it off, it is a failure.
 struct Running<'a> {
-    held: Held,
-    deadline_passed: &'a AtomicBool,
+    permits: Permits,
+    deadline_passed: Option<&'a AtomicBool>,
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        if self.deadline_passed.load(Relaxed) {
-            self.held.record(Outcome::Failure);
+        if self
+            .deadline_passed
+            .is_some_and(|passed| passed.load(Relaxed))
+        {
+            self.permits.record(Outcome::Failure);
         }
     }
 }

@@ -3,17 +3,19 @@
 use crate::bulkhead::End;
 use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
 
-/// What an admitted attempt holds.
+/// What an admitted attempt holds. If these are dropped with no result, the attempt is judged as a
+/// dropped call.
 #[derive(Debug, Default)]
-pub struct Held {
-    /// The permits of the key's breaker and the pipeline's, where there are such.
-    pub permits: [Option<OwnedPermit>; 2],
+pub struct Permits {
+    /// The permits of the request's own breaker and of the pipeline's breaker, where there are such.
+    pub breakers: [Option<OwnedPermit>; 2],
     /// The bulkhead's slot, if there is a bulkhead.
     pub slot: Option<BulkheadPermit>,
 }
 
-impl Held {
+impl Permits {
     /// Takes a permit from each breaker, or from none.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn admit(
         &mut self,
@@ -27,7 +29,7 @@ impl Held {
             let Some(breaker) = breaker else { continue };
             let admitted = breaker.try_acquire_owned();
             let permit = admitted.inspect_err(|_| self.refuse())?;
-            let permit = self.permits[place].insert(permit);
+            let permit = self.breakers[place].insert(permit);
             on_drop
                 .into_iter()
                 .for_each(|outcome| permit.on_drop(outcome));
@@ -42,9 +44,11 @@ impl Held {
         self.record(Outcome::Ignore);
     }
 
-    /// Tells an adaptive limit how the attempt went, and gives its slot back: what follows the answer
-    /// is no wait for the dependency. If `outcome` is the breakers' verdict too, and the limit takes it
-    /// for overload, that ends their permits.
+    /// Tells an adaptive limit how the attempt went and gives its slot back, as a response begins: the
+    /// body that follows is no wait for the dependency.
+    ///
+    /// If `outcome` is the breakers' verdict too, and the limit puts that failure down to overload,
+    /// the breakers' permits end here and the failure does not count towards opening.
     #[inline]
     pub fn answer(&mut self, outcome: Outcome, is_breakers_verdict: bool) {
         let Some(slot) = self.slot.as_mut().filter(|slot| slot.is_adaptive()) else {
@@ -53,19 +57,19 @@ impl Held {
         let is_overloaded = slot.end(outcome.into());
         self.slot = None;
         if is_overloaded && is_breakers_verdict {
-            let permits = self.permits.iter_mut().filter_map(Option::take);
+            let permits = self.breakers.iter_mut().filter_map(Option::take);
             permits.for_each(OwnedPermit::record_overloaded);
         }
     }
 
     /// Runs a part of the attempt. If that panics, it is a failure to each breaker.
     #[inline(always)]
-    pub(super) fn fail_on_panic<T>(
+    pub(crate) fn fail_on_panic<T>(
         &mut self,
         work: impl FnOnce(&mut Option<BulkheadPermit>) -> T,
     ) -> T {
         let Self {
-            permits: [outer, inner],
+            breakers: [outer, inner],
             slot,
         } = self;
         let work = || match inner {
@@ -83,7 +87,7 @@ impl Held {
     pub fn record(&mut self, judged: impl Into<Judgement>) {
         let judged = judged.into();
         self.answer(judged.outcome, true);
-        for place in &mut self.permits {
+        for place in &mut self.breakers {
             if let Some(permit) = place {
                 permit.end(judged);
                 *place = None;

@@ -2,14 +2,15 @@
 
 use std::task::{Context, Poll};
 
+use breakerbox::adapter::Start;
 use tower::Service;
 use tower::util::Oneshot;
 
-/// Where the attempts of a request go. Its items are those of [`Work`](breakerbox::internals::Work).
-pub(crate) trait Start<Request> {
+/// Where the attempts of a request go. Its items are those of [`Work`](breakerbox::adapter::Work).
+pub(crate) trait Destination<Request> {
     type Value;
     type Error;
-    type Attempt: Future<Output = Result<Self::Value, Self::Error>>;
+    type Future: Future<Output = Result<Self::Value, Self::Error>>;
     type Target;
 
     fn target(&mut self) -> Self::Target;
@@ -18,24 +19,24 @@ pub(crate) trait Start<Request> {
         Poll::Ready(Ok(()))
     }
 
-    fn start(&mut self, target: Self::Target, request: Request) -> Self::Attempt;
+    fn start(&mut self, target: Self::Target, request: Request, start: &Start<'_>) -> Self::Future;
 }
 
 /// A closure is always ready.
-impl<Request, T, E, F, Call> Start<Request> for Call
+impl<Request, T, E, F, Call> Destination<Request> for Call
 where
-    Call: FnMut(Request) -> F,
+    Call: FnMut(Request, &Start<'_>) -> F,
     F: Future<Output = Result<T, E>>,
 {
     type Value = T;
     type Error = E;
-    type Attempt = F;
+    type Future = F;
     type Target = ();
 
     fn target(&mut self) {}
 
-    fn start(&mut self, (): (), request: Request) -> F {
-        self(request)
+    fn start(&mut self, (): (), request: Request, start: &Start<'_>) -> F {
+        self(request, start)
     }
 }
 
@@ -48,10 +49,10 @@ impl<S: Clone> Instances<S> {
     }
 }
 
-impl<S: Service<Request> + Clone, Request> Start<Request> for Instances<S> {
+impl<S: Service<Request> + Clone, Request> Destination<Request> for Instances<S> {
     type Value = S::Response;
     type Error = S::Error;
-    type Attempt = Oneshot<S, Request>;
+    type Future = Oneshot<S, Request>;
     type Target = S;
 
     fn target(&mut self) -> S {
@@ -62,7 +63,7 @@ impl<S: Service<Request> + Clone, Request> Start<Request> for Instances<S> {
         target.poll_ready(cx)
     }
 
-    fn start(&mut self, target: S, request: Request) -> Self::Attempt {
+    fn start(&mut self, target: S, request: Request, _: &Start<'_>) -> Self::Future {
         Oneshot::new(target, request)
     }
 }

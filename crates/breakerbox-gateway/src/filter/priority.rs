@@ -1,0 +1,21 @@
+//! `Priority` says how much a route's requests matter to a full bulkhead.
+
+use breakerbox::Priority;
+use breakerbox_config::source::scalar::choice;
+
+use super::prelude::*;
+
+pub(super) const SYNTAX: &[Syntax] = &[Syntax("Priority", &["level"], |args, _| {
+    let levels = Priority::ALL.map(|level| (level.as_str(), level));
+    let priority = args.required("level")?.parse(choice(&levels))?;
+    let edit = move |request: &mut Request, _: &Context<'_>| {
+        request.priority = priority;
+        Ok(None)
+    };
+    let access = Access::new(Role::SetsPriority, Vec::new());
+    Some(Filter::edit(
+        access,
+        fields!["level": priority.as_str()],
+        edit,
+    ))
+})];

@@ -1,0 +1,58 @@
+//! How a pipeline's calls have ended for their callers.
+
+use std::time::Duration;
+
+use super::Policies;
+use crate::judgement::Finish;
+use crate::{Error, Outcome, PipelineSnapshot, PolicyEventKind, RejectedKind};
+use crate::{TimedOut, TimedOutKind};
+
+const SERVED: usize = 0;
+const FAILED: usize = 1;
+const TIMED_OUT: usize = 2;
+/// This total and the next two count the refusals of each [`RejectedKind`].
+const REFUSED: usize = 3;
+
+impl Policies {
+    /// Counts a call that has ended, and returns its result.
+    #[inline(always)]
+    pub(super) fn count_call<T, E>(
+        &self,
+        (result, finish): (Result<T, Error<E>>, Finish),
+    ) -> Result<T, Error<E>> {
+        self.reporter.count(match (&result, finish) {
+            (Err(Error::Rejected(rejected)), _) => REFUSED + rejected.kind() as usize,
+            (Err(Error::TimedOut(_)), _) => TIMED_OUT,
+            (_, Finish::Judged(judged, _)) if judged.outcome != Outcome::Failure => SERVED,
+            _ => FAILED,
+        });
+        result
+    }
+
+    /// Counts a call that its caller's own deadline has ended, `limit` after it began.
+    pub(super) fn miss_deadline(&self, limit: Duration) -> TimedOut {
+        let kind = TimedOutKind::Deadline;
+        let timed_out = TimedOut { kind, limit };
+        (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
+        timed_out
+    }
+
+    #[cfg(feature = "tracing")]
+    #[inline]
+    pub(super) fn attempt_span(&self, number: u32) -> tracing::Span {
+        crate::report::trace::attempt_span(self.reporter.name(), number)
+    }
+
+    pub(super) fn snapshot(&self) -> PipelineSnapshot {
+        let totals = self.reporter.totals();
+        let refused = |kind: RejectedKind| totals[REFUSED + kind as usize];
+        PipelineSnapshot {
+            served: totals[SERVED],
+            failed: totals[FAILED],
+            timed_out: totals[TIMED_OUT],
+            circuit_open: refused(RejectedKind::CircuitOpen),
+            rate_limited: refused(RejectedKind::RateLimited),
+            bulkhead_full: refused(RejectedKind::BulkheadFull),
+        }
+    }
+}
