@@ -1,8 +1,11 @@
 //! Each reply that the gateway makes has a reason, in the access log and in `Proxy-Status`.
 
+use http_body_util::BodyExt;
+use hyper::{HeaderMap, Request, Response};
 use serde_json::Value;
 
 use crate::overload::{holding, pile_up};
+use crate::support::http2::{body, client, run, serve, stream};
 use crate::support::{Gate, Gateway, Message, Refusing, Upstream, reply, route, wait_until};
 
 const FALLBACK: &str = "breakerbox.fallbacks: [{path: /f, body: spare}]\n";
@@ -338,4 +341,66 @@ fn a_limit_is_logged_once_when_it_engages_and_once_when_it_lifts() {
         );
     }
     gate.open();
+}
+
+#[test]
+fn a_head_that_cannot_be_read_is_logged() {
+    let upstream = Upstream::ok();
+    let gateway = Gateway::start(route(&upstream, "") + "breakerbox.limits.header-timeout: 1s");
+    let reply = gateway.connect().write("GET / HT").read().unwrap();
+    assert!(
+        reply
+            .header("proxy-status")
+            .unwrap()
+            .ends_with("\"request_timeout\"")
+    );
+    assert_eq!(gateway.ask("GET /", &["bad name: x"]).status(), 400);
+    gateway.wait_for_log("unreadable head", 2);
+    assert!(
+        gateway.log().contains("header-timeout") && gateway.log().contains("invalid HTTP header")
+    );
+}
+
+#[test]
+fn a_grpc_call_fails_by_its_trailers_and_is_told_why_it_is_refused() {
+    let upstream = serve(None, |_| async {
+        let (mut sender, body) = stream();
+        tokio::spawn(async move {
+            let mut trailers = HeaderMap::new();
+            trailers.insert("grpc-status", 14.into());
+            sender.send_trailers(trailers).await
+        });
+        Response::builder()
+            .header("content-type", "application/grpc")
+            .body(body)
+            .unwrap()
+    });
+    let gateway = logging(route(format!("h2c://{upstream}"), "CircuitBreaker=b"));
+    let call = || {
+        run(async {
+            let request =
+                Request::post("http://shop/Orders/Get").header("content-type", "application/grpc");
+            let reply = client(gateway.address)
+                .await
+                .send_request(request.body(body("")).unwrap())
+                .await;
+            let (head, body) = reply.unwrap().into_parts();
+            body.collect().await.unwrap();
+            head.headers
+        })
+    };
+    assert_eq!(call().get("proxy-status"), None);
+    let line = gateway.wait_for_log("request", 1);
+    assert_eq!(
+        [&line["outcome"], &line["reason"]],
+        ["failed", "error_status"]
+    );
+    assert_eq!(attempts(&line), [[&upstream.to_string(), "grpc-14"]]);
+    gateway.steer("b", "FORCE_OPEN");
+    assert!(
+        call()["proxy-status"]
+            .to_str()
+            .unwrap()
+            .ends_with("details=\"breaker\"")
+    );
 }

@@ -1,7 +1,9 @@
 //! A client's connection from its first byte to its last.
 
+use std::fmt::Display;
 use std::io;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -22,6 +24,7 @@ use crate::net::descriptors::Descriptor;
 use crate::net::socket::Socket;
 use crate::net::transport::{Transport, has_negotiated_http2, socket_of, with_tls};
 use crate::net::tunnel::Tunnel;
+use crate::throttle::Throttle;
 
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
 const PREFACE: &[u8] = b"PRI * HTTP/2";
@@ -31,7 +34,8 @@ const PREFACE: &[u8] = b"PRI * HTTP/2";
 const LINGER: Duration = Duration::from_secs(5);
 
 const REQUEST_TIMEOUT: &[u8] =
-    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\
+    proxy-status: breakerbox; error=http_request_error; details=\"request_timeout\"\r\n\r\n";
 
 pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
     let Accepted {
@@ -92,6 +96,14 @@ async fn open(
     Ok((Transport::Left(socket), start.freeze()))
 }
 
+/// Such a request has no line in the access log, since not even its path is known.
+fn log_unreadable(client: &Client, error: &dyn Display) {
+    static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
+    if THROTTLE.allows() {
+        tracing::info!(target: "breakerbox_gateway", client = %client.address.ip(), error = error.to_string(), "refused an unreadable head");
+    }
+}
+
 async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
     let client = &service.client;
     let mut connection = Http1::new(io, service, header_size);
@@ -114,8 +126,15 @@ async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
         _ if client.needs_reset.get() => return socket_of(&transport).abort(),
         (Ending::Unresponsive, _) => return socket_of(&transport).abort(),
         (Ending::Closed(Ok(())), None) => client.has_unread_input.get(),
-        (Ending::Closed(Err(error)), _) => error.is_parse(),
-        (Ending::SlowHead, _) => true,
+        (Ending::Closed(Err(error)), _) if error.is_parse() => {
+            log_unreadable(client, error);
+            true
+        }
+        (Ending::Closed(Err(_)), _) => false,
+        (Ending::SlowHead, _) => {
+            log_unreadable(client, &"it was not whole within limits.header-timeout");
+            true
+        }
     };
     if must_linger {
         let linger = async {
