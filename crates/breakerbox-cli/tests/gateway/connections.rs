@@ -4,13 +4,13 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::Request;
 use tokio::net::TcpListener;
 
 use crate::support::http2::{body, client, run};
-use crate::support::{Gate, Gateway, Upstream, Wire, command, route, wait_until};
+use crate::support::{Gate, Gateway, Upstream, Wire, command, reply, route, wait_until};
 
 const ONE_WORKER: &str = "breakerbox.workers: 1";
 
@@ -30,6 +30,81 @@ fn a_connection_is_given_up_before_the_upstream_says_that_it_will() {
         sleep(Duration::from_millis(550));
         assert_eq!(gateway.connect().post("/", "b").status(), 200);
         assert_eq!(upstream.opened(), opened, "{hint}");
+    }
+}
+
+/// Closes a connection after `IDLE_TIME`. A request that comes shortly before that crosses the closing.
+fn closing_when_idle() -> Upstream {
+    Upstream::new(|_, _, wire| {
+        loop {
+            let answered = Instant::now();
+            wire.write(reply(200, "")).set_patience(IDLE_TIME);
+            if wire.read().is_err() || answered.elapsed() > IDLE_TIME / 2 {
+                return wire.close();
+            }
+        }
+    })
+}
+
+const IDLE_TIME: Duration = Duration::from_millis(600);
+
+#[test]
+fn a_connection_is_given_up_before_the_idle_time_at_which_another_was_closed() {
+    let upstream = closing_when_idle();
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+    let mut client = gateway.connect();
+    client.post("/", "a");
+    wait_until("it is closed", || upstream.closed() == 1);
+    for pause in [Duration::ZERO, Duration::ZERO, IDLE_TIME * 3 / 4] {
+        sleep(pause);
+        assert_eq!(client.post("/", "b").status(), 200);
+    }
+    assert_eq!(upstream.opened(), 3);
+}
+
+#[test]
+fn only_one_request_crosses_the_closing_of_an_idle_connection() {
+    let gateway = Gateway::start(route(closing_when_idle(), "") + ONE_WORKER);
+    let mut client = gateway.connect();
+    let statuses = [(); 5].map(|()| {
+        sleep(IDLE_TIME * 2 / 3);
+        client.post("/", "a").status()
+    });
+    let failures = statuses.iter().filter(|status| **status != 200);
+    assert!(failures.count() <= 1, "{statuses:?}");
+}
+
+#[test]
+fn a_single_early_closing_does_not_end_the_reuse_of_connections() {
+    let upstream = Upstream::new(|_, number, wire| {
+        wire.write(reply(200, ""));
+        if number == 0 {
+            sleep(Duration::from_millis(150));
+            wire.close();
+        }
+    });
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+    let mut client = gateway.connect();
+    wait_until("a connection is used after a longer pause", || {
+        sleep(Duration::from_millis(200));
+        assert_eq!(client.post("/", "a").status(), 200);
+        upstream.count() > upstream.opened()
+    });
+}
+
+#[test]
+fn bytes_behind_a_reply_reach_no_other_request() {
+    let surplus = reply(200, "surplus");
+    for answer in [
+        reply(200, "") + &surplus,
+        format!("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n{surplus}"),
+        "HTTP/1.1 204 No Content\r\ncontent-length: 45\r\n\r\n".to_owned(),
+    ] {
+        let upstream = Upstream::sending(answer);
+        let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+        let mut client = gateway.connect();
+        assert_eq!([(); 2].map(|()| client.post("/", "a").body.len()), [0, 0]);
+        assert_eq!(upstream.opened(), 2);
     }
 }
 
@@ -135,36 +210,67 @@ fn one_clients_streams_leave_descriptors_for_probes() {
     assert_eq!(gateway.get("/").status(), 200);
 }
 
+#[cfg(target_os = "linux")]
+fn kilobytes(gateway: &Gateway) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+    let line = status.lines().find(|line| line.starts_with("RssAnon:"));
+    let number = line.unwrap().split_whitespace().nth(1);
+    number.unwrap().parse().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_download_leaves_an_idle_upstream_connection_small() {
+    const CONNECTIONS: usize = 100;
+    const WARMING: usize = 10;
+    // Each reply waits for its turn, so that each has a connection of its own.
+    let turn = Arc::<AtomicUsize>::default();
+    let (upstreams_turn, answer) = (Arc::clone(&turn), reply(200, &"a".repeat(2 << 20)));
+    let upstream = Upstream::new(move |request, _, wire| {
+        let number: usize = request.target()[1..].parse().unwrap();
+        wait_until("its turn", || upstreams_turn.load(SeqCst) > number);
+        wire.write(&answer);
+    });
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+    let mut clients = Vec::from_iter((0..WARMING + CONNECTIONS).map(|_| gateway.connect()));
+    let mut before = 0;
+    for (numbers, is_warming) in [(0..WARMING, true), (WARMING..clients.len(), false)] {
+        for number in numbers.clone() {
+            clients[number].write_head(&format!("GET /{number}"), &[]);
+        }
+        upstream.wait_for(numbers.end);
+        for number in numbers {
+            turn.fetch_add(1, SeqCst);
+            assert_eq!(clients[number].read().unwrap().body.len(), 2 << 20);
+        }
+        if is_warming {
+            before = kilobytes(&gateway);
+        }
+    }
+    assert_eq!((upstream.opened(), upstream.closed()), (CONNECTIONS, 0));
+    let each = kilobytes(&gateway).saturating_sub(before) / (CONNECTIONS - WARMING);
+    println!("{each} KB for an upstream connection and a client's");
+    assert!(each < 64, "{each} KB");
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn an_upload_leaves_an_idle_connection_small() {
     const CLIENTS: usize = 200;
     let upstream = Upstream::streaming(|head, _, wire| {
         wire.read_body(head).unwrap();
-        wire.write(crate::support::reply(200, ""));
+        wire.write(reply(200, ""));
     });
     let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
-    let kilobytes = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("RssAnon:"))
-            .unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-    };
     let upload = |_| {
         let mut client = gateway.connect();
         assert_eq!(client.post("/", vec![b'a'; 500_000]).status(), 200);
         client
     };
     let _warm = Vec::from_iter((0..10).map(upload));
-    let before = kilobytes();
+    let before = kilobytes(&gateway);
     let _idle = Vec::from_iter((0..CLIENTS).map(upload));
-    let each = kilobytes().saturating_sub(before) / CLIENTS;
+    let each = kilobytes(&gateway).saturating_sub(before) / CLIENTS;
     println!("{each} KB a connection");
     assert!(each < 64, "{each} KB");
 }

@@ -46,7 +46,7 @@ pub(crate) fn is_instances_fault(answer: &mut Answer) -> &mut bool {
 }
 
 /// In a box, since a reply is moved at each filter on its way out.
-pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = hyper::Error> + Unpin>>);
+pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = BoxError> + Unpin>>);
 
 struct Parts<B: ?Sized> {
     /// The calls that the body can still fail, the innermost first.
@@ -60,9 +60,7 @@ struct Parts<B: ?Sized> {
 }
 
 impl ReplyBody {
-    pub(crate) fn new(
-        source: impl Body<Data = Bytes, Error = hyper::Error> + Unpin + 'static,
-    ) -> Self {
+    pub(crate) fn new(source: impl Body<Data = Bytes, Error = BoxError> + Unpin + 'static) -> Self {
         Self(Box::new(Parts {
             calls: Vec::new(),
             is_instances_fault: false,
@@ -75,6 +73,13 @@ impl ReplyBody {
 
     pub(crate) fn whole(bytes: impl Into<Bytes>) -> Self {
         Self::new(Full::new(bytes.into()).map_err(|never| match never {}))
+    }
+
+    /// The body of a 101.
+    pub(crate) fn of_tunnel(tunnel: Tunnel) -> Self {
+        let mut body = Self::default();
+        body.0.tunnel = Some(Box::new(tunnel));
+        body
     }
 
     /// Marks it as an upstream's, which may be silent for `idle_limit`.
@@ -158,7 +163,7 @@ impl Body for ReplyBody {
             Some(download) if !parts.source.is_end_stream() => download.note_frame(),
             _ => {}
         }
-        polled.map_err(BoxError::from)
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

@@ -124,8 +124,8 @@ impl Socket {
         }))))
     }
 
-    /// A server may refuse an upload and close at once. Its reply is there to be read, but hyper
-    /// would give up at the write that fails. So writes seem to succeed, and the read reports the reset.
+    /// A server may refuse an upload and close at once. Its reply is there to be read, but the
+    /// request would end at the write that fails. So writes seem to succeed, and the read reports the reset.
     pub(crate) fn read_on_after_reset(&self) {
         self.0.borrow_mut().reads_on = true;
     }

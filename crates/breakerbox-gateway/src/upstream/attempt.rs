@@ -7,8 +7,9 @@ use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
 use http_body::Body;
 
+use super::http1::{Encoder, Malformed};
 use super::http2;
-use super::outgoing::{for_http1, for_http2, outgoing};
+use super::outgoing::Outgoing;
 use super::pool::{Connection, Pool, Protocol};
 use crate::config::{Scheme, Timeouts};
 use crate::exchange::{
@@ -91,37 +92,38 @@ pub(super) async fn send(
             None => Box::pin(pool.connect(protocol, connectors, options.timeouts.connect)).await?,
         };
         let is_small = (request.body.length()).is_none_or(|length| length <= MAX_SPARE_BODY);
-        let version = match connection {
-            Connection::Http1(_) => Version::HTTP_11,
-            Connection::Http2(_) => Version::HTTP_2,
-        };
-        let spare_body = (version == Version::HTTP_2 && is_small).then(|| request.body.clone());
-
-        let outgoing = outgoing(
+        let is_http2 = matches!(connection, Connection::Http2(_));
+        let mut spare_body = (is_http2 && is_small).then(|| request.body.clone());
+        let outgoing = Outgoing {
             request,
-            &pool.host_header,
-            version,
-            options.introduces_clients,
+            host: &pool.host_header,
+            introduces_clients: options.introduces_clients,
             exchange,
-        )?;
+        };
+        let mut is_unsent = false;
         let received = match connection {
             Connection::Http1(connection) => {
-                connection
-                    .send(for_http1(outgoing, request), &pool.idle)
-                    .await
+                let sent = connection.send(Encoder::new(outgoing)?, &pool.idle, exchange.started);
+                sent.await
             }
             Connection::Http2(connection) => {
-                let outgoing = for_http2(outgoing, &request.target, &pool.endpoint.address)?;
-                let received = Box::pin(connection.send(outgoing, exchange)).await;
+                let sent = Box::pin(
+                    connection.send(outgoing.for_http2(&pool.endpoint.address)?, exchange),
+                );
+                let received = sent.await;
                 pool.has_spoken_http2.update(|had| had || received.is_ok());
-                received
+                received.map_err(|mut error| {
+                    if let Some(unsent) = error.take_message() {
+                        (is_unsent, spare_body) = (true, Some(unsent.into_body().into_claim()));
+                    }
+                    error.into_error().into()
+                })
             }
         };
-        let mut error = match received {
+        let error = match received {
             Ok(response) => return accept(response, request.is_websocket),
             Err(error) => error,
         };
-        let (unsent, error) = (error.take_message(), error.into_error());
         let is_oversized = field_sizes(request).sum::<usize>() > MAX_USUAL_HEAD;
         let failure = |kind| {
             let kind = if is_oversized {
@@ -129,19 +131,18 @@ pub(super) async fn send(
             } else {
                 kind
             };
-            Err(Failure::caused_by(kind, &error))
+            Err(Failure::caused_by(kind, &*error))
         };
         exchange.upload.blame_if_stalled(exchange.is_grpc);
         if let Some(clients_fault) = exchange.upload.failure() {
             return Err(clients_fault);
         }
-        let is_unprocessed = http2::is_unprocessed(&error);
+        let is_unprocessed = error.downcast_ref().is_some_and(http2::is_unprocessed);
         if !is_unprocessed && is_forced(protocol, pool) {
             return failure(FailureKind::Declined);
         }
-        if unsent.is_some() || is_unprocessed {
-            let body = unsent.map(|unsent| unsent.into_body().into_claim());
-            match body.or(spare_body).filter(RequestBody::can_be_resent) {
+        if is_unsent || is_unprocessed {
+            match spare_body.filter(RequestBody::can_be_resent) {
                 Some(body) => request.body = body,
                 None => return failure(FailureKind::Declined),
             }
@@ -149,7 +150,7 @@ pub(super) async fn send(
                 return failure(FailureKind::Unreachable);
             }
             reused = reuse();
-        } else if error.is_parse() {
+        } else if error.is::<Malformed>() {
             return failure(FailureKind::Garbled);
         } else if !(is_reused && is_harmless) {
             // Otherwise the upstream may have closed an idle connection just as it was taken.
@@ -206,7 +207,7 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
         }
         hop_by_hop::remove_from_reply(headers, status);
     }
-    // hyper accepts a length that is repeated, which not every client does.
+    // A length may be repeated, but not every client accepts that.
     if let Some(length) = headers.get_mut(CONTENT_LENGTH)
         && let Some(comma) = length.as_bytes().iter().position(|byte| *byte == b',')
         && let Ok(first) = HeaderValue::from_bytes(length.as_bytes()[..comma].trim_ascii())
@@ -216,8 +217,7 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
     if is_upgrade {
         hop_by_hop::add_websocket_upgrade(headers);
     }
-    // The upstream's version and reason phrase are its connection's, not the client's.
+    // The upstream's version is its connection's, not the client's.
     *response.version_mut() = Version::HTTP_11;
-    response.extensions_mut().clear();
     Ok(response)
 }

@@ -7,13 +7,15 @@ use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use breakerbox_tower::BoxError;
+use http::Request;
 use http_body_util::BodyExt;
+use hyper::client::conn::TrySendError;
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
 
-use super::outgoing::{Outgoing, Received};
-use crate::exchange::{AttemptBody, Exchange, ReplyBody};
+use crate::exchange::{AttemptBody, Exchange, Reply, ReplyBody};
 use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
 
 /// Far above a stream's window, so that clients which stop reading cannot hold up the others on
@@ -85,7 +87,12 @@ impl Http2 {
         }
     }
 
-    pub(super) async fn send(self: Rc<Self>, request: Outgoing, exchange: &Exchange) -> Received {
+    /// The error holds the request if none of it was sent.
+    pub(super) async fn send(
+        self: Rc<Self>,
+        request: Request<AttemptBody>,
+        exchange: &Exchange,
+    ) -> Result<Reply, Box<TrySendError<Request<AttemptBody>>>> {
         let _guard = RetireIfSilent(&self, exchange);
         (self.unanswered_since).update(|since| since.or_else(|| Some(Instant::now())));
         let response = self.sender.clone().try_send_request(request).await;
@@ -96,7 +103,7 @@ impl Http2 {
         })?;
         // The closure keeps the stream counted for as long as its body lasts.
         let stream = Rc::clone(&self);
-        let keep = move |error| (&stream, error).1;
+        let keep = move |error| BoxError::from((&stream, error).1);
         Ok(response.map(|incoming| ReplyBody::new(incoming.map_err(keep))))
     }
 }

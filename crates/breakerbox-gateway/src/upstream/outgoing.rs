@@ -1,156 +1,140 @@
 //! A request as it goes upstream.
 
-use http::header::{CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
-use http::uri::{self, Authority, PathAndQuery};
-use http::{HeaderMap, HeaderValue, Method, Uri, Version};
-use http_body::Body;
-use hyper::client::conn::TrySendError;
+use std::borrow::Cow;
+use std::cell::RefMut;
+
+use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::uri::{self, Authority};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
 
 use crate::config::{Address, Scheme};
 use crate::exchange::forwarded::{self, lists_hops};
 use crate::exchange::loops::{self, CDN_LOOP};
-use crate::exchange::request_id::X_REQUEST_ID;
-use crate::exchange::{
-    AttemptBody, Exchange, Failure, FailureKind, Reply, Request, grpc, hop_by_hop,
-};
+use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Request, grpc, hop_by_hop};
 
-pub(super) type Outgoing = http::Request<AttemptBody>;
+/// What both versions of HTTP make their request from.
+pub(super) struct Outgoing<'a> {
+    pub(super) request: &'a mut Request,
+    /// The upstream's own name.
+    pub(super) host: &'a HeaderValue,
+    pub(super) introduces_clients: bool,
+    pub(super) exchange: &'a Exchange,
+}
 
-/// A reply, or an error that holds the request if none of it was sent.
-pub(super) type Received = Result<Reply, Box<TrySendError<Outgoing>>>;
-
-/// The part that is alike in both versions of HTTP. It takes the body out of `request`.
-pub(super) fn outgoing(
-    request: &mut Request,
-    host: &HeaderValue,
-    version: Version,
-    introduces_clients: bool,
-    exchange: &Exchange,
-) -> Result<Outgoing, Box<Failure>> {
-    let adds_hop = exchange.is_from_trusted_proxy || introduces_clients;
-    let mut headers = match adds_hop {
-        true => added_with_hop(exchange),
-        false => added(),
-    };
-    if adds_hop
-        && let Some((name, prefix)) = forwarded::prefix(exchange.target.path(), request.path())
-    {
-        headers.insert(name, prefix);
-    }
-    for name in &request.decided {
-        headers.remove(name);
-    }
-    let (mut host, mut id, mut has_earlier_hops) = (host, None, false);
-    for (name, value) in &request.headers {
-        match *name {
-            HOST if request.keeps_host => host = value,
-            HOST => {}
-            TE if version != Version::HTTP_2 => {}
-            _ if name == X_REQUEST_ID => id = Some(value),
-            _ if adds_hop && lists_hops(name) => has_earlier_hops = true,
-            _ => drop(headers.append(name, value.clone())),
+impl Outgoing<'_> {
+    /// Shows `add` each header, beginning with `Host`. HTTP/1.1 writes them out without building a map.
+    pub(super) fn for_each_header(&self, mut add: impl FnMut(&HeaderName, &HeaderValue)) {
+        let (request, exchange) = (&*self.request, self.exchange);
+        let kept_host = request.keeps_host.then(|| request.headers.get(HOST));
+        add(&HOST, kept_host.flatten().unwrap_or(self.host));
+        let adds_hop = exchange.is_from_trusted_proxy || self.introduces_clients;
+        let (mut has_earlier_hops, mut has_length) = (false, false);
+        for (name, value) in &request.headers {
+            match *name {
+                HOST | TRANSFER_ENCODING => {}
+                CONTENT_LENGTH => has_length = true,
+                _ if adds_hop && lists_hops(name) => has_earlier_hops = true,
+                _ => add(name, value),
+            }
+        }
+        add(
+            &CDN_LOOP,
+            (request.passes.as_ref()).unwrap_or(&loops::first_pass()),
+        );
+        if adds_hop {
+            let own = own_hop(exchange);
+            (self.all_hops(&own, has_earlier_hops).iter())
+                .for_each(|(name, value)| add(name, value));
+        }
+        // Whatever filters or `Connection` have changed, the framing must fit the body.
+        let expects_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
+        let length = request.body.length();
+        if let Some(length) = length.filter(|length| *length > 0 || has_length || expects_body) {
+            add(&CONTENT_LENGTH, &length.into());
         }
     }
-    if has_earlier_hops {
-        // As one line each, because many servers read only the first.
-        for name in request.headers.keys().filter(|name| lists_hops(name)) {
-            let earlier = request.headers.get_all(name);
-            let lines = earlier.iter().chain(headers.get(name));
-            headers.insert(name, hop_by_hop::joined(lines, ","));
+
+    /// The forwarding headers. For most requests they are just those of the gateway's `own` hop.
+    fn all_hops<'a>(&self, own: &'a HeaderMap, has_earlier_hops: bool) -> Cow<'a, HeaderMap> {
+        let (request, exchange) = (&*self.request, self.exchange);
+        let mut hops = Cow::Borrowed(own);
+        if let Some((name, prefix)) = forwarded::prefix(exchange.target.path(), request.path()) {
+            hops.to_mut().insert(name, prefix);
         }
-    }
-    // Most servers read one scheme and one host. Spring's routes send lists of them, as Spring does.
-    if introduces_clients && exchange.is_from_trusted_proxy {
-        let asked_for =
-            forwarded::scheme_host_and_port(exchange.client_info.is_https, exchange.client_host());
-        for (name, value) in asked_for.filter(|(name, _)| !request.decided.contains(name)) {
-            headers.insert(name, value);
+        for name in &request.decided {
+            hops.to_mut().remove(name);
         }
+        if has_earlier_hops {
+            // As one line each, because many servers read only the first.
+            for name in request.headers.keys().filter(|name| lists_hops(name)) {
+                let lines = request.headers.get_all(name).iter().chain(hops.get(name));
+                let line = hop_by_hop::joined(lines, ",");
+                hops.to_mut().insert(name, line);
+            }
+        }
+        // Most servers read one scheme and one host. Spring's routes send lists of them, as Spring does.
+        if self.introduces_clients && exchange.is_from_trusted_proxy {
+            let is_https = exchange.client_info.is_https;
+            let asked_for = forwarded::scheme_host_and_port(is_https, exchange.client_host());
+            for (name, value) in asked_for.filter(|(name, _)| !request.decided.contains(name)) {
+                hops.to_mut().insert(name, value);
+            }
+        }
+        hops
     }
-    for (place, value) in headers.values_mut().zip([host].into_iter().chain(id)) {
-        *place = value.clone();
-    }
-    if id.is_none() {
-        headers.remove(X_REQUEST_ID);
-    }
-    if let Some(passes) = &request.passes {
-        headers.insert(CDN_LOOP, passes.clone());
-    }
-    if exchange.is_grpc {
-        grpc::shorten_timeout(&mut headers, exchange.started.elapsed())?;
-    }
-    // Whatever filters or `Connection` have removed, the framing must fit the body.
-    match request.body.length() {
-        Some(0) if !matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {}
-        Some(length) => drop(headers.insert(CONTENT_LENGTH, length.into())),
-        None => drop(headers.remove(CONTENT_LENGTH)),
-    }
-    let body = std::mem::take(&mut request.body)
-        .for_attempt()
-        .ok_or_else(|| {
+
+    pub(super) fn take_body(&mut self) -> Result<AttemptBody, Box<Failure>> {
+        let body = std::mem::take(&mut self.request.body).for_attempt();
+        body.ok_or_else(|| {
             let mut failure = Failure::new(FailureKind::Overloaded);
             failure.message = "the request body is too large to be sent again";
             failure
-        })?;
-    let mut outgoing = http::Request::new(body);
-    *outgoing.method_mut() = request.method.clone();
-    *outgoing.version_mut() = version;
-    *outgoing.headers_mut() = headers;
-    Ok(outgoing)
-}
-
-/// Places for `Host` and the id, which come first, and `CDN-Loop`.
-fn added() -> HeaderMap {
-    let mut headers = HeaderMap::with_capacity(24);
-    headers.insert(HOST, HeaderValue::from_static(""));
-    headers.insert(X_REQUEST_ID, HeaderValue::from_static(""));
-    headers.insert(CDN_LOOP, loops::first_pass());
-    headers
-}
-
-/// A connection's requests are for one host as a rule, and copying a map hashes nothing.
-fn added_with_hop(exchange: &Exchange) -> HeaderMap {
-    let (client, host) = (&exchange.client, exchange.host());
-    let mut kept = client.added_headers.borrow_mut();
-    kept.take_if(|(earlier, _)| *earlier != *host);
-    let (_, headers) = kept.get_or_insert_with(|| {
-        let mut headers = added();
-        forwarded::add_hop(&mut headers, client.address, client.is_tls, host);
-        // Copies, which hold neither the request's buffer nor spare room.
-        (forwarded::value(host), headers.clone())
-    });
-    headers.clone()
-}
-
-pub(super) fn for_http1(mut outgoing: Outgoing, request: &Request) -> Outgoing {
-    let is_chunked = outgoing.body().size_hint().exact().is_none();
-    *outgoing.uri_mut() = request.target.clone().into();
-    let headers = outgoing.headers_mut();
-    if is_chunked {
-        // Without this, hyper takes a GET of unknown length to have no body.
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    if request.is_websocket {
-        hop_by_hop::add_websocket_upgrade(headers);
-    }
-    outgoing
-}
-
-pub(super) fn for_http2(
-    mut outgoing: Outgoing,
-    target: &PathAndQuery,
-    address: &Address,
-) -> Result<Outgoing, Box<Failure>> {
-    let host = outgoing.headers_mut().remove(HOST);
-    let authority = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    *outgoing.uri_mut() = Uri::builder()
-        .scheme(match address.scheme {
-            Scheme::Https => uri::Scheme::HTTPS,
-            Scheme::Http | Scheme::H2c => uri::Scheme::HTTP,
         })
-        .authority(authority.ok_or_else(|| Failure::bad_request("the host is malformed"))?)
-        .path_and_query(target.clone())
-        .build()
-        .map_err(|_| Failure::bad_request("the URL is malformed"))?;
-    Ok(outgoing)
+    }
+
+    /// Takes the body out of the request.
+    pub(super) fn for_http2(
+        mut self,
+        address: &Address,
+    ) -> Result<http::Request<AttemptBody>, Box<Failure>> {
+        let mut headers = HeaderMap::with_capacity(24);
+        let mut authority = None;
+        self.for_each_header(|name, value| match *name {
+            HOST => authority = Authority::try_from(value.as_bytes()).ok(),
+            _ => drop(headers.append(name, value.clone())),
+        });
+        if self.exchange.is_grpc {
+            grpc::shorten_timeout(&mut headers, self.exchange.started.elapsed())?;
+        }
+        let uri = Uri::builder()
+            .scheme(match address.scheme {
+                Scheme::Https => uri::Scheme::HTTPS,
+                Scheme::Http | Scheme::H2c => uri::Scheme::HTTP,
+            })
+            .authority(authority.ok_or_else(|| Failure::bad_request("the host is malformed"))?)
+            .path_and_query(self.request.target.clone())
+            .build()
+            .map_err(|_| Failure::bad_request("the URL is malformed"))?;
+        let mut outgoing = http::Request::new(self.take_body()?);
+        *outgoing.method_mut() = self.request.method.clone();
+        *outgoing.uri_mut() = uri;
+        *outgoing.version_mut() = Version::HTTP_2;
+        *outgoing.headers_mut() = headers;
+        Ok(outgoing)
+    }
+}
+
+/// A connection's requests are for one host as a rule, so the headers are kept with the connection.
+fn own_hop(exchange: &Exchange) -> RefMut<'_, HeaderMap> {
+    let client = &exchange.client;
+    RefMut::map(client.added_headers.borrow_mut(), |kept| {
+        kept.take_if(|(earlier, _)| Some(&*earlier) != exchange.host.as_ref());
+        let (_, headers) = kept.get_or_insert_with(|| {
+            let (mut headers, host) = (HeaderMap::new(), exchange.host());
+            forwarded::add_hop(&mut headers, client.address, client.is_tls, host);
+            // A copy of the host, which does not hold the request's buffer.
+            (forwarded::value(host), headers)
+        });
+        headers
+    })
 }

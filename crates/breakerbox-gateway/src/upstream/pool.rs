@@ -16,7 +16,7 @@ use super::http1::{Http1, Idle};
 use super::http2::Http2;
 use crate::config::{Address, Scheme};
 use crate::exchange::Failure;
-use crate::net::descriptors::{self, Descriptor};
+use crate::net::descriptors::Descriptor;
 use crate::net::socket::Socket;
 use crate::net::tls::Connectors;
 use crate::net::transport::{Transport, has_negotiated_http2, with_tls};
@@ -40,7 +40,7 @@ pub(super) enum Connection {
 pub(super) struct Pool {
     pub(super) endpoint: Endpoint,
     pub(super) host_header: HeaderValue,
-    pub(super) idle: Idle,
+    pub(super) idle: Rc<Idle>,
     /// The oldest with room is used first. One that is let go closes when its streams have ended.
     shared: RefCell<Vec<Rc<Http2>>>,
     /// Held while a connection is made that the requests behind it may share.
@@ -60,7 +60,7 @@ impl Pool {
         Self {
             endpoint: endpoint.clone(),
             host_header,
-            idle: Idle::default(),
+            idle: Rc::default(),
             shared: RefCell::default(),
             dialing: Mutex::new(()),
             unshared_dials: Cell::new(0),
@@ -73,10 +73,8 @@ impl Pool {
     /// Lets go of connections that have expired, that the upstream has closed, or whose descriptors
     /// are needed.
     pub(super) fn sweep(&self, max_idle: Duration) {
-        let (now, keeps_idle) = (Instant::now(), !descriptors::are_scarce());
-        (self.idle.borrow_mut()).retain_mut(|(connection, used)| {
-            keeps_idle && now - *used < max_idle && connection.is_usable()
-        });
+        let now = Instant::now();
+        self.idle.sweep(now, max_idle);
         (self.shared.borrow_mut())
             .retain(|open| open.takes_requests() && now - open.last_used.get() < max_idle);
         if let Some(second) = self.large_heads.get() {
@@ -107,12 +105,7 @@ impl Pool {
         if protocol == Protocol::Http2 {
             return None;
         }
-        loop {
-            let (mut connection, used) = self.idle.borrow_mut().pop()?;
-            if now - used < max_idle && connection.is_usable() {
-                return Some(Connection::Http1(connection));
-            }
-        }
+        self.idle.take(now, max_idle).map(Connection::Http1)
     }
 
     pub(super) async fn connect(
@@ -185,8 +178,7 @@ impl Pool {
             Transport::Left(socket)
         };
         if protocol != Protocol::Http2 && !has_negotiated_http2(&transport) {
-            let connection = Http1::handshake(transport).await;
-            return connection.map(Connection::Http1).map_err(io::Error::other);
+            return Ok(Connection::Http1(Http1::new(transport)));
         }
         let connection = Http2::handshake(transport).await;
         connection.map(Connection::Http2).map_err(io::Error::other)

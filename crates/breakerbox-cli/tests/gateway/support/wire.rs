@@ -59,6 +59,11 @@ impl Wire {
         Self::new(TcpStream::connect(address).unwrap())
     }
 
+    /// Sets how long a read waits.
+    pub(crate) fn set_patience(&mut self, patience: Duration) {
+        self.0.get_ref().set_read_timeout(Some(patience)).unwrap();
+    }
+
     /// The same connection, for another thread.
     pub(crate) fn twin(&self) -> Self {
         Self::new(self.0.get_ref().try_clone().unwrap())
