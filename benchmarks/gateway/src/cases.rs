@@ -9,7 +9,7 @@ use crate::compare::{Length, compare};
 use crate::configs::{self, Listener, MANY_ROUTES};
 use crate::launcher::Launcher;
 use crate::load::Client;
-use crate::transfer;
+use crate::{latency, transfer};
 
 pub struct Case {
     pub name: &'static str,
@@ -20,7 +20,7 @@ pub struct Case {
     pub run: fn(&Launcher, Length) -> Result<bool>,
 }
 
-pub const CASES: [Case; 6] = [
+pub const CASES: [Case; 8] = [
     Case {
         name: "plain",
         title: "HTTP/1.1, replies of 27 bytes",
@@ -44,6 +44,18 @@ pub const CASES: [Case; 6] = [
         title: "HTTP/1.1, replies of 64 KB",
         programs: &["wrk"],
         run: large,
+    },
+    Case {
+        name: "upstream",
+        title: "HTTP/1.1, --upstream with its adaptive limit beside a plain route",
+        programs: &["wrk"],
+        run: adaptive,
+    },
+    Case {
+        name: "latency",
+        title: "HTTP/1.1, latency at half of full load",
+        programs: &[],
+        run: half_load,
     },
     Case {
         name: "token",
@@ -118,7 +130,8 @@ fn encrypted(
             configs::nginx(port, listener, upstream.port, "")
         })?,
     ];
-    compare(&proxies, client, length).map(|_| true)
+    let [_, to_nginx] = compare(&proxies, client, length)?;
+    Ok(report_ratio("breakerbox to nginx", to_nginx, 1.1))
 }
 
 fn large(launcher: &Launcher, length: Length) -> Result<bool> {
@@ -133,7 +146,29 @@ fn large(launcher: &Launcher, length: Length) -> Result<bool> {
             configs::nginx(port, Listener::Plain, upstream.port, configs::LARGE_BUFFERS)
         })?,
     ];
-    compare(&proxies, Client::Http1, length).map(|_| true)
+    let [_, to_nginx] = compare(&proxies, Client::Http1, length)?;
+    Ok(report_ratio("breakerbox to nginx", to_nginx, 0.95))
+}
+
+fn adaptive(launcher: &Launcher, length: Length) -> Result<bool> {
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let proxies = [
+        launcher.adaptive_gateway(upstream.port)?,
+        launcher.gateway("a plain route", upstream.port, 1, "")?,
+    ];
+    let [_, to_plain] = compare(&proxies, Client::Http1, length)?;
+    Ok(report_ratio("--upstream to a plain route", to_plain, 0.97))
+}
+
+fn half_load(launcher: &Launcher, length: Length) -> Result<bool> {
+    let upstream = launcher.nginx("upstream", LOAD_CORE, configs::upstream)?;
+    let proxies = [
+        launcher.gateway("breakerbox", upstream.port, 1, "")?,
+        launcher.nginx("nginx", PROXY_CORE, |port| {
+            configs::nginx(port, Listener::Plain, upstream.port, "")
+        })?,
+    ];
+    latency::compare(&proxies, length).map(|()| true)
 }
 
 fn token(launcher: &Launcher, length: Length) -> Result<bool> {
@@ -147,13 +182,7 @@ fn token(launcher: &Launcher, length: Length) -> Result<bool> {
     ];
     (proxies[0].header, proxies[1].header) = (Some(header.clone()), Some(header));
     let [_, _, to_none] = compare(&proxies, Client::Http1, length)?;
-    println!("\nratio of requests per CPU second");
-    Ok(report(
-        "with a token to without",
-        to_none,
-        "at least 0.85",
-        to_none >= 0.85,
-    ))
+    Ok(report_ratio("with a token to without", to_none, 0.85))
 }
 
 fn traefik(launcher: &Launcher, length: Length) -> Result<bool> {
@@ -166,6 +195,11 @@ fn traefik(launcher: &Launcher, length: Length) -> Result<bool> {
         launcher.traefik(upstream.port)?,
     ];
     compare(&proxies, Client::Http1, length).map(|_| true)
+}
+
+fn report_ratio(what: &str, ratio: f64, target: f64) -> bool {
+    println!("\nratio of requests per CPU second");
+    report(what, ratio, &format!("at least {target}"), ratio >= target)
 }
 
 fn report(what: &str, value: f64, target: &str, is_met: bool) -> bool {

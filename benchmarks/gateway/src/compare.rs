@@ -8,8 +8,8 @@ use crate::load::{self, Client};
 /// How long a comparison takes.
 #[derive(Clone, Copy)]
 pub struct Length {
-    rounds: usize,
-    seconds_per_proxy: u32,
+    pub rounds: usize,
+    pub seconds_per_proxy: u32,
 }
 
 impl Length {

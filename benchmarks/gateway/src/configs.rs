@@ -29,6 +29,11 @@ breakerbox:
     )
 }
 
+/// What goes beside `--upstream`.
+pub fn breakerbox_without_routes(port: u16) -> String {
+    format!("breakerbox: {{listen: '127.0.0.1:{port}', admin.listen: '127.0.0.1:0', workers: 1}}")
+}
+
 pub const BREAKERBOX_TLS: &str = "tls: {certificate: certificate.pem, key: key.pem}";
 
 /// What nginx speaks to its clients.

@@ -37,6 +37,21 @@ impl Launcher {
         )
     }
 
+    /// The gateway as `--upstream` sets it up, with the adaptive preset and its limit.
+    pub fn adaptive_gateway(&self, upstream: u16) -> Result<Server> {
+        Server::start(
+            "breakerbox --upstream",
+            &self.folder,
+            PROXY_CORE,
+            &self.breakerbox,
+            &[
+                "gateway",
+                &format!("--upstream=http://127.0.0.1:{upstream}"),
+            ],
+            configs::breakerbox_without_routes,
+        )
+    }
+
     pub fn nginx(
         &self,
         name: &'static str,

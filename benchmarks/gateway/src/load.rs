@@ -14,7 +14,7 @@ use bench_gateway::server::{LOAD_CORE, Server};
 
 use crate::configs::PATH;
 
-const TURN: Duration = Duration::from_millis(100);
+pub const TURN: Duration = Duration::from_millis(100);
 
 /// Each keeps 64 requests under way, on connections that it keeps open.
 #[derive(Clone, Copy)]

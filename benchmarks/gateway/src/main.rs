@@ -1,11 +1,11 @@
-//! The gateway beside nginx, HAProxy and Traefik: requests per CPU second, and resident memory.
+//! The gateway beside nginx, HAProxy and Traefik: requests per CPU second, latency, and resident memory.
 //!
 //! ```text
 //! cargo run --release --manifest-path benchmarks/Cargo.toml -p bench-gateway -- [CASE]... [--quick] [BREAKERBOX]
 //! ```
 //!
-//! The cases are `plain`, `tls`, `http2`, `large`, `token` and `traefik`; by default, all. `--quick` runs fewer
-//! and shorter rounds, for tuning. Without the path of a `breakerbox` binary it builds one.
+//! The cases are `plain`, `tls`, `http2`, `large`, `upstream`, `latency`, `token` and `traefik`; by default, all.
+//! `--quick` runs fewer and shorter rounds, for tuning. Without the path of a `breakerbox` binary it builds one.
 //!
 //! It needs Linux and two cores, and says which programs it misses on the path. It exits with 1 if a
 //! target is missed.
@@ -13,6 +13,7 @@
 mod cases;
 mod compare;
 mod configs;
+mod latency;
 mod launcher;
 mod load;
 mod transfer;
