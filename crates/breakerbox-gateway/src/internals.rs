@@ -1,20 +1,26 @@
 //! Hooks for the `breakerbox` command, which pins this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
-pub mod replay;
-
-/// The gateway's verdicts, for tests that need no socket.
+/// The gateway's verdicts, for the simulator and for tests that need no socket.
 pub mod judge {
     pub use crate::judge::*;
 }
 
+use std::net::IpAddr;
+use std::time::Duration;
+
 use breakerbox_config::Problem;
 use breakerbox_config::internals::error;
+use breakerbox_tower::HttpClassifier;
 
 use crate::error::Error;
+use crate::exchange::client_info::{network_of, parse_address};
+use crate::exchange::path::{normalize, without_blank_segments};
+use crate::filter::{Variables, circuit_breaker};
 use crate::gateway::Gateway;
 use crate::load::GatewayConfig;
 use crate::plan::Prepared;
+use crate::routing::matching::path_fits;
 use crate::routing::unserved_forwards;
 
 pub use crate::config::*;
@@ -34,4 +40,54 @@ pub fn check(config: &GatewayConfig, file: String) -> Vec<Problem> {
     let refusal = Prepared::new(config).err();
     problems.extend(refusal.map(|refusal| error(file, &refusal.to_string())));
     problems
+}
+
+/// What a route's filters say about one of its breakers.
+#[derive(Debug, Default)]
+pub struct BreakerRules {
+    /// Tells which statuses are failures.
+    pub classifier: HttpClassifier,
+    /// A call that takes longer fails then.
+    pub time_limit: Option<Duration>,
+    /// Whether a call whose client leaves goes uncounted.
+    pub ignores_drops: bool,
+    /// Whether no endpoint is cut off by itself.
+    pub has_single_circuit: bool,
+    /// Whether the breaker is inside a filter that repeats requests.
+    pub counts_each_attempt: bool,
+}
+
+impl BreakerRules {
+    /// Those of each breaker on `route`, with its name.
+    pub fn of(route: &Route) -> impl Iterator<Item = (&str, Self)> {
+        let repeats = |it: &Filter| ["Retry", "Hedge"].contains(&it.name);
+        (route.filters.iter().enumerate()).filter_map(move |(place, filter)| {
+            let spec = filter.spec::<circuit_breaker::Spec>()?;
+            let (outer, inner) = route.filters.split_at(place);
+            // The response timeout ends only one attempt, after which an inner filter may make another.
+            let has_one_attempt = !inner.iter().any(repeats);
+            let response_timeout = route.timeouts.response.filter(|_| has_one_attempt);
+            let rules = Self {
+                classifier: spec.classifier(),
+                time_limit: spec.timeout.into_iter().chain(response_timeout).min(),
+                ignores_drops: spec.cancel_on_disconnect,
+                has_single_circuit: !spec.isolates_endpoints,
+                counts_each_attempt: outer.iter().any(repeats),
+            };
+            Some((spec.breaker.as_str(), rules))
+        })
+    }
+}
+
+/// Whether a `Path` predicate with these patterns holds for a request with this path.
+pub fn matches_path(patterns: &[PathPattern], path: &str) -> bool {
+    normalize(path).is_some_and(|path| {
+        let path = without_blank_segments(&path);
+        (patterns.iter()).any(|pattern| path_fits(pattern, &path, &mut Variables::default()))
+    })
+}
+
+/// The client that an address belongs to. The address may have a port.
+pub fn client_of(address: &[u8]) -> Option<IpAddr> {
+    parse_address(address).map(network_of)
 }

@@ -5,8 +5,9 @@
 
 use breakerbox::{Breaker, Mode, Outcome};
 
+use super::status::CLIENT_LEFT;
 use super::subject::SimulatedClock;
-use super::traffic::{CLIENT_LEFT, Call, MAX_TIME, SECOND};
+use super::traffic::{Call, MAX_TIME, SECOND};
 
 /// A breaker samples the durations of successes less often than this, so it needs no more of them.
 const SUCCESS_EVERY: u64 = SECOND / 100;
@@ -36,7 +37,7 @@ impl Default for Drops {
 impl Drops {
     /// Takes every call in the order of time, and gives a dropped one its outcome.
     #[inline]
-    pub(super) fn judge(&mut self, mut call: Call) -> Call {
+    pub(super) fn judge<'a>(&mut self, mut call: Call<'a>) -> Call<'a> {
         if call.status == CLIENT_LEFT {
             self.play(&call);
             let failures = self.breaker.snapshot().total_failures;
@@ -51,7 +52,7 @@ impl Drops {
     }
 
     /// The verdict is needed as the call starts, so it is played as if it ended then.
-    fn play(&self, call: &Call) {
+    fn play(&self, call: &Call<'_>) {
         let end = MAX_TIME + call.at;
         self.clock.set(end - call.latency);
         let permit = self.breaker.try_acquire().expect("it refuses nothing");

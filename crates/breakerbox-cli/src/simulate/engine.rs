@@ -1,16 +1,19 @@
 //! Plays the same calls through each breaker.
 
 use breakerbox::adapter::Permits;
-use breakerbox::{Outcome, Permit};
+use breakerbox::{Outcome, Permit, Settings};
 
 use super::contenders::Contender;
-use super::in_flight::{Flight, InFlight};
+use super::gate::{Gate, Plain};
 use super::load::LoadScore;
+use super::replay::Replay;
 use super::routes::Guarded;
 use super::score::{Score, Scorer};
+use super::status::UNKNOWN;
 use super::subject::{Guidance, Subject};
 use super::timeline::Timeline;
-use super::traffic::{CLIENT_LEFT, Call, Sink, Truth};
+use super::traffic::{Call, Sink, Truth};
+use super::unknown::Unknowns;
 use crate::Failure;
 
 const MAX_IN_FLIGHT: usize = 1_000_000;
@@ -20,12 +23,24 @@ pub(super) struct Bench<'a> {
     pub(super) contenders: &'a [Contender],
     pub(super) break_even: f64,
     pub(super) keep_timelines: bool,
+    /// The config's settings for the breakers of instances.
+    pub(super) instance_breaker: Option<&'a Settings>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Traffic {
+    Scenario,
+    /// A log that is played through a plain breaker.
+    Calls,
+    /// A log that is played through the gateway's judge.
+    Requests,
 }
 
 /// How one breaker did in one run.
 pub(super) struct Finish {
     pub(super) score: Score,
     pub(super) load: Option<LoadScore>,
+    pub(super) endpoints_cut_off: Vec<String>,
     pub(super) timeline: Option<Timeline>,
 }
 
@@ -37,38 +52,13 @@ trait AnyLane: Sink {
     fn finish(self: Box<Self>, end: u64) -> Finish;
 }
 
-/// What an admitted call holds. A breaker alone is much faster through a borrowed permit.
-trait Admission<'a>: Sized {
-    fn ask(subject: &'a Subject) -> Option<Self>;
-    fn end(self, outcome: Outcome);
-}
-
-impl<'a> Admission<'a> for Permit<'a> {
-    fn ask(subject: &'a Subject) -> Option<Self> {
-        subject.breaker.try_acquire().ok()
-    }
-
-    fn end(self, outcome: Outcome) {
-        self.record(outcome);
-    }
-}
-
-impl Admission<'_> for Permits {
-    fn ask(subject: &Subject) -> Option<Self> {
-        subject.admit().ok()
-    }
-
-    fn end(mut self, outcome: Outcome) {
-        self.record(outcome);
-    }
-}
-
-struct Lane<'a, P> {
+struct Lane<'a, G> {
     subject: &'a Subject,
+    gate: G,
     is_log: bool,
     guarded: Option<&'a Guarded>,
-    in_flight: InFlight<P>,
     scorer: Scorer,
+    unknowns: Unknowns,
     timeline: Option<Timeline>,
 }
 
@@ -77,7 +67,7 @@ impl Bench<'_> {
     pub(super) fn run(
         &self,
         seed: u64,
-        is_log: bool,
+        traffic: Traffic,
         play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
     ) -> Result<Vec<Finish>, Failure> {
         let subjects = self
@@ -86,7 +76,18 @@ impl Bench<'_> {
             .map(|contender| Subject::new(contender, seed, Guidance::default()));
         let subjects: Vec<_> = subjects.collect::<Result<_, _>>()?;
         let lanes = subjects.iter().zip(self.contenders);
-        let lanes = lanes.map(|(subject, contender)| self.lane(subject, contender, is_log));
+        let lanes = lanes.map(|(subject, contender)| {
+            let is_log = traffic != Traffic::Scenario;
+            let guarded = contender.guarded.as_ref().filter(|_| is_log);
+            if traffic == Traffic::Requests {
+                let gate = Replay::new(subject, guarded, self.instance_breaker, seed);
+                self.lane(subject, gate, guarded, is_log)
+            } else if subject.has_bulkhead() {
+                self.lane(subject, Plain::<Permits>::new(subject), guarded, is_log)
+            } else {
+                self.lane(subject, Plain::<Permit<'_>>::new(subject), guarded, is_log)
+            }
+        });
         let mut engine = Engine {
             lanes: lanes.collect(),
         };
@@ -101,13 +102,19 @@ impl Bench<'_> {
     fn lane<'a>(
         &self,
         subject: &'a Subject,
-        contender: &'a Contender,
+        gate: impl Gate + 'a,
+        guarded: Option<&'a Guarded>,
         is_log: bool,
     ) -> Box<dyn AnyLane + 'a> {
-        match subject.has_bulkhead() {
-            true => Box::new(Lane::<Permits>::new(self, subject, contender, is_log)),
-            false => Box::new(Lane::<Permit<'a>>::new(self, subject, contender, is_log)),
-        }
+        Box::new(Lane {
+            subject,
+            gate,
+            is_log,
+            guarded,
+            scorer: Scorer::new(self.break_even),
+            unknowns: Unknowns::default(),
+            timeline: self.keep_timelines.then(Timeline::new),
+        })
     }
 }
 
@@ -126,74 +133,53 @@ impl Sink for Engine<'_> {
         self.lanes.iter_mut().for_each(|lane| lane.phase(at, truth));
     }
 
-    fn calls(&mut self, calls: &[Call]) -> Result<(), Failure> {
+    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure> {
         self.lanes.iter_mut().try_for_each(|lane| lane.calls(calls))
     }
 }
 
-impl<'a, P: Admission<'a>> Sink for Lane<'a, P> {
+impl<G: Gate> Sink for Lane<'_, G> {
     fn phase(&mut self, at: u64, truth: Truth) {
-        self.end_calls(at);
+        self.gate.advance(at);
         self.note_transitions(at);
         self.scorer.phase(at, truth);
     }
 
-    fn calls(&mut self, calls: &[Call]) -> Result<(), Failure> {
+    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure> {
         for &call in calls {
             if let Some(call) = self.guarded.map_or(Some(call), |it| it.judge(call)) {
                 self.offer(&call);
             }
         }
         self.note_transitions(u64::MAX);
-        check_in_flight(self.in_flight.len())
+        check_in_flight(self.gate.in_flight())
     }
 }
 
-impl<'a, P: Admission<'a>> Lane<'a, P> {
-    fn new(
-        bench: &Bench<'_>,
-        subject: &'a Subject,
-        contender: &'a Contender,
-        is_log: bool,
-    ) -> Self {
-        Self {
-            subject,
-            is_log,
-            guarded: contender.guarded.as_ref().filter(|_| is_log),
-            in_flight: InFlight::new(),
-            scorer: Scorer::new(bench.break_even),
-            timeline: bench.keep_timelines.then(Timeline::new),
-        }
-    }
-
+impl<G: Gate> Lane<'_, G> {
     #[inline(always)]
-    fn offer(&mut self, call: &Call) {
-        self.end_calls(call.at);
+    fn offer(&mut self, call: &Call<'_>) {
+        self.gate.advance(call.at);
         self.subject.set_time(call.at);
-        let permit = P::ask(self.subject);
-        self.scorer.call(call.outcome, permit.is_some());
+        let (is_admitted, outcome) = match call.status {
+            UNKNOWN => (self.offer_unknown(*call), Outcome::Ignore),
+            _ => (self.gate.offer(call), call.outcome),
+        };
+        self.scorer.call(outcome, is_admitted);
         if let Some(timeline) = &mut self.timeline {
-            timeline.call(call.at, call.outcome, permit.is_some());
+            timeline.call(call.at, outcome, is_admitted);
             timeline.sample(call.at, self.subject.limit(), None);
         }
-        if let Some(permit) = permit {
-            let end = call.at + call.latency;
-            self.in_flight.push(Flight {
-                end,
-                permit,
-                outcome: (call.status != CLIENT_LEFT).then_some(call.outcome),
-            });
-        }
     }
 
-    #[inline(always)]
-    fn end_calls(&mut self, now: u64) {
-        while let Some(flight) = self.in_flight.pop_ended(now) {
-            self.subject.set_time(flight.end);
-            if let Some(outcome) = flight.outcome {
-                flight.permit.end(outcome);
-            }
+    #[cold]
+    fn offer_unknown(&mut self, mut call: Call<'_>) -> bool {
+        if !self.unknowns.arrive(call.at) {
+            call.outcome = Outcome::Ignore;
         }
+        let is_admitted = self.gate.offer(&call);
+        (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure);
+        is_admitted
     }
 
     /// Those after `end` count as made then.
@@ -208,13 +194,16 @@ impl<'a, P: Admission<'a>> Lane<'a, P> {
     }
 }
 
-impl<'a, P: Admission<'a>> AnyLane for Lane<'a, P> {
+impl<G: Gate> AnyLane for Lane<'_, G> {
     fn finish(mut self: Box<Self>, end: u64) -> Finish {
         // A log's last calls did end, and may be its last because they opened a circuit.
-        self.end_calls(if self.is_log { u64::MAX } else { end });
+        self.gate.advance(if self.is_log { u64::MAX } else { end });
         self.note_transitions(end);
+        let mut score = self.scorer.finish(end);
+        self.unknowns.finish(&mut score);
         Finish {
-            score: self.scorer.finish(end),
+            endpoints_cut_off: self.gate.add_parts(&mut score),
+            score,
             load: None,
             timeline: self.timeline.map(|timeline| timeline.finish(end)),
         }

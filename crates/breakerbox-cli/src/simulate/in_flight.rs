@@ -3,13 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 
-use breakerbox::Outcome;
-
 pub(super) struct Flight<P> {
     pub(super) end: u64,
-    pub(super) permit: P,
-    /// `None` if it is dropped, for the breaker to judge.
-    pub(super) outcome: Option<Outcome>,
+    pub(super) call: P,
 }
 
 /// Gives calls back by their end, and those that end together by their start.
@@ -93,23 +89,16 @@ mod tests {
 
     #[test]
     fn calls_come_back_by_end_and_then_by_start() {
-        let breaker = breakerbox::Breaker::new();
         let mut random = fastrand::Rng::with_seed(1);
         let (mut in_flight, mut expected, mut ended) = (InFlight::new(), Vec::new(), Vec::new());
         for now in 0..2_020 {
             if now < 2_000 {
                 let end = now + random.u64(0..20);
-                let outcome = Some([Outcome::Success, Outcome::Failure][random.usize(0..2)]);
-                expected.push((end, outcome));
-                in_flight.push(Flight {
-                    end,
-                    outcome,
-                    permit: breaker.try_acquire().unwrap(),
-                });
+                expected.push((end, now));
+                in_flight.push(Flight { end, call: now });
             }
-            while let Some(mut flight) = in_flight.pop_ended(now) {
-                flight.permit.on_drop(Outcome::Ignore);
-                ended.push((now, flight.outcome));
+            while let Some(flight) = in_flight.pop_ended(now) {
+                ended.push((now, flight.call));
             }
         }
         expected.sort_by_key(|(end, _)| *end);

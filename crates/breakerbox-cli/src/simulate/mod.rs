@@ -1,28 +1,35 @@
 //! `breakerbox simulate`: plays traffic through real policies on a manual clock.
 //!
-//! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker, and the
-//! `report` is shown as a `table`, as JSON or as a `plot`. A scenario with workers is played by
-//! `load` in place of the engine. `random` draws traffic of its own, and counts the runs that go wrong.
+//! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker's `gate`, which
+//! for a log of requests is a `replay` through the gateway's judge. The `report` is shown as a `table`,
+//! as JSON or as a `plot`. A scenario with workers is played by `load` in place of the engine. `random`
+//! draws traffic of its own, and counts the runs that go wrong.
 
 mod contenders;
 mod drops;
 mod engine;
+mod gate;
 mod in_flight;
 mod load;
 mod log;
 mod plot;
 mod progress;
 mod random;
+mod replay;
 mod report;
+mod request;
 mod routes;
 mod scenario;
 mod score;
+mod services;
 mod source;
+mod status;
 mod subject;
 mod table;
 mod text;
 mod timeline;
 mod traffic;
+mod unknown;
 
 use std::fs;
 use std::path::PathBuf;
@@ -34,7 +41,8 @@ use fastrand::Rng;
 
 use crate::{Failure, print};
 use contenders::Field;
-use engine::{Bench, Finish};
+use engine::{Bench, Finish, Traffic};
+use log::Log;
 use progress::Progress;
 use random::Fate;
 use report::{Report, Tally};
@@ -60,7 +68,7 @@ const USUAL_BREAK_EVEN: f64 = 0.5;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// A scenario file (.yml), a log (CSV, JSON Lines, or the common or combined format; - for
+    /// A scenario file (.yml), a log (CSV, JSON Lines, or a known server's text log; - for
     /// standard input), or a built-in scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
     /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
     /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step. random:
@@ -126,6 +134,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
         keep_timelines: args.plot.is_some(),
+        instance_breaker: config.as_ref().map(|it| &it.upstream.instance_breaker),
     };
     let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
     for source in sources {
@@ -212,10 +221,11 @@ impl Args {
         let Source { name, kind } = source;
         let mut tally = Tally::new(&name, bench.contenders.len());
         let mut keep = |tally: &mut Tally, finishes: Vec<Finish>| {
-            for (index, finish) in finishes.iter().enumerate() {
+            for (index, finish) in finishes.into_iter().enumerate() {
                 tally.add(index, finish.score, finish.load.as_ref());
+                tally.endpoints_cut_off[index].extend(finish.endpoints_cut_off);
+                timelines.extend(finish.timeline);
             }
-            timelines.extend(finishes.into_iter().filter_map(|finish| finish.timeline));
         };
         match kind {
             Kind::Scenario(scenario) => {
@@ -239,7 +249,7 @@ impl Args {
                             };
                             bench.contenders.iter().map(play).collect()
                         }
-                        None => bench.run(random.u64(..), false, |engine| {
+                        None => bench.run(random.u64(..), Traffic::Scenario, |engine| {
                             scenario.play(&mut random, engine, &progress)
                         }),
                     }?;
@@ -248,9 +258,13 @@ impl Args {
             }
             Kind::Log { file, bytes } => {
                 let progress = Progress::new(&name, bytes);
-                let finishes = bench.run(self.seed, true, |engine| {
-                    let file = progress.follow(file);
-                    let (end, notes) = log::play(&name, file, &self.logs, routes, engine)?;
+                let log = Log::open(&name, progress.follow(file), &self.logs, routes)?;
+                let traffic = match log.has_requests() {
+                    true => Traffic::Requests,
+                    false => Traffic::Calls,
+                };
+                let finishes = bench.run(self.seed, traffic, |engine| {
+                    let (end, notes) = log.play(engine)?;
                     (tally.notes, tally.knows_truth) = (notes, false);
                     let is_routed = bench.contenders.iter().any(|it| it.guarded.is_some());
                     if is_routed && routes.need_telling_apart() {

@@ -1,5 +1,7 @@
 //! The results, as means over the runs. The JSON output is these types as they stand.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::contenders::Contender;
@@ -35,6 +37,13 @@ pub(super) struct Row {
     pub(super) good_refused: f64,
     pub(super) failed_refused: f64,
     pub(super) openings: f64,
+    pub(super) endpoint_openings: f64,
+    pub(super) endpoints_cut_off: BTreeSet<String>,
+    pub(super) instance_openings: f64,
+    pub(super) unknown_let_through: f64,
+    pub(super) unknown_refused: f64,
+    /// If not, the other figures leave out what the unknown calls would have done.
+    pub(super) comparable: bool,
     pub(super) time_not_closed_s: f64,
     pub(super) troubles_caught: Option<f64>,
     pub(super) troubles_not_recovered: Option<f64>,
@@ -61,6 +70,7 @@ pub(super) struct Tally {
     pub(super) notes: Vec<String>,
     scores: Vec<Score>,
     loads: Vec<Option<LoadScore>>,
+    pub(super) endpoints_cut_off: Vec<BTreeSet<String>>,
 }
 
 impl Tally {
@@ -72,6 +82,7 @@ impl Tally {
             notes: Vec::new(),
             scores,
             loads: vec![None; contenders],
+            endpoints_cut_off: vec![BTreeSet::new(); contenders],
         }
     }
 
@@ -85,19 +96,25 @@ impl Tally {
     fn into_section(self, contenders: &[Contender], runs: u32) -> Section {
         let mean = |sum: u64| sum as f64 / f64::from(runs);
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
-        let row = |((contender, score), load): ((&Contender, &Score), &Option<LoadScore>)| Row {
-            name: contender.name.clone(),
+        let row = |(index, score): (usize, &Score)| Row {
+            name: contenders[index].name.clone(),
             failed_let_through: mean(score.fates.failed_admitted),
             good_refused: mean(score.fates.good_refused),
             failed_refused: mean(score.fates.failed_refused),
             openings: mean(score.openings),
+            endpoint_openings: mean(score.endpoint_openings),
+            endpoints_cut_off: self.endpoints_cut_off[index].clone(),
+            instance_openings: mean(score.instance_openings),
+            unknown_let_through: mean(score.unknown_admitted),
+            unknown_refused: mean(score.unknown_refused),
+            comparable: score.hidden_episodes == 0,
             time_not_closed_s: score.time_not_closed / f64::from(runs),
             troubles_caught: if_known(mean(score.to_open.ended)),
             troubles_not_recovered: if_known(mean(score.to_recover.begun - score.to_recover.ended)),
             time_to_open_s: score.to_open.mean().and_then(if_known),
             time_to_recover_s: score.to_recover.mean().and_then(if_known),
             regret_s: if_known(score.regret / f64::from(runs)),
-            load: load.as_ref().map(|load| LoadRow {
+            load: self.loads[index].as_ref().map(|load| LoadRow {
                 goodput: load.goodput(),
                 good_replies: mean(score.fates.good_admitted),
                 latency_p50_s: load.latency(0.5),
@@ -115,12 +132,7 @@ impl Tally {
                     .map_or(any.fates.failed(), |load| load.bound_to_fail),
             ),
             troubles: if_known(mean(any.to_open.begun)),
-            breakers: contenders
-                .iter()
-                .zip(&self.scores)
-                .zip(&self.loads)
-                .map(row)
-                .collect(),
+            breakers: self.scores.iter().enumerate().map(row).collect(),
             name: self.name,
             notes: self.notes,
         }
@@ -139,6 +151,7 @@ impl Report {
         for tally in &tallies {
             for (index, (score, load)) in tally.scores.iter().zip(&tally.loads).enumerate() {
                 total.add(index, *score, load.as_ref());
+                total.endpoints_cut_off[index].extend(tally.endpoints_cut_off[index].clone());
             }
             total.knows_truth &= tally.knows_truth;
         }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use breakerbox::Outcome;
-use breakerbox_gateway::internals::replay::{Rules, matches_path};
-use breakerbox_gateway::internals::{PathPattern, Predicate, Route};
+use breakerbox_gateway::internals::{BreakerRules, PathPattern, Predicate, Route, matches_path};
 
-use super::traffic::{CLIENT_LEFT, Call, NO_STATUS};
+use super::request::{key_of, target_of};
+use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, verdict};
+use super::traffic::Call;
 
 /// For a call that names none of the config's routes.
 pub(super) const NO_ROUTE: u32 = u32::MAX;
@@ -27,11 +28,13 @@ pub(super) struct Routes<'a> {
     in_match_order: &'a [Route],
     /// By id. Routes that share one share a number.
     numbers: BTreeMap<&'a [u8], u32>,
+    /// The key of each route's target.
+    services: Vec<u64>,
 }
 
 /// The rules of the routes that name one breaker, by the routes' numbers.
 #[derive(Default)]
-pub(super) struct Guarded(BTreeMap<u32, Rules>);
+pub(super) struct Guarded(BTreeMap<u32, BreakerRules>);
 
 impl Selection {
     pub(super) fn is_empty(&self) -> bool {
@@ -45,10 +48,12 @@ impl<'a> Routes<'a> {
         for (route, number) in routes.iter().zip(0..) {
             numbers.entry(route.id.as_bytes()).or_insert(number);
         }
+        let service = |route: &Route| key_of(route.target.to_string().as_bytes());
         Self {
             selection,
             in_match_order: routes,
             numbers,
+            services: Vec::from_iter(routes.iter().map(service)),
         }
     }
 
@@ -56,13 +61,17 @@ impl<'a> Routes<'a> {
     pub(super) fn by_breaker<'r>(&self, routes: &'r [Route]) -> BTreeMap<&'r str, Guarded> {
         let mut breakers = BTreeMap::<_, Guarded>::new();
         for route in routes {
-            for (breaker, rules) in Rules::of(route) {
+            for (breaker, rules) in BreakerRules::of(route) {
                 let Guarded(guarded) = breakers.entry(breaker).or_default();
                 let number = self.number(route.id.as_bytes());
                 guarded.entry(number).or_insert(rules);
             }
         }
         breakers
+    }
+
+    pub(super) fn service(&self, route: u32) -> Option<u64> {
+        self.services.get(route as usize).copied()
     }
 
     pub(super) fn selects_paths(&self) -> bool {
@@ -115,34 +124,29 @@ impl<'a> Routes<'a> {
 }
 
 fn path_of(request: &str) -> &str {
-    let target = request.split(' ').find(|word| word.contains('/'));
-    let target = target.and_then(|it| it.split(['?', '#']).next());
-    let target = target.unwrap_or_default();
-    match target.split_once("://") {
-        Some((_, rest)) if !target.starts_with('/') => rest.find('/').map_or("/", |at| &rest[at..]),
-        _ => target,
-    }
+    target_of(request).split('?').next().unwrap_or_default()
 }
 
 impl Guarded {
-    /// The call as this breaker's route would end it, or `None` if it is another route's. One of no
-    /// known route goes by the first.
-    pub(super) fn judge(&self, mut call: Call) -> Option<Call> {
-        let rules = match call.route {
+    /// `None` for the route of another breaker. A call of no known route goes by the first route.
+    pub(super) fn rules(&self, route: u32) -> Option<&BreakerRules> {
+        match route {
             NO_ROUTE => self.0.values().next(),
             route => self.0.get(&route),
-        }?;
-        let limit = rules.time_limit.map(|limit| limit.as_nanos());
-        if let Some(limit) = limit.filter(|limit| *limit < call.latency.into()) {
+        }
+    }
+
+    /// The call as this breaker's route would end it, or `None` if it is another route's.
+    pub(super) fn judge<'a>(&self, mut call: Call<'a>) -> Option<Call<'a>> {
+        let rules = self.rules(call.route)?;
+        let limit = rules.time_limit.map_or(u128::MAX, |limit| limit.as_nanos());
+        if limit < call.latency.into() && call.status != UNKNOWN {
             (call.latency, call.outcome) = (limit as u64, Outcome::Failure);
             call.status = NO_STATUS;
-        }
-        match call.status {
-            CLIENT_LEFT if rules.ignores_drops => {
-                (call.outcome, call.status) = (Outcome::Ignore, NO_STATUS);
-            }
-            CLIENT_LEFT | NO_STATUS => {}
-            status => call.outcome = rules.outcome(status),
+        } else if call.status == CLIENT_LEFT && rules.ignores_drops {
+            (call.outcome, call.status) = (Outcome::Ignore, NO_STATUS);
+        } else if let Some(verdict) = verdict(&rules.classifier, call.status) {
+            call.outcome = verdict.outcome();
         }
         Some(call)
     }

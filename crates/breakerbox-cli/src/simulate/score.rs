@@ -23,6 +23,13 @@ pub(super) struct Score {
     pub(super) duration: f64,
     /// Changes from closed to open.
     pub(super) openings: u64,
+    pub(super) endpoint_openings: u64,
+    pub(super) instance_openings: u64,
+    /// Calls that the server which wrote the log refused. The fates count them as ignored.
+    pub(super) unknown_admitted: u64,
+    pub(super) unknown_refused: u64,
+    /// Episodes of such calls in which the log does not tell what the breaker would have done.
+    pub(super) hidden_episodes: u64,
     pub(super) time_not_closed: f64,
     pub(super) regret: f64,
     /// From the start of each trouble until the circuit was not closed.
@@ -175,6 +182,11 @@ impl AddAssign for Score {
         self.fates += other.fates;
         self.duration += other.duration;
         self.openings += other.openings;
+        self.endpoint_openings += other.endpoint_openings;
+        self.instance_openings += other.instance_openings;
+        self.unknown_admitted += other.unknown_admitted;
+        self.unknown_refused += other.unknown_refused;
+        self.hidden_episodes += other.hidden_episodes;
         self.time_not_closed += other.time_not_closed;
         self.regret += other.regret;
         self.to_open += other.to_open;

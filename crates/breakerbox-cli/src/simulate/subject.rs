@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use breakerbox::adapter::Permits;
-use breakerbox::{Breaker, Bulkhead, Clock, Mode, Rejected, State};
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, State};
 
 use super::contenders::{Contender, Limit};
 use crate::Failure;
@@ -39,7 +39,7 @@ pub(super) struct Guidance {
 pub(super) struct Subject {
     pub(super) breaker: Breaker,
     bulkhead: Option<Bulkhead>,
-    clock: SimulatedClock,
+    pub(super) clock: SimulatedClock,
     transitions: mpsc::Receiver<(u64, State)>,
 }
 
@@ -82,13 +82,17 @@ impl Subject {
 
     /// Admits an attempt by the steps that a pipeline takes.
     pub(super) fn admit(&self) -> Result<Permits, Rejected> {
-        let slot = self.bulkhead.as_ref().map(Bulkhead::try_acquire);
         let mut held = Permits {
-            slot: slot.transpose()?,
+            slot: self.slot()?,
             ..Permits::default()
         };
         held.admit([None, Some(&self.breaker)], None)?;
         Ok(held)
+    }
+
+    /// `None` if there is no bulkhead.
+    pub(super) fn slot(&self) -> Result<Option<BulkheadPermit>, Rejected> {
+        (self.bulkhead.as_ref().map(Bulkhead::try_acquire)).transpose()
     }
 
     pub(super) fn has_bulkhead(&self) -> bool {

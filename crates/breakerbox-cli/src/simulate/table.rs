@@ -1,7 +1,7 @@
 //! The report as text.
 
 use super::report::{LoadRow, Report, Row, Section};
-use super::text::{count, percent, printable, time};
+use super::text::{count, percent, printable, shortened, time};
 
 const COUNTS: [&str; 5] = [
     "breaker",
@@ -22,6 +22,19 @@ const UNDER_LOAD: [&str; 9] = [
     "openings",
     "not closed",
 ];
+
+/// Columns that appear if a log gives them a figure, each with whether that needs the calls' outcomes.
+type Optional = (&'static str, fn(&Row) -> f64, bool);
+const OF_LOGS: [Optional; 4] = [
+    ("endpoint openings", |row| row.endpoint_openings, true),
+    ("instance openings", |row| row.instance_openings, true),
+    ("unknown let through", |row| row.unknown_let_through, false),
+    ("unknown refused", |row| row.unknown_refused, false),
+];
+const UNKNOWN: &str = "?";
+const INCOMPARABLE: &str = "\
+Each would have let through requests that the server refused, and the log cannot tell how those would have ended.
+To compare them, use a log from a time when nothing was refused, as with a breaker in the mode metrics-only.";
 
 pub(super) fn render(report: &Report) -> String {
     let total = (report.traffic.len() > 1).then_some(&report.total);
@@ -52,12 +65,45 @@ fn section(section: &Section) -> String {
         (false, Some(_)) => [&COUNTS[..], &AGAINST_TRUTH].concat(),
         (false, None) => COUNTS.to_vec(),
     };
-    let mut rows = vec![headings.into_iter().map(String::from).collect()];
+    let mut rows: Vec<Vec<_>> = vec![headings.into_iter().map(String::from).collect()];
     rows.extend(section.breakers.iter().map(|row| match &row.load {
         Some(load) => load_cells(row, load),
         None => cells(row, section.troubles),
     }));
-    text + "\n" + &aligned(&rows)
+    for (heading, figure, needs_outcomes) in OF_LOGS {
+        if section.breakers.iter().any(|row| figure(row) > 0.0) {
+            rows[0].push(heading.into());
+            for (cells, row) in rows[1..].iter_mut().zip(&section.breakers) {
+                let is_known = row.comparable || !needs_outcomes;
+                cells.push(if is_known {
+                    count(figure(row))
+                } else {
+                    UNKNOWN.into()
+                });
+            }
+        }
+    }
+    text + "\n" + &aligned(&rows) + &remarks(section)
+}
+
+/// What the table has no room for.
+fn remarks(section: &Section) -> String {
+    let mut text = String::new();
+    let (comparable, others): (Vec<_>, Vec<_>) =
+        section.breakers.iter().partition(|row| row.comparable);
+    for row in comparable.iter().filter(|it| it.endpoint_openings > 0.0) {
+        let names = Vec::from_iter(row.endpoints_cut_off.iter().map(String::as_str)).join(", ");
+        text += &format!(
+            "\n{} cut off {}",
+            printable(&row.name),
+            shortened(&names, 200)
+        );
+    }
+    if !others.is_empty() {
+        let names = Vec::from_iter(others.iter().map(|row| printable(&row.name))).join(", ");
+        text += &format!("\nNo comparison can be made for {names}.\n{INCOMPARABLE}");
+    }
+    if text.is_empty() { text } else { text + "\n" }
 }
 
 fn load_cells(row: &Row, load: &LoadRow) -> Vec<String> {
@@ -83,6 +129,10 @@ fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {
         count(row.openings),
         time(row.time_not_closed_s),
     ];
+    if !row.comparable {
+        cells[1].insert_str(0, "at least ");
+        cells[2..].fill(UNKNOWN.into());
+    }
     if let (Some(troubles), Some(caught), Some(not_recovered), Some(regret)) = (
         troubles,
         row.troubles_caught,

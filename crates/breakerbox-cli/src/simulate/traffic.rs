@@ -1,7 +1,10 @@
 //! What every source of traffic produces. Times are nanoseconds from its start.
 
+use std::sync::Arc;
+
 use breakerbox::Outcome;
 
+use super::request::Request;
 use crate::Failure;
 
 pub(super) const SECOND: u64 = 1_000_000_000;
@@ -13,13 +16,9 @@ pub(super) const MAX_TIME: u64 = MAX_YEARS * 365 * 86_400 * SECOND;
 /// Calls are handed over in batches that fit the processor's first cache.
 pub(super) const BATCH: usize = 1024;
 
-/// nginx's status for a call whose client left before the reply.
-pub(super) const CLIENT_LEFT: u16 = 499;
-pub(super) const NO_STATUS: u16 = 0;
-
 /// A call, and how it ends if it is admitted.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
     pub(super) at: u64,
     pub(super) latency: u64,
     pub(super) outcome: Outcome,
@@ -27,6 +26,8 @@ pub(super) struct Call {
     pub(super) status: u16,
     /// Its number among the config's routes.
     pub(super) route: u32,
+    /// Set if the call is for the gateway's judge.
+    pub(super) request: Option<&'a Arc<Request>>,
 }
 
 /// What a scenario knows about a stretch of time, and a log does not.
@@ -41,7 +42,7 @@ pub(super) trait Sink {
     /// What is true from `at` on.
     fn phase(&mut self, at: u64, truth: Truth);
 
-    fn calls(&mut self, calls: &[Call]) -> Result<(), Failure>;
+    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure>;
 }
 
 pub(super) fn seconds(nanos: u64) -> f64 {

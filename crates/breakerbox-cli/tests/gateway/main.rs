@@ -30,6 +30,7 @@ mod policy_metrics;
 mod predicates;
 mod proxying;
 mod reasons;
+mod replay;
 mod request_id;
 mod routing;
 mod spring_filters;

@@ -1,5 +1,6 @@
 //! `breakerbox simulate`, run as users run it.
 
+mod blame;
 mod breakers;
 mod goodput;
 mod logs;

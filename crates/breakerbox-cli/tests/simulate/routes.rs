@@ -148,10 +148,10 @@ impl Drop for Running {
 }
 
 #[test]
-fn the_gateways_own_log_predicts_the_openings_that_it_made() {
+fn the_gateways_text_log_predicts_the_openings_that_it_made() {
     let folder = Folder::new().with("app.yml", OWN.replace("UPSTREAM", &upstream()));
     let mut command = Command::new(env!("CARGO_BIN_EXE_breakerbox"));
-    command.args(["gateway", "--log-format=json"]);
+    command.arg("gateway");
     command.arg(folder.path("app.yml")).stderr(Stdio::piped());
     let mut gateway = Running(command.spawn().unwrap());
     let mut lines = BufReader::new(gateway.0.stderr.take().unwrap()).lines();
@@ -159,31 +159,33 @@ fn the_gateways_own_log_predicts_the_openings_that_it_made() {
     let mut read_until = |message: &str| loop {
         let line = lines.next().unwrap().unwrap();
         log += &format!("{line}\n");
-        match serde_json::from_str::<Value>(&line) {
-            Ok(event) if event["message"] == message => return event,
-            _ => {}
+        if line.contains(message) {
+            return line;
         }
     };
-    let address = read_until("gateway listening")["address"].take();
+    let listening = read_until("gateway listening");
+    let mut words = listening.split(' ');
+    let address = words.find_map(|it| it.strip_prefix("address=")).unwrap();
     // Clients get 404, 501, the fallback's 200, and then 504 and 503, none of which tells.
     for path in ["/nowhere", "/plain/501", "/listed/404", "/hasty/hang"] {
         for _ in 0..5 {
-            let mut client = TcpStream::connect(address.as_str().unwrap()).unwrap();
+            let mut client = TcpStream::connect(address).unwrap();
             let request = format!("GET {path} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n");
             client.write_all(request.as_bytes()).unwrap();
             client.read_to_end(&mut Vec::new()).unwrap();
-            read_until("request");
+            read_until("access: request");
         }
     }
-    let events = Vec::from_iter(log.lines().flat_map(serde_json::from_str::<Value>));
     let made = BREAKERS.map(|breaker| {
-        let opened = |it: &&Value| it["breaker"] == breaker && it["to"] == "open";
-        events.iter().filter(opened).count() as f64
+        let opened =
+            |it: &&str| it.contains(&format!("breaker={breaker} ")) && it.contains("to=open");
+        log.replace('"', "").lines().filter(opened).count() as f64
     });
     assert_eq!(made, [0.0, 1.0, 1.0], "{log}");
     let report = (folder.with("gateway.log", &log)).json("gateway.log --config app.yml");
     assert_eq!(openings(&report["total"]), made, "{log}");
-    assert_eq!(report["total"]["calls"], 11.0);
+    assert_eq!(report["total"]["calls"], 15.0);
     let notes = report["traffic"][0]["notes"].to_string();
-    assert!(notes.contains("reached no upstream: 9"), "{notes}");
+    assert!(notes.contains("reached no upstream: 5"), "{notes}");
+    assert!(notes.contains("is unknown: 4"), "{notes}");
 }

@@ -1,4 +1,5 @@
-//! Logs as servers write them. The lines follow those of nginx 1.22 and Caddy 2.11, and Envoy's manual.
+//! Logs as servers write them. The lines follow those of nginx 1.22, Caddy 2.11, Traefik 3.7 and
+//! HAProxy 2.6, Envoy's manual, and the source of Istio and Kong.
 
 use serde_json::{Value, json};
 
@@ -159,8 +160,8 @@ fn without_durations_clients_that_leave_are_failures() {
 
 #[test]
 fn a_duration_may_be_appended_to_the_combined_format() {
-    let row = |c: &Call| format!("{},{},{}", c.end() / 1_000, c.status, c.latency);
-    let by_ends = format!("time,status,latency_ms\n{}", log(row));
+    let row = |c: &Call| format!("{},{},{},{}", c.end() / 1_000, c.status, c.latency, c.path);
+    let by_ends = format!("time,status,latency_ms,path\n{}", log(row));
     let by_ends = total(by_ends, "--logged-at end");
     let nginx = |tail: &str| log(|c| c.combined(c.end()) + &tail.replace('T', &c.seconds()));
     let common = log(|c| format!("{} {}", c.common(c.end()), c.seconds()));
@@ -237,6 +238,157 @@ fn json_is_read_by_each_servers_customs() {
         &renamed,
         "--status-column http.response.n --path-column http.to",
     );
+}
+
+/// `ending` is the timers, the status, the size, the cookies and the state.
+fn haproxy(at: u64, server: &str, ending: &str, path: &str) -> String {
+    let time = format!("14/Mar/2026:09:26:{:02}.{:03}", at / 1_000, at % 1_000);
+    format!(
+        r#"10.0.0.7:38456 [{time}] web shop/{server} {ending} 1/1/0/0/0 0/0 "GET {path} HTTP/1.1""#
+    )
+}
+
+fn traefik_json(c: &Call) -> Value {
+    json!({"ClientAddr": "10.0.0.7:53198", "ClientHost": "10.0.0.7", "DownstreamStatus": c.status,
+        "Duration": c.latency * 1_000_000, "OriginDuration": 0, "OriginStatus": c.status, "RequestMethod": "GET",
+        "RequestPath": c.path, "RouterName": "shop@file", "ServiceAddr": "10.0.1.1:80", "ServiceName": "shop@file",
+        "StartLocal": iso(c.start), "StartUTC": iso(c.start), "level": "info", "time": iso(c.end() / 1_000 * 1_000)})
+}
+
+fn traefik_common(c: &Call, server: &str) -> String {
+    let start = c.common(c.start);
+    format!(
+        r#"{start} "-" "-" 7 "shop@file" "{server}" {}ms"#,
+        c.latency
+    )
+}
+
+/// `details` are those that Istio adds after the flags.
+fn envoy_text(c: &Call, flags: &str, details: &str) -> String {
+    let (time, path, status, took) = (iso(c.start), c.path, c.status_or_zero(), c.latency);
+    format!(
+        r#"[{time}] "GET {path} HTTP/2" {status} {flags} {details}0 2 {took} - "10.0.0.7" "say "hi" 1" "7f" "shop" "10.0.1.1:80""#
+    )
+}
+
+fn kong(c: &Call) -> Value {
+    json!({"started_at": 1_773_480_360_000 + c.start, "client_ip": "10.0.0.7", "upstream_status": "",
+        "request": {"method": "GET", "uri": c.path, "url": format!("http://shop:8000{}", c.path)},
+        "response": {"status": c.status}, "latencies": {"kong": 0, "proxy": c.latency, "request": c.latency},
+        "route": {"name": "shop", "created_at": 1_700_000_000}, "service": {"path": "/v1"}, "tries": [{"port": 80}]})
+}
+
+#[test]
+fn known_proxies_need_no_options() {
+    let haproxy = |c: &Call| {
+        let ending = match c.status {
+            499 => format!("0/0/0/-1/{} 400 206 - - CH--", c.latency),
+            // The body takes a while.
+            status => format!("0/0/0/{}/9000 {status} 116 - - ----", c.latency),
+        };
+        haproxy(c.start, "a", &ending, c.path)
+    };
+    let in_syslog = |c: &Call| {
+        let line = haproxy(c).replace(" \"GET", " {a #22b#22 c} \"GET");
+        format!("<134>Mar 14 09:26:00 haproxy[11315]: {line}")
+    };
+    let istio = |c: &Call| {
+        envoy_text(c, "-", r#"via_upstream - "-" "#)
+            + " outbound|80||shop 10.0.0.7:4000 10.96.0.1:80 10.0.0.7:4001 - default"
+    };
+    let gateway = |c: &Call| {
+        format!(
+            r#"{}  INFO breakerbox_gateway::access: request id="7f" client=::1 method="GET" path="{}" status={} upstream={2} complete=true headers_ms={3}.0 duration_ms={3}.0"#,
+            iso(c.end()),
+            c.path,
+            c.status,
+            c.latency
+        )
+    };
+    for (name, file) in [
+        ("HAProxy's", log(haproxy)),
+        ("HAProxy's", log(in_syslog)),
+        ("Traefik's", log(|c| traefik_json(c).to_string())),
+        (
+            "Traefik's",
+            log(|c| traefik_common(c, "http://10.0.1.1:80")),
+        ),
+        ("Envoy's", log(|c| envoy_text(c, "-", ""))),
+        ("Istio's", log(istio)),
+        ("Kong's", log(|c| kong(c).to_string())),
+        ("the gateway's", log(gateway)),
+    ] {
+        assert_like_clean(&file, "");
+        let text = folder(file).text("log");
+        assert!(text.contains(name) && !text.contains("warning"), "{text}");
+    }
+}
+
+#[test]
+fn a_proxys_own_replies_are_not_the_upstreams() {
+    let call = |status| Call {
+        start: 0,
+        latency: 0,
+        status,
+        path: "/a",
+    };
+    let traefik = |status| {
+        let mut line = traefik_json(&call(status));
+        line["OriginStatus"] = 0.into();
+        line.to_string()
+    };
+    let unserved = |ending: &str| haproxy(0, "<NOSRV>", &format!("0/-1/-1/-1/0 {ending}"), "/a");
+    let kong = kong(&call(429)).to_string();
+    // Each has the calls that are played, the failing ones among them, and the unknown ones.
+    for (lines, expected) in [
+        (vec![traefik(503), traefik(403)], [1.0, 0.0, 1.0]),
+        (
+            [503, 403].map(|it| traefik_common(&call(it), "-")).to_vec(),
+            [1.0, 0.0, 1.0],
+        ),
+        (
+            ["503 217 - - SC--", "403 192 - - PR--"]
+                .map(unserved)
+                .to_vec(),
+            [1.0, 1.0, 0.0],
+        ),
+        (
+            ["UO", "UF,UO", "UH", "RL"]
+                .map(|it| envoy_text(&call(503), it, ""))
+                .to_vec(),
+            [3.0, 2.0, 1.0],
+        ),
+        (
+            vec![kong.replace("\"proxy\":0", "\"proxy\":-1"), kong],
+            [1.0, 0.0, 0.0],
+        ),
+    ] {
+        let total = total(lines.join("\n"), "");
+        let [calls, failed] = ["calls", "failed_calls"].map(|it| total[it].as_f64().unwrap());
+        let unknown = figure(&total, "none", "unknown_let_through");
+        assert_eq!([calls, failed, unknown], expected, "{lines:?}");
+    }
+}
+
+#[test]
+fn a_unit_that_nothing_tells_gets_a_warning() {
+    let json = r#"{"ts":1773480360,"status":200,"duration":1473615}"#;
+    for (file, option) in [
+        (json, "--latency-unit"),
+        ("time,status,latency\n1773480360,200,12", "--latency-unit"),
+        ("time,status\n1500,200", "--time-unit"),
+    ] {
+        assert_notes(file, "", &["warning", option]);
+        let text = folder(file).text(&format!("log {option} ns"));
+        assert!(!text.contains("warning"), "{text}");
+    }
+}
+
+#[test]
+fn a_row_may_have_any_number_of_keys() {
+    let keys: String = (0..1_100).map(|key| format!("\"a{key}\":1,")).collect();
+    let line = format!("{{{keys}\"ts\":1773480360,\"status\":503}}");
+    assert_eq!(total(line, "")["failed_calls"], 1.0);
 }
 
 #[test]
@@ -341,15 +493,16 @@ fn paths_are_matched_as_routes_match_them() {
 
 #[test]
 fn what_cannot_be_played_is_refused() {
-    let text = "2026-03-14T09:26:00Z  INFO breakerbox_gateway::access: request status=200";
-    let envoy_text = "[2026-03-14T09:26:00.000Z] \"- - -\" 0 - - - \"-\" 5 5 30";
+    let text = "2026-03-14T09:26:00Z  INFO breakerbox_gateway: gateway listening";
+    let envoy_text =
+        "[2026-03-14T09:26:00.000Z] \"- - -\" 0 - 5 5 30 - \"-\" \"-\" \"-\" \"-\" \"10.0.0.1:80\"";
     let envoy_keys = r#"{"start_time":1,"response_code":200,"duration":"0.030"}"#;
     let long = format!("{}\n{}", log(caddy), "x".repeat(17 << 20));
     let deep = format!("{}1{}", "{\"a\":".repeat(5_000), "}".repeat(5_000));
     for (file, options, words) in [
-        (text, "", &["--log-format json"][..]),
+        (text, "", &["access-log: true"][..]),
         ("{\"at\":1,\"how\":200}", "", &["--time-column"]),
-        (envoy_text, "", &["JSON Lines"]),
+        (envoy_text, "", &["no calls", "not requests: 1"]),
         (envoy_keys, "", &["--latency-unit"]),
         (&deep, "", &["no request"]),
         (

@@ -6,15 +6,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use breakerbox_tower::internals::{ReplayBudget, grpc_timeout, is_grpc};
-use http::{HeaderMap, HeaderValue, Method, Version};
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Method, Version};
 use tokio::time::Instant;
 
-use crate::config::{Limits, TrustedProxies, Url};
-use crate::ending::FailureKind::{AuthUnavailable, BulkheadFull, self};
-use crate::judge;
 use super::attempts::Attempts;
 use super::claims::Claims;
 use super::client::Client;
@@ -22,9 +19,9 @@ use super::client_info::{ClientInfo, is_trusted, network_of};
 use super::failure::Failure;
 use super::request_id::RequestId;
 use super::upload::Upload;
-
-
-
+use crate::config::{Limits, TrustedProxies, Url};
+use crate::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
+use crate::judge;
 
 /// What clients may use, and which of them are believed.
 #[derive(Clone)]

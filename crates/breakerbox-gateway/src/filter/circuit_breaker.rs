@@ -41,7 +41,7 @@ pub(crate) struct Spec {
     /// Cancel the call, uncounted, when the client leaves.
     pub(crate) cancel_on_disconnect: bool,
     /// Whether an endpoint that fails gets a breaker of its own.
-    isolates_endpoints: bool,
+    pub(crate) isolates_endpoints: bool,
     /// Hystrix's semaphore: calls at once, over all filters that name this breaker.
     pub(super) max_concurrent: Option<u32>,
     /// The adaptive limit that it works with, which is then no filter of its own.
@@ -212,7 +212,7 @@ impl Spec {
 }
 
 /// What a reply counts as, if only its status is known.
-pub(crate) fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
+fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
     let headers = HeaderMap::new();
     let head = StatusCode::from_u16(status).map(|status| Head::new(status, &headers));
     let attempt = Attempt::new(head.or(Err(Fault::Transport)));

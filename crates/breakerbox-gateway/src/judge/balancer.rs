@@ -102,6 +102,15 @@ impl Balancer {
         }
     }
 
+    /// Begins a call to the instance at `place`, for a replay in which the choice has been made.
+    pub fn begin_at(&self, place: usize, request: &Request<'_>) -> Call {
+        let instance = &self.judge.instances()[place];
+        let (keys, _) = self.judge.look_up(request, instance.key());
+        let admit = |breaker| Call::admit(&self.judge, keys, [breaker, None], None);
+        let call = admit(Some(&instance.breaker)).or_else(|_| admit(None));
+        call.expect("only breakers refuse")
+    }
+
     fn rank(
         &self,
         Instance { breaker, health }: &Instance,

@@ -37,7 +37,7 @@ pub struct Call {
     /// Set for a 4xx, which is a success that does not show that the upstream works.
     pub is_client_error: bool,
     /// Whether a breaker has admitted the call as a probe.
-    pub(crate) is_probe: bool,
+    pub is_probe: bool,
     /// How the call has failed, for the log. `None` for a call that has had no answer.
     pub(crate) result: Option<Attempted>,
     /// The permits that remain after a success are for the reply's body to end.
@@ -168,7 +168,7 @@ impl Call {
     }
 
     /// Records a failure, and gives the part at fault and the breaker that must count the failure.
-    pub(crate) fn charge(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
+    pub fn charge(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
         let (part, breakers) = self.find_part(blame, asks_for_pause);
         for breaker in breakers.iter().flatten() {
             match &self.result {

@@ -204,6 +204,7 @@ impl Run<'_> {
         Finish {
             score: self.score,
             load: Some(self.load),
+            endpoints_cut_off: Vec::new(),
             timeline: self.timeline.map(|timeline| timeline.finish(end)),
         }
     }

@@ -5,66 +5,94 @@ use std::fmt;
 use breakerbox::Outcome;
 
 use super::number::Unit;
-use super::status::Statuses;
-use super::{Moment, Options};
+use super::options::Options;
 use crate::simulate::text::shortened;
 
-/// What a column can be for, and its names in ranks. The first rank that the header has wins.
-/// A `*` stands for any start.
-struct Role(&'static str, &'static [&'static str]);
+/// What a column can be for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Time,
+    Status,
+    Latency,
+    Path,
+    Route,
+    Client,
+    Instance,
+    Method,
+    /// The group of instances, where several routes may share one.
+    Service,
+    /// The part of the latency until the reply's head.
+    Head,
+    Attempts,
+    /// The status that the client got, where that is not the upstream's.
+    SentStatus,
+    /// A server's own account of how a request ended.
+    Flags,
+}
 
+/// The usual names of each role, in the order of [`Role`]. Names are in ranks, and the first rank that
+/// the header has wins.
 #[rustfmt::skip]
-const TIME: Role = Role("time", &[
-    "timestamp datetime ts epoch unixtime unixtimestamp timelocal timeiso8601 msec",
-    STARTS,
-    "time t eventtime created createdat when",
-    "date",
-    "*timestamp",
-]);
-#[rustfmt::skip]
-const STATUS: Role = Role("status", &[
-    "outcome",
-    "status statuscode httpstatus httpstatuscode httpcode responsecode responsestatus \
-     httpresponsestatuscode scstatus",
-    TRUE_IS_SUCCESS,
-    "result code upstreamstatus",
-    TRUE_IS_FAILURE,
-    ERROR_TEXTS,
-    "*status *statuscode",
-]);
-#[rustfmt::skip]
-const LATENCY: Role = Role("latency", &[
-    "latency duration elapsed elapsedtime responsetime requesttime timetaken took rt",
-    "upstreamresponsetime",
-    "*latency *duration",
-]);
-#[rustfmt::skip]
-const PATH: Role = Role("path", &["path", "requesturi", "uri", "url", "request", "*path *uri *url"]);
-const ROUTE: Role = Role("route", &["route routeid routename"]);
-const STARTS: &str = "start starttime started startedat";
+const NAMES: [(Role, &[&str]); 13] = [
+    (Role::Time, &[
+        "timestamp datetime ts epoch unixtime unixtimestamp timelocal timeiso8601 msec",
+        STARTS, "time t eventtime created createdat when", "date", "*timestamp",
+    ]),
+    (Role::Status, &[
+        "outcome",
+        "status statuscode httpstatus httpstatuscode httpcode responsecode responsestatus \
+         httpresponsestatuscode scstatus",
+        TRUE_IS_SUCCESS, "result code upstreamstatus", TRUE_IS_FAILURE, ERROR_TEXTS, "*status *statuscode",
+    ]),
+    (Role::Latency, &[
+        "latency duration elapsed elapsedtime responsetime requesttime timetaken took rt",
+        "upstreamresponsetime", "*latency *duration",
+    ]),
+    (Role::Path, &["path", "requesturi", "uri", "url", "request", "*path *uri *url"]),
+    (Role::Route, &["route routeid routename"]),
+    (Role::Client, &["client", "clientip", "remoteaddr", "remoteip"]),
+    (Role::Instance, &["instance", "upstreamaddr", "upstreamhost"]),
+    (Role::Method, &["method", "requestmethod", "httpmethod"]),
+    (Role::Service, &[]), (Role::Head, &[]), (Role::Attempts, &[]), (Role::SentStatus, &[]), (Role::Flags, &[]),
+];
+const NONE: &str = "none";
+const STARTS: &str = "start starttime started startedat startlocal";
 const TRUE_IS_SUCCESS: &str = "success succeeded successful issuccess ok";
 const TRUE_IS_FAILURE: &str = "failed failure error iserror";
 const ERROR_TEXTS: &str = "err errormessage exception";
 
-fn is_among(names: &str, stem: &str) -> bool {
-    let ends = |name: &str| name.strip_prefix('*').is_some_and(|it| stem.ends_with(it));
-    names.split(' ').any(|name| name == stem || ends(name))
+/// In `words`, a `*` stands for any start or any end.
+pub(super) fn is_among(words: &str, text: impl AsRef<[u8]>) -> bool {
+    let text = text.as_ref();
+    (words.as_bytes().split(|byte| *byte == b' ')).any(|word| match word {
+        [b'*', end @ ..] => text.ends_with(end),
+        [start @ .., b'*'] => text.starts_with(start),
+        word => word == text,
+    })
 }
 
 impl Role {
-    fn knows(&self, stem: &str) -> bool {
-        self.1.iter().any(|names| is_among(names, stem))
+    fn knows(self, stem: &str) -> bool {
+        (NAMES[self as usize].1.iter()).any(|names| is_among(names, stem))
     }
-}
 
-/// Whose log it is, for those with customs of their own.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Server {
-    Gateway,
-    Caddy,
-    Envoy,
-    Nginx,
-    Apache,
+    /// The name that the user has given. The head's time and the attempts give way to chosen columns.
+    fn chosen(self, options: &Options) -> Option<&str> {
+        let (latency, status) = (&options.latency_column, &options.status_column);
+        let name = match self {
+            Self::Time => &options.time_column,
+            Self::Status => status,
+            Self::Latency => latency,
+            Self::Path => &options.path_column,
+            Self::Route => &options.route_column,
+            Self::Client => &options.client_column,
+            Self::Instance => &options.instance_column,
+            Self::Head if latency.is_some() => return Some(NONE),
+            Self::Attempts if latency.is_some() || status.is_some() => return Some(NONE),
+            _ => &None,
+        };
+        name.as_deref().map(str::trim)
+    }
 }
 
 pub(super) struct Columns {
@@ -74,17 +102,18 @@ pub(super) struct Columns {
     /// All other columns, if the time was taken from a name that latencies go by too.
     pub(super) time_rivals: Vec<Column>,
     pub(super) status: Column,
-    pub(super) latency: Option<Column>,
-    /// Or why there is none, which matters only if it is asked for.
-    pub(super) path: Result<Column, String>,
-    pub(super) route: Result<Column, String>,
-    /// In the gateway's log: what the upstream answered, and when.
-    pub(super) upstream: Option<Column>,
-    pub(super) head: Option<Column>,
-    pub(super) server: Option<Server>,
-    pub(super) has_ends: bool,
+    /// For each role, its column or why there is none.
+    pub(super) by_role: [Result<Column, String>; NAMES.len()],
+    /// The unit of latencies that the column's name or the server's custom gives.
+    pub(super) latency_unit: Option<Unit>,
     /// Semicolons between cells suggest a country where 1.234 is over a thousand.
     pub(super) points_may_group: bool,
+}
+
+impl Columns {
+    pub(super) fn of(&self, role: Role) -> Option<&Column> {
+        self.by_role[role as usize].as_ref().ok()
+    }
 }
 
 #[derive(Clone)]
@@ -96,95 +125,102 @@ pub(super) struct Column {
     pub(super) unit: Option<Unit>,
 }
 
-pub(super) struct Header(Vec<Column>);
+pub(super) struct Header<'a> {
+    columns: Vec<Column>,
+    options: &'a Options,
+    /// The keys that a known format has for some roles.
+    keys: &'a [(Role, &'a str)],
+}
 
-impl Header {
-    pub(super) fn new(names: impl Iterator<Item = impl AsRef<str>>) -> Self {
-        Self(names.enumerate().map(Column::new).collect())
+impl<'a> Header<'a> {
+    pub(super) fn new(
+        names: impl Iterator<Item = impl AsRef<str>>,
+        options: &'a Options,
+        keys: &'a [(Role, &'a str)],
+    ) -> Self {
+        Self {
+            columns: names.enumerate().map(Column::new).collect(),
+            options,
+            keys,
+        }
     }
 
     /// How many it has of the time and the status.
-    pub(super) fn needed_names(&self, options: &Options) -> usize {
-        let has = |role, chosen| usize::from(!self.candidates(role, chosen).is_empty());
-        has(&TIME, &options.time_column) + has(&STATUS, &options.status_column)
-    }
-
-    /// Lines of any kind may have an `error`, or a `status` such as "ready".
-    pub(super) fn is_request(&self, values: &[String], options: &Options) -> bool {
-        let is_status = |it: &&Column| {
-            let read = Statuses::new(options, it, None).read(values[it.index].as_bytes(), 0);
-            read.is_ok() && it.truth_means() != Some(Outcome::Failure)
-        };
-        let is_told = options.status_column.is_some();
-        self.needed_names(options) == 2
-            && (is_told || self.candidates(&STATUS, &None).iter().any(is_status))
+    pub(super) fn needed_names(&self) -> usize {
+        let has = |role| usize::from(!self.candidates(role).is_empty());
+        has(Role::Time) + has(Role::Status)
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        (self.0.iter().map(|it| &it.stem)).eq(other.0.iter().map(|it| &it.stem))
+        (self.columns.iter().map(|it| &it.stem)).eq(other.columns.iter().map(|it| &it.stem))
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<Column> {
-        self.0.iter().find(|column| column.name == name).cloned()
-    }
-
-    pub(super) fn columns(&self, options: &Options) -> Result<Columns, String> {
-        let time = self.find(&TIME, &options.time_column)?;
+    pub(super) fn columns(&self) -> Result<Columns, String> {
+        let (time, status) = (self.find(Role::Time)?, self.find(Role::Status)?);
+        for (role, _) in NAMES {
+            let is_ambiguous = role == Role::Latency && self.candidates(role).len() > 1;
+            if is_ambiguous || role.chosen(self.options).is_some_and(|name| name != NONE) {
+                self.find(role)?;
+            }
+        }
         let is_date =
             |it: &&Column| it.stem == "date" && time.stem == "time" && time.unit.is_none();
         let is_doubtful = is_among("time t", &time.stem)
-            && options.time_column.is_none()
-            && options.time_format.is_none();
+            && self.options.time_column.is_none()
+            && self.options.time_format.is_none();
         let is_rival = |it: &&Column| is_doubtful && it.index != time.index;
         Ok(Columns {
-            date: self.0.iter().find(is_date).cloned(),
-            time_rivals: self.0.iter().filter(is_rival).cloned().collect(),
+            date: self.columns.iter().find(is_date).cloned(),
+            time_rivals: self.columns.iter().filter(is_rival).cloned().collect(),
             time,
-            latency: match &options.latency_column {
-                Some(none) if none == "none" => None,
-                None if self.candidates(&LATENCY, &None).is_empty() => None,
-                chosen => Some(self.find(&LATENCY, chosen)?),
-            },
-            status: self.find(&STATUS, &options.status_column)?,
-            path: self.find(&PATH, &options.path_column),
-            route: self.find(&ROUTE, &options.route_column),
-            upstream: None,
-            head: None,
-            server: None,
-            has_ends: options.logged_at == Some(Moment::End),
+            status,
+            by_role: NAMES.map(|(role, _)| self.find(role)),
+            latency_unit: self.find(Role::Latency).ok().and_then(|it| it.unit),
             points_may_group: false,
         })
     }
 
-    fn candidates(&self, role: &Role, chosen: &Option<String>) -> Vec<&Column> {
-        let with =
-            |fits: &dyn Fn(&Column) -> bool| Vec::from_iter(self.0.iter().filter(|it| fits(it)));
-        let ranks = match chosen.as_deref().map(str::trim) {
+    pub(super) fn candidates(&self, role: Role) -> Vec<&Column> {
+        let with = |fits: &dyn Fn(&Column) -> bool| {
+            Vec::from_iter(self.columns.iter().filter(|it| fits(it)))
+        };
+        let named = |name: &str| with(&|it| it.name == name);
+        let ranks = match role.chosen(self.options) {
+            Some(NONE) => Vec::new(),
             Some(name) => vec![
-                with(&|it| it.name == name),
+                named(name),
                 with(&|it| it.name.to_lowercase() == name.to_lowercase()),
             ],
-            None => Vec::from_iter(role.1.iter().map(|all| with(&|it| is_among(all, &it.stem)))),
+            None => {
+                let keys = self.keys.iter().filter(|it| it.0 == role);
+                let keys = keys.flat_map(|it| it.1.split(' ')).map(named);
+                let usual = NAMES[role as usize].1.iter();
+                Vec::from_iter(keys.chain(usual.map(|all| with(&|it| is_among(all, &it.stem)))))
+            }
         };
         (ranks.into_iter().find(|found| !found.is_empty())).unwrap_or_default()
     }
 
-    fn find(&self, role: &Role, chosen: &Option<String>) -> Result<Column, String> {
-        let what = role.0;
-        let names = Vec::from_iter(self.0.iter().take(30).map(Column::to_string)).join(", ");
-        Err(match (&self.candidates(role, chosen)[..], chosen) {
-            ([column], _) => return Ok((*column).clone()),
-            ([one, other, ..], _) if one.name == other.name => {
-                format!("two columns are called {one}; rename one")
-            }
-            ([one, other, ..], _) => {
-                format!("both {one} and {other} could be the {what}; choose with --{what}-column")
-            }
-            ([], Some(chosen)) => format!("no column is called {chosen:?}; there are {names}"),
-            ([], None) => format!(
-                "none of the columns {names} is known to hold the {what}; name one with --{what}-column"
-            ),
-        })
+    fn find(&self, role: Role) -> Result<Column, String> {
+        let what = format!("{role:?}").to_lowercase();
+        let names = Vec::from_iter(self.columns.iter().take(30).map(Column::to_string)).join(", ");
+        Err(
+            match (&self.candidates(role)[..], role.chosen(self.options)) {
+                ([column], _) => return Ok((*column).clone()),
+                ([one, other, ..], _) if one.name == other.name => {
+                    format!("two columns are called {one}; rename one")
+                }
+                ([one, other, ..], _) => {
+                    format!(
+                        "both {one} and {other} could be the {what}; choose with --{what}-column"
+                    )
+                }
+                ([], Some(chosen)) => format!("no column is called {chosen:?}; there are {names}"),
+                ([], None) => format!(
+                    "none of the columns {names} is known to hold the {what}; name one with --{what}-column"
+                ),
+            },
+        )
     }
 }
 
@@ -192,7 +228,7 @@ impl Column {
     fn new((index, name): (usize, impl AsRef<str>)) -> Self {
         let name = name.as_ref().trim();
         let letters = (name.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), "");
-        let is_known = |stem: &str| TIME.knows(stem) || LATENCY.knows(stem);
+        let is_known = |stem: &str| Role::Time.knows(stem) || Role::Latency.knows(stem);
         // A unit is a word of its own, or follows a known name: `items` is not in milliseconds.
         let last_word = (name.rsplit(|c: char| !c.is_alphanumeric())).find(|it| !it.is_empty());
         let with_unit = Unit::spellings().find_map(|(spelling, unit)| {
@@ -212,7 +248,7 @@ impl Column {
     }
 
     pub(super) fn is_time(&self) -> bool {
-        TIME.knows(&self.stem)
+        Role::Time.knows(&self.stem)
     }
 
     pub(super) fn is_start(&self) -> bool {

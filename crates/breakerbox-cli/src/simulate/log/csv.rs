@@ -6,13 +6,15 @@ use std::io::{Cursor, Read, Take};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use super::columns::{Column, Header};
+use super::fault::{Fault, MAX_ROW_BYTES, unreadable};
 use super::fields::is_like_entry;
+use super::formats::CSV;
+use super::options::Options;
 use super::order::Entry;
-use super::reader::{Row, RowReader};
-use super::{Fault, Format, HEAD_BYTES, MAX_ROW_BYTES, Opened, Options, Text, unreadable};
+use super::reader::{Opened, Row, RowReader, Rows, Text};
 
 const ADVICE: &str = ", or add a header such as time,status,latency_ms. \
-    Besides CSV, a log may be JSON Lines or in the common or combined format";
+    Besides CSV, a log may be JSON Lines, or the default text log of a known server";
 const HEADER_WITHIN_ROWS: usize = 50;
 /// Put after the file. A quote that is never closed swallows it, along with all later rows.
 const LAST_ROW: &[u8] = b"\0end\0";
@@ -26,7 +28,7 @@ pub(super) struct Layout {
     pub(super) has_header: bool,
 }
 
-struct Rows<'a> {
+struct Records<'a> {
     reader: Reader<Take<Text<'a>>>,
     layout: Layout,
     header: ByteRecord,
@@ -51,7 +53,7 @@ impl Layout {
         let candidates = b",;\t|".iter().flat_map(|&delimiter| {
             let rows = reader(head, delimiter, line_end).into_byte_records();
             (rows.flatten().take(HEADER_WITHIN_ROWS).enumerate()).map(move |(header, row)| {
-                let names = header_of(&row).needed_names(options);
+                let names = header_of(&row, options).needed_names();
                 let has_header = names == 2 && !row.iter().any(is_like_entry);
                 let width = if has_header { 0 } else { row.len() };
                 let layout = Self {
@@ -76,11 +78,11 @@ fn reader<R: Read>(input: R, delimiter: u8, line_end: u8) -> Reader<R> {
         .flexible(true)
         .delimiter(delimiter)
         .terminator(Terminator::Any(line_end))
-        .buffer_capacity(HEAD_BYTES as usize)
+        .buffer_capacity(1 << 16)
         .from_reader(input)
 }
 
-impl Format for Rows<'_> {
+impl Rows for Records<'_> {
     fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault> {
         // The header's own, the first time.
         self.check_quotes(reader)?;
@@ -107,7 +109,7 @@ impl Format for Rows<'_> {
 pub(super) fn open<'a>(text: Text<'a>, layout: Layout, options: &Options) -> Opened<'a> {
     let tail = [&[layout.line_end], LAST_ROW, &[layout.line_end]].concat();
     let text: Text<'a> = Box::new(text.chain(Cursor::new(tail)));
-    let mut rows = Rows {
+    let mut rows = Records {
         reader: reader(text.take(0), layout.delimiter, layout.line_end),
         layout,
         header: ByteRecord::new(),
@@ -118,13 +120,13 @@ pub(super) fn open<'a>(text: Text<'a>, layout: Layout, options: &Options) -> Ope
     (0..=layout.header).try_for_each(|_| rows.advance(0).map(drop))?;
     rows.header = rows.row.clone();
     let advice = if layout.has_header { "" } else { ADVICE };
-    let columns = header_of(&rows.header).columns(options);
+    let columns = header_of(&rows.header, options).columns();
     let mut columns = columns.map_err(|message| Fault::Row(rows.number, message + advice))?;
     columns.points_may_group = layout.delimiter == b';';
-    Ok((Box::new(rows), columns))
+    Ok((Box::new(rows), &CSV, columns))
 }
 
-impl Rows<'_> {
+impl Records<'_> {
     /// Moves to the next row, if there is one. Unless it is a comment, it should hold so many `calls`.
     #[inline(always)]
     fn advance(&mut self, calls: usize) -> Result<bool, Fault> {
@@ -200,13 +202,14 @@ impl Rows<'_> {
 
     /// Whether the row is empty, or the header once more.
     fn is_filler(&self) -> bool {
+        let options = &Options::default();
         self.row.iter().all(|cell| trimmed(cell).is_empty())
-            || header_of(&self.row).is_like(&header_of(&self.header))
+            || header_of(&self.row, options).is_like(&header_of(&self.header, options))
     }
 }
 
-fn header_of(row: &ByteRecord) -> Header {
-    Header::new(row.iter().map(String::from_utf8_lossy))
+fn header_of<'a>(row: &ByteRecord, options: &'a Options) -> Header<'a> {
+    Header::new(row.iter().map(String::from_utf8_lossy), options, &[])
 }
 
 /// Without the blanks around it, and without quotes that a blank before them hid from the reader.

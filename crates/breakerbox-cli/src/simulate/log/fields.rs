@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 use serde_json::value::RawValue;
 
 /// Each level is parsed anew, so deeper keys are not looked at.
 const MAX_DEPTH: usize = 8;
+/// An outer key is copied for each key inside it, so what is inside a longer key is not looked at.
+const MAX_KEY_BYTES: usize = 200;
 
 type Visit<'a> = &'a mut dyn FnMut(&str, &str);
 
@@ -13,9 +17,18 @@ pub(super) fn is_like_entry(text: &[u8]) -> bool {
     text.windows(2).any(|it| it == b"{\"") || text.windows(3).any(|it| it == b"] \"")
 }
 
+/// `None` for JSON, which has no pattern.
+pub(super) fn compile(pattern: &[&str]) -> Option<Regex> {
+    let bytewise = syntax::Config::new().unicode(false).utf8(false);
+    (!pattern.is_empty()).then(|| {
+        let built = Regex::builder().syntax(bytewise).build(&pattern.concat());
+        built.expect("the formats' patterns are valid")
+    })
+}
+
 /// Shows each key and value, and returns whether the line is in that format. Nested keys are joined
 /// by dots. What a container's runtime puts before an object is left out.
-pub(super) fn fields(is_json: bool, line: &str, visit: Visit<'_>) -> bool {
+pub(super) fn fields(pattern: Option<&Regex>, line: &str, visit: Visit<'_>) -> bool {
     let line = line.trim_end().trim_end_matches(',');
     // nginx lists a time for each attempt.
     let visit = &mut |key: &str, value: &str| {
@@ -25,9 +38,9 @@ pub(super) fn fields(is_json: bool, line: &str, visit: Visit<'_>) -> bool {
         let times = value.split([',', ' ']).flat_map(str::parse::<f64>);
         visit(key, &format!("{:.3}", times.sum::<f64>().abs()));
     };
-    match is_json {
-        true => (line.find('{')).and_then(|at| object("", &line[at..], MAX_DEPTH, visit)),
-        false => common(line, visit),
+    match pattern {
+        None => (line.find('{')).and_then(|at| object("", &line[at..], MAX_DEPTH, visit)),
+        Some(pattern) => groups(pattern, line, visit),
     }
     .is_some()
 }
@@ -36,7 +49,7 @@ fn object(outer: &str, text: &str, depth: usize, visit: Visit<'_>) -> Option<()>
     for (mut key, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok()? {
         key.insert_str(0, outer);
         let value = value.get();
-        if value.starts_with('{') && depth > 1 {
+        if value.starts_with('{') && depth > 1 && key.len() <= MAX_KEY_BYTES {
             object(&(key + "."), value, depth - 1, visit);
         } else if value.contains('\\') {
             visit(&key, &serde_json::from_str(value).unwrap_or(String::new()));
@@ -47,32 +60,37 @@ fn object(outer: &str, text: &str, depth: usize, visit: Visit<'_>) -> Option<()>
     Some(())
 }
 
-/// The common or combined format. Of what is appended, `key=value` names itself. Of bare numbers with
-/// nginx's three decimals, the longest time is the whole request's. Apache's is a number at the very end.
-fn common(line: &str, visit: Visit<'_>) -> Option<()> {
-    let (before, rest) = line.split_at(line.find("] \"")?);
-    let (client, time) = before.rsplit_once('[')?;
-    // Envoy's text looks alike, but has no client, and other fields.
-    (time.contains('/') || client.contains(" - ")).then_some(())?;
+fn groups(pattern: &Regex, line: &str, visit: Visit<'_>) -> Option<()> {
+    let mut found = pattern.create_captures();
+    pattern.captures(line, &mut found);
+    let names = pattern.group_info().pattern_names(found.pattern()?);
+    for (name, span) in names.zip(found.iter()) {
+        match (
+            name,
+            span.and_then(|it| line.get(it.range())).unwrap_or_default(),
+        ) {
+            (Some("more"), text) => appended(text, visit),
+            (Some(name), value) => visit(name, value),
+            (None, _) => {}
+        }
+    }
+    Some(())
+}
+
+/// A `key=value` names itself. Of bare numbers with nginx's three decimals, the longest time is the whole
+/// request's. Apache's is a number at the very end.
+fn appended(text: &str, visit: Visit<'_>) {
     let (mut is_quoted, mut is_escaped) = (false, false);
-    let mut words = rest[2..].split(|c| {
+    let words = text.split(|c| {
         is_quoted ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
         matches!(c, ' ' | '\t') && !is_quoted
     });
-    let mut words = words.by_ref().filter(|word| !word.is_empty()).peekable();
-    let (request, status, _size) = (words.next()?, words.next()?, words.next()?);
-    visit("timestamp", time);
-    visit("request", request.trim_matches('"'));
-    visit("status", status);
-    for _referer_and_agent in 0..2 {
-        words.next_if(|word| word.starts_with('"'));
-    }
     let is_number = |text: &str| text.parse::<f64>().is_ok();
     let has_millis = |it: &str| it.find('.').is_some_and(|at| at < 7 && it.len() == at + 4);
     let is_time = |it: &str| has_millis(it) && is_number(it);
     let (mut named, mut longest, mut last) = (None, None, "");
-    for word in words {
+    for word in words.filter(|word| !word.is_empty()) {
         last = word.trim_matches(['"', ',', '[', ']']);
         let (key, value) =
             (last.split_once(['=', ':'])).unwrap_or(("", last.trim_end_matches('s')));
@@ -87,5 +105,4 @@ fn common(line: &str, visit: Visit<'_>) -> Option<()> {
         None if is_number(last.trim_end_matches(char::is_alphabetic)) => visit("duration", last),
         None => {}
     }
-    Some(())
 }

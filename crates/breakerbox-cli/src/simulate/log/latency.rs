@@ -1,11 +1,10 @@
 //! How long a call took.
 
-use super::number::{Numbers, Unit, scientific};
-use super::reader::is_missing;
+use super::number::{Numbers, Unit, is_missing, scientific};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
 
 pub(super) struct Latencies {
-    /// The unit of bare numbers, from an option or the column's name.
+    /// The unit of bare numbers, from an option, the column's name or the server's custom.
     stated: Option<Unit>,
     numbers: Numbers,
     saw_bare_number: bool,
@@ -23,6 +22,10 @@ impl Latencies {
     pub(super) fn unit(&self) -> Option<Unit> {
         self.saw_bare_number
             .then(|| self.stated.unwrap_or(Unit::Ms))
+    }
+
+    pub(super) fn is_unit_guessed(&self) -> bool {
+        self.saw_bare_number && self.stated.is_none()
     }
 
     pub(super) fn read(&mut self, text: &[u8]) -> Result<Option<u64>, String> {

@@ -1,34 +1,28 @@
 //! Logs that servers write: a line for each request, among other lines.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
-use super::columns::{Column, Columns, Header, Server};
-use super::fields::{fields, is_like_entry};
-use super::number::Unit;
-use super::order::Entry;
-use super::reader::{Row, RowReader, is_missing};
-use super::{Fault, Format, MAX_ROW_BYTES, Options, Text, unreadable};
+use breakerbox::Outcome;
+use regex_automata::meta::Regex;
 
-/// A line with all of these keys is by that server.
-const SERVERS: [(Server, &str); 8] = [
-    (Server::Gateway, "target complete duration_ms"),
-    (Server::Caddy, "logger request.uri"),
-    (Server::Envoy, "response_flags"),
-    (Server::Envoy, "start_time response_code"),
-    (Server::Nginx, "request_time"),
-    (Server::Nginx, "upstream_response_time"),
-    (Server::Nginx, "time_local"),
-    (Server::Nginx, "time_iso8601"),
-];
-const MAX_KEYS: usize = 1_000;
+use super::columns::{Column, Columns, Header, Role};
+use super::fault::{Fault, MAX_ROW_BYTES, unreadable};
+use super::fields::{compile, fields, is_like_entry};
+use super::formats::{FORMATS, Format};
+use super::number::Unit;
+use super::options::Options;
+use super::order::Entry;
+use super::reader::{NO_REQUEST, Row, RowReader, Rows, Source, Text};
+use super::status::Statuses;
+
 const SAMPLED_REQUESTS: usize = 20;
-const OTHER: &str = "lines passed over, since they are not requests";
 const BROKEN: &str = "lines passed over, since they are cut short or in another format";
 const NO_UNIT: &str = "has a number that may be a duration or a size; give its unit with \
     --latency-unit (us for Apache's %D), or pass --latency-column none";
 
-type Settled = Result<(Cells, Columns), Fault>;
+type Settled = (Cells, &'static Format, Columns);
 
 struct Lines<'a> {
     text: BufReader<Text<'a>>,
@@ -40,7 +34,7 @@ struct Lines<'a> {
 
 /// A line's values, by the keys of one request.
 pub(super) struct Cells {
-    is_json: bool,
+    pattern: Option<Regex>,
     places: BTreeMap<String, usize>,
     values: Vec<String>,
     /// The places of those without which a line is no request.
@@ -53,7 +47,7 @@ impl Row for Cells {
     }
 }
 
-impl Format for Lines<'_> {
+impl Rows for Lines<'_> {
     fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault> {
         loop {
             self.line.clear();
@@ -77,97 +71,119 @@ impl Format for Lines<'_> {
 
 /// Takes the fullest of the first requests: the very first may lack a duration, or be a greeting with
 /// a `status`. An error outweighs only those without a duration.
-pub(super) fn settle(head: &str, line_end: u8, options: &Options) -> Option<Settled> {
+pub(super) fn settle(
+    head: &str,
+    line_end: u8,
+    options: &Options,
+) -> Option<Result<Settled, Fault>> {
+    let patterns = LazyCell::new(|| Vec::from_iter(FORMATS.iter().map(|it| compile(it.pattern))));
     let settle = |(line, row)| {
-        let read = |is_json| Cells::of(line, is_json, options).transpose();
-        Some((read(true).or_else(|| read(false))?).map_err(|it| Fault::Row(row, it)))
+        let json = all_fields(None, line);
+        let settled = FORMATS
+            .iter()
+            .zip(&*patterns)
+            .find_map(|(format, pattern)| {
+                let text = pattern.as_ref().map(|it| all_fields(Some(it), line));
+                let all = text.as_ref().unwrap_or(&json).as_ref()?;
+                let is_marked = format
+                    .marks
+                    .split_whitespace()
+                    .all(|it| all.contains_key(it));
+                is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
+            });
+        Some(settled?.map_err(|message| Fault::Row(row, message)))
     };
-    let requests = head.split(char::from(line_end)).zip(1..).filter_map(settle);
+    let lines = head.split_terminator(char::from(line_end));
+    let requests = lines.zip(1..).filter_map(settle);
     requests.take(SAMPLED_REQUESTS).min_by_key(|it| match it {
-        Ok((_, it)) => (it.latency.is_none(), 1 + u8::from(it.path.is_err())),
+        Ok((_, _, it)) => {
+            let lacks = |role| it.of(role).is_none();
+            (lacks(Role::Latency), 1 + u8::from(lacks(Role::Path)))
+        }
         Err(_) => (true, 0),
     })
 }
 
-pub(super) fn open(text: Text<'_>, line_end: u8, cells: Cells) -> Box<dyn Format + '_> {
-    Box::new(Lines {
+fn all_fields(pattern: Option<&Regex>, line: &str) -> Option<BTreeMap<String, String>> {
+    let mut all = BTreeMap::new();
+    let keep = &mut |key: &str, value: &str| _ = all.insert(key.to_owned(), value.to_owned());
+    fields(pattern, line, keep).then_some(all)
+}
+
+pub(super) fn open(text: Text<'_>, line_end: u8, (cells, format, columns): Settled) -> Source<'_> {
+    let lines = Lines {
         text: BufReader::new(text),
         line_end,
         line: Vec::new(),
         number: 0,
         cells,
-    })
+    };
+    (Box::new(lines), format, columns)
 }
 
 impl Cells {
     /// Returns why the line is passed over, if it is.
     fn fill(&mut self, line: &str) -> Option<&'static str> {
         self.values.iter_mut().for_each(String::clear);
-        let fits = fields(self.is_json, line, &mut |key, value| {
+        let fits = fields(self.pattern.as_ref(), line, &mut |key, value| {
             if let Some(place) = self.places.get(key) {
                 value.clone_into(&mut self.values[*place]);
             }
         });
-        let lacks = |place: &usize| is_missing(self.values[*place].as_bytes());
+        let lacks = |place: &usize| matches!(&*self.values[*place], "" | "-" | "null");
         let is_broken = !fits && is_like_entry(line.as_bytes());
-        (!fits || self.required.iter().any(lacks)).then_some(if is_broken { BROKEN } else { OTHER })
+        (!fits || self.required.iter().any(lacks)).then_some(if is_broken {
+            BROKEN
+        } else {
+            NO_REQUEST
+        })
     }
 
     /// `None` if the line is no request.
-    fn of(line: &str, is_json: bool, options: &Options) -> Result<Option<(Self, Columns)>, String> {
-        use Server::*;
-        let mut all = BTreeMap::new();
-        let fits = fields(is_json, line, &mut |key, value| {
-            all.extend((all.len() < MAX_KEYS).then(|| (key.to_owned(), value.to_owned())));
-        });
-        if !fits {
-            return Ok(None);
-        }
-        let has = |key: &str| all.contains_key(key);
-        let server = SERVERS.iter().find(|(_, marks)| marks.split(' ').all(has));
-        let server = server.map(|it| it.0).or((!is_json).then_some(Apache));
-        let mut options = options.clone();
-        let is_there = |key: &&str| server.is_some() && has(key);
-        let first = |keys: &str| keys.split(' ').find(is_there).map(String::from);
-        let finest = first("msec time_iso8601 start_time");
-        options.time_column = options.time_column.or(finest);
-        options.latency_column = options.latency_column.or(first("request_time"));
-        // Some lines lack these. Caddy logs a request twice if it met an error, once without a size.
-        if let Some(server @ (Gateway | Caddy)) = server {
-            let key = if server == Gateway { "route" } else { "size" };
+    fn of(
+        mut all: BTreeMap<String, String>,
+        format: &'static Format,
+        pattern: &Option<Regex>,
+        options: &Options,
+    ) -> Result<Option<Settled>, String> {
+        for key in format.sometimes.split_whitespace() {
             all.entry(key.into()).or_default();
         }
-        let header = Header::new(all.keys());
+        let header = Header::new(all.keys(), options, format.keys);
         let places = all.keys().cloned().zip(0..).collect();
         let values = Vec::from_iter(all.into_values());
-        if !header.is_request(&values, &options) {
+        // Lines of any kind may have an `error`, or a `status` such as "ready".
+        let is_status = |it: &&Column| {
+            let mut statuses = Statuses::new(&options.failure_statuses, it.truth_means(), false);
+            statuses.read(values[it.index].as_bytes(), 0).is_ok()
+                && it.truth_means() != Some(Outcome::Failure)
+        };
+        let is_sure = options.status_column.is_some() || !format.cases.is_empty();
+        if header.needed_names() < 2
+            || !(is_sure || header.candidates(Role::Status).iter().any(is_status))
+        {
             return Ok(None);
         }
-        let mut columns = header.columns(&options)?;
-        if let Some(latency) = &mut columns.latency {
-            match (server, values[latency.index].parse::<u64>()) {
-                _ if options.latency_unit.or(latency.unit).is_some() => {}
-                (Some(Apache), Ok(_)) => return Err(NO_UNIT.into()),
-                (None | Some(Apache | Envoy), _) | (_, Ok(1..)) => {}
-                _ => latency.unit = Some(Unit::S),
-            }
+        let mut columns = header.columns()?;
+        if let Some(latency) = columns.of(Role::Latency)
+            && options.latency_unit.or(latency.unit).is_none()
+        {
+            let sample = &values[latency.index];
+            // A server can be told to write another unit than its custom, which the sample then shows.
+            columns.latency_unit = match (format.unit, sample.parse::<u64>()) {
+                (None, Ok(_)) if pattern.is_some() => return Err(NO_UNIT.into()),
+                (Some(Unit::S), Ok(1..)) => None,
+                (Some(Unit::Ms), Err(_)) if sample.starts_with("0.") => None,
+                (custom, _) => custom,
+            };
         }
-        // Envoy and Apache stamp a request as it arrives, and others as they write its line.
-        let is_end = !matches!(server, Some(Envoy | Apache)) && !columns.time.is_start();
-        columns.has_ends |= is_end && options.logged_at.is_none();
-        columns.server = server;
-        let own = |owner, key| header.named(key).filter(|_| server == Some(owner));
-        columns.upstream = own(Gateway, "upstream").filter(|_| options.status_column.is_none());
-        columns.head = own(Gateway, "headers_ms").filter(|_| options.latency_column.is_none());
-        let others = columns.path.clone().into_iter().chain(own(Caddy, "size"));
-        let mut required = vec![columns.time.index, columns.status.index];
-        required.extend(others.map(|it| it.index));
+        let required = [Role::Time, Role::Status, Role::Path].map(|role| columns.of(role));
         let cells = Self {
-            is_json,
+            pattern: pattern.clone(),
             places,
             values,
-            required,
+            required: required.iter().flatten().map(|it| it.index).collect(),
         };
-        Ok(Some((cells, columns)))
+        Ok(Some((cells, format, columns)))
     }
 }

@@ -1,12 +1,15 @@
-//! Real traffic. A format (`csv`, or `lines` of JSON or the common format) yields rows, `reader`
-//! makes calls of them, and `order` sorts and plays those.
+//! Real traffic. `csv`, or `lines` in one of the `formats`, yields rows; `reader` makes calls of them;
+//! and `order` sorts and plays the calls.
 
 mod columns;
 mod csv;
+mod fault;
 mod fields;
+mod formats;
 mod latency;
 mod lines;
 mod number;
+mod options;
 mod order;
 mod reader;
 mod status;
@@ -17,104 +20,62 @@ use std::panic::resume_unwind;
 use std::sync::mpsc;
 use std::thread;
 
-use clap::ValueEnum;
-
 use super::routes::Routes;
 use super::text::{decoded, printable};
 use super::traffic::Sink;
 use crate::Failure;
-use columns::Columns;
-use number::{Mark, Unit};
-use order::{Entry, Order};
-use reader::RowReader;
-use status::Listed;
+use fault::{Fault, MAX_ROW_BYTES, unreadable};
+pub(super) use options::Options;
+use order::Order;
+use reader::{Opened, RowReader, Rows};
 
 const ROWS_A_BATCH: usize = 16_384;
 /// Enough to keep parsing while half a million sorted rows are played.
 const BATCHES_AHEAD: usize = 32;
 /// The start of the file, in which a header is looked for.
 pub(super) const HEAD_BYTES: u64 = 1 << 16;
-const MAX_ROW_BYTES: u64 = 1 << 24;
 const NO_REQUESTS: &str = "has no request: a whole JSON object on one line, with a time and a status. \
-    Try --time-column and --status-column; the gateway needs access-log: true and --log-format json";
+    Try --time-column and --status-column; the gateway needs access-log: true";
 
-#[derive(clap::Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "Logs")]
-pub(super) struct Options {
-    /// The column or JSON key of times [default: found by its name, as all columns are]
-    #[arg(long, value_name = "NAME")]
-    time_column: Option<String>,
-    /// That of statuses or outcomes
-    #[arg(long, value_name = "NAME")]
-    status_column: Option<String>,
-    /// That of latencies, or "none"
-    #[arg(long, value_name = "NAME")]
-    latency_column: Option<String>,
-    /// That of paths, for --path
-    #[arg(long, value_name = "NAME")]
-    path_column: Option<String>,
-    /// That of routes, for --route and --config
-    #[arg(long, value_name = "NAME")]
-    route_column: Option<String>,
-    /// How dates and times are written, such as "%d/%m/%Y %H:%M:%S%.f"
-    #[arg(long, value_name = "FORMAT")]
-    time_format: Option<String>,
-    /// The unit of times that are numbers
-    #[arg(long, value_name = "UNIT")]
-    time_unit: Option<Unit>,
-    /// The unit of latencies that name none
-    #[arg(long, value_name = "UNIT")]
-    latency_unit: Option<Unit>,
-    /// What stands before the decimals of a number
-    #[arg(long, value_name = "MARK")]
-    decimal_mark: Option<Mark>,
-    /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    failure_statuses: Vec<Listed>,
-    /// Which moment of a call its time is [default: the server's custom; start for CSV]
-    #[arg(long, value_name = "MOMENT")]
-    logged_at: Option<Moment>,
+/// A log whose format and columns have been found.
+pub(super) struct Log<'a> {
+    name: &'a str,
+    rows: Box<dyn Rows + 'a>,
+    reader: RowReader<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Moment {
-    Start,
-    End,
+impl<'a> Log<'a> {
+    pub(super) fn open(
+        name: &'a str,
+        file: impl Read + Send + 'a,
+        options: &'a Options,
+        routes: &'a Routes<'a>,
+    ) -> Result<Self, Failure> {
+        let opened = open(file, options).and_then(|(rows, format, columns)| {
+            let reader = RowReader::new(format, columns, options, routes).map_err(Fault::File)?;
+            Ok(Self { name, rows, reader })
+        });
+        opened.map_err(|fault| describe(fault, name))
+    }
+
+    /// Whether its calls come with the requests that the gateway's judge needs.
+    pub(super) fn has_requests(&self) -> bool {
+        self.reader.has_requests
+    }
+
+    /// Returns when the last call was made, and notes on how the file was read, for the user to check.
+    pub(super) fn play(self, sink: &mut impl Sink) -> Result<(u64, Vec<String>), Failure> {
+        replay(self.rows, self.reader, sink).map_err(|fault| describe(fault, self.name))
+    }
 }
 
-/// Why a log cannot be played.
-enum Fault {
-    File(String),
-    Row(u64, String),
-    Sink(Failure),
-}
-
-type Text<'a> = Box<dyn Read + Send + 'a>;
-type Opened<'a> = Result<(Box<dyn Format + 'a>, Columns), Fault>;
-
-trait Format: Send {
-    /// The next call that is wanted, or `None` at the end of the file.
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault>;
-}
-
-/// Returns when the last call was made, and notes on how the file was read, for the user to check.
-pub(super) fn play(
-    name: &str,
-    file: impl Read + Send,
-    options: &Options,
-    routes: &Routes<'_>,
-    sink: &mut impl Sink,
-) -> Result<(u64, Vec<String>), Failure> {
-    let played = open(file, options).and_then(|(rows, columns)| {
-        let reader = RowReader::new(&columns, options, routes).map_err(Fault::File)?;
-        replay(rows, reader, Order::new(columns.has_ends), sink)
-    });
+fn describe(fault: Fault, name: &str) -> Failure {
     let name = printable(name);
-    played.map_err(|fault| match fault {
+    match fault {
         Fault::File(message) => Failure::Input(format!("{name}: {message}")),
         Fault::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
         Fault::Sink(failure) => failure,
-    })
+    }
 }
 
 fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
@@ -131,7 +92,7 @@ fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
     let text = Box::new(Cursor::new(head).chain(rest));
     let is_json = |line: &str| line.trim().starts_with('{') || line.contains("breakerbox_gateway");
     match lines::settle(&start, layout.line_end, options).transpose()? {
-        Some((cells, columns)) => Ok((lines::open(text, layout.line_end, cells), columns)),
+        Some(settled) => Ok(lines::open(text, layout.line_end, settled)),
         None if is_binary => Err(refuse("is not text; unpack it, or save it as CSV in UTF-8")),
         None if start.lines().any(is_json) => Err(refuse(NO_REQUESTS)),
         None => csv::open(text, layout, options),
@@ -140,11 +101,11 @@ fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
 
 /// Parsing is over half of the work, so it has a thread of its own.
 fn replay(
-    mut rows: Box<dyn Format + '_>,
+    mut rows: Box<dyn Rows + '_>,
     mut reader: RowReader<'_>,
-    mut order: Order,
     sink: &mut impl Sink,
 ) -> Result<(u64, Vec<String>), Fault> {
+    let mut order = Order::new(reader.has_ends);
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
         let parser = scope.spawn(move || {
@@ -167,8 +128,4 @@ fn replay(
         let mut notes = parser.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         Ok((order.finish(sink, &mut notes)?, notes))
     })
-}
-
-fn unreadable(error: impl std::fmt::Display) -> Fault {
-    Fault::File(format!("cannot be read ({error})"))
 }

@@ -156,3 +156,8 @@ pub(super) fn scientific(text: &[u8]) -> Option<Number> {
     text.contains(['e', 'E'])
         .then_some(Number { whole, billionths })
 }
+
+pub(super) fn is_missing(text: &[u8]) -> bool {
+    let words = ["", "-", "na", "n/a", "nan", "null", "none", "nil", "<nil>"];
+    (words.iter()).any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+}

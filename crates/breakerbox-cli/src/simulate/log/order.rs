@@ -1,16 +1,19 @@
 //! Puts the rows of a log in the order of time, holding only so many of them at once.
 
+use std::sync::Arc;
+
 use breakerbox::Outcome;
 
-use super::Fault;
+use super::fault::Fault;
 use crate::simulate::drops::Drops;
+use crate::simulate::request::Request;
 use crate::simulate::text::{count, time};
 use crate::simulate::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, seconds};
 
 /// When this many rows are held, the earlier half is played.
 const MAX_HELD: usize = 1_000_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Entry {
     /// The time in the log, until [`Order`] moves it to the start of the call.
     pub(super) at: i64,
@@ -18,6 +21,7 @@ pub(super) struct Entry {
     pub(super) outcome: Outcome,
     pub(super) status: u16,
     pub(super) route: u32,
+    pub(super) request: Option<Arc<Request>>,
     pub(super) row: u64,
 }
 
@@ -155,7 +159,7 @@ impl Player {
         };
         for entry in rows {
             entry.at = entry.at.saturating_sub_unsigned(entry.latency);
-            by_start.push(*entry, |rows| self.calls.make(rows, sink))?;
+            by_start.push(entry.clone(), |rows| self.calls.make(rows, sink))?;
         }
         Ok(())
     }
@@ -183,6 +187,7 @@ impl Calls {
                     outcome: entry.outcome,
                     status: entry.status,
                     route: entry.route,
+                    request: entry.request.as_ref(),
                 })
             }));
             sink.calls(&batch).map_err(Fault::Sink)?;

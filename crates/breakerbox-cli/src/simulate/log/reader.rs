@@ -1,64 +1,100 @@
 //! From a row to a call.
 
+use std::io::Read;
+use std::sync::Arc;
+
 use breakerbox::Outcome;
 
-use super::columns::{Column, Columns};
+use super::columns::{Column, Columns, Role, is_among};
+use super::fault::Fault;
+use super::formats::{Format, Meaning};
 use super::latency::Latencies;
-use super::number::{Numbers, Unit};
+use super::number::{Numbers, Unit, is_missing};
+use super::options::{Moment, Options};
 use super::order::Entry;
 use super::status::Statuses;
 use super::time::{self, Times};
-use super::{Fault, Options};
+use crate::simulate::request::{Attempt, Request, key_of};
 use crate::simulate::routes::{NO_ROUTE, Routes};
+use crate::simulate::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE};
 use crate::simulate::text::{count, shortened};
-use crate::simulate::traffic::{CLIENT_LEFT, NO_STATUS};
 
+pub(super) const NO_REQUEST: &str = "lines passed over, since they are not requests";
 const NOT_SELECTED: &str = "calls left out by --path or --route";
 const NOT_SENT: &str = "requests passed over, since they reached no upstream";
+const REFUSED: &str = "requests that the server refused, whose outcome is unknown";
 const LEFT: &str = "clients that left, judged by how long they waited";
 const LEFT_UNTIMED: &str = "clients that left, taken for failures for lack of a duration";
 const UNROUTED: &str = "calls of no known route, which went to every breaker";
+const NO_SERVICE: &str =
+    "calls whose instance was not judged, since no route or --path tells its service";
+
+/// The columns by which the gateway tells the parts of a route apart.
+const PARTS: [Role; 3] = [Role::Path, Role::Client, Role::Instance];
+
+pub(super) type Text<'a> = Box<dyn Read + Send + 'a>;
+pub(super) type Source<'a> = (Box<dyn Rows + 'a>, &'static Format, Columns);
+pub(super) type Opened<'a> = Result<Source<'a>, Fault>;
+
+pub(super) trait Rows: Send {
+    /// The next call that is wanted, or `None` at the end of the file.
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault>;
+}
 
 pub(super) trait Row {
     fn cell(&self, column: &Column) -> Option<&[u8]>;
+
+    /// Empty if the log or the row lacks the role's column.
+    fn text(&self, columns: &Columns, role: Role) -> &[u8] {
+        (columns.of(role).and_then(|it| self.cell(it))).unwrap_or_default()
+    }
 }
 
 pub(super) struct RowReader<'a> {
-    columns: &'a Columns,
+    format: &'static Format,
+    columns: Columns,
     routes: &'a Routes<'a>,
     times: Times,
     statuses: Statuses<'a>,
     latencies: Latencies,
-    /// Columns that may hold the time instead, until the first call has settled it.
-    rivals: &'a [Column],
+    pub(super) has_ends: bool,
+    pub(super) has_requests: bool,
+    /// Whether all calls are known to go to one service.
+    has_one_service: bool,
+    first_time: Option<i64>,
     /// Kinds of rows that the user should hear of, each with their number and the first.
     tallies: Vec<(&'static str, u64, u64)>,
 }
 
 impl<'a> RowReader<'a> {
     pub(super) fn new(
-        columns: &'a Columns,
+        format: &'static Format,
+        columns: Columns,
         options: &'a Options,
         routes: &'a Routes<'a>,
     ) -> Result<Self, String> {
-        match (&columns.path, &columns.route) {
-            (Err(lack), _) if routes.selects_paths() => return Err(lack.clone()),
-            (_, Err(lack)) if routes.selects_ids() || options.route_column.is_some() => {
-                return Err(format!("{lack}, or use --path"));
-            }
+        match [Role::Path, Role::Route].map(|role| &columns.by_role[role as usize]) {
+            [Err(lack), _] if routes.selects_paths() => return Err(lack.clone()),
+            [_, Err(lack)] if routes.selects_ids() => return Err(format!("{lack}, or use --path")),
             _ => {}
         }
         let numbers = Numbers::new(options.decimal_mark, columns.points_may_group);
         let time_unit = options.time_unit.or(columns.time.unit);
-        let latency_unit =
-            (columns.latency.as_ref()).and_then(|it| options.latency_unit.or(it.unit));
+        let (listed, truth) = (&options.failure_statuses, columns.status.truth_means());
+        let is_end = format.logs_ends && !columns.time.is_start();
         Ok(Self {
-            columns,
+            format,
             routes,
             times: Times::new(options.time_format.clone(), time_unit, numbers),
-            statuses: Statuses::new(options, &columns.status, columns.server),
-            latencies: Latencies::new(latency_unit, numbers),
-            rivals: &columns.time_rivals,
+            statuses: Statuses::new(listed, truth, format.is_servers()),
+            latencies: Latencies::new(options.latency_unit.or(columns.latency_unit), numbers),
+            has_ends: options.logged_at.map_or(is_end, |it| it == Moment::End),
+            has_requests: !options.library && PARTS.iter().any(|it| columns.of(*it).is_some()),
+            has_one_service: routes.selects_paths()
+                || options.instance_column.is_some()
+                || columns.of(Role::Path).is_none(),
+            columns,
+            first_time: None,
             tallies: Vec::new(),
         })
     }
@@ -74,62 +110,93 @@ impl<'a> RowReader<'a> {
     pub(super) fn is_call(&self, row: &impl Row) -> bool {
         let status = |text: &[u8]| self.statuses.clone().read(text, 0);
         cell(row, &self.columns.status, status).is_ok()
-            && logged_time(row, self.columns, &mut self.times.clone()).is_ok()
+            && logged_time(row, &self.columns, &mut self.times.clone()).is_ok()
     }
 
     /// `None` for a call that is not to be played.
     pub(super) fn entry(&mut self, row: &impl Row, number: u64) -> Result<Option<Entry>, String> {
-        let columns = self.columns;
-        if !self.rivals.is_empty() {
-            self.check_rivals(row)?;
-        }
-        let mut at = logged_time(row, columns, &mut self.times)?;
-        self.rivals = &[];
-        let text = |column: Option<&Column>| column.and_then(|it| row.cell(it)).unwrap_or_default();
-        let route = text(columns.route.as_ref().ok());
-        let request = || text(columns.path.as_ref().ok());
-        let is_selected = self.routes.selects(route, request);
-        let upstream = text(columns.upstream.as_ref());
-        if !is_selected || upstream == b"none" {
-            self.tally(if is_selected { NOT_SENT } else { NOT_SELECTED }, number);
+        let text = |role| row.text(&self.columns, role);
+        let fits = |(role, values): &(Role, &str)| is_among(values, text(*role));
+        let case = self.format.cases.iter().find(|it| it.0.iter().all(fits));
+        let (meaning, route) = (case.map(|it| it.1), text(Role::Route));
+        let passed_over = match meaning {
+            Some(Meaning::NoRequest) => Some(NO_REQUEST),
+            _ if !self.routes.selects(route, || text(Role::Path)) => Some(NOT_SELECTED),
+            Some(Meaning::NotSent) => Some(NOT_SENT),
+            _ => None,
+        };
+        if let Some(why) = passed_over {
+            self.tally(why, number);
             return Ok(None);
         }
-        // The status that the gateway sent may be a fallback's.
-        let column = (columns.upstream.as_ref()).filter(|_| text(Some(&columns.status)) != b"499");
-        let read = |text: &[u8]| self.statuses.read(text, number);
-        let (mut outcome, mut status) = match column {
-            Some(_) if upstream == b"failed" => (Outcome::Failure, NO_STATUS),
-            _ => cell(row, column.unwrap_or(&columns.status), read)?,
+        let route = self.routes.of_call(route, || text(Role::Path));
+        if self.first_time.is_none() {
+            self.check_rivals(row)?;
+        }
+        let mut at = logged_time(row, &self.columns, &mut self.times)?;
+        self.first_time.get_or_insert(at);
+        let mut read = |text: &[u8]| self.statuses.read(text, number);
+        let (mut outcome, mut status) = match meaning {
+            Some(Meaning::CircuitOpen) => (Outcome::Failure, UNKNOWN),
+            Some(Meaning::OverLimit) => (Outcome::Ignore, UNKNOWN),
+            Some(Meaning::ClientLeft) => read(b"499")?,
+            Some(Meaning::Unreachable) => (Outcome::Failure, UNREACHABLE),
+            Some(_) => (Outcome::Failure, NO_STATUS),
+            None => cell(row, &self.columns.status, read)?,
         };
-        let mut duration = |column: &Option<Column>| match column {
+        let mut duration = |role| match self.columns.of(role) {
             Some(column) => cell(row, column, |it| self.latencies.read(it)),
             None => Ok(None),
         };
-        let mut latency = duration(&columns.latency)?;
+        let mut latency = duration(Role::Latency)?;
         // A breaker judges a reply by its head, however long the body then takes.
-        if let (Some(whole), Some(head)) = (&mut latency, duration(&columns.head)?) {
-            at = at.saturating_sub_unsigned(whole.saturating_sub(head));
+        if let (Some(whole), Some(head)) = (&mut latency, duration(Role::Head)?) {
+            at = at.saturating_sub_unsigned(whole.saturating_sub(head) * u64::from(self.has_ends));
             *whole = head;
         }
-        if status == CLIENT_LEFT && latency.is_none() && !self.statuses.are_listed() {
-            (outcome, status) = (Outcome::Failure, NO_STATUS);
-            self.tally(LEFT_UNTIMED, number);
-        } else if status == CLIENT_LEFT {
-            self.tally(LEFT, number);
+        match status {
+            CLIENT_LEFT if latency.is_none() && !self.statuses.are_listed() => {
+                (outcome, status) = (Outcome::Failure, NO_STATUS);
+                self.tally(LEFT_UNTIMED, number);
+            }
+            CLIENT_LEFT => self.tally(LEFT, number),
+            UNKNOWN => self.tally(REFUSED, number),
+            _ => {}
         }
-        let route = self.routes.of_call(route, request);
         if route == NO_ROUTE && self.routes.need_telling_apart() {
             self.tally(UNROUTED, number);
         }
-        let (latency, row) = (latency.unwrap_or(0), number);
+        let request = self.has_requests.then(|| self.request(row, route, number));
         Ok(Some(Entry {
             at,
-            latency,
+            latency: latency.unwrap_or(0),
             outcome,
             status,
             route,
-            row,
+            request: request.transpose()?,
+            row: number,
         }))
+    }
+
+    fn request(&mut self, row: &impl Row, route: u32, number: u64) -> Result<Arc<Request>, String> {
+        let text = |role| row.text(&self.columns, role);
+        let key = |role| Some(text(role)).filter(|it| !is_missing(it)).map(key_of);
+        let mut request = Request::new(text(Role::Client), text(Role::Method), text(Role::Path));
+        if let Some(column) = self.columns.of(Role::Attempts) {
+            let mut status = |text: &[u8]| self.statuses.read(text, number).ok();
+            request.attempts = cell(row, column, |it| Attempt::read_all(it, &mut status))?;
+        }
+        // Instances of different services must not be compared.
+        let service = key(Role::Service).or(self.routes.service(route));
+        let service = service
+            .or(key(Role::Route))
+            .or(self.has_one_service.then_some(0));
+        request.instance = key(Role::Instance);
+        request.service = service.filter(|_| self.columns.of(Role::Instance).is_some());
+        if request.instance.is_some() && service.is_none() {
+            self.tally(NO_SERVICE, number);
+        }
+        Ok(Arc::new(request))
     }
 
     /// Beside a date, a small number under `time` is as likely to be how long the call took.
@@ -137,7 +204,7 @@ impl<'a> RowReader<'a> {
         let time = &self.columns.time;
         let is_small = (row.cell(time)).is_some_and(|it| time::may_be_duration(it, time.unit));
         let holds_time = |it: &&Column| it.is_time() || row.cell(it).is_some_and(time::is_date);
-        match is_small.then(|| self.rivals.iter().find(holds_time)) {
+        match is_small.then(|| self.columns.time_rivals.iter().find(holds_time)) {
             Some(Some(rival)) => Err(format!(
                 "both {rival} and {time} could be the time; choose with --time-column, \
                  and if {time} is how long a call took, pass it as --latency-column"
@@ -148,33 +215,43 @@ impl<'a> RowReader<'a> {
 
     /// Returns notes on how the rows were read.
     pub(super) fn finish(&self) -> Result<Vec<String>, Fault> {
-        let columns = self.columns;
+        let columns = &self.columns;
         let named = |column: &Column, unit: Option<Unit>| match unit {
             Some(unit) => format!("{column} in {}", unit.name()),
             None => column.to_string(),
         };
-        let moment = if columns.has_ends { "ends" } else { "starts" };
-        let moment = columns.latency.as_ref().map_or("times", |_| moment);
+        let moment = if self.has_ends { "ends" } else { "starts" };
+        let moment = columns.of(Role::Latency).map_or("times", |_| moment);
+        let (format, status) = (self.format.name, &columns.status);
         let time = named(&columns.time, self.times.unit());
-        let status = columns.upstream.as_ref().unwrap_or(&columns.status);
-        let latency = match columns.head.as_ref().or(columns.latency.as_ref()) {
+        let latency = match columns.of(Role::Head).or(columns.of(Role::Latency)) {
             Some(column) => format!("latencies from {}", named(column, self.latencies.unit())),
             None => "no latencies".into(),
         };
         let mut notes = vec![format!(
-            "{moment} from {time}, outcomes from {status}, {latency}"
+            "read as {format}: {moment} from {time}, outcomes from {status}, {latency}"
         )];
+        let guess = |what, unit| {
+            format!(
+                "warning: nothing tells the unit of the {what} column, so {unit} are a guess; state the unit with --{what}-unit"
+            )
+        };
+        let is_time_guessed = (self.first_time).is_some_and(|it| self.times.is_unit_guessed(it));
+        notes.extend(is_time_guessed.then(|| guess("time", "seconds")));
+        notes.extend((self.latencies.is_unit_guessed()).then(|| guess("latency", "milliseconds")));
+        let parts = PARTS.iter().filter_map(|it| columns.of(*it));
+        let parts = Vec::from_iter(parts.map(Column::to_string)).join(", ");
+        notes.extend(self.has_requests.then(|| {
+            format!(
+                "failures are blamed as in the gateway, by {parts}; --library plays a plain breaker"
+            )
+        }));
         notes.extend(self.statuses.finish()?);
         notes.extend(self.tallies.iter().map(|(what, rows, first)| {
             format!("{what}: {}, the first at row {first}", count(*rows as f64))
         }));
         Ok(notes)
     }
-}
-
-pub(super) fn is_missing(text: &[u8]) -> bool {
-    let words = ["", "-", "na", "n/a", "nan", "null", "none", "nil", "<nil>"];
-    (words.iter()).any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 fn logged_time(row: &impl Row, columns: &Columns, times: &mut Times) -> Result<i64, String> {

@@ -5,13 +5,10 @@ use std::str::FromStr;
 
 use breakerbox::Outcome;
 
-use super::columns::Server::{Caddy, Envoy};
-use super::columns::{Column, Server};
-use super::number::split_number;
-use super::reader::is_missing;
-use super::{Fault, Options};
+use super::fault::Fault;
+use super::number::{is_missing, split_number};
+use crate::simulate::status::{CLIENT_LEFT, NO_STATUS};
 use crate::simulate::text::shortened;
-use crate::simulate::traffic::{CLIENT_LEFT, NO_STATUS};
 
 #[rustfmt::skip]
 const WORDS: [(Outcome, &[&str]); 3] = [
@@ -37,19 +34,22 @@ pub(super) struct Statuses<'a> {
     /// Each with whether a row has had it.
     listed: Vec<(&'a Listed, bool)>,
     truth_means: Option<Outcome>,
-    server: Option<Server>,
+    is_servers: bool,
     saw_http_status: bool,
     /// Among HTTP statuses, 0 is a call with no answer. Among exit codes or gRPC's it is a success.
     first_zero: Option<u64>,
 }
 
 impl<'a> Statuses<'a> {
-    pub(super) fn new(options: &'a Options, column: &Column, server: Option<Server>) -> Self {
-        let listed = options.failure_statuses.iter();
+    pub(super) fn new(
+        listed: &'a [Listed],
+        truth_means: Option<Outcome>,
+        is_servers: bool,
+    ) -> Self {
         Self {
-            listed: listed.map(|item| (item, false)).collect(),
-            truth_means: column.truth_means(),
-            server,
+            listed: listed.iter().map(|item| (item, false)).collect(),
+            truth_means,
+            is_servers,
             saw_http_status: false,
             first_zero: None,
         }
@@ -79,8 +79,7 @@ impl<'a> Statuses<'a> {
         let holds_errors = self.truth_means == Some(Outcome::Failure);
         match code {
             _ if is_listed => return failure_if(true),
-            // Caddy and Envoy write 0 where nginx writes 499.
-            Some(code @ (0 | 499)) if code > 0 || matches!(self.server, Some(Caddy | Envoy)) => {
+            Some(499) => {
                 self.saw_http_status = true;
                 return Ok((Outcome::Ignore, CLIENT_LEFT));
             }
@@ -90,7 +89,7 @@ impl<'a> Statuses<'a> {
                 return Ok((outcome(code >= 500), code as u16));
             }
             // nginx writes 009 for HTTP/0.9, and an upstream may send any three digits.
-            Some(9 | 600..1000) if self.server.is_some() => {
+            Some(9 | 600..1000) if self.is_servers => {
                 return Ok((Outcome::Ignore, NO_STATUS));
             }
             _ => {}

@@ -63,6 +63,13 @@ impl Times {
         }
     }
 
+    /// Whether `time`, which this has read, was too small a number to show its unit.
+    pub(super) fn is_unit_guessed(&self, time: i64) -> bool {
+        self.unit().is_some()
+            && self.stated_unit.is_none()
+            && i128::from(time) < EARLIEST_EPOCH_TIME
+    }
+
     /// Nanoseconds since 1970, or since whenever the log counts from.
     pub(super) fn read(&mut self, text: &[u8]) -> Result<i64, String> {
         let (nanos, kind) = self.reading(text)?;

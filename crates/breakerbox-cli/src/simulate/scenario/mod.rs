@@ -10,8 +10,9 @@ use fastrand::Rng;
 
 use super::progress::Progress;
 use super::routes::NO_ROUTE;
+use super::status::NO_STATUS;
 use super::text::count;
-use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, NO_STATUS, SECOND, Sink, Truth, seconds};
+use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, Truth, seconds};
 use crate::Failure;
 pub(super) use file::read;
 pub(super) use work::Callers;
@@ -85,7 +86,7 @@ impl Phase {
         (at < end && self.rate != 0.0).then_some(at)
     }
 
-    fn call(&self, at: u64, random: &mut Rng) -> Call {
+    fn call(&self, at: u64, random: &mut Rng) -> Call<'static> {
         let (outcome, latency) = if random.f64() < self.failure_rate {
             (Outcome::Failure, self.failure_latency)
         } else {
@@ -97,6 +98,7 @@ impl Phase {
             outcome,
             status: NO_STATUS,
             route: NO_ROUTE,
+            request: None,
         }
     }
 }

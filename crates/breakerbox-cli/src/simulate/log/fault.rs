@@ -1,0 +1,15 @@
+//! Why a log cannot be played.
+
+use crate::Failure;
+
+pub(super) const MAX_ROW_BYTES: u64 = 1 << 24;
+
+pub(super) enum Fault {
+    File(String),
+    Row(u64, String),
+    Sink(Failure),
+}
+
+pub(super) fn unreadable(error: impl std::fmt::Display) -> Fault {
+    Fault::File(format!("cannot be read ({error})"))
+}

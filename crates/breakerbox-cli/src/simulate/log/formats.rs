@@ -1,0 +1,185 @@
+//! The logs of known servers. To teach the simulator another server, add a row.
+
+use super::columns::Role::{self, *};
+use super::number::Unit;
+use Meaning::*;
+
+pub(super) struct Format {
+    pub(super) name: &'static str,
+    /// The parts of a regular expression whose groups name the fields, or no parts for JSON. The group
+    /// `more` holds further fields, such as `key=value`.
+    pub(super) pattern: &'static [&'static str],
+    /// Keys that a line must have to be in this format.
+    pub(super) marks: &'static str,
+    /// For each role, keys to try before the role's usual names.
+    pub(super) keys: &'static [(Role, &'static str)],
+    /// Keys that only some lines have.
+    pub(super) sometimes: &'static str,
+    /// The unit of durations whose key names none.
+    pub(super) unit: Option<Unit>,
+    /// Whether the time is when the line was written, unless its key is named as a start.
+    pub(super) logs_ends: bool,
+    /// Lines whose status does not tell what the upstream did. The first case that fits holds.
+    pub(super) cases: &'static [Case],
+}
+
+/// Each role's value must be among those listed. A `*` stands for any start or end.
+type Case = (&'static [(Role, &'static str)], Meaning);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Meaning {
+    NoRequest,
+    /// The server answered by itself, and would have done so with any breaker.
+    NotSent,
+    /// The server's own breaker kept the request from the upstream.
+    CircuitOpen,
+    /// The server's limit on calls at once did.
+    OverLimit,
+    ClientLeft,
+    Unreachable,
+    Failed,
+}
+
+#[rustfmt::skip]
+pub(super) const CSV: Format = Format {
+    name: "CSV", pattern: &[], marks: "", keys: &[], sometimes: "", unit: None, logs_ends: false, cases: &[],
+};
+const JSON: Format = Format {
+    name: "JSON Lines",
+    logs_ends: true,
+    ..CSV
+};
+
+/// The common format, with the combined format's referrer and user agent if they are there.
+const COMMON: &str = r#"(?:(?<client>\S+) \S+ \S+ )?\[(?<timestamp>[^\[\]]+)\] "(?<request>(?:[^"\\]|\\.)*)"\s+(?<status>\S+)\s+\S+(?:\s+"(?:[^"\\]|\\.)*"){0,2}"#;
+const MORE: &str = "(?<more>.*)";
+const ENVOY_START: &str = r#"\[(?<start_time>[^\[\]]+)\] "(?<request>.*?)" (?<response_code>\d+) (?<response_flags>\S+) "#;
+const ENVOY_END: &str = r#"\d+ \d+ (?<duration>\d+|-) (?<upstream_service_time>\d+|-) "(?<x_forwarded_for>[^"]*)" ".*" "(?<upstream_host>[^"]*)""#;
+
+#[rustfmt::skip]
+const GATEWAY: Format = Format {
+    name: "the gateway's log",
+    marks: "target complete duration_ms",
+    keys: &[(Status, "upstream"), (SentStatus, "status"), (Flags, "reason"), (Head, "headers_ms"),
+            (Attempts, "attempts")],
+    sometimes: "route instance reason attempts",
+    cases: &[
+        (&[(Flags, "unreachable no_instance")], Unreachable),
+        (&[(Status, "none"), (Flags, "breaker endpoint_breaker")], CircuitOpen),
+        (&[(Status, "none"), (Flags, "adaptive_limit bulkhead")], OverLimit),
+        // Release 0.2.0 logged no reason.
+        (&[(Status, "none"), (Flags, ""), (SentStatus, "503")], CircuitOpen),
+        (&[(Status, "none")], NotSent),
+        (&[(SentStatus, "499")], ClientLeft),
+        (&[(Status, "failed")], Failed),
+        // A gRPC call fails under the status 200.
+        (&[(Status, "200"), (Flags, "error_status")], Failed),
+    ],
+    ..JSON
+};
+#[rustfmt::skip]
+const ENVOY: Format = Format {
+    name: "Envoy's log",
+    keys: &[(Time, "start_time"), (Flags, "response_flags"), (Head, "upstream_service_time"),
+            (Client, "downstream_remote_address x_forwarded_for"), (Service, "upstream_cluster")],
+    unit: Some(Unit::Ms),
+    cases: &[
+        (&[(Path, "-*")], NoRequest),
+        (&[(Flags, "UO")], OverLimit),
+        (&[(Flags, "NR RL RLSE UAEX")], NotSent),
+        (&[(Flags, "UH UF* *UF")], Unreachable),
+        (&[(Status, "0")], ClientLeft),
+    ],
+    ..CSV
+};
+const NGINX: Format = Format {
+    name: "nginx's log",
+    keys: &[(Time, "msec time_iso8601"), (Latency, "request_time")],
+    unit: Some(Unit::S),
+    ..JSON
+};
+
+/// The first row that fits a request holds.
+#[rustfmt::skip]
+pub(super) const FORMATS: &[Format] = &[
+    GATEWAY,
+    Format {
+        name: "Caddy's log",
+        marks: "logger request.uri",
+        keys: &[(Client, "request.client_ip request.remote_ip"), (Method, "request.method"), (Flags, "size")],
+        sometimes: "size",
+        unit: Some(Unit::S),
+        // Caddy logs a request twice if it met an error, once without a size.
+        cases: &[(&[(Flags, "")], NoRequest), (&[(Status, "0")], ClientLeft)],
+        ..JSON
+    },
+    Format {
+        name: "Traefik's log",
+        marks: "DownstreamStatus",
+        keys: &[(Time, "StartUTC StartLocal"), (Status, "DownstreamStatus"), (Latency, "Duration"),
+                (Path, "RequestPath"), (Method, "RequestMethod"), (Client, "ClientHost"), (Route, "RouterName"),
+                (Service, "ServiceName"), (Instance, "ServiceAddr"), (Flags, "OriginStatus")],
+        sometimes: "RouterName ServiceName ServiceAddr",
+        unit: Some(Unit::Ns),
+        cases: &[(&[(Flags, "0"), (Status, "503")], CircuitOpen), (&[(Flags, "0")], NotSent)],
+        ..JSON
+    },
+    Format {
+        name: "Kong's log",
+        marks: "started_at latencies.request",
+        keys: &[(Time, "started_at"), (Status, "response.status"), (Latency, "latencies.request"),
+                (Path, "request.uri"), (Method, "request.method"), (Route, "route.name"), (Flags, "latencies.proxy")],
+        sometimes: "route.name",
+        unit: Some(Unit::Ms),
+        cases: &[(&[(Flags, "-1"), (Status, "401 403 404 429")], NotSent)],
+        ..JSON
+    },
+    Format { marks: "response_flags", ..ENVOY },
+    Format { marks: "start_time response_code", ..ENVOY },
+    Format { marks: "request_time", ..NGINX },
+    Format { marks: "upstream_response_time", ..NGINX },
+    Format { marks: "time_local", ..NGINX },
+    Format { marks: "time_iso8601", ..NGINX },
+    JSON,
+    Format { pattern: &[r"(?<timestamp>\S+) +INFO breakerbox_gateway::access: request", MORE], marks: "", ..GATEWAY },
+    Format {
+        name: "Istio's log",
+        pattern: &[ENVOY_START, r#"[^"]*(?:"[^"]*" )+"#, ENVOY_END,
+                   r" (?<upstream_cluster>\S+) \S+ \S+ (?<downstream_remote_address>\S+) \S+ (?<route>\S+)"],
+        ..ENVOY
+    },
+    Format { pattern: &[ENVOY_START, ENVOY_END], ..ENVOY },
+    Format {
+        name: "HAProxy's log",
+        pattern: &[r"(?<client>\S+):\d+ \[(?<timestamp>[^\]]+)\] \S+ (?<backend>[^ /]+)/(?:<\w+>|(?<server>\S+)) ",
+                   r"(?:-?\d+/){3}(?:-1|(?<Tr>\d+))/\+?(?<Ta>\d+) (?<status>-?\d+) \S+ \S+ \S+ (?<state>\S\S)",
+                   r#"[^"]*"(?<request>[^"]*)"#],
+        keys: &[(Latency, "Ta"), (Head, "Tr"), (Route, "backend"), (Instance, "server"), (Flags, "state")],
+        unit: Some(Unit::Ms),
+        cases: &[
+            (&[(Flags, "*R *T")], NotSent),
+            (&[(Flags, "CQ CC CH")], ClientLeft),
+            (&[(Flags, "SC sC")], Unreachable),
+            (&[(Flags, "C*"), (Status, "-1")], ClientLeft),
+            (&[(Status, "-1")], Failed),
+        ],
+        ..CSV
+    },
+    Format {
+        name: "Traefik's log",
+        pattern: &[COMMON, r#" \d+ "(?<route>[^"]*)" "(?<instance>[^"]*)" (?<duration>\d+ms)$"#],
+        keys: &[(Flags, "instance")],
+        cases: &[(&[(Flags, "-"), (Status, "503")], CircuitOpen), (&[(Flags, "-")], NotSent)],
+        ..CSV
+    },
+    Format { pattern: &[COMMON, MORE], marks: "request_time", ..NGINX },
+    Format { pattern: &[COMMON, MORE], marks: "upstream_response_time", ..NGINX },
+    Format { name: "the common format", pattern: &[COMMON, MORE], ..CSV },
+];
+
+impl Format {
+    /// Whether a web server wrote the log, so that any three digits may be a status.
+    pub(super) fn is_servers(&self) -> bool {
+        ![CSV.name, JSON.name].contains(&self.name)
+    }
+}

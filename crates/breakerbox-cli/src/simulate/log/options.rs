@@ -1,0 +1,59 @@
+//! What the user says about a log.
+
+use clap::ValueEnum;
+
+use super::number::{Mark, Unit};
+use super::status::Listed;
+
+#[derive(clap::Args, Clone, Default, PartialEq)]
+#[command(next_help_heading = "Logs")]
+pub(in crate::simulate) struct Options {
+    /// The column or JSON key of times [default: found by its name, as all columns are]
+    #[arg(long, value_name = "NAME")]
+    pub(super) time_column: Option<String>,
+    /// That of statuses or outcomes
+    #[arg(long, value_name = "NAME")]
+    pub(super) status_column: Option<String>,
+    /// That of latencies, or "none"
+    #[arg(long, value_name = "NAME")]
+    pub(super) latency_column: Option<String>,
+    /// That of paths, for --path
+    #[arg(long, value_name = "NAME")]
+    pub(super) path_column: Option<String>,
+    /// That of routes, for --route and --config
+    #[arg(long, value_name = "NAME")]
+    pub(super) route_column: Option<String>,
+    /// That of clients' addresses, or "none"
+    #[arg(long, value_name = "NAME")]
+    pub(super) client_column: Option<String>,
+    /// That of the upstream's instances, or "none"
+    #[arg(long, value_name = "NAME")]
+    pub(super) instance_column: Option<String>,
+    /// Judge calls as the library does, without the gateway's rules for clients, endpoints and instances
+    #[arg(long)]
+    pub(super) library: bool,
+    /// How dates and times are written, such as "%d/%m/%Y %H:%M:%S%.f"
+    #[arg(long, value_name = "FORMAT")]
+    pub(super) time_format: Option<String>,
+    /// The unit of times that are numbers
+    #[arg(long, value_name = "UNIT")]
+    pub(super) time_unit: Option<Unit>,
+    /// The unit of latencies that name none
+    #[arg(long, value_name = "UNIT")]
+    pub(super) latency_unit: Option<Unit>,
+    /// What stands before the decimals of a number
+    #[arg(long, value_name = "MARK")]
+    pub(super) decimal_mark: Option<Mark>,
+    /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub(super) failure_statuses: Vec<Listed>,
+    /// Which moment of a call its time is [default: the server's custom; start for CSV]
+    #[arg(long, value_name = "MOMENT")]
+    pub(super) logged_at: Option<Moment>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Moment {
+    Start,
+    End,
+}

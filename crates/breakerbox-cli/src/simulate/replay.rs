@@ -1,0 +1,302 @@
+//! Plays a log's requests through the gateway's judges: the route's, and that of each service.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use breakerbox::{Outcome, Registry, Settings, State};
+use breakerbox_gateway::internals::BreakerRules;
+use breakerbox_gateway::internals::judge::{self, Judge, Part, Patience, Results};
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::Blame;
+
+use super::gate::Gate;
+use super::in_flight::{Flight, InFlight};
+use super::request::{Attempt, Request};
+use super::routes::{Guarded, NO_ROUTE};
+use super::score::Score;
+use super::services::Services;
+use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE, verdict};
+use super::subject::Subject;
+use super::traffic::{Call, MAX_TIME, SECOND};
+
+/// How often the gateway looks whether a call to an instance has hung. The replay stops looking after a while.
+const LOOK_INTERVAL: u64 = SECOND / 2;
+const LAST_LOOK: u64 = 120 * SECOND;
+
+/// How long the gateway waits for the answer to a client that has left, unless the route has a time limit.
+const ORPHAN_LIMIT: u64 = 30 * SECOND;
+
+const MAX_NAMES: usize = 100;
+
+/// The rules of a route that sets none. Instances are judged by these too.
+static USUAL_RULES: LazyLock<BreakerRules> = LazyLock::new(BreakerRules::default);
+
+pub(super) struct Replay<'a> {
+    subject: &'a Subject,
+    guarded: Option<&'a Guarded>,
+    judge: Arc<Judge>,
+    services: Services,
+    /// Each is here until the next thing happens to it.
+    attempts: InFlight<Box<Running<'a>>>,
+    endpoints: Arc<Mutex<Openings>>,
+    instances: Arc<Mutex<Openings>>,
+}
+
+/// The changes from closed to open in one registry.
+#[derive(Default)]
+struct Openings {
+    count: u64,
+    names: BTreeSet<String>,
+}
+
+struct Running<'a> {
+    request: Arc<Request>,
+    rules: &'a BreakerRules,
+    /// Its times count from the start of the log.
+    attempt: Attempt,
+    has_begun: bool,
+    /// Set for a repeated attempt that must pass the route's breaker anew.
+    is_repeat: bool,
+    client_leaves_at: Option<u64>,
+    route: Option<judge::Call>,
+    instance: Option<judge::Call>,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn new(
+        subject: &'a Subject,
+        guarded: Option<&'a Guarded>,
+        instance_breaker: Option<&Settings>,
+        seed: u64,
+    ) -> Self {
+        let usual = Settings::consecutive(3, Duration::from_secs(5));
+        let instance_breaker = instance_breaker.cloned().unwrap_or(usual);
+        let (of_instances, instances) = watched_registry(subject, instance_breaker, seed);
+        let (of_endpoints, endpoints) = watched_registry(subject, Settings::default(), seed);
+        let first_route = guarded.and_then(|it| it.rules(NO_ROUTE));
+        let isolates = !first_route.is_some_and(|it| it.has_single_circuit);
+        let breaker = Some(subject.breaker.clone());
+        Self {
+            subject,
+            guarded,
+            judge: Judge::of_route(&of_endpoints, breaker, isolates, Results::default()),
+            services: Services::new(of_instances),
+            attempts: InFlight::new(),
+            endpoints,
+            instances,
+        }
+    }
+
+    fn admit(&self, request: &Request) -> Option<judge::Call> {
+        let slot = self.subject.slot().ok()?;
+        self.judge.admit(&request.to_judge(), slot).ok()
+    }
+
+    /// Does what is due at `now`, and plans what comes next.
+    fn step(&mut self, mut running: Box<Running<'a>>, now: u64) {
+        let Attempt { start, end, .. } = running.attempt;
+        if !running.has_begun && now >= start {
+            running.has_begun = true;
+            if running.is_repeat {
+                running.route = self.admit(&running.request);
+                if running.route.is_none() {
+                    return;
+                }
+            }
+            let (request, instance) = (&running.request, running.attempt.instance);
+            running.instance = (request.service.zip(instance))
+                .and_then(|(service, it)| self.services.begin(service, it, &request.to_judge()));
+        } else if running.client_leaves_at.take_if(|at| *at <= now).is_some() {
+            running.settle_if_hung();
+        } else if now >= end {
+            return running.settle();
+        } else if let Some(call) = &mut running.instance {
+            call.settle_if_hung(Patience::Waiting);
+        }
+        let is_watched = running.instance.is_some() && now < start + LAST_LOOK;
+        let times = [
+            Some(start).filter(|_| !running.has_begun),
+            running.client_leaves_at,
+            is_watched.then_some(now + LOOK_INTERVAL),
+        ];
+        self.attempts.push(Flight {
+            end: times.into_iter().flatten().fold(end, u64::min).max(now),
+            call: running,
+        });
+    }
+}
+
+impl Gate for Replay<'_> {
+    fn offer(&mut self, call: &Call<'_>) -> bool {
+        let request = call.request.expect("each call of this log has a request");
+        let Some(mut admitted) = self.admit(request) else {
+            return false;
+        };
+        if call.status == UNKNOWN {
+            let fails = call.outcome == Outcome::Failure && !admitted.is_probe;
+            admitted.settle(if fails { Blame::Server } else { Blame::Caller }, None);
+            return !admitted.is_probe;
+        }
+        let rules = self.guarded.and_then(|it| it.rules(call.route));
+        let rules = rules.unwrap_or(&USUAL_RULES);
+        let limit = (rules.time_limit).map(|it| it.as_nanos().min(MAX_TIME.into()) as u64);
+        let sole = [sole_attempt(call, request, limit)];
+        let attempts = match &*request.attempts {
+            [] => &sole[..],
+            listed => listed,
+        };
+        let mut admitted = Some(admitted);
+        for (attempt, is_counted) in attempts.iter().zip(counted(attempts, rules)) {
+            let mut attempt = *attempt;
+            let asked_at = attempt.start * u64::from(rules.counts_each_attempt);
+            if let Some(deadline) = limit.map(|it| asked_at + it).filter(|it| *it < attempt.end) {
+                (attempt.outcome, attempt.status) = (Outcome::Failure, NO_STATUS);
+                (attempt.start, attempt.end) = (attempt.start.min(deadline), deadline);
+            }
+            let has_left = call.status == CLIENT_LEFT && call.latency < attempt.end;
+            (attempt.start, attempt.end) = (call.at + attempt.start, call.at + attempt.end);
+            let route = admitted.take_if(|_| is_counted);
+            let running = Running {
+                request: Arc::clone(request),
+                rules,
+                attempt,
+                has_begun: false,
+                is_repeat: is_counted && route.is_none(),
+                client_leaves_at: has_left.then_some(call.at + call.latency),
+                route,
+                instance: None,
+            };
+            self.step(Box::new(running), call.at);
+        }
+        true
+    }
+
+    fn advance(&mut self, now: u64) {
+        while let Some(Flight { end, call }) = self.attempts.pop_ended(now) {
+            self.subject.set_time(end);
+            self.step(call, end);
+        }
+    }
+
+    fn in_flight(&self) -> usize {
+        self.attempts.len()
+    }
+
+    fn add_parts(&self, score: &mut Score) -> Vec<String> {
+        let endpoints = self.endpoints.lock().expect("nothing panics with the lock");
+        let instances = self.instances.lock().expect("nothing panics with the lock");
+        (score.endpoint_openings, score.instance_openings) = (endpoints.count, instances.count);
+        endpoints.names.iter().cloned().collect()
+    }
+}
+
+impl Running<'_> {
+    /// The client has left, or another attempt has won.
+    fn settle_if_hung(&mut self) {
+        self.route.take_if(|_| self.rules.ignores_drops);
+        for call in self.instance.iter_mut().chain(&mut self.route) {
+            call.settle_if_hung(Patience::Left);
+        }
+    }
+
+    /// The service's judge is asked first, and the route's passes over what an instance is charged with.
+    fn settle(&mut self) {
+        let attempt = &self.attempt;
+        if attempt.status == CLIENT_LEFT {
+            return self.settle_if_hung();
+        }
+        let settle = |call: &mut judge::Call, blame| {
+            call.is_client_error = (400..500).contains(&attempt.status);
+            let part = call.settle(blame, attempt.retry_after);
+            call.held.record(Outcome::Success);
+            part
+        };
+        let usual_blame = blame(attempt, &USUAL_RULES.classifier);
+        let part = (self.instance.as_mut()).and_then(|it| settle(it, usual_blame));
+        let Some(route) = &mut self.route else { return };
+        match blame(attempt, &self.rules.classifier) {
+            Blame::Nobody => _ = settle(route, Blame::Nobody),
+            _ if part == Some(Part::Instance) => route.settle_as_instances_fault(),
+            // A breaker counts the failures of one request once, so only the judge hears of this failure.
+            blame @ (Blame::Server | Blame::Connection) if self.is_repeat && !route.is_probe => {
+                route.charge(blame, attempt.retry_after.is_some());
+            }
+            blame => _ = settle(route, blame),
+        }
+    }
+}
+
+fn blame(attempt: &Attempt, classifier: &HttpClassifier) -> Blame {
+    match (verdict(classifier, attempt.status), attempt.outcome) {
+        (Some(verdict), _) => verdict.blame,
+        _ if attempt.status == UNREACHABLE => Blame::Connection,
+        (_, Outcome::Success) => Blame::Nobody,
+        (_, Outcome::Failure) => Blame::Server,
+        _ => Blame::Caller,
+    }
+}
+
+/// The attempt of a call whose log lists none.
+///
+/// The gateway goes on waiting after a client has left. If the report counts the call as hung, it is
+/// taken to run into the time limit.
+fn sole_attempt(call: &Call<'_>, request: &Request, limit: Option<u64>) -> Attempt {
+    let (end, status) = match (call.status, call.outcome) {
+        (CLIENT_LEFT, Outcome::Failure) => {
+            (limit.unwrap_or(call.latency + ORPHAN_LIMIT), NO_STATUS)
+        }
+        _ => (call.latency, call.status),
+    };
+    Attempt {
+        instance: request.instance,
+        start: 0,
+        end,
+        outcome: call.outcome,
+        status,
+        retry_after: None,
+    }
+}
+
+/// For each attempt, whether the route's breaker hears of its result. That is true of at least one.
+fn counted(attempts: &[Attempt], rules: &BreakerRules) -> impl Iterator<Item = bool> {
+    let rank = |place: &usize| (attempts[*place].status != CLIENT_LEFT, attempts[*place].end);
+    let deciding = (0..attempts.len()).max_by_key(rank);
+    let mut first_unheard = 0;
+    (0..attempts.len()).map(move |place| {
+        if !rules.counts_each_attempt {
+            return Some(place) == deciding;
+        }
+        // A request that could not connect moves on to another instance, unseen by any filter.
+        let tried = &attempts[first_unheard..=place];
+        let is_new = |next: &Attempt| tried.iter().all(|it| it.instance != next.instance);
+        let moves_on =
+            attempts[place].status == UNREACHABLE && attempts.get(place + 1).is_some_and(is_new);
+        if !moves_on {
+            first_unheard = place + 1;
+        }
+        !moves_on
+    })
+}
+
+fn watched_registry(
+    subject: &Subject,
+    defaults: Settings,
+    seed: u64,
+) -> (Registry, Arc<Mutex<Openings>>) {
+    let registry = Registry::builder().clock(subject.clock.clone()).seed(seed);
+    let registry = registry.defaults(defaults).build();
+    let registry = registry.expect("the settings have been checked");
+    let openings = Arc::<Mutex<Openings>>::default();
+    let shared = Arc::clone(&openings);
+    registry.subscribe(move |transition| {
+        if (transition.from, transition.to) == (State::Closed, State::Open) {
+            let mut openings = shared.lock().expect("nothing panics with the lock");
+            openings.count += 1;
+            if openings.names.len() < MAX_NAMES {
+                openings.names.insert(transition.name.trim().into());
+            }
+        }
+    });
+    (registry, openings)
+}

@@ -1,0 +1,33 @@
+//! A call's status: that of HTTP, or one of the numbers here. The gateway's classifier judges it.
+
+use breakerbox_tower::HttpClassifier;
+use breakerbox_tower::internals::{Attempt, Head, Verdict};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, StatusCode};
+
+/// The call's outcome says all that is known.
+pub(super) const NO_STATUS: u16 = 0;
+/// The server that wrote the log refused the call, so nobody knows how it would have ended.
+/// Its outcome is a failure if an open circuit refused it.
+pub(super) const UNKNOWN: u16 = 1;
+/// No connection could be made.
+pub(super) const UNREACHABLE: u16 = 2;
+/// nginx's status for a call whose client left before the reply.
+pub(super) const CLIENT_LEFT: u16 = 499;
+/// gRPC's codes count from here.
+pub(super) const FIRST_GRPC_CODE: u16 = 1_000;
+
+/// `None` unless the status is that of a reply.
+pub(super) fn verdict(classifier: &HttpClassifier, status: u16) -> Option<Verdict> {
+    let mut headers = HeaderMap::new();
+    let status = match status {
+        CLIENT_LEFT => return None,
+        FIRST_GRPC_CODE.. => {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+            headers.insert("grpc-status", (status - FIRST_GRPC_CODE).into());
+            StatusCode::OK
+        }
+        _ => StatusCode::from_u16(status).ok()?,
+    };
+    Some(Attempt::new(Ok(Head::new(status, &headers))).judge(classifier))
+}
