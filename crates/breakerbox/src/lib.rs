@@ -46,6 +46,7 @@
 //!
 //! None is on by default, and without them the crate has no dependency.
 //!
+//! - `redis`: a command of the `redis` crate takes the connection that [`Pipeline::run_mut`] lends.
 //! - `serde`: [`Settings`] and snapshots can be serialized and deserialized.
 //! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`], and
 //!   `Pipeline::run_blocking`.
@@ -134,6 +135,8 @@ mod manual {
     struct Overload;
     #[doc = include_str!("../../../docs/pipeline.md")]
     struct Pipeline;
+    #[doc = include_str!("../../../docs/priorities.md")]
+    struct Priorities;
     #[doc = include_str!("../../../docs/registry.md")]
     struct Registry;
     #[doc = include_str!("../../../docs/retries.md")]

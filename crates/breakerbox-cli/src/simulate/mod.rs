@@ -71,8 +71,8 @@ pub(crate) struct Args {
     /// A scenario file (.yml), a log (CSV, JSON Lines, or a known server's text log; - for
     /// standard input), or a built-in scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
     /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
-    /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step. random:
-    /// random-healthy, random-dead, random-overloaded
+    /// few-calls. health: steady, mixed-costs, errors, traffic-steps, latency-step. priorities:
+    /// checkout, three-levels, flood. random: random-healthy, random-dead, random-overloaded
     #[arg(default_value = "suite", value_hint = ValueHint::FilePath)]
     traffic: Vec<String>,
     /// Decides the traffic and the jitter; the same seed gives the same result

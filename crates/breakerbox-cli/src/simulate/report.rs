@@ -61,6 +61,17 @@ pub(super) struct LoadRow {
     pub(super) good_replies: f64,
     pub(super) latency_p50_s: Option<f64>,
     pub(super) latency_p99_s: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) groups: Vec<GroupRow>,
+}
+
+/// The shares are of the group's own calls.
+#[derive(Serialize)]
+pub(super) struct GroupRow {
+    pub(super) name: String,
+    pub(super) calls: f64,
+    pub(super) served: Option<f64>,
+    pub(super) refused: Option<f64>,
 }
 
 /// The scores on some traffic, summed over the runs, in the order of the contenders.
@@ -119,6 +130,16 @@ impl Tally {
                 good_replies: mean(score.fates.good_admitted),
                 latency_p50_s: load.latency(0.5),
                 latency_p99_s: load.latency(0.99),
+                groups: Vec::from_iter(load.groups.iter().map(|group| {
+                    let share =
+                        |calls: u64| (group.calls > 0).then(|| calls as f64 / group.calls as f64);
+                    GroupRow {
+                        name: group.name.clone(),
+                        calls: mean(group.calls),
+                        served: share(group.good),
+                        refused: share(group.refused),
+                    }
+                })),
             }),
         };
         // Every breaker saw the same traffic.
@@ -161,6 +182,8 @@ impl Report {
         // Each scenario weighs the same, however many calls it has.
         for (index, row) in total.breakers.iter_mut().enumerate() {
             let Some(load) = &mut row.load else { continue };
+            // Each scenario has groups of its own.
+            load.groups.clear();
             let goodput = |section: &Section| section.breakers[index].load.as_ref()?.goodput;
             let each: Vec<_> = traffic.iter().filter_map(goodput).collect();
             load.goodput = (!each.is_empty()).then(|| each.iter().sum::<f64>() / each.len() as f64);

@@ -1,12 +1,14 @@
 //! One client's policies under test, with their own clock and a record of the breaker's transitions.
 
+use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use breakerbox::adapter::Permits;
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, State};
+use breakerbox::internals::{Claim, acquire_slot, free_slot};
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, Sleep, State, Timer};
 
 use super::contenders::{Contender, Limit};
 use crate::Failure;
@@ -26,6 +28,16 @@ impl Clock for SimulatedClock {
         Duration::from_nanos(self.0.load(Relaxed))
     }
 }
+
+/// Whoever waits is polled at each event, so no sleep needs to end by itself.
+impl Timer for SimulatedClock {
+    fn sleep_until(&self, _: Duration) -> Sleep {
+        Box::pin(std::future::pending())
+    }
+}
+
+/// An attempt's wait for the slot of a less important call.
+pub(super) type SlotWait = Pin<Box<dyn Future<Output = Result<BulkheadPermit, Rejected>>>>;
 
 /// What a scenario tells a client's bulkhead.
 #[derive(Clone, Copy, Default)]
@@ -82,12 +94,27 @@ impl Subject {
 
     /// Admits an attempt by the steps that a pipeline takes.
     pub(super) fn admit(&self) -> Result<Permits, Rejected> {
-        let mut held = Permits {
-            slot: self.slot()?,
+        self.admit_with(self.slot()?)
+    }
+
+    /// Gives the slot that `claim` can have at once, if there is a bulkhead, or else the wait for a slot.
+    pub(super) fn ask_for_slot(&self, claim: Claim) -> Result<Option<BulkheadPermit>, SlotWait> {
+        let Some(bulkhead) = &self.bulkhead else {
+            return Ok(None);
+        };
+        free_slot(bulkhead, claim).map(Some).ok_or_else(|| {
+            let (bulkhead, clock) = (bulkhead.clone(), self.clock.clone());
+            Box::pin(async move { acquire_slot(&bulkhead, claim, &clock).await }) as SlotWait
+        })
+    }
+
+    pub(super) fn admit_with(&self, slot: Option<BulkheadPermit>) -> Result<Permits, Rejected> {
+        let mut permits = Permits {
+            slot,
             ..Permits::default()
         };
-        held.admit([None, Some(&self.breaker)], None)?;
-        Ok(held)
+        permits.admit([None, Some(&self.breaker)], None)?;
+        Ok(permits)
     }
 
     /// `None` if there is no bulkhead.

@@ -65,7 +65,13 @@ fn section(section: &Section) -> String {
         (false, Some(_)) => [&COUNTS[..], &AGAINST_TRUTH].concat(),
         (false, None) => COUNTS.to_vec(),
     };
-    let mut rows: Vec<Vec<_>> = vec![headings.into_iter().map(String::from).collect()];
+    let groups = section.breakers[0]
+        .load
+        .iter()
+        .flat_map(|load| &load.groups);
+    let served = groups.map(|group| format!("{} served", printable(&group.name)));
+    let headings = headings.into_iter().map(String::from).chain(served);
+    let mut rows: Vec<Vec<_>> = vec![headings.collect()];
     rows.extend(section.breakers.iter().map(|row| match &row.load {
         Some(load) => load_cells(row, load),
         None => cells(row, section.troubles),
@@ -108,7 +114,7 @@ fn remarks(section: &Section) -> String {
 
 fn load_cells(row: &Row, load: &LoadRow) -> Vec<String> {
     let latency = |seconds: Option<f64>| seconds.map_or("-".into(), time);
-    vec![
+    let mut cells = vec![
         printable(&row.name),
         percent(load.goodput),
         count(load.good_replies),
@@ -118,7 +124,9 @@ fn load_cells(row: &Row, load: &LoadRow) -> Vec<String> {
         latency(load.latency_p99_s),
         count(row.openings),
         time(row.time_not_closed_s),
-    ]
+    ];
+    cells.extend(load.groups.iter().map(|group| percent(group.served)));
+    cells
 }
 
 fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {

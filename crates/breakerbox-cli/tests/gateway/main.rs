@@ -28,6 +28,7 @@ mod overload;
 mod policies;
 mod policy_metrics;
 mod predicates;
+mod priorities;
 mod proxying;
 mod reasons;
 mod replay;

@@ -7,6 +7,7 @@ mod logs;
 mod manual;
 mod misreadings;
 mod output;
+mod priorities;
 mod random;
 mod regret;
 mod routes;

@@ -6,6 +6,7 @@ mod attaching;
 mod failover;
 mod failures;
 mod format;
+mod lending;
 mod limits;
 mod outages;
 mod overrides;

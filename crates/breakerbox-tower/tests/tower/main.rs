@@ -7,6 +7,7 @@ mod http_pipeline;
 mod isolation;
 #[cfg(feature = "reqwest")]
 mod middleware;
+mod options;
 mod overload;
 mod pipeline;
 mod readiness;

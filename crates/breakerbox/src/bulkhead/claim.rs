@@ -19,6 +19,12 @@ impl Claim {
         2 * (Priority::Critical as u8 - self.priority as u8) + u8::from(self.is_repeat)
     }
 
+    /// Whether the claim goes before the plain claim.
+    #[inline]
+    pub(super) fn is_critical(self) -> bool {
+        self.priority == Priority::Critical
+    }
+
     /// The slots of plain claims are only counted, so taking such a slot needs no lock.
     #[inline]
     pub(super) fn is_plain(self) -> bool {

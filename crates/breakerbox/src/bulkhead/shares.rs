@@ -58,7 +58,7 @@ impl Shares {
     /// Whether more than `count` of the slots in use yield to `claim`.
     pub(super) fn yield_more_than(&self, count: u32, claim: Claim, in_use: u32) -> bool {
         let (rank, calls) = self.size_with(claim);
-        let mut yielding = match rank < Claim::default().rank() {
+        let mut yielding = match claim.is_critical() {
             true => in_use.saturating_sub(self.held),
             false => 0,
         };

@@ -113,3 +113,27 @@ impl<C: ?Sized> fmt::Debug for Borrowed<'_, C> {
         f.debug_struct("Borrowed").finish_non_exhaustive()
     }
 }
+
+/// Redis commands take `&mut impl ConnectionLike`, and so do not look through `Deref`.
+#[cfg(feature = "redis")]
+impl<C: redis::aio::ConnectionLike + ?Sized> redis::aio::ConnectionLike for Borrowed<'_, C> {
+    fn req_packed_command<'a>(
+        &'a mut self,
+        command: &'a redis::Cmd,
+    ) -> redis::RedisFuture<'a, redis::Value> {
+        C::req_packed_command(self, command)
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        commands: &'a redis::Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> redis::RedisFuture<'a, Vec<redis::Value>> {
+        C::req_packed_commands(self, commands, offset, count)
+    }
+
+    fn get_db(&self) -> i64 {
+        C::get_db(self)
+    }
+}

@@ -3,11 +3,13 @@
 
 mod adaptive;
 mod bulkhead;
+mod deadlines;
 mod dropped_waiters;
 mod harmless;
 mod hedge;
 mod isolation;
 mod pipeline;
+mod priorities;
 mod rate_limit;
 mod repeats;
 mod reports;
@@ -16,3 +18,4 @@ mod rig;
 mod runtimes;
 mod support;
 mod waiting;
+mod ways_to_call;

@@ -4,17 +4,19 @@ mod dependency;
 mod score;
 
 use std::collections::VecDeque;
+use std::task::{Context, Poll, Waker};
 
-use breakerbox::Outcome;
 use breakerbox::adapter::Permits;
+use breakerbox::internals::Claim;
+use breakerbox::{BulkheadPermit, Outcome};
 use fastrand::Rng;
 
 use super::contenders::Contender;
 use super::engine::{Bench, Finish, check_in_flight};
 use super::progress::Progress;
-use super::scenario::{Callers, Phase, Scenario};
+use super::scenario::{Callers, Group, Phase, Scenario};
 use super::score::{Score, Scorer};
-use super::subject::{Guidance, Subject};
+use super::subject::{Guidance, SlotWait, Subject};
 use super::timeline::Timeline;
 use super::traffic::{BATCH, seconds};
 use crate::Failure;
@@ -26,6 +28,8 @@ pub(super) use score::LoadScore;
 struct Call {
     at: u64,
     client: usize,
+    group: usize,
+    claim: Claim,
     request: Request,
     retries_left: u32,
     is_scored: bool,
@@ -39,7 +43,10 @@ struct Attempt {
 /// One contender's run, against a dependency of its own.
 struct Run<'a> {
     callers: Callers,
+    groups: &'a [Group],
     clients: Vec<Subject>,
+    /// The calls that wait for a slot, oldest first.
+    waiting: VecDeque<(Call, SlotWait)>,
     dependency: Dependency<'a>,
     /// Each attempt from the oldest that is unanswered, with its deadline. An attempt's number is its
     /// place here plus `forgotten`.
@@ -66,12 +73,14 @@ pub(super) fn play(
     let clients = (0..callers.clients).map(|_| Subject::new(contender, random.u64(..), guidance));
     let mut run = Run {
         callers,
+        groups: &scenario.groups,
+        waiting: VecDeque::new(),
         clients: clients.collect::<Result<_, _>>()?,
         dependency: Dependency::new(),
         attempts: VecDeque::new(),
         forgotten: 0,
         score: Score::default(),
-        load: LoadScore::default(),
+        load: LoadScore::of_groups(&scenario.groups),
         timeline: bench.keep_timelines.then(Timeline::new),
     };
     let mut scorers = Vec::from_iter(run.clients.iter().map(|_| Scorer::new(bench.break_even)));
@@ -102,8 +111,11 @@ pub(super) fn play(
 
 impl Run<'_> {
     fn arrive(&mut self, at: u64, phase: &Phase, random: &mut Rng) {
+        let (group, claim) = self.draw_claim(phase, random);
         let call = Call {
             at,
+            group,
+            claim,
             client: random.u32(..self.callers.clients) as usize,
             request: Request::draw(phase, random),
             retries_left: self.callers.retries,
@@ -117,15 +129,74 @@ impl Run<'_> {
         if let Some(timeline) = &mut self.timeline {
             timeline.sample(at, self.clients[0].limit(), Some(phase.capacity()));
         }
+        // Only the oldest wait can have run out.
+        self.resume_waiting(at, 1);
         self.attempt(at, call);
+    }
+
+    fn draw_claim(&self, phase: &Phase, random: &mut Rng) -> (usize, Claim) {
+        if self.groups.is_empty() {
+            return (0, Claim::default());
+        }
+        let number = phase.group_of(self.groups, random.f64());
+        let Group {
+            priority, senders, ..
+        } = self.groups[number];
+        let client = match senders {
+            0 => 0,
+            _ => (number as u64) << u32::BITS | u64::from(random.u32(1..=senders)),
+        };
+        (
+            number,
+            Claim {
+                priority,
+                is_repeat: false,
+                client,
+            },
+        )
     }
 
     fn attempt(&mut self, now: u64, call: Call) {
         let client = &self.clients[call.client];
         client.set_time(now);
-        let Ok(held) = client.admit() else {
-            let outcome = outcome(!self.dependency.would_fail(call.request));
-            return self.count(&call, outcome, false);
+        match client.ask_for_slot(call.claim) {
+            Ok(slot) => self.send(now, call, slot),
+            Err(wait) => {
+                let still_waiting = self.resume(now, call, wait);
+                self.waiting.extend(still_waiting);
+            }
+        }
+    }
+
+    /// Polls the `count` oldest waits.
+    fn resume_waiting(&mut self, now: u64, count: usize) {
+        let oldest = Vec::from_iter(self.waiting.drain(..count.min(self.waiting.len())));
+        for (call, wait) in oldest.into_iter().rev() {
+            if let Some(still_waiting) = self.resume(now, call, wait) {
+                self.waiting.push_front(still_waiting);
+            }
+        }
+    }
+
+    /// Gives the call back if it must wait on.
+    fn resume(&mut self, now: u64, call: Call, mut wait: SlotWait) -> Option<(Call, SlotWait)> {
+        self.clients[call.client].set_time(now);
+        match wait.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Pending => return Some((call, wait)),
+            Poll::Ready(Ok(slot)) => self.send(now, call, Some(slot)),
+            Poll::Ready(Err(_)) => self.refuse(&call),
+        }
+        None
+    }
+
+    fn refuse(&mut self, call: &Call) {
+        let outcome = outcome(!self.dependency.would_fail(call.request));
+        self.count(call, outcome, false);
+    }
+
+    fn send(&mut self, now: u64, call: Call, slot: Option<BulkheadPermit>) {
+        let Ok(held) = self.clients[call.client].admit_with(slot) else {
+            return self.refuse(&call);
         };
         let number = self.forgotten + self.attempts.len() as u64;
         self.dependency.take(now, number, call.request);
@@ -161,8 +232,10 @@ impl Run<'_> {
         }
         self.clients[call.client].set_time(now);
         held.record(outcome(is_good));
+        self.resume_waiting(now, usize::MAX);
         if !is_good && call.retries_left > 0 {
             call.retries_left -= 1;
+            call.claim.is_repeat = true;
             return self.attempt(now, call);
         }
         if is_good && call.is_scored {
@@ -174,6 +247,11 @@ impl Run<'_> {
     fn count(&mut self, call: &Call, outcome: Outcome, admitted: bool) {
         if call.is_scored {
             self.score.fates.count(outcome, admitted);
+            if let Some(group) = self.load.groups.get_mut(call.group) {
+                group.calls += 1;
+                group.refused += u64::from(!admitted);
+                group.good += u64::from(admitted && outcome == Outcome::Success);
+            }
         }
         if let Some(timeline) = &mut self.timeline {
             timeline.call(call.at, outcome, admitted);
@@ -196,6 +274,9 @@ impl Run<'_> {
     fn finish(mut self, end: u64, scorers: Vec<Scorer>) -> Finish {
         while let Some(&(deadline, _)) = self.attempts.back() {
             self.advance(deadline);
+        }
+        for (call, _) in std::mem::take(&mut self.waiting) {
+            self.refuse(&call);
         }
         for client in scorers.into_iter().map(|scorer| scorer.finish(end)) {
             self.score.openings += client.openings;

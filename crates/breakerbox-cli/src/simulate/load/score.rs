@@ -1,5 +1,6 @@
 //! Goodput, and the latency of good replies.
 
+use crate::simulate::scenario::Group;
 use crate::simulate::traffic::SECOND;
 
 /// Latencies are counted in steps of 1%.
@@ -14,9 +15,30 @@ pub(in crate::simulate) struct LoadScore {
     pub(in crate::simulate) bound_to_fail: u64,
     /// Good replies, by the step of their latency.
     good: Vec<u64>,
+    pub(in crate::simulate) groups: Vec<GroupScore>,
+}
+
+/// How the calls of one group have ended.
+#[derive(Clone, Default)]
+pub(in crate::simulate) struct GroupScore {
+    pub(in crate::simulate) name: String,
+    pub(in crate::simulate) calls: u64,
+    pub(in crate::simulate) good: u64,
+    pub(in crate::simulate) refused: u64,
 }
 
 impl LoadScore {
+    pub(super) fn of_groups(groups: &[Group]) -> Self {
+        let score = |group: &Group| GroupScore {
+            name: group.name.clone(),
+            ..GroupScore::default()
+        };
+        Self {
+            groups: groups.iter().map(score).collect(),
+            ..Self::default()
+        }
+    }
+
     pub(in crate::simulate) fn add_good_reply(&mut self, latency: u64) {
         let step = ((latency as f64).ln() * STEPS_TO_E).round() as usize;
         self.add_good_replies(step, 1);
@@ -32,6 +54,16 @@ impl LoadScore {
     pub(in crate::simulate) fn add(&mut self, other: &Self) {
         self.possible += other.possible;
         self.bound_to_fail += other.bound_to_fail;
+        for group in &other.groups {
+            match self.groups.iter_mut().find(|own| own.name == group.name) {
+                Some(own) => {
+                    own.calls += group.calls;
+                    own.good += group.good;
+                    own.refused += group.refused;
+                }
+                None => self.groups.push(group.clone()),
+            }
+        }
         for (step, count) in other.good.iter().enumerate() {
             self.add_good_replies(step, *count);
         }

@@ -2,23 +2,27 @@
 
 use std::path::Path;
 
+use breakerbox::Priority;
 use breakerbox_config::Problem;
 use breakerbox_config::internals::{self, count, duration, number, share};
 use breakerbox_config::source::Node;
+use breakerbox_config::source::scalar::choice;
 
-use super::{Callers, MAX_RATE, Part, Phase, Scenario, Work};
+use super::{Callers, Group, MAX_RATE, Part, Phase, Scenario, Work};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;
 const MAX_WORKERS: u32 = 1_000_000;
 const MAX_CLIENTS: u32 = 1_000;
+const MAX_GROUPS: usize = 20;
+const MAX_SENDERS: u32 = 1_000_000;
 const MAX_RETRIES: u32 = 10;
 const MAX_FACTOR: f64 = 1_000.0;
 
 /// A phase that changes evenly is played as this many that do not.
 const RAMP_STEPS: u64 = 50;
 
-const NEED_WORKERS: [&str; 13] = [
+const NEED_WORKERS: [&str; 14] = [
     "workers",
     "service-time",
     "spread",
@@ -32,10 +36,11 @@ const NEED_WORKERS: [&str; 13] = [
     "timeout",
     "retries",
     "clients",
+    "groups",
 ];
 
 /// These describe the callers, who are the same throughout.
-const ONLY_AT_THE_TOP: [&str; 3] = ["timeout", "retries", "clients"];
+const ONLY_AT_THE_TOP: [&str; 4] = ["timeout", "retries", "clients", "groups"];
 
 /// What phases take from the block around them.
 #[derive(Clone, Copy)]
@@ -54,7 +59,7 @@ pub(in crate::simulate) fn read(
     rate: Option<f64>,
 ) -> (Scenario, Vec<Problem>) {
     internals::read(path, text, |root| {
-        let (mut parts, mut callers) = (Vec::new(), None);
+        let (mut parts, mut callers, mut groups) = (Vec::new(), None, Vec::new());
         if is_known_version(root) {
             let has_workers = root.get("workers").exists();
             let mut phase = Phase::USUAL;
@@ -68,13 +73,23 @@ pub(in crate::simulate) fn read(
             }
             .overlaid(root);
             callers = has_workers.then(|| read_callers(root, &usual.phase.work));
+            if has_workers {
+                groups = read_groups(&root.get("groups"));
+            }
             parts = phases(root).iter().map(|item| part(item, usual)).collect();
             root.reject_unknown_keys();
             if let Some(rate) = rate {
                 scale(root, &mut parts, usual.phase.rate, rate);
+                for own in groups.iter_mut().flat_map(|group| &mut group.rate) {
+                    *own *= rate / usual.phase.rate;
+                }
             }
         }
-        Scenario { parts, callers }
+        Scenario {
+            parts,
+            callers,
+            groups,
+        }
     })
 }
 
@@ -102,6 +117,38 @@ fn read_callers(root: &Node<'_>, work: &Work) -> Callers {
         clients: optional(root, "clients", whole::<1, MAX_CLIENTS>).unwrap_or(1),
         usual_workers: work.workers,
     }
+}
+
+fn read_groups(list: &Node<'_>) -> Vec<Group> {
+    let (items, mut groups) = (list.items(), Vec::<Group>::new());
+    if items.len() > MAX_GROUPS {
+        list.error(format!("has more than {MAX_GROUPS} groups"));
+        return groups;
+    }
+    let levels = Priority::ALL.map(|level| (level.as_str(), level));
+    for (number, item) in (1..).zip(&items) {
+        let priority = optional(item, "priority", choice(&levels)).unwrap_or_default();
+        let name = optional(item, "name", |name| Ok(name.to_owned()));
+        let name = name.unwrap_or_else(|| priority.to_string());
+        if groups.iter().any(|group| group.name == name) {
+            item.error("has the name of an earlier group; give each group its own name");
+        }
+        match (item.get("rate").exists(), number == items.len()) {
+            (false, false) => item.error("has no rate; only the last group goes without"),
+            (true, true) => (item.get("rate")).error(
+                "is not for the last group, which takes the rest of each phase's rate; remove it",
+            ),
+            _ => {}
+        }
+        groups.push(Group {
+            name,
+            priority,
+            rate: optional(item, "rate", rate),
+            senders: optional(item, "senders", whole::<1, MAX_SENDERS>).unwrap_or(0),
+        });
+        item.reject_unknown_keys();
+    }
+    groups
 }
 
 fn phases<'a>(block: &Node<'a>) -> Vec<Node<'a>> {

@@ -15,10 +15,10 @@ use super::text::count;
 use super::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, Truth, seconds};
 use crate::Failure;
 pub(super) use file::read;
-pub(super) use work::Callers;
 use work::Work;
+pub(super) use work::{Callers, Group};
 
-pub(super) const GROUPS: [&str; 3] = ["suite", "overload", "health"];
+pub(super) const GROUPS: [&str; 4] = ["suite", "overload", "health", "priorities"];
 
 /// Calls a second. Above it, whole nanoseconds are too coarse for the gaps between calls.
 pub(super) const MAX_RATE: f64 = 1e7;
@@ -30,6 +30,8 @@ pub(super) struct Scenario {
     parts: Vec<Part>,
     /// Only in a scenario with workers.
     pub(super) callers: Option<Callers>,
+    /// Empty if all calls are alike.
+    pub(super) groups: Vec<Group>,
 }
 
 /// The built-in scenarios of one of the [`GROUPS`].
@@ -38,6 +40,7 @@ pub(super) fn group(name: &str) -> Option<Vec<&'static str>> {
         "suite" => Some(suite::SUITE.into()),
         "overload" => Some(overload::OVERLOAD.map(|it| it.0).into()),
         "health" => Some(overload::HEALTH.map(|it| it.0).into()),
+        "priorities" => Some(overload::PRIORITIES.map(|it| it.0).into()),
         _ => None,
     }
 }

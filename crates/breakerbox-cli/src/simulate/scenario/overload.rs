@@ -52,8 +52,32 @@ pub(super) const HEALTH: [BuiltIn; 5] = [
     ),
 ];
 
+/// In each, the important calls would use half of the capacity, and all calls four times the capacity.
+pub(super) const PRIORITIES: [BuiltIn; 3] = [
+    (
+        "checkout",
+        "failure-rate: 0,
+         groups: [{name: checkout, rate: 200, priority: critical}, {name: browsing}]",
+        "{duration: 60s, rate: 1600}",
+    ),
+    (
+        "three-levels",
+        "failure-rate: 0,
+         groups: [{name: checkout, rate: 100, priority: critical}, {name: search, rate: 100},
+                  {name: crawling, priority: low}]",
+        "{duration: 60s, rate: 1600}",
+    ),
+    (
+        "flood",
+        "failure-rate: 0,
+         groups: [{name: modest, rate: 200, senders: 10}, {name: flood, senders: 1}]",
+        "{duration: 60s, rate: 1600}",
+    ),
+];
+
 pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
-    let (_, top, middle) = OVERLOAD.iter().chain(&HEALTH).find(|it| it.0 == name)?;
+    let mut all = OVERLOAD.iter().chain(&HEALTH).chain(&PRIORITIES);
+    let (_, top, middle) = all.find(|it| it.0 == name)?;
     let usual = if top.contains("workers") { "" } else { USUAL };
     let top = Vec::from_iter([usual, top].into_iter().filter(|keys| !keys.is_empty())).join(", ");
     let healthy = if name == "few-calls" { "150s" } else { "30s" };

@@ -47,5 +47,6 @@ pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
     Some(Scenario {
         parts,
         callers: None,
+        groups: Vec::new(),
     })
 }

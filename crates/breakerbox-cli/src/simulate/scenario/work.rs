@@ -1,5 +1,7 @@
 //! What a scenario with workers says of the dependency and its callers.
 
+use breakerbox::Priority;
+
 use super::Phase;
 use crate::simulate::traffic::{SECOND, seconds};
 
@@ -40,7 +42,30 @@ pub(in crate::simulate) struct Callers {
     pub(in crate::simulate) usual_workers: u32,
 }
 
+/// A part of the traffic, with a priority of its own.
+#[derive(Clone)]
+pub(in crate::simulate) struct Group {
+    pub(in crate::simulate) name: String,
+    pub(in crate::simulate) priority: Priority,
+    /// Calls a second. The last group has `None`, and takes what is left of each phase's rate.
+    pub(in crate::simulate) rate: Option<f64>,
+    /// The addresses that a gateway would tell apart. With 0 they are unknown, as in the library.
+    pub(in crate::simulate) senders: u32,
+}
+
 impl Phase {
+    /// The number of the group that a call belongs to, given a `draw` from 0 to 1. If the groups'
+    /// rates are more than the phase's, they all shrink in proportion.
+    pub(in crate::simulate) fn group_of(&self, groups: &[Group], draw: f64) -> usize {
+        let rates = groups.iter().filter_map(|group| group.rate);
+        let mut left = draw * self.rate.max(rates.clone().sum());
+        let is_before = |rate: &f64| {
+            left -= rate;
+            left >= 0.0
+        };
+        rates.take_while(is_before).count()
+    }
+
     /// The calls a second that the workers can do.
     pub(in crate::simulate) fn capacity(&self) -> f64 {
         let work = &self.work;

@@ -135,7 +135,9 @@ impl Controller {
     pub(super) fn add_admitted(&mut self, calls: f64, started: f64) {
         self.round.admitted += calls;
         if let Phase::Limited(search) = &mut self.phase {
-            search.trial.add_admitted(started, calls, self.in_flight);
+            search
+                .trial
+                .add_admitted(started, calls, self.in_flight, search.limit);
         }
     }
 

@@ -29,7 +29,11 @@ impl Trial {
             && self.closed.is_none_or(|closed| started <= closed)
     }
 
-    pub(super) fn add_admitted(&mut self, started: f64, calls: f64, in_flight: f64) {
+    pub(super) fn add_admitted(&mut self, started: f64, calls: f64, in_flight: f64, limit: f64) {
+        // An important call may go ahead while the queue of the last limit is still being worked off.
+        if self.first_call.is_none() && in_flight > limit.round() {
+            self.opened = Some(started);
+        }
         if self.includes(started) {
             self.first_call.get_or_insert(started);
             self.calls.admitted += calls;
