@@ -1,7 +1,10 @@
 // Starts the Chromium that is on the PATH, or the one that $CHROMIUM names, and finds things on the page.
 
+import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { chromium } from "playwright-core";
 
 /** @returns {Promise<import("playwright-core").Browser>} */
@@ -18,8 +21,18 @@ export const DESKTOP = { width: 1440, height: 900 };
 
 export const see = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
 export const button = (within, name) => within.getByRole("button", { name, exact: true });
-export const card = (page, name) => page.locator("#cards .card").filter({ has: page.getByText(name, { exact: true }) });
-export const reaches = (page, name, status) => card(page, name).and(page.locator(`[data-status=${status}]`)).waitFor();
+export const card = (page, name) => page.locator("#cards .card").filter({ has: page.locator("h2").getByText(name, { exact: true }) });
+/** Waits until the circuit on a card has this state. */
+export const reaches = (page, name, state) => card(page, name).locator(".parts .to").getByText(state, { exact: true }).waitFor();
+/** The same for the breaker that is chosen in the details. */
+export const chosenIs = (page, state) => page.locator("#breaker-status").getByText(state, { exact: true }).waitFor();
+
+/** Waits until a reading has this value, since the page follows the server a moment later. */
+export async function becomes(read, expected) {
+  const deadline = Date.now() + 30_000;
+  while (!isDeepStrictEqual(await read(), expected) && Date.now() < deadline) await sleep(50);
+  assert.deepEqual(await read(), expected);
+}
 
 /** Gives an order in the open details, once the question says `promise`. */
 export async function order(page, verb, promise = verb) {
@@ -29,6 +42,6 @@ export async function order(page, verb, promise = verb) {
 }
 
 /** $SCREENSHOTS names a folder for pictures. */
-export async function picture(page, name) {
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
+export async function picture(page, name, options = {}) {
+  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, ...options });
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import axe from "axe-core";
-import { DESKTOP, PHONE, button, card, launch, order, picture, reaches, see } from "./chromium.js";
+import { DESKTOP, PHONE, becomes, button, card, chosenIs, launch, order, picture, reaches, see } from "./chromium.js";
 
 const { STAGE } = process.env;
 assert.ok(STAGE, "run these tests through .ci/dashboard");
@@ -66,36 +66,35 @@ scene("a circuit opens, probes and closes", async (page, url) => {
   await page.goto(url);
   await see(page, "No breakers yet");
   await call(["billing", "orders"], 4, 0);
-  await see(page, "All circuits closed");
-  await see(card(page, "orders"), "Failure rate needs 6 more calls");
+  await reaches(page, "orders", "Closed");
 
   await call("orders", 0, 9);
-  await reaches(page, "orders", "OPEN");
-  assert.deepEqual(await names(page), ["orders", "billing"]);
+  await reaches(page, "orders", "Open");
+  await becomes(() => names(page), ["orders", "billing"]);
   assert.equal(await page.title(), "1 circuit open · breakerbox");
-  await see(card(page, "orders"), "Failure rate 60% of 10 limit 50%");
   await see(card(page, "orders"), "Probe in 5 s");
-  await see(page.locator("#outages"), "Ongoing, 0 s");
 
   await advance(3000);
-  await see(card(page, "orders"), "For 3 s · failure rate");
+  await see(card(page, "orders"), "Opened 3 s ago because too many calls failed.");
+  await see(page.locator("#outages"), "Outage, 3 s so far");
   await see(card(page, "orders"), "Probe in 2 s");
   await advance(2000);
-  await see(card(page, "orders"), "Next call probes");
+  await see(card(page, "orders"), "The next call is a probe.");
   for (let round = 0; round < 3; round++) {
     await call("orders", 0, 1);
     await advance(5000);
   }
-  await see(card(page, "orders"), "For 20 s · failure rate");
-  await see(card(page, "orders"), "This outage: 9 failed · 3 refused");
+  await see(card(page, "orders"), "Opened 20 s ago because too many calls failed.");
+  await see(page.locator("#outages"), "9 failed, 3 refused");
   await card(page, "orders").click();
-  await see(page.locator("#details-feed"), "probe failed 3 times · cooldown 5 s");
+  await see(page.locator("#breaker-feed"), "A probe failed, 3 times; cooldown 5.0 s");
   await press(page, "Escape");
   await call("orders", 1, 0);
-  await reaches(page, "orders", "HALF_OPEN");
+  await reaches(page, "orders", "Half-open");
   await call("orders", 2, 0);
-  await reaches(page, "orders", "CLOSED");
-  await see(page.locator("#outages"), "Lasted 20 s");
+  await reaches(page, "orders", "Closed");
+  await advance(3000);
+  await see(page.locator("#outages"), "Outage, lasted 20 s");
 });
 
 scene("a viewer who comes a minute late sees the outage, its length and its cost", async (page, url) => {
@@ -109,10 +108,10 @@ scene("a viewer who comes a minute late sees the outage, its length and its cost
   const { notPermittedCalls } = await (await fetch(`${url}/actuator/circuitbreakers/orders`)).json();
   await page.goto(url);
   // It opens 4 s into the 40, and probes every 5 s from then.
-  await see(card(page, "orders"), /Outage of 44 s, ended 5\d s ago/);
-  const entry = new RegExp(`orders\\s+Lasted 44 s[\\d:]+\\s+failure rate1\\d\\d failed · ${notPermittedCalls} refused`);
-  assert.match(await page.locator("#outages li").textContent(), entry);
-  for (const kind of ["succeeded", "failed", "rejected"]) {
+  for (const text of ["Outage, lasted 44 s", "the circuit opened because too many calls failed", `${notPermittedCalls} refused`]) {
+    await see(page.locator("#outages"), text);
+  }
+  for (const kind of ["served", "failed", "refused"]) {
     await card(page, "orders").locator(`path.${kind}[d^=M]`).waitFor();
     await page.locator(`#overview path.${kind}[d^=M]`).waitFor();
     assert.equal(await card(page, "idle").locator(`path.${kind}`).getAttribute("d"), "");
@@ -122,7 +121,7 @@ scene("a viewer who comes a minute late sees the outage, its length and its cost
   await button(page, "1 h").click();
   await see(card(page, "orders"), "60 min ago");
   await button(page.locator("#outages"), "orders").click();
-  await see(page.locator("#details-outages"), "Lasted 44 s");
+  await see(page.locator("#details-outages"), "lasted 44 s");
 });
 
 scene("a hang shows before any call has timed out", async (page, url) => {
@@ -131,35 +130,36 @@ scene("a hang shows before any call has timed out", async (page, url) => {
   await cue("hang", { name: "orders" });
   await advance(8000);
   await page.goto(url);
-  await see(card(page, "orders"), "No answer for 8 s · 1 call waiting");
-  assert.equal(await page.title(), "1 circuit waiting · breakerbox");
-  assert.deepEqual(await names(page), ["orders", "billing"]);
+  await see(card(page, "orders"), "No answer for 8 s, with 1 call waiting.");
+  assert.equal(await page.title(), "1 breaker not answering · breakerbox");
+  await becomes(() => names(page), ["orders", "billing"]);
   await picture(page, "hang");
   await call("orders", 1, 0);
-  await see(page, "All circuits closed");
+  await see(page, "Serving normally");
 });
 
 scene("healthy breakers that are configured as metrics-only do not hide those in trouble", async (page, url) => {
   for (const name of ["a", "b"]) await cue("metricsOnly", { name });
   await call(["b", "c"], 7, 3);
   await page.goto(url);
-  await reaches(page, "c", "CLOSED");
-  assert.deepEqual(await names(page), ["b", "c", "a"]);
-  await see(page, "3 breakers · 2 metrics only · 1 closed");
+  await reaches(page, "c", "Closed");
+  await becomes(() => names(page), ["b", "c", "a"]);
+  await see(card(page, "a"), "Metrics only as configured.");
 });
 
-scene("while the connection is lost, the filter holds and the range is that of the charts", async (page, url) => {
+scene("while the connection is lost, the range is that of the charts", async (page, url) => {
   await call(["billing", "orders"], 0, 10);
+  await advance(1000);
   await page.goto(url);
   await see(page, "Live");
   await cue("stop");
   await see(page, "These figures are from");
   await page.getByLabel("Filter by name").fill("ord");
-  assert.deepEqual(await page.locator("#outages .name").allTextContents(), ["orders"]);
   await button(page, "1 h").click();
   assert.equal(await page.locator("#ranges [aria-pressed=true]").textContent(), "3 min");
   await cue("resume");
   await see(page.locator("#ranges [aria-pressed=true]"), "1 h");
+  await becomes(() => page.locator("#outages .name").allTextContents(), ["orders"]);
 });
 
 scene("a disabled breaker has no figure for what it does not count", async (page, url) => {
@@ -167,23 +167,21 @@ scene("a disabled breaker has no figure for what it does not count", async (page
   await advance(1000);
   await page.goto(`${url}/#breaker=orders`);
   await order(page, "Disable");
-  await reaches(page, "orders", "DISABLED");
+  await reaches(page, "orders", "Disabled");
   await press(page, "Escape");
-  await see(card(page, "orders"), "calls are not counted");
-  assert.deepEqual(await figures(page.locator("main")), ["–", "–", "0", "–", "–", "0"]);
-  await call("billing", 2, 0);
-  await reaches(page, "billing", "CLOSED");
-  await see(page, "Without the calls of 1 disabled breaker");
+  await see(card(page, "orders"), "A disabled breaker counts no calls.");
+  assert.deepEqual(await figures(card(page, "orders")), ["–", "–", "0"]);
+  await see(page, "1 breaker unguarded");
 });
 
 scene("a reset leaves a breaker metrics-only if it is configured so", async (page, url) => {
   await cue("metricsOnly", { name: "orders" });
   await page.goto(`${url}/#breaker=orders`);
-  await see(page.locator("#details"), "As configured");
+  await see(page.locator("#details"), "as configured");
   await order(page, "Force open", "until it is reset or the server restarts");
-  await see(page.locator("#details"), "Until reset or restart");
+  await see(page.locator("#details"), "until reset or restart");
   await order(page, "Reset", "is metrics only, as configured");
-  await reaches(page, "orders", "METRICS_ONLY");
+  await reaches(page, "orders", "Metrics only");
   await see(page, "Overruled 0");
 });
 
@@ -200,7 +198,7 @@ scene("an order that is sent offers no Cancel, and its fate is told", async (pag
   await press(page, "Escape");
   await see(page.locator("main"), "sent, and cannot be taken back");
   await (await request).continue();
-  await reaches(page, "orders", "FORCED_OPEN");
+  await reaches(page, "orders", "Forced open");
   await page.locator("main").getByText("cannot be taken back").waitFor({ state: "hidden" });
 
   await card(page, "orders").click();
@@ -218,29 +216,31 @@ scene("force open, disable and reset each wait for a confirmation", async (page,
   await card(page, "orders").click();
   await see(page.locator("#details"), "last 10 s, in 10 buckets");
   let state = "CLOSED";
-  for (const [verb, next] of [["Force open", "FORCED_OPEN"], ["Disable", "DISABLED"], ["Reset", "CLOSED"]]) {
+  for (const [verb, next] of [["Force open", "Forced open"], ["Disable", "Disabled"], ["Reset", "Closed"]]) {
     await button(page.locator("#details"), verb).click();
     await button(page, "Cancel").click();
     assert.equal(await stateOf(url, "orders"), state);
     await order(page, verb);
-    await page.locator(`#details .card[data-status=${next}]`).waitFor();
+    await chosenIs(page, next);
     state = await stateOf(url, "orders");
-    assert.equal(state, next);
+    assert.equal(state, next.toUpperCase().replace(" ", "_"));
   }
-  await see(page.locator("#details-feed"), "reset · was disabled");
+  await see(page.locator("#breaker-feed"), "It was reset; was disabled");
 });
 
 scene("the keyboard is enough, and focus follows a card that moves", async (page, url) => {
   await call(["billing", "orders", "zones"], 1, 0);
   await page.goto(url);
-  await reaches(page, "orders", "CLOSED");
+  await reaches(page, "orders", "Closed");
   await press(page, "/", "Tab", "Tab");
   await call("orders", 0, 10);
-  await reaches(page, "orders", "OPEN");
-  await press(page, "Enter", "Tab", "Enter");
+  await reaches(page, "orders", "Open");
+  await press(page, "Enter");
+  await chosenIs(page, "Open");
+  await press(page, "Tab", "Tab", "Enter");
   await see(page, "Force open orders?");
   await press(page, "Tab", "Enter");
-  await page.locator("#details .card[data-status=FORCED_OPEN]").waitFor();
+  await chosenIs(page, "Forced open");
   await press(page, "Escape");
   await focusIsOn(page, "orders");
 });
@@ -249,20 +249,23 @@ scene("after an order the focus is on the screen, wherever the card has gone", a
   await call(Array.from({ length: 40 }, (_, index) => `host-${index + 10}`), 1, 0);
   await page.goto(url);
   await button(page, "host-49").press("Enter");
-  await press(page, "Tab", "Enter", "Tab", "Enter");
-  await reaches(page, "host-49", "FORCED_OPEN");
+  await chosenIs(page, "Closed");
+  await press(page, "Tab", "Tab", "Enter", "Tab", "Enter");
+  await reaches(page, "host-49", "Forced open");
+  await advance(1000);
   await focusIsOn(page, "Force open");
   await press(page, "Escape");
   await focusIsOn(page, "host-49");
   // Another operator's reset takes the card back to the end.
   await fetch(`${url}/actuator/circuitbreakers/host-49`, { method: "POST", body: '{"updateState": "CLOSE"}' });
-  await reaches(page, "host-49", "CLOSED");
+  await advance(20_000);
+  await reaches(page, "host-49", "Closed");
   await focusIsOn(page, "host-49");
 
   await call("host-20", 0, 10);
   await page.goto(`${url}/#show=open&breaker=host-20`);
   await order(page, "Reset");
-  await page.locator("#details .card[data-status=CLOSED]").waitFor();
+  await chosenIs(page, "Closed");
   await press(page, "Escape");
   await focusIsOn(page, "Open 0");
   await button(page.locator("#outages"), "host-49").press("Enter");
@@ -280,7 +283,7 @@ scene("Back and reload keep the open card, the filter and the group", async (pag
   const isAsLeft = async (isOpen) => {
     await page.locator("#details").waitFor({ state: isOpen ? "visible" : "hidden" });
     await page.locator("#cards .card").waitFor();
-    assert.deepEqual(await names(page), ["eu a+b&c"]);
+    await becomes(() => names(page), ["eu a+b&c"]);
     assert.equal(await page.locator("#filter").inputValue(), "eu a+");
     if (isOpen) assert.equal(await page.locator("#details-name").textContent(), "eu a+b&c");
   };
@@ -303,9 +306,10 @@ scene("Back and reload keep the open card, the filter and the group", async (pag
 scene("names that differ look different, however long they are", async (page, url) => {
   const long = "payments.".repeat(20);
   await call([`${long}eu`, `${long}us`, "a", "a ", "a b", "a\u00a0b", "a\u200b"], 0, 10);
+  await advance(1000);
   await page.goto(url);
-  await reaches(page, "a", "OPEN");
-  assert.deepEqual(await names(page), ["a", '"a "', "a b", '"a\\u{a0}b"', '"a\\u{200b}"', `${long}eu`, `${long}us`]);
+  await reaches(page, "a", "Open");
+  await becomes(() => names(page), ["a", '"a "', "a b", '"a\\u{a0}b"', '"a\\u{200b}"', `${long}eu`, `${long}us`]);
   for (const viewport of [DESKTOP, PHONE]) {
     await page.setViewportSize(viewport);
     const isCut = (name) => name.scrollWidth > name.clientWidth || name.scrollHeight > name.clientHeight;
@@ -320,12 +324,12 @@ scene("names are text, and every one can be controlled", async (page, url) => {
   await page.goto(url);
   for (const name of awkward) {
     await card(page, name).click();
-    await see(page.locator("#details-feed"), "failure rate");
+    await see(page.locator("#breaker-feed"), "Too many calls failed");
     await order(page, "Disable");
-    await page.locator("#details .card[data-status=DISABLED]").waitFor();
-    await button(page.locator("#details"), "Back to all breakers").click();
+    await chosenIs(page, "Disabled");
+    await button(page.locator("#details"), "Back to the overview").click();
   }
-  assert.deepEqual(await names(page), awkward);
+  await becomes(() => names(page), awkward);
   assert.equal(await page.locator("main img, dialog img").count(), 0);
 });
 
@@ -338,14 +342,18 @@ scene("a lost connection is announced, and heals", async (page, url) => {
   await picture(page, "lost");
   await card(page, "orders").click();
   await see(page.locator("#details"), "Connection lost");
-  for (const list of ["#details-feed", "#details-outages", "#outages"]) {
+  for (const list of ["#details-outages-note", "#outages-note"]) {
     assert.equal(await page.locator(list).textContent(), "Not known while the connection is lost.");
   }
+  await cue("resume");
+  await chosenIs(page, "Closed");
+  await cue("stop");
+  await see(page.locator("#details"), "Connection lost");
   await order(page, "Reset", "the order may not arrive");
   await see(page.locator("#details"), "not confirmed, but it may still take effect. The server does not answer");
   await picture(page, "lost-details");
   await cue("resume");
-  await see(page.locator("#details-feed"), "None on record.");
+  await see(page.locator("#details-outages-note"), "None on record.");
   await page.locator("#details").getByText("Connection lost").waitFor({ state: "hidden" });
 });
 
@@ -355,7 +363,7 @@ scene("a silent server stops being live, whatever the viewer does meanwhile", as
   await page.clock.pauseAt(600_000);
   await page.goto(url);
   await see(page, "Live");
-  await page.route("**/dashboard/data*", () => {});
+  await page.route("**/status*", () => {});
   for (const text of ["or", "ord", "orde"]) {
     await page.getByLabel("Filter by name").fill(text);
     await page.clock.runFor(700);
@@ -377,7 +385,7 @@ scene("tokens", async (page, url) => {
   await focusIsOn(page, "All 1");
   await card(page, "orders").click();
   await order(page, "Disable");
-  await page.locator("#details .card[data-status=DISABLED]").waitFor();
+  await chosenIs(page, "Disabled");
   await page.keyboard.press("Escape");
   await cue("stop");
   await see(page, "These figures are from");
@@ -385,7 +393,7 @@ scene("tokens", async (page, url) => {
   await button(page, "Sign out").click();
   await failed;
   assert.equal(await page.locator("#connection").textContent(), "Signed out");
-  assert.doesNotMatch(await page.locator("main").textContent(), /orders/);
+  assert.doesNotMatch(await page.locator("body").innerHTML(), /orders|Cooldown|Disabled/);
   assert.equal(await page.locator("#board").isVisible(), false);
   assert.equal(await page.locator(":focus").getAttribute("id"), "token");
   await cue("resume");
@@ -401,8 +409,8 @@ scene("tokens", async (page, url) => {
 scene("the address sets the theme and the filter", async (page, url) => {
   await call(["eu-orders", "us-orders"], 1, 0);
   await page.goto(`${url}/#theme=dark&filter=eu-`);
-  await reaches(page, "eu-orders", "CLOSED");
-  assert.deepEqual(await names(page), ["eu-orders"]);
+  await reaches(page, "eu-orders", "Closed");
+  await becomes(() => names(page), ["eu-orders"]);
   assert.equal(await page.evaluate(() => getComputedStyle(document.body).colorScheme), "dark");
 });
 
@@ -421,7 +429,7 @@ scene("another page cannot drive it", async (page, url) => {
 scene("it works under a prefix, with or without the slash", async (page) => {
   await call("orders", 1, 0);
   await page.goto(`${STAGE}/ops`, { waitUntil: "commit" });
-  await reaches(page, "orders", "CLOSED");
+  await reaches(page, "orders", "Closed");
   assert.equal(page.url(), `${STAGE}/ops/`);
 });
 
@@ -430,7 +438,7 @@ scene("among 1,000 breakers the troubled ones come first, and any can be found",
   await call(["host-700", "host-999"], 0, 10);
   await call("host-500", 0, 4);
   await page.goto(url);
-  await see(page, "1,000 breakers · 2 open · 998 closed");
+  await see(page, "1,000 breakers: 2 cut off, 998 idle.");
   const first = await names(page);
   assert.deepEqual([first.length, ...first.slice(0, 4)], [48, "host-700", "host-999", "host-500", "host-000"]);
   await picture(page, "thousand");
@@ -439,12 +447,13 @@ scene("among 1,000 breakers the troubled ones come first, and any can be found",
   await picture(page, "thousand-phone");
   assert.equal(await page.locator("html").evaluate((root) => root.scrollWidth), PHONE.width);
   await page.locator("#more").click();
-  assert.equal((await names(page)).length, 96);
+  await becomes(async () => (await names(page)).length, 96);
+  await focusIsOn(page, "host-045");
   await page.getByLabel("Filter by name").fill("HOST-876");
-  assert.deepEqual(await names(page), ["host-876"]);
+  await becomes(() => names(page), ["host-876"]);
   await page.getByLabel("Filter by name").fill("");
   await button(page, "Open 2").click();
-  assert.deepEqual(await names(page), ["host-700", "host-999"]);
+  await becomes(() => names(page), ["host-700", "host-999"]);
 });
 
 scene("each rule is shown", async (page, url) => {
@@ -453,12 +462,14 @@ scene("each rule is shown", async (page, url) => {
   await cue("configure", { name: "adaptive", preset: "adaptive" });
   await call(["streak", "java"], 97, 3);
   await call("adaptive", 9, 4);
-  await page.goto(url);
-  await see(card(page, "streak"), "Failures in a row 3 limit 4");
-  await see(card(page, "adaptive"), "Evidence of failure 50% limit 100%");
-  await see(card(page, "java"), "Slow calls 0% of 100 limit 100%");
-  await card(page, "adaptive").click();
-  await see(page.locator("#details"), "judged by their evidence");
+  for (const [name, text] of [
+    ["streak", "3 failures in a row. It opens at 4."],
+    ["java", "0 of the 100 calls that it has counted were slow. It opens at 100% of 100 or more."],
+    ["adaptive", "Failures have taken it 50% of the way to opening."],
+  ]) {
+    await page.goto(`${url}/#breaker=${name}`);
+    await see(page.locator("#details"), text);
+  }
   await picture(page, "adaptive");
 });
 
@@ -467,8 +478,9 @@ scene("it fits and is accessible on desktop and phone, light and dark", async (p
   await advance(5000);
   await call(["probing", "billing"], 1, 0);
   await call(["orders", "x".repeat(300)], 0, 10);
+  await advance(1000);
   await page.goto(url);
-  await reaches(page, "orders", "OPEN");
+  await reaches(page, "orders", "Open");
   await page.evaluate(axe.source);
   const check = async (name) => {
     await picture(page, name);

@@ -1,7 +1,7 @@
 // What the viewer has chosen lives after the `#`, so that Back, reload and links keep it. Browsers
 // never send that part, so a token there reaches no log.
 
-/** @typedef {"token" | "theme" | "filter" | "show" | "range" | "cards" | "breaker"} Option */
+/** @typedef {"token" | "theme" | "filter" | "show" | "range" | "cards" | "route" | "breaker"} Option */
 
 function options() {
   // A plus is common in tokens, and would be read as a space.
@@ -24,6 +24,6 @@ export function setOptions(changes) {
     else all.set(name, value);
   }
   const address = all.size > 0 ? `#${String(all).replaceAll("+", "%20")}` : location.pathname + location.search;
-  if ("breaker" in changes) history.pushState(null, "", address);
+  if ("route" in changes) history.pushState(null, "", address);
   else history.replaceState(null, "", address);
 }

@@ -1,75 +1,86 @@
-// Requests to the admin service. The shapes are those of src/dashboard/data.rs.
+// Requests to the admin service. The shapes are those of src/status/, which decides and words all that is shown.
 
-/** @typedef {"CLOSED" | "OPEN" | "HALF_OPEN" | "FORCED_OPEN" | "DISABLED" | "METRICS_ONLY"} Status */
+/** @typedef {"bad" | "warn" | "note" | "good"} Level */
 /** @typedef {"FORCE_OPEN" | "DISABLE" | "CLOSE"} Update */
+/** @typedef {Record<"served" | "failed" | "refused" | "retries" | "fallbacks", number>} Counts */
 
 /**
- * @typedef {{kind: "failures" | "slow", count: number, calls: number, minimum: number, limit: number}
- *   | {kind: "streak", count: number, limit: number}
- *   | {kind: "evidence", share: number}} Rule
+ * @typedef {object} Traffic
+ * @property {Record<"served" | "failed" | "refused", number>} rates Per second.
+ * @property {Counts} recent
+ * @property {Counts} total
+ * @property {{slotSeconds: number, points: number[][]}} chart The same three rates, oldest first.
+ */
+
+/**
+ * @typedef {object} Part
+ * @property {"circuit" | "limit" | "instance" | "endpoint"} kind
+ * @property {string} name
+ * @property {string | null} breaker The name to give orders to.
+ * @property {Level} level
+ * @property {string} state
+ * @property {string} text
+ */
+
+/**
+ * @typedef {object} RouteFields
+ * @property {string} name
+ * @property {Level} level
+ * @property {string} state
+ * @property {string} summary
+ * @property {boolean} counted False for a disabled breaker that belongs to no route or pipeline.
+ * @property {{outcome: "failed" | "refused", text: string, recent: number, total: number}[]} reasons
+ * @property {Part[]} parts
+ */
+
+/** @typedef {RouteFields & Traffic} Route A route, a pipeline, or a breaker on its own. */
+
+/**
+ * @typedef {object} Outage
+ * @property {string} name
+ * @property {number} at
+ * @property {string} length
+ * @property {boolean} ongoing
+ * @property {string} title
+ * @property {string} cause
+ * @property {string} cost
  */
 
 /**
  * @typedef {object} Breaker
  * @property {string} name
- * @property {number} key What to ask for its chart by.
- * @property {Status} status
- * @property {Status} [configured] Set if its configuration does not leave it to decide for itself.
- * @property {number} sinceMs
- * @property {number[]} totals Successes, failures and rejections since it was built.
- * @property {Rule[]} rules
- * @property {string} [reason]
- * @property {number} [probeInMs]
- * @property {{open: number, nodes: number}} [agreement]
- * @property {{calls: number | null, inFlight: number, refusals: number, isLimiting: boolean}} [limit]
- * @property {{ms: number, waiting: number}} [silence] Calls are piling up, and none has had a result.
- * @property {Chart} [chart] This and the last outage come only when they are asked for.
- * @property {Outage} [lastOutage]
- */
-
-/** @typedef {(number | null)[]} Rates Successes, failures and rejections per second. Null is "not counted". */
-
-/**
- * @typedef {object} Chart
- * @property {number} slotSeconds
- * @property {Rates[]} points Oldest first, and none from before the breaker or the server was there.
- * @property {Rates} current
+ * @property {string} status
+ * @property {string | null} configured Its status, if its configuration does not leave it to decide for itself.
+ * @property {{text: string, nearness: number}[]} meters
+ * @property {{at: number, level: Level, to: string, text: string}[]} transitions
+ * @property {[string, string][]} settings
  */
 
 /**
- * @typedef {object} Outage
- * @property {number} id
- * @property {string} name
- * @property {number} at
- * @property {number} lengthMs
- * @property {string} cause
- * @property {{agoMs: number, reason: string} | null} end
- * @property {number} openings
- * @property {number} failed
- * @property {number} refused
- */
-
-/**
- * @typedef {object} Transition
- * @property {number} at
- * @property {Status} from
- * @property {Status} to
- * @property {string} reason
- * @property {number | null} cooldownMs
- * @property {number} times How many failed rounds of probes it stands for, or 1.
- */
-
-/**
- * @typedef {object} Data
- * @property {number} startedAt
+ * @typedef {object} Page
  * @property {boolean} mayControl
- * @property {Breaker[]} breakers
- * @property {Chart} chart
- * @property {{entries: Outage[], omitted: number}} outages
- * @property {{name: string, settings: [string, string][], outages: Outage[], transitions: Transition[]} | null} selected
- * @property {{storeReachable: boolean, nodes: number} | null} fleet
+ * @property {Level[]} tiles
+ * @property {[string, number][]} groups
+ * @property {Record<string, string>} overruled The status of each breaker that an operator has overruled.
+ * @property {{route: Route, outages: Outage[], settings: [string, string][], breaker: Breaker | null} | null} selected
  * @property {{name: string, broken: boolean, label: string}[]} switches
  */
+
+/**
+ * @typedef {object} DataFields
+ * @property {Level} level
+ * @property {string} headline
+ * @property {string} detail
+ * @property {"route" | "pipeline" | "breaker"} unit
+ * @property {Route[]} routes
+ * @property {Outage[]} outages
+ * @property {number} omittedOutages
+ * @property {{storeReachable: boolean, nodes: number} | null} fleet
+ * @property {number} startedAt
+ * @property {Page} page
+ */
+
+/** @typedef {DataFields & Traffic} Data */
 
 export const NO_ANSWER = "The server does not answer";
 const TIMEOUT_MS = 5000;
@@ -90,11 +101,11 @@ export function setToken(token) {
 }
 
 /**
- * @param {string} query See src/dashboard/query.rs.
+ * @param {string} query See src/status/query.rs.
  * @returns {Promise<Data>}
  */
 export function fetchData(query) {
-  return request(`dashboard/data?${query}`);
+  return request(`status?${query}`);
 }
 
 /**

@@ -1,86 +1,54 @@
-// One breaker: its state and why, its traffic, its rules and its limit.
+// One route: its state and why, what its clients got, and its parts.
 
-import { find, fromTemplate, setText } from "./dom.js";
-import { STATUS_LABELS, counted, displayName, duration, number } from "./format.js";
-import { isOverruled } from "./orders.js";
-import { cost, length } from "./outages.js";
-import { showRules } from "./rules.js";
-import { Traffic } from "./traffic.js";
+import { find, fromTemplate, make, setText, showList } from "./dom.js";
+import { capitalized, displayName, number } from "./format.js";
+import { showParts } from "./parts.js";
+import { showTraffic } from "./traffic.js";
 
-/** @typedef {import("./api.js").Breaker} Breaker */
-/** @typedef {import("./api.js").Data["fleet"]} Fleet */
+/** @typedef {import("./api.js").Route} Route */
 
-export class Card {
-  element = find(".card", fromTemplate("card-template"));
-  #traffic = new Traffic(find(".traffic", this.element));
-
-  /**
-   * @param {Breaker} breaker
-   * @param {Fleet} fleet
-   */
-  show(breaker, fleet) {
-    const card = this.element;
-    card.dataset.status = breaker.status;
-    setText(find(".name", card), displayName(breaker.name));
-    setText(find(".state", card), STATUS_LABELS[breaker.status]);
-    setText(find(".why", card), why(breaker));
-    setText(find(".next", card), whatNext(breaker, fleet));
-    setText(find(".silence", card), silence(breaker));
-    setText(find(".agreement", card), agreement(breaker));
-    setText(find(".outage", card), lastOutage(breaker));
-    this.#traffic.show(breaker.chart, breaker.status !== "DISABLED");
-    showRules(find(".rules", card), breaker.rules);
-    showLimit(find(".limiting", card), breaker);
-  }
+export function makeCard() {
+  return find(".card", fromTemplate("card-template"));
 }
 
 /**
- * @param {HTMLElement} row
- * @param {Breaker} breaker
+ * @param {HTMLElement} card
+ * @param {Route} route
+ * @param {import("./parts.js").Choice} [choice] With it, all parts are shown, and their breakers can be chosen.
  */
-function showLimit(row, { limit }) {
-  row.hidden = !limit;
-  if (!limit) return;
-  const { calls, inFlight, refusals } = limit;
-  setText(find(".value", row), number(inFlight));
-  setText(find(".note", row), `· ${number(refusals)} refused`);
-  setText(find(".limit", row), calls === null ? "no limit now" : `limit ${number(calls)}`);
-  find(".fill", row).style.width = `${calls ? Math.min(inFlight / calls, 1) * 100 : 0}%`;
-}
-
-/** @param {Breaker} breaker */
-function why({ sinceMs, reason }) {
-  const since = `For ${duration(sinceMs)}`;
-  return reason === undefined || reason === "mode changed" ? since : `${since} · ${reason}`;
+export function showCard(card, route, choice) {
+  card.dataset.level = route.level;
+  setText(find(".name", card), displayName(route.name));
+  setText(find(".state", card), route.state);
+  setText(find(".summary", card), route.summary);
+  showTraffic(find(".traffic", card), route, route.counted);
+  showCounts(find(".counts tbody", card), route);
+  showParts(card, route, choice);
 }
 
 /**
- * @param {Breaker} breaker
- * @param {Fleet} fleet
+ * @param {HTMLElement} table
+ * @param {Route} route
  */
-function whatNext(breaker, fleet) {
-  const { status, probeInMs, limit } = breaker;
-  if (probeInMs === 0) return "Next call probes";
-  if (probeInMs !== undefined) return `Probe in ${duration(probeInMs + 999)}`;
-  if (status === "HALF_OPEN") return "Probing";
-  if (status === "CLOSED") return limit?.isLimiting ? "Limiting" : "";
-  if (!isOverruled(breaker)) return "As configured";
-  return fleet?.storeReachable ? "Until reset" : "Until reset or restart";
-}
-
-/** @param {Breaker} breaker */
-function silence({ silence }) {
-  return silence ? `No answer for ${duration(silence.ms)} · ${counted(silence.waiting, "call")} waiting` : "";
-}
-
-/** @param {Breaker} breaker */
-function lastOutage({ lastOutage: outage }) {
-  if (!outage) return "";
-  if (!outage.end) return `This outage: ${cost(outage)}`;
-  return `Outage of ${length(outage)}, ended ${duration(outage.end.agoMs)} ago`;
-}
-
-/** @param {Breaker} breaker */
-function agreement({ agreement }) {
-  return agreement ? `Found down by ${number(agreement.open)} of ${counted(agreement.nodes, "node")}` : "";
+function showCounts(table, { recent, total, reasons }) {
+  const extras = [
+    { outcome: "fallbacks", label: "Handed to a fallback", recent: recent.fallbacks, total: total.fallbacks },
+    { outcome: "retries", label: "Retries", recent: recent.retries, total: total.retries },
+  ];
+  const rows = [
+    { outcome: "served", label: "Served", recent: recent.served, total: total.served },
+    ...reasons.map((reason) => ({ ...reason, label: `${capitalized(reason.outcome)}: ${reason.text}` })),
+    ...extras.filter((extra) => extra.total > 0),
+  ];
+  showList(
+    table,
+    rows,
+    ({ label }) => label,
+    ({ outcome, label }) => make("tr", outcome, make("th", "", label), make("td", ""), make("td", "")),
+    (row, counts) => {
+      row.classList.toggle("idle", counts.recent === 0);
+      setText(row.children[1], number(counts.recent));
+      setText(row.children[2], number(counts.total));
+    },
+  );
 }

@@ -14,6 +14,8 @@ export class Connection {
   /** @type {import("./api.js").Data | null} */
   data = null;
   receivedAt = 0;
+  /** The query that the data answers. */
+  dataQuery = "";
   #query;
   #onChange;
   #timer = 0;
@@ -59,7 +61,7 @@ export class Connection {
     if (answer instanceof Unauthorized) return this.signOut(hasToken() ? "That token is not valid." : "");
     if (own === this.#asked) this.#timer = setTimeout(this.poll, POLL_MS - (performance.now() - started));
     if (answer instanceof Error) return this.#lose(answer.message);
-    [this.data, this.receivedAt] = [answer, Date.now()];
+    [this.data, this.dataQuery, this.receivedAt] = [answer, query, Date.now()];
     this.#enter("live", "");
     if (mayFollowUp && own === this.#asked && this.#query() !== query) this.#ask(false);
   }

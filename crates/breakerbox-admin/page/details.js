@@ -1,74 +1,112 @@
-// One breaker in full, with the controls. They are here and not on the cards, which change places
-// under the pointer.
+// One route in full, with the controls of one of its breakers. They are here and not on the cards, which
+// change places under the pointer.
 
-import { Card } from "./card.js";
-import { find, make, rebuildOnChange, setText } from "./dom.js";
-import { displayName } from "./format.js";
-import { OutageList } from "./outages.js";
-import { showTransitions } from "./transitions.js";
+import { option } from "./address.js";
+import { makeCard, showCard } from "./card.js";
+import { find, make, rebuildOnChange, setText, showList } from "./dom.js";
+import { displayName, moment } from "./format.js";
+import { showOutages } from "./outages.js";
+
+/** @typedef {import("./api.js").Breaker} Breaker */
+/** @typedef {import("./api.js").Data} Data */
 
 export class Details {
   /** @type {string | null} */
   name = null;
+  /** @type {Breaker | null} The breaker that orders go to. */
+  breaker = null;
   #dialog = /** @type {HTMLDialogElement} */ (find("#details"));
   #buttons = [...find(".actions", this.#dialog).querySelectorAll("button")];
-  #card = new Card();
-  #outages = new OutageList(find("#details-outages"));
   #orders;
+  #choose;
 
   /**
    * @param {import("./orders.js").Orders} orders
-   * @param {() => void} onClose
+   * @param {typeof import("./address.js").setOptions} choose
    */
-  constructor(orders, onClose) {
+  constructor(orders, choose) {
     this.#orders = orders;
-    find("h2", this.#card.element).hidden = true;
-    find("#details-card").append(this.#card.element);
-    find("#details-close").addEventListener("click", onClose);
-    this.#dialog.addEventListener("cancel", onClose);
+    this.#choose = choose;
+    const close = () => choose({ route: null, breaker: null });
+    find("#details-close").addEventListener("click", close);
+    this.#dialog.addEventListener("cancel", close);
     // A browser may close a dialog without a `cancel` first.
-    this.#dialog.addEventListener("close", () => !this.#dialog.open && this.name !== null && onClose());
+    this.#dialog.addEventListener("close", () => !this.#dialog.open && this.name !== null && close());
     for (const button of this.#buttons) {
-      button.addEventListener("click", () => {
-        const update = /** @type {import("./api.js").Update} */ (button.dataset.update);
-        if (this.name !== null && button.ariaDisabled !== "true") orders.propose(this.name, update);
-      });
+      const update = /** @type {import("./api.js").Update} */ (button.dataset.update);
+      button.addEventListener("click", () => button.ariaDisabled !== "true" && orders.propose(update));
     }
   }
 
-  close() {
-    this.name = null;
-    this.#orders.cancel();
-    this.#dialog.close();
-  }
-
   /**
-   * @param {string} name
-   * @param {import("./api.js").Data} data
+   * Shows what the address asks for. Closed details are empty, so that nothing is left after signing out.
+   * @param {Data | null} data
    * @param {boolean} isLive
+   * @param {boolean} isCurrent Whether the data answers what the address asks for now.
    */
-  show(name, data, isLive) {
-    if (name !== this.name) this.#orders.cancel();
-    const isNew = this.name === null;
-    this.name = name;
-    setText(find("#details-name"), displayName(name));
-    const breaker = data.breakers.find((each) => each.name === name);
-    find("#details-missing").hidden = breaker !== undefined || !isLive;
-    this.#card.element.hidden = !breaker;
-    if (breaker) this.#card.show(breaker, data.fleet);
-    // Not `disabled`, which would take the focus away.
-    const isOff = !breaker || !data.mayControl || this.#orders.isPending;
-    for (const button of this.#buttons) button.ariaDisabled = String(isOff);
-    find("#details-read-only").hidden = data.mayControl;
+  show(data, isLive, isCurrent) {
+    const [name, breaker] = [option("route"), option("breaker")];
+    /** @param {import("./api.js").Route} route */
+    const isWanted = (route) => (name === null ? breaker !== null && route.parts.some((part) => part.breaker === breaker) : route.name === name);
+    const selected = data?.page.selected && isWanted(data.page.selected.route) ? data.page.selected : null;
+    const route = selected?.route ?? data?.routes.find(isWanted);
+    this.name = data && (route?.name ?? name ?? breaker);
+    this.breaker = selected?.breaker && (breaker ?? selected.breaker.name) === selected.breaker.name ? selected.breaker : null;
 
-    const own = data.selected?.name === name ? data.selected : null;
-    const { settings = [], outages = [], transitions = [] } = own ?? {};
-    const none = !isLive ? "Not known while the connection is lost." : own ? "None on record." : "Loading…";
-    rebuildOnChange(find("#details-settings"), settings, () =>
-      settings.flatMap(([label, value]) => [make("dt", "", label), make("dd", "", value)]),
-    );
-    this.#outages.show(outages, outages.length > 0 ? "" : none);
-    showTransitions(find("#details-feed"), transitions, none);
-    if (isNew) this.#dialog.showModal();
+    setText(find("#details-name"), this.name === null ? "" : displayName(this.name));
+    find("#details-missing").hidden = !isLive || !isCurrent || (selected !== null && (breaker === null || this.breaker !== null));
+    const choice = { chosen: this.breaker?.name, choose: (/** @type {string} */ breaker) => this.#choose({ breaker }) };
+    showList(find("#details-card"), route ? [route] : [], (each) => each.name, makeCard, (card, each) => {
+      find("h2", card).hidden = true;
+      showCard(card, each, choice);
+    });
+    showOutages(find("#details-outages"), selected?.outages ?? []);
+    const none = !isLive ? "Not known while the connection is lost." : selected || isCurrent ? "None on record." : "Loading…";
+    setText(find("#details-outages-note"), selected?.outages.length ? "" : none);
+    showSettings(find("#details-settings"), selected?.settings ?? []);
+    showBreaker(this.breaker);
+
+    // Not `disabled`, which would take the focus away.
+    for (const button of this.#buttons) button.ariaDisabled = String(!data?.page.mayControl || this.#orders.isPending);
+    find("#details-read-only").hidden = data?.page.mayControl ?? true;
+    if (this.name === null) this.#dialog.close();
+    else if (!this.#dialog.open) this.#dialog.showModal();
   }
+}
+
+/** @param {Breaker | null} breaker */
+function showBreaker(breaker) {
+  const { meters = [], transitions = [], settings = [] } = breaker ?? {};
+  find("#breaker").hidden = breaker === null;
+  setText(find("#breaker-name"), breaker ? displayName(breaker.name) : "");
+  setText(find("#breaker-status"), breaker?.status ?? "");
+  rebuildOnChange(find("#breaker-meters"), meters, () => meters.map(meter));
+  rebuildOnChange(find("#breaker-feed"), [transitions, new Date().toDateString()], () => transitions.map(transition));
+  find("#breaker-feed-note").hidden = transitions.length > 0;
+  showSettings(find("#breaker-settings"), settings);
+}
+
+/** @param {Breaker["meters"][number]} meter */
+function meter({ text, nearness }) {
+  const fill = make("i", "fill");
+  fill.dataset.level = nearness >= 1 ? "bad" : nearness >= 0.5 ? "warn" : "note";
+  fill.style.width = `${Math.min(nearness, 1) * 100}%`;
+  return make("div", "rule", make("p", "", text), make("div", "meter", fill));
+}
+
+/** @param {Breaker["transitions"][number]} transition */
+function transition({ at, level, to, text }) {
+  const time = make("time", "", moment(at));
+  time.dateTime = new Date(at).toISOString();
+  const item = make("li", "", make("b", "to", to), time, make("span", "reason", text));
+  item.dataset.level = level;
+  return item;
+}
+
+/**
+ * @param {HTMLElement} list
+ * @param {[string, string][]} settings
+ */
+function showSettings(list, settings) {
+  rebuildOnChange(list, settings, () => settings.flatMap(([label, value]) => [make("dt", "", label), make("dd", "", value)]));
 }

@@ -54,14 +54,29 @@ export function rebuildOnChange(element, shown, build) {
 const lastShown = new WeakMap();
 
 /**
- * Puts the children in this order.
+ * Gives each item a child, in their order. An item keeps its child for as long as it keeps its key, or a
+ * click or the focus would be lost.
+ * @template Item
  * @param {HTMLElement} parent
- * @param {HTMLElement[]} children
+ * @param {Item[]} items
+ * @param {(item: Item) => string} keyOf
+ * @param {(item: Item) => HTMLElement} create
+ * @param {(child: HTMLElement, item: Item) => void} fill
  */
-export function arrange(parent, children) {
-  const current = parent.children;
-  if (current.length === children.length && children.every((child, index) => child === current[index])) return;
-  parent.replaceChildren(...children);
+export function showList(parent, items, keyOf, create, fill) {
+  const current = /** @type {HTMLElement[]} */ ([...parent.children]);
+  const spare = new Map(current.map((child) => [child.dataset.key, child]));
+  const children = items.map((item) => {
+    const key = keyOf(item);
+    const child = spare.get(key) ?? create(item);
+    spare.delete(key);
+    child.dataset.key = key;
+    fill(child, item);
+    return child;
+  });
+  if (current.length !== children.length || children.some((child, index) => child !== current[index])) {
+    parent.replaceChildren(...children);
+  }
 }
 
 /**

@@ -1,123 +1,80 @@
-// The cards: which breakers get one, and in what order.
+// The cards, and the tools that choose which routes get one.
 
 import { option } from "./address.js";
-import { Card } from "./card.js";
-import { arrange, find, make, reveal, setText } from "./dom.js";
-import { STATUS_LABELS, number } from "./format.js";
-import { isOverruled } from "./orders.js";
-import { isNearLimit } from "./rules.js";
+import { makeCard, showCard } from "./card.js";
+import { find, make, setText, showList } from "./dom.js";
+import { capitalized, number } from "./format.js";
 
-/** @typedef {import("./api.js").Breaker} Breaker */
-
-// Only cards cost anything to draw, so the page is as quick with thousands of breakers as with dozens.
+// The server sends only the routes that have cards, so the page is as quick with thousands as with dozens.
 const PAGE_SIZE = 48;
-// The server sends no more than 1,000 charts at once.
+// The server sends no more at once.
 const MAX_CARDS = 20 * PAGE_SIZE;
-const URGENCY = Object.keys(STATUS_LABELS);
 
-/** @type {[string, (breaker: Breaker) => boolean][]} */
-const GROUPS = [
-  ["All", () => true],
-  ["Open", ({ status }) => status === "OPEN" || status === "FORCED_OPEN"],
-  ["Half-open", ({ status }) => status === "HALF_OPEN"],
-  ["Overruled", isOverruled],
-  ["Closed", (breaker) => !breaker.status.endsWith("OPEN") && !isOverruled(breaker)],
-];
-
-/**
- * Open circuits first, then overruled ones, and of the others those in trouble, whatever mode they are
- * configured with. The server's order, by name, settles ties.
- * @param {Breaker[]} breakers
- */
-export function byUrgency(breakers) {
-  /** @param {Breaker} breaker */
-  const rank = (breaker) => {
-    const { status, rules, limit, silence } = breaker;
-    if (status.endsWith("OPEN") || isOverruled(breaker)) return URGENCY.indexOf(status);
-    return URGENCY.length + (silence || limit?.isLimiting || rules.some(isNearLimit) ? 0 : 1);
-  };
-  return breakers.toSorted((a, b) => rank(a) - rank(b));
-}
-
-/**
- * Those whose names have the filter's text in them, in any case.
- * @template {{name: string}} Named
- * @param {Named[]} all
- */
-export function filterByName(all) {
-  const wanted = option("filter")?.trim().toLowerCase() ?? "";
-  return all.filter(({ name }) => name.toLowerCase().includes(wanted));
+export function wantedCards() {
+  return Math.min(Math.max(Math.floor(Number(option("cards"))) || 0, PAGE_SIZE), MAX_CARDS);
 }
 
 export class Grid {
   filter = /** @type {HTMLInputElement} */ (find("#filter"));
-  /** @type {number[]} The keys of the breakers that have a card. */
-  keys = [];
-  /** @type {Map<string, Card>} */
-  #cards = new Map();
+  #cards = find("#cards");
+  /** @type {number | null} The place of the first of the further cards that the viewer has asked for. */
+  #firstNew = null;
   #choose;
 
   /** @param {typeof import("./address.js").setOptions} choose */
   constructor(choose) {
     this.#choose = choose;
-    GROUPS.forEach(([label], index) => {
-      const button = make("button", "", `${label} `, make("b", ""));
-      button.addEventListener("click", () => choose({ show: index > 0 ? label.toLowerCase() : null, cards: null }));
-      find("#groups").append(button);
-    });
     this.filter.addEventListener("input", () => choose({ filter: this.filter.value || null, cards: null }));
     find("#more").addEventListener("click", () => {
-      const firstNew = this.#cards.size;
-      choose({ cards: String(firstNew + PAGE_SIZE) });
-      reveal(find("#cards").children[firstNew]?.querySelector("button"));
+      this.#firstNew = this.#cards.children.length;
+      choose({ cards: String(this.#firstNew + PAGE_SIZE) });
     });
   }
 
   /** @param {string} name */
   buttonOf(name) {
-    return this.#cards.get(name)?.element.querySelector("button");
+    return this.#cards.querySelector(`[data-key="${CSS.escape(name)}"] button`);
   }
 
-  /**
-   * @param {Breaker[]} breakers In the order to show them.
-   * @param {import("./api.js").Data["fleet"]} fleet
-   */
-  show(breakers, fleet) {
+  /** The button of the first of the further cards, once they have come. */
+  takeFirstNew() {
+    const card = this.#cards.children[this.#firstNew ?? -1];
+    if (card) this.#firstNew = null;
+    return card?.querySelector("button");
+  }
+
+  /** @param {import("./api.js").Data | null} data */
+  show(data) {
     const filter = option("filter") ?? "";
     if (this.filter.value !== filter) this.filter.value = filter;
-    const named = filterByName(breakers);
-    const groups = GROUPS.map(([, has]) => named.filter(has));
-    const group = Math.max(0, GROUPS.findIndex(([label]) => label.toLowerCase() === option("show")));
-    [...find("#groups").children].forEach((button, index) => {
-      button.ariaPressed = String(index === group);
-      setText(find("b", button), number(groups[index].length));
+    const [groups, routes] = [data?.page.groups ?? [], data?.routes ?? []];
+    const [shownGroup, count] = groups.find(([name]) => name === option("show")) ?? groups[0] ?? ["", 0];
+    showList(find("#groups"), groups, ([name]) => name, ([name]) => this.#makeGroup(name), (button, [name, size]) => {
+      button.ariaPressed = String(name === shownGroup);
+      setText(find("b", button), number(size));
     });
+    showList(this.#cards, routes, ({ name }) => name, ({ name }) => this.#makeCard(name), showCard);
 
-    const matching = groups[group];
-    const shown = matching.slice(0, Math.min(Math.max(Number(option("cards")) || 0, PAGE_SIZE), MAX_CARDS));
-    const previous = this.#cards;
-    this.#cards = new Map();
-    for (const breaker of shown) {
-      const card = previous.get(breaker.name) ?? this.#makeCard(breaker.name);
-      card.show(breaker, fleet);
-      this.#cards.set(breaker.name, card);
-    }
-    this.keys = shown.map(({ key }) => key).sort();
-    arrange(find("#cards"), [...this.#cards.values()].map((card) => card.element));
-
-    const left = matching.length - shown.length;
-    const isFull = left > 0 && shown.length === MAX_CARDS;
-    find("#more").hidden = left === 0 || isFull;
+    const left = count - routes.length;
+    const isFull = left > 0 && routes.length === MAX_CARDS;
+    find("#more").hidden = left <= 0 || routes.length < PAGE_SIZE || isFull;
     setText(find("#more"), `Show ${Math.min(left, PAGE_SIZE)} more of the other ${number(left)}`);
-    find("#empty").hidden = matching.length > 0 && !isFull;
-    const none = breakers.length === 0 ? "A breaker appears here once it is configured or first used." : "No breaker matches.";
+    find("#empty").hidden = routes.length > 0 && !isFull;
+    const none = data?.page.tiles.length ? `No ${data.unit} matches.` : `A ${data?.unit} appears here once it is configured or first used.`;
     setText(find("#empty"), isFull ? `Filter to find the other ${number(left)}.` : none);
   }
 
   /** @param {string} name */
+  #makeGroup(name) {
+    const button = make("button", "", `${capitalized(name)} `, make("b", ""));
+    button.addEventListener("click", () => this.#choose({ show: name === "all" ? null : name, cards: null }));
+    return button;
+  }
+
+  /** @param {string} name */
   #makeCard(name) {
-    const card = new Card();
-    find(".name", card.element).addEventListener("click", () => this.#choose({ breaker: name }));
+    const card = makeCard();
+    find(".name", card).addEventListener("click", () => this.#choose({ route: name, breaker: null }));
     return card;
   }
 }

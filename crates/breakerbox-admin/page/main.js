@@ -6,10 +6,10 @@ import { Connection } from "./connection.js";
 import { Details } from "./details.js";
 import { find, hasFocus, keepFocus, reveal, setText } from "./dom.js";
 import { counted, moment, number } from "./format.js";
-import { Grid, byUrgency, filterByName } from "./grid.js";
+import { Grid, wantedCards } from "./grid.js";
 import { Notice } from "./notice.js";
 import { Orders } from "./orders.js";
-import { OutageList } from "./outages.js";
+import { showOutages } from "./outages.js";
 import { Overview } from "./overview.js";
 import { showSwitches } from "./switches.js";
 
@@ -22,15 +22,17 @@ const connection = new Connection(query, draw);
 const lost = new Notice();
 const overview = new Overview(choose);
 const grid = new Grid(choose);
-const outages = new OutageList(find("#outages"), (breaker) => choose({ breaker }));
 const orders = new Orders(refresh);
-const details = new Details(orders, () => choose({ breaker: null }));
+const details = new Details(orders, choose);
 const tokenInput = /** @type {HTMLInputElement} */ (find("#token"));
 
 function query() {
-  const selected = option("breaker");
-  const [filter, range] = [option("filter")?.trim() ?? "", option("range") ?? ""];
-  return String(new URLSearchParams({ ...(selected !== null && { selected }), filter, range, charts: grid.keys.join(".") }));
+  const query = new URLSearchParams({ cards: String(wantedCards()) });
+  for (const name of /** @type {const} */ (["filter", "show", "range", "route", "breaker"])) {
+    const value = option(name);
+    if (value !== null) query.set(name, value);
+  }
+  return String(query);
 }
 
 /** @type {typeof setOptions} */
@@ -47,15 +49,16 @@ function refresh() {
 
 function draw() {
   const { data, state } = connection;
-  const [open, wanted] = [details.name, option("breaker")];
+  const [open, isLive] = [details.name, state === "live"];
   const wasSignedOut = document.body.dataset.connection === "signed-out";
   keepFocus(() => {
     drawConnection();
-    drawBoard(data, state === "live");
-    orders.show(data, state === "live");
-    if (data && wanted !== null) details.show(wanted, data, state === "live");
-    else details.close();
+    drawBoard(data, isLive);
+    details.show(data, isLive, connection.dataQuery === query());
+    orders.show(data, details.breaker, isLive);
   });
+  const firstNew = grid.takeFirstNew();
+  if (firstNew) reveal(firstNew);
   if (state === "signed-out") {
     if (!wasSignedOut) tokenInput.focus();
   } else if (open !== null && details.name === null) {
@@ -74,7 +77,7 @@ function drawConnection() {
   find("#sign-in").hidden = state !== "signed-out";
   setText(find("#sign-in-error"), state === "signed-out" ? trouble : "");
   find("#sign-out").hidden = !hasToken();
-  find("#read-only").hidden = data?.mayControl ?? true;
+  find("#read-only").hidden = data?.page.mayControl ?? true;
 
   const fleet = state === "live" ? data?.fleet : null;
   find("#fleet").hidden = !fleet;
@@ -90,18 +93,16 @@ function drawConnection() {
  */
 function drawBoard(data, isLive) {
   find("#board").hidden = data === null;
-  const breakers = byUrgency(data?.breakers ?? []);
-  const headline = overview.show(breakers, data?.chart);
-  if (isLive) document.title = `${headline} · breakerbox`;
-  grid.show(breakers, data?.fleet ?? null);
-  showSwitches(data?.switches ?? [], connection.poll);
+  if (data && isLive) document.title = `${data.headline} · breakerbox`;
+  overview.show(data);
+  grid.show(data);
+  showSwitches(data?.page.switches ?? [], connection.poll);
 
-  // The server filters them too, but its last answer may be for another filter.
-  const entries = filterByName(data?.outages.entries ?? []);
-  const omitted = entries.length === data?.outages.entries.length ? data.outages.omitted : 0;
+  const { outages = [], omittedOutages = 0 } = data ?? {};
+  showOutages(find("#outages"), outages, (route) => choose({ route, breaker: null }));
   const none = !isLive ? "Not known while the connection is lost." : option("filter")?.trim() ? "None match the filter." : "None.";
-  const more = omitted > 0 ? `${number(omitted)} more in their breakers' details.` : "";
-  outages.show(entries, entries.length === 0 ? none : more);
+  const more = omittedOutages > 0 ? `${number(omittedOutages)} more in the details.` : "";
+  setText(find("#outages-note"), outages.length === 0 ? none : more);
   setText(find("#outages-since"), data ? `since ${moment(data.startedAt)}` : "");
 }
 

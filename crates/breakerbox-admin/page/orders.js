@@ -2,7 +2,7 @@
 
 import { Refused, overrule } from "./api.js";
 import { find, setText } from "./dom.js";
-import { STATUS_LABELS, displayName, moment, number } from "./format.js";
+import { displayName, moment, number } from "./format.js";
 import { Notice } from "./notice.js";
 
 /** @typedef {import("./api.js").Breaker} Breaker */
@@ -16,26 +16,18 @@ const PATIENCE_MS = 300;
 const MOST_NAMED = 5;
 
 /**
- * Whether an operator has taken it from the mode that it is configured with.
- * @param {Breaker} breaker
- */
-export function isOverruled({ status, configured }) {
-  return status !== configured && ["FORCED_OPEN", "DISABLED", "METRICS_ONLY"].includes(status);
-}
-
-/**
  * @param {Update} update
  * @param {Breaker} breaker
  * @param {Data["fleet"]} fleet
  */
 function effect(update, { configured }, fleet) {
   const until = fleet ? "until it is reset" : "until it is reset or the server restarts";
-  if (update === "FORCE_OPEN") return `The breaker will reject every call, ${until}.`;
+  if (update === "FORCE_OPEN") return `The breaker will refuse every call, ${until}.`;
   if (update === "DISABLE") return `The breaker will admit every call and count none, ${until}.`;
-  if (configured === undefined) return "The circuit closes, forgets its recent calls, and decides for itself again.";
-  return configured === "FORCED_OPEN"
+  if (configured === null) return "The circuit closes, forgets its recent calls, and decides for itself again.";
+  return configured === "Forced open"
     ? "The circuit closes and decides for itself. Its configuration forces it open again at a restart."
-    : `It forgets its recent calls and is ${STATUS_LABELS[configured].toLowerCase()}, as configured: it rejects nothing.`;
+    : `It forgets its recent calls and is ${configured.toLowerCase()}, as configured: it refuses nothing.`;
 }
 
 /**
@@ -55,64 +47,59 @@ export class Orders {
   #confirm = /** @type {HTMLDialogElement} */ (find("#confirm"));
   #outcome = new Notice(() => {});
   #restart = new Notice(() => (this.#lifted = []));
-  /** @type {Breaker[]} The overrides that a restart has ended, as they were. */
+  /** @type {[string, string][]} The breakers whose overrides a restart has ended, each with the status that it had. */
   #lifted = [];
   /** @type {Data | null} */
   #data = null;
   #isLive = false;
-  /** @type {{name: string, update: Update} | null} */
-  #proposed = null;
+  /** @type {Breaker | null} */
+  #breaker = null;
+  /** @type {Update} */
+  #update = "CLOSE";
   #onChange;
 
   /** @param {() => void} onChange */
   constructor(onChange) {
     this.#onChange = onChange;
-    find("#confirm-no").addEventListener("click", () => this.cancel());
+    find("#confirm-no").addEventListener("click", () => this.#confirm.close());
     find("#confirm-yes").addEventListener("click", () => this.#send());
   }
 
   /**
    * @param {Data | null} data
+   * @param {Breaker | null} breaker The breaker that is chosen in the details.
    * @param {boolean} isLive
    */
-  show(data, isLive) {
+  show(data, breaker, isLive) {
     const before = this.#data;
-    [this.#data, this.#isLive] = [data, isLive];
+    if (breaker?.name !== this.#breaker?.name) this.#confirm.close();
+    [this.#data, this.#breaker, this.#isLive] = [data, breaker, isLive];
     if (data === null) this.#outcome.show("");
-    if (before && data && before.startedAt !== data.startedAt) this.#lifted.push(...before.breakers.filter(isOverruled));
+    if (before && data && before.startedAt !== data.startedAt) this.#lifted.push(...Object.entries(before.page.overruled));
     this.#showLifted(data);
-    if (this.#confirm.open) this.#explain();
+    this.#explain();
   }
 
-  /**
-   * @param {string} name
-   * @param {Update} update
-   */
-  propose(name, update) {
-    this.#proposed = { name, update };
-    setText(find("#confirm-verb"), VERBS[update]);
-    setText(find("#confirm-name"), displayName(name));
-    setText(find("#confirm-yes"), VERBS[update]);
+  /** @param {Update} update */
+  propose(update) {
+    this.#update = update;
     this.#explain();
     this.#confirm.showModal();
   }
 
-  cancel() {
-    this.#confirm.close();
-  }
-
   #explain() {
-    const breaker = this.#data?.breakers.find(({ name }) => name === this.#proposed?.name);
-    if (!this.#data || !this.#proposed || !breaker) return this.cancel();
-    const { fleet } = this.#data;
-    setText(find("#confirm-effect"), effect(this.#proposed.update, breaker, fleet) + reach(fleet, this.#isLive));
+    const [breaker, update, fleet] = [this.#breaker, this.#update, this.#data?.fleet ?? null];
+    setText(find("#confirm-verb"), VERBS[update]);
+    setText(find("#confirm-yes"), VERBS[update]);
+    setText(find("#confirm-name"), breaker ? displayName(breaker.name) : "");
+    setText(find("#confirm-effect"), breaker ? effect(update, breaker, fleet) + reach(fleet, this.#isLive) : "");
   }
 
   /** The question goes before the order does, since nothing can cancel an order that is sent. */
   async #send() {
-    if (!this.#confirm.open || !this.#proposed) return;
+    if (!this.#confirm.open || !this.#breaker) return;
     this.#confirm.close();
-    const { name, update } = this.#proposed;
+    const [{ name }, update] = [this.#breaker, this.#update];
     const order = `${VERBS[update]} ${displayName(name)}`;
     const report = (/** @type {string} */ text) => this.#outcome.show(this.#data && text ? `${order}: ${text}` : "");
     report("");
@@ -134,11 +121,10 @@ export class Orders {
   /** @param {Data | null} data */
   #showLifted(data) {
     // A fleet hands its overrides back a moment after the start, and an operator may give them again.
-    const statuses = new Map(this.#lifted.length > 0 ? data?.breakers.map(({ name, status }) => [name, status]) : []);
-    this.#lifted = this.#lifted.filter(({ name, status }) => data && statuses.get(name) !== status);
+    this.#lifted = this.#lifted.filter(([name, status]) => data && data.page.overruled[name] !== status);
     if (!data || this.#lifted.length === 0) return this.#restart.show("");
     const named = this.#lifted.slice(0, MOST_NAMED);
-    const parts = named.map(({ name, status }) => `${displayName(name)} is no longer ${STATUS_LABELS[status].toLowerCase()}`);
+    const parts = named.map(([name, status]) => `${displayName(name)} is no longer ${status.toLowerCase()}`);
     if (this.#lifted.length > MOST_NAMED) parts.push(`and ${number(this.#lifted.length - MOST_NAMED)} more`);
     this.#restart.show(`The server restarted at ${moment(data.startedAt)}: ${parts.join(", ")}.`);
   }

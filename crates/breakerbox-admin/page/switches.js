@@ -4,7 +4,7 @@ import { flipSwitch } from "./api.js";
 import { find, make, rebuildOnChange, setText } from "./dom.js";
 
 /**
- * @param {import("./api.js").Data["switches"]} switches
+ * @param {import("./api.js").Page["switches"]} switches
  * @param {() => void} refresh
  */
 export function showSwitches(switches, refresh) {

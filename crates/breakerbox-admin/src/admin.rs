@@ -1,6 +1,5 @@
 //! The service and its builder.
 
-use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
@@ -9,18 +8,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use breakerbox::internals::report::{Limit, Reports, adopt_breaker};
+use breakerbox::internals::report::adopt_breaker;
 use breakerbox::{Observable, Registry};
 use http::{Request, Response};
 use http_body::Body;
 
 use crate::access::Access;
 use crate::error::{Cause, Error};
-use crate::internals::{Limited, show_limits};
+use crate::events::EventLog;
 use crate::metrics::{Collector, Metrics};
 use crate::reply::AdminBody;
 use crate::routes::{self, State};
 use crate::server::AdminServer;
+use crate::status::{Routes, Sources};
 
 /// The admin API, metrics and dashboard of one [`Registry`]. Clones share everything.
 ///
@@ -54,6 +54,7 @@ impl Admin {
             token: None,
             read_only_token: None,
             collectors: Vec::new(),
+            routes: None,
         }
     }
 
@@ -125,7 +126,7 @@ where
 impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Admin")
-            .field("registry", &self.state.registry)
+            .field("registry", &self.state.sources.registry)
             .finish_non_exhaustive()
     }
 }
@@ -137,6 +138,7 @@ pub struct AdminBuilder {
     token: Option<String>,
     read_only_token: Option<String>,
     collectors: Vec<Collector>,
+    routes: Option<Arc<dyn Routes>>,
 }
 
 impl AdminBuilder {
@@ -157,8 +159,8 @@ impl AdminBuilder {
     /// Adds the metrics of a pipeline of any kind, of one policy, or of all that a config file built.
     /// Policies of one kind and name are added up.
     ///
-    /// A pipeline's breaker joins the registry if it has a name that is free there. It is then listed and
-    /// controlled like any other, and its card shows the pipeline's bulkhead.
+    /// Each pipeline gets a card on the dashboard, with what its callers got. Its breaker joins the
+    /// registry if it has a name that is free there, and is then listed and controlled like any other.
     ///
     /// ```
     /// use breakerbox::{Bulkhead, Pipeline, Registry};
@@ -182,6 +184,13 @@ impl AdminBuilder {
         self
     }
 
+    /// Has the dashboard show a gateway's routes, and is not covered by the compatibility promise.
+    #[doc(hidden)]
+    pub fn routes(mut self, routes: Arc<dyn Routes>) -> Self {
+        self.routes = Some(routes);
+        self
+    }
+
     /// Builds the service, which from now on keeps the registry's recent transitions.
     ///
     /// # Errors
@@ -193,33 +202,15 @@ impl AdminBuilder {
         for policies in &watched {
             adopt_breaker(&self.registry, policies);
         }
-        let admin = Admin {
-            state: Arc::new(State::new(self.registry, access, self.collectors)),
+        let sources = Sources {
+            events: EventLog::attach(&self.registry),
+            registry: self.registry,
+            watched,
+            routes: self.routes,
         };
-        if !watched.is_empty() {
-            show_limits(&admin, move || limits_of(&watched));
-        }
-        Ok(admin)
+        let state = Arc::new(State::new(sources, access, self.collectors));
+        Ok(Admin { state })
     }
-}
-
-/// A breaker behind several bulkheads has the limit of the first, and the refusals of all.
-fn limits_of(watched: &[Arc<dyn Observable>]) -> BTreeMap<String, Limited> {
-    let mut all = Vec::new();
-    watched.iter().for_each(|it| it.add_limits(&mut all));
-    let (mut by_breaker, mut seen) = (BTreeMap::new(), HashSet::new());
-    for Limit {
-        breaker,
-        mut slots,
-        refusals,
-    } in all
-    {
-        if seen.insert((breaker.clone(), Reports::reporter_mut(&mut slots).id())) {
-            let limited = by_breaker.entry(breaker);
-            limited.or_insert(Limited { slots, refusals: 0 }).refusals += refusals;
-        }
-    }
-    by_breaker
 }
 
 impl fmt::Debug for AdminBuilder {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use breakerbox::{Registry, Subscription, Transition};
+use breakerbox::internals::now;
+use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
 
 use crate::lock::lock;
-use crate::reading::Status;
+use crate::reading::{Reading, Status};
 
 /// A limit per breaker keeps one that flaps from pushing out the history of the others.
 const KEPT_PER_BREAKER: usize = 100;
@@ -19,6 +21,8 @@ pub(crate) struct Event {
     pub(crate) transition: Transition,
     /// The rounds of probes that have failed since the circuit was last closed.
     pub(crate) reopenings: u64,
+    /// By the registry's clock. While probes go on, this and the reason are those of the opening.
+    since: (Duration, Reason),
 }
 
 impl Event {
@@ -54,8 +58,8 @@ pub(crate) struct Histories {
 impl EventLog {
     pub(crate) fn attach(registry: &Registry) -> Self {
         let histories = Arc::<Mutex<Histories>>::default();
-        let writer = Arc::clone(&histories);
-        let subscription = registry.subscribe(move |transition| lock(&writer).add(transition));
+        let (writer, clock) = (Arc::clone(&histories), registry.clone());
+        let subscription = registry.subscribe(move |it| lock(&writer).add(it, now(&clock)));
         Self {
             histories,
             subscription: Some(subscription),
@@ -64,6 +68,19 @@ impl EventLog {
 
     pub(crate) fn read<T>(&self, copy: impl FnOnce(&Histories) -> T) -> T {
         copy(&lock(&self.histories))
+    }
+
+    /// Since when a breaker has had its status, and why. Rounds of probes belong to the opening.
+    pub(crate) fn since(&self, reading: &Reading, now: Duration) -> (Duration, Option<Reason>) {
+        let (snapshot, name) = (&reading.snapshot, reading.name());
+        let opening = reading.status().is_tripped().then(|| {
+            let latest = self.read(|histories| histories.condensed.latest_of(name).cloned());
+            latest.filter(|it| it.after().is_tripped())
+        });
+        match opening.flatten() {
+            Some(event) => (event.since.0, Some(event.since.1)),
+            None => (now.saturating_sub(snapshot.time_in_state), snapshot.reason),
+        }
     }
 }
 
@@ -76,17 +93,21 @@ impl Drop for EventLog {
 }
 
 impl Histories {
-    fn add(&mut self, transition: &Transition) {
+    fn add(&mut self, transition: &Transition, now: Duration) {
         let name = &transition.name;
         let mut event = Event {
             id: self.next_id,
             at: Timestamp::now(),
             transition: transition.clone(),
             reopenings: 0,
+            since: (now, transition.reason),
         };
         self.next_id += 1;
         if event.before().is_tripped() {
-            event.reopenings = self.condensed.reopenings_of(name) + u64::from(event.is_reopening());
+            let latest = self.condensed.latest_of(name);
+            event.reopenings =
+                latest.map_or(0, |it| it.reopenings) + u64::from(event.is_reopening());
+            event.since = latest.map_or(event.since, |it| it.since);
         }
         if event.is_reopening() {
             self.condensed
@@ -124,9 +145,8 @@ impl Events {
             .collect()
     }
 
-    fn reopenings_of(&self, name: &str) -> u64 {
-        let latest = self.by_name.get(name).and_then(VecDeque::back);
-        latest.map_or(0, |event| event.reopenings)
+    fn latest_of(&self, name: &str) -> Option<&Arc<Event>> {
+        self.by_name.get(name)?.back()
     }
 
     fn add(&mut self, event: Arc<Event>) {

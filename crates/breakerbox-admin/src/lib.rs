@@ -18,6 +18,7 @@
 //! | Path | Serves |
 //! |---|---|
 //! | `/` | the dashboard |
+//! | `/status` | what the dashboard shows, as JSON |
 //! | `/metrics`, `/actuator/prometheus` | metrics |
 //! | `/actuator/circuitbreakers` | states, and overrides by POST |
 //! | `/actuator/circuitbreakerevents` | recent transitions and resets |
@@ -42,7 +43,10 @@ mod pending;
 mod reading;
 mod reply;
 mod routes;
+mod sampler;
 mod server;
+mod status;
+mod window;
 
 #[doc(hidden)]
 pub mod internals;

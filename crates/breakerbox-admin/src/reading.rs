@@ -60,7 +60,8 @@ impl Status {
 }
 
 /// One look at a breaker. Taking it causes no transition.
-pub(crate) struct Reading {
+#[derive(Debug)]
+pub struct Reading {
     pub(crate) breaker: Breaker,
     /// A copy, because a scrape reads it a dozen times and the breakers lie all over memory.
     name: Box<str>,
@@ -69,7 +70,8 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn of(breaker: Breaker) -> Self {
+    /// Looks at the breaker now.
+    pub fn of(breaker: Breaker) -> Self {
         Self {
             name: breaker.name().into(),
             snapshot: breaker.snapshot(),
@@ -83,12 +85,29 @@ impl Reading {
         registry.breakers().into_iter().map(Self::of).collect()
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The breaker's name.
+    pub fn name(&self) -> &str {
         &self.name
     }
 
     pub(crate) fn status(&self) -> Status {
         Status::of(self.snapshot.state, self.snapshot.mode)
+    }
+
+    /// Whether an operator has taken the breaker from the mode that it is configured with.
+    pub(crate) fn is_overruled(&self) -> bool {
+        self.snapshot.mode != Mode::Auto && self.snapshot.mode != self.breaker.configured_mode()
+    }
+
+    /// Successes, failures, ignored calls and rejections since the breaker was built.
+    pub(crate) fn totals(&self) -> [u64; 4] {
+        let snapshot = &self.snapshot;
+        [
+            snapshot.total_successes,
+            snapshot.total_failures,
+            snapshot.total_ignored,
+            snapshot.total_rejected,
+        ]
     }
 
     /// `None` if only a streak opens the circuit.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use breakerbox::Registry;
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use http_body::Body;
@@ -15,10 +14,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use crate::access::{Access, Permission};
-use crate::events::EventLog;
 use crate::pending::PendingReplies;
 use crate::reply::{self, Refusal, Reply};
-use crate::{actuator, dashboard, hystrix, metrics};
+use crate::sampler::Sampler;
+use crate::{actuator, dashboard, hystrix, metrics, status};
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,36 +26,30 @@ const CONCURRENT_RENDERS: usize = 2;
 
 /// All that the service holds. Each endpoint is given only the parts that it uses.
 pub(crate) struct State {
-    pub(crate) registry: Registry,
+    pub(crate) sources: Arc<status::Sources>,
     pub(crate) access: Access,
     pub(crate) switches: dashboard::Switches,
-    pub(crate) limits: Arc<dashboard::Limits>,
     pub(crate) ready: AtomicBool,
-    events: EventLog,
-    history: dashboard::History,
+    sampler: Sampler,
     collectors: Vec<metrics::Collector>,
-    hystrix: hystrix::Feed,
     renders: Arc<Semaphore>,
     pending: PendingReplies,
 }
 
 impl State {
     pub(crate) fn new(
-        registry: Registry,
+        sources: status::Sources,
         access: Access,
         collectors: Vec<metrics::Collector>,
     ) -> Self {
-        let limits = Arc::default();
+        let sources = Arc::new(sources);
         Self {
-            events: EventLog::attach(&registry),
-            history: dashboard::History::start(&registry, Arc::clone(&limits)),
-            registry,
+            sampler: Sampler::start(Arc::clone(&sources)),
+            sources,
             access,
             switches: dashboard::Switches::default(),
-            limits,
             ready: AtomicBool::new(true),
             collectors,
-            hystrix: hystrix::Feed::default(),
             renders: Arc::new(Semaphore::new(CONCURRENT_RENDERS)),
             pending: PendingReplies::default(),
         }
@@ -73,7 +66,7 @@ enum Route {
     /// `NAME` or `NAME/TYPE`, if either is given.
     Events(Option<String>),
     HystrixStream,
-    DashboardData,
+    Status,
     DashboardSwitch,
 }
 
@@ -88,7 +81,7 @@ impl Route {
             "/actuator/circuitbreakers" => Self::Breakers(None),
             "/actuator/circuitbreakerevents" => Self::Events(None),
             "/hystrix.stream" | "/actuator/hystrix.stream" => Self::HystrixStream,
-            "/dashboard/data" => Self::DashboardData,
+            "/status" => Self::Status,
             "/dashboard/switch" => Self::DashboardSwitch,
             _ => {
                 if let Some(name) = bare.strip_prefix("/actuator/circuitbreakers/") {
@@ -138,7 +131,7 @@ where
 {
     let (head, body) = request.into_parts();
     let route = Route::of(head.uri.path()).ok_or_else(|| {
-        let message = "no such path; try /, /metrics or /actuator/circuitbreakers";
+        let message = "no such path; try /, /status, /metrics or /actuator/circuitbreakers";
         Refusal::new(StatusCode::NOT_FOUND, message)
     })?;
     let permission = if route.is_public() {
@@ -163,45 +156,49 @@ where
         Route::Asset(asset) => Ok(asset.reply()),
         Route::Metrics => {
             render(state, |state| {
-                Ok(metrics::scrape(&state.registry, &state.collectors))
+                Ok(metrics::scrape(&state.sources.registry, &state.collectors))
             })
             .await
         }
         Route::Health => {
             render(state, |state| {
-                Ok(actuator::health(&state.registry, state.ready.load(Relaxed)))
+                Ok(actuator::health(
+                    &state.sources.registry,
+                    state.ready.load(Relaxed),
+                ))
             })
             .await
         }
         Route::Breakers(name) if is_post => {
-            actuator::update_state(&state.registry, name, read_json(body).await?)
+            actuator::update_state(&state.sources.registry, name, read_json(body).await?)
         }
         Route::Breakers(name) => {
-            render(state, |state| actuator::breakers(&state.registry, name)).await
-        }
-        Route::Events(filter) => {
             render(state, |state| {
-                actuator::events(&state.registry, &state.events, filter)
+                actuator::breakers(&state.sources.registry, name)
             })
             .await
         }
-        Route::HystrixStream => Ok(hystrix::stream(&state.hystrix, &state.registry)),
-        Route::DashboardData => {
-            let query = dashboard::Query::parse(head.uri.query().unwrap_or_default());
+        Route::Events(filter) => {
+            render(state, |state| {
+                actuator::events(&state.sources.registry, &state.sources.events, filter)
+            })
+            .await
+        }
+        Route::HystrixStream => Ok(hystrix::stream(state.sampler.batches.subscribe())),
+        Route::Status => {
+            let query = status::Query::parse(head.uri.query().unwrap_or_default());
+            let may_control = permission == Permission::Control;
             render(state, move |state| {
-                Ok(dashboard::data(
-                    &state.registry,
-                    &state.events,
-                    &state.history,
-                    &state.switches,
-                    &state.limits,
-                    |breaker| {
-                        let watched = metrics::Collector::watched(&state.collectors);
-                        watched.flat_map(|it| it.settings_beside(breaker)).collect()
-                    },
-                    permission,
+                let (buttons, samples) = (state.switches.buttons(), state.sampler.samples());
+                let report = status::report(
+                    &state.sources,
+                    &samples.history,
                     &query,
-                ))
+                    may_control,
+                    buttons,
+                );
+                drop(samples);
+                Ok(reply::json(&report))
             })
             .await
         }

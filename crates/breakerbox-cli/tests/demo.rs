@@ -131,7 +131,7 @@ fn the_viewer_breaks_mends_and_overrules() {
         ask(&demo.gateway, "GET /search", ""),
         (200, r#"{"results": []}"#.into())
     );
-    let data = ask(&demo.dashboard, "GET /dashboard/data", "").1;
+    let data = ask(&demo.dashboard, "GET /status?cards=1", "").1;
     assert!(
         data.contains(r#"{"name":"search","broken":true,"label":"Mend search"}"#),
         "{data}"
@@ -197,6 +197,16 @@ fn a_viewer_overloads_a_service_in_chromium() {
 fn a_viewer_watches_gateways_and_their_fleet_in_chromium() {
     run_in_chromium(
         "gateway.test.js",
+        "BREAKERBOX",
+        env!("CARGO_BIN_EXE_breakerbox"),
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium and npm packages; .ci/dashboard runs it"]
+fn the_pages_figures_equal_what_clients_received_in_chromium() {
+    run_in_chromium(
+        "clients.test.js",
         "BREAKERBOX",
         env!("CARGO_BIN_EXE_breakerbox"),
     );

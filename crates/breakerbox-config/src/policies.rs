@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::{
-    Figures, Limit, PipelineTotals, PolicyListener, listen, policies_of, share_totals,
+    Figures, PipelineTotals, PolicyListener, listen, policies_of, share_totals,
 };
 use breakerbox::{
     BlockingPipeline, ManualClock, Observable, Pipeline, PipelineBuilder, PolicyEvent, Registry,
@@ -168,15 +168,6 @@ impl Observable for Policies {
     fn settings_of(&self, pipeline: &str) -> Fields {
         let all = self.pipelines.values().map(policies_of);
         all.flat_map(|it| it.settings_of(pipeline)).collect()
-    }
-
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_limits(limits));
-    }
-
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        let all = self.pipelines.values().map(policies_of);
-        all.flat_map(|it| it.settings_beside(breaker)).collect()
     }
 }
 

@@ -47,6 +47,7 @@ pub(crate) fn admin(
     metrics: Arc<Metrics>,
 ) -> Result<Admin, Error> {
     let builder = Admin::builder(registry.clone()).watch(Arc::clone(&metrics));
+    let builder = builder.routes(metrics.clone());
     let mut builder = builder.metrics(move |out| metrics.collect(out));
     if let Some(token) = &config.token {
         builder = builder.token(token.expose());

@@ -7,16 +7,23 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
-use breakerbox::internals::report::{Figures, Limit};
-use breakerbox::{Bulkhead, Observable, Timeout};
+use breakerbox::internals::report::Figures;
+use breakerbox::{Breaker, Bulkhead, Observable, Timeout};
+use breakerbox_admin::internals::{COUNTERS, Counter, Instance, Reading, Routes, Totals, Unit};
 
+use crate::exchange::{Ending, FailureKind};
+use crate::judge::{Check, Judge};
 use crate::lock::lock;
+use crate::upstream::Cluster;
 
 /// The upper bounds of the latency histogram, in microseconds.
 const BOUNDS: [u64; 14] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
     5_000_000, 10_000_000, 30_000_000,
 ];
+
+/// The name under which the dashboard shows the requests that match no route.
+const UNROUTED: &str = "(no route)";
 
 type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 
@@ -44,8 +51,8 @@ pub(crate) struct Counters {
     statuses: [OnceLock<Box<[Count; 100]>>; 10],
     latencies: [Count; BOUNDS.len() + 1],
     total_micros: Count,
-    fallbacks: Count,
-    retries: Count,
+    /// By [`Counter`].
+    totals: [Count; COUNTERS],
     limited: Count,
 }
 
@@ -59,8 +66,13 @@ impl Counters {
         self.total_micros.add(micros);
     }
 
+    pub(crate) fn count_ending(&self, ending: &Ending) {
+        self.total(ending.reason().map_or(Counter::Served, counter_of))
+            .add(1);
+    }
+
     pub(crate) fn count_fallback(&self) {
-        self.fallbacks.add(1);
+        self.total(Counter::Fallback).add(1);
     }
 
     pub(crate) fn count_limited(&self) {
@@ -68,31 +80,55 @@ impl Counters {
     }
 
     pub(crate) fn count_retry(&self) {
-        self.retries.add(1);
+        self.total(Counter::Retry).add(1);
+    }
+
+    fn total(&self, counter: Counter) -> &Count {
+        &self.totals[counter as usize]
+    }
+}
+
+fn counter_of(reason: FailureKind) -> Counter {
+    use FailureKind::*;
+    match reason {
+        ErrorStatus => Counter::ErrorStatus,
+        Unreachable => Counter::Unreachable,
+        Reset => Counter::Reset,
+        Garbled => Counter::InvalidReply,
+        Declined => Counter::Declined,
+        NoInstance => Counter::NoInstance,
+        ResponseTimeout | TimeLimit => Counter::Timeout,
+        Overloaded => Counter::OutOfResources,
+        AuthUnavailable => Counter::AuthUnavailable,
+        Loop => Counter::Loop,
+        ClientLeft => Counter::ClientLeft,
+        CircuitOpen => Counter::Breaker,
+        EndpointCutOff => Counter::EndpointBreaker,
+        AdaptiveLimit => Counter::AdaptiveLimit,
+        BulkheadFull => Counter::Bulkhead,
+        RateLimited => Counter::RateLimiter,
+        Unauthorized => Counter::Auth,
+        Cors => Counter::Cors,
+        TooLarge => Counter::Size,
+        RequestTimeout => Counter::RequestTimeout,
+        BadRequest => Counter::BadRequest,
+        NoRoute => Counter::NoRoute,
     }
 }
 
 /// Gives the settings of a route's policies.
 pub(crate) type Describe = Box<dyn Fn() -> Fields + Send + Sync>;
 
-/// The policies of a route's filters, other than breakers.
+/// The policies of a route's filters, and its upstream.
 #[derive(Default)]
 pub(crate) struct RoutePolicies {
     pub(crate) timeouts: Vec<Timeout>,
     pub(crate) others: Vec<Box<dyn Observable>>,
-    /// The innermost breaker, and the outermost bulkhead that is a filter of its own.
-    pub(crate) breaker: Option<String>,
-    pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) limits: Vec<Bulkhead>,
+    /// The judges of its breakers, outermost first.
+    pub(crate) judges: Vec<Arc<Judge>>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) describe: Option<Describe>,
-    /// A breaker with a limit of its own.
-    pub(crate) limited_breaker: Option<(String, Bulkhead)>,
-}
-
-impl RoutePolicies {
-    fn breaker_and_limit(&self) -> Option<(String, Bulkhead)> {
-        let apart = || self.breaker.clone().zip(self.bulkhead.clone());
-        self.limited_breaker.clone().or_else(apart)
-    }
 }
 
 /// Routes that have the same id share their policies.
@@ -133,6 +169,43 @@ impl RouteMetrics {
 
     fn sum(&self, count: impl Fn(&Counters) -> &Count) -> u64 {
         self.workers().map(|counters| count(counters).get()).sum()
+    }
+
+    fn unit(&self, name: &str) -> Unit {
+        let policies = self.policies();
+        let policies = lock(&policies);
+        let mut unit = Unit {
+            name: name.to_owned(),
+            totals: Totals(std::array::from_fn(|place| {
+                self.sum(|it| &it.totals[place])
+            })),
+            limits: policies.limits.clone(),
+            ..Unit::default()
+        };
+        for judge in &policies.judges {
+            // Routes of one id, and filters of one route, may share a breaker.
+            let is_new =
+                |it: &&Breaker| unit.circuits.iter().all(|known| known.name() != it.name());
+            if let Some(breaker) = judge.route_breaker().filter(is_new) {
+                unit.circuits.push(Reading::of(breaker.clone()));
+                let endpoints = judge.endpoint_breakers().into_iter();
+                (unit.endpoints).extend(endpoints.map(|(name, it)| (name, Reading::of(it))));
+            }
+        }
+        let balanced = policies.cluster.as_ref().and_then(|it| it.judge());
+        let instances = balanced.iter().flat_map(|judge| judge.instances());
+        unit.instances.extend(instances.map(|it| {
+            Instance {
+                reading: Reading::of(it.breaker.clone()),
+                attempts: it
+                    .health
+                    .attempts
+                    .each_ref()
+                    .map(|count| count.load(Relaxed)),
+                fails_checks: it.health.check() == Check::Failed,
+            }
+        }));
+        unit
     }
 
     fn statuses(&self) -> BTreeMap<usize, u64> {
@@ -237,12 +310,12 @@ impl Metrics {
         by_route(
             "breakerbox_gateway_fallbacks_total",
             "Requests handed to a fallback.",
-            |it| &it.fallbacks,
+            |it| it.total(Counter::Fallback),
         );
         by_route(
             "breakerbox_gateway_retries_total",
             "Extra attempts by Retry and Hedge filters.",
-            |it| &it.retries,
+            |it| it.total(Counter::Retry),
         );
         by_route(
             "breakerbox_gateway_limit_refusals_total",
@@ -268,39 +341,32 @@ impl Observable for Metrics {
     fn add_figures(&self, figures: &mut Figures) {
         let routes = Vec::from_iter(lock(&self.routes).values().map(|route| route.policies()));
         for policies in &routes {
-            let RoutePolicies {
-                timeouts, others, ..
-            } = &*lock(policies);
-            timeouts.iter().for_each(|it| it.add_figures(figures));
-            others.iter().for_each(|it| it.add_figures(figures));
+            let policies = lock(policies);
+            (policies.timeouts.iter()).for_each(|it| it.add_figures(figures));
+            (policies.limits.iter()).for_each(|it| it.add_figures(figures));
+            (policies.others.iter()).for_each(|it| it.add_figures(figures));
         }
     }
+}
 
-    /// Refusals are the routes' own, since routes with different breakers may share a bulkhead.
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        let mut by_breaker = BTreeMap::new();
-        for route in lock(&self.routes).values() {
-            if let Some((breaker, slots)) = lock(&route.policies()).breaker_and_limit() {
-                let limit = by_breaker.entry(breaker.clone()).or_insert(Limit {
-                    breaker,
-                    slots,
-                    refusals: 0,
-                });
-                limit.refusals += route.sum(|it| &it.limited);
-            }
-        }
-        limits.extend(by_breaker.into_values());
+impl Routes for Metrics {
+    fn units(&self) -> Vec<Unit> {
+        let routes = lock(&self.routes).clone();
+        let unrouted = self
+            .unrouted
+            .workers()
+            .next()
+            .map(|_| self.unrouted.unit(UNROUTED));
+        (routes
+            .iter()
+            .map(|(id, route)| route.unit(id))
+            .chain(unrouted))
+        .collect()
     }
 
-    /// Gives the settings of the breaker's first route, in the order of route ids.
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        let routes = lock(&self.routes);
-        let settings = routes.values().find_map(|route| {
-            let policies = route.policies();
-            let policies = lock(&policies);
-            let is_its = policies.breaker.as_deref() == Some(breaker);
-            Some(policies.describe.as_ref().filter(|_| is_its)?())
-        });
+    fn settings_of(&self, route: &str) -> Fields {
+        let policies = lock(&self.routes).get(route).map(|route| route.policies());
+        let settings = policies.and_then(|it| Some(lock(&it).describe.as_ref()?()));
         settings.unwrap_or_default()
     }
 }

@@ -1,20 +1,12 @@
-//! The dashboard's files, and the endpoints that only they use.
+//! The dashboard's files, and the demo's buttons. Its figures come from `status`.
 
-mod data;
-mod history;
-mod outages;
-mod query;
 mod switches;
 
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 
 use crate::reply::{self, Reply};
-pub use data::Limited;
-pub(crate) use data::{Limits, data};
-pub(crate) use history::History;
-pub(crate) use query::Query;
 pub use switches::Switch;
-pub(crate) use switches::Switches;
+pub(crate) use switches::{Button, Switches};
 
 /// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
 /// page. The hash is that of the one inline script in `index.html`.
@@ -52,10 +44,9 @@ static ASSETS: &[Asset] = assets![
     "orders.js",
     "outages.js",
     "overview.js",
-    "rules.js",
+    "parts.js",
     "switches.js",
-    "traffic.js",
-    "transitions.js"
+    "traffic.js"
 ];
 
 pub(crate) fn asset(path: &str) -> Option<&'static Asset> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use http::StatusCode;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::lock::lock;
 use crate::reply::{self, Refusal, Reply};
@@ -26,6 +26,13 @@ pub(crate) struct Update {
     broken: bool,
 }
 
+#[derive(Serialize)]
+pub(crate) struct Button {
+    name: String,
+    broken: bool,
+    label: String,
+}
+
 #[derive(Default)]
 pub(crate) struct Switches(Mutex<Vec<Arc<dyn Switch>>>);
 
@@ -35,8 +42,17 @@ impl Switches {
     }
 
     /// A copy, so that no switch is called under the lock.
-    pub(super) fn all(&self) -> Vec<Arc<dyn Switch>> {
+    fn all(&self) -> Vec<Arc<dyn Switch>> {
         lock(&self.0).clone()
+    }
+
+    pub(crate) fn buttons(&self) -> Vec<Button> {
+        let button = |switch: &Arc<dyn Switch>| Button {
+            name: switch.name().to_owned(),
+            broken: switch.is_broken(),
+            label: switch.label(),
+        };
+        self.all().iter().map(button).collect()
     }
 
     pub(crate) fn update(&self, update: Update) -> Result<Reply, Refusal> {

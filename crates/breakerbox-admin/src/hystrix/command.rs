@@ -82,17 +82,17 @@ fn write_json(
 }
 
 fn write_rolling<M: SerializeMap>(map: &mut M, rolling: &Rolling) -> Result<(), M::Error> {
-    let counts = rolling.counts;
-    let requests = counts.successes + counts.failures;
+    let [successes, failures, ignored, rejected] = rolling.counts;
+    let requests = successes + failures;
     let window = "propertyValue_metricsRollingStatisticalWindowInMilliseconds";
     for (key, value) in [
-        ("errorPercentage", counts.failures * 100 / requests.max(1)),
-        ("errorCount", counts.failures),
+        ("errorPercentage", failures * 100 / requests.max(1)),
+        ("errorCount", failures),
         ("requestCount", requests),
-        ("rollingCountSuccess", counts.successes),
-        ("rollingCountFailure", counts.failures),
-        ("rollingCountShortCircuited", counts.rejected),
-        ("rollingCountBadRequests", counts.ignored),
+        ("rollingCountSuccess", successes),
+        ("rollingCountFailure", failures),
+        ("rollingCountShortCircuited", rejected),
+        ("rollingCountBadRequests", ignored),
         (window, millis(rolling.span).max(1)),
     ] {
         map.serialize_entry(key, &value)?;

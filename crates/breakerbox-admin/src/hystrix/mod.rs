@@ -1,37 +1,41 @@
-//! The Hystrix stream. One task samples for all viewers, and only while there are any.
+//! The Hystrix stream. Its events are written once for all viewers, and only while there are any.
 
 mod command;
 mod rolling;
-mod sampler;
 
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use breakerbox::Registry;
+use breakerbox::internals::fleet::Identity;
 use bytes::Bytes;
 use futures_util::stream;
+use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::lock::lock;
+use crate::reading::Reading;
 use crate::reply::{self, Reply};
-use sampler::{Batch, Sampler};
+use rolling::History;
 
-const INTERVAL: Duration = Duration::from_millis(500);
 const PING: Bytes = Bytes::from_static(b"ping: \n\n");
+const CHUNK_BYTES: usize = 32 * 1024;
 
-#[derive(Default)]
-pub(crate) struct Feed {
-    sender: Arc<Mutex<Option<watch::Sender<Batch>>>>,
-}
+/// The events of all breakers at one moment, in chunks of whole events. A viewer that stalls holds
+/// on to a chunk, not to the batch, and goes on in the newest batch when it wakes.
+pub(crate) type Batch = Vec<Bytes>;
 
-pub(crate) fn stream(feed: &Feed, registry: &Registry) -> Reply {
-    let batches = feed.subscribe(registry);
+pub(crate) fn stream(batches: watch::Receiver<Batch>) -> Reply {
     reply::event_stream(stream::unfold(
         (batches, 0),
         |(mut batches, mut index)| async move {
             loop {
-                let chunk = batches.borrow_and_update().get(index).cloned();
+                let chunk = {
+                    let batch = batches.borrow_and_update();
+                    if batch.has_changed() && index >= batch.len() {
+                        index = 0;
+                    }
+                    batch.get(index).cloned()
+                };
                 if let Some(chunk) = chunk {
                     return Some((chunk, (batches, index + 1)));
                 }
@@ -42,43 +46,38 @@ pub(crate) fn stream(feed: &Feed, registry: &Registry) -> Reply {
     ))
 }
 
+pub(crate) struct Feed {
+    pub(crate) batches: watch::Sender<Batch>,
+    histories: HashMap<Identity, History>,
+}
+
 impl Feed {
-    fn subscribe(&self, registry: &Registry) -> watch::Receiver<Batch> {
-        let mut current = lock(&self.sender);
-        if let Some(sender) = &*current {
-            return sender.subscribe();
+    pub(crate) fn new() -> Self {
+        Self {
+            batches: watch::Sender::new(vec![PING]),
+            histories: HashMap::new(),
         }
-        let (sender, receiver) = watch::channel(vec![PING]);
-        *current = Some(sender);
-        let feed = Self {
-            sender: Arc::clone(&self.sender),
-        };
-        tokio::spawn(feed.run(Sampler::new(registry.clone())));
-        receiver
     }
 
-    async fn run(self, mut sampler: Sampler) {
-        let mut ticks = tokio::time::interval(INTERVAL);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            ticks.tick().await;
-            let now = Instant::now();
-            let sampling = tokio::task::spawn_blocking(move || (sampler.sample(now), sampler));
-            let Ok((batch, returned)) = sampling.await else {
-                *lock(&self.sender) = None;
-                return;
-            };
-            sampler = returned;
-            if !self.publish(if batch.is_empty() { vec![PING] } else { batch }) {
-                return;
+    /// A breaker is left out the first time that it is seen, when there is nothing to subtract.
+    pub(crate) fn record(&mut self, registry: &Registry, now: Duration) {
+        let readings = (!self.batches.is_closed()).then(|| Reading::all(registry));
+        let (mut previous, time) = (std::mem::take(&mut self.histories), Timestamp::now());
+        let (mut batch, mut chunk) = (Batch::new(), Vec::new());
+        for reading in readings.iter().flatten() {
+            let identity = Identity::of(&reading.breaker);
+            let mut history = previous.remove(&identity);
+            if let Some(history) = &mut history {
+                command::write_event(&mut chunk, reading, &history.advance(reading, now), time);
+            }
+            let history = history.unwrap_or_else(|| History::start(reading, now));
+            self.histories.insert(identity, history);
+            if chunk.len() >= CHUNK_BYTES {
+                batch.push(Bytes::copy_from_slice(&chunk));
+                chunk.clear();
             }
         }
-    }
-
-    /// Returns false if nobody is watching. The lock keeps a viewer from joining a feed as it ends.
-    fn publish(&self, batch: Batch) -> bool {
-        let mut current = lock(&self.sender);
-        current.take_if(|sender| sender.send(batch).is_err());
-        current.is_some()
+        batch.extend((!chunk.is_empty()).then(|| chunk.into()));
+        (self.batches).send_replace(if batch.is_empty() { vec![PING] } else { batch });
     }
 }

@@ -1,48 +1,14 @@
-//! Rolling figures, as differences of lifetime totals.
-//!
-//! A breaker's own window will not do: it may count calls instead of seconds, stands still while the
-//! circuit is open, and holds no rejections.
+//! The recent calls and latencies of one breaker.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use breakerbox::Latencies;
-use tokio::time::Instant;
 
 use crate::reading::Reading;
+use crate::window::Window;
 
-const COUNT_WINDOW: Duration = Duration::from_secs(10);
 /// Percentiles cover one to two of these, which takes two histograms a breaker.
 const LATENCY_STEP: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy)]
-pub(super) struct Counts {
-    pub(super) successes: u64,
-    pub(super) failures: u64,
-    pub(super) ignored: u64,
-    pub(super) rejected: u64,
-}
-
-impl Counts {
-    fn of(Reading { snapshot, .. }: &Reading) -> Self {
-        Self {
-            successes: snapshot.total_successes,
-            failures: snapshot.total_failures,
-            ignored: snapshot.total_ignored,
-            rejected: snapshot.total_rejected,
-        }
-    }
-
-    /// `None` if a total went down, because the name now belongs to a new breaker.
-    fn since(self, earlier: Self) -> Option<Self> {
-        Some(Self {
-            successes: self.successes.checked_sub(earlier.successes)?,
-            failures: self.failures.checked_sub(earlier.failures)?,
-            ignored: self.ignored.checked_sub(earlier.ignored)?,
-            rejected: self.rejected.checked_sub(earlier.rejected)?,
-        })
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Durations {
@@ -70,52 +36,42 @@ impl Durations {
 pub(super) struct Rolling {
     /// The time that `counts` were taken over.
     pub(super) span: Duration,
-    pub(super) counts: Counts,
+    /// Successes, failures, ignored calls and rejections.
+    pub(super) counts: [u64; 4],
     pub(super) durations: Option<Durations>,
 }
 
 /// The earlier totals of one breaker.
 pub(super) struct History {
-    counts: VecDeque<(Instant, Counts)>,
+    window: Window<4>,
     older: Option<Durations>,
     newer: Option<Durations>,
-    newer_at: Instant,
+    newer_at: Duration,
 }
 
 impl History {
-    pub(super) fn start(reading: &Reading, now: Instant) -> Self {
+    pub(super) fn start(reading: &Reading, now: Duration) -> Self {
         let durations = Durations::of(reading);
         Self {
-            counts: VecDeque::from([(now, Counts::of(reading))]),
+            window: Window::new(reading.totals(), now),
             older: durations.clone(),
             newer: durations,
             newer_at: now,
         }
     }
 
-    pub(super) fn advance(&mut self, reading: &Reading, now: Instant) -> Option<Rolling> {
-        let totals = Counts::of(reading);
-        totals.since(self.counts.back()?.1)?;
-        while self
-            .counts
-            .get(1)
-            .is_some_and(|(at, _)| now - *at >= COUNT_WINDOW)
-        {
-            self.counts.pop_front();
-        }
-        let (start, earlier) = *self.counts.front()?;
-        self.counts.push_back((now, totals));
-
+    pub(super) fn advance(&mut self, reading: &Reading, now: Duration) -> Rolling {
+        self.window.record(reading.totals(), now);
         let durations = Durations::of(reading);
         if now - self.newer_at >= LATENCY_STEP {
             self.older = std::mem::replace(&mut self.newer, durations.clone());
             self.newer_at = now;
         }
         let pair = durations.zip(self.older.as_ref());
-        Some(Rolling {
-            span: now - start,
-            counts: totals.since(earlier)?,
+        Rolling {
+            span: self.window.span(),
+            counts: self.window.counts(),
             durations: pair.map(|(durations, older)| durations.since(older)),
-        })
+        }
     }
 }

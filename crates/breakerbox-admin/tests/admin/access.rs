@@ -11,7 +11,7 @@ const DATA_PATHS: [&str; 8] = [
     "/actuator/circuitbreakers/orders",
     "/actuator/circuitbreakerevents",
     "/hystrix.stream",
-    "/dashboard/data",
+    "/status",
 ];
 
 async fn site(token: &str, read_only_token: &str) -> Site {

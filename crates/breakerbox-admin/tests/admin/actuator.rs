@@ -196,7 +196,7 @@ async fn watching_starts_no_probing() {
         "/metrics",
         "/actuator/health",
         "/actuator/circuitbreakers",
-        "/dashboard/data",
+        "/status",
     ] {
         assert_eq!(site.get(path).await.status, 200);
     }

@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::support::{any_port, call, dashboard_data, with_tokens};
+use crate::support::{any_port, call, status, with_tokens};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -118,7 +118,7 @@ async fn act(State(scene): Stage, cue: String) -> String {
         Cue::Advance { ms } => {
             scene.clock.advance(Duration::from_millis(ms));
             // The sample that is due must not take in the calls of the next cue.
-            dashboard_data(&scene.admin, "").await;
+            status(&scene.admin, "").await;
         }
         Cue::MetricsOnly { name } => scene.registry.get(&name).configure_mode(Mode::MetricsOnly),
         Cue::Stop {} => scene.stop().await,

@@ -6,15 +6,18 @@ use breakerbox::{ManualClock, Registry, Settings};
 use breakerbox_admin::Admin;
 use serde_json::{Value, json};
 
-use crate::support::{Site, call, dashboard_data};
+use crate::support::{Site, call, status};
 
 async fn data(admin: &Admin) -> Value {
-    dashboard_data(admin, "selected=orders").await
+    status(admin, "route=orders").await
 }
 
 fn transitions(data: &Value) -> Value {
-    let all = data["selected"]["transitions"].as_array().unwrap().iter();
-    all.map(|each| json!([each["reason"], each["times"]]))
+    let all = data["page"]["selected"]["breaker"]["transitions"]
+        .as_array()
+        .unwrap()
+        .iter();
+    all.map(|each| each["text"].as_str().unwrap().split(';').next())
         .collect()
 }
 
@@ -26,11 +29,10 @@ async fn an_outage_keeps_its_start_and_cause_through_failed_probes() {
     let orders = registry.configure("orders", Settings::adaptive()).unwrap();
     let wait = |seconds| clock.advance(Duration::from_secs(seconds));
     let story = |data: &Value| {
-        json!([
-            data["breakers"][0]["sinceMs"],
-            data["breakers"][0]["reason"]
-        ])
+        let text = data["routes"][0]["parts"][0]["text"].as_str().unwrap();
+        text.split('.').next().unwrap().to_owned()
     };
+    let cause = "more calls failed than chance explains";
 
     call(&orders, 0, 8);
     for _ in 0..300 {
@@ -39,22 +41,25 @@ async fn an_outage_keeps_its_start_and_cause_through_failed_probes() {
     }
     wait(7);
     let during = data(&admin).await;
-    assert_eq!(story(&during), json!([3_007_000, "evidence"]));
-    let expected = json!([["probe failed", 300], ["evidence", 1]]);
+    assert_eq!(
+        story(&during),
+        format!("Opened 50 min 7 s ago because {cause}")
+    );
+    let expected = json!([
+        "A probe failed, 300 times",
+        "More calls failed than chance explains"
+    ]);
     assert_eq!(transitions(&during), expected);
 
     call(&orders, 20, 0);
     wait(2);
-    assert_eq!(
-        story(&data(&admin).await),
-        json!([2000, "probes succeeded"])
-    );
+    assert_eq!(story(&data(&admin).await), "");
     call(&orders, 0, 8);
     wait(10);
     call(&orders, 0, 1);
     let again = data(&admin).await;
-    assert_eq!(story(&again), json!([10_000, "evidence"]));
-    assert_eq!(transitions(&again)[0], json!(["probe failed", 1]));
+    assert_eq!(story(&again), format!("Opened 10 s ago because {cause}"));
+    assert_eq!(transitions(&again)[0], "A probe failed");
     assert_eq!(transitions(&again)[4], expected[0]);
 }
 

@@ -1,54 +1,45 @@
-//! Recent traffic and outages, on the manual clock.
+//! Recent traffic, states and outages, on the manual clock.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use breakerbox::{Breaker, Bulkhead, Clock, ManualClock, Mode, Outcome, Registry, Settings};
+use breakerbox::internals::describe::Fields;
+use breakerbox::{Breaker, Clock, ManualClock, Mode, Outcome, Registry};
 use breakerbox_admin::Admin;
-use breakerbox_admin::internals::{Limited, show_limits};
+use breakerbox_admin::internals::{Counter, Routes, Totals, Unit};
 use serde_json::{Value, json};
 
-use crate::support::{Site, call, call_taking, dashboard_data};
+use crate::support::{Site, call, call_taking, status};
 
 const SECOND: Duration = Duration::from_secs(1);
+const TRIPPED: &str =
+    "The call ended in an error; the circuit opened because too many calls failed";
 
 impl Site {
-    async fn data(&self, query: &str) -> Value {
-        dashboard_data(&self.admin, query).await
-    }
-
-    /// A request takes the sample that is due, so the test need not wait for the thread to.
-    async fn pass(&self, seconds: u64) {
-        self.clock.advance(Duration::from_secs(seconds));
-        self.data("").await;
+    async fn selected(&self, name: &str, range: &str) -> Value {
+        self.status(&format!("route={name}&range={range}")).await["page"]["selected"].take()
     }
 
     async fn points(&self, name: &str, range: &str) -> Value {
-        let data = self.data(&format!("selected={name}&range={range}")).await;
-        let mut rows = data["breakers"].as_array().unwrap().iter();
-        rows.find(|row| row["name"] == name).unwrap()["chart"]["points"].clone()
+        self.selected(name, range).await["route"]["chart"]["points"].take()
     }
 
-    /// Each one's length in seconds, cause, end, openings, and calls failed and refused.
-    async fn outages(&self, name: &str) -> Value {
-        let data = self.data(&format!("selected={name}")).await;
-        let all = data["selected"]["outages"].as_array().unwrap().iter();
-        all.map(|it| {
-            let (seconds, end) = (
-                it["lengthMs"].as_u64().unwrap() / 1000,
-                &it["end"]["reason"],
-            );
-            json!([
-                seconds,
-                it["cause"],
-                end,
-                it["openings"],
-                it["failed"],
-                it["refused"]
-            ])
-        })
-        .collect()
+    /// These fields of each outage, the latest first.
+    async fn outages(&self, name: &str, fields: &[&str]) -> Value {
+        let all = self.selected(name, "").await["outages"].take();
+        let pick = |outage: &Value| Value::from_iter(fields.iter().map(|it| outage[it].clone()));
+        all.as_array().unwrap().iter().map(pick).collect()
+    }
+
+    async fn costs(&self, name: &str) -> Value {
+        self.outages(name, &["length", "ongoing", "failed", "refused"])
+            .await
+    }
+
+    async fn headline(&self) -> Value {
+        let status = self.status("").await;
+        json!([status["level"], status["headline"]])
     }
 
     /// Trips a breaker with the default settings, and closes it after that long.
@@ -56,6 +47,43 @@ impl Site {
         call(breaker, 0, 10);
         self.pass(seconds).await;
         call(breaker, 3, 0);
+        self.pass(20).await;
+    }
+}
+
+/// A source whose one route has the totals that a test gives it.
+#[derive(Default)]
+struct Route(Mutex<Totals>);
+
+impl Routes for Route {
+    fn units(&self) -> Vec<Unit> {
+        let (name, totals) = ("r".to_owned(), *self.0.lock().unwrap());
+        vec![Unit {
+            name,
+            totals,
+            ..Unit::default()
+        }]
+    }
+
+    fn settings_of(&self, _: &str) -> Fields {
+        Fields::new()
+    }
+}
+
+impl Route {
+    async fn start() -> (Site, Arc<Self>) {
+        let route = Arc::<Self>::default();
+        let site = Site::start_with(Registry::builder(), |it| it.routes(route.clone()));
+        (site.await, route)
+    }
+
+    /// In each of these seconds, so many requests are served, and so many end in another way.
+    async fn play(&self, site: &Site, seconds: u64, served: u64, others: (Counter, u64)) {
+        for _ in 0..seconds {
+            self.0.lock().unwrap()[Counter::Served] += served;
+            self.0.lock().unwrap()[others.0] += others.1;
+            site.pass(1).await;
+        }
     }
 }
 
@@ -63,51 +91,35 @@ impl Site {
 async fn an_outage_is_one_entry_with_its_start_length_cause_and_cost() {
     let site = Site::start().await;
     let orders = site.registry.get("orders");
-    let began = jiff::Timestamp::now().as_millisecond();
     for _ in 0..40 {
         call(&orders, 0, 20);
         site.pass(1).await;
     }
     // Ten calls open it, and a probe fails every five seconds.
-    let during = json!([[40, "failure rate", null, 1, 17, 783]]);
-    assert_eq!(site.outages("orders").await, during);
+    assert_eq!(site.costs("orders").await, json!([["40 s", true, 17, 783]]));
+    assert_eq!(site.headline().await, json!(["bad", "1 circuit open"]));
     call(&orders, 20, 0);
-    site.pass(60).await;
+    site.pass(3).await;
+    assert_eq!(
+        site.headline().await,
+        json!(["warn", "1 breaker recovering"])
+    );
+    site.pass(57).await;
 
-    let after = json!([[40, "failure rate", "probes succeeded", 1, 17, 783]]);
-    assert_eq!(site.outages("orders").await, after);
-    let data = site.data("").await;
-    let entry = &data["outages"]["entries"][0];
-    assert_eq!(entry["end"]["agoMs"], 60_000);
-    let at = entry["at"].as_i64().unwrap();
-    assert!((began..=jiff::Timestamp::now().as_millisecond()).contains(&at));
-    let points = &data["chart"]["points"];
+    assert_eq!(
+        site.costs("orders").await,
+        json!([["40 s", false, 17, 783]])
+    );
+    let words = site.outages("orders", &["title", "cause"]).await;
+    assert_eq!(words, json!([["Outage", TRIPPED]]));
+    let points = &site.status("").await["chart"]["points"];
     assert_eq!(points.as_array().unwrap().len(), 100);
     assert_eq!(points[0], json!([0.0, 10.0, 10.0]));
     assert_eq!(points[39], json!([0.0, 0.0, 20.0]));
 }
 
 #[tokio::test]
-async fn an_outage_by_evidence_has_the_failures_that_were_evidence_and_no_older_ones() {
-    let site = Site::start().await;
-    let search = site.registry.configure("search", Settings::adaptive());
-    let search = search.unwrap();
-    for _ in 0..5 {
-        call(&search, 0, 1);
-        call(&search, 100, 0);
-        site.pass(1).await;
-    }
-    while search.snapshot().retry_after.is_none() {
-        call(&search, 1, 3);
-    }
-    site.pass(1).await;
-    let failed = search.snapshot().total_failures - 5;
-    assert!(failed > 6);
-    assert_eq!(site.outages("search").await[0][4], failed);
-}
-
-#[tokio::test]
-async fn an_outage_starts_with_the_failures_and_not_with_the_opening() {
+async fn an_outage_starts_with_its_own_failures_and_not_with_the_opening() {
     let site = Site::start().await;
     let orders = site.registry.get("orders");
     for (seconds, good, bad) in [(30, 19, 1), (40, 0, 20)] {
@@ -116,9 +128,79 @@ async fn an_outage_starts_with_the_failures_and_not_with_the_opening() {
             site.pass(1).await;
         }
     }
-    let data = site.data("").await;
-    assert_eq!(data["breakers"][0]["sinceMs"], 36_000);
-    assert_eq!(data["outages"]["entries"][0]["lengthMs"], 40_000);
+    let status = site.status("").await;
+    let story = status["routes"][0]["parts"][0]["text"].as_str().unwrap();
+    assert!(story.starts_with("Opened 36 s ago"), "{story}");
+    assert_eq!(status["outages"][0]["lengthMs"], 40_000);
+    assert_eq!(
+        status["outages"][0]["failed"],
+        orders.snapshot().total_failures - 30
+    );
+}
+
+#[tokio::test]
+async fn a_quiet_routes_outage_starts_at_its_first_failure_and_lasts_until_it_serves() {
+    let (site, route) = Route::start().await;
+    // A failure that a success follows is no part of it.
+    for (served, failed) in [(0, 1), (1, 0), (0, 1), (0, 1), (0, 1), (0, 1), (0, 1)] {
+        route
+            .play(&site, 1, served, (Counter::Unreachable, failed))
+            .await;
+        site.pass(29).await;
+    }
+    assert_eq!(site.costs("r").await, json!([["2 min 1 s", true, 5, 0]]));
+    assert_eq!(site.headline().await, json!(["bad", "1 route failing"]));
+    route.play(&site, 1, 1, (Counter::Unreachable, 0)).await;
+    assert_eq!(site.costs("r").await, json!([["2 min 1 s", false, 5, 0]]));
+    assert_eq!(site.headline().await, json!(["good", "Serving normally"]));
+}
+
+#[tokio::test]
+async fn an_overload_is_called_that_and_is_kept_with_its_share() {
+    let (site, route) = Route::start().await;
+    route
+        .play(&site, 20, 70, (Counter::AdaptiveLimit, 30))
+        .await;
+    assert_eq!(site.headline().await, json!(["warn", "1 route overloaded"]));
+    assert_eq!(
+        site.status("").await["routes"][0]["summary"],
+        "In the last 10 s, 30% refused (the upstream was overloaded)."
+    );
+    // The load ends altogether, and a later overload is another.
+    site.pass(30).await;
+    assert_eq!(site.headline().await, json!(["good", "No requests now"]));
+    route.play(&site, 2, 0, (Counter::Bulkhead, 1000)).await;
+    let expected = json!([
+        [
+            "Overload",
+            "2 s",
+            "0 failed, 2,000 refused (100% of requests)"
+        ],
+        [
+            "Overload",
+            "20 s",
+            "0 failed, 600 refused (30% of requests)"
+        ]
+    ]);
+    assert_eq!(
+        site.outages("r", &["title", "length", "cost"]).await,
+        expected
+    );
+}
+
+#[tokio::test]
+async fn few_losses_and_bad_requests_make_no_outage() {
+    for (others, headline) in [
+        ((Counter::ErrorStatus, 2), ["good", "Serving normally"]),
+        ((Counter::ErrorStatus, 8), ["warn", "1 route failing"]),
+        ((Counter::Auth, 2), ["good", "Serving normally"]),
+        ((Counter::Auth, 500), ["warn", "1 route refusing"]),
+    ] {
+        let (site, route) = Route::start().await;
+        route.play(&site, 15, 100, others).await;
+        assert_eq!(site.headline().await, json!(headline));
+        assert_eq!(site.costs("r").await, json!([]));
+    }
 }
 
 #[tokio::test]
@@ -127,13 +209,14 @@ async fn a_hang_is_seen_while_it_lasts_and_its_outage_has_every_call_that_timed_
     let orders = site.registry.get("orders");
     // A stream that outlasts it all is no sign of trouble.
     let _stream = orders.try_acquire().unwrap();
+    call(&orders, 1, 0);
     site.pass(1).await;
     site.pass(100).await;
-    assert!(site.data("").await["breakers"][0]["silence"].is_null());
+    assert_eq!(site.status("").await["routes"][0]["state"], "Idle");
 
     // For 33 s calls hang, each until its timeout of 30 s.
     let mut waiting = std::collections::VecDeque::new();
-    for second in 0..70 {
+    for second in 0..80 {
         while waiting.front().is_some_and(|(due, _)| *due == second) {
             let (_, permit): (_, breakerbox::Permit<'_>) = waiting.pop_front().unwrap();
             permit.record(Outcome::Failure);
@@ -146,34 +229,34 @@ async fn a_hang_is_seen_while_it_lasts_and_its_outage_has_every_call_that_timed_
         }
         site.pass(1).await;
         if second == 14 {
-            let silence = json!({"ms": 15_000, "waiting": 151});
-            assert_eq!(site.data("").await["breakers"][0]["silence"], silence);
+            let summary = "No answer for 15 s, with 151 calls waiting.";
+            assert_eq!(site.status("").await["routes"][0]["summary"], summary);
         }
     }
     // Failures that come later are not the outage's.
     call(&orders, 100, 1);
     site.pass(1).await;
-    let refused = orders.snapshot().total_rejected;
-    let expected = json!([[37, "failure rate", "probes succeeded", 1, 320, refused]]);
-    assert_eq!(site.outages("orders").await, expected);
+    let (snapshot, costs) = (orders.snapshot(), site.costs("orders").await);
+    let (failed, refused) = (snapshot.total_failures - 1, snapshot.total_rejected);
+    assert_eq!(costs, json!([["1 min 0 s", false, failed, refused]]));
 }
 
 #[tokio::test]
-async fn calls_that_usually_take_long_are_no_silence_until_they_take_twice_that() {
+async fn calls_that_usually_take_long_are_no_stall_until_they_take_twice_that() {
     let site = Site::start_with(Registry::builder().timed(true), |admin| admin).await;
     let polls = site.registry.get("polls");
     call_taking(&polls, &site.clock, 30_000, Ok(()));
     site.pass(1).await;
     let _waiting = polls.try_acquire().unwrap();
     // The estimate rounds 30 s up to 32.8 s.
-    for (seconds, silence) in [(65, Value::Null), (1, json!({"ms": 66_000, "waiting": 1}))] {
+    for (seconds, state) in [(65, "Idle"), (1, "Not answering")] {
         site.pass(seconds).await;
-        assert_eq!(site.data("").await["breakers"][0]["silence"], silence);
+        assert_eq!(site.status("").await["routes"][0]["state"], state);
     }
 }
 
 #[tokio::test]
-async fn a_disabled_breakers_uncounted_answers_are_no_silence() {
+async fn a_disabled_breakers_uncounted_answers_are_no_stall() {
     let site = Site::start_with(Registry::builder().timed(true), |admin| admin).await;
     let orders = site.registry.get("orders");
     orders.set_mode(Mode::Disabled);
@@ -181,29 +264,10 @@ async fn a_disabled_breakers_uncounted_answers_are_no_silence() {
     let _waiting = orders.try_acquire().unwrap();
     call(&orders, 100, 0);
     site.pass(10).await;
-    assert!(site.data("").await["breakers"][0]["silence"].is_null());
-}
-
-#[tokio::test]
-async fn an_outage_has_the_refusals_of_the_limit_from_its_start_to_its_end() {
-    let site = Site::start().await;
-    let orders = site.registry.get("orders");
-    let (slots, count) = (Bulkhead::new(8).unwrap(), Arc::new(AtomicU64::new(100)));
-    let refused = Arc::clone(&count);
-    show_limits(&site.admin, move || {
-        let (slots, refusals) = (slots.clone(), refused.load(Relaxed));
-        [("orders".into(), Limited { slots, refusals })].into()
-    });
-    site.pass(1).await;
-    for (good, bad, refusals, seconds) in
-        [(0, 0, 30, 20), (0, 12, 7, 5), (3, 0, 0, 1), (9, 0, 50, 1)]
-    {
-        call(&orders, good, bad);
-        count.fetch_add(refusals, Relaxed);
-        site.pass(seconds).await;
-    }
-    let expected = json!([[25, "failure rate", "probes succeeded", 1, 10, 39]]);
-    assert_eq!(site.outages("orders").await, expected);
+    assert_eq!(
+        site.headline().await,
+        json!(["note", "1 breaker unguarded"])
+    );
 }
 
 #[tokio::test]
@@ -223,20 +287,14 @@ async fn the_bars_add_up_to_the_calls_after_a_late_sample() {
 async fn a_quick_relapse_is_the_same_outage() {
     let site = Site::start().await;
     let orders = site.registry.get("orders");
-    site.outage(&orders, 5).await;
-    site.pass(10).await;
-    call(&orders, 0, 12);
-    site.pass(2).await;
-    assert_eq!(site.data("").await["breakers"][0]["sinceMs"], 2000);
-    site.pass(3).await;
+    call(&orders, 0, 10);
+    site.pass(5).await;
     call(&orders, 3, 0);
-    site.pass(11).await;
+    site.pass(4).await;
+    site.outage(&orders, 5).await;
     site.outage(&orders, 6).await;
-    let expected = json!([
-        [6, "failure rate", "probes succeeded", 1, 10, 0],
-        [20, "failure rate", "probes succeeded", 2, 20, 2]
-    ]);
-    assert_eq!(site.outages("orders").await, expected);
+    let expected = json!([["6 s", false, 10, 0], ["14 s", false, 20, 0]]);
+    assert_eq!(site.costs("orders").await, expected);
 }
 
 #[tokio::test]
@@ -246,14 +304,13 @@ async fn a_flapping_breaker_takes_three_lines_of_the_list_with_its_longest_outag
     site.outage(&site.registry.get("Quiet"), 7).await;
     site.outage(&flapping, 40).await;
     for _ in 0..100 {
-        site.pass(20).await;
         site.outage(&flapping, 5).await;
     }
     let listed = async |query| {
-        let list = &site.data(query).await["outages"];
-        let entries = list["entries"].as_array().unwrap().iter();
+        let status = site.status(query).await;
+        let entries = status["outages"].as_array().unwrap().iter();
         let entries = entries.map(|it| json!([it["name"], it["lengthMs"]]));
-        json!([entries.collect::<Value>(), list["omitted"]])
+        json!([entries.collect::<Value>(), status["omittedOutages"]])
     };
     let (short, quiet) = (json!(["flapping", 5000]), json!(["Quiet", 7000]));
     let expected = json!([[short, short, ["flapping", 40_000], quiet], 17]);
@@ -268,34 +325,45 @@ async fn a_flapping_breaker_takes_three_lines_of_the_list_with_its_longest_outag
 }
 
 #[tokio::test]
-async fn an_outage_ends_by_an_order_or_with_its_breaker() {
+async fn an_outage_says_what_an_operator_did_and_ends_with_its_breaker() {
     let site = Site::start().await;
-    let [forced, disabled, removed] =
-        ["forced", "disabled", "removed"].map(|name| site.registry.get(name));
+    let [forced, prolonged, removed] =
+        ["forced", "prolonged", "removed"].map(|name| site.registry.get(name));
     forced.set_mode(Mode::ForcedOpen);
-    for breaker in [&forced, &disabled, &removed] {
+    for breaker in [&forced, &prolonged, &removed] {
         call(breaker, 0, 12);
     }
     site.pass(3).await;
-    forced.reset();
-    disabled.set_mode(Mode::Disabled);
+    prolonged.set_mode(Mode::ForcedOpen);
     site.registry.remove("removed");
-    call(&site.registry.get("removed"), 5, 0);
-    site.pass(1).await;
+    site.pass(20).await;
+    forced.reset();
+    prolonged.set_mode(Mode::Disabled);
     site.pass(60).await;
-    for (name, expected) in [
-        ("forced", json!([3, "forced open", "reset", 1, 0, 12])),
-        (
-            "disabled",
-            json!([3, "failure rate", "mode changed", 1, 10, 2]),
-        ),
-        (
-            "removed",
-            json!([4, "failure rate", "breaker removed", 1, 10, 2]),
-        ),
-    ] {
-        assert_eq!(site.outages(name).await, json!([expected]));
-    }
+    let ended = "an operator closed the circuit";
+    let expected = [
+        json!([
+            "forced",
+            "Forced open",
+            "23 s",
+            format!("Forced open by an operator; {ended}")
+        ]),
+        json!([
+            "prolonged",
+            "Outage",
+            "23 s",
+            format!("{TRIPPED}; prolonged by an operator, forced open for 20 s; {ended}")
+        ]),
+        json!(["removed", "Outage", "3 s", TRIPPED]),
+    ];
+    let outages = site.status("").await["outages"].take();
+    let outages = outages
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["ongoing"] == false);
+    let outages = outages.map(|it| json!([it["name"], it["title"], it["length"], it["cause"]]));
+    assert_eq!(Vec::from_iter(outages), expected);
 }
 
 #[tokio::test]
@@ -306,8 +374,7 @@ async fn what_came_before_the_service_is_no_traffic_but_an_open_circuit_is_an_ou
     site.admin = Admin::builder(site.registry.clone()).build().unwrap();
     site.pass(1).await;
     assert_eq!(site.points("orders", "").await, json!([[0.0, 0.0, 0.0]]));
-    let expected = json!([[4, "failure rate", null, 1, 10, 0]]);
-    assert_eq!(site.outages("orders").await, expected);
+    assert_eq!(site.costs("orders").await, json!([["4 s", true, 0, 0]]));
 }
 
 #[tokio::test]
@@ -339,77 +406,40 @@ async fn charts_hold_three_minutes_by_the_second_and_an_hour_by_the_minute() {
 }
 
 #[tokio::test]
-async fn a_disabled_breakers_seconds_are_not_counted_as_seconds_without_failures() {
+async fn a_plain_request_gets_every_unit_and_no_chart() {
     let site = Site::start().await;
-    let orders = site.registry.get("orders");
-    call(&orders, 0, 6);
-    orders.set_mode(Mode::Disabled);
-    site.pass(1).await;
-    call(&orders, 0, 50);
-    site.pass(1).await;
-    let expected = json!([[0.0, 6.0, 0.0], [null, null, 0.0]]);
-    assert_eq!(site.points("orders", "").await, expected);
-    assert_eq!(site.data("").await["chart"]["points"], expected);
-    assert_eq!(
-        site.points("orders", "hour").await,
-        json!([[0.0, 3.0, 0.0]])
-    );
+    (0..60).for_each(|index| _ = site.registry.get(&index.to_string()));
+    let (plain, page) = (site.get("/status").await.json(), site.status("").await);
+    let lengths = [&plain, &page].map(|it| it["routes"].as_array().unwrap().len());
+    assert_eq!(lengths, [60, 48]);
+    assert!(plain["routes"][0]["chart"].is_null() && page["routes"][0]["chart"].is_object());
 }
 
-#[tokio::test]
-async fn a_limits_refusals_are_charted_and_a_fixed_one_is_limiting_only_while_it_refuses() {
-    let site = Site::start().await;
-    site.registry.get("orders");
-    let (slots, count) = (
-        Bulkhead::builder(8).build().unwrap(),
-        Arc::new(AtomicU64::new(100)),
-    );
-    let refused = Arc::clone(&count);
-    show_limits(&site.admin, move || {
-        let (slots, refusals) = (slots.clone(), refused.load(Relaxed));
-        [("orders".into(), Limited { slots, refusals })].into()
-    });
-    for (refusals, seconds, is_limiting) in [(100, 1, false), (130, 1, true), (7, 5, false)] {
-        count.store(refusals, Relaxed);
-        site.pass(seconds).await;
-        assert_eq!(
-            site.data("").await["breakers"][0]["limit"],
-            json!({"calls": 8, "inFlight": 0, "refusals": refusals, "isLimiting": is_limiting})
-        );
+/// Tells the time of each sample, and has served seven requests from the first on.
+struct Recorder(Arc<ManualClock>, mpsc::Sender<Duration>, AtomicU64);
+
+impl Routes for Recorder {
+    fn units(&self) -> Vec<Unit> {
+        _ = self.1.send(self.0.now());
+        let mut unit = Unit::default();
+        unit.totals[Counter::Served] = self.2.swap(7, Relaxed);
+        vec![unit]
     }
-    let points = site.points("orders", "").await;
-    assert_eq!(
-        [&points[0][2], &points[1][2], &points[2][2]],
-        [0.0, 30.0, 0.0]
-    );
-}
 
-#[tokio::test]
-async fn only_the_charts_that_are_asked_for_are_sent() {
-    let site = Site::start().await;
-    site.registry.get("a");
-    site.registry.get("b");
-    let key = site.data("").await["breakers"][1]["key"].clone();
-    let rows = &site.data(&format!("charts=x..-1.{key}")).await["breakers"];
-    assert!(rows[0]["chart"].is_null() && rows[1]["chart"].is_object());
+    fn settings_of(&self, _: &str) -> Fields {
+        Fields::new()
+    }
 }
 
 #[test]
 fn it_samples_with_no_viewer_and_no_runtime_and_leaves_nothing_behind() {
     let clock = Arc::new(ManualClock::new());
-    let registry = Registry::builder()
-        .clock(Arc::clone(&clock))
-        .build()
-        .unwrap();
-    let admin = Admin::builder(registry.clone()).build().unwrap();
-    // Each sample asks for the limits, which shows that it is being taken.
+    let registry = Registry::builder().clock(Arc::clone(&clock));
     let (sampling, samples) = mpsc::channel();
-    let sample_clock = Arc::clone(&clock);
-    show_limits(&admin, move || {
-        _ = sampling.send(sample_clock.now());
-        [].into()
-    });
-    call(&registry.get("orders"), 7, 0);
+    let recorder = Arc::new(Recorder(Arc::clone(&clock), sampling, 0.into()));
+    let admin = Admin::builder(registry.build().unwrap()).routes(recorder);
+    let admin = admin.build().unwrap();
+    assert_eq!(samples.recv(), Ok(Duration::ZERO));
     for second in 1..=2 {
         clock.advance(SECOND);
         assert_eq!(samples.recv_timeout(120 * SECOND), Ok(second * SECOND));
@@ -418,11 +448,8 @@ fn it_samples_with_no_viewer_and_no_runtime_and_leaves_nothing_behind() {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()
         .unwrap();
-    let data = runtime.block_on(dashboard_data(&admin, ""));
-    assert_eq!(
-        data["chart"]["points"],
-        json!([[7.0, 0.0, 0.0], [0.0, 0.0, 0.0]])
-    );
-    drop((runtime, admin, registry));
+    let points = runtime.block_on(status(&admin, ""))["chart"]["points"].take();
+    assert_eq!(points, json!([[7.0, 0.0, 0.0], [0.0, 0.0, 0.0]]));
+    drop((runtime, admin));
     assert_eq!(Arc::strong_count(&clock), 1, "a thread or listener is left");
 }

@@ -1,28 +1,40 @@
-//! On tokio's paused clock, which jumps to the next round whenever the test waits for one.
+//! On the manual clock.
 
 use std::time::Duration;
 
-use breakerbox::{ManualClock, Mode, Outcome, Registry, Settings};
-use breakerbox_admin::{Admin, AdminBody};
+use breakerbox::{Mode, Outcome, Registry, Settings};
+use breakerbox_admin::AdminBody;
 use http::Request;
 use http_body_util::BodyExt;
 use hyper::service::Service;
 use serde_json::{Value, json};
 
-use crate::support::{AWKWARD_NAMES, call, call_taking};
+use crate::support::{AWKWARD_NAMES, Site, call, call_taking};
 
 struct Viewer(AdminBody);
 
+impl Site {
+    async fn timed() -> Self {
+        Self::start_with(Registry::builder().timed(true), |admin| admin).await
+    }
+
+    async fn tick(&self) {
+        self.clock.advance(Duration::from_millis(500));
+        self.status("").await;
+    }
+}
+
 impl Viewer {
     /// Returns once the first sample has been taken.
-    async fn of(admin: &Admin) -> Self {
+    async fn of(site: &Site) -> Self {
+        site.status("").await;
         let request = Request::get("http://localhost/hystrix.stream").body(String::new());
-        let response = admin.call(request.unwrap()).await.unwrap();
+        let response = site.admin.call(request.unwrap()).await.unwrap();
         assert_eq!(
             response.headers()["content-type"],
             "text/event-stream;charset=UTF-8"
         );
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        site.tick().await;
         Self(response.into_body())
     }
 
@@ -31,38 +43,33 @@ impl Viewer {
         String::from_utf8(frame.into_data().unwrap().into()).unwrap()
     }
 
-    async fn events(&mut self) -> Vec<Value> {
-        loop {
-            let chunk = self.chunk().await;
-            if chunk != "ping: \n\n" {
-                let parse = |event: &str| serde_json::from_str(&event["data: ".len()..]).unwrap();
-                return chunk.split_terminator("\n\n").map(parse).collect();
-            }
-        }
+    /// The events of the next tick.
+    async fn events(&mut self, site: &Site) -> Vec<Value> {
+        site.tick().await;
+        let parse = |event: &str| serde_json::from_str(&event["data: ".len()..]).unwrap();
+        self.chunk()
+            .await
+            .split_terminator("\n\n")
+            .map(parse)
+            .collect()
     }
 }
 
-fn admin_of(registry: &Registry) -> Admin {
-    Admin::builder(registry.clone()).build().unwrap()
-}
-
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn an_event_has_all_that_the_dashboard_demands() {
-    let clock = ManualClock::new();
-    let registry = Registry::builder()
-        .clock(clock.clone())
-        .timed(true)
-        .build()
-        .unwrap();
+    let site = Site::timed().await;
+    let Site {
+        registry, clock, ..
+    } = &site;
     let orders = registry.configure("orders", Settings::hystrix()).unwrap();
     call(&orders, 2, 0);
-    let mut viewer = Viewer::of(&admin_of(&registry)).await;
+    let mut viewer = Viewer::of(&site).await;
     let _in_flight = orders.try_acquire().unwrap();
     orders.try_acquire().unwrap().record(Outcome::Ignore);
-    (0..6).for_each(|_| call_taking(&orders, &clock, 2, Ok(())));
-    (0..15).for_each(|_| call_taking(&orders, &clock, 5, Err(())));
+    (0..6).for_each(|_| call_taking(&orders, clock, 2, Ok(())));
+    (0..15).for_each(|_| call_taking(&orders, clock, 5, Err(())));
 
-    let mut event = viewer.events().await.remove(0);
+    let mut event = viewer.events(&site).await.remove(0);
     assert!(
         event
             .as_object_mut()
@@ -101,19 +108,17 @@ async fn an_event_has_all_that_the_dashboard_demands() {
     assert_eq!(event, expected);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn counts_roll_over_ten_seconds_and_latencies_over_a_minute() {
-    let clock = ManualClock::new();
-    let registry = Registry::builder()
-        .clock(clock.clone())
-        .timed(true)
-        .build()
-        .unwrap();
+    let site = Site::timed().await;
+    let Site {
+        registry, clock, ..
+    } = &site;
     let orders = registry.get("orders");
-    let mut viewer = Viewer::of(&admin_of(&registry)).await;
-    call_taking(&orders, &clock, 5, Ok(()));
+    let mut viewer = Viewer::of(&site).await;
+    call_taking(&orders, clock, 5, Ok(()));
     for round in 1..=125 {
-        let event = viewer.events().await.remove(0);
+        let event = viewer.events(&site).await.remove(0);
         let span = &event["propertyValue_metricsRollingStatisticalWindowInMilliseconds"];
         assert_eq!(*span, (round * 500).min(10_000));
         assert_eq!(event["requestCount"], i32::from(round <= 20), "{round}");
@@ -125,13 +130,14 @@ async fn counts_roll_over_ten_seconds_and_latencies_over_a_minute() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn an_untimed_breaker_has_no_latency_and_names_stay_text() {
-    let registry = Registry::new();
+    let site = Site::start().await;
+    let registry = &site.registry;
     for name in AWKWARD_NAMES {
         registry.get(name).set_mode(Mode::ForcedOpen);
     }
-    let events = Viewer::of(&admin_of(&registry)).await.events().await;
+    let events = Viewer::of(&site).await.events(&site).await;
     let mut names = AWKWARD_NAMES;
     names.sort_unstable();
     assert_eq!(
@@ -146,44 +152,41 @@ async fn an_untimed_breaker_has_no_latency_and_names_stay_text() {
     assert_eq!(events[0]["propertyValue_circuitBreakerForceOpen"], true);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_new_breaker_under_an_old_name_starts_from_nothing() {
-    let registry = Registry::new();
+    let site = Site::start().await;
+    let registry = &site.registry;
     call(&registry.get("orders"), 50, 0);
-    let mut viewer = Viewer::of(&admin_of(&registry)).await;
+    let mut viewer = Viewer::of(&site).await;
     registry.remove("orders");
     call(&registry.get("orders"), 1, 0);
-    assert_eq!(viewer.events().await[0]["requestCount"], 0);
+    site.tick().await;
+    assert_eq!(viewer.events(&site).await[0]["requestCount"], 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_stalled_viewer_has_no_backlog_and_holds_nobody_up() {
-    let registry = Registry::new();
-    let (admin, orders) = (admin_of(&registry), registry.get("orders"));
-    let (mut stalled, mut awake) = (Viewer::of(&admin).await, Viewer::of(&admin).await);
+    let site = Site::start().await;
+    let registry = &site.registry;
+    let orders = registry.get("orders");
+    let (mut stalled, mut awake) = (Viewer::of(&site).await, Viewer::of(&site).await);
     for round in 1..=15 {
         call(&orders, 1, 0);
-        assert_eq!(awake.events().await[0]["requestCount"], round);
+        assert_eq!(awake.events(&site).await[0]["requestCount"], round);
     }
-    assert_eq!(stalled.events().await[0]["requestCount"], 15);
+    assert_eq!(stalled.events(&site).await[0]["requestCount"], 15);
 }
 
-#[tokio::test(start_paused = true)]
-async fn sampling_runs_only_while_somebody_watches() {
-    let tasks = || {
-        tokio::runtime::Handle::current()
-            .metrics()
-            .num_alive_tasks()
-    };
-    let admin = admin_of(&Registry::new());
+#[tokio::test]
+async fn the_figures_start_afresh_once_nobody_has_watched() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
     for _ in 0..2 {
-        let mut viewer = Viewer::of(&admin).await;
-        for _ in 0..3 {
-            assert_eq!(viewer.chunk().await, "ping: \n\n");
-        }
-        assert_eq!(tasks(), 1);
+        let mut viewer = Viewer::of(&site).await;
+        assert_eq!(viewer.chunk().await, "ping: \n\n");
+        call(&orders, 3, 0);
+        assert_eq!(viewer.events(&site).await[0]["requestCount"], 3);
         drop(viewer);
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        assert_eq!(tasks(), 0);
+        site.tick().await;
     }
 }

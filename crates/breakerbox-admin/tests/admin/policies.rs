@@ -170,17 +170,48 @@ async fn a_card_shows_its_pipelines_limit_and_refusals() {
     });
     let site = site.await;
     for (name, pipeline) in [("a", one), ("b", keyed.get("b"))] {
-        site.registry.get(name);
         let _held = pipeline.bulkhead().unwrap().try_acquire();
         assert!(pipeline.run(|| Ok::<_, ()>(())).is_err());
-        let data = site.get("/dashboard/data").await.json();
-        let limit = &data["breakers"].as_array().unwrap().last().unwrap()["limit"];
-        assert_eq!(
-            ["calls", "inFlight", "refusals"].map(|it| &limit[it]),
-            [1; 3],
-            "{name}"
-        );
+        let card = &site.status(&format!("filter={name}")).await["routes"][0];
+        assert_eq!(card["parts"][0]["text"], "1 in flight, of at most 1.");
+        assert_eq!(card["reasons"][0]["reason"], "bulkhead");
+        assert_eq!(card["total"]["refused"], 1);
+        // The key's breaker is in another registry, and takes no orders here.
+        assert_eq!(card["parts"][1]["breaker"].is_null(), name == "b");
     }
+}
+
+#[tokio::test]
+async fn a_pipeline_counts_each_call_once_as_its_caller_saw_it() {
+    let mut site = Site::start().await;
+    let retry = Retry::builder().clock(ManualClock::new()).build().unwrap();
+    let limiter = RateLimiter::builder(Rate::new(6, HOUR)).build().unwrap();
+    let pipeline = Pipeline::builder()
+        .name("orders")
+        .retry(retry)
+        .rate_limiter(limiter);
+    let pipeline = pipeline
+        .breaker(site.registry.get("db"))
+        .build_blocking()
+        .unwrap();
+    let admin = breakerbox_admin::Admin::builder(site.registry.clone());
+    site.admin = admin.watch(pipeline.clone()).build().unwrap();
+
+    // Each first attempt fails, so the six permits serve three calls.
+    let mut results = [Err(()), Ok(())].into_iter().cycle();
+    let served = (0..15).filter(|_| pipeline.run(|| results.next().unwrap()).is_ok());
+    assert_eq!(served.count(), 3);
+    site.pass(1).await;
+    let status = site.status("").await;
+    let expected =
+        serde_json::json!({"served": 3, "failed": 0, "refused": 12, "retries": 3, "fallbacks": 0});
+    assert_eq!([&status["total"], &status["recent"]], [&expected; 2]);
+    assert_eq!(status["headline"], "1 pipeline rate limited");
+    assert_eq!(status["routes"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        status["outages"][0]["cost"],
+        "0 failed, 12 refused (80% of requests)"
+    );
 }
 
 #[tokio::test]
@@ -279,7 +310,7 @@ async fn the_dashboard_shows_the_settings_of_the_policies_beside_a_breaker() {
         .build()
         .unwrap();
     let site = Site::start_with(Registry::builder(), |it| it.watch(pipeline)).await;
-    let data = site.get("/dashboard/data?selected=db").await.text;
+    let data = site.get("/status?cards=1&breaker=db").await.text;
     for setting in [
         r#"["Rate limiter","permits 5; period 3600 s; burst 5; max wait 0 ms"]"#,
         "budget (tokens 7; per success 0.1); max retry after 30 s",

@@ -71,6 +71,16 @@ impl Site {
         send(self.address, "GET", path, &[], "").await
     }
 
+    pub(crate) async fn status(&self, query: &str) -> Value {
+        status(&self.admin, query).await
+    }
+
+    /// Takes the sample that is then due, so that a test need not wait for the thread to.
+    pub(crate) async fn pass(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+        self.status("").await;
+    }
+
     pub(crate) async fn post(&self, path: &str, body: impl Into<Bytes>) -> Answer {
         send(self.address, "POST", path, &[], body).await
     }
@@ -121,9 +131,9 @@ pub(crate) async fn send(
     }
 }
 
-/// What the page is told.
-pub(crate) async fn dashboard_data(admin: &Admin, query: &str) -> Value {
-    let request = Request::get(format!("http://localhost/dashboard/data?{query}"));
+/// What the page is told. Asking also takes any sample that is due.
+pub(crate) async fn status(admin: &Admin, query: &str) -> Value {
+    let request = Request::get(format!("http://localhost/status?cards=48&{query}"));
     let reply = hyper::service::Service::call(admin, request.body(String::new()).unwrap());
     let body = reply.await.unwrap().into_body().collect().await.unwrap();
     serde_json::from_slice(&body.to_bytes()).unwrap()

@@ -50,15 +50,15 @@ fn a_gateway_with_no_traffic_opens_with_the_others_and_shows_their_votes() {
     assert_eq!((idle.get("/").status(), upstream.count()), (503, 4));
 
     wait_for_sample(&idle, r#"breakerbox_fleet_open_nodes{name="b"} 2"#);
-    let page: serde_json::Value =
-        serde_json::from_slice(&idle.admin("/dashboard/data", &[]).body).unwrap();
+    let page: serde_json::Value = serde_json::from_slice(&idle.admin("/status", &[]).body).unwrap();
     assert_eq!(
         page["fleet"],
         serde_json::json!({"storeReachable": true, "nodes": 3})
     );
-    assert_eq!(
-        page["breakers"][0]["agreement"],
-        serde_json::json!({"open": 2, "nodes": 3})
+    let circuit = page["routes"][0]["parts"][0]["text"].as_str().unwrap();
+    assert!(
+        circuit.ends_with("Found down by 2 of 3 nodes."),
+        "{circuit}"
     );
 }
 

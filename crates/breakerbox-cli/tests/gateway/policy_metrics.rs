@@ -116,15 +116,14 @@ fn a_card_shows_a_fixed_limit_and_its_refusals() {
         wait_until("the slot is taken", || upstream.count() == 1);
         assert_eq!(gateway.get("/").status(), 503);
 
-        let data: Value =
-            serde_json::from_slice(&gateway.admin("/dashboard/data", &[]).body).unwrap();
-        let mut cards = data["breakers"].as_array().unwrap().iter();
-        let limit = &cards.find(|card| card["name"] == "r").unwrap()["limit"];
+        let data: Value = serde_json::from_slice(&gateway.admin("/status", &[]).body).unwrap();
+        let route = &data["routes"][0];
         assert_eq!(
-            ["calls", "inFlight", "refusals"].map(|it| &limit[it]),
-            [1; 3],
+            route["parts"][0]["text"], "1 in flight, of at most 1.",
             "{filters}"
         );
+        assert_eq!(route["reasons"][0]["reason"], "bulkhead", "{filters}");
+        assert_eq!(route["total"]["refused"], 1, "{filters}");
         assert_eq!(
             total(&gateway, "breakerbox_bulkhead_calls_total", "r", "rejected"),
             1

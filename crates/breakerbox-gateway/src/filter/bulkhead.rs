@@ -184,8 +184,7 @@ impl Wrap for Bulkhead {
     }
 
     fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.others.push(Box::new(self.slots.clone()));
-        policies.bulkhead.get_or_insert_with(|| self.slots.clone());
+        policies.limits.push(self.slots.clone());
     }
 }
 

@@ -118,6 +118,8 @@ impl Chain {
         for wrap in self.stages.iter().flat_map(|stage| &stage.wrap) {
             wrap.list_policies(policies);
         }
+        let cluster = self.service.as_ref().map(|(service, _)| service.cluster);
+        policies.cluster = cluster.map(|number| Arc::clone(&handover.upstreams.clusters[number]));
         if let Some((_, Some(timeout))) = &mut self.service {
             // Breakers are named after their routes by default, and so are their time limits.
             let name = match policies.timeouts.iter().any(|it| it.name() == self.id) {

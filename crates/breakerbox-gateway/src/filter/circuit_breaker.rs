@@ -292,13 +292,10 @@ impl Wrap for CircuitBreaker {
     }
 
     fn list_policies(&self, policies: &mut RoutePolicies) {
-        let name = &self.spec.breaker;
-        policies.breaker = Some(name.clone());
+        policies.judges.push(Arc::clone(&self.judge));
         policies.timeouts.extend(self.timeout.clone());
-        for slots in (self.semaphore.iter()).chain(self.limit.as_ref().map(|it| &it.slots)) {
-            policies.others.push(Box::new(slots.clone()));
-            policies.limited_breaker = Some((name.clone(), slots.clone()));
-        }
+        policies.limits.extend(self.semaphore.clone());
+        (policies.limits).extend(self.limit.as_ref().map(|it| it.slots.clone()));
     }
 }
 

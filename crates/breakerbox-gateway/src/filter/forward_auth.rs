@@ -126,6 +126,7 @@ impl Wrap for ForwardAuth {
     }
 
     fn list_policies(&self, policies: &mut RoutePolicies) {
+        policies.judges.push(Arc::clone(&self.judge));
         policies.timeouts.extend(self.timeout.clone());
     }
 }

@@ -9,6 +9,7 @@ use breakerbox::{Breaker, Registry};
 use breakerbox_fleet::Fleet;
 
 use crate::judge::{Judge, Results};
+use crate::upstream::Upstreams;
 
 /// Buckets, slots and the like, by their kind and name.
 pub(crate) type Kept = HashMap<(&'static str, String), Box<dyn Any + Send>>;
@@ -17,6 +18,7 @@ pub(crate) type Kept = HashMap<(&'static str, String), Box<dyn Any + Send>>;
 pub(crate) struct Handover<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) fleet: Option<&'a Fleet>,
+    pub(crate) upstreams: &'a Upstreams,
     pub(crate) running: Kept,
     /// All that is kept this time. The rest of `running` ends with its last request.
     pub(crate) next: Kept,

@@ -11,7 +11,7 @@ use super::{Call, Judge, Request, Results, Scope};
 
 /// Sends each request to the least busy instance that is well.
 pub struct Balancer {
-    judge: Arc<Judge>,
+    pub(crate) judge: Arc<Judge>,
     /// The place of the first among equals.
     turn: AtomicUsize,
     choices: AtomicU64,

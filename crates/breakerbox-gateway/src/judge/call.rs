@@ -140,7 +140,9 @@ impl Call {
         }
         let endpoint = records.endpoints.breaker(self.keys.endpoint);
         drop(records);
-        let instance = self.judge.instance(self.keys.member).map(|it| &it.breaker);
+        let instance = self.judge.instance(self.keys.member);
+        let instance =
+            (instance.inspect(|it| it.health.count_attempt(false))).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
         for (permit, breaker) in self.held.breakers.iter_mut().zip(breakers) {
             if permit.is_none() {
@@ -207,6 +209,7 @@ impl Call {
         let (judge, keys, now) = (&*self.judge, self.keys, self.now());
         let is_unreachable = blame == Blame::Connection;
         if let Some(instance) = judge.instance(keys.member) {
+            instance.health.count_attempt(true);
             let siblings = (judge.instances().iter()).filter(|it| it.can_relieve(instance));
             let siblings = Vec::from_iter(siblings.map(Instance::key));
             let is_worse = self.records().is_instances_fault(keys, &siblings, now);

@@ -166,6 +166,13 @@ impl Endpoints {
         breaker
     }
 
+    pub(super) fn breakers(&self) -> impl Iterator<Item = (String, Breaker)> {
+        self.entries.values().filter_map(|entry| {
+            let (breaker, name) = (&entry.breaker.as_ref()?.0, entry.name.as_deref());
+            Some((name.unwrap_or(OTHERS_NAME).to_owned(), breaker.clone()))
+        })
+    }
+
     /// Gives the breakers the settings of `route`, or takes them away if there is none.
     pub(super) fn follow(&mut self, route: Option<&Breaker>) {
         self.retain_breakers(|breaker, _| {

@@ -71,6 +71,8 @@ pub struct Health {
     /// When it was last seen out of rotation; 0 if it has its whole share.
     out_at: AtomicU64,
     check: AtomicU8,
+    /// How many attempts it has served, and how many have failed, whatever part was charged.
+    pub(crate) attempts: [AtomicU64; 2],
 }
 
 impl Health {
@@ -86,6 +88,7 @@ impl Health {
             errors: 0.into(),
             out_at: 0.into(),
             check: (Check::Pending as u8).into(),
+            attempts: Default::default(),
         };
         if ramps {
             health.note_out();
@@ -124,6 +127,10 @@ impl Health {
         self.latency.store(mean, Relaxed);
         self.silent_since.store(now, Relaxed);
         (self.errors).store(self.errors.load(Relaxed) << 1 | u8::from(is_error), Relaxed);
+    }
+
+    pub(super) fn count_attempt(&self, has_failed: bool) {
+        self.attempts[usize::from(has_failed)].fetch_add(1, Relaxed);
     }
 
     pub(super) fn is_stalled(&self) -> bool {

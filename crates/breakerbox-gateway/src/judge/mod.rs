@@ -123,7 +123,12 @@ impl Judge {
         (Keys { endpoint, member }, endpoints.breaker(endpoint))
     }
 
-    fn route_breaker(&self) -> Option<&Breaker> {
+    /// The endpoints that have a breaker, each with its method and path.
+    pub(crate) fn endpoint_breakers(&self) -> Vec<(String, Breaker)> {
+        lock(&self.results.0).endpoints.breakers().collect()
+    }
+
+    pub(crate) fn route_breaker(&self) -> Option<&Breaker> {
         match &self.scope {
             Scope::Route { breaker, .. } => breaker.as_ref(),
             Scope::Service(_) => None,
@@ -140,7 +145,7 @@ impl Judge {
         self.instances().iter().find(|it| it.key() == key)
     }
 
-    fn instances(&self) -> &[Instance] {
+    pub(crate) fn instances(&self) -> &[Instance] {
         match &self.scope {
             Scope::Route { .. } => &[],
             Scope::Service(instances) => instances,

@@ -99,6 +99,7 @@ impl Running {
         let mut handover = Handover {
             registry: &self.registry,
             fleet: self.fleet.as_ref(),
+            upstreams: &plan.upstreams,
             running: std::mem::take(&mut self.kept),
             next: Kept::new(),
             limiters: HashMap::new(),

@@ -101,9 +101,7 @@ impl ReplyFuture {
     fn count(&mut self, status: u16, ending: Ending) -> Delivery {
         let (exchange, now) = (&self.exchange, Instant::now());
         self.pending.end(&exchange.client, now);
-        let metrics =
-            (self.local.route_of(exchange)).map_or(&self.local.plan.unrouted, |it| &it.metrics);
-        let counters = metrics.of_worker(exchange.client.worker);
+        let counters = self.local.counters_of(exchange);
         exchange.waited.set(now - exchange.started);
         counters.count_request(status, exchange.waited.get());
         if let Ending::Refused(..) = ending {
@@ -176,6 +174,7 @@ impl Drop for ReplyFuture {
             return;
         }
         let delivery = self.count(CLIENT_LEFT, Ending::Failed(FailureKind::ClientLeft));
+        (self.local.counters_of(&self.exchange)).count_ending(&delivery.ending);
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
         // A gRPC server must hear that a call is cancelled, so such a call is judged by its wait alone.
@@ -312,6 +311,7 @@ impl Drop for OutgoingBody {
         self.delivery.is_complete = self.progress == Progress::Complete
             || self.is_end_stream()
             || self.exchange.method == Method::HEAD;
+        (self.local.counters_of(&self.exchange)).count_ending(&self.delivery.ending);
         report(&self.exchange, &self.local, &self.delivery);
     }
 }

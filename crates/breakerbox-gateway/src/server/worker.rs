@@ -11,6 +11,7 @@ use super::limit_log::LimitLog;
 use crate::exchange::{ClientRules, Exchange};
 use crate::filter::Chain;
 use crate::lock::lock;
+use crate::metrics::Counters;
 use crate::plan::Plan;
 use crate::upstream::Pools;
 
@@ -69,6 +70,11 @@ impl LocalPlan {
 
     pub(super) fn route_of(&self, exchange: &Exchange) -> Option<&Chain> {
         Some(&self.plan.router.routes.chains[exchange.route.get()?])
+    }
+
+    pub(super) fn counters_of(&self, exchange: &Exchange) -> &Counters {
+        let metrics = (self.route_of(exchange)).map_or(&self.plan.unrouted, |it| &it.metrics);
+        metrics.of_worker(exchange.client.worker)
     }
 }
 

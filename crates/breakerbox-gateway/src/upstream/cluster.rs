@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::name::Name;
 use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
-use crate::judge::Balancer;
+use crate::judge::{Balancer, Judge};
 use crate::lock::lock;
 
 /// How long a request that has reached no instance waits to hear of new ones.
@@ -117,6 +117,11 @@ impl Cluster {
 
     pub(super) fn instances(&self) -> Arc<Instances> {
         Arc::clone(&lock(&self.instances))
+    }
+
+    /// The judge of its instances, if there is a choice among them.
+    pub(crate) fn judge(&self) -> Option<Arc<Judge>> {
+        Some(Arc::clone(&self.instances().balancer.as_ref()?.judge))
     }
 
     pub(super) fn set(&self, instances: Instances) {

@@ -22,7 +22,7 @@ mod pools;
 mod service;
 
 pub(crate) use attempt::Options;
-pub(crate) use cluster::ClusterSpec;
+pub(crate) use cluster::{Cluster, ClusterSpec};
 pub(crate) use discovery::Discovery;
 pub use name::Resolver;
 pub(crate) use name::system_resolver;

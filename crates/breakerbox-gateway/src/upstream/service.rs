@@ -26,7 +26,7 @@ static CLASSIFIER: LazyLock<HttpClassifier> = LazyLock::new(HttpClassifier::new)
 /// Where a route sends to, and how.
 pub(crate) struct Service {
     /// Its number in the plan.
-    cluster: usize,
+    pub(crate) cluster: usize,
     options: Options,
 }
 

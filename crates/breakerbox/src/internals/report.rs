@@ -1,6 +1,6 @@
 //! What exporters read of policies, and what the gateway and config files need to make them report.
 
-pub use crate::report::observe::{Figures, Limit, Observed, PipelineTotals};
+pub use crate::report::observe::{Figures, Observed, PipelineTotals};
 pub use crate::report::{PolicyListener, Reporter, Reports};
 use crate::{
     Breaker, ConfigError, Hedge, Observable, PipelineBuilder, Registry, RetryBudget, Timeout,

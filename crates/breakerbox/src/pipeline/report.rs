@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Policies;
 use crate::internals::describe::Fields;
-use crate::report::observe::{Figures, Limit, PipelineTotals};
+use crate::report::observe::{Figures, PipelineTotals};
 use crate::report::{PolicyListener, Reporter};
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, Observable, Pipeline,
@@ -63,16 +63,6 @@ impl Observable for Policies {
         self.timeout.add_figures(figures);
     }
 
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        if let (Some(breaker), Some(slots)) = (&self.breaker, &self.bulkhead) {
-            limits.push(Limit {
-                breaker: breaker.name().to_owned(),
-                slots: slots.clone(),
-                refusals: slots.snapshot().rejected,
-            });
-        }
-    }
-
     fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
         let retries = self.retry.iter().map(|retry| retry.snapshot().retries);
         let backups = self.hedge.iter().map(|hedge| hedge.snapshot().backups);
@@ -90,13 +80,6 @@ impl Observable for Policies {
         match self.reporter.name() == pipeline {
             true => self.describe(),
             false => Fields::new(),
-        }
-    }
-
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        match &self.breaker {
-            Some(own) if own.name() == breaker => self.describe(),
-            _ => Fields::new(),
         }
     }
 }
@@ -134,14 +117,6 @@ macro_rules! hand_out {
 
             fn add_figures(&self, figures: &mut Figures) {
                 self.policies.add_figures(figures);
-            }
-
-            fn add_limits(&self, limits: &mut Vec<Limit>) {
-                self.policies.add_limits(limits);
-            }
-
-            fn settings_beside(&self, breaker: &str) -> Fields {
-                self.policies.settings_beside(breaker)
             }
 
             fn own_breaker(&self) -> Option<&Breaker> {
@@ -186,13 +161,5 @@ impl<P: 'static, C: Send + Sync + 'static> Observable for KeyedPipeline<P, C> {
 
     fn add_figures(&self, figures: &mut Figures) {
         self.all().for_each(|key| key.add_figures(figures));
-    }
-
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        self.all().for_each(|key| key.add_limits(limits));
-    }
-
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        (self.all().flat_map(|key| key.settings_beside(breaker))).collect()
     }
 }

@@ -18,16 +18,6 @@ pub trait Observable: Send + Sync + 'static {
     #[doc(hidden)]
     fn add_figures(&self, figures: &mut Figures);
 
-    /// Adds each of its bulkheads that works with a breaker.
-    #[doc(hidden)]
-    fn add_limits(&self, _limits: &mut Vec<Limit>) {}
-
-    /// The settings of the policies that work with the breaker of this name, by policy.
-    #[doc(hidden)]
-    fn settings_beside(&self, _breaker: &str) -> Fields {
-        Fields::new()
-    }
-
     /// Adds each of its pipelines.
     #[doc(hidden)]
     fn add_pipelines(&self, _pipelines: &mut Vec<PipelineTotals>) {}
@@ -100,17 +90,6 @@ pub struct PipelineTotals {
     pub calls: PipelineSnapshot,
     /// Its retries and backups.
     pub retries: u64,
-}
-
-/// The concurrency limit in front of a breaker.
-#[derive(Debug)]
-pub struct Limit {
-    /// The breaker's name.
-    pub breaker: String,
-    /// The limit.
-    pub slots: Bulkhead,
-    /// The calls that it has kept from that breaker.
-    pub refusals: u64,
 }
 
 impl Observable for Retry {
@@ -186,14 +165,6 @@ impl<T: Observable> Observable for Option<T> {
         self.iter().for_each(|inner| inner.add_figures(figures));
     }
 
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        self.iter().for_each(|inner| inner.add_limits(limits));
-    }
-
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        (self.iter().flat_map(|inner| inner.settings_beside(breaker))).collect()
-    }
-
     fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
         self.iter().for_each(|inner| inner.add_pipelines(pipelines));
     }
@@ -210,14 +181,6 @@ impl<T: Observable> Observable for Option<T> {
 impl<T: Observable + ?Sized> Observable for Arc<T> {
     fn add_figures(&self, figures: &mut Figures) {
         T::add_figures(self, figures);
-    }
-
-    fn add_limits(&self, limits: &mut Vec<Limit>) {
-        T::add_limits(self, limits);
-    }
-
-    fn settings_beside(&self, breaker: &str) -> Fields {
-        T::settings_beside(self, breaker)
     }
 
     fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {

@@ -1,4 +1,4 @@
-//! Calls per second at two resolutions, in a fixed amount of memory.
+//! Requests per second at two resolutions, in a fixed amount of memory.
 
 use serde::Serialize;
 
@@ -7,12 +7,12 @@ const MINUTES: u64 = 60;
 /// The current rates are the mean of this many seconds, so that they can be read.
 const SMOOTHING: u64 = 2;
 
-/// Successes, failures and rejections per second. NaN, which is `null` in JSON, is "not counted".
+/// The requests that were served, failed and were refused in a second.
 pub(super) type Rates = [f32; 3];
 
 /// How far back a chart goes.
 #[derive(Clone, Copy, Default)]
-pub(crate) enum Range {
+pub(super) enum Range {
     #[default]
     Minutes,
     Hour,
@@ -20,11 +20,10 @@ pub(crate) enum Range {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Chart {
+pub(super) struct Chart {
     slot_seconds: u64,
-    /// Oldest first, and none from before the breaker or the server was there.
+    /// Oldest first, and none from before the unit or the server was there.
     points: Vec<Rates>,
-    current: Rates,
 }
 
 /// Two rings, indexed by the seconds and minutes since the server's start.
@@ -52,17 +51,31 @@ impl Series {
         }
     }
 
-    /// The chart of a breaker that has been watched during these seconds.
+    /// The rates of the latest seconds among those that have been `watched`.
+    pub(super) fn current(&self, watched: std::ops::Range<u64>) -> Rates {
+        let latest = self.latest(watched, SMOOTHING);
+        let seconds = latest.clone().count().max(1);
+        mean(latest.fold([0.0; 3], plus), seconds as u64)
+    }
+
+    fn latest(
+        &self,
+        watched: std::ops::Range<u64>,
+        count: u64,
+    ) -> impl Iterator<Item = Rates> + Clone {
+        let latest = watched.start.max(watched.end.saturating_sub(count))..watched.end;
+        latest.map(|second| self.seconds[(second % SECONDS) as usize])
+    }
+
+    /// The chart of the seconds that have been `watched`.
     pub(super) fn chart(&self, watched: std::ops::Range<u64>, range: Range) -> Chart {
-        let last = |count| watched.start.max(watched.end.saturating_sub(count))..watched.end;
-        let second = |second| self.seconds[(second % SECONDS) as usize];
         let minute = |minute: u64| {
             let seconds = watched.end.min(minute * 60 + 60) - watched.start.max(minute * 60);
             mean(self.minutes[(minute % MINUTES) as usize], seconds)
         };
         let (slot_seconds, points) = match range {
             Range::Minutes => {
-                let points = last(SECONDS).map(|at| mean(second(at), 1));
+                let points = self.latest(watched, SECONDS).map(|it| mean(it, 1));
                 (1, points.collect())
             }
             Range::Hour if watched.is_empty() => (60, Vec::new()),
@@ -72,25 +85,18 @@ impl Series {
                 (60, (start..end).map(minute).collect())
             }
         };
-        let latest = last(SMOOTHING);
-        let sum = latest.clone().map(second).fold([f32::NAN; 3], plus);
         Chart {
             slot_seconds,
             points,
-            current: mean(sum, latest.end - latest.start),
         }
     }
 }
 
-/// The sum of what was counted, and NaN only where nothing was.
-pub(super) fn plus(a: Rates, b: Rates) -> Rates {
-    std::array::from_fn(|kind| match (a[kind], b[kind]) {
-        (rate, other) | (other, rate) if other.is_nan() => rate,
-        (a, b) => a + b,
-    })
+fn plus(a: Rates, b: Rates) -> Rates {
+    std::array::from_fn(|kind| a[kind] + b[kind])
 }
 
-/// To hundredths, which keeps replies short and still shows one call in a minute.
+/// To hundredths, which keeps replies short and still shows one request in a minute.
 fn mean(sum: Rates, seconds: u64) -> Rates {
     sum.map(|sum| (sum / seconds as f32 * 100.0).round() / 100.0)
 }

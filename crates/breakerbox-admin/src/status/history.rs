@@ -1,0 +1,213 @@
+//! What the server remembers of each unit, whether or not anybody is looking.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use breakerbox::Mode;
+use breakerbox::internals::{latency, now};
+use jiff::Timestamp;
+
+use super::outages::Outages;
+use super::series::{self, Chart, Rates, Series};
+use super::totals::{COUNTERS, Counter, Totals};
+use super::trouble::{Sample, Trouble};
+use super::unit::{Sources, Unit};
+use crate::window::Window;
+
+/// Further units have no chart of their own, but count in that of all.
+pub(super) const MAX_SERIES: usize = 10_000;
+/// The shortest stall that the dashboard shows, however quick calls usually are.
+const MIN_STALL: Duration = Duration::from_secs(5);
+
+pub(crate) struct History {
+    pub(super) started: Timestamp,
+    /// The same moment, by the registry's clock.
+    pub(crate) origin: Duration,
+    /// The whole seconds from the origin to the last sample.
+    seconds: u64,
+    /// The requests of the headline.
+    pub(super) all: Track,
+    sum: Totals,
+    pub(super) tracks: HashMap<String, Track>,
+    /// The attempts that were served and that failed, by the instance's name.
+    pub(super) instances: HashMap<String, Window<2>>,
+    pub(super) outages: Outages,
+}
+
+/// The past of one unit.
+pub(super) struct Track {
+    window: Window<COUNTERS>,
+    /// The seconds for which its rates are known.
+    watched: Range<u64>,
+    /// Made at the first request.
+    series: Option<Box<Series>>,
+    stall: Stall,
+    pub(super) trouble: Option<Box<Trouble>>,
+}
+
+/// The last sample at which a unit's calls were not piling up without any result.
+#[derive(Default)]
+struct Stall {
+    since: Duration,
+    results: u64,
+    waiting: u64,
+}
+
+impl History {
+    /// The requests that there have been so far belong to no second.
+    pub(crate) fn new(sources: &Sources) -> Self {
+        let origin = now(&sources.registry);
+        let track = |unit: Unit| (unit.name, Track::new(unit.totals, 0, origin));
+        Self {
+            started: Timestamp::now(),
+            origin,
+            seconds: 0,
+            all: Track::new(Totals::default(), 0, origin),
+            sum: Totals::default(),
+            tracks: sources.units().into_iter().map(track).collect(),
+            instances: HashMap::new(),
+            outages: Outages::default(),
+        }
+    }
+
+    /// Spreads the requests since the last sample over the seconds that have ended since, if any have.
+    pub(crate) fn record(&mut self, sources: &Sources, now: Duration) {
+        let seconds = self.seconds..(now - self.origin).as_secs();
+        if seconds.is_empty() {
+            return;
+        }
+        self.seconds = seconds.end;
+        let time = self.all.window.sampled_at()..now;
+        let charted = self.tracks.values().filter(|it| it.series.is_some());
+        let mut room = MAX_SERIES - charted.count();
+        for unit in &sources.units() {
+            let track = self.tracks.entry(unit.name.clone());
+            let track =
+                track.or_insert_with(|| Track::new(Totals::default(), seconds.start, time.start));
+            let counts = track.record(unit.totals, seconds.clone(), now, &mut room);
+            if sources.is_in_headline(unit) {
+                self.sum += counts;
+            }
+            let sample = Sample {
+                unit,
+                counts,
+                recent: track.recent(),
+                // A hang began when its calls began to wait, which is long before they fail.
+                time: track.stall.since.min(time.start)..now,
+                events: &sources.events,
+            };
+            if let Some(outage) = Trouble::follow(&mut track.trouble, &sample) {
+                self.outages.add(&unit.name, outage);
+            }
+            track.stall.follow(unit, now);
+            for instance in &unit.instances {
+                let window = self.instances.entry(instance.reading.name().to_owned());
+                let window = window.or_insert_with(|| Window::new([0; 2], time.start));
+                window.record(instance.attempts, now);
+            }
+        }
+        self.all.record(self.sum, seconds, now, &mut 1);
+        self.instances.retain(|_, it| it.sampled_at() == now);
+        self.tracks.retain(|name, track| {
+            let is_there = track.window.sampled_at() == now;
+            let left = track.trouble.take_if(|_| !is_there);
+            if let Some(outage) = left.and_then(|trouble| trouble.end()) {
+                self.outages.add(name, outage);
+            }
+            is_there
+        });
+        self.outages.prune();
+    }
+}
+
+impl Track {
+    pub(super) fn new(totals: Totals, second: u64, now: Duration) -> Self {
+        Self {
+            window: Window::new(totals.0, now),
+            watched: second..second,
+            series: None,
+            stall: Stall {
+                since: now,
+                ..Stall::default()
+            },
+            trouble: None,
+        }
+    }
+
+    /// Returns the counts since the last sample. A new series takes some of the `room`.
+    fn record(
+        &mut self,
+        totals: Totals,
+        seconds: Range<u64>,
+        now: Duration,
+        room: &mut usize,
+    ) -> Totals {
+        let counts = Totals(self.window.record(totals.0, now));
+        self.watched.end = seconds.end;
+        if self.series.is_none() && counts.requests() > 0 {
+            match room.checked_sub(1) {
+                Some(left) => (*room, self.series) = (left, Some(Box::new(Series::IDLE))),
+                None => self.watched.start = seconds.end,
+            }
+        }
+        if let Some(series) = &mut self.series {
+            let elapsed = (seconds.end - seconds.start) as f32;
+            let outcomes = [counts[Counter::Served], counts.failed(), counts.refused()];
+            series.fill(seconds, outcomes.map(|count| count as f32 / elapsed));
+        }
+        counts
+    }
+
+    pub(super) fn recent(&self) -> Totals {
+        Totals(self.window.counts())
+    }
+
+    pub(super) fn rates(&self) -> Rates {
+        self.series().current(self.watched.clone())
+    }
+
+    pub(super) fn chart(&self, range: series::Range) -> Chart {
+        self.series().chart(self.watched.clone(), range)
+    }
+
+    fn series(&self) -> &Series {
+        self.series.as_deref().unwrap_or(&Series::IDLE)
+    }
+
+    /// For how long calls have been piling up without any result, if that is unusual, and how many wait.
+    pub(super) fn stall(&self, unit: &Unit) -> Option<(Duration, u64)> {
+        let waiting = self.stall.waiting_calls(unit)?;
+        let usual = latency(&unit.circuits.last()?.breaker).usual();
+        let length = self.window.sampled_at() - self.stall.since;
+        (length >= MIN_STALL.max(2 * usual.unwrap_or_default())).then_some((length, waiting))
+    }
+}
+
+impl Stall {
+    fn follow(&mut self, unit: &Unit, now: Duration) {
+        if self.waiting_calls(unit).is_none() {
+            (self.results, self.waiting) = results_and_waiting(unit).unwrap_or_default();
+            self.since = now;
+        }
+    }
+
+    /// `None` unless more calls are waiting than before, and none has had a result.
+    fn waiting_calls(&self, unit: &Unit) -> Option<u64> {
+        let (results, waiting) = results_and_waiting(unit)?;
+        (results == self.results && waiting > self.waiting).then_some(waiting)
+    }
+}
+
+/// Only a timed breaker knows of waiting calls. A disabled one counts no results, so its calls would seem to hang.
+fn results_and_waiting(unit: &Unit) -> Option<(u64, u64)> {
+    let circuit = unit
+        .circuits
+        .last()
+        .filter(|it| it.snapshot.mode != Mode::Disabled)?;
+    let [successes, failures, ignored, _] = circuit.totals();
+    Some((
+        successes + failures + ignored,
+        circuit.snapshot.timings?.in_flight,
+    ))
+}

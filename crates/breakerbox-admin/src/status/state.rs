@@ -1,0 +1,250 @@
+//! How bad each unit's state is, and the headline of them all.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::details::nearness;
+use super::history::{History, Track};
+use super::totals::{Counter, Outcome, Totals};
+use super::trouble::{MANY, TROUBLE_SHARE};
+use super::unit::{Instance, Unit};
+use super::words::{counted, number, percent, time};
+use crate::reading::Status;
+use crate::window::RECENT;
+
+/// A loss of this share of requests is as bad as an open circuit.
+const BAD_SHARE: f64 = 0.5;
+
+/// The colour that something is shown in; the worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Level {
+    Bad,
+    Warn,
+    Note,
+    Good,
+}
+
+impl Level {
+    /// `None` if so small a share of losses is no trouble.
+    pub(super) fn of_share(share: f64) -> Option<Self> {
+        let level = if share >= BAD_SHARE {
+            Self::Bad
+        } else {
+            Self::Warn
+        };
+        (share > TROUBLE_SHARE).then_some(level)
+    }
+}
+
+/// A unit's state in a word or two; among those of one level, the worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum State {
+    Open,
+    Failing,
+    Overloaded,
+    RateLimited,
+    Probing,
+    Waiting,
+    Degraded,
+    Recovering,
+    Unguarded,
+    Refusing,
+    Serving,
+    Idle,
+}
+
+impl State {
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::Open => "cut off",
+            Self::Failing => "failing",
+            Self::Overloaded => "overloaded",
+            Self::RateLimited => "rate limited",
+            Self::Probing => "probing",
+            Self::Waiting => "not answering",
+            Self::Degraded => "degraded",
+            Self::Recovering => "recovering",
+            Self::Unguarded => "unguarded",
+            Self::Refusing => "refusing",
+            Self::Serving => "serving",
+            Self::Idle => "idle",
+        }
+    }
+}
+
+/// A unit with its past and its state.
+pub(super) struct Judged<'a> {
+    pub(super) unit: &'a Unit,
+    pub(super) track: &'a Track,
+    pub(super) recent: Totals,
+    pub(super) level: Level,
+    pub(super) state: State,
+}
+
+impl<'a> Judged<'a> {
+    pub(super) fn new(unit: &'a Unit, track: &'a Track, history: &History) -> Self {
+        let recent = track.recent();
+        let is_unwell = |it: &Instance| instance_state(it, history).0 <= Level::Warn;
+        let (level, state) = if let Some(circuit) = unit.open_circuit() {
+            match circuit.status() {
+                Status::HalfOpen => (Level::Warn, State::Probing),
+                _ => (Level::Bad, State::Open),
+            }
+        } else if let Some(losing) = state_of_losses(track, recent) {
+            losing
+        } else if track.stall(unit).is_some() {
+            (Level::Warn, State::Waiting)
+        } else if unit.cut_off().next().is_some() || unit.instances.iter().any(is_unwell) {
+            (Level::Warn, State::Degraded)
+        } else if recent.denied() >= MANY && recent.share(recent.denied()) > TROUBLE_SHARE {
+            // Strangers always send some bad requests, so they count only as a share of all traffic.
+            let are_many = history.all.recent().share(recent.denied()) > TROUBLE_SHARE;
+            (
+                if are_many { Level::Warn } else { Level::Note },
+                State::Refusing,
+            )
+        } else if !unit.is_counted() || unit.breakers().any(|it| it.is_overruled()) {
+            (Level::Note, State::Unguarded)
+        } else if recent.requests() > 0 {
+            (Level::Good, State::Serving)
+        } else {
+            (Level::Good, State::Idle)
+        };
+        Self {
+            unit,
+            track,
+            recent,
+            level,
+            state,
+        }
+    }
+
+    /// The least comes first. Shares are rounded, so that cards do not change places every second.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        let is_near_opening = self.unit.circuits.iter().any(|it| nearness(it) >= 0.5);
+        let tenths = (self.recent.lost_share() * 10.0) as u8;
+        (
+            self.level,
+            self.state.min(State::Serving),
+            Reverse((tenths, is_near_opening)),
+        )
+    }
+
+    /// What the clients are getting, and why.
+    pub(super) fn summary(&self) -> String {
+        let stall = self.track.stall(self.unit);
+        let outage = self.track.trouble.as_ref().and_then(|it| it.outage());
+        if let Some((length, waiting)) = stall {
+            format!(
+                "No answer for {}, with {} waiting.",
+                time(length),
+                counted(waiting, "call")
+            )
+        } else if !self.unit.is_counted() {
+            "A disabled breaker counts no calls.".to_owned()
+        } else if self.recent.requests() == 0 && outage.is_some_and(|it| it.is_ongoing) {
+            format!("No requests in the last {}.", time(RECENT))
+        } else {
+            losses(&self.recent).unwrap_or_default()
+        }
+    }
+}
+
+/// The state of a unit that loses too many requests, though its circuits are closed.
+fn state_of_losses(track: &Track, recent: Totals) -> Option<(Level, State)> {
+    let trouble = track.trouble.as_ref()?;
+    // On a quiet unit, an outage goes on between its requests.
+    let outage = trouble.outage().filter(|_| recent.requests() == 0);
+    let counts = outage.map_or(recent, |outage| outage.counts);
+    let level = Level::of_share(counts.lost_share())?;
+    Some(match counts.commonest_loss()? {
+        _ if trouble.is_recovering() => (Level::Warn, State::Recovering),
+        (_, Outcome::Failed, _) => (level, State::Failing),
+        (Counter::AdaptiveLimit | Counter::Bulkhead, ..) => (level, State::Overloaded),
+        (Counter::RateLimiter, ..) => (level, State::RateLimited),
+        (Counter::EndpointBreaker, ..) => (level, State::Degraded),
+        // The circuit that refused the requests has closed since.
+        _ => (Level::Warn, State::Recovering),
+    })
+}
+
+/// How an instance is doing, and the attempts that it has lately served and failed.
+pub(super) fn instance_state(
+    instance: &Instance,
+    history: &History,
+) -> (Level, &'static str, [u64; 2]) {
+    let window = history.instances.get(instance.reading.name());
+    let recent @ [served, failed] = window.map(|it| it.counts()).unwrap_or_default();
+    let losing = Level::of_share(failed as f64 / (served + failed).max(1) as f64);
+    let (level, state) = match (instance.reading.status(), losing) {
+        (Status::Open, _) => (Level::Bad, "Cut off"),
+        (Status::ForcedOpen, _) => (Level::Warn, "Forced open"),
+        _ if instance.fails_checks => (Level::Bad, "Fails its checks"),
+        (_, Some(level)) => (level, "Failing"),
+        (Status::HalfOpen, _) => (Level::Warn, "Probing"),
+        _ if served > 0 => (Level::Good, "Serving"),
+        _ => (Level::Good, "Idle"),
+    };
+    (level, state, recent)
+}
+
+/// The shares of the recent requests that failed and that were refused, each with its commonest reason.
+fn losses(recent: &Totals) -> Option<String> {
+    let mut kinds = [
+        (recent.failed(), "failed", &[Outcome::Failed][..]),
+        (
+            recent.refused(),
+            "refused",
+            &[Outcome::Refused, Outcome::Denied],
+        ),
+    ];
+    kinds.sort_by_key(|kind| Reverse(kind.0));
+    let parts = kinds.into_iter().filter_map(|(count, verb, outcomes)| {
+        let (share, reason) = (percent(recent.share(count)), recent.commonest(outcomes)?.2);
+        Some(format!("{share} {verb} ({reason})"))
+    });
+    let parts = Vec::from_iter(parts).join(" and ");
+    (!parts.is_empty()).then(|| format!("In the last {}, {parts}.", time(RECENT)))
+}
+
+/// The level, the headline and the sentences under it. The units come worst first, and are each a `noun`.
+pub(super) fn headline(
+    units: &[Judged<'_>],
+    recent: &Totals,
+    noun: &str,
+) -> (Level, String, String) {
+    let Some(worst) = units.first() else {
+        return (Level::Note, format!("No {noun}s yet"), String::new());
+    };
+    let count = |state| units.iter().filter(|it| it.state == state).count() as u64;
+    let (level, headline) = match worst.state {
+        State::Open => {
+            let open = units.iter().filter(|it| it.state == State::Open);
+            let open = open.filter_map(|it| Some(it.unit.open_circuit()?.name()));
+            let open = HashSet::<_>::from_iter(open).len() as u64;
+            (worst.level, format!("{} open", counted(open, "circuit")))
+        }
+        state if worst.level <= Level::Warn || state == State::Unguarded => (
+            worst.level,
+            format!("{} {}", counted(count(state), noun), state.words()),
+        ),
+        _ if recent.requests() == 0 => (Level::Good, "No requests now".to_owned()),
+        _ => (Level::Good, "Serving normally".to_owned()),
+    };
+    let mut states = Vec::from_iter(units.iter().map(|it| it.state));
+    states.sort_unstable();
+    states.dedup();
+    let states = states
+        .into_iter()
+        .map(|it| format!("{} {}", number(count(it)), it.words()));
+    let census = format!(
+        "{}: {}.",
+        counted(units.len() as u64, noun),
+        Vec::from_iter(states).join(", ")
+    );
+    let detail = losses(recent).map_or(census.clone(), |losses| format!("{losses} {census}"));
+    (level, headline, detail)
+}

@@ -1,0 +1,148 @@
+//! When a unit's trouble begins and ends, and whether it is an outage.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use breakerbox::Reason;
+use jiff::Timestamp;
+
+use super::outages::Outage;
+use super::totals::{Counter, Totals};
+use super::unit::Unit;
+use super::words::reason;
+use crate::events::EventLog;
+use crate::reading::Status;
+
+/// A unit is in trouble while it loses more than this share of its requests.
+pub(super) const TROUBLE_SHARE: f64 = 0.05;
+/// Trouble becomes an outage at this share of the recent requests, once `MANY` have been lost.
+const OUTAGE_SHARE: f64 = 0.1;
+pub(super) const MANY: u64 = 5;
+/// A unit whose latest requests all failed is taken to be down until it serves one, or for this long.
+const QUIET_MEMORY: Duration = Duration::from_secs(600);
+/// A unit is recovering once it has had no bad second for this long.
+const RECOVERY: Duration = Duration::from_secs(3);
+
+pub(super) struct Sample<'a> {
+    pub(super) unit: &'a Unit,
+    /// The counts since the last sample.
+    pub(super) counts: Totals,
+    pub(super) recent: Totals,
+    /// The time in which those requests were made.
+    pub(super) time: Range<Duration>,
+    pub(super) events: &'a EventLog,
+}
+
+/// It lasts from a unit's first bad second until the recent requests are well again. A second is bad if a
+/// circuit is open, or if too many of its requests are lost.
+pub(super) struct Trouble {
+    /// The record up to the last bad second.
+    outage: Outage,
+    counts: Totals,
+    is_outage: bool,
+    /// Whether the latest requests failed, with none served.
+    is_down: bool,
+    was_open: bool,
+}
+
+impl Trouble {
+    /// Begins, continues or ends a unit's trouble. Returns an outage that has ended.
+    pub(super) fn follow(slot: &mut Option<Box<Self>>, sample: &Sample<'_>) -> Option<Outage> {
+        let is_bad =
+            sample.unit.open_circuit().is_some() || sample.counts.lost_share() > TROUBLE_SHARE;
+        if is_bad && slot.is_none() {
+            *slot = Some(Box::new(Self::begin(sample)));
+        }
+        let trouble = slot.as_mut()?;
+        trouble.count(sample, is_bad);
+        trouble.note_circuits(sample);
+
+        let (recent, good_for) = (
+            sample.recent.lost_share(),
+            sample.time.end - trouble.outage.until,
+        );
+        let is_severe = trouble.is_down || recent >= OUTAGE_SHARE;
+        trouble.is_outage |= trouble.was_open || (is_severe && trouble.counts.lost() >= MANY);
+        trouble.outage.is_ongoing = trouble.is_down || good_for < RECOVERY;
+        let goes_on =
+            is_bad || recent > TROUBLE_SHARE || (trouble.is_down && good_for < QUIET_MEMORY);
+        slot.take_if(|_| !goes_on)?.end()
+    }
+
+    fn begin(sample: &Sample<'_>) -> Self {
+        let Range { start, end: now } = sample.time;
+        // A circuit may have opened before the admin service was built.
+        let opened = sample
+            .unit
+            .open_circuit()
+            .map(|it| sample.events.since(it, now).0);
+        let began = opened.map_or(start, |opened| opened.min(start));
+        let at = Timestamp::now().checked_sub(now - began);
+        Self {
+            outage: Outage {
+                at: at.unwrap_or_default(),
+                began,
+                ..Outage::default()
+            },
+            counts: Totals::default(),
+            is_outage: false,
+            is_down: false,
+            was_open: false,
+        }
+    }
+
+    fn count(&mut self, Sample { counts, time, .. }: &Sample<'_>, is_bad: bool) {
+        self.counts += *counts;
+        if counts.requests() > 0 {
+            self.is_down = counts[Counter::Served] == 0 && counts.failed() > 0;
+        }
+        if is_bad {
+            (self.outage.counts, self.outage.until) = (self.counts, time.end);
+        }
+    }
+
+    /// Notes why the first circuit opened, and what operators have done.
+    fn note_circuits(&mut self, sample: &Sample<'_>) {
+        let (unit, outage) = (sample.unit, &mut self.outage);
+        let (circuit, endpoint) = (unit.open_circuit(), unit.cut_off().next());
+        if let Some(breaker) = circuit.or(endpoint.map(|it| &it.1)) {
+            let (since, why) = sample.events.since(breaker, sample.time.end);
+            let why = reason(why);
+            if breaker.status() == Status::ForcedOpen {
+                // If the requests were well until the order, the order is the outage's cause.
+                outage.is_forced |= !self.is_outage && self.counts.failed() < MANY;
+                outage.held_open += sample.time.end.saturating_sub(since.max(sample.time.start));
+                outage.forced_by = Some(match breaker.is_overruled() {
+                    true => "an operator",
+                    false => "its configuration",
+                });
+            } else if circuit.is_some() && !outage.has_tripped {
+                outage.has_tripped = true;
+                outage.opening = Some(format!("the circuit opened because {why}"));
+            } else if outage.opening.is_none() {
+                outage.opening =
+                    endpoint.map(|(name, _)| format!("{name} was cut off because {why}"));
+            }
+        }
+        if self.was_open && circuit.is_none() {
+            let mut reasons = unit.circuits.iter().filter_map(|it| it.snapshot.reason);
+            outage.was_lifted = reasons.any(|it| matches!(it, Reason::Reset | Reason::ModeChanged));
+            self.is_down = false;
+        }
+        self.was_open = circuit.is_some();
+    }
+
+    /// The outage so far, if the trouble has become one.
+    pub(super) fn outage(&self) -> Option<&Outage> {
+        self.is_outage.then_some(&self.outage)
+    }
+
+    pub(super) fn is_recovering(&self) -> bool {
+        !self.outage.is_ongoing
+    }
+
+    pub(super) fn end(mut self) -> Option<Outage> {
+        self.outage.is_ongoing = false;
+        self.is_outage.then_some(self.outage)
+    }
+}
