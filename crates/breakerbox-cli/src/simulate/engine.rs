@@ -177,8 +177,9 @@ impl<G: Gate> Lane<'_, G> {
         if !self.unknowns.arrive(call.at) {
             call.outcome = Outcome::Ignore;
         }
+        let state = self.subject.breaker.state();
         let is_admitted = self.gate.offer(&call);
-        (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure);
+        (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure, state);
         is_admitted
     }
 

@@ -42,6 +42,8 @@ pub(super) struct Row {
     pub(super) instance_openings: f64,
     pub(super) unknown_let_through: f64,
     pub(super) unknown_refused: f64,
+    /// If there are any, the circuit might have closed sooner.
+    pub(super) unknown_probes: f64,
     /// If not, the other figures leave out what the unknown calls would have done.
     pub(super) comparable: bool,
     pub(super) time_not_closed_s: f64,
@@ -118,6 +120,7 @@ impl Tally {
             instance_openings: mean(score.instance_openings),
             unknown_let_through: mean(score.unknown_admitted),
             unknown_refused: mean(score.unknown_refused),
+            unknown_probes: mean(score.unknown_probes),
             comparable: score.hidden_episodes == 0,
             time_not_closed_s: score.time_not_closed / f64::from(runs),
             troubles_caught: if_known(mean(score.to_open.ended)),

@@ -28,6 +28,8 @@ pub(super) struct Score {
     /// Calls that the server which wrote the log refused. The fates count them as ignored.
     pub(super) unknown_admitted: u64,
     pub(super) unknown_refused: u64,
+    /// Those among the refused that found the circuit half-open, and might have closed it.
+    pub(super) unknown_probes: u64,
     /// Episodes of such calls in which the log does not tell what the breaker would have done.
     pub(super) hidden_episodes: u64,
     pub(super) time_not_closed: f64,
@@ -186,6 +188,7 @@ impl AddAssign for Score {
         self.instance_openings += other.instance_openings;
         self.unknown_admitted += other.unknown_admitted;
         self.unknown_refused += other.unknown_refused;
+        self.unknown_probes += other.unknown_probes;
         self.hidden_episodes += other.hidden_episodes;
         self.time_not_closed += other.time_not_closed;
         self.regret += other.regret;

@@ -80,7 +80,7 @@ fn section(section: &Section) -> String {
         if section.breakers.iter().any(|row| figure(row) > 0.0) {
             rows[0].push(heading.into());
             for (cells, row) in rows[1..].iter_mut().zip(&section.breakers) {
-                let is_known = row.comparable || !needs_outcomes;
+                let is_known = !(needs_outcomes && is_hidden(row));
                 cells.push(if is_known {
                     count(figure(row))
                 } else {
@@ -92,11 +92,16 @@ fn section(section: &Section) -> String {
     text + "\n" + &aligned(&rows) + &remarks(section)
 }
 
+/// Whether the log hides what the breaker would have done. Without a breaker, there is nothing to hide.
+fn is_hidden(row: &Row) -> bool {
+    !row.comparable && row.name != "none"
+}
+
 /// What the table has no room for.
 fn remarks(section: &Section) -> String {
     let mut text = String::new();
     let (comparable, others): (Vec<_>, Vec<_>) =
-        section.breakers.iter().partition(|row| row.comparable);
+        section.breakers.iter().partition(|row| !is_hidden(row));
     for row in comparable.iter().filter(|it| it.endpoint_openings > 0.0) {
         let names = Vec::from_iter(row.endpoints_cut_off.iter().map(String::as_str)).join(", ");
         text += &format!(
@@ -139,7 +144,11 @@ fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {
     ];
     if !row.comparable {
         cells[1].insert_str(0, "at least ");
+    }
+    if is_hidden(row) {
         cells[2..].fill(UNKNOWN.into());
+    } else if row.unknown_probes > 0.0 {
+        cells[4].insert_str(0, "at most ");
     }
     if let (Some(troubles), Some(caught), Some(not_recovered), Some(regret)) = (
         troubles,

@@ -1,5 +1,7 @@
 //! Calls that the server which wrote a log refused, and whether they hide what a breaker would have done.
 
+use breakerbox::State;
+
 use super::score::Score;
 use super::traffic::SECOND;
 
@@ -24,6 +26,7 @@ pub(super) struct Unknowns {
     episode: (u64, u64),
     admitted: u64,
     refused: u64,
+    probes: u64,
     hidden_episodes: u64,
 }
 
@@ -40,7 +43,8 @@ impl Unknowns {
         at < self.opened_at + FAILURES_GO_ON
     }
 
-    pub(super) fn count(&mut self, is_admitted: bool, has_outcome: bool) {
+    pub(super) fn count(&mut self, is_admitted: bool, has_outcome: bool, state: State) {
+        self.probes += u64::from(state == State::HalfOpen);
         self.admitted += u64::from(is_admitted);
         self.refused += u64::from(!is_admitted);
         self.episode.0 += 1;
@@ -50,7 +54,7 @@ impl Unknowns {
     pub(super) fn finish(mut self, score: &mut Score) {
         self.end_episode();
         (score.unknown_admitted, score.unknown_refused) = (self.admitted, self.refused);
-        score.hidden_episodes = self.hidden_episodes;
+        (score.unknown_probes, score.hidden_episodes) = (self.probes, self.hidden_episodes);
     }
 
     fn end_episode(&mut self) {

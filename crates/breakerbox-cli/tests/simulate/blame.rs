@@ -123,6 +123,34 @@ fn a_breaker_that_would_have_let_refused_requests_through_is_not_compared() {
 }
 
 #[test]
+fn a_circuit_that_might_have_closed_sooner_gets_an_upper_bound() {
+    let folder = gateway_log(700, |request| match request {
+        ..3 => json!({"status": 500, "upstream": "500"}),
+        3..600 => json!({"status": 503, "upstream": "none", "reason": "breaker"}),
+        _ => json!({}),
+    });
+    let text = folder.text("log --preset none --config app.yml");
+    assert!(
+        text.contains("at most 60.0 s") && !text.contains('?'),
+        "{text}"
+    );
+}
+
+#[test]
+fn failures_go_on_for_the_first_second_of_refusals() {
+    // The server's breaker needed one failure less than the one that is replayed.
+    let folder = gateway_log(140, |request| match request {
+        ..100 => json!({}),
+        100..102 => json!({"status": 500, "upstream": "500"}),
+        _ => json!({"status": 503, "upstream": "none", "reason": "breaker"}),
+    });
+    let total = folder.total("log --preset none --config app.yml");
+    assert_eq!(figure(&total, "three", "openings"), 1.0);
+    assert_eq!(figure(&total, "three", "unknown_let_through"), 1.0);
+    assert_eq!(total["failed_calls"], 2.0);
+}
+
+#[test]
 fn scattered_refusals_and_those_of_a_rate_limit_prevent_no_comparison() {
     let folder = gateway_log(12_000, |request| match request % 1_000 {
         0 => json!({"status": 503, "upstream": "none", "reason": "bulkhead"}),

@@ -116,7 +116,9 @@ impl<'a> RowReader<'a> {
     /// `None` for a call that is not to be played.
     pub(super) fn entry(&mut self, row: &impl Row, number: u64) -> Result<Option<Entry>, String> {
         let text = |role| row.text(&self.columns, role);
-        let fits = |(role, values): &(Role, &str)| is_among(values, text(*role));
+        // Tools that rewrite a log may turn 0 into 0.0.
+        let whole = |role| text(role).strip_suffix(b".0").unwrap_or(text(role));
+        let fits = |(role, values): &(Role, &str)| is_among(values, whole(*role));
         let case = self.format.cases.iter().find(|it| it.0.iter().all(fits));
         let (meaning, route) = (case.map(|it| it.1), text(Role::Route));
         let passed_over = match meaning {
