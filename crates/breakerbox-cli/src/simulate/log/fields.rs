@@ -65,12 +65,9 @@ fn groups(pattern: &Regex, line: &str, visit: Visit<'_>) -> Option<()> {
     pattern.captures(line, &mut found);
     let names = pattern.group_info().pattern_names(found.pattern()?);
     for (name, span) in names.zip(found.iter()) {
-        match (
-            name,
-            span.and_then(|it| line.get(it.range())).unwrap_or_default(),
-        ) {
-            (Some("more"), text) => appended(text, visit),
-            (Some(name), value) => visit(name, value),
+        match (name, span) {
+            (Some("more"), Some(span)) => appended(line.get(span.end..)?, visit),
+            (Some(name), span) => visit(name, span.map_or(Some(""), |it| line.get(it.range()))?),
             (None, _) => {}
         }
     }
@@ -86,11 +83,15 @@ fn appended(text: &str, visit: Visit<'_>) {
         is_escaped = c == '\\' && !is_escaped;
         matches!(c, ' ' | '\t') && !is_quoted
     });
+    let mut words = words.filter(|word| !word.is_empty()).peekable();
+    for _referer_and_agent in 0..2 {
+        words.next_if(|word| word.starts_with('"'));
+    }
     let is_number = |text: &str| text.parse::<f64>().is_ok();
     let has_millis = |it: &str| it.find('.').is_some_and(|at| at < 7 && it.len() == at + 4);
     let is_time = |it: &str| has_millis(it) && is_number(it);
     let (mut named, mut longest, mut last) = (None, None, "");
-    for word in words.filter(|word| !word.is_empty()) {
+    for word in words {
         last = word.trim_matches(['"', ',', '[', ']']);
         let (key, value) =
             (last.split_once(['=', ':'])).unwrap_or(("", last.trim_end_matches('s')));

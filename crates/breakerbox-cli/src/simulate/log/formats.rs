@@ -6,8 +6,8 @@ use Meaning::*;
 
 pub(super) struct Format {
     pub(super) name: &'static str,
-    /// The parts of a regular expression whose groups name the fields, or no parts for JSON. The group
-    /// `more` holds further fields, such as `key=value`.
+    /// The parts of a regular expression whose groups name the fields, or no parts for JSON. After the
+    /// empty group `more` come further fields, such as `key=value`.
     pub(super) pattern: &'static [&'static str],
     /// Keys that a line must have to be in this format.
     pub(super) marks: &'static str,
@@ -50,9 +50,9 @@ const JSON: Format = Format {
     ..CSV
 };
 
-/// The common format, with the combined format's referrer and user agent if they are there.
-const COMMON: &str = r#"(?:(?<client>\S+) \S+ \S+ )?\[(?<timestamp>[^\[\]]+)\] "(?<request>(?:[^"\\]|\\.)*)"\s+(?<status>\S+)\s+\S+(?:\s+"(?:[^"\\]|\\.)*"){0,2}"#;
-const MORE: &str = "(?<more>.*)";
+/// The common format, up to the size. Each byte that a pattern covers makes reading slower.
+const COMMON: &str = r#"(?:(?<client>\S+) \S+ \S+ )?\[(?<timestamp>[^\[\]]+)\] "(?<request>[^"\\]*(?:\\.[^"\\]*)*)"\s+(?<status>\S+)\s+\S+"#;
+const MORE: &str = "(?<more>)";
 const ENVOY_START: &str = r#"\[(?<start_time>[^\[\]]+)\] "(?<request>.*?)" (?<response_code>\d+) (?<response_flags>\S+) "#;
 const ENVOY_END: &str = r#"\d+ \d+ (?<duration>\d+|-) (?<upstream_service_time>\d+|-) "(?<x_forwarded_for>[^"]*)" ".*" "(?<upstream_host>[^"]*)""#;
 
@@ -167,7 +167,7 @@ pub(super) const FORMATS: &[Format] = &[
     },
     Format {
         name: "Traefik's log",
-        pattern: &[COMMON, r#" \d+ "(?<route>[^"]*)" "(?<instance>[^"]*)" (?<duration>\d+ms)$"#],
+        pattern: &[COMMON, r#" ".*" \d+ "(?<route>[^"]*)" "(?<instance>[^"]*)" (?<duration>\d+ms)$"#],
         keys: &[(Flags, "instance")],
         cases: &[(&[(Flags, "-"), (Status, "503")], CircuitOpen), (&[(Flags, "-")], NotSent)],
         ..CSV
