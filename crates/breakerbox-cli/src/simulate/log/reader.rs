@@ -152,9 +152,9 @@ impl<'a> RowReader<'a> {
         };
         let mut latency = duration(Role::Latency)?;
         // A breaker judges a reply by its head, however long the body then takes.
-        if let (Some(whole), Some(head)) = (&mut latency, duration(Role::Head)?) {
-            at = at.saturating_sub_unsigned(whole.saturating_sub(head) * u64::from(self.has_ends));
-            *whole = head;
+        if let Some(head) = duration(Role::Head)? {
+            let body = latency.replace(head).unwrap_or(0).saturating_sub(head);
+            at = at.saturating_sub_unsigned(if self.has_ends { body } else { 0 });
         }
         match status {
             CLIENT_LEFT if latency.is_none() && !self.statuses.are_listed() => {
