@@ -1,5 +1,6 @@
 //! The `breakerbox` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod admin;
 mod check;
 mod demo;
 mod files;
@@ -22,11 +23,12 @@ Examples:
   breakerbox demo                     watch circuits open and close on a dashboard
   breakerbox gateway --upstream URL   guard one service, with no file
   breakerbox gateway gateway.yml      serve the routes of a file
+  breakerbox status                   what a running gateway refuses, and why
   breakerbox check application.yml    its effective settings, and every problem
   breakerbox simulate outage          compare the presets on a minute's outage
   breakerbox help gateway             the options of one command
 
-Exit status: 0, 1 for errors in the input, 2 for a wrong call.";
+Exit status: 0, 1 for errors in the input or from a gateway, 2 for a wrong call.";
 
 /// A circuit breaker: gateway, config checker and simulator
 #[derive(Parser)]
@@ -42,6 +44,14 @@ enum Command {
     Demo(demo::Args),
     /// Serve routes as a reverse proxy with circuit breakers
     Gateway(gateway::Args),
+    /// Show what a running gateway's routes serve, fail and refuse, and why
+    Status(admin::status::Args),
+    /// Force a breaker of a running gateway open, so that it refuses every request
+    Open(admin::order::Args),
+    /// Have a breaker of a running gateway admit every request and count none
+    Disable(admin::order::Args),
+    /// Close a breaker of a running gateway, and let it decide for itself again
+    Reset(admin::order::Args),
     /// Print the effective settings of config files and every problem; opens no connection
     Check(check::Args),
     /// Play traffic through real breakers on a manual clock, and compare them
@@ -83,6 +93,10 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Demo(args) => demo::run(&args),
         Command::Gateway(args) => gateway::run(&args),
+        Command::Status(args) => admin::status::run(&args),
+        Command::Open(args) => admin::order::run(&args, "FORCE_OPEN"),
+        Command::Disable(args) => admin::order::run(&args, "DISABLE"),
+        Command::Reset(args) => admin::order::run(&args, "CLOSE"),
         Command::Check(args) => check::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Completions { shell } => completions(shell),

@@ -174,7 +174,7 @@ fn wait(mean: Option<f64>, missed: f64) -> String {
 }
 
 /// The first column flush left, and the others flush right.
-pub(super) fn aligned(rows: &[Vec<String>]) -> String {
+pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
     let widest = |column: usize| {
         rows.iter()
             .map(|row| row[column].chars().count())

@@ -11,7 +11,7 @@ pub(super) fn decoded(file: impl Read + Send) -> impl Read + Send {
 }
 
 /// A count with its thousands marked. A small mean keeps one decimal.
-pub(super) fn count(count: f64) -> String {
+pub(crate) fn count(count: f64) -> String {
     if count < 100.0 && count.fract() != 0.0 {
         return format!("{count:.1}");
     }
@@ -36,9 +36,15 @@ pub(super) fn time(seconds: f64) -> String {
     }
 }
 
-/// Escapes what could move the cursor, forge a line or break an XML file.
-pub(super) fn printable(text: &str) -> String {
-    let escape = |c: char| match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+/// Whether a character could move the cursor, forge or reverse a line, or break an XML file.
+pub(crate) fn is_unprintable(c: char) -> bool {
+    let sets_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || sets_direction || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// Escapes what a terminal or an XML file would not take as text.
+pub(crate) fn printable(text: &str) -> String {
+    let escape = |c: char| match is_unprintable(c) {
         true => c.escape_default().to_string(),
         false => c.to_string(),
     };
@@ -46,7 +52,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// The first `limit` characters, printable.
-pub(super) fn shortened(text: &str, limit: usize) -> String {
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => printable(&text[..end]) + "…",
         None => printable(text),

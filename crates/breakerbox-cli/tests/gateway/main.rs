@@ -34,6 +34,7 @@ mod reasons;
 mod replay;
 mod request_id;
 mod routing;
+mod shell;
 mod spring_filters;
 mod support;
 mod tls;

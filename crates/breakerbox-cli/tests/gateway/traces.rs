@@ -21,10 +21,12 @@ const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const PARENT: &str = "00f067aa0ba902b7";
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
+/// With its request's `x-key`.
+type Batch = (ResourceSpans, Option<String>);
+
 struct Collector {
     address: SocketAddr,
-    /// Each batch, with its request's `x-key`.
-    batches: Arc<Mutex<Vec<(ResourceSpans, Option<String>)>>>,
+    batches: Arc<Mutex<Vec<Batch>>>,
 }
 
 impl Collector {

@@ -1,0 +1,137 @@
+//! The commands that ask a running gateway's admin port, and their connection to it.
+
+pub(crate) mod order;
+pub(crate) mod status;
+mod view;
+
+use std::time::Duration;
+
+use breakerbox_gateway::internals::{BlockingClient, Url};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{Request, StatusCode};
+use serde_json::Value;
+
+use crate::Failure;
+use crate::simulate::text::shortened;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9090";
+const TOKEN: &str = "BREAKERBOX_ADMIN_TOKEN";
+const READ_ONLY_TOKEN: &str = "BREAKERBOX_ADMIN_READ_ONLY_TOKEN";
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// How much of a message from the port is shown.
+const MAX_MESSAGE: usize = 500;
+
+#[derive(clap::Args)]
+struct Target {
+    /// The admin port, as HOST:PORT or a URL [default: BREAKERBOX_ADMIN_LISTEN, or 127.0.0.1:9090]
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<String>,
+}
+
+struct Admin {
+    url: Url,
+    client: BlockingClient,
+    /// The variable that holds the token, and the value for `Authorization`.
+    token: Option<(&'static str, HeaderValue)>,
+}
+
+/// An error reply of the admin API.
+struct Refusal {
+    status: StatusCode,
+    message: String,
+}
+
+impl Admin {
+    fn at(target: &Target) -> Result<Self, Failure> {
+        let address = target
+            .admin
+            .clone()
+            .or_else(|| variable("BREAKERBOX_ADMIN_LISTEN"));
+        let url = Url::parse(&as_url(address.as_deref().unwrap_or(DEFAULT_ADDRESS)));
+        let url = url.map_err(|_| {
+            Failure::Usage("the admin port's address must be HOST:PORT, or an http or https URL with no password".into())
+        })?;
+        let token = [TOKEN, READ_ONLY_TOKEN].into_iter().find_map(|name| {
+            let value = HeaderValue::try_from(format!("Bearer {}", variable(name)?));
+            let unusable = |_| Failure::Input(format!("{name} has a character that no token has"));
+            Some(value.map(|value| (name, value)).map_err(unusable))
+        });
+        let client = BlockingClient::new(url.address.clone(), &[], TIME_LIMIT);
+        Ok(Self {
+            url,
+            client: client.map_err(|error| Failure::Input(error.to_string()))?,
+            token: token.transpose()?,
+        })
+    }
+
+    /// Gets `path`, or posts `body` to it.
+    fn ask(&self, path: &str, body: Option<Value>) -> Result<Result<Value, Refusal>, Failure> {
+        let uri = format!("{}{path}", self.url.target.path().trim_end_matches('/'));
+        let mut request = match body {
+            Some(_) => Request::post(uri).header(CONTENT_TYPE, "application/json"),
+            None => Request::get(uri),
+        };
+        if let Some((_, token)) = &self.token {
+            request = request.header(AUTHORIZATION, token);
+        }
+        let request = request.body(body.map(|it| it.to_string()).unwrap_or_default().into());
+        let reply = self.client.send(request.expect("its parts are valid"));
+        let reply = reply.map_err(|error| {
+            let (address, error) = (&self.url.address, shortened(&error, MAX_MESSAGE));
+            Failure::Input(format!(
+                "cannot reach the admin port at {address}: {error}; \
+                 see that the gateway runs with an admin port, and give that port with --admin"
+            ))
+        })?;
+        let status = reply.status();
+        match serde_json::from_slice::<Value>(reply.body()) {
+            Ok(value) if status.is_success() => Ok(Ok(value)),
+            // The errors of a gateway's traffic port have the same fields, and a `requestId`.
+            Ok(error) if error["message"].is_string() && error["requestId"].is_null() => {
+                let message = shortened(error["message"].as_str().unwrap_or_default(), MAX_MESSAGE);
+                Ok(Err(Refusal { status, message }))
+            }
+            _ => Err(self.is_other_server(status)),
+        }
+    }
+
+    fn is_other_server(&self, status: StatusCode) -> Failure {
+        Failure::Input(format!(
+            "{} answered {status}, but not as the admin port of breakerbox {} does; give that port with --admin",
+            self.url,
+            env!("CARGO_PKG_VERSION"),
+        ))
+    }
+
+    fn explain(&self, Refusal { status, message }: Refusal) -> Failure {
+        let why = match (status, &self.token) {
+            (StatusCode::UNAUTHORIZED, None) => format!("it needs a token; set {TOKEN}"),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some((name, _))) => {
+                format!("{message} (the token is from {name})")
+            }
+            _ => message,
+        };
+        let address = &self.url.address;
+        Failure::Input(format!(
+            "the admin port at {address} refused with {status}: {why}"
+        ))
+    }
+}
+
+/// The gateway too takes a blank variable as none.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    Some(value.to_string_lossy().trim().to_owned()).filter(|it| !it.is_empty())
+}
+
+/// Takes what the gateway's own `--admin` takes. A port on every interface is reached on loopback.
+fn as_url(address: &str) -> String {
+    match address.rsplit_once(':') {
+        _ if address.contains("://") => address.to_owned(),
+        Some(("" | "0.0.0.0" | "[::]", port)) => format!("http://127.0.0.1:{port}"),
+        Some(_) => format!("http://{address}"),
+        None => format!("http://127.0.0.1:{address}"),
+    }
+}
