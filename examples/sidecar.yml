@@ -1,4 +1,4 @@
-# A service with breakerbox before it in each pod, for Kubernetes 1.30 or later. See docs/deploying.md.
+# A service with breakerbox before it in each pod, for Kubernetes 1.30 or later. See docs/reference/deploying.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,5 +1,5 @@
 //! What watching costs: the time of a scrape, and what stalled viewers do to calls and memory.
-//! Linux only, because it reads its memory from /proc. `docs/benchmarks.md` has the results.
+//! Linux only, because it reads its memory from /proc. `docs/design/benchmarks.md` has the results.
 
 use std::error::Error;
 use std::hint::black_box;

@@ -64,9 +64,9 @@ pub use server::AdminServer;
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../../../docs/admin.md")]
+    #[doc = include_str!("../../../docs/reference/admin.md")]
     struct Admin;
     #[cfg(feature = "metrics")]
-    #[doc = include_str!("../../../docs/metrics.md")]
+    #[doc = include_str!("../../../docs/reference/metrics.md")]
     struct Metrics;
 }

@@ -23,7 +23,7 @@
 //! ```
 //!
 //! [`Loader`] adds overlays and profiles, and shows what the files come to without building anything.
-//! The keys are listed in the manual's `docs/config.md`.
+//! The keys are listed in the manual's `docs/reference/config.md`.
 //!
 //! # Features
 //!
@@ -68,5 +68,5 @@ pub fn load(path: impl Into<PathBuf>) -> Result<Policies, Error> {
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/config.md")]
+#[doc = include_str!("../../../docs/reference/config.md")]
 struct Manual;

@@ -48,5 +48,5 @@ fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
 
 /// Compiles the examples in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/fleet.md")]
+#[doc = include_str!("../../../docs/reference/fleet.md")]
 struct Manual;

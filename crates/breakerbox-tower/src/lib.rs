@@ -51,5 +51,5 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Compiles and runs the examples in the manual.
 #[cfg(all(doctest, feature = "reqwest"))]
-#[doc = include_str!("../../../docs/tower.md")]
+#[doc = include_str!("../../../docs/reference/tower.md")]
 struct Manual;

@@ -125,24 +125,24 @@ fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../../docs/adaptive.md")]
+    #[doc = include_str!("../../../docs/design/adaptive.md")]
     struct Adaptive;
-    #[doc = include_str!("../../../docs/fallbacks.md")]
+    #[doc = include_str!("../../../docs/reference/fallbacks.md")]
     struct Fallbacks;
-    #[doc = include_str!("../../../docs/limits.md")]
+    #[doc = include_str!("../../../docs/reference/limits.md")]
     struct Limits;
-    #[doc = include_str!("../../../docs/overload.md")]
+    #[doc = include_str!("../../../docs/design/overload.md")]
     struct Overload;
-    #[doc = include_str!("../../../docs/pipeline.md")]
+    #[doc = include_str!("../../../docs/reference/pipeline.md")]
     struct Pipeline;
-    #[doc = include_str!("../../../docs/priorities.md")]
+    #[doc = include_str!("../../../docs/reference/priorities.md")]
     struct Priorities;
-    #[doc = include_str!("../../../docs/registry.md")]
+    #[doc = include_str!("../../../docs/reference/registry.md")]
     struct Registry;
-    #[doc = include_str!("../../../docs/retries.md")]
+    #[doc = include_str!("../../../docs/reference/retries.md")]
     struct Retries;
-    #[doc = include_str!("../../../docs/settings.md")]
+    #[doc = include_str!("../../../docs/reference/settings.md")]
     struct Settings;
-    #[doc = include_str!("../../../docs/testing.md")]
+    #[doc = include_str!("../../../docs/reference/testing.md")]
     struct Testing;
 }

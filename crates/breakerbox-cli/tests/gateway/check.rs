@@ -175,7 +175,10 @@ fn springs_health_checks_are_switched_on_as_in_spring_and_own_keys_win() {
 
 #[test]
 fn the_sample_on_discovery_has_no_problem() {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/discovery.md");
+    let page = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/reference/discovery.md"
+    );
     let page = std::fs::read_to_string(page).unwrap();
     let sample = page.split("```").nth(1).unwrap().strip_prefix("yaml");
     let checked = run("check --strict 0.yml", &[sample.unwrap()]);

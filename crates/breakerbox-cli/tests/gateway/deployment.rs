@@ -40,7 +40,7 @@ fn one_upstream_is_guarded_with_no_file() {
 
 #[test]
 fn it_is_what_the_manual_says_that_it_stands_for() {
-    let page = fs::read_to_string(in_project("docs/deploying.md")).unwrap();
+    let page = fs::read_to_string(in_project("docs/reference/deploying.md")).unwrap();
     let sample = page
         .split("```yaml\n")
         .nth(1)

@@ -18,6 +18,7 @@ mod fleet;
 mod forward_auth;
 mod forwarding;
 mod grpc;
+mod guide;
 mod http2;
 mod http_semantics;
 mod instances;

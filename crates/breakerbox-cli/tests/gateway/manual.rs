@@ -13,7 +13,7 @@ fn every_sample_passes_check() {
         "spring-cloud-gateway",
     ] {
         let text = std::fs::read_to_string(format!(
-            "{}/../../docs/{page}.md",
+            "{}/../../docs/reference/{page}.md",
             env!("CARGO_MANIFEST_DIR")
         ))
         .unwrap();
@@ -42,7 +42,7 @@ fn the_example_is_the_manuals_and_has_no_problem() {
         std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
     };
     let example = read("examples/gateway.yml");
-    assert!(read("docs/gateway.md").contains(&example));
+    assert!(read("docs/reference/gateway.md").contains(&example));
     assert_no_problem(&example);
 }
 

@@ -2,8 +2,8 @@
 
 use crate::support::Folder;
 
-const SIMULATE: &str = include_str!("../../../../docs/simulate.md");
-const ADAPTIVE: &str = include_str!("../../../../docs/adaptive.md");
+const SIMULATE: &str = include_str!("../../../../docs/reference/simulate.md");
+const ADAPTIVE: &str = include_str!("../../../../docs/design/adaptive.md");
 
 fn block<'a>(page: &'a str, language: &str) -> &'a str {
     let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();

@@ -1,11 +1,11 @@
-//! The samples in `docs/config.md`.
+//! The samples in `docs/reference/config.md`.
 
 use breakerbox_gateway::GatewayConfig;
 
 use crate::support::*;
 
 pub(crate) fn blocks(language: &str) -> Vec<&'static str> {
-    let fenced = include_str!("../../../../docs/config.md")
+    let fenced = include_str!("../../../../docs/reference/config.md")
         .split("```")
         .skip(1)
         .step_by(2);

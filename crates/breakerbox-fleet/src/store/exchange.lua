@@ -1,5 +1,5 @@
 -- One node's exchange with the fleet. It keeps the books, and the nodes decide what they mean.
--- docs/fleet-protocol.md describes the keys, which every release must read and write alike.
+-- docs/design/fleet-protocol.md describes the keys, which every release must read and write alike.
 --
 -- ARGV: 'join', 'sync' or 'leave'; the node's id; the request's number; the last change that the node
 -- has heard of; then five for each message: the breaker's name, a verb, and its three arguments.

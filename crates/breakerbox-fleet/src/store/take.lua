@@ -1,4 +1,4 @@
--- Takes permits from a token bucket, by the store's clock. See docs/fleet-protocol.md.
+-- Takes permits from a token bucket, by the store's clock. See docs/design/fleet-protocol.md.
 -- KEYS: the bucket. ARGV: nanoseconds per permit, burst, permits.
 -- Returns whether they were taken, the permits left, and the microseconds to wait if not.
 

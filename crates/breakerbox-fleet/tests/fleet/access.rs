@@ -94,8 +94,11 @@ fn a_password_that_the_server_quotes_is_not_printed() {
 #[ignore = "needs redis-server"]
 fn the_rights_that_the_manual_lists_are_enough() {
     let server = Server::start();
-    let manual =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/fleet.md")).unwrap();
+    let manual = fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/reference/fleet.md"
+    ))
+    .unwrap();
     let line = manual
         .lines()
         .find(|line| line.starts_with("ACL SETUSER"))

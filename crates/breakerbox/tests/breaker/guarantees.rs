@@ -1,4 +1,4 @@
-//! The guarantees of `docs/rules.md`. Listeners have a file of their own, and races are also
+//! The guarantees of `docs/reference/rules.md`. Listeners have a file of their own, and races are also
 //! explored by loom.
 
 use std::future::pending;
