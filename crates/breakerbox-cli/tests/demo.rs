@@ -125,19 +125,19 @@ fn the_viewer_breaks_mends_and_overrules() {
         ask(&demo.gateway, "GET /accounts", ""),
         (200, "accounts answers 200 OK\n".into())
     );
-    demo.flip("search", true);
-    demo.wait_for("search closed -> open (evidence)");
+    demo.flip("store", true);
+    demo.wait_for("store closed -> open (evidence)");
     assert_eq!(
-        ask(&demo.gateway, "GET /search", ""),
+        ask(&demo.gateway, "GET /browsing", ""),
         (200, r#"{"results": []}"#.into())
     );
     let data = ask(&demo.dashboard, "GET /status?cards=1", "").1;
     assert!(
-        data.contains(r#"{"name":"search","broken":true,"label":"Mend search"}"#),
+        data.contains(r#"{"name":"store","broken":true,"label":"Mend store"}"#),
         "{data}"
     );
-    demo.flip("search", false);
-    demo.wait_for("search half-open -> closed");
+    demo.flip("store", false);
+    demo.wait_for("store half-open -> closed");
 
     demo.flip("payments", true);
     demo.wait_for("payments closed -> open (failure rate)");
@@ -225,16 +225,16 @@ fn run_in_chromium(file: &str, variable: &str, value: &str) {
 #[ignore = "needs promtool; .ci/dashboard runs it"]
 fn promtool_accepts_the_gateways_scrape() {
     let demo = Demo::start();
-    demo.flip("search", true);
-    demo.wait_for("search half-open -> open");
+    demo.flip("store", true);
+    demo.wait_for("store half-open -> open");
     let scrape = ask(&demo.dashboard, "GET /actuator/prometheus", "").1;
     for series in [
-        r#"resilience4j_circuitbreaker_calls_seconds_sum{kind="failed",name="search"}"#,
-        r#"breakerbox_gateway_requests_total{route="search",status="200"}"#,
-        r#"breakerbox_gateway_request_duration_seconds_count{route="search"}"#,
-        r#"breakerbox_gateway_fallbacks_total{route="search"}"#,
-        r#"breakerbox_gateway_limit_refusals_total{route="search"}"#,
-        r#"breakerbox_gateway_retries_total{route="search"}"#,
+        r#"resilience4j_circuitbreaker_calls_seconds_sum{kind="failed",name="store"}"#,
+        r#"breakerbox_gateway_requests_total{route="browsing",status="200"}"#,
+        r#"breakerbox_gateway_request_duration_seconds_count{route="browsing"}"#,
+        r#"breakerbox_gateway_fallbacks_total{route="browsing"}"#,
+        r#"breakerbox_gateway_limit_refusals_total{route="browsing"}"#,
+        r#"breakerbox_gateway_retries_total{route="browsing"}"#,
         r#"breakerbox_gateway_reloads_total{result="applied"}"#,
     ] {
         assert!(scrape.contains(series), "{series} is not in:\n{scrape}");

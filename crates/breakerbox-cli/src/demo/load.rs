@@ -55,8 +55,8 @@ async fn connect(gateway: SocketAddr) -> Result<SendRequest<String>> {
     Ok(sender)
 }
 
-async fn ask(sender: &mut SendRequest<String>, gateway: SocketAddr, service: &str) -> Result<()> {
-    let request = Request::get(format!("/{service}"))
+async fn ask(sender: &mut SendRequest<String>, gateway: SocketAddr, route: &str) -> Result<()> {
+    let request = Request::get(format!("/{route}"))
         .header("host", gateway.to_string())
         .body(String::new())?;
     sender.ready().await?;
@@ -64,8 +64,8 @@ async fn ask(sender: &mut SendRequest<String>, gateway: SocketAddr, service: &st
     Ok(())
 }
 
-pub(super) async fn ask_once(gateway: SocketAddr, service: &str) -> Result<()> {
-    ask(&mut connect(gateway).await?, gateway, service).await
+pub(super) async fn ask_once(gateway: SocketAddr, route: &str) -> Result<()> {
+    ask(&mut connect(gateway).await?, gateway, route).await
 }
 
 impl Client {
@@ -74,7 +74,13 @@ impl Client {
         let mut sender = connect(self.gateway).await?;
         loop {
             let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * dice.f64());
-            ask(&mut sender, self.gateway, self.service.name).await?;
+            let routes = self.service.routes();
+            ask(
+                &mut sender,
+                self.gateway,
+                routes[dice.usize(..routes.len())],
+            )
+            .await?;
             sleep_until(next).await;
         }
     }

@@ -10,17 +10,19 @@ use breakerbox_gateway::GatewayConfig;
 pub(super) const SCRIPTED: &str = "orders";
 
 /// The service that can be overloaded. It works on so many requests at once, for about so long each.
-pub(super) const SCARCE: &str = "search";
+pub(super) const SCARCE: &str = "store";
+/// Its routes. A crowd browses, and the checkout is critical.
+pub(super) const SCARCE_ROUTES: [&str; 2] = ["browsing", "checkout"];
 pub(super) const SCARCE_WORKERS: u32 = 6;
 pub(super) const SCARCE_WORK: Duration = Duration::from_millis(100);
 
-/// Each has a route and a breaker of its name in `shop.yml`.
+/// Each service has a breaker of its name in `shop.yml`.
 pub(super) static SERVICES: [Service; 6] = [
     Service::new("accounts", 24.0, 0.0, Fault::Errors),
     Service::new("inventory", 32.0, 0.03, Fault::Errors),
     Service::new("orders", 48.0, 0.0, Fault::Errors),
     Service::new("payments", 16.0, 0.0, Fault::Hangs),
-    Service::new("search", 20.0, 0.08, Fault::Errors),
+    Service::new("store", 20.0, 0.08, Fault::Errors),
     Service::new("shipping", 12.0, 0.14, Fault::Errors),
 ];
 
@@ -40,6 +42,14 @@ pub(super) enum Fault {
 }
 
 impl Service {
+    /// The routes that share the service's requests. A route's path is its name.
+    pub(super) fn routes(&self) -> &[&'static str] {
+        match self.name {
+            SCARCE => &SCARCE_ROUTES,
+            _ => std::slice::from_ref(&self.name),
+        }
+    }
+
     const fn new(
         name: &'static str,
         requests_per_second: f64,

@@ -5,10 +5,10 @@ breakerbox:
     inventory: {preset: consecutive}
     orders: {window: 3s, cooldown: 3s}
     payments: {window: 20 calls, threshold: 0.3, cooldown: 8s}
-    search: {preset: adaptive}
+    store: {preset: adaptive}
     shipping: {preset: hystrix}
   fallbacks:
-    - path: /fallback/search
+    - path: /fallback/browsing
       content-type: application/json
       body: '{"results": []}'
   routes:
@@ -27,10 +27,15 @@ breakerbox:
       predicates: [Path=/payments/**]
       metadata: {response-timeout: 500}
       filters: [Bulkhead=10, CircuitBreaker]
-    - id: search
-      uri: lb://search
-      predicates: [Path=/search/**]
+    - id: checkout
+      uri: lb://store
+      predicates: [Path=/checkout/**]
+      metadata: {response-timeout: 1s}
+      filters: [Priority=critical, CircuitBreaker=store]
+    - id: browsing
+      uri: lb://store
+      predicates: [Path=/browsing/**]
       metadata: {response-timeout: 1s}
       filters:
         - name: CircuitBreaker
-          args: {fallbackUri: "forward:/fallback/search"}
+          args: {name: store, fallbackUri: "forward:/fallback/browsing"}

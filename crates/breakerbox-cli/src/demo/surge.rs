@@ -2,14 +2,15 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use breakerbox_admin::internals::Switch;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::journal::Journal;
 use super::load;
-use super::shop::{SCARCE, SCARCE_WORK, SCARCE_WORKERS};
+use super::shop::{SCARCE, SCARCE_ROUTES, SCARCE_WORK, SCARCE_WORKERS};
 
 const TIMES_CAPACITY: u32 = 4;
 
@@ -32,7 +33,7 @@ impl Surge {
         loop {
             arrivals.tick().await;
             if self.is_on.load(Relaxed) {
-                tokio::spawn(load::ask_once(gateway, SCARCE));
+                tokio::spawn(load::ask_once(gateway, SCARCE_ROUTES[0]));
             }
         }
     }
@@ -58,7 +59,7 @@ impl Switch for Surge {
 
     fn set_broken(&self, broken: bool) {
         let news = match broken {
-            true => format!("a crowd arrives, with {TIMES_CAPACITY} times what it can do"),
+            true => format!("a crowd browses, with {TIMES_CAPACITY} times what it can do"),
             false => "the crowd leaves".to_owned(),
         };
         if self.is_on.swap(broken, Relaxed) != broken {
