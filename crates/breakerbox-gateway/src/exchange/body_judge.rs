@@ -19,7 +19,7 @@ const PROBATION: Duration = Duration::from_secs(1);
 pub(super) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
 pub(super) struct FollowedCall {
-    call: Call,
+    call: Box<Call>,
     /// One for each of the call's permits.
     judges: [BodyJudge; 2],
     /// Until then the judges are shown only the body's end.
@@ -28,7 +28,7 @@ pub(super) struct FollowedCall {
 
 impl FollowedCall {
     pub(super) fn new(
-        mut call: Call,
+        mut call: Box<Call>,
         classifier: &HttpClassifier,
         reply: &Response<impl Body>,
         awaits_body: bool,

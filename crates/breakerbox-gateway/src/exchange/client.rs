@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 
-use http::{HeaderMap, HeaderValue};
 use tokio::time::{Instant, Sleep};
 
+use super::forwarded::Hop;
 use crate::net::tunnel::Tunnel;
 
 pub(crate) struct Client {
@@ -15,8 +15,8 @@ pub(crate) struct Client {
     pub(crate) worker: usize,
     pub(crate) address: SocketAddr,
     pub(crate) is_tls: bool,
-    /// The host of its last request, and the headers that the gateway added to that.
-    pub(crate) added_headers: RefCell<Option<(HeaderValue, HeaderMap)>>,
+    /// The forwarding headers that the gateway added to its last request.
+    pub(crate) hop: RefCell<Option<Box<Hop>>>,
     /// Those of its finished requests. They stay registered, so a later one arms nothing.
     pub(super) spare_timers: RefCell<Vec<Pin<Box<Sleep>>>>,
     /// Whether the client may still be sending a body that nobody reads.
@@ -45,7 +45,7 @@ impl Client {
             worker,
             address,
             is_tls,
-            added_headers: RefCell::default(),
+            hop: RefCell::default(),
             spare_timers: RefCell::default(),
             has_unread_input: Cell::new(false),
             tunnel: Cell::new(None),

@@ -6,7 +6,7 @@ use std::sync::Once;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::hop_by_hop::remove_where;
+use super::hop_by_hop::{remove_where, write_line};
 use super::path::{normalize, without_blank_segments};
 use crate::config::web::split_port;
 
@@ -80,16 +80,34 @@ pub(super) fn remove(headers: &mut HeaderMap, peer: IpAddr) {
     }
 }
 
-/// Adds the headers that tell of this hop. `host` is empty if the client named none.
-pub(crate) fn add_hop(headers: &mut HeaderMap, peer: SocketAddr, is_tls: bool, host: &str) {
-    headers.insert(FOR, value(&peer.ip().to_string()));
-    headers.extend(scheme_host_and_port(is_tls, host));
-    let host = match host {
-        "" => String::new(),
-        host => format!("host=\"{host}\";"),
-    };
-    let element = format!("proto={};{host}for=\"{peer}\"", scheme(is_tls));
-    headers.insert(FORWARDED, value(&element));
+/// The headers that tell of the hop from a client to the gateway.
+pub(crate) struct Hop {
+    /// Empty if the client named none. It is a copy, which does not hold the request's buffer.
+    pub(crate) host: HeaderValue,
+    pub(crate) headers: HeaderMap,
+    /// The same headers, written out for HTTP/1.1.
+    pub(crate) lines: Vec<u8>,
+}
+
+impl Hop {
+    pub(crate) fn new(peer: SocketAddr, is_tls: bool, host: &str) -> Self {
+        let mut headers = HeaderMap::new();
+        headers.insert(FOR, value(&peer.ip().to_string()));
+        headers.extend(scheme_host_and_port(is_tls, host));
+        let host_pair = match host {
+            "" => String::new(),
+            host => format!("host=\"{host}\";"),
+        };
+        let element = format!("proto={};{host_pair}for=\"{peer}\"", scheme(is_tls));
+        headers.insert(FORWARDED, value(&element));
+        let mut lines = Vec::new();
+        (headers.iter()).for_each(|(name, value)| write_line(&mut lines, name, value));
+        Self {
+            host: value(host),
+            headers,
+            lines,
+        }
+    }
 }
 
 /// The headers that tell what a client asked for, each with one value.

@@ -45,6 +45,14 @@ pub(crate) fn joined<'a>(
     HeaderValue::from_bytes(&lines.join(separator.as_bytes())).expect("each part is valid")
 }
 
+/// Adds a header to an HTTP/1.1 head.
+pub(crate) fn write_line(head: &mut Vec<u8>, name: &HeaderName, value: &HeaderValue) {
+    head.extend_from_slice(name.as_str().as_bytes());
+    head.extend_from_slice(b": ");
+    head.extend_from_slice(value.as_bytes());
+    head.extend_from_slice(b"\r\n");
+}
+
 pub(crate) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
     items(headers, name).any(|listed| listed.eq_ignore_ascii_case(item.as_bytes()))
 }

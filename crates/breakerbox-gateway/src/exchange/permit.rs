@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use breakerbox::{Bulkhead, Outcome};
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{Attempt, Blame};
+use breakerbox_tower::internals::{Attempt, Blame, is_grpc};
 use tokio::time::timeout;
 
 use super::body_judge::FollowedCall;
@@ -23,8 +23,8 @@ const PROBE_UPLOAD: Duration = Duration::from_secs(1);
 
 /// If it is dropped unsettled, the call is a failure only if its time ran out or it had hung.
 pub(crate) struct Admitted<'a> {
-    /// `None` once the call has been settled.
-    call: Option<Call>,
+    /// `None` once the call has been settled. It is in a box, since futures move what they hold.
+    call: Option<Box<Call>>,
     classifier: &'a HttpClassifier,
     exchange: &'a Exchange,
     /// `None` for a call that goes on only if a breaker further out wants that.
@@ -34,7 +34,7 @@ pub(crate) struct Admitted<'a> {
 impl<'a> Admitted<'a> {
     pub(crate) fn new(call: Call, classifier: &'a HttpClassifier, exchange: &'a Exchange) -> Self {
         Self {
-            call: Some(call),
+            call: Some(Box::new(call)),
             classifier,
             exchange,
             outlives_client: None,
@@ -158,6 +158,14 @@ impl<'a> Admitted<'a> {
         call.result = (verdict.blame != Blame::Nobody).then(|| Attempted::of(answer));
         let part = call.settle(verdict.blame, verdict.retry_after);
         match answer {
+            // A gRPC reply without a status in its head fails at its end unless trailers come.
+            Ok(reply)
+                if verdict.blame == Blame::Nobody
+                    && reply.body().is_whole()
+                    && !is_grpc(reply.headers()) =>
+            {
+                call.held.record(Outcome::Success);
+            }
             Ok(reply) if verdict.blame == Blame::Nobody => {
                 let followed = FollowedCall::new(call, self.classifier, reply, awaits_body);
                 reply.body_mut().add_call(followed);

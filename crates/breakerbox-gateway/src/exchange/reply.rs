@@ -52,6 +52,8 @@ struct Parts<B: ?Sized> {
     /// The calls that the body can still fail, the innermost first.
     calls: Vec<FollowedCall>,
     is_instances_fault: bool,
+    /// Whether all of the body is in memory, so that it cannot fail.
+    is_whole: bool,
     /// `None` for a body of the gateway's own.
     download: Option<Download>,
     slots: Vec<BulkheadPermit>,
@@ -64,6 +66,7 @@ impl ReplyBody {
         Self(Box::new(Parts {
             calls: Vec::new(),
             is_instances_fault: false,
+            is_whole: false,
             download: None,
             slots: Vec::new(),
             tunnel: None,
@@ -72,7 +75,13 @@ impl ReplyBody {
     }
 
     pub(crate) fn whole(bytes: impl Into<Bytes>) -> Self {
-        Self::new(Full::new(bytes.into()).map_err(|never| match never {}))
+        let mut body = Self::new(Full::new(bytes.into()).map_err(|never| match never {}));
+        body.0.is_whole = true;
+        body
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.0.is_whole
     }
 
     /// The body of a 101.

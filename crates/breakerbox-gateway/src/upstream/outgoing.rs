@@ -8,7 +8,7 @@ use http::uri::{self, Authority};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
 
 use crate::config::{Address, Scheme};
-use crate::exchange::forwarded::{self, lists_hops};
+use crate::exchange::forwarded::{self, Hop, lists_hops};
 use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Request, grpc, hop_by_hop};
 
@@ -23,7 +23,13 @@ pub(super) struct Outgoing<'a> {
 
 impl Outgoing<'_> {
     /// Shows `add` each header, beginning with `Host`. HTTP/1.1 writes them out without building a map.
-    pub(super) fn for_each_header(&self, mut add: impl FnMut(&HeaderName, &HeaderValue)) {
+    ///
+    /// If the forwarding headers are just those of the gateway's own hop, they are returned instead.
+    #[must_use]
+    pub(super) fn for_each_header(
+        &self,
+        mut add: impl FnMut(&HeaderName, &HeaderValue),
+    ) -> Option<RefMut<'_, Hop>> {
         let (request, exchange) = (&*self.request, self.exchange);
         let kept_host = request.keeps_host.then(|| request.headers.get(HOST));
         add(&HOST, kept_host.flatten().unwrap_or(self.host));
@@ -41,17 +47,18 @@ impl Outgoing<'_> {
             &CDN_LOOP,
             (request.passes.as_ref()).unwrap_or(&loops::first_pass()),
         );
-        if adds_hop {
-            let own = own_hop(exchange);
-            (self.all_hops(&own, has_earlier_hops).iter())
-                .for_each(|(name, value)| add(name, value));
-        }
         // Whatever filters or `Connection` have changed, the framing must fit the body.
         let expects_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
         let length = request.body.length();
         if let Some(length) = length.filter(|length| *length > 0 || has_length || expects_body) {
             add(&CONTENT_LENGTH, &length.into());
         }
+        let own = adds_hop.then(|| own_hop(exchange))?;
+        let Cow::Owned(all) = self.all_hops(&own.headers, has_earlier_hops) else {
+            return Some(own);
+        };
+        all.iter().for_each(|(name, value)| add(name, value));
+        None
     }
 
     /// The forwarding headers. For most requests they are just those of the gateway's `own` hop.
@@ -99,10 +106,14 @@ impl Outgoing<'_> {
     ) -> Result<http::Request<AttemptBody>, Box<Failure>> {
         let mut headers = HeaderMap::with_capacity(24);
         let mut authority = None;
-        self.for_each_header(|name, value| match *name {
+        let hop = self.for_each_header(|name, value| match *name {
             HOST => authority = Authority::try_from(value.as_bytes()).ok(),
             _ => drop(headers.append(name, value.clone())),
         });
+        for (name, value) in hop.iter().flat_map(|it| &it.headers) {
+            headers.append(name, value.clone());
+        }
+        drop(hop);
         if self.exchange.is_grpc {
             grpc::shorten_timeout(&mut headers, self.exchange.started.elapsed())?;
         }
@@ -125,16 +136,11 @@ impl Outgoing<'_> {
 }
 
 /// A connection's requests are for one host as a rule, so the headers are kept with the connection.
-fn own_hop(exchange: &Exchange) -> RefMut<'_, HeaderMap> {
+fn own_hop(exchange: &Exchange) -> RefMut<'_, Hop> {
     let client = &exchange.client;
-    RefMut::map(client.added_headers.borrow_mut(), |kept| {
-        kept.take_if(|(earlier, _)| Some(&*earlier) != exchange.host.as_ref());
-        let (_, headers) = kept.get_or_insert_with(|| {
-            let (mut headers, host) = (HeaderMap::new(), exchange.host());
-            forwarded::add_hop(&mut headers, client.address, client.is_tls, host);
-            // A copy of the host, which does not hold the request's buffer.
-            (forwarded::value(host), headers)
-        });
-        headers
+    RefMut::map(client.hop.borrow_mut(), |kept| {
+        kept.take_if(|hop| Some(&hop.host) != exchange.host.as_ref());
+        &mut **kept
+            .get_or_insert_with(|| Hop::new(client.address, client.is_tls, exchange.host()).into())
     })
 }

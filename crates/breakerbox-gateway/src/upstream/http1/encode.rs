@@ -1,5 +1,6 @@
 //! Writes a request's head, and then its body as that arrives from the client.
 
+use std::io::IoSlice;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -9,7 +10,6 @@ use bytes::{Buf, Bytes};
 use http::header::{CONNECTION, TE, UPGRADE};
 use http_body::Body;
 use tokio::io::AsyncWrite;
-use tokio_util::io::poll_write_buf;
 
 use crate::exchange::{AttemptBody, Failure, hop_by_hop};
 use crate::net::transport::Transport;
@@ -46,18 +46,17 @@ impl Encoder {
         }
         head.extend_from_slice(b" HTTP/1.1\r\n");
         let mut is_last = false;
-        outgoing.for_each_header(|name, value| {
+        let hop = outgoing.for_each_header(|name, value| {
             match *name {
                 TE => return,
                 CONNECTION | UPGRADE if is_websocket => return,
                 CONNECTION => is_last = hop_by_hop::lists(&request.headers, CONNECTION, "close"),
                 _ => {}
             }
-            head.extend_from_slice(name.as_str().as_bytes());
-            head.extend_from_slice(b": ");
-            head.extend_from_slice(value.as_bytes());
-            head.extend_from_slice(b"\r\n");
+            hop_by_hop::write_line(&mut head, name, value);
         });
+        hop.into_iter()
+            .for_each(|hop| head.extend_from_slice(&hop.lines));
         if left.is_none() {
             head.extend_from_slice(b"transfer-encoding: chunked\r\n");
         }
@@ -82,8 +81,11 @@ impl Encoder {
     ) -> Poll<Result<(), BoxError>> {
         loop {
             while self.unsent.has_remaining() {
-                if ready!(poll_write_buf(Pin::new(transport), cx, &mut self.unsent))? == 0 {
-                    return Poll::Ready(Err("the connection takes no more bytes".into()));
+                let mut slices = [IoSlice::new(&[]); 3];
+                let count = self.unsent.chunks_vectored(&mut slices);
+                match ready!(Pin::new(&mut *transport).poll_write_vectored(cx, &slices[..count]))? {
+                    0 => return Poll::Ready(Err("the connection takes no more bytes".into())),
+                    written => self.unsent.advance(written),
                 }
             }
             ready!(Pin::new(&mut *transport).poll_flush(cx))?;

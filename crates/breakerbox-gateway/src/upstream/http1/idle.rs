@@ -57,9 +57,10 @@ impl Idle {
     }
 
     fn is_worth_keeping(&self, connection: &mut Http1, now: Instant, max_idle: Duration) -> bool {
-        if !connection.is_open() {
-            let closed_at = connection.alarm.rang_at();
-            self.note_closing(closed_at.map_or(Duration::ZERO, |at| at - connection.read_at));
+        if let Some(rang_at) = connection.alarm.take_time()
+            && !connection.is_open()
+        {
+            self.note_closing(rang_at - connection.read_at);
             return false;
         }
         now - connection.read_at < max_idle && !connection.is_about_to_close(connection.keep_alive)

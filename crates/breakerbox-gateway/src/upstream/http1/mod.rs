@@ -48,8 +48,8 @@ thread_local! {
 struct Alarm(Mutex<Option<Instant>>);
 
 impl Alarm {
-    fn rang_at(&self) -> Option<Instant> {
-        *lock(&self.0)
+    fn take_time(&self) -> Option<Instant> {
+        lock(&self.0).take()
     }
 }
 
@@ -117,12 +117,13 @@ impl Http1 {
                 })
             } else {
                 let is_reusable = head.allows_reuse && !is_last;
-                ReplyBody::new(Http1Body {
+                let body = Http1Body {
                     connection: Some(self),
                     framing: head.framing,
                     idle: is_reusable.then(|| Rc::clone(idle)),
                     is_success: head.status.is_success(),
-                })
+                };
+                body.into_reply_body()
             });
             (*reply.status_mut(), *reply.headers_mut()) = (head.status, head.headers);
             Ok(reply)
@@ -170,6 +171,7 @@ impl Http1 {
     }
 
     /// Whether the upstream has neither closed the idle connection nor sent anything unasked.
+    /// If so, the alarm will ring when that changes.
     fn is_open(&mut self) -> bool {
         // Unconstrained, so that the answer is the state of the socket and not of tokio's budget.
         let read = pin!(unconstrained(self.transport.read_u8()));
@@ -179,11 +181,7 @@ impl Http1 {
 
     /// An upstream may accept a request before it has all of it.
     async fn finish_upload(mut self: Box<Self>) {
-        let finished = poll_fn(|cx| match self.poll_send(cx) {
-            Poll::Pending => self.poll_read(cx).map(drop),
-            Poll::Ready(_) => Poll::Ready(()),
-        });
-        _ = timeout(UPLOAD_GRACE, finished).await;
+        _ = timeout(UPLOAD_GRACE, poll_fn(|cx| self.poll_send(cx))).await;
     }
 }
 
@@ -198,6 +196,18 @@ struct Http1Body {
 }
 
 impl Http1Body {
+    /// Most bodies come with their head. The connection is then free at once, however slow the client is.
+    fn into_reply_body(mut self) -> ReplyBody {
+        if let Some(connection) = &mut self.connection
+            && connection.request.is_none()
+            && self.framing == Framing::Length(connection.unread.len() as u64)
+        {
+            self.framing = Framing::OVER;
+            return ReplyBody::whole(std::mem::take(&mut connection.unread));
+        }
+        ReplyBody::new(self)
+    }
+
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>, BoxError>> {
         let connection = self.connection.as_mut().ok_or("the body has failed")?;
         _ = connection.poll_send(cx)?;
