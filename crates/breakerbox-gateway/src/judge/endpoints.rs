@@ -76,21 +76,23 @@ impl Endpoints {
         });
         let key = self.stand_in(similar.unwrap_or(key));
         let entry = self.get(key);
-        entry.is_one_url &= !request.target.contains('?');
+        entry.is_one_url = entry.is_one_url && !request.target.contains('?');
         entry.used_at = now;
         key
     }
 
     /// Whether the key has a place in the table, which it may get now.
     fn place(&mut self, key: u64, request: &Request<'_>, folded: Option<usize>) -> bool {
-        if !self.entries.contains_key(&key) && self.make_place(key) {
-            let (entry, name) = (
-                self.entries.entry(key).or_default(),
-                request.endpoint(folded),
-            );
+        if self.entries.contains_key(&key) {
+            return true;
+        }
+        let has_place = self.make_place(key);
+        if has_place {
+            let name = request.endpoint(folded);
+            let entry = self.entries.entry(key).or_default();
             (entry.is_one_url, entry.name) = (!name.contains(IDENTIFIER), Some(name));
         }
-        self.entries.contains_key(&key)
+        has_place
     }
 
     fn stand_in(&self, key: u64) -> u64 {
@@ -132,7 +134,7 @@ impl Endpoints {
 
     /// With no room for more breakers, a failing endpoint shares that of the other paths.
     pub(super) fn breaker(&self, key: u64) -> Option<Breaker> {
-        let entry = self.entries.get(&key)?;
+        let entry = (self.breakers > 0).then(|| self.entries.get(&key))??;
         let shares = self.breakers >= MAX_BREAKERS && entry.standing.rate() > 0.5;
         let shared = || self.entries.get(&OTHERS)?.breaker.as_ref();
         let registered = entry.breaker.as_ref().or_else(|| shares.then(shared)?);

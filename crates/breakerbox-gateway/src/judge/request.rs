@@ -1,7 +1,9 @@
 //! Who asks for which endpoint. An endpoint is a method and a path with its identifiers folded together.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hasher};
 use std::net::IpAddr;
+
+use memchr::memchr;
 
 /// Later segments are left out, and longer ones are identifiers, so that names stay short.
 const MAX_SEGMENTS: usize = 8;
@@ -23,47 +25,75 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// Clients are told apart by an IPv4 address or an IPv6 /64, and either fits in a key.
     pub(super) fn client_key(&self) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.client)
+        match self.client {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => (address.to_bits() >> 64) as u64 ^ address.to_bits() as u64,
+        }
     }
 
     /// The segment at the place `folded` counts as an identifier, whatever it looks like.
     pub(super) fn endpoint_key(&self, folded: Option<usize>) -> u64 {
+        // The pieces are joined first, since each write to the hasher has a high fixed cost.
+        let (mut text, mut length) = ([0xff; (1 + MAX_SEGMENTS) * (MAX_SEGMENT_BYTES + 1)], 0);
+        let mut add = |piece: &[u8]| {
+            text[length..length + piece.len()].copy_from_slice(piece);
+            // A byte of 0xff, which no text has, stays between the pieces.
+            length += piece.len() + 1;
+        };
+        add(&self.method.as_bytes()[..self.method.len().min(MAX_SEGMENT_BYTES)]);
+        self.segments(folded).for_each(add);
         let mut hasher = DefaultHasher::new();
-        self.method.hash(&mut hasher);
-        self.segments(folded).for_each(|it| it.hash(&mut hasher));
+        hasher.write(&text[..length]);
         hasher.finish()
     }
 
     /// Such as `GET /invoices/{id}/pdf`. It is printable ASCII.
     pub fn endpoint(&self, folded: Option<usize>) -> String {
-        let path = Vec::from_iter(self.segments(folded)).join("/");
-        format!("{:.MAX_SEGMENT_BYTES$} /{path}", self.method)
+        let path = Vec::from_iter(self.segments(folded)).join(&b'/');
+        format!(
+            "{:.MAX_SEGMENT_BYTES$} /{}",
+            self.method,
+            path.escape_ascii()
+        )
     }
 
-    pub(super) fn segments(&self, folded: Option<usize>) -> impl Iterator<Item = &str> {
-        let path = self.target.split('?').next().unwrap_or_default();
+    pub(super) fn segments(&self, folded: Option<usize>) -> impl Iterator<Item = &[u8]> {
+        let target = self.target.as_bytes();
+        let path = &target[..memchr(b'?', target).unwrap_or(target.len())];
         // What follows a `;` is a parameter, such as a Java session's id.
-        let segments = path.split('/').filter_map(|it| it.split(';').next());
+        let has_parameters = memchr(b';', path).is_some();
+        let segments = path.split(|byte| *byte == b'/').map(move |segment| {
+            let end = has_parameters.then(|| memchr(b';', segment)).flatten();
+            &segment[..end.unwrap_or(segment.len())]
+        });
         let segments = segments.filter(|it| !it.is_empty()).take(MAX_SEGMENTS);
         segments.enumerate().map(move |(place, segment)| {
             let is_folded = folded == Some(place) || self.is_identifier(segment);
-            if is_folded { IDENTIFIER } else { segment }
+            if is_folded {
+                IDENTIFIER.as_bytes()
+            } else {
+                segment
+            }
         })
     }
 
     /// Folding two endpoints together does more harm than keeping two identifiers apart, so words
     /// such as `oauth2` and `v1beta1` stay.
-    fn is_identifier(&self, segment: &str) -> bool {
-        let bytes = segment.as_bytes();
-        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:~$".contains(byte);
-        if bytes.len() > MAX_SEGMENT_BYTES
-            || bytes[0].is_ascii_digit()
-            || !bytes.iter().all(is_plain)
-        {
+    fn is_identifier(&self, bytes: &[u8]) -> bool {
+        if bytes.len() > MAX_SEGMENT_BYTES || bytes[0].is_ascii_digit() {
             return true;
         }
-        let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+        let mut digits = 0;
+        for byte in bytes {
+            match byte {
+                _ if byte.is_ascii_alphabetic() => {}
+                b'0'..=b'9' => digits += 1,
+                b'-' | b'_' | b'.' | b':' | b'~' | b'$' => {}
+                _ => return true,
+            }
+        }
         let is_version = matches!(bytes, [b'v', b'0'..=b'9', ..]);
         let is_token = bytes.len() >= 8
             && ((digits == 2 && !is_version) || bytes.iter().all(u8::is_ascii_hexdigit));
