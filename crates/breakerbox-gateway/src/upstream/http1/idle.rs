@@ -21,6 +21,10 @@ const MIN_IDLE_TIME: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(in crate::upstream) struct Idle {
     /// The newest is used first, so that spare ones expire.
+    #[expect(
+        clippy::vec_box,
+        reason = "a connection travels through futures in its box"
+    )]
     connections: RefCell<Vec<Box<Http1>>>,
     closes_after: Cell<Option<Duration>>,
 }
