@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::adapter::{Permits, implied_breaker, run_boxed};
+use breakerbox::adapter::{Permits, Start, implied_breaker, run_boxed};
 use breakerbox::{
     CallOptions, Error, KeyedPipeline, Mode, Outcome, Pipeline, Priority, Registry, Rejected,
     RejectedKind, TimedOut,
@@ -201,9 +201,7 @@ where
         let work = Attempts::new(
             Request::from_parts(head, ReplayBody::from(body)),
             || None,
-            start_on(&mut self.inner, upload.clone(), |start, head| {
-                head.extensions.insert(CallOptions::from(start.attempt()));
-            }),
+            start_on(&mut self.inner, upload.clone(), give_options),
             move |result: &mut _, permits: &mut Permits| {
                 // To an adaptive limit, a handler's error is work done like any other answer.
                 if !upload.has_failed() {
@@ -220,6 +218,15 @@ where
         };
         PipelineFuture(run_boxed(pipeline, breaker, work.under(rules), answer))
     }
+}
+
+/// Keeps back a twentieth of the time, so that a handler whose own call times out can still answer.
+fn give_options(start: &Start<'_>, head: &mut Parts) {
+    const MAX_RESERVE: Duration = Duration::from_millis(100);
+    let options = CallOptions::from(start.attempt());
+    let reserve = options.time_left().unwrap_or_default() / 20;
+    head.extensions
+        .insert(options.with_reserve(reserve.min(MAX_RESERVE)));
 }
 
 fn refusal<B: Default>(rejected: Rejected, is_grpc: bool) -> Response<B> {

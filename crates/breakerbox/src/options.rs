@@ -69,6 +69,8 @@ pub struct CallOptions {
 struct Deadline {
     time: Time,
     at: Duration,
+    /// The time that remained when the deadline was set.
+    given: Duration,
 }
 
 impl CallOptions {
@@ -105,7 +107,21 @@ impl CallOptions {
     pub(crate) fn tightened(mut self, time: Time, from_now: Duration) -> Self {
         if self.time_left().is_none_or(|left| from_now < left) {
             let at = time.now().saturating_add(from_now);
-            self.deadline = Some(Box::new(Deadline { time, at }));
+            self.deadline = Some(Box::new(Deadline {
+                time,
+                at,
+                given: from_now,
+            }));
+        }
+        self
+    }
+
+    /// Moves any deadline earlier by `reserve`, which keeps that much time for what follows the call,
+    /// such as a fallback.
+    pub fn with_reserve(mut self, reserve: Duration) -> Self {
+        if let Some(deadline) = &mut self.deadline {
+            deadline.at = deadline.at.saturating_sub(reserve);
+            deadline.given = deadline.given.saturating_sub(reserve);
         }
         self
     }
@@ -130,15 +146,20 @@ impl CallOptions {
     /// The time until the deadline, which is zero once it has passed. `None` if there is no deadline.
     #[inline]
     pub fn time_left(&self) -> Option<Duration> {
-        let Deadline { time, at } = self.deadline.as_deref()?;
+        let Deadline { time, at, .. } = self.deadline.as_deref()?;
         Some(at.saturating_sub(time.now()))
     }
 
-    /// Whether the deadline has passed or is under a millisecond away. A failure that comes then is not
-    /// held against the dependency, which may have been told the time in whole milliseconds.
+    /// Whether the deadline has passed, or is within 2 ms and a tenth of the time that was given. A
+    /// dependency that was told the deadline may give up that early, to leave time for its answer.
     #[inline]
     pub fn is_due(&self) -> bool {
-        (self.time_left()).is_some_and(|left| left < Duration::from_millis(1))
+        let margin = || self.time_given() / 10 + Duration::from_millis(2);
+        self.time_left().is_some_and(|left| left <= margin())
+    }
+
+    pub(crate) fn time_given(&self) -> Duration {
+        self.deadline.as_ref().map_or(Duration::ZERO, |it| it.given)
     }
 
     #[inline]

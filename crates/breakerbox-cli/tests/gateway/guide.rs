@@ -82,6 +82,8 @@ fn play(page: &str) {
         .arg("-c")
         .arg(script(&commands, &ports));
     let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
+    // curl prints headers as they came, with carriage returns.
+    let printed = printed.replace('\r', "");
     let outputs = Vec::from_iter(printed.split_terminator(SEPARATOR));
     assert_eq!(outputs.len(), commands.len(), "{printed}");
     for ((command, expected), actual) in commands.iter().zip(outputs) {

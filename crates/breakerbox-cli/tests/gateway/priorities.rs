@@ -2,7 +2,7 @@
 
 use crate::check::run;
 use crate::overload::{holding, pile_up};
-use crate::support::{Gate, Gateway, Upstream, Wire, wait_until};
+use crate::support::{Gate, Gateway, Upstream, Wire, reply, route, wait_until};
 
 /// Routes `/checkout` and all other paths through one bulkhead.
 fn shop(upstream: &Upstream, limit: &str) -> String {
@@ -89,4 +89,29 @@ fn check_refuses_an_unknown_level_and_warns_of_a_priority_with_no_limit() {
             .1
             .contains("has no effect")
     );
+}
+
+#[test]
+fn a_deadline_on_plain_http_is_passed_on_and_its_504s_open_no_circuit() {
+    let upstream = Upstream::new(|request, _, wire| {
+        let status = if request.header("grpc-timeout") == Some("0n") {
+            504
+        } else {
+            200
+        };
+        wire.write(reply(status, ""));
+    });
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker"));
+    assert_eq!(gateway.ask("GET /", &["grpc-timeout: 90S"]).status(), 200);
+    assert!(
+        upstream
+            .last()
+            .header("grpc-timeout")
+            .unwrap()
+            .starts_with('8')
+    );
+    gateway.statuses(40);
+    for _ in 0..60 {
+        assert_eq!(gateway.ask("GET /", &["grpc-timeout: 1n"]).status(), 504);
+    }
 }

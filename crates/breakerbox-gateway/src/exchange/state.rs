@@ -110,7 +110,7 @@ impl Exchange {
             client_info,
             claims: OnceCell::new(),
             is_grpc,
-            deadline: is_grpc.then(|| grpc_timeout(&head.headers)).flatten(),
+            deadline: grpc_timeout(&head.headers),
             rules: Rc::clone(rules),
             upload: Upload::default(),
             route: Cell::new(None),

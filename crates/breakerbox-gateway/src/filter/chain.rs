@@ -243,7 +243,9 @@ impl Next<'_> {
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
                     // Boxed, or each wrapping filter's future would have room for it.
                     let sent = Box::pin(service.send(request, context.pools, exchange));
-                    let answer = match exchange.deadline.filter(|_| service.follows_deadlines()) {
+                    // A plain HTTP client must not be able to lift the timeout with a header.
+                    let follows_deadline = |_: &_| exchange.is_grpc && service.follows_deadlines();
+                    let answer = match exchange.deadline.filter(follows_deadline) {
                         Some(deadline) => within(exchange, Some(deadline), kind, sent),
                         None => within_timeout(exchange, timeout, kind, sent),
                     };

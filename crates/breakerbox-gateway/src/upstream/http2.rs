@@ -115,7 +115,7 @@ impl Drop for RetireIfSilent<'_> {
     fn drop(&mut self) {
         let is_silent =
             (self.0.unanswered_since.get()).is_some_and(|since| since.elapsed() >= LONG_SILENCE);
-        if is_silent || (self.1.is_timing_out() && self.1.deadline.is_none()) {
+        if is_silent || (self.1.is_timing_out() && !(self.1.is_grpc && self.1.deadline.is_some())) {
             self.0.is_retired.set(true);
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefMut;
 
+use breakerbox_tower::internals::{GRPC_TIMEOUT, format_grpc_timeout};
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::uri::{self, Authority};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
@@ -34,12 +35,20 @@ impl Outgoing<'_> {
         let kept_host = request.keeps_host.then(|| request.headers.get(HOST));
         add(&HOST, kept_host.flatten().unwrap_or(self.host));
         let adds_hop = exchange.is_from_trusted_proxy || self.introduces_clients;
+        // `for_http2` shortens the deadline of a gRPC call, and refuses the call if no time is left.
+        let deadline = exchange.deadline.filter(|_| !exchange.is_grpc);
         let (mut has_earlier_hops, mut has_length) = (false, false);
         for (name, value) in &request.headers {
             match *name {
                 HOST | TRANSFER_ENCODING => {}
                 CONTENT_LENGTH => has_length = true,
                 _ if adds_hop && lists_hops(name) => has_earlier_hops = true,
+                _ if deadline.is_some() && name == GRPC_TIMEOUT => {
+                    let left = deadline
+                        .unwrap_or_default()
+                        .saturating_sub(exchange.started.elapsed());
+                    add(name, &format_grpc_timeout(left));
+                }
                 _ => add(name, value),
             }
         }

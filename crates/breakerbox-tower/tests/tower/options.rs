@@ -165,9 +165,9 @@ async fn a_handler_gets_its_priority_and_the_shortest_time_limit() {
         _ => Priority::Low,
     }));
     for (path, timeout, status, told) in [
-        ("/checkout", "2S", 200, "critical Some(2s)"),
-        ("/", "1H", 200, "low Some(5s)"),
-        ("/", "soon", 200, "low Some(5s)"),
+        ("/checkout", "2S", 200, "critical Some(1.9s)"),
+        ("/", "1H", 200, "low Some(4.9s)"),
+        ("/", "soon", 200, "low Some(4.9s)"),
         ("/", "0m", 504, ""),
         ("/hang", "20m", 504, ""),
     ] {

@@ -62,6 +62,11 @@ impl OwnedPermit {
         }
     }
 
+    /// Whether callers who would wait clearly longer than `waited` have come to the breaker lately.
+    pub(crate) fn has_more_patient_callers(&self, waited: Duration) -> bool {
+        self.0.circuit().patience.exceeds(waited)
+    }
+
     pub(crate) fn record_overloaded(self) {
         self.0.end_overloaded();
     }

@@ -191,14 +191,18 @@ impl Bulkhead {
         self.after_wait(claim, permit)
     }
 
-    /// A wait leaves half of the time for the call. Otherwise an overload would hand out each slot just
-    /// before its deadline, no call could finish, and a healthy dependency would get the blame.
+    /// A queue leaves half of `time_left` for the call. Otherwise an overload would hand out each slot just
+    /// before its deadline, no call could finish, and a healthy dependency would get the blame. A bulkhead
+    /// with no queue was sized for calls that do not wait, so it leaves them nearly all of their time.
     fn longest_wait(&self, time_left: Option<Duration>) -> Option<Duration> {
-        let half = time_left.map(|left| left / 2);
-        match self.queue {
-            0 => Some(half.map_or(YIELD_WAIT, |half| half.min(YIELD_WAIT))),
-            _ => self.max_wait.or(half),
-        }
+        let (limit, parts) = match self.queue {
+            0 => (Some(YIELD_WAIT), 8),
+            _ => (self.max_wait, 2),
+        };
+        limit
+            .into_iter()
+            .chain(time_left.map(|left| left / parts))
+            .min()
     }
 
     fn after_wait(
@@ -222,7 +226,7 @@ impl Bulkhead {
             let adaptive = adaptive.as_ref()?;
             // The limit may be due to rise.
             adaptive.note_refusal(slots);
-            (slots.take(claim)).or_else(|| slots.borrow(claim, self.max_concurrent))
+            (slots.take(claim)).or_else(|| slots.borrow(claim, adaptive.lends_up_to.load(Relaxed)))
         });
         let permit = number.map(|number| BulkheadPermit::new(self.shared.clone(), claim, number));
         if permit.is_some() {

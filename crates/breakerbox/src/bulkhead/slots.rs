@@ -116,17 +116,16 @@ impl Slots {
     }
 
     /// Returns a place in a queue of this `length`. In a full queue, a worse claim loses its place.
-    /// Where there is no queue, as many calls as the limit may still wait, if they are critical or a slot
-    /// yields to them. Critical calls that fit on average would otherwise be refused when they bunch up.
+    /// Where there is no queue, as many calls as the limit may still wait for slots that yield to them. A
+    /// quarter as many critical calls may always wait, or they would be refused whenever they bunch up.
     pub(super) fn join_queue(&self, claim: Claim, length: u32) -> Option<u64> {
         if length == 0 && !self.may_yield_to(claim) {
             return None;
         }
         let mut shares = self.shares();
         let room = match length {
-            0 if claim.is_critical() || shares.yield_more_than(0, claim, self.in_use()) => {
-                self.limit()
-            }
+            0 if shares.yield_more_than(0, claim, self.in_use()) => self.limit(),
+            0 if claim.is_critical() => self.limit().div_ceil(4),
             0 => return None,
             _ => length,
         };

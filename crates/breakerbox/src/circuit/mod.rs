@@ -8,6 +8,7 @@ mod admit;
 mod finish;
 mod gate;
 mod nesting;
+mod patience;
 pub(crate) mod repeats;
 mod stripes;
 mod subscribers;
@@ -28,6 +29,7 @@ pub(crate) use admit::Ticket;
 pub(crate) use finish::Ending;
 use gate::{Gate, Word};
 use nesting::Nesting;
+use patience::Patience;
 use stripes::{Ledger, Stripes};
 pub use subscribers::Subscription;
 pub(crate) use subscribers::{Listener, Subscribers};
@@ -38,9 +40,10 @@ use sync::{Mutex, MutexGuard};
 #[repr(C, align(64))]
 pub(crate) struct Circuit {
     gate: Gate,
-    time: Time,
+    pub(crate) time: Time,
     stripes: Stripes,
     stopwatch: Option<Box<Stopwatch>>,
+    pub(crate) patience: Patience,
     name: Box<str>,
     locked: Mutex<Locked>,
 }
@@ -73,6 +76,7 @@ impl Circuit {
         } = options;
         let machine = Machine::new(settings, Random::new(seed), now);
         let circuit = Self {
+            patience: Patience::default(),
             gate: Gate::default(),
             time,
             stripes: Stripes::new(),

@@ -48,10 +48,20 @@ pub(super) struct Stripes {
 }
 
 /// The locked path's own record of the stripes. Holding it proves that the lock is held.
-#[derive(Default)]
 pub(super) struct Ledger {
-    /// Successes already collected since the stripes were armed, or `None` while they are sealed.
-    collected: Option<u32>,
+    /// Successes already collected since the stripes were armed, or [`NOT_ARMED`] while they are sealed.
+    collected: u32,
+}
+
+/// It stands in for an `Option`, which would make an idle breaker larger than a kibibyte.
+const NOT_ARMED: u32 = u32::MAX;
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self {
+            collected: NOT_ARMED,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,7 +164,7 @@ impl Stripes {
 
     /// Gives threads room to avoid each other. The stripes must be sealed.
     pub(super) fn spread_out(&self, ledger: &Ledger) {
-        debug_assert!(ledger.collected.is_none());
+        debug_assert!(ledger.collected == NOT_ARMED);
         self.spread
             .get_or_init(|| (0..*STRIPE_COUNT).map(|_| Padded(Stripe::new())).collect());
     }
@@ -168,22 +178,23 @@ impl Stripes {
 
     /// The successes that are new since the last collection. It writes no stripe.
     pub(super) fn collect(&self, ledger: &mut Ledger) -> u64 {
-        let Some(collected) = &mut ledger.collected else {
+        if ledger.collected == NOT_ARMED {
             return 0;
-        };
+        }
         // At most 64 stripes of 2^23 each.
         let sum = self
             .in_use()
             .map(|stripe| (stripe.load(Acquire) & COUNT) as u32)
             .sum();
-        (sum - std::mem::replace(collected, sum)).into()
+        (sum - std::mem::replace(&mut ledger.collected, sum)).into()
     }
 
     /// Like `collect`, and refuses all successes from now on.
     pub(super) fn seal(&self, ledger: &mut Ledger) -> u64 {
-        let Some(collected) = ledger.collected.take() else {
+        let collected = std::mem::replace(&mut ledger.collected, NOT_ARMED);
+        if collected == NOT_ARMED {
             return 0;
-        };
+        }
         let sum: u64 = self
             .in_use()
             .map(|stripe| stripe.swap(SEALED, AcqRel) & COUNT)
@@ -193,10 +204,10 @@ impl Stripes {
 
     /// Lets sealed stripes take the successes of `epoch`.
     pub(super) fn arm(&self, ledger: &mut Ledger, epoch: u64) {
-        debug_assert!(ledger.collected.is_none());
+        debug_assert!(ledger.collected == NOT_ARMED);
         self.in_use()
             .for_each(|stripe| stripe.store(epoch << EPOCH_SHIFT, Release));
-        ledger.collected = Some(0);
+        ledger.collected = 0;
     }
 }
 

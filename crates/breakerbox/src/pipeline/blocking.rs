@@ -149,7 +149,7 @@ impl<C> BlockingPipeline<C> {
     ) -> Result<T, Error<E>> {
         let (policies, time_left) = (&*self.policies, self.options.time_left());
         if time_left == Some(Duration::ZERO) {
-            return Err(policies.miss_deadline(Duration::ZERO).into());
+            return Err(policies.miss_deadline(&self.options).into());
         }
         let (last, mut number) = (RefCell::new(LastMade::default()), 0_u32);
         let mut attempt = || {
@@ -162,12 +162,12 @@ impl<C> BlockingPipeline<C> {
             last.take();
             #[cfg(feature = "tracing")]
             let _span = policies.attempt_span(number).entered();
-            let options = self.options.clone();
+            let (options, allowed) = (self.options.clone(), self.options.time_left());
             let result = call(Attempt { number, options });
             let judged = classify(&result);
-            // A failure at the caller's deadline is left to count as a dropped call.
-            if judged.outcome != Outcome::Failure || !self.options.is_due() {
-                permits.record(judged);
+            match allowed.filter(|_| judged.outcome == Outcome::Failure && self.options.is_due()) {
+                Some(allowed) => permits.miss_deadline(allowed),
+                None => permits.record(judged),
             }
             (result.map_err(Error::Inner), Finish::judged(judged))
         };
@@ -189,7 +189,9 @@ impl<C> BlockingPipeline<C> {
             let claim = policies.claim(options, number);
             permits.slot = Some(bulkhead.acquire_as(claim, options.time_left())?);
         }
-        permits.admit([None, policies.breaker.as_ref()], None)?;
+        let breakers = [None, policies.breaker.as_ref()];
+        policies.note_patience(breakers, options.time_left());
+        permits.admit(breakers, None)?;
         Ok(permits)
     }
 }

@@ -15,12 +15,14 @@ pub(crate) mod work;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::bulkhead::Claim;
 use crate::report::Reporter;
 use crate::{
     Breaker, Bulkhead, CallOptions, DefaultClassifier, Hedge, RateLimiter, Retry, Timeout, Timer,
 };
+
 pub use blocking::BlockingPipeline;
 pub use borrowed::Borrowed;
 pub use builder::PipelineBuilder;
@@ -106,6 +108,21 @@ impl Policies {
 
     fn timer(&self) -> &dyn Timer {
         (self.timer.as_deref()).expect("`build` checked that policies which sleep have a timer")
+    }
+
+    /// Tells the breakers how long an attempt would wait, if its caller allows it `time_left`.
+    #[inline(always)]
+    fn note_patience(&self, breakers: [Option<&Breaker>; 2], time_left: Option<Duration>) {
+        let limit = |it: &Option<Timeout>| it.as_ref().map_or(Duration::MAX, Timeout::limit);
+        let own = limit(&self.timeout).min(limit(&self.deadline));
+        for Breaker { circuit, .. } in breakers.into_iter().flatten() {
+            if time_left.is_some() {
+                circuit.patience.catch_up(&circuit.time);
+            }
+            circuit
+                .patience
+                .note(time_left.map_or(own, |left| left.min(own)));
+        }
     }
 
     /// What attempt `number` of a call tells the bulkhead.

@@ -1,5 +1,7 @@
 //! What an attempt holds, and how its result reaches the limit and the breakers.
 
+use std::time::Duration;
+
 use crate::bulkhead::End;
 use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
 
@@ -79,6 +81,16 @@ impl Permits {
         match outer {
             Some(permit) => permit.fail_on_panic(work),
             None => work(),
+        }
+    }
+
+    /// Ends an attempt that was cut short by its caller's deadline, `allowed` after it began. It is left
+    /// to count as a dropped call, except where more patient callers can judge the dependency.
+    pub(crate) fn miss_deadline(&mut self, allowed: Duration) {
+        for place in &mut self.breakers {
+            if let Some(permit) = place.take_if(|it| it.has_more_patient_callers(allowed)) {
+                permit.record(Outcome::Ignore);
+            }
         }
     }
 

@@ -1,11 +1,11 @@
 //! How a pipeline's calls have ended for their callers.
 
-use std::time::Duration;
-
 use super::Policies;
 use crate::judgement::Finish;
-use crate::{Error, Outcome, PipelineSnapshot, PolicyEventKind, RejectedKind};
-use crate::{TimedOut, TimedOutKind};
+use crate::{
+    CallOptions, Error, Outcome, PipelineSnapshot, PolicyEventKind, RejectedKind, TimedOut,
+    TimedOutKind,
+};
 
 const SERVED: usize = 0;
 const FAILED: usize = 1;
@@ -29,9 +29,9 @@ impl Policies {
         result
     }
 
-    /// Counts a call that its caller's own deadline has ended, `limit` after it began.
-    pub(super) fn miss_deadline(&self, limit: Duration) -> TimedOut {
-        let kind = TimedOutKind::Deadline;
+    /// Counts a call that its caller's own deadline has ended.
+    pub(super) fn miss_deadline(&self, options: &CallOptions) -> TimedOut {
+        let (kind, limit) = (TimedOutKind::Deadline, options.time_given());
         let timed_out = TimedOut { kind, limit };
         (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
         timed_out

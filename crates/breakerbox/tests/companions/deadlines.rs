@@ -52,8 +52,8 @@ fn short_deadlines_open_no_circuit_but_a_hang_behind_deadlines_does() {
     (0..50).for_each(|_| assert!(call(1_000, 40, true).is_ok()));
     for _ in 0..100 {
         assert!(call(10, 40, true).unwrap_err().is_timed_out());
-        // The dependency was told the deadline, and gives up at that moment.
-        assert_eq!(call(10, 10, false), Err(Error::Inner(0)));
+        // The dependency was told the deadline, and gives up just before it.
+        assert_eq!(call(10, 8, false), Err(Error::Inner(0)));
     }
     assert_eq!(breaker.snapshot().total_failures, 0);
     assert!((0..50).any(|_| call(2_000, 60_000, true).unwrap_err().is_rejected()));
@@ -128,4 +128,28 @@ fn a_later_deadline_never_loosens_an_earlier_one() {
         let again = within(&clock, first).with_deadline_on(clock.clone(), ms(second));
         assert_eq!([both.time_left(), again.time_left()], [Some(ms(10)); 2]);
     }
+}
+
+#[test]
+fn hasty_callers_of_a_slower_dependency_cut_off_no_patient_caller() {
+    let (builder, breaker, clock) = rig();
+    let pipeline = builder
+        .timer(clock.clone())
+        .timeout(ms(2_000))
+        .build()
+        .unwrap();
+    let call = |pipeline: &Pipeline, took| {
+        let script = Script::new(&clock, &[(took, true)]);
+        drive(&clock, pipeline.run(|| script.call())).0
+    };
+    let hasty = |took| call(&pipeline.with(within(&clock, 100)), took);
+    (0..100).for_each(|_| assert!(call(&pipeline, 20).is_ok()));
+    for _ in 0..30 {
+        (0..9).for_each(|_| assert!(hasty(150).unwrap_err().is_timed_out()));
+        assert!(call(&pipeline, 150).is_ok());
+    }
+    assert_eq!(breaker.snapshot().total_failures, 0);
+    // Once the patient callers have gone, missed deadlines can show a hang again.
+    let late = || call(&pipeline.with(within(&clock, 500)), 60_000).unwrap_err();
+    assert!((0..80).any(|_| late().is_rejected()));
 }

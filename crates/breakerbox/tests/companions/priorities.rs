@@ -3,9 +3,9 @@
 use std::pin::Pin;
 use std::task::Poll;
 
+use breakerbox::Priority::{self, *};
 use breakerbox::internals::{Claim, acquire_slot, free_slot};
-use breakerbox::{Bulkhead, BulkheadPermit, ManualClock, Pipeline, Rejected, Retry};
-use breakerbox::{Priority, Priority::*};
+use breakerbox::{Bulkhead, BulkheadPermit, CallOptions, ManualClock, Pipeline, Rejected, Retry};
 
 use crate::support::*;
 
@@ -231,7 +231,14 @@ fn an_adaptive_limit_lends_slots_to_critical_calls_and_says_when_it_engages_and_
     let limit = bulkhead.limit().unwrap();
     assert!(free_slot(&bulkhead, level(Low)).is_none());
     let borrowed = fill(&bulkhead, level(Critical));
-    assert_eq!((hung.len() as u32, borrowed.len() as u32), (limit, limit));
+    assert_eq!(hung.len() as u32, limit);
+    assert!(borrowed.len() as u32 > limit - 3);
+    // However long the hang lasts, borrowing only doubles the pile.
+    for _ in 0..20 {
+        clock.advance(ms(60_000));
+        hung.extend(fill(&bulkhead, level(Critical)));
+    }
+    assert!(bulkhead.in_flight() <= 2 * limit + 20);
     drop((hung, borrowed));
     drop(bulkhead.try_acquire().unwrap());
     let engaged = format!("overloaded: limited to {limit} calls at once");
@@ -239,4 +246,25 @@ fn an_adaptive_limit_lends_slots_to_critical_calls_and_says_when_it_engages_and_
         Vec::from_iter(events.try_iter()),
         [&engaged, "limit lifted"]
     );
+}
+
+#[test]
+fn a_wait_for_a_slot_leaves_the_call_most_of_its_deadline() {
+    let queued = Bulkhead::builder(1).queue(9).max_wait(ms(1_000));
+    for (bulkhead, refused_at) in [(Bulkhead::builder(1), 100), (queued, 400)] {
+        let (clock, bulkhead) = (ManualClock::new(), bulkhead.build().unwrap());
+        let _slot = bulkhead.try_acquire().unwrap();
+        let pipeline = Pipeline::builder()
+            .timer(clock.clone())
+            .bulkhead(bulkhead)
+            .build()
+            .unwrap();
+        let hurried =
+            pipeline.with(CallOptions::from(Critical).with_deadline_on(clock.clone(), ms(800)));
+        let (result, at) = drive(&clock, hurried.run(|| async { Ok::<_, ()>(()) }));
+        assert!(
+            result.unwrap_err().is_rejected() && at == refused_at,
+            "{at}"
+        );
+    }
 }

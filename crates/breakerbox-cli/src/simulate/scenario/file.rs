@@ -148,6 +148,12 @@ fn read_groups(list: &Node<'_>) -> Vec<Group> {
         });
         item.reject_unknown_keys();
     }
+    // A flood from no known sender would never yield to the senders of other groups.
+    if groups.iter().any(|group| group.senders > 0) {
+        groups
+            .iter_mut()
+            .for_each(|group| group.senders = group.senders.max(1));
+    }
     groups
 }
 
@@ -257,7 +263,10 @@ impl Inherited {
                     true => "needs \"workers\" at the top of the file, and belongs there too",
                     false => "needs \"workers\" at the top of the file",
                 };
-                optional(block, key, |_| Err::<(), _>(advice.into()));
+                match block.get(key) {
+                    list if key == "groups" && list.exists() => list.error(advice),
+                    _ => drop(optional(block, key, |_| Err::<(), _>(advice.into()))),
+                }
             }
         }
         Self {

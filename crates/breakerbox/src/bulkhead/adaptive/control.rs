@@ -80,6 +80,10 @@ impl Controller {
         })
     }
 
+    pub(super) fn lends_up_to(&self) -> Option<f64> {
+        self.silence.lends_up_to()
+    }
+
     pub(super) fn set_timeout(&mut self, timeout: f64) {
         self.timeout = Some(timeout);
     }

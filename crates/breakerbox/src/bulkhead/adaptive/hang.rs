@@ -20,11 +20,18 @@ pub(super) struct Silence {
     since: f64,
     /// The limit that stops the pile, and when it was set.
     stop: Option<(f64, f64)>,
+    /// The calls in flight when the pile was first stopped.
+    first_pile: f64,
 }
 
 impl Silence {
     pub(super) fn limit(&self) -> Option<f64> {
         self.stop.map(|(limit, _)| limit)
+    }
+
+    /// Hung calls never give their slots back, so important calls may only double the pile.
+    pub(super) fn lends_up_to(&self) -> Option<f64> {
+        self.stop.map(|_| 2.0 * self.first_pile)
     }
 
     /// Stops calls piling up once they have waited for `patience`. `rate` is the calls a second before
@@ -47,6 +54,9 @@ impl Silence {
             None => age >= patience,
         };
         if is_due {
+            if self.stop.is_none() {
+                self.first_pile = in_flight;
+            }
             self.stop = Some((in_flight + 1.0, now));
         }
     }

@@ -59,6 +59,8 @@ pub(super) struct Adaptive {
     pub(super) threads: AtomicU32,
     origin: u64,
     pub(super) ceiling: AtomicU32,
+    /// The most calls in flight, counting those that have borrowed a slot beyond the limit.
+    pub(super) lends_up_to: AtomicU32,
     /// Whether listeners were last told that a limit is in force.
     pub(super) is_announced: AtomicBool,
     /// One call in this many is timed. It is a power of two.
@@ -89,6 +91,7 @@ impl Adaptive {
             time,
             threads: AtomicU32::new(0),
             ceiling: AtomicU32::new(ceiling),
+            lends_up_to: AtomicU32::new(ceiling),
             is_announced: AtomicBool::new(false),
             stride: AtomicU32::new(1),
             census: AtomicU32::new(0),
@@ -200,7 +203,14 @@ impl Adaptive {
         let found = controller
             .limit()
             .map_or(u32::MAX, |limit| limit.round() as u32);
-        let (old, new) = (slots.limit(), found.min(self.ceiling.load(Relaxed)));
+        let ceiling = self.ceiling.load(Relaxed);
+        let lends_up_to = controller
+            .lends_up_to()
+            .map_or(ceiling, |calls| ceiling.min(calls as u32));
+        if lends_up_to != self.lends_up_to.load(Relaxed) {
+            self.lends_up_to.store(lends_up_to, Relaxed);
+        }
+        let (old, new) = (slots.limit(), found.min(ceiling));
         if new != old {
             slots.set_limit(new);
         }

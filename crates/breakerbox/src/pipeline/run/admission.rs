@@ -59,9 +59,12 @@ where
         }
         Ok(Some(match queueing {
             Queueing::Allowed => {
-                bulkhead
-                    .acquire_async_as(claim, timer, self.time_left())
-                    .await?
+                // Whoever sets `max_wait` knows the pipeline's deadline, but not the callers' deadlines.
+                let time_left = match bulkhead.max_wait {
+                    Some(_) => self.options.time_left(),
+                    None => self.time_left(),
+                };
+                bulkhead.acquire_async_as(claim, timer, time_left).await?
             }
             Queueing::Pointless => bulkhead.try_acquire_as(claim)?,
         }))

@@ -95,7 +95,9 @@ fn admit(
     if let Some(bulkhead) = &policies.bulkhead {
         permits.slot = Some(bulkhead.try_acquire()?);
     }
-    permits.admit([breaker, policies.breaker.as_ref()], on_drop)
+    let breakers = [breaker, policies.breaker.as_ref()];
+    policies.note_patience(breakers, None);
+    permits.admit(breakers, on_drop)
 }
 
 /// Whether the pipeline has nothing that queues or repeats.

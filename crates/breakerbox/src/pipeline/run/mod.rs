@@ -48,7 +48,7 @@ where
     let callers_limit =
         (options.time_left()).filter(|left| own_limit.is_none_or(|own| *left < own));
     if callers_limit == Some(Duration::ZERO) {
-        return Err(policies.miss_deadline(Duration::ZERO).into());
+        return Err(policies.miss_deadline(options).into());
     }
     let timed = policies.timer.as_deref().zip(callers_limit.or(own_limit));
     let alarm = timed.map(|(timer, limit)| Alarm::after(timer, limit));
@@ -72,9 +72,7 @@ where
         run.deadline_passed.store(true, Relaxed);
         return match (callers_limit, &policies.deadline) {
             (None, Some(deadline)) => policies.count_call(without_result(deadline.expire())),
-            _ => Err(policies
-                .miss_deadline(callers_limit.unwrap_or_default())
-                .into()),
+            _ => Err(policies.miss_deadline(options).into()),
         };
     };
     if let Some(deadline) = &policies.deadline {
@@ -146,7 +144,7 @@ where
         match self.wait_until_ready(&mut target).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => {
-                let settle = |mut permits| self.settle(Err(error), &mut permits);
+                let settle = |mut permits| self.settle(Err(error), &mut permits, None);
                 return self.admit(slot).map_or_else(without_result, settle);
             }
             Err(timed_out) => return without_result(timed_out),
@@ -155,10 +153,13 @@ where
             // The deadline ends the call as soon as this yields.
             return std::future::pending().await;
         }
+        let allowed = self.options.time_left();
+        self.policies.note_patience(self.breakers, allowed);
         let mut running = match self.admit(slot) {
             Ok(permits) => Running {
                 permits,
-                deadline_passed: (!self.is_callers_deadline).then_some(&self.deadline_passed),
+                deadline_passed: &self.deadline_passed,
+                allowed: allowed.filter(|_| self.is_callers_deadline),
             },
             Err(rejected) => return without_result(rejected),
         };
@@ -192,7 +193,7 @@ where
             }
         };
         match finished {
-            Ok(result) => match (self.settle(result, &mut running.permits), earlier) {
+            Ok(result) => match (self.settle(result, &mut running.permits, allowed), earlier) {
                 ((Err(error), Finish::Judged(judged, _)), Some(earlier))
                     if judged == Outcome::Ignore.into() =>
                 {
@@ -207,15 +208,21 @@ where
         }
     }
 
-    fn settle(&self, mut result: Result<T, E>, permits: &mut Permits) -> Attempted<T, E> {
-        let judged = match self.options.is_due() {
-            false => self.work().settle(&mut result, permits),
-            true => {
-                // The dependency may have given up because of the caller's deadline. Such a failure is
-                // not recorded, and so counts as a dropped call.
+    /// `allowed` is the time that the caller's deadline left for the attempt.
+    fn settle(
+        &self,
+        mut result: Result<T, E>,
+        permits: &mut Permits,
+        allowed: Option<Duration>,
+    ) -> Attempted<T, E> {
+        let judged = match allowed.filter(|_| self.options.is_due()) {
+            None => self.work().settle(&mut result, permits),
+            Some(allowed) => {
+                // The dependency may have given up because of the caller's deadline.
                 let judged = self.work().settle(&mut result, &mut Permits::default());
-                if judged.outcome != Outcome::Failure {
-                    permits.record(judged);
+                match judged.outcome {
+                    Outcome::Failure => permits.miss_deadline(allowed),
+                    _ => permits.record(judged),
                 }
                 judged
             }
@@ -247,16 +254,17 @@ where
 /// An attempt that has reached the dependency. If the pipeline's own deadline cuts it off, it is a failure.
 struct Running<'a> {
     permits: Permits,
-    deadline_passed: Option<&'a AtomicBool>,
+    deadline_passed: &'a AtomicBool,
+    /// The time that the attempt was left, if the call's deadline is the caller's.
+    allowed: Option<Duration>,
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        if self
-            .deadline_passed
-            .is_some_and(|passed| passed.load(Relaxed))
-        {
-            self.permits.record(Outcome::Failure);
+        match self.allowed {
+            _ if !self.deadline_passed.load(Relaxed) => {}
+            Some(allowed) => self.permits.miss_deadline(allowed),
+            None => self.permits.record(Outcome::Failure),
         }
     }
 }
