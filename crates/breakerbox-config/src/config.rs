@@ -1,4 +1,4 @@
-//! What the files come to.
+//! The settings that result from the files.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,22 +8,24 @@ use breakerbox::{Mode, Settings};
 use crate::Problem;
 use crate::pipeline::PipelineConfig;
 
-/// What [`Loader::load`](crate::Loader::load) found. With errors, it is as much as could be resolved.
+/// The result of [`Loader::load`](crate::Loader::load). If the files have errors, this holds as
+/// much as could be resolved.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// Every error and warning, by file and line.
     pub problems: Vec<Problem>,
-    /// The files on disk that were read, or should have been: the ones to watch for changes.
+    /// The files on disk that were read, or should have been read. Watch these files for changes.
     pub files: Vec<PathBuf>,
     /// The active profiles.
     pub profiles: Vec<String>,
     /// The breakers by name.
     pub breakers: BTreeMap<String, BreakerConfig>,
-    /// The settings for other names: `breakerbox.registry.defaults`, Resilience4j's or Hystrix's
-    /// `default`, or the library's.
+    /// The settings of breakers that are not declared. They come from
+    /// `breakerbox.registry.defaults`, or else from Resilience4j's or Hystrix's `default`, or else
+    /// from the library.
     pub default_settings: Settings,
-    /// Each declared breaker has one.
+    /// The pipelines by name. Each declared breaker has a pipeline.
     #[doc(hidden)]
     pub pipelines: BTreeMap<String, PipelineConfig>,
     pub(crate) capacity: Option<u32>,
@@ -37,13 +39,13 @@ impl Config {
     }
 }
 
-/// One breaker.
+/// The configuration of one breaker.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct BreakerConfig {
-    /// Its settings, which are valid.
+    /// The breaker's settings, which are valid.
     pub settings: Settings,
-    /// The mode that it starts in.
+    /// The mode that the breaker starts in.
     pub mode: Mode,
 }
 

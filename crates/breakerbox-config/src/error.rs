@@ -29,7 +29,8 @@ impl Error {
         }
     }
 
-    /// The files' errors and warnings; empty if the fault is not at a place in them.
+    /// The files' errors and warnings. The list is empty if the error is not about a place in the
+    /// files.
     pub fn problems(&self) -> &[Problem] {
         &self.problems
     }
@@ -41,7 +42,8 @@ impl fmt::Display for Error {
     }
 }
 
-/// As `Display`, since this is what `?` in `main` shows to whoever wrote the file.
+/// Prints the same as `Display`, because `?` in `main` shows `Debug` to the person who wrote the
+/// file.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -6,12 +6,15 @@ use std::path::Path;
 use crate::source::{Node, Source};
 use crate::{Loader, Problem, Severity};
 
+pub use crate::loader::ReadGateway;
 pub use crate::problem::one_line;
 pub use crate::source::scalar::{count, duration, number, share};
 
-/// Reads a file of another schema by the rules of config files. With `text`, `path` only names it.
+/// Reads a file of another schema, such as a scenario, by the rules of config files. If `text` is
+/// given, `path` only names the file in messages.
 ///
-/// If the file cannot be parsed, only that is reported, and not what `read` then misses in it.
+/// If the file cannot be parsed, only the parse errors are reported, and not the keys that `read`
+/// then finds missing.
 pub fn read<T>(
     path: &Path,
     text: Option<&str>,
@@ -21,26 +24,21 @@ pub fn read<T>(
         Some(text) => Loader::new().text(path, text),
         None => Loader::new().file(path),
     };
-    // What `SPRING_CONFIG_IMPORT` names is not of this schema.
+    // Imports are not followed, because `SPRING_CONFIG_IMPORT` names config files and not files of
+    // this schema.
     let source = loader.read(false);
     let unparsed = (source.error_count() > 0).then(|| source.problems());
     let value = read(&source.root());
     (value, unparsed.unwrap_or_else(|| source.problems()))
 }
 
-/// The keys of a text that the program has written itself, which no environment variable overrides.
+/// Reads a text that the program has written itself. No environment variable overrides its keys.
 pub fn source_of(name: &str, text: String) -> Source {
     let loader = Loader::new().environment([("", ""); 0]);
     loader.text(name, text).read(false)
 }
 
-/// Reads the gateway's settings. The crate `breakerbox-gateway` implements it.
-pub trait ReadGateway {
-    /// Reports each problem to `source`.
-    fn read(source: &Source) -> Self;
-}
-
-/// An error with a whole file.
+/// Returns an error that is about a whole file, and so has no line.
 pub fn error(file: String, message: &str) -> Problem {
     Problem {
         severity: Severity::Error,

@@ -22,8 +22,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Loader`] adds overlays and profiles, and shows what the files come to without building anything.
-//! The keys are listed in the manual's `docs/reference/config.md`.
+//! [`Loader`] adds overlays and profiles, and gives the resulting settings without building
+//! anything. The manual's `docs/reference/config.md` lists the keys.
 //!
 //! # Features
 //!

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 
 use crate::Config;
 use crate::dialect::Dialects;
-use crate::internals::ReadGateway;
 use crate::source::{Input, Source};
 
-/// Reads files, later ones overlaying earlier ones, and environment variables such as
-/// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` overriding them all. Keep it to read them again.
+/// Reads config files. A later file overrides an earlier file, and environment variables such as
+/// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` override all files. Keep the loader to read the files
+/// again.
 ///
-/// A file whose name ends in `.properties` is read as such, and any other as YAML. The local files
-/// that `spring.config.import` names are read too. Loading never fails: what is wrong is in
-/// [`Config::problems`], beside all that could be resolved.
+/// A file whose name ends in `.properties` is read as such, and any other file as YAML. The local
+/// files that `spring.config.import` names are read too. Loading never fails: errors are listed in
+/// [`Config::problems`], and the rest is resolved.
 ///
 /// ```
 /// use breakerbox_config::Loader;
@@ -40,13 +40,15 @@ impl Loader {
         Self::default()
     }
 
-    /// Adds a file. `NAME-PROFILE.yml` beside it follows it, for each active profile.
+    /// Adds a file. For each active profile, a file `NAME-PROFILE.yml` in the same folder is read
+    /// after this file.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.inputs.push(Input::on_disk(&path.into()));
         self
     }
 
-    /// Adds a file's contents. `name` gives the format and the folder, and stands in problems.
+    /// Adds a file's contents. `name` gives the format and the folder for relative paths, and is
+    /// shown in problems.
     pub fn text(mut self, name: impl Into<PathBuf>, text: impl Into<String>) -> Self {
         self.inputs.push(Input {
             path: name.into(),
@@ -85,7 +87,7 @@ impl Loader {
     /// Resolves all that [`load`](Self::load) does, and the gateway's settings too. `T` is the
     /// `GatewayConfig` of the crate `breakerbox-gateway`.
     ///
-    /// It opens no connection, and no file but the config files.
+    /// This method opens no connection, and no file but the config files.
     pub fn load_gateway<T: ReadGateway>(&self) -> T {
         T::read(&self.read(true))
     }
@@ -99,6 +101,12 @@ impl Loader {
         });
         Source::load(&self.inputs, &self.profiles, environment, follows_imports)
     }
+}
+
+/// Reads the gateway's settings. The crate `breakerbox-gateway` implements this trait.
+pub trait ReadGateway {
+    /// Reports each problem to `source`.
+    fn read(source: &Source) -> Self;
 }
 
 /// Leaves out contents and environment, which may hold secrets.

@@ -9,7 +9,7 @@ use breakerbox::{
     Rate, RateLimiter, RateLimiterBuilder, Retry, RetryBudget, RetryBuilder, Timer, fields,
 };
 
-/// The policies that go by one name.
+/// The policies of one named pipeline.
 #[derive(Clone, Debug, Default)]
 pub struct PipelineConfig {
     pub deadline: Option<Duration>,
@@ -23,7 +23,7 @@ pub struct PipelineConfig {
 }
 
 impl PipelineConfig {
-    /// The settings of its policies, as the library describes them.
+    /// The settings of the pipeline's policies, as the library describes them.
     pub fn describe(&self) -> Fields {
         let policies = self
             .builder("", None::<&ManualClock>)
@@ -33,7 +33,7 @@ impl PipelineConfig {
         fields
     }
 
-    /// With each policy but the breaker.
+    /// Returns a builder with every policy but the breaker, which comes from the registry.
     pub(crate) fn builder<T: Timer + Clone>(
         &self,
         name: &str,
@@ -157,15 +157,16 @@ impl RateLimiterConfig {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BulkheadConfig {
     pub is_adaptive: bool,
-    /// If it is adaptive, its ceiling, which may be [`NO_CEILING`](Self::NO_CEILING).
+    /// The number of slots. For an adaptive bulkhead this is the ceiling, which may be
+    /// [`NO_CEILING`](Self::NO_CEILING).
     pub max_concurrent: u32,
     pub queue: u32,
-    /// `None` for as long as it takes.
+    /// The longest wait in the queue, or `None` for no limit.
     pub max_wait: Option<Duration>,
 }
 
 impl BulkheadConfig {
-    /// The queue of a bulkhead whose file limits only the wait.
+    /// The length of the queue when a file sets only the longest wait.
     pub const DEFAULT_QUEUE: u32 = 1_000;
     pub const NO_CEILING: u32 = u32::MAX;
     pub const ADAPTIVE: Self = Self {
@@ -174,16 +175,6 @@ impl BulkheadConfig {
         queue: 0,
         max_wait: None,
     };
-
-    pub fn with_wait(max_concurrent: u32, max_wait: Duration) -> Self {
-        match max_wait {
-            Duration::ZERO => Self::with_queue(max_concurrent, 0),
-            _ => Self {
-                max_wait: Some(max_wait),
-                ..Self::with_queue(max_concurrent, Self::DEFAULT_QUEUE)
-            },
-        }
-    }
 
     pub fn with_queue(max_concurrent: u32, queue: u32) -> Self {
         Self {

@@ -16,7 +16,8 @@ use breakerbox::{
 use crate::source::{nearest, shorten};
 use crate::{Config, Error, Problem};
 
-/// What the registry has room for beside the declared breakers, unless the files set a capacity.
+/// How many breakers the registry holds besides the declared breakers, unless the files set a
+/// capacity.
 const SPARE_CAPACITY: u32 = 10_000;
 
 type SetTimer = dyn Fn(PipelineBuilder) -> PipelineBuilder + Send + Sync;
@@ -32,15 +33,16 @@ pub struct Policies {
 }
 
 impl Config {
-    /// Builds the breakers and pipelines. Each call makes new ones, with state of their own.
+    /// Builds the breakers and pipelines. Each call builds new policies, with state of their own.
     ///
-    /// With the `tokio` feature they all follow `tokio::time::pause`.
+    /// With the `tokio` feature, all the policies follow `tokio::time::pause`.
     ///
     /// # Errors
     ///
     /// The files have errors; [`Error::problems`] lists them.
     pub fn build(&self) -> Result<Policies, Error> {
-        // The system's clock is cheaper, and the same as tokio's where that cannot be paused.
+        // Use tokio's clock only where it can be paused. Elsewhere the system's clock tells the
+        // same time, and is cheaper.
         #[cfg(feature = "tokio")]
         if breakerbox::internals::tokio_can_pause() {
             return self.assemble(Some(breakerbox::TokioTimer::new()));
@@ -48,8 +50,8 @@ impl Config {
         self.assemble(None::<ManualClock>)
     }
 
-    /// Like [`build`](Self::build), with every policy on this timer: a [`ManualClock`] in tests, or
-    /// that of a runtime other than tokio.
+    /// Like [`build`](Self::build), but every policy uses this timer: a [`ManualClock`] in tests,
+    /// or the timer of a runtime other than tokio.
     ///
     /// # Errors
     ///
@@ -96,28 +98,30 @@ impl Config {
 }
 
 impl Policies {
-    /// The declared breakers. Other names get the default settings.
+    /// The registry with the declared breakers. Other names get the default settings.
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
 
-    /// The async pipeline of this name. All that are returned for one name share their state.
+    /// The async pipeline of this name. All pipelines that are returned for one name share their
+    /// state.
     ///
     /// # Errors
     ///
-    /// There is none of this name; or it has to sleep, and has neither the `tokio` feature nor a
-    /// [timer](Config::build_with_timer).
+    /// No pipeline has this name. Or the pipeline has to sleep, and has neither the `tokio` feature
+    /// nor a [timer](Config::build_with_timer).
     pub fn pipeline(&self, name: &str) -> Result<Pipeline, Error> {
         let built = (self.set_timer)(self.builder(name)?).build();
         built.map_err(|error| Error::new(format!("pipeline \"{}\": {error}", shorten(name))))
     }
 
-    /// The pipeline of this name, for blocking calls. It shares its state with the async one.
+    /// The pipeline of this name, for blocking calls. It shares its state with the async pipeline
+    /// of the same name.
     ///
     /// # Errors
     ///
-    /// There is none of this name, or it has a deadline, a hedge or a timeout: a blocking call
-    /// cannot be interrupted.
+    /// No pipeline has this name. Or the pipeline has a deadline, a hedge or a timeout, which
+    /// cannot interrupt a blocking call.
     pub fn blocking_pipeline(&self, name: &str) -> Result<BlockingPipeline, Error> {
         self.builder(name)?.build_blocking().map_err(|error| {
             let (name, setting) = (shorten(name), error.setting());
@@ -132,13 +136,15 @@ impl Policies {
         self.pipelines.keys().map(String::as_str)
     }
 
-    /// [Adds a listener](Pipeline::on_event) to every pipeline, those handed out already included.
+    /// [Adds a listener](Pipeline::on_event) to every pipeline, including pipelines that were
+    /// returned earlier.
     pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
         let listener: PolicyListener = Arc::new(listener);
         (self.pipelines.values()).for_each(|pipeline| listen(pipeline, &listener));
     }
 
-    /// What in the files is ignored or may surprise. Log these at the start.
+    /// The warnings about settings that are ignored or may surprise. Log them when the program
+    /// starts.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
     }

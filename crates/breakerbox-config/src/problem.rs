@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Severity {
-    /// The settings must not be used until this is mended.
+    /// The settings must not be used until the problem is fixed.
     Error,
     /// The settings work, though perhaps not as their author meant.
     Warning,
@@ -21,7 +21,7 @@ impl fmt::Display for Severity {
     }
 }
 
-/// One fault or surprise in a file. Displays as `file:line: severity: message`.
+/// An error or a warning about a file. Displays as `file:line: severity: message`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Problem {
@@ -31,7 +31,7 @@ pub struct Problem {
     pub file: String,
     /// The line, from 1; `None` when the problem is with the whole file.
     pub line: Option<usize>,
-    /// The key, its value and the mend, on one line and without secrets.
+    /// The key, its value and what to change, on one line and without secrets.
     pub message: String,
 }
 
@@ -63,4 +63,12 @@ pub fn one_line(text: &str) -> String {
         }
     }
     line
+}
+
+/// Cuts a user's text to 120 characters, for use in a message.
+pub fn shorten(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }

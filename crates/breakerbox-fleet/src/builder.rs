@@ -3,22 +3,20 @@
 use std::fmt;
 use std::time::Duration;
 
-use breakerbox::Registry;
-
-use crate::store::{Address, Keys};
-use crate::{Error, Fleet};
+use crate::Error;
+use crate::store::Address;
 
 const MAX_NAMESPACE_BYTES: usize = 200;
 const MAX_RATE_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Sets up a [`Fleet`].
+/// Sets up a [`Fleet`](crate::Fleet).
 #[derive(Clone)]
 #[must_use]
 pub struct FleetBuilder {
     url: String,
-    namespace: String,
-    quorum: f64,
-    rate_limit_timeout: Duration,
+    pub(crate) namespace: String,
+    pub(crate) quorum: f64,
+    pub(crate) rate_limit_timeout: Duration,
     ca_certificates: Vec<Vec<u8>>,
 }
 
@@ -33,15 +31,16 @@ impl FleetBuilder {
         }
     }
 
-    /// Names the fleet, to keep it apart from others in the same store: 1 to 200 bytes of any text,
-    /// and `default` if not set.
+    /// Names the fleet, to keep it apart from other fleets in the same store. The name is any text
+    /// of 1 to 200 bytes, and is `default` if not set.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespace = namespace.into();
         self
     }
 
-    /// This node follows the others once more than this share of the nodes that have a breaker, and
-    /// at least two, have opened it. It is in (0, 1], where 1 means all of them, and 0.5 if not set.
+    /// Sets how many nodes must open a breaker before this node opens the breaker too: more than
+    /// this share of the nodes that have the breaker, and at least two. The share is in (0, 1],
+    /// where 1 means all nodes, and is 0.5 if not set.
     pub fn quorum(mut self, share: f64) -> Self {
         self.quorum = share;
         self
@@ -54,39 +53,23 @@ impl FleetBuilder {
         self
     }
 
-    /// Trusts the authorities in this PEM text for a `rediss://` store, in place of the system's.
-    /// Each call adds to the earlier ones.
+    /// Trusts the certificate authorities in this PEM text for a `rediss://` store, in place of the
+    /// system's authorities. Each call adds to the authorities of earlier calls.
     pub fn ca_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.ca_certificates.push(pem.into());
         self
     }
 
-    /// Joins the fleet with the registry's breakers, present and future. It returns at once, whether
-    /// or not the store is up, and needs no async runtime.
-    ///
-    /// Modes that were set before this stay local, and give way to the fleet's overrides.
-    ///
-    /// # Errors
-    ///
-    /// Names the setting that is invalid, or says that the registry has a fleet already.
-    pub fn attach(self, registry: &Registry) -> Result<Fleet, Error> {
-        self.validate().map_err(Error::new)?;
-        let address = Address::parse(&self.url, &self.ca_certificates)?;
-        let keys = Keys::new(&self.namespace);
-        Fleet::start(
-            registry,
-            address,
-            keys,
-            self.quorum,
-            self.rate_limit_timeout,
-        )
-    }
-
-    /// Refuses the settings that [`attach`](Self::attach) would, with no thread and no connection.
+    /// Checks the settings as [`attach`](Self::attach) does, but starts no thread and opens no
+    /// connection.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
+        self.checked_address().map(drop)
+    }
+
+    pub(crate) fn checked_address(&self) -> Result<Address, Error> {
         self.validate().map_err(Error::new)?;
-        Address::parse(&self.url, &self.ca_certificates).map(drop)
+        Address::parse(&self.url, &self.ca_certificates)
     }
 
     fn validate(&self) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// A setting is invalid, the registry has a fleet already, or no thread could be started.
 ///
-/// A store that cannot be reached is no such error. The message never quotes the URL.
+/// A store that cannot be reached does not cause this error. The message never quotes the URL.
 ///
 /// ```
 /// use breakerbox::Registry;

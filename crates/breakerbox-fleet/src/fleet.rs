@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{fmt, io};
 
 use breakerbox::internals::fleet::{claim_status, status};
 use breakerbox::{KeyedRateLimiter, Registry};
 
-use crate::limiter::Limits;
-use crate::store::{Address, Keys};
+use crate::limiter::LimiterStore;
+use crate::store::Keys;
 use crate::task::{Inbox, Task};
 use crate::{Error, FleetBuilder, FleetRateLimiter, unpoisoned};
 
@@ -18,78 +17,89 @@ use crate::{Error, FleetBuilder, FleetRateLimiter, unpoisoned};
 pub struct Fleet {
     registry: Registry,
     inbox: Arc<Inbox>,
-    limits: Arc<Limits>,
+    limiter_store: Arc<LimiterStore>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-impl Fleet {
-    /// Starts setting up a fleet on the store at `redis://[[user]:password@]host[:port][/database]`.
+impl FleetBuilder {
+    /// Joins the fleet with the registry's breakers, present and future. This method returns at
+    /// once, whether or not the store is up, and needs no async runtime.
     ///
-    /// `rediss://` is TLS, `valkey://` and `valkeys://` mean the same, and `redis+unix:///path` is a
-    /// socket. For a cluster, name any of its servers.
-    pub fn builder(url: impl Into<String>) -> FleetBuilder {
-        FleetBuilder::new(url.into())
-    }
-
-    pub(crate) fn start(
-        registry: &Registry,
-        address: Address,
-        keys: Keys,
-        quorum: f64,
-        rate_limit_timeout: Duration,
-    ) -> Result<Self, Error> {
+    /// A mode that was set before this call stays local. An override from the fleet replaces such a
+    /// mode.
+    ///
+    /// # Errors
+    ///
+    /// Names the setting that is invalid, or says that the registry has a fleet already.
+    pub fn attach(self, registry: &Registry) -> Result<Fleet, Error> {
+        let address = self.checked_address()?;
+        let keys = Keys::new(&self.namespace);
         let no_thread =
             |error: io::Error| Error::new(format!("cannot start the fleet's thread: {error}"));
-        // Listeners run on the thread that decides. Sockets and timers have another, so that a slow
-        // listener delays no rate limit.
+        // The breakers' listeners run on the fleet's thread. Sockets and timers get a second
+        // thread, so that a slow listener delays no rate limit.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("breakerbox-store")
             .enable_all()
             .build();
-        let runtime = Background(Some(runtime.map_err(no_thread)?));
+        let runtime = BackgroundRuntime(Some(runtime.map_err(no_thread)?));
         if !claim_status(registry) {
             return Err(Error::new("the registry is attached to a fleet already"));
         }
-        let limits = Arc::new(Limits::new(
+        let limiter_store = Arc::new(LimiterStore::new(
             runtime.get().handle().clone(),
             keys.clone(),
-            rate_limit_timeout,
+            self.rate_limit_timeout,
         ));
         let inbox = Arc::<Inbox>::default();
         let task = Task::new(
             registry,
             address,
             keys,
-            quorum,
+            self.quorum,
             Arc::clone(&inbox),
-            Arc::clone(&limits),
+            Arc::clone(&limiter_store),
         );
         let log = tracing::dispatcher::get_default(Clone::clone);
         let thread = thread::Builder::new()
             .name("breakerbox-fleet".into())
             .spawn(move || {
-                // With no subscriber yet, a global one that is set later must still be found.
+                // If there is no subscriber yet, set none, so that the thread uses a global
+                // subscriber that is installed later.
                 let has_log = !log.is::<tracing::subscriber::NoSubscriber>();
                 let _log = has_log.then(|| tracing::dispatcher::set_default(&log));
                 runtime.get().block_on(task.run());
             });
-        Ok(Self {
+        Ok(Fleet {
             registry: registry.clone(),
             inbox,
-            limits,
+            limiter_store,
             thread: Mutex::new(Some(thread.map_err(no_thread)?)),
         })
     }
+}
 
-    /// A rate limit that all nodes share under this name. It has the rate of `local`, also after
-    /// [`set_rate`](KeyedRateLimiter::set_rate), and falls back on `local` without the store.
-    pub fn rate_limiter(&self, name: &str, local: KeyedRateLimiter) -> FleetRateLimiter {
-        FleetRateLimiter::new(name, local, Arc::clone(&self.limits))
+impl Fleet {
+    /// Starts setting up a fleet on the store at `redis://[[user]:password@]host[:port][/database]`.
+    ///
+    /// `rediss://` uses TLS, and `redis+unix:///path` uses a Unix socket. `valkey://` and
+    /// `valkeys://` mean the same as `redis://` and `rediss://`. For a cluster, name any of its
+    /// servers.
+    pub fn builder(url: impl Into<String>) -> FleetBuilder {
+        FleetBuilder::new(url.into())
     }
 
-    /// Whether the last exchange with the store succeeded. It turns true only once the node has joined, so
-    /// a program can wait for this in order to start with the fleet's overrides in force.
+    /// Returns a rate limit that all nodes share under this name. The limit has the rate of
+    /// `local`, also after [`set_rate`](KeyedRateLimiter::set_rate). While the store is
+    /// unavailable, `local` decides.
+    pub fn rate_limiter(&self, name: &str, local: KeyedRateLimiter) -> FleetRateLimiter {
+        FleetRateLimiter::new(name, local, Arc::clone(&self.limiter_store))
+    }
+
+    /// Whether the last exchange with the store succeeded. The result is false until the node has
+    /// joined, so a program can wait for true in order to start with the fleet's overrides in
+    /// force.
     pub fn is_store_reachable(&self) -> bool {
         !self.inbox.is_leaving()
             && status(&self.registry).is_some_and(|status| status.store_reachable)
@@ -98,10 +108,10 @@ impl Fleet {
     /// Sends any last commands, takes this node's votes back, and stops the thread. Breakers that
     /// only the fleet had opened close, overrides stay, and rate limits become local.
     ///
-    /// It blocks for two exchanges with the store, and for at most 5 s if the store hangs.
+    /// This method blocks for two exchanges with the store, and for at most 5 s if the store hangs.
     pub fn leave(&self) {
         self.inbox.ask_to_leave();
-        // A listener that calls this runs on the fleet's thread, which cannot wait for itself.
+        // A listener that calls `leave` runs on the fleet's thread, which cannot wait for itself.
         let elsewhere =
             |thread: &mut JoinHandle<()>| thread.thread().id() != thread::current().id();
         let thread = unpoisoned(self.thread.lock()).take_if(elsewhere);
@@ -126,16 +136,16 @@ impl fmt::Debug for Fleet {
     }
 }
 
-/// A runtime that can be dropped inside another, and waits for no name lookup when it is.
-struct Background(Option<tokio::runtime::Runtime>);
+/// A runtime that can be dropped inside another runtime. Dropping it does not wait for DNS lookups.
+struct BackgroundRuntime(Option<tokio::runtime::Runtime>);
 
-impl Background {
+impl BackgroundRuntime {
     fn get(&self) -> &tokio::runtime::Runtime {
         self.0.as_ref().expect("taken only on drop")
     }
 }
 
-impl Drop for Background {
+impl Drop for BackgroundRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {
             runtime.shutdown_background();

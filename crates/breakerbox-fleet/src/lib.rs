@@ -7,15 +7,14 @@
 //! let registry = Registry::builder().configure("orders", Settings::default()).build()?;
 //! let fleet = Fleet::builder("redis://store.internal:6379").namespace("shop").attach(&registry)?;
 //!
-//! // Breakers are used as ever.
-//! let stock = registry.get("orders").call(|| "7".parse::<u32>());
+//! // Use the registry's breakers as usual.
 //!
 //! fleet.leave();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Every node keeps deciding for itself, and no call through a breaker waits for the store. A
-//! background thread adds this:
+//! background thread adds three things:
 //!
 //! - When most nodes have opened a breaker on their own evidence, the others open it too, unless
 //!   their own calls are succeeding.
@@ -24,7 +23,7 @@
 //!   node reach all nodes.
 //!
 //! A [`FleetRateLimiter`] holds one rate limit across the fleet. Without the store, nodes carry on
-//! alone and rejoin by themselves. They say so through `tracing`, with the target `breakerbox_fleet`.
+//! alone and rejoin by themselves. Both are logged through `tracing`, with the target `breakerbox_fleet`.
 
 mod builder;
 mod decide;
@@ -41,7 +40,7 @@ pub use error::Error;
 pub use fleet::Fleet;
 pub use limiter::{Allowance, FleetRateLimiter};
 
-/// The result of locking. Nothing that can panic runs under this crate's locks.
+/// Ignores poisoning, since nothing that can panic runs under this crate's locks.
 fn unpoisoned<Guard>(result: std::sync::LockResult<Guard>) -> Guard {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -12,9 +12,10 @@ use tokio::runtime::Handle;
 use crate::store::{self, Connection, Keys};
 use crate::unpoisoned;
 
-/// After this many failures in a row, callers stop waiting for the store, but for a few that try it.
-const FAILURES: u64 = 3;
-const TRIES: Rate = Rate::per_second(1);
+/// After this many failed requests in a row, the limiters decide locally, and send the store only
+/// [`PROBE_RATE`] requests until it answers.
+const MAX_FAILURES: u64 = 3;
+const PROBE_RATE: Rate = Rate::per_second(1);
 
 /// A token bucket for each key, shared by all nodes, from [`Fleet::rate_limiter`](crate::Fleet::rate_limiter).
 ///
@@ -35,7 +36,7 @@ const TRIES: Rate = Rate::per_second(1);
 pub struct FleetRateLimiter {
     key_prefix: Arc<str>,
     local: KeyedRateLimiter,
-    limits: Arc<Limits>,
+    store: Arc<LimiterStore>,
 }
 
 /// The answer of a [`FleetRateLimiter`].
@@ -50,20 +51,21 @@ pub struct Allowance {
 }
 
 impl FleetRateLimiter {
-    pub(crate) fn new(name: &str, local: KeyedRateLimiter, limits: Arc<Limits>) -> Self {
-        let key_prefix = limits.keys.bucket_prefix(name).into();
+    pub(crate) fn new(name: &str, local: KeyedRateLimiter, store: Arc<LimiterStore>) -> Self {
+        let key_prefix = store.keys.bucket_prefix(name).into();
         Self {
             key_prefix,
             local,
-            limits,
+            store,
         }
     }
 
-    /// Takes permits from the key's bucket in the store. If the store is away, or does not answer
-    /// within the [timeout](crate::FleetBuilder::rate_limit_timeout), the local limiter decides.
+    /// Takes permits from the key's bucket in the store. If the store is unavailable, or does not
+    /// answer within the [timeout](crate::FleetBuilder::rate_limit_timeout), the local limiter
+    /// decides.
     ///
-    /// It can be awaited on any runtime. The store sees only a hash of the key. Whichever decides,
-    /// the local limiter has the totals and the events.
+    /// The future can be awaited on any runtime. The store sees only a hash of the key. The local
+    /// limiter keeps the totals and emits the events, also when the store decides.
     pub async fn try_acquire(&self, key: impl AsRef<[u8]>, permits: u32) -> Allowance {
         let key = key.as_ref();
         let shared = self.ask_store(key, permits).await;
@@ -74,35 +76,35 @@ impl FleetRateLimiter {
     }
 
     async fn ask_store(&self, key: &[u8], permits: u32) -> Option<Allowance> {
-        let link = unpoisoned(self.limits.link.read()).clone()?;
-        if link.is_failing() {
-            link.tries.try_acquire(1).ok()?;
+        let current = unpoisoned(self.store.current.read()).clone()?;
+        if current.is_failing() {
+            current.probes.try_acquire(1).ok()?;
         }
         let bucket = Keys::bucket(&self.key_prefix, key);
         let (interval, burst) = interval_and_burst(&self.local);
-        let timeout = self.limits.timeout;
+        let timeout = self.store.timeout;
         let ask = async move {
-            let mut connection = link.connection.clone();
+            let mut connection = current.connection.clone();
             let take = store::take(&mut connection, &bucket, interval, burst, permits);
             let answer = tokio::time::timeout(timeout, take)
                 .await
                 .ok()
                 .and_then(Result::ok);
             match answer {
-                Some(_) => link.failures.store(0, Relaxed),
+                Some(_) => current.failures.store(0, Relaxed),
                 None => {
-                    link.failures.fetch_add(1, Relaxed);
-                    link.has_missed.store(true, Relaxed);
+                    current.failures.fetch_add(1, Relaxed);
+                    current.has_recent_failure.store(true, Relaxed);
                 }
             }
             answer
         };
-        let taken = self.limits.runtime.spawn(ask).await.ok()??;
-        let wait = (permits <= burst).then_some(taken.wait);
-        let decided = taken.is_granted.then_some(()).ok_or(wait);
+        let reply = self.store.runtime.spawn(ask).await.ok()??;
+        let wait = (permits <= burst).then_some(reply.wait);
+        let decided = reply.is_granted.then_some(()).ok_or(wait);
         Some(Allowance {
             result: follow_limit(&self.local, key, permits, decided),
-            available: taken.available,
+            available: reply.available,
         })
     }
 }
@@ -115,62 +117,66 @@ impl fmt::Debug for FleetRateLimiter {
     }
 }
 
-/// What the rate limiters of one node have in common.
-pub(crate) struct Limits {
+/// The access to the store that all rate limiters of one node share.
+pub(crate) struct LimiterStore {
     runtime: Handle,
     keys: Keys,
     pub(crate) timeout: Duration,
-    link: RwLock<Option<Arc<Link>>>,
+    current: RwLock<Option<Arc<LimiterConnection>>>,
 }
 
-/// Not a breaker, which would log each try as a transition.
-struct Link {
+/// A connection with its count of failures in a row. A circuit breaker is not used here, because it
+/// would log each probe as a transition.
+struct LimiterConnection {
     connection: Connection,
     failures: AtomicU64,
-    /// Whether any has failed since the last look. One dead shard of many makes few failures in a row.
-    has_missed: AtomicBool,
-    tries: RateLimiter,
+    /// Whether a request has failed since the last check. The streak would not show one dead shard
+    /// among many, because the other shards' answers end it.
+    has_recent_failure: AtomicBool,
+    probes: RateLimiter,
 }
 
-impl Link {
+impl LimiterConnection {
     fn is_failing(&self) -> bool {
-        self.failures.load(Relaxed) >= FAILURES
+        self.failures.load(Relaxed) >= MAX_FAILURES
     }
 }
 
-impl Limits {
+impl LimiterStore {
     pub(crate) fn new(runtime: Handle, keys: Keys, timeout: Duration) -> Self {
         Self {
             runtime,
             keys,
             timeout,
-            link: RwLock::default(),
+            current: RwLock::default(),
         }
     }
 
-    /// Gives the limiters a connection that has just worked, or takes it away.
+    /// Gives the limiters a connection that has just worked. With `None`, the limiters decide
+    /// locally.
     pub(crate) fn set_connection(&self, connection: Option<Connection>) {
-        let link = connection.map(|connection| Link {
+        let current = connection.map(|connection| LimiterConnection {
             connection,
             failures: AtomicU64::new(0),
-            has_missed: AtomicBool::new(false),
-            tries: RateLimiter::builder(TRIES)
-                .name("tries of the fleet's store")
+            has_recent_failure: AtomicBool::new(false),
+            probes: RateLimiter::builder(PROBE_RATE)
+                .name("probes of the fleet's store")
                 .build()
                 .expect("the rate is a constant"),
         });
-        *unpoisoned(self.link.write()) = link.map(Arc::new);
+        *unpoisoned(self.current.write()) = current.map(Arc::new);
     }
 
-    /// Whether the store has left a limiter without an answer since this was last asked.
-    pub(crate) fn take_missed(&self) -> bool {
-        let link = unpoisoned(self.link.read());
-        (link.as_ref()).is_some_and(|link| link.has_missed.swap(false, Relaxed))
+    /// Whether a limiter's request has failed since the last call of this method.
+    pub(crate) fn take_recent_failure(&self) -> bool {
+        let current = unpoisoned(self.current.read());
+        (current.as_ref()).is_some_and(|current| current.has_recent_failure.swap(false, Relaxed))
     }
 
-    /// Whether the limiters have a connection, and yet have given up on it for now.
-    pub(crate) fn are_failing(&self) -> bool {
-        let link = unpoisoned(self.link.read());
-        link.as_ref().is_some_and(|link| link.is_failing())
+    /// Whether the limiters have a connection, but decide locally because their requests keep
+    /// failing.
+    pub(crate) fn is_failing(&self) -> bool {
+        let current = unpoisoned(self.current.read());
+        current.as_ref().is_some_and(|current| current.is_failing())
     }
 }

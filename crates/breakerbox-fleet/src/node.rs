@@ -1,4 +1,4 @@
-//! Keeps a [`Member`] for each breaker of the registry, and carries out what they decide.
+//! Keeps a [`SharedBreaker`] for each breaker of the registry, and applies its decisions.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -6,14 +6,15 @@ use std::time::Duration;
 use breakerbox::internals::fleet::{self, Action, Agreement, Identity, Status};
 use breakerbox::{Backoff, Breaker, Jitter, Registry};
 
-use crate::decide::{MAX_JITTER, Member};
+use crate::decide::{MAX_JITTER, SharedBreaker};
 use crate::protocol::{Message, Record, StoreClock};
 
 /// Breakers beyond this many stay local.
 pub(crate) const MAX_BREAKERS: usize = 10_000;
-/// A request stops growing at this size, so that no script keeps the store for long.
+/// A request stops growing at this many messages, so that no script blocks the store for long.
 pub(crate) const MAX_MESSAGES: usize = 1000;
-/// How often all breakers are looked at, for their successes and for ones that have come or gone.
+/// How often all breakers are scanned, to notice their successes and to find added or removed
+/// breakers.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Node {
@@ -23,14 +24,15 @@ pub(crate) struct Node {
     /// Names that have left the registry, until the store is told.
     dropped: Vec<String>,
     scanned_at: Duration,
-    scanned_len: usize,
+    /// The registry's size at the last scan, capped at [`MAX_BREAKERS`].
+    scanned_len: Option<usize>,
     has_overflowed: bool,
     clock: Option<StoreClock>,
 }
 
 struct Entry {
     identity: Identity,
-    member: Member,
+    shared: SharedBreaker,
 }
 
 impl Node {
@@ -42,26 +44,28 @@ impl Node {
             entries: BTreeMap::new(),
             dropped: Vec::new(),
             scanned_at: Duration::ZERO,
-            scanned_len: usize::MAX,
+            scanned_len: None,
             has_overflowed: false,
             clock: None,
         };
         for breaker in &breakers {
-            // Joining overwrites nothing: commands from before it are this node's own affair.
-            node.enrol(breaker, fleet::view(breaker).commands);
+            // Commands that were given before joining stay local, so that joining overwrites
+            // nothing in the store.
+            node.add_breaker(breaker, fleet::view(breaker).commands);
         }
         node
     }
 
-    /// Steps the breakers that have made a transition or are in an outage, and now and then all.
-    pub(crate) fn look(&mut self, changed: HashSet<String>, now: Duration) {
+    /// Steps the breakers that have made a transition or are in an outage, or all breakers if a
+    /// scan is due.
+    pub(crate) fn step_changed(&mut self, changed: HashSet<String>, now: Duration) {
         if now >= self.scanned_at + SCAN_INTERVAL || self.has_new_size() {
             return self.scan(now);
         }
         let active = self
             .entries
             .iter()
-            .filter(|(name, entry)| entry.member.is_active() && !changed.contains(*name));
+            .filter(|(name, entry)| entry.shared.is_active() && !changed.contains(*name));
         let active: Vec<String> = active.map(|(name, _)| name.clone()).collect();
         for name in changed.iter().chain(&active) {
             self.step_by_name(name, now);
@@ -79,30 +83,26 @@ impl Node {
             if messages.len() >= MAX_MESSAGES {
                 break;
             }
-            messages.extend(
-                entry
-                    .member
-                    .messages(self.clock, now)
-                    .into_iter()
-                    .map(|message| (name.clone(), message)),
-            );
+            for message in entry.shared.messages(self.clock, now) {
+                messages.push((name.clone(), message));
+            }
         }
         messages
     }
 
-    pub(crate) fn next_bid(&self, now: Duration) -> Option<Duration> {
+    pub(crate) fn next_lease_request(&self, now: Duration) -> Option<Duration> {
         self.entries
             .values()
-            .filter_map(|entry| entry.member.next_bid(now))
+            .filter_map(|entry| entry.shared.next_lease_request(now))
             .min()
     }
 
-    pub(crate) fn hear(&mut self, records: Vec<(String, Record)>, clock: StoreClock) {
+    pub(crate) fn receive(&mut self, records: Vec<(String, Record)>, clock: StoreClock) {
         self.clock = Some(clock);
         for (name, record) in records {
             if let Some(entry) = self.entries.get_mut(&name) {
-                entry.member.hear(record, clock);
-                self.step_by_name(&name, clock.heard_at);
+                entry.shared.receive(record, clock);
+                self.step_by_name(&name, clock.received_at);
             }
         }
     }
@@ -110,23 +110,24 @@ impl Node {
     pub(crate) fn lose_contact(&mut self, now: Duration) {
         self.entries
             .values_mut()
-            .for_each(|entry| entry.member.lose_contact());
+            .for_each(|entry| entry.shared.lose_contact());
         self.scan(now);
         self.dropped.clear();
     }
 
     /// The breakers with a command that the store has not confirmed.
-    pub(crate) fn unconfirmed(&self) -> Vec<&String> {
+    pub(crate) fn with_unconfirmed_commands(&self) -> Vec<&String> {
         let entries = self.entries.iter();
         entries
-            .filter_map(|(name, entry)| entry.member.has_command().then_some(name))
+            .filter_map(|(name, entry)| entry.shared.has_command().then_some(name))
             .collect()
     }
 
-    /// Leaves the status for the admin page. `nodes` is `None` without the store.
-    pub(crate) fn show(&self, nodes: Option<u32>) {
+    /// Stores the fleet's status in the registry for the admin API. `nodes` is `None` while the
+    /// store is unreachable.
+    pub(crate) fn publish_status(&self, nodes: Option<u32>) {
         let votes = self.entries.iter().filter_map(|(name, entry)| {
-            let &Record { open, nodes, .. } = entry.member.record()?;
+            let &Record { open, nodes, .. } = entry.shared.record()?;
             (open > 0).then(|| (name.clone(), Agreement { open, nodes }))
         });
         let status = Status {
@@ -137,15 +138,16 @@ impl Node {
         fleet::set_status(&self.registry, Some(status));
     }
 
-    /// A registry beyond the limit is too large to be scanned at each change.
+    /// Changes beyond [`MAX_BREAKERS`] are ignored, because such a registry is too large to scan at
+    /// each change.
     fn has_new_size(&self) -> bool {
-        self.registry.len().min(MAX_BREAKERS) != self.scanned_len.min(MAX_BREAKERS)
-            || self.scanned_len == usize::MAX
+        self.scanned_len != Some(self.registry.len().min(MAX_BREAKERS))
     }
 
     pub(crate) fn scan(&mut self, now: Duration) {
         let breakers = self.registry.breakers();
-        (self.scanned_at, self.scanned_len) = (now, breakers.len());
+        self.scanned_at = now;
+        self.scanned_len = Some(breakers.len().min(MAX_BREAKERS));
         let is_gone = |name: &String, _: &mut Entry| {
             breakers
                 .binary_search_by(|breaker| breaker.name().cmp(name))
@@ -168,17 +170,17 @@ impl Node {
             .get(breaker.name())
             .is_some_and(|entry| entry.identity.is(breaker));
         if !is_known {
-            self.enrol(breaker, 0);
+            self.add_breaker(breaker, 0);
         }
         if let Some(entry) = self.entries.get_mut(breaker.name()) {
             let view = fleet::view(breaker);
-            for action in entry.member.step(&view, now) {
+            for action in entry.shared.step(&view, now) {
                 fleet::apply(breaker, &view, action);
             }
         }
     }
 
-    fn enrol(&mut self, breaker: &Breaker, commands_seen: u32) {
+    fn add_breaker(&mut self, breaker: &Breaker, commands_seen: u32) {
         if self.entries.len() >= MAX_BREAKERS && !self.entries.contains_key(breaker.name()) {
             if !std::mem::replace(&mut self.has_overflowed, true) {
                 tracing::warn!(target: "breakerbox_fleet", "only {MAX_BREAKERS} breakers join the fleet; the rest stay local");
@@ -188,24 +190,25 @@ impl Node {
         let jitter = Backoff::constant(MAX_JITTER)
             .with_jitter(Jitter::Full)
             .delay(0);
-        let member = Member::new(&fleet::view(breaker), commands_seen, self.quorum, jitter);
+        let shared = SharedBreaker::new(&fleet::view(breaker), commands_seen, self.quorum, jitter);
         self.entries.insert(
             breaker.name().into(),
             Entry {
                 identity: Identity::of(breaker),
-                member,
+                shared,
             },
         );
     }
 }
 
-/// However the thread ends, it leaves none of its decisions behind.
+/// However the thread ends, held probes are released, and circuits that only the fleet opened are
+/// closed.
 impl Drop for Node {
     fn drop(&mut self) {
         let active = self
             .entries
             .iter()
-            .filter(|(_, entry)| entry.member.is_active());
+            .filter(|(_, entry)| entry.shared.is_active());
         for breaker in active.filter_map(|(name, _)| self.registry.find(name)) {
             let view = fleet::view(&breaker);
             fleet::apply(&breaker, &view, Action::Hold(Duration::ZERO));

@@ -1,4 +1,4 @@
-//! What a node and the store say to each other about one breaker, as plain data.
+//! The messages and records that a node and the store exchange about one breaker.
 
 use std::time::Duration;
 
@@ -7,27 +7,28 @@ use breakerbox::Mode;
 /// An operator's `set_mode` or `reset`. `Auto` is a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Command {
-    /// `None` is a mode of a later release.
+    /// `None` stands for a mode that only a later release knows.
     pub(crate) mode: Option<Mode>,
-    /// Orders the commands for one breaker. It comes from the store's clock.
+    /// The time of the command by the store's clock. The command with the greater stamp wins.
     pub(crate) stamp: u64,
 }
 
-/// A reading of the store's clock, from which the node can tell its time at other moments.
+/// A reading of the store's clock, from which the node estimates the store's time at other moments.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct StoreClock {
     pub(crate) millis: u64,
-    pub(crate) heard_at: Duration,
+    pub(crate) received_at: Duration,
 }
 
 impl StoreClock {
     pub(crate) fn at(self, time: Duration) -> u64 {
         let millis = |time: Duration| time.as_millis() as u64;
-        (self.millis + millis(time)).saturating_sub(millis(self.heard_at))
+        (self.millis + millis(time)).saturating_sub(millis(self.received_at))
     }
 }
 
-/// From a node. The store ignores a message from a generation that has passed.
+/// A message from a node to the store. The store ignores a message that names an earlier
+/// generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Message {
     /// The node has this breaker, and does not vote.
@@ -40,24 +41,25 @@ pub(crate) enum Message {
     Lease { generation: u64 },
     /// Asks for a spare turn, if failed turns have freed one.
     Spare { generation: u64 },
-    /// The node's turn failed, and nobody is to probe for `rest`.
-    Failed { generation: u64, rest: Duration },
+    /// The node's turn failed, and no node is to probe during `cooldown`.
+    Failed { generation: u64, cooldown: Duration },
     /// The node's probes succeeded.
     Recovered { generation: u64 },
-    /// An operator gave a command, on a node that knew of the one stamped `after`.
+    /// An operator gave a command. `after` is the stamp of the latest command that the node knew
+    /// of.
     Command { mode: Mode, stamp: u64, after: u64 },
-    /// Hands back a command that the store may have lost.
+    /// Sends a command again, because the store may have lost it.
     Restore { mode: Mode, stamp: u64 },
 }
 
-/// From the store: all that it knows of a breaker.
+/// The store's state of one breaker, as sent to a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Record {
-    /// Live nodes that have the breaker.
+    /// The number of live nodes that have the breaker.
     pub(crate) nodes: u32,
-    /// Their votes in this generation.
+    /// The number of those nodes that vote in this generation.
     pub(crate) open: u32,
-    /// Grows with each good probe and each command, which void all votes.
+    /// Grows with each good probe and each command. A new generation voids all votes.
     pub(crate) generation: u64,
     /// Turns that have failed in this outage.
     pub(crate) failed_turns: u32,
@@ -65,9 +67,9 @@ pub(crate) struct Record {
     pub(crate) wait: Duration,
     /// Whether the node that asked holds the lease.
     pub(crate) is_holder: bool,
-    /// Whether it has just been given a spare turn.
+    /// Whether the node that asked has just been given a spare turn.
     pub(crate) got_spare: bool,
-    /// Changes when a probe shows that the outage is still more than one node's.
+    /// Changes when a probe confirms that the outage still affects more than one node.
     pub(crate) confirmed_at: u64,
     /// The latest command.
     pub(crate) command: Option<Command>,

@@ -9,25 +9,26 @@ use breakerbox::{Backoff, Jitter, Registry, Subscription};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::limiter::Limits;
+use crate::limiter::LimiterStore;
 use crate::node::{MAX_BREAKERS, MAX_MESSAGES, Node};
 use crate::protocol::{Message, StoreClock};
-use crate::store::{Address, Connection, EXCHANGE_TIMEOUT, Keys, Session, Trouble};
+use crate::store::{Address, Connection, EXCHANGE_TIMEOUT, Keys, Session, StoreError};
 use crate::unpoisoned;
 
-/// How often a node with nothing to say asks for news. Jitter keeps nodes from falling into step.
+/// How often a node with no messages asks for changes. Jitter keeps nodes from polling in step.
 const POLL: Backoff =
     Backoff::constant(Duration::from_millis(200)).with_jitter(Jitter::Proportional(0.1));
 const RETRY: Backoff =
     Backoff::constant(Duration::from_millis(500)).with_jitter(Jitter::Proportional(0.5));
-/// However often breakers change, requests are this far apart.
+/// The least time between two requests, however often breakers change.
 const MIN_GAP: Duration = Duration::from_millis(20);
 
 /// How often a cluster is asked for its primaries, while rate limits go unanswered.
 const LAYOUT_CHECK_GAP: Duration = Duration::from_secs(1);
 
-/// Rate limits must work for this long before the log says so, or a slow store would fill it.
-const CALM: Duration = Duration::from_secs(5);
+/// Shared rate limits must work for this long before their recovery is logged. Otherwise a slow
+/// store would fill the log.
+const RECOVERY_LOG_DELAY: Duration = Duration::from_secs(5);
 
 /// How other threads reach the task.
 #[derive(Default)]
@@ -49,7 +50,7 @@ impl Inbox {
 
     fn note_change(&self, name: &str) {
         let mut changed = unpoisoned(self.changed.lock());
-        // The next scan finds what does not fit.
+        // A change that does not fit here is found by the next scan.
         if changed.len() < MAX_BREAKERS && !changed.contains(name) {
             changed.insert(name.into());
         }
@@ -64,7 +65,7 @@ pub(crate) struct Task {
     session: Session,
     connection: Option<Connection>,
     inbox: Arc<Inbox>,
-    limits: Arc<Limits>,
+    limiter_store: Arc<LimiterStore>,
     subscription: Option<Subscription>,
     started: Instant,
     next_poll: Duration,
@@ -87,7 +88,7 @@ impl Task {
         keys: Keys,
         quorum: f64,
         inbox: Arc<Inbox>,
-        limits: Arc<Limits>,
+        limiter_store: Arc<LimiterStore>,
     ) -> Self {
         let listener = Arc::clone(&inbox);
         Self {
@@ -99,7 +100,7 @@ impl Task {
             session: Session::new(keys),
             connection: None,
             inbox,
-            limits,
+            limiter_store,
             started: Instant::now(),
             next_poll: Duration::ZERO,
             next_layout_check: Duration::ZERO,
@@ -109,16 +110,16 @@ impl Task {
     }
 
     pub(crate) async fn run(mut self) {
-        self.node.show(None);
+        self.node.publish_status(None);
         loop {
-            self.round().await;
+            self.poll().await;
             sleep(MIN_GAP).await;
             if !self.inbox.is_leaving() {
                 let now = self.now();
                 let next = self
                     .node
-                    .next_bid(now)
-                    .map_or(self.next_poll, |bid| bid.min(self.next_poll));
+                    .next_lease_request(now)
+                    .map_or(self.next_poll, |request| request.min(self.next_poll));
                 let _ = timeout(next.saturating_sub(now), self.inbox.wake.notified()).await;
             }
             if self.inbox.is_leaving() {
@@ -127,8 +128,8 @@ impl Task {
         }
     }
 
-    async fn round(&mut self) {
-        self.look();
+    async fn poll(&mut self) {
+        self.step_changed();
         let is_due = self.now() >= self.next_poll;
         if self.connection.is_none() && !is_due {
             return;
@@ -138,92 +139,96 @@ impl Task {
             return;
         }
         match self.exchange(&messages).await {
-            // There may be more to say, or something to say to the answer.
+            // Poll again at once: more messages may be waiting, or the reply may call for new
+            // messages.
             Ok(()) if !messages.is_empty() => self.inbox.wake.notify_one(),
             Ok(()) => {}
-            Err(trouble) => self.carry_on_alone(&trouble),
+            Err(cause) => self.continue_alone(&cause),
         }
     }
 
-    fn look(&mut self) {
+    fn step_changed(&mut self) {
         let changed = std::mem::take(&mut *unpoisoned(self.inbox.changed.lock()));
-        self.node.look(changed, self.now());
+        self.node.step_changed(changed, self.now());
     }
 
-    async fn exchange(&mut self, messages: &[(String, Message)]) -> Result<(), Trouble> {
-        let patience = self.limits.timeout.max(EXCHANGE_TIMEOUT);
+    async fn exchange(&mut self, messages: &[(String, Message)]) -> Result<(), StoreError> {
+        let response_timeout = self.limiter_store.timeout.max(EXCHANGE_TIMEOUT);
         let connection = match &mut self.connection {
             Some(connection) => connection,
-            none => none.insert(self.address.connect(patience).await?),
+            none => none.insert(self.address.connect(response_timeout).await?),
         };
-        let news = self.session.exchange(connection, messages).await?;
+        let reply = self.session.exchange(connection, messages).await?;
         // A node with many breakers takes several requests to join, and to learn their overrides.
         if self.contact != Contact::Made && messages.len() < MAX_MESSAGES {
             self.contact = Contact::Made;
-            self.limits.set_connection(Some(connection.clone()));
-            tracing::info!(target: "breakerbox_fleet", store = %self.address, nodes = news.nodes, "joined the fleet");
+            self.limiter_store.set_connection(Some(connection.clone()));
+            tracing::info!(target: "breakerbox_fleet", store = %self.address, nodes = reply.nodes, "joined the fleet");
         }
         self.next_poll = self.now() + POLL.delay(0);
-        self.node.hear(
-            news.records,
+        self.node.receive(
+            reply.records,
             StoreClock {
-                millis: news.time,
-                heard_at: self.now(),
+                millis: reply.time,
+                received_at: self.now(),
             },
         );
         self.node
-            .show((self.contact == Contact::Made).then_some(news.nodes));
+            .publish_status((self.contact == Contact::Made).then_some(reply.nodes));
         self.report_on_limits();
-        self.follow_failover(patience).await
+        self.follow_failover(response_timeout).await
     }
 
-    /// Rate limits use every shard of a cluster, and exchanges only one, which may be well.
-    async fn follow_failover(&mut self, patience: Duration) -> Result<(), Trouble> {
+    /// Checks for a failover after a rate limit request has failed. Rate limits use every shard of
+    /// a cluster, so they can fail while the one shard that exchanges use is healthy.
+    async fn follow_failover(&mut self, response_timeout: Duration) -> Result<(), StoreError> {
         let now = self.now();
         if let Some(connection) = &mut self.connection
             && now >= self.next_layout_check
-            && self.limits.take_missed()
+            && self.limiter_store.take_recent_failure()
         {
             self.next_layout_check = now + LAYOUT_CHECK_GAP;
             let key = self.session.key();
-            if let Some(new) = (self.address.follow_failover(connection, key, patience)).await? {
-                self.limits.set_connection(Some(new.clone()));
+            let check = (self.address).follow_failover(connection, key, response_timeout);
+            if let Some(new) = check.await? {
+                self.limiter_store.set_connection(Some(new.clone()));
                 *connection = new;
             }
         }
         Ok(())
     }
 
-    fn carry_on_alone(&mut self, trouble: &Trouble) {
+    fn continue_alone(&mut self, cause: &StoreError) {
         if std::mem::replace(&mut self.contact, Contact::Lost) != Contact::Lost {
             tracing::warn!(
                 target: "breakerbox_fleet",
                 store = %self.address,
-                cause = self.address.describe(trouble),
+                cause = self.address.describe(cause),
                 "out of the fleet; carrying on alone until the store can be rejoined",
             );
         }
         (self.connection, self.limits_failed_at) = (None, None);
-        self.limits.set_connection(None);
+        self.limiter_store.set_connection(None);
         self.node.lose_contact(self.now());
-        self.node.show(None);
+        self.node.publish_status(None);
         self.next_poll = self.now() + RETRY.delay(0);
     }
 
-    /// A store can be too slow for rate limits, or lack one of its shards, and still serve the rest.
+    /// Logs when rate limits become local or shared. A store can be too slow for rate limits, or
+    /// lack a shard, and still serve exchanges.
     fn report_on_limits(&mut self) {
         let now = self.now();
-        if self.limits.are_failing() {
+        if self.limiter_store.is_failing() {
             if self.limits_failed_at.replace(now).is_none() {
                 tracing::warn!(
                     target: "breakerbox_fleet",
                     store = %self.address,
-                    "the store is too slow for rate limits, or refuses them; they are local for now",
+                    "the store answers rate limit requests too slowly, or with errors; rate limits are local for now",
                 );
             }
         } else if self
             .limits_failed_at
-            .take_if(|time| now >= *time + CALM)
+            .take_if(|time| now >= *time + RECOVERY_LOG_DELAY)
             .is_some()
         {
             tracing::info!(target: "breakerbox_fleet", store = %self.address, "rate limits are shared again");
@@ -239,9 +244,9 @@ impl Task {
         {
             return;
         }
-        let breakers = self.node.unconfirmed();
+        let breakers = self.node.with_unconfirmed_commands();
         if !breakers.is_empty() {
-            tracing::warn!(target: "breakerbox_fleet", ?breakers, "left with commands that may not have reached the fleet");
+            tracing::warn!(target: "breakerbox_fleet", ?breakers, "left the fleet before the store confirmed some commands");
         }
     }
 
@@ -252,7 +257,7 @@ impl Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.limits.set_connection(None);
+        self.limiter_store.set_connection(None);
         if let Some(subscription) = self.subscription.take() {
             subscription.cancel();
         }

@@ -1,11 +1,12 @@
-//! `hystrix.command.*` and `hystrix.threadpool.*`. Hystrix has no relaxed names.
+//! Reads `hystrix.command.*` and `hystrix.threadpool.*`. As in Hystrix, keys must be spelled
+//! exactly.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use breakerbox::{Mode, Settings, Window};
 
-use super::validated;
+use super::validation::validated;
 use crate::pipeline::{BulkheadConfig, PipelineConfig};
 use crate::source::scalar::{boolean, choice, count, percentage, whole};
 use crate::source::{Node, same_name};
@@ -22,8 +23,8 @@ const COMMAND_GROUPS: [&str; 7] = [
     "threadPoolKeyOverride",
 ];
 
-/// The keys of a command that change no decision here.
-const INERT: &[&str] = &[
+/// The keys of a command that are accepted, but have no effect in breakerbox.
+const KEYS_WITHOUT_EFFECT: &[&str] = &[
     "execution.isolation.thread.interruptOnTimeout",
     "execution.isolation.thread.interruptOnFutureCancel",
     "execution.isolation.thread.interruptOnCancel",
@@ -40,7 +41,7 @@ pub struct Hystrix<'a> {
     pools: BTreeMap<String, Node<'a>>,
 }
 
-/// One property of the block `name`, or else of the default block.
+/// Reads one property from the block `name`, or else from the block `default`.
 fn property<T>(
     blocks: &BTreeMap<String, Node<'_>>,
     name: &str,
@@ -60,10 +61,11 @@ impl<'a> Hystrix<'a> {
             commands: commands.map(|(name, it)| (name, it.exact())).collect(),
             pools: pools.map(|(name, it)| (name.into(), it.exact())).collect(),
         };
-        // Resolving a block asks for each of its known keys.
+        // Resolving a block marks each of its known keys, so that the other keys can be reported as
+        // unknown.
         for (name, command) in &hystrix.commands {
             _ = (hystrix.breaker(name), hystrix.pipeline(name));
-            command.accept(INERT);
+            command.accept(KEYS_WITHOUT_EFFECT);
             command.report_unknown_keys(Severity::Warning);
         }
         for (name, pool) in &hystrix.pools {
@@ -101,7 +103,7 @@ impl<'a> Hystrix<'a> {
         let settings = Settings::hystrix()
             .with_threshold(threshold.unwrap_or(0.5))
             .with_window(Window::buckets(window, buckets))
-            // No rate can be judged before the first result, so 0 and 1 are the same.
+            // No rate can be judged before the first result, so a minimum of 0 is the same as 1.
             .with_min_requests(volume.unwrap_or(20).max(1));
         let sleep = time("circuitBreaker.sleepWindowInMilliseconds");
         let settings = sleep.into_iter().fold(settings, Settings::with_cooldown);
@@ -140,7 +142,8 @@ impl<'a> Hystrix<'a> {
     }
 
     pub(super) fn pipeline(&self, name: &str) -> PipelineConfig {
-        // Java code names a command's pool, so the likeliest name has to do.
+        // In Hystrix, Java code picks a command's pool. Without that code, the command's own name
+        // is the best guess.
         let as_text = |text: &str| Ok(text.to_owned());
         let pool = property(&self.commands, name, "threadPoolKeyOverride", as_text);
         let pool = self.pool(pool.as_deref().unwrap_or(name));

@@ -1,16 +1,16 @@
-//! The three ways to describe breakers and pipelines, and how they combine.
+//! Reads breakers and pipelines in three dialects (breakerbox's, Resilience4j's and Hystrix's), and
+//! combines them.
 
 mod hystrix;
-mod inheritance;
 mod native;
 mod native_pipeline;
 mod resilience4j;
-mod resilience4j_breaker;
+mod validation;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use breakerbox::{Breaker, ConfigError, Registry, Settings};
+use breakerbox::{Registry, Settings};
 
 use crate::pipeline::PipelineConfig;
 use crate::source::scalar::{count, spell};
@@ -20,6 +20,7 @@ use crate::{BreakerConfig, Config};
 pub use hystrix::Hystrix;
 pub use native::settings as native_settings;
 pub use resilience4j::Resilience4j;
+pub use validation::{accepted, check_name};
 
 /// The keys under `breakerbox` that only the gateway reads.
 pub const GATEWAY_KEYS: &[&str] = &[
@@ -44,8 +45,11 @@ pub const GATEWAY_KEYS: &[&str] = &[
     "routes",
 ];
 
-/// The breakers and pipelines of all dialects. On one name, breakerbox's keys beat
-/// Resilience4j's, which beat Hystrix's.
+/// The node that declares each breaker, by the breaker's name.
+type Declarations<'a> = BTreeMap<String, Node<'a>>;
+
+/// The breakers and pipelines of all dialects. For one name, breakerbox's keys override
+/// Resilience4j's keys, which override Hystrix's keys.
 pub struct Dialects<'a> {
     source: &'a Source,
     pub resilience4j: Resilience4j<'a>,
@@ -53,7 +57,7 @@ pub struct Dialects<'a> {
     pub breakers: BTreeMap<String, BreakerConfig>,
     pub pipelines: BTreeMap<String, PipelineConfig>,
     /// `breakerbox.registry.defaults`
-    own_defaults: Option<Settings>,
+    registry_defaults: Option<Settings>,
     capacity: Option<u32>,
     timed: bool,
 }
@@ -67,20 +71,20 @@ impl<'a> Dialects<'a> {
             hystrix: Hystrix::read(&root.get("hystrix")),
             breakers: BTreeMap::new(),
             pipelines: BTreeMap::new(),
-            own_defaults: None,
+            registry_defaults: None,
             capacity: None,
             timed: false,
         };
         let own = root.get("breakerbox");
         let registry = own.get("registry");
         let defaults = registry.get("defaults");
-        dialects.own_defaults =
+        dialects.registry_defaults =
             (defaults.is_set()).then(|| native::settings(&defaults, Settings::default()));
         defaults.reject_unknown_keys();
         let mut declarations = dialects.read_breakers(&own.get("breakers"));
         let pipelines = own.get("pipelines");
-        let adaptive = dialects.read_adaptive(&pipelines, &mut declarations);
-        dialects.read_pipelines(&pipelines, &adaptive);
+        dialects.add_adaptive_breakers(&pipelines, &mut declarations);
+        dialects.read_pipelines(&pipelines);
         dialects.read_registry(&registry);
         own.accept(GATEWAY_KEYS);
         own.reject_unknown_keys();
@@ -92,8 +96,8 @@ impl<'a> Dialects<'a> {
                 dialects.check_half_open_timeout(breaker, Some(timeout), node);
             }
         }
-        warn_of_lookalikes(&declarations);
-        warn_of_strays(&root);
+        warn_of_similar_names(&declarations);
+        warn_of_misplaced_keys(&root);
         dialects
     }
 
@@ -108,7 +112,7 @@ impl<'a> Dialects<'a> {
                 .map_err(|error| format!("is not allowed ({error})"))?;
             if (capacity as usize) < declared {
                 return Err(format!(
-                    "has no room for the {declared} declared breakers; raise it"
+                    "is less than the {declared} declared breakers; raise the capacity"
                 ));
             }
             Ok(capacity)
@@ -116,8 +120,7 @@ impl<'a> Dialects<'a> {
         node.reject_unknown_keys();
     }
 
-    /// Returns where each breaker is declared.
-    fn read_breakers(&mut self, own: &Node<'a>) -> BTreeMap<String, Node<'a>> {
+    fn read_breakers(&mut self, own: &Node<'a>) -> Declarations<'a> {
         let mut declarations = BTreeMap::new();
         for (name, node) in self.hystrix.commands() {
             self.breakers
@@ -128,7 +131,9 @@ impl<'a> Dialects<'a> {
             self.breakers
                 .insert(name.to_owned(), self.resilience4j.breaker(name));
             if let Some(command) = declarations.insert(name.to_owned(), node.clone()) {
-                command.warn("Resilience4j's breaker of this name is used instead; remove one");
+                command.warn(
+                    "Resilience4j's breaker of this name is used instead; remove one of the two",
+                );
             }
         }
         for (name, node) in own.named() {
@@ -143,29 +148,20 @@ impl<'a> Dialects<'a> {
         declarations
     }
 
-    /// Returns the pipelines that are adaptive, and declares a breaker for each that is given none.
-    fn read_adaptive(
-        &mut self,
-        pipelines: &Node<'a>,
-        declarations: &mut BTreeMap<String, Node<'a>>,
-    ) -> HashSet<&'a str> {
-        let mut adaptive = HashSet::new();
+    /// Declares a breaker for each adaptive pipeline that has no breaker.
+    fn add_adaptive_breakers(&mut self, pipelines: &Node<'a>, declarations: &mut Declarations<'a>) {
         for (name, node) in pipelines.named() {
-            if !node.get("adaptive").is_true() {
-                continue;
-            }
-            adaptive.insert(name);
-            if !node.get("breaker").is_set() && !self.breakers.contains_key(name) {
+            let has_breaker = node.get("breaker").is_set() || self.breakers.contains_key(name);
+            if node.get("adaptive").is_true() && !has_breaker {
                 check_name(name, &node);
                 self.breakers
                     .insert(name.to_owned(), BreakerConfig::new(Settings::adaptive()));
                 declarations.insert(name.to_owned(), node);
             }
         }
-        adaptive
     }
 
-    fn read_pipelines(&mut self, own: &Node<'a>, adaptive: &HashSet<&str>) {
+    fn read_pipelines(&mut self, own: &Node<'a>) {
         for (name, _) in self.hystrix.commands() {
             self.pipelines
                 .insert(name.to_owned(), self.hystrix.pipeline(name));
@@ -178,7 +174,7 @@ impl<'a> Dialects<'a> {
         let mut declarations = BTreeMap::from_iter(others.map(|(name, node)| (name, node.clone())));
         for (name, node) in own.named() {
             let pipeline = self.pipelines.entry(name.to_owned()).or_default();
-            native_pipeline::overlay(&node, adaptive.contains(name), pipeline, &self.breakers);
+            native_pipeline::overlay(&node, pipeline, &self.breakers);
             match node.get("breaker").is_set() {
                 true => declarations.remove(name),
                 false => declarations.insert(name, node),
@@ -188,7 +184,8 @@ impl<'a> Dialects<'a> {
         self.warn_of_missed_breakers(&declarations);
     }
 
-    /// Finds pipelines that have no breaker only because they are not spelt as it is.
+    /// Warns of each pipeline that has no breaker, but whose name looks like a misspelling of a
+    /// breaker's name.
     fn warn_of_missed_breakers(&self, pipelines: &BTreeMap<&str, Node<'_>>) {
         // Comparing every name with every other would take too long in a huge file.
         const MAX_COMPARISONS: usize = 100_000;
@@ -201,26 +198,28 @@ impl<'a> Dialects<'a> {
             if let Some(meant) = meant.map(shorten) {
                 let name = shorten(name);
                 node.warn(format!(
-                    "the pipeline \"{name}\" has no breaker; to use \"{meant}\", spell both alike, \
+                    "the pipeline \"{name}\" has no breaker; to use \"{meant}\", spell both names alike, \
                      or else set breakerbox.pipelines.{name}.breaker to off"
                 ));
             }
         }
     }
 
-    /// What one of our own breakers has before any keys of its own.
+    /// The settings that a breaker under `breakerbox.breakers` starts from.
     pub fn own_breaker(&self) -> BreakerConfig {
-        BreakerConfig::new(self.own_defaults.clone().unwrap_or_default())
+        BreakerConfig::new(self.registry_defaults.clone().unwrap_or_default())
     }
 
-    /// Warns at `node` if a probe that takes `call` (`None`: any time) would be given up on.
+    /// Warns at `node` if the breaker's half-open timeout is shorter than `call`, the longest time
+    /// that a call may take. `None` means that calls have no time limit.
     pub fn check_half_open_timeout(&self, breaker: &str, call: Option<Duration>, node: &Node<'_>) {
         let found = self.breakers.get(breaker);
         let limit = found.and_then(|found| found.settings.half_open_timeout());
         if let Some(limit) = limit.filter(|limit| call.is_none_or(|call| *limit < call)) {
             node.warn(format!(
                 "the half-open timeout of \"{}\" ({}) is shorter than a call may take ({}), so slow \
-                 probes that succeed cannot close it; lengthen the one or shorten the other",
+                 probes that succeed cannot close the circuit; lengthen the half-open timeout, or \
+                 shorten the call's timeout",
                 shorten(breaker),
                 spell(limit),
                 call.map_or_else(|| "no limit".to_owned(), spell),
@@ -239,7 +238,7 @@ impl<'a> Dialects<'a> {
             profiles: self.source.profiles.clone(),
             breakers: self.breakers,
             default_settings: self
-                .own_defaults
+                .registry_defaults
                 .or(default.map(|breaker| breaker.settings))
                 .unwrap_or_default(),
             pipelines: self.pipelines,
@@ -249,31 +248,14 @@ impl<'a> Dialects<'a> {
     }
 }
 
-/// What the library built. If it refused, its reason is reported at `node`.
-pub fn accepted<T>(built: Result<T, ConfigError>, node: &Node<'_>) -> Option<T> {
-    let reason = |error: ConfigError| error.to_string().replace('_', "-");
-    let report = |error| node.error(reason(error) + "; change the key that sets it");
-    built.map_err(report).ok()
-}
-
-fn validated(settings: Settings, node: &Node<'_>) -> Option<Settings> {
-    accepted(settings.validate(), node).map(|()| settings)
-}
-
-/// Reports a name that the library would not give a breaker.
-pub fn check_name(name: &str, node: &Node<'_>) {
-    if let Err(error) = Breaker::builder().name(name).build() {
-        node.error(format!("the breaker's {error}; rename it"));
-    }
-}
-
-fn warn_of_lookalikes(declarations: &BTreeMap<String, Node<'_>>) {
+fn warn_of_similar_names(declarations: &Declarations<'_>) {
     let mut spellings = HashMap::new();
     for (name, node) in declarations {
         if let Some(other) = spellings.insert(relaxed(name), name) {
             let other = shorten(other);
             node.warn(format!(
-                "this is another breaker than \"{other}\"; if one is meant, spell both alike"
+                "this is a separate breaker from \"{other}\"; to make them one breaker, \
+                 spell both names alike"
             ));
         }
     }
@@ -288,8 +270,9 @@ fn is_misspelt(name: &str, known: &str) -> bool {
         && (1..=allowed).contains(&strsim::osa_distance(&name, &known))
 }
 
-/// Finds settings that are meant for us but would pass for another program's.
-fn warn_of_strays(root: &Node<'_>) {
+/// Warns of settings that are meant for breakerbox, but are misspelled or nested so that they look
+/// like another program's keys.
+fn warn_of_misplaced_keys(root: &Node<'_>) {
     const ROOTS: [&str; 3] = ["breakerbox", "resilience4j", "hystrix"];
     let is_near = |name, known| (0.8..1.0).contains(&similarity(name, known));
     for (name, node) in root.named() {
@@ -302,9 +285,9 @@ fn warn_of_strays(root: &Node<'_>) {
     let spring = root.get("spring");
     for parent in [spring.get("cloud"), spring.get("cloud.gateway"), spring] {
         for known in ROOTS {
-            let stray = parent.get(known);
-            if stray.is_set() {
-                stray.warn(format!("ignored here; move {known} to the top level"));
+            let misplaced = parent.get(known);
+            if misplaced.is_set() {
+                misplaced.warn(format!("ignored here; move {known} to the top level"));
             }
         }
     }

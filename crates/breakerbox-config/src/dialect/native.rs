@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use breakerbox::{Backoff, Jitter, Mode, Settings, Verdict, Window};
 
-use super::validated;
+use super::validation::validated;
 use crate::BreakerConfig;
 use crate::source::Node;
 use crate::source::scalar::{
@@ -26,7 +26,8 @@ pub(super) fn breaker(node: &Node<'_>, base: BreakerConfig) -> BreakerConfig {
     breaker
 }
 
-/// `base`, or the block's preset, with the block's keys applied. The caller reports unknown keys.
+/// Applies the block's keys to the block's preset, or to `base` if there is no preset. The caller
+/// reports unknown keys.
 pub fn settings(node: &Node<'_>, base: Settings) -> Settings {
     let consecutive = Settings::consecutive(5, Duration::from_secs(5));
     let presets = [
@@ -82,11 +83,12 @@ fn trip_rules(node: &Node<'_>, settings: Settings) -> Settings {
     let window = node.get("window").parse(or_off(window));
     let streak = node.get("consecutive-failures").parse(or_off(count));
     let overlay = Overlay(settings)
-        // Before the threshold, which brings in a window unless evidence is weighed.
+        // Evidence is set first, because setting a threshold adds a window unless evidence is on.
         .rule(evidence, S::with_evidence, S::without_evidence)
         .set(node.get("threshold").parse(rate), S::with_threshold)
         .set(node.get("min-requests").parse(count), S::with_min_requests)
-        // After those two, which would bring back a window that is off.
+        // The window is set after the threshold and the minimum, because setting either would turn
+        // the window on again.
         .rule(window, S::with_window, S::without_window)
         .rule(
             streak,
@@ -154,10 +156,11 @@ fn window(text: &str) -> Result<Window, String> {
     let checked = Settings::default().with_window(window).validate();
     checked
         .map(|()| window)
-        .map_err(|error| format!("is not allowed ({error}); write a smaller one"))
+        .map_err(|error| format!("is not allowed ({error}); write a smaller window"))
 }
 
-/// One duration for a constant delay, or keys that change `inherited`. `None` if neither is there.
+/// Reads one duration as a constant delay, or a block of keys that change `inherited`. Returns
+/// `None` if the key is not set.
 pub(super) fn backoff(
     node: &Node<'_>,
     inherited: Backoff,
@@ -177,7 +180,8 @@ pub(super) fn backoff(
         .duration(delay)
         .unwrap_or(inherited.base());
     let max = block.get("max").duration(or_off(duration));
-    // A maximum is only of use to a delay that grows.
+    // A maximum only makes sense for a delay that grows, so a maximum makes a constant delay
+    // double.
     let usual_factor = if max.flatten().is_some() && inherited.factor() == 1.0 {
         2.0
     } else {
@@ -205,7 +209,8 @@ fn jitter(text: &str) -> Result<Jitter, String> {
         .map_err(|_| "is not a jitter; write none, full, equal, or a share such as 20%".into())
 }
 
-/// A block of keys that `off` can stand for. Without either, or with errors, it is `inherited`.
+/// Reads a block of keys, or `off` in its place. Returns `inherited` if the block is absent or has
+/// errors.
 pub(super) fn section<T>(
     node: &Node<'_>,
     inherited: Option<T>,
@@ -230,7 +235,7 @@ pub(super) fn section<T>(
     value.or(inherited)
 }
 
-/// The value of `key`, which it is an error to leave out unless one is `inherited`.
+/// Returns the value of `key`, or else `inherited`. Reports an error if there is neither.
 pub(super) fn required<T>(
     block: &Node<'_>,
     key: &'static str,

@@ -5,21 +5,20 @@ use std::time::Duration;
 
 use breakerbox::{Rate, RetryBuilder};
 
-use super::accepted;
 use super::native::{backoff, required, section};
+use super::validation::accepted;
 use crate::BreakerConfig;
 use crate::pipeline::{
     BudgetConfig, BulkheadConfig, HedgeConfig, PipelineConfig, RateLimiterConfig, RetryConfig,
 };
 use crate::source::scalar::{count, duration, number, or_off, positive_duration, whole};
-use crate::source::{Node, or_nearest};
+use crate::source::{Node, suggest_nearest};
 
-const SECOND: Duration = Duration::from_secs(1);
+const DEFAULT_PERIOD: Duration = Duration::from_secs(1);
 
-/// Lays the block's keys over what other dialects have given `pipeline`.
+/// Applies the block's keys on top of the policies that other dialects have given `pipeline`.
 pub(super) fn overlay(
     node: &Node<'_>,
-    is_adaptive: bool,
     pipeline: &mut PipelineConfig,
     breakers: &BTreeMap<String, BreakerConfig>,
 ) {
@@ -27,9 +26,9 @@ pub(super) fn overlay(
         if breakers.contains_key(name) {
             return Ok(name.to_owned());
         }
-        let or_near = or_nearest("write", name, breakers.keys().map(String::as_str));
+        let suggestion = suggest_nearest("write", name, breakers.keys().map(String::as_str));
         Err(format!(
-            "is not a breaker; declare it under breakerbox.breakers{or_near}"
+            "is not a breaker; declare it under breakerbox.breakers{suggestion}"
         ))
     };
     let (retries, limiter) = (pipeline.retry, pipeline.rate_limiter);
@@ -41,10 +40,10 @@ pub(super) fn overlay(
     pipeline.rate_limiter = section(&node.get("rate-limiter"), limiter, |block| {
         rate_limiter(block, limiter)
     });
+    let is_adaptive = node.get("adaptive").is_true();
     pipeline.bulkhead = bulkhead(&node.get("bulkhead"), pipeline.bulkhead, is_adaptive);
     node.update("breaker", &mut pipeline.breaker, or_off(declared));
     pipeline.timeout = node.get("timeout").limit().unwrap_or(pipeline.timeout);
-    node.accept(&["adaptive"]);
     node.reject_unknown_keys();
 }
 
@@ -80,7 +79,9 @@ fn hedge(block: &Node<'_>) -> Option<HedgeConfig> {
 fn rate_limiter(block: &Node<'_>, base: Option<RateLimiterConfig>) -> Option<RateLimiterConfig> {
     let rate = base.map(|base| base.rate);
     let period = block.get("period").duration(positive_duration);
-    let period = period.or(rate.map(|rate| rate.period())).unwrap_or(SECOND);
+    let period = period
+        .or(rate.map(|rate| rate.period()))
+        .unwrap_or(DEFAULT_PERIOD);
     let burst = block.get("burst").parse(count);
     let max_wait = block.get("max-wait").duration(duration);
     let permits = required(block, "permits", "100", rate.map(|it| it.permits()), count)?;

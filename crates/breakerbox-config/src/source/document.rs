@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use super::key::Segment;
+use super::key::{MAX_DEPTH, Segment};
 
 pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
-pub(super) const MAX_DEPTH: usize = 64;
 pub(super) const MAX_VALUES: usize = 250_000;
 pub(super) const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
@@ -18,12 +17,12 @@ pub(super) struct Property {
 
 /// An error in a file's syntax or size.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct ParseError {
     pub(super) line: usize,
     pub(super) message: String,
 }
 
-impl Fault {
+impl ParseError {
     pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
         Self {
             line,
@@ -40,47 +39,47 @@ impl Fault {
 
     pub(super) fn too_large(line: usize, limit: &str) -> Self {
         let message = format!(
-            "the file, with any aliases expanded, passes the limit of {limit}; \
+            "the file, with any aliases expanded, exceeds the limit of {limit}; \
              split it, or use fewer aliases"
         );
         Self::new(line, message)
     }
 }
 
-/// What a parser makes of one file.
+/// The documents and errors that a parser finds in one file.
 #[derive(Debug, Default)]
 pub(super) struct Documents {
     pub(super) documents: Vec<Vec<Property>>,
-    pub(super) faults: Vec<Fault>,
+    pub(super) errors: Vec<ParseError>,
     current: Vec<Property>,
     values: usize,
     bytes: usize,
 }
 
 impl Documents {
-    /// Runs `parser`. When it gives up, the documents that it had finished are kept.
-    pub(super) fn parse(text: &str, parser: fn(&str, &mut Self) -> Result<(), Fault>) -> Self {
+    /// Runs `parser`. If the parser stops at an error, the documents before the error are kept.
+    pub(super) fn parse(text: &str, parser: fn(&str, &mut Self) -> Result<(), ParseError>) -> Self {
         let mut documents = Self::default();
         match parser(text, &mut documents) {
             Ok(()) => documents.end_document(),
-            Err(fault) => documents.faults.push(fault),
+            Err(error) => documents.errors.push(error),
         }
         documents
     }
 
-    pub(super) fn add(&mut self, key: Vec<Rc<Segment>>, text: Rc<str>) -> Result<(), Fault> {
+    pub(super) fn add(&mut self, key: Vec<Rc<Segment>>, text: Rc<str>) -> Result<(), ParseError> {
         let Some(line) = key.last().map(|segment| segment.line) else {
             return Ok(());
         };
         if key.len() > MAX_DEPTH {
-            return Err(Fault::too_deep(line));
+            return Err(ParseError::too_deep(line));
         }
         self.values += 1;
-        self.bytes += super::size(&key, &text);
+        self.bytes += size(&key, &text);
         if self.values > MAX_VALUES || self.bytes > MAX_EXPANDED_BYTES {
             let megabytes = MAX_EXPANDED_BYTES >> 20;
             let limit = format!("{MAX_VALUES} values or {megabytes} MB of keys and values");
-            return Err(Fault::too_large(line, &limit));
+            return Err(ParseError::too_large(line, &limit));
         }
         self.current.push(Property { key, text });
         Ok(())
@@ -91,4 +90,9 @@ impl Documents {
             self.documents.push(std::mem::take(&mut self.current));
         }
     }
+}
+
+/// The size of a key and its text in bytes, as counted against the limits.
+pub(super) fn size(key: &[Rc<Segment>], text: &str) -> usize {
+    key.iter().map(|it| it.text.len() + 1).sum::<usize>() + text.len()
 }

@@ -1,14 +1,14 @@
 //! Environment variables as overrides of keys.
 //!
-//! In `BREAKERBOX_ADMIN_READ_ONLY_TOKEN`, nothing tells the `_` that stands for `.` from the one that
-//! stands for `-`. So a variable is not turned into a key: its name is matched, step by step,
-//! against the keys that are asked for.
+//! In `BREAKERBOX_ADMIN_READ_ONLY_TOKEN`, each `_` may stand for `.` or for `-`. So a variable
+//! cannot be turned into a key. Instead, its name is matched, step by step, against the keys that
+//! readers ask for.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-/// The top-level keys that environment variables reach. Keys under those on the second line are
-/// never applied, only reported.
+/// The top-level keys that environment variables reach. Keys under the roots on the second line are
+/// only reported, and never applied.
 #[rustfmt::skip]
 const ROOTS: &[&str] = &[
     "breakerbox", "hystrix", "resilience4j", "server", "spring",
@@ -22,16 +22,17 @@ const SEPARATORS: [char; 4] = ['_', '.', '[', ']'];
 pub(super) struct Variable {
     pub(super) name: String,
     pub(super) text: String,
-    /// The name in lower case, which is how it spells a name that no file has.
+    /// The name in lower case. A breaker or pipeline that only this variable declares gets its name
+    /// in this spelling.
     key: String,
-    /// A placeholder names it, so it has a use even if it names no key.
+    /// Whether a placeholder names the variable, which then has a use even if it names no key.
     in_placeholder: Cell<bool>,
     was_read: Cell<bool>,
     was_unmatched: Cell<bool>,
 }
 
 impl Variable {
-    /// The variables below one of [`ROOTS`] that are not blank, by name.
+    /// Returns the variables that start with one of [`ROOTS`] and are not blank, sorted by name.
     pub(super) fn overriding(environment: &HashMap<String, String>) -> Vec<Self> {
         let is_below = |name: &str| {
             let mut rests = ROOTS.iter().filter_map(|root| strip_step(name, root));
@@ -53,7 +54,8 @@ impl Variable {
         variables
     }
 
-    /// Whether it stands in a block that was read, and nothing had a use for it.
+    /// Whether the variable is under a block that was read, but no key or placeholder used the
+    /// variable.
     pub(super) fn is_unknown(&self) -> bool {
         self.was_unmatched.get() && !self.was_read.get() && !self.in_placeholder.get()
     }
@@ -82,7 +84,7 @@ pub(super) fn find_in_placeholders<'t>(
 #[derive(Clone, Copy)]
 pub(super) struct Override<'a> {
     pub(super) variable: &'a Variable,
-    /// The name after that key.
+    /// The rest of the variable's name after that key.
     rest: &'a str,
 }
 
@@ -94,30 +96,32 @@ impl<'a> Override<'a> {
         }
     }
 
-    /// The same variable further down, if its name goes on with `steps`.
+    /// Matches `steps` against the rest of the name. Returns `None` if the name does not continue
+    /// with those steps.
     pub(super) fn below<'s>(self, steps: impl IntoIterator<Item = &'s str>) -> Option<Self> {
         let rest = steps.into_iter().try_fold(self.rest, strip_step)?;
         Some(Self { rest, ..self })
     }
 
-    /// The words of its name that are not matched yet.
+    /// The words of the variable's name that are not matched yet.
     pub(super) fn words(self) -> impl Iterator<Item = &'a str> {
         self.rest.split(SEPARATORS).filter(|word| !word.is_empty())
     }
 
-    /// Whether none of its name is matched yet. Top-level keys are the files' business alone.
+    /// Whether no part of the name is matched yet. A variable never adds a top-level key, and is
+    /// never reported as an unknown top-level key.
     pub(super) fn is_at_root(self) -> bool {
         self.rest.len() == self.variable.key.len()
     }
 
-    /// Whether it names the key itself, and not one below it.
+    /// Whether the variable names the matched key itself, and not a key below it.
     pub(super) fn is_exact(self) -> bool {
         self.rest.is_empty()
     }
 
-    /// Whether it counts as setting something. One that serves a placeholder must not bring a block
-    /// into being only because its name starts like that block's.
-    pub(super) fn is_meant(self) -> bool {
+    /// Whether the variable makes the matched key count as set. A variable that a placeholder uses
+    /// must not create a block only because its name starts with the block's key.
+    pub(super) fn counts_as_set(self) -> bool {
         self.is_exact() || !self.variable.in_placeholder.get()
     }
 
@@ -125,10 +129,19 @@ impl<'a> Override<'a> {
         self.variable.was_read.set(true);
     }
 
-    /// Another key may still read it: `certificate-private-key` starts like `certificate`.
+    /// Notes that one key had no use for the variable. Another key may still read it, since
+    /// `certificate-private-key` starts like `certificate`.
     pub(super) fn mark_unmatched(self) {
         self.variable.was_unmatched.set(true);
     }
+}
+
+/// Spells a key as a variable: `orders.url` becomes `ORDERS_URL`. Any `-` is left for the caller to
+/// replace.
+pub(super) fn variable_spelling(name: &str) -> String {
+    name.to_ascii_uppercase()
+        .replace(['.', '['], "_")
+        .replace(']', "")
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
@@ -136,10 +149,11 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     letters.map(|c| c.to_ascii_lowercase())
 }
 
-/// `name` after the whole words that spell `step`.
+/// Returns the rest of `name` after the whole words that spell `step`, or `None` if `name` does not
+/// start with such words.
 fn strip_step<'n>(name: &'n str, step: &str) -> Option<&'n str> {
     let rest = match name.split_at_checked(step.len()) {
-        // A name such as `/api/**` is more than its letters.
+        // Try the exact spelling first, because punctuation matters in a name such as `/api/**`.
         Some((start, rest)) if start.eq_ignore_ascii_case(step) => rest,
         _ => {
             let mut chars = name.chars();

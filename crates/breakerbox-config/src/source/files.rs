@@ -8,7 +8,7 @@ use super::document::{Documents, MAX_FILE_BYTES, Property};
 use super::{Entry, Layer, Place, Source, properties, yaml};
 use crate::Severity;
 
-/// A file on disk or, with `text`, one in memory.
+/// A file on disk, or a file in memory if `text` is set.
 #[derive(Clone)]
 pub(crate) struct Input {
     pub(crate) path: PathBuf,
@@ -31,7 +31,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// In Spring's rising precedence.
+    /// The known extensions. As in Spring, a later extension overrides an earlier extension.
     pub(super) const EXTENSIONS: [&str; 3] = ["yaml", "yml", "properties"];
 
     pub(super) fn named(extension: &str) -> Option<Self> {
@@ -48,7 +48,8 @@ impl Format {
 }
 
 impl Source {
-    /// The entries of each document, in layers that start with `below`.
+    /// Reads a file, and returns the entries of each document. Each document's layer is `below`,
+    /// followed by the document's number.
     pub(super) fn read(
         &mut self,
         input: &Input,
@@ -73,9 +74,9 @@ impl Source {
         if let Some(has_keys) = self.sought.get_mut(&input.path) {
             *has_keys = !parsed.documents.is_empty();
         }
-        for fault in parsed.faults {
-            let line = Some(fault.line);
-            self.report(Severity::Error, Place { file, line }, fault.message);
+        for error in parsed.errors {
+            let line = Some(error.line);
+            self.report(Severity::Error, Place { file, line }, error.message);
         }
         let documents = parsed.documents.into_iter().enumerate();
         let documents = documents.map(|(number, properties)| {

@@ -2,6 +2,10 @@
 
 use std::rc::Rc;
 
+use crate::problem::shorten;
+
+pub(super) const MAX_DEPTH: usize = 64;
+
 /// One step of a key: a name, or a list index.
 #[derive(Debug)]
 pub(super) struct Segment {
@@ -19,9 +23,10 @@ impl Segment {
         })
     }
 
-    /// The segments of a written key, up to one past the limit on depth.
+    /// Splits a written key into segments. It stops one past [`MAX_DEPTH`], so that the caller can
+    /// tell that the key is too deep.
     pub(super) fn all_of(key: &str, line: usize) -> Vec<Rc<Self>> {
-        let texts = split(key).take(super::document::MAX_DEPTH + 1);
+        let texts = split(key).take(MAX_DEPTH + 1);
         texts.map(|text| Self::new(text, line)).collect()
     }
 
@@ -61,7 +66,7 @@ pub(super) fn best<'a>(
     Some(scored.min_by(|a, b| b.0.total_cmp(&a.0))?.1)
 }
 
-/// From 0 for nothing in common to 1 for the same name.
+/// How alike two names are, from 0 for nothing in common to 1 for the same name.
 pub fn similarity(a: &str, b: &str) -> f64 {
     let start = |name| relaxed_chars(name).take(100).collect::<String>();
     strsim::normalized_levenshtein(&start(a), &start(b))
@@ -86,11 +91,11 @@ pub(super) fn split(key: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The key as people write it.
+/// Joins segments into a key as a user would write it.
 pub(super) fn join(segments: &[Rc<Segment>]) -> String {
     let mut key = String::new();
     for segment in segments {
-        let text = super::shorten(&segment.text);
+        let text = shorten(&segment.text);
         if segment.index().is_some() || text.contains('.') {
             key += &format!("[{text}]");
         } else {
@@ -101,12 +106,20 @@ pub(super) fn join(segments: &[Rc<Segment>]) -> String {
     key
 }
 
-/// `, or VERB NAME` for the nearest of `known`, to end a message with; empty if there is none.
-pub(crate) fn or_nearest<'a>(
+/// Returns `, or VERB NAME` to end a message with, where `NAME` is the name in `known` that is
+/// nearest to `name`. Returns empty text if `known` is empty.
+pub(crate) fn suggest_nearest<'a>(
     verb: &str,
     name: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> String {
     // Comparing every name with every other would take too long in a huge file.
     nearest(name, known.take(100)).map_or(String::new(), |near| format!(", or {verb} {near}"))
+}
+
+/// Whether a key or variable of this name is likely to hold a secret.
+pub(super) fn looks_secret(name: &str) -> bool {
+    let name = relaxed(name);
+    let words = ["pass", "pwd", "secret", "credential", "authorization"];
+    words.iter().any(|word| name.contains(word)) || name.ends_with("token") || name.ends_with("key")
 }

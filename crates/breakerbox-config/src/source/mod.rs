@@ -21,8 +21,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+pub use crate::problem::shorten;
 pub(crate) use files::Input;
-pub(crate) use key::or_nearest;
+pub(crate) use key::suggest_nearest;
 pub use key::{nearest, relaxed, same_name, similarity};
 pub use node::Node;
 pub use value::Value;
@@ -31,10 +32,14 @@ use crate::problem::one_line;
 use crate::{Problem, Severity};
 use environment::Variable;
 use key::Segment;
-use layers::{Layer, Unfollowed};
+use layers::Unfollowed;
 
 /// The most problems of each severity that are listed.
 const MAX_PROBLEMS: usize = 5_000;
+
+/// A document's precedence: the greater layer wins. An imported document's layer starts with the
+/// layer of the importing document.
+type Layer = Rc<[usize]>;
 
 /// A key and its text in a document.
 #[derive(Clone, Debug)]
@@ -45,11 +50,6 @@ struct Entry {
     layer: Layer,
 }
 
-/// The bytes that a key and its text count for against the limits.
-fn size(key: &[Rc<Segment>], text: &str) -> usize {
-    key.iter().map(|it| it.text.len() + 1).sum::<usize>() + text.len()
-}
-
 /// Where something was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
@@ -58,7 +58,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// After every file.
+    /// The place of environment variables, which sorts after every file.
     const ENVIRONMENT: Self = Self::whole_file(usize::MAX);
 
     const fn whole_file(file: usize) -> Self {
@@ -73,21 +73,24 @@ pub struct Source {
     paths: Vec<PathBuf>,
     /// The inputs on disk.
     pub files: Vec<PathBuf>,
-    /// The files, folders and absent files that could change the result, each with whether it has any key.
+    /// The files, folders and absent files that could change the result. The value says whether the
+    /// path has any key.
     pub sought: BTreeMap<PathBuf, bool>,
     pub profiles: Vec<String>,
     /// The entries of the documents that apply. A later entry wins.
     entries: Vec<Entry>,
     unfollowed: Vec<Unfollowed>,
-    /// For placeholders: the winning entry of each relaxed key, among the first `indexed`.
+    /// An index for placeholders, from each relaxed key to the entry that wins. It covers the first
+    /// `indexed` entries.
     by_key: RefCell<HashMap<Vec<String>, usize>>,
     indexed: Cell<usize>,
     environment: HashMap<String, String>,
     /// The part of the environment that may override keys.
     variables: Vec<Variable>,
-    /// The text that placeholders have scanned and produced so far.
+    /// How many bytes placeholders have scanned and produced so far.
     placeholder_bytes: Cell<usize>,
-    /// A set, since a default filter or an inherited block may be read more than once.
+    /// Problems are kept in a set, because a default filter or an inherited block may be read more
+    /// than once.
     problems: RefCell<HashMap<Severity, HashSet<(Place, String)>>>,
     errors: Cell<usize>,
 }
@@ -105,7 +108,7 @@ impl Source {
 
     /// The environment variable `name`, under any of the spellings that Spring tries.
     fn variable(&self, name: &str) -> Option<&str> {
-        let upper = placeholder::variable_spelling(name);
+        let upper = environment::variable_spelling(name);
         let spellings = [
             name.to_owned(),
             upper.replace('-', ""),
@@ -146,7 +149,7 @@ impl Source {
             problems.insert(problem);
         } else if !problems.contains(&problem) {
             let message = format!(
-                "only the first {MAX_PROBLEMS} {severity}s are listed; mend these to see any more"
+                "only the first {MAX_PROBLEMS} {severity}s are listed; fix these to see the rest"
             );
             problems.insert((Place::whole_file(0), message));
         }
@@ -159,7 +162,7 @@ impl Source {
             .is_some_and(|problems| problems.len() > MAX_PROBLEMS)
     }
 
-    /// Grows with each error reported, repeats included.
+    /// The number of errors reported so far, including repeats.
     pub fn error_count(&self) -> usize {
         self.errors.get()
     }
@@ -182,31 +185,22 @@ impl Source {
             problems.push((Place::ENVIRONMENT, Severity::Warning, message));
         }
         problems.sort();
-        let problem = |(place, severity, message): (Place, Severity, String)| Problem {
-            severity,
-            file: match self.paths.get(place.file) {
-                Some(path) => path.display().to_string(),
-                None if place == Place::ENVIRONMENT => "environment".to_owned(),
-                None => String::new(),
-            },
-            line: place.line,
-            message: one_line(&message),
-        };
+        let problem =
+            |(place, severity, message): (_, _, String)| self.problem(severity, place, &message);
         problems.into_iter().map(problem).collect()
     }
-}
 
-/// Whether a key or variable of this name is likely to hold a secret.
-fn looks_secret(name: &str) -> bool {
-    let name = relaxed(name);
-    let words = ["pass", "pwd", "secret", "credential", "authorization"];
-    words.iter().any(|word| name.contains(word)) || name.ends_with("token") || name.ends_with("key")
-}
-
-/// Cuts a user's text to what a message has room for.
-pub fn shorten(text: &str) -> String {
-    match text.char_indices().nth(120) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+    fn problem(&self, severity: Severity, place: Place, message: &str) -> Problem {
+        let file = match self.paths.get(place.file) {
+            Some(path) => path.display().to_string(),
+            None if place == Place::ENVIRONMENT => "environment".to_owned(),
+            None => String::new(),
+        };
+        Problem {
+            severity,
+            file,
+            line: place.line,
+            message: one_line(message),
+        }
     }
 }

@@ -1,25 +1,28 @@
 //! `${name:default}`, from the environment and from other keys.
 
-use super::{Source, looks_secret, shorten};
+use super::environment::variable_spelling;
+use super::key::looks_secret;
+use super::{Source, shorten};
 
 const MAX_NESTING: usize = 32;
 const MAX_VALUE_BYTES: usize = 1 << 20;
-/// The text that all placeholders together may scan and produce.
+/// How many bytes all placeholders together may scan and produce.
 const BUDGET_BYTES: usize = 64 << 20;
-/// What each look-up is charged, so that a cascade of empty values ends as well.
+/// Each look-up counts as this many bytes, so that a cascade of empty values also reaches the
+/// limit.
 const LOOKUP_BYTES: usize = 256;
 
 /// Resolves the placeholders of one value.
 pub(super) struct Resolver<'a> {
     source: &'a Source,
-    /// Names to leave as they are.
+    /// Picks the placeholders to leave unresolved.
     keep: &'a dyn Fn(&str) -> bool,
     /// The names being resolved, outermost first.
-    trail: Vec<String>,
+    resolving: Vec<String>,
     /// Whether one of the names suggested a secret.
-    pub(super) met_secret: bool,
+    pub(super) saw_secret: bool,
     /// Whether a placeholder resolved to blank text.
-    pub(super) met_blank: bool,
+    pub(super) saw_blank: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -27,16 +30,16 @@ impl<'a> Resolver<'a> {
         Self {
             source,
             keep,
-            trail: Vec::new(),
-            met_secret: false,
-            met_blank: false,
+            resolving: Vec::new(),
+            saw_secret: false,
+            saw_blank: false,
         }
     }
 
     pub(super) fn resolve(&mut self, text: &str, nesting: usize) -> Result<String, String> {
         if nesting > MAX_NESTING {
             return Err(format!(
-                "placeholders nest deeper than {MAX_NESTING}; use fewer steps"
+                "placeholders nest deeper than {MAX_NESTING}; shorten the chain of placeholders"
             ));
         }
         let mut resolved = String::new();
@@ -48,11 +51,13 @@ impl<'a> Resolver<'a> {
                 continue;
             }
             let Some((body, after)) = split_outside_braces(opened, '}') else {
-                return Err("a ${ is never closed; add the }, or write \\${ for the text".into());
+                return Err(
+                    "a ${ is never closed; add the }, or write \\${ for a literal ${".into(),
+                );
             };
             let value = self.look_up(body, nesting + 1)?;
-            self.spend(LOOKUP_BYTES + body.len() + value.len())?;
-            self.met_blank |= value.trim().is_empty();
+            self.charge(LOOKUP_BYTES + body.len() + value.len())?;
+            self.saw_blank |= value.trim().is_empty();
             resolved.extend([before, &value]);
             if resolved.len() > MAX_VALUE_BYTES {
                 return Err("placeholders make the value longer than 1 MB; shorten it".into());
@@ -62,7 +67,7 @@ impl<'a> Resolver<'a> {
         Ok(resolved + rest)
     }
 
-    fn spend(&self, bytes: usize) -> Result<(), String> {
+    fn charge(&self, bytes: usize) -> Result<(), String> {
         let spent = &self.source.placeholder_bytes;
         spent.update(|spent| spent.saturating_add(bytes));
         if spent.get() >= BUDGET_BYTES {
@@ -78,24 +83,24 @@ impl<'a> Resolver<'a> {
         if (self.keep)(body) {
             return Ok(format!("${{{body}}}"));
         }
-        self.spend(body.len())?;
+        self.charge(body.len())?;
         let (name, default) = match split_outside_braces(body, ':') {
             Some((name, default)) => (name, Some(default)),
             None => (body, None),
         };
         let name = self.resolve(name, nesting)?.trim().to_owned();
-        self.met_secret |= looks_secret(&name);
+        self.saw_secret |= looks_secret(&name);
         if let Some(value) = self.source.variable(&name) {
             return Ok(value.to_owned());
         }
-        let is_circular = self.trail.contains(&name);
+        let is_circular = self.resolving.contains(&name);
         let property = self.source.property(&name).filter(|_| !is_circular);
         match (property, default) {
             (Some(text), _) => {
-                self.spend(text.len())?;
-                self.trail.push(name);
+                self.charge(text.len())?;
+                self.resolving.push(name);
                 let value = self.resolve(text, nesting);
-                self.trail.pop();
+                self.resolving.pop();
                 value
             }
             (None, Some(default)) => self.resolve(default, nesting),
@@ -113,13 +118,6 @@ impl<'a> Resolver<'a> {
             }
         }
     }
-}
-
-/// `orders.url` as a shell can spell it, except for any `-`.
-pub(super) fn variable_spelling(name: &str) -> String {
-    name.to_ascii_uppercase()
-        .replace(['.', '['], "_")
-        .replace(']', "")
 }
 
 /// Splits at the first `separator` that is outside `{braces}`.

@@ -1,16 +1,16 @@
-//! Which profiles are on, and which documents that lets through.
+//! Decides which profiles are active, and which conditional documents then apply.
 
 use super::{Node, Source, shorten};
 
 const MAX_NESTING: usize = 16;
 const MAX_PROFILES: usize = 64;
 
-/// The active profiles, given the documents that no profile gates. `requested` beats the
-/// environment, which beats the files.
+/// Returns the active profiles, once the documents without a condition have been read. `requested`
+/// overrides the environment, which overrides the files.
 pub(super) fn active(source: &Source, requested: &[String]) -> Vec<String> {
     let settings = source.root().get("spring.profiles");
     let names = |node: Node<'_>| Vec::from_iter(node.list().iter().map(|it| it.text().to_owned()));
-    // Unlike other lists, those of all documents add up.
+    // Unlike other lists, the `include` lists of all documents add up.
     let includes = settings.get("include").leaves().into_iter();
     let mut pending = Vec::from_iter(includes.flat_map(names));
     if requested.is_empty() {
@@ -52,7 +52,7 @@ fn split(lists: &[String]) -> impl Iterator<Item = &str> {
     names.map(str::trim).filter(|name| !name.is_empty())
 }
 
-/// Warnings about active profiles that are not among those that the files have `mentioned`.
+/// Returns warnings about active profiles that no document or file has `mentioned`.
 pub(super) fn misspellings(
     requested: &[String],
     active: &[String],
@@ -65,14 +65,17 @@ pub(super) fn misspellings(
     }
     let warning = |profile: &String| {
         let is_near = |name: &&String| letters(name).eq(letters(profile));
-        let mend = match mentioned.iter().find(is_near) {
-            Some(near) => format!("one is for \"{}\", so spell both alike", shorten(near)),
+        let advice = match mentioned.iter().find(is_near) {
+            Some(near) => format!(
+                "the files have \"{}\", so spell both names alike",
+                shorten(near)
+            ),
             // Files often turn on profiles that only Java code looks at.
             None if split(requested).all(|name| name != profile) => return None,
             None => "check its spelling".to_owned(),
         };
         Some(format!(
-            "no document or file is for the profile \"{}\"; {mend}",
+            "no document or file is for the profile \"{}\"; {advice}",
             shorten(profile)
         ))
     };
@@ -84,15 +87,15 @@ pub(super) fn misspellings(
 }
 
 /// The conditions at the top of one document.
-pub(super) struct Gate<'a> {
+pub(super) struct Activation<'a> {
     profiles: Option<Node<'a>>,
     platform: Node<'a>,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> Activation<'a> {
     pub(super) fn of(document: &Node<'a>) -> Self {
         let modern = document.get("spring.config.activate.on-profile");
-        // The same key is the parent of `active` and `include`.
+        // `spring.profiles` is also the parent of `active` and `include`, which are not conditions.
         let legacy = document.get("spring.profiles").without_named_children();
         Self {
             profiles: [modern, legacy].into_iter().find(Node::is_set),
@@ -105,7 +108,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Whether the document applies. Adds the profiles that it names to `mentioned`.
-    pub(super) fn admits(
+    pub(super) fn applies(
         &self,
         source: &Source,
         active: &[String],
@@ -118,28 +121,28 @@ impl<'a> Gate<'a> {
         let Some(profiles) = &self.profiles else {
             return on_platform;
         };
-        let mut admitted = false;
+        let mut is_match = false;
         for value in profiles.list() {
-            let verdict = value.parse(|text| {
+            let matches = value.parse(|text| {
                 let mut expression = Expression {
                     rest: text,
                     active,
                     mentioned,
                 };
-                let verdict = expression
+                let matches = expression
                     .any(0)
                     .filter(|_| expression.rest.trim().is_empty());
-                verdict.ok_or_else(|| {
+                matches.ok_or_else(|| {
                     "is not a profile expression; write names joined by !, &, | and ( )".into()
                 })
             });
-            admitted |= verdict == Some(true);
+            is_match |= matches == Some(true);
         }
-        admitted && on_platform
+        is_match && on_platform
     }
 }
 
-/// Evaluates `prod & !(eu | us)` as it reads it.
+/// Evaluates a profile expression such as `prod & !(eu | us)` while parsing it.
 struct Expression<'a> {
     rest: &'a str,
     active: &'a [String],
@@ -154,19 +157,19 @@ impl Expression<'_> {
     }
 
     fn any(&mut self, nesting: usize) -> Option<bool> {
-        let mut verdict = self.all(nesting)?;
+        let mut matches = self.all(nesting)?;
         while self.take('|') {
-            verdict |= self.all(nesting)?;
+            matches |= self.all(nesting)?;
         }
-        Some(verdict)
+        Some(matches)
     }
 
     fn all(&mut self, nesting: usize) -> Option<bool> {
-        let mut verdict = self.one(nesting)?;
+        let mut matches = self.one(nesting)?;
         while self.take('&') {
-            verdict &= self.one(nesting)?;
+            matches &= self.one(nesting)?;
         }
-        Some(verdict)
+        Some(matches)
     }
 
     fn one(&mut self, nesting: usize) -> Option<bool> {
@@ -174,7 +177,7 @@ impl Expression<'_> {
             return None;
         }
         if self.take('!') {
-            return self.one(nesting + 1).map(|verdict| !verdict);
+            return self.one(nesting + 1).map(|matches| !matches);
         }
         if self.take('(') {
             return self.any(nesting + 1).filter(|_| self.take(')'));

@@ -1,9 +1,9 @@
 //! `.properties` files, with Spring's `#---` between documents.
 
-use super::document::{Documents, Fault};
+use super::document::{Documents, ParseError};
 use super::key::Segment;
 
-pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
+pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), ParseError> {
     let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).zip(1..);
     while let Some((line, number)) = lines.next() {
@@ -25,7 +25,7 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
         let name = unescape(name).unwrap_or_else(|| name.to_owned());
         let Some(value) = unescape(value) else {
             let message = "\\u is not followed by four hex digits; write a backslash as \\\\";
-            documents.faults.push(Fault::new(number, message));
+            documents.errors.push(ParseError::new(number, message));
             continue;
         };
         documents.add(Segment::all_of(&name, number), value.into())?;

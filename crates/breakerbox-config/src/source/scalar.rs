@@ -1,12 +1,12 @@
-//! The spellings of numbers, switches and durations.
+//! Parses numbers, switches and durations.
 //!
-//! Each complaint finishes a sentence that starts with the value, and ends with the mend.
+//! Each error finishes a sentence that starts with the value, and then says what to write instead.
 
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
-use super::same_name;
+use super::key::same_name;
 
 pub fn boolean(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
@@ -55,7 +55,7 @@ pub fn percentage(text: &str) -> Result<f64, String> {
         })
 }
 
-/// Moves the decimal point, where dividing 33.3 by 100 would miss 0.333.
+/// Moves the decimal point in the text, because 33.3 divided by 100 is not exactly 0.333.
 fn rate_of(percent: f64) -> f64 {
     format!("{percent}e-2").parse().unwrap_or(percent / 100.0)
 }
@@ -111,12 +111,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
     match duration(text)? {
-        Duration::ZERO => Err("is no time at all; write a duration above zero".into()),
+        Duration::ZERO => Err("is zero; write a duration above zero".into()),
         duration => Ok(duration),
     }
 }
 
-/// `off`, or what `parse` reads.
+/// Reads `off` as `None`, and any other text with `parse`.
 pub fn or_off<T>(
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> impl Fn(&str) -> Result<Option<T>, String> {
@@ -137,7 +137,7 @@ pub fn choice<T: Clone>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, Str
     }
 }
 
-/// A duration as [`duration`] would read it back.
+/// Writes a duration so that [`duration`] can read it back. `Duration::MAX` is written as `off`.
 pub fn spell(duration: Duration) -> String {
     match duration {
         Duration::MAX => "off".to_owned(),

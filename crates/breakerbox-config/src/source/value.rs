@@ -2,37 +2,26 @@
 
 use std::rc::Rc;
 
-use super::{Node, Place, Source, shorten};
+use super::{Place, Source, shorten};
 use crate::Severity;
 
 #[derive(Clone)]
 pub struct Value<'a> {
-    source: &'a Source,
-    key: Rc<str>,
-    place: Place,
-    text: String,
-    is_secret: bool,
+    pub(super) source: &'a Source,
+    pub(super) key: Rc<str>,
+    pub(super) place: Place,
+    pub(super) text: String,
+    pub(super) is_secret: bool,
     pub has_blank_placeholder: bool,
 }
 
 impl<'a> Value<'a> {
-    pub(super) fn new(node: &Node<'a>, text: String, is_secret: bool) -> Self {
-        Self {
-            source: node.source(),
-            key: node.subject().into(),
-            place: node.place(),
-            text,
-            is_secret,
-            has_blank_placeholder: false,
-        }
-    }
-
     /// The text without blanks around it.
     pub fn text(&self) -> &str {
         self.text.trim()
     }
 
-    /// A value in the same place for each of `parts` that is not blank.
+    /// Returns a value with the same key and place for each of `parts` that is not blank.
     pub fn parts<'t>(&self, parts: impl IntoIterator<Item = &'t str>) -> Vec<Self> {
         let parts = parts.into_iter().filter(|part| !part.trim().is_empty());
         parts
@@ -44,9 +33,10 @@ impl<'a> Value<'a> {
             .collect()
     }
 
-    /// Reads the text with `parse`, whose complaint finishes a sentence that starts with the value.
+    /// Reads the text with `parse`, and reports any error. The error must finish a sentence that
+    /// starts with the value.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        let complain = |mut reason: String| {
+        let report = |mut reason: String| {
             if self.text().contains(" #") {
                 reason += " (a comment needs a line of its own here)";
             }
@@ -55,7 +45,7 @@ impl<'a> Value<'a> {
             }
             self.error(reason);
         };
-        parse(self.text()).map_err(complain).ok()
+        parse(self.text()).map_err(report).ok()
     }
 
     pub fn error(&self, reason: impl AsRef<str>) {
@@ -81,7 +71,7 @@ impl<'a> Value<'a> {
         &self.text
     }
 
-    /// The same value, never to be quoted.
+    /// Marks the value as a secret, which no message quotes.
     pub fn secret(self) -> Self {
         Self {
             is_secret: true,
@@ -98,7 +88,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The text as a path, relative to the file that has it, if one does.
+    /// The text as a path. The path is relative to the value's file, or to the working directory if
+    /// the value is from a variable.
     pub fn path(&self) -> std::path::PathBuf {
         let text = self.text().strip_prefix("file:").unwrap_or(self.text());
         let file = self.source.paths.get(self.place.file);

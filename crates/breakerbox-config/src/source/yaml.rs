@@ -1,6 +1,7 @@
 //! YAML files, flattened to dotted keys as Spring does it.
 //!
-//! Built on parser events rather than on serde: every scalar has to stay text, with its line.
+//! This module uses parser events and not serde, because every scalar has to stay text and keep its
+//! line.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -8,8 +9,8 @@ use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
-use super::document::{Documents, Fault, MAX_DEPTH, MAX_FILE_BYTES};
-use super::key::Segment;
+use super::document::{Documents, MAX_FILE_BYTES, ParseError};
+use super::key::{MAX_DEPTH, Segment};
 use super::yaml_input::SpringInput;
 use super::{shorten, yaml_syntax};
 
@@ -17,15 +18,16 @@ const MAX_NODES: usize = 1_000_000;
 /// Long text counts as several nodes, so that its aliases cannot fill the memory.
 const BYTES_PER_NODE: usize = 32;
 
-/// A node. Aliases share it, so `size` and `depth` tell what expanding it would take.
-struct Tree {
+/// A YAML node. Aliases share the node, and `size` and `depth` are what it would have with aliases
+/// expanded.
+struct YamlNode {
     content: Content,
     line: usize,
     size: usize,
     depth: usize,
 }
 
-impl Tree {
+impl YamlNode {
     fn new(content: Content, line: usize, size: usize, depth: usize) -> Rc<Self> {
         Rc::new(Self {
             content,
@@ -38,7 +40,7 @@ impl Tree {
 
 enum Content {
     Scalar(Rc<str>),
-    List(Vec<Rc<Tree>>),
+    List(Vec<Rc<YamlNode>>),
     Map(Vec<Pair>),
 }
 
@@ -46,18 +48,19 @@ enum Content {
 struct Pair {
     name: Rc<str>,
     key: Rc<[Rc<Segment>]>,
-    value: Rc<Tree>,
+    value: Rc<YamlNode>,
 }
 
 /// A list or map whose end has not come yet. A map's children are keys and values in turn.
-struct Open {
+struct OpenCollection {
     anchor: usize,
     line: usize,
-    children: Vec<Rc<Tree>>,
+    children: Vec<Rc<YamlNode>>,
 }
 
-pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> {
-    // Only the parser can tell a Maven token from text, so each means reading the file again.
+pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), ParseError> {
+    // Only a parse error tells a Maven `@token@` from other text, so the file is parsed again for
+    // each token. The limit on tokens bounds that work.
     let mut tokens = 0..MAX_FILE_BYTES / text.len().max(1);
     let mut text = Cow::Borrowed(text);
     loop {
@@ -66,15 +69,15 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), Fault> 
         };
         match yaml_syntax::replace_token(&text, &error).filter(|_| tokens.next().is_some()) {
             Some(replaced) => (text, *documents) = (Cow::Owned(replaced), Documents::default()),
-            None => return Err(yaml_syntax::fault(&text, &error)),
+            None => return Err(yaml_syntax::explain(&text, &error)),
         }
     }
 }
 
 /// Returns the syntax error that ended the reading, if any did.
-fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Fault> {
-    let mut anchors: HashMap<usize, Rc<Tree>> = HashMap::new();
-    let mut stack: Vec<Open> = Vec::new();
+fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, ParseError> {
+    let mut anchors: HashMap<usize, Rc<YamlNode>> = HashMap::new();
+    let mut stack: Vec<OpenCollection> = Vec::new();
     // Counts the nodes so far with aliases expanded, keys included.
     let mut nodes = 0;
     for event in Parser::new(SpringInput::new(text)) {
@@ -83,12 +86,12 @@ fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Faul
             Err(error) => return Ok(Some(error)),
         };
         let line = span.start.line();
-        let (anchor, tree) = match event {
+        let (anchor, node) = match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if stack.len() == MAX_DEPTH {
-                    return Err(Fault::too_deep(line));
+                    return Err(ParseError::too_deep(line));
                 }
-                stack.push(Open {
+                stack.push(OpenCollection {
                     anchor: anchor_id,
                     line,
                     children: Vec::new(),
@@ -99,7 +102,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Faul
                 let Some(open) = stack.pop() else { continue };
                 let is_map = matches!(event, Event::MappingEnd { .. });
                 nodes += 1;
-                (open.anchor, close(open, is_map, &mut documents.faults)?)
+                (open.anchor, close(open, is_map, &mut documents.errors)?)
             }
             Event::Scalar {
                 value,
@@ -112,49 +115,56 @@ fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Faul
                     && matches!(&*value, "~" | "null" | "Null" | "NULL");
                 let content = Content::Scalar(if is_null { "".into() } else { value.into() });
                 nodes += size;
-                (anchor_id, Tree::new(content, line, size, 0))
+                (anchor_id, YamlNode::new(content, line, size, 0))
             }
             Event::Alias { anchor_id, .. } => {
                 let circular = "this alias stands inside its own anchor; move it out";
-                let tree = anchors
+                let node = anchors
                     .get(&anchor_id)
-                    .ok_or_else(|| Fault::new(line, circular))?;
-                nodes += tree.size;
-                (0, Rc::clone(tree))
+                    .ok_or_else(|| ParseError::new(line, circular))?;
+                nodes += node.size;
+                (0, Rc::clone(node))
             }
             _ => continue,
         };
         if nodes > MAX_NODES {
-            return Err(Fault::too_large(line, &format!("{MAX_NODES} YAML nodes")));
+            return Err(ParseError::too_large(
+                line,
+                &format!("{MAX_NODES} YAML nodes"),
+            ));
         }
         if anchor != 0 {
-            anchors.insert(anchor, Rc::clone(&tree));
+            anchors.insert(anchor, Rc::clone(&node));
         }
         match stack.last_mut() {
-            Some(parent) => parent.children.push(tree),
-            None => add_document(&tree, documents)?,
+            Some(parent) => parent.children.push(node),
+            None => add_document(&node, documents)?,
         }
     }
     Ok(None)
 }
 
-fn close(open: Open, is_map: bool, faults: &mut Vec<Fault>) -> Result<Rc<Tree>, Fault> {
-    let Open { line, children, .. } = open;
+fn close(
+    open: OpenCollection,
+    is_map: bool,
+    errors: &mut Vec<ParseError>,
+) -> Result<Rc<YamlNode>, ParseError> {
+    let OpenCollection { line, children, .. } = open;
     let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
     let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
     if depth > MAX_DEPTH {
-        return Err(Fault::too_deep(line));
+        return Err(ParseError::too_deep(line));
     }
     let content = if is_map {
-        Content::Map(pairs(&children, faults))
+        Content::Map(pairs(&children, errors))
     } else {
         Content::List(children)
     };
-    Ok(Tree::new(content, line, size, depth))
+    Ok(YamlNode::new(content, line, size, depth))
 }
 
 /// Spring takes any node as a key: an unquoted `[/**]`, or the inside of a template's `{{ name }}`.
-fn key_text(key: &Tree) -> Rc<str> {
+fn key_text(key: &YamlNode) -> Rc<str> {
     match &key.content {
         Content::Scalar(text) => Rc::clone(text),
         Content::List(items) if items.len() == 1 => format!("[{}]", key_text(&items[0])).into(),
@@ -162,15 +172,15 @@ fn key_text(key: &Tree) -> Rc<str> {
     }
 }
 
-/// Pairs up a map's children, and brings in what its `<<` keys name and it lacks itself.
-fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
+/// Pairs a map's keys with their values, and adds the keys that the map inherits through `<<`.
+fn pairs(children: &[Rc<YamlNode>], errors: &mut Vec<ParseError>) -> Vec<Pair> {
     let mut lines = HashMap::new();
     let (mut own, mut bases) = (Vec::new(), Vec::new());
     for pair in children.chunks_exact(2) {
         let (line, value) = (pair[0].line, &pair[1]);
         let name = &key_text(&pair[0]);
-        if name.starts_with(yaml_syntax::is_false_space) {
-            faults.push(Fault::new(line, yaml_syntax::FALSE_SPACE));
+        if name.starts_with(yaml_syntax::is_unicode_space) {
+            errors.push(ParseError::new(line, yaml_syntax::UNICODE_SPACE_ADVICE));
         }
         if &**name == "<<" {
             match &value.content {
@@ -182,7 +192,7 @@ fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
         if let Some(first) = lines.insert(Rc::clone(name), line) {
             let name = shorten(name);
             let message = format!("the key \"{name}\" is on line {first} already; merge the two");
-            faults.push(Fault::new(line, message));
+            errors.push(ParseError::new(line, message));
         }
         own.push(Pair {
             name: Rc::clone(name),
@@ -190,11 +200,11 @@ fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
             value: Rc::clone(value),
         });
     }
-    // Inherited pairs go first, so that an own key wins even when it is spelled another way.
+    // Inherited pairs go first, so that the map's own key wins even when it is spelled another way.
     let mut all = Vec::new();
     for (line, base) in bases {
         let Content::Map(pairs) = &base.content else {
-            faults.push(Fault::new(line, "<< takes a map; name the anchor of one"));
+            errors.push(ParseError::new(line, "<< takes a map; name a map's anchor"));
             continue;
         };
         let is_new = |pair: &&Pair| lines.insert(Rc::clone(&pair.name), line).is_none();
@@ -204,11 +214,11 @@ fn pairs(children: &[Rc<Tree>], faults: &mut Vec<Fault>) -> Vec<Pair> {
     all
 }
 
-fn add_document(root: &Tree, documents: &mut Documents) -> Result<(), Fault> {
+fn add_document(root: &YamlNode, documents: &mut Documents) -> Result<(), ParseError> {
     match &root.content {
         Content::Map(_) => flatten(root, &mut Vec::new(), documents)?,
         Content::Scalar(text) if text.is_empty() => {}
-        _ => documents.faults.push(Fault::new(
+        _ => documents.errors.push(ParseError::new(
             root.line,
             "the document is not made of `key: value` lines; \
              if it has `key=value` lines, end the file's name in .properties",
@@ -218,9 +228,13 @@ fn add_document(root: &Tree, documents: &mut Documents) -> Result<(), Fault> {
     Ok(())
 }
 
-fn flatten(tree: &Tree, key: &mut Vec<Rc<Segment>>, into: &mut Documents) -> Result<(), Fault> {
+fn flatten(
+    node: &YamlNode,
+    key: &mut Vec<Rc<Segment>>,
+    into: &mut Documents,
+) -> Result<(), ParseError> {
     let depth = key.len();
-    match &tree.content {
+    match &node.content {
         Content::Scalar(text) => into.add(key.clone(), Rc::clone(text))?,
         Content::List(items) if !items.is_empty() => {
             for (index, item) in items.iter().enumerate() {

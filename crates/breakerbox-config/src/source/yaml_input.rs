@@ -1,5 +1,5 @@
-//! The parser's input. As in Spring, a comment needs no blank before it where no plain value could
-//! go on: `"text"# note`.
+//! Adapts the parser's input to Spring's rule for comments: after a quoted value or a bracket, `#`
+//! needs no blank before it, as in `"text"# note`.
 
 use granit_parser::input::{SkipTabs, WhitespaceResult, is_breakz};
 use granit_parser::{BorrowedInput, ErrorKind, Input, StrInput};

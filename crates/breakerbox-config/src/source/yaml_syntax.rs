@@ -1,10 +1,10 @@
-//! What to do about a YAML syntax error: let a Maven token pass, and explain any other.
+//! Handles YAML syntax errors. A Maven token is replaced, and any other error is explained.
 
 use granit_parser::{ErrorKind, ScanError};
 
-use super::document::Fault;
+use super::document::ParseError;
 
-/// The text with `${token}` in place of the Maven `@token@` that the error is about, if it is one.
+/// If the error is about a Maven `@token@`, returns the text with `${token}` in its place.
 pub(super) fn replace_token(text: &str, error: &ScanError) -> Option<String> {
     let (before, rest) = text.split_at_checked(error.marker().byte_offset()?)?;
     let (name, after) = rest.strip_prefix('@')?.split_once('@')?;
@@ -14,17 +14,17 @@ pub(super) fn replace_token(text: &str, error: &ScanError) -> Option<String> {
     is_token.then(|| format!("{before}${{{name}}}{after}"))
 }
 
-/// A blank that looks like a space, as text copied from a web page has them.
-pub(super) fn is_false_space(c: char) -> bool {
+/// Whether `c` is a non-ASCII space, as is common in text that was copied from a web page.
+pub(super) fn is_unicode_space(c: char) -> bool {
     c.is_whitespace() && !c.is_ascii()
 }
 
-pub(super) const FALSE_SPACE: &str =
+pub(super) const UNICODE_SPACE_ADVICE: &str =
     "a non-breaking or wide space stands here or just above; replace it with a plain space";
 
-pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
+pub(super) fn explain(text: &str, error: &ScanError) -> ParseError {
     let number = error.marker().line();
-    // The parser may notice a line late.
+    // Look at the line before too, since the parser may notice an error one line late.
     let lines = text.lines().take(number).skip(number.saturating_sub(2));
     let lines = Vec::from_iter(lines.filter_map(|line| line.split('#').next()));
     let code = || lines.iter();
@@ -32,8 +32,8 @@ pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
         line.split_once("${")
             .is_some_and(|(before, _)| before.contains(['[', '{']))
     });
-    let mend = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => return Fault::too_deep(number),
+    let advice = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return ParseError::too_deep(number),
         ErrorKind::TabNotAllowed
         | ErrorKind::TabInBlockIndentation
         | ErrorKind::TabInIndentation
@@ -46,13 +46,13 @@ pub(super) fn fault(text: &str, error: &ScanError) -> Fault {
             "remove that character"
         }
         _ if code().any(|line| line.starts_with("```")) => "remove the lines of Markdown's ```",
-        ErrorKind::UnexpectedCharacter { .. } => "quote a value that starts with it",
-        _ if code().any(|line| line.contains(is_false_space)) => FALSE_SPACE,
+        ErrorKind::UnexpectedCharacter { .. } => "quote a value that starts with that character",
+        _ if code().any(|line| line.contains(is_unicode_space)) => UNICODE_SPACE_ADVICE,
         _ if code().any(|line| line.contains('\u{ff1a}')) => "write the full-width colon as \": \"",
         _ if has_placeholder_in_brackets => "quote a ${placeholder} that stands inside [ ] or { }",
         _ => "check the indentation and quotes here and just above, and the space after each colon",
     };
     let (column, cause) = (error.marker().col() + 1, error.info());
-    let message = format!("not valid YAML at column {column} ({cause}); {mend}");
-    Fault::new(number, message)
+    let message = format!("not valid YAML at column {column} ({cause}); {advice}");
+    ParseError::new(number, message)
 }

@@ -183,6 +183,6 @@ fn a_profile_in_another_case_is_warned_of_but_one_without_documents_is_not() {
             "spring.profiles.active: {name}\n---\nspring.profiles: dev"
         ))
     };
-    assert_problems(&active("DEV"), &[(Warning, 0, "one is for \"dev\"")]);
+    assert_problems(&active("DEV"), &[(Warning, 0, "the files have \"dev\"")]);
     clean(active("native"));
 }

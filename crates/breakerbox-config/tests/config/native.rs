@@ -266,7 +266,7 @@ fn a_bad_policy_is_one_error() {
         assert_problems(&config, &[(Error, 1, part)]);
     }
     let full = yaml("breakerbox: {registry.capacity: 1, breakers: {a: , b: }}");
-    assert_problems(&full, &[(Error, 1, "no room for the 2")]);
+    assert_problems(&full, &[(Error, 1, "less than the 2")]);
 }
 
 #[test]
@@ -282,7 +282,7 @@ spring.config.import: optional:consul:more",
         &config,
         &[
             (Warning, 1, "(1s) is shorter than a call may take (2s)"),
-            (Warning, 3, "another breaker than \"user-db\""),
+            (Warning, 3, "separate breaker from \"user-db\""),
             (Warning, 4, "move resilience4j to the top level"),
             (Warning, 5, "is not followed"),
         ],

@@ -1,11 +1,13 @@
 //! Taking turns to probe while the fleet is open.
 //!
-//! A turn outlasts its lease. If no call comes in time, the lease goes to another node, but this one
-//! may still probe until some turn fails. Otherwise sparse calls that go round the nodes would always
-//! find the lease where the previous call had drawn it, and none would ever probe.
+//! A node gets a turn by taking the lease in the store. If no call comes before the lease expires,
+//! another node gets the lease, but the first node may still probe until some turn fails. Without
+//! that rule, rare calls that are spread over the nodes would always reach a node without the
+//! lease, and no node would ever probe.
 //!
-//! Beside a busy node that keeps failing, a quiet one would still never get its call in. So every
-//! few failed turns free a spare turn, which waits for its call for as long as that takes.
+//! A busy node whose probes keep failing would still end each turn of a quiet node before a call
+//! came. So after every few failed turns the store grants a spare turn, which lasts until a call
+//! comes.
 
 use std::time::Duration;
 
@@ -14,45 +16,48 @@ use breakerbox::{Jitter, Mode, State};
 
 use crate::protocol::{Message, Record};
 
-/// A node that has turned a caller away within this time is busy, and asks for the lease.
+/// A node that has refused a call within this time is busy, and asks for the lease.
 const BUSY_FOR: Duration = Duration::from_secs(1);
-/// Probes that hang end their turn after this long.
+/// A turn whose probes hang ends after this long.
 const MAX_TURN: Duration = Duration::from_secs(30);
-/// A little under the time between polls, so that each of them renews the lease.
+/// This is a little less than the time between polls, so that each poll renews the lease.
 const RENEW_AFTER: Duration = Duration::from_millis(150);
-/// Nodes with evidence of their own let those without go first, which are likelier to succeed.
+/// A voter waits this long before it asks for the lease. Followers thus probe first, as their
+/// probes are likelier to succeed.
 const VOTER_DELAY: Duration = Duration::from_millis(40);
-/// The node that failed last waits this much more, and the nth last an nth of it.
+/// A node whose turn failed n turns ago also waits for this time divided by n.
 const LAST_HOLDER_DELAY: Duration = Duration::from_millis(240);
 
 #[derive(Default)]
 pub(super) struct Turns {
     turn: Option<Turn>,
-    /// When a caller was last turned away, unless the node has probed since.
-    demand_at: Option<Duration>,
-    /// It had the lease, and no call came before another node's turn failed.
+    /// When the breaker last refused a call, or `None` if the node has probed since.
+    refused_at: Option<Duration>,
+    /// Whether this node had the lease, but got no call before another node's turn failed.
     has_missed_turn: bool,
+    /// When the lease is next free.
     free_at: Duration,
-    /// The fleet's count of failed turns before this node's last one.
+    /// The fleet's count of failed turns when this node's last turn ended.
     last_turn: Option<u32>,
-    /// The same count when this node last asked for a spare turn.
+    /// The fleet's count of failed turns when this node last asked for a spare turn.
     spare_asked_in: u32,
-    /// The rest that this node's failed turn calls for, until the store is told.
-    rest: Option<Duration>,
+    /// The cooldown that follows this node's failed turn, until it is sent to the store.
+    cooldown_to_send: Option<Duration>,
     asked_at: Duration,
-    asked_for: Option<Kind>,
-    granted: Option<Kind>,
+    asked_for: Option<TurnKind>,
+    granted: Option<TurnKind>,
+    /// Whether a turn has just failed, which ends any leased turn of this node.
     is_revoked: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum TurnKind {
     Leased,
     Spare,
 }
 
 struct Turn {
-    kind: Kind,
+    kind: TurnKind,
     probing_since: Option<Duration>,
 }
 
@@ -65,10 +70,10 @@ impl Turns {
         now: Duration,
     ) -> Option<Action> {
         if view.demand != before.demand {
-            self.demand_at = Some(now);
+            self.refused_at = Some(now);
         }
         self.follow_turn(before, view, record, now);
-        let is_revoked = std::mem::take(&mut self.is_revoked) && !self.has_turn(Kind::Spare);
+        let is_revoked = std::mem::take(&mut self.is_revoked) && !self.has_turn(TurnKind::Spare);
         if let Some(kind) = self.granted.take().filter(|_| view.state == State::Open) {
             self.turn = Some(Turn {
                 kind,
@@ -91,27 +96,35 @@ impl Turns {
         now: Duration,
     ) -> Option<Message> {
         let generation = record.generation;
-        if let Some(rest) = self.rest.take() {
-            return Some(Message::Failed { generation, rest });
+        if let Some(cooldown) = self.cooldown_to_send.take() {
+            return Some(Message::Failed {
+                generation,
+                cooldown,
+            });
         }
         if self.wants_spare(view, record, now) {
-            (self.asked_for, self.spare_asked_in) = (Some(Kind::Spare), record.failed_turns);
+            (self.asked_for, self.spare_asked_in) = (Some(TurnKind::Spare), record.failed_turns);
             return Some(Message::Spare { generation });
         }
-        let bids = self
-            .next_bid(view, record, now)
+        let asks = self
+            .next_lease_request(view, record, now)
             .is_some_and(|time| time <= now);
-        let renews = self.has_turn(Kind::Leased)
+        let renews = self.has_turn(TurnKind::Leased)
             && view.probes_running > 0
             && now >= self.asked_at + RENEW_AFTER;
-        self.asked_for = bids.then_some(Kind::Leased);
-        (bids || renews).then(|| {
+        self.asked_for = asks.then_some(TurnKind::Leased);
+        (asks || renews).then(|| {
             self.asked_at = now;
             Message::Lease { generation }
         })
     }
 
-    pub(super) fn next_bid(&self, view: &View, record: &Record, now: Duration) -> Option<Duration> {
+    pub(super) fn next_lease_request(
+        &self,
+        view: &View,
+        record: &Record,
+        now: Duration,
+    ) -> Option<Duration> {
         let delay = match self.last_turn {
             Some(last) => {
                 VOTER_DELAY + LAST_HOLDER_DELAY / record.failed_turns.saturating_sub(last).max(1)
@@ -122,15 +135,15 @@ impl Turns {
         (self.is_waiting(view) && self.is_busy(now)).then(|| {
             self.free_at
                 .saturating_add(delay)
-                .max(now.saturating_add(own_wait(view)))
+                .max(now.saturating_add(own_cooldown_left(view)))
         })
     }
 
     /// `has_failed` is whether a turn has failed since the previous record.
-    pub(super) fn hear(&mut self, record: &Record, has_failed: bool, now: Duration) {
+    pub(super) fn receive(&mut self, record: &Record, has_failed: bool, now: Duration) {
         self.granted = self.asked_for.take().filter(|kind| match kind {
-            Kind::Leased => record.is_holder,
-            Kind::Spare => record.got_spare,
+            TurnKind::Leased => record.is_holder,
+            TurnKind::Spare => record.got_spare,
         });
         self.is_revoked = has_failed;
         self.free_at = match record.wait.is_zero() {
@@ -139,7 +152,7 @@ impl Turns {
         };
     }
 
-    fn has_turn(&self, kind: Kind) -> bool {
+    fn has_turn(&self, kind: TurnKind) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.kind == kind)
     }
 
@@ -151,11 +164,11 @@ impl Turns {
     }
 
     fn is_busy(&self, now: Duration) -> bool {
-        self.demand_at.is_some_and(|time| now < time + BUSY_FOR)
+        self.refused_at.is_some_and(|time| now < time + BUSY_FOR)
     }
 
     fn wants_spare(&self, view: &View, record: &Record, now: Duration) -> bool {
-        let is_quiet = self.demand_at.is_some() && (self.has_missed_turn || !self.is_busy(now));
+        let is_quiet = self.refused_at.is_some() && (self.has_missed_turn || !self.is_busy(now));
         // A node that has probed lets every other voter have a chance first.
         let is_due = self
             .last_turn
@@ -163,7 +176,7 @@ impl Turns {
         self.is_waiting(view)
             && is_quiet
             && is_due
-            && own_wait(view).is_zero()
+            && own_cooldown_left(view).is_zero()
             && record.failed_turns > self.spare_asked_in
     }
 
@@ -172,9 +185,10 @@ impl Turns {
         let spent = turn
             .probing_since
             .map_or(Duration::ZERO, |since| now - since);
-        let cooldown = match view.state {
+        let next_cooldown = match view.state {
             _ if view.trips != before.trips => view.cooldown_left,
-            // A round that is judged by its rate goes on, but the others have seen enough.
+            // A round that is judged by its failure rate goes on locally, but its first failure
+            // ends the turn.
             State::HalfOpen if view.probes_failed > 0 || spent >= MAX_TURN => view
                 .cooldown
                 .with_jitter(Jitter::None)
@@ -189,15 +203,17 @@ impl Turns {
                 return;
             }
         };
-        // Counted from the start of the probes. A spare turn that fails must not free another.
-        self.rest = (turn.kind == Kind::Leased).then(|| cooldown.saturating_sub(spent));
+        // The cooldown counts from the start of the probes. A failed spare turn is not reported, or
+        // it would help to free another spare turn.
+        self.cooldown_to_send =
+            (turn.kind == TurnKind::Leased).then(|| next_cooldown.saturating_sub(spent));
         (self.turn, self.last_turn) = (None, Some(record.failed_turns));
-        (self.demand_at, self.has_missed_turn) = (None, false);
+        (self.refused_at, self.has_missed_turn) = (None, false);
     }
 }
 
-/// A follower has no failure of its own to wait out.
-fn own_wait(view: &View) -> Duration {
+/// A follower has had no failure of its own, so it has no cooldown to wait for.
+fn own_cooldown_left(view: &View) -> Duration {
     if view.has_own_evidence {
         view.cooldown_left
     } else {

@@ -1,4 +1,4 @@
-//! Where the store is, how to connect to it, and how to speak of it without its password.
+//! Parses the store's URL, connects to the store, and describes errors without the password.
 
 use std::fmt;
 use std::time::Duration;
@@ -12,19 +12,20 @@ use redis::{
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::connection::Connection;
+use super::error::{StoreError, with_timeout};
 use super::layout::Layout;
-use super::{Connection, Trouble, within};
 use crate::Error;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const LAYOUT_TIMEOUT: Duration = Duration::from_secs(1);
-/// Enough to follow a slot that is moving. Other failures are retried by rejoining.
+/// Enough retries to follow a slot that is moving. Other failures are retried by rejoining.
 const CLUSTER_RETRIES: u32 = 3;
 
 pub(crate) struct Address {
     client: Client,
     certificates: Option<TlsCertificates>,
-    /// A cluster's, when it was last seen.
+    /// The cluster's layout when it was last read. The layout is empty for a single server.
     layout: Layout,
 }
 
@@ -38,7 +39,8 @@ impl Address {
         };
         let parsed =
             redis::parse_redis_url(url).ok_or_else(|| invalid("is not the URL of a store"))?;
-        // The password's first part would be taken for the address, and be logged as that.
+        // A later `@` means that the password has an unescaped `/`, `?` or `#`. The start of the
+        // password would then be taken for the host, and be logged.
         let rest = [Some(parsed.path()), parsed.query(), parsed.fragment()];
         if !parsed.scheme().ends_with("unix")
             && rest.iter().flatten().any(|part| part.contains('@'))
@@ -46,24 +48,25 @@ impl Address {
             return Err(invalid("has an @ after its host"));
         }
         if parsed.fragment().is_some() {
-            return Err(invalid("has a # part, which means nothing here"));
+            return Err(invalid("has a # part, which a store's URL cannot have"));
         }
         let client =
             Client::open(parsed).map_err(|_| invalid("has no usable host, database or options"))?;
         let info = client.get_connection_info().clone();
         let is_tls = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
         if is_tls {
-            // The client takes the process's provider, and panics if rustls cannot pick one. An error
-            // means that the program has chosen already.
+            // The Redis client uses the process's crypto provider, and panics if rustls cannot pick
+            // a provider. An error here means that the program has installed its own.
             #[allow(deprecated, reason = "ring builds with a C compiler alone")]
             let _ = rustls::crypto::ring::default_provider().install_default();
         }
+        let mut address = Self {
+            client,
+            certificates: None,
+            layout: Layout::default(),
+        };
         if authorities.is_empty() {
-            return Ok(Self {
-                client,
-                certificates: None,
-                layout: Layout::default(),
-            });
+            return Ok(address);
         }
         if !is_tls {
             return Err(Error::new(
@@ -81,48 +84,51 @@ impl Address {
             client_tls: None,
             root_cert: Some(authorities.join(&b'\n')),
         };
-        let client = Client::build_with_tls(info, certificates.clone()).map_err(|_| unusable())?;
-        Ok(Self {
-            client,
-            certificates: Some(certificates),
-            layout: Layout::default(),
-        })
+        address.client =
+            Client::build_with_tls(info, certificates.clone()).map_err(|_| unusable())?;
+        address.certificates = Some(certificates);
+        Ok(address)
     }
 
-    /// `patience` is the longest that anybody waits for an answer. If the URL's host is away, any
-    /// server that its cluster was seen to have will do.
-    pub(crate) async fn connect(&mut self, patience: Duration) -> Result<Connection, Trouble> {
-        match within(CONNECT_TIMEOUT, self.connect_by_url(patience)).await {
-            Err(trouble) if !self.layout.servers.is_empty() => {
-                self.connect_by_layout(patience).await.map_err(|_| trouble)
-            }
+    /// Connects to the URL's host. If that host is down, connects to any other known server of its
+    /// cluster. `response_timeout` is the longest time that any caller waits for an answer.
+    pub(crate) async fn connect(
+        &mut self,
+        response_timeout: Duration,
+    ) -> Result<Connection, StoreError> {
+        match with_timeout(CONNECT_TIMEOUT, self.connect_by_url(response_timeout)).await {
+            Err(cause) if !self.layout.servers.is_empty() => self
+                .connect_by_layout(response_timeout)
+                .await
+                .map_err(|_| cause),
             connected => connected,
         }
     }
 
-    /// A new connection, if `connection` is to a cluster whose primaries have changed. The client
-    /// itself learns of that only from a server that redirects or hangs up, which a frozen one
-    /// never does. It asks the server that has `key`, which should be one that answers.
+    /// Returns a new connection if `connection` is to a cluster whose primaries have changed. The
+    /// Redis client learns of a failover only when a server redirects or hangs up, which a frozen
+    /// server never does. The layout is read from the server that has `key`, so pass a key whose
+    /// server is known to answer.
     pub(crate) async fn follow_failover(
         &mut self,
         connection: &mut Connection,
         key: &str,
-        patience: Duration,
-    ) -> Result<Option<Connection>, Trouble> {
+        response_timeout: Duration,
+    ) -> Result<Option<Connection>, StoreError> {
         let Connection::Cluster(cluster) = connection else {
             return Ok(None);
         };
         let route = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
-        match within(LAYOUT_TIMEOUT, ask_layout(cluster, route)).await? {
+        match with_timeout(LAYOUT_TIMEOUT, ask_layout(cluster, route)).await? {
             Some(layout) if layout.primaries != self.layout.primaries => {
                 self.layout = layout;
-                self.connect_by_layout(patience).await.map(Some)
+                self.connect_by_layout(response_timeout).await.map(Some)
             }
             _ => Ok(None),
         }
     }
 
-    async fn connect_by_url(&mut self, patience: Duration) -> RedisResult<Connection> {
+    async fn connect_by_url(&mut self, response_timeout: Duration) -> RedisResult<Connection> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
@@ -137,12 +143,15 @@ impl Address {
             return Ok(Connection::Single(single));
         }
         let first = vec![self.client.get_connection_info().clone()];
-        self.connect_to_cluster(first, patience)
+        self.connect_to_cluster(first, response_timeout)
             .await
             .map(Connection::Cluster)
     }
 
-    async fn connect_by_layout(&mut self, patience: Duration) -> Result<Connection, Trouble> {
+    async fn connect_by_layout(
+        &mut self,
+        response_timeout: Duration,
+    ) -> Result<Connection, StoreError> {
         let servers = self.layout.servers.iter().map(|server| {
             let info = self.client.get_connection_info();
             let mut address = info.addr().clone();
@@ -154,8 +163,8 @@ impl Address {
             info.clone().set_addr(address)
         });
         let servers = servers.collect();
-        within(CONNECT_TIMEOUT, async {
-            let mut cluster = self.connect_to_cluster(servers, patience).await?;
+        with_timeout(CONNECT_TIMEOUT, async {
+            let mut cluster = self.connect_to_cluster(servers, response_timeout).await?;
             let layout = ask_layout(&mut cluster, SingleNodeRoutingInfo::Random).await?;
             self.layout = layout.unwrap_or_default();
             Ok(Connection::Cluster(cluster))
@@ -166,36 +175,39 @@ impl Address {
     async fn connect_to_cluster(
         &self,
         servers: Vec<ConnectionInfo>,
-        patience: Duration,
+        response_timeout: Duration,
     ) -> RedisResult<ClusterConnection> {
-        // Without a timeout of its own, the client keeps what a frozen server was asked for ever.
+        // Without a timeout of its own, the client would keep requests to a frozen server for ever.
         let mut cluster = ClusterClient::builder(servers)
             .retries(CLUSTER_RETRIES)
-            .response_timeout(patience);
+            .response_timeout(response_timeout);
         if let Some(certificates) = &self.certificates {
             cluster = cluster.certs(certificates.clone());
         }
         cluster.build()?.get_async_connection().await
     }
 
-    pub(crate) fn describe(&self, trouble: &Trouble) -> String {
+    pub(crate) fn describe(&self, cause: &StoreError) -> String {
         let password = self
             .client
             .get_connection_info()
             .redis_settings()
             .password();
-        match trouble {
-            // A server that does not know a command quotes its arguments, and cuts long ones short.
-            Trouble::Failed(error) => {
+        match cause {
+            // A server that does not know a command quotes its arguments, perhaps cut short.
+            // Replacing the password would miss a part of it, so the arguments are dropped.
+            StoreError::Failed(error) => {
                 let text = error.to_string();
                 let text = text.split(", with args").next().unwrap_or_default();
                 password.map_or(text.into(), |password| text.replace(password, "***"))
             }
-            Trouble::NoAnswer(limit) => format!("no answer within {limit:?}"),
-            Trouble::Forgotten => {
+            StoreError::NoAnswer(limit) => format!("no answer within {limit:?}"),
+            StoreError::UnknownNode => {
                 "the store has forgotten this node, as after a flush or restart".into()
             }
-            Trouble::Garbage => "the fleet's keys were damaged, and have been cleared".into(),
+            StoreError::CorruptKeys => {
+                "the fleet's keys were damaged, and have been cleared".into()
+            }
         }
     }
 }
@@ -212,7 +224,7 @@ async fn ask_layout(
     Ok(Layout::read(&slots.await?))
 }
 
-/// Host and port only.
+/// Shows only the host and port, and never the password.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.client.get_connection_info().addr().fmt(f)

@@ -26,7 +26,8 @@ pub(crate) enum Connection {
 }
 
 impl Connection {
-    /// Sends the source only to a server that lacks it. `SCRIPT LOAD` would need all of a cluster.
+    /// Runs a script by its hash, and sends the source only to a server that lacks the script.
+    /// `SCRIPT LOAD` is not used, because it needs every server of a cluster to be up.
     pub(super) async fn run<T: FromRedisValue>(
         &mut self,
         script: &Script,

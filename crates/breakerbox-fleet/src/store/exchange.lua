@@ -1,8 +1,8 @@
--- One node's exchange with the fleet. It keeps the books, and the nodes decide what they mean.
+-- One node's exchange with the fleet. The script only stores and counts, and the nodes decide.
 -- docs/design/fleet-protocol.md describes the keys, which every release must read and write alike.
 --
 -- ARGV: 'join', 'sync' or 'leave'; the node's id; the request's number; the last change that the node
--- has heard of; then five for each message: the breaker's name, a verb, and its three arguments.
+-- has received; then five for each message: the breaker's name, a verb, and its three arguments.
 
 local META, NODES, CLAIMS, VOTES, BREAKERS, CHANGES, OVERRIDES, RESETS = unpack(KEYS)
 local kind, me, number, cursor = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
@@ -21,9 +21,12 @@ local call = redis.call
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
--- Records are read once, changed in place, and written at the end.
+-- Records are read once, changed in place, and written at the end. `touched` names the records to
+-- write, `published` the changes that other nodes must learn of, and `spares` the spare turns
+-- granted.
 local records, touched, published, spares = {}, {}, {}, {}
 
+-- Treats the keys as corrupt unless the condition holds.
 local function expect(holds)
   if not holds then
     error(GARBAGE)
@@ -63,7 +66,8 @@ local function change(name)
   return read(name)
 end
 
--- The mode and stamp of the latest command. A reset is kept so that no older override comes back.
+-- Returns the mode and stamp of the latest command. A reset is stored too, so that no node can
+-- restore an older override.
 local function latest_command(name)
   local text = call('HGET', OVERRIDES, name)
   if text then
@@ -105,7 +109,7 @@ local function end_generation(name)
   published[name] = true
 end
 
--- Who has a breaker matters to the others only while somebody votes.
+-- Other nodes need the count of nodes only while some node votes.
 local function count_nodes(name, difference)
   local record = change(name)
   record.nodes = record.nodes + difference
@@ -163,7 +167,8 @@ local function is_current(name, generation)
   return tonumber(generation) == read(name).generation
 end
 
--- Renews all votes, unless the node that probes is the one that failed last, and so may be alone.
+-- Renews all votes for the breaker. If this node's turn was also the last to fail, the outage may
+-- be this node's alone, and no vote is renewed.
 local function confirm(name)
   if read(name).failed_by ~= me then
     change(name).confirmed_at = now
@@ -216,13 +221,13 @@ function verbs.spare(name, generation)
   end
 end
 
-function verbs.failed(name, generation, rest)
+function verbs.failed(name, generation, cooldown)
   if is_current(name, generation) then
     local record = change(name)
     confirm(name)
     record.failed_by = me
     record.failed_turns = math.min(record.failed_turns + 1, COUNT_LIMIT - 1)
-    record.holder, record.free_at = '', math.max(now + rest, record.holder == '' and record.free_at or 0)
+    record.holder, record.free_at = '', math.max(now + cooldown, record.holder == '' and record.free_at or 0)
     published[name] = true
   end
 end
@@ -244,7 +249,8 @@ function verbs.restore(name, mode, stamp)
   store_command(name, mode, tonumber(stamp))
 end
 
--- Forgets silent nodes, and those last heard in the future. Returns whether it got through them all.
+-- Forgets silent nodes, and nodes whose last request is in the future because the clock was set
+-- back. Returns false if the budget ran out first.
 local function audit()
   local budget = CLAIMS_PER_AUDIT
   for _, range in ipairs({ { '-inf', now - NODE_LIFE }, { now + NODE_LIFE, '+inf' } }) do
@@ -258,7 +264,8 @@ local function audit()
   return true
 end
 
--- A key that anything else has removed, added to or replaced shows in these.
+-- The sizes of the keys, which show whether another program has removed, added to or replaced a
+-- key.
 local function sizes()
   return table.concat({
     call('ZCARD', NODES), call('ZCARD', CLAIMS), call('HLEN', VOTES),
@@ -305,7 +312,8 @@ local function exchange()
   local sequence = whole(tonumber(meta[1] or 0), TIME_LIMIT)
   local audited = whole(tonumber(meta[2] or 0), TIME_LIMIT)
   local previous = whole(tonumber(meta[4] or 0), TIME_LIMIT)
-  -- A gap means that the store has lost writes, and an old number that the request was held up.
+  -- A gap in the numbers means that the store has lost writes. An old number means that the request
+  -- was delayed.
   if number <= previous or (kind ~= 'join' and (not meta[4] or number ~= previous + 1)) then
     return { 'unknown', 0, 0, now, {} }
   end
@@ -359,7 +367,8 @@ local cause = type(answer) == 'table' and answer.err or tostring(answer)
 if not (string.find(cause, GARBAGE, 1, true) or string.find(cause, 'WRONGTYPE', 1, true)) then
   return redis.error_reply(cause)
 end
--- The nodes know all that these keys held, and bring it back when they rejoin.
+-- The keys are corrupt, so delete them. The nodes send all that the keys held again when they
+-- rejoin.
 call('DEL', META, NODES, CLAIMS, VOTES, BREAKERS, CHANGES)
 for key, wanted in pairs({ [OVERRIDES] = 'hash', [RESETS] = 'zset' }) do
   if call('TYPE', key).ok ~= wanted then

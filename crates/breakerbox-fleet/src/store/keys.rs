@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::digest::{SHA256, digest};
 
 const PREFIX: &str = "breakerbox:v1";
-/// In the order that the exchange script takes them.
+/// The keys of the fleet's state, in the order in which the exchange script takes them.
 const SHARED: [&str; 8] = [
     "meta",
     "nodes",
@@ -15,7 +15,8 @@ const SHARED: [&str; 8] = [
     "overrides",
     "resets",
 ];
-/// No name can then pass for a separator, a cluster's hash tag or a pattern.
+/// With these bytes escaped, no name can be taken for a separator, a cluster's hash tag or a
+/// pattern.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone)]
@@ -30,7 +31,7 @@ impl Keys {
         }
     }
 
-    /// The braces put them in one slot of a cluster, so that one script can use them all.
+    /// The braces put these keys in one slot of a cluster, so that one script can use them all.
     pub(super) fn shared(&self) -> [String; 8] {
         SHARED.map(|name| format!("{PREFIX}:{{{}}}:{name}", self.namespace))
     }

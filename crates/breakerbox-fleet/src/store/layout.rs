@@ -8,12 +8,13 @@ type Server = (String, u16);
 pub(super) struct Layout {
     /// The first and last slot of each range with its primary, in order.
     pub(super) primaries: Vec<(i64, i64, Server)>,
-    /// Replicas too.
+    /// All servers, including replicas.
     pub(super) servers: Vec<Server>,
 }
 
 impl Layout {
-    /// Reads the answer to `CLUSTER SLOTS`. A server that is no cluster answers with an error.
+    /// Reads the answer to `CLUSTER SLOTS`. Returns `None` for a server that is not in a cluster,
+    /// which answers with an error.
     pub(super) fn read(slots: &Value) -> Option<Self> {
         let Value::Array(ranges) = slots else {
             return None;

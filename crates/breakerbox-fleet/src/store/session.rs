@@ -5,16 +5,20 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use breakerbox::Mode;
+use redis::{FromRedisValue, RedisResult, Value};
 
-use super::{Connection, Keys, Script, Trouble, within};
+use super::connection::{Connection, Script};
+use super::error::{StoreError, with_timeout};
+use super::keys::Keys;
 use crate::protocol::{Command, Message, Record};
 
 static EXCHANGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("exchange.lua")));
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(1);
-/// A year. Added to the store's time, it stays a whole number in the script's JSON.
+pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest cooldown that is sent, a year. The store's time plus a year is still written as a
+/// whole number in the script's JSON.
 const MAX_MILLIS: u128 = 365 * 86_400_000;
 
-/// Part of the store format, so not left to `Display`.
+/// The names of modes are part of the store format, so they do not come from `Display`.
 const MODES: [(Mode, &str); 4] = [
     (Mode::Auto, "auto"),
     (Mode::ForcedOpen, "forced-open"),
@@ -22,33 +26,20 @@ const MODES: [(Mode, &str); 4] = [
     (Mode::MetricsOnly, "metrics-only"),
 ];
 
-type Row = (
-    Vec<u8>,
-    u32,
-    u32,
-    u64,
-    u32,
-    u64,
-    bool,
-    bool,
-    u64,
-    String,
-    u64,
-);
-
 pub(crate) struct Session {
     keys: [String; 8],
     id: String,
     requests: u64,
-    /// The last change heard of. `None` until the node has joined, and after any failure.
+    /// The sequence number of the last change received. `None` until the node has joined, and after
+    /// any failure.
     cursor: Option<u64>,
 }
 
-pub(crate) struct News {
+pub(crate) struct ExchangeReply {
     pub(crate) nodes: u32,
     /// The store's clock, in milliseconds.
     pub(crate) time: u64,
-    /// Those that have changed, and those that the request spoke of.
+    /// The records that have changed, and the records of the breakers that the request named.
     pub(crate) records: Vec<(String, Record)>,
 }
 
@@ -63,17 +54,18 @@ impl Session {
         }
     }
 
-    /// One of the keys that its exchanges use.
+    /// Returns a key in the cluster slot that holds the fleet's state.
     pub(crate) fn key(&self) -> &str {
         &self.keys[0]
     }
 
-    /// After an error the next exchange joins afresh, and the store drops all that it had of the node.
+    /// Sends the messages. After an error the next exchange joins afresh, and the store then drops
+    /// the node's claims and votes.
     pub(crate) async fn exchange(
         &mut self,
         connection: &mut Connection,
         messages: &[(String, Message)],
-    ) -> Result<News, Trouble> {
+    ) -> Result<ExchangeReply, StoreError> {
         let kind = if self.cursor.is_some() {
             "sync"
         } else {
@@ -86,7 +78,7 @@ impl Session {
         &mut self,
         connection: &mut Connection,
         messages: &[(String, Message)],
-    ) -> Result<News, Trouble> {
+    ) -> Result<ExchangeReply, StoreError> {
         self.request(connection, "leave", messages).await
     }
 
@@ -95,7 +87,7 @@ impl Session {
         connection: &mut Connection,
         kind: &str,
         messages: &[(String, Message)],
-    ) -> Result<News, Trouble> {
+    ) -> Result<ExchangeReply, StoreError> {
         self.requests += 1;
         let messages: Vec<_> = messages
             .iter()
@@ -108,85 +100,82 @@ impl Session {
             self.cursor.take().unwrap_or(0),
             messages,
         );
-        let (status, cursor, nodes, time, rows): (String, u64, u32, u64, Vec<Row>) =
-            within(TIMEOUT, connection.run(&EXCHANGE, &self.keys, arguments)).await?;
+        let (status, cursor, nodes, time, rows): (String, u64, u32, u64, Vec<Vec<Value>>) =
+            with_timeout(
+                EXCHANGE_TIMEOUT,
+                connection.run(&EXCHANGE, &self.keys, arguments),
+            )
+            .await?;
+        let records = rows.into_iter().filter_map(|row| decode(row).transpose());
+        let records = records.collect::<RedisResult<_>>()?;
         match status.as_str() {
             "ok" => self.cursor = Some(cursor),
-            "garbage" => return Err(Trouble::Garbage),
-            _ => return Err(Trouble::Forgotten),
+            "garbage" => return Err(StoreError::CorruptKeys),
+            _ => return Err(StoreError::UnknownNode),
         }
-        Ok(News {
+        Ok(ExchangeReply {
             nodes,
             time,
-            records: rows.into_iter().filter_map(decode).collect(),
+            records,
         })
     }
 }
 
-/// A verb and its three arguments, of which unused ones are empty.
-fn encode(message: Message) -> (&'static str, String, String, String) {
-    let none = String::new;
-    let millis = |time: Duration| time.as_millis().min(MAX_MILLIS).to_string();
-    let word = |mode| {
-        MODES
-            .iter()
-            .find(|(known, _)| *known == mode)
-            .map_or("auto", |(_, word)| word)
-            .to_owned()
+/// Returns the message's verb and three arguments for the script. Unused arguments are empty.
+fn encode(message: Message) -> Vec<String> {
+    let name_of = |mode| {
+        let found = MODES.iter().find(|(known, _)| *known == mode);
+        found.map_or("auto", |(_, name)| name)
     };
-    match message {
-        Message::Have => ("have", none(), none(), none()),
-        Message::Vote { generation } => (
-            "vote",
-            generation.map_or_else(none, |it| it.to_string()),
-            none(),
-            none(),
-        ),
-        Message::Drop => ("drop", none(), none(), none()),
-        Message::Lease { generation } => ("lease", generation.to_string(), none(), none()),
-        Message::Spare { generation } => ("spare", generation.to_string(), none(), none()),
-        Message::Failed { generation, rest } => {
-            ("failed", generation.to_string(), millis(rest), none())
+    let (words, numbers) = match message {
+        Message::Have => (vec!["have"], vec![]),
+        Message::Vote { generation } => (vec!["vote"], Vec::from_iter(generation)),
+        Message::Drop => (vec!["drop"], vec![]),
+        Message::Lease { generation } => (vec!["lease"], vec![generation]),
+        Message::Spare { generation } => (vec!["spare"], vec![generation]),
+        Message::Failed {
+            generation,
+            cooldown,
+        } => {
+            let millis = cooldown.as_millis().min(MAX_MILLIS) as u64;
+            (vec!["failed"], vec![generation, millis])
         }
-        Message::Recovered { generation } => ("recovered", generation.to_string(), none(), none()),
+        Message::Recovered { generation } => (vec!["recovered"], vec![generation]),
         Message::Command { mode, stamp, after } => {
-            ("command", word(mode), stamp.to_string(), after.to_string())
+            (vec!["command", name_of(mode)], vec![stamp, after])
         }
-        Message::Restore { mode, stamp } => ("restore", word(mode), stamp.to_string(), none()),
-    }
+        Message::Restore { mode, stamp } => (vec!["restore", name_of(mode)], vec![stamp]),
+    };
+    let mut fields = Vec::from_iter(words.into_iter().map(String::from));
+    fields.extend(numbers.iter().map(u64::to_string));
+    fields.resize(4, String::new());
+    fields
 }
 
-/// A name that is no text is no breaker of this node.
-fn decode(row: Row) -> Option<(String, Record)> {
-    let (
-        name,
-        nodes,
-        open,
-        generation,
-        failed_turns,
-        wait,
-        is_holder,
-        got_spare,
-        confirmed_at,
-        word,
-        stamp,
-    ) = row;
-    let mode = MODES
-        .iter()
-        .find(|(_, known)| *known == word)
-        .map(|(mode, _)| *mode);
-    let command = (stamp > 0).then_some(Command { mode, stamp });
-    let wait = Duration::from_millis(wait);
+/// Reads a row of the script's answer. Returns `None` for a name that is not UTF-8, since no breaker
+/// of this node can have such a name.
+fn decode(row: Vec<Value>) -> RedisResult<Option<(String, Record)>> {
+    fn next<T: FromRedisValue>(fields: &mut impl Iterator<Item = Value>) -> RedisResult<T> {
+        Ok(T::from_redis_value(fields.next().unwrap_or(Value::Nil))?)
+    }
+    let fields = &mut row.into_iter();
+    let name = String::from_utf8(next(fields)?);
     let record = Record {
-        nodes,
-        open,
-        generation,
-        failed_turns,
-        wait,
-        is_holder,
-        got_spare,
-        confirmed_at,
-        command,
+        nodes: next(fields)?,
+        open: next(fields)?,
+        generation: next(fields)?,
+        failed_turns: next(fields)?,
+        wait: Duration::from_millis(next(fields)?),
+        is_holder: next(fields)?,
+        got_spare: next(fields)?,
+        confirmed_at: next(fields)?,
+        command: decode_command(next(fields)?, next(fields)?),
     };
-    Some((String::from_utf8(name).ok()?, record))
+    Ok(name.ok().map(|name| (name, record)))
+}
+
+fn decode_command(mode_name: String, stamp: u64) -> Option<Command> {
+    let found = MODES.iter().find(|(_, name)| *name == mode_name);
+    let mode = found.map(|(mode, _)| *mode);
+    (stamp > 0).then_some(Command { mode, stamp })
 }

@@ -12,7 +12,7 @@ local stored = redis.pcall('GET', KEYS[1])
 if type(stored) == 'string' then
   local at, before = string.match(stored, '^(%d+) (%d+%.%d+)$')
   if at and tonumber(before) < 2 ^ 32 then
-    -- It can be more than this node's burst, if another has a larger one.
+    -- `used` can exceed this node's burst, if another node has a larger burst.
     used = math.max(0, before - math.max(0, now - at) / interval)
     -- After the clock was set back, the bucket refills from now, and not from a time yet to come.
     stored = tonumber(at) <= now

@@ -135,7 +135,7 @@ fn a_store_that_refuses_only_buckets_is_left_alone_for_a_while() {
     let limiter = node.fleet.rate_limiter("api", local_limiter(10));
     assert_eq!(allowed(&limiter, "ann", 1000), 10);
     assert!(server.figure("total_error_replies") < 100.0);
-    node.wait_for_log("they are local for now", 1);
+    node.wait_for_log("rate limits are local for now", 1);
     server.ask(&["ACL", "SETUSER", "default", "allkeys"]);
     wait_until("the store decides again", || {
         allowed(&limiter, "ann", 1) == 1

@@ -96,7 +96,8 @@ fn of_commands_given_while_the_store_was_down_the_last_wins() {
     all.iter()
         .for_each(|node| node.wait_for_log("carrying on alone", 1));
     all[0].db.set_mode(Mode::ForcedOpen);
-    // Far more than a loaded machine can delay a node's notice of its command.
+    // Commands are ordered by the store's clock, which a test cannot advance. The gap is far longer
+    // than a loaded machine can delay a node's notice of its command.
     std::thread::sleep(std::time::Duration::from_secs(2));
     all[1].db.set_mode(Mode::Disabled);
     server.run();
@@ -167,8 +168,5 @@ fn a_command_that_is_lost_by_leaving_is_logged() {
     let node = Node::new(&builder(&server), HOUR);
     node.db.set_mode(Mode::ForcedOpen);
     node.fleet.leave();
-    assert_eq!(
-        node.logged(r#"may not have reached the fleet breakers=["db"]"#),
-        1
-    );
+    assert_eq!(node.logged(r#"confirmed some commands breakers=["db"]"#), 1);
 }

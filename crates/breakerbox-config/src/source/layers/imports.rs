@@ -4,23 +4,24 @@ use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::slice;
 
-use super::location::{Kind, Location, list, shown, unreadable};
+use super::location::{Location, LocationKind, list, shown, unreadable};
 use super::{Layer, Layers, Origin};
-use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES};
+use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES, size};
 use crate::source::files::Format;
-use crate::source::{Entry, Input, Node, Source, size};
+use crate::source::{Entry, Input, Node, Source};
 
 const IMPORT: &str = "spring.config.import";
-/// In rising precedence. Spring takes the first two from the environment only.
+/// The keys that variables can import with. A later key overrides an earlier key. Spring takes the
+/// first two keys from the environment only.
 const VARIABLES: [&str; 3] = [
     "spring.config.location",
     "spring.config.additional-location",
     IMPORT,
 ];
-const MAX_DEPTH: usize = 16;
+const MAX_IMPORT_DEPTH: usize = 16;
 const MAX_PATHS: usize = 5_000;
 
-/// Where locations are written.
+/// The entry or the variables that list locations to import.
 #[derive(Clone)]
 enum Import {
     Entry(Entry),
@@ -43,12 +44,12 @@ impl Import {
 pub struct Unfollowed {
     import: Import,
     pub why: String,
-    /// Whether it is of a local file that must be there, and is not.
+    /// Whether the import names a required local file that does not exist.
     pub is_missing: bool,
 }
 
 impl Source {
-    /// The caller reports each, as an error or as a warning.
+    /// The imports that were not followed. The caller reports each as an error or as a warning.
     pub fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
         (self.unfollowed.iter()).filter_map(|it| Some((it.import.leaves(self).pop()?, it)))
     }
@@ -65,13 +66,13 @@ pub(super) struct Importer {
 
 /// What imports have cost so far.
 #[derive(Default)]
-pub(super) struct Spent {
+pub(super) struct ImportCost {
     paths: usize,
     values: usize,
     bytes: usize,
 }
 
-impl Spent {
+impl ImportCost {
     fn is_over_limit(&self) -> bool {
         self.paths > MAX_PATHS || self.values > MAX_VALUES || self.bytes > MAX_EXPANDED_BYTES
     }
@@ -108,7 +109,8 @@ impl Layers<'_> {
         }
     }
 
-    /// Goes from the highest rank down, so that a file which several import gets the highest.
+    /// Follows imports from the highest layer down, so that a file which several documents import
+    /// gets the highest of their layers.
     pub(super) fn follow_imports(&mut self) {
         let mut followed = Vec::new();
         while let Some((layer, mut importer)) = self.importers.pop_last() {
@@ -126,7 +128,8 @@ impl Layers<'_> {
             self.follow(&layer, &importer, &profiles);
             followed.push((layer, importer));
         }
-        // The second round looks for their profiles' files.
+        // Keep the importers, because the second round looks for the profile files of their
+        // locations.
         self.importers.extend(followed);
     }
 
@@ -157,7 +160,7 @@ impl Layers<'_> {
         for texts in text.split(',') {
             let mut group = Vec::new();
             for text in texts.split(';').map(str::trim).filter(|it| !it.is_empty()) {
-                if !self.spend(import, 1, 0, 0) {
+                if !self.charge(import, 1, 0, 0) {
                     return Vec::new();
                 }
                 let location = Location::parse(text, &folder, &classpath);
@@ -175,7 +178,7 @@ impl Layers<'_> {
             let mut subfolders = Vec::new();
             if self.look_for(import, &folder) {
                 subfolders = list(&folder, MAX_PATHS)?;
-                self.spend(import, subfolders.len(), 0, 0);
+                self.charge(import, subfolders.len(), 0, 0);
             }
             let subfolders = subfolders.iter().filter(|path| path.is_dir());
             locations = subfolders
@@ -183,7 +186,8 @@ impl Layers<'_> {
                 .collect();
         }
         if !locations.iter().any(|it| may_exist(&it.path)) {
-            // It is still watched, and its profiles' files may be there.
+            // Keep the missing location: it is still watched for changes, and its profile files may
+            // exist.
             if let Err(why) = location.may_be_absent(|path| self.has_read(path)) {
                 self.note_unfollowed(import, why, !location.is_optional);
             }
@@ -191,7 +195,8 @@ impl Layers<'_> {
         Ok(locations)
     }
 
-    /// Reads what the importer's locations have for each of `profiles`, where `None` is for all.
+    /// Reads the files of the importer's locations for each of `profiles`. `None` stands for the
+    /// file that has no profile in its name.
     fn follow(&mut self, layer: &[usize], importer: &Importer, profiles: &[Option<&str>]) {
         let name = self.source.variable("spring.config.name");
         let name = name.unwrap_or("application").to_owned();
@@ -215,19 +220,20 @@ impl Layers<'_> {
         };
         let round = usize::from(self.active.is_some());
         for (slot, (import, path, kind)) in found.into_iter().enumerate().rev() {
-            if self.spent.is_over_limit() || self.has_read(&path) {
+            if self.import_cost.is_over_limit() || self.has_read(&path) {
                 continue;
             }
-            if origin.depth > MAX_DEPTH {
-                let message =
-                    format!("imports nest deeper than the limit of {MAX_DEPTH}; use fewer steps");
-                self.refuse(import, message);
+            if origin.depth > MAX_IMPORT_DEPTH {
+                let message = format!(
+                    "imports nest deeper than the limit of {MAX_IMPORT_DEPTH}; shorten the chain of imports"
+                );
+                self.report_error(import, message);
                 continue;
             }
             let documents = self.read(import, &path, kind, &[layer, &[round, slot]].concat());
             if let Some(documents) = self.or_unfollowed(import, documents) {
                 self.seen.extend(path.canonicalize());
-                self.add(documents.into_iter().map(|it| (it, origin)).collect());
+                self.add(documents.into_iter().map(|it| (it, origin)));
             }
         }
     }
@@ -236,16 +242,16 @@ impl Layers<'_> {
         &mut self,
         import: &Import,
         path: &Path,
-        kind: Kind,
+        kind: LocationKind,
         layer: &[usize],
     ) -> Result<Vec<Vec<Entry>>, String> {
         let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
         let format = match kind {
-            Kind::Tree => return Ok(vec![self.read_tree(import, path, &layer.into())?]),
+            LocationKind::Tree => return Ok(vec![self.read_tree(import, path, &layer.into())?]),
             // A pipe would block, and could not be read again.
             _ if !metadata.is_file() => Err("is not a file; end a folder's name with /"),
-            Kind::Hinted(format) => Ok(format),
-            Kind::File | Kind::Folder => Format::of(path)
+            LocationKind::Hinted(format) => Ok(format),
+            LocationKind::File | LocationKind::Folder => Format::of(path)
                 .ok_or("has no known extension; put [.yaml] or [.properties] after it"),
         };
         let format = format.map_err(|why| format!("{} {why}", shown(path)))?;
@@ -253,7 +259,7 @@ impl Layers<'_> {
         let entries = || documents.iter().flatten();
         let bytes: usize = entries().map(|it| size(&it.key, &it.text)).sum();
         let bytes = bytes.max(metadata.len().min(MAX_FILE_BYTES as u64) as usize);
-        self.spend(import, 0, entries().count(), bytes);
+        self.charge(import, 0, entries().count(), bytes);
         Ok(documents)
     }
 
@@ -274,9 +280,9 @@ impl Layers<'_> {
                 if path.is_dir() {
                     folders.push(path);
                 } else if path.is_file()
-                    && let Some(entry) = self.source.read_leaf(root, &path, layer.clone())
+                    && let Some(entry) = self.source.read_tree_file(root, &path, layer.clone())
                 {
-                    self.spend(import, 0, 1, size(&entry.key, &entry.text));
+                    self.charge(import, 0, 1, size(&entry.key, &entry.text));
                     entries.push(entry);
                 }
             }
@@ -291,34 +297,34 @@ impl Layers<'_> {
         path.canonicalize().is_ok_and(|it| self.seen.contains(&it))
     }
 
-    /// Whether something is at `path`, which is watched from now on.
+    /// Returns whether `path` may exist, and adds `path` to the paths that are watched for changes.
     fn look_for(&mut self, import: &Import, path: &Path) -> bool {
-        self.spend(import, 1, 0, 0) && {
+        self.charge(import, 1, 0, 0) && {
             self.source.sought.entry(path.to_owned()).or_default();
             may_exist(path)
         }
     }
 
-    /// Whether imports are still within their limits.
-    fn spend(&mut self, import: &Import, paths: usize, values: usize, bytes: usize) -> bool {
-        if self.spent.is_over_limit() {
+    /// Adds to the cost of all imports, and returns whether the cost is still within the limits.
+    fn charge(&mut self, import: &Import, paths: usize, values: usize, bytes: usize) -> bool {
+        if self.import_cost.is_over_limit() {
             return false;
         }
-        self.spent.paths += paths;
-        self.spent.values += values;
-        self.spent.bytes += bytes;
-        if self.spent.is_over_limit() {
+        self.import_cost.paths += paths;
+        self.import_cost.values += values;
+        self.import_cost.bytes += bytes;
+        if self.import_cost.is_over_limit() {
             let message = format!(
-                "imports pass the limit of {MAX_PATHS} paths to look at, {MAX_VALUES} values or \
-                 {} MB in all; import less",
+                "imports exceed the limit of {MAX_PATHS} paths to look at, {MAX_VALUES} values or \
+                 {} MB in all; import fewer or smaller files",
                 MAX_EXPANDED_BYTES >> 20
             );
-            self.refuse(import, message);
+            self.report_error(import, message);
         }
-        !self.spent.is_over_limit()
+        !self.import_cost.is_over_limit()
     }
 
-    fn refuse(&self, import: &Import, message: String) {
+    fn report_error(&self, import: &Import, message: String) {
         if let Some(leaf) = import.leaves(&self.source).last() {
             leaf.error(message);
         }
@@ -340,7 +346,7 @@ impl Layers<'_> {
     }
 }
 
-/// A path that cannot be looked at is not known to be absent.
+/// A path that cannot be inspected may exist, so it is read and its error is reported.
 fn may_exist(path: &Path) -> bool {
     !matches!(path.try_exists(), Ok(false))
 }

@@ -9,55 +9,58 @@ use crate::source::shorten;
 #[derive(Clone)]
 pub(super) struct Location {
     pub(super) path: PathBuf,
-    kind: Kind,
+    kind: LocationKind,
     pub(super) is_optional: bool,
     is_on_classpath: bool,
-    /// For a path from the working directory, the same from the importing file.
-    beside: Option<PathBuf>,
+    /// For a path that is relative to the working directory, the same path relative to the
+    /// importing file.
+    beside_importer: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum LocationKind {
     /// A file, whose extension may name no format.
     File,
     /// A file whose format is given in brackets, as in `.env[.properties]`.
     Hinted(Format),
-    /// A folder with `application.yml` or its like.
+    /// A folder with a file such as `application.yml`.
     Folder,
     /// A folder with a file for each key.
     Tree,
 }
 
 impl Location {
-    /// `folder` is that of the importing file, and `classpath` stands for the root of Java's.
+    /// `folder` is the importing file's folder, and `classpath` is the folder that stands for the
+    /// root of Java's classpath.
     pub(super) fn parse(text: &str, folder: &Path, classpath: &Path) -> Result<Self, String> {
-        // Or else an optional file would seem absent.
+        // Without this check, an optional file with stray quotes or a comment would silently seem
+        // absent.
         if text.contains(" #") || text.contains(['"', '“']) || text.starts_with('\'') {
             return Err("quotes or a comment are part of the value here; remove them".into());
         }
         let optional = text.strip_prefix("optional:").map(str::trim_start);
         let text = optional.unwrap_or(text);
-        // One letter is a drive on Windows.
+        // A single letter before a colon is a Windows drive, and not a scheme.
         let is_scheme = |name: &str| name.len() > 1 && !name.contains(['/', '\\']);
         let split = text.split_once(':').filter(|(name, _)| is_scheme(name));
         let (scheme, name) = split.map_or(("", text), |(scheme, name)| (scheme, name.trim_start()));
         let hinted = name.strip_suffix(']').and_then(|it| it.rsplit_once("[."));
         let hinted = hinted.and_then(|(name, hint)| Some((name, Format::named(hint)?)));
         let (name, kind) = match hinted {
-            _ if scheme == "configtree" => (name, Kind::Tree),
-            Some((name, format)) => (name, Kind::Hinted(format)),
-            None if name.ends_with(['/', '\\']) => (name, Kind::Folder),
-            None => (name, Kind::File),
+            _ if scheme == "configtree" => (name, LocationKind::Tree),
+            Some((name, format)) => (name, LocationKind::Hinted(format)),
+            None if name.ends_with(['/', '\\']) => (name, LocationKind::Folder),
+            None => (name, LocationKind::File),
         };
-        let (path, beside) = match scheme {
+        let (path, beside_importer) = match scheme {
             "" => (folder.join(name), None),
             "classpath" => (classpath.join(name.trim_start_matches('/')), None),
             "file" | "configtree" => (name.into(), Some(folder.join(name))),
-            // The rest may hold a password.
+            // Only the scheme is quoted, because the rest of the location may hold a password.
             _ => {
                 return Err(format!(
-                    "\"{}:\" is not followed, only local files are; save what it holds to a file, \
-                     and import or name that",
+                    "\"{}:\" is not followed, only local files are; save those settings to a file, \
+                     and import or name that file",
                     shorten(scheme)
                 ));
             }
@@ -67,14 +70,16 @@ impl Location {
             kind,
             is_optional: optional.is_some(),
             is_on_classpath: scheme == "classpath",
-            beside,
+            beside_importer,
         })
     }
 
     /// The folder in which a `*` stands for each subfolder, and what follows the `*`.
     pub(super) fn wildcard(&self) -> Result<Option<(PathBuf, PathBuf)>, String> {
         let (folder, rest) = match (self.kind, self.path.parent(), self.path.file_name()) {
-            (Kind::File | Kind::Hinted(_), Some(folder), Some(name)) => (folder, Path::new(name)),
+            (LocationKind::File | LocationKind::Hinted(_), Some(folder), Some(name)) => {
+                (folder, Path::new(name))
+            }
             _ => (self.path.as_path(), Path::new("")),
         };
         let has_star = |path: &Path| path.to_string_lossy().contains('*');
@@ -87,23 +92,28 @@ impl Location {
         }
     }
 
-    /// What to look for, in rising precedence. `name` is that of a folder's file, without extension.
-    pub(super) fn targets(&self, name: &str, profile: Option<&str>) -> Vec<(PathBuf, Kind)> {
+    /// Returns the paths to look for. A later path overrides an earlier path. `name` is the file to
+    /// look for in a folder, without its extension.
+    pub(super) fn targets(
+        &self,
+        name: &str,
+        profile: Option<&str>,
+    ) -> Vec<(PathBuf, LocationKind)> {
         let path = &self.path;
         let suffix = profile.map_or_else(String::new, |profile| format!("-{profile}"));
         let paths = match self.kind {
             _ if suffix.contains(['/', '\\']) => Vec::new(),
-            Kind::Folder => (Format::EXTENSIONS.iter())
+            LocationKind::Folder => (Format::EXTENSIONS.iter())
                 .map(|extension| path.join(format!("{name}{suffix}.{extension}")))
                 .collect(),
             _ if profile.is_none() => vec![path.clone()],
-            Kind::Tree => Vec::new(),
-            Kind::Hinted(_) => {
+            LocationKind::Tree => Vec::new(),
+            LocationKind::Hinted(_) => {
                 let mut path = path.clone();
                 path.as_mut_os_string().push(suffix);
                 vec![path]
             }
-            Kind::File => {
+            LocationKind::File => {
                 let mut name = path.file_stem().unwrap_or_default().to_owned();
                 name.push(suffix);
                 let variant = path.with_file_name(name);
@@ -120,18 +130,23 @@ impl Location {
         }
     }
 
-    /// Whether all is well though nothing is at this location.
+    /// Checks a location that does not exist. Returns the reason to report, unless the absence is
+    /// harmless.
     pub(super) fn may_be_absent(&self, is_read: impl Fn(&Path) -> bool) -> Result<(), String> {
         let path = shown(&self.path);
-        match self.beside.as_ref().filter(|beside| beside.exists()) {
-            Some(beside) if is_read(beside) => Ok(()),
-            // Spring would have been started in another folder.
+        match self
+            .beside_importer
+            .as_ref()
+            .filter(|beside_importer| beside_importer.exists())
+        {
+            Some(beside_importer) if is_read(beside_importer) => Ok(()),
+            // The file was probably written for a Spring application that starts in another folder.
             Some(_) => Err(format!(
                 "{path} is beside this file, but its prefix makes it relative to the working \
                  directory; start in this file's folder, or give the whole path"
             )),
             None if self.is_on_classpath => Err(format!(
-                "{path} does not exist, and Java archives are not searched; copy it there"
+                "{path} does not exist, and Java archives are not searched; copy the file to that path"
             )),
             None if self.is_optional => Ok(()),
             None => Err(format!(
@@ -141,7 +156,7 @@ impl Location {
     }
 }
 
-/// Without the `.` segments, which would make one file look like several.
+/// Removes `.` segments, which would make one file look like several files.
 fn tidy(path: &Path) -> PathBuf {
     let path = PathBuf::from_iter(path.components().filter(|it| *it != Component::CurDir));
     match path.as_os_str().is_empty() {

@@ -1,8 +1,8 @@
-//! Which documents apply, and in what order: the inputs, their profiles' files, and all that those
-//! import.
+//! Decides which documents apply, and in what order. Documents come from the inputs, from their
+//! profile files, and from imports.
 //!
-//! As in Spring there are two rounds. The first reads all that no profile gates, which tells the
-//! profiles, and the second the rest.
+//! As in Spring, there are two rounds. The first round reads the documents that have no condition,
+//! which determine the active profiles. The second round reads the rest.
 
 mod imports;
 mod location;
@@ -16,21 +16,18 @@ use std::rc::Rc;
 
 use super::environment::{self, Variable};
 use super::files::Format;
-use super::profile::{self, Gate};
-use super::{Entry, Input, Node, Place, Source};
+use super::profile::{self, Activation};
+use super::{Entry, Input, Layer, Node, Place, Source};
 use crate::Severity;
 pub(super) use imports::Unfollowed;
-use imports::{Importer, Spent};
-
-/// A document's rank; the greater wins. That of an imported one starts with its importer's.
-pub(super) type Layer = Rc<[usize]>;
+use imports::{ImportCost, Importer};
 
 /// How a document came to be read.
 #[derive(Clone, Copy)]
 struct Origin {
-    /// The input that leads to it.
+    /// The index of the input that has the document, or whose imports lead to the document.
     input: usize,
-    /// The number of imports on the way.
+    /// The number of imports between that input and the document.
     depth: usize,
 }
 
@@ -39,19 +36,19 @@ struct Layers<'a> {
     source: Source,
     inputs: &'a [Input],
     follows_imports: bool,
-    /// Set for the second round.
+    /// The active profiles, which are known only in the second round.
     active: Option<Vec<String>>,
-    /// The profiles that a document or a file is for.
+    /// The profiles that some document or file is meant for.
     mentioned: Vec<String>,
     /// The documents that wait for the second round.
-    gated: Vec<(Vec<Entry>, Origin)>,
+    conditional: Vec<(Vec<Entry>, Origin)>,
     /// The texts of the documents that do not apply.
     unused: Vec<Rc<str>>,
     /// The documents whose imports this round has yet to follow.
     importers: BTreeMap<Layer, Importer>,
-    /// The canonical paths of all that has been read, since nothing is imported twice.
+    /// The canonical paths of the files that have been read, so that no file is imported twice.
     seen: HashSet<PathBuf>,
-    spent: Spent,
+    import_cost: ImportCost,
 }
 
 impl Source {
@@ -105,8 +102,8 @@ impl Layers<'_> {
         self.mentioned
             .extend(groups.into_iter().map(|(name, _)| name.to_owned()));
         self.active = Some(active.to_vec());
-        let gated = take(&mut self.gated);
-        self.add(gated);
+        let conditional = take(&mut self.conditional);
+        self.add(conditional);
         let inputs = self.inputs;
         for (number, input) in (0..).zip(inputs).filter(|(_, it)| it.text.is_none()) {
             let files = active
@@ -137,30 +134,31 @@ impl Layers<'_> {
             depth: 0,
         };
         let documents = self.source.read(input, format, &layer);
-        self.add(documents.into_iter().map(|it| (it, origin)).collect());
+        self.add(documents.into_iter().map(|it| (it, origin)));
     }
 
-    fn add(&mut self, documents: Vec<(Vec<Entry>, Origin)>) {
-        let mut admitted = Vec::new();
+    fn add(&mut self, documents: impl IntoIterator<Item = (Vec<Entry>, Origin)>) {
+        let mut applying = Vec::new();
         for (entries, origin) in documents {
-            let gate = Gate::of(&Node::root(&self.source, &entries, &[]));
+            let activation = Activation::of(&Node::root(&self.source, &entries, &[]));
             match &self.active {
-                _ if gate.is_unconditional() => admitted.push((entries, origin)),
-                None => self.gated.push((entries, origin)),
-                Some(active) if gate.admits(&self.source, active, &mut self.mentioned) => {
-                    admitted.push((entries, origin));
+                _ if activation.is_unconditional() => applying.push((entries, origin)),
+                None => self.conditional.push((entries, origin)),
+                Some(active) if activation.applies(&self.source, active, &mut self.mentioned) => {
+                    applying.push((entries, origin));
                 }
                 Some(_) => self.unused.extend(entries.into_iter().map(|it| it.text)),
             }
         }
-        for (entries, origin) in admitted {
+        for (entries, origin) in applying {
             self.note_imports(&entries, origin);
             self.source.entries.extend(entries);
         }
     }
 }
 
-/// `application-prod.yml` and its like beside `application.yml`, in rising precedence.
+/// Returns paths such as `application-prod.yml` beside `application.yml`. A later path overrides an
+/// earlier path.
 fn profile_files(base: &Path, profile: &str) -> Vec<PathBuf> {
     let Some(stem) = base.file_stem().filter(|_| !profile.contains(['/', '\\'])) else {
         return Vec::new();

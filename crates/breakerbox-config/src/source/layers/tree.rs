@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use super::Layer;
-use crate::source::document::MAX_DEPTH;
-use crate::source::key::{self, Segment};
-use crate::source::{Entry, Input, Source};
+use crate::source::key::Segment;
+use crate::source::{Entry, Input, Layer, Source};
 
 impl Source {
-    pub(super) fn read_leaf(&mut self, root: &Path, path: &Path, layer: Layer) -> Option<Entry> {
+    pub(super) fn read_tree_file(
+        &mut self,
+        root: &Path,
+        path: &Path,
+        layer: Layer,
+    ) -> Option<Entry> {
         let (file, bytes) = self.open(&Input::on_disk(path))?;
         self.sought.insert(path.into(), !bytes.is_empty());
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -17,11 +20,8 @@ impl Source {
         let names = path.strip_prefix(root).ok()?.iter();
         let key = Vec::from_iter(names.map(|name| name.to_string_lossy())).join(".");
         Some(Entry {
-            key: key::split(&key)
-                .take(MAX_DEPTH)
-                .map(|text| Segment::new(text, 1))
-                .collect(),
-            // A secret holds no placeholders.
+            key: Segment::all_of(&key, 1),
+            // Such files are usually secrets, in which `${` is plain text and not a placeholder.
             text: text.replace("${", "\\${").into(),
             file,
             layer,

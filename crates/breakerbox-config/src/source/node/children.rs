@@ -1,4 +1,4 @@
-//! What a map or a list holds.
+//! Lists the children of a map or a list.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -13,11 +13,12 @@ impl<'a> Node<'a> {
     pub fn named(&self) -> Vec<(&'a str, Self)> {
         let children = self.grouped(|_| 1).into_iter();
         let children = children.map(|node| (node.entries[0].key[self.depth].text.as_str(), node));
-        self.share_overrides(children.collect(), |o| o.words().next().unwrap_or_default())
+        self.assign_overrides(children.collect(), |o| o.words().next().unwrap_or_default())
     }
 
-    /// As [`named`](Self::named), for names that may hold dots: a name runs up to the first later
-    /// segment that `is_field`, or else takes `otherwise` segments at most.
+    /// Like [`named`](Self::named), for names that may hold dots. A name ends before the first
+    /// later segment for which `is_field` is true. Without such a segment, a name has at most
+    /// `otherwise` segments.
     pub fn named_up_to(
         &self,
         is_field: impl Fn(&str) -> bool,
@@ -32,7 +33,7 @@ impl<'a> Node<'a> {
             let segments = &node.entries[0].key[self.depth..node.depth];
             (texts(segments).join("."), node)
         });
-        self.share_overrides(children.collect(), |o| {
+        self.assign_overrides(children.collect(), |o| {
             let length = name_length(o.words().collect());
             o.words().take(length).collect::<Vec<_>>().join(".")
         })
@@ -62,9 +63,9 @@ impl<'a> Node<'a> {
         children
     }
 
-    /// Gives each variable to the child of the files with the longest name that fits, or else to a
-    /// new one.
-    fn share_overrides<N: AsRef<str>>(
+    /// Gives each variable to the child with the longest name that matches the variable. If no
+    /// child from the files matches, the variable makes a new child.
+    fn assign_overrides<N: AsRef<str>>(
         &self,
         mut children: Vec<(N, Self)>,
         new_name: impl Fn(Override<'a>) -> N,
@@ -78,7 +79,7 @@ impl<'a> Node<'a> {
                 child.overrides.push(o);
             } else if o.is_exact() {
                 o.mark_unmatched();
-            } else if o.is_meant() {
+            } else if o.counts_as_set() {
                 let name = new_name(o);
                 let o = o.below([name.as_ref()]);
                 match children
@@ -86,7 +87,7 @@ impl<'a> Node<'a> {
                     .find(|(other, _)| other.as_ref() == name.as_ref())
                 {
                     Some((_, child)) => child.overrides.extend(o),
-                    None => children.push((name, self.below(0, Vec::new()).with(o))),
+                    None => children.push((name, self.only(o))),
                 }
             }
         }
@@ -95,11 +96,11 @@ impl<'a> Node<'a> {
 
     /// The items of a list. A plain value is a list of one.
     pub fn items(&self) -> Vec<Self> {
-        for deeper in self.deeper_overrides().filter(|o| o.is_meant()) {
+        for deeper in self.deeper_overrides().filter(|o| o.counts_as_set()) {
             // Spring would replace the whole list, and so drop a route's predicates and filters.
             let next_word = deeper.words().next();
             if next_word.is_some_and(|word| word.parse::<usize>().is_ok()) {
-                self.below(0, Vec::new()).with([deeper]).error(
+                self.only([deeper]).error(
                     "a variable cannot set one item of a list; put a ${placeholder} for it in the file",
                 );
             } else {

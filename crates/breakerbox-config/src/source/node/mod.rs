@@ -1,4 +1,4 @@
-//! A view of all that stands under one key.
+//! A view of one key and the keys below it.
 
 mod children;
 mod problems;
@@ -14,17 +14,17 @@ use super::{Entry, Source};
 
 /// The entries and variables that start with one key; there may be none.
 ///
-/// It remembers which keys it was asked for, so that the code that reads a block is also the only
-/// list of that block's known keys.
+/// A node remembers which keys it was asked for. The code that reads a block is therefore also the
+/// only list of that block's known keys.
 #[derive(Clone)]
 pub struct Node<'a> {
     source: &'a Source,
     entries: Vec<&'a Entry>,
     /// How many segments of each entry make up this node's key.
     depth: usize,
-    /// These beat the entries.
+    /// The variables at or below this key, which override the entries.
     overrides: Vec<Override<'a>>,
-    /// [`is_set`](Self::is_set) said yes on account of variables alone.
+    /// Whether [`is_set`](Self::is_set) has returned true only because of variables.
     set_by_variables: Cell<bool>,
     asked: RefCell<Vec<&'static str>>,
     /// Whether keys must be spelled exactly.
@@ -59,14 +59,19 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// A node at the same key with only these variables, and no entries.
+    fn only(&self, overrides: impl IntoIterator<Item = Override<'a>>) -> Self {
+        self.below(0, Vec::new()).with(overrides)
+    }
+
     fn with(mut self, overrides: impl IntoIterator<Item = Override<'a>>) -> Self {
         self.overrides.extend(overrides);
         self
     }
 
-    /// The variables that set this key or one below it.
+    /// The variables that set this key or a key below it.
     fn overrides(&self) -> impl Iterator<Item = Override<'a>> {
-        self.overrides.iter().copied().filter(|o| o.is_meant())
+        self.overrides.iter().copied().filter(|o| o.counts_as_set())
     }
 
     /// The variable that gives this key's own value.
@@ -126,7 +131,7 @@ impl<'a> Node<'a> {
             .iter()
             .filter_map(|o| o.below(path.split('.')));
         if self.entries.is_empty() {
-            return self.below(0, Vec::new()).with(overrides);
+            return self.only(overrides);
         }
         let steps = self.steps(path);
         self.select(steps.len(), |rest| {
@@ -135,17 +140,17 @@ impl<'a> Node<'a> {
         .with(overrides)
     }
 
-    /// Marks keys as known that need no reading.
+    /// Marks keys as known without reading them.
     pub fn accept(&self, paths: &[&'static str]) {
         self.asked.borrow_mut().extend(paths);
     }
 
-    /// Whether the key is there at all, if only with an empty value.
+    /// Whether the key is present, even if its value is empty.
     pub fn exists(&self) -> bool {
         !self.entries.is_empty() || self.overrides().next().is_some()
     }
 
-    /// Whether the key, or one below it, has a value.
+    /// Whether the key, or a key below it, has a value.
     pub fn is_set(&self) -> bool {
         let in_files = self.entries.iter().any(|it| !it.text.trim().is_empty());
         self.set_by_variables
@@ -177,10 +182,11 @@ impl<'a> Node<'a> {
             .with(self.deeper_overrides())
     }
 
-    /// What the last document to mention this key says: lists are replaced, not merged.
+    /// The entries of the last document that mentions this key. Lists are read this way, because a
+    /// later list replaces an earlier list.
     pub fn last_layer(&self) -> Self {
         if let Some(own) = self.own_override() {
-            return self.below(0, Vec::new()).with([own]);
+            return self.only([own]);
         }
         let layer = self.entries.last().map(|entry| &entry.layer);
         let mut entries = self.entries.clone();
@@ -208,13 +214,11 @@ impl<'a> Node<'a> {
         self.below(0, self.entries.clone())
     }
 
-    /// Each entry and variable by itself, those that a later one overlays included.
+    /// A node for each entry and variable, including entries that a later entry overrides.
     pub fn leaves(&self) -> Vec<Self> {
         let entries = self.entries.iter();
         let entries = entries.map(|&entry| self.below(self.rest(entry).len(), vec![entry]));
-        let variables = self
-            .overrides()
-            .map(|o| self.below(0, Vec::new()).with([o]));
+        let variables = self.overrides().map(|o| self.only([o]));
         entries.chain(variables).collect()
     }
 }

@@ -1,7 +1,6 @@
 //! Reporting a problem at a key.
 
 use super::Node;
-use crate::problem::one_line;
 use crate::source::{Place, key, shorten};
 use crate::{Problem, Severity};
 
@@ -12,7 +11,7 @@ impl Node<'_> {
             .map_or_else(String::new, |entry| key::join(&entry.key[..self.depth]))
     }
 
-    /// Where the last document to mention this key first does.
+    /// The first place where this key appears in the last document that mentions it.
     pub fn place(&self) -> Place {
         if self.own_override().is_some() || (self.entries.is_empty() && self.exists()) {
             return Place::ENVIRONMENT;
@@ -24,8 +23,8 @@ impl Node<'_> {
         }
     }
 
-    /// What a message about this node starts with: its key, and the variables that have a part in it.
-    pub(crate) fn subject(&self) -> String {
+    /// The start of a message about this node: its key, and the variables that set keys below it.
+    pub(super) fn subject(&self) -> String {
         if let Some(own) = self.own_override() {
             return shorten(&own.variable.name);
         }
@@ -53,14 +52,10 @@ impl Node<'_> {
         self.report(Severity::Warning, message);
     }
 
-    /// The problem that [`warn`](Self::warn) would report, for a later stage to decide on.
+    /// Returns the problem that [`warn`](Self::warn) would report, so that a later stage can decide
+    /// whether to report it.
     pub fn unreported_warning(&self, message: &str) -> Problem {
-        let place = self.place();
-        Problem {
-            severity: Severity::Warning,
-            file: self.source().paths[place.file].display().to_string(),
-            line: place.line,
-            message: one_line(&format!("{}: {message}", self.key())),
-        }
+        let message = format!("{}: {message}", self.subject());
+        (self.source).problem(Severity::Warning, self.place(), &message)
     }
 }

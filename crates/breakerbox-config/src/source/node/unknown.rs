@@ -1,4 +1,4 @@
-//! The keys that nobody asked for.
+//! Reports unknown keys. A key is unknown if no reader has asked for it.
 
 use std::collections::HashSet;
 
@@ -8,15 +8,16 @@ use crate::source::key::{self, similarity};
 use crate::source::shorten;
 
 impl Node<'_> {
-    /// Reports an error for each key below this one that nobody asked for.
+    /// Reports an error for each unknown key below this node.
     pub fn reject_unknown_keys(&self) {
         self.report_unknown_keys(Severity::Error);
     }
 
-    /// Reports each key below this one that nobody asked for, with the nearest that somebody did.
+    /// Reports each unknown key below this node, and suggests the nearest known key.
     pub fn report_unknown_keys(&self, severity: Severity) {
         let asked = self.asked.borrow();
-        // Only ever a warning, since the environment is shared with other programs.
+        // An unknown variable only ever gets a warning, since the environment is shared with other
+        // programs.
         for o in self.overrides.iter().filter(|o| !o.is_at_root()) {
             if asked.iter().all(|path| o.below(path.split('.')).is_none()) {
                 o.mark_unmatched();
@@ -46,7 +47,7 @@ impl Node<'_> {
             // In `token:abc`, with no space, the "key" holds the value.
             if let Some((key, _)) = rest[shared].text.split_once([':', '=', '\u{ff1a}']) {
                 let message = format!(
-                    "{}: \"{}\" runs into its value; put \": \" between them",
+                    "{}: \"{}\" is joined to its value; put \": \" between them",
                     self.key(),
                     shorten(key)
                 );
@@ -55,7 +56,8 @@ impl Node<'_> {
             } else if !self.source.is_full_of(severity)
                 && reported.insert((entry.file, unknown.key()))
             {
-                // The key may be meant whole, or up to its first unknown segment.
+                // Compare the known keys with the whole key, and with the key up to its first
+                // unknown segment.
                 let [whole, start] = [rest, &rest[..=shared]].map(key::join);
                 let score = |path: &str| similarity(&whole, path).max(similarity(&start, path));
                 let advice = match key::best(asked.iter().copied(), score) {

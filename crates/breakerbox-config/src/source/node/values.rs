@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::Node;
 use crate::source::environment::Override;
+use crate::source::key::looks_secret;
 use crate::source::placeholder::Resolver;
 use crate::source::scalar::{boolean, or_off, positive_duration};
-use crate::source::{Entry, Value, looks_secret};
+use crate::source::{Entry, Value};
 
 impl<'a> Node<'a> {
     /// The values of a list, each split further at commas.
@@ -28,12 +29,12 @@ impl<'a> Node<'a> {
         let value = match self.own_override() {
             Some(own) => {
                 own.mark_read();
-                let (name, text) = (&own.variable.name, &own.variable.text);
-                Value::new(self, text.clone(), looks_secret(name))
+                self.value_of(own.variable.text.clone(), looks_secret(&own.variable.name))
             }
-            // The reader counts on a value, so it must not go on without one in silence.
+            // `is_set` has told the reader that there is a value, so a missing value must be
+            // reported.
             None if self.set_by_variables.get() => {
-                self.error("the name runs on past a key that needs a value; set that key");
+                self.error("the variable's name has extra words after a key that needs a value; set that key");
                 return None;
             }
             None => self.value_in_files(keep)?,
@@ -46,6 +47,17 @@ impl<'a> Node<'a> {
             return None;
         }
         (!value.text().is_empty()).then_some(value)
+    }
+
+    fn value_of(&self, text: String, is_secret: bool) -> Value<'a> {
+        Value {
+            source: self.source,
+            key: self.subject().into(),
+            place: self.place(),
+            text,
+            is_secret,
+            has_blank_placeholder: false,
+        }
     }
 
     fn value_in_files(&self, keep: &dyn Fn(&str) -> bool) -> Option<Value<'a>> {
@@ -63,13 +75,13 @@ impl<'a> Node<'a> {
             .map_err(|reason| node.error(reason))
             .ok()?;
         let is_secret =
-            resolver.met_secret || entry.key.last().is_some_and(|it| looks_secret(&it.text));
-        let mut value = Value::new(&node, text, is_secret);
-        value.has_blank_placeholder = resolver.met_blank;
+            resolver.saw_secret || entry.key.last().is_some_and(|it| looks_secret(&it.text));
+        let mut value = node.value_of(text, is_secret);
+        value.has_blank_placeholder = resolver.saw_blank;
         Some(value)
     }
 
-    /// Reads the value with `parse`, and reports its complaint.
+    /// Reads the value with `parse`, and reports any error.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         self.value()?.parse(parse)
     }
@@ -86,7 +98,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Reads each value of a list with `parse`, and leaves out those that it complains of.
+    /// Reads each value of a list with `parse`. A value with an error is reported and left out.
     pub fn parse_each<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
         Vec::from_iter(self.list().iter().filter_map(|it| it.parse(&parse)))
     }
@@ -123,7 +135,8 @@ impl<'a> Node<'a> {
         entries.map(|entry| &*entry.text).chain(variables)
     }
 
-    /// The last of those texts, or why its placeholders cannot be resolved. It reports nothing.
+    /// Returns the text that wins, or the reason why its placeholders cannot be resolved. No
+    /// problem is reported.
     pub fn peek(&self) -> Result<String, String> {
         match (self.overrides().last(), self.entries.last()) {
             (Some(o), _) => Ok(o.variable.text.clone()),

@@ -1,7 +1,7 @@
-//! A real breaker on a manual clock, with the test in the part of the store.
+//! Tests of a real breaker on a manual clock. Each test plays the store.
 
+mod commands;
 mod following;
-mod orders;
 mod turns;
 
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use breakerbox::internals::fleet::{apply, view};
 use breakerbox::{Breaker, Clock, Error, ManualClock, Settings, State};
 
-use super::Member;
+use super::SharedBreaker;
 use crate::protocol::{Message, Record, StoreClock};
 
 const COOLDOWN: Duration = Duration::from_secs(5);
@@ -30,23 +30,23 @@ fn votes(open: u32, nodes: u32) -> Record {
     }
 }
 
-struct Rig {
+struct TestNode {
     clock: ManualClock,
     breaker: Breaker,
-    member: Member,
+    shared: SharedBreaker,
 }
 
-impl Rig {
-    /// Opens after ten failures in a row, and has joined a quiet fleet.
+impl TestNode {
+    /// A node that has joined a quiet fleet, and whose breaker opens after ten failures in a row.
     fn new() -> Self {
         Self::with(Settings::consecutive(10, COOLDOWN))
     }
 
     fn with(settings: Settings) -> Self {
-        let mut rig = Self::before_joining(settings);
-        assert_eq!(rig.say(), [Message::Have]);
-        rig.hear(votes(0, 20));
-        rig
+        let mut node = Self::before_joining(settings);
+        assert_eq!(node.send(), [Message::Have]);
+        node.receive(votes(0, 20));
+        node
     }
 
     fn before_joining(settings: Settings) -> Self {
@@ -56,46 +56,46 @@ impl Rig {
             .clock(clock.clone())
             .build()
             .unwrap();
-        let member = Member::new(&view(&breaker), 0, 0.5, JITTER);
+        let shared = SharedBreaker::new(&view(&breaker), 0, 0.5, JITTER);
         Self {
             clock,
             breaker,
-            member,
+            shared,
         }
     }
 
     fn step(&mut self) {
         let seen = view(&self.breaker);
-        for action in self.member.step(&seen, self.clock.now()) {
+        for action in self.shared.step(&seen, self.clock.now()) {
             apply(&self.breaker, &seen, action);
         }
     }
 
     fn store_clock(&self) -> StoreClock {
-        let heard_at = self.clock.now();
+        let received_at = self.clock.now();
         StoreClock {
-            millis: EPOCH + heard_at.as_millis() as u64,
-            heard_at,
+            millis: EPOCH + received_at.as_millis() as u64,
+            received_at,
         }
     }
 
-    fn say(&mut self) -> Vec<Message> {
+    fn send(&mut self) -> Vec<Message> {
         self.step();
-        self.member
+        self.shared
             .messages(Some(self.store_clock()), self.clock.now())
     }
 
-    fn hear(&mut self, record: Record) {
-        self.member.hear(record, self.store_clock());
+    fn receive(&mut self, record: Record) {
+        self.shared.receive(record, self.store_clock());
         self.step();
     }
 
     fn lose_contact(&mut self) {
-        self.member.lose_contact();
+        self.shared.lose_contact();
         self.step();
     }
 
-    /// Lets time pass in polls that bring no news, and returns all that was said.
+    /// Lets time pass in polls that bring no changes, and returns all messages that were sent.
     fn pass(&mut self, time: Duration) -> Vec<Message> {
         self.pass_with(time, |_| {})
     }
@@ -105,7 +105,7 @@ impl Rig {
         let said = ticks.flat_map(|_| {
             self.clock.advance(TICK);
             each_tick(self);
-            self.say()
+            self.send()
         });
         said.collect()
     }

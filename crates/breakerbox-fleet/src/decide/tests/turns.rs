@@ -15,7 +15,7 @@ fn granted(failed_turns: u32) -> Record {
     }
 }
 
-fn resting(failed_turns: u32) -> Record {
+fn cooling_down(failed_turns: u32) -> Record {
     Record {
         wait: COOLDOWN,
         failed_turns,
@@ -23,84 +23,87 @@ fn resting(failed_turns: u32) -> Record {
     }
 }
 
-fn failed(rest: Duration) -> Message {
+fn failed(cooldown: Duration) -> Message {
     Message::Failed {
         generation: 0,
-        rest,
+        cooldown,
     }
 }
 
 /// A voter with traffic that has just been given the lease.
-fn holder(settings: Settings, failed_turns: u32) -> Rig {
-    let mut rig = Rig::with(settings);
-    rig.trip();
-    rig.say();
-    rig.hear(Record {
+fn holder(settings: Settings, failed_turns: u32) -> TestNode {
+    let mut node = TestNode::with(settings);
+    node.trip();
+    node.send();
+    node.receive(Record {
         failed_turns,
         ..votes(11, 20)
     });
     assert_eq!(
-        rig.pass_with(COOLDOWN, |rig| assert!(!rig.call(true))),
+        node.pass_with(COOLDOWN, |node| assert!(!node.call(true))),
         [LEASE]
     );
-    rig.hear(granted(failed_turns));
-    rig
+    node.receive(granted(failed_turns));
+    node
 }
 
 #[test]
 fn a_follower_asks_as_soon_as_it_has_traffic_and_no_sooner() {
-    let mut rig = Rig::new();
-    rig.hear(votes(11, 20));
-    assert_eq!(rig.pass(TICK * 2), []);
-    assert!(rig.breaker.would_reject().is_some());
-    assert_eq!(rig.say(), [LEASE]);
-    rig.hear(granted(0));
-    assert!(rig.call(true));
+    let mut node = TestNode::new();
+    node.receive(votes(11, 20));
+    assert_eq!(node.pass(TICK * 2), []);
+    assert!(node.breaker.would_reject().is_some());
+    assert_eq!(node.send(), [LEASE]);
+    node.receive(granted(0));
+    assert!(node.call(true));
 }
 
 #[test]
 fn a_node_that_is_refused_does_not_probe_and_asks_again_when_the_lease_is_free() {
-    let mut rig = Rig::new();
-    rig.hear(votes(11, 20));
-    rig.pass_with(COOLDOWN, |rig| assert!(!rig.call(true)));
-    rig.hear(Record {
+    let mut node = TestNode::new();
+    node.receive(votes(11, 20));
+    node.pass_with(COOLDOWN, |node| assert!(!node.call(true)));
+    node.receive(Record {
         is_holder: false,
         ..granted(0)
     });
-    assert_eq!(rig.pass_with(TICK * 2, |rig| assert!(!rig.call(true))), []);
-    assert_eq!(rig.pass(TICK), [LEASE]);
+    assert_eq!(
+        node.pass_with(TICK * 2, |node| assert!(!node.call(true))),
+        []
+    );
+    assert_eq!(node.pass(TICK), [LEASE]);
 }
 
 #[test]
-fn a_failed_probe_rests_the_fleet_for_a_cooldown() {
-    let mut rig = holder(Settings::default(), 0);
-    assert!(rig.call(false));
-    assert_eq!(rig.say(), [failed(COOLDOWN)]);
-    rig.hear(resting(1));
+fn a_failed_probe_makes_the_fleet_wait_for_a_cooldown() {
+    let mut node = holder(Settings::default(), 0);
+    assert!(node.call(false));
+    assert_eq!(node.send(), [failed(COOLDOWN)]);
+    node.receive(cooling_down(1));
     assert_eq!(
-        rig.pass_with(COOLDOWN + TICK, |rig| assert!(!rig.call(true))),
+        node.pass_with(COOLDOWN + TICK, |node| assert!(!node.call(true))),
         []
     );
 }
 
 #[test]
 fn nodes_without_evidence_ask_first_and_the_last_holder_last() {
-    let bid_after_rest = |mut rig: Rig, failed_turns| {
-        rig.hear(resting(failed_turns));
-        let end = rig.clock.now() + COOLDOWN;
-        rig.pass_with(COOLDOWN - TICK, |rig| assert!(!rig.call(true)));
-        rig.member.next_bid(rig.clock.now()).unwrap() - end
+    let bid_after_rest = |mut node: TestNode, failed_turns| {
+        node.receive(cooling_down(failed_turns));
+        let end = node.clock.now() + COOLDOWN;
+        node.pass_with(COOLDOWN - TICK, |node| assert!(!node.call(true)));
+        node.shared.next_lease_request(node.clock.now()).unwrap() - end
     };
-    let voter = Rig::new();
+    let voter = TestNode::new();
     voter.trip();
     let earlier_holder = || {
-        let mut rig = holder(Settings::default(), 0);
-        rig.call(false);
-        rig.say();
-        rig
+        let mut node = holder(Settings::default(), 0);
+        node.call(false);
+        node.send();
+        node
     };
     let delays = [
-        bid_after_rest(Rig::new(), 1),
+        bid_after_rest(TestNode::new(), 1),
         bid_after_rest(voter, 1),
         bid_after_rest(earlier_holder(), 3),
         bid_after_rest(earlier_holder(), 1),
@@ -110,114 +113,114 @@ fn nodes_without_evidence_ask_first_and_the_last_holder_last() {
 
 #[test]
 fn a_failed_probe_makes_a_voter_of_a_follower() {
-    let mut rig = Rig::new();
-    rig.hear(votes(11, 20));
-    rig.pass_with(COOLDOWN, |rig| assert!(!rig.call(true)));
-    rig.hear(granted(0));
-    assert!(rig.call(false));
-    assert_eq!(rig.say(), [VOTE, failed(COOLDOWN)]);
+    let mut node = TestNode::new();
+    node.receive(votes(11, 20));
+    node.pass_with(COOLDOWN, |node| assert!(!node.call(true)));
+    node.receive(granted(0));
+    assert!(node.call(false));
+    assert_eq!(node.send(), [VOTE, failed(COOLDOWN)]);
 }
 
 #[test]
 fn the_fleet_follows_one_schedule_of_cooldowns() {
-    let mut rig = holder(
+    let mut node = holder(
         Settings::default().with_cooldown(Backoff::exponential(COOLDOWN)),
         2,
     );
-    assert!(rig.call(false));
-    assert_eq!(rig.say(), [failed(COOLDOWN * 8)]);
+    assert!(node.call(false));
+    assert_eq!(node.send(), [failed(COOLDOWN * 8)]);
 }
 
 #[test]
 fn waiting_for_a_turn_does_not_lengthen_adaptive_cooldowns() {
-    let mut rig = Rig::with(Settings::adaptive());
-    rig.trip();
-    rig.say();
-    rig.hear(Record {
+    let mut node = TestNode::with(Settings::adaptive());
+    node.trip();
+    node.send();
+    node.receive(Record {
         wait: TICK,
-        ..resting(9)
+        ..cooling_down(9)
     });
-    rig.pass_with(COOLDOWN, |rig| assert!(!rig.call(true)));
-    rig.hear(granted(9));
-    rig.clock.advance(MILLI);
-    while rig.call(false) {}
-    let said = rig.say();
+    node.pass_with(COOLDOWN, |node| assert!(!node.call(true)));
+    node.receive(granted(9));
+    node.clock.advance(MILLI);
+    while node.call(false) {}
+    let said = node.send();
     assert!(
-        matches!(said[..], [Message::Failed { rest, .. }] if rest < TICK),
+        matches!(said[..], [Message::Failed { cooldown, .. }] if cooldown < TICK),
         "{said:?}"
     );
 }
 
 #[test]
 fn a_running_probe_renews_the_lease_for_thirty_seconds_at_most() {
-    let mut rig = holder(Settings::default(), 0);
-    let probe = rig.breaker.try_acquire_owned().unwrap();
-    rig.step();
-    assert_eq!(rig.pass(Duration::from_secs(30) - TICK), [LEASE; 149]);
-    assert_eq!(rig.say(), []);
-    assert_eq!(rig.pass(COOLDOWN), [failed(Duration::ZERO)]);
+    let mut node = holder(Settings::default(), 0);
+    let probe = node.breaker.try_acquire_owned().unwrap();
+    node.step();
+    assert_eq!(node.pass(Duration::from_secs(30) - TICK), [LEASE; 149]);
+    assert_eq!(node.send(), []);
+    assert_eq!(node.pass(COOLDOWN), [failed(Duration::ZERO)]);
     probe.record(Outcome::Failure);
-    assert_eq!(rig.say(), []);
+    assert_eq!(node.send(), []);
 }
 
 #[test]
 fn the_rest_counts_from_the_start_of_a_slow_probe() {
-    let mut rig = holder(Settings::default(), 0);
-    let probe = rig.breaker.try_acquire_owned().unwrap();
-    rig.step();
-    rig.pass(TICK * 10);
+    let mut node = holder(Settings::default(), 0);
+    let probe = node.breaker.try_acquire_owned().unwrap();
+    node.step();
+    node.pass(TICK * 10);
     probe.record(Outcome::Failure);
-    assert_eq!(rig.say(), [failed(COOLDOWN - TICK * 10)]);
+    assert_eq!(node.send(), [failed(COOLDOWN - TICK * 10)]);
 }
 
 #[test]
 fn one_failure_ends_the_turn_of_a_round_that_is_judged_by_rate() {
-    let mut rig = holder(Settings::default().with_verdict(Verdict::Rate), 0);
-    assert!(rig.call(false));
+    let mut node = holder(Settings::default().with_verdict(Verdict::Rate), 0);
+    assert!(node.call(false));
     assert_eq!(
-        (rig.say(), rig.state()),
+        (node.send(), node.state()),
         (vec![failed(COOLDOWN)], State::HalfOpen)
     );
 }
 
 #[test]
 fn an_idle_holder_lets_the_lease_go_but_may_probe_until_a_turn_fails() {
-    let mut rig = holder(Settings::default(), 0);
-    assert_eq!(rig.pass(COOLDOWN), []);
-    assert!(rig.call(false));
+    let mut node = holder(Settings::default(), 0);
+    assert_eq!(node.pass(COOLDOWN), []);
+    assert!(node.call(false));
 
-    let mut rig = holder(Settings::default(), 0);
-    rig.hear(resting(1));
-    assert!(!rig.call(false));
+    let mut node = holder(Settings::default(), 0);
+    node.receive(cooling_down(1));
+    assert!(!node.call(false));
 }
 
 #[test]
-fn a_good_probe_is_told() {
-    let mut rig = holder(Settings::consecutive(10, COOLDOWN), 0);
-    assert!(rig.call(true));
+fn a_good_probe_is_reported_to_the_store() {
+    let mut node = holder(Settings::consecutive(10, COOLDOWN), 0);
+    assert!(node.call(true));
     assert_eq!(
-        rig.say(),
+        node.send(),
         [Message::Recovered { generation: 0 }, Message::Have]
     );
 }
 
 #[test]
 fn after_a_good_probe_elsewhere_a_voter_probes_for_itself_with_jitter() {
-    let mut rig = Rig::new();
-    rig.trip();
-    rig.say();
-    rig.hear(votes(11, 20));
-    rig.hear(Record {
+    let mut node = TestNode::new();
+    node.trip();
+    node.send();
+    node.receive(votes(11, 20));
+    node.receive(Record {
         generation: 1,
         ..votes(0, 20)
     });
-    assert_eq!(rig.say(), []);
-    rig.clock.advance(JITTER - MILLI);
-    assert!(!rig.call(true));
-    rig.clock.advance(MILLI);
-    assert!(rig.call(false));
+    assert_eq!(node.send(), []);
+    node.clock.advance(JITTER - MILLI);
+    assert!(!node.call(true));
+    node.clock.advance(MILLI);
+    assert!(node.call(false));
     assert_eq!(
-        (rig.say(), rig.state()),
+        (node.send(), node.state()),
         (
             vec![Message::Vote {
                 generation: Some(1)
@@ -229,45 +232,45 @@ fn after_a_good_probe_elsewhere_a_voter_probes_for_itself_with_jitter() {
 
 #[test]
 fn a_voter_closes_only_on_its_own_probe() {
-    let mut rig = Rig::new();
-    rig.trip();
-    rig.say();
-    rig.hear(votes(11, 20));
-    rig.hear(Record {
+    let mut node = TestNode::new();
+    node.trip();
+    node.send();
+    node.receive(votes(11, 20));
+    node.receive(Record {
         generation: 1,
         ..votes(0, 20)
     });
-    rig.pass(Duration::from_secs(600));
-    assert_eq!(rig.state(), State::Open);
+    node.pass(Duration::from_secs(600));
+    assert_eq!(node.state(), State::Open);
 }
 
 #[test]
 fn a_quiet_node_gets_a_spare_turn_that_waits_for_its_call() {
     const SPARE: Message = Message::Spare { generation: 0 };
-    let mut rig = Rig::new();
-    rig.hear(resting(1));
-    assert!(!rig.call(true));
-    assert_eq!(rig.pass(TICK * 10), [SPARE]);
-    rig.hear(resting(1));
-    assert!(!rig.call(true));
-    rig.pass(TICK * 10);
-    rig.hear(resting(2));
-    assert_eq!(rig.say(), [SPARE]);
-    rig.hear(Record {
+    let mut node = TestNode::new();
+    node.receive(cooling_down(1));
+    assert!(!node.call(true));
+    assert_eq!(node.pass(TICK * 10), [SPARE]);
+    node.receive(cooling_down(1));
+    assert!(!node.call(true));
+    node.pass(TICK * 10);
+    node.receive(cooling_down(2));
+    assert_eq!(node.send(), [SPARE]);
+    node.receive(Record {
         got_spare: true,
-        ..resting(2)
+        ..cooling_down(2)
     });
-    rig.hear(resting(3));
-    assert!(rig.call(false));
-    assert_eq!(rig.say(), [VOTE]);
+    node.receive(cooling_down(3));
+    assert!(node.call(false));
+    assert_eq!(node.send(), [VOTE]);
 
     // Now the other voters come first.
-    assert!(!rig.call(true));
-    rig.hear(Record {
+    assert!(!node.call(true));
+    node.receive(Record {
         wait: COOLDOWN * 2,
-        ..resting(13)
+        ..cooling_down(13)
     });
-    assert_eq!(rig.pass(COOLDOWN), []);
-    rig.hear(resting(14));
-    assert_eq!(rig.say(), [SPARE]);
+    assert_eq!(node.pass(COOLDOWN), []);
+    node.receive(cooling_down(14));
+    assert_eq!(node.send(), [SPARE]);
 }

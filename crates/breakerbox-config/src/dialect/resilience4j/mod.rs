@@ -1,20 +1,23 @@
-//! `resilience4j.*`: the modules besides the breaker, and what they have in common.
+//! Reads `resilience4j.*`. This file has every module but the circuit breaker.
+
+mod breaker;
+mod inheritance;
+mod keys;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use breakerbox::{Backoff, Jitter, Rate};
+use breakerbox::{Backoff, Rate};
 
-use super::accepted;
-use super::inheritance::{Block, Inherited, Module};
-use super::resilience4j_breaker::BreakerBlock;
+use super::validation::accepted;
 use crate::pipeline::{BulkheadConfig, PipelineConfig, RateLimiterConfig, RetryConfig};
 use crate::source::Node;
-use crate::source::scalar::{
-    boolean, count, duration, growth_factor, number, positive_duration, whole,
-};
+use crate::source::scalar::{count, duration, positive_duration, whole};
 use crate::{BreakerConfig, Severity};
+use breaker::BreakerBlock;
+use inheritance::{Block, Inherited, Module};
+use keys::{BackoffKeys, check_switches, legacy, time, warn_of_java_classes};
 
 pub struct Resilience4j<'a> {
     breakers: Module<'a, BreakerBlock>,
@@ -37,21 +40,15 @@ impl<'a> Resilience4j<'a> {
             }
             module
         };
+        let breakers = module("circuitbreaker", "circuitBreakerAspectOrder");
+        let time_limiters = module("timelimiter", "timeLimiterAspectOrder");
+        let rate_limiters = module("ratelimiter", "rateLimiterAspectOrder");
         let keys = ["instances", "backends"];
         let modules = Self {
-            breakers: Module::read(
-                &module("circuitbreaker", "circuitBreakerAspectOrder"),
-                &keys,
-            ),
-            time_limiters: Module::read(
-                &module("timelimiter", "timeLimiterAspectOrder"),
-                &keys[..1],
-            ),
+            breakers: Module::read(&breakers, &keys),
+            time_limiters: Module::read(&time_limiters, &["instances"]),
             retries: Module::read(&module("retry", "retryAspectOrder"), &keys),
-            rate_limiters: Module::read(
-                &module("ratelimiter", "rateLimiterAspectOrder"),
-                &["instances", "limiters"],
-            ),
+            rate_limiters: Module::read(&rate_limiters, &["instances", "limiters"]),
             bulkheads: Module::read(&module("bulkhead", "bulkheadAspectOrder"), &keys),
             pools: Module::read(&node.get("thread-pool-bulkhead"), &keys),
         };
@@ -107,109 +104,14 @@ impl<'a> Resilience4j<'a> {
     }
 }
 
-/// Reads a duration. Keys below it, as in the widespread `seconds: 10`, never meant anything to
-/// Spring, so they are a warning here and not an error.
-pub(super) fn time(
-    block: &Node<'_>,
-    key: &'static str,
-    parse: fn(&str) -> Result<Duration, String>,
-) -> Option<Duration> {
-    let node = block.get(key);
-    if node.exists() && !node.is_scalar() {
-        node.warn("keys under a duration are ignored; write it on one line, such as 10s");
-        return None;
-    }
-    node.duration(parse)
-}
-
-/// Reads a key that Resilience4j has dropped, as its last release to know it did.
-pub(super) fn legacy<T>(
-    block: &Node<'_>,
-    key: &'static str,
-    successor: &str,
-    parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Option<T> {
-    let value = block.get(key).value()?;
-    value.warn(format!(
-        "is under a legacy key, which breakerbox reads but today's Resilience4j does not; use {successor}"
-    ));
-    value.parse(parse)
-}
-
-pub(super) fn warn_of_java_classes(block: &Node<'_>, keys: &[&'static str], instead: &str) {
-    for node in keys.iter().map(|key| block.get(key)).filter(Node::is_set) {
-        node.warn(format!("names Java classes, so it is ignored; {instead}"));
-    }
-}
-
-pub(super) fn switches(block: &Node<'_>, keys: &[&'static str]) {
-    for key in keys {
-        block.get(key).parse(boolean);
-    }
-}
-
-/// The keys that make a breaker's or a retry's wait grow or vary.
-pub(super) struct Growth {
-    pub(super) exponential: bool,
-    pub(super) randomized: bool,
-    multiplier: f64,
-    max: Option<Duration>,
-    spread: f64,
-}
-
-impl Growth {
-    pub(super) fn read(block: &Node<'_>, max_key: &'static str) -> Self {
-        let spread = |text: &str| match number(text)? {
-            factor if (0.0..1.0).contains(&factor) => Ok(factor),
-            _ => Err("is not allowed; write a number from 0 to below 1".into()),
-        };
-        let multiplier = block.get("exponentialBackoffMultiplier");
-        let spread = block.get("randomizedWaitFactor").parse(spread);
-        Self {
-            exponential: block.get("enableExponentialBackoff").is_true(),
-            randomized: block.get("enableRandomizedWait").is_true(),
-            multiplier: multiplier.parse(growth_factor).unwrap_or(1.5),
-            max: time(block, max_key, positive_duration),
-            spread: spread.unwrap_or(0.5),
-        }
-    }
-
-    /// The schedule, if `block` sets its own `wait`: the flags do not act on an inherited one.
-    pub(super) fn apply(
-        &self,
-        block: &Node<'_>,
-        wait_key: &str,
-        wait: Option<Duration>,
-    ) -> Option<Backoff> {
-        let Some(wait) = wait else {
-            if self.exponential || self.randomized {
-                block.warn(format!(
-                    "exponential and randomized waits need {wait_key} in the same block; add it here"
-                ));
-            }
-            return None;
-        };
-        let backoff = if self.exponential {
-            let start = self.max.map_or(wait, |max| wait.min(max));
-            let backoff = Backoff::exponential(start).with_factor(self.multiplier);
-            self.max.map_or(backoff, |max| backoff.with_max(max))
-        } else {
-            Backoff::constant(wait)
-        };
-        let varies = self.randomized && self.spread > 0.0;
-        let jitter = varies.then_some(Jitter::Proportional(self.spread));
-        Some(backoff.with_jitter(jitter.unwrap_or(Jitter::None)))
-    }
-}
-
 struct TimeLimiterBlock {
     timeout: Option<Duration>,
 }
 
 impl Block for TimeLimiterBlock {
     fn read(node: &Node<'_>) -> Self {
-        // Rust cancels a call by dropping it, whatever this says.
-        switches(node, &["cancelRunningFuture"]);
+        // This key has no effect, because Rust always cancels a call by dropping it.
+        check_switches(node, &["cancelRunningFuture"]);
         Self {
             timeout: time(node, "timeoutDuration", positive_duration),
         }
@@ -229,7 +131,7 @@ struct RetryBlock {
 
 impl Block for RetryBlock {
     fn read(node: &Node<'_>) -> Self {
-        switches(node, &["failAfterMaxAttempts"]);
+        check_switches(node, &["failAfterMaxAttempts"]);
         let classes = [
             "retryExceptions",
             "ignoreExceptions",
@@ -245,7 +147,7 @@ impl Block for RetryBlock {
         );
         let old_attempts = legacy(node, "maxRetryAttempts", "maxAttempts", count);
         let wait = time(node, "waitDuration", duration);
-        let growth = Growth::read(node, "exponentialMaxWaitDuration");
+        let growth = BackoffKeys::read(node, "exponentialMaxWaitDuration");
         Self {
             attempts: node.get("maxAttempts").parse(count).or(old_attempts),
             backoff: growth.apply(node, "waitDuration", wait),
@@ -274,7 +176,7 @@ struct RateLimiterBlock {
 
 impl Block for RateLimiterBlock {
     fn read(node: &Node<'_>) -> Self {
-        switches(
+        check_switches(
             node,
             &[
                 "subscribeForEvents",
@@ -302,7 +204,8 @@ impl Inherited<'_, RateLimiterBlock> {
         let permits = self.get(|it| it.permits).unwrap_or(50);
         let period = (self.get(|it| it.period)).unwrap_or(Duration::from_nanos(500));
         let limiter = RateLimiterConfig {
-            // The library gives at most a permit a nanosecond, which is as good as no limit.
+            // The library allows at most one permit a nanosecond. A higher rate is lowered to that,
+            // which is as good as no limit.
             rate: Rate::new(permits, period.max(Duration::from_nanos(permits.into()))),
             max_wait: self.get(|it| it.max_wait).unwrap_or(Duration::from_secs(5)),
         };
@@ -317,7 +220,7 @@ struct BulkheadBlock {
 
 impl Block for BulkheadBlock {
     fn read(node: &Node<'_>) -> Self {
-        switches(node, &["fairCallHandlingEnabled"]);
+        check_switches(node, &["fairCallHandlingEnabled"]);
         let old_calls = legacy(node, "maxConcurrentCall", "maxConcurrentCalls", count);
         let old_wait = legacy(node, "maxWaitTime", "maxWaitDuration", duration);
         Self {
@@ -329,8 +232,13 @@ impl Block for BulkheadBlock {
 
 impl Inherited<'_, BulkheadBlock> {
     fn bulkhead(&self) -> BulkheadConfig {
-        let max_wait = self.get(|it| it.max_wait).unwrap_or_default();
-        BulkheadConfig::with_wait(self.get(|it| it.calls).unwrap_or(25), max_wait)
+        let max_wait = self.get(|it| it.max_wait).filter(|wait| !wait.is_zero());
+        let queue = max_wait.map_or(0, |_| BulkheadConfig::DEFAULT_QUEUE);
+        let calls = self.get(|it| it.calls).unwrap_or(25);
+        BulkheadConfig {
+            max_wait,
+            ..BulkheadConfig::with_queue(calls, queue)
+        }
     }
 }
 

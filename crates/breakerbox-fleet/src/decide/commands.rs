@@ -1,4 +1,5 @@
-//! Operators' commands: sending this node's, obeying the others', and keeping the latest safe.
+//! Sends this node's operator commands, obeys the commands of other nodes, and restores the latest
+//! command if the store loses it.
 
 use std::time::Duration;
 
@@ -7,17 +8,17 @@ use breakerbox::internals::fleet::View;
 
 use crate::protocol::{Command, Message, StoreClock};
 
-/// More than two nodes' readings of the store's clock can differ by, in milliseconds.
+/// An upper bound on how far two nodes' estimates of the store's clock differ, in milliseconds.
 const CLOCK_ERROR: u64 = 1000;
 
 #[derive(Default)]
-pub(super) struct Orders {
-    /// The latest command that the store has shown.
+pub(super) struct Commands {
+    /// The latest command that the store has reported.
     known: Option<Command>,
     pending: Option<Pending>,
     /// The stamp of this node's latest command, which the store may yet receive.
     last_stamp: u64,
-    /// When the store first spoke of this breaker, by its clock.
+    /// When this node got its first record of the breaker, by the store's clock.
     present_since: Option<u64>,
     must_reset: bool,
     store_may_lack_known: bool,
@@ -27,12 +28,13 @@ pub(super) struct Orders {
 struct Pending {
     mode: Mode,
     given_at: Duration,
-    /// Made once, so that a copy that is held up on its way is no newer than the original.
+    /// The message is stamped only once, so that sending it again cannot make it beat a later
+    /// command.
     message: Option<Message>,
     is_sent: bool,
 }
 
-impl Orders {
+impl Commands {
     pub(super) fn observe(&mut self, before: &View, view: &View, now: Duration) {
         if view.commands != before.commands {
             self.pending = Some(Pending {
@@ -48,14 +50,16 @@ impl Orders {
         self.pending.is_some()
     }
 
-    /// The mode in which a breaker that is now in `mode` must start afresh, if it must.
+    /// Returns the mode in which the breaker must restart to obey the fleet's latest command, or
+    /// `None` if no restart is needed. `mode` is the breaker's current mode.
     pub(super) fn take_restart(&mut self, mode: Mode) -> Option<Mode> {
         let reset = std::mem::take(&mut self.must_reset).then_some(Mode::Auto);
         let restart = reset.or(self.known_override().filter(|wanted| *wanted != mode));
         restart.filter(|_| !self.is_pending())
     }
 
-    /// A command waits until the store has answered once, and so told its time.
+    /// Returns the command to send or to restore. A new command waits for the store's first answer,
+    /// because its stamp needs the store's time.
     pub(super) fn message(&mut self, clock: Option<StoreClock>) -> Option<Message> {
         let restores = std::mem::take(&mut self.store_may_lack_known);
         let Some(pending) = &mut self.pending else {
@@ -75,7 +79,7 @@ impl Orders {
         pending.message
     }
 
-    pub(super) fn hear(&mut self, command: Option<Command>, store_time: u64) {
+    pub(super) fn receive(&mut self, command: Option<Command>, store_time: u64) {
         let present_since = self.present_since;
         self.present_since = Some(present_since.map_or(store_time, |since| since.min(store_time)));
         let answered = self.pending.take_if(|pending| pending.is_sent);
@@ -83,7 +87,7 @@ impl Orders {
         let Some(command) = command.filter(|command| command.stamp > stamp_of(self.known)) else {
             return;
         };
-        // A reset is an event and not a state: it is not for nodes that came later.
+        // A reset is an event and not a state, so it does not apply to nodes that joined later.
         let was_present = present_since.is_some_and(|since| since <= command.stamp + CLOCK_ERROR);
         self.must_reset = command.mode == Some(Mode::Auto)
             && match answered {

@@ -1,17 +1,19 @@
-//! `configs`, `instances` and `baseConfig`: the frame that all of Resilience4j's modules share.
+//! Resolves `configs`, `instances` and `baseConfig`, which work alike in all of Resilience4j's
+//! modules.
 
 use std::collections::BTreeMap;
 
 use crate::Severity;
 use crate::source::scalar::{boolean, count};
-use crate::source::{Node, Value, or_nearest};
+use crate::source::{Node, Value, suggest_nearest};
 
-/// Counts `baseConfig` keys, and not the step to the default config.
+/// The most `baseConfig` keys in one chain. The last step to the default config does not count.
 const MAX_BASES: usize = 32;
 
 /// The keys that one config or instance sets.
 pub(super) trait Block {
-    /// Whether `configs.NAME` stands in for `configs.default`, as it does for breakers.
+    /// Whether an instance inherits from the config of its own name in place of `configs.default`,
+    /// as a breaker does.
     const NAMED_CONFIG_STANDS_ALONE: bool = false;
 
     fn read(node: &Node<'_>) -> Self;
@@ -30,7 +32,8 @@ impl<B> Inherited<'_, B> {
 struct Declared<'a, B> {
     node: Node<'a>,
     base: Option<Value<'a>>,
-    /// An instance may stand under both `instances` and an older name of that key.
+    /// There are two blocks if an instance is declared under both `instances` and an older name of
+    /// that key.
     blocks: Vec<B>,
 }
 
@@ -70,10 +73,12 @@ impl<'a, B: Block> Module<'a, B> {
     fn check_bases(&self) {
         for (name, declared) in self.configs.iter().chain(&self.instances) {
             let Some(base) = &declared.base else { continue };
-            let bases = self.lineage(name, declared).filter(|it| it.base.is_some());
+            let bases = self
+                .inheritance_chain(name, declared)
+                .filter(|it| it.base.is_some());
             if !self.configs.contains_key(base.text()) {
-                let or_near = or_nearest("name", base.text(), self.configs.keys().copied());
-                base.error(format!("is not under configs; add it there{or_near}"));
+                let suggestion = suggest_nearest("name", base.text(), self.configs.keys().copied());
+                base.error(format!("is not under configs; add it there{suggestion}"));
             } else if B::NAMED_CONFIG_STANDS_ALONE && base.text() == *name {
                 base.error(
                     "is the block's own name; remove the key, as that config applies anyway",
@@ -86,9 +91,9 @@ impl<'a, B: Block> Module<'a, B> {
         }
     }
 
-    /// `declared`, then what it inherits from, nearest first. The chain ends at the first
-    /// `baseConfig` over the limit, which also cuts every circle.
-    fn lineage<'s>(
+    /// Returns `declared`, and then the configs that it inherits from, nearest first. The chain
+    /// ends after [`MAX_BASES`] steps, which also cuts every circle.
+    fn inheritance_chain<'s>(
         &'s self,
         name: &'s &'a str,
         declared: &'s Declared<'a, B>,
@@ -126,18 +131,22 @@ impl<'a, B: Block> Module<'a, B> {
         self.configs.contains_key("default")
     }
 
-    /// All that is set for `name`, and where: its instance, or else the config of that name, or
-    /// else the default config.
+    /// Returns the blocks that apply to `name`, and the node of the nearest block. The nearest
+    /// block is the instance of that name, or else the config of that name, or else the default
+    /// config.
     pub(super) fn resolve(&self, name: &str) -> (Inherited<'_, B>, Option<&Node<'a>>) {
         let found = (self.instances.get_key_value(name))
             .or_else(|| self.configs.get_key_value(name))
             .or_else(|| self.configs.get_key_value("default"));
-        let lineage = (found.into_iter()).flat_map(|(name, declared)| self.lineage(name, declared));
-        let blocks = lineage.flat_map(|declared| &declared.blocks).collect();
+        let inheritance_chain =
+            (found.into_iter()).flat_map(|(name, declared)| self.inheritance_chain(name, declared));
+        let blocks = inheritance_chain
+            .flat_map(|declared| &declared.blocks)
+            .collect();
         (Inherited(blocks), found.map(|(_, declared)| &declared.node))
     }
 
-    /// Each instance, with all that is set for it.
+    /// Each instance, with the blocks that apply to it.
     pub(super) fn resolved(&self) -> impl Iterator<Item = (String, Inherited<'_, B>, &Node<'a>)> {
         (self.instances()).map(|(name, node)| (name.to_owned(), self.resolve(name).0, node))
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use breakerbox::{Backoff, Mode, Settings, Window};
 
 use super::inheritance::{Block, Inherited};
-use super::resilience4j::{Growth, legacy, switches, time, warn_of_java_classes};
-use super::validated;
+use super::keys::{BackoffKeys, check_switches, legacy, time, warn_of_java_classes};
 use crate::BreakerConfig;
+use crate::dialect::validation::validated;
 use crate::source::Node;
 use crate::source::scalar::{choice, count, duration, percentage, positive_duration};
 
@@ -20,7 +20,7 @@ pub(super) struct BreakerBlock {
     min_calls: Option<u32>,
     cooldown: Option<Backoff>,
     probes: Option<u32>,
-    /// Zero for none.
+    /// Zero means no timeout.
     half_open_timeout: Option<Duration>,
     mode: Option<Mode>,
 }
@@ -29,7 +29,7 @@ impl Block for BreakerBlock {
     const NAMED_CONFIG_STANDS_ALONE: bool = true;
 
     fn read(node: &Node<'_>) -> Self {
-        read_inert_keys(node);
+        read_keys_without_effect(node);
         let successors = "slidingWindowSize and minimumNumberOfCalls";
         let ring = legacy(node, "ringBufferSizeInClosedState", successors, count);
         let probes_key = "permittedNumberOfCallsInHalfOpenState";
@@ -52,7 +52,7 @@ impl Block for BreakerBlock {
 }
 
 impl Inherited<'_, BreakerBlock> {
-    /// `node` is where the nearest block starts, if there is any.
+    /// Errors are reported at `node`, which is the nearest block. It is `None` if no block applies.
     pub(super) fn breaker(&self, node: Option<&Node<'_>>) -> BreakerConfig {
         let minute = Duration::from_secs(60);
         let size = self.get(|it| it.window_size).unwrap_or(100);
@@ -88,10 +88,10 @@ fn read_cooldown(node: &Node<'_>) -> Option<Backoff> {
     let key = "waitDurationInOpenState";
     let old_wait = legacy(node, "waitInterval", key, positive_duration);
     let wait = time(node, key, positive_duration).or(old_wait);
-    let growth = Growth::read(node, "exponentialMaxWaitDurationInOpenState");
+    let growth = BackoffKeys::read(node, "exponentialMaxWaitDurationInOpenState");
     if growth.exponential && growth.randomized && wait.is_some() {
         let flag = node.get("enableRandomizedWait");
-        flag.error("cannot be on beside enableExponentialBackoff in a breaker; turn one off");
+        flag.error("cannot be combined with enableExponentialBackoff in a breaker; turn one off");
     }
     growth.apply(node, key, wait)
 }
@@ -109,15 +109,15 @@ fn read_initial_state(node: &Node<'_>) -> Option<Mode> {
     let mode = value.parse(choice(&states))?;
     if mode.is_none() {
         value.warn(
-            "is not supported, so the breaker starts closed; FORCED_OPEN rejects calls until reset",
+            "is not supported, so the breaker starts closed; FORCED_OPEN refuses calls until reset",
         );
     }
     mode.or(Some(Mode::Auto))
 }
 
-/// The keys that change no decision here.
-fn read_inert_keys(node: &Node<'_>) {
-    switches(
+/// Checks the keys that have no effect in breakerbox.
+fn read_keys_without_effect(node: &Node<'_>) {
+    check_switches(
         node,
         &[
             "automaticTransitionFromOpenToHalfOpenEnabled",
@@ -139,6 +139,8 @@ fn read_inert_keys(node: &Node<'_>) {
     if let Some(value) = node.get("transitionToStateAfterWaitDuration").value()
         && value.parse(choice(&[("OPEN", false), ("CLOSED", true)])) == Some(true)
     {
-        value.warn("is not supported: a half-open timeout always reopens; remove the key");
+        value.warn(
+            "is not supported: a half-open timeout always reopens the circuit; remove the key",
+        );
     }
 }
