@@ -149,6 +149,22 @@ scene("an endpoint that is cut off stands beneath its route", "endpoint", async 
   return { settings: { routes: [{ id: "invoices", uri, filters: ["CircuitBreaker"] }] }, run };
 });
 
+scene("a reply that breaks off has failed, and so has a request that a fallback answers", "hidden", async () => {
+  const { uri } = await startUpstream(({ url, socket }) =>
+    url === "/broken" ? new Promise(() => socket.end("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf")) : 500,
+  );
+  const breaker = { name: "CircuitBreaker", args: { fallbackUri: "forward:/spare" } };
+  const routes = [{ id: "broken", uri, predicates: ["Path=/broken"] }, { id: "hidden", uri, filters: [breaker] }];
+  const run = async (page, gateway) => {
+    await assert.rejects(gateway.get("/broken"));
+    await gateway.statuses("/", 3);
+    await becomes(() => counts(page, "broken"), { Served: 0, "Failed: the upstream broke off": 1 });
+    await becomes(() => counts(page, "hidden"), { Served: 0, "Failed: the upstream answered with an error": 3, "Handed to a fallback": 3 });
+    await becomes(() => charted(page), [0, 4, 0]);
+  };
+  return { settings: { routes, fallbacks: [{ path: "/spare", body: "spare" }] }, run };
+});
+
 scene("an overload is called that, with the share refused", "overload", async () => {
   let open;
   const gate = new Promise((resolve) => (open = resolve));

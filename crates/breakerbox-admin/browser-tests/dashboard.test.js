@@ -464,8 +464,8 @@ scene("each rule is shown", async (page, url) => {
   await call("adaptive", 9, 4);
   for (const [name, text] of [
     ["streak", "3 failures in a row. It opens at 4."],
-    ["java", "0 of the 100 calls that it has counted were slow. It opens at 100% of 100 or more."],
-    ["adaptive", "Failures have taken it 50% of the way to opening."],
+    ["java", "Of 100 calls that this breaker has counted, 0 were slow. It opens at 100% of 100 or more."],
+    ["adaptive", "Failures have taken this breaker 50% of the way to opening."],
   ]) {
     await page.goto(`${url}/#breaker=${name}`);
     await see(page.locator("#details"), text);

@@ -41,43 +41,38 @@ impl Event {
 
 /// Readers only copy pointers under the lock, which a call that causes a transition also takes.
 pub(crate) struct EventLog {
-    histories: Arc<Mutex<Histories>>,
+    events: Arc<Mutex<Events>>,
     subscription: Option<Subscription>,
-}
-
-#[derive(Default)]
-pub(crate) struct Histories {
-    /// Every transition, for programs.
-    pub(crate) full: Events,
-    /// For people: of an outage's failed rounds of probes, which may be several a second, only the
-    /// latest.
-    pub(crate) condensed: Events,
-    next_id: u64,
 }
 
 impl EventLog {
     pub(crate) fn attach(registry: &Registry) -> Self {
-        let histories = Arc::<Mutex<Histories>>::default();
-        let (writer, clock) = (Arc::clone(&histories), registry.clone());
+        let events = Arc::<Mutex<Events>>::default();
+        let (writer, clock) = (Arc::clone(&events), registry.clone());
         let subscription = registry.subscribe(move |it| lock(&writer).add(it, now(&clock)));
         Self {
-            histories,
+            events,
             subscription: Some(subscription),
         }
     }
 
-    pub(crate) fn read<T>(&self, copy: impl FnOnce(&Histories) -> T) -> T {
-        copy(&lock(&self.histories))
+    /// Oldest first.
+    pub(crate) fn all(&self) -> Vec<Arc<Event>> {
+        lock(&self.events).by_id.values().cloned().collect()
+    }
+
+    /// Oldest first.
+    pub(crate) fn of(&self, name: &str) -> Vec<Arc<Event>> {
+        let events = lock(&self.events);
+        Vec::from_iter(events.by_name.get(name).into_iter().flatten().cloned())
     }
 
     /// Since when a breaker has had its status, and why. Rounds of probes belong to the opening.
     pub(crate) fn since(&self, reading: &Reading, now: Duration) -> (Duration, Option<Reason>) {
         let (snapshot, name) = (&reading.snapshot, reading.name());
-        let opening = reading.status().is_tripped().then(|| {
-            let latest = self.read(|histories| histories.condensed.latest_of(name).cloned());
-            latest.filter(|it| it.after().is_tripped())
-        });
-        match opening.flatten() {
+        let latest = || lock(&self.events).latest_of(name).cloned();
+        let opening = reading.status().is_tripped().then(latest).flatten();
+        match opening.filter(|it| it.after().is_tripped()) {
             Some(event) => (event.since.0, Some(event.since.1)),
             None => (now.saturating_sub(snapshot.time_in_state), snapshot.reason),
         }
@@ -92,7 +87,21 @@ impl Drop for EventLog {
     }
 }
 
-impl Histories {
+#[derive(Default)]
+struct Events {
+    by_id: BTreeMap<u64, Arc<Event>>,
+    by_name: HashMap<String, VecDeque<Arc<Event>>>,
+    /// The first event of each failed round of probes. An outage can bring several rounds a second,
+    /// so they make room before anything else does.
+    failed_rounds: BTreeSet<u64>,
+    next_id: u64,
+}
+
+impl Events {
+    fn latest_of(&self, name: &str) -> Option<&Arc<Event>> {
+        self.by_name.get(name)?.back()
+    }
+
     fn add(&mut self, transition: &Transition, now: Duration) {
         let name = &transition.name;
         let mut event = Event {
@@ -104,53 +113,12 @@ impl Histories {
         };
         self.next_id += 1;
         if event.before().is_tripped() {
-            let latest = self.condensed.latest_of(name);
+            let latest = self.latest_of(name);
             event.reopenings =
                 latest.map_or(0, |it| it.reopenings) + u64::from(event.is_reopening());
             event.since = latest.map_or(event.since, |it| it.since);
         }
-        if event.is_reopening() {
-            self.condensed
-                .remove_newest_if(name, |probing| probing.after() == Status::HalfOpen);
-            self.condensed.remove_newest_if(name, Event::is_reopening);
-        }
         let event = Arc::new(event);
-        self.full.add(Arc::clone(&event));
-        self.condensed.add(event);
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Events {
-    by_id: BTreeMap<u64, Arc<Event>>,
-    by_name: HashMap<String, VecDeque<Arc<Event>>>,
-    /// The first event of each failed round of probes. An outage can bring several rounds a second,
-    /// so they make room before anything else does.
-    failed_rounds: BTreeSet<u64>,
-}
-
-impl Events {
-    /// Oldest first.
-    pub(crate) fn all(&self) -> Vec<Arc<Event>> {
-        self.by_id.values().cloned().collect()
-    }
-
-    /// Oldest first.
-    pub(crate) fn of(&self, name: &str) -> Vec<Arc<Event>> {
-        self.by_name
-            .get(name)
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect()
-    }
-
-    fn latest_of(&self, name: &str) -> Option<&Arc<Event>> {
-        self.by_name.get(name)?.back()
-    }
-
-    fn add(&mut self, event: Arc<Event>) {
-        let name = &event.transition.name;
         self.by_id.insert(event.id, Arc::clone(&event));
         let own = self.by_name.entry(name.clone()).or_default();
         own.push_back(Arc::clone(&event));
@@ -186,29 +154,15 @@ impl Events {
 
     /// A round goes whole, so that each event still starts in the state that the last one left.
     fn evict(&mut self, first: &Event) {
-        let events = 1 + usize::from(self.failed_rounds.contains(&first.id));
-        for _ in 0..events {
-            self.remove(&first.transition.name, |own| {
-                own.remove(own.partition_point(|event| event.id < first.id))
-            });
-        }
-    }
-
-    fn remove_newest_if(&mut self, name: &str, is_stale: impl FnOnce(&Event) -> bool) {
-        self.remove(name, |own| is_stale(own.back()?).then(|| own.pop_back())?);
-    }
-
-    fn remove(
-        &mut self,
-        name: &str,
-        take: impl FnOnce(&mut VecDeque<Arc<Event>>) -> Option<Arc<Event>>,
-    ) {
+        let name = &first.transition.name;
         let Some(own) = self.by_name.get_mut(name) else {
             return;
         };
-        if let Some(event) = take(own) {
-            self.by_id.remove(&event.id);
-            self.failed_rounds.remove(&event.id);
+        let place = own.partition_point(|event| event.id < first.id);
+        for _ in 0..1 + usize::from(self.failed_rounds.remove(&first.id)) {
+            if let Some(event) = own.remove(place) {
+                self.by_id.remove(&event.id);
+            }
         }
         if own.is_empty() {
             self.by_name.remove(name);

@@ -44,7 +44,7 @@ pub(crate) fn events(
 ) -> Result<Reply, Refusal> {
     let (events, kind) = match filter {
         Some(filter) => select(registry, log, &filter)?,
-        None => (log.read(|histories| histories.full.all()), None),
+        None => (log.all(), None),
     };
     let entries: Vec<_> = events
         .iter()
@@ -62,7 +62,7 @@ fn select(
     filter: &str,
 ) -> Result<(Vec<Arc<Event>>, Option<&'static str>), Refusal> {
     let history = |name| {
-        let events = log.read(|histories| histories.full.of(name));
+        let events = log.of(name);
         (!events.is_empty() || registry.find(name).is_some()).then_some(events)
     };
     if let Some(events) = history(filter) {

@@ -42,15 +42,14 @@ struct Change {
 
 impl Details {
     pub(super) fn of(reading: &Reading, events: &EventLog) -> Self {
-        let transitions = events.read(|histories| histories.condensed.of(reading.name()));
         let configured = Some(reading.breaker.configured_mode()).filter(|it| *it != Mode::Auto);
         let settings = describe(&reading.settings).into_iter();
         Self {
             name: reading.name().to_owned(),
             status: words::status(reading.status()),
             configured: configured.map(|it| words::status(Status::of(reading.snapshot.state, it))),
-            meters: Vec::from_iter(rules(reading).map(|it| it.meter())),
-            transitions: transitions.iter().rev().map(change).collect(),
+            meters: meters(reading).collect(),
+            transitions: changes(&events.of(reading.name())),
             settings: settings
                 .filter_map(|it| Some((it.label, it.text?)))
                 .collect(),
@@ -58,97 +57,77 @@ impl Details {
     }
 }
 
-/// One of the limits that open a breaker.
-enum Rule {
-    Rate {
-        what: &'static str,
-        count: u64,
-        calls: u64,
-        minimum: u64,
-        limit: f64,
-    },
-    Streak(u64, u32),
-    Evidence(f64),
-}
-
-fn rules(reading: &Reading) -> impl Iterator<Item = Rule> {
+fn meters(reading: &Reading) -> impl Iterator<Item = Meter> {
     let snapshot = &reading.snapshot;
-    let rate = |what, count, limit: Option<f64>| {
-        Some(Rule::Rate {
-            what,
-            count,
-            calls: snapshot.successes + snapshot.failures,
-            minimum: reading.min_requests()?.into(),
-            limit: limit?,
+    let rate = |what, count: u64, limit: Option<f64>| {
+        let (limit, minimum) = (limit?, reading.min_requests()?.into());
+        let calls = snapshot.successes + snapshot.failures;
+        let share = if calls < minimum {
+            0.0
+        } else {
+            count as f64 / calls as f64
+        };
+        let (count, calls, at) = (number(count), counted(calls, "call"), percent(limit));
+        Some(Meter {
+            text: format!(
+                "Of {calls} that this breaker has counted, {count} {what}. It opens at {at} of {minimum} or more."
+            ),
+            nearness: share / limit,
         })
     };
-    let streak = reading.settings.consecutive_failures();
-    let rules = [
+    let failures = snapshot.consecutive_failures;
+    let streak = |limit| Meter {
+        text: format!(
+            "{} in a row. It opens at {limit}.",
+            counted(failures, "failure")
+        ),
+        nearness: failures as f64 / f64::from(limit),
+    };
+    let evidence = |nearness| Meter {
+        text: format!(
+            "Failures have taken this breaker {} of the way to opening. Successes take it back.",
+            percent(nearness)
+        ),
+        nearness,
+    };
+    let meters = [
         rate("failed", snapshot.failures, reading.threshold()),
         rate(
             "were slow",
             snapshot.slow_calls,
             reading.slow_call_threshold(),
         ),
-        streak.map(|limit| Rule::Streak(snapshot.consecutive_failures, limit)),
-        snapshot.evidence.map(Rule::Evidence),
+        reading.settings.consecutive_failures().map(streak),
+        snapshot.evidence.map(evidence),
     ];
     let records_results = !matches!(reading.status(), Status::ForcedOpen | Status::Disabled);
-    rules.into_iter().flatten().filter(move |_| records_results)
+    meters
+        .into_iter()
+        .flatten()
+        .filter(move |_| records_results)
 }
 
-/// How near the breaker is to opening, where 1 is at a limit.
-pub(super) fn nearness(reading: &Reading) -> f64 {
-    rules(reading).map(|it| it.nearness()).fold(0.0, f64::max)
+/// Whether the breaker is at least half way to opening.
+pub(super) fn is_near_opening(reading: &Reading) -> bool {
+    // Most breakers are well, and are spared the wording of their meters.
+    let has_bad_calls = reading.snapshot.total_failures + reading.snapshot.slow_calls > 0;
+    has_bad_calls && meters(reading).any(|it| it.nearness >= 0.5)
 }
 
-impl Rule {
-    fn nearness(&self) -> f64 {
-        match *self {
-            Self::Rate { calls, minimum, .. } if calls < minimum => 0.0,
-            Self::Rate {
-                count,
-                calls,
-                limit,
-                ..
-            } => count as f64 / calls as f64 / limit,
-            Self::Streak(count, limit) => count as f64 / f64::from(limit),
-            Self::Evidence(share) => share,
+/// An outage may have several failed rounds of probes a second, and only the latest of those is told.
+fn changes(events: &[Arc<Event>]) -> Vec<Change> {
+    let (mut changes, mut has_later_round) = (Vec::new(), false);
+    for event in events.iter().rev() {
+        let is_of_round = event.before().is_tripped() && event.after().is_tripped();
+        if !is_of_round || !has_later_round {
+            changes.push(change(event));
         }
+        has_later_round = is_of_round && (has_later_round || event.is_reopening());
     }
-
-    fn meter(&self) -> Meter {
-        let text = match *self {
-            Self::Rate {
-                what,
-                count,
-                calls,
-                minimum,
-                limit,
-            } => format!(
-                "{} of the {} that it has counted {what}. It opens at {} of {} or more.",
-                number(count),
-                counted(calls, "call"),
-                percent(limit),
-                number(minimum),
-            ),
-            Self::Streak(count, limit) => {
-                format!(
-                    "{} in a row. It opens at {limit}.",
-                    counted(count, "failure")
-                )
-            }
-            Self::Evidence(share) => format!(
-                "Failures have taken it {} of the way to opening. Successes take it back.",
-                percent(share)
-            ),
-        };
-        let nearness = self.nearness();
-        Meter { text, nearness }
-    }
+    changes
 }
 
-fn change(event: &Arc<Event>) -> Change {
+fn change(event: &Event) -> Change {
     let mut text = capitalized(words::reason(Some(event.transition.reason)));
     if event.is_reopening() && event.reopenings > 1 {
         text += &format!(", {} times", number(event.reopenings));

@@ -8,8 +8,10 @@ use crate::reading::{Reading, Status};
 /// The most units that a reply has charts for.
 const MAX_CARDS: usize = 960;
 
+type IsInGroup = fn(&Judged<'_>) -> bool;
+
 /// The groups that the page can show, by their names in its address.
-pub(super) const GROUPS: [(&str, fn(&Judged<'_>) -> bool); 6] = [
+pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
     ("all", |_| true),
     ("trouble", |it| it.level <= Level::Warn),
     ("open", |it| has(it, &[Status::Open, Status::ForcedOpen])),

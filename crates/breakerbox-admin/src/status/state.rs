@@ -5,10 +5,10 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::details::nearness;
+use super::details::is_near_opening;
 use super::history::{History, Track};
 use super::totals::{Counter, Outcome, Totals};
-use super::trouble::{MANY, TROUBLE_SHARE};
+use super::trouble::{MANY, TROUBLE_SHARE, Trouble};
 use super::unit::{Instance, Unit};
 use super::words::{counted, number, percent, time};
 use crate::reading::Status;
@@ -124,7 +124,7 @@ impl<'a> Judged<'a> {
 
     /// The least comes first. Shares are rounded, so that cards do not change places every second.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let is_near_opening = self.unit.circuits.iter().any(|it| nearness(it) >= 0.5);
+        let is_near_opening = self.unit.circuits.iter().any(is_near_opening);
         let tenths = (self.recent.lost_share() * 10.0) as u8;
         (
             self.level,
@@ -155,13 +155,13 @@ impl<'a> Judged<'a> {
 
 /// The state of a unit that loses too many requests, though its circuits are closed.
 fn state_of_losses(track: &Track, recent: Totals) -> Option<(Level, State)> {
-    let trouble = track.trouble.as_ref()?;
+    let trouble = track.trouble.as_deref();
     // On a quiet unit, an outage goes on between its requests.
-    let outage = trouble.outage().filter(|_| recent.requests() == 0);
+    let outage = (trouble.and_then(Trouble::outage)).filter(|_| recent.requests() == 0);
     let counts = outage.map_or(recent, |outage| outage.counts);
     let level = Level::of_share(counts.lost_share())?;
     Some(match counts.commonest_loss()? {
-        _ if trouble.is_recovering() => (Level::Warn, State::Recovering),
+        _ if trouble.is_none_or(Trouble::is_recovering) => (Level::Warn, State::Recovering),
         (_, Outcome::Failed, _) => (level, State::Failing),
         (Counter::AdaptiveLimit | Counter::Bulkhead, ..) => (level, State::Overloaded),
         (Counter::RateLimiter, ..) => (level, State::RateLimited),
@@ -203,8 +203,16 @@ fn losses(recent: &Totals) -> Option<String> {
     ];
     kinds.sort_by_key(|kind| Reverse(kind.0));
     let parts = kinds.into_iter().filter_map(|(count, verb, outcomes)| {
-        let (share, reason) = (percent(recent.share(count)), recent.commonest(outcomes)?.2);
-        Some(format!("{share} {verb} ({reason})"))
+        let (reason, _, words) = recent.commonest(outcomes)?;
+        let mostly = if recent[reason] < count {
+            "mainly: "
+        } else {
+            ""
+        };
+        Some(format!(
+            "{} {verb} ({mostly}{words})",
+            percent(recent.share(count))
+        ))
     });
     let parts = Vec::from_iter(parts).join(" and ");
     (!parts.is_empty()).then(|| format!("In the last {}, {parts}.", time(RECENT)))
@@ -245,6 +253,6 @@ pub(super) fn headline(
         counted(units.len() as u64, noun),
         Vec::from_iter(states).join(", ")
     );
-    let detail = losses(recent).map_or(census.clone(), |losses| format!("{losses} {census}"));
+    let detail = losses(recent).map_or(census.clone(), |losses| format!("{census} {losses}"));
     (level, headline, detail)
 }

@@ -22,8 +22,8 @@ pub(super) static SERVICES: [Service; 6] = [
     Service::new("inventory", 32.0, 0.03, Fault::Errors),
     Service::new("orders", 48.0, 0.0, Fault::Errors),
     Service::new("payments", 16.0, 0.0, Fault::Hangs),
-    Service::new("store", 20.0, 0.08, Fault::Errors),
-    Service::new("shipping", 12.0, 0.14, Fault::Errors),
+    Service::new("store", 20.0, 0.01, Fault::Errors),
+    Service::new("shipping", 12.0, 0.01, Fault::Errors),
 ];
 
 pub(super) struct Service {
