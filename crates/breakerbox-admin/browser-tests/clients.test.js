@@ -173,10 +173,10 @@ scene("an overload is called that, with the share refused", "overload", async ()
     const statuses = [];
     const requests = Array.from({ length: 40 }, async () => statuses.push(await gateway.get("/")));
     while (statuses.length < 30) await sleep(10);
+    await see(page.locator("#overview[data-level=bad]"), "1 route overloaded");
     open(200);
     await Promise.all(requests);
     assert.deepEqual([count(statuses, 200), count(statuses, 503)], [10, 30]);
-    await see(page.locator("#overview[data-level=bad]"), "1 route overloaded");
     await becomes(() => counts(page, "search"), { Served: 10, "Refused: too many at once": 30 });
     await see(card(page, "search").locator(".summary"), "75% refused");
     await see(page.locator("#outages"), "Overload, lasted");

@@ -20,7 +20,7 @@ const OUTAGE_SHARE: f64 = 0.1;
 pub(super) const MANY: u64 = 5;
 /// A unit whose latest requests all failed is taken to be down until it serves one, or for this long.
 const QUIET_MEMORY: Duration = Duration::from_secs(600);
-/// A unit is recovering once it has had no bad second for this long.
+/// A unit is recovering once its last bad second is this long ago, and it has served a request since.
 const RECOVERY: Duration = Duration::from_secs(3);
 
 pub(super) struct Sample<'a> {
@@ -63,7 +63,8 @@ impl Trouble {
         );
         let is_severe = trouble.is_down || recent >= OUTAGE_SHARE;
         trouble.is_outage |= trouble.was_open || (is_severe && trouble.counts.lost() >= MANY);
-        trouble.outage.is_ongoing = trouble.is_down || good_for < RECOVERY;
+        let has_served = trouble.counts[Counter::Served] > trouble.outage.counts[Counter::Served];
+        trouble.outage.is_ongoing = !has_served || good_for < RECOVERY;
         let goes_on =
             is_bad || recent > TROUBLE_SHARE || (trouble.is_down && good_for < QUIET_MEMORY);
         slot.take_if(|_| !goes_on)?.end()
