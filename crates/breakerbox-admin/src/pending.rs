@@ -1,57 +1,88 @@
 //! Large replies that viewers have yet to read.
 //!
-//! A scrape can be tens of megabytes, and a viewer that stops reading would hold on to all of it.
-//! So connections get copies of small chunks, and the oldest replies are dropped to make room.
+//! A scrape can be tens of megabytes, and a viewer that stops reading would hold on to all of it. So
+//! connections get copies of small chunks, and replies that nobody reads are dropped to make room. While
+//! the other replies are being read, a new reply waits.
 
-use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
+use tokio::time::{Instant, sleep};
 
 use crate::lock::lock;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const MAX_BYTES: usize = 64 * 1024 * 1024;
-/// The newest replies stay whatever their size, so that scrapers of a huge registry can overlap.
+/// This many replies have room whatever their size, so that scrapers of a huge registry can overlap.
 const ALWAYS_KEPT: usize = 4;
+/// A reply may be dropped once nobody has read from it for this long.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// A reply may also be dropped at this age, or a few very slow readers would keep all others waiting.
+const LONGEST_READ: Duration = Duration::from_secs(60);
+const RECHECK_PAUSE: Duration = Duration::from_millis(20);
 
-/// What is left of a reply, or `None` once it has been dropped.
-type Unsent = Mutex<Option<Bytes>>;
+struct Unsent {
+    /// What is left of the reply, or `None` once the reply has been dropped.
+    content: Option<Bytes>,
+    added: Instant,
+    last_read: Instant,
+}
 
 #[derive(Default)]
 pub(crate) struct PendingReplies {
     /// Oldest first, each with its full size.
-    replies: Mutex<VecDeque<(usize, Weak<Unsent>)>>,
+    replies: Mutex<Vec<(usize, Weak<Mutex<Unsent>>)>>,
 }
 
 impl PendingReplies {
-    pub(crate) fn add(&self, content: Bytes) -> PendingBody {
-        let size = content.len();
-        let unsent = Arc::new(Mutex::new(Some(content)));
-        let mut replies = lock(&self.replies);
-        replies.retain(|(_, unsent)| unsent.strong_count() > 0);
-        replies.push_back((size, Arc::downgrade(&unsent)));
-        let mut total: usize = replies.iter().map(|(size, _)| size).sum();
-        while total > MAX_BYTES
-            && replies.len() > ALWAYS_KEPT
-            && let Some((size, oldest)) = replies.pop_front()
-        {
-            total -= size;
-            if let Some(oldest) = oldest.upgrade() {
-                *lock(&oldest) = None;
+    /// Waits until there is room for `content`.
+    pub(crate) async fn add(&self, content: Bytes) -> PendingBody {
+        loop {
+            if let Some(body) = self.try_add(&content) {
+                return body;
             }
+            sleep(RECHECK_PAUSE).await;
         }
-        PendingBody { unsent, left: size }
     }
+
+    fn try_add(&self, content: &Bytes) -> Option<PendingBody> {
+        let (size, now, mut replies) = (content.len(), Instant::now(), lock(&self.replies));
+        replies.retain(|(_, unsent)| unsent.strong_count() > 0);
+        while size > CHUNK_BYTES
+            && replies.len() >= ALWAYS_KEPT
+            && replies.iter().map(|(size, _)| size).sum::<usize>() + size > MAX_BYTES
+        {
+            let dropped = replies.iter().position(|(_, it)| drop_if_unread(it, now))?;
+            replies.remove(dropped);
+        }
+        let unsent = Arc::new(Mutex::new(Unsent {
+            content: Some(content.clone()),
+            added: now,
+            last_read: now,
+        }));
+        replies.push((size, Arc::downgrade(&unsent)));
+        Some(PendingBody { unsent, left: size })
+    }
+}
+
+/// Returns whether the reply is gone.
+fn drop_if_unread(unsent: &Weak<Mutex<Unsent>>, now: Instant) -> bool {
+    let Some(unsent) = unsent.upgrade() else {
+        return true;
+    };
+    let mut unsent = lock(&unsent);
+    let is_unread = now - unsent.last_read >= LONGEST_PAUSE || now - unsent.added >= LONGEST_READ;
+    unsent.content.take_if(|_| is_unread).is_some()
 }
 
 /// The body of a pending reply.
 pub(crate) struct PendingBody {
-    unsent: Arc<Unsent>,
+    unsent: Arc<Mutex<Unsent>>,
     left: usize,
 }
 
@@ -67,13 +98,15 @@ impl Body for PendingBody {
         if length == 0 {
             return Poll::Ready(None);
         }
-        let chunk = lock(&self.unsent).as_mut().map(|unsent| {
+        self.left -= length;
+        let mut unsent = lock(&self.unsent);
+        unsent.last_read = Instant::now();
+        let chunk = unsent.content.as_mut().map(|content| {
             // A slice would keep the whole reply alive.
-            let chunk = Bytes::copy_from_slice(&unsent[..length]);
-            unsent.advance(length);
+            let chunk = Bytes::copy_from_slice(&content[..length]);
+            content.advance(length);
             Frame::data(chunk)
         });
-        self.left -= length;
         let dropped = || io::Error::other("the viewer was too slow, and its reply was dropped");
         Poll::Ready(Some(chunk.ok_or_else(dropped)))
     }
@@ -84,5 +117,34 @@ impl Body for PendingBody {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.left as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reply_that_is_being_read_is_kept_and_an_unread_reply_makes_room() {
+        let (replies, scrape) = (
+            PendingReplies::default(),
+            Bytes::from(vec![0; MAX_BYTES / 4]),
+        );
+        let mut bodies = Vec::from_iter((0..4).map(|_| replies.try_add(&scrape).unwrap()));
+        for _ in 0..10 {
+            sleep(LONGEST_PAUSE / 2).await;
+            for body in &mut bodies {
+                assert!(body.frame().await.unwrap().is_ok());
+            }
+            assert!(replies.try_add(&scrape).is_none());
+            assert!(replies.try_add(&Bytes::from("a small reply")).is_some());
+        }
+        sleep(LONGEST_PAUSE / 2).await;
+        assert!(bodies[0].frame().await.unwrap().is_ok());
+        let _newest = replies.add(scrape).await;
+        assert!(bodies[0].frame().await.unwrap().is_ok());
+        assert!(bodies[1].frame().await.unwrap().is_err());
     }
 }

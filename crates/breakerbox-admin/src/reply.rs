@@ -56,7 +56,7 @@ pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Re
 pub(crate) async fn pending(replies: &PendingReplies, reply: Reply) -> Reply {
     let (head, body) = reply.into_parts();
     let content = body.collect().await.expect("a whole reply cannot fail");
-    let body = replies.add(content.to_bytes());
+    let body = replies.add(content.to_bytes()).await;
     Reply::from_parts(head, AdminBody(body.boxed_unsync()))
 }
 

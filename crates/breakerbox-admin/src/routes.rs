@@ -219,11 +219,9 @@ async fn render(
 ) -> Result<Reply, Refusal> {
     let permit = Arc::clone(&state.renders).acquire_owned().await;
     let source = Arc::clone(state);
-    let task = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        write(&source)
-    });
-    let reply = task
+    let task = tokio::task::spawn_blocking(move || write(&source).map(|reply| (reply, permit)));
+    // The permit is kept while the reply waits for room, which bounds the replies that wait.
+    let (reply, _permit) = task
         .await
         .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
     Ok(reply::pending(&state.pending, reply).await)

@@ -342,7 +342,7 @@ fn boolean(text: &str) -> Result<bool, String> {
 
 fn positive_nanos(text: &str) -> Result<u64, String> {
     match nanos(text)? {
-        0 => Err("is no time at all; write a duration above zero".into()),
+        0 => Err("is zero; write a duration above zero".into()),
         length => Ok(length),
     }
 }
