@@ -109,3 +109,6 @@ fn main() -> ExitCode {
     eprintln!("error: {message}");
     ExitCode::from(status)
 }
+
+#[cfg(test)]
+mod tests;
