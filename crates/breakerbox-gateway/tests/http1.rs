@@ -351,7 +351,8 @@ fn a_connection_is_used_again_only_if_the_end_of_its_reply_is_beyond_doubt() {
             true,
         ),
         ("204 No Content\r\ncontent-length: 0\r\n\r\n", true),
-        ("304 Not Modified\r\ncontent-length: 9\r\n\r\n", true),
+        ("304 Not Modified\r\ncontent-length: 9\r\n\r\n", false),
+        ("304 Not Modified\r\n\r\n", true),
         ("200 OK\r\ncontent-length: 1\r\n\r\nab", false),
         ("200 OK\r\ncontent-length: 1, 1\r\n\r\na", false),
         (

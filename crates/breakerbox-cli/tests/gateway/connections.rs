@@ -33,12 +33,14 @@ fn a_connection_is_given_up_before_the_upstream_says_that_it_will() {
     }
 }
 
-/// Closes a connection after `IDLE_TIME`. A request that comes shortly before that crosses the closing.
-fn closing_when_idle() -> Upstream {
-    Upstream::new(|_, _, wire| {
+const IDLE_TIME: Duration = Duration::from_millis(600);
+
+/// Closes a connection after `idle_time`, and under any request that comes after half of [`IDLE_TIME`].
+fn closing_after(idle_time: Duration) -> Upstream {
+    Upstream::new(move |_, _, wire| {
         loop {
             let answered = Instant::now();
-            wire.write(reply(200, "")).set_patience(IDLE_TIME);
+            wire.write(reply(200, "")).set_patience(idle_time);
             if wire.read().is_err() || answered.elapsed() > IDLE_TIME / 2 {
                 return wire.close();
             }
@@ -46,11 +48,9 @@ fn closing_when_idle() -> Upstream {
     })
 }
 
-const IDLE_TIME: Duration = Duration::from_millis(600);
-
 #[test]
 fn a_connection_is_given_up_before_the_idle_time_at_which_another_was_closed() {
-    let upstream = closing_when_idle();
+    let upstream = closing_after(IDLE_TIME);
     let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
     let mut client = gateway.connect();
     client.post("/", "a");
@@ -63,15 +63,14 @@ fn a_connection_is_given_up_before_the_idle_time_at_which_another_was_closed() {
 }
 
 #[test]
-fn only_one_request_crosses_the_closing_of_an_idle_connection() {
-    let gateway = Gateway::start(route(closing_when_idle(), "") + ONE_WORKER);
+fn only_one_request_crosses_a_closing_even_if_other_connections_stay_open_for_longer() {
+    let gateway = Gateway::start(route(closing_after(IDLE_TIME * 100), "") + ONE_WORKER);
     let mut client = gateway.connect();
-    let statuses = [(); 5].map(|()| {
-        sleep(IDLE_TIME * 2 / 3);
+    let statuses = [0, 400, 0, 400, 2_000, 400].map(|pause| {
+        sleep(Duration::from_millis(pause));
         client.post("/", "a").status()
     });
-    let failures = statuses.iter().filter(|status| **status != 200);
-    assert!(failures.count() <= 1, "{statuses:?}");
+    assert_eq!(statuses, [200, 502, 200, 200, 200, 200]);
 }
 
 #[test]

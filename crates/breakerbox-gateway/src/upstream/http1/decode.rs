@@ -131,9 +131,9 @@ impl Head {
             (None, Some(Some(length))) => Framing::Length(length),
             (None, Some(None)) => return Err(Malformed("the content length is malformed")),
         };
-        // An upstream that describes a body in two ways, or gives a 204 one, may send more than is read here.
+        // An upstream that describes a body in two ways, or gives a 204 or 304 one, may send more than is read here.
         let has_content = is_chunked.is_some() || length.is_some_and(|it| it != Some(0));
-        let is_in_doubt = claims > 1 || (status == StatusCode::NO_CONTENT && has_content);
+        let is_in_doubt = claims > 1 || (matches!(status.as_u16(), 204 | 304) && has_content);
         Ok(Self {
             status,
             headers,

@@ -3,6 +3,7 @@
 //! A request that crosses the upstream's closing fails, and a `POST` cannot be sent again. So a
 //! connection is not used shortly before the idle time at which the upstream last closed one. It is
 //! kept, though: if it stays open for longer, that corrects a time which was learned from a restart.
+//! A time that has cost a request is not corrected, since an upstream may have several idle times.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -18,6 +19,9 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// A connection that is closed sooner than this was not closed for being idle.
 const MIN_IDLE_TIME: Duration = Duration::from_millis(100);
 
+/// How long the idle time of a connection that was closed under a request is remembered.
+const CROSSING_MEMORY: Duration = Duration::from_secs(300);
+
 #[derive(Default)]
 pub(in crate::upstream) struct Idle {
     /// The newest is used first, so that spare ones expire.
@@ -27,6 +31,8 @@ pub(in crate::upstream) struct Idle {
     )]
     connections: RefCell<Vec<Box<Http1>>>,
     closes_after: Cell<Option<Duration>>,
+    /// The idle time at which a request last crossed a closing, and when that was.
+    crossing: Cell<Option<(Duration, Instant)>>,
 }
 
 impl Idle {
@@ -50,6 +56,7 @@ impl Idle {
     }
 
     pub(in crate::upstream) fn sweep(&self, now: Instant, max_idle: Duration) {
+        (self.crossing).update(|crossing| crossing.filter(|(_, at)| now - *at < CROSSING_MEMORY));
         let keeps_any = !descriptors::are_scarce();
         (self.connections.borrow_mut()).retain_mut(|it| {
             let is_kept = keeps_any && self.is_worth_keeping(it, now, max_idle);
@@ -67,11 +74,21 @@ impl Idle {
             self.note_closing(rang_at - connection.read_at);
             return false;
         }
-        now - connection.read_at < max_idle && !connection.is_about_to_close(connection.keep_alive)
+        now - connection.read_at < max_idle
+            && !connection.is_about_to_close(connection.keep_alive)
+            && !connection.is_about_to_close(self.crossing.get().map(|(time, _)| time))
+    }
+
+    /// Records that a connection which had been idle for `time` was closed under a request.
+    pub(super) fn note_crossing(&self, time: Duration) {
+        if time >= MIN_IDLE_TIME {
+            self.crossing.set(Some((time, Instant::now())));
+        }
+        self.note_closing(time);
     }
 
     /// Records that the upstream has closed a connection which had been idle for `time`.
-    pub(super) fn note_closing(&self, time: Duration) {
+    fn note_closing(&self, time: Duration) {
         if time >= MIN_IDLE_TIME {
             self.closes_after.set(Some(time));
         }

@@ -7,6 +7,7 @@ mod idle;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
@@ -88,7 +89,8 @@ impl Http1 {
         })
     }
 
-    /// The connection goes to `idle` after the reply. Dropping the future closes the connection.
+    /// The connection has been idle until `now`, and goes to `idle` after the reply.
+    /// Dropping the future closes the connection.
     pub(super) fn send(
         mut self: Box<Self>,
         request: Encoder,
@@ -100,10 +102,10 @@ impl Http1 {
         async move {
             let used_at = self.read_at;
             let head = poll_fn(|cx| self.poll_head(cx, is_head)).await;
-            let head = head.inspect_err(|_| {
+            let head = head.inspect_err(|error| {
                 // Without a byte of a reply, the request may have crossed the upstream's closing.
-                if self.read_at == used_at {
-                    idle.note_closing(now - used_at);
+                if error.is::<io::Error>() && self.read_at == used_at {
+                    idle.note_crossing(now - used_at);
                 }
             })?;
             (self.answered_at, self.keep_alive) =
@@ -135,7 +137,8 @@ impl Http1 {
         _ = self.poll_send(cx)?;
         loop {
             if !ready!(self.poll_read(cx))? {
-                return Poll::Ready(Err("the connection closed before a whole reply".into()));
+                let error = io::Error::other("the connection closed before a whole reply");
+                return Poll::Ready(Err(error.into()));
             }
             if let Some(head) = decode::head(&mut self.unread, is_head)? {
                 return Poll::Ready(Ok(head));
@@ -152,7 +155,7 @@ impl Http1 {
     }
 
     /// Adds to `unread`. Gives false if the upstream has closed the connection.
-    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<std::io::Result<bool>> {
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         if self.unread.is_empty() {
             // Even an empty slice would keep the worker's buffer from being used again.
             self.unread = Bytes::new();
