@@ -81,11 +81,11 @@ scene("a route with no breaker shows its failures, and a request with no route i
   const run = async (page, gateway) => {
     assert.equal(count(await gateway.statuses("/plain", 30), 503), 20);
     assert.equal(await gateway.get("/elsewhere"), 404);
-    await becomes(() => counts(page, "plain"), { Served: 10, "Failed: the upstream answered with an error": 20 });
+    await becomes(() => counts(page, "plain"), { Served: 10, "Failed: the answer was an error": 20 });
     await becomes(() => counts(page, "(no route)"), { Served: 0, "Refused: no route matched": 1 });
     await becomes(() => charted(page), [10, 20, 1]);
     await see(page.locator("#overview[data-level=bad]"), "1 route failing");
-    await see(page.locator("#outages"), "20 failed, 0 refused");
+    await see(page.locator("#outages"), /20 failed \(\d+%\), 0 refused/);
   };
   return { settings: { routes: [{ id: "plain", uri, predicates: ["Path=/plain"] }] }, run };
 });
@@ -97,7 +97,7 @@ scene("instances that all answer 500 are all failing", "all-failing", async () =
     const [failed, refused] = [count(statuses, 500), count(statuses, 503)];
     await becomes(() => counts(page, "shop"), {
       Served: 0,
-      "Failed: the upstream answered with an error": failed,
+      "Failed: the answer was an error": failed,
       "Refused: the circuit was open": refused,
     });
     await becomes(() => charted(page), [0, failed, refused]);
@@ -114,7 +114,7 @@ scene("an instance that fails half its calls comes first, and can be taken out",
     const statuses = await gateway.statuses("/", 100);
     const [failed, { address, seen }] = [count(statuses, 500), instances[1]];
     assert.ok(failed > 10 && failed === seen.failed);
-    await becomes(() => counts(page, "shop"), { Served: 100 - failed, "Failed: the upstream answered with an error": failed });
+    await becomes(() => counts(page, "shop"), { Served: 100 - failed, "Failed: the answer was an error": failed });
     await see(card(page, "shop").locator(".summary"), `${failed}% failed`);
     const [first, attempts] = [card(page, "shop").locator(".parts li").first(), seen.served + failed];
     await see(first, address);
@@ -139,7 +139,7 @@ scene("an endpoint that is cut off stands beneath its route", "endpoint", async 
     while (statuses.length < 120) for (const path of ["/list", "/item", "/pdf"]) statuses.push(await gateway.get(path));
     await becomes(() => counts(page, "invoices"), {
       Served: 80,
-      "Failed: the upstream answered with an error": count(statuses, 500),
+      "Failed: the answer was an error": count(statuses, 500),
       "Refused: the endpoint was cut off": count(statuses, 503),
     });
     await see(card(page, "invoices").locator(".parts li[data-level=bad]").first(), "GET /pdf");
@@ -159,10 +159,43 @@ scene("a reply that breaks off has failed, and so has a request that a fallback 
     await assert.rejects(gateway.get("/broken"));
     await gateway.statuses("/", 3);
     await becomes(() => counts(page, "broken"), { Served: 0, "Failed: the upstream broke off": 1 });
-    await becomes(() => counts(page, "hidden"), { Served: 0, "Failed: the upstream answered with an error": 3, "Handed to a fallback": 3 });
+    await becomes(() => counts(page, "hidden"), { Served: 0, "Failed: the answer was an error": 3, "Handed to a fallback": 3 });
     await becomes(() => charted(page), [0, 4, 0]);
+    await see(card(page, "hidden"), "A fallback answered 3 requests.");
   };
   return { settings: { routes, fallbacks: [{ path: "/spare", body: "spare" }] }, run };
+});
+
+scene("forwarded requests show on both routes and once in the headline, and a fallback can fail", "forward", async () => {
+  const { uri } = await startUpstream(() => 500);
+  const breaker = { name: "CircuitBreaker", args: { fallbackUri: "forward:/spare" } };
+  const route = (id, target, filters = []) => ({ id, uri: target, predicates: [`Path=/${id}`], filters });
+  const routes = [route("outer", "forward:/inner"), route("inner", uri, [breaker]), route("spare", uri)];
+  const run = async (page, gateway) => {
+    assert.equal(count(await gateway.statuses("/outer", 40), 500), 40);
+    const lost = { Served: 0, "Failed: the answer was an error": 10, "Refused: the circuit was open": 30 };
+    await becomes(() => counts(page, "outer"), lost);
+    await becomes(() => counts(page, "inner"), { ...lost, "Handed to a fallback": 40, "The fallback failed too": 40 });
+    await becomes(() => counts(page, "spare"), { Served: 0, "Failed: the answer was an error": 40 });
+    await see(page.locator("#overview[data-level=bad]"), "2 routes cut off");
+    await becomes(() => charted(page), [0, 10, 30]);
+  };
+  return { settings: { routes, breakers: { inner: { "min-requests": 10, cooldown: "1h" } } }, run };
+});
+
+scene("a hang shows on a route with no breaker", "hang", async () => {
+  let answer;
+  const gate = new Promise((resolve) => (answer = resolve));
+  const { uri } = await startUpstream(() => gate);
+  const run = async (page, gateway) => {
+    const requests = Array.from({ length: 8 }, () => gateway.get("/"));
+    await see(page.locator("#overview[data-level=warn]"), "1 route not answering");
+    await see(card(page, "plain"), "with 8 calls waiting");
+    answer(200);
+    await Promise.all(requests);
+    await see(page, "Serving normally");
+  };
+  return { settings: { routes: [{ id: "plain", uri }] }, run };
 });
 
 scene("an overload is called that, with the share refused", "overload", async () => {

@@ -85,7 +85,7 @@ scene("a circuit opens, probes and closes", async (page, url) => {
     await advance(5000);
   }
   await see(card(page, "orders"), "Opened 20 s ago because too many calls failed.");
-  await see(page.locator("#outages"), "9 failed, 3 refused");
+  await see(page.locator("#outages"), /9 failed \(\d+%\), 3 refused/);
   await card(page, "orders").click();
   await see(page.locator("#breaker-feed"), "A probe failed, 3 times; cooldown 5.0 s");
   await press(page, "Escape");
@@ -144,7 +144,7 @@ scene("healthy breakers that are configured as metrics-only do not hide those in
   await page.goto(url);
   await reaches(page, "c", "Closed");
   await becomes(() => names(page), ["b", "c", "a"]);
-  await see(card(page, "a"), "Metrics only as configured.");
+  await see(card(page, "a"), "As configured.");
 });
 
 scene("while the connection is lost, the range is that of the charts", async (page, url) => {

@@ -51,7 +51,7 @@ test("a fleet's votes, orders and store", async () => {
   await reaches(page, "orders", "Open");
   await see(card(page, "orders"), "Found down by 2 of 3 nodes");
   await see(page.locator("#outages"), "other nodes of the fleet decided so");
-  await see(other.locator("#outages"), "2 failed, 2 refused");
+  await see(other.locator("#outages"), "2 failed (50%), 2 refused (50%)");
   await picture(page, "fleet");
 
   await card(page, "trial").click();

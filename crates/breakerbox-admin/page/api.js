@@ -2,7 +2,7 @@
 
 /** @typedef {"bad" | "warn" | "note" | "good"} Level */
 /** @typedef {"FORCE_OPEN" | "DISABLE" | "CLOSE"} Update */
-/** @typedef {Record<"served" | "failed" | "refused" | "retries" | "fallbacks", number>} Counts */
+/** @typedef {Record<"served" | "failed" | "refused" | "retries" | "fallbacks" | "failedFallbacks", number>} Counts */
 
 /**
  * @typedef {object} Traffic

@@ -33,6 +33,7 @@ export function showCard(card, route, choice) {
 function showCounts(table, { recent, total, reasons }) {
   const extras = [
     { outcome: "fallbacks", label: "Handed to a fallback", recent: recent.fallbacks, total: total.fallbacks },
+    { outcome: "fallbacks", label: "The fallback failed too", recent: recent.failedFallbacks, total: total.failedFallbacks },
     { outcome: "retries", label: "Retries", recent: recent.retries, total: total.retries },
   ];
   const rows = [

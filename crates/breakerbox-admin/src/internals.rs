@@ -7,7 +7,7 @@ use crate::admin::Admin;
 pub use crate::dashboard::Switch;
 pub use crate::listen::{BACKLOG, listen};
 pub use crate::reading::Reading;
-pub use crate::status::{COUNTERS, Counter, Instance, Routes, Totals, Unit};
+pub use crate::status::{COUNTERS, Counter, Instance, Routes, Totals, Unfinished, Unit};
 
 /// Puts a button for the switch on the dashboard.
 pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {

@@ -9,7 +9,9 @@ use std::time::Duration;
 use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::Figures;
 use breakerbox::{Breaker, Bulkhead, Observable, Timeout};
-use breakerbox_admin::internals::{COUNTERS, Counter, Instance, Reading, Routes, Totals, Unit};
+use breakerbox_admin::internals::{
+    COUNTERS, Counter, Instance, Reading, Routes, Totals, Unfinished, Unit,
+};
 
 use crate::exchange::{Ending, FailureKind};
 use crate::judge::{Check, Judge};
@@ -53,6 +55,9 @@ pub(crate) struct Counters {
     total_micros: Count,
     /// By [`Counter`].
     totals: [Count; COUNTERS],
+    /// The endings of requests that other routes have forwarded to this route.
+    forwarded: [Count; COUNTERS],
+    started: Count,
     limited: Count,
 }
 
@@ -69,6 +74,18 @@ impl Counters {
     pub(crate) fn count_ending(&self, ending: &Ending) {
         self.total(ending.reason().map_or(Counter::Served, counter_of))
             .add(1);
+    }
+
+    pub(crate) fn count_start(&self) {
+        self.started.add(1);
+    }
+
+    pub(crate) fn count_forwarded(&self, reason: Option<FailureKind>) {
+        self.forwarded[reason.map_or(Counter::Served, counter_of) as usize].add(1);
+    }
+
+    pub(crate) fn count_failed_fallback(&self) {
+        self.total(Counter::FailedFallback).add(1);
     }
 
     pub(crate) fn count_fallback(&self) {
@@ -171,14 +188,34 @@ impl RouteMetrics {
         self.workers().map(|counters| count(counters).get()).sum()
     }
 
+    /// Without the requests that other routes have forwarded.
+    fn totals(&self) -> Totals {
+        Totals(std::array::from_fn(|place| {
+            self.sum(|it| &it.totals[place])
+        }))
+    }
+
     fn unit(&self, name: &str) -> Unit {
+        // The stages of a request are read in order, so that one which ends meanwhile is not taken to wait.
+        let started = self.sum(|it| &it.started);
+        let answered: u64 = (0..=BOUNDS.len())
+            .map(|bucket| self.sum(|it| &it.latencies[bucket]))
+            .sum();
+        let mut totals = self.totals();
+        let unfinished = Unfinished {
+            all: started.saturating_sub(totals.requests()),
+            waiting: started.saturating_sub(answered),
+            mean_wait: Duration::from_micros(self.sum(|it| &it.total_micros) / answered.max(1)),
+        };
+        totals += Totals(std::array::from_fn(|place| {
+            self.sum(|it| &it.forwarded[place])
+        }));
         let policies = self.policies();
         let policies = lock(&policies);
         let mut unit = Unit {
             name: name.to_owned(),
-            totals: Totals(std::array::from_fn(|place| {
-                self.sum(|it| &it.totals[place])
-            })),
+            totals,
+            unfinished: Some(unfinished),
             limits: policies.limits.clone(),
             ..Unit::default()
         };
@@ -225,6 +262,8 @@ pub(crate) struct Metrics {
     workers: usize,
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
+    /// The totals of the routes that reloads have removed. It is locked after `routes`.
+    removed: Mutex<Totals>,
     census: Option<Box<Census>>,
     /// How many reloads were applied, and how many were rejected.
     reloads: [AtomicU64; 2],
@@ -244,9 +283,16 @@ impl Metrics {
     /// Starts counting for new routes, and forgets those that a reload has removed.
     pub(crate) fn set_routes<'a>(&self, ids: impl Iterator<Item = &'a str>) {
         let mut routes = lock(&self.routes);
-        let kept = |id| routes.get(id).cloned();
-        let new = || RouteMetrics::new(self.workers);
-        *routes = (ids.map(|id| (id.to_owned(), kept(id).unwrap_or_else(new)))).collect();
+        let mut earlier = std::mem::take(&mut *routes);
+        for id in ids {
+            let kept = || {
+                earlier
+                    .remove(id)
+                    .unwrap_or_else(|| RouteMetrics::new(self.workers))
+            };
+            routes.entry(id.to_owned()).or_insert_with(kept);
+        }
+        (earlier.values()).for_each(|route| *lock(&self.removed) += route.totals());
     }
 
     pub(crate) fn route(&self, id: &str) -> Arc<RouteMetrics> {
@@ -362,6 +408,13 @@ impl Routes for Metrics {
             .map(|(id, route)| route.unit(id))
             .chain(unrouted))
         .collect()
+    }
+
+    fn totals(&self) -> Totals {
+        let routes = lock(&self.routes);
+        let mut sum = *lock(&self.removed);
+        (routes.values().chain([&self.unrouted])).for_each(|route| sum += route.totals());
+        sum
     }
 
     fn settings_of(&self, route: &str) -> Fields {

@@ -28,6 +28,7 @@ pub(crate) struct History {
     seconds: u64,
     /// The requests of the headline.
     pub(super) all: Track,
+    /// What a program's units have counted while they were watched.
     sum: Totals,
     pub(super) tracks: HashMap<String, Track>,
     /// The attempts that were served and that failed, by the instance's name.
@@ -86,9 +87,7 @@ impl History {
             let track =
                 track.or_insert_with(|| Track::new(Totals::default(), seconds.start, time.start));
             let counts = track.record(unit.totals, seconds.clone(), now, &mut room);
-            if sources.is_in_headline(unit) {
-                self.sum += counts;
-            }
+            self.sum += counts;
             let sample = Sample {
                 unit,
                 counts,
@@ -107,7 +106,8 @@ impl History {
                 window.record(instance.attempts, now);
             }
         }
-        self.all.record(self.sum, seconds, now, &mut 1);
+        let all = sources.routes.as_ref().map_or(self.sum, |it| it.totals());
+        self.all.record(all, seconds, now, &mut 1);
         self.instances.retain(|_, it| it.sampled_at() == now);
         self.tracks.retain(|name, track| {
             let is_there = track.window.sampled_at() == now;
@@ -163,6 +163,10 @@ impl Track {
         Totals(self.window.counts())
     }
 
+    pub(super) fn sampled_at(&self) -> Duration {
+        self.window.sampled_at()
+    }
+
     pub(super) fn rates(&self) -> Rates {
         self.series().current(self.watched.clone())
     }
@@ -178,7 +182,8 @@ impl Track {
     /// For how long calls have been piling up without any result, if that is unusual, and how many wait.
     pub(super) fn stall(&self, unit: &Unit) -> Option<(Duration, u64)> {
         let waiting = self.stall.waiting_calls(unit)?;
-        let usual = latency(&unit.circuits.last()?.breaker).usual();
+        let learned = (unit.circuits.last()).and_then(|it| latency(&it.breaker).usual());
+        let usual = learned.or(unit.unfinished.map(|it| it.mean_wait));
         let length = self.window.sampled_at() - self.stall.since;
         (length >= MIN_STALL.max(2 * usual.unwrap_or_default())).then_some((length, waiting))
     }
@@ -199,8 +204,13 @@ impl Stall {
     }
 }
 
-/// Only a timed breaker knows of waiting calls. A disabled one counts no results, so its calls would seem to hang.
 fn results_and_waiting(unit: &Unit) -> Option<(u64, u64)> {
+    if let Some(unfinished) = unit.unfinished {
+        let totals = &unit.totals;
+        let results = totals[Counter::Served] + totals.failed() - totals[Counter::ClientLeft];
+        return Some((results, unfinished.waiting));
+    }
+    // Only a timed breaker knows of waiting calls. A disabled one counts no results, so its calls would seem to hang.
     let circuit = unit
         .circuits
         .last()

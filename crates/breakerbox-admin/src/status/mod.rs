@@ -38,7 +38,7 @@ use state::{Judged, Level};
 pub use totals::{COUNTERS, Counter, Totals};
 use totals::{Outcome, REASONS};
 pub(crate) use unit::Sources;
-pub use unit::{Instance, Routes, Unit};
+pub use unit::{Instance, Routes, Unfinished, Unit};
 use words::capitalized;
 
 /// The headline has a tile for each of this many units.
@@ -108,12 +108,14 @@ struct Rates {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Counts {
     served: u64,
     failed: u64,
     refused: u64,
     retries: u64,
     fallbacks: u64,
+    failed_fallbacks: u64,
 }
 
 #[derive(Serialize)]
@@ -179,8 +181,9 @@ pub(crate) fn report(
         None => "breaker",
     };
     let (level, headline, detail) = state::headline(&all, &history.all.recent(), noun);
-    let mut total = Totals::default();
-    (units.iter().filter(|it| sources.is_in_headline(it))).for_each(|it| total += it.totals);
+    let mut sum = Totals::default();
+    units.iter().for_each(|it| sum += it.totals);
+    let total = sources.routes.as_ref().map_or(sum, |it| it.totals());
     let (outages, omitted_outages) = context.outages(&wanted);
     let overruled = units
         .iter()
@@ -242,6 +245,7 @@ impl Context<'_> {
             refused: totals.refused(),
             retries: totals[Counter::Retry],
             fallbacks: totals[Counter::Fallback],
+            failed_fallbacks: totals[Counter::FailedFallback],
         };
         let [served, failed, refused] = track.rates();
         Traffic {

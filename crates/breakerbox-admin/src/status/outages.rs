@@ -61,9 +61,14 @@ impl Outage {
 
     pub(super) fn entry(&self, name: &str) -> Entry {
         let (failed, refused) = (self.counts.failed(), self.counts.refused());
-        let share = percent(self.counts.share(refused));
-        let share = (refused > 0).then(|| format!(" ({share} of requests)"));
-        let share = share.unwrap_or_default();
+        let part = |count, verb| match count {
+            0 => format!("0 {verb}"),
+            _ => format!(
+                "{} {verb} ({})",
+                number(count),
+                percent(self.counts.share(count))
+            ),
+        };
         Entry {
             name: name.to_owned(),
             at: self.at.as_millisecond(),
@@ -72,11 +77,7 @@ impl Outage {
             ongoing: self.is_ongoing,
             title: self.title(),
             cause: self.cause(),
-            cost: format!(
-                "{} failed, {} refused{share}",
-                number(failed),
-                number(refused)
-            ),
+            cost: format!("{}, {}", part(failed, "failed"), part(refused, "refused")),
             failed,
             refused,
         }

@@ -110,7 +110,7 @@ impl Context<'_> {
                 format!("{} Probe in {}.", opened(), time(rounded_up))
             }
             (Status::Open, _) => format!("{} The next call is a probe.", opened()),
-            _ if !reading.is_overruled() => format!("{} as configured.", words::status(status)),
+            _ if !reading.is_overruled() => "As configured.".to_owned(),
             _ => {
                 let is_shared = self.fleet.is_some_and(|it| it.store_reachable);
                 let end = if is_shared {
@@ -118,8 +118,7 @@ impl Context<'_> {
                 } else {
                     "reset or restart"
                 };
-                let status = words::status(status);
-                format!("{status} by an operator {length} ago, until {end}.")
+                format!("Ordered by an operator {length} ago, until {end}.")
             }
         };
         if let Some(agreement) = reading.agreement(self.fleet) {

@@ -19,12 +19,12 @@ pub(super) type Reason = (Counter, Outcome, &'static str);
 
 macro_rules! reasons {
     ($($reason:ident: $outcome:ident, $words:literal;)*) => {
-        /// One way for a request to end, or else an extra attempt or a fallback. A request ends in exactly
+        /// One way for a request to end, or else an extra attempt, a fallback that failed, or any fallback. A request ends in exactly
         /// one way. The reasons have the names that they have in the gateway's log.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
         #[serde(rename_all = "snake_case")]
         #[allow(missing_docs)]
-        pub enum Counter { Served, $($reason,)* Retry, Fallback }
+        pub enum Counter { Served, $($reason,)* Retry, FailedFallback, Fallback }
 
         pub(super) const REASONS: &[Reason] = &[$((Counter::$reason, Outcome::$outcome, $words)),*];
     };
@@ -32,7 +32,7 @@ macro_rules! reasons {
 
 reasons! {
     Error: Failed, "the call ended in an error";
-    ErrorStatus: Failed, "the upstream answered with an error";
+    ErrorStatus: Failed, "the answer was an error";
     Unreachable: Failed, "no connection to the upstream";
     Reset: Failed, "the upstream broke off";
     InvalidReply: Failed, "the upstream's reply was not HTTP";
@@ -42,7 +42,7 @@ reasons! {
     OutOfResources: Failed, "the gateway ran out of resources";
     AuthUnavailable: Failed, "credentials could not be checked";
     Loop: Failed, "the request went round in a loop";
-    ClientLeft: Failed, "the client left before the answer";
+    ClientLeft: Failed, "no answer before the client gave up";
     Breaker: Refused, "the circuit was open";
     EndpointBreaker: Refused, "the endpoint was cut off";
     AdaptiveLimit: Refused, "the upstream was overloaded";
@@ -52,7 +52,7 @@ reasons! {
     Cors: Denied, "the origin is not allowed";
     Size: Denied, "the request was too large";
     RequestTimeout: Denied, "the request came too slowly";
-    BadRequest: Denied, "the request was malformed";
+    BadRequest: Denied, "the request was malformed or incomplete";
     NoRoute: Denied, "no route matched";
 }
 
@@ -95,7 +95,8 @@ impl Totals {
         self.share(self.lost())
     }
 
-    pub(super) fn requests(&self) -> u64 {
+    /// The requests that have ended.
+    pub fn requests(&self) -> u64 {
         self[Counter::Served] + self.failed() + self.refused()
     }
 

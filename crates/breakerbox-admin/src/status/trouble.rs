@@ -67,7 +67,9 @@ impl Trouble {
         trouble.outage.is_ongoing = !has_served || good_for < RECOVERY;
         let goes_on =
             is_bad || recent > TROUBLE_SHARE || (trouble.is_down && good_for < QUIET_MEMORY);
-        slot.take_if(|_| !goes_on)?.end()
+        // An outage that an order began ends with the next order, so that later trouble has its own cause.
+        let is_lifted = trouble.outage.is_forced && trouble.outage.was_lifted;
+        slot.take_if(|_| !goes_on || is_lifted)?.end()
     }
 
     fn begin(sample: &Sample<'_>) -> Self {
@@ -131,11 +133,17 @@ impl Trouble {
             self.is_down = false;
         }
         self.was_open = circuit.is_some();
+        outage.was_lifted &= !self.was_open;
     }
 
     /// The outage so far, if the trouble has become one.
     pub(super) fn outage(&self) -> Option<&Outage> {
         self.is_outage.then_some(&self.outage)
+    }
+
+    /// Whether a circuit of the unit itself has been open.
+    pub(super) fn has_opened(&self) -> bool {
+        self.outage.has_tripped || self.outage.forced_by.is_some()
     }
 
     pub(super) fn is_recovering(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::{PipelineTotals, breaker_id};
@@ -15,6 +16,8 @@ use crate::reading::Reading;
 pub trait Routes: Send + Sync {
     /// Each route as it is now.
     fn units(&self) -> Vec<Unit>;
+    /// Each request once, though it may have passed several routes, or routes that are gone.
+    fn totals(&self) -> Totals;
     /// The settings of a route's policies.
     fn settings_of(&self, route: &str) -> Fields;
 }
@@ -34,8 +37,21 @@ pub struct Unit {
     pub instances: Vec<Instance>,
     /// The endpoints that have a breaker, each with its method and path.
     pub endpoints: Vec<(String, Reading)>,
+    /// Only a route knows of its unfinished requests.
+    pub unfinished: Option<Unfinished>,
     /// Whether it is only a breaker, whose totals are then its own.
     pub is_breaker: bool,
+}
+
+/// The requests of a route that have not ended yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Unfinished {
+    /// How many there are, with those whose replies are being sent.
+    pub all: u64,
+    /// How many have no reply yet.
+    pub waiting: u64,
+    /// The mean time that earlier requests have waited for a reply.
+    pub mean_wait: Duration,
 }
 
 /// One instance of a service.
@@ -149,12 +165,6 @@ impl Sources {
             is_namesake
         });
         units
-    }
-
-    /// Whether the unit's requests count in the headline. In a gateway only those of routes do, since the
-    /// breaker of an instance or endpoint outlasts its route for a moment.
-    pub(super) fn is_in_headline(&self, unit: &Unit) -> bool {
-        self.routes.is_none() || !unit.is_breaker
     }
 
     pub(super) fn settings_of(&self, unit: &str) -> Fields {

@@ -65,6 +65,10 @@ impl Routes for Route {
         }]
     }
 
+    fn totals(&self) -> Totals {
+        *self.0.lock().unwrap()
+    }
+
     fn settings_of(&self, _: &str) -> Fields {
         Fields::new()
     }
@@ -150,6 +154,8 @@ async fn a_quiet_routes_outage_starts_at_its_first_failure_and_lasts_until_it_se
     }
     assert_eq!(site.costs("r").await, json!([["2 min 1 s", true, 5, 0]]));
     assert_eq!(site.headline().await, json!(["bad", "1 route failing"]));
+    let summary = "The latest requests failed, the last of them 29 s ago.";
+    assert_eq!(site.status("").await["routes"][0]["summary"], summary);
     route.play(&site, 1, 1, (Counter::Unreachable, 0)).await;
     assert_eq!(site.costs("r").await, json!([["2 min 1 s", false, 5, 0]]));
     assert_eq!(site.headline().await, json!(["good", "Serving normally"]));
@@ -171,16 +177,8 @@ async fn an_overload_is_called_that_and_is_kept_with_its_share() {
     assert_eq!(site.headline().await, json!(["good", "No requests now"]));
     route.play(&site, 2, 0, (Counter::Bulkhead, 1000)).await;
     let expected = json!([
-        [
-            "Overload",
-            "2 s",
-            "0 failed, 2,000 refused (100% of requests)"
-        ],
-        [
-            "Overload",
-            "20 s",
-            "0 failed, 600 refused (30% of requests)"
-        ]
+        ["Overload", "2 s", "0 failed, 2,000 refused (100%)"],
+        ["Overload", "20 s", "0 failed, 600 refused (30%)"]
     ]);
     assert_eq!(
         site.outages("r", &["title", "length", "cost"]).await,
@@ -201,6 +199,33 @@ async fn few_losses_and_bad_requests_make_no_outage() {
         assert_eq!(site.headline().await, json!(headline));
         assert_eq!(site.costs("r").await, json!([]));
     }
+}
+
+#[tokio::test]
+async fn one_failure_on_a_quiet_unit_leaves_a_busy_headline_green() {
+    let site = Site::start().await;
+    call(&site.registry.get("busy"), 200, 0);
+    call(&site.registry.get("quiet"), 0, 1);
+    site.pass(1).await;
+    assert_eq!(site.headline().await, json!(["good", "Serving normally"]));
+    let quiet = &site.status("").await["routes"][0];
+    assert_eq!([&quiet["level"], &quiet["state"]], ["note", "Failing"]);
+}
+
+#[tokio::test]
+async fn an_opening_soon_after_a_reset_is_not_the_orders_outage() {
+    let site = Site::start().await;
+    let orders = site.registry.get("orders");
+    orders.set_mode(Mode::ForcedOpen);
+    for _ in 0..2 {
+        call(&orders, 20, 0);
+        site.pass(1).await;
+        orders.reset();
+    }
+    call(&orders, 0, 40);
+    site.pass(1).await;
+    let titles = site.outages("orders", &["title", "ongoing"]).await;
+    assert_eq!(titles, json!([["Outage", true], ["Forced open", false]]));
 }
 
 #[tokio::test]
@@ -424,6 +449,12 @@ impl Routes for Recorder {
         let mut unit = Unit::default();
         unit.totals[Counter::Served] = self.2.swap(7, Relaxed);
         vec![unit]
+    }
+
+    fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        totals[Counter::Served] = self.2.load(Relaxed);
+        totals
     }
 
     fn settings_of(&self, _: &str) -> Fields {

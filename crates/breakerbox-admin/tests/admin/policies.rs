@@ -203,15 +203,11 @@ async fn a_pipeline_counts_each_call_once_as_its_caller_saw_it() {
     assert_eq!(served.count(), 3);
     site.pass(1).await;
     let status = site.status("").await;
-    let expected =
-        serde_json::json!({"served": 3, "failed": 0, "refused": 12, "retries": 3, "fallbacks": 0});
+    let expected = serde_json::json!({"served": 3, "failed": 0, "refused": 12, "retries": 3, "fallbacks": 0, "failedFallbacks": 0});
     assert_eq!([&status["total"], &status["recent"]], [&expected; 2]);
     assert_eq!(status["headline"], "1 pipeline rate limited");
     assert_eq!(status["routes"].as_array().unwrap().len(), 1);
-    assert_eq!(
-        status["outages"][0]["cost"],
-        "0 failed, 12 refused (80% of requests)"
-    );
+    assert_eq!(status["outages"][0]["cost"], "0 failed, 12 refused (80%)");
 }
 
 #[tokio::test]

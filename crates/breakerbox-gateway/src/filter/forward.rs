@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use super::chain::{Cause, Chain, Context, Found, Next, Running, Wrap};
 use crate::config::PathTemplate;
-use crate::exchange::{Answer, Failure, Request};
+use crate::exchange::{Answer, Ending, Failure, FailureKind, Request};
 
 /// The most routes that one request passes through.
 const MAX_ROUTES: usize = 8;
@@ -44,7 +44,27 @@ impl<'a> Destination<'a> {
             cause,
             ..*from
         };
-        context.start().run(request).await
+        let answer = context.start().run(request).await;
+        // A fixed reply is no route, and is meant as it is, whatever its status.
+        if !self.found.is_fixed {
+            let reason = reason_of(&answer);
+            context.counters().count_forwarded(reason);
+            if reason.is_some() && cause.is_some() && from.cause.is_none() {
+                from.counters().count_failed_fallback();
+            }
+        }
+        answer
+    }
+}
+
+/// Why a route has not served a request, as far as the head of its answer shows.
+fn reason_of(answer: &Answer) -> Option<FailureKind> {
+    match answer {
+        Ok(reply) => match reply.extensions().get::<Ending>() {
+            Some(hidden) => hidden.reason(),
+            None => (reply.status().is_server_error()).then_some(FailureKind::ErrorStatus),
+        },
+        Err(failure) => failure.ending.reason(),
     }
 }
 

@@ -40,6 +40,10 @@ impl Router {
         exchange
             .route
             .set(found.as_ref().map(|(number, _)| *number));
+        if let Some((number, _)) = &found {
+            let metrics = &self.routes.chains[*number].metrics;
+            metrics.of_worker(exchange.client.worker).count_start();
+        }
         let cors = guards.cors(&mut request, exchange, &self.routes);
         let (permission, early) = cors
             .map(|it| Permission::ask(it, &request, exchange))
