@@ -41,11 +41,34 @@ impl Ending {
 
 /// What a client got.
 pub(crate) struct Delivery {
+    /// For a gRPC client, the gateway's own error may have been sent under another status.
     pub(crate) status: u16,
+    pub(crate) sent_status: u16,
+    pub(crate) grpc_status: Option<i32>,
     pub(crate) ending: Ending,
     pub(crate) is_fallback: bool,
+    /// Why the fallback gave no reply either.
+    pub(crate) fallback_failure: Option<FailureKind>,
     pub(crate) bytes: u64,
     pub(crate) is_complete: bool,
+}
+
+impl Delivery {
+    /// nginx's status for a client that left before its reply. It appears in logs and metrics only.
+    pub(crate) const CLIENT_LEFT: u16 = 499;
+
+    pub(crate) fn new(status: u16, ending: Ending) -> Self {
+        Self {
+            status,
+            sent_status: status,
+            grpc_status: None,
+            ending,
+            is_fallback: false,
+            fallback_failure: None,
+            bytes: 0,
+            is_complete: false,
+        }
+    }
 }
 
 /// What came of an attempt. A fallback or a filter may hide that from the client.
@@ -126,7 +149,7 @@ impl FailureKind {
     fn names(self) -> (&'static str, &'static str) {
         use FailureKind::*;
         match self {
-            ErrorStatus => ("error_status", "destination_unavailable"),
+            ErrorStatus => ("error_status", "proxy_internal_response"),
             Unreachable => ("unreachable", "destination_unavailable"),
             Reset => ("reset", "connection_terminated"),
             Garbled => ("invalid_reply", "http_protocol_error"),

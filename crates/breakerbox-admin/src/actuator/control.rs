@@ -44,7 +44,7 @@ pub(crate) fn update_state(
             )));
         }
     }
-    tracing::info!(target: "breakerbox_admin", breaker = ?name, update = %wanted, "overruled through the admin API");
+    tracing::info!(target: "breakerbox_admin", breaker = name, update = %wanted, "overruled through the admin API");
     let state = Reading::of(breaker).status().name();
     Ok(reply::json(&serde_json::json!({
         "circuitBreakerName": name,

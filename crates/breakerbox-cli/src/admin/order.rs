@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::view::View;
+use super::view::{Part, View};
 use super::{Admin, Target};
 use crate::simulate::text::printable;
 use crate::{Failure, print};
@@ -24,50 +24,87 @@ pub(crate) struct Args {
     /// A breaker; or a route, an endpoint or an instance's address that has one breaker
     name: String,
 
+    /// Take NAME as a breaker's name, though a route has the same name
+    #[arg(long)]
+    breaker: bool,
+
     #[command(flatten)]
     target: Target,
 }
 
 /// `update` is the admin API's word for the order.
 pub(crate) fn run(args: &Args, update: &str) -> Result<(), Failure> {
-    let admin = Admin::at(&args.target)?;
-    let give = |name: &str| {
-        let order = json!({"name": name, "updateState": update});
-        admin.ask("/actuator/circuitbreakers", Some(order))
+    let (admin, name) = (Admin::at(&args.target)?, args.name.as_str());
+    let (view, _) = admin.view()?;
+    let breaker = match args.breaker {
+        true => name,
+        false => breaker_of(name, &view).map_err(|it| Failure::Input(printable(&it)))?,
     };
-    let reply = match give(&args.name)? {
-        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
-            give(breaker_of(&args.name, &admin.view()?.0)?)?
-        }
-        reply => reply,
-    };
-    let reply = reply.map_err(|refusal| admin.explain(refusal))?;
-    let told = reply["circuitBreakerName"]
-        .as_str()
-        .zip(reply["currentState"].as_str());
-    let (name, state) = told.ok_or_else(|| admin.is_other_server(StatusCode::OK))?;
+    let order = json!({"name": breaker, "updateState": update});
+    let reply = admin.ask("/actuator/circuitbreakers", Some(order))?;
+    let reply = reply.map_err(|refusal| match refusal.status {
+        StatusCode::NOT_FOUND => Failure::Input(printable(&unknown(name, &view))),
+        _ => admin.explain(refusal),
+    })?;
+    let state = reply["currentState"].as_str();
+    let state = state.ok_or_else(|| admin.is_other_server(StatusCode::OK))?;
     let state = state.to_lowercase().replace('_', " ");
-    print(&(printable(&format!("The breaker {name} is now {state}.")) + "\n"))
+    let mut told = format!("The breaker {breaker} is now {state}.");
+    let sharing = parts(&view).filter(|it| it.2 == breaker).map(|it| it.0);
+    let sharing = Vec::from_iter(BTreeSet::from_iter(sharing));
+    if sharing.len() > 1 {
+        told += &format!(" These {}s share it: {}.", view.unit, sharing.join(", "));
+    }
+    print(&(printable(&told) + "\n"))
 }
 
-/// The one breaker of the route, endpoint or instance that has this name.
-fn breaker_of<'a>(name: &str, view: &'a View) -> Result<&'a str, Failure> {
-    let is_named =
-        |text: &str| text == name || text.rsplit_once('@').is_some_and(|it| it.1 == name);
-    let parts = view.routes.iter().flat_map(|route| {
-        let parts = route.parts.iter();
-        parts.filter(|it| is_named(&it.name) || (it.kind == "circuit" && route.name == name))
-    });
-    let breakers = BTreeSet::from_iter(parts.filter_map(|it| it.breaker.as_deref()));
-    let message = match Vec::from_iter(breakers)[..] {
-        [only] => return Ok(only),
-        [] if view.routes.iter().any(|it| it.name == name) => {
-            format!("the {} {name:?} has no circuit breaker", view.unit)
+/// Each part that has a breaker, between the names of its route and of that breaker.
+fn parts(view: &View) -> impl Iterator<Item = (&str, &Part, &str)> {
+    view.routes.iter().flat_map(|route| {
+        (route.parts.iter()).filter_map(|it| Some((&*route.name, it, it.breaker.as_deref()?)))
+    })
+}
+
+/// The one breaker that `name` leads to. A name that the view lacks may still be a breaker's.
+fn breaker_of<'a>(name: &'a str, view: &'a View) -> Result<&'a str, String> {
+    // A name may have been copied from `status`, with its escapes.
+    let is_named = |text: &str| text == name || printable(text) == name;
+    let mut found = BTreeSet::new();
+    for (route, part, breaker) in parts(view) {
+        let is_routes = part.kind == "circuit" && is_named(route);
+        if is_routes && is_named(breaker) {
+            return Ok(breaker);
         }
-        [] => format!(
+        let address = part.name.rsplit_once('@').map(|it| it.1);
+        if is_routes || is_named(breaker) || is_named(&part.name) || address == Some(name) {
+            found.insert(breaker);
+        }
+    }
+    match Vec::from_iter(found)[..] {
+        [] => Ok(name),
+        [only] => Ok(only),
+        ref several => Err(format!(
+            "{name:?} leads to several breakers; name one of {several:?}, with --breaker"
+        )),
+    }
+}
+
+fn unknown(name: &str, view: &View) -> String {
+    let instances = parts(view).filter(|(route, part, _)| {
+        let service = part.name.rsplit_once('@').map(|it| it.0);
+        part.kind == "instance" && (*route == name || service == Some(name))
+    });
+    let instances = Vec::from_iter(BTreeSet::from_iter(instances.map(|it| it.2)));
+    if !instances.is_empty() {
+        format!("{name:?} has no circuit breaker of its own; its instances are {instances:?}")
+    } else if view.routes.iter().any(|it| it.name == name) {
+        format!(
+            "the {} {name:?} has no circuit breaker of its own",
+            view.unit
+        )
+    } else {
+        format!(
             "no breaker, route or instance is named {name:?}; `breakerbox status` shows the names"
-        ),
-        ref several => format!("{name:?} has several breakers; name one of {several:?}"),
-    };
-    Err(Failure::Input(printable(&message)))
+        )
+    }
 }

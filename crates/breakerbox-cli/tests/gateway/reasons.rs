@@ -204,7 +204,7 @@ fn every_attempt_is_listed_but_those_of_a_fallback() {
     let line = expect(
         &gateway,
         &gateway.get("/"),
-        "destination_unavailable",
+        "proxy_internal_response",
         "error_status",
     );
     assert_eq!(attempts(&line), [[&address(&bad), "500"]]);
@@ -396,11 +396,91 @@ fn a_grpc_call_fails_by_its_trailers_and_is_told_why_it_is_refused() {
         ["failed", "error_status"]
     );
     assert_eq!(attempts(&line), [[&upstream.to_string(), "grpc-14"]]);
+    assert_eq!(line["grpc_status"], 14);
     gateway.steer("b", "FORCE_OPEN");
     assert!(
         call()["proxy-status"]
             .to_str()
             .unwrap()
             .ends_with("details=\"breaker\"")
+    );
+}
+
+#[test]
+fn an_auth_service_that_fails_has_denied_nothing() {
+    let (upstream, failing) = (Upstream::ok(), Upstream::answering(500, "oops"));
+    let gateway = logging(route(&upstream, &format!("'ForwardAuth={failing}/verify'")));
+    let reply = gateway.get("/a");
+    assert_eq!(reply.summary(), (500, "oops"));
+    let line = expect(&gateway, &reply, "proxy_internal_error", "auth_unavailable");
+    assert_eq!(line["outcome"], "failed");
+    gateway.statuses(30);
+    let calls = &gateway.wait_for_log("cause of the opening", 1)["calls"];
+    assert!(
+        calls.as_str().unwrap().starts_with("GET /verify 500 x"),
+        "{calls}"
+    );
+}
+
+#[test]
+fn a_fallback_that_fails_leaves_the_reason_as_it_was() {
+    let (upstream, down) = (Upstream::ok(), Refusing::new());
+    let spare = format!("- {{id: f, order: -1, uri: '{down}', predicates: [Path=/f]}}\n");
+    let gateway = logging(route(&upstream, BREAKER) + &spare);
+    gateway.steer("b", "FORCE_OPEN");
+    let line = expect_refusal(
+        &gateway,
+        &gateway.get("/"),
+        "destination_unavailable",
+        "breaker:b",
+    );
+    assert_eq!(
+        (&line["status"], &line["fallback"]),
+        (&502.into(), &true.into())
+    );
+    assert_eq!(line["fallback_failure"], "unreachable");
+}
+
+#[test]
+fn a_missing_key_engages_no_limit() {
+    let upstream = Upstream::ok();
+    let args =
+        "key-resolver: 'header:X-Key', redis-rate-limiter: {replenishRate: 1, burstCapacity: 1}";
+    let gateway = logging(route(
+        &upstream,
+        &format!("{{name: RequestRateLimiter, args: {{{args}}}}}"),
+    ));
+    expect_refusal(
+        &gateway,
+        &gateway.get("/"),
+        "http_request_error",
+        "bad_request",
+    );
+    assert!(!gateway.log().contains("limit engaged"));
+}
+
+#[test]
+fn a_client_that_leaves_blames_the_queue_that_held_it_and_no_upstream() {
+    let upstream = Upstream::hanging();
+    let gateway = logging(route(&upstream, "'Bulkhead=1,1m'"));
+    let [mut sent, mut queued] = [gateway.connect(), gateway.connect()];
+    sent.write_head("GET /", &[]);
+    upstream.wait_for(1);
+    queued.write_head("GET /", &[]);
+    wait_until("it is queued", || {
+        gateway.metric("breakerbox_bulkhead_waiting_calls", &[]) == 1
+    });
+    queued.close();
+    let line = gateway.wait_for_log("request", 1);
+    assert_eq!(
+        (&line["status"], &line["refused_by"]),
+        (&499.into(), &"bulkhead:r".into())
+    );
+    gateway.wait_for_log("limit engaged", 1);
+    sent.close();
+    let line = gateway.wait_for_log("request", 2);
+    assert_eq!(
+        [&line["reason"], &line["upstream"]],
+        ["client_left", "none"]
     );
 }

@@ -105,7 +105,7 @@ fn an_instance_is_taken_out_and_put_back() {
     assert!(first.count() > 0);
     expect_error(
         run(gateway.admin, &["open", "r"], &[]),
-        "has no circuit breaker",
+        "its instances are [\"s@",
     );
 }
 
@@ -193,4 +193,25 @@ fn text_from_the_gateway_stays_text() {
             "{printed}"
         );
     }
+}
+
+#[test]
+fn a_name_of_both_a_route_and_another_routes_breaker_needs_a_choice() {
+    let routes = [("shop", "other"), ("pay", "shop"), ("browse", "shop")].map(|(id, breaker)| {
+        format!("- {{id: {id}, uri: 'no://op', predicates: [Path=/{id}], filters: [CircuitBreaker={breaker}]}}\n")
+    });
+    let gateway = Gateway::start("breakerbox.routes:\n".to_owned() + &routes.concat());
+    let statuses = || ["/shop", "/pay"].map(|it| gateway.get(it).status());
+    expect_error(
+        run(gateway.admin, &["open", "shop"], &[]),
+        r#"["other", "shop"]"#,
+    );
+    assert_eq!(statuses(), [200, 200]);
+    let told = run(gateway.admin, &["open", "shop", "--breaker"], &[]).unwrap();
+    assert!(
+        told.ends_with("These routes share it: browse, pay.\n"),
+        "{told}"
+    );
+    assert_eq!(statuses(), [200, 503]);
+    assert_eq!(gateway.wait_for_log("overruled", 1)["breaker"], "shop");
 }

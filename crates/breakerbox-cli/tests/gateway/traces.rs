@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use http_body_util::BodyExt;
-use hyper::Response;
+use hyper::{HeaderMap, Request, Response};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
@@ -13,7 +13,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
 use prost::Message;
 use tokio_rustls::TlsAcceptor;
 
-use crate::support::http2::{body, serve};
+use crate::support::http2::{body, client, run, serve, stream};
 use crate::support::{Gateway, Refusing, Upstream, command, reply, route, wait_until};
 use crate::tls::Identity;
 
@@ -343,5 +343,40 @@ fn without_a_usable_endpoint_headers_pass_untouched() {
         assert_eq!(logged.len(), usize::from(error.is_some()));
         assert!(error.is_none_or(|it| logged[0]["error"].as_str().unwrap().contains(it)));
         assert_eq!(collector.spans(gateway), []);
+    }
+}
+
+#[test]
+fn a_grpc_code_in_the_trailers_is_on_both_spans() {
+    let upstream = serve(None, |_| async {
+        let (mut sender, body) = stream();
+        let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 13.into())]);
+        tokio::spawn(async move { sender.send_trailers(trailers).await });
+        Response::builder()
+            .header("content-type", "application/grpc")
+            .body(body)
+            .unwrap()
+    });
+    let collector = Collector::new(None);
+    let gateway = collector.gateway(&[], route(format!("h2c://{upstream}"), ""));
+    run(async {
+        let request =
+            Request::post("http://shop/Orders/Get").header("content-type", "application/grpc");
+        let reply = client(gateway.address)
+            .await
+            .send_request(request.body(body("")).unwrap())
+            .await;
+        reply.unwrap().collect().await.unwrap();
+    });
+    let spans = collector.spans(gateway);
+    assert_eq!(Vec::from_iter(spans.iter().map(is_error)), [true; 2]);
+    for span in &spans {
+        expect(
+            &span.attributes,
+            &[
+                ("rpc.grpc.status_code", "13"),
+                ("http.response.status_code", "200"),
+            ],
+        );
     }
 }

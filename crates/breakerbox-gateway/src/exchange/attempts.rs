@@ -17,7 +17,7 @@ use crate::ending::Attempted;
 #[derive(Default)]
 pub(crate) struct Attempts {
     /// In the order in which they began.
-    list: RefCell<Vec<Attempt>>,
+    pub(crate) list: RefCell<Vec<Attempt>>,
     #[cfg(feature = "traces")]
     pub(crate) spans: Option<RefCell<crate::traces::Spans>>,
 }
@@ -27,7 +27,7 @@ pub(crate) struct Attempt {
     /// Whether it went to a fallback's upstream, and not to the route's.
     pub(crate) is_fallback: bool,
     /// Both times count from the request's start.
-    began: Duration,
+    pub(crate) began: Duration,
     pub(crate) ended: Option<Duration>,
     pub(crate) result: Attempted,
     retry_after: Option<Duration>,
@@ -143,10 +143,6 @@ impl Drop for Running<'_> {
         attempt.ended = Some(self.exchange.started.elapsed());
         if let Some(failure) = &*self.exchange.timeout.borrow() {
             attempt.result = Attempted::Failed(failure.kind);
-        }
-        #[cfg(feature = "traces")]
-        if let Some(spans) = &self.attempts.spans {
-            spans.borrow_mut().end_attempt(self.place, attempt.result);
         }
     }
 }

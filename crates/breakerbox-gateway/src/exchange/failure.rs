@@ -15,6 +15,7 @@ pub(crate) struct Failure {
     pub(crate) kind: FailureKind,
     /// If a fallback has failed, this still tells why the request fell back.
     pub(crate) ending: Ending,
+    pub(crate) is_fallbacks: bool,
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     /// For the client.
@@ -55,6 +56,7 @@ impl Failure {
             status: StatusCode::from_u16(status).expect("three digits"),
             headers: HeaderMap::new(),
             message,
+            is_fallbacks: false,
             body: None,
             detail: None,
             is_logged: false,

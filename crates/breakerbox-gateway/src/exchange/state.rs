@@ -1,7 +1,9 @@
 //! What the filters, the attempts and the bodies of one request share.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::future::poll_fn;
 use std::net::Ipv4Addr;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,7 +22,7 @@ use super::failure::Failure;
 use super::request_id::RequestId;
 use super::upload::Upload;
 use crate::config::{Limits, TrustedProxies, Url};
-use crate::ending::FailureKind::{self, AuthUnavailable, BulkheadFull};
+use crate::ending::FailureKind::{self, AuthUnavailable};
 use crate::judge;
 
 /// What clients may use, and which of them are believed.
@@ -73,6 +75,8 @@ pub(crate) struct Exchange {
     pub(crate) waiting_breakers: Cell<u32>,
     pub(crate) has_time_limit: Cell<bool>,
     queued: Waits,
+    /// The kind and name of the bulkhead that it last had to wait for.
+    queue: Cell<Option<Box<(FailureKind, String)>>>,
     /// For a service that says whether the request may pass.
     pub(crate) authorizing: Waits,
     /// For each such service, the headers that it has replaced, as they were.
@@ -121,6 +125,7 @@ impl Exchange {
             waiting_breakers: Cell::new(0),
             has_time_limit: Cell::new(false),
             queued: Waits::default(),
+            queue: Cell::new(None),
             authorizing: Waits::default(),
             replaced: RefCell::default(),
             timeout: RefCell::default(),
@@ -191,34 +196,38 @@ impl Exchange {
                 .any()
                 .then(|| Failure::new(AuthUnavailable))
         });
-        let excuse = excuse.or_else(|| (self.queued.any()).then(|| Failure::new(BulkheadFull)));
+        let excuse = excuse.or_else(|| self.refusal_by_queue());
         let failure = excuse.unwrap_or_else(|| Failure::new(kind));
         self.timeout.replace(Some(failure));
         drop_call();
         self.timeout.take().expect("each breaker gives it back")
     }
 
-    /// Runs a wait for a slot of the bulkhead `name`. If time runs out meanwhile, that bulkhead has refused the request.
+    /// Runs a wait for a slot of the bulkhead `name`, for which no upstream is to blame.
     pub(crate) async fn in_queue<T>(
         &self,
         kind: FailureKind,
         name: &str,
         wait: impl Future<Output = T>,
     ) -> T {
-        struct Queued<'a>(&'a Exchange, FailureKind, &'a str);
-
-        impl Drop for Queued<'_> {
-            fn drop(&mut self) {
-                if let Some(failure) = &mut *self.0.timeout.borrow_mut()
-                    && failure.kind == BulkheadFull
-                {
-                    *failure = Failure::new(self.1).by(self.2);
-                }
+        let mut wait = pin!(wait);
+        let noted = poll_fn(|cx| {
+            let polled = wait.as_mut().poll(cx);
+            if polled.is_pending() {
+                self.queue.set(Some(Box::new((kind, name.into()))));
             }
-        }
+            polled
+        });
+        self.queued.count(noted).await
+    }
 
-        let _queued = Queued(self, kind, name);
-        self.queued.count(wait).await
+    /// A request whose time or whose client's patience ends in a queue counts as refused by that bulkhead.
+    pub(crate) fn refusal_by_queue(&self) -> Option<Box<Failure>> {
+        let queue = self.queue.take();
+        let refusal = (queue.as_deref().filter(|_| self.queued.any()))
+            .map(|(kind, name)| Failure::new(*kind).by(name));
+        self.queue.set(queue);
+        refusal
     }
 }
 

@@ -407,7 +407,7 @@ impl CircuitBreaker {
         match &mut answer {
             // A reply that has an ending among its extensions stands in for the upstream's.
             Ok(reply) => drop(reply.extensions_mut().insert(ending)),
-            Err(failure) => failure.ending = ending,
+            Err(failure) => (failure.ending, failure.is_fallbacks) = (ending, true),
         }
         answer
     }

@@ -138,7 +138,7 @@ impl ForwardAuth {
         let asked = exchange.authorizing.count(asked).await;
         let (head, body) = asked.map_err(|cause| unavailable(&cause))?.into_parts();
         if !head.status.is_success() || exchange.has_client_left.get() {
-            return Err(refusal(head.status, head.headers, body).by(&self.spec.breaker));
+            return Err(refusal(&self.spec.breaker, head.status, head.headers, body));
         }
         let replaced = self.replace(&mut request.headers, &head.headers);
         (exchange.replaced.borrow_mut()).push((self.spec.url.clone(), replaced));
@@ -175,7 +175,9 @@ impl ForwardAuth {
 
     async fn ask(&self, request: &Request, context: &Context<'_>) -> Fetch {
         let exchange = Exchange::for_own_request(Some(&context.exchange.client_info));
-        let call = self.judge.admit(&exchange.to_judge(), None);
+        let mut asked = exchange.to_judge();
+        asked.target = self.spec.url.target.path();
+        let call = self.judge.admit(&asked, None);
         let mut admitted = Admitted::new(
             call.map_err(Failure::circuit_open)?,
             &self.classifier,
@@ -265,12 +267,22 @@ fn host_to_authorize<'a>(context: &'a Context<'_>) -> &'a str {
 }
 
 /// The service's own reply, in a form that no fallback replaces and no breaker counts.
-fn refusal(status: StatusCode, mut headers: HeaderMap, body: Option<Bytes>) -> Box<Failure> {
-    let mut failure = Failure::saying(
-        FailureKind::Unauthorized,
-        status,
-        "the request is not authorized",
-    );
+fn refusal(
+    breaker: &str,
+    status: StatusCode,
+    mut headers: HeaderMap,
+    body: Option<Bytes>,
+) -> Box<Failure> {
+    let mut failure = match status.is_server_error() {
+        true => Failure::new(FailureKind::AuthUnavailable),
+        false => Failure::saying(
+            FailureKind::Unauthorized,
+            status,
+            "the request is not authorized",
+        )
+        .by(breaker),
+    };
+    failure.status = status;
     headers.remove(CONTENT_LENGTH);
     if body.is_none() {
         headers.remove(CONTENT_ENCODING);

@@ -271,11 +271,10 @@ impl RequestRateLimiter {
         if key.is_empty() {
             return match self.spec.empty_key_status {
                 Some(status) => Err(Failure::saying(
-                    FailureKind::RateLimited,
+                    FailureKind::BadRequest,
                     status,
                     "the request has no key for its rate limit",
-                )
-                .by(&next.context.chain.id)),
+                )),
                 None => next.run(request).await,
             };
         }

@@ -19,7 +19,6 @@ pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str
         Some(Attempted::Status(status)) => &status.to_string(),
         Some(Attempted::Grpc(_)) => "200",
         Some(Attempted::Failed(kind)) if kind.fault() != Fault::Local => "failed",
-        Some(Attempted::Cancelled) => "failed",
         _ => "none",
     };
     tracing::info!(
@@ -33,10 +32,12 @@ pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str
         grpc = exchange.is_grpc.then_some(true),
         route,
         status = got.status,
+        grpc_status = got.grpc_status,
         outcome = got.ending.outcome(),
         reason = reason.map(|it| it.name()),
         refused_by = got.ending.refused_by(),
         fallback = got.is_fallback.then_some(true),
+        fallback_failure = got.fallback_failure.map(|it| it.name()),
         instance = last.as_ref().map(|it| display(it.instance)),
         upstream = %upstream,
         attempts = last.as_ref().map(|_| attempts.describe(now)),

@@ -19,7 +19,6 @@ pub(super) fn add_proxy_status(headers: &mut HeaderMap, reason: Option<FailureKi
 }
 
 pub(super) fn error_reply(mut failure: Failure, exchange: &Exchange) -> Reply {
-    add_proxy_status(&mut failure.headers, Some(failure.kind));
     if exchange.is_grpc {
         // The client's own deadline is no sign that the upstream is unavailable.
         if failure.kind.is_timeout() && exchange.is_past_deadline() {

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::is_grpc;
+use breakerbox_tower::internals::{grpc_status, is_grpc};
 use bytes::Bytes;
 use http::header::CONNECTION;
 use http::request::Parts;
@@ -28,9 +28,6 @@ use crate::exchange::{
 };
 use crate::net::incoming::Incoming;
 use crate::plan::Plan;
-
-/// nginx's status for a client that left before its reply. It appears in logs and metrics only.
-const CLIENT_LEFT: u16 = 499;
 
 /// How long a breaker waits for the answer to a client that has left, on a route with no time limit.
 const ORPHAN_LIMIT: Duration = Duration::from_secs(30);
@@ -98,22 +95,15 @@ pub(super) struct ReplyFuture {
 }
 
 impl ReplyFuture {
-    fn count(&mut self, status: u16, ending: Ending) -> Delivery {
+    fn count(&mut self, Delivery { status, ending, .. }: &Delivery) {
         let (exchange, now) = (&self.exchange, Instant::now());
         self.pending.end(&exchange.client, now);
         let counters = self.local.counters_of(exchange);
         exchange.waited.set(now - exchange.started);
-        counters.count_request(status, exchange.waited.get());
+        counters.count_request(*status, exchange.waited.get());
         if let Ending::Refused(..) = ending {
             let route = self.local.route_of(exchange).map(|it| it.id.as_str());
-            self.worker.current.limit_log.note(&ending, route, now);
-        }
-        Delivery {
-            status,
-            ending,
-            is_fallback: false,
-            bytes: 0,
-            is_complete: false,
+            self.worker.current.limit_log.note(ending, route, now);
         }
     }
 }
@@ -130,11 +120,10 @@ impl Future for ReplyFuture {
         };
         drop(running);
         let exchange = Rc::clone(&self.exchange);
-        let (mut reply, status, ending) = conclude(answer, &exchange);
-        let is_fallback = reply.extensions().get::<Ending>().is_some();
+        let (mut reply, delivery) = conclude(answer, &exchange);
+        let status = reply.status();
         (reply.headers_mut()).insert(X_REQUEST_ID, exchange.id.value.clone());
-        let mut delivery = self.count(status.as_u16(), ending);
-        delivery.is_fallback = is_fallback;
+        self.count(&delivery);
         exchange.upload.allow_pauses();
         let ends_by_closing =
             exchange.version == Version::HTTP_10 && reply.size_hint().exact().is_none();
@@ -173,7 +162,10 @@ impl Drop for ReplyFuture {
         if !self.pending.is_pending() {
             return;
         }
-        let delivery = self.count(CLIENT_LEFT, Ending::Failed(FailureKind::ClientLeft));
+        let refusal = self.exchange.refusal_by_queue();
+        let ending = refusal.map_or(Ending::Failed(FailureKind::ClientLeft), |it| it.ending);
+        let delivery = Delivery::new(Delivery::CLIENT_LEFT, ending);
+        self.count(&delivery);
         (self.local.counters_of(&self.exchange)).count_ending(&delivery.ending);
         self.exchange.has_client_left.set(true);
         // If breakers learned nothing from such calls, impatient clients would hide a hang.
@@ -273,6 +265,7 @@ impl Body for OutgoingBody {
                     let clients_fault = this.exchange.upload.failure();
                     let trailers =
                         grpc::broken_off(clients_fault.as_deref(), &*BoxError::from(error));
+                    this.delivery.grpc_status = grpc_status(&trailers);
                     return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
                 }
                 // One more turn lets hyper flush what did arrive.
@@ -285,6 +278,7 @@ impl Body for OutgoingBody {
             && let Some(result) = Attempted::of_grpc(trailers)
         {
             let reason = grpc::has_failed(trailers).then_some(FailureKind::ErrorStatus);
+            this.delivery.grpc_status = grpc_status(trailers);
             this.amend(result, reason);
         }
         match frame.as_ref().and_then(Frame::data_ref) {
@@ -316,29 +310,36 @@ impl Drop for OutgoingBody {
     }
 }
 
-/// The reply, its status and the request's ending. A gRPC client may be told of that status under a 200.
-fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, StatusCode, Ending) {
-    let mut reply = match answer {
-        Ok(reply) => reply,
+/// The reply, and what it tells of the request.
+fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, Delivery) {
+    let (mut reply, mut got) = match answer {
+        Ok(reply) => {
+            let (status, hidden) = (reply.status(), reply.extensions().get::<Ending>());
+            let has_failed =
+                status.is_server_error() || (exchange.is_grpc && grpc::has_failed(reply.headers()));
+            let ending = hidden.cloned().unwrap_or(match has_failed {
+                true => Ending::Failed(FailureKind::ErrorStatus),
+                false => Ending::Served,
+            });
+            let mut got = Delivery::new(status.as_u16(), ending);
+            got.is_fallback = hidden.is_some();
+            (reply, got)
+        }
         Err(failure) => {
-            let (status, ending) = (failure.status, failure.ending.clone());
-            return (error_reply(*failure, exchange), status, ending);
+            let mut got = Delivery::new(failure.status.as_u16(), failure.ending.clone());
+            got.is_fallback = failure.is_fallbacks;
+            got.fallback_failure = failure.is_fallbacks.then_some(failure.kind);
+            (error_reply(*failure, exchange), got)
         }
     };
-    let (status, hidden) = (reply.status(), reply.extensions().get::<Ending>().cloned());
-    if hidden.is_some() || reply.body().is_own() {
-        add_proxy_status(
-            reply.headers_mut(),
-            hidden.as_ref().and_then(Ending::reason),
-        );
+    if got.is_fallback || reply.body().is_own() {
+        add_proxy_status(reply.headers_mut(), got.ending.reason());
     }
-    let has_failed =
-        status.is_server_error() || (exchange.is_grpc && grpc::has_failed(reply.headers()));
-    let ending = hidden.unwrap_or(match has_failed {
-        true => Ending::Failed(FailureKind::ErrorStatus),
-        false => Ending::Served,
-    });
-    (reply, status, ending)
+    if exchange.is_grpc {
+        (got.sent_status, got.grpc_status) =
+            (reply.status().as_u16(), grpc_status(reply.headers()));
+    }
+    (reply, got)
 }
 
 #[cfg_attr(not(feature = "traces"), expect(unused_variables, unused_mut))]
@@ -362,6 +363,8 @@ fn report(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
     }
     #[cfg(feature = "traces")]
     if let Some(spans) = &attempts.spans {
-        spans.borrow_mut().end(exchange, route, delivery);
+        spans
+            .borrow_mut()
+            .end(exchange, &attempts.list.borrow(), route, delivery);
     }
 }

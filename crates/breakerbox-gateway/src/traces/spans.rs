@@ -20,6 +20,7 @@ use crate::exchange::{Exchange, Request};
 
 const TRACEPARENT: &str = "traceparent";
 const TRACESTATE: &str = "tracestate";
+const GRPC_STATUS: &str = "rpc.grpc.status_code";
 
 /// Clients' text is cut to this length, so that a full queue of spans has a bounded size.
 const MAX_TEXT_BYTES: usize = 512;
@@ -45,7 +46,8 @@ impl Spans {
         if !parent.has_active_span() {
             headers.remove(TRACESTATE);
         }
-        let mut request = start(tracer, SpanKind::Server, &head.method, &parent);
+        let began = SystemTime::now();
+        let mut request = start(tracer, SpanKind::Server, &head.method, &parent, began);
         name_parent(headers, request.span_context());
         if let Some(agent) = headers.get(USER_AGENT).and_then(|it| it.to_str().ok()) {
             request.set_attribute(text("user_agent.original", agent));
@@ -53,7 +55,7 @@ impl Spans {
         Self {
             tracer: tracer.clone(),
             request,
-            began: SystemTime::now(),
+            began,
             attempts: Vec::new(),
         }
     }
@@ -67,7 +69,13 @@ impl Spans {
         request: &mut Request,
     ) {
         let parent = Context::new().with_remote_span_context(self.request.span_context().clone());
-        let mut span = start(&self.tracer, SpanKind::Client, &request.method, &parent);
+        let mut span = start(
+            &self.tracer,
+            SpanKind::Client,
+            &request.method,
+            &parent,
+            self.began + attempt.began,
+        );
         // A filter may have removed the header, to keep it from this upstream.
         if request.headers.contains_key(TRACEPARENT) {
             name_parent(&mut request.headers, span.span_context());
@@ -103,25 +111,21 @@ impl Spans {
         self.attempts.push(span);
     }
 
-    pub(crate) fn end_attempt(&mut self, place: usize, result: Attempted) {
-        let span = &mut self.attempts[place];
-        let (status, is_error) = match result {
-            Attempted::Status(status) => (Some(status), status >= 400),
-            Attempted::Grpc(code) => (Some(200), code != 0),
-            Attempted::Failed(_) => (None, true),
-            Attempted::Cancelled => (None, false),
-        };
-        span.set_attributes(status.map(|it| number("http.response.status_code", it)));
-        if is_error {
-            fail(span, &result.to_string());
-        }
-        span.end();
-    }
-
-    pub(crate) fn end(&mut self, exchange: &Exchange, route: Option<&str>, got: &Delivery) {
+    /// The attempts' spans end only now, since the end of a body can still fail an attempt.
+    pub(crate) fn end(
+        &mut self,
+        exchange: &Exchange,
+        attempts: &[Attempt],
+        route: Option<&str>,
+        got: &Delivery,
+    ) {
         let span = &mut self.request;
         if !span.is_recording() {
             return;
+        }
+        for (span, attempt) in self.attempts.iter_mut().zip(attempts) {
+            let ended = attempt.ended.unwrap_or_else(|| exchange.started.elapsed());
+            end_attempt(span, attempt.result, self.began + ended);
         }
         let (client, (host, port)) = (&exchange.client_info, split_port(exchange.client_host()));
         let version = match exchange.version {
@@ -159,10 +163,14 @@ impl Spans {
             span.set_attribute(KeyValue::new("breakerbox.fallback", true));
         }
         // The span of a client that has left ends when it left, though its call may have gone on.
-        if reason == Some(FailureKind::ClientLeft) {
+        if got.status == Delivery::CLIENT_LEFT && reason.is_some() {
             return span.end_with_timestamp(answered);
         }
-        span.set_attribute(number("http.response.status_code", got.status));
+        span.set_attribute(number("http.response.status_code", got.sent_status));
+        span.set_attributes(
+            got.grpc_status
+                .map(|it| KeyValue::new(GRPC_STATUS, i64::from(it))),
+        );
         // A 4xx is no error of a server's span, and neither is a failure that a fallback has hidden.
         match (got.status, reason) {
             (500.., None | Some(FailureKind::ErrorStatus)) => fail(span, &got.status.to_string()),
@@ -176,9 +184,35 @@ impl Spans {
     }
 }
 
-fn start(tracer: &SdkTracer, kind: SpanKind, method: &Method, parent: &Context) -> Span {
+fn end_attempt(span: &mut Span, result: Attempted, at: SystemTime) {
+    let (status, is_error) = match result {
+        Attempted::Status(status) => (Some(status), status >= 400),
+        Attempted::Grpc(code) => {
+            span.set_attribute(number(GRPC_STATUS, code.into()));
+            (Some(200), code != 0)
+        }
+        Attempted::Failed(_) => (None, true),
+        Attempted::Cancelled => (None, false),
+    };
+    span.set_attributes(status.map(|it| number("http.response.status_code", it)));
+    if is_error {
+        fail(span, &result.to_string());
+    }
+    span.end_with_timestamp(at);
+}
+
+fn start(
+    tracer: &SdkTracer,
+    kind: SpanKind,
+    method: &Method,
+    parent: &Context,
+    at: SystemTime,
+) -> Span {
     let builder = tracer.span_builder(known(method).unwrap_or("HTTP"));
-    let mut span = builder.with_kind(kind).start_with_context(tracer, parent);
+    let mut span = builder
+        .with_kind(kind)
+        .with_start_time(at)
+        .start_with_context(tracer, parent);
     span.set_attribute(KeyValue::new(
         "http.request.method",
         known(method).unwrap_or("_OTHER"),
