@@ -78,6 +78,7 @@ fn lines(view: &View) -> Vec<String> {
         rows.next().unwrap_or_default() + "  (last 10 s)",
     ]);
     for (route, row) in view.routes.iter().zip(rows) {
+        lines.extend(is_long(&route.name).then(|| route.name.clone()));
         lines.push(row);
         lines.extend(details(route).map(|it| format!("  {}", it.trim_end())));
     }
@@ -92,10 +93,20 @@ fn lines(view: &View) -> Vec<String> {
     lines
 }
 
+/// A long name gets a line of its own above its row, so that it does not widen every row.
+fn is_long(name: &str) -> bool {
+    name.chars().count() > 40
+}
+
 fn cells(route: &Route) -> Vec<String> {
     let recent = &route.recent;
     let counts = [recent.served, recent.failed, recent.refused, recent.retries];
-    let texts = [printable(&route.name), printable(&route.state)];
+    let name = if is_long(&route.name) {
+        ""
+    } else {
+        &route.name
+    };
+    let texts = [printable(name), printable(&route.state)];
     texts.into_iter().chain(counts.map(count)).collect()
 }
 

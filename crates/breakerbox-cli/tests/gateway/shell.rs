@@ -215,3 +215,15 @@ fn a_name_of_both_a_route_and_another_routes_breaker_needs_a_choice() {
     assert_eq!(statuses(), [200, 503]);
     assert_eq!(gateway.wait_for_log("overruled", 1)["breaker"], "shop");
 }
+
+#[test]
+fn a_long_name_is_whole_and_widens_no_row() {
+    let name = "n".repeat(100);
+    let gateway = Gateway::start(route("no://op", "").replace("id: r", &format!("id: {name}")));
+    let table = run(gateway.admin, &["status"], &[]).unwrap();
+    assert!(table.lines().any(|it| it == name), "{table}");
+    assert!(
+        table.lines().any(|it| it.starts_with("route  state")),
+        "{table}"
+    );
+}
