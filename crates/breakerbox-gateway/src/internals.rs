@@ -47,6 +47,8 @@ pub fn check(config: &GatewayConfig, file: String) -> Vec<Problem> {
 pub struct BreakerRules {
     /// Tells which statuses are failures.
     pub classifier: HttpClassifier,
+    /// The status that a filter inside the breaker gives to every reply.
+    pub new_status: Option<u16>,
     /// A call that takes longer fails then.
     pub time_limit: Option<Duration>,
     /// Whether a call whose client leaves goes uncounted.
@@ -69,6 +71,7 @@ impl BreakerRules {
             let response_timeout = route.timeouts.response.filter(|_| has_one_attempt);
             let rules = Self {
                 classifier: spec.classifier(),
+                new_status: inner.iter().find_map(Filter::new_status),
                 time_limit: spec.timeout.into_iter().chain(response_timeout).min(),
                 ignores_drops: spec.cancel_on_disconnect,
                 has_single_circuit: !spec.isolates_endpoints,

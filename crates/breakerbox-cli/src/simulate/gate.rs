@@ -19,7 +19,7 @@ pub(super) trait Gate {
 
     fn in_flight(&self) -> usize;
 
-    /// Adds the openings of endpoints and instances to `score`, and returns the names of those endpoints.
+    /// Adds the figures of clients, endpoints and instances, and returns the endpoints that were cut off.
     fn add_parts(&self, _score: &mut Score) -> Vec<String> {
         Vec::new()
     }

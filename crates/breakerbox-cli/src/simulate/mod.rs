@@ -61,7 +61,7 @@ Examples:
   breakerbox simulate calls.csv --config app.yml         your own calls and your own breakers
   breakerbox simulate access.log --path '/orders/**'     one dependency's calls in a server's log";
 
-const UNEQUAL_SHARES: &str = "the presets got every route's calls; to compare one route's breaker with them, pass --route or --path";
+const APART: &str = "warning: each log was played by itself, from a closed circuit; join the parts of one log with cat";
 
 const USUAL_BREAK_EVEN: f64 = 0.5;
 
@@ -136,11 +136,13 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         keep_timelines: args.plot.is_some(),
         instance_breaker: config.as_ref().map(|it| &it.upstream.instance_breaker),
     };
+    let logs = sources.iter().filter(|it| it.is_log()).count();
     let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
     for source in sources {
         tallies.push(args.play(source, &bench, &routes, &mut timelines)?);
     }
-    let report = Report::new(tallies, &contenders, args.seed, args.runs());
+    let mut report = Report::new(tallies, &contenders, args.seed, args.runs());
+    report.total.notes.extend((logs > 1).then(|| APART.into()));
     match args.json {
         true => print(&format!("{:#}\n", serde_json::json!(report))),
         false => print(&table::render(&report)),
@@ -266,10 +268,6 @@ impl Args {
                 let finishes = bench.run(self.seed, traffic, |engine| {
                     let (end, notes) = log.play(engine)?;
                     (tally.notes, tally.knows_truth) = (notes, false);
-                    let is_routed = bench.contenders.iter().any(|it| it.guarded.is_some());
-                    if is_routed && routes.need_telling_apart() {
-                        tally.notes.push(UNEQUAL_SHARES.into());
-                    }
                     Ok(end)
                 })?;
                 keep(&mut tally, finishes);

@@ -7,7 +7,6 @@ use std::time::Duration;
 use breakerbox::{Outcome, Registry, Settings, State};
 use breakerbox_gateway::internals::BreakerRules;
 use breakerbox_gateway::internals::judge::{self, Judge, Part, Patience, Results};
-use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::Blame;
 
 use super::gate::Gate;
@@ -41,6 +40,7 @@ pub(super) struct Replay<'a> {
     attempts: InFlight<Box<Running<'a>>>,
     endpoints: Arc<Mutex<Openings>>,
     instances: Arc<Mutex<Openings>>,
+    charged_to_clients: u64,
 }
 
 /// The changes from closed to open in one registry.
@@ -85,6 +85,7 @@ impl<'a> Replay<'a> {
             attempts: InFlight::new(),
             endpoints,
             instances,
+            charged_to_clients: 0,
         }
     }
 
@@ -110,7 +111,8 @@ impl<'a> Replay<'a> {
         } else if running.client_leaves_at.take_if(|at| *at <= now).is_some() {
             running.settle_if_hung();
         } else if now >= end {
-            return running.settle();
+            self.charged_to_clients += u64::from(running.settle() == Some(Part::Client));
+            return;
         } else if let Some(call) = &mut running.instance {
             call.settle_if_hung(Patience::Waiting);
         }
@@ -187,6 +189,7 @@ impl Gate for Replay<'_> {
         let endpoints = self.endpoints.lock().expect("nothing panics with the lock");
         let instances = self.instances.lock().expect("nothing panics with the lock");
         (score.endpoint_openings, score.instance_openings) = (endpoints.count, instances.count);
+        score.charged_to_clients = self.charged_to_clients;
         endpoints.names.iter().cloned().collect()
     }
 }
@@ -201,10 +204,12 @@ impl Running<'_> {
     }
 
     /// The service's judge is asked first, and the route's passes over what an instance is charged with.
-    fn settle(&mut self) {
+    /// Returns the part that the route's judge has charged with a failure.
+    fn settle(&mut self) -> Option<Part> {
         let attempt = &self.attempt;
         if attempt.status == CLIENT_LEFT {
-            return self.settle_if_hung();
+            self.settle_if_hung();
+            return None;
         }
         let settle = |call: &mut judge::Call, blame| {
             call.is_client_error = (400..500).contains(&attempt.status);
@@ -212,23 +217,26 @@ impl Running<'_> {
             call.held.record(Outcome::Success);
             part
         };
-        let usual_blame = blame(attempt, &USUAL_RULES.classifier);
+        let usual_blame = blame(attempt, &USUAL_RULES);
         let part = (self.instance.as_mut()).and_then(|it| settle(it, usual_blame));
-        let Some(route) = &mut self.route else { return };
-        match blame(attempt, &self.rules.classifier) {
-            Blame::Nobody => _ = settle(route, Blame::Nobody),
-            _ if part == Some(Part::Instance) => route.settle_as_instances_fault(),
+        let route = self.route.as_mut()?;
+        match blame(attempt, self.rules) {
+            Blame::Nobody => settle(route, Blame::Nobody),
+            _ if part == Some(Part::Instance) => {
+                route.settle_as_instances_fault();
+                part
+            }
             // A breaker counts the failures of one request once, so only the judge hears of this failure.
             blame @ (Blame::Server | Blame::Connection) if self.is_repeat && !route.is_probe => {
-                route.charge(blame, attempt.retry_after.is_some());
+                Some(route.charge(blame, attempt.retry_after.is_some()).0)
             }
-            blame => _ = settle(route, blame),
+            blame => settle(route, blame),
         }
     }
 }
 
-fn blame(attempt: &Attempt, classifier: &HttpClassifier) -> Blame {
-    match (verdict(classifier, attempt.status), attempt.outcome) {
+fn blame(attempt: &Attempt, rules: &BreakerRules) -> Blame {
+    match (verdict(rules, attempt.status), attempt.outcome) {
         (Some(verdict), _) => verdict.blame,
         _ if attempt.status == UNREACHABLE => Blame::Connection,
         (_, Outcome::Success) => Blame::Nobody,

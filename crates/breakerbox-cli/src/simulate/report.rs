@@ -33,6 +33,8 @@ pub(super) struct Section {
 #[derive(Serialize)]
 pub(super) struct Row {
     pub(super) name: String,
+    /// The calls that it was offered. With a config, those are the calls of its routes.
+    pub(super) calls: f64,
     pub(super) failed_let_through: f64,
     pub(super) good_refused: f64,
     pub(super) failed_refused: f64,
@@ -40,6 +42,7 @@ pub(super) struct Row {
     pub(super) endpoint_openings: f64,
     pub(super) endpoints_cut_off: BTreeSet<String>,
     pub(super) instance_openings: f64,
+    pub(super) charged_to_clients: f64,
     pub(super) unknown_let_through: f64,
     pub(super) unknown_refused: f64,
     /// If there are any, the circuit might have closed sooner.
@@ -111,6 +114,7 @@ impl Tally {
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
         let row = |(index, score): (usize, &Score)| Row {
             name: contenders[index].name.clone(),
+            calls: mean(score.fates.all()),
             failed_let_through: mean(score.fates.failed_admitted),
             good_refused: mean(score.fates.good_refused),
             failed_refused: mean(score.fates.failed_refused),
@@ -121,6 +125,7 @@ impl Tally {
             unknown_let_through: mean(score.unknown_admitted),
             unknown_refused: mean(score.unknown_refused),
             unknown_probes: mean(score.unknown_probes),
+            charged_to_clients: mean(score.charged_to_clients),
             comparable: score.hidden_episodes == 0,
             time_not_closed_s: score.time_not_closed / f64::from(runs),
             troubles_caught: if_known(mean(score.to_open.ended)),

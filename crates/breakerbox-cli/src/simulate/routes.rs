@@ -1,9 +1,12 @@
 //! Which of a log's calls are played, which breakers get them, and how their routes judge them.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use breakerbox::Outcome;
-use breakerbox_gateway::internals::{BreakerRules, PathPattern, Predicate, Route, matches_path};
+use breakerbox_gateway::internals::{
+    BreakerRules, PathPattern, Predicate, Route, Target, matches_path,
+};
 
 use super::request::{key_of, target_of};
 use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, verdict};
@@ -11,6 +14,9 @@ use super::traffic::Call;
 
 /// For a call that names none of the config's routes.
 pub(super) const NO_ROUTE: u32 = u32::MAX;
+
+/// Routes may forward in a circle.
+const MAX_FORWARDS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -61,13 +67,22 @@ impl<'a> Routes<'a> {
     pub(super) fn by_breaker<'r>(&self, routes: &'r [Route]) -> BTreeMap<&'r str, Guarded> {
         let mut breakers = BTreeMap::<_, Guarded>::new();
         for route in routes {
-            for (breaker, rules) in BreakerRules::of(route) {
+            // A request that is forwarded is logged under the route that it came by.
+            let passed = successors(Some(route), |it| self.forwarded_to(it, routes));
+            for (breaker, rules) in passed.take(MAX_FORWARDS).flat_map(BreakerRules::of) {
                 let Guarded(guarded) = breakers.entry(breaker).or_default();
                 let number = self.number(route.id.as_bytes());
                 guarded.entry(number).or_insert(rules);
             }
         }
         breakers
+    }
+
+    fn forwarded_to<'r>(&self, route: &Route, routes: &'r [Route]) -> Option<&'r Route> {
+        let Target::Forward(path) = &route.target else {
+            return None;
+        };
+        routes.get(self.by_path(path.to_string().as_bytes())? as usize)
     }
 
     pub(super) fn service(&self, route: u32) -> Option<u64> {
@@ -145,7 +160,7 @@ impl Guarded {
             call.status = NO_STATUS;
         } else if call.status == CLIENT_LEFT && rules.ignores_drops {
             (call.outcome, call.status) = (Outcome::Ignore, NO_STATUS);
-        } else if let Some(verdict) = verdict(&rules.classifier, call.status) {
+        } else if let Some(verdict) = verdict(rules, call.status) {
             call.outcome = verdict.outcome();
         }
         Some(call)

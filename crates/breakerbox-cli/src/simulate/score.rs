@@ -25,6 +25,8 @@ pub(super) struct Score {
     pub(super) openings: u64,
     pub(super) endpoint_openings: u64,
     pub(super) instance_openings: u64,
+    /// Failures that no breaker counted, since other clients succeeded.
+    pub(super) charged_to_clients: u64,
     /// Calls that the server which wrote the log refused. The fates count them as ignored.
     pub(super) unknown_admitted: u64,
     pub(super) unknown_refused: u64,
@@ -189,6 +191,7 @@ impl AddAssign for Score {
         self.unknown_admitted += other.unknown_admitted;
         self.unknown_refused += other.unknown_refused;
         self.unknown_probes += other.unknown_probes;
+        self.charged_to_clients += other.charged_to_clients;
         self.hidden_episodes += other.hidden_episodes;
         self.time_not_closed += other.time_not_closed;
         self.regret += other.regret;

@@ -1,6 +1,6 @@
 //! A call's status: that of HTTP, or one of the numbers here. The gateway's classifier judges it.
 
-use breakerbox_tower::HttpClassifier;
+use breakerbox_gateway::internals::BreakerRules;
 use breakerbox_tower::internals::{Attempt, Head, Verdict};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
@@ -18,16 +18,16 @@ pub(super) const CLIENT_LEFT: u16 = 499;
 pub(super) const FIRST_GRPC_CODE: u16 = 1_000;
 
 /// `None` unless the status is that of a reply.
-pub(super) fn verdict(classifier: &HttpClassifier, status: u16) -> Option<Verdict> {
+pub(super) fn verdict(rules: &BreakerRules, status: u16) -> Option<Verdict> {
     let mut headers = HeaderMap::new();
     let status = match status {
-        CLIENT_LEFT => return None,
         FIRST_GRPC_CODE.. => {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
             headers.insert("grpc-status", (status - FIRST_GRPC_CODE).into());
             StatusCode::OK
         }
-        _ => StatusCode::from_u16(status).ok()?,
+        ..100 | CLIENT_LEFT => return None,
+        _ => StatusCode::from_u16(rules.new_status.unwrap_or(status)).ok()?,
     };
-    Some(Attempt::new(Ok(Head::new(status, &headers))).judge(classifier))
+    Some(Attempt::new(Ok(Head::new(status, &headers))).judge(&rules.classifier))
 }

@@ -25,16 +25,21 @@ const UNDER_LOAD: [&str; 9] = [
 
 /// Columns that appear if a log gives them a figure, each with whether that needs the calls' outcomes.
 type Optional = (&'static str, fn(&Row) -> f64, bool);
-const OF_LOGS: [Optional; 4] = [
+const OF_LOGS: [Optional; 5] = [
     ("endpoint openings", |row| row.endpoint_openings, true),
     ("instance openings", |row| row.instance_openings, true),
+    ("charged to clients", |row| row.charged_to_clients, true),
     ("unknown let through", |row| row.unknown_let_through, false),
     ("unknown refused", |row| row.unknown_refused, false),
 ];
 const UNKNOWN: &str = "?";
 const INCOMPARABLE: &str = "\
 Each would have let through requests that the server refused, and the log cannot tell how those would have ended.
-To compare them, use a log from a time when nothing was refused, as with a breaker in the mode metrics-only.";
+To compare them, use the log of a single server that refused nothing. In breakerbox, the mode metrics-only gives such a log.";
+const FAVOURED: &str = "\
+Do not rank these breakers by good refused: any of the unknown calls may have been good.
+The breaker that wrote the log looks best, since all of its own mistakes are among the unknown calls.";
+const NO_CALLS: &str = "got no calls, so its row says nothing. The log has none of its routes, and a fallback's calls are not replayed.";
 
 pub(super) fn render(report: &Report) -> String {
     let total = (report.traffic.len() > 1).then_some(&report.total);
@@ -110,6 +115,16 @@ fn remarks(section: &Section) -> String {
             shortened(&names, 200)
         );
     }
+    for row in section
+        .breakers
+        .iter()
+        .filter(|it| it.calls == 0.0 && section.calls > 0.0)
+    {
+        text += &format!("\n{} {NO_CALLS}", printable(&row.name));
+    }
+    if comparable.iter().any(|row| row.unknown_refused > 0.0) {
+        text += &format!("\n{FAVOURED}");
+    }
     if !others.is_empty() {
         let names = Vec::from_iter(others.iter().map(|row| printable(&row.name))).join(", ");
         text += &format!("\nNo comparison can be made for {names}.\n{INCOMPARABLE}");
@@ -147,8 +162,11 @@ fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {
     }
     if is_hidden(row) {
         cells[2..].fill(UNKNOWN.into());
-    } else if row.unknown_probes > 0.0 {
-        cells[4].insert_str(0, "at most ");
+    } else if row.unknown_refused > 0.0 {
+        cells[2].insert_str(0, "at least ");
+        if row.unknown_probes > 0.0 {
+            cells[4].insert_str(0, "at most ");
+        }
     }
     if let (Some(troubles), Some(caught), Some(not_recovered), Some(regret)) = (
         troubles,

@@ -44,6 +44,8 @@ fn a_failure_is_charged_to_the_smallest_part_that_explains_it() {
             })
         };
         assert_eq!(opened(&log(false), ""), expected, "{column}");
+        let charged = figure(&log(false).total("log"), "default", "charged_to_clients");
+        assert_eq!(charged > 700.0, column == "client", "{column}");
         assert!(opened(&log(false), "--library")[0], "{column}");
         let without = format!("--{column}-column none");
         assert!(opened(&log(false), &without)[0], "{column}");
@@ -118,6 +120,11 @@ fn a_breaker_that_would_have_let_refused_requests_through_is_not_compared() {
             let row = Vec::from_iter(row.split_whitespace()).join(" ");
             assert_eq!(row, "hystrix at least 3 ? ? ? 37 0");
             assert!(text.contains("No comparison can be made for hystrix."));
+            let row = text.lines().find(|it| it.starts_with("three")).unwrap();
+            assert!(
+                row.contains("at least 0") && text.contains("Do not rank"),
+                "{text}"
+            );
         }
     }
 }

@@ -100,6 +100,34 @@ fn where_the_log_names_no_route_the_path_does() {
 }
 
 #[test]
+fn a_breaker_gets_what_is_forwarded_to_its_route_and_sees_the_status_that_is_set_inside_it() {
+    let config =
+        OWN.to_owned() + "    - {id: alias, uri: 'forward:/plain/a', predicates: [Path=/alias]}";
+    assert_eq!(
+        openings(&replay(&config, "alias", "503", 1, "")),
+        [1.0, 0.0, 0.0]
+    );
+    for (filters, expected) in [
+        ("CircuitBreaker=plain, SetStatus=200", 0.0),
+        ("SetStatus=200, CircuitBreaker=plain", 1.0),
+    ] {
+        let config = OWN.replace("CircuitBreaker=plain", filters);
+        assert_eq!(
+            openings(&replay(&config, "plain", "503", 1, ""))[0],
+            expected
+        );
+    }
+    let folder = Folder::new()
+        .with("app.yml", OWN.replace("UPSTREAM", "127.0.0.1:1"))
+        .with("log", "time_s,status,route\n1,200,plain");
+    assert!(
+        folder
+            .text("log --config app.yml")
+            .contains("hasty got no calls")
+    );
+}
+
+#[test]
 fn springs_breakers_are_those_of_check_and_have_their_time_limiter() {
     let total = replay(SPRING, "orders", "200", 1_500, "--preset none");
     let rows = total["breakers"].as_array().unwrap();

@@ -385,6 +385,38 @@ fn a_unit_that_nothing_tells_gets_a_warning() {
 }
 
 #[test]
+fn what_collectors_put_around_a_line_changes_nothing() {
+    let nginx = |c: &Call| c.combined(c.end()) + " " + &c.seconds();
+    for line in [&nginx as &dyn Fn(&Call) -> String, &nginx_json] {
+        let docker = |c: &Call| json!({"log": line(c) + "\n", "stream": "stdout", "time": iso(0)});
+        let journal = |c: &Call| json!({"__REALTIME_TIMESTAMP": "1", "MESSAGE": line(c)});
+        for file in [
+            log(|c| docker(c).to_string()),
+            log(|c| journal(c).to_string()),
+        ] {
+            assert_eq!(total(file, ""), total(log(line), ""));
+        }
+    }
+}
+
+#[test]
+fn what_could_mislead_gets_a_warning() {
+    let changing = log(|c| match c.start {
+        ..20_000 => c.combined(c.end()),
+        _ => nginx_json(c),
+    });
+    assert_notes(&changing, "", &["warning: over a third"]);
+    assert_notes(&clean(), "log", &["warning: each log was played by itself"]);
+    let routes = "time_s,status,latency_ms,route\n1,200,1,a\n2,200,,b";
+    assert_notes(
+        routes,
+        "",
+        &["warning: the log has several routes", "end at once: 1"],
+    );
+    assert!(!folder(routes).text("log --route a").contains("warning"));
+}
+
+#[test]
 fn a_row_may_have_any_number_of_keys() {
     let keys: String = (0..1_100).map(|key| format!("\"a{key}\":1,")).collect();
     let line = format!("{{{keys}\"ts\":1773480360,\"status\":503}}");

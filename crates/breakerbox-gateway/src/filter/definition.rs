@@ -111,6 +111,14 @@ impl Filter {
         }
     }
 
+    /// The status that a `SetStatus` filter gives to replies.
+    pub(crate) fn new_status(&self) -> Option<u16> {
+        match (self.name, &self.action) {
+            ("SetStatus", Action::Edit(_, settings)) => settings[0].1.to_string().parse().ok(),
+            _ => None,
+        }
+    }
+
     pub(super) fn set_spec(&mut self, spec: impl WrapSpec) {
         self.action = Action::Wrap(Arc::new(spec));
     }

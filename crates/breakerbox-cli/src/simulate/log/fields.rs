@@ -1,5 +1,6 @@
 //! The named fields of one line of a server's log.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use regex_automata::meta::Regex;
@@ -15,6 +16,22 @@ type Visit<'a> = &'a mut dyn FnMut(&str, &str);
 
 pub(super) fn is_like_entry(text: &[u8]) -> bool {
     text.windows(2).any(|it| it == b"{\"") || text.windows(3).any(|it| it == b"] \"")
+}
+
+/// The server's own line, without the JSON that Docker's files and `journalctl -o json` put around it.
+/// Truncating a log that is open leaves zeros before its next line.
+pub(super) fn unwrapped(line: &str) -> Cow<'_, str> {
+    #[derive(serde::Deserialize)]
+    struct Wrapper {
+        #[serde(alias = "MESSAGE")]
+        log: String,
+    }
+    let line = line.trim_start_matches('\0');
+    let is_wrapped = line.starts_with('{')
+        && (line.contains("\"__REALTIME_TIMESTAMP\"")
+            || line.starts_with("{\"log\":") && line.contains("\"stream\":"));
+    let wrapper = is_wrapped.then(|| serde_json::from_str::<Wrapper>(line).ok());
+    wrapper.flatten().map_or(line.into(), |it| it.log.into())
 }
 
 /// `None` for JSON, which has no pattern.

@@ -92,6 +92,19 @@ const ENVOY: Format = Format {
     ],
     ..CSV
 };
+#[rustfmt::skip]
+const TRAEFIK: Format = Format {
+    name: "Traefik's log",
+    marks: "DownstreamStatus",
+    keys: &[(Time, "StartUTC StartLocal"), (Status, "DownstreamStatus OriginStatus"),
+            (Latency, "Duration OriginDuration"),
+            (Path, "RequestPath"), (Method, "RequestMethod"), (Client, "ClientHost"), (Route, "RouterName"),
+            (Service, "ServiceName"), (Instance, "ServiceAddr"), (Flags, "OriginStatus")],
+    sometimes: "RouterName ServiceName ServiceAddr",
+    unit: Some(Unit::Ns),
+    cases: &[(&[(Flags, "0"), (Status, "503")], CircuitOpen), (&[(Flags, "0")], NotSent)],
+    ..JSON
+};
 const NGINX: Format = Format {
     name: "nginx's log",
     keys: &[(Time, "msec time_iso8601"), (Latency, "request_time")],
@@ -113,17 +126,8 @@ pub(super) const FORMATS: &[Format] = &[
         cases: &[(&[(Flags, "")], NoRequest), (&[(Status, "0")], ClientLeft)],
         ..JSON
     },
-    Format {
-        name: "Traefik's log",
-        marks: "DownstreamStatus",
-        keys: &[(Time, "StartUTC StartLocal"), (Status, "DownstreamStatus"), (Latency, "Duration"),
-                (Path, "RequestPath"), (Method, "RequestMethod"), (Client, "ClientHost"), (Route, "RouterName"),
-                (Service, "ServiceName"), (Instance, "ServiceAddr"), (Flags, "OriginStatus")],
-        sometimes: "RouterName ServiceName ServiceAddr",
-        unit: Some(Unit::Ns),
-        cases: &[(&[(Flags, "0"), (Status, "503")], CircuitOpen), (&[(Flags, "0")], NotSent)],
-        ..JSON
-    },
+    TRAEFIK,
+    Format { marks: "OriginDuration", ..TRAEFIK },
     Format {
         name: "Kong's log",
         marks: "started_at latencies.request",
@@ -141,7 +145,7 @@ pub(super) const FORMATS: &[Format] = &[
     Format { marks: "time_local", ..NGINX },
     Format { marks: "time_iso8601", ..NGINX },
     JSON,
-    Format { pattern: &[r"(?<timestamp>\S+) +INFO breakerbox_gateway::access: request", MORE], marks: "", ..GATEWAY },
+    Format { pattern: &[r"(?<timestamp>\d{4}-\d\d-\d\dT[\d:.]+Z) +INFO breakerbox_gateway::access: request", MORE], marks: "", ..GATEWAY },
     Format {
         name: "Istio's log",
         pattern: &[ENVOY_START, r#"[^"]*(?:"[^"]*" )+"#, ENVOY_END,

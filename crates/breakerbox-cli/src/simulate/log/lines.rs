@@ -9,16 +9,15 @@ use regex_automata::meta::Regex;
 
 use super::columns::{Column, Columns, Header, Role};
 use super::fault::{Fault, MAX_ROW_BYTES, unreadable};
-use super::fields::{compile, fields, is_like_entry};
+use super::fields::{compile, fields, is_like_entry, unwrapped};
 use super::formats::{FORMATS, Format};
 use super::number::Unit;
 use super::options::Options;
 use super::order::Entry;
-use super::reader::{NO_REQUEST, Row, RowReader, Rows, Source, Text};
+use super::reader::{BROKEN, NO_REQUEST, Row, RowReader, Rows, Source, Text};
 use super::status::Statuses;
 
 const SAMPLED_REQUESTS: usize = 20;
-const BROKEN: &str = "lines passed over, since they are cut short or in another format";
 const NO_UNIT: &str = "has a number that may be a duration or a size; give its unit with \
     --latency-unit (us for Apache's %D), or pass --latency-column none";
 
@@ -60,7 +59,10 @@ impl Rows for Lines<'_> {
                 MAX_ROW_BYTES => return Err(at_fault("is over the limit of 16 MB".into())),
                 _ => {}
             }
-            if let Some(note) = self.cells.fill(&String::from_utf8_lossy(&self.line)) {
+            if let Some(note) = self
+                .cells
+                .fill(&unwrapped(&String::from_utf8_lossy(&self.line)))
+            {
                 reader.tally(note, self.number);
             } else if let Some(entry) = reader.entry(&self.cells, self.number).map_err(at_fault)? {
                 return Ok(Some(entry));
@@ -78,6 +80,7 @@ pub(super) fn settle(
 ) -> Option<Result<Settled, Fault>> {
     let patterns = LazyCell::new(|| Vec::from_iter(FORMATS.iter().map(|it| compile(it.pattern))));
     let settle = |(line, row)| {
+        let line = &*unwrapped(line);
         let json = all_fields(None, line);
         let settled = FORMATS
             .iter()

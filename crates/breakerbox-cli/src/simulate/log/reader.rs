@@ -26,6 +26,12 @@ const REFUSED: &str = "requests that the server refused, whose outcome is unknow
 const LEFT: &str = "clients that left, judged by how long they waited";
 const LEFT_UNTIMED: &str = "clients that left, taken for failures for lack of a duration";
 const UNROUTED: &str = "calls of no known route, which went to every breaker";
+pub(super) const BROKEN: &str = "lines passed over, since they are cut short or in another format";
+const UNTIMED: &str = "calls without a duration, which end at once";
+const SHARED: &str = "warning: the log has several routes, and each preset is one breaker for them all; \
+    choose a route with --route or --path";
+const MOSTLY_UNREAD: &str = "warning: over a third of the lines were passed over; \
+    if the format changes within the log, play each part by itself";
 const NO_SERVICE: &str =
     "calls whose instance was not judged, since no route or --path tells its service";
 
@@ -62,6 +68,10 @@ pub(super) struct RowReader<'a> {
     /// Whether all calls are known to go to one service.
     has_one_service: bool,
     first_time: Option<i64>,
+    /// The first route that a call has: its number in the config, and its name in the log.
+    first_route: Option<(u32, Vec<u8>)>,
+    has_several_routes: bool,
+    last_row: u64,
     /// Kinds of rows that the user should hear of, each with their number and the first.
     tallies: Vec<(&'static str, u64, u64)>,
 }
@@ -95,11 +105,15 @@ impl<'a> RowReader<'a> {
                 || columns.of(Role::Path).is_none(),
             columns,
             first_time: None,
+            first_route: None,
+            has_several_routes: false,
+            last_row: 0,
             tallies: Vec::new(),
         })
     }
 
     pub(super) fn tally(&mut self, what: &'static str, row: u64) {
+        self.last_row = row;
         match self.tallies.iter_mut().find(|tally| tally.0 == what) {
             Some((_, rows, _)) => *rows += 1,
             None => self.tallies.push((what, 1, row)),
@@ -131,7 +145,12 @@ impl<'a> RowReader<'a> {
             self.tally(why, number);
             return Ok(None);
         }
-        let route = self.routes.of_call(route, || text(Role::Path));
+        let (name, route) = (route, self.routes.of_call(route, || text(Role::Path)));
+        if route != NO_ROUTE || !name.is_empty() {
+            let first = self.first_route.get_or_insert_with(|| (route, name.into()));
+            self.has_several_routes |= first.0 != route || first.1 != name;
+        }
+        self.last_row = number;
         if self.first_time.is_none() {
             self.check_rivals(row)?;
         }
@@ -163,6 +182,9 @@ impl<'a> RowReader<'a> {
             }
             CLIENT_LEFT => self.tally(LEFT, number),
             UNKNOWN => self.tally(REFUSED, number),
+            _ if latency.is_none() && self.columns.of(Role::Latency).is_some() => {
+                self.tally(UNTIMED, number);
+            }
             _ => {}
         }
         if route == NO_ROUTE && self.routes.need_telling_apart() {
@@ -228,7 +250,7 @@ impl<'a> RowReader<'a> {
         let time = named(&columns.time, self.times.unit());
         let latency = match columns.of(Role::Head).or(columns.of(Role::Latency)) {
             Some(column) => format!("latencies from {}", named(column, self.latencies.unit())),
-            None => "no latencies".into(),
+            None => "no latencies, so no call is slow or times out".into(),
         };
         let mut notes = vec![format!(
             "read as {format}: {moment} from {time}, outcomes from {status}, {latency}"
@@ -243,7 +265,14 @@ impl<'a> RowReader<'a> {
         notes.extend((self.latencies.is_unit_guessed()).then(|| guess("latency", "milliseconds")));
         let parts = PARTS.iter().filter_map(|it| columns.of(*it));
         let parts = Vec::from_iter(parts.map(Column::to_string)).join(", ");
-        notes.extend(self.has_requests.then(|| {
+        notes.extend(self.has_several_routes.then(|| SHARED.into()));
+        let unread = self
+            .tallies
+            .iter()
+            .filter(|it| [NO_REQUEST, BROKEN].contains(&it.0));
+        let is_mostly_unread = unread.map(|it| it.1).sum::<u64>() * 3 > self.last_row;
+        notes.extend(is_mostly_unread.then(|| MOSTLY_UNREAD.into()));
+        notes.extend((self.has_requests && self.first_time.is_some()).then(|| {
             format!(
                 "failures are blamed as in the gateway, by {parts}; --library plays a plain breaker"
             )
