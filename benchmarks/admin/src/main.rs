@@ -26,7 +26,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("{BREAKERS} breakers; from connecting to the last byte, {FETCHES} times");
     time_fetches("/metrics, untimed", untimed, "/metrics")?;
-    for path in ["/metrics", "/actuator/circuitbreakers", "/status", "/status?cards=48"] {
+    for path in [
+        "/metrics",
+        "/actuator/circuitbreakers",
+        "/status",
+        "/status?cards=48",
+    ] {
         time_fetches(&format!("{path}, timed"), timed, path)?;
     }
 

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use breakerbox::{Breaker, Rate, RateLimiter, Registry};
 use breakerbox_fleet::Fleet;
+use breakerbox_test_servers::redis::Server;
 use harness::{Contender, measure};
 
-use crate::server::Server;
 use crate::{verdict, wait_until};
 
 pub(crate) fn run() {

@@ -5,8 +5,6 @@ mod dependency;
 mod node;
 mod outages;
 mod process;
-#[path = "../../../crates/breakerbox-fleet/tests/fleet/server.rs"]
-mod server;
 mod traffic;
 
 use std::time::{Duration, Instant};

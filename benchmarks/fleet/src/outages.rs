@@ -3,10 +3,11 @@
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
+use breakerbox_test_servers::redis::Server;
+
 use crate::dependency::Dependency;
 use crate::node::COOLDOWN;
 use crate::process::{Counts, Process};
-use crate::server::Server;
 use crate::{verdict, wait_until};
 
 const RATE: u32 = 50;

@@ -5,8 +5,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use breakerbox_test_servers::redis::Server;
+
 use crate::dependency::Dependency;
-use crate::server::Server;
 use crate::wait_until;
 
 pub(crate) struct Process {

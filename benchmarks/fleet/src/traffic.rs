@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use breakerbox::{Breaker, Registry, Settings};
 use breakerbox_fleet::Fleet;
+use breakerbox_test_servers::redis::Server;
 
 use crate::node::COOLDOWN;
-use crate::server::Server;
 use crate::wait_until;
 
 const BREAKERS: usize = 100;

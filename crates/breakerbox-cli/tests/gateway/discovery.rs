@@ -12,7 +12,7 @@ use socket2::Socket;
 
 use crate::balancing::{service, under_load_at};
 use crate::support::dns::{Dns, Embedded, listening, one_port};
-use crate::support::{Gate, Gateway, Message, Upstream, reply, route, wait_until};
+use crate::support::{Certificate, Gate, Gateway, Message, Upstream, reply, route, wait_until};
 
 const A: &str = "127.0.0.2";
 const B: &str = "127.0.0.3";
@@ -75,22 +75,15 @@ fn the_systems_resolver_serves_the_template() {
 
 #[test]
 fn certificates_are_verified_against_the_name_for_requests_and_checks() {
-    let pair = rcgen::generate_simple_self_signed([NAME.into()]).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
-    std::fs::write(&certificate, pair.cert.pem()).unwrap();
-    std::fs::write(&key, pair.signing_key.serialize_pem()).unwrap();
-    let tls = format!("breakerbox.tls: {{certificate: {certificate:?}, key: {key:?}}}");
+    let certificate = Certificate::new(NAME);
     let behind = Upstream::ok();
-    let secure = Gateway::start(route(&behind, "") + &tls);
+    let secure = Gateway::start(route(&behind, "") + &certificate.served());
 
     let dns = Dns::with(NAME, &["127.0.0.1"]);
     dns.set("other.test", &["127.0.0.1"]);
     for (host, status) in [("other.test", 502), (NAME, 200)] {
         let address = format!("https://{host}:{}", secure.address.port());
-        let keys = format!(
-            "breakerbox.upstream: {{ca-certificates: {certificate:?}, health-check.path: /up}}"
-        );
+        let keys = certificate.trusted() + "breakerbox.upstream.health-check.path: /up";
         let gateway = Embedded::start(&dns, route("lb://s", "") + &service(&[&address]) + &keys);
         assert_eq!(gateway.statuses(2), [status; 2]);
         let is_checked = || behind.requests().iter().any(|it| it.target() == "/up");

@@ -1,10 +1,8 @@
 //! Several gateways on one store. `.ci/fleet` runs the tests that need `redis-server`.
 
-#[path = "../../../breakerbox-fleet/tests/fleet/server.rs"]
-mod server;
+use breakerbox_test_servers::redis::Server;
 
 use crate::support::{Gateway, Upstream, reply, route, wait_until};
-use server::Server;
 
 /// Two requests for each user, and no more within a test.
 const LIMITER: &str = "{name: RequestRateLimiter, args: {key-resolver: 'header:user', \

@@ -2,10 +2,10 @@
 #![allow(deprecated, reason = "rustls with ring, as in the gateway")]
 
 use std::fs;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use hyper::Request;
-use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
@@ -15,54 +15,30 @@ use tokio_rustls::rustls::{
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::support::http2::{body, client_over, describe, run, serve, text};
-use crate::support::{Gateway, Upstream, route};
+use crate::support::{Certificate, Gateway, Upstream, route};
 
-/// A self-signed certificate for `localhost`.
-pub(crate) struct Identity {
-    pair: rcgen::CertifiedKey<rcgen::KeyPair>,
-    folder: TempDir,
+/// A certificate for `localhost`, with both ends of a TLS connection that uses it.
+pub(crate) struct Identity(Certificate);
+
+impl Deref for Identity {
+    type Target = Certificate;
+
+    fn deref(&self) -> &Certificate {
+        &self.0
+    }
 }
 
 impl Identity {
     pub(crate) fn new() -> Self {
-        let identity = Self {
-            pair: rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
-            folder: tempfile::tempdir().unwrap(),
-        };
-        identity.save_over(&identity);
-        identity
-    }
-
-    fn save_over(&self, other: &Self) {
-        fs::write(other.path("cert.pem"), self.pair.cert.pem()).unwrap();
-        fs::write(other.path("key.pem"), self.pair.signing_key.serialize_pem()).unwrap();
-    }
-
-    pub(crate) fn path(&self, name: &str) -> String {
-        self.folder.path().join(name).display().to_string()
-    }
-
-    fn served(&self) -> String {
-        format!(
-            "breakerbox.tls: {{certificate: '{}', key: '{}'}}\n",
-            self.path("cert.pem"),
-            self.path("key.pem")
-        )
-    }
-
-    fn trusted(&self) -> String {
-        format!(
-            "breakerbox.upstream.ca-certificates: ['{}']\n",
-            self.path("cert.pem")
-        )
+        Self(Certificate::new("localhost"))
     }
 
     pub(crate) fn acceptor(&self, protocols: &[&str]) -> TlsAcceptor {
-        let key = self.pair.signing_key.serialize_der().try_into().unwrap();
+        let key = self.key_der().try_into().unwrap();
         let builder = ServerConfig::builder();
         let mut config = builder
             .with_no_client_auth()
-            .with_single_cert(vec![self.pair.cert.der().clone()], key)
+            .with_single_cert(vec![self.der().into()], key)
             .unwrap();
         config.alpn_protocols = protocols
             .iter()
@@ -86,7 +62,7 @@ impl Identity {
         protocol: &str,
     ) -> std::io::Result<TlsStream<TcpStream>> {
         let mut roots = RootCertStore::empty();
-        roots.add(self.pair.cert.der().clone()).unwrap();
+        roots.add(self.der().into()).unwrap();
         let builder = ClientConfig::builder_with_protocol_versions(versions);
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];

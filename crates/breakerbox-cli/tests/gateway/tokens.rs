@@ -12,7 +12,8 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::check::run;
 use crate::support::{
-    Gate, Gateway, Message, Refusing, Upstream, command, reply, route, spring_route, wait_until,
+    Certificate, Gate, Gateway, Message, Refusing, Upstream, command, reply, route, spring_route,
+    wait_until,
 };
 
 const KEYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/keys");
@@ -751,14 +752,9 @@ fn keys_come_from_whichever_address_answers() {
 
 #[test]
 fn an_issuer_without_tls_may_name_a_key_set_that_the_system_vouches_for() {
-    let pair = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
-    std::fs::write(&certificate, pair.cert.pem()).unwrap();
-    std::fs::write(&key, pair.signing_key.serialize_pem()).unwrap();
+    let certificate = Certificate::new("localhost");
     let keys = Issuer::new(&["first"]);
-    let tls = format!("breakerbox.tls: {{certificate: {certificate:?}, key: {key:?}}}");
-    let secure = Gateway::start(route(&keys.server, "") + &tls);
+    let secure = Gateway::start(route(&keys.server, "") + &certificate.served());
     let set = format!("https://localhost:{}/realm/keys", secure.address.port());
     let issuer = Upstream::new(move |request, _, wire| {
         let own = format!("http://{}", request.header("host").unwrap());
@@ -768,7 +764,7 @@ fn an_issuer_without_tls_may_name_a_key_set_that_the_system_vouches_for() {
         ));
     });
     let mut binary = command();
-    binary.env("SSL_CERT_FILE", &certificate);
+    binary.env("SSL_CERT_FILE", certificate.path("cert.pem"));
     let config = format!("breakerbox.jwt: {{issuer-uri: '{issuer}', audiences: any}}\n");
     let gateway = Gateway::start_by(binary, config + &route("no://op", ""));
     assert_eq!(

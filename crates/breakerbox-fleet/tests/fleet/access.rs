@@ -4,6 +4,7 @@ use std::fs;
 
 use breakerbox::{Mode, State};
 use breakerbox_fleet::{Fleet, FleetBuilder};
+use breakerbox_test_servers::Certificate;
 
 use crate::server::Server;
 use crate::support::*;
@@ -43,9 +44,8 @@ fn expect_refusal(builder: FleetBuilder, cause: &str) {
 
 /// Returns a certificate for the server's address, which it is then to serve.
 fn turn_on_tls(server: &mut Server) -> String {
-    let signed = rcgen::generate_simple_self_signed([server.address.ip().to_string()]).unwrap();
-    fs::write(server.path("cert.pem"), signed.cert.pem()).unwrap();
-    fs::write(server.path("key.pem"), signed.signing_key.serialize_pem()).unwrap();
+    let certificate = Certificate::new(&server.address.ip().to_string());
+    certificate.save_as(&server.path("cert.pem"), &server.path("key.pem"));
     let port = server.address.port().to_string();
     server.add_options(&[
         "--port",
@@ -56,7 +56,7 @@ fn turn_on_tls(server: &mut Server) -> String {
         "no",
     ]);
     server.add_options(&["--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"]);
-    signed.cert.pem()
+    certificate.pem()
 }
 
 #[test]

@@ -10,5 +10,6 @@ mod lending;
 mod limits;
 mod outages;
 mod overrides;
-mod server;
 mod support;
+
+use breakerbox_test_servers::redis as server;

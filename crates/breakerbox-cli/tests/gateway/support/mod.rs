@@ -7,6 +7,7 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use breakerbox_test_servers::Certificate;
 pub(crate) use process::{Gateway, command};
 pub(crate) use upstream::{Gate, Refusing, Upstream, reply};
 pub(crate) use wire::{Message, Wire};

@@ -199,11 +199,7 @@ impl Gateway {
     }
 
     pub(crate) fn signal(&self, name: &str) {
-        let kill = Command::new("sh")
-            .arg("-c")
-            .arg(format!("kill -{name} {}", self.pid()))
-            .status();
-        assert!(kill.unwrap().success());
+        breakerbox_test_servers::signal(&self.child, name);
     }
 
     /// Replaces the file in one step, and sends no signal.

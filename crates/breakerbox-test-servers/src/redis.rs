@@ -1,5 +1,4 @@
-//! A store of the test's own. The command's tests and the benchmarks use this file too.
-#![allow(dead_code, reason = "each user needs a part of it")]
+//! A Redis or Valkey server of the caller's own, on loopback.
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -9,27 +8,35 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-pub(crate) struct Server {
-    pub(crate) address: SocketAddr,
+use crate::signal;
+
+/// A server's process and its folder. Dropping the value ends the process.
+#[derive(Debug)]
+pub struct Server {
+    /// Where the server listens.
+    pub address: SocketAddr,
     folder: TempDir,
     options: Vec<String>,
     child: Option<Child>,
 }
 
 impl Server {
-    pub(crate) fn start() -> Self {
+    /// Starts a server, and waits until it is ready.
+    pub fn start() -> Self {
         Self::with(&[])
     }
 
-    pub(crate) fn with(options: &[&str]) -> Self {
+    /// Starts a server with these options on its command line.
+    pub fn with(options: &[&str]) -> Self {
         let mut server = Self::stopped();
         server.add_options(options);
         server.run();
         server
     }
 
-    /// On Linux each has a loopback address to itself, so nothing takes its port while it is down.
-    pub(crate) fn stopped() -> Self {
+    /// Prepares a server without starting it. On Linux each server has a loopback address to itself, so
+    /// nothing takes its port while it is down.
+    pub fn stopped() -> Self {
         let [a, b, c, ..] = RandomState::new().hash_one(()).to_le_bytes();
         let ip = match cfg!(target_os = "linux") {
             true => Ipv4Addr::new(127, a % 200 + 20, b, c % 250 + 2),
@@ -51,21 +58,25 @@ impl Server {
         }
     }
 
-    pub(crate) fn add_options(&mut self, options: &[&str]) {
+    /// Adds options to the command line of the next start.
+    pub fn add_options(&mut self, options: &[&str]) {
         self.options
             .extend(options.iter().map(|option| option.to_string()));
     }
 
-    pub(crate) fn path(&self, file: &str) -> String {
+    /// The path of a file in the server's folder.
+    pub fn path(&self, file: &str) -> String {
         self.folder.path().join(file).to_str().unwrap().into()
     }
 
-    pub(crate) fn url(&self) -> String {
+    /// The URL for a fleet.
+    pub fn url(&self) -> String {
         format!("redis://{}", self.address)
     }
 
-    /// Starts it, empty unless it has saved. `FLEET_SERVER` can name another program, such as `valkey-server`.
-    pub(crate) fn run(&mut self) {
+    /// Starts the server, which is empty unless it has saved.
+    /// `FLEET_SERVER` can name another program, such as `valkey-server`.
+    pub fn run(&mut self) {
         fs::write(self.path("log"), "").unwrap();
         let program = std::env::var("FLEET_SERVER").unwrap_or("redis-server".into());
         let child = Command::new(program)
@@ -90,34 +101,26 @@ impl Server {
         }
     }
 
-    pub(crate) fn kill(&mut self) {
+    /// Ends the process at once.
+    pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             let _ = child.kill();
             let _ = child.wait();
         }
     }
 
-    pub(crate) fn freeze(&self) {
-        self.signal("STOP");
+    /// Suspends the process, so that its clients hang.
+    pub fn freeze(&self) {
+        signal(self.child.as_ref().unwrap(), "STOP");
     }
 
-    pub(crate) fn thaw(&self) {
-        self.signal("CONT");
-    }
-
-    fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.child.as_ref().unwrap().id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+    /// Resumes the suspended process.
+    pub fn thaw(&self) {
+        signal(self.child.as_ref().unwrap(), "CONT");
     }
 
     /// Runs a command, and returns its answer with one value on each line.
-    pub(crate) fn ask(&self, command: &[&str]) -> String {
+    pub fn ask(&self, command: &[&str]) -> String {
         let mut client = Command::new("redis-cli");
         client
             .args(["-e", "-s", &self.path("socket")])
@@ -134,14 +137,15 @@ impl Server {
         String::from_utf8_lossy(&output.stdout).trim().into()
     }
 
-    pub(crate) fn keys(&self) -> Vec<String> {
+    /// All keys, in sorted order.
+    pub fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.ask(&["KEYS", "*"]).lines().map(String::from).collect();
         keys.sort();
         keys
     }
 
     /// A figure from `INFO`.
-    pub(crate) fn figure(&self, name: &str) -> f64 {
+    pub fn figure(&self, name: &str) -> f64 {
         let info = self.ask(&["INFO"]);
         let value = info
             .lines()
