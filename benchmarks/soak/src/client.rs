@@ -6,7 +6,8 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE, UPGRADE};
-use hyper::{Request, Response, Version};
+use hyper::http::response;
+use hyper::{Method, Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -113,6 +114,28 @@ impl Client {
                 .header(UPGRADE, "websocket"),
         };
         Ok(request.body(order.upload())?)
+    }
+
+    /// Sends a request with these further headers, and returns the reply's head once its body has ended.
+    pub async fn ask(
+        &mut self,
+        method: Method,
+        path: &str,
+        headers: &[(&'static str, &str)],
+    ) -> Result<response::Parts> {
+        let mut request = self.request(path, Order::new(0, order::KB))?;
+        *request.method_mut() = method;
+        for (name, value) in headers {
+            request.headers_mut().insert(*name, value.parse()?);
+        }
+        let asking = async {
+            let (head, body) = self.send(request).await?.into_parts();
+            body.collect().await?;
+            Ok(head)
+        };
+        timeout(PATIENCE, asking)
+            .await
+            .map_err(|_| format!("{path} hung"))?
     }
 
     pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>> {

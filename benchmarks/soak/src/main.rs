@@ -4,12 +4,15 @@
 //! cargo run --release --manifest-path benchmarks/Cargo.toml -p soak [-- --help]
 //! ```
 //!
-//! It needs Linux, 14,500 descriptors, and `prlimit`, `taskset`, `openssl` and `redis-server` on the
-//! path. It exits with 1 if a check fails, and with 2 if it could not run.
+//! It needs Linux with user namespaces, 14,500 descriptors, and `ip`, `mount`, `prlimit`, `taskset`,
+//! `unshare` and `redis-server` on the path. It exits with 1 if a check fails, and with 2 if it could
+//! not run.
 
-mod certificate;
 mod client;
+mod dns;
 mod gateway;
+mod isolation;
+mod issuer;
 mod limits;
 mod load;
 mod order;
@@ -70,7 +73,9 @@ fn run(args: Args) -> Result<bool> {
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.maximum;
     setrlimit(Resource::Nofile, descriptors)?;
-    let binary = args.binary.map_or_else(bench_gateway::build, Ok)?;
+    let Some(binary) = isolation::binary() else {
+        return isolation::run_again(&args.binary.map_or_else(bench_gateway::build, Ok)?);
+    };
     match args.prove.as_deref() {
         Some([]) => prove(&binary, Check::value_variants()),
         Some(checks) => prove(&binary, checks),

@@ -1,7 +1,7 @@
 //! A server that fills orders over HTTP/1.1, HTTP/2 and WebSockets, and can be made to fail.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,10 +11,11 @@ use hyper::{Request, Response, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinSet;
 
 use crate::Result;
+use crate::issuer;
 use crate::order::{Arrival, Body, End, Order, text};
 use crate::verdict::{Check, Verdict};
 
@@ -26,6 +27,16 @@ pub const STATUS: &str = "x-status";
 
 /// A request's header that asks to be hung up on after so many milliseconds, as by a server's timeout.
 pub const HANG_UP: &str = "x-hang-up";
+
+/// A request's header that the reply repeats.
+pub const USER: &str = "x-user";
+
+/// A reply's header with the IP address at which the request arrived.
+pub const ADDRESS: &str = "x-address";
+
+/// A request to a path under this one waits for one of a few workers, and keeps the worker for its delay.
+const SCARCE: &str = "/scarce/";
+pub const WORKERS: usize = 16;
 
 /// As in nginx, a longer field ends the whole connection.
 const MAX_COOKIE: usize = 8 << 10;
@@ -50,17 +61,23 @@ pub struct Upstream {
     mood: watch::Sender<Mood>,
     /// The ids of the orders that got a 500.
     failed: Arc<Mutex<Vec<usize>>>,
+    workers: Arc<Semaphore>,
     verdict: Verdict,
 }
 
 impl Upstream {
     pub fn start(verdict: &Verdict) -> Result<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST, verdict)
+    }
+
+    pub fn start_at(ip: Ipv4Addr, verdict: &Verdict) -> Result<Self> {
         // It never listens, and keeps other programs from taking the port while the server is dead.
-        let holder = bind(([127, 0, 0, 1], 0).into())?;
+        let holder = bind((ip, 0).into())?;
         let upstream = Self {
             address: holder.local_addr()?,
             mood: watch::Sender::new(Mood::Healthy),
             failed: Arc::default(),
+            workers: Arc::new(Semaphore::new(WORKERS)),
             verdict: verdict.clone(),
         };
         let lives = upstream.clone().live_and_die();
@@ -98,11 +115,12 @@ impl Upstream {
         loop {
             let (socket, _) = listener.accept().await?;
             socket.set_nodelay(true)?;
-            let upstream = self.clone();
+            let (upstream, ip) = (self.clone(), socket.local_addr()?.ip());
             connections.spawn(async move {
                 let hang_up = Arc::new(Notify::new());
-                let service =
-                    service_fn(|request| upstream.clone().answer(request, Arc::clone(&hang_up)));
+                let service = service_fn(|request| {
+                    upstream.clone().answer(request, ip, Arc::clone(&hang_up))
+                });
                 let mut server = auto::Builder::new(TokioExecutor::new());
                 // The gateway adds headers to a request that is at its own limit.
                 server.http1().max_headers(200);
@@ -118,8 +136,12 @@ impl Upstream {
     async fn answer(
         self,
         request: Request<Incoming>,
+        ip: IpAddr,
         hang_up: Arc<Notify>,
     ) -> Result<Response<Body>> {
+        if request.uri().path() == issuer::KEY_SET_PATH {
+            return Ok(Response::new(text(issuer::key_set())));
+        }
         if (request.headers().get(COOKIE)).is_some_and(|cookie| cookie.len() > MAX_COOKIE) {
             hang_up.notify_one();
             return std::future::pending().await;
@@ -135,7 +157,10 @@ impl Upstream {
         if mood == Mood::Hanging {
             return std::future::pending().await;
         }
-        let mut reply = Response::builder();
+        let mut reply = Response::builder().header(ADDRESS, ip.to_string());
+        for user in request.headers().get_all(USER) {
+            reply = reply.header(USER, user);
+        }
         if request.headers().contains_key(UPGRADE) {
             tokio::spawn(self.echo(request));
             let reply = reply
@@ -165,6 +190,11 @@ impl Upstream {
             return Ok(reply.header("grpc-status", 4).body(text(""))?);
         }
         if order.delay > 0 {
+            let _worker = if head.uri.path().starts_with(SCARCE) {
+                Some(self.workers.acquire().await?)
+            } else {
+                None
+            };
             tokio::time::sleep(Duration::from_millis(order.delay as u64)).await;
         }
         if mood == Mood::Failing {

@@ -27,6 +27,16 @@ pub enum Check {
     Blame,
     /// Good files are applied, and bad ones rejected
     Reloads,
+    /// Only a valid token with the right scope passes, and its subject reaches the upstream
+    Tokens,
+    /// An allowed origin may read every reply, and another origin is refused
+    Cors,
+    /// Requests follow a name's addresses as they change
+    Addresses,
+    /// A broken endpoint is cut off and comes back, while the other endpoints are served
+    Endpoints,
+    /// An overload is shed, and the critical route is served throughout
+    Overload,
     /// All that the load is meant to bring about has happened
     Coverage,
     /// Past each limit the refusal is quick, and the gateway still serves

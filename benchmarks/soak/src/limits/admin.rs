@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{Bench, QUICK, answer, lines};
 use crate::Result;
@@ -17,6 +18,8 @@ use crate::wire;
 
 /// Enough for a scrape to outgrow the sockets' buffers.
 const BREAKERS: usize = 5_000;
+/// A reply that nobody reads for this long may be cut off to make room.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RESET: &str = r#"{"updateState": "CLOSE"}"#;
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
@@ -156,13 +159,20 @@ async fn unread(port: u16, path: &str) -> Result<Incoming> {
     Ok(client.send(request).await?.into_body())
 }
 
-/// Leaves more scrapes uncollected than the memory cap would hold.
+/// Leaves more scrapes uncollected than the memory cap would hold. Each new scrape waits until an older
+/// scrape has gone unread for 5 s. An even older scrape is read slowly meanwhile, and must arrive whole.
 async fn uncollected(gateway: &Gateway) -> Result<Duration> {
     let size = gateway.get("/metrics").await?.len();
+    let slow = read_slowly(unread(gateway.admin, "/metrics").await?, size);
     let mut replies = Vec::new();
-    while replies.len() * size < 600 * MB {
-        replies.push(unread(gateway.admin, "/metrics").await?);
-    }
+    let pile_up = async {
+        while replies.len() * size < 600 * MB {
+            let reply = timeout(LONGEST_PAUSE + QUICK, unread(gateway.admin, "/metrics")).await;
+            replies.push(reply.map_err(|_| "an unread scrape did not make room")??);
+        }
+        Ok(())
+    };
+    tokio::try_join!(slow, pile_up)?;
     let began = Instant::now();
     ensure!(
         replies.remove(0).collect().await.is_err(),
@@ -175,6 +185,18 @@ async fn uncollected(gateway: &Gateway) -> Result<Duration> {
         .collect()
         .await?;
     Ok(took)
+}
+
+/// Reads `size` bytes at an even pace, over three of the longest pauses.
+async fn read_slowly(mut body: Incoming, size: usize) -> Result<()> {
+    let (began, mut bytes) = (Instant::now(), 0);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| "a scrape was cut off while it was being read")?;
+        bytes += frame.data_ref().map_or(0, |data| data.len());
+        let due = began + LONGEST_PAUSE.mul_f64(3.0 * bytes as f64 / size as f64);
+        tokio::time::sleep_until(due.into()).await;
+    }
+    Ok(())
 }
 
 /// A backlog would add megabytes a second for each viewer.

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use breakerbox_test_servers::Certificate;
 use rustix::process::Signal;
 
 use super::{Bench, QUICK};
 use crate::Result;
-use crate::certificate::Certificate;
 use crate::client::{Client, Protocol};
 use crate::gateway::{Gateway, eventually};
 use crate::order::{Arrival, KB, MB, Order};
@@ -14,7 +14,7 @@ use crate::verdict::ensure;
 use crate::wire::{self, HALF_A_HEAD};
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
-    let certificate = Certificate::new()?;
+    let certificate = Certificate::new("localhost");
     let tls = bench.start(&certificate.served())?;
     let (gateway, leaving) = (&bench.start("")?, bench.start("")?);
     let (port, admin) = (gateway.port, gateway.admin);

@@ -3,11 +3,10 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use bench_gateway::server::Server;
-use tempfile::TempDir;
+use breakerbox_test_servers::Certificate;
+use breakerbox_test_servers::redis::Server;
 
 use crate::Result;
-use crate::certificate::Certificate;
 use crate::gateway::{Gateway, MEMORY_CAP};
 use crate::verdict::ensure;
 
@@ -15,22 +14,17 @@ pub struct Fleet {
     pub peer: Gateway,
     store: Server,
     certificate: Certificate,
-    _folder: TempDir,
 }
 
 impl Fleet {
     pub fn start(binary: &Path, steady: SocketAddr) -> Result<Self> {
-        let (folder, certificate) = (TempDir::with_prefix("soak-")?, Certificate::new()?);
-        let file = |port| format!("bind 127.0.0.1\nport {port}\nsave ''\nlogfile store.log\n");
-        let program = Path::new("redis-server");
-        let store = Server::start("the store", folder.path(), "0,1", program, &[], file)?;
+        let (store, certificate) = (Server::start(), Certificate::new("localhost"));
         let routes = include_str!("peer.yml").replace("STEADY", &steady.to_string());
         let config = membership(&store) + &certificate.served() + &routes;
         Ok(Self {
             peer: Gateway::start(binary, MEMORY_CAP, &config)?,
             store,
             certificate,
-            _folder: folder,
         })
     }
 
@@ -41,7 +35,7 @@ impl Fleet {
 }
 
 fn membership(store: &Server) -> String {
-    format!("breakerbox.fleet.url: redis://127.0.0.1:{}\n", store.port)
+    format!("breakerbox.fleet.url: {}\n", store.url())
 }
 
 pub async fn is_whole(gateway: &Gateway) -> Result<()> {

@@ -1,7 +1,13 @@
-//! The long run: traffic, failing upstreams, reloads, rude and unfair clients and viewers, all at once.
+//! The long run: traffic, failing upstreams, reloads, rude and unfair clients, tokens, CORS, changing
+//! addresses, a broken endpoint, an overload and viewers, all at once.
 
+mod addresses;
+mod cors;
+mod endpoints;
 mod fleet;
+mod overload;
 mod rude;
+mod tokens;
 mod traffic;
 mod trouble;
 mod unfair;
@@ -75,6 +81,11 @@ pub async fn run(
     let others = [
         verdict.spawn(Check::Answers, viewers::poll(share())),
         verdict.spawn(Check::Answers, viewers::follow(share())),
+        verdict.spawn(Check::Tokens, tokens::run(share())),
+        verdict.spawn(Check::Cors, cors::run(share())),
+        verdict.spawn(Check::Addresses, addresses::run(share())),
+        verdict.spawn(Check::Endpoints, endpoints::run(share())),
+        verdict.spawn(Check::Overload, overload::run(share())),
         verdict.spawn(Check::Reloads, trouble::reload(share())),
         verdict.spawn(Check::Coverage, trouble::leak_descriptors(share())),
     ];
@@ -122,7 +133,8 @@ pub async fn run(
     for line in log.lines().filter(|line| is_opening(line)) {
         let name = line.split_once("breaker=").map_or("", |(_, rest)| rest);
         let name = name.trim_start_matches('"').split(['"', ' ', '@']).next();
-        verdict.require(Check::Blame, MAY_OPEN.contains(&name.unwrap_or("")), line);
+        let may_open = MAY_OPEN.contains(&name.unwrap_or("")) || line.contains(endpoints::BREAKER);
+        verdict.require(Check::Blame, may_open, line);
     }
     if let Some(place) = log.find("panicked") {
         verdict.fail(

@@ -5,15 +5,26 @@ breakerbox:
   upstream:
     response-timeout: RESPONSE_TIMEOUT
     idle-timeout: 2s
+    dns-refresh: 200ms
     instance-breaker: {consecutive-failures: 3, cooldown: 500ms}
   registry.defaults: {window: 1s, min-requests: 5, cooldown: 500ms}
   trusted-proxies: [127.0.0.1]
+  jwt:
+    jwk-set-uri: http://STEADY/keys
+    jws-algorithms: [EdDSA]
+    audiences: AUDIENCES
+    clock-skew: 0s
+    public-paths: ["/*", /shop/**, /scarce/**]
+  cors:
+    allowed-origins: [ORIGINS]
+    allowed-headers: [Authorization]
   breakers:
     errors: {consecutive-failures: 3}
     unsupported: {consecutive-failures: 3}
     uploads: {consecutive-failures: 3}
     downloads: {consecutive-failures: 3}
     cookies: {consecutive-failures: 3}
+    shop: {consecutive-failures: 3}
     deadlines: {consecutive-failures: 3}
   services:
     both: ["http://FIRST", "http://SECOND"]
@@ -37,6 +48,27 @@ breakerbox:
       predicates: [Path=/limited]
       filters: [{name: RequestRateLimiter, args: {redis-rate-limiter.replenishRate: 50}}]
       metadata.response-timeout: 10s
+    - id: private
+      uri: http://STEADY
+      predicates: [Path=/private/**]
+      filters: [RequireScope=orders, "ClaimToHeader=sub,x-user", CircuitBreaker]
+      metadata.response-timeout: 10s
+    - {id: moving, uri: "http://MOVING", predicates: [Path=/moving], filters: [CircuitBreaker], metadata.response-timeout: 10s}
+    - id: shop
+      uri: http://STEADY
+      predicates: [Path=/shop/**]
+      filters: [{name: CircuitBreaker, args: {isolateEndpoints: ISOLATES}}]
+      metadata.response-timeout: 10s
+    - id: checkout
+      uri: h2c://STEADY
+      predicates: [Path=/scarce/checkout]
+      filters: [Priority=LEVEL, {name: Bulkhead, args: {name: scarce, adaptive: true}}]
+      metadata.response-timeout: 10s
+    - id: browsing
+      uri: h2c://STEADY
+      predicates: [Path=/scarce/browsing]
+      filters: [{name: Bulkhead, args: {name: scarce, adaptive: true}}]
+      metadata.response-timeout: 5s
     - {id: flaky, uri: "http://FIRST", predicates: [Path=/flaky], filters: [CircuitBreaker]}
     - {id: flaky-h2, uri: "h2c://SECOND", predicates: [Path=/flaky-h2], filters: [CircuitBreaker]}
     - {id: hedge, uri: "lb://both", predicates: [Path=/hedge], filters: [CircuitBreaker, Hedge=20ms]}

@@ -150,6 +150,7 @@ pub static KINDS: &[Kind] = &[
     kind("TLS",               KeepAlive, "/tls",       (5, 50),   post,           FLAWLESS),
     kind("TLS WebSocket",     WebSocket, "/tls",       (2, 4),    stream,         FLAWLESS),
     kind("beside a cookie",   KeepAlive, "/cookies",   (4, 40),   slow_post,      FLAWLESS),
+    kind("moving",            KeepAlive, "/moving",    (4, 40),   slow_post,      FLAWLESS),
     kind("flaky",             KeepAlive, "/flaky",     (10, 250), small,          FLAKY),
     kind("flaky upload",      Fresh,     "/flaky",     (2, 20),   post,           FLAKY),
     kind("flaky stream",      KeepAlive, "/flaky",     (8, 30),   stream,         FLAKY_STREAM),

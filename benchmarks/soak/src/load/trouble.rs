@@ -1,6 +1,7 @@
 //! What is done to the gateway: failing upstreams, reloads and, to prove a check, sabotage.
 
 use std::convert::Infallible;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,9 +10,10 @@ use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use super::{BULKHEAD_SLOTS, Stage};
+use super::{BULKHEAD_SLOTS, Stage, addresses, cors, tokens};
 use crate::Result;
 use crate::client::{Client, Protocol};
+use crate::dns::{self, Dns};
 use crate::gateway::{Gateway, eventually};
 use crate::order::{KB, Order};
 use crate::upstream::{Mood, Upstream};
@@ -40,9 +42,12 @@ const TURNS: [[Mood; 2]; 10] = {
 
 pub struct Scene {
     pub fleet: Fleet,
+    pub dns: Dns,
     steady: Upstream,
+    /// This upstream answers at every address of loopback.
+    moving: Upstream,
     flaky: [Upstream; 2],
-    sabotage: Option<Check>,
+    pub sabotage: Option<Check>,
 }
 
 impl Scene {
@@ -51,7 +56,10 @@ impl Scene {
         let steady = start()?;
         Ok(Self {
             fleet: Fleet::start(binary, steady.address)?,
+            dns: Dns::start(addresses::of_turn(0), verdict)?,
             steady,
+            // The soak has a network of its own, with no interface but loopback.
+            moving: Upstream::start_at(Ipv4Addr::UNSPECIFIED, verdict)?,
             flaky: [start()?, start()?],
             sabotage,
         })
@@ -59,11 +67,15 @@ impl Scene {
 
     /// Each generation has a route and a breaker that the next one lacks.
     pub fn config(&self, generation: usize) -> String {
-        let timeout = if self.sabotage == Some(Check::Answers) {
-            "off"
-        } else {
-            "400ms"
+        let choose = |check, right, wrong| {
+            if self.sabotage == Some(check) {
+                wrong
+            } else {
+                right
+            }
         };
+        let both_origins = format!("{}, {}", cors::ALLOWED, cors::FOREIGN);
+        let moving = format!("{}:{}", dns::NAME, self.moving.address.port());
         let passing = if self.sabotage == Some(Check::Memory) {
             1 + 100 * generation
         } else {
@@ -74,7 +86,12 @@ impl Scene {
         });
         let routes = include_str!("routes.yml")
             .replace("PEER", &self.fleet.peer.port.to_string())
-            .replace("RESPONSE_TIMEOUT", timeout)
+            .replace("RESPONSE_TIMEOUT", choose(Check::Answers, "400ms", "off"))
+            .replace("AUDIENCES", choose(Check::Tokens, tokens::AUDIENCE, "any"))
+            .replace("ORIGINS", choose(Check::Cors, cors::ALLOWED, &both_origins))
+            .replace("ISOLATES", choose(Check::Endpoints, "true", "false"))
+            .replace("LEVEL", choose(Check::Overload, "critical", "normal"))
+            .replace("MOVING", &moving)
             .replace("STEADY", &self.steady.address.to_string())
             .replace("FIRST", &self.flaky[0].address.to_string())
             .replace("SECOND", &self.flaky[1].address.to_string())

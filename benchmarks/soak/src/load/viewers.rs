@@ -21,6 +21,7 @@ pub async fn poll(stage: Arc<Stage>) -> Result<()> {
     ask(&mut client, "/", None).await?;
     while stage.is_running() {
         for path in [
+            "/status",
             "/status?cards=48&breaker=flaky",
             "/actuator/health",
             "/actuator/circuitbreakerevents",
