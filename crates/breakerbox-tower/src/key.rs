@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::header::HOST;
 use http::uri::Authority;
 
-/// Names the breaker of a request. A closure from `&Request` to a `String` or `&'static str` is one.
+/// Names the breaker of a request. A closure from `&Request` to a `String` or `&'static str` is a key.
 pub trait Key<Request> {
     /// The name under which the [`Registry`](breakerbox::Registry) keeps this request's breaker.
     fn key<'a>(&self, request: &'a Request) -> Cow<'a, str>;
@@ -24,8 +24,9 @@ where
 /// Keys HTTP requests by host: in lower case, with the port unless it is the scheme's default, and
 /// never with a user name or password. The `Host` header stands in when the URI has no host.
 ///
-/// Requests with neither share the breaker `(no host)`. Those of a tonic client are such, unless it is
-/// made by `with_origin`: a `Channel` adds its address only after the layers have run.
+/// Requests with neither share the breaker `(no host)`. That includes the requests of a tonic
+/// client, unless the client is made by `with_origin`: a `Channel` adds its address only after the
+/// layers have run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PerHost;
 

@@ -1,8 +1,8 @@
-//! One service's hold on state that all its clones share.
+//! A service's reference to state that all its clones share.
 
-/// Each call writes a reference count, and threads that write the same one slow each other down. So
-/// a service that is called again and again gets a count of its own. One that is cloned for a single
-/// call, as axum and tonic do it, is spared the allocation.
+/// Each call writes a reference count, and threads that write the same count slow each other down.
+/// So on its second call, a service gets a count of its own. A service that is cloned for a single
+/// call, as in axum and tonic, never pays for that allocation.
 #[derive(Debug)]
 pub(crate) struct Local<T> {
     value: T,

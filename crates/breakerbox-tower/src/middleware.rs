@@ -27,9 +27,9 @@ type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensi
 /// errors, so a request that reqwest finds malformed is neither counted nor repeated.
 ///
 /// A refusal or a timeout is a [`reqwest_middleware::Error::Middleware`], which
-/// [`ErrorExt`](crate::ErrorExt) recognises. Middleware added after this one runs for each attempt. Give
-/// a request its [`Priority`](breakerbox::Priority) or [`CallOptions`](breakerbox::CallOptions) by
-/// `with_extension`.
+/// [`ErrorExt`](crate::ErrorExt) recognises. Middleware that is added after this middleware runs
+/// for each attempt. Give a request its [`Priority`](breakerbox::Priority) or
+/// [`CallOptions`](breakerbox::CallOptions) by `with_extension`.
 ///
 /// ```
 /// use breakerbox::{Pipeline, Registry, Retry};
@@ -109,12 +109,13 @@ impl PipelineMiddleware {
         self
     }
 
-    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
-    /// for never. By default the pipeline's timeout does that, except for event and gRPC streams.
+    /// Fails any response body that keeps its reader waiting this long. `Duration::MAX` means never. By
+    /// default the pipeline's timeout is the limit, and event streams and gRPC streams have no limit.
     ///
     /// # Panics
     ///
-    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    /// If `limit` is zero, or the pipeline has no timer. With the `tokio` feature it always has a
+    /// timer.
     #[track_caller]
     pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
         self.rules.set_body_idle_timeout(limit);
@@ -203,7 +204,8 @@ fn into_reply(response: Response) -> Reply {
     JudgedBody::wrap(response)
 }
 
-/// A body that is in memory cannot fail, and is left as it is so that it can be copied.
+/// Tracks the upload of a streaming body. A body in memory cannot fail, and is left as it is so
+/// that it can be copied.
 fn watch_stream(request: &mut Request) -> Upload {
     let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) else {
         return Upload::default();

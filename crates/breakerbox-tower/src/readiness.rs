@@ -4,15 +4,16 @@ use std::task::{Context, Poll, Waker, ready};
 
 use breakerbox::{Breaker, Outcome, Rejected};
 
-/// Remembers whether a service said that it was ready without asking the one inside it.
+/// Remembers whether a service reported itself ready without polling its inner service.
 #[derive(Debug, Default)]
 pub(crate) struct Readiness {
     skipped_for: Option<Rejected>,
 }
 
 impl Readiness {
-    /// An error counts as a failure: a service that is cloned for each call and connects while it
-    /// gets ready would otherwise never open its circuit.
+    /// Polls the inner service, unless the circuit is open. An error counts as a failure. Otherwise
+    /// a service that is cloned for each call, and connects while it gets ready, would never open
+    /// its circuit.
     #[inline]
     pub(crate) fn poll<E>(
         &mut self,
@@ -32,7 +33,7 @@ impl Readiness {
         Poll::Ready(result)
     }
 
-    /// The rejection for which the last `poll` skipped the inner service, if it did.
+    /// The refusal for which the last `poll` skipped the inner service, if it did.
     #[inline]
     pub(crate) fn take_skipped(&mut self) -> Option<Rejected> {
         self.skipped_for.take()
@@ -46,7 +47,7 @@ impl Clone for Readiness {
     }
 }
 
-/// For `call`, which has no task to wake.
+/// Polls once with a no-op waker, for use in `call`, which has no task to wake.
 pub(crate) fn poll_now<T>(poll: impl FnOnce(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
     poll(&mut Context::from_waker(Waker::noop()))
 }

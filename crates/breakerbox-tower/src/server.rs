@@ -43,9 +43,9 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 /// An adaptive limit goes by load alone: by queues, timeouts and clients that leave, and not by the
 /// statuses that handlers answer with.
 ///
-/// A breaker does not count a client that leaves, or whose upload breaks off, so that clients cannot
-/// open the circuit by hanging up. Give the pipeline a timeout for handlers that hang. A handler never runs twice
-/// for one request, even if the pipeline has a retry or a hedge.
+/// A breaker does not count a client that leaves, or whose upload breaks off, so that clients
+/// cannot open the circuit by hanging up. Give the pipeline a timeout for handlers that hang. A
+/// handler never runs twice for one request, even if the pipeline has a retry or a hedge.
 ///
 /// ```
 /// use axum::{Router, routing::get};
@@ -71,8 +71,9 @@ type PriorityOf = Arc<dyn Fn(&Parts) -> Priority + Send + Sync>;
 impl ServerLayer {
     /// With the default [`HttpClassifier`]. The inner service gets requests with a [`ReplayBody`].
     ///
-    /// A breaker that `adaptive()` added is set to [`Mode::MetricsOnly`]: all routes share it, and one
-    /// handler's errors must not cut off the others. A breaker that was given is left as it is.
+    /// A breaker that `adaptive()` added is set to [`Mode::MetricsOnly`], because all routes share
+    /// that breaker, and one handler's errors must not cut off the others. A breaker that the user
+    /// supplied is left as it is.
     pub fn new(pipeline: Pipeline) -> Self {
         if let Some(breaker) = implied_breaker(&pipeline).filter(|it| it.mode() == Mode::Auto) {
             breaker.set_mode(Mode::MetricsOnly);
@@ -128,12 +129,13 @@ impl<K> ServerLayer<K> {
         self
     }
 
-    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
-    /// for never. By default the pipeline's timeout does that, except for event and gRPC streams.
+    /// Fails any response body that keeps its reader waiting this long. `Duration::MAX` means never. By
+    /// default the pipeline's timeout is the limit, and event streams and gRPC streams have no limit.
     ///
     /// # Panics
     ///
-    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    /// If `limit` is zero, or the pipeline has no timer. With the `tokio` feature it always has a
+    /// timer.
     #[track_caller]
     pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
         self.rules.set_body_idle_timeout(limit);
@@ -220,7 +222,8 @@ where
     }
 }
 
-/// Keeps back a twentieth of the time, so that a handler whose own call times out can still answer.
+/// Gives the handler the call's options. A twentieth of the time is kept back, so that a handler
+/// whose own call times out can still answer.
 fn give_options(start: &Start<'_>, head: &mut Parts) {
     const MAX_RESERVE: Duration = Duration::from_millis(100);
     let options = CallOptions::from(start.attempt());

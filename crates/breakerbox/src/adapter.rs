@@ -47,8 +47,8 @@ pub use crate::breaker::ReadWaits;
 pub use crate::pipeline::permits::Permits;
 pub use crate::pipeline::work::{Start, Work};
 
-/// Runs `work` through `pipeline`. A `breaker`, such as that of the request's host, applies beside the
-/// pipeline's own.
+/// Runs `work` through `pipeline`. If `breaker` is given, such as the breaker of the request's
+/// host, each attempt must pass both that breaker and the pipeline's own.
 ///
 /// # Errors
 ///
@@ -98,8 +98,8 @@ where
     })
 }
 
-/// A clone for one thread or task. Its own clones and its permits write no reference count that
-/// other threads write, which matters to a service that is cloned for each request.
+/// Returns a clone with reference counts of its own, for use by one thread or task. A service that
+/// clones the pipeline for each request then does not contend with other threads.
 pub fn local_pipeline(pipeline: &Pipeline) -> Pipeline {
     pipeline.to_local()
 }
@@ -109,14 +109,14 @@ pub fn local_breaker(breaker: &Breaker) -> Breaker {
     breaker.to_local()
 }
 
-/// The breaker that [`adaptive`](crate::PipelineBuilder::adaptive) added to the pipeline, where the
-/// user gave none.
+/// The breaker that [`adaptive`](crate::PipelineBuilder::adaptive) added to the pipeline. `None` if
+/// the user supplied the breaker, or if the pipeline has no breaker.
 pub fn implied_breaker(pipeline: &Pipeline) -> Option<&Breaker> {
     pipeline.implied_breaker()
 }
 
-/// Makes the error of a response's body that has sent nothing for `limit`, and counts it for the
-/// pipeline's timeout.
+/// Returns the error for a response body that has sent nothing for `limit`, and counts the stall in
+/// the totals of the pipeline's timeout.
 pub fn report_stall(pipeline: &Pipeline, limit: Duration) -> TimedOut {
     let kind = TimedOutKind::BodyIdle;
     let timed_out = TimedOut { kind, limit };

@@ -38,11 +38,12 @@ pub enum Jitter {
     Full,
     /// From `d`/2 to `d`.
     Equal,
-    /// `d` plus or minus this share of it, which must be in (0, 1]. It can pass the maximum.
+    /// `d` plus or minus this share of `d`. The share must be in (0, 1]. The jittered delay can
+    /// exceed the schedule's maximum.
     Proportional(f64),
 }
 
-/// The names under which a schedule's parts are reported.
+/// The names that error messages use for the settings of a schedule.
 pub(crate) struct PartNames {
     pub(crate) factor: &'static str,
     pub(crate) max: &'static str,
@@ -96,7 +97,7 @@ impl Backoff {
         self.factor
     }
 
-    /// The longest delay before jitter, if there is one.
+    /// The longest delay before jitter, if the schedule has a maximum.
     pub const fn max(&self) -> Option<Duration> {
         self.max
     }
@@ -106,7 +107,7 @@ impl Backoff {
         self.jitter
     }
 
-    /// The delay number `n`, counted from 0. It saturates, and never panics.
+    /// The delay number `n`, counted from 0. A delay that would overflow is `Duration::MAX`.
     pub fn delay(&self, n: u32) -> Duration {
         self.delay_from(n, &mut Random::new(None))
     }
@@ -148,7 +149,7 @@ impl Backoff {
 
 fn scale(duration: Duration, factor: f64) -> Duration {
     if factor == 1.0 {
-        // A float cannot hold every duration.
+        // Skip the conversion, because a float cannot hold every duration exactly.
         return duration;
     }
     // The cast saturates, and takes NaN to zero.

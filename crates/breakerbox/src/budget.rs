@@ -1,7 +1,8 @@
 //! A limit on extra attempts, so that an outage does not multiply traffic.
 
-// Unlike gRPC's retry throttling this charges only extra attempts, so a dependency that fails
-// steadily still gets its share of them. An attempt that is rejected gets its token back.
+// Unlike gRPC's retry throttling, the budget charges for extra attempts and not for failures, so
+// calls to a dependency that fails steadily still get some retries. An attempt that is refused gets
+// its token back.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use crate::internals::describe::Fields;
 use crate::report::Reporter;
 use crate::{BudgetSnapshot, PolicyEventKind};
 
-/// Tokens are kept in millionths, so that a success can earn a part of one.
+/// Tokens are kept in millionths, so that a success can earn a fraction of a token.
 const TOKEN: u64 = 1_000_000;
 
 const PERMITTED: usize = 0;
@@ -19,9 +20,8 @@ const REJECTED: usize = 1;
 
 /// Limits retries and hedged backups to a share of the successful calls. Clones share their tokens.
 ///
-/// It starts full. Each extra attempt takes a token, and none is made without one; each success
-/// puts a part of a token back. In an outage nothing succeeds, so the dependency gets only the
-/// calls that it would have got anyway, and what tokens were left.
+/// The budget starts full. Each extra attempt needs a token, and each success puts a fraction of a
+/// token back. In an outage nothing succeeds, so retries stop once the remaining tokens are spent.
 ///
 /// ```
 /// use breakerbox::{Hedge, Retry, RetryBudget};
@@ -73,8 +73,8 @@ impl RetryBudget {
         }
     }
 
-    /// Gives it the name that its events and metrics carry. Without one it takes that of its retry, or
-    /// that of its hedge followed by `/hedge`.
+    /// Sets the name that the budget's events and metrics carry. An unnamed budget takes the name
+    /// of its retry, or the name of its hedge followed by `/hedge`.
     ///
     /// # Errors
     ///
@@ -85,7 +85,7 @@ impl RetryBudget {
         Ok(self)
     }
 
-    /// Its totals and tokens.
+    /// The budget's totals and tokens.
     pub fn snapshot(&self) -> BudgetSnapshot {
         let totals = self.reporter.totals();
         BudgetSnapshot {
@@ -103,7 +103,7 @@ impl RetryBudget {
         crate::fields!["tokens": self.full / TOKEN, "per_success": per_success]
     }
 
-    /// How many extra attempts it would allow now.
+    /// How many extra attempts the budget would allow now.
     pub fn available(&self) -> u32 {
         (self.balance.load(Relaxed) / TOKEN) as u32
     }
@@ -124,18 +124,18 @@ impl RetryBudget {
         self.add(self.per_success);
     }
 
-    /// Returns the token of an attempt that was rejected, and so cost the dependency nothing.
+    /// Returns the token of an attempt that was refused, and so cost the dependency nothing.
     pub(crate) fn refund(&self) {
         self.add(TOKEN);
     }
 
-    /// A full budget is not written, so healthy calls share no cache line here.
+    /// A full budget is only read, so successful calls do not contend for its cache line.
     fn add(&self, amount: u64) {
         let topped_up = |balance| (balance < self.full).then(|| self.full.min(balance + amount));
         let _ = self.balance.fetch_update(Relaxed, Relaxed, topped_up);
     }
 
-    /// Gives it tokens of its own, in full.
+    /// Gives this clone a full balance of its own, which other clones do not share.
     pub(crate) fn detach(&mut self) {
         self.balance = Arc::new(AtomicU64::new(self.full));
     }
@@ -148,7 +148,7 @@ impl RetryBudget {
         Arc::as_ptr(&self.balance).addr()
     }
 
-    /// Refuses a number of extra attempts that even a full budget would cut short.
+    /// Returns an error if `extra` attempts need more tokens than even a full budget has.
     pub(crate) fn require_room(
         &self,
         setting: &'static str,

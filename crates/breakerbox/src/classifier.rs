@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{Judgement, Outcome};
 
-/// Judges each result for a pipeline that was given it by
+/// Judges the results of a pipeline's calls. Pass a classifier to
 /// [`with_classifier`](crate::Pipeline::with_classifier).
 ///
 /// A function from `&Result<T, E>` to an [`Outcome`] or a [`Judgement`] is a classifier. For calls

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::clock::saturating_nanos;
 
-/// The error of a guarded call. Where there were several attempts, it is that of the last one made.
+/// The error of a guarded call. After several attempts, it is the error of the last attempt that
+/// was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error<E> {
     /// The call was not made.
@@ -27,7 +28,7 @@ impl<E> Error<E> {
         matches!(self, Self::TimedOut(_))
     }
 
-    /// Turns it into the call's own error type, if that can also hold a rejection and a timeout.
+    /// Converts to the call's own error type, which must be able to hold a refusal and a timeout.
     ///
     /// ```
     /// use breakerbox::{Breaker, Error, Mode, Rejected};
@@ -75,7 +76,7 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
     }
 }
 
-/// Transparent: it displays as its cause, so its source is the cause's source.
+/// The error displays as the error that it wraps, so its source is the wrapped error's source.
 impl<E: std::error::Error> std::error::Error for Error<E> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         match self {
@@ -96,7 +97,7 @@ pub struct Rejected {
 
 const NAME_BYTES: usize = 54;
 
-/// A name in place, so that a rejection allocates nothing and counts no reference.
+/// A name stored inline, so that a refusal allocates nothing and writes no reference count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Name {
     bytes: [u8; NAME_BYTES],
@@ -118,7 +119,7 @@ impl Name {
         }
     }
 
-    /// Keeps both ends, since long names tend to differ at one of them.
+    /// Keeps the start and the end of the name, since long names tend to differ there.
     #[cold]
     fn shortened(name: &str) -> Self {
         const HALF: usize = (NAME_BYTES - "…".len()) / 2;
@@ -172,8 +173,8 @@ impl Rejected {
         Self { name, ..self }
     }
 
-    /// The name of the breaker or limit that refused, which is empty if it has none. One that is
-    /// longer than 54 bytes has its middle left out.
+    /// The name of the breaker or limit that refused the call, which is empty if that policy is
+    /// unnamed. A name longer than 54 bytes has its middle left out.
     pub fn name(&self) -> &str {
         let Name { bytes, len } = &self.name;
         str::from_utf8(&bytes[..(*len).into()]).expect("it was cut between characters")
@@ -184,8 +185,8 @@ impl Rejected {
         self.kind
     }
 
-    /// How long until the same call could be admitted, if that is known. It is not for a circuit
-    /// that is half-open or forced open, nor for a bulkhead.
+    /// How long until the same call could be admitted. `None` for a circuit that is half-open or
+    /// forced open, and for a bulkhead.
     pub fn retry_after(&self) -> Option<Duration> {
         (self.retry_after != UNKNOWN).then(|| Duration::from_nanos(self.retry_after))
     }

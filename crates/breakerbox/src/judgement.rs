@@ -12,14 +12,14 @@ pub enum RetryDecision {
     Stop,
     /// Try again after the backoff's next delay.
     Retry,
-    /// Try again after this delay, in place of the backoff's, unless it is
-    /// [too long](crate::RetryBuilder::max_retry_after). With a failure, a pipeline's breaker
-    /// [heeds it too](crate::Settings::with_max_retry_after).
+    /// Try again after this delay, in place of the backoff's delay, unless this delay is [too
+    /// long](crate::RetryBuilder::max_retry_after). If the result is a failure, a pipeline's
+    /// breaker [also respects the delay](crate::Settings::with_max_retry_after).
     After(Duration),
 }
 
 impl RetryDecision {
-    /// The one of the two that asks less of the dependency.
+    /// Returns whichever decision puts less load on the dependency.
     pub(crate) fn stricter(self, other: Self) -> Self {
         match (self, other) {
             (Self::Stop, _) | (_, Self::Stop) => Self::Stop,
@@ -38,8 +38,8 @@ impl From<bool> for RetryDecision {
 /// What the classifier of a [`Pipeline`](crate::Pipeline) or a [`Hedge`](crate::Hedge) makes of a
 /// result.
 ///
-/// A plain [`Outcome`] converts to one: failures are then tried again, and nothing else is. So does
-/// a pair, such as `(Outcome::Failure, RetryDecision::Stop)` for a failure that must not be repeated.
+/// A plain [`Outcome`] converts to a judgement in which only failures are tried again. A pair also
+/// converts, such as `(Outcome::Failure, RetryDecision::Stop)` for a failure that must not be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Judgement {
@@ -77,9 +77,9 @@ impl From<(Outcome, RetryDecision)> for Judgement {
 /// How an attempt ended, as a retry or a hedge sees it.
 #[derive(Clone, Copy)]
 pub(crate) enum Finish {
-    /// With the cause that another attempt would have.
+    /// The attempt was made. The cause is what events report if another attempt follows.
     Judged(Judgement, RetryCause),
-    /// It was rejected, so the dependency never saw it.
+    /// The attempt was refused, so the dependency never saw it.
     NotMade {
         retry_after: Option<Duration>,
         cause: RetryCause,
@@ -96,7 +96,7 @@ impl Finish {
         cause
     }
 
-    /// For the result of another policy, with no classifier.
+    /// Judges the result of another policy, where there is no classifier.
     pub(crate) fn of<T, E>(result: &Result<T, Error<E>>) -> Self {
         match result {
             Err(Error::Rejected(rejected)) => Self::NotMade {
@@ -109,7 +109,7 @@ impl Finish {
     }
 }
 
-/// An attempt of a pipeline.
+/// The result of a pipeline's attempt, and how the attempt was judged.
 pub(crate) type Attempted<T, E> = (Result<T, Error<E>>, Finish);
 
 /// An attempt that gave no result for a classifier to judge.
@@ -119,8 +119,8 @@ pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> Attempted<T, E
     (result, finish)
 }
 
-/// The result of the latest attempt that was made. It is the call's if every later one is rejected:
-/// a rejection would hide what went wrong, and claim that nothing has happened.
+/// The result of the latest attempt that was made. The caller gets this result if every later attempt
+/// is refused, because a refusal would hide the real error and suggest that no call was made.
 pub(crate) struct LastMade<T, E>(Option<Result<T, Error<E>>>);
 
 impl<T, E> Default for LastMade<T, E> {

@@ -9,12 +9,13 @@ use std::time::Duration;
 use crate::clock::saturating_nanos;
 use crate::settings::LONG_WAIT;
 
-/// The first bucket is for calls under a millisecond, and the last for those over 22 minutes.
+/// The first bucket is for calls under a millisecond, and the last for calls over 22 minutes.
 const BUCKETS: usize = 63;
 const BUCKETS_PER_DOUBLING: f32 = 3.0;
 /// About 20 calls a second are sampled, so that the other successes write nothing shared.
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
-/// Unused turns are saved up to this long, or the quick calls after a slow call would be missed.
+/// Unused chances to sample are saved for up to this long. Otherwise the quick calls that follow a
+/// slow call would be missed.
 const SAVED_TURNS: Duration = Duration::from_secs(1);
 /// With fewer samples, the slower calls may not have had time to end.
 const FEW_SAMPLES: u32 = 16;
@@ -23,13 +24,14 @@ const RARE: u32 = 16;
 /// Timers and schedulers add about this much to the age of a call that is dropped at once.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
-// The suspicion is the logarithm of the odds that three calls in four hang, against none.
+// The suspicion is the log-likelihood ratio of "three calls in four hang" to "no call hangs".
 const HANGING_SHARE: f32 = 0.75;
 /// A quick success makes a hang four times less likely. No drop weighs more than that.
 const QUICK_SUCCESS: f32 = 2.0 * std::f32::consts::LN_2;
 /// Slow successes weigh a little, so that a dependency which has only become slower is learned.
 const SLOW_SUCCESS: f32 = 0.25;
-/// From here on, slow successes are not sampled: they would make the hang look normal.
+/// From this suspicion on, slow successes are not sampled, because they would make the hang look
+/// normal.
 const SUSPECTED: f32 = 3.0;
 /// Chance alone brings the suspicion this high once in about 160,000 samples.
 const CERTAIN: f32 = 12.0;
@@ -37,7 +39,7 @@ const MAX_SUSPICION: f32 = 16.0;
 
 /// An estimate of how long calls take, from the last 128 to 255 that were sampled.
 ///
-/// It is plain data of 80 bytes. Each `now` is the time since any one origin.
+/// The estimate is 80 bytes of plain data. Every `now` must be measured from the same origin.
 #[derive(Clone, Debug)]
 pub struct Latency {
     /// A histogram on a logarithmic scale. All counts are halved when their sum passes 255.
@@ -45,12 +47,12 @@ pub struct Latency {
     /// Nanoseconds. Calls that end before this time are not sampled.
     next_sample: u64,
     suspicion: f32,
-    /// The bucket of the oldest recent drop. A success in an earlier bucket is a quick one.
+    /// The bucket of the longest recent drop. A success in an earlier bucket counts as quick.
     drop_bucket: u8,
-    /// Drops that were no hangs. They enter the histogram, as slow calls, with the next quick
-    /// success. Without them, callers who leave slow calls would make every call look quick.
+    /// Drops that were not hangs. They enter the histogram, as slow calls, with the next quick
+    /// success. Otherwise callers who cancel slow calls would make every call look quick.
     pending_drops: u8,
-    /// The milliseconds that callers have waited in all before the first success.
+    /// The total milliseconds that dropped calls have waited before the first success.
     waited_millis: u16,
     presumes_hang: bool,
 }
@@ -95,8 +97,8 @@ impl Latency {
         self.suspicion >= SUSPECTED
     }
 
-    /// Whether drops have been called hangs on so few samples that one slow success would show
-    /// that to be a mistake.
+    /// Whether drops have been judged as hangs on so few samples that one slow success would
+    /// disprove the hang.
     pub(crate) fn presumes_hang(&self) -> bool {
         self.presumes_hang
     }
@@ -104,7 +106,7 @@ impl Latency {
     /// Records a call that succeeded after `duration`.
     pub fn record_success(&mut self, duration: Duration, now: Duration) {
         if self.would_disprove_hang(duration) {
-            // The samples so far are of the quick calls alone.
+            // The samples so far cover only the quick calls, so they are discarded.
             (self.counts, self.suspicion) = ([0; BUCKETS], 0.0);
             self.presumes_hang = false;
         } else if !self.take_turn(now) {
@@ -134,8 +136,8 @@ impl Latency {
 
     /// Records a call whose caller left after waiting for `age`, and returns whether it had hung.
     ///
-    /// Until a call has succeeded, there is nothing to compare with. Drops are then hangs once their
-    /// ages add up to a second.
+    /// Until a call has succeeded, there is no latency to compare with. Dropped calls then count as
+    /// hangs once their waits add up to a second.
     pub fn record_drop(&mut self, age: Duration, now: Duration) -> bool {
         let bucket = bucket_of(age.saturating_sub(TIMER_SLACK));
         let samples = self.samples();
@@ -170,8 +172,8 @@ impl Latency {
         self.presumes_hang
     }
 
-    /// How long the dropped calls would have taken is unknown. Counting them among the slowest errs
-    /// on the side of the dependency.
+    /// How long the dropped calls would have taken is unknown. They are counted among the slowest
+    /// calls, which makes a false hang less likely.
     fn add_pending_drops(&mut self) {
         let drops = std::mem::take(&mut self.pending_drops);
         if let Some(slowest) = self.counts.iter().rposition(|count| *count > 0) {

@@ -50,9 +50,9 @@
 //! - `serde`: [`Settings`] and snapshots can be serialized and deserialized.
 //! - `tokio`: `TokioTimer`, which is then the default [`Timer`] of a [`Pipeline`], and
 //!   `Pipeline::run_blocking`.
-//! - `tracing`: each [`Transition`] is an event with the target `breakerbox`, and each
-//!   [`PolicyEvent`] one with the target `breakerbox::policy`, at the debug level. Each attempt of a
-//!   pipeline has a span with that target and level.
+//! - `tracing`: each [`Transition`] is an event with the target `breakerbox`. Each [`PolicyEvent`]
+//!   is a debug event with the target `breakerbox::policy`. Each attempt of a pipeline has a debug
+//!   span with the same target.
 
 mod backoff;
 mod breaker;

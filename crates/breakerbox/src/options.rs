@@ -1,4 +1,4 @@
-//! What belongs to one call and not to its pipeline: a priority and a deadline.
+//! The options of a single call: a priority and a deadline.
 
 use std::fmt;
 use std::time::Duration;
@@ -88,8 +88,8 @@ impl CallOptions {
         self
     }
 
-    /// Has the call end this long from now, unless it has an earlier deadline. With the `tokio`
-    /// feature the time is tokio's, which tests can pause.
+    /// Sets the deadline to this long from now, unless the call has an earlier deadline. With the
+    /// `tokio` feature the time is tokio's, which tests can pause.
     pub fn with_deadline(self, from_now: Duration) -> Self {
         #[cfg(feature = "tokio")]
         if crate::clock::tokio_can_pause() {
@@ -143,15 +143,17 @@ impl CallOptions {
         self.priority.unwrap_or_default()
     }
 
-    /// The time until the deadline, which is zero once it has passed. `None` if there is no deadline.
+    /// The time until the deadline, or zero once the deadline has passed. `None` if there is no
+    /// deadline.
     #[inline]
     pub fn time_left(&self) -> Option<Duration> {
         let Deadline { time, at, .. } = self.deadline.as_deref()?;
         Some(at.saturating_sub(time.now()))
     }
 
-    /// Whether the deadline has passed, or is within 2 ms and a tenth of the time that was given. A
-    /// dependency that was told the deadline may give up that early, to leave time for its answer.
+    /// Whether the deadline has passed or is close: at most 2 ms plus a tenth of the given time
+    /// remains. A dependency that was told the deadline may give up that early, to leave time for
+    /// its answer.
     #[inline]
     pub fn is_due(&self) -> bool {
         let margin = || self.time_given() / 10 + Duration::from_millis(2);

@@ -6,8 +6,9 @@ use crate::{Mode, Reason, State, Timings};
 
 /// What [`Breaker::snapshot`](crate::Breaker::snapshot) saw.
 ///
-/// While the circuit is open or half-open, the window's figures are those that opened it. Settings
-/// without a window count from the last closing. The totals survive resets and changes of settings.
+/// While the circuit is open or half-open, the window's figures stay as they were at the opening.
+/// Settings without a window count from the last closing. The totals survive resets and changes of
+/// settings.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -45,7 +46,7 @@ pub struct Snapshot {
     pub total_failures: u64,
     /// Ignored calls since the breaker was built.
     pub total_ignored: u64,
-    /// Rejected calls since the breaker was built.
+    /// Refused calls since the breaker was built.
     pub total_rejected: u64,
     /// Durations and concurrency, if the breaker is [`timed`](crate::BreakerBuilder::timed).
     pub timings: Option<Timings>,

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-/// Whether a circuit lets calls through. Open always means rejecting.
+/// Whether a circuit lets calls through. Open always means refusing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "kebab-case"))]
 pub enum State {
     /// Every call is admitted.
     Closed,
-    /// Every call is rejected.
+    /// Every call is refused.
     Open,
     /// A few probes are admitted, and their results decide what comes next.
     HalfOpen,
@@ -34,7 +34,7 @@ pub enum Mode {
     /// The breaker decides.
     #[default]
     Auto,
-    /// Rejects every call, and reads as open.
+    /// Refuses every call, and reads as open.
     ForcedOpen,
     /// Admits every call, records nothing, and reads as closed.
     Disabled,
@@ -61,7 +61,8 @@ pub enum Outcome {
     Success,
     /// The dependency is at fault.
     Failure,
-    /// The call says nothing. It changes no window or streak, and a probe gives its slot back.
+    /// The call says nothing about the dependency. The window and the streak stay as they are, and
+    /// a probe gives its slot back.
     Ignore,
 }
 

@@ -15,9 +15,9 @@ const TIMED_OUT: usize = 2;
 /// Gives up on an async call that takes too long. A call that is ready at once sets no timer. Clones
 /// share their totals.
 ///
-/// Put it inside a breaker, so that the breaker sees the timeout as a failure; [`Error::merge`] then
-/// flattens the two errors. A [`Pipeline`](crate::Pipeline) does both, and also has a deadline for
-/// all attempts together.
+/// Put the timeout inside a breaker, so that the breaker sees a timeout as a failure.
+/// [`Error::merge`] then flattens the two errors. A [`Pipeline`](crate::Pipeline) does both, and
+/// also has a deadline for all attempts together.
 #[derive(Clone, Debug)]
 pub struct Timeout {
     pub(crate) limit: Duration,
@@ -47,7 +47,7 @@ impl Timeout {
         }
     }
 
-    /// Gives it the name that its events and metrics carry.
+    /// Sets the name that the timeout's events and metrics carry.
     ///
     /// # Errors
     ///
@@ -58,12 +58,12 @@ impl Timeout {
         Ok(self)
     }
 
-    /// The time that it allows.
+    /// The time that a call may take.
     pub fn limit(&self) -> Duration {
         self.limit
     }
 
-    /// Its totals.
+    /// The timeout's totals.
     pub fn snapshot(&self) -> TimeoutSnapshot {
         let totals = self.reporter.totals();
         TimeoutSnapshot {

@@ -61,7 +61,7 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    /// How many calls it holds.
+    /// How many calls the histogram holds.
     pub fn count(&self) -> u64 {
         self.buckets.iter().sum()
     }

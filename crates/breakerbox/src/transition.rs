@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::{Mode, State};
 
-/// A change of state or mode, or a reset. After the last two, `from` may equal `to`.
+/// A change of state, a change of mode, or a reset. For a change of mode or a reset, `from` may
+/// equal `to`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -20,7 +21,7 @@ pub struct Transition {
     pub from_mode: Mode,
     /// The mode after.
     pub to_mode: Mode,
-    /// What caused it.
+    /// What caused the transition.
     pub reason: Reason,
     /// How long the circuit will stay open, if this transition started a cooldown.
     pub cooldown: Option<Duration>,

@@ -10,7 +10,7 @@ use super::KeyedBreakerFuture;
 use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier, Key, PerHost};
 
 /// Gives each request the breaker that a [`Registry`] keeps for its [`Key`], so that one host or
-/// tenant can be down while the others are served. The registry bounds how many there are.
+/// tenant can be down while the others are served. The registry bounds the number of breakers.
 ///
 /// ```
 /// use breakerbox::Registry;
@@ -96,8 +96,9 @@ impl<S, K: Clone, C: Clone> Layer<S> for KeyedBreakerLayer<K, C> {
 
 /// The service of a [`KeyedBreakerLayer`].
 ///
-/// It is always ready, since only the request shows whether its circuit is open. Unless it is, the
-/// call waits for a clone of the inner service to be ready, and only then asks the breaker.
+/// The service is always ready, since only the request shows which circuit applies. Unless that
+/// circuit is open, the call waits for a clone of the inner service to be ready, and only then asks
+/// the breaker.
 #[derive(Clone)]
 pub struct KeyedBreakerService<S, K, C = AnyError> {
     inner: S,

@@ -24,8 +24,8 @@ pin_project! {
 
 type Call<S, Request, C> = BreakerFuture<Oneshot<S, Request>, C>;
 
-/// A call whose instance is not ready. It has no permit: all keys share the inner service, so one
-/// key's backlog would count against the others.
+/// A call that waits for the inner service to be ready. The call has no permit yet. All keys share
+/// the inner service, so one key's backlog would otherwise count against other keys' breakers.
 struct Waiting<S, Request, C> {
     inner: S,
     request: Request,
@@ -60,7 +60,8 @@ impl<S: Service<Request, Error: Into<BoxError>>, Request, C> Waiting<S, Request,
         }
         match self.breaker.try_acquire_owned() {
             Ok(permit) => {
-                // `Oneshot` polls the instance again, in case an open circuit had it skipped.
+                // `Oneshot` polls for readiness again, in case that was skipped while the circuit
+                // was open.
                 let future = Oneshot::new(self.inner, self.request);
                 BreakerFuture::admitted(future, permit, self.classifier)
             }

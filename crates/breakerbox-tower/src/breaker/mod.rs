@@ -95,12 +95,13 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
 
 /// The service of a [`BreakerLayer`].
 ///
-/// It is ready when the inner service is, and at once while the circuit is open. It rejects from
-/// `call`, with a [`Rejected`], because tower takes an error of `poll_ready`
-/// to be the end of the service.
+/// The service is ready when the inner service is, and at once while the circuit is open. It
+/// refuses from `call`, with a [`Rejected`], because tower treats an error from `poll_ready` as the
+/// end of the service.
 ///
-/// A rejected instance keeps what the inner service has reserved for it, until it makes a call or is
-/// dropped. So put a concurrency limit or a buffer outside this layer, or use a clone for each call.
+/// After a refusal, the service keeps any capacity that the inner service has reserved for it,
+/// until it makes a call or is dropped. So put a concurrency limit or a buffer outside this layer,
+/// or use a clone for each call.
 #[derive(Clone, Debug)]
 pub struct BreakerService<S, C = AnyError> {
     inner: S,
@@ -125,7 +126,8 @@ where
             .map_err(Into::into)
     }
 
-    // Forced, so that the permit is built in place: moving it would cost as much as the breaker does.
+    // Inlining is forced so that the permit is built in place. Moving the permit would cost as much
+    // as the rest of the breaker.
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         let skipped_for = self.readiness.take_skipped();
@@ -144,7 +146,7 @@ where
     }
 }
 
-/// The cooldown has ended since `poll_ready`, and the inner service was never asked.
+/// Polls the inner service, which `poll_ready` skipped because the circuit was still open then.
 #[cold]
 fn ready_after_all<Request>(
     inner: &mut impl Service<Request, Error: Into<BoxError>>,

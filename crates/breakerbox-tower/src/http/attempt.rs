@@ -34,7 +34,7 @@ pub struct Head<'a> {
 pub enum Fault {
     /// No connection was made, so the server has seen nothing of the request.
     Unreachable,
-    /// The server or the way to it failed.
+    /// The server or the network failed.
     Transport,
     /// The request was malformed, or a policy further in refused it.
     Local,
@@ -45,13 +45,14 @@ pub enum Fault {
 pub enum Blame {
     /// The attempt is a success so far.
     Nobody,
-    /// The caller's, which says nothing of the server.
+    /// The caller is at fault, so the attempt says nothing about the server.
     Caller,
-    /// The server's if calls usually fit in the deadline, and otherwise the caller's.
+    /// The deadline passed. The server is at fault if calls usually fit in the deadline, and
+    /// otherwise the caller is.
     Deadline,
-    /// The server's, though something in the request may have caused it.
+    /// The server is at fault, though something in the request may have caused the failure.
     Server,
-    /// The server's, whatever the request was.
+    /// The server could not be reached, so the request cannot have caused the failure.
     Connection,
 }
 
@@ -62,7 +63,8 @@ pub struct Verdict {
     pub blame: Blame,
     /// The pause that a failing server has asked for.
     pub retry_after: Option<Duration>,
-    /// For retries and hedges, a failure is any result that another attempt could improve on.
+    /// The judgement for retries and hedges, to which a failure is any result that another attempt
+    /// could improve on.
     pub for_repeats: Judgement,
 }
 
@@ -88,13 +90,14 @@ impl<'a> Head<'a> {
     fn for_repeats(&self, outcome: Outcome) -> Judgement {
         if outcome != Outcome::Failure && self.status != StatusCode::TOO_MANY_REQUESTS {
             return match grpc::status(self.headers) {
-                // gRPC's 429 beats no running attempt either. It may be for good, so none follows it.
+                // `RESOURCE_EXHAUSTED` must not win against a running attempt. It may be permanent,
+                // so it is not retried either.
                 Some(grpc::RESOURCE_EXHAUSTED) => Outcome::Ignore.into(),
                 _ => outcome.into(),
             };
         }
         let retry = match self.status {
-            // Each pass of a loop would multiply the attempts.
+            // If each pass of a proxy loop retried, the attempts would multiply.
             StatusCode::LOOP_DETECTED => RetryDecision::Stop,
             _ => grpc::pushback(self.headers)
                 .or_else(|| parse_retry_after(self.headers).map(RetryDecision::After))
@@ -114,7 +117,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Depends on nothing but its arguments.
+    /// Decides who is at fault, and whether the attempt may be repeated.
     #[inline]
     pub fn judge(&self, classifier: &HttpClassifier) -> Verdict {
         let outcome = match self.ending {

@@ -26,7 +26,7 @@ pin_project! {
     }
 }
 
-/// All that lasts for as long as the body does.
+/// The state that is kept for as long as the body lasts.
 #[derive(Debug, Default)]
 pub(super) struct Watch {
     pub(super) judges: [BodyJudge; 2],
@@ -46,7 +46,7 @@ impl Watch {
 }
 
 impl<B> JudgedBody<B> {
-    /// A response that nothing follows yet.
+    /// Wraps the body of a response, with no permit or slot attached yet.
     #[inline]
     pub(crate) fn wrap(response: Response<B>) -> Response<Self> {
         response.map(|body| Self {
@@ -81,7 +81,8 @@ impl<B: Body<Error: Into<BoxError>>> Body for JudgedBody<B> {
             return Poll::Ready(None);
         };
         let Poll::Ready(polled) = body.as_mut().poll_frame(cx) else {
-            // A reply may be waiting for the rest of its request.
+            // The server may be waiting for the rest of the request, in which case the wait is not
+            // its fault.
             let is_own_doing = watch.upload.is_waiting() || watch.upload.has_failed();
             if !is_own_doing {
                 watch.judges.iter_mut().for_each(BodyJudge::observe_wait);

@@ -14,7 +14,7 @@ pub struct BodyError(BoxError);
 
 impl BodyError {
     pub(super) fn new(cause: impl Into<BoxError>) -> Self {
-        // Stacked layers wrap an error once.
+        // Unwrap an inner layer's `BodyError`, so that stacked layers wrap an error only once.
         cause
             .into()
             .downcast()
@@ -31,7 +31,7 @@ impl BodyError {
         error.get_ref()?.downcast_ref().copied()
     }
 
-    /// Its source, to be downcast.
+    /// The source of this error, which can be downcast.
     pub fn into_inner(self) -> BoxError {
         self.0
     }

@@ -45,7 +45,8 @@ impl HttpClassifier {
             statuses: [0; 16],
             ignores_unsupported: true,
             grpc_codes: FailureCodes::new([
-                // A caller that cancels reads no status. This is how tonic's server times out.
+                // A caller that cancels reads no status, so this code comes from the server.
+                // Tonic's server sends it on a timeout.
                 grpc::CANCELLED,
                 grpc::UNKNOWN,
                 grpc::DEADLINE_EXCEEDED,
@@ -67,9 +68,9 @@ impl HttpClassifier {
         self
     }
 
-    /// Replaces the gRPC codes that are failures. It takes numbers or `tonic::Code`s. A server's
-    /// code outside 0 to 16 reads as `UNKNOWN`, so listing one has no effect. `CANCELLED` is ignored
-    /// if it is left out.
+    /// Replaces the gRPC codes that are failures, given as numbers or `tonic::Code`s. A server's
+    /// code outside 0 to 16 reads as `UNKNOWN`, so listing such a code has no effect. If
+    /// `CANCELLED` is not listed, calls that end with it are ignored.
     pub fn with_failure_grpc_codes<Code: Into<i32>>(
         mut self,
         codes: impl IntoIterator<Item = Code>,
@@ -88,7 +89,7 @@ impl HttpClassifier {
         self.with_failure_grpc_codes(others.chain(is_failure.then_some(grpc::RESOURCE_EXHAUSTED)))
     }
 
-    /// What a response counts as, going by its head. `None` is a gRPC response whose first message
+    /// The outcome of a response, going by its head. `None` for a gRPC response whose first message
     /// or status is still to come.
     #[inline]
     pub fn outcome(&self, status: StatusCode, headers: &HeaderMap) -> Option<Outcome> {

@@ -47,22 +47,21 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
         })
 }
 
-/// The `grpc-status` of headers or trailers. One that is no known code reads as `UNKNOWN`.
+/// The `grpc-status` of headers or trailers. A value that is not a known code reads as `UNKNOWN`.
 pub fn status(fields: &HeaderMap) -> Option<i32> {
     let text = fields.get(STATUS)?.to_str().unwrap_or_default();
     let code = text.trim().parse().ok();
     Some(code.filter(is_code).unwrap_or(UNKNOWN))
 }
 
-/// What the server asks of further attempts. A negative or unreadable wait means that none is to
-/// follow (gRFC A6).
+/// The server's `grpc-retry-pushback-ms`. A negative or unreadable wait forbids a retry (gRFC A6).
 pub(super) fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
     let text = fields.get("grpc-retry-pushback-ms")?.to_str();
     let wait = text.unwrap_or_default().parse().map(Duration::from_millis);
     Some(wait.map_or(RetryDecision::Stop, RetryDecision::After))
 }
 
-/// The request's `grpc-timeout`, if it has one that can be read.
+/// The request's `grpc-timeout`. `None` if the header is missing or malformed.
 pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(TIMEOUT)?.to_str().ok()?;
     let nanos = UNITS.iter().find_map(|(unit, nanos)| {
@@ -110,7 +109,7 @@ impl FailureCodes {
     pub(crate) fn outcome(self, code: i32) -> Outcome {
         match code {
             _ if self.contains(code) => Outcome::Failure,
-            // Even where it is no failure, it does not show that the server works.
+            // Even if `CANCELLED` is not listed as a failure, it does not show that the server works.
             CANCELLED => Outcome::Ignore,
             _ => Outcome::Success,
         }

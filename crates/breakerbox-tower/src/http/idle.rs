@@ -9,13 +9,13 @@ use breakerbox::adapter::report_stall;
 use breakerbox::{Pipeline, Sleep, TimedOut};
 
 pub(super) struct IdleTimeout {
-    /// It has a timer.
+    /// The pipeline, whose timer measures the waits.
     pipeline: Pipeline,
     limit: Duration,
     /// Set while the reader waits.
     deadline: Option<Duration>,
-    /// It may be that of an earlier wait, so that most waits set no timer. The lock is never taken;
-    /// it makes the body `Sync`.
+    /// The sleep of an earlier wait is reused, so that most waits set no timer. The mutex is never
+    /// locked, and only makes the body `Sync`.
     sleep: Mutex<Option<Sleep>>,
 }
 

@@ -1,7 +1,7 @@
 //! The permit that travels with a response body.
 //!
-//! A response is judged as early as it can be. If long ones were judged at their end, quick failures
-//! would arrive minutes before any success, and a healthy circuit would open.
+//! A response is judged as early as possible. If long responses were judged at their end, quick
+//! failures would arrive minutes before any success, and a healthy circuit would open.
 
 use breakerbox::adapter::ReadWaits;
 use breakerbox::{Outcome, OwnedPermit};
@@ -14,7 +14,7 @@ use super::HttpClassifier;
 use super::grpc::{self, FailureCodes};
 use super::retry_after::parse_retry_after;
 
-/// How the media types begin whose bodies are sequences of messages, with pauses of any length.
+/// The prefixes of the media types whose bodies are sequences of messages, with pauses of any length.
 const STREAM_TYPES: [&str; 8] = [
     "text/event-stream",
     "application/grpc",
@@ -26,7 +26,8 @@ const STREAM_TYPES: [&str; 8] = [
     "multipart/x-mixed-replace",
 ];
 
-/// Whether the body may just have nothing to say. Silence in any other body is a fault.
+/// Whether the body is a stream, which may be idle for any time. In any other body, a long pause is
+/// a stall.
 pub(super) fn is_stream(response: &Response<impl Body>) -> bool {
     let headers = response.headers();
     if response.body().size_hint().exact().is_some() || headers.contains_key(CONTENT_LENGTH) {
@@ -39,7 +40,7 @@ pub(super) fn is_stream(response: &Response<impl Body>) -> bool {
     })
 }
 
-/// Follows a response body and tells the breaker how it went. The default follows nothing.
+/// Follows a response body and reports its outcome to the breaker. The default value holds no permit.
 #[derive(Debug, Default)]
 pub struct BodyJudge {
     permit: Option<OwnedPermit>,
@@ -50,7 +51,8 @@ pub struct BodyJudge {
 }
 
 impl BodyJudge {
-    /// Records what the head of `response` shows, and keeps the permit if the body can add to it.
+    /// Records what the head of `response` shows, and keeps the permit if the body could still
+    /// change the outcome.
     #[inline]
     pub fn new<B: Body>(
         classifier: &HttpClassifier,
@@ -88,8 +90,8 @@ impl BodyJudge {
         }
     }
 
-    /// Like `new`, for a head that shows no failure and has a body to come. It is a success only
-    /// once `observe` is shown some of that.
+    /// Like `new`, for a head that shows no failure and has a body to come. The call counts as a
+    /// success only once `observe` has seen data from the body.
     pub fn unconfirmed<B>(
         classifier: &HttpClassifier,
         response: &Response<B>,
@@ -104,7 +106,8 @@ impl BodyJudge {
         }
     }
 
-    /// Like `new`, for a client's own reader, whose timeout shows only as a drop.
+    /// Like `new`, but also judges a reader who drops the body. A client's timeout shows only as
+    /// such a drop.
     #[inline]
     pub(super) fn judging_drops<B: Body>(
         classifier: &HttpClassifier,
@@ -190,7 +193,7 @@ fn ending<D, E>(
     })
 }
 
-/// From here on, a reader who stops leaves the success standing.
+/// Records a success, which stands even if the reader later drops the body.
 #[inline]
 fn confirm(permit: &mut OwnedPermit) {
     permit.confirm();

@@ -26,16 +26,16 @@ pub(crate) fn with_options(
     }
 }
 
-/// Tells the server how much of the caller's deadline remains, and the layers further in which attempt
-/// this is. The pipeline's own limits are not sent: they end at the response's headers, and
-/// `grpc-timeout` would cut off a stream.
+/// Sends the rest of the caller's deadline to the server, and tells inner layers which attempt this
+/// is. The pipeline's own limits are not sent, because they end at the response's headers, whereas
+/// `grpc-timeout` would also cut off a stream.
 #[inline]
 pub(crate) fn pass_on(start: &Start<'_>, extensions: &mut Extensions, headers: &mut HeaderMap) {
     let time_left = start.options().time_left();
     if let Some(left) = time_left {
         headers.insert(grpc::TIMEOUT, grpc::format_timeout(left));
     }
-    // An extension costs an allocation, which an ordinary call is spared.
+    // An extension costs an allocation, so a first attempt with no deadline gets none.
     if time_left.is_some() || start.number() > 1 {
         extensions.insert(start.attempt());
     }

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderValue};
 
 /// The wait that a response asks for, in seconds or as a date, if it is readable.
 ///
-/// A date is measured from the response's own `Date`, so that the two clocks need not agree, or else
-/// from this machine's. One in the past is no wait.
+/// A date is measured from the response's own `Date`, so that the two clocks need not agree.
+/// Without that header, the local clock is used. A date in the past gives a wait of zero.
 pub(crate) fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let date = |text| httpdate::parse_http_date(text).ok();
@@ -20,7 +20,7 @@ pub(crate) fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(date(value)?.duration_since(now).unwrap_or_default())
 }
 
-/// The header's value for a rejection's `retry_after()`: whole seconds, rounded up so that nobody
+/// The header's value for a refusal's `retry_after()`: whole seconds, rounded up so that nobody
 /// comes back too early, and 1 if the wait is unknown.
 pub fn format_retry_after(wait: Option<Duration>) -> HeaderValue {
     let wait = wait.unwrap_or_default();

@@ -21,7 +21,8 @@ pub(crate) struct Rules {
     pub(crate) classifier: HttpClassifier,
     pub(crate) max_retry_after: Option<Duration>,
     pub(crate) replay_limit: usize,
-    /// Off for a server, whose clients must not be able to open its circuit by leaving.
+    /// Whether a dropped call can be a failure. False for a server, whose clients must not be able
+    /// to open its circuit by leaving.
     pub(crate) judges_drops: bool,
     has_timer: bool,
     body_idle_timeout: Option<Duration>,
@@ -52,8 +53,8 @@ impl Rules {
         self.body_idle_timeout = Some(limit);
     }
 
-    /// Tells the breaker about an attempt, or leaves that to the body, and returns what it means for
-    /// retries and hedges.
+    /// Reports an attempt to the breakers, or moves their permits into the body. Returns the
+    /// judgement for retries and hedges.
     pub(crate) fn settle<B: Body<Error: Into<BoxError>>>(
         &self,
         pipeline: &Pipeline,

@@ -61,7 +61,7 @@ impl<Request, T, E> AnyRequests<Request, T, E> {
 
 impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> {
     /// For any service: an error is a failure. `again` copies a request for a retry or a backup, and
-    /// returns `None` for one that must be sent only once.
+    /// returns `None` for a request that must be sent only once.
     ///
     /// ```
     /// use breakerbox::{Breaker, Pipeline, Retry};

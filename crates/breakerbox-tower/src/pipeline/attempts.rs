@@ -18,7 +18,7 @@ use crate::http::rules::Rules;
 pub(crate) struct Attempts<Request, Again, To, Settle> {
     first: Option<Request>,
     /// A copy is made when the pipeline asks whether it may repeat. By the time that the attempt
-    /// starts, after a backoff or a queue, it might be too late to make one.
+    /// starts, after a backoff or a queue, copying might no longer be possible.
     copies: Vec<Request>,
     again: Again,
     to: To,
@@ -96,7 +96,7 @@ where
     }
 }
 
-/// Tells a transport error from the rejection of a layer further in.
+/// Tells a transport error from the refusal of a layer further in.
 pub(crate) fn fault_of(error: &dyn Any) -> Fault {
     match error.downcast_ref::<BoxError>() {
         Some(error) if error.is::<Rejected>() => Fault::Local,

@@ -6,7 +6,8 @@ use breakerbox::adapter::Start;
 use tower::Service;
 use tower::util::Oneshot;
 
-/// Where the attempts of a request go. Its items are those of [`Work`](breakerbox::adapter::Work).
+/// Where the attempts of a request go. The items mean the same as in
+/// [`Work`](breakerbox::adapter::Work).
 pub(crate) trait Destination<Request> {
     type Value;
     type Error;
@@ -40,7 +41,8 @@ where
     }
 }
 
-/// The instances of a tower service: first the one that `poll_ready` made ready, then clones.
+/// The instances of a tower service. The first is the instance that `poll_ready` made ready, and
+/// the rest are clones.
 pub(crate) struct Instances<S>(S);
 
 impl<S: Clone> Instances<S> {

@@ -70,7 +70,7 @@ impl<K> PipelineLayer<HttpRequests, K> {
     }
 
     /// Says which requests are safe to send again, in place of the rule by method. Every gRPC call is
-    /// a `POST`, so none is repeated without this.
+    /// a `POST`, so no gRPC call is repeated without this.
     pub fn repeat_if(mut self, is_safe: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
         self.requests.repeat_if = Arc::new(is_safe);
         self
@@ -83,12 +83,13 @@ impl<K> PipelineLayer<HttpRequests, K> {
         self
     }
 
-    /// Fails a response's body, of any kind, that keeps its reader waiting this long; `Duration::MAX`
-    /// for never. By default the pipeline's timeout does that, except for event and gRPC streams.
+    /// Fails any response body that keeps its reader waiting this long. `Duration::MAX` means never. By
+    /// default the pipeline's timeout is the limit, and event streams and gRPC streams have no limit.
     ///
     /// # Panics
     ///
-    /// If `limit` is zero, or the pipeline has no timer, which it always has with the `tokio` feature.
+    /// If `limit` is zero, or the pipeline has no timer. With the `tokio` feature it always has a
+    /// timer.
     #[track_caller]
     pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
         self.requests.rules.set_body_idle_timeout(limit);
@@ -148,7 +149,7 @@ where
     }
 }
 
-/// Tells an attempt's request of its deadline.
+/// Adds the deadline or the call options to an attempt's request.
 type Prepare = fn(&Start<'_>, &mut Parts);
 
 /// Starts attempts on the instances of `inner`.

@@ -20,8 +20,8 @@ use policies::Policies;
 /// Puts a [`Pipeline`](breakerbox::Pipeline) in front of a service. All its services and their clones
 /// share the pipeline's state.
 ///
-/// Make one with [`http`](Self::http) for an HTTP or gRPC client, or with [`new`](Self::new) for any
-/// other service.
+/// Make a layer with [`http`](Self::http) for an HTTP or gRPC client, or with [`new`](Self::new)
+/// for any other service.
 #[derive(Clone)]
 #[must_use]
 pub struct PipelineLayer<Requests = HttpRequests, K = Unkeyed> {
@@ -61,10 +61,12 @@ impl<S, Requests: Clone, K: Clone> Layer<S> for PipelineLayer<Requests, K> {
 
 /// The service of a [`PipelineLayer`].
 ///
-/// It is ready when the inner service is, and at once while the circuit is open or if it is keyed.
-/// The first attempt goes to the instance that was made ready, unless it has to queue for the rate
-/// limiter or the bulkhead. Any other waits for a clone to be ready, and calls that clone. The
-/// breaker does not see that wait.
+/// The service is ready when the inner service is. It is ready at once while the circuit is open,
+/// and always if the layer is keyed.
+///
+/// The first attempt goes to the instance that was made ready, unless the attempt has to queue for
+/// the rate limiter or the bulkhead. Every other attempt waits for a clone to be ready, and calls
+/// that clone. The breaker does not see that wait.
 #[derive(Clone)]
 pub struct PipelineService<S, Requests = HttpRequests, K = Unkeyed> {
     inner: S,

@@ -1,4 +1,4 @@
-//! Which pipeline a request goes through, and which breaker beside that pipeline's own.
+//! Chooses the pipeline of a request, and any breaker that applies in addition to the pipeline's own.
 
 use std::fmt;
 use std::task::Poll;
@@ -43,7 +43,8 @@ impl<K> Policies<K> {
         }
     }
 
-    /// Every attempt polls its instance again before calling it, so skipping one here is safe.
+    /// Every attempt polls its instance again before calling it, so skipping the inner service here
+    /// is safe.
     pub(crate) fn poll_ready<E>(
         &self,
         poll_inner: impl FnOnce() -> Poll<Result<(), E>>,

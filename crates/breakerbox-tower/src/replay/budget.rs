@@ -24,7 +24,7 @@ impl ReplayBudget {
         }
     }
 
-    /// Changes its size. The bytes that recordings hold count against the new one.
+    /// Changes the budget's size. The bytes that recordings already hold count against the new size.
     pub fn resize(&self, bytes: usize) {
         self.bytes.size.store(bytes, Relaxed);
     }
@@ -44,8 +44,8 @@ impl ReplayBudget {
 
 /// Recorded bytes, whose capacity is within a limit and is paid for from the budget.
 ///
-/// Chunks are copied in. Keeping them would be cheaper, but a chunk of one byte can hold on to a
-/// whole read buffer, and no limit would see that.
+/// Chunks are copied in. Keeping the chunks would be cheaper, but a chunk of one byte can keep a
+/// whole read buffer alive, and the limit would not count that memory.
 pub(super) struct Buffer {
     bytes: Vec<u8>,
     reserved: usize,

@@ -21,8 +21,8 @@ pub(crate) use upload::Upload;
 
 /// Gives out a request's body again for each further attempt.
 ///
-/// Drop it once no attempt can follow: recording then stops, and the memory is freed as soon as the
-/// last attempt has no more use for it.
+/// Drop the `Replay` once no attempt can follow. Recording then stops, and the memory is freed as
+/// soon as the last attempt has read it.
 pub struct Replay<B>(Kept<B>);
 
 enum Kept<B> {
@@ -34,7 +34,7 @@ enum Kept<B> {
 impl<B: Body<Error: Into<BoxError>>> Replay<B> {
     /// Returns the first attempt's body, which streams while up to `limit` bytes are recorded.
     /// A body for which the limit or the budget is too small is still sent whole, but only once.
-    /// Nothing is allocated for an empty body, or for one that is known to be too long.
+    /// Nothing is allocated for an empty body, or for a body that is known to be too long.
     pub fn new(body: B, limit: usize, budget: Option<&ReplayBudget>) -> (Self, ReplayBody<B>) {
         if body.is_end_stream() {
             return (Self(Kept::Empty), ReplayBody::default());
@@ -53,10 +53,10 @@ impl<B: Body<Error: Into<BoxError>>> Replay<B> {
 }
 
 impl<B> Replay<B> {
-    /// The body from its start, or `None` unless it [is intact](Self::is_intact).
+    /// The body from its start, or `None` unless the recording [is intact](Self::is_intact).
     ///
-    /// If it [is repeatable](Self::is_repeatable), earlier attempts can read on beside the new one.
-    /// Otherwise they get an error, and the new one takes over the rest of the stream.
+    /// If the body [is repeatable](Self::is_repeatable), earlier attempts can keep reading beside the
+    /// new attempt. Otherwise they get an error, and the new attempt takes over the rest of the stream.
     pub fn again(&self) -> Option<ReplayBody<B>> {
         match &self.0 {
             Kept::Empty => Some(ReplayBody::default()),
@@ -74,8 +74,9 @@ impl<B> Replay<B> {
         self.ask(Recording::is_intact)
     }
 
-    /// Whether it is intact, and no stream under way: its length is known to fit, or it has ended,
-    /// or the earlier attempts have gone without reading any of it.
+    /// Whether the recording is intact, and another attempt would cut off no stream. That holds if
+    /// the body's length is known to fit, if the body has ended, or if the earlier attempts ended
+    /// without reading.
     pub fn is_repeatable(&self) -> bool {
         self.ask(Recording::is_repeatable)
     }
@@ -144,7 +145,7 @@ impl<B> ReplayBody<B> {
         Self { kind, upload }
     }
 
-    /// Lets `upload` know how this body fares.
+    /// Reports this body's errors and waits to `upload`.
     pub(crate) fn reporting_to(mut self, upload: &Upload) -> Self {
         self.upload = upload.clone();
         self

@@ -20,7 +20,8 @@ type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 pub(super) struct Recording<B> {
     source: Pin<Box<B>>,
     progress: Progress,
-    /// All bytes taken from the source, until they outgrow it or nobody can need them again.
+    /// All bytes taken from the source. `None` once they exceed the limit, or no attempt can need
+    /// them again.
     buffer: Option<Buffer>,
     taken: u64,
     trailers: Option<HeaderMap>,
@@ -28,7 +29,8 @@ pub(super) struct Recording<B> {
     is_reserved: bool,
     may_restart: bool,
     readers: usize,
-    /// Readers of an earlier round have been cut off.
+    /// Counts how often a new reader has cut off the earlier readers. Only readers of this round
+    /// may read.
     round: u64,
     waiting: Arc<Waiting>,
 }
@@ -71,7 +73,8 @@ impl<B> Recording<B> {
 
     pub(super) fn add_reader(&mut self) -> Position {
         if !self.fits() && self.readers > 0 {
-            // An earlier reader could take the chunk that overflows, and this one would never get it.
+            // An earlier reader could take the chunk that overflows the buffer, and the new reader
+            // would never get that chunk.
             self.round += 1;
             self.waiting.wake_by_ref();
         }
@@ -137,7 +140,8 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
         self.waiting.add(cx.waker());
         let everyone = Waker::from(Arc::clone(&self.waiting));
         let cx = &mut Context::from_waker(&everyone);
-        // Left in place if the source panics, so that no attempt takes half a body for a whole one.
+        // If the source panics, the state stays `Failed`, so that no attempt takes half a body for
+        // the whole.
         self.progress = Progress::Failed;
         let polled = self.source.as_mut().poll_frame(cx);
         self.progress = Progress::Streaming;
@@ -175,8 +179,8 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
             && (at.has_trailers || self.trailers.is_none())
     }
 
-    /// The same for every attempt: a body of unknown length does not gain one by being recorded,
-    /// because HTTP/1.1 would then drop its trailers.
+    /// The hint is the same for every attempt. A body of unknown length gets no length from being
+    /// recorded, because HTTP/1.1 would then drop its trailers.
     pub(super) fn size_hint(&self, at: &Position) -> SizeHint {
         let behind = self.taken - at.offset;
         let ahead = match self.progress {

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use http_body::Body;
 
-/// Learns how a request body fares. What becomes of a call whose body fails or stops is the sender's
-/// doing, and no sign of the server's health. The default watches nothing.
+/// Tracks whether a request body has failed or is waiting for data. Either is the sender's fault,
+/// and says nothing about the server's health. The default value tracks nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Upload(Option<Arc<State>>);
 

@@ -44,9 +44,9 @@ impl BreakerBuilder {
 
     /// Adds a listener, which gets each transition once and in order.
     ///
-    /// It runs with no lock held, on the thread of a call that made a transition, so it should be
-    /// quick. It may call the breaker; what that causes is delivered after it returns. If it
-    /// panics, the breaker and the other listeners carry on.
+    /// The listener runs with no lock held, on the thread of a call that made a transition, so it
+    /// should be quick. The listener may call the breaker, and any transition that it causes is
+    /// delivered after it returns. If it panics, the breaker and the other listeners carry on.
     pub fn on_state_change(
         mut self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,

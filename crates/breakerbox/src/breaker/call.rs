@@ -12,8 +12,8 @@ thread_local! {
     static IGNORING_DROPS: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `drop_futures`, and has every call that it drops unfinished ignored whatever its age. This
-/// reaches permits deep inside futures that the caller knows nothing about.
+/// Runs `drop_futures`. Every unfinished call that is dropped meanwhile counts as ignored, whatever
+/// its age. A thread-local flag is used because the permits can be deep inside the user's futures.
 pub(crate) fn ignoring_drops(drop_futures: impl FnOnce()) {
     struct Restore(bool);
     impl Drop for Restore {
@@ -29,7 +29,8 @@ pub(super) fn is_ignoring_drops() -> bool {
     IGNORING_DROPS.get()
 }
 
-/// A call that only a panic can leave unfinished. It is kept this plain so that it stays in registers.
+/// A blocking call, which only a panic can leave unfinished. The type is minimal so that the
+/// compiler keeps it in registers.
 pub(super) struct BlockingCall<'a> {
     circuit: &'a Circuit,
     ticket: Ticket,
@@ -74,8 +75,10 @@ enum Stage {
 #[derive(Clone, Copy)]
 pub(crate) enum OnDrop {
     Always(Outcome),
+    /// The call is a failure if it had waited long enough to have hung, and is otherwise ignored.
     ByAge,
-    /// For permits, whose work runs out of sight: a panic under way is taken to be the call's.
+    /// Like `ByAge`, but a drop during a panic is a failure. Permits use this rule, because the
+    /// breaker cannot see their work and so cannot tell where the panic began.
     ByPanicOrAge,
 }
 
@@ -143,7 +146,7 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         self.circuit.stamp_for(self.ticket)
     }
 
-    /// Runs a part of the call. If that panics, the rule for drops is left at failure.
+    /// Runs a part of the call. If `work` panics, the call counts as a failure when it is dropped.
     #[inline]
     pub(crate) fn fail_on_panic<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let usual = std::mem::replace(&mut self.on_drop, OnDrop::Always(Outcome::Failure));

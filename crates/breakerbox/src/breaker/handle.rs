@@ -1,11 +1,11 @@
-//! A reference to a circuit or other shared state, with a count that is shared or of its own.
+//! A reference-counted pointer that can give one thread a reference count of its own.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::circuit::Circuit;
 
-/// Cloning writes a reference count, and threads that write the same one slow each other down. So
+/// Cloning writes a reference count, and threads that write the same count slow each other down. So
 /// code that clones for each call first takes a `Local` handle for its thread or task.
 #[derive(Debug)]
 pub(crate) enum Handle<T = Circuit> {
@@ -13,7 +13,7 @@ pub(crate) enum Handle<T = Circuit> {
     Local(Arc<Padded<T>>),
 }
 
-/// Its count shares no cache line with another allocation.
+/// The alignment keeps this allocation's reference count on cache lines of its own.
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct Padded<T>(Arc<T>);

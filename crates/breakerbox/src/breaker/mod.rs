@@ -29,9 +29,9 @@ pub use waits::ReadWaits;
 
 /// A circuit breaker for one dependency. Clones share their state.
 ///
-/// It starts closed and watches the results of calls. When too many fail it opens, and rejects calls
-/// without making them. After a cooldown it lets a few probes through, and closes if they succeed.
-/// It has no thread or timer of its own.
+/// A breaker starts closed and watches the results of calls. When too many calls fail, it opens and
+/// refuses calls without making them. After a cooldown it lets a few probes through, and closes if
+/// they succeed. A breaker has no thread or timer of its own.
 #[derive(Clone)]
 pub struct Breaker {
     pub(crate) circuit: Handle,
@@ -48,7 +48,7 @@ impl Breaker {
         BreakerBuilder::default()
     }
 
-    /// The settings must be valid.
+    /// Builds a breaker from settings that the caller has already validated.
     pub(crate) fn assemble(name: &str, settings: Settings, options: Options) -> Self {
         let now = options.time.now();
         Self::assemble_at(name, settings, options, now)
@@ -65,7 +65,7 @@ impl Breaker {
         }
     }
 
-    /// Makes a blocking call, unless the circuit rejects it. `Ok` is a success; `Err` and a panic
+    /// Makes a blocking call, unless the circuit refuses it. `Ok` is a success; `Err` and a panic
     /// are failures.
     ///
     /// # Errors
@@ -110,10 +110,10 @@ impl Breaker {
         result.map_err(Error::Inner)
     }
 
-    /// Awaits a future, on any runtime, unless the circuit rejects it on the first poll.
+    /// Awaits a future, on any runtime, unless the circuit refuses it on the first poll.
     ///
-    /// Dropped unfinished, it is ignored or a failure by its age: see
-    /// [`Settings::with_abandoned_after`].
+    /// If the future is dropped unfinished, its age decides whether the call is ignored or is a
+    /// failure: see [`Settings::with_abandoned_after`].
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -172,20 +172,21 @@ impl Breaker {
         OwnedPermit::acquire(&self.circuit)
     }
 
-    /// The name that it was built with.
+    /// The name that the breaker was built with.
     pub fn name(&self) -> &str {
         self.circuit.name()
     }
 
-    /// The rejection that a call would get now, if it would get one. Asking counts nothing and takes
-    /// no probe's place, and costs one load while the circuit is closed.
+    /// The refusal that a call would get now, or `None` if the call would be admitted. Asking counts
+    /// nothing and takes no probe slot. While the circuit is closed, asking costs one atomic load.
     #[inline]
     pub fn would_reject(&self) -> Option<Rejected> {
         self.circuit.rejection()
     }
 
-    /// The state that a call would meet now. Like a call, it starts half-open once the cooldown is
-    /// over; to watch a breaker without changing it, take a [`snapshot`](Self::snapshot).
+    /// The state that a call would meet now. Like a call, this method makes the circuit half-open
+    /// once the cooldown is over. To watch a breaker without changing it, take a
+    /// [`snapshot`](Self::snapshot).
     pub fn state(&self) -> State {
         self.circuit.state()
     }
@@ -195,27 +196,29 @@ impl Breaker {
         self.circuit.read(Machine::mode)
     }
 
-    /// The mode that it was last [configured](Self::configure_mode) with, or [`Mode::Auto`].
+    /// The mode that the breaker was last [configured](Self::configure_mode) with, or [`Mode::Auto`].
     pub fn configured_mode(&self) -> Mode {
         self.circuit.read(Machine::configured_mode)
     }
 
-    /// The settings that it was last given.
+    /// The breaker's current settings.
     pub fn settings(&self) -> Settings {
         self.circuit.read(|machine| machine.settings().clone())
     }
 
-    /// The successes in the window, or in the one that opened the circuit until it closes.
+    /// The successes in the window. Until an open circuit closes, the window stays as it was at the
+    /// opening.
     pub fn successes(&self) -> u64 {
         self.snapshot().successes
     }
 
-    /// The failures in the window, or in the one that opened the circuit until it closes.
+    /// The failures in the window. Until an open circuit closes, the window stays as it was at the
+    /// opening.
     pub fn failures(&self) -> u64 {
         self.snapshot().failures
     }
 
-    /// The state and all counts at one moment. It causes no transition.
+    /// The state and all counts at one moment. Taking a snapshot causes no transition.
     pub fn snapshot(&self) -> Snapshot {
         self.circuit.snapshot()
     }
@@ -226,8 +229,8 @@ impl Breaker {
         self.circuit.latencies()
     }
 
-    /// Adds a listener to a breaker in use, such as the one that an adaptive pipeline has made. It is
-    /// treated as [one given to the builder](BreakerBuilder::on_state_change).
+    /// Adds a listener to a breaker that is already built, such as the breaker of an adaptive
+    /// pipeline. The listener has the guarantees of [`BreakerBuilder::on_state_change`].
     pub fn subscribe(
         &self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,
@@ -241,8 +244,8 @@ impl Breaker {
         self.circuit.change(|machine| machine.set_mode(mode));
     }
 
-    /// Sets the mode as a matter of configuration, so that a [`reset`](Self::reset) returns to it.
-    /// It is not sent to a fleet. Configuring the same mode again leaves an override in place.
+    /// Sets the configured mode, which is the mode that a [`reset`](Self::reset) returns to. The change
+    /// is not sent to a fleet. Configuring the same mode again leaves an operator's override in place.
     ///
     /// ```
     /// use breakerbox::{Breaker, Mode};
@@ -257,16 +260,18 @@ impl Breaker {
         self.circuit.change(|machine| machine.configure_mode(mode));
     }
 
-    /// Closes, with an empty window and the first cooldown, and ends any override. The mode is then
-    /// the [configured](Self::configure_mode) one, or [`Mode::Auto`] if that is `ForcedOpen`.
+    /// Closes the circuit, empties the window, restarts the cooldown schedule and ends any
+    /// override. The breaker returns to its [configured](Self::configure_mode) mode, or to
+    /// [`Mode::Auto`] if the configured mode is `ForcedOpen`.
     pub fn reset(&self) {
         self.circuit.change(Machine::reset);
     }
 
     /// Changes the settings of a breaker in use.
     ///
-    /// It keeps its state, mode, running cooldown, listeners and totals, and the window's counts if
-    /// the window is the same. A half-open round finishes under the settings that it began with.
+    /// The breaker keeps its state, mode, running cooldown, listeners and totals. It also keeps the
+    /// window's counts, unless the window has changed. A half-open round finishes under the
+    /// settings that it began with.
     ///
     /// # Errors
     ///
@@ -277,9 +282,10 @@ impl Breaker {
         Ok(())
     }
 
-    /// Reconfigures with valid settings, and runs no user code: it makes no transition.
+    /// Applies settings that are already validated. This makes no transition and reads no clock, so
+    /// no user code runs, and the caller may hold a lock.
     ///
-    /// `now` is a reading of `time`, and is of no use to a breaker that has another clock.
+    /// `now` is a reading of `time`. A breaker that has a different clock ignores the reading.
     pub(crate) fn apply(&self, settings: Settings, time: &Time, now: Duration) {
         let now = match self.circuit.time().is_same(time) {
             true => now,
@@ -289,12 +295,12 @@ impl Breaker {
             .change_at(now, |machine| machine.reconfigure(settings));
     }
 
-    /// Results and rejections since it was built. It runs no user code.
+    /// The number of results and refusals since the breaker was built. This runs no user code.
     pub(crate) fn calls_so_far(&self) -> u64 {
         self.circuit.calls_so_far()
     }
 
-    /// A clone whose own clones and owned permits write no count that other threads do.
+    /// A clone with a reference count of its own, so that one thread does not contend with others.
     pub(crate) fn to_local(&self) -> Self {
         let circuit = self.circuit.to_local();
         Self { circuit }
@@ -312,7 +318,7 @@ impl Default for Breaker {
     }
 }
 
-// A panic in a call, a classifier or a listener leaves the breaker whole.
+// A panic in a call, a classifier or a listener leaves the breaker consistent.
 impl UnwindSafe for Circuit {}
 impl RefUnwindSafe for Circuit {}
 

@@ -30,7 +30,8 @@ use crate::{Judgement, Outcome, Rejected};
 pub struct Permit<'a>(Call<&'a Circuit>);
 
 /// A [`Permit`] that borrows nothing, from
-/// [`Breaker::try_acquire_owned`](crate::Breaker::try_acquire_owned). It can move to another task, or travel with a response body.
+/// [`Breaker::try_acquire_owned`](crate::Breaker::try_acquire_owned). It can move to another task,
+/// or travel with a response body.
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
 pub struct OwnedPermit(pub(super) Call<Handle>);
 
@@ -42,7 +43,7 @@ impl<'a> Permit<'a> {
 }
 
 impl OwnedPermit {
-    /// Admission comes first, so that a rejection writes no reference count.
+    /// The handle is cloned only after admission, so that a refusal writes no reference count.
     #[inline(always)]
     pub(super) fn acquire(circuit: &Handle) -> Result<Self, Rejected> {
         let ticket = circuit.admit_abandonable()?;
@@ -53,7 +54,7 @@ impl OwnedPermit {
         )))
     }
 
-    /// Records in place, after which the permit is only to be dropped.
+    /// Records the result without moving the permit. The caller must then drop the permit.
     #[inline(always)]
     pub(crate) fn end(&mut self, judged: Judgement) {
         match judged.retry_after() {
@@ -62,7 +63,7 @@ impl OwnedPermit {
         }
     }
 
-    /// Whether callers who would wait clearly longer than `waited` have come to the breaker lately.
+    /// Whether the breaker has recently had callers who would wait clearly longer than `waited`.
     pub(crate) fn has_more_patient_callers(&self, waited: Duration) -> bool {
         self.0.circuit().patience.exceeds(waited)
     }
@@ -88,15 +89,16 @@ macro_rules! permit_methods {
                 self.0.record(outcome);
             }
 
-            /// Ends the call as a failure that asked for a pause, as with `Retry-After`. If it opens
-            /// the circuit, that stays open so long, [up to a limit](crate::Settings::with_max_retry_after).
+            /// Ends the call as a failure that asked for a pause, as with `Retry-After`. If this
+            /// failure opens the circuit, the circuit stays open for `wait`, [up to a
+            /// limit](crate::Settings::with_max_retry_after).
             pub fn record_retry_after(mut self, wait: Duration) {
                 self.0.end_with_retry_after(wait);
             }
 
             /// Records a success now and keeps the permit, for a stream that has started well. If
-            /// it then breaks or stalls, record a failure: that takes the success back. Confirming
-            /// again does nothing.
+            /// the stream then breaks or stalls, record a failure, which takes the success back.
+            /// Confirming again does nothing.
             #[inline]
             pub fn confirm(&mut self) {
                 self.0.confirm();

@@ -1,4 +1,4 @@
-//! How long a body has kept its reader waiting, by which a reader who gives up is judged.
+//! Measures how long a reader has waited for a body, to judge the call if the reader gives up.
 
 use super::call::is_ignoring_drops;
 use crate::machine::Wait;
@@ -8,19 +8,19 @@ use crate::{Outcome, OwnedPermit};
 /// longer wait than bodies usually cause has met a stall, which is a failure.
 #[derive(Debug, Default)]
 pub struct ReadWaits {
-    /// This time and the next are nanoseconds on the clock of the permit's breaker.
+    /// When the current wait began. Both fields are nanoseconds on the clock of the permit's breaker.
     since: Option<u64>,
     total: u64,
 }
 
 impl ReadWaits {
-    /// The reader has found nothing to read.
+    /// Starts a wait. Call this when the body has no data ready.
     #[inline]
     pub fn begin(&mut self, permit: &OwnedPermit) {
         self.since.get_or_insert_with(|| permit.0.stamp());
     }
 
-    /// The reader has got something.
+    /// Ends the current wait. Call this when the body yields a frame.
     #[inline]
     pub fn end(&mut self, permit: &OwnedPermit) {
         if let Some(since) = self.since.take() {
@@ -28,7 +28,7 @@ impl ReadWaits {
         }
     }
 
-    /// The body has ended well.
+    /// Lets the breaker sample the total wait. Call this when the body has ended without an error.
     #[inline]
     pub fn finish(&self, permit: &OwnedPermit) {
         let circuit = permit.0.circuit();

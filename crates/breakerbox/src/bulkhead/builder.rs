@@ -32,14 +32,15 @@ impl BulkheadBuilder {
         }
     }
 
-    /// Sets the name that its rejections, events and metrics carry, of up to 1,024 bytes. It is empty
-    /// by default.
+    /// Sets the name that the bulkhead's refusals, events and metrics carry, of up to 1,024 bytes.
+    /// The name is empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
     }
 
-    /// Has it [find its own limit](Bulkhead::adaptive), with `max_concurrent` as the ceiling.
+    /// Makes the bulkhead [find its own limit](Bulkhead::adaptive), with `max_concurrent` as the
+    /// ceiling.
     pub fn adaptive(mut self) -> Self {
         self.is_adaptive = true;
         self
@@ -64,7 +65,7 @@ impl BulkheadBuilder {
         self
     }
 
-    /// Rejects a call that has waited this long. By default it waits until it has a slot.
+    /// Refuses a call that has waited this long. By default a queued call waits until it gets a slot.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = Some(limit);
         self

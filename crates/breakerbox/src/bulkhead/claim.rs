@@ -1,13 +1,13 @@
-//! Who asks for a slot.
+//! Describes a call that asks for a slot.
 
 use crate::Priority;
 
 /// What a full bulkhead needs to know of a call, to decide whom to refuse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
-    /// The call's level.
+    /// The call's priority.
     pub priority: Priority,
-    /// Retries and backups yield to the first attempts of their level.
+    /// Whether the call is a retry or a backup, which ranks below first attempts of the same priority.
     pub is_repeat: bool,
     /// Calls with the same number come from one client. Calls of unknown clients all have 0.
     pub client: u64,
@@ -19,12 +19,13 @@ impl Claim {
         2 * (Priority::Critical as u8 - self.priority as u8) + u8::from(self.is_repeat)
     }
 
-    /// Whether the claim goes before the plain claim.
+    /// Whether the claim ranks above the plain claim.
     #[inline]
     pub(super) fn is_critical(self) -> bool {
         self.priority == Priority::Critical
     }
 
+    /// Whether this is the default claim: normal priority, a first attempt and an unknown client.
     /// The slots of plain claims are only counted, so taking such a slot needs no lock.
     #[inline]
     pub(super) fn is_plain(self) -> bool {

@@ -33,7 +33,7 @@ const PERMITTED: usize = 0;
 /// This total and the next two count the refusals of each [`Priority`].
 const REJECTED: usize = 1;
 const LIMIT_CHANGES: usize = 4;
-/// How long a call waits for the slot of a less important call, where the bulkhead has no queue.
+/// How long a call waits for the slot of a less important call, if the bulkhead has no queue.
 const YIELD_WAIT: Duration = Duration::from_secs(1);
 /// A quarter of the blocking threads that tokio has by default.
 const MAX_THREADS: u32 = 128;
@@ -71,8 +71,9 @@ impl Bulkhead {
         Self::builder(max_concurrent).build()
     }
 
-    /// A bulkhead that finds its own limit, from the latency, throughput and results of calls. It has
-    /// none until there is evidence of overload, and lets go when that ends.
+    /// A bulkhead that finds its own limit, from the latency, throughput and results of calls. The
+    /// bulkhead has no limit until there is evidence of overload, and lifts the limit when the
+    /// overload ends.
     ///
     /// ```
     /// use breakerbox::{Bulkhead, Outcome};
@@ -99,11 +100,11 @@ impl Bulkhead {
         BulkheadBuilder::new(max_concurrent)
     }
 
-    /// A clone whose calls have this priority. It shares the slots and the totals.
+    /// A clone whose calls have this priority. The clone shares the slots and the totals.
     ///
-    /// When less important calls have filled an adaptive bulkhead, a call goes ahead at once, beyond
-    /// the limit. A fixed limit or a ceiling is never exceeded: there the call gets the next slot that
-    /// is given back, and waits for it up to 1 s even if there is no queue. Only
+    /// When less important calls have filled an adaptive bulkhead, a call goes ahead at once,
+    /// beyond the limit. A fixed limit or a ceiling is never exceeded. At such a limit the call
+    /// waits for the next free slot, for up to 1 s even if there is no queue. Only
     /// [`try_acquire`](Self::try_acquire) never waits.
     #[must_use]
     pub fn with_priority(&self, priority: Priority) -> Self {
@@ -117,7 +118,7 @@ impl Bulkhead {
     ///
     /// # Errors
     ///
-    /// None is free.
+    /// No slot is free.
     #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Rejected> {
         self.try_acquire_as(self.claim())
@@ -176,7 +177,7 @@ impl Bulkhead {
         if let Some(permit) = self.take(claim) {
             return Ok(permit);
         }
-        // Without a timer, nothing would end the wait for a slot that yields.
+        // With no queue, the wait lasts at most `YIELD_WAIT`, which needs a timer.
         let waiter = (self.queue > 0 || timer.is_some()).then(|| self.join_queue(claim));
         let mut waiter = waiter.flatten().ok_or_else(|| self.reject(claim))?;
         let permit = match timer.zip(self.longest_wait(time_left)) {
@@ -186,14 +187,17 @@ impl Bulkhead {
             }
             None => (&mut waiter).await,
         };
-        // Listeners should find the call gone from the queue.
+        // Leave the queue first, so that listeners do not count this call as waiting.
         drop(waiter);
         self.after_wait(claim, permit)
     }
 
-    /// A queue leaves half of `time_left` for the call. Otherwise an overload would hand out each slot just
-    /// before its deadline, no call could finish, and a healthy dependency would get the blame. A bulkhead
-    /// with no queue was sized for calls that do not wait, so it leaves them nearly all of their time.
+    /// How long a call may wait for a slot, given the time until its deadline.
+    ///
+    /// A queue leaves half of `time_left` for the call. Otherwise an overload would hand out each
+    /// slot just before its deadline, no call could finish, and a healthy dependency would get the
+    /// blame. A bulkhead with no queue was sized for calls that do not wait, so it leaves calls
+    /// nearly all of their time.
     fn longest_wait(&self, time_left: Option<Duration>) -> Option<Duration> {
         let (limit, parts) = match self.queue {
             0 => (Some(YIELD_WAIT), 8),
@@ -224,7 +228,7 @@ impl Bulkhead {
         }
         let number = slots.take(claim).or_else(|| {
             let adaptive = adaptive.as_ref()?;
-            // The limit may be due to rise.
+            // Reporting the refusal may raise the limit, so the call tries again.
             adaptive.note_refusal(slots);
             (slots.take(claim)).or_else(|| slots.borrow(claim, adaptive.lends_up_to.load(Relaxed)))
         });
@@ -274,7 +278,7 @@ impl Bulkhead {
         Some(slots.limit()).filter(|limit| *limit < u32::MAX)
     }
 
-    /// Whether it finds its own limit.
+    /// Whether the bulkhead finds its own limit.
     pub fn is_adaptive(&self) -> bool {
         self.shared.adaptive.is_some()
     }
@@ -314,7 +318,7 @@ impl Bulkhead {
         self.shared.slots.waiting()
     }
 
-    /// Its totals and slots.
+    /// The bulkhead's totals and slots.
     pub fn snapshot(&self) -> BulkheadSnapshot {
         let totals = self.reporter.totals();
         let rejected = |priority: Priority| totals[REJECTED + priority as usize];
@@ -334,7 +338,8 @@ impl Bulkhead {
         Arc::as_ptr(self.shared.shared()).addr()
     }
 
-    /// Tells an adaptive one how long its calls may take, and so which queues are harmless.
+    /// Tells an adaptive bulkhead the timeout of its calls, from which it learns which waits are
+    /// harmless.
     pub(crate) fn set_timeout(&self, timeout: Duration) {
         if let Some(adaptive) = &self.shared.adaptive {
             adaptive.set_timeout(timeout);
@@ -347,7 +352,8 @@ impl Bulkhead {
         self.queue > 0 || self.shared.slots.may_yield_to(self.claim())
     }
 
-    /// Has its permits write no reference count that those of other clones do.
+    /// Gives this clone a reference count of its own, so that its permits do not contend with other
+    /// clones.
     pub(crate) fn make_local(&mut self) {
         self.shared = self.shared.to_local();
     }
@@ -366,7 +372,7 @@ impl Bulkhead {
         }
     }
 
-    /// Gives it slots of its own, under the same limits.
+    /// Gives this clone slots of its own, under the same limits.
     pub(crate) fn detach(&mut self) {
         let time = self.shared.adaptive.as_ref().map(|it| it.time.clone());
         self.shared = share(self.max_concurrent, time);
@@ -394,7 +400,7 @@ impl Bulkhead {
     }
 }
 
-/// With a clock, it is adaptive.
+/// Creates the state that clones share. The bulkhead is adaptive if `time` is given.
 fn share(max_concurrent: u32, time: Option<Time>) -> Handle<Shared> {
     Handle::Shared(Arc::new(Shared {
         slots: Slots::new(max_concurrent),

@@ -1,4 +1,4 @@
-//! A slot that is held, and a place in the queue for one.
+//! A slot that a call holds, and a call's place in the queue.
 
 use std::fmt;
 use std::pin::Pin;
@@ -17,14 +17,15 @@ pub(super) struct Shared {
     pub(super) adaptive: Option<Box<Adaptive>>,
 }
 
-/// One of a [`Bulkhead`](crate::Bulkhead)'s slots, which is given back when this is dropped. To an
-/// adaptive bulkhead a drop is a success; [`record`](Self::record) can say otherwise.
+/// One of a [`Bulkhead`](crate::Bulkhead)'s slots, which is given back when the permit is dropped.
+/// An adaptive bulkhead counts a dropped permit as a success. Use [`record`](Self::record) to
+/// report another outcome.
 #[must_use = "the slot is given back when the permit is dropped"]
 pub struct BulkheadPermit {
     shared: Handle<Shared>,
     claim: Claim,
     timing: Timing,
-    /// `None` once the call's end has been told.
+    /// What a drop counts as. `None` once the end of the call has been reported.
     on_drop: Option<End>,
 }
 
@@ -62,7 +63,8 @@ impl BulkheadPermit {
         self.on_drop = Some(end);
     }
 
-    /// Returns whether it was a failure that the limit takes for overload, and deals with.
+    /// Reports the end of the call, and returns whether the adaptive limit attributes a failure to
+    /// overload.
     #[inline]
     pub(crate) fn end(&mut self, end: End) -> bool {
         match (self.on_drop.take(), &self.shared.adaptive) {
@@ -88,7 +90,7 @@ impl fmt::Debug for BulkheadPermit {
     }
 }
 
-/// A place in the queue. It ends with a slot, or with `None` if a better claim has taken the place.
+/// A place in the queue. The future gives a slot, or `None` if a better claim has taken the place.
 pub(super) struct Waiter {
     pub(super) shared: Option<Handle<Shared>>,
     pub(super) claim: Claim,

@@ -1,7 +1,8 @@
 //! Who holds a bulkhead's slots and who waits for a slot, as plain data.
 //!
-//! One rule covers priorities, repeats and clients. A slot *yields* to a newcomer if its holder has a
-//! worse rank, or has the same rank and more calls than the newcomer's client would have.
+//! One rule covers priorities, repeats and clients. A slot *yields* to a new call if its holder has
+//! a worse rank, or has the same rank and more calls than the new call's client would have. The
+//! holder is never interrupted: the new call borrows a slot, or waits for the next free slot.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
@@ -42,7 +43,7 @@ pub(super) struct Shares {
     pub(super) held: u32,
     pub(super) waiting: u32,
     arrivals: u64,
-    /// The waiters that have lost their place to a better claim, and have not heard of that yet.
+    /// The places of waiters that a better claim has displaced, until those waiters are next polled.
     pub(super) displaced: BTreeSet<u64>,
 }
 
@@ -96,7 +97,7 @@ impl Shares {
         self.stop_waiting(claim, place)
     }
 
-    /// Takes the newest waiter of the worst claim out of the queue, if that is worse than `claim`.
+    /// Removes the newest waiter of the worst waiting claim, provided that claim is worse than `claim`.
     pub(super) fn displace_for(&mut self, claim: Claim) -> Option<Waker> {
         let newest = |other| Some((other, *self.all[&other].waiters.keys().next_back()?));
         let (other, place) = self.worse_than(claim).find_map(newest)?;

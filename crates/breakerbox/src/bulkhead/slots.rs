@@ -14,7 +14,7 @@ const IN_USE: u64 = u32::MAX as u64;
 const HAS_WAITERS: u64 = 1 << 32;
 const ADMISSION: u64 = HAS_WAITERS << 1;
 
-/// Every call writes the state, so it shares no cache line with what calls only read.
+/// Every call writes this word, so the alignment keeps it apart from the fields that calls only read.
 #[derive(Debug, Default)]
 #[repr(align(64))]
 struct State(AtomicU64);
@@ -24,7 +24,7 @@ struct State(AtomicU64);
 pub(super) struct Slots {
     state: State,
     limit: AtomicU32,
-    /// The slots that `shares` has recorded. While there are none, no slot yields to a plain call.
+    /// How many slots `shares` has recorded. While this is zero, no slot yields to a plain call.
     recorded: AtomicU32,
     shares: Mutex<Shares>,
 }
@@ -63,7 +63,7 @@ impl Slots {
     #[inline]
     pub(super) fn take(&self, claim: Claim) -> Option<u32> {
         let number = match self.limit() {
-            // With no limit there is nothing to check, and an addition cannot fail as a swap can.
+            // With no limit there is nothing to check, and an addition never has to be retried.
             u32::MAX => (self.state.0.fetch_add(ADMISSION + 1, AcqRel) / ADMISSION) as u32,
             limit => self.take_below(limit, HAS_WAITERS)?,
         };
@@ -110,14 +110,18 @@ impl Slots {
         }
     }
 
-    /// Slots in use count against the new limit. [`Self::serve_waiters`] must follow.
+    /// Changes the limit. Slots in use count against the new limit. After raising the limit, call
+    /// [`Self::serve_waiters`].
     pub(super) fn set_limit(&self, limit: u32) {
         self.limit.store(limit, Release);
     }
 
-    /// Returns a place in a queue of this `length`. In a full queue, a worse claim loses its place.
-    /// Where there is no queue, as many calls as the limit may still wait for slots that yield to them. A
-    /// quarter as many critical calls may always wait, or they would be refused whenever they bunch up.
+    /// Joins a queue that holds `length` calls, and returns the place. If the queue is full, a
+    /// waiter with a worse claim loses its place.
+    ///
+    /// With a length of zero, up to `limit` calls may still wait for slots that yield to them.
+    /// Critical calls may wait even if no slot yields, up to a quarter of the limit. Otherwise they
+    /// would be refused whenever several arrive together.
     pub(super) fn join_queue(&self, claim: Claim, length: u32) -> Option<u64> {
         if length == 0 && !self.may_yield_to(claim) {
             return None;

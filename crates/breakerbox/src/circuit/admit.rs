@@ -1,4 +1,4 @@
-//! The start of a call. It tries the gate, and falls back on the lock.
+//! The start of a call. Admission reads the gate, and takes the lock only if the gate cannot decide.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::Circuit;
 use super::gate::Word;
 use crate::{Rejected, RejectedKind};
 
-/// Proof of admission. Two words, so that it travels in registers.
+/// Proof of admission. A ticket is two words, so that it is passed in registers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     pub(super) word: Word,
@@ -58,7 +58,7 @@ impl Circuit {
         coarse.unwrap_or_else(|| self.time.stamp())
     }
 
-    /// Counts a rejection and returns the nanoseconds left of the cooldown, or 0 if it is over.
+    /// Counts a refusal and returns the nanoseconds left of the cooldown, or 0 if it is over.
     fn reject_in_cooldown(&self) -> u64 {
         let left = self.time.nanos_until(self.gate.cooldown_end());
         // The coarse clock may still read a time before the circuit opened.
@@ -101,7 +101,7 @@ impl Circuit {
         })
     }
 
-    /// How `admit` would reject a call now, if it would.
+    /// The refusal that `admit` would return now, if any.
     #[inline]
     pub(crate) fn rejection(&self) -> Option<Rejected> {
         if !self.gate.word().has_any(Word::MAY_REJECT) {

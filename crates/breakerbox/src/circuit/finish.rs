@@ -1,4 +1,4 @@
-//! The end of a call. A success tries the stripes, and all else takes the lock.
+//! The end of a call. A success is counted in the stripes if possible. Other results take the lock.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::machine::{Part, Report, Wait};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
     Whole,
-    /// A failure that a limit deals with. While closed, it adds to the totals only.
+    /// A whole call that failed because of overload, which the adaptive limit handles. While the
+    /// circuit is closed, the failure adds only to the totals.
     Overloaded,
     StreamStart,
     StreamEnd,
@@ -34,11 +35,12 @@ impl Circuit {
         }
     }
 
-    /// Ends a call that [`Self::admit_abandonable`] let in, or a part of one.
+    /// Ends a call that [`Self::admit_abandonable`] let in, or a part of such a call.
     #[inline(always)]
     pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: Ending) {
         if ending == Ending::StreamEnd {
-            // Only a probe's end can matter without being a failure.
+            // A stream was counted when it began. Its end matters only if it failed, or if it may
+            // be a probe.
             if outcome == Outcome::Failure || ticket.word.has_any(Word::ONE_BY_ONE) {
                 self.finish_slow_path(ticket, outcome, ending, Duration::ZERO);
             }
@@ -113,7 +115,7 @@ impl Circuit {
             retry_after,
         };
         let mut locked = self.lock_at(now);
-        // Far from opening, the stripes stay armed and other threads go on undisturbed.
+        // If no result can open the circuit, the stripes need no sealing, and other threads carry on.
         if locked.machine.absorbs_any_result() {
             locked.machine.record(report);
         } else {
@@ -121,7 +123,7 @@ impl Circuit {
         }
     }
 
-    /// Whether the machine wants to know how long a success keeps its caller waiting.
+    /// Whether the machine is due another sample of how long a success keeps its caller waiting.
     #[inline]
     pub(crate) fn is_sample_due(&self, wait: Wait, stamp: u64) -> bool {
         stamp >= self.gate.next_sample(wait)
@@ -171,7 +173,7 @@ impl Circuit {
         self.change(|machine| machine.record(report));
     }
 
-    /// What a call counts as that was dropped unfinished.
+    /// The outcome of a call that was dropped unfinished.
     pub(crate) fn judge_drop(&self, ticket: Ticket) -> Outcome {
         self.judge_wait(Wait::Answer, self.unbiased_age(ticket))
     }
@@ -182,7 +184,7 @@ impl Circuit {
         nanos_since(ticket.started, Duration::from_nanos(self.stamp_for(ticket)))
     }
 
-    /// What a call counts as whose caller has given up after waiting this long.
+    /// The outcome of a call whose caller gave up after waiting for `nanos`.
     pub(crate) fn judge_wait(&self, wait: Wait, nanos: u64) -> Outcome {
         let mut locked = self.lock_at(self.time.now());
         let outcome = locked.machine.judge_drop(wait, Duration::from_nanos(nanos));
@@ -192,6 +194,6 @@ impl Circuit {
 }
 
 fn nanos_since(stamp: u64, now: Duration) -> u64 {
-    // Stamps wrap. A difference of centuries is a clock that went back.
+    // Stamps wrap. A negative difference means that the clock went back, and counts as zero.
     ((now.as_nanos() as u64).wrapping_sub(stamp) as i64).max(0) as u64
 }

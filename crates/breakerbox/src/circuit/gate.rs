@@ -9,24 +9,26 @@ use crate::machine::{Admission, Machine, Wait};
 
 pub(super) const NO_EXPIRY: u64 = u64::MAX;
 
-/// The epoch, above flags that say how calls are treated in it. A call keeps the word that admitted it.
+/// The epoch in the high bits, and in the low bits flags that say how the epoch's calls are
+/// treated. A call keeps the word that admitted it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Word(u64);
 
 impl Word {
     pub(super) const COOLING_DOWN: u64 = 1;
     pub(super) const FORCED_OPEN: u64 = 1 << 1;
-    /// Half-open, or closed with a verdict on hold: each call asks the machine.
+    /// The circuit is half-open, or an opening is on hold, so each call must ask the machine.
     pub(super) const ONE_BY_ONE: u64 = 1 << 2;
     pub(super) const UNRECORDED: u64 = 1 << 3;
     /// Every call's duration is needed.
     pub(super) const TIMED: u64 = 1 << 4;
-    /// A permit's age is needed precisely, to compare with an age that was set.
+    /// The user has set `abandoned_after`, so a permit's age must come from the precise clock.
     pub(super) const PRECISE_AGE: u64 = 1 << 5;
-    /// In a call's own copy only: the time of its admission was read.
+    /// The time of the call's admission was read. This flag is set only in a call's own copy of the
+    /// word.
     pub(super) const STAMPED: u64 = 1 << 6;
-    /// No call has succeeded since the circuit closed. Blocking calls count as in flight only then,
-    /// since even that would double their cost.
+    /// No call has succeeded since the circuit closed. Blocking calls are counted as in flight only
+    /// while this flag is set, because counting would double their cost.
     pub(super) const UNTRIED: u64 = 1 << 7;
     pub(super) const MAY_REJECT: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::ONE_BY_ONE;
     const FLAG_BITS: u32 = 8;
@@ -73,7 +75,7 @@ impl Word {
 pub(super) struct Gate {
     word: AtomicU64,
     window_expiry: AtomicU64,
-    /// One for each kind of [`Wait`].
+    /// When the next latency sample is due, for each kind of [`Wait`].
     next_sample: [AtomicU64; 2],
     cooldown_end: AtomicU64,
     cooldown_length: AtomicU64,
@@ -110,7 +112,8 @@ impl Gate {
         self.slow_after.load(Acquire)
     }
 
-    /// The word goes last, so that whoever reads it finds the rest at least as new.
+    /// Copies the machine's state to the gate. The word is stored last, so a thread that reads the
+    /// word finds the other fields at least as new.
     pub(super) fn publish(&self, machine: &Machine, word: Word) {
         if let Admission::AfterCooldown { end, length } = machine.admission() {
             update(&self.cooldown_length, saturating_nanos(length));
@@ -140,7 +143,7 @@ impl Gate {
     }
 }
 
-/// A deadline too distant to mirror reads as passed, which sends calls to the machine.
+/// A deadline too distant for a `u64` is stored as already passed, so that calls ask the machine.
 fn deadline_nanos(deadline: Duration) -> u64 {
     Some(saturating_nanos(deadline))
         .filter(|nanos| *nanos != u64::MAX)

@@ -1,8 +1,8 @@
 //! Shares one [`Machine`] between threads.
 //!
-//! The machine sits behind a lock, and healthy calls stay away from it: they are admitted by the
-//! `gate` and counted in the `stripes`. This file is the locked path, which keeps both in step with
-//! the machine; `admit` and `finish` are the path that tries them first.
+//! The machine is behind a lock, which successful calls avoid: the `gate` admits them, and the
+//! `stripes` count them. This file is the locked path, which keeps the gate and the stripes in step
+//! with the machine. `admit` and `finish` are the lock-free path.
 
 mod admit;
 mod finish;
@@ -35,8 +35,8 @@ pub use subscribers::Subscription;
 pub(crate) use subscribers::{Listener, Subscribers};
 use sync::{Mutex, MutexGuard};
 
-/// The order is fixed so that what every call reads shares no cache line with the reference count
-/// before it or the lock after it.
+/// The order of the fields is fixed. The fields that every call reads then share no cache line with
+/// the reference count before them, or with the lock after them.
 #[repr(C, align(64))]
 pub(crate) struct Circuit {
     gate: Gate,
@@ -51,13 +51,13 @@ pub(crate) struct Circuit {
 struct Locked {
     machine: Machine,
     ledger: Ledger,
-    /// Made with the first listener.
+    /// Allocated when the first listener is added.
     subscribers: Option<Arc<Subscribers>>,
-    /// Some thread is emptying the machine's outbox.
+    /// Whether a thread is delivering the machine's transitions to the listeners.
     delivering: bool,
 }
 
-/// All that a breaker is built from, but for its name and settings.
+/// Everything that a breaker is built from, except its name and settings.
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) time: Time,
@@ -131,7 +131,7 @@ impl Circuit {
         self.lock_at(Duration::ZERO).machine.results_so_far() + self.stripes.rejections()
     }
 
-    /// Whether threads have ever got in each other's way here.
+    /// Whether threads have ever contended for this circuit's counters.
     pub(crate) fn is_contended(&self) -> bool {
         self.stripes.is_spread()
     }
@@ -145,12 +145,13 @@ impl Circuit {
         self.stopwatch.as_deref().map(Stopwatch::latencies)
     }
 
-    /// Reads something of the machine that depends on neither time nor recent successes.
+    /// Reads from the machine without bringing it up to date. The value must not depend on the time
+    /// or on recent successes.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Machine) -> T) -> T {
         read(&self.lock().machine)
     }
 
-    /// Changes the machine, with no success under way that it has not seen.
+    /// Changes the machine, after sealing the stripes so that the machine has seen every success.
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Machine) -> T) -> T {
         self.change_at(self.time.now(), change)
     }
@@ -220,8 +221,9 @@ impl Circuit {
         }
     }
 
-    /// One thread at a time delivers, which keeps the order. Transitions made meanwhile, by other
-    /// threads or by the listeners themselves, are left to it.
+    /// Delivers transitions to the listeners. Only one thread at a time delivers, which keeps the
+    /// order. That thread also delivers any transitions that other threads or the listeners cause
+    /// meanwhile.
     fn deliver(&self) {
         let nesting = Nesting::enter();
         loop {

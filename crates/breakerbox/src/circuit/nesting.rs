@@ -1,6 +1,6 @@
-//! Stops listeners that cause transitions, which run those listeners again, without end.
+//! Stops an endless loop in which listeners cause transitions that run the same listeners again.
 //!
-//! No transition is lost. Those that are over a limit wait until their breaker next changes.
+//! No transition is lost. A transition that exceeds a limit is delivered when its breaker next changes.
 
 use std::cell::Cell;
 
@@ -8,7 +8,7 @@ use super::sync::thread_local;
 
 /// How many breakers' deliveries may run inside each other on one thread.
 const MAX_DEPTH: u32 = 32;
-/// How many transitions listeners may cause, within one call, that have to wait for a delivery.
+/// How many transitions the listeners may cause during one call, and leave for later delivery.
 const MAX_ECHOES: u32 = 1000;
 
 thread_local! {

@@ -1,8 +1,9 @@
 //! How long the most patient of a breaker's recent callers would wait.
 //!
-//! A call that misses its caller's deadline may have met a hang, or a dependency that is only slower
-//! than that caller likes. While more patient callers are about, their calls will show which it is, and
-//! an open circuit would refuse calls that could have been served. So the missed deadline is ignored.
+//! A call that misses its caller's deadline may have met a hang, or a dependency that is only
+//! slower than that caller allows. If other callers wait longer, their calls will show whether the
+//! dependency hangs, and opening the circuit would refuse calls that could have been served. So
+//! while there are such callers, a missed deadline is ignored.
 
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
@@ -11,19 +12,21 @@ use crate::clock::Time;
 
 /// A caller is remembered for one or two periods of this many seconds.
 const PERIOD: u64 = 10;
-/// Deadlines that differ by less than this factor are alike.
+/// A caller is more patient only if it would wait longer by more than this factor.
 const MORE_PATIENT: f64 = 1.5;
 
 #[derive(Default)]
 pub(crate) struct Patience {
-    /// The longest wait of this period and of the period before, in hundredths of a second, up to 11 minutes.
+    /// The longest wait that a caller allowed in the current period, in hundredths of a second, up
+    /// to 11 minutes. `longest_before` is the same for the previous period.
     longest: AtomicU16,
     longest_before: AtomicU16,
     period: AtomicU16,
 }
 
 impl Patience {
-    /// Takes note of an attempt, also one that is refused. Most attempts write nothing.
+    /// Records how long an attempt would wait, even if the attempt is then refused. Most attempts
+    /// only read.
     #[inline]
     pub(crate) fn note(&self, would_wait: Duration) {
         let hundredths =
@@ -33,7 +36,8 @@ impl Patience {
         }
     }
 
-    /// Forgets old callers. Only calls with a deadline need that, so the others read no clock.
+    /// Starts a new period if one is due. Only calls with a deadline do this, so that other calls
+    /// need not read the clock.
     pub(crate) fn catch_up(&self, time: &Time) {
         let period = (time.now().as_secs() / PERIOD) as u16;
         if self.period.load(Relaxed) != period && self.period.swap(period, Relaxed) != period {

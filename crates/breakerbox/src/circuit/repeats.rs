@@ -1,8 +1,9 @@
 //! Lets a breaker count the failed attempts of one call once.
 //!
-//! A retry or a hedge knows nothing of the breakers inside its attempts, so it leaves a note on the
-//! thread while it runs one. Each repeat is excused one failure on each breaker that an earlier
-//! attempt failed on, and no more: an attempt may be a long job of many calls.
+//! A retry or a hedge cannot see the breakers inside its attempts. So while an attempt runs, a
+//! thread-local records the breakers on which the call has failed. Each later attempt is excused
+//! one failure on each of those breakers. Further failures count, because an attempt may be a long
+//! job of many calls.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -14,7 +15,7 @@ thread_local! {
     static CURRENT: Cell<Repeats> = const { Cell::new(Repeats::new()) };
 }
 
-/// A few circuits, by address. Failures on any more than these simply count.
+/// A set of up to three circuits, by address. Failures on further circuits are never excused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Circuits([usize; 3]);
 
@@ -33,11 +34,12 @@ impl Circuits {
     }
 }
 
-/// The attempts of one call.
+/// The circuits on which the attempts of one call have failed.
 #[derive(Clone, Copy)]
 pub(crate) struct Repeats {
     failed: Circuits,
-    /// `None` during the first attempt, which is excused only what the call around it is.
+    /// The circuits on which the current attempt is excused a failure. `None` during the first
+    /// attempt, which inherits the set of any enclosing retry or hedge.
     excused: Option<Circuits>,
 }
 
@@ -66,7 +68,7 @@ impl Repeats {
         work()
     }
 
-    /// Runs an attempt, and its drop too if it is cut short.
+    /// Runs a whole attempt. If the attempt is cancelled, its future is also dropped within the scope.
     pub(crate) async fn attempt<F: Future>(&mut self, start: impl FnOnce() -> F) -> F::Output {
         let future = pin!(Some(self.enter(start)));
         let mut attempt = Attempt(self, future);
@@ -108,7 +110,7 @@ impl<F> Drop for Attempt<'_, F> {
     }
 }
 
-/// Notes a failure on `circuit`, and says whether it only repeats an earlier one.
+/// Records a failure on `circuit`, and returns whether an earlier attempt of the call failed there too.
 pub(super) fn note_failure(circuit: &Circuit) -> bool {
     let (mut call, circuit) = (CURRENT.get(), std::ptr::from_ref(circuit).addr());
     call.failed.insert(circuit);

@@ -1,8 +1,9 @@
-//! Counters of admissions, successes and rejections that threads add to without sharing a cache line.
+//! Counters of admissions, successes and refusals that threads add to without sharing a cache line.
 //!
-//! A stripe takes a success only while it is armed for the call's epoch, and checks that in the same
-//! compare-and-swap that counts it. The locked path seals the stripes before anything that a success
-//! could affect, so each success is either collected before that or sent to the lock after it.
+//! A stripe accepts a success only while the stripe is armed for the call's epoch. One
+//! compare-and-swap both checks the epoch and counts the success. The locked path seals the stripes
+//! before any decision that a success could affect. So each success is either collected before the
+//! decision, or takes the lock after it.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -42,18 +43,19 @@ struct Stripe {
 struct Padded(Stripe);
 
 pub(super) struct Stripes {
-    /// Serves until threads first collide, so that a quiet breaker stays small.
+    /// The only stripe until threads first collide, so that a quiet breaker stays small.
     first: Stripe,
     spread: OnceLock<Box<[Padded]>>,
 }
 
-/// The locked path's own record of the stripes. Holding it proves that the lock is held.
+/// What the locked path knows about the stripes. A reference to the ledger proves that the lock is
+/// held.
 pub(super) struct Ledger {
     /// Successes already collected since the stripes were armed, or [`NOT_ARMED`] while they are sealed.
     collected: u32,
 }
 
-/// It stands in for an `Option`, which would make an idle breaker larger than a kibibyte.
+/// This value replaces an `Option`, which would make an idle breaker larger than a kibibyte.
 const NOT_ARMED: u32 = u32::MAX;
 
 impl Default for Ledger {
@@ -98,8 +100,9 @@ impl Stripes {
         }
     }
 
-    /// A load and a store, which cost far less than one atomic addition. Threads that collide lose
-    /// a count, so the calls in flight can be underestimated; that only ends a hold sooner.
+    /// Counts with a load and a store, which cost far less than an atomic addition. Threads that
+    /// collide lose a count, so the calls in flight can be underestimated. The only effect is that
+    /// an opening on hold happens sooner.
     #[inline]
     pub(super) fn add_admission(&self) {
         let stripe = &self.own().admissions;
@@ -119,7 +122,7 @@ impl Stripes {
         }
     }
 
-    /// Always counts. Returns whether it collided with another thread.
+    /// Counts a refusal, and returns whether another thread wrote the stripe at the same moment.
     #[inline]
     pub(super) fn add_rejection(&self) -> bool {
         let stripe = &self.own().rejections;
@@ -147,10 +150,12 @@ impl Stripes {
         self.spread.get().is_some()
     }
 
-    /// Moves this thread to another stripe after a collision. Returns false if there is no other yet.
+    /// Moves this thread to another stripe after a collision. Returns false if there is only one
+    /// stripe.
     pub(super) fn move_over(&self) -> bool {
         CHOICE.with(|choice| {
-            // The cell's address differs between threads, so two that collide do not move in step.
+            // The cell's address differs between threads, so threads that collide move to different
+            // stripes.
             let own = if cfg!(breakerbox_loom) {
                 1
             } else {
@@ -162,7 +167,7 @@ impl Stripes {
         self.is_spread()
     }
 
-    /// Gives threads room to avoid each other. The stripes must be sealed.
+    /// Allocates more stripes, so that threads can avoid each other. The stripes must be sealed.
     pub(super) fn spread_out(&self, ledger: &Ledger) {
         debug_assert!(ledger.collected == NOT_ARMED);
         self.spread
@@ -176,7 +181,7 @@ impl Stripes {
         spread.chain(first).map(|stripe| &stripe.successes)
     }
 
-    /// The successes that are new since the last collection. It writes no stripe.
+    /// Returns the number of successes since the last collection, without writing to any stripe.
     pub(super) fn collect(&self, ledger: &mut Ledger) -> u64 {
         if ledger.collected == NOT_ARMED {
             return 0;

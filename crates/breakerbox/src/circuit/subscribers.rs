@@ -43,9 +43,9 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// Removes the listener. A transition that another thread is delivering may still reach it.
+    /// Removes the listener. The listener may still get a transition that another thread is delivering.
     pub fn cancel(self) {
-        // Holding the listener here keeps its destructor out of the lock.
+        // This strong reference makes sure that the listener is dropped after the lock is released.
         if let Some((subscribers, listener)) =
             self.subscribers.upgrade().zip(self.listener.upgrade())
         {

@@ -26,7 +26,7 @@ mod model {
     }
     pub(crate) use const_thread_local as thread_local;
 
-    /// Loom has no `OnceLock`. The flag shows it the ordering that the real one gives.
+    /// Loom has no `OnceLock`. The flag gives loom the memory ordering that the real type provides.
     pub(crate) struct OnceLock<T> {
         value: std::sync::OnceLock<T>,
         ready: AtomicBool,

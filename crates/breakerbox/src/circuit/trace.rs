@@ -19,7 +19,7 @@ pub(super) fn trace(transition: &Transition) {
             )
         };
     }
-    // One warning for each outage, however many rounds of probes fail in it.
+    // Only the first opening of an outage is a warning, however many rounds of probes then fail.
     contain_panic(|| match (transition.from, transition.to) {
         (crate::State::Closed, crate::State::Open) => event!(warn),
         _ => event!(info),

@@ -27,7 +27,7 @@ fn read(clock: c_int) -> u64 {
     time.seconds as u64 * 1_000_000_000 + time.nanos as u64
 }
 
-/// Read here and not through `Instant`, so that both clocks have the same origin.
+/// The precise clock is not read through `Instant`, so that both clocks have the same origin.
 #[inline]
 pub(super) fn precise_nanos() -> u64 {
     read(CLOCK_MONOTONIC)

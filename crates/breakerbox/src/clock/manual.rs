@@ -17,7 +17,7 @@ pub struct ManualClock {
 #[derive(Debug, Default)]
 struct Dial {
     now: Duration,
-    /// By deadline, then by a number that tells sleeps apart.
+    /// The key is the deadline, and a number that tells sleeps with the same deadline apart.
     sleepers: BTreeMap<(Duration, u64), Waker>,
     sleeps: u64,
 }

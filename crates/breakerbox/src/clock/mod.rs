@@ -32,10 +32,10 @@ pub use manual::ManualClock;
 pub(crate) use timer::{Alarm, sleep};
 pub use timer::{Sleep, Timer};
 
-/// How far the coarse clock is taken to trail the precise one at most: three of the slowest ticks.
+/// The most that the coarse clock is assumed to lag the precise clock: three ticks at 100 Hz.
 pub(crate) const COARSE_LAG_NANOS: u64 = 30_000_000;
 
-/// A source of monotonic time. Without one, policies use the system's.
+/// A source of monotonic time. Policies use the system's clock unless they are given another.
 pub trait Clock: Send + Sync + 'static {
     /// The time since an origin of the clock's choosing. It must never go back.
     fn now(&self) -> Duration;
@@ -62,7 +62,8 @@ macro_rules! clock_behind {
 
 clock_behind!(Box, Arc);
 
-/// The clock of one policy. The system's is not behind a pointer, since hot paths read it.
+/// The clock of one policy. The system's clock is a variant and not a trait object, because hot
+/// paths read it.
 #[derive(Clone, Default)]
 pub(crate) enum Time {
     #[default]
@@ -98,7 +99,7 @@ impl Time {
         }
     }
 
-    /// The time in nanoseconds that wrap: good for differences only.
+    /// The time in nanoseconds. The value wraps, so use it only for differences.
     #[inline]
     pub(crate) fn stamp(&self) -> u64 {
         match self {
@@ -113,7 +114,7 @@ impl Time {
         saturating_nanos(self.now())
     }
 
-    /// A cheaper `stamp`, up to [`COARSE_LAG_NANOS`] early, if this clock has one.
+    /// A cheaper `stamp` that may lag by [`COARSE_LAG_NANOS`]. `None` if there is no coarse clock.
     #[inline]
     pub(crate) fn coarse_nanos(&self) -> Option<u64> {
         match self {
@@ -122,8 +123,8 @@ impl Time {
         }
     }
 
-    /// The nanoseconds left until `deadline`, or 0 once it has come. Whether it has come is exact;
-    /// while it is far away, the figure may be a few milliseconds too large.
+    /// The nanoseconds left until `deadline`, or 0 once the deadline has passed. A result of 0 is
+    /// exact. For a distant deadline, the result may be a few milliseconds too large.
     #[inline]
     pub(crate) fn nanos_until(&self, deadline: u64) -> u64 {
         match self.coarse_nanos() {

@@ -11,8 +11,8 @@ use crate::Clock;
 /// A sleep in progress.
 pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-/// A [`Clock`] that async code can sleep on. The `tokio` feature has one, and
-/// [`ManualClock`](crate::ManualClock) is one; for another runtime, wrap its `sleep`.
+/// A [`Clock`] that async code can sleep on. [`ManualClock`](crate::ManualClock) is a timer, and
+/// the `tokio` feature adds `TokioTimer`. For another runtime, wrap that runtime's `sleep`.
 pub trait Timer: Clock {
     /// Completes once [`now`](Clock::now) has reached `deadline`, which may be `Duration::MAX`.
     fn sleep_until(&self, deadline: Duration) -> Sleep;
@@ -30,7 +30,7 @@ impl<T: Timer + ?Sized> Timer for Arc<T> {
     }
 }
 
-/// A deadline that asks nothing of the timer until it is first polled.
+/// A deadline that registers a sleep with the timer only when it is first polled.
 pub(crate) struct Alarm<'a> {
     timer: &'a dyn Timer,
     deadline: Duration,
@@ -51,7 +51,8 @@ impl<'a> Alarm<'a> {
     }
 
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        // A runtime may hold the sleep back, as tokio does once a busy task has used up its turn.
+        // Check the clock first, because a runtime may delay the sleep. Tokio does so once a busy
+        // task has used up its budget.
         if self.timer.now() >= self.deadline {
             return Poll::Ready(());
         }

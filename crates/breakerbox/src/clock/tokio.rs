@@ -35,7 +35,7 @@ impl Clock for TokioTimer {
 
 impl Timer for TokioTimer {
     fn sleep_until(&self, deadline: Duration) -> Sleep {
-        // Tokio adds to the deadline to round it up, so the last instants would overflow there.
+        // Tokio rounds a deadline up, which would overflow for the last representable instants.
         match self
             .origin
             .checked_add(deadline.saturating_add(Duration::from_secs(1)))

@@ -15,7 +15,7 @@ const MAX_BACKUPS: u32 = 100;
 pub struct HedgeBuilder {
     name: String,
     hedge: Hedge,
-    /// If not, each clone of the builder makes a default one of its own.
+    /// If false, `build` creates a new default budget, so that clones of the builder share no tokens.
     budget_chosen: bool,
 }
 
@@ -28,7 +28,8 @@ impl HedgeBuilder {
         }
     }
 
-    /// Sets the name that its events and metrics carry, of up to 1,024 bytes. It is empty by default.
+    /// Sets the name that the hedge's events and metrics carry, of up to 1,024 bytes. The name is
+    /// empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
@@ -40,7 +41,7 @@ impl HedgeBuilder {
         self
     }
 
-    /// Sets the budget, in place of a default one of its own.
+    /// Sets the budget. By default the hedge has a [`RetryBudget::default`] of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
         self.hedge.budget = Some(budget);
         self.budget_chosen = true;

@@ -27,9 +27,9 @@ const BACKUPS_WON: usize = 2;
 /// Starts a backup of a call that is slow or has failed, and returns the first success. Only for
 /// calls that are safe to make twice. Clones share their budget and totals.
 ///
-/// A backup starts `delay` after the attempt before it, or at once when an attempt fails. When one
-/// succeeds the others are dropped, and any breaker that they went through ignores them, however long
-/// they ran. If all fail, the result is that of the last to finish.
+/// A backup starts `delay` after the previous attempt, or at once when an attempt fails. When an
+/// attempt succeeds, the other attempts are dropped, and breakers ignore them however long they
+/// ran. If all attempts fail, the caller gets the result of the last attempt to finish.
 ///
 /// ```
 /// # #[cfg(not(feature = "tokio"))] fn main() {}
@@ -55,7 +55,8 @@ pub struct Hedge {
     delay: Duration,
     backups: u32,
     pub(crate) budget: Option<RetryBudget>,
-    /// False where a retry around it shares the budget, and already counts each success.
+    /// Whether successes earn tokens. False if an enclosing retry shares the budget, and so already
+    /// earns for each success.
     pub(crate) earns: bool,
     pub(crate) reporter: Reporter,
 }
@@ -78,7 +79,7 @@ impl Hedge {
         HedgeBuilder::new(delay)
     }
 
-    /// Its totals.
+    /// The hedge's totals.
     pub fn snapshot(&self) -> HedgeSnapshot {
         let totals = self.reporter.totals();
         HedgeSnapshot {
@@ -98,12 +99,12 @@ impl Hedge {
         ]
     }
 
-    /// Its budget, if it has one.
+    /// The hedge's budget, unless the budget was removed.
     pub fn budget(&self) -> Option<&RetryBudget> {
         self.budget.as_ref()
     }
 
-    /// Races attempts until one is `Ok`.
+    /// Races attempts until an attempt returns `Ok`.
     ///
     /// # Errors
     ///
@@ -204,8 +205,8 @@ impl Hedge {
         .await
     }
 
-    /// Calls `visit` with its reporter and its budget's, and the name for each. A retry of the same
-    /// name has a budget too.
+    /// Calls `visit` with the reporters of the hedge and of its budget, and the name for each. The
+    /// budget's name ends in `/hedge`, to tell it from the budget of a retry with the same name.
     pub(crate) fn visit_reporters(
         &mut self,
         name: &Arc<str>,
@@ -230,7 +231,7 @@ impl Hedge {
     }
 }
 
-/// The running attempts. The first is not boxed, since most calls have no other.
+/// The running attempts. The first attempt is not boxed, since most calls need no backup.
 struct Running<'a, F> {
     first: Pin<&'a mut Option<F>>,
     backups: Vec<Pin<Box<F>>>,
@@ -260,8 +261,7 @@ impl<F: Future> Running<'_, F> {
         self.first.is_none() && self.backups.is_empty()
     }
 
-    /// Removes an attempt that has finished, if there is one, and returns its result and whether it
-    /// was a backup.
+    /// Removes a finished attempt, if any, and returns its result and whether it was a backup.
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<(F::Output, bool)> {
         let Self {
             first,

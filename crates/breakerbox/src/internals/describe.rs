@@ -9,11 +9,11 @@ use crate::{Backoff, Jitter, Settings, Verdict, Window, fields};
 /// One setting, or a few that belong together.
 #[derive(Debug)]
 pub struct Setting {
-    /// What it is called, for people.
+    /// The setting's name, for people.
     pub label: &'static str,
-    /// Its value in words; `None` if the rule is off.
+    /// The value in words, or `None` if the rule is off.
     pub text: Option<String>,
-    /// The same for programs.
+    /// The value as fields, for programs.
     pub fields: Fields,
 }
 

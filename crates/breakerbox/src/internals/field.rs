@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::Jitter;
 
-/// Settings by their keys in JSON. Keys may be added, but none changed.
+/// Settings by their keys in JSON. Keys may be added, but existing keys must not change.
 pub type Fields = Vec<(&'static str, Field)>;
 
 /// Makes [`Fields`] of `"key": value` pairs.
@@ -49,7 +49,7 @@ impl Field {
         Self::List(items.into_iter().map(|item| item.to_string()).collect())
     }
 
-    /// Whether the setting has any effect. Descriptions in words leave out those that have none.
+    /// Whether the setting has any effect. Descriptions in words leave out settings that are off.
     pub fn is_on(&self) -> bool {
         match self {
             Self::Absent | Self::Switch(false) => false,

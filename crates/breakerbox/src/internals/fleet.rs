@@ -16,15 +16,15 @@ pub struct View {
     pub state: State,
     /// The mode.
     pub mode: Mode,
-    /// Counts the calls of `set_mode` and `reset`, but for `set_mode(Auto)` in that mode.
+    /// Counts the calls of `set_mode` and `reset`, except `set_mode(Auto)` while already in `Auto`.
     pub commands: u32,
-    /// The mode that the latest of them asked for. A reset asks for `Auto`, whatever mode it leads to.
+    /// The mode that the latest command asked for. A reset asks for `Auto`, whatever mode it leads to.
     pub last_command: Mode,
     /// Counts the openings that the breaker's own calls caused.
     pub trips: u32,
     /// Counts the closings by probes.
     pub recoveries: u32,
-    /// Whether there was such an opening since the circuit was last closed.
+    /// Whether the breaker's own calls have caused an opening since the circuit was last closed.
     pub has_own_evidence: bool,
     /// Grows while callers ask for a circuit that is not closed.
     pub demand: u64,
@@ -34,9 +34,9 @@ pub struct View {
     pub streak: u64,
     /// The schedule of cooldowns.
     pub cooldown: Backoff,
-    /// What is left of the cooldown, whatever the hold.
+    /// What is left of the cooldown, ignoring any [`Action::Hold`].
     pub cooldown_left: Duration,
-    /// Whether the circuit is open, and exempt from the hold.
+    /// Whether the circuit is open, and exempt from [`Action::Hold`].
     pub is_exempt: bool,
     /// Probes of this round that have not finished.
     pub probes_running: u32,
@@ -44,7 +44,8 @@ pub struct View {
     pub probes_failed: u64,
 }
 
-/// A change that a fleet makes. Each does nothing in a state that it does not mention.
+/// A change that a fleet makes to a breaker. An action does nothing in a state that it does not
+/// mention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Opens a closed circuit in `Auto` mode, for its usual cooldown.
@@ -53,17 +54,17 @@ pub enum Action {
     Withdraw,
     /// Starts afresh in this mode, as `set_mode` would, or for `Auto` as `reset` would.
     Restart(Mode),
-    /// Keeps the circuit from turning half-open for this long, in this opening and later ones. It
-    /// replaces any earlier hold, and runs out by itself if the fleet goes quiet.
+    /// Keeps the circuit from turning half-open for this long, even across later openings. A hold
+    /// replaces any earlier hold, and expires if the fleet stops renewing it.
     Hold(Duration),
     /// Ends the cooldown after this long, and exempts this opening from the hold.
     ProbeAfter(Duration),
     /// Ends the cooldown, and exempts this opening from the hold.
     TakeTurn {
-        /// The fleet's failed turns, which move this breaker along its schedule as its own would.
+        /// The fleet's failed rounds of probes, which advance this breaker's cooldown schedule.
         failed_turns: u32,
     },
-    /// Takes back an exemption.
+    /// Makes the open circuit obey the hold again.
     EndTurn,
 }
 
@@ -79,7 +80,8 @@ pub fn apply(breaker: &Breaker, seen: &View, action: Action) {
         .change(|machine| machine.apply_for_fleet(seen.commands, action));
 }
 
-/// Tells a breaker from a later one of the same name. Unlike a clone, it does not affect eviction.
+/// Tells a breaker from a later breaker of the same name. Unlike a clone, an identity does not
+/// affect eviction.
 #[derive(Debug)]
 pub struct Identity(Weak<Circuit>);
 
@@ -89,7 +91,7 @@ impl Identity {
         Self(Arc::downgrade(breaker.circuit.shared()))
     }
 
-    /// Whether it is this breaker's.
+    /// Whether this is the identity of `breaker`.
     pub fn is(&self, breaker: &Breaker) -> bool {
         self.0.as_ptr() == Arc::as_ptr(breaker.circuit.shared())
     }
@@ -114,13 +116,14 @@ pub fn now(registry: &Registry) -> Duration {
     registry.now()
 }
 
-/// The nanoseconds in which one of the limiter's permits comes back, and its burst.
+/// The nanoseconds in which the limiter regains one permit, and the limiter's burst.
 pub fn interval_and_burst(limiter: &KeyedRateLimiter) -> (u64, u32) {
     limiter.interval_and_burst()
 }
 
-/// Has the local limiter report what the fleet's decided, which for a refusal is the wait. It takes
-/// the permits too, so that losing the store does not hand every key a fresh burst.
+/// Counts the fleet's decision in the local limiter's totals and events. For a refusal, `decided`
+/// holds the wait. Granted permits are also taken locally, so that losing the store does not give
+/// every key a fresh burst.
 ///
 /// # Errors
 ///
@@ -139,7 +142,7 @@ pub fn follow_limit(
 pub struct Status {
     /// Whether the last exchange with the store succeeded.
     pub store_reachable: bool,
-    /// The live nodes, this one included.
+    /// The number of live nodes, including this node.
     pub nodes: u32,
     /// By breaker name. A breaker that is missing has no votes.
     pub breakers: HashMap<String, Agreement>,
@@ -154,17 +157,17 @@ pub struct Agreement {
     pub nodes: u32,
 }
 
-/// The status that a fleet last left, or `None` if none is attached.
+/// The status that the fleet last stored, or `None` if no fleet is attached.
 pub fn status(registry: &Registry) -> Option<Arc<Status>> {
     unpoisoned(registry.fleet_status().lock()).clone()
 }
 
-/// Leaves a status, or removes it.
+/// Stores the fleet's status, or removes it.
 pub fn set_status(registry: &Registry, status: Option<Status>) {
     *unpoisoned(registry.fleet_status().lock()) = status.map(Arc::new);
 }
 
-/// Leaves an empty status and returns true, unless a fleet is attached already.
+/// Stores an empty status and returns true, unless a fleet is attached already.
 pub fn claim_status(registry: &Registry) -> bool {
     let mut status = unpoisoned(registry.fleet_status().lock());
     let was_free = status.is_none();

@@ -30,7 +30,7 @@ pub fn now(registry: &Registry) -> Duration {
     registry.now()
 }
 
-/// A slot if the claim can have one at once. Finding none is no rejection.
+/// Takes a slot if the claim can have one at once. Finding no slot is not counted as a refusal.
 pub fn free_slot(bulkhead: &Bulkhead, claim: Claim) -> Option<BulkheadPermit> {
     bulkhead.take(claim)
 }
@@ -49,13 +49,14 @@ pub fn set_timeout(bulkhead: &Bulkhead, timeout: Duration) {
     bulkhead.set_timeout(timeout);
 }
 
-/// Has `new` share the slots of `running`, under its own limits. Those in use count against them.
+/// Makes `new` share the slots of `running`, under the limits of `new`. Slots in use count against
+/// those limits.
 pub fn take_over_slots(new: &mut Bulkhead, running: &Bulkhead) {
     new.take_over_slots(running);
 }
 
-/// Like [`Retry::call_async_with`], with `classify` also saying whether a result is a success, and
-/// what a retry of it would be for. It asks `may_repeat` before each retry.
+/// Like [`Retry::call_async_with`], but `classify` returns a whole judgement and the cause to
+/// report for a retry. `may_repeat` is asked before each retry.
 pub async fn retry_while<F: Future>(
     retry: &Retry,
     timer: &dyn Timer,
@@ -73,8 +74,8 @@ pub async fn retry_while<F: Future>(
         .await
 }
 
-/// Like [`Hedge::call_async_with`], and asks `may_repeat` before each backup. `classify` returns
-/// `None` for an attempt that was rejected: that starts no backup, and loses to any real result.
+/// Like [`Hedge::call_async_with`], but `may_repeat` is asked before each backup. `classify`
+/// returns `None` for a refused attempt, which starts no backup and loses to any other result.
 pub async fn hedge_while<F: Future>(
     hedge: &Hedge,
     timer: &dyn Timer,

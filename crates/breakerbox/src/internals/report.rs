@@ -6,7 +6,7 @@ use crate::{
     Breaker, ConfigError, Hedge, Observable, PipelineBuilder, Registry, RetryBudget, Timeout,
 };
 
-/// Has all pipelines from this builder and its clones share their totals and listeners.
+/// Makes all pipelines from this builder and its clones share their totals and listeners.
 ///
 /// # Errors
 ///
@@ -20,40 +20,40 @@ pub fn policies_of(builder: &PipelineBuilder) -> &dyn Observable {
     &builder.policies
 }
 
-/// The settings of those policies, but for the breaker.
+/// The settings of a builder's policies, except the breaker.
 pub fn describe_policies(builder: &PipelineBuilder) -> super::describe::Fields {
     builder.policies.describe()
 }
 
-/// Adds a listener to those policies.
+/// Adds a listener to a builder's policies.
 pub fn listen(builder: &PipelineBuilder, listener: &PolicyListener) {
     builder.policies.listen(listener);
 }
 
-/// Adds the named breaker of a pipeline to a registry that has none of that name.
+/// Adds a pipeline's named breaker to the registry, unless the registry already has that name.
 pub fn adopt_breaker(registry: &Registry, policies: &dyn Observable) {
     if let Some(breaker) = policies.own_breaker() {
         registry.adopt(breaker);
     }
 }
 
-/// The same for clones, and for no other breaker that is alive.
+/// A number that clones of a breaker share, and that no other live breaker has.
 pub fn breaker_id(breaker: &Breaker) -> usize {
     std::sync::Arc::as_ptr(breaker.circuit.shared()).addr()
 }
 
-/// For replacing it with that of the hedge before a reload.
+/// The hedge's budget, so that a reload can replace it with the running budget.
 pub fn budget_mut(hedge: &mut Hedge) -> Option<&mut RetryBudget> {
     hedge.budget.as_mut()
 }
 
-/// Counts a call that ended within a limit which someone else kept.
+/// Counts a call that ended in time, for a caller that enforces the timeout itself.
 #[inline]
 pub fn count_in_time(timeout: &Timeout, is_ok: bool) {
     timeout.count_in_time(is_ok);
 }
 
-/// Reports a call that did not.
+/// Records a timeout, for a caller that enforces the timeout itself.
 pub fn report_timed_out(timeout: &Timeout) {
     timeout.expire();
 }

@@ -1,18 +1,18 @@
-//! Streams that start well and then break, and how long a probe must last to show that they stopped.
+//! Tracks streams that start well and then break, to decide how long a probe must last to be good.
 
 use std::time::Duration;
 
 const MAX_LEAD: u8 = 4;
 const MAX_LIFETIME: Duration = Duration::from_secs(60);
-/// The longest wait, until streams have gone on breaking for a while. A restart cuts streams of any
-/// age, but all at once, and new ones have nothing to outlive.
+/// The longest that a probe must last, until streams have kept breaking for a while. A restart of
+/// the server cuts streams of any age at once, so their lifetimes say nothing about new streams.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Breakage {
-    /// By how many the broken streams lead the other recent failures.
+    /// How many more streams have broken recently than calls have failed in other ways.
     lead: u8,
-    /// About the longest that one of the broken streams lasted.
+    /// Roughly the longest lifetime among the broken streams.
     lifetime: Duration,
     /// When a stream last broke.
     latest: Duration,
@@ -42,7 +42,7 @@ impl Breakage {
     pub(super) fn wait(&self) -> Option<Duration> {
         let breaking_for = self.latest.saturating_sub(self.opened_at);
         let limit = FIRST_WAIT.saturating_add(breaking_for.saturating_mul(2));
-        // Even a stream that is cut at once needs a moment to show it.
+        // Even a stream that is cut at once takes a moment to report the break.
         let wait = (self.lifetime * 3 / 2).max(Duration::from_millis(100));
         (self.lead > 0).then(|| wait.min(limit))
     }

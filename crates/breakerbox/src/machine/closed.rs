@@ -5,7 +5,8 @@ use super::hold::{Hold, MIN_SLOW_FAILURE};
 use super::{Machine, Part, Report};
 use crate::{Mode, Outcome, Reason};
 
-/// A window's verdict does not wait for so few calls, so that it matches that of other breakers.
+/// With at most this many calls in flight, a window's verdict is not put on hold. The breaker then
+/// opens on the same call as other libraries' breakers.
 const FEW_IN_FLIGHT: u64 = 24;
 
 impl Machine {
@@ -62,8 +63,8 @@ impl Machine {
         }
     }
 
-    /// The calls that began with a slow failure have had their time to succeed. While calls are
-    /// being dropped, the usual duration may be out of date.
+    /// Whether the failure took so long that the calls which began with it have had time to succeed.
+    /// While calls are being dropped, the usual duration may be out of date, so the answer is no.
     fn is_slow_failure(&self, report: &Report) -> bool {
         let slow = self
             .latency
@@ -73,7 +74,8 @@ impl Machine {
         report.outcome == Outcome::Failure && is_slow && !self.latency.suspects_hang()
     }
 
-    /// The streak of a quiet host stands in for the rate. A streak that was set is kept exactly.
+    /// Whether the rule estimates a failure rate, and so may wait for calls in flight. The default
+    /// streak rule of a quiet host does. A streak that the user set applies exactly.
     fn judges_rate(&self, reason: Reason) -> bool {
         match reason {
             Reason::ConsecutiveFailures => self.settings.quiet_streak().is_some(),

@@ -31,7 +31,8 @@ impl Counts {
         }
     }
 
-    /// The results without the successes that were taken back. Those may have left the window.
+    /// The results, without the successes that were taken back. Such a success may already have
+    /// left the window, so the count is at least the failures.
     pub(super) fn calls(&self) -> u64 {
         (self.results - self.taken_back).max(self.failures)
     }
@@ -45,7 +46,7 @@ impl Counts {
         self.slow as f64 / self.calls().max(self.slow) as f64
     }
 
-    /// The limits that these counts reach.
+    /// The rate rules whose thresholds these counts reach.
     pub(super) fn excesses(&self, settings: &Settings) -> impl Iterator<Item = Reason> + use<> {
         let has_failed = self.failure_rate() >= settings.threshold();
         let slow_rule = settings.slow_calls();

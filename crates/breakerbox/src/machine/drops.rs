@@ -1,6 +1,6 @@
-//! Calls whose callers left early, as a weight against quick failures.
+//! Counts calls that were dropped early, as evidence against opening on quick failures.
 //!
-//! An early drop says nothing of a hang. But a call that outlived the failures around it did not
+//! An early drop says nothing of a hang. But a call that lasted longer than the recent failures did not
 //! fail as they did. If most callers leave, a few quick errors would otherwise be the only results.
 
 use std::time::Duration;
@@ -9,7 +9,7 @@ const MAX_LEAD: u8 = 16;
 
 #[derive(Default)]
 pub(super) struct EarlyDrops {
-    /// By how many the early drops outweigh the recent failures.
+    /// How far the early drops outweigh the recent failures.
     lead: u8,
     failure_age_millis: u32,
 }

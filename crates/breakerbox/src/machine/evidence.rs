@@ -1,9 +1,9 @@
 //! The evidence that the failure rate is above the threshold, or below it: a cumulative-sum test
 //! while the circuit is closed, and a sequential test on the probes while it is half-open.
 //!
-//! Both weigh a success against a failure as the odds of the threshold, so that results at exactly
-//! that rate cancel out. Weights are whole numbers of small parts, which makes a batch of successes
-//! weigh exactly what they would one by one.
+//! Both tests weigh a success against a failure as the odds of the threshold, so that results at
+//! exactly that rate cancel out. Weights are integers, so a batch of successes weighs exactly as
+//! much as the same successes one by one.
 
 // False alarms: at the threshold 0.5 and the limit n, calls that fail with probability p = 1 − q
 // open the circuit after (((q/p)ⁿ − 1) × q / (q − p) − n) / (q − p) calls on average. So at 5%,
@@ -18,7 +18,7 @@ const LEAD_TO_CLOSE: i128 = 3 * UNIT as i128;
 const DEFICIT_TO_REOPEN: i128 = UNIT as i128;
 /// A threshold of 1 has infinite odds, and no number of failures would then be enough.
 const MAX_ODDS: f64 = 100.0;
-/// Likewise near 0, where no number of probes would be.
+/// A threshold near 0 has odds near 0, and no number of good probes would then be enough.
 const MIN_PROBE_ODDS: f64 = 1e-4;
 
 struct Weights {
@@ -33,14 +33,16 @@ impl Weights {
         Self::new(1.0 / odds.sqrt(), odds)
     }
 
-    /// The same, but a failure weighs 1 at most, or a low threshold would open on two or three.
+    /// Like `for_probes`, but a failure weighs at most 1. Otherwise a low threshold would open the
+    /// circuit on two or three failures.
     fn for_opening(threshold: f64) -> Self {
         let odds = odds(threshold);
         Self::new(1.0 / odds.sqrt().max(1.0), odds)
     }
 
     fn new(failure: f64, odds: f64) -> Self {
-        // Up, so that three thirds reach one; but not for a float's error, which is far smaller.
+        // Round up, so that three thirds reach one. The subtraction keeps a float's error from
+        // rounding up.
         let parts = |weight: f64| (weight * UNIT as f64 - 1e-3).ceil().max(1.0) as u64;
         Self {
             failure: parts(failure),
@@ -57,7 +59,7 @@ fn limit(settings: &Settings) -> Option<u64> {
     settings.evidence().map(|limit| u64::from(limit) * UNIT)
 }
 
-/// The sum of a closed circuit. It stays at zero while the rule is off.
+/// The cumulative sum of a closed circuit. The sum stays at zero while the evidence rule is off.
 #[derive(Default)]
 pub(super) struct Evidence {
     sum: u64,
@@ -66,7 +68,8 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// The sum after a closing on a few probes. It starts halfway, so that a mistake is soon undone.
+    /// The sum after a few probes have closed the circuit. The sum starts halfway to the limit, so
+    /// that the circuit soon reopens if the closing was a mistake.
     pub(super) fn on_probation(settings: &Settings) -> Self {
         let started = |limit| Self {
             sum: limit / 2,
@@ -79,7 +82,8 @@ impl Evidence {
         self.on_probation
     }
 
-    /// A `follow_up` also takes back its success, or streams that all break would cancel out.
+    /// A `follow_up` also takes back its stream's success. Otherwise the success and the failure of
+    /// each broken stream would cancel out.
     pub(super) fn add_failure(&mut self, follow_up: bool, settings: &Settings) {
         if let Some(limit) = limit(settings) {
             self.sum = self.after_failure(follow_up, settings).min(limit);
@@ -94,7 +98,7 @@ impl Evidence {
         }
     }
 
-    /// Keeps the sum as far as the new limit has room for it.
+    /// Keeps the sum, capped at the new limit.
     pub(super) fn reconfigure(&mut self, settings: &Settings) {
         match limit(settings) {
             Some(limit) => self.sum = self.sum.min(limit),

@@ -6,7 +6,7 @@ use super::{Machine, Phase};
 use crate::internals::fleet::{Action, View};
 use crate::{Mode, Reason, State};
 
-/// Counters and not events, so that a fleet that looks now and then misses nothing.
+/// The fleet polls these counters. Unlike events, counters cannot be missed between polls.
 #[derive(Default)]
 pub(super) struct Counters {
     pub(super) probes_held_until: Duration,
@@ -14,7 +14,8 @@ pub(super) struct Counters {
     last_command: Mode,
     trips: u32,
     recoveries: u32,
-    /// Callers that only ask whether the circuit is open are demand too, though none is rejected.
+    /// Counts how often callers asked for the state. Asking shows demand, even though no call is
+    /// refused.
     inquiries: u32,
     has_own_evidence: bool,
 }
@@ -32,7 +33,7 @@ impl Counters {
     pub(super) fn note_transition(&mut self, from: &Phase, to: &Phase, reason: Reason) {
         let is_trip = match (from, reason) {
             (_, Reason::Fleet) => false,
-            // A round that no call came to has found nothing out.
+            // A round that had no probe is no evidence of an outage.
             (Phase::HalfOpen(round), Reason::HalfOpenTimeout) => round.progress() != (0, 0),
             _ => matches!(to, Phase::Open { .. }),
         };

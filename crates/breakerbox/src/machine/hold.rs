@@ -1,4 +1,4 @@
-//! An opening that waits for the calls in flight.
+//! Puts an opening on hold until the calls in flight have shown the true failure rate.
 //!
 //! Failures are often quicker than successes. So when traffic starts or jumps, the first results are
 //! nearly all failures, however few of the calls will fail. A hold therefore compares the failures
@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use super::counts::Sample;
 
-/// The new calls decide once they are as far from the threshold as this many like results in a row.
+/// The calls that began during the hold decide once they are as far from the threshold as this many
+/// equal results in a row.
 const DECISIVE_CALLS: f64 = 12.0;
-/// Under a higher threshold, a few calls that never end would hold an opening for ever.
+/// With a higher threshold, a few calls that never end would hold an opening for ever.
 const MAX_THRESHOLD: f64 = 0.9;
-/// A quicker failure is never slow, however quick the successes so far have been.
+/// A failure that is quicker than this never counts as slow, however quick the successes have been.
 pub(super) const MIN_SLOW_FAILURE: Duration = Duration::from_millis(500);
 /// The longest wait for a slow success that would show a presumed hang to be a mistake.
 const MAX_WAIT_FOR_SUCCESS: Duration = Duration::from_secs(2);
@@ -25,7 +26,7 @@ struct Share {
 }
 
 impl Share {
-    /// By how many the failures exceed those that the threshold allows.
+    /// How many more calls have failed than the threshold allows.
     fn excess(self, threshold: f64) -> f64 {
         self.failures as f64 - threshold * self.calls as f64
     }
@@ -41,12 +42,12 @@ pub(super) struct Hold {
     new: Share,
     /// The failures during the hold, of old and new calls.
     failures: u64,
-    /// A call has ended since the latest call began.
+    /// Whether a call has ended since the latest call began.
     is_after_end: bool,
 }
 
 impl Hold {
-    /// For a rule that `failures` among `results` have met.
+    /// Starts a hold for a rule that was met by `failures` out of `results`.
     pub(super) fn new(
         (failures, results): (u64, u64),
         in_flight: u64,
@@ -76,7 +77,8 @@ impl Hold {
         let share = if age.is_some_and(|age| age < now - self.since) {
             &mut self.new
         } else {
-            // Slow failures that keep pace with the new calls stand in for the results of those.
+            // New calls would take just as long to fail, so an old call's slow failure also counts
+            // as the failure of a new call.
             if has_failed && age > Some(MIN_SLOW_FAILURE) && self.new.failures < self.new.calls {
                 self.new.failures += 1;
             }
@@ -100,8 +102,8 @@ impl Hold {
         self.old_in_flight > 0 && now - self.since < MAX_WAIT_FOR_SUCCESS
     }
 
-    /// Whether failures have fallen far behind the new calls. The hold then ends, so that those calls
-    /// cannot hide a later outage. A burst of calls is not judged before its failures can have come.
+    /// Whether failures have fallen far behind the new calls. The hold then ends, so that the new calls
+    /// cannot hide a later outage. A burst of calls is not judged until another call has ended.
     pub(super) fn is_spent(&self) -> bool {
         let pace = Share {
             failures: self.failures,

@@ -1,7 +1,7 @@
 //! How long unfinished probes may block a half-open circuit.
 //!
-//! A probe can be a long poll, which says nothing for a long time. Unless the lease is set, the slots
-//! are therefore offered again as soon as a quick call would have ended.
+//! A probe can be a long poll, which gives no result for a long time. So unless the user has set
+//! the lease, the slots are offered again as soon as a quick call would have ended.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use crate::Settings;
 use crate::latency::Latency;
 
 const MIN_LEASE: Duration = Duration::from_secs(1);
-/// Probes that may all be hanging are replaced only if this many calls were refused for each.
+/// Probes that may all be hanging are replaced only once this many calls were refused for each probe.
 const REFUSALS_PER_PROBE: u64 = 8;
 
 pub(super) struct Lease {
     length: Duration,
     max_length: Duration,
-    /// Probes that are younger may yet fail as the latest failure did.
+    /// A probe younger than this may still fail as slowly as the latest failure did.
     may_fail_for: Duration,
     /// Calls refused since a slot was last handed out.
     refusals: u64,
@@ -47,7 +47,8 @@ impl Lease {
         waited >= self.max_length || (waited >= self.length && unanswered > 0 && is_worth_a_probe)
     }
 
-    /// Calls may all have become slower, and must not then be let through as probes each second.
+    /// Doubles the lease. If all calls have become slower, new probes must not be admitted every
+    /// second.
     pub(super) fn extend(&mut self) {
         self.length = self.length.saturating_mul(2);
     }

@@ -43,7 +43,7 @@ use window::Results;
 pub(crate) struct Machine {
     settings: Settings,
     mode: Mode,
-    /// The mode that it has when no operator overrules it.
+    /// The mode that applies when no operator overrules the breaker.
     configured_mode: Mode,
     phase: Phase,
     history: History,
@@ -52,16 +52,17 @@ pub(crate) struct Machine {
     now: Duration,
     /// Stamped on each admitted call. It grows at each transition, and when probe slots are revoked.
     epoch: u64,
-    /// The epoch of the latest transition. Calls from before it decide nothing.
+    /// The epoch of the latest transition. Calls from earlier epochs affect only the totals.
     phase_epoch: u64,
     phase_start: Duration,
     reason: Option<Reason>,
-    /// Openings in this outage: the place in the cooldown schedule.
+    /// The number of openings in this outage, which is the position in the cooldown schedule.
     openings: u32,
     latency: Latency,
     early_drops: EarlyDrops,
     notes: LazyNotes,
-    /// The difference between these two is the calls of this phase that are in flight. Both wrap.
+    /// `admitted` minus `ended` is the number of this phase's calls that are in flight. Both counts
+    /// wrap.
     admitted: u32,
     ended: u32,
     has_succeeded: bool,
@@ -114,7 +115,7 @@ impl Machine {
         self.now = self.now.max(reading.saturating_sub(self.origin));
     }
 
-    /// Makes the transitions that time has brought due.
+    /// Makes any transitions that have become due with time.
     pub(crate) fn catch_up(&mut self) {
         self.notes.fleet.note_inquiry();
         self.apply_half_open_timeout();
@@ -132,7 +133,7 @@ impl Machine {
         }
     }
 
-    /// Whether a call may go ahead. If so, it belongs to the current epoch.
+    /// Whether a call may go ahead. An admitted call belongs to the current epoch.
     pub(crate) fn admit(&mut self) -> bool {
         self.catch_up();
         match &mut self.phase {
@@ -157,13 +158,13 @@ impl Machine {
         !self.notes.outbox.is_empty()
     }
 
-    /// The oldest transition that listeners have not had.
+    /// The oldest transition that has not been delivered to listeners.
     pub(crate) fn next_transition(&mut self) -> Option<Transition> {
         self.notes.outbox.pop_front()
     }
 
     pub(crate) fn set_mode(&mut self, mode: Mode) {
-        // Other nodes of a fleet may not have an override that this one has already.
+        // An override counts as a command even if this node has it already, since other nodes may not.
         if mode != self.mode || mode != Mode::Auto {
             self.notes.fleet.note_command(mode);
         }
@@ -187,7 +188,7 @@ impl Machine {
         self.start_afresh(self.mode_after_reset(), Reason::Reset);
     }
 
-    /// A reset always closes, or nothing would lift an opening that a file forces.
+    /// A reset always closes the circuit. Otherwise nothing could lift an opening that a file forces.
     fn mode_after_reset(&self) -> Mode {
         match self.configured_mode {
             Mode::ForcedOpen => Mode::Auto,
@@ -256,14 +257,15 @@ impl Machine {
             .delay_from(place, &mut self.random)
     }
 
-    /// Time in which no probe could go must not pass for a gap in the traffic.
+    /// Measures the gap in traffic from `time`, because no call could be a probe before then.
     fn await_call_from(&mut self, time: Duration) {
         if let Some(traffic) = &mut self.notes.traffic {
             traffic.note_cooldown(time);
         }
     }
 
-    /// Closes, but an opening before the evidence has drained goes on with the same outage.
+    /// Closes the circuit. If it reopens before the evidence has returned to zero, the same outage
+    /// and its cooldown schedule continue.
     fn close_on_probation(&mut self) {
         let outage = (self.openings, self.notes.traffic.take());
         self.start_afresh(self.mode, Reason::ProbesSucceeded);

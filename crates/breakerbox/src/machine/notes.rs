@@ -1,4 +1,5 @@
-//! What only a breaker that has had trouble or bodies needs. Many never do, so it is allocated when first written.
+//! State that a breaker needs only once it has had a transition or a response body. Many breakers
+//! never do, so the state is allocated when it is first written.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
@@ -13,7 +14,7 @@ use crate::latency::Latency;
 
 #[derive(Default)]
 pub(super) struct Notes {
-    /// Transitions that listeners have not had yet. They lack the name, which is not known here.
+    /// Transitions that have not been delivered to listeners. The circuit adds the breaker's name.
     pub(super) outbox: VecDeque<Transition>,
     /// Kept through an outage under [`Verdict::Evidence`](crate::Verdict::Evidence).
     pub(super) traffic: Option<Traffic>,

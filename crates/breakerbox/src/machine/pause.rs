@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const MAX_LEAD: u8 = 4;
 
-/// It holds while the recent failures that ask outnumber those that do not.
+/// The pause applies while the recent failures that ask for a pause outnumber the failures that do not.
 #[derive(Default)]
 pub(super) struct Pause {
     until: Duration,

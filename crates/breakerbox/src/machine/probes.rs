@@ -49,7 +49,7 @@ impl Machine {
         Some(timeout.map_or(wait, |timeout| wait.min(timeout / 4)))
     }
 
-    /// Counts the probes that have outlived the streams that broke.
+    /// Counts the probes that have lasted longer than the broken streams did, and so are good.
     pub(super) fn count_lasting_probes(&mut self) {
         while let Phase::HalfOpen(round) = &mut self.phase
             && let Some(stream) = round.unwatch(|stream| stream.good_from <= self.now)

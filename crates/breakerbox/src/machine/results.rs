@@ -20,17 +20,19 @@ pub(crate) struct Report {
     pub(crate) epoch: u64,
     pub(crate) outcome: Outcome,
     pub(crate) part: Part,
-    /// The time since its admission, if that is known.
+    /// The time since the call was admitted, if that is known.
     pub(crate) age: Option<Duration>,
-    /// The age is exact, and may make it a slow call.
+    /// Whether the age is exact, and so may mark the call as slow.
     pub(crate) is_timed: bool,
-    /// A failure that counts only as a probe: it repeats an earlier one, or a limit deals with it.
+    /// Whether the failure repeats an earlier attempt's failure, or is caused by overload. Such a
+    /// failure is kept out of a closed circuit's rules, but still counts as a failed probe.
     pub(crate) is_excused: bool,
     /// How long the dependency asked to be left alone.
     pub(crate) retry_after: Duration,
 }
 
-/// A stream reports twice, with the same number to tell it from other probes.
+/// Which part of a call has ended. A stream reports twice, with the same number both times, which
+/// tells the stream from other probes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Part {
     Whole,
@@ -84,7 +86,7 @@ impl Machine {
         }
     }
 
-    /// Takes the number of calls admitted so far. It may have missed some, but has no extra ones.
+    /// Sets the number of calls admitted so far. The count may be too low, but is never too high.
     pub(crate) fn set_admitted(&mut self, admitted: u64) {
         self.admitted = admitted as u32;
         if self.in_flight() == 0 {
@@ -101,7 +103,7 @@ impl Machine {
         let is_late = epoch < self.phase_epoch;
         let (now, latency) = (self.now, self.latency_of(wait));
         let were_failures_mistaken = latency.would_disprove_hang(duration);
-        // After an opening only the slow calls are left to end, and they are no fair sample.
+        // After an opening, only slow calls are left to end, and they would bias the sample.
         if !is_late || were_failures_mistaken {
             latency.record_success(duration, now);
         }
@@ -110,7 +112,7 @@ impl Machine {
         }
     }
 
-    /// What a call counts as whose caller left after waiting this long.
+    /// The outcome of a call whose caller left after waiting for `waited`.
     pub(crate) fn judge_drop(&mut self, wait: Wait, waited: Duration) -> Outcome {
         let (settings, now) = (self.settings_in_force(), self.now);
         let has_hung = if settings.has_fixed_abandoned_after() {

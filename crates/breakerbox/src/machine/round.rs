@@ -23,7 +23,7 @@ pub(super) struct Round {
 
 /// A probe that has started well, and keeps its slot until it has ended or lasted long enough.
 pub(super) struct Stream {
-    /// Its epoch, and its number in that.
+    /// The probe's epoch, and its number within that epoch.
     pub(super) id: (u64, u64),
     pub(super) sample: Sample,
     pub(super) good_from: Duration,
@@ -73,7 +73,7 @@ impl Round {
     }
 
     fn lease_has_expired(&self, now: Duration) -> bool {
-        // A stream that has started well has a wait of its own.
+        // Streams that have started well wait for `good_from`, so the lease does not count them.
         let unanswered = u64::from(self.running).saturating_sub(self.streams.len() as u64);
         (self.lease).has_expired(now - self.last_handed_out, unanswered)
     }
@@ -111,7 +111,7 @@ impl Round {
         Some(self.streams.remove(place))
     }
 
-    /// Ends a probe. `None` is an ignored one, which gives its slot back.
+    /// Ends a probe. `sample` is `None` for an ignored probe, which gives its slot back.
     pub(super) fn finish(&mut self, sample: Option<Sample>, holds_slot: bool) -> Option<Decision> {
         if holds_slot {
             self.running -= 1;

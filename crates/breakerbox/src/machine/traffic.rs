@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::Backoff;
 
-/// Outages that have lasted tend to last: `rest` is taken as half of this and the age together.
+/// An outage that has lasted long tends to go on. So `rest` is estimated as half the sum of this
+/// constant and the outage's age.
 const HEAD_START_SECONDS: f64 = 15.0;
 /// Callers who wait exactly `retry_after` would otherwise look like endless traffic.
 const MIN_GAP_SECONDS: f64 = 0.001;
@@ -17,8 +18,8 @@ pub(super) struct Traffic {
     outage_start: Duration,
     /// The end of the latest cooldown, until a call has come after it.
     awaiting_call_since: Option<Duration>,
-    /// The wait from a cooldown's end to the next call is a sample of the gap between calls, and
-    /// one that costs rejected calls nothing.
+    /// The sum of the waits from a cooldown's end to the next call. Each wait samples the gap
+    /// between calls, at no cost to refused calls.
     waited: Duration,
     waits: u64,
 }
@@ -44,8 +45,8 @@ impl Traffic {
         }
     }
 
-    /// `schedule` with its maximum lowered to what the traffic warrants, but not below its base.
-    /// The time since the last probe set out counts as cooldown already served.
+    /// Returns `schedule` with its maximum lowered to suit the traffic, but not below its base. The
+    /// time since the last probe began counts towards the cooldown.
     pub(super) fn limit(&self, schedule: Backoff, now: Duration, last_probe: Duration) -> Backoff {
         if self.waits == 0 {
             return schedule;

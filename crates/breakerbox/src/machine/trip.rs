@@ -67,7 +67,7 @@ impl History {
             .chain(by_evidence.then_some(Reason::Evidence))
     }
 
-    /// The failures that have met a rule, and the results that they are among.
+    /// The number of failures that have met a rule, and the number of results that they are among.
     pub(super) fn basis(&self, settings: &Settings) -> (u64, u64) {
         let counts = self.window.total();
         match settings.evidence() {
@@ -100,7 +100,8 @@ impl History {
             || self.evidence.is_one_failure_from_limit(settings)
     }
 
-    /// Errs towards yes: it supposes that a count window evicts only good results.
+    /// Whether a rate rule could be met after `next`. The answer errs towards yes, by assuming that
+    /// a count window evicts only good results.
     fn rates_could_open(&self, next: Sample, settings: &Settings) -> bool {
         let Some(minimum) = minimum_results(settings) else {
             return false;

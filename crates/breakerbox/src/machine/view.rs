@@ -11,13 +11,13 @@ use crate::{Mode, Settings, Snapshot, State};
 pub(crate) enum Admission {
     All,
     AllUnrecorded,
-    /// None until the clock reads `end`, which is `length` after the circuit opened.
+    /// No call is admitted until the clock reads `end`, which is `length` after the circuit opened.
     AfterCooldown {
         end: Duration,
         length: Duration,
     },
     Never,
-    /// Only [`Machine::admit`] can tell.
+    /// Each call must ask [`Machine::admit`].
     OneByOne,
 }
 
@@ -54,7 +54,7 @@ impl Machine {
         &self.settings
     }
 
-    /// The settings that calls are judged by, which in a half-open round may be older ones.
+    /// The settings that calls are judged by. A half-open round keeps the settings that it began with.
     pub(crate) fn settings_in_force(&self) -> &Settings {
         match &self.phase {
             Phase::HalfOpen(round) => &round.settings,
@@ -108,7 +108,7 @@ impl Machine {
         (expiry != Duration::MAX).then(|| self.origin.saturating_add(expiry))
     }
 
-    /// The clock's reading from which a success's duration is wanted.
+    /// The clock's reading from which the next success should be sampled.
     pub(crate) fn next_sample(&self, wait: Wait) -> Duration {
         let latency = match wait {
             Wait::Answer => &self.latency,
@@ -117,22 +117,22 @@ impl Machine {
         self.origin.saturating_add(latency.next_sample())
     }
 
-    /// Whether quick successes can be counted elsewhere and handed over later, because none that
-    /// comes before [`Self::window_expiry`] can cause a transition.
+    /// Whether quick successes can be counted in the stripes and recorded later. They can if no
+    /// success before [`Self::window_expiry`] could cause a transition.
     pub(crate) fn successes_can_wait(&self) -> bool {
         self.admission() == Admission::All
             && (self.mode != Mode::Auto || !self.history.successes_could_open(&self.settings))
     }
 
-    /// Whether, whatever the next result is, it causes no transition or expiry and
-    /// [`Self::successes_can_wait`] still holds after it.
+    /// Whether no possible next result could cause a transition or an expiry, or make
+    /// [`Self::successes_can_wait`] false.
     pub(crate) fn absorbs_any_result(&self) -> bool {
         self.admission() == Admission::All
             && self.now < self.history.window.expiry()
             && (self.mode != Mode::Auto || !self.history.any_result_could_open(&self.settings))
     }
 
-    /// All but the rejections and timings, which are not counted here.
+    /// A snapshot without the refusals and the timings, which the circuit adds.
     pub(crate) fn snapshot(&self) -> Snapshot {
         let counts = match self.phase {
             Phase::Closed => self.history.window.total_at(self.now),

@@ -47,9 +47,9 @@ impl BlockingPipeline {
 }
 
 impl<C> BlockingPipeline<C> {
-    /// Like [`Pipeline::with`](crate::Pipeline::with). A deadline cannot interrupt a blocking attempt.
-    /// It bounds the waits and the retries, and [`run_attempts`](Self::run_attempts) tells each attempt
-    /// the time that remains.
+    /// Like [`Pipeline::with`](crate::Pipeline::with). A deadline cannot interrupt a blocking
+    /// attempt. The deadline bounds the waits and the retries, and
+    /// [`run_attempts`](Self::run_attempts) tells each attempt the time that remains.
     #[must_use]
     pub fn with(&self, options: impl Into<CallOptions>) -> Self
     where
@@ -131,7 +131,7 @@ impl<C> BlockingPipeline<C> {
     ///
     /// # Errors
     ///
-    /// The fallback's.
+    /// The fallback's error.
     pub fn run_or_else<T, E, J: Into<Judgement>, FallbackError>(
         &self,
         call: impl FnMut() -> Result<T, E>,

@@ -9,7 +9,7 @@ use crate::{Classifier, Error, Judgement, Pipeline, unpoisoned};
 
 impl<Rule> Pipeline<Rule> {
     /// Like [`run`](Self::run), for a call that needs a `&mut` of something, such as a connection.
-    /// Each attempt gets it in turn. They cannot overlap, so a hedge starts no backup.
+    /// Each attempt borrows the value in turn. Attempts cannot overlap, so a hedge starts no backup.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -31,7 +31,7 @@ impl<Rule> Pipeline<Rule> {
     ///
     /// # Panics
     ///
-    /// If an attempt starts while an earlier one's [`Borrowed`] is still kept somewhere else.
+    /// If an attempt starts while the [`Borrowed`] of an earlier attempt is still kept somewhere else.
     pub async fn run_mut<'a, C: ?Sized, T, E, F: Future<Output = Result<T, E>>>(
         &self,
         value: &'a mut C,
@@ -67,7 +67,7 @@ impl<Rule> Pipeline<Rule> {
     }
 }
 
-/// A `&mut C` for one attempt of [`Pipeline::run_mut`], which gets it back when this is dropped.
+/// A `&mut C` for one attempt of [`Pipeline::run_mut`]. Dropping it returns the value to the pipeline.
 // An `AsyncFnMut` would need no such type, but the compiler cannot prove its future `Send`.
 pub struct Borrowed<'a, C: ?Sized> {
     value: Option<&'a mut C>,

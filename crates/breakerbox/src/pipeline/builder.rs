@@ -21,7 +21,8 @@ use crate::{
 pub struct PipelineBuilder {
     name: Arc<str>,
     pub(crate) policies: Policies,
-    /// These two become policies only when it builds, so that its clones share no totals.
+    /// The deadline and the timeout become policies only in `build`, so that clones of the builder
+    /// share no totals.
     deadline: Option<Duration>,
     timeout: Option<Duration>,
     is_adaptive: bool,
@@ -30,16 +31,16 @@ pub struct PipelineBuilder {
 }
 
 impl PipelineBuilder {
-    /// Sets the name, of up to 1,024 bytes, for its policies that have none. By default that is its
-    /// breaker's. In a keyed pipeline the key is the name.
+    /// Sets the pipeline's name, of up to 1,024 bytes, which its unnamed policies also take. The
+    /// default is the breaker's name. In a keyed pipeline the key is the name.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into().into();
         self
     }
 
-    /// Adds an [adaptive bulkhead](Bulkhead::adaptive) and a breaker with [`Settings::adaptive`], where
-    /// none is given. Both run on the pipeline's timer, and together they tell overload, which is
-    /// limited, from an outage, which is cut off.
+    /// Adds an [adaptive bulkhead](Bulkhead::adaptive) unless a bulkhead is given, and a breaker with
+    /// [`Settings::adaptive`] unless a breaker is given. Both run on the pipeline's timer. Together
+    /// they tell an overload from an outage: an overload limits calls, and an outage opens the circuit.
     pub fn adaptive(mut self) -> Self {
         self.is_adaptive = true;
         self
@@ -87,7 +88,7 @@ impl PipelineBuilder {
         self
     }
 
-    /// Sets the timer of an async pipeline. With the `tokio` feature, tokio's is the default.
+    /// Sets the timer of an async pipeline. With the `tokio` feature, the default is tokio's timer.
     pub fn timer(mut self, timer: impl Timer) -> Self {
         self.policies.timer = Some(Arc::new(timer));
         self
@@ -130,8 +131,8 @@ impl PipelineBuilder {
     ///
     /// # Errors
     ///
-    /// It has a deadline, a hedge, a timeout, or a timer that no adaptive policy needs: a blocking call
-    /// cannot be interrupted.
+    /// The builder has a deadline, a hedge or a timeout, none of which can interrupt a blocking
+    /// call. A timer is also an error, unless the pipeline is adaptive.
     pub fn build_blocking(mut self) -> Result<BlockingPipeline, ConfigError> {
         self.add_adaptive_breaker();
         self.build_blocking_with_given_breaker()
@@ -151,15 +152,17 @@ impl PipelineBuilder {
         Ok(BlockingPipeline::new(Arc::new(self.policies)))
     }
 
-    /// Builds a pipeline for each key: its breaker is the one that `registry` keeps under that name,
-    /// and its bulkhead, rate limiter and budgets are fresh copies of those given here.
+    /// Builds a pipeline for each key. A key's breaker is the breaker of that name in `registry`.
+    /// Its bulkhead, rate limiter and budgets are fresh copies of the policies in this builder.
     ///
-    /// If it is [adaptive](Self::adaptive), the breakers that it adds to the registry have the adaptive
-    /// preset and run on its timer, unless the registry was given defaults or a clock.
+    /// If the builder is [adaptive](Self::adaptive), new breakers have the adaptive preset unless
+    /// the registry was given defaults. They run on the builder's timer unless the registry was
+    /// given a clock.
     ///
     /// # Errors
     ///
-    /// As for [`build`](Self::build), or it has a breaker, which no key would use.
+    /// As for [`build`](Self::build). A breaker in the builder is also an error, since no key would
+    /// use it.
     pub fn build_keyed(self, registry: Registry) -> Result<KeyedPipeline, ConfigError> {
         let preference = self.preference();
         KeyedPipeline::new(
@@ -173,7 +176,7 @@ impl PipelineBuilder {
     ///
     /// # Errors
     ///
-    /// As for [`build_blocking`](Self::build_blocking), or it has a breaker.
+    /// As for [`build_blocking`](Self::build_blocking). A breaker in the builder is also an error.
     pub fn build_keyed_blocking(
         self,
         registry: Registry,
@@ -183,7 +186,8 @@ impl PipelineBuilder {
         KeyedPipeline::new(template, registry, preference)
     }
 
-    /// Makes and names the policies. Clones that are taken after this build pipelines that share all.
+    /// Creates and names the policies. Later clones of the builder share these policies and their
+    /// totals.
     pub(crate) fn complete_policies(&mut self) -> Result<(), ConfigError> {
         validate_name(&self.name)?;
         self.add_adaptive_bulkhead();
@@ -235,7 +239,8 @@ impl PipelineBuilder {
     fn time(&self) -> Time {
         match &self.policies.timer {
             Some(timer) => Time::custom(Arc::clone(timer)),
-            // The system's clock is cheaper, and the same as tokio's where that cannot be paused.
+            // The system's clock is cheaper, and equals tokio's clock wherever tokio's cannot be
+            // paused.
             #[cfg(feature = "tokio")]
             None if crate::clock::tokio_can_pause() => Time::custom(crate::TokioTimer::new()),
             None => Time::System,

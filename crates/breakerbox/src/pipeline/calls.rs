@@ -60,8 +60,8 @@ impl<C> Pipeline<C> {
     }
 
     /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`](crate::Outcome) or a
-    /// [`Judgement`]. An `Ok` that it calls a failure is retried, and is still returned as `Ok` if it
-    /// is the last.
+    /// [`Judgement`]. An `Ok` that is classified as a failure is retried, and the last attempt's
+    /// `Ok` is still returned as `Ok`.
     ///
     /// # Errors
     ///
@@ -80,7 +80,7 @@ impl<C> Pipeline<C> {
     ///
     /// # Errors
     ///
-    /// The fallback's.
+    /// The fallback's error.
     pub async fn run_or<T, E, F, Fallback, FallbackError>(
         &self,
         call: impl FnMut() -> F,
@@ -98,7 +98,7 @@ impl<C> Pipeline<C> {
     ///
     /// # Errors
     ///
-    /// The fallback's.
+    /// The fallback's error.
     pub async fn run_or_else<T, E, F, J, Fallback, FallbackError>(
         &self,
         call: impl FnMut() -> F,

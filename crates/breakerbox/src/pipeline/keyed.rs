@@ -16,9 +16,10 @@ use crate::{
 /// A [`Pipeline`] for each host, tenant or other key, from
 /// [`build_keyed`](crate::PipelineBuilder::build_keyed). Clones share their pipelines.
 ///
-/// Keys share nothing: one that hangs fills only its own bulkhead, and spends only its own retries.
-/// A key's policies are kept beside its breaker in the [`Registry`], and are evicted with it. They
-/// have the key as their name, and the policies that they are copies of count for all keys together.
+/// Keys share nothing, so a key that hangs fills only its own bulkhead, and spends only its own
+/// retries. A key's policies are kept beside its breaker in the [`Registry`], and are evicted with
+/// the breaker. They have the key as their name. The policies given to the builder count the totals
+/// of all keys.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -33,7 +34,8 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
-    /// The `Policies` to copy. It also tells this one's copies from another's in the same registry.
+    /// The `Policies` to copy for each key. Its address also tells these copies from the copies of
+    /// another keyed pipeline in the same registry.
     template: Attached,
     registry: Registry,
     /// Set if the pipeline is adaptive.
@@ -43,19 +45,19 @@ pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
 }
 
 impl<C: Clone> KeyedPipeline<Pipeline, C> {
-    /// The pipeline of this key, made if there is none.
+    /// The pipeline of this key, which is created on first use.
     pub fn get(&self, key: &str) -> Pipeline<C> {
         Pipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
     }
 
-    /// The pipeline that each key's is a copy of. Its totals are those of all keys together.
+    /// The pipeline that is copied for each key. Its totals cover all keys together.
     pub fn template(&self) -> Pipeline {
         Pipeline::new(as_policies(Arc::clone(&self.template)))
     }
 }
 
 impl<C: Clone> KeyedPipeline<BlockingPipeline, C> {
-    /// The pipeline of this key, made if there is none.
+    /// The pipeline of this key, which is created on first use.
     pub fn get(&self, key: &str) -> BlockingPipeline<C> {
         BlockingPipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
     }
@@ -91,7 +93,7 @@ impl<P, C> KeyedPipeline<P, C> {
         }
     }
 
-    /// The registry that holds its keys' breakers.
+    /// The registry that holds the keys' breakers.
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
@@ -137,7 +139,7 @@ fn copy_for(template: &Policies, breaker: &Breaker) -> Policies {
     }) = &mut copy.hedge
     {
         match retry_budget {
-            // It shared the retry's budget, and still does.
+            // The hedge shares the retry's budget in the template, so it does in the copy too.
             Some(shared) if !*earns => budget.share_tokens_of(shared),
             _ => budget.detach(),
         }

@@ -33,8 +33,8 @@ pub use keyed::KeyedPipeline;
 ///
 /// fallback → deadline → retry → hedge → rate limit → bulkhead → breaker → timeout → the call
 ///
-/// So the breaker sees each attempt. A timeout is a failure to it, as is a deadline that passes
-/// during an attempt, and a refusal by the rate limiter or the bulkhead is nothing.
+/// So the breaker sees each attempt. The breaker counts a timeout as a failure, and also a deadline
+/// that passes during an attempt. It never sees a call that the rate limiter or the bulkhead refuses.
 ///
 /// ```
 /// # #[cfg(not(feature = "tokio"))] fn main() {}
@@ -125,7 +125,7 @@ impl Policies {
         }
     }
 
-    /// What attempt `number` of a call tells the bulkhead.
+    /// The claim with which attempt `number` of a call asks the bulkhead for a slot.
     fn claim(&self, options: &CallOptions, number: u32) -> Claim {
         let usual = self.bulkhead.as_ref().map(|bulkhead| bulkhead.priority);
         Claim {
@@ -165,7 +165,7 @@ impl Pipeline {
         }
     }
 
-    /// A clone whose own clones and permits write no count that other threads do.
+    /// A clone with reference counts of its own, so that one thread does not contend with others.
     pub(crate) fn to_local(&self) -> Self {
         let mut policies = Policies::clone(&self.policies);
         policies.breaker = policies.breaker.as_ref().map(Breaker::to_local);
@@ -180,11 +180,11 @@ impl Pipeline {
 }
 
 impl<C> Pipeline<C> {
-    /// A clone whose calls have a [`Priority`](crate::Priority), or other [`CallOptions`]. It shares
-    /// all state, so make one for each call.
+    /// A clone whose calls have a [`Priority`](crate::Priority), or other [`CallOptions`]. The
+    /// clone shares all state with this pipeline, so it is fine to make a clone for each call.
     ///
-    /// A call's deadline can only tighten the pipeline's. The dependency is not blamed for missing it:
-    /// the attempt that it cuts off counts as a dropped call.
+    /// A call's deadline can only shorten the pipeline's deadline. The dependency is not blamed for
+    /// missing a call's deadline: the attempt that is cut off counts as a dropped call.
     ///
     /// ```
     /// # #[cfg(not(feature = "tokio"))] fn main() {}
@@ -213,8 +213,8 @@ impl<C> Pipeline<C> {
         }
     }
 
-    /// Has a [`Classifier`](crate::Classifier) judge the results of all calls that bring no classifier
-    /// of their own. The pipeline still shares all state with its clones.
+    /// Sets the [`Classifier`](crate::Classifier) for all calls that bring no classifier of their
+    /// own. The pipeline still shares all state with its clones.
     pub fn with_classifier<Other>(self, classifier: Other) -> Pipeline<Other> {
         Pipeline {
             policies: self.policies,
@@ -223,7 +223,7 @@ impl<C> Pipeline<C> {
         }
     }
 
-    /// The options that [`with`](Self::with) has given it.
+    /// The options that were set by [`with`](Self::with).
     #[inline]
     pub fn options(&self) -> &CallOptions {
         &self.options
@@ -235,7 +235,7 @@ impl<C> Pipeline<C> {
         self.policies.can_repeat()
     }
 
-    /// The pipeline's timer. It always has a timer with the `tokio` feature.
+    /// The pipeline's timer. With the `tokio` feature, a pipeline always has a timer.
     #[inline]
     pub fn timer(&self) -> Option<&dyn Timer> {
         self.policies.timer.as_deref()

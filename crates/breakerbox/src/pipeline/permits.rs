@@ -5,11 +5,12 @@ use std::time::Duration;
 use crate::bulkhead::End;
 use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
 
-/// What an admitted attempt holds. If these are dropped with no result, the attempt is judged as a
-/// dropped call.
+/// The permits and the slot that an admitted attempt holds. If they are dropped with no result, the
+/// attempt is judged as a dropped call.
 #[derive(Debug, Default)]
 pub struct Permits {
-    /// The permits of the request's own breaker and of the pipeline's breaker, where there are such.
+    /// The permit of the request's own breaker and the permit of the pipeline's breaker, if those
+    /// exist.
     pub breakers: [Option<OwnedPermit>; 2],
     /// The bulkhead's slot, if there is a bulkhead.
     pub slot: Option<BulkheadPermit>,
@@ -46,11 +47,12 @@ impl Permits {
         self.record(Outcome::Ignore);
     }
 
-    /// Tells an adaptive limit how the attempt went and gives its slot back, as a response begins: the
-    /// body that follows is no wait for the dependency.
+    /// Reports the outcome to an adaptive bulkhead and gives its slot back. Call this when a
+    /// response begins, because reading the body is not time spent waiting for the dependency.
     ///
-    /// If `outcome` is the breakers' verdict too, and the limit puts that failure down to overload,
-    /// the breakers' permits end here and the failure does not count towards opening.
+    /// `is_breakers_verdict` says whether the breakers would record the same outcome. If so, and
+    /// the bulkhead attributes a failure to overload, the breakers' permits end here, and the
+    /// failure does not count towards opening.
     #[inline]
     pub fn answer(&mut self, outcome: Outcome, is_breakers_verdict: bool) {
         let Some(slot) = self.slot.as_mut().filter(|slot| slot.is_adaptive()) else {
@@ -64,7 +66,7 @@ impl Permits {
         }
     }
 
-    /// Runs a part of the attempt. If that panics, it is a failure to each breaker.
+    /// Runs a part of the attempt. If `work` panics, each breaker records a failure.
     #[inline(always)]
     pub(crate) fn fail_on_panic<T>(
         &mut self,
@@ -84,8 +86,8 @@ impl Permits {
         }
     }
 
-    /// Ends an attempt that was cut short by its caller's deadline, `allowed` after it began. It is left
-    /// to count as a dropped call, except where more patient callers can judge the dependency.
+    /// Handles an attempt that its caller's deadline cut off after `allowed`. A breaker that has more
+    /// patient callers ignores the attempt. The other permits stay, and count as a dropped call.
     pub(crate) fn miss_deadline(&mut self, allowed: Duration) {
         for place in &mut self.breakers {
             if let Some(permit) = place.take_if(|it| it.has_more_patient_callers(allowed)) {

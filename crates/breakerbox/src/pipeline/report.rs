@@ -1,4 +1,4 @@
-//! The policies of a pipeline, for those who watch them.
+//! Gives listeners and exporters access to the policies of a pipeline.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Policies {
-    /// Calls `visit` with each policy's reporter, and the name that it has in a pipeline of `name`.
+    /// Calls `visit` with each policy's reporter, and that policy's name in a pipeline called `name`.
     pub(super) fn visit_reporters(
         &mut self,
         name: &Arc<str>,
@@ -87,7 +87,7 @@ impl Observable for Policies {
 macro_rules! hand_out {
     ($pipeline:ident { $($field:ident: $policy:ty = $words:literal),* }) => {
         impl<C> $pipeline<C> {
-            /// How its calls have ended for their callers.
+            /// How the pipeline's calls have ended for their callers.
             pub fn snapshot(&self) -> PipelineSnapshot {
                 self.policies.snapshot()
             }
@@ -99,8 +99,8 @@ macro_rules! hand_out {
                 }
             )*
 
-            /// [Adds a listener](Retry::on_event) to each of its policies and budgets. Its breaker has
-            /// [its own](Breaker::subscribe).
+            /// [Adds a listener](Retry::on_event) to each of the pipeline's policies and budgets.
+            /// For the breaker's transitions, use [`Breaker::subscribe`].
             pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
                 self.policies.listen(&(Arc::new(listener) as PolicyListener));
             }

@@ -38,7 +38,7 @@ impl<C> Pipeline<C> {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime, and if `call` does while it is awaited.
+    /// Outside a tokio runtime, and if `call` panics while it is awaited.
     pub async fn run_blocking<T: Send + 'static, E: Send + 'static>(
         &self,
         call: impl FnOnce() -> Result<T, E> + Clone + Send + 'static,
@@ -88,7 +88,7 @@ struct ThreadSlot(BulkheadPermit);
 
 impl ThreadSlot {
     fn new(mut slot: BulkheadPermit) -> Self {
-        // An adaptive limit goes by how long the thread took, whoever is still waiting for it.
+        // An adaptive limit measures how long the thread took, even if the caller has stopped waiting.
         slot.on_drop(End::Success);
         if let Some(threads) = slot.threads() {
             threads.fetch_add(1, Relaxed);

@@ -12,20 +12,21 @@ use crate::{Attempt, BulkheadPermit, CallOptions, Judgement, Outcome};
 
 /// One call, of which a pipeline may make several attempts.
 pub trait Work {
-    /// What a good attempt gives.
+    /// The value of a successful attempt.
     type Value;
-    /// What a bad attempt gives.
+    /// The error of a failed attempt.
     type Error;
-    /// One attempt.
+    /// The future of one attempt.
     type Future: Future<Output = Result<Self::Value, Self::Error>>;
     /// What one attempt is sent to, such as an instance of a tower service.
     type Target;
 
-    /// Whether a policy inside the attempt may refuse it. Such a refusal is an error that comes at once
-    /// and is judged `Ignore`; the caller then gets the result of the attempt before.
+    /// Whether a policy inside the attempt may refuse the attempt. Such a refusal is an error that
+    /// comes at once and is judged `Ignore`. The caller then gets the result of the previous attempt.
     const MAY_BE_REJECTED: bool = false;
 
-    /// Gives a target. It may have capacity reserved, so it is dropped if its attempt has to queue.
+    /// Returns a target for one attempt. A target may hold reserved capacity, so the pipeline drops
+    /// the target if the attempt has to queue, and asks again later.
     fn target(&mut self) -> Self::Target;
 
     /// Waits until `target` can take an attempt. The breaker does not see the wait. An error is the
@@ -38,15 +39,16 @@ pub trait Work {
     /// if the circuit was open a moment ago.
     fn start(&mut self, target: Self::Target, start: Start<'_>) -> Self::Future;
 
-    /// Judges a finished attempt, and either records it or moves the `permits` into the result, for a body
-    /// that is still to come. A timeout is a failure to be retried, and does not come here.
+    /// Judges a finished attempt. The method must either record the result on `permits`, or move
+    /// the permits into a result whose body is still to come. It is not called for a timeout, which
+    /// is a failure that may be retried.
     fn settle(
         &mut self,
         result: &mut Result<Self::Value, Self::Error>,
         permits: &mut Permits,
     ) -> Judgement;
 
-    /// Whether another attempt can be made. It is asked before each retry and each backup.
+    /// Whether another attempt can be made. The pipeline asks before each retry and each backup.
     fn may_repeat(&mut self) -> bool {
         true
     }
@@ -61,12 +63,12 @@ pub trait Work {
         false
     }
 
-    /// The longest `RetryDecision::After` to wait for, in place of the retry's own.
+    /// The longest `RetryDecision::After` to wait for, in place of the retry's own limit.
     fn max_retry_after(&self) -> Option<Duration> {
         None
     }
 
-    /// What an attempt counts as if the whole call is dropped, in place of the rule by age.
+    /// The outcome of an attempt if the whole call is dropped. By default the attempt's age decides.
     fn on_drop(&mut self) -> Option<Outcome> {
         None
     }

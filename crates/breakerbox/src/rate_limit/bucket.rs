@@ -1,9 +1,9 @@
 //! A token bucket that threads share through one compare-and-swap.
 //!
-//! Reading the clock costs more than all the rest, so a call that reads it and finds room to spare
-//! leaves an advance: the next `ADVANCE` nanoseconds' worth of permits may be taken without a
-//! reading. The next call that does read the clock charges those as if they were taken just then.
-//! That is never earlier than the truth, so the limit is never exceeded.
+//! Reading the clock costs more than the rest of a call. So a call that reads the clock and finds
+//! permits to spare leaves an *advance*: the next `ADVANCE` nanoseconds' worth of permits may be taken
+//! without a reading. The next call that reads the clock charges those permits as if they were taken at
+//! that moment. That moment is never earlier than the true time, so the limit is never exceeded.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -17,10 +17,10 @@ use crate::clock::COARSE_LAG_NANOS;
 use crate::unpoisoned;
 
 const ADVANCE: u64 = 100_000;
-/// In `full_at`, while the rate is being changed.
+/// The value of `full_at` while the rate is being changed.
 const CHANGING: u64 = u64::MAX;
 
-/// The one word that every grant writes, away from those that it only reads.
+/// Every grant writes this word, so the alignment keeps it apart from the fields that grants only read.
 #[derive(Debug)]
 #[repr(align(128))]
 struct OwnLine(AtomicU64);
@@ -30,12 +30,12 @@ pub(super) struct Bucket {
     full_at: OwnLine,
     /// `full_at` as of the last reading of the clock.
     settled: AtomicU64,
-    /// The same, if that reading left an advance, and otherwise `NO_ADVANCE`.
+    /// Equal to `settled` if that reading left an advance, and otherwise `NO_ADVANCE`.
     advance_from: AtomicU64,
     interval: AtomicU64,
     depth: AtomicU64,
     gaps: Mutex<Gaps>,
-    /// These two mirror `gaps`, so that calls need not lock it.
+    /// `has_gaps` and `generation` mirror `gaps`, so that calls need not take its lock.
     has_gaps: AtomicBool,
     generation: AtomicU64,
     /// The rate as the user gave it, which only descriptions read.
@@ -75,7 +75,7 @@ impl Bucket {
         value
     }
 
-    /// Returns unused permits. `generation` is from before they were taken.
+    /// Returns unused permits. `generation` must have been read before the permits were taken.
     pub(super) fn give_back(&self, stretch: Range<u64>, generation: u64) {
         self.with_gaps(|gaps| {
             if gaps.generation == generation {
@@ -90,7 +90,8 @@ impl Bucket {
         self.with_gaps(|gaps| gaps.fill(0, self.quota(), now, permits, max_wait))
     }
 
-    /// The state, and the quota that belongs to it if a compare-and-swap from that state succeeds.
+    /// Returns `full_at` and the quota. The two are consistent if a compare-and-swap from that
+    /// `full_at` then succeeds.
     #[inline]
     fn load(&self) -> (u64, Quota) {
         let mut full_at = self.full_at.0.load(Acquire);
@@ -115,7 +116,7 @@ impl Bucket {
             .is_ok()
     }
 
-    /// What was taken on an advance, and is not charged yet.
+    /// The nanoseconds' worth of permits that were taken on an advance, and are not charged yet.
     fn advanced(&self, full_at: u64, quota: Quota) -> u64 {
         if quota.interval > ADVANCE {
             return 0;
@@ -125,7 +126,7 @@ impl Bucket {
             .min(ADVANCE)
     }
 
-    /// `full_at`, with that charged at `now`.
+    /// `full_at`, after the permits taken on an advance are charged at `now`.
     fn charged(&self, full_at: u64, quota: Quota, now: u64) -> u64 {
         full_at.max(now + self.advanced(full_at, quota))
     }
@@ -165,7 +166,7 @@ impl Bucket {
         }
     }
 
-    /// Decides, if the answer is the same at every time that the coarse clock's reading can stand for.
+    /// Decides by the coarse clock. Returns `None` if that clock's lag could change the answer.
     #[inline(always)]
     fn take_if_clear(
         &self,
@@ -199,12 +200,14 @@ impl Bucket {
     ) -> Result<Grant, Refusal> {
         loop {
             let (full_at, quota) = self.load();
-            // Read second, so that it is later than every permit that is being charged.
+            // The clock is read after the state, so that `now` is later than every permit being
+            // charged.
             let now = timing.now();
             let charged = self.charged(full_at, quota, now);
             let grant = quota.take(charged, now, permits, max_wait);
             let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
-            // A refusal settles an advance too, or that would be charged again when the caller returns.
+            // A refusal also settles an advance. Otherwise the advance would be charged again on
+            // the next call.
             let unchanged = grant.is_err() && self.advanced(full_at, quota) == 0;
             if unchanged || self.settle(full_at, new, quota, now) {
                 return grant;
@@ -225,7 +228,8 @@ impl Bucket {
     }
 
     pub(super) fn available(&self, timing: &Timing) -> u32 {
-        // Taking nothing settles an advance, which would otherwise seem fresh at every look.
+        // Taking zero permits settles any advance, which would otherwise be charged anew at each
+        // reading.
         let _ = self.take_by_precise_clock(0, 0, timing);
         let ((full_at, quota), now) = (self.load(), timing.now());
         quota.available(self.charged(full_at, quota, now), now)

@@ -30,15 +30,15 @@ impl RateLimiterBuilder {
         }
     }
 
-    /// Sets the name that its rejections, events and metrics carry, of up to 1,024 bytes. It is empty
-    /// by default.
+    /// Sets the name that the limiter's refusals, events and metrics carry, of up to 1,024 bytes.
+    /// The name is empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
     }
 
     /// Sets how long `acquire`, `acquire_async` and pipelines may wait for permits. By default they
-    /// do not. A call that would have to wait longer is rejected at once.
+    /// do not wait. A call that would have to wait longer is refused at once.
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.max_wait = limit;
         self

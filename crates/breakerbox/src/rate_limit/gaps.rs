@@ -1,22 +1,23 @@
-//! Turns that waiters have given up.
+//! Reservations freed by cancelled waiters.
 //!
-//! A permit is a stretch of the bucket's time, and no two overlap. So the last waiter's can simply be
-//! taken off the end, but an earlier one leaves a gap: those behind it have their times already, and
-//! moving the end would give one of those times to two callers. A newcomer fills the gap instead.
+//! A reservation is a range of the bucket's time, and ranges never overlap. If the last waiter
+//! cancels, its range is taken off the end. An earlier waiter leaves a gap, because the waiters
+//! behind it already have their times, and moving the end would give one time to two callers. A new
+//! call fills the gap instead.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::rate::{Grant, Quota};
 
-/// A large request may fit in none, and must not cost a walk through all.
+/// A large request may fit in no gap, so the search stops after this many gaps.
 const GAPS_TO_TRY: usize = 16;
 
 /// The end of each gap, by its bucket's key and its start.
 #[derive(Debug, Default)]
 pub(super) struct Gaps {
     ends: BTreeMap<(u64, u64), u64>,
-    /// Counts the changes of rate, after which earlier stretches mean nothing.
+    /// Counts the changes of rate. Each change invalidates earlier reservations.
     pub(super) generation: u64,
 }
 
@@ -36,7 +37,8 @@ impl Gaps {
         }
     }
 
-    /// Joins `gap` with its neighbours and keeps it, unless `take_off_end` does that with it.
+    /// Merges `gap` with adjacent gaps, and stores the result unless `take_off_end` returns true
+    /// for it.
     pub(super) fn add(
         &mut self,
         key: u64,

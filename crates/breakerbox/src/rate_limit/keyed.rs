@@ -19,9 +19,9 @@ use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned}
 /// A rate limit for each client, tenant or other key, from
 /// [`build_keyed`](crate::RateLimiterBuilder::build_keyed). Clones share their buckets.
 ///
-/// It keeps a 64-bit hash of each key, under a secret of its own, so a key takes the same memory
-/// however long it is. At capacity, a new key evicts the bucket that is nearest to full. Forgetting a
-/// full bucket changes nothing, and a heavy user outlasts any number of lighter ones.
+/// The limiter keeps a 64-bit hash of each key, with a secret seed, so a key takes the same memory
+/// however long it is. At capacity, a new key evicts the bucket that is nearest to full. Forgetting
+/// a full bucket changes nothing, and any number of light users cannot evict a heavy user.
 ///
 /// ```
 /// use breakerbox::{Rate, RateLimiter};
@@ -49,7 +49,7 @@ struct Buckets {
     quota: Quota,
     capacity: usize,
     full_at: HashMap<u64, u64>,
-    /// Each key once, under a `full_at` that may since have changed.
+    /// Each key appears once, with a `full_at` that may be out of date.
     fullest: BinaryHeap<Reverse<(u64, u64)>>,
     gaps: Gaps,
 }
@@ -129,7 +129,7 @@ impl KeyedRateLimiter {
             .available(buckets.full_at.get(&key).copied().unwrap_or(0), now)
     }
 
-    /// Changes the rate. Each key that it remembers keeps the permits that it has, up to the new burst.
+    /// Changes the rate. Each remembered key keeps its permits, up to the new burst.
     ///
     /// # Errors
     ///
@@ -155,7 +155,7 @@ impl KeyedRateLimiter {
         Ok(())
     }
 
-    /// Its totals, over all keys.
+    /// The limiter's totals, over all keys.
     pub fn snapshot(&self) -> RateLimiterSnapshot {
         totals::snapshot(&self.reporter, None)
     }
@@ -164,12 +164,12 @@ impl KeyedRateLimiter {
         Arc::as_ptr(&self.shared).addr()
     }
 
-    /// How many keys it remembers.
+    /// How many keys the limiter remembers.
     pub fn len(&self) -> usize {
         self.buckets().full_at.len()
     }
 
-    /// Whether it remembers no key.
+    /// Whether the limiter remembers no key.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -180,7 +180,8 @@ impl KeyedRateLimiter {
         (interval, (depth / interval) as u32)
     }
 
-    /// Reports what was decided elsewhere, and takes what was granted there if the key has it here.
+    /// Counts a decision that the fleet made. Granted permits are also taken from the local bucket,
+    /// if that bucket has enough.
     pub(crate) fn follow(
         &self,
         key: impl Hash,
@@ -202,7 +203,7 @@ impl KeyedRateLimiter {
         totals::report(&self.reporter, self.decide(key, permits, max_wait))
     }
 
-    /// Also returns the generation that the grant belongs to.
+    /// Takes permits, and returns the grant with the generation that it belongs to.
     fn decide(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Refusal> {
         let now = self.shared.timing.now();
         let mut buckets = self.buckets();
@@ -228,7 +229,7 @@ impl KeyedRateLimiter {
 impl Buckets {
     fn give_back(&mut self, key: u64, stretch: Range<u64>, generation: u64) {
         let full_at = self.full_at.get_mut(&key);
-        // A key that was evicted meanwhile may be back, with a bucket that owes less.
+        // The key may have been evicted and added again, with a bucket that lacks this reservation.
         let Some(full_at) = full_at.filter(|full_at| **full_at >= stretch.end) else {
             return;
         };

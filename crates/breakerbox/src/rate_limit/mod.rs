@@ -24,8 +24,8 @@ use totals::Waiting;
 
 /// A token bucket that takes no lock. Clones share their permits.
 ///
-/// In any stretch of time it gives at most rate × time + burst permits. Above 10,000 a second it
-/// saves readings of the clock: up to 100 µs' worth of permits count as taken at the next reading.
+/// In any period, the limiter gives at most rate × time + burst permits. Above 10,000 permits a second
+/// it reads the clock less often: up to 100 µs' worth of permits count as taken at the next reading.
 ///
 /// ```
 /// use breakerbox::{ManualClock, Rate, RateLimiter};
@@ -73,8 +73,8 @@ impl RateLimiter {
     ///
     /// # Errors
     ///
-    /// There are too few. [`retry_after`](Rejected::retry_after) says when there will be enough, and
-    /// is `None` if `permits` is more than the burst.
+    /// There are too few permits. [`retry_after`](Rejected::retry_after) says when there will be
+    /// enough, and is `None` if `permits` is more than the burst.
     #[inline]
     pub fn try_acquire(&self, permits: u32) -> Result<(), Rejected> {
         self.take(permits, 0).map(drop)
@@ -85,7 +85,7 @@ impl RateLimiter {
     ///
     /// # Errors
     ///
-    /// At once, if the wait would be longer.
+    /// The wait would be longer than `max_wait`. The error is returned at once.
     pub fn acquire(&self, permits: u32) -> Result<(), Rejected> {
         self.acquire_blocking_within(permits, Duration::MAX)
     }
@@ -107,7 +107,7 @@ impl RateLimiter {
     ///
     /// # Errors
     ///
-    /// At once, if the wait would be longer than `max_wait`.
+    /// The wait would be longer than `max_wait`. The error is returned at once.
     pub async fn acquire_async(&self, timer: &dyn Timer, permits: u32) -> Result<(), Rejected> {
         self.acquire_within(Some(timer), permits, Duration::MAX)
             .await
@@ -137,7 +137,7 @@ impl RateLimiter {
         fields
     }
 
-    /// Its totals and permits.
+    /// The limiter's totals and permits.
     pub fn snapshot(&self) -> RateLimiterSnapshot {
         totals::snapshot(&self.reporter, Some(self.available()))
     }
@@ -146,7 +146,7 @@ impl RateLimiter {
         Arc::as_ptr(&self.bucket).addr()
     }
 
-    /// Gives it a full bucket of its own, at the same rate.
+    /// Gives this clone a full bucket of its own, at the same rate.
     pub(crate) fn detach(&mut self) {
         let rate = *unpoisoned(self.bucket.rate.lock());
         self.bucket = Arc::new(Bucket::new(rate, self.bucket.quota()));

@@ -12,7 +12,7 @@ use crate::config_error::{ConfigError, require, require_count, require_positive}
 use crate::internals::describe::Fields;
 use crate::{Rejected, RejectedKind, Timer};
 
-/// A century. With it, and with times and waits as bounded, no sum of nanoseconds overflows.
+/// A century. Rates, times and waits are all bounded by this value, so no sum of nanoseconds overflows.
 pub(super) const MAX_NANOS: u64 = 100 * 365 * 86_400 * 1_000_000_000;
 
 /// How many permits a [`RateLimiter`](crate::RateLimiter) gives over time, and how many at once.
@@ -121,8 +121,8 @@ impl Grant {
         Duration::from_nanos(self.wait)
     }
 
-    /// Sleeps until the permits are due. If it is dropped sooner, `give_back` gets their stretch of
-    /// the bucket's time.
+    /// Sleeps until the permits are due. If the future is dropped sooner, `give_back` gets the
+    /// range of the bucket's time that was reserved.
     pub(super) async fn wait_on(self, timer: &dyn Timer, give_back: impl FnOnce(Range<u64>)) {
         struct Unused<F: FnOnce()>(Option<F>);
         impl<F: FnOnce()> Drop for Unused<F> {
@@ -136,7 +136,7 @@ impl Grant {
     }
 }
 
-/// The nanoseconds until there would be enough permits, if there ever would.
+/// Too few permits. Holds the nanoseconds until there would be enough, or `None` if there never would.
 #[derive(Clone, Copy)]
 pub(super) struct Refusal(pub(super) Option<u64>);
 
@@ -153,7 +153,7 @@ impl Refusal {
 }
 
 impl Quota {
-    /// `None` if it is more than the bucket holds, which no waiting would help.
+    /// The nanoseconds that `permits` cost. `None` if they exceed the burst, which no wait would help.
     #[inline]
     pub(super) fn cost(self, permits: u32) -> Option<u64> {
         self.interval
@@ -185,7 +185,8 @@ impl Quota {
         ((now + self.depth).saturating_sub(full_at.max(now)) / self.interval) as u32
     }
 
-    /// The state under `new` of a bucket that has as many permits left, or owes as many to waiters.
+    /// Converts `full_at` to the quota `new`. The bucket keeps the number of permits that it has
+    /// left, or that it owes to waiters.
     pub(super) fn carry_over(self, full_at: u64, now: u64, new: Self) -> u64 {
         let left = i128::from(now + self.depth) - i128::from(full_at.max(now));
         let left = (left * i128::from(new.interval)).div_euclid(self.interval.into());

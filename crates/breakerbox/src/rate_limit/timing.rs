@@ -21,7 +21,7 @@ impl Timing {
         }
     }
 
-    /// Nanoseconds since the limiter was built. They stand still after two centuries.
+    /// Nanoseconds since the limiter was built, capped at two centuries.
     pub(super) fn now(&self) -> u64 {
         self.time
             .stamp()
@@ -29,7 +29,7 @@ impl Timing {
             .min(2 * MAX_NANOS)
     }
 
-    /// Like `now`, by the coarse clock if there is one.
+    /// Like `now`, by the coarse clock. `None` if there is no coarse clock.
     #[inline]
     pub(super) fn coarse_now(&self) -> Option<u64> {
         self.time

@@ -33,25 +33,25 @@ impl RegistryBuilder {
         self
     }
 
-    /// Sets how many breakers it holds at most: 10,000 by default, and up to 10,000,000.
+    /// Sets the most breakers that the registry holds: 10,000 by default, and up to 10,000,000.
     pub fn capacity(mut self, breakers: u32) -> Self {
         self.capacity = breakers;
         self
     }
 
-    /// Sets the clock of all its breakers.
+    /// Sets the clock of all the registry's breakers.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.options.time = Time::custom(clock);
         self
     }
 
-    /// Makes jitter repeatable. It still differs from one name to another.
+    /// Makes jitter repeatable. The jitter still differs from one name to another.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);
         self
     }
 
-    /// Makes all its breakers [`timed`](crate::BreakerBuilder::timed).
+    /// Makes all the registry's breakers [`timed`](crate::BreakerBuilder::timed).
     pub fn timed(mut self, timed: bool) -> Self {
         self.options.timed = timed;
         self

@@ -13,7 +13,8 @@ pub(super) struct Entry {
     pub(super) breaker: Breaker,
     /// A handle for each shard, once threads are seen to share the breaker.
     local: OnceLock<Box<[OnceLock<Breaker>]>>,
-    /// What others keep for this name, to be evicted with it: each one's owner, and its value.
+    /// Values that are evicted with the breaker, such as a keyed pipeline's policies, each with its
+    /// owner.
     attached: RwLock<Vec<(Owner, Attached)>>,
 }
 
@@ -39,7 +40,7 @@ impl Entry {
             .clone()
     }
 
-    /// Whether a call, or a caller, holds something that is attached.
+    /// Whether a call or a caller holds any of the attached values.
     pub(super) fn is_attachment_in_use(&self) -> bool {
         let all = unpoisoned(self.attached.read());
         all.iter().any(|(_, value)| Arc::strong_count(value) > 1)

@@ -40,13 +40,14 @@ use table::Table;
 ///
 /// # Capacity
 ///
-/// It never holds more than its [capacity](RegistryBuilder::capacity). A new name then evicts the
-/// breaker that has been idle longest, in whatever state. A breaker is idle from its last
-/// [`get`](Self::get), unless it is found to be called through a handle that someone keeps.
-/// Configured breakers, and those in a mode other than `Auto`, are never evicted.
+/// A registry never holds more breakers than its [capacity](RegistryBuilder::capacity). At
+/// capacity, a new name evicts the breaker that has been idle longest, in whatever state. A breaker
+/// is idle from its last [`get`](Self::get), unless it is being called through a clone that someone
+/// keeps. Configured breakers, and breakers in a mode other than `Auto`, are never evicted.
 ///
-/// If none can be evicted, or the name is longer than 1,024 bytes, `get` returns a fresh breaker that
-/// the registry does not keep. Calls through it go ahead, and one name never suffers for another.
+/// If no breaker can be evicted, or the name is longer than 1,024 bytes, `get` returns a fresh
+/// breaker that the registry does not keep. Calls through that breaker go ahead, so the failures of
+/// one name never affect another.
 #[derive(Clone)]
 pub struct Registry {
     shared: Arc<Shared>,
@@ -60,12 +61,13 @@ struct Shared {
 }
 
 struct Contents {
-    /// `None` until the user has chosen some.
+    /// `None` until the user sets the defaults.
     defaults: Option<Settings>,
     table: Table,
 }
 
-/// What a new breaker gets in place of a default that the registry's user has left unchosen.
+/// The settings and the clock for a new breaker, each used only if the user has not set the
+/// registry's own.
 #[derive(Clone, Default)]
 pub(crate) struct Preference {
     pub(crate) settings: Settings,
@@ -103,12 +105,13 @@ impl Registry {
         }
     }
 
-    /// The breaker of this name, made with the default settings if there is none.
+    /// The breaker of this name, which is created with the default settings on first use.
     pub fn get(&self, name: &str) -> Breaker {
         self.with_entry(name, None, Entry::handle)
     }
 
-    /// What `owner` keeps beside the breaker of this name. `make` must run no user code.
+    /// The value that `owner` keeps beside the breaker of this name, which `make` creates on first
+    /// use. `make` runs under a lock, so it must run no user code.
     pub(crate) fn attached(
         &self,
         name: &str,
@@ -119,7 +122,7 @@ impl Registry {
         self.with_entry(name, preference, |entry| entry.attached(owner, make))
     }
 
-    /// All that `owner` keeps. Looking does not count as using it.
+    /// All the values that `owner` keeps. Listing them does not delay their eviction.
     pub(crate) fn all_attached(&self, owner: &Attached) -> Vec<Attached> {
         let find = |entry: &Entry| entry.find_attached(owner);
         self.read().table.all().filter_map(find).collect()
@@ -153,7 +156,7 @@ impl Registry {
         }
     }
 
-    /// The breaker of this name, if there is one. Looking does not count as using it.
+    /// The breaker of this name, if it exists. Finding a breaker does not delay its eviction.
     pub fn find(&self, name: &str) -> Option<Breaker> {
         self.read().table.peek(name).cloned()
     }
@@ -220,20 +223,21 @@ impl Registry {
         breakers
     }
 
-    /// How many breakers it holds.
+    /// How many breakers the registry holds.
     pub fn len(&self) -> usize {
         self.read().table.len()
     }
 
-    /// Whether it holds no breaker.
+    /// Whether the registry holds no breaker.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Adds a listener to the transitions of all its breakers, present and future.
+    /// Adds a listener to the transitions of all the registry's breakers, present and future.
     ///
-    /// It is treated as [a breaker's own](crate::BreakerBuilder::on_state_change), and may call the
-    /// registry. Transitions of different breakers can reach it on several threads at once.
+    /// The listener has the guarantees of [a breaker's own
+    /// listener](crate::BreakerBuilder::on_state_change), and may call the registry. Transitions of
+    /// different breakers can reach it on several threads at once.
     pub fn subscribe(
         &self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! A read-write lock whose readers write no cache line that another thread's do.
+//! A read-write lock whose readers do not contend, because each thread locks a shard of its own.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::unpoisoned;
 
-/// A writer takes every shard's lock, so there are not too many.
+/// The number of shards. A writer takes every shard's lock, so the number is capped.
 pub(super) static SHARDS: LazyLock<usize> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     cores.clamp(4, 32).next_power_of_two()
 });
 
-/// The calling thread's shard. Threads that start together get different ones.
+/// The calling thread's shard. Threads that start together get different shards.
 #[inline]
 pub(super) fn own_shard() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -22,7 +22,8 @@ pub(super) fn own_shard() -> usize {
     SHARD.with(|shard| *shard)
 }
 
-/// Each shard has a reference to the value. A writer collects them all, and so has the only one.
+/// Each shard has a reference to the value. A writer takes all the references, and so has exclusive
+/// access.
 pub(super) struct Sharded<T>(Box<[Shard<T>]>);
 
 #[repr(align(128))]

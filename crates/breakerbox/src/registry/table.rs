@@ -10,9 +10,9 @@ use crate::{Breaker, Mode};
 pub(super) struct Table {
     rows: HashMap<Arc<str>, Row>,
     /// The names that are not configured, by their `last_used` when they were queued. A lookup only
-    /// stamps its row, under the read lock; the queue is put right when something has to go.
+    /// updates its row, under the read lock. The order of the queue is corrected during eviction.
     queue: BTreeMap<u64, Arc<str>>,
-    /// Counts stamps, and stands in for time.
+    /// A logical clock, which advances each time that a row's `last_used` is set.
     ticks: AtomicU64,
     newest: Option<Arc<str>>,
     capacity: usize,
@@ -21,14 +21,15 @@ pub(super) struct Table {
 struct Row {
     entry: Entry,
     last_used: AtomicU64,
-    /// Its key in the queue, or `None` if it is configured.
+    /// The row's key in the queue, or `None` if the breaker is configured.
     queued_at: Option<u64>,
-    /// Its calls when they were last looked at.
+    /// The breaker's count of calls when `is_called_directly` last checked.
     calls_seen: u64,
 }
 
 impl Row {
-    /// Whether it is called through a handle that someone keeps, which no lookup would show.
+    /// Whether the breaker is being called through a clone that someone keeps, which lookups do not
+    /// show.
     fn is_called_directly(&mut self) -> bool {
         if !self.entry.breaker.is_shared() {
             return false;
@@ -72,8 +73,8 @@ impl Table {
         self.rows.get(name).map(|row| &row.entry.breaker)
     }
 
-    /// A name that is among the latest eighth is in no danger, and is not stamped again. So the
-    /// lookups of a few busy names write nothing.
+    /// Looks up a name and marks it as used. A name among the most recent eighth is far from
+    /// eviction and is not marked again, so lookups of a few busy names write nothing.
     #[inline]
     pub(super) fn touch(&self, name: &str) -> Option<&Entry> {
         let row = self.rows.get(name)?;
@@ -89,13 +90,14 @@ impl Table {
         Some(&row.entry)
     }
 
-    /// Adds a breaker under a new name. Returns false if there is no room, and none can be made.
+    /// Adds a breaker under a new name. Returns false if the table is full and nothing can be evicted.
     pub(super) fn insert(&mut self, breaker: &Breaker) -> bool {
         if self.len() >= self.capacity && !self.evict() {
             return false;
         }
         let name: Arc<str> = breaker.name().into();
-        // Calls that the previous newcomer has had so far are older than this one's arrival.
+        // Note the calls of the previously added breaker, so that they do not later pass for recent
+        // use.
         if let Some(previous) = self.newest.replace(Arc::clone(&name))
             && let Some(row) = self.rows.get_mut(&previous)
         {
@@ -128,7 +130,8 @@ impl Table {
         self.rows.remove(name).map(|row| row.entry.breaker)
     }
 
-    /// Removes the longest idle breaker that is neither configured nor overridden, if there is one.
+    /// Removes the longest idle breaker that is neither configured nor overridden. Returns false if
+    /// there is no such breaker.
     fn evict(&mut self) -> bool {
         let began = self.ticks.load(Relaxed);
         let mut overridden = Vec::new();
@@ -138,7 +141,7 @@ impl Table {
             let mut last_used = row.last_used.load(Relaxed);
             let is_overridden = last_used == queued_at && row.entry.breaker.mode() != Mode::Auto;
             if last_used == queued_at {
-                // Each is spared once at most, or busy breakers could keep this loop going.
+                // Each breaker is spared at most once, or busy breakers could keep this loop going.
                 if !is_overridden && (queued_at >= began || !row.is_called_directly()) {
                     evicted = self.rows.remove(&name).is_some();
                     continue;

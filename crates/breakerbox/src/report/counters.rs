@@ -1,8 +1,8 @@
 //! Exact totals, which a busy policy adds to without a locked instruction or a shared cache line.
 //!
-//! Totals start as plain atomics, so that a quiet policy stays small. Once one has grown large, each
-//! thread gets a stripe. A thread leases its stripe's number for as long as it lives, so nobody else
-//! writes there, and a load and a store will do.
+//! Totals start as plain atomics, so that a quiet policy stays small. Once a total has grown large,
+//! each thread gets a stripe. A thread leases its stripe's number for its lifetime. No other thread
+//! writes to that stripe, so a load and a store are enough.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -19,7 +19,8 @@ const NOT_ASKED: usize = usize::MAX;
 static LEASES: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// From `MAX_LEASES` on, other threads may have it too. It has no destructor, which makes it cheap.
+    /// This thread's stripe number. Numbers from `MAX_LEASES` on are shared with other threads. The
+    /// cell has no destructor, which makes it cheap to read.
     static NUMBER: Cell<usize> = const { Cell::new(NOT_ASKED) };
     static LEASE: Lease = Lease::take();
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{Rejected, RejectedKind, TimedOut};
 
-/// Something that a policy did to a call. A healthy call causes none.
+/// Something that a policy did to a call. A call that succeeds at once causes no event.
 ///
 /// ```
 /// use breakerbox::{ManualClock, PolicyEventKind, Retry};
@@ -38,27 +38,28 @@ pub enum PolicyEventKind {
     Retry {
         /// The attempt that has just ended.
         attempt: u32,
-        /// The wait before the next.
+        /// The wait before the next attempt.
         delay: Duration,
-        /// How it ended.
+        /// How the attempt ended.
         cause: RetryCause,
     },
-    /// A result called for another attempt, and the retry makes none.
+    /// A result called for another attempt, but the retry has given up.
     #[non_exhaustive]
     GaveUp {
         /// The attempt that was the last.
         attempt: u32,
-        /// How it ended.
+        /// How the attempt ended.
         cause: RetryCause,
-        /// What stood in the way.
+        /// Why no further attempt is made.
         reason: GiveUpReason,
     },
     /// A hedge starts a backup.
     #[non_exhaustive]
     Backup {
-        /// The attempt that is slow or has failed, if they end in order: 1 for the first backup.
+        /// The number of the backup, from 1. If attempts end in order, this is also the number of
+        /// the attempt that is slow or has failed.
         attempt: u32,
-        /// Which of the two.
+        /// Whether that attempt is slow or has failed.
         cause: RetryCause,
     },
     /// A budget had no token for a retry or a backup.
@@ -77,8 +78,8 @@ pub enum PolicyEventKind {
     LimitLifted,
 }
 
-/// Why another attempt is called for. Policies put no bounds on a call's error, so they cannot pass
-/// it on; a classifier sees each one.
+/// Why another attempt is called for. Policies put no trait bounds on a call's error, so events
+/// cannot carry the error. Use a classifier to see each error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RetryCause {
@@ -96,9 +97,9 @@ pub enum RetryCause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GiveUpReason {
-    /// It has made all its retries.
+    /// The retry has made all its retries.
     Retries,
-    /// Its budget has no token.
+    /// The retry's budget has no token.
     Budget,
     /// The wait would outlast `give_up_after`, `max_retry_after` or the deadline.
     Time,

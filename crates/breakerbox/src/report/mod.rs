@@ -1,4 +1,4 @@
-//! What every policy but the breaker has for being watched: a name, totals and listeners.
+//! The name, totals and listeners of every policy except the breaker.
 
 mod counters;
 mod event;
@@ -27,8 +27,9 @@ pub type PolicyListener = Arc<dyn Fn(&PolicyEvent<'_>) + Send + Sync>;
 
 /// A policy's name, totals and listeners. Clones share them.
 ///
-/// A policy that a pipeline names, or copies for a key, gets a child of its reporter. The child has
-/// totals and listeners of its own, and passes all on: so the original covers every use.
+/// When a pipeline names a policy or copies it for a key, the copy gets a child of the original's
+/// reporter. The child has totals and listeners of its own, and also passes every count and event
+/// to its parent. So the original's totals cover every use.
 #[derive(Clone)]
 pub struct Reporter(Arc<Shared>);
 
@@ -59,7 +60,7 @@ impl std::panic::RefUnwindSafe for Listeners {}
 impl std::panic::UnwindSafe for Listeners {}
 
 impl Reporter {
-    /// One that has counted nothing.
+    /// A reporter with no parent, no listeners and totals of zero.
     pub fn new(name: impl Into<Arc<str>>) -> Self {
         Self::assemble(name.into(), None, true)
     }
@@ -83,7 +84,9 @@ impl Reporter {
         }
     }
 
-    /// Keys are many, so theirs stay small. Finding a key's pipeline is a shared write anyway.
+    /// Replaces this reporter with a child for one key. There can be many keys, so the child's
+    /// totals are never striped. Finding a key's pipeline already writes shared memory, so stripes
+    /// would gain little.
     pub(crate) fn name_for_key(&mut self, key: &Arc<str>) {
         *self = Self::assemble(Arc::clone(key), Some(self.clone()), false);
     }
@@ -94,7 +97,7 @@ impl Reporter {
         &self.0.name
     }
 
-    /// The same for clones, and for no other that is alive.
+    /// A number that clones of a reporter share, and that no other live reporter has.
     pub fn id(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -117,7 +120,7 @@ impl Reporter {
         self.count(total);
     }
 
-    /// Counts, and tells whoever listens. No lock may be held.
+    /// Adds one to a total, and sends the event to any listeners. The caller must hold no lock.
     #[inline(always)]
     pub(crate) fn report(&self, total: usize, kind: impl FnOnce() -> PolicyEventKind) {
         self.0.counters.add(total);
@@ -150,7 +153,7 @@ impl Reporter {
         self.0.counters.read()
     }
 
-    /// Adds a listener, unless it has that one.
+    /// Adds a listener, unless the reporter already has that listener.
     pub(crate) fn listen(&self, listener: &PolicyListener) {
         let mut rest = &self.0.listeners;
         loop {
@@ -176,7 +179,7 @@ impl fmt::Debug for Reporter {
     }
 }
 
-/// The panic hook has reported the panic by the time it is caught here.
+/// Runs user code and swallows any panic, which the panic hook has already reported.
 pub(crate) fn contain_panic(user_code: impl FnOnce()) {
     if let Err(payload) = catch_unwind(AssertUnwindSafe(user_code)) {
         // Dropping the payload is user code too.
@@ -186,23 +189,24 @@ pub(crate) fn contain_panic(user_code: impl FnOnce()) {
 
 /// A policy with a [`Reporter`].
 pub trait Reports {
-    /// For replacing it with that of the policy before a reload.
+    /// The policy's reporter, so that a reload can replace it with the running policy's reporter.
     fn reporter_mut(policy: &mut Self) -> &mut Reporter;
 }
 
 macro_rules! reports {
     ($($policy:ty),*) => {$(
         impl $policy {
-            /// Its name, which is empty if it has none.
+            /// The policy's name, which is empty by default.
             pub fn name(&self) -> &str {
                 self.reporter.name()
             }
 
-            /// Adds a listener for good, to it and to its clones and copies, in pipelines too.
+            /// Adds a listener to this policy, its clones and its copies in pipelines. The listener
+            /// cannot be removed.
             ///
-            /// It runs within the call that causes the event, with no lock held, and so on several
-            /// threads at once. If it panics, the call goes on. It does not hear of events that its
-            /// own calls cause.
+            /// The listener runs within the call that causes the event, with no lock held, and so
+            /// on several threads at once. If the listener panics, the call goes on. The listener
+            /// is not told of events that its own calls cause.
             pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
                 self.reporter.listen(&(Arc::new(listener) as PolicyListener));
             }

@@ -1,4 +1,4 @@
-//! Keeps a listener from hearing of the events that its own calls cause, which would never end.
+//! Keeps a listener from getting the events that its own calls cause, which would recurse for ever.
 
 use std::cell::Cell;
 

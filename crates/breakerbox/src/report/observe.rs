@@ -1,4 +1,4 @@
-//! How exporters read policies, whatever holds them.
+//! How exporters read the figures of policies and pipelines.
 
 use std::sync::Arc;
 
@@ -14,11 +14,11 @@ use crate::{
 ///
 /// Only the breakerbox crates implement it.
 pub trait Observable: Send + Sync + 'static {
-    /// Adds a snapshot of each of its policies.
+    /// Adds a snapshot of each policy to `figures`.
     #[doc(hidden)]
     fn add_figures(&self, figures: &mut Figures);
 
-    /// Adds each of its pipelines.
+    /// Adds the totals of each pipeline to `pipelines`.
     #[doc(hidden)]
     fn add_pipelines(&self, _pipelines: &mut Vec<PipelineTotals>) {}
 
@@ -28,14 +28,14 @@ pub trait Observable: Send + Sync + 'static {
         Fields::new()
     }
 
-    /// Its breaker, if it has one for good. Those of a keyed pipeline come and go.
+    /// The breaker, if there is a permanent breaker. The breakers of a keyed pipeline can be evicted.
     #[doc(hidden)]
     fn own_breaker(&self) -> Option<&Breaker> {
         None
     }
 }
 
-/// The figures of policies. A policy that is reached in several ways is there as often.
+/// The figures of policies. A policy that is reached in several ways is listed once for each way.
 #[derive(Debug, Default)]
 pub struct Figures {
     /// The breakers, which exporters read for themselves.
@@ -60,9 +60,10 @@ impl Figures {
 pub struct Observed {
     /// `retry`, `hedge`, `budget`, `rate_limiter`, `bulkhead`, `timeout` or `deadline`.
     pub kind: &'static str,
-    /// Whose totals they are.
+    /// The reporter that counted the totals.
     pub reporter: Reporter,
-    /// Whose tokens, permits or slots they are. Policies with different reporters may share those.
+    /// Identifies the policy's tokens, permits or slots, which policies with different reporters
+    /// may share.
     pub state_id: usize,
     /// The fields of the snapshot, by name.
     pub values: Vec<(&'static str, Option<u64>)>,
@@ -80,15 +81,15 @@ impl Observed {
 pub struct PipelineTotals {
     /// The pipeline's own name, its key, or else its breaker's name.
     pub name: String,
-    /// The same for clones, and for no other pipeline that is alive.
+    /// A number that clones of a pipeline share, and that no other live pipeline has.
     pub id: usize,
     /// The pipeline's breaker.
     pub breaker: Option<Breaker>,
     /// The pipeline's bulkhead.
     pub bulkhead: Option<Bulkhead>,
-    /// How its calls have ended.
+    /// How the pipeline's calls have ended.
     pub calls: PipelineSnapshot,
-    /// Its retries and backups.
+    /// The number of the pipeline's retries and backups.
     pub retries: u64,
 }
 

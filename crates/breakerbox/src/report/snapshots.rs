@@ -1,4 +1,4 @@
-//! Each policy's figures at one moment. Totals count from when it was built.
+//! Each policy's figures at one moment. Totals count from when the policy was built.
 
 /// A snapshot's figures under the names of its fields, which is the one shape that exporters read.
 pub(super) trait Named {
@@ -47,11 +47,11 @@ impl Figure for Option<u32> {
 
 snapshots! {
     /// What [`Retry::snapshot`](crate::Retry::snapshot) saw. A call succeeds if its last result is a
-    /// success that asks for no retry. One that its caller drops is neither successful nor failed.
+    /// success that asks for no retry. A call that its caller drops is neither successful nor failed.
     pub struct RetrySnapshot {
         /// Calls that succeeded at the first attempt.
         pub successful_without_retry: u64,
-        /// Calls that succeeded at a later one.
+        /// Calls that succeeded at a later attempt.
         pub successful_with_retry: u64,
         /// Calls that failed, and were not retried.
         pub failed_without_retry: u64,
@@ -59,15 +59,15 @@ snapshots! {
         pub failed_with_retry: u64,
         /// Attempts after the first, counted when their wait begins.
         pub retries: u64,
-        /// Failed calls that needed another attempt, and got none or had it refused.
+        /// Failed calls that needed another attempt, where that attempt was not started or was refused.
         pub gave_up: u64,
     }
 
     /// What [`Hedge::snapshot`](crate::Hedge::snapshot) saw.
     pub struct HedgeSnapshot {
-        /// Calls that it has begun.
+        /// Calls that the hedge has begun.
         pub calls: u64,
-        /// Backups that it has started.
+        /// Backups that the hedge has started.
         pub backups: u64,
         /// Calls that a backup answered.
         pub backups_won: u64,
@@ -77,24 +77,24 @@ snapshots! {
     pub struct BudgetSnapshot {
         /// Extra attempts that got a token.
         pub permitted: u64,
-        /// Extra attempts that were not made for want of one.
+        /// Extra attempts that were not made, because there was no token.
         pub rejected: u64,
-        /// The whole tokens that it has now.
+        /// The whole tokens that the budget has now.
         pub available: u32,
-        /// The most that it holds.
+        /// The most tokens that the budget holds.
         pub capacity: u32,
     }
 
     /// What [`RateLimiter::snapshot`](crate::RateLimiter::snapshot) saw. It counts calls, however many
     /// permits each takes.
     pub struct RateLimiterSnapshot {
-        /// Calls that got their permits, at once or to wait for.
+        /// Calls that got their permits, at once or by reserving them for later.
         pub permitted: u64,
-        /// Calls that it refused.
+        /// Calls that the limiter refused.
         pub rejected: u64,
         /// Calls that are waiting now.
         pub waiting: u64,
-        /// The permits that could be taken now; `None` if each key has its own.
+        /// The permits that could be taken now. `None` for a keyed limiter.
         pub available: Option<u32>,
     }
 
@@ -102,7 +102,7 @@ snapshots! {
     pub struct BulkheadSnapshot {
         /// Calls that got a slot.
         pub permitted: u64,
-        /// Calls that it refused, at once or after a wait.
+        /// Calls that the bulkhead refused, at once or after a wait.
         pub rejected: u64,
         /// The refused calls that were critical.
         #[cfg_attr(feature = "serde", serde(default))]
@@ -117,7 +117,7 @@ snapshots! {
         pub in_flight: u32,
         /// Calls that are in the queue now.
         pub waiting: u32,
-        /// Its [`limit`](crate::Bulkhead::limit).
+        /// The bulkhead's [`limit`](crate::Bulkhead::limit).
         pub limit: Option<u32>,
     }
 
@@ -127,7 +127,7 @@ snapshots! {
         pub successful: u64,
         /// Calls that gave `Err` in time.
         pub failed: u64,
-        /// Calls that it cut off.
+        /// Calls that the timeout cut off.
         pub timed_out: u64,
     }
 

@@ -2,7 +2,7 @@
 
 use super::{PolicyEvent, PolicyEventKind};
 
-/// The subscriber is one more listener. No other has this address.
+/// The id of the tracing subscriber among the listeners, whose ids are their addresses and so never 0.
 pub(super) const LISTENER_ID: usize = 0;
 const TARGET: &str = "breakerbox::policy";
 

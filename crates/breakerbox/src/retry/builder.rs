@@ -21,12 +21,13 @@ const BACKOFF: PartNames = PartNames {
 pub struct RetryBuilder {
     name: String,
     retry: Retry,
-    /// If not, each clone of the builder makes a default one of its own.
+    /// If false, `build` creates a new default budget, so that clones of the builder share no tokens.
     budget_chosen: bool,
 }
 
 impl RetryBuilder {
-    /// Sets the name that its events and metrics carry, of up to 1,024 bytes. It is empty by default.
+    /// Sets the name that the retry's events and metrics carry, of up to 1,024 bytes. The name is
+    /// empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
@@ -44,7 +45,7 @@ impl RetryBuilder {
         self
     }
 
-    /// Sets the budget, in place of a default one of its own.
+    /// Sets the budget. By default the retry has a [`RetryBudget::default`] of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
         self.retry.budget = Some(budget);
         self.budget_chosen = true;
@@ -58,8 +59,8 @@ impl RetryBuilder {
         self
     }
 
-    /// Starts no retry this long after the first attempt, and so no sleep that would end later.
-    /// Unlike a pipeline's deadline, it cuts short neither an attempt nor its wait for a limit.
+    /// Gives up if the next retry would start this long or longer after the first attempt began. Unlike
+    /// a pipeline's deadline, this limit never cuts short an attempt, or an attempt's wait in a queue.
     pub fn give_up_after(mut self, limit: Duration) -> Self {
         self.retry.give_up_after = Some(limit);
         self
@@ -72,8 +73,9 @@ impl RetryBuilder {
         self
     }
 
-    /// Also retries what a breaker, rate limiter or bulkhead rejected, no sooner than its
-    /// [`retry_after`](crate::Rejected::retry_after). Off by default: rejections exist to fail fast.
+    /// Also retries attempts that a breaker, rate limiter or bulkhead refused, no sooner than the
+    /// refusal's [`retry_after`](crate::Rejected::retry_after). This is off by default, because
+    /// refusals exist to fail fast.
     pub fn retry_rejections(mut self, retry: bool) -> Self {
         self.retry.retry_rejections = retry;
         self

@@ -15,7 +15,7 @@ use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, RetrySnapshot, 
 pub use builder::RetryBuilder;
 pub(crate) use progress::Progress;
 
-/// Each of these two is followed by the total of those that were retried.
+/// `SUCCESSFUL` and `FAILED` count calls with no retry. The total after each counts retried calls.
 const SUCCESSFUL: usize = 0;
 const FAILED: usize = 2;
 const RETRIES: usize = 4;
@@ -23,8 +23,9 @@ const GAVE_UP: usize = 5;
 
 /// Tries a failed call again, and returns the last result. Clones share their budget and totals.
 ///
-/// By default it makes up to 3 retries, with [`Backoff::default`] between them and a
-/// [`RetryBudget::default`] over all calls. Keep one for each dependency, so that the budget sees them.
+/// By default a retry policy makes up to 3 retries, with [`Backoff::default`] between them and a
+/// [`RetryBudget::default`] over all calls. Keep one policy for each dependency, so that its budget
+/// sees all the calls to that dependency.
 ///
 /// ```
 /// use breakerbox::{ManualClock, Retry};
@@ -66,7 +67,7 @@ impl Retry {
         RetryBuilder::default()
     }
 
-    /// Its totals.
+    /// The retry's totals.
     pub fn snapshot(&self) -> RetrySnapshot {
         let totals = self.reporter.totals();
         RetrySnapshot {
@@ -95,13 +96,13 @@ impl Retry {
         ]
     }
 
-    /// Its budget, if it has one.
+    /// The retry's budget, unless the budget was removed.
     pub fn budget(&self) -> Option<&RetryBudget> {
         self.budget.as_ref()
     }
 
-    /// Makes a blocking call, and retries every `Err`. If the call goes through a breaker or another
-    /// policy, use [`call_guarded`](Self::call_guarded), which knows a rejection.
+    /// Makes a blocking call, and retries every `Err`. If the call goes through a breaker or
+    /// another policy, use [`call_guarded`](Self::call_guarded), which does not retry refusals.
     ///
     /// # Errors
     ///
@@ -126,8 +127,8 @@ impl Retry {
         self.repeat(None, call, judge, drop)
     }
 
-    /// Makes a blocking call that goes through another policy, and retries every error but a rejection.
-    /// If a retry is rejected, the caller gets the error before that.
+    /// Makes a blocking call that goes through another policy, and retries every error except a
+    /// refusal. If a retry is refused, the caller gets the error of the previous attempt.
     ///
     /// ```
     /// use breakerbox::{Breaker, Error, Mode, Retry};
@@ -227,7 +228,7 @@ impl Retry {
         }
     }
 
-    /// Calls `visit` with its reporter and its budget's, and the name for each.
+    /// Calls `visit` with the reporters of the retry and of its budget, and the name for each.
     pub(crate) fn visit_reporters(
         &mut self,
         name: &Arc<str>,

@@ -1,4 +1,4 @@
-//! The retries of one call: whether another follows, and when.
+//! The retries of one call: whether another attempt follows, and when.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -79,7 +79,8 @@ impl<'a> Progress<'a> {
                 Finish::Judged(it, _) if it.outcome == Outcome::Success => {
                     self.count_call(SUCCESSFUL);
                 }
-                // The result before it called for this attempt.
+                // A retry was refused, so the call gives up although the previous result needed
+                // another attempt.
                 Finish::NotMade { .. } if self.retries > 0 => {
                     self.give_up(finish, GiveUpReason::NotRepeatable);
                 }
@@ -109,7 +110,7 @@ impl<'a> Progress<'a> {
         });
     }
 
-    /// What rules out another attempt. If nothing does, it has been paid for.
+    /// The reason not to make another attempt. If the result is `None`, a token has been spent.
     fn obstacle(
         &self,
         finish: Finish,
@@ -156,7 +157,8 @@ impl<'a> Progress<'a> {
                 RetryDecision::Retry => Some(backoff()),
                 RetryDecision::After(delay) => Some(delay),
             },
-            // Added, so that all who were told the same moment do not come back at once.
+            // The backoff is added, so that callers who were told the same time do not all return
+            // at once.
             Finish::NotMade { retry_after, .. } => self
                 .policy
                 .retry_rejections
@@ -176,7 +178,7 @@ impl Drop for Progress<'_> {
     }
 }
 
-/// Attempts that fail at once, with no delay between them, must not keep the thread to themselves.
+/// Yields to the runtime, so that attempts which fail at once with no delay cannot block the thread.
 async fn yield_once() {
     let mut yielded = false;
     poll_fn(|cx| {

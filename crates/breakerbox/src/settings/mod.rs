@@ -13,7 +13,7 @@ const DEFAULT_WINDOW: Window = Window::time(Duration::from_secs(10));
 const MIN_REQUESTS: u32 = 10;
 const PROBE_LEASE: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
-/// With no success to go by, callers who have given up after this long, alone or together, met a hang.
+/// Until a call has succeeded, dropped calls count as hangs once their waits add up to this long.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// When a circuit opens, and how it closes again. Start from a preset and change what differs.
@@ -40,18 +40,18 @@ pub struct Settings {
     threshold: f64,
     #[cfg_attr(feature = "serde", serde(with = "window::optional"))]
     window: Option<Window>,
-    /// `None` while neither it nor the window has been set.
+    /// `None` until the user sets the minimum or the window.
     min_requests: Option<u32>,
     consecutive_failures: Option<u32>,
     evidence: Option<u32>,
     slow_calls: Option<SlowCalls>,
     cooldown: Backoff,
-    /// `None` while neither it nor the cooldown has been set.
+    /// `None` until the user sets this limit or the cooldown.
     max_retry_after: Option<Duration>,
     half_open_max: u32,
     verdict: Verdict,
     half_open_timeout: Option<Duration>,
-    /// `None` while neither it nor the number of probes has been set.
+    /// `None` until the user sets the lease or the number of probes.
     probe_lease: Option<Duration>,
     abandoned_after: Option<Duration>,
 }
@@ -80,8 +80,8 @@ pub enum Verdict {
     /// reopens. One probe is admitted at first and more as they succeed, with at most
     /// `half_open_max` in flight.
     ///
-    /// The busier the traffic, the sooner it probes again: each cooldown lies between the
-    /// schedule's first delay and the one that the schedule has reached.
+    /// The busier the traffic, the sooner the breaker probes again. Each cooldown lies between the
+    /// schedule's first delay and the delay that the schedule has reached.
     Evidence,
 }
 
@@ -120,7 +120,7 @@ impl Settings {
         }
     }
 
-    /// A rate that was set is meant to be judged.
+    /// Adds the default window if there is none, since a rate cannot be judged without a window.
     fn with_some_window(self) -> Self {
         Self {
             window: self.window.or(Some(DEFAULT_WINDOW)),
@@ -128,8 +128,8 @@ impl Settings {
         }
     }
 
-    /// Sets how many results the window must hold before a rate is judged. A count window caps it
-    /// at its size. Settings without a window get the default one.
+    /// Sets how many results the window must hold before a rate is judged. A count window caps the
+    /// minimum at the window's size. Settings without a window get the default window.
     pub fn with_min_requests(self, results: u32) -> Self {
         Self {
             min_requests: Some(results),
@@ -190,7 +190,8 @@ impl Settings {
     /// Sets the time spent open: a `Duration`, or a schedule over successive openings that starts
     /// again when the circuit closes. [`Verdict::Evidence`] shortens a schedule's later delays.
     ///
-    /// The dependency cannot lengthen it, unless [allowed to](Self::with_max_retry_after).
+    /// The dependency cannot lengthen the cooldown, unless it is [allowed
+    /// to](Self::with_max_retry_after).
     pub fn with_cooldown(self, cooldown: impl Into<Backoff>) -> Self {
         Self {
             cooldown: cooldown.into(),
@@ -200,7 +201,8 @@ impl Settings {
     }
 
     /// Sets the longest that the circuit stays open because the last failure asked for a pause, as
-    /// with `Retry-After`. Zero turns that off. It is 60 s, unless the cooldown has been set.
+    /// with `Retry-After`. Zero ignores such requests. The default is 60 s, or zero if the cooldown
+    /// has been set.
     pub fn with_max_retry_after(self, limit: Duration) -> Self {
         Self {
             max_retry_after: Some(limit),
@@ -239,8 +241,9 @@ impl Settings {
         }
     }
 
-    /// Sets how long unfinished probes may block all slots before those are offered again;
-    /// `Duration::MAX` for ever. By default the lease follows how long calls take, from 1 s to 30 s.
+    /// Sets how long unfinished probes may block all slots before the slots are offered again.
+    /// `Duration::MAX` means for ever. By default the lease follows how long calls take, from 1 s
+    /// to 30 s.
     pub fn with_probe_lease(self, lease: Duration) -> Self {
         Self {
             probe_lease: Some(lease),
@@ -328,13 +331,14 @@ impl Settings {
         self.probe_lease.unwrap_or(PROBE_LEASE)
     }
 
-    /// Whether the lease is always that long, and does not follow how long calls take.
+    /// Whether the lease always lasts `probe_lease`, and does not follow how long calls take.
     pub(crate) fn has_fixed_probe_lease(&self) -> bool {
         self.probe_lease.is_some()
     }
 
-    /// The age from which a dropped call is a failure. Unless it [is fixed](Self::has_fixed_abandoned_after),
-    /// it holds only until the breaker has calls to go by.
+    /// The age from which a dropped call is a failure. Unless the age [is
+    /// fixed](Self::has_fixed_abandoned_after), this value applies only until the breaker has
+    /// learned how long calls take.
     pub fn abandoned_after(&self) -> Duration {
         self.abandoned_after.unwrap_or(LONG_WAIT)
     }

@@ -58,7 +58,7 @@ pub(crate) struct Model {
     pub(crate) state: State,
     pub(crate) mode: Mode,
     pub(crate) transitions: Vec<(State, State)>,
-    /// Successes, failures, ignored and rejected.
+    /// Successes, failures, ignored and refused.
     pub(crate) totals: [u64; 4],
     calls: Vec<Call>,
     since_closing: Vec<Result>,

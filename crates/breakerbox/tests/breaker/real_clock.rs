@@ -10,7 +10,7 @@ use crate::support::{ms, secs};
 const THREADS: u64 = 6;
 const CALLS: u64 = 60_000;
 
-/// Returns the successes, failures, ignored and rejected calls that the threads counted themselves.
+/// Returns the successes, failures, ignored and refused calls that the threads counted themselves.
 fn hammer(breaker: &Breaker, failure_rate: impl Fn(u64) -> f64 + Sync) -> [u64; 4] {
     let work = |seed| {
         let (mut rng, mut counts) = (fastrand::Rng::with_seed(seed), [0; 4]);

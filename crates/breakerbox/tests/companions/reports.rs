@@ -331,7 +331,7 @@ fn a_listener_does_not_hear_of_the_events_that_it_causes_but_other_listeners_do(
         Pipeline::builder().retry(retry.build().unwrap()),
         Pipeline::builder().rate_limiter(limiter.build().unwrap()),
     ];
-    // Each failed call is a retry and a giving up, or after the first a rejection.
+    // Each failed call is a retry and a giving up, or after the first a refusal.
     for (pipeline, expected) in pipelines.into_iter().zip([[2, 6], [1, 2]]) {
         let pipeline = pipeline.name("audit").build_blocking().unwrap();
         let _ = pipeline.run(|| Ok::<_, ()>(()));

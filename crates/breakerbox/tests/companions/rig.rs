@@ -70,7 +70,7 @@ impl Rig {
         (got, time, script.starts())
     }
 
-    /// Successes, failures, ignored and rejected.
+    /// Successes, failures, ignored and refused.
     pub(crate) fn totals(&self) -> [u64; 4] {
         let s = self.breaker.snapshot();
         [

@@ -1,6 +1,7 @@
 //! The limit's decisions, as plain data with time as an argument. All times are seconds.
 //!
-//! `watch` decides when a limit begins, `search` moves it, and `hang` covers calls that never end.
+//! `watch` decides when a limit begins, and `search` adjusts the limit. `hang` covers calls that
+//! never end.
 
 use std::time::Duration;
 
@@ -15,22 +16,24 @@ use crate::latency::Latency;
 /// Above this many calls a second, only one call in up to `MAX_STRIDE` is timed.
 const SAMPLES_A_SECOND: f64 = 2000.0;
 const MAX_STRIDE: u32 = 64;
-/// Recent calls fade over this many latencies, or this many timed calls if that is longer.
+/// The weight of recent calls decays over this many mean latencies, or over this many timed calls
+/// if that takes longer.
 const MEMORY: (f64, f64) = (20.0, 100.0);
-/// Slow calls that begin this much faster than they end may be in a queue, and are not remembered.
+/// If slow calls begin this many times as fast as they end, they may be queueing. Such a round is
+/// not added to the recent calls.
 const BACKING_UP: f64 = 1.2;
-/// Lost calls show a timeout if they took this many times the recent latency. A success that takes
-/// this many times that timeout disproves it.
+/// Lost calls reveal a timeout if they took this many times the recent latency. The learned timeout
+/// is forgotten when a success takes this many times as long as that timeout.
 const TIMEOUT_MARGIN: f64 = 1.5;
-/// A call has hung after this many times what nearly all calls take, and this many seconds.
+/// A call has hung once it has taken both this many times the usual latency, and this many seconds.
 const HUNG: (f64, f64) = (10.0, 1.0);
-/// No call has hung within this many times the slowest recent success, or the timeout.
+/// A call has not hung until it has taken this many times the slowest recent success and the timeout.
 const NOT_HUNG: f64 = 3.0;
-/// The queue that a limit finds is worked off within this many times its wait.
+/// The backlog that exists when a limit begins is expected to clear within this many times its wait.
 const BACKLOG_TIME: f64 = 2.5;
-/// After a false alarm, only this many times the same wait brings a limit.
+/// After a limit that proved needless, the next limit needs a wait this many times as long.
 const FALSE_ALARM: f64 = 2.0;
-/// The dependency is alive while a call has succeeded within this many slowest calls.
+/// The dependency counts as alive for this many times its slowest call after each success.
 const ALIVE: f64 = 2.0;
 
 enum Phase {
@@ -48,27 +51,27 @@ impl Default for Phase {
 pub(super) struct Controller {
     phase: Phase,
     now: f64,
-    /// Without the stuck calls, which keep their slots but are no load.
+    /// The calls in flight, without the hung calls, which keep their slots but cause no load.
     in_flight: f64,
     stuck: f64,
     round: Tally,
     first_success: Option<f64>,
     /// An open circuit has kept some of the round's calls away, so the round does not show the load.
     was_cut_off: bool,
-    /// When the last success came, and what that call took.
+    /// When the last success came, and how long that call took.
     last_success: f64,
     last_took: f64,
     newest: Newest,
-    /// The rounds without a limit or a queue, fading with age.
+    /// The sums of the rounds that had no limit and no queue. Older rounds weigh less.
     recent: Tally,
     latency: Latency,
-    /// The seconds after which a call has hung, by `latency`.
+    /// The seconds after which a call has hung, as derived from `latency`.
     hung_after: Option<f64>,
     silence: Silence,
     timeout: Option<f64>,
     learned_timeout: Option<f64>,
     backlog_until: f64,
-    /// The wait that brought the last limit, if that limit was never shown to be needed.
+    /// The wait that triggered the last limit, if that limit never proved necessary. Otherwise zero.
     false_alarm: f64,
 }
 
@@ -95,7 +98,7 @@ impl Controller {
         (self.hung_after.unwrap_or(FIRST_PATIENCE)).max(NOT_HUNG * longest)
     }
 
-    /// One call in this many should be timed. It is a power of two.
+    /// One call in this many should be timed. The number is a power of two.
     pub(super) fn stride(&self) -> u32 {
         let stride = (self.recent.per_second(self.recent.admitted) / SAMPLES_A_SECOND) as u32;
         match self.limit() {
@@ -104,8 +107,8 @@ impl Controller {
         }
     }
 
-    /// Whether a failure now is better put down to overload than to an outage. That is so while a
-    /// known queue is worked off, and while the load is high and successes still come.
+    /// Whether a failure now is more likely caused by overload than by an outage. That is the case
+    /// while a known backlog clears, and while the load is high and calls still succeed.
     pub(super) fn is_overloaded(&self) -> bool {
         let (is_loaded, slowest) = match &self.phase {
             Phase::Free(_) => (
@@ -118,7 +121,8 @@ impl Controller {
             || (is_loaded && self.now - self.last_success < ALIVE * slowest)
     }
 
-    /// Comes before any other news. `stuck` of the calls in flight have hung.
+    /// Moves the time forward. Call this before reporting any event. `stuck` is how many of the
+    /// calls in flight have hung.
     pub(super) fn advance(&mut self, now: f64, in_flight: f64, stuck: f64) {
         let elapsed = (now - self.now).max(0.0);
         self.now += elapsed;
@@ -151,7 +155,8 @@ impl Controller {
         }
     }
 
-    /// The call still counts among those in flight that [`Self::advance`] was given.
+    /// Records the end of a call. The `in_flight` last given to [`Self::advance`] must include the
+    /// call.
     pub(super) fn add_end(&mut self, end: End, calls: f64, started: f64) {
         self.in_flight = (self.in_flight - 1.0).max(0.0);
         let took = (self.now - started).max(0.0);
@@ -160,8 +165,8 @@ impl Controller {
         } else {
             &self.round
         };
-        // A caller who leaves before the mean call would have ended, or well before the last good call
-        // did, has only lost interest.
+        // A dropped call is not a loss if its caller left before the mean latency, or well before
+        // the duration of the last success.
         let expected = known.latency().max(self.last_took / TIMEOUT_MARGIN);
         let has_waited = known.good > 0.0 && took > expected;
         let add = |tally: &mut Tally| {
@@ -183,7 +188,7 @@ impl Controller {
         }
         if let Phase::Limited(search) = &mut self.phase {
             if end == End::CircuitOpen {
-                // The limit is kept, untried, for when all the traffic comes back at once.
+                // Keep the limit as it is, because all traffic returns at once when the circuit closes.
                 return self.start_round();
             } else if search.trial.includes(started) {
                 add(&mut search.trial.calls);
@@ -234,7 +239,8 @@ impl Controller {
                     self.enter(Phase::Limited(search()));
                     self.backlog_until = self.now + BACKLOG_TIME * in_flight / onset.goodput();
                 } else if is_over && is_losing {
-                    // Calls that are shed must not become the usual, or they would open the circuit.
+                    // Discard the round. If its losses became the usual rate, they would no longer
+                    // count as overload, and would open the circuit.
                     self.start_round();
                 } else if is_over {
                     self.remember(&round);
@@ -245,7 +251,7 @@ impl Controller {
                 match search.update(self.now, &round, patience) {
                     Some(Verdict::Keep) => self.start_round(),
                     Some(Verdict::Lift) => {
-                        // The limit was a mistake, which the recent calls had led to.
+                        // The recent calls led to a needless limit, so this round replaces them.
                         self.recent = round;
                         self.enter(Phase::default());
                     }
@@ -266,7 +272,7 @@ impl Controller {
         self.start_round();
     }
 
-    /// Every limit begins and ends here, except the limit of a hang.
+    /// Every limit begins and ends here, except the limit that `hang` sets.
     fn enter(&mut self, phase: Phase) {
         if let Phase::Limited(search) = &self.phase {
             self.false_alarm = search.unproven_wait;

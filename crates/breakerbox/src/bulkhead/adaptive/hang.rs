@@ -1,26 +1,26 @@
-//! Calls that neither end nor time out, which no result would ever show. All times are seconds.
+//! Limits calls that neither end nor time out, and so never produce a result. All times are seconds.
 
-/// Fewer calls than this are no burden, however long they hang.
+/// Fewer hung calls than this do no harm, and get no limit.
 const PILE: f64 = 100.0;
-/// A silence is timed from when this many calls wait, so that a pause in traffic is no part of it.
+/// A hang is timed from when this many calls wait, so that a pause in traffic is not counted.
 const FEW: f64 = 10.0;
-/// Earlier calls say nothing of traffic that is this many times busier, such as real calls after
-/// health checks.
+/// If traffic has grown by this factor, earlier latencies no longer apply. An example is real calls
+/// that follow health checks.
 const NEW_TRAFFIC: f64 = 2.0;
-/// How long calls may take when nothing is known of them.
+/// How long calls may take while no latency is known.
 pub(super) const FIRST_PATIENCE: f64 = 60.0;
 /// One more call is let through each time that a hang has grown longer by this share.
 const PROBE_EVERY: f64 = 0.125;
 
-/// The time since a call last succeeded.
+/// Tracks the calls that have piled up since the last success.
 #[derive(Default)]
 pub(super) struct Silence {
-    /// The fewest calls that were in flight during the silence.
+    /// The fewest calls that were in flight since the last success.
     floor: Option<f64>,
     since: f64,
-    /// The limit that stops the pile, and when it was set.
+    /// The limit that stops more calls from piling up, and when that limit was set.
     stop: Option<(f64, f64)>,
-    /// The calls in flight when the pile was first stopped.
+    /// The calls in flight when a limit was first set.
     first_pile: f64,
 }
 
@@ -29,13 +29,14 @@ impl Silence {
         self.stop.map(|(limit, _)| limit)
     }
 
-    /// Hung calls never give their slots back, so important calls may only double the pile.
+    /// Hung calls never give their slots back, so calls of higher priority may at most double the
+    /// calls in flight.
     pub(super) fn lends_up_to(&self) -> Option<f64> {
         self.stop.map(|_| 2.0 * self.first_pile)
     }
 
-    /// Stops calls piling up once they have waited for `patience`. `rate` is the calls a second before
-    /// the silence. Hung calls may never end, so probes must find out when the hang is over.
+    /// Sets a limit once piled-up calls have waited for `patience`. `rate` is the calls a second before
+    /// the hang. Hung calls may never end, so the limit rises by one now and then to admit a probe.
     pub(super) fn update(&mut self, now: f64, in_flight: f64, patience: f64, rate: f64) {
         let floor = self.floor.get_or_insert(in_flight);
         *floor = floor.min(in_flight);

@@ -1,4 +1,5 @@
-//! A limit that finds itself. `control` decides, as plain data; this file feeds it from many threads.
+//! The adaptive concurrency limit. `control` makes the decisions as plain data, and this file
+//! reports calls to the controller from many threads.
 //!
 //! A call that is timed takes the controller's lock as it begins and as it ends. At high rates only a
 //! sample of the calls is timed, and the others write nothing here.
@@ -27,9 +28,9 @@ pub(crate) enum End {
     Success,
     Failure,
     Ignored,
-    /// Its caller left. That is a failure if it had waited too long.
+    /// The caller dropped the call. The call counts as lost if it had waited unusually long.
     Abandoned,
-    /// An open circuit kept it from being made.
+    /// The call was not made, because a circuit was open.
     CircuitOpen,
 }
 
@@ -44,18 +45,18 @@ impl From<Outcome> for End {
     }
 }
 
-/// The start of a call that stands for `weight` calls. A call that is not timed has no weight.
+/// When a call began. A timed call represents `weight` calls, and an untimed call has the weight 0.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Timing {
     started: u64,
     weight: u32,
-    /// The number of the census that was under way as the call began.
+    /// The number of the hang-check period in which the call began.
     census: u32,
 }
 
 pub(super) struct Adaptive {
     pub(super) time: Time,
-    /// The calls that hold a blocking thread, or wait for one.
+    /// The calls that hold a blocking thread, or wait for a thread.
     pub(super) threads: AtomicU32,
     origin: u64,
     pub(super) ceiling: AtomicU32,
@@ -63,11 +64,11 @@ pub(super) struct Adaptive {
     pub(super) lends_up_to: AtomicU32,
     /// Whether listeners were last told that a limit is in force.
     pub(super) is_announced: AtomicBool,
-    /// One call in this many is timed. It is a power of two.
+    /// One call in this many is timed. The number is a power of two.
     stride: AtomicU32,
-    /// Counts up each time that a call would have had time to hang.
+    /// The number of the current hang-check period. Each period is long enough for a call to hang.
     census: AtomicU32,
-    /// How many of the calls that were in flight as this census began have ended since.
+    /// How many calls from earlier periods have ended in the current period.
     ended_in_census: AtomicU32,
     locked: Mutex<Locked>,
 }
@@ -78,9 +79,9 @@ pub(super) struct Adaptive {
 struct Locked {
     controller: Controller,
     census_began: f64,
-    /// The calls that were in flight as the census began.
+    /// The calls that were in flight when the current period began.
     counted: u32,
-    /// The calls that have outlasted a whole census, and so have hung.
+    /// The calls that have outlasted a whole period, and so have hung.
     stuck: u32,
 }
 
@@ -140,8 +141,8 @@ impl Adaptive {
         now
     }
 
-    /// A call has found no free slot. Refusals come in floods, so a refusal that finds the lock taken
-    /// is left out.
+    /// Records that a call found no free slot. Refusals can be very frequent, so the refusal is not
+    /// recorded if another thread holds the lock.
     pub(super) fn note_refusal(&self, slots: &Slots) {
         let now = self.now();
         if let Ok(locked) = self.locked.try_lock() {
@@ -149,7 +150,7 @@ impl Adaptive {
         }
     }
 
-    /// Returns whether the call was a failure that comes of overload.
+    /// Records the end of a call, and returns whether the call failed because of overload.
     #[inline]
     pub(super) fn end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
         if timing.census != self.census.load(Relaxed) {
@@ -172,7 +173,7 @@ impl Adaptive {
         self.change_locked(self.lock(), slots, now, change)
     }
 
-    /// Tells the controller the news, and applies its decisions.
+    /// Brings the controller up to date, runs `change` on it, and applies the limit that it decides on.
     fn change_locked<T>(
         &self,
         mut locked: MutexGuard<'_, Locked>,

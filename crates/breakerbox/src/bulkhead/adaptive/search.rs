@@ -1,45 +1,48 @@
-//! With a limit in force: moving it by trials. All times are seconds.
+//! Adjusts a limit that is in force, by trying out one value after another. All times are seconds.
 //!
-//! Behind a queue, latency follows the limit and goodput stays. With capacity to spare, goodput follows
-//! the limit and latency stays. So the search cuts until latency stops falling, which measures the
-//! latency without a queue. It then raises the limit to leave a short queue, and keeps raising for as
-//! long as no queue appears.
+//! When calls queue, latency follows the limit and goodput stays the same. When the dependency has
+//! capacity to spare, goodput follows the limit and latency stays the same. So the search cuts the
+//! limit until latency stops falling, which measures the latency without a queue. It then raises
+//! the limit to leave a short queue, and keeps raising for as long as no queue appears.
 
 use std::ops::Range;
 
 use super::tally::Tally;
 use super::trial::Trial;
 
-/// The latency to aim for: this many unqueued latencies, which keeps every worker busy, and at most
-/// this share of the timeout.
+/// The target latency is this many times the unqueued latency, which keeps every worker busy, and
+/// at most this share of the timeout.
 const AIM: (f64, f64) = (1.7, 0.6);
-/// The limit holds while latency is within this range of the aim.
+/// The limit stays unchanged while the ratio of the latency to its target is within this range.
 const HOLD: Range<f64> = 0.75..1.4;
-/// The trials between measurements of the unqueued latency: usually, and after calls were lost.
+/// The number of trials between measurements of the unqueued latency. The first number is the
+/// usual, and the second applies after calls were lost.
 const HOLD_TRIALS: (u32, u32) = (20, 4);
-/// A cut goes to this share of the calls that the dependency is believed to serve at once.
+/// A cut sets the limit to this share of the calls that the dependency is estimated to serve at once.
 const BELOW_CAPACITY: f64 = 0.75;
 /// One cut keeps a share of the calls in flight that is within this range.
 const CUT: Range<f64> = 0.33..0.7;
-/// A measurement within this share and this many standard errors confirms the believed latency, and
-/// moves that belief only by the share `BLEND`.
+/// A measurement within this share plus this many standard errors confirms the estimated latency.
+/// The estimate then moves towards the measurement only by the share `BLEND`.
 const CONFIRMS: (f64, f64) = (0.2, 1.5);
 const BLEND: f64 = 0.3;
 /// A raise has brought no queue if latency grew by less than this factor.
 const NO_QUEUE: f64 = 1.15;
-/// A raise is by a factor in this range. The least applies where the timeout leaves no room.
+/// A raise multiplies the limit by a factor in this range. The smallest factor applies when latency
+/// is already close to the timeout.
 const RAISE: Range<f64> = 1.1..3.0;
-/// After timeouts the limit is this share of its aim, so that the calls which timed out are worked off.
+/// After timeouts, the limit drops to this share of its target, so that the dependency can drain
+/// the calls which timed out.
 const DRAIN: f64 = 0.3;
 /// A drain goes on while this share of its calls is lost, beyond the usual share.
 const DRAIN_LOSS: f64 = 0.3;
-/// If this many drains in a row each have successes, the losses do not come of load.
+/// If this many drains in a row each have successes, the losses are not caused by load.
 const FUTILE_DRAINS: u32 = 4;
-/// Timeouts under a settled limit lower the believed capacity to this share.
+/// Timeouts under a settled limit lower the estimated capacity to this share.
 const RELAPSE: f64 = 0.7;
 /// The limit lifts when calls fill less than this share of it, for `SPARE_TIME`.
 const SPARE: f64 = 0.55;
-/// In slowest calls, and at least in seconds.
+/// A number of times the slowest call, and a minimum in seconds.
 const SPARE_TIME: (f64, f64) = (2.0, 0.1);
 
 /// How the limit came to its value.
@@ -48,7 +51,7 @@ enum Step {
     Cut,
     Hold,
     Raise,
-    /// With the number of drains in a row that had successes.
+    /// Holds the number of drains in a row that had successes.
     Drain(u32),
 }
 
@@ -64,12 +67,13 @@ pub(super) struct Search {
     pub(super) slowest: f64,
     /// Infinite if no timeout is known.
     pub(super) timeout: f64,
-    /// The wait that brought the limit, until losses or a steady queue show that the limit is needed.
+    /// The wait that triggered the limit. It becomes zero once losses or a steady queue show that
+    /// the limit is needed.
     pub(super) unproven_wait: f64,
     step: Step,
-    /// The calls a second that the dependency is believed to serve.
+    /// The calls a second that the dependency is estimated to serve.
     capacity: f64,
-    /// What a call is believed to take when it does not queue, and the relative variance of that.
+    /// The estimated latency of a call that does not queue. `spread` is its relative variance.
     unqueued: f64,
     spread: f64,
     last_latency: f64,
@@ -79,7 +83,7 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// Begins with a cut. The `recent` calls give first beliefs, which the trials then test.
+    /// Begins with a cut. The `recent` calls give the first estimates, which the trials then test.
     pub(super) fn new(in_flight: f64, onset: &Tally, recent: &Tally, timeout: f64) -> Self {
         let capacity = onset.goodput();
         let cut = (CUT.start * in_flight).min(capacity * timeout / 2.0);
@@ -147,12 +151,13 @@ impl Search {
         if surprise > 1.0 && has_shortened {
             self.cut(latency);
         } else if surprise < -0.5 && has_shortened {
-            // The believed latency included a queue, and this latency may still do so.
+            // The estimated latency included a queue, and the measured latency may still include a
+            // queue.
             self.unqueued = latency;
             self.cut(latency);
         } else if surprise > 1.0 && self.trials <= 2 {
-            // The first trial is compared with a prediction, so the second may be the one to show
-            // that calls have merely become slower.
+            // Calls have only become slower. The first trial is compared with a prediction, so this
+            // may not show until the second trial.
             return Verdict::Lift;
         } else {
             let weight = if surprise.abs() > 1.0 { 1.0 } else { BLEND };
@@ -185,12 +190,13 @@ impl Search {
         (AIM.0 * self.unqueued).min(AIM.1 * self.timeout)
     }
 
-    /// One call more rides out chance gaps between arrivals, which matters with few workers.
+    /// One extra call covers random gaps between arrivals, which matters when there are few workers.
     fn raise(&mut self, limit: f64) {
         (self.limit, self.step) = (limit + 1.0, Step::Raise);
     }
 
-    /// Goes from a cut or a drain to the limit that the beliefs call for, and at least undoes a cut.
+    /// After a cut or a drain, raises the limit to what the estimates call for, and at least undoes
+    /// a cut.
     fn restore(&mut self, trials_to_hold: u32) {
         self.raise((self.capacity * self.aim()).max(self.trial.crowd() / BELOW_CAPACITY));
         self.trials_to_hold = trials_to_hold;
@@ -203,12 +209,13 @@ impl Search {
         (self.limit, self.step) = ((share * crowd).max(1.0), Step::Cut);
     }
 
-    /// `round` has had too many losses.
+    /// Lowers the limit so that the dependency can drain its backlog. `round` has had too many losses.
     pub(super) fn drain(&mut self, round: &Tally) -> Verdict {
         self.unproven_wait = 0.0;
         let aimed = self.capacity * self.aim();
         let limit = if round.lost_latency() < round.latency() / 2.0 {
-            // Calls are shed at once and leave no work behind, so those in flight show what fits.
+            // The dependency sheds calls at once and has no backlog, so the calls in flight show
+            // its capacity.
             aimed
                 .min(round.per_second(round.occupied))
                 .min(self.limit - 1.0)
@@ -222,7 +229,7 @@ impl Search {
             Step::Drain(drains) if self.trial.calls.good > 0.0 => drains + 1,
             _ => 0,
         };
-        // With two calls, a call that hangs does not hold up the whole drain.
+        // The limit is at least two, so that one hung call does not hold up the whole drain.
         (self.limit, self.step) = (limit.max(2.0), Step::Drain(drains));
         match drains {
             FUTILE_DRAINS => Verdict::Lift,

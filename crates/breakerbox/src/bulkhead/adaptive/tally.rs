@@ -2,20 +2,20 @@
 
 /// Keeps ratios finite on a clock that has not moved.
 const INSTANT: f64 = 1e-6;
-/// A shorter measurement would show the machine's scheduler, and not the dependency.
+/// A shorter measurement would reflect the machine's scheduler, and not the dependency.
 pub(super) const MIN_SPAN: f64 = 0.005;
-/// Calls are being lost once this share of them is, beyond the share that always is.
+/// Losses are significant once they exceed the usual share of losses by this share of the calls.
 const LOSS: f64 = 0.15;
-/// A difference counts from this many standard deviations, which chance rarely makes.
+/// A difference is significant from this many standard deviations.
 pub(super) const SURE: f64 = 2.5;
-/// With this many losses for each success, the dependency is as good as silent.
+/// With this many losses for each success, the dependency counts as not answering.
 const SILENT: f64 = 8.0;
 
-/// A call that was timed in place of several counts as all of them.
+/// Sums over calls. A sampled call counts as all the calls that it represents.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     pub(super) elapsed: f64,
-    /// The calls in flight, integrated over that time.
+    /// The calls in flight, integrated over the elapsed time.
     pub(super) occupied: f64,
     pub(super) admitted: f64,
     pub(super) good: f64,
@@ -95,13 +95,13 @@ impl Tally {
         (self.good_seconds / self.good.max(INSTANT)).max(INSTANT)
     }
 
-    /// The geometric mean of those durations, which stays low while quick calls still pass quickly.
+    /// The geometric mean duration of a good call, which stays low while some calls are still quick.
     pub(super) fn typical_latency(&self) -> f64 {
         let mean_logarithm = self.good_logarithms / self.good.max(INSTANT);
         mean_logarithm.exp().min(self.latency())
     }
 
-    /// The variance of those durations, relative to their mean.
+    /// The variance of the durations of good calls, divided by the square of their mean.
     pub(super) fn spread(&self) -> f64 {
         (self.good_squares / self.good.max(INSTANT) / self.latency().powi(2) - 1.0).max(0.0)
     }
@@ -110,7 +110,8 @@ impl Tally {
         self.lost_seconds / self.lost.max(INSTANT)
     }
 
-    /// The mean duration of all results, leaving out errors that come at once.
+    /// The mean duration of all results, but at least the mean of the good calls, so that instant
+    /// errors do not lower it.
     pub(super) fn wait(&self) -> f64 {
         let of_all = (self.good_seconds + self.lost_seconds) / self.results().max(INSTANT);
         of_all.max(self.latency())
@@ -122,7 +123,7 @@ impl Tally {
         self.lost / self.results().max(self.admitted).max(1.0)
     }
 
-    /// How many more calls were lost than chance explains, if the `usual` share always is.
+    /// How many more calls were lost than chance explains, given the `usual` share of losses.
     pub(super) fn excess_loss(&self, usual: f64) -> f64 {
         let share = (usual + LOSS).min(1.0);
         let expected = share * self.samples(self.results().max(self.admitted));

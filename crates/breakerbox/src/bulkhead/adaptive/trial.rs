@@ -1,20 +1,21 @@
 //! The calls by which one value of the limit is judged. All times are seconds.
 //!
-//! Calls belong to a trial by when they began, and the trial waits for them all. Going by the calls
-//! that end in a stretch of time would mix in the last limit, and would favour the quick calls.
+//! A trial takes the calls that begin during it, and waits for all of them to end. Taking the calls
+//! that end during the trial would mix in calls from the previous limit, and would favour quick calls.
 
 use super::tally::{MIN_SPAN, Tally};
 
-/// This many calls for each unit of latency's relative variance give their mean to about a fifth.
+/// A trial needs this many calls for each unit of relative variance in latency. The mean latency is
+/// then accurate to about a fifth.
 const CALLS_PER_SPREAD: f64 = 30.0;
-/// A trial also has as many calls as the limit allows at once, within this range.
+/// A trial also needs as many calls as the limit allows at once, clamped to this range.
 const TURN: (f64, f64) = (6.0, 40.0);
-/// A trial that has lasted this many slowest calls makes do with this many calls.
+/// A trial that has lasted this many times the slowest call needs only this many calls.
 const LONG: (f64, f64) = (4.0, 4.0);
 
 #[derive(Default)]
 pub(super) struct Trial {
-    /// When the limit first refused a call. Later calls meet the full number in flight.
+    /// When the limit first refused a call. Only later calls experience the full limit.
     pub(super) opened: Option<f64>,
     first_call: Option<f64>,
     closed: Option<f64>,
@@ -30,7 +31,8 @@ impl Trial {
     }
 
     pub(super) fn add_admitted(&mut self, started: f64, calls: f64, in_flight: f64, limit: f64) {
-        // An important call may go ahead while the queue of the last limit is still being worked off.
+        // A call of higher priority can be admitted while the previous limit's backlog is still
+        // clearing. Such a call restarts the trial.
         if self.first_call.is_none() && in_flight > limit.round() {
             self.opened = Some(started);
         }

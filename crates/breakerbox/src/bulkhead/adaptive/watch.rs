@@ -1,7 +1,7 @@
-//! With no limit in force: looking for calls that are lost to load, or are about to be.
+//! Detects overload while no limit is in force, from calls that are lost to load or are about to be.
 //!
-//! Slow calls are no evidence. A dependency may just have become slower, a batch may be waiting its
-//! turn, and a fixed number of callers may keep a queue that harms nobody.
+//! Slow calls alone do not show overload. The dependency may just have become slower, a batch may
+//! be waiting its turn, or a fixed number of callers may keep a harmless queue.
 
 use std::ops::Range;
 
@@ -9,9 +9,9 @@ use super::tally::{MIN_SPAN, SURE, Tally};
 
 /// A round has at least this many results, and its successes span this share of their latency.
 const ROUND: (f64, f64) = (8.0, 0.25);
-/// Losses count from this many beyond chance, since they are looked for after every call.
+/// Losses must exceed chance by this many calls, because the test is repeated after every call.
 const MIN_EXCESS_LOSS: f64 = 2.0;
-/// Losses come of load only if the load has grown by this factor, and by this many calls.
+/// Losses are attributed to load only if the load has grown by this factor, plus this many calls.
 const MORE_LOAD: (f64, f64) = (1.5, 2.0);
 /// A queue that holds calls until they time out holds the good calls too. Where the lost calls waited
 /// this many times longer than the good calls, only a part of the dependency hangs.
@@ -20,17 +20,18 @@ const PARTIAL_HANG: f64 = 4.0;
 const GROWTH: f64 = 1.1;
 /// Calls have become slower when they take this many times the recent mean.
 const SLOWER: f64 = 1.3;
-/// By Little's law, latency times arrivals is the backlog. Under this share of the backlog, the calls
-/// that end are overtaking slower calls, and are not leaving a queue.
+/// By Little's law, latency times the arrival rate is the backlog. If that product is under this
+/// share of the backlog, quick calls are overtaking slow calls, and there is no queue.
 const EXPLAINED: f64 = 0.4;
 /// Goodput is flat while it is within this range of the last round's.
 const FLAT: Range<f64> = 0.75..1.15;
 /// A surge has this many times the recent arrivals, and a goodput in this range of the recent.
 const SURGE: (f64, Range<f64>) = (2.0, 0.8..2.5);
-/// A surge slows calls by this factor in each round. Beyond this many times the slowest recent call,
-/// they are a new kind of call.
+/// A surge slows calls by at least the first factor in each round. Calls slower than the second
+/// factor times the slowest recent call are a new kind of call, and not a surge.
 const SURGE_SLOWS: (f64, f64) = (1.1, 4.0);
-/// With no timeout known, a wait is harmless up to this many slowest calls, or this many seconds.
+/// With no timeout known, a wait is harmless up to this many times the slowest call, or up to this
+/// many seconds.
 const HARMLESS: (f64, f64) = (1.5, 0.3);
 
 #[derive(Default)]
@@ -50,7 +51,7 @@ pub(super) struct Newest {
 }
 
 impl Newest {
-    /// It takes only calls that begin at `started` or later.
+    /// Starts a record that ignores calls which began before `started`.
     pub(super) fn after(started: f64) -> Self {
         let durations = Default::default();
         Self { started, durations }
@@ -64,15 +65,15 @@ impl Newest {
         }
     }
 
-    /// Whether these calls all waited in a queue, as did the lost calls among `calls`.
+    /// Whether the newest successes all waited in a queue, as the lost calls among `calls` did.
     pub(super) fn have_queued(&self, calls: &Tally, recent: &Tally) -> bool {
         let queued = (SLOWER * recent.latency()).max(calls.lost_latency() / PARTIAL_HANG);
         self.durations.iter().all(|took| *took > queued)
     }
 }
 
-/// `span` is the time since the round's first success, so that replies which come all at once after a
-/// pause end no round.
+/// Whether a round has enough results to be judged. `span` is the time since the round's first
+/// success, so a burst of replies after a pause does not end the round.
 pub(super) fn is_round_over(round: &Tally, span: f64) -> bool {
     round.samples(round.results()) >= ROUND.0 && span >= (ROUND.1 * round.wait()).max(MIN_SPAN)
 }

@@ -2,7 +2,7 @@
 
 use crate::machine::counts::{Counts, Sample};
 
-/// Slots that were never written hold a quick success, so evicting one subtracts nothing bad.
+/// Slots that were never written hold a quick success, so evicting such a slot subtracts no failure.
 pub(in crate::machine) struct CallRing {
     slots: Box<[Sample]>,
     next: usize,

@@ -9,7 +9,7 @@ use crate::machine::counts::Counts;
 /// buckets does not divide loses nothing to rounding.
 pub(in crate::machine) struct BucketRing {
     buckets: Box<[Pair]>,
-    /// The rest of each bucket's counts. Empty until a call is slow or a stream breaks.
+    /// Each bucket's counts of slow calls and broken streams. Empty until the first such call.
     rest: Box<[Counts]>,
     length: Duration,
     /// The place of the current bucket.
@@ -64,8 +64,8 @@ impl BucketRing {
         }
     }
 
-    /// Makes the bucket of `now` the current one, and returns the time at which it ends.
-    /// `end` is the time at which the current one ends.
+    /// Advances to the bucket that contains `now`, and returns the time at which that bucket ends.
+    /// `end` is the time at which the previous current bucket ends.
     pub(super) fn advance(&mut self, end: Duration, now: Duration, total: &mut Counts) -> Duration {
         for slot in self.expired_slots(end, now) {
             *total -= self.get(slot);

@@ -17,7 +17,9 @@ where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
-    /// A target's capacity is never held in a queue: an attempt that has a slot may be waiting for it.
+    /// Passes the rate limiter and the bulkhead, and returns the slot and a target. The target is
+    /// dropped while the attempt queues, because an attempt that has a slot may need the target's
+    /// capacity.
     pub(super) async fn queue_for_target(
         &self,
         queueing: Queueing,
@@ -59,7 +61,8 @@ where
         }
         Ok(Some(match queueing {
             Queueing::Allowed => {
-                // Whoever sets `max_wait` knows the pipeline's deadline, but not the callers' deadlines.
+                // A `max_wait` was chosen with the pipeline's deadline in mind, so only the
+                // caller's deadline shortens it.
                 let time_left = match bulkhead.max_wait {
                     Some(_) => self.options.time_left(),
                     None => self.time_left(),
@@ -70,8 +73,9 @@ where
         }))
     }
 
-    /// A busy target is one more local queue. So its wait comes before the permit and the attempt's
-    /// timeout, and like the bulkhead's it leaves half of the deadline for the call.
+    /// Waits until the target is ready. A busy target is a local queue, so this wait comes before
+    /// the breaker's permit and the attempt's timeout. Like the bulkhead's queue, the wait leaves
+    /// half of the remaining time for the call.
     pub(super) async fn wait_until_ready(
         &self,
         target: &mut Target,
@@ -81,7 +85,7 @@ where
             false => W::poll_ready(target, cx),
         });
         let mut ready = Pin::new(&mut ready);
-        // Most targets are ready at once, and are spared the clock.
+        // Most targets are ready at once, so poll before reading the clock.
         if let Poll::Ready(result) = poll_fn(|cx| Poll::Ready(ready.as_mut().poll(cx))).await {
             return Ok(result);
         }
@@ -107,7 +111,7 @@ where
         })
     }
 
-    /// How a breaker would reject an attempt now, if one would.
+    /// The refusal that an attempt would get from a breaker now, if any.
     pub(super) fn rejection(&self) -> Option<Rejected> {
         let mut breakers = self.breakers.iter().flatten();
         breakers.find_map(|breaker| breaker.circuit.rejection())
@@ -124,7 +128,7 @@ where
 #[derive(Clone, Copy)]
 pub(super) enum Queueing {
     Allowed,
-    /// A backup would only take the turn of another call.
+    /// For backups, which would only take the place of another call in the queue.
     Pointless,
 }
 

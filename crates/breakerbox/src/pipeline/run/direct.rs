@@ -1,5 +1,5 @@
-//! A call through a pipeline in which nothing queues or repeats. It does what [`run_work`] would, in a
-//! future that is a fraction of the size.
+//! A call through a pipeline in which nothing queues or repeats. The result is the same as with
+//! [`run_work`], but the future is a fraction of the size.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -15,7 +15,7 @@ use crate::{Breaker, CallOptions, Error, Outcome, Rejected};
 
 static NO_OPTIONS: CallOptions = CallOptions::new();
 
-/// For a pipeline that [`is_direct`]. `finish` gets the result.
+/// Runs `work` through a pipeline for which [`is_direct`] holds, and gives the result to `finish`.
 // An `async fn`, or a second future around this future, would hold and copy each argument twice.
 #[allow(clippy::manual_async_fn)]
 #[inline]

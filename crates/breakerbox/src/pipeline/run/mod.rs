@@ -22,8 +22,8 @@ struct Run<'a, T, E, W> {
     policies: &'a Policies,
     options: &'a CallOptions,
     breakers: [Option<&'a Breaker>; 2],
-    /// Hedged attempts share it. They are on one task, so it is never contended; a `RefCell` would
-    /// keep the future from being `Send`.
+    /// Hedged attempts share the work. They run on one task, so the lock is never contended. A
+    /// `RefCell` would keep the future from being `Send`.
     work: Mutex<W>,
     last_made: Mutex<LastMade<T, E>>,
     attempts: AtomicU32,
@@ -33,7 +33,7 @@ struct Run<'a, T, E, W> {
     deadline_passed: AtomicBool,
 }
 
-/// Runs `work` through the policies, and through `breaker` beside their own if it is given.
+/// Runs `work` through the policies, and also through `breaker` if that is given.
 pub(crate) async fn run_work<T, E, F, Target, W>(
     policies: &Policies,
     options: &CallOptions,
@@ -91,7 +91,7 @@ where
             return self.hedged().await;
         };
         let judge = |(_, finish): &Attempted<T, E>| *finish;
-        // There is no use in sleeping for an attempt that is sure to be rejected.
+        // There is no use in sleeping for an attempt that is sure to be refused.
         let is_hopeless = |delay| {
             let wait = self.rejection().and_then(|open| open.retry_after());
             !retry.retry_rejections && wait.is_some_and(|wait| wait > delay)
@@ -117,7 +117,7 @@ where
         };
         let mut queueing = Queueing::Allowed;
         let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Pointless));
-        // What any attempt of the race says against a retry holds, whichever finishes last.
+        // If any of the hedged attempts forbids or delays a retry, that decision holds.
         let mut strictest = RetryDecision::Retry;
         let judge = |(_, finish): &Attempted<T, E>| {
             if let Finish::Judged(judged, _) = finish {
@@ -134,7 +134,7 @@ where
     }
 
     async fn attempt(&self, queueing: Queueing) -> Attempted<T, E> {
-        // Only this call's task counts its attempts, so a load and a store will do.
+        // Only this call's task counts its attempts, so a load and a store are enough.
         let number = self.attempts.load(Relaxed).saturating_add(1);
         self.attempts.store(number, Relaxed);
         let (slot, mut target) = match self.queue_for_target(queueing, number).await {
@@ -208,7 +208,8 @@ where
         }
     }
 
-    /// `allowed` is the time that the caller's deadline left for the attempt.
+    /// Judges a finished attempt. `allowed` is the time that the caller's deadline left for the
+    /// attempt.
     fn settle(
         &self,
         mut result: Result<T, E>,
@@ -255,7 +256,7 @@ where
 struct Running<'a> {
     permits: Permits,
     deadline_passed: &'a AtomicBool,
-    /// The time that the attempt was left, if the call's deadline is the caller's.
+    /// The time that the attempt had, if the caller's deadline is earlier than the pipeline's.
     allowed: Option<Duration>,
 }
 
