@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use breakerbox_tower::internals::Fault;
+use breakerbox_tower::internals::AttemptFault;
 
 /// How a request ended. A fallback changes the reply, and leaves this as it was.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -187,12 +187,12 @@ impl FailureKind {
         matches!(self, Self::ResponseTimeout | Self::TimeLimit)
     }
 
-    pub(crate) fn fault(self) -> Fault {
+    pub(crate) fn fault(self) -> AttemptFault {
         use FailureKind::*;
         match self {
-            Unreachable | NoInstance => Fault::Unreachable,
-            Reset | Garbled | ResponseTimeout | TimeLimit => Fault::Transport,
-            _ => Fault::Local,
+            Unreachable | NoInstance => AttemptFault::Unreachable,
+            Reset | Garbled | ResponseTimeout | TimeLimit => AttemptFault::Transport,
+            _ => AttemptFault::Local,
         }
     }
 }

@@ -1,7 +1,5 @@
 //! How a layer turns a service's result into an outcome.
 
-use std::fmt;
-
 use breakerbox::{Outcome, OwnedPermit};
 use http_body::Body;
 
@@ -52,11 +50,7 @@ impl<T, E, F: Fn(&Result<T, E>) -> Outcome + Clone> Classify<T, E> for ClassifyF
     }
 }
 
-impl<F> fmt::Debug for ClassifyFn<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClassifyFn").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ClassifyFn<F>);
 
 impl<B: Body, E> Classify<http::Response<B>, E> for HttpClassifier {
     type Response = http::Response<JudgedBody<B>>;
@@ -68,7 +62,7 @@ impl<B: Body, E> Classify<http::Response<B>, E> for HttpClassifier {
         permit: OwnedPermit,
     ) -> Result<Self::Response, E> {
         match result {
-            Ok(response) => Ok(self.judge(response, permit)),
+            Ok(response) => Ok(JudgedBody::judge(self, response, permit)),
             Err(error) => {
                 permit.record(Outcome::Failure);
                 Err(error)

@@ -1,7 +1,7 @@
 //! Pieces for the gateway, which pins this crate's exact version.
 //! Nothing here is covered by the compatibility promise.
 
-pub use crate::http::attempt::{Attempt, Blame, Fault, Head, Verdict};
+pub use crate::http::attempt::{AttemptFault, AttemptVerdict, Blame, HttpAttempt, ResponseHead};
 pub use crate::http::grpc::{
     TIMEOUT as GRPC_TIMEOUT, format_timeout as format_grpc_timeout, is_grpc, status as grpc_status,
     timeout as grpc_timeout,

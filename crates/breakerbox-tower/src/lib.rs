@@ -16,6 +16,17 @@
 //! - `tokio` (default): turns on the same feature of `breakerbox`, so that pipelines have a timer.
 //! - `reqwest`: `PipelineMiddleware`, for `reqwest-middleware` 0.5 and reqwest 0.13.
 
+/// Implements `Debug` for a type whose fields are not worth showing, or cannot be shown.
+macro_rules! opaque_debug {
+    ($name:ident $(<$($parameter:tt),*>)?) => {
+        impl$(<$($parameter),*>)? std::fmt::Debug for $name$(<$($parameter),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 mod breaker;
 mod classify;
 mod error_ext;

@@ -10,17 +10,17 @@ use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Middleware, Next};
 
-use crate::http::attempt::Fault;
+use crate::http::attempt::AttemptFault;
 use crate::http::options::{pass_on, with_options};
 use crate::http::rules::Rules;
-use crate::pipeline::attempts::{Attempts, Boxed};
-use crate::replay::Upload;
+use crate::pipeline::attempts::{Boxed, RequestWork};
+use crate::replay::UploadStatus;
 use crate::{HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
 
 type OfRequest<T> = Arc<dyn Fn(&Request) -> T + Send + Sync>;
-type Reply = http::Response<JudgedBody<Body>>;
+type JudgedResponse = http::Response<JudgedBody<Body>>;
 /// Each attempt has its own copy of the extensions, since hedged attempts run side by side.
-type Attempted = Result<(Reply, Extensions), (reqwest_middleware::Error, Extensions)>;
+type AttemptResult = Result<(JudgedResponse, Extensions), (reqwest_middleware::Error, Extensions)>;
 
 /// Runs the requests of a [`reqwest_middleware`] client through a [`Pipeline`]. It judges responses as
 /// [`PipelineLayer::http`](crate::PipelineLayer::http) does. Unlike that layer it knows its client's
@@ -150,7 +150,7 @@ impl Middleware for PipelineMiddleware {
         let upload = watch_stream(&mut request);
         let kept = self.keep(pipeline, &request);
         let given = &*extensions;
-        let work = Attempts::new(
+        let work = RequestWork::new(
             request,
             move || kept.as_ref()?.try_clone(),
             move |mut request: Request, start: &Start<'_>| {
@@ -158,7 +158,7 @@ impl Middleware for PipelineMiddleware {
                 pass_on(start, &mut extensions, request.headers_mut());
                 attempt(next.clone(), request, extensions)
             },
-            move |result: &mut Attempted, permits: &mut Permits| {
+            move |result: &mut AttemptResult, permits: &mut Permits| {
                 let result = result.as_mut().map(|(reply, _)| reply);
                 let result = result.map_err(|(error, _)| fault_of(error));
                 self.rules.settle(pipeline, result, &upload, permits)
@@ -185,7 +185,11 @@ impl Middleware for PipelineMiddleware {
     }
 }
 
-fn attempt(next: Next<'_>, request: Request, mut extensions: Extensions) -> Boxed<'_, Attempted> {
+fn attempt(
+    next: Next<'_>,
+    request: Request,
+    mut extensions: Extensions,
+) -> Boxed<'_, AttemptResult> {
     Box::pin(async move {
         match next.run(request, &mut extensions).await {
             Ok(response) => Ok((into_reply(response), extensions)),
@@ -196,7 +200,7 @@ fn attempt(next: Next<'_>, request: Request, mut extensions: Extensions) -> Boxe
 
 /// reqwest's conversion drops the URL, and its conversion back looks for it in an extension that only
 /// a response builder can make.
-fn into_reply(response: Response) -> Reply {
+fn into_reply(response: Response) -> JudgedResponse {
     let mut with_url = http::Response::builder().url(response.url().clone());
     let url = with_url.extensions_mut().map(std::mem::take);
     let mut response = http::Response::from(response);
@@ -206,20 +210,22 @@ fn into_reply(response: Response) -> Reply {
 
 /// Tracks the upload of a streaming body. A body in memory cannot fail, and is left as it is so
 /// that it can be copied.
-fn watch_stream(request: &mut Request) -> Upload {
+fn watch_stream(request: &mut Request) -> UploadStatus {
     let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) else {
-        return Upload::default();
+        return UploadStatus::default();
     };
-    let upload = Upload::of(&stream);
+    let upload = UploadStatus::of(&stream);
     *request.body_mut() = Some(Body::wrap(ReplayBody::from(stream).reporting_to(&upload)));
     upload
 }
 
-fn fault_of(error: &reqwest_middleware::Error) -> Fault {
+fn fault_of(error: &reqwest_middleware::Error) -> AttemptFault {
     match error {
-        reqwest_middleware::Error::Middleware(cause) if cause.is::<Rejected>() => Fault::Local,
-        _ if error.is_builder() => Fault::Local,
-        _ => Fault::Transport,
+        reqwest_middleware::Error::Middleware(cause) if cause.is::<Rejected>() => {
+            AttemptFault::Local
+        }
+        _ if error.is_builder() => AttemptFault::Local,
+        _ => AttemptFault::Transport,
     }
 }
 

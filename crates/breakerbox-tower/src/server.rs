@@ -20,10 +20,10 @@ use crate::http::grpc;
 use crate::http::options::with_options;
 use crate::http::retry_after::format_retry_after;
 use crate::http::rules::Rules;
-use crate::pipeline::attempts::Attempts;
+use crate::pipeline::attempts::RequestWork;
 use crate::pipeline::http::{settle_by, start_on};
-use crate::pipeline::policies::Policies;
-use crate::replay::Upload;
+use crate::pipeline::policies::PipelineChoice;
+use crate::replay::UploadStatus;
 use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBody, Unkeyed};
 
 /// Guards the handlers of an axum, tonic or hyper server, and answers for them when a policy refuses.
@@ -61,7 +61,7 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 #[derive(Clone)]
 #[must_use]
 pub struct ServerLayer<K = Unkeyed> {
-    policies: Policies<K>,
+    policies: PipelineChoice<K>,
     rules: Rules,
     priority: Option<PriorityOf>,
 }
@@ -80,7 +80,7 @@ impl ServerLayer {
         }
         Self {
             rules: server_rules(&pipeline),
-            policies: Policies::new(pipeline),
+            policies: PipelineChoice::new(pipeline),
             priority: None,
         }
     }
@@ -89,7 +89,7 @@ impl ServerLayer {
     pub fn per_key<K>(pipelines: KeyedPipeline, key: K) -> ServerLayer<K> {
         ServerLayer {
             rules: server_rules(&pipelines.template()),
-            policies: Policies::PerKey(pipelines, key),
+            policies: PipelineChoice::PerKey(pipelines, key),
             priority: None,
         }
     }
@@ -198,9 +198,9 @@ where
             pipeline = pipeline.with(priority(&head));
         }
         let is_grpc = grpc::is_grpc(&head.headers);
-        let upload = Upload::of(&body);
+        let upload = UploadStatus::of(&body);
         let mut settle = settle_by(rules.clone(), pipeline.clone(), upload.clone());
-        let work = Attempts::new(
+        let work = RequestWork::new(
             Request::from_parts(head, ReplayBody::from(body)),
             || None,
             start_on(&mut self.inner, upload.clone(), give_options),

@@ -112,13 +112,11 @@ pub fn local_breaker(breaker: &Breaker) -> Breaker {
 /// The breaker that [`adaptive`](crate::PipelineBuilder::adaptive) added to the pipeline. `None` if
 /// the user supplied the breaker, or if the pipeline has no breaker.
 pub fn implied_breaker(pipeline: &Pipeline) -> Option<&Breaker> {
-    pipeline.implied_breaker()
+    (pipeline.breaker()).filter(|_| pipeline.policies.breaker_is_implied)
 }
 
 /// Returns the error for a response body that has sent nothing for `limit`, and counts the stall in
 /// the totals of the pipeline's timeout.
 pub fn report_stall(pipeline: &Pipeline, limit: Duration) -> TimedOut {
-    let kind = TimedOutKind::BodyIdle;
-    let timed_out = TimedOut { kind, limit };
-    (pipeline.timeout()).map_or(timed_out, |timeout| timeout.report(timed_out))
+    (pipeline.policies).report_timeout(TimedOutKind::BodyIdle, limit)
 }

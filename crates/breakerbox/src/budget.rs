@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::config_error::{ConfigError, require, require_count, validate_name};
-use crate::internals::describe::Fields;
+use crate::field::Fields;
 use crate::report::Reporter;
 use crate::{BudgetSnapshot, PolicyEventKind};
 

@@ -1,6 +1,5 @@
 //! The rule by which a pipeline judges the results of its calls.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::{Judgement, Outcome};
@@ -57,8 +56,4 @@ impl<E> Clone for ErrorClassifier<E> {
     }
 }
 
-impl<E> fmt::Debug for ErrorClassifier<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ErrorClassifier").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ErrorClassifier<E>);

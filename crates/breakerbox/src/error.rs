@@ -92,19 +92,19 @@ pub struct Rejected {
     kind: RejectedKind,
     /// Nanoseconds, so that the hot path divides nothing.
     retry_after: u64,
-    name: Name,
+    name: InlineName,
 }
 
 const NAME_BYTES: usize = 54;
 
 /// A name stored inline, so that a refusal allocates nothing and writes no reference count.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Name {
+struct InlineName {
     bytes: [u8; NAME_BYTES],
     len: u8,
 }
 
-impl Name {
+impl InlineName {
     const EMPTY: Self = Self {
         bytes: [0; NAME_BYTES],
         len: 0,
@@ -163,21 +163,21 @@ impl Rejected {
         Self {
             kind,
             retry_after,
-            name: Name::EMPTY,
+            name: InlineName::EMPTY,
         }
     }
 
     #[inline]
     pub(crate) fn by(self, name: &str) -> Self {
-        let name = Name::new(name);
+        let name = InlineName::new(name);
         Self { name, ..self }
     }
 
     /// The name of the breaker or limit that refused the call, which is empty if that policy is
     /// unnamed. A name longer than 54 bytes has its middle left out.
     pub fn name(&self) -> &str {
-        let Name { bytes, len } = &self.name;
-        str::from_utf8(&bytes[..(*len).into()]).expect("it was cut between characters")
+        let InlineName { bytes, len } = &self.name;
+        str::from_utf8(&bytes[..(*len).into()]).expect("the name was cut at a character boundary")
     }
 
     /// Which policy refused.

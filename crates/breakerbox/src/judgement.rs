@@ -76,7 +76,7 @@ impl From<(Outcome, RetryDecision)> for Judgement {
 
 /// How an attempt ended, as a retry or a hedge sees it.
 #[derive(Clone, Copy)]
-pub(crate) enum Finish {
+pub(crate) enum AttemptEnd {
     /// The attempt was made. The cause is what events report if another attempt follows.
     Judged(Judgement, RetryCause),
     /// The attempt was refused, so the dependency never saw it.
@@ -86,7 +86,7 @@ pub(crate) enum Finish {
     },
 }
 
-impl Finish {
+impl AttemptEnd {
     pub(crate) fn judged(judgement: impl Into<Judgement>) -> Self {
         Self::Judged(judgement.into(), RetryCause::Failure)
     }
@@ -110,12 +110,12 @@ impl Finish {
 }
 
 /// The result of a pipeline's attempt, and how the attempt was judged.
-pub(crate) type Attempted<T, E> = (Result<T, Error<E>>, Finish);
+pub(crate) type JudgedAttempt<T, E> = (Result<T, Error<E>>, AttemptEnd);
 
 /// An attempt that gave no result for a classifier to judge.
-pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> Attempted<T, E> {
+pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> JudgedAttempt<T, E> {
     let result = Err(cause.into());
-    let finish = Finish::of(&result);
+    let finish = AttemptEnd::of(&result);
     (result, finish)
 }
 
@@ -136,7 +136,7 @@ impl<T, E> LastMade<T, E> {
         }
     }
 
-    pub(crate) fn unless_made(self, result: Result<T, Error<E>>) -> Result<T, Error<E>> {
+    pub(crate) fn in_place_of_refusal(self, result: Result<T, Error<E>>) -> Result<T, Error<E>> {
         match result {
             Err(Error::Rejected(_)) => self.or(result),
             _ => result,

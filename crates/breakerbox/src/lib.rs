@@ -54,6 +54,17 @@
 //!   is a debug event with the target `breakerbox::policy`. Each attempt of a pipeline has a debug
 //!   span with the same target.
 
+/// Implements `Debug` for a type whose fields are not worth showing, or cannot be shown.
+macro_rules! opaque_debug {
+    ($name:ident $(<$($parameter:tt),*>)?) => {
+        impl$(<$($parameter),*>)? std::fmt::Debug for $name$(<$($parameter),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 mod backoff;
 mod breaker;
 mod budget;
@@ -63,10 +74,13 @@ mod classifier;
 mod clock;
 mod config_error;
 mod error;
+mod field;
+mod handle;
 mod hedge;
 mod judgement;
 mod latency;
 mod machine;
+mod observe;
 mod options;
 mod pipeline;
 mod random;
@@ -98,13 +112,14 @@ pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
 pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
+pub use observe::Observable;
 pub use options::{Attempt, CallOptions, Priority};
 pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder};
 pub use report::{
-    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, Observable, PipelineSnapshot,
-    PolicyEvent, PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
+    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, PipelineSnapshot, PolicyEvent,
+    PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
 };
 pub use retry::{Retry, RetryBuilder};
 pub use settings::{Settings, Verdict, Window};

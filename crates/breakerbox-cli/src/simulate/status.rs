@@ -1,7 +1,7 @@
 //! A call's status: that of HTTP, or one of the numbers here. The gateway's classifier judges it.
 
 use breakerbox_gateway::internals::BreakerRules;
-use breakerbox_tower::internals::{Attempt, Head, Verdict};
+use breakerbox_tower::internals::{AttemptVerdict, HttpAttempt, ResponseHead};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 
@@ -18,7 +18,7 @@ pub(super) const CLIENT_LEFT: u16 = 499;
 pub(super) const FIRST_GRPC_CODE: u16 = 1_000;
 
 /// `None` unless the status is that of a reply.
-pub(super) fn verdict(rules: &BreakerRules, status: u16) -> Option<Verdict> {
+pub(super) fn verdict(rules: &BreakerRules, status: u16) -> Option<AttemptVerdict> {
     let mut headers = HeaderMap::new();
     let status = match status {
         FIRST_GRPC_CODE.. => {
@@ -29,5 +29,5 @@ pub(super) fn verdict(rules: &BreakerRules, status: u16) -> Option<Verdict> {
         ..100 | CLIENT_LEFT => return None,
         _ => StatusCode::from_u16(rules.new_status.unwrap_or(status)).ok()?,
     };
-    Some(Attempt::new(Ok(Head::new(status, &headers))).judge(&rules.classifier))
+    Some(HttpAttempt::new(Ok(ResponseHead::new(status, &headers))).judge(&rules.classifier))
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{Attempt, Blame, Fault};
+use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::state::Exchange;
@@ -89,8 +89,8 @@ impl Download {
 
     /// Whose fault it is that the body has failed. An upstream may give up on a client that reads slowly.
     pub(super) fn blame(&self) -> Blame {
-        let attempt = Attempt {
-            ending: Err(Fault::Transport),
+        let attempt = HttpAttempt {
+            ending: Err(AttemptFault::Transport),
             is_held_up: self.paused >= LONG_PAUSE || self.exchange.is_held_up(),
             is_past_deadline: self.exchange.is_past_deadline(),
         };

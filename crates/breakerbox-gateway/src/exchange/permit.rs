@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use breakerbox::{Bulkhead, Outcome};
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{Attempt, Blame, is_grpc};
+use breakerbox_tower::internals::{Blame, HttpAttempt, is_grpc};
 use tokio::time::timeout;
 
 use super::body_judge::FollowedCall;
@@ -145,7 +145,7 @@ impl<'a> Admitted<'a> {
         };
         // A time limit has already left out the time that the client took.
         let is_timeout = answer.as_ref().is_err_and(|it| it.kind.is_timeout());
-        let attempt = Attempt {
+        let attempt = HttpAttempt {
             is_held_up: !is_timeout && self.exchange.is_held_up(),
             is_past_deadline: self.exchange.is_past_deadline(),
             ..attempt_of(answer)

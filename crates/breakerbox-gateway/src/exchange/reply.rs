@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use breakerbox::BulkheadPermit;
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::{Attempt, Blame, Head};
+use breakerbox_tower::internals::{Blame, HttpAttempt, ResponseHead};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, SizeHint};
@@ -33,8 +33,9 @@ pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
 }
 
 /// The record of the attempt, without what the client has done.
-pub(crate) fn attempt_of(answer: &Answer) -> Attempt<'_> {
-    Attempt::new(answer.as_ref().map(Head::of).map_err(|it| it.kind.fault()))
+pub(crate) fn attempt_of(answer: &Answer) -> HttpAttempt<'_> {
+    let head = answer.as_ref().map(ResponseHead::of);
+    HttpAttempt::new(head.map_err(|it| it.kind.fault()))
 }
 
 /// Whether the answer has failed at an instance whose siblings succeed. The breakers further out then ignore it.

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use breakerbox::Timeout;
-use breakerbox_tower::internals::Fault;
+use breakerbox_tower::internals::AttemptFault;
 
 use super::handover::Handover;
 use super::variables::Variables;
@@ -193,7 +193,7 @@ impl Context<'_> {
         };
         let is_news = match failure.kind {
             FailureKind::Overloaded | FailureKind::Declined => failure.detail.is_some(),
-            kind => kind.fault() != Fault::Local,
+            kind => kind.fault() != AttemptFault::Local,
         };
         if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
             tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, id = self.exchange.id.as_str(), error = failure.describe(), "upstream failed");

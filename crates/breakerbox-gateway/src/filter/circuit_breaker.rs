@@ -11,7 +11,7 @@ use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, or_off, positive_duration, spell};
 use breakerbox_config::source::{Node, shorten};
 use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{Attempt, Blame, Fault, Head};
+use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt, ResponseHead};
 use http::{HeaderMap, StatusCode};
 
 use super::bulkhead;
@@ -214,8 +214,8 @@ impl Spec {
 /// What a reply counts as, if only its status is known.
 fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
     let headers = HeaderMap::new();
-    let head = StatusCode::from_u16(status).map(|status| Head::new(status, &headers));
-    let attempt = Attempt::new(head.or(Err(Fault::Transport)));
+    let head = StatusCode::from_u16(status).map(|status| ResponseHead::new(status, &headers));
+    let attempt = HttpAttempt::new(head.or(Err(AttemptFault::Transport)));
     attempt.judge(classifier).outcome()
 }
 

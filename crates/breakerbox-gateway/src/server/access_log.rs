@@ -1,6 +1,6 @@
 //! The line that is logged for each request.
 
-use breakerbox_tower::internals::Fault;
+use breakerbox_tower::internals::AttemptFault;
 
 use crate::ending::Delivery;
 use crate::exchange::attempts::{Attempts, millis};
@@ -18,7 +18,7 @@ pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str
     let upstream = match result.or(reason.map(Attempted::Failed)) {
         Some(Attempted::Status(status)) => &status.to_string(),
         Some(Attempted::Grpc(_)) => "200",
-        Some(Attempted::Failed(kind)) if kind.fault() != Fault::Local => "failed",
+        Some(Attempted::Failed(kind)) if kind.fault() != AttemptFault::Local => "failed",
         _ => "none",
     };
     tracing::info!(

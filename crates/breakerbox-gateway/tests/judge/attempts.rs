@@ -5,7 +5,7 @@ use std::time::Duration;
 use breakerbox::RetryDecision::{After, Retry, Stop};
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::Blame::{Caller, Connection, Deadline, Nobody, Server};
-use breakerbox_tower::internals::{Attempt, Fault, Head};
+use breakerbox_tower::internals::{AttemptFault, HttpAttempt, ResponseHead};
 use http::{HeaderMap, StatusCode};
 
 #[test]
@@ -36,28 +36,29 @@ fn each_ending_has_its_blame_and_may_or_may_not_be_repeated() {
         ),
         (Ok(200), &[GRPC], [Server, Caller, Deadline], Retry),
         (
-            Err(Fault::Transport),
+            Err(AttemptFault::Transport),
             &[],
             [Server, Caller, Deadline],
             Retry,
         ),
-        (Err(Fault::Unreachable), &[], [Connection; 3], Retry),
-        (Err(Fault::Local), &[], [Caller; 3], Stop),
+        (Err(AttemptFault::Unreachable), &[], [Connection; 3], Retry),
+        (Err(AttemptFault::Local), &[], [Caller; 3], Stop),
     ] {
         let headers = HeaderMap::from_iter(
             headers
                 .iter()
                 .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())),
         );
-        let plain =
-            Attempt::new(ending.map(|it| Head::new(StatusCode::from_u16(it).unwrap(), &headers)));
+        let plain = HttpAttempt::new(
+            ending.map(|it| ResponseHead::new(StatusCode::from_u16(it).unwrap(), &headers)),
+        );
         let attempts = [
             plain,
-            Attempt {
+            HttpAttempt {
                 is_held_up: true,
                 ..plain
             },
-            Attempt {
+            HttpAttempt {
                 is_past_deadline: true,
                 ..plain
             },
@@ -73,7 +74,7 @@ fn an_unsupported_request_is_a_failure_if_its_status_is_listed() {
     let (status, headers) = (StatusCode::NOT_IMPLEMENTED, HeaderMap::new());
     let listed = HttpClassifier::new().with_failure_statuses([status]);
     assert_eq!(
-        Attempt::new(Ok(Head::new(status, &headers)))
+        HttpAttempt::new(Ok(ResponseHead::new(status, &headers)))
             .judge(&listed)
             .blame,
         Server

@@ -1,6 +1,5 @@
 //! The future of a call through a breaker.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -70,8 +69,4 @@ where
     }
 }
 
-impl<F, C> fmt::Debug for BreakerFuture<F, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BreakerFuture").finish_non_exhaustive()
-    }
-}
+opaque_debug!(BreakerFuture<F, C>);

@@ -16,17 +16,17 @@ use crate::{BoxError, Classify};
 pin_project! {
     /// The response of a [`KeyedBreakerService`](crate::KeyedBreakerService). It is not boxed.
     pub struct KeyedBreakerFuture<S: Service<Request>, Request, C> {
-        waiting: Option<Waiting<S, Request, C>>,
+        waiting: Option<UnreadyCall<S, Request, C>>,
         #[pin]
-        call: Option<Call<S, Request, C>>,
+        call: Option<StartedCall<S, Request, C>>,
     }
 }
 
-type Call<S, Request, C> = BreakerFuture<Oneshot<S, Request>, C>;
+type StartedCall<S, Request, C> = BreakerFuture<Oneshot<S, Request>, C>;
 
 /// A call that waits for the inner service to be ready. The call has no permit yet. All keys share
 /// the inner service, so one key's backlog would otherwise count against other keys' breakers.
-struct Waiting<S, Request, C> {
+struct UnreadyCall<S, Request, C> {
     inner: S,
     request: Request,
     breaker: Breaker,
@@ -35,7 +35,7 @@ struct Waiting<S, Request, C> {
 
 impl<S: Service<Request, Error: Into<BoxError>>, Request, C> KeyedBreakerFuture<S, Request, C> {
     pub(super) fn new(inner: S, request: Request, breaker: Breaker, classifier: C) -> Self {
-        let mut waiting = Waiting {
+        let mut waiting = UnreadyCall {
             inner,
             request,
             breaker,
@@ -49,12 +49,12 @@ impl<S: Service<Request, Error: Into<BoxError>>, Request, C> KeyedBreakerFuture<
     }
 }
 
-impl<S: Service<Request, Error: Into<BoxError>>, Request, C> Waiting<S, Request, C> {
+impl<S: Service<Request, Error: Into<BoxError>>, Request, C> UnreadyCall<S, Request, C> {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Readiness::default().poll(&self.breaker, || self.inner.poll_ready(cx))
     }
 
-    fn start(self, ready: Result<(), S::Error>) -> Call<S, Request, C> {
+    fn start(self, ready: Result<(), S::Error>) -> StartedCall<S, Request, C> {
         if let Err(error) = ready {
             return BreakerFuture::refused(error);
         }

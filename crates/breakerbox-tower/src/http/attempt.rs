@@ -1,4 +1,4 @@
-//! What one HTTP attempt means. The layers, the gateway and the simulator all ask [`Attempt::judge`].
+//! What one HTTP attempt means. The layers, the gateway and the simulator all ask [`HttpAttempt::judge`].
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use super::retry_after::parse_retry_after;
 
 /// What is known of one attempt when its response begins, or when it fails.
 #[derive(Clone, Copy, Debug)]
-pub struct Attempt<'a> {
+pub struct HttpAttempt<'a> {
     /// The head of its response, or why there is no whole response.
-    pub ending: Result<Head<'a>, Fault>,
+    pub ending: Result<ResponseHead<'a>, AttemptFault>,
     /// Whether the caller has sent or read so slowly that the server may have given up.
     pub is_held_up: bool,
     /// Whether the deadline that the caller gave the server has passed.
@@ -23,7 +23,7 @@ pub struct Attempt<'a> {
 
 /// The head of a response.
 #[derive(Clone, Copy, Debug)]
-pub struct Head<'a> {
+pub struct ResponseHead<'a> {
     status: StatusCode,
     headers: &'a HeaderMap,
     has_body: bool,
@@ -31,7 +31,7 @@ pub struct Head<'a> {
 
 /// Why an attempt got no whole response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum AttemptFault {
     /// No connection was made, so the server has seen nothing of the request.
     Unreachable,
     /// The server or the network failed.
@@ -58,7 +58,7 @@ pub enum Blame {
 
 /// What an attempt means to breakers, limits, retries and hedges.
 #[derive(Clone, Copy, Debug)]
-pub struct Verdict {
+pub struct AttemptVerdict {
     /// Who is at fault.
     pub blame: Blame,
     /// The pause that a failing server has asked for.
@@ -68,7 +68,7 @@ pub struct Verdict {
     pub for_repeats: Judgement,
 }
 
-impl<'a> Head<'a> {
+impl<'a> ResponseHead<'a> {
     /// A head after which no body comes.
     pub fn new(status: StatusCode, headers: &'a HeaderMap) -> Self {
         Self {
@@ -107,9 +107,9 @@ impl<'a> Head<'a> {
     }
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> HttpAttempt<'a> {
     /// An attempt whose caller has caused no trouble.
-    pub fn new(ending: Result<Head<'a>, Fault>) -> Self {
+    pub fn new(ending: Result<ResponseHead<'a>, AttemptFault>) -> Self {
         Self {
             ending,
             is_held_up: false,
@@ -119,7 +119,7 @@ impl<'a> Attempt<'a> {
 
     /// Decides who is at fault, and whether the attempt may be repeated.
     #[inline]
-    pub fn judge(&self, classifier: &HttpClassifier) -> Verdict {
+    pub fn judge(&self, classifier: &HttpClassifier) -> AttemptVerdict {
         let outcome = match self.ending {
             Ok(head) => match classifier.outcome(head.status, head.headers) {
                 Some(outcome) => outcome,
@@ -127,19 +127,19 @@ impl<'a> Attempt<'a> {
                 None if head.has_body => Outcome::Success,
                 None => Outcome::Failure,
             },
-            Err(Fault::Unreachable | Fault::Transport) => Outcome::Failure,
-            Err(Fault::Local) => Outcome::Ignore,
+            Err(AttemptFault::Unreachable | AttemptFault::Transport) => Outcome::Failure,
+            Err(AttemptFault::Local) => Outcome::Ignore,
         };
         let blame = match outcome {
             Outcome::Success => Blame::Nobody,
-            _ if matches!(self.ending, Err(Fault::Unreachable)) => Blame::Connection,
+            _ if matches!(self.ending, Err(AttemptFault::Unreachable)) => Blame::Connection,
             _ if outcome == Outcome::Ignore || self.is_held_up => Blame::Caller,
             _ if self.is_past_deadline => Blame::Deadline,
             _ => Blame::Server,
         };
         let head = self.ending.ok();
         let failed_head = head.filter(|_| blame == Blame::Server);
-        Verdict {
+        AttemptVerdict {
             blame,
             retry_after: failed_head.and_then(|head| parse_retry_after(head.headers)),
             for_repeats: head.map_or(outcome.into(), |head| head.for_repeats(outcome)),
@@ -147,7 +147,7 @@ impl<'a> Attempt<'a> {
     }
 }
 
-impl Verdict {
+impl AttemptVerdict {
     /// What the attempt counts as for a breaker that knows nothing of other attempts.
     pub fn outcome(&self) -> Outcome {
         match self.blame {

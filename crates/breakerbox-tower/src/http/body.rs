@@ -3,16 +3,16 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use breakerbox::{BulkheadPermit, CallOptions, Outcome};
+use breakerbox::{BulkheadPermit, CallOptions, Outcome, OwnedPermit};
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::BodyError;
 use super::idle::IdleTimeout;
 use super::judge::BodyJudge;
+use super::{BodyError, HttpClassifier};
 use crate::BoxError;
-use crate::replay::Upload;
+use crate::replay::UploadStatus;
 
 pin_project! {
     /// A response body that tells the breaker if it breaks off, stalls or ends in a bad `grpc-status`.
@@ -22,21 +22,21 @@ pin_project! {
     pub struct JudgedBody<B> {
         #[pin]
         body: Option<B>,
-        pub(super) watch: Watch,
+        pub(super) watch: BodyState,
     }
 }
 
 /// The state that is kept for as long as the body lasts.
 #[derive(Debug, Default)]
-pub(super) struct Watch {
+pub(super) struct BodyState {
     pub(super) judges: [BodyJudge; 2],
     pub(super) slot: Option<BulkheadPermit>,
     pub(super) idle: Option<IdleTimeout>,
-    pub(super) upload: Upload,
+    pub(super) upload: UploadStatus,
     pub(super) options: CallOptions,
 }
 
-impl Watch {
+impl BodyState {
     fn end(&mut self, outcome: Outcome) {
         self.judges
             .iter_mut()
@@ -51,8 +51,24 @@ impl<B> JudgedBody<B> {
     pub(crate) fn wrap(response: Response<B>) -> Response<Self> {
         response.map(|body| Self {
             body: Some(body),
-            watch: Watch::default(),
+            watch: BodyState::default(),
         })
+    }
+
+    /// Records what the head of `response` shows, and leaves the permit in the body to record the rest.
+    #[inline]
+    pub(crate) fn judge(
+        classifier: &HttpClassifier,
+        response: Response<B>,
+        permit: OwnedPermit,
+    ) -> Response<Self>
+    where
+        B: Body,
+    {
+        let judge = BodyJudge::judging_drops(classifier, &response, permit);
+        let mut response = Self::wrap(response);
+        response.body_mut().watch.judges[0] = judge;
+        response
     }
 }
 
@@ -61,7 +77,7 @@ impl<B> Default for JudgedBody<B> {
     fn default() -> Self {
         Self {
             body: None,
-            watch: Watch::default(),
+            watch: BodyState::default(),
         }
     }
 }
@@ -83,14 +99,14 @@ impl<B: Body<Error: Into<BoxError>>> Body for JudgedBody<B> {
         let Poll::Ready(polled) = body.as_mut().poll_frame(cx) else {
             // The server may be waiting for the rest of the request, in which case the wait is not
             // its fault.
-            let is_own_doing = watch.upload.is_waiting() || watch.upload.has_failed();
-            if !is_own_doing {
+            let is_senders_fault = watch.upload.is_waiting() || watch.upload.has_failed();
+            if !is_senders_fault {
                 watch.judges.iter_mut().for_each(BodyJudge::observe_wait);
             }
             let Some(Poll::Ready(timed_out)) = watch.idle.as_mut().map(|idle| idle.poll(cx)) else {
                 return Poll::Pending;
             };
-            watch.end(if is_own_doing {
+            watch.end(if is_senders_fault {
                 Outcome::Ignore
             } else {
                 Outcome::Failure

@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use breakerbox::{Outcome, OwnedPermit};
-use http::{HeaderMap, Response, StatusCode};
-use http_body::Body;
+use breakerbox::Outcome;
+use http::{HeaderMap, StatusCode};
 
-use super::JudgedBody;
 use super::grpc::{self, FailureCodes};
-use super::judge::BodyJudge;
 
 /// Judges HTTP and gRPC responses.
 ///
@@ -105,20 +102,6 @@ impl HttpClassifier {
             return Some(Outcome::Success);
         }
         grpc::status(headers).map(|code| self.grpc_codes.outcome(code))
-    }
-
-    /// Records what the head of a response shows, and leaves the permit in the body to record the
-    /// rest.
-    #[inline]
-    pub(crate) fn judge<B: Body>(
-        &self,
-        response: Response<B>,
-        permit: OwnedPermit,
-    ) -> Response<JudgedBody<B>> {
-        let judge = BodyJudge::judging_drops(self, &response, permit);
-        let mut response = JudgedBody::wrap(response);
-        response.body_mut().watch.judges[0] = judge;
-        response
     }
 
     pub(super) fn grpc_codes(&self) -> FailureCodes {

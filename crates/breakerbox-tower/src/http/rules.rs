@@ -7,13 +7,13 @@ use breakerbox::{Judgement, Outcome, Pipeline, Timeout};
 use http::Response;
 use http_body::Body;
 
-use super::attempt::{Attempt, Fault, Head};
-use super::body::Watch;
+use super::attempt::{AttemptFault, HttpAttempt, ResponseHead};
+use super::body::BodyState;
 use super::idle::IdleTimeout;
 use super::judge::{BodyJudge, is_stream};
 use super::{HttpClassifier, JudgedBody};
 use crate::BoxError;
-use crate::replay::Upload;
+use crate::replay::UploadStatus;
 
 /// The settings that the HTTP pipeline layer, the server layer and the middleware have in common.
 #[derive(Clone, Debug)]
@@ -58,20 +58,20 @@ impl Rules {
     pub(crate) fn settle<B: Body<Error: Into<BoxError>>>(
         &self,
         pipeline: &Pipeline,
-        result: Result<&mut Response<JudgedBody<B>>, Fault>,
-        upload: &Upload,
+        result: Result<&mut Response<JudgedBody<B>>, AttemptFault>,
+        upload: &UploadStatus,
         permits: &mut Permits,
     ) -> Judgement {
         let result = if upload.has_failed() {
-            Err(Fault::Local)
+            Err(AttemptFault::Local)
         } else {
             result
         };
         let ending = result
             .as_ref()
-            .map(|it| Head::of(it))
+            .map(|it| ResponseHead::of(it))
             .map_err(|fault| *fault);
-        let verdict = Attempt::new(ending).judge(&self.classifier);
+        let verdict = HttpAttempt::new(ending).judge(&self.classifier);
         let judged = verdict.for_repeats;
         match result {
             Err(_) => permits.record(verdict.outcome()),
@@ -86,7 +86,7 @@ impl Rules {
                     .breakers
                     .map(|permit| permit.map(follow).unwrap_or_default());
                 if !response.body().is_end_stream() {
-                    response.body_mut().watch = Watch {
+                    response.body_mut().watch = BodyState {
                         judges,
                         // A hedge keeps a failed response while it starts a backup, which needs the slot.
                         slot: permits.slot.filter(|_| judged.outcome == Outcome::Success),

@@ -1,6 +1,5 @@
 //! The pipeline layer for requests of any type.
 
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -8,25 +7,25 @@ use breakerbox::adapter::{Permits, run_boxed};
 use breakerbox::{CallOptions, Judgement, KeyedPipeline, Outcome, Pipeline};
 use tower::Service;
 
-use super::attempts::{Attempts, box_cause, fault_of};
-use super::destination::Instances;
-use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
-use crate::http::attempt::Fault;
+use super::attempts::{RequestWork, box_cause, fault_of};
+use super::sender::ServiceInstances;
+use super::{PipelineChoice, PipelineFuture, PipelineLayer, PipelineService};
+use crate::http::attempt::AttemptFault;
 use crate::local::Local;
 use crate::{BoxError, Key};
 
-type Again<Request> = Arc<dyn Fn(&Request) -> Option<Request> + Send + Sync>;
-type Options<Request> = Arc<dyn Fn(&Request) -> CallOptions + Send + Sync>;
-type Classifier<T, E> = Arc<dyn Fn(&Result<T, E>) -> Judgement + Send + Sync>;
+type CopyRequest<Request> = Arc<dyn Fn(&Request) -> Option<Request> + Send + Sync>;
+type OptionsOf<Request> = Arc<dyn Fn(&Request) -> CallOptions + Send + Sync>;
+type JudgeResult<T, E> = Arc<dyn Fn(&Result<T, E>) -> Judgement + Send + Sync>;
 
 /// Marks a [`PipelineLayer`] made by [`new`](PipelineLayer::new), for a service from `Request` to
 /// `Result<T, E>`.
 pub struct AnyRequests<Request, T, E>(Local<Arc<Closures<Request, T, E>>>);
 
 struct Closures<Request, T, E> {
-    again: Again<Request>,
-    classify: Classifier<T, E>,
-    options: Option<Options<Request>>,
+    again: CopyRequest<Request>,
+    classify: JudgeResult<T, E>,
+    options: Option<OptionsOf<Request>>,
 }
 
 impl<Request, T, E> Clone for Closures<Request, T, E> {
@@ -40,7 +39,7 @@ impl<Request, T, E> Clone for Closures<Request, T, E> {
 }
 
 impl<Request, T, E> AnyRequests<Request, T, E> {
-    fn new(again: Again<Request>, classify: Classifier<T, E>) -> Self {
+    fn new(again: CopyRequest<Request>, classify: JudgeResult<T, E>) -> Self {
         Self(Local::new(Arc::new(Closures {
             again,
             classify,
@@ -91,7 +90,7 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
         again: impl Fn(&Request) -> Option<Request> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            policies: Policies::new(pipeline),
+            policies: PipelineChoice::new(pipeline),
             requests: AnyRequests::new(Arc::new(again), Arc::new(any_error)),
         }
     }
@@ -103,7 +102,7 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
         again: impl Fn(&Request) -> Option<Request> + Send + Sync + 'static,
     ) -> PipelineLayer<AnyRequests<Request, T, E>, K> {
         PipelineLayer {
-            policies: Policies::PerKey(pipelines, key),
+            policies: PipelineChoice::PerKey(pipelines, key),
             requests: AnyRequests::new(Arc::new(again), Arc::new(any_error)),
         }
     }
@@ -111,7 +110,7 @@ impl<Request, T: 'static, E: 'static> PipelineLayer<AnyRequests<Request, T, E>> 
 
 fn any_error<T, E: 'static>(result: &Result<T, E>) -> Judgement {
     match result.as_ref().map_err(|error| fault_of(error)) {
-        Err(Fault::Local) => Outcome::Ignore.into(),
+        Err(AttemptFault::Local) => Outcome::Ignore.into(),
         _ => Outcome::of(result).into(),
     }
 }
@@ -166,10 +165,10 @@ where
         }
         let again = pipeline.can_repeat().then(|| &closures.again);
         let kept = again.and_then(|again| Some((again(&request)?, Arc::clone(again))));
-        let work = Attempts::new(
+        let work = RequestWork::new(
             request,
             move || kept.as_ref().and_then(|(request, again)| again(request)),
-            Instances::of(&mut self.inner),
+            ServiceInstances::of(&mut self.inner),
             move |result: &mut Result<T, E>, permits: &mut Permits| {
                 let judged = (closures.classify)(result);
                 permits.record(judged);
@@ -186,8 +185,4 @@ impl<Request, T, E> Clone for AnyRequests<Request, T, E> {
     }
 }
 
-impl<Request, T, E> fmt::Debug for AnyRequests<Request, T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AnyRequests").finish_non_exhaustive()
-    }
-}
+opaque_debug!(AnyRequests<Request, T, E>);

@@ -1,7 +1,6 @@
 //! One request on its way through a pipeline.
 
 use std::any::Any;
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -9,13 +8,13 @@ use std::time::Duration;
 use breakerbox::adapter::{Permits, Start, Work};
 use breakerbox::{Error, Judgement, Outcome, Rejected};
 
-use super::destination::Destination;
+use super::sender::AttemptSender;
 use crate::BoxError;
-use crate::http::attempt::Fault;
+use crate::http::attempt::AttemptFault;
 use crate::http::rules::Rules;
 
 /// A request, and how to copy it, send it and judge what comes back.
-pub(crate) struct Attempts<Request, Again, To, Settle> {
+pub(crate) struct RequestWork<Request, Again, To, Settle> {
     first: Option<Request>,
     /// A copy is made when the pipeline asks whether it may repeat. By the time that the attempt
     /// starts, after a backoff or a queue, copying might no longer be possible.
@@ -27,11 +26,11 @@ pub(crate) struct Attempts<Request, Again, To, Settle> {
     max_retry_after: Option<Duration>,
 }
 
-impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
+impl<Request, Again, To, Settle> RequestWork<Request, Again, To, Settle> {
     pub(crate) fn new<T, E>(first: Request, again: Again, to: To, settle: Settle) -> Self
     where
         Again: FnMut() -> Option<Request>,
-        To: Destination<Request, Value = T, Error = E>,
+        To: AttemptSender<Request, Value = T, Error = E>,
         Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
     {
         Self {
@@ -52,10 +51,10 @@ impl<Request, Again, To, Settle> Attempts<Request, Again, To, Settle> {
     }
 }
 
-impl<T, E, Request, Again, To, Settle> Work for Attempts<Request, Again, To, Settle>
+impl<T, E, Request, Again, To, Settle> Work for RequestWork<Request, Again, To, Settle>
 where
     Again: FnMut() -> Option<Request>,
-    To: Destination<Request, Value = T, Error = E>,
+    To: AttemptSender<Request, Value = T, Error = E>,
     Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
 {
     type Value = T;
@@ -97,10 +96,10 @@ where
 }
 
 /// Tells a transport error from the refusal of a layer further in.
-pub(crate) fn fault_of(error: &dyn Any) -> Fault {
+pub(crate) fn fault_of(error: &dyn Any) -> AttemptFault {
     match error.downcast_ref::<BoxError>() {
-        Some(error) if error.is::<Rejected>() => Fault::Local,
-        _ => Fault::Transport,
+        Some(error) if error.is::<Rejected>() => AttemptFault::Local,
+        _ => AttemptFault::Transport,
     }
 }
 
@@ -128,8 +127,4 @@ impl<T, E> Future for PipelineFuture<T, E> {
     }
 }
 
-impl<T, E> fmt::Debug for PipelineFuture<T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PipelineFuture").finish_non_exhaustive()
-    }
-}
+opaque_debug!(PipelineFuture<T, E>);

@@ -13,12 +13,12 @@ use http_body::Body;
 use tower::util::{MapResponse, Oneshot};
 use tower::{Service, ServiceExt};
 
-use super::attempts::{Attempts, box_cause, fault_of};
-use super::destination::{Destination, Instances};
-use super::{PipelineFuture, PipelineLayer, PipelineService, Policies};
+use super::attempts::{RequestWork, box_cause, fault_of};
+use super::sender::{AttemptSender, ServiceInstances};
+use super::{PipelineChoice, PipelineFuture, PipelineLayer, PipelineService};
 use crate::http::options::{pass_on, with_options};
 use crate::http::rules::Rules;
-use crate::replay::{Replay, Upload};
+use crate::replay::{Replay, UploadStatus};
 use crate::{BoxError, HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
 
 /// Marks a [`PipelineLayer`] made by [`http`](PipelineLayer::http).
@@ -48,7 +48,7 @@ impl PipelineLayer {
     pub fn http(pipeline: Pipeline) -> Self {
         Self {
             requests: HttpRequests::new(&pipeline),
-            policies: Policies::new(pipeline),
+            policies: PipelineChoice::new(pipeline),
         }
     }
 
@@ -57,7 +57,7 @@ impl PipelineLayer {
     pub fn http_per_key<K>(pipelines: KeyedPipeline, key: K) -> PipelineLayer<HttpRequests, K> {
         PipelineLayer {
             requests: HttpRequests::new(&pipelines.template()),
-            policies: Policies::PerKey(pipelines, key),
+            policies: PipelineChoice::PerKey(pipelines, key),
         }
     }
 }
@@ -128,7 +128,7 @@ where
         let (pipeline, breaker) = policies.choose(&request);
         let (head, body) = request.into_parts();
         let pipeline = with_options(pipeline, &head.extensions, &head.headers);
-        let upload = Upload::of(&body);
+        let upload = UploadStatus::of(&body);
         let (kept, body) = if pipeline.can_repeat() && (requests.repeat_if)(&head) {
             let (replay, body) = Replay::new(body, requests.rules.replay_limit, None);
             (Some((head.clone(), replay)), body)
@@ -144,7 +144,7 @@ where
             pass_on(start, &mut head.extensions, &mut head.headers)
         });
         let settle = settle_by(requests.rules.clone(), pipeline.clone(), upload);
-        let work = Attempts::new(first, again, start, settle).under(&requests.rules);
+        let work = RequestWork::new(first, again, start, settle).under(&requests.rules);
         PipelineFuture(run_boxed(pipeline, breaker, work, box_cause))
     }
 }
@@ -155,10 +155,10 @@ type Prepare = fn(&Start<'_>, &mut Parts);
 /// Starts attempts on the instances of `inner`.
 pub(crate) fn start_on<S: Clone>(
     inner: &mut S,
-    upload: Upload,
+    upload: UploadStatus,
     prepare: Prepare,
 ) -> HttpInstances<S> {
-    let instances = Instances::of(inner);
+    let instances = ServiceInstances::of(inner);
     HttpInstances {
         instances,
         upload,
@@ -168,18 +168,18 @@ pub(crate) fn start_on<S: Clone>(
 
 /// Instances whose request and response bodies are watched.
 pub(crate) struct HttpInstances<S> {
-    instances: Instances<S>,
-    upload: Upload,
+    instances: ServiceInstances<S>,
+    upload: UploadStatus,
     prepare: Prepare,
 }
 
-impl<S, B, Reply> Destination<Request<ReplayBody<B>>> for HttpInstances<S>
+impl<S, B, Reply> AttemptSender<Request<ReplayBody<B>>> for HttpInstances<S>
 where
     S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone,
 {
     type Value = Response<JudgedBody<Reply>>;
     type Error = S::Error;
-    type Future = Oneshot<MapResponse<S, Wrap<Reply>>, Request<ReplayBody<B>>>;
+    type Future = Oneshot<MapResponse<S, WrapBody<Reply>>, Request<ReplayBody<B>>>;
     type Target = S;
 
     fn target(&mut self) -> S {
@@ -199,18 +199,18 @@ where
         let (mut head, body) = request.into_parts();
         (self.prepare)(start, &mut head);
         let request = Request::from_parts(head, body.reporting_to(&self.upload));
-        let target = target.map_response(JudgedBody::wrap as Wrap<Reply>);
+        let target = target.map_response(JudgedBody::wrap as WrapBody<Reply>);
         target.oneshot(request)
     }
 }
 
-type Wrap<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
+type WrapBody<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
 
 /// Judges the attempts of a tower service.
 pub(crate) fn settle_by<Reply: Body<Error: Into<BoxError>>, E: 'static>(
     rules: Rules,
     pipeline: Pipeline,
-    upload: Upload,
+    upload: UploadStatus,
 ) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, &mut Permits) -> Judgement {
     move |result, permits| {
         rules.settle(

@@ -2,9 +2,9 @@
 
 mod any;
 pub(crate) mod attempts;
-mod destination;
 pub(crate) mod http;
 pub(crate) mod policies;
+mod sender;
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub use self::http::HttpRequests;
 use crate::Unkeyed;
 pub use any::AnyRequests;
 pub use attempts::PipelineFuture;
-use policies::Policies;
+use policies::PipelineChoice;
 
 /// Puts a [`Pipeline`](breakerbox::Pipeline) in front of a service. All its services and their clones
 /// share the pipeline's state.
@@ -25,7 +25,7 @@ use policies::Policies;
 #[derive(Clone)]
 #[must_use]
 pub struct PipelineLayer<Requests = HttpRequests, K = Unkeyed> {
-    policies: Policies<K>,
+    policies: PipelineChoice<K>,
     requests: Requests,
 }
 

@@ -11,24 +11,24 @@ use crate::readiness::Readiness;
 use crate::{Key, Unkeyed};
 
 #[derive(Clone)]
-pub(crate) enum Policies<K> {
+pub(crate) enum PipelineChoice<K> {
     Shared(Local<Pipeline>),
     BreakerPerKey(Local<Pipeline>, Registry, K),
     PerKey(KeyedPipeline, K),
 }
 
-impl Policies<Unkeyed> {
+impl PipelineChoice<Unkeyed> {
     pub(crate) fn new(pipeline: Pipeline) -> Self {
         Self::Shared(Local::new(pipeline))
     }
 
-    pub(crate) fn keyed<K>(self, registry: Registry, key: K) -> Policies<K> {
+    pub(crate) fn keyed<K>(self, registry: Registry, key: K) -> PipelineChoice<K> {
         let Self::Shared(pipeline) = self;
-        Policies::BreakerPerKey(pipeline, registry, key)
+        PipelineChoice::BreakerPerKey(pipeline, registry, key)
     }
 }
 
-impl<K> Policies<K> {
+impl<K> PipelineChoice<K> {
     pub(crate) fn choose<Request>(&mut self, request: &Request) -> (Pipeline, Option<Breaker>)
     where
         K: Key<Request>,
@@ -60,7 +60,7 @@ impl<K> Policies<K> {
     }
 }
 
-impl<K> fmt::Debug for Policies<K> {
+impl<K> fmt::Debug for PipelineChoice<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shared(pipeline) => pipeline.get().fmt(f),

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// Bytes that the recordings of many requests share. Clones draw on the same bytes.
 #[derive(Clone, Debug)]
 pub struct ReplayBudget {
-    bytes: Arc<Bytes>,
+    bytes: Arc<BudgetBytes>,
 }
 
 #[derive(Debug)]
-struct Bytes {
+struct BudgetBytes {
     size: AtomicUsize,
     used: AtomicUsize,
 }
@@ -20,7 +20,7 @@ impl ReplayBudget {
     pub fn new(bytes: usize) -> Self {
         let (size, used) = (bytes.into(), 0.into());
         Self {
-            bytes: Arc::new(Bytes { size, used }),
+            bytes: Arc::new(BudgetBytes { size, used }),
         }
     }
 
@@ -31,7 +31,7 @@ impl ReplayBudget {
 
     /// The bytes that no recording holds.
     pub fn available(&self) -> usize {
-        let Bytes { size, used } = &*self.bytes;
+        let BudgetBytes { size, used } = &*self.bytes;
         size.load(Relaxed).saturating_sub(used.load(Relaxed))
     }
 

@@ -4,7 +4,6 @@ mod budget;
 mod recording;
 mod upload;
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -17,15 +16,15 @@ use crate::BoxError;
 use budget::Buffer;
 pub use budget::ReplayBudget;
 use recording::{Position, Recording, lock};
-pub(crate) use upload::Upload;
+pub(crate) use upload::UploadStatus;
 
 /// Gives out a request's body again for each further attempt.
 ///
 /// Drop the `Replay` once no attempt can follow. Recording then stops, and the memory is freed as
 /// soon as the last attempt has read it.
-pub struct Replay<B>(Kept<B>);
+pub struct Replay<B>(ReplaySource<B>);
 
-enum Kept<B> {
+enum ReplaySource<B> {
     Empty,
     Nothing,
     Recording(Arc<Mutex<Recording<B>>>),
@@ -37,18 +36,18 @@ impl<B: Body<Error: Into<BoxError>>> Replay<B> {
     /// Nothing is allocated for an empty body, or for a body that is known to be too long.
     pub fn new(body: B, limit: usize, budget: Option<&ReplayBudget>) -> (Self, ReplayBody<B>) {
         if body.is_end_stream() {
-            return (Self(Kept::Empty), ReplayBody::default());
+            return (Self(ReplaySource::Empty), ReplayBody::default());
         }
         let size = body.size_hint();
         let mut buffer = Buffer::new(limit, budget);
         if !usize::try_from(size.lower()).is_ok_and(|least| buffer.reserve(least)) {
-            return (Self(Kept::Nothing), ReplayBody::from(body));
+            return (Self(ReplaySource::Nothing), ReplayBody::from(body));
         }
         let mut recording = Recording::new(body, buffer, size.exact().is_some());
         let position = recording.add_reader();
         let recording = Arc::new(Mutex::new(recording));
         let first = ReplayBody::reading(&recording, position);
-        (Self(Kept::Recording(recording)), first)
+        (Self(ReplaySource::Recording(recording)), first)
     }
 }
 
@@ -59,9 +58,9 @@ impl<B> Replay<B> {
     /// new attempt. Otherwise they get an error, and the new attempt takes over the rest of the stream.
     pub fn again(&self) -> Option<ReplayBody<B>> {
         match &self.0 {
-            Kept::Empty => Some(ReplayBody::default()),
-            Kept::Nothing => None,
-            Kept::Recording(shared) => {
+            ReplaySource::Empty => Some(ReplayBody::default()),
+            ReplaySource::Nothing => None,
+            ReplaySource::Recording(shared) => {
                 let mut recording = lock(shared);
                 let position = recording.is_intact().then(|| recording.add_reader())?;
                 Some(ReplayBody::reading(shared, position))
@@ -81,33 +80,24 @@ impl<B> Replay<B> {
         self.ask(Recording::is_repeatable)
     }
 
-    /// Whether a recorded body gave an error of its own, which is no fault of the server.
-    pub fn has_failed(&self) -> bool {
-        matches!(&self.0, Kept::Recording(shared) if lock(shared).has_failed())
-    }
-
     fn ask(&self, question: fn(&Recording<B>) -> bool) -> bool {
         match &self.0 {
-            Kept::Empty => true,
-            Kept::Nothing => false,
-            Kept::Recording(shared) => question(&lock(shared)),
+            ReplaySource::Empty => true,
+            ReplaySource::Nothing => false,
+            ReplaySource::Recording(shared) => question(&lock(shared)),
         }
     }
 }
 
 impl<B> Drop for Replay<B> {
     fn drop(&mut self) {
-        if let Kept::Recording(shared) = &self.0 {
+        if let ReplaySource::Recording(shared) = &self.0 {
             lock(shared).forbid_restart();
         }
     }
 }
 
-impl<B> fmt::Debug for Replay<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replay").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Replay<B>);
 
 pin_project! {
     /// The request body of one attempt: the caller's bytes and trailers, with their length if that
@@ -115,7 +105,7 @@ pin_project! {
     pub struct ReplayBody<B> {
         #[pin]
         kind: Kind<B>,
-        upload: Upload,
+        upload: UploadStatus,
     }
 }
 
@@ -124,16 +114,16 @@ pin_project! {
     enum Kind<B> {
         Empty,
         Once { #[pin] body: B },
-        Recorded { reader: Reader<B> },
+        Recorded { reader: RecordingReader<B> },
     }
 }
 
-struct Reader<B> {
+struct RecordingReader<B> {
     recording: Arc<Mutex<Recording<B>>>,
     position: Position,
 }
 
-impl<B> Drop for Reader<B> {
+impl<B> Drop for RecordingReader<B> {
     fn drop(&mut self) {
         lock(&self.recording).remove_reader();
     }
@@ -141,18 +131,18 @@ impl<B> Drop for Reader<B> {
 
 impl<B> ReplayBody<B> {
     fn of(kind: Kind<B>) -> Self {
-        let upload = Upload::default();
+        let upload = UploadStatus::default();
         Self { kind, upload }
     }
 
     /// Reports this body's errors and waits to `upload`.
-    pub(crate) fn reporting_to(mut self, upload: &Upload) -> Self {
+    pub(crate) fn reporting_to(mut self, upload: &UploadStatus) -> Self {
         self.upload = upload.clone();
         self
     }
 
     fn reading(recording: &Arc<Mutex<Recording<B>>>, position: Position) -> Self {
-        let reader = Reader {
+        let reader = RecordingReader {
             recording: Arc::clone(recording),
             position,
         };
@@ -213,11 +203,7 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 }
 
-impl<B> fmt::Debug for ReplayBody<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReplayBody").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ReplayBody<B>);
 
 /// Copies nothing if the data is `Bytes` already.
 fn into_bytes(frame: Frame<impl Buf>) -> Frame<Bytes> {

@@ -15,11 +15,11 @@ use crate::BoxError;
 /// The most that is copied out of the buffer for one frame.
 const MAX_CHUNK: usize = 64 * 1024;
 
-type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+type PolledFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 pub(super) struct Recording<B> {
     source: Pin<Box<B>>,
-    progress: Progress,
+    progress: SourceState,
     /// All bytes taken from the source. `None` once they exceed the limit, or no attempt can need
     /// them again.
     buffer: Option<Buffer>,
@@ -32,11 +32,11 @@ pub(super) struct Recording<B> {
     /// Counts how often a new reader has cut off the earlier readers. Only readers of this round
     /// may read.
     round: u64,
-    waiting: Arc<Waiting>,
+    waiting: Arc<WaitingReaders>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum SourceState {
     Streaming,
     Ended,
     Failed,
@@ -55,16 +55,12 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<B> Recording<B> {
     pub(super) fn is_intact(&self) -> bool {
-        self.buffer.is_some() && self.progress != Progress::Failed
-    }
-
-    pub(super) fn has_failed(&self) -> bool {
-        self.progress == Progress::Failed
+        self.buffer.is_some() && self.progress != SourceState::Failed
     }
 
     /// Whether the whole body is sure to fit in the buffer.
     fn fits(&self) -> bool {
-        self.is_reserved || self.progress == Progress::Ended
+        self.is_reserved || self.progress == SourceState::Ended
     }
 
     pub(super) fn is_repeatable(&self) -> bool {
@@ -99,7 +95,7 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
     pub(super) fn new(source: B, buffer: Buffer, is_reserved: bool) -> Self {
         Self {
             source: Box::pin(source),
-            progress: Progress::Streaming,
+            progress: SourceState::Streaming,
             buffer: Some(buffer),
             taken: 0,
             trailers: None,
@@ -111,7 +107,7 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
         }
     }
 
-    pub(super) fn poll_frame(&mut self, at: &mut Position, cx: &mut Context<'_>) -> Polled {
+    pub(super) fn poll_frame(&mut self, at: &mut Position, cx: &mut Context<'_>) -> PolledFrame {
         let fail = |why: &str| Poll::Ready(Some(Err(why.into())));
         if at.round != self.round {
             return fail("the request body has gone to a later attempt");
@@ -129,31 +125,33 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
             self.buffer = None;
         }
         match self.progress {
-            Progress::Streaming => self.poll_source(at, cx),
-            Progress::Failed => fail("the request body failed in another attempt"),
-            Progress::Ended if std::mem::replace(&mut at.has_trailers, true) => Poll::Ready(None),
-            Progress::Ended => Poll::Ready(self.trailers.clone().map(Frame::trailers).map(Ok)),
+            SourceState::Streaming => self.poll_source(at, cx),
+            SourceState::Failed => fail("the request body failed in another attempt"),
+            SourceState::Ended if std::mem::replace(&mut at.has_trailers, true) => {
+                Poll::Ready(None)
+            }
+            SourceState::Ended => Poll::Ready(self.trailers.clone().map(Frame::trailers).map(Ok)),
         }
     }
 
-    fn poll_source(&mut self, at: &mut Position, cx: &mut Context<'_>) -> Polled {
+    fn poll_source(&mut self, at: &mut Position, cx: &mut Context<'_>) -> PolledFrame {
         self.waiting.add(cx.waker());
         let everyone = Waker::from(Arc::clone(&self.waiting));
         let cx = &mut Context::from_waker(&everyone);
         // If the source panics, the state stays `Failed`, so that no attempt takes half a body for
         // the whole.
-        self.progress = Progress::Failed;
+        self.progress = SourceState::Failed;
         let polled = self.source.as_mut().poll_frame(cx);
-        self.progress = Progress::Streaming;
+        self.progress = SourceState::Streaming;
         let frame = match ready!(polled) {
             Some(Ok(frame)) => into_bytes(frame),
             Some(Err(error)) => {
-                self.progress = Progress::Failed;
+                self.progress = SourceState::Failed;
                 self.buffer = None;
                 return Poll::Ready(Some(Err(error.into())));
             }
             None => {
-                self.progress = Progress::Ended;
+                self.progress = SourceState::Ended;
                 return Poll::Ready(None);
             }
         };
@@ -167,13 +165,13 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
             at.has_trailers = true;
         }
         if frame.is_trailers() || self.source.is_end_stream() {
-            self.progress = Progress::Ended;
+            self.progress = SourceState::Ended;
         }
         Poll::Ready(Some(Ok(frame)))
     }
 
     pub(super) fn is_end_stream(&self, at: &Position) -> bool {
-        self.progress == Progress::Ended
+        self.progress == SourceState::Ended
             && at.round == self.round
             && at.offset == self.taken
             && (at.has_trailers || self.trailers.is_none())
@@ -184,9 +182,9 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
     pub(super) fn size_hint(&self, at: &Position) -> SizeHint {
         let behind = self.taken - at.offset;
         let ahead = match self.progress {
-            Progress::Streaming => self.source.size_hint().exact(),
-            Progress::Ended => Some(0),
-            Progress::Failed => None,
+            SourceState::Streaming => self.source.size_hint().exact(),
+            SourceState::Ended => Some(0),
+            SourceState::Failed => None,
         };
         match ahead {
             Some(ahead) if self.is_reserved => SizeHint::with_exact(behind.saturating_add(ahead)),
@@ -197,9 +195,9 @@ impl<B: Body<Error: Into<BoxError>>> Recording<B> {
 
 /// The readers that wait for the source, which itself remembers only one waker.
 #[derive(Default)]
-struct Waiting(Mutex<Vec<Waker>>);
+struct WaitingReaders(Mutex<Vec<Waker>>);
 
-impl Waiting {
+impl WaitingReaders {
     fn add(&self, waker: &Waker) {
         let mut wakers = lock(&self.0);
         if !wakers.iter().any(|known| known.will_wake(waker)) {
@@ -208,7 +206,7 @@ impl Waiting {
     }
 }
 
-impl Wake for Waiting {
+impl Wake for WaitingReaders {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }

@@ -9,15 +9,15 @@ use http_body::Body;
 /// Tracks whether a request body has failed or is waiting for data. Either is the sender's fault,
 /// and says nothing about the server's health. The default value tracks nothing.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Upload(Option<Arc<State>>);
+pub(crate) struct UploadStatus(Option<Arc<UploadFlags>>);
 
 #[derive(Debug, Default)]
-struct State {
+struct UploadFlags {
     has_failed: AtomicBool,
     is_waiting: AtomicBool,
 }
 
-impl Upload {
+impl UploadStatus {
     /// Allocates nothing for an empty body, which cannot fail.
     pub(crate) fn of(body: &impl Body) -> Self {
         Self((!body.is_end_stream()).then(Arc::default))

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use breakerbox::{Breaker, Registry, Settings, State};
-use breakerbox_tower::internals::{Attempt, Head, format_retry_after, is_grpc};
+use breakerbox_tower::internals::{HttpAttempt, ResponseHead, format_retry_after, is_grpc};
 use breakerbox_tower::{BreakerLayer, HttpClassifier, JudgedBody, KeyedBreakerLayer};
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
@@ -19,7 +19,10 @@ async fn fetch(breaker: &Breaker, server: &Server) -> Response<JudgedBody<Incomi
 }
 
 fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let attempt = Attempt::new(Ok(Head::new(StatusCode::SERVICE_UNAVAILABLE, headers)));
+    let attempt = HttpAttempt::new(Ok(ResponseHead::new(
+        StatusCode::SERVICE_UNAVAILABLE,
+        headers,
+    )));
     attempt.judge(&HttpClassifier::new()).retry_after
 }
 

@@ -92,7 +92,7 @@ fn it_waits_for_the_inner_service_unless_the_circuit_is_open() {
     };
     assert!(error.is::<Rejected>());
 
-    // It closes between `poll_ready` and `call`.
+    // The circuit closes between `poll_ready` and `call`.
     assert!(poll_once(&mut service.ready()).is_ready());
     breaker.reset();
     let mut call = service.call(true);

@@ -89,7 +89,7 @@ async fn a_call_that_waits_for_the_rate_limiter_or_is_rejected_keeps_no_capacity
     soon(inner.oneshot(true)).await.unwrap();
 }
 
-/// Nothing but successes, and some calls that never had their turn.
+/// Asserts that the breaker saw only successes, and that some calls never started.
 fn assert_healthy(breaker: &Breaker, good: usize) {
     assert!((2..50).contains(&good), "{good}");
     assert_eq!(

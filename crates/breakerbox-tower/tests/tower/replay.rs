@@ -112,7 +112,7 @@ async fn a_body_that_fails_is_never_replayed_as_if_whole() {
     next_chunk(&mut first).await;
     sender.abort("disk error".into());
     assert_eq!(first.collect().await.unwrap_err().to_string(), "disk error");
-    assert!(replay.has_failed() && replay.again().is_none());
+    assert!(!replay.is_intact() && replay.again().is_none());
 }
 
 #[tokio::test]

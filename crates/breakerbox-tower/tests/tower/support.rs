@@ -51,7 +51,7 @@ pub(crate) fn opens_on_any_slow_or_failed_call() -> (Breaker, ManualClock) {
     breaker_with(settings.with_slow_calls(Duration::from_secs(1), 0.1))
 }
 
-/// Only counts.
+/// A breaker that only counts, and never opens.
 pub(crate) fn counter() -> Breaker {
     opens_after(1_000).0
 }
@@ -90,7 +90,7 @@ pub(crate) fn per_minute(permits: u32) -> breakerbox::Rate {
     breakerbox::Rate::new(permits, Duration::from_secs(60))
 }
 
-/// Successes and failures, ever.
+/// The breaker's total successes and failures.
 pub(crate) fn counts(breaker: &Breaker) -> (u64, u64) {
     let snapshot = breaker.snapshot();
     (snapshot.total_successes, snapshot.total_failures)

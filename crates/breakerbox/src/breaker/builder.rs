@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::circuit::Options;
+use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::validate_name;
 use crate::{Breaker, Clock, ConfigError, Settings, Transition};
@@ -26,7 +26,7 @@ use crate::{Breaker, Clock, ConfigError, Settings, Transition};
 pub struct BreakerBuilder {
     name: String,
     settings: Settings,
-    options: Options,
+    options: CircuitOptions,
 }
 
 impl BreakerBuilder {

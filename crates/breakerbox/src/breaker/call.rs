@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::time::Duration;
 
-use crate::circuit::{Circuit, Ending, Ticket};
+use crate::circuit::{Circuit, EndedPart, Ticket};
 use crate::{Outcome, Rejected};
 
 thread_local! {
@@ -57,15 +57,15 @@ impl Drop for BlockingCall<'_> {
 }
 
 /// A call that can be confirmed early, or dropped unfinished.
-pub(crate) struct Call<C: Deref<Target = Circuit>> {
+pub(crate) struct AdmittedCall<C: Deref<Target = Circuit>> {
     circuit: C,
     pub(super) ticket: Ticket,
-    stage: Stage,
+    stage: CallStage,
     pub(super) on_drop: OnDrop,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum CallStage {
     Running,
     Confirmed,
     Recorded,
@@ -82,13 +82,13 @@ pub(crate) enum OnDrop {
     ByPanicOrAge,
 }
 
-impl<C: Deref<Target = Circuit>> Call<C> {
+impl<C: Deref<Target = Circuit>> AdmittedCall<C> {
     #[inline]
     pub(crate) fn new(circuit: C, ticket: Ticket, on_drop: OnDrop) -> Self {
         Self {
             circuit,
             ticket,
-            stage: Stage::Running,
+            stage: CallStage::Running,
             on_drop,
         }
     }
@@ -105,8 +105,8 @@ impl<C: Deref<Target = Circuit>> Call<C> {
     }
 
     pub(super) fn end_overloaded(mut self) {
-        self.stage = Stage::Recorded;
-        let (failure, ending) = (Outcome::Failure, Ending::Overloaded);
+        self.stage = CallStage::Recorded;
+        let (failure, ending) = (Outcome::Failure, EndedPart::Overloaded);
         (self.circuit).finish_slow_path(self.ticket, failure, ending, Duration::ZERO);
     }
 
@@ -122,18 +122,22 @@ impl<C: Deref<Target = Circuit>> Call<C> {
     }
 
     #[inline]
-    fn ending(&mut self) -> Ending {
-        match std::mem::replace(&mut self.stage, Stage::Recorded) {
-            Stage::Running => Ending::Whole,
-            Stage::Confirmed | Stage::Recorded => Ending::StreamEnd,
+    fn ending(&mut self) -> EndedPart {
+        match std::mem::replace(&mut self.stage, CallStage::Recorded) {
+            CallStage::Running => EndedPart::Whole,
+            CallStage::Confirmed | CallStage::Recorded => EndedPart::StreamEnd,
         }
     }
 
     #[inline]
     pub(crate) fn confirm(&mut self) {
-        if self.stage == Stage::Running {
-            self.stage = Stage::Confirmed;
-            (self.circuit).finish_abandonable(self.ticket, Outcome::Success, Ending::StreamStart);
+        if self.stage == CallStage::Running {
+            self.stage = CallStage::Confirmed;
+            (self.circuit).finish_abandonable(
+                self.ticket,
+                Outcome::Success,
+                EndedPart::StreamStart,
+            );
         }
     }
 
@@ -159,18 +163,20 @@ impl<C: Deref<Target = Circuit>> Call<C> {
         let outcome = match (self.stage, self.on_drop) {
             _ if is_ignoring_drops() => Outcome::Ignore,
             (_, OnDrop::Always(outcome)) => outcome,
-            (Stage::Confirmed | Stage::Recorded, _) => Outcome::Success,
-            (Stage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => Outcome::Failure,
-            (Stage::Running, _) => self.circuit.judge_drop(self.ticket),
+            (CallStage::Confirmed | CallStage::Recorded, _) => Outcome::Success,
+            (CallStage::Running, OnDrop::ByPanicOrAge) if std::thread::panicking() => {
+                Outcome::Failure
+            }
+            (CallStage::Running, _) => self.circuit.judge_drop(self.ticket),
         };
         self.end(outcome);
     }
 }
 
-impl<C: Deref<Target = Circuit>> Drop for Call<C> {
+impl<C: Deref<Target = Circuit>> Drop for AdmittedCall<C> {
     #[inline]
     fn drop(&mut self) {
-        if self.stage != Stage::Recorded {
+        if self.stage != CallStage::Recorded {
             self.abandon();
         }
     }

@@ -2,7 +2,6 @@
 
 mod builder;
 mod call;
-pub(crate) mod handle;
 mod permit;
 mod waits;
 
@@ -13,8 +12,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::circuit::{Circuit, Options};
+use crate::circuit::{Circuit, CircuitOptions};
 use crate::clock::Time;
+use crate::handle::Handle;
 use crate::machine::Machine;
 use crate::{
     ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State,
@@ -22,8 +22,7 @@ use crate::{
 };
 pub use builder::BreakerBuilder;
 pub(crate) use call::ignoring_drops;
-use call::{BlockingCall, Call, OnDrop};
-use handle::Handle;
+use call::{AdmittedCall, BlockingCall, OnDrop};
 pub use permit::{OwnedPermit, Permit};
 pub use waits::ReadWaits;
 
@@ -34,13 +33,13 @@ pub use waits::ReadWaits;
 /// they succeed. A breaker has no thread or timer of its own.
 #[derive(Clone)]
 pub struct Breaker {
-    pub(crate) circuit: Handle,
+    pub(crate) circuit: Handle<Circuit>,
 }
 
 impl Breaker {
     /// A breaker with [`Settings::default`].
     pub fn new() -> Self {
-        Self::assemble("", Settings::default(), Options::default())
+        Self::assemble("", Settings::default(), CircuitOptions::default())
     }
 
     /// Starts building a breaker with a name, settings, listeners or a clock.
@@ -49,7 +48,7 @@ impl Breaker {
     }
 
     /// Builds a breaker from settings that the caller has already validated.
-    pub(crate) fn assemble(name: &str, settings: Settings, options: Options) -> Self {
+    pub(crate) fn assemble(name: &str, settings: Settings, options: CircuitOptions) -> Self {
         let now = options.time.now();
         Self::assemble_at(name, settings, options, now)
     }
@@ -57,7 +56,7 @@ impl Breaker {
     pub(crate) fn assemble_at(
         name: &str,
         settings: Settings,
-        options: Options,
+        options: CircuitOptions,
         now: Duration,
     ) -> Self {
         Self {
@@ -144,7 +143,7 @@ impl Breaker {
         call: impl IntoFuture<Output = Result<T, E>>,
         classify: impl FnOnce(&Result<T, E>) -> Outcome,
     ) -> Result<T, Error<E>> {
-        let mut admitted = Call::acquire(&*self.circuit, OnDrop::ByAge)?;
+        let mut admitted = AdmittedCall::acquire(&*self.circuit, OnDrop::ByAge)?;
         let mut call = pin!(admitted.fail_on_panic(|| call.into_future()));
         let result = poll_fn(|cx| admitted.fail_on_panic(|| call.as_mut().poll(cx))).await;
         let outcome = admitted.fail_on_panic(|| classify(&result));
@@ -287,7 +286,7 @@ impl Breaker {
     ///
     /// `now` is a reading of `time`. A breaker that has a different clock ignores the reading.
     pub(crate) fn apply(&self, settings: Settings, time: &Time, now: Duration) {
-        let now = match self.circuit.time().is_same(time) {
+        let now = match self.circuit.time.is_same(time) {
             true => now,
             false => Duration::ZERO,
         };

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::call::{Call, OnDrop};
-use super::handle::Handle;
+use super::call::{AdmittedCall, OnDrop};
 use crate::circuit::Circuit;
+use crate::handle::Handle;
 use crate::{Judgement, Outcome, Rejected};
 
 /// Permission to make one call, from [`Breaker::try_acquire`](crate::Breaker::try_acquire).
@@ -27,27 +27,27 @@ use crate::{Judgement, Outcome, Rejected};
 /// # Ok::<(), breakerbox::Rejected>(())
 /// ```
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
-pub struct Permit<'a>(Call<&'a Circuit>);
+pub struct Permit<'a>(AdmittedCall<&'a Circuit>);
 
 /// A [`Permit`] that borrows nothing, from
 /// [`Breaker::try_acquire_owned`](crate::Breaker::try_acquire_owned). It can move to another task,
 /// or travel with a response body.
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
-pub struct OwnedPermit(pub(super) Call<Handle>);
+pub struct OwnedPermit(pub(super) AdmittedCall<Handle<Circuit>>);
 
 impl<'a> Permit<'a> {
     #[inline]
     pub(super) fn acquire(circuit: &'a Circuit) -> Result<Self, Rejected> {
-        Call::acquire(circuit, OnDrop::ByPanicOrAge).map(Self)
+        AdmittedCall::acquire(circuit, OnDrop::ByPanicOrAge).map(Self)
     }
 }
 
 impl OwnedPermit {
     /// The handle is cloned only after admission, so that a refusal writes no reference count.
     #[inline(always)]
-    pub(super) fn acquire(circuit: &Handle) -> Result<Self, Rejected> {
+    pub(super) fn acquire(circuit: &Handle<Circuit>) -> Result<Self, Rejected> {
         let ticket = circuit.admit_abandonable()?;
-        Ok(Self(Call::new(
+        Ok(Self(AdmittedCall::new(
             circuit.clone(),
             ticket,
             OnDrop::ByPanicOrAge,
@@ -81,7 +81,7 @@ impl OwnedPermit {
 }
 
 macro_rules! permit_methods {
-    ($permit:ty, $name:literal) => {
+    ($permit:ty) => {
         impl $permit {
             /// Ends the call. After [`confirm`](Self::confirm), only a failure is recorded.
             #[inline]
@@ -110,14 +110,15 @@ macro_rules! permit_methods {
                 self.0.on_drop = OnDrop::Always(outcome);
             }
         }
-
-        impl fmt::Debug for $permit {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct($name).finish_non_exhaustive()
-            }
-        }
     };
 }
 
-permit_methods!(Permit<'_>, "Permit");
-permit_methods!(OwnedPermit, "OwnedPermit");
+permit_methods!(Permit<'_>);
+permit_methods!(OwnedPermit);
+opaque_debug!(OwnedPermit);
+
+impl fmt::Debug for Permit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}

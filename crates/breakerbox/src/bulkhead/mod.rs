@@ -14,19 +14,19 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::breaker::handle::Handle;
 use crate::clock::{Alarm, Time};
-use crate::internals::describe::Fields;
+use crate::field::Fields;
+use crate::handle::Handle;
 use crate::report::Reporter;
 use crate::{
     BulkheadSnapshot, ConfigError, PolicyEventKind, Priority, Rejected, RejectedKind, Timer,
 };
 use adaptive::Adaptive;
-pub(crate) use adaptive::End;
+pub(crate) use adaptive::SlotEnd;
 pub use builder::BulkheadBuilder;
 pub use claim::Claim;
 pub use permit::BulkheadPermit;
-use permit::{Shared, Waiter};
+use permit::{BulkheadState, Waiter};
 use slots::Slots;
 
 const PERMITTED: usize = 0;
@@ -53,7 +53,7 @@ const MAX_THREADS: u32 = 128;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Bulkhead {
-    shared: Handle<Shared>,
+    shared: Handle<BulkheadState>,
     pub(crate) reporter: Reporter,
     pub(crate) priority: Priority,
     max_concurrent: u32,
@@ -221,7 +221,7 @@ impl Bulkhead {
 
     #[inline]
     pub(crate) fn take(&self, mut claim: Claim) -> Option<BulkheadPermit> {
-        let Shared { slots, adaptive } = &*self.shared;
+        let BulkheadState { slots, adaptive } = &*self.shared;
         if slots.limit() == u32::MAX {
             // Recording the client would cost each call a lock, and matters only under a limit.
             claim.client = 0;
@@ -269,7 +269,7 @@ impl Bulkhead {
     /// How many calls may run at once now. `None` for an adaptive bulkhead with no ceiling, while it
     /// sees no overload.
     pub fn limit(&self) -> Option<u32> {
-        let Shared { slots, adaptive } = &*self.shared;
+        let BulkheadState { slots, adaptive } = &*self.shared;
         let Some(adaptive) = adaptive else {
             return Some(self.max_concurrent);
         };
@@ -383,7 +383,7 @@ impl Bulkhead {
             return;
         }
         self.shared = running.shared.clone();
-        let Shared { slots, adaptive } = &*self.shared;
+        let BulkheadState { slots, adaptive } = &*self.shared;
         match adaptive {
             Some(adaptive) => adaptive.set_ceiling(slots, self.max_concurrent),
             None => slots.set_limit(self.max_concurrent),
@@ -401,8 +401,8 @@ impl Bulkhead {
 }
 
 /// Creates the state that clones share. The bulkhead is adaptive if `time` is given.
-fn share(max_concurrent: u32, time: Option<Time>) -> Handle<Shared> {
-    Handle::Shared(Arc::new(Shared {
+fn share(max_concurrent: u32, time: Option<Time>) -> Handle<BulkheadState> {
+    Handle::Shared(Arc::new(BulkheadState {
         slots: Slots::new(max_concurrent),
         adaptive: time.map(|time| Box::new(Adaptive::new(time, max_concurrent))),
     }))

@@ -1,18 +1,17 @@
 //! A slot that a call holds, and a call's place in the queue.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::adaptive::{Adaptive, End, Timing};
+use super::adaptive::{Adaptive, CallTiming, SlotEnd};
 use super::claim::Claim;
 use super::slots::Slots;
 use crate::Outcome;
-use crate::breaker::handle::Handle;
+use crate::handle::Handle;
 
 /// What the clones of a bulkhead share.
 #[derive(Debug)]
-pub(super) struct Shared {
+pub(super) struct BulkheadState {
     pub(super) slots: Slots,
     pub(super) adaptive: Option<Box<Adaptive>>,
 }
@@ -22,20 +21,20 @@ pub(super) struct Shared {
 /// report another outcome.
 #[must_use = "the slot is given back when the permit is dropped"]
 pub struct BulkheadPermit {
-    shared: Handle<Shared>,
+    shared: Handle<BulkheadState>,
     claim: Claim,
-    timing: Timing,
+    timing: CallTiming,
     /// What a drop counts as. `None` once the end of the call has been reported.
-    on_drop: Option<End>,
+    on_drop: Option<SlotEnd>,
 }
 
 impl BulkheadPermit {
     #[inline]
-    pub(super) fn new(shared: Handle<Shared>, claim: Claim, number: u32) -> Self {
+    pub(super) fn new(shared: Handle<BulkheadState>, claim: Claim, number: u32) -> Self {
         let begin = |adaptive: &Adaptive| adaptive.begin(&shared.slots, number);
         Self {
             timing: shared.adaptive.as_deref().map(begin).unwrap_or_default(),
-            on_drop: Some(End::Success),
+            on_drop: Some(SlotEnd::Success),
             shared,
             claim,
         }
@@ -59,14 +58,14 @@ impl BulkheadPermit {
     }
 
     #[inline]
-    pub(crate) fn on_drop(&mut self, end: End) {
+    pub(crate) fn on_drop(&mut self, end: SlotEnd) {
         self.on_drop = Some(end);
     }
 
     /// Reports the end of the call, and returns whether the adaptive limit attributes a failure to
     /// overload.
     #[inline]
-    pub(crate) fn end(&mut self, end: End) -> bool {
+    pub(crate) fn end(&mut self, end: SlotEnd) -> bool {
         match (self.on_drop.take(), &self.shared.adaptive) {
             (Some(_), Some(adaptive)) => adaptive.end(&self.shared.slots, self.timing, end),
             _ => false,
@@ -84,15 +83,11 @@ impl Drop for BulkheadPermit {
     }
 }
 
-impl fmt::Debug for BulkheadPermit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BulkheadPermit").finish_non_exhaustive()
-    }
-}
+opaque_debug!(BulkheadPermit);
 
 /// A place in the queue. The future gives a slot, or `None` if a better claim has taken the place.
 pub(super) struct Waiter {
-    pub(super) shared: Option<Handle<Shared>>,
+    pub(super) shared: Option<Handle<BulkheadState>>,
     pub(super) claim: Claim,
     pub(super) place: u64,
 }
@@ -102,7 +97,8 @@ impl Future for Waiter {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { claim, place, .. } = *self;
-        let Shared { slots, adaptive } = self.shared.as_deref().expect("polled after its end");
+        let BulkheadState { slots, adaptive } =
+            self.shared.as_deref().expect("polled after its end");
         if let Some(adaptive) = adaptive {
             adaptive.note_refusal(slots);
         }

@@ -11,7 +11,7 @@ use super::claim::Claim;
 
 /// The calls of one claim.
 #[derive(Debug, Default)]
-struct Share {
+struct ClaimShare {
     /// This stays 0 for the plain claim, whose slots are not recorded.
     held: u32,
     /// The key is the waiter's place in the order of arrival.
@@ -19,27 +19,27 @@ struct Share {
 }
 
 /// A claim's rank, and its calls that hold a slot or wait.
-type Size = (u8, u32);
+type YieldOrder = (u8, u32);
 /// A claim's rank, its slots, and the place of its first waiter.
-type Turn = (u8, u32, u64);
+type ServiceOrder = (u8, u32, u64);
 
-impl Share {
-    fn size(&self, claim: Claim) -> Size {
+impl ClaimShare {
+    fn size(&self, claim: Claim) -> YieldOrder {
         (claim.rank(), self.held + self.waiters.len() as u32)
     }
 
-    fn turn(&self, claim: Claim) -> Option<Turn> {
+    fn turn(&self, claim: Claim) -> Option<ServiceOrder> {
         Some((claim.rank(), self.held, *self.waiters.keys().next()?))
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Shares {
-    all: BTreeMap<Claim, Share>,
+    all: BTreeMap<Claim, ClaimShare>,
     /// The last claim here is the first to yield.
-    by_size: BTreeSet<(Size, Claim)>,
+    by_size: BTreeSet<(YieldOrder, Claim)>,
     /// The first claim here gets the next slot.
-    by_turn: BTreeSet<(Turn, Claim)>,
+    by_turn: BTreeSet<(ServiceOrder, Claim)>,
     pub(super) held: u32,
     pub(super) waiting: u32,
     arrivals: u64,
@@ -112,13 +112,13 @@ impl Shares {
         worst_first.map_while(move |&(size, other)| (size > own).then_some(other))
     }
 
-    fn size_with(&self, claim: Claim) -> Size {
+    fn size_with(&self, claim: Claim) -> YieldOrder {
         let calls = self.all.get(&claim).map_or(0, |share| share.size(claim).1);
         (claim.rank(), calls + 1)
     }
 
     /// Every change to a share goes through here, which keeps the sums and the two orders right.
-    fn change<T>(&mut self, claim: Claim, change: impl FnOnce(&mut Share) -> T) -> T {
+    fn change<T>(&mut self, claim: Claim, change: impl FnOnce(&mut ClaimShare) -> T) -> T {
         let mut share = self.all.remove(&claim).unwrap_or_default();
         self.by_size.remove(&(share.size(claim), claim));
         if let Some(turn) = share.turn(claim) {

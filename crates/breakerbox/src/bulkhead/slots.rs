@@ -17,12 +17,12 @@ const ADMISSION: u64 = HAS_WAITERS << 1;
 /// Every call writes this word, so the alignment keeps it apart from the fields that calls only read.
 #[derive(Debug, Default)]
 #[repr(align(64))]
-struct State(AtomicU64);
+struct SlotWord(AtomicU64);
 
 /// A slot that is given back goes to a waiter, and a newcomer takes no free slot while any call waits.
 #[derive(Debug)]
 pub(super) struct Slots {
-    state: State,
+    state: SlotWord,
     limit: AtomicU32,
     /// How many slots `shares` has recorded. While this is zero, no slot yields to a plain call.
     recorded: AtomicU32,
@@ -32,7 +32,7 @@ pub(super) struct Slots {
 impl Slots {
     pub(super) fn new(limit: u32) -> Self {
         Self {
-            state: State::default(),
+            state: SlotWord::default(),
             limit: AtomicU32::new(limit),
             recorded: AtomicU32::new(0),
             shares: Mutex::default(),

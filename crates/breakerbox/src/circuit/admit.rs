@@ -19,7 +19,7 @@ impl Circuit {
     #[inline(always)]
     pub(crate) fn admit(&self) -> Result<Ticket, Rejected> {
         let word = self.gate.word();
-        if !word.has_any(Word::MAY_REJECT | Word::TIMED | Word::UNTRIED) {
+        if !word.has_any(Word::MAY_REJECT | Word::TIMED | Word::NO_SUCCESS_YET) {
             return Ok(Ticket { word, started: 0 });
         }
         if word.has_any(Word::COOLING_DOWN) {
@@ -37,7 +37,7 @@ impl Circuit {
         let mut ticket = self.admit()?;
         if !ticket
             .word
-            .has_any(Word::MAY_REJECT | Word::TIMED | Word::UNTRIED)
+            .has_any(Word::MAY_REJECT | Word::TIMED | Word::NO_SUCCESS_YET)
         {
             self.stripes.add_admission();
         }

@@ -7,11 +7,11 @@ use super::stripes::Added;
 use super::{Circuit, Ticket, repeats};
 use crate::Outcome;
 use crate::clock::{COARSE_LAG_NANOS, saturating_nanos};
-use crate::machine::{Part, Report, Wait};
+use crate::machine::{CallPart, CallReport, Wait};
 
 /// Which part of a call has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum EndedPart {
     Whole,
     /// A whole call that failed because of overload, which the adaptive limit handles. While the
     /// circuit is closed, the failure adds only to the totals.
@@ -27,9 +27,9 @@ impl Circuit {
         if outcome != Outcome::Success
             || ticket
                 .word
-                .has_any(Word::TIMED | Word::UNRECORDED | Word::UNTRIED)
+                .has_any(Word::TIMED | Word::UNRECORDED | Word::NO_SUCCESS_YET)
         {
-            self.finish_slow_path(ticket, outcome, Ending::Whole, Duration::ZERO);
+            self.finish_slow_path(ticket, outcome, EndedPart::Whole, Duration::ZERO);
         } else {
             self.count_quick_success(ticket.word);
         }
@@ -37,8 +37,8 @@ impl Circuit {
 
     /// Ends a call that [`Self::admit_abandonable`] let in, or a part of such a call.
     #[inline(always)]
-    pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: Ending) {
-        if ending == Ending::StreamEnd {
+    pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: EndedPart) {
+        if ending == EndedPart::StreamEnd {
             // A stream was counted when it began. Its end matters only if it failed, or if it may
             // be a probe.
             if outcome == Outcome::Failure || ticket.word.has_any(Word::ONE_BY_ONE) {
@@ -46,7 +46,7 @@ impl Circuit {
             }
             return;
         }
-        let unusual = Word::TIMED | Word::UNRECORDED | Word::ONE_BY_ONE | Word::UNTRIED;
+        let unusual = Word::TIMED | Word::UNRECORDED | Word::ONE_BY_ONE | Word::NO_SUCCESS_YET;
         if outcome == Outcome::Success && !ticket.word.has_any(unusual) {
             let (now, lag) = match self.time.coarse_nanos() {
                 Some(now) => (now, COARSE_LAG_NANOS),
@@ -64,11 +64,11 @@ impl Circuit {
         &self,
         Ticket { word, started }: Ticket,
         outcome: Outcome,
-        ending: Ending,
+        ending: EndedPart,
         retry_after: Duration,
     ) {
-        if outcome == Outcome::Success && word.has_any(Word::UNTRIED) {
-            if self.gate.word().has_any(Word::UNTRIED) {
+        if outcome == Outcome::Success && word.has_any(Word::NO_SUCCESS_YET) {
+            if self.gate.word().has_any(Word::NO_SUCCESS_YET) {
                 self.change_at(Duration::ZERO, |machine| machine.note_success(word.epoch()));
             }
             if !word.has_any(Word::TIMED | Word::STAMPED) {
@@ -81,14 +81,14 @@ impl Circuit {
             .then(|| nanos_since(started, now));
         let recorded = !word.has_any(Word::UNRECORDED) || self.gate.word().epoch() != word.epoch();
         if let (Some(stopwatch), Some(age)) = (&self.stopwatch, age)
-            && ending != Ending::StreamEnd
+            && ending != EndedPart::StreamEnd
         {
             stopwatch.stop(recorded.then_some(outcome), age);
         }
         if !recorded {
             return;
         }
-        if outcome == Outcome::Success && ending != Ending::StreamEnd {
+        if outcome == Outcome::Success && ending != EndedPart::StreamEnd {
             if age.is_some() && self.is_sample_due(Wait::Answer, saturating_nanos(now)) {
                 let ticket = Ticket { word, started };
                 self.note_duration(ticket, Wait::Answer, self.unbiased_age(ticket));
@@ -98,19 +98,19 @@ impl Circuit {
                 return self.count_quick_success(word);
             }
         }
-        let report = Report {
+        let report = CallReport {
             epoch: word.epoch(),
             outcome,
             part: match ending {
-                Ending::Whole | Ending::Overloaded => Part::Whole,
-                Ending::StreamStart => Part::StreamStart(started),
-                Ending::StreamEnd => Part::StreamEnd(started),
+                EndedPart::Whole | EndedPart::Overloaded => CallPart::Whole,
+                EndedPart::StreamStart => CallPart::StreamStart(started),
+                EndedPart::StreamEnd => CallPart::StreamEnd(started),
             },
             age: age.map(Duration::from_nanos),
             is_timed: word.has_any(Word::TIMED),
             is_excused: match (outcome, ending) {
-                (Outcome::Failure, Ending::Whole) => repeats::note_failure(self),
-                _ => ending == Ending::Overloaded,
+                (Outcome::Failure, EndedPart::Whole) => repeats::note_failure(self),
+                _ => ending == EndedPart::Overloaded,
             },
             retry_after,
         };
@@ -140,7 +140,7 @@ impl Circuit {
         if expiry == NO_EXPIRY || self.time.nanos_until(expiry) > 0 {
             self.add_success(word.epoch());
         } else {
-            self.count_refused_success(word.epoch(), Added::Refused);
+            self.count_success_under_lock(word.epoch(), Added::Refused);
         }
     }
 
@@ -148,22 +148,22 @@ impl Circuit {
     fn add_success(&self, epoch: u64) {
         let added = self.stripes.add_success(epoch);
         if added != Added::Yes {
-            self.count_refused_success(epoch, added);
+            self.count_success_under_lock(epoch, added);
         }
     }
 
     #[cold]
-    fn count_refused_success(&self, epoch: u64, added: Added) {
+    fn count_success_under_lock(&self, epoch: u64, added: Added) {
         if added == Added::Collided {
             self.avoid_collisions();
             if self.stripes.add_success(epoch) == Added::Yes {
                 return;
             }
         }
-        let report = Report {
+        let report = CallReport {
             epoch,
             outcome: Outcome::Success,
-            part: Part::Whole,
+            part: CallPart::Whole,
             age: None,
             is_timed: false,
             is_excused: false,

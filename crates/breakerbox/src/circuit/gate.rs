@@ -29,7 +29,7 @@ impl Word {
     pub(super) const STAMPED: u64 = 1 << 6;
     /// No call has succeeded since the circuit closed. Blocking calls are counted as in flight only
     /// while this flag is set, because counting would double their cost.
-    pub(super) const UNTRIED: u64 = 1 << 7;
+    pub(super) const NO_SUCCESS_YET: u64 = 1 << 7;
     pub(super) const MAY_REJECT: u64 = Self::COOLING_DOWN | Self::FORCED_OPEN | Self::ONE_BY_ONE;
     const FLAG_BITS: u32 = 8;
 
@@ -45,8 +45,8 @@ impl Word {
         if has_stopwatch || settings.slow_calls().is_some() {
             flags |= Self::TIMED;
         }
-        if machine.is_untried() {
-            flags |= Self::UNTRIED;
+        if machine.has_no_success_yet() {
+            flags |= Self::NO_SUCCESS_YET;
         }
         if settings.has_fixed_abandoned_after() && settings.abandoned_after() != Duration::MAX {
             flags |= Self::PRECISE_AGE;

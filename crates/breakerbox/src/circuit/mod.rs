@@ -20,16 +20,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Time;
-use crate::internals::fleet;
-use crate::machine::Machine;
+use crate::machine::{Machine, fleet};
 use crate::random::Random;
 use crate::timings::Stopwatch;
 use crate::{Latencies, Settings, Snapshot, State, unpoisoned};
 pub(crate) use admit::Ticket;
-pub(crate) use finish::Ending;
+pub(crate) use finish::EndedPart;
 use gate::{Gate, Word};
 use nesting::Nesting;
-use patience::Patience;
+use patience::CallerPatience;
 use stripes::{Ledger, Stripes};
 pub use subscribers::Subscription;
 pub(crate) use subscribers::{Listener, Subscribers};
@@ -43,12 +42,12 @@ pub(crate) struct Circuit {
     pub(crate) time: Time,
     stripes: Stripes,
     stopwatch: Option<Box<Stopwatch>>,
-    pub(crate) patience: Patience,
+    pub(crate) patience: CallerPatience,
     name: Box<str>,
-    locked: Mutex<Locked>,
+    locked: Mutex<LockedCircuit>,
 }
 
-struct Locked {
+struct LockedCircuit {
     machine: Machine,
     ledger: Ledger,
     /// Allocated when the first listener is added.
@@ -59,7 +58,7 @@ struct Locked {
 
 /// Everything that a breaker is built from, except its name and settings.
 #[derive(Clone, Default)]
-pub(crate) struct Options {
+pub(crate) struct CircuitOptions {
     pub(crate) time: Time,
     pub(crate) seed: Option<u64>,
     pub(crate) timed: bool,
@@ -67,8 +66,13 @@ pub(crate) struct Options {
 }
 
 impl Circuit {
-    pub(crate) fn new(name: &str, settings: Settings, options: Options, now: Duration) -> Self {
-        let Options {
+    pub(crate) fn new(
+        name: &str,
+        settings: Settings,
+        options: CircuitOptions,
+        now: Duration,
+    ) -> Self {
+        let CircuitOptions {
             time,
             seed,
             timed,
@@ -76,13 +80,13 @@ impl Circuit {
         } = options;
         let machine = Machine::new(settings, Random::new(seed), now);
         let circuit = Self {
-            patience: Patience::default(),
+            patience: CallerPatience::default(),
             gate: Gate::default(),
             time,
             stripes: Stripes::new(),
             stopwatch: timed.then(|| Box::new(Stopwatch::new())),
             name: name.into(),
-            locked: Mutex::new(Locked {
+            locked: Mutex::new(LockedCircuit {
                 machine,
                 ledger: Ledger::default(),
                 subscribers: (!listeners.is_empty()).then(|| Arc::new(Subscribers::new(listeners))),
@@ -95,10 +99,6 @@ impl Circuit {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
-    }
-
-    pub(crate) fn time(&self) -> &Time {
-        &self.time
     }
 
     pub(crate) fn subscribe(&self, listener: Listener) -> Subscription {
@@ -169,12 +169,12 @@ impl Circuit {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Locked> {
+    fn lock(&self) -> MutexGuard<'_, LockedCircuit> {
         unpoisoned(self.locked.lock())
     }
 
     /// Locks, and brings the machine up to date. A clock can be user code, so it is read beforehand.
-    fn lock_at(&self, now: Duration) -> MutexGuard<'_, Locked> {
+    fn lock_at(&self, now: Duration) -> MutexGuard<'_, LockedCircuit> {
         let mut locked = self.lock();
         let successes = self.stripes.collect(&mut locked.ledger);
         locked.machine.record_successes(successes);
@@ -184,8 +184,8 @@ impl Circuit {
 
     fn change_locked<T>(
         &self,
-        mut locked: MutexGuard<'_, Locked>,
-        change: impl FnOnce(&mut Locked) -> T,
+        mut locked: MutexGuard<'_, LockedCircuit>,
+        change: impl FnOnce(&mut LockedCircuit) -> T,
     ) -> T {
         let successes = self.stripes.seal(&mut locked.ledger);
         locked.machine.record_successes(successes);
@@ -193,7 +193,7 @@ impl Circuit {
         let epoch = locked.machine.epoch();
         let value = change(&mut locked);
         if locked.delivering && locked.machine.epoch() != epoch {
-            nesting::note_echo();
+            nesting::note_deferred();
         }
         self.publish(locked);
         value
@@ -204,8 +204,8 @@ impl Circuit {
     }
 
     /// Brings the gate and the sealed stripes in step with the machine, unlocks, and tells listeners.
-    fn publish(&self, mut guard: MutexGuard<'_, Locked>) {
-        let Locked {
+    fn publish(&self, mut guard: MutexGuard<'_, LockedCircuit>) {
+        let LockedCircuit {
             machine,
             ledger,
             delivering,

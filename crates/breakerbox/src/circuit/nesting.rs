@@ -9,13 +9,13 @@ use super::sync::thread_local;
 /// How many breakers' deliveries may run inside each other on one thread.
 const MAX_DEPTH: u32 = 32;
 /// How many transitions the listeners may cause during one call, and leave for later delivery.
-const MAX_ECHOES: u32 = 1000;
+const MAX_DEFERRED: u32 = 1000;
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
 }
 thread_local! {
-    static ECHOES: Cell<u32> = const { Cell::new(0) };
+    static DEFERRED: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A delivery under way on this thread.
@@ -24,7 +24,7 @@ pub(super) struct Nesting(());
 impl Nesting {
     pub(super) fn enter() -> Self {
         if DEPTH.with(|depth| depth.replace(depth.get() + 1)) == 0 {
-            ECHOES.with(|echoes| echoes.set(0));
+            DEFERRED.with(|deferred| deferred.set(0));
         }
         Self(())
     }
@@ -32,9 +32,9 @@ impl Nesting {
     pub(super) fn may_deliver(&self) -> bool {
         let is_too_deep = DEPTH.with(Cell::get) > MAX_DEPTH;
         if is_too_deep {
-            note_echo();
+            note_deferred();
         }
-        !is_too_deep && ECHOES.with(Cell::get) <= MAX_ECHOES
+        !is_too_deep && DEFERRED.with(Cell::get) <= MAX_DEFERRED
     }
 }
 
@@ -45,6 +45,6 @@ impl Drop for Nesting {
 }
 
 /// Notes that this thread has caused a transition which it cannot deliver at once.
-pub(super) fn note_echo() {
-    ECHOES.with(|echoes| echoes.set(echoes.get().saturating_add(1)));
+pub(super) fn note_deferred() {
+    DEFERRED.with(|deferred| deferred.set(deferred.get().saturating_add(1)));
 }

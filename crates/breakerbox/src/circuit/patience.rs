@@ -16,7 +16,7 @@ const PERIOD: u64 = 10;
 const MORE_PATIENT: f64 = 1.5;
 
 #[derive(Default)]
-pub(crate) struct Patience {
+pub(crate) struct CallerPatience {
     /// The longest wait that a caller allowed in the current period, in hundredths of a second, up
     /// to 11 minutes. `longest_before` is the same for the previous period.
     longest: AtomicU16,
@@ -24,7 +24,7 @@ pub(crate) struct Patience {
     period: AtomicU16,
 }
 
-impl Patience {
+impl CallerPatience {
     /// Records how long an attempt would wait, even if the attempt is then refused. Most attempts
     /// only read.
     #[inline]

@@ -12,7 +12,7 @@ use std::pin::{Pin, pin};
 use super::Circuit;
 
 thread_local! {
-    static CURRENT: Cell<Repeats> = const { Cell::new(Repeats::new()) };
+    static CURRENT: Cell<RepeatedFailures> = const { Cell::new(RepeatedFailures::new()) };
 }
 
 /// A set of up to three circuits, by address. Failures on further circuits are never excused.
@@ -36,14 +36,14 @@ impl Circuits {
 
 /// The circuits on which the attempts of one call have failed.
 #[derive(Clone, Copy)]
-pub(crate) struct Repeats {
+pub(crate) struct RepeatedFailures {
     failed: Circuits,
     /// The circuits on which the current attempt is excused a failure. `None` during the first
     /// attempt, which inherits the set of any enclosing retry or hedge.
     excused: Option<Circuits>,
 }
 
-impl Repeats {
+impl RepeatedFailures {
     pub(crate) const fn new() -> Self {
         Self {
             failed: Circuits::NONE,
@@ -64,31 +64,31 @@ impl Repeats {
             excused: self.excused.or(outer.excused),
             ..*self
         });
-        let _scope = Scope { own: self, outer };
+        let _scope = RestoreOuter { own: self, outer };
         work()
     }
 
     /// Runs a whole attempt. If the attempt is cancelled, its future is also dropped within the scope.
     pub(crate) async fn attempt<F: Future>(&mut self, start: impl FnOnce() -> F) -> F::Output {
         let future = pin!(Some(self.enter(start)));
-        let mut attempt = Attempt(self, future);
+        let mut attempt = AttemptGuard(self, future);
         poll_fn(|cx| {
             let future = attempt.1.as_mut().as_pin_mut();
-            let future = future.expect("it is taken only on drop");
+            let future = future.expect("the future is taken only on drop");
             attempt.0.enter(|| future.poll(cx))
         })
         .await
     }
 }
 
-struct Scope<'a> {
-    own: &'a mut Repeats,
-    outer: Repeats,
+struct RestoreOuter<'a> {
+    own: &'a mut RepeatedFailures,
+    outer: RepeatedFailures,
 }
 
-impl Drop for Scope<'_> {
+impl Drop for RestoreOuter<'_> {
     fn drop(&mut self) {
-        let (Repeats { failed, excused }, Self { own, outer }) = (CURRENT.get(), self);
+        let (RepeatedFailures { failed, excused }, Self { own, outer }) = (CURRENT.get(), self);
         own.failed = failed;
         match own.excused {
             Some(_) => own.excused = excused,
@@ -101,9 +101,9 @@ impl Drop for Scope<'_> {
     }
 }
 
-struct Attempt<'a, F>(&'a mut Repeats, Pin<&'a mut Option<F>>);
+struct AttemptGuard<'a, F>(&'a mut RepeatedFailures, Pin<&'a mut Option<F>>);
 
-impl<F> Drop for Attempt<'_, F> {
+impl<F> Drop for AttemptGuard<'_, F> {
     fn drop(&mut self) {
         self.0.enter(|| self.1.set(None));
         self.0.end_attempt();

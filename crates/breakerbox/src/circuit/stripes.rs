@@ -40,12 +40,12 @@ struct Stripe {
 
 /// Two cache lines, because processors fetch them in pairs.
 #[repr(align(128))]
-struct Padded(Stripe);
+struct PaddedStripe(Stripe);
 
 pub(super) struct Stripes {
     /// The only stripe until threads first collide, so that a quiet breaker stays small.
     first: Stripe,
-    spread: OnceLock<Box<[Padded]>>,
+    spread: OnceLock<Box<[PaddedStripe]>>,
 }
 
 /// What the locked path knows about the stripes. A reference to the ledger proves that the lock is
@@ -170,8 +170,11 @@ impl Stripes {
     /// Allocates more stripes, so that threads can avoid each other. The stripes must be sealed.
     pub(super) fn spread_out(&self, ledger: &Ledger) {
         debug_assert!(ledger.collected == NOT_ARMED);
-        self.spread
-            .get_or_init(|| (0..*STRIPE_COUNT).map(|_| Padded(Stripe::new())).collect());
+        self.spread.get_or_init(|| {
+            (0..*STRIPE_COUNT)
+                .map(|_| PaddedStripe(Stripe::new()))
+                .collect()
+        });
     }
 
     fn in_use(&self) -> impl Iterator<Item = &AtomicU64> {

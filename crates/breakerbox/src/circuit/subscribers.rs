@@ -1,6 +1,5 @@
 //! The listeners of a breaker, or of every breaker of a registry.
 
-use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::report::contain_panic;
@@ -59,8 +58,4 @@ impl Subscription {
     }
 }
 
-impl fmt::Debug for Subscription {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Subscription);

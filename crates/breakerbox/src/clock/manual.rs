@@ -11,11 +11,11 @@ use crate::{Clock, Sleep, Timer, unpoisoned};
 /// A clock and timer that starts at zero and moves only when told to. Clones share their time.
 #[derive(Clone, Debug, Default)]
 pub struct ManualClock {
-    dial: Arc<Mutex<Dial>>,
+    state: Arc<Mutex<ManualTime>>,
 }
 
 #[derive(Debug, Default)]
-struct Dial {
+struct ManualTime {
     now: Duration,
     /// The key is the deadline, and a number that tells sleeps with the same deadline apart.
     sleepers: BTreeMap<(Duration, u64), Waker>,
@@ -30,26 +30,26 @@ impl ManualClock {
 
     /// Moves the clock forward, and wakes the tasks whose sleep is over.
     pub fn advance(&self, duration: Duration) {
-        let mut dial = self.dial();
-        dial.now = dial.now.saturating_add(duration);
-        if dial.sleepers.is_empty() {
+        let mut state = self.state();
+        state.now = state.now.saturating_add(duration);
+        if state.sleepers.is_empty() {
             return;
         }
-        let first_later = (dial.now, u64::MAX);
-        let later = dial.sleepers.split_off(&first_later);
-        let due = std::mem::replace(&mut dial.sleepers, later);
-        drop(dial);
+        let first_later = (state.now, u64::MAX);
+        let later = state.sleepers.split_off(&first_later);
+        let due = std::mem::replace(&mut state.sleepers, later);
+        drop(state);
         due.into_values().for_each(Waker::wake);
     }
 
-    fn dial(&self) -> MutexGuard<'_, Dial> {
-        unpoisoned(self.dial.lock())
+    fn state(&self) -> MutexGuard<'_, ManualTime> {
+        unpoisoned(self.state.lock())
     }
 }
 
 impl Clock for ManualClock {
     fn now(&self) -> Duration {
-        self.dial().now
+        self.state().now
     }
 
     /// Advances the clock, and returns at once.
@@ -60,11 +60,11 @@ impl Clock for ManualClock {
 
 impl Timer for ManualClock {
     fn sleep_until(&self, deadline: Duration) -> Sleep {
-        let mut dial = self.dial();
-        dial.sleeps += 1;
+        let mut state = self.state();
+        state.sleeps += 1;
         Box::pin(ManualSleep {
             clock: self.clone(),
-            key: (deadline, dial.sleeps),
+            key: (deadline, state.sleeps),
         })
     }
 }
@@ -79,18 +79,18 @@ impl Future for ManualSleep {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let waker = cx.waker().clone();
-        let mut dial = self.clock.dial();
-        if dial.now >= self.key.0 {
+        let mut state = self.clock.state();
+        if state.now >= self.key.0 {
             return Poll::Ready(());
         }
-        let _replaced = dial.sleepers.insert(self.key, waker);
-        drop(dial);
+        let _replaced = state.sleepers.insert(self.key, waker);
+        drop(state);
         Poll::Pending
     }
 }
 
 impl Drop for ManualSleep {
     fn drop(&mut self) {
-        let _waker = self.clock.dial().sleepers.remove(&self.key);
+        let _waker = self.clock.state().sleepers.remove(&self.key);
     }
 }

@@ -9,10 +9,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::breaker::ignoring_drops;
-use crate::circuit::repeats::Repeats;
+use crate::circuit::repeats::RepeatedFailures;
 use crate::clock::Alarm;
-use crate::internals::describe::Fields;
-use crate::judgement::Finish;
+use crate::field::Fields;
+use crate::judgement::AttemptEnd;
 use crate::report::Reporter;
 use crate::{
     HedgeSnapshot, Judgement, Outcome, PolicyEventKind, RetryBudget, RetryCause, RetryDecision,
@@ -133,7 +133,7 @@ impl Hedge {
         self.race(
             timer,
             call,
-            |result| Finish::judged(classify(result)),
+            |result| AttemptEnd::judged(classify(result)),
             || true,
         )
         .await
@@ -143,13 +143,13 @@ impl Hedge {
         &self,
         timer: &dyn Timer,
         mut start: impl FnMut() -> F,
-        mut judge: impl FnMut(&F::Output) -> Finish,
+        mut judge: impl FnMut(&F::Output) -> AttemptEnd,
         mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
         self.reporter.count(CALLS);
         let mut alarm = Alarm::after(timer, self.delay);
-        let mut repeats = Repeats::new();
-        let mut running = Running {
+        let mut repeats = RepeatedFailures::new();
+        let mut running = RunningAttempts {
             first: pin!(Some(repeats.enter(&mut start))),
             backups: Vec::new(),
             repeats,
@@ -161,18 +161,18 @@ impl Hedge {
             loop {
                 let backup_due = match running.poll_next(cx) {
                     Some((result, was_backup)) => match judge(&result) {
-                        Finish::Judged(judged, _) if judged.outcome == Outcome::Success => {
+                        AttemptEnd::Judged(judged, _) if judged.outcome == Outcome::Success => {
                             self.conclude(&mut running, was_backup);
                             return Poll::Ready(result);
                         }
-                        Finish::Judged(judged, cause) => {
+                        AttemptEnd::Judged(judged, cause) => {
                             last = Some(result);
                             if judged.retry != RetryDecision::Retry {
                                 backups_left = 0;
                             }
                             Some(cause)
                         }
-                        Finish::NotMade { .. } => {
+                        AttemptEnd::NotMade { .. } => {
                             if let (true, Some(budget)) = (was_backup, &self.budget) {
                                 budget.refund();
                             }
@@ -220,7 +220,7 @@ impl Hedge {
         }
     }
 
-    fn conclude<F>(&self, running: &mut Running<'_, F>, was_backup: bool) {
+    fn conclude<F>(&self, running: &mut RunningAttempts<'_, F>, was_backup: bool) {
         if was_backup {
             self.reporter.count(BACKUPS_WON);
         }
@@ -232,13 +232,13 @@ impl Hedge {
 }
 
 /// The running attempts. The first attempt is not boxed, since most calls need no backup.
-struct Running<'a, F> {
+struct RunningAttempts<'a, F> {
     first: Pin<&'a mut Option<F>>,
     backups: Vec<Pin<Box<F>>>,
-    repeats: Repeats,
+    repeats: RepeatedFailures,
 }
 
-impl<F> Running<'_, F> {
+impl<F> RunningAttempts<'_, F> {
     fn clear(&mut self) {
         if self.first.is_some() {
             self.repeats.enter(|| self.first.set(None));
@@ -250,13 +250,13 @@ impl<F> Running<'_, F> {
     }
 }
 
-impl<F> Drop for Running<'_, F> {
+impl<F> Drop for RunningAttempts<'_, F> {
     fn drop(&mut self) {
         self.clear();
     }
 }
 
-impl<F: Future> Running<'_, F> {
+impl<F: Future> RunningAttempts<'_, F> {
     fn is_empty(&self) -> bool {
         self.first.is_none() && self.backups.is_empty()
     }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-pub use super::field::{Field, Fields, key_in_words};
+pub use crate::field::{Field, Fields, key_in_words};
 use crate::{Backoff, Jitter, Settings, Verdict, Window, fields};
 
 /// One setting, or a few that belong together.

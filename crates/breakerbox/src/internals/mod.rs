@@ -2,14 +2,13 @@
 //! Nothing here is covered by the compatibility promise.
 
 pub mod describe;
-mod field;
 pub mod fleet;
 pub mod report;
 
 use std::time::Duration;
 
-use crate::judgement::Finish;
-use crate::retry::Progress;
+use crate::judgement::AttemptEnd;
+use crate::retry::RetryProgress;
 use crate::{
     Breaker, Bulkhead, BulkheadPermit, Hedge, Judgement, Registry, Rejected, Retry, RetryCause,
     Timer,
@@ -66,9 +65,9 @@ pub async fn retry_while<F: Future>(
 ) -> F::Output {
     let judge = |output: &F::Output| {
         let (judged, cause) = classify(output);
-        Finish::Judged(judged, cause)
+        AttemptEnd::Judged(judged, cause)
     };
-    let progress = Progress::begin(retry, None, || timer.now());
+    let progress = RetryProgress::begin(retry, None, || timer.now());
     progress
         .repeat_async(timer, call, judge, |_| may_repeat(), drop)
         .await
@@ -84,8 +83,8 @@ pub async fn hedge_while<F: Future>(
     may_repeat: impl FnMut() -> bool,
 ) -> F::Output {
     let judge = |output: &F::Output| match classify(output) {
-        Some((judged, cause)) => Finish::Judged(judged, cause),
-        None => Finish::NotMade {
+        Some((judged, cause)) => AttemptEnd::Judged(judged, cause),
+        None => AttemptEnd::NotMade {
             retry_after: None,
             cause: RetryCause::Failure,
         },

@@ -1,7 +1,7 @@
 //! What exporters read of policies, and what the gateway and config files need to make them report.
 
-pub use crate::report::observe::{Figures, Observed, PipelineTotals};
-pub use crate::report::{PolicyListener, Reporter, Reports};
+pub use crate::observe::{Figures, Observed, PipelineTotals, Reports};
+pub use crate::report::{PolicyListener, Reporter};
 use crate::{
     Breaker, ConfigError, Hedge, Observable, PipelineBuilder, Registry, RetryBudget, Timeout,
 };

@@ -2,7 +2,7 @@
 
 use super::counts::Sample;
 use super::hold::{Hold, MIN_SLOW_FAILURE};
-use super::{Machine, Part, Report};
+use super::{CallPart, CallReport, Machine};
 use crate::{Mode, Outcome, Reason};
 
 /// With at most this many calls in flight, a window's verdict is not put on hold. The breaker then
@@ -18,8 +18,8 @@ impl Machine {
     }
 
     /// `sample` is `None` for a call that counts under no rule.
-    pub(super) fn record_while_closed(&mut self, report: &Report, sample: Option<Sample>) {
-        if !matches!(report.part, Part::StreamEnd(_)) {
+    pub(super) fn record_while_closed(&mut self, report: &CallReport, sample: Option<Sample>) {
+        if !matches!(report.part, CallPart::StreamEnd(_)) {
             self.ended = self.ended.wrapping_add(1);
             if let Some(hold) = &mut self.history.hold {
                 hold.add_end(sample, report.age, self.now);
@@ -36,7 +36,7 @@ impl Machine {
         }
     }
 
-    fn open_or_hold(&mut self, report: &Report) {
+    fn open_or_hold(&mut self, report: &CallReport) {
         let in_flight = self.in_flight();
         let hold = self.history.hold.take().unwrap_or_else(|| {
             let (basis, threshold) = (
@@ -65,7 +65,7 @@ impl Machine {
 
     /// Whether the failure took so long that the calls which began with it have had time to succeed.
     /// While calls are being dropped, the usual duration may be out of date, so the answer is no.
-    fn is_slow_failure(&self, report: &Report) -> bool {
+    fn is_slow_failure(&self, report: &CallReport) -> bool {
         let slow = self
             .latency
             .usual()

@@ -20,12 +20,12 @@ const MAX_WAIT_FOR_SUCCESS: Duration = Duration::from_secs(2);
 
 /// Calls that have started, and those among them that have failed.
 #[derive(Clone, Copy, Default)]
-struct Share {
+struct StartedCalls {
     calls: u64,
     failures: u64,
 }
 
-impl Share {
+impl StartedCalls {
     /// How many more calls have failed than the threshold allows.
     fn excess(self, threshold: f64) -> f64 {
         self.failures as f64 - threshold * self.calls as f64
@@ -36,10 +36,10 @@ pub(super) struct Hold {
     since: Duration,
     threshold: f64,
     /// The results that met the rule, and the calls that were in flight then.
-    old: Share,
+    old: StartedCalls,
     old_in_flight: u64,
     /// The calls that began during the hold. They show an outage sooner than the old calls can.
-    new: Share,
+    new: StartedCalls,
     /// The failures during the hold, of old and new calls.
     failures: u64,
     /// Whether a call has ended since the latest call began.
@@ -58,9 +58,9 @@ impl Hold {
         Self {
             since: now,
             threshold: threshold.min(MAX_THRESHOLD),
-            old: Share { calls, failures },
+            old: StartedCalls { calls, failures },
             old_in_flight: in_flight,
-            new: Share::default(),
+            new: StartedCalls::default(),
             failures: 0,
             is_after_end: false,
         }
@@ -105,7 +105,7 @@ impl Hold {
     /// Whether failures have fallen far behind the new calls. The hold then ends, so that the new calls
     /// cannot hide a later outage. A burst of calls is not judged until another call has ended.
     pub(super) fn is_spent(&self) -> bool {
-        let pace = Share {
+        let pace = StartedCalls {
             failures: self.failures,
             ..self.new
         };

@@ -12,7 +12,7 @@ const MIN_LEASE: Duration = Duration::from_secs(1);
 /// Probes that may all be hanging are replaced only once this many calls were refused for each probe.
 const REFUSALS_PER_PROBE: u64 = 8;
 
-pub(super) struct Lease {
+pub(super) struct ProbeLease {
     length: Duration,
     max_length: Duration,
     /// A probe younger than this may still fail as slowly as the latest failure did.
@@ -21,7 +21,7 @@ pub(super) struct Lease {
     refusals: u64,
 }
 
-impl Lease {
+impl ProbeLease {
     pub(super) fn new(settings: &Settings, latency: &Latency, failure_age: Duration) -> Self {
         let max_length = settings.probe_lease();
         Self {

@@ -4,17 +4,17 @@
 //! call, and passes it to `closed` or to `probes`. A closed circuit opens by the rules of `trip`,
 //! unless `hold` or `drops` makes it wait. A half-open circuit is one `round` of probes.
 
-mod breakage;
+mod broken_streams;
 mod closed;
 mod counts;
 mod drops;
 mod evidence;
-mod fleet;
+pub(crate) mod fleet;
 mod hold;
 mod lease;
-mod notes;
 mod pause;
 mod probes;
+mod rare;
 mod results;
 mod round;
 mod streak;
@@ -30,15 +30,15 @@ use crate::random::Random;
 use crate::{Mode, Reason, Settings, State, Transition, Verdict};
 use drops::EarlyDrops;
 use evidence::Evidence;
-use lease::Lease;
-use notes::LazyNotes;
+use lease::ProbeLease;
 use pause::Pause;
-pub(crate) use results::{Part, Report, Wait};
+use rare::LazyRareState;
+pub(crate) use results::{CallPart, CallReport, Wait};
 use round::Round;
-use traffic::Traffic;
-use trip::History;
+use traffic::OutageTraffic;
+use trip::ClosedHistory;
 pub(crate) use view::Admission;
-use window::Results;
+use window::ResultWindow;
 
 pub(crate) struct Machine {
     settings: Settings,
@@ -46,7 +46,7 @@ pub(crate) struct Machine {
     /// The mode that applies when no operator overrules the breaker.
     configured_mode: Mode,
     phase: Phase,
-    history: History,
+    history: ClosedHistory,
     /// The clock's reading when the breaker was built. All other times are counted from it.
     origin: Duration,
     now: Duration,
@@ -60,14 +60,14 @@ pub(crate) struct Machine {
     openings: u32,
     latency: Latency,
     early_drops: EarlyDrops,
-    notes: LazyNotes,
+    rare: LazyRareState,
     /// `admitted` minus `ended` is the number of this phase's calls that are in flight. Both counts
     /// wrap.
     admitted: u32,
     ended: u32,
     has_succeeded: bool,
     random: Random,
-    totals: Totals,
+    totals: ResultTotals,
 }
 
 enum Phase {
@@ -78,7 +78,7 @@ enum Phase {
 }
 
 #[derive(Default)]
-struct Totals {
+struct ResultTotals {
     successes: u64,
     failures: u64,
     ignored: u64,
@@ -87,7 +87,7 @@ struct Totals {
 impl Machine {
     pub(crate) fn new(settings: Settings, random: Random, origin: Duration) -> Self {
         Self {
-            history: History::new(&settings, Duration::ZERO),
+            history: ClosedHistory::new(&settings, Duration::ZERO),
             settings,
             mode: Mode::Auto,
             configured_mode: Mode::Auto,
@@ -101,12 +101,12 @@ impl Machine {
             openings: 0,
             latency: Latency::default(),
             early_drops: EarlyDrops::default(),
-            notes: LazyNotes::default(),
+            rare: LazyRareState::default(),
             admitted: 0,
             ended: 0,
             has_succeeded: false,
             random,
-            totals: Totals::default(),
+            totals: ResultTotals::default(),
         }
     }
 
@@ -117,12 +117,12 @@ impl Machine {
 
     /// Makes any transitions that have become due with time.
     pub(crate) fn catch_up(&mut self) {
-        self.notes.fleet.note_inquiry();
+        self.rare.fleet.note_inquiry();
         self.apply_half_open_timeout();
         self.count_lasting_probes();
         if self.cooldown_left() == Some(Duration::ZERO) {
             let failure_age = self.early_drops.failure_age();
-            let lease = Lease::new(&self.settings, &self.latency, failure_age);
+            let lease = ProbeLease::new(&self.settings, &self.latency, failure_age);
             let round = Round::new(self.settings.clone(), lease, self.now);
             self.enter(
                 Phase::HalfOpen(Box::new(round)),
@@ -143,7 +143,7 @@ impl Machine {
             }
             Phase::Open { .. } | Phase::ForcedOpen => false,
             Phase::HalfOpen(round) => {
-                if let Some(traffic) = &mut self.notes.traffic {
+                if let Some(traffic) = &mut self.rare.traffic {
                     traffic.note_call(self.now);
                 }
                 if round.revoke_expired_slots(self.now) {
@@ -155,18 +155,18 @@ impl Machine {
     }
 
     pub(crate) fn has_transitions(&self) -> bool {
-        !self.notes.outbox.is_empty()
+        !self.rare.outbox.is_empty()
     }
 
     /// The oldest transition that has not been delivered to listeners.
     pub(crate) fn next_transition(&mut self) -> Option<Transition> {
-        self.notes.outbox.pop_front()
+        self.rare.outbox.pop_front()
     }
 
     pub(crate) fn set_mode(&mut self, mode: Mode) {
         // An override counts as a command even if this node has it already, since other nodes may not.
         if mode != self.mode || mode != Mode::Auto {
-            self.notes.fleet.note_command(mode);
+            self.rare.fleet.note_command(mode);
         }
         self.change_mode(mode);
     }
@@ -184,7 +184,7 @@ impl Machine {
     }
 
     pub(crate) fn reset(&mut self) {
-        self.notes.fleet.note_command(Mode::Auto);
+        self.rare.fleet.note_command(Mode::Auto);
         self.start_afresh(self.mode_after_reset(), Reason::Reset);
     }
 
@@ -198,7 +198,7 @@ impl Machine {
 
     pub(crate) fn reconfigure(&mut self, settings: Settings) {
         if settings.window() != self.settings.window() {
-            self.history.window = Results::new(settings.window(), self.now);
+            self.history.window = ResultWindow::new(settings.window(), self.now);
         }
         self.history.evidence.reconfigure(&settings);
         self.settings = settings;
@@ -213,11 +213,11 @@ impl Machine {
     }
 
     fn open(&mut self, since: Duration, reason: Reason) {
-        let asked = self.notes.pause.left_at(since);
+        let asked = self.rare.pause.left_at(since);
         let cooldown = self.next_cooldown(since).max(asked);
         if matches!(self.phase, Phase::Closed) {
             let closed_for = self.now - self.phase_start;
-            self.notes.breakage.note_opening(closed_for, self.now);
+            self.rare.broken_streams.note_opening(closed_for, self.now);
         }
         let until = since.saturating_add(cooldown);
         self.await_call_from(until);
@@ -235,13 +235,13 @@ impl Machine {
 
     fn next_cooldown(&mut self, since: Duration) -> Duration {
         if matches!(self.phase, Phase::Closed) && !self.history.evidence.is_on_probation() {
-            (self.openings, self.notes.traffic) = (0, None);
+            (self.openings, self.rare.traffic) = (0, None);
         }
         let place = self.openings;
         self.openings = place.saturating_add(1);
         let schedule = self.settings.cooldown();
         if self.settings.verdict() != Verdict::Evidence {
-            self.notes.traffic = None;
+            self.rare.traffic = None;
             return schedule.delay_from(place, &mut self.random);
         }
         let last_probe = match &self.phase {
@@ -249,9 +249,9 @@ impl Machine {
             _ => since,
         };
         let traffic = self
-            .notes
+            .rare
             .traffic
-            .get_or_insert_with(|| Traffic::new(since));
+            .get_or_insert_with(|| OutageTraffic::new(since));
         traffic
             .limit(schedule, since, last_probe)
             .delay_from(place, &mut self.random)
@@ -259,7 +259,7 @@ impl Machine {
 
     /// Measures the gap in traffic from `time`, because no call could be a probe before then.
     fn await_call_from(&mut self, time: Duration) {
-        if let Some(traffic) = &mut self.notes.traffic {
+        if let Some(traffic) = &mut self.rare.traffic {
             traffic.note_cooldown(time);
         }
     }
@@ -267,16 +267,16 @@ impl Machine {
     /// Closes the circuit. If it reopens before the evidence has returned to zero, the same outage
     /// and its cooldown schedule continue.
     fn close_on_probation(&mut self) {
-        let outage = (self.openings, self.notes.traffic.take());
+        let outage = (self.openings, self.rare.traffic.take());
         self.start_afresh(self.mode, Reason::ProbesSucceeded);
-        (self.openings, self.notes.traffic) = outage;
+        (self.openings, self.rare.traffic) = outage;
         self.history.evidence = Evidence::on_probation(&self.settings);
     }
 
     fn start_afresh(&mut self, mode: Mode, reason: Reason) {
         self.history.clear(self.now);
-        self.notes.pause = Pause::default();
-        (self.openings, self.notes.traffic) = (0, None);
+        self.rare.pause = Pause::default();
+        (self.openings, self.rare.traffic) = (0, None);
         let phase = match mode {
             Mode::ForcedOpen => Phase::ForcedOpen,
             Mode::Auto | Mode::Disabled | Mode::MetricsOnly => Phase::Closed,
@@ -285,9 +285,7 @@ impl Machine {
     }
 
     fn enter(&mut self, phase: Phase, mode: Mode, reason: Reason, cooldown: Option<Duration>) {
-        self.notes
-            .fleet
-            .note_transition(&self.phase, &phase, reason);
+        self.rare.fleet.note_transition(&self.phase, &phase, reason);
         let transition = Transition {
             name: String::new(),
             from: self.state(),
@@ -297,7 +295,7 @@ impl Machine {
             reason,
             cooldown,
         };
-        self.notes.outbox.push_back(transition);
+        self.rare.outbox.push_back(transition);
         self.phase = phase;
         self.history.hold = None;
         (self.ended, self.has_succeeded) = (self.admitted, false);

@@ -4,25 +4,25 @@ use std::time::Duration;
 
 use super::counts::Sample;
 use super::round::{Decision, Stream};
-use super::{Machine, Part, Phase, Report};
+use super::{CallPart, CallReport, Machine, Phase};
 use crate::{Outcome, Reason};
 
 impl Machine {
-    pub(super) fn record_probe(&mut self, report: &Report, mut sample: Option<Sample>) {
+    pub(super) fn record_probe(&mut self, report: &CallReport, mut sample: Option<Sample>) {
         let wait = self.stream_wait();
         let Phase::HalfOpen(round) = &mut self.phase else {
             return;
         };
         let mut holds_slot = report.epoch == self.epoch;
         match (report.part, sample.zip(wait)) {
-            (Part::StreamStart(id), Some((sample, wait))) => {
+            (CallPart::StreamStart(id), Some((sample, wait))) => {
                 return round.watch(Stream {
                     id: (report.epoch, id),
                     sample,
                     good_from: self.now.saturating_add(wait),
                 });
             }
-            (Part::StreamEnd(id), _) => {
+            (CallPart::StreamEnd(id), _) => {
                 if let Some(stream) = round.unwatch(|stream| stream.id == (report.epoch, id)) {
                     let with_end = |end: Sample| Sample {
                         failed: end.failed,
@@ -43,7 +43,7 @@ impl Machine {
 
     /// How long a probe that has started well must last, unless it ends sooner.
     fn stream_wait(&self) -> Option<Duration> {
-        let wait = self.notes.breakage.wait()?;
+        let wait = self.rare.broken_streams.wait()?;
         // Probes may go one after another, and all must fit in the round.
         let timeout = self.settings_in_force().half_open_timeout();
         Some(timeout.map_or(wait, |timeout| wait.min(timeout / 4)))

@@ -16,10 +16,10 @@ pub(crate) enum Wait {
 
 /// A call, or a part of one, that has ended.
 #[derive(Clone, Copy)]
-pub(crate) struct Report {
+pub(crate) struct CallReport {
     pub(crate) epoch: u64,
     pub(crate) outcome: Outcome,
-    pub(crate) part: Part,
+    pub(crate) part: CallPart,
     /// The time since the call was admitted, if that is known.
     pub(crate) age: Option<Duration>,
     /// Whether the age is exact, and so may mark the call as slow.
@@ -34,20 +34,20 @@ pub(crate) struct Report {
 /// Which part of a call has ended. A stream reports twice, with the same number both times, which
 /// tells the stream from other probes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum CallPart {
     Whole,
     StreamStart(u64),
     StreamEnd(u64),
 }
 
 impl Machine {
-    pub(crate) fn record(&mut self, report: Report) {
+    pub(crate) fn record(&mut self, report: CallReport) {
         self.apply_half_open_timeout();
         let late = report.epoch < self.phase_epoch;
         if self.mode == Mode::Disabled && !late {
             return;
         }
-        let is_end = matches!(report.part, Part::StreamEnd(_));
+        let is_end = matches!(report.part, CallPart::StreamEnd(_));
         match report.outcome {
             Outcome::Failure => self.totals.failures += 1,
             _ if is_end => {}
@@ -134,15 +134,15 @@ impl Machine {
     fn latency_of(&mut self, wait: Wait) -> &mut Latency {
         match wait {
             Wait::Answer => &mut self.latency,
-            Wait::Body => &mut self.notes.bodies,
+            Wait::Body => &mut self.rare.bodies,
         }
     }
 
-    fn note_failure(&mut self, report: &Report, late: bool) {
-        if let (Part::StreamEnd(_), Some(lifetime)) = (report.part, report.age) {
-            self.notes.breakage.add_break(lifetime, self.now);
-        } else if let Some(notes) = self.notes.if_written() {
-            notes.breakage.add_other_failure();
+    fn note_failure(&mut self, report: &CallReport, late: bool) {
+        if let (CallPart::StreamEnd(_), Some(lifetime)) = (report.part, report.age) {
+            self.rare.broken_streams.add_break(lifetime, self.now);
+        } else if let Some(rare) = self.rare.if_written() {
+            rare.broken_streams.add_other_failure();
         }
         let wait = report.retry_after.min(self.settings.max_retry_after());
         if late {
@@ -151,9 +151,9 @@ impl Machine {
         self.early_drops
             .add_failure(report.age, self.settings.threshold());
         if !wait.is_zero() {
-            self.notes.pause.add_request(self.now.saturating_add(wait));
-        } else if let Some(notes) = self.notes.if_written() {
-            notes.pause.add_other_failure();
+            self.rare.pause.add_request(self.now.saturating_add(wait));
+        } else if let Some(rare) = self.rare.if_written() {
+            rare.pause.add_other_failure();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::{Finding, weigh_probes};
-use super::lease::Lease;
+use super::lease::ProbeLease;
 use crate::{Reason, Settings, Verdict};
 
 pub(super) struct Round {
@@ -18,7 +18,7 @@ pub(super) struct Round {
     spent: u32,
     results: Counts,
     streams: Vec<Stream>,
-    lease: Lease,
+    lease: ProbeLease,
 }
 
 /// A probe that has started well, and keeps its slot until it has ended or lasted long enough.
@@ -36,7 +36,7 @@ pub(super) enum Decision {
 }
 
 impl Round {
-    pub(super) fn new(settings: Settings, lease: Lease, now: Duration) -> Self {
+    pub(super) fn new(settings: Settings, lease: ProbeLease, now: Duration) -> Self {
         Self {
             deadline: settings
                 .half_open_timeout()

@@ -14,7 +14,7 @@ const HEAD_START_SECONDS: f64 = 15.0;
 /// Callers who wait exactly `retry_after` would otherwise look like endless traffic.
 const MIN_GAP_SECONDS: f64 = 0.001;
 
-pub(super) struct Traffic {
+pub(super) struct OutageTraffic {
     outage_start: Duration,
     /// The end of the latest cooldown, until a call has come after it.
     awaiting_call_since: Option<Duration>,
@@ -24,7 +24,7 @@ pub(super) struct Traffic {
     waits: u64,
 }
 
-impl Traffic {
+impl OutageTraffic {
     pub(super) fn new(outage_start: Duration) -> Self {
         Self {
             outage_start,

@@ -6,21 +6,21 @@ use super::counts::{Counts, Sample};
 use super::evidence::Evidence;
 use super::hold::Hold;
 use super::streak::Streak;
-use super::window::Results;
+use super::window::ResultWindow;
 use crate::{Reason, Settings, Window};
 
 /// What has happened since the circuit closed.
-pub(super) struct History {
-    pub(super) window: Results,
+pub(super) struct ClosedHistory {
+    pub(super) window: ResultWindow,
     pub(super) streak: Streak,
     pub(super) evidence: Evidence,
     pub(super) hold: Option<Box<Hold>>,
 }
 
-impl History {
+impl ClosedHistory {
     pub(super) fn new(settings: &Settings, now: Duration) -> Self {
         Self {
-            window: Results::new(settings.window(), now),
+            window: ResultWindow::new(settings.window(), now),
             streak: Streak::default(),
             evidence: Evidence::default(),
             hold: None,

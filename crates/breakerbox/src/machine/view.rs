@@ -38,7 +38,7 @@ impl Machine {
         self.epoch
     }
 
-    pub(crate) fn is_untried(&self) -> bool {
+    pub(crate) fn has_no_success_yet(&self) -> bool {
         self.admission() == Admission::All && !self.has_succeeded
     }
 
@@ -92,7 +92,7 @@ impl Machine {
             return None;
         };
         Some(if obeys_hold {
-            until.max(self.notes.fleet.probes_held_until)
+            until.max(self.rare.fleet.probes_held_until)
         } else {
             until
         })
@@ -112,7 +112,7 @@ impl Machine {
     pub(crate) fn next_sample(&self, wait: Wait) -> Duration {
         let latency = match wait {
             Wait::Answer => &self.latency,
-            Wait::Body => &self.notes.bodies,
+            Wait::Body => &self.rare.bodies,
         };
         self.origin.saturating_add(latency.next_sample())
     }

@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Policies;
+use super::PolicySet;
 use super::permits::Permits;
-use crate::judgement::{Finish, LastMade, without_result};
+use crate::judgement::{AttemptEnd, LastMade, without_result};
 use crate::{
     Attempt, CallOptions, Classifier, DefaultClassifier, Error, Judgement, Outcome, Rejected,
 };
@@ -31,13 +31,13 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct BlockingPipeline<C = DefaultClassifier> {
-    pub(super) policies: Arc<Policies>,
+    pub(super) policies: Arc<PolicySet>,
     options: CallOptions,
     classifier: C,
 }
 
 impl BlockingPipeline {
-    pub(super) fn new(policies: Arc<Policies>) -> Self {
+    pub(super) fn new(policies: Arc<PolicySet>) -> Self {
         Self {
             policies,
             options: CallOptions::new(),
@@ -169,14 +169,14 @@ impl<C> BlockingPipeline<C> {
                 Some(allowed) => permits.miss_deadline(allowed),
                 None => permits.record(judged),
             }
-            (result.map_err(Error::Inner), Finish::judged(judged))
+            (result.map_err(Error::Inner), AttemptEnd::judged(judged))
         };
         let Some(retry) = policies.retry.as_ref().filter(|_| may_repeat) else {
             return policies.count_call(attempt());
         };
         let keep = |(result, _)| last.borrow_mut().keep(result);
         let (result, finish) = retry.repeat(time_left, attempt, |(_, finish)| *finish, keep);
-        policies.count_call((last.take().unless_made(result), finish))
+        policies.count_call((last.take().in_place_of_refusal(result), finish))
     }
 
     fn admit(&self, number: u32) -> Result<Permits, Rejected> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use super::work::{Repeats, Start};
+use super::work::{RepeatMode, Start};
 use crate::{Classifier, Error, Judgement, Pipeline, unpoisoned};
 
 impl<Rule> Pipeline<Rule> {
@@ -63,7 +63,8 @@ impl<Rule> Pipeline<Rule> {
     ) -> Result<T, Error<E>> {
         let owner = Arc::new(Mutex::new(Some(value)));
         let start = move |_: Start<'_>| call(Borrowed::from(&owner));
-        self.run_classified(Repeats::InTurn, start, classify).await
+        self.run_classified(RepeatMode::InTurn, start, classify)
+            .await
     }
 }
 
@@ -74,14 +75,14 @@ pub struct Borrowed<'a, C: ?Sized> {
     owner: Arc<Mutex<Option<&'a mut C>>>,
 }
 
-const HELD: &str = "it holds the value until it is dropped";
+const HELD: &str = "a `Borrowed` holds its value until it is dropped";
 
 impl<'a, C: ?Sized> Borrowed<'a, C> {
     fn from(owner: &Arc<Mutex<Option<&'a mut C>>>) -> Self {
         let value = unpoisoned(owner.lock()).take();
         assert!(
             value.is_some(),
-            "an earlier attempt has kept what it borrowed"
+            "an earlier attempt still holds its `Borrowed`"
         );
         let owner = Arc::clone(owner);
         Self { value, owner }

@@ -1,11 +1,10 @@
 //! Building pipelines.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Policies;
-use crate::circuit::Options;
+use super::PolicySet;
+use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::{require, validate_name};
 use crate::registry::Preference;
@@ -20,7 +19,7 @@ use crate::{
 #[must_use]
 pub struct PipelineBuilder {
     name: Arc<str>,
-    pub(crate) policies: Policies,
+    pub(crate) policies: PolicySet,
     /// The deadline and the timeout become policies only in `build`, so that clones of the builder
     /// share no totals.
     deadline: Option<Duration>,
@@ -218,9 +217,9 @@ impl PipelineBuilder {
 
     fn add_adaptive_breaker(&mut self) {
         if self.is_adaptive && self.policies.breaker.is_none() {
-            let options = Options {
+            let options = CircuitOptions {
                 time: self.time(),
-                ..Options::default()
+                ..CircuitOptions::default()
             };
             self.policies.breaker =
                 Some(Breaker::assemble(&self.name, Settings::adaptive(), options));
@@ -248,8 +247,4 @@ impl PipelineBuilder {
     }
 }
 
-impl fmt::Debug for PipelineBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PipelineBuilder").finish_non_exhaustive()
-    }
-}
+opaque_debug!(PipelineBuilder);

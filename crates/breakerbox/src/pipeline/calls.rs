@@ -1,7 +1,7 @@
 //! The ways to run a closure through an async pipeline.
 
 use super::run::run_work;
-use super::work::{Classified, Repeats, Start};
+use super::work::{Classified, RepeatMode, Start};
 use crate::{Attempt, Classifier, Error, Judgement, Pipeline};
 
 impl<C> Pipeline<C> {
@@ -39,7 +39,7 @@ impl<C> Pipeline<C> {
     {
         let mut call = Some(call);
         let start = move |_: Start<'_>| call.take().expect("no second attempt is made")();
-        (self.run_classified(Repeats::Never, start, self.classify())).await
+        (self.run_classified(RepeatMode::Never, start, self.classify())).await
     }
 
     /// Like [`run`](Self::run), for a call that wants to know its [`Attempt`]: the number, and the time
@@ -56,7 +56,7 @@ impl<C> Pipeline<C> {
         C: Classifier<T, E>,
     {
         let start = move |start: Start<'_>| call(start.attempt());
-        (self.run_classified(Repeats::SideBySide, start, self.classify())).await
+        (self.run_classified(RepeatMode::SideBySide, start, self.classify())).await
     }
 
     /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`](crate::Outcome) or a
@@ -72,7 +72,7 @@ impl<C> Pipeline<C> {
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
         let start = move |_: Start<'_>| call();
-        (self.run_classified(Repeats::SideBySide, start, classify)).await
+        (self.run_classified(RepeatMode::SideBySide, start, classify)).await
     }
 
     /// Like [`run`](Self::run), with `fallback` getting the cause of any error. No policy applies to
@@ -126,7 +126,7 @@ impl<C> Pipeline<C> {
 
     pub(super) fn run_classified<T, E, F: Future<Output = Result<T, E>>, J: Into<Judgement>>(
         &self,
-        repeats: Repeats,
+        repeats: RepeatMode,
         call: impl FnMut(Start<'_>) -> F,
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> impl Future<Output = Result<T, Error<E>>> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Policies;
+use super::PolicySet;
 use crate::config_error::require;
 use crate::registry::{Attached, Preference};
 use crate::report::Reporter;
@@ -34,7 +34,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
-    /// The `Policies` to copy for each key. Its address also tells these copies from the copies of
+    /// The `PolicySet` to copy for each key. Its address also tells these copies from the copies of
     /// another keyed pipeline in the same registry.
     template: Attached,
     registry: Registry,
@@ -65,7 +65,7 @@ impl<C: Clone> KeyedPipeline<BlockingPipeline, C> {
 
 impl<P> KeyedPipeline<P> {
     pub(super) fn new(
-        template: Arc<Policies>,
+        template: Arc<PolicySet>,
         registry: Registry,
         preference: Option<Preference>,
     ) -> Result<Self, ConfigError> {
@@ -99,18 +99,18 @@ impl<P, C> KeyedPipeline<P, C> {
     }
 
     /// The policies of each key that the registry holds.
-    pub(super) fn all(&self) -> impl Iterator<Item = Arc<Policies>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = Arc<PolicySet>> {
         let all = self.registry.all_attached(&self.template);
         all.into_iter().map(as_policies)
     }
 
-    pub(super) fn template_policies(&self) -> &Policies {
+    pub(super) fn template_policies(&self) -> &PolicySet {
         self.template
             .downcast_ref()
-            .expect("it was made from policies")
+            .expect("the template is a `PolicySet`")
     }
 
-    fn policies(&self, key: &str) -> Arc<Policies> {
+    fn policies(&self, key: &str) -> Arc<PolicySet> {
         let copy =
             |breaker: &Breaker| Arc::new(copy_for(self.template_policies(), breaker)) as Attached;
         let preference = self.preference.as_deref();
@@ -121,11 +121,11 @@ impl<P, C> KeyedPipeline<P, C> {
     }
 }
 
-fn as_policies(attached: Attached) -> Arc<Policies> {
+fn as_policies(attached: Attached) -> Arc<PolicySet> {
     (attached.downcast()).expect("only policies are attached to this template")
 }
 
-fn copy_for(template: &Policies, breaker: &Breaker) -> Policies {
+fn copy_for(template: &PolicySet, breaker: &Breaker) -> PolicySet {
     let mut copy = template.clone();
     copy.breaker = Some(breaker.clone());
     copy.rate_limiter.iter_mut().for_each(RateLimiter::detach);

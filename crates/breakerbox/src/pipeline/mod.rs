@@ -58,13 +58,13 @@ pub use keyed::KeyedPipeline;
 /// ```
 #[derive(Clone)]
 pub struct Pipeline<C = DefaultClassifier> {
-    pub(crate) policies: Arc<Policies>,
+    pub(crate) policies: Arc<PolicySet>,
     pub(crate) options: CallOptions,
     classifier: C,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Policies {
+pub(crate) struct PolicySet {
     /// Counts how calls end for their callers.
     reporter: Reporter,
     deadline: Option<Timeout>,
@@ -73,12 +73,13 @@ pub(crate) struct Policies {
     rate_limiter: Option<RateLimiter>,
     bulkhead: Option<Bulkhead>,
     breaker: Option<Breaker>,
-    breaker_is_implied: bool,
+    /// Whether `adaptive()` added the breaker, because the user gave none.
+    pub(crate) breaker_is_implied: bool,
     timeout: Option<Timeout>,
     timer: Option<Arc<dyn Timer>>,
 }
 
-impl fmt::Debug for Policies {
+impl fmt::Debug for PolicySet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Policies")
             .field("deadline", &self.deadline)
@@ -92,7 +93,7 @@ impl fmt::Debug for Policies {
     }
 }
 
-impl Policies {
+impl PolicySet {
     fn share_timeout(&self) {
         let limits = self.timeout.iter().chain(&self.deadline);
         let shortest = limits.map(Timeout::limit).min();
@@ -157,7 +158,7 @@ impl Pipeline {
         PipelineBuilder::default()
     }
 
-    fn new(policies: Arc<Policies>) -> Self {
+    fn new(policies: Arc<PolicySet>) -> Self {
         Self {
             policies,
             options: CallOptions::new(),
@@ -167,15 +168,10 @@ impl Pipeline {
 
     /// A clone with reference counts of its own, so that one thread does not contend with others.
     pub(crate) fn to_local(&self) -> Self {
-        let mut policies = Policies::clone(&self.policies);
+        let mut policies = PolicySet::clone(&self.policies);
         policies.breaker = policies.breaker.as_ref().map(Breaker::to_local);
         policies.bulkhead.iter_mut().for_each(Bulkhead::make_local);
         Self::new(Arc::new(policies)).with(&self.options)
-    }
-
-    /// The breaker that `adaptive()` added, as opposed to a breaker that the user gave.
-    pub(crate) fn implied_breaker(&self) -> Option<&Breaker> {
-        self.breaker().filter(|_| self.policies.breaker_is_implied)
     }
 }
 

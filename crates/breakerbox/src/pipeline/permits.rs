@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::bulkhead::End;
+use crate::bulkhead::SlotEnd;
 use crate::{Breaker, BulkheadPermit, Judgement, Outcome, OwnedPermit, Rejected};
 
 /// The permits and the slot that an admitted attempt holds. If they are dropped with no result, the
@@ -26,7 +26,7 @@ impl Permits {
         on_drop: Option<Outcome>,
     ) -> Result<(), Rejected> {
         if let Some(slot) = &mut self.slot {
-            slot.on_drop(End::Abandoned);
+            slot.on_drop(SlotEnd::Abandoned);
         }
         for (place, breaker) in breakers.into_iter().enumerate() {
             let Some(breaker) = breaker else { continue };
@@ -42,7 +42,7 @@ impl Permits {
 
     fn refuse(&mut self) {
         if let Some(slot) = &mut self.slot {
-            slot.end(End::CircuitOpen);
+            slot.end(SlotEnd::CircuitOpen);
         }
         self.record(Outcome::Ignore);
     }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::Policies;
-use crate::internals::describe::Fields;
-use crate::report::observe::{Figures, PipelineTotals};
+use super::PolicySet;
+use crate::field::Fields;
+use crate::observe::{Figures, PipelineTotals};
 use crate::report::{PolicyListener, Reporter};
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, Observable, Pipeline,
     PipelineSnapshot, PolicyEvent, RateLimiter, Retry, Timeout,
 };
 
-impl Policies {
+impl PolicySet {
     /// Calls `visit` with each policy's reporter, and that policy's name in a pipeline called `name`.
     pub(super) fn visit_reporters(
         &mut self,
@@ -52,7 +52,7 @@ impl Policies {
     }
 }
 
-impl Observable for Policies {
+impl Observable for PolicySet {
     fn add_figures(&self, figures: &mut Figures) {
         self.deadline.add_figures(figures);
         self.retry.add_figures(figures);
@@ -84,7 +84,7 @@ impl Observable for Policies {
     }
 }
 
-macro_rules! hand_out {
+macro_rules! policy_accessors {
     ($pipeline:ident { $($field:ident: $policy:ty = $words:literal),* }) => {
         impl<C> $pipeline<C> {
             /// How the pipeline's calls have ended for their callers.
@@ -126,7 +126,7 @@ macro_rules! hand_out {
     };
 }
 
-hand_out!(Pipeline {
+policy_accessors!(Pipeline {
     deadline: Timeout = "deadline",
     retry: Retry = "retry",
     hedge: Hedge = "hedge",
@@ -136,7 +136,7 @@ hand_out!(Pipeline {
     timeout: Timeout = "timeout"
 });
 
-hand_out!(BlockingPipeline {
+policy_accessors!(BlockingPipeline {
     retry: Retry = "retry",
     rate_limiter: RateLimiter = "rate limiter",
     bulkhead: Bulkhead = "bulkhead",

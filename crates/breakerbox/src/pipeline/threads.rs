@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::work::{Repeats, Start};
-use crate::bulkhead::End;
+use super::work::{RepeatMode, Start};
+use crate::bulkhead::SlotEnd;
 use crate::{BulkheadPermit, Classifier, Error, Judgement, Pipeline};
 
 impl<C> Pipeline<C> {
@@ -61,7 +61,7 @@ impl<C> Pipeline<C> {
         classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, Error<E>> {
         let start = move |start: Start<'_>| on_thread(call.clone(), start.slot.take());
-        self.run_classified(Repeats::OnThreads, start, classify)
+        self.run_classified(RepeatMode::OnThreads, start, classify)
             .await
     }
 }
@@ -89,7 +89,7 @@ struct ThreadSlot(BulkheadPermit);
 impl ThreadSlot {
     fn new(mut slot: BulkheadPermit) -> Self {
         // An adaptive limit measures how long the thread took, even if the caller has stopped waiting.
-        slot.on_drop(End::Success);
+        slot.on_drop(SlotEnd::Success);
         if let Some(threads) = slot.threads() {
             threads.fetch_add(1, Relaxed);
         }

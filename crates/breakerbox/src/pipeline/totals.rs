@@ -1,7 +1,9 @@
 //! How a pipeline's calls have ended for their callers.
 
-use super::Policies;
-use crate::judgement::Finish;
+use std::time::Duration;
+
+use super::PolicySet;
+use crate::judgement::AttemptEnd;
 use crate::{
     CallOptions, Error, Outcome, PipelineSnapshot, PolicyEventKind, RejectedKind, TimedOut,
     TimedOutKind,
@@ -13,17 +15,17 @@ const TIMED_OUT: usize = 2;
 /// This total and the next two count the refusals of each [`RejectedKind`].
 const REFUSED: usize = 3;
 
-impl Policies {
+impl PolicySet {
     /// Counts a call that has ended, and returns its result.
     #[inline(always)]
     pub(super) fn count_call<T, E>(
         &self,
-        (result, finish): (Result<T, Error<E>>, Finish),
+        (result, finish): (Result<T, Error<E>>, AttemptEnd),
     ) -> Result<T, Error<E>> {
         self.reporter.count(match (&result, finish) {
             (Err(Error::Rejected(rejected)), _) => REFUSED + rejected.kind() as usize,
             (Err(Error::TimedOut(_)), _) => TIMED_OUT,
-            (_, Finish::Judged(judged, _)) if judged.outcome != Outcome::Failure => SERVED,
+            (_, AttemptEnd::Judged(judged, _)) if judged.outcome != Outcome::Failure => SERVED,
             _ => FAILED,
         });
         result
@@ -35,6 +37,12 @@ impl Policies {
         let timed_out = TimedOut { kind, limit };
         (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
         timed_out
+    }
+
+    /// Counts a wait that exceeded a limit other than the timeout's own, in the timeout's totals.
+    pub(crate) fn report_timeout(&self, kind: TimedOutKind, limit: Duration) -> TimedOut {
+        let timed_out = TimedOut { kind, limit };
+        (self.timeout.as_ref()).map_or(timed_out, |timeout| timeout.report(timed_out))
     }
 
     #[cfg(feature = "tracing")]

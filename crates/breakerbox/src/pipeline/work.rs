@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::Policies;
+use super::PolicySet;
 use super::permits::Permits;
 use crate::clock::Time;
 use crate::{Attempt, BulkheadPermit, CallOptions, Judgement, Outcome};
@@ -77,7 +77,7 @@ pub trait Work {
 /// An attempt that is about to start.
 pub struct Start<'a> {
     pub(super) number: u32,
-    pub(super) policies: &'a Policies,
+    pub(super) policies: &'a PolicySet,
     pub(super) options: &'a CallOptions,
     /// When the call must end, on the pipeline's timer.
     pub(super) deadline: Option<Duration>,
@@ -120,25 +120,25 @@ impl fmt::Debug for Start<'_> {
 
 /// How the further attempts of a closure may run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Repeats {
+pub(super) enum RepeatMode {
     Never,
     InTurn,
     SideBySide,
     OnThreads,
 }
 
-pub(super) struct Classified<Call, Classify> {
-    pub(super) call: Call,
-    pub(super) classify: Classify,
-    pub(super) repeats: Repeats,
+pub(super) struct Classified<StartFn, ClassifyFn> {
+    pub(super) call: StartFn,
+    pub(super) classify: ClassifyFn,
+    pub(super) repeats: RepeatMode,
 }
 
-impl<T, E, F, J, Call, Classify> Work for Classified<Call, Classify>
+impl<T, E, F, J, StartFn, ClassifyFn> Work for Classified<StartFn, ClassifyFn>
 where
     F: Future<Output = Result<T, E>>,
     J: Into<Judgement>,
-    Call: FnMut(Start<'_>) -> F,
-    Classify: FnMut(&Result<T, E>) -> J,
+    StartFn: FnMut(Start<'_>) -> F,
+    ClassifyFn: FnMut(&Result<T, E>) -> J,
 {
     type Value = T;
     type Error = E;
@@ -152,15 +152,15 @@ where
     }
 
     fn may_repeat(&mut self) -> bool {
-        self.repeats != Repeats::Never
+        self.repeats != RepeatMode::Never
     }
 
     fn may_overlap(&self) -> bool {
-        !matches!(self.repeats, Repeats::Never | Repeats::InTurn)
+        !matches!(self.repeats, RepeatMode::Never | RepeatMode::InTurn)
     }
 
     fn needs_thread(&self) -> bool {
-        self.repeats == Repeats::OnThreads
+        self.repeats == RepeatMode::OnThreads
     }
 
     fn settle(&mut self, result: &mut Result<T, E>, permits: &mut Permits) -> Judgement {

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::gaps::Gaps;
-use super::rate::{Grant, Quota, Rate, Refusal};
-use super::timing::Timing;
+use super::rate::{Grant, Quota, Rate, Shortfall};
+use super::timing::LimiterClock;
 use crate::clock::COARSE_LAG_NANOS;
 use crate::unpoisoned;
 
@@ -23,11 +23,11 @@ const CHANGING: u64 = u64::MAX;
 /// Every grant writes this word, so the alignment keeps it apart from the fields that grants only read.
 #[derive(Debug)]
 #[repr(align(128))]
-struct OwnLine(AtomicU64);
+struct PaddedWord(AtomicU64);
 
 #[derive(Debug)]
 pub(super) struct Bucket {
-    full_at: OwnLine,
+    full_at: PaddedWord,
     /// `full_at` as of the last reading of the clock.
     settled: AtomicU64,
     /// Equal to `settled` if that reading left an advance, and otherwise `NO_ADVANCE`.
@@ -48,7 +48,7 @@ impl Bucket {
     pub(super) fn new(rate: Rate, quota: Quota) -> Self {
         Self {
             rate: Mutex::new(rate),
-            full_at: OwnLine(AtomicU64::new(0)),
+            full_at: PaddedWord(AtomicU64::new(0)),
             settled: AtomicU64::new(0),
             advance_from: AtomicU64::new(NO_ADVANCE),
             interval: AtomicU64::new(quota.interval),
@@ -85,7 +85,7 @@ impl Bucket {
     }
 
     #[cold]
-    fn fill_gap(&self, permits: u32, max_wait: u64, timing: &Timing) -> Option<Grant> {
+    fn fill_gap(&self, permits: u32, max_wait: u64, timing: &LimiterClock) -> Option<Grant> {
         let now = timing.now();
         self.with_gaps(|gaps| gaps.fill(0, self.quota(), now, permits, max_wait))
     }
@@ -136,8 +136,8 @@ impl Bucket {
         &self,
         permits: u32,
         max_wait: u64,
-        timing: &Timing,
-    ) -> Result<Grant, Refusal> {
+        timing: &LimiterClock,
+    ) -> Result<Grant, Shortfall> {
         if self.advance_from.load(Relaxed) != NO_ADVANCE && self.take_on_advance(permits) {
             return Ok(Grant::default());
         }
@@ -146,7 +146,7 @@ impl Bucket {
         {
             return Ok(grant);
         }
-        self.take_if_clear(permits, max_wait, timing)
+        self.take_by_coarse_clock(permits, max_wait, timing)
             .unwrap_or_else(|| self.take_by_precise_clock(permits, max_wait, timing))
     }
 
@@ -168,12 +168,12 @@ impl Bucket {
 
     /// Decides by the coarse clock. Returns `None` if that clock's lag could change the answer.
     #[inline(always)]
-    fn take_if_clear(
+    fn take_by_coarse_clock(
         &self,
         permits: u32,
         max_wait: u64,
-        timing: &Timing,
-    ) -> Option<Result<Grant, Refusal>> {
+        timing: &LimiterClock,
+    ) -> Option<Result<Grant, Shortfall>> {
         loop {
             let (full_at, quota) = self.load();
             let now = timing.coarse_now()?;
@@ -185,7 +185,7 @@ impl Bucket {
                 0 if self.settle(full_at, new, quota, now) => return Some(Ok(Grant::default())),
                 0 => {}
                 wait if wait > max_wait + COARSE_LAG_NANOS => {
-                    return Some(Err(Refusal(Some(wait))));
+                    return Some(Err(Shortfall(Some(wait))));
                 }
                 _ => return None,
             }
@@ -196,8 +196,8 @@ impl Bucket {
         &self,
         permits: u32,
         max_wait: u64,
-        timing: &Timing,
-    ) -> Result<Grant, Refusal> {
+        timing: &LimiterClock,
+    ) -> Result<Grant, Shortfall> {
         loop {
             let (full_at, quota) = self.load();
             // The clock is read after the state, so that `now` is later than every permit being
@@ -227,7 +227,7 @@ impl Bucket {
         swapped
     }
 
-    pub(super) fn available(&self, timing: &Timing) -> u32 {
+    pub(super) fn available(&self, timing: &LimiterClock) -> u32 {
         // Taking zero permits settles any advance, which would otherwise be charged anew at each
         // reading.
         let _ = self.take_by_precise_clock(0, 0, timing);

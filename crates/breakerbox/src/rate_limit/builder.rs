@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::timing::Timing;
+use super::timing::LimiterClock;
 use crate::clock::Time;
 use crate::config_error::{require_count, validate_name};
 use crate::report::Reporter;
@@ -60,7 +60,7 @@ impl RateLimiterBuilder {
         Ok(RateLimiter::assemble(
             self.rate,
             self.rate.quota()?,
-            Timing::new(self.time, self.max_wait),
+            LimiterClock::new(self.time, self.max_wait),
             Reporter::new(self.name),
         ))
     }
@@ -74,7 +74,7 @@ impl RateLimiterBuilder {
     pub fn build_keyed(self, capacity: u32) -> Result<KeyedRateLimiter, ConfigError> {
         validate_name(&self.name)?;
         require_count("capacity", capacity, MAX_KEYS)?;
-        let timing = Timing::new(self.time, self.max_wait);
+        let timing = LimiterClock::new(self.time, self.max_wait);
         Ok(KeyedRateLimiter::assemble(
             self.rate.quota()?,
             timing,

@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::gaps::Gaps;
-use super::rate::{Grant, Quota, Refusal};
-use super::timing::Timing;
-use super::totals::{self, Waiting};
+use super::rate::{Grant, Quota, Shortfall};
+use super::timing::LimiterClock;
+use super::totals::{self, WaitGuard};
 use crate::clock::saturating_nanos;
 use crate::report::Reporter;
 use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
@@ -35,14 +35,14 @@ use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned}
 /// ```
 #[derive(Clone)]
 pub struct KeyedRateLimiter {
-    shared: Arc<Shared>,
+    shared: Arc<KeyedState>,
     pub(crate) reporter: Reporter,
 }
 
-struct Shared {
+struct KeyedState {
     buckets: Mutex<Buckets>,
     hasher: RandomState,
-    timing: Timing,
+    timing: LimiterClock,
 }
 
 struct Buckets {
@@ -57,7 +57,7 @@ struct Buckets {
 impl KeyedRateLimiter {
     pub(super) fn assemble(
         quota: Quota,
-        timing: Timing,
+        timing: LimiterClock,
         reporter: Reporter,
         capacity: usize,
     ) -> Self {
@@ -68,7 +68,7 @@ impl KeyedRateLimiter {
             fullest: BinaryHeap::new(),
             gaps: Gaps::default(),
         };
-        let shared = Shared {
+        let shared = KeyedState {
             buckets: Mutex::new(buckets),
             hasher: RandomState::new(),
             timing,
@@ -96,7 +96,7 @@ impl KeyedRateLimiter {
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
         let timing = &self.shared.timing;
         let (grant, _) = self.take(self.hash(key), permits, timing.max_wait)?;
-        let _waiting = Waiting::begin(&self.reporter, grant.wait());
+        let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
         timing.time.sleep(grant.wait());
         Ok(())
     }
@@ -114,7 +114,7 @@ impl KeyedRateLimiter {
     ) -> Result<(), Rejected> {
         let key = self.hash(key);
         let (grant, generation) = self.take(key, permits, self.shared.timing.max_wait)?;
-        let _waiting = Waiting::begin(&self.reporter, grant.wait());
+        let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
         let give_back = |stretch| self.buckets().give_back(key, stretch, generation);
         grant.wait_on(timer, give_back).await;
         Ok(())
@@ -191,7 +191,7 @@ impl KeyedRateLimiter {
         if decided.is_ok() {
             _ = self.decide(self.hash(key), permits, 0);
         }
-        let refusal = |wait: Option<Duration>| Refusal(wait.map(saturating_nanos));
+        let refusal = |wait: Option<Duration>| Shortfall(wait.map(saturating_nanos));
         totals::report(&self.reporter, decided.map_err(refusal))
     }
 
@@ -204,7 +204,7 @@ impl KeyedRateLimiter {
     }
 
     /// Takes permits, and returns the grant with the generation that it belongs to.
-    fn decide(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Refusal> {
+    fn decide(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Shortfall> {
         let now = self.shared.timing.now();
         let mut buckets = self.buckets();
         let (quota, generation) = (buckets.quota, buckets.gaps.generation);

@@ -11,7 +11,7 @@ mod totals;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::internals::describe::Fields;
+use crate::field::Fields;
 use crate::report::Reporter;
 use crate::{ConfigError, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
 use bucket::Bucket;
@@ -19,8 +19,8 @@ pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
 pub use rate::Rate;
 use rate::{Grant, Quota};
-use timing::Timing;
-use totals::Waiting;
+use timing::LimiterClock;
+use totals::WaitGuard;
 
 /// A token bucket that takes no lock. Clones share their permits.
 ///
@@ -42,7 +42,7 @@ use totals::Waiting;
 #[derive(Clone, Debug)]
 pub struct RateLimiter {
     bucket: Arc<Bucket>,
-    timing: Timing,
+    timing: LimiterClock,
     pub(crate) reporter: Reporter,
 }
 
@@ -61,7 +61,7 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(rate: Rate, quota: Quota, timing: Timing, reporter: Reporter) -> Self {
+    fn assemble(rate: Rate, quota: Quota, timing: LimiterClock, reporter: Reporter) -> Self {
         Self {
             bucket: Arc::new(Bucket::new(rate, quota)),
             timing,
@@ -97,7 +97,7 @@ impl RateLimiter {
     ) -> Result<(), Rejected> {
         let max_wait = self.timing.max_wait.min(timing::bounded(patience));
         let wait = self.take(permits, max_wait)?.wait();
-        let _waiting = Waiting::begin(&self.reporter, wait);
+        let _waiting = WaitGuard::begin(&self.reporter, wait);
         self.timing.time.sleep(wait);
         Ok(())
     }
@@ -167,7 +167,7 @@ impl RateLimiter {
         let generation = self.bucket.generation();
         let grant = self.take(permits, self.timing.max_wait.min(timing::bounded(patience)))?;
         if let Some(timer) = timer {
-            let _waiting = Waiting::begin(&self.reporter, grant.wait());
+            let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
             let give_back = |stretch| self.bucket.give_back(stretch, generation);
             grant.wait_on(timer, give_back).await;
         }

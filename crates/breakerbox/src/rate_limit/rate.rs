@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::clock::sleep;
 use crate::config_error::{ConfigError, require, require_count, require_positive};
-use crate::internals::describe::Fields;
+use crate::field::Fields;
 use crate::{Rejected, RejectedKind, Timer};
 
 /// A century. Rates, times and waits are all bounded by this value, so no sum of nanoseconds overflows.
@@ -138,9 +138,9 @@ impl Grant {
 
 /// Too few permits. Holds the nanoseconds until there would be enough, or `None` if there never would.
 #[derive(Clone, Copy)]
-pub(super) struct Refusal(pub(super) Option<u64>);
+pub(super) struct Shortfall(pub(super) Option<u64>);
 
-impl Refusal {
+impl Shortfall {
     #[inline]
     pub(super) fn by(self, name: &str) -> Rejected {
         let kind = RejectedKind::RateLimited;
@@ -167,12 +167,12 @@ impl Quota {
         now: u64,
         permits: u32,
         max_wait: u64,
-    ) -> Result<Grant, Refusal> {
-        let cost = self.cost(permits).ok_or(Refusal(None))?;
+    ) -> Result<Grant, Shortfall> {
+        let cost = self.cost(permits).ok_or(Shortfall(None))?;
         let full_at = full_at.max(now) + cost;
         let wait = full_at.saturating_sub(now + self.depth);
         if wait > max_wait {
-            return Err(Refusal(Some(wait)));
+            return Err(Shortfall(Some(wait)));
         }
         Ok(Grant {
             full_at,

@@ -6,13 +6,13 @@ use super::rate::MAX_NANOS;
 use crate::clock::{Time, saturating_nanos};
 
 #[derive(Clone, Debug)]
-pub(super) struct Timing {
+pub(super) struct LimiterClock {
     pub(super) time: Time,
     origin: u64,
     pub(super) max_wait: u64,
 }
 
-impl Timing {
+impl LimiterClock {
     pub(super) fn new(time: Time, max_wait: Duration) -> Self {
         Self {
             origin: time.stamp(),

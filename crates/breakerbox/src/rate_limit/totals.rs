@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rate::Refusal;
+use super::rate::Shortfall;
 use crate::report::Reporter;
 use crate::{PolicyEventKind, RateLimiterSnapshot, Rejected};
 
@@ -12,7 +12,7 @@ const WAITS_ENDED: usize = 2;
 const WAITS_BEGUN: usize = 3;
 
 #[inline(always)]
-pub(super) fn report<T>(reporter: &Reporter, taken: Result<T, Refusal>) -> Result<T, Rejected> {
+pub(super) fn report<T>(reporter: &Reporter, taken: Result<T, Shortfall>) -> Result<T, Rejected> {
     match taken {
         Ok(grant) => {
             reporter.count(PERMITTED);
@@ -37,9 +37,9 @@ pub(super) fn snapshot(reporter: &Reporter, available: Option<u32>) -> RateLimit
 }
 
 /// A call that counts as waiting until this is dropped.
-pub(super) struct Waiting<'a>(&'a Reporter);
+pub(super) struct WaitGuard<'a>(&'a Reporter);
 
-impl<'a> Waiting<'a> {
+impl<'a> WaitGuard<'a> {
     pub(super) fn begin(reporter: &'a Reporter, wait: Duration) -> Option<Self> {
         (!wait.is_zero()).then(|| {
             reporter.count(WAITS_BEGUN);
@@ -48,7 +48,7 @@ impl<'a> Waiting<'a> {
     }
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         self.0.count(WAITS_ENDED);
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::circuit::Options;
+use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::require_count;
 use crate::{Clock, ConfigError, Registry, Settings};
@@ -17,7 +17,7 @@ pub struct RegistryBuilder {
     defaults: Option<Settings>,
     configured: Vec<(String, Settings)>,
     capacity: u32,
-    options: Options,
+    options: CircuitOptions,
 }
 
 impl RegistryBuilder {
@@ -79,7 +79,7 @@ impl Default for RegistryBuilder {
             defaults: None,
             configured: Vec::new(),
             capacity: DEFAULT_CAPACITY,
-            options: Options::default(),
+            options: CircuitOptions::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Breaker, unpoisoned};
 pub(crate) type Attached = Arc<dyn Any + Send + Sync>;
 type Owner = Weak<dyn Any + Send + Sync>;
 
-pub(super) struct Entry {
+pub(super) struct RegistryEntry {
     pub(super) breaker: Breaker,
     /// A handle for each shard, once threads are seen to share the breaker.
     local: OnceLock<Box<[OnceLock<Breaker>]>>,
@@ -18,7 +18,7 @@ pub(super) struct Entry {
     attached: RwLock<Vec<(Owner, Attached)>>,
 }
 
-impl Entry {
+impl RegistryEntry {
     pub(super) fn new(breaker: Breaker) -> Self {
         Self {
             breaker,

@@ -2,6 +2,7 @@
 
 mod builder;
 mod entry;
+pub(crate) mod fleet;
 mod sharded;
 mod table;
 
@@ -9,17 +10,16 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::circuit::{Options, Subscribers};
+use crate::circuit::{CircuitOptions, Subscribers};
 use crate::clock::Time;
 use crate::config_error::{MAX_NAME_BYTES, validate_name};
-use crate::internals::fleet;
 use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Subscription, Transition};
 pub use builder::RegistryBuilder;
 pub(crate) use entry::Attached;
-use entry::Entry;
+use entry::RegistryEntry;
 use sharded::{ReadGuard, Sharded, WriteGuard};
-use table::Table;
+use table::BreakerTable;
 
 /// Breakers by name: one per dependency, host or tenant. Clones share their breakers.
 ///
@@ -50,20 +50,20 @@ use table::Table;
 /// one name never affect another.
 #[derive(Clone)]
 pub struct Registry {
-    shared: Arc<Shared>,
+    shared: Arc<RegistryState>,
 }
 
-struct Shared {
+struct RegistryState {
     contents: Sharded<Contents>,
     subscribers: Arc<Subscribers>,
-    options: Options,
+    options: CircuitOptions,
     fleet_status: Mutex<Option<Arc<fleet::Status>>>,
 }
 
 struct Contents {
     /// `None` until the user sets the defaults.
     defaults: Option<Settings>,
-    table: Table,
+    table: BreakerTable,
 }
 
 /// The settings and the clock for a new breaker, each used only if the user has not set the
@@ -77,7 +77,7 @@ pub(crate) struct Preference {
 impl Registry {
     /// An empty registry with [`Settings::default`] and room for 10,000 breakers.
     pub fn new() -> Self {
-        Self::assemble(None, builder::DEFAULT_CAPACITY, Options::default())
+        Self::assemble(None, builder::DEFAULT_CAPACITY, CircuitOptions::default())
     }
 
     /// Starts building a registry with other defaults, configured breakers, a capacity or a clock.
@@ -85,18 +85,18 @@ impl Registry {
         RegistryBuilder::default()
     }
 
-    fn assemble(defaults: Option<Settings>, capacity: u32, mut options: Options) -> Self {
+    fn assemble(defaults: Option<Settings>, capacity: u32, mut options: CircuitOptions) -> Self {
         let subscribers = Arc::<Subscribers>::default();
-        let audience = Arc::clone(&subscribers);
+        let listeners = Arc::clone(&subscribers);
         options
             .listeners
-            .push(Arc::new(move |transition| audience.notify(transition)));
+            .push(Arc::new(move |transition| listeners.notify(transition)));
         let contents = Sharded::new(Contents {
             defaults,
-            table: Table::new(capacity as usize),
+            table: BreakerTable::new(capacity as usize),
         });
         Self {
-            shared: Arc::new(Shared {
+            shared: Arc::new(RegistryState {
                 contents,
                 subscribers,
                 options,
@@ -107,7 +107,7 @@ impl Registry {
 
     /// The breaker of this name, which is created with the default settings on first use.
     pub fn get(&self, name: &str) -> Breaker {
-        self.with_entry(name, None, Entry::handle)
+        self.with_entry(name, None, RegistryEntry::handle)
     }
 
     /// The value that `owner` keeps beside the breaker of this name, which `make` creates on first
@@ -124,7 +124,7 @@ impl Registry {
 
     /// All the values that `owner` keeps. Listing them does not delay their eviction.
     pub(crate) fn all_attached(&self, owner: &Attached) -> Vec<Attached> {
-        let find = |entry: &Entry| entry.find_attached(owner);
+        let find = |entry: &RegistryEntry| entry.find_attached(owner);
         self.read().table.all().filter_map(find).collect()
     }
 
@@ -133,7 +133,7 @@ impl Registry {
         &self,
         name: &str,
         preference: Option<&Preference>,
-        read: impl FnOnce(&Entry) -> T,
+        read: impl FnOnce(&RegistryEntry) -> T,
     ) -> T {
         if let Some(entry) = self.read().table.touch(name) {
             return read(entry);
@@ -152,7 +152,7 @@ impl Registry {
         let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
         match is_kept.then(|| table.touch(name)).flatten() {
             Some(entry) => read(entry),
-            None => read(&Entry::new(breaker)),
+            None => read(&RegistryEntry::new(breaker)),
         }
     }
 
@@ -251,8 +251,8 @@ impl Registry {
         let (name, table) = (breaker.name(), &mut self.write().table);
         if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
             table.pin(name);
-            let audience = Arc::clone(&self.shared.subscribers);
-            breaker.subscribe(move |transition| audience.notify(transition));
+            let listeners = Arc::clone(&self.shared.subscribers);
+            breaker.subscribe(move |transition| listeners.notify(transition));
         }
     }
 

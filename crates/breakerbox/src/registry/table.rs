@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::entry::Entry;
+use super::entry::RegistryEntry;
 use crate::{Breaker, Mode};
 
-pub(super) struct Table {
-    rows: HashMap<Arc<str>, Row>,
+pub(super) struct BreakerTable {
+    rows: HashMap<Arc<str>, BreakerRow>,
     /// The names that are not configured, by their `last_used` when they were queued. A lookup only
     /// updates its row, under the read lock. The order of the queue is corrected during eviction.
     queue: BTreeMap<u64, Arc<str>>,
@@ -18,8 +18,8 @@ pub(super) struct Table {
     capacity: usize,
 }
 
-struct Row {
-    entry: Entry,
+struct BreakerRow {
+    entry: RegistryEntry,
     last_used: AtomicU64,
     /// The row's key in the queue, or `None` if the breaker is configured.
     queued_at: Option<u64>,
@@ -27,7 +27,7 @@ struct Row {
     calls_seen: u64,
 }
 
-impl Row {
+impl BreakerRow {
     /// Whether the breaker is being called through a clone that someone keeps, which lookups do not
     /// show.
     fn is_called_directly(&mut self) -> bool {
@@ -39,7 +39,7 @@ impl Row {
     }
 }
 
-impl Table {
+impl BreakerTable {
     pub(super) fn new(capacity: usize) -> Self {
         let (rows, queue) = Default::default();
         Self {
@@ -59,7 +59,7 @@ impl Table {
         self.rows.len()
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &RegistryEntry> {
         self.rows.values().map(|row| &row.entry)
     }
 
@@ -76,7 +76,7 @@ impl Table {
     /// Looks up a name and marks it as used. A name among the most recent eighth is far from
     /// eviction and is not marked again, so lookups of a few busy names write nothing.
     #[inline]
-    pub(super) fn touch(&self, name: &str) -> Option<&Entry> {
+    pub(super) fn touch(&self, name: &str) -> Option<&RegistryEntry> {
         let row = self.rows.get(name)?;
         let evictable = self.capacity - (self.rows.len() - self.queue.len());
         let stamps_since = self
@@ -105,10 +105,10 @@ impl Table {
         }
         let now = self.ticks.fetch_add(1, Relaxed);
         self.queue.insert(now, Arc::clone(&name));
-        let (entry, last_used) = (Entry::new(breaker.clone()), AtomicU64::new(now));
+        let (entry, last_used) = (RegistryEntry::new(breaker.clone()), AtomicU64::new(now));
         self.rows.insert(
             name,
-            Row {
+            BreakerRow {
                 entry,
                 last_used,
                 queued_at: Some(now),

@@ -22,12 +22,12 @@ thread_local! {
     /// This thread's stripe number. Numbers from `MAX_LEASES` on are shared with other threads. The
     /// cell has no destructor, which makes it cheap to read.
     static NUMBER: Cell<usize> = const { Cell::new(NOT_ASKED) };
-    static LEASE: Lease = Lease::take();
+    static LEASE: StripeLease = StripeLease::take();
 }
 
-struct Lease(usize);
+struct StripeLease(usize);
 
-impl Lease {
+impl StripeLease {
     fn take() -> Self {
         static UNLEASED: AtomicUsize = AtomicUsize::new(0);
         let take_lowest = |held: u64| Some(held | held.checked_add(1)?);
@@ -38,7 +38,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for StripeLease {
     fn drop(&mut self) {
         // The destructors of other thread-locals may still make calls.
         NUMBER.set(MAX_LEASES);
@@ -51,19 +51,19 @@ impl Drop for Lease {
 /// Two cache lines, because processors fetch them in pairs.
 #[derive(Default)]
 #[repr(align(128))]
-struct Stripe {
+struct TotalsStripe {
     leased: [AtomicU64; TOTALS],
     /// For threads whose number is beyond the stripes.
     shared: [AtomicU64; TOTALS],
 }
 
-pub(super) struct Counters {
-    stripes: OnceLock<Box<[Stripe]>>,
+pub(super) struct StripedTotals {
+    stripes: OnceLock<Box<[TotalsStripe]>>,
     may_spread: bool,
     first: [AtomicU64; TOTALS],
 }
 
-impl Counters {
+impl StripedTotals {
     pub(super) fn new(may_spread: bool) -> Self {
         Self {
             stripes: OnceLock::new(),
@@ -75,7 +75,7 @@ impl Counters {
     #[inline(always)]
     pub(super) fn add(&self, total: usize) {
         match self.stripes.get().and_then(|all| all.get(NUMBER.get())) {
-            Some(Stripe { leased, .. }) => {
+            Some(TotalsStripe { leased, .. }) => {
                 leased[total].store(leased[total].load(Relaxed) + 1, Relaxed);
             }
             None => self.add_shared(total),
@@ -106,10 +106,10 @@ impl Counters {
 }
 
 /// A power of two, with room for each core's worker and a few other threads.
-fn make_stripes() -> Box<[Stripe]> {
+fn make_stripes() -> Box<[TotalsStripe]> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let count = (cores + 4).min(MAX_LEASES).next_power_of_two();
-    (0..count).map(|_| Stripe::default()).collect()
+    (0..count).map(|_| TotalsStripe::default()).collect()
 }
 
 #[cfg(test)]
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn no_count_is_lost_with_more_threads_than_leases() {
         const THREADS: usize = MAX_LEASES + 16;
-        let (counters, all_started) = (Counters::new(true), Barrier::new(THREADS));
+        let (counters, all_started) = (StripedTotals::new(true), Barrier::new(THREADS));
         // The first round spreads out, and the last gets numbers that were given back.
         for _ in 0..3 {
             std::thread::scope(|scope| {
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_keys_totals_never_grow_in_size() {
-        let counters = Counters::new(false);
+        let counters = StripedTotals::new(false);
         (0..2 * SPREAD_AT).for_each(|_| counters.add(0));
         assert!(counters.stripes.get().is_none());
         assert_eq!(counters.read()[0], 2 * SPREAD_AT);

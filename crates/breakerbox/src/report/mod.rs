@@ -3,7 +3,6 @@
 mod counters;
 mod event;
 mod nesting;
-pub(crate) mod observe;
 mod snapshots;
 #[cfg(feature = "tracing")]
 pub(crate) mod trace;
@@ -12,11 +11,10 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use crate::{Bulkhead, Hedge, KeyedRateLimiter, RateLimiter, Retry, RetryBudget, Timeout};
-use counters::{Counters, TOTALS};
+use counters::{StripedTotals, TOTALS};
 pub use event::{GiveUpReason, PolicyEvent, PolicyEventKind, RetryCause};
 use nesting::run_unless_nested;
-pub use observe::Observable;
+pub(crate) use snapshots::Named;
 pub use snapshots::{
     BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, PipelineSnapshot, RateLimiterSnapshot,
     RetrySnapshot, TimeoutSnapshot,
@@ -31,18 +29,18 @@ pub type PolicyListener = Arc<dyn Fn(&PolicyEvent<'_>) + Send + Sync>;
 /// reporter. The child has totals and listeners of its own, and also passes every count and event
 /// to its parent. So the original's totals cover every use.
 #[derive(Clone)]
-pub struct Reporter(Arc<Shared>);
+pub struct Reporter(Arc<ReporterState>);
 
-struct Shared {
-    counters: Counters,
+struct ReporterState {
+    counters: StripedTotals,
     parent: Option<Reporter>,
     listeners: Listeners,
     name: Arc<str>,
 }
 
-impl Shared {
+impl ReporterState {
     #[inline(always)]
-    fn is_heard(&self) -> bool {
+    fn has_listener(&self) -> bool {
         #[cfg(feature = "tracing")]
         if trace::is_enabled() {
             return true;
@@ -66,8 +64,8 @@ impl Reporter {
     }
 
     fn assemble(name: Arc<str>, parent: Option<Self>, may_spread: bool) -> Self {
-        Self(Arc::new(Shared {
-            counters: Counters::new(may_spread),
+        Self(Arc::new(ReporterState {
+            counters: StripedTotals::new(may_spread),
             parent,
             listeners: Listeners::default(),
             name,
@@ -102,7 +100,7 @@ impl Reporter {
         Arc::as_ptr(&self.0).addr()
     }
 
-    fn lineage(&self) -> impl Iterator<Item = &Shared> {
+    fn self_and_parents(&self) -> impl Iterator<Item = &ReporterState> {
         std::iter::successors(Some(&*self.0), |child| Some(&*child.parent.as_ref()?.0))
     }
 
@@ -124,7 +122,7 @@ impl Reporter {
     #[inline(always)]
     pub(crate) fn report(&self, total: usize, kind: impl FnOnce() -> PolicyEventKind) {
         self.0.counters.add(total);
-        if self.0.parent.is_some() || self.0.is_heard() {
+        if self.0.parent.is_some() || self.0.has_listener() {
             self.pass_on(total, kind());
         }
     }
@@ -133,14 +131,14 @@ impl Reporter {
     #[inline(never)]
     fn pass_on(&self, total: usize, kind: PolicyEventKind) {
         self.0.parent.iter().for_each(|parent| parent.count(total));
-        if !self.lineage().any(Shared::is_heard) {
+        if !self.self_and_parents().any(ReporterState::has_listener) {
             return;
         }
         let name = self.name();
         let event = PolicyEvent { name, kind };
         #[cfg(feature = "tracing")]
         run_unless_nested(trace::LISTENER_ID, || trace::trace(&event));
-        for shared in self.lineage() {
+        for shared in self.self_and_parents() {
             let mut rest = &shared.listeners;
             while let Some((listener, next)) = rest.0.get().map(Box::as_ref) {
                 run_unless_nested(Arc::as_ptr(listener).addr(), || listener(&event));
@@ -186,47 +184,3 @@ pub(crate) fn contain_panic(user_code: impl FnOnce()) {
         std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     }
 }
-
-/// A policy with a [`Reporter`].
-pub trait Reports {
-    /// The policy's reporter, so that a reload can replace it with the running policy's reporter.
-    fn reporter_mut(policy: &mut Self) -> &mut Reporter;
-}
-
-macro_rules! reports {
-    ($($policy:ty),*) => {$(
-        impl $policy {
-            /// The policy's name, which is empty by default.
-            pub fn name(&self) -> &str {
-                self.reporter.name()
-            }
-
-            /// Adds a listener to this policy, its clones and its copies in pipelines. The listener
-            /// cannot be removed.
-            ///
-            /// The listener runs within the call that causes the event, with no lock held, and so
-            /// on several threads at once. If the listener panics, the call goes on. The listener
-            /// is not told of events that its own calls cause.
-            pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
-                self.reporter.listen(&(Arc::new(listener) as PolicyListener));
-            }
-        }
-
-        #[doc(hidden)]
-        impl Reports for $policy {
-            fn reporter_mut(policy: &mut Self) -> &mut Reporter {
-                &mut policy.reporter
-            }
-        }
-    )*};
-}
-
-reports!(
-    Bulkhead,
-    Hedge,
-    KeyedRateLimiter,
-    RateLimiter,
-    Retry,
-    RetryBudget,
-    Timeout
-);

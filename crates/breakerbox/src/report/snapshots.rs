@@ -1,7 +1,7 @@
 //! Each policy's figures at one moment. Totals count from when the policy was built.
 
 /// A snapshot's figures under the names of its fields, which is the one shape that exporters read.
-pub(super) trait Named {
+pub(crate) trait Named {
     fn named(&self) -> Vec<(&'static str, Option<u64>)>;
 }
 

@@ -6,14 +6,14 @@ mod progress;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::circuit::repeats::Repeats;
+use crate::circuit::repeats::RepeatedFailures;
 use crate::clock::Time;
-use crate::internals::describe::Fields;
-use crate::judgement::{Finish, LastMade};
+use crate::field::Fields;
+use crate::judgement::{AttemptEnd, LastMade};
 use crate::report::Reporter;
 use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, RetrySnapshot, Timer};
 pub use builder::RetryBuilder;
-pub(crate) use progress::Progress;
+pub(crate) use progress::RetryProgress;
 
 /// `SUCCESSFUL` and `FAILED` count calls with no retry. The total after each counts retried calls.
 const SUCCESSFUL: usize = 0;
@@ -122,8 +122,9 @@ impl Retry {
         call: impl FnMut() -> Result<T, E>,
         mut decide: impl FnMut(&Result<T, E>) -> D,
     ) -> Result<T, E> {
-        let judge =
-            |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
+        let judge = |result: &Result<T, E>| {
+            AttemptEnd::judged((Outcome::of(result), decide(result).into()))
+        };
         self.repeat(None, call, judge, drop)
     }
 
@@ -148,8 +149,8 @@ impl Retry {
         call: impl FnMut() -> Result<T, Error<E>>,
     ) -> Result<T, Error<E>> {
         let mut last = LastMade::default();
-        let result = self.repeat(None, call, Finish::of, |result| last.keep(result));
-        last.unless_made(result)
+        let result = self.repeat(None, call, AttemptEnd::of, |result| last.keep(result));
+        last.in_place_of_refusal(result)
     }
 
     /// The async form of [`call`](Self::call).
@@ -177,9 +178,10 @@ impl Retry {
         call: impl FnMut() -> F,
         mut decide: impl FnMut(&Result<T, E>) -> D,
     ) -> Result<T, E> {
-        let judge =
-            |result: &Result<T, E>| Finish::judged((Outcome::of(result), decide(result).into()));
-        let progress = Progress::begin(self, None, || timer.now());
+        let judge = |result: &Result<T, E>| {
+            AttemptEnd::judged((Outcome::of(result), decide(result).into()))
+        };
+        let progress = RetryProgress::begin(self, None, || timer.now());
         progress
             .repeat_async(timer, call, judge, |_| true, drop)
             .await
@@ -196,12 +198,12 @@ impl Retry {
         call: impl FnMut() -> F,
     ) -> Result<T, Error<E>> {
         let mut last = LastMade::default();
-        let progress = Progress::begin(self, None, || timer.now());
+        let progress = RetryProgress::begin(self, None, || timer.now());
         let keep = |result| last.keep(result);
         let result = progress
-            .repeat_async(timer, call, Finish::of, |_| true, keep)
+            .repeat_async(timer, call, AttemptEnd::of, |_| true, keep)
             .await;
-        last.unless_made(result)
+        last.in_place_of_refusal(result)
     }
 
     /// `set_aside` gets each result that is not the last. `time_left` is the time until a deadline.
@@ -209,12 +211,12 @@ impl Retry {
         &self,
         time_left: Option<Duration>,
         mut call: impl FnMut() -> R,
-        mut judge: impl FnMut(&R) -> Finish,
+        mut judge: impl FnMut(&R) -> AttemptEnd,
         mut set_aside: impl FnMut(R),
     ) -> R {
         let deadline = time_left.map(|left| self.time.now().saturating_add(left));
-        let mut progress = Progress::begin(self, deadline, || self.time.now());
-        let mut repeats = Repeats::new();
+        let mut progress = RetryProgress::begin(self, deadline, || self.time.now());
+        let mut repeats = RepeatedFailures::new();
         loop {
             let result = repeats.enter(&mut call);
             repeats.end_attempt();

@@ -6,12 +6,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::{FAILED, GAVE_UP, RETRIES, SUCCESSFUL};
-use crate::circuit::repeats::Repeats;
+use crate::circuit::repeats::RepeatedFailures;
 use crate::clock::sleep;
-use crate::judgement::Finish;
+use crate::judgement::AttemptEnd;
 use crate::{GiveUpReason, Outcome, PolicyEventKind, Retry, RetryBudget, RetryDecision, Timer};
 
-pub(crate) struct Progress<'a> {
+pub(crate) struct RetryProgress<'a> {
     policy: &'a Retry,
     retries: u32,
     deadline: Option<Duration>,
@@ -20,7 +20,7 @@ pub(crate) struct Progress<'a> {
     pub(crate) deadline_passed: Option<&'a AtomicBool>,
 }
 
-impl<'a> Progress<'a> {
+impl<'a> RetryProgress<'a> {
     pub(crate) fn begin(
         policy: &'a Retry,
         deadline: Option<Duration>,
@@ -43,11 +43,11 @@ impl<'a> Progress<'a> {
         mut self,
         timer: &dyn Timer,
         mut call: impl FnMut() -> F,
-        mut judge: impl FnMut(&F::Output) -> Finish,
+        mut judge: impl FnMut(&F::Output) -> AttemptEnd,
         mut may_repeat: impl FnMut(Duration) -> bool,
         mut set_aside: impl FnMut(F::Output),
     ) -> F::Output {
-        let mut repeats = Repeats::new();
+        let mut repeats = RepeatedFailures::new();
         loop {
             // This future holds no result through the sleep, so results need not be `Send`.
             let delay = {
@@ -69,26 +69,26 @@ impl<'a> Progress<'a> {
     /// The delay before the next attempt, or `None` if there is to be none.
     pub(super) fn next_delay(
         &mut self,
-        finish: Finish,
+        finish: AttemptEnd,
         now: impl FnOnce() -> Duration,
         may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<Duration> {
         self.credit_budget(finish);
         let Some(delay) = self.wanted_delay(finish) else {
             match finish {
-                Finish::Judged(it, _) if it.outcome == Outcome::Success => {
+                AttemptEnd::Judged(it, _) if it.outcome == Outcome::Success => {
                     self.count_call(SUCCESSFUL);
                 }
                 // A retry was refused, so the call gives up although the previous result needed
                 // another attempt.
-                Finish::NotMade { .. } if self.retries > 0 => {
+                AttemptEnd::NotMade { .. } if self.retries > 0 => {
                     self.give_up(finish, GiveUpReason::NotRepeatable);
                 }
                 _ => self.count_call(FAILED),
             }
             return None;
         };
-        if let Some(reason) = self.obstacle(finish, delay, now, may_repeat) {
+        if let Some(reason) = self.reason_to_give_up(finish, delay, now, may_repeat) {
             self.give_up(finish, reason);
             return None;
         }
@@ -101,7 +101,7 @@ impl<'a> Progress<'a> {
         Some(delay)
     }
 
-    fn give_up(&self, finish: Finish, reason: GiveUpReason) {
+    fn give_up(&self, finish: AttemptEnd, reason: GiveUpReason) {
         self.count_call(FAILED);
         (self.policy.reporter).report(GAVE_UP, || PolicyEventKind::GaveUp {
             attempt: self.retries.saturating_add(1),
@@ -111,15 +111,15 @@ impl<'a> Progress<'a> {
     }
 
     /// The reason not to make another attempt. If the result is `None`, a token has been spent.
-    fn obstacle(
+    fn reason_to_give_up(
         &self,
-        finish: Finish,
+        finish: AttemptEnd,
         delay: Duration,
         now: impl FnOnce() -> Duration,
         may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<GiveUpReason> {
         let asks_too_much = delay > self.max_retry_after
-            && matches!(finish, Finish::Judged(it, _) if it.retry == RetryDecision::After(delay));
+            && matches!(finish, AttemptEnd::Judged(it, _) if it.retry == RetryDecision::After(delay));
         let is_too_late = |deadline| now().saturating_add(delay) >= deadline;
         if self.retries >= self.policy.retries {
             Some(GiveUpReason::Retries)
@@ -138,28 +138,28 @@ impl<'a> Progress<'a> {
         (self.policy.reporter).count(total + usize::from(self.retries > 0));
     }
 
-    fn credit_budget(&self, finish: Finish) {
+    fn credit_budget(&self, finish: AttemptEnd) {
         let Some(budget) = &self.policy.budget else {
             return;
         };
         match finish {
-            Finish::NotMade { .. } if self.retries > 0 => budget.refund(),
-            Finish::Judged(judged, _) if judged == Outcome::Success.into() => budget.earn(),
+            AttemptEnd::NotMade { .. } if self.retries > 0 => budget.refund(),
+            AttemptEnd::Judged(judged, _) if judged == Outcome::Success.into() => budget.earn(),
             _ => {}
         }
     }
 
-    fn wanted_delay(&self, finish: Finish) -> Option<Duration> {
+    fn wanted_delay(&self, finish: AttemptEnd) -> Option<Duration> {
         let backoff = || self.policy.backoff.delay(self.retries);
         match finish {
-            Finish::Judged(judged, _) => match judged.retry {
+            AttemptEnd::Judged(judged, _) => match judged.retry {
                 RetryDecision::Stop => None,
                 RetryDecision::Retry => Some(backoff()),
                 RetryDecision::After(delay) => Some(delay),
             },
             // The backoff is added, so that callers who were told the same time do not all return
             // at once.
-            Finish::NotMade { retry_after, .. } => self
+            AttemptEnd::NotMade { retry_after, .. } => self
                 .policy
                 .retry_rejections
                 .then(|| retry_after.unwrap_or_default().saturating_add(backoff())),
@@ -167,7 +167,7 @@ impl<'a> Progress<'a> {
     }
 }
 
-impl Drop for Progress<'_> {
+impl Drop for RetryProgress<'_> {
     fn drop(&mut self) {
         if self
             .deadline_passed

@@ -35,7 +35,7 @@ struct Call {
     watched: Option<(Result, u64)>,
 }
 
-/// Of the streams that broke. Histories are far shorter than the limits on these figures.
+/// Tracks the streams that broke. Histories are too short to reach the caps on these figures.
 #[derive(Default)]
 struct Breakage {
     lead: u8,
@@ -488,7 +488,7 @@ fn weights(threshold: f64) -> (f64, f64) {
     table.iter().find(|row| row.0 == threshold).unwrap().1
 }
 
-/// A stream that broke takes back the latest success, which can join its run to the one before.
+/// A broken stream takes back the latest success, which can join two runs of failures.
 fn streak(results: &[Result]) -> usize {
     let mut runs: Vec<(bool, usize)> = Vec::new();
     for result in results {

@@ -1,5 +1,5 @@
 //! The adaptive limit, before a dependency whose calls take 10 ms when they have a worker. The
-//! simulator's tests have the scenarios; these pin what it promises one by one.
+//! simulator's tests have whole scenarios, and these tests check the limit's promises one by one.
 
 use std::collections::VecDeque;
 use std::future::{pending, ready};
@@ -19,7 +19,7 @@ type Call<'a> = Pin<Box<dyn Future<Output = Result<(), Error<()>>> + 'a>>;
 struct Load {
     /// Calls every 10 ms.
     rate: u64,
-    /// With a queue, what is beyond it fails at once.
+    /// The length of the dependency's queue, if it is bounded. Calls beyond it fail at once.
     queue: Option<u64>,
     is_dead: bool,
     hangs: bool,

@@ -233,7 +233,7 @@ fn an_adaptive_limit_lends_slots_to_critical_calls_and_says_when_it_engages_and_
     let borrowed = fill(&bulkhead, level(Critical));
     assert_eq!(hung.len() as u32, limit);
     assert!(borrowed.len() as u32 > limit - 3);
-    // However long the hang lasts, borrowing only doubles the pile.
+    // However long the hang lasts, borrowing at most doubles the calls in flight.
     for _ in 0..20 {
         clock.advance(ms(60_000));
         hung.extend(fill(&bulkhead, level(Critical)));

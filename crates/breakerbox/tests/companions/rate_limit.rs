@@ -73,7 +73,7 @@ fn a_new_rate_grants_no_fresh_burst() {
     assert_eq!(drain(&limiter), 12);
 }
 
-/// Against a bucket that holds its level as a plain number. The fastest rates use the advance.
+/// Compares the limiter with a bucket that is a plain number. The fastest rates use the advance.
 #[test]
 fn it_never_gives_what_a_plain_bucket_lacks_and_is_at_most_100_us_late() {
     for seed in 0..300 {

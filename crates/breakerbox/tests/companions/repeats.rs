@@ -102,7 +102,7 @@ fn a_retried_job_of_many_calls_still_opens_the_circuit() {
             return Ok(());
         };
         (0..calls).for_each(|_| _ = rig.breaker.call(|| Err::<(), _>(())));
-        // It has not failed in an earlier attempt.
+        // This breaker has seen no failure in an earlier attempt.
         other.call(|| if calls == 1 { Ok(()) } else { Err(()) })?;
         Err(Error::Inner(()))
     });

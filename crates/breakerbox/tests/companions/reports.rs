@@ -136,7 +136,7 @@ fn rate_limiters_count_calls_and_waiters() {
         builder.build_keyed(10).unwrap(),
     );
     one.on_event(heard.listener());
-    // It would deadlock if the buckets were locked.
+    // The listener would deadlock if the buckets were still locked.
     let (same, listener) = (keyed.clone(), heard.listener());
     keyed.on_event(move |event| (same.available("a") == 0).then(|| listener(event)).unwrap());
 
@@ -313,7 +313,7 @@ fn a_call_whose_retry_is_refused_has_given_up() {
     let retry = pipeline.retry().unwrap();
     retry.on_event(heard.listener());
     assert_eq!(pipeline.run(down), Err(Error::Inner(())));
-    // A first attempt that is refused calls for no other.
+    // A refused first attempt needs no retry, so the retry has not given up.
     assert!(matches!(pipeline.run(down), Err(Error::Rejected(_))));
     let expected = [
         "retrying in 5ms after attempt 1 (failure)",

@@ -155,7 +155,7 @@ async fn a_timeout_fires_on_a_call_that_always_uses_up_its_turn() {
     let busy = async {
         for step in 0..10_000 {
             if step == 1000 {
-                // Begun and dropped, so that it moves the clock without giving up the turn.
+                // The future is polled once and dropped, which moves the clock without yielding.
                 let _ = poll(pin!(tokio::time::advance(ms(60))));
             }
             tokio::task::consume_budget().await;

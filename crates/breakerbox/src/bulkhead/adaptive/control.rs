@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
-use super::End;
-use super::hang::{FIRST_PATIENCE, Silence};
-use super::search::{Search, Verdict};
-use super::tally::Tally;
+use super::SlotEnd;
+use super::hang::{FIRST_PATIENCE, HangDetector};
+use super::search::{Search, TrialResult};
+use super::tally::CallSums;
 use super::trial::Trial;
-use super::watch::{Newest, Watch, finds_loss, harmless_wait, is_more_load, is_round_over};
+use super::watch::{
+    Newest, OverloadDetector, finds_loss, harmless_wait, is_more_load, is_round_over,
+};
 use crate::latency::Latency;
 
 /// Above this many calls a second, only one call in up to `MAX_STRIDE` is timed.
@@ -36,25 +38,25 @@ const FALSE_ALARM: f64 = 2.0;
 /// The dependency counts as alive for this many times its slowest call after each success.
 const ALIVE: f64 = 2.0;
 
-enum Phase {
-    Free(Watch),
+enum LimitPhase {
+    Free(OverloadDetector),
     Limited(Search),
 }
 
-impl Default for Phase {
+impl Default for LimitPhase {
     fn default() -> Self {
-        Self::Free(Watch::default())
+        Self::Free(OverloadDetector::default())
     }
 }
 
 #[derive(Default)]
 pub(super) struct Controller {
-    phase: Phase,
+    phase: LimitPhase,
     now: f64,
     /// The calls in flight, without the hung calls, which keep their slots but cause no load.
     in_flight: f64,
     stuck: f64,
-    round: Tally,
+    round: CallSums,
     first_success: Option<f64>,
     /// An open circuit has kept some of the round's calls away, so the round does not show the load.
     was_cut_off: bool,
@@ -63,11 +65,11 @@ pub(super) struct Controller {
     last_took: f64,
     newest: Newest,
     /// The sums of the rounds that had no limit and no queue. Older rounds weigh less.
-    recent: Tally,
+    recent: CallSums,
     latency: Latency,
     /// The seconds after which a call has hung, as derived from `latency`.
     hung_after: Option<f64>,
-    silence: Silence,
+    hang: HangDetector,
     timeout: Option<f64>,
     learned_timeout: Option<f64>,
     backlog_until: f64,
@@ -77,14 +79,14 @@ pub(super) struct Controller {
 
 impl Controller {
     pub(super) fn limit(&self) -> Option<f64> {
-        self.silence.limit().or(match &self.phase {
-            Phase::Free(_) => None,
-            Phase::Limited(search) => Some(search.limit + self.stuck),
+        self.hang.limit().or(match &self.phase {
+            LimitPhase::Free(_) => None,
+            LimitPhase::Limited(search) => Some(search.limit + self.stuck),
         })
     }
 
     pub(super) fn lends_up_to(&self) -> Option<f64> {
-        self.silence.lends_up_to()
+        self.hang.lends_up_to()
     }
 
     pub(super) fn set_timeout(&mut self, timeout: f64) {
@@ -111,11 +113,11 @@ impl Controller {
     /// while a known backlog clears, and while the load is high and calls still succeed.
     pub(super) fn is_overloaded(&self) -> bool {
         let (is_loaded, slowest) = match &self.phase {
-            Phase::Free(_) => (
+            LimitPhase::Free(_) => (
                 is_more_load(&self.round, self.in_flight, &self.recent),
                 self.recent.slowest,
             ),
-            Phase::Limited(search) => (self.in_flight >= search.limit / 2.0, search.slowest),
+            LimitPhase::Limited(search) => (self.in_flight >= search.limit / 2.0, search.slowest),
         };
         self.now < self.backlog_until
             || (is_loaded && self.now - self.last_success < ALIVE * slowest)
@@ -129,20 +131,20 @@ impl Controller {
         self.round.elapsed += elapsed;
         self.round.occupied += elapsed * self.in_flight;
         (self.in_flight, self.stuck) = (in_flight - stuck, stuck);
-        if let Phase::Limited(search) = &self.phase
+        if let LimitPhase::Limited(search) = &self.phase
             && search.is_spare(&self.round, self.in_flight)
         {
-            self.enter(Phase::default());
+            self.enter(LimitPhase::default());
         }
         if self.timeout.is_none() {
             let rate = self.recent.per_second(self.recent.admitted);
-            (self.silence).update(self.now, in_flight, self.patience(), rate);
+            (self.hang).update(self.now, in_flight, self.patience(), rate);
         }
     }
 
     pub(super) fn add_admitted(&mut self, calls: f64, started: f64) {
         self.round.admitted += calls;
-        if let Phase::Limited(search) = &mut self.phase {
+        if let LimitPhase::Limited(search) = &mut self.phase {
             search
                 .trial
                 .add_admitted(started, calls, self.in_flight, search.limit);
@@ -150,14 +152,14 @@ impl Controller {
     }
 
     pub(super) fn add_refusal(&mut self) {
-        if let Phase::Limited(search) = &mut self.phase {
+        if let LimitPhase::Limited(search) = &mut self.phase {
             search.trial.opened.get_or_insert(self.now);
         }
     }
 
     /// Records the end of a call. The `in_flight` last given to [`Self::advance`] must include the
     /// call.
-    pub(super) fn add_end(&mut self, end: End, calls: f64, started: f64) {
+    pub(super) fn add_end(&mut self, end: SlotEnd, calls: f64, started: f64) {
         self.in_flight = (self.in_flight - 1.0).max(0.0);
         let took = (self.now - started).max(0.0);
         let known = if self.recent.good > 0.0 {
@@ -169,25 +171,27 @@ impl Controller {
         // the duration of the last success.
         let expected = known.latency().max(self.last_took / TIMEOUT_MARGIN);
         let has_waited = known.good > 0.0 && took > expected;
-        let add = |tally: &mut Tally| {
+        let add = |tally: &mut CallSums| {
             tally.weight = tally.weight.max(calls);
             match end {
-                End::Success => tally.add_good(calls, took),
-                End::Failure => tally.add_lost(calls, took),
-                End::Abandoned if has_waited => tally.add_lost(calls, took),
-                End::Abandoned | End::Ignored => tally.ignored += calls,
-                End::CircuitOpen => tally.admitted = (tally.admitted - calls).max(0.0),
+                SlotEnd::Success => tally.add_good(calls, took),
+                SlotEnd::Failure => tally.add_lost(calls, took),
+                SlotEnd::Abandoned if has_waited => tally.add_lost(calls, took),
+                SlotEnd::Abandoned | SlotEnd::Ignored => tally.ignored += calls,
+                SlotEnd::CircuitOpen => tally.admitted = (tally.admitted - calls).max(0.0),
             }
         };
         add(&mut self.round);
         match end {
-            End::Success => self.add_success(started, took),
+            SlotEnd::Success => self.add_success(started, took),
             // Calls that began before the circuit opened say nothing of a queue after it.
-            End::CircuitOpen => (self.was_cut_off, self.newest) = (true, Newest::after(self.now)),
+            SlotEnd::CircuitOpen => {
+                (self.was_cut_off, self.newest) = (true, Newest::after(self.now))
+            }
             _ => {}
         }
-        if let Phase::Limited(search) = &mut self.phase {
-            if end == End::CircuitOpen {
+        if let LimitPhase::Limited(search) = &mut self.phase {
+            if end == SlotEnd::CircuitOpen {
                 // Keep the limit as it is, because all traffic returns at once when the circuit closes.
                 return self.start_round();
             } else if search.trial.includes(started) {
@@ -201,7 +205,7 @@ impl Controller {
         self.newest.add_success(started, took);
         self.last_took = took;
         self.first_success.get_or_insert(self.now);
-        (self.silence, self.last_success) = (Silence::default(), self.now);
+        (self.hang, self.last_success) = (HangDetector::default(), self.now);
         (self.learned_timeout).take_if(|timeout| took > TIMEOUT_MARGIN * *timeout);
         let now = Duration::from_secs_f64(self.now);
         if now >= self.latency.next_sample() {
@@ -221,7 +225,7 @@ impl Controller {
         let known = [self.timeout, self.learned_timeout].into_iter().flatten();
         let (timeout, patience) = (known.fold(f64::INFINITY, f64::min), self.patience());
         match &mut self.phase {
-            Phase::Free(watch) => {
+            LimitPhase::Free(watch) => {
                 let onset = watch.last_round.merged(1.0, &round);
                 let search = || Search::new(in_flight, &onset, &recent, timeout);
                 let span = self.now - self.first_success.unwrap_or(self.now);
@@ -232,11 +236,11 @@ impl Controller {
                     let mut search = search();
                     search.limit = in_flight;
                     search.drain(&onset);
-                    self.enter(Phase::Limited(search));
+                    self.enter(LimitPhase::Limited(search));
                 } else if is_over
                     && watch.finds_queue(&round, in_flight, &recent, &self.newest, harmless)
                 {
-                    self.enter(Phase::Limited(search()));
+                    self.enter(LimitPhase::Limited(search()));
                     self.backlog_until = self.now + BACKLOG_TIME * in_flight / onset.goodput();
                 } else if is_over && is_losing {
                     // Discard the round. If its losses became the usual rate, they would no longer
@@ -246,14 +250,14 @@ impl Controller {
                     self.remember(&round);
                 }
             }
-            Phase::Limited(search) => {
+            LimitPhase::Limited(search) => {
                 search.timeout = timeout;
                 match search.update(self.now, &round, patience) {
-                    Some(Verdict::Keep) => self.start_round(),
-                    Some(Verdict::Lift) => {
+                    Some(TrialResult::Keep) => self.start_round(),
+                    Some(TrialResult::Lift) => {
                         // The recent calls led to a needless limit, so this round replaces them.
                         self.recent = round;
-                        self.enter(Phase::default());
+                        self.enter(LimitPhase::default());
                     }
                     None => {}
                 }
@@ -261,7 +265,7 @@ impl Controller {
         }
     }
 
-    fn remember(&mut self, round: &Tally) {
+    fn remember(&mut self, round: &CallSums) {
         let is_backing_up = round.admitted > BACKING_UP * round.ended()
             && round.typical_latency() > self.recent.latency();
         if self.recent.good == 0.0 || !(is_backing_up || round.is_silent() || self.was_cut_off) {
@@ -273,8 +277,8 @@ impl Controller {
     }
 
     /// Every limit begins and ends here, except the limit that `hang` sets.
-    fn enter(&mut self, phase: Phase) {
-        if let Phase::Limited(search) = &self.phase {
+    fn enter(&mut self, phase: LimitPhase) {
+        if let LimitPhase::Limited(search) = &self.phase {
             self.false_alarm = search.unproven_wait;
         }
         (self.phase, self.backlog_until) = (phase, 0.0);
@@ -282,8 +286,8 @@ impl Controller {
     }
 
     fn start_round(&mut self) {
-        (self.round, self.first_success, self.was_cut_off) = (Tally::default(), None, false);
-        if let Phase::Limited(search) = &mut self.phase {
+        (self.round, self.first_success, self.was_cut_off) = (CallSums::default(), None, false);
+        if let LimitPhase::Limited(search) = &mut self.phase {
             search.trial = Trial::default();
         }
     }

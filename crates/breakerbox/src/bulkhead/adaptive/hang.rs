@@ -14,7 +14,7 @@ const PROBE_EVERY: f64 = 0.125;
 
 /// Tracks the calls that have piled up since the last success.
 #[derive(Default)]
-pub(super) struct Silence {
+pub(super) struct HangDetector {
     /// The fewest calls that were in flight since the last success.
     floor: Option<f64>,
     since: f64,
@@ -24,7 +24,7 @@ pub(super) struct Silence {
     first_pile: f64,
 }
 
-impl Silence {
+impl HangDetector {
     pub(super) fn limit(&self) -> Option<f64> {
         self.stop.map(|(limit, _)| limit)
     }

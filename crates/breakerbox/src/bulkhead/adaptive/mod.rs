@@ -11,7 +11,6 @@ mod tally;
 mod trial;
 mod watch;
 
-use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard};
@@ -24,7 +23,7 @@ use control::Controller;
 
 /// How a call that held a slot has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum End {
+pub(crate) enum SlotEnd {
     Success,
     Failure,
     Ignored,
@@ -34,7 +33,7 @@ pub(crate) enum End {
     CircuitOpen,
 }
 
-impl From<Outcome> for End {
+impl From<Outcome> for SlotEnd {
     #[inline]
     fn from(outcome: Outcome) -> Self {
         match outcome {
@@ -47,11 +46,11 @@ impl From<Outcome> for End {
 
 /// When a call began. A timed call represents `weight` calls, and an untimed call has the weight 0.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Timing {
+pub(super) struct CallTiming {
     started: u64,
     weight: u32,
     /// The number of the hang-check period in which the call began.
-    census: u32,
+    period: u32,
 }
 
 pub(super) struct Adaptive {
@@ -67,18 +66,18 @@ pub(super) struct Adaptive {
     /// One call in this many is timed. The number is a power of two.
     stride: AtomicU32,
     /// The number of the current hang-check period. Each period is long enough for a call to hang.
-    census: AtomicU32,
+    period: AtomicU32,
     /// How many calls from earlier periods have ended in the current period.
-    ended_in_census: AtomicU32,
-    locked: Mutex<Locked>,
+    ended_in_period: AtomicU32,
+    locked: Mutex<LockedController>,
 }
 
 /// The alignment keeps the lock off the cache line that every call reads.
 #[derive(Default)]
 #[repr(align(128))]
-struct Locked {
+struct LockedController {
     controller: Controller,
-    census_began: f64,
+    period_began: f64,
     /// The calls that were in flight when the current period began.
     counted: u32,
     /// The calls that have outlasted a whole period, and so have hung.
@@ -95,8 +94,8 @@ impl Adaptive {
             lends_up_to: AtomicU32::new(ceiling),
             is_announced: AtomicBool::new(false),
             stride: AtomicU32::new(1),
-            census: AtomicU32::new(0),
-            ended_in_census: AtomicU32::new(0),
+            period: AtomicU32::new(0),
+            ended_in_period: AtomicU32::new(0),
             locked: Mutex::default(),
         }
     }
@@ -116,18 +115,18 @@ impl Adaptive {
     }
 
     #[inline]
-    pub(super) fn begin(&self, slots: &Slots, number: u32) -> Timing {
-        let (weight, census) = (self.stride.load(Relaxed), self.census.load(Relaxed));
-        let untimed = Timing {
-            census,
-            ..Timing::default()
+    pub(super) fn begin(&self, slots: &Slots, number: u32) -> CallTiming {
+        let (weight, period) = (self.stride.load(Relaxed), self.period.load(Relaxed));
+        let untimed = CallTiming {
+            period,
+            ..CallTiming::default()
         };
         // The number is mixed, so that the choice cannot fall in step with a pattern in the calls.
         match (number.wrapping_mul(0x9e37_79b9) >> 24) & (weight - 1) {
-            0 => Timing {
+            0 => CallTiming {
                 started: self.add_admitted(slots, weight),
                 weight,
-                census,
+                period,
             },
             _ => untimed,
         }
@@ -152,20 +151,20 @@ impl Adaptive {
 
     /// Records the end of a call, and returns whether the call failed because of overload.
     #[inline]
-    pub(super) fn end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
-        if timing.census != self.census.load(Relaxed) {
-            self.ended_in_census.fetch_add(1, Relaxed);
+    pub(super) fn end(&self, slots: &Slots, timing: CallTiming, end: SlotEnd) -> bool {
+        if timing.period != self.period.load(Relaxed) {
+            self.ended_in_period.fetch_add(1, Relaxed);
         }
-        (timing.weight > 0 || end == End::Failure) && self.add_end(slots, timing, end)
+        (timing.weight > 0 || end == SlotEnd::Failure) && self.add_end(slots, timing, end)
     }
 
-    fn add_end(&self, slots: &Slots, timing: Timing, end: End) -> bool {
+    fn add_end(&self, slots: &Slots, timing: CallTiming, end: SlotEnd) -> bool {
         let now = self.now();
         self.change(slots, now, |controller| {
             if timing.weight > 0 {
                 controller.add_end(end, timing.weight.into(), seconds(timing.started));
             }
-            end == End::Failure && controller.is_overloaded()
+            end == SlotEnd::Failure && controller.is_overloaded()
         })
     }
 
@@ -176,21 +175,21 @@ impl Adaptive {
     /// Brings the controller up to date, runs `change` on it, and applies the limit that it decides on.
     fn change_locked<T>(
         &self,
-        mut locked: MutexGuard<'_, Locked>,
+        mut locked: MutexGuard<'_, LockedController>,
         slots: &Slots,
         now: u64,
         change: impl FnOnce(&mut Controller) -> T,
     ) -> T {
         let (now, in_flight) = (seconds(now), slots.in_use());
-        let left = (locked.counted).saturating_sub(self.ended_in_census.load(Relaxed));
+        let left = (locked.counted).saturating_sub(self.ended_in_period.load(Relaxed));
         locked.stuck = locked.stuck.min(left).min(in_flight);
-        if now - locked.census_began >= locked.controller.patience() {
-            self.census.fetch_add(1, Relaxed);
-            self.ended_in_census.store(0, Relaxed);
-            (locked.census_began, locked.counted) = (now, in_flight);
+        if now - locked.period_began >= locked.controller.patience() {
+            self.period.fetch_add(1, Relaxed);
+            self.ended_in_period.store(0, Relaxed);
+            (locked.period_began, locked.counted) = (now, in_flight);
             locked.stuck = left.min(in_flight);
         }
-        let Locked {
+        let LockedController {
             controller, stuck, ..
         } = &mut *locked;
         controller.advance(now, in_flight.into(), (*stuck).into());
@@ -222,7 +221,7 @@ impl Adaptive {
         value
     }
 
-    fn lock(&self) -> MutexGuard<'_, Locked> {
+    fn lock(&self) -> MutexGuard<'_, LockedController> {
         unpoisoned(self.locked.lock())
     }
 
@@ -237,8 +236,4 @@ fn seconds(nanos: u64) -> f64 {
     nanos as f64 / 1e9
 }
 
-impl fmt::Debug for Adaptive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Adaptive").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Adaptive);

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::tally::Tally;
+use super::tally::CallSums;
 use super::trial::Trial;
 
 /// The target latency is this many times the unqueued latency, which keeps every worker busy, and
@@ -47,7 +47,7 @@ const SPARE_TIME: (f64, f64) = (2.0, 0.1);
 
 /// How the limit came to its value.
 #[derive(Clone, Copy)]
-enum Step {
+enum LastChange {
     Cut,
     Hold,
     Raise,
@@ -56,7 +56,7 @@ enum Step {
 }
 
 /// What a finished trial means for the limit.
-pub(super) enum Verdict {
+pub(super) enum TrialResult {
     Keep,
     Lift,
 }
@@ -70,7 +70,7 @@ pub(super) struct Search {
     /// The wait that triggered the limit. It becomes zero once losses or a steady queue show that
     /// the limit is needed.
     pub(super) unproven_wait: f64,
-    step: Step,
+    step: LastChange,
     /// The calls a second that the dependency is estimated to serve.
     capacity: f64,
     /// The estimated latency of a call that does not queue. `spread` is its relative variance.
@@ -84,7 +84,7 @@ pub(super) struct Search {
 
 impl Search {
     /// Begins with a cut. The `recent` calls give the first estimates, which the trials then test.
-    pub(super) fn new(in_flight: f64, onset: &Tally, recent: &Tally, timeout: f64) -> Self {
+    pub(super) fn new(in_flight: f64, onset: &CallSums, recent: &CallSums, timeout: f64) -> Self {
         let capacity = onset.goodput();
         let cut = (CUT.start * in_flight).min(capacity * timeout / 2.0);
         let limit = cut.max(BELOW_CAPACITY * capacity * recent.latency());
@@ -94,7 +94,7 @@ impl Search {
             slowest: recent.slowest.max(onset.slowest),
             timeout,
             unproven_wait: in_flight / capacity,
-            step: Step::Cut,
+            step: LastChange::Cut,
             capacity,
             unqueued: recent.latency(),
             spread: recent.spread(),
@@ -106,14 +106,19 @@ impl Search {
     }
 
     /// Whether the calls leave much of the limit unused. `round` began when the limit was set.
-    pub(super) fn is_spare(&self, round: &Tally, in_flight: f64) -> bool {
+    pub(super) fn is_spare(&self, round: &CallSums, in_flight: f64) -> bool {
         round.elapsed > (SPARE_TIME.0 * self.slowest).max(SPARE_TIME.1)
             && round.per_second(round.occupied).max(in_flight) < SPARE * self.limit.round()
     }
 
     /// Returns `None` while the trial goes on. Calls that outlast `patience` are not waited for.
-    pub(super) fn update(&mut self, now: f64, round: &Tally, patience: f64) -> Option<Verdict> {
-        let (calls, is_drain) = (self.trial.calls, matches!(self.step, Step::Drain(_)));
+    pub(super) fn update(
+        &mut self,
+        now: f64,
+        round: &CallSums,
+        patience: f64,
+    ) -> Option<TrialResult> {
+        let (calls, is_drain) = (self.trial.calls, matches!(self.step, LastChange::Drain(_)));
         if !is_drain && round.excess_loss(self.usual_loss) > 1.0 {
             return Some(self.drain(round));
         }
@@ -127,24 +132,24 @@ impl Search {
             return Some(self.drain(round));
         }
         if calls.good == 0.0 {
-            return Some(Verdict::Keep);
+            return Some(TrialResult::Keep);
         }
         // A short trial may miss the slow calls.
         self.slowest = calls.slowest.max(self.slowest * (1.0 - BLEND));
         self.trials = self.trials.saturating_add(1);
-        let (noise, mut verdict) = ((spread / calls.good).sqrt(), Verdict::Keep);
+        let (noise, mut verdict) = ((spread / calls.good).sqrt(), TrialResult::Keep);
         match self.step {
-            Step::Cut => verdict = self.judge_cut(&calls, noise),
-            Step::Hold | Step::Raise => self.judge_queue(calls.latency(), noise),
-            Step::Drain(_) => self.restore(self.trials_to_hold.min(HOLD_TRIALS.1)),
+            LastChange::Cut => verdict = self.judge_cut(&calls, noise),
+            LastChange::Hold | LastChange::Raise => self.judge_queue(calls.latency(), noise),
+            LastChange::Drain(_) => self.restore(self.trials_to_hold.min(HOLD_TRIALS.1)),
         }
         self.last_latency = calls.latency();
         Some(verdict)
     }
 
-    fn judge_cut(&mut self, calls: &Tally, noise: f64) -> Verdict {
-        let (latency, crowd) = (calls.latency(), self.trial.crowd());
-        let cut = (crowd / (self.capacity * self.last_latency)).min(CUT.end);
+    fn judge_cut(&mut self, calls: &CallSums, noise: f64) -> TrialResult {
+        let (latency, concurrency) = (calls.latency(), self.trial.concurrency());
+        let cut = (concurrency / (self.capacity * self.last_latency)).min(CUT.end);
         // The square root is halfway between staying the same and following the cut.
         let has_shortened = latency < self.last_latency * cut.sqrt();
         let surprise = (latency / self.unqueued).ln() / (CONFIRMS.0 + CONFIRMS.1 * noise);
@@ -158,25 +163,28 @@ impl Search {
         } else if surprise > 1.0 && self.trials <= 2 {
             // Calls have only become slower. The first trial is compared with a prediction, so this
             // may not show until the second trial.
-            return Verdict::Lift;
+            return TrialResult::Lift;
         } else {
             let weight = if surprise.abs() > 1.0 { 1.0 } else { BLEND };
             self.unqueued += weight * (latency - self.unqueued);
             self.spread += weight * (calls.spread() - self.spread);
-            self.capacity = self.capacity.max(crowd / latency);
+            self.capacity = self.capacity.max(concurrency / latency);
             self.restore(HOLD_TRIALS.0);
         }
-        Verdict::Keep
+        TrialResult::Keep
     }
 
     fn judge_queue(&mut self, latency: f64, noise: f64) {
-        self.capacity = self.trial.crowd() / latency;
+        self.capacity = self.trial.concurrency() / latency;
         self.trials_to_hold = self.trials_to_hold.saturating_sub(1);
-        if matches!(self.step, Step::Hold) {
+        if matches!(self.step, LastChange::Hold) {
             self.unproven_wait = 0.0;
         }
-        let (aim, before) = (self.aim(), std::mem::replace(&mut self.step, Step::Hold));
-        if matches!(before, Step::Raise) && latency < NO_QUEUE * self.last_latency {
+        let (aim, before) = (
+            self.aim(),
+            std::mem::replace(&mut self.step, LastChange::Hold),
+        );
+        if matches!(before, LastChange::Raise) && latency < NO_QUEUE * self.last_latency {
             let room = AIM.1 * self.timeout / latency;
             self.raise(self.limit * room.clamp(RAISE.start, RAISE.end));
         } else if latency < HOLD.start * aim {
@@ -192,25 +200,25 @@ impl Search {
 
     /// One extra call covers random gaps between arrivals, which matters when there are few workers.
     fn raise(&mut self, limit: f64) {
-        (self.limit, self.step) = (limit + 1.0, Step::Raise);
+        (self.limit, self.step) = (limit + 1.0, LastChange::Raise);
     }
 
     /// After a cut or a drain, raises the limit to what the estimates call for, and at least undoes
     /// a cut.
     fn restore(&mut self, trials_to_hold: u32) {
-        self.raise((self.capacity * self.aim()).max(self.trial.crowd() / BELOW_CAPACITY));
+        self.raise((self.capacity * self.aim()).max(self.trial.concurrency() / BELOW_CAPACITY));
         self.trials_to_hold = trials_to_hold;
     }
 
     fn cut(&mut self, latency: f64) {
-        let crowd = self.trial.crowd();
+        let concurrency = self.trial.concurrency();
         let share = (BELOW_CAPACITY * self.unqueued / latency).clamp(CUT.start, CUT.end);
-        self.capacity = crowd / latency;
-        (self.limit, self.step) = ((share * crowd).max(1.0), Step::Cut);
+        self.capacity = concurrency / latency;
+        (self.limit, self.step) = ((share * concurrency).max(1.0), LastChange::Cut);
     }
 
     /// Lowers the limit so that the dependency can drain its backlog. `round` has had too many losses.
-    pub(super) fn drain(&mut self, round: &Tally) -> Verdict {
+    pub(super) fn drain(&mut self, round: &CallSums) -> TrialResult {
         self.unproven_wait = 0.0;
         let aimed = self.capacity * self.aim();
         let limit = if round.lost_latency() < round.latency() / 2.0 {
@@ -220,20 +228,20 @@ impl Search {
                 .min(round.per_second(round.occupied))
                 .min(self.limit - 1.0)
         } else {
-            if matches!(self.step, Step::Hold | Step::Raise) {
+            if matches!(self.step, LastChange::Hold | LastChange::Raise) {
                 self.capacity *= RELAPSE;
             }
             (DRAIN * aimed).min(self.limit / 2.0)
         };
         let drains = match self.step {
-            Step::Drain(drains) if self.trial.calls.good > 0.0 => drains + 1,
+            LastChange::Drain(drains) if self.trial.calls.good > 0.0 => drains + 1,
             _ => 0,
         };
         // The limit is at least two, so that one hung call does not hold up the whole drain.
-        (self.limit, self.step) = (limit.max(2.0), Step::Drain(drains));
+        (self.limit, self.step) = (limit.max(2.0), LastChange::Drain(drains));
         match drains {
-            FUTILE_DRAINS => Verdict::Lift,
-            _ => Verdict::Keep,
+            FUTILE_DRAINS => TrialResult::Lift,
+            _ => TrialResult::Keep,
         }
     }
 }

@@ -13,7 +13,7 @@ const SILENT: f64 = 8.0;
 
 /// Sums over calls. A sampled call counts as all the calls that it represents.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct CallSums {
     pub(super) elapsed: f64,
     /// The calls in flight, integrated over the elapsed time.
     pub(super) occupied: f64,
@@ -32,7 +32,7 @@ pub(super) struct Tally {
     lost_seconds: f64,
 }
 
-impl Tally {
+impl CallSums {
     pub(super) fn add_good(&mut self, calls: f64, seconds: f64) {
         self.good += calls;
         self.good_seconds += calls * seconds;

@@ -3,7 +3,7 @@
 //! A trial takes the calls that begin during it, and waits for all of them to end. Taking the calls
 //! that end during the trial would mix in calls from the previous limit, and would favour quick calls.
 
-use super::tally::{MIN_SPAN, Tally};
+use super::tally::{CallSums, MIN_SPAN};
 
 /// A trial needs this many calls for each unit of relative variance in latency. The mean latency is
 /// then accurate to about a fifth.
@@ -19,9 +19,9 @@ pub(super) struct Trial {
     pub(super) opened: Option<f64>,
     first_call: Option<f64>,
     closed: Option<f64>,
-    pub(super) calls: Tally,
+    pub(super) calls: CallSums,
     /// The sum of the calls in flight as each call began.
-    crowds: f64,
+    concurrency_sum: f64,
 }
 
 impl Trial {
@@ -39,7 +39,7 @@ impl Trial {
         if self.includes(started) {
             self.first_call.get_or_insert(started);
             self.calls.admitted += calls;
-            self.crowds += calls * in_flight;
+            self.concurrency_sum += calls * in_flight;
         }
     }
 
@@ -58,7 +58,7 @@ impl Trial {
     }
 
     /// The mean number of calls in flight that the trial's calls met.
-    pub(super) fn crowd(&self) -> f64 {
-        self.crowds / self.calls.admitted.max(1.0)
+    pub(super) fn concurrency(&self) -> f64 {
+        self.concurrency_sum / self.calls.admitted.max(1.0)
     }
 }

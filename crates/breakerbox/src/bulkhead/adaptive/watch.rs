@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::tally::{MIN_SPAN, SURE, Tally};
+use super::tally::{CallSums, MIN_SPAN, SURE};
 
 /// A round has at least this many results, and its successes span this share of their latency.
 const ROUND: (f64, f64) = (8.0, 0.25);
@@ -35,8 +35,8 @@ const SURGE_SLOWS: (f64, f64) = (1.1, 4.0);
 const HARMLESS: (f64, f64) = (1.5, 0.3);
 
 #[derive(Default)]
-pub(super) struct Watch {
-    pub(super) last_round: Tally,
+pub(super) struct OverloadDetector {
+    pub(super) last_round: CallSums,
     last_had_queue: bool,
 }
 
@@ -66,7 +66,7 @@ impl Newest {
     }
 
     /// Whether the newest successes all waited in a queue, as the lost calls among `calls` did.
-    pub(super) fn have_queued(&self, calls: &Tally, recent: &Tally) -> bool {
+    pub(super) fn have_queued(&self, calls: &CallSums, recent: &CallSums) -> bool {
         let queued = (SLOWER * recent.latency()).max(calls.lost_latency() / PARTIAL_HANG);
         self.durations.iter().all(|took| *took > queued)
     }
@@ -74,12 +74,12 @@ impl Newest {
 
 /// Whether a round has enough results to be judged. `span` is the time since the round's first
 /// success, so a burst of replies after a pause does not end the round.
-pub(super) fn is_round_over(round: &Tally, span: f64) -> bool {
+pub(super) fn is_round_over(round: &CallSums, span: f64) -> bool {
     round.samples(round.results()) >= ROUND.0 && span >= (ROUND.1 * round.wait()).max(MIN_SPAN)
 }
 
 /// Whether `calls` put more load on the dependency than the `recent` calls did.
-pub(super) fn is_more_load(calls: &Tally, in_flight: f64, recent: &Tally) -> bool {
+pub(super) fn is_more_load(calls: &CallSums, in_flight: f64, recent: &CallSums) -> bool {
     // Arrivals over less than half a latency are no measure of a rate.
     let load = calls.admitted * calls.wait() / calls.elapsed.max(calls.wait() / 2.0);
     let recent_load = recent.per_second(recent.results()) * recent.wait();
@@ -92,25 +92,25 @@ pub(super) fn is_more_load(calls: &Tally, in_flight: f64, recent: &Tally) -> boo
 }
 
 /// Whether `calls` are being lost while the load is high.
-pub(super) fn finds_loss(calls: &Tally, in_flight: f64, recent: &Tally) -> bool {
+pub(super) fn finds_loss(calls: &CallSums, in_flight: f64, recent: &CallSums) -> bool {
     calls.excess_loss(recent.loss()) > MIN_EXCESS_LOSS && is_more_load(calls, in_flight, recent)
 }
 
 /// The wait up to which a queue is left alone. `timeout` is infinite if none is known.
-pub(super) fn harmless_wait(recent: &Tally, timeout: f64) -> f64 {
+pub(super) fn harmless_wait(recent: &CallSums, timeout: f64) -> f64 {
     match timeout.is_finite() {
         true => timeout / 2.0,
         false => (HARMLESS.0 * recent.slowest).max(HARMLESS.1),
     }
 }
 
-impl Watch {
+impl OverloadDetector {
     /// Takes in a finished round. Returns whether a growing queue is about to lose calls.
     pub(super) fn finds_queue(
         &mut self,
-        round: &Tally,
+        round: &CallSums,
         in_flight: f64,
-        recent: &Tally,
+        recent: &CallSums,
         newest: &Newest,
         harmless: f64,
     ) -> bool {

@@ -10,7 +10,7 @@ use crate::Window;
 use count::CallRing;
 use time::BucketRing;
 
-pub(super) struct Results {
+pub(super) struct ResultWindow {
     total: Counts,
     store: Store,
     /// When results next expire. `Duration::MAX` if time does not matter.
@@ -24,7 +24,7 @@ enum Store {
     Calls(CallRing),
 }
 
-impl Results {
+impl ResultWindow {
     pub(super) fn new(window: Option<Window>, now: Duration) -> Self {
         let store = match window {
             None => Store::Unbounded,

@@ -8,7 +8,7 @@ use crate::machine::counts::Counts;
 /// Bucket `i` covers the times `t` with ⌊t × buckets / length⌋ = `i`, so a length that the number of
 /// buckets does not divide loses nothing to rounding.
 pub(in crate::machine) struct BucketRing {
-    buckets: Box<[Pair]>,
+    buckets: Box<[BucketCounts]>,
     /// Each bucket's counts of slow calls and broken streams. Empty until the first such call.
     rest: Box<[Counts]>,
     length: Duration,
@@ -17,14 +17,14 @@ pub(in crate::machine) struct BucketRing {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Pair {
+struct BucketCounts {
     calls: u64,
     failures: u64,
 }
 
 impl BucketRing {
     pub(super) fn new(length: Duration, buckets: u32) -> Self {
-        let buckets = vec![Pair::default(); buckets as usize].into();
+        let buckets = vec![BucketCounts::default(); buckets as usize].into();
         Self {
             buckets,
             rest: Box::default(),
@@ -34,7 +34,7 @@ impl BucketRing {
     }
 
     pub(super) fn clear(&mut self) {
-        self.buckets.fill(Pair::default());
+        self.buckets.fill(BucketCounts::default());
         self.rest.fill(Counts::default());
     }
 
@@ -55,7 +55,7 @@ impl BucketRing {
     }
 
     fn set(&mut self, slot: usize, counts: Counts) {
-        self.buckets[slot] = Pair {
+        self.buckets[slot] = BucketCounts {
             calls: counts.results,
             failures: counts.failures,
         };

@@ -6,13 +6,13 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
-use super::Run;
+use super::PipelineRun;
 use crate::clock::Alarm;
 use crate::pipeline::permits::Permits;
 use crate::pipeline::work::Work;
 use crate::{BulkheadPermit, Rejected, TimedOut, TimedOutKind};
 
-impl<T, E, F, Target, W> Run<'_, T, E, W>
+impl<T, E, F, Target, W> PipelineRun<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Future = F, Target = Target>,
@@ -47,7 +47,7 @@ where
         if let Some(limiter) = &policies.rate_limiter {
             let patience = match queueing {
                 Queueing::Allowed => self.time_left().map_or(Duration::MAX, just_under),
-                Queueing::Pointless => Duration::ZERO,
+                Queueing::Skipped => Duration::ZERO,
             };
 
             limiter.acquire_within(timer, 1, patience).await?;
@@ -69,7 +69,7 @@ where
                 };
                 bulkhead.acquire_async_as(claim, timer, time_left).await?
             }
-            Queueing::Pointless => bulkhead.try_acquire_as(claim)?,
+            Queueing::Skipped => bulkhead.try_acquire_as(claim)?,
         }))
     }
 
@@ -103,12 +103,8 @@ where
         let Some(limit) = self.deadline.and(self.time_left()).map(|left| left / 2) else {
             return ready.await;
         };
-        let kind = TimedOutKind::Attempt;
         let in_time = Alarm::after(self.timer(), limit).limit(ready).await;
-        in_time.unwrap_or_else(|| {
-            let (timed_out, timeout) = (TimedOut { kind, limit }, self.policies.timeout.as_ref());
-            Err(timeout.map_or(timed_out, |timeout| timeout.report(timed_out)))
-        })
+        in_time.unwrap_or_else(|| Err(self.policies.report_timeout(TimedOutKind::Attempt, limit)))
     }
 
     /// The refusal that an attempt would get from a breaker now, if any.
@@ -129,7 +125,7 @@ where
 pub(super) enum Queueing {
     Allowed,
     /// For backups, which would only take the place of another call in the queue.
-    Pointless,
+    Skipped,
 }
 
 fn just_under(limit: Duration) -> Duration {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::run_work;
-use crate::judgement::{Finish, without_result};
-use crate::pipeline::Policies;
+use crate::judgement::{AttemptEnd, without_result};
+use crate::pipeline::PolicySet;
 use crate::pipeline::permits::Permits;
 use crate::pipeline::work::{Start, Work};
 use crate::{Breaker, CallOptions, Error, Outcome, Rejected};
@@ -20,7 +20,7 @@ static NO_OPTIONS: CallOptions = CallOptions::new();
 #[allow(clippy::manual_async_fn)]
 #[inline]
 pub(crate) fn run_direct<T, E, F, Target, W, Output>(
-    policies: Arc<Policies>,
+    policies: Arc<PolicySet>,
     breaker: Option<Breaker>,
     mut work: W,
     finish: impl FnOnce(Result<T, Error<E>>) -> Output,
@@ -75,7 +75,7 @@ where
         finish(policies.count_call(match finished {
             Ok(mut result) => {
                 let judged = work.settle(&mut result, &mut permits);
-                (result.map_err(Error::Inner), Finish::judged(judged))
+                (result.map_err(Error::Inner), AttemptEnd::judged(judged))
             }
             Err(timed_out) => without_result(timed_out),
         }))
@@ -84,7 +84,7 @@ where
 
 #[inline(always)]
 fn admit(
-    policies: &Policies,
+    policies: &PolicySet,
     breaker: Option<&Breaker>,
     on_drop: Option<Outcome>,
     permits: &mut Permits,
@@ -102,7 +102,7 @@ fn admit(
 
 /// Whether the pipeline has nothing that queues or repeats.
 #[inline]
-pub(crate) fn is_direct(policies: &Policies) -> bool {
+pub(crate) fn is_direct(policies: &PolicySet) -> bool {
     !policies.can_repeat()
         && policies.deadline.is_none()
         && !(policies.rate_limiter.as_ref()).is_some_and(|limiter| limiter.can_wait())

@@ -9,17 +9,17 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::Policies;
+use super::PolicySet;
 use super::permits::Permits;
 use super::work::{Start, Work};
 use crate::clock::Alarm;
-use crate::judgement::{Attempted, Finish, LastMade, without_result};
-use crate::retry::Progress;
+use crate::judgement::{AttemptEnd, JudgedAttempt, LastMade, without_result};
+use crate::retry::RetryProgress;
 use crate::{Breaker, CallOptions, Error, Outcome, RetryDecision, Timer, unpoisoned};
 use admission::Queueing;
 
-struct Run<'a, T, E, W> {
-    policies: &'a Policies,
+struct PipelineRun<'a, T, E, W> {
+    policies: &'a PolicySet,
     options: &'a CallOptions,
     breakers: [Option<&'a Breaker>; 2],
     /// Hedged attempts share the work. They run on one task, so the lock is never contended. A
@@ -35,7 +35,7 @@ struct Run<'a, T, E, W> {
 
 /// Runs `work` through the policies, and also through `breaker` if that is given.
 pub(crate) async fn run_work<T, E, F, Target, W>(
-    policies: &Policies,
+    policies: &PolicySet,
     options: &CallOptions,
     breaker: Option<&Breaker>,
     work: W,
@@ -52,7 +52,7 @@ where
     }
     let timed = policies.timer.as_deref().zip(callers_limit.or(own_limit));
     let alarm = timed.map(|(timer, limit)| Alarm::after(timer, limit));
-    let run = Run {
+    let run = PipelineRun {
         policies,
         options,
         breakers: [breaker, policies.breaker.as_ref()],
@@ -81,24 +81,24 @@ where
     policies.count_call(ended)
 }
 
-impl<T, E, F, Target, W> Run<'_, T, E, W>
+impl<T, E, F, Target, W> PipelineRun<'_, T, E, W>
 where
     F: Future<Output = Result<T, E>>,
     W: Work<Value = T, Error = E, Future = F, Target = Target>,
 {
-    async fn retried(&self) -> Attempted<T, E> {
+    async fn retried(&self) -> JudgedAttempt<T, E> {
         let Some(retry) = &self.policies.retry else {
             return self.hedged().await;
         };
-        let judge = |(_, finish): &Attempted<T, E>| *finish;
+        let judge = |(_, finish): &JudgedAttempt<T, E>| *finish;
         // There is no use in sleeping for an attempt that is sure to be refused.
-        let is_hopeless = |delay| {
+        let stays_open = |delay| {
             let wait = self.rejection().and_then(|open| open.retry_after());
             !retry.retry_rejections && wait.is_some_and(|wait| wait > delay)
         };
-        let may_repeat = |delay| !is_hopeless(delay) && self.work().may_repeat();
+        let may_repeat = |delay| !stays_open(delay) && self.work().may_repeat();
         let keep = |(result, _)| unpoisoned(self.last_made.lock()).keep(result);
-        let mut progress = Progress::begin(retry, self.deadline, || self.timer().now());
+        let mut progress = RetryProgress::begin(retry, self.deadline, || self.timer().now());
         progress.deadline_passed = Some(&self.deadline_passed);
         if let Some(limit) = self.work().max_retry_after() {
             progress.max_retry_after = limit;
@@ -107,33 +107,33 @@ where
             progress.repeat_async(self.timer(), || self.hedged(), judge, may_repeat, keep);
         let (result, finish) = attempts.await;
         let last_made = self.take_last_made().unwrap_or_default();
-        (last_made.unless_made(result), finish)
+        (last_made.in_place_of_refusal(result), finish)
     }
 
-    async fn hedged(&self) -> Attempted<T, E> {
+    async fn hedged(&self) -> JudgedAttempt<T, E> {
         let hedge = self.policies.hedge.as_ref();
         let Some(hedge) = hedge.filter(|_| self.work().may_overlap()) else {
             return self.attempt(Queueing::Allowed).await;
         };
         let mut queueing = Queueing::Allowed;
-        let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Pointless));
+        let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Skipped));
         // If any of the hedged attempts forbids or delays a retry, that decision holds.
         let mut strictest = RetryDecision::Retry;
-        let judge = |(_, finish): &Attempted<T, E>| {
-            if let Finish::Judged(judged, _) = finish {
+        let judge = |(_, finish): &JudgedAttempt<T, E>| {
+            if let AttemptEnd::Judged(judged, _) = finish {
                 strictest = strictest.stricter(judged.retry);
             }
             *finish
         };
         let may_repeat = || self.work().may_repeat();
         let (result, mut finish) = hedge.race(self.timer(), start, judge, may_repeat).await;
-        if let Finish::Judged(judged, _) = &mut finish {
+        if let AttemptEnd::Judged(judged, _) = &mut finish {
             judged.retry = strictest;
         }
         (result, finish)
     }
 
-    async fn attempt(&self, queueing: Queueing) -> Attempted<T, E> {
+    async fn attempt(&self, queueing: Queueing) -> JudgedAttempt<T, E> {
         // Only this call's task counts its attempts, so a load and a store are enough.
         let number = self.attempts.load(Relaxed).saturating_add(1);
         self.attempts.store(number, Relaxed);
@@ -156,7 +156,7 @@ where
         let allowed = self.options.time_left();
         self.policies.note_patience(self.breakers, allowed);
         let mut running = match self.admit(slot) {
-            Ok(permits) => Running {
+            Ok(permits) => AdmittedAttempt {
                 permits,
                 deadline_passed: &self.deadline_passed,
                 allowed: allowed.filter(|_| self.is_callers_deadline),
@@ -194,10 +194,10 @@ where
         };
         match finished {
             Ok(result) => match (self.settle(result, &mut running.permits, allowed), earlier) {
-                ((Err(error), Finish::Judged(judged, _)), Some(earlier))
+                ((Err(error), AttemptEnd::Judged(judged, _)), Some(earlier))
                     if judged == Outcome::Ignore.into() =>
                 {
-                    (earlier.or(Err(error)), Finish::judged(judged))
+                    (earlier.or(Err(error)), AttemptEnd::judged(judged))
                 }
                 (attempt, _) => attempt,
             },
@@ -215,7 +215,7 @@ where
         mut result: Result<T, E>,
         permits: &mut Permits,
         allowed: Option<Duration>,
-    ) -> Attempted<T, E> {
+    ) -> JudgedAttempt<T, E> {
         let judged = match allowed.filter(|_| self.options.is_due()) {
             None => self.work().settle(&mut result, permits),
             Some(allowed) => {
@@ -228,7 +228,7 @@ where
                 judged
             }
         };
-        (result.map_err(Error::Inner), Finish::judged(judged))
+        (result.map_err(Error::Inner), AttemptEnd::judged(judged))
     }
 
     fn take_last_made(&self) -> Option<LastMade<T, E>> {
@@ -253,14 +253,14 @@ where
 }
 
 /// An attempt that has reached the dependency. If the pipeline's own deadline cuts it off, it is a failure.
-struct Running<'a> {
+struct AdmittedAttempt<'a> {
     permits: Permits,
     deadline_passed: &'a AtomicBool,
     /// The time that the attempt had, if the caller's deadline is earlier than the pipeline's.
     allowed: Option<Duration>,
 }
 
-impl Drop for Running<'_> {
+impl Drop for AdmittedAttempt<'_> {
     fn drop(&mut self) {
         match self.allowed {
             _ if !self.deadline_passed.load(Relaxed) => {}

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Just closed, after three cooldowns.
+/// A breaker that has just closed, after three cooldowns.
 fn just_closed() -> Rig {
     let rig = Rig::new(without_jitter());
     rig.cooldowns(ms(10_000), 2);

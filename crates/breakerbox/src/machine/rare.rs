@@ -5,46 +5,46 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
-use super::breakage::Breakage;
+use super::broken_streams::BrokenStreams;
 use super::fleet;
 use super::pause::Pause;
-use super::traffic::Traffic;
+use super::traffic::OutageTraffic;
 use crate::Transition;
 use crate::latency::Latency;
 
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct RareState {
     /// Transitions that have not been delivered to listeners. The circuit adds the breaker's name.
     pub(super) outbox: VecDeque<Transition>,
     /// Kept through an outage under [`Verdict::Evidence`](crate::Verdict::Evidence).
-    pub(super) traffic: Option<Traffic>,
-    pub(super) breakage: Breakage,
+    pub(super) traffic: Option<OutageTraffic>,
+    pub(super) broken_streams: BrokenStreams,
     pub(super) pause: Pause,
     /// How long bodies keep their readers waiting.
     pub(super) bodies: Latency,
-    pub(super) fleet: fleet::Counters,
+    pub(super) fleet: fleet::FleetCounters,
 }
 
 #[derive(Default)]
-pub(super) struct LazyNotes(Option<Box<Notes>>);
+pub(super) struct LazyRareState(Option<Box<RareState>>);
 
-impl LazyNotes {
-    pub(super) fn if_written(&mut self) -> Option<&mut Notes> {
+impl LazyRareState {
+    pub(super) fn if_written(&mut self) -> Option<&mut RareState> {
         self.0.as_deref_mut()
     }
 }
 
-impl Deref for LazyNotes {
-    type Target = Notes;
+impl Deref for LazyRareState {
+    type Target = RareState;
 
-    fn deref(&self) -> &Notes {
-        static BLANK: LazyLock<Notes> = LazyLock::new(Notes::default);
+    fn deref(&self) -> &RareState {
+        static BLANK: LazyLock<RareState> = LazyLock::new(RareState::default);
         self.0.as_deref().unwrap_or_else(|| &BLANK)
     }
 }
 
-impl DerefMut for LazyNotes {
-    fn deref_mut(&mut self) -> &mut Notes {
+impl DerefMut for LazyRareState {
+    fn deref_mut(&mut self) -> &mut RareState {
         self.0.get_or_insert_default()
     }
 }

@@ -8,7 +8,7 @@ use tower::util::Oneshot;
 
 /// Where the attempts of a request go. The items mean the same as in
 /// [`Work`](breakerbox::adapter::Work).
-pub(crate) trait Destination<Request> {
+pub(crate) trait AttemptSender<Request> {
     type Value;
     type Error;
     type Future: Future<Output = Result<Self::Value, Self::Error>>;
@@ -24,9 +24,9 @@ pub(crate) trait Destination<Request> {
 }
 
 /// A closure is always ready.
-impl<Request, T, E, F, Call> Destination<Request> for Call
+impl<Request, T, E, F, StartFn> AttemptSender<Request> for StartFn
 where
-    Call: FnMut(Request, &Start<'_>) -> F,
+    StartFn: FnMut(Request, &Start<'_>) -> F,
     F: Future<Output = Result<T, E>>,
 {
     type Value = T;
@@ -43,15 +43,15 @@ where
 
 /// The instances of a tower service. The first is the instance that `poll_ready` made ready, and
 /// the rest are clones.
-pub(crate) struct Instances<S>(S);
+pub(crate) struct ServiceInstances<S>(S);
 
-impl<S: Clone> Instances<S> {
+impl<S: Clone> ServiceInstances<S> {
     pub(crate) fn of(inner: &mut S) -> Self {
         Self(take_ready(inner))
     }
 }
 
-impl<S: Service<Request> + Clone, Request> Destination<Request> for Instances<S> {
+impl<S: Service<Request> + Clone, Request> AttemptSender<Request> for ServiceInstances<S> {
     type Value = S::Response;
     type Error = S::Error;
     type Future = Oneshot<S, Request>;

@@ -9,7 +9,7 @@ const MAX_LIFETIME: Duration = Duration::from_secs(60);
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Breakage {
+pub(super) struct BrokenStreams {
     /// How many more streams have broken recently than calls have failed in other ways.
     lead: u8,
     /// Roughly the longest lifetime among the broken streams.
@@ -20,7 +20,7 @@ pub(super) struct Breakage {
     opened_at: Duration,
 }
 
-impl Breakage {
+impl BrokenStreams {
     pub(super) fn add_break(&mut self, lifetime: Duration, now: Duration) {
         self.lead = (self.lead + 1).min(MAX_LEAD);
         self.lifetime = lifetime.min(MAX_LIFETIME).max(self.lifetime * 7 / 8);

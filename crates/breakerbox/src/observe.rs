@@ -1,13 +1,12 @@
-//! How exporters read the figures of policies and pipelines.
+//! How listeners and exporters get at policies and pipelines of every kind.
 
 use std::sync::Arc;
 
-use super::snapshots::Named;
-use super::{PipelineSnapshot, Reporter};
-use crate::internals::describe::Fields;
+use crate::field::Fields;
+use crate::report::{Named, PolicyListener, Reporter};
 use crate::{
-    Breaker, Bulkhead, Hedge, KeyedRateLimiter, RateLimiter, Retry, RetryBudget, TimedOutKind,
-    Timeout,
+    Breaker, Bulkhead, Hedge, KeyedRateLimiter, PipelineSnapshot, PolicyEvent, RateLimiter, Retry,
+    RetryBudget, TimedOutKind, Timeout,
 };
 
 /// A policy or a pipeline of any kind, whose figures the crate `breakerbox-admin` can export.
@@ -196,3 +195,47 @@ impl<T: Observable + ?Sized> Observable for Arc<T> {
         T::own_breaker(self)
     }
 }
+
+/// A policy with a [`Reporter`].
+pub trait Reports {
+    /// The policy's reporter, so that a reload can replace it with the running policy's reporter.
+    fn reporter_mut(policy: &mut Self) -> &mut Reporter;
+}
+
+macro_rules! reports {
+    ($($policy:ty),*) => {$(
+        impl $policy {
+            /// The policy's name, which is empty by default.
+            pub fn name(&self) -> &str {
+                self.reporter.name()
+            }
+
+            /// Adds a listener to this policy, its clones and its copies in pipelines. The listener
+            /// cannot be removed.
+            ///
+            /// The listener runs within the call that causes the event, with no lock held, and so
+            /// on several threads at once. If the listener panics, the call goes on. The listener
+            /// is not told of events that its own calls cause.
+            pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
+                self.reporter.listen(&(Arc::new(listener) as PolicyListener));
+            }
+        }
+
+        #[doc(hidden)]
+        impl Reports for $policy {
+            fn reporter_mut(policy: &mut Self) -> &mut Reporter {
+                &mut policy.reporter
+            }
+        }
+    )*};
+}
+
+reports!(
+    Bulkhead,
+    Hedge,
+    KeyedRateLimiter,
+    RateLimiter,
+    Retry,
+    RetryBudget,
+    Timeout
+);

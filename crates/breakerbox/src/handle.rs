@@ -3,24 +3,22 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::circuit::Circuit;
-
 /// Cloning writes a reference count, and threads that write the same count slow each other down. So
 /// code that clones for each call first takes a `Local` handle for its thread or task.
 #[derive(Debug)]
-pub(crate) enum Handle<T = Circuit> {
+pub(crate) enum Handle<T> {
     Shared(Arc<T>),
-    Local(Arc<Padded<T>>),
+    Local(Arc<PaddedArc<T>>),
 }
 
 /// The alignment keeps this allocation's reference count on cache lines of its own.
 #[derive(Debug)]
 #[repr(align(128))]
-pub(crate) struct Padded<T>(Arc<T>);
+pub(crate) struct PaddedArc<T>(Arc<T>);
 
 impl<T> Handle<T> {
     pub(crate) fn to_local(&self) -> Self {
-        Self::Local(Arc::new(Padded(Arc::clone(self.shared()))))
+        Self::Local(Arc::new(PaddedArc(Arc::clone(self.shared()))))
     }
 
     #[inline]
