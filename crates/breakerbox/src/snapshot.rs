@@ -23,9 +23,9 @@ pub struct Snapshot {
     pub time_in_state: Duration,
     /// What is left of the cooldown, if the circuit is open and not forced to be.
     pub retry_after: Option<Duration>,
-    /// Successes in the window, slow ones included.
+    /// Successes in the window, including slow calls.
     pub successes: u64,
-    /// Failures in the window, slow ones included.
+    /// Failures in the window, including slow calls.
     pub failures: u64,
     /// Slow calls in the window, whether they succeeded or failed.
     pub slow_calls: u64,

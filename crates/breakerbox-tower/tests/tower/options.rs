@@ -137,6 +137,21 @@ async fn a_grpc_status_that_comes_at_the_deadline_is_no_failure() {
     }
 }
 
+#[tokio::test]
+async fn a_response_that_begins_just_before_the_deadline_keeps_its_slot() {
+    let (bulkhead, clock) = (Bulkhead::new(1).unwrap(), ManualClock::new());
+    let pipeline = Pipeline::builder().bulkhead(bulkhead.clone());
+    let server = Server::scripted([reply(200, full("late"))]).await;
+    let mut request = server.get("/");
+    let nearly_over = CallOptions::new().with_deadline_on(clock.clone(), Duration::from_millis(1));
+    request.extensions_mut().insert(nearly_over);
+    let guarded = PipelineLayer::http(pipeline.timer(clock).build().unwrap()).layer(client());
+    let response = soon(guarded.oneshot(request)).await.unwrap();
+    assert_eq!(bulkhead.in_flight(), 1);
+    text(response.into_body()).await;
+    assert_eq!(bulkhead.in_flight(), 0);
+}
+
 fn app(layer: ServerLayer) -> Router {
     let tell = |Extension(options): Extension<CallOptions>| async move {
         format!("{} {:?}", options.priority(), options.time_left())

@@ -14,7 +14,7 @@ pub(crate) enum Wait {
     Body,
 }
 
-/// A call, or a part of one, that has ended.
+/// A call that has ended, or a stream that has started or ended.
 #[derive(Clone, Copy)]
 pub(crate) struct CallReport {
     pub(crate) epoch: u64,

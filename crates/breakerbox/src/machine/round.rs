@@ -1,4 +1,4 @@
-//! One stay in the half-open state: its probe slots and its verdict.
+//! A round of probes, which lasts while the circuit is half-open: its slots and its verdict.
 
 use std::time::Duration;
 

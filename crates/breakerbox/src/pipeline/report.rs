@@ -93,7 +93,7 @@ macro_rules! policy_accessors {
             }
 
             $(
-                #[doc = concat!("Its ", $words, ", if it has one.")]
+                #[doc = concat!("The pipeline's ", $words, ", if any.")]
                 pub fn $field(&self) -> Option<&$policy> {
                     self.policies.$field.as_ref()
                 }

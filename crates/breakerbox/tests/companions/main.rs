@@ -2,6 +2,7 @@
 #![cfg(not(breakerbox_loom))]
 
 mod adaptive;
+mod adaptive_readiness;
 mod bulkhead;
 mod deadlines;
 mod dropped_waiters;

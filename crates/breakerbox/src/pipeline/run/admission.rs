@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::PipelineRun;
+use crate::bulkhead::SlotEnd;
 use crate::clock::Alarm;
 use crate::pipeline::permits::Permits;
 use crate::pipeline::work::Work;
@@ -59,7 +60,7 @@ where
         if self.work().needs_thread() {
             bulkhead.check_threads(claim)?;
         }
-        Ok(Some(match queueing {
+        let mut slot = match queueing {
             Queueing::Allowed => {
                 // A `max_wait` was chosen with the pipeline's deadline in mind, so only the
                 // caller's deadline shortens it.
@@ -70,7 +71,10 @@ where
                 bulkhead.acquire_async_as(claim, timer, time_left).await?
             }
             Queueing::Skipped => bulkhead.try_acquire_as(claim)?,
-        }))
+        };
+        // The attempt may end while it waits for its target, and must not then count as a success.
+        slot.on_drop(SlotEnd::Abandoned);
+        Ok(Some(slot))
     }
 
     /// Waits until the target is ready. A busy target is a local queue, so this wait comes before

@@ -219,8 +219,11 @@ where
         let judged = match allowed.filter(|_| self.options.is_due()) {
             None => self.work().settle(&mut result, permits),
             Some(allowed) => {
-                // The dependency may have given up because of the caller's deadline.
-                let judged = self.work().settle(&mut result, &mut Permits::default());
+                // The dependency may have given up because of the caller's deadline, so the work must
+                // not record the result. It gets only a fixed bulkhead's slot, for a body to keep.
+                let slot = permits.slot.take_if(|slot| !slot.is_adaptive());
+                let breakers = [None, None];
+                let judged = (self.work()).settle(&mut result, &mut Permits { breakers, slot });
                 match judged.outcome {
                     Outcome::Failure => permits.miss_deadline(allowed),
                     _ => permits.record(judged),
