@@ -176,7 +176,7 @@ fn any_origin_never_has_credentials() {
         (
             global("allowedOrigins: 'app.test'"),
             0,
-            "no origin that a browser sends",
+            "not an origin that a browser sends",
         ),
         (
             global("allowedOrigins: 'https://*.a.test'"),

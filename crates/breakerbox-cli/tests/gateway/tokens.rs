@@ -446,11 +446,11 @@ fn check_opens_no_connection_and_fails_closed() {
     let set = "jwk-set-uri: 'http://127.0.0.1:1/'";
     for (keys, filters, complaint) in [
         (spring("audiences: shop"), "", "names no keys"),
-        (spring("issuer-uri: '${UNSET:}'"), "", "comes to nothing"),
+        (spring("issuer-uri: '${UNSET:}'"), "", "is empty, so more"),
         (
             spring(&format!("{set}, audiences: '${{UNSET:}}'")),
             "",
-            "comes to nothing",
+            "is empty, so more",
         ),
         (
             spring(&format!("{set}, jws-algorithms: HS256")),
@@ -475,7 +475,7 @@ fn check_opens_no_connection_and_fails_closed() {
         (
             spring(&format!("{set}, audiences: shop")) + "\nbreakerbox.jwt.audiences:",
             "",
-            "comes to nothing",
+            "is empty, so more",
         ),
         (spring("jwk-set-uri: idp/keys?key=hush"), "", "is not a URL"),
         ("breakerbox.jwt: {}".to_owned(), "", "names no keys"),
@@ -493,14 +493,14 @@ fn check_opens_no_connection_and_fails_closed() {
         (
             with_file(""),
             "'RequireClaim=role,${UNSET:}'",
-            "comes to nothing",
+            "is empty, so more",
         ),
         (with_file(""), "RequireScope", "needs the argument"),
-        (String::new(), "RequireScope=a", "none is checked"),
+        (String::new(), "RequireScope=a", "checks no tokens"),
         (
             String::new(),
             "'ClaimToHeader=sub,X-User'",
-            "none is checked",
+            "checks no tokens",
         ),
     ] {
         let checked = check(&keys, filters);

@@ -1,4 +1,4 @@
-//! Answering preflights, refusing other origins, and letting a page read its reply.
+//! Answers preflights, refuses origins that are not allowed, and adds the CORS headers to replies.
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
@@ -31,16 +31,16 @@ pub(crate) fn preflight_method(request: &Request) -> Option<Method> {
     Method::from_bytes(asked.as_bytes()).ok()
 }
 
-/// What one request's reply is to say.
-pub(crate) struct Permission<'a> {
+/// Decides which CORS headers the reply to one request gets.
+pub(crate) struct CorsDecision<'a> {
     cors: &'a Cors,
-    /// `None` unless a page of another origin has asked, and may.
+    /// This is `None` unless the request came from another origin that is allowed.
     origin: Option<HeaderValue>,
 }
 
-impl<'a> Permission<'a> {
-    /// With the answer, for a preflight or a request that is refused.
-    pub(crate) fn ask(
+impl<'a> CorsDecision<'a> {
+    /// Also returns the answer, if the request is a preflight or is refused.
+    pub(crate) fn new(
         cors: &'a Cors,
         request: &Request,
         exchange: &Exchange,
@@ -48,9 +48,9 @@ impl<'a> Permission<'a> {
         let preflight = preflight_method(request);
         // No browser sends a preflight to its own origin.
         let is_foreign = |origin: &&HeaderValue| preflight.is_some() || !is_own(origin, exchange);
-        let mut permission = Self { cors, origin: None };
+        let mut cors_decision = Self { cors, origin: None };
         let Some(origin) = request.headers.get(ORIGIN).filter(is_foreign) else {
-            return (permission, None);
+            return (cors_decision, None);
         };
         let method = preflight.as_ref().unwrap_or(&request.method);
         let answer = match allowed_origin(cors, origin) {
@@ -60,14 +60,14 @@ impl<'a> Permission<'a> {
             }
             Some(origin) => {
                 let answer = (preflight.as_ref()).map(|it| answer_preflight(cors, it, request));
-                permission.origin = (!matches!(answer, Some(Err(_)))).then_some(origin);
+                cors_decision.origin = (!matches!(answer, Some(Err(_)))).then_some(origin);
                 answer
             }
         };
-        (permission, answer)
+        (cors_decision, answer)
     }
 
-    /// In place of the upstream's word, since a browser takes two origins for none.
+    /// Replaces the upstream's allowed origin, because a browser rejects a reply that has two.
     pub(crate) fn add_to(self, headers: &mut HeaderMap) {
         if !lists(headers, VARY, "*") {
             for name in VARIES_BY {
@@ -100,8 +100,8 @@ fn refusal(message: &'static str) -> Answer {
     ))
 }
 
-/// An `https` page counts as the gateway's own on plain HTTP too, as it is behind a balancer that
-/// ends TLS and is not listed as trusted.
+/// Whether the request is same-origin. An `https` origin counts on plain HTTP too, since an
+/// untrusted load balancer may have terminated TLS.
 fn is_own(origin: &HeaderValue, exchange: &Exchange) -> bool {
     let origin = origin.to_str().unwrap_or_default();
     let (host, default_port) = match origin.split_once("://") {
@@ -132,7 +132,7 @@ fn answer_preflight(cors: &Cors, method: &Method, request: &Request) -> Answer {
     });
     let mut reply = Reply::default();
     let headers = reply.headers_mut();
-    // As in Spring, it is left to the browser to miss some.
+    // As in Spring, list the allowed headers, and let the browser notice any that are missing.
     match list(allowed.map(HeaderName::as_str)) {
         Some(names) => drop(headers.insert(ACCESS_CONTROL_ALLOW_HEADERS, names)),
         None if asked.is_empty() => {}
@@ -154,7 +154,7 @@ fn answer_preflight(cors: &Cors, method: &Method, request: &Request) -> Answer {
     Ok(reply)
 }
 
-/// `None` if there are no names.
+/// Joins the names with commas. Returns `None` if there are no names.
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<HeaderValue> {
     let names = Vec::from_iter(names).join(", ");
     (!names.is_empty()).then(|| names.try_into().expect("names and methods are tokens"))

@@ -16,29 +16,29 @@ use crate::config::Algorithm::{self, *};
 use crate::error::Error;
 use crate::net::tls::unreadable;
 
-/// The bytes of a modulus that ring accepts.
+/// The sizes of an RSA modulus that ring accepts, in bytes.
 const RSA_SIZES: std::ops::RangeInclusive<usize> = 256..=1024;
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Key {
-    /// Its `kid`.
+pub(super) struct PublicKey {
+    /// The key's `kid`.
     pub(super) id: Option<String>,
-    /// The only algorithm that it is for, if it names one.
+    /// If the key names an algorithm, it is used for no other.
     algorithm: Option<Algorithm>,
-    kind: Kind,
+    kind: KeyMaterial,
 }
 
 #[derive(Clone, PartialEq)]
-enum Kind {
+enum KeyMaterial {
     Rsa {
         n: Vec<u8>,
         e: Vec<u8>,
     },
-    /// A point on the one curve that this algorithm uses.
+    /// A point on the elliptic curve that the algorithm uses.
     Point(Algorithm, Vec<u8>),
 }
 
-impl Kind {
+impl KeyMaterial {
     fn rsa(n: &[u8], e: &[u8]) -> Option<Self> {
         // Java's libraries may put a sign byte first.
         let [n, e] = [n, e].map(|it| Vec::from_iter(it.iter().copied().skip_while(|it| *it == 0)));
@@ -63,16 +63,16 @@ fn rsa_parameters(algorithm: Algorithm) -> Option<&'static RsaParameters> {
     })
 }
 
-impl Key {
-    /// `None` for a key that is not for signatures, or of a kind that is not supported.
+impl PublicKey {
+    /// Returns `None` if the key is not for signatures, or if its type is not supported.
     pub(super) fn from_jwk(jwk: &Value) -> Option<Self> {
         let bytes = |name: &str| URL_SAFE_NO_PAD_INDIFFERENT.decode(jwk[name].as_str()?).ok();
         let point = || Some([vec![4], bytes("x")?, bytes("y")?].concat());
         let kind = match (jwk["kty"].as_str()?, jwk["crv"].as_str()) {
-            ("RSA", _) => Kind::rsa(&bytes("n")?, &bytes("e")?)?,
-            ("EC", Some("P-256")) => Kind::Point(ES256, point()?),
-            ("EC", Some("P-384")) => Kind::Point(ES384, point()?),
-            ("OKP", Some("Ed25519")) => Kind::Point(EdDSA, bytes("x")?),
+            ("RSA", _) => KeyMaterial::rsa(&bytes("n")?, &bytes("e")?)?,
+            ("EC", Some("P-256")) => KeyMaterial::Point(ES256, point()?),
+            ("EC", Some("P-384")) => KeyMaterial::Point(ES384, point()?),
+            ("OKP", Some("Ed25519")) => KeyMaterial::Point(EdDSA, bytes("x")?),
             _ => return None,
         };
         let algorithm = match jwk["alg"].as_str() {
@@ -91,9 +91,9 @@ impl Key {
     pub(super) fn from_pem_file(path: &Path) -> Result<Self, Error> {
         let der = SubjectPublicKeyInfoDer::from_pem_file(path)
             .map_err(|error| unreadable(path, "a PUBLIC KEY", error))?;
-        let kind = kind_of(&der).ok_or_else(|| {
+        let kind = key_material(&der).ok_or_else(|| {
             Error::new(format!(
-                "the key in {} is none of RSA with 2,048 to 8,192 bits, P-256, P-384 and Ed25519",
+                "the key in {} is not supported; use RSA with 2,048 to 8,192 bits, P-256, P-384 or Ed25519",
                 path.display()
             ))
         })?;
@@ -107,28 +107,28 @@ impl Key {
     pub(super) fn is_for(&self, algorithm: Algorithm) -> bool {
         self.algorithm.is_none_or(|only| only == algorithm)
             && match self.kind {
-                Kind::Rsa { .. } => rsa_parameters(algorithm).is_some(),
-                Kind::Point(only, _) => only == algorithm,
+                KeyMaterial::Rsa { .. } => rsa_parameters(algorithm).is_some(),
+                KeyMaterial::Point(only, _) => only == algorithm,
             }
     }
 
     pub(super) fn has_signed(&self, algorithm: Algorithm, text: &[u8], signature: &[u8]) -> bool {
         let (on_curve, point): (&dyn signature::VerificationAlgorithm, _) = match &self.kind {
             _ if !self.is_for(algorithm) => return false,
-            Kind::Rsa { n, e } => {
+            KeyMaterial::Rsa { n, e } => {
                 let key = RsaPublicKeyComponents { n, e };
                 return rsa_parameters(algorithm)
                     .is_some_and(|it| key.verify(it, text, signature).is_ok());
             }
-            Kind::Point(ES256, point) => (&signature::ECDSA_P256_SHA256_FIXED, point),
-            Kind::Point(ES384, point) => (&signature::ECDSA_P384_SHA384_FIXED, point),
-            Kind::Point(_, point) => (&signature::ED25519, point),
+            KeyMaterial::Point(ES256, point) => (&signature::ECDSA_P256_SHA256_FIXED, point),
+            KeyMaterial::Point(ES384, point) => (&signature::ECDSA_P384_SHA384_FIXED, point),
+            KeyMaterial::Point(_, point) => (&signature::ED25519, point),
         };
         (UnparsedPublicKey::new(on_curve, point).verify(text, signature)).is_ok()
     }
 }
 
-fn kind_of(der: &[u8]) -> Option<Kind> {
+fn key_material(der: &[u8]) -> Option<KeyMaterial> {
     let info = SubjectPublicKeyInfoRef::from_der(der).ok()?;
     let (family, curve) = info.algorithm.oids().ok()?;
     let key = info.subject_public_key.as_bytes()?;
@@ -138,12 +138,12 @@ fn kind_of(der: &[u8]) -> Option<Kind> {
                 Ok::<_, der::Error>([UintRef::decode(fields)?, UintRef::decode(fields)?])
             });
             let [n, e] = numbers.ok()?;
-            return Kind::rsa(n.as_bytes(), e.as_bytes());
+            return KeyMaterial::rsa(n.as_bytes(), e.as_bytes());
         }
         "1.2.840.10045.3.1.7" => ES256,
         "1.3.132.0.34" => ES384,
         "1.3.101.112" => EdDSA,
         _ => return None,
     };
-    Some(Kind::Point(algorithm, key.into()))
+    Some(KeyMaterial::Point(algorithm, key.into()))
 }

@@ -1,4 +1,5 @@
-//! An issuer's keys: fetched ahead of need, again when a token fits none, and kept if that fails.
+//! An issuer's keys. They are fetched at the start, periodically, and when a token matches no key.
+//! If a fetch fails, the old keys stay in use.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,28 +9,28 @@ use breakerbox::{Rate, RateLimiter, TokioTimer};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::key::Key;
+use super::key::PublicKey;
 use super::key_server::KeyServer;
 
 /// A key that the issuer has withdrawn may still be accepted for this long.
 const REFRESH_PERIOD: Duration = Duration::from_secs(300);
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
-/// Anybody can send a token that fits no key. Such tokens cause `BURST` fetches at once, and then
-/// one in each `MIN_PERIOD`.
+/// Anybody can send a token that matches no key, so fetches are rate limited: `BURST` at once, and
+/// then one in each `MIN_PERIOD`.
 const BURST: u32 = 3;
 const MIN_PERIOD: Duration = Duration::from_secs(2);
 
-/// Shared by all workers.
+/// All workers share one key set.
 pub(super) struct KeySet {
-    state: watch::Sender<State>,
-    /// Changes with the keys. No two sets have the same.
+    state: watch::Sender<FetchState>,
+    /// The version changes with the keys, and is unique among all key sets.
     version: AtomicU64,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct State {
-    pub(super) keys: Arc<[Key]>,
-    /// How many fetches have begun, how many have finished, and how many tokens wait for.
+pub(super) struct FetchState {
+    pub(super) keys: Arc<[PublicKey]>,
+    /// Fetches are numbered from 1. These are the latest to have begun, finished and been requested.
     pub(super) begun: u64,
     pub(super) finished: u64,
     wanted: u64,
@@ -43,11 +44,11 @@ fn new_version() -> u64 {
 }
 
 impl KeySet {
-    pub(super) fn new(keys: Arc<[Key]>) -> Arc<Self> {
+    pub(super) fn new(keys: Arc<[PublicKey]>) -> Arc<Self> {
         Arc::new(Self {
-            state: watch::Sender::new(State {
+            state: watch::Sender::new(FetchState {
                 keys,
-                ..State::default()
+                ..FetchState::default()
             }),
             version: AtomicU64::new(new_version()),
         })
@@ -57,23 +58,23 @@ impl KeySet {
         self.version.load(Relaxed)
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(super) fn state(&self) -> FetchState {
         self.state.borrow().clone()
     }
 
-    /// Asks for the fetch with this number, from 1. The future ends when that has finished.
+    /// Requests the fetch with this number, and returns a future that waits for it to finish.
     pub(super) fn fetch(&self, number: u64) -> impl Future<Output = ()> {
         self.state.send_if_modified(|state| {
-            let is_news = number > state.wanted;
+            let has_changed = number > state.wanted;
             state.wanted = state.wanted.max(number);
-            is_news
+            has_changed
         });
         let mut state = self.state.subscribe();
         async move { _ = state.wait_for(|state| state.finished >= number).await }
     }
 
-    /// Keeps the keys up to date, until the future is dropped.
-    pub(super) async fn follow(self: Arc<Self>, server: KeyServer) {
+    /// Runs until the future is dropped.
+    pub(super) async fn refresh_forever(self: Arc<Self>, server: KeyServer) {
         let limit = RateLimiter::builder(Rate::new(1, MIN_PERIOD).with_burst(BURST));
         let limit = limit.max_wait(MIN_PERIOD).build().expect("a valid rate");
         let mut state = self.state.subscribe();
@@ -81,27 +82,32 @@ impl KeySet {
             self.state.send_modify(|state| state.begun += 1);
             let fetched = server.keys().await;
             self.state
-                .send_modify(|state| self.take(state, fetched, &server));
+                .send_modify(|state| self.record_fetch(state, fetched, &server));
             let period = (state.borrow().problem.as_ref()).map_or(REFRESH_PERIOD, |_| RETRY_PERIOD);
             _ = timeout(period, state.wait_for(|it| it.wanted > it.finished)).await;
             _ = limit.acquire_async(&TokioTimer::new(), 1).await;
         }
     }
 
-    fn take(&self, state: &mut State, fetched: Result<Vec<Key>, String>, server: &KeyServer) {
-        // A set without keys is no outage: the issuer has withdrawn them.
+    fn record_fetch(
+        &self,
+        state: &mut FetchState,
+        fetched: Result<Vec<PublicKey>, String>,
+        server: &KeyServer,
+    ) {
+        // An empty set replaces the old keys, because it means that the issuer has withdrawn them.
         let problem = match &fetched {
             Ok(keys) => (keys.is_empty()).then(|| "the set has no usable key".to_owned()),
             Err(error) => Some(error.clone()),
         };
-        let mut is_news = problem != state.problem;
+        let mut has_changed = problem != state.problem;
         if let Some(keys) = fetched.ok().filter(|keys| *state.keys != *keys) {
-            (state.keys, is_news) = (keys.into(), true);
+            (state.keys, has_changed) = (keys.into(), true);
             self.version.store(new_version(), Relaxed);
         }
         let keys = state.keys.len();
         match &problem {
-            _ if !is_news => {}
+            _ if !has_changed => {}
             Some(error) => {
                 tracing::warn!(target: "breakerbox_gateway", from = %server.source, keys, error, "cannot fetch the keys for tokens")
             }

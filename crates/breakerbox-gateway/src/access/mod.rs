@@ -1,4 +1,4 @@
-//! Who may ask: pages of other origins, and bearers of tokens. Both are decided before any filter.
+//! CORS and bearer tokens. Both are checked before any filter runs.
 
 pub(crate) mod cors;
 mod identity_headers;

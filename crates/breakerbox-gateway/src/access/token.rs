@@ -4,13 +4,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Map, Value};
 
-use super::key::{Key, algorithm_named};
+use super::key::{PublicKey, algorithm_named};
 use crate::config::{Algorithm, Jwt};
 use crate::exchange::claims::{Claims, items};
 
 const MAX_BYTES: usize = 16 << 10;
 
-/// For the client. It says nothing of the token's contents.
+/// Why a token is refused. The text goes to the client, and reveals nothing of the token's contents.
 pub(super) type Reason = &'static str;
 
 pub(super) const MALFORMED: Reason = "the token is malformed";
@@ -28,7 +28,7 @@ pub(super) struct Unverified<'a> {
     signature: Vec<u8>,
 }
 
-/// A token that holds between two moments, in seconds since 1970.
+/// A token that is valid between two times, in seconds since 1970.
 pub(super) struct Verified {
     pub(super) claims: Claims,
     not_before: f64,
@@ -61,7 +61,7 @@ impl<'a> Unverified<'a> {
         if header.contains_key("crit") {
             return Err("the token needs an extension that is not supported");
         }
-        // Issuers sign other things than access tokens with the same keys, and mark them in `typ`.
+        // Issuers also sign other kinds of token with the same keys, and mark them in `typ`.
         if header
             .get("typ")
             .is_some_and(|it| !is_access_token_type(it))
@@ -81,20 +81,20 @@ impl<'a> Unverified<'a> {
         })
     }
 
-    pub(super) fn is_signed_by(&self, keys: &[Key]) -> bool {
-        (keys.iter().filter(|key| self.may_mean(key)))
+    pub(super) fn is_signed_by(&self, keys: &[PublicKey]) -> bool {
+        (keys.iter().filter(|key| self.matches_key_id(key)))
             .any(|key| key.has_signed(self.algorithm, self.signed.as_bytes(), &self.signature))
     }
 
-    pub(super) fn names_other_than(&self, keys: &[Key]) -> bool {
-        !keys.iter().any(|key| self.may_mean(key))
+    pub(super) fn names_unknown_key(&self, keys: &[PublicKey]) -> bool {
+        !keys.iter().any(|key| self.matches_key_id(key))
     }
 
-    fn may_mean(&self, key: &Key) -> bool {
+    fn matches_key_id(&self, key: &PublicKey) -> bool {
         key.id.is_none() || self.key_id.is_none() || key.id == self.key_id
     }
 
-    /// Says nothing of the signature.
+    /// Checks the claims only. The caller must check the signature.
     pub(super) fn check_claims(&self, rules: &Jwt) -> Result<Verified, Reason> {
         let claims = object(self.payload)?;
         // A logout token need not have a `typ`, but like every security event it has this claim (RFC 8417).
@@ -108,7 +108,7 @@ impl<'a> Unverified<'a> {
         if kinds.iter().flatten().any(is_other) {
             return Err(NO_ACCESS_TOKEN);
         }
-        // Whoever has stolen such a token must not be able to use it, and the gateway checks no proof.
+        // A `cnf` claim demands proof that the sender holds a key, and the gateway cannot check that proof.
         if claims.get("cnf").is_some_and(|key| !key.is_null()) {
             return Err("the token is bound to a key or certificate, which is not supported");
         }

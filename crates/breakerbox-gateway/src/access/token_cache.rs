@@ -1,18 +1,18 @@
-//! The tokens that one worker has met lately, so that it checks no signature twice.
+//! Each worker's cache of recent tokens, which saves checking their signatures again.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::token::Verified;
 
-/// A worker has two generations of tokens, and drops the older when the recent one has this size.
+/// The cache has two generations, and drops the older generation when the recent one reaches this size.
 const GENERATION_BYTES: usize = 4 << 20;
-/// What an entry takes beside its token and claims: a place in a table that may be half empty.
+/// An entry's overhead in a hash table that may be half empty.
 const ENTRY_BYTES: usize = 192;
 
-pub(super) enum Known {
+pub(super) enum CachedToken {
     Valid(Verified),
-    /// The token fitted no key of a fetch that it had waited for, which ended at this time.
+    /// The token matched no key even after a new fetch, which ended at this time in seconds since 1970.
     Unsigned(f64),
 }
 
@@ -24,13 +24,13 @@ thread_local! {
 pub(super) struct TokenCache {
     /// The version of the key set that the tokens were checked with.
     version: u64,
-    recent: HashMap<Box<[u8]>, Known>,
+    recent: HashMap<Box<[u8]>, CachedToken>,
     recent_bytes: usize,
-    older: HashMap<Box<[u8]>, Known>,
+    older: HashMap<Box<[u8]>, CachedToken>,
 }
 
 impl TokenCache {
-    /// Lends this worker's cache, which is emptied first if it is for other keys.
+    /// Runs `work` on this worker's cache. The cache is emptied first if the keys have changed.
     pub(super) fn with<T>(version: u64, work: impl FnOnce(&mut Self) -> T) -> T {
         CACHE.with_borrow_mut(|cache| {
             if cache.version != version {
@@ -43,14 +43,14 @@ impl TokenCache {
         })
     }
 
-    pub(super) fn get(&self, token: &[u8]) -> Option<&Known> {
+    pub(super) fn get(&self, token: &[u8]) -> Option<&CachedToken> {
         self.recent.get(token).or_else(|| self.older.get(token))
     }
 
-    pub(super) fn add(&mut self, token: &[u8], known: Known) {
+    pub(super) fn add(&mut self, token: &[u8], known: CachedToken) {
         let claims = match &known {
-            Known::Valid(verified) => verified.claims.bytes(),
-            Known::Unsigned(_) => 0,
+            CachedToken::Valid(verified) => verified.claims.bytes(),
+            CachedToken::Unsigned(_) => 0,
         };
         // Allocators round a size up by as much as a quarter.
         let bytes = (token.len() + claims) * 5 / 4 + ENTRY_BYTES;

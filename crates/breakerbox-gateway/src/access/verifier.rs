@@ -1,4 +1,4 @@
-//! From a request's `Authorization` to the claims of a valid token, or to a refusal (RFC 6750).
+//! Checks a request's bearer token, and returns the token's claims or a refusal (RFC 6750).
 
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -6,11 +6,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 
-use super::key::Key;
+use super::key::PublicKey;
 use super::key_server::{FETCH_TIMEOUT, KeyServer, MAX_BYTES};
 use super::key_set::KeySet;
 use super::token::{Reason, Unverified};
-use super::token_cache::{Known, TokenCache};
+use super::token_cache::{CachedToken, TokenCache};
 use crate::background::Task;
 use crate::config::{Jwt, KeySource};
 use crate::error::Error;
@@ -19,7 +19,7 @@ use crate::net::tls::Connectors;
 use crate::upstream::Discovery;
 use crate::upstream::fetch::Fetcher;
 
-/// For this many seconds, a token that has waited for keys in vain is refused without another wait.
+/// After a fetch has brought no key for a token, that token causes no other fetch for this many seconds.
 const REFUSAL_SECONDS: f64 = 5.0;
 
 #[derive(Clone)]
@@ -33,11 +33,11 @@ pub(crate) struct Verifier {
 type Checked = Result<Claims, Box<Failure>>;
 
 impl Verifier {
-    /// Opens no connection.
+    /// Reads the key file, if there is one, but opens no connection.
     pub(crate) fn new(rules: &Jwt) -> Result<Self, Error> {
         let mut keys = Vec::new();
         if let KeySource::File(path) = &rules.keys {
-            let key = Key::from_pem_file(path)?;
+            let key = PublicKey::from_pem_file(path)?;
             if !rules.algorithms.iter().any(|it| key.is_for(*it)) {
                 return Err(Error::new(format!(
                     "the key in {} is not for {:?}; set jws-algorithms to the algorithm of its tokens",
@@ -54,7 +54,7 @@ impl Verifier {
         })
     }
 
-    /// Takes over the keys that `running` has fetched from the same place.
+    /// Keeps the keys that `running` has fetched, if their source is unchanged.
     pub(crate) fn take_over(&mut self, running: &Self) {
         if self.rules.keys.url().is_some() && self.rules.keys == running.rules.keys {
             self.keys = KeySet::new(running.keys.state().keys);
@@ -75,44 +75,44 @@ impl Verifier {
                 resolver: Arc::clone(&discovery.resolver),
             };
             let keys = Arc::clone(&self.keys);
-            self.fetching = Some(Arc::new(discovery.spawn(|| keys.follow(server))));
+            self.fetching = Some(Arc::new(discovery.spawn(|| keys.refresh_forever(server))));
         }
     }
 
-    /// For a token that this worker has seen before, and that still holds.
-    pub(crate) fn recall(&self, headers: &HeaderMap) -> Option<Claims> {
+    /// Returns the claims if this worker has already verified the token, and the token is still valid.
+    pub(crate) fn cached_claims(&self, headers: &HeaderMap) -> Option<Claims> {
         let token = bearer(headers).ok()?;
         TokenCache::with(self.keys.version(), |cache| match cache.get(token)? {
-            Known::Valid(verified) => verified.at(now()).ok(),
-            Known::Unsigned(_) => None,
+            CachedToken::Valid(verified) => verified.at(now()).ok(),
+            CachedToken::Unsigned(_) => None,
         })
     }
 
-    /// A token that fits no key may have one that is new. If it `may_wait`, it does so until a fetch
-    /// that began after its arrival has ended.
+    /// A token that matches no key may be signed with a new key. If `may_wait`, the request then
+    /// waits for a fetch that began after the request arrived.
     pub(crate) async fn verify(&self, headers: &HeaderMap, may_wait: bool) -> Checked {
         let text = bearer(headers)?;
         let token = Unverified::parse(text, &self.rules).map_err(invalid)?;
         let checked = (token.check_claims(&self.rules)).and_then(|it| Ok((it.at(now())?, it)));
         let has_just_waited = TokenCache::with(
             self.keys.version(),
-            |cache| matches!(cache.get(text), Some(Known::Unsigned(at)) if now() < at + REFUSAL_SECONDS),
+            |cache| matches!(cache.get(text), Some(CachedToken::Unsigned(at)) if now() < at + REFUSAL_SECONDS),
         );
         let begun_before = self.keys.state().begun;
         let keys = loop {
-            // The version is read first: at worst a token is then forgotten too soon.
+            // Read the version first. If the keys change in between, the cache only drops the token early.
             let (version, state) = (self.keys.version(), self.keys.state());
             let remember = |known| TokenCache::with(version, |cache| cache.add(text, known));
             if token.is_signed_by(&state.keys) {
                 let (claims, verified) = checked.map_err(invalid)?;
-                remember(Known::Valid(verified));
+                remember(CachedToken::Valid(verified));
                 return Ok(claims);
             } else if state.finished > begun_before {
-                remember(Known::Unsigned(now()));
+                remember(CachedToken::Unsigned(now()));
                 break state.keys;
             }
-            let is_hopeless = has_just_waited || (checked.is_err() && !state.keys.is_empty());
-            if is_hopeless || self.fetching.is_none() {
+            let is_fetch_useless = has_just_waited || (checked.is_err() && !state.keys.is_empty());
+            if is_fetch_useless || self.fetching.is_none() {
                 break state.keys;
             }
             let fetched = self.keys.fetch(state.finished + 1);
@@ -123,7 +123,7 @@ impl Verifier {
         };
         Err(if keys.is_empty() {
             no_keys()
-        } else if token.names_other_than(&keys) {
+        } else if token.names_unknown_key(&keys) {
             invalid("the token's key is not known")
         } else {
             invalid("the token's signature is not the issuer's")
@@ -139,7 +139,7 @@ fn now() -> f64 {
 fn bearer(headers: &HeaderMap) -> Result<&[u8], Box<Failure>> {
     let mut lines = headers.get_all(AUTHORIZATION).iter();
     match (lines.next(), lines.next()) {
-        // The upstream might read the other.
+        // The upstream might read the header that was not checked.
         (_, Some(_)) => Err(invalid("the request has more than one Authorization")),
         (line, None) => (line.and_then(|line| line.as_bytes().split_at_checked(7)))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
@@ -148,7 +148,7 @@ fn bearer(headers: &HeaderMap) -> Result<&[u8], Box<Failure>> {
     }
 }
 
-/// A refusal with `WWW-Authenticate`. `parameters` are those after the scheme.
+/// A refusal with a `WWW-Authenticate` header, in which `parameters` follow `Bearer`.
 pub(crate) fn challenge(status: StatusCode, message: Reason, parameters: &str) -> Box<Failure> {
     let mut failure = Failure::saying(FailureKind::Unauthorized, status, message);
     if let Ok(value) = format!("Bearer {parameters}").trim_end().parse() {
@@ -170,7 +170,7 @@ fn invalid(reason: Reason) -> Box<Failure> {
     challenge(StatusCode::UNAUTHORIZED, reason, &parameters)
 }
 
-/// No 401, on which clients would throw good tokens away.
+/// The status is 503, because a 401 would make clients discard valid tokens.
 fn no_keys() -> Box<Failure> {
     let message = "signing keys are unavailable";
     let mut failure = Failure::saying(

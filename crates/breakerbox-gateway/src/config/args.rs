@@ -15,7 +15,7 @@ pub(crate) struct Definition<'a> {
     pub(crate) node: Node<'a>,
     /// The arguments of the shortcut form.
     positional: Vec<Value<'a>>,
-    /// Whether blank arguments were dropped from `positional`, as in Spring.
+    /// Whether blank arguments were dropped from `positional`, as Spring drops them.
     had_blanks: bool,
     /// The arguments of the expanded form.
     named: Node<'a>,
@@ -23,8 +23,9 @@ pub(crate) struct Definition<'a> {
 
 /// Reads a list of predicates or filters.
 ///
-/// In a list written as one value, a comma before `Name=` starts the next item. If `may_be_bare`, so
-/// does a comma before a bare `Name`. The arguments of an item that `is_ignored` are not looked at.
+/// In a list that is written as one string, a comma before `Name=` starts the next item. If
+/// `may_be_bare`, so does a comma before a bare `Name`. The arguments of ignored items are not
+/// read.
 pub(crate) fn definitions<'a>(
     list: &Node<'a>,
     may_be_bare: bool,
@@ -85,7 +86,7 @@ pub(crate) fn definitions<'a>(
         };
         let Some(value) = value.filter(|value| !may_lack_item(value)) else {
             item.error(
-                "comes to nothing, so more might be let through; set its placeholder, or remove it",
+                "is empty, so more requests might be let through; set its placeholder, or remove it",
             );
             continue;
         };
@@ -102,7 +103,7 @@ pub(crate) fn definitions<'a>(
     within_limit(list, definitions, MAX_PER_LIST, "items")
 }
 
-/// The first `limit` of the `items` of `list`. It is an error if there are more `what` than that.
+/// Keeps the first `limit` items, and reports an error if there are more. `what` names the items.
 pub(crate) fn within_limit<T>(
     list: &Node<'_>,
     mut items: Vec<T>,
@@ -118,12 +119,13 @@ pub(crate) fn within_limit<T>(
     items
 }
 
-/// Splits at commas, but not at that of `\d{1,3}`.
+/// Splits at commas, except those inside braces, as in `\d{1,3}`.
 fn split_arguments(text: &str) -> Vec<&str> {
     split_outside_braces(text, ',').unwrap_or_else(|| text.split(',').collect())
 }
 
-/// The value of `node`, where `${group}` stays if an expression in `scope` captures that group.
+/// Resolves the placeholders in `node`, but keeps `${group}` if a regular expression in `scope` has
+/// that group.
 pub(crate) fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>> {
     let groups: Vec<&str> = (scope.unresolved_texts())
         .flat_map(|text| text.split("(?<").skip(1))
@@ -137,7 +139,7 @@ pub(crate) fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>
 const GENERATED_KEYS: [&str; 4] = ["_genkey_0", "_genkey_1", "_genkey_2", "_genkey_3"];
 
 impl<'a> Definition<'a> {
-    /// The name for a message: what follows a wrongly joined name could be a secret.
+    /// The name, cut at its first unexpected character: in `Name:value`, the value could be a secret.
     pub(crate) fn shown_name(&self) -> String {
         let end = self
             .name
@@ -148,7 +150,7 @@ impl<'a> Definition<'a> {
         }
     }
 
-    /// Reads the arguments, which the shortcut form has in the order of `shortcut`.
+    /// Reads the arguments. `shortcut` lists their names in the order of the shortcut form.
     pub(crate) fn read<T>(
         &self,
         shortcut: &'static [&'static str],
@@ -156,24 +158,24 @@ impl<'a> Definition<'a> {
     ) -> Option<T> {
         let args = Args {
             definition: self,
-            // A copy, which forgets the keys that it was asked for: a default filter is read often.
+            // A node remembers which keys were read. A default filter is read many times, so use a copy.
             named: self.named.clone(),
             shortcut,
-            surplus: Cell::new(Severity::Warning),
+            extra_arguments: Cell::new(Severity::Warning),
             is_gathered: Cell::new(false),
         };
         let result = read(&args);
         if self.positional.len() > shortcut.len() && !args.is_gathered.get() {
             let (name, last) = (&self.name, shortcut.len());
-            let mend = match args.surplus.get() {
+            let advice = match args.extra_arguments.get() {
                 Severity::Error => format!("one {name} for each, or write "),
                 _ => String::new(),
             };
             let message = format!(
-                "{name} ignores what follows argument {last} in this form; write {mend}it with \
+                "{name} ignores what follows argument {last} in this form; write {advice}it with \
                  `name:` and `args:`, where values may also hold commas"
             );
-            self.node.report(args.surplus.get(), message);
+            self.node.report(args.extra_arguments.get(), message);
         }
         if !(args.is_gathered.get() && args.has_generated_keys()) {
             args.named.reject_unknown_keys();
@@ -195,8 +197,8 @@ pub(crate) struct Args<'d, 'a> {
     definition: &'d Definition<'a>,
     named: Node<'a>,
     shortcut: &'static [&'static str],
-    /// How bad it is if the shortcut form has more arguments.
-    surplus: Cell<Severity>,
+    /// The severity of extra arguments in the shortcut form.
+    extra_arguments: Cell<Severity>,
     /// Whether all the positional arguments have been taken as one list.
     is_gathered: Cell<bool>,
 }
@@ -212,12 +214,12 @@ impl<'a> Args<'_, 'a> {
         self.named.get(key)
     }
 
-    /// Makes further arguments an error, where dropping them would let more through.
-    pub(crate) fn refuse_surplus(&self) {
-        self.surplus.set(Severity::Error);
+    /// Makes extra arguments an error, because dropping them could let more requests through.
+    pub(crate) fn forbid_extra_arguments(&self) {
+        self.extra_arguments.set(Severity::Error);
     }
 
-    /// `key`, unless the argument goes by the name that Spring's MVC gateway has for it.
+    /// Returns `mvc_key` if the file uses that name from Spring's MVC gateway, and `key` otherwise.
     pub(crate) fn spelling(&self, key: &'static str, mvc_key: &'static str) -> &'static str {
         if self.named(mvc_key).exists() {
             mvc_key
@@ -236,7 +238,8 @@ impl<'a> Args<'_, 'a> {
         }
     }
 
-    /// A required argument that may be a credential. Under `args` it keeps its spaces, and may be empty.
+    /// A required argument that may be a credential. Under `args`, the value keeps its spaces and
+    /// may be empty.
     pub(crate) fn verbatim<T>(
         &self,
         key: &'static str,
@@ -272,7 +275,7 @@ impl<'a> Args<'_, 'a> {
     }
 
     fn has_generated_keys(&self) -> bool {
-        // Asking a copy keeps the key from counting as known.
+        // Look in a copy, so that the key is not marked as read.
         let named = self.definition.named.clone();
         named.get(GENERATED_KEYS[0]).exists()
     }
@@ -282,7 +285,7 @@ impl<'a> Args<'_, 'a> {
             .map_or_else(|node| resolve(&node, &self.definition.named), Some)
     }
 
-    /// An argument that may be left out, but that would let more through if it were blank by mistake.
+    /// An optional argument. A blank value is an error, because it could let more requests through.
     pub(crate) fn unless_blank(&self, key: &'static str) -> Option<Value<'a>> {
         let read = || Some(self.value(key));
         let value = self.node().source().unless_errors(read)?;
@@ -290,24 +293,24 @@ impl<'a> Args<'_, 'a> {
             Some(value) => value.has_blank_placeholder,
             None => self.find(key).is_err_and(|node| node.exists()),
         };
-        self.refuse_blanks(key, is_blank);
+        self.report_blanks(key, is_blank);
         value
     }
 
-    /// Reports an error if `is_blank`, or if the shortcut form had a blank argument, and tells whether it did.
-    fn refuse_blanks(&self, key: &str, is_blank: bool) -> bool {
+    /// Reports an error, and returns true, if `is_blank` or if the shortcut form had a blank argument.
+    fn report_blanks(&self, key: &str, is_blank: bool) -> bool {
         let definition = self.definition;
-        let is_refused = is_blank || (definition.had_blanks && !definition.positional.is_empty());
-        if is_refused {
+        let has_blanks = is_blank || (definition.had_blanks && !definition.positional.is_empty());
+        if has_blanks {
             self.node().error(format!(
-                "an argument or a placeholder comes to nothing, so more might be let through; \
+                "an argument or a placeholder is empty, so more requests might be let through; \
                  set it, or leave the {key} out"
             ));
         }
-        is_refused
+        has_blanks
     }
 
-    /// `None` if the argument is not there; it may be there and empty.
+    /// Returns `None` if the argument is absent. The list may be empty.
     pub(crate) fn list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
         self.find(key).map_or_else(
             |node| node.exists().then(|| node.list()),
@@ -315,8 +318,7 @@ impl<'a> Args<'_, 'a> {
         )
     }
 
-    /// The shortcut form's last argument, which may be repeated or left out, and of which no item
-    /// may be blank by mistake.
+    /// The shortcut form's last argument, which may be repeated or left out. A blank item is an error.
     pub(crate) fn restricting_list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
         self.is_gathered.set(true);
         let (definition, named) = (self.definition, self.named(key));
@@ -327,8 +329,8 @@ impl<'a> Args<'_, 'a> {
         let rest = definition.positional.iter().skip(self.shortcut.len() - 1);
         let read = || Some(Vec::from_iter(rest.cloned().chain(named.list())));
         let values = self.node().source().unless_errors(read)?;
-        let is_refused = self.refuse_blanks(key, values.is_empty() && named.exists());
-        (!is_refused).then(|| within_limit(self.node(), values, MAX_PER_LIST, key))
+        let has_blanks = self.report_blanks(key, values.is_empty() && named.exists());
+        (!has_blanks).then(|| within_limit(self.node(), values, MAX_PER_LIST, key))
     }
 
     pub(crate) fn parse<T>(
@@ -339,7 +341,7 @@ impl<'a> Args<'_, 'a> {
         self.value(key)?.parse(parse)
     }
 
-    /// The items of a list argument that `parse` accepts; `None` if it is not there.
+    /// The items of a list argument that `parse` accepts, or `None` if the argument is absent.
     pub(crate) fn parse_each<T>(
         &self,
         key: &'static str,
@@ -349,20 +351,20 @@ impl<'a> Args<'_, 'a> {
         Some(values.iter().filter_map(|it| it.parse(&parse)).collect())
     }
 
-    /// The argument, which it is an error to leave out.
+    /// Reports an error if the argument is absent.
     pub(crate) fn required(&self, key: &'static str) -> Option<Value<'a>> {
         let read = || Some(self.value(key));
         let value = self.node().source().unless_errors(read)?;
         if value.is_none() {
             let name = &self.definition.name;
-            let mend = if self.shortcut.contains(&key) {
+            let advice = if self.shortcut.contains(&key) {
                 let arguments = self.shortcut.join(", ").to_uppercase();
                 format!("write {name}={arguments}, or give it under args")
             } else {
                 format!("write `name: {name}`, and give it under args")
             };
             self.node()
-                .error(format!("{name} needs the argument {key}; {mend}"));
+                .error(format!("{name} needs the argument {key}; {advice}"));
         }
         value
     }

@@ -8,13 +8,16 @@ use super::{PathPattern, has_dot_segment};
 
 const MAX_BYTES: usize = 256;
 
-/// What the paths of a Spring application start with: empty, or such as `/shop`.
+/// The prefix of every path of a Spring application, such as `/shop`. It may be empty.
 #[derive(Default)]
 pub(crate) struct BasePath(String);
 
 impl BasePath {
-    /// Each of Spring's gateways passes over the other's key, and a service's is its own business.
-    pub(crate) fn read<'a>(spring: &Spring<'a>, heeded: impl Fn(&Node<'a>) -> Node<'a>) -> Self {
+    /// The MVC and WebFlux gateways each read only their own key. A file without routes has no base path.
+    pub(crate) fn read<'a>(
+        spring: &Spring<'a>,
+        without_ignored: impl Fn(&Node<'a>) -> Node<'a>,
+    ) -> Self {
         let keys = [
             (Grammar::Mvc, "server.servlet", "context-path"),
             (Grammar::WebFlux, "spring.webflux", "base-path"),
@@ -22,8 +25,8 @@ impl BasePath {
         let base = (keys.into_iter())
             .filter(|(grammar, ..)| spring.has_routes(*grammar))
             .find_map(|(_, block, key)| {
-                let block = heeded(&spring.global(block));
-                // What YAML makes of `base-path:/shop`.
+                let block = without_ignored(&spring.global(block));
+                // YAML reads `base-path:/shop`, which lacks a space, as a string and not as a key.
                 if block.without_named_children().is_set() {
                     block.error(format!(
                         "takes keys; write `{key}: /PATH`, with a plain space after the colon"
@@ -52,7 +55,7 @@ impl BasePath {
         self.0.matches('/').count()
     }
 
-    /// Reads a `Path` pattern as one below the base.
+    /// Reads a `Path` pattern, and puts the base path before it.
     pub(crate) fn pattern(
         &self,
         value: &Value<'_>,
@@ -76,7 +79,7 @@ impl BasePath {
         value.parse(|_| PathPattern::parse(&whole, match_trailing_slash, regexes))
     }
 
-    /// For a setting that is about all routes: the pattern as it is, and below the base.
+    /// Returns the pattern with and without the base path, for a setting that applies to all routes.
     pub(crate) fn both_patterns(
         &self,
         text: &str,
@@ -91,7 +94,7 @@ impl BasePath {
             .collect()
     }
 
-    /// The pattern for all that is below the base, if there is one.
+    /// The pattern `BASE/**`, or `None` if there is no base path.
     pub(crate) fn everything(&self, regexes: &Regexes) -> Option<PathPattern> {
         let base = Some(&self.0).filter(|base| !base.is_empty())?;
         PathPattern::parse(&format!("{base}/**"), true, regexes).ok()

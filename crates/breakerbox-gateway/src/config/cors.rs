@@ -1,4 +1,4 @@
-//! Which pages of other origins may call a route, with the meaning that Spring gives each key.
+//! The CORS settings. Each key has the meaning that Spring gives it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -20,20 +20,20 @@ use super::{PathPattern, Regex};
 
 const MAX_PATHS: usize = 100;
 const MAX_ORIGINS: usize = 10_000;
-/// For each other list.
+/// The limit for each of the other lists.
 const MAX_ITEMS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Cors {
-    /// In lower case, without a final slash.
+    /// The origins are in lower case, without a final slash.
     pub origins: AnyOr<BTreeSet<String>>,
-    /// Each as written, and compiled.
+    /// Each pattern's text, and its compiled form.
     pub origin_patterns: Vec<(String, Regex)>,
     pub methods: AnyOr<Vec<Method>>,
     pub headers: AnyOr<Vec<HeaderName>>,
-    /// `*` may be among them.
+    /// The list may contain `*`.
     pub exposed_headers: Vec<HeaderName>,
-    /// Never with any origin.
+    /// This is always false if the origin is `*`.
     pub allows_credentials: bool,
     pub allows_private_network: bool,
     pub max_age: Option<Duration>,
@@ -46,7 +46,7 @@ pub enum AnyOr<T> {
     Only(T),
 }
 
-/// The settings for routes that have none of their own. The first whose path fits applies.
+/// Reads the settings by path, for routes without `metadata.cors`. The first path that matches applies.
 pub(crate) fn by_path(
     own: &Node<'_>,
     spring: &Spring<'_>,
@@ -68,7 +68,7 @@ pub(crate) fn by_path(
     for (_, prefix) in &spring.prefixes {
         let global = prefix.get("globalcors");
         blocks.extend(global.get("cors-configurations").named());
-        // Preflights are always answered.
+        // The gateway always answers preflights, so this switch is not needed.
         global.accept(&["add-to-simple-url-handler-mapping"]);
         global.reject_unknown_keys();
     }
@@ -95,12 +95,13 @@ pub(crate) fn by_path(
 }
 
 impl Cors {
-    /// `None` if `node` is not set.
+    /// Returns `None` if `node` is not set.
     pub(crate) fn read(node: &Node<'_>, grammar: Grammar, regexes: &Regexes) -> Option<Self> {
         if !node.is_set() {
             return None;
         }
-        // What Spring would start with only keeps more pages out.
+        // Spring starts despite these mistakes, and they only refuse more requests, so there they
+        // are warnings.
         let severity = match grammar {
             Grammar::Own => Severity::Error,
             Grammar::WebFlux | Grammar::Mvc => Severity::Warning,
@@ -121,7 +122,7 @@ impl Cors {
             allows_credentials = false;
             credentials.report(
                 severity,
-                "cannot hold with the origin \"*\", since any site could then act as its visitors; \
+                "cannot be combined with the origin \"*\", since any site could then act as its visitors; \
                  list the origins, or use allowed-origin-patterns",
             );
         }
@@ -139,9 +140,22 @@ impl Cors {
         node.report_unknown_keys(severity);
         if matches!(&cors.origins, AnyOr::Only(listed) if listed.is_empty()) && patterns.is_empty()
         {
-            node.warn("allows no origin, so pages elsewhere get a 403; set allowed-origins");
+            node.warn("allows no origin, so cross-origin requests get a 403; set allowed-origins");
         }
         Some(cors)
+    }
+
+    pub(crate) fn describe(&self) -> Fields {
+        fields![
+            "origins": self.origins.describe(),
+            "origin_patterns": Field::list(self.origin_patterns.iter().map(|(text, _)| text)),
+            "methods": self.methods.describe(),
+            "headers": self.headers.describe(),
+            "exposed_headers": Field::list(&self.exposed_headers),
+            "with_credentials": self.allows_credentials,
+            "private_network": self.allows_private_network,
+            "max_age_ms": self.max_age,
+        ]
     }
 }
 
@@ -176,16 +190,17 @@ fn origin(value: &Value<'_>) -> Option<String> {
         !host.contains('/') && scheme.starts_with(|c: char| c.is_ascii_alphabetic())
     };
     if origin.contains('*') {
-        value.warn("matches no origin as it stands; move it to allowed-origin-patterns");
+        value
+            .warn("has a wildcard, which matches nothing here; move it to allowed-origin-patterns");
     } else if origin != "null" && !origin.split_once("://").is_some_and(is_bare) {
         value.warn(
-            "is no origin that a browser sends; write it as https://HOST or http://HOST:PORT",
+            "is not an origin that a browser sends; write it as https://HOST or http://HOST:PORT",
         );
     }
     Some(origin)
 }
 
-/// `*` is any text. A final `:[8080,8081]` is one of those ports, and `:[*]` any or none.
+/// `*` matches any text. A final `:[8080,8081]` matches either port, and `:[*]` any port or none.
 fn origin_pattern(text: &str, regexes: &Regexes) -> Result<Regex, String> {
     let text = text.trim_end_matches('/');
     let listed = (text.strip_suffix(']')).and_then(|text| text.rsplit_once(":["));
@@ -203,7 +218,7 @@ fn origin_pattern(text: &str, regexes: &Regexes) -> Result<Regex, String> {
     regexes.compile(&format!("^(?i:{}){ports}$", pieces.join(".*")))
 }
 
-/// Unlike other durations, a bare number is seconds. Spring's -1 lets nothing be kept.
+/// Unlike in other durations, a bare number means seconds. Spring's -1 turns caching off.
 fn max_age(text: &str) -> Result<Duration, String> {
     match text.parse::<i64>() {
         Ok(seconds) => Ok(Duration::from_secs(seconds.try_into().unwrap_or(0))),
@@ -220,20 +235,5 @@ where
             Self::Any => Field::list(["*"]),
             Self::Only(listed) => Field::list(listed),
         }
-    }
-}
-
-impl Cors {
-    pub(crate) fn describe(&self) -> Fields {
-        fields![
-            "origins": self.origins.describe(),
-            "origin_patterns": Field::list(self.origin_patterns.iter().map(|(text, _)| text)),
-            "methods": self.methods.describe(),
-            "headers": self.headers.describe(),
-            "exposed_headers": Field::list(&self.exposed_headers),
-            "with_credentials": self.allows_credentials,
-            "private_network": self.allows_private_network,
-            "max_age_ms": self.max_age,
-        ]
     }
 }

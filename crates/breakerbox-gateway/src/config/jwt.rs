@@ -1,4 +1,4 @@
-//! Bearer tokens: whose are accepted, and which paths need none.
+//! The settings for bearer tokens: which tokens are accepted, and which paths need no token.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -34,7 +34,7 @@ pub struct Jwt {
     pub keys: KeySource,
     /// What `iss` must be.
     pub issuer: Option<String>,
-    /// `aud` must have one of these, if there are any.
+    /// Unless this list is empty, `aud` must contain one of its items.
     pub audiences: Vec<String>,
     pub algorithms: Vec<Algorithm>,
     /// How far the issuer's clock may be off.
@@ -46,13 +46,13 @@ pub struct Jwt {
 pub enum KeySource {
     /// A JSON Web Key Set.
     Set(Url),
-    /// The set that this issuer's metadata names.
+    /// The key set that this issuer's metadata names.
     Issuer(Url),
     /// A public key in PEM form.
     File(PathBuf),
 }
 
-/// `Debug` gives the name that tokens and keys have for it.
+/// `Debug` prints the algorithm's name as tokens and keys spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     RS256,
@@ -101,12 +101,13 @@ pub(crate) fn read(
         true => (set, file),
         false => (theirs.get("jwk-set-uri"), theirs.get("public-key-location")),
     };
-    // As in Spring, so that a profile's issuer puts a developer's key out of use.
-    let file_yields = set.is_set() || (!is_own && theirs.get("issuer-uri").is_set());
-    if file_yields && file.is_set() {
+    // If a Spring file has both `public-key-location` and `issuer-uri`, Spring uses `issuer-uri`. A
+    // production profile can thus override a developer's key.
+    let is_file_unused = set.is_set() || (!is_own && theirs.get("issuer-uri").is_set());
+    if is_file_unused && file.is_set() {
         file.warn("is not used, since the keys come from jwk-set-uri or issuer-uri");
     }
-    let file = (!file_yields).then(|| file.value()).flatten();
+    let file = (!is_file_unused).then(|| file.value()).flatten();
     let issuer = restriction(&setting("issuer-uri"), |node| Vec::from_iter(node.value())).pop();
     let keys = match (set.value(), file, &issuer) {
         (Some(set), ..) => set.parse(Url::parse).map(KeySource::Set),
@@ -125,7 +126,7 @@ pub(crate) fn read(
     };
     let mut algorithms = listed.parse_each(choice(&Algorithm::NAMED));
     if algorithms.is_empty() {
-        // As in Spring: an issuer that is asked for its keys may choose their kind.
+        // As in Spring, keys that are discovered from an issuer may use any algorithm.
         algorithms = match keys {
             Some(KeySource::Issuer(_)) => Algorithm::NAMED.map(|(_, it)| it).into(),
             _ => vec![Algorithm::RS256],
@@ -145,7 +146,7 @@ pub(crate) fn read(
             "is taken for an audience's name; to accept all, write `breakerbox.jwt.audiences: any`",
         );
     } else if !listed.exists() && keys.is_some() {
-        // Spring's keys keep Spring's meaning.
+        // Spring accepts every audience by default, so under Spring's keys this is only a warning.
         let (block, severity) = match is_own || own.get("issuer-uri").is_set() {
             true => (own, Severity::Error),
             false => (&theirs, Severity::Warning),
@@ -178,13 +179,13 @@ pub(crate) fn read(
     })
 }
 
-/// The values of a key that would let more tokens in if it were blank by mistake.
+/// Reads a key that restricts tokens. A blank value is an error, because more tokens would be accepted.
 fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) -> Vec<Value<'a>> {
     let Some(values) = node.source().unless_errors(|| Some(read(node))) else {
         return Vec::new();
     };
     if values.is_empty() && node.exists() {
-        node.error("comes to nothing, so more tokens would be accepted; set it, or remove the key");
+        node.error("is empty, so more tokens would be accepted; set it, or remove the key");
     }
     within_limit(node, values, MAX_ITEMS, "items")
 }
@@ -192,7 +193,7 @@ fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) 
 fn clock_skew(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|skew| *skew <= MAX_CLOCK_SKEW)
-        .ok_or_else(|| "is over the limit of 10m; set the clocks instead".into())
+        .ok_or_else(|| "is over the limit of 10m; synchronise the clocks instead".into())
 }
 
 impl Jwt {

@@ -1,5 +1,4 @@
-//! The gateway's settings as validated values, and the spellings that files have for them.
-//! Nothing here looks at a request.
+//! The gateway's settings as validated values, and their parsers. Nothing here looks at a request.
 
 pub(crate) mod args;
 pub(crate) mod base_path;
@@ -17,7 +16,7 @@ pub(crate) mod web;
 
 pub use cors::{AnyOr, Cors};
 pub use jwt::{Algorithm, Jwt, KeySource};
-pub use pattern::{Ending, Glob, HostPattern, PathPattern, Segment};
+pub use pattern::{Glob, HostPattern, PathEnd, PathPattern, Segment};
 pub use predicate::Predicate;
 pub use regex::Regex;
 pub use secret::Secret;
@@ -25,5 +24,7 @@ pub use server::{
     Admin, Fleet, HealthCheck, Limits, Timeouts, Tls, TlsVersion, TrustedProxies, Upstream,
 };
 pub(crate) use template::ValueTemplate;
-pub use template::{Forward, NOT_IN_PATH, Part, PathTemplate, RESERVED, has_dot_segment};
+pub use template::{
+    ForwardPath, NOT_IN_PATH, PathTemplate, RESERVED, TemplatePart, has_dot_segment,
+};
 pub use url::{Address, Scheme, Url};

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::regex::{self, Regex, Regexes, translate};
 use super::template::is_variable_name;
 
-/// Splits at each `separator` that is outside `{braces}`. `None` if they do not balance.
+/// Splits at each `separator` that is outside `{braces}`. Returns `None` if the braces do not balance.
 pub(crate) fn split_outside_braces(text: &str, separator: char) -> Option<Vec<&str>> {
     let (mut pieces, mut start, mut depth) = (Vec::new(), 0, 0_usize);
     for (at, c) in text.char_indices() {
@@ -26,7 +26,7 @@ pub(crate) fn split_outside_braces(text: &str, separator: char) -> Option<Vec<&s
     (depth == 0).then_some(pieces)
 }
 
-const UNBALANCED: &str = "has a { or } without its partner; write variables as {name}";
+const UNBALANCED: &str = "has an unmatched { or }; write variables as {name}";
 
 /// A regular expression under construction, made of `?`, `*`, `{name}`, `{name:regex}` and text.
 #[derive(Default)]
@@ -100,7 +100,7 @@ impl Glob {
 
 #[derive(Clone, Debug)]
 pub enum Segment {
-    /// Decoded.
+    /// The text is percent-decoded.
     Literal(String),
     /// `*`
     Any,
@@ -131,7 +131,7 @@ impl Segment {
 }
 
 #[derive(Clone, Debug)]
-pub enum Ending {
+pub enum PathEnd {
     Exact,
     OptionalSlash,
     /// `**` or `{*name}`
@@ -143,7 +143,7 @@ pub enum Ending {
 pub struct PathPattern {
     source: String,
     pub segments: Vec<Segment>,
-    pub ending: Ending,
+    pub ending: PathEnd,
 }
 
 impl PathPattern {
@@ -157,12 +157,12 @@ impl PathPattern {
         let last = texts.last().copied().unwrap_or_default();
         let rest_name = last.strip_prefix("{*").and_then(|it| it.strip_suffix('}'));
         let ending = match rest_name {
-            Some(name) => Ending::Rest(Some(variable_name(name)?)),
-            None if last == "**" => Ending::Rest(None),
-            None if match_trailing_slash && !last.is_empty() => Ending::OptionalSlash,
-            None => Ending::Exact,
+            Some(name) => PathEnd::Rest(Some(variable_name(name)?)),
+            None if last == "**" => PathEnd::Rest(None),
+            None if match_trailing_slash && !last.is_empty() => PathEnd::OptionalSlash,
+            None => PathEnd::Exact,
         };
-        if let Ending::Rest(_) = ending {
+        if let PathEnd::Rest(_) = ending {
             texts.pop();
         }
         let segments = texts.into_iter().map(|text| Segment::parse(text, regexes));
@@ -182,13 +182,14 @@ impl PathPattern {
                 Segment::Literal(_) | Segment::Any => {}
             }
         }
-        if let Ending::Rest(Some(name)) = &self.ending {
+        if let PathEnd::Rest(Some(name)) = &self.ending {
             names.push(name);
         }
         names
     }
 }
 
+/// The command line parses `--path` with this.
 impl std::str::FromStr for PathPattern {
     type Err = String;
 

@@ -13,27 +13,26 @@ use super::{HostPattern, PathPattern, Regex};
 /// One condition on a request.
 #[derive(Clone, Debug)]
 pub enum Predicate {
-    /// The path fits one of these.
+    /// The path matches one of the patterns.
     Path(Vec<PathPattern>),
-    /// The host fits one of these.
+    /// The host matches one of the patterns.
     Host(Vec<HostPattern>),
-    /// The method is one of these.
     Method(Vec<Method>),
-    /// The header is present and, given a pattern, one of its values fits in full.
+    /// The header is present. If there is a pattern, one of the header's values matches it in full.
     Header(HeaderName, Option<Regex>),
-    /// The query parameter is present and, given a pattern, one of its values fits in full.
+    /// Like `Header`, for a query parameter.
     Query(String, Option<Regex>),
-    /// The same for a cookie.
+    /// Like `Header`, for a cookie.
     Cookie(String, Option<Regex>),
-    /// The time, in milliseconds since 1970, is within this.
+    /// The time, in milliseconds since 1970, is within the range.
     Time(Range<i64>),
-    /// The peer is in one of these.
+    /// The connection's peer is in one of the networks.
     RemoteAddr(Vec<IpNet>),
-    /// The nearest address that is no trusted proxy's is in one of these.
+    /// The client's address, as trusted proxies report it, is in one of the networks.
     ClientAddr(Vec<IpNet>),
-    /// The address at this place from the end of `X-Forwarded-For`, from 1, is in one of these.
+    /// The nth address from the end of `X-Forwarded-For`, counting from 1, is in one of the networks.
     XForwardedRemoteAddr(Vec<IpNet>, usize),
-    /// The number below `total` that the request draws for `group` is within `share`.
+    /// Each request draws a number below `total` for `group`, and matches if that is within `share`.
     Weight {
         group: String,
         share: Range<u64>,
@@ -50,7 +49,7 @@ impl Predicate {
     }
 }
 
-/// Without the patterns for values, which may be credentials.
+/// Leaves out the patterns for values, which may be credentials.
 impl fmt::Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let test = |pattern: &Option<Regex>| match pattern {

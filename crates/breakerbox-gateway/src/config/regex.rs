@@ -1,4 +1,4 @@
-//! Regular expressions as Java spells them, run in linear time.
+//! Regular expressions in Java's syntax, which are matched in linear time.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -9,19 +9,19 @@ use std::sync::Arc;
 use regex_automata::{PatternID, meta};
 use regex_syntax::hir::Hir;
 
-/// The most that one expression's automaton may take.
+/// The memory limit for one compiled expression.
 const MAX_BYTES: usize = 1 << 20;
 
-/// The most that all expressions may take together. During a reload there are two such sets.
+/// The memory limit for all expressions of a configuration. During a reload there are two configurations.
 const MAX_TOTAL_BYTES: usize = 128 << 20;
 
-/// What an expression takes that `memory_usage` leaves out.
+/// The memory for each expression that `memory_usage` does not count.
 const OVERHEAD_BYTES: usize = 4 << 10;
 
-/// The most that a thread's cache for one expression grows to while it matches.
+/// The limit for the cache that each thread keeps for each expression.
 const MAX_CACHE_BYTES: usize = 256 << 10;
 
-/// A compiled expression. `Debug` hides it: the text that a header must have is often a credential.
+/// A compiled expression. `Debug` hides it, because a pattern for a header often holds a credential.
 #[derive(Clone)]
 pub struct Regex(Arc<meta::Regex>);
 
@@ -45,7 +45,8 @@ impl fmt::Debug for Regex {
     }
 }
 
-/// Respells the escapes that mean something else to the `regex` crate. Java's classes are ASCII.
+/// Translates the escapes that differ between Java and the `regex` crate. Java's `\d`, `\w` and
+/// `\s` are ASCII only.
 pub(crate) fn translate(java: &str) -> String {
     const POSIX_CLASSES: [&str; 12] = [
         "Alnum", "Alpha", "ASCII", "Blank", "Cntrl", "Digit", "Graph", "Lower", "Print", "Punct",
@@ -85,7 +86,7 @@ fn unusable(reason: impl fmt::Display) -> String {
     format!("is not a usable regular expression ({reason}); correct it or write it another way")
 }
 
-/// Parses an expression that is already in the `regex` crate's spelling.
+/// Parses an expression that is already in the `regex` crate's syntax.
 pub(crate) fn parse(expression: &str) -> Result<Hir, String> {
     regex_syntax::parse(expression).map_err(|error| {
         // The lines before the last repeat the expression.
@@ -117,7 +118,7 @@ impl Regexes {
                 .hybrid_cache_capacity(MAX_CACHE_BYTES);
             let built =
                 (meta::Builder::new().configure(config)).build_from_hir(&parse(expression)?);
-            // One that is too large has taken the time of its limit.
+            // An oversized expression is charged at the limit, since compiling it took that much work.
             let bytes = built.as_ref().map_or(MAX_BYTES, meta::Regex::memory_usage);
             self.bytes.update(|total| total + bytes + OVERHEAD_BYTES);
             if !self.is_over_budget() {
@@ -135,10 +136,10 @@ impl Regexes {
         ))
     }
 
-    /// A Java expression that must match a whole text.
+    /// Compiles a Java expression so that it matches only a whole text.
     pub(crate) fn compile_whole(&self, java: &str) -> Result<Regex, String> {
         let expression = translate(java);
-        // Alone first: `a)|(b` is no expression, but would become one between the anchors.
+        // Parse without the anchors first: `a)|(b` is invalid, but would become valid between them.
         parse(&expression)?;
         self.compile(&format!("^(?:{expression})$"))
     }

@@ -4,12 +4,11 @@ use std::fmt;
 
 /// A token, or a URL that may hold a password. `Debug` prints `<hidden>`.
 ///
-/// `==` is for noticing a changed file. It does not run in constant time.
+/// `==` only detects a changed config file, and does not run in constant time.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(pub(crate) String);
 
 impl Secret {
-    /// The text itself.
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -1,4 +1,4 @@
-//! The settings that belong to no one route.
+//! The settings that apply to the whole gateway, and a route's timeouts.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub struct Tls {
     pub certificate: PathBuf,
     /// A PEM file with the private key.
     pub key: PathBuf,
-    /// At least one.
+    /// The list is never empty.
     pub versions: Vec<TlsVersion>,
 }
 
@@ -32,13 +32,13 @@ pub enum TlsVersion {
 /// How the gateway connects to upstreams.
 #[derive(Clone, Debug)]
 pub struct Upstream {
-    /// PEM files with certificate authorities to trust besides the usual ones.
+    /// PEM files with certificate authorities to trust besides the system's.
     pub ca_certificates: Vec<PathBuf>,
     /// Whether `https` upstreams are offered HTTP/2.
     pub http2: bool,
     /// How long an unused connection is kept.
     pub idle_timeout: Duration,
-    /// The breaker that each instance gets where there is more than one.
+    /// The settings of each instance's breaker, in a service with several instances.
     pub instance_breaker: Settings,
     /// How often host names are resolved.
     pub dns_refresh: Duration,
@@ -48,11 +48,11 @@ pub struct Upstream {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
     pub path: PathAndQuery,
-    /// `None` for the instance's own.
+    /// The port to check, or `None` for the instance's port.
     pub port: Option<u16>,
     /// The `Host` header, or `None` for the instance's address.
     pub host: Option<HeaderValue>,
-    /// From the end of one check to the start of the next.
+    /// The time from the end of one check to the start of the next.
     pub interval: Duration,
     pub timeout: Duration,
 }
@@ -70,7 +70,7 @@ impl HealthCheck {
     }
 }
 
-/// What one client, and all of them together, may use.
+/// The limits on each client, and on all clients together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// Bytes in a request's line and headers; at least 8 KB.
@@ -85,7 +85,7 @@ pub struct Limits {
     pub connections: usize,
     /// Bytes of one request's body that are kept for a retry, hedge or fallback.
     pub replay_per_request: usize,
-    /// Bytes that are kept so for all requests together.
+    /// Bytes of all requests' bodies together that are kept for retries, hedges and fallbacks.
     pub replay_total: usize,
     /// Time that requests get to finish at shutdown.
     pub drain_timeout: Duration,
@@ -109,11 +109,11 @@ impl Default for Limits {
 /// The admin port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Admin {
-    /// Its address: loopback, unless there is a `token`.
+    /// The address must be on loopback unless there is a `token`.
     pub listen: SocketAddr,
-    /// The bearer token for reading and steering; never empty.
+    /// The bearer token for reading and for controlling breakers. It is never empty.
     pub token: Option<Secret>,
-    /// A bearer token for reading only; set only beside `token`.
+    /// A bearer token for reading only, which requires `token`.
     pub read_only_token: Option<Secret>,
 }
 
@@ -136,7 +136,7 @@ pub struct Fleet {
 #[derive(Clone, Debug, Default)]
 pub struct TrustedProxies {
     pub networks: Vec<IpNet>,
-    /// Spring's form, which an address fits in full.
+    /// Spring's form of the setting: a regular expression that must match the whole address.
     pub pattern: Option<Regex>,
 }
 
@@ -149,8 +149,8 @@ pub struct Timeouts {
     pub response_is_default: bool,
     /// Time to connect to one address.
     pub connect: Duration,
-    /// Time that any reply's body may be silent. Without it, a body of known length has
-    /// `response`, and an open-ended body no limit.
+    /// The longest pause in a reply's body. If this is `None`, a body of known length may pause for
+    /// `response`, and any other body without limit.
     pub body_idle: Option<Duration>,
 }
 

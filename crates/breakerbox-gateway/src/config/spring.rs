@@ -1,4 +1,4 @@
-//! Spring's gateway prefixes: where a setting is found.
+//! Finds a setting under the prefixes that releases of Spring Cloud Gateway have used.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -7,7 +7,7 @@ use breakerbox_config::dialect::GATEWAY_KEYS;
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{boolean, choice};
 
-/// Whose defaults a route gets.
+/// The schema that a route is written in, which decides the route's defaults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Grammar {
     Own,
@@ -16,16 +16,16 @@ pub(crate) enum Grammar {
 }
 
 pub(crate) struct Spring<'a> {
-    /// Empty in the file of a service, whose port and TLS are its own business.
+    /// This is empty if the files configure no gateway, since a service's port and TLS must not apply.
     root: Node<'a>,
-    /// The gateway's prefixes; of each grammar, the newer first.
+    /// The gateway's prefixes. For each grammar, the newer prefix comes first.
     pub(crate) prefixes: [(Grammar, Node<'a>); 4],
     /// Whether `Host` patterns are matched with the port.
     pub(crate) host_has_port: bool,
-    /// `filter.secure-headers`. It is looked up once, since a look-up passes over every route.
+    /// `filter.secure-headers`, which is looked up once because each look-up scans the keys of every route.
     pub(crate) secure_headers: Node<'a>,
     follows_forwarding_headers: OnceCell<bool>,
-    /// Whether the files ask for bearer tokens, even if with errors.
+    /// Whether the files configure bearer tokens, even if those settings have errors.
     pub(crate) wants_tokens: bool,
     time_limiters_off: bool,
     time_limiter_off: HashMap<&'a str, bool>,

@@ -17,7 +17,7 @@ pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-/// What cannot stand in a path. `%` can, so that encoded text stays as it is.
+/// The characters that must be encoded in a path. `%` is not listed, so encoded text stays as it is.
 pub const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -33,7 +33,7 @@ pub const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b'}');
 
 #[derive(Clone, Debug)]
-pub enum Part {
+pub enum TemplatePart {
     Text(String),
     Variable(String),
 }
@@ -46,29 +46,34 @@ pub(crate) fn is_variable_name(name: &str) -> bool {
 }
 
 /// Braces around anything but a name are text, as in a JSON header value.
-fn split_template(template: &str) -> Vec<Part> {
+fn split_template(template: &str) -> Vec<TemplatePart> {
     let mut pieces = template.split('{');
-    let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().to_owned())];
+    let mut parts = vec![TemplatePart::Text(
+        pieces.next().unwrap_or_default().to_owned(),
+    )];
     for piece in pieces {
         match piece.split_once('}') {
             Some((name, text)) if is_variable_name(name) => {
-                parts.extend([Part::Variable(name.to_owned()), Part::Text(text.to_owned())]);
+                parts.extend([
+                    TemplatePart::Variable(name.to_owned()),
+                    TemplatePart::Text(text.to_owned()),
+                ]);
             }
-            _ => parts.push(Part::Text(format!("{{{piece}"))),
+            _ => parts.push(TemplatePart::Text(format!("{{{piece}"))),
         }
     }
     parts
 }
 
-fn variable_names(parts: &[Part]) -> impl Iterator<Item = &str> {
+fn variable_names(parts: &[TemplatePart]) -> impl Iterator<Item = &str> {
     parts.iter().filter_map(|part| match part {
-        Part::Variable(name) => Some(name.as_str()),
-        Part::Text(_) => None,
+        TemplatePart::Variable(name) => Some(name.as_str()),
+        TemplatePart::Text(_) => None,
     })
 }
 
-/// Whether an upstream could read a segment of `path` as `.` or `..`: also behind an encoded slash
-/// or a backslash, or before a `;` or a zero byte.
+/// Whether an upstream could read a segment of `path` as `.` or `..`. Some servers also end a
+/// segment at an encoded slash, a backslash, a `;` or a zero byte.
 pub fn has_dot_segment(path: &str) -> bool {
     let decoded = Cow::from(percent_decode_str(path));
     let mut segments = decoded.split(|byte| matches!(byte, b'/' | b'\\'));
@@ -81,8 +86,8 @@ pub fn has_dot_segment(path: &str) -> bool {
 /// A path with `{variables}` in it. Displays as it was written.
 #[derive(Clone, Debug)]
 pub struct PathTemplate {
-    /// Percent-encoded, and starting with `/`.
-    pub parts: Vec<Part>,
+    /// The text is percent-encoded, and starts with `/`.
+    pub parts: Vec<TemplatePart>,
 }
 
 impl PathTemplate {
@@ -96,7 +101,7 @@ impl PathTemplate {
         let slash = if template.starts_with('/') { "" } else { "/" };
         let mut parts = split_template(&format!("{slash}{template}"));
         for part in &mut parts {
-            if let Part::Text(text) = part {
+            if let TemplatePart::Text(text) = part {
                 *text = utf8_percent_encode(text, NOT_IN_PATH).to_string();
             }
         }
@@ -111,15 +116,15 @@ impl PathTemplate {
 impl fmt::Display for PathTemplate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.parts.iter().try_for_each(|part| match part {
-            Part::Text(text) => f.write_str(text),
-            Part::Variable(name) => write!(f, "{{{name}}}"),
+            TemplatePart::Text(text) => f.write_str(text),
+            TemplatePart::Variable(name) => write!(f, "{{{name}}}"),
         })
     }
 }
 
-/// A `forward:` path that a route uses. Only the gateway's matching can tell whether anything serves it.
+/// A `forward:` path that a route uses, with the warning to give if nothing serves the path.
 #[derive(Clone, Debug)]
-pub struct Forward {
+pub struct ForwardPath {
     pub path: PathTemplate,
     pub if_unserved: Problem,
 }
@@ -149,10 +154,10 @@ pub(crate) fn header_text(text: &str) -> Result<HeaderValue, String> {
         .map_err(|_| "has a line break or another control character; remove it".into())
 }
 
-/// The value of a header or query parameter, with `{variables}` in it.
-/// Such values are often credentials, so it has no `Debug`.
+/// The value of a header or query parameter, with `{variables}` in it. Such values are often
+/// credentials, so the type has no `Debug`.
 pub(crate) struct ValueTemplate {
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<TemplatePart>,
     /// The whole value, if it has no variable.
     pub(crate) constant: Option<HeaderValue>,
 }

@@ -1,4 +1,4 @@
-//! The addresses of upstreams, and the URLs of services that the gateway itself asks.
+//! The addresses of upstreams, and the URLs of auth services and key servers.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub struct Url {
 }
 
 impl Url {
-    /// An error finishes a sentence that starts with the text.
+    /// An error is worded to follow the quoted text, as in `"x" is not a URL`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let malformed = || "is not a URL; write it as https://HOST/PATH".to_owned();
         let (_, authority, rest) = split_url(text).ok_or_else(malformed)?;
@@ -39,7 +39,7 @@ impl fmt::Debug for Url {
     }
 }
 
-/// How an upstream is spoken to.
+/// The protocol that the gateway uses with an upstream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
     /// HTTP/1.1 in the clear: `http://` or `ws://`.

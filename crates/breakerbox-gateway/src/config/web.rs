@@ -1,4 +1,4 @@
-//! The spellings of statuses, methods, header names, sizes and socket addresses.
+//! Parsers for statuses, methods, header names, sizes, timeouts, hosts and addresses.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -31,7 +31,7 @@ impl StatusSet {
 }
 
 impl From<&StatusSet> for Field {
-    /// A series that is nearly whole reads as `5xx but 501 and 505`.
+    /// A class of statuses that is nearly complete is shown as `5xx but 501 and 505`.
     fn from(StatusSet(codes): &StatusSet) -> Self {
         Self::list((1..6).flat_map(|series| {
             let all = series * 100..series * 100 + 100;
@@ -86,7 +86,9 @@ pub(crate) fn status(text: &str) -> Result<StatusCode, String> {
 /// A status that the gateway can answer with.
 pub(crate) fn final_status(text: &str) -> Result<StatusCode, String> {
     match status(text)? {
-        status if status.is_informational() => Err("cannot end a reply; write 200 or above".into()),
+        status if status.is_informational() => {
+            Err("is an informational status; write 200 or above".into())
+        }
         status => Ok(status),
     }
 }
@@ -101,7 +103,7 @@ pub(crate) fn method(text: &str) -> Result<Method, String> {
     })
 }
 
-/// The argument `methods`.
+/// Reads the argument `methods`.
 pub(crate) fn methods(args: &Args<'_, '_>, default: &[Method]) -> Vec<Method> {
     let methods = args.parse_each("methods", method);
     (methods.filter(|methods| !methods.is_empty())).unwrap_or_else(|| default.to_vec())
@@ -112,7 +114,7 @@ pub(crate) fn header_name(text: &str) -> Result<HeaderName, String> {
         .map_err(|_| "is not a header name; use letters, digits and -, as in X-Request-Id".into())
 }
 
-/// A header whose value a file may choose.
+/// The name of a header that a config file may set.
 pub(crate) fn settable_header_name(text: &str) -> Result<HeaderName, String> {
     match header_name(text)? {
         name if name == http::header::CONTENT_LENGTH || name == http::header::TRANSFER_ENCODING => {
@@ -126,7 +128,9 @@ pub(crate) fn settable_header_name(text: &str) -> Result<HeaderName, String> {
 pub(crate) fn identity_header_name(text: &str) -> Result<HeaderName, String> {
     use http::header::{CONNECTION, HOST, TE, UPGRADE};
     match settable_header_name(text)? {
-        name if name.as_str().contains('*') => Err("is no pattern; name each header".into()),
+        name if name.as_str().contains('*') => {
+            Err("has a wildcard, which is not supported; name each header".into())
+        }
         name if [CONNECTION, HOST, TE, UPGRADE].contains(&name) => {
             Err("is a header that HTTP itself needs; use one such as X-User-Id".into())
         }
@@ -185,7 +189,7 @@ pub(crate) fn pem_paths(list: &Node<'_>) -> Vec<PathBuf> {
     list.list().into_iter().filter_map(pem_path).collect()
 }
 
-/// A timeout that can be added to any instant.
+/// A timeout that is short enough to add to an `Instant` without overflow.
 pub(crate) fn timeout(text: &str) -> Result<Duration, String> {
     bounded(positive_duration(text)?)
 }
@@ -199,7 +203,7 @@ pub(crate) fn bounded(duration: Duration) -> Result<Duration, String> {
     }
 }
 
-/// A host without its port, and the port if it has one.
+/// Splits a host into its name and its port.
 pub(crate) fn split_port(host: &str) -> (&str, Option<u16>) {
     let split = host
         .rsplit_once(':')
@@ -207,7 +211,7 @@ pub(crate) fn split_port(host: &str) -> (&str, Option<u16>) {
     split.map_or((host, None), |(name, port)| (name, port.parse().ok()))
 }
 
-/// `host` without its port. Text after a colon that is no valid port stays.
+/// Removes the port from `host`. Text after a colon stays if it is not a valid port.
 pub(crate) fn without_port(host: &str) -> &str {
     match split_port(host) {
         (name, Some(_)) => name,
@@ -225,10 +229,11 @@ pub(crate) fn is_host(text: &str) -> bool {
     }
 }
 
-/// IPv4 that is mapped into IPv6 becomes plain IPv4, as clients' addresses do.
+/// An IPv4-mapped IPv6 network becomes plain IPv4, because clients' addresses are converted too.
 pub(crate) fn network(text: &str) -> Result<IpNet, String> {
     let network = (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    let network = network.ok_or("is no address or network; write 10.0.0.1, 10.0.0.0/8 or ::1")?;
+    let network =
+        network.ok_or("is not an address or a network; write 10.0.0.1, 10.0.0.0/8 or ::1")?;
     let length = network.prefix_len().checked_sub(96);
     let unmapped = length.filter(|_| network.addr().to_canonical().is_ipv4());
     let unmapped = unmapped.and_then(|it| IpNet::new(network.addr().to_canonical(), it).ok());

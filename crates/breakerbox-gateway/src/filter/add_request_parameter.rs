@@ -3,7 +3,7 @@
 use percent_encoding::{percent_decode_str, percent_encode};
 
 use super::prelude::*;
-use crate::config::template::{Part, RESERVED};
+use crate::config::template::{TemplatePart, RESERVED};
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("AddRequestParameter", &["name", "value"], read)];
 
@@ -11,7 +11,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let (name, value) = (args.required("name"), reader.value(args));
     let (name, mut value) = (encode_once(name?.text()), value?);
     for part in &mut value.parts {
-        if let Part::Text(text) = part {
+        if let TemplatePart::Text(text) = part {
             *text = encode_once(text);
         }
     }

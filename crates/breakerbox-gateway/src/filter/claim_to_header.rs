@@ -10,7 +10,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("ClaimToHeader", &["claim", "heade
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     check_tokens(args, reader);
-    args.refuse_surplus();
+    args.forbid_extra_arguments();
     let name = args.required("claim")?.text().to_owned();
     let header = args.required("header")?.parse(identity_header_name)?;
     let access = Access::new(Role::Other, vec![header.clone()]);

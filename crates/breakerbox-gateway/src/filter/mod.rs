@@ -63,14 +63,13 @@ filters! {
 }
 
 /// Puts a route's filters in the order that they run in, and fits those that work together.
-pub(crate) fn arrange(mut filters: Vec<Filter>, reader: &Reader<'_, '_>) -> Vec<Filter> {
-    retry::fit_to_breakers(&mut filters);
+pub(crate) fn arrange(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
+    retry::fit_to_breakers(filters);
     // A fallback must serve nobody who was not admitted, and the time that admission takes must not
     // count against the upstream.
     let has_role = |filter: &Filter, role| filter.access.role == role;
     if let Some(last) = filters.iter().rposition(|it| has_role(it, Role::Admits)) {
         filters[..=last].sort_by_key(|it| has_role(it, Role::GuardsUpstream));
     }
-    circuit_breaker::add_adaptive_limit(&mut filters, reader);
-    filters
+    circuit_breaker::add_adaptive_limit(filters, reader);
 }

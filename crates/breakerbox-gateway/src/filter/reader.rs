@@ -12,7 +12,7 @@ use super::definition::Filter;
 use crate::config::args::{Args, Definition};
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
-use crate::config::template::{Forward, PathTemplate, ValueTemplate};
+use crate::config::template::{ForwardPath, PathTemplate, ValueTemplate};
 use crate::exchange::forwarded::is_forwarding;
 
 /// One way to write a filter: its name, the arguments of its shortcut form in order, and the
@@ -61,7 +61,7 @@ pub(crate) struct RouteFacts {
     pub(crate) response_timeout: Option<Duration>,
     /// What its predicates capture; `None` if one of them has an error.
     pub(crate) variables: Option<HashSet<String>>,
-    pub(crate) forwards: Vec<Forward>,
+    pub(crate) forwards: Vec<ForwardPath>,
     /// How many segments its base path has.
     pub(crate) base_segments: usize,
     /// The most leading segments that one of its `Path` patterns spells out.
@@ -134,14 +134,14 @@ impl Reader<'_, '_> {
         self.route
             .get()
             .forwards
-            .push(Forward { path, if_unserved });
+            .push(ForwardPath { path, if_unserved });
     }
 
     /// Warns if `node` relies on a header that never gets that far.
     pub(crate) fn check_arrives(&self, header: &HeaderName, node: &Node<'_>) {
         if !self.trusts_proxies && is_forwarding(header) {
             node.warn(format!(
-                "{} is removed from every request before this sees it; \
+                "{} is removed from every request before any predicate or filter sees it; \
                  list the proxies that send it under breakerbox.trusted-proxies",
                 shorten(header.as_str())
             ));

@@ -27,7 +27,7 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     let url = args.required(args.spelling("url", "uri"));
     let status = args.required("status")?.parse(|text| match status(text)? {
         status if status.is_redirection() => Ok(status),
-        _ => Err("is no redirect; write a status from 300 to 399, such as 302".into()),
+        _ => Err("is not a redirect; write a status from 300 to 399, such as 302".into()),
     });
     let (url, status) = (url?.parse(location)?, status?);
     let keeps_query = keeps_query.unwrap_or(false);

@@ -54,7 +54,7 @@ pub(super) fn name_and_value(
 }
 
 pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
-    args.refuse_surplus();
+    args.forbid_extra_arguments();
     args.required("name")?.parse(header_name)
 }
 

@@ -10,7 +10,7 @@ use crate::exchange::path::parameter_value;
 
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RemoveRequestParameter", &["name"], |args, _| {
-        args.refuse_surplus();
+        args.forbid_extra_arguments();
         Some(filter(args.required("name")?.text().to_owned(), None))
     }),
     Syntax("RewriteRequestParameter", &["name", "replacement"], rewrite),

@@ -39,7 +39,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
 /// Reports a filter that reads tokens in files that ask for none.
 pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
     if !reader.spring.wants_tokens {
-        (args.node()).error("reads a token, but none is checked; set breakerbox.jwt.issuer-uri");
+        (args.node()).error("reads a token, but the gateway checks no tokens; set breakerbox.jwt.issuer-uri");
     }
 }
 

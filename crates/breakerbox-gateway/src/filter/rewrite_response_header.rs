@@ -24,7 +24,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     // An expression that is cut at a comma would leave what it is meant to hide.
-    args.refuse_surplus();
+    args.forbid_extra_arguments();
     let name = args.required("name");
     let regex = args.verbatim("regexp", |java| match java {
         "" => Err("is empty; write what is to be replaced".into()),

@@ -68,7 +68,7 @@ fn known_header(text: &str) -> Result<&'static str, String> {
     let names = HEADERS.map(|(name, ..)| name);
     (names.into_iter().find(|it| it.eq_ignore_ascii_case(text))).ok_or_else(|| {
         let near = nearest(text, names).unwrap_or_default();
-        format!("is no header of SecureHeaders; write a whole name, such as {near}")
+        format!("is not a header of SecureHeaders; write a whole name, such as {near}")
     })
 }
 

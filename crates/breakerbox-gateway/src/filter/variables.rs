@@ -6,7 +6,9 @@ use std::sync::Arc;
 use http::HeaderValue;
 use percent_encoding::{percent_decode_str, percent_encode, utf8_percent_encode};
 
-use crate::config::{NOT_IN_PATH, Part, PathTemplate, RESERVED, ValueTemplate, has_dot_segment};
+use crate::config::{
+    NOT_IN_PATH, PathTemplate, RESERVED, TemplatePart, ValueTemplate, has_dot_segment,
+};
 use crate::exchange::Failure;
 use crate::exchange::path::join;
 
@@ -49,14 +51,14 @@ impl Variables {
         &self,
         template: &'t PathTemplate,
     ) -> Result<Cow<'t, str>, Box<Failure>> {
-        if let [Part::Text(path)] = template.parts.as_slice() {
+        if let [TemplatePart::Text(path)] = template.parts.as_slice() {
             return Ok(Cow::Borrowed(path));
         }
         let mut path = String::new();
         for part in &template.parts {
             match part {
-                Part::Text(text) => join(&mut path, text),
-                Part::Variable(name) => join(&mut path, self.encoded(name)),
+                TemplatePart::Text(text) => join(&mut path, text),
+                TemplatePart::Variable(name) => join(&mut path, self.encoded(name)),
             }
         }
         match has_dot_segment(&path) {
@@ -69,8 +71,10 @@ impl Variables {
         let mut bytes = Vec::new();
         for part in &template.parts {
             match part {
-                Part::Text(text) => bytes.extend(text.bytes()),
-                Part::Variable(name) => bytes.extend(percent_decode_str(self.encoded(name))),
+                TemplatePart::Text(text) => bytes.extend(text.bytes()),
+                TemplatePart::Variable(name) => {
+                    bytes.extend(percent_decode_str(self.encoded(name)))
+                }
             }
         }
         bytes
@@ -92,8 +96,8 @@ impl Variables {
         let mut value = String::new();
         for part in &template.parts {
             match part {
-                Part::Text(text) => value.push_str(text),
-                Part::Variable(name) => {
+                TemplatePart::Text(text) => value.push_str(text),
+                TemplatePart::Variable(name) => {
                     let decoded = Cow::from(percent_decode_str(self.encoded(name)));
                     value.extend(percent_encode(&decoded, RESERVED));
                 }

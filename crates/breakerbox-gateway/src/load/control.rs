@@ -19,7 +19,7 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
         node.value()?.secret().parse(|text| {
             match text.bytes().all(|byte| byte.is_ascii_graphic()) {
                 true => Ok(Secret(text.to_owned())),
-                false => Err("cannot be sent as a bearer token; use ASCII without blanks".into()),
+                false => Err("cannot be sent as a bearer token; use ASCII without spaces".into()),
             }
         })
     };
@@ -47,7 +47,8 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
             read_only.error("protects nothing without a token; set breakerbox.admin.token too")
         }
         (Some(token), Some(other)) if token == other => {
-            read_only.error("is the same as the token, so it could steer too; choose another");
+            read_only
+                .error("is the same as the token, so it would not be read-only; choose another");
         }
         _ => {}
     }
@@ -69,7 +70,7 @@ pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
             });
     let authorities = pem_paths(&own.get("ca-certificates"));
     own.reject_unknown_keys();
-    // A url that is there but empty, as `${REDIS_URL:}` can be, turns the fleet off.
+    // An empty url, which `${REDIS_URL:}` can give, turns the fleet off and is not an error.
     if own.is_set() && !url.exists() {
         own.error("has no url; add one, such as redis://127.0.0.1:6379");
     }

@@ -1,4 +1,4 @@
-//! A list of filters, and reading each for a route.
+//! Reads lists of filters, and merges the default lists with a route's own.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -13,17 +13,17 @@ use crate::filter::{Filter, Role, Syntax, arrange, syntaxes};
 
 pub(super) struct FilterList<'a> {
     grammar: Grammar,
-    /// `None` for an ignored filter, which still takes its place when lists are interleaved.
+    /// An ignored filter is `None`. It keeps its position, which matters when lists are interleaved.
     items: Vec<Option<Item<'a>>>,
-    pub(super) has_errors: bool,
-    /// The names of the ignored ones.
+    has_errors: bool,
+    /// The names of the filters that `ignore-filters` leaves out.
     pub(super) left_out: Vec<String>,
 }
 
 struct Item<'a> {
     definition: Definition<'a>,
     syntax: &'static Syntax,
-    /// What it came to, if that is the same on every route.
+    /// Caches the filter, if reading it did not depend on the route.
     on_any_route: OnceCell<Option<Filter>>,
 }
 
@@ -65,8 +65,8 @@ impl<'a> FilterList<'a> {
     }
 }
 
-/// The first filter of each list, then the second of each, and so on, as Spring merges them.
-/// `None` if one has an error.
+/// Merges the lists as Spring does: the first filter of each, then the second of each, and so on.
+/// Returns `None` if any filter has an error.
 pub(super) fn interleave(
     lists: &[&FilterList<'_>],
     reader: &mut Reader<'_, '_>,
@@ -82,32 +82,26 @@ pub(super) fn interleave(
     }
     let is_sound = lists.iter().all(|list| !list.has_errors);
     let mut filters = is_sound.then(|| filters.into_iter().collect::<Option<Vec<_>>>())??;
-    // The last priority that is set holds, so a route's own priority comes after a default one.
+    // Priorities go first. The last one wins, so a route's own priority must follow a default priority.
     let sets_priority = |filter: &Filter| filter.access.role == Role::SetsPriority;
-    filters.sort_by_key(|(list, _, filter)| {
-        if sets_priority(filter) {
-            *list
-        } else {
-            usize::MAX
-        }
-    });
+    filters.sort_by_key(|(list, _, it)| if sets_priority(it) { *list } else { usize::MAX });
     let own_priority = (filters.iter()).find_map(|(list, item, filter)| {
         (*list == lists.len() - 1 && sets_priority(filter)).then_some(*item)
     });
-    let filters = arrange(
-        filters.into_iter().map(|(.., filter)| filter).collect(),
-        reader,
-    );
-    if let Some(item) =
-        own_priority.filter(|_| filters.iter().all(|it| bulkhead_name(it).is_none()))
+    let mut filters = Vec::from_iter(filters.into_iter().map(|(.., filter)| filter));
+    arrange(&mut filters, reader);
+    if let Some(item) = own_priority
+        && filters.iter().all(|it| bulkhead_name(it).is_none())
     {
-        item.definition.node.warn("has no effect, since nothing limits the route's requests in flight; add a Bulkhead filter, \
-             such as Bulkhead=adaptive, or give its breaker the adaptive preset");
+        item.definition.node.warn(
+            "has no effect, since nothing limits the route's requests in flight; add a Bulkhead \
+             filter, such as Bulkhead=adaptive, or give its breaker the adaptive preset",
+        );
     }
     Some(filters)
 }
 
-/// The syntax that `definition` names; if there is none, that is reported.
+/// Finds the filter that `definition` names, or reports that there is no such filter.
 fn syntax_of(definition: &Definition<'_>) -> Option<&'static Syntax> {
     let syntax = syntaxes().find(|syntax| syntax.0.eq_ignore_ascii_case(&definition.name));
     if syntax.is_none() {

@@ -1,5 +1,5 @@
-//! Active health checks. For each setting, breakerbox's keys win over Spring Cloud LoadBalancer's,
-//! and in either a service's own over those for all.
+//! Active health checks. For each setting, breakerbox's keys override Spring Cloud LoadBalancer's.
+//! Within either, the keys for one service override the keys for all services.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -18,9 +18,9 @@ const INTERVAL: Duration = Duration::from_secs(5);
 const SPRING_INTERVAL: Duration = Duration::from_secs(25);
 const SPRING_PATH: &str = "/actuator/health";
 
-/// What one block of keys says.
+/// The settings in one block of keys, which may override another block.
 #[derive(Clone, Default)]
-struct Layer {
+struct CheckSettings {
     /// `Some(None)` turns the checks off.
     path: Option<Option<PathAndQuery>>,
     port: Option<u16>,
@@ -29,7 +29,7 @@ struct Layer {
     timeout: Option<Duration>,
 }
 
-impl Layer {
+impl CheckSettings {
     fn over(self, below: Self) -> Self {
         Self {
             path: self.path.or(below.path),
@@ -52,7 +52,7 @@ pub(super) fn read(
     let named = own.get("services").named_up_to(is_field, 1).into_iter();
     let named = named.map(|(name, node)| (name.to_ascii_lowercase(), (own_layer(&node), node)));
     let (mut named, for_all): (BTreeMap<_, _>, _) = (named.collect(), own_layer(&own));
-    let balancer = Balancer::read(&spring.global("spring.cloud.loadbalancer"));
+    let balancer = SpringBalancer::read(&spring.global("spring.cloud.loadbalancer"));
 
     let (mut checks, mut has_path) = (BTreeMap::new(), false);
     for name in services.keys() {
@@ -81,12 +81,12 @@ pub(super) fn read(
     checks
 }
 
-fn own_layer(node: &Node<'_>) -> Layer {
+fn own_layer(node: &Node<'_>) -> CheckSettings {
     let rooted = |text: &str| match text.starts_with('/') {
         true => path(text),
         false => Err("is not a path; write it as /health".into()),
     };
-    let layer = Layer {
+    let layer = CheckSettings {
         path: node.get("path").parse(or_off(rooted)),
         port: node.get("port").parse(whole(1, u16::MAX)),
         host: node.get("host").parse(host),
@@ -106,20 +106,20 @@ fn path(text: &str) -> Result<PathAndQuery, String> {
     let path = format!("/{}", text.strip_prefix('/').unwrap_or(text));
     (path.parse().ok())
         .filter(|parsed: &PathAndQuery| text.is_ascii() && parsed.as_str() == path)
-        .ok_or("has a character that a URL cannot; percent-encode it".into())
+        .ok_or("has a character that is not allowed in a URL; percent-encode it".into())
 }
 
 /// The keys under `spring.cloud.loadbalancer`, or under one of its `clients`.
 #[derive(Default)]
-struct Balancer {
+struct SpringBalancer {
     is_on: Option<bool>,
-    /// By service, in lower case, or for `default`. `None` for one that is blank.
+    /// The paths by lower-case service name, or for `default`. A blank path is `None`.
     paths: HashMap<String, Option<PathAndQuery>>,
-    rest: Layer,
-    clients: HashMap<String, Balancer>,
+    rest: CheckSettings,
+    clients: HashMap<String, SpringBalancer>,
 }
 
-impl Balancer {
+impl SpringBalancer {
     fn read(node: &Node<'_>) -> Self {
         let is_field = |key: &str| ["configurations", "healthcheck"].contains(&&*relaxed(key));
         let clients = node.get("clients").without_value().named_up_to(is_field, 1);
@@ -152,7 +152,7 @@ impl Balancer {
             .get("path")
             .named_up_to(|_| false, usize::MAX)
             .into_iter();
-        // Spring then checks only when it fetches the instances again.
+        // Without repeated checks, Spring checks only when it fetches the instances again.
         let interval = match keys.get("repeat-health-check").parse(boolean) {
             Some(false) => keys.get("refetch-instances-interval"),
             _ => keys.get("interval"),
@@ -161,30 +161,30 @@ impl Balancer {
         Self {
             is_on,
             paths: (paths.map(|(name, it)| (name.to_ascii_lowercase(), it.parse(path)))).collect(),
-            rest: Layer {
+            rest: CheckSettings {
                 port: keys.get("port").parse(whole(1, u16::MAX)),
                 interval: interval.map(|it| it.clamp(*PERIODS.start(), *PERIODS.end())),
-                ..Layer::default()
+                ..CheckSettings::default()
             },
             clients: HashMap::new(),
         }
     }
 
-    fn layer(&self, service: &str) -> Layer {
+    fn layer(&self, service: &str) -> CheckSettings {
         let blocks = || self.clients.get(service).into_iter().chain([self]);
         if blocks().find_map(|it| it.is_on) != Some(true) {
-            return Layer::default();
+            return CheckSettings::default();
         }
         let path_of = |name| blocks().find_map(|it| it.paths.get(name).cloned());
-        // A blank path turns off a service's checks, but as the default it is the root.
+        // A blank path turns off a service's checks, but a blank default path means `/`.
         let default = match path_of("default") {
             Some(path) => path.unwrap_or(PathAndQuery::from_static("/")),
             None => PathAndQuery::from_static(SPRING_PATH),
         };
-        let defaults = Layer {
+        let defaults = CheckSettings {
             path: Some(path_of(service).unwrap_or(Some(default))),
             interval: Some(SPRING_INTERVAL),
-            ..Layer::default()
+            ..CheckSettings::default()
         };
         blocks().rfold(defaults, |below, it| it.rest.clone().over(below))
     }

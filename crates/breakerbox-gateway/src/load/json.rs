@@ -57,7 +57,7 @@ impl GatewayConfig {
     }
 }
 
-/// A whole number where it can be, and null for never.
+/// Milliseconds, as an integer where possible. An unlimited duration is null.
 fn millis(duration: Duration) -> Value {
     match u64::try_from(duration.as_millis()) {
         Ok(whole) if Duration::from_millis(whole) == duration => whole.into(),

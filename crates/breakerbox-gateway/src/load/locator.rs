@@ -12,11 +12,11 @@ use crate::config::Predicate;
 use crate::config::args::resolve;
 use crate::filter::{Filter, Role};
 
-/// What Spring's ids start with where several discovery clients can be used, as they can by default.
+/// The default prefix of the ids of Spring's generated routes.
 const ID_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
 
-/// Writes the routes out as a file with the one key `routes`, so that they are read as any others are.
-/// `None` if the locator is off, or cannot be followed.
+/// Generates a config file with the key `routes`, so that the locator's routes are read like any
+/// others. Returns `None` if the locator is off, or if its settings need Java.
 pub(super) fn routes<'a>(
     locator: &Node<'_>,
     services: impl ExactSizeIterator<Item = &'a str>,
@@ -63,7 +63,7 @@ pub(super) fn routes<'a>(
     Some(source_of("locator.yml", text))
 }
 
-/// One predicate or filter, whose arguments are expressions.
+/// Converts one predicate or filter, whose arguments are in Spring's expression language.
 fn definition(item: &Node<'_>, service: &str) -> Option<Json> {
     if item.is_scalar() {
         let written = resolve(item, item)?;
@@ -85,8 +85,8 @@ fn argument(node: &Node<'_>, scope: &Node<'_>, service: &str) -> Option<String> 
     evaluate(resolve(node, scope)?.text(), service, node)
 }
 
-/// Of Spring's expression language, this knows `'text'`, numbers, switches and `serviceId`, joined
-/// by `+`. Commas between expressions stay.
+/// Evaluates a subset of Spring's expression language: `'text'`, numbers, booleans and `serviceId`,
+/// joined by `+`. Commas between expressions are kept.
 fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> {
     let mut text = String::new();
     for (place, piece) in expression.split('\'').enumerate() {
@@ -113,7 +113,7 @@ fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> 
     Some(text)
 }
 
-/// What the written routes demand of a request, by their target.
+/// The access restrictions of the routes in the files, by target.
 pub(super) struct Restrictions<'a>(HashMap<String, HashSet<String>>, &'a Services);
 
 impl<'a> Restrictions<'a> {
@@ -126,7 +126,7 @@ impl<'a> Restrictions<'a> {
         Self(by_target, services)
     }
 
-    /// Whether the locator's `route` keeps every restriction on its target. If not, `locator` gets a warning.
+    /// Whether the generated `route` has every restriction that other routes put on its target. Warns if not.
     pub(super) fn are_kept_by(&self, route: &Route, locator: &Node<'_>) -> bool {
         let target = route.target.to_string();
         let kept = Vec::from_iter(restrictions(route));
@@ -148,7 +148,7 @@ impl<'a> Restrictions<'a> {
     }
 }
 
-/// The filters and predicates of a route that decide who may pass, in words.
+/// Describes the filters and predicates of a route that restrict access.
 fn restrictions(route: &Route) -> impl Iterator<Item = String> {
     use Predicate::{Host, Method, Path, Time, Weight};
     let restricts =

@@ -1,16 +1,17 @@
-//! Keys that are meant to guard something, but are spelt or indented so that nothing reads them.
+//! Reports keys that should restrict access, but are misspelt or wrongly indented, so that nothing
+//! reads them.
 
 use breakerbox_config::Severity::Error;
 use breakerbox_config::source::{Node, relaxed, similarity};
 
 use super::unsupported::{GATEWAY_PREFIXES, MISPLACED, Unsupported};
 
-/// What the gateway's prefixes are made of.
+/// The words in the gateway's prefixes.
 #[rustfmt::skip]
 const PREFIX_WORDS: &[&str] =
     &["breakerbox", "spring", "cloud", "gateway", "server", "webflux", "webmvc", "mvc"];
 
-/// Keys that are read, or whose unknown keys are errors already.
+/// Whether `key` is read elsewhere, where unknown keys below it are already errors.
 fn is_read(key: &str) -> bool {
     let mut below_prefixes = GATEWAY_PREFIXES
         .iter()
@@ -27,7 +28,7 @@ pub(super) fn report_in_metadata(metadata: &Node<'_>, unsupported: &Unsupported)
     search(metadata, ".metadata", true, unsupported);
 }
 
-/// `is_prefix` tells whether `parent` could be meant for the gateway's prefix or a route.
+/// `is_prefix` tells whether `parent` resembles one of the gateway's prefixes, or is a route's metadata.
 fn search(node: &Node<'_>, parent: &str, is_prefix: bool, unsupported: &Unsupported) {
     for (name, child) in node.without_value().named() {
         let key = format!("{parent}.{}", relaxed(name));
@@ -35,7 +36,7 @@ fn search(node: &Node<'_>, parent: &str, is_prefix: bool, unsupported: &Unsuppor
             continue;
         }
         let is_like = |words: &[&str]| words.iter().any(|word| similarity(name, word) >= 0.8);
-        // Other programs have `filters` too, but with settings under it.
+        // Other programs also have a `filters` key, but theirs holds a map and not a list.
         let is_list = || is_prefix && child.without_named_children().is_set();
         if is_like(&["default-filters", "global-filters"])
             || (is_list() && is_like(&["filters", "predicates"]))

@@ -1,4 +1,4 @@
-//! From keys to a [`GatewayConfig`].
+//! Reads a [`GatewayConfig`] from the keys of the config files.
 
 mod control;
 mod filters;
@@ -13,6 +13,7 @@ mod route;
 mod routes;
 mod server;
 mod targets;
+mod topics;
 mod unapplied;
 mod unsupported;
 
@@ -49,7 +50,7 @@ use unsupported::Unsupported;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GatewayConfig {
-    /// The problems, the files, and the breakers, those that only a filter names included.
+    /// The problems, the files and the breakers, including breakers that only a filter names.
     pub base: Config,
     /// The config files that were looked for, each with whether it has any key.
     #[doc(hidden)]
@@ -58,7 +59,7 @@ pub struct GatewayConfig {
     pub listen: SocketAddr,
     #[doc(hidden)]
     pub tls: Option<Tls>,
-    /// Worker threads; `None` for one a core.
+    /// The number of worker threads, or `None` for one for each core.
     #[doc(hidden)]
     pub workers: Option<NonZeroUsize>,
     #[doc(hidden)]
@@ -69,7 +70,7 @@ pub struct GatewayConfig {
     pub upstream: Upstream,
     #[doc(hidden)]
     pub trusted_proxies: TrustedProxies,
-    /// For routes with no CORS settings of their own; the first whose path fits applies.
+    /// The CORS settings for routes without their own. The first path that matches applies.
     #[doc(hidden)]
     pub cors: Vec<(PathPattern, Cors)>,
     #[doc(hidden)]
@@ -78,13 +79,13 @@ pub struct GatewayConfig {
     pub admin: Option<Admin>,
     #[doc(hidden)]
     pub fleet: Option<Fleet>,
-    /// The addresses behind each `lb://` name; at least one each.
+    /// The addresses of each `lb://` service. No list is empty.
     #[doc(hidden)]
     pub services: BTreeMap<String, Vec<Address>>,
-    /// For those of `services` whose instances are checked.
+    /// The health check of each service that has one.
     #[doc(hidden)]
     pub health_checks: BTreeMap<String, HealthCheck>,
-    /// Fixed replies for `forward:` paths; the first that fits answers.
+    /// Fixed replies for `forward:` paths. The first path that matches applies.
     #[doc(hidden)]
     pub fallbacks: Vec<Fallback>,
     /// The routes without errors, in match order.
@@ -114,7 +115,7 @@ impl ReadGateway for GatewayConfig {
             .filter_map(|item| targets::fallback(&item, &regexes))
             .collect();
 
-        let locator = unsupported.heeded(&spring.setting("discovery.locator"));
+        let locator = unsupported.without_ignored(&spring.setting("discovery.locator"));
         let located = locator::routes(&locator, services.names());
         let reader = Reader {
             grammar: Grammar::Own,
@@ -132,7 +133,7 @@ impl ReadGateway for GatewayConfig {
             bulkheads: Default::default(),
             route: Default::default(),
         };
-        let base = BasePath::read(&spring, |node| unsupported.heeded(node));
+        let base = BasePath::read(&spring, |node| unsupported.without_ignored(node));
         let listed = RouteReader::new(&own, reader, &services, &base, &unsupported).read(
             &own,
             located.as_ref().map(|it| (it, &locator)),
@@ -151,8 +152,9 @@ impl ReadGateway for GatewayConfig {
         let jwt = jwt::read(&own.get("jwt"), &spring, &base, &regexes);
         unsupported.report_prefixes(&root, &spring);
         unsupported.report_imports(&root, !outlines.is_empty());
-        // Without routes it is the file of a service, whose security is its own business.
+        // A file without routes configures a service, whose security settings do not concern the gateway.
         if !outlines.is_empty() {
+            topics::report(&root, &spring, &unsupported);
             unsupported.report_globals(&root, &spring);
             misplaced::report(&root, &unsupported);
             unapplied::report(&root, &spring, &routes, &unsupported);
@@ -176,7 +178,7 @@ impl ReadGateway for GatewayConfig {
             fallbacks,
             outlines,
             routes,
-            // Last, since it takes the problems.
+            // This comes last, because it collects the problems that were reported above.
             base: dialects.into_config(),
         }
     }

@@ -28,7 +28,7 @@ pub(super) fn read(list: &Node<'_>, base: &BasePath, reader: &Reader<'_, '_>) ->
     let definitions = definitions(list, false, |_| false);
     let read = |definition| predicate(definition, base, reader);
     let mut predicates: Vec<_> = definitions.iter().filter_map(read).collect();
-    // Spring serves nothing outside the base.
+    // Spring serves nothing outside the base path.
     if list.source().error_count() == errors_before
         && predicates.iter().all(|it| it.paths().is_none())
         && let Some(pattern) = base.everything(reader.regexes)
@@ -47,7 +47,7 @@ pub(super) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> 
     })
 }
 
-/// The most leading segments that one of the `Path` patterns spells out.
+/// The largest number of leading literal segments in any of the `Path` patterns.
 pub(super) fn literal_segments(predicates: &[Predicate]) -> usize {
     let is_literal = |it: &&Segment| matches!(it, Segment::Literal(text) if !text.is_empty());
     let patterns = predicates.iter().filter_map(Predicate::paths).flatten();
@@ -55,8 +55,8 @@ pub(super) fn literal_segments(predicates: &[Predicate]) -> usize {
     counts.max().unwrap_or(0)
 }
 
-/// Lays the shares of each `Weight` group end to end.
-pub(super) fn share_out<'r>(routes: impl Iterator<Item = &'r mut Route>) {
+/// Gives the routes of each `Weight` group adjacent ranges: weights 8 and 2 become `0..8` and `8..10`.
+pub(super) fn assign_weight_ranges<'r>(routes: impl Iterator<Item = &'r mut Route>) {
     let mut groups: HashMap<&str, Vec<_>> = HashMap::new();
     for predicate in routes.flat_map(|route| &mut route.predicates) {
         if let Predicate::Weight {
@@ -84,7 +84,7 @@ fn predicate(
 ) -> Option<Predicate> {
     let regexes = reader.regexes;
     let regex = |args: &Args<'_, '_>| {
-        args.refuse_surplus();
+        args.forbid_extra_arguments();
         (args.unless_blank("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
     };
     match definition.name.to_ascii_lowercase().as_str() {
@@ -123,15 +123,16 @@ fn predicate(
             Some(Predicate::Cookie(name, regex))
         }),
         "after" => definition.read(&["datetime"], |args| {
-            Some(Predicate::Time(moment(args, "datetime")?..i64::MAX))
+            Some(Predicate::Time(epoch_millis(args, "datetime")?..i64::MAX))
         }),
         "before" => definition.read(&["datetime"], |args| {
-            Some(Predicate::Time(i64::MIN..moment(args, "datetime")?))
+            Some(Predicate::Time(i64::MIN..epoch_millis(args, "datetime")?))
         }),
         "between" => definition.read(&["datetime1", "datetime2"], |args| {
-            let (start, end) = moment(args, "datetime1").zip(moment(args, "datetime2"))?;
+            let (start, end) =
+                epoch_millis(args, "datetime1").zip(epoch_millis(args, "datetime2"))?;
             if start >= end {
-                (args.node()).error("Between never holds; put the earlier time first");
+                (args.node()).error("Between can never match; put the earlier time first");
             }
             Some(Predicate::Time(start..end))
         }),
@@ -189,9 +190,9 @@ fn cookie_name(text: &str) -> Result<String, String> {
     }
 }
 
-/// Milliseconds since 1970, from that number or from Java's `ZonedDateTime`.
-fn moment(args: &Args<'_, '_>, key: &'static str) -> Option<i64> {
-    args.refuse_surplus();
+/// Reads milliseconds since 1970, written as a number or as Java's `ZonedDateTime`.
+fn epoch_millis(args: &Args<'_, '_>, key: &'static str) -> Option<i64> {
+    args.forbid_extra_arguments();
     let value = args.required(key)?;
     let Ok(millis) = value.text().parse() else {
         return value.parse(|text| {
@@ -214,7 +215,7 @@ fn moment(args: &Args<'_, '_>, key: &'static str) -> Option<i64> {
 fn zoned_millis(text: &str) -> Option<i64> {
     let zoned = text.strip_suffix(']').and_then(|it| it.split_once('['));
     let pieces = Pieces::parse(zoned.map_or(text, |(time, _)| time)).ok()?;
-    // Not by way of a `Timestamp`, which ends before the popular 9999-12-31.
+    // A `Timestamp` cannot hold 9999-12-31, which files often use for "never".
     let local = pieces.date().to_datetime(pieces.time()?);
     let local = local.duration_since(date(1970, 1, 1).into()).as_millis();
     let offset = pieces.to_numeric_offset()?.seconds();
@@ -227,7 +228,7 @@ fn networks(definition: &Definition<'_>, args: &Args<'_, '_>) -> Option<Vec<IpNe
     at_least_one(definition, &values, "10.0.0.0/8", |it| it.parse(network))
 }
 
-/// Without trusted proxies, every client would pass for the proxy, which is often within the networks.
+/// Without trusted proxies, every client would have the proxy's address, which the networks often include.
 fn require_proxies(what: &str, args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
     if !reader.trusts_proxies {
         args.node().error(format!(

@@ -98,7 +98,7 @@ impl GatewayConfig {
             (self.fleet.iter()).map(|fleet| format!("fleet: namespace {}", fleet.namespace));
         let trusted = &self.trusted_proxies;
         let proxies = match (&trusted.networks[..], &trusted.pattern) {
-            (_, Some(_)) => Some("those that fit Spring's pattern".to_owned()),
+            (_, Some(_)) => Some("addresses that match Spring's pattern".to_owned()),
             ([], None) => None,
             (networks, None) => Some(join(networks)),
         };
@@ -116,7 +116,7 @@ fn breaker(settings: &Settings, mode: Mode) -> String {
     Vec::from_iter(texts.chain(mode)).join("; ")
 }
 
-/// `None` if the pipeline is no more than a breaker.
+/// Returns `None` if the pipeline has no policy other than a breaker.
 fn pipeline(pipeline: &PipelineConfig) -> Option<Field> {
     let fields = pipeline.describe();
     let has_more = (fields.iter()).any(|(key, field)| field.is_on() && *key != "breaker");

@@ -1,28 +1,28 @@
-//! Routes: which requests, through which filters, to where.
+//! A route: its predicates, its filters and its target.
 
 use std::fmt;
 
-use crate::config::{Address, Cors, Forward, PathPattern, PathTemplate, Predicate, Timeouts};
+use crate::config::{Address, Cors, ForwardPath, PathPattern, PathTemplate, Predicate, Timeouts};
 use crate::filter::Filter;
 
 /// A route, with default filters merged in and every default resolved.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// Its `id`, or `route-` and a digest of its `uri` and predicates. As in Spring, two routes may
-    /// have the same; that is warned of.
+    /// The configured `id`, or else `route-` and a hash of the `uri` and predicates. As in Spring,
+    /// two routes may have the same id, which gets a warning.
     pub id: String,
     pub target: Target,
     /// The conditions, all of which a request must meet.
     pub predicates: Vec<Predicate>,
     /// The filters, outermost first.
     pub filters: Vec<Filter>,
-    /// The names of those that it goes without, by `ignore-filters`.
+    /// The names of the filters that `ignore-filters` leaves out.
     pub left_out: Vec<String>,
-    /// In place of those for its path.
+    /// The route's own CORS settings, which replace the settings by path.
     pub cors: Option<Cors>,
     pub timeouts: Timeouts,
-    /// Whether the upstream is told the address of a client that is no trusted proxy. Spring's
-    /// routes only strip such a client's forwarding headers.
+    /// Whether the gateway adds forwarding headers for a client that is not a trusted proxy.
+    /// Spring's routes only remove such a client's forwarding headers.
     pub introduces_clients: bool,
 }
 
@@ -32,7 +32,7 @@ pub struct Outline {
     pub id: String,
     /// The patterns of each `Path` predicate.
     pub paths: Vec<Vec<PathPattern>>,
-    pub forwards: Vec<Forward>,
+    pub forwards: Vec<ForwardPath>,
 }
 
 /// Where a route sends requests.

@@ -20,10 +20,10 @@ use crate::filter::reader::{Reader, RouteFacts};
 
 const MAX_ROUTES: usize = 10_000;
 
-/// A route as it stands in the files.
-pub(super) struct Listed<'a> {
+/// A route as the files list it, valid or not.
+pub(super) struct ListedRoute<'a> {
     pub(super) outline: Outline,
-    /// `None` if it has an error.
+    /// This is `None` if the route has an error.
     pub(super) route: Option<Route>,
     node: Node<'a>,
     order: i32,
@@ -34,9 +34,9 @@ pub(super) struct RouteReader<'r, 'a> {
     services: &'r Services,
     unsupported: &'r Unsupported,
     ignored_filters: HashSet<String>,
-    /// For the routes under Spring's prefixes.
+    /// The base path applies only to the routes under Spring's prefixes.
     base_path: &'r BasePath,
-    /// Ours and Spring's. Both apply to every route: one that a route skipped might be a guard.
+    /// breakerbox's list and Spring's. Both apply to every route, since either may restrict access.
     default_filters: [FilterList<'a>; 2],
 }
 
@@ -71,7 +71,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         own: &Node<'a>,
         located: Option<(&'a Source, &Node<'a>)>,
         timeouts: impl Fn(Grammar) -> Timeouts,
-    ) -> Vec<Listed<'a>> {
+    ) -> Vec<ListedRoute<'a>> {
         let mut lists = Vec::new();
         let mut newer_ids = HashSet::new();
         for (grammar, prefix) in &self.reader.spring.prefixes {
@@ -91,7 +91,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             let located = self.routes(&source.root().get("routes"), Grammar::WebFlux, &timeouts);
             for problem in source.problems() {
                 locator.warn(format!(
-                    "a route that it makes has this {}: {}",
+                    "a generated route has this {}: {}",
                     problem.severity, problem.message
                 ));
             }
@@ -104,7 +104,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             routes.extend(located);
         }
         routes.sort_by_key(|route| route.order);
-        predicates::share_out(routes.iter_mut().filter_map(|it| it.route.as_mut()));
+        predicates::assign_weight_ranges(routes.iter_mut().filter_map(|it| it.route.as_mut()));
         let mut ids = HashSet::new();
         for route in routes.iter().filter(|route| !ids.insert(&route.outline.id)) {
             route.node.warn(format!(
@@ -121,23 +121,23 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         list: &Node<'a>,
         grammar: Grammar,
         timeouts: impl Fn(Grammar) -> Timeouts,
-    ) -> Vec<Listed<'a>> {
+    ) -> Vec<ListedRoute<'a>> {
         let mut items = within_limit(list, list.items(), MAX_ROUTES, "routes");
         items.retain(|item| item.get("enabled").parse(boolean) != Some(false));
         let regexes = self.reader.regexes;
-        // Past the budget, every later pattern would only repeat the error.
+        // Once the patterns are over their memory limit, every later route would repeat the same error.
         let items = items.into_iter().take_while(|_| !regexes.is_over_budget());
         items
             .map(|item| self.route(item, grammar, timeouts(grammar)))
             .collect()
     }
 
-    fn route(&mut self, node: Node<'a>, grammar: Grammar, timeouts: Timeouts) -> Listed<'a> {
+    fn route(&mut self, node: Node<'a>, grammar: Grammar, timeouts: Timeouts) -> ListedRoute<'a> {
         let errors_before = node.source().error_count();
         let id = node.get("id");
         let id = match id.value() {
             Some(id) => Some(id.text().to_owned()),
-            // As written, so that a route whose id has an unset placeholder can be recognised.
+            // Keep the id as written, so that a route whose id has an unset placeholder can be recognised.
             None => id
                 .unresolved_texts()
                 .last()
@@ -192,13 +192,13 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let left_out = lists.iter().flat_map(|it| it.left_out.clone()).collect();
         let filters = interleave(&lists, &mut self.reader);
 
-        // Spring passes over these, but a route that loses its `predicates` matches every request.
+        // Spring ignores unknown keys, but a route with a misspelt `predicates` would match every request.
         node.reject_unknown_keys();
 
-        let is_sound = node.source().error_count() == errors_before;
-        let parts = target.zip(filters).filter(|_| is_sound);
+        let is_valid = node.source().error_count() == errors_before;
+        let parts = target.zip(filters).filter(|_| is_valid);
         let paths = predicates.iter().filter_map(Predicate::paths);
-        Listed {
+        ListedRoute {
             outline: Outline {
                 id: id.clone(),
                 paths: paths.map(Vec::from).collect(),
@@ -231,15 +231,16 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         );
         match grammar {
             Grammar::Own => node.reject_unknown_keys(),
-            // Any other key is the application's own business.
+            // In Spring, applications may put any other key in a route's metadata.
             _ => misplaced::report_in_metadata(node, self.unsupported),
         }
         timeouts
     }
 }
 
-/// A digest of what the route serves, not its place, so that its breaker and buckets stay its own
-/// when routes are inserted. It is part of a fleet's keys, so it is FNV-1a and must never change.
+/// Hashes the route's uri and predicates, so that the route keeps its breaker and rate limits when
+/// other routes are inserted. The id is part of a fleet's keys, so the hash (FNV-1a) must never
+/// change.
 fn default_id(uri: &Node<'_>, predicates: &Node<'_>) -> String {
     let texts = uri.unresolved_texts().chain(predicates.unresolved_texts());
     let bytes = texts.flat_map(|text| text.bytes().chain([0]));

@@ -22,7 +22,7 @@ const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
 pub(super) const PERIODS: RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(60 * 60);
 
-/// Spring's key is read only if ours is absent, so that an overlay can mend it.
+/// Spring's key is read only if breakerbox's is absent, so that a second file can override a bad value.
 fn either<'a>(own: Node<'a>, spring: Node<'a>) -> Node<'a> {
     if own.is_set() { own } else { spring }
 }
@@ -74,7 +74,7 @@ pub(super) fn tls(own: &Node<'_>, spring: &Spring<'_>) -> Option<Tls> {
     })
 }
 
-/// Older versions may be listed too. They are never offered, which lets no more clients in.
+/// Older versions may be listed, but are never offered. Leaving them out can only refuse more clients.
 fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
     let names = [
         ("TLSv1.3", Some(TlsVersion::V1_3)),

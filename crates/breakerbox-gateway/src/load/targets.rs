@@ -23,7 +23,7 @@ pub(super) struct Services {
     pub(super) addresses: BTreeMap<String, Vec<Address>>,
     spellings: HashMap<String, String>,
     template: Option<String>,
-    /// The names that routes have needed the template for.
+    /// The services whose address came from `template`.
     templated: RefCell<BTreeMap<String, Vec<Address>>>,
 }
 
@@ -64,7 +64,7 @@ impl Services {
         self.addresses.keys().map(String::as_str)
     }
 
-    /// The key of a route's service.
+    /// Returns the service's name as `addresses` spells it.
     fn find(&self, name: &str) -> Result<String, String> {
         let lower = name.to_ascii_lowercase();
         let listed = self.spellings.get(&lower);
@@ -81,7 +81,7 @@ impl Services {
                 list_them()
             ));
         };
-        // Nothing in a name may change the template's port or path.
+        // A service's name must not be able to change the template's port or path.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         let address = parse_address(&template.replace(NAME, &lower)).ok();
         let address = address
@@ -156,7 +156,7 @@ pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
             let parts = split_url(text).filter(|(_, name, _)| !name.is_empty());
             let (_, name, _) = parts.ok_or("names no service; write it as lb://NAME")?;
             warn_of_path(value);
-            // As in Spring, the addresses have the ports.
+            // As in Spring, a port after the name is ignored: each address has its own.
             services.find(without_port(name)).map(Target::Service)
         }),
         _ => address(value).map(Target::Address),

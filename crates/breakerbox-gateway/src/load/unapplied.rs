@@ -1,4 +1,4 @@
-//! Settings that only the application's own Java code applied, and that now protect nothing.
+//! Warns of settings that only the application's own Java code applied, and that now protect nothing.
 
 use std::collections::HashSet;
 
@@ -6,21 +6,20 @@ use breakerbox_config::Severity::Warning;
 use breakerbox_config::source::{Node, relaxed};
 
 use super::Route;
-use super::unsupported::Unsupported;
-use super::unsupported::topics::is_on;
+use super::unsupported::{Unsupported, is_on};
 use crate::config::spring::Spring;
 use crate::filter::circuit_breaker::bulkhead_name;
 
-/// Top-level keys that belong to breakerbox or to a library, and that are reported elsewhere if at all.
+/// Top-level keys of breakerbox and of libraries, which other checks cover.
 #[rustfmt::skip]
 const LIBRARIES: &[&str] = &[
     "breakerbox", "server", "resilience4j", "hystrix", "management", "logging", "eureka", "springdoc",
     "keycloak", "okta", "azure", "bucket4j",
 ];
-/// Under `spring`, applications put keys of their own only here.
+/// The keys under `spring` where applications put settings of their own.
 const UNDER_SPRING: &[&str] = &["app", "application", "gateway", "jwt", "auth"];
 
-/// Parts of the names under which applications keep such settings.
+/// Parts of the names that applications give to their security settings.
 const TOKEN_WORDS: &[&str] = &["jwt", "jwks", "oidc"];
 const AUTH_WORDS: &[&str] = &["authoriz", "security", "apikey", "satoken", "shiro"];
 const AUTH_NAMES: &[&str] = &["token", "secure", "sso", "cas"];
@@ -59,7 +58,7 @@ pub(super) fn report(
                 .then_some("Java code that reads this does not run; set breakerbox.cors")
         }
     };
-    // A key that a placeholder of the gateway's settings names, such as a route's `uri`, is applied.
+    // A key does take effect if a placeholder in the gateway's settings refers to it.
     let settings = ["breakerbox", "spring.cloud.gateway"].map(|key| root.get(key));
     let placeholders = settings
         .iter()
@@ -78,7 +77,7 @@ pub(super) fn report(
             _ if is_top && name == "spring" => {
                 unread.extend(children().filter(|it| UNDER_SPRING.contains(&it.0)))
             }
-            // Some keys under `security` are a library's, and have an error of their own.
+            // Some keys under `security` belong to a library, and `unsupported` reports those as errors.
             Some(instead) if !(is_top && name == "security") => {
                 unsupported.report(&node, Warning, instead)
             }

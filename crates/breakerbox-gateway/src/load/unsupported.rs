@@ -1,10 +1,7 @@
 //! Settings that a file may ask for and that breakerbox does not carry out.
 //!
-//! One that would keep somebody or something out is an error, and any other a warning, until
-//! `breakerbox.ignore-settings` lists it. A feature with many keys, such as tracing, is one row
-//! in [`topics`].
-
-pub(super) mod topics;
+//! A setting that would restrict access is an error, and any other is a warning, unless
+//! `breakerbox.ignore-settings` lists it. Features with many keys are in [`super::topics`].
 
 use breakerbox_config::Severity::{self, Error, Warning};
 use breakerbox_config::source::Node;
@@ -14,7 +11,7 @@ use crate::config::args::within_limit;
 use crate::config::jwt;
 use crate::config::spring::{Grammar, JWT_PREFIX, Spring};
 
-/// A key, how bad it is that it is set, and what happens instead.
+/// A key, the severity of setting it, and what the gateway does instead.
 type Row = (&'static str, Severity, &'static str);
 
 const NO_SECURITY: &str = "this security library does not run here, so routes could be served to \
@@ -26,7 +23,7 @@ const FIXED_LIMIT: &str = "upstream replies have a fixed limit";
 const NO_UPLOAD_LIMIT: &str = "uploads are not parsed; limit them with the filter RequestSize";
 const NO_CONTAINER: &str = "there is no servlet container; set breakerbox.limits.connections";
 pub(super) const MISPLACED: &str =
-    "this is no key here, so it guards nothing; check its spelling and indentation";
+    "this key is not read here, so it protects nothing; check its spelling and indentation";
 
 pub(super) const GATEWAY_PREFIXES: [&str; 4] = [
     "spring.cloud.gateway",
@@ -37,7 +34,7 @@ pub(super) const GATEWAY_PREFIXES: [&str; 4] = [
 
 const MAX_IGNORED: usize = 100;
 
-/// From the top of the files.
+/// Keys at the top level of the files.
 #[rustfmt::skip]
 const GLOBAL: &[Row] = &[
     ("security.basic", Error, NO_SECURITY),
@@ -58,7 +55,7 @@ const GLOBAL: &[Row] = &[
     ("server.tls", Error, "TLS is set under server.ssl or breakerbox.tls"),
 ];
 
-/// Under each of the gateway's prefixes.
+/// Keys under each of the gateway's prefixes.
 #[rustfmt::skip]
 const PREFIXED: &[Row] = &[
     ("routes-map", Error, "these routes would not be served; list them under routes, each with its id"),
@@ -81,16 +78,16 @@ const PREFIXED: &[Row] = &[
     ("httpclient.ssl.ssl-bundle", Warning, "list PEM files under breakerbox.upstream.ca-certificates"),
 ];
 
-/// Switches under each prefix, each with the position that is not supported.
+/// Boolean keys under each prefix, each with the value that is not supported.
 #[rustfmt::skip]
 const SWITCHES: &[(bool, Row)] = &[
     (false, ("enabled", Error, "the routes would be served all the same; take them out")),
-    (false, ("fail-on-route-definition-error", Warning, "a route with an error always stops the start; mend it, or use breakerbox.ignore-filters")),
+    (false, ("fail-on-route-definition-error", Warning, "a route with an error always stops the start; correct it, or use breakerbox.ignore-filters")),
     (true, ("httpclient.ssl.use-insecure-trust-manager", Warning, "certificates are always verified; list the issuer under breakerbox.upstream.ca-certificates")),
 ];
 
-/// Settings that tune the JVM's machinery, or its own monitoring.
-const INERT: &[&str] = &[
+/// Settings that need no report, since most only tune or monitor the JVM.
+const HARMLESS: &[&str] = &[
     "discovery.locator",
     "metrics",
     "observability",
@@ -120,7 +117,7 @@ const SERVER: &[&str] = &[
     "reactive", "servlet", "jetty", "netty", "tomcat", "undertow",
 ];
 
-/// The keys under `server.ssl` that are applied, or that only say where keys are kept.
+/// The keys under `server.ssl` that are applied, or that only locate a key store.
 #[rustfmt::skip]
 const SSL: &[&str] = &[
     "enabled", "certificate", "certificate-private-key", "key-alias", "key-password",
@@ -144,20 +141,20 @@ impl Unsupported {
     }
 
     /// `node` without the keys that `breakerbox.ignore-settings` lists.
-    pub(super) fn heeded<'a>(&self, node: &Node<'a>) -> Node<'a> {
+    pub(super) fn without_ignored<'a>(&self, node: &Node<'a>) -> Node<'a> {
         node.except(&self.0)
     }
 
-    /// Reports what of `node` is set and not ignored.
+    /// Reports `node` if it has a value that `ignore-settings` does not cover.
     pub(super) fn report(&self, node: &Node<'_>, severity: Severity, instead: &str) {
-        if self.heeded(node).is_set() {
+        if self.without_ignored(node).is_set() {
             self.report_reason(node, severity, &format!("not supported: {instead}"));
         }
     }
 
-    /// Reports what of `node` is not ignored, even if it has no value.
+    /// Like `report`, but also for a key that has no value.
     pub(super) fn report_reason(&self, node: &Node<'_>, severity: Severity, reason: &str) {
-        let node = self.heeded(node);
+        let node = self.without_ignored(node);
         if !node.exists() {
             return;
         }
@@ -168,7 +165,7 @@ impl Unsupported {
         node.report(severity, format!("{reason}{or_ignore}"));
     }
 
-    /// For a traffic port with TLS.
+    /// Checks `server.ssl`, if the traffic port has TLS.
     pub(super) fn report_tls(&self, spring: &Spring<'_>) {
         let ssl = spring.global("server.ssl");
         let client_auth = ssl.get("client-auth");
@@ -194,10 +191,10 @@ impl Unsupported {
             }
         }
         ssl.accept(SSL);
-        self.heeded(&ssl).report_unknown_keys(Error);
+        self.without_ignored(&ssl).report_unknown_keys(Error);
     }
 
-    /// To be called last, when all that is known has been asked for.
+    /// Call this after all supported keys have been read, since it reports the rest as unknown.
     pub(super) fn report_prefixes(&self, root: &Node<'_>, spring: &Spring<'_>) {
         for (_, prefix) in &spring.prefixes {
             let is_at = |(position, (key, ..)): &&(bool, Row)| {
@@ -210,8 +207,8 @@ impl Unsupported {
             let read = GATEWAY_PREFIXES.map(|prefix| format!("{prefix}.filter.secure-headers"));
             let instead = "filters keep their defaults; give arguments on each filter";
             self.report(&prefix.get("filter").except(&read), Warning, instead);
-            prefix.accept(INERT);
-            self.heeded(prefix).report_unknown_keys(Warning);
+            prefix.accept(HARMLESS);
+            self.without_ignored(prefix).report_unknown_keys(Warning);
         }
         for path in [
             "spring.gateway.routes",
@@ -219,7 +216,7 @@ impl Unsupported {
             "cloud.gateway",
             "spring.application.cloud",
         ] {
-            let stray = self.heeded(&root.get(path));
+            let stray = self.without_ignored(&root.get(path));
             if stray.is_set() {
                 stray.warn(
                     "ignored here; routes go under spring.cloud.gateway, so check the indentation",
@@ -228,12 +225,12 @@ impl Unsupported {
         }
     }
 
-    /// Imports that were not followed may hold routes, or restrict anything.
+    /// An import that was not followed may hold routes or access restrictions.
     pub(super) fn report_imports(&self, root: &Node<'_>, has_routes: bool) {
         let severity = if has_routes { Error } else { Warning };
         for (import, unfollowed) in root.source().unfollowed_imports() {
             match unfollowed.is_missing {
-                // To go without a config server is not to go without a file that was never mounted.
+                // `ignore-settings` can excuse a config server, but must not hide that a file is missing.
                 true => import.report(severity, &unfollowed.why),
                 false => self.report_reason(&import, severity, &unfollowed.why),
             }
@@ -247,7 +244,7 @@ impl Unsupported {
         }
     }
 
-    /// For files that have routes.
+    /// Checks the keys outside the gateway's prefixes, if the files have routes.
     pub(super) fn report_globals(&self, root: &Node<'_>, spring: &Spring<'_>) {
         let read = jwt::SPRING_KEYS.map(|key| format!("{JWT_PREFIX}.{key}"));
         let security = root.get("spring.security").except(&read);
@@ -255,11 +252,10 @@ impl Unsupported {
         for (key, severity, instead) in GLOBAL {
             self.report(&root.get(key), *severity, instead);
         }
-        topics::report(root, spring, self);
         // Only the MVC gateway runs in a servlet container, and it parses uploads only if told to.
         let is_mvc = spring.has_routes(Grammar::Mvc);
         let uploads = root.get("spring.servlet.multipart");
-        let parses_uploads = is_mvc && topics::is_on(&uploads.get("enabled"));
+        let parses_uploads = is_mvc && is_on(&uploads.get("enabled"));
         let severity = |is_enforced| if is_enforced { Error } else { Warning };
         for key in [
             "server.tomcat.max-connections",
@@ -270,10 +266,33 @@ impl Unsupported {
         for key in ["max-request-size", "max-file-size"] {
             self.report(&uploads.get(key), severity(parses_uploads), NO_UPLOAD_LIMIT);
         }
-        // By name, which leaves out other programs' variables, such as `SERVER_NAME`.
+        // `named` leaves out other programs' environment variables, such as `SERVER_NAME`.
         for (_, server) in root.named().iter().filter(|(name, _)| *name == "server") {
             server.accept(SERVER);
-            self.heeded(server).report_unknown_keys(Warning);
+            self.without_ignored(server).report_unknown_keys(Warning);
         }
     }
+}
+
+/// Whether a feature's key is set, and not switched off.
+pub(super) fn is_on(node: &Node<'_>) -> bool {
+    let is_off = |node: &Node<'_>| {
+        ["", "false", "none"]
+            .iter()
+            .any(|value| has_value(node, value))
+    };
+    let switches = ["enabled", "access", "add-mappings"].map(|key| node.get(key));
+    node.is_set()
+        && !(node.is_scalar() && is_off(node))
+        && !switches
+            .iter()
+            .any(|switch| switch.is_set() && is_off(switch))
+}
+
+/// An unset placeholder matches no value. It is not an error, because the gateway does not use these keys.
+pub(super) fn has_value(node: &Node<'_>, value: &str) -> bool {
+    node.peek().is_ok_and(|text| {
+        text.trim().eq_ignore_ascii_case(value)
+            || (value == "false" && boolean(text.trim()) == Ok(false))
+    })
 }

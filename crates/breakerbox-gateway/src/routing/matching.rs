@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use crate::config::web::split_port;
-use crate::config::{Ending, Glob, HostPattern, PathPattern, Predicate, Segment};
+use crate::config::{Glob, HostPattern, PathEnd, PathPattern, Predicate, Segment};
 use crate::exchange::Request;
 use crate::exchange::client_info::listed_ip;
 use crate::exchange::path::{segment_value, without_parameters};
@@ -83,9 +83,9 @@ pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut V
         }
     }
     match &pattern.ending {
-        Ending::Exact => rest.is_empty(),
-        Ending::OptionalSlash => rest.is_empty() || rest == "/",
-        Ending::Rest(name) => {
+        PathEnd::Exact => rest.is_empty(),
+        PathEnd::OptionalSlash => rest.is_empty() || rest == "/",
+        PathEnd::Rest(name) => {
             if let Some(name) = name {
                 variables.push_encoded(name, rest);
             }

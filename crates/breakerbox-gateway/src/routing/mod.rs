@@ -8,7 +8,7 @@ mod unserved;
 
 use std::rc::Rc;
 
-use crate::access::cors::Permission;
+use crate::access::cors::CorsDecision;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Answer, Exchange, Failure, Request, headers_of};
 use crate::filter::{Chain, Context, Found, Resolve};
@@ -45,15 +45,15 @@ impl Router {
             metrics.of_worker(exchange.client.worker).count_start();
         }
         let cors = guards.cors(&mut request, exchange, &self.routes);
-        let (permission, early) = cors
-            .map(|it| Permission::ask(it, &request, exchange))
+        let (cors_decision, early) = cors
+            .map(|it| CorsDecision::new(it, &request, exchange))
             .unzip();
         let mut answer = 'answer: {
             if let Some(answer) = early.flatten() {
                 break 'answer answer;
             }
             if let Some(tokens) = &guards.tokens {
-                if let Some(claims) = tokens.recall(&request.headers) {
+                if let Some(claims) = tokens.cached_claims(&request.headers) {
                     _ = exchange.claims.set(claims);
                 } else if let Err(refusal) = Box::pin(check_token(tokens, &request, exchange)).await
                 {
@@ -77,8 +77,8 @@ impl Router {
             };
             context.start().run(request).await
         };
-        if let Some(permission) = permission {
-            permission.add_to(headers_of(&mut answer));
+        if let Some(cors_decision) = cors_decision {
+            cors_decision.add_to(headers_of(&mut answer));
         }
         answer
     }

@@ -112,22 +112,22 @@ fn ignoring_covers_whole_segments_and_no_more() {
 #[test]
 fn nothing_in_a_spring_route_is_passed_over() {
     for (keys, part) in [
-        ("predicates: ['${ONLY_IF:}']", "comes to nothing"),
-        ("predicates: ['Header=A,${KEY:}']", "comes to nothing"),
-        ("predicates: ['Header=A,']", "comes to nothing"),
-        ("predicates: ['Header=${NAME:},a']", "comes to nothing"),
+        ("predicates: ['${ONLY_IF:}']", "is empty, so more"),
+        ("predicates: ['Header=A,${KEY:}']", "is empty, so more"),
+        ("predicates: ['Header=A,']", "is empty, so more"),
+        ("predicates: ['Header=${NAME:},a']", "is empty, so more"),
         (
             "predicates: ['Header=A,Bearer ${KEY:}']",
-            "comes to nothing",
+            "is empty, so more",
         ),
-        ("predicates: ['Query=a,${KEY:}']", "comes to nothing"),
+        ("predicates: ['Query=a,${KEY:}']", "is empty, so more"),
         (
             "predicates: [{name: Header, args: {header: A, regexp: '${KEY:}'}}]",
-            "comes to nothing",
+            "is empty, so more",
         ),
-        ("filters: ['${AUTH:}']", "comes to nothing"),
-        ("filters: 'StripPrefix=1,${AUTH:}'", "comes to nothing"),
-        ("metadata.filters: [Auth]", "guards nothing"),
+        ("filters: ['${AUTH:}']", "is empty, so more"),
+        ("filters: 'StripPrefix=1,${AUTH:}'", "is empty, so more"),
+        ("metadata.filters: [Auth]", "protects nothing"),
         ("predicate: [Path=/a]", "nearest known key is predicates"),
         (
             "filter: [RemoveRequestHeader=A]",
@@ -307,7 +307,7 @@ fn what_operators_or_clients_would_miss_gets_one_warning_until_it_is_ignored() {
         ),
         (
             "management: {tracing.sampling.probability: '${UNSET}', zipkin.tracing.endpoint: a}",
-            "no spans",
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
         ),
         ("management.metrics.tags.application: a", "fixed labels"),
         (

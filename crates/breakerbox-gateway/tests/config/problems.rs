@@ -88,13 +88,13 @@ fn a_predicate_that_is_unclear_is_an_error() {
         ("Between=2030-01-01T00:00Z", "needs the argument datetime2"),
         (
             "Between=2030-01-01T00:00Z, 2030-01-01T00:30+01:00",
-            "never holds",
+            "can never match",
         ),
         ("Cookie=session=hunter2", "(hidden) is not a cookie's name"),
-        ("Cookie=session,${UNSET:}", "comes to nothing"),
+        ("Cookie=session,${UNSET:}", "is empty, so more"),
         ("RemoteAddr=", "nothing to match"),
-        ("RemoteAddr=10.0.0.0/33", "no address or network"),
-        ("RemoteAddr=localhost", "no address or network"),
+        ("RemoteAddr=10.0.0.0/33", "not an address or a network"),
+        ("RemoteAddr=localhost", "not an address or a network"),
         (&format!("RemoteAddr={many}"), "limit of 10000 addresses"),
         (
             "XForwardedRemoteAddr=10.0.0.0/8",
@@ -125,7 +125,7 @@ fn an_edit_that_cannot_be_carried_out_is_an_error() {
     let many = format!("'AddRequestHeadersIfNotPresent={}'", "a:b,".repeat(101));
     let long = format!("'RedirectTo=302,/{}'", "a".repeat(8 << 10));
     for (filter, part) in [
-        ("'RedirectTo=200,/a'", "is no redirect"),
+        ("'RedirectTo=200,/a'", "is not a redirect"),
         ("RedirectTo=302", "needs the argument url"),
         ("'RedirectTo=302,/a b'", "is not a URL"),
         ("'RedirectTo=302,/{id}'", "has a variable"),

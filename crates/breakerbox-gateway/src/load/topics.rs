@@ -1,15 +1,14 @@
-//! What Spring Boot and its starters do around the routes, and breakerbox does not.
+//! Features of Spring Boot and its starters that breakerbox does not have.
 //!
-//! A file spends many keys on each of these, and gets one warning for it.
+//! A file may have many keys for one feature, and gets one warning for them all.
 
 use breakerbox_config::Severity::Warning;
 use breakerbox_config::source::Node;
-use breakerbox_config::source::scalar::boolean;
 
-use super::Unsupported;
+use super::unsupported::{Unsupported, has_value, is_on};
 use crate::config::spring::Spring;
 
-/// The conditions that ask for it, those that make it moot, and what happens instead.
+/// The conditions that turn a feature on, the conditions that suppress the warning, and the warning.
 ///
 /// `KEY` holds if the key is set and not switched off, and `KEY=VALUE` if it has that value. `P.`
 /// stands for the gateway's prefix, and `*` for each of [`EXPORTERS`].
@@ -60,7 +59,7 @@ const TOPICS: &[Topic] = &[
           "spring.sleuth", "spring.zipkin", "opentracing", "otel"],
         &["management.tracing.enabled=false", "management.tracing.export.enabled=false", "spring.sleuth.enabled=false",
           "otel.sdk.disabled"],
-        "no spans are made or sent; a request's trace headers pass through unchanged",
+        "these tracing keys are not read; to send spans, set the variable OTEL_EXPORTER_OTLP_ENDPOINT",
     ),
     (
         &["logging.file", "logging.path", "logging.config", "logging.logback", "logging.pattern", "logging.structured",
@@ -157,12 +156,15 @@ pub(super) fn report<'a>(root: &Node<'a>, spring: &Spring<'a>, unsupported: &Uns
         conditions.iter().flat_map(|condition| {
             let (key, value) = condition.split_once('=').unzip();
             let nodes = nodes(root, spring, key.unwrap_or(condition)).into_iter();
-            nodes.filter(move |node| value.map_or_else(|| is_on(node), |value| has(node, value)))
+            nodes.filter(move |node| {
+                value.map_or_else(|| is_on(node), |value| has_value(node, value))
+            })
         })
     };
     for (conditions, unless, instead) in TOPICS {
         if meeting(unless).next().is_none()
-            && let Some(node) = meeting(conditions).find(|it| unsupported.heeded(it).is_set())
+            && let Some(node) =
+                meeting(conditions).find(|it| unsupported.without_ignored(it).is_set())
         {
             unsupported.report(&node, Warning, instead);
         }
@@ -174,7 +176,9 @@ pub(super) fn report<'a>(root: &Node<'a>, spring: &Spring<'a>, unsupported: &Uns
         .get("breakerbox.admin.listen")
         .peek()
         .unwrap_or_default();
-    if !has(&port, "-1") && !has(&port, admin.rsplit(':').next().unwrap_or_default().trim()) {
+    if !has_value(&port, "-1")
+        && !has_value(&port, admin.rsplit(':').next().unwrap_or_default().trim())
+    {
         let instead = "nothing listens there; give breakerbox.admin.listen this port, for health, probes and metrics";
         unsupported.report(&port, Warning, instead);
     }
@@ -193,22 +197,4 @@ fn nodes<'a>(root: &Node<'a>, spring: &Spring<'a>, key: &'static str) -> Vec<Nod
         Some(after) => exporters.map(|exporter| exporter.get(after)).collect(),
         None => exporters.collect(),
     }
-}
-
-pub(in crate::load) fn is_on(node: &Node<'_>) -> bool {
-    let is_off = |node: &Node<'_>| ["", "false", "none"].iter().any(|value| has(node, value));
-    let switches = ["enabled", "access", "add-mappings"].map(|key| node.get(key));
-    node.is_set()
-        && !(node.is_scalar() && is_off(node))
-        && !switches
-            .iter()
-            .any(|switch| switch.is_set() && is_off(switch))
-}
-
-/// A value whose placeholder is unset is not known, and no error: nothing here is used.
-fn has(node: &Node<'_>, value: &str) -> bool {
-    node.peek().is_ok_and(|text| {
-        text.trim().eq_ignore_ascii_case(value)
-            || (value == "false" && boolean(text.trim()) == Ok(false))
-    })
 }
