@@ -14,7 +14,7 @@ use crate::control::{self, AdminPort};
 use crate::error::Error;
 use crate::load::GatewayConfig;
 use crate::lock::lock;
-use crate::plan::{Prepared, Running};
+use crate::plan::{LiveState, Prepared};
 use crate::routing::unserved_forwards;
 use crate::server::Server;
 use crate::upstream::{Resolver, system_resolver};
@@ -26,7 +26,7 @@ pub struct Gateway {
     server: Server,
     admin: Option<AdminPort>,
     registry: Registry,
-    running: Mutex<Running>,
+    running: Mutex<LiveState>,
 }
 
 impl Gateway {
@@ -44,7 +44,7 @@ impl Gateway {
         let prepared = prepare(config)?;
         let workers = config.workers.or(available_parallelism().ok());
         let workers = workers.map_or(1, NonZeroUsize::get);
-        let mut running = Running::new(config, workers, resolver)?;
+        let mut running = LiveState::new(config, workers, resolver)?;
         let plan = running.commit(prepared, config);
 
         let admin = config.admin.as_ref().map(|config| {

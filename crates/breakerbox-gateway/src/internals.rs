@@ -15,12 +15,12 @@ use breakerbox_tower::HttpClassifier;
 
 use crate::error::Error;
 use crate::exchange::client_info::{network_of, parse_address};
-use crate::exchange::path::{normalize, without_blank_segments};
-use crate::filter::{Variables, circuit_breaker};
+use crate::exchange::path::normalize;
+use crate::filter::circuit_breaker::BreakerSpec;
 use crate::gateway::Gateway;
 use crate::load::GatewayConfig;
 use crate::plan::Prepared;
-use crate::routing::matching::path_fits;
+use crate::routing::matching::is_for_path;
 use crate::routing::unserved_forwards;
 
 pub use crate::config::*;
@@ -64,7 +64,7 @@ impl BreakerRules {
     pub fn of(route: &Route) -> impl Iterator<Item = (&str, Self)> {
         let repeats = |it: &Filter| ["Retry", "Hedge"].contains(&it.name);
         (route.filters.iter().enumerate()).filter_map(move |(place, filter)| {
-            let spec = filter.spec::<circuit_breaker::Spec>()?;
+            let spec = filter.spec::<BreakerSpec>()?;
             let (outer, inner) = route.filters.split_at(place);
             // The response timeout ends only one attempt, after which an inner filter may make another.
             let has_one_attempt = !inner.iter().any(repeats);
@@ -84,10 +84,7 @@ impl BreakerRules {
 
 /// Whether a `Path` predicate with these patterns holds for a request with this path.
 pub fn matches_path(patterns: &[PathPattern], path: &str) -> bool {
-    normalize(path).is_some_and(|path| {
-        let path = without_blank_segments(&path);
-        (patterns.iter()).any(|pattern| path_fits(pattern, &path, &mut Variables::default()))
-    })
+    normalize(path).is_some_and(|path| patterns.iter().any(|it| is_for_path(it, &path)))
 }
 
 /// The client that an address belongs to. The address may have a port.

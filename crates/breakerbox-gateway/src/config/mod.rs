@@ -4,6 +4,7 @@ pub(crate) mod args;
 pub(crate) mod base_path;
 pub(crate) mod cors;
 pub(crate) mod jwt;
+pub(crate) mod limit_key;
 pub(crate) mod pattern;
 mod predicate;
 pub(crate) mod regex;

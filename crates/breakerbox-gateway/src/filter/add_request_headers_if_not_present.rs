@@ -15,7 +15,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     read,
 )];
 
-const MEND: &str = "write NAME:VALUE with no space, or under args.keyValues a list of `key:` and \
+const ADVICE: &str = "write NAME:VALUE with no space, or under args.keyValues a list of `key:` and \
                     `value:`, where values may also hold commas";
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
@@ -25,7 +25,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         false => items.iter().map(key_and_value).collect(),
     };
     if !(1..=MAX_VALUES).contains(&pairs.len()) {
-        (args.node()).error(format!("takes from 1 to {MAX_VALUES} headers; {MEND}"));
+        (args.node()).error(format!("takes from 1 to {MAX_VALUES} headers; {ADVICE}"));
         return None;
     }
     // Each name is listed once, with all its values.
@@ -59,7 +59,7 @@ fn split(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
     let pair = pair.secret();
     let parts = <[_; 2]>::try_from(pair.parts(pair.text().splitn(2, ':')));
     if parts.is_err() {
-        pair.error(format!("is not a header with its value; {MEND}"));
+        pair.error(format!("is not a header with its value; {ADVICE}"));
     }
     parts.ok().map(Into::into)
 }
@@ -71,7 +71,7 @@ fn key_and_value<'a>(item: &Node<'a>) -> Option<(Value<'a>, Value<'a>)> {
     let pair = item.get("key").value().zip(item.get("value").value());
     match pair {
         Some(_) => item.reject_unknown_keys(),
-        None => item.error(format!("is not a header with its value; {MEND}")),
+        None => item.error(format!("is not a header with its value; {ADVICE}")),
     }
     pair
 }

@@ -3,7 +3,7 @@
 use percent_encoding::{percent_decode_str, percent_encode};
 
 use super::prelude::*;
-use crate::config::template::{TemplatePart, RESERVED};
+use crate::config::template::{RESERVED, TemplatePart};
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("AddRequestParameter", &["name", "value"], read)];
 

@@ -17,8 +17,8 @@ use crate::exchange::Admitted;
 use crate::judge::Judge;
 
 #[derive(Clone)]
-pub(super) struct Spec {
-    /// Filters of one name share their slots, and have equal limits.
+pub(super) struct BulkheadSpec {
+    /// Filters with the same name share their slots, and must have equal limits.
     pub(super) name: String,
     pub(super) limits: BulkheadConfig,
 }
@@ -61,7 +61,10 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             "the bulkhead \"{name}\" has other limits elsewhere; {advice}"
         ));
     }
-    Some(Filter::wrap(Access::GUARDS_UPSTREAM, Spec { name, limits }))
+    Some(Filter::wrap(
+        Access::GUARDS_UPSTREAM,
+        BulkheadSpec { name, limits },
+    ))
 }
 
 /// A number of calls, or `None` for `adaptive`.
@@ -72,7 +75,7 @@ fn limit(text: &str) -> Result<Option<u32>, String> {
     }
 }
 
-impl WrapSpec for Spec {
+impl WrapSpec for BulkheadSpec {
     fn describe(&self) -> Fields {
         let slots = self.limits.builder().build();
         let mut fields = fields!["name": &*self.name];
@@ -89,23 +92,23 @@ impl WrapSpec for Spec {
     }
 }
 
-/// A timeout this long, as the default is, says nothing of how long clients wait.
+/// A timeout as long as the default says nothing about how long clients wait.
 const LONG_TIMEOUT: Duration = Timeouts::DEFAULT_RESPONSE;
 
 pub(super) struct Bulkhead {
     name: String,
     pub(super) slots: breakerbox::Bulkhead,
     timer: TokioTimer,
-    /// That of the calls, by which an adaptive one knows how long a queue is harmless.
+    /// The calls' timeout, from which an adaptive limit learns how much queueing is harmless.
     timeout: Option<Duration>,
-    /// These two are for an adaptive one on a route without a breaker.
+    /// The classifier and the judge are used only by an adaptive limit on a route without a breaker.
     classifier: HttpClassifier,
     judge: Arc<Judge>,
 }
 
 impl Bulkhead {
     pub(super) fn new(
-        spec: &Spec,
+        spec: &BulkheadSpec,
         timeout: Option<Duration>,
         route: &Preparation<'_>,
     ) -> Result<Self, ConfigError> {
@@ -133,12 +136,12 @@ impl Bulkhead {
         slot.map_err(|rejected| refusal(kind, &self.name, rejected, context))
     }
 
-    /// A slot if one is free. Finding none refuses nothing.
+    /// Takes a slot if one is free. Finding no slot does not count as a refusal.
     pub(super) fn free_slot(&self, claim: Claim) -> Option<BulkheadPermit> {
         free_slot(&self.slots, claim)
     }
 
-    /// Shares the slots of all bulkheads of this `kind` and its name.
+    /// Shares slots with every bulkhead of the same `kind` and name.
     pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
         handover.share((kind, &self.name), &mut self.slots, take_over_slots);
         handover.keep_totals(&self.name, &mut self.slots);
@@ -147,7 +150,7 @@ impl Bulkhead {
         }
     }
 
-    /// The slot ends at the reply's head: a long stream is no wait for the upstream.
+    /// The slot is freed when the reply's headers arrive, because a long stream is not a sign of overload.
     async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let exchange = next.context.exchange;
         let slot = self.acquire(request.claim(), next.context).await?;
@@ -166,7 +169,7 @@ impl Bulkhead {
 }
 
 impl Wrap for Bulkhead {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         if self.slots.is_adaptive() {
             return Box::pin(self.run_adaptive(request, next));
         }

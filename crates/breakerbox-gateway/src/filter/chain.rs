@@ -1,4 +1,4 @@
-//! What a filter is, and a request's way through those of a route to its upstream.
+//! The two kinds of filter, and the chain that runs a route's filters and calls its upstream.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -37,16 +37,16 @@ impl<F: Fn(&mut Request, &Context<'_>) -> Edited + Send + Sync> Edit for F {
     }
 }
 
-pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
+pub(crate) type AnswerFuture<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
 
-/// A filter that waits or repeats: it decides whether, when and how often the later ones run.
+/// A filter that waits or repeats. It decides whether, when and how often the later filters run.
 pub(crate) trait Wrap: Send + Sync {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a>;
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a>;
 
-    /// Joins the running gateway's state. Until then the filter has touched nothing but its own.
+    /// Connects the filter to the running gateway's state, which the filter must not touch earlier.
     fn commit(&mut self, _route: &str, _handover: &mut Handover<'_>) {}
 
-    /// Adds its policies to those that the admin port shows.
+    /// Lists the filter's policies for the admin port.
     fn list_policies(&self, _policies: &mut RoutePolicies) {}
 }
 
@@ -55,9 +55,9 @@ pub(crate) enum Step {
     Wrap(Box<dyn Wrap>),
 }
 
-/// A run of edits, around a wrapping filter or else the upstream.
+/// Consecutive edits, followed by a wrapping filter or by the upstream.
 #[derive(Default)]
-struct Stage {
+struct ChainStage {
     edits: Vec<Arc<dyn Edit>>,
     wrap: Option<Box<dyn Wrap>>,
 }
@@ -65,14 +65,14 @@ struct Stage {
 /// All that a route does with a request that it has matched.
 pub(crate) struct Chain {
     pub(crate) id: String,
-    /// Outermost first. The last, and only the last, has no `wrap`.
-    stages: Vec<Stage>,
-    /// With the time for one attempt. Without a service, the answer is an empty 200.
+    /// The stages, outermost first. Every stage but the last has a `wrap`.
+    stages: Vec<ChainStage>,
+    /// The upstream, and the timeout for one attempt. Without an upstream, the answer is an empty 200.
     service: Option<(Service, Option<Timeout>)>,
     pub(crate) metrics: Arc<RouteMetrics>,
-    /// Whether the route matches by `Host`, or sends it on.
-    pub(crate) goes_by_host: bool,
-    /// Gives the settings of its policies, for the dashboard.
+    /// Whether the route matches on the client's `Host`, or sends it upstream.
+    pub(crate) depends_on_host: bool,
+    /// Describes the route's policies for the dashboard.
     pub(crate) describe: Option<Describe>,
 }
 
@@ -82,7 +82,7 @@ impl Chain {
         steps: Vec<Step>,
         service: Option<(Service, Option<Duration>)>,
     ) -> Self {
-        let (mut stages, mut last) = (Vec::new(), Stage::default());
+        let (mut stages, mut last) = (Vec::new(), ChainStage::default());
         for step in steps {
             match step {
                 Step::Edit(edit) => last.edits.push(edit),
@@ -98,7 +98,7 @@ impl Chain {
             stages,
             service: service.map(|(service, limit)| (service, timeout(limit))),
             metrics: Arc::default(),
-            goes_by_host: false,
+            depends_on_host: false,
             describe: None,
         }
     }
@@ -121,7 +121,7 @@ impl Chain {
         let cluster = self.service.as_ref().map(|(service, _)| service.cluster);
         policies.cluster = cluster.map(|number| Arc::clone(&handover.upstreams.clusters[number]));
         if let Some((_, Some(timeout))) = &mut self.service {
-            // Breakers are named after their routes by default, and so are their time limits.
+            // A breaker's time limit has the route's name by default, and two timeouts must not share a name.
             let name = match policies.timeouts.iter().any(|it| it.name() == self.id) {
                 true => format!("{}/response", self.id),
                 false => self.id.clone(),
@@ -132,7 +132,7 @@ impl Chain {
     }
 }
 
-/// For the totals of a limit that [`within_timeout`] keeps.
+/// Makes the policy in which [`within_timeout`] counts calls and timeouts.
 pub(super) fn timeout(limit: Option<Duration>) -> Option<Timeout> {
     limit.and_then(|limit| Timeout::new(limit).ok())
 }
@@ -144,32 +144,32 @@ pub(crate) trait Resolve {
         request: &Request,
         path: &str,
         is_eligible: &dyn Fn(&Chain) -> bool,
-    ) -> Option<Found<'_>>;
+    ) -> Option<ForwardMatch<'_>>;
 }
 
-pub(crate) struct Found<'a> {
+pub(crate) struct ForwardMatch<'a> {
     pub(crate) chain: &'a Chain,
     pub(crate) variables: Variables,
-    /// Whether it is one of `breakerbox.fallbacks`, which read no body.
+    /// Whether this is a fixed reply from `breakerbox.fallbacks`, which reads no request body.
     pub(crate) is_fixed: bool,
 }
 
 /// Why a request fell back.
-pub(crate) struct Cause {
+pub(crate) struct FallbackCause {
     pub(super) kind: FailureKind,
     pub(super) message: String,
 }
 
-/// One request in one route. A fallback or a `forward:` target leads to another.
+/// The state of one request in one route. A fallback or a `forward:` target gets a new context.
 pub(crate) struct Context<'a> {
     pub(crate) exchange: &'a Rc<Exchange>,
     pub(crate) pools: &'a Pools,
     pub(crate) routes: &'a dyn Resolve,
     pub(crate) chain: &'a Chain,
     pub(crate) variables: Variables,
-    /// Where it was forwarded from.
+    /// The context of the route that forwarded the request.
     pub(crate) earlier: Option<&'a Context<'a>>,
-    pub(crate) cause: Option<&'a Cause>,
+    pub(crate) cause: Option<&'a FallbackCause>,
 }
 
 impl Context<'_> {
@@ -185,33 +185,36 @@ impl Context<'_> {
         self.chain.metrics.of_worker(self.exchange.client.worker)
     }
 
-    /// Logs what went wrong with an upstream once, however many filters it passes on its way out.
+    /// Logs an upstream's failure once, however many filters the failure passes through.
     pub(super) fn log_failure(&self, answer: &mut Answer) {
         static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
         let Err(failure) = answer else {
             return;
         };
-        let is_news = match failure.kind {
+        let is_upstream_failure = match failure.kind {
             FailureKind::Overloaded | FailureKind::Declined => failure.detail.is_some(),
             kind => kind.fault() != AttemptFault::Local,
         };
-        if is_news && !std::mem::replace(&mut failure.is_logged, true) && THROTTLE.allows() {
+        if is_upstream_failure
+            && !std::mem::replace(&mut failure.is_logged, true)
+            && THROTTLE.allows()
+        {
             tracing::warn!(target: "breakerbox_gateway", route = self.chain.id, id = self.exchange.id.as_str(), error = failure.describe(), "upstream failed");
         }
     }
 }
 
-/// What lies inside a filter: the later ones, and the upstream.
+/// The rest of the chain after a filter: the later filters and the upstream.
 #[derive(Clone, Copy)]
 pub(crate) struct Next<'a> {
     pub(super) context: &'a Context<'a>,
-    stages: &'a [Stage],
-    /// The shortest limit of the breakers around it.
+    stages: &'a [ChainStage],
+    /// The shortest time limit of the enclosing breakers.
     time_limit: Option<Duration>,
 }
 
 impl Next<'_> {
-    /// For a filter that ends the call after `limit` itself.
+    /// Notes that the calling filter ends the call after `limit`.
     pub(super) fn limited_to(self, limit: Option<Duration>) -> Self {
         let time_limit = self.time_limit.into_iter().chain(limit).min();
         Self { time_limit, ..self }
@@ -229,19 +232,18 @@ impl Next<'_> {
                         edits = &edits[..=number];
                         break 'answer Ok(reply);
                     }
-
                     Err(refusal) => break 'answer Err(refusal),
                 }
             }
             match (&stage.wrap, &context.chain.service) {
                 (Some(wrap), _) => wrap.call(request, Self { stages, ..self }).await,
                 (None, Some((service, timeout))) => {
-                    // No timer is needed where one that is running would go off first.
+                    // Skip the response timeout if an enclosing breaker's time limit would expire first.
                     let is_first =
                         |it: &&Timeout| self.time_limit.is_none_or(|outer| it.limit() < outer);
                     let timeout = timeout.as_ref().filter(is_first);
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
-                    // Boxed, or each wrapping filter's future would have room for it.
+                    // Without the box, every wrapping filter's future would grow by the size of this future.
                     let sent = Box::pin(service.send(request, context.pools, exchange));
                     // A plain HTTP client must not be able to lift the timeout with a header.
                     let follows_deadline = |_: &_| exchange.is_grpc && service.follows_deadlines();
@@ -255,8 +257,8 @@ impl Next<'_> {
             }
         };
         context.log_failure(&mut answer);
-        // The gateway's own errors meet every edit, also those that the request did not reach, since a
-        // browser needs their headers to read the error.
+        // Every edit is applied to the gateway's own errors, even the edits that the request did
+        // not reach, since a browser may need their headers to read the error.
         let is_new = answer
             .as_mut()
             .is_err_and(|it| !std::mem::replace(&mut it.is_edited, true));

@@ -1,4 +1,4 @@
-//! `CircuitBreaker`, and `Hystrix`, which is one with other defaults.
+//! `CircuitBreaker`, and `Hystrix`, which is the same filter with other defaults.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt, ResponseHead};
 use http::{HeaderMap, StatusCode};
 
-use super::bulkhead;
-use super::chain::{Cause, timeout};
+use super::bulkhead::{self, BulkheadSpec};
+use super::chain::{FallbackCause, timeout};
 use super::forward::Destination;
 use super::prelude::*;
 use crate::config::spring::Grammar;
@@ -25,12 +25,12 @@ use crate::exchange::{Admitted, Ending, RequestBody, within_timeout};
 use crate::judge::Judge;
 
 #[derive(Clone)]
-pub(crate) struct Spec {
+pub(crate) struct BreakerSpec {
     /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
     pub(crate) breaker: String,
     /// Time for all later filters, retries included, to bring response headers.
     pub(crate) timeout: Option<Duration>,
-    /// The statuses that count as failures, if they are listed in place of the default ones.
+    /// The statuses that count as failures, if `statusCodes` replaces the default list.
     pub(super) listed_statuses: Option<StatusSet>,
     /// Whether the fallback also answers in place of a reply with a failure status.
     replaces_replies: bool,
@@ -42,11 +42,12 @@ pub(crate) struct Spec {
     pub(crate) cancel_on_disconnect: bool,
     /// Whether an endpoint that fails gets a breaker of its own.
     pub(crate) isolates_endpoints: bool,
-    /// Hystrix's semaphore: calls at once, over all filters that name this breaker.
+    /// Hystrix's semaphore: the limit on concurrent calls through all filters that name this breaker.
     pub(super) max_concurrent: Option<u32>,
-    /// The adaptive limit that it works with, which is then no filter of its own.
-    limit: Option<bulkhead::Spec>,
-    /// Whether that came with the breaker's preset, and so refuses nothing while the breaker may not.
+    /// The route's adaptive limit, which this filter applies in place of a `Bulkhead` filter.
+    limit: Option<BulkheadSpec>,
+    /// Whether `limit` comes from the breaker's preset. Such a limit refuses nothing while the
+    /// breaker is disabled or only collects metrics.
     limit_is_implied: bool,
 }
 
@@ -78,7 +79,8 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         dialects.breakers.insert(name.clone(), breaker);
     }
 
-    // On our own routes the response timeout ends each attempt, which leaves time for a retry.
+    // breakerbox's own routes have no default time limit. Their response timeout ends each attempt,
+    // which leaves time for a retry.
     let timeout = args.parse("timeout", or_off(positive_duration));
     let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, args.node(), reader)));
     let mvc_path = is_mvc.then(|| args.parse("fallbackPath", PathTemplate::parse));
@@ -101,9 +103,9 @@ fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filt
 }
 
 /// Reads the arguments that both filters have.
-fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) -> Spec {
+fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) -> BreakerSpec {
     let listed = args.parse_each("statusCodes", |text| Ok(status(text)?.as_u16()));
-    Spec {
+    BreakerSpec {
         breaker,
         timeout,
         replaces_replies: listed.is_some(),
@@ -134,8 +136,8 @@ fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Optio
     Some(limit)
 }
 
-/// Reports what shows only beside the route's other settings, or beside other routes.
-fn fit_to_route(filter: Spec, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Filter {
+/// Checks the filter against the route's other settings, and against other routes.
+fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Filter {
     if let Some(path) = &filter.fallback {
         let effect = "failures are answered as if there were no fallback";
         reader.note_forward(path, node, effect);
@@ -162,16 +164,16 @@ fn fit_to_route(filter: Spec, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> F
 /// overload from an outage. A route without a bulkhead gets a limit for an adaptive breaker.
 pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
     let has_bulkhead = filters.iter().any(|filter| {
-        filter.spec::<bulkhead::Spec>().is_some()
+        filter.spec::<BulkheadSpec>().is_some()
             || filter
                 .spec()
-                .is_some_and(|it: &Spec| it.max_concurrent.is_some())
+                .is_some_and(|it: &BreakerSpec| it.max_concurrent.is_some())
     });
     let given = filters.iter().enumerate().find_map(|(place, filter)| {
-        let given = filter.spec::<bulkhead::Spec>()?;
+        let given = filter.spec::<BulkheadSpec>()?;
         given.limits.is_adaptive.then(|| (place, given.clone()))
     });
-    let takes_limit = |spec: &Spec| {
+    let takes_limit = |spec: &BreakerSpec| {
         let settings = &reader.dialects.breakers[&spec.breaker].settings;
         let is_adaptive = settings.evidence().is_some() && settings.verdict() == Verdict::Evidence;
         given.is_some() || (is_adaptive && !has_bulkhead)
@@ -184,7 +186,7 @@ pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, 
     };
     let (place, given) = given.unzip();
     spec.limit_is_implied = given.is_none();
-    spec.limit = Some(given.unwrap_or_else(|| bulkhead::Spec {
+    spec.limit = Some(given.unwrap_or_else(|| BulkheadSpec {
         name: spec.breaker.clone(),
         limits: BulkheadConfig::ADAPTIVE,
     }));
@@ -194,13 +196,13 @@ pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, 
     }
 }
 
-/// The name of the bulkhead that a filter is, or works with.
+/// The name of a `Bulkhead` filter, or of a breaker's adaptive limit.
 pub(crate) fn bulkhead_name(filter: &Filter) -> Option<&str> {
-    let of_breaker = || filter.spec::<Spec>()?.limit.as_ref();
+    let of_breaker = || filter.spec::<BreakerSpec>()?.limit.as_ref();
     Some(&filter.spec().or_else(of_breaker)?.name)
 }
 
-impl Spec {
+impl BreakerSpec {
     /// If statuses are listed, only those are failures, and no gRPC code is.
     pub(crate) fn classifier(&self) -> HttpClassifier {
         let Some(listed) = &self.listed_statuses else {
@@ -211,7 +213,7 @@ impl Spec {
     }
 }
 
-/// What a reply counts as, if only its status is known.
+/// The outcome of a reply, judged by its status alone.
 fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
     let headers = HeaderMap::new();
     let head = StatusCode::from_u16(status).map(|status| ResponseHead::new(status, &headers));
@@ -219,7 +221,7 @@ fn outcome_of_status(classifier: &HttpClassifier, status: u16) -> Outcome {
     attempt.judge(classifier).outcome()
 }
 
-impl WrapSpec for Spec {
+impl WrapSpec for BreakerSpec {
     fn describe(&self) -> Fields {
         let classifier = self.classifier();
         let fails = |code: &u16| outcome_of_status(&classifier, *code) == Outcome::Failure;
@@ -256,19 +258,18 @@ impl WrapSpec for Spec {
 }
 
 struct CircuitBreaker {
-    spec: Spec,
+    spec: BreakerSpec,
     breaker: Breaker,
     classifier: HttpClassifier,
     judge: Arc<Judge>,
     limit: Option<bulkhead::Bulkhead>,
     timeout: Option<Timeout>,
     slow_call: Option<Duration>,
-    /// Hystrix's limit on calls at once.
     semaphore: Option<Bulkhead>,
 }
 
 impl Wrap for CircuitBreaker {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
 
@@ -303,7 +304,7 @@ impl CircuitBreaker {
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         let (context, exchange) = (next.context, next.context.exchange);
         let fallback = self.spec.fallback.as_ref();
-        let spare = fallback.map(|path| (path, spare_request(&request, path, context)));
+        let spare = fallback.map(|path| (path, fallback_request(&request, path, context)));
         let answer = match self.admit(&request, context).await {
             Ok((mut admitted, _slot)) => {
                 let has_body = !request.body.is_empty();
@@ -330,7 +331,7 @@ impl CircuitBreaker {
         }
     }
 
-    /// With the semaphore's slot.
+    /// Admits the call, and also returns the slot of Hystrix's semaphore.
     async fn admit<'a>(
         &'a self,
         request: &Request,
@@ -402,10 +403,11 @@ impl CircuitBreaker {
             Err(failure) => (failure.kind, failure.describe(), failure.ending),
         };
         context.counters().count_fallback();
-        let cause = Cause { kind, message };
+        let cause = FallbackCause { kind, message };
         let mut answer = destination.answer(request, context, Some(&cause)).await;
         match &mut answer {
-            // A reply that has an ending among its extensions stands in for the upstream's.
+            // An `Ending` among its extensions marks a reply as a fallback's, and records the
+            // original failure.
             Ok(reply) => drop(reply.extensions_mut().insert(ending)),
             Err(failure) => (failure.ending, failure.is_fallbacks) = (ending, true),
         }
@@ -431,8 +433,8 @@ impl CircuitBreaker {
     }
 }
 
-/// The request as this filter saw it. It lays claim to the body only if the fallback would read it.
-fn spare_request(request: &Request, path: &PathTemplate, context: &Context<'_>) -> Box<Request> {
+/// Copies the request for the fallback. The body is kept only if the fallback would read it.
+fn fallback_request(request: &Request, path: &PathTemplate, context: &Context<'_>) -> Box<Request> {
     let mut spare = Box::new(request.clone());
     spare.is_fallback = true;
     if !spare.body.is_empty()

@@ -1,4 +1,4 @@
-//! What each filter's file provides: how the filter is written, its part in access, and what it does.
+//! A configured filter: its name, its role in access control, and its action.
 
 use std::any::Any;
 use std::fmt;
@@ -14,7 +14,7 @@ use crate::config::Address;
 use crate::judge::{Judge, Results};
 use crate::upstream::Service;
 
-/// A filter's part in deciding who may pass. No filter can be made without stating it.
+/// A filter's role in access control. Every filter must state it, so that none is forgotten.
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) role: Role,
@@ -25,9 +25,9 @@ pub(crate) struct Access {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     /// The filter refuses requests that are not authorized.
-    Admits,
-    /// The filter judges, limits or repeats calls to the upstream, and may answer in its place.
-    /// So it always runs inside the filters that admit.
+    Authorizes,
+    /// The filter judges, limits or repeats calls to the upstream, and may answer in its place. It
+    /// always runs after the filters that authorize.
     GuardsUpstream,
     /// The filter runs before all others, so that every bulkhead sees the priority.
     SetsPriority,
@@ -46,7 +46,7 @@ impl Access {
     }
 }
 
-/// The arguments of a filter that waits or repeats. Each route gets a [`Wrap`] of its own from them.
+/// The settings of a filter that waits or repeats. Each route builds its own [`Wrap`] from them.
 pub(super) trait WrapSpec: Any + Send + Sync {
     /// The settings for `check` and the dashboard, without any secret.
     fn describe(&self) -> Fields;
@@ -54,7 +54,7 @@ pub(super) trait WrapSpec: Any + Send + Sync {
     fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError>;
 }
 
-/// What a filter can draw on while its route is prepared.
+/// What a filter may use while its route is prepared.
 pub(crate) struct Preparation<'a> {
     pub(crate) response_timeout: Option<Duration>,
     pub(crate) registry: &'a Registry,
@@ -63,13 +63,13 @@ pub(crate) struct Preparation<'a> {
 }
 
 impl Preparation<'_> {
-    /// It stands in until the filter joins the running gateway.
+    /// A placeholder judge, which the filter replaces in [`Wrap::commit`].
     pub(super) fn judge(&self) -> Arc<Judge> {
         Judge::of_route(self.registry, None, false, Results::default())
     }
 }
 
-/// One filter of a route, as the files have it.
+/// One filter of a route, as configured.
 #[derive(Clone)]
 pub struct Filter {
     pub(crate) name: &'static str,
@@ -86,24 +86,23 @@ enum Action {
 impl Filter {
     /// `settings` are for `check`, and must hold no secret.
     pub(super) fn edit(access: Access, settings: Fields, edit: impl Edit + 'static) -> Self {
-        let (name, action) = ("", Action::Edit(Arc::new(edit), Arc::new(settings)));
-        Self {
-            name,
-            access,
-            action,
-        }
+        Self::new(access, Action::Edit(Arc::new(edit), Arc::new(settings)))
     }
 
     pub(super) fn wrap(access: Access, spec: impl WrapSpec) -> Self {
-        let (name, action) = ("", Action::Wrap(Arc::new(spec)));
+        Self::new(access, Action::Wrap(Arc::new(spec)))
+    }
+
+    /// The name is filled in from the filter's `Syntax`.
+    fn new(access: Access, action: Action) -> Self {
         Self {
-            name,
+            name: "",
             access,
             action,
         }
     }
 
-    /// The filter's arguments, if they are a `T`.
+    /// The filter's settings, if they have the type `T`.
     pub(crate) fn spec<T: Any>(&self) -> Option<&T> {
         match &self.action {
             Action::Wrap(spec) => (&**spec as &dyn Any).downcast_ref(),

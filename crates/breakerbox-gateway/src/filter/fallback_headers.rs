@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue};
 use super::prelude::*;
 use crate::config::web::settable_header_name;
 
-/// The argument and the default name of the headers for the exception's class, and for its root cause's.
+/// The headers for the class of the exception and of its root cause: each argument, and its default.
 const TYPES: [(&str, &str); 2] = [
     (
         "executionExceptionTypeHeaderName",
@@ -17,7 +17,7 @@ const TYPES: [(&str, &str); 2] = [
     ),
 ];
 
-/// The same for the exception's message.
+/// The headers for the message of the exception and of its root cause.
 const MESSAGES: [(&str, &str); 2] = [
     (
         "executionExceptionMessageHeaderName",

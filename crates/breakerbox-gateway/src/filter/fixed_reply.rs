@@ -1,4 +1,4 @@
-//! One of `breakerbox.fallbacks`, and `no://op`, as filters that answer.
+//! The fixed replies of `breakerbox.fallbacks` and `no://op`.
 
 use std::sync::Arc;
 
@@ -13,13 +13,13 @@ use crate::exchange::{Reply, ReplyBody, Request, grpc};
 /// A fixed reply for `forward:` paths that no route serves. Clients cannot ask for it directly.
 #[derive(Clone, Debug)]
 pub struct Fallback {
-    /// The paths that it answers.
+    /// The `forward:` paths that get this reply.
     pub path: PathPattern,
-    /// `None` for 200 to a safe method, and 503 to any other.
+    /// If this is `None`, a safe method gets 200 and any other method gets 503.
     pub status: Option<StatusCode>,
     /// The reply's headers, `Content-Type` among them.
     pub headers: HeaderMap,
-    /// May be empty.
+    /// The reply's body, which may be empty.
     pub body: Arc<[u8]>,
 }
 
@@ -50,7 +50,7 @@ impl Edit for NoOp {
     }
 }
 
-/// For a reply that stands in for an upstream's. A 200 would say that a write has been made.
+/// A fallback's default status. A write gets 503, because a 200 would claim that the write was made.
 fn default_status(request: &Request) -> StatusCode {
     match request.method.is_safe() || request.method == "QUERY" {
         true => StatusCode::OK,

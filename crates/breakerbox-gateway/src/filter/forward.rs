@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 
-use super::chain::{Cause, Chain, Context, Found, Next, Running, Wrap};
+use super::chain::{AnswerFuture, Chain, Context, FallbackCause, ForwardMatch, Next, Wrap};
 use crate::config::PathTemplate;
 use crate::exchange::{Answer, Ending, Failure, FailureKind, Request};
 
@@ -12,11 +12,11 @@ const MAX_ROUTES: usize = 8;
 /// A `forward:` path with what serves it.
 pub(super) struct Destination<'a> {
     path: String,
-    found: Found<'a>,
+    found: ForwardMatch<'a>,
 }
 
 impl<'a> Destination<'a> {
-    /// Routes that the request has been through are passed over, which cuts every loop.
+    /// Skips the routes that the request has already passed through, which prevents loops.
     pub(super) fn find(path: &PathTemplate, request: &Request, from: &Context<'a>) -> Option<Self> {
         let path = from.variables.path(path).ok()?.into_owned();
         let visited = successors(Some(from), |context| context.earlier);
@@ -34,7 +34,7 @@ impl<'a> Destination<'a> {
         self,
         mut request: Box<Request>,
         from: &Context<'_>,
-        cause: Option<&Cause>,
+        cause: Option<&FallbackCause>,
     ) -> Answer {
         request.set_path(&self.path)?;
         let context = Context {
@@ -68,11 +68,11 @@ fn reason_of(answer: &Answer) -> Option<FailureKind> {
     }
 }
 
-/// The last step of a route whose `uri` is such a path.
-pub(crate) struct Forward(pub(crate) PathTemplate);
+/// The last step of a route whose `uri` is a `forward:` path.
+pub(crate) struct ForwardTarget(pub(crate) PathTemplate);
 
-impl Wrap for Forward {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+impl Wrap for ForwardTarget {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         let from = next.context;
         Box::pin(async move {
             let destination = Destination::find(&self.0, &request, from);

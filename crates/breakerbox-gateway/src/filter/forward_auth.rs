@@ -23,12 +23,12 @@ use crate::upstream::fetch::{Fetch, read_whole};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-struct Spec {
+struct AuthSpec {
     url: Url,
-    /// The headers of a 2xx that go on to the upstream, and those that go to the client.
+    /// The headers of the auth service's 2xx reply that go to the upstream, and those that go to the client.
     for_upstream: Vec<HeaderName>,
     for_client: Vec<HeaderName>,
-    /// For the whole reply.
+    /// The time limit for the auth service's whole reply.
     timeout: Duration,
     /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
     breaker: String,
@@ -55,20 +55,18 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         .filter_map(|it| it.parse(identity_header_name));
     let (for_client, for_upstream): (Vec<_>, _) =
         names.partition(|name| FOR_CLIENTS.contains(&name.as_str()));
-    let access = Access::new(Role::Admits, for_upstream.clone());
-    Some(Filter::wrap(
-        access,
-        Spec {
-            url,
-            for_upstream,
-            for_client,
-            timeout,
-            breaker,
-        },
-    ))
+    let access = Access::new(Role::Authorizes, for_upstream.clone());
+    let spec = AuthSpec {
+        url,
+        for_upstream,
+        for_client,
+        timeout,
+        breaker,
+    };
+    Some(Filter::wrap(access, spec))
 }
 
-impl WrapSpec for Spec {
+impl WrapSpec for AuthSpec {
     fn describe(&self) -> Fields {
         fields![
             "uri": Field::text(&self.url),
@@ -90,22 +88,22 @@ impl WrapSpec for Spec {
     }
 }
 
-/// These have a meaning only in a reply. An auth service renews a session with the first.
+/// These headers only make sense in a reply. For example, an auth service renews a session with a cookie.
 const FOR_CLIENTS: [&str; 4] = [
     "set-cookie",
     "authentication-info",
     "www-authenticate",
     "clear-site-data",
 ];
-/// A longer body is left out of the reply.
+/// A longer body from the auth service is left out of the reply.
 const MAX_BODY_BYTES: usize = 256 << 10;
 
-/// Traefik's names, and those that are usual with nginx.
+/// The header names that Traefik uses, and the names that are usual with nginx.
 const METHOD: [&str; 2] = ["x-forwarded-method", "x-original-method"];
 const URI: [&str; 2] = ["x-forwarded-uri", "x-original-uri"];
 
 struct ForwardAuth {
-    spec: Spec,
+    spec: AuthSpec,
     service: Service,
     judge: Arc<Judge>,
     timeout: Option<Timeout>,
@@ -113,7 +111,7 @@ struct ForwardAuth {
 }
 
 impl Wrap for ForwardAuth {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
 
@@ -155,20 +153,13 @@ impl ForwardAuth {
         answer
     }
 
-    /// Makes the headers that are passed on those of `source`, and returns what they were.
+    /// Copies the `for_upstream` headers from `source` to `headers`, and returns their old values.
     fn replace(&self, headers: &mut HeaderMap, source: &HeaderMap) -> HeaderMap {
         let mut replaced = HeaderMap::new();
         for name in &self.spec.for_upstream {
-            set_all(
-                &mut replaced,
-                name,
-                headers.get_all(name).iter().cloned().collect(),
-            );
-            set_all(
-                headers,
-                name,
-                source.get_all(name).iter().cloned().collect(),
-            );
+            let values = |map: &HeaderMap| map.get_all(name).iter().cloned().collect();
+            set_all(&mut replaced, name, values(headers));
+            set_all(headers, name, values(source));
         }
         replaced
     }
@@ -185,7 +176,7 @@ impl ForwardAuth {
         );
         let mut question = Request::get(
             self.spec.url.target.clone(),
-            self.question(request, context),
+            self.auth_headers(request, context),
             &exchange,
         );
         question.passes.clone_from(&request.passes);
@@ -213,10 +204,11 @@ impl ForwardAuth {
         Ok(answer?.map(|_| body))
     }
 
-    /// The request's headers, with others that tell who the client is and what it asks for.
-    fn question(&self, request: &Request, context: &Context<'_>) -> HeaderMap {
+    /// The headers for the auth service: the request's own, plus the client's address and what it asked for.
+    fn auth_headers(&self, request: &Request, context: &Context<'_>) -> HeaderMap {
         let (exchange, mut headers) = (context.exchange, request.headers.clone());
-        // On a fallback's route the service is asked again, and is not to be shown its own answer.
+        // A fallback's route may ask the same service again, which must not see the headers from
+        // its first answer.
         let replaced = exchange.replaced.borrow();
         if let Some((_, sent)) = replaced.iter().find(|(url, _)| *url == self.spec.url) {
             self.replace(&mut headers, sent);
@@ -225,11 +217,13 @@ impl ForwardAuth {
         let is_set_by_filter = |name: &HeaderName| {
             request.decided.contains(name) && request.headers.get_all(name).iter().count() == 1
         };
+        // The auth service would apply these headers to its own resource.
+        let is_about_resource = |name: &HeaderName| {
+            [CONNECTION, CONTENT_LENGTH, RANGE, UPGRADE].contains(name)
+                || name.as_str().starts_with("if-")
+        };
         remove_where(&mut headers, |name| {
-            (forwarded::is_forwarding(name) && !is_set_by_filter(name))
-// These would be read as being about the service's own resource.
-|| [CONNECTION, CONTENT_LENGTH, RANGE, UPGRADE].contains(name)
-|| name.as_str().starts_with("if-")
+            is_about_resource(name) || (forwarded::is_forwarding(name) && !is_set_by_filter(name))
         });
         let client = forwarded::value(&exchange.client_info.address.to_string());
         let address = [forwarded::FOR, forwarded::REAL_IP].map(|name| (name, client.clone()));
@@ -253,20 +247,20 @@ impl ForwardAuth {
     }
 }
 
-/// Where `Host` decides what is served, the service must not be asked about another host.
+/// If `Host` decides what is served, the auth service must be asked about that same host.
 fn host_to_authorize<'a>(context: &'a Context<'_>) -> &'a str {
     let (host, client_host) = (context.exchange.host(), context.exchange.client_host());
     let mut routes = std::iter::successors(Some(context), |it| it.earlier);
     let is_same_name = split_port(host)
         .0
         .eq_ignore_ascii_case(split_port(client_host).0);
-    match !is_same_name && routes.any(|it| it.chain.goes_by_host) {
+    match !is_same_name && routes.any(|it| it.chain.depends_on_host) {
         true => host,
         false => client_host,
     }
 }
 
-/// The service's own reply, in a form that no fallback replaces and no breaker counts.
+/// Wraps the auth service's reply as a refusal, which no fallback replaces and no breaker counts.
 fn refusal(
     breaker: &str,
     status: StatusCode,

@@ -1,4 +1,4 @@
-//! The state that filters take over from those that they replace.
+//! Carries the filters' state across a reload.
 
 use std::any::{Any, type_name};
 use std::collections::HashMap;
@@ -11,17 +11,17 @@ use breakerbox_fleet::Fleet;
 use crate::judge::{Judge, Results};
 use crate::upstream::Upstreams;
 
-/// Buckets, slots and the like, by their kind and name.
-pub(crate) type Kept = HashMap<(&'static str, String), Box<dyn Any + Send>>;
+/// State such as rate limiters and bulkheads, by kind and name.
+pub(crate) type SharedState = HashMap<(&'static str, String), Box<dyn Any + Send>>;
 
 /// What a prepared filter gets when its configuration comes into force.
 pub(crate) struct Handover<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) fleet: Option<&'a Fleet>,
     pub(crate) upstreams: &'a Upstreams,
-    pub(crate) running: Kept,
-    /// All that is kept this time. The rest of `running` ends with its last request.
-    pub(crate) next: Kept,
+    pub(crate) running: SharedState,
+    /// The state of the new configuration. The rest of `running` is dropped when its last request ends.
+    pub(crate) next: SharedState,
     /// How many rate limiters each route id has had so far.
     pub(crate) limiters: HashMap<String, usize>,
 }
@@ -32,7 +32,7 @@ impl Handover<'_> {
         self.share(key, state, T::clone_from);
     }
 
-    /// The judge of the `kind` of filter that has this name. It takes over what its forerunner has seen.
+    /// Makes the judge for a filter's kind and name. The results from before the reload are kept.
     pub(crate) fn judge(
         &mut self,
         key: (&'static str, &str),
@@ -44,15 +44,15 @@ impl Handover<'_> {
         Judge::of_route(self.registry, breaker, isolates, results)
     }
 
-    /// Names a policy, and has it count on from the totals of its kind and name.
+    /// Names a policy, and continues the totals of the earlier policy with the same kind and name.
     pub(crate) fn keep_totals<P: Reports>(&mut self, name: &str, policy: &mut P) {
         let reporter = P::reporter_mut(policy);
         *reporter = Reporter::new(name);
         self.keep((type_name::<P>(), name), reporter);
     }
 
-    /// Makes `prepared` one with all else of its kind and name. The first to ask is given the
-    /// running one, if there is one, to `take_over`.
+    /// Makes all filters that use the same kind and name share one state. For the first such
+    /// filter, `take_over` merges in the state from before the reload, if there is any.
     pub(crate) fn share<T: Any + Clone + Send>(
         &mut self,
         (kind, name): (&'static str, &str),

@@ -10,7 +10,7 @@ use breakerbox_tower::internals::Blame;
 use http::Method;
 
 use super::prelude::*;
-use super::retry::retry_cause;
+use super::retry::{copies, retry_cause};
 use crate::config::web::methods;
 use crate::exchange::{Ending, attempt_of};
 
@@ -51,11 +51,11 @@ impl WrapSpec for Hedge {
 }
 
 impl Wrap for Hedge {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
 
-    /// Takes over the running budget too, so that a reload does not refill it.
+    /// Keeps the running budget, so that a reload does not refill it.
     fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
         handover.keep_totals(route, &mut self.hedge);
         if let Some(budget) = budget_mut(&mut self.hedge) {
@@ -76,15 +76,8 @@ impl Hedge {
         if request.is_websocket || !self.methods.contains(&request.method) {
             return next.run(request).await;
         }
-        let mut is_backup = false;
-        let attempt = || {
-            let mut request = request.clone();
-            if std::mem::replace(&mut is_backup, true) {
-                next.context.counters().count_retry();
-                request.is_repeat = true;
-            }
-            self.attempt(request, next)
-        };
+        let mut copy = copies(&request, next.context);
+        let attempt = || self.attempt(copy(), next);
         let has_client_left = &next.context.exchange.has_client_left;
         let may_repeat = || request.body.can_be_duplicated() && !has_client_left.get();
         let (answer, _) =
@@ -92,7 +85,7 @@ impl Hedge {
         answer
     }
 
-    /// The judgement is `None` where the upstream had no say, which loses to any result.
+    /// The judgement is `None` if the answer says nothing about the upstream. Any other result is preferred.
     async fn attempt(
         &self,
         request: Box<Request>,
@@ -100,9 +93,9 @@ impl Hedge {
     ) -> (Answer, Option<(Judgement, RetryCause)>) {
         let mut answer = next.run(request).await;
         let verdict = attempt_of(&answer).judge(&self.classifier);
-        let has_say = match &mut answer {
+        let is_about_upstream = match &mut answer {
             Ok(reply) => {
-                // A failed reply is kept while its backup starts, which needs the slot.
+                // A failed reply is kept while its backup runs, so free its bulkhead slots for the backup.
                 if verdict.for_repeats.outcome != Outcome::Success {
                     reply.body_mut().slots().clear();
                 }
@@ -110,7 +103,7 @@ impl Hedge {
             }
             Err(_) => verdict.blame != Blame::Caller,
         };
-        let judged = has_say.then_some(verdict.for_repeats);
+        let judged = is_about_upstream.then_some(verdict.for_repeats);
         let cause = retry_cause(&answer);
         (answer, judged.map(|judged| (judged, cause)))
     }

@@ -6,7 +6,7 @@ use super::prelude::*;
 use super::request_header::add;
 use crate::config::web::{header_name, settable_header_name};
 
-/// Filters that map each other's headers multiply them.
+/// Filters that map headers to each other would multiply the values without this limit.
 const MAX_HEADERS: usize = 1_000;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax(

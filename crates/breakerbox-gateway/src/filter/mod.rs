@@ -9,13 +9,13 @@ mod prelude;
 pub(crate) mod reader;
 mod variables;
 
-pub(crate) use chain::{Chain, Context, Found, Resolve, Step};
+pub(crate) use chain::{Chain, Context, ForwardMatch, Resolve, Step};
 pub use definition::Filter;
 pub(crate) use definition::{Preparation, Role};
 pub use fixed_reply::Fallback;
 pub(crate) use fixed_reply::NoOp;
-pub(crate) use forward::Forward;
-pub(crate) use handover::{Handover, Kept};
+pub(crate) use forward::ForwardTarget;
+pub(crate) use handover::{Handover, SharedState};
 use reader::Reader;
 pub(crate) use reader::Syntax;
 pub(crate) use variables::Variables;
@@ -62,13 +62,16 @@ filters! {
     strip_prefix,
 }
 
-/// Puts a route's filters in the order that they run in, and fits those that work together.
+/// Puts a route's filters in running order, and connects the filters that work together.
 pub(crate) fn arrange(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
     retry::fit_to_breakers(filters);
-    // A fallback must serve nobody who was not admitted, and the time that admission takes must not
-    // count against the upstream.
+    // Authorization runs before the resilience filters. A fallback must not serve an unauthorized
+    // client, and the time spent on authorization must not count against the upstream.
     let has_role = |filter: &Filter, role| filter.access.role == role;
-    if let Some(last) = filters.iter().rposition(|it| has_role(it, Role::Admits)) {
+    if let Some(last) = filters
+        .iter()
+        .rposition(|it| has_role(it, Role::Authorizes))
+    {
         filters[..=last].sort_by_key(|it| has_role(it, Role::GuardsUpstream));
     }
     circuit_breaker::add_adaptive_limit(filters, reader);

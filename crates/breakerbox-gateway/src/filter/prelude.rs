@@ -1,6 +1,6 @@
 //! What nearly every filter's file needs.
 
-pub(super) use super::chain::{Context, Edit, Edited, Next, Running, Wrap};
+pub(super) use super::chain::{AnswerFuture, Context, Edit, Edited, Next, Wrap};
 pub(super) use super::definition::{Access, Filter, Preparation, Role, WrapSpec};
 pub(super) use super::handover::Handover;
 pub(super) use super::reader::{Reader, Syntax};

@@ -1,4 +1,4 @@
-//! `Priority` says how much a route's requests matter to a full bulkhead.
+//! `Priority` sets the priority that bulkheads give to a route's requests.
 
 use breakerbox::Priority;
 use breakerbox_config::source::scalar::choice;

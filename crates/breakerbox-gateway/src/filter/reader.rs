@@ -1,4 +1,4 @@
-//! What reading a filter or a predicate can draw on, besides its arguments.
+//! The context in which filters and predicates are read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use http::HeaderName;
 
 use super::definition::Filter;
 use crate::config::args::{Args, Definition};
+use crate::config::limit_key::LimitKey;
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
 use crate::config::template::{ForwardPath, PathTemplate, ValueTemplate};
@@ -37,13 +38,13 @@ impl Syntax {
 }
 
 pub(crate) struct Reader<'r, 'a> {
-    /// That of the list being read, which for a default filter need not be the route's.
+    /// The grammar of the list being read. For default filters, it may differ from the route's.
     pub(crate) grammar: Grammar,
     pub(crate) spring: &'r Spring<'a>,
     pub(crate) dialects: &'r mut Dialects<'a>,
     pub(crate) regexes: &'r Regexes,
-    /// `breakerbox.key-resolvers`, by relaxed name. One that has an error is `None`.
-    pub(crate) key_resolvers: BTreeMap<String, Option<super::request_rate_limiter::Key>>,
+    /// `breakerbox.key-resolvers`, by relaxed name. A resolver that has an error is `None`.
+    pub(crate) key_resolvers: BTreeMap<String, Option<LimitKey>>,
     pub(crate) trusts_proxies: bool,
     /// Spring's settings for Redis, if there is no fleet.
     pub(crate) unused_stores: Vec<Node<'a>>,
@@ -59,16 +60,17 @@ pub(crate) struct RouteFacts {
     pub(crate) id: String,
     pub(crate) upstream: Option<String>,
     pub(crate) response_timeout: Option<Duration>,
-    /// What its predicates capture; `None` if one of them has an error.
+    /// The variables that the route's predicates capture, or `None` if a predicate has an error.
     pub(crate) variables: Option<HashSet<String>>,
     pub(crate) forwards: Vec<ForwardPath>,
-    /// How many segments its base path has.
+    /// The number of segments in the route's base path.
     pub(crate) base_segments: usize,
-    /// The most leading segments that one of its `Path` patterns spells out.
+    /// The largest number of leading literal segments in any of the route's `Path` patterns.
     pub(crate) literal_segments: usize,
 }
 
-/// Notes whether it was looked at. A default filter that does not look is read only once.
+/// The route being read. It records any access, so that a default filter that does not depend on
+/// the route is read only once.
 #[derive(Default)]
 pub(crate) struct CurrentRoute {
     facts: RouteFacts,
@@ -83,7 +85,7 @@ impl CurrentRoute {
 }
 
 impl Reader<'_, '_> {
-    /// Reports each of `used` that no predicate of the route captures.
+    /// Reports each variable in `used` that no predicate of the route captures.
     fn check_variables<'t>(&mut self, node: &Node<'_>, used: impl Iterator<Item = &'t str>) {
         for name in used {
             let RouteFacts { id, variables, .. } = self.route.get();
@@ -102,12 +104,12 @@ impl Reader<'_, '_> {
         Some(path)
     }
 
-    /// The argument `value`.
+    /// Reads the argument `value`.
     pub(super) fn value(&mut self, args: &Args<'_, '_>) -> Option<ValueTemplate> {
         self.template(args.required("value")?, args.node())
     }
 
-    /// A value that `filter` sends.
+    /// Parses a value that `filter` sends, and checks the value's variables.
     pub(super) fn template(
         &mut self,
         value: Value<'_>,
@@ -137,7 +139,7 @@ impl Reader<'_, '_> {
             .push(ForwardPath { path, if_unserved });
     }
 
-    /// Warns if `node` relies on a header that never gets that far.
+    /// Warns if `node` relies on a forwarding header that the gateway always removes.
     pub(crate) fn check_arrives(&self, header: &HeaderName, node: &Node<'_>) {
         if !self.trusts_proxies && is_forwarding(header) {
             node.warn(format!(

@@ -57,7 +57,7 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::edit(Access::NONE, settings, edit))
 }
 
-/// The URL as visible ASCII.
+/// Parses the URL, which must be visible ASCII.
 fn location(text: &str) -> Result<String, String> {
     if text.len() > MAX_URL_BYTES {
         Err(format!(

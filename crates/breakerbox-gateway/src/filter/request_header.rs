@@ -9,10 +9,9 @@ use crate::config::web::{header_name, is_host, settable_header_name};
 use crate::exchange::forwarded;
 use crate::exchange::request_id::X_REQUEST_ID;
 
-struct RequestHeader(HeaderName, Change);
+struct RequestHeader(HeaderName, RequestChange);
 
-/// What happens to a header.
-enum Change {
+enum RequestChange {
     Add(ValueTemplate),
     Set(ValueTemplate),
     Remove,
@@ -21,11 +20,11 @@ enum Change {
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("AddRequestHeader", &["name", "value"], |args, reader| {
         let (name, value) = name_and_value(args, reader)?;
-        Some(filter(name, Change::Add(value)))
+        Some(filter(name, RequestChange::Add(value)))
     }),
     Syntax("SetRequestHeader", &["name", "value"], |args, reader| {
         let (name, value) = name_and_value(args, reader)?;
-        Some(filter(name, Change::Set(value)))
+        Some(filter(name, RequestChange::Set(value)))
     }),
     Syntax("SetRequestHostHeader", &["host"], |args, reader| {
         let value = args.required("host")?;
@@ -33,14 +32,14 @@ pub(super) const SYNTAX: &[Syntax] = &[
         if template.constant.is_some() {
             value.parse(host)?;
         }
-        Some(filter(HOST, Change::Set(template)))
+        Some(filter(HOST, RequestChange::Set(template)))
     }),
     Syntax("RemoveRequestHeader", &["name"], |args, _| {
-        Some(filter(name_to_remove(args)?, Change::Remove))
+        Some(filter(name_to_remove(args)?, RequestChange::Remove))
     }),
 ];
 
-fn filter(name: HeaderName, change: Change) -> Filter {
+fn filter(name: HeaderName, change: RequestChange) -> Filter {
     let settings = fields!["name": name.as_str()];
     Filter::edit(Access::NONE, settings, RequestHeader(name, change))
 }
@@ -69,21 +68,24 @@ impl Edit for RequestHeader {
     fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
         let (Self(name, change), variables) = (self, &context.variables);
         match change {
-            Change::Add(value) | Change::Set(value) if name == HOST => match &value.constant {
-                Some(host) => set_host(request, host.clone()),
-                None => add(request, name, variables.header_value(value)?)?,
-            },
-            Change::Add(value) => {
+            RequestChange::Add(value) | RequestChange::Set(value) if name == HOST => {
+                match &value.constant {
+                    Some(host) => set_host(request, host.clone()),
+                    None => add(request, name, variables.header_value(value)?)?,
+                }
+            }
+            RequestChange::Add(value) => {
                 add(request, name, variables.header_value(value)?)?;
-                // A list of addresses still gets the gateway's hop, but a request has only one scheme and host.
+                // The gateway still appends to a list of addresses, but a request has only one
+                // scheme, host and port.
                 if ![forwarded::PROTO, forwarded::HOST, forwarded::PORT].contains(name) {
                     return Ok(None);
                 }
             }
-            Change::Set(value) => {
+            RequestChange::Set(value) => {
                 drop(request.headers.insert(name, variables.header_value(value)?))
             }
-            Change::Remove => drop(request.headers.remove(name)),
+            RequestChange::Remove => drop(request.headers.remove(name)),
         }
         if forwarded::is_forwarding(name) {
             request.decided.push(name.clone());
@@ -92,15 +94,15 @@ impl Edit for RequestHeader {
     }
 }
 
-/// Appends a value that a client may have had a hand in. `Host` is replaced, and only by a host:
-/// upstreams build links from it, and `evil.example/.example.org` leads elsewhere.
+/// Appends a value that may contain the client's text. `Host` is replaced instead, and only by a
+/// valid host: upstreams build links from it, and `evil.example/.example.org` leads elsewhere.
 pub(super) fn add(
     request: &mut Request,
     name: &HeaderName,
     value: HeaderValue,
 ) -> Result<(), Box<Failure>> {
     if name == X_REQUEST_ID {
-        // A request has one, and by now it has the gateway's.
+        // A request has only one id, so replace the id that the gateway has set.
         request.headers.insert(name, value);
     } else if name != HOST {
         request.headers.append(name, value);

@@ -18,7 +18,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestHeaderSize", &["maxSize"],
     let settings = fields!["max_bytes": limit];
     let edit = move |request: &mut Request, _: &Context<'_>| {
         let headers = &request.headers;
-        // The id is the gateway's by now, and has a limit of its own.
+        // Skip the request id, which the gateway has set and which has its own limit.
         for name in headers.keys().filter(|name| **name != X_REQUEST_ID) {
             let values = headers.get_all(name).iter().map(HeaderValue::len);
             let (name, values) = (name.as_str(), values.sum::<usize>());

@@ -1,6 +1,5 @@
 //! `RequestRateLimiter` keeps a token bucket for each key.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use breakerbox::internals::report::Figures;
@@ -14,23 +13,22 @@ use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::prelude::*;
 use super::require_claim::check_tokens;
+use crate::config::limit_key::{KEYS, LimitKey, parse_key};
 use crate::config::spring::Grammar;
-use crate::config::web::{final_status, header_name};
+use crate::config::web::final_status;
 use crate::exchange::client_info::{network_of, parse_address};
 use crate::exchange::forwarded::is_forwarding;
 use crate::exchange::path;
-
-const KEYS: &str = "client-ip, header:NAME, query:NAME, path, route or subject";
 
 /// A bucket gains at most one token a nanosecond.
 const MAX_RATE: u32 = 1_000_000_000;
 
 #[derive(Clone)]
-struct Spec {
-    key: Key,
+struct RateLimitSpec {
+    key: LimitKey,
     /// Tokens added each second; at least 1.
     replenish_rate: u32,
-    /// Tokens that a bucket holds. Fewer than `requested_tokens` refuses every request.
+    /// Tokens that a bucket holds. If this is below `requested_tokens`, every request is refused.
     burst_capacity: u32,
     /// Tokens that a request takes; at least 1.
     requested_tokens: u32,
@@ -42,45 +40,10 @@ struct Spec {
     include_headers: bool,
 }
 
-/// What tells one caller's bucket from another's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Key {
-    /// The client's address, as far as trusted proxies vouch for it.
-    ClientIp,
-    Header(HeaderName),
-    Query(String),
-    Path,
-    /// One bucket for the whole route.
-    Route,
-    /// The `sub` of the request's token.
-    Subject,
-}
-
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestRateLimiter", &[], read)];
 
-/// Reads `breakerbox.key-resolvers`.
-pub(crate) fn key_resolvers(node: &Node<'_>) -> BTreeMap<String, Option<Key>> {
-    let named = node.named().into_iter().filter(|(_, node)| node.is_set());
-    named
-        .map(|(name, node)| (relaxed(name), node.parse(parse_key)))
-        .collect()
-}
-
-fn parse_key(text: &str) -> Result<Key, String> {
-    let (kind, name) = text.split_once(':').unwrap_or((text, ""));
-    match (relaxed(kind.trim()).as_str(), name.trim()) {
-        ("clientip", "") => Ok(Key::ClientIp),
-        ("path", "") => Ok(Key::Path),
-        ("route", "") => Ok(Key::Route),
-        ("subject", "") => Ok(Key::Subject),
-        ("header", name) => header_name(name).map(Key::Header),
-        ("query", name) if !name.is_empty() => Ok(Key::Query(name.to_owned())),
-        _ => Err(format!("is not a key resolver; write {KEYS}")),
-    }
-}
-
-/// `"#{@bean}"`, a bean's bare name, or a key itself.
-fn named_key(value: &Value<'_>, reader: &Reader<'_, '_>) -> Option<Key> {
+/// Reads `"#{@bean}"`, a bean's bare name, or a key such as `client-ip`.
+fn named_key(value: &Value<'_>, reader: &Reader<'_, '_>) -> Option<LimitKey> {
     let braced = (value.text().strip_prefix("#{")).and_then(|text| text.strip_suffix('}'));
     let bean = braced.map(|bean| bean.trim().trim_start_matches('@'));
     let name = relaxed(bean.unwrap_or(value.text()));
@@ -96,21 +59,21 @@ fn named_key(value: &Value<'_>, reader: &Reader<'_, '_>) -> Option<Key> {
     }
 }
 
-/// Spring uses an application's only resolver where a filter names none.
-fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> Key {
+/// If a filter names no resolver, Spring uses the application's only resolver.
+fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> LimitKey {
     let resolvers = &reader.key_resolvers;
     let only = resolvers.values().next().filter(|_| resolvers.len() == 1);
     let key = resolvers.get("default").or(only).cloned().flatten();
     if key.is_none() && reader.grammar != Grammar::Own {
         if reader.spring.wants_tokens {
-            return Key::Subject;
+            return LimitKey::Subject;
         }
         node.warn(
             "with no key-resolver Spring limits each signed-in user, and breakerbox each \
              client address; choose with breakerbox.key-resolvers.default",
         );
     }
-    key.unwrap_or(Key::ClientIp)
+    key.unwrap_or(LimitKey::ClientIp)
 }
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
@@ -119,10 +82,10 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         Some(value) => named_key(&value, reader),
         None => Some(default_key(args.node(), reader)),
     };
-    if let Some(Key::Header(name)) = &key {
+    if let Some(LimitKey::Header(name)) = &key {
         reader.check_arrives(name, args.node());
     }
-    if key == Some(Key::Subject) {
+    if key == Some(LimitKey::Subject) {
         check_tokens(args, reader);
     }
     for store in reader.unused_stores.drain(..) {
@@ -159,7 +122,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
              today's Spring refuses; raise it to at least that"
         ));
     }
-    let spec = Spec {
+    let spec = RateLimitSpec {
         key: key?,
         replenish_rate,
         burst_capacity,
@@ -171,20 +134,12 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::wrap(Access::NONE, spec))
 }
 
-impl WrapSpec for Spec {
+impl WrapSpec for RateLimitSpec {
     fn describe(&self) -> Fields {
         let rate = Rate::per_second(self.replenish_rate).with_burst(self.burst_capacity);
-        let key = match &self.key {
-            Key::ClientIp => "client-ip".to_owned(),
-            Key::Header(name) => format!("header:{name}"),
-            Key::Query(name) => format!("query:{name}"),
-            Key::Path => "path".to_owned(),
-            Key::Route => "route".to_owned(),
-            Key::Subject => "subject".to_owned(),
-        };
         let own = fields![
             "requested_tokens": self.requested_tokens,
-            "key": key,
+            "key": Field::text(&self.key),
             "status": self.status.as_u16(),
         ];
         [rate.describe(), own].concat()
@@ -211,21 +166,21 @@ const REPLENISH_RATE: HeaderName = HeaderName::from_static("x-ratelimit-replenis
 const BURST_CAPACITY: HeaderName = HeaderName::from_static("x-ratelimit-burst-capacity");
 const REQUESTED_TOKENS: HeaderName = HeaderName::from_static("x-ratelimit-requested-tokens");
 
-/// It wraps the later filters because in a fleet it waits for the store.
+/// This is a wrapping filter because in a fleet it waits for the store.
 struct RequestRateLimiter {
-    spec: Spec,
+    spec: RateLimitSpec,
     rate: Rate,
     limiter: KeyedRateLimiter,
-    /// In a fleet this decides, and falls back on `limiter` while the store is down.
+    /// The fleet's limiter, which falls back on `limiter` while the store is down.
     shared: Option<FleetRateLimiter>,
 }
 
 impl Wrap for RequestRateLimiter {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
 
-    /// Takes over the running buckets, so that a reload refills none.
+    /// Keeps the running buckets, so that a reload does not refill them.
     fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
         let count = handover.limiters.entry(route.to_owned()).or_default();
         let name = format!("{route}#{count}");
@@ -239,7 +194,8 @@ impl Wrap for RequestRateLimiter {
     }
 
     fn list_policies(&self, policies: &mut RoutePolicies) {
-        let is_one_bucket = matches!(self.spec.key, Key::Route) && self.spec.burst_capacity > 0;
+        let is_one_bucket =
+            matches!(self.spec.key, LimitKey::Route) && self.spec.burst_capacity > 0;
         policies
             .others
             .push(match is_one_bucket && self.shared.is_none() {
@@ -249,7 +205,7 @@ impl Wrap for RequestRateLimiter {
     }
 }
 
-/// A limiter that only ever has `ROUTE_KEY`, and so can say what is left.
+/// A limiter whose only key is `ROUTE_KEY`, and which can therefore report its remaining tokens.
 struct OneBucket(KeyedRateLimiter);
 
 impl Observable for OneBucket {
@@ -296,10 +252,10 @@ impl RequestRateLimiter {
         answer
     }
 
-    /// Whether the tokens were there, or else the wait for them; and how many are left.
+    /// Takes a request's tokens. Returns success or the time to wait, and the number of tokens left.
     async fn take(&self, key: &[u8]) -> (Result<(), Option<Duration>>, u32) {
         if self.spec.burst_capacity == 0 {
-            // More than its one token, so that the limiter refuses and reports it.
+            // The limiter was built with a burst of 1. Ask for 2, so that it refuses and counts the refusal.
             return (self.limiter.try_acquire(key, 2).map_err(|_| None), 0);
         }
         let tokens = self.spec.requested_tokens;
@@ -316,13 +272,13 @@ impl RequestRateLimiter {
         (taken.map_err(|rejected| rejected.retry_after()), remaining)
     }
 
-    /// Empty if the request has none.
+    /// The key is empty if the request lacks it.
     fn key(&self, request: &Request, context: &Context<'_>) -> Vec<u8> {
         match &self.spec.key {
-            Key::ClientIp => network_of(context.exchange.client_info.address)
+            LimitKey::ClientIp => network_of(context.exchange.client_info.address)
                 .to_string()
                 .into(),
-            Key::Header(name) => {
+            LimitKey::Header(name) => {
                 let value = request.headers.get(name);
                 let value = value.map_or(&[][..], |it| it.as_bytes());
                 match is_forwarding(name).then(|| parse_address(value)).flatten() {
@@ -330,10 +286,10 @@ impl RequestRateLimiter {
                     None => value.into(),
                 }
             }
-            Key::Query(name) => request.query_values(name).next().unwrap_or_default().into(),
-            Key::Path => path::canonical(request.path()).into(),
-            Key::Route => ROUTE_KEY.into(),
-            Key::Subject => {
+            LimitKey::Query(name) => request.query_values(name).next().unwrap_or_default().into(),
+            LimitKey::Path => path::canonical(request.path()).into(),
+            LimitKey::Route => ROUTE_KEY.into(),
+            LimitKey::Subject => {
                 let claims = context.exchange.claims.get();
                 let subject = claims.and_then(|claims| claims.values("sub").next());
                 subject.unwrap_or_default().as_bytes().into()

@@ -1,4 +1,4 @@
-//! `RequireScope` and `RequireClaim` admit only some of the valid tokens.
+//! `RequireScope` and `RequireClaim` refuse valid tokens that lack a scope or a claim.
 
 use http::StatusCode;
 
@@ -36,14 +36,16 @@ pub(super) const SYNTAX: &[Syntax] = &[
     }),
 ];
 
-/// Reports a filter that reads tokens in files that ask for none.
+/// Reports an error if a filter reads tokens but the files do not configure any.
 pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
     if !reader.spring.wants_tokens {
-        (args.node()).error("reads a token, but the gateway checks no tokens; set breakerbox.jwt.issuer-uri");
+        (args.node()).error(
+            "reads a token, but the gateway checks no tokens; set breakerbox.jwt.issuer-uri",
+        );
     }
 }
 
-/// Refuses other tokens with `message`. `hint` ends the parameters of `WWW-Authenticate`.
+/// Refuses a token with `message` unless `is_met`. `hint` is appended to `WWW-Authenticate`.
 fn require(
     is_met: impl Fn(&Claims) -> bool + Send + Sync + 'static,
     settings: Fields,
@@ -58,5 +60,5 @@ fn require(
             false => Err(challenge(StatusCode::FORBIDDEN, message, &parameters)),
         }
     };
-    Filter::edit(Access::new(Role::Admits, Vec::new()), settings, edit)
+    Filter::edit(Access::new(Role::Authorizes, Vec::new()), settings, edit)
 }

@@ -7,9 +7,9 @@ use super::prelude::*;
 use super::request_header::{name_and_value, name_to_remove};
 use crate::config::ValueTemplate;
 
-struct ResponseHeader(HeaderName, Change);
+struct ResponseHeader(HeaderName, ResponseChange);
 
-enum Change {
+enum ResponseChange {
     Add(ValueTemplate),
     AddIfAbsent(ValueTemplate),
     Set(ValueTemplate),
@@ -20,10 +20,10 @@ pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("AddResponseHeader", &["name", "value", "override"], add),
     Syntax("SetResponseHeader", &["name", "value"], |args, reader| {
         let (name, value) = name_and_value(args, reader)?;
-        Some(filter(name, Change::Set(value)))
+        Some(filter(name, ResponseChange::Set(value)))
     }),
     Syntax("RemoveResponseHeader", &["name"], |args, _| {
-        Some(filter(name_to_remove(args)?, Change::Remove))
+        Some(filter(name_to_remove(args)?, ResponseChange::Remove))
     }),
 ];
 
@@ -39,14 +39,14 @@ fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     });
     let (name, value) = name_and_value(args, reader)?;
     let change = match overrides {
-        Some(false) => Change::AddIfAbsent(value),
-        _ => Change::Add(value),
+        Some(false) => ResponseChange::AddIfAbsent(value),
+        _ => ResponseChange::Add(value),
     };
     Some(filter(name, change))
 }
 
-fn filter(name: HeaderName, change: Change) -> Filter {
-    let if_absent = matches!(change, Change::AddIfAbsent(_));
+fn filter(name: HeaderName, change: ResponseChange) -> Filter {
+    let if_absent = matches!(change, ResponseChange::AddIfAbsent(_));
     let settings = fields!["name": name.as_str(), "if_absent": if_absent];
     Filter::edit(Access::NONE, settings, ResponseHeader(name, change))
 }
@@ -54,7 +54,10 @@ fn filter(name: HeaderName, change: Change) -> Filter {
 impl Edit for ResponseHeader {
     /// A value that cannot be sent is refused before the upstream acts on the request.
     fn request(&self, _: &mut Request, context: &Context<'_>) -> Edited {
-        if let Change::Add(value) | Change::AddIfAbsent(value) | Change::Set(value) = &self.1 {
+        if let ResponseChange::Add(value)
+        | ResponseChange::AddIfAbsent(value)
+        | ResponseChange::Set(value) = &self.1
+        {
             context.variables.header_value(value)?;
         }
         Ok(None)
@@ -63,18 +66,18 @@ impl Edit for ResponseHeader {
     fn reply(&self, answer: &mut Answer, context: &Context<'_>) {
         let (Self(name, change), headers) = (self, headers_of(answer));
         match change {
-            Change::AddIfAbsent(_) if headers.contains_key(name) => {}
-            Change::Add(value) | Change::AddIfAbsent(value) => {
+            ResponseChange::AddIfAbsent(_) if headers.contains_key(name) => {}
+            ResponseChange::Add(value) | ResponseChange::AddIfAbsent(value) => {
                 if let Ok(value) = context.variables.header_value(value) {
                     headers.append(name, value);
                 }
             }
-            Change::Set(value) => {
+            ResponseChange::Set(value) => {
                 if let Ok(value) = context.variables.header_value(value) {
                     headers.insert(name, value);
                 }
             }
-            Change::Remove => drop(headers.remove(name)),
+            ResponseChange::Remove => drop(headers.remove(name)),
         }
     }
 }

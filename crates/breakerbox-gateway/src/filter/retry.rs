@@ -11,7 +11,7 @@ use breakerbox_config::source::scalar::{
 use breakerbox_tower::HttpClassifier;
 use http::{Method, StatusCode};
 
-use super::circuit_breaker;
+use super::circuit_breaker::BreakerSpec;
 use super::prelude::*;
 use crate::config::spring::Grammar;
 use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
@@ -27,17 +27,9 @@ struct Retry {
     methods: Vec<Method>,
     /// The statuses to retry: `statuses` and `series` together.
     statuses: StatusSet,
-    /// For which those statuses are failures.
+    /// A classifier that counts `statuses` as failures.
     classifier: HttpClassifier,
-    /// Whether a refused, reset or garbled connection is retried.
-    on_connection_error: bool,
-    /// Whether an attempt that outlasted `response-timeout` is retried.
-    on_timeout: bool,
-    /// Whether an attempt that a later breaker's time limit ended is retried.
-    on_time_limit: bool,
-    /// Whether a status that a later breaker lists in `statusCodes` can be retried. Spring's breaker
-    /// turns it into an exception, which its `Retry` does not know.
-    on_listed_status: bool,
+    errors: RetriedErrors,
 }
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Retry", SHORTCUT, read)];
@@ -64,7 +56,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     ];
     let mut series = args.parse_each("series", choice(&all_series));
     let mut listed = Vec::new();
-    // The MVC gateway's shortcut has a series where the other has a status.
+    // The MVC gateway's shortcut form has a series where the WebFlux gateway's has a status.
     for value in args.list("statuses").unwrap_or_default() {
         match choice(&all_series)(value.text()) {
             Ok(named) => series.get_or_insert_default().push(named),
@@ -74,14 +66,17 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let statuses = (series.unwrap_or_else(|| vec![SERVER_ERRORS]).into_iter())
         .flatten()
         .chain(listed.iter().map(StatusCode::as_u16));
-    let errors = retried_errors(args);
-    let is_own = reader.grammar == Grammar::Own;
+    let mut errors = retried_errors(args);
+    if reader.grammar == Grammar::Own {
+        errors.time_limits |= errors.timeouts;
+        errors.listed_statuses = true;
+    }
     let retries = args.parse("retries", whole(1, MAX_RETRIES)).unwrap_or(3);
     // The MVC gateway's switch for replaying bodies, which is always done here.
     args.parse("cacheBody", boolean);
     // Without a budget, as in Spring: `retries` is what every request gets.
     let mut retry = breakerbox::Retry::builder()
-        // The MVC gateway counts the first try among them.
+        // The MVC gateway includes the first attempt in `retries`.
         .retries(retries - u32::from(reader.grammar == Grammar::Mvc))
         .backoff(retry_backoff(args).unwrap_or(Duration::ZERO.into()))
         .without_budget();
@@ -95,25 +90,22 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         methods: methods(args, &[Method::GET]),
         classifier: HttpClassifier::new().with_failure_statuses(statuses.iter()),
         statuses,
-        on_connection_error: errors.connections,
-        on_timeout: errors.timeouts,
-        on_time_limit: errors.time_limits || (is_own && errors.timeouts),
-        on_listed_status: errors.listed_statuses || is_own,
+        errors,
     };
     Some(Filter::wrap(Access::GUARDS_UPSTREAM, spec))
 }
 
-/// Settles what each `Retry` of a route makes of the breakers inside it.
+/// Adjusts each `Retry` filter to the breakers that run inside it, to match Spring.
 pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
     while let [first, later @ ..] = filters {
         if let Some(mut retry) = first.spec::<Retry>().cloned() {
-            let breakers = (later.iter()).filter_map(Filter::spec::<circuit_breaker::Spec>);
+            let breakers = (later.iter()).filter_map(Filter::spec::<BreakerSpec>);
             for breaker in breakers {
                 if breaker.max_concurrent.is_some() {
                     // The `Hystrix` filter raises the same exception as `response-timeout`.
-                    retry.on_time_limit |= retry.on_timeout;
+                    retry.errors.time_limits |= retry.errors.timeouts;
                 } else if let Some(listed) = &breaker.listed_statuses
-                    && !(retry.on_listed_status || breaker.resume_without_error)
+                    && !(retry.errors.listed_statuses || breaker.resume_without_error)
                 {
                     retry.statuses.0.retain(|status| !listed.0.contains(status));
                 }
@@ -124,17 +116,22 @@ pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
     }
 }
 
-/// What `exceptions` covers.
-#[derive(Default)]
-struct Errors {
+/// The errors that the argument `exceptions` asks to retry.
+#[derive(Clone, Default)]
+struct RetriedErrors {
+    /// Whether a refused, reset or garbled connection is retried.
     connections: bool,
+    /// Whether an attempt that outlasted `response-timeout` is retried.
     timeouts: bool,
+    /// Whether an attempt that a later breaker's time limit ended is retried.
     time_limits: bool,
+    /// Whether a status that a later breaker lists in `statusCodes` can be retried. Spring's breaker
+    /// turns it into an exception, which its `Retry` does not know.
     listed_statuses: bool,
 }
 
-fn retried_errors(args: &Args<'_, '_>) -> Errors {
-    let mut errors = Errors::default();
+fn retried_errors(args: &Args<'_, '_>) -> RetriedErrors {
+    let mut errors = RetriedErrors::default();
     let Some(classes) = args.list("exceptions") else {
         (errors.connections, errors.timeouts) = (true, true);
         return errors;
@@ -203,8 +200,8 @@ impl WrapSpec for Retry {
         let mut fields = fields![
             "methods": Field::list(&self.methods),
             "statuses": &statuses,
-            "on_connection_errors": self.on_connection_error,
-            "on_timeouts": self.on_timeout,
+            "on_connection_errors": self.errors.connections,
+            "on_timeouts": self.errors.timeouts,
         ];
         fields.extend(self.retry.describe());
         fields
@@ -216,7 +213,7 @@ impl WrapSpec for Retry {
 }
 
 impl Wrap for Retry {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
 
@@ -234,15 +231,8 @@ impl Retry {
         if !self.methods.contains(&request.method) {
             return next.run(request).await;
         }
-        let mut is_retry = false;
-        let attempt = || {
-            let mut request = request.clone();
-            if std::mem::replace(&mut is_retry, true) {
-                next.context.counters().count_retry();
-                request.is_repeat = true;
-            }
-            next.run(request)
-        };
+        let mut copy = copies(&request, next.context);
+        let attempt = || next.run(copy());
         let classify = |answer: &Answer| {
             let judged = match (answer, self.calls_for_retry(answer)) {
                 (Ok(_), false) => (Outcome::Success, RetryDecision::Stop),
@@ -256,12 +246,12 @@ impl Retry {
         retry_while(&self.retry, &self.timer, attempt, classify, may_repeat).await
     }
 
-    /// For a reply that the filter's arguments want retried.
+    /// Decides when to retry a reply whose status is listed.
     fn decide(&self, answer: &Answer, context: &Context<'_>) -> RetryDecision {
         let verdict = attempt_of(answer).judge(&self.classifier);
         let has_other_instances = !context.exchange.tried.borrow().is_empty();
         match verdict.for_repeats.retry {
-            // One instance's pause does not hold for the instance that gets the retry.
+            // One instance's `Retry-After` does not apply to the instance that gets the retry.
             RetryDecision::After(wait)
                 if has_other_instances && verdict.retry_after == Some(wait) =>
             {
@@ -278,16 +268,29 @@ impl Retry {
             }
             Ok(reply) => self.statuses.contains(reply.status()),
             Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::Garbled) => {
-                self.on_connection_error
+                self.errors.connections
             }
-            Err(FailureKind::ResponseTimeout) => self.on_timeout,
-            Err(FailureKind::TimeLimit) => self.on_time_limit,
+            Err(FailureKind::ResponseTimeout) => self.errors.timeouts,
+            Err(FailureKind::TimeLimit) => self.errors.time_limits,
             Err(_) => false,
         }
     }
 }
 
-/// What another attempt after this one would be for.
+/// Copies `request` for each attempt, and counts every copy after the first as a retry.
+pub(super) fn copies(request: &Request, context: &Context<'_>) -> impl FnMut() -> Box<Request> {
+    let mut is_repeat = false;
+    move || {
+        let mut request = Box::new(request.clone());
+        if std::mem::replace(&mut is_repeat, true) {
+            context.counters().count_retry();
+            request.is_repeat = true;
+        }
+        request
+    }
+}
+
+/// The cause under which a retry or hedge of this answer is counted.
 pub(super) fn retry_cause(answer: &Answer) -> RetryCause {
     match answer {
         Err(failure) if failure.kind.is_timeout() => RetryCause::Timeout,

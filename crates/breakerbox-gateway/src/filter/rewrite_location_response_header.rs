@@ -10,15 +10,16 @@ use super::request_header::host;
 use crate::config::Regex;
 use crate::config::web::settable_header_name;
 
-/// It wraps the later filters, to keep the host and the path that it saw for the reply.
+/// This is a wrapping filter because it must remember the request's host and path until the reply.
 #[derive(Clone)]
 struct RewriteLocationResponseHeader {
     name: HeaderName,
-    /// `None` for the request's.
+    /// The new host, or `None` for the request's host.
     host: Option<String>,
     /// The schemes of the URLs that are rewritten.
     protocols: Regex,
-    /// Whether a first segment such as `/v2` goes; `None` if it does unless the request has one.
+    /// Whether to remove a first segment such as `/v2`. If `None`, it is removed unless the
+    /// request's path has a version.
     strips_version: Option<bool>,
 }
 
@@ -63,7 +64,7 @@ impl WrapSpec for RewriteLocationResponseHeader {
 }
 
 impl Wrap for RewriteLocationResponseHeader {
-    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Running<'a> {
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         let is_unversioned = || without_version(request.path().as_bytes()).is_none();
         let strips_version = self.strips_version.unwrap_or_else(is_unversioned);
         let requested = request.headers.get(HOST).cloned();
@@ -90,7 +91,7 @@ impl Wrap for RewriteLocationResponseHeader {
     }
 }
 
-/// The scheme, and all from the path on. As in Spring, a URL without a path is left alone.
+/// Returns the scheme, and the URL from its path on. As in Spring, a URL without a path is left alone.
 fn split(url: &[u8]) -> Option<(&[u8], &[u8])> {
     let (scheme, rest) = url.split_at(url.iter().position(|byte| *byte == b':')?);
     let rest = rest.strip_prefix(b"://")?;

@@ -9,7 +9,7 @@ use crate::config::template::NOT_IN_PATH;
 use crate::exchange::path::{join, respell};
 
 pub(super) enum Piece {
-    /// Percent-encoded, if it is for a path.
+    /// The text is percent-encoded if it is for a path.
     Text(String),
     /// The number of a group.
     Group(usize),
@@ -69,7 +69,7 @@ fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
     Ok(pieces)
 }
 
-/// Takes Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
+/// Parses a replacement, with Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
 pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
     let java = java.replace("$\\", "$");
     let (mut pieces, mut text, mut chars) = (Vec::new(), String::new(), java.chars());

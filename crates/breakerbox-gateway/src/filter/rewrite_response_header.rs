@@ -23,7 +23,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
 )];
 
 fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
-    // An expression that is cut at a comma would leave what it is meant to hide.
+    // An expression that was cut at a comma could leave a secret in the header.
     args.forbid_extra_arguments();
     let name = args.required("name");
     let regex = args.verbatim("regexp", |java| match java {
@@ -44,11 +44,11 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::edit(Access::NONE, settings, filter))
 }
 
-/// As much as an upstream may send in all its headers.
+/// A rewritten value may be as long as all of an upstream's headers together.
 const MAX_BYTES: usize = 128 << 10;
 
 impl Edit for RewriteResponseHeader {
-    /// A value that grows too long is dropped, since the old one may hold what is to be hidden.
+    /// A value that grows too long is dropped, since the original may hold a secret.
     fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
         let headers = headers_of(answer);
         let values = headers.get_all(&self.name).iter();
@@ -77,7 +77,7 @@ fn rewrite(spec: &RewriteResponseHeader, old: &[u8]) -> Option<HeaderValue> {
     }
     new.extend(&old[done..]);
     let new = new.trim_ascii();
-    // Upstreams repeat clients' paths, and `/app//evil.example` less `/app` leads to another host.
+    // Upstreams echo clients' paths, and `/app//evil.example` without `/app` leads to another host.
     let names_host =
         matches!(&spec.replacement[..], [Piece::Text(text), ..] if text.starts_with("//"));
     let slashes = new.iter().take_while(|byte| is_slash(byte)).count();
@@ -87,7 +87,7 @@ fn rewrite(spec: &RewriteResponseHeader, old: &[u8]) -> Option<HeaderValue> {
     HeaderValue::from_bytes(new).ok()
 }
 
-/// Browsers take a backslash for one, and pass over a tab between two.
+/// Browsers read a backslash as a slash, and ignore a tab between two slashes.
 fn is_slash(byte: &u8) -> bool {
     matches!(byte, b'/' | b'\\' | b'\t')
 }

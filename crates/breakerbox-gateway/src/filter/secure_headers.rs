@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 use super::prelude::*;
 use crate::config::template::header_text;
 
-/// Each is added to a reply that lacks it.
+/// Each header is added only to a reply that lacks it.
 struct SecureHeaders(Vec<(HeaderName, HeaderValue)>);
 
 /// The one header that is sent only if `enable` lists it.
@@ -41,7 +41,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let global = reader.spring.secure_headers.clone();
     // `enabled` only says whether Spring loads the filter's class.
     global.accept(&["enabled", "enable", "disable"]);
-    // As in Spring, any of these arguments sets both global lists aside.
+    // As in Spring, any of these arguments overrides both global lists.
     let has_own_lists = ["enable", "disable", OPT_IN].map(|key| args.named(key).exists());
     let [enabled, disabled] = ["enable", "disable"].map(|key| {
         let list = match has_own_lists.contains(&true) {

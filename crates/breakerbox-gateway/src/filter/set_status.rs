@@ -20,7 +20,8 @@ impl Edit for SetStatus {
         let Ok(reply) = answer else {
             return;
         };
-        // A fallback's status tells of a failure, and a 508 keeps a loop from being repeated.
+        // Keep a fallback's status, which reports a failure, and a 508, which stops a loop from
+        // being retried.
         if reply.extensions().get::<Ending>().is_some()
             || matches!(
                 reply.status(),

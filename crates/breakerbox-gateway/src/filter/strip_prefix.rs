@@ -15,7 +15,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
 
 fn filter(parts: usize) -> Filter {
     let settings = fields!["parts": parts as u64];
-    // As in Spring, empty segments go too, and a trailing slash stays.
+    // As in Spring, empty segments are removed too, and a trailing slash stays.
     let edit = move |request: &mut Request, _: &Context<'_>| {
         let path = request.path();
         let mut stripped = String::with_capacity(path.len());

@@ -1,4 +1,4 @@
-//! What patterns captured, and filling templates with it.
+//! The variables that patterns captured, and the filling of templates with their values.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::exchange::path::join;
 /// Allocates nothing while empty.
 #[derive(Default)]
 pub(crate) struct Variables {
-    /// Percent-encoded, so that an encoded slash stays apart from a real one.
+    /// Values are percent-encoded, so that an encoded slash stays distinct from a separator.
     captured: Vec<(Arc<str>, String)>,
 }
 
@@ -40,13 +40,13 @@ impl Variables {
         matched
     }
 
-    /// The latest, if `name` was captured twice.
+    /// Returns the last value if `name` was captured twice.
     fn encoded(&self, name: &str) -> &str {
         let found = self.captured.iter().rfind(|(key, _)| **key == *name);
         found.map_or("", |(_, value)| value)
     }
 
-    /// The percent-encoded path, unless a variable would put a dot segment in it.
+    /// Fills in a path. The request is refused if a variable would add a dot segment.
     pub(crate) fn path<'t>(
         &self,
         template: &'t PathTemplate,
@@ -91,7 +91,7 @@ impl Variables {
         }
     }
 
-    /// `template`'s text is encoded already.
+    /// Fills in a query value. The template's own text must already be percent-encoded.
     pub(crate) fn query_value(&self, template: &ValueTemplate) -> String {
         let mut value = String::new();
         for part in &template.parts {

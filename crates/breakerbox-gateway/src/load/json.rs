@@ -109,7 +109,7 @@ fn route(route: &Route) -> Value {
         json!({
             "name": filter.name,
             "settings": object(filter.describe()),
-            "admits": filter.access.role == Role::Admits,
+            "admits": filter.access.role == Role::Authorizes,
             "identity_headers": value(Field::list(&filter.access.identity_headers)),
         })
     });

@@ -152,7 +152,7 @@ impl<'a> Restrictions<'a> {
 fn restrictions(route: &Route) -> impl Iterator<Item = String> {
     use Predicate::{Host, Method, Path, Time, Weight};
     let restricts =
-        |it: &&Filter| it.access.role == Role::Admits || it.name == "RequestRateLimiter";
+        |it: &&Filter| it.access.role == Role::Authorizes || it.name == "RequestRateLimiter";
     let only_selects =
         |it: &&Predicate| matches!(it, Path(_) | Host(_) | Method(_) | Time(_) | Weight { .. });
     let predicates = route.predicates.iter().filter(move |it| !only_selects(it));

@@ -29,6 +29,7 @@ use breakerbox_config::source::Source;
 use breakerbox_config::source::scalar::whole;
 
 use crate::config::base_path::BasePath;
+use crate::config::limit_key::key_resolvers;
 use crate::config::regex::Regexes;
 use crate::config::spring::{Grammar, Spring};
 use crate::config::{
@@ -37,7 +38,6 @@ use crate::config::{
 };
 use crate::filter::Fallback;
 use crate::filter::reader::Reader;
-use crate::filter::request_rate_limiter::key_resolvers;
 pub use route::{Outline, Route, Target};
 use routes::RouteReader;
 use targets::Services;

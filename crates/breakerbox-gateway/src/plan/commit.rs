@@ -1,4 +1,4 @@
-//! The second phase, and the state that each plan hands on to the next.
+//! The second phase of a start or reload, and the state that outlasts reloads.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,32 +9,32 @@ use breakerbox_fleet::Fleet;
 use super::prepare::{MAX_BREAKERS, Plan, Prepared};
 use crate::access::Verifier;
 use crate::error::Error;
-use crate::filter::{Handover, Kept};
+use crate::filter::{Handover, SharedState};
 use crate::fleet;
 use crate::load::GatewayConfig;
 use crate::metrics::Metrics;
 use crate::upstream::{Discovery, Resolver};
 
-pub(crate) struct Running {
+pub(crate) struct LiveState {
     pub(crate) registry: Registry,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) fleet: Option<Fleet>,
     /// The configuration in force.
     config: GatewayConfig,
-    kept: Kept,
+    shared_state: SharedState,
     discovery: Discovery,
     #[cfg(feature = "traces")]
     exporter: Option<crate::traces::Exporter>,
 }
 
-impl Running {
+impl LiveState {
     /// Joins the fleet, if `config` names one.
     pub(crate) fn new(
         config: &GatewayConfig,
         workers: usize,
         resolver: Resolver,
     ) -> Result<Self, Error> {
-        // Room for a plan's breakers, and for as many that an embedding program adds.
+        // Leave room for the configured breakers, and as many again for an embedding program.
         let registry = Registry::builder().timed(true).capacity(2 * MAX_BREAKERS);
         let registry = registry.build().map_err(Error::new)?;
 
@@ -46,13 +46,13 @@ impl Running {
             discovery,
             fleet: fleet.transpose()?,
             config: config.clone(),
-            kept: Kept::new(),
+            shared_state: SharedState::new(),
             #[cfg(feature = "traces")]
             exporter: crate::traces::Exporter::from_environment(),
         })
     }
 
-    /// The first change that a reload cannot make, or that is more likely an accident.
+    /// Describes the first change that a reload cannot make, or that is probably an accident.
     pub(crate) fn needs_restart(&self, new: &GatewayConfig) -> Option<String> {
         let old = &self.config;
         // A file that is being saved is empty, or absent, for a moment.
@@ -72,7 +72,7 @@ impl Running {
         Some(format!("breakerbox.{key} has changed"))
     }
 
-    /// `prepared` was made from `config`.
+    /// Connects `prepared`, which must have been made from `config`, to the running state.
     pub(crate) fn commit(&mut self, prepared: Prepared, config: &GatewayConfig) -> Plan {
         let Prepared { mut plan, clusters } = prepared;
         let (earlier, breakers) = (
@@ -85,7 +85,7 @@ impl Running {
             }
         }
         for (name, breaker) in breakers {
-            // The name and the settings have passed in the prepared registry.
+            // This cannot fail, because the scratch registry accepted the same name and settings.
             _ = self.registry.configure(name, breaker.settings.clone());
             // An operator's override stands until the files change the mode.
             self.registry.get(name).configure_mode(breaker.mode);
@@ -100,8 +100,8 @@ impl Running {
             registry: &self.registry,
             fleet: self.fleet.as_ref(),
             upstreams: &plan.upstreams,
-            running: std::mem::take(&mut self.kept),
-            next: Kept::new(),
+            running: std::mem::take(&mut self.shared_state),
+            next: SharedState::new(),
             limiters: HashMap::new(),
         };
         let chains = &mut plan.router.routes.chains;
@@ -125,7 +125,7 @@ impl Running {
             handover.share(("tokens", ""), tokens, Verifier::take_over);
             tokens.start(&self.discovery, &plan.upstreams.connectors);
         }
-        self.kept = handover.next;
+        self.shared_state = handover.next;
         #[cfg(feature = "traces")]
         if let Some(exporter) = &self.exporter {
             (plan.tracer, plan.records_attempts) = (Some(exporter.tracer.clone()), true);

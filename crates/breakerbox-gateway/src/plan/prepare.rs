@@ -1,7 +1,6 @@
-//! The first phase, which is also what `breakerbox check` runs.
+//! The first phase of a start or reload, which `breakerbox check` also runs.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use breakerbox::{ConfigError, Registry};
@@ -11,7 +10,7 @@ use crate::access::Verifier;
 use crate::config::{Address, Predicate, Scheme};
 use crate::error::Error;
 use crate::exchange::ClientRules;
-use crate::filter::{Chain, Forward, NoOp, Preparation, Step};
+use crate::filter::{Chain, Filter, ForwardTarget, NoOp, Preparation, Step};
 use crate::load::{GatewayConfig, Route, Target};
 use crate::metrics::RouteMetrics;
 use crate::net::tls::{self, Connectors};
@@ -21,8 +20,8 @@ use crate::{control, fleet};
 
 pub(super) const MAX_BREAKERS: u32 = 1_000_000;
 
-/// Once committed it never changes, but for the instances of its clusters.
-/// A reload makes another, and requests under way finish on the old.
+/// All that the workers need to serve requests. After the commit, only its clusters' instances
+/// change. A reload makes a new plan, and requests in flight finish on the old plan.
 pub(crate) struct Plan {
     pub(crate) router: Router,
     pub(crate) upstreams: Arc<Upstreams>,
@@ -36,7 +35,7 @@ pub(crate) struct Plan {
     pub(crate) unrouted: Arc<RouteMetrics>,
 }
 
-/// A plan whose breakers, buckets and slots are still its own. Only a commit lets it serve.
+/// A plan that is not yet connected to the running breakers, rate limiters and bulkheads.
 pub(crate) struct Prepared {
     pub(super) plan: Plan,
     /// A service refers to its cluster by its index in this list.
@@ -121,7 +120,10 @@ impl Builder<'_> {
         let (cluster, last) = match &route.target {
             Target::Address(address) => (Some(self.cluster_at(address)), None),
             Target::Service(name) => (Some(self.cluster_of(name)?), None),
-            Target::Forward(path) => (None, Some(Step::Wrap(Box::new(Forward(path.clone()))))),
+            Target::Forward(path) => (
+                None,
+                Some(Step::Wrap(Box::new(ForwardTarget(path.clone())))),
+            ),
             Target::NoOp => (None, Some(Step::Edit(Arc::new(NoOp)))),
         };
         let mut preparation = Preparation {
@@ -138,14 +140,10 @@ impl Builder<'_> {
         let steps = steps.chain(last.map(Ok)).collect::<Result<_, _>>()?;
         let service = cluster.map(|cluster| (Service::new(cluster, options), timeouts.response));
         let mut chain = Chain::new(&route.id, steps, service);
-        chain.goes_by_host = route
-            .predicates
-            .iter()
-            .any(|it| matches!(it, Predicate::Host(_)))
-            || route
-                .filters
-                .iter()
-                .any(|it| it.name == "PreserveHostHeader");
+        let is_host = |it: &Predicate| matches!(it, Predicate::Host(_));
+        let sends_host = |it: &Filter| it.name == "PreserveHostHeader";
+        chain.depends_on_host =
+            route.predicates.iter().any(is_host) || route.filters.iter().any(sends_host);
         let policies = Vec::from_iter(route.filters.iter().filter(|it| it.is_wrap()).cloned());
         chain.describe = Some(Box::new(move || {
             (policies.iter().map(|it| (it.name, it.describe().into()))).collect()
@@ -167,21 +165,22 @@ impl Builder<'_> {
 
     /// The number of a service's cluster, which is made once however many routes lead to it.
     fn cluster_of(&mut self, name: &str) -> Result<usize, ConfigError> {
-        let entry = match self.numbers.entry(format!("lb://{name}")) {
-            Entry::Occupied(known) => return Ok(*known.get()),
-            Entry::Vacant(entry) => entry,
-        };
+        let uri = format!("lb://{name}");
+        if let Some(number) = self.numbers.get(&uri) {
+            return Ok(*number);
+        }
         let spec = ClusterSpec {
             service: Some(name.to_owned()),
             addresses: self.config.services[name].clone(),
             health_check: self.config.health_checks.get(name).cloned(),
         };
-        // The breakers are discovery's to make, when it is too late to refuse their names.
+        // Check the instance breakers' names now. Discovery creates the breakers later, when it cannot fail.
         for address in spec.addresses.iter().filter(|_| spec.addresses.len() > 1) {
             let settings = self.config.upstream.instance_breaker.clone();
             (self.registry).configure(&spec.breaker_name(address, None), settings)?;
         }
+        self.numbers.insert(uri, self.clusters.len());
         self.clusters.push(spec);
-        Ok(*entry.insert(self.clusters.len() - 1))
+        Ok(self.clusters.len() - 1)
     }
 }

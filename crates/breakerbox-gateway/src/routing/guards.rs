@@ -1,22 +1,20 @@
-//! What a request must get past before its route's filters, and where each of those applies.
+//! The checks that run before a route's filters: identity headers, CORS and bearer tokens.
 
 use http::header::ACCESS_CONTROL_REQUEST_HEADERS;
 
-use super::matching::path_fits;
-use super::table::Table;
+use super::matching::is_for_path;
+use super::table::RouteTable;
 use crate::access::cors::preflight_method;
 use crate::access::{IdentityHeaders, Verifier};
 use crate::config::{Cors, PathPattern, Predicate};
 use crate::exchange::hop_by_hop::lists;
-use crate::exchange::path::without_blank_segments;
 use crate::exchange::{Exchange, Failure, Request};
-use crate::filter::Variables;
 use crate::load::GatewayConfig;
 
 #[derive(Default)]
 pub(crate) struct Guards {
     pub(super) identity_headers: IdentityHeaders,
-    /// By the route's number; empty if no route has any.
+    /// Each route's CORS settings, by the route's number. The list is empty if no route has any.
     route_cors: Vec<Option<Cors>>,
     path_cors: Vec<(PathPattern, Cors)>,
     pub(crate) tokens: Option<Verifier>,
@@ -37,13 +35,13 @@ impl Guards {
         }
     }
 
-    /// The settings of the route that serves `request`, or else those for its path. A preflight has
-    /// those of the request that it asks about.
+    /// The CORS settings of the route that serves `request`, or else the settings for its path. A
+    /// preflight gets the settings of the request that it announces.
     pub(super) fn cors(
         &self,
         request: &mut Request,
         exchange: &Exchange,
-        routes: &Table,
+        routes: &RouteTable,
     ) -> Option<&Cors> {
         if self.route_cors.is_empty() && self.path_cors.is_empty() {
             return None;
@@ -52,7 +50,7 @@ impl Guards {
         let mut route = exchange.route.get();
         if let Some(method) = preflight_method(request) {
             let own = std::mem::replace(&mut request.method, method);
-            // A preflight has only the names of that request's headers, and none of its cookies.
+            // A preflight names the real request's headers without their values, and has no cookies.
             let is_waived = |number, predicate: &Predicate| {
                 of_route(number).is_some()
                     && match predicate {
@@ -69,26 +67,22 @@ impl Guards {
         }
         let cors = route.and_then(of_route).or_else(|| {
             let mut all = self.path_cors.iter();
-            all.find_map(|(pattern, cors)| fits(pattern, request).then_some(cors))
+            all.find_map(|(pattern, cors)| is_for_path(pattern, request.path()).then_some(cors))
         })?;
         exchange.route.set(route);
         Some(cors)
     }
 }
 
-fn fits(pattern: &PathPattern, request: &Request) -> bool {
-    let path = without_blank_segments(request.path());
-    path_fits(pattern, &path, &mut Variables::default())
-}
-
-/// For a request whose token is not one of those that are remembered. On a public path a token
-/// that does not hold is as none, so that a client can still ask for a new one.
+/// Verifies a token that is not cached. On a public path an invalid token is ignored, so that a
+/// client can still ask for a new token.
 pub(super) async fn check_token(
     tokens: &Verifier,
     request: &Request,
     exchange: &Exchange,
 ) -> Result<(), Box<Failure>> {
-    let is_public = (tokens.rules.public_paths.iter()).any(|pattern| fits(pattern, request));
+    let is_public =
+        (tokens.rules.public_paths.iter()).any(|pattern| is_for_path(pattern, request.path()));
     match tokens.verify(&request.headers, !is_public).await {
         Ok(claims) => _ = exchange.claims.set(claims),
         Err(_) if is_public => {}

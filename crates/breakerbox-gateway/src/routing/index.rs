@@ -1,11 +1,11 @@
-//! Narrowing down which routes a path may fit, without trying them all.
+//! Finds the routes that may match a path, without trying every route.
 
 use std::collections::BTreeMap;
 
 use crate::config::{PathPattern, Segment};
 use crate::exchange::path::segment_value;
 
-/// Later segments are left to matching. This bounds the recursion.
+/// Deeper segments are not indexed, which bounds the recursion.
 const MAX_DEPTH: usize = 16;
 
 /// A tree of the patterns' segments.
@@ -14,7 +14,7 @@ pub(super) struct PathIndex {
     /// The routes whose pattern ends here, in match order.
     numbers: Vec<usize>,
     by_literal: BTreeMap<String, PathIndex>,
-    /// For a segment with a wildcard or a variable.
+    /// The subtree for segments with a wildcard or a variable.
     by_wildcard: Option<Box<PathIndex>>,
 }
 
@@ -34,12 +34,12 @@ impl PathIndex {
         }
     }
 
-    /// Shows `visit` lists of candidates for `path`, until it returns true. With `may_go_on`, also
-    /// those for every path that starts with its segments.
+    /// Calls `visit` with lists of the routes that may match `path`, until `visit` returns true. If
+    /// `is_prefix`, the lists include the routes for every path that starts with `path`.
     pub(super) fn any(
         &self,
         path: &str,
-        may_go_on: bool,
+        is_prefix: bool,
         visit: &mut impl FnMut(&[usize]) -> bool,
     ) -> bool {
         if !self.numbers.is_empty() && visit(&self.numbers) {
@@ -48,12 +48,12 @@ impl PathIndex {
         let wildcard = self.by_wildcard.as_deref();
         let Some(path) = path.strip_prefix('/') else {
             let mut children = self.by_literal.values().chain(wildcard);
-            return may_go_on && children.any(|child| child.any("", true, visit));
+            return is_prefix && children.any(|child| child.any("", true, visit));
         };
         let end = path.bytes().position(|byte| byte == b'/');
         let (segment, rest) = path.split_at(end.unwrap_or(path.len()));
         let literals = Some(&self.by_literal).filter(|literals| !literals.is_empty());
         let literal = literals.and_then(|literals| literals.get(&*segment_value(segment)));
-        (literal.into_iter().chain(wildcard)).any(|child| child.any(rest, may_go_on, visit))
+        (literal.into_iter().chain(wildcard)).any(|child| child.any(rest, is_prefix, visit))
     }
 }

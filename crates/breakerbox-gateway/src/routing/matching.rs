@@ -1,4 +1,4 @@
-//! Whether a request meets a predicate, and what that captures.
+//! Matches requests against predicates, and captures the patterns' variables.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use crate::config::web::split_port;
 use crate::config::{Glob, HostPattern, PathEnd, PathPattern, Predicate, Segment};
 use crate::exchange::Request;
 use crate::exchange::client_info::listed_ip;
-use crate::exchange::path::{segment_value, without_parameters};
+use crate::exchange::path::{segment_value, without_blank_segments, without_parameters};
 use crate::filter::Variables;
 
 /// Whether `request` would meet `predicate` if it were for `path`.
@@ -20,10 +20,10 @@ pub(super) fn holds(
     let peer = || request.exchange.client.address.ip().to_canonical();
     match predicate {
         Predicate::Path(patterns) => {
-            (patterns.iter()).any(|pattern| variables.keep_if(|it| path_fits(pattern, path, it)))
+            (patterns.iter()).any(|pattern| variables.keep_if(|it| path_matches(pattern, path, it)))
         }
         Predicate::Host(patterns) => {
-            (patterns.iter()).any(|pattern| host_fits(pattern, request.host(), variables))
+            (patterns.iter()).any(|pattern| host_matches(pattern, request.host(), variables))
         }
         Predicate::Method(methods) => methods.contains(&request.method),
         Predicate::Header(name, None) => request.headers.contains_key(name),
@@ -43,7 +43,7 @@ pub(super) fn holds(
             networks.iter().any(|it| it.contains(&client))
         }
         Predicate::XForwardedRemoteAddr(networks, place) => {
-            // Only a trusted proxy's header is still there.
+            // The header has already been removed unless a trusted proxy sent it.
             let client = listed_ip(&request.headers, peer(), *place);
             client.is_some_and(|client| networks.iter().any(|it| it.contains(&client)))
         }
@@ -55,10 +55,10 @@ pub(super) fn holds(
     }
 }
 
-/// A random number that is the same whenever it is asked for, so that just one route of a group holds.
+/// A random number that is fixed for a request and a group, so that exactly one route of the group matches.
 fn draw(request: &Request, group: &str) -> u64 {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    // Not the request's id, which a client may choose.
+    // The request's id is not hashed, because a client may choose it.
     KEYS.hash_one((
         request.exchange.started,
         request.exchange.client.address,
@@ -66,7 +66,17 @@ fn draw(request: &Request, group: &str) -> u64 {
     ))
 }
 
-pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut Variables) -> bool {
+/// Like [`path_matches`], for a caller that needs no variables.
+pub(crate) fn is_for_path(pattern: &PathPattern, path: &str) -> bool {
+    let path = without_blank_segments(path);
+    path_matches(pattern, &path, &mut Variables::default())
+}
+
+pub(super) fn path_matches(
+    pattern: &PathPattern,
+    mut rest: &str,
+    variables: &mut Variables,
+) -> bool {
     for (index, segment) in pattern.segments.iter().enumerate() {
         let Some(after_slash) = rest.strip_prefix('/') else {
             return false;
@@ -74,11 +84,11 @@ pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut V
         let end = after_slash.bytes().position(|byte| byte == b'/');
         let text;
         (text, rest) = after_slash.split_at(end.unwrap_or(after_slash.len()));
-        // As in Spring, `/a/*` fits `/a/`.
+        // As in Spring, `/a/*` matches `/a/`.
         let is_final_star = matches!(segment, Segment::Any)
             && rest.is_empty()
             && index + 1 == pattern.segments.len();
-        if !is_final_star && !segment_fits(segment, text, variables) {
+        if !is_final_star && !segment_matches(segment, text, variables) {
             return false;
         }
     }
@@ -94,7 +104,7 @@ pub(crate) fn path_fits(pattern: &PathPattern, mut rest: &str, variables: &mut V
     }
 }
 
-pub(super) fn segment_fits(segment: &Segment, text: &str, variables: &mut Variables) -> bool {
+pub(super) fn segment_matches(segment: &Segment, text: &str, variables: &mut Variables) -> bool {
     match segment {
         Segment::Literal(literal) => segment_value(text) == literal.as_str(),
         Segment::Any => !text.is_empty(),
@@ -103,21 +113,23 @@ pub(super) fn segment_fits(segment: &Segment, text: &str, variables: &mut Variab
             variables.push_encoded(name, value);
             !value.is_empty()
         }
-        Segment::Glob(glob) => !text.is_empty() && glob_fits(glob, &segment_value(text), variables),
+        Segment::Glob(glob) => {
+            !text.is_empty() && glob_matches(glob, &segment_value(text), variables)
+        }
     }
 }
 
-fn host_fits(pattern: &HostPattern, mut host: &str, variables: &mut Variables) -> bool {
+fn host_matches(pattern: &HostPattern, mut host: &str, variables: &mut Variables) -> bool {
     if !pattern.include_port {
         host = split_port(host).0;
     }
     match &pattern.glob {
-        Some(glob) => glob_fits(glob, host, variables),
+        Some(glob) => glob_matches(glob, host, variables),
         None => host.eq_ignore_ascii_case(&pattern.source),
     }
 }
 
-fn glob_fits(glob: &Glob, text: &str, variables: &mut Variables) -> bool {
+fn glob_matches(glob: &Glob, text: &str, variables: &mut Variables) -> bool {
     if glob.variables.is_empty() {
         return glob.regex.is_match(text);
     }

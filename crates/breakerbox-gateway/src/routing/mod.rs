@@ -1,4 +1,4 @@
-//! Which route serves a request.
+//! Chooses the route that serves a request.
 
 mod guards;
 mod index;
@@ -11,18 +11,18 @@ use std::rc::Rc;
 use crate::access::cors::CorsDecision;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{Answer, Exchange, Failure, Request, headers_of};
-use crate::filter::{Chain, Context, Found, Resolve};
+use crate::filter::{Chain, Context, ForwardMatch, Resolve};
 use crate::upstream::Pools;
 pub(crate) use guards::Guards;
 use guards::check_token;
-use table::Table;
+use table::RouteTable;
 pub(crate) use unserved::unserved_forwards;
 
 #[derive(Default)]
 pub(crate) struct Router {
-    pub(crate) routes: Table,
+    pub(crate) routes: RouteTable,
     /// `breakerbox.fallbacks`, which only `forward:` paths reach.
-    pub(crate) fixed_replies: Table,
+    pub(crate) fixed_replies: RouteTable,
     pub(crate) guards: Guards,
 }
 
@@ -60,11 +60,11 @@ impl Router {
                     break 'answer Err(refusal);
                 }
             }
-            // Only now, so that nobody without a token learns which paths there are.
+            // The 404 comes after the token check, so that a client without a token cannot discover paths.
             let Some((number, variables)) = found else {
                 break 'answer Err(Failure::no_route());
             };
-            // Predicates have seen the client's own.
+            // The id is set after matching, so that predicates see the header that the client sent.
             (request.headers).insert(X_REQUEST_ID, exchange.id.value.clone());
             let context = Context {
                 exchange,
@@ -85,20 +85,21 @@ impl Router {
 }
 
 impl Resolve for Router {
-    /// Fixed replies come first, as Spring's controllers do, or a route for `/**` would hide them.
+    /// Fixed replies are tried first, as Spring's controllers are. Otherwise a route for `/**`
+    /// would hide them.
     fn resolve(
         &self,
         request: &Request,
         path: &str,
         is_eligible: &dyn Fn(&Chain) -> bool,
-    ) -> Option<Found<'_>> {
+    ) -> Option<ForwardMatch<'_>> {
         let fixed = self.fixed_replies.find(request, path, |_| true);
         let is_fixed = fixed.is_some();
         let (table, (number, variables)) = match fixed {
             Some(found) => (&self.fixed_replies, found),
             None => (&self.routes, self.routes.find(request, path, is_eligible)?),
         };
-        Some(Found {
+        Some(ForwardMatch {
             chain: &table.chains[number],
             variables,
             is_fixed,

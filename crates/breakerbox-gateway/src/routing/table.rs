@@ -1,4 +1,4 @@
-//! Finding the first route that matches.
+//! Finds the first route that matches a request.
 
 use std::collections::HashMap;
 
@@ -10,9 +10,9 @@ use crate::exchange::Request;
 use crate::exchange::path::without_blank_segments;
 use crate::filter::{Chain, Variables};
 
-/// Routes in match order, indexed by the hosts and the path segments that they spell out.
+/// Routes in match order, indexed by their literal hosts and path segments.
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct RouteTable {
     pub(crate) chains: Vec<Chain>,
     predicates: Vec<Vec<Predicate>>,
     any_host: PathIndex,
@@ -23,7 +23,7 @@ fn host_key(host: &str) -> String {
     split_port(host).0.to_ascii_lowercase()
 }
 
-/// The hosts of which a matching request has one, if the predicate spells them all out.
+/// The hosts of a `Host` predicate, or `None` if any of them has a wildcard.
 fn literal_hosts(predicate: &Predicate) -> Option<Vec<String>> {
     let Predicate::Host(patterns) = predicate else {
         return None;
@@ -33,7 +33,7 @@ fn literal_hosts(predicate: &Predicate) -> Option<Vec<String>> {
         .collect()
 }
 
-impl Table {
+impl RouteTable {
     pub(crate) fn push(&mut self, predicates: Vec<Predicate>, chain: Chain) {
         let paths = predicates.iter().find_map(Predicate::paths);
         let number = self.chains.len();
@@ -56,7 +56,7 @@ impl Table {
         self.find_waiving(request, path, is_eligible, |_, _| false)
     }
 
-    /// The same, where some predicates of some routes are taken to hold.
+    /// Like `find`, but skips the predicates for which `is_waived` is true.
     pub(super) fn find_waiving(
         &self,
         request: &Request,

@@ -1,16 +1,17 @@
-//! Finding the `forward:` paths that nothing serves.
+//! Finds the `forward:` paths that nothing serves.
 
 use std::collections::HashMap;
 
 use breakerbox_config::Problem;
 
 use super::index::PathIndex;
-use super::matching::{path_fits, segment_fits};
+use super::matching::{path_matches, segment_matches};
 use crate::config::PathPattern;
 use crate::filter::Variables;
 use crate::load::GatewayConfig;
 
-/// A warning for each. Only paths are compared, since other predicates depend on the request.
+/// Returns a warning for each unserved path. Only paths are compared, since other predicates depend
+/// on the request.
 pub(crate) fn unserved_forwards(config: &GatewayConfig) -> Vec<Problem> {
     let routes = (config.outlines.iter()).map(|it| it.paths.iter().map(Vec::as_slice).collect());
     let fixed = (config.fallbacks.iter()).map(|it| vec![std::slice::from_ref(&it.path)]);
@@ -19,21 +20,22 @@ pub(crate) fn unserved_forwards(config: &GatewayConfig) -> Vec<Problem> {
     for (number, patterns) in servers.iter().enumerate() {
         index.insert(patterns.first().copied(), number);
     }
-    // Two are enough, since one of them is not the route that asks.
+    // A route cannot forward to itself, but of two matches at least one is another route.
     let two_servers = |template: &str| {
-        let (path, may_go_on) = match template.split_once('{') {
+        let (path, is_prefix) = match template.split_once('{') {
             Some((fixed, _)) => (fixed.rsplit_once('/').map_or("", |(whole, _)| whole), true),
             None => (template, false),
         };
-        let fits = |pattern: &PathPattern| match may_go_on {
+        let is_match = |pattern: &PathPattern| match is_prefix {
             true => (pattern.segments.iter().zip(path.split('/').skip(1)))
-                .all(|(it, text)| segment_fits(it, text, &mut Variables::default())),
-            false => path_fits(pattern, path, &mut Variables::default()),
+                .all(|(it, text)| segment_matches(it, text, &mut Variables::default())),
+            false => path_matches(pattern, path, &mut Variables::default()),
         };
         let mut found = Vec::new();
-        index.any(path, may_go_on, &mut |numbers| {
+        index.any(path, is_prefix, &mut |numbers| {
             numbers.iter().any(|number| {
-                if !found.contains(number) && servers[*number].iter().all(|it| it.iter().any(fits))
+                if !found.contains(number)
+                    && servers[*number].iter().all(|it| it.iter().any(is_match))
                 {
                     found.push(*number);
                 }
