@@ -60,12 +60,12 @@ breakerbox:
       filters: [{name: CircuitBreaker, args: {isolateEndpoints: ISOLATES}}]
       metadata.response-timeout: 10s
     - id: checkout
-      uri: h2c://STEADY
+      uri: h2c://SCARCE
       predicates: [Path=/scarce/checkout]
       filters: [Priority=LEVEL, {name: Bulkhead, args: {name: scarce, adaptive: true}}]
       metadata.response-timeout: 10s
     - id: browsing
-      uri: h2c://STEADY
+      uri: h2c://SCARCE
       predicates: [Path=/scarce/browsing]
       filters: [{name: Bulkhead, args: {name: scarce, adaptive: true}}]
       metadata.response-timeout: 5s

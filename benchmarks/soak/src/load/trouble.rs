@@ -46,6 +46,8 @@ pub struct Scene {
     steady: Upstream,
     /// This upstream answers at every address of loopback.
     moving: Upstream,
+    /// The overload has an upstream to itself, so that its reset streams disturb no other route.
+    scarce: Upstream,
     flaky: [Upstream; 2],
     pub sabotage: Option<Check>,
 }
@@ -60,6 +62,7 @@ impl Scene {
             steady,
             // The soak has a network of its own, with no interface but loopback.
             moving: Upstream::start_at(Ipv4Addr::UNSPECIFIED, verdict)?,
+            scarce: start()?,
             flaky: [start()?, start()?],
             sabotage,
         })
@@ -93,6 +96,7 @@ impl Scene {
             .replace("LEVEL", choose(Check::Overload, "critical", "normal"))
             .replace("MOVING", &moving)
             .replace("STEADY", &self.steady.address.to_string())
+            .replace("SCARCE", &self.scarce.address.to_string())
             .replace("FIRST", &self.flaky[0].address.to_string())
             .replace("SECOND", &self.flaky[1].address.to_string())
             .replace("SLOTS", &BULKHEAD_SLOTS.to_string())
