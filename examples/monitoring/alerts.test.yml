@@ -148,7 +148,7 @@ tests:
       - alertname: RetryBudgetSpent
         eval_time: 7m
         exp_alerts:
-          - {exp_labels: {name: bad, severity: warning}, exp_annotations: {summary: The budget of bad is holding back retries or backups}}
+          - {exp_labels: {name: bad, severity: warning}, exp_annotations: {summary: The budget of bad refuses retries or backups}}
       - {alertname: RetryBudgetSpent, eval_time: 25m}
 
   - name: a configuration that is mended after an hour
@@ -160,5 +160,5 @@ tests:
       - alertname: GatewayReloadRejected
         eval_time: 59m
         exp_alerts:
-          - {exp_labels: {instance: a, severity: warning}, exp_annotations: {summary: "a refused a new configuration, and kept the one before"}}
+          - {exp_labels: {instance: a, severity: warning}, exp_annotations: {summary: "a refused a new configuration, and kept the previous configuration"}}
       - {alertname: GatewayReloadRejected, eval_time: 61m}

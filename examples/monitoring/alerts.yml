@@ -1,11 +1,12 @@
 # Prometheus alert rules for breakerbox. List this file under `rule_files`, and fit the thresholds to your traffic.
 #
-# A rate over 3 minutes has samples enough if you scrape at least once a minute. It is shorter than the `for`, so that
-# a burst of up to a minute, which stays in the rate for 4, raises no alert.
+# Most rates cover 3 minutes, which is enough if you scrape at least once a minute. A burst of one minute stays in such a
+# rate for 4 minutes. Their alerts wait for 5 minutes or more, so a burst of that length raises no alert.
 groups:
   - name: breakerbox
     rules:
-      # In an outage the state alternates between the two. With no calls it stays as it is, however well the dependency.
+      # In an outage, a circuit alternates between open and half-open. A circuit that gets no calls stays open even after
+      # the dependency has recovered, so the alert also requires recent refused or failed calls.
       - alert: CircuitOpen
         expr: >-
           max by (job, name) (
@@ -37,7 +38,7 @@ groups:
         expr: sum by (job, name) (rate(breakerbox_budget_attempts_total{kind="rejected"}[3m])) > 0
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The budget of {{ $labels.name }} is holding back retries or backups"}
+        annotations: {summary: "The budget of {{ $labels.name }} refuses retries or backups"}
 
       - alert: BulkheadFull
         expr: >-
@@ -63,7 +64,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.name }} time out"}
 
-      # An attempt that the deadline cuts off is no timeout.
+      # An attempt that the deadline cancels does not count as a timeout, so CallsTimingOut does not cover this case.
       - alert: DeadlinesPassing
         expr: >-
           sum by (job, name) (rate(breakerbox_deadline_calls_total{kind="timeout"}[3m]))
@@ -72,8 +73,8 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.name }} pass their deadline"}
 
-      # It lasts until a reload is applied, since a restart might fail on the same files.
+      # This alert lasts until a reload is applied, since a restart might fail on the same files.
       - alert: GatewayReloadRejected
         expr: breakerbox_gateway_last_reload_rejected > 0
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.instance }} refused a new configuration, and kept the one before"}
+        annotations: {summary: "{{ $labels.instance }} refused a new configuration, and kept the previous configuration"}

@@ -210,7 +210,7 @@ scene("an overload is called that, with the share refused", "overload", async ()
     open(200);
     await Promise.all(requests);
     assert.deepEqual([count(statuses, 200), count(statuses, 503)], [10, 30]);
-    await becomes(() => counts(page, "search"), { Served: 10, "Refused: too many at once": 30 });
+    await becomes(() => counts(page, "search"), { Served: 10, "Refused: the bulkhead was full": 30 });
     await see(card(page, "search").locator(".summary"), "75% refused");
     await see(page.locator("#outages"), "Overload, lasted");
     await see(page.locator("#outages"), "0 failed, 30 refused");

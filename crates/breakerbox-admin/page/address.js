@@ -1,5 +1,5 @@
-// What the viewer has chosen lives after the `#`, so that Back, reload and links keep it. Browsers
-// never send that part, so a token there reaches no log.
+// The viewer's choices are kept after the `#` of the address, so that Back, reload and links keep them. Browsers never
+// send that part, so a token there reaches no log.
 
 /** @typedef {"token" | "theme" | "filter" | "show" | "range" | "cards" | "route" | "breaker"} Option */
 

@@ -16,7 +16,7 @@
  * @typedef {object} Part
  * @property {"circuit" | "limit" | "instance" | "endpoint"} kind
  * @property {string} name
- * @property {string | null} breaker The name to give orders to.
+ * @property {string | null} breaker The name by which the part's breaker is overruled.
  * @property {Level} level
  * @property {string} state
  * @property {string} text
@@ -50,7 +50,7 @@
  * @typedef {object} Breaker
  * @property {string} name
  * @property {string} status
- * @property {string | null} configured Its status, if its configuration does not leave it to decide for itself.
+ * @property {string | null} configured The status that the configured mode imposes, or null if the breaker decides by itself.
  * @property {{text: string, nearness: number}[]} meters
  * @property {{at: number, level: Level, to: string, text: string}[]} transitions
  * @property {[string, string][]} settings
@@ -94,7 +94,7 @@ export function hasToken() {
   return sessionStorage.getItem(TOKEN_KEY) !== null;
 }
 
-/** @param {string | null} token Kept until the tab is closed. */
+/** @param {string | null} token The token is kept until the tab is closed. */
 export function setToken(token) {
   if (token === null) sessionStorage.removeItem(TOKEN_KEY);
   else sessionStorage.setItem(TOKEN_KEY, token.trim());
@@ -132,7 +132,7 @@ async function request(path, body) {
   const token = sessionStorage.getItem(TOKEN_KEY);
   // No header could carry such a token, and `fetch` would report it as a network error.
   if (token !== null && /[^!-~]/.test(token)) throw new Unauthorized("The token is not valid");
-  const silence = () => Promise.reject(new Error(NO_ANSWER));
+  const noAnswer = () => Promise.reject(new Error(NO_ANSWER));
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     headers: {
@@ -141,8 +141,8 @@ async function request(path, body) {
     },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(silence);
-  if (response.ok) return response.json().catch(silence);
+  }).catch(noAnswer);
+  if (response.ok) return response.json().catch(noAnswer);
   const refusal = await response.json().catch(() => ({}));
   const message = `The server answered ${response.status}${refusal.message ? `: ${refusal.message}` : ""}`;
   if (response.status === 401) throw new Unauthorized(message);

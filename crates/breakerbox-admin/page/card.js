@@ -14,7 +14,7 @@ export function makeCard() {
 /**
  * @param {HTMLElement} card
  * @param {Route} route
- * @param {import("./parts.js").Choice} [choice] With it, all parts are shown, and their breakers can be chosen.
+ * @param {import("./parts.js").Choice} [choice] If this is given, all parts are shown, and their breakers can be chosen.
  */
 export function showCard(card, route, choice) {
   card.dataset.level = route.level;

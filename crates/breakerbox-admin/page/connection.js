@@ -1,15 +1,15 @@
-// Polls the service, and knows whether its last answer can still be believed.
+// Polls the service, and tracks whether the last answer is still current.
 
 import { NO_ANSWER, Unauthorized, fetchData, hasToken, setToken } from "./api.js";
 
 const POLL_MS = 1000;
-// The request goes on after this, but the figures are no longer live.
+// After this long without an answer, the figures are marked as stale. The request is not cancelled.
 const LATE_MS = 2000;
 
 export class Connection {
   /** @type {"connecting" | "live" | "lost" | "signed-out"} */
   state = "connecting";
-  /** Why it is lost or signed out. */
+  /** Why the connection is lost, or why the viewer is signed out. */
   trouble = "";
   /** @type {import("./api.js").Data | null} */
   data = null;
@@ -34,7 +34,7 @@ export class Connection {
   /** Asks now, and then once a second. */
   poll = () => this.#ask(true);
 
-  /** Asks for what the page needs now, unless an answer is on its way and will lead to that. */
+  /** Asks for what the page needs now. If a request is pending, its answer triggers the new request instead. */
   follow() {
     if (this.#answered === this.#asked) this.poll();
   }

@@ -1,4 +1,4 @@
-// One route in full, with the controls of one of its breakers. They are here and not on the cards, which
+// The details of one route, with the controls of one of its breakers. The controls are not on the cards, because cards
 // change places under the pointer.
 
 import { option } from "./address.js";
@@ -13,7 +13,7 @@ import { showOutages } from "./outages.js";
 export class Details {
   /** @type {string | null} */
   name = null;
-  /** @type {Breaker | null} The breaker that orders go to. */
+  /** @type {Breaker | null} The breaker that the buttons act on. */
   breaker = null;
   #dialog = /** @type {HTMLDialogElement} */ (find("#details"));
   #buttons = [...find(".actions", this.#dialog).querySelectorAll("button")];
@@ -66,7 +66,7 @@ export class Details {
     showSettings(find("#details-settings"), selected?.settings ?? []);
     showBreaker(this.breaker);
 
-    // Not `disabled`, which would take the focus away.
+    // The attribute `disabled` would take the focus away from the button.
     for (const button of this.#buttons) button.ariaDisabled = String(!data?.page.mayControl || this.#orders.isPending);
     find("#details-read-only").hidden = data?.page.mayControl ?? true;
     if (this.name === null) this.#dialog.close();

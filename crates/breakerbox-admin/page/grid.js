@@ -7,7 +7,7 @@ import { capitalized, number } from "./format.js";
 
 // The server sends only the routes that have cards, so the page is as quick with thousands as with dozens.
 const PAGE_SIZE = 48;
-// The server sends no more at once.
+// This is the most cards that the server sends in one reply.
 const MAX_CARDS = 20 * PAGE_SIZE;
 
 export function wantedCards() {
@@ -17,7 +17,7 @@ export function wantedCards() {
 export class Grid {
   filter = /** @type {HTMLInputElement} */ (find("#filter"));
   #cards = find("#cards");
-  /** @type {number | null} The place of the first of the further cards that the viewer has asked for. */
+  /** @type {number | null} The index of the first card that "Show more" has asked for. */
   #firstNew = null;
   #choose;
 
@@ -36,7 +36,7 @@ export class Grid {
     return this.#cards.querySelector(`[data-key="${CSS.escape(name)}"] button`);
   }
 
-  /** The button of the first of the further cards, once they have come. */
+  /** Returns the button of the first card that "Show more" has added, once that card has arrived. */
   takeFirstNew() {
     const card = this.#cards.children[this.#firstNew ?? -1];
     if (card) this.#firstNew = null;

@@ -62,7 +62,7 @@ function draw() {
   if (state === "signed-out") {
     if (!wasSignedOut) tokenInput.focus();
   } else if (open !== null && details.name === null) {
-    // What opened the details may have moved or gone, or have been a link.
+    // Return the focus to the route's card. The element that opened the details may have moved or gone since.
     reveal(hasFocus(find("#outages")) ? document.activeElement : grid.buttonOf(open));
   }
 }

@@ -1,11 +1,11 @@
-// Banners. Each is on the page and in the details too, which cover the page.
+// Banners. Each banner is shown both on the page and in the details, because the details cover the page.
 
 import { find, fromTemplate, keepFocus, setText } from "./dom.js";
 
 export class Notice {
   #banners;
 
-  /** @param {() => void} [onDismiss] Without it, the viewer cannot dismiss the banner. */
+  /** @param {() => void} [onDismiss] Without this callback, the viewer cannot dismiss the banner. */
   constructor(onDismiss) {
     this.#banners = [...document.querySelectorAll(".notices")].map((place) => {
       const banner = place.appendChild(find(".notice", fromTemplate("notice-template")));
@@ -18,7 +18,7 @@ export class Notice {
     });
   }
 
-  /** @param {string} text Empty to take it away. */
+  /** @param {string} text An empty text hides the banner. */
   show(text) {
     for (const banner of this.#banners) {
       banner.hidden = text === "";

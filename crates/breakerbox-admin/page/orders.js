@@ -1,4 +1,5 @@
-// Overruling a breaker: what an order will do, what came of it, and a restart that has undone it.
+// Overruling or resetting a breaker, which this file calls an order: the confirmation, the result, and the banner
+// about overrides that a restart has ended.
 
 import { Refused, overrule } from "./api.js";
 import { find, setText } from "./dom.js";
@@ -11,8 +12,8 @@ import { Notice } from "./notice.js";
 
 /** @type {Record<Update, string>} */
 const VERBS = { FORCE_OPEN: "Force open", DISABLE: "Disable", CLOSE: "Reset" };
-// Most orders are done sooner, and a banner for them would only flash.
-const PATIENCE_MS = 300;
+// Most orders finish within this time, and a banner for them would only flash.
+const BANNER_DELAY_MS = 300;
 const MOST_NAMED = 5;
 
 /**
@@ -27,14 +28,14 @@ function effect(update, { configured }, fleet) {
   if (configured === null) return "The circuit closes, forgets its recent calls, and decides for itself again.";
   return configured === "Forced open"
     ? "The circuit closes and decides for itself. Its configuration forces it open again at a restart."
-    : `It forgets its recent calls and is ${configured.toLowerCase()}, as configured: it refuses nothing.`;
+    : `The breaker forgets its recent calls and is ${configured.toLowerCase()}, as configured: it refuses nothing.`;
 }
 
 /**
  * @param {Data["fleet"]} fleet
  * @param {boolean} isLive
  */
-function reach(fleet, isLive) {
+function scope(fleet, isLive) {
   if (!isLive) return " The connection is lost, so the order may not arrive.";
   if (fleet === null) return "";
   return fleet.storeReachable
@@ -92,10 +93,10 @@ export class Orders {
     setText(find("#confirm-verb"), VERBS[update]);
     setText(find("#confirm-yes"), VERBS[update]);
     setText(find("#confirm-name"), breaker ? displayName(breaker.name) : "");
-    setText(find("#confirm-effect"), breaker ? effect(update, breaker, fleet) + reach(fleet, this.#isLive) : "");
+    setText(find("#confirm-effect"), breaker ? effect(update, breaker, fleet) + scope(fleet, this.#isLive) : "");
   }
 
-  /** The question goes before the order does, since nothing can cancel an order that is sent. */
+  /** Closes the confirmation before sending, since its Cancel button cannot stop an order that is sent. */
   async #send() {
     if (!this.#confirm.open || !this.#breaker) return;
     this.#confirm.close();
@@ -103,7 +104,7 @@ export class Orders {
     const order = `${VERBS[update]} ${displayName(name)}`;
     const report = (/** @type {string} */ text) => this.#outcome.show(this.#data && text ? `${order}: ${text}` : "");
     report("");
-    const waiting = setTimeout(() => report("sent, and cannot be taken back. Waiting for the server."), PATIENCE_MS);
+    const waiting = setTimeout(() => report("sent, and cannot be taken back. Waiting for the server."), BANNER_DELAY_MS);
     this.isPending = true;
     this.#onChange();
     try {
@@ -120,7 +121,7 @@ export class Orders {
 
   /** @param {Data | null} data */
   #showLifted(data) {
-    // A fleet hands its overrides back a moment after the start, and an operator may give them again.
+    // An override can come back: a fleet restores it a moment after the restart, or an operator sets it again.
     this.#lifted = this.#lifted.filter(([name, status]) => data && data.page.overruled[name] !== status);
     if (!data || this.#lifted.length === 0) return this.#restart.show("");
     const named = this.#lifted.slice(0, MOST_NAMED);

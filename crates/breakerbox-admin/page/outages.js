@@ -6,7 +6,7 @@ import { displayName, moment } from "./format.js";
 /**
  * @param {HTMLElement} list
  * @param {import("./api.js").Outage[]} outages
- * @param {(name: string) => void} [onSelect] With it, each entry names its route and leads to it.
+ * @param {(name: string) => void} [onSelect] If this is given, each entry has a button that opens its route's details.
  */
 export function showOutages(list, outages, onSelect) {
   showList(

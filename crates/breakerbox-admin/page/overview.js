@@ -1,4 +1,4 @@
-// What is read from across the room: the headline, a tile for each route, and all traffic.
+// The top panel: the headline, a tile for each route, and the chart of all traffic.
 
 import { find, make, rebuildOnChange, setText } from "./dom.js";
 import { showTraffic } from "./traffic.js";
@@ -18,7 +18,8 @@ export class Overview {
     setText(find("#subline"), data?.detail ?? "");
     showMosaic(data?.page.tiles ?? []);
     showTraffic(find("#all-traffic"), data, true);
-    // What is drawn, which is not what was asked for while the connection is lost.
+    // The pressed button follows the chart that is drawn. While the connection is lost, that may differ from the
+    // viewer's choice.
     const range = data?.chart.slotSeconds === 60 ? "hour" : "";
     for (const button of this.#ranges) button.ariaPressed = String(button.value === range);
   }

@@ -1,4 +1,4 @@
-// What stands beneath a route: its circuits, limits, instances and endpoints.
+// The parts that a card lists: the route's circuits, limits, instances and endpoints.
 
 import { find, fromTemplate, make, setText, showList } from "./dom.js";
 import { capitalized, displayName, number } from "./format.js";

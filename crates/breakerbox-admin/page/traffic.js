@@ -17,7 +17,7 @@ const THINNEST = 2;
 export function showTraffic(element, traffic, isCounted) {
   if (!element.querySelector(".chart")) element.append(fromTemplate("traffic-template"));
   const { slotSeconds, points } = traffic?.chart ?? { slotSeconds: 0, points: [] };
-  // A young server's few seconds are not squeezed into a corner.
+  // The time axis grows a minute at a time, so that the first seconds after a start are not squeezed into a corner.
   const slots = Math.max(1, Math.ceil(points.length / SLOTS_STEP)) * SLOTS_STEP;
   const svg = find(".chart", element);
   const peak = Math.max(0, ...points.map(([served, failed, refused]) => served + failed + refused));
@@ -32,7 +32,7 @@ export function showTraffic(element, traffic, isCounted) {
     });
   });
   svg.setAttribute("viewBox", `0 0 ${slots} ${HEIGHT}`);
-  // The track lies behind the time that was watched, so that no figure differs from a figure of zero.
+  // The background covers only the time that was sampled, so that missing data looks different from zero requests.
   find(".track", svg).setAttribute("d", `M${slots} 0h-${points.length}V${HEIGHT}H${slots}z`);
   OUTCOMES.forEach((name, kind) => {
     find(`.${name}`, svg).setAttribute("d", paths[kind]);

@@ -8,8 +8,8 @@ use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use subtle::ConstantTimeEq;
 
-use crate::error::{Cause, Error};
-use crate::reply::Refusal;
+use crate::error::Error;
+use crate::reply::ErrorReply;
 
 const MAX_TOKEN_BYTES: usize = 4096;
 
@@ -29,7 +29,8 @@ impl Access {
         let token = parse_token(token, "token")?;
         let read_only_token = parse_token(read_only_token, "read-only token")?;
         if token.is_some() && token == read_only_token {
-            return Err(Error(Cause::SameTokens));
+            let message = "the admin read-only token must differ from the token, or its holders could control breakers";
+            return Err(Error(message.to_owned()));
         }
         Ok(Self {
             token,
@@ -41,19 +42,19 @@ impl Access {
         self.token.is_some() || self.read_only_token.is_some()
     }
 
-    /// A browser never adds a bearer token by itself, so with one no other page can act for the
-    /// operator, and the service may sit behind a proxy under any name.
-    pub(crate) fn permission_of(&self, request: &Parts) -> Result<Permission, Refusal> {
+    /// Decides what a request may do. When a token is set, the Host and Origin are not checked: a browser never adds a
+    /// bearer token by itself, so no other web page can act for the operator.
+    pub(crate) fn permission_of(&self, request: &Parts) -> Result<Permission, ErrorReply> {
         if !self.has_token() {
-            // A gateway adds this header, and makes anybody's request look like a local one.
-            return require_own_page(request).map(|()| {
-                match request.headers.contains_key("cdn-loop") {
-                    true => Permission::Read,
-                    false => Permission::Control,
-                }
+            // A gateway in front of the service makes every request look local. Gateways add `CDN-Loop`, so a request
+            // with that header may only read.
+            require_own_page(request)?;
+            return Ok(match request.headers.contains_key("cdn-loop") {
+                true => Permission::Read,
+                false => Permission::Control,
             });
         }
-        let unauthorized = |message| Refusal::new(StatusCode::UNAUTHORIZED, message);
+        let unauthorized = |message| ErrorReply::new(StatusCode::UNAUTHORIZED, message);
         let offered = bearer_token(request)
             .ok_or_else(|| unauthorized("send a token, as `Authorization: Bearer TOKEN`"))?;
         let matches = |token: &Option<String>| {
@@ -72,18 +73,20 @@ impl Access {
 }
 
 /// Tokens come from files and variables, which often end in a newline.
-fn parse_token(text: Option<&str>, which: &'static str) -> Result<Option<String>, Error> {
+fn parse_token(text: Option<&str>, which: &str) -> Result<Option<String>, Error> {
     let Some(token) = text.map(str::trim) else {
         return Ok(None);
     };
     if token.is_empty() {
-        return Err(Error(Cause::BlankToken(which)));
+        return Err(Error(format!(
+            "the admin {which} is blank, and would protect nothing: \
+             check the file or variable that it comes from, or set none"
+        )));
     }
     if token.len() > MAX_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Error(Cause::UnsendableToken {
-            which,
-            max_bytes: MAX_TOKEN_BYTES,
-        }));
+        return Err(Error(format!(
+            "the admin {which} must be at most {MAX_TOKEN_BYTES} visible ASCII characters, without spaces"
+        )));
     }
     Ok(Some(token.to_owned()))
 }
@@ -94,10 +97,10 @@ fn bearer_token(request: &Parts) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// The Host check stops a page whose own name has been pointed at 127.0.0.1, and the Origin check
-/// stops every other page.
-fn require_own_page(request: &Parts) -> Result<(), Refusal> {
-    let forbidden = |message| Refusal::new(StatusCode::FORBIDDEN, message);
+/// Refuses requests that other web pages make a browser send. The Host check stops a page whose own name has been
+/// pointed at 127.0.0.1, and the Origin check stops every other page.
+fn require_own_page(request: &Parts) -> Result<(), ErrorReply> {
+    let forbidden = |message| ErrorReply::new(StatusCode::FORBIDDEN, message);
     let host = match request.headers.get(HOST) {
         Some(header) => Authority::try_from(header.as_bytes()).ok(),
         None => request.uri.authority().cloned(),

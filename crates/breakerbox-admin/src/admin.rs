@@ -14,11 +14,11 @@ use http::{Request, Response};
 use http_body::Body;
 
 use crate::access::Access;
-use crate::error::{Cause, Error};
+use crate::error::Error;
 use crate::events::EventLog;
 use crate::metrics::{Collector, Metrics};
 use crate::reply::AdminBody;
-use crate::routes::{self, State};
+use crate::routes::{self, ServiceState};
 use crate::server::AdminServer;
 use crate::status::{Routes, Sources};
 
@@ -43,7 +43,7 @@ use crate::status::{Routes, Sources};
 /// [`check_address`](Self::check_address).
 #[derive(Clone)]
 pub struct Admin {
-    pub(crate) state: Arc<State>,
+    pub(crate) state: Arc<ServiceState>,
 }
 
 impl Admin {
@@ -53,12 +53,13 @@ impl Admin {
             registry,
             token: None,
             read_only_token: None,
+            watched: Vec::new(),
             collectors: Vec::new(),
             routes: None,
         }
     }
 
-    /// Sets what `/readyz` and `/actuator/health` say. It starts ready.
+    /// Sets what `/readyz` and `/actuator/health` say. A new service is ready.
     pub fn set_ready(&self, ready: bool) {
         self.state.ready.store(ready, Relaxed);
     }
@@ -72,7 +73,11 @@ impl Admin {
         if self.state.access.has_token() || address.ip().to_canonical().is_loopback() {
             Ok(())
         } else {
-            Err(Error(Cause::Unprotected(address)))
+            Err(Error(format!(
+                "the admin address {address} is reachable from other machines: \
+                 set an admin token, or listen on 127.0.0.1:{}",
+                address.port()
+            )))
         }
     }
 
@@ -83,13 +88,15 @@ impl Admin {
     /// [`check_address`](Self::check_address) or the system refuses the address.
     pub async fn bind(&self, address: SocketAddr) -> Result<AdminServer, Error> {
         self.check_address(address)?;
-        AdminServer::bind(Arc::clone(&self.state), address)
-            .await
-            .map_err(|error| Error(Cause::Bind(address, error)))
+        AdminServer::bind(Arc::clone(&self.state), address).map_err(|error| {
+            Error(format!(
+                "cannot listen on the admin address {address}: {error}"
+            ))
+        })
     }
 }
 
-type Answer = Pin<Box<dyn Future<Output = Result<Response<AdminBody>, Infallible>> + Send>>;
+type ReplyFuture = Pin<Box<dyn Future<Output = Result<Response<AdminBody>, Infallible>> + Send>>;
 
 impl<B> hyper::service::Service<Request<B>> for Admin
 where
@@ -98,9 +105,9 @@ where
 {
     type Response = Response<AdminBody>;
     type Error = Infallible;
-    type Future = Answer;
+    type Future = ReplyFuture;
 
-    fn call(&self, request: Request<B>) -> Answer {
+    fn call(&self, request: Request<B>) -> ReplyFuture {
         Box::pin(routes::respond(Arc::clone(&self.state), request))
     }
 }
@@ -112,13 +119,13 @@ where
 {
     type Response = Response<AdminBody>;
     type Error = Infallible;
-    type Future = Answer;
+    type Future = ReplyFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Answer {
+    fn call(&mut self, request: Request<B>) -> ReplyFuture {
         hyper::service::Service::call(self, request)
     }
 }
@@ -137,6 +144,7 @@ pub struct AdminBuilder {
     registry: Registry,
     token: Option<String>,
     read_only_token: Option<String>,
+    watched: Vec<Arc<dyn Observable>>,
     collectors: Vec<Collector>,
     routes: Option<Arc<dyn Routes>>,
 }
@@ -172,7 +180,7 @@ impl AdminBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn watch(mut self, policies: impl Observable) -> Self {
-        self.collectors.push(Collector::Watched(Arc::new(policies)));
+        self.watched.push(Arc::new(policies));
         self
     }
 
@@ -180,11 +188,11 @@ impl AdminBuilder {
     /// at each scrape, on a thread that may block.
     #[doc(hidden)]
     pub fn metrics(mut self, collect: impl Fn(&mut Metrics) + Send + Sync + 'static) -> Self {
-        self.collectors.push(Collector::Other(Box::new(collect)));
+        self.collectors.push(Box::new(collect));
         self
     }
 
-    /// Has the dashboard show a gateway's routes, and is not covered by the compatibility promise.
+    /// Shows a gateway's routes on the dashboard. This method is not covered by the compatibility promise.
     #[doc(hidden)]
     pub fn routes(mut self, routes: Arc<dyn Routes>) -> Self {
         self.routes = Some(routes);
@@ -198,17 +206,16 @@ impl AdminBuilder {
     /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
         let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
-        let watched = Vec::from_iter(Collector::watched(&self.collectors).cloned());
-        for policies in &watched {
+        for policies in &self.watched {
             adopt_breaker(&self.registry, policies);
         }
         let sources = Sources {
             events: EventLog::attach(&self.registry),
             registry: self.registry,
-            watched,
+            watched: self.watched,
             routes: self.routes,
         };
-        let state = Arc::new(State::new(sources, access, self.collectors));
+        let state = Arc::new(ServiceState::new(sources, access, self.collectors));
         Ok(Admin { state })
     }
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::lock::lock;
 use crate::reading::{Reading, Status};
 
-/// A limit per breaker keeps one that flaps from pushing out the history of the others.
+/// The limit for each breaker keeps a flapping breaker from pushing out the history of other breakers.
 const KEPT_PER_BREAKER: usize = 100;
 const KEPT_IN_ALL: usize = 20_000;
 
@@ -21,7 +21,8 @@ pub(crate) struct Event {
     pub(crate) transition: Transition,
     /// The rounds of probes that have failed since the circuit was last closed.
     pub(crate) reopenings: u64,
-    /// By the registry's clock. While probes go on, this and the reason are those of the opening.
+    /// When the status began, by the registry's clock, and why. Rounds of probes keep the time and reason of the
+    /// opening.
     since: (Duration, Reason),
 }
 
@@ -39,7 +40,8 @@ impl Event {
     }
 }
 
-/// Readers only copy pointers under the lock, which a call that causes a transition also takes.
+/// The log of transitions. A call that causes a transition takes the log's lock, so readers only copy pointers under
+/// that lock.
 pub(crate) struct EventLog {
     events: Arc<Mutex<Events>>,
     subscription: Option<Subscription>,
@@ -67,7 +69,7 @@ impl EventLog {
         Vec::from_iter(events.by_name.get(name).into_iter().flatten().cloned())
     }
 
-    /// Since when a breaker has had its status, and why. Rounds of probes belong to the opening.
+    /// Returns since when a breaker has had its status, and why. Rounds of probes count as part of the opening.
     pub(crate) fn since(&self, reading: &Reading, now: Duration) -> (Duration, Option<Reason>) {
         let (snapshot, name) = (&reading.snapshot, reading.name());
         let latest = || lock(&self.events).latest_of(name).cloned();
@@ -91,8 +93,8 @@ impl Drop for EventLog {
 struct Events {
     by_id: BTreeMap<u64, Arc<Event>>,
     by_name: HashMap<String, VecDeque<Arc<Event>>>,
-    /// The first event of each failed round of probes. An outage can bring several rounds a second,
-    /// so they make room before anything else does.
+    /// The id of the first event of each failed round of probes. An outage can bring several rounds a second, so
+    /// failed rounds are evicted before other events.
     failed_rounds: BTreeSet<u64>,
     next_id: u64,
 }
@@ -136,7 +138,7 @@ impl Events {
         }
     }
 
-    /// The event that must go, if the latest of `name` has passed a limit.
+    /// The event to evict, if the newest event of the breaker `name` has exceeded a limit.
     fn next_to_evict(&self, name: &str) -> Option<Arc<Event>> {
         let own = self.by_name.get(name)?;
         if own.len() > KEPT_PER_BREAKER {
@@ -152,7 +154,8 @@ impl Events {
         }
     }
 
-    /// A round goes whole, so that each event still starts in the state that the last one left.
+    /// Evicts an event, or both events of a failed round, so that each remaining event starts in the state in which
+    /// the previous event ended.
     fn evict(&mut self, first: &Event) {
         let name = &first.transition.name;
         let Some(own) = self.by_name.get_mut(name) else {

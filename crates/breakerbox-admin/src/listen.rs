@@ -19,7 +19,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     if is_everywhere {
         socket.set_only_v6(false)?;
     }
-    // On Windows this would let a second program take the port.
+    // On Windows, reusing the address would let a second program take the port.
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;

@@ -1,11 +1,11 @@
-//! A breaker's figures in the terms that all endpoints share.
+//! A breaker's figures, in the form that all of the service's replies use.
 
 use std::time::Duration;
 
 use breakerbox::internals::fleet;
 use breakerbox::{Breaker, Mode, Registry, Settings, Snapshot, State, Window};
 
-/// State and mode in one word, as Resilience4j has them.
+/// A breaker's state and mode combined, as Resilience4j reports them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Status {
     Closed,
@@ -42,8 +42,7 @@ impl Status {
         matches!(self, Self::Open | Self::HalfOpen)
     }
 
-    /// Whether it turns calls away.
-    pub(crate) fn rejects(self) -> bool {
+    pub(crate) fn refuses(self) -> bool {
         self.is_tripped() || self == Self::ForcedOpen
     }
 
@@ -59,18 +58,19 @@ impl Status {
     }
 }
 
-/// One look at a breaker. Taking it causes no transition.
+/// A breaker's figures at one moment. Taking a reading causes no transition.
 #[derive(Debug)]
 pub struct Reading {
     pub(crate) breaker: Breaker,
-    /// A copy, because a scrape reads it a dozen times and the breakers lie all over memory.
+    /// A copy of the name. A scrape reads the name a dozen times, and reading it from the breaker would miss the CPU's
+    /// cache.
     name: Box<str>,
     pub(crate) snapshot: Snapshot,
     pub(crate) settings: Settings,
 }
 
 impl Reading {
-    /// Looks at the breaker now.
+    /// Reads the breaker now.
     pub fn of(breaker: Breaker) -> Self {
         Self {
             name: breaker.name().into(),
@@ -80,7 +80,7 @@ impl Reading {
         }
     }
 
-    /// Sorted by name.
+    /// Reads every breaker of the registry, in the order of their names.
     pub(crate) fn all(registry: &Registry) -> Vec<Self> {
         registry.breakers().into_iter().map(Self::of).collect()
     }
@@ -94,12 +94,12 @@ impl Reading {
         Status::of(self.snapshot.state, self.snapshot.mode)
     }
 
-    /// Whether an operator has taken the breaker from the mode that it is configured with.
+    /// Whether an operator's override has replaced the configured mode.
     pub(crate) fn is_overruled(&self) -> bool {
         self.snapshot.mode != Mode::Auto && self.snapshot.mode != self.breaker.configured_mode()
     }
 
-    /// Successes, failures, ignored calls and rejections since the breaker was built.
+    /// The successful, failed, ignored and refused calls since the breaker was built.
     pub(crate) fn totals(&self) -> [u64; 4] {
         let snapshot = &self.snapshot;
         [
@@ -110,14 +110,14 @@ impl Reading {
         ]
     }
 
-    /// `None` if only a streak opens the circuit.
+    /// The failure rate that opens the circuit, or `None` if only a streak opens the circuit.
     pub(crate) fn threshold(&self) -> Option<f64> {
         let settings = &self.settings;
         let is_used = settings.window().is_some() || settings.evidence().is_some();
         is_used.then(|| settings.threshold())
     }
 
-    /// `None` without a slow call rule, when no call is judged by its duration.
+    /// The share of slow calls, or `None` if the breaker has no rule for slow calls.
     pub(crate) fn slow_call_rate(&self) -> Option<f64> {
         self.settings.slow_calls().and(self.snapshot.slow_call_rate)
     }
@@ -133,13 +133,13 @@ impl Reading {
         }
     }
 
-    /// `None` while the store is unreachable, when what the other nodes think is not known.
+    /// The fleet's votes on this breaker, or `None` while the fleet's store is unreachable.
     pub(crate) fn agreement(&self, fleet: Option<&fleet::Status>) -> Option<fleet::Agreement> {
         let fleet = fleet.filter(|fleet| fleet.store_reachable)?;
         fleet.breakers.get(self.name()).copied()
     }
 
-    /// The results needed before a rate is judged.
+    /// How many results the window needs before the breaker calculates a rate.
     pub(crate) fn min_requests(&self) -> Option<u32> {
         let cap = self.count_window().unwrap_or(u32::MAX);
         let window = self.settings.window();

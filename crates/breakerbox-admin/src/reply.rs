@@ -1,8 +1,8 @@
-//! Responses and refusals.
+//! Builds replies, including error replies.
 
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::{fmt, io};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -19,6 +19,7 @@ pub(crate) type Reply = Response<AdminBody>;
 
 /// The body of a response from [`Admin`](crate::Admin). It fails only if it is left unread while
 /// newer replies need its memory.
+#[derive(Debug)]
 pub struct AdminBody(UnsyncBoxBody<Bytes, io::Error>);
 
 impl Body for AdminBody {
@@ -41,18 +42,12 @@ impl Body for AdminBody {
     }
 }
 
-impl fmt::Debug for AdminBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AdminBody").finish_non_exhaustive()
-    }
-}
-
 pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Reply {
     let body = Full::new(content.into()).map_err(|never| match never {});
     reply(content_type, body.boxed_unsync())
 }
 
-/// Moves the content of a whole reply to the pending ones, whose memory is bounded.
+/// Moves the body of a complete reply into `replies`, which bound the memory that unread replies take.
 pub(crate) async fn pending(replies: &PendingReplies, reply: Reply) -> Reply {
     let (head, body) = reply.into_parts();
     let content = body.collect().await.expect("a whole reply cannot fail");
@@ -89,14 +84,14 @@ fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, io::Error>) -> R
     reply
 }
 
-/// A request that is not served, and why.
-pub(crate) struct Refusal {
+/// Why a request to the admin service was not served.
+pub(crate) struct ErrorReply {
     status: StatusCode,
     message: String,
     allow: Option<&'static str>,
 }
 
-impl Refusal {
+impl ErrorReply {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self {
             status,

@@ -1,31 +1,31 @@
-//! Which request gets which reply.
+//! Maps each request's path and method to its reply.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use crate::access::{Access, Permission};
 use crate::pending::PendingReplies;
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, ErrorReply, Reply};
 use crate::sampler::Sampler;
 use crate::{actuator, dashboard, hystrix, metrics, status};
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-/// Replies that read every breaker queue up, so that viewers cannot take over the machine.
+/// The most replies that may read every breaker at once. Further requests wait, so that viewers cannot use all cores.
 const CONCURRENT_RENDERS: usize = 2;
 
-/// All that the service holds. Each endpoint is given only the parts that it uses.
-pub(crate) struct State {
+/// The state that all clones of an `Admin` share.
+pub(crate) struct ServiceState {
     pub(crate) sources: Arc<status::Sources>,
     pub(crate) access: Access,
     pub(crate) switches: dashboard::Switches,
@@ -36,7 +36,7 @@ pub(crate) struct State {
     pending: PendingReplies,
 }
 
-impl State {
+impl ServiceState {
     pub(crate) fn new(
         sources: status::Sources,
         access: Access,
@@ -54,9 +54,20 @@ impl State {
             pending: PendingReplies::default(),
         }
     }
+
+    fn scrape(&self) -> Reply {
+        let sources = &self.sources;
+        metrics::scrape(&sources.registry, &sources.watched, &self.collectors)
+    }
+
+    fn status(&self, query: &status::Query, permission: Permission) -> status::Report {
+        let may_control = permission == Permission::Control;
+        let (buttons, samples) = (self.switches.buttons(), self.sampler.samples());
+        status::report(&self.sources, &samples.history, query, may_control, buttons)
+    }
 }
 
-enum Route {
+enum Resource {
     Live,
     Ready,
     Asset(&'static dashboard::Asset),
@@ -70,7 +81,7 @@ enum Route {
     DashboardSwitch,
 }
 
-impl Route {
+impl Resource {
     fn of(path: &str) -> Option<Self> {
         let bare = path.strip_suffix('/').unwrap_or(path);
         Some(match bare {
@@ -103,7 +114,7 @@ impl Route {
         }
     }
 
-    /// These hold no data, so a probe or a browser can fetch them without a token.
+    /// Whether the resource needs no token. Such resources reveal nothing about the breakers.
     fn is_public(&self) -> bool {
         matches!(self, Self::Live | Self::Ready | Self::Asset(_))
     }
@@ -113,34 +124,41 @@ fn decode(text: &str) -> Option<String> {
     Some(percent_decode_str(text).decode_utf8().ok()?.into_owned())
 }
 
-/// Answers one request, whose path must have lost any prefix that the service is mounted under.
-pub(crate) async fn respond<B>(state: Arc<State>, request: Request<B>) -> Result<Reply, Infallible>
+/// Answers one request. Any prefix that the service is mounted under must already be removed from the path.
+pub(crate) async fn respond<B>(
+    state: Arc<ServiceState>,
+    request: Request<B>,
+) -> Result<Reply, Infallible>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     Ok(answer(&state, request)
         .await
-        .unwrap_or_else(Refusal::into_reply))
+        .unwrap_or_else(ErrorReply::into_reply))
 }
 
-async fn answer<B>(state: &Arc<State>, request: Request<B>) -> Result<Reply, Refusal>
+async fn answer<B>(state: &Arc<ServiceState>, request: Request<B>) -> Result<Reply, ErrorReply>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     let (head, body) = request.into_parts();
-    let route = Route::of(head.uri.path()).ok_or_else(|| {
+    let resource = Resource::of(head.uri.path()).ok_or_else(|| {
         let message = "no such path; try /, /status, /metrics or /actuator/circuitbreakers";
-        Refusal::new(StatusCode::NOT_FOUND, message)
+        ErrorReply::new(StatusCode::NOT_FOUND, message)
     })?;
-    let permission = if route.is_public() {
+    let permission = if resource.is_public() {
         Permission::Read
     } else {
         state.access.permission_of(&head)?
     };
-    if !route.methods().split(", ").any(|name| name == head.method) {
-        return Err(Refusal::wrong_method(route.methods()));
+    if !resource
+        .methods()
+        .split(", ")
+        .any(|name| name == head.method)
+    {
+        return Err(ErrorReply::wrong_method(resource.methods()));
     }
     let is_post = head.method == Method::POST;
     if is_post && permission != Permission::Control {
@@ -148,116 +166,75 @@ where
             true => "this token may only read",
             false => "control through a gateway needs an admin token",
         };
-        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        return Err(ErrorReply::new(StatusCode::FORBIDDEN, message));
     }
-    match route {
-        Route::Live => Ok(probe(true)),
-        Route::Ready => Ok(probe(state.ready.load(Relaxed))),
-        Route::Asset(asset) => Ok(asset.reply()),
-        Route::Metrics => {
-            render(state, |state| {
-                Ok(metrics::scrape(&state.sources.registry, &state.collectors))
-            })
-            .await
+    let (registry, is_ready) = (state.sources.registry.clone(), state.ready.load(Relaxed));
+    match resource {
+        Resource::Live => Ok(actuator::readiness(true)),
+        Resource::Ready => Ok(actuator::readiness(is_ready)),
+        Resource::Asset(asset) => Ok(asset.reply()),
+        Resource::Metrics => render(state, |it| Ok(it.scrape())).await,
+        Resource::Health => render(state, move |_| Ok(actuator::health(&registry, is_ready))).await,
+        Resource::Breakers(name) if is_post => {
+            actuator::update_state(&registry, name, read_json(body).await?)
         }
-        Route::Health => {
-            render(state, |state| {
-                Ok(actuator::health(
-                    &state.sources.registry,
-                    state.ready.load(Relaxed),
-                ))
-            })
-            .await
+        Resource::Breakers(name) => {
+            render(state, move |_| actuator::breakers(&registry, name)).await
         }
-        Route::Breakers(name) if is_post => {
-            actuator::update_state(&state.sources.registry, name, read_json(body).await?)
-        }
-        Route::Breakers(name) => {
-            render(state, |state| {
-                actuator::breakers(&state.sources.registry, name)
-            })
-            .await
-        }
-        Route::Events(filter) => {
-            render(state, |state| {
-                actuator::events(&state.sources.registry, &state.sources.events, filter)
-            })
-            .await
-        }
-        Route::HystrixStream => Ok(hystrix::stream(state.sampler.batches.subscribe())),
-        Route::Status => {
+        Resource::Events(filter) => render(state, |it| actuator::events(&it.sources, filter)).await,
+        Resource::HystrixStream => Ok(hystrix::stream(state.sampler.batches.subscribe())),
+        Resource::Status => {
             let query = status::Query::parse(head.uri.query().unwrap_or_default());
-            let may_control = permission == Permission::Control;
-            render(state, move |state| {
-                let (buttons, samples) = (state.switches.buttons(), state.sampler.samples());
-                let report = status::report(
-                    &state.sources,
-                    &samples.history,
-                    &query,
-                    may_control,
-                    buttons,
-                );
-                drop(samples);
-                Ok(reply::json(&report))
+            render(state, move |it| {
+                Ok(reply::json(&it.status(&query, permission)))
             })
             .await
         }
-        Route::DashboardSwitch => state.switches.update(read_json(body).await?),
+        Resource::DashboardSwitch => state.switches.update(read_json(body).await?),
     }
 }
 
-fn probe(up: bool) -> Reply {
-    let (code, status) = actuator::readiness(up);
-    reply::with_status(code, reply::json(&serde_json::json!({ "status": status })))
-}
-
-/// Thousands of breakers take milliseconds to write out, which must not be taken from the threads
-/// that carry the program's calls.
+/// Runs `write` on a blocking thread. Writing out thousands of breakers takes milliseconds, which would delay the
+/// program's own calls on the runtime's threads.
 async fn render(
-    state: &Arc<State>,
-    write: impl FnOnce(&State) -> Result<Reply, Refusal> + Send + 'static,
-) -> Result<Reply, Refusal> {
+    state: &Arc<ServiceState>,
+    write: impl FnOnce(&ServiceState) -> Result<Reply, ErrorReply> + Send + 'static,
+) -> Result<Reply, ErrorReply> {
     let permit = Arc::clone(&state.renders).acquire_owned().await;
     let source = Arc::clone(state);
     let task = tokio::task::spawn_blocking(move || write(&source).map(|reply| (reply, permit)));
-    // The permit is kept while the reply waits for room, which bounds the replies that wait.
+    // The permit is held until the reply fits among the pending replies, which bounds how many replies wait for
+    // memory.
     let (reply, _permit) = task
         .await
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
+        .map_err(|error| ErrorReply::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
     Ok(reply::pending(&state.pending, reply).await)
 }
 
-/// The content type is not looked at, because `curl -d` sends the wrong one.
-async fn read_json<T: DeserializeOwned, B>(body: B) -> Result<T, Refusal>
-where
-    B: Body,
-    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
-{
-    let bytes = read_body(body).await?;
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    serde_json::from_str(&text).map_err(|error| {
-        Refusal::bad_request(format!(
-            r#"the body must be JSON, such as {{"updateState": "FORCE_OPEN"}}: {error}"#
-        ))
-    })
-}
-
-async fn read_body<B>(body: B) -> Result<Bytes, Refusal>
+/// Reads a JSON body. The content type is ignored, because `curl -d` labels JSON as a form.
+async fn read_json<T: DeserializeOwned, B>(body: B) -> Result<T, ErrorReply>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     let reading = Limited::new(body, MAX_BODY_BYTES).collect();
-    match tokio::time::timeout(BODY_TIMEOUT, reading).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is longer than {MAX_BODY_BYTES} bytes"),
-        )),
-        Ok(Err(error)) => Err(Refusal::bad_request(format!("the body broke off: {error}"))),
-        Err(_) => Err(Refusal::new(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body did not arrive within {BODY_TIMEOUT:?}"),
-        )),
-    }
+    let body = timeout(BODY_TIMEOUT, reading).await.map_err(|_| {
+        let message = format!("the body did not arrive within {BODY_TIMEOUT:?}");
+        ErrorReply::new(StatusCode::REQUEST_TIMEOUT, message)
+    })?;
+    let body = body.map_err(|error| {
+        if error.is::<LengthLimitError>() {
+            let message = format!("the body is longer than {MAX_BODY_BYTES} bytes");
+            ErrorReply::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        } else {
+            ErrorReply::bad_request(format!("the body could not be read: {error}"))
+        }
+    })?;
+    let bytes = body.to_bytes();
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    serde_json::from_str(&text).map_err(|error| {
+        ErrorReply::bad_request(format!(
+            r#"the body must be JSON, such as {{"updateState": "FORCE_OPEN"}}: {error}"#
+        ))
+    })
 }

@@ -13,57 +13,61 @@ use crate::hystrix::{Batch, Feed};
 use crate::lock::lock;
 use crate::status::{History, Sources};
 
-/// The stream gets a sample at each tick, and the history at each whole second.
+/// The Hystrix stream gets a sample at each tick, and the history gets a sample at each whole second.
 const TICK_MS: u64 = 500;
-/// A larger registry is sampled less often, so that sampling takes a small part of one core.
+/// The most breakers sampled in a second. A larger registry is sampled less often, to bound the CPU time.
 const SAMPLED_PER_SECOND: usize = 50_000;
 
 pub(crate) struct Sampler {
     pub(crate) batches: watch::Sender<Batch>,
-    shared: Arc<Shared>,
+    samples: Arc<Mutex<Samples>>,
     /// Dropping the sender stops the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
-}
-
-struct Shared {
-    sources: Arc<Sources>,
-    samples: Mutex<Samples>,
 }
 
 pub(crate) struct Samples {
     pub(crate) history: History,
     feed: Feed,
+    sources: Arc<Sources>,
+    /// The time of the next tick.
     due: Duration,
 }
 
 impl Sampler {
-    /// It is a thread and not a task, since there may be no runtime yet.
+    /// Starts the sampling thread. A tokio task would not do, since there may be no runtime yet.
     pub(crate) fn start(sources: Arc<Sources>) -> Self {
         let (history, feed) = (History::new(&sources), Feed::new());
         let (batches, due) = (feed.batches.clone(), history.origin);
-        let samples = Mutex::new(Samples { history, feed, due });
-        let shared = Arc::new(Shared { sources, samples });
+        let samples = Arc::new(Mutex::new(Samples {
+            history,
+            feed,
+            sources,
+            due,
+        }));
 
-        let ((stop, stopped), sampled) = (mpsc::channel(), Arc::clone(&shared));
+        let ((stop, stopped), sampled) = (mpsc::channel(), Arc::clone(&samples));
         let thread = thread::Builder::new().name("breakerbox-sampler".into());
         let thread = thread.spawn(move || {
-            while stopped.recv_timeout(sampled.rest()) == Err(RecvTimeoutError::Timeout) {
-                drop(sampled.sample());
+            let pause = || lock(&sampled).pause();
+            while stopped.recv_timeout(pause()) == Err(RecvTimeoutError::Timeout) {
+                lock(&sampled).take_if_due();
             }
         });
         if let Err(error) = &thread {
-            tracing::warn!(target: "breakerbox_admin", %error, "no thread for sampling; figures are taken only when the dashboard asks");
+            tracing::warn!(target: "breakerbox_admin", %error, "cannot start the sampling thread; samples are taken only when /status is requested");
         }
         Self {
             batches,
-            shared,
+            samples,
             thread: thread.ok().map(|thread| (stop, thread)),
         }
     }
 
-    /// The samples up to the last tick, even if the thread is late.
+    /// Returns the samples, and first takes any sample that the thread is late with.
     pub(crate) fn samples(&self) -> MutexGuard<'_, Samples> {
-        self.shared.sample()
+        let mut samples = lock(&self.samples);
+        samples.take_if_due();
+        samples
     }
 }
 
@@ -76,27 +80,25 @@ impl Drop for Sampler {
     }
 }
 
-impl Shared {
-    fn rest(&self) -> Duration {
+impl Samples {
+    /// How long the thread sleeps before the next sample.
+    fn pause(&self) -> Duration {
         let registry = &self.sources.registry;
-        let left = lock(&self.samples).due.saturating_sub(now(registry));
+        let left = self.due.saturating_sub(now(registry));
         let skipped = Duration::from_secs((registry.len() / SAMPLED_PER_SECOND) as u64);
-        // The floor keeps a clock that stands just short of a tick from making this a busy loop.
+        // The minimum pause prevents a busy loop when a manual clock stands just before a tick.
         left.max(Duration::from_millis(20)) + skipped
     }
 
-    fn sample(&self) -> MutexGuard<'_, Samples> {
-        let mut samples = lock(&self.samples);
-        let now = now(&self.sources.registry);
-        if now >= samples.due {
-            let origin = samples.history.origin;
+    fn take_if_due(&mut self) {
+        let (now, origin) = (now(&self.sources.registry), self.history.origin);
+        if now >= self.due {
             let ticks = (now - origin).as_millis() as u64 / TICK_MS;
-            // Samples are dated by their ticks, so that a window always holds equally many of them.
+            // A sample is dated by its tick, so that every 10 s hold the same number of samples.
             let tick = origin + Duration::from_millis(ticks * TICK_MS);
-            samples.due = tick + Duration::from_millis(TICK_MS);
-            samples.history.record(&self.sources, tick);
-            samples.feed.record(&self.sources.registry, tick);
+            self.due = tick + Duration::from_millis(TICK_MS);
+            self.history.record(&self.sources, tick);
+            self.feed.record(&self.sources.registry, tick);
         }
-        samples
     }
 }

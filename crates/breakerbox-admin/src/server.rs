@@ -1,4 +1,4 @@
-//! A port of the service's own.
+//! Serves the admin service on a port of its own.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::listen::listen;
-use crate::routes::{self, State};
+use crate::routes::{self, ServiceState};
 
 const MAX_CONNECTIONS: usize = 256;
 /// Bounds a request's head, and what is queued for a viewer that has stopped reading.
@@ -24,13 +24,13 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// An open port, from [`Admin::bind`](crate::Admin::bind).
 #[must_use = "nothing is answered until `serve` is awaited"]
 pub struct AdminServer {
-    state: Arc<State>,
+    state: Arc<ServiceState>,
     listener: TcpListener,
     address: SocketAddr,
 }
 
 impl AdminServer {
-    pub(crate) async fn bind(state: Arc<State>, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(state: Arc<ServiceState>, address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::from_std(listen(address)?)?;
         Ok(Self {
             state,
@@ -46,7 +46,8 @@ impl AdminServer {
 
     /// Serves HTTP/1.1 for ever. Dropping the future closes the port and its connections.
     ///
-    /// The 257th connection closes the oldest, so that stalled viewers lock nobody out.
+    /// At most 256 connections stay open. A further connection closes the oldest, so that stalled viewers lock nobody
+    /// out.
     pub async fn serve(self) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
@@ -56,7 +57,7 @@ impl AdminServer {
         let mut by_age = VecDeque::<AbortHandle>::new();
         loop {
             let Ok((socket, _)) = self.listener.accept().await else {
-                // Most likely out of file descriptors, which trying again at once would not cure.
+                // The process has most likely run out of file descriptors, so an immediate retry would fail too.
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             };

@@ -6,14 +6,14 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// How far back a window goes.
+/// The time that recent counts cover.
 pub(crate) const RECENT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Window<const N: usize> {
+pub(crate) struct RecentCounts<const N: usize> {
     began: Duration,
     sampled_at: Duration,
     totals: [u64; N],
-    /// Oldest first. A counter that stands still takes no room.
+    /// The increases of the counters, oldest first. A counter that does not change takes no memory.
     steps: VecDeque<Step>,
 }
 
@@ -23,8 +23,8 @@ struct Step {
     count: u32,
 }
 
-impl<const N: usize> Window<N> {
-    /// What `totals` have counted so far belongs to no window.
+impl<const N: usize> RecentCounts<N> {
+    /// Starts counting from `totals`. Earlier counts are never reported as recent.
     pub(crate) fn new(totals: [u64; N], now: Duration) -> Self {
         Self {
             began: now,
@@ -34,7 +34,7 @@ impl<const N: usize> Window<N> {
         }
     }
 
-    /// Takes a sample, and returns the counts since the last.
+    /// Takes a sample, and returns the counts since the previous sample.
     pub(crate) fn record(&mut self, totals: [u64; N], now: Duration) -> [u64; N] {
         let mut before = std::mem::replace(&mut self.totals, totals);
         // A total goes down only when new counters have taken the place of the old ones.

@@ -4,33 +4,33 @@ use breakerbox::{Mode, Registry};
 use serde::Deserialize;
 
 use crate::reading::Reading;
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, ErrorReply, Reply};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Update {
+pub(crate) struct StateUpdate {
     update_state: String,
-    /// For names that no path can carry, such as `..`.
+    /// The breaker's name can be given here when a path cannot carry it, as with `..`.
     name: Option<String>,
 }
 
 pub(crate) fn update_state(
     registry: &Registry,
     name_in_path: Option<String>,
-    update: Update,
-) -> Result<Reply, Refusal> {
+    update: StateUpdate,
+) -> Result<Reply, ErrorReply> {
     let name = match (name_in_path, update.name) {
         (Some(in_path), Some(in_body)) if in_path != in_body => {
-            return Err(Refusal::bad_request(format!(
+            return Err(ErrorReply::bad_request(format!(
                 "the path names {in_path:?} and the body names {in_body:?}"
             )));
         }
         (in_path, in_body) => in_path.or(in_body).ok_or_else(|| {
-            Refusal::bad_request(r#"name the breaker in the path, or as "name" in the body"#)
+            ErrorReply::bad_request(r#"name the breaker in the path, or as "name" in the body"#)
         })?,
     };
     let breaker = registry.find(&name);
-    let breaker = breaker.ok_or_else(|| Refusal::unknown_breaker(&name))?;
+    let breaker = breaker.ok_or_else(|| ErrorReply::unknown_breaker(&name))?;
     let wanted = update.update_state.trim().to_uppercase().replace('-', "_");
     match wanted.as_str() {
         "CLOSE" => breaker.reset(),
@@ -38,7 +38,7 @@ pub(crate) fn update_state(
         "DISABLE" => breaker.set_mode(Mode::Disabled),
         "METRICS_ONLY" => breaker.set_mode(Mode::MetricsOnly),
         _ => {
-            return Err(Refusal::bad_request(format!(
+            return Err(ErrorReply::bad_request(format!(
                 "updateState is {:?}, but must be CLOSE, FORCE_OPEN, DISABLE or METRICS_ONLY",
                 update.update_state
             )));

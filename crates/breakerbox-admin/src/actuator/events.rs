@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use breakerbox::{Reason, Registry};
+use breakerbox::Reason;
 use serde::Serialize;
 
-use crate::events::{Event, EventLog};
+use crate::events::Event;
 use crate::reading::millis;
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, ErrorReply, Reply};
+use crate::status::Sources;
 
 const STATE_TRANSITION: &str = "STATE_TRANSITION";
 const RESET: &str = "RESET";
-/// Types that Resilience4j's clients may ask for. Keeping an event for each call would cost more
-/// than the breaker does.
+/// Event types that Resilience4j's clients may ask for, and that are always empty here. Keeping an event for each call
+/// would cost more than the breaker does.
 const NOT_KEPT: [&str; 6] = [
     "SUCCESS",
     "ERROR",
@@ -25,7 +26,7 @@ const NOT_KEPT: [&str; 6] = [
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry<'a> {
+struct ActuatorEvent<'a> {
     circuit_breaker_name: &'a str,
     #[serde(rename = "type")]
     kind: &'static str,
@@ -37,18 +38,14 @@ struct Entry<'a> {
     cooldown_in_ms: Option<u64>,
 }
 
-pub(crate) fn events(
-    registry: &Registry,
-    log: &EventLog,
-    filter: Option<String>,
-) -> Result<Reply, Refusal> {
+pub(crate) fn events(sources: &Sources, filter: Option<String>) -> Result<Reply, ErrorReply> {
     let (events, kind) = match filter {
-        Some(filter) => select(registry, log, &filter)?,
-        None => (log.all(), None),
+        Some(filter) => select(sources, &filter)?,
+        None => (sources.events.all(), None),
     };
     let entries: Vec<_> = events
         .iter()
-        .flat_map(|event| entries_of(event))
+        .flat_map(|event| actuator_events(event))
         .filter(|entry| kind.is_none_or(|kind| entry.kind == kind))
         .collect();
     let body = BTreeMap::from([("circuitBreakerEvents", entries)]);
@@ -57,34 +54,33 @@ pub(crate) fn events(
 
 /// Names may hold slashes, so the whole filter is tried as a name first.
 fn select(
-    registry: &Registry,
-    log: &EventLog,
+    sources: &Sources,
     filter: &str,
-) -> Result<(Vec<Arc<Event>>, Option<&'static str>), Refusal> {
+) -> Result<(Vec<Arc<Event>>, Option<&'static str>), ErrorReply> {
     let history = |name| {
-        let events = log.of(name);
-        (!events.is_empty() || registry.find(name).is_some()).then_some(events)
+        let events = sources.events.of(name);
+        (!events.is_empty() || sources.registry.find(name).is_some()).then_some(events)
     };
     if let Some(events) = history(filter) {
         return Ok((events, None));
     }
-    let unknown = || Refusal::unknown_breaker(filter);
+    let unknown = || ErrorReply::unknown_breaker(filter);
     let (name, wanted) = filter.rsplit_once('/').ok_or_else(unknown)?;
     let events = history(name).ok_or_else(unknown)?;
     let mut kinds = [STATE_TRANSITION, RESET].into_iter().chain(NOT_KEPT);
     let kind = kinds.find(|kind| kind.eq_ignore_ascii_case(wanted));
     if kind.is_none() && !wanted.is_empty() {
-        return Err(Refusal::bad_request(format!(
-            "{wanted:?} is no event type; those kept are {STATE_TRANSITION} and {RESET}"
+        return Err(ErrorReply::bad_request(format!(
+            "{wanted:?} is not an event type; the types that are kept are {STATE_TRANSITION} and {RESET}"
         )));
     }
     Ok((events, kind))
 }
 
-/// A reset that changes the state is two entries.
-fn entries_of(event: &Event) -> impl Iterator<Item = Entry<'_>> {
+/// Converts an event. A reset that changes the state becomes two Actuator events.
+fn actuator_events(event: &Event) -> impl Iterator<Item = ActuatorEvent<'_>> {
     let transition = &event.transition;
-    let entry = |kind, state_transition| Entry {
+    let entry = |kind, state_transition| ActuatorEvent {
         circuit_breaker_name: &transition.name,
         kind,
         creation_time: format!("{:.6}", event.at),

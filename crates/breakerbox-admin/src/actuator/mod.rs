@@ -10,13 +10,13 @@ use http::StatusCode;
 use serde::Serialize;
 
 use crate::reading::{Reading, Status, percent};
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, ErrorReply, Reply};
 pub(crate) use control::update_state;
 pub(crate) use events::events;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Details {
+struct BreakerDetails {
     failure_rate: String,
     slow_call_rate: String,
     failure_rate_threshold: String,
@@ -31,7 +31,7 @@ struct Details {
     evidence: Option<String>,
 }
 
-impl Details {
+impl BreakerDetails {
     fn of(reading: &Reading) -> Self {
         // `Debug` keeps the `.0` that Java prints.
         let text = |share| format!("{:?}%", percent(share));
@@ -52,21 +52,26 @@ impl Details {
     }
 }
 
-pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Reply, Refusal> {
+pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Reply, ErrorReply> {
     if let Some(name) = name {
         let breaker = registry.find(&name);
-        let breaker = breaker.ok_or_else(|| Refusal::unknown_breaker(&name))?;
-        return Ok(reply::json(&Details::of(&Reading::of(breaker))));
+        let breaker = breaker.ok_or_else(|| ErrorReply::unknown_breaker(&name))?;
+        return Ok(reply::json(&BreakerDetails::of(&Reading::of(breaker))));
     }
     let readings = Reading::all(registry);
     let all: BTreeMap<_, _> = readings
         .iter()
-        .map(|reading| (reading.name(), Details::of(reading)))
+        .map(|reading| (reading.name(), BreakerDetails::of(reading)))
         .collect();
     Ok(reply::json(&BTreeMap::from([("circuitBreakers", all)])))
 }
 
-pub(crate) fn readiness(ready: bool) -> (StatusCode, &'static str) {
+pub(crate) fn readiness(ready: bool) -> Reply {
+    let (code, status) = readiness_status(ready);
+    reply::with_status(code, reply::json(&serde_json::json!({ "status": status })))
+}
+
+fn readiness_status(ready: bool) -> (StatusCode, &'static str) {
     if ready {
         (StatusCode::OK, "UP")
     } else {
@@ -74,8 +79,7 @@ pub(crate) fn readiness(ready: bool) -> (StatusCode, &'static str) {
     }
 }
 
-/// An open circuit never makes the whole unhealthy: restarting this process would not mend the
-/// dependency.
+/// An open circuit never makes the process unhealthy, because a restart would not repair the dependency.
 pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
     #[derive(Serialize)]
     struct Health<T> {
@@ -98,14 +102,14 @@ pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
                 Status::HalfOpen => "CIRCUIT_HALF_OPEN",
                 Status::ForcedOpen | Status::Disabled | Status::MetricsOnly => "UNKNOWN",
             };
-            let details = Details::of(reading);
+            let details = BreakerDetails::of(reading);
             (reading.name(), Component { status, details })
         })
         .collect();
-    // Spring's aggregation passes over the two statuses that it does not know.
+    // Spring ignores `CIRCUIT_OPEN` and `CIRCUIT_HALF_OPEN` when it combines statuses.
     let any_up = details.values().any(|breaker| breaker.status == "UP");
     let status = if any_up { "UP" } else { "UNKNOWN" };
     let components = BTreeMap::from([("circuitBreakers", Component { status, details })]);
-    let (code, status) = readiness(ready);
+    let (code, status) = readiness_status(ready);
     reply::with_status(code, reply::json(&Health { status, components }))
 }

@@ -1,4 +1,4 @@
-//! The dashboard's files, and the demo's buttons. Its figures come from `status`.
+//! The dashboard's files, and the demo's buttons. The dashboard's figures come from the module `status`.
 
 mod switches;
 
@@ -10,7 +10,7 @@ pub(crate) use switches::{Button, Switches};
 
 /// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
 /// page. The hash is that of the one inline script in `index.html`.
-const POLICY: &str = "default-src 'none'; \
+const CONTENT_POLICY: &str = "default-src 'none'; \
     script-src 'self' 'sha256-Y0XQXim+tYaQcAlmS1dYZNrXaA35dbh2JJjuetb29NM='; \
     style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -66,7 +66,7 @@ impl Asset {
             _ => "text/javascript; charset=utf-8",
         };
         let mut reply = reply::whole(content_type, self.content);
-        let policy = HeaderValue::from_static(POLICY);
+        let policy = HeaderValue::from_static(CONTENT_POLICY);
         reply.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
         reply
     }

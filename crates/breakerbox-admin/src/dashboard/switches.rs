@@ -6,22 +6,22 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use crate::lock::lock;
-use crate::reply::{self, Refusal, Reply};
+use crate::reply::{self, ErrorReply, Reply};
 
-/// Trouble that viewers of the dashboard can start and end.
+/// A fault or an overload that viewers of the demo's dashboard can start and end.
 pub trait Switch: Send + Sync + 'static {
-    /// What tells it from the others.
+    /// The switch's unique name.
     fn name(&self) -> &str;
-    /// What its button says now.
+    /// The current text of the switch's button.
     fn label(&self) -> String;
-    /// Whether it is broken now.
+    /// Whether the fault is on.
     fn is_broken(&self) -> bool;
-    /// Breaks or mends it.
+    /// Turns the fault on or off.
     fn set_broken(&self, broken: bool);
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Update {
+pub(crate) struct SwitchUpdate {
     name: String,
     broken: bool,
 }
@@ -41,7 +41,7 @@ impl Switches {
         lock(&self.0).push(switch);
     }
 
-    /// A copy, so that no switch is called under the lock.
+    /// Copies the list, so that no switch is called under the lock.
     fn all(&self) -> Vec<Arc<dyn Switch>> {
         lock(&self.0).clone()
     }
@@ -55,12 +55,10 @@ impl Switches {
         self.all().iter().map(button).collect()
     }
 
-    pub(crate) fn update(&self, update: Update) -> Result<Reply, Refusal> {
-        let switch = self
-            .all()
-            .into_iter()
-            .find(|switch| switch.name() == update.name);
-        let switch = switch.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "no such switch"))?;
+    pub(crate) fn update(&self, update: SwitchUpdate) -> Result<Reply, ErrorReply> {
+        let switch = self.all().into_iter().find(|it| it.name() == update.name);
+        let switch =
+            switch.ok_or_else(|| ErrorReply::new(StatusCode::NOT_FOUND, "no such switch"))?;
         switch.set_broken(update.broken);
         Ok(reply::json(
             &serde_json::json!({ "broken": switch.is_broken() }),

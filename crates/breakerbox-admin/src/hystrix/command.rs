@@ -6,10 +6,11 @@ use breakerbox::State;
 use jiff::Timestamp;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::rolling::{Durations, Rolling};
+use super::rolling::{Durations, RollingWindow};
 use crate::reading::{Reading, Status, millis, percent};
 
-/// The dashboard refuses null. Hystrix itself sends -1 for percentiles that are turned off.
+/// Stands for a missing value, since the Hystrix dashboard does not accept null. Hystrix itself sends -1 for
+/// percentiles that are turned off.
 const NO_VALUE: i64 = -1;
 
 const PERCENTILES: [(&str, f64); 9] = [
@@ -24,122 +25,82 @@ const PERCENTILES: [(&str, f64); 9] = [
     ("100", 1.0),
 ];
 
-/// Outcomes that a breaker does not have. A timeout is among its failures.
-const NEVER_COUNTED: [&str; 9] = [
-    "rollingCountTimeout",
-    "rollingCountSemaphoreRejected",
-    "rollingCountThreadPoolRejected",
-    "rollingCountFallbackSuccess",
-    "rollingCountFallbackFailure",
-    "rollingCountFallbackRejection",
-    "rollingCountExceptionsThrown",
-    "rollingCountCollapsedRequests",
-    "rollingCountResponsesFromCache",
-];
-const NO_SUCH_LIMIT: [&str; 3] = [
-    "propertyValue_executionIsolationThreadTimeoutInMilliseconds",
-    "propertyValue_executionIsolationSemaphoreMaxConcurrentRequests",
-    "propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests",
-];
-const NO_SUCH_FEATURE: [&str; 3] = [
-    "propertyValue_executionIsolationThreadInterruptOnTimeout",
-    "propertyValue_requestCacheEnabled",
-    "propertyValue_requestLogEnabled",
-];
-
-/// JSON escapes line breaks, so no name can end the event early.
+/// Writes one server-sent event. JSON escapes line breaks, so no name can end the event early.
 pub(super) fn write_event(
     out: &mut Vec<u8>,
     reading: &Reading,
-    rolling: &Rolling,
+    window: &RollingWindow,
     time: Timestamp,
 ) {
     out.extend_from_slice(b"data: ");
-    write_json(out, reading, rolling, time).expect("writing to memory cannot fail");
+    write_json(out, reading, window, time).expect("writing to memory cannot fail");
     out.extend_from_slice(b"\n\n");
+}
+
+/// Writes a JSON object straight to `$out`. `json!` would first allocate a map for each of thousands of breakers.
+macro_rules! write_object {
+    ($out:expr, { $($key:literal: $value:expr,)* }) => {{
+        let mut serializer = serde_json::Serializer::new($out);
+        let mut map = serializer.serialize_map(None)?;
+        $(map.serialize_entry($key, &$value)?;)*
+        map.end()
+    }};
 }
 
 fn write_json(
     out: &mut Vec<u8>,
     reading: &Reading,
-    rolling: &Rolling,
+    window: &RollingWindow,
     time: Timestamp,
 ) -> serde_json::Result<()> {
-    let mut serializer = serde_json::Serializer::new(out);
-    let mut map = serializer.serialize_map(None)?;
-    map.serialize_entry("type", "HystrixCommand")?;
-    map.serialize_entry("name", reading.name())?;
-    map.serialize_entry("group", "breakerbox")?;
-    map.serialize_entry("currentTime", &time.as_millisecond())?;
-    map.serialize_entry("reportingHosts", &1)?;
-    let is_open = reading.snapshot.state != State::Closed;
-    map.serialize_entry("isCircuitBreakerOpen", &is_open)?;
-    let in_flight = reading.snapshot.timings.map(|timings| timings.in_flight);
-    map.serialize_entry("currentConcurrentExecutionCount", &or_no_value(in_flight))?;
-    write_rolling(&mut map, rolling)?;
-    write_properties(&mut map, reading)?;
-    map.end()
-}
-
-fn write_rolling<M: SerializeMap>(map: &mut M, rolling: &Rolling) -> Result<(), M::Error> {
-    let [successes, failures, ignored, rejected] = rolling.counts;
-    let requests = successes + failures;
-    let window = "propertyValue_metricsRollingStatisticalWindowInMilliseconds";
-    for (key, value) in [
-        ("errorPercentage", failures * 100 / requests.max(1)),
-        ("errorCount", failures),
-        ("requestCount", requests),
-        ("rollingCountSuccess", successes),
-        ("rollingCountFailure", failures),
-        ("rollingCountShortCircuited", rejected),
-        ("rollingCountBadRequests", ignored),
-        (window, millis(rolling.span).max(1)),
-    ] {
-        map.serialize_entry(key, &value)?;
-    }
-    for key in NEVER_COUNTED {
-        map.serialize_entry(key, &0)?;
-    }
-    let durations = rolling.durations.as_ref();
-    let mean = or_no_value(durations.map(|durations| {
-        let calls = durations.latencies.count().max(1);
-        rounded_millis(durations.sum.div_f64(calls as f64))
-    }));
-    map.serialize_entry("latencyExecute_mean", &mean)?;
-    map.serialize_entry("latencyExecute", &Percentiles(durations))
-}
-
-fn write_properties<M: SerializeMap>(map: &mut M, reading: &Reading) -> Result<(), M::Error> {
-    let status = reading.status();
-    map.serialize_entry(
-        "propertyValue_circuitBreakerRequestVolumeThreshold",
-        &or_no_value(reading.min_requests().map(u64::from)),
-    )?;
-    map.serialize_entry(
-        "propertyValue_circuitBreakerSleepWindowInMilliseconds",
-        &millis(reading.settings.cooldown().base()),
-    )?;
-    map.serialize_entry(
-        "propertyValue_circuitBreakerErrorThresholdPercentage",
-        &(percent(reading.threshold()).round() as i64),
-    )?;
-    map.serialize_entry(
-        "propertyValue_circuitBreakerForceOpen",
-        &(status == Status::ForcedOpen),
-    )?;
-    map.serialize_entry(
-        "propertyValue_circuitBreakerForceClosed",
-        &matches!(status, Status::Disabled | Status::MetricsOnly),
-    )?;
-    // Hystrix's word for a call that runs on the caller's own thread.
-    map.serialize_entry("propertyValue_executionIsolationStrategy", "SEMAPHORE")?;
-    for key in NO_SUCH_LIMIT {
-        map.serialize_entry(key, &NO_VALUE)?;
-    }
-    for key in NO_SUCH_FEATURE {
-        map.serialize_entry(key, &false)?;
-    }
-    Ok(())
+    let (snapshot, status) = (&reading.snapshot, reading.status());
+    let [successes, failures, ignored, refused] = window.calls.counts();
+    let durations = window.durations(reading);
+    let mean = durations
+        .as_ref()
+        .map(|it| it.sum.div_f64(it.latencies.count().max(1) as f64));
+    write_object!(out, {
+        "type": "HystrixCommand",
+        "name": reading.name(),
+        "group": "breakerbox",
+        "currentTime": time.as_millisecond(),
+        "reportingHosts": 1,
+        "isCircuitBreakerOpen": snapshot.state != State::Closed,
+        "currentConcurrentExecutionCount": or_no_value(snapshot.timings.map(|it| it.in_flight)),
+        "errorPercentage": failures * 100 / (successes + failures).max(1),
+        "errorCount": failures,
+        "requestCount": successes + failures,
+        "rollingCountSuccess": successes,
+        "rollingCountFailure": failures,
+        "rollingCountShortCircuited": refused,
+        "rollingCountBadRequests": ignored,
+        "latencyExecute_mean": or_no_value(mean.map(rounded_millis)),
+        "latencyExecute": Percentiles(durations.as_ref()),
+        "propertyValue_metricsRollingStatisticalWindowInMilliseconds": millis(window.calls.span()).max(1),
+        "propertyValue_circuitBreakerRequestVolumeThreshold": or_no_value(reading.min_requests().map(u64::from)),
+        "propertyValue_circuitBreakerSleepWindowInMilliseconds": millis(reading.settings.cooldown().base()),
+        "propertyValue_circuitBreakerErrorThresholdPercentage": percent(reading.threshold()).round() as i64,
+        "propertyValue_circuitBreakerForceOpen": status == Status::ForcedOpen,
+        "propertyValue_circuitBreakerForceClosed": matches!(status, Status::Disabled | Status::MetricsOnly),
+        // This is Hystrix's word for a call that runs on the caller's own thread.
+        "propertyValue_executionIsolationStrategy": "SEMAPHORE",
+        // A breaker has none of the remaining counters, limits and features. It counts a timeout as a failure.
+        "rollingCountTimeout": 0,
+        "rollingCountSemaphoreRejected": 0,
+        "rollingCountThreadPoolRejected": 0,
+        "rollingCountFallbackSuccess": 0,
+        "rollingCountFallbackFailure": 0,
+        "rollingCountFallbackRejection": 0,
+        "rollingCountExceptionsThrown": 0,
+        "rollingCountCollapsedRequests": 0,
+        "rollingCountResponsesFromCache": 0,
+        "propertyValue_executionIsolationThreadTimeoutInMilliseconds": NO_VALUE,
+        "propertyValue_executionIsolationSemaphoreMaxConcurrentRequests": NO_VALUE,
+        "propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests": NO_VALUE,
+        "propertyValue_executionIsolationThreadInterruptOnTimeout": false,
+        "propertyValue_requestCacheEnabled": false,
+        "propertyValue_requestLogEnabled": false,
+    })
 }
 
 struct Percentiles<'a>(Option<&'a Durations>);

@@ -1,4 +1,4 @@
-//! The Hystrix stream. Its events are written once for all viewers, and only while there are any.
+//! The Hystrix stream. Its events are written once for all viewers, and only while a viewer is connected.
 
 mod command;
 mod rolling;
@@ -15,13 +15,13 @@ use tokio::sync::watch;
 
 use crate::reading::Reading;
 use crate::reply::{self, Reply};
-use rolling::History;
+use rolling::RollingWindow;
 
 const PING: Bytes = Bytes::from_static(b"ping: \n\n");
 const CHUNK_BYTES: usize = 32 * 1024;
 
-/// The events of all breakers at one moment, in chunks of whole events. A viewer that stalls holds
-/// on to a chunk, not to the batch, and goes on in the newest batch when it wakes.
+/// The events of all breakers at one moment, in chunks of whole events. A stalled viewer keeps only one chunk in
+/// memory, and continues in the newest batch when it reads again.
 pub(crate) type Batch = Vec<Bytes>;
 
 pub(crate) fn stream(batches: watch::Receiver<Batch>) -> Reply {
@@ -48,30 +48,33 @@ pub(crate) fn stream(batches: watch::Receiver<Batch>) -> Reply {
 
 pub(crate) struct Feed {
     pub(crate) batches: watch::Sender<Batch>,
-    histories: HashMap<Identity, History>,
+    windows: HashMap<Identity, RollingWindow>,
 }
 
 impl Feed {
     pub(crate) fn new() -> Self {
         Self {
             batches: watch::Sender::new(vec![PING]),
-            histories: HashMap::new(),
+            windows: HashMap::new(),
         }
     }
 
-    /// A breaker is left out the first time that it is seen, when there is nothing to subtract.
+    /// Sends a new batch. A breaker is left out of its first batch, because recent counts need two samples.
     pub(crate) fn record(&mut self, registry: &Registry, now: Duration) {
         let readings = (!self.batches.is_closed()).then(|| Reading::all(registry));
-        let (mut previous, time) = (std::mem::take(&mut self.histories), Timestamp::now());
+        let (mut previous, time) = (std::mem::take(&mut self.windows), Timestamp::now());
         let (mut batch, mut chunk) = (Batch::new(), Vec::new());
         for reading in readings.iter().flatten() {
             let identity = Identity::of(&reading.breaker);
-            let mut history = previous.remove(&identity);
-            if let Some(history) = &mut history {
-                command::write_event(&mut chunk, reading, &history.advance(reading, now), time);
-            }
-            let history = history.unwrap_or_else(|| History::start(reading, now));
-            self.histories.insert(identity, history);
+            let window = match previous.remove(&identity) {
+                Some(mut window) => {
+                    window.advance(reading, now);
+                    command::write_event(&mut chunk, reading, &window, time);
+                    window
+                }
+                None => RollingWindow::start(reading, now),
+            };
+            self.windows.insert(identity, window);
             if chunk.len() >= CHUNK_BYTES {
                 batch.push(Bytes::copy_from_slice(&chunk));
                 chunk.clear();

@@ -5,9 +5,10 @@ use std::time::Duration;
 use breakerbox::Latencies;
 
 use crate::reading::Reading;
-use crate::window::Window;
+use crate::window::RecentCounts;
 
-/// Percentiles cover one to two of these, which takes two histograms a breaker.
+/// Each breaker keeps two copies of its histogram, taken this far apart. Percentiles cover the time since the older
+/// copy, which is 30 to 60 s.
 const LATENCY_STEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -24,54 +25,42 @@ impl Durations {
             sum: timings.success_time + timings.failure_time,
         })
     }
-
-    fn since(&self, earlier: &Self) -> Self {
-        Self {
-            latencies: self.latencies.since(&earlier.latencies),
-            sum: self.sum.saturating_sub(earlier.sum),
-        }
-    }
-}
-
-pub(super) struct Rolling {
-    /// The time that `counts` were taken over.
-    pub(super) span: Duration,
-    /// Successes, failures, ignored calls and rejections.
-    pub(super) counts: [u64; 4],
-    pub(super) durations: Option<Durations>,
 }
 
 /// The earlier totals of one breaker.
-pub(super) struct History {
-    window: Window<4>,
+pub(super) struct RollingWindow {
+    /// The successful, failed, ignored and refused calls.
+    pub(super) calls: RecentCounts<4>,
     older: Option<Durations>,
     newer: Option<Durations>,
     newer_at: Duration,
 }
 
-impl History {
+impl RollingWindow {
     pub(super) fn start(reading: &Reading, now: Duration) -> Self {
         let durations = Durations::of(reading);
         Self {
-            window: Window::new(reading.totals(), now),
+            calls: RecentCounts::new(reading.totals(), now),
             older: durations.clone(),
             newer: durations,
             newer_at: now,
         }
     }
 
-    pub(super) fn advance(&mut self, reading: &Reading, now: Duration) -> Rolling {
-        self.window.record(reading.totals(), now);
-        let durations = Durations::of(reading);
+    pub(super) fn advance(&mut self, reading: &Reading, now: Duration) {
+        self.calls.record(reading.totals(), now);
         if now - self.newer_at >= LATENCY_STEP {
-            self.older = std::mem::replace(&mut self.newer, durations.clone());
+            self.older = std::mem::replace(&mut self.newer, Durations::of(reading));
             self.newer_at = now;
         }
-        let pair = durations.zip(self.older.as_ref());
-        Rolling {
-            span: self.window.span(),
-            counts: self.window.counts(),
-            durations: pair.map(|(durations, older)| durations.since(older)),
-        }
+    }
+
+    /// The durations of the calls since the older copy, or `None` if the breaker is not timed.
+    pub(super) fn durations(&self, reading: &Reading) -> Option<Durations> {
+        let (current, older) = (Durations::of(reading)?, self.older.as_ref()?);
+        Some(Durations {
+            latencies: current.latencies.since(&older.latencies),
+            sum: current.sum.saturating_sub(older.sum),
+        })
     }
 }

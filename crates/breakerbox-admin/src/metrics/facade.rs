@@ -1,17 +1,19 @@
-//! The same figures for the `metrics` facade.
+//! Publishes the figures of `/metrics` to the `metrics` facade.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io, thread};
 
 use ::metrics::{Key, Label, Level, Metadata, with_recorder};
 use breakerbox::{Observable, Registry};
 
-use super::text::Sink;
-use super::{Collector, Metrics, STATE, write_all};
+use super::scrape::{STATE, write_all};
+use super::text::{Labels, Metrics, Recorder};
+use crate::lock::lock;
 
-/// A recorder forgets no series, so without a limit it would keep every key that was ever evicted.
+/// The most names that are published. A recorder never forgets a series, so it would otherwise keep every key that was
+/// ever evicted.
 const MAX_NAMES: usize = 20_000;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 
@@ -35,34 +37,31 @@ static SOURCE: Metadata<'_> = Metadata::new("breakerbox", Level::INFO, Some(modu
 #[must_use]
 pub struct MetricsPublisher {
     registry: Registry,
-    collectors: Vec<Collector>,
-    published: Published,
+    watched: Vec<Arc<dyn Observable>>,
+    published: Arc<Mutex<Published>>,
 }
 
 impl MetricsPublisher {
-    /// For the breakers of a registry.
+    /// Creates a publisher for the breakers of a registry.
     pub fn new(registry: Registry) -> Self {
         Self {
             registry,
-            collectors: Vec::new(),
-            published: Published::default(),
+            watched: Vec::new(),
+            published: Arc::default(),
         }
     }
 
     /// Adds a pipeline or a policy, as [`AdminBuilder::watch`](crate::AdminBuilder::watch) does.
     pub fn watch(mut self, policies: impl Observable) -> Self {
-        self.collectors.push(Collector::Watched(Arc::new(policies)));
+        self.watched.push(Arc::new(policies));
         self
     }
 
     /// Publishes the figures once, as you might before each scrape.
     pub fn publish(&mut self) {
-        let mut metrics = Metrics::new(Sink::Facade(std::mem::take(&mut self.published)));
-        write_all(&mut metrics, &self.registry, &self.collectors);
-        if let Sink::Facade(published) = metrics.into_sink() {
-            self.published = published;
-        }
-        self.published.retire_unseen();
+        let mut metrics = Metrics::new(Some(self.published.clone()));
+        write_all(&mut metrics, &self.registry, &self.watched);
+        lock(&self.published).clear_unseen();
     }
 
     /// Publishes now and after each `period`, of at least 100 ms, on a thread that runs until the
@@ -94,31 +93,26 @@ impl fmt::Debug for MetricsPublisher {
 /// What the recorder has been given. No handle is kept, since the recorder may come later or drop
 /// idle series.
 #[derive(Default)]
-pub(super) struct Published {
+struct Published {
     names: HashSet<Arc<str>>,
     has_warned: bool,
-    counters: HashMap<Key, Total>,
-    /// Those with a value, and whether this round has set it.
+    counters: HashMap<Key, PublishedCounter>,
+    /// The gauges that have a value, each with whether the current round of publishing has set it.
     gauges: HashMap<Key, bool>,
 }
 
-/// A recorder's counter cannot fall, as that of a key does when it comes back after an eviction.
+/// A key's count restarts from zero when the key returns after an eviction, but a recorder's counter must never fall.
+/// So only increases are added to `published`.
 #[derive(Default)]
-struct Total {
+struct PublishedCounter {
     last_read: u64,
     published: u64,
-    /// Whether this round has read it.
+    /// Whether the current round of publishing has read the counter.
     is_seen: bool,
 }
 
-impl Published {
-    pub(super) fn counter(
-        &mut self,
-        name: String,
-        help: Option<String>,
-        labels: &[(&str, &str)],
-        value: u64,
-    ) {
+impl Recorder for Published {
+    fn counter(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: u64) {
         let Some(key) = self.key(name, labels) else {
             return;
         };
@@ -133,13 +127,7 @@ impl Published {
         counter.absolute(total.published);
     }
 
-    pub(super) fn gauge(
-        &mut self,
-        name: String,
-        help: Option<String>,
-        labels: &[(&str, &str)],
-        value: f64,
-    ) {
+    fn gauge(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: f64) {
         let Some(key) = self.key(name, labels) else {
             return;
         };
@@ -149,8 +137,10 @@ impl Published {
         set_gauge(&key, value);
         self.gauges.insert(key, true);
     }
+}
 
-    fn key(&mut self, name: String, labels: &[(&str, &str)]) -> Option<Key> {
+impl Published {
+    fn key(&mut self, name: String, labels: Labels<'_>) -> Option<Key> {
         let label = |&(label, value): &(&str, &str)| match label {
             "name" => Some(Label::new("name", self.admit(value)?)),
             _ => Some(Label::new(label.to_owned(), value.to_owned())),
@@ -165,13 +155,14 @@ impl Published {
         }
         let known = self.names.get(name).cloned();
         if known.is_none() && !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(target: "breakerbox_admin", "the metrics recorder has {MAX_NAMES} names, and gets no new ones");
+            tracing::warn!(target: "breakerbox_admin", "the metrics recorder has {MAX_NAMES} names, which is the limit, so further names are not published");
         }
         known
     }
 
-    /// Or an evicted breaker would read open for ever, and lose its first calls when it is back.
-    fn retire_unseen(&mut self) {
+    /// Clears the series that this round did not see. Otherwise an evicted breaker would appear open for ever, and its
+    /// first calls after it returned would not be counted.
+    fn clear_unseen(&mut self) {
         for total in self.counters.values_mut() {
             if !std::mem::take(&mut total.is_seen) {
                 total.last_read = 0;

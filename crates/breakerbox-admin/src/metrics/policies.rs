@@ -4,32 +4,32 @@ use std::collections::HashSet;
 
 use breakerbox::internals::report::{Figures, Observed};
 
-use super::Metrics;
+use super::text::Metrics;
 
 /// A metric that is read from the snapshots of one kind of policy.
-struct Family {
+struct PolicyMetric {
     policy: &'static str,
     name: &'static str,
     help: &'static str,
-    source: Source,
+    source: MetricSource,
 }
 
-enum Source {
+enum MetricSource {
     /// A counter from one field.
     Total(&'static str),
-    /// A counter with this label. Each of the label's values has its field.
+    /// A counter with a label. Each pair is a value of the label and the field that holds its count.
     Totals(&'static str, &'static [(&'static str, &'static str)]),
-    /// A gauge from a field that each reporter counts for itself.
-    Count(&'static str),
-    /// A gauge of tokens, permits or slots, which policies with totals of their own may share.
-    State(fn(&Observed) -> Option<u64>),
+    /// A gauge from a field that each policy counts for itself.
+    Gauge(&'static str),
+    /// A gauge of tokens, permits or slots. Several policies may share these, and shared state counts once.
+    SharedGauge(fn(&Observed) -> Option<u64>),
 }
 
-const ADMISSIONS: Source = Source::Totals(
+const ADMISSIONS: MetricSource = MetricSource::Totals(
     "kind",
     &[("permitted", "permitted"), ("rejected", "rejected")],
 );
-const TIMED_CALLS: Source = Source::Totals(
+const TIMED_CALLS: MetricSource = MetricSource::Totals(
     "kind",
     &[
         ("successful", "successful"),
@@ -38,12 +38,12 @@ const TIMED_CALLS: Source = Source::Totals(
     ],
 );
 
-const FAMILIES: &[Family] = &[
-    Family {
+const METRICS: &[PolicyMetric] = &[
+    PolicyMetric {
         policy: "retry",
         name: "resilience4j_retry_calls_total",
         help: "Calls through a retry, by how they ended.",
-        source: Source::Totals(
+        source: MetricSource::Totals(
             "kind",
             &[
                 ("successful_without_retry", "successful_without_retry"),
@@ -53,83 +53,83 @@ const FAMILIES: &[Family] = &[
             ],
         ),
     },
-    Family {
+    PolicyMetric {
         policy: "retry",
         name: "breakerbox_retry_retries_total",
-        help: "Attempts after the first.",
-        source: Source::Total("retries"),
+        help: "Retries, which are the attempts after the first attempt of a call.",
+        source: MetricSource::Total("retries"),
     },
-    Family {
+    PolicyMetric {
         policy: "retry",
         name: "breakerbox_retry_gave_up_total",
-        help: "Calls that needed another attempt, and got none.",
-        source: Source::Total("gave_up"),
+        help: "Calls that ended although their last result asked for a retry.",
+        source: MetricSource::Total("gave_up"),
     },
-    Family {
+    PolicyMetric {
         policy: "hedge",
         name: "breakerbox_hedge_calls_total",
         help: "Calls through a hedge.",
-        source: Source::Total("calls"),
+        source: MetricSource::Total("calls"),
     },
-    Family {
+    PolicyMetric {
         policy: "hedge",
         name: "breakerbox_hedge_backups_total",
-        help: "Backups started.",
-        source: Source::Total("backups"),
+        help: "Backups that a hedge started.",
+        source: MetricSource::Total("backups"),
     },
-    Family {
+    PolicyMetric {
         policy: "hedge",
         name: "breakerbox_hedge_backups_won_total",
         help: "Calls that a backup answered.",
-        source: Source::Total("backups_won"),
+        source: MetricSource::Total("backups_won"),
     },
-    Family {
+    PolicyMetric {
         policy: "budget",
         name: "breakerbox_budget_attempts_total",
-        help: "Retries and backups that asked for a token.",
+        help: "Retries and backups that asked the budget for a token.",
         source: ADMISSIONS,
     },
-    Family {
+    PolicyMetric {
         policy: "budget",
         name: "breakerbox_budget_available_tokens",
-        help: "Extra attempts that the budget allows now.",
-        source: Source::State(|it| it.get("available")),
+        help: "Retries and backups that the budget allows now.",
+        source: MetricSource::SharedGauge(|it| it.get("available")),
     },
-    Family {
+    PolicyMetric {
         policy: "budget",
         name: "breakerbox_budget_max_tokens",
         help: "The tokens of a full budget.",
-        source: Source::State(|it| it.get("capacity")),
+        source: MetricSource::SharedGauge(|it| it.get("capacity")),
     },
-    Family {
+    PolicyMetric {
         policy: "rate_limiter",
         name: "breakerbox_ratelimiter_calls_total",
-        help: "Calls that asked for permits.",
+        help: "Calls that asked the rate limiter for permits.",
         source: ADMISSIONS,
     },
-    Family {
+    PolicyMetric {
         policy: "rate_limiter",
         name: "resilience4j_ratelimiter_available_permissions",
-        help: "Permits that could be taken now; absent if each key has its own.",
-        source: Source::State(|it| it.get("available")),
+        help: "Permits that could be taken now; absent if each key has its own rate limit.",
+        source: MetricSource::SharedGauge(|it| it.get("available")),
     },
-    Family {
+    PolicyMetric {
         policy: "rate_limiter",
         name: "resilience4j_ratelimiter_waiting_threads",
         help: "Calls that are waiting for permits.",
-        source: Source::Count("waiting"),
+        source: MetricSource::Gauge("waiting"),
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "breakerbox_bulkhead_calls_total",
-        help: "Calls that asked for a slot.",
+        help: "Calls that asked the bulkhead for a slot.",
         source: ADMISSIONS,
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "breakerbox_bulkhead_refusals_total",
-        help: "Calls that got no slot, by their priority.",
-        source: Source::Totals(
+        help: "Calls that the bulkhead refused, by their priority.",
+        source: MetricSource::Totals(
             "priority",
             &[
                 ("critical", "rejected_critical"),
@@ -138,37 +138,39 @@ const FAMILIES: &[Family] = &[
             ],
         ),
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "resilience4j_bulkhead_max_allowed_concurrent_calls",
-        help: "The limit; absent while an adaptive bulkhead has none.",
-        source: Source::State(|it| it.get("limit")),
+        help: "The slots of the bulkhead; absent while an adaptive limit is not limiting calls.",
+        source: MetricSource::SharedGauge(|it| it.get("limit")),
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "resilience4j_bulkhead_available_concurrent_calls",
-        help: "Free slots; absent while there is no limit.",
-        source: Source::State(|it| Some(it.get("limit")?.saturating_sub(it.get("in_flight")?))),
+        help: "Free slots; absent while an adaptive limit is not limiting calls.",
+        source: MetricSource::SharedGauge(|it| {
+            Some(it.get("limit")?.saturating_sub(it.get("in_flight")?))
+        }),
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "breakerbox_bulkhead_in_flight_calls",
-        help: "Calls that hold a slot.",
-        source: Source::State(|it| it.get("in_flight")),
+        help: "Calls in flight, which each hold a slot.",
+        source: MetricSource::SharedGauge(|it| it.get("in_flight")),
     },
-    Family {
+    PolicyMetric {
         policy: "bulkhead",
         name: "breakerbox_bulkhead_waiting_calls",
-        help: "Calls in the queue.",
-        source: Source::State(|it| it.get("waiting")),
+        help: "Calls that are waiting for a slot.",
+        source: MetricSource::SharedGauge(|it| it.get("waiting")),
     },
-    Family {
+    PolicyMetric {
         policy: "timeout",
         name: "resilience4j_timelimiter_calls_total",
         help: "Attempts under a timeout, by how they ended.",
         source: TIMED_CALLS,
     },
-    Family {
+    PolicyMetric {
         policy: "deadline",
         name: "breakerbox_deadline_calls_total",
         help: "Calls under a pipeline's deadline, by how they ended.",
@@ -183,31 +185,25 @@ pub(super) fn write(metrics: &mut Metrics, figures: &mut Figures) {
     }
     figures.policies.sort_by(|a, b| key(a).cmp(&key(b)));
     let groups = Vec::from_iter(figures.policies.chunk_by(|a, b| key(a) == key(b)));
-    for Family {
-        policy,
-        name,
-        help,
-        source,
-    } in FAMILIES
-    {
-        let family_type = match source {
-            Source::Total(_) | Source::Totals(..) => "counter",
-            Source::Count(_) | Source::State(_) => "gauge",
+    for metric in METRICS {
+        let family_type = match metric.source {
+            MetricSource::Total(_) | MetricSource::Totals(..) => "counter",
+            MetricSource::Gauge(_) | MetricSource::SharedGauge(_) => "gauge",
         };
-        let mut family = metrics.family(name, family_type, help);
-        for group in groups.iter().filter(|group| group[0].kind == *policy) {
+        let mut family = metrics.family(metric.name, family_type, metric.help);
+        for group in groups.iter().filter(|group| group[0].kind == metric.policy) {
             let name = ("name", group[0].reporter.name());
             let total = |field| sum(group, |it| it.reporter.id(), |it| it.get(field)).unwrap_or(0);
-            match *source {
-                Source::Total(field) | Source::Count(field) => {
+            match metric.source {
+                MetricSource::Total(field) | MetricSource::Gauge(field) => {
                     family.count("", &[name], total(field))
                 }
-                Source::Totals(label, fields) => {
+                MetricSource::Totals(label, fields) => {
                     for (value, field) in fields {
                         family.count("", &[(label, value), name], total(field));
                     }
                 }
-                Source::State(value) => {
+                MetricSource::SharedGauge(value) => {
                     if let Some(value) = sum(group, |it| it.state_id, value) {
                         family.count("", &[name], value);
                     }

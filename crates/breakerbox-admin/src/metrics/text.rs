@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::fmt::{self, Write};
+use std::sync::{Arc, Mutex};
 
-#[cfg(feature = "metrics")]
-use super::facade::Published;
+use crate::lock::lock;
 
 /// A scrape that is being written. It and its families are not covered by the compatibility promise.
 ///
@@ -15,33 +15,27 @@ use super::facade::Published;
 /// Its methods panic if the name of a family or label is not one that Prometheus accepts, or if a
 /// family is started twice. The scrape is then answered with a 500 that says so.
 pub struct Metrics {
-    sink: Sink,
+    pub(super) text: String,
+    /// If there is a recorder, the samples go to the recorder and the text stays empty.
+    recorder: Option<Arc<Mutex<dyn Recorder>>>,
     families: HashSet<&'static str>,
 }
 
-pub(super) enum Sink {
-    Text(String),
-    #[cfg(feature = "metrics")]
-    Facade(Published),
+pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
+
+/// Takes samples as numbers. The first sample of each family comes with the family's help text.
+pub(super) trait Recorder: Send {
+    fn counter(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: u64);
+    fn gauge(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: f64);
 }
 
 impl Metrics {
-    pub(super) fn new(sink: Sink) -> Self {
-        let families = HashSet::new();
-        Self { sink, families }
-    }
-
-    pub(super) fn into_text(self) -> String {
-        match self.sink {
-            Sink::Text(text) => text,
-            #[cfg(feature = "metrics")]
-            Sink::Facade(_) => String::new(),
+    pub(super) fn new(recorder: Option<Arc<Mutex<dyn Recorder>>>) -> Self {
+        Self {
+            text: String::new(),
+            recorder,
+            families: HashSet::new(),
         }
-    }
-
-    #[cfg(feature = "metrics")]
-    pub(super) fn into_sink(self) -> Sink {
-        self.sink
     }
 
     /// Starts a family of counters. By convention its name ends in `_total`.
@@ -68,7 +62,7 @@ impl Metrics {
         assert!(is_name(name), "{name:?} is not a valid metric name");
         assert!(self.families.insert(name), "{name} is written twice");
         Family {
-            sink: &mut self.sink,
+            metrics: self,
             name,
             kind,
             help: Some(help.to_owned()),
@@ -134,59 +128,41 @@ impl HistogramFamily<'_> {
     }
 }
 
+#[derive(Debug)]
 pub(super) struct Family<'a> {
-    sink: &'a mut Sink,
+    metrics: &'a mut Metrics,
     kind: &'static str,
     name: &'static str,
-    /// Written before the first sample, so that an empty family leaves no trace.
+    /// The help text is written before the first sample, so that an empty family is left out entirely.
     help: Option<String>,
 }
 
 impl Family<'_> {
-    pub(super) fn count(&mut self, suffix: &str, labels: &[(&str, &str)], value: u64) {
-        #[cfg(feature = "metrics")]
-        if let Sink::Facade(published) = self.sink {
-            let (name, help) = ([self.name, suffix].concat(), self.help.take());
-            return match self.kind {
-                "gauge" => published.gauge(name, help, labels, value as f64),
-                _ => published.counter(name, help, labels, value),
-            };
-        }
-        self.write_line(suffix, labels, |text| {
-            text.push_str(itoa::Buffer::new().format(value))
-        });
-    }
-
-    pub(super) fn number(
-        &mut self,
-        suffix: &str,
-        labels: &[(&str, &str)],
-        value: impl fmt::Display,
-    ) {
-        #[cfg(feature = "metrics")]
-        if let Sink::Facade(published) = self.sink {
-            // The facade's counters are whole numbers, so a sum of seconds is a gauge there.
-            let value = value.to_string().parse().unwrap_or(f64::NAN);
-            return published.gauge(
-                [self.name, suffix].concat(),
-                self.help.take(),
-                labels,
-                value,
-            );
-        }
-        self.write_line(suffix, labels, |text| _ = write!(text, "{value}"));
-    }
-
-    fn write_line(
-        &mut self,
-        suffix: &str,
-        labels: &[(&str, &str)],
-        value: impl FnOnce(&mut String),
-    ) {
-        #[allow(irrefutable_let_patterns, reason = "the other sink is optional")]
-        let Sink::Text(text) = self.sink else {
-            return;
+    pub(super) fn count(&mut self, suffix: &str, labels: Labels<'_>, value: u64) {
+        let Some(recorder) = &self.metrics.recorder else {
+            return self.write_line(suffix, labels, |text| {
+                text.push_str(itoa::Buffer::new().format(value))
+            });
         };
+        let (name, help) = ([self.name, suffix].concat(), self.help.take());
+        match self.kind {
+            "gauge" => lock(recorder).gauge(name, help, labels, value as f64),
+            _ => lock(recorder).counter(name, help, labels, value),
+        }
+    }
+
+    pub(super) fn number(&mut self, suffix: &str, labels: Labels<'_>, value: impl fmt::Display) {
+        let Some(recorder) = &self.metrics.recorder else {
+            return self.write_line(suffix, labels, |text| _ = write!(text, "{value}"));
+        };
+        // The facade's counters are whole numbers, so a sum of seconds is a gauge there.
+        let (name, help) = ([self.name, suffix].concat(), self.help.take());
+        let value = value.to_string().parse().unwrap_or(f64::NAN);
+        lock(recorder).gauge(name, help, labels, value);
+    }
+
+    fn write_line(&mut self, suffix: &str, labels: Labels<'_>, value: impl FnOnce(&mut String)) {
+        let text = &mut self.metrics.text;
         if let Some(help) = self.help.take() {
             let (name, kind) = (self.name, self.kind);
             let help = help.replace('\\', r"\\").replace('\n', r"\n");
@@ -205,12 +181,6 @@ impl Family<'_> {
         text.push_str(if labels.is_empty() { " " } else { "} " });
         value(text);
         text.push('\n');
-    }
-}
-
-impl fmt::Debug for Family<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }
 

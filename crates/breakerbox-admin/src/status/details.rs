@@ -1,4 +1,4 @@
-//! One breaker in full: how near it is to opening, its transitions and its settings.
+//! The details of one breaker: how near it is to opening, its transitions and its settings.
 
 use std::sync::Arc;
 
@@ -6,8 +6,7 @@ use breakerbox::Mode;
 use breakerbox::internals::describe::describe;
 use serde::Serialize;
 
-use super::parts::level_of;
-use super::state::Level;
+use super::level::Level;
 use super::words::{self, capitalized, counted, number, percent};
 use crate::events::{Event, EventLog};
 use crate::reading::{Reading, Status};
@@ -16,11 +15,11 @@ use crate::reading::{Reading, Status};
 pub(super) struct Details {
     name: String,
     status: &'static str,
-    /// The status that its configuration gives it, unless that leaves it to decide for itself.
+    /// The status that the configured mode imposes, or `None` if the breaker decides by itself.
     configured: Option<&'static str>,
     meters: Vec<Meter>,
     /// Newest first.
-    transitions: Vec<Change>,
+    transitions: Vec<TransitionLine>,
     settings: Vec<(&'static str, String)>,
 }
 
@@ -28,12 +27,12 @@ pub(super) struct Details {
 #[derive(Serialize)]
 struct Meter {
     text: String,
-    /// 1 at the limit.
+    /// The circuit opens when this value reaches 1.
     nearness: f64,
 }
 
 #[derive(Serialize)]
-struct Change {
+struct TransitionLine {
     at: i64,
     level: Level,
     to: &'static str,
@@ -49,7 +48,7 @@ impl Details {
             status: words::status(reading.status()),
             configured: configured.map(|it| words::status(Status::of(reading.snapshot.state, it))),
             meters: meters(reading).collect(),
-            transitions: changes(&events.of(reading.name())),
+            transitions: transition_lines(&events.of(reading.name())),
             settings: settings
                 .filter_map(|it| Some((it.label, it.text?)))
                 .collect(),
@@ -109,25 +108,26 @@ fn meters(reading: &Reading) -> impl Iterator<Item = Meter> {
 
 /// Whether the breaker is at least half way to opening.
 pub(super) fn is_near_opening(reading: &Reading) -> bool {
-    // Most breakers are well, and are spared the wording of their meters.
+    // Most breakers have no failed or slow calls, so this check avoids formatting their meters.
     let has_bad_calls = reading.snapshot.total_failures + reading.snapshot.slow_calls > 0;
     has_bad_calls && meters(reading).any(|it| it.nearness >= 0.5)
 }
 
-/// An outage may have several failed rounds of probes a second, and only the latest of those is told.
-fn changes(events: &[Arc<Event>]) -> Vec<Change> {
-    let (mut changes, mut has_later_round) = (Vec::new(), false);
+/// Lists transitions, newest first. An outage can have several failed rounds of probes a second, so only the latest of
+/// consecutive failed rounds is listed.
+fn transition_lines(events: &[Arc<Event>]) -> Vec<TransitionLine> {
+    let (mut lines, mut has_later_round) = (Vec::new(), false);
     for event in events.iter().rev() {
         let is_of_round = event.before().is_tripped() && event.after().is_tripped();
         if !is_of_round || !has_later_round {
-            changes.push(change(event));
+            lines.push(transition_line(event));
         }
         has_later_round = is_of_round && (has_later_round || event.is_reopening());
     }
-    changes
+    lines
 }
 
-fn change(event: &Event) -> Change {
+fn transition_line(event: &Event) -> TransitionLine {
     let mut text = capitalized(words::reason(Some(event.transition.reason)));
     if event.is_reopening() && event.reopenings > 1 {
         text += &format!(", {} times", number(event.reopenings));
@@ -137,9 +137,9 @@ fn change(event: &Event) -> Change {
     if let Some(cooldown) = event.transition.cooldown {
         text += &format!("; cooldown {:.1} s", cooldown.as_secs_f64());
     }
-    Change {
+    TransitionLine {
         at: event.at.as_millisecond(),
-        level: level_of(event.after()),
+        level: Level::of_status(event.after()),
         to: words::status(event.after()),
         text,
     }

@@ -1,4 +1,4 @@
-//! What the server remembers of each unit, whether or not anybody is looking.
+//! The history of each unit. The server records it even while no dashboard is open.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,45 +9,45 @@ use breakerbox::internals::{latency, now};
 use jiff::Timestamp;
 
 use super::outages::Outages;
-use super::series::{self, Chart, Rates, Series};
+use super::series::{Chart, ChartRange, Rates, Series};
 use super::totals::{COUNTERS, Counter, Totals};
 use super::trouble::{Sample, Trouble};
 use super::unit::{Sources, Unit};
-use crate::window::Window;
+use crate::window::RecentCounts;
 
-/// Further units have no chart of their own, but count in that of all.
+/// The most units that have a chart. The requests of further units appear only in the headline's chart.
 pub(super) const MAX_SERIES: usize = 10_000;
 /// The shortest stall that the dashboard shows, however quick calls usually are.
 const MIN_STALL: Duration = Duration::from_secs(5);
 
 pub(crate) struct History {
     pub(super) started: Timestamp,
-    /// The same moment, by the registry's clock.
+    /// The time `started`, by the registry's clock.
     pub(crate) origin: Duration,
     /// The whole seconds from the origin to the last sample.
     seconds: u64,
     /// The requests of the headline.
-    pub(super) all: Track,
-    /// What a program's units have counted while they were watched.
+    pub(super) all: UnitHistory,
+    /// The sum of all units' requests. It feeds the headline when there is no gateway to give a total.
     sum: Totals,
-    pub(super) tracks: HashMap<String, Track>,
+    pub(super) units: HashMap<String, UnitHistory>,
     /// The attempts that were served and that failed, by the instance's name.
-    pub(super) instances: HashMap<String, Window<2>>,
+    pub(super) instances: HashMap<String, RecentCounts<2>>,
     pub(super) outages: Outages,
 }
 
-/// The past of one unit.
-pub(super) struct Track {
-    window: Window<COUNTERS>,
-    /// The seconds for which its rates are known.
+pub(super) struct UnitHistory {
+    window: RecentCounts<COUNTERS>,
+    /// The seconds, counted from the history's origin, for which the unit's rates are known.
     watched: Range<u64>,
-    /// Made at the first request.
+    /// The series is allocated at the first request, so that idle units take little memory.
     series: Option<Box<Series>>,
     stall: Stall,
     pub(super) trouble: Option<Box<Trouble>>,
 }
 
-/// The last sample at which a unit's calls were not piling up without any result.
+/// Detects a stall, in which calls pile up and none has a result. The fields describe the last sample that showed no
+/// stall.
 #[derive(Default)]
 struct Stall {
     since: Duration,
@@ -56,23 +56,24 @@ struct Stall {
 }
 
 impl History {
-    /// The requests that there have been so far belong to no second.
+    /// Starts an empty history. Requests that ended before now appear in no chart.
     pub(crate) fn new(sources: &Sources) -> Self {
         let origin = now(&sources.registry);
-        let track = |unit: Unit| (unit.name, Track::new(unit.totals, 0, origin));
+        let past = |unit: Unit| (unit.name, UnitHistory::new(unit.totals, 0, origin));
         Self {
             started: Timestamp::now(),
             origin,
             seconds: 0,
-            all: Track::new(Totals::default(), 0, origin),
+            all: UnitHistory::new(Totals::default(), 0, origin),
             sum: Totals::default(),
-            tracks: sources.units().into_iter().map(track).collect(),
+            units: sources.units().into_iter().map(past).collect(),
             instances: HashMap::new(),
             outages: Outages::default(),
         }
     }
 
-    /// Spreads the requests since the last sample over the seconds that have ended since, if any have.
+    /// Takes a sample, unless no whole second has ended since the last sample. The new requests are spread evenly over
+    /// the seconds that have ended.
     pub(crate) fn record(&mut self, sources: &Sources, now: Duration) {
         let seconds = self.seconds..(now - self.origin).as_secs();
         if seconds.is_empty() {
@@ -80,51 +81,51 @@ impl History {
         }
         self.seconds = seconds.end;
         let time = self.all.window.sampled_at()..now;
-        let charted = self.tracks.values().filter(|it| it.series.is_some());
+        let charted = self.units.values().filter(|it| it.series.is_some());
         let mut room = MAX_SERIES - charted.count();
         for unit in &sources.units() {
-            let track = self.tracks.entry(unit.name.clone());
-            let track =
-                track.or_insert_with(|| Track::new(Totals::default(), seconds.start, time.start));
-            let counts = track.record(unit.totals, seconds.clone(), now, &mut room);
+            let past = self.units.entry(unit.name.clone());
+            let past = past
+                .or_insert_with(|| UnitHistory::new(Totals::default(), seconds.start, time.start));
+            let counts = past.record(unit.totals, seconds.clone(), now, &mut room);
             self.sum += counts;
             let sample = Sample {
                 unit,
                 counts,
-                recent: track.recent(),
+                recent: past.recent(),
                 // A hang began when its calls began to wait, which is long before they fail.
-                time: track.stall.since.min(time.start)..now,
+                time: past.stall.since.min(time.start)..now,
                 events: &sources.events,
             };
-            if let Some(outage) = Trouble::follow(&mut track.trouble, &sample) {
+            if let Some(outage) = Trouble::follow(&mut past.trouble, &sample) {
                 self.outages.add(&unit.name, outage);
             }
-            track.stall.follow(unit, now);
+            past.stall.follow(unit, now);
             for instance in &unit.instances {
                 let window = self.instances.entry(instance.reading.name().to_owned());
-                let window = window.or_insert_with(|| Window::new([0; 2], time.start));
+                let window = window.or_insert_with(|| RecentCounts::new([0; 2], time.start));
                 window.record(instance.attempts, now);
             }
         }
         let all = sources.routes.as_ref().map_or(self.sum, |it| it.totals());
         self.all.record(all, seconds, now, &mut 1);
         self.instances.retain(|_, it| it.sampled_at() == now);
-        self.tracks.retain(|name, track| {
-            let is_there = track.window.sampled_at() == now;
-            let left = track.trouble.take_if(|_| !is_there);
+        self.units.retain(|name, past| {
+            let still_exists = past.window.sampled_at() == now;
+            let left = past.trouble.take_if(|_| !still_exists);
             if let Some(outage) = left.and_then(|trouble| trouble.end()) {
                 self.outages.add(name, outage);
             }
-            is_there
+            still_exists
         });
         self.outages.prune();
     }
 }
 
-impl Track {
+impl UnitHistory {
     pub(super) fn new(totals: Totals, second: u64, now: Duration) -> Self {
         Self {
-            window: Window::new(totals.0, now),
+            window: RecentCounts::new(totals.0, now),
             watched: second..second,
             series: None,
             stall: Stall {
@@ -135,7 +136,7 @@ impl Track {
         }
     }
 
-    /// Returns the counts since the last sample. A new series takes some of the `room`.
+    /// Returns the counts since the last sample. `room` is how many more series may be allocated.
     fn record(
         &mut self,
         totals: Totals,
@@ -171,7 +172,7 @@ impl Track {
         self.series().current(self.watched.clone())
     }
 
-    pub(super) fn chart(&self, range: series::Range) -> Chart {
+    pub(super) fn chart(&self, range: ChartRange) -> Chart {
         self.series().chart(self.watched.clone(), range)
     }
 
@@ -179,7 +180,7 @@ impl Track {
         self.series.as_deref().unwrap_or(&Series::IDLE)
     }
 
-    /// For how long calls have been piling up without any result, if that is unusual, and how many wait.
+    /// Returns the length of the stall and the number of waiting calls, if the stall is unusually long.
     pub(super) fn stall(&self, unit: &Unit) -> Option<(Duration, u64)> {
         let waiting = self.stall.waiting_calls(unit)?;
         let learned = (unit.circuits.last()).and_then(|it| latency(&it.breaker).usual());
@@ -197,7 +198,7 @@ impl Stall {
         }
     }
 
-    /// `None` unless more calls are waiting than before, and none has had a result.
+    /// Returns the number of waiting calls, if that number has grown and no call has had a result.
     fn waiting_calls(&self, unit: &Unit) -> Option<u64> {
         let (results, waiting) = results_and_waiting(unit)?;
         (results == self.results && waiting > self.waiting).then_some(waiting)
@@ -210,7 +211,8 @@ fn results_and_waiting(unit: &Unit) -> Option<(u64, u64)> {
         let results = totals[Counter::Served] + totals.failed() - totals[Counter::ClientLeft];
         return Some((results, unfinished.waiting));
     }
-    // Only a timed breaker knows of waiting calls. A disabled one counts no results, so its calls would seem to hang.
+    // Only a timed breaker counts calls in flight. A disabled breaker counts no results, so its calls would seem to
+    // hang.
     let circuit = unit
         .circuits
         .last()

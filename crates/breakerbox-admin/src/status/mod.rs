@@ -1,11 +1,14 @@
-//! `GET /status`: what the clients of each route or pipeline got, judged and worded for the dashboard and
-//! for `breakerbox status`. `page/api.js` has the same shapes.
+//! `GET /status`: what the clients of each route or pipeline got, in the words that the dashboard and
+//! `breakerbox status` show. `page/api.js` describes the same JSON.
 //!
-//! `unit` reads the present, and `history` keeps the past, in which `trouble` finds the `outages`.
-//! From both, `state` decides what is worst.
+//! A *unit* is whatever has a card: a route, a pipeline, or a breaker on its own. The module `unit` reads the current
+//! figures, `history` keeps earlier figures, and `trouble` finds outages in them. From the current and the earlier
+//! figures, `state` decides the state of each unit.
 
+mod context;
 mod details;
 mod history;
+mod level;
 mod outages;
 mod parts;
 mod query;
@@ -19,29 +22,30 @@ mod unit;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use breakerbox::internals::describe::key_in_words;
 use breakerbox::internals::{fleet, now};
 use serde::Serialize;
 
 use crate::dashboard::Button;
+use context::Context;
 use details::Details;
 pub(crate) use history::History;
-use history::Track;
-use outages::{Entry, Outage};
+use history::UnitHistory;
+use level::Level;
+use outages::{Outage, OutageSummary};
 use parts::Part;
 use query::GROUPS;
 pub(crate) use query::Query;
-use series::Chart;
-use state::{Judged, Level};
+use series::{Chart, Rates};
+use state::RatedUnit;
 pub use totals::{COUNTERS, Counter, Totals};
-use totals::{Outcome, REASONS};
+use totals::{REASONS, ReasonInfo};
 pub(crate) use unit::Sources;
 pub use unit::{Instance, Routes, Unfinished, Unit};
 use words::capitalized;
 
-/// The headline has a tile for each of this many units.
+/// The most tiles that the headline shows. Each unit has one tile.
 const MAX_TILES: usize = 1000;
 
 #[derive(Serialize)]
@@ -50,15 +54,15 @@ pub(crate) struct Report {
     level: Level,
     headline: String,
     detail: String,
-    /// What the `routes` are.
+    /// What each card stands for: "route", "pipeline" or "breaker".
     unit: &'static str,
     #[serde(flatten)]
     traffic: Traffic,
-    routes: Vec<Row>,
-    outages: Vec<Entry>,
+    routes: Vec<Card>,
+    outages: Vec<OutageSummary>,
     omitted_outages: usize,
-    fleet: Option<Fleet>,
-    /// When the service was built, and so how far back it can remember.
+    fleet: Option<FleetSummary>,
+    /// When the service was built. The history begins at this time.
     started_at: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     page: Option<Page>,
@@ -79,7 +83,7 @@ struct Page {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct Card {
     name: String,
     level: Level,
     state: String,
@@ -87,7 +91,7 @@ struct Row {
     counted: bool,
     #[serde(flatten)]
     traffic: Traffic,
-    reasons: Vec<Reason>,
+    reasons: Vec<ReasonCounts>,
     parts: Vec<Part>,
 }
 
@@ -98,13 +102,6 @@ struct Traffic {
     total: Counts,
     #[serde(skip_serializing_if = "Option::is_none")]
     chart: Option<Chart>,
-}
-
-#[derive(Serialize)]
-struct Rates {
-    served: f32,
-    failed: f32,
-    refused: f32,
 }
 
 #[derive(Serialize)]
@@ -119,37 +116,26 @@ struct Counts {
 }
 
 #[derive(Serialize)]
-struct Reason {
-    outcome: Outcome,
-    reason: Counter,
-    text: &'static str,
+struct ReasonCounts {
+    #[serde(flatten)]
+    reason: ReasonInfo,
     recent: u64,
     total: u64,
 }
 
 #[derive(Serialize)]
 struct Selected {
-    route: Row,
-    outages: Vec<Entry>,
+    route: Card,
+    outages: Vec<OutageSummary>,
     settings: Vec<(String, String)>,
     breaker: Option<Details>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Fleet {
+struct FleetSummary {
     store_reachable: bool,
     nodes: u32,
-}
-
-/// What one report is made from.
-struct Context<'a> {
-    sources: &'a Sources,
-    history: &'a History,
-    query: &'a Query,
-    fleet: Option<&'a fleet::Status>,
-    /// By the registry's clock.
-    now: Duration,
 }
 
 pub(crate) fn report(
@@ -167,10 +153,11 @@ pub(crate) fn report(
         fleet: fleet.as_deref(),
         now: now(&sources.registry),
     };
-    let unsampled = Track::new(Totals::default(), 0, context.now);
-    let track = |unit: &Unit| history.tracks.get(&unit.name).unwrap_or(&unsampled);
-    let mut all = Vec::from_iter(units.iter().map(|it| Judged::new(it, track(it), history)));
-    all.sort_by_cached_key(Judged::rank);
+    let unsampled = UnitHistory::new(Totals::default(), 0, context.now);
+    let past = |unit: &Unit| history.units.get(&unit.name).unwrap_or(&unsampled);
+    let rate = |unit| RatedUnit::new(unit, past(unit), history);
+    let mut all = Vec::from_iter(units.iter().map(rate));
+    all.sort_by_cached_key(RatedUnit::rank);
     let wanted = Vec::from_iter(all.iter().filter(|it| query.wants(it.unit)));
     let shown = wanted.iter().filter(|it| GROUPS[query.group].1(it));
     let shown = shown.take(query.cards.unwrap_or(usize::MAX));
@@ -185,20 +172,18 @@ pub(crate) fn report(
     units.iter().for_each(|it| sum += it.totals);
     let total = sources.routes.as_ref().map_or(sum, |it| it.totals());
     let (outages, omitted_outages) = context.outages(&wanted);
-    let overruled = units
-        .iter()
-        .flat_map(Unit::breakers)
-        .filter(|it| it.is_overruled());
+    let breakers = units.iter().flat_map(Unit::breakers);
+    let overruled = breakers.filter(|it| it.is_overruled());
     Report {
         level,
         headline,
         detail,
         unit: noun,
         traffic: context.traffic(&history.all, &total),
-        routes: shown.map(|it| context.row(it, false)).collect(),
+        routes: shown.map(|it| context.card(it, false)).collect(),
         outages,
         omitted_outages,
-        fleet: context.fleet.map(|status| Fleet {
+        fleet: context.fleet.map(|status| FleetSummary {
             store_reachable: status.store_reachable,
             nodes: status.nodes,
         }),
@@ -216,29 +201,27 @@ pub(crate) fn report(
 }
 
 impl Context<'_> {
-    fn row(&self, judged: &Judged<'_>, is_whole: bool) -> Row {
-        let Judged { unit, recent, .. } = judged;
-        let reasons = REASONS.iter().copied().filter(|it| unit.totals[it.0] > 0);
-        let reasons = reasons.map(|(reason, outcome, text)| Reason {
-            outcome,
+    fn card(&self, rated: &RatedUnit<'_>, in_full: bool) -> Card {
+        let RatedUnit { unit, recent, .. } = rated;
+        let reasons = REASONS.iter().filter(|it| unit.totals[it.counter] > 0);
+        let reasons = reasons.map(|&reason| ReasonCounts {
             reason,
-            text,
-            recent: recent[reason],
-            total: unit.totals[reason],
+            recent: recent[reason.counter],
+            total: unit.totals[reason.counter],
         });
-        Row {
+        Card {
             name: unit.name.clone(),
-            level: judged.level,
-            state: capitalized(judged.state.words()),
-            summary: judged.summary(),
+            level: rated.level,
+            state: capitalized(rated.state.words()),
+            summary: rated.summary(),
             counted: unit.is_counted(),
-            traffic: self.traffic(judged.track, &unit.totals),
+            traffic: self.traffic(rated.past, &unit.totals),
             reasons: reasons.collect(),
-            parts: self.parts(unit, is_whole),
+            parts: self.parts(unit, in_full),
         }
     }
 
-    fn traffic(&self, track: &Track, total: &Totals) -> Traffic {
+    fn traffic(&self, past: &UnitHistory, total: &Totals) -> Traffic {
         let counts = |totals: &Totals| Counts {
             served: totals[Counter::Served],
             failed: totals.failed(),
@@ -247,59 +230,49 @@ impl Context<'_> {
             fallbacks: totals[Counter::Fallback],
             failed_fallbacks: totals[Counter::FailedFallback],
         };
-        let [served, failed, refused] = track.rates();
         Traffic {
-            rates: Rates {
-                served,
-                failed,
-                refused,
-            },
-            recent: counts(&track.recent()),
+            rates: past.rates(),
+            recent: counts(&past.recent()),
             total: counts(total),
-            chart: self.query.cards.map(|_| track.chart(self.query.range)),
+            chart: self.query.cards.map(|_| past.chart(self.query.range)),
         }
     }
 
-    /// The outages of these units, and of the units that are gone and whose names pass the filter.
-    fn outages(&self, wanted: &[&Judged<'_>]) -> (Vec<Entry>, usize) {
-        let troubled = wanted
-            .iter()
-            .filter(|it| it.track.trouble.is_some() || !self.query.wants_name(&it.unit.name));
-        let earlier = self
-            .history
-            .outages
-            .0
-            .keys()
-            .filter(|it| self.query.wants_name(it));
-        let names = BTreeSet::from_iter(troubled.map(|it| &it.unit.name).chain(earlier));
+    /// Lists the outages of the `wanted` units, and of removed units whose names pass the filter.
+    fn outages(&self, wanted: &[&RatedUnit<'_>]) -> (Vec<OutageSummary>, usize) {
+        let (query, ended) = (self.query, &self.history.outages.0);
+        let mut names = BTreeSet::from_iter(ended.keys().filter(|it| query.wants_name(it)));
+        for RatedUnit { unit, past, .. } in wanted {
+            if past.trouble.is_some() || ended.contains_key(&unit.name) {
+                names.insert(&unit.name);
+            }
+        }
         outages::list(names.into_iter().map(|it| (&**it, self.outages_of(it))))
     }
 
-    /// Oldest first.
+    /// The outages of one unit, oldest first.
     fn outages_of(&self, name: &str) -> Vec<&Outage> {
-        let latest = (self.history.tracks.get(name)).and_then(|it| it.trouble.as_ref()?.outage());
+        let latest = (self.history.units.get(name)).and_then(|it| it.trouble.as_ref()?.outage());
         let earlier = self.history.outages.0.get(name).into_iter().flatten();
         earlier.chain(latest).collect()
     }
 
-    fn selected(&self, all: &[Judged<'_>]) -> Option<Selected> {
+    fn selected(&self, all: &[RatedUnit<'_>]) -> Option<Selected> {
         let query = self.query;
-        let judged = all.iter().find(|Judged { unit, .. }| match &query.route {
-            Some(route) => *route == unit.name,
-            None => unit.breakers().any(|it| query.chooses(it)),
+        let rated = all.iter().find(|it| match &query.route {
+            Some(route) => *route == it.unit.name,
+            None => it.unit.breakers().any(|it| query.chooses(it)),
         })?;
-        let (unit, name) = (judged.unit, &judged.unit.name);
+        let (unit, name) = (rated.unit, &rated.unit.name);
         let mut breakers = unit.breakers().filter(|it| self.is_registered(it));
         let chosen = breakers.find(|it| query.breaker.is_none() || query.chooses(it));
-        let settings = self
-            .sources
-            .settings_of(name)
-            .into_iter()
-            .filter(|it| it.1.is_on());
+        let settings = self.sources.settings_of(name).into_iter();
+        let settings = settings.filter(|(_, value)| value.is_on());
         let settings = settings.map(|(key, it)| (capitalized(&key_in_words(key)), it.to_string()));
+        let outages = self.outages_of(name);
         Some(Selected {
-            route: self.row(judged, true),
-            outages: (self.outages_of(name).iter().rev().map(|it| it.entry(name))).collect(),
+            route: self.card(rated, true),
+            outages: outages.iter().rev().map(|it| it.summary(name)).collect(),
             settings: settings.collect(),
             breaker: chosen.map(|it| Details::of(it, &self.sources.events)),
         })

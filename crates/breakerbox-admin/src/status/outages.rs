@@ -1,4 +1,4 @@
-//! The outages that are kept, their words, and which of them the list shows.
+//! Keeps outages, describes them in words, and chooses which outages the dashboard lists.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -7,22 +7,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::totals::{Counter, Outcome, Totals};
+use super::totals::{Counter, RequestOutcome, Totals};
 use super::words::{capitalized, number, percent, time};
 use crate::reading::millis;
 
 pub(super) const KEPT_PER_UNIT: usize = 20;
 pub(super) const KEPT_IN_ALL: usize = 20_000;
 const LISTED: usize = 50;
-/// These are listed however many shorter ones have come since.
-const LONGEST: usize = 10;
+/// This many of the longest outages are listed, however many shorter outages have happened since.
+const ALWAYS_LISTED: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Outage {
     pub(super) at: Timestamp,
-    /// By the registry's clock.
+    /// The time `at`, by the registry's clock.
     pub(super) began: Duration,
-    /// The end of its last bad second.
+    /// The end of the last second in which a circuit was open or too many requests were lost.
     pub(super) until: Duration,
     pub(super) is_ongoing: bool,
     pub(super) counts: Totals,
@@ -33,15 +33,14 @@ pub(super) struct Outage {
     /// Who forced a circuit open, and for how long.
     pub(super) forced_by: Option<&'static str>,
     pub(super) held_open: Duration,
-    /// Whether that was how the outage began.
-    pub(super) is_forced: bool,
-    /// Whether an order closed the circuit.
-    pub(super) was_lifted: bool,
+    /// Whether forcing a circuit open was what started the outage.
+    pub(super) began_forced_open: bool,
+    pub(super) was_closed_by_operator: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Entry {
+pub(super) struct OutageSummary {
     name: String,
     at: i64,
     length_ms: u64,
@@ -59,17 +58,14 @@ impl Outage {
         self.until - self.began
     }
 
-    pub(super) fn entry(&self, name: &str) -> Entry {
+    pub(super) fn summary(&self, name: &str) -> OutageSummary {
         let (failed, refused) = (self.counts.failed(), self.counts.refused());
+        let share = |count| percent(self.counts.share(count));
         let part = |count, verb| match count {
             0 => format!("0 {verb}"),
-            _ => format!(
-                "{} {verb} ({})",
-                number(count),
-                percent(self.counts.share(count))
-            ),
+            _ => format!("{} {verb} ({})", number(count), share(count)),
         };
-        Entry {
+        OutageSummary {
             name: name.to_owned(),
             at: self.at.as_millisecond(),
             length_ms: millis(self.length()),
@@ -84,9 +80,9 @@ impl Outage {
     }
 
     fn title(&self) -> &'static str {
-        match self.counts.commonest_loss().map(|it| it.0) {
-            _ if self.is_forced => "Forced open",
-            // A dependency that hangs fills the limit too, but it also opens the circuit.
+        match self.counts.commonest_loss().map(|it| it.counter) {
+            _ if self.began_forced_open => "Forced open",
+            // A dependency that hangs also fills a bulkhead. The open circuit shows that this was no mere overload.
             _ if self.has_tripped => "Outage",
             Some(Counter::AdaptiveLimit | Counter::Bulkhead) => "Overload",
             Some(Counter::RateLimiter) => "Rate limit",
@@ -98,30 +94,24 @@ impl Outage {
     fn cause(&self) -> String {
         let has_opened = self.opening.is_some() || self.forced_by.is_some();
         let commonest = match has_opened {
-            true => self.counts.commonest(&[Outcome::Failed]),
+            true => self.counts.commonest(&[RequestOutcome::Failed]),
             false => self.counts.commonest_loss(),
         };
-        let order = self.forced_by.map(|by| match self.is_forced {
+        let mut clauses = Vec::from_iter(commonest.map(|it| it.text.to_owned()));
+        clauses.extend(self.opening.clone());
+        let held_open = time(self.held_open);
+        clauses.extend(self.forced_by.map(|by| match self.began_forced_open {
             true => format!("forced open by {by}"),
-            false => format!(
-                "prolonged by {by}, forced open for {}",
-                time(self.held_open)
-            ),
-        });
-        let end = self
-            .was_lifted
-            .then(|| "an operator closed the circuit".to_owned());
-        let parts = [
-            commonest.map(|it| it.2.to_owned()),
-            self.opening.clone(),
-            order,
-            end,
-        ];
-        capitalized(&Vec::from_iter(parts.into_iter().flatten()).join("; "))
+            false => format!("prolonged by {by}, forced open for {held_open}"),
+        }));
+        if self.was_closed_by_operator {
+            clauses.push("an operator closed the circuit".to_owned());
+        }
+        capitalized(&clauses.join("; "))
     }
 }
 
-/// The outages that are over, by their units' names, oldest first.
+/// The outages that have ended, by the name of their unit, oldest first.
 #[derive(Default)]
 pub(super) struct Outages(pub(super) HashMap<String, Vec<Outage>>);
 
@@ -131,18 +121,15 @@ impl Outages {
         own.reserve_exact(1);
         own.push(outage);
         if own.len() > KEPT_PER_UNIT {
-            drop_one(own);
+            drop_short_outage(own);
         }
     }
 
-    /// While there are too many in all, the units that have most each lose one, the longest quiet first.
+    /// Enforces [`KEPT_IN_ALL`]. The units with the most outages each lose one outage, beginning with the unit whose
+    /// latest outage is oldest.
     pub(super) fn prune(&mut self) {
-        let mut excess = self
-            .0
-            .values()
-            .map(Vec::len)
-            .sum::<usize>()
-            .saturating_sub(KEPT_IN_ALL);
+        let kept: usize = self.0.values().map(Vec::len).sum();
+        let mut excess = kept.saturating_sub(KEPT_IN_ALL);
         while excess > 0 {
             let most = self.0.values().map(Vec::len).max();
             let mut fullest =
@@ -150,14 +137,14 @@ impl Outages {
             fullest.sort_unstable_by_key(|own| own.last().map(|it| it.until));
             fullest.truncate(excess);
             excess -= fullest.len();
-            fullest.into_iter().for_each(drop_one);
+            fullest.into_iter().for_each(drop_short_outage);
             self.0.retain(|_, own| !own.is_empty());
         }
     }
 }
 
-/// Drops the shortest of the older half, so that many short outages leave a long one.
-fn drop_one(own: &mut Vec<Outage>) {
+/// Drops the shortest outage of the older half, so that many short outages do not push out a long outage.
+fn drop_short_outage(own: &mut Vec<Outage>) {
     let older = 0..own.len().div_ceil(2);
     if let Some(index) = older.min_by_key(|index| own[*index].length()) {
         own.remove(index);
@@ -165,33 +152,31 @@ fn drop_one(own: &mut Vec<Outage>) {
     }
 }
 
-/// Lists the outages that go on and then the others, the latest first, and says how many more there are.
+/// Lists the ongoing outages and then the ended outages, latest first. Also returns how many were left out.
 ///
-/// Each unit's outages are given oldest first. A unit has its latest, its longest earlier one and one more,
-/// in that order of precedence, so that a unit that flaps takes three lines at most.
+/// Each unit's outages must be given oldest first. A unit that flaps gets three lines at most. In order of precedence,
+/// they are its latest outage, its longest earlier outage, and the latest of the rest.
 pub(super) fn list<'a>(
     units: impl Iterator<Item = (&'a str, Vec<&'a Outage>)>,
-) -> (Vec<Entry>, usize) {
+) -> (Vec<OutageSummary>, usize) {
     let (mut ranked, mut count) = (Vec::new(), 0);
     for (name, mut own) in units {
         count += own.len();
         let latest = own.pop();
         let longest = (0..own.len()).max_by_key(|index| own[*index].length());
         let chosen = [latest, longest.map(|index| own.remove(index)), own.pop()];
-        ranked.extend(
-            (0..)
-                .zip(chosen)
-                .filter_map(|(rank, it)| Some((rank, name, it?))),
-        );
+        for (rank, outage) in chosen.into_iter().enumerate() {
+            ranked.extend(outage.map(|it| (rank, name, it)));
+        }
     }
     let urgency = |outage: &Outage| (!outage.is_ongoing, Reverse(outage.began));
     ranked.sort_unstable_by_key(|(_, name, outage)| {
         (Reverse(outage.length()), urgency(outage), *name)
     });
-    let others = ranked.get_mut(LONGEST..).unwrap_or_default();
+    let others = ranked.get_mut(ALWAYS_LISTED..).unwrap_or_default();
     others.sort_unstable_by_key(|(rank, name, outage)| (*rank, urgency(outage), *name));
     ranked.truncate(LISTED);
     ranked.sort_unstable_by_key(|(_, name, outage)| (urgency(outage), *name));
-    let entries = ranked.iter().map(|(_, name, outage)| outage.entry(name));
-    (entries.collect(), count - ranked.len())
+    let summaries = ranked.iter().map(|(_, name, outage)| outage.summary(name));
+    (summaries.collect(), count - ranked.len())
 }

@@ -1,4 +1,4 @@
-//! What stands beneath a unit: its circuits and limits, its instances, and its endpoints that are cut off.
+//! The parts that a card lists: the unit's circuits, bulkheads, instances and endpoints.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -7,8 +7,9 @@ use breakerbox::Bulkhead;
 use breakerbox::internals::fleet::Identity;
 use serde::Serialize;
 
-use super::Context;
-use super::state::{Level, instance_state};
+use super::context::Context;
+use super::level::Level;
+use super::state::instance_state;
 use super::unit::{Instance, Unit};
 use super::words::{self, counted, number, percent, time};
 use crate::reading::{Reading, Status};
@@ -18,7 +19,7 @@ use crate::window::RECENT;
 pub(super) struct Part {
     kind: &'static str,
     name: String,
-    /// The name to give orders to. `None` if the part has no breaker in the registry.
+    /// The name by which an operator overrules the part's breaker, or `None` if the registry has no such breaker.
     breaker: Option<String>,
     level: Level,
     state: &'static str,
@@ -35,22 +36,20 @@ struct Attempts {
 }
 
 impl Context<'_> {
-    /// The worst come first. Endpoints that refuse nothing are left out, unless `is_whole`.
-    pub(super) fn parts(&self, unit: &Unit, is_whole: bool) -> Vec<Part> {
+    /// Lists the parts, worst first. Endpoints that refuse nothing are listed only if `in_full` is set.
+    pub(super) fn parts(&self, unit: &Unit, in_full: bool) -> Vec<Part> {
         let circuits = unit
             .circuits
             .iter()
             .map(|it| self.circuit("circuit", it.name(), it));
         let mut parts = Vec::from_iter(circuits.chain(unit.limits.iter().map(limit)));
-        let endpoints = match is_whole {
+        let endpoints = match in_full {
             true => Vec::from_iter(&unit.endpoints),
             false => unit.cut_off().collect(),
         };
-        parts.extend(
-            endpoints
-                .iter()
-                .map(|(name, it)| self.circuit("endpoint", name, it)),
-        );
+        for (name, reading) in endpoints {
+            parts.push(self.circuit("endpoint", name, reading));
+        }
         parts.extend(unit.instances.iter().map(|it| self.instance(it)));
         parts.sort_by_key(|part| {
             let [served, failed] = part.attempts.as_ref().map_or([0; 2], |it| it.recent);
@@ -72,9 +71,9 @@ impl Context<'_> {
             breaker: self
                 .is_registered(reading)
                 .then(|| reading.name().to_owned()),
-            level: level_of(reading.status()),
+            level: Level::of_status(reading.status()),
             state: words::status(reading.status()),
-            text: self.story(reading),
+            text: self.explanation(reading),
             attempts: None,
         }
     }
@@ -97,12 +96,12 @@ impl Context<'_> {
         }
     }
 
-    /// For how long and why a circuit has not been closed, and what comes next.
-    fn story(&self, reading: &Reading) -> String {
+    /// Says for how long and why a circuit has not been closed, and what happens next.
+    fn explanation(&self, reading: &Reading) -> String {
         let (since, reason) = self.sources.events.since(reading, self.now);
         let (length, status) = (time(self.now.saturating_sub(since)), reading.status());
         let opened = || format!("Opened {length} ago because {}.", words::reason(reason));
-        let mut story = match (status, reading.snapshot.retry_after) {
+        let mut explanation = match (status, reading.snapshot.retry_after) {
             (Status::Closed, _) => return String::new(),
             (Status::HalfOpen, _) => opened(),
             (Status::Open, Some(wait)) if !wait.is_zero() => {
@@ -112,29 +111,18 @@ impl Context<'_> {
             (Status::Open, _) => format!("{} The next call is a probe.", opened()),
             _ if !reading.is_overruled() => "As configured.".to_owned(),
             _ => {
-                let is_shared = self.fleet.is_some_and(|it| it.store_reachable);
-                let end = if is_shared {
-                    "reset"
-                } else {
-                    "reset or restart"
+                let end = match self.fleet {
+                    Some(fleet) if fleet.store_reachable => "reset",
+                    _ => "reset or restart",
                 };
-                format!("Ordered by an operator {length} ago, until {end}.")
+                format!("Overruled by an operator {length} ago, until {end}.")
             }
         };
         if let Some(agreement) = reading.agreement(self.fleet) {
             let nodes = counted(agreement.nodes.into(), "node");
-            story += &format!(" Found down by {} of {nodes}.", agreement.open);
+            explanation += &format!(" Found down by {} of {nodes}.", agreement.open);
         }
-        story
-    }
-}
-
-pub(super) fn level_of(status: Status) -> Level {
-    match status {
-        Status::Open | Status::ForcedOpen => Level::Bad,
-        Status::HalfOpen => Level::Warn,
-        Status::Disabled | Status::MetricsOnly => Level::Note,
-        Status::Closed => Level::Good,
+        explanation
     }
 }
 

@@ -1,14 +1,15 @@
-//! Which units a request for the status asks for.
+//! The query string of `GET /status`.
 
-use super::series::Range;
-use super::state::{Judged, Level};
+use super::level::Level;
+use super::series::ChartRange;
+use super::state::RatedUnit;
 use super::unit::Unit;
 use crate::reading::{Reading, Status};
 
 /// The most units that a reply has charts for.
 const MAX_CARDS: usize = 960;
 
-type IsInGroup = fn(&Judged<'_>) -> bool;
+type IsInGroup = fn(&RatedUnit<'_>) -> bool;
 
 /// The groups that the page can show, by their names in its address.
 pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
@@ -19,25 +20,25 @@ pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
     ("overruled", |it| {
         it.unit.breakers().any(Reading::is_overruled)
     }),
-    ("closed", |judged| {
-        !(judged.unit.breakers()).any(|it| it.status().rejects() || it.is_overruled())
+    ("closed", |rated| {
+        !(rated.unit.breakers()).any(|it| it.status().refuses() || it.is_overruled())
     }),
 ];
 
-fn has(judged: &Judged<'_>, statuses: &[Status]) -> bool {
-    (judged.unit.breakers()).any(|it| statuses.contains(&it.status()))
+fn has(rated: &RatedUnit<'_>, statuses: &[Status]) -> bool {
+    (rated.unit.breakers()).any(|it| statuses.contains(&it.status()))
 }
 
 #[derive(Default)]
 pub(crate) struct Query {
-    /// A part of the names that are wanted, in lower case.
+    /// Only names that contain this text are wanted. The text is in lower case.
     filter: String,
-    /// A place in [`GROUPS`].
+    /// An index into [`GROUPS`].
     pub(super) group: usize,
-    /// The page asks for only the worst units, with their charts.
+    /// How many of the worst units to send, with charts. Without this number, all units are sent and no charts.
     pub(super) cards: Option<usize>,
-    pub(super) range: Range,
-    /// The unit whose details are open, and the breaker that is chosen there. Either will do alone.
+    pub(super) range: ChartRange,
+    /// The unit whose details are open. If only `breaker` is given, that breaker's unit is opened.
     pub(super) route: Option<String>,
     pub(super) breaker: Option<String>,
 }
@@ -52,7 +53,7 @@ impl Query {
                     query.group = GROUPS.iter().position(|it| it.0 == group).unwrap_or(0)
                 }
                 ("cards", count) => query.cards = count.parse().ok().map(|it| MAX_CARDS.min(it)),
-                ("range", "hour") => query.range = Range::Hour,
+                ("range", "hour") => query.range = ChartRange::Hour,
                 ("route", name) => query.route = Some(name.to_owned()),
                 ("breaker", name) => query.breaker = Some(name.to_owned()),
                 _ => {}
@@ -65,7 +66,7 @@ impl Query {
         self.filter.is_empty() || name.to_lowercase().contains(&self.filter)
     }
 
-    /// Whether the filter is in the unit's name, or in that of one of its breakers.
+    /// Whether the name of the unit, or of one of its breakers, contains the filter.
     pub(super) fn wants(&self, unit: &Unit) -> bool {
         self.wants_name(&unit.name) || unit.breakers().any(|it| self.wants_name(it.name()))
     }

@@ -1,18 +1,28 @@
 //! Requests per second at two resolutions, in a fixed amount of memory.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 const SECONDS: u64 = 180;
 const MINUTES: u64 = 60;
-/// The current rates are the mean of this many seconds, so that they can be read.
+/// The current rates are a mean over this many seconds, so that the figures do not flicker.
 const SMOOTHING: u64 = 2;
 
 /// The requests that were served, failed and were refused in a second.
-pub(super) type Rates = [f32; 3];
+pub(super) type Point = [f32; 3];
+
+/// The current requests per second.
+#[derive(Serialize)]
+pub(super) struct Rates {
+    served: f32,
+    failed: f32,
+    refused: f32,
+}
 
 /// How far back a chart goes.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Range {
+pub(super) enum ChartRange {
     #[default]
     Minutes,
     Hour,
@@ -22,14 +32,15 @@ pub(super) enum Range {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Chart {
     slot_seconds: u64,
-    /// Oldest first, and none from before the unit or the server was there.
-    points: Vec<Rates>,
+    /// The oldest point comes first. There are no points from before the unit or the server existed.
+    points: Vec<Point>,
 }
 
-/// Two rings, indexed by the seconds and minutes since the server's start.
+/// Two ring buffers, indexed by the seconds and the minutes since the server started. A minute holds the sum of its
+/// seconds.
 pub(super) struct Series {
-    seconds: [Rates; SECONDS as usize],
-    minutes: [Rates; MINUTES as usize],
+    seconds: [Point; SECONDS as usize],
+    minutes: [Point; MINUTES as usize],
 }
 
 impl Series {
@@ -38,8 +49,8 @@ impl Series {
         minutes: [[0.0; 3]; MINUTES as usize],
     };
 
-    /// Takes the rates of these seconds, which follow the last that it took.
-    pub(super) fn fill(&mut self, seconds: std::ops::Range<u64>, rates: Rates) {
+    /// Stores `rates` for each of `seconds`, which must follow the seconds that were stored last.
+    pub(super) fn fill(&mut self, seconds: Range<u64>, rates: Point) {
         let oldest_kept = seconds.end.saturating_sub((MINUTES + 1) * 60);
         for second in seconds.start.max(oldest_kept)..seconds.end {
             self.seconds[(second % SECONDS) as usize] = rates;
@@ -51,35 +62,35 @@ impl Series {
         }
     }
 
-    /// The rates of the latest seconds among those that have been `watched`.
-    pub(super) fn current(&self, watched: std::ops::Range<u64>) -> Rates {
+    /// The mean rates over the end of the `watched` seconds.
+    pub(super) fn current(&self, watched: Range<u64>) -> Rates {
         let latest = self.latest(watched, SMOOTHING);
         let seconds = latest.clone().count().max(1);
-        mean(latest.fold([0.0; 3], plus), seconds as u64)
+        let [served, failed, refused] = mean(latest.fold([0.0; 3], plus), seconds as u64);
+        Rates {
+            served,
+            failed,
+            refused,
+        }
     }
 
-    fn latest(
-        &self,
-        watched: std::ops::Range<u64>,
-        count: u64,
-    ) -> impl Iterator<Item = Rates> + Clone {
+    fn latest(&self, watched: Range<u64>, count: u64) -> impl Iterator<Item = Point> + Clone {
         let latest = watched.start.max(watched.end.saturating_sub(count))..watched.end;
         latest.map(|second| self.seconds[(second % SECONDS) as usize])
     }
 
-    /// The chart of the seconds that have been `watched`.
-    pub(super) fn chart(&self, watched: std::ops::Range<u64>, range: Range) -> Chart {
+    pub(super) fn chart(&self, watched: Range<u64>, range: ChartRange) -> Chart {
         let minute = |minute: u64| {
             let seconds = watched.end.min(minute * 60 + 60) - watched.start.max(minute * 60);
             mean(self.minutes[(minute % MINUTES) as usize], seconds)
         };
         let (slot_seconds, points) = match range {
-            Range::Minutes => {
+            ChartRange::Minutes => {
                 let points = self.latest(watched, SECONDS).map(|it| mean(it, 1));
                 (1, points.collect())
             }
-            Range::Hour if watched.is_empty() => (60, Vec::new()),
-            Range::Hour => {
+            ChartRange::Hour if watched.is_empty() => (60, Vec::new()),
+            ChartRange::Hour => {
                 let end = watched.end.div_ceil(60);
                 let start = (watched.start / 60).max(end.saturating_sub(MINUTES));
                 (60, (start..end).map(minute).collect())
@@ -92,11 +103,11 @@ impl Series {
     }
 }
 
-fn plus(a: Rates, b: Rates) -> Rates {
+fn plus(a: Point, b: Point) -> Point {
     std::array::from_fn(|kind| a[kind] + b[kind])
 }
 
-/// To hundredths, which keeps replies short and still shows one request in a minute.
-fn mean(sum: Rates, seconds: u64) -> Rates {
+/// Rounds the mean to hundredths, which keeps replies short and still shows one request in a minute.
+fn mean(sum: Point, seconds: u64) -> Point {
     sum.map(|sum| (sum / seconds as f32 * 100.0).round() / 100.0)
 }

@@ -1,57 +1,27 @@
-//! How bad each unit's state is, and the headline of them all.
+//! Decides the state of each unit, and the headline that sums up all units.
 
 use std::cmp::Reverse;
-
-use serde::Serialize;
+use std::collections::BTreeMap;
 
 use super::details::is_near_opening;
-use super::history::{History, Track};
-use super::totals::{Counter, Outcome, Totals};
-use super::trouble::{MANY, TROUBLE_SHARE, Trouble};
+use super::history::{History, UnitHistory};
+use super::level::Level;
+use super::totals::{Counter, ReasonInfo, RequestOutcome, Totals};
+use super::trouble::{MIN_LOSSES, TROUBLE_SHARE, Trouble};
 use super::unit::{Instance, Unit};
 use super::words::{self, counted, number, percent, time};
 use crate::reading::Status;
 use crate::window::RECENT;
 
-/// A loss of this share of requests is as bad as an open circuit.
-const BAD_SHARE: f64 = 0.5;
-
-/// The colour that something is shown in; the worst first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Level {
-    Bad,
-    Warn,
-    Note,
-    Good,
-}
-
-impl Level {
-    /// `None` if so small a share of losses is no trouble.
-    pub(super) fn of_share(share: f64) -> Option<Self> {
-        let level = if share >= BAD_SHARE {
-            Self::Bad
-        } else {
-            Self::Warn
-        };
-        (share > TROUBLE_SHARE).then_some(level)
-    }
-
-    /// There are always some bad requests and single failures, so they matter only as a share of all traffic.
-    fn among(all: &Totals, count: u64) -> Self {
-        Self::of_share(all.share(count)).map_or(Self::Note, |_| Self::Warn)
-    }
-}
-
-/// A unit's state in a word or two; among those of one level, the worst first.
+/// The state that a card shows. Among cards of the same level, states that are declared earlier sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum State {
-    Open,
+pub(super) enum UnitState {
+    CutOff,
     Failing,
     Overloaded,
     RateLimited,
     Probing,
-    Waiting,
+    NotAnswering,
     Degraded,
     Recovering,
     Unguarded,
@@ -60,15 +30,15 @@ pub(super) enum State {
     Idle,
 }
 
-impl State {
+impl UnitState {
     pub(super) fn words(self) -> &'static str {
         match self {
-            Self::Open => "cut off",
+            Self::CutOff => "cut off",
             Self::Failing => "failing",
             Self::Overloaded => "overloaded",
             Self::RateLimited => "rate limited",
             Self::Probing => "probing",
-            Self::Waiting => "not answering",
+            Self::NotAnswering => "not answering",
             Self::Degraded => "degraded",
             Self::Recovering => "recovering",
             Self::Unguarded => "unguarded",
@@ -79,56 +49,54 @@ impl State {
     }
 }
 
-/// A unit with its past and its state.
-pub(super) struct Judged<'a> {
+/// A unit with its history, and the level and state that follow from both.
+pub(super) struct RatedUnit<'a> {
     pub(super) unit: &'a Unit,
-    pub(super) track: &'a Track,
+    pub(super) past: &'a UnitHistory,
     pub(super) recent: Totals,
     pub(super) level: Level,
-    pub(super) state: State,
+    pub(super) state: UnitState,
 }
 
-impl<'a> Judged<'a> {
-    pub(super) fn new(unit: &'a Unit, track: &'a Track, history: &History) -> Self {
-        let (recent, all) = (track.recent(), history.all.recent());
-        let is_unwell = |it: &Instance| instance_state(it, history).0 <= Level::Warn;
-        let is_drained = |it: &Instance| it.reading.status() == Status::ForcedOpen;
+impl<'a> RatedUnit<'a> {
+    pub(super) fn new(unit: &'a Unit, past: &'a UnitHistory, history: &History) -> Self {
+        let (recent, all) = (past.recent(), history.all.recent());
+        let is_unhealthy = |it: &Instance| instance_state(it, history).0 <= Level::Warn;
+        let is_forced_open = |it: &Instance| it.reading.status() == Status::ForcedOpen;
         let circuit = unit.open_circuit().map(|it| it.status());
-        let (losing, is_unfinished) = (
-            state_of_losses(track, recent, &all),
-            unit.unfinished.is_some_and(|it| it.all > 0),
-        );
+        let losing = state_of_losses(past, recent, &all);
+        let has_unfinished = unit.unfinished.is_some_and(|it| it.all > 0);
         let (level, state) = if circuit == Some(Status::HalfOpen) {
-            (Level::Warn, State::Probing)
+            (Level::Warn, UnitState::Probing)
         } else if circuit.is_some()
-            || (!unit.instances.is_empty() && unit.instances.iter().all(is_drained))
+            || (!unit.instances.is_empty() && unit.instances.iter().all(is_forced_open))
         {
-            (Level::Bad, State::Open)
+            (Level::Bad, UnitState::CutOff)
         } else if let Some(losing) = losing.filter(|it| it.0 <= Level::Warn) {
             losing
-        } else if track.stall(unit).is_some() {
-            (Level::Warn, State::Waiting)
-        } else if unit.cut_off().next().is_some() || unit.instances.iter().any(is_unwell) {
-            (Level::Warn, State::Degraded)
-        } else if recent.denied() >= MANY && recent.share(recent.denied()) > TROUBLE_SHARE {
-            (Level::among(&all, recent.denied()), State::Refusing)
+        } else if past.stall(unit).is_some() {
+            (Level::Warn, UnitState::NotAnswering)
+        } else if unit.cut_off().next().is_some() || unit.instances.iter().any(is_unhealthy) {
+            (Level::Warn, UnitState::Degraded)
+        } else if recent.denied() >= MIN_LOSSES && recent.share(recent.denied()) > TROUBLE_SHARE {
+            (Level::among_all(&all, recent.denied()), UnitState::Refusing)
         } else if !unit.is_counted() || unit.breakers().any(|it| it.is_overruled()) {
-            (Level::Note, State::Unguarded)
-        } else if recent.requests() > 0 || is_unfinished {
-            losing.unwrap_or((Level::Good, State::Serving))
+            (Level::Note, UnitState::Unguarded)
+        } else if recent.requests() > 0 || has_unfinished {
+            losing.unwrap_or((Level::Good, UnitState::Serving))
         } else {
-            (Level::Good, State::Idle)
+            (Level::Good, UnitState::Idle)
         };
         Self {
             unit,
-            track,
+            past,
             recent,
             level,
             state,
         }
     }
 
-    /// The least comes first. Shares are rounded, so that cards do not change places every second.
+    /// The key that sorts the worst cards first. Shares are rounded, so that cards do not change places every second.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         let is_near_opening = self.unit.circuits.iter().any(is_near_opening);
         let tenths = (self.recent.lost_share() * 10.0) as u8;
@@ -136,16 +104,16 @@ impl<'a> Judged<'a> {
         (
             self.level,
             is_quiet,
-            self.state.min(State::Serving),
+            self.state.min(UnitState::Serving),
             Reverse((tenths, is_near_opening)),
         )
     }
 
     /// What the clients are getting, and why.
     pub(super) fn summary(&self) -> String {
-        let outage = self.track.trouble.as_ref().and_then(|it| it.outage());
+        let outage = self.past.trouble.as_ref().and_then(|it| it.outage());
         let unfinished = self.unit.unfinished.map_or(0, |it| it.all);
-        if let Some((length, waiting)) = self.track.stall(self.unit) {
+        if let Some((length, waiting)) = self.past.stall(self.unit) {
             format!(
                 "No answer for {}, with {} waiting.",
                 time(length),
@@ -155,8 +123,8 @@ impl<'a> Judged<'a> {
             "A disabled breaker counts no calls.".to_owned()
         } else if self.recent.requests() > 0 {
             losses(&self.recent).unwrap_or_default() + &fallbacks(&self.recent)
-        } else if let Some(outage) = outage.filter(|_| self.state == State::Failing) {
-            let age = time(self.track.sampled_at() - outage.until);
+        } else if let Some(outage) = outage.filter(|_| self.state == UnitState::Failing) {
+            let age = time(self.past.sampled_at() - outage.until);
             format!("The latest requests failed, the last of them {age} ago.")
         } else if unfinished > 0 {
             format!("{} under way.", counted(unfinished, "request"))
@@ -167,29 +135,31 @@ impl<'a> Judged<'a> {
 }
 
 /// The state of a unit that loses too many requests, though its circuits are closed.
-fn state_of_losses(track: &Track, recent: Totals, all: &Totals) -> Option<(Level, State)> {
-    let trouble = track.trouble.as_deref();
+fn state_of_losses(past: &UnitHistory, recent: Totals, all: &Totals) -> Option<(Level, UnitState)> {
+    let trouble = past.trouble.as_deref();
     let outage = trouble.and_then(Trouble::outage);
-    // On a quiet unit, an outage goes on between its requests.
+    // A unit with no recent requests is rated by the requests of its ongoing outage.
     let counts = (outage.filter(|_| recent.requests() == 0)).map_or(recent, |it| it.counts);
     let mut level = Level::of_share(counts.lost_share())?;
-    if outage.is_none() && counts.lost() < MANY {
-        level = Level::among(all, counts.lost());
+    if outage.is_none() && counts.lost() < MIN_LOSSES {
+        level = Level::among_all(all, counts.lost());
     }
-    let recovering = (level.max(Level::Warn), State::Recovering);
-    Some(match counts.commonest_loss()? {
+    let recovering = (level.max(Level::Warn), UnitState::Recovering);
+    let commonest = counts.commonest_loss()?;
+    Some(match commonest.counter {
         _ if trouble.is_none_or(Trouble::is_recovering) => recovering,
-        (_, Outcome::Failed, _) => (level, State::Failing),
-        (Counter::AdaptiveLimit | Counter::Bulkhead, ..) => (level, State::Overloaded),
-        (Counter::RateLimiter, ..) => (level, State::RateLimited),
-        (Counter::EndpointBreaker, ..) => (level, State::Degraded),
-        // The circuit that refused the requests has closed since, or is that of a route further on.
+        _ if commonest.outcome == RequestOutcome::Failed => (level, UnitState::Failing),
+        Counter::AdaptiveLimit | Counter::Bulkhead => (level, UnitState::Overloaded),
+        Counter::RateLimiter => (level, UnitState::RateLimited),
+        Counter::EndpointBreaker => (level, UnitState::Degraded),
+        // An open circuit refused the requests. If that circuit was the unit's own, it has closed since. Otherwise it
+        // belongs to a route that this route forwards to.
         _ if trouble.is_some_and(Trouble::has_opened) => recovering,
-        _ => (level, State::Open),
+        _ => (level, UnitState::CutOff),
     })
 }
 
-/// How an instance is doing, and the attempts that it has lately served and failed.
+/// Returns the level and state of an instance, and how many of its recent attempts were served and failed.
 pub(super) fn instance_state(
     instance: &Instance,
     history: &History,
@@ -200,11 +170,11 @@ pub(super) fn instance_state(
     let (level, state) = match (instance.reading.status(), losing) {
         (Status::Open, _) => (Level::Bad, "Cut off"),
         (Status::ForcedOpen, _) => (Level::Warn, "Forced open"),
-        _ if instance.fails_checks => (Level::Bad, "Fails its checks"),
+        _ if instance.fails_checks => (Level::Bad, "Fails health checks"),
         (Status::Disabled | Status::MetricsOnly, None) => {
             (Level::Note, words::status(instance.reading.status()))
         }
-        (_, Some(level)) if failed >= MANY => (level, "Failing"),
+        (_, Some(level)) if failed >= MIN_LOSSES => (level, "Failing"),
         (Status::HalfOpen, _) => (Level::Warn, "Probing"),
         (_, Some(_)) => (Level::Note, "Failing"),
         _ if served > 0 => (Level::Good, "Serving"),
@@ -216,25 +186,21 @@ pub(super) fn instance_state(
 /// The shares of the recent requests that failed and that were refused, each with its commonest reason.
 fn losses(recent: &Totals) -> Option<String> {
     let mut kinds = [
-        (recent.failed(), "failed", &[Outcome::Failed][..]),
+        (recent.failed(), "failed", &[RequestOutcome::Failed][..]),
         (
             recent.refused(),
             "refused",
-            &[Outcome::Refused, Outcome::Denied],
+            &[RequestOutcome::Refused, RequestOutcome::Denied],
         ),
     ];
     kinds.sort_by_key(|kind| Reverse(kind.0));
     let parts = kinds.into_iter().filter_map(|(count, verb, outcomes)| {
-        let (reason, _, words) = recent.commonest(outcomes)?;
-        let mostly = if recent[reason] < count {
-            "most often: "
-        } else {
-            ""
-        };
-        Some(format!(
-            "{} {verb} ({mostly}{words})",
-            percent(recent.share(count))
-        ))
+        let ReasonInfo { counter, text, .. } = recent.commonest(outcomes)?;
+        let share = percent(recent.share(count));
+        Some(match recent[counter] < count {
+            true => format!("{share} {verb} (most often: {text})"),
+            false => format!("{share} {verb} ({text})"),
+        })
     });
     let parts = Vec::from_iter(parts).join(" and ");
     (!parts.is_empty()).then(|| format!("In the last {}, {parts}.", time(RECENT)))
@@ -252,43 +218,40 @@ fn fallbacks(recent: &Totals) -> String {
     }
 }
 
-/// The level, the headline and the sentences under it. The units come worst first, and are each a `noun`.
+/// Returns the level, the headline and the sentences under the headline. `units` must be sorted worst first, and
+/// `noun` is the word for one unit.
 pub(super) fn headline(
-    units: &[Judged<'_>],
+    units: &[RatedUnit<'_>],
     recent: &Totals,
     noun: &str,
 ) -> (Level, String, String) {
-    // A grey unit leaves the headline green, unless it is unguarded.
-    let shows = |it: &&Judged<'_>| it.level != Level::Note || it.state == State::Unguarded;
+    // A grey unit affects the headline only if the unit is unguarded.
+    let shows = |it: &&RatedUnit<'_>| it.level != Level::Note || it.state == UnitState::Unguarded;
     let Some(worst) = units.iter().find(shows).or(units.first()) else {
         return (Level::Note, format!("No {noun}s yet"), String::new());
     };
-    let count = |state| units.iter().filter(|it| it.state == state).count() as u64;
-    let (level, headline) = match worst.state {
-        State::Open if noun == "breaker" => (
-            worst.level,
-            format!("{} open", counted(count(State::Open), "circuit")),
-        ),
-        state if worst.level <= Level::Warn || state == State::Unguarded => (
-            worst.level,
-            format!("{} {}", counted(count(state), noun), state.words()),
-        ),
-        _ if count(State::Idle) == units.len() as u64 => {
-            (Level::Good, "No requests now".to_owned())
+    let mut counts = BTreeMap::new();
+    for unit in units {
+        *counts.entry(unit.state).or_insert(0) += 1;
+    }
+    let count = counts[&worst.state];
+    let is_shown = worst.level <= Level::Warn || worst.state == UnitState::Unguarded;
+    let headline = match worst.state {
+        UnitState::CutOff if is_shown && noun == "breaker" => {
+            format!("{} open", counted(count, "circuit"))
         }
-        _ => (Level::Good, "Serving normally".to_owned()),
+        state if is_shown => format!("{} {}", counted(count, noun), state.words()),
+        UnitState::Idle if counts.len() == 1 => "No requests now".to_owned(),
+        _ => "Serving normally".to_owned(),
     };
-    let mut states = Vec::from_iter(units.iter().map(|it| it.state));
-    states.sort_unstable();
-    states.dedup();
-    let states = states
-        .into_iter()
-        .map(|it| format!("{} {}", number(count(it)), it.words()));
-    let census = format!(
-        "{}: {}.",
-        counted(units.len() as u64, noun),
-        Vec::from_iter(states).join(", ")
-    );
-    let detail = losses(recent).map_or(census.clone(), |losses| format!("{census} {losses}"));
+    let level = if is_shown { worst.level } else { Level::Good };
+    let states = counts
+        .iter()
+        .map(|(state, count)| format!("{} {}", number(*count), state.words()));
+    let states = Vec::from_iter(states).join(", ");
+    let mut detail = format!("{}: {states}.", counted(units.len() as u64, noun));
+    if let Some(losses) = losses(recent) {
+        detail += &format!(" {losses}");
+    }
     (level, headline, detail)
 }

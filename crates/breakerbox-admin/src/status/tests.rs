@@ -7,7 +7,7 @@ use breakerbox::{Clock, ManualClock, Registry};
 
 use super::history::MAX_SERIES;
 use super::outages::{KEPT_IN_ALL, KEPT_PER_UNIT, Outage, Outages};
-use super::series::Range;
+use super::series::ChartRange;
 use super::{History, Sources};
 use crate::events::EventLog;
 
@@ -79,8 +79,8 @@ fn breakers_that_are_idle_gone_or_too_many_have_no_series() {
     call_all(&sources);
     let bytes = sample(&mut history);
     assert!((28 * MB..31 * MB).contains(&bytes), "{bytes}");
-    let tracks = [&history.tracks[&name(MAX_SERIES)], &history.all];
-    let charts = serde_json::json!(tracks.map(|it| it.chart(Range::Minutes)));
+    let units = [&history.units[&name(MAX_SERIES)], &history.all];
+    let charts = serde_json::json!(units.map(|it| it.chart(ChartRange::Minutes)));
     assert_eq!(charts[0]["points"], serde_json::json!([]));
     assert_eq!(charts[1]["points"][1][0], 11_000.0);
     (1..MAX_SERIES + 1000).for_each(|index| _ = sources.registry.remove(&name(index)));

@@ -6,27 +6,35 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Outcome {
+pub(super) enum RequestOutcome {
     Failed,
     Refused,
-    /// Refused for what the request itself is or lacks, which makes no outage.
+    /// The request was refused because it was unauthorized or malformed. Such refusals never make an outage.
     #[serde(rename = "refused")]
     Denied,
 }
 
-/// A way for a request not to be served, with its words.
-pub(super) type Reason = (Counter, Outcome, &'static str);
+/// A reason why a request was not served, with the text that the dashboard shows for the reason.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct ReasonInfo {
+    pub(super) outcome: RequestOutcome,
+    #[serde(rename = "reason")]
+    pub(super) counter: Counter,
+    pub(super) text: &'static str,
+}
 
 macro_rules! reasons {
     ($($reason:ident: $outcome:ident, $words:literal;)*) => {
-        /// One way for a request to end, or else an extra attempt, a fallback that failed, or any fallback. A request ends in exactly
-        /// one way. The reasons have the names that they have in the gateway's log.
+        /// What a unit counts. Each request counts once, as `Served` or under a reason, which has the same name in the
+        /// gateway's log. `Retry`, `FailedFallback` and `Fallback` are counted in addition.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
         #[serde(rename_all = "snake_case")]
         #[allow(missing_docs)]
         pub enum Counter { Served, $($reason,)* Retry, FailedFallback, Fallback }
 
-        pub(super) const REASONS: &[Reason] = &[$((Counter::$reason, Outcome::$outcome, $words)),*];
+        pub(super) const REASONS: &[ReasonInfo] = &[
+            $(ReasonInfo { outcome: RequestOutcome::$outcome, counter: Counter::$reason, text: $words }),*
+        ];
     };
 }
 
@@ -46,7 +54,7 @@ reasons! {
     Breaker: Refused, "the circuit was open";
     EndpointBreaker: Refused, "the endpoint was cut off";
     AdaptiveLimit: Refused, "the upstream was overloaded";
-    Bulkhead: Refused, "too many at once";
+    Bulkhead: Refused, "the bulkhead was full";
     RateLimiter: Refused, "over the rate limit";
     Auth: Denied, "not authorized";
     Cors: Denied, "the origin is not allowed";
@@ -64,26 +72,26 @@ pub const COUNTERS: usize = Counter::Fallback as usize + 1;
 pub struct Totals(pub [u64; COUNTERS]);
 
 impl Totals {
-    fn sum(&self, outcome: Outcome) -> u64 {
-        let reasons = REASONS.iter().filter(|it| it.1 == outcome);
-        reasons.map(|it| self[it.0]).sum()
+    fn sum(&self, outcome: RequestOutcome) -> u64 {
+        let reasons = REASONS.iter().filter(|it| it.outcome == outcome);
+        reasons.map(|it| self[it.counter]).sum()
     }
 
     pub(super) fn failed(&self) -> u64 {
-        self.sum(Outcome::Failed)
+        self.sum(RequestOutcome::Failed)
     }
 
     pub(super) fn denied(&self) -> u64 {
-        self.sum(Outcome::Denied)
+        self.sum(RequestOutcome::Denied)
     }
 
     pub(super) fn refused(&self) -> u64 {
-        self.sum(Outcome::Refused) + self.denied()
+        self.sum(RequestOutcome::Refused) + self.denied()
     }
 
-    /// The requests that were not served, through no fault of their own.
+    /// The requests that failed or were refused, apart from unauthorized and malformed requests.
     pub(super) fn lost(&self) -> u64 {
-        self.failed() + self.sum(Outcome::Refused)
+        self.failed() + self.sum(RequestOutcome::Refused)
     }
 
     /// What share of the requests `count` is.
@@ -100,18 +108,17 @@ impl Totals {
         self[Counter::Served] + self.failed() + self.refused()
     }
 
-    /// The commonest reason among those with these outcomes.
-    pub(super) fn commonest(&self, outcomes: &[Outcome]) -> Option<Reason> {
-        let reasons = REASONS
-            .iter()
-            .copied()
-            .filter(|it| outcomes.contains(&it.1));
-        (reasons.filter(|it| self[it.0] > 0)).max_by_key(|it| self[it.0])
+    /// The commonest of the reasons that have one of these outcomes.
+    pub(super) fn commonest(&self, outcomes: &[RequestOutcome]) -> Option<ReasonInfo> {
+        let has_occurred =
+            |it: &&ReasonInfo| outcomes.contains(&it.outcome) && self[it.counter] > 0;
+        let reasons = REASONS.iter().filter(has_occurred);
+        reasons.max_by_key(|it| self[it.counter]).copied()
     }
 
     /// The commonest reason for which requests were lost.
-    pub(super) fn commonest_loss(&self) -> Option<Reason> {
-        self.commonest(&[Outcome::Failed, Outcome::Refused])
+    pub(super) fn commonest_loss(&self) -> Option<ReasonInfo> {
+        self.commonest(&[RequestOutcome::Failed, RequestOutcome::Refused])
     }
 }
 

@@ -1,4 +1,4 @@
-//! When a unit's trouble begins and ends, and whether it is an outage.
+//! Follows each period in which a unit loses requests, and decides whether the period is an outage.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -15,13 +15,13 @@ use crate::reading::Status;
 
 /// A unit is in trouble while it loses more than this share of its requests.
 pub(super) const TROUBLE_SHARE: f64 = 0.05;
-/// Trouble becomes an outage at this share of the recent requests, once `MANY` have been lost.
+/// Trouble becomes an outage when this share of the recent requests is lost, and at least [`MIN_LOSSES`] in all.
 const OUTAGE_SHARE: f64 = 0.1;
-pub(super) const MANY: u64 = 5;
-/// A unit whose latest requests all failed is taken to be down until it serves one, or for this long.
-const QUIET_MEMORY: Duration = Duration::from_secs(600);
+pub(super) const MIN_LOSSES: u64 = 5;
+/// A unit whose latest requests all failed counts as down for this long, or until it serves a request.
+const ASSUMED_DOWN_FOR: Duration = Duration::from_secs(600);
 /// A unit is recovering once its last bad second is this long ago, and it has served a request since.
-const RECOVERY: Duration = Duration::from_secs(3);
+const RECOVERING_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) struct Sample<'a> {
     pub(super) unit: &'a Unit,
@@ -33,10 +33,11 @@ pub(super) struct Sample<'a> {
     pub(super) events: &'a EventLog,
 }
 
-/// It lasts from a unit's first bad second until the recent requests are well again. A second is bad if a
-/// circuit is open, or if too many of its requests are lost.
+/// A period of trouble. It lasts from a unit's first bad second until at most [`TROUBLE_SHARE`] of the recent requests
+/// are lost. A second is bad if a circuit is open, or if more than that share of its requests are lost.
+#[derive(Default)]
 pub(super) struct Trouble {
-    /// The record up to the last bad second.
+    /// The outage as of the last bad second. It is reported only if `is_outage` is set.
     outage: Outage,
     counts: Totals,
     is_outage: bool,
@@ -57,41 +58,30 @@ impl Trouble {
         trouble.count(sample, is_bad);
         trouble.note_circuits(sample);
 
-        let (recent, good_for) = (
-            sample.recent.lost_share(),
-            sample.time.end - trouble.outage.until,
-        );
+        let recent = sample.recent.lost_share();
+        let good_for = sample.time.end - trouble.outage.until;
         let is_severe = trouble.is_down || recent >= OUTAGE_SHARE;
-        trouble.is_outage |= trouble.was_open || (is_severe && trouble.counts.lost() >= MANY);
+        trouble.is_outage |= trouble.was_open || (is_severe && trouble.counts.lost() >= MIN_LOSSES);
         let has_served = trouble.counts[Counter::Served] > trouble.outage.counts[Counter::Served];
-        trouble.outage.is_ongoing = !has_served || good_for < RECOVERY;
+        trouble.outage.is_ongoing = !has_served || good_for < RECOVERING_AFTER;
         let goes_on =
-            is_bad || recent > TROUBLE_SHARE || (trouble.is_down && good_for < QUIET_MEMORY);
-        // An outage that an order began ends with the next order, so that later trouble has its own cause.
-        let is_lifted = trouble.outage.is_forced && trouble.outage.was_lifted;
-        slot.take_if(|_| !goes_on || is_lifted)?.end()
+            is_bad || recent > TROUBLE_SHARE || (trouble.is_down && good_for < ASSUMED_DOWN_FOR);
+        // An outage that began with a circuit being forced open ends when an operator closes the circuit, so that
+        // later trouble is listed with its own cause.
+        let is_override_over =
+            trouble.outage.began_forced_open && trouble.outage.was_closed_by_operator;
+        slot.take_if(|_| !goes_on || is_override_over)?.end()
     }
 
     fn begin(sample: &Sample<'_>) -> Self {
         let Range { start, end: now } = sample.time;
         // A circuit may have opened before the admin service was built.
-        let opened = sample
-            .unit
-            .open_circuit()
-            .map(|it| sample.events.since(it, now).0);
-        let began = opened.map_or(start, |opened| opened.min(start));
+        let circuit = sample.unit.open_circuit();
+        let began = circuit.map_or(start, |it| sample.events.since(it, now).0.min(start));
         let at = Timestamp::now().checked_sub(now - began);
-        Self {
-            outage: Outage {
-                at: at.unwrap_or_default(),
-                began,
-                ..Outage::default()
-            },
-            counts: Totals::default(),
-            is_outage: false,
-            is_down: false,
-            was_open: false,
-        }
+        let mut trouble = Self::default();
+        (trouble.outage.at, trouble.outage.began) = (at.unwrap_or_default(), began);
+        trouble
     }
 
     fn count(&mut self, Sample { counts, time, .. }: &Sample<'_>, is_bad: bool) {
@@ -112,8 +102,8 @@ impl Trouble {
             let (since, why) = sample.events.since(breaker, sample.time.end);
             let why = reason(why);
             if breaker.status() == Status::ForcedOpen {
-                // If the requests were well until the order, the order is the outage's cause.
-                outage.is_forced |= !self.is_outage && self.counts.failed() < MANY;
+                // The override is the cause of the outage only if few requests had failed before the override.
+                outage.began_forced_open |= !self.is_outage && self.counts.failed() < MIN_LOSSES;
                 outage.held_open += sample.time.end.saturating_sub(since.max(sample.time.start));
                 outage.forced_by = Some(match breaker.is_overruled() {
                     true => "an operator",
@@ -129,11 +119,12 @@ impl Trouble {
         }
         if self.was_open && circuit.is_none() {
             let mut reasons = unit.circuits.iter().filter_map(|it| it.snapshot.reason);
-            outage.was_lifted = reasons.any(|it| matches!(it, Reason::Reset | Reason::ModeChanged));
+            outage.was_closed_by_operator =
+                reasons.any(|it| matches!(it, Reason::Reset | Reason::ModeChanged));
             self.is_down = false;
         }
         self.was_open = circuit.is_some();
-        outage.was_lifted &= !self.was_open;
+        outage.was_closed_by_operator &= !self.was_open;
     }
 
     /// The outage so far, if the trouble has become one.

@@ -1,11 +1,11 @@
-//! The units of the view: a gateway's routes, a program's pipelines, and the breakers that belong to neither.
+//! The units that have a card: a gateway's routes, a program's pipelines, and breakers that belong to neither.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
-use breakerbox::internals::report::{PipelineTotals, breaker_id};
+use breakerbox::internals::report::{Figures, PipelineTotals, breaker_id};
 use breakerbox::{Bulkhead, Mode, Observable, Registry};
 
 use super::totals::{Counter, Totals};
@@ -16,39 +16,39 @@ use crate::reading::Reading;
 pub trait Routes: Send + Sync {
     /// Each route as it is now.
     fn units(&self) -> Vec<Unit>;
-    /// Each request once, though it may have passed several routes, or routes that are gone.
+    /// The totals of the whole gateway, including removed routes. A request that passed several routes counts once.
     fn totals(&self) -> Totals;
     /// The settings of a route's policies.
     fn settings_of(&self, route: &str) -> Fields;
 }
 
-/// One look at a route, a pipeline or a breaker on its own.
+/// The current figures of a route, a pipeline, or a breaker on its own.
 #[derive(Debug, Default)]
 pub struct Unit {
-    /// Units of one name are added up.
+    /// The name on the card. Units with the same name are added up.
     pub name: String,
-    /// Since it was made.
+    /// The requests since the unit was created.
     pub totals: Totals,
-    /// The breakers that guard all of it.
+    /// The breakers that guard all of the unit's requests.
     pub circuits: Vec<Reading>,
-    /// Its concurrency limits.
+    /// The unit's bulkheads and adaptive limits.
     pub limits: Vec<Bulkhead>,
-    /// The instances of its service, if there are several.
+    /// The instances of the route's service, if there are several.
     pub instances: Vec<Instance>,
     /// The endpoints that have a breaker, each with its method and path.
     pub endpoints: Vec<(String, Reading)>,
-    /// Only a route knows of its unfinished requests.
+    /// The requests in flight. Only routes count them.
     pub unfinished: Option<Unfinished>,
-    /// Whether it is only a breaker, whose totals are then its own.
+    /// Whether the unit is a breaker on its own, so that `totals` are the breaker's totals.
     pub is_breaker: bool,
 }
 
 /// The requests of a route that have not ended yet.
 #[derive(Clone, Copy, Debug)]
 pub struct Unfinished {
-    /// How many there are, with those whose replies are being sent.
+    /// All requests in flight, including the requests whose replies are being sent.
     pub all: u64,
-    /// How many have no reply yet.
+    /// The requests that have no reply yet.
     pub waiting: u64,
     /// The mean time that earlier requests have waited for a reply.
     pub mean_wait: Duration,
@@ -57,11 +57,11 @@ pub struct Unfinished {
 /// One instance of a service.
 #[derive(Debug)]
 pub struct Instance {
-    /// Its breaker, which has its name.
+    /// The instance's breaker, which is named after the instance.
     pub reading: Reading,
-    /// The attempts that it has served and that have failed, from all routes.
+    /// How many attempts the instance has served and how many have failed, from all routes.
     pub attempts: [u64; 2],
-    /// Whether it is failing its health checks.
+    /// Whether the instance is failing its health checks.
     pub fails_checks: bool,
 }
 
@@ -104,27 +104,26 @@ impl Unit {
         self.totals += other.totals;
         self.limits.append(&mut other.limits);
         self.circuits.append(&mut other.circuits);
-        self.circuits.dedup_by_key(|it| breaker_id(&it.breaker));
     }
 
-    /// All its breakers, the circuits first.
+    /// All of the unit's breakers, beginning with `circuits`.
     pub(super) fn breakers(&self) -> impl Iterator<Item = &Reading> {
         let instances = self.instances.iter().map(|it| &it.reading);
         (self.circuits.iter().chain(instances)).chain(self.endpoints.iter().map(|it| &it.1))
     }
 
-    /// The first of its circuits that refuses requests.
+    /// The first of the unit's circuits that refuses requests.
     pub(super) fn open_circuit(&self) -> Option<&Reading> {
-        self.circuits.iter().find(|it| it.status().rejects())
+        self.circuits.iter().find(|it| it.status().refuses())
     }
 
-    /// The endpoints that refuse requests. An operator's order to the route suspends their breakers.
+    /// The endpoints that refuse requests. An override of the route's breaker suspends the endpoints' breakers.
     pub(super) fn cut_off(&self) -> impl Iterator<Item = &(String, Reading)> {
         let are_in_force = self
             .circuits
             .iter()
             .all(|it| it.snapshot.mode == Mode::Auto);
-        (self.endpoints.iter()).filter(move |it| are_in_force && it.1.status().rejects())
+        (self.endpoints.iter()).filter(move |it| are_in_force && it.1.status().refuses())
     }
 
     /// A disabled breaker counts no calls, but routes and pipelines have counters of their own.
@@ -133,7 +132,7 @@ impl Unit {
     }
 }
 
-/// All that the view is read from.
+/// Everything that units are read from.
 pub(crate) struct Sources {
     pub(crate) registry: Registry,
     pub(crate) events: EventLog,
@@ -142,13 +141,13 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    /// Sorted by name.
+    /// Reads all units, and sorts them by name.
     pub(super) fn units(&self) -> Vec<Unit> {
         let breakers = self.registry.breakers();
         let mut units = Vec::from_iter(self.routes.iter().flat_map(|it| it.units()));
-        let (mut pipelines, mut seen) = (Vec::new(), HashSet::new());
+        let mut pipelines = Vec::new();
         (self.watched.iter()).for_each(|it| it.add_pipelines(&mut pipelines));
-        pipelines.retain(|it| seen.insert(it.id));
+        remove_duplicates(&mut pipelines, |it| it.id);
         units.extend(pipelines.into_iter().map(Unit::of_pipeline));
 
         let taken = units.iter().flat_map(Unit::breakers);
@@ -158,12 +157,17 @@ impl Sources {
         units.extend(others.map(Reading::of).map(Unit::of_breaker));
         units.sort_by(|a, b| a.name.cmp(&b.name));
         units.dedup_by(|other, kept| {
-            let is_namesake = other.name == kept.name;
-            if is_namesake {
+            let has_same_name = other.name == kept.name;
+            if has_same_name {
                 kept.add(other);
             }
-            is_namesake
+            has_same_name
         });
+        // Pipelines of the same name may share a breaker or a bulkhead, which their card lists once.
+        for unit in &mut units {
+            remove_duplicates(&mut unit.circuits, |it| breaker_id(&it.breaker));
+            remove_duplicates(&mut unit.limits, slots_id);
+        }
         units
     }
 
@@ -171,4 +175,18 @@ impl Sources {
         let of_routes = self.routes.iter().flat_map(|it| it.settings_of(unit));
         (of_routes.chain(self.watched.iter().flat_map(|it| it.settings_of(unit)))).collect()
     }
+}
+
+fn remove_duplicates<T>(items: &mut Vec<T>, id: impl Fn(&T) -> usize) {
+    if items.len() > 1 {
+        let mut seen = HashSet::new();
+        items.retain(|it| seen.insert(id(it)));
+    }
+}
+
+/// The same for all bulkheads that share their slots.
+fn slots_id(bulkhead: &Bulkhead) -> usize {
+    let mut figures = Figures::default();
+    bulkhead.add_figures(&mut figures);
+    figures.policies[0].state_id
 }

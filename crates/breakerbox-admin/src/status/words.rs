@@ -35,7 +35,7 @@ pub(super) fn status(status: Status) -> &'static str {
     }
 }
 
-/// With commas between the thousands.
+/// Writes a number with commas between the thousands.
 pub(super) fn number(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),
@@ -48,7 +48,7 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
-/// Only none is 0%, and only all is 100%.
+/// Writes a share as a whole percentage, but never rounds to 0% or to 100%.
 pub(super) fn percent(share: f64) -> String {
     match (share * 100.0).round_ties_even() {
         0.0 if share > 0.0 => "under 1%".to_owned(),

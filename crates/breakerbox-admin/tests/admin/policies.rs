@@ -182,6 +182,22 @@ async fn a_card_shows_its_pipelines_limit_and_refusals() {
 }
 
 #[tokio::test]
+async fn pipelines_of_one_name_list_each_shared_breaker_and_bulkhead_once() {
+    let [first, second] = [Registry::new().get("a"), Registry::new().get("a")];
+    let builder = Pipeline::builder().bulkhead(Bulkhead::new(1).unwrap());
+    let [a, b, c] = [first.clone(), second, first]
+        .map(|it| builder.clone().breaker(it).build_blocking().unwrap());
+    let site = Site::start_with(Registry::builder(), |admin| {
+        admin.watch(a).watch(b).watch(c)
+    })
+    .await;
+    let status = site.status("").await;
+    let parts = status["routes"][0]["parts"].as_array().unwrap();
+    let kinds = Vec::from_iter(parts.iter().map(|part| part["kind"].as_str().unwrap()));
+    assert_eq!(kinds, ["circuit", "circuit", "limit"]);
+}
+
+#[tokio::test]
 async fn a_pipeline_counts_each_call_once_as_its_caller_saw_it() {
     let mut site = Site::start().await;
     let retry = Retry::builder().clock(ManualClock::new()).build().unwrap();

@@ -1,0 +1,46 @@
+//! The four colours of the dashboard.
+
+use serde::Serialize;
+
+use super::totals::Totals;
+use super::trouble::TROUBLE_SHARE;
+use crate::reading::Status;
+
+/// A loss of this share of requests is as bad as an open circuit.
+const BAD_SHARE: f64 = 0.5;
+
+/// The colour of a unit or a part: red, amber, grey or green. The worst level sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Level {
+    Bad,
+    Warn,
+    Note,
+    Good,
+}
+
+impl Level {
+    pub(super) fn of_status(status: Status) -> Self {
+        match status {
+            Status::Open | Status::ForcedOpen => Self::Bad,
+            Status::HalfOpen => Self::Warn,
+            Status::Disabled | Status::MetricsOnly => Self::Note,
+            Status::Closed => Self::Good,
+        }
+    }
+
+    /// The level for losing this share of requests, or `None` if the share is too small to matter.
+    pub(super) fn of_share(share: f64) -> Option<Self> {
+        let level = if share >= BAD_SHARE {
+            Self::Bad
+        } else {
+            Self::Warn
+        };
+        (share > TROUBLE_SHARE).then_some(level)
+    }
+
+    /// Rates `count` by its share of `all` traffic, since a few bad requests and single failures are normal.
+    pub(super) fn among_all(all: &Totals, count: u64) -> Self {
+        Self::of_share(all.share(count)).map_or(Self::Note, |_| Self::Warn)
+    }
+}
