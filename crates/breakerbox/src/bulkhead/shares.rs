@@ -25,7 +25,11 @@ type ServiceOrder = (u8, u32, u64);
 
 impl ClaimShare {
     fn size(&self, claim: Claim) -> YieldOrder {
-        (claim.rank(), self.held + self.waiters.len() as u32)
+        match claim.client {
+            // The calls of unknown clients may each be of another client, so they yield only by their rank.
+            0 => (claim.rank(), 0),
+            _ => (claim.rank(), self.held + self.waiters.len() as u32),
+        }
     }
 
     fn turn(&self, claim: Claim) -> Option<ServiceOrder> {
@@ -114,7 +118,14 @@ impl Shares {
 
     fn size_with(&self, claim: Claim) -> YieldOrder {
         let calls = self.all.get(&claim).map_or(0, |share| share.size(claim).1);
-        (claim.rank(), calls + 1)
+        (
+            claim.rank(),
+            if claim.client == 0 {
+                u32::MAX
+            } else {
+                calls + 1
+            },
+        )
     }
 
     /// Every change to a share goes through here, which keeps the sums and the two orders right.

@@ -268,3 +268,16 @@ fn a_wait_for_a_slot_leaves_the_call_most_of_its_deadline() {
         );
     }
 }
+
+#[test]
+fn unknown_clients_neither_yield_nor_go_first_within_their_level() {
+    let low = |client| Claim {
+        client,
+        ..level(Low)
+    };
+    for (holder, newcomer) in [(low(0), low(1)), (low(1), low(0))] {
+        let (bulkhead, clock) = (Bulkhead::new(4).unwrap(), ManualClock::new());
+        let _slots = fill(&bulkhead, holder);
+        assert!(is_refused(&mut ask(&bulkhead, newcomer, &clock)));
+    }
+}
