@@ -1,4 +1,4 @@
-//! `breakerbox check`: what the files come to, and all that is wrong with them.
+//! `breakerbox check`: prints the effective settings of config files, and their problems.
 
 use breakerbox_gateway::GatewayConfig;
 
@@ -44,7 +44,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     }
 }
 
-/// A line for each.
+/// The config's problems, one on each line.
 pub(crate) fn problems(config: &GatewayConfig) -> String {
     config
         .base

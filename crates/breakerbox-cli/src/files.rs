@@ -34,7 +34,7 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    /// Each option, the variable that carries it, how problems then name it, and its value.
+    /// For each option: its name, the variable that passes it to the loader, its name in problems, and its value.
     fn options(&self) -> impl Iterator<Item = (&str, String, String, &String)> {
         let upstreams = self.upstream.iter().enumerate().map(|(number, url)| {
             let subject = match self.upstream.len() {
@@ -80,7 +80,7 @@ impl Files {
         )
     }
 
-    /// What a problem with the whole configuration is put down to.
+    /// The file name under which a problem with the whole configuration is reported.
     pub(crate) fn name(&self) -> String {
         let first = self.paths.first().map(|path| path.display().to_string());
         first.unwrap_or_else(|| "--upstream".to_owned())
@@ -119,7 +119,7 @@ impl Files {
         config
     }
 
-    /// Refuses an option's value, in the words that its key's would get.
+    /// Reports a problem with an option's value as a usage error that names the option.
     pub(crate) fn check_options(&self, config: &GatewayConfig) -> Result<(), Failure> {
         for (option, _, subject, _) in self.options() {
             let problems = config
@@ -129,7 +129,7 @@ impl Files {
                 .filter(|it| ["--upstream", "environment"].contains(&it.file.as_str()));
             for problem in problems {
                 if let Some(rest) = problem.message.strip_prefix(&format!("{subject}: ")) {
-                    // The only warning is of a path, which a file may have and Spring ignores.
+                    // The only possible warning is about a path in the URL, which is ignored in a file, as in Spring.
                     let rest = match problem.is_error() {
                         true => rest,
                         false => "a path or query would not be sent; give only http://HOST:PORT",
@@ -156,7 +156,7 @@ fn ip_of(address: &Address) -> Option<IpAddr> {
     }
 }
 
-/// Many a service has the gateway's default port.
+/// Whether `url` is the gateway's own address. That is an easy mistake, since many services use port 8080.
 fn leads_to(url: &str, own: SocketAddr) -> bool {
     let is_own = |ip: IpAddr| ip == own.ip() || (ip.is_loopback() && own.ip().is_unspecified());
     Url::parse(url).is_ok_and(|Url { address, .. }| {

@@ -8,15 +8,15 @@ use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
-/// Lines that wait to be written. Beyond that they are dropped, so that a log which nobody reads
-/// cannot stop traffic.
+/// The most lines that may wait to be written. Further lines are dropped, so that a log which nobody reads cannot
+/// stop traffic.
 const BACKLOG: usize = 16_384;
 
 #[derive(clap::Args)]
 pub(crate) struct Logging {
     /// How log lines are written
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LineFormat,
 
     /// The least important lines to write
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -24,7 +24,7 @@ pub(crate) struct Logging {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum LineFormat {
     Text,
     Json,
 }
@@ -46,8 +46,8 @@ impl Logging {
             .finish(stderr());
         let lines = tracing_subscriber::fmt::layer().with_writer(writer);
         let lines = match self.log_format {
-            Format::Text => lines.boxed(),
-            Format::Json => lines.json().flatten_event(true).boxed(),
+            LineFormat::Text => lines.boxed(),
+            LineFormat::Json => lines.json().flatten_event(true).boxed(),
         };
         let level = match self.log_level {
             Level::Error => LevelFilter::ERROR,

@@ -23,12 +23,12 @@ Examples:
   breakerbox demo                     watch circuits open and close on a dashboard
   breakerbox gateway --upstream URL   guard one service, with no file
   breakerbox gateway gateway.yml      serve the routes of a file
-  breakerbox status                   what a running gateway refuses, and why
-  breakerbox check application.yml    its effective settings, and every problem
+  breakerbox status                   show what a running gateway refuses, and why
+  breakerbox check application.yml    show the effective settings, and every problem
   breakerbox simulate outage          compare the presets on a minute's outage
-  breakerbox help gateway             the options of one command
+  breakerbox help gateway             show the options of one command
 
-Exit status: 0, 1 for errors in the input or from a gateway, 2 for a wrong call.";
+Exit status: 0, 1 for errors in the input or from a gateway, 2 for wrong arguments.";
 
 /// A circuit breaker: gateway, config checker and simulator
 #[derive(Parser)]
@@ -59,7 +59,7 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(breakerbox completions bash)")]
     Completions {
-        /// The shell that will read it
+        /// The shell to write the script for
         shell: Shell,
     },
 }
@@ -67,7 +67,7 @@ enum Command {
 /// Why a command stopped, as the user is told.
 #[derive(Debug)]
 enum Failure {
-    /// Something is wrong with a file or the surroundings.
+    /// Something is wrong with a file, a server or the environment.
     Input(String),
     /// The command was called wrongly.
     Usage(String),

@@ -24,7 +24,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_MESSAGE: usize = 500;
 
 #[derive(clap::Args)]
-struct Target {
+struct AdminAddress {
     /// The admin port, as HOST:PORT or a URL [default: BREAKERBOX_ADMIN_LISTEN, or 127.0.0.1:9090]
     #[arg(long, value_name = "ADDR")]
     admin: Option<String>,
@@ -44,7 +44,7 @@ struct Refusal {
 }
 
 impl Admin {
-    fn at(target: &Target) -> Result<Self, Failure> {
+    fn at(target: &AdminAddress) -> Result<Self, Failure> {
         let address = target
             .admin
             .clone()
@@ -120,13 +120,13 @@ impl Admin {
     }
 }
 
-/// The gateway too takes a blank variable as none.
+/// A blank variable counts as unset, as in the gateway.
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?;
     Some(value.to_string_lossy().trim().to_owned()).filter(|it| !it.is_empty())
 }
 
-/// Takes what the gateway's own `--admin` takes. A port on every interface is reached on loopback.
+/// Accepts the same addresses as the gateway's `--admin`. A port on every interface is reached on loopback.
 fn as_url(address: &str) -> String {
     match address.rsplit_once(':') {
         _ if address.contains("://") => address.to_owned(),

@@ -1,12 +1,12 @@
-//! `breakerbox open`, `disable` and `reset`: the dashboard's orders to one breaker.
+//! `breakerbox open`, `disable` and `reset`, which override or reset one breaker of a running gateway.
 
 use std::collections::BTreeSet;
 
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::view::{Part, View};
-use super::{Admin, Target};
+use super::view::{RoutePart, View};
+use super::{Admin, AdminAddress};
 use crate::simulate::text::printable;
 use crate::{Failure, print};
 
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     breaker: bool,
 
     #[command(flatten)]
-    target: Target,
+    target: AdminAddress,
 }
 
 /// `update` is the admin API's word for the order.
@@ -58,14 +58,14 @@ pub(crate) fn run(args: &Args, update: &str) -> Result<(), Failure> {
     print(&(printable(&told) + "\n"))
 }
 
-/// Each part that has a breaker, between the names of its route and of that breaker.
-fn parts(view: &View) -> impl Iterator<Item = (&str, &Part, &str)> {
+/// Lists each part that has a breaker, as the route's name, the part and the breaker's name.
+fn parts(view: &View) -> impl Iterator<Item = (&str, &RoutePart, &str)> {
     view.routes.iter().flat_map(|route| {
         (route.parts.iter()).filter_map(|it| Some((&*route.name, it, it.breaker.as_deref()?)))
     })
 }
 
-/// The one breaker that `name` leads to. A name that the view lacks may still be a breaker's.
+/// Resolves `name` to one breaker. An unlisted name is returned as it is, since a breaker may still have it.
 fn breaker_of<'a>(name: &'a str, view: &'a View) -> Result<&'a str, String> {
     // A name may have been copied from `status`, with its escapes.
     let is_named = |text: &str| text == name || printable(text) == name;

@@ -1,7 +1,7 @@
 //! `breakerbox status`: the dashboard's view, as a table or as JSON.
 
-use super::view::{Outage, Route, View};
-use super::{Admin, Target};
+use super::view::{Outage, RouteStatus, View};
+use super::{Admin, AdminAddress};
 use crate::simulate::table::aligned;
 use crate::simulate::text::{count, is_unprintable, printable};
 use crate::{Failure, print};
@@ -17,7 +17,7 @@ The token is read from BREAKERBOX_ADMIN_TOKEN, or else from BREAKERBOX_ADMIN_REA
 #[command(after_help = HELP)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: AdminAddress,
 
     /// Print the admin port's whole answer as JSON
     #[arg(long)]
@@ -98,7 +98,7 @@ fn is_long(name: &str) -> bool {
     name.chars().count() > 40
 }
 
-fn cells(route: &Route) -> Vec<String> {
+fn cells(route: &RouteStatus) -> Vec<String> {
     let recent = &route.recent;
     let counts = [recent.served, recent.failed, recent.refused, recent.retries];
     let name = if is_long(&route.name) {
@@ -110,7 +110,7 @@ fn cells(route: &Route) -> Vec<String> {
     texts.into_iter().chain(counts.map(count)).collect()
 }
 
-fn details(route: &Route) -> impl Iterator<Item = String> {
+fn details(route: &RouteStatus) -> impl Iterator<Item = String> {
     let summary = Some(route.summary.clone()).filter(|it| !it.is_empty());
     let reasons = route.reasons.iter().map(|it| {
         let (recent, total) = (count(it.recent), count(it.total));

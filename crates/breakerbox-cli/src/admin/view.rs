@@ -1,4 +1,4 @@
-//! What the commands read of `GET /status`. The server words every text, and puts the worst first.
+//! The fields of `GET /status` that the commands use. The server writes the texts, and sorts the worst first.
 
 use hyper::StatusCode;
 use serde::Deserialize;
@@ -14,20 +14,20 @@ pub(super) struct View {
     pub(super) detail: String,
     /// The word for one of the `routes`, which in a program are pipelines or breakers.
     pub(super) unit: String,
-    pub(super) routes: Vec<Route>,
+    pub(super) routes: Vec<RouteStatus>,
     pub(super) outages: Vec<Outage>,
     pub(super) omitted_outages: usize,
     pub(super) fleet: Option<Fleet>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Route {
+pub(super) struct RouteStatus {
     pub(super) name: String,
     pub(super) state: String,
     pub(super) summary: String,
     pub(super) recent: Counts,
     pub(super) reasons: Vec<Reason>,
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<RoutePart>,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ pub(super) struct Reason {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Part {
+pub(super) struct RoutePart {
     pub(super) kind: String,
     pub(super) name: String,
     pub(super) breaker: Option<String>,
@@ -76,7 +76,7 @@ pub(super) struct Fleet {
 }
 
 impl Admin {
-    /// With the whole of the JSON that it was read from.
+    /// Fetches the status, and returns it both parsed and as JSON.
     pub(super) fn view(&self) -> Result<(View, Value), Failure> {
         let json = self
             .ask("/status", None)?

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use breakerbox::{Mode, Registry, State, Transition};
 
-/// Lines beyond these are dropped, so that a paused terminal holds up no request.
+/// The most lines that may wait. Further lines are dropped, so that a paused terminal holds up no request.
 const BACKLOG: usize = 4096;
 
 #[derive(Clone)]

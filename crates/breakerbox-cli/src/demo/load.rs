@@ -29,17 +29,17 @@ struct Client {
     swell_phase: f64,
 }
 
-pub(super) fn start(gateway: SocketAddr, service: &'static Service, dice: &mut Rng) {
+pub(super) fn start(gateway: SocketAddr, service: &'static Service, random: &mut Rng) {
     let client = Client {
         gateway,
         service,
         started: Instant::now(),
-        swell_phase: dice.f64(),
+        swell_phase: random.f64(),
     };
     for _ in 0..CLIENTS_PER_SERVICE {
-        let mut dice = dice.fork();
+        let mut random = random.fork();
         tokio::spawn(async move {
-            while client.converse(&mut dice).await.is_err() {
+            while client.converse(&mut random).await.is_err() {
                 sleep(RECONNECT_PAUSE).await;
             }
         });
@@ -70,15 +70,15 @@ pub(super) async fn ask_once(gateway: SocketAddr, route: &str) -> Result<()> {
 
 impl Client {
     /// Returns only when the connection breaks.
-    async fn converse(self, dice: &mut Rng) -> Result<()> {
+    async fn converse(self, random: &mut Rng) -> Result<()> {
         let mut sender = connect(self.gateway).await?;
         loop {
-            let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * dice.f64());
+            let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * random.f64());
             let routes = self.service.routes();
             ask(
                 &mut sender,
                 self.gateway,
-                routes[dice.usize(..routes.len())],
+                routes[random.usize(..routes.len())],
             )
             .await?;
             sleep_until(next).await;

@@ -56,12 +56,12 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         .build()
         .map_err(cannot_start)?;
     let _context = runtime.enter();
-    let mut dice = Rng::with_seed(SEED);
+    let mut random = Rng::with_seed(SEED);
     let (journal, lines) = Journal::new();
 
     let mut upstreams = Vec::new();
     for service in &SERVICES {
-        let upstream = Upstream::start(service, dice.fork(), journal.clone());
+        let upstream = Upstream::start(service, random.fork(), journal.clone());
         upstreams.push(runtime.block_on(upstream).map_err(cannot_start)?);
     }
     let gateway = start_gateway(args.port, &upstreams)?;
@@ -72,7 +72,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     let admin = gateway.admin().expect("the demo has an admin port");
     for (service, upstream) in SERVICES.iter().zip(upstreams) {
         add_switch(admin, upstream.clone());
-        load::start(gateway.address(), service, &mut dice);
+        load::start(gateway.address(), service, &mut random);
         if service.name == SCRIPTED {
             runtime.spawn(upstream.follow_script());
         }

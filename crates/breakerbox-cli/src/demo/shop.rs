@@ -9,21 +9,21 @@ use breakerbox_gateway::GatewayConfig;
 /// The service whose outages come by themselves.
 pub(super) const SCRIPTED: &str = "orders";
 
-/// The service that can be overloaded. It works on so many requests at once, for about so long each.
+/// The service that can be overloaded.
 pub(super) const SCARCE: &str = "store";
-/// Its routes. A crowd browses, and the checkout is critical.
+/// That service's routes. The surge goes to `browsing`, and `checkout` has critical priority.
 pub(super) const SCARCE_ROUTES: [&str; 2] = ["browsing", "checkout"];
 pub(super) const SCARCE_WORKERS: u32 = 6;
 pub(super) const SCARCE_WORK: Duration = Duration::from_millis(100);
 
 /// Each service has a breaker of its name in `shop.yml`.
 pub(super) static SERVICES: [Service; 6] = [
-    Service::new("accounts", 24.0, 0.0, Fault::Errors),
-    Service::new("inventory", 32.0, 0.03, Fault::Errors),
-    Service::new("orders", 48.0, 0.0, Fault::Errors),
-    Service::new("payments", 16.0, 0.0, Fault::Hangs),
-    Service::new("store", 20.0, 0.01, Fault::Errors),
-    Service::new("shipping", 12.0, 0.01, Fault::Errors),
+    Service::new("accounts", 24.0, 0.0, Breakage::Errors),
+    Service::new("inventory", 32.0, 0.03, Breakage::Errors),
+    Service::new("orders", 48.0, 0.0, Breakage::Errors),
+    Service::new("payments", 16.0, 0.0, Breakage::Hangs),
+    Service::new("store", 20.0, 0.01, Breakage::Errors),
+    Service::new("shipping", 12.0, 0.01, Breakage::Errors),
 ];
 
 pub(super) struct Service {
@@ -31,12 +31,12 @@ pub(super) struct Service {
     pub(super) requests_per_second: f64,
     /// The share of requests that fail even while it is healthy.
     pub(super) usual_errors: f64,
-    pub(super) fault: Fault,
+    pub(super) breakage: Breakage,
 }
 
 /// What a service does while it is broken.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum Breakage {
     Errors,
     Hangs,
 }
@@ -54,13 +54,13 @@ impl Service {
         name: &'static str,
         requests_per_second: f64,
         usual_errors: f64,
-        fault: Fault,
+        breakage: Breakage,
     ) -> Self {
         Self {
             name,
             requests_per_second,
             usual_errors,
-            fault,
+            breakage,
         }
     }
 }

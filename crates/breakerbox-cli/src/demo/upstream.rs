@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::journal::Journal;
-use super::shop::{Fault, SCARCE, SCARCE_WORK, SCARCE_WORKERS, Service};
+use super::shop::{Breakage, SCARCE, SCARCE_WORK, SCARCE_WORKERS, Service};
 
 /// Seconds of health, then of outage. The first round is short, so that it is seen at once.
 const FIRST_ROUND: (u64, u64) = (2, 6);
@@ -30,16 +30,16 @@ pub(super) struct Upstream {
     pub(super) address: SocketAddr,
     journal: Journal,
     is_broken: AtomicBool,
-    is_in_viewers_hands: AtomicBool,
-    dice: Mutex<Rng>,
-    /// `None` if it has enough for any load.
+    is_switched_by_user: AtomicBool,
+    random: Mutex<Rng>,
+    /// `None` if the service has enough workers for any load.
     workers: Option<Semaphore>,
 }
 
 impl Upstream {
     pub(super) async fn start(
         service: &'static Service,
-        dice: Rng,
+        random: Rng,
         journal: Journal,
     ) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
@@ -48,15 +48,15 @@ impl Upstream {
             address: listener.local_addr()?,
             journal,
             is_broken: AtomicBool::new(false),
-            is_in_viewers_hands: AtomicBool::new(false),
-            dice: Mutex::new(dice),
+            is_switched_by_user: AtomicBool::new(false),
+            random: Mutex::new(random),
             workers: (service.name == SCARCE).then(|| Semaphore::new(SCARCE_WORKERS as usize)),
         });
         tokio::spawn(Arc::clone(&upstream).serve(listener));
         Ok(upstream)
     }
 
-    /// Goes through health and outage, until a viewer takes over.
+    /// Alternates between health and outage, until a user presses the service's button on the dashboard.
     pub(super) async fn follow_script(self: Arc<Self>) {
         for (healthy, broken) in [FIRST_ROUND]
             .into_iter()
@@ -64,7 +64,7 @@ impl Upstream {
         {
             for (seconds, then_broken) in [(healthy, true), (broken, false)] {
                 sleep(Duration::from_secs(seconds)).await;
-                if self.is_in_viewers_hands.load(Relaxed) {
+                if self.is_switched_by_user.load(Relaxed) {
                     return;
                 }
                 self.turn(then_broken);
@@ -73,9 +73,9 @@ impl Upstream {
     }
 
     fn turn(&self, broken: bool) {
-        let news = match (broken, self.service.fault) {
-            (true, Fault::Errors) => "upstream breaks: it answers 500",
-            (true, Fault::Hangs) => "upstream breaks: it hangs",
+        let news = match (broken, self.service.breakage) {
+            (true, Breakage::Errors) => "upstream breaks: it answers 500",
+            (true, Breakage::Hangs) => "upstream breaks: it hangs",
             (false, _) => "upstream is mended",
         };
         if self.is_broken.swap(broken, Relaxed) != broken {
@@ -96,24 +96,24 @@ impl Upstream {
     }
 
     async fn answer(self: Arc<Self>) -> Result<Response<String>, Infallible> {
-        let mut dice = self
-            .dice
+        let mut random = self
+            .random
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .fork();
         match &self.workers {
             Some(workers) => {
                 let _worker = workers.acquire().await;
-                sleep(SCARCE_WORK.mul_f64(0.5 + dice.f64())).await;
+                sleep(SCARCE_WORK.mul_f64(0.5 + random.f64())).await;
             }
-            None => sleep(Duration::from_millis(dice.u64(2..25))).await,
+            None => sleep(Duration::from_millis(random.u64(2..25))).await,
         }
         let is_broken = self.is_broken.load(Relaxed);
-        if is_broken && self.service.fault == Fault::Hangs {
+        if is_broken && self.service.breakage == Breakage::Hangs {
             // Ends when the gateway gives up and closes the connection.
             std::future::pending::<()>().await;
         }
-        let status = match is_broken || dice.f64() < self.service.usual_errors {
+        let status = match is_broken || random.f64() < self.service.usual_errors {
             true => StatusCode::INTERNAL_SERVER_ERROR,
             false => StatusCode::OK,
         };
@@ -138,7 +138,7 @@ impl Switch for Upstream {
     }
 
     fn set_broken(&self, broken: bool) {
-        self.is_in_viewers_hands.store(true, Relaxed);
+        self.is_switched_by_user.store(true, Relaxed);
         self.turn(broken);
     }
 }

@@ -13,10 +13,10 @@ use breakerbox_gateway::GatewayConfig;
 
 use crate::files::Files;
 
-/// More than any file that would be accepted.
+/// The most bytes read from a file, which is more than any valid file has.
 const MAX_BYTES: u64 = 32 << 20;
 
-/// Of a file's contents or the names in a folder; `None` if it cannot be read.
+/// For each path, a hash of the file's contents or the folder's names, or `None` if it cannot be read.
 type Digests = BTreeMap<PathBuf, Option<u64>>;
 
 pub(super) struct Watch {
@@ -35,7 +35,7 @@ impl Watch {
 
     /// Loads the configuration, and from then on watches the files that it uses.
     pub(super) fn load(&mut self, files: &Files) -> GatewayConfig {
-        // Taken first, so that a change during the load is seen as one.
+        // Hash the files before loading them, so that a change during the load causes another reload.
         let before = self.look();
         let config = files.load();
         let tls = config
@@ -54,8 +54,8 @@ impl Watch {
         config
     }
 
-    /// Whether the files differ from those loaded, and are as at the call before: a file that is
-    /// still being written is not loaded.
+    /// Whether the files differ from the loaded files, and have not changed since the previous poll. The second
+    /// condition keeps a half-written file from being loaded.
     pub(super) fn has_changed(&mut self) -> bool {
         let now = self.look();
         let earlier = std::mem::replace(&mut self.seen, now);
@@ -76,7 +76,7 @@ fn digest(path: &Path) -> Option<u64> {
         let names = path.read_dir().ok()?.flatten().map(|it| it.file_name());
         BTreeSet::from_iter(names).hash(&mut hasher);
     } else {
-        // A pipe can be read only once, and that is the loader's turn.
+        // A pipe can be read only once, so leave it for the loader.
         let file = path.is_file().then(|| File::open(path))?.ok()?;
         let mut contents = Vec::new();
         file.take(MAX_BYTES).read_to_end(&mut contents).ok()?;

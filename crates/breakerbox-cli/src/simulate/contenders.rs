@@ -9,8 +9,7 @@ use breakerbox_gateway::GatewayConfig;
 use clap::{ValueEnum, value_parser};
 
 use super::routes::{Guarded, Routes};
-use super::show_problems;
-use super::text::printable;
+use super::text::{printable, show_problems};
 use crate::Failure;
 
 const MAX_FROM_CONFIG: usize = 100;
@@ -22,10 +21,10 @@ pub(super) struct Choice {
     /// for scenarios with workers; for random traffic default, adaptive and adaptive-pipeline]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     preset: Vec<Preset>,
-    /// Fixed bulkheads that join them, by the calls that each client may have in flight
+    /// Fixed bulkheads to compare too, each given as the calls that a client may have in flight
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     bulkhead: Vec<u32>,
-    /// A config file whose breakers join them; later files overlay earlier ones
+    /// A config file whose breakers are compared too; later files overlay earlier ones
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
     /// A profile of the config files
@@ -36,8 +35,8 @@ pub(super) struct Choice {
     breaker: Vec<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Preset {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Preset {
     None,
     Default,
     Hystrix,
@@ -60,28 +59,24 @@ pub(super) struct Contender {
     /// `None` stands for no breaker at all.
     pub(super) settings: Option<Settings>,
     pub(super) limit: Option<Limit>,
-    /// Set for a breaker that routes name.
+    /// The rules of the routes that use this breaker, if any route does.
     pub(super) guarded: Option<Guarded>,
 }
 
 impl Preset {
-    fn contender(self) -> Contender {
-        let (name, settings) = match self {
-            Self::None => ("none", None),
-            Self::Default => ("default", Some(Settings::default())),
-            Self::Hystrix => ("hystrix", Some(Settings::hystrix())),
-            Self::Resilience4j => ("resilience4j", Some(Settings::resilience4j())),
-            Self::Adaptive => ("adaptive", Some(Settings::adaptive())),
-            Self::AdaptivePipeline => ("adaptive-pipeline", Some(Settings::adaptive())),
-            Self::SizedBulkhead => ("sized-bulkhead", None),
+    pub(super) fn contender(self) -> Contender {
+        let (settings, limit) = match self {
+            Self::None => (None, None),
+            Self::Default => (Some(Settings::default()), None),
+            Self::Hystrix => (Some(Settings::hystrix()), None),
+            Self::Resilience4j => (Some(Settings::resilience4j()), None),
+            Self::Adaptive => (Some(Settings::adaptive()), None),
+            Self::AdaptivePipeline => (Some(Settings::adaptive()), Some(Limit::Adaptive)),
+            Self::SizedBulkhead => (None, Some(Limit::Sized)),
         };
-        let limit = match self {
-            Self::AdaptivePipeline => Some(Limit::Adaptive),
-            Self::SizedBulkhead => Some(Limit::Sized),
-            _ => None,
-        };
+        let value = self.to_possible_value().expect("no preset is hidden");
         Contender {
-            name: name.into(),
+            name: value.get_name().into(),
             settings,
             limit,
             guarded: None,
@@ -89,22 +84,16 @@ impl Preset {
     }
 }
 
-impl Contender {
-    pub(super) fn sized_bulkhead() -> Self {
-        Preset::SizedBulkhead.contender()
-    }
-}
-
 /// The kind of traffic, which decides the presets that run unless some are chosen.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Field {
+pub(super) enum TrafficKind {
     Outages,
     Workers,
     Random,
 }
 
 impl Choice {
-    /// Read as `check` reads it. What only keeps a gateway from starting does not stop a simulation.
+    /// Loads the config as `check` does. Errors that concern only the gateway do not stop a simulation.
     pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, Failure> {
         if self.config.is_empty() {
             return Ok(None);
@@ -124,28 +113,26 @@ impl Choice {
         Ok(Some(config))
     }
 
-    /// At least one.
+    /// Returns at least one contender.
     pub(super) fn contenders(
         &self,
-        field: Field,
+        kind: TrafficKind,
         config: Option<&GatewayConfig>,
         routes: &Routes<'_>,
     ) -> Result<Vec<Contender>, Failure> {
-        let presets = match (&self.preset[..], field) {
-            ([], Field::Random) => &[Preset::Default, Preset::Adaptive, Preset::AdaptivePipeline],
+        let presets = match (&self.preset[..], kind) {
+            ([], TrafficKind::Random) => {
+                &[Preset::Default, Preset::Adaptive, Preset::AdaptivePipeline]
+            }
             ([], _) => Preset::value_variants(),
             (chosen, _) => chosen,
         };
-        let has_workers = field != Field::Outages;
+        let has_workers = kind != TrafficKind::Outages;
         let mut contenders: Vec<_> = presets.iter().map(|preset| preset.contender()).collect();
         if !has_workers && self.preset.is_empty() {
             contenders.retain(|contender| contender.limit.is_none());
         }
-        if !has_workers
-            && contenders
-                .iter()
-                .any(|it| matches!(it.limit, Some(Limit::Sized)))
-        {
+        if !has_workers && self.preset.contains(&Preset::SizedBulkhead) {
             let message =
                 "sized-bulkhead needs a scenario with workers; give a size with --bulkhead";
             return Err(Failure::Usage(message.into()));
@@ -159,7 +146,7 @@ impl Choice {
         let Some(config) = config else {
             return Ok(contenders);
         };
-        let mut by_breaker = routes.by_breaker(&config.routes);
+        let mut by_breaker = routes.by_breaker();
         for (mut name, settings) in self.configured(&config.base)? {
             let guarded = by_breaker.remove(name.as_str());
             if Preset::from_str(&name, false).is_ok() {
@@ -177,7 +164,7 @@ impl Choice {
 
     fn configured(&self, config: &Config) -> Result<BTreeMap<String, Settings>, Failure> {
         let mut breakers = BTreeMap::new();
-        // `check` does not list the settings for undeclared names, so they run only if they are meant.
+        // The default settings are compared only if the config declares no breaker, or `--breaker` asks for them.
         let are_meant = config.breakers.is_empty() || !self.breaker.is_empty();
         if are_meant && config.default_settings != Settings::default() {
             breakers.insert("default".to_owned(), config.default_settings.clone());
@@ -196,20 +183,10 @@ impl Choice {
         if breakers.is_empty() {
             return Err(Failure::Input("the config has no breakers; declare one under breakerbox.breakers, or pass --profile".into()));
         }
-        if let Some(unknown) = self
-            .breaker
-            .iter()
-            .find(|name| !breakers.contains_key(*name))
-        {
-            let known: Vec<_> = breakers
-                .keys()
-                .take(MAX_FROM_CONFIG)
-                .map(String::as_str)
-                .collect();
-            let message = format!(
-                "the config has no breaker called \"{unknown}\"; it has {}",
-                known.join(", ")
-            );
+        let is_unknown = |name: &&String| !breakers.contains_key(*name);
+        if let Some(unknown) = self.breaker.iter().find(is_unknown) {
+            let known = Vec::from_iter(breakers.keys().take(MAX_FROM_CONFIG).cloned()).join(", ");
+            let message = format!("the config has no breaker called \"{unknown}\"; it has {known}");
             return Err(Failure::Input(printable(&message)));
         }
         breakers.retain(|name, _| self.wants(name));

@@ -1,15 +1,15 @@
-//! Which of a log's dropped calls are reported as failing.
+//! Decides which of a log's dropped calls the report counts as failures.
 //!
-//! Each contender judges the drops that it admitted. The counts need one verdict for all, on refused
-//! calls too, so that comes from a breaker that only watches.
+//! Each contender judges only the dropped calls that it admitted, but the report needs the same outcome for all
+//! contenders. A separate breaker in metrics-only mode provides that outcome.
 
 use breakerbox::{Breaker, Mode, Outcome};
 
+use super::policies::SimulatedClock;
 use super::status::CLIENT_LEFT;
-use super::subject::SimulatedClock;
 use super::traffic::{Call, MAX_TIME, SECOND};
 
-/// A breaker samples the durations of successes less often than this, so it needs no more of them.
+/// The breaker is given one success in this interval, which is more often than it samples durations.
 const SUCCESS_EVERY: u64 = SECOND / 100;
 
 pub(super) struct Drops {
@@ -51,7 +51,7 @@ impl Drops {
         call
     }
 
-    /// The verdict is needed as the call starts, so it is played as if it ended then.
+    /// The outcome is needed when the call starts, so the call is played as if it ended at that time.
     fn play(&self, call: &Call<'_>) {
         let end = MAX_TIME + call.at;
         self.clock.set(end - call.latency);

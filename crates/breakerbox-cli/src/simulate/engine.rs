@@ -1,16 +1,16 @@
 //! Plays the same calls through each breaker.
 
 use breakerbox::adapter::Permits;
-use breakerbox::{Outcome, Permit, Settings};
+use breakerbox::{Outcome, Permit, Settings, State};
 
 use super::contenders::Contender;
 use super::gate::{Gate, Plain};
-use super::load::LoadScore;
+use super::goodput::LoadScore;
+use super::policies::{BulkheadHints, Policies};
 use super::replay::Replay;
 use super::routes::Guarded;
 use super::score::{Score, Scorer};
 use super::status::UNKNOWN;
-use super::subject::{Guidance, Subject};
 use super::timeline::Timeline;
 use super::traffic::{Call, Sink, Truth};
 use super::unknown::Unknowns;
@@ -18,8 +18,8 @@ use crate::Failure;
 
 const MAX_IN_FLIGHT: usize = 1_000_000;
 
-/// What is the same for every run of one command.
-pub(super) struct Bench<'a> {
+/// The contenders and options that all runs of one command share.
+pub(super) struct Comparison<'a> {
     pub(super) contenders: &'a [Contender],
     pub(super) break_even: f64,
     pub(super) keep_timelines: bool,
@@ -28,7 +28,7 @@ pub(super) struct Bench<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Traffic {
+pub(super) enum Playback {
     Scenario,
     /// A log that is played through a plain breaker.
     Calls,
@@ -37,23 +37,21 @@ pub(super) enum Traffic {
 }
 
 /// How one breaker did in one run.
-pub(super) struct Finish {
+pub(super) struct RunScore {
     pub(super) score: Score,
     pub(super) load: Option<LoadScore>,
     pub(super) endpoints_cut_off: Vec<String>,
     pub(super) timeline: Option<Timeline>,
 }
 
-pub(super) struct Engine<'a> {
-    lanes: Vec<Box<dyn AnyLane + 'a>>,
-}
+pub(super) struct Engine<'a>(Vec<Box<dyn AnyLane + 'a>>);
 
 trait AnyLane: Sink {
-    fn finish(self: Box<Self>, end: u64) -> Finish;
+    fn finish(self: Box<Self>, end: u64) -> RunScore;
 }
 
 struct Lane<'a, G> {
-    subject: &'a Subject,
+    policies: &'a Policies,
     gate: G,
     is_log: bool,
     guarded: Option<&'a Guarded>,
@@ -62,52 +60,51 @@ struct Lane<'a, G> {
     timeline: Option<Timeline>,
 }
 
-impl Bench<'_> {
+impl Comparison<'_> {
     /// Runs fresh breakers on the traffic of `play`, which returns the time at which it ends.
     pub(super) fn run(
         &self,
         seed: u64,
-        traffic: Traffic,
+        traffic: Playback,
         play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
-    ) -> Result<Vec<Finish>, Failure> {
+    ) -> Result<Vec<RunScore>, Failure> {
         let subjects = self
             .contenders
             .iter()
-            .map(|contender| Subject::new(contender, seed, Guidance::default()));
+            .map(|contender| Policies::new(contender, seed, BulkheadHints::default()));
         let subjects: Vec<_> = subjects.collect::<Result<_, _>>()?;
         let lanes = subjects.iter().zip(self.contenders);
-        let lanes = lanes.map(|(subject, contender)| {
-            let is_log = traffic != Traffic::Scenario;
+        let lanes = lanes.map(|(policies, contender)| {
+            let is_log = traffic != Playback::Scenario;
             let guarded = contender.guarded.as_ref().filter(|_| is_log);
-            if traffic == Traffic::Requests {
-                let gate = Replay::new(subject, guarded, self.instance_breaker, seed);
-                self.lane(subject, gate, guarded, is_log)
-            } else if subject.has_bulkhead() {
-                self.lane(subject, Plain::<Permits>::new(subject), guarded, is_log)
+            if traffic == Playback::Requests {
+                let gate = Replay::new(policies, guarded, self.instance_breaker, seed);
+                self.lane(policies, gate, guarded, is_log)
+            } else if policies.has_bulkhead() {
+                self.lane(policies, Plain::<Permits>::new(policies), guarded, is_log)
             } else {
-                self.lane(subject, Plain::<Permit<'_>>::new(subject), guarded, is_log)
+                self.lane(
+                    policies,
+                    Plain::<Permit<'_>>::new(policies),
+                    guarded,
+                    is_log,
+                )
             }
         });
-        let mut engine = Engine {
-            lanes: lanes.collect(),
-        };
+        let mut engine = Engine(lanes.collect());
         let end = play(&mut engine)?;
-        Ok(engine
-            .lanes
-            .into_iter()
-            .map(|lane| lane.finish(end))
-            .collect())
+        Ok(engine.0.into_iter().map(|lane| lane.finish(end)).collect())
     }
 
     fn lane<'a>(
         &self,
-        subject: &'a Subject,
+        policies: &'a Policies,
         gate: impl Gate + 'a,
         guarded: Option<&'a Guarded>,
         is_log: bool,
     ) -> Box<dyn AnyLane + 'a> {
         Box::new(Lane {
-            subject,
+            policies,
             gate,
             is_log,
             guarded,
@@ -130,11 +127,11 @@ pub(super) fn check_in_flight(calls: usize) -> Result<(), Failure> {
 
 impl Sink for Engine<'_> {
     fn phase(&mut self, at: u64, truth: Truth) {
-        self.lanes.iter_mut().for_each(|lane| lane.phase(at, truth));
+        self.0.iter_mut().for_each(|lane| lane.phase(at, truth));
     }
 
     fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure> {
-        self.lanes.iter_mut().try_for_each(|lane| lane.calls(calls))
+        self.0.iter_mut().try_for_each(|lane| lane.calls(calls))
     }
 }
 
@@ -160,7 +157,7 @@ impl<G: Gate> Lane<'_, G> {
     #[inline(always)]
     fn offer(&mut self, call: &Call<'_>) {
         self.gate.advance(call.at);
-        self.subject.set_time(call.at);
+        self.policies.set_time(call.at);
         let (is_admitted, outcome) = match call.status {
             UNKNOWN => (self.offer_unknown(*call), Outcome::Ignore),
             _ => (self.gate.offer(call), call.outcome),
@@ -168,24 +165,27 @@ impl<G: Gate> Lane<'_, G> {
         self.scorer.call(outcome, is_admitted);
         if let Some(timeline) = &mut self.timeline {
             timeline.call(call.at, outcome, is_admitted);
-            timeline.sample(call.at, self.subject.limit(), None);
+            timeline.sample(call.at, self.policies.limit(), None);
         }
     }
 
     #[cold]
     fn offer_unknown(&mut self, mut call: Call<'_>) -> bool {
-        if !self.unknowns.arrive(call.at) {
+        let score = &mut self.scorer.score;
+        if !self.unknowns.arrive(call.at, score) {
             call.outcome = Outcome::Ignore;
         }
-        let state = self.subject.breaker.state();
+        score.unknown_probes += u64::from(self.policies.breaker.state() == State::HalfOpen);
         let is_admitted = self.gate.offer(&call);
-        (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure, state);
+        score.unknown_admitted += u64::from(is_admitted);
+        score.unknown_refused += u64::from(!is_admitted);
+        (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure);
         is_admitted
     }
 
-    /// Those after `end` count as made then.
+    /// Scores the breaker's new transitions. A transition after `end` counts as made at `end`.
     fn note_transitions(&mut self, end: u64) {
-        for (at, state) in self.subject.transitions() {
+        for (at, state) in self.policies.transitions() {
             let at = at.min(end);
             self.scorer.enter(at, state);
             if let Some(timeline) = &mut self.timeline {
@@ -196,13 +196,13 @@ impl<G: Gate> Lane<'_, G> {
 }
 
 impl<G: Gate> AnyLane for Lane<'_, G> {
-    fn finish(mut self: Box<Self>, end: u64) -> Finish {
-        // A log's last calls did end, and may be its last because they opened a circuit.
+    fn finish(mut self: Box<Self>, end: u64) -> RunScore {
+        // Finish all of a log's calls: the log may end precisely because they opened a circuit.
         self.gate.advance(if self.is_log { u64::MAX } else { end });
         self.note_transitions(end);
         let mut score = self.scorer.finish(end);
-        self.unknowns.finish(&mut score);
-        Finish {
+        self.unknowns.end_episode(&mut score);
+        RunScore {
             endpoints_cut_off: self.gate.add_parts(&mut score),
             score,
             load: None,

@@ -1,12 +1,12 @@
-//! What stands between the traffic and the dependency. Here that is the library's breaker by itself.
+//! A gate admits or refuses each call. `Plain` does so with the library's policies alone.
 
 use breakerbox::adapter::Permits;
 use breakerbox::{Outcome, Permit, State};
 
 use super::in_flight::{Flight, InFlight};
+use super::policies::Policies;
 use super::score::Score;
 use super::status::{CLIENT_LEFT, UNKNOWN};
-use super::subject::Subject;
 use super::traffic::Call;
 
 pub(super) trait Gate {
@@ -27,13 +27,13 @@ pub(super) trait Gate {
 
 /// What an admitted call holds. A breaker alone is much faster through a borrowed permit.
 pub(super) trait Admission<'a>: Sized {
-    fn ask(subject: &'a Subject) -> Option<Self>;
+    fn ask(policies: &'a Policies) -> Option<Self>;
     fn end(self, outcome: Outcome);
 }
 
 impl<'a> Admission<'a> for Permit<'a> {
-    fn ask(subject: &'a Subject) -> Option<Self> {
-        subject.breaker.try_acquire().ok()
+    fn ask(policies: &'a Policies) -> Option<Self> {
+        policies.breaker.try_acquire().ok()
     }
 
     fn end(self, outcome: Outcome) {
@@ -42,8 +42,8 @@ impl<'a> Admission<'a> for Permit<'a> {
 }
 
 impl Admission<'_> for Permits {
-    fn ask(subject: &Subject) -> Option<Self> {
-        subject.admit().ok()
+    fn ask(policies: &Policies) -> Option<Self> {
+        policies.admit().ok()
     }
 
     fn end(mut self, outcome: Outcome) {
@@ -52,25 +52,28 @@ impl Admission<'_> for Permits {
 }
 
 pub(super) struct Plain<'a, P> {
-    subject: &'a Subject,
+    policies: &'a Policies,
     /// A call without an outcome is dropped, for the breaker to judge.
     in_flight: InFlight<(P, Option<Outcome>)>,
 }
 
 impl<'a, P> Plain<'a, P> {
-    pub(super) fn new(subject: &'a Subject) -> Self {
+    pub(super) fn new(policies: &'a Policies) -> Self {
         let in_flight = InFlight::new();
-        Self { subject, in_flight }
+        Self {
+            policies,
+            in_flight,
+        }
     }
 }
 
 impl<'a, P: Admission<'a>> Gate for Plain<'a, P> {
     #[inline(always)]
     fn offer(&mut self, call: &Call<'_>) -> bool {
-        if call.status == UNKNOWN && self.subject.breaker.state() != State::Closed {
+        if call.status == UNKNOWN && self.policies.breaker.state() != State::Closed {
             return false;
         }
-        let Some(permit) = P::ask(self.subject) else {
+        let Some(permit) = P::ask(self.policies) else {
             return false;
         };
         self.in_flight.push(Flight {
@@ -83,7 +86,7 @@ impl<'a, P: Admission<'a>> Gate for Plain<'a, P> {
     #[inline(always)]
     fn advance(&mut self, now: u64) {
         while let Some(Flight { end, call }) = self.in_flight.pop_ended(now) {
-            self.subject.set_time(end);
+            self.policies.set_time(end);
             if let (permit, Some(outcome)) = call {
                 permit.end(outcome);
             }

@@ -8,7 +8,7 @@ pub(super) struct Flight<P> {
     pub(super) call: P,
 }
 
-/// Gives calls back by their end, and those that end together by their start.
+/// Returns calls in the order of their ends. Calls that end together come in the order of their starts.
 pub(super) struct InFlight<P> {
     /// Most calls end in the order they began, and need no heap.
     in_order: VecDeque<Flight<P>>,
@@ -52,7 +52,7 @@ impl<P> InFlight<P> {
 
     /// The call that ends first, if it has ended by `now`.
     pub(super) fn pop_ended(&mut self, now: u64) -> Option<Flight<P>> {
-        // Whatever was overtaken is still in the queue, so an empty queue means an empty heap.
+        // Each call in the heap ends before some call in the queue, so an empty queue means an empty heap.
         let first = self.in_order.front()?.end;
         match self.overtaking.peek().map(|next| next.flight.end) {
             Some(end) if end < first && end <= now => self.overtaking.pop().map(|next| next.flight),

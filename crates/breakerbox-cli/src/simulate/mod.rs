@@ -1,18 +1,20 @@
 //! `breakerbox simulate`: plays traffic through real policies on a manual clock.
 //!
-//! A `scenario` or a `log` produces calls, the `engine` offers each to every breaker's `gate`, which
-//! for a log of requests is a `replay` through the gateway's judge. The `report` is shown as a `table`,
-//! as JSON or as a `plot`. A scenario with workers is played by `load` in place of the engine. `random`
-//! draws traffic of its own, and counts the runs that go wrong.
+//! A `scenario` or a `log` produces calls, and the `engine` offers each call to every contender's `gate`. For a log
+//! of requests, the gate is a `replay` through the gateway's judge. The `report` is shown as a `table`, as JSON or as
+//! a `plot`. `load` plays scenarios with workers, and `random` plays random traffic.
 
 mod contenders;
 mod drops;
 mod engine;
 mod gate;
+mod goodput;
 mod in_flight;
+mod input;
 mod load;
 mod log;
 mod plot;
+mod policies;
 mod progress;
 mod random;
 mod replay;
@@ -22,9 +24,7 @@ mod routes;
 mod scenario;
 mod score;
 mod services;
-mod source;
 mod status;
-mod subject;
 pub(crate) mod table;
 pub(crate) mod text;
 mod timeline;
@@ -34,21 +34,20 @@ mod unknown;
 use std::fs;
 use std::path::PathBuf;
 
-use breakerbox_config::Problem;
 use breakerbox_config::internals::{number, share};
 use clap::{ValueHint, value_parser};
 use fastrand::Rng;
 
 use crate::{Failure, print};
-use contenders::Field;
-use engine::{Bench, Finish, Traffic};
+use contenders::TrafficKind;
+use engine::{Comparison, Playback, RunScore};
+use input::{Content, Input};
 use log::Log;
 use progress::Progress;
-use random::Fate;
+use random::Condition;
 use report::{Report, Tally};
 use routes::{Routes, Selection};
 use scenario::MAX_RATE;
-use source::{Kind, Source};
 use timeline::Timeline;
 
 const EXAMPLES: &str = "\
@@ -109,7 +108,7 @@ struct ScenarioOptions {
 }
 
 pub(crate) fn run(args: &Args) -> Result<(), Failure> {
-    let is_random = |name: &String| Fate::named(name).next().is_some();
+    let is_random = |name: &String| Condition::named(name).next().is_some();
     if args.traffic.iter().all(is_random) {
         return run_random(args);
     } else if args.traffic.iter().any(is_random) {
@@ -117,29 +116,26 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
             "random traffic is scored by its wrong runs, so run it apart from other traffic";
         return Err(Failure::Usage(message.into()));
     }
-    let sources = Source::open_all(&args.traffic, args.scenarios.rate)?;
-    args.check_against(&sources)
+    let inputs = Input::open_all(&args.traffic, args.scenarios.rate)?;
+    args.check_against(&inputs)
         .map_err(|message| Failure::Usage(message.into()))?;
     let config = args.breakers.load_config()?;
-    let routes = Routes::new(
-        &args.selection,
-        config.as_ref().map_or(&[], |it| &it.routes),
-    );
-    let field = match sources[0].has_workers() {
-        true => Field::Workers,
-        false => Field::Outages,
+    let routes = Routes::new(&args.selection, config.as_ref());
+    let kind = match inputs[0].has_workers() {
+        true => TrafficKind::Workers,
+        false => TrafficKind::Outages,
     };
-    let contenders = (args.breakers).contenders(field, config.as_ref(), &routes)?;
-    let bench = Bench {
+    let contenders = (args.breakers).contenders(kind, config.as_ref(), &routes)?;
+    let comparison = Comparison {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
         keep_timelines: args.plot.is_some(),
         instance_breaker: config.as_ref().map(|it| &it.upstream.instance_breaker),
     };
-    let logs = sources.iter().filter(|it| it.is_log()).count();
+    let logs = inputs.iter().filter(|it| it.is_log()).count();
     let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
-    for source in sources {
-        tallies.push(args.play(source, &bench, &routes, &mut timelines)?);
+    for input in inputs {
+        tallies.push(args.play(input, &comparison, &routes, &mut timelines)?);
     }
     let mut report = Report::new(tallies, &contenders, args.seed, args.runs());
     report.total.notes.extend((logs > 1).then(|| APART.into()));
@@ -155,30 +151,19 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
 }
 
 fn run_random(args: &Args) -> Result<(), Failure> {
-    let ScenarioOptions {
-        rate,
-        runs,
-        break_even,
-    } = args.scenarios;
-    let has_log_options = args.logs != log::Options::default() || !args.selection.is_empty();
-    if rate.is_some() || break_even.is_some() || args.plot.is_some() || has_log_options {
+    let options = &args.scenarios;
+    let has_scenario_options = options.rate.is_some() || options.break_even.is_some();
+    if has_scenario_options || args.plot.is_some() || args.has_log_options() {
         let message = "random traffic takes no --rate, --break-even, --plot or options for logs; \
                        --runs 1 shows the course of one run";
         return Err(Failure::Usage(message.into()));
     }
     let config = args.breakers.load_config()?;
-    let routes = Routes::new(
-        &args.selection,
-        config.as_ref().map_or(&[], |it| &it.routes),
-    );
-    let contenders = (args.breakers).contenders(Field::Random, config.as_ref(), &routes)?;
-    let fates = Vec::from_iter(args.traffic.iter().flat_map(|name| Fate::named(name)));
-    let report = random::run(
-        &fates,
-        &contenders,
-        args.seed,
-        runs.unwrap_or(random::USUAL_RUNS),
-    )?;
+    let routes = Routes::new(&args.selection, config.as_ref());
+    let contenders = (args.breakers).contenders(TrafficKind::Random, config.as_ref(), &routes)?;
+    let conditions = Vec::from_iter(args.traffic.iter().flat_map(|name| Condition::named(name)));
+    let runs = options.runs.unwrap_or(random::USUAL_RUNS);
+    let report = random::run(&conditions, &contenders, args.seed, runs)?;
     match args.json {
         true => print(&format!("{:#}\n", serde_json::json!(report))),
         false => print(&report.text()),
@@ -190,15 +175,19 @@ impl Args {
         self.scenarios.runs.unwrap_or(1)
     }
 
+    fn has_log_options(&self) -> bool {
+        self.logs != log::Options::default() || !self.selection.is_empty()
+    }
+
     /// Refuses options that would have no effect.
-    fn check_against(&self, sources: &[Source]) -> Result<(), &'static str> {
-        let has_log = sources.iter().any(Source::is_log);
-        let with_workers = sources.iter().filter(|it| it.has_workers()).count();
-        if self.plot.is_some() && (sources.len() > 1 || self.runs() > 1) {
+    fn check_against(&self, inputs: &[Input]) -> Result<(), &'static str> {
+        let has_log = inputs.iter().any(Input::is_log);
+        let with_workers = inputs.iter().filter(|it| it.has_workers()).count();
+        if self.plot.is_some() && (inputs.len() > 1 || self.runs() > 1) {
             Err(
                 "--plot draws one run of one scenario or log, as in: simulate outage --plot outage.svg",
             )
-        } else if with_workers > 0 && with_workers < sources.len() {
+        } else if with_workers > 0 && with_workers < inputs.len() {
             Err(
                 "scenarios with workers are scored by goodput, so run them apart from other traffic",
             )
@@ -206,7 +195,7 @@ impl Args {
             Err("--break-even is for regret, which a scenario with workers does not have")
         } else if has_log && self.scenarios != ScenarioOptions::default() {
             Err("--rate, --runs and --break-even are for scenarios; a log is played as it is")
-        } else if !has_log && (self.logs != log::Options::default() || !self.selection.is_empty()) {
+        } else if !has_log && self.has_log_options() {
             Err("options for logs were given, but no log")
         } else {
             Ok(())
@@ -215,76 +204,58 @@ impl Args {
 
     fn play(
         &self,
-        source: Source,
-        bench: &Bench<'_>,
+        input: Input,
+        comparison: &Comparison<'_>,
         routes: &Routes<'_>,
         timelines: &mut Vec<Timeline>,
     ) -> Result<Tally, Failure> {
-        let Source { name, kind } = source;
-        let mut tally = Tally::new(&name, bench.contenders.len());
-        let mut keep = |tally: &mut Tally, finishes: Vec<Finish>| {
-            for (index, finish) in finishes.into_iter().enumerate() {
+        let Input { name, content } = input;
+        let mut tally = Tally::new(&name, comparison.contenders.len());
+        let mut keep = |tally: &mut Tally, scores: Vec<RunScore>| {
+            for (index, finish) in scores.into_iter().enumerate() {
                 tally.add(index, finish.score, finish.load.as_ref());
                 tally.endpoints_cut_off[index].extend(finish.endpoints_cut_off);
                 timelines.extend(finish.timeline);
             }
         };
-        match kind {
-            Kind::Scenario(scenario) => {
+        match content {
+            Content::Scenario(scenario) => {
                 tally.knows_truth = scenario.callers.is_none();
-                let passes = scenario.callers.map_or(1, |_| bench.contenders.len());
+                let passes = scenario.callers.map_or(1, |_| comparison.contenders.len());
                 let calls = scenario.expected_calls() * f64::from(self.runs()) * passes as f64;
                 let progress = Progress::new(&name, Some(calls as u64));
                 for run in 0..self.runs() {
                     let mut random = Rng::with_seed(self.seed.wrapping_add(run.into()));
-                    let finishes = match scenario.callers {
+                    let scores = match scenario.callers {
                         Some(callers) => {
-                            let play = |contender| {
-                                load::play(
-                                    &scenario,
-                                    callers,
-                                    bench,
-                                    contender,
-                                    random.clone(),
-                                    &progress,
-                                )
+                            let play = |it| {
+                                load::play(&scenario, callers, comparison, it, &random, &progress)
                             };
-                            bench.contenders.iter().map(play).collect()
+                            comparison.contenders.iter().map(play).collect()
                         }
-                        None => bench.run(random.u64(..), Traffic::Scenario, |engine| {
+                        None => comparison.run(random.u64(..), Playback::Scenario, |engine| {
                             scenario.play(&mut random, engine, &progress)
                         }),
                     }?;
-                    keep(&mut tally, finishes);
+                    keep(&mut tally, scores);
                 }
             }
-            Kind::Log { file, bytes } => {
+            Content::Log { file, bytes } => {
                 let progress = Progress::new(&name, bytes);
                 let log = Log::open(&name, progress.follow(file), &self.logs, routes)?;
                 let traffic = match log.has_requests() {
-                    true => Traffic::Requests,
-                    false => Traffic::Calls,
+                    true => Playback::Requests,
+                    false => Playback::Calls,
                 };
-                let finishes = bench.run(self.seed, traffic, |engine| {
+                let scores = comparison.run(self.seed, traffic, |engine| {
                     let (end, notes) = log.play(engine)?;
                     (tally.notes, tally.knows_truth) = (notes, false);
                     Ok(end)
                 })?;
-                keep(&mut tally, finishes);
+                keep(&mut tally, scores);
             }
         }
         Ok(tally)
-    }
-}
-
-/// Prints the problems of some files, and fails if any is an error.
-fn show_problems(problems: &[Problem], files: &str) -> Result<(), Failure> {
-    problems.iter().for_each(|problem| eprintln!("{problem}"));
-    match problems.iter().any(Problem::is_error) {
-        true => Err(Failure::Input(format!(
-            "{files} has errors, so nothing was simulated"
-        ))),
-        false => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! One run as an SVG picture: the traffic, and below it each breaker's calls, state and limit.
 
 use super::report::{Row, Section};
-use super::score::Fates;
+use super::score::CallCounts;
 use super::table::summary;
 use super::text::{count, percent, shortened};
 use super::timeline::{Mean, Slice, Timeline};
@@ -21,51 +21,20 @@ const FOOTER: f64 = 44.0;
 const CALLS_A_SLICE: u64 = 50;
 const FEWEST_SLICES: usize = 100;
 
-struct Layer<T> {
-    label: &'static str,
-    colour: &'static str,
-    amount: fn(&T) -> u64,
-}
+/// A label, a colour, and the layer's amount in one bar.
+type Layer<T> = (&'static str, &'static str, fn(&T) -> u64);
 
 // From the bottom up. The two kinds of mistake have the strong colours.
-const FATES: [Layer<Fates>; 4] = [
-    Layer {
-        label: "good call",
-        colour: "#b9d3e6",
-        amount: |fates| fates.good_admitted,
-    },
-    Layer {
-        label: "failed call",
-        colour: "#c8372d",
-        amount: |fates| fates.failed_admitted,
-    },
-    Layer {
-        label: "good call refused",
-        colour: "#f0a726",
-        amount: |fates| fates.good_refused,
-    },
-    Layer {
-        label: "failing call refused",
-        colour: "#e2e2e2",
-        amount: |fates| fates.failed_refused,
-    },
+const CALLS: [Layer<CallCounts>; 4] = [
+    ("good call", "#b9d3e6", |it| it.good_admitted),
+    ("failed call", "#c8372d", |it| it.failed_admitted),
+    ("good call refused", "#f0a726", |it| it.good_refused),
+    ("failing call refused", "#e2e2e2", |it| it.failed_refused),
 ];
 const STATES: [Layer<Slice>; 3] = [
-    Layer {
-        label: "closed",
-        colour: "#cfe8d5",
-        amount: |slice| slice.closed,
-    },
-    Layer {
-        label: "open",
-        colour: "#2b2f3a",
-        amount: |slice| slice.open,
-    },
-    Layer {
-        label: "half-open",
-        colour: "#a583d6",
-        amount: |slice| slice.half_open,
-    },
+    ("closed", "#cfe8d5", |it| it.closed),
+    ("open", "#2b2f3a", |it| it.open),
+    ("half-open", "#a583d6", |it| it.half_open),
 ];
 
 const LIMIT: (&str, &str) = ("limit", "#1b4fa0");
@@ -80,11 +49,11 @@ struct Canvas {
     bar: u64,
     /// The calls a second at the top of each chart.
     top_rate: f64,
-    /// The limit there, on the right-hand scale.
+    /// The limit at the top of each chart, on the right-hand scale.
     top_limit: f64,
 }
 
-/// `timelines` has one for each breaker of `section`.
+/// `timelines` has one timeline for each breaker of `section`.
 pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
     let first = &timelines[0];
     let calls = (section.calls as u64).max(1);
@@ -94,9 +63,9 @@ pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
     let bars = first.merged(merge);
     let traffic: Vec<_> = bars
         .iter()
-        .map(|bar| unguarded(bar.fates, section))
+        .map(|bar| unguarded(bar.counts, section))
         .collect();
-    let busiest = traffic.iter().map(Fates::all).fold(1, u64::max);
+    let busiest = traffic.iter().map(CallCounts::all).fold(1, u64::max);
     let slices = timelines.iter().flat_map(|timeline| &timeline.slices);
     let highest_limit = slices
         .filter_map(|slice| slice.limit.get())
@@ -151,9 +120,9 @@ impl Canvas {
     }
 
     fn legend(&mut self, lines: impl Iterator<Item = (&'static str, &'static str)>) {
-        let fates = FATES.iter().map(|layer| (layer.label, layer.colour));
-        let states = STATES.iter().map(|layer| (layer.label, layer.colour));
-        self.keys(LEFT, fates.chain(lines));
+        let counts = CALLS.iter().map(|&(label, colour, _)| (label, colour));
+        let states = STATES.iter().map(|&(label, colour, _)| (label, colour));
+        self.keys(LEFT, counts.chain(lines));
         self.keys(LEFT + PLOT_WIDTH - 255.0, states);
     }
 
@@ -212,7 +181,7 @@ impl Canvas {
         let bars: Vec<_> = timeline
             .merged(self.merge)
             .iter()
-            .map(|slice| slice.fates)
+            .map(|slice| slice.counts)
             .collect();
         self.calls(top, &bars);
         if self.line(top, LIMIT, timeline, self.top_limit, |slice| slice.limit) {
@@ -236,7 +205,7 @@ impl Canvas {
         });
     }
 
-    fn calls(&mut self, top: f64, bars: &[Fates]) {
+    fn calls(&mut self, top: f64, bars: &[CallCounts]) {
         let (top, base) = (top + CHART_TOP, top + CHART_TOP + CHART_HEIGHT);
         self.svg += &format!(
             "<path d=\"M{LEFT} {top}h{PLOT_WIDTH}M{LEFT} {base}h{PLOT_WIDTH}\" stroke=\"#ddd\"/>\n"
@@ -248,7 +217,7 @@ impl Canvas {
         self.text(LEFT - 6.0, top + 4.0, "end", &rate);
         self.text(LEFT - 6.0, base, "end", "0");
         let height_of_a_call = CHART_HEIGHT / (self.top_rate * seconds(self.bar));
-        self.stack(&FATES, bars, self.bar, base, |_| height_of_a_call);
+        self.stack(&CALLS, bars, self.bar, base, |_| height_of_a_call);
     }
 
     /// Draws a figure over a chart where it has a value up to `highest`. Returns whether it has any.
@@ -290,43 +259,38 @@ impl Canvas {
         base: f64,
         scale: impl Fn(&T) -> f64,
     ) {
-        for (index, layer) in layers.iter().enumerate().rev() {
-            if bars.iter().all(|bar| (layer.amount)(bar) == 0) {
+        for (index, (label, colour, amount)) in layers.iter().enumerate().rev() {
+            if bars.iter().all(|bar| amount(bar) == 0) {
                 continue;
             }
             let mut path = format!("M{LEFT} {base}");
             let mut level = base;
             for (bar, start) in bars.iter().zip((0..).map(|index| index * width)) {
-                let amount: u64 = layers[..=index]
-                    .iter()
-                    .map(|layer| (layer.amount)(bar))
-                    .sum();
+                let amount: u64 = layers[..=index].iter().map(|(_, _, of)| of(bar)).sum();
                 let y = ((base - amount as f64 * scale(bar)) * 10.0).round() / 10.0;
                 if y != std::mem::replace(&mut level, y) {
                     path += &format!("H{:.1}V{y}", self.x(start));
                 }
             }
             self.svg += &format!(
-                "<path d=\"{path}H{}V{base}z\" fill=\"{}\" shape-rendering=\"crispEdges\"><title>{}</title></path>\n",
+                "<path d=\"{path}H{}V{base}z\" fill=\"{colour}\" shape-rendering=\"crispEdges\"><title>{label}</title></path>\n",
                 LEFT + PLOT_WIDTH,
-                layer.colour,
-                layer.label,
             );
         }
     }
 }
 
 /// The same calls with no breaker in their way. Under load, which of them fail depends on the policy.
-fn unguarded(fates: Fates, section: &Section) -> Fates {
+fn unguarded(counts: CallCounts, section: &Section) -> CallCounts {
     let failed = if section.has_workers() {
         0
     } else {
-        fates.failed()
+        counts.failed()
     };
-    Fates {
-        good_admitted: fates.good() + fates.failed() - failed,
+    CallCounts {
+        good_admitted: counts.good() + counts.failed() - failed,
         failed_admitted: failed,
-        ..Fates::default()
+        ..CallCounts::default()
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// `length` is in calls or in bytes; without it, bytes are only counted.
+    /// `length` is in calls or in bytes. With no length, the bar shows the bytes read so far.
     pub(super) fn new(name: &str, length: Option<u64>) -> Self {
         let template = match length {
             Some(_) => "{msg} {wide_bar} {percent:>3}% {eta} left",

@@ -11,15 +11,15 @@ use breakerbox_tower::internals::Blame;
 
 use super::gate::Gate;
 use super::in_flight::{Flight, InFlight};
-use super::request::{Attempt, Request};
+use super::policies::Policies;
+use super::request::{LoggedAttempt, LoggedRequest};
 use super::routes::{Guarded, NO_ROUTE};
 use super::score::Score;
 use super::services::Services;
 use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE, verdict};
-use super::subject::Subject;
 use super::traffic::{Call, MAX_TIME, SECOND};
 
-/// How often the gateway looks whether a call to an instance has hung. The replay stops looking after a while.
+/// How often the gateway checks whether a call to an instance has hung, and for how long the replay does so.
 const LOOK_INTERVAL: u64 = SECOND / 2;
 const LAST_LOOK: u64 = 120 * SECOND;
 
@@ -32,11 +32,11 @@ const MAX_NAMES: usize = 100;
 static USUAL_RULES: LazyLock<BreakerRules> = LazyLock::new(BreakerRules::default);
 
 pub(super) struct Replay<'a> {
-    subject: &'a Subject,
+    policies: &'a Policies,
     guarded: Option<&'a Guarded>,
     judge: Arc<Judge>,
     services: Services,
-    /// Each is here until the next thing happens to it.
+    /// The attempts in flight, each filed under the time of its next event.
     attempts: InFlight<Box<Running<'a>>>,
     endpoints: Arc<Mutex<Openings>>,
     instances: Arc<Mutex<Openings>>,
@@ -51,10 +51,10 @@ struct Openings {
 }
 
 struct Running<'a> {
-    request: Arc<Request>,
+    request: Arc<LoggedRequest>,
     rules: &'a BreakerRules,
-    /// Its times count from the start of the log.
-    attempt: Attempt,
+    /// Here the attempt's times count from the start of the log.
+    attempt: LoggedAttempt,
     has_begun: bool,
     /// Set for a repeated attempt that must pass the route's breaker anew.
     is_repeat: bool,
@@ -65,20 +65,20 @@ struct Running<'a> {
 
 impl<'a> Replay<'a> {
     pub(super) fn new(
-        subject: &'a Subject,
+        policies: &'a Policies,
         guarded: Option<&'a Guarded>,
         instance_breaker: Option<&Settings>,
         seed: u64,
     ) -> Self {
         let usual = Settings::consecutive(3, Duration::from_secs(5));
         let instance_breaker = instance_breaker.cloned().unwrap_or(usual);
-        let (of_instances, instances) = watched_registry(subject, instance_breaker, seed);
-        let (of_endpoints, endpoints) = watched_registry(subject, Settings::default(), seed);
+        let (of_instances, instances) = watched_registry(policies, instance_breaker, seed);
+        let (of_endpoints, endpoints) = watched_registry(policies, Settings::default(), seed);
         let first_route = guarded.and_then(|it| it.rules(NO_ROUTE));
         let isolates = !first_route.is_some_and(|it| it.has_single_circuit);
-        let breaker = Some(subject.breaker.clone());
+        let breaker = Some(policies.breaker.clone());
         Self {
-            subject,
+            policies,
             guarded,
             judge: Judge::of_route(&of_endpoints, breaker, isolates, Results::default()),
             services: Services::new(of_instances),
@@ -89,14 +89,14 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn admit(&self, request: &Request) -> Option<judge::Call> {
-        let slot = self.subject.slot().ok()?;
+    fn admit(&self, request: &LoggedRequest) -> Option<judge::Call> {
+        let slot = self.policies.slot().ok()?;
         self.judge.admit(&request.to_judge(), slot).ok()
     }
 
     /// Does what is due at `now`, and plans what comes next.
     fn step(&mut self, mut running: Box<Running<'a>>, now: u64) {
-        let Attempt { start, end, .. } = running.attempt;
+        let LoggedAttempt { start, end, .. } = running.attempt;
         if !running.has_begun && now >= start {
             running.has_begun = true;
             if running.is_repeat {
@@ -176,7 +176,7 @@ impl Gate for Replay<'_> {
 
     fn advance(&mut self, now: u64) {
         while let Some(Flight { end, call }) = self.attempts.pop_ended(now) {
-            self.subject.set_time(end);
+            self.policies.set_time(end);
             self.step(call, end);
         }
     }
@@ -195,7 +195,7 @@ impl Gate for Replay<'_> {
 }
 
 impl Running<'_> {
-    /// The client has left, or another attempt has won.
+    /// Called when the client has left, or another attempt has won.
     fn settle_if_hung(&mut self) {
         self.route.take_if(|_| self.rules.ignores_drops);
         for call in self.instance.iter_mut().chain(&mut self.route) {
@@ -203,8 +203,8 @@ impl Running<'_> {
         }
     }
 
-    /// The service's judge is asked first, and the route's passes over what an instance is charged with.
-    /// Returns the part that the route's judge has charged with a failure.
+    /// Records the result with the service's judge, and then with the route's judge, which ignores a failure that was
+    /// blamed on an instance. Returns what the failure was blamed on.
     fn settle(&mut self) -> Option<Part> {
         let attempt = &self.attempt;
         if attempt.status == CLIENT_LEFT {
@@ -235,7 +235,7 @@ impl Running<'_> {
     }
 }
 
-fn blame(attempt: &Attempt, rules: &BreakerRules) -> Blame {
+fn blame(attempt: &LoggedAttempt, rules: &BreakerRules) -> Blame {
     match (verdict(rules, attempt.status), attempt.outcome) {
         (Some(verdict), _) => verdict.blame,
         _ if attempt.status == UNREACHABLE => Blame::Connection,
@@ -249,14 +249,14 @@ fn blame(attempt: &Attempt, rules: &BreakerRules) -> Blame {
 ///
 /// The gateway goes on waiting after a client has left. If the report counts the call as hung, it is
 /// taken to run into the time limit.
-fn sole_attempt(call: &Call<'_>, request: &Request, limit: Option<u64>) -> Attempt {
+fn sole_attempt(call: &Call<'_>, request: &LoggedRequest, limit: Option<u64>) -> LoggedAttempt {
     let (end, status) = match (call.status, call.outcome) {
         (CLIENT_LEFT, Outcome::Failure) => {
             (limit.unwrap_or(call.latency + ORPHAN_LIMIT), NO_STATUS)
         }
         _ => (call.latency, call.status),
     };
-    Attempt {
+    LoggedAttempt {
         instance: request.instance,
         start: 0,
         end,
@@ -266,8 +266,8 @@ fn sole_attempt(call: &Call<'_>, request: &Request, limit: Option<u64>) -> Attem
     }
 }
 
-/// For each attempt, whether the route's breaker hears of its result. That is true of at least one.
-fn counted(attempts: &[Attempt], rules: &BreakerRules) -> impl Iterator<Item = bool> {
+/// For each attempt, whether the route's breaker records its result. At least one attempt is recorded.
+fn counted(attempts: &[LoggedAttempt], rules: &BreakerRules) -> impl Iterator<Item = bool> {
     let rank = |place: &usize| (attempts[*place].status != CLIENT_LEFT, attempts[*place].end);
     let deciding = (0..attempts.len()).max_by_key(rank);
     let mut first_unheard = 0;
@@ -277,7 +277,7 @@ fn counted(attempts: &[Attempt], rules: &BreakerRules) -> impl Iterator<Item = b
         }
         // A request that could not connect moves on to another instance, unseen by any filter.
         let tried = &attempts[first_unheard..=place];
-        let is_new = |next: &Attempt| tried.iter().all(|it| it.instance != next.instance);
+        let is_new = |next: &LoggedAttempt| tried.iter().all(|it| it.instance != next.instance);
         let moves_on =
             attempts[place].status == UNREACHABLE && attempts.get(place + 1).is_some_and(is_new);
         if !moves_on {
@@ -288,11 +288,11 @@ fn counted(attempts: &[Attempt], rules: &BreakerRules) -> impl Iterator<Item = b
 }
 
 fn watched_registry(
-    subject: &Subject,
+    policies: &Policies,
     defaults: Settings,
     seed: u64,
 ) -> (Registry, Arc<Mutex<Openings>>) {
-    let registry = Registry::builder().clock(subject.clock.clone()).seed(seed);
+    let registry = Registry::builder().clock(policies.clock.clone()).seed(seed);
     let registry = registry.defaults(defaults).build();
     let registry = registry.expect("the settings have been checked");
     let openings = Arc::<Mutex<Openings>>::default();

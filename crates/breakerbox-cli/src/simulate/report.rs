@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::contenders::Contender;
-use super::load::LoadScore;
+use super::goodput::LoadScore;
 use super::score::Score;
 
 #[derive(Serialize)]
@@ -29,11 +29,11 @@ pub(super) struct Section {
     pub(super) breakers: Vec<Row>,
 }
 
-/// What needs the true failure rate is `None` for a log.
+/// One contender's results. Figures that need the true failure rate are `None` for a log.
 #[derive(Serialize)]
 pub(super) struct Row {
     pub(super) name: String,
-    /// The calls that it was offered. With a config, those are the calls of its routes.
+    /// The calls offered to the breaker. With a config, only the calls of the breaker's routes count.
     pub(super) calls: f64,
     pub(super) failed_let_through: f64,
     pub(super) good_refused: f64,
@@ -45,9 +45,9 @@ pub(super) struct Row {
     pub(super) charged_to_clients: f64,
     pub(super) unknown_let_through: f64,
     pub(super) unknown_refused: f64,
-    /// If there are any, the circuit might have closed sooner.
+    /// Unknown calls that met a half-open circuit, and so might have closed it sooner.
     pub(super) unknown_probes: f64,
-    /// If not, the other figures leave out what the unknown calls would have done.
+    /// False if the breaker admitted so many unknown calls that the other figures are incomplete.
     pub(super) comparable: bool,
     pub(super) time_not_closed_s: f64,
     pub(super) troubles_caught: Option<f64>,
@@ -114,10 +114,10 @@ impl Tally {
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
         let row = |(index, score): (usize, &Score)| Row {
             name: contenders[index].name.clone(),
-            calls: mean(score.fates.all()),
-            failed_let_through: mean(score.fates.failed_admitted),
-            good_refused: mean(score.fates.good_refused),
-            failed_refused: mean(score.fates.failed_refused),
+            calls: mean(score.counts.all()),
+            failed_let_through: mean(score.counts.failed_admitted),
+            good_refused: mean(score.counts.good_refused),
+            failed_refused: mean(score.counts.failed_refused),
             openings: mean(score.openings),
             endpoint_openings: mean(score.endpoint_openings),
             endpoints_cut_off: self.endpoints_cut_off[index].clone(),
@@ -135,7 +135,7 @@ impl Tally {
             regret_s: if_known(score.regret / f64::from(runs)),
             load: self.loads[index].as_ref().map(|load| LoadRow {
                 goodput: load.goodput(),
-                good_replies: mean(score.fates.good_admitted),
+                good_replies: mean(score.counts.good_admitted),
                 latency_p50_s: load.latency(0.5),
                 latency_p99_s: load.latency(0.99),
                 groups: Vec::from_iter(load.groups.iter().map(|group| {
@@ -154,11 +154,11 @@ impl Tally {
         let any = self.scores[0];
         Section {
             duration_s: any.duration / f64::from(runs),
-            calls: mean(any.fates.all()),
+            calls: mean(any.counts.all()),
             failed_calls: mean(
                 self.loads[0]
                     .as_ref()
-                    .map_or(any.fates.failed(), |load| load.bound_to_fail),
+                    .map_or(any.counts.failed(), |load| load.bound_to_fail),
             ),
             troubles: if_known(mean(any.to_open.begun)),
             breakers: self.scores.iter().enumerate().map(row).collect(),

@@ -13,20 +13,20 @@ use super::status::{CLIENT_LEFT, FIRST_GRPC_CODE, NO_STATUS, UNREACHABLE};
 const MAX_LINE_BYTES: usize = 256;
 const MAX_ATTEMPTS: usize = 1_000;
 
-pub(super) struct Request {
+pub(super) struct LoggedRequest {
     client: IpAddr,
     /// The method, a space, and the path.
     line: Box<str>,
-    /// Services and instances are known by the keys of their names.
+    /// Services and instances are identified by hashes of their names.
     pub(super) service: Option<u64>,
     pub(super) instance: Option<u64>,
-    /// Empty unless the log lists them.
-    pub(super) attempts: Box<[Attempt]>,
+    /// Empty unless the log lists the attempts.
+    pub(super) attempts: Box<[LoggedAttempt]>,
 }
 
 /// Times count from the request's start.
 #[derive(Clone, Copy)]
-pub(super) struct Attempt {
+pub(super) struct LoggedAttempt {
     pub(super) instance: Option<u64>,
     pub(super) start: u64,
     pub(super) end: u64,
@@ -58,7 +58,7 @@ pub(super) fn key_of(name: &[u8]) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(last_item(name))
 }
 
-impl Request {
+impl LoggedRequest {
     /// `request` is a path, a URL or a whole request line. A client may have a name in place of an address.
     pub(super) fn new(client: &[u8], method: &[u8], request: &[u8]) -> Self {
         let [method, request] = [method, request].map(String::from_utf8_lossy);
@@ -90,7 +90,7 @@ impl Request {
     }
 }
 
-impl Attempt {
+impl LoggedAttempt {
     /// Reads the `attempts` of the gateway's access log. `status` judges an HTTP status.
     pub(super) fn read_all(
         text: &[u8],
@@ -115,7 +115,7 @@ impl Attempt {
             ("reset" | "invalid_reply" | "timeout", _) => (Outcome::Failure, NO_STATUS),
             ("cancelled", _) => (Outcome::Ignore, CLIENT_LEFT),
             _ if result.starts_with(|c: char| c.is_ascii_digit()) => status(result.as_bytes())?,
-            // The other reasons are the gateway's own or the client's.
+            // The remaining reasons are no fault of the upstream.
             _ => (Outcome::Ignore, NO_STATUS),
         };
         Some(Self {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 
 use breakerbox::Outcome;
+use breakerbox_gateway::GatewayConfig;
 use breakerbox_gateway::internals::{
     BreakerRules, PathPattern, Predicate, Route, Target, matches_path,
 };
@@ -32,9 +33,9 @@ pub(super) struct Selection {
 pub(super) struct Routes<'a> {
     selection: &'a Selection,
     in_match_order: &'a [Route],
-    /// By id. Routes that share one share a number.
+    /// Each route's number, by its id. Routes with the same id share a number.
     numbers: BTreeMap<&'a [u8], u32>,
-    /// The key of each route's target.
+    /// The hash of each route's target.
     services: Vec<u64>,
 }
 
@@ -49,7 +50,8 @@ impl Selection {
 }
 
 impl<'a> Routes<'a> {
-    pub(super) fn new(selection: &'a Selection, routes: &'a [Route]) -> Self {
+    pub(super) fn new(selection: &'a Selection, config: Option<&'a GatewayConfig>) -> Self {
+        let routes = config.map_or(&[][..], |it| &it.routes);
         let mut numbers = BTreeMap::new();
         for (route, number) in routes.iter().zip(0..) {
             numbers.entry(route.id.as_bytes()).or_insert(number);
@@ -64,11 +66,11 @@ impl<'a> Routes<'a> {
     }
 
     /// What each breaker guards, by its name.
-    pub(super) fn by_breaker<'r>(&self, routes: &'r [Route]) -> BTreeMap<&'r str, Guarded> {
+    pub(super) fn by_breaker(&self) -> BTreeMap<&'a str, Guarded> {
         let mut breakers = BTreeMap::<_, Guarded>::new();
-        for route in routes {
+        for route in self.in_match_order {
             // A request that is forwarded is logged under the route that it came by.
-            let passed = successors(Some(route), |it| self.forwarded_to(it, routes));
+            let passed = successors(Some(route), |it| self.forwarded_to(it));
             for (breaker, rules) in passed.take(MAX_FORWARDS).flat_map(BreakerRules::of) {
                 let Guarded(guarded) = breakers.entry(breaker).or_default();
                 let number = self.number(route.id.as_bytes());
@@ -78,11 +80,12 @@ impl<'a> Routes<'a> {
         breakers
     }
 
-    fn forwarded_to<'r>(&self, route: &Route, routes: &'r [Route]) -> Option<&'r Route> {
+    fn forwarded_to(&self, route: &Route) -> Option<&'a Route> {
         let Target::Forward(path) = &route.target else {
             return None;
         };
-        routes.get(self.by_path(path.to_string().as_bytes())? as usize)
+        let number = self.by_path(path.to_string().as_bytes())?;
+        self.in_match_order.get(number as usize)
     }
 
     pub(super) fn service(&self, route: u32) -> Option<u64> {
@@ -97,7 +100,7 @@ impl<'a> Routes<'a> {
         !self.selection.route.is_empty()
     }
 
-    /// Whether a log is likely to hold the calls of several.
+    /// Whether the log is likely to mix the calls of several routes.
     pub(super) fn need_telling_apart(&self) -> bool {
         self.numbers.len() > 1 && self.selection.is_empty()
     }
@@ -119,7 +122,7 @@ impl<'a> Routes<'a> {
         }
     }
 
-    /// `None` also if the choice hangs on a predicate that the log cannot answer.
+    /// The route that a path leads to, or `None` if that depends on a predicate that the log cannot answer.
     fn by_path(&self, request: &[u8]) -> Option<u32> {
         let request = String::from_utf8_lossy(request);
         let path = Some(path_of(&request)).filter(|path| !path.is_empty())?;
@@ -143,7 +146,7 @@ fn path_of(request: &str) -> &str {
 }
 
 impl Guarded {
-    /// `None` for the route of another breaker. A call of no known route goes by the first route.
+    /// Returns `None` if the route does not use this breaker. An unknown route gets the first route's rules.
     pub(super) fn rules(&self, route: u32) -> Option<&BreakerRules> {
         match route {
             NO_ROUTE => self.0.values().next(),

@@ -6,9 +6,9 @@ use breakerbox::{Outcome, State};
 
 use super::traffic::{Truth, seconds};
 
-/// Calls, by what became of them.
+/// Counts of calls, by their outcome and by whether they were admitted.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fates {
+pub(super) struct CallCounts {
     pub(super) good_admitted: u64,
     pub(super) failed_admitted: u64,
     pub(super) good_refused: u64,
@@ -19,7 +19,7 @@ pub(super) struct Fates {
 /// Sums, so that the scores of several runs add up. Times are in seconds.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Score {
-    pub(super) fates: Fates,
+    pub(super) counts: CallCounts,
     pub(super) duration: f64,
     /// Changes from closed to open.
     pub(super) openings: u64,
@@ -27,12 +27,12 @@ pub(super) struct Score {
     pub(super) instance_openings: u64,
     /// Failures that no breaker counted, since other clients succeeded.
     pub(super) charged_to_clients: u64,
-    /// Calls that the server which wrote the log refused. The fates count them as ignored.
+    /// Calls that the server which wrote the log refused. `counts` has them as ignored.
     pub(super) unknown_admitted: u64,
     pub(super) unknown_refused: u64,
-    /// Those among the refused that found the circuit half-open, and might have closed it.
+    /// Unknown calls that met a half-open circuit, and so might have closed it.
     pub(super) unknown_probes: u64,
-    /// Episodes of such calls in which the log does not tell what the breaker would have done.
+    /// Episodes of unknown calls in which the log does not tell what the breaker would have done.
     pub(super) hidden_episodes: u64,
     pub(super) time_not_closed: f64,
     pub(super) regret: f64,
@@ -42,7 +42,7 @@ pub(super) struct Score {
     pub(super) to_recover: Waits,
 }
 
-/// Waits for a change of state, not all of which saw it come.
+/// The waits for a change of state. A wait does not end if the change never comes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Waits {
     pub(super) begun: u64,
@@ -50,13 +50,14 @@ pub(super) struct Waits {
     length_of_ended: f64,
 }
 
+#[derive(Default)]
 pub(super) struct Scorer {
-    score: Score,
+    pub(super) score: Score,
     break_even: f64,
     /// What a call adds to the regret, if refused and if admitted.
     costs: [f64; 2],
     in_trouble: bool,
-    /// When trouble last began or ended, for as long as the breaker has not followed.
+    /// When trouble last began or ended. Cleared once the circuit opens or closes in response.
     waiting_since: Option<u64>,
     opened_at: Option<u64>,
 }
@@ -64,12 +65,8 @@ pub(super) struct Scorer {
 impl Scorer {
     pub(super) fn new(break_even: f64) -> Self {
         Self {
-            score: Score::default(),
             break_even,
-            costs: [0.0; 2],
-            in_trouble: false,
-            waiting_since: None,
-            opened_at: None,
+            ..Self::default()
         }
     }
 
@@ -91,7 +88,7 @@ impl Scorer {
     }
 
     pub(super) fn call(&mut self, outcome: Outcome, admitted: bool) {
-        self.score.fates.count(outcome, admitted);
+        self.score.counts.count(outcome, admitted);
         self.score.regret += self.costs[usize::from(admitted)];
     }
 
@@ -133,7 +130,7 @@ impl Scorer {
     }
 }
 
-impl Fates {
+impl CallCounts {
     pub(super) fn count(&mut self, outcome: Outcome, admitted: bool) {
         *match (outcome, admitted) {
             (Outcome::Success, true) => &mut self.good_admitted,
@@ -163,7 +160,7 @@ impl Waits {
     }
 }
 
-impl AddAssign for Fates {
+impl AddAssign for CallCounts {
     fn add_assign(&mut self, other: Self) {
         self.good_admitted += other.good_admitted;
         self.failed_admitted += other.failed_admitted;
@@ -183,7 +180,7 @@ impl AddAssign for Waits {
 
 impl AddAssign for Score {
     fn add_assign(&mut self, other: Self) {
-        self.fates += other.fates;
+        self.counts += other.counts;
         self.duration += other.duration;
         self.openings += other.openings;
         self.endpoint_openings += other.endpoint_openings;

@@ -10,12 +10,12 @@ use breakerbox_gateway::internals::judge::{self, Balancer, Check, Health, Instan
 const MAX_SERVICES: usize = 256;
 const MAX_INSTANCES: usize = 256;
 
-/// An instance is out of rotation once it has missed this many turns. A log does not say when an
-/// instance goes, and its old successes would otherwise put an outage down to each remaining instance.
+/// An instance counts as gone once it has missed this many turns. A log does not say when an instance is removed, and
+/// its old successes would otherwise get an outage blamed on each remaining instance.
 const MISSED_TURNS: u64 = 10;
 
 pub(super) struct Services {
-    /// Its default settings are those of an instance's breaker.
+    /// The registry's default settings are those of an instance's breaker.
     registry: Registry,
     by_key: BTreeMap<u64, Service>,
 }

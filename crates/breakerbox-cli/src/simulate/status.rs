@@ -5,7 +5,7 @@ use breakerbox_tower::internals::{AttemptVerdict, HttpAttempt, ResponseHead};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 
-/// The call's outcome says all that is known.
+/// There is no status, and only the call's outcome is known.
 pub(super) const NO_STATUS: u16 = 0;
 /// The server that wrote the log refused the call, so nobody knows how it would have ended.
 /// Its outcome is a failure if an open circuit refused it.
@@ -17,7 +17,7 @@ pub(super) const CLIENT_LEFT: u16 = 499;
 /// gRPC's codes count from here.
 pub(super) const FIRST_GRPC_CODE: u16 = 1_000;
 
-/// `None` unless the status is that of a reply.
+/// Classifies a reply's status by a route's rules. Returns `None` if there was no reply.
 pub(super) fn verdict(rules: &BreakerRules, status: u16) -> Option<AttemptVerdict> {
     let mut headers = HeaderMap::new();
     let status = match status {

@@ -23,7 +23,8 @@ const UNDER_LOAD: [&str; 9] = [
     "not closed",
 ];
 
-/// Columns that appear if a log gives them a figure, each with whether that needs the calls' outcomes.
+/// A column that appears only if it has a figure above zero: its heading, its figure, and whether the figure depends
+/// on the outcomes of unknown calls.
 type Optional = (&'static str, fn(&Row) -> f64, bool);
 const OF_LOGS: [Optional; 5] = [
     ("endpoint openings", |row| row.endpoint_openings, true),
@@ -102,7 +103,7 @@ fn is_hidden(row: &Row) -> bool {
     !row.comparable && row.name != "none"
 }
 
-/// What the table has no room for.
+/// The notes below the table.
 fn remarks(section: &Section) -> String {
     let mut text = String::new();
     let (comparable, others): (Vec<_>, Vec<_>) =
@@ -191,7 +192,7 @@ fn wait(mean: Option<f64>, missed: f64) -> String {
     }
 }
 
-/// The first column flush left, and the others flush right.
+/// Lays out a table, with the first column aligned left and the others aligned right.
 pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
     let widest = |column: usize| {
         rows.iter()

@@ -1,8 +1,12 @@
-//! Users' text as it is read, and as the table, the plot and messages show it beside figures.
+//! Decodes users' text, and formats text and figures for tables, plots and messages.
 
 use std::io::Read;
 
-/// UTF-8, or UTF-16 with a byte-order mark, as UTF-8.
+use breakerbox_config::Problem;
+
+use crate::Failure;
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark, to UTF-8.
 pub(super) fn decoded(file: impl Read + Send) -> impl Read + Send {
     encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -56,5 +60,16 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => printable(&text[..end]) + "…",
         None => printable(text),
+    }
+}
+
+/// Prints the problems of some files, and fails if any is an error.
+pub(super) fn show_problems(problems: &[Problem], files: &str) -> Result<(), Failure> {
+    problems.iter().for_each(|problem| eprintln!("{problem}"));
+    match problems.iter().any(Problem::is_error) {
+        true => Err(Failure::Input(format!(
+            "{files} has errors, so nothing was simulated"
+        ))),
+        false => Ok(()),
     }
 }

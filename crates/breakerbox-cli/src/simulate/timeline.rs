@@ -4,14 +4,14 @@ use std::ops::AddAssign;
 
 use breakerbox::{Outcome, State};
 
-use super::score::Fates;
+use super::score::CallCounts;
 
 const MAX_SLICES: u64 = 1024;
 const FIRST_WIDTH: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Slice {
-    pub(super) fates: Fates,
+    pub(super) counts: CallCounts,
     /// The time spent in each state.
     pub(super) closed: u64,
     pub(super) open: u64,
@@ -21,7 +21,7 @@ pub(super) struct Slice {
     pub(super) capacity: Mean,
 }
 
-/// The mean of a figure over the calls that found it to have a value.
+/// The mean of a figure, over the calls at which the figure had a value.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mean {
     sum: f64,
@@ -65,7 +65,7 @@ impl Timeline {
     }
 
     pub(super) fn call(&mut self, at: u64, outcome: Outcome, admitted: bool) {
-        self.slice_at(at).fates.count(outcome, admitted);
+        self.slice_at(at).counts.count(outcome, admitted);
     }
 
     pub(super) fn sample(&mut self, at: u64, limit: Option<u32>, capacity: Option<f64>) {
@@ -107,7 +107,7 @@ impl Timeline {
         &mut self.slices[index]
     }
 
-    /// The slices, with each `count` of them made into one.
+    /// The slices, merged in groups of `count`.
     pub(super) fn merged(&self, count: usize) -> Vec<Slice> {
         let sum = |slices: &[Slice]| {
             let mut sum = Slice::default();
@@ -120,7 +120,7 @@ impl Timeline {
 
 impl AddAssign for Slice {
     fn add_assign(&mut self, other: Self) {
-        self.fates += other.fates;
+        self.counts += other.counts;
         self.closed += other.closed;
         self.open += other.open;
         self.half_open += other.half_open;

@@ -1,10 +1,12 @@
 //! What every source of traffic produces. Times are nanoseconds from its start.
 
+use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use breakerbox::Outcome;
+use fastrand::Rng;
 
-use super::request::Request;
+use super::request::LoggedRequest;
 use crate::Failure;
 
 pub(super) const SECOND: u64 = 1_000_000_000;
@@ -24,13 +26,13 @@ pub(super) struct Call<'a> {
     pub(super) outcome: Outcome,
     /// The HTTP status behind the outcome, which a route or a breaker may judge otherwise.
     pub(super) status: u16,
-    /// Its number among the config's routes.
+    /// The number of the call's route in the config.
     pub(super) route: u32,
     /// Set if the call is for the gateway's judge.
-    pub(super) request: Option<&'a Arc<Request>>,
+    pub(super) request: Option<&'a Arc<LoggedRequest>>,
 }
 
-/// What a scenario knows about a stretch of time, and a log does not.
+/// The true rates during a phase, which a scenario knows and a log does not.
 #[derive(Clone, Copy)]
 pub(super) struct Truth {
     pub(super) failure_rate: f64,
@@ -39,7 +41,7 @@ pub(super) struct Truth {
 
 /// Takes traffic in the order of time.
 pub(super) trait Sink {
-    /// What is true from `at` on.
+    /// Announces the true rates from `at` on.
     fn phase(&mut self, at: u64, truth: Truth);
 
     fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure>;
@@ -47,4 +49,9 @@ pub(super) trait Sink {
 
 pub(super) fn seconds(nanos: u64) -> f64 {
     nanos as f64 / SECOND as f64
+}
+
+/// Draws from the standard normal distribution, by the Box-Muller method.
+pub(super) fn standard_normal(random: &mut Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
 }

@@ -1,6 +1,5 @@
-//! Calls that the server which wrote a log refused, and whether they hide what a breaker would have done.
-
-use breakerbox::State;
+//! A call is unknown if the server that wrote the log refused it. Unknown calls can hide what another breaker would
+//! have done.
 
 use super::score::Score;
 use super::traffic::SECOND;
@@ -22,20 +21,17 @@ const MANY: (u64, f64) = (10, 0.05);
 pub(super) struct Unknowns {
     last_at: Option<u64>,
     opened_at: u64,
-    /// The calls of the latest episode, and those among them that were admitted with no outcome to play.
+    /// The number of calls in the latest episode, and how many were admitted with no outcome to play.
     episode: (u64, u64),
-    admitted: u64,
-    refused: u64,
-    probes: u64,
-    hidden_episodes: u64,
 }
 
 impl Unknowns {
-    /// Takes the time of the next such call, and returns whether an opening's failures are taken to go on.
-    pub(super) fn arrive(&mut self, at: u64) -> bool {
+    /// Takes the time of the next unknown call, and returns whether that time is within [`FAILURES_GO_ON`] of an
+    /// opening.
+    pub(super) fn arrive(&mut self, at: u64, score: &mut Score) -> bool {
         let pause = self.last_at.replace(at).map_or(u64::MAX, |last| at - last);
         if pause > EPISODE_GAP {
-            self.end_episode();
+            self.end_episode(score);
         }
         if pause > PAUSE {
             self.opened_at = at;
@@ -43,23 +39,14 @@ impl Unknowns {
         at < self.opened_at + FAILURES_GO_ON
     }
 
-    pub(super) fn count(&mut self, is_admitted: bool, has_outcome: bool, state: State) {
-        self.probes += u64::from(state == State::HalfOpen);
-        self.admitted += u64::from(is_admitted);
-        self.refused += u64::from(!is_admitted);
+    pub(super) fn count(&mut self, is_admitted: bool, has_outcome: bool) {
         self.episode.0 += 1;
         self.episode.1 += u64::from(is_admitted && !has_outcome);
     }
 
-    pub(super) fn finish(mut self, score: &mut Score) {
-        self.end_episode();
-        (score.unknown_admitted, score.unknown_refused) = (self.admitted, self.refused);
-        (score.unknown_probes, score.hidden_episodes) = (self.probes, self.hidden_episodes);
-    }
-
-    fn end_episode(&mut self) {
+    pub(super) fn end_episode(&mut self, score: &mut Score) {
         let (calls, admitted) = std::mem::take(&mut self.episode);
         let is_hidden = admitted >= MANY.0 && admitted as f64 > calls as f64 * MANY.1;
-        self.hidden_episodes += u64::from(is_hidden);
+        score.hidden_episodes += u64::from(is_hidden);
     }
 }

@@ -163,3 +163,14 @@ fn a_column_of_errors_is_empty_for_a_success() {
         1.0,
     );
 }
+
+#[test]
+fn a_latency_unit_needs_latencies() {
+    for file in [
+        "time,status,wait\n1,200,5",
+        "10.0.0.1 - - [14/Mar/2026:09:26:00 +0000] \"GET / HTTP/1.1\" 200 5\n",
+    ] {
+        assert_counts(file, "", 1.0, 0.0);
+        log(file).assert_refuses("calls.csv --latency-unit ms", 1, &["has no effect"]);
+    }
+}

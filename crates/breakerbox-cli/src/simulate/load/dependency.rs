@@ -2,29 +2,27 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
 use crate::simulate::scenario::Phase;
-use crate::simulate::traffic::MAX_TIME;
+use crate::simulate::traffic::{MAX_TIME, standard_normal};
 
-/// What is the same in each attempt of a call.
+/// The cost and outcome of a call, which are the same in each of its attempts.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
-    /// In service times.
+pub(super) struct Job {
+    /// The cost, as a multiple of the mean service time.
     cost: f64,
-    /// It fails while the failure rate is above this.
+    /// The call fails while the phase's failure rate is above this number.
     fails_above: f64,
 }
 
-impl Request {
+impl Job {
     pub(super) fn draw(phase: &Phase, random: &mut Rng) -> Self {
         let work = &phase.work;
         // Log-normal, with a mean of 1 and a standard deviation of `spread`.
         let variance = work.spread.powi(2).ln_1p();
-        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos();
-        let cost = (normal * variance.sqrt() - variance / 2.0).exp();
+        let cost = (standard_normal(random) * variance.sqrt() - variance / 2.0).exp();
         let is_heavy = random.f64() < work.heavy_share;
         Self {
             cost: cost * if is_heavy { work.heavy_cost } else { 1.0 },
@@ -63,29 +61,29 @@ impl<'a> Dependency<'a> {
         }
     }
 
-    /// The attempts that it has not answered.
+    /// The number of unanswered attempts.
     pub(super) fn len(&self) -> usize {
         self.queue.len() + self.replies.len()
     }
 
-    /// Work that has begun ends as it would have.
+    /// Starts a new phase, which does not affect work that has already begun.
     pub(super) fn change(&mut self, now: u64, phase: &'a Phase) {
         self.phase = phase;
         self.start_work(now);
     }
 
-    pub(super) fn would_fail(&self, request: Request) -> bool {
-        request.fails_in(self.phase)
+    pub(super) fn would_fail(&self, job: Job) -> bool {
+        job.fails_in(self.phase)
     }
 
-    pub(super) fn take(&mut self, now: u64, number: u64, request: Request) {
-        let (work, fails) = (&self.phase.work, self.would_fail(request));
+    pub(super) fn take(&mut self, now: u64, number: u64, job: Job) {
+        let (work, fails) = (&self.phase.work, self.would_fail(job));
         if fails && work.failures_skip_workers {
             self.reply(now + self.phase.failure_latency, number, false);
         } else if !self.has_free_worker() && self.queue.len() >= work.queue as usize {
             self.reply(now + self.phase.latency, number, false);
         } else {
-            self.queue.push_back((number, request.cost, !fails));
+            self.queue.push_back((number, job.cost, !fails));
             self.start_work(now);
         }
     }

@@ -1,7 +1,6 @@
 //! Plays a scenario with workers, where what a policy admits decides how later calls go.
 
 mod dependency;
-mod score;
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
@@ -12,45 +11,44 @@ use breakerbox::{BulkheadPermit, Outcome};
 use fastrand::Rng;
 
 use super::contenders::Contender;
-use super::engine::{Bench, Finish, check_in_flight};
+use super::engine::{Comparison, RunScore, check_in_flight};
+use super::goodput::LoadScore;
+use super::policies::{BulkheadHints, Policies, SlotWait};
 use super::progress::Progress;
 use super::scenario::{Callers, Group, Phase, Scenario};
 use super::score::{Score, Scorer};
-use super::subject::{Guidance, SlotWait, Subject};
 use super::timeline::Timeline;
 use super::traffic::{BATCH, seconds};
 use crate::Failure;
-use dependency::{Dependency, Request};
-
-pub(super) use score::LoadScore;
+use dependency::{Dependency, Job};
 
 /// A call, through all its attempts.
-struct Call {
+struct LoadCall {
     at: u64,
     client: usize,
     group: usize,
     claim: Claim,
-    request: Request,
+    job: Job,
     retries_left: u32,
     is_scored: bool,
 }
 
-struct Attempt {
-    call: Call,
-    held: Permits,
+struct SentCall {
+    call: LoadCall,
+    permits: Permits,
 }
 
 /// One contender's run, against a dependency of its own.
-struct Run<'a> {
+struct LoadRun<'a> {
     callers: Callers,
     groups: &'a [Group],
-    clients: Vec<Subject>,
+    clients: Vec<Policies>,
     /// The calls that wait for a slot, oldest first.
-    waiting: VecDeque<(Call, SlotWait)>,
+    waiting: VecDeque<(LoadCall, SlotWait)>,
     dependency: Dependency<'a>,
-    /// Each attempt from the oldest that is unanswered, with its deadline. An attempt's number is its
-    /// place here plus `forgotten`.
-    attempts: VecDeque<(u64, Option<Attempt>)>,
+    /// The attempts from the oldest unanswered attempt on, each with its deadline. An attempt's number is its index
+    /// plus `forgotten`.
+    attempts: VecDeque<(u64, Option<SentCall>)>,
     forgotten: u64,
     score: Score,
     load: LoadScore,
@@ -61,17 +59,18 @@ struct Run<'a> {
 pub(super) fn play(
     scenario: &Scenario,
     callers: Callers,
-    bench: &Bench<'_>,
+    comparison: &Comparison<'_>,
     contender: &Contender,
-    mut random: Rng,
+    random: &Rng,
     progress: &Progress,
-) -> Result<Finish, Failure> {
-    let guidance = Guidance {
+) -> Result<RunScore, Failure> {
+    let mut random = random.clone();
+    let hints = BulkheadHints {
         timeout: Some(callers.timeout),
         sized_limit: (2 * callers.usual_workers).div_ceil(callers.clients),
     };
-    let clients = (0..callers.clients).map(|_| Subject::new(contender, random.u64(..), guidance));
-    let mut run = Run {
+    let clients = (0..callers.clients).map(|_| Policies::new(contender, random.u64(..), hints));
+    let mut run = LoadRun {
         callers,
         groups: &scenario.groups,
         waiting: VecDeque::new(),
@@ -81,9 +80,13 @@ pub(super) fn play(
         forgotten: 0,
         score: Score::default(),
         load: LoadScore::of_groups(&scenario.groups),
-        timeline: bench.keep_timelines.then(Timeline::new),
+        timeline: comparison.keep_timelines.then(Timeline::new),
     };
-    let mut scorers = Vec::from_iter(run.clients.iter().map(|_| Scorer::new(bench.break_even)));
+    let mut scorers = Vec::from_iter(
+        run.clients
+            .iter()
+            .map(|_| Scorer::new(comparison.break_even)),
+    );
     let (mut start, mut calls) = (0, 0);
     for phase in scenario.phases() {
         run.dependency.change(start, phase);
@@ -109,19 +112,19 @@ pub(super) fn play(
     Ok(run.finish(start, scorers))
 }
 
-impl Run<'_> {
+impl LoadRun<'_> {
     fn arrive(&mut self, at: u64, phase: &Phase, random: &mut Rng) {
         let (group, claim) = self.draw_claim(phase, random);
-        let call = Call {
+        let call = LoadCall {
             at,
             group,
             claim,
             client: random.u32(..self.callers.clients) as usize,
-            request: Request::draw(phase, random),
+            job: Job::draw(phase, random),
             retries_left: self.callers.retries,
             is_scored: phase.is_scored,
         };
-        match (call.is_scored, call.request.fails_in(phase)) {
+        match (call.is_scored, call.job.fails_in(phase)) {
             (true, true) => self.load.bound_to_fail += 1,
             (true, false) => self.load.possible += phase.share_within_capacity(),
             (false, _) => {}
@@ -156,7 +159,7 @@ impl Run<'_> {
         )
     }
 
-    fn attempt(&mut self, now: u64, call: Call) {
+    fn attempt(&mut self, now: u64, call: LoadCall) {
         let client = &self.clients[call.client];
         client.set_time(now);
         match client.ask_for_slot(call.claim) {
@@ -178,8 +181,13 @@ impl Run<'_> {
         }
     }
 
-    /// Gives the call back if it must wait on.
-    fn resume(&mut self, now: u64, call: Call, mut wait: SlotWait) -> Option<(Call, SlotWait)> {
+    /// Polls a call's wait for a slot, and returns the call if it must keep waiting.
+    fn resume(
+        &mut self,
+        now: u64,
+        call: LoadCall,
+        mut wait: SlotWait,
+    ) -> Option<(LoadCall, SlotWait)> {
         self.clients[call.client].set_time(now);
         match wait.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Pending => return Some((call, wait)),
@@ -189,20 +197,20 @@ impl Run<'_> {
         None
     }
 
-    fn refuse(&mut self, call: &Call) {
-        let outcome = outcome(!self.dependency.would_fail(call.request));
+    fn refuse(&mut self, call: &LoadCall) {
+        let outcome = outcome(!self.dependency.would_fail(call.job));
         self.count(call, outcome, false);
     }
 
-    fn send(&mut self, now: u64, call: Call, slot: Option<BulkheadPermit>) {
-        let Ok(held) = self.clients[call.client].admit_with(slot) else {
+    fn send(&mut self, now: u64, call: LoadCall, slot: Option<BulkheadPermit>) {
+        let Ok(permits) = self.clients[call.client].admit_with(slot) else {
             return self.refuse(&call);
         };
         let number = self.forgotten + self.attempts.len() as u64;
-        self.dependency.take(now, number, call.request);
+        self.dependency.take(now, number, call.job);
         let deadline = now + self.callers.timeout;
         self.attempts
-            .push_back((deadline, Some(Attempt { call, held })));
+            .push_back((deadline, Some(SentCall { call, permits })));
     }
 
     /// Plays all replies and timeouts up to `until`.
@@ -223,7 +231,11 @@ impl Run<'_> {
     fn end_attempt(&mut self, now: u64, number: u64, is_good: bool) {
         let place = number.checked_sub(self.forgotten);
         let attempt = place.and_then(|place| self.attempts[place as usize].1.take());
-        let Some(Attempt { mut call, mut held }) = attempt else {
+        let Some(SentCall {
+            mut call,
+            mut permits,
+        }) = attempt
+        else {
             return;
         };
         while let Some((_, None)) = self.attempts.front() {
@@ -231,7 +243,7 @@ impl Run<'_> {
             self.forgotten += 1;
         }
         self.clients[call.client].set_time(now);
-        held.record(outcome(is_good));
+        permits.record(outcome(is_good));
         self.resume_waiting(now, usize::MAX);
         if !is_good && call.retries_left > 0 {
             call.retries_left -= 1;
@@ -244,9 +256,9 @@ impl Run<'_> {
         self.count(&call, outcome(is_good), true);
     }
 
-    fn count(&mut self, call: &Call, outcome: Outcome, admitted: bool) {
+    fn count(&mut self, call: &LoadCall, outcome: Outcome, admitted: bool) {
         if call.is_scored {
-            self.score.fates.count(outcome, admitted);
+            self.score.counts.count(outcome, admitted);
             if let Some(group) = self.load.groups.get_mut(call.group) {
                 group.calls += 1;
                 group.refused += u64::from(!admitted);
@@ -270,8 +282,8 @@ impl Run<'_> {
         }
     }
 
-    /// Calls that are in flight at `end` are followed to theirs.
-    fn finish(mut self, end: u64, scorers: Vec<Scorer>) -> Finish {
+    /// Calls that are still in flight at `end` are played until they finish.
+    fn finish(mut self, end: u64, scorers: Vec<Scorer>) -> RunScore {
         while let Some(&(deadline, _)) = self.attempts.back() {
             self.advance(deadline);
         }
@@ -282,7 +294,7 @@ impl Run<'_> {
             self.score.openings += client.openings;
             self.score.time_not_closed += client.time_not_closed / f64::from(self.callers.clients);
         }
-        Finish {
+        RunScore {
             score: self.score,
             load: Some(self.load),
             endpoints_cut_off: Vec::new(),

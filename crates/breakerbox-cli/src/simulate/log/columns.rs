@@ -1,4 +1,4 @@
-//! Which column or key holds what, by its name.
+//! Finds the role of each column or JSON key from its name.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use super::number::Unit;
 use super::options::Options;
 use crate::simulate::text::shortened;
 
-/// What a column can be for.
+/// The information that a column holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
     Time,
@@ -19,19 +19,19 @@ pub(super) enum Role {
     Client,
     Instance,
     Method,
-    /// The group of instances, where several routes may share one.
+    /// The service that the instance belongs to. Several routes may share a service.
     Service,
-    /// The part of the latency until the reply's head.
+    /// The time until the reply's headers arrived.
     Head,
     Attempts,
     /// The status that the client got, where that is not the upstream's.
     SentStatus,
-    /// A server's own account of how a request ended.
+    /// The server's own code for how a request ended, such as Envoy's response flags.
     Flags,
 }
 
-/// The usual names of each role, in the order of [`Role`]. Names are in ranks, and the first rank that
-/// the header has wins.
+/// The usual column names for each role, in the order of [`Role`]. Each string is a group of names, and the first
+/// group that matches a column is used.
 #[rustfmt::skip]
 const NAMES: [(Role, &[&str]); 13] = [
     (Role::Time, &[
@@ -61,7 +61,7 @@ const TRUE_IS_SUCCESS: &str = "success succeeded successful issuccess ok";
 const TRUE_IS_FAILURE: &str = "failed failure error iserror";
 const ERROR_TEXTS: &str = "err errormessage exception";
 
-/// In `words`, a `*` stands for any start or any end.
+/// Whether `text` is one of the space-separated `words`. A word may start or end with the wildcard `*`.
 pub(super) fn is_among(words: &str, text: impl AsRef<[u8]>) -> bool {
     let text = text.as_ref();
     (words.as_bytes().split(|byte| *byte == b' ')).any(|word| match word {
@@ -76,7 +76,8 @@ impl Role {
         (NAMES[self as usize].1.iter()).any(|names| is_among(names, stem))
     }
 
-    /// The name that the user has given. The head's time and the attempts give way to chosen columns.
+    /// The column that the user chose. Choosing a latency column turns off `Head` and `Attempts`, and choosing a
+    /// status column turns off `Attempts`.
     fn chosen(self, options: &Options) -> Option<&str> {
         let (latency, status) = (&options.latency_column, &options.status_column);
         let name = match self {
@@ -99,12 +100,12 @@ pub(super) struct Columns {
     /// Set if the day has a column of its own, beside the time of day.
     pub(super) date: Option<Column>,
     pub(super) time: Column,
-    /// All other columns, if the time was taken from a name that latencies go by too.
+    /// The other columns, if the time column's name (`time` or `t`) could also mean a latency.
     pub(super) time_rivals: Vec<Column>,
     pub(super) status: Column,
     /// For each role, its column or why there is none.
     pub(super) by_role: [Result<Column, String>; NAMES.len()],
-    /// The unit of latencies that the column's name or the server's custom gives.
+    /// The unit of latencies, from the column's name or the log's format.
     pub(super) latency_unit: Option<Unit>,
     /// Semicolons between cells suggest a country where 1.234 is over a thousand.
     pub(super) points_may_group: bool,
@@ -145,7 +146,7 @@ impl<'a> Header<'a> {
         }
     }
 
-    /// How many it has of the time and the status.
+    /// How many of the two required columns, the time and the status, the header has.
     pub(super) fn needed_names(&self) -> usize {
         let has = |role| usize::from(!self.candidates(role).is_empty());
         has(Role::Time) + has(Role::Status)
@@ -255,7 +256,7 @@ impl Column {
         is_among(STARTS, &self.stem)
     }
 
-    /// What `true` or `1` says, if the name tells.
+    /// The outcome that `true` or `1` stands for, if the column's name implies an outcome.
     pub(super) fn truth_means(&self) -> Option<Outcome> {
         let is = |names| is_among(names, &self.stem);
         let failure = (is(TRUE_IS_FAILURE) || is(ERROR_TEXTS)).then_some(Outcome::Failure);

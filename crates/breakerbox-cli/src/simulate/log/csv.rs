@@ -6,12 +6,12 @@ use std::io::{Cursor, Read, Take};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
 use super::columns::{Column, Header};
-use super::fault::{Fault, MAX_ROW_BYTES, unreadable};
+use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::is_like_entry;
 use super::formats::CSV;
 use super::options::Options;
 use super::order::Entry;
-use super::reader::{Opened, Row, RowReader, Rows, Text};
+use super::reader::{LogRow, Opened, RowReader, Rows, Text};
 
 const ADVICE: &str = ", or add a header such as time,status,latency_ms. \
     Besides CSV, a log may be JSON Lines, or the default text log of a known server";
@@ -23,7 +23,7 @@ const LAST_ROW: &[u8] = b"\0end\0";
 pub(super) struct Layout {
     delimiter: u8,
     pub(super) line_end: u8,
-    /// The place of the row that looks most like a header, and whether it has the needed names.
+    /// The index of the row that looks most like a header.
     header: usize,
     pub(super) has_header: bool,
 }
@@ -35,11 +35,11 @@ struct Records<'a> {
     row: ByteRecord,
     /// The line on which the row ends.
     number: u64,
-    /// If the row spans lines: how many of those may read as calls.
+    /// Set if the row spans lines, to the number of calls that the row should hold.
     spanning: Option<usize>,
 }
 
-impl Row for ByteRecord {
+impl LogRow for ByteRecord {
     #[inline]
     fn cell(&self, column: &Column) -> Option<&[u8]> {
         self.get(column.index).map(trimmed)
@@ -83,8 +83,8 @@ fn reader<R: Read>(input: R, delimiter: u8, line_end: u8) -> Reader<R> {
 }
 
 impl Rows for Records<'_> {
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault> {
-        // The header's own, the first time.
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError> {
+        // On the first call, this checks the header's quotes.
         self.check_quotes(reader)?;
         while self.advance(1)? {
             self.check_quotes(reader)?;
@@ -97,7 +97,9 @@ impl Rows for Records<'_> {
             }
             match (self.check_width()).and_then(|()| reader.entry(&self.row, self.number)) {
                 Ok(Some(entry)) => return Ok(Some(entry)),
-                Err(message) if !self.is_filler() => return Err(Fault::Row(self.number, message)),
+                Err(message) if !self.is_filler() => {
+                    return Err(LogError::Row(self.number, message));
+                }
                 _ => {}
             }
         }
@@ -121,15 +123,15 @@ pub(super) fn open<'a>(text: Text<'a>, layout: Layout, options: &Options) -> Ope
     rows.header = rows.row.clone();
     let advice = if layout.has_header { "" } else { ADVICE };
     let columns = header_of(&rows.header, options).columns();
-    let mut columns = columns.map_err(|message| Fault::Row(rows.number, message + advice))?;
+    let mut columns = columns.map_err(|message| LogError::Row(rows.number, message + advice))?;
     columns.points_may_group = layout.delimiter == b';';
     Ok((Box::new(rows), &CSV, columns))
 }
 
 impl Records<'_> {
-    /// Moves to the next row, if there is one. Unless it is a comment, it should hold so many `calls`.
+    /// Moves to the next row, or returns `false` at the end. `calls` is 0 for a header and 1 for data.
     #[inline(always)]
-    fn advance(&mut self, calls: usize) -> Result<bool, Fault> {
+    fn advance(&mut self, calls: usize) -> Result<bool, LogError> {
         let (row, line_end) = (self.number + 1, self.layout.line_end);
         self.reader.get_mut().set_limit(MAX_ROW_BYTES);
         let found = self.reader.read_byte_record(&mut self.row);
@@ -140,13 +142,13 @@ impl Records<'_> {
         };
         if self.reader.get_ref().limit() == 0 {
             let message = "is over the limit of 16 MB; look for a quote that is never closed";
-            return Err(Fault::Row(row, message.into()));
+            return Err(LogError::Row(row, message.into()));
         }
         self.spanning = None;
         if (self.number > row || line_end != b'\n') && bytes.contains(&line_end) {
             if bytes.trim_ascii_end().ends_with(LAST_ROW) {
                 let message = "has a quote that is never closed; mend or remove it";
-                return Err(Fault::Row(row, message.into()));
+                return Err(LogError::Row(row, message.into()));
             }
             self.spanning = Some(if self.is_comment() { 0 } else { calls });
         }
@@ -155,7 +157,7 @@ impl Records<'_> {
 
     /// A stray quote runs on to the next one, and the rows between become part of one cell.
     #[inline(always)]
-    fn check_quotes(&mut self, reader: &mut RowReader<'_>) -> Result<(), Fault> {
+    fn check_quotes(&mut self, reader: &mut RowReader<'_>) -> Result<(), LogError> {
         let Some(expected) = self.spanning.take() else {
             return Ok(());
         };
@@ -164,7 +166,7 @@ impl Records<'_> {
         if self.calls_within(reader) > expected {
             let message = "has a quote that is not closed on its line, and would swallow the calls \
                            below it; mend or remove it";
-            return Err(Fault::Row(first_line, message.into()));
+            return Err(LogError::Row(first_line, message.into()));
         }
         reader.tally("rows with a quoted cell that spans lines", first_line);
         Ok(())
@@ -212,7 +214,7 @@ fn header_of<'a>(row: &ByteRecord, options: &'a Options) -> Header<'a> {
     Header::new(row.iter().map(String::from_utf8_lossy), options, &[])
 }
 
-/// Without the blanks around it, and without quotes that a blank before them hid from the reader.
+/// Removes the blanks around a cell, and any quotes that the CSV reader kept because a blank preceded them.
 #[inline(always)]
 fn trimmed(cell: &[u8]) -> &[u8] {
     match cell.trim_ascii() {

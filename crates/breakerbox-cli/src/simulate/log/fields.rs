@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 8;
 /// An outer key is copied for each key inside it, so what is inside a longer key is not looked at.
 const MAX_KEY_BYTES: usize = 200;
 
-type Visit<'a> = &'a mut dyn FnMut(&str, &str);
+type OnField<'a> = &'a mut dyn FnMut(&str, &str);
 
 pub(super) fn is_like_entry(text: &[u8]) -> bool {
     text.windows(2).any(|it| it == b"{\"") || text.windows(3).any(|it| it == b"] \"")
@@ -34,7 +34,7 @@ pub(super) fn unwrapped(line: &str) -> Cow<'_, str> {
     wrapper.flatten().map_or(line.into(), |it| it.log.into())
 }
 
-/// `None` for JSON, which has no pattern.
+/// Compiles a format's pattern. JSON formats have no pattern, and give `None`.
 pub(super) fn compile(pattern: &[&str]) -> Option<Regex> {
     let bytewise = syntax::Config::new().unicode(false).utf8(false);
     (!pattern.is_empty()).then(|| {
@@ -43,9 +43,9 @@ pub(super) fn compile(pattern: &[&str]) -> Option<Regex> {
     })
 }
 
-/// Shows each key and value, and returns whether the line is in that format. Nested keys are joined
-/// by dots. What a container's runtime puts before an object is left out.
-pub(super) fn fields(pattern: Option<&Regex>, line: &str, visit: Visit<'_>) -> bool {
+/// Passes each key and value to `visit`, and returns whether the line fits the format. Nested keys are joined by
+/// dots. Text that a container runtime puts before a JSON object is skipped.
+pub(super) fn fields(pattern: Option<&Regex>, line: &str, visit: OnField<'_>) -> bool {
     let line = line.trim_end().trim_end_matches(',');
     // nginx lists a time for each attempt.
     let visit = &mut |key: &str, value: &str| {
@@ -62,7 +62,7 @@ pub(super) fn fields(pattern: Option<&Regex>, line: &str, visit: Visit<'_>) -> b
     .is_some()
 }
 
-fn object(outer: &str, text: &str, depth: usize, visit: Visit<'_>) -> Option<()> {
+fn object(outer: &str, text: &str, depth: usize, visit: OnField<'_>) -> Option<()> {
     for (mut key, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok()? {
         key.insert_str(0, outer);
         let value = value.get();
@@ -77,7 +77,7 @@ fn object(outer: &str, text: &str, depth: usize, visit: Visit<'_>) -> Option<()>
     Some(())
 }
 
-fn groups(pattern: &Regex, line: &str, visit: Visit<'_>) -> Option<()> {
+fn groups(pattern: &Regex, line: &str, visit: OnField<'_>) -> Option<()> {
     let mut found = pattern.create_captures();
     pattern.captures(line, &mut found);
     let names = pattern.group_info().pattern_names(found.pattern()?);
@@ -91,9 +91,9 @@ fn groups(pattern: &Regex, line: &str, visit: Visit<'_>) -> Option<()> {
     Some(())
 }
 
-/// A `key=value` names itself. Of bare numbers with nginx's three decimals, the longest time is the whole
-/// request's. Apache's is a number at the very end.
-fn appended(text: &str, visit: Visit<'_>) {
+/// Reads the extra fields at the end of a text line. The largest bare number with three decimals is taken as nginx's
+/// request time. Failing that, a number at the very end is taken as Apache's duration.
+fn appended(text: &str, visit: OnField<'_>) {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let words = text.split(|c| {
         is_quoted ^= c == '"' && !is_escaped;

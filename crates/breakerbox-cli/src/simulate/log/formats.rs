@@ -19,7 +19,7 @@ pub(super) struct Format {
     pub(super) unit: Option<Unit>,
     /// Whether the time is when the line was written, unless its key is named as a start.
     pub(super) logs_ends: bool,
-    /// Lines whose status does not tell what the upstream did. The first case that fits holds.
+    /// Rules for lines whose status does not tell what the upstream did. The first matching rule applies.
     pub(super) cases: &'static [Case],
 }
 
@@ -33,7 +33,7 @@ pub(super) enum Meaning {
     NotSent,
     /// The server's own breaker kept the request from the upstream.
     CircuitOpen,
-    /// The server's limit on calls at once did.
+    /// The server's limit on calls in flight kept the request from the upstream.
     OverLimit,
     ClientLeft,
     Unreachable,
@@ -112,7 +112,7 @@ const NGINX: Format = Format {
     ..JSON
 };
 
-/// The first row that fits a request holds.
+/// A request is read by the first format that matches it.
 #[rustfmt::skip]
 pub(super) const FORMATS: &[Format] = &[
     GATEWAY,
@@ -183,7 +183,7 @@ pub(super) const FORMATS: &[Format] = &[
 
 impl Format {
     /// Whether a web server wrote the log, so that any three digits may be a status.
-    pub(super) fn is_servers(&self) -> bool {
+    pub(super) fn is_server_log(&self) -> bool {
         ![CSV.name, JSON.name].contains(&self.name)
     }
 }

@@ -4,7 +4,7 @@ use super::number::{Numbers, Unit, is_missing, scientific};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
 
 pub(super) struct Latencies {
-    /// The unit of bare numbers, from an option, the column's name or the server's custom.
+    /// The unit of bare numbers, from an option, the column's name or the log's format.
     stated: Option<Unit>,
     numbers: Numbers,
     saw_bare_number: bool,

@@ -8,20 +8,20 @@ use breakerbox::Outcome;
 use regex_automata::meta::Regex;
 
 use super::columns::{Column, Columns, Header, Role};
-use super::fault::{Fault, MAX_ROW_BYTES, unreadable};
+use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::{compile, fields, is_like_entry, unwrapped};
 use super::formats::{FORMATS, Format};
 use super::number::Unit;
 use super::options::Options;
 use super::order::Entry;
-use super::reader::{BROKEN, NO_REQUEST, Row, RowReader, Rows, Source, Text};
+use super::reader::{BROKEN, LogRow, NO_REQUEST, OpenLog, RowReader, Rows, Text};
 use super::status::Statuses;
 
 const SAMPLED_REQUESTS: usize = 20;
 const NO_UNIT: &str = "has a number that may be a duration or a size; give its unit with \
     --latency-unit (us for Apache's %D), or pass --latency-column none";
 
-type Settled = (Cells, &'static Format, Columns);
+type Detected = (Cells, &'static Format, Columns);
 
 struct Lines<'a> {
     text: BufReader<Text<'a>>,
@@ -31,32 +31,32 @@ struct Lines<'a> {
     cells: Cells,
 }
 
-/// A line's values, by the keys of one request.
+/// The current line's values, in the order of the keys of the request that the format was detected from.
 pub(super) struct Cells {
     pattern: Option<Regex>,
     places: BTreeMap<String, usize>,
     values: Vec<String>,
-    /// The places of those without which a line is no request.
+    /// The indexes of the values that a line must have to count as a request.
     required: Vec<usize>,
 }
 
-impl Row for Cells {
+impl LogRow for Cells {
     fn cell(&self, column: &Column) -> Option<&[u8]> {
         Some(self.values[column.index].trim().as_bytes())
     }
 }
 
 impl Rows for Lines<'_> {
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault> {
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError> {
         loop {
             self.line.clear();
             self.number += 1;
-            let at_fault = |message| Fault::Row(self.number, message);
+            let row_error = |message| LogError::Row(self.number, message);
             let mut text = self.text.by_ref().take(MAX_ROW_BYTES);
             let length = text.read_until(self.line_end, &mut self.line);
             match length.map_err(unreadable)? as u64 {
                 0 => return Ok(None),
-                MAX_ROW_BYTES => return Err(at_fault("is over the limit of 16 MB".into())),
+                MAX_ROW_BYTES => return Err(row_error("is over the limit of 16 MB".into())),
                 _ => {}
             }
             if let Some(note) = self
@@ -64,25 +64,25 @@ impl Rows for Lines<'_> {
                 .fill(&unwrapped(&String::from_utf8_lossy(&self.line)))
             {
                 reader.tally(note, self.number);
-            } else if let Some(entry) = reader.entry(&self.cells, self.number).map_err(at_fault)? {
+            } else if let Some(entry) = reader.entry(&self.cells, self.number).map_err(row_error)? {
                 return Ok(Some(entry));
             }
         }
     }
 }
 
-/// Takes the fullest of the first requests: the very first may lack a duration, or be a greeting with
-/// a `status`. An error outweighs only those without a duration.
-pub(super) fn settle(
+/// Detects the format from the most complete of the first requests, since the very first may lack a duration or be a
+/// start-up message with a `status`. A line's error is returned only if no sampled request has a duration.
+pub(super) fn detect(
     head: &str,
     line_end: u8,
     options: &Options,
-) -> Option<Result<Settled, Fault>> {
+) -> Option<Result<Detected, LogError>> {
     let patterns = LazyCell::new(|| Vec::from_iter(FORMATS.iter().map(|it| compile(it.pattern))));
-    let settle = |(line, row)| {
+    let detect = |(line, row)| {
         let line = &*unwrapped(line);
         let json = all_fields(None, line);
-        let settled = FORMATS
+        let detected = FORMATS
             .iter()
             .zip(&*patterns)
             .find_map(|(format, pattern)| {
@@ -94,10 +94,10 @@ pub(super) fn settle(
                     .all(|it| all.contains_key(it));
                 is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
             });
-        Some(settled?.map_err(|message| Fault::Row(row, message)))
+        Some(detected?.map_err(|message| LogError::Row(row, message)))
     };
     let lines = head.split_terminator(char::from(line_end));
-    let requests = lines.zip(1..).filter_map(settle);
+    let requests = lines.zip(1..).filter_map(detect);
     requests.take(SAMPLED_REQUESTS).min_by_key(|it| match it {
         Ok((_, _, it)) => {
             let lacks = |role| it.of(role).is_none();
@@ -113,7 +113,11 @@ fn all_fields(pattern: Option<&Regex>, line: &str) -> Option<BTreeMap<String, St
     fields(pattern, line, keep).then_some(all)
 }
 
-pub(super) fn open(text: Text<'_>, line_end: u8, (cells, format, columns): Settled) -> Source<'_> {
+pub(super) fn open(
+    text: Text<'_>,
+    line_end: u8,
+    (cells, format, columns): Detected,
+) -> OpenLog<'_> {
     let lines = Lines {
         text: BufReader::new(text),
         line_end,
@@ -148,7 +152,7 @@ impl Cells {
         format: &'static Format,
         pattern: &Option<Regex>,
         options: &Options,
-    ) -> Result<Option<Settled>, String> {
+    ) -> Result<Option<Detected>, String> {
         for key in format.sometimes.split_whitespace() {
             all.entry(key.into()).or_default();
         }
@@ -172,12 +176,12 @@ impl Cells {
             && options.latency_unit.or(latency.unit).is_none()
         {
             let sample = &values[latency.index];
-            // A server can be told to write another unit than its custom, which the sample then shows.
+            // Servers can be configured to write another unit. If the sample suggests that, assume no unit.
             columns.latency_unit = match (format.unit, sample.parse::<u64>()) {
                 (None, Ok(_)) if pattern.is_some() => return Err(NO_UNIT.into()),
                 (Some(Unit::S), Ok(1..)) => None,
                 (Some(Unit::Ms), Err(_)) if sample.starts_with("0.") => None,
-                (custom, _) => custom,
+                (usual, _) => usual,
             };
         }
         let required = [Role::Time, Role::Status, Role::Path].map(|role| columns.of(role));

@@ -1,9 +1,9 @@
-//! Real traffic. `csv`, or `lines` in one of the `formats`, yields rows; `reader` makes calls of them;
-//! and `order` sorts and plays the calls.
+//! Reads traffic from a log. `csv` and `lines` split the file into rows, `reader` turns each row into a call, and
+//! `order` sorts and plays the calls.
 
 mod columns;
 mod csv;
-mod fault;
+mod error;
 mod fields;
 mod formats;
 mod latency;
@@ -24,7 +24,7 @@ use super::routes::Routes;
 use super::text::{decoded, printable};
 use super::traffic::Sink;
 use crate::Failure;
-use fault::{Fault, MAX_ROW_BYTES, unreadable};
+use error::{LogError, MAX_ROW_BYTES, unreadable};
 pub(super) use options::Options;
 use order::Order;
 use reader::{Opened, RowReader, Rows};
@@ -52,29 +52,30 @@ impl<'a> Log<'a> {
         routes: &'a Routes<'a>,
     ) -> Result<Self, Failure> {
         let opened = open(file, options).and_then(|(rows, format, columns)| {
-            let reader = RowReader::new(format, columns, options, routes).map_err(Fault::File)?;
+            let reader =
+                RowReader::new(format, columns, options, routes).map_err(LogError::File)?;
             Ok(Self { name, rows, reader })
         });
-        opened.map_err(|fault| describe(fault, name))
+        opened.map_err(|error| describe(error, name))
     }
 
-    /// Whether its calls come with the requests that the gateway's judge needs.
+    /// Whether the log has paths, clients or instances, so that failures can be blamed as in the gateway.
     pub(super) fn has_requests(&self) -> bool {
         self.reader.has_requests
     }
 
     /// Returns when the last call was made, and notes on how the file was read, for the user to check.
     pub(super) fn play(self, sink: &mut impl Sink) -> Result<(u64, Vec<String>), Failure> {
-        replay(self.rows, self.reader, sink).map_err(|fault| describe(fault, self.name))
+        replay(self.rows, self.reader, sink).map_err(|error| describe(error, self.name))
     }
 }
 
-fn describe(fault: Fault, name: &str) -> Failure {
+fn describe(error: LogError, name: &str) -> Failure {
     let name = printable(name);
-    match fault {
-        Fault::File(message) => Failure::Input(format!("{name}: {message}")),
-        Fault::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
-        Fault::Sink(failure) => failure,
+    match error {
+        LogError::File(message) => Failure::Input(format!("{name}: {message}")),
+        LogError::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
+        LogError::Sink(failure) => failure,
     }
 }
 
@@ -82,7 +83,7 @@ fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
     let (mut rest, mut head) = (decoded(file), Vec::new());
     let mut read = |bytes, head: &mut _| rest.by_ref().take(bytes).read_to_end(head);
     read(HEAD_BYTES, &mut head).map_err(unreadable)?;
-    let refuse = |message: &str| Fault::File(message.into());
+    let refuse = |message: &str| LogError::File(message.into());
     let layout = csv::Layout::of(&head, options).ok_or(refuse("is empty"))?;
     let (is_binary, mut start) = (head.contains(&0), String::new());
     if !layout.has_header {
@@ -91,8 +92,8 @@ fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
     }
     let text = Box::new(Cursor::new(head).chain(rest));
     let is_json = |line: &str| line.trim().starts_with('{') || line.contains("breakerbox_gateway");
-    match lines::settle(&start, layout.line_end, options).transpose()? {
-        Some(settled) => Ok(lines::open(text, layout.line_end, settled)),
+    match lines::detect(&start, layout.line_end, options).transpose()? {
+        Some(detected) => Ok(lines::open(text, layout.line_end, detected)),
         None if is_binary => Err(refuse("is not text; unpack it, or save it as CSV in UTF-8")),
         None if start.lines().any(is_json) => Err(refuse(NO_REQUESTS)),
         None => csv::open(text, layout, options),
@@ -104,7 +105,7 @@ fn replay(
     mut rows: Box<dyn Rows + '_>,
     mut reader: RowReader<'_>,
     sink: &mut impl Sink,
-) -> Result<(u64, Vec<String>), Fault> {
+) -> Result<(u64, Vec<String>), LogError> {
     let mut order = Order::new(reader.has_ends);
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);

@@ -26,14 +26,14 @@ pub(super) struct Number {
     pub(super) billionths: Option<u64>,
 }
 
-/// Reads the numbers of one column, and learns its decimal mark from the first that shows it.
+/// Reads the numbers of one column, and learns the decimal mark from the first unambiguous number.
 #[derive(Clone, Copy)]
 pub(super) struct Numbers {
     mark: Option<u8>,
     points_may_group: bool,
 }
 
-/// The name, and then other spellings in lower case.
+/// Each unit's spellings in lower case. Messages use the first spelling.
 const UNITS: [(Unit, &[&str]); 4] = [
     (Unit::Ms, &["milliseconds", "millis", "msec", "ms"]),
     (
@@ -86,7 +86,7 @@ impl Numbers {
         plain.map_or_else(|| self.read_spelled(text), |it| Ok(Some(it)))
     }
 
-    /// For groups of thousands, and marks that are not known yet.
+    /// Reads a number that has thousands separators, or whose decimal mark is not known yet.
     #[cold]
     fn read_spelled(&mut self, text: &[u8]) -> Result<Option<Number>, String> {
         let last = text.iter().rposition(|byte| matches!(byte, b'.' | b','));

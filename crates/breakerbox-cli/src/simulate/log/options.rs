@@ -1,9 +1,9 @@
-//! What the user says about a log.
+//! The command-line options for reading a log.
 
 use clap::ValueEnum;
 
 use super::number::{Mark, Unit};
-use super::status::Listed;
+use super::status::FailureStatus;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Logs")]
@@ -11,22 +11,22 @@ pub(in crate::simulate) struct Options {
     /// The column or JSON key of times [default: found by its name, as all columns are]
     #[arg(long, value_name = "NAME")]
     pub(super) time_column: Option<String>,
-    /// That of statuses or outcomes
+    /// The column of statuses or outcomes
     #[arg(long, value_name = "NAME")]
     pub(super) status_column: Option<String>,
-    /// That of latencies, or "none"
+    /// The column of latencies, or "none"
     #[arg(long, value_name = "NAME")]
     pub(super) latency_column: Option<String>,
-    /// That of paths, for --path
+    /// The column of paths, for --path
     #[arg(long, value_name = "NAME")]
     pub(super) path_column: Option<String>,
-    /// That of routes, for --route and --config
+    /// The column of routes, for --route and --config
     #[arg(long, value_name = "NAME")]
     pub(super) route_column: Option<String>,
-    /// That of clients' addresses, or "none"
+    /// The column of clients' addresses, or "none"
     #[arg(long, value_name = "NAME")]
     pub(super) client_column: Option<String>,
-    /// That of the upstream's instances, or "none"
+    /// The column of upstream instances, or "none"
     #[arg(long, value_name = "NAME")]
     pub(super) instance_column: Option<String>,
     /// Judge calls as the library does, without the gateway's rules for clients, endpoints and instances
@@ -38,16 +38,16 @@ pub(in crate::simulate) struct Options {
     /// The unit of times that are numbers
     #[arg(long, value_name = "UNIT")]
     pub(super) time_unit: Option<Unit>,
-    /// The unit of latencies that name none
+    /// The unit of latencies that are bare numbers
     #[arg(long, value_name = "UNIT")]
     pub(super) latency_unit: Option<Unit>,
-    /// What stands before the decimals of a number
+    /// The character before the decimals of a number
     #[arg(long, value_name = "MARK")]
     pub(super) decimal_mark: Option<Mark>,
     /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    pub(super) failure_statuses: Vec<Listed>,
-    /// Which moment of a call its time is [default: the server's custom; start for CSV]
+    pub(super) failure_statuses: Vec<FailureStatus>,
+    /// Whether the logged time is a call's start or its end [default: by the log's format; start for CSV]
     #[arg(long, value_name = "MOMENT")]
     pub(super) logged_at: Option<Moment>,
 }

@@ -1,12 +1,12 @@
-//! Puts the rows of a log in the order of time, holding only so many of them at once.
+//! Sorts the rows of a log by time, with a limit on the rows in memory.
 
 use std::sync::Arc;
 
 use breakerbox::Outcome;
 
-use super::fault::Fault;
+use super::error::LogError;
 use crate::simulate::drops::Drops;
-use crate::simulate::request::Request;
+use crate::simulate::request::LoggedRequest;
 use crate::simulate::text::{count, time};
 use crate::simulate::traffic::{BATCH, Call, MAX_TIME, MAX_YEARS, SECOND, Sink, seconds};
 
@@ -21,18 +21,18 @@ pub(super) struct Entry {
     pub(super) outcome: Outcome,
     pub(super) status: u16,
     pub(super) route: u32,
-    pub(super) request: Option<Arc<Request>>,
+    pub(super) request: Option<Arc<LoggedRequest>>,
     pub(super) row: u64,
 }
 
-/// Sorts by the time in the log, spreads whole seconds, and only then goes back from ends to starts.
-/// The other way round, quick calls would gather at the start of each second.
+/// Sorts by the logged time, spreads the calls of each whole second over that second, and only then subtracts
+/// latencies from end times. In the opposite order, quick calls would gather at the start of each second.
 #[derive(Default)]
 pub(super) struct Order {
     as_logged: Sorter,
     player: Player,
     newest: Option<i64>,
-    /// Rows that are earlier than one above them, and the furthest that any is behind.
+    /// The number of rows whose time is before that of an earlier row, and the largest such gap.
     out_of_order: u64,
     most_behind: u64,
 }
@@ -68,7 +68,7 @@ impl Order {
         order
     }
 
-    pub(super) fn push(&mut self, entry: Entry, sink: &mut impl Sink) -> Result<(), Fault> {
+    pub(super) fn push(&mut self, entry: Entry, sink: &mut impl Sink) -> Result<(), LogError> {
         match self.newest {
             Some(newest) if newest > entry.at => {
                 self.out_of_order += 1;
@@ -86,10 +86,10 @@ impl Order {
         mut self,
         sink: &mut impl Sink,
         notes: &mut Vec<String>,
-    ) -> Result<u64, Fault> {
+    ) -> Result<u64, LogError> {
         if self.newest.is_none() {
             notes[0] = "has no calls to play".into();
-            return Err(Fault::File(notes.join("; ")));
+            return Err(LogError::File(notes.join("; ")));
         }
         let player = &mut self.player;
         player.play(self.as_logged.sorted(), sink)?;
@@ -111,14 +111,14 @@ impl Sorter {
     fn push(
         &mut self,
         entry: Entry,
-        release: impl FnOnce(&mut [Entry]) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        release: impl FnOnce(&mut [Entry]) -> Result<(), LogError>,
+    ) -> Result<(), LogError> {
         if self.latest_released.is_some_and(|latest| entry.at < latest) {
             let limit = count((MAX_HELD / 2) as f64);
             let message = format!(
                 "belongs more than {limit} rows earlier, which is the limit; sort the file by time, oldest first"
             );
-            return Err(Fault::Row(entry.row, message));
+            return Err(LogError::Row(entry.row, message));
         }
         self.held.push(entry);
         if self.held.len() == MAX_HELD {
@@ -144,7 +144,7 @@ impl Sorter {
 }
 
 impl Player {
-    fn play(&mut self, rows: &mut [Entry], sink: &mut impl Sink) -> Result<(), Fault> {
+    fn play(&mut self, rows: &mut [Entry], sink: &mut impl Sink) -> Result<(), LogError> {
         if !self.has_fractions {
             for second in rows.chunk_by_mut(|one, other| one.at == other.at) {
                 self.was_spread |= second.len() > 1;
@@ -166,7 +166,7 @@ impl Player {
 }
 
 impl Calls {
-    fn make(&mut self, rows: &[Entry], sink: &mut impl Sink) -> Result<(), Fault> {
+    fn make(&mut self, rows: &[Entry], sink: &mut impl Sink) -> Result<(), LogError> {
         let (first, last) = (&rows[0], &rows[rows.len() - 1]);
         let origin = *self.origin.get_or_insert(first.at);
         if last.at.abs_diff(origin) > MAX_TIME {
@@ -174,7 +174,7 @@ impl Calls {
                 "is more than {MAX_YEARS} years after row {}, which is the limit; check both times",
                 first.row
             );
-            return Err(Fault::Row(last.row, message));
+            return Err(LogError::Row(last.row, message));
         }
         let mut batch = Vec::with_capacity(BATCH);
         for rows in rows.chunks(BATCH) {
@@ -190,7 +190,7 @@ impl Calls {
                     request: entry.request.as_ref(),
                 })
             }));
-            sink.calls(&batch).map_err(Fault::Sink)?;
+            sink.calls(&batch).map_err(LogError::Sink)?;
         }
         Ok(())
     }

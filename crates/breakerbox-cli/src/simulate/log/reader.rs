@@ -1,4 +1,4 @@
-//! From a row to a call.
+//! Turns a log's row into a call.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use breakerbox::Outcome;
 
 use super::columns::{Column, Columns, Role, is_among};
-use super::fault::Fault;
+use super::error::LogError;
 use super::formats::{Format, Meaning};
 use super::latency::Latencies;
 use super::number::{Numbers, Unit, is_missing};
@@ -14,7 +14,7 @@ use super::options::{Moment, Options};
 use super::order::Entry;
 use super::status::Statuses;
 use super::time::{self, Times};
-use crate::simulate::request::{Attempt, Request, key_of};
+use crate::simulate::request::{LoggedAttempt, LoggedRequest, key_of};
 use crate::simulate::routes::{NO_ROUTE, Routes};
 use crate::simulate::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE};
 use crate::simulate::text::{count, shortened};
@@ -32,22 +32,24 @@ const SHARED: &str = "warning: the log has several routes, and each preset is on
     choose a route with --route or --path";
 const MOSTLY_UNREAD: &str = "warning: over a third of the lines were passed over; \
     if the format changes within the log, play each part by itself";
+const UNIT_UNUSED: &str = "no latencies are read from this log, so --latency-unit has no effect; \
+    name their column with --latency-column, or leave out --latency-unit";
 const NO_SERVICE: &str =
     "calls whose instance was not judged, since no route or --path tells its service";
 
-/// The columns by which the gateway tells the parts of a route apart.
+/// The columns that let a failure be blamed on an endpoint, a client or an instance.
 const PARTS: [Role; 3] = [Role::Path, Role::Client, Role::Instance];
 
 pub(super) type Text<'a> = Box<dyn Read + Send + 'a>;
-pub(super) type Source<'a> = (Box<dyn Rows + 'a>, &'static Format, Columns);
-pub(super) type Opened<'a> = Result<Source<'a>, Fault>;
+pub(super) type OpenLog<'a> = (Box<dyn Rows + 'a>, &'static Format, Columns);
+pub(super) type Opened<'a> = Result<OpenLog<'a>, LogError>;
 
 pub(super) trait Rows: Send {
     /// The next call that is wanted, or `None` at the end of the file.
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, Fault>;
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError>;
 }
 
-pub(super) trait Row {
+pub(super) trait LogRow {
     fn cell(&self, column: &Column) -> Option<&[u8]>;
 
     /// Empty if the log or the row lacks the role's column.
@@ -72,7 +74,7 @@ pub(super) struct RowReader<'a> {
     first_route: Option<(u32, Vec<u8>)>,
     has_several_routes: bool,
     last_row: u64,
-    /// Kinds of rows that the user should hear of, each with their number and the first.
+    /// The notes for the user, each with the number of rows that it applies to and the first such row.
     tallies: Vec<(&'static str, u64, u64)>,
 }
 
@@ -88,6 +90,13 @@ impl<'a> RowReader<'a> {
             [_, Err(lack)] if routes.selects_ids() => return Err(format!("{lack}, or use --path")),
             _ => {}
         }
+        let has_durations = columns
+            .of(Role::Latency)
+            .or(columns.of(Role::Head))
+            .is_some();
+        if options.latency_unit.is_some() && !has_durations {
+            return Err(UNIT_UNUSED.into());
+        }
         let numbers = Numbers::new(options.decimal_mark, columns.points_may_group);
         let time_unit = options.time_unit.or(columns.time.unit);
         let (listed, truth) = (&options.failure_statuses, columns.status.truth_means());
@@ -96,7 +105,7 @@ impl<'a> RowReader<'a> {
             format,
             routes,
             times: Times::new(options.time_format.clone(), time_unit, numbers),
-            statuses: Statuses::new(listed, truth, format.is_servers()),
+            statuses: Statuses::new(listed, truth, format.is_server_log()),
             latencies: Latencies::new(options.latency_unit.or(columns.latency_unit), numbers),
             has_ends: options.logged_at.map_or(is_end, |it| it == Moment::End),
             has_requests: !options.library && PARTS.iter().any(|it| columns.of(*it).is_some()),
@@ -120,15 +129,19 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// Learns nothing from the row about the formats of its columns.
-    pub(super) fn is_call(&self, row: &impl Row) -> bool {
+    /// Whether the row reads as a call. The row does not affect the formats learned for the columns.
+    pub(super) fn is_call(&self, row: &impl LogRow) -> bool {
         let status = |text: &[u8]| self.statuses.clone().read(text, 0);
         cell(row, &self.columns.status, status).is_ok()
             && logged_time(row, &self.columns, &mut self.times.clone()).is_ok()
     }
 
     /// `None` for a call that is not to be played.
-    pub(super) fn entry(&mut self, row: &impl Row, number: u64) -> Result<Option<Entry>, String> {
+    pub(super) fn entry(
+        &mut self,
+        row: &impl LogRow,
+        number: u64,
+    ) -> Result<Option<Entry>, String> {
         let text = |role| row.text(&self.columns, role);
         // Tools that rewrite a log may turn 0 into 0.0.
         let whole = |role| text(role).strip_suffix(b".0").unwrap_or(text(role));
@@ -202,13 +215,19 @@ impl<'a> RowReader<'a> {
         }))
     }
 
-    fn request(&mut self, row: &impl Row, route: u32, number: u64) -> Result<Arc<Request>, String> {
+    fn request(
+        &mut self,
+        row: &impl LogRow,
+        route: u32,
+        number: u64,
+    ) -> Result<Arc<LoggedRequest>, String> {
         let text = |role| row.text(&self.columns, role);
         let key = |role| Some(text(role)).filter(|it| !is_missing(it)).map(key_of);
-        let mut request = Request::new(text(Role::Client), text(Role::Method), text(Role::Path));
+        let mut request =
+            LoggedRequest::new(text(Role::Client), text(Role::Method), text(Role::Path));
         if let Some(column) = self.columns.of(Role::Attempts) {
             let mut status = |text: &[u8]| self.statuses.read(text, number).ok();
-            request.attempts = cell(row, column, |it| Attempt::read_all(it, &mut status))?;
+            request.attempts = cell(row, column, |it| LoggedAttempt::read_all(it, &mut status))?;
         }
         // Instances of different services must not be compared.
         let service = key(Role::Service).or(self.routes.service(route));
@@ -223,8 +242,8 @@ impl<'a> RowReader<'a> {
         Ok(Arc::new(request))
     }
 
-    /// Beside a date, a small number under `time` is as likely to be how long the call took.
-    fn check_rivals(&self, row: &impl Row) -> Result<(), String> {
+    /// Refuses a small number under `time` if another column has a date, since the number may be a latency.
+    fn check_rivals(&self, row: &impl LogRow) -> Result<(), String> {
         let time = &self.columns.time;
         let is_small = (row.cell(time)).is_some_and(|it| time::may_be_duration(it, time.unit));
         let holds_time = |it: &&Column| it.is_time() || row.cell(it).is_some_and(time::is_date);
@@ -238,7 +257,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Returns notes on how the rows were read.
-    pub(super) fn finish(&self) -> Result<Vec<String>, Fault> {
+    pub(super) fn finish(&self) -> Result<Vec<String>, LogError> {
         let columns = &self.columns;
         let named = |column: &Column, unit: Option<Unit>| match unit {
             Some(unit) => format!("{column} in {}", unit.name()),
@@ -285,7 +304,7 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn logged_time(row: &impl Row, columns: &Columns, times: &mut Times) -> Result<i64, String> {
+fn logged_time(row: &impl LogRow, columns: &Columns, times: &mut Times) -> Result<i64, String> {
     cell(row, &columns.time, |time| match &columns.date {
         Some(date) => times.read(&[row.cell(date).unwrap_or_default(), time].join(&b' ')),
         None => times.read(time),
@@ -296,7 +315,7 @@ fn logged_time(row: &impl Row, columns: &Columns, times: &mut Times) -> Result<i
 /// Some programs leave out the empty cells at the end of a row.
 #[inline(always)]
 fn cell<T>(
-    row: &impl Row,
+    row: &impl LogRow,
     column: &Column,
     read: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, String> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use breakerbox::Outcome;
 
-use super::fault::Fault;
+use super::error::LogError;
 use super::number::{is_missing, split_number};
 use crate::simulate::status::{CLIENT_LEFT, NO_STATUS};
 use crate::simulate::text::shortened;
@@ -21,9 +21,9 @@ const TRUE: [&str; 5] = ["true", "yes", "t", "y", "1"];
 const FALSE: [&str; 5] = ["false", "no", "f", "n", "0"];
 const ADVICE: &str = "list all that are failures with --failure-statuses";
 
-/// An item of the user's own list of failures. Whatever is not on that is a success.
+/// An item of `--failure-statuses`. With that option, every status that is not listed is a success.
 #[derive(Clone, PartialEq)]
-pub(super) struct Listed {
+pub(super) struct FailureStatus {
     text: String,
     /// `None` for a word.
     codes: Option<RangeInclusive<u64>>,
@@ -31,10 +31,10 @@ pub(super) struct Listed {
 
 #[derive(Clone)]
 pub(super) struct Statuses<'a> {
-    /// Each with whether a row has had it.
-    listed: Vec<(&'a Listed, bool)>,
+    /// The items of `--failure-statuses`, each with whether any row has matched it.
+    listed: Vec<(&'a FailureStatus, bool)>,
     truth_means: Option<Outcome>,
-    is_servers: bool,
+    is_server_log: bool,
     saw_http_status: bool,
     /// Among HTTP statuses, 0 is a call with no answer. Among exit codes or gRPC's it is a success.
     first_zero: Option<u64>,
@@ -42,14 +42,14 @@ pub(super) struct Statuses<'a> {
 
 impl<'a> Statuses<'a> {
     pub(super) fn new(
-        listed: &'a [Listed],
+        listed: &'a [FailureStatus],
         truth_means: Option<Outcome>,
-        is_servers: bool,
+        is_server_log: bool,
     ) -> Self {
         Self {
             listed: listed.iter().map(|item| (item, false)).collect(),
             truth_means,
-            is_servers,
+            is_server_log,
             saw_http_status: false,
             first_zero: None,
         }
@@ -74,8 +74,8 @@ impl<'a> Statuses<'a> {
             *was_seen |= matches;
             is_listed |= matches;
         }
-        // Such a column is empty for a success, and may have any text for a failure. There, 111 is
-        // the system's number for a refused connection.
+        // A column of errors is empty for a success, and may have any text for a failure. A number below 200 in such
+        // a column is a system error, such as 111 for a refused connection.
         let holds_errors = self.truth_means == Some(Outcome::Failure);
         match code {
             _ if is_listed => return failure_if(true),
@@ -89,7 +89,7 @@ impl<'a> Statuses<'a> {
                 return Ok((outcome(code >= 500), code as u16));
             }
             // nginx writes 009 for HTTP/0.9, and an upstream may send any three digits.
-            Some(9 | 600..1000) if self.is_servers => {
+            Some(9 | 600..1000) if self.is_server_log => {
                 return Ok((Outcome::Ignore, NO_STATUS));
             }
             _ => {}
@@ -113,11 +113,11 @@ impl<'a> Statuses<'a> {
         }
     }
 
-    /// Returns a note, since a misspelt status would otherwise pass for a log without failures.
-    pub(super) fn finish(&self) -> Result<Option<String>, Fault> {
+    /// Returns a note on listed statuses that no row had, since a misspelt status would hide failures.
+    pub(super) fn finish(&self) -> Result<Option<String>, LogError> {
         if let Some(row) = self.first_zero.filter(|_| !self.saw_http_status) {
             let message = format!("the status 0 may be a success or a failure; {ADVICE}");
-            return Err(Fault::Row(row, message));
+            return Err(LogError::Row(row, message));
         }
         let unseen = self.listed.iter().filter(|(_, was_seen)| !was_seen);
         let unseen = Vec::from_iter(unseen.map(|it| shortened(&it.0.text, 40))).join(", ");
@@ -138,7 +138,7 @@ fn code(text: &[u8]) -> Option<u64> {
     is_alone.then_some(number)
 }
 
-impl FromStr for Listed {
+impl FromStr for FailureStatus {
     type Err = &'static str;
 
     fn from_str(item: &str) -> Result<Self, Self::Err> {
@@ -151,7 +151,7 @@ impl FromStr for Listed {
         let codes = match (low.trim().parse(), high.trim().parse()) {
             (Ok(low), Ok(high)) if low <= high => Some(low..=high),
             (Err(_), Err(_)) if !text.is_empty() => None,
-            _ => return Err("it is no status; write a list such as 429,500-599,TIMEOUT"),
+            _ => return Err("this is not a status; write a list such as 429,500-599,TIMEOUT"),
         };
         Ok(Self { text, codes })
     }

@@ -29,20 +29,20 @@ pub(super) struct Times {
     format_is_given: bool,
     stated_unit: Option<Unit>,
     numbers: Numbers,
-    /// What the first time was, and all others must be.
-    kind: Option<Kind>,
+    /// How the first time was written. All later times must be written in the same way.
+    kind: Option<TimeKind>,
     previous: Option<i128>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum TimeKind {
     Number(Unit),
     WithOffset,
     Local,
     TimeOfDay,
 }
 
-type Reading = (i128, Kind);
+type Reading = (i128, TimeKind);
 
 impl Times {
     pub(super) fn new(format: Option<String>, stated_unit: Option<Unit>, numbers: Numbers) -> Self {
@@ -58,12 +58,12 @@ impl Times {
 
     pub(super) fn unit(&self) -> Option<Unit> {
         match self.kind? {
-            Kind::Number(unit) => Some(unit),
+            TimeKind::Number(unit) => Some(unit),
             _ => None,
         }
     }
 
-    /// Whether `time`, which this has read, was too small a number to show its unit.
+    /// Whether `time` was a number too small for its size to reveal its unit.
     pub(super) fn is_unit_guessed(&self, time: i64) -> bool {
         self.unit().is_some()
             && self.stated_unit.is_none()
@@ -74,7 +74,7 @@ impl Times {
     pub(super) fn read(&mut self, text: &[u8]) -> Result<i64, String> {
         let (nanos, kind) = self.reading(text)?;
         let is_far = |previous: i128| previous.abs_diff(nanos) > HALF_A_DAY;
-        if kind == Kind::TimeOfDay && self.previous.replace(nanos).is_some_and(is_far) {
+        if kind == TimeKind::TimeOfDay && self.previous.replace(nanos).is_some_and(is_far) {
             return Err(
                 "may be on another day than the row before it; add the date to each time".into(),
             );
@@ -97,12 +97,12 @@ impl Times {
                 false => iso(text).ok_or_else(unlike),
             });
         }
-        let is_date = matches!(self.kind, Some(Kind::WithOffset | Kind::Local));
+        let is_date = matches!(self.kind, Some(TimeKind::WithOffset | TimeKind::Local));
         // With an exponent, it takes ten digits to tell the second.
         let precise = || scientific(text).filter(|_| text.len() >= "1.773480413e+09".len());
         if !is_date && let Some(number) = self.numbers.read(text)?.or_else(precise) {
             let unit = self.unit_of(number)?;
-            return Ok((unit.nanos(number), Kind::Number(unit)));
+            return Ok((unit.nanos(number), TimeKind::Number(unit)));
         }
         if let Some(reading) = iso(text) {
             return Ok(reading);
@@ -128,7 +128,7 @@ impl Times {
     }
 }
 
-impl Kind {
+impl TimeKind {
     fn describe(self) -> String {
         match self {
             Self::Number(unit) => format!("a number of {}", unit.name()),
@@ -168,11 +168,11 @@ fn formatted(format: &str, text: &[u8]) -> Result<Reading, jiff::Error> {
         return since_1970(parts.to_date()?, parts.to_time()?, parts.offset());
     }
     let (nanos, _) = since_1970(Date::constant(1970, 1, 1), parts.to_time()?, parts.offset())?;
-    Ok((nanos, Kind::TimeOfDay))
+    Ok((nanos, TimeKind::TimeOfDay))
 }
 
 fn since_1970(date: Date, time: Time, offset: Option<Offset>) -> Result<Reading, jiff::Error> {
-    let kind = offset.map_or(Kind::Local, |_| Kind::WithOffset);
+    let kind = offset.map_or(TimeKind::Local, |_| TimeKind::WithOffset);
     let timestamp = (offset.unwrap_or(Offset::UTC)).to_timestamp(date.to_datetime(time))?;
     Ok((timestamp.as_nanosecond(), kind))
 }

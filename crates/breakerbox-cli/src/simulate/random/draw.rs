@@ -1,4 +1,4 @@
-//! The dimensions of random traffic. Times are seconds, and ranges are even on a logarithmic scale.
+//! Draws one run's traffic and dependency. Times are in seconds, and ranges are log-uniform.
 
 use std::f64::consts::TAU;
 use std::fmt;
@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::Fate;
 use crate::simulate::text::{percent, time};
+use crate::simulate::traffic::standard_normal;
 
 /// The part of a run that a trouble takes.
 pub(super) const TROUBLE: Range<f64> = 0.3..0.6;
@@ -30,13 +30,40 @@ const SHIFTED_SLOW_SHARE: f64 = 0.9;
 /// A pause lasts this many median latencies, and one comes in each tenth of the run.
 const PAUSE: f64 = 3.0;
 
+pub(super) const GROUP: &str = "random";
+
+/// What becomes of the dependency.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::simulate) enum Condition {
+    Healthy,
+    Dead,
+    Overloaded,
+}
+
+impl Condition {
+    const ALL: [Self; 3] = [Self::Healthy, Self::Dead, Self::Overloaded];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Healthy => "random-healthy",
+            Self::Dead => "random-dead",
+            Self::Overloaded => "random-overloaded",
+        }
+    }
+
+    /// The fates that a TRAFFIC argument names. Other traffic names none.
+    pub(in crate::simulate) fn named(name: &str) -> impl Iterator<Item = Self> {
+        (Self::ALL.into_iter()).filter(move |condition| name == GROUP || name == condition.name())
+    }
+}
+
 /// One run's traffic and dependency.
 pub(super) struct Draw {
     pub(super) duration: f64,
     median: f64,
     sigma: f64,
     slow_share: f64,
-    /// How many times less the calls take that are not slow.
+    /// How many times quicker the quick calls are than the slow calls.
     quick_by: f64,
     rate: f64,
     pub(super) arrivals: Arrivals,
@@ -115,19 +142,19 @@ fn one_of<T: Copy>(random: &mut Rng, values: &[T]) -> T {
 }
 
 impl Draw {
-    pub(super) fn new(fate: Fate, random: &mut Rng) -> Self {
+    pub(super) fn new(condition: Condition, random: &mut Rng) -> Self {
         loop {
             let mut draw = Self::healthy(random);
-            match fate {
-                Fate::Healthy => {}
-                Fate::Dead => {
+            match condition {
+                Condition::Healthy => {}
+                Condition::Dead => {
                     draw.trouble = one_of(random, &[Trouble::FailsAtOnce, Trouble::Hangs])
                 }
-                Fate::Overloaded => draw.overload(random),
+                Condition::Overloaded => draw.overload(random),
             }
             draw.timeout = draw.slowest() * between(random, 1.5, 6.0);
             draw.duration = MIN_SECONDS.max(MIN_TIMEOUTS * draw.timeout);
-            if fate != Fate::Overloaded {
+            if condition != Condition::Overloaded {
                 draw.rate = draw.rate.min(MAX_CALLS / draw.duration);
                 return draw;
             }
@@ -183,8 +210,8 @@ impl Draw {
         }
     }
 
-    /// The workers set the rate. Before a limited capacity, a change of rate or of cost would be a
-    /// second overload, so none is kept.
+    /// Adds an overload, and derives the rate from the number of workers. Changes of rate or cost are removed, since
+    /// with limited capacity they would cause a second overload.
     fn overload(&mut self, random: &mut Rng) {
         let workers = between(random, 4.0, 65.0) as u32;
         let queue = (f64::from(workers) * between(random, 2.0, 20.0)) as usize;
@@ -217,7 +244,7 @@ impl Draw {
         }
     }
 
-    /// Before any change, and with no queue.
+    /// The mean latency before any change, and with no queue.
     pub(super) fn mean_latency(&self) -> f64 {
         let mix = self.slow_share + (1.0 - self.slow_share) / self.quick_by;
         self.median * (self.sigma.powi(2) / 2.0).exp() * mix
@@ -276,7 +303,7 @@ impl Draw {
 
     /// How long a call that starts now keeps a worker.
     pub(super) fn cost(&self, now: f64, random: &mut Rng) -> f64 {
-        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos();
+        let normal = standard_normal(random);
         let since_change = now / self.duration - self.change_at;
         let (slow_share, factor) = match self.change {
             _ if since_change < 0.0 => (self.slow_share, 1.0),

@@ -11,13 +11,13 @@ use super::draw::{Arrivals, Draw, TROUBLE, TimeoutOwner, Trouble};
 use super::record::Record;
 use crate::Failure;
 use crate::simulate::contenders::Contender;
-use crate::simulate::subject::{Guidance, Subject};
+use crate::simulate::policies::{BulkheadHints, Policies};
 use crate::simulate::traffic::{SECOND, seconds};
 
 /// How long an error takes that comes at once, in seconds.
 const AT_ONCE: f64 = 0.0002;
 
-/// A number is a place in [`Run::calls`].
+/// The number in an event is an index into [`RandomRun::calls`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     WorkerIsFree,
@@ -30,36 +30,36 @@ enum Event {
 }
 
 /// An admitted call whose caller is still waiting.
-struct Call {
+struct AdmittedCall {
     at: f64,
-    held: Permits,
+    permits: Permits,
 }
 
 /// A call's number, its cost, and whether it will succeed.
-type Work = (usize, f64, bool);
+type QueuedCall = (usize, f64, bool);
 
-struct Run<'a> {
+struct RandomRun<'a> {
     draw: &'a Draw,
-    subject: Subject,
+    policies: Policies,
     random: Rng,
     now: f64,
     events: BinaryHeap<Reverse<(u64, Event)>>,
-    calls: Vec<Option<Call>>,
+    calls: Vec<Option<AdmittedCall>>,
     has_timeout: bool,
-    queue: VecDeque<Work>,
+    queue: VecDeque<QueuedCall>,
     busy_workers: u32,
     record: Record,
 }
 
 /// With the same `random`, each contender is offered the same calls, unless callers wait for replies.
 pub(super) fn play(draw: &Draw, contender: &Contender, mut random: Rng) -> Result<Record, Failure> {
-    let guidance = Guidance {
+    let hints = BulkheadHints {
         timeout: (draw.timeout_owner == TimeoutOwner::Pipeline).then(|| nanos(draw.timeout)),
         sized_limit: (draw.workers_at(TROUBLE.start * draw.duration)).saturating_mul(2),
     };
-    let mut run = Run {
+    let mut run = RandomRun {
         draw,
-        subject: Subject::new(contender, random.u64(..), guidance)?,
+        policies: Policies::new(contender, random.u64(..), hints)?,
         random,
         now: 0.0,
         events: BinaryHeap::new(),
@@ -78,13 +78,13 @@ pub(super) fn play(draw: &Draw, contender: &Contender, mut random: Rng) -> Resul
         && seconds(at) < draw.duration
     {
         run.now = seconds(at);
-        run.subject.set_time(at);
+        run.policies.set_time(at);
         run.handle(event);
     }
     Ok(run.record)
 }
 
-impl Run<'_> {
+impl RandomRun<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Arrival => self.arrive(),
@@ -121,13 +121,13 @@ impl Run<'_> {
         let fails = self.random.f64() < draw.error_share;
         // Below 1, this is the part of its call's cost after which the caller leaves.
         let interest = self.random.f64() / draw.leaving_share;
-        let admitted = self.subject.admit();
+        let admitted = self.policies.admit();
         self.record.add_call(now, admitted.as_ref().err());
-        let Ok(held) = admitted else {
+        let Ok(permits) = admitted else {
             return self.call_again(now, now + cost);
         };
         let number = self.calls.len();
-        self.calls.push(Some(Call { at: now, held }));
+        self.calls.push(Some(AdmittedCall { at: now, permits }));
         if draw.timeout_owner != TimeoutOwner::Nobody && !self.has_timeout {
             self.time_next_call(number);
         }
@@ -181,16 +181,16 @@ impl Run<'_> {
 
     /// With no outcome, the call is dropped. Does nothing if the call has ended already.
     fn end(&mut self, number: usize, outcome: Option<Outcome>) {
-        let Some(Call { at, mut held }) = self.calls[number].take() else {
+        let Some(AdmittedCall { at, mut permits }) = self.calls[number].take() else {
             return;
         };
         if let Some(outcome) = outcome {
-            held.record(outcome);
+            permits.record(outcome);
         }
-        drop(held);
+        drop(permits);
         let is_good = outcome == Some(Outcome::Success);
         self.record.add_end(at, self.now, is_good);
-        self.record.note_limit(self.now, || self.subject.limit());
+        self.record.note_limit(self.now, || self.policies.limit());
         self.call_again(at, self.now);
     }
 

@@ -5,9 +5,8 @@ use std::ops::Range;
 use breakerbox::{Rejected, RejectedKind};
 use serde::Serialize;
 
-use super::Fate;
-use super::draw::{Draw, TROUBLE};
-use crate::simulate::load::LoadScore;
+use super::draw::{Condition, Draw, TROUBLE};
+use crate::simulate::goodput::LoadScore;
 use crate::simulate::text::percent;
 use crate::simulate::traffic::SECOND;
 
@@ -23,14 +22,14 @@ const MAX_REFUSED: f64 = 0.01;
 const FAILURES_TO_NOTICE: u64 = 30;
 const SECONDS_TO_NOTICE: f64 = 15.0;
 const MIN_CUT_OFF: f64 = 0.5;
-/// Of the good replies behind a bulkhead of twice the workers.
+/// The least goodput, as a share of the goodput behind a bulkhead of twice the workers.
 const MIN_GOODPUT: f64 = 0.85;
 /// Latency is measured once an overload has lasted this many timeouts.
 const TIMEOUTS_TO_SETTLE: f64 = 10.0;
 
-/// Calls count where they begin, and results where they end.
+/// One part of a run. A call counts in the part where it begins, and its result in the part where it ends.
 #[derive(Clone, Copy, Default, Serialize)]
-pub(super) struct Part {
+pub(super) struct Interval {
     pub(super) start_s: f64,
     pub(super) calls: u64,
     pub(super) refused_by_breaker: u64,
@@ -38,35 +37,36 @@ pub(super) struct Part {
     pub(super) good: u64,
     /// Failed, timed out or dropped.
     pub(super) lost: u64,
-    /// As the part's first call ended.
+    /// The limit when the first call of the part ended.
     pub(super) limit: Option<u32>,
 }
 
 pub(super) struct Record {
-    pub(super) parts: [Part; PARTS],
+    pub(super) parts: [Interval; PARTS],
     duration: f64,
     trouble: Range<f64>,
     settled_at: f64,
     healthy_mean: f64,
     lost_in_trouble: u64,
     /// The calls that came once the trouble should have been noticed.
-    noticed: Part,
+    noticed: Interval,
     settled: LoadScore,
 }
 
-/// The figures by which a run is judged. Those that its fate does not have are `None`.
+/// The figures by which a run is judged. Figures that do not apply to the run's condition are `None`.
 #[derive(Serialize)]
-pub(super) struct Verdict {
-    /// The share of calls refused in health. With a trouble, the greater of before it and at the end.
+pub(super) struct RunFigures {
+    /// The share of calls refused while the dependency was healthy. In a run with trouble, this is the greater of the
+    /// shares before the trouble and at the end of the run.
     pub(super) refused_in_health: f64,
     pub(super) refused_while_dead: Option<f64>,
-    /// As a share of the sized bulkhead's.
+    /// The goodput, as a share of the sized bulkhead's goodput.
     pub(super) goodput: Option<f64>,
     /// The median of good replies in a settled overload, as a multiple of the healthy mean.
     pub(super) latency: Option<f64>,
 }
 
-impl Part {
+impl Interval {
     fn add_call(&mut self, refusal: Option<&Rejected>) {
         self.calls += 1;
         match refusal.map(Rejected::kind) {
@@ -81,21 +81,21 @@ impl Record {
     pub(super) fn new(draw: &Draw) -> Self {
         let trouble = TROUBLE.start * draw.duration..TROUBLE.end * draw.duration;
         Self {
-            parts: std::array::from_fn(|index| Part {
+            parts: std::array::from_fn(|index| Interval {
                 start_s: draw.duration * index as f64 / PARTS as f64,
-                ..Part::default()
+                ..Interval::default()
             }),
             duration: draw.duration,
             settled_at: trouble.start + TIMEOUTS_TO_SETTLE * draw.timeout,
             trouble,
             healthy_mean: draw.mean_latency(),
             lost_in_trouble: 0,
-            noticed: Part::default(),
+            noticed: Interval::default(),
             settled: LoadScore::default(),
         }
     }
 
-    fn part(&mut self, now: f64) -> &mut Part {
+    fn part(&mut self, now: f64) -> &mut Interval {
         &mut self.parts[((now / self.duration * PARTS as f64) as usize).min(PARTS - 1)]
     }
 
@@ -132,29 +132,32 @@ impl Record {
         parts.map(|part| part.good).sum::<u64>() as f64
     }
 
-    /// `sized` is the same run behind a bulkhead of twice the workers, if the fate is overload.
-    pub(super) fn verdict(&self, fate: Fate, sized: Option<&Self>) -> Verdict {
+    /// In an overload, `sized` is the same run behind a bulkhead of twice the workers.
+    pub(super) fn figures(&self, condition: Condition, sized: Option<&Self>) -> RunFigures {
         let refused = |parts: Range<usize>| refused_share(&self.parts[parts]).unwrap_or(0.0);
         let median = self.settled.latency(0.5).filter(|_| sized.is_some());
-        Verdict {
-            refused_in_health: match fate {
-                Fate::Healthy => refused(0..PARTS),
-                Fate::Dead | Fate::Overloaded => refused(BEFORE_TROUBLE).max(refused(END)),
+        RunFigures {
+            refused_in_health: match condition {
+                Condition::Healthy => refused(0..PARTS),
+                Condition::Dead | Condition::Overloaded => {
+                    refused(BEFORE_TROUBLE).max(refused(END))
+                }
             },
-            refused_while_dead: refused_share(&[self.noticed]).filter(|_| fate == Fate::Dead),
+            refused_while_dead: refused_share(&[self.noticed])
+                .filter(|_| condition == Condition::Dead),
             goodput: sized.map(|sized| self.good_in_overload() / sized.good_in_overload().max(1.0)),
             latency: median.map(|median| median / self.healthy_mean),
         }
     }
 }
 
-fn refused_share(parts: &[Part]) -> Option<f64> {
-    let sum = |count: fn(&Part) -> u64| parts.iter().map(count).sum::<u64>() as f64;
+fn refused_share(parts: &[Interval]) -> Option<f64> {
+    let sum = |count: fn(&Interval) -> u64| parts.iter().map(count).sum::<u64>() as f64;
     let calls = sum(|part| part.calls);
     (calls > 0.0).then(|| sum(|part| part.refused_by_breaker + part.refused_by_limit) / calls)
 }
 
-impl Verdict {
+impl RunFigures {
     /// Why the run is wrong, if it is.
     pub(super) fn fault(&self) -> Option<String> {
         let in_health = Some(self.refused_in_health).filter(|share| *share > MAX_REFUSED);

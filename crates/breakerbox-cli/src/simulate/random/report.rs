@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::draw::Draw;
-use super::record::{Part, Verdict};
+use super::record::{Interval, RunFigures};
 use crate::simulate::table::aligned;
 use crate::simulate::text::{percent, printable, time};
 
@@ -11,64 +11,62 @@ use crate::simulate::text::{percent, printable, time};
 const LISTED: usize = 10;
 
 #[derive(Serialize)]
-pub(in crate::simulate) struct Report {
-    seed: u64,
-    runs: u32,
-    traffic: Vec<Section>,
+pub(in crate::simulate) struct RandomReport {
+    pub(super) seed: u64,
+    pub(super) runs: u32,
+    pub(super) traffic: Vec<RandomSection>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Section {
-    name: &'static str,
-    breakers: Vec<Row>,
+pub(super) struct RandomSection {
+    pub(super) name: &'static str,
+    pub(super) breakers: Vec<PolicyRuns>,
 }
 
-#[derive(Serialize)]
-pub(super) struct Row {
+#[derive(Default, Serialize)]
+pub(super) struct PolicyRuns {
     name: String,
     wrong_runs: usize,
     most_refused_in_health: f64,
-    runs: Vec<Run>,
+    runs: Vec<RunResult>,
 }
 
 #[derive(Serialize)]
-struct Run {
+struct RunResult {
     seed: u64,
     traffic: String,
     fault: Option<String>,
     #[serde(flatten)]
-    verdict: Verdict,
+    figures: RunFigures,
     /// Kept only if there is a single run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    parts: Vec<Part>,
+    parts: Vec<Interval>,
 }
 
-impl Row {
+impl PolicyRuns {
     pub(super) fn new(name: &str) -> Self {
         Self {
             name: name.into(),
-            wrong_runs: 0,
-            most_refused_in_health: 0.0,
-            runs: Vec::new(),
+            ..Self::default()
         }
     }
 
-    pub(super) fn add(&mut self, seed: u64, draw: &Draw, verdict: Verdict, parts: &[Part]) {
-        let fault = verdict.fault();
+    pub(super) fn add(&mut self, seed: u64, draw: &Draw, figures: RunFigures, parts: &[Interval]) {
+        let fault = figures.fault();
         self.wrong_runs += usize::from(fault.is_some());
-        self.most_refused_in_health = self.most_refused_in_health.max(verdict.refused_in_health);
-        self.runs.push(Run {
+        self.most_refused_in_health = self.most_refused_in_health.max(figures.refused_in_health);
+        self.runs.push(RunResult {
             seed,
             traffic: draw.to_string(),
             fault,
-            verdict,
+            figures,
             parts: parts.into(),
         });
     }
 
     /// The figure that this share of the runs stay within.
-    fn quantile(&self, share: f64, figure: fn(&Verdict) -> Option<f64>) -> Option<f64> {
-        let mut figures = Vec::from_iter(self.runs.iter().filter_map(|run| figure(&run.verdict)));
+    fn quantile(&self, share: f64, figure: fn(&RunFigures) -> Option<f64>) -> Option<f64> {
+        let mut figures = Vec::from_iter(self.runs.iter().filter_map(|run| figure(&run.figures)));
         figures.sort_by(f64::total_cmp);
         figures
             .get((share * figures.len() as f64) as usize)
@@ -82,16 +80,16 @@ impl Row {
             self.wrong_runs.to_string(),
             percent(Some(self.wrong_runs as f64 / self.runs.len() as f64)),
             percent(Some(self.most_refused_in_health)),
-            percent(self.quantile(0.5, |verdict| verdict.goodput)),
-            times(self.quantile(0.5, |verdict| verdict.latency)),
-            times(self.quantile(0.9, |verdict| verdict.latency)),
+            percent(self.quantile(0.5, |figures| figures.goodput)),
+            times(self.quantile(0.5, |figures| figures.latency)),
+            times(self.quantile(0.9, |figures| figures.latency)),
         ]
     }
 
     /// The first wrong runs, or the course of a single run.
     fn details(&self) -> String {
         let shown = (self.runs.iter()).filter(|run| run.fault.is_some() || !run.parts.is_empty());
-        let describe = |run: &Run| {
+        let describe = |run: &RunResult| {
             let (name, fault) = (printable(&self.name), run.fault.as_deref());
             let (seed, fault) = (run.seed, fault.unwrap_or("right"));
             format!(
@@ -104,7 +102,7 @@ impl Row {
     }
 }
 
-fn course(parts: &[Part]) -> String {
+fn course(parts: &[Interval]) -> String {
     if parts.is_empty() {
         return String::new();
     }
@@ -117,7 +115,7 @@ fn course(parts: &[Part]) -> String {
         "lost",
         "limit",
     ];
-    let cells = |part: &Part| {
+    let cells = |part: &Interval| {
         vec![
             time(part.start_s),
             part.calls.to_string(),
@@ -133,21 +131,7 @@ fn course(parts: &[Part]) -> String {
     format!("\n{}", aligned(&rows))
 }
 
-impl Section {
-    pub(super) fn new(name: &'static str, breakers: Vec<Row>) -> Self {
-        Self { name, breakers }
-    }
-}
-
-impl Report {
-    pub(super) fn new(traffic: Vec<Section>, seed: u64, runs: u32) -> Self {
-        Self {
-            seed,
-            runs,
-            traffic,
-        }
-    }
-
+impl RandomReport {
     pub(in crate::simulate) fn text(&self) -> String {
         let headings = [
             "policy",
@@ -158,10 +142,10 @@ impl Report {
             "latency p50",
             "latency p90",
         ];
-        let section = |Section { name, breakers }: &Section| {
+        let section = |RandomSection { name, breakers }: &RandomSection| {
             let mut rows = vec![headings.map(String::from).into()];
-            rows.extend(breakers.iter().map(Row::cells));
-            let details = String::from_iter(breakers.iter().map(Row::details));
+            rows.extend(breakers.iter().map(PolicyRuns::cells));
+            let details = String::from_iter(breakers.iter().map(PolicyRuns::details));
             let (runs, seed, table) = (self.runs, self.seed, aligned(&rows));
             format!("{name}: {runs} runs, from seed {seed}\n\n{table}{details}")
         };

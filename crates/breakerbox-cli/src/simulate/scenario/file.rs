@@ -8,7 +8,7 @@ use breakerbox_config::internals::{self, count, duration, number, share};
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::choice;
 
-use super::{Callers, Group, MAX_RATE, Part, Phase, Scenario, Work};
+use super::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario, Work};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;
@@ -19,7 +19,7 @@ const MAX_SENDERS: u32 = 1_000_000;
 const MAX_RETRIES: u32 = 10;
 const MAX_FACTOR: f64 = 1_000.0;
 
-/// A phase that changes evenly is played as this many that do not.
+/// A phase that changes gradually is played as this many constant phases.
 const RAMP_STEPS: u64 = 50;
 
 const NEED_WORKERS: [&str; 14] = [
@@ -59,7 +59,7 @@ pub(in crate::simulate) fn read(
     rate: Option<f64>,
 ) -> (Scenario, Vec<Problem>) {
     internals::read(path, text, |root| {
-        let (mut parts, mut callers, mut groups) = (Vec::new(), None, Vec::new());
+        let (mut cycles, mut callers, mut groups) = (Vec::new(), None, Vec::new());
         if is_known_version(root) {
             let has_workers = root.get("workers").exists();
             let mut phase = Phase::USUAL;
@@ -76,17 +76,17 @@ pub(in crate::simulate) fn read(
             if has_workers {
                 groups = read_groups(&root.get("groups"));
             }
-            parts = phases(root).iter().map(|item| part(item, usual)).collect();
+            cycles = phases(root).iter().map(|item| cycle(item, usual)).collect();
             root.reject_unknown_keys();
             if let Some(rate) = rate {
-                scale(root, &mut parts, usual.phase.rate, rate);
+                scale(root, &mut cycles, usual.phase.rate, rate);
                 for own in groups.iter_mut().flat_map(|group| &mut group.rate) {
                     *own *= rate / usual.phase.rate;
                 }
             }
         }
         Scenario {
-            parts,
+            cycles,
             callers,
             groups,
         }
@@ -165,10 +165,10 @@ fn phases<'a>(block: &Node<'a>) -> Vec<Node<'a>> {
     phases.items()
 }
 
-fn part(item: &Node<'_>, usual: Inherited) -> Part {
+fn cycle(item: &Node<'_>, usual: Inherited) -> Cycle {
     let repeat = optional(item, "repeat", count).unwrap_or(1);
     if !item.get("phases").is_set() {
-        return Part {
+        return Cycle {
             repeat,
             phases: steps(item, usual),
         };
@@ -179,10 +179,10 @@ fn part(item: &Node<'_>, usual: Inherited) -> Part {
         .flat_map(|inner| steps(inner, usual))
         .collect();
     item.reject_unknown_keys();
-    Part { repeat, phases }
+    Cycle { repeat, phases }
 }
 
-/// One phase of the file, which is several if it changes as it goes.
+/// Reads one phase of the file. A phase that changes gradually becomes [`RAMP_STEPS`] phases.
 fn steps(item: &Node<'_>, usual: Inherited) -> Vec<Phase> {
     let Inherited {
         phase,
@@ -225,18 +225,18 @@ fn steps(item: &Node<'_>, usual: Inherited) -> Vec<Phase> {
     (0..RAMP_STEPS).map(step).collect()
 }
 
-fn scale(root: &Node<'_>, parts: &mut [Part], from: f64, to: f64) {
+fn scale(root: &Node<'_>, cycles: &mut [Cycle], from: f64, to: f64) {
     if from == 0.0 {
         return root
             .get("rate")
             .error("is 0, which --rate cannot scale; write the usual rate here");
     }
-    let phases = parts.iter_mut().flat_map(|part| &mut part.phases);
+    let phases = cycles.iter_mut().flat_map(|cycle| &mut cycle.phases);
     phases.for_each(|phase| phase.rate = phase.rate / from * to);
 }
 
 impl Inherited {
-    /// For a phase or a group.
+    /// Applies the keys of a phase or a group of phases, and refuses keys that belong at the top of the file.
     fn within(self, item: &Node<'_>) -> Self {
         for key in ONLY_AT_THE_TOP.into_iter().filter(|_| self.has_workers) {
             let value = item.get(key);

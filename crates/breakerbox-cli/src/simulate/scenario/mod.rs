@@ -27,7 +27,7 @@ const MAX_PHASES: f64 = 1e7;
 
 #[derive(Clone)]
 pub(super) struct Scenario {
-    parts: Vec<Part>,
+    cycles: Vec<Cycle>,
     /// Only in a scenario with workers.
     pub(super) callers: Option<Callers>,
     /// Empty if all calls are alike.
@@ -51,7 +51,7 @@ pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
 
 /// Phases that follow each other, `repeat` times over.
 #[derive(Clone)]
-struct Part {
+struct Cycle {
     repeat: u32,
     phases: Vec<Phase>,
 }
@@ -70,7 +70,7 @@ pub(super) struct Phase {
 }
 
 impl Phase {
-    /// What holds where a scenario says nothing else.
+    /// The defaults for keys that a scenario leaves out.
     pub(super) const USUAL: Self = Self {
         duration: 0,
         rate: 100.0,
@@ -108,14 +108,14 @@ impl Phase {
 
 impl Scenario {
     pub(super) fn phases(&self) -> impl Iterator<Item = &Phase> {
-        let parts = self.parts.iter();
-        parts.flat_map(|part| (0..part.repeat).flat_map(|_| &part.phases))
+        let cycles = self.cycles.iter();
+        cycles.flat_map(|cycle| (0..cycle.repeat).flat_map(|_| &cycle.phases))
     }
 
     fn sum(&self, of: impl Fn(&Phase) -> f64) -> f64 {
-        let of_part =
-            |part: &Part| f64::from(part.repeat) * part.phases.iter().map(&of).sum::<f64>();
-        self.parts.iter().map(of_part).sum()
+        let of_cycle =
+            |cycle: &Cycle| f64::from(cycle.repeat) * cycle.phases.iter().map(&of).sum::<f64>();
+        self.cycles.iter().map(of_cycle).sum()
     }
 
     pub(super) fn expected_calls(&self) -> f64 {

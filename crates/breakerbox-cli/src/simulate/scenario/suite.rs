@@ -1,6 +1,6 @@
 //! The built-in scenarios of outages.
 
-use super::{Part, Phase, SECOND, Scenario};
+use super::{Cycle, Phase, SECOND, Scenario};
 
 pub(super) const SUITE: [&str; 7] = [
     "outage", "hang", "restart", "blips", "brownout", "noisy", "flapping",
@@ -35,17 +35,17 @@ pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
         "flapping" => (failing(1.0, 8 * SECOND), 8 * SECOND, 6),
         _ => return None,
     };
-    let part = |repeat, phases: &[Phase]| Part {
+    let cycle = |repeat, phases: &[Phase]| Cycle {
         repeat,
         phases: phases.into(),
     };
-    let parts = vec![
-        part(1, &[healthy(30 * SECOND), trouble]),
-        part(times - 1, &[healthy(pause), trouble]),
-        part(1, &[healthy(70 * SECOND)]),
+    let cycles = vec![
+        cycle(1, &[healthy(30 * SECOND), trouble]),
+        cycle(times - 1, &[healthy(pause), trouble]),
+        cycle(1, &[healthy(70 * SECOND)]),
     ];
     Some(Scenario {
-        parts,
+        cycles,
         callers: None,
         groups: Vec::new(),
     })

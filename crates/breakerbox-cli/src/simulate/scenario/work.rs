@@ -38,7 +38,7 @@ pub(in crate::simulate) struct Callers {
     pub(in crate::simulate) timeout: u64,
     pub(in crate::simulate) retries: u32,
     pub(in crate::simulate) clients: u32,
-    /// The workers that they expect the dependency to have.
+    /// The number of workers that the callers expect the dependency to have.
     pub(in crate::simulate) usual_workers: u32,
 }
 
@@ -49,7 +49,7 @@ pub(in crate::simulate) struct Group {
     pub(in crate::simulate) priority: Priority,
     /// Calls a second. The last group has `None`, and takes what is left of each phase's rate.
     pub(in crate::simulate) rate: Option<f64>,
-    /// The addresses that a gateway would tell apart. With 0 they are unknown, as in the library.
+    /// The number of client addresses. With 0 the senders are unknown, as in the library.
     pub(in crate::simulate) senders: u32,
 }
 
@@ -73,7 +73,7 @@ impl Phase {
         f64::from(work.workers) / (seconds(work.service_time) * mean_cost)
     }
 
-    /// The share of the calls that need a worker for which there is one.
+    /// Of the calls that need a worker, the share that the workers can serve.
     pub(in crate::simulate) fn share_within_capacity(&self) -> f64 {
         let demand = match self.work.failures_skip_workers {
             true => self.rate * (1.0 - self.failure_rate),

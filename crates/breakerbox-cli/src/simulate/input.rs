@@ -1,4 +1,4 @@
-//! What a TRAFFIC argument names.
+//! Opens the scenario or log that a TRAFFIC argument names.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,16 +6,15 @@ use std::path::Path;
 
 use super::log::HEAD_BYTES;
 use super::scenario::{self, GROUPS, Scenario};
-use super::show_problems;
-use super::text::{decoded, printable};
+use super::text::{decoded, printable, show_problems};
 use crate::Failure;
 
-pub(super) struct Source {
+pub(super) struct Input {
     pub(super) name: String,
-    pub(super) kind: Kind,
+    pub(super) content: Content,
 }
 
-pub(super) enum Kind {
+pub(super) enum Content {
     Scenario(Scenario),
     Log {
         file: Box<dyn Read + Send>,
@@ -23,7 +22,7 @@ pub(super) enum Kind {
     },
 }
 
-impl Source {
+impl Input {
     /// Opens everything first, so that a mistake in the last argument does not wait for a long run.
     pub(super) fn open_all(arguments: &[String], rate: Option<f64>) -> Result<Vec<Self>, Failure> {
         let names = arguments
@@ -37,16 +36,16 @@ impl Source {
         let ending = path
             .extension()
             .map(|ending| ending.to_string_lossy().to_lowercase());
-        let kind = match (scenario::built_in(name, rate), ending.as_deref()) {
-            (Some(scenario), _) => Kind::Scenario(scenario),
+        let content = match (scenario::built_in(name, rate), ending.as_deref()) {
+            (Some(scenario), _) => Content::Scenario(scenario),
             (None, Some(ending @ ("yml" | "yaml" | "json" | "properties")))
                 if ending != "json" || !is_json_log(path) =>
             {
                 let (scenario, problems) = scenario::read(path, None, rate);
                 show_problems(&problems, "the scenario")?;
-                Kind::Scenario(scenario)
+                Content::Scenario(scenario)
             }
-            _ if name == "-" => Kind::Log {
+            _ if name == "-" => Content::Log {
                 file: Box::new(io::stdin()),
                 bytes: None,
             },
@@ -64,34 +63,31 @@ impl Source {
                 let file = File::open(path).map_err(|error| {
                     Failure::Input(format!("{shown}: cannot be read ({error})"))
                 })?;
-                let bytes = file
-                    .metadata()
-                    .ok()
-                    .filter(|about| about.is_file())
-                    .map(|about| about.len());
-                Kind::Log {
+                let metadata = file.metadata().ok().filter(|it| it.is_file());
+                let bytes = metadata.map(|it| it.len());
+                Content::Log {
                     file: Box::new(file),
                     bytes,
                 }
             }
         };
-        if let Kind::Scenario(scenario) = &kind {
+        if let Content::Scenario(scenario) = &content {
             scenario
                 .check_size()
                 .map_err(|complaint| Failure::Input(format!("{shown}: {complaint}")))?;
         }
         Ok(Self {
             name: name.into(),
-            kind,
+            content,
         })
     }
 
     pub(super) fn has_workers(&self) -> bool {
-        matches!(&self.kind, Kind::Scenario(scenario) if scenario.callers.is_some())
+        matches!(&self.content, Content::Scenario(scenario) if scenario.callers.is_some())
     }
 
     pub(super) fn is_log(&self) -> bool {
-        matches!(self.kind, Kind::Log { .. })
+        matches!(self.content, Content::Log { .. })
     }
 }
 

@@ -29,7 +29,7 @@ impl Clock for SimulatedClock {
     }
 }
 
-/// Whoever waits is polled at each event, so no sleep needs to end by itself.
+/// The simulator polls waiting calls at each event, so a sleep never needs to wake its task.
 impl Timer for SimulatedClock {
     fn sleep_until(&self, _: Duration) -> Sleep {
         Box::pin(std::future::pending())
@@ -41,25 +41,25 @@ pub(super) type SlotWait = Pin<Box<dyn Future<Output = Result<BulkheadPermit, Re
 
 /// What a scenario tells a client's bulkhead.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Guidance {
+pub(super) struct BulkheadHints {
     /// The pipeline's timeout.
     pub(super) timeout: Option<u64>,
     /// The client's share of twice the dependency's workers.
     pub(super) sized_limit: u32,
 }
 
-pub(super) struct Subject {
+pub(super) struct Policies {
     pub(super) breaker: Breaker,
     bulkhead: Option<Bulkhead>,
     pub(super) clock: SimulatedClock,
     transitions: mpsc::Receiver<(u64, State)>,
 }
 
-impl Subject {
+impl Policies {
     pub(super) fn new(
         contender: &Contender,
         seed: u64,
-        guidance: Guidance,
+        hints: BulkheadHints,
     ) -> Result<Self, Failure> {
         let clock = SimulatedClock::default();
         let (sender, transitions) = mpsc::channel();
@@ -68,10 +68,10 @@ impl Subject {
         let bulkhead = contender.limit.map(|limit| match limit {
             Limit::Adaptive => Bulkhead::adaptive_builder().clock(clock.clone()),
             Limit::Fixed(calls) => Bulkhead::builder(calls),
-            Limit::Sized => Bulkhead::builder(guidance.sized_limit.max(1)),
+            Limit::Sized => Bulkhead::builder(hints.sized_limit.max(1)),
         });
         let bulkhead = bulkhead.map(|it| it.build()).transpose().map_err(invalid)?;
-        if let Some((bulkhead, timeout)) = bulkhead.as_ref().zip(guidance.timeout) {
+        if let Some((bulkhead, timeout)) = bulkhead.as_ref().zip(hints.timeout) {
             breakerbox::internals::set_timeout(bulkhead, Duration::from_nanos(timeout));
         }
         let breaker = Breaker::builder()
@@ -134,7 +134,7 @@ impl Subject {
         self.clock.set(nanos);
     }
 
-    /// The states entered since this was last asked, each with its time.
+    /// The states entered since the last call of this method, each with its time.
     pub(super) fn transitions(&self) -> impl Iterator<Item = (u64, State)> {
         self.transitions.try_iter()
     }

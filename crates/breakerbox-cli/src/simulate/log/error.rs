@@ -4,12 +4,12 @@ use crate::Failure;
 
 pub(super) const MAX_ROW_BYTES: u64 = 1 << 24;
 
-pub(super) enum Fault {
+pub(super) enum LogError {
     File(String),
     Row(u64, String),
     Sink(Failure),
 }
 
-pub(super) fn unreadable(error: impl std::fmt::Display) -> Fault {
-    Fault::File(format!("cannot be read ({error})"))
+pub(super) fn unreadable(error: impl std::fmt::Display) -> LogError {
+    LogError::File(format!("cannot be read ({error})"))
 }

@@ -1,30 +1,30 @@
 //! Goodput, and the latency of good replies.
 
-use crate::simulate::scenario::Group;
-use crate::simulate::traffic::SECOND;
+use super::scenario::Group;
+use super::traffic::SECOND;
 
-/// Latencies are counted in steps of 1%.
+/// Latencies are counted in buckets that are 1% wide, so this many buckets span a factor of e.
 const STEPS_TO_E: f64 = 100.0;
 
 /// Sums, so that the scores of several runs add up.
 #[derive(Clone, Default)]
-pub(in crate::simulate) struct LoadScore {
+pub(super) struct LoadScore {
     /// The good replies that demand and capacity allow.
     pub(super) possible: f64,
     /// Calls that fail whatever the load.
-    pub(in crate::simulate) bound_to_fail: u64,
+    pub(super) bound_to_fail: u64,
     /// Good replies, by the step of their latency.
     good: Vec<u64>,
-    pub(in crate::simulate) groups: Vec<GroupScore>,
+    pub(super) groups: Vec<GroupScore>,
 }
 
 /// How the calls of one group have ended.
 #[derive(Clone, Default)]
-pub(in crate::simulate) struct GroupScore {
-    pub(in crate::simulate) name: String,
-    pub(in crate::simulate) calls: u64,
-    pub(in crate::simulate) good: u64,
-    pub(in crate::simulate) refused: u64,
+pub(super) struct GroupScore {
+    pub(super) name: String,
+    pub(super) calls: u64,
+    pub(super) good: u64,
+    pub(super) refused: u64,
 }
 
 impl LoadScore {
@@ -39,7 +39,7 @@ impl LoadScore {
         }
     }
 
-    pub(in crate::simulate) fn add_good_reply(&mut self, latency: u64) {
+    pub(super) fn add_good_reply(&mut self, latency: u64) {
         let step = ((latency as f64).ln() * STEPS_TO_E).round() as usize;
         self.add_good_replies(step, 1);
     }
@@ -51,7 +51,7 @@ impl LoadScore {
         self.good[step] += count;
     }
 
-    pub(in crate::simulate) fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         self.possible += other.possible;
         self.bound_to_fail += other.bound_to_fail;
         for group in &other.groups {
@@ -69,12 +69,12 @@ impl LoadScore {
         }
     }
 
-    pub(in crate::simulate) fn goodput(&self) -> Option<f64> {
+    pub(super) fn goodput(&self) -> Option<f64> {
         (self.possible > 0.0).then(|| self.good.iter().sum::<u64>() as f64 / self.possible)
     }
 
     /// The seconds within which this share of the good replies came.
-    pub(in crate::simulate) fn latency(&self, share: f64) -> Option<f64> {
+    pub(super) fn latency(&self, share: f64) -> Option<f64> {
         let (rank, mut seen) = (share * self.good.iter().sum::<u64>() as f64, 0);
         let step = self.good.iter().position(|count| {
             seen += count;
