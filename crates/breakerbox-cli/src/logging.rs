@@ -3,6 +3,7 @@
 use std::io::stderr;
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{Targets, filter_fn};
@@ -11,6 +12,7 @@ use tracing_subscriber::prelude::*;
 /// The most lines that may wait to be written. Further lines are dropped, so that a log which nobody reads cannot
 /// stop traffic.
 const BACKLOG: usize = 16_384;
+const LEVELS: [&str; 4] = ["error", "warn", "info", "debug"];
 
 #[derive(clap::Args)]
 pub(crate) struct Logging {
@@ -20,21 +22,14 @@ pub(crate) struct Logging {
 
     /// The least important lines to write
     #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
+    #[arg(value_parser = PossibleValuesParser::new(LEVELS).try_map(|it| it.parse::<LevelFilter>()))]
+    log_level: LevelFilter,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum LineFormat {
     Text,
     Json,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Level {
-    Error,
-    Warn,
-    Info,
-    Debug,
 }
 
 impl Logging {
@@ -49,12 +44,7 @@ impl Logging {
             LineFormat::Text => lines.boxed(),
             LineFormat::Json => lines.json().flatten_event(true).boxed(),
         };
-        let level = match self.log_level {
-            Level::Error => LevelFilter::ERROR,
-            Level::Warn => LevelFilter::WARN,
-            Level::Info => LevelFilter::INFO,
-            Level::Debug => LevelFilter::DEBUG,
-        };
+        let level = self.log_level;
         // Our crates only: at their finer levels, the HTTP libraries print headers.
         let targets = Targets::new().with_target("breakerbox", level);
         // OpenTelemetry warns of wrong variables and of dropped spans. Its errors would repeat for each batch.

@@ -1,5 +1,7 @@
 //! Plays the same calls through each breaker.
 
+use std::collections::BTreeSet;
+
 use breakerbox::adapter::Permits;
 use breakerbox::{Outcome, Permit, Settings, State};
 
@@ -37,10 +39,11 @@ pub(super) enum Playback {
 }
 
 /// How one breaker did in one run.
+#[derive(Default)]
 pub(super) struct RunScore {
     pub(super) score: Score,
     pub(super) load: Option<LoadScore>,
-    pub(super) endpoints_cut_off: Vec<String>,
+    pub(super) endpoints_cut_off: BTreeSet<String>,
     pub(super) timeline: Option<Timeline>,
 }
 

@@ -1,5 +1,7 @@
 //! A gate admits or refuses each call. `Plain` does so with the library's policies alone.
 
+use std::collections::BTreeSet;
+
 use breakerbox::adapter::Permits;
 use breakerbox::{Outcome, Permit, State};
 
@@ -20,8 +22,8 @@ pub(super) trait Gate {
     fn in_flight(&self) -> usize;
 
     /// Adds the figures of clients, endpoints and instances, and returns the endpoints that were cut off.
-    fn add_parts(&self, _score: &mut Score) -> Vec<String> {
-        Vec::new()
+    fn add_parts(&self, _score: &mut Score) -> BTreeSet<String> {
+        BTreeSet::new()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Goodput, and the latency of good replies.
 
 use super::scenario::Group;
+use super::score::CallCounts;
 use super::traffic::SECOND;
 
 /// Latencies are counted in buckets that are 1% wide, so this many buckets span a factor of e.
@@ -15,26 +16,15 @@ pub(super) struct LoadScore {
     pub(super) bound_to_fail: u64,
     /// Good replies, by the step of their latency.
     good: Vec<u64>,
-    pub(super) groups: Vec<GroupScore>,
-}
-
-/// How the calls of one group have ended.
-#[derive(Clone, Default)]
-pub(super) struct GroupScore {
-    pub(super) name: String,
-    pub(super) calls: u64,
-    pub(super) good: u64,
-    pub(super) refused: u64,
+    /// Each group's name and calls.
+    pub(super) groups: Vec<(String, CallCounts)>,
 }
 
 impl LoadScore {
     pub(super) fn of_groups(groups: &[Group]) -> Self {
-        let score = |group: &Group| GroupScore {
-            name: group.name.clone(),
-            ..GroupScore::default()
-        };
+        let named = |group: &Group| (group.name.clone(), CallCounts::default());
         Self {
-            groups: groups.iter().map(score).collect(),
+            groups: groups.iter().map(named).collect(),
             ..Self::default()
         }
     }
@@ -54,14 +44,10 @@ impl LoadScore {
     pub(super) fn add(&mut self, other: &Self) {
         self.possible += other.possible;
         self.bound_to_fail += other.bound_to_fail;
-        for group in &other.groups {
-            match self.groups.iter_mut().find(|own| own.name == group.name) {
-                Some(own) => {
-                    own.calls += group.calls;
-                    own.good += group.good;
-                    own.refused += group.refused;
-                }
-                None => self.groups.push(group.clone()),
+        for (name, counts) in &other.groups {
+            match self.groups.iter_mut().find(|own| own.0 == *name) {
+                Some((_, own)) => *own += *counts,
+                None => self.groups.push((name.clone(), *counts)),
             }
         }
         for (step, count) in other.good.iter().enumerate() {

@@ -210,13 +210,10 @@ impl Args {
         timelines: &mut Vec<Timeline>,
     ) -> Result<Tally, Failure> {
         let Input { name, content } = input;
-        let mut tally = Tally::new(&name, comparison.contenders.len());
+        let mut tally = Tally::new(&name);
         let mut keep = |tally: &mut Tally, scores: Vec<RunScore>| {
-            for (index, finish) in scores.into_iter().enumerate() {
-                tally.add(index, finish.score, finish.load.as_ref());
-                tally.endpoints_cut_off[index].extend(finish.endpoints_cut_off);
-                timelines.extend(finish.timeline);
-            }
+            tally.add(&scores);
+            timelines.extend(scores.into_iter().filter_map(|it| it.timeline));
         };
         match content {
             Content::Scenario(scenario) => {

@@ -185,12 +185,12 @@ impl Gate for Replay<'_> {
         self.attempts.len()
     }
 
-    fn add_parts(&self, score: &mut Score) -> Vec<String> {
+    fn add_parts(&self, score: &mut Score) -> BTreeSet<String> {
         let endpoints = self.endpoints.lock().expect("nothing panics with the lock");
         let instances = self.instances.lock().expect("nothing panics with the lock");
         (score.endpoint_openings, score.instance_openings) = (endpoints.count, instances.count);
         score.charged_to_clients = self.charged_to_clients;
-        endpoints.names.iter().cloned().collect()
+        endpoints.names.clone()
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::contenders::Contender;
-use super::goodput::LoadScore;
-use super::score::Score;
+use super::engine::RunScore;
+use super::score::CallCounts;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -84,43 +84,52 @@ pub(super) struct Tally {
     pub(super) name: String,
     pub(super) knows_truth: bool,
     pub(super) notes: Vec<String>,
-    scores: Vec<Score>,
-    loads: Vec<Option<LoadScore>>,
-    pub(super) endpoints_cut_off: Vec<BTreeSet<String>>,
+    scores: Vec<RunScore>,
 }
 
 impl Tally {
-    pub(super) fn new(name: &str, contenders: usize) -> Self {
-        let scores = vec![Score::default(); contenders];
+    pub(super) fn new(name: &str) -> Self {
         Self {
             name: name.into(),
             knows_truth: true,
             notes: Vec::new(),
-            scores,
-            loads: vec![None; contenders],
-            endpoints_cut_off: vec![BTreeSet::new(); contenders],
+            scores: Vec::new(),
         }
     }
 
-    pub(super) fn add(&mut self, contender: usize, score: Score, load: Option<&LoadScore>) {
-        self.scores[contender] += score;
-        if let Some(load) = load {
-            self.loads[contender].get_or_insert_default().add(load);
+    /// Adds one run's score for each contender.
+    pub(super) fn add(&mut self, runs: &[RunScore]) {
+        self.scores.resize_with(runs.len(), RunScore::default);
+        for (sum, run) in self.scores.iter_mut().zip(runs) {
+            sum.score += run.score;
+            sum.endpoints_cut_off.extend(run.endpoints_cut_off.clone());
+            if let Some(load) = &run.load {
+                sum.load.get_or_insert_default().add(load);
+            }
         }
     }
 
     fn into_section(self, contenders: &[Contender], runs: u32) -> Section {
         let mean = |sum: u64| sum as f64 / f64::from(runs);
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
-        let row = |(index, score): (usize, &Score)| Row {
-            name: contenders[index].name.clone(),
+        let group_row = |(name, counts): &(String, CallCounts)| {
+            let share = |calls: u64| (counts.all() > 0).then(|| calls as f64 / counts.all() as f64);
+            GroupRow {
+                name: name.clone(),
+                calls: mean(counts.all()),
+                served: share(counts.good_admitted),
+                refused: share(counts.good_refused + counts.failed_refused),
+            }
+        };
+        let row = |(run @ RunScore { score, .. }, contender): (&RunScore, &Contender)| Row {
+            name: contender.name.clone(),
             calls: mean(score.counts.all()),
             failed_let_through: mean(score.counts.failed_admitted),
             good_refused: mean(score.counts.good_refused),
             failed_refused: mean(score.counts.failed_refused),
             openings: mean(score.openings),
             endpoint_openings: mean(score.endpoint_openings),
-            endpoints_cut_off: self.endpoints_cut_off[index].clone(),
+            endpoints_cut_off: run.endpoints_cut_off.clone(),
             instance_openings: mean(score.instance_openings),
             unknown_let_through: mean(score.unknown_admitted),
             unknown_refused: mean(score.unknown_refused),
@@ -133,35 +142,22 @@ impl Tally {
             time_to_open_s: score.to_open.mean().and_then(if_known),
             time_to_recover_s: score.to_recover.mean().and_then(if_known),
             regret_s: if_known(score.regret / f64::from(runs)),
-            load: self.loads[index].as_ref().map(|load| LoadRow {
+            load: run.load.as_ref().map(|load| LoadRow {
                 goodput: load.goodput(),
                 good_replies: mean(score.counts.good_admitted),
                 latency_p50_s: load.latency(0.5),
                 latency_p99_s: load.latency(0.99),
-                groups: Vec::from_iter(load.groups.iter().map(|group| {
-                    let share =
-                        |calls: u64| (group.calls > 0).then(|| calls as f64 / group.calls as f64);
-                    GroupRow {
-                        name: group.name.clone(),
-                        calls: mean(group.calls),
-                        served: share(group.good),
-                        refused: share(group.refused),
-                    }
-                })),
+                groups: load.groups.iter().map(group_row).collect(),
             }),
         };
         // Every breaker saw the same traffic.
-        let any = self.scores[0];
+        let (any, load) = (self.scores[0].score, self.scores[0].load.as_ref());
         Section {
             duration_s: any.duration / f64::from(runs),
             calls: mean(any.counts.all()),
-            failed_calls: mean(
-                self.loads[0]
-                    .as_ref()
-                    .map_or(any.counts.failed(), |load| load.bound_to_fail),
-            ),
+            failed_calls: mean(load.map_or(any.counts.failed(), |load| load.bound_to_fail)),
             troubles: if_known(mean(any.to_open.begun)),
-            breakers: self.scores.iter().enumerate().map(row).collect(),
+            breakers: self.scores.iter().zip(contenders).map(row).collect(),
             name: self.name,
             notes: self.notes,
         }
@@ -176,12 +172,9 @@ impl Section {
 
 impl Report {
     pub(super) fn new(tallies: Vec<Tally>, contenders: &[Contender], seed: u64, runs: u32) -> Self {
-        let mut total = Tally::new("total", contenders.len());
+        let mut total = Tally::new("total");
         for tally in &tallies {
-            for (index, (score, load)) in tally.scores.iter().zip(&tally.loads).enumerate() {
-                total.add(index, *score, load.as_ref());
-                total.endpoints_cut_off[index].extend(tally.endpoints_cut_off[index].clone());
-            }
+            total.add(&tally.scores);
             total.knows_truth &= tally.knows_truth;
         }
         let section = |tally: Tally| tally.into_section(contenders, runs);

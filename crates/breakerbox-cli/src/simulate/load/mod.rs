@@ -2,7 +2,7 @@
 
 mod dependency;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::task::{Context, Poll, Waker};
 
 use breakerbox::adapter::Permits;
@@ -259,10 +259,8 @@ impl LoadRun<'_> {
     fn count(&mut self, call: &LoadCall, outcome: Outcome, admitted: bool) {
         if call.is_scored {
             self.score.counts.count(outcome, admitted);
-            if let Some(group) = self.load.groups.get_mut(call.group) {
-                group.calls += 1;
-                group.refused += u64::from(!admitted);
-                group.good += u64::from(admitted && outcome == Outcome::Success);
+            if let Some((_, counts)) = self.load.groups.get_mut(call.group) {
+                counts.count(outcome, admitted);
             }
         }
         if let Some(timeline) = &mut self.timeline {
@@ -297,7 +295,7 @@ impl LoadRun<'_> {
         RunScore {
             score: self.score,
             load: Some(self.load),
-            endpoints_cut_off: Vec::new(),
+            endpoints_cut_off: BTreeSet::new(),
             timeline: self.timeline.map(|timeline| timeline.finish(end)),
         }
     }

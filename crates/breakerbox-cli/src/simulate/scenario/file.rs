@@ -8,7 +8,7 @@ use breakerbox_config::internals::{self, count, duration, number, share};
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::choice;
 
-use super::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario, Work};
+use super::model::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario, Work};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;

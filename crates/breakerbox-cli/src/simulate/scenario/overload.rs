@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Scenario, file};
+use super::file;
+use super::model::Scenario;
 
 /// A name, the top of a scenario file, and its phases between two healthy ones.
 type BuiltIn = (&'static str, &'static str, &'static str);

@@ -1,6 +1,7 @@
 //! The built-in scenarios of outages.
 
-use super::{Cycle, Phase, SECOND, Scenario};
+use super::model::{Cycle, Phase, Scenario};
+use crate::simulate::traffic::SECOND;
 
 pub(super) const SUITE: [&str; 7] = [
     "outage", "hang", "restart", "blips", "brownout", "noisy", "flapping",
