@@ -211,7 +211,7 @@ fn wrong_calls_exit_with_two() {
         ("outage --breaker orders", "--config"),
         ("outage --time-unit ms", "no log"),
         ("calls.csv --rate 5", "for scenarios"),
-        ("calls.csv --failure-statuses 599-500", "no status"),
+        ("calls.csv --failure-statuses 599-500", "not a status"),
     ] {
         folder.assert_refuses(arguments, 2, &[words]);
     }
