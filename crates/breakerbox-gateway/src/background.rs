@@ -1,4 +1,4 @@
-//! Threads for all that is not traffic, so that no scrape, look-up or health check delays a request.
+//! Threads for background work, so that no scrape, DNS look-up or health check delays a request.
 
 use std::io;
 use std::thread::{self, JoinHandle};
@@ -12,14 +12,14 @@ use crate::net::socket;
 /// The system's resolver blocks, so each look-up under way has a thread.
 const MAX_BLOCKING_THREADS: usize = 64;
 
-/// Dropping it ends the thread and its tasks.
+/// A thread that runs tasks. Dropping this ends the thread and its tasks.
 pub(crate) struct Background {
     /// `None` tells the thread to end.
     jobs: mpsc::UnboundedSender<Option<Box<dyn FnOnce() + Send>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// Dropping it ends the task.
+/// A task on a background thread. Dropping this ends the task.
 pub(crate) struct Task {
     _stop: oneshot::Sender<()>,
 }
@@ -45,7 +45,7 @@ impl Background {
                     job();
                 }
             });
-            // A look-up may hang.
+            // A DNS look-up may hang, so the runtime does not wait for its blocking threads.
             runtime.shutdown_background();
         };
         let thread = Some(thread::Builder::new().name(name.into()).spawn(run)?);
@@ -53,7 +53,7 @@ impl Background {
         Ok(Self { jobs, thread })
     }
 
-    /// The future is made on the thread, since connections cannot be sent to it.
+    /// Runs the future that `make` returns. `make` is called on the thread, since connections are not `Send`.
     pub(crate) fn spawn<F: Future<Output = ()> + 'static>(
         &self,
         make: impl FnOnce() -> F + Send + 'static,
@@ -75,7 +75,7 @@ impl Background {
 impl Drop for Background {
     fn drop(&mut self) {
         _ = self.jobs.send(None);
-        // One of the thread's own tasks may be the last to hold it.
+        // The thread cannot join itself, and one of its own tasks may be the last owner of this value.
         if let Some(thread) = self
             .thread
             .take_if(|it| it.thread().id() != thread::current().id())

@@ -40,7 +40,7 @@ impl AdminPort {
     }
 }
 
-/// The service for the admin port. It starts out not ready.
+/// Makes the service for the admin port, which reports at first that the gateway is not ready.
 pub(crate) fn admin(
     config: &config::Admin,
     registry: &Registry,

@@ -1,15 +1,15 @@
-//! How a request ended, and why. The access log, the metrics, traces and `Proxy-Status` all tell this value.
+//! How a request ended, and why. The access log, the metrics, traces and `Proxy-Status` all report this value.
 
 use std::fmt;
 
 use breakerbox_tower::internals::AttemptFault;
 
-/// How a request ended. A fallback changes the reply, and leaves this as it was.
+/// How a request ended. A fallback changes the reply, but does not change the ending.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
     Served,
     Failed(FailureKind),
-    /// With the name of the policy, if the policy has a name.
+    /// The request was refused. The second field is the policy's name, if the policy has a name.
     Refused(FailureKind, Option<Box<str>>),
 }
 
@@ -29,7 +29,7 @@ impl Ending {
         }
     }
 
-    /// Such as `breaker:orders`, or `size` for a policy that has no name.
+    /// The policy that refused the request, such as `breaker:orders`, or `size` for a policy that has no name.
     pub(crate) fn refused_by(&self) -> Option<String> {
         match self {
             Self::Refused(kind, Some(name)) => Some(format!("{}:{name}", kind.name())),
@@ -39,15 +39,15 @@ impl Ending {
     }
 }
 
-/// What a client got.
+/// What was sent to a client, for the access log and the trace.
 pub(crate) struct Delivery {
-    /// For a gRPC client, the gateway's own error may have been sent under another status.
+    /// The status for logs and metrics. A gRPC client may get the gateway's own error with another `sent_status`.
     pub(crate) status: u16,
     pub(crate) sent_status: u16,
     pub(crate) grpc_status: Option<i32>,
     pub(crate) ending: Ending,
     pub(crate) is_fallback: bool,
-    /// Why the fallback gave no reply either.
+    /// Why the fallback failed too, if it did.
     pub(crate) fallback_failure: Option<FailureKind>,
     pub(crate) bytes: u64,
     pub(crate) is_complete: bool,
@@ -71,9 +71,9 @@ impl Delivery {
     }
 }
 
-/// What came of an attempt. A fallback or a filter may hide that from the client.
+/// The result of an attempt. A fallback or a filter may hide this result from the client.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Attempted {
+pub(crate) enum AttemptResult {
     /// The client left, or another attempt was answered first.
     Cancelled,
     Failed(FailureKind),
@@ -82,7 +82,7 @@ pub(crate) enum Attempted {
     Grpc(u8),
 }
 
-impl fmt::Display for Attempted {
+impl fmt::Display for AttemptResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cancelled => f.write_str("cancelled"),
@@ -104,23 +104,23 @@ pub(crate) enum FailureKind {
     Reset,
     /// The reply was not HTTP.
     Garbled,
-    /// The upstream does not speak the protocol that the client chose, or turned away a request that
-    /// has an oversized head or cannot be sent again. None of that shows that it is unwell.
+    /// The upstream does not speak the protocol that the client chose, or turned away a request that has an
+    /// oversized head or cannot be sent again. None of these shows that the upstream is unhealthy.
     Declined,
-    /// Every address of the service is forced open.
+    /// Every instance of the service is forced open.
     NoInstance,
     /// One attempt outlasted the route's `response-timeout`.
     ResponseTimeout,
-    /// A CircuitBreaker filter's time ran out.
+    /// The timeout of a CircuitBreaker filter passed.
     TimeLimit,
     /// The gateway itself has run out of descriptors or memory.
     Overloaded,
-    /// Nothing could say whether the request may pass.
+    /// The auth service or the signing keys are unavailable.
     AuthUnavailable,
     Loop,
     ClientLeft,
 
-    // The rest are refusals.
+    // The rest are refusals. `is_refusal` and `is_about_request` depend on the order of the variants.
     CircuitOpen,
     EndpointCutOff,
     AdaptiveLimit,
@@ -178,7 +178,7 @@ impl FailureKind {
         self as u8 >= Self::CircuitOpen as u8
     }
 
-    /// Whether the request itself may not pass, however well its upstream is. No fallback hides that.
+    /// Whether the request must not pass, however healthy its upstream is. Such a request gets no fallback.
     pub(crate) fn is_about_request(self) -> bool {
         self as u8 >= Self::RateLimited as u8 || matches!(self, Self::AuthUnavailable | Self::Loop)
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// Why a gateway did not start, or kept its old configuration. Displays as a message for the
-/// operator, a line for each cause.
+/// Why a gateway did not start, or kept its old configuration. It displays as a message for the operator, with one
+/// line for each cause.
 #[derive(Debug)]
 pub struct Error {
     message: String,

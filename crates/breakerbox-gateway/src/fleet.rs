@@ -7,12 +7,12 @@ use crate::config;
 use crate::error::Error;
 use crate::net::tls;
 
-/// Refuses what [`attach`] would, with no connection.
+/// Returns the error that [`attach`] would return, without connecting to the store.
 pub(crate) fn check(config: &config::Fleet) -> Result<(), Error> {
     builder(config)?.check().map_err(explain)
 }
 
-/// Returns at once, whether or not the store is up.
+/// Joins the fleet. This returns at once, whether or not the store is up.
 pub(crate) fn attach(config: &config::Fleet, registry: &Registry) -> Result<Fleet, Error> {
     builder(config)?.attach(registry).map_err(explain)
 }

@@ -30,8 +30,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Binds the admin port, if there is one, then the traffic port, and serves both. It joins a
-    /// fleet without waiting for the store, and does not wait for host names to be resolved.
+    /// Binds the admin port, if there is one, then the traffic port, and serves both. The gateway waits neither for
+    /// a fleet's store nor for host names to be resolved.
     ///
     /// # Errors
     ///
@@ -83,7 +83,7 @@ impl Gateway {
         self.server.address()
     }
 
-    /// The admin port's address, if it has one.
+    /// The admin port's address, if the gateway has an admin port.
     pub fn admin_address(&self) -> Option<SocketAddr> {
         self.admin.as_ref().map(|port| port.address)
     }
@@ -94,14 +94,14 @@ impl Gateway {
         self.admin.as_ref().map(|port| &port.admin)
     }
 
-    /// Its breakers, which are [`timed`](breakerbox::BreakerBuilder::timed). The registry stays the
-    /// same through reloads.
+    /// The gateway's breakers, which are [`timed`](breakerbox::BreakerBuilder::timed). The registry stays the same
+    /// across reloads.
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
 
-    /// Serves later requests by `config`. Connections, breakers' states, rate limits' buckets
-    /// and the addresses of host names carry on.
+    /// Uses `config` for all later requests. Connections, the states of breakers, the buckets of rate limiters and
+    /// the addresses of host names are kept.
     ///
     /// # Errors
     ///
@@ -120,8 +120,8 @@ impl Gateway {
         Ok(())
     }
 
-    /// Takes no more connections, and blocks until the requests under way have finished or
-    /// `limits.drain-timeout` has passed. Meanwhile `/readyz` answers 503.
+    /// Stops accepting connections, and blocks until the requests in flight have finished or `limits.drain-timeout`
+    /// has passed. Meanwhile `/readyz` answers 503.
     pub fn shutdown(mut self) {
         if let Some(admin) = self.admin() {
             admin.set_ready(false);

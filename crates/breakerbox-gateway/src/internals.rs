@@ -34,7 +34,8 @@ pub fn start_with(config: &GatewayConfig, resolver: Resolver) -> Result<Gateway,
     Gateway::start_with(config, resolver)
 }
 
-/// What a start or a reload finds besides the problems that `config` has. An error is put down to `file`.
+/// The problems that a start or a reload would find, besides those already in `config`. An error is attributed to
+/// `file`.
 pub fn check(config: &GatewayConfig, file: String) -> Vec<Problem> {
     let mut problems = unserved_forwards(config);
     let refusal = Prepared::new(config).err();
@@ -49,24 +50,24 @@ pub struct BreakerRules {
     pub classifier: HttpClassifier,
     /// The status that a filter inside the breaker gives to every reply.
     pub new_status: Option<u16>,
-    /// A call that takes longer fails then.
+    /// The time after which a call fails as a timeout.
     pub time_limit: Option<Duration>,
     /// Whether a call whose client leaves goes uncounted.
     pub ignores_drops: bool,
-    /// Whether no endpoint is cut off by itself.
+    /// Whether the route has only one circuit, so that no endpoint is cut off separately.
     pub has_single_circuit: bool,
     /// Whether the breaker is inside a filter that repeats requests.
     pub counts_each_attempt: bool,
 }
 
 impl BreakerRules {
-    /// Those of each breaker on `route`, with its name.
+    /// The name and the rules of each breaker on `route`.
     pub fn of(route: &Route) -> impl Iterator<Item = (&str, Self)> {
         let repeats = |it: &Filter| ["Retry", "Hedge"].contains(&it.name);
         (route.filters.iter().enumerate()).filter_map(move |(place, filter)| {
             let spec = filter.spec::<BreakerSpec>()?;
             let (outer, inner) = route.filters.split_at(place);
-            // The response timeout ends only one attempt, after which an inner filter may make another.
+            // The response timeout ends only one attempt, after which an inner filter may make another attempt.
             let has_one_attempt = !inner.iter().any(repeats);
             let response_timeout = route.timeouts.response.filter(|_| has_one_attempt);
             let rules = Self {

@@ -1,4 +1,4 @@
-//! Locking that outlasts a panic, so that one request's cannot fail all later ones.
+//! Locking that ignores poisoning, so that a panic in one request cannot fail all later requests.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

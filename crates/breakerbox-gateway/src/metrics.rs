@@ -29,7 +29,7 @@ const UNROUTED: &str = "(no route)";
 
 type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 
-/// Each upstream, with how many of its instances pass and fail their health checks.
+/// Lists each upstream, with how many of its instances pass and fail their health checks.
 type Census = dyn Fn() -> Vec<(String, [usize; 2])> + Send + Sync;
 
 /// A count that only one worker writes, so adding takes no locked instruction.
@@ -49,11 +49,11 @@ impl Count {
 /// One worker's counts for one route.
 #[derive(Default)]
 pub(crate) struct Counters {
-    /// By the status's first digit, then its other two. Most routes see few classes.
+    /// Indexed by the status's first digit, and then by its other two. A class is allocated when it is first seen.
     statuses: [OnceLock<Box<[Count; 100]>>; 10],
     latencies: [Count; BOUNDS.len() + 1],
     total_micros: Count,
-    /// By [`Counter`].
+    /// Indexed by [`Counter`].
     totals: [Count; COUNTERS],
     /// The endings of requests that other routes have forwarded to this route.
     forwarded: [Count; COUNTERS],
@@ -142,7 +142,7 @@ pub(crate) struct RoutePolicies {
     pub(crate) timeouts: Vec<Timeout>,
     pub(crate) others: Vec<Box<dyn Observable>>,
     pub(crate) limits: Vec<Bulkhead>,
-    /// The judges of its breakers, outermost first.
+    /// The judges of the route's breakers, outermost first.
     pub(crate) judges: Vec<Arc<Judge>>,
     pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) describe: Option<Describe>,
@@ -188,7 +188,7 @@ impl RouteMetrics {
         self.workers().map(|counters| count(counters).get()).sum()
     }
 
-    /// Without the requests that other routes have forwarded.
+    /// The route's totals, without the requests that other routes have forwarded to it.
     fn totals(&self) -> Totals {
         Totals(std::array::from_fn(|place| {
             self.sum(|it| &it.totals[place])
@@ -196,7 +196,7 @@ impl RouteMetrics {
     }
 
     fn unit(&self, name: &str) -> Unit {
-        // The stages of a request are read in order, so that one which ends meanwhile is not taken to wait.
+        // `started` is read first, so that a request which ends during the reads is not counted as waiting.
         let started = self.sum(|it| &it.started);
         let answered: u64 = (0..=BOUNDS.len())
             .map(|bucket| self.sum(|it| &it.latencies[bucket]))
@@ -220,7 +220,7 @@ impl RouteMetrics {
             ..Unit::default()
         };
         for judge in &policies.judges {
-            // Routes of one id, and filters of one route, may share a breaker.
+            // Routes with the same id may share a breaker, and so may the filters of one route.
             let is_new =
                 |it: &&Breaker| unit.circuits.iter().all(|known| known.name() != it.name());
             if let Some(breaker) = judge.route_breaker().filter(is_new) {
@@ -262,7 +262,7 @@ pub(crate) struct Metrics {
     workers: usize,
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
-    /// The totals of the routes that reloads have removed. It is locked after `routes`.
+    /// The totals of the routes that reloads have removed. To avoid deadlock, lock `routes` first.
     removed: Mutex<Totals>,
     census: Option<Box<Census>>,
     /// How many reloads were applied, and how many were rejected.
@@ -280,7 +280,7 @@ impl Metrics {
         }
     }
 
-    /// Starts counting for new routes, and forgets those that a reload has removed.
+    /// Starts counting for new routes, and forgets the routes that a reload has removed.
     pub(crate) fn set_routes<'a>(&self, ids: impl Iterator<Item = &'a str>) {
         let mut routes = lock(&self.routes);
         let mut earlier = std::mem::take(&mut *routes);
@@ -377,7 +377,7 @@ impl Metrics {
         }
         let mut family = out.gauge(
             "breakerbox_gateway_last_reload_rejected",
-            "1 from a reload that is rejected until one is applied.",
+            "1 if the latest reload was rejected, and 0 otherwise.",
         );
         family.sample(&[], self.last_reload_rejected.load(Relaxed).into());
     }

@@ -59,8 +59,8 @@ struct Running<'a> {
     /// Set for a repeated attempt that must pass the route's breaker anew.
     is_repeat: bool,
     client_leaves_at: Option<u64>,
-    route: Option<judge::Call>,
-    instance: Option<judge::Call>,
+    route: Option<judge::JudgedCall>,
+    instance: Option<judge::JudgedCall>,
 }
 
 impl<'a> Replay<'a> {
@@ -89,7 +89,7 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn admit(&self, request: &LoggedRequest) -> Option<judge::Call> {
+    fn admit(&self, request: &LoggedRequest) -> Option<judge::JudgedCall> {
         let slot = self.policies.slot().ok()?;
         self.judge.admit(&request.to_judge(), slot).ok()
     }
@@ -211,7 +211,7 @@ impl Running<'_> {
             self.settle_if_hung();
             return None;
         }
-        let settle = |call: &mut judge::Call, blame| {
+        let settle = |call: &mut judge::JudgedCall, blame| {
             call.is_client_error = (400..500).contains(&attempt.status);
             let part = call.settle(blame, attempt.retry_after);
             call.held.record(Outcome::Success);

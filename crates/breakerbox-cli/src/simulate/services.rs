@@ -49,7 +49,7 @@ impl Services {
         service: u64,
         instance: u64,
         request: &judge::Request<'_>,
-    ) -> Option<judge::Call> {
+    ) -> Option<judge::JudgedCall> {
         if self.by_key.len() == MAX_SERVICES && !self.by_key.contains_key(&service) {
             return None;
         }

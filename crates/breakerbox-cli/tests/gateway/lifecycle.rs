@@ -166,7 +166,7 @@ fn sigterm_lets_requests_finish() {
     gate.open();
     assert_eq!(busy.read().unwrap().summary(), (200, "late"));
     assert!(gateway.wait_for_exit().success());
-    assert!(gateway.logged("cut off").is_empty());
+    assert!(gateway.logged("connections closed at").is_empty());
 }
 
 #[test]

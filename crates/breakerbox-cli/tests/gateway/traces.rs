@@ -313,7 +313,7 @@ fn a_collector_that_hangs_or_is_dead_holds_up_no_request() {
         assert!(gateway.wait_for_exit().success());
         let is_dead = endpoint == dead.to_string();
         assert_eq!(
-            gateway.logged("takes no traces").len(),
+            gateway.logged("cannot send traces").len(),
             usize::from(is_dead)
         );
         assert!(!gateway.log().contains("ERROR"));

@@ -12,29 +12,29 @@ use super::reply::{Answer, attempt_of};
 use super::request::Request;
 use super::state::Exchange;
 use crate::config::Address;
-use crate::ending::Attempted;
+use crate::ending::AttemptResult;
 
 #[derive(Default)]
 pub(crate) struct Attempts {
-    /// In the order in which they began.
-    pub(crate) list: RefCell<Vec<Attempt>>,
+    /// The attempts, in the order in which they began.
+    pub(crate) list: RefCell<Vec<AttemptRecord>>,
     #[cfg(feature = "traces")]
     pub(crate) spans: Option<RefCell<crate::traces::Spans>>,
 }
 
-pub(crate) struct Attempt {
+pub(crate) struct AttemptRecord {
     pub(crate) instance: SocketAddr,
-    /// Whether it went to a fallback's upstream, and not to the route's.
+    /// Whether the attempt went to a fallback's upstream, and not to the route's.
     pub(crate) is_fallback: bool,
-    /// Both times count from the request's start.
+    /// `began` and `ended` count from the request's start.
     pub(crate) began: Duration,
     pub(crate) ended: Option<Duration>,
-    pub(crate) result: Attempted,
+    pub(crate) result: AttemptResult,
     retry_after: Option<Duration>,
 }
 
-impl Attempted {
-    /// `None` if the head or trailers have no gRPC code.
+impl AttemptResult {
+    /// Reads the gRPC code of a head or of trailers, if there is a code.
     pub(crate) fn of_grpc(headers: &HeaderMap) -> Option<Self> {
         Some(Self::Grpc(
             grpc_status(headers)?.try_into().unwrap_or(u8::MAX),
@@ -60,29 +60,30 @@ impl Attempts {
         address: &Address,
         request: &mut Request,
         exchange: &'a Exchange,
-    ) -> Running<'a> {
+    ) -> AttemptGuard<'a> {
         let mut attempts = self.list.borrow_mut();
-        attempts.push(Attempt {
+        attempts.push(AttemptRecord {
             instance,
             is_fallback: request.is_fallback,
             began: exchange.started.elapsed(),
             ended: None,
-            result: Attempted::Cancelled,
+            result: AttemptResult::Cancelled,
             retry_after: None,
         });
         #[cfg(feature = "traces")]
         if let (Some(spans), Some((attempt, earlier))) = (&self.spans, attempts.split_last()) {
             (spans.borrow_mut()).begin_attempt(attempt, earlier, address, request);
         }
-        Running {
+        AttemptGuard {
             attempts: self,
             place: attempts.len() - 1,
             exchange,
         }
     }
 
-    /// The attempt at the route's upstream that had the last word.
-    pub(crate) fn last(&self) -> Option<Ref<'_, Attempt>> {
+    /// The attempt at the route's upstream that ended last. A cancelled attempt is chosen only if all were
+    /// cancelled.
+    pub(crate) fn last(&self) -> Option<Ref<'_, AttemptRecord>> {
         Ref::filter_map(self.list.borrow(), |attempts| {
             let own = attempts.iter().filter(|it| !it.is_fallback);
             own.max_by_key(|it| it.rank())
@@ -91,15 +92,16 @@ impl Attempts {
     }
 
     /// Corrects the attempt whose reply the client is getting, once the end of its body is known.
-    pub(crate) fn amend(&self, result: Attempted) {
+    pub(crate) fn amend(&self, result: AttemptResult) {
         let mut attempts = self.list.borrow_mut();
         let last = attempts.iter_mut().max_by_key(|it| it.rank());
-        if let Some(attempt) = last.filter(|it| matches!(it.result, Attempted::Status(_))) {
+        if let Some(attempt) = last.filter(|it| matches!(it.result, AttemptResult::Status(_))) {
             attempt.result = result;
         }
     }
 
-    /// Lists the attempts at the route's upstream, as the access log has them. One that still runs ends `now`.
+    /// Lists the attempts at the route's upstream for the access log. An attempt in flight is shown as ending
+    /// `now`.
     pub(crate) fn describe(&self, now: Duration) -> String {
         let attempts = self.list.borrow();
         let described = attempts.iter().filter(|it| !it.is_fallback).map(|it| {
@@ -112,9 +114,9 @@ impl Attempts {
     }
 }
 
-impl Attempt {
+impl AttemptRecord {
     fn rank(&self) -> impl Ord + use<> {
-        (self.result != Attempted::Cancelled, self.ended)
+        (self.result != AttemptResult::Cancelled, self.ended)
     }
 }
 
@@ -122,27 +124,27 @@ pub(crate) fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e3
 }
 
-/// An attempt that ends when this is dropped.
-pub(crate) struct Running<'a> {
+/// Records the end of an attempt when it is dropped.
+pub(crate) struct AttemptGuard<'a> {
     attempts: &'a Attempts,
     place: usize,
     exchange: &'a Exchange,
 }
 
-impl Running<'_> {
+impl AttemptGuard<'_> {
     pub(crate) fn end(self, answer: &Answer) {
         let attempt = &mut self.attempts.list.borrow_mut()[self.place];
-        attempt.result = Attempted::of(answer);
+        attempt.result = AttemptResult::of(answer);
         attempt.retry_after = attempt_of(answer).judge(&HttpClassifier::new()).retry_after;
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for AttemptGuard<'_> {
     fn drop(&mut self) {
         let attempt = &mut self.attempts.list.borrow_mut()[self.place];
         attempt.ended = Some(self.exchange.started.elapsed());
         if let Some(failure) = &*self.exchange.timeout.borrow() {
-            attempt.result = Attempted::Failed(failure.kind);
+            attempt.result = AttemptResult::Failed(failure.kind);
         }
     }
 }

@@ -10,25 +10,25 @@ use http::Response;
 use http_body::{Body, Frame};
 use tokio::time::Instant;
 
-use crate::ending::{Attempted, FailureKind};
-use crate::judge::{Call, Part, late_permit};
+use crate::ending::{AttemptResult, FailureKind};
+use crate::judge::{JudgedCall, Part, late_permit};
 
-/// How long a probe's body must keep coming to pass before its end.
-const PROBATION: Duration = Duration::from_secs(1);
+/// A probe whose body keeps arriving for this long succeeds without waiting for the body's end.
+const PROBE_BODY_TIME: Duration = Duration::from_secs(1);
 
 pub(super) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
 pub(super) struct FollowedCall {
-    call: Box<Call>,
-    /// One for each of the call's permits.
+    call: Box<JudgedCall>,
+    /// Each of the call's two permits has a judge.
     judges: [BodyJudge; 2],
-    /// Until then the judges are shown only the body's end.
-    probation_end: Option<Instant>,
+    /// Until this time, the judges see only the body's end or its failure, and not its data.
+    probe_passes_at: Option<Instant>,
 }
 
 impl FollowedCall {
     pub(super) fn new(
-        mut call: Box<Call>,
+        mut call: Box<JudgedCall>,
         classifier: &HttpClassifier,
         reply: &Response<impl Body>,
         awaits_body: bool,
@@ -42,12 +42,12 @@ impl FollowedCall {
         Self {
             call,
             judges,
-            probation_end: awaits_body.then(|| Instant::now() + PROBATION),
+            probe_passes_at: awaits_body.then(|| Instant::now() + PROBE_BODY_TIME),
         }
     }
 
-    /// Takes note of what `poll_frame` gave. A failure counts only if `is_upstreams_fault` says so,
-    /// and then the part at fault is returned.
+    /// Records the result of `poll_frame`. A failure counts only if `is_upstreams_fault` returns true. Returns the
+    /// part that such a failure was charged to.
     pub(super) fn observe(
         &mut self,
         polled: &Polled,
@@ -55,7 +55,7 @@ impl FollowedCall {
         is_upstreams_fault: impl Fn() -> bool,
     ) -> Option<Part> {
         let goes_on = !is_over && matches!(polled, Some(Ok(frame)) if frame.is_data());
-        if goes_on && self.probation_end.is_some_and(|end| Instant::now() < end) {
+        if goes_on && self.probe_passes_at.is_some_and(|end| Instant::now() < end) {
             return None;
         }
         if !self.judges.iter().any(|it| it.would_fail(polled, is_over)) {
@@ -64,8 +64,8 @@ impl FollowedCall {
         }
         let judges = std::mem::take(&mut self.judges);
         let trailers = polled.iter().flatten().find_map(Frame::trailers_ref);
-        let code = trailers.and_then(Attempted::of_grpc);
-        self.call.result = code.or(Some(Attempted::Failed(FailureKind::Reset)));
+        let code = trailers.and_then(AttemptResult::of_grpc);
+        self.call.result = code.or(Some(AttemptResult::Failed(FailureKind::Reset)));
         let (part, breakers) =
             is_upstreams_fault().then(|| self.call.charge(Blame::Server, false))?;
         for (mut judge, breaker) in judges.into_iter().zip(breakers) {

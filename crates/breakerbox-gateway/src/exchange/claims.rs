@@ -1,10 +1,10 @@
-//! What a valid token says of its bearer.
+//! The claims of a valid token.
 
 use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-/// Each claim's name and JSON text. Parsed, nested claims would take fifty times the memory.
+/// Each claim's name and JSON text. Nested claims would take fifty times as much memory if they were kept parsed.
 #[derive(Clone)]
 pub(crate) struct Claims(Rc<[[Box<str>; 2]]>);
 
@@ -16,13 +16,14 @@ impl Claims {
         Self(claims.iter().map(as_text).collect())
     }
 
-    /// The memory that it takes. The smallest allocation has 16 bytes.
+    /// Estimates the memory that the claims take. The smallest allocation has 16 bytes.
     pub(crate) fn bytes(&self) -> usize {
         let texts = self.0.as_flattened();
         size_of_val(texts) + texts.iter().map(|it| it.len().max(16)).sum::<usize>()
     }
 
-    /// The claim of this name, or else the one to which its dots lead, as in `realm_access.roles`.
+    /// Finds the claim with this name. If there is none, dots in the name lead to a nested claim, as in
+    /// `realm_access.roles`.
     pub(crate) fn get(&self, name: &str) -> Option<Value> {
         let top = |name: &str| {
             let [_, json] = self.0.iter().find(|[key, _]| **key == *name)?;
@@ -33,7 +34,7 @@ impl Claims {
         found.filter(|value| !value.is_null())
     }
 
-    /// Each item of a list, or the one value, as text.
+    /// The values of a claim as text: the items of a list, or else the single value.
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = String> + use<> {
         let as_text = |it: &Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);
         Vec::from_iter(items(self.get(name).as_ref()).iter().map(as_text)).into_iter()
@@ -45,7 +46,7 @@ impl Claims {
     }
 }
 
-/// Each item of a list, or the one value.
+/// The items of a claim that is a list, or else the claim's single value.
 pub(crate) fn items(claim: Option<&Value>) -> &[Value] {
     match claim {
         Some(Value::Array(many)) => many,
@@ -53,7 +54,7 @@ pub(crate) fn items(claim: Option<&Value>) -> &[Value] {
     }
 }
 
-/// Names may have dots of their own at any level, since they are often URLs.
+/// Finds a nested claim. A name at any level may itself contain dots, since names are often URLs.
 fn find<'a>(object: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
     let below = |(at, _)| find(object.get(&name[..at])?.as_object()?, &name[at + 1..]);
     (object.get(name)).or_else(|| name.match_indices('.').find_map(below))

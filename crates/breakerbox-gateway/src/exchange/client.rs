@@ -1,4 +1,4 @@
-//! One client's connection, as its requests see it.
+//! The state of one client's connection, which its requests share.
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
@@ -11,31 +11,32 @@ use super::forwarded::Hop;
 use crate::net::tunnel::Tunnel;
 
 pub(crate) struct Client {
-    /// The number of the worker that serves it.
+    /// The number of the worker that serves the connection.
     pub(crate) worker: usize,
     pub(crate) address: SocketAddr,
     pub(crate) is_tls: bool,
-    /// The forwarding headers that the gateway added to its last request.
+    /// The forwarding headers that the gateway added to the connection's last request.
     pub(crate) hop: RefCell<Option<Box<Hop>>>,
-    /// Those of its finished requests. They stay registered, so a later one arms nothing.
+    /// The timers of finished requests. They stay registered with the runtime, so a later request reuses them
+    /// cheaply.
     pub(super) spare_timers: RefCell<Vec<Pin<Box<Sleep>>>>,
     /// Whether the client may still be sending a body that nobody reads.
     pub(crate) has_unread_input: Cell<bool>,
-    /// The upstream's end, once a WebSocket has been accepted.
+    /// The connection to the upstream, once a WebSocket has been accepted.
     pub(crate) tunnel: Cell<Option<Box<Tunnel>>>,
-    /// Whether a reply whose end only the connection's end would mark has broken off.
+    /// Set when a reply to an HTTP/1.0 client has broken off. A clean close would make that reply look complete.
     pub(crate) needs_reset: Cell<bool>,
-    /// Whether the first bytes of a request have come, but not all of its head.
+    /// Whether a request's head has begun to arrive and is not complete yet.
     pub(crate) is_sending_head: Cell<bool>,
     pub(crate) has_large_buffer: Cell<bool>,
-    /// Whether all that was written has left, and no closing has begun.
+    /// Whether all output has been flushed, and the shutdown of the socket has not begun.
     pub(crate) is_flushed: Cell<bool>,
     requests: Cell<u64>,
     open_requests: Cell<u32>,
-    /// The open requests for which the gateway, not the client, has the next move.
+    /// How many open requests are waiting for the gateway, and not for the client.
     pending_replies: Cell<u32>,
     last_served: Cell<Instant>,
-    /// Set while the socket takes no more bytes.
+    /// The time since which the socket has accepted no more bytes.
     full_since: Cell<Option<Instant>>,
 }
 
@@ -86,8 +87,8 @@ impl Client {
         }
     }
 
-    /// hyper may take a frame into its buffer while the socket is full, so only this shows whether
-    /// the client reads.
+    /// Records whether the socket accepted a write. Only the socket shows whether the client is reading, because
+    /// hyper may buffer a frame while the socket is full.
     pub(crate) fn note_output(&self, is_taken: bool) {
         match (is_taken, self.full_since.get()) {
             (false, None) => self.full_since.set(Some(Instant::now())),
@@ -103,14 +104,14 @@ impl Client {
         self.requests.get()
     }
 
-    /// Since when the next move has been the client's: to send a request, or to read on.
+    /// The time since which the gateway has been waiting for the client to send a request or to read more.
     pub(crate) fn idle_since(&self) -> Option<Instant> {
         let served = (self.pending_replies.get() == 0).then(|| self.last_served.get());
         self.full_since.get().or(served)
     }
 }
 
-/// Whether one request has the client waiting. While any does, its connection is not idle.
+/// Whether the client is waiting for the reply to one request. A connection with a pending reply is not idle.
 #[derive(Default)]
 pub(crate) struct PendingReply(bool);
 

@@ -11,14 +11,14 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::state::Exchange;
-use super::upload::{Fault, Stage};
+use super::upload::{UploadFault, UploadStage};
 use crate::net::incoming::Incoming;
 
-/// A body up to this size is read to its end though nobody wants it, which saves the connection.
+/// An unwanted body up to this size is still read to its end, so that the connection can be reused.
 const MAX_DRAINED: u64 = 256 << 10;
 
 pub(crate) struct ClientBody {
-    /// `None` after its end.
+    /// This is `None` after the body's end.
     incoming: Option<Incoming>,
     exchange: Rc<Exchange>,
     received: u64,
@@ -30,7 +30,7 @@ impl ClientBody {
         let size = incoming.size_hint().exact();
         let is_small = size.is_some_and(|size| size <= MAX_DRAINED);
         if !is_small || awaits_continue {
-            exchange.upload.stage.set(Stage::Unfinished);
+            exchange.upload.stage.set(UploadStage::Unfinished);
         }
         Self {
             incoming: Some(incoming),
@@ -55,25 +55,28 @@ impl ClientBody {
         pause.as_mut().poll(cx).is_ready()
     }
 
-    fn poll_checked(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>, Fault>> {
+    fn poll_checked(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Frame<Bytes>>, UploadFault>> {
         let Some(incoming) = &mut self.incoming else {
             return Poll::Ready(Ok(None));
         };
         let Poll::Ready(polled) = Pin::new(&mut *incoming).poll_frame(cx) else {
             return if self.has_stalled(cx) {
-                Poll::Ready(Err(Fault::Stalled))
+                Poll::Ready(Err(UploadFault::Stalled))
             } else {
                 Poll::Pending
             };
         };
         let upload = &self.exchange.upload;
         upload.note_progress();
-        let frame = polled.transpose().map_err(|_| Fault::Broken)?;
+        let frame = polled.transpose().map_err(|_| UploadFault::Broken)?;
         let data = frame.as_ref().and_then(Frame::data_ref);
         self.received += data.map_or(0, |data| data.len() as u64);
         let max_size = upload.max_size.get();
         if max_size.is_some_and(|limit| self.received > limit) {
-            return Poll::Ready(Err(Fault::TooLarge));
+            return Poll::Ready(Err(UploadFault::TooLarge));
         }
         if frame.as_ref().is_none_or(Frame::is_trailers) || incoming.is_end_stream() {
             upload.note_end();
@@ -116,15 +119,17 @@ impl Drop for ClientBody {
             return;
         };
         let exchange = Rc::clone(&self.exchange);
-        if exchange.upload.stage.get() == Stage::Settled && exchange.upload.fault.get().is_none() {
+        if exchange.upload.stage.get() == UploadStage::Settled
+            && exchange.upload.fault.get().is_none()
+        {
             tokio::task::spawn_local(async move {
                 while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut incoming).poll_frame(cx)).await {
                 }
-                // Until here, what the client sends is not the head of its next request.
+                // The exchange stays open until here, so that the body is not mistaken for the next request's head.
                 drop(exchange);
             });
         } else {
-            exchange.upload.stage.set(Stage::Abandoned);
+            exchange.upload.stage.set(UploadStage::Abandoned);
             exchange.client.has_unread_input.set(true);
         }
     }

@@ -13,12 +13,12 @@ use crate::config::web::{is_host, split_port};
 /// The IPv6 network in which translators put IPv4 clients (RFC 6052).
 const TRANSLATED_IPV4: Ipv6Addr = Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0);
 
-/// Browsers leave these ports out, and proxies often give one of them for the other.
+/// Browsers leave these ports out of `Host`, and proxies often report 80 for 443 or the reverse.
 const USUAL_PORTS: [u16; 2] = [80, 443];
 
 #[derive(Clone)]
 pub(crate) struct ClientInfo {
-    /// The nearest address that is no trusted proxy's. That peer could have made up any before it.
+    /// The nearest address that is not a trusted proxy. Addresses listed before this address may be forged.
     pub(crate) address: IpAddr,
     pub(crate) is_https: bool,
     /// The host with its port, if a proxy has given either.
@@ -34,8 +34,8 @@ impl ClientInfo {
         }
     }
 
-    /// Goes from a trusted peer to its client. `X-Forwarded-*` wins over `Forwarded`, because most
-    /// proxies set the former and pass on whatever a client has put in the latter.
+    /// Finds the client behind a trusted peer. `X-Forwarded-*` wins over `Forwarded`, because most proxies set
+    /// `X-Forwarded-*` and pass on whatever a client has put in `Forwarded`.
     pub(super) fn behind_proxies(
         self,
         headers: &HeaderMap,
@@ -54,7 +54,7 @@ impl ClientInfo {
             (false, true) => (by_list(REAL_IP).0, usize::MAX),
         };
 
-        // Each proxy appends an item, so the items before those of the trusted proxies are the client's.
+        // Each proxy appends an item. Items before the trusted proxies' items were written by the client.
         let listed = |name| items(headers, name).rev().take(proxies).last();
         let in_forwarded = |name| {
             let vouched_for = elements.iter().take(by_forwarded.1);
@@ -66,7 +66,7 @@ impl ClientInfo {
         };
         let given_host = given_host.and_then(text).filter(|it| is_host(it));
         let port = listed(PORT).and_then(|it| text(it)?.parse::<u16>().ok());
-        // A port in the host is the one that the client used. The proxy's own may be mapped to another.
+        // A port in the host wins, since the client used that port. The proxy's own port may be mapped.
         let asked_host = given_host.or_else(|| host?.to_str().ok());
         let forwarded_host = match (asked_host.map(split_port), port) {
             (Some((name, None)), Some(port)) if !USUAL_PORTS.contains(&port) => {
@@ -84,7 +84,7 @@ impl ClientInfo {
     }
 }
 
-/// The address that stands for all of one client's: an IPv6 host may use any address of its /64.
+/// The address that identifies a client. An IPv6 host may use any address of its /64, so the /64 is used.
 pub(crate) fn network_of(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(v6) if v6.to_bits() >> 32 == TRANSLATED_IPV4.to_bits() >> 32 => {
@@ -95,7 +95,7 @@ pub(crate) fn network_of(address: IpAddr) -> IpAddr {
     }
 }
 
-/// Gives the client, and how many trusted proxies the request has passed. `hops` are nearest first.
+/// Returns the client's address, and how many trusted proxies the request has passed. `hops` are nearest first.
 fn follow_proxies<'a>(
     peer: IpAddr,
     hops: impl Iterator<Item = &'a [u8]>,
@@ -136,15 +136,15 @@ pub(super) fn is_trusted(proxies: &TrustedProxies, peer: IpAddr) -> bool {
         })
 }
 
-/// The address at `place` from the end of `X-Forwarded-For`, or the first of fewer, or else the peer's.
-/// `None` if what stands there is no address.
+/// The address at `place` from the end of `X-Forwarded-For`. A shorter list gives its first address, and an empty
+/// list gives `peer`. Returns `None` if the item is not an address.
 pub(crate) fn listed_ip(headers: &HeaderMap, peer: IpAddr, place: usize) -> Option<IpAddr> {
     let listed = items(headers, FOR).rev().filter(|item| !item.is_empty());
     listed.take(place).last().map_or(Some(peer), parse_address)
 }
 
-/// The pieces that are not blank, last first, so that a quote which a client left open cannot take
-/// in what proxies have appended.
+/// Splits `text` at separators outside quotes, and skips blank pieces. It starts from the end, so that a quote
+/// which a client left open cannot swallow what proxies have appended.
 fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     let (mut is_quoted, mut unread) = (false, text);
     let ends_piece = move |byte: &u8| {
@@ -157,7 +157,7 @@ fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     (text.rsplit(ends_piece).map(<[u8]>::trim_ascii)).filter(|piece| !piece.is_empty())
 }
 
-/// Any port is passed over, since it may be a made-up name (RFC 7239, section 6.3).
+/// Parses an address and ignores its port, which may be an obfuscated name (RFC 7239, section 6.3).
 pub(crate) fn parse_address(bytes: &[u8]) -> Option<IpAddr> {
     let text = text(bytes)?.trim_matches('"');
     let host = match text.strip_prefix('[') {

@@ -1,4 +1,4 @@
-//! How a reply's body is coming along: who keeps whom waiting, and for how long the upstream may.
+//! Tracks whether a reply's body is waiting for the client or for the upstream, and limits the upstream's silences.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -11,13 +11,13 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::state::Exchange;
 
-/// A shorter gap between reads is the gateway's own work.
+/// A shorter gap between reads is taken for the gateway's own work, and not for a pause of the client.
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 
-/// An upstream may give up on a reader who has paused for this long in all.
+/// An upstream may give up on a client that has paused its reading for this long in all.
 const LONG_PAUSE: Duration = Duration::from_millis(500);
 
-/// One that then keeps the reader waiting for this long has outlived those pauses.
+/// If the client then waits this long for the upstream, the client has caught up and its pauses are forgotten.
 const CAUGHT_UP: Duration = Duration::from_secs(1);
 
 const LONG_SILENCE: Duration = Duration::from_millis(500);
@@ -25,14 +25,14 @@ const LONG_SILENCE: Duration = Duration::from_millis(500);
 pub(super) struct Download {
     exchange: Rc<Exchange>,
     idle_limit: Option<Duration>,
-    /// It may be that of an earlier wait, so that most waits set no timer.
+    /// The timer may still be set for an earlier wait, so that most waits need not set a timer.
     timer: Option<Pin<Box<Sleep>>>,
-    turn: Option<(Turn, Instant)>,
+    waiting_for: Option<(WaitingFor, Instant)>,
     paused: Duration,
 }
 
 #[derive(Clone, Copy)]
-enum Turn {
+enum WaitingFor {
     Client,
     Upstream,
 }
@@ -43,16 +43,16 @@ impl Download {
             exchange: Rc::clone(exchange),
             idle_limit,
             timer: None,
-            turn: None,
+            waiting_for: None,
             paused: Duration::ZERO,
         }
     }
 
-    /// The upstream has nothing yet. Ready once that has lasted too long.
+    /// Call this when the upstream has no data. It is ready once the silence has exceeded the idle limit.
     pub(super) fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let since = match self.turn {
-            Some((Turn::Upstream, since)) => since,
-            _ => self.pass_turn(Turn::Upstream),
+        let since = match self.waiting_for {
+            Some((WaitingFor::Upstream, since)) => since,
+            _ => self.begin_wait(WaitingFor::Upstream),
         };
         let Some(limit) = self.idle_limit else {
             return Poll::Pending;
@@ -61,7 +61,8 @@ impl Download {
         let timer = self.timer.get_or_insert_with(start);
         loop {
             ready!(timer.as_mut().poll(cx));
-            // A reply may be waiting for the rest of its request.
+            // The upstream may be waiting for the rest of the request, so progress of the upload restarts the
+            // limit.
             let uploaded = self.exchange.upload.progressed_at();
             match uploaded.map_or(since, |at| at.max(since)) + limit {
                 later if later > timer.deadline() => timer.as_mut().reset(later),
@@ -70,16 +71,18 @@ impl Download {
         }
     }
 
-    /// The upstream has given something, or has broken off.
+    /// Records that the upstream has sent a frame or has broken off.
     pub(super) fn note_frame(&mut self) {
-        self.pass_turn(Turn::Client);
+        self.begin_wait(WaitingFor::Client);
     }
 
-    fn pass_turn(&mut self, to: Turn) -> Instant {
+    fn begin_wait(&mut self, to: WaitingFor) -> Instant {
         let now = Instant::now();
-        match self.turn.replace((to, now)) {
-            Some((Turn::Client, since)) if now - since >= MIN_PAUSE => self.paused += now - since,
-            Some((Turn::Upstream, since)) if now - since >= CAUGHT_UP => {
+        match self.waiting_for.replace((to, now)) {
+            Some((WaitingFor::Client, since)) if now - since >= MIN_PAUSE => {
+                self.paused += now - since
+            }
+            Some((WaitingFor::Upstream, since)) if now - since >= CAUGHT_UP => {
                 self.paused = Duration::ZERO;
             }
             _ => {}
@@ -87,7 +90,8 @@ impl Download {
         now
     }
 
-    /// Whose fault it is that the body has failed. An upstream may give up on a client that reads slowly.
+    /// Attributes a failed body to the client or the upstream. An upstream may give up on a client that reads
+    /// slowly.
     pub(super) fn blame(&self) -> Blame {
         let attempt = HttpAttempt {
             ending: Err(AttemptFault::Transport),
@@ -99,10 +103,10 @@ impl Download {
 
     /// Whether the upstream has been silent for long enough to explain a client's leaving.
     pub(super) fn is_silent(&self) -> bool {
-        matches!(self.turn, Some((Turn::Upstream, since)) if since.elapsed() >= LONG_SILENCE)
+        matches!(self.waiting_for, Some((WaitingFor::Upstream, since)) if since.elapsed() >= LONG_SILENCE)
     }
 
-    /// For a stall, which no reader causes.
+    /// Call this after a stall, which a slow client cannot have caused.
     pub(super) fn forget_pauses(&mut self) {
         self.paused = Duration::ZERO;
     }

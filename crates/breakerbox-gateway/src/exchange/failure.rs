@@ -13,19 +13,19 @@ use crate::judge::Refusal;
 
 pub(crate) struct Failure {
     pub(crate) kind: FailureKind,
-    /// If a fallback has failed, this still tells why the request fell back.
+    /// If a fallback has failed too, `ending` still says why the request went to the fallback.
     pub(crate) ending: Ending,
     pub(crate) is_fallbacks: bool,
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
-    /// For the client.
+    /// The explanation that the client gets.
     pub(crate) message: &'static str,
-    /// Sent in place of the gateway's own description.
+    /// A body that is sent in place of the gateway's JSON error.
     pub(crate) body: Option<Bytes>,
-    /// For the operator and fallback routes. It may name upstreams, so clients never see it.
+    /// The cause, for the operator and for fallback routes. It may name upstreams, so clients never see it.
     pub(crate) detail: Option<String>,
     pub(crate) is_logged: bool,
-    /// Whether the filters inside the one that it came from have edited its headers.
+    /// Whether this failure needs no header edits from the filters that the request did not reach.
     pub(crate) is_edited: bool,
     pub(super) is_instances_fault: bool,
 }

@@ -1,4 +1,4 @@
-//! The headers in which proxies tell a server who asked, and for what.
+//! The forwarding headers, in which proxies tell a server the client's address and original URL.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Once;
@@ -24,7 +24,7 @@ pub(crate) fn lists_hops(name: &HeaderName) -> bool {
 
 /// Whether some common server takes a client's address, scheme, host or original URL from the header.
 pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
-    // Every request's headers come through here, so the spelling is made on the stack.
+    // Every request's headers come through here, so the name is normalized on the stack.
     let mut plain = [0; 32];
     (plain.iter_mut().zip(plain_spelling(name))).for_each(|(place, byte)| *place = byte);
     let name = &plain[..name.as_str().len().min(plain.len())];
@@ -56,7 +56,7 @@ pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
     );
 }
 
-/// CGI, WSGI, Rack and PHP read `X_User` and `X.User` as `X-User`.
+/// The name with all punctuation as `-`, because CGI, WSGI, Rack and PHP read `X_User` and `X.User` as `X-User`.
 pub(crate) fn plain_spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
     let bytes = name.as_str().bytes();
     bytes.map(|byte| {
@@ -68,10 +68,10 @@ pub(crate) fn plain_spelling(name: &HeaderName) -> impl Iterator<Item = u8> {
     })
 }
 
-/// Removes them all from the request of a `peer` that is not trusted.
+/// Removes all forwarding headers from the request of a `peer` that is not trusted.
 pub(super) fn remove(headers: &mut HeaderMap, peer: IpAddr) {
     const MESSAGE: &str = "a peer that is not trusted sends forwarding headers, so breakers and rate limits \
-        take all its clients for one; if it is your proxy, list it under breakerbox.trusted-proxies";
+        treat all its clients as one client; if the peer is your proxy, list it under breakerbox.trusted-proxies";
     static WARNING: Once = Once::new();
     let before = headers.len();
     remove_where(headers, is_forwarding);
@@ -80,9 +80,10 @@ pub(super) fn remove(headers: &mut HeaderMap, peer: IpAddr) {
     }
 }
 
-/// The headers that tell of the hop from a client to the gateway.
+/// The forwarding headers that describe the hop from a client to the gateway.
 pub(crate) struct Hop {
-    /// Empty if the client named none. It is a copy, which does not hold the request's buffer.
+    /// The host is empty if the client named none. It is a copy, so that it does not keep the request's buffer
+    /// alive.
     pub(crate) host: HeaderValue,
     pub(crate) headers: HeaderMap,
     /// The same headers, written out for HTTP/1.1.
@@ -110,7 +111,7 @@ impl Hop {
     }
 }
 
-/// The headers that tell what a client asked for, each with one value.
+/// `X-Forwarded-Proto`, `X-Forwarded-Port` and `X-Forwarded-Host`, each with a single value.
 pub(crate) fn scheme_host_and_port(
     is_https: bool,
     host: &str,
@@ -133,12 +134,12 @@ pub(crate) fn value(text: &str) -> HeaderValue {
     text.parse().expect("hosts and addresses are ASCII")
 }
 
-/// What filters have taken off the front of the client's path.
+/// The `X-Forwarded-Prefix` header, which holds what filters have removed from the front of the client's path.
 pub(crate) fn prefix(original: &str, path: &str) -> Option<(HeaderName, HeaderValue)> {
     if original == path {
         return None;
     }
-    // Of the path that routes saw, or a client could choose the prefix with dot segments.
+    // The prefix comes from the normalized path. Otherwise a client could choose the prefix with dot segments.
     let matched = normalize(original)?;
     let matched = without_blank_segments(&matched);
     let prefix = (matched.trim_end_matches('/')).strip_suffix(path.trim_end_matches('/'));

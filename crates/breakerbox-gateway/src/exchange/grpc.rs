@@ -1,4 +1,4 @@
-//! What the gateway itself says to the two ends of a gRPC call.
+//! The gRPC codes, trailers and deadlines that the gateway itself sends to clients and upstreams.
 
 use std::error::Error;
 use std::time::Duration;
@@ -44,7 +44,7 @@ fn implied_code(status: StatusCode) -> i32 {
 
 fn code(status: StatusCode) -> i32 {
     match status.as_u16() {
-        // A stand-in has no message to succeed with.
+        // A reply that the gateway makes has no gRPC message, so it cannot be a success.
         200..300 => UNAVAILABLE,
         408 => DEADLINE_EXCEEDED,
         413 => RESOURCE_EXHAUSTED,
@@ -52,14 +52,15 @@ fn code(status: StatusCode) -> i32 {
     }
 }
 
-/// A reply of trailers only, since a gRPC client would take a body for a message. A code or a
-/// message among `headers` stays.
+/// Makes a reply of trailers only, since a gRPC client would take a body for a message. A `grpc-status` or
+/// `grpc-message` in `headers` is kept.
 pub(crate) fn reply(status: StatusCode, message: &'static str, mut headers: HeaderMap) -> Reply {
     headers.insert(CONTENT_TYPE, GRPC);
     headers.entry(STATUS).or_insert(code(status).into());
     (headers.entry(MESSAGE)).or_insert(HeaderValue::from_static(message));
     let mut reply = Reply::default();
-    // Beside any status but 200, some clients read that and not the code.
+    // Some clients ignore the gRPC code unless the status is 200, so another status is sent only if it implies the
+    // code.
     if grpc_status(&headers) == Some(implied_code(status)) {
         *reply.status_mut() = status;
     }
@@ -84,8 +85,8 @@ pub(crate) fn has_failed(headers: &HeaderMap) -> bool {
         })
 }
 
-/// The trailers that end a reply which broke off, by the client's fault or with `error`. They have
-/// the code that a client which was connected to the upstream itself would see.
+/// The trailers for a reply that broke off, by the client's fault or with `error`. They carry the code that the
+/// client would see if it were connected directly to the upstream.
 pub(crate) fn broken_off(
     clients_fault: Option<&Failure>,
     error: &(dyn Error + 'static),
@@ -109,8 +110,8 @@ pub(crate) fn broken_off(
     ])
 }
 
-/// Takes the time that a call has spent here off its `grpc-timeout`, and refuses it if none is left.
-/// A value that cannot be read is for the upstream to refuse.
+/// Subtracts the time spent in the gateway from `grpc-timeout`, and refuses the call if no time is left. A
+/// malformed value is passed on, for the upstream to refuse.
 pub(crate) fn shorten_timeout(
     headers: &mut HeaderMap,
     spent: Duration,

@@ -30,13 +30,14 @@ pub(crate) fn items(
         .map(<[u8]>::trim_ascii)
 }
 
-/// Like `get`, for a name that `http` does not know: a look at each is cheaper than hashing it.
+/// Like `get`, for a name that the `http` crate does not know. Scanning the names is cheaper than hashing such a
+/// name.
 pub(crate) fn first<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
     let name = headers.keys().find(|it| it.as_str() == name)?;
     headers.get(name)
 }
 
-/// The lines of one header as one line.
+/// Joins the lines of one header into a single value.
 pub(crate) fn joined<'a>(
     lines: impl IntoIterator<Item = &'a HeaderValue>,
     separator: &str,
@@ -57,15 +58,14 @@ pub(crate) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
     items(headers, name).any(|listed| listed.eq_ignore_ascii_case(item.as_bytes()))
 }
 
-/// Whether the body has a transfer coding besides `chunked`. Nothing decodes it, so dropping the
+/// Whether the body has a transfer coding besides `chunked`. The gateway decodes no such coding, so dropping the
 /// header would corrupt the body.
 pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
     items(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
 }
 
-/// Removes `Connection: keep-alive`, which is all that most messages have, and says whether there
-/// is more for [`remove`] to do. One look at each name is cheaper than a look-up for each that
-/// might be there.
+/// Returns whether [`remove`] has work to do. Most messages have only `Connection: keep-alive`, which is removed
+/// here. One scan of the names is cheaper than a look-up for each hop-by-hop header.
 pub(crate) fn any_but_keep_alive(headers: &mut HeaderMap) -> bool {
     let mut found = headers.iter().filter(|(name, _)| is_hop_by_hop(name));
     match (found.next(), found.next()) {
@@ -83,7 +83,7 @@ pub(crate) fn any_but_keep_alive(headers: &mut HeaderMap) -> bool {
 pub(crate) fn remove(headers: &mut HeaderMap) {
     let named = items(headers, CONNECTION).filter(|item| !item.eq_ignore_ascii_case(b"keep-alive"));
     let named = Vec::from_iter(named.filter_map(|item| HeaderName::from_bytes(item).ok()));
-    // A length beside a transfer coding is not the body's.
+    // With a transfer coding, `Content-Length` does not give the body's length.
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }
@@ -93,7 +93,8 @@ pub(crate) fn remove(headers: &mut HeaderMap) {
     remove_where(headers, is_hop_by_hop);
 }
 
-/// A 426 keeps its `Upgrade`, which is all that it has to say (RFC 9110, section 15.5.22).
+/// A 426 keeps its `Upgrade` header, which names the protocols that the client must use (RFC 9110, section
+/// 15.5.22).
 pub(crate) fn remove_from_reply(headers: &mut HeaderMap, status: StatusCode) {
     let required = (status == StatusCode::UPGRADE_REQUIRED && headers.contains_key(UPGRADE))
         .then(|| joined(headers.get_all(UPGRADE), ", "));
@@ -111,8 +112,8 @@ pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&Header
     }
 }
 
-/// Only WebSockets are passed through. A tunnel that spoke HTTP, as `h2c` does, would lead past
-/// every route and filter.
+/// Only WebSocket upgrades are passed through. A tunnel that carries HTTP, as `h2c` does, would bypass every route
+/// and filter.
 pub(crate) fn is_websocket_upgrade(headers: &HeaderMap) -> bool {
     lists(headers, UPGRADE, "websocket") && lists(headers, CONNECTION, "upgrade")
 }

@@ -1,4 +1,4 @@
-//! Requests and replies as every layer sees them, and what the parts of one request share.
+//! The request and reply types that all layers use, and the state that belongs to one request.
 
 pub(crate) mod attempts;
 mod body_judge;
@@ -22,7 +22,7 @@ mod state;
 mod time_limit;
 mod upload;
 
-pub(crate) use crate::ending::{Attempted, Ending, FailureKind};
+pub(crate) use crate::ending::{AttemptResult, Ending, FailureKind};
 pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
 pub(crate) use failure::Failure;

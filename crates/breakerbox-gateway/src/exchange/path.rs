@@ -1,4 +1,4 @@
-//! The path that routes match is the path that the upstream acts on.
+//! Normalizes paths, so that routes match the same path that the upstream acts on.
 
 use std::borrow::Cow;
 
@@ -9,8 +9,8 @@ use crate::config::has_dot_segment;
 
 /// Resolves `.` and `..` segments, encoded or not, as RFC 3986 does, and changes nothing else.
 ///
-/// `None` if one hides where only some servers would see it: behind an encoded slash or a
-/// backslash, or before a `;`. No reading of such a path is safe.
+/// Returns `None` if a dot segment is hidden where only some servers would see it: behind an encoded slash or a
+/// backslash, or before a `;`. Such a path cannot be matched safely.
 pub(crate) fn normalize(path: &str) -> Option<Cow<'_, str>> {
     let segments = path.strip_prefix('/')?;
     if memchr2(b'.', b'%', path.as_bytes()).is_none() {
@@ -46,7 +46,7 @@ fn is_blank(segment: &str) -> bool {
 
 /// The path that routes are matched against.
 pub(crate) fn without_blank_segments(path: &str) -> Cow<'_, str> {
-    // With no early exit, many bytes are compared at once.
+    // The fold has no early exit, which lets the compiler compare many bytes at once.
     let pairs = path.bytes().zip(path.get(1..).unwrap_or_default().bytes());
     if !pairs.fold(false, |found, (a, b)| {
         found | (a == b'/') & matches!(b, b'/' | b';')
@@ -71,7 +71,7 @@ pub(crate) fn join(path: &mut String, piece: &str) {
     });
 }
 
-/// What patterns compare a path segment by: its decoded text, up to any `;parameters`.
+/// The text of a segment that patterns are compared with. It is decoded, and has no `;parameters`.
 pub(crate) fn segment_value(segment: &str) -> Cow<'_, str> {
     if segment.bytes().any(|byte| byte == b'%' || byte == b';') {
         percent_decode_str(without_parameters(segment)).decode_utf8_lossy()
@@ -99,13 +99,13 @@ pub(crate) fn parameter_value(pair: &str, name: &str) -> Option<String> {
     is_named.then(|| decode(value))
 }
 
-/// One spelling for all the paths that routes take for the same, a trailing slash included.
+/// Gives the same spelling to all paths that routes treat as equal, with or without a trailing slash.
 pub(crate) fn canonical(path: &str) -> String {
     let segments = path.split('/').filter(|segment| !is_blank(segment));
     format!("/{}", Vec::from_iter(segments.map(segment_value)).join("/"))
 }
 
-/// A client's path as routes read it, for another program that has rules by path.
+/// A client's path as routes read it. This is sent to other programs that have their own rules for paths.
 pub(crate) fn as_matched(path: &str) -> String {
     let path = normalize(path).unwrap_or_default();
     let segments = Vec::from_iter(without_blank_segments(&path).split('/').map(|segment| {
@@ -116,8 +116,8 @@ pub(crate) fn as_matched(path: &str) -> String {
     segments.join("/")
 }
 
-/// The path as a pattern with this many literal segments spells it, so that no other spelling that
-/// the pattern matches slips past a regular expression written beside it.
+/// Respells the path as a pattern with this many literal segments would spell it. Otherwise a client could choose a
+/// spelling that matches the route's pattern and evades a filter's regular expression.
 pub(crate) fn respell(path: &str, mut literal_segments: usize) -> String {
     let mut respelled = String::with_capacity(path.len());
     let mut segments = path.split('/').skip(1).peekable();

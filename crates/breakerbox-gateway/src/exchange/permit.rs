@@ -1,4 +1,4 @@
-//! Follows an admitted call from the client's upload to the reply's head, and tells its judge what happens.
+//! Follows an admitted call from the client's upload to the reply's head, and reports to the call's judge.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -12,8 +12,8 @@ use tokio::time::timeout;
 use super::body_judge::FollowedCall;
 use super::reply::{Answer, attempt_of, is_instances_fault};
 use super::state::Exchange;
-use crate::ending::Attempted;
-use crate::judge::{Call, Part, Patience};
+use crate::ending::AttemptResult;
+use crate::judge::{JudgedCall, Part, Patience};
 
 /// How long an upload may keep an adaptive limit's slot.
 const SLOT_UPLOAD: Duration = Duration::from_millis(10);
@@ -21,18 +21,22 @@ const SLOT_UPLOAD: Duration = Duration::from_millis(10);
 /// How long an upload may keep the permit of a probe.
 const PROBE_UPLOAD: Duration = Duration::from_secs(1);
 
-/// If it is dropped unsettled, the call is a failure only if its time ran out or it had hung.
+/// A call in flight. If it is dropped unsettled, it counts as a failure only if it timed out or had hung.
 pub(crate) struct Admitted<'a> {
-    /// `None` once the call has been settled. It is in a box, since futures move what they hold.
-    call: Option<Box<Call>>,
+    /// This is `None` once the call has been settled. The call is boxed, so that moving a future stays cheap.
+    call: Option<Box<JudgedCall>>,
     classifier: &'a HttpClassifier,
     exchange: &'a Exchange,
-    /// `None` for a call that goes on only if a breaker further out wants that.
+    /// Whether the call goes on after its client has left. With `None`, the outer breakers decide.
     outlives_client: Option<bool>,
 }
 
 impl<'a> Admitted<'a> {
-    pub(crate) fn new(call: Call, classifier: &'a HttpClassifier, exchange: &'a Exchange) -> Self {
+    pub(crate) fn new(
+        call: JudgedCall,
+        classifier: &'a HttpClassifier,
+        exchange: &'a Exchange,
+    ) -> Self {
         Self {
             call: Some(Box::new(call)),
             classifier,
@@ -41,13 +45,14 @@ impl<'a> Admitted<'a> {
         }
     }
 
-    /// Has the call go on when the client leaves, or else end uncounted.
+    /// Sets whether the call goes on when the client leaves. If it does not go on, it ends uncounted.
     pub(crate) fn outlive_client(&mut self, outlives: bool) {
         self.outlives_client = Some(outlives);
         (self.exchange.waiting_breakers).update(|count| count + u32::from(outlives));
     }
 
-    /// Awaits the answer of a request whose body may still be coming. `slow_call` is the breaker's limit.
+    /// Awaits the answer to a request whose body may still be arriving. `slow_call` is the duration from which the
+    /// breaker counts a call as slow.
     pub(crate) async fn run(
         &mut self,
         has_body: bool,
@@ -74,9 +79,9 @@ impl<'a> Admitted<'a> {
         answer
     }
 
-    /// Awaits the end of the upload, or an earlier answer, and gives back what a slow client would hold up:
-    /// the slot of `limit` almost at once, and the permits after `patience`. What follows the upload is
-    /// judged on new ones, so a slow client makes no slow call and holds no probe.
+    /// Awaits the end of the upload, or an earlier answer. Meanwhile it releases what a slow client would hold: the
+    /// slot of `limit` almost at once, and the breakers' permits after `patience`. The rest of the call is judged
+    /// on new permits, so a slow client neither causes a slow call nor holds a probe's slot.
     async fn during_upload(
         &mut self,
         limit: Option<&Bulkhead>,
@@ -109,7 +114,7 @@ impl<'a> Admitted<'a> {
         }
     }
 
-    /// Awaits the answer. If the call goes on after its client has left, it is judged by its wait until then.
+    /// Awaits the answer. If the client leaves meanwhile, the client's wait decides whether the call has hung.
     pub(crate) async fn watch(
         &mut self,
         mut running: Pin<&mut impl Future<Output = Answer>>,
@@ -136,14 +141,14 @@ impl<'a> Admitted<'a> {
         self.outlives_client == Some(false) && self.exchange.has_client_left.get()
     }
 
-    /// Records what is known by now, and leaves the rest to the reply's body. A probe that
-    /// `awaits_body` passes only once its body has kept coming for a while.
+    /// Records what the reply's head shows, and leaves the rest of the verdict to the body. With `awaits_body`, a
+    /// probe succeeds only once its body has kept arriving for a while.
     pub(crate) fn settle(&mut self, answer: &mut Answer, awaits_body: bool) {
         self.call();
         let Some(mut call) = self.call.take().filter(|_| !self.is_uncounted()) else {
             return;
         };
-        // A time limit has already left out the time that the client took.
+        // A timeout is never excused by a slow upload, because time limits do not count the client's pauses.
         let is_timeout = answer.as_ref().is_err_and(|it| it.kind.is_timeout());
         let attempt = HttpAttempt {
             is_held_up: !is_timeout && self.exchange.is_held_up(),
@@ -155,7 +160,7 @@ impl<'a> Admitted<'a> {
             return call.settle_as_instances_fault();
         }
         call.is_client_error = (answer.as_ref()).is_ok_and(|it| it.status().is_client_error());
-        call.result = (verdict.blame != Blame::Nobody).then(|| Attempted::of(answer));
+        call.result = (verdict.blame != Blame::Nobody).then(|| AttemptResult::of(answer));
         let part = call.settle(verdict.blame, verdict.retry_after);
         match answer {
             // A gRPC reply without a status in its head fails at its end unless trailers come.
@@ -174,8 +179,8 @@ impl<'a> Admitted<'a> {
         }
     }
 
-    /// The call, whose duration counts from the last of the upload.
-    fn call(&mut self) -> Option<&mut Call> {
+    /// Returns the call, after moving its start to the upload's latest progress.
+    fn call(&mut self) -> Option<&mut JudgedCall> {
         let call = self.call.as_mut()?;
         if let Some(at) = self.exchange.upload.progressed_at() {
             call.note_upload(at.elapsed());

@@ -1,4 +1,4 @@
-//! What a request comes to: a reply with what travels in its body, or the reason why there is none.
+//! The answer to a request: a reply, whose body carries the request's permits, or a failure.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -24,7 +24,7 @@ pub(crate) type Reply = http::Response<ReplyBody>;
 
 pub(crate) type Answer = Result<Reply, Box<Failure>>;
 
-/// The headers that the client will get, whichever way it went.
+/// The headers that the client will get, whether the answer is a reply or a failure.
 pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
     match answer {
         Ok(reply) => reply.headers_mut(),
@@ -32,13 +32,14 @@ pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
     }
 }
 
-/// The record of the attempt, without what the client has done.
+/// Describes the answer for a classifier. The client's delays and deadline are not filled in.
 pub(crate) fn attempt_of(answer: &Answer) -> HttpAttempt<'_> {
     let head = answer.as_ref().map(ResponseHead::of);
     HttpAttempt::new(head.map_err(|it| it.kind.fault()))
 }
 
-/// Whether the answer has failed at an instance whose siblings succeed. The breakers further out then ignore it.
+/// Whether the failure was charged to an instance whose siblings succeed. The outer breakers then ignore the
+/// failure.
 pub(crate) fn is_instances_fault(answer: &mut Answer) -> &mut bool {
     match answer {
         Ok(reply) => &mut reply.body_mut().0.is_instances_fault,
@@ -46,16 +47,16 @@ pub(crate) fn is_instances_fault(answer: &mut Answer) -> &mut bool {
     }
 }
 
-/// In a box, since a reply is moved at each filter on its way out.
-pub(crate) struct ReplyBody(Box<Parts<dyn Body<Data = Bytes, Error = BoxError> + Unpin>>);
+/// A reply's body. It is boxed, since each filter moves the reply on its way out.
+pub(crate) struct ReplyBody(Box<BodyParts<dyn Body<Data = Bytes, Error = BoxError> + Unpin>>);
 
-struct Parts<B: ?Sized> {
+struct BodyParts<B: ?Sized> {
     /// The calls that the body can still fail, the innermost first.
     calls: Vec<FollowedCall>,
     is_instances_fault: bool,
     /// Whether all of the body is in memory, so that it cannot fail.
     is_whole: bool,
-    /// `None` for a body of the gateway's own.
+    /// This is `None` for a body that the gateway has made itself.
     download: Option<Download>,
     slots: Vec<BulkheadPermit>,
     tunnel: Option<Box<Tunnel>>,
@@ -64,7 +65,7 @@ struct Parts<B: ?Sized> {
 
 impl ReplyBody {
     pub(crate) fn new(source: impl Body<Data = Bytes, Error = BoxError> + Unpin + 'static) -> Self {
-        Self(Box::new(Parts {
+        Self(Box::new(BodyParts {
             calls: Vec::new(),
             is_instances_fault: false,
             is_whole: false,
@@ -85,14 +86,14 @@ impl ReplyBody {
         self.0.is_whole
     }
 
-    /// The body of a 101.
+    /// The empty body of a 101, which carries the connection to the upstream.
     pub(crate) fn of_tunnel(tunnel: Tunnel) -> Self {
         let mut body = Self::default();
         body.0.tunnel = Some(Box::new(tunnel));
         body
     }
 
-    /// Marks it as an upstream's, which may be silent for `idle_limit`.
+    /// Marks the body as coming from an upstream, which may be silent for at most `idle_limit`.
     pub(crate) fn watch(&mut self, exchange: &Rc<Exchange>, idle_limit: Option<Duration>) {
         self.0.download = Some(Download::new(exchange, idle_limit));
     }
@@ -108,7 +109,7 @@ impl ReplyBody {
         }
     }
 
-    /// Shows the calls' judges what `poll_frame` gave.
+    /// Passes the result of `poll_frame` to the judges of the calls that the body can still fail.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
         let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
         for call in &mut parts.calls {
@@ -126,13 +127,13 @@ impl ReplyBody {
         &mut self.0.slots
     }
 
-    /// The upstream's end of a WebSocket.
+    /// The connection to the upstream, if the reply accepts a WebSocket.
     pub(crate) fn tunnel(&mut self) -> &mut Option<Box<Tunnel>> {
         &mut self.0.tunnel
     }
 }
 
-/// Clients that leave before the idle limit must not hide a stall.
+/// Counts a long silence as a stall, so that clients which leave before the idle limit cannot hide the stall.
 impl Drop for ReplyBody {
     fn drop(&mut self) {
         let parts = &mut *self.0;

@@ -20,7 +20,7 @@ use super::{forwarded, hop_by_hop, loops, path};
 use crate::ending::FailureKind;
 use crate::net::incoming::Incoming;
 
-/// What the gateway names in `Allow` when it answers for itself. Routes pass other methods on too.
+/// The methods in `Allow` when the gateway itself answers. Routes forward other methods too.
 pub(crate) const ALLOWED: HeaderValue =
     HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
 
@@ -34,32 +34,33 @@ pub(crate) fn not_allowed(message: &'static str) -> Box<Failure> {
     failure
 }
 
-/// A filter that may send the request again keeps a clone. That is what makes the body be recorded.
+/// A filter that may send the request again keeps a clone. The body is recorded only if such a clone exists.
 ///
-/// It travels in a box, or each filter's future would hold and move a copy.
+/// The request is passed in a box. Otherwise each filter's future would hold and move a copy.
 #[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
     pub(crate) target: PathAndQuery,
     pub(crate) headers: HeaderMap,
     pub(crate) body: RequestBody,
-    /// For the predicates that ask who sent it.
+    /// Predicates read the client's address from here.
     pub(crate) exchange: Rc<Exchange>,
     time: OnceCell<i64>,
-    /// Whether `Host` goes upstream as it stands.
+    /// Whether the request's `Host` is sent to the upstream, in place of the upstream's own name.
     pub(crate) keeps_host: bool,
     pub(crate) is_websocket: bool,
-    /// Whether it is on its way to a fallback.
+    /// Whether the request is being sent to a fallback.
     pub(crate) is_fallback: bool,
     pub(crate) priority: Priority,
     /// Whether the request is a retry or a backup.
     pub(crate) is_repeat: bool,
-    /// Whether a `PrefixPath` that applies only once has done so.
+    /// Whether a `PrefixPath` filter that applies only once has already been applied.
     pub(crate) is_prefixed: bool,
-    /// The forwarding headers that filters have set or removed, to which the gateway adds no hop.
+    /// The forwarding headers that filters have set or removed. The gateway does not append to these headers.
     pub(crate) decided: Vec<HeaderName>,
 
-    /// `CDN-Loop` with this pass, if the request had one. It is kept apart, so that no filter removes it.
+    /// The request's `CDN-Loop`, if any, with this pass added. It is kept outside `headers`, so that no filter can
+    /// remove it.
     pub(crate) passes: Option<HeaderValue>,
 }
 
@@ -89,12 +90,12 @@ impl Request {
             mut headers,
             ..
         } = head;
-        // The gateway answers this itself, when it first reads the body.
+        // The gateway sends `100 Continue` itself, when it first reads the body.
         let awaits_continue =
             !http_body::Body::is_end_stream(&body) && headers.remove(EXPECT).is_some();
         let body = RequestBody::new(body, awaits_continue, exchange);
         if method == Method::CONNECT {
-            return Err(not_allowed("this is no forward proxy"));
+            return Err(not_allowed("the gateway is not a forward proxy"));
         }
         let host = exchange.host.as_ref();
         let host =
@@ -107,7 +108,7 @@ impl Request {
             path => path::normalize(path).ok_or_else(Failure::unsafe_path)?,
         };
 
-        // One look at each name is cheaper than a look-up for each that might be there.
+        // One scan of the names is cheaper than a look-up for each header that might be there.
         let (mut passes, mut is_websocket) = (None, false);
         let tells_of_hops =
             |name| forwarded::is_forwarding(name) || name == loops::CDN_LOOP || name == VIA;
@@ -132,18 +133,18 @@ impl Request {
             let takes_trailers = hop_by_hop::lists(&headers, TE, "trailers");
             hop_by_hop::remove(&mut headers);
             if is_websocket {
-                // Routes tell WebSockets apart by these.
+                // Routes recognize a WebSocket by these headers.
                 hop_by_hop::add_websocket_upgrade(&mut headers);
             }
             if takes_trailers {
-                // gRPC servers insist on it.
+                // gRPC servers require `TE: trailers`.
                 headers.insert(TE, HeaderValue::from_static("trailers"));
             }
         }
         if version == Version::HTTP_2 {
             join_cookies(&mut headers);
         }
-        // Otherwise that is where it came from, unless `Connection` has named it.
+        // `Host` must be set if the URI gave the host, or if `Connection` may have had the header removed.
         if uri.authority().is_some() || (is_stripped && !host.is_empty()) {
             headers.insert(HOST, host.clone());
         }
@@ -195,8 +196,8 @@ impl Request {
         host.unwrap_or_default()
     }
 
-    /// Milliseconds since 1970. The clock is read once, or a request could fall between a route that
-    /// ends and one that begins at the same time.
+    /// The request's time, in milliseconds since 1970. The clock is read only once. Otherwise a request could miss
+    /// both a route that ends at some time and a route that begins at that time.
     pub(crate) fn time(&self) -> i64 {
         *(self.time).get_or_init(|| jiff::Timestamp::now().as_millisecond())
     }
@@ -252,8 +253,8 @@ fn names_two_hosts(uri: &Uri, headers: &HeaderMap) -> bool {
     !authority.eq_ignore_ascii_case(host)
 }
 
-/// Adds this hop to `Via`. The gateway starts none, since nginx compresses no reply to a request
-/// that has one.
+/// Adds this hop to an existing `Via`. The gateway never creates the header, since nginx does not compress its
+/// reply to a request that has `Via`.
 fn continue_via(headers: &mut HeaderMap, version: Version) {
     if headers.contains_key(VIA) {
         let hop = HeaderValue::from_static(match version {

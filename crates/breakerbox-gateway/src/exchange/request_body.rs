@@ -14,18 +14,18 @@ use super::client_body::ClientBody;
 use super::state::Exchange;
 use crate::net::incoming::Incoming;
 
-/// A claim on the body; the default is an empty one. Nothing is read until an attempt has a
-/// connection, and nothing is recorded unless another claim exists by then.
+/// A handle to the request's body. The default is an empty body. Nothing is read until an attempt has a connection,
+/// and the body is recorded only if another handle exists by then.
 #[derive(Clone, Default)]
-pub(crate) struct RequestBody(Option<Rc<Shared>>);
+pub(crate) struct RequestBody(Option<Rc<SharedBody>>);
 
-struct Shared {
-    source: RefCell<Source>,
+struct SharedBody {
+    source: RefCell<BodySource>,
     length: Option<u64>,
     exchange: Rc<Exchange>,
 }
 
-enum Source {
+enum BodySource {
     Unread(ClientBody),
     Recorded(Replay<ClientBody>),
     Spent,
@@ -35,8 +35,8 @@ impl RequestBody {
     pub(super) fn new(incoming: Incoming, awaits_continue: bool, exchange: &Rc<Exchange>) -> Self {
         Self((!incoming.is_end_stream()).then(|| {
             let length = incoming.size_hint().exact();
-            let source = Source::Unread(ClientBody::new(incoming, awaits_continue, exchange));
-            Rc::new(Shared {
+            let source = BodySource::Unread(ClientBody::new(incoming, awaits_continue, exchange));
+            Rc::new(SharedBody {
                 source: RefCell::new(source),
                 length,
                 exchange: Rc::clone(exchange),
@@ -53,87 +53,87 @@ impl RequestBody {
         self.0.as_ref().map_or(Some(0), |shared| shared.length)
     }
 
-    /// Whether another attempt could follow one that has ended.
+    /// Whether the body can be sent again after an attempt has ended.
     pub(crate) fn can_be_resent(&self) -> bool {
         self.0
             .as_ref()
             .is_none_or(|shared| match &*shared.source.borrow() {
-                Source::Unread(_) => true,
-                Source::Recorded(replay) => replay.is_intact(),
-                Source::Spent => false,
+                BodySource::Unread(_) => true,
+                BodySource::Recorded(replay) => replay.is_intact(),
+                BodySource::Spent => false,
             })
     }
 
-    /// Whether another attempt could run beside one that goes on.
+    /// Whether the body can be sent by a second attempt while the first is still in flight.
     pub(crate) fn can_be_duplicated(&self) -> bool {
         self.0
             .as_ref()
             .is_none_or(|shared| match &*shared.source.borrow() {
-                Source::Unread(_) => {
+                BodySource::Unread(_) => {
                     let limit = shared.exchange.rules.limits.replay_per_request;
                     shared.length.is_some_and(|length| length <= limit as u64)
                 }
-                Source::Recorded(replay) => replay.is_repeatable(),
-                Source::Spent => false,
+                BodySource::Recorded(replay) => replay.is_repeatable(),
+                BodySource::Spent => false,
             })
     }
 
-    /// The body from its start, unless an earlier attempt took more than could be kept.
+    /// The body from its start. Returns `None` if an earlier attempt has read more than could be recorded.
     pub(crate) fn for_attempt(self) -> Option<AttemptBody> {
         self.can_be_resent().then_some(AttemptBody {
-            claim: self,
-            reading: None,
+            handle: self,
+            reader: None,
         })
     }
 
-    fn open(self) -> Option<Box<Reading>> {
+    fn open(self) -> Option<Box<BodyReader>> {
         let shared = self.0?;
         let mut source = shared.source.borrow_mut();
-        let body = match std::mem::replace(&mut *source, Source::Spent) {
-            Source::Unread(body) if Rc::strong_count(&shared) == 1 => ReplayBody::from(body),
-            Source::Unread(body) => {
+        let body = match std::mem::replace(&mut *source, BodySource::Spent) {
+            BodySource::Unread(body) if Rc::strong_count(&shared) == 1 => ReplayBody::from(body),
+            BodySource::Unread(body) => {
                 let rules = &shared.exchange.rules;
                 let (replay, first) = Replay::new(
                     body,
                     rules.limits.replay_per_request,
                     Some(&rules.replay_budget),
                 );
-                *source = Source::Recorded(replay);
+                *source = BodySource::Recorded(replay);
                 first
             }
-            Source::Recorded(replay) => {
+            BodySource::Recorded(replay) => {
                 let again = replay.again()?;
-                *source = Source::Recorded(replay);
+                *source = BodySource::Recorded(replay);
                 again
             }
-            Source::Spent => return None,
+            BodySource::Spent => return None,
         };
-        Some(Box::new(Reading {
+        Some(Box::new(BodyReader {
             body,
             exchange: Rc::clone(&shared.exchange),
         }))
     }
 }
 
-/// The body as one attempt sends it. It stays a claim until it is first read.
+/// The body as one attempt sends it. Until the first read, it is only a handle that can be given back.
 pub(crate) struct AttemptBody {
-    claim: RequestBody,
-    reading: Option<Box<Reading>>,
+    handle: RequestBody,
+    reader: Option<Box<BodyReader>>,
 }
 
 impl AttemptBody {
-    /// For a request of which nothing was sent.
-    pub(crate) fn into_claim(self) -> RequestBody {
-        self.claim
+    /// Gives the handle back, for an attempt that has sent nothing.
+    pub(crate) fn into_handle(self) -> RequestBody {
+        self.handle
     }
 }
 
-struct Reading {
+struct BodyReader {
     body: ReplayBody<ClientBody>,
     exchange: Rc<Exchange>,
 }
 
-impl Drop for Reading {
+impl Drop for BodyReader {
     fn drop(&mut self) {
         self.exchange.upload.stop_awaiting();
     }
@@ -147,31 +147,29 @@ impl Body for AttemptBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if !self.claim.is_empty() {
-            self.reading = Some(
-                std::mem::take(&mut self.claim)
+        if !self.handle.is_empty() {
+            self.reader = Some(
+                std::mem::take(&mut self.handle)
                     .open()
                     .ok_or("another attempt has taken the body")?,
             );
         }
-        self.reading.as_mut().map_or(Poll::Ready(None), |reading| {
-            Pin::new(&mut reading.body).poll_frame(cx)
+        self.reader.as_mut().map_or(Poll::Ready(None), |reader| {
+            Pin::new(&mut reader.body).poll_frame(cx)
         })
     }
 
     fn is_end_stream(&self) -> bool {
-        self.reading
+        self.reader
             .as_ref()
-            .map_or(self.claim.is_empty(), |reading| {
-                reading.body.is_end_stream()
-            })
+            .map_or(self.handle.is_empty(), |reader| reader.body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.reading {
-            Some(reading) => reading.body.size_hint(),
+        match &self.reader {
+            Some(reader) => reader.body.size_hint(),
             None => self
-                .claim
+                .handle
                 .length()
                 .map(SizeHint::with_exact)
                 .unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! What names a request in the gateway's log, at its upstream and to its client.
+//! The id that names a request in the gateway's log, to the upstream and to the client.
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
@@ -11,7 +11,7 @@ pub(crate) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-i
 
 const MAX_BYTES: usize = 128;
 
-/// Odd, so that a worker's ids do not repeat, and large, so that neighbours do not look alike.
+/// The step between ids is odd, so that a worker's ids do not repeat, and large, so that they do not look alike.
 const STEP: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
 
 pub(crate) struct RequestId {
@@ -20,7 +20,7 @@ pub(crate) struct RequestId {
 }
 
 impl RequestId {
-    /// Keeps the client's, if that is safe in any log or header.
+    /// Keeps the client's id if that is safe in any log or header, and otherwise makes a new id.
     pub(super) fn of(headers: &HeaderMap) -> Self {
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(byte);
         let is_sane = |id: &&HeaderValue| {
@@ -36,7 +36,7 @@ impl RequestId {
         self.value.to_str().expect("it is ASCII")
     }
 
-    /// That of a valid `traceparent` (W3C Trace Context).
+    /// The trace id of a valid `traceparent` header (W3C Trace Context).
     pub(crate) fn trace_id(&self) -> Option<&str> {
         let mut fields = self.traceparent.as_ref()?.to_str().ok()?.split('-');
         let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
@@ -50,7 +50,7 @@ impl RequestId {
     }
 }
 
-/// 32 hexadecimal digits, counted on from a random start. They are unique, but no secret.
+/// Makes an id of 32 hexadecimal digits by counting from a random start. Ids are unique, but can be guessed.
 fn make() -> HeaderValue {
     thread_local! {
         static LAST: Cell<u128> = {

@@ -25,7 +25,7 @@ use crate::config::{Limits, TrustedProxies, Url};
 use crate::ending::FailureKind::{self, AuthUnavailable};
 use crate::judge;
 
-/// What clients may use, and which of them are believed.
+/// The limits on clients, and the proxies whose forwarding headers are trusted.
 #[derive(Clone)]
 pub(crate) struct ClientRules {
     pub(crate) limits: Limits,
@@ -46,42 +46,42 @@ impl ClientRules {
 pub(crate) struct Exchange {
     pub(crate) id: RequestId,
     pub(crate) client: Rc<Client>,
-    /// Those at the request's start, which it keeps through a reload.
+    /// The rules at the request's start. A reload does not change them for this request.
     pub(crate) rules: Rc<ClientRules>,
     pub(crate) started: Instant,
     pub(crate) method: Method,
     pub(crate) version: Version,
-    /// As the client sent it.
+    /// The path and query as the client sent them.
     pub(crate) target: PathAndQuery,
     pub(crate) host: Option<HeaderValue>,
     pub(crate) is_from_trusted_proxy: bool,
     pub(crate) client_info: ClientInfo,
-    /// Those of its token, once that has been found valid.
+    /// The claims of the request's token, once the token has been verified.
     pub(crate) claims: OnceCell<Claims>,
     pub(crate) is_grpc: bool,
-    /// The client's `grpc-timeout`, from `started`.
+    /// The client's `grpc-timeout`, which counts from `started`.
     pub(crate) deadline: Option<Duration>,
     pub(crate) upload: Upload,
     /// The number of the route that matched.
     pub(crate) route: Cell<Option<usize>>,
-    /// `None` unless the request is logged or traced.
+    /// This is `None` unless the request is logged or traced.
     pub(crate) attempts: Option<Box<Attempts>>,
     /// How long the client waited for the reply's head.
     pub(crate) waited: Cell<Duration>,
-    /// The keys of the instances that it has been sent to, where there was a choice.
+    /// The keys of the instances that a balancer has sent the request to.
     pub(crate) tried: RefCell<Vec<u64>>,
     pub(crate) has_client_left: Cell<bool>,
-    /// Breakers that want to learn how the call ends even if the client leaves.
+    /// How many breakers want to learn how the call ends even if the client leaves.
     pub(crate) waiting_breakers: Cell<u32>,
     pub(crate) has_time_limit: Cell<bool>,
     queued: Waits,
-    /// The kind and name of the bulkhead that it last had to wait for.
+    /// The kind and name of the last bulkhead in whose queue the request waited.
     queue: Cell<Option<Box<(FailureKind, String)>>>,
-    /// For a service that says whether the request may pass.
+    /// The waits for the auth service of a `ForwardAuth` filter.
     pub(crate) authorizing: Waits,
-    /// For each such service, the headers that it has replaced, as they were.
+    /// For each auth service that has replaced headers, the original values of those headers.
     pub(crate) replaced: RefCell<Vec<(Url, HeaderMap)>>,
-    /// The answer of a call that has run out of time, while that call is being dropped.
+    /// The failure of a call that has timed out. It is set only while that call is being dropped.
     pub(super) timeout: RefCell<Option<Box<Failure>>>,
 }
 
@@ -132,7 +132,7 @@ impl Exchange {
         })
     }
 
-    /// For a request that the gateway makes by itself, perhaps on a client's behalf.
+    /// Makes the exchange for a request that the gateway itself sends, perhaps on a client's behalf.
     pub(crate) fn for_own_request(client: Option<&ClientInfo>) -> Rc<Self> {
         let (head, ()) = http::Request::new(()).into_parts();
         let nobody = Client::new(0, (Ipv4Addr::UNSPECIFIED, 0).into(), false);
@@ -155,7 +155,6 @@ impl Exchange {
         (forwarded.and_then(|it| it.to_str().ok())).unwrap_or(self.host())
     }
 
-    /// The request as judges see it.
     pub(crate) fn to_judge(&self) -> judge::Request<'_> {
         judge::Request {
             client: network_of(self.client_info.address),
@@ -180,14 +179,15 @@ impl Exchange {
         self.queued.any() || self.authorizing.any()
     }
 
-    /// With a margin, since a server may round a deadline down or keep time for its answer.
+    /// Whether the client's deadline has passed or nearly passed. A server may round a deadline down, or stop early
+    /// to leave time for its answer.
     pub(crate) fn is_past_deadline(&self) -> bool {
         let waited = || self.started.elapsed() + Duration::from_millis(2);
         (self.deadline).is_some_and(|deadline| waited() >= deadline - deadline / 10)
     }
 
-    /// Drops a call that has run out of time, and lends the breakers inside it the failure to judge.
-    /// That is of `kind`, unless the time went on waiting for the client or for the gateway.
+    /// Drops a call that has timed out, and lets the breakers inside the call judge the failure. The failure is of
+    /// `kind`, unless the request was waiting for the client or for the gateway.
     pub(super) fn time_out(&self, kind: FailureKind, drop_call: impl FnOnce()) -> Box<Failure> {
         self.upload.blame_if_silent();
         let excuse = self.upload.failure();
@@ -203,7 +203,7 @@ impl Exchange {
         self.timeout.take().expect("each breaker gives it back")
     }
 
-    /// Runs a wait for a slot of the bulkhead `name`, for which no upstream is to blame.
+    /// Awaits a slot of the bulkhead `name`, and records that no upstream is to blame for this wait.
     pub(crate) async fn in_queue<T>(
         &self,
         kind: FailureKind,
@@ -221,7 +221,7 @@ impl Exchange {
         self.queued.count(noted).await
     }
 
-    /// A request whose time or whose client's patience ends in a queue counts as refused by that bulkhead.
+    /// A request that times out or loses its client in a bulkhead's queue counts as refused by that bulkhead.
     pub(crate) fn refusal_by_queue(&self) -> Option<Box<Failure>> {
         let queue = self.queue.take();
         let refusal = (queue.as_deref().filter(|_| self.queued.any()))
@@ -261,7 +261,8 @@ impl Drop for Exchange {
     }
 }
 
-/// The host that a request is for: empty if HTTP/1.0 names none, `None` if it is missing or unclear.
+/// The host that a request is for. It is empty for an HTTP/1.0 request without a host, and `None` if the host is
+/// otherwise missing, repeated or malformed.
 fn host(head: &Parts) -> Option<HeaderValue> {
     let mut lines = head.headers.get_all(HOST).iter();
     let host = match (head.uri.authority(), lines.next(), lines.next()) {
@@ -272,7 +273,7 @@ fn host(head: &Parts) -> Option<HeaderValue> {
             return (head.version == Version::HTTP_10).then(|| HeaderValue::from_static(""));
         }
     };
-    // Narrower than RFC 3986, so that a host cannot add an item to a forwarding header.
+    // This is stricter than RFC 3986, so that a host cannot add an item to a forwarding header.
     let is_plain = |byte: &u8| {
         byte.is_ascii_alphanumeric()
             || matches!(byte, b'-' | b'.' | b'_' | b'~' | b':' | b'[' | b']')

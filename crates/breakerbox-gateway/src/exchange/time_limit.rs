@@ -1,4 +1,4 @@
-//! Time limits that only the upstream's slowness can run out.
+//! Time limits that measure the upstream's slowness, and leave out the client's.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -13,8 +13,9 @@ use super::reply::Answer;
 use super::state::Exchange;
 use crate::ending::FailureKind;
 
-/// Fails `call` as `kind` if `limit` passes with neither its answer nor more of the request's
-/// body, nor a wait for that. So a long upload is not taken for a slow upstream.
+/// Fails `call` as `kind` if it has no answer within `limit`. The limit restarts whenever more of the request's
+/// body arrives, and does not expire during a wait for that body. So a long upload is not taken for a slow
+/// upstream.
 pub(crate) fn within<F>(
     exchange: &Exchange,
     limit: Option<Duration>,
@@ -32,7 +33,7 @@ pub(crate) fn within<F>(
     }
 }
 
-/// Like [`within`], and has `timeout` report how the call ended.
+/// Like [`within`], but also counts the call's result in the metrics of `timeout`.
 pub(crate) fn within_timeout<'a, F>(
     exchange: &'a Exchange,
     timeout: Option<&'a Timeout>,
@@ -48,7 +49,7 @@ pin_project! {
     pub(crate) struct Within<'a, F> {
         #[pin]
         call: Option<F>,
-        // With the deadline, which the timer need not have: it may go off earlier.
+        // The deadline is kept beside the timer, because a reused timer may fire earlier.
         timer: Option<(Pin<Box<Sleep>>, Instant)>,
         exchange: &'a Exchange,
         limit: Option<Duration>,

@@ -1,4 +1,4 @@
-//! How a client's body is coming along, and what is the client's fault.
+//! Tracks the progress of a client's body, and decides which failures are the client's fault.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -14,57 +14,59 @@ use crate::ending::FailureKind;
 /// An upstream may give up on a body for which it has waited this long in all.
 const LONG_WAIT: Duration = Duration::from_millis(100);
 
-/// A client that has been silent for this long when its upstream hangs up is told that it stalled.
+/// If the upstream hangs up after the client has been silent for this long, the client gets a 408.
 const LONG_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum UploadFault {
     Broken,
     Stalled,
     TooLarge,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Stage {
-    /// Read to its end, or small enough that it will be.
+pub(super) enum UploadStage {
+    /// The body has been read to its end, or is small enough that it will be.
     #[default]
     Settled,
     Unfinished,
     Abandoned,
 }
 
-/// The default suits a request without one.
+/// The state of a request's body. The default suits a request that has no body.
 #[derive(Default)]
 pub(crate) struct Upload {
-    pub(super) stage: Cell<Stage>,
-    pub(super) fault: Cell<Option<Fault>>,
+    pub(super) stage: Cell<UploadStage>,
+    pub(super) fault: Cell<Option<UploadFault>>,
     pub(super) is_awaited: Cell<bool>,
     pub(super) may_pause: Cell<bool>,
     has_ended: Cell<bool>,
-    /// Woken at its end.
+    /// The task to wake when the body ends.
     watcher: Cell<Option<Waker>>,
     progressed_at: Cell<Option<Instant>>,
-    /// The wait for its next piece, and the sum of the earlier ones.
+    /// When the current wait for the client began. `waited` is the sum of the earlier waits.
     silent_since: Cell<Option<Instant>>,
     waited: Cell<Duration>,
     pub(super) max_size: Cell<Option<u64>>,
 }
 
 impl Upload {
-    /// The answer for a client whose body has gone wrong.
+    /// The failure to answer with, if the client's body is broken, stalled or too large.
     pub(crate) fn failure(&self) -> Option<Box<Failure>> {
         Some(match self.fault.get()? {
-            Fault::Broken => Failure::bad_request("the request body is malformed or cut short"),
-            Fault::Stalled => Failure::saying(
+            UploadFault::Broken => {
+                Failure::bad_request("the request body is malformed or cut short")
+            }
+            UploadFault::Stalled => Failure::saying(
                 FailureKind::RequestTimeout,
                 StatusCode::REQUEST_TIMEOUT,
                 "the request body stalled",
             ),
-            Fault::TooLarge => Failure::too_large(),
+            UploadFault::TooLarge => Failure::too_large(),
         })
     }
 
-    /// Whether the next move is the client's, and `limits.body-timeout` is running.
+    /// Whether the gateway is waiting for the client, so that `limits.body-timeout` is running.
     pub(crate) fn is_paused(&self) -> bool {
         self.is_awaited.get() && !self.may_pause.get()
     }
@@ -77,7 +79,7 @@ impl Upload {
         self.progressed_at.get().is_some() || self.silent_since.get().is_some()
     }
 
-    /// Waits for its end, in one task at a time.
+    /// Waits for the body's end. Only one task may wait at a time.
     pub(super) fn end(&self) -> impl Future<Output = ()> {
         poll_fn(|cx| {
             if self.has_ended() {
@@ -102,12 +104,13 @@ impl Upload {
     }
 
     pub(super) fn note_end(&self) {
-        self.stage.set(Stage::Settled);
+        self.stage.set(UploadStage::Settled);
         self.has_ended.set(true);
         self.watcher.take().into_iter().for_each(Waker::wake);
     }
 
-    /// How long the client has been silent, if it owes more. In a conversation it owes only a start.
+    /// How long the client has been silent, if more of the body is due. In a conversation, such as a gRPC stream,
+    /// only the first piece is ever due.
     fn silence(&self, is_conversation: bool) -> Option<Duration> {
         let is_due = match is_conversation {
             true => self.progressed_at().is_none(),
@@ -121,19 +124,20 @@ impl Upload {
         (self.silence(is_conversation)).is_some_and(|now| self.waited.get() + now >= LONG_WAIT)
     }
 
-    /// Call when the upstream has hung up.
+    /// Blames a client that has long been silent. Call this when the upstream has hung up.
     pub(crate) fn blame_if_stalled(&self, is_conversation: bool) {
         if self.silence(is_conversation) >= Some(LONG_SILENCE) {
-            self.fault.update(|fault| fault.or(Some(Fault::Stalled)));
+            self.fault
+                .update(|fault| fault.or(Some(UploadFault::Stalled)));
         }
     }
 
-    /// Call when time has run out. A conversation stays open, so its client is at fault only if it
-    /// has said nothing yet.
+    /// Blames a client that has sent none of its body. Call this after a timeout. A client that has sent something
+    /// is not blamed, because a stream may stay open on purpose.
     pub(crate) fn blame_if_silent(&self) {
         if self.is_awaited.get() && self.progressed_at.get().is_none() && self.fault.get().is_none()
         {
-            self.fault.set(Some(Fault::Stalled));
+            self.fault.set(Some(UploadFault::Stalled));
         }
     }
 
@@ -151,7 +155,7 @@ impl Upload {
         ));
     }
 
-    /// Lifts the limit on pauses, for a body that is one side of a conversation.
+    /// Lifts the limit on pauses, for a body that is one direction of a two-way stream.
     pub(crate) fn allow_pauses(&self) {
         self.may_pause.set(true);
     }
@@ -161,9 +165,9 @@ impl Upload {
     pub(crate) fn spoils_connection(&self, status: StatusCode) -> bool {
         self.fault.get().is_some()
             || match self.stage.get() {
-                Stage::Settled => false,
-                Stage::Unfinished => !status.is_success(),
-                Stage::Abandoned => true,
+                UploadStage::Settled => false,
+                UploadStage::Unfinished => !status.is_success(),
+                UploadStage::Abandoned => true,
             }
     }
 }

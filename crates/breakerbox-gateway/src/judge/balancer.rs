@@ -7,31 +7,31 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use breakerbox::{Mode, Registry, State};
 
 use super::instance::{Check, Health, Instance};
-use super::{Call, Judge, Request, Results, Scope};
+use super::{Judge, JudgedCall, Request, Results, Scope};
 
-/// Sends each request to the least busy instance that is well.
+/// Sends each request to the least busy healthy instance.
 pub struct Balancer {
     pub(crate) judge: Arc<Judge>,
-    /// The place of the first among equals.
+    /// The index of the instance that is preferred when ranks are equal.
     turn: AtomicUsize,
     choices: AtomicU64,
 }
 
-/// The least is chosen.
+/// The instance with the lowest rank is chosen. The fields are compared in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_out: bool,
     check: Check,
     tries: usize,
-    /// The instance's share is limited, and it has had that share for now.
+    /// Whether the instance has a limited share, and has used up that share for now.
     is_held_back: bool,
     load: usize,
     has_no_limit: bool,
 }
 
-/// An instance that a request keeps busy until this is dropped.
+/// Counts a request in its instance's load until this is dropped.
 pub struct Choice<'a> {
-    /// The instance's place among those of the balancer.
+    /// The instance's index in the balancer.
     pub place: usize,
     health: &'a Health,
     began: u64,
@@ -48,18 +48,17 @@ impl Balancer {
         }
     }
 
-    /// Begins a call to the best instance whose place is not among `failed`, and adds it to the
-    /// instances that the request has `tried`.
+    /// Begins a call to the best instance whose index is not in `failed`, and adds that instance to `tried`.
     ///
-    /// If no breaker admits the call or no instance is well, all are tried but those forced open. Whether
-    /// the service as a whole is called is for the route's breaker to say, and its probes must get through.
+    /// If no breaker admits the call or no instance is healthy, all instances are tried unless they are forced
+    /// open. The route's breaker decides whether the service is called at all, and its probes must get through.
     pub fn choose(
         &self,
         request: &Request<'_>,
         is_websocket: bool,
         failed: &[usize],
         tried: &mut Vec<u64>,
-    ) -> Option<(Choice<'_>, Call)> {
+    ) -> Option<(Choice<'_>, JudgedCall)> {
         let (instances, first) = (self.judge.instances(), self.turn.load(Relaxed));
         let mut without_probe = Vec::new();
         loop {
@@ -78,14 +77,14 @@ impl Balancer {
                 ranks.min_by_key(|(rank, _)| *rank)
             };
             let (mut rank, mut place) = best(true)?;
-            // Holding an instance back is no help if the request would wait at a stalled one.
+            // Limits on shares are ignored if they would send the request to a stalled instance.
             if instances[place].health.is_stalled() {
                 (rank, place) = best(false)?;
             }
             let instance = &instances[place];
             let (keys, _) = self.judge.look_up(request, instance.key());
             let breaker = Some(&instance.breaker).filter(|_| !rank.is_out);
-            let Ok(call) = Call::admit(&self.judge, keys, [breaker, None], None) else {
+            let Ok(call) = JudgedCall::admit(&self.judge, keys, [breaker, None], None) else {
                 without_probe.push(place);
                 continue;
             };
@@ -103,10 +102,10 @@ impl Balancer {
     }
 
     /// Begins a call to the instance at `place`, for a replay in which the choice has been made.
-    pub fn begin_at(&self, place: usize, request: &Request<'_>) -> Call {
+    pub fn begin_at(&self, place: usize, request: &Request<'_>) -> JudgedCall {
         let instance = &self.judge.instances()[place];
         let (keys, _) = self.judge.look_up(request, instance.key());
-        let admit = |breaker| Call::admit(&self.judge, keys, [breaker, None], None);
+        let admit = |breaker| JudgedCall::admit(&self.judge, keys, [breaker, None], None);
         let call = admit(Some(&instance.breaker)).or_else(|_| admit(None));
         call.expect("only breakers refuse")
     }
@@ -142,7 +141,7 @@ impl Balancer {
 }
 
 impl Choice<'_> {
-    /// The instance has answered, perhaps with an error of any kind, such as a 404 or a 429.
+    /// Records that the instance has answered. `is_error` covers errors of any kind, such as a 404 or a 429.
     pub fn add_reply(self, is_error: bool) {
         self.health.add_reply(self.began, is_error);
     }

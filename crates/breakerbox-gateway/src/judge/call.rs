@@ -12,11 +12,11 @@ use breakerbox_tower::internals::Blame;
 use super::causes::{BadCall, Causes};
 use super::records::{Keys, Part, Records};
 use super::{Instance, Judge, Patience, Scope};
-use crate::ending::Attempted;
+use crate::ending::AttemptResult;
 use crate::lock::lock;
 
-/// An endpoint's calls can count as hung only once it has had this many successes. Before that, its
-/// unanswered calls may be watches or long polls.
+/// An endpoint's calls can count as hung only after this many successes. Before that, unanswered calls may be
+/// watches or long polls.
 const MIN_SUCCESSES: u32 = 5;
 
 /// More successes are needed while other calls of the route succeed, since the upstream as a whole has not hung.
@@ -26,11 +26,11 @@ const MIN_SUCCESSES_WHILE_SERVING: u32 = 32;
 type Breakers = [Option<Breaker>; 2];
 
 /// A call that a judge has admitted. The breakers ignore a call that is dropped unsettled.
-pub struct Call {
+pub struct JudgedCall {
     judge: Arc<Judge>,
     keys: Keys,
     began: Duration,
-    /// Set once a failure has been counted. A call that was counted as hung may still end later.
+    /// The part that a failure was charged to. A call that was counted as hung may still end later.
     charged: Option<Part>,
     /// Whether the call has been seen to take far longer than its endpoint usually does.
     was_overdue: bool,
@@ -38,13 +38,13 @@ pub struct Call {
     pub is_client_error: bool,
     /// Whether a breaker has admitted the call as a probe.
     pub is_probe: bool,
-    /// How the call has failed, for the log. `None` for a call that has had no answer.
-    pub(crate) result: Option<Attempted>,
-    /// The permits that remain after a success are for the reply's body to end.
+    /// How the call has failed, for the log. This is `None` for a call that has had no answer.
+    pub(crate) result: Option<AttemptResult>,
+    /// Permits that remain after a successful head are settled when the reply's body ends.
     pub held: Permits,
 }
 
-impl Call {
+impl JudgedCall {
     /// Takes a permit from each breaker, or from none.
     pub(super) fn admit(
         judge: &Arc<Judge>,
@@ -71,7 +71,7 @@ impl Call {
         })
     }
 
-    /// Counts the call's duration from `ago`, when the last of its request went out.
+    /// Restarts the call's duration at the upload's latest progress, which was `ago`.
     pub fn note_upload(&mut self, ago: Duration) {
         self.began = self.began.max(self.now().saturating_sub(ago));
     }
@@ -169,7 +169,7 @@ impl Call {
         }
     }
 
-    /// Records a failure, and gives the part at fault and the breaker that must count the failure.
+    /// Records a failure. Returns the part at fault, and the breakers that must count the failure.
     pub fn charge(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
         let (part, breakers) = self.find_part(blame, asks_for_pause);
         for breaker in breakers.iter().flatten() {
@@ -181,7 +181,7 @@ impl Call {
         (part, breakers)
     }
 
-    /// For a call that is about to succeed on a route whose breaker counts calls as slow from `limit`.
+    /// Remembers a successful call as slow if it took longer than `limit`, for the log of a circuit's opening.
     pub(crate) fn note_if_slow(&self, limit: Duration) {
         if self.now().saturating_sub(self.began) > limit
             && let Some(breaker) = self.judge.route_breaker()
@@ -243,7 +243,8 @@ impl Call {
     }
 }
 
-/// For a result whose call has no permit: the breaker is newer than the call, or the permit was given back.
+/// Takes a permit to record the result of a call that has none. Either the breaker is newer than the call, or the
+/// call gave its permit back.
 pub(crate) fn late_permit(breaker: &Breaker) -> Option<OwnedPermit> {
     let is_admitted = breaker.would_reject().is_none();
     is_admitted.then(|| breaker.try_acquire_owned().ok())?

@@ -12,7 +12,7 @@ use crate::lock::lock;
 /// How many calls are remembered for all the breakers of one judge.
 const MAX_CALLS: usize = 128;
 
-/// A call that is this much older than the latest is not named as a cause.
+/// A call that is this much older than the latest call is not named as a cause.
 const MEMORY: Duration = Duration::from_secs(60);
 
 /// How many pairs of an endpoint and a result one line names.
@@ -26,7 +26,7 @@ pub(super) struct Causes {
 
 pub(super) struct BadCall {
     pub(super) breaker: String,
-    /// Such as `GET /orders/{id} 500`.
+    /// The endpoint and the result, such as `GET /orders/{id} 500`.
     pub(super) description: String,
     pub(super) at: Duration,
 }
@@ -57,7 +57,8 @@ impl Drop for Causes {
     }
 }
 
-/// Each transition makes a breaker's calls obsolete. Failed probes are no new outage, and get no line.
+/// Logs the causes if a closed circuit has opened. Failed probes are not a new outage, and are not logged. After
+/// any transition, the breaker's remembered calls are forgotten.
 fn explain(transition: &Transition, calls: &mut VecDeque<BadCall>) {
     let is_opening = (transition.from, transition.to) == (State::Closed, State::Open)
         && !matches!(transition.reason, Reason::ModeChanged | Reason::Fleet);

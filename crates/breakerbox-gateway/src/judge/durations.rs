@@ -10,10 +10,11 @@ const MARGIN: Duration = Duration::from_millis(20);
 /// A shorter deadline says nothing of an endpoint whose usual duration is not known yet.
 const FAIR_DEADLINE: Duration = Duration::from_millis(900);
 
-/// A call whose client still waits has hung after this many times the usual duration, and this long.
+/// While its client still waits, a call is overdue after this multiple of the usual duration, and no sooner than
+/// this time.
 const OVERDUE: (u32, Duration) = (10, Duration::from_secs(1));
 
-/// Where long polls have been seen, a call must be this many times as old as they were to have hung.
+/// On an endpoint with long polls, a call has hung only after this multiple of the longest poll.
 const OVER_LONG_POLL: u32 = 3;
 
 /// Long polls are forgotten after this many quick successes in a row. So calls that were answered
@@ -35,7 +36,7 @@ pub enum Patience {
 pub(super) struct Durations {
     latency: Latency,
     pub(super) successes: u32,
-    /// The age of the oldest long poll that has been seen lately, and `successes` at the last one.
+    /// The duration of the longest recent long poll, and the value of `successes` at the latest long poll.
     long_poll: (Duration, u32),
 }
 
@@ -66,8 +67,8 @@ impl Durations {
         }
     }
 
-    /// Whether an overdue call may be a long poll. `served_after` is how long after its start the same
-    /// kind of call last succeeded.
+    /// Whether an overdue call may be a long poll. `served_after` is the time from this call's start to the latest
+    /// success of its endpoint.
     pub(super) fn may_be_long_poll(&mut self, waited: Duration, served_after: Duration) -> bool {
         if self.is_overdue(Patience::Left, served_after) && served_after > waited / 2 {
             self.add_long_poll(waited);

@@ -8,38 +8,38 @@ use breakerbox::{Breaker, Mode, Registry};
 
 use super::durations::Durations;
 use super::request::{IDENTIFIER, Request};
-use super::standing::{Standing, Table};
+use super::standing::{Standing, StandingTable};
 
 const MAX_ENDPOINTS: usize = 128;
 const MAX_BREAKERS: usize = 64;
 
-/// Once the table has this many endpoints, a new endpoint must be asked for twice to get a place.
+/// Once the table has this many endpoints, a new endpoint must be requested twice to get a place.
 const FIRST_ENDPOINTS: usize = 16;
 
-/// How many endpoints are remembered as having been asked for once.
+/// How many endpoints are remembered as having been requested once.
 const MAX_CANDIDATES: u64 = 1024;
 
 /// An endpoint loses its breaker once it has not failed for this long, unless it is still cut off.
 const BREAKER_MEMORY: Duration = Duration::from_secs(300);
 
-/// The same while there is no room for another breaker.
+/// This replaces `BREAKER_MEMORY` while there is no room for another breaker.
 const SHORT_MEMORY: Duration = Duration::from_secs(15);
 
-/// The key of the one entry for all endpoints that have no place of their own.
+/// The key of the shared entry for all endpoints that have no place in the table.
 const OTHERS: u64 = 0;
 const OTHERS_NAME: &str = "(other paths)";
 
 #[derive(Default)]
 pub(super) struct Endpoint {
-    /// `None` for the other paths.
+    /// This is `None` for the shared entry, `(other paths)`.
     name: Option<String>,
     pub(super) is_one_url: bool,
     used_at: Duration,
     failed_at: Duration,
     breaker: Option<Registered>,
     pub(super) standing: Standing,
-    /// How its clients or its instances have fared with it.
-    pub(super) members: Table,
+    /// The results of each client or instance on this endpoint.
+    pub(super) members: StandingTable,
     pub(super) durations: Durations,
 }
 
@@ -55,20 +55,21 @@ impl Drop for Registered {
 #[derive(Default)]
 pub(super) struct Endpoints {
     entries: BTreeMap<u64, Endpoint>,
-    /// Keys that have been asked for once, each under the remainder that gives its place.
+    /// The keys that have been requested once, indexed by the key modulo `MAX_CANDIDATES`.
     candidates: BTreeMap<u64, u64>,
     breakers: usize,
     swept_at: Duration,
 }
 
 impl Endpoints {
-    /// The key of the entry that stands for the request's endpoint, whose own key is `key`.
+    /// Returns the key of the entry under which the request is counted. `key` is the key of the request's own
+    /// endpoint.
     pub(super) fn find(&mut self, key: u64, request: &Request<'_>, now: Duration) -> u64 {
         if now >= self.swept_at + BREAKER_MEMORY / 5 {
             self.swept_at = now;
             self.forget_idle_breakers(BREAKER_MEMORY, now);
         }
-        // A path that is new may differ from known paths only in a name, such as a user's.
+        // A new path may differ from known paths in only one segment, such as a user's name.
         let places = (!self.place(key, request, None)).then(|| 0..request.segments(None).count());
         let similar = places.into_iter().flatten().rev().find_map(|place| {
             let wider = request.endpoint_key(Some(place));
@@ -81,7 +82,7 @@ impl Endpoints {
         key
     }
 
-    /// Whether the key has a place in the table, which it may get now.
+    /// Gives the key a place in the table if it qualifies, and returns whether the key has a place.
     fn place(&mut self, key: u64, request: &Request<'_>, folded: Option<usize>) -> bool {
         if self.entries.contains_key(&key) {
             return true;
@@ -101,7 +102,7 @@ impl Endpoints {
     }
 
     fn make_place(&mut self, key: u64) -> bool {
-        // Failing paths must not get around the breaker of the other paths by taking turns in the table.
+        // Failing paths must not evade the breaker of `(other paths)` by replacing each other in the table.
         if self.breakers >= MAX_BREAKERS && self.get(OTHERS).is_cut_off() {
             return false;
         }
@@ -120,7 +121,7 @@ impl Endpoints {
         true
     }
 
-    /// An endpoint may lose its place while its call runs, and is then one of the other paths.
+    /// An endpoint may lose its place while its call is in flight. The call then counts under `(other paths)`.
     pub(super) fn get(&mut self, key: u64) -> &mut Endpoint {
         self.entries.entry(self.stand_in(key)).or_default()
     }
@@ -132,7 +133,8 @@ impl Endpoints {
         others.map(|(_, it)| it.standing).collect()
     }
 
-    /// With no room for more breakers, a failing endpoint shares that of the other paths.
+    /// The endpoint's breaker. If there is no room for more breakers, a failing endpoint shares the breaker of
+    /// `(other paths)`.
     pub(super) fn breaker(&self, key: u64) -> Option<Breaker> {
         let entry = (self.breakers > 0).then(|| self.entries.get(&key))??;
         let shares = self.breakers >= MAX_BREAKERS && entry.standing.rate() > 0.5;
@@ -175,7 +177,7 @@ impl Endpoints {
         })
     }
 
-    /// Gives the breakers the settings of `route`, or takes them away if there is none.
+    /// Gives the endpoints' breakers the settings of `route`, or removes them if `route` is `None`.
     pub(super) fn follow(&mut self, route: Option<&Breaker>) {
         self.retain_breakers(|breaker, _| {
             route.is_some_and(|it| breaker.reconfigure(it.settings()).is_ok())

@@ -1,4 +1,4 @@
-//! One instance of a service, and how busy and how well it is. Its routes and all workers share this.
+//! The load and health of one instance of a service. All routes and workers share this state.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use breakerbox::internals::now;
 use breakerbox::{Breaker, Registry, State};
 
-/// An instance that is new or back goes from this part of its share to all of it, in this time.
+/// An instance that is new or has come back starts with this fraction of its share, and has all of it after `RAMP`.
 const FIRST_WEIGHT: f64 = 0.1;
 const RAMP: Duration = Duration::from_secs(10);
 
@@ -16,13 +16,13 @@ const RAMP: Duration = Duration::from_secs(10);
 const MANY_ERRORS: u32 = 3;
 const ERRING_WEIGHT: f64 = 0.9;
 
-/// An instance is stalled once it has answered nothing for twice its mean time, and this much more.
+/// An instance is stalled once it has answered nothing for twice its mean latency plus this margin.
 const STALL_MARGIN_MICROS: u64 = 20_000;
 
-/// What an instance's health checks have come to; the best first.
+/// The result of an instance's health checks. Better results sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Check {
-    /// Also where there are no checks.
+    /// The checks pass, or the service has no health checks.
     Passed,
     /// No check has ended yet.
     Pending,
@@ -32,14 +32,14 @@ pub enum Check {
 
 /// An instance with its breaker.
 pub struct Instance {
-    /// It takes the instance out.
+    /// The breaker that takes the instance out of rotation.
     pub breaker: Breaker,
-    /// It outlasts reloads.
+    /// The instance's load and health, which are kept across reloads.
     pub health: Arc<Health>,
 }
 
 impl Instance {
-    /// It stays the same while other instances come and go.
+    /// Identifies the instance, even while other instances come and go.
     pub(super) fn key(&self) -> u64 {
         Arc::as_ptr(&self.health).addr() as u64
     }
@@ -56,27 +56,27 @@ impl Instance {
 #[repr(align(128))]
 pub struct Health {
     registry: Registry,
-    /// Requests whose clients await their reply's head.
+    /// How many clients are waiting for a reply's head from this instance.
     pub(super) busy: AtomicU32,
     /// Each open WebSocket holds a clone.
     pub(crate) sockets: Arc<()>,
-    /// The number of the balancer's latest choice that fell on it.
+    /// The sequence number of the balancer's latest choice of this instance.
     pub(super) chosen_at: AtomicU64,
-    /// When it last answered, or became busy.
+    /// When the instance last answered, or went from idle to busy.
     silent_since: AtomicU64,
     /// A moving mean of the time to a reply's head; 0 before the first reply.
     latency: AtomicU64,
-    /// A bit for each of its latest replies, which is set for an error.
+    /// One bit for each of the latest replies. A set bit is an error.
     errors: AtomicU8,
-    /// When it was last seen out of rotation; 0 if it has its whole share.
+    /// When the instance was last seen out of rotation, or 0 once it has its whole share.
     out_at: AtomicU64,
     check: AtomicU8,
-    /// How many attempts it has served, and how many have failed, whatever part was charged.
+    /// How many attempts the instance has served and how many have failed, whichever part was charged.
     pub(crate) attempts: [AtomicU64; 2],
 }
 
 impl Health {
-    /// For an instance that has had no check. If it `ramps`, it gets its share gradually.
+    /// Starts with no health check done. With `ramps`, the instance gets its share gradually.
     pub fn new(registry: &Registry, ramps: bool) -> Arc<Self> {
         let health = Self {
             registry: registry.clone(),
@@ -100,7 +100,7 @@ impl Health {
         [Check::Passed, Check::Pending, Check::Failed][usize::from(self.check.load(Relaxed))]
     }
 
-    /// The instance's ramp starts when it passes.
+    /// Records the result of a health check. An instance that was out starts its ramp when it passes.
     pub fn set_check(&self, check: Check) {
         let before = self.check();
         if check < before && (before == Check::Failed || self.out_at.load(Relaxed) > 0) {
@@ -109,7 +109,7 @@ impl Health {
         self.check.store(check as u8, Relaxed);
     }
 
-    /// Returns when the request began.
+    /// Counts a request in the instance's load, and returns the current time.
     pub(super) fn begin_request(&self) -> u64 {
         let now = self.micros();
         if self.busy.fetch_add(1, Relaxed) == 0 {
@@ -145,10 +145,10 @@ impl Health {
         self.out_at.store(self.micros(), Relaxed);
     }
 
-    /// The most that it may get, as a part of each sibling's share. `None` if there is no such limit.
+    /// The most traffic that the instance may get, as a fraction of a sibling's share. `None` means no limit.
     pub(super) fn weight(&self, is_websocket: bool) -> Option<f64> {
         let out_at = self.out_at.load(Relaxed);
-        // WebSockets stay for long, so the other instances would keep what a ramp had given them.
+        // WebSockets are exempt from the ramp. They stay open for long, so the imbalance would outlast the ramp.
         if out_at > 0 && !is_websocket {
             let back_for = Duration::from_micros(self.micros().saturating_sub(out_at));
             if back_for < RAMP {

@@ -1,4 +1,4 @@
-//! Which part of a route a failure is charged to: a client, an instance, an endpoint, or the whole.
+//! Decides which part a failure is charged to: a client, an instance, an endpoint, or the whole route.
 //!
 //! Nothing here touches a socket, and all time comes from the registry's clock.
 
@@ -26,7 +26,7 @@ use crate::lock::lock;
 use records::{Keys, Records};
 
 pub use balancer::{Balancer, Choice};
-pub use call::Call;
+pub use call::JudgedCall;
 pub(crate) use call::late_permit;
 pub use durations::Patience;
 pub use instance::{Check, Health, Instance};
@@ -40,7 +40,7 @@ pub struct Judge {
     results: Results,
 }
 
-/// What a judge has seen. The judge that takes its place after a reload gets a clone.
+/// The results that a judge has seen. After a reload, the new judge gets a clone.
 #[derive(Clone, Default)]
 pub struct Results(Arc<Mutex<Records>>);
 
@@ -53,7 +53,7 @@ pub struct Refusal {
     pub(crate) is_endpoints: bool,
 }
 
-/// A rejection keeps only the two ends of a long name.
+/// Whether `rejected` comes from the breaker `name`. A rejection keeps only the two ends of a long name.
 fn is_named(rejected: &Rejected, name: &str) -> bool {
     let ends = rejected.name().split_once('…');
     rejected.name() == name
@@ -61,7 +61,7 @@ fn is_named(rejected: &Rejected, name: &str) -> bool {
 }
 
 enum Scope {
-    /// The breaker is `None` for a limit that stands alone.
+    /// The breaker is `None` for an adaptive limit that has no breaker beside it.
     Route {
         breaker: Option<Breaker>,
         isolates: bool,
@@ -70,7 +70,7 @@ enum Scope {
 }
 
 impl Judge {
-    /// The judge of a route's breaker. If it `isolates` endpoints, their breakers go in `registry`.
+    /// Makes the judge of a route's breaker. With `isolates`, endpoints get their own breakers in `registry`.
     pub fn of_route(
         registry: &Registry,
         breaker: Option<Breaker>,
@@ -89,7 +89,8 @@ impl Judge {
         })
     }
 
-    /// Admits a request to a route. The limit's `slot` comes first, so that it hears of an open circuit.
+    /// Admits a request to a route. The caller takes the limit's `slot` first, so that the limit learns of an open
+    /// circuit.
     ///
     /// # Errors
     ///
@@ -98,11 +99,11 @@ impl Judge {
         self: &Arc<Self>,
         request: &Request<'_>,
         slot: Option<BulkheadPermit>,
-    ) -> Result<Call, Refusal> {
+    ) -> Result<JudgedCall, Refusal> {
         let (keys, endpoint) = self.look_up(request, request.client_key());
         let endpoint = endpoint.filter(|_| self.isolating_breaker().is_some());
         let breakers = [endpoint.as_ref(), self.route_breaker()];
-        Call::admit(self, keys, breakers, slot).map_err(|rejected| {
+        JudgedCall::admit(self, keys, breakers, slot).map_err(|rejected| {
             let own = breakers[0].filter(|it| is_named(&rejected, it.name()));
             let breaker = own.or(breakers[1]).expect("only breakers refuse").clone();
             let (is_open, now) = (breaker.state() == State::Open, now(&self.registry));
@@ -115,7 +116,7 @@ impl Judge {
         })
     }
 
-    /// With the endpoint's breaker, if it has one.
+    /// Returns the keys of the request's results, and the endpoint's breaker if there is one.
     fn look_up(&self, request: &Request<'_>, member: u64) -> (Keys, Option<Breaker>) {
         let (key, now) = (request.endpoint_key(None), now(&self.registry));
         let endpoints = &mut lock(&self.results.0).endpoints;
@@ -135,7 +136,8 @@ impl Judge {
         }
     }
 
-    /// The route's breaker, if endpoints are cut off apart from it. An operator's override is for the whole route.
+    /// The route's breaker, if endpoints may be cut off separately. An operator's override applies to the whole
+    /// route.
     fn isolating_breaker(&self) -> Option<&Breaker> {
         let isolates = matches!(self.scope, Scope::Route { isolates: true, .. });
         (self.route_breaker()).filter(|it| isolates && it.mode() == Mode::Auto)

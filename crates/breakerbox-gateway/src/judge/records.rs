@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::causes::Causes;
 use super::durations::Durations;
 use super::endpoints::Endpoints;
-use super::standing::{Table, mean_rate};
+use super::standing::{StandingTable, mean_rate};
 
-/// How long a client's results count. Nothing cuts off a client that is at fault, so this is short.
+/// How long a client's results count. The time is short, because no breaker cuts off a client that is at fault.
 const CLIENT_MEMORY: Duration = Duration::from_secs(10);
 const ENDPOINT_MEMORY: Duration = Duration::from_secs(60);
 
-/// One sibling that succeeds may be only a monitor, so it takes this many to outweigh all the others.
+/// A single succeeding sibling may be only a monitor, so this many must succeed to outweigh the failing siblings.
 const QUORUM: usize = 2;
 
 /// The part that a failure is charged to.
@@ -38,16 +38,16 @@ pub(super) struct Keys {
 #[derive(Default)]
 pub(super) struct Records {
     pub(super) endpoints: Endpoints,
-    /// How the clients or the instances have fared with all endpoints.
-    members: Table,
+    /// The results of each client or instance, over all endpoints.
+    members: StandingTable,
     /// The time of the latest success of any endpoint.
     pub(super) served_at: Duration,
-    /// `None` until a call has gone badly.
+    /// This is `None` until a call has failed or been slow.
     pub(super) causes: Option<Causes>,
 }
 
 impl Records {
-    /// Returns the durations of the endpoint's calls.
+    /// Records a success, and returns the durations of the endpoint's calls.
     pub(super) fn add_success(&mut self, keys: Keys, now: Duration) -> &mut Durations {
         self.add_to_member(keys, false, now);
         self.served_at = now;
@@ -79,8 +79,8 @@ impl Records {
         }
     }
 
-    /// Records a failure in a service. Its instance is at fault if any of `siblings` does better,
-    /// since requests can go there.
+    /// Records a failure in a service. The instance is at fault if any of `siblings` does better, since requests
+    /// could go to that sibling.
     pub(super) fn is_instances_fault(
         &mut self,
         keys: Keys,
@@ -95,7 +95,7 @@ impl Records {
         (rates.reduce(f32::min)).is_some_and(|best| own.iter().any(|it| it.is_worse_than(best)))
     }
 
-    /// Records a failure on a route. Unless `isolates`, no endpoint is charged.
+    /// Records a failure on a route, and returns the part at fault. An endpoint is charged only with `isolates`.
     pub(super) fn charge_on_route(
         &mut self,
         keys: Keys,
@@ -119,13 +119,13 @@ impl Records {
         let seen_since = now.saturating_sub(ENDPOINT_MEMORY);
         let siblings = self.endpoints.siblings(keys.endpoint, seen_since);
         let rate = mean_rate(siblings.iter());
-        // A `Retry-After` speaks of its own URL, until other endpoints and other clients fail too.
+        // A `Retry-After` applies only to its own URL, unless other endpoints and other clients fail too.
         let pauses_own_url = asks_for_pause && (rate < Some(0.5) || clients_rate < 0.5);
         let is_endpoints = is_cut_off
             || rate.is_some_and(|rate| own.is_worse_than(rate))
             || siblings.iter().filter(|it| it.is_steady(now)).count() >= QUORUM
             || pauses_own_url;
-        // A client that fails on many endpoints which only it uses is no outage either.
+        // One client that fails on many endpoints, which no other client uses, is not an outage.
         let is_clients = self.members.siblings(client, since).count() >= QUORUM
             && self.members.get(client).is_worse_than(clients_rate);
         match (isolates, is_clients) {

@@ -1,11 +1,12 @@
-//! Who asks for which endpoint. An endpoint is a method and a path with its identifiers folded together.
+//! Identifies a request's client and endpoint. An endpoint is a method and a path in which identifiers become
+//! `{id}`.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::net::IpAddr;
 
 use memchr::memchr;
 
-/// Later segments are left out, and longer ones are identifiers, so that names stay short.
+/// These limits keep names short. Later segments are left out, and a longer segment counts as an identifier.
 const MAX_SEGMENTS: usize = 8;
 const MAX_SEGMENT_BYTES: usize = 64;
 
@@ -14,7 +15,7 @@ pub(super) const IDENTIFIER: &str = "{id}";
 /// What a judge needs to know of a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
-    /// The address that stands for all of the client's.
+    /// The client's IPv4 address or IPv6 /64 network.
     pub client: IpAddr,
     /// The HTTP method.
     pub method: &'a str,
@@ -33,13 +34,13 @@ impl Request<'_> {
         }
     }
 
-    /// The segment at the place `folded` counts as an identifier, whatever it looks like.
+    /// Hashes the endpoint. The segment at the index `folded` counts as an identifier, whatever it looks like.
     pub(super) fn endpoint_key(&self, folded: Option<usize>) -> u64 {
         // The pieces are joined first, since each write to the hasher has a high fixed cost.
         let (mut text, mut length) = ([0xff; (1 + MAX_SEGMENTS) * (MAX_SEGMENT_BYTES + 1)], 0);
         let mut add = |piece: &[u8]| {
             text[length..length + piece.len()].copy_from_slice(piece);
-            // A byte of 0xff, which no text has, stays between the pieces.
+            // The byte 0xff, which never occurs in UTF-8, separates the pieces.
             length += piece.len() + 1;
         };
         add(&self.method.as_bytes()[..self.method.len().min(MAX_SEGMENT_BYTES)]);
@@ -49,7 +50,7 @@ impl Request<'_> {
         hasher.finish()
     }
 
-    /// Such as `GET /invoices/{id}/pdf`. It is printable ASCII.
+    /// The endpoint's name in printable ASCII, such as `GET /invoices/{id}/pdf`.
     pub fn endpoint(&self, folded: Option<usize>) -> String {
         let path = Vec::from_iter(self.segments(folded)).join(&b'/');
         format!(
@@ -79,8 +80,8 @@ impl Request<'_> {
         })
     }
 
-    /// Folding two endpoints together does more harm than keeping two identifiers apart, so words
-    /// such as `oauth2` and `v1beta1` stay.
+    /// Merging two endpoints does more harm than keeping two identifiers apart, so words such as `oauth2` and
+    /// `v1beta1` are not identifiers.
     fn is_identifier(&self, bytes: &[u8]) -> bool {
         if bytes.len() > MAX_SEGMENT_BYTES || bytes[0].is_ascii_digit() {
             return true;

@@ -1,4 +1,5 @@
-//! How one client, endpoint or instance has fared, and whether it stands out from its siblings.
+//! The recent results (the *standing*) of a client, an endpoint or an instance, and their comparison with its
+//! siblings.
 
 use std::time::Duration;
 
@@ -23,10 +24,10 @@ const TABLE_SIZE: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Standing {
-    /// A bit for each of the latest results, which is set for a failure. The newest is the lowest.
+    /// One bit for each of the latest results. A set bit is a failure, and the lowest bit is the newest.
     history: u16,
     results: u8,
-    /// The recent failure rate. `None` if the part waits behind an open circuit for a new result.
+    /// The recent failure rate. It is `None` while an open circuit keeps the part from getting a new result.
     rate: Option<f32>,
     seen_at: Duration,
     result_at: Duration,
@@ -37,7 +38,8 @@ impl Standing {
     pub(super) fn add(&mut self, has_failed: bool, now: Duration) {
         self.history = self.history << 1 | u16::from(has_failed);
         self.results = (self.results + 1).min(u16::BITS as u8);
-        // A quiet part's failure outweighs its old successes, or an outage would look like a busy part's own.
+        // A failure weighs more on a part that has been quiet. Otherwise the old successes of quiet parts would
+        // make a general outage look like the fault of the busiest part.
         let age = now.saturating_sub(self.result_at).div_duration_f32(FRESH);
         self.rate = Some(match (self.rate, has_failed) {
             (None, _) => f32::from(has_failed),
@@ -50,7 +52,8 @@ impl Standing {
         }
     }
 
-    /// What happened long before a cooldown ends says nothing of whose fault a failed probe is.
+    /// Records a refusal. An open circuit makes an old failure rate unknown, since old results cannot show which
+    /// part is to blame for a failed probe.
     pub(super) fn add_refusal(&mut self, is_open: bool, now: Duration) {
         self.rate = self
             .rate
@@ -77,9 +80,10 @@ impl Standing {
         self.history == 0 && is_proven && now < self.seen_at + FRESH
     }
 
-    /// Whether some run of its latest results has more failures than `rate` explains.
+    /// Whether the part's latest results, taken over any length, have more failures than `rate` explains.
     pub(super) fn is_worse_than(&self, rate: f32) -> bool {
-        // A new part has few results. If it has only failed, it is enough that half of its siblings succeed.
+        // A new part has few results. If all of them are failures, the part is at fault when half of its siblings
+        // succeed.
         if self.results >= 2 && self.history.count_ones() == u32::from(self.results) && rate <= 0.5
         {
             return true;
@@ -100,8 +104,9 @@ impl Standing {
 
 /// The mean failure rate of `siblings`, in which each counts once however busy it is.
 ///
-/// Siblings that wait behind an open circuit are taken to succeed, so that a few broken parts cannot keep
-/// them out by failing each probe. All that have failed before count as one, so that an outage needs few probes.
+/// Siblings that an open circuit has refused are assumed to succeed, so that a few broken parts cannot keep the
+/// circuit open by failing each probe. Refused siblings that have failed before count as a single sibling, so that
+/// a few probes are enough to confirm an outage.
 pub(super) fn mean_rate<'a>(siblings: impl Iterator<Item = &'a Standing>) -> Option<f32> {
     let (mut sum, mut count, mut any_in_doubt) = (0.0, 0_u16, false);
     for sibling in siblings {
@@ -116,9 +121,9 @@ pub(super) fn mean_rate<'a>(siblings: impl Iterator<Item = &'a Standing>) -> Opt
 
 /// The standings of the clients or instances that were seen last, the latest first.
 #[derive(Default)]
-pub(super) struct Table(Vec<(u64, Standing)>);
+pub(super) struct StandingTable(Vec<(u64, Standing)>);
 
-impl Table {
+impl StandingTable {
     pub(super) fn update(&mut self, key: u64) -> &mut Standing {
         let place = self.0.iter().position(|(known, _)| *known == key);
         let place = place.unwrap_or_else(|| {
@@ -130,7 +135,7 @@ impl Table {
         &mut self.0[0].1
     }
 
-    /// Keys without results get only a quarter of the table, so that a crowd of them pushes out few results.
+    /// Keys without results get only a quarter of the table, so that many refused clients push out few results.
     pub(super) fn add_refusal(&mut self, key: u64, is_open: bool, now: Duration) {
         let mut waiting = (0..self.0.len()).filter(|place| self.0[*place].1.results == 0);
         if self.0.iter().all(|(known, _)| *known != key)
@@ -141,8 +146,8 @@ impl Table {
         self.update(key).add_refusal(is_open, now);
     }
 
-    /// Forgets a client that an open circuit had refused, and whose probe got a 4xx. It would otherwise
-    /// go on counting as a sibling that succeeds.
+    /// Forgets a client that an open circuit had refused, and whose probe got a 4xx. That client would otherwise go
+    /// on counting as a sibling that succeeds.
     pub(super) fn forget_if_waiting(&mut self, key: u64) {
         self.0.retain(|it| it.0 != key || it.1.rate.is_some());
     }
@@ -153,7 +158,7 @@ impl Table {
         found.map(|(_, standing)| *standing).unwrap_or_default()
     }
 
-    /// Whether the key may have had results that the table has had no room for.
+    /// Whether the key is missing from a full table, so that its results may have been pushed out.
     pub(super) fn has_forgotten(&self, key: u64) -> bool {
         self.0.len() == TABLE_SIZE && self.0.iter().all(|(known, _)| *known != key)
     }

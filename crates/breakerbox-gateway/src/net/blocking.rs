@@ -28,7 +28,8 @@ pub struct BlockingClient {
 }
 
 impl BlockingClient {
-    /// For `https`, it trusts the system's certificate authorities and those in the files `trusted`.
+    /// For `https`, the client trusts the system's certificate authorities and the certificates in the files
+    /// `trusted`.
     pub fn new(address: Address, trusted: &[PathBuf], time_limit: Duration) -> Result<Self, Error> {
         let config = (address.scheme == Scheme::Https).then(|| client_config(trusted, false, true));
         Ok(Self {
@@ -47,7 +48,7 @@ impl BlockingClient {
         let limit = self.time_limit;
         let reply = runtime
             .block_on(async { tokio::time::timeout(limit, self.connect_and_send(request)).await });
-        // A look-up may hang.
+        // A DNS look-up may hang, so the runtime does not wait for its blocking threads.
         runtime.shutdown_background();
         reply
             .map_err(|_| format!("no reply within {limit:?}"))?

@@ -1,20 +1,20 @@
-//! The process's limit on descriptors, shared out so that traffic cannot take them all.
+//! Divides up the process's limit on file descriptors, so that traffic cannot take them all.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// For files, listeners, the fleet and the other threads' runtimes.
+/// Descriptors reserved for files, listeners, the fleet and the runtimes of background threads.
 const FOR_THE_PROCESS: usize = 32;
 const FOR_EACH_WORKER: usize = 4;
-/// As many connections as the admin port takes, or an eighth of a low limit.
+/// Descriptors reserved for the admin port's connections. At most an eighth of the limit is reserved.
 const FOR_ADMIN: usize = 256;
-/// What clients leave to upstream connections, or half under a low limit.
+/// Descriptors that clients must leave for connections to upstreams. At most half of the budget is reserved.
 const FOR_UPSTREAMS: usize = 4096;
 
 /// How many connections clients and upstreams may have together.
 static BUDGET: AtomicUsize = AtomicUsize::new(usize::MAX);
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
-/// Reads the limit, and returns how many clients it has room for.
+/// Reads the process's limit, sets the budget, and returns how many client connections fit.
 pub(crate) fn share_out(workers: usize) -> usize {
     #[cfg(unix)]
     let limit = (rlimit::Resource::NOFILE.get_soft().ok()).and_then(|it| it.try_into().ok());
@@ -27,7 +27,7 @@ pub(crate) fn share_out(workers: usize) -> usize {
     budget - FOR_UPSTREAMS.min(budget / 2)
 }
 
-/// Whether idle connections should make room for others.
+/// Whether the budget is nearly used up, so that idle connections should be closed.
 pub(crate) fn are_scarce() -> bool {
     let budget = BUDGET.load(Relaxed);
     TAKEN.load(Relaxed) > budget - budget / 8

@@ -12,14 +12,14 @@ use h2::server::SendResponse;
 use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
-/// A client that waits for `100 Continue` gets it when this is first read.
+/// A client that waits for `100 Continue` gets that reply when the body is first read.
 pub(crate) enum Incoming {
     Http1(hyper::body::Incoming),
     Http2 {
         stream: RecvStream,
-        /// What is left of the declared length. h2 holds the client to it.
+        /// What is left of the declared length, which h2 enforces.
         remaining: Option<u64>,
-        /// Leads somewhere only while the client waits, and has no final reply.
+        /// This can be upgraded only while the client waits for `100 Continue` and has had no final reply.
         awaits_continue: Weak<RefCell<SendResponse<Bytes>>>,
     },
 }

@@ -1,8 +1,8 @@
 //! TCP sockets whose small writes go out together, once the worker's other ready tasks have run.
 //!
-//! Sending runs much of the kernel's network code, and often wakes the peer. Between every two
-//! requests, that pushes the gateway's own code out of the caches; in a row it costs less.
-//! To a socket's owner the held bytes are as good as sent, like those in the kernel's buffer.
+//! Sending runs much of the kernel's network code, and often wakes the peer. A send after each request would push
+//! the gateway's own code out of the CPU's caches, so several sends in a row cost less. A socket's owner treats the
+//! held bytes as sent, like bytes in the kernel's buffer.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -20,20 +20,20 @@ use tokio::time::timeout;
 
 use super::descriptors::Descriptor;
 
-/// A write that would take more goes out directly.
+/// The most bytes that a socket holds back. A write that does not fit is sent directly.
 const MAX_HELD: usize = 4 << 10;
 
 /// How long held bytes wait for a peer that does not read, once their socket has no owner.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Streams and tunnels may be silent for ever, so only TCP can tell that their peer has vanished.
+/// Streams and tunnels may be silent forever, so only TCP keepalives can detect that the peer has vanished.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
-type Shared = Rc<RefCell<State>>;
+type SharedSocket = Rc<RefCell<SocketState>>;
 
 #[derive(Default)]
 struct Batch {
-    sockets: Vec<Shared>,
+    sockets: Vec<SharedSocket>,
     sender: Option<Waker>,
 }
 
@@ -41,7 +41,8 @@ thread_local! {
     static BATCH: RefCell<Batch> = RefCell::default();
 }
 
-/// Each worker runs this as a task. Being woken puts it behind the tasks that are ready by then.
+/// Sends the held bytes of all sockets. Each worker runs this as a task, which a wake-up queues behind the tasks
+/// that are already ready.
 pub(crate) async fn send_batches() {
     let mut sockets = Vec::new();
     poll_fn(|cx| {
@@ -59,7 +60,7 @@ pub(crate) async fn send_batches() {
     .await
 }
 
-async fn send_when_writable(socket: Shared) {
+async fn send_when_writable(socket: SharedSocket) {
     let send = |cx: &mut Context<'_>| {
         let mut state = socket.borrow_mut();
         while ready!(state.stream.poll_write_ready(cx)).is_ok() && !state.send_held() {}
@@ -68,21 +69,21 @@ async fn send_when_writable(socket: Shared) {
     while timeout(LINGER, poll_fn(send)).await.is_err() && Rc::strong_count(&socket) > 1 {}
 }
 
-struct State {
+struct SocketState {
     stream: TcpStream,
     _descriptor: Descriptor,
-    /// While there are any, the batch or a task is sending them, and nobody else writes.
+    /// The bytes that are held back. While there are any, only the batch or its retrying task writes to the stream.
     held: Vec<u8>,
-    /// Why held bytes were lost, until the owner has been told.
+    /// The error that lost held bytes. It is kept until the owner has been told.
     error: Option<io::Error>,
-    /// Whether writes that the peer has refused are discarded.
+    /// Whether writes seem to succeed after the peer has reset the connection.
     reads_on: bool,
-    /// The owner, if it waits for the held bytes to go.
+    /// The owner's waker, if the owner is waiting for the held bytes to be sent.
     waiting: Option<Waker>,
 }
 
-impl State {
-    /// Whether none are left.
+impl SocketState {
+    /// Sends as many held bytes as the kernel accepts, and returns whether none are left.
     fn send_held(&mut self) -> bool {
         match self.stream.try_write(&self.held) {
             Ok(sent) => drop(self.held.drain(..sent)),
@@ -108,13 +109,13 @@ impl State {
     }
 }
 
-pub(crate) struct Socket(Shared);
+pub(crate) struct Socket(SharedSocket);
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream, descriptor: Descriptor) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-        Ok(Self(Rc::new(RefCell::new(State {
+        Ok(Self(Rc::new(RefCell::new(SocketState {
             stream,
             _descriptor: descriptor,
             held: Vec::new(),
@@ -124,13 +125,13 @@ impl Socket {
         }))))
     }
 
-    /// A server may refuse an upload and close at once. Its reply is there to be read, but the
-    /// request would end at the write that fails. So writes seem to succeed, and the read reports the reset.
+    /// Makes writes seem to succeed after a reset, which a read then reports. A server may refuse an upload and
+    /// close at once. Its reply can still be read, but a failed write would end the request first.
     pub(crate) fn read_on_after_reset(&self) {
         self.0.borrow_mut().reads_on = true;
     }
 
-    /// Makes closing it a reset.
+    /// Makes the socket send a reset when it is closed.
     pub(crate) fn abort(&self) {
         _ = self.0.borrow().stream.set_zero_linger();
     }
@@ -144,7 +145,7 @@ impl AsyncRead for Socket {
     ) -> Poll<io::Result<()>> {
         let (mut state, before) = (self.0.borrow_mut(), buffer.filled().len());
         ready!(Pin::new(&mut state.stream).poll_read(cx, buffer))?;
-        // The kernel reports a reset once. After a write has had it, a read would see a clean end.
+        // The kernel reports a reset only once. If a write got that error, a read would otherwise see a clean end.
         Poll::Ready(if buffer.filled().len() == before {
             state.take_error()
         } else {

@@ -45,20 +45,20 @@ pub(crate) fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Error> {
     Ok(Arc::new(config).into())
 }
 
-/// Connectors that verify upstreams against the system's authorities and the configured ones.
+/// Connectors that verify upstreams against the system's and the configured certificate authorities.
 #[derive(Clone)]
 pub(crate) struct Connectors {
     pub(crate) http1: TlsConnector,
     pub(crate) either_version: TlsConnector,
-    /// Whether requests that could go by either version are to use `either_version`.
+    /// Whether requests that could use either HTTP version connect with `either_version`.
     pub(crate) offers_http2: bool,
     /// How long an unused connection is kept.
     pub(crate) idle_timeout: Duration,
 }
 
 impl Connectors {
-    /// The system's authorities take time and memory to load, so they are left out unless the
-    /// gateway `uses_tls`, or `may_use_tls` for a URL that it is yet to learn.
+    /// The system's certificate authorities take time and memory to load. They are loaded only if the gateway
+    /// `uses_tls`, or `may_use_tls` for a URL that it does not know yet.
     pub(crate) fn new(
         upstream: &Upstream,
         uses_tls: bool,
@@ -121,7 +121,7 @@ pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
-/// Says nothing of the file's contents, which may be a key.
+/// The error for a bad PEM file. It never quotes the file, which may hold a private key.
 pub(crate) fn unreadable(path: &Path, wanted: &str, error: pem::Error) -> Error {
     let path = path.display();
     Error::new(match error {

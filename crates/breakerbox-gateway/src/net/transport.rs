@@ -8,7 +8,7 @@ use super::socket::Socket;
 /// The most that one HTTP/1.1 connection buffers in each direction, unless its headers may be larger.
 pub(crate) const BUFFER_SIZE: usize = 128 << 10;
 
-/// The most that an HTTP/2 peer may send on one stream before we have passed it on.
+/// The most that an HTTP/2 peer may send on one stream before the gateway has passed the data on.
 pub(crate) const STREAM_WINDOW: u32 = 512 << 10;
 
 pub(crate) type Transport = Either<Socket, Box<TlsStream<Socket>>>;

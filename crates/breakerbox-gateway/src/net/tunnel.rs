@@ -1,4 +1,4 @@
-//! WebSockets, after the 101.
+//! Relays a WebSocket's bytes after the 101 reply.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::transport::Transport;
 /// One end of a connection that no longer speaks HTTP.
 pub(crate) struct Tunnel {
     pub(crate) transport: Transport,
-    /// What arrived together with the last of HTTP.
+    /// The bytes that were read together with the end of the HTTP head.
     pub(crate) unread: Bytes,
     /// Counts the tunnel among its instance's WebSockets for as long as it lasts.
     pub(crate) counted: Option<Arc<()>>,

@@ -1,4 +1,4 @@
-//! Taking connections, and handing each to the worker that has fewest.
+//! Accepts connections, and hands each to the worker that has the fewest.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -13,10 +13,10 @@ use super::worker::Worker;
 use crate::net::descriptors::{self, Descriptor};
 use crate::throttle::Throttle;
 
-/// Out of file descriptors, trying again at once would only spin.
+/// When the process is out of file descriptors, accepting again at once would only spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
-/// Counts as one of a worker's connections for as long as it is kept.
+/// Each connection holds a clone, so the reference count gives a worker's number of connections.
 pub(super) type OpenConnection = Arc<()>;
 
 pub(super) struct Accepted {
@@ -26,7 +26,7 @@ pub(super) struct Accepted {
     pub(super) counted: OpenConnection,
 }
 
-/// The way to one worker.
+/// The channel that hands connections to one worker.
 pub(super) struct Inbox {
     sender: UnboundedSender<Accepted>,
     open: OpenConnection,
@@ -51,7 +51,7 @@ pub(super) struct Acceptor {
 }
 
 impl Acceptor {
-    /// The future ends when the gateway starts to drain. That closes the port and the workers' inboxes.
+    /// The future ends when the gateway starts to drain, which closes the port and the workers' inboxes.
     pub(super) fn start(self, worker: Rc<Worker>) -> io::Result<impl Future<Output = ()>> {
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let inboxes = self.inboxes;
@@ -96,7 +96,7 @@ impl Acceptor {
                     }
                 }
             }
-            // Closing the port would reset the connections that the kernel has already taken.
+            // Closing the port would reset the connections in the kernel's backlog, so they are accepted first.
             let Ok(listener) = listener.into_std() else {
                 return;
             };

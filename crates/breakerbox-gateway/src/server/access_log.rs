@@ -4,9 +4,9 @@ use breakerbox_tower::internals::AttemptFault;
 
 use crate::ending::Delivery;
 use crate::exchange::attempts::{Attempts, millis};
-use crate::exchange::{Attempted, Exchange};
+use crate::exchange::{AttemptResult, Exchange};
 
-/// The query is left out, since it often holds secrets.
+/// Logs a request. The query is left out, since it often holds secrets.
 pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str>, got: &Delivery) {
     let (last, reason, now) = (
         attempts.last(),
@@ -15,10 +15,10 @@ pub(super) fn write(exchange: &Exchange, attempts: &Attempts, route: Option<&str
     );
     // A request can fail before it has an instance, as when a name does not resolve.
     let result = last.as_ref().map(|it| it.result);
-    let upstream = match result.or(reason.map(Attempted::Failed)) {
-        Some(Attempted::Status(status)) => &status.to_string(),
-        Some(Attempted::Grpc(_)) => "200",
-        Some(Attempted::Failed(kind)) if kind.fault() != AttemptFault::Local => "failed",
+    let upstream = match result.or(reason.map(AttemptResult::Failed)) {
+        Some(AttemptResult::Status(status)) => &status.to_string(),
+        Some(AttemptResult::Grpc(_)) => "200",
+        Some(AttemptResult::Failed(kind)) if kind.fault() != AttemptFault::Local => "failed",
         _ => "none",
     };
     tracing::info!(

@@ -11,16 +11,16 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use crate::exchange::Client;
 use crate::net::transport::Transport;
 
-/// hyper doubles its buffer whenever a read fills it, and keeps it. So reads stop just short of the
-/// size that an idle connection may keep, until an upload has proved large.
+/// hyper doubles its buffer whenever a read fills the buffer, and never shrinks it. So reads stay just below the
+/// size that an idle connection may keep, until an upload has proved to be large.
 const SMALL_READ: usize = (16 << 10) - 1;
 const LARGE_UPLOAD: usize = 256 << 10;
 
-/// Gives back the bytes that told the version, and tells `client` when any arrive or leave.
+/// Replays the bytes that were read to detect the HTTP version, and tells `client` of all input and output.
 pub(super) struct ClientIo {
     pub(super) transport: Transport,
     pub(super) start: Bytes,
-    /// `None` for HTTP/2, where bytes need not be a request.
+    /// This is `None` for HTTP/2, where incoming bytes need not be a request.
     client: Option<Rc<Client>>,
     read_since_write: usize,
 }
@@ -57,7 +57,7 @@ impl AsyncRead for ClientIo {
         self.read_since_write = self.read_since_write.saturating_add(read.len());
         if let Some(client) = &self.client {
             (client.has_large_buffer).update(|had| had || read.len() > SMALL_READ);
-            // Some clients send a line break after a body, which starts no request.
+            // Some clients send a line break after a body. That line break does not start a request.
             if !read.trim_ascii_start().is_empty() {
                 client.note_input();
             }

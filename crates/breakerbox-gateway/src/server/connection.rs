@@ -16,8 +16,8 @@ use super::accept::Accepted;
 use super::client_io::ClientIo;
 use super::http1::Http1;
 use super::http2;
-use super::service::Service;
-use super::watchdog::{DRAIN_PATIENCE, Ending, supervise};
+use super::service::ClientService;
+use super::watchdog::{ConnectionEnd, DRAIN_PATIENCE, supervise};
 use super::worker::Worker;
 use crate::exchange::Client;
 use crate::net::descriptors::Descriptor;
@@ -29,8 +29,8 @@ use crate::throttle::Throttle;
 /// The start of HTTP/2's preface, which no HTTP/1.1 request shares.
 const PREFACE: &[u8] = b"PRI * HTTP/2";
 
-/// How long input is read and thrown away before closing. Closing with input unread resets the
-/// connection, and the client may then never see the reply that says why.
+/// How long input is read and discarded before a connection is closed. Closing with unread input resets the
+/// connection, and the client may then never see the error reply.
 const LINGER: Duration = Duration::from_secs(5);
 
 const REQUEST_TIMEOUT: &[u8] =
@@ -63,7 +63,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
     };
     let is_http2 = has_negotiated_http2(&transport) || start.starts_with(PREFACE);
     let io = ClientIo::new(transport, start, (!is_http2).then(|| Rc::clone(&client)));
-    let service = Service { client, worker };
+    let service = ClientService { client, worker };
     if is_http2 {
         Box::pin(http2::serve(
             io,
@@ -77,7 +77,7 @@ pub(super) async fn serve(accepted: Accepted, worker: Rc<Worker>) {
     }
 }
 
-/// Shakes hands or, in the clear, reads enough to tell the version.
+/// Does the TLS handshake or, without TLS, reads enough bytes to detect the HTTP version.
 async fn open(
     socket: std::net::TcpStream,
     descriptor: Descriptor,
@@ -96,7 +96,7 @@ async fn open(
     Ok((Transport::Left(socket), start.freeze()))
 }
 
-/// Such a request has no line in the access log, since not even its path is known.
+/// Logs a request whose head cannot be read. It has no line in the access log, since not even its path is known.
 fn log_unreadable(client: &Client, error: &dyn Display) {
     static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
     if THROTTLE.allows() {
@@ -104,14 +104,14 @@ fn log_unreadable(client: &Client, error: &dyn Display) {
     }
 }
 
-async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
+async fn serve_http1(io: ClientIo, service: &ClientService, header_size: usize) {
     let client = &service.client;
     let mut connection = Http1::new(io, service, header_size);
     let ending = supervise(&mut connection, service, |it| it.get_mut().close(), false).await;
     let (io, unread) = connection.take_io();
     let mut transport = io.transport;
     let must_linger = match (&ending, client.tunnel.take()) {
-        (Ending::Closed(Ok(())), Some(upstream)) => {
+        (ConnectionEnd::Closed(Ok(())), Some(upstream)) => {
             _ = Box::pin(
                 Tunnel {
                     transport,
@@ -124,21 +124,24 @@ async fn serve_http1(io: ClientIo, service: &Service, header_size: usize) {
             return;
         }
         _ if client.needs_reset.get() => return socket_of(&transport).abort(),
-        (Ending::Unresponsive, _) => return socket_of(&transport).abort(),
-        (Ending::Closed(Ok(())), None) => client.has_unread_input.get(),
-        (Ending::Closed(Err(error)), _) if error.is_parse() => {
+        (ConnectionEnd::Unresponsive, _) => return socket_of(&transport).abort(),
+        (ConnectionEnd::Closed(Ok(())), None) => client.has_unread_input.get(),
+        (ConnectionEnd::Closed(Err(error)), _) if error.is_parse() => {
             log_unreadable(client, error);
             true
         }
-        (Ending::Closed(Err(_)), _) => false,
-        (Ending::SlowHead, _) => {
-            log_unreadable(client, &"it was not whole within limits.header-timeout");
+        (ConnectionEnd::Closed(Err(_)), _) => false,
+        (ConnectionEnd::SlowHead, _) => {
+            log_unreadable(
+                client,
+                &"the head did not arrive within limits.header-timeout",
+            );
             true
         }
     };
     if must_linger {
         let linger = async {
-            if matches!(ending, Ending::SlowHead) {
+            if matches!(ending, ConnectionEnd::SlowHead) {
                 transport.write_all(REQUEST_TIMEOUT).await?;
             }
             _ = transport.shutdown().await;

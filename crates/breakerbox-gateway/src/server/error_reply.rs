@@ -1,4 +1,4 @@
-//! What a client is told of a [`Failure`], and of any other reply that the gateway makes.
+//! Turns a [`Failure`] into a reply, and marks the replies that the gateway itself makes.
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
@@ -36,7 +36,7 @@ pub(super) fn error_reply(mut failure: Failure, exchange: &Exchange) -> Reply {
     reply
 }
 
-/// With the fields of Spring's error body.
+/// Makes a JSON body with the fields of Spring's error body.
 fn as_json(failure: &Failure, exchange: &Exchange) -> Reply {
     let mut body = serde_json::json!({
         "timestamp": format!("{:.3}", jiff::Timestamp::now()),

@@ -1,5 +1,5 @@
-//! hyper's side of an HTTP/1 connection. It is made anew after a large upload, since hyper never
-//! gives back the buffer that it has grown.
+//! Serves a client's HTTP/1 connection with hyper. hyper's state is rebuilt after a large upload, since hyper never
+//! shrinks its buffer.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -9,18 +9,18 @@ use hyper::server::conn::http1::{Builder, Connection};
 use hyper_util::rt::TokioIo;
 
 use super::client_io::ClientIo;
-use super::service::Service;
+use super::service::ClientService;
 use crate::net::transport::BUFFER_SIZE;
 
 pub(super) struct Http1<'a> {
-    /// `None` once its socket has been taken.
-    connection: Option<Connection<TokioIo<ClientIo>, Service>>,
-    service: &'a Service,
+    /// This is `None` once the socket has been taken back.
+    connection: Option<Connection<TokioIo<ClientIo>, ClientService>>,
+    service: &'a ClientService,
     header_size: usize,
 }
 
 impl<'a> Http1<'a> {
-    pub(super) fn new(io: ClientIo, service: &'a Service, header_size: usize) -> Self {
+    pub(super) fn new(io: ClientIo, service: &'a ClientService, header_size: usize) -> Self {
         let connection = Builder::new()
             .header_read_timeout(None)
             .max_header_size(header_size)
@@ -33,7 +33,7 @@ impl<'a> Http1<'a> {
         }
     }
 
-    fn connection(&mut self) -> Pin<&mut Connection<TokioIo<ClientIo>, Service>> {
+    fn connection(&mut self) -> Pin<&mut Connection<TokioIo<ClientIo>, ClientService>> {
         Pin::new(self.connection.as_mut().expect("it has its socket"))
     }
 
@@ -42,7 +42,7 @@ impl<'a> Http1<'a> {
         self.connection().graceful_shutdown();
     }
 
-    /// With the bytes that hyper has read ahead.
+    /// Takes the socket back, with the bytes that hyper has read ahead.
     pub(super) fn take_io(&mut self) -> (ClientIo, Bytes) {
         let parts = (self.connection.take().expect("it has its socket")).into_parts();
         (parts.io.into_inner(), parts.read_buf)
@@ -54,7 +54,7 @@ impl Future for Http1<'_> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let client = &self.service.client;
-        // Twice, since hyper may have yielded just before it would close.
+        // Poll twice before rebuilding, since hyper may have yielded just before it would close the connection.
         for _ in 0..2 {
             let polled = self.connection().poll(cx);
             if polled.is_ready() || !client.has_large_buffer.get() || !client.is_between_requests()

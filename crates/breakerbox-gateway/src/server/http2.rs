@@ -16,7 +16,7 @@ use http_body::Body;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
-use super::service::{OutgoingBody, ReplyFuture, Service};
+use super::service::{ClientService, OutgoingBody, ReplyFuture};
 use super::watchdog::supervise;
 use crate::exchange::hop_by_hop;
 use crate::net::incoming::Incoming;
@@ -25,10 +25,10 @@ use crate::net::transport::{BUFFER_SIZE, STREAM_WINDOW};
 const MAX_STREAMS: u32 = 256;
 const CONNECTION_WINDOW: u32 = 16 * STREAM_WINDOW;
 
-/// `patience` is for the rest of the client's preface.
+/// Serves the connection. `patience` limits the wait for the rest of the client's preface.
 pub(super) async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin,
-    service: &Service,
+    service: &ClientService,
     header_size: usize,
     patience: Duration,
 ) {
@@ -47,7 +47,7 @@ pub(super) async fn serve(
 
 struct Connection<'a, T> {
     streams: h2::server::Connection<T, Bytes>,
-    service: &'a Service,
+    service: &'a ClientService,
 }
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Future for Connection<'_, T> {
@@ -61,7 +61,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Future for Connection<'_, T> {
     }
 }
 
-fn start(request: http::Request<RecvStream>, client: SendResponse<Bytes>, service: &Service) {
+fn start(request: http::Request<RecvStream>, client: SendResponse<Bytes>, service: &ClientService) {
     let (head, stream) = request.into_parts();
     let client = Rc::new(RefCell::new(client));
     let length = head.headers.get(CONTENT_LENGTH);
@@ -77,8 +77,8 @@ fn start(request: http::Request<RecvStream>, client: SendResponse<Bytes>, servic
     tokio::task::spawn_local(respond(service.answer(head, body), client, patience));
 }
 
-/// Ends early, with `None`, if the client has left or has read nothing of this reply for `patience`,
-/// or the reply has broken off.
+/// Sends the reply. This ends early if the client leaves, if the client reads nothing of the reply for `patience`,
+/// or if the reply breaks off.
 async fn respond(
     reply: ReplyFuture,
     client: Rc<RefCell<SendResponse<Bytes>>>,
@@ -91,7 +91,7 @@ async fn respond(
     });
     let (mut head, mut body) = reply.await?.into_parts();
     let mut client = Rc::into_inner(client)?.into_inner();
-    // A 426 or a filter may have put one there, and HTTP/2 forbids them.
+    // HTTP/2 forbids these headers, which a 426 or a filter may have added.
     hop_by_hop::remove_where(&mut head.headers, |name| {
         matches!(*name, CONNECTION | UPGRADE | TE)
             || name == "keep-alive"
@@ -127,7 +127,8 @@ async fn send_body(
             None => return stream.send_data(Bytes::new(), true).ok(),
         };
         if !data.is_empty() {
-            // One byte shows that the client reads. A larger claim would hold up its other streams.
+            // Room for one byte shows that the client is reading. Reserving more would hold up the client's other
+            // streams.
             stream.reserve_capacity(1);
             while stream.capacity() == 0 {
                 let capacity = poll_fn(|cx| stream.poll_capacity(cx));

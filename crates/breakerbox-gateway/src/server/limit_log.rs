@@ -1,4 +1,4 @@
-//! Logs when a limit begins to refuse requests and when it has stopped, however many it refuses.
+//! Logs when a limit starts and stops refusing requests, in place of a line for each refusal.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep_until};
 use crate::ending::{Ending, FailureKind};
 use crate::lock::lock;
 
-/// A limit has lifted once it has refused nothing for this long.
+/// A limit is logged as lifted once it has refused nothing for this long.
 const QUIET: Duration = Duration::from_secs(5);
 
 /// How often a limit that stays engaged is logged again.
 const REMINDER: Duration = Duration::from_secs(60);
 
-/// The limits that are engaged, by their kind and name. All workers share this.
+/// The limits that are refusing requests, by kind and name. All workers share this log.
 #[derive(Default)]
 pub(super) struct LimitLog(Mutex<HashMap<String, Refusals>>);
 

@@ -26,12 +26,12 @@ use tokio::sync::{mpsc, watch};
 use crate::plan::Plan;
 
 use accept::{Acceptor, Inbox};
-use worker::{Current, Phase, Worker};
+use worker::{CurrentPlan, Phase, Worker};
 
-/// Dropping it closes every connection at once.
+/// The traffic port and its workers. Dropping the server closes every connection at once.
 pub(crate) struct Server {
     address: SocketAddr,
-    current: Arc<Current>,
+    current: Arc<CurrentPlan>,
     phase: watch::Sender<Phase>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -40,7 +40,7 @@ impl Server {
     pub(crate) fn start(listener: TcpListener, plan: Plan, workers: usize) -> io::Result<Self> {
         let mut server = Self {
             address: listener.local_addr()?,
-            current: Arc::new(Current::new(plan)),
+            current: Arc::new(CurrentPlan::new(plan)),
             phase: watch::Sender::new(Phase::Serving),
             threads: Vec::new(),
         };

@@ -5,7 +5,7 @@ use http::header::{ALLOW, MAX_FORWARDS};
 
 use crate::exchange::{ALLOWED, Answer, Reply, Request, not_allowed};
 
-/// Whether `request` is to go no further. If it does go on, this hop is taken off `Max-Forwards`.
+/// Whether the gateway itself must answer `request`. If the request is forwarded, `Max-Forwards` is decremented.
 pub(super) fn ends_here(request: &mut Request) -> bool {
     if !matches!(request.method, Method::OPTIONS | Method::TRACE) {
         return false;
@@ -25,7 +25,7 @@ pub(super) fn ends_here(request: &mut Request) -> bool {
 pub(super) fn answer(request: &Request) -> Answer {
     if request.method == Method::TRACE {
         // An echo would show a client what the proxies in front have added.
-        return Err(not_allowed("the gateway echoes no request"));
+        return Err(not_allowed("the gateway does not answer TRACE itself"));
     }
     let mut reply = Reply::default();
     reply.headers_mut().insert(ALLOW, ALLOWED);

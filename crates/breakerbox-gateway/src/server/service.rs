@@ -1,4 +1,4 @@
-//! One request, between hyper and the routes.
+//! Takes one request from a client's connection to the routes, and its reply back.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -23,26 +23,27 @@ use crate::ending::Delivery;
 use crate::exchange::attempts::Attempts;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
-    Answer, Attempted, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody,
+    Answer, AttemptResult, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody,
     Request, grpc, within,
 };
 use crate::net::incoming::Incoming;
 use crate::plan::Plan;
 
-/// How long a breaker waits for the answer to a client that has left, on a route with no time limit.
+/// An orphan is a call that goes on after its client has left, so that a breaker learns the result. This is how
+/// long an orphan may run on a route with no time limit.
 const ORPHAN_LIMIT: Duration = Duration::from_secs(30);
 
-/// How many such answers a worker waits for at once. No limit on connections covers these calls,
-/// and a breaker learns enough from this many.
+/// How many orphans a worker keeps at once. No limit on connections covers orphans, and a breaker learns enough
+/// from this many.
 const MAX_ORPHANS: usize = 512;
 
 #[derive(Clone)]
-pub(super) struct Service {
+pub(super) struct ClientService {
     pub(super) client: Rc<Client>,
     pub(super) worker: Rc<Worker>,
 }
 
-impl hyper::service::Service<http::Request<hyper::body::Incoming>> for Service {
+impl hyper::service::Service<http::Request<hyper::body::Incoming>> for ClientService {
     type Response = Response<OutgoingBody>;
     type Error = Infallible;
     type Future = ReplyFuture;
@@ -53,7 +54,7 @@ impl hyper::service::Service<http::Request<hyper::body::Incoming>> for Service {
     }
 }
 
-impl Service {
+impl ClientService {
     pub(super) fn answer(&self, mut head: Parts, body: Incoming) -> ReplyFuture {
         let local = self.worker.local();
         let attempts = (local.plan.records_attempts).then(|| begin_record(&local.plan, &mut head));
@@ -112,7 +113,7 @@ impl Future for ReplyFuture {
     type Output = Result<Response<OutgoingBody>, Infallible>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        // Out of its place meanwhile, so that one that panics is not polled again by `drop`.
+        // The future is taken out while it is polled, so that `drop` does not poll it again after a panic.
         let mut running = self.answer.take().expect("polled after its end");
         let Poll::Ready(answer) = running.as_mut().poll(cx) else {
             self.answer = Some(running);
@@ -136,13 +137,13 @@ impl Future for ReplyFuture {
             reply
                 .headers_mut()
                 .append(CONNECTION, HeaderValue::from_static("close"));
-            // To an HTTP/1.1 reply for an HTTP/1.0 client, hyper would add `keep-alive`.
+            // hyper would add `keep-alive` to an HTTP/1.1 reply for an HTTP/1.0 client.
             *reply.version_mut() = exchange.version;
         } else if exchange.version == Version::HTTP_2 && exchange.method == Method::HEAD {
             // hyper leaves out the body for HTTP/1.1 only.
             *reply.body_mut() = ReplyBody::default();
         }
-        let progress = Progress::Sending;
+        let send_state = SendState::Sending;
         let is_grpc =
             exchange.is_grpc && is_grpc(reply.headers()) && reply.size_hint().exact().is_none();
         Poll::Ready(Ok(reply.map(|body| OutgoingBody {
@@ -151,7 +152,7 @@ impl Future for ReplyFuture {
             local: Rc::clone(&self.local),
             pending: PendingReply::default(),
             delivery,
-            progress,
+            send_state,
             is_grpc,
         })))
     }
@@ -168,8 +169,8 @@ impl Drop for ReplyFuture {
         self.count(&delivery);
         (self.local.counters_of(&self.exchange)).count_ending(&delivery.ending);
         self.exchange.has_client_left.set(true);
-        // If breakers learned nothing from such calls, impatient clients would hide a hang.
-        // A gRPC server must hear that a call is cancelled, so such a call is judged by its wait alone.
+        // The call goes on without its client, or impatient clients would hide a hang from the breakers. A gRPC
+        // server must learn that a call is cancelled, so a gRPC call ends here and is judged by the client's wait.
         let (orphans, is_awaited) = (
             &self.local.orphans,
             self.exchange.waiting_breakers.get() > 0,
@@ -194,7 +195,7 @@ impl Drop for ReplyFuture {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum SendState {
     Sending,
     Complete,
     Broken,
@@ -207,14 +208,14 @@ pub(super) struct OutgoingBody {
     local: Rc<LocalPlan>,
     pending: PendingReply,
     delivery: Delivery,
-    progress: Progress,
-    /// Whether trailers can say that it broke off.
+    send_state: SendState,
+    /// Whether this is a gRPC stream, whose trailers can report that the body broke off.
     is_grpc: bool,
 }
 
 impl OutgoingBody {
     /// Records what only the end of the body shows. With a `reason`, the request has failed after all.
-    fn amend(&mut self, result: Attempted, reason: Option<FailureKind>) {
+    fn amend(&mut self, result: AttemptResult, reason: Option<FailureKind>) {
         if let Some(attempts) = &self.exchange.attempts {
             attempts.amend(result);
         }
@@ -234,7 +235,7 @@ impl Body for OutgoingBody {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
         let client = &this.exchange.client;
-        if this.progress == Progress::Broken {
+        if this.send_state == SendState::Broken {
             client
                 .needs_reset
                 .set(this.exchange.version == Version::HTTP_10);
@@ -244,7 +245,7 @@ impl Body for OutgoingBody {
             this.pending.begin(client);
             return Poll::Pending;
         };
-        // What came with the head was served with it, which saves reading the clock.
+        // A first frame that arrived with the head needs no new timestamp, which saves reading the clock.
         if this.pending.is_pending() || this.delivery.bytes > 0 {
             this.pending.end(client, Instant::now());
         }
@@ -254,10 +255,10 @@ impl Body for OutgoingBody {
         let frame = match polled.transpose() {
             Ok(frame) => frame,
             Err(error) => {
-                this.progress = Progress::Broken;
+                this.send_state = SendState::Broken;
                 if this.exchange.upload.failure().is_none() {
                     this.amend(
-                        Attempted::Failed(FailureKind::Reset),
+                        AttemptResult::Failed(FailureKind::Reset),
                         Some(FailureKind::Reset),
                     );
                 }
@@ -268,14 +269,14 @@ impl Body for OutgoingBody {
                     this.delivery.grpc_status = grpc_status(&trailers);
                     return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
                 }
-                // One more turn lets hyper flush what did arrive.
+                // The error is returned at the next poll, so that hyper first flushes the data that did arrive.
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }
         };
         if this.is_grpc
             && let Some(trailers) = frame.as_ref().and_then(Frame::trailers_ref)
-            && let Some(result) = Attempted::of_grpc(trailers)
+            && let Some(result) = AttemptResult::of_grpc(trailers)
         {
             let reason = grpc::has_failed(trailers).then_some(FailureKind::ErrorStatus);
             this.delivery.grpc_status = grpc_status(trailers);
@@ -283,13 +284,13 @@ impl Body for OutgoingBody {
         }
         match frame.as_ref().and_then(Frame::data_ref) {
             Some(data) => this.delivery.bytes += data.len() as u64,
-            None => this.progress = Progress::Complete,
+            None => this.send_state = SendState::Complete,
         }
         Poll::Ready(frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.progress != Progress::Broken && self.body.is_end_stream()
+        self.send_state != SendState::Broken && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -302,7 +303,7 @@ impl Drop for OutgoingBody {
         if self.pending.is_pending() {
             self.pending.end(&self.exchange.client, Instant::now());
         }
-        self.delivery.is_complete = self.progress == Progress::Complete
+        self.delivery.is_complete = self.send_state == SendState::Complete
             || self.is_end_stream()
             || self.exchange.method == Method::HEAD;
         (self.local.counters_of(&self.exchange)).count_ending(&self.delivery.ending);
@@ -310,7 +311,7 @@ impl Drop for OutgoingBody {
     }
 }
 
-/// The reply, and what it tells of the request.
+/// Turns an answer into the client's reply, and records how the request ended.
 fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, Delivery) {
     let (mut reply, mut got) = match answer {
         Ok(reply) => {
@@ -352,7 +353,7 @@ fn begin_record(plan: &Plan, head: &mut Parts) -> Box<Attempts> {
     attempts
 }
 
-/// Tells the access log and the trace of a request that is over.
+/// Writes a finished request to the access log, and ends its spans.
 fn report(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
     let Some(attempts) = &exchange.attempts else {
         return;

@@ -16,7 +16,7 @@ use crate::net::socket;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Reports whether it could start, then serves until the gateway has drained or stopped.
+/// Reports whether the thread could start, and then serves until the gateway has drained or stopped.
 pub(super) fn run(
     worker: Rc<Worker>,
     inbox: UnboundedReceiver<Accepted>,
@@ -60,7 +60,7 @@ async fn serve(worker: &Rc<Worker>, mut inbox: UnboundedReceiver<Accepted>) {
     let limit = worker.local().rules.limits.drain_timeout;
     let drained = async { while connections.join_next().await.is_some() {} };
     if timeout(limit, drained).await.is_err() {
-        tracing::warn!(target: "breakerbox_gateway", connections = connections.len(), "cut off at breakerbox.limits.drain-timeout");
+        tracing::warn!(target: "breakerbox_gateway", connections = connections.len(), "connections closed at breakerbox.limits.drain-timeout");
     }
 }
 

@@ -1,7 +1,7 @@
 //! The time limits on a client's connection.
 //!
-//! They move with every request, and almost never pass. So the timer is not moved with them: it
-//! goes off at the earliest time that a limit could pass, and only then is that worked out anew.
+//! The deadlines move with every request, and almost never pass. So the timer is not reset for each request. It
+//! fires at the earliest time at which a deadline could pass, and only then is the real deadline calculated.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -10,16 +10,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::service::Service;
+use super::service::ClientService;
 use crate::exchange::Client;
 
-/// How long a connection that was told to close for being idle has to do so.
+/// How long an idle connection has to close after it was told to.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// How long a drain waits for a request that may be on its way.
 pub(super) const DRAIN_PATIENCE: Duration = Duration::from_millis(500);
 
-pub(super) enum Ending {
+pub(super) enum ConnectionEnd {
     Closed(hyper::Result<()>),
     /// The client took too long over a request's head.
     SlowHead,
@@ -27,7 +27,7 @@ pub(super) enum Ending {
     Unresponsive,
 }
 
-enum Alarm {
+enum Expiry {
     SlowHead,
     Idle,
     Unresponsive,
@@ -38,15 +38,15 @@ struct Watchdog<'a> {
     timer: Pin<&'a mut Sleep>,
     header_timeout: Duration,
     idle_timeout: Duration,
-    /// The number of requests before the head that is arriving, and when it must be complete.
+    /// While a head is arriving: the number of earlier requests, and the deadline for this head.
     head: Option<(u64, Instant)>,
-    /// When the drain began, for a connection that it closes once idle.
+    /// When the drain began, for an HTTP/1 connection, which the drain closes once it is idle.
     draining_since: Option<Instant>,
     is_closing: bool,
 }
 
 impl Watchdog<'_> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Expiry> {
         let requests = self.client.requests_so_far();
         self.head.take_if(|(before, _)| *before != requests);
         if self.client.is_sending_head.get() && self.head.is_none() {
@@ -58,23 +58,23 @@ impl Watchdog<'_> {
         }
         while self.timer.as_mut().poll(cx).is_ready() {
             let now = Instant::now();
-            let (deadline, alarm) = match (self.head, self.client.idle_since()) {
-                (Some((_, deadline)), _) => (deadline, Alarm::SlowHead),
+            let (deadline, expiry) = match (self.head, self.client.idle_since()) {
+                (Some((_, deadline)), _) => (deadline, Expiry::SlowHead),
                 (None, since) if self.is_closing || self.client.has_open_request() => (
                     since.unwrap_or(now) + self.idle_timeout,
-                    Alarm::Unresponsive,
+                    Expiry::Unresponsive,
                 ),
                 (None, since) => match (since.unwrap_or(now), self.draining_since) {
-                    (since, None) => (since + self.idle_timeout, Alarm::Idle),
-                    (since, Some(drain)) => (since.max(drain) + DRAIN_PATIENCE, Alarm::Idle),
+                    (since, None) => (since + self.idle_timeout, Expiry::Idle),
+                    (since, Some(drain)) => (since.max(drain) + DRAIN_PATIENCE, Expiry::Idle),
                 },
             };
             if deadline <= now {
                 self.is_closing = true;
                 self.timer.as_mut().reset(now + CLOSING_TIME);
-                return Poll::Ready(alarm);
+                return Poll::Ready(expiry);
             }
-            // An open request's end brings the deadline forward.
+            // During a drain, look again soon, because the end of an open request brings the deadline forward.
             let latest = self
                 .draining_since
                 .map_or(deadline, |_| now + DRAIN_PATIENCE);
@@ -84,17 +84,17 @@ impl Watchdog<'_> {
     }
 }
 
-/// Drives `connection` to its end. `close` asks it to finish its requests and take no more, which
-/// happens when it is idle for too long or the gateway drains.
+/// Drives `connection` to its end. `close` tells the connection to finish its requests and accept no more. It is
+/// called when the connection has been idle for too long or the gateway drains.
 ///
-/// Without `has_goaway`, only a reply can tell the client not to send more, and to close at once
-/// would lose a request on its way. So a drain then waits for that reply, or for a pause.
+/// Without `has_goaway`, only a reply can tell the client to stop sending, and closing at once could lose a request
+/// that is on its way. So a drain then waits for the next reply, or for the connection to be idle.
 pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
     connection: &mut C,
-    Service { client, worker }: &Service,
+    ClientService { client, worker }: &ClientService,
     close: fn(Pin<&mut C>),
     has_goaway: bool,
-) -> Ending {
+) -> ConnectionEnd {
     let limits = worker.local().rules.limits.clone();
     let mut watchdog = Watchdog {
         client,
@@ -114,12 +114,14 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
         }
         loop {
             if let Poll::Ready(result) = Pin::new(&mut *connection).poll(cx) {
-                return Poll::Ready(Ending::Closed(result));
+                return Poll::Ready(ConnectionEnd::Closed(result));
             }
             match watchdog.poll(cx) {
-                Poll::Ready(Alarm::SlowHead) => return Poll::Ready(Ending::SlowHead),
-                Poll::Ready(Alarm::Unresponsive) => return Poll::Ready(Ending::Unresponsive),
-                Poll::Ready(Alarm::Idle) => {}
+                Poll::Ready(Expiry::SlowHead) => return Poll::Ready(ConnectionEnd::SlowHead),
+                Poll::Ready(Expiry::Unresponsive) => {
+                    return Poll::Ready(ConnectionEnd::Unresponsive);
+                }
+                Poll::Ready(Expiry::Idle) => {}
                 Poll::Pending if !is_told && worker.is_draining() => {
                     is_told = true;
                     if !has_goaway {

@@ -22,15 +22,15 @@ pub(super) enum Phase {
     Stopped,
 }
 
-/// The plan in force.
-pub(super) struct Current {
+/// The plan that new requests follow. All workers share this.
+pub(super) struct CurrentPlan {
     plan: Mutex<Arc<Plan>>,
-    /// Goes up with each plan, so that workers see a new one without taking the lock.
+    /// This rises with each plan, so that workers notice a new plan without taking the lock.
     generation: AtomicU64,
     pub(super) limit_log: Arc<LimitLog>,
 }
 
-impl Current {
+impl CurrentPlan {
     pub(super) fn new(plan: Plan) -> Self {
         Self {
             plan: Mutex::new(Arc::new(plan)),
@@ -54,7 +54,7 @@ pub(super) struct LocalPlan {
     pub(super) plan: Arc<Plan>,
     pub(super) pools: Pools,
     pub(super) rules: Rc<ClientRules>,
-    /// Each of the worker's calls that goes on after its client has left holds a clone.
+    /// Each call that goes on after its client has left holds a clone, so the reference count counts such calls.
     pub(super) orphans: Rc<()>,
 }
 
@@ -80,14 +80,18 @@ impl LocalPlan {
 
 pub(super) struct Worker {
     pub(super) number: usize,
-    pub(super) current: Arc<Current>,
+    pub(super) current: Arc<CurrentPlan>,
     generation: Cell<u64>,
     local: RefCell<Rc<LocalPlan>>,
     phase: watch::Receiver<Phase>,
 }
 
 impl Worker {
-    pub(super) fn new(number: usize, current: Arc<Current>, phase: watch::Receiver<Phase>) -> Self {
+    pub(super) fn new(
+        number: usize,
+        current: Arc<CurrentPlan>,
+        phase: watch::Receiver<Phase>,
+    ) -> Self {
         Self {
             number,
             generation: Cell::new(current.generation.load(Ordering::Acquire)),
@@ -109,13 +113,13 @@ impl Worker {
         self.reaches(Phase::Draining).await;
     }
 
-    /// Cheaper than polling [`draining`](Self::draining), which takes a lock that workers share.
+    /// This is cheaper than polling [`draining`](Self::draining), which takes a lock that workers share.
     pub(super) fn is_draining(&self) -> bool {
         self.phase.has_changed().unwrap_or(true)
     }
 
     pub(super) async fn reaches(&self, phase: Phase) {
-        // An error means that the gateway is gone, which is past every phase.
+        // An error means that the gateway has been dropped, which counts as having reached every phase.
         _ = self.phase.clone().wait_for(|now| *now >= phase).await;
     }
 }

@@ -1,6 +1,6 @@
 //! OpenTelemetry: the standard variables, and the export of spans over OTLP/HTTP.
 //!
-//! Requests hand their spans to the SDK's bounded queue without waiting. A thread of the SDK sends them.
+//! Requests put their spans in the SDK's bounded queue without waiting. A thread of the SDK sends the spans.
 
 mod spans;
 
@@ -28,15 +28,15 @@ const DEFAULT_TIMEOUT_MS: u64 = 10_000;
 /// How long a gateway that stops waits for its last spans to be sent.
 const LAST_EXPORT: Duration = Duration::from_secs(2);
 
-/// Dropping this sends the spans that still wait.
+/// Dropping the exporter sends the spans that are still queued.
 pub(crate) struct Exporter {
     provider: SdkTracerProvider,
     pub(crate) tracer: SdkTracer,
 }
 
 impl Exporter {
-    /// `None` if the environment asks for no traces. A wrong variable is logged and stops no
-    /// traffic, since such variables are often set for all the programs of a cluster.
+    /// Returns `None` if the environment asks for no traces. A wrong variable is logged and does not stop the
+    /// gateway, since such variables are often set for all the programs of a cluster.
     pub(crate) fn from_environment() -> Option<Self> {
         let is = |name, value| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
         if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
@@ -94,18 +94,18 @@ impl Drop for Exporter {
     }
 }
 
-/// By OpenTelemetry's rules, an empty variable is as none.
+/// By OpenTelemetry's rules, an empty variable counts as unset.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|it| !it.is_empty())
 }
 
-/// The exporter's setting for traces, or else that for all signals.
+/// Reads the exporter's variable for traces, or else its variable for all signals.
 fn otlp_variable(setting: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"))
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{setting}")))
 }
 
-/// What the environment says of this service, with a better name than `unknown_service` if it gives none.
+/// Describes this service from the environment. The default name is `breakerbox`, in place of `unknown_service`.
 fn resource() -> Resource {
     let given = Resource::builder().build();
     match given.get(&Key::new("service.name")) {
@@ -127,15 +127,15 @@ impl HttpClient for Collector {
         let reply = self.client.send(request);
         let error = match &reply {
             Ok(reply) if reply.status().is_success() => None,
-            Ok(reply) => Some(format!("it answered {}", reply.status())),
+            Ok(reply) => Some(format!("the collector answered {}", reply.status())),
             Err(error) => Some(error.clone()),
         };
         match (self.is_failing.swap(error.is_some(), Relaxed), error) {
             (false, Some(error)) => {
-                tracing::warn!(target: "breakerbox_gateway", error, "the collector takes no traces")
+                tracing::warn!(target: "breakerbox_gateway", error, "cannot send traces to the collector")
             }
             (true, None) => {
-                tracing::info!(target: "breakerbox_gateway", "the collector takes traces again")
+                tracing::info!(target: "breakerbox_gateway", "the collector accepts traces again")
             }
             _ => {}
         }

@@ -14,8 +14,8 @@ use opentelemetry_sdk::trace::{SdkTracer, Span};
 
 use crate::config::Address;
 use crate::config::web::split_port;
-use crate::ending::{Attempted, Delivery, FailureKind};
-use crate::exchange::attempts::Attempt;
+use crate::ending::{AttemptResult, Delivery, FailureKind};
+use crate::exchange::attempts::AttemptRecord;
 use crate::exchange::{Exchange, Request};
 
 const TRACEPARENT: &str = "traceparent";
@@ -29,12 +29,12 @@ pub(crate) struct Spans {
     tracer: SdkTracer,
     request: Span,
     began: SystemTime,
-    /// In the order of the request's attempts.
+    /// One span for each of the request's attempts, in the same order.
     attempts: Vec<Span>,
 }
 
 impl Spans {
-    /// Continues the client's trace or begins a trace, and makes the request's span the parent that `head` names.
+    /// Continues the client's trace or begins a new trace. Sets `traceparent` in `head` to the request's span.
     pub(crate) fn begin(tracer: &SdkTracer, head: &mut Parts) -> Self {
         let headers = &mut head.headers;
         let given = [TRACEPARENT, TRACESTATE].into_iter().filter_map(|name| {
@@ -60,11 +60,11 @@ impl Spans {
         }
     }
 
-    /// `earlier` are the request's attempts before `attempt`.
+    /// Begins the span of `attempt`. `earlier` holds the request's previous attempts.
     pub(crate) fn begin_attempt(
         &mut self,
-        attempt: &Attempt,
-        earlier: &[Attempt],
+        attempt: &AttemptRecord,
+        earlier: &[AttemptRecord],
         address: &Address,
         request: &mut Request,
     ) {
@@ -76,7 +76,7 @@ impl Spans {
             &parent,
             self.began + attempt.began,
         );
-        // A filter may have removed the header, to keep it from this upstream.
+        // A filter may have removed `traceparent` on purpose, to hide the trace from this upstream.
         if request.headers.contains_key(TRACEPARENT) {
             name_parent(&mut request.headers, span.span_context());
         }
@@ -111,11 +111,11 @@ impl Spans {
         self.attempts.push(span);
     }
 
-    /// The attempts' spans end only now, since the end of a body can still fail an attempt.
+    /// Ends all spans. The attempts' spans end only now, since the end of a body can still fail an attempt.
     pub(crate) fn end(
         &mut self,
         exchange: &Exchange,
-        attempts: &[Attempt],
+        attempts: &[AttemptRecord],
         route: Option<&str>,
         got: &Delivery,
     ) {
@@ -162,7 +162,7 @@ impl Spans {
         if got.is_fallback {
             span.set_attribute(KeyValue::new("breakerbox.fallback", true));
         }
-        // The span of a client that has left ends when it left, though its call may have gone on.
+        // If the client has left, the span ends at that time, though the call may have gone on.
         if got.status == Delivery::CLIENT_LEFT && reason.is_some() {
             return span.end_with_timestamp(answered);
         }
@@ -184,15 +184,15 @@ impl Spans {
     }
 }
 
-fn end_attempt(span: &mut Span, result: Attempted, at: SystemTime) {
+fn end_attempt(span: &mut Span, result: AttemptResult, at: SystemTime) {
     let (status, is_error) = match result {
-        Attempted::Status(status) => (Some(status), status >= 400),
-        Attempted::Grpc(code) => {
+        AttemptResult::Status(status) => (Some(status), status >= 400),
+        AttemptResult::Grpc(code) => {
             span.set_attribute(number(GRPC_STATUS, code.into()));
             (Some(200), code != 0)
         }
-        Attempted::Failed(_) => (None, true),
-        Attempted::Cancelled => (None, false),
+        AttemptResult::Failed(_) => (None, true),
+        AttemptResult::Cancelled => (None, false),
     };
     span.set_attributes(status.map(|it| number("http.response.status_code", it)));
     if is_error {
@@ -223,7 +223,7 @@ fn start(
     span
 }
 
-/// Only these methods name a span, so that clients cannot make up names without end.
+/// Only these methods appear in span names, so that clients cannot create an unlimited number of names.
 fn known(method: &Method) -> Option<&'static str> {
     let known = [
         "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT", "QUERY",
@@ -231,11 +231,11 @@ fn known(method: &Method) -> Option<&'static str> {
     known.into_iter().find(|it| method == it)
 }
 
-/// The SDK's propagator is not used here, since it would add an empty `tracestate`.
+/// Sets `traceparent` to `span`. The SDK's propagator is not used, since it would add an empty `tracestate`.
 fn name_parent(headers: &mut HeaderMap, span: &SpanContext) {
     let (trace, parent, flags) = (span.trace_id(), span.span_id(), u8::from(span.is_sampled()));
     let value = HeaderValue::try_from(format!("00-{trace}-{parent}-{flags:02x}"));
-    // A request that has as many headers as a map can hold goes on without this one.
+    // If the header map is full, the request goes on without `traceparent`.
     _ = headers.try_insert(TRACEPARENT, value.expect("digits are valid"));
 }
 

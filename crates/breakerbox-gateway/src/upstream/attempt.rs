@@ -17,30 +17,30 @@ use crate::exchange::{
 };
 use crate::net::tls::Connectors;
 
-/// An HTTP/2 upstream turns streams away whenever it retires a connection. A body of this size, or
-/// of an unknown one, is kept until the reply so that it can be sent again.
+/// An HTTP/2 upstream turns streams away whenever it retires a connection. So a body up to this size, or of unknown
+/// size, is kept until the reply in case it must be sent again.
 const MAX_SPARE_BODY: u64 = 64 << 10;
 
-/// How many connections to one address may turn a request away unread.
+/// How many times one instance may turn a request away unprocessed before the attempt fails.
 const MAX_TRIES: u32 = 5;
 
-/// A server may end a whole HTTP/2 connection over one long field or a large head, as nginx does.
-/// The smallest such limits in use, for a field and for all of them.
+/// A server may close a whole HTTP/2 connection because of one long field or a large head, as nginx does. These are
+/// the smallest such limits in common use, for one field and for the whole head.
 const MAX_SHARED_HEAD: (usize, usize) = (4 << 10, 16 << 10);
 
 /// Most servers refuse a larger head, and some do that by hanging up.
 const MAX_USUAL_HEAD: usize = 8_000;
 
-/// What a route decides about its attempts.
+/// A route's settings for its attempts.
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
-    /// Here the response timeout limits only a silence in a body of known length.
+    /// In this module, the response timeout limits only a silence in a body of known length.
     pub(crate) timeouts: Timeouts,
     pub(crate) introduces_clients: bool,
 }
 
 impl Options {
-    /// For a request that the gateway makes by itself, whose caller limits the whole of it.
+    /// The options for a request that the gateway itself makes. The caller limits that request's total time.
     pub(crate) fn for_own_requests(connect: Duration) -> Self {
         let (response, body_idle) = (None, None);
         Self {
@@ -61,13 +61,13 @@ impl Options {
     }
 }
 
-/// Whether the request may be sent again unasked, though the upstream may have seen it.
+/// Whether the request may be sent again without a `Retry` filter, though the upstream may have seen it.
 pub(super) fn is_harmless(request: &Request) -> bool {
     request.body.is_empty() && is_idempotent(&request.method)
 }
 
-/// Takes the body out of `request` once there is a connection. So after a failure, the request is
-/// whole if the address was unreachable or it had no body.
+/// Sends the request, and takes its body once there is a connection. After a failure, `request` can be sent again
+/// only if the instance was unreachable or the request had no body.
 pub(super) async fn send(
     request: &mut Request,
     pool: &Pool,
@@ -88,7 +88,7 @@ pub(super) async fn send(
         let is_reused = reused.is_some();
         let connection = match reused.take() {
             Some(connection) => connection,
-            // Boxed, so that a request on an open connection does not carry a handshake's state.
+            // This future is boxed, so that a request on an open connection does not carry a handshake's state.
             None => Box::pin(pool.connect(protocol, connectors, options.timeouts.connect)).await?,
         };
         let is_small = (request.body.length()).is_none_or(|length| length <= MAX_SPARE_BODY);
@@ -108,13 +108,13 @@ pub(super) async fn send(
             }
             Connection::Http2(connection) => {
                 let sent = Box::pin(
-                    connection.send(outgoing.for_http2(&pool.endpoint.address)?, exchange),
+                    connection.send(outgoing.for_http2(&pool.destination.address)?, exchange),
                 );
                 let received = sent.await;
                 pool.has_spoken_http2.update(|had| had || received.is_ok());
                 received.map_err(|mut error| {
                     if let Some(unsent) = error.take_message() {
-                        (is_unsent, spare_body) = (true, Some(unsent.into_body().into_claim()));
+                        (is_unsent, spare_body) = (true, Some(unsent.into_body().into_handle()));
                     }
                     error.into_error().into()
                 })
@@ -153,7 +153,8 @@ pub(super) async fn send(
         } else if error.is::<Malformed>() {
             return failure(FailureKind::Garbled);
         } else if !(is_reused && is_harmless) {
-            // Otherwise the upstream may have closed an idle connection just as it was taken.
+            // A harmless request on a reused connection is sent again, since the upstream may have been closing
+            // that connection as idle. Any other request fails here.
             return failure(FailureKind::Reset);
         }
     }
@@ -173,7 +174,7 @@ fn may_share(request: &Request) -> bool {
 
 /// Whether the client has chosen a protocol that the upstream is not known to speak.
 fn is_forced(protocol: Protocol, pool: &Pool) -> bool {
-    match pool.endpoint.address.scheme {
+    match pool.destination.address.scheme {
         Scheme::H2c => protocol == Protocol::Http1,
         _ => protocol == Protocol::Http2 && !pool.has_spoken_http2.get(),
     }
@@ -185,7 +186,7 @@ fn protocol(
     connectors: &Connectors,
     exchange: &Exchange,
 ) -> Protocol {
-    match pool.endpoint.address.scheme {
+    match pool.destination.address.scheme {
         _ if request.is_websocket => Protocol::Http1,
         _ if exchange.is_grpc => Protocol::Http2,
         Scheme::Https if connectors.offers_http2 => Protocol::Either,
@@ -207,7 +208,7 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
         }
         hop_by_hop::remove_from_reply(headers, status);
     }
-    // A length may be repeated, but not every client accepts that.
+    // An upstream may repeat the length, as in `5, 5`, but not every client accepts that.
     if let Some(length) = headers.get_mut(CONTENT_LENGTH)
         && let Some(comma) = length.as_bytes().iter().position(|byte| *byte == b',')
         && let Ok(first) = HeaderValue::from_bytes(length.as_bytes()[..comma].trim_ascii())
@@ -217,7 +218,7 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
     if is_upgrade {
         hop_by_hop::add_websocket_upgrade(headers);
     }
-    // The upstream's version is its connection's, not the client's.
+    // The upstream's HTTP version applies only to its own connection, and must not reach the client.
     *response.version_mut() = Version::HTTP_11;
     Ok(response)
 }

@@ -1,4 +1,4 @@
-//! The instances behind a service, or behind a route's own address. All workers share them.
+//! A cluster is the instances behind a service, or behind a route's own address. All workers share the clusters.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -15,21 +15,21 @@ use crate::exchange::{Failure, FailureKind};
 use crate::judge::{Balancer, Judge};
 use crate::lock::lock;
 
-/// How long a request that has reached no instance waits to hear of new ones.
+/// How long a request that has reached no instance waits for DNS to give new instances.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
 
-/// A cluster as the files have it.
+/// A cluster as the config files describe it.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct ClusterSpec {
-    /// `None` for a route's own address.
+    /// This is `None` for a route's own address.
     pub(crate) service: Option<String>,
-    /// At least one.
+    /// There is at least one address.
     pub(crate) addresses: Vec<Address>,
     pub(crate) health_check: Option<HealthCheck>,
 }
 
 impl ClusterSpec {
-    /// What it is known by from one reload to the next.
+    /// The URI that identifies the cluster across reloads.
     pub(crate) fn uri(&self) -> String {
         match &self.service {
             Some(name) => format!("lb://{name}"),
@@ -37,7 +37,7 @@ impl ClusterSpec {
         }
     }
 
-    /// For an instance that is at `socket`, or is the only one of its address.
+    /// The name of an instance's breaker. `socket` is `None` if `address` has only this instance.
     pub(crate) fn breaker_name(&self, address: &Address, socket: Option<SocketAddr>) -> String {
         let service = self.service.as_ref().unwrap_or(&address.host);
         match socket {
@@ -47,27 +47,27 @@ impl ClusterSpec {
     }
 }
 
-/// Where one instance is.
+/// The configured address and the resolved socket address of one instance.
 #[derive(Clone)]
-pub(super) struct Endpoint {
-    /// As written, which is what `Host` and TLS go by.
+pub(super) struct Destination {
+    /// The address as configured, which is used for `Host` and for TLS.
     pub(super) address: Address,
     pub(super) socket: SocketAddr,
-    /// `None` if the address has an IP address for its host.
+    /// The host name. This is `None` if the host is an IP address.
     pub(super) name: Option<Arc<Name>>,
-    /// Each open WebSocket holds this, also while the instance has no sibling.
+    /// Each open WebSocket holds a strong reference. WebSockets are counted even while the instance has no sibling.
     pub(super) sockets: Weak<()>,
 }
 
-pub(super) type EndpointKey = (Address, SocketAddr);
+pub(super) type DestinationKey = (Address, SocketAddr);
 
-impl Endpoint {
-    pub(super) fn key(&self) -> EndpointKey {
+impl Destination {
+    pub(super) fn key(&self) -> DestinationKey {
         (self.address.clone(), self.socket)
     }
 }
 
-impl fmt::Display for Endpoint {
+impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.name {
             Some(_) => write!(f, "{} at {}", self.address, self.socket.ip()),
@@ -79,24 +79,28 @@ impl fmt::Display for Endpoint {
 /// A cluster's instances at one time.
 #[derive(Default)]
 pub(super) struct Instances {
-    /// Empty until a name has been resolved.
-    pub(super) endpoints: Vec<Endpoint>,
-    /// With a member for each endpoint, in their order. `None` if there is no choice to make.
+    /// This is empty until a host name has been resolved.
+    pub(super) destinations: Vec<Destination>,
+    /// The balancer has its instances in the order of `destinations`. It is `None` if there is no choice to make.
     pub(super) balancer: Option<Balancer>,
 }
 
 impl Instances {
     fn has_more_than(&self, seen: &Self) -> bool {
-        let is_new = |it: &Endpoint| seen.endpoints.iter().all(|seen| seen.socket != it.socket);
-        !std::ptr::eq(self, seen) && self.endpoints.iter().any(is_new)
+        let is_new = |it: &Destination| {
+            seen.destinations
+                .iter()
+                .all(|seen| seen.socket != it.socket)
+        };
+        !std::ptr::eq(self, seen) && self.destinations.iter().any(is_new)
     }
 }
 
 pub(crate) struct Cluster {
-    /// The host names among its addresses.
+    /// The host names among the cluster's addresses.
     pub(super) names: Vec<Arc<Name>>,
     instances: Mutex<Arc<Instances>>,
-    /// Goes up with each change, so that workers see one without taking the lock.
+    /// This rises with each change, so that workers notice a change without taking the lock.
     generation: AtomicU64,
     lookups: watch::Sender<()>,
 }
@@ -119,7 +123,7 @@ impl Cluster {
         Arc::clone(&lock(&self.instances))
     }
 
-    /// The judge of its instances, if there is a choice among them.
+    /// The judge of the cluster's instances, if there is a choice among them.
     pub(crate) fn judge(&self) -> Option<Arc<Judge>> {
         Some(Arc::clone(&self.instances().balancer.as_ref()?.judge))
     }
@@ -129,17 +133,18 @@ impl Cluster {
         self.generation.fetch_add(1, Ordering::Release);
     }
 
-    /// One of its names has been looked up.
+    /// Wakes the requests that are waiting for a look-up of the cluster's host names.
     pub(super) fn note_lookup(&self) {
         self.lookups.send_replace(());
     }
 
-    /// Has its names looked up, and waits for that, or for an instance that is not among `seen`.
-    /// With none so far it waits for `connect_timeout`, and otherwise for no slow resolver.
+    /// Asks for a look-up of the cluster's host names, and waits until the look-ups end or an instance appears that
+    /// is not in `seen`. The wait is limited to `connect_timeout` if `seen` is empty, and otherwise by
+    /// `SECOND_LOOK`.
     pub(super) async fn look_again(&self, seen: &Instances, connect_timeout: Duration) {
         let now = Instant::now();
         let began = |name: &Arc<Name>| name.looking_since().unwrap_or(now);
-        let deadline = match seen.endpoints.is_empty() {
+        let deadline = match seen.destinations.is_empty() {
             true => now + connect_timeout,
             false => self.names.iter().map(began).max().unwrap_or(now) + SECOND_LOOK,
         };
@@ -152,7 +157,7 @@ impl Cluster {
         _ = timeout_at(deadline, lookups.wait_for(is_over)).await;
     }
 
-    /// Why it has no instances.
+    /// The failure that explains why the cluster has no instances.
     pub(super) fn unresolved(&self) -> Box<Failure> {
         let failure = self.names.iter().find_map(|name| name.failure());
         failure.unwrap_or_else(|| {

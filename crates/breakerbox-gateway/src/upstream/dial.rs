@@ -10,20 +10,23 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::cluster::Endpoint;
+use super::cluster::Destination;
 use crate::exchange::{Failure, FailureKind};
 use crate::lock::lock;
 
-/// How long an instance is dialled before its IPv6 standby is too, as in RFC 8305.
+/// How long a connection over IPv4 is tried before the instance's IPv6 standby is tried too, as in RFC 8305.
 pub(super) const HEAD_START: Duration = Duration::from_millis(250);
 
-/// The standby's time. It is short, since IPv6 often leads nowhere, and the request may move on.
+/// The time limit for the standby. It is short, since IPv6 is often unreachable and another instance may be
+/// waiting.
 const STANDBY_LIMIT: Duration = Duration::from_millis(500);
 
-/// More than a lookup needs, since some may have been freed since it failed.
+/// A shortage is assumed unless this many descriptors are free. A look-up needs fewer, but some may have been freed
+/// since the look-up failed.
 const SPARE_DESCRIPTORS: usize = 16;
 
-/// A whole burst of requests may end, and free its descriptors, before a lookup's failure is seen.
+/// How long a shortage is remembered. A burst of requests may free its descriptors before a look-up's failure is
+/// seen.
 const SHORTAGE_MEMORY: Duration = Duration::from_secs(1);
 
 static LAST_SHORTAGE: Mutex<Option<Instant>> = Mutex::new(None);
@@ -37,7 +40,7 @@ fn is_shortage(error: &io::Error) -> bool {
     )
 }
 
-/// Why there is no connection.
+/// Turns a failure to connect into the gateway's own shortage or an unreachable upstream.
 pub(super) fn failure(error: &io::Error) -> Box<Failure> {
     match is_shortage(error) {
         true => Failure::caused_by(FailureKind::Overloaded, error),
@@ -45,17 +48,17 @@ pub(super) fn failure(error: &io::Error) -> Box<Failure> {
     }
 }
 
-pub(super) async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
-    let Some(name) = &endpoint.name else {
-        return connect_to(endpoint.socket).await;
+pub(super) async fn connect(destination: &Destination) -> io::Result<TcpStream> {
+    let Some(name) = &destination.name else {
+        return connect_to(destination.socket).await;
     };
     let mut own = pin!(async {
-        // It stays so if the dial is given up.
-        name.note_dial(endpoint.socket, false);
-        (connect_to(endpoint.socket).await).inspect(|_| name.note_dial(endpoint.socket, true))
+        // The instance is marked as unreached first, so that the mark stays if this future is dropped.
+        name.note_dial(destination.socket, false);
+        (connect_to(destination.socket).await).inspect(|_| name.note_dial(destination.socket, true))
     });
     let standby = async {
-        let connected = connect_to(name.standby_for(endpoint.socket)?);
+        let connected = connect_to(name.standby_for(destination.socket)?);
         timeout(STANDBY_LIMIT, connected).await.ok()?.ok()
     };
     match timeout(HEAD_START, &mut own).await {
@@ -80,7 +83,7 @@ async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     })
 }
 
-/// For IPv6 the same error means that the host has none.
+/// For IPv6, the same error means that this machine has no IPv6 address.
 fn is_out_of_ports(error: &io::Error, address: SocketAddr) -> bool {
     error.kind() == io::ErrorKind::AddrNotAvailable && address.is_ipv4()
 }

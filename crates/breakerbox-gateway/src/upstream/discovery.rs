@@ -1,4 +1,4 @@
-//! Keeping the clusters of the plan in force up to date, with a breaker for each instance.
+//! Keeps the clusters of the current plan up to date, with a breaker for each instance.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use breakerbox::{Breaker, Mode, Registry, Settings};
 use tokio::time::sleep;
 
-use super::cluster::{Cluster, ClusterSpec, Endpoint, EndpointKey, Instances};
+use super::cluster::{Cluster, ClusterSpec, Destination, DestinationKey, Instances};
 use super::health_check;
 use super::holders::Holders;
 use super::name::{Name, Resolver};
@@ -21,57 +21,58 @@ use crate::judge::{Balancer, Check, Health, Instance, Results};
 use crate::lock::lock;
 use crate::net::tls::Connectors;
 
-/// How long an override awaits its instance's return. Later, another may well have that address.
+/// How long an override is kept for an instance that has gone. After that, the address may belong to another
+/// instance.
 const OVERRIDE_MEMORY: Duration = Duration::from_secs(600);
 
 /// How long DNS may take to confirm an address that another service has been given too.
 const CONFIRMATION_TIME: Duration = Duration::from_millis(250);
 
-/// It outlasts reloads. Dropping it ends all look-ups and health checks.
+/// Discovery is kept across reloads. Dropping it ends all look-ups and health checks.
 pub(crate) struct Discovery {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<DiscoveryState>>,
     pub(crate) resolver: Resolver,
     holders: Arc<Holders>,
 }
 
-struct State {
+struct DiscoveryState {
     background: Background,
-    breakers: Breakers,
+    breakers: InstanceBreakers,
     dns_refresh: Duration,
-    /// By host, in lower case.
-    names: HashMap<String, Watched>,
-    clusters: Vec<Tracked>,
+    /// The keys are host names in lower case.
+    names: HashMap<String, WatchedName>,
+    clusters: Vec<TrackedCluster>,
 }
 
-struct Watched {
+struct WatchedName {
     name: Arc<Name>,
-    /// The numbers of those that have it.
+    /// The indices of the clusters that use this host name.
     clusters: BTreeSet<usize>,
     _lookups: Task,
 }
 
-struct Tracked {
+struct TrackedCluster {
     spec: ClusterSpec,
     cluster: Arc<Cluster>,
-    /// For each address, unless that has an IP address for its host.
+    /// The host name of each address in `spec`, or `None` for an IP address.
     names: Vec<Option<Arc<Name>>>,
     connectors: Connectors,
-    /// Whether an earlier plan had it.
+    /// Whether an earlier plan had this cluster.
     is_inherited: bool,
-    health: HashMap<EndpointKey, Arc<Health>>,
+    health: HashMap<DestinationKey, Arc<Health>>,
     results: Results,
-    checks: HashMap<EndpointKey, Task>,
-    /// Each with its instance's address.
+    checks: HashMap<DestinationKey, Task>,
+    /// Each instance's socket address and breaker.
     breakers: Vec<(SocketAddr, Breaker)>,
-    /// Operators' overrides of breakers that are gone, each with when that went.
+    /// The overrides of breakers that have been removed, each with the time of the removal.
     overrides: HashMap<SocketAddr, (Mode, Instant)>,
 }
 
 impl Discovery {
     pub(crate) fn start(registry: &Registry, resolver: Resolver) -> io::Result<Self> {
-        let state = State {
+        let state = DiscoveryState {
             background: Background::start("gateway-discovery")?,
-            breakers: Breakers {
+            breakers: InstanceBreakers {
                 registry: registry.clone(),
                 settings: Settings::default(),
                 users: HashMap::new(),
@@ -88,7 +89,7 @@ impl Discovery {
         })
     }
 
-    /// Runs a task on the thread of look-ups, which goes on while requests drain.
+    /// Runs a task on the discovery thread, which keeps running while requests drain.
     pub(crate) fn spawn<F: Future<Output = ()> + 'static>(
         &self,
         make: impl FnOnce() -> F + Send + 'static,
@@ -96,7 +97,8 @@ impl Discovery {
         lock(&self.state).background.spawn(make)
     }
 
-    /// Gives `upstreams` its clusters, with all that is known of their names and instances.
+    /// Adds the new plan's clusters to `upstreams`, and keeps what is already known of their host names and
+    /// instances.
     pub(crate) fn commit(
         &self,
         clusters: Vec<ClusterSpec>,
@@ -123,7 +125,7 @@ impl Discovery {
         for (number, spec) in clusters.into_iter().enumerate() {
             let hosts = spec.addresses.iter().map(|address| &address.host);
             let names = Vec::from_iter(hosts.map(|host| self.watch(state, host, number)));
-            let mut tracked = Tracked {
+            let mut tracked = TrackedCluster {
                 cluster: Arc::new(Cluster::new(names.iter().flatten().cloned().collect())),
                 names,
                 connectors: upstreams.connectors.clone(),
@@ -151,7 +153,7 @@ impl Discovery {
     /// Gives each cluster's `uri`, with how many of its instances pass and fail their health checks.
     pub(crate) fn census(&self) -> impl Fn() -> Vec<(String, [usize; 2])> + use<> {
         let state = Arc::downgrade(&self.state);
-        let count = |it: &Tracked| {
+        let count = |it: &TrackedCluster| {
             let failing = (it.health.values())
                 .filter(|it| it.check() == Check::Failed)
                 .count();
@@ -165,8 +167,8 @@ impl Discovery {
         }
     }
 
-    /// `None` for an IP address.
-    fn watch(&self, state: &mut State, host: &str, cluster: usize) -> Option<Arc<Name>> {
+    /// Starts or continues the look-ups of `host` for a cluster. Returns `None` for an IP address.
+    fn watch(&self, state: &mut DiscoveryState, host: &str, cluster: usize) -> Option<Arc<Name>> {
         if host.parse::<IpAddr>().is_ok() {
             return None;
         }
@@ -174,7 +176,7 @@ impl Discovery {
         let watched = watched.or_insert_with_key(|host| {
             let name = Arc::new(Name::new(host, &self.holders));
             let (shared, resolver) = (Arc::downgrade(&self.state), Arc::clone(&self.resolver));
-            Watched {
+            WatchedName {
                 name: Arc::clone(&name),
                 clusters: BTreeSet::new(),
                 _lookups: (state.background).spawn(|| follow(name, resolver, shared)),
@@ -185,7 +187,7 @@ impl Discovery {
     }
 }
 
-async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) {
+async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<DiscoveryState>>) {
     loop {
         let mut lookup = pin!(name.look_up(&resolver));
         let unconfirmed = || async {
@@ -208,8 +210,8 @@ async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<State>>) 
     }
 }
 
-impl State {
-    /// Returns the time until the next look-up.
+impl DiscoveryState {
+    /// Puts a look-up's result into use, and returns the time until the next look-up.
     fn apply_lookup(&mut self, name: &Name, has_changed: bool) -> Duration {
         if has_changed {
             self.update_clusters_of(name);
@@ -229,91 +231,102 @@ impl State {
     fn update_clusters_of(&mut self, name: &Name) {
         for number in self.clusters_of(name) {
             let tracked = &mut self.clusters[number];
-            // The names that a cluster starts with are equals, whichever is resolved first.
+            // The instances from a cluster's first look-ups need no ramp, whichever host name is resolved first.
             let are_late = tracked.is_inherited || name.finished_lookups() > 0;
             tracked.update(&mut self.breakers, &self.background, are_late);
         }
     }
 }
 
-impl Tracked {
+impl TrackedCluster {
     fn inherit(&mut self, earlier: Self) {
         (self.health, self.breakers) = (earlier.health, earlier.breakers);
         self.results = earlier.results;
         (self.overrides, self.is_inherited) = (earlier.overrides, true);
-        // Requests of the earlier plan may be waiting for its names.
+        // The cluster is kept, because requests of the earlier plan may be waiting for its look-ups.
         if self.spec.addresses == earlier.spec.addresses {
             self.cluster = earlier.cluster;
         }
     }
 
-    /// Its instances as they are now known, each with the name for its breaker.
-    fn endpoints(&self) -> Vec<(Endpoint, String)> {
-        let mut endpoints = Vec::new();
+    /// The cluster's instances as they are now known, each with the name for its breaker.
+    fn destinations(&self) -> Vec<(Destination, String)> {
+        let mut destinations = Vec::new();
         for (address, name) in self.spec.addresses.iter().zip(&self.names) {
             let ip = address.host.parse();
             let written = ip.map(|ip| SocketAddr::new(ip, address.port));
             let resolved = name.iter().flat_map(|name| name.instances(address.port));
             let has_several = name.as_ref().is_some_and(|name| name.has_had_several());
-            endpoints.extend(written.into_iter().chain(resolved).map(|socket| {
+            destinations.extend(written.into_iter().chain(resolved).map(|socket| {
                 let breaker = (self.spec).breaker_name(address, has_several.then_some(socket));
                 let (address, name) = (address.clone(), name.clone());
-                let endpoint = Endpoint {
+                let destination = Destination {
                     address,
                     socket,
                     name,
                     sockets: Weak::new(),
                 };
-                (endpoint, breaker)
+                (destination, breaker)
             }));
         }
-        endpoints
+        destinations
     }
 
-    /// New instances that `are_late` get their share gradually, if any of the others stays.
-    fn update(&mut self, breakers: &mut Breakers, background: &Background, are_late: bool) {
-        let (mut endpoints, breaker_names): (Vec<_>, Vec<_>) = self.endpoints().into_iter().unzip();
+    /// Rebuilds the cluster's instances. New instances that `are_late` get their share gradually, if any earlier
+    /// instance remains.
+    fn update(&mut self, breakers: &mut InstanceBreakers, background: &Background, are_late: bool) {
+        let (mut destinations, breaker_names): (Vec<_>, Vec<_>) =
+            self.destinations().into_iter().unzip();
         let mut earlier = std::mem::take(&mut self.health);
-        let ramps = are_late && endpoints.iter().any(|it| earlier.contains_key(&it.key()));
-        for endpoint in &mut endpoints {
-            let health = self.health.entry(endpoint.key()).or_insert_with_key(|key| {
-                (earlier.remove(key)).unwrap_or_else(|| Health::new(&breakers.registry, ramps))
-            });
-            endpoint.sockets = Arc::downgrade(&health.sockets);
+        let ramps = are_late
+            && destinations
+                .iter()
+                .any(|it| earlier.contains_key(&it.key()));
+        for destination in &mut destinations {
+            let health = self
+                .health
+                .entry(destination.key())
+                .or_insert_with_key(|key| {
+                    (earlier.remove(key)).unwrap_or_else(|| Health::new(&breakers.registry, ramps))
+                });
+            destination.sockets = Arc::downgrade(&health.sockets);
             let Some(check) = &self.spec.health_check else {
                 health.set_check(Check::Passed);
                 continue;
             };
-            self.checks.entry(endpoint.key()).or_insert_with(|| {
-                let (check, endpoint) = (check.clone(), endpoint.clone());
+            self.checks.entry(destination.key()).or_insert_with(|| {
+                let (check, destination) = (check.clone(), destination.clone());
                 let (health, tls) = (Arc::clone(health), self.connectors.clone());
-                background.spawn(|| health_check::repeat(check, endpoint, health, tls))
+                background.spawn(|| health_check::repeat(check, destination, health, tls))
             });
         }
         self.checks.retain(|key, _| self.health.contains_key(key));
 
         let has_choice =
             self.names.len() > 1 || self.cluster.names.iter().any(|it| it.has_had_several());
-        let wanted = endpoints.iter().zip(&breaker_names).filter(|_| has_choice);
+        let wanted = destinations
+            .iter()
+            .zip(&breaker_names)
+            .filter(|_| has_choice);
         let taken = wanted
             .map(|(it, name)| (it.socket, breakers.take(name)))
             .collect();
         let earlier = std::mem::replace(&mut self.breakers, taken);
         self.carry_overrides(&earlier, &breaker_names);
-        let member = |(endpoint, (_, breaker)): (&Endpoint, &(_, Breaker))| Instance {
+        let member = |(destination, (_, breaker)): (&Destination, &(_, Breaker))| Instance {
             breaker: breaker.clone(),
-            health: Arc::clone(&self.health[&endpoint.key()]),
+            health: Arc::clone(&self.health[&destination.key()]),
         };
-        let members = Vec::from_iter(endpoints.iter().zip(&self.breakers).map(member));
+        let members = Vec::from_iter(destinations.iter().zip(&self.breakers).map(member));
         self.cluster.set(Instances {
             balancer: (!members.is_empty())
                 .then(|| Balancer::new(&breakers.registry, members, self.results.clone())),
-            endpoints,
+            destinations,
         });
         breakers.release(earlier);
     }
 
-    /// An instance that was forced out stays out, though it is renamed or leaves DNS for a while.
+    /// Keeps an instance's override when its breaker is renamed or the instance leaves DNS for a while.
     fn carry_overrides(&mut self, earlier: &[(SocketAddr, Breaker)], names: &[String]) {
         for (socket, breaker) in earlier {
             if breaker.mode() != Mode::Auto && !names.iter().any(|it| it == breaker.name()) {
@@ -329,14 +342,14 @@ impl Tracked {
     }
 }
 
-/// The instances' breakers. Each is in the registry for as long as a cluster has a use for its name.
-struct Breakers {
+/// The instances' breakers. A breaker stays in the registry for as long as any cluster uses its name.
+struct InstanceBreakers {
     registry: Registry,
     settings: Settings,
     users: HashMap<String, usize>,
 }
 
-impl Breakers {
+impl InstanceBreakers {
     fn take(&mut self, name: &str) -> Breaker {
         *self.users.entry(name.to_owned()).or_default() += 1;
         // A registry that has no room for the name still gives a breaker.

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::attempt::{self, Options};
-use super::cluster::Endpoint;
+use super::cluster::Destination;
 use super::dial::{self, HEAD_START};
 use super::name::{Resolver, resolve};
 use super::pool::Pool;
@@ -43,7 +43,7 @@ pub(crate) async fn read_whole(answer: Answer, max_bytes: usize) -> Fetch {
 #[derive(Clone)]
 pub(crate) struct Fetcher {
     pub(crate) connectors: Connectors,
-    /// For the whole reply.
+    /// The time limit for the whole reply, including its body.
     pub(crate) time_limit: Duration,
     pub(crate) max_bytes: usize,
 }
@@ -51,14 +51,14 @@ pub(crate) struct Fetcher {
 impl Fetcher {
     pub(super) async fn get_from(
         &self,
-        endpoint: &Endpoint,
+        destination: &Destination,
         target: PathAndQuery,
         host: Option<HeaderValue>,
     ) -> Fetch {
         let mut headers = HeaderMap::from_iter(host.map(|it| (HOST, it)));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*"));
         headers.insert(USER_AGENT, HeaderValue::from_static("breakerbox"));
-        let (pool, exchange) = (Pool::new(endpoint), Exchange::for_own_request(None));
+        let (pool, exchange) = (Pool::new(destination), Exchange::for_own_request(None));
         let mut request = Request::get(target, headers, &exchange);
         request.keeps_host = true;
         let options = Options::for_own_requests(self.time_limit);
@@ -67,13 +67,13 @@ impl Fetcher {
             .await
     }
 
-    /// Asks one more of the host's addresses whenever those before have had their head start, so an
-    /// address that drops packets costs only that. The first reply counts.
+    /// Tries the host's addresses, starting another after each `HEAD_START`, and returns the first reply. So an
+    /// address that drops packets causes only a short delay.
     pub(crate) async fn get(&self, url: &Url, resolver: &Resolver) -> Fetch {
         self.in_time(async {
             let found = resolve(resolver, &url.address.host).await;
             let found = found.map_err(|error| dial::failure(&error))?;
-            // Each family has its own turns, since the gateway may reach no address of one family.
+            // IPv4 and IPv6 addresses are staggered separately, since one whole family may be unreachable.
             let (mut tries, mut started) = (JoinSet::new(), [0_u32; 2]);
             for mut socket in found.into_iter().take(MAX_ADDRESSES) {
                 let turn = &mut started[usize::from(socket.is_ipv6())];
@@ -81,7 +81,7 @@ impl Fetcher {
                 *turn += 1;
                 socket.set_port(url.address.port);
                 let (fetcher, Url { address, target }) = (self.clone(), url.clone());
-                let endpoint = Endpoint {
+                let destination = Destination {
                     address,
                     socket,
                     name: None,
@@ -89,7 +89,7 @@ impl Fetcher {
                 };
                 tries.spawn_local(async move {
                     sleep(wait).await;
-                    fetcher.get_from(&endpoint, target, None).await
+                    fetcher.get_from(&destination, target, None).await
                 });
             }
             let mut fetched = Err(Failure::new(FailureKind::Unreachable));

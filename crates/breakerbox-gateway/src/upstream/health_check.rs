@@ -1,10 +1,10 @@
-//! Asking one instance whether it is well.
+//! The health checks of one instance.
 
 use std::sync::{Arc, LazyLock};
 
 use tokio::time::sleep;
 
-use super::cluster::Endpoint;
+use super::cluster::Destination;
 use super::fetch::Fetcher;
 use crate::config::HealthCheck;
 use crate::exchange::FailureKind;
@@ -12,7 +12,7 @@ use crate::judge::{Check, Health};
 use crate::net::tls::Connectors;
 use crate::throttle::Throttle;
 
-/// How much of a reply is read. Hanging up on an unread one makes servers log an error.
+/// How much of a reply's body is read. Servers log an error if the connection closes on an unread body.
 const MAX_BODY: usize = 64 << 10;
 
 /// This many failed checks in a row take out an instance that has passed.
@@ -20,12 +20,12 @@ const FAILURES_IN_A_ROW: u32 = 3;
 
 pub(super) async fn repeat(
     check: HealthCheck,
-    instance: Endpoint,
+    instance: Destination,
     health: Arc<Health>,
     connectors: Connectors,
 ) {
     static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::new);
-    let endpoint = on_port(instance.clone(), check.port);
+    let destination = on_port(instance.clone(), check.port);
     let fetcher = Fetcher {
         connectors,
         time_limit: check.timeout,
@@ -33,8 +33,8 @@ pub(super) async fn repeat(
     };
     let mut failures = 0_u32;
     loop {
-        // Each check has a new connection, since an instance that takes none is not well.
-        let fetched = fetcher.get_from(&endpoint, check.path.clone(), check.host.clone());
+        // Each check uses a new connection, since an instance that accepts no connections is unhealthy.
+        let fetched = fetcher.get_from(&destination, check.path.clone(), check.host.clone());
         let error = match fetched.await.map(|reply| reply.status()) {
             // The gateway's own shortage says nothing of the instance.
             Err(failure) if failure.kind == FailureKind::Overloaded => {
@@ -43,7 +43,7 @@ pub(super) async fn repeat(
             }
             Err(failure) => Some(failure.describe()),
             Ok(status) if status.is_success() || status.is_redirection() => None,
-            Ok(status) => Some(format!("it answered {status}")),
+            Ok(status) => Some(format!("the instance answered {status}")),
         };
         failures = error.as_ref().map_or(0, |_| failures.saturating_add(1));
         let before = health.check();
@@ -67,12 +67,12 @@ pub(super) async fn repeat(
     }
 }
 
-fn on_port(mut endpoint: Endpoint, port: Option<u16>) -> Endpoint {
+fn on_port(mut destination: Destination, port: Option<u16>) -> Destination {
     if let Some(port) = port {
-        let authority = format!("{}:{port}", endpoint.address.authority.host());
-        endpoint.address.authority = authority.parse().expect("a host and a port");
-        endpoint.address.port = port;
-        endpoint.socket.set_port(port);
+        let authority = format!("{}:{port}", destination.address.authority.host());
+        destination.address.authority = authority.parse().expect("a host and a port");
+        destination.address.port = port;
+        destination.socket.set_port(port);
     }
-    endpoint
+    destination
 }

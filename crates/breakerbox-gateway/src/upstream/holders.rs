@@ -1,6 +1,7 @@
-//! Which addresses the gateway's host names have, and when each last went to another name.
+//! Records how many host names resolve to each address, and when a name last gained that address.
 //!
-//! A name keeps its addresses while DNS is failing. This tells when one of them may no longer be its own.
+//! A host name keeps its addresses while DNS is failing. This record shows when such an address may have been
+//! reassigned to another service.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -39,7 +40,7 @@ impl Holders {
         });
     }
 
-    /// Notes that the files have given a service this address.
+    /// Records that the config files have given this address to a service.
     pub(super) fn note_listed(&self, address: IpAddr) {
         let renew = |holding: &mut Holding| holding.gained_at = Instant::now();
         (self.0).send_if_modified(|all| all.get_mut(&address).map(renew).is_some());

@@ -18,24 +18,25 @@ use tokio::time::{Instant, sleep};
 use crate::exchange::{AttemptBody, Exchange, Reply, ReplyBody};
 use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
 
-/// Far above a stream's window, so that clients which stop reading cannot hold up the others on
-/// the connection that they share.
+/// This is far above a stream's window, so that clients which stop reading cannot hold up the other streams of a
+/// shared connection.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-/// The streams whose windows fit in the connection's.
+/// How many streams' windows fit in the connection's window.
 const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
 
-/// The limit on streams until the upstream has sent its own. It is one that nobody chooses, so that
-/// its change shows when that has happened.
+/// The limit on streams until the upstream's settings arrive. No server is likely to choose this number, so a
+/// change shows that the settings have arrived.
 const ASSUMED_STREAMS: usize = 97;
 
 /// A connection is retired if a request is given up after the connection has answered nothing for this long.
 const LONG_SILENCE: Duration = Duration::from_secs(1);
 
-/// The pool holds one reference to it, and each stream another.
+/// A connection whose reference count counts its streams: the pool holds one reference, and each stream holds
+/// another.
 pub(super) struct Http2 {
     sender: SendRequest<AttemptBody>,
-    /// Owned by the task that drives it.
+    /// The task that drives the connection owns it.
     connection: Weak<RefCell<Connection<TokioIo<Transport>, AttemptBody, LocalExecutor>>>,
     is_retired: Cell<bool>,
     /// Since when requests have been sent without any reply.
@@ -71,7 +72,8 @@ impl Http2 {
         !self.is_retired.get() && !self.sender.is_closed()
     }
 
-    /// Beyond the upstream's limit a stream would wait for others, which may never end.
+    /// Whether another stream fits. A stream beyond the upstream's limit would wait for other streams, which may
+    /// never end.
     pub(super) fn has_room(self: &Rc<Self>) -> bool {
         Rc::strong_count(self) <= self.max_streams().min(MAX_STREAMS)
     }
@@ -80,14 +82,14 @@ impl Http2 {
         (self.connection.upgrade()).map_or(0, |it| it.borrow().current_max_send_streams())
     }
 
-    /// Ends when [`has_room`](Self::has_room) goes by the upstream's own limit. hyper has no event for that.
+    /// Waits until the upstream's settings have arrived. This polls, because hyper has no event for that.
     pub(super) async fn has_settings(&self) {
         while self.max_streams() == ASSUMED_STREAMS {
             sleep(Duration::from_millis(1)).await;
         }
     }
 
-    /// The error holds the request if none of it was sent.
+    /// If none of the request was sent, the error gives the request back.
     pub(super) async fn send(
         self: Rc<Self>,
         request: Request<AttemptBody>,
@@ -108,7 +110,7 @@ impl Http2 {
     }
 }
 
-/// A connection that has gone silent would otherwise take every later request with it.
+/// Retires a connection that has gone silent, since all later requests on that connection would hang too.
 struct RetireIfSilent<'a>(&'a Http2, &'a Exchange);
 
 impl Drop for RetireIfSilent<'_> {
@@ -126,7 +128,7 @@ pub(super) fn is_unprocessed(error: &hyper::Error) -> bool {
     let cause = error
         .source()
         .and_then(|cause| cause.downcast_ref::<h2::Error>());
-    // Only streams above the last that a GOAWAY names get it as their error, whatever its code.
+    // A GOAWAY with any code is the error only of streams above its last stream id, which were not processed.
     cause.is_some_and(|cause| {
         cause.is_remote()
             && (cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM))

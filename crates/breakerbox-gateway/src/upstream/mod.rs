@@ -1,8 +1,8 @@
-//! From the last filter to the upstream: `service` has its balancer choose an instance, and
-//! `attempt` sends to it over a connection from its `pool`.
+//! Takes a request from the last filter to the upstream. `service` has its balancer choose an instance, and
+//! `attempt` sends the request over a connection from that instance's `pool`.
 //!
-//! Off the request's path, `discovery` keeps each `cluster`'s instances up to date with its host
-//! `name`s, and runs their `health_check`s.
+//! In the background, `discovery` resolves each host `name`, updates the instances of each `cluster`, and runs each
+//! `health_check`.
 
 mod attempt;
 

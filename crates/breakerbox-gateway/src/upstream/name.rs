@@ -16,14 +16,14 @@ use super::holders::Holders;
 use crate::exchange::Failure;
 use crate::lock::lock;
 
-/// Of one name. Choosing an instance looks at each.
+/// The most instances that one host name may have, since the balancer looks at every instance for each request.
 const MAX_INSTANCES: usize = 256;
 
-/// Between two look-ups of a name, however many requests ask for one.
+/// The shortest time between two look-ups of a name, however many requests ask for a look-up.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-/// Gives a host name's addresses, whose ports are ignored. It may block. No address means that DNS
-/// has said there are none, and an error that DNS has not answered.
+/// Returns a host name's addresses, whose ports are ignored. A resolver may block. An empty list means that DNS
+/// says the name has no address. An error means that DNS has not answered.
 pub type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
 pub(crate) fn system_resolver() -> Resolver {
@@ -56,21 +56,22 @@ pub(super) async fn resolve(resolver: &Resolver, host: &str) -> io::Result<Vec<S
 
 pub(super) struct Name {
     pub(super) host: String,
-    known: Mutex<Known>,
+    known: Mutex<Resolution>,
     is_wanted: Notify,
     holders: Arc<Holders>,
 }
 
 #[derive(Default)]
-struct Known {
-    /// What DNS last answered, in order, and when.
+struct Resolution {
+    /// The last answer of DNS, sorted.
     answer: Vec<SocketAddr>,
     answered_at: Option<Instant>,
-    /// In order, and of one family, since a machine with an address in each is one instance.
+    /// The instances are sorted and of one family, since a machine with both an IPv4 and an IPv6 address is one
+    /// instance.
     instances: Vec<SocketAddr>,
-    /// The IPv6 addresses of a name that has IPv4 ones too.
+    /// The IPv6 addresses of a name that has IPv4 addresses too.
     standbys: Vec<SocketAddr>,
-    /// Of such a name, the instances and ports that took the last connection to them.
+    /// For a name with standbys, the instances (with their ports) whose latest connection succeeded.
     reached: HashSet<SocketAddr>,
     has_had_several: bool,
     /// Why the last look-up failed.
@@ -89,7 +90,7 @@ impl Name {
         }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
+    fn known(&self) -> MutexGuard<'_, Resolution> {
         lock(&self.known)
     }
 
@@ -98,7 +99,7 @@ impl Name {
         Vec::from_iter(known.instances.iter().map(|it| with_port(*it, port)))
     }
 
-    /// It stays true, so that a service that shrinks to one instance keeps that one's breaker.
+    /// Once true, this stays true, so that a service which shrinks to one instance keeps that instance's breaker.
     pub(super) fn has_had_several(&self) -> bool {
         self.known().has_had_several
     }
@@ -109,8 +110,8 @@ impl Name {
         Some(failure)
     }
 
-    /// The IPv6 address to try if `instance` takes no connection. There is none while IPv4 reaches
-    /// another instance: this one is then down, and the address may be a sibling's.
+    /// The IPv6 address to try if `instance` accepts no connection. There is no standby while IPv4 reaches another
+    /// instance, because `instance` is then down and the IPv6 address may belong to a sibling.
     pub(super) fn standby_for(&self, instance: SocketAddr) -> Option<SocketAddr> {
         let known = self.known();
         let is_sibling = |it: &SocketAddr| it.port() == instance.port() && *it != instance;
@@ -131,11 +132,12 @@ impl Name {
         }
     }
 
-    /// Has it looked up soon, and returns what [`finished_lookups`](Self::finished_lookups) is then.
+    /// Asks for a look-up soon. Returns the value that [`finished_lookups`](Self::finished_lookups) will have after
+    /// that look-up.
     pub(super) fn ask(&self) -> u64 {
         let known = self.known();
         self.is_wanted.notify_one();
-        // One that is under way may bring an answer from before the question.
+        // A look-up that is already under way may bring an outdated answer, so it does not count.
         known.finished_lookups + 1 + u64::from(known.looking_since.is_some())
     }
 
@@ -147,7 +149,8 @@ impl Name {
         self.known().looking_since
     }
 
-    /// Returns whether its instances have changed. They are kept only while DNS does not answer.
+    /// Looks the name up, and returns whether its instances have changed. If DNS does not answer, the old instances
+    /// are kept.
     pub(super) async fn look_up(&self, resolver: &Resolver) -> bool {
         let asked_at = Instant::now();
         self.known().looking_since = Some(asked_at);
@@ -172,10 +175,10 @@ impl Name {
         answered_at.is_some_and(|time| self.holders.was_gained_after(address, time))
     }
 
-    /// Ends when one of its addresses has been reassigned.
+    /// Waits until one of this name's addresses has been given to another service.
     pub(super) async fn reassignment(&self) {
         let mut changes = self.holders.changes();
-        let has_any = |known: &Known| {
+        let has_any = |known: &Resolution| {
             (known.instances.iter().chain(&known.standbys))
                 .any(|it| self.is_reassigned(it, known.answered_at))
         };
@@ -185,7 +188,7 @@ impl Name {
         }
     }
 
-    /// Returns whether its instances have changed.
+    /// Drops the addresses that another service has been given, and returns whether the instances have changed.
     pub(super) fn drop_reassigned(&self) -> bool {
         let known = &mut *self.known();
         let (before, answered_at) = (known.instances.len(), known.answered_at);
@@ -223,14 +226,14 @@ impl Name {
         has_changed
     }
 
-    /// To be called once what the look-up found is in use.
+    /// Call this once the look-up's result is in use.
     pub(super) fn finish_lookup(&self) {
         let mut known = self.known();
         known.finished_lookups += 1;
         known.looking_since = None;
     }
 
-    /// Ends when the next look-up is due, is asked for, or has an address to confirm.
+    /// Waits until the next look-up is due or is asked for, or until an address seems to have been reassigned.
     pub(super) async fn pause(&self, period: Duration) {
         sleep(MIN_PAUSE).await;
         tokio::select! {

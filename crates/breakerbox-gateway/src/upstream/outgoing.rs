@@ -13,19 +13,20 @@ use crate::exchange::forwarded::{self, Hop, lists_hops};
 use crate::exchange::loops::{self, CDN_LOOP};
 use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Request, grpc, hop_by_hop};
 
-/// What both versions of HTTP make their request from.
+/// The parts from which both the HTTP/1.1 and the HTTP/2 request are made.
 pub(super) struct Outgoing<'a> {
     pub(super) request: &'a mut Request,
-    /// The upstream's own name.
+    /// The upstream's own name, which is sent as `Host` unless the request keeps its host.
     pub(super) host: &'a HeaderValue,
     pub(super) introduces_clients: bool,
     pub(super) exchange: &'a Exchange,
 }
 
 impl Outgoing<'_> {
-    /// Shows `add` each header, beginning with `Host`. HTTP/1.1 writes them out without building a map.
+    /// Calls `add` for each header, beginning with `Host`, so that HTTP/1.1 can write the head without building a
+    /// map.
     ///
-    /// If the forwarding headers are just those of the gateway's own hop, they are returned instead.
+    /// If the only forwarding headers are the gateway's own hop, that hop is returned and is not passed to `add`.
     #[must_use]
     pub(super) fn for_each_header(
         &self,
@@ -70,7 +71,7 @@ impl Outgoing<'_> {
         None
     }
 
-    /// The forwarding headers. For most requests they are just those of the gateway's `own` hop.
+    /// All forwarding headers of the request. Most requests have only the gateway's `own` hop.
     fn all_hops<'a>(&self, own: &'a HeaderMap, has_earlier_hops: bool) -> Cow<'a, HeaderMap> {
         let (request, exchange) = (&*self.request, self.exchange);
         let mut hops = Cow::Borrowed(own);
@@ -81,14 +82,14 @@ impl Outgoing<'_> {
             hops.to_mut().remove(name);
         }
         if has_earlier_hops {
-            // As one line each, because many servers read only the first.
+            // Each header is joined into one line, because many servers read only the first line.
             for name in request.headers.keys().filter(|name| lists_hops(name)) {
                 let lines = request.headers.get_all(name).iter().chain(hops.get(name));
                 let line = hop_by_hop::joined(lines, ",");
                 hops.to_mut().insert(name, line);
             }
         }
-        // Most servers read one scheme and one host. Spring's routes send lists of them, as Spring does.
+        // Most servers read one scheme and one host. Routes from Spring's files send lists, as Spring does.
         if self.introduces_clients && exchange.is_from_trusted_proxy {
             let is_https = exchange.client_info.is_https;
             let asked_for = forwarded::scheme_host_and_port(is_https, exchange.client_host());
@@ -108,7 +109,7 @@ impl Outgoing<'_> {
         })
     }
 
-    /// Takes the body out of the request.
+    /// Builds the HTTP/2 request, and takes the body out of `self.request`.
     pub(super) fn for_http2(
         mut self,
         address: &Address,
@@ -144,7 +145,7 @@ impl Outgoing<'_> {
     }
 }
 
-/// A connection's requests are for one host as a rule, so the headers are kept with the connection.
+/// The gateway's own hop. It is cached on the client's connection, whose requests are usually all for one host.
 fn own_hop(exchange: &Exchange) -> RefMut<'_, Hop> {
     let client = &exchange.client;
     RefMut::map(client.hop.borrow_mut(), |kept| {

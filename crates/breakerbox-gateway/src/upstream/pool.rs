@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::cluster::Endpoint;
+use super::cluster::Destination;
 use super::dial;
-use super::http1::{Http1, Idle};
+use super::http1::{Http1, IdleConnections};
 use super::http2::Http2;
 use crate::config::{Address, Scheme};
 use crate::exchange::Failure;
@@ -21,14 +21,14 @@ use crate::net::socket::Socket;
 use crate::net::tls::Connectors;
 use crate::net::transport::{Transport, has_negotiated_http2, with_tls};
 
-/// How long a new HTTP/2 connection waits for the upstream's settings, or half of `connect-timeout`.
+/// How long a new HTTP/2 connection waits for the upstream's settings. It waits at most half of `connect-timeout`.
 const SETTINGS_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
     Http1,
     Http2,
-    /// Whichever TLS negotiates.
+    /// The version that the TLS handshake negotiates.
     Either,
 }
 
@@ -38,14 +38,16 @@ pub(super) enum Connection {
 }
 
 pub(super) struct Pool {
-    pub(super) endpoint: Endpoint,
+    pub(super) destination: Destination,
     pub(super) host_header: HeaderValue,
-    pub(super) idle: Rc<Idle>,
-    /// The oldest with room is used first. One that is let go closes when its streams have ended.
+    pub(super) idle: Rc<IdleConnections>,
+    /// The HTTP/2 connections. The oldest with room is used first. A removed connection closes when its streams
+    /// end.
     shared: RefCell<Vec<Rc<Http2>>>,
-    /// Held while a connection is made that the requests behind it may share.
+    /// This lock is held while connecting, so that the waiting requests can share the new connection.
     dialing: Mutex<()>,
-    /// Counts those that failed, or came to HTTP/1.1, so that the requests behind them wait no more.
+    /// Counts the connections that failed or negotiated HTTP/1.1. After such a result, the waiting requests stop
+    /// queueing and each makes its own connection.
     unshared_dials: Cell<u64>,
     /// Whether the upstream chose HTTP/1.1 when it last had the choice.
     prefers_http1: Cell<bool>,
@@ -54,11 +56,11 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(endpoint: &Endpoint) -> Self {
-        let authority = endpoint.address.authority.as_str();
+    pub(super) fn new(destination: &Destination) -> Self {
+        let authority = destination.address.authority.as_str();
         let host_header = HeaderValue::from_str(authority).expect("an authority is ASCII");
         Self {
-            endpoint: endpoint.clone(),
+            destination: destination.clone(),
             host_header,
             idle: Rc::default(),
             shared: RefCell::default(),
@@ -70,8 +72,7 @@ impl Pool {
         }
     }
 
-    /// Lets go of connections that have expired, that the upstream has closed, or whose descriptors
-    /// are needed.
+    /// Drops the connections that have expired, that the upstream has closed, or whose descriptors are needed.
     pub(super) fn sweep(&self, max_idle: Duration) {
         let now = Instant::now();
         self.idle.sweep(now, max_idle);
@@ -82,9 +83,9 @@ impl Pool {
         }
     }
 
-    /// Other connections to the address, for requests over which the upstream may end theirs.
+    /// A separate pool for requests with large heads, which may make the upstream close a shared connection.
     pub(super) fn for_large_heads(&self) -> &Self {
-        (self.large_heads).get_or_init(|| Rc::new(Self::new(&self.endpoint)))
+        (self.large_heads).get_or_init(|| Rc::new(Self::new(&self.destination)))
     }
 
     /// An open connection that was last used less than `max_idle` before `now`.
@@ -124,7 +125,7 @@ impl Pool {
         (connected.unwrap_or_else(timed_out)).map_err(|error| dial::failure(&error))
     }
 
-    /// Requests that find no HTTP/2 connection with room wait for one new one.
+    /// Requests that find no HTTP/2 connection with room wait for a single new connection, and share it.
     async fn share_or_dial(
         &self,
         protocol: Protocol,
@@ -162,9 +163,9 @@ impl Pool {
     }
 
     async fn handshake(&self, protocol: Protocol, tls: &Connectors) -> io::Result<Connection> {
-        let Address { scheme, host, .. } = &self.endpoint.address;
+        let Address { scheme, host, .. } = &self.destination.address;
         let descriptor = Descriptor::take().ok_or(io::Error::from_raw_os_error(libc::EMFILE))?;
-        let socket = Socket::new(dial::connect(&self.endpoint).await?, descriptor)?;
+        let socket = Socket::new(dial::connect(&self.destination).await?, descriptor)?;
         socket.read_on_after_reset();
         let transport = if *scheme == Scheme::Https {
             let connector = if protocol == Protocol::Http1 {

@@ -5,42 +5,45 @@ use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use super::cluster::{Cluster, Endpoint, EndpointKey, Instances};
+use super::cluster::{Cluster, Destination, DestinationKey, Instances};
 use super::pool::Pool;
 use crate::net::tls::Connectors;
 
-/// The upstreams of one configuration, and how they are connected to.
+/// The upstreams of one configuration, and the connectors for reaching them.
 #[derive(Clone)]
 pub(crate) struct Upstreams {
-    /// Empty until the commit.
+    /// This is empty until the plan is committed.
     pub(crate) clusters: Vec<Arc<Cluster>>,
     pub(crate) connectors: Connectors,
 }
 
 /// A cluster's instances as one worker holds them, so that a request writes no reference count that
 /// threads share.
-pub(super) struct View {
+pub(super) struct ClusterView {
     generation: u64,
     pub(super) instances: Arc<Instances>,
-    /// For each of their endpoints.
+    /// One pool for each instance, in the same order.
     pub(super) pools: Vec<Rc<Pool>>,
 }
 
 pub(crate) struct Pools {
     pub(super) upstreams: Arc<Upstreams>,
-    /// For each cluster.
-    views: Vec<RefCell<Rc<View>>>,
-    /// Through all plans. A pool lasts while a view has it.
+    /// One view for each cluster.
+    views: Vec<RefCell<Rc<ClusterView>>>,
+    /// The pools of all plans. A pool lasts for as long as any view holds it.
     all: Rc<AllPools>,
 }
 
-type AllPools = RefCell<HashMap<EndpointKey, Weak<Pool>>>;
+type AllPools = RefCell<HashMap<DestinationKey, Weak<Pool>>>;
 
 impl Pools {
     /// Keeps the connections of `earlier` to the instances that stay.
     pub(crate) fn new(upstreams: &Arc<Upstreams>, earlier: Option<&Self>) -> Self {
         let all = earlier.map(|it| Rc::clone(&it.all)).unwrap_or_default();
-        let views = upstreams.clusters.iter().map(|it| View::new(it, &all));
+        let views = upstreams
+            .clusters
+            .iter()
+            .map(|it| ClusterView::new(it, &all));
         Self {
             views: views.map(RefCell::new).collect(),
             upstreams: Arc::clone(upstreams),
@@ -48,18 +51,18 @@ impl Pools {
         }
     }
 
-    pub(super) fn view(&self, number: usize) -> Rc<View> {
+    pub(super) fn view(&self, number: usize) -> Rc<ClusterView> {
         let (cluster, mut view) = (
             &self.upstreams.clusters[number],
             self.views[number].borrow_mut(),
         );
         if view.generation != cluster.generation() {
-            *view = View::new(cluster, &self.all);
+            *view = ClusterView::new(cluster, &self.all);
         }
         Rc::clone(&view)
     }
 
-    /// Lets go of the pools of instances that are gone, and of connections that are of no more use.
+    /// Drops the pools of instances that are gone, and the connections that can no longer be used.
     pub(crate) fn sweep(&self) {
         (0..self.views.len()).for_each(|number| drop(self.view(number)));
         let max_idle = self.upstreams.connectors.idle_timeout;
@@ -68,22 +71,22 @@ impl Pools {
     }
 }
 
-impl View {
+impl ClusterView {
     fn new(cluster: &Cluster, all: &AllPools) -> Rc<Self> {
-        // In this order, so that a change between the two is noticed.
+        // The generation is read first, so that a change between the two reads is noticed later.
         let (generation, instances) = (cluster.generation(), cluster.instances());
         let mut all = all.borrow_mut();
-        let pool = |endpoint: &Endpoint| {
-            let known = all.entry(endpoint.key()).or_default();
+        let pool = |destination: &Destination| {
+            let known = all.entry(destination.key()).or_default();
             known.upgrade().unwrap_or_else(|| {
-                let pool = Rc::new(Pool::new(endpoint));
+                let pool = Rc::new(Pool::new(destination));
                 *known = Rc::downgrade(&pool);
                 pool
             })
         };
         Rc::new(Self {
             generation,
-            pools: instances.endpoints.iter().map(pool).collect(),
+            pools: instances.destinations.iter().map(pool).collect(),
             instances,
         })
     }

@@ -14,18 +14,18 @@ use tokio::time::timeout;
 
 use super::attempt::{self, Options};
 use super::pool::Pool;
-use super::pools::{Pools, View};
+use super::pools::{ClusterView, Pools};
 use crate::exchange::{Admitted, Answer, Exchange, Failure, FailureKind, Reply, Request};
-use crate::judge::{Call, Choice, Patience};
+use crate::judge::{Choice, JudgedCall, Patience};
 
-/// How often a call to an instance is looked at, to see whether it has hung.
+/// How often a call to an instance is checked for a hang.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 static CLASSIFIER: LazyLock<HttpClassifier> = LazyLock::new(HttpClassifier::new);
 
-/// Where a route sends to, and how.
+/// A route's cluster, and the options for sending to that cluster.
 pub(crate) struct Service {
-    /// Its number in the plan.
+    /// The cluster's index in the plan.
     pub(crate) cluster: usize,
     options: Options,
 }
@@ -46,7 +46,7 @@ impl Service {
         pools: &Pools,
         exchange: &Rc<Exchange>,
     ) -> Answer {
-        // The rarer ways are boxed, so that a request to one address does not carry their state.
+        // The rarer paths are boxed, so that a request to a single instance does not carry their state.
         let mut view = pools.view(self.cluster);
         if view.pools.is_empty() {
             view = Box::pin(self.look_again(&view, pools)).await?;
@@ -71,10 +71,10 @@ impl Service {
         Ok(reply)
     }
 
-    /// If none of the instances in `tried` could be reached, their names may have others by now.
+    /// If no instance in `tried` could be reached, looks the host names up again and tries any new instances.
     async fn try_newcomers(
         &self,
-        tried: &View,
+        tried: &ClusterView,
         failure: Box<Failure>,
         request: &mut Request,
         pools: &Pools,
@@ -90,18 +90,22 @@ impl Service {
         self.balance(&view, failed, request, pools, exchange).await
     }
 
-    /// Gives at least one instance.
-    async fn look_again(&self, seen: &View, pools: &Pools) -> Result<Rc<View>, Box<Failure>> {
+    /// Looks the host names up again. The view that is returned has at least one instance.
+    async fn look_again(
+        &self,
+        seen: &ClusterView,
+        pools: &Pools,
+    ) -> Result<Rc<ClusterView>, Box<Failure>> {
         let cluster = &pools.upstreams.clusters[self.cluster];
         (cluster.look_again(&seen.instances, self.options.timeouts.connect)).await;
         let view = Some(pools.view(self.cluster)).filter(|view| !view.pools.is_empty());
         view.ok_or_else(|| cluster.unresolved())
     }
 
-    /// Passes over the instances at the places in `failed`, which are not all.
+    /// Sends to the best instance whose index is not in `failed`. At least one such instance must exist.
     async fn balance(
         &self,
-        view: &View,
+        view: &ClusterView,
         mut failed: Vec<usize>,
         request: &mut Request,
         pools: &Pools,
@@ -110,7 +114,8 @@ impl Service {
         let Some(balancer) = &view.instances.balancer else {
             return self.send_to(&view.pools[0], request, pools, exchange).await;
         };
-        // Once only, or a request that crashes its server would take down every instance.
+        // A request moves on after a reset only once. Otherwise a request that crashes its server would take down
+        // every instance.
         let mut may_follow_reset = attempt::is_harmless(request);
         let mut last_failure = None;
         let (asked, is_websocket, tried) =
@@ -139,14 +144,14 @@ impl Service {
     async fn follow(
         &self,
         choice: Choice<'_>,
-        call: Call,
+        call: JudgedCall,
         mut attempt: Pin<&mut impl Future<Output = Answer>>,
         exchange: &Exchange,
     ) -> Answer {
         let is_probe = call.is_probe;
         let (mut admitted, mut choice) = (Admitted::new(call, &CLASSIFIER, exchange), Some(choice));
         let mut attempt = pin!(poll_fn(|cx| {
-            // A call that goes on for a breaker's sake must not keep requests from its instance.
+            // A call whose client has left no longer counts in the instance's load.
             choice.take_if(|_| exchange.has_client_left.get());
             let answer = ready!(attempt.as_mut().poll(cx));
             if let (Some(choice), Ok(reply)) = (choice.take(), &answer) {
@@ -178,12 +183,13 @@ impl Service {
         let connectors = &pools.upstreams.connectors;
         let mut answer = match &exchange.attempts {
             None => attempt::send(request, pool, connectors, &self.options, exchange).await,
-            // Boxed, so that a request whose attempts nobody records does not carry the record's state.
+            // This future is boxed, so that a request whose attempts are not recorded does not carry the record's
+            // state.
             Some(attempts) => {
                 Box::pin(async {
                     let running = attempts.begin(
-                        pool.endpoint.socket,
-                        &pool.endpoint.address,
+                        pool.destination.socket,
+                        &pool.destination.address,
                         request,
                         exchange,
                     );
@@ -196,12 +202,12 @@ impl Service {
             }
         };
         if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
-            tunnel.counted = pool.endpoint.sockets.upgrade();
+            tunnel.counted = pool.destination.sockets.upgrade();
         }
         answer.map_err(|mut failure| {
             failure.detail = Some(match &failure.detail {
-                Some(detail) => format!("{}: {detail}", pool.endpoint),
-                None => pool.endpoint.to_string(),
+                Some(detail) => format!("{}: {detail}", pool.destination),
+                None => pool.destination.to_string(),
             });
             failure
         })

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use breakerbox::{ManualClock, Outcome, Registry, Settings, State};
 use breakerbox_gateway::internals::judge::{
-    Balancer, Call, Check, Choice, Health, Instance, Judge, Part, Patience, Request, Results,
+    Balancer, Check, Choice, Health, Instance, Judge, JudgedCall, Part, Patience, Request, Results,
 };
 use breakerbox_tower::internals::Blame;
 use fastrand::Rng;
@@ -92,8 +92,8 @@ pub(crate) struct Played {
 
 struct Running<'a> {
     reply: Reply,
-    route: Call,
-    instance: Option<(Option<Choice<'a>>, Call)>,
+    route: JudgedCall,
+    instance: Option<(Option<Choice<'a>>, JudgedCall)>,
     has_left: bool,
 }
 

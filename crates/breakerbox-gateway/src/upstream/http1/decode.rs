@@ -41,9 +41,9 @@ impl From<httparse::Error> for Malformed {
     }
 }
 
-pub(super) struct Head {
+pub(super) struct ReplyHead {
     pub(super) status: StatusCode,
-    /// Without `Keep-Alive` and `Connection: keep-alive`, which nearly all replies have and no client gets.
+    /// The headers, without `Keep-Alive` and `Connection: keep-alive`, which are common and are never forwarded.
     pub(super) headers: HeaderMap,
     pub(super) framing: Framing,
     /// Whether the upstream keeps the connection open, and the reply's end is beyond doubt.
@@ -52,8 +52,9 @@ pub(super) struct Head {
     pub(super) keep_alive: Option<Duration>,
 }
 
-/// Skips interim replies, such as `103 Early Hints`. `is_to_head` is whether the method was `HEAD`.
-pub(super) fn head(unread: &mut Bytes, is_to_head: bool) -> Result<Option<Head>, Malformed> {
+/// Decodes a head, and skips interim replies such as `103 Early Hints`. `is_to_head` says whether the request's
+/// method was `HEAD`.
+pub(super) fn head(unread: &mut Bytes, is_to_head: bool) -> Result<Option<ReplyHead>, Malformed> {
     while !unread.is_empty() {
         let mut fields = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut []);
@@ -64,7 +65,7 @@ pub(super) fn head(unread: &mut Bytes, is_to_head: bool) -> Result<Option<Head>,
                 Status::Partial if start.len() < MAX_HEAD => break,
                 Status::Partial => return Err(Malformed("the head is over 128 KB")),
             };
-        let head = Head::new(&parsed, unread, is_to_head)?;
+        let head = ReplyHead::new(&parsed, unread, is_to_head)?;
         unread.advance(length);
         if !head.status.is_informational() || head.status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(Some(head));
@@ -73,7 +74,7 @@ pub(super) fn head(unread: &mut Bytes, is_to_head: bool) -> Result<Option<Head>,
     Ok(None)
 }
 
-impl Head {
+impl ReplyHead {
     fn new(
         parsed: &httparse::Response<'_, '_>,
         source: &Bytes,
@@ -84,7 +85,7 @@ impl Head {
         let is_http11 = parsed.version == Some(1);
         let mut headers = HeaderMap::with_capacity(parsed.headers.len() + 1);
         let (mut stays_open, mut closes, mut keep_alive) = (is_http11, false, None);
-        // The inner `None` of `length` is for a length that is malformed, or that contradicts another.
+        // `length` is `Some(None)` if a length is malformed or contradicts another length.
         let (mut length, mut is_chunked, mut claims) = (None, None, 0);
         for field in &*parsed.headers {
             let name = field_name(field)?;
@@ -131,7 +132,8 @@ impl Head {
             (None, Some(Some(length))) => Framing::Length(length),
             (None, Some(None)) => return Err(Malformed("the content length is malformed")),
         };
-        // An upstream that describes a body in two ways, or gives a 204 or 304 one, may send more than is read here.
+        // An upstream that frames a body in two ways, or gives a 204 or 304 a body, may send more than is read
+        // here.
         let has_content = is_chunked.is_some() || length.is_some_and(|it| it != Some(0));
         let is_in_doubt = claims > 1 || (matches!(status.as_u16(), 204 | 304) && has_content);
         Ok(Self {
@@ -159,7 +161,7 @@ pub(super) enum Framing {
 impl Framing {
     pub(super) const OVER: Self = Self::Length(0);
 
-    /// Also gives `None` once the body is over.
+    /// Takes the next frame off `unread`. Returns `None` if more bytes are needed or the body has ended.
     pub(super) fn next(&mut self, unread: &mut Bytes) -> Result<Option<Frame<Bytes>>, Malformed> {
         while !unread.is_empty() {
             *self = match self {
@@ -196,7 +198,7 @@ impl Framing {
     }
 }
 
-/// httparse has a function for this, but that takes an empty line for a size of 0.
+/// httparse's function for this is not used, because it reads an empty line as a size of 0.
 fn chunk_size(unread: &mut Bytes) -> Result<Option<u64>, Malformed> {
     let line = front(unread, MAX_METADATA);
     let skip = |from: usize, skips: fn(&u8) -> bool| {
@@ -257,7 +259,7 @@ fn field_value(
     value.map_err(|_| httparse::Error::HeaderValue)
 }
 
-/// Unlike the standard library's parser, this accepts no sign.
+/// Parses a number. Unlike the standard library's parser, this accepts no sign.
 fn number(digits: &[u8], radix: u32) -> Option<u64> {
     let add = |sum: u64, digit: &u8| {
         let digit = char::from(*digit).to_digit(radix)?;

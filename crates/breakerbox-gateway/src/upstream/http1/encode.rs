@@ -1,4 +1,4 @@
-//! Writes a request's head, and then its body as that arrives from the client.
+//! Writes a request's head, and then its body as the body arrives from the client.
 
 use std::io::IoSlice;
 use std::pin::Pin;
@@ -20,11 +20,11 @@ const USUAL_HEAD: usize = 1 << 10;
 
 /// What is left to send of a request.
 pub(in crate::upstream) struct Encoder {
-    /// The head or a piece of the body, between any bytes that frame it.
+    /// The head or a piece of the body, with any chunk framing before and after it.
     unsent: Chain<Chain<Bytes, Bytes>, &'static [u8]>,
-    /// `None` after the body's end.
+    /// This is `None` after the body's end.
     body: Option<AttemptBody>,
-    /// What is left of the declared length. A body without one is sent in chunks.
+    /// What is left of the declared length. A body with no declared length is sent in chunks.
     left: Option<u64>,
     pub(super) is_head: bool,
     /// Whether a filter has asked the upstream to close the connection.
@@ -32,7 +32,7 @@ pub(in crate::upstream) struct Encoder {
 }
 
 impl Encoder {
-    /// Takes the body out of the request.
+    /// Encodes the head, and takes the body out of the request.
     pub(in crate::upstream) fn new(mut outgoing: Outgoing<'_>) -> Result<Self, Box<Failure>> {
         let request = &*outgoing.request;
         let (left, is_websocket) = (request.body.length(), request.is_websocket);
@@ -73,7 +73,7 @@ impl Encoder {
         })
     }
 
-    /// Ready once all of the request has been sent.
+    /// This is ready once all of the request has been sent.
     pub(super) fn poll_send(
         &mut self,
         transport: &mut Transport,
@@ -92,7 +92,7 @@ impl Encoder {
             let Some(body) = &mut self.body else {
                 return Poll::Ready(Ok(()));
             };
-            // Trailers are left out, as the header that announces them is.
+            // Trailers are not forwarded, and neither is the `Trailer` header that announces them.
             match ready!(Pin::new(body).poll_frame(cx)?).and_then(|it| it.into_data().ok()) {
                 Some(data) if data.is_empty() => {}
                 data => self.queue(data)?,
@@ -100,7 +100,7 @@ impl Encoder {
         }
     }
 
-    /// Frames the next piece of the body, or with `None` its end.
+    /// Frames the next piece of the body, or the body's end if `data` is `None`.
     fn queue(&mut self, data: Option<Bytes>) -> Result<(), BoxError> {
         let is_end = data.is_none();
         let data = data.unwrap_or_default();

@@ -1,9 +1,10 @@
 //! The idle connections to one instance, and how long that instance keeps them open.
 //!
-//! A request that crosses the upstream's closing fails, and a `POST` cannot be sent again. So a
-//! connection is not used shortly before the idle time at which the upstream last closed one. It is
-//! kept, though: if it stays open for longer, that corrects a time which was learned from a restart.
-//! A time that has cost a request is not corrected, since an upstream may have several idle times.
+//! A request fails if the upstream closes the connection just as the request is sent, which is called a *crossing*.
+//! A `POST` cannot then be sent again. So the pool learns the idle time after which the upstream last closed a
+//! connection, and does not use a connection that is close to that time. Such a connection is still kept: if it
+//! stays open, the learned time is raised, since that time may have come from a restart. A time that was learned
+//! from a crossing is not raised, since an upstream may have several idle times.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -13,29 +14,29 @@ use tokio::time::Instant;
 use super::Http1;
 use crate::net::descriptors;
 
-/// How long before an upstream would close a connection it is last used, or half of a shorter time.
+/// A connection is not used this long before the upstream would close it. The margin is at most half the idle time.
 const MARGIN: Duration = Duration::from_secs(1);
 
 /// A connection that is closed sooner than this was not closed for being idle.
 const MIN_IDLE_TIME: Duration = Duration::from_millis(100);
 
-/// How long the idle time of a connection that was closed under a request is remembered.
+/// How long the idle time of a crossing is remembered.
 const CROSSING_MEMORY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(in crate::upstream) struct Idle {
-    /// The newest is used first, so that spare ones expire.
+pub(in crate::upstream) struct IdleConnections {
+    /// The newest connection is used first, so that spare connections expire.
     #[expect(
         clippy::vec_box,
         reason = "a connection travels through futures in its box"
     )]
     connections: RefCell<Vec<Box<Http1>>>,
     closes_after: Cell<Option<Duration>>,
-    /// The idle time at which a request last crossed a closing, and when that was.
+    /// The idle time at the latest crossing, and when that crossing happened.
     crossing: Cell<Option<(Duration, Instant)>>,
 }
 
-impl Idle {
+impl IdleConnections {
     pub(super) fn put(&self, mut connection: Box<Http1>) {
         if connection.is_open() && !descriptors::are_scarce() {
             self.connections.borrow_mut().push(connection);
@@ -68,10 +69,10 @@ impl Idle {
     }
 
     fn is_worth_keeping(&self, connection: &mut Http1, now: Instant, max_idle: Duration) -> bool {
-        if let Some(rang_at) = connection.alarm.take_time()
+        if let Some(woken_at) = connection.idle_waker.take_time()
             && !connection.is_open()
         {
-            self.note_closing(rang_at - connection.read_at);
+            self.note_closing(woken_at - connection.read_at);
             return false;
         }
         now - connection.read_at < max_idle
@@ -79,7 +80,7 @@ impl Idle {
             && !connection.is_about_to_close(self.crossing.get().map(|(time, _)| time))
     }
 
-    /// Records that a connection which had been idle for `time` was closed under a request.
+    /// Records that the upstream closed a connection just as a request was sent, after being idle for `time`.
     pub(super) fn note_crossing(&self, time: Duration) {
         if time >= MIN_IDLE_TIME {
             self.crossing.set(Some((time, Instant::now())));
@@ -96,7 +97,8 @@ impl Idle {
 }
 
 impl Http1 {
-    /// Counts from the last reply's head, since its end may have waited in the kernel for a slow client.
+    /// Whether the connection is close to `idle_time`. The time counts from the last reply's head, since the end of
+    /// that reply may have waited in the kernel for a slow client.
     pub(super) fn is_about_to_close(&self, idle_time: Option<Duration>) -> bool {
         idle_time.is_some_and(|time| self.answered_at.elapsed() >= time - MARGIN.min(time / 2))
     }

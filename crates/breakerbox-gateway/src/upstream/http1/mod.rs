@@ -28,33 +28,33 @@ use crate::lock::lock;
 use crate::net::transport::{BUFFER_SIZE, Transport};
 use crate::net::tunnel::Tunnel;
 pub(super) use decode::Malformed;
-use decode::{Framing, Head};
+use decode::{Framing, ReplyHead};
 pub(super) use encode::Encoder;
-pub(super) use idle::Idle;
+pub(super) use idle::IdleConnections;
 
 /// How long an upload may go on after a successful reply has ended.
 const UPLOAD_GRACE: Duration = Duration::from_secs(30);
 
-/// A shorter read is copied out of the worker's buffer, so that a slow client cannot hold a whole
-/// buffer with each few bytes.
+/// A shorter read is copied out of the worker's buffer, so that a few bytes for a slow client cannot keep a whole
+/// buffer alive.
 const LARGE_READ: usize = BUFFER_SIZE / 4;
 
 thread_local! {
-    /// All of a worker's connections read into one buffer, which therefore stays in the cache.
+    /// All of a worker's connections read into one buffer, which therefore stays in the CPU's cache.
     static BUFFER: RefCell<BytesMut> = RefCell::default();
 }
 
-/// The waker of an idle connection. It notes the time, which is when the upstream closed the connection.
+/// The waker of an idle connection. It records when it was woken, which is when the upstream closed the connection.
 #[derive(Default)]
-struct Alarm(Mutex<Option<Instant>>);
+struct IdleWaker(Mutex<Option<Instant>>);
 
-impl Alarm {
+impl IdleWaker {
     fn take_time(&self) -> Option<Instant> {
         lock(&self.0).take()
     }
 }
 
-impl Wake for Alarm {
+impl Wake for IdleWaker {
     fn wake(self: Arc<Self>) {
         *lock(&self.0) = Some(Instant::now());
     }
@@ -63,20 +63,20 @@ impl Wake for Alarm {
 pub(super) struct Http1 {
     transport: Transport,
     unread: Bytes,
-    /// `None` once all of the request has been sent.
+    /// This is `None` once all of the request has been sent.
     request: Option<Encoder>,
     read_at: Instant,
     /// When the last reply's head came.
     answered_at: Instant,
     /// How long the upstream has said that it keeps the connection idle.
     keep_alive: Option<Duration>,
-    alarm: Arc<Alarm>,
+    idle_waker: Arc<IdleWaker>,
     waker: Waker,
 }
 
 impl Http1 {
     pub(super) fn new(transport: Transport) -> Box<Self> {
-        let (now, alarm) = (Instant::now(), Arc::<Alarm>::default());
+        let (now, idle_waker) = (Instant::now(), Arc::<IdleWaker>::default());
         Box::new(Self {
             transport,
             unread: Bytes::new(),
@@ -84,17 +84,17 @@ impl Http1 {
             read_at: now,
             answered_at: now,
             keep_alive: None,
-            waker: Waker::from(Arc::clone(&alarm)),
-            alarm,
+            waker: Waker::from(Arc::clone(&idle_waker)),
+            idle_waker,
         })
     }
 
-    /// The connection has been idle until `now`, and goes to `idle` after the reply.
-    /// Dropping the future closes the connection.
+    /// Sends a request on a connection that has been idle until `now`. The connection returns to `idle` after the
+    /// reply. Dropping the future closes the connection.
     pub(super) fn send(
         mut self: Box<Self>,
         request: Encoder,
-        idle: &Rc<Idle>,
+        idle: &Rc<IdleConnections>,
         now: Instant,
     ) -> impl Future<Output = Result<Reply, BoxError>> {
         let (is_head, is_last) = (request.is_head, request.is_last);
@@ -103,7 +103,7 @@ impl Http1 {
             let used_at = self.read_at;
             let head = poll_fn(|cx| self.poll_head(cx, is_head)).await;
             let head = head.inspect_err(|error| {
-                // Without a byte of a reply, the request may have crossed the upstream's closing.
+                // If no byte of a reply came, the upstream may have been closing the connection as idle.
                 if error.is::<io::Error>() && self.read_at == used_at {
                     idle.note_crossing(now - used_at);
                 }
@@ -132,7 +132,11 @@ impl Http1 {
         }
     }
 
-    fn poll_head(&mut self, cx: &mut Context<'_>, is_head: bool) -> Poll<Result<Head, BoxError>> {
+    fn poll_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        is_head: bool,
+    ) -> Poll<Result<ReplyHead, BoxError>> {
         // The upstream may answer before it has all of the request.
         _ = self.poll_send(cx)?;
         loop {
@@ -154,7 +158,7 @@ impl Http1 {
         Poll::Ready(Ok(()))
     }
 
-    /// Adds to `unread`. Gives false if the upstream has closed the connection.
+    /// Reads more bytes into `unread`. Returns false if the upstream has closed the connection.
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         if self.unread.is_empty() {
             // Even an empty slice would keep the worker's buffer from being used again.
@@ -173,16 +177,16 @@ impl Http1 {
         })
     }
 
-    /// Whether the upstream has neither closed the idle connection nor sent anything unasked.
-    /// If so, the alarm will ring when that changes.
+    /// Whether the upstream has neither closed the idle connection nor sent unexpected bytes. If the connection is
+    /// open, the `IdleWaker` records when that changes.
     fn is_open(&mut self) -> bool {
-        // Unconstrained, so that the answer is the state of the socket and not of tokio's budget.
+        // The read is unconstrained, so that `Pending` reflects the socket and not tokio's task budget.
         let read = pin!(unconstrained(self.transport.read_u8()));
         read.poll(&mut Context::from_waker(&self.waker))
             .is_pending()
     }
 
-    /// An upstream may accept a request before it has all of it.
+    /// Sends the rest of the body, since an upstream may send a successful reply before it has the whole request.
     async fn finish_upload(mut self: Box<Self>) {
         _ = timeout(UPLOAD_GRACE, poll_fn(|cx| self.poll_send(cx))).await;
     }
@@ -190,16 +194,17 @@ impl Http1 {
 
 /// A reply's body with the connection that it arrives on.
 struct Http1Body {
-    /// `None` once the body has failed.
+    /// This is `None` once the body has failed.
     connection: Option<Box<Http1>>,
     framing: Framing,
-    /// Where the connection goes after the body, if it can be used again.
-    idle: Option<Rc<Idle>>,
+    /// The pool that gets the connection after the body, if the connection can be reused.
+    idle: Option<Rc<IdleConnections>>,
     is_success: bool,
 }
 
 impl Http1Body {
-    /// Most bodies come with their head. The connection is then free at once, however slow the client is.
+    /// Most bodies arrive together with their head. The connection is then free at once, however slow the client
+    /// is.
     fn into_reply_body(mut self) -> ReplyBody {
         if let Some(connection) = &mut self.connection
             && connection.request.is_none()
@@ -266,7 +271,7 @@ impl Drop for Http1Body {
         }
         let Some(idle) = &self.idle else { return };
         if !self.is_end_stream() {
-            // A body that nobody wants is skipped if the rest of it has arrived.
+            // An unwanted body is skipped if the rest of it has arrived, so that the connection can be reused.
             _ = connection.poll_read(&mut Context::from_waker(Waker::noop()));
             while let Ok(Some(_)) = self.framing.next(&mut connection.unread) {}
         }
