@@ -143,7 +143,7 @@ impl Bulkhead {
     }
 
     #[inline]
-    fn claim(&self) -> Claim {
+    pub(crate) fn claim(&self) -> Claim {
         Claim {
             priority: self.priority,
             ..Claim::default()
@@ -219,7 +219,7 @@ impl Bulkhead {
         Ok(permit)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, mut claim: Claim) -> Option<BulkheadPermit> {
         let BulkheadState { slots, adaptive } = &*self.shared;
         if slots.limit() == u32::MAX {
@@ -232,12 +232,10 @@ impl Bulkhead {
             adaptive.note_refusal(slots);
             (slots.take(claim)).or_else(|| slots.borrow(claim, adaptive.lends_up_to.load(Relaxed)))
         });
-        let permit = number.map(|number| BulkheadPermit::new(self.shared.clone(), claim, number));
-        if permit.is_some() {
-            self.reporter.count(PERMITTED);
-        }
         self.announce_limit();
-        permit
+        let number = number?;
+        self.reporter.count(PERMITTED);
+        Some(BulkheadPermit::new(self.shared.clone(), claim, number))
     }
 
     /// Tells the listeners if an adaptive limit has come into force or has lifted.
@@ -248,9 +246,14 @@ impl Bulkhead {
         };
         let limit = self.shared.slots.limit();
         let is_engaged = limit < adaptive.ceiling.load(Relaxed);
-        if adaptive.is_announced.load(Relaxed) != is_engaged
-            && adaptive.is_announced.swap(is_engaged, Relaxed) != is_engaged
-        {
+        if adaptive.is_announced.load(Relaxed) != is_engaged {
+            self.announce_change(adaptive, limit, is_engaged);
+        }
+    }
+
+    #[cold]
+    fn announce_change(&self, adaptive: &Adaptive, limit: u32, is_engaged: bool) {
+        if adaptive.is_announced.swap(is_engaged, Relaxed) != is_engaged {
             self.reporter.report(LIMIT_CHANGES, || match is_engaged {
                 true => PolicyEventKind::LimitEngaged { limit },
                 false => PolicyEventKind::LimitLifted,
@@ -392,7 +395,7 @@ impl Bulkhead {
     }
 
     #[inline]
-    fn reject(&self, claim: Claim) -> Rejected {
+    pub(crate) fn reject(&self, claim: Claim) -> Rejected {
         let rejected = || Rejected::new(RejectedKind::BulkheadFull, None).by(self.name());
         let total = REJECTED + claim.priority as usize;
         (self.reporter).report(total, || PolicyEventKind::Rejected(rejected()));

@@ -93,7 +93,12 @@ fn admit(
         limiter.try_acquire(1)?;
     }
     if let Some(bulkhead) = &policies.bulkhead {
-        permits.slot = Some(bulkhead.try_acquire()?);
+        // The slot is written in place, which is quicker than moving it through a `Result`.
+        let claim = bulkhead.claim();
+        permits.slot = bulkhead.take(claim);
+        if permits.slot.is_none() {
+            return Err(bulkhead.reject(claim));
+        }
     }
     let breakers = [breaker, policies.breaker.as_ref()];
     policies.note_patience(breakers, None);
