@@ -92,6 +92,39 @@ fn a_single_early_closing_does_not_end_the_reuse_of_connections() {
 }
 
 #[test]
+fn a_request_that_breaks_after_a_while_teaches_no_idle_time() {
+    let upstream = Upstream::new(|request, _, wire| match request.target() {
+        "/crash" => {
+            sleep(Duration::from_millis(600));
+            wire.close();
+        }
+        _ => _ = wire.write(reply(200, "")),
+    });
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
+    let mut client = gateway.connect();
+    let statuses = ["/", "/crash", "/", "/"].map(|path| {
+        sleep(Duration::from_millis(120));
+        client.post(path, "a").status()
+    });
+    assert_eq!((statuses, upstream.opened()), ([200, 502, 200, 200], 2));
+}
+
+#[test]
+fn a_repeated_length_is_passed_on_once() {
+    for lengths in [
+        "content-length: 2, 2",
+        "content-length: 2\r\ncontent-length: 2",
+    ] {
+        let upstream = Upstream::sending(format!("HTTP/1.1 200 OK\r\n{lengths}\r\n\r\nok"));
+        let reply = Gateway::start(route(&upstream, "")).get("/");
+        assert_eq!(
+            (reply.all("content-length"), reply.text()),
+            (vec!["2"], "ok")
+        );
+    }
+}
+
+#[test]
 fn bytes_behind_a_reply_reach_no_other_request() {
     let surplus = reply(200, "surplus");
     for answer in [

@@ -23,14 +23,9 @@ fn every_sample_passes_check() {
             .map(|rest| rest.split("```").next().unwrap())
             .collect();
         assert!(!samples.is_empty(), "{page}");
-        // The page on moving over shows one application's file, and then an overlay for it.
-        let sets = if page == "spring-cloud-gateway" {
-            samples.chunks(2)
-        } else {
-            samples.chunks(1)
-        };
-        for files in sets {
-            let checked = run(["check 0.yml", "check 0.yml 1.yml"][files.len() - 1], files);
+
+        for sample in samples {
+            let checked = run("check 0.yml", &[sample]);
             assert_eq!(checked.status, 0, "{page}: {}{}", checked.out, checked.err);
         }
     }

@@ -38,8 +38,14 @@ impl Spans {
     pub(crate) fn begin(tracer: &SdkTracer, head: &mut Parts) -> Self {
         let headers = &mut head.headers;
         let given = [TRACEPARENT, TRACESTATE].into_iter().filter_map(|name| {
-            let value = headers.get(name)?.to_str().ok()?;
-            (value.len() <= MAX_TEXT_BYTES).then(|| (name.to_owned(), value.to_owned()))
+            let lines = headers
+                .get_all(name)
+                .iter()
+                .filter_map(|line| line.to_str().ok());
+            let value = Vec::from_iter(lines).join(",");
+            (1..=MAX_TEXT_BYTES)
+                .contains(&value.len())
+                .then(|| (name.to_owned(), value))
         });
         let given = HashMap::<_, _>::from_iter(given);
         let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &given);
@@ -96,12 +102,12 @@ impl Spans {
             if let Some(last) = repeated().next_back() {
                 let count = KeyValue::new("http.request.resend_count", repeated().count() as i64);
                 span.set_attribute(count.clone());
-                match last.ended {
-                    Some(_) => (self.request).add_event(
+                match repeated().all(|it| it.ended.is_some()) {
+                    true => (self.request).add_event(
                         "retry",
                         vec![count, text("breakerbox.after", &last.result.to_string())],
                     ),
-                    None => self.request.add_event("hedge", vec![count]),
+                    false => self.request.add_event("hedge", vec![count]),
                 }
             }
             if attempt.is_fallback {

@@ -6,6 +6,7 @@ use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
 use http_body::Body;
+use tokio::time::Instant;
 
 use super::http1::{Encoder, Malformed};
 use super::http2;
@@ -81,7 +82,9 @@ pub(super) async fn send(
         protocol => (protocol, pool.for_large_heads()),
     };
     let is_harmless = is_harmless(request);
-    let reuse = || pool.reuse(protocol, exchange.started, connectors.idle_timeout);
+    // The request may have waited in a queue or a backoff, while the connections were idle.
+    let now = Instant::now();
+    let reuse = || pool.reuse(protocol, now, connectors.idle_timeout);
     let (mut reused, mut tries) = (reuse(), 0);
     loop {
         tries += 1;
@@ -103,7 +106,7 @@ pub(super) async fn send(
         let mut is_unsent = false;
         let received = match connection {
             Connection::Http1(connection) => {
-                let sent = connection.send(Encoder::new(outgoing)?, &pool.idle, exchange.started);
+                let sent = connection.send(Encoder::new(outgoing)?, &pool.idle, now);
                 sent.await
             }
             Connection::Http2(connection) => {
@@ -208,12 +211,14 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
         }
         hop_by_hop::remove_from_reply(headers, status);
     }
-    // An upstream may repeat the length, as in `5, 5`, but not every client accepts that.
-    if let Some(length) = headers.get_mut(CONTENT_LENGTH)
-        && let Some(comma) = length.as_bytes().iter().position(|byte| *byte == b',')
-        && let Ok(first) = HeaderValue::from_bytes(length.as_bytes()[..comma].trim_ascii())
+    // An upstream may repeat the length, in two lines or as `5, 5`, but not every client accepts that.
+    let mut lines = headers.get_all(CONTENT_LENGTH).iter();
+    if let Some(line) = lines.next()
+        && let Some(first) = line.as_bytes().split(|byte| *byte == b',').next()
+        && (first.len() < line.len() || lines.next().is_some())
+        && let Ok(first) = HeaderValue::from_bytes(first.trim_ascii())
     {
-        *length = first;
+        headers.insert(CONTENT_LENGTH, first);
     }
     if is_upgrade {
         hop_by_hop::add_websocket_upgrade(headers);

@@ -60,6 +60,9 @@ impl Wake for IdleWaker {
     }
 }
 
+/// A request that crosses the closing of an idle connection fails within a round trip.
+const CROSSING_TIME: Duration = Duration::from_millis(500);
+
 pub(super) struct Http1 {
     transport: Transport,
     unread: Bytes,
@@ -103,8 +106,11 @@ impl Http1 {
             let used_at = self.read_at;
             let head = poll_fn(|cx| self.poll_head(cx, is_head)).await;
             let head = head.inspect_err(|error| {
-                // If no byte of a reply came, the upstream may have been closing the connection as idle.
-                if error.is::<io::Error>() && self.read_at == used_at {
+                // If the connection broke at once, with no byte of a reply, the upstream may have been closing it as idle.
+                if error.is::<io::Error>()
+                    && self.read_at == used_at
+                    && now.elapsed() < CROSSING_TIME
+                {
                     idle.note_crossing(now - used_at);
                 }
             })?;
