@@ -19,10 +19,15 @@ impl Claim {
         2 * (Priority::Critical as u8 - self.priority as u8) + u8::from(self.is_repeat)
     }
 
-    /// Whether the claim ranks above the plain claim.
+    /// Only critical claims rank above the default claim, whose slots are not recorded.
     #[inline]
     pub(super) fn is_critical(self) -> bool {
         self.priority == Priority::Critical
+    }
+
+    /// Whether the call says which client it comes from.
+    pub(super) fn has_client(self) -> bool {
+        self.client != 0
     }
 
     /// Whether this is the default claim: normal priority, a first attempt and an unknown client.

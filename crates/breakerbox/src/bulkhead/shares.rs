@@ -25,10 +25,10 @@ type ServiceOrder = (u8, u32, u64);
 
 impl ClaimShare {
     fn size(&self, claim: Claim) -> YieldOrder {
-        match claim.client {
-            // The calls of unknown clients may each be of another client, so they yield only by their rank.
-            0 => (claim.rank(), 0),
-            _ => (claim.rank(), self.held + self.waiters.len() as u32),
+        match claim.has_client() {
+            true => (claim.rank(), self.held + self.waiters.len() as u32),
+            // Calls with no known client may each come from a different client, so they yield only by rank.
+            false => (claim.rank(), 0),
         }
     }
 
@@ -116,16 +116,14 @@ impl Shares {
         worst_first.map_while(move |&(size, other)| (size > own).then_some(other))
     }
 
+    /// Where `claim` would stand with one more call. No slot of its own rank yields to a call with no
+    /// known client.
     fn size_with(&self, claim: Claim) -> YieldOrder {
+        if !claim.has_client() {
+            return (claim.rank(), u32::MAX);
+        }
         let calls = self.all.get(&claim).map_or(0, |share| share.size(claim).1);
-        (
-            claim.rank(),
-            if claim.client == 0 {
-                u32::MAX
-            } else {
-                calls + 1
-            },
-        )
+        (claim.rank(), calls + 1)
     }
 
     /// Every change to a share goes through here, which keeps the sums and the two orders right.

@@ -149,7 +149,7 @@ impl<C> BlockingPipeline<C> {
     ) -> Result<T, Error<E>> {
         let (policies, time_left) = (&*self.policies, self.options.time_left());
         if time_left == Some(Duration::ZERO) {
-            return Err(policies.miss_deadline(&self.options).into());
+            return Err(policies.count_missed_deadline(&self.options).into());
         }
         let (last, mut number) = (RefCell::new(LastMade::default()), 0_u32);
         let mut attempt = || {

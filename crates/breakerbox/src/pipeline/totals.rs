@@ -32,7 +32,7 @@ impl PolicySet {
     }
 
     /// Counts a call that its caller's own deadline has ended.
-    pub(super) fn miss_deadline(&self, options: &CallOptions) -> TimedOut {
+    pub(super) fn count_missed_deadline(&self, options: &CallOptions) -> TimedOut {
         let (kind, limit) = (TimedOutKind::Deadline, options.time_given());
         let timed_out = TimedOut { kind, limit };
         (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));

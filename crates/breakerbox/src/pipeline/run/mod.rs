@@ -48,7 +48,7 @@ where
     let callers_limit =
         (options.time_left()).filter(|left| own_limit.is_none_or(|own| *left < own));
     if callers_limit == Some(Duration::ZERO) {
-        return Err(policies.miss_deadline(options).into());
+        return Err(policies.count_missed_deadline(options).into());
     }
     let timed = policies.timer.as_deref().zip(callers_limit.or(own_limit));
     let alarm = timed.map(|(timer, limit)| Alarm::after(timer, limit));
@@ -72,7 +72,7 @@ where
         run.deadline_passed.store(true, Relaxed);
         return match (callers_limit, &policies.deadline) {
             (None, Some(deadline)) => policies.count_call(without_result(deadline.expire())),
-            _ => Err(policies.miss_deadline(options).into()),
+            _ => Err(policies.count_missed_deadline(options).into()),
         };
     };
     if let Some(deadline) = &policies.deadline {
