@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use breakerbox::internals::report::adopt_breaker;
 use breakerbox::{Observable, Registry};
 use http::{Request, Response};
 use http_body::Body;
@@ -206,8 +205,8 @@ impl AdminBuilder {
     /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
         let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
-        for policies in &self.watched {
-            adopt_breaker(&self.registry, policies);
+        for breaker in self.watched.iter().filter_map(|it| it.own_breaker()) {
+            self.registry.adopt(breaker);
         }
         let sources = Sources {
             events: EventLog::attach(&self.registry),

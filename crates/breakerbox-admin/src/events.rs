@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use breakerbox::internals::now;
 use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
 
@@ -51,7 +50,7 @@ impl EventLog {
     pub(crate) fn attach(registry: &Registry) -> Self {
         let events = Arc::<Mutex<Events>>::default();
         let (writer, clock) = (Arc::clone(&events), registry.clone());
-        let subscription = registry.subscribe(move |it| lock(&writer).add(it, now(&clock)));
+        let subscription = registry.subscribe(move |it| lock(&writer).add(it, clock.now()));
         Self {
             events,
             subscription: Some(subscription),

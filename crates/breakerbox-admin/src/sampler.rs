@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use breakerbox::internals::now;
 use tokio::sync::watch;
 
 use crate::hystrix::{Batch, Feed};
@@ -84,14 +83,14 @@ impl Samples {
     /// How long the thread sleeps before the next sample.
     fn pause(&self) -> Duration {
         let registry = &self.sources.registry;
-        let left = self.due.saturating_sub(now(registry));
+        let left = self.due.saturating_sub(registry.now());
         let skipped = Duration::from_secs((registry.len() / SAMPLED_PER_SECOND) as u64);
         // The minimum pause prevents a busy loop when a manual clock stands just before a tick.
         left.max(Duration::from_millis(20)) + skipped
     }
 
     fn take_if_due(&mut self) {
-        let (now, origin) = (now(&self.sources.registry), self.history.origin);
+        let (now, origin) = (self.sources.registry.now(), self.history.origin);
         if now >= self.due {
             let ticks = (now - origin).as_millis() as u64 / TICK_MS;
             // A sample is dated by its tick, so that every 10 s hold the same number of samples.

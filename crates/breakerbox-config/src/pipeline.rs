@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
-use breakerbox::internals::report::{describe_policies, share_totals};
 use breakerbox::{
     Backoff, Bulkhead, BulkheadBuilder, ConfigError, Hedge, ManualClock, Pipeline, PipelineBuilder,
     Rate, RateLimiter, RateLimiterBuilder, Retry, RetryBudget, RetryBuilder, Timer, fields,
@@ -27,8 +26,8 @@ impl PipelineConfig {
     pub fn describe(&self) -> Fields {
         let policies = self
             .builder("", None::<&ManualClock>)
-            .and_then(share_totals);
-        let mut fields = policies.as_ref().map(describe_policies).unwrap_or_default();
+            .and_then(PipelineBuilder::share_totals);
+        let mut fields = policies.map_or(Fields::new(), |it| it.preview().describe());
         fields.extend(fields!["breaker": self.breaker.as_deref()]);
         fields
     }

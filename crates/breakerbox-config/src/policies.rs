@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use breakerbox::internals::describe::Fields;
-use breakerbox::internals::report::{
-    Figures, PipelineTotals, PolicyListener, listen, policies_of, share_totals,
-};
+use breakerbox::internals::report::PolicyListener;
 use breakerbox::{
     BlockingPipeline, ManualClock, Observable, Pipeline, PipelineBuilder, PolicyEvent, Registry,
     RegistryBuilder, Timer,
@@ -84,7 +81,7 @@ impl Config {
             if let Some(breaker) = &config.breaker {
                 pipeline = pipeline.breaker(registry.get(breaker));
             }
-            pipelines.insert(name.clone(), share_totals(pipeline).map_err(Error::new)?);
+            pipelines.insert(name.clone(), pipeline.share_totals().map_err(Error::new)?);
         }
         Ok(Policies {
             registry,
@@ -140,7 +137,7 @@ impl Policies {
     /// returned earlier.
     pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
         let listener: PolicyListener = Arc::new(listener);
-        (self.pipelines.values()).for_each(|pipeline| listen(pipeline, &listener));
+        (self.pipelines.values()).for_each(|pipeline| pipeline.preview().listen(&listener));
     }
 
     /// The warnings about settings that are ignored or may surprise. Log them when the program
@@ -163,17 +160,8 @@ impl Policies {
 }
 
 impl Observable for Policies {
-    fn add_figures(&self, figures: &mut Figures) {
-        (self.pipelines.values()).for_each(|pipeline| policies_of(pipeline).add_figures(figures));
-    }
-
-    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
-        (self.pipelines.values()).for_each(|it| policies_of(it).add_pipelines(pipelines));
-    }
-
-    fn settings_of(&self, pipeline: &str) -> Fields {
-        let all = self.pipelines.values().map(policies_of);
-        all.flat_map(|it| it.settings_of(pipeline)).collect()
+    fn pipelines(&self) -> Vec<Pipeline> {
+        Vec::from_iter(self.pipelines.values().map(PipelineBuilder::preview))
     }
 }
 

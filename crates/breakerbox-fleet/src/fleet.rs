@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::{fmt, io};
 
-use breakerbox::internals::fleet::{claim_status, status};
 use breakerbox::{KeyedRateLimiter, Registry};
 
 use crate::limiter::LimiterStore;
@@ -44,7 +43,7 @@ impl FleetBuilder {
             .enable_all()
             .build();
         let runtime = BackgroundRuntime(Some(runtime.map_err(no_thread)?));
-        if !claim_status(registry) {
+        if !registry.claim_for_fleet() {
             return Err(Error::new("the registry is attached to a fleet already"));
         }
         let limiter_store = Arc::new(LimiterStore::new(
@@ -102,7 +101,10 @@ impl Fleet {
     /// force.
     pub fn is_store_reachable(&self) -> bool {
         !self.inbox.is_leaving()
-            && status(&self.registry).is_some_and(|status| status.store_reachable)
+            && self
+                .registry
+                .fleet_status()
+                .is_some_and(|status| status.store_reachable)
     }
 
     /// Sends any last commands, takes this node's votes back, and stops the thread. Breakers that

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
-use breakerbox::internals::fleet::{follow_limit, interval_and_burst};
 use breakerbox::{KeyedRateLimiter, Rate, RateLimiter, Rejected};
 use tokio::runtime::Handle;
 
@@ -81,7 +80,7 @@ impl FleetRateLimiter {
             current.probes.try_acquire(1).ok()?;
         }
         let bucket = Keys::bucket(&self.key_prefix, key);
-        let (interval, burst) = interval_and_burst(&self.local);
+        let (interval, burst) = self.local.interval_and_burst();
         let timeout = self.store.timeout;
         let ask = async move {
             let mut connection = current.connection.clone();
@@ -103,7 +102,7 @@ impl FleetRateLimiter {
         let wait = (permits <= burst).then_some(reply.wait);
         let decided = reply.is_granted.then_some(()).ok_or(wait);
         Some(Allowance {
-            result: follow_limit(&self.local, key, permits, decided),
+            result: self.local.follow_fleet(key, permits, decided),
             available: reply.available,
         })
     }

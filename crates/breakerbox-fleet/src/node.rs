@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use breakerbox::internals::fleet::{self, Action, Agreement, Identity, Status};
+use breakerbox::internals::fleet::{Action, Agreement, Identity, Status};
 use breakerbox::{Backoff, Breaker, Jitter, Registry};
 
 use crate::decide::{MAX_JITTER, SharedBreaker};
@@ -51,7 +51,7 @@ impl Node {
         for breaker in &breakers {
             // Commands that were given before joining stay local, so that joining overwrites
             // nothing in the store.
-            node.add_breaker(breaker, fleet::view(breaker).commands);
+            node.add_breaker(breaker, breaker.fleet_view().commands);
         }
         node
     }
@@ -135,7 +135,7 @@ impl Node {
             nodes: nodes.unwrap_or(1),
             breakers: votes.collect(),
         };
-        fleet::set_status(&self.registry, Some(status));
+        self.registry.set_fleet_status(Some(status));
     }
 
     /// Changes beyond [`MAX_BREAKERS`] are ignored, because such a registry is too large to scan at
@@ -173,9 +173,9 @@ impl Node {
             self.add_breaker(breaker, 0);
         }
         if let Some(entry) = self.entries.get_mut(breaker.name()) {
-            let view = fleet::view(breaker);
+            let view = breaker.fleet_view();
             for action in entry.shared.step(&view, now) {
-                fleet::apply(breaker, &view, action);
+                breaker.apply_for_fleet(&view, action);
             }
         }
     }
@@ -190,7 +190,7 @@ impl Node {
         let jitter = Backoff::constant(MAX_JITTER)
             .with_jitter(Jitter::Full)
             .delay(0);
-        let shared = SharedBreaker::new(&fleet::view(breaker), commands_seen, self.quorum, jitter);
+        let shared = SharedBreaker::new(&breaker.fleet_view(), commands_seen, self.quorum, jitter);
         self.entries.insert(
             breaker.name().into(),
             Entry {
@@ -210,10 +210,10 @@ impl Drop for Node {
             .iter()
             .filter(|(_, entry)| entry.shared.is_active());
         for breaker in active.filter_map(|(name, _)| self.registry.find(name)) {
-            let view = fleet::view(&breaker);
-            fleet::apply(&breaker, &view, Action::Hold(Duration::ZERO));
-            fleet::apply(&breaker, &view, Action::Withdraw);
+            let view = breaker.fleet_view();
+            breaker.apply_for_fleet(&view, Action::Hold(Duration::ZERO));
+            breaker.apply_for_fleet(&view, Action::Withdraw);
         }
-        fleet::set_status(&self.registry, None);
+        self.registry.set_fleet_status(None);
     }
 }

@@ -13,7 +13,7 @@ pub type Fields = Vec<(&'static str, Field)>;
 #[macro_export]
 macro_rules! fields {
     ($($key:literal: $value:expr),* $(,)?) => {
-        vec![$(($key, $crate::internals::describe::Field::from($value))),*]
+        vec![$(($key, $crate::Field::from($value))),*]
     };
 }
 

@@ -75,13 +75,15 @@ impl From<(Outcome, RetryDecision)> for Judgement {
 }
 
 /// How an attempt ended, as a retry or a hedge sees it.
-#[derive(Clone, Copy)]
-pub(crate) enum AttemptEnd {
+#[derive(Clone, Copy, Debug)]
+pub enum AttemptEnd {
     /// The attempt was made. The cause is what events report if another attempt follows.
     Judged(Judgement, RetryCause),
     /// The attempt was refused, so the dependency never saw it.
     NotMade {
+        /// How long until the attempt could be admitted, if that is known.
         retry_after: Option<Duration>,
+        /// What events report if another attempt follows.
         cause: RetryCause,
     },
 }

@@ -110,6 +110,8 @@ pub use clock::TokioTimer;
 pub use clock::{Clock, ManualClock, Sleep, Timer};
 pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
+#[doc(hidden)]
+pub use field::Field;
 pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
 pub use observe::Observable;

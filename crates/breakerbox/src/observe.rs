@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::field::Fields;
 use crate::report::{Named, PolicyListener, Reporter};
 use crate::{
-    Breaker, Bulkhead, Hedge, KeyedRateLimiter, PipelineSnapshot, PolicyEvent, RateLimiter, Retry,
-    RetryBudget, TimedOutKind, Timeout,
+    BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, KeyedRateLimiter, Pipeline,
+    PolicyEvent, RateLimiter, Retry, RetryBudget, TimedOutKind, Timeout,
 };
 
 /// A policy or a pipeline of any kind, whose figures the crate `breakerbox-admin` can export.
@@ -15,22 +14,34 @@ use crate::{
 pub trait Observable: Send + Sync + 'static {
     /// Adds a snapshot of each policy to `figures`.
     #[doc(hidden)]
-    fn add_figures(&self, figures: &mut Figures);
+    fn add_figures(&self, figures: &mut Figures) {
+        for pipeline in self.pipelines() {
+            add_if_some(pipeline.deadline(), figures);
+            add_if_some(pipeline.retry(), figures);
+            add_if_some(pipeline.hedge(), figures);
+            add_if_some(pipeline.rate_limiter(), figures);
+            add_if_some(pipeline.bulkhead(), figures);
+            add_if_some(pipeline.breaker(), figures);
+            add_if_some(pipeline.timeout(), figures);
+        }
+    }
 
-    /// Adds the totals of each pipeline to `pipelines`.
+    /// The pipelines, without their classifiers.
     #[doc(hidden)]
-    fn add_pipelines(&self, _pipelines: &mut Vec<PipelineTotals>) {}
-
-    /// The settings of the pipeline of this name, by policy.
-    #[doc(hidden)]
-    fn settings_of(&self, _pipeline: &str) -> Fields {
-        Fields::new()
+    fn pipelines(&self) -> Vec<Pipeline> {
+        Vec::new()
     }
 
     /// The breaker, if there is a permanent breaker. The breakers of a keyed pipeline can be evicted.
     #[doc(hidden)]
     fn own_breaker(&self) -> Option<&Breaker> {
         None
+    }
+}
+
+fn add_if_some(policy: Option<&impl Observable>, figures: &mut Figures) {
+    if let Some(policy) = policy {
+        policy.add_figures(figures);
     }
 }
 
@@ -75,34 +86,17 @@ impl Observed {
     }
 }
 
-/// What the callers of one pipeline got.
-#[derive(Debug)]
-pub struct PipelineTotals {
-    /// The pipeline's own name, its key, or else its breaker's name.
-    pub name: String,
-    /// A number that clones of a pipeline share, and that no other live pipeline has.
-    pub id: usize,
-    /// The pipeline's breaker.
-    pub breaker: Option<Breaker>,
-    /// The pipeline's bulkhead.
-    pub bulkhead: Option<Bulkhead>,
-    /// How the pipeline's calls have ended.
-    pub calls: PipelineSnapshot,
-    /// The number of the pipeline's retries and backups.
-    pub retries: u64,
-}
-
 impl Observable for Retry {
     fn add_figures(&self, figures: &mut Figures) {
         figures.add("retry", &self.reporter, 0, self.snapshot());
-        self.budget.add_figures(figures);
+        add_if_some(self.budget(), figures);
     }
 }
 
 impl Observable for Hedge {
     fn add_figures(&self, figures: &mut Figures) {
         figures.add("hedge", &self.reporter, 0, self.snapshot());
-        self.budget.add_figures(figures);
+        add_if_some(self.budget(), figures);
     }
 }
 
@@ -160,21 +154,30 @@ impl Observable for Breaker {
     }
 }
 
-impl<T: Observable> Observable for Option<T> {
-    fn add_figures(&self, figures: &mut Figures) {
-        self.iter().for_each(|inner| inner.add_figures(figures));
-    }
-
-    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
-        self.iter().for_each(|inner| inner.add_pipelines(pipelines));
-    }
-
-    fn settings_of(&self, pipeline: &str) -> Fields {
-        (self.iter().flat_map(|inner| inner.settings_of(pipeline))).collect()
+impl<C: Send + Sync + 'static> Observable for Pipeline<C> {
+    fn pipelines(&self) -> Vec<Pipeline> {
+        vec![Pipeline::new(Arc::clone(&self.policies))]
     }
 
     fn own_breaker(&self) -> Option<&Breaker> {
-        self.as_ref()?.own_breaker()
+        self.breaker()
+    }
+}
+
+impl<C: Send + Sync + 'static> Observable for BlockingPipeline<C> {
+    fn pipelines(&self) -> Vec<Pipeline> {
+        self.0.pipelines()
+    }
+
+    fn own_breaker(&self) -> Option<&Breaker> {
+        self.breaker()
+    }
+}
+
+impl<P: 'static, C: Send + Sync + 'static> Observable for KeyedPipeline<P, C> {
+    fn pipelines(&self) -> Vec<Pipeline> {
+        let all = self.registry().all_attached(&self.template.policies);
+        all.into_iter().map(Pipeline::new).collect()
     }
 }
 
@@ -183,12 +186,8 @@ impl<T: Observable + ?Sized> Observable for Arc<T> {
         T::add_figures(self, figures);
     }
 
-    fn add_pipelines(&self, pipelines: &mut Vec<PipelineTotals>) {
-        T::add_pipelines(self, pipelines);
-    }
-
-    fn settings_of(&self, pipeline: &str) -> Fields {
-        T::settings_of(self, pipeline)
+    fn pipelines(&self) -> Vec<Pipeline> {
+        T::pipelines(self)
     }
 
     fn own_breaker(&self) -> Option<&Breaker> {

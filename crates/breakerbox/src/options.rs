@@ -27,6 +27,12 @@ impl Priority {
     /// The levels, from the highest.
     pub const ALL: [Self; 3] = [Self::Critical, Self::Normal, Self::Low];
 
+    /// The levels under their names, from the highest, for readers of config files.
+    #[doc(hidden)]
+    pub fn by_name() -> [(&'static str, Self); 3] {
+        Self::ALL.map(|level| (level.as_str(), level))
+    }
+
     /// The level as config files and metrics spell it.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -156,8 +162,7 @@ impl CallOptions {
     /// its answer.
     #[inline]
     pub fn is_due(&self) -> bool {
-        let margin = || self.time_given() / 10 + Duration::from_millis(2);
-        self.time_left().is_some_and(|left| left <= margin())
+        (self.time_left()).is_some_and(|left| left <= deadline_margin(self.time_given()))
     }
 
     pub(crate) fn time_given(&self) -> Duration {
@@ -168,6 +173,12 @@ impl CallOptions {
     pub(crate) fn is_empty(&self) -> bool {
         self.priority.is_none() && self.deadline.is_none()
     }
+}
+
+/// How long before its deadline a dependency may give up, if the caller allowed it the time `given`.
+#[inline]
+pub fn deadline_margin(given: Duration) -> Duration {
+    given / 10 + Duration::from_millis(2)
 }
 
 impl From<Priority> for CallOptions {

@@ -99,13 +99,16 @@ impl Timeout {
         Ok(result)
     }
 
+    /// Counts a call that ended in time.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn count_in_time(&self, is_ok: bool) {
+    pub fn count_in_time(&self, is_ok: bool) {
         self.reporter.count(if is_ok { SUCCESSFUL } else { FAILED });
     }
 
     /// Reports that a call ran out of time.
-    pub(crate) fn expire(&self) -> TimedOut {
+    #[doc(hidden)]
+    pub fn expire(&self) -> TimedOut {
         let Self { kind, limit, .. } = *self;
         self.report(TimedOut { kind, limit })
     }

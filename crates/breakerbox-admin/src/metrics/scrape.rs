@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use breakerbox::internals::fleet;
-use breakerbox::internals::report::{Figures, breaker_id};
+use breakerbox::internals::report::Figures;
 use breakerbox::{Breaker, Observable, Registry};
 
 use super::policies;
@@ -43,7 +43,7 @@ pub(super) fn write_all(
     write_totals(metrics, &readings);
     write_windows(metrics, &readings);
     write_own_gauges(metrics, &readings);
-    if let Some(fleet) = fleet::status(registry) {
+    if let Some(fleet) = registry.fleet_status() {
         write_fleet(metrics, &readings, &fleet);
     }
     policies::write(metrics, &mut figures);
@@ -54,8 +54,8 @@ fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
     let mut breakers = registry.breakers();
     if !watched.is_empty() {
         breakers.extend(watched);
-        breakers.sort_by(|a, b| (a.name(), breaker_id(a)).cmp(&(b.name(), breaker_id(b))));
-        breakers.dedup_by_key(|breaker| breaker_id(breaker));
+        breakers.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
+        breakers.dedup_by_key(|breaker| breaker.id());
     }
     let mut readings = Vec::from_iter(breakers.into_iter().map(Reading::of));
     readings.dedup_by(|other, kept| {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use breakerbox::Mode;
-use breakerbox::internals::{latency, now};
 use jiff::Timestamp;
 
 use super::outages::Outages;
@@ -58,7 +57,7 @@ struct Stall {
 impl History {
     /// Starts an empty history. Requests that ended before now appear in no chart.
     pub(crate) fn new(sources: &Sources) -> Self {
-        let origin = now(&sources.registry);
+        let origin = sources.registry.now();
         let past = |unit: Unit| (unit.name, UnitHistory::new(unit.totals, 0, origin));
         Self {
             started: Timestamp::now(),
@@ -183,7 +182,7 @@ impl UnitHistory {
     /// Returns the length of the stall and the number of waiting calls, if the stall is unusually long.
     pub(super) fn stall(&self, unit: &Unit) -> Option<(Duration, u64)> {
         let waiting = self.stall.waiting_calls(unit)?;
-        let learned = (unit.circuits.last()).and_then(|it| latency(&it.breaker).usual());
+        let learned = (unit.circuits.last()).and_then(|it| it.breaker.latency().usual());
         let usual = learned.or(unit.unfinished.map(|it| it.mean_wait));
         let length = self.window.sampled_at() - self.stall.since;
         (length >= MIN_STALL.max(2 * usual.unwrap_or_default())).then_some((length, waiting))

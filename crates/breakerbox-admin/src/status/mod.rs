@@ -24,7 +24,6 @@ mod words;
 use std::collections::{BTreeMap, BTreeSet};
 
 use breakerbox::internals::describe::key_in_words;
-use breakerbox::internals::{fleet, now};
 use serde::Serialize;
 
 use crate::dashboard::Button;
@@ -145,13 +144,13 @@ pub(crate) fn report(
     may_control: bool,
     switches: Vec<Button>,
 ) -> Report {
-    let (units, fleet) = (sources.units(), fleet::status(&sources.registry));
+    let (units, fleet) = (sources.units(), sources.registry.fleet_status());
     let context = Context {
         sources,
         history,
         query,
         fleet: fleet.as_deref(),
-        now: now(&sources.registry),
+        now: sources.registry.now(),
     };
     let unsampled = UnitHistory::new(Totals::default(), 0, context.now);
     let past = |unit: &Unit| history.units.get(&unit.name).unwrap_or(&unsampled);

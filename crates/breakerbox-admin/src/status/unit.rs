@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
-use breakerbox::internals::report::{Figures, PipelineTotals, breaker_id};
-use breakerbox::{Bulkhead, Mode, Observable, Registry};
+use breakerbox::internals::report::Figures;
+use breakerbox::{Bulkhead, Mode, Observable, Pipeline, Registry};
 
 use super::totals::{Counter, Totals};
 use crate::events::EventLog;
@@ -81,20 +81,23 @@ impl Unit {
         }
     }
 
-    fn of_pipeline(pipeline: PipelineTotals) -> Self {
+    fn of_pipeline(pipeline: Pipeline) -> Self {
+        let calls = pipeline.snapshot();
+        let retries = pipeline.retry().map_or(0, |it| it.snapshot().retries);
+        let backups = pipeline.hedge().map_or(0, |it| it.snapshot().backups);
         let mut totals = Totals::default();
-        totals[Counter::Served] = pipeline.calls.served;
-        totals[Counter::Error] = pipeline.calls.failed;
-        totals[Counter::Timeout] = pipeline.calls.timed_out;
-        totals[Counter::Breaker] = pipeline.calls.circuit_open;
-        totals[Counter::RateLimiter] = pipeline.calls.rate_limited;
-        totals[Counter::Bulkhead] = pipeline.calls.bulkhead_full;
-        totals[Counter::Retry] = pipeline.retries;
+        totals[Counter::Served] = calls.served;
+        totals[Counter::Error] = calls.failed;
+        totals[Counter::Timeout] = calls.timed_out;
+        totals[Counter::Breaker] = calls.circuit_open;
+        totals[Counter::RateLimiter] = calls.rate_limited;
+        totals[Counter::Bulkhead] = calls.bulkhead_full;
+        totals[Counter::Retry] = retries + backups;
         Self {
-            name: pipeline.name,
+            name: pipeline.reporter().name().to_owned(),
             totals,
-            circuits: Vec::from_iter(pipeline.breaker.map(Reading::of)),
-            limits: Vec::from_iter(pipeline.bulkhead),
+            circuits: Vec::from_iter(pipeline.breaker().cloned().map(Reading::of)),
+            limits: Vec::from_iter(pipeline.bulkhead().cloned()),
             ..Self::default()
         }
     }
@@ -145,15 +148,14 @@ impl Sources {
     pub(super) fn units(&self) -> Vec<Unit> {
         let breakers = self.registry.breakers();
         let mut units = Vec::from_iter(self.routes.iter().flat_map(|it| it.units()));
-        let mut pipelines = Vec::new();
-        (self.watched.iter()).for_each(|it| it.add_pipelines(&mut pipelines));
-        remove_duplicates(&mut pipelines, |it| it.id);
+        let mut pipelines = Vec::from_iter(self.watched.iter().flat_map(|it| it.pipelines()));
+        remove_duplicates(&mut pipelines, |it| it.reporter().id());
         units.extend(pipelines.into_iter().map(Unit::of_pipeline));
 
         let taken = units.iter().flat_map(Unit::breakers);
-        let taken = HashSet::<_>::from_iter(taken.map(|it| breaker_id(&it.breaker)));
+        let taken = HashSet::<_>::from_iter(taken.map(|it| it.breaker.id()));
         let others = breakers.into_iter();
-        let others = others.filter(|it| !taken.contains(&breaker_id(it)));
+        let others = others.filter(|it| !taken.contains(&it.id()));
         units.extend(others.map(Reading::of).map(Unit::of_breaker));
         units.sort_by(|a, b| a.name.cmp(&b.name));
         units.dedup_by(|other, kept| {
@@ -165,7 +167,7 @@ impl Sources {
         });
         // Pipelines of the same name may share a breaker or a bulkhead, which their card lists once.
         for unit in &mut units {
-            remove_duplicates(&mut unit.circuits, |it| breaker_id(&it.breaker));
+            remove_duplicates(&mut unit.circuits, |it| it.breaker.id());
             remove_duplicates(&mut unit.limits, slots_id);
         }
         units
@@ -173,7 +175,11 @@ impl Sources {
 
     pub(super) fn settings_of(&self, unit: &str) -> Fields {
         let of_routes = self.routes.iter().flat_map(|it| it.settings_of(unit));
-        (of_routes.chain(self.watched.iter().flat_map(|it| it.settings_of(unit)))).collect()
+        let pipelines = self.watched.iter().flat_map(|it| it.pipelines());
+        let named = pipelines.filter(|it| it.reporter().name() == unit);
+        of_routes
+            .chain(named.flat_map(|it| it.describe()))
+            .collect()
     }
 }
 

@@ -36,7 +36,7 @@ fn join_fleet(site: &Site, store_reachable: bool) {
         nodes: 4,
         breakers,
     };
-    fleet::set_status(&site.registry, Some(status));
+    site.registry.set_fleet_status(Some(status));
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use breakerbox::adapter::Permits;
-use breakerbox::internals::{Claim, acquire_slot, free_slot};
+use breakerbox::internals::Claim;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, Sleep, State, Timer};
 
 use super::contenders::{Contender, Limit};
@@ -72,7 +72,7 @@ impl Policies {
         });
         let bulkhead = bulkhead.map(|it| it.build()).transpose().map_err(invalid)?;
         if let Some((bulkhead, timeout)) = bulkhead.as_ref().zip(hints.timeout) {
-            breakerbox::internals::set_timeout(bulkhead, Duration::from_nanos(timeout));
+            bulkhead.set_timeout(Duration::from_nanos(timeout));
         }
         let breaker = Breaker::builder()
             .settings(contender.settings.clone().unwrap_or_default())
@@ -102,9 +102,10 @@ impl Policies {
         let Some(bulkhead) = &self.bulkhead else {
             return Ok(None);
         };
-        free_slot(bulkhead, claim).map(Some).ok_or_else(|| {
+        bulkhead.free_slot(claim).map(Some).ok_or_else(|| {
             let (bulkhead, clock) = (bulkhead.clone(), self.clock.clone());
-            Box::pin(async move { acquire_slot(&bulkhead, claim, &clock).await }) as SlotWait
+            Box::pin(async move { bulkhead.acquire_async_as(claim, Some(&clock), None).await })
+                as SlotWait
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::fleet::status;
 use breakerbox::{Registry, State};
 use breakerbox_fleet::{Error, Fleet, FleetBuilder, FleetRateLimiter};
 
@@ -12,7 +11,7 @@ use crate::support::*;
 fn refusal(builder: FleetBuilder) -> String {
     let registry = Registry::new();
     let error = builder.attach(&registry).unwrap_err();
-    assert_eq!(status(&registry), None);
+    assert_eq!(registry.fleet_status(), None);
     format!("{error} {error:?}")
 }
 
@@ -94,7 +93,9 @@ async fn a_registry_has_one_fleet_at_a_time_also_inside_a_runtime() {
     );
     first.leave();
     drop(builder(&server).attach(&registry).unwrap());
-    wait_until("dropping has detached it", || status(&registry).is_none());
+    wait_until("dropping has detached it", || {
+        registry.fleet_status().is_none()
+    });
 }
 
 #[test]

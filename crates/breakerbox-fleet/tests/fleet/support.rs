@@ -2,7 +2,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use breakerbox::internals::fleet::{Status, status};
+use breakerbox::internals::fleet::Status;
 use breakerbox::{Breaker, Error, KeyedRateLimiter, Rate, RateLimiter, Registry, Settings, State};
 use breakerbox_fleet::{Fleet, FleetBuilder, FleetRateLimiter};
 
@@ -134,7 +134,7 @@ impl Node {
     }
 
     pub(crate) fn status(&self) -> Arc<Status> {
-        status(&self.registry).unwrap()
+        self.registry.fleet_status().unwrap()
     }
 
     #[track_caller]

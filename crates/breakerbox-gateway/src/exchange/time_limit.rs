@@ -5,7 +5,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use breakerbox::Timeout;
-use breakerbox::internals::report::{count_in_time, report_timed_out};
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -71,7 +70,7 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
                 spares.borrow_mut().push(timer);
             }
             if let Some(timeout) = this.reported_by {
-                count_in_time(timeout, answer.is_ok());
+                timeout.count_in_time(answer.is_ok());
             }
             return Poll::Ready(answer);
         }
@@ -100,8 +99,8 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
         }
         let failure = this.exchange.time_out(*this.kind, || this.call.set(None));
         match this.reported_by {
-            Some(timeout) if failure.kind.is_timeout() => report_timed_out(timeout),
-            Some(timeout) => count_in_time(timeout, false),
+            Some(timeout) if failure.kind.is_timeout() => _ = timeout.expire(),
+            Some(timeout) => timeout.count_in_time(false),
             None => {}
         }
         Poll::Ready(Err(failure))

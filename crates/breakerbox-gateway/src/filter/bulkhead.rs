@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::{Claim, acquire_slot, free_slot, set_timeout, take_over_slots};
+use breakerbox::internals::Claim;
 use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, count, duration};
@@ -127,7 +127,7 @@ impl Bulkhead {
         claim: Claim,
         context: &Context<'_>,
     ) -> Result<BulkheadPermit, Box<Failure>> {
-        let wait = acquire_slot(&self.slots, claim, &self.timer);
+        let wait = self.slots.acquire_async_as(claim, Some(&self.timer), None);
         let kind = match self.slots.is_adaptive() {
             true => FailureKind::AdaptiveLimit,
             false => FailureKind::BulkheadFull,
@@ -138,15 +138,19 @@ impl Bulkhead {
 
     /// Takes a slot if one is free. Finding no slot does not count as a refusal.
     pub(super) fn free_slot(&self, claim: Claim) -> Option<BulkheadPermit> {
-        free_slot(&self.slots, claim)
+        self.slots.free_slot(claim)
     }
 
     /// Shares slots with every bulkhead of the same `kind` and name.
     pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
-        handover.share((kind, &self.name), &mut self.slots, take_over_slots);
+        handover.share(
+            (kind, &self.name),
+            &mut self.slots,
+            breakerbox::Bulkhead::take_over_slots,
+        );
         handover.keep_totals(&self.name, &mut self.slots);
         if let Some(timeout) = self.timeout {
-            set_timeout(&self.slots, timeout);
+            self.slots.set_timeout(timeout);
         }
     }
 

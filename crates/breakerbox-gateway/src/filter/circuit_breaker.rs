@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::internals::take_over_slots;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Timeout, Verdict};
 use breakerbox_config::dialect::check_name;
 use breakerbox_config::pipeline::BulkheadConfig;
@@ -277,7 +276,7 @@ impl Wrap for CircuitBreaker {
         self.breaker = handover.registry.get(&self.spec.breaker);
         if let Some(semaphore) = &mut self.semaphore {
             let name = ("semaphore", self.spec.breaker.as_str());
-            handover.share(name, semaphore, take_over_slots);
+            handover.share(name, semaphore, breakerbox::Bulkhead::take_over_slots);
             handover.keep_totals(&self.spec.breaker, semaphore);
         }
         if let Some(timeout) = &mut self.timeout {

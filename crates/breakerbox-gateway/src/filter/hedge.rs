@@ -1,8 +1,7 @@
 //! `Hedge` sends a slow request again without waiting for it to fail.
 
-use breakerbox::internals::hedge_while;
-use breakerbox::internals::report::budget_mut;
-use breakerbox::{ConfigError, Judgement, Outcome, RetryBudget, RetryCause, TokioTimer};
+use breakerbox::internals::AttemptEnd;
+use breakerbox::{ConfigError, Outcome, RetryBudget, TokioTimer};
 use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
@@ -58,7 +57,7 @@ impl Wrap for Hedge {
     /// Keeps the running budget, so that a reload does not refill it.
     fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
         handover.keep_totals(route, &mut self.hedge);
-        if let Some(budget) = budget_mut(&mut self.hedge) {
+        if let Some(budget) = self.hedge.budget_mut() {
             // A default filter is read once, but each route has a budget of its own.
             *budget = RetryBudget::default();
             handover.keep(("budget", route), budget);
@@ -80,17 +79,15 @@ impl Hedge {
         let attempt = || self.attempt(copy(), next);
         let has_client_left = &next.context.exchange.has_client_left;
         let may_repeat = || request.body.can_be_duplicated() && !has_client_left.get();
-        let (answer, _) =
-            hedge_while(&self.hedge, &self.timer, attempt, |it| it.1, may_repeat).await;
+        let (answer, _) = self
+            .hedge
+            .race(&self.timer, attempt, |it| it.1, may_repeat)
+            .await;
         answer
     }
 
-    /// The judgement is `None` if the answer says nothing about the upstream. Any other result is preferred.
-    async fn attempt(
-        &self,
-        request: Box<Request>,
-        next: Next<'_>,
-    ) -> (Answer, Option<(Judgement, RetryCause)>) {
+    /// An answer that says nothing about the upstream counts as not made, so any other result is preferred.
+    async fn attempt(&self, request: Box<Request>, next: Next<'_>) -> (Answer, AttemptEnd) {
         let mut answer = next.run(request).await;
         let verdict = attempt_of(&answer).judge(&self.classifier);
         let is_about_upstream = match &mut answer {
@@ -103,8 +100,10 @@ impl Hedge {
             }
             Err(_) => verdict.blame != Blame::Caller,
         };
-        let judged = is_about_upstream.then_some(verdict.for_repeats);
-        let cause = retry_cause(&answer);
-        (answer, judged.map(|judged| (judged, cause)))
+        let (cause, retry_after) = (retry_cause(&answer), None);
+        match is_about_upstream {
+            true => (answer, AttemptEnd::Judged(verdict.for_repeats, cause)),
+            false => (answer, AttemptEnd::NotMade { retry_after, cause }),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::retry_while;
+use breakerbox::internals::AttemptEnd;
 use breakerbox::{Backoff, ConfigError, Jitter, Outcome, RetryCause, RetryDecision, TokioTimer};
 use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{
@@ -239,11 +239,13 @@ impl Retry {
                 (Ok(_), true) => (Outcome::Failure, self.decide(answer, next.context)),
                 (Err(_), is_due) => (Outcome::Failure, is_due.into()),
             };
-            (judged.into(), retry_cause(answer))
+            AttemptEnd::Judged(judged.into(), retry_cause(answer))
         };
         let has_client_left = &next.context.exchange.has_client_left;
         let may_repeat = || request.body.can_be_resent() && !has_client_left.get();
-        retry_while(&self.retry, &self.timer, attempt, classify, may_repeat).await
+        self.retry
+            .call_async_while(&self.timer, attempt, classify, may_repeat)
+            .await
     }
 
     /// Decides when to retry a reply whose status is listed.

@@ -5,7 +5,6 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use breakerbox::adapter::Permits;
-use breakerbox::internals::now;
 use breakerbox::{Breaker, BulkheadPermit, Outcome, OwnedPermit, Rejected, RetryDecision, State};
 use breakerbox_tower::internals::Blame;
 
@@ -61,7 +60,7 @@ impl JudgedCall {
         Ok(Self {
             judge: Arc::clone(judge),
             keys,
-            began: now(&judge.registry),
+            began: judge.registry.now(),
             charged: None,
             was_overdue: false,
             is_client_error: false,
@@ -239,7 +238,7 @@ impl JudgedCall {
     }
 
     fn now(&self) -> Duration {
-        now(&self.judge.registry)
+        self.judge.registry.now()
     }
 }
 

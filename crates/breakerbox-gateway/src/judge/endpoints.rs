@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use breakerbox::internals::may_reject;
 use breakerbox::{Breaker, Mode, Registry};
 
 use super::durations::Durations;
@@ -207,6 +206,6 @@ impl Endpoint {
     }
 
     pub(super) fn is_cut_off(&self) -> bool {
-        (self.breaker.as_ref()).is_some_and(|it| may_reject(&it.0))
+        (self.breaker.as_ref()).is_some_and(|it| it.0.may_reject())
     }
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use breakerbox::internals::now;
 use breakerbox::{Breaker, Registry, State};
 
 /// An instance that is new or has come back starts with this fraction of its share, and has all of it after `RAMP`.
@@ -161,6 +160,6 @@ impl Health {
     }
 
     fn micros(&self) -> u64 {
-        now(&self.registry).as_micros() as u64 + 1
+        self.registry.now().as_micros() as u64 + 1
     }
 }

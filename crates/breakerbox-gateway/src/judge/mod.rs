@@ -19,7 +19,6 @@ mod standing;
 
 use std::sync::{Arc, Mutex};
 
-use breakerbox::internals::now;
 use breakerbox::{Breaker, BulkheadPermit, Mode, Registry, Rejected, State};
 
 use crate::lock::lock;
@@ -106,7 +105,7 @@ impl Judge {
         JudgedCall::admit(self, keys, breakers, slot).map_err(|rejected| {
             let own = breakers[0].filter(|it| is_named(&rejected, it.name()));
             let breaker = own.or(breakers[1]).expect("only breakers refuse").clone();
-            let (is_open, now) = (breaker.state() == State::Open, now(&self.registry));
+            let (is_open, now) = (breaker.state() == State::Open, self.registry.now());
             lock(&self.results.0).add_refusal(keys, own.is_none(), is_open, now);
             Refusal {
                 rejected,
@@ -118,7 +117,7 @@ impl Judge {
 
     /// Returns the keys of the request's results, and the endpoint's breaker if there is one.
     fn look_up(&self, request: &Request<'_>, member: u64) -> (Keys, Option<Breaker>) {
-        let (key, now) = (request.endpoint_key(None), now(&self.registry));
+        let (key, now) = (request.endpoint_key(None), self.registry.now());
         let endpoints = &mut lock(&self.results.0).endpoints;
         let endpoint = endpoints.find(key, request, now);
         (Keys { endpoint, member }, endpoints.breaker(endpoint))

@@ -2,6 +2,7 @@
 
 mod builder;
 mod call;
+mod identity;
 mod permit;
 mod waits;
 
@@ -15,7 +16,9 @@ use std::time::Duration;
 use crate::circuit::{Circuit, CircuitOptions};
 use crate::clock::Time;
 use crate::handle::Handle;
+use crate::latency::Latency;
 use crate::machine::Machine;
+use crate::machine::fleet::{Action, View};
 use crate::{
     ConfigError, Error, Latencies, Mode, Outcome, Rejected, Settings, Snapshot, State,
     Subscription, Transition,
@@ -23,6 +26,7 @@ use crate::{
 pub use builder::BreakerBuilder;
 pub(crate) use call::ignoring_drops;
 use call::{AdmittedCall, BlockingCall, OnDrop};
+pub use identity::Identity;
 pub use permit::{OwnedPermit, Permit};
 pub use waits::ReadWaits;
 
@@ -279,6 +283,31 @@ impl Breaker {
         settings.validate()?;
         self.circuit.change(|machine| machine.reconfigure(settings));
         Ok(())
+    }
+
+    /// Whether the circuit is open, half-open or about to open. Unlike [`state`](Self::state), this
+    /// starts no round of probes.
+    #[doc(hidden)]
+    pub fn may_reject(&self) -> bool {
+        self.circuit.may_reject()
+    }
+
+    /// The breaker's estimate of how long its calls take.
+    #[doc(hidden)]
+    pub fn latency(&self) -> Latency {
+        self.circuit.read(|machine| machine.latency().clone())
+    }
+
+    /// What a fleet needs to know of the breaker. Looking changes nothing.
+    #[doc(hidden)]
+    pub fn fleet_view(&self) -> View {
+        self.circuit.fleet_view()
+    }
+
+    /// Makes a fleet's change, unless an operator has given a command since `seen`.
+    #[doc(hidden)]
+    pub fn apply_for_fleet(&self, seen: &View, action: Action) {
+        (self.circuit).change(|machine| machine.apply_for_fleet(seen.commands, action));
     }
 
     /// Applies settings that are already validated. This makes no transition and reads no clock, so

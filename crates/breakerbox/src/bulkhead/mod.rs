@@ -152,7 +152,7 @@ impl Bulkhead {
 
     #[inline]
     pub(crate) fn try_acquire_as(&self, claim: Claim) -> Result<BulkheadPermit, Rejected> {
-        self.take(claim).ok_or_else(|| self.reject(claim))
+        self.free_slot(claim).ok_or_else(|| self.reject(claim))
     }
 
     /// `time_left` is the time until the call's deadline.
@@ -161,20 +161,23 @@ impl Bulkhead {
         claim: Claim,
         time_left: Option<Duration>,
     ) -> Result<BulkheadPermit, Rejected> {
-        if let Some(permit) = self.take(claim) {
+        if let Some(permit) = self.free_slot(claim) {
             return Ok(permit);
         }
         let wait = |waiter| block_on(waiter, self.longest_wait(time_left));
         self.after_wait(claim, self.join_queue(claim).and_then(wait))
     }
 
-    pub(crate) async fn acquire_async_as(
+    /// Like [`acquire_async`](Self::acquire_async), for any claim. `time_left` is the time until the
+    /// call's deadline.
+    #[doc(hidden)]
+    pub async fn acquire_async_as(
         &self,
         claim: Claim,
         timer: Option<&dyn Timer>,
         time_left: Option<Duration>,
     ) -> Result<BulkheadPermit, Rejected> {
-        if let Some(permit) = self.take(claim) {
+        if let Some(permit) = self.free_slot(claim) {
             return Ok(permit);
         }
         // With no queue, the wait lasts at most `YIELD_WAIT`, which needs a timer.
@@ -219,8 +222,10 @@ impl Bulkhead {
         Ok(permit)
     }
 
+    /// Takes a slot if the claim can have one at once. Finding no slot is not counted as a refusal.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(crate) fn take(&self, mut claim: Claim) -> Option<BulkheadPermit> {
+    pub fn free_slot(&self, mut claim: Claim) -> Option<BulkheadPermit> {
         let BulkheadState { slots, adaptive } = &*self.shared;
         if slots.limit() == u32::MAX {
             // Recording the client would cost each call a lock, and matters only under a limit.
@@ -343,7 +348,8 @@ impl Bulkhead {
 
     /// Tells an adaptive bulkhead the timeout of its calls, from which it learns which waits are
     /// harmless.
-    pub(crate) fn set_timeout(&self, timeout: Duration) {
+    #[doc(hidden)]
+    pub fn set_timeout(&self, timeout: Duration) {
         if let Some(adaptive) = &self.shared.adaptive {
             adaptive.set_timeout(timeout);
         }
@@ -381,7 +387,10 @@ impl Bulkhead {
         self.shared = share(self.max_concurrent, time);
     }
 
-    pub(crate) fn take_over_slots(&mut self, running: &Self) {
+    /// Shares the slots of `running`, under the limits of this bulkhead. Slots in use count against
+    /// those limits.
+    #[doc(hidden)]
+    pub fn take_over_slots(&mut self, running: &Self) {
         if self.is_adaptive() != running.is_adaptive() {
             return;
         }

@@ -104,6 +104,12 @@ impl Hedge {
         self.budget.as_ref()
     }
 
+    /// The hedge's budget, so that a reload can replace it with the running budget.
+    #[doc(hidden)]
+    pub fn budget_mut(&mut self) -> Option<&mut RetryBudget> {
+        self.budget.as_mut()
+    }
+
     /// Races attempts until an attempt returns `Ok`.
     ///
     /// # Errors
@@ -130,16 +136,14 @@ impl Hedge {
         call: impl FnMut() -> F,
         mut classify: impl FnMut(&Result<T, E>) -> J,
     ) -> Result<T, E> {
-        self.race(
-            timer,
-            call,
-            |result| AttemptEnd::judged(classify(result)),
-            || true,
-        )
-        .await
+        let judge = |result: &Result<T, E>| AttemptEnd::judged(classify(result));
+        self.race(timer, call, judge, || true).await
     }
 
-    pub(crate) async fn race<F: Future>(
+    /// Races attempts until `judge` finds a success. `may_repeat` is asked before each backup. An
+    /// attempt that was not made starts no backup, and loses to any other result.
+    #[doc(hidden)]
+    pub async fn race<F: Future>(
         &self,
         timer: &dyn Timer,
         mut start: impl FnMut() -> F,

@@ -2,17 +2,16 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::PolicySet;
 use super::permits::Permits;
 use crate::judgement::{AttemptEnd, LastMade, without_result};
 use crate::{
-    Attempt, CallOptions, Classifier, DefaultClassifier, Error, Judgement, Outcome, Rejected,
+    Attempt, CallOptions, Classifier, DefaultClassifier, Error, Judgement, Outcome, Pipeline,
+    Rejected,
 };
 
-/// A [`Pipeline`](crate::Pipeline) for blocking calls, from
+/// A [`Pipeline`] for blocking calls, from
 /// [`build_blocking`](crate::PipelineBuilder::build_blocking):
 ///
 /// fallback → retry → rate limit → bulkhead → breaker → the call
@@ -30,24 +29,10 @@ use crate::{
 /// # Ok::<(), breakerbox::ConfigError>(())
 /// ```
 #[derive(Clone)]
-pub struct BlockingPipeline<C = DefaultClassifier> {
-    pub(super) policies: Arc<PolicySet>,
-    options: CallOptions,
-    classifier: C,
-}
-
-impl BlockingPipeline {
-    pub(super) fn new(policies: Arc<PolicySet>) -> Self {
-        Self {
-            policies,
-            options: CallOptions::new(),
-            classifier: DefaultClassifier,
-        }
-    }
-}
+pub struct BlockingPipeline<C = DefaultClassifier>(pub(crate) Pipeline<C>);
 
 impl<C> BlockingPipeline<C> {
-    /// Like [`Pipeline::with`](crate::Pipeline::with). A deadline cannot interrupt a blocking
+    /// Like [`Pipeline::with`]. A deadline cannot interrupt a blocking
     /// attempt. The deadline bounds the waits and the retries, and
     /// [`run_attempts`](Self::run_attempts) tells each attempt the time that remains.
     #[must_use]
@@ -55,20 +40,12 @@ impl<C> BlockingPipeline<C> {
     where
         C: Clone,
     {
-        Self {
-            policies: Arc::clone(&self.policies),
-            options: self.options.clone().and(options),
-            classifier: self.classifier.clone(),
-        }
+        Self(self.0.with(options))
     }
 
-    /// Like [`Pipeline::with_classifier`](crate::Pipeline::with_classifier).
+    /// Like [`Pipeline::with_classifier`].
     pub fn with_classifier<Other>(self, classifier: Other) -> BlockingPipeline<Other> {
-        BlockingPipeline {
-            policies: self.policies,
-            options: self.options,
-            classifier,
-        }
+        BlockingPipeline(self.0.with_classifier(classifier))
     }
 
     /// Runs `call` under the policies. `Ok` is a success and `Err` a failure, unless the pipeline has
@@ -95,7 +72,7 @@ impl<C> BlockingPipeline<C> {
     {
         let mut call = Some(call);
         let call = |_| call.take().expect("no second attempt is made")();
-        self.run_classified(false, call, |result| self.classifier.classify(result))
+        self.run_classified(false, call, self.0.classify())
     }
 
     /// Like [`run`](Self::run), for a call that wants to know its [`Attempt`].
@@ -110,7 +87,7 @@ impl<C> BlockingPipeline<C> {
     where
         C: Classifier<T, E>,
     {
-        self.run_classified(true, call, |result| self.classifier.classify(result))
+        self.run_classified(true, call, self.0.classify())
     }
 
     /// Like [`run`](Self::run), with `classify` giving each result an [`Outcome`] or a [`Judgement`].
@@ -147,9 +124,10 @@ impl<C> BlockingPipeline<C> {
         mut call: impl FnMut(Attempt) -> Result<T, E>,
         mut classify: impl FnMut(&Result<T, E>) -> Judgement,
     ) -> Result<T, Error<E>> {
-        let (policies, time_left) = (&*self.policies, self.options.time_left());
+        let (policies, options) = (&*self.0.policies, &self.0.options);
+        let time_left = options.time_left();
         if time_left == Some(Duration::ZERO) {
-            return Err(policies.count_missed_deadline(&self.options).into());
+            return Err(policies.count_missed_deadline(options).into());
         }
         let (last, mut number) = (RefCell::new(LastMade::default()), 0_u32);
         let mut attempt = || {
@@ -162,10 +140,13 @@ impl<C> BlockingPipeline<C> {
             last.take();
             #[cfg(feature = "tracing")]
             let _span = policies.attempt_span(number).entered();
-            let (options, allowed) = (self.options.clone(), self.options.time_left());
-            let result = call(Attempt { number, options });
+            let allowed = options.time_left();
+            let result = call(Attempt {
+                number,
+                options: options.clone(),
+            });
             let judged = classify(&result);
-            match allowed.filter(|_| judged.outcome == Outcome::Failure && self.options.is_due()) {
+            match allowed.filter(|_| judged.outcome == Outcome::Failure && options.is_due()) {
                 Some(allowed) => permits.miss_deadline(allowed),
                 None => permits.record(judged),
             }
@@ -180,7 +161,7 @@ impl<C> BlockingPipeline<C> {
     }
 
     fn admit(&self, number: u32) -> Result<Permits, Rejected> {
-        let (policies, options) = (&*self.policies, &self.options);
+        let (policies, options) = (&*self.0.policies, &self.0.options);
         if let Some(limiter) = &policies.rate_limiter {
             limiter.acquire_blocking_within(1, options.time_left().unwrap_or(Duration::MAX))?;
         }
@@ -198,6 +179,8 @@ impl<C> BlockingPipeline<C> {
 
 impl<C> fmt::Debug for BlockingPipeline<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_tuple("BlockingPipeline").field(&self.policies)).finish()
+        f.debug_tuple("BlockingPipeline")
+            .field(&self.0.policies)
+            .finish()
     }
 }

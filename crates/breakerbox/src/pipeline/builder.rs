@@ -19,7 +19,7 @@ use crate::{
 #[must_use]
 pub struct PipelineBuilder {
     name: Arc<str>,
-    pub(crate) policies: PolicySet,
+    policies: PolicySet,
     /// The deadline and the timeout become policies only in `build`, so that clones of the builder
     /// share no totals.
     deadline: Option<Duration>,
@@ -103,9 +103,8 @@ impl PipelineBuilder {
         self.build_with_given_breaker()
     }
 
-    fn build_with_given_breaker(mut self) -> Result<Pipeline, ConfigError> {
-        self.complete_policies()?;
-        let mut policies = self.policies;
+    fn build_with_given_breaker(self) -> Result<Pipeline, ConfigError> {
+        let mut policies = self.share_totals()?.policies;
         #[cfg(feature = "tokio")]
         policies
             .timer
@@ -138,7 +137,7 @@ impl PipelineBuilder {
     }
 
     fn build_blocking_with_given_breaker(mut self) -> Result<BlockingPipeline, ConfigError> {
-        self.complete_policies()?;
+        self = self.share_totals()?;
         let async_only = [
             ("deadline", self.policies.deadline.is_some()),
             ("hedge", self.policies.hedge.is_some()),
@@ -148,7 +147,7 @@ impl PipelineBuilder {
         for (setting, is_set) in async_only {
             require(!is_set, setting, "set", "left out of a blocking pipeline")?;
         }
-        Ok(BlockingPipeline::new(Arc::new(self.policies)))
+        Ok(BlockingPipeline(Pipeline::new(Arc::new(self.policies))))
     }
 
     /// Builds a pipeline for each key. A key's breaker is the breaker of that name in `registry`.
@@ -164,11 +163,7 @@ impl PipelineBuilder {
     /// use it.
     pub fn build_keyed(self, registry: Registry) -> Result<KeyedPipeline, ConfigError> {
         let preference = self.preference();
-        KeyedPipeline::new(
-            self.build_with_given_breaker()?.policies,
-            registry,
-            preference,
-        )
+        KeyedPipeline::new(self.build_with_given_breaker()?, registry, preference)
     }
 
     /// Like [`build_keyed`](Self::build_keyed), for blocking calls.
@@ -181,13 +176,14 @@ impl PipelineBuilder {
         registry: Registry,
     ) -> Result<KeyedPipeline<BlockingPipeline>, ConfigError> {
         let preference = self.preference();
-        let template = self.build_blocking_with_given_breaker()?.policies;
+        let template = self.build_blocking_with_given_breaker()?.0;
         KeyedPipeline::new(template, registry, preference)
     }
 
     /// Creates and names the policies. Later clones of the builder share these policies and their
     /// totals.
-    pub(crate) fn complete_policies(&mut self) -> Result<(), ConfigError> {
+    #[doc(hidden)]
+    pub fn share_totals(mut self) -> Result<Self, ConfigError> {
         validate_name(&self.name)?;
         self.add_adaptive_bulkhead();
         let policies = &mut self.policies;
@@ -205,7 +201,14 @@ impl PipelineBuilder {
             policies.reporter = Reporter::new(Arc::clone(&name));
         }
         policies.visit_reporters(&name, Reporter::name_if_unnamed);
-        Ok(())
+        Ok(self)
+    }
+
+    /// The policies of a builder that has been through [`share_totals`](Self::share_totals), to be
+    /// observed but not run.
+    #[doc(hidden)]
+    pub fn preview(&self) -> Pipeline {
+        Pipeline::new(Arc::new(self.policies.clone()))
     }
 
     fn preference(&self) -> Option<Preference> {

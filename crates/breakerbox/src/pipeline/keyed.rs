@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::PolicySet;
 use crate::config_error::require;
-use crate::registry::{Attached, Preference};
+use crate::registry::Preference;
 use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, DefaultClassifier, Hedge, Pipeline,
-    RateLimiter, Registry,
+    PolicyEvent, RateLimiter, Registry,
 };
 
 /// A [`Pipeline`] for each host, tenant or other key, from
@@ -33,49 +33,48 @@ use crate::{
 /// assert_eq!(registry.get("eu.example.com").failures(), 1);
 /// # Ok(()) }
 /// ```
+#[derive(Clone)]
 pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
-    /// The `PolicySet` to copy for each key. Its address also tells these copies from the copies of
-    /// another keyed pipeline in the same registry.
-    template: Attached,
+    /// The pipeline to copy for each key. The address of its policies tells these copies from the
+    /// copies of another keyed pipeline in the same registry.
+    pub(crate) template: Pipeline<C>,
     registry: Registry,
     /// Set if the pipeline is adaptive.
     preference: Option<Arc<Preference>>,
-    classifier: C,
     pipeline: PhantomData<fn() -> P>,
 }
 
 impl<C: Clone> KeyedPipeline<Pipeline, C> {
     /// The pipeline of this key, which is created on first use.
     pub fn get(&self, key: &str) -> Pipeline<C> {
-        Pipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
+        self.pipeline_of(key)
     }
 
     /// The pipeline that is copied for each key. Its totals cover all keys together.
     pub fn template(&self) -> Pipeline {
-        Pipeline::new(as_policies(Arc::clone(&self.template)))
+        Pipeline::new(Arc::clone(&self.template.policies))
     }
 }
 
 impl<C: Clone> KeyedPipeline<BlockingPipeline, C> {
     /// The pipeline of this key, which is created on first use.
     pub fn get(&self, key: &str) -> BlockingPipeline<C> {
-        BlockingPipeline::new(self.policies(key)).with_classifier(self.classifier.clone())
+        BlockingPipeline(self.pipeline_of(key))
     }
 }
 
 impl<P> KeyedPipeline<P> {
     pub(super) fn new(
-        template: Arc<PolicySet>,
+        template: Pipeline,
         registry: Registry,
         preference: Option<Preference>,
     ) -> Result<Self, ConfigError> {
         let range = "left out of a keyed pipeline, whose breakers come from the registry";
-        require(template.breaker.is_none(), "breaker", "set", range)?;
+        require(template.breaker().is_none(), "breaker", "set", range)?;
         Ok(Self {
             template,
             registry,
             preference: preference.map(Arc::new),
-            classifier: DefaultClassifier,
             pipeline: PhantomData,
         })
     }
@@ -85,10 +84,9 @@ impl<P, C> KeyedPipeline<P, C> {
     /// Gives [a classifier](Pipeline::with_classifier) to the pipelines of all keys.
     pub fn with_classifier<Other>(self, classifier: Other) -> KeyedPipeline<P, Other> {
         KeyedPipeline {
-            template: self.template,
+            template: self.template.with_classifier(classifier),
             registry: self.registry,
             preference: self.preference,
-            classifier,
             pipeline: PhantomData,
         }
     }
@@ -98,31 +96,19 @@ impl<P, C> KeyedPipeline<P, C> {
         &self.registry
     }
 
-    /// The policies of each key that the registry holds.
-    pub(super) fn all(&self) -> impl Iterator<Item = Arc<PolicySet>> {
-        let all = self.registry.all_attached(&self.template);
-        all.into_iter().map(as_policies)
+    /// [Adds a listener](Pipeline::on_event) to the pipelines of all keys, present and future.
+    pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
+        self.template.on_event(listener);
     }
 
-    pub(super) fn template_policies(&self) -> &PolicySet {
-        self.template
-            .downcast_ref()
-            .expect("the template is a `PolicySet`")
+    fn pipeline_of(&self, key: &str) -> Pipeline<C>
+    where
+        C: Clone,
+    {
+        let (template, preference) = (&self.template.policies, self.preference.as_deref());
+        let policies = self.registry.attached(key, preference, template, copy_for);
+        Pipeline::new(policies).with_classifier(self.template.classifier.clone())
     }
-
-    fn policies(&self, key: &str) -> Arc<PolicySet> {
-        let copy =
-            |breaker: &Breaker| Arc::new(copy_for(self.template_policies(), breaker)) as Attached;
-        let preference = self.preference.as_deref();
-        as_policies(
-            self.registry
-                .attached(key, preference, &self.template, copy),
-        )
-    }
-}
-
-fn as_policies(attached: Attached) -> Arc<PolicySet> {
-    (attached.downcast()).expect("only policies are attached to this template")
 }
 
 fn copy_for(template: &PolicySet, breaker: &Breaker) -> PolicySet {
@@ -149,22 +135,10 @@ fn copy_for(template: &PolicySet, breaker: &Breaker) -> PolicySet {
     copy
 }
 
-impl<P, C: Clone> Clone for KeyedPipeline<P, C> {
-    fn clone(&self) -> Self {
-        Self {
-            template: Arc::clone(&self.template),
-            registry: self.registry.clone(),
-            preference: self.preference.clone(),
-            classifier: self.classifier.clone(),
-            pipeline: PhantomData,
-        }
-    }
-}
-
 impl<P, C> fmt::Debug for KeyedPipeline<P, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedPipeline")
-            .field("template", self.template_policies())
+            .field("template", &self.template)
             .field("registry", &self.registry)
             .finish()
     }

@@ -158,7 +158,7 @@ impl Pipeline {
         PipelineBuilder::default()
     }
 
-    fn new(policies: Arc<PolicySet>) -> Self {
+    pub(crate) fn new(policies: Arc<PolicySet>) -> Self {
         Self {
             policies,
             options: CallOptions::new(),

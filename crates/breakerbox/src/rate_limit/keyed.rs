@@ -175,14 +175,16 @@ impl KeyedRateLimiter {
     }
 
     /// The nanoseconds in which one permit comes back, and the burst.
-    pub(crate) fn interval_and_burst(&self) -> (u64, u32) {
+    #[doc(hidden)]
+    pub fn interval_and_burst(&self) -> (u64, u32) {
         let Quota { interval, depth } = self.buckets().quota;
         (interval, (depth / interval) as u32)
     }
 
-    /// Counts a decision that the fleet made. Granted permits are also taken from the local bucket,
-    /// if that bucket has enough.
-    pub(crate) fn follow(
+    /// Counts a decision that the fleet made. For a refusal, `decided` holds the wait. Granted permits
+    /// are also taken locally, so that losing the store does not give every key a fresh burst.
+    #[doc(hidden)]
+    pub fn follow_fleet(
         &self,
         key: impl Hash,
         permits: u32,

@@ -6,16 +6,15 @@ use std::sync::{Arc, OnceLock, RwLock, Weak};
 use super::sharded::{SHARDS, own_shard};
 use crate::{Breaker, unpoisoned};
 
-pub(crate) type Attached = Arc<dyn Any + Send + Sync>;
-type Owner = Weak<dyn Any + Send + Sync>;
+/// An original, such as the policies of a keyed pipeline, and the copy that was made for one name.
+type Attached = (Weak<dyn Any + Send + Sync>, Arc<dyn Any + Send + Sync>);
 
 pub(super) struct RegistryEntry {
     pub(super) breaker: Breaker,
     /// A handle for each shard, once threads are seen to share the breaker.
     local: OnceLock<Box<[OnceLock<Breaker>]>>,
-    /// Values that are evicted with the breaker, such as a keyed pipeline's policies, each with its
-    /// owner.
-    attached: RwLock<Vec<(Owner, Attached)>>,
+    /// The copies that are evicted with the breaker.
+    attached: RwLock<Vec<Attached>>,
 }
 
 impl RegistryEntry {
@@ -46,30 +45,29 @@ impl RegistryEntry {
         all.iter().any(|(_, value)| Arc::strong_count(value) > 1)
     }
 
-    /// What `owner` keeps here, if anything.
-    pub(super) fn find_attached(&self, owner: &Attached) -> Option<Attached> {
-        find(&unpoisoned(self.attached.read()), owner)
+    /// This entry's copy of `original`, if it has a copy.
+    pub(super) fn find_attached<T: Any + Send + Sync>(&self, original: &Arc<T>) -> Option<Arc<T>> {
+        find(&unpoisoned(self.attached.read()), original)
     }
 
-    pub(super) fn attached(
+    pub(super) fn attached<T: Any + Send + Sync>(
         &self,
-        owner: &Attached,
-        make: impl FnOnce(&Breaker) -> Attached,
-    ) -> Attached {
-        if let Some(value) = self.find_attached(owner) {
-            return value;
-        }
-        let mut all = unpoisoned(self.attached.write());
-        find(&all, owner).unwrap_or_else(|| {
-            let value = make(&self.breaker);
-            all.retain(|(owner, _)| owner.strong_count() > 0);
-            all.push((Arc::downgrade(owner), Arc::clone(&value)));
-            value
+        original: &Arc<T>,
+        copy: fn(&T, &Breaker) -> T,
+    ) -> Arc<T> {
+        self.find_attached(original).unwrap_or_else(|| {
+            let mut all = unpoisoned(self.attached.write());
+            find(&all, original).unwrap_or_else(|| {
+                let value = Arc::new(copy(original, &self.breaker));
+                all.retain(|(original, _)| original.strong_count() > 0);
+                all.push((Arc::<T>::downgrade(original) as _, Arc::clone(&value) as _));
+                value
+            })
         })
     }
 }
 
-fn find(all: &[(Owner, Attached)], owner: &Attached) -> Option<Attached> {
-    let is_own = |(other, _): &&(Owner, _)| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(owner));
-    all.iter().find(is_own).map(|(_, value)| Arc::clone(value))
+fn find<T: Any + Send + Sync>(all: &[Attached], original: &Arc<T>) -> Option<Arc<T>> {
+    let is_copy = |(other, _): &&Attached| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(original));
+    Arc::clone(&all.iter().find(is_copy)?.1).downcast().ok()
 }

@@ -6,6 +6,7 @@ pub(crate) mod fleet;
 mod sharded;
 mod table;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,7 +17,6 @@ use crate::config_error::{MAX_NAME_BYTES, validate_name};
 use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Subscription, Transition};
 pub use builder::RegistryBuilder;
-pub(crate) use entry::Attached;
 use entry::RegistryEntry;
 use sharded::{ReadGuard, Sharded, WriteGuard};
 use table::BreakerTable;
@@ -110,21 +110,21 @@ impl Registry {
         self.with_entry(name, None, RegistryEntry::handle)
     }
 
-    /// The value that `owner` keeps beside the breaker of this name, which `make` creates on first
-    /// use. `make` runs under a lock, so it must run no user code.
-    pub(crate) fn attached(
+    /// The copy of `original` that is kept beside the breaker of this name, and made on first use.
+    /// `copy` runs under a lock, so it must run no user code.
+    pub(crate) fn attached<T: Any + Send + Sync>(
         &self,
         name: &str,
         preference: Option<&Preference>,
-        owner: &Attached,
-        make: impl FnOnce(&Breaker) -> Attached,
-    ) -> Attached {
-        self.with_entry(name, preference, |entry| entry.attached(owner, make))
+        original: &Arc<T>,
+        copy: fn(&T, &Breaker) -> T,
+    ) -> Arc<T> {
+        self.with_entry(name, preference, |entry| entry.attached(original, copy))
     }
 
-    /// All the values that `owner` keeps. Listing them does not delay their eviction.
-    pub(crate) fn all_attached(&self, owner: &Attached) -> Vec<Attached> {
-        let find = |entry: &RegistryEntry| entry.find_attached(owner);
+    /// All the copies of `original`. Listing them does not delay their eviction.
+    pub(crate) fn all_attached<T: Any + Send + Sync>(&self, original: &Arc<T>) -> Vec<Arc<T>> {
+        let find = |entry: &RegistryEntry| entry.find_attached(original);
         self.read().table.all().filter_map(find).collect()
     }
 
@@ -247,7 +247,8 @@ impl Registry {
 
     /// Keeps a breaker that was built elsewhere as if it had been configured here, unless it has no
     /// name, its name is taken, or there is no room.
-    pub(crate) fn adopt(&self, breaker: &Breaker) {
+    #[doc(hidden)]
+    pub fn adopt(&self, breaker: &Breaker) {
         let (name, table) = (breaker.name(), &mut self.write().table);
         if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
             table.pin(name);
@@ -256,12 +257,10 @@ impl Registry {
         }
     }
 
-    pub(crate) fn now(&self) -> Duration {
+    /// The time on the registry's clock.
+    #[doc(hidden)]
+    pub fn now(&self) -> Duration {
         self.shared.options.time.now()
-    }
-
-    pub(crate) fn fleet_status(&self) -> &Mutex<Option<Arc<fleet::Status>>> {
-        &self.shared.fleet_status
     }
 
     /// Takes the time as an argument because a clock can be user code, and the lock is held.

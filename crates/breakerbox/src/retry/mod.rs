@@ -181,10 +181,20 @@ impl Retry {
         let judge = |result: &Result<T, E>| {
             AttemptEnd::judged((Outcome::of(result), decide(result).into()))
         };
+        self.call_async_while(timer, call, judge, || true).await
+    }
+
+    /// Retries for as long as `judge` calls for another attempt and `may_repeat` allows it.
+    #[doc(hidden)]
+    pub fn call_async_while<F: Future>(
+        &self,
+        timer: &dyn Timer,
+        call: impl FnMut() -> F,
+        judge: impl FnMut(&F::Output) -> AttemptEnd,
+        mut may_repeat: impl FnMut() -> bool,
+    ) -> impl Future<Output = F::Output> {
         let progress = RetryProgress::begin(self, None, || timer.now());
-        progress
-            .repeat_async(timer, call, judge, |_| true, drop)
-            .await
+        progress.repeat_async(timer, call, judge, move |_| may_repeat(), drop)
     }
 
     /// The async form of [`call_guarded`](Self::call_guarded).

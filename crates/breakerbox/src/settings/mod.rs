@@ -1,5 +1,6 @@
 //! When a circuit opens, and how it closes again.
 
+pub(crate) mod describe;
 mod presets;
 mod validate;
 mod window;

@@ -108,10 +108,11 @@ fn a_command_given_during_an_exchange_is_not_undone_by_the_answer() {
 #[test]
 fn an_action_decided_before_a_command_does_nothing() {
     let node = TestNode::new();
-    let seen = view(&node.breaker);
+    let seen = node.breaker.fleet_view();
     node.breaker.reset();
-    apply(&node.breaker, &seen, Action::Open);
-    apply(&node.breaker, &seen, Action::Restart(Mode::ForcedOpen));
+    node.breaker.apply_for_fleet(&seen, Action::Open);
+    node.breaker
+        .apply_for_fleet(&seen, Action::Restart(Mode::ForcedOpen));
     assert_eq!(node.state(), State::Closed);
 }
 

@@ -6,7 +6,6 @@ mod turns;
 
 use std::time::Duration;
 
-use breakerbox::internals::fleet::{apply, view};
 use breakerbox::{Breaker, Clock, Error, ManualClock, Settings, State};
 
 use super::SharedBreaker;
@@ -56,7 +55,7 @@ impl TestNode {
             .clock(clock.clone())
             .build()
             .unwrap();
-        let shared = SharedBreaker::new(&view(&breaker), 0, 0.5, JITTER);
+        let shared = SharedBreaker::new(&breaker.fleet_view(), 0, 0.5, JITTER);
         Self {
             clock,
             breaker,
@@ -65,9 +64,9 @@ impl TestNode {
     }
 
     fn step(&mut self) {
-        let seen = view(&self.breaker);
+        let seen = self.breaker.fleet_view();
         for action in self.shared.step(&seen, self.clock.now()) {
-            apply(&self.breaker, &seen, action);
+            self.breaker.apply_for_fleet(&seen, action);
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-pub use crate::field::{Field, Fields, key_in_words};
+use crate::field::{Field, Fields};
 use crate::{Backoff, Jitter, Settings, Verdict, Window, fields};
 
 /// One setting, or a few that belong together.
