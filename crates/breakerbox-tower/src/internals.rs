@@ -8,5 +8,5 @@ pub use crate::http::grpc::{
 };
 pub use crate::http::judge::BodyJudge;
 pub use crate::http::retry_after::format_retry_after;
-
 pub use crate::replay::{Replay, ReplayBudget};
+pub use crate::timer::ResettableTimer;

@@ -39,6 +39,7 @@ mod pipeline;
 mod readiness;
 mod replay;
 mod server;
+mod timer;
 
 #[doc(hidden)]
 pub mod internals;

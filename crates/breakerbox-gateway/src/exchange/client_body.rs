@@ -8,11 +8,11 @@ use std::task::{Context, Poll};
 use breakerbox_tower::BoxError;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use tokio::time::{Instant, Sleep, sleep};
 
 use super::state::Exchange;
 use super::upload::{UploadFault, UploadStage};
 use crate::net::incoming::Incoming;
+use crate::net::timer::Timer;
 
 /// An unwanted body up to this size is still read to its end, so that the connection can be reused.
 const MAX_DRAINED: u64 = 256 << 10;
@@ -22,7 +22,7 @@ pub(crate) struct ClientBody {
     incoming: Option<Incoming>,
     exchange: Rc<Exchange>,
     received: u64,
-    pause: Option<Pin<Box<Sleep>>>,
+    timer: Timer,
 }
 
 impl ClientBody {
@@ -36,23 +36,15 @@ impl ClientBody {
             incoming: Some(incoming),
             exchange: Rc::clone(exchange),
             received: 0,
-            pause: None,
+            timer: Timer::default(),
         }
     }
 
     fn has_stalled(&mut self, cx: &mut Context<'_>) -> bool {
         let upload = &self.exchange.upload;
         let limit = self.exchange.rules.limits.body_timeout;
-        upload.note_silence();
-        let was_awaited = upload.is_awaited.replace(true);
-        if upload.may_pause.get() {
-            return false;
-        }
-        let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(limit)));
-        if !was_awaited {
-            pause.as_mut().reset(Instant::now() + limit);
-        }
-        pause.as_mut().poll(cx).is_ready()
+        let since = upload.begin_awaiting();
+        upload.is_paused() && self.timer.poll(cx, since + limit).is_ready()
     }
 
     fn poll_checked(

@@ -1,15 +1,15 @@
 //! Tracks whether a reply's body is waiting for the client or for the upstream, and limits the upstream's silences.
 
-use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt};
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 
 use super::state::Exchange;
+use crate::net::timer::Timer;
 
 /// A shorter gap between reads is taken for the gateway's own work, and not for a pause of the client.
 const MIN_PAUSE: Duration = Duration::from_millis(20);
@@ -25,8 +25,7 @@ const LONG_SILENCE: Duration = Duration::from_millis(500);
 pub(super) struct Download {
     exchange: Rc<Exchange>,
     idle_limit: Option<Duration>,
-    /// The timer may still be set for an earlier wait, so that most waits need not set a timer.
-    timer: Option<Pin<Box<Sleep>>>,
+    timer: Timer,
     waiting_for: Option<(WaitingFor, Instant)>,
     paused: Duration,
 }
@@ -42,7 +41,7 @@ impl Download {
         Self {
             exchange: Rc::clone(exchange),
             idle_limit,
-            timer: None,
+            timer: Timer::default(),
             waiting_for: None,
             paused: Duration::ZERO,
         }
@@ -57,18 +56,10 @@ impl Download {
         let Some(limit) = self.idle_limit else {
             return Poll::Pending;
         };
-        let start = || Box::pin(sleep_until(since + limit));
-        let timer = self.timer.get_or_insert_with(start);
-        loop {
-            ready!(timer.as_mut().poll(cx));
-            // The upstream may be waiting for the rest of the request, so progress of the upload restarts the
-            // limit.
-            let uploaded = self.exchange.upload.progressed_at();
-            match uploaded.map_or(since, |at| at.max(since)) + limit {
-                later if later > timer.deadline() => timer.as_mut().reset(later),
-                _ => return Poll::Ready(()),
-            }
-        }
+        // The upstream may be waiting for the rest of the request, so progress of the upload restarts the limit.
+        let uploaded = self.exchange.upload.progressed_at();
+        let start = uploaded.map_or(since, |at| at.max(since));
+        self.timer.poll(cx, start + limit)
     }
 
     /// Records that the upstream has sent a frame or has broken off.

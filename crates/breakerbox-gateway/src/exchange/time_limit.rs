@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use breakerbox::Timeout;
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 
 use super::reply::Answer;
 use super::state::Exchange;
 use crate::ending::FailureKind;
+use crate::net::timer::Timer;
 
 /// Fails `call` as `kind` if it has no answer within `limit`. The limit restarts whenever more of the request's
 /// body arrives, and does not expire during a wait for that body. So a long upload is not taken for a slow
@@ -48,8 +49,8 @@ pin_project! {
     pub(crate) struct Within<'a, F> {
         #[pin]
         call: Option<F>,
-        // The deadline is kept beside the timer, because a reused timer may fire earlier.
-        timer: Option<(Pin<Box<Sleep>>, Instant)>,
+        // The timer, and the time at which the call first had to wait.
+        timer: Option<(Timer, Instant)>,
         exchange: &'a Exchange,
         limit: Option<Duration>,
         kind: FailureKind,
@@ -74,29 +75,23 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
             }
             return Poll::Ready(answer);
         }
-        let limit = *this.limit;
-        let deadline_from = |start: Instant| start.checked_add(limit?);
-        if this.timer.is_none() && limit.is_some() {
-            *this.timer = deadline_from(Instant::now()).map(|deadline| {
-                let spare = (spares.borrow_mut().pop()).filter(|it| it.deadline() <= deadline);
-                (
-                    spare.unwrap_or_else(|| Box::pin(sleep_until(deadline))),
-                    deadline,
-                )
-            });
-        }
-        let Some((timer, deadline)) = this.timer else {
+        let Some(limit) = *this.limit else {
             return Poll::Pending;
         };
-        loop {
-            ready!(timer.as_mut().poll(cx));
-            let upload = &this.exchange.upload;
-            let start = (upload.is_paused().then(Instant::now)).or(upload.progressed_at());
-            match start.and_then(deadline_from).max(Some(*deadline)) {
-                Some(later) if later > timer.deadline() => timer.as_mut().reset(later),
-                _ => break,
-            }
-        }
+        let first_wait = || {
+            (
+                spares.borrow_mut().pop().unwrap_or_default(),
+                Instant::now(),
+            )
+        };
+        let (timer, began) = this.timer.get_or_insert_with(first_wait);
+        let upload = &this.exchange.upload;
+        let restarted = (upload.is_paused().then(Instant::now)).or(upload.progressed_at());
+        let start = restarted.map_or(*began, |at| at.max(*began));
+        let Some(deadline) = start.checked_add(limit) else {
+            return Poll::Pending;
+        };
+        ready!(timer.poll(cx, deadline));
         let failure = this.exchange.time_out(*this.kind, || this.call.set(None));
         match this.reported_by {
             Some(timeout) if failure.kind.is_timeout() => _ = timeout.expire(),

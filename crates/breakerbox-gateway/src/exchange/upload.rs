@@ -38,8 +38,9 @@ pub(super) enum UploadStage {
 pub(crate) struct Upload {
     pub(super) stage: Cell<UploadStage>,
     pub(super) fault: Cell<Option<UploadFault>>,
-    pub(super) is_awaited: Cell<bool>,
-    pub(super) may_pause: Cell<bool>,
+    /// Since when an attempt has been waiting for more of the body.
+    awaited_since: Cell<Option<Instant>>,
+    may_pause: Cell<bool>,
     has_ended: Cell<bool>,
     /// The task to wake when the body ends.
     watcher: Cell<Option<Waker>>,
@@ -68,7 +69,7 @@ impl Upload {
 
     /// Whether the gateway is waiting for the client, so that `limits.body-timeout` is running.
     pub(crate) fn is_paused(&self) -> bool {
-        self.is_awaited.get() && !self.may_pause.get()
+        self.awaited_since.get().is_some() && !self.may_pause.get()
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -90,8 +91,12 @@ impl Upload {
         })
     }
 
-    pub(super) fn note_silence(&self) {
-        (self.silent_since).update(|since| since.or_else(|| Some(Instant::now())));
+    /// Records that an attempt is waiting for more of the body, and returns when that wait began.
+    pub(super) fn begin_awaiting(&self) -> Instant {
+        let since = self.awaited_since.get().unwrap_or_else(Instant::now);
+        self.awaited_since.set(Some(since));
+        self.silent_since.update(|earlier| earlier.or(Some(since)));
+        since
     }
 
     pub(super) fn note_progress(&self) {
@@ -127,22 +132,24 @@ impl Upload {
     /// Blames a client that has long been silent. Call this when the upstream has hung up.
     pub(crate) fn blame_if_stalled(&self, is_conversation: bool) {
         if self.silence(is_conversation) >= Some(LONG_SILENCE) {
-            self.fault
-                .update(|fault| fault.or(Some(UploadFault::Stalled)));
+            self.blame_for_stall();
         }
     }
 
     /// Blames a client that has sent none of its body. Call this after a timeout. A client that has sent something
     /// is not blamed, because a stream may stay open on purpose.
     pub(crate) fn blame_if_silent(&self) {
-        if self.is_awaited.get() && self.progressed_at.get().is_none() && self.fault.get().is_none()
-        {
-            self.fault.set(Some(UploadFault::Stalled));
+        if self.awaited_since.get().is_some() && self.progressed_at.get().is_none() {
+            self.blame_for_stall();
         }
     }
 
+    fn blame_for_stall(&self) {
+        (self.fault).update(|earlier| earlier.or(Some(UploadFault::Stalled)));
+    }
+
     pub(super) fn stop_awaiting(&self) {
-        self.is_awaited.set(false);
+        self.awaited_since.set(None);
     }
 
     pub(crate) fn progressed_at(&self) -> Option<Instant> {

@@ -1,17 +1,15 @@
 //! The time limits on a client's connection.
-//!
-//! The deadlines move with every request, and almost never pass. So the timer is not reset for each request. It
-//! fires at the earliest time at which a deadline could pass, and only then is the real deadline calculated.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::Instant;
 
 use super::service::ClientService;
 use crate::exchange::Client;
+use crate::net::timer::Timer;
 
 /// How long an idle connection has to close after it was told to.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -35,14 +33,15 @@ enum Expiry {
 
 struct Watchdog<'a> {
     client: &'a Client,
-    timer: Pin<&'a mut Sleep>,
+    timer: Timer,
     header_timeout: Duration,
     idle_timeout: Duration,
     /// While a head is arriving: the number of earlier requests, and the deadline for this head.
     head: Option<(u64, Instant)>,
     /// When the drain began, for an HTTP/1 connection, which the drain closes once it is idle.
     draining_since: Option<Instant>,
-    is_closing: bool,
+    /// When the connection was told to close for being idle.
+    closing_since: Option<Instant>,
 }
 
 impl Watchdog<'_> {
@@ -50,37 +49,31 @@ impl Watchdog<'_> {
         let requests = self.client.requests_so_far();
         self.head.take_if(|(before, _)| *before != requests);
         if self.client.is_sending_head.get() && self.head.is_none() {
-            let deadline = Instant::now() + self.header_timeout;
-            self.head = Some((requests, deadline));
-            if deadline < self.timer.deadline() {
-                self.timer.as_mut().reset(deadline);
-            }
+            self.head = Some((requests, Instant::now() + self.header_timeout));
         }
-        while self.timer.as_mut().poll(cx).is_ready() {
-            let now = Instant::now();
-            let (deadline, expiry) = match (self.head, self.client.idle_since()) {
-                (Some((_, deadline)), _) => (deadline, Expiry::SlowHead),
-                (None, since) if self.is_closing || self.client.has_open_request() => (
-                    since.unwrap_or(now) + self.idle_timeout,
-                    Expiry::Unresponsive,
-                ),
-                (None, since) => match (since.unwrap_or(now), self.draining_since) {
-                    (since, None) => (since + self.idle_timeout, Expiry::Idle),
-                    (since, Some(drain)) => (since.max(drain) + DRAIN_PATIENCE, Expiry::Idle),
-                },
-            };
-            if deadline <= now {
-                self.is_closing = true;
-                self.timer.as_mut().reset(now + CLOSING_TIME);
-                return Poll::Ready(expiry);
-            }
-            // During a drain, look again soon, because the end of an open request brings the deadline forward.
-            let latest = self
-                .draining_since
-                .map_or(deadline, |_| now + DRAIN_PATIENCE);
-            self.timer.as_mut().reset(deadline.min(latest));
+        let (deadline, expiry) = self.next_expiry();
+        // During a drain, look again soon, because the end of an open request brings the deadline forward.
+        let latest = self.draining_since.map(|_| Instant::now() + DRAIN_PATIENCE);
+        ready!(
+            self.timer
+                .poll(cx, latest.map_or(deadline, |it| it.min(deadline)))
+        );
+        self.closing_since = Some(Instant::now());
+        Poll::Ready(expiry)
+    }
+
+    fn next_expiry(&self) -> (Instant, Expiry) {
+        if let Some((_, deadline)) = self.head {
+            return (deadline, Expiry::SlowHead);
         }
-        Poll::Pending
+        let since = self.client.idle_since().unwrap_or_else(Instant::now);
+        let idle_end = since + self.idle_timeout;
+        match (self.closing_since, self.draining_since) {
+            (Some(told), _) => (idle_end.max(told + CLOSING_TIME), Expiry::Unresponsive),
+            _ if self.client.has_open_request() => (idle_end, Expiry::Unresponsive),
+            (None, Some(drain)) => (since.max(drain) + DRAIN_PATIENCE, Expiry::Idle),
+            (None, None) => (idle_end, Expiry::Idle),
+        }
     }
 }
 
@@ -98,12 +91,12 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
     let limits = worker.local().rules.limits.clone();
     let mut watchdog = Watchdog {
         client,
-        timer: pin!(sleep(limits.idle_timeout)),
+        timer: Timer::default(),
         header_timeout: limits.header_timeout,
         idle_timeout: limits.idle_timeout,
         head: None,
         draining_since: None,
-        is_closing: false,
+        closing_since: None,
     };
     let mut draining = pin!(worker.draining());
     let (mut is_subscribed, mut is_told) = (false, false);
@@ -125,9 +118,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
                 Poll::Pending if !is_told && worker.is_draining() => {
                     is_told = true;
                     if !has_goaway {
-                        let now = Instant::now();
-                        watchdog.draining_since = Some(now);
-                        watchdog.timer.as_mut().reset(now + DRAIN_PATIENCE);
+                        watchdog.draining_since = Some(Instant::now());
                         continue;
                     }
                 }

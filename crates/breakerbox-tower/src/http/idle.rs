@@ -6,7 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use breakerbox::adapter::report_stall;
-use breakerbox::{Pipeline, Sleep, TimedOut};
+use breakerbox::{Pipeline, TimedOut};
+
+use crate::timer::ResettableTimer;
 
 pub(super) struct IdleTimeout {
     /// The pipeline, whose timer measures the waits.
@@ -14,9 +16,8 @@ pub(super) struct IdleTimeout {
     limit: Duration,
     /// Set while the reader waits.
     deadline: Option<Duration>,
-    /// The sleep of an earlier wait is reused, so that most waits set no timer. The mutex is never
-    /// locked, and only makes the body `Sync`.
-    sleep: Mutex<Option<Sleep>>,
+    /// The mutex is never locked, and only makes the body `Sync`.
+    timer: Mutex<ResettableTimer<Duration, dyn Future<Output = ()> + Send>>,
 }
 
 impl IdleTimeout {
@@ -25,7 +26,7 @@ impl IdleTimeout {
             pipeline,
             limit,
             deadline: None,
-            sleep: Mutex::new(None),
+            timer: Mutex::default(),
         }
     }
 
@@ -34,16 +35,14 @@ impl IdleTimeout {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<TimedOut> {
-        let Some(timer) = self.pipeline.timer() else {
+        let Some(clock) = self.pipeline.timer() else {
             return Poll::Pending;
         };
-        let from_now = || timer.now().saturating_add(self.limit);
-        let deadline = *self.deadline.get_or_insert_with(from_now);
-        let sleep = self.sleep.get_mut().unwrap_or_else(PoisonError::into_inner);
-        while timer.now() < deadline {
-            let running = sleep.get_or_insert_with(|| timer.sleep_until(deadline));
-            ready!(running.as_mut().poll(cx));
-            *sleep = None;
+        let now = clock.now();
+        let deadline = *self.deadline.get_or_insert(now.saturating_add(self.limit));
+        if now < deadline {
+            let timer = self.timer.get_mut().unwrap_or_else(PoisonError::into_inner);
+            ready!(timer.poll(cx, deadline, |end| clock.sleep_until(end)));
         }
         Poll::Ready(report_stall(&self.pipeline, self.limit))
     }
