@@ -1,8 +1,11 @@
 //! How a request ended, and why. The access log, the metrics, traces and `Proxy-Status` all report this value.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
 
-use breakerbox_tower::internals::AttemptFault;
+use breakerbox_tower::internals::{AttemptFault, grpc_status};
+use http::HeaderMap;
 
 /// How a request ended. A fallback changes the reply, but does not change the ending.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +74,18 @@ impl Delivery {
     }
 }
 
+/// One attempt at an instance, for the access log and the trace.
+pub(crate) struct AttemptRecord {
+    pub(crate) instance: SocketAddr,
+    /// Whether the attempt went to a fallback's upstream, and not to the route's.
+    pub(crate) is_fallback: bool,
+    /// `began` and `ended` count from the request's start.
+    pub(crate) began: Duration,
+    pub(crate) ended: Option<Duration>,
+    pub(crate) result: AttemptResult,
+    pub(crate) retry_after: Option<Duration>,
+}
+
 /// The result of an attempt. A fallback or a filter may hide this result from the client.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AttemptResult {
@@ -80,6 +95,15 @@ pub(crate) enum AttemptResult {
     Status(u16),
     /// A 200 with this gRPC code.
     Grpc(u8),
+}
+
+impl AttemptResult {
+    /// Reads the gRPC code of a head or of trailers, if there is a code.
+    pub(crate) fn of_grpc(headers: &HeaderMap) -> Option<Self> {
+        Some(Self::Grpc(
+            grpc_status(headers)?.try_into().unwrap_or(u8::MAX),
+        ))
+    }
 }
 
 impl fmt::Display for AttemptResult {

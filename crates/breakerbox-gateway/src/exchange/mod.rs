@@ -27,7 +27,7 @@ pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
 pub(crate) use failure::Failure;
 pub(crate) use permit::Admitted;
-pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of};
+pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of, result_of};
 pub(crate) use request::{ALLOWED, Request, not_allowed};
 pub(crate) use request_body::{AttemptBody, RequestBody};
 pub(crate) use state::{ClientRules, Exchange};

@@ -10,9 +10,8 @@ use breakerbox_tower::internals::{Blame, HttpAttempt, is_grpc};
 use tokio::time::timeout;
 
 use super::body_judge::FollowedCall;
-use super::reply::{Answer, attempt_of, is_instances_fault};
+use super::reply::{Answer, attempt_of, is_instances_fault, result_of};
 use super::state::Exchange;
-use crate::ending::AttemptResult;
 use crate::judge::{JudgedCall, Part, Patience};
 
 /// How long an upload may keep an adaptive limit's slot.
@@ -160,7 +159,7 @@ impl<'a> Admitted<'a> {
             return call.settle_as_instances_fault();
         }
         call.is_client_error = (answer.as_ref()).is_ok_and(|it| it.status().is_client_error());
-        call.result = (verdict.blame != Blame::Nobody).then(|| AttemptResult::of(answer));
+        call.result = (verdict.blame != Blame::Nobody).then(|| result_of(answer));
         let part = call.settle(verdict.blame, verdict.retry_after);
         match answer {
             // A gRPC reply without a status in its head fails at its end unless trailers come.

@@ -17,6 +17,7 @@ use super::body_judge::{FollowedCall, Polled};
 use super::download::Download;
 use super::failure::Failure;
 use super::state::Exchange;
+use crate::ending::AttemptResult;
 use crate::judge::Part;
 use crate::net::tunnel::Tunnel;
 
@@ -36,6 +37,17 @@ pub(crate) fn headers_of(answer: &mut Answer) -> &mut HeaderMap {
 pub(crate) fn attempt_of(answer: &Answer) -> HttpAttempt<'_> {
     let head = answer.as_ref().map(ResponseHead::of);
     HttpAttempt::new(head.map_err(|it| it.kind.fault()))
+}
+
+/// The answer as logs and traces show it.
+pub(crate) fn result_of(answer: &Answer) -> AttemptResult {
+    match answer {
+        Ok(reply) => {
+            let code = AttemptResult::of_grpc(reply.headers()).filter(|_| reply.status() == 200);
+            code.unwrap_or(AttemptResult::Status(reply.status().as_u16()))
+        }
+        Err(failure) => AttemptResult::Failed(failure.kind),
+    }
 }
 
 /// Whether the failure was charged to an instance whose siblings succeed. The outer breakers then ignore the

@@ -164,9 +164,9 @@ impl Exchange {
         }
     }
 
-    /// Whether a call is being dropped because its upstream has run out of time.
-    pub(crate) fn is_timing_out(&self) -> bool {
-        (self.timeout.borrow().as_ref()).is_some_and(|it| it.kind.is_timeout())
+    /// How the call has failed, if the call is being dropped because a time limit has passed.
+    pub(crate) fn timeout_kind(&self) -> Option<FailureKind> {
+        self.timeout.borrow().as_ref().map(|failure| failure.kind)
     }
 
     /// Whether the client sends its body so slowly that the upstream may have given up on it.

@@ -10,6 +10,8 @@ mod http1;
 mod http2;
 mod limit_log;
 mod recipient;
+#[cfg(feature = "traces")]
+mod request_span;
 mod service;
 mod thread;
 mod watchdog;

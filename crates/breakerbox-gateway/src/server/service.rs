@@ -363,9 +363,5 @@ fn report(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
         access_log::write(exchange, attempts, route, delivery);
     }
     #[cfg(feature = "traces")]
-    if let Some(spans) = &attempts.spans {
-        spans
-            .borrow_mut()
-            .end(exchange, &attempts.list.borrow(), route, delivery);
-    }
+    super::request_span::end(exchange, attempts, route, delivery);
 }

@@ -2,7 +2,7 @@
 //!
 //! Requests put their spans in the SDK's bounded queue without waiting. A thread of the SDK sends the spans.
 
-mod spans;
+pub(crate) mod spans;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

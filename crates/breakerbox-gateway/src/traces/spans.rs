@@ -1,11 +1,11 @@
 //! The spans of one request, by OpenTelemetry's conventions for HTTP.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use http::header::USER_AGENT;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Version};
+use http::{HeaderMap, HeaderValue, Method};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span as _, SpanContext, SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
@@ -13,22 +13,19 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 
 use crate::config::Address;
-use crate::config::web::split_port;
-use crate::ending::{AttemptResult, Delivery, FailureKind};
-use crate::exchange::attempts::AttemptRecord;
-use crate::exchange::{Exchange, Request};
+use crate::ending::{AttemptRecord, AttemptResult};
 
 const TRACEPARENT: &str = "traceparent";
 const TRACESTATE: &str = "tracestate";
-const GRPC_STATUS: &str = "rpc.grpc.status_code";
+pub(crate) const GRPC_STATUS: &str = "rpc.grpc.status_code";
 
 /// Clients' text is cut to this length, so that a full queue of spans has a bounded size.
 const MAX_TEXT_BYTES: usize = 512;
 
 pub(crate) struct Spans {
     tracer: SdkTracer,
-    request: Span,
-    began: SystemTime,
+    pub(crate) request: Span,
+    pub(crate) began: SystemTime,
     /// One span for each of the request's attempts, in the same order.
     attempts: Vec<Span>,
 }
@@ -72,23 +69,25 @@ impl Spans {
         attempt: &AttemptRecord,
         earlier: &[AttemptRecord],
         address: &Address,
-        request: &mut Request,
+        method: &Method,
+        path: &str,
+        headers: &mut HeaderMap,
     ) {
         let parent = Context::new().with_remote_span_context(self.request.span_context().clone());
         let mut span = start(
             &self.tracer,
             SpanKind::Client,
-            &request.method,
+            method,
             &parent,
             self.began + attempt.began,
         );
         // A filter may have removed `traceparent` on purpose, to hide the trace from this upstream.
-        if request.headers.contains_key(TRACEPARENT) {
-            name_parent(&mut request.headers, span.span_context());
+        if headers.contains_key(TRACEPARENT) {
+            name_parent(headers, span.span_context());
         }
         if span.is_recording() {
             span.set_attributes([
-                text("url.full", &format!("{address}{}", request.path())),
+                text("url.full", &format!("{address}{path}")),
                 text("server.address", &address.host),
                 number("server.port", address.port),
                 text("network.peer.address", &attempt.instance.ip().to_string()),
@@ -117,76 +116,16 @@ impl Spans {
         self.attempts.push(span);
     }
 
-    /// Ends all spans. The attempts' spans end only now, since the end of a body can still fail an attempt.
-    pub(crate) fn end(
-        &mut self,
-        exchange: &Exchange,
-        attempts: &[AttemptRecord],
-        route: Option<&str>,
-        got: &Delivery,
-    ) {
-        let span = &mut self.request;
-        if !span.is_recording() {
-            return;
-        }
+    /// Ends the attempts' spans, once the request is over after `elapsed`. They end only now, since the end of a
+    /// body can still fail an attempt.
+    pub(crate) fn end_attempts(&mut self, attempts: &[AttemptRecord], elapsed: Duration) {
         for (span, attempt) in self.attempts.iter_mut().zip(attempts) {
-            let ended = attempt.ended.unwrap_or_else(|| exchange.started.elapsed());
-            end_attempt(span, attempt.result, self.began + ended);
-        }
-        let (client, (host, port)) = (&exchange.client_info, split_port(exchange.client_host()));
-        let version = match exchange.version {
-            Version::HTTP_10 => "1.0",
-            Version::HTTP_2 => "2",
-            _ => "1.1",
-        };
-        span.set_attributes([
-            text("url.scheme", if client.is_https { "https" } else { "http" }),
-            text("url.path", exchange.target.path()),
-            text("server.address", host),
-            text("client.address", &client.address.to_string()),
-            text("network.protocol.version", version),
-            text("breakerbox.request_id", exchange.id.as_str()),
-            text("breakerbox.outcome", got.ending.outcome()),
-        ]);
-        span.set_attributes(port.map(|it| number("server.port", it)));
-        if let Some(route) = route {
-            span.update_name(format!(
-                "{} {route}",
-                known(&exchange.method).unwrap_or("HTTP")
-            ));
-            span.set_attribute(text("http.route", route));
-        }
-        let (reason, answered) = (got.ending.reason(), self.began + exchange.waited.get());
-        span.set_attributes(reason.map(|it| text("breakerbox.reason", it.name())));
-        if let Some(policy) = got.ending.refused_by() {
-            span.add_event_with_timestamp(
-                "refused",
-                answered,
-                vec![text("breakerbox.refused_by", &policy)],
+            end_attempt(
+                span,
+                attempt.result,
+                self.began + attempt.ended.unwrap_or(elapsed),
             );
         }
-        if got.is_fallback {
-            span.set_attribute(KeyValue::new("breakerbox.fallback", true));
-        }
-        // If the client has left, the span ends at that time, though the call may have gone on.
-        if got.status == Delivery::CLIENT_LEFT && reason.is_some() {
-            return span.end_with_timestamp(answered);
-        }
-        span.set_attribute(number("http.response.status_code", got.sent_status));
-        span.set_attributes(
-            got.grpc_status
-                .map(|it| KeyValue::new(GRPC_STATUS, i64::from(it))),
-        );
-        // A 4xx is no error of a server's span, and neither is a failure that a fallback has hidden.
-        match (got.status, reason) {
-            (500.., None | Some(FailureKind::ErrorStatus)) => fail(span, &got.status.to_string()),
-            (500.., Some(reason)) => fail(span, reason.name()),
-            (_, Some(reason)) if !reason.is_refusal() && !got.is_fallback => {
-                fail(span, reason.name())
-            }
-            _ => {}
-        }
-        span.end();
     }
 }
 
@@ -214,23 +153,23 @@ fn start(
     parent: &Context,
     at: SystemTime,
 ) -> Span {
-    let builder = tracer.span_builder(known(method).unwrap_or("HTTP"));
+    let builder = tracer.span_builder(known_method(method).unwrap_or("HTTP"));
     let mut span = builder
         .with_kind(kind)
         .with_start_time(at)
         .start_with_context(tracer, parent);
     span.set_attribute(KeyValue::new(
         "http.request.method",
-        known(method).unwrap_or("_OTHER"),
+        known_method(method).unwrap_or("_OTHER"),
     ));
-    if known(method).is_none() {
+    if known_method(method).is_none() {
         span.set_attribute(text("http.request.method_original", method.as_str()));
     }
     span
 }
 
 /// Only these methods appear in span names, so that clients cannot create an unlimited number of names.
-fn known(method: &Method) -> Option<&'static str> {
+pub(crate) fn known_method(method: &Method) -> Option<&'static str> {
     let known = [
         "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT", "QUERY",
     ];
@@ -245,18 +184,18 @@ fn name_parent(headers: &mut HeaderMap, span: &SpanContext) {
     _ = headers.try_insert(TRACEPARENT, value.expect("digits are valid"));
 }
 
-fn fail(span: &mut Span, error_type: &str) {
+pub(crate) fn fail(span: &mut Span, error_type: &str) {
     span.set_attribute(text("error.type", error_type));
     span.set_status(Status::error(""));
 }
 
-fn text(key: &'static str, value: &str) -> KeyValue {
+pub(crate) fn text(key: &'static str, value: &str) -> KeyValue {
     KeyValue::new(
         key,
         value[..value.floor_char_boundary(MAX_TEXT_BYTES)].to_owned(),
     )
 }
 
-fn number(key: &'static str, value: u16) -> KeyValue {
+pub(crate) fn number(key: &'static str, value: u16) -> KeyValue {
     KeyValue::new(key, i64::from(value))
 }

@@ -14,9 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use super::attempt::{self, Options};
 use super::cluster::Destination;
-use super::dial::{self, HEAD_START};
+use super::dial::HEAD_START;
 use super::name::{Resolver, resolve};
 use super::pool::Pool;
+use super::shortage;
 use crate::config::Url;
 use crate::exchange::{Answer, Exchange, Failure, FailureKind, Request};
 use crate::net::tls::Connectors;
@@ -72,7 +73,7 @@ impl Fetcher {
     pub(crate) async fn get(&self, url: &Url, resolver: &Resolver) -> Fetch {
         self.in_time(async {
             let found = resolve(resolver, &url.address.host).await;
-            let found = found.map_err(|error| dial::failure(&error))?;
+            let found = found.map_err(|error| shortage::connect_failure(&error))?;
             // IPv4 and IPv6 addresses are staggered separately, since one whole family may be unreachable.
             let (mut tries, mut started) = (JoinSet::new(), [0_u32; 2]);
             for mut socket in found.into_iter().take(MAX_ADDRESSES) {

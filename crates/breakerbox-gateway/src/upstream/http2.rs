@@ -15,7 +15,7 @@ use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
 
-use crate::exchange::{AttemptBody, Exchange, Reply, ReplyBody};
+use crate::exchange::{AttemptBody, Exchange, FailureKind, Reply, ReplyBody};
 use crate::net::transport::{BUFFER_SIZE, LocalExecutor, STREAM_WINDOW, Transport};
 
 /// This is far above a stream's window, so that clients which stop reading cannot hold up the other streams of a
@@ -115,10 +115,14 @@ struct RetireIfSilent<'a>(&'a Http2, &'a Exchange);
 
 impl Drop for RetireIfSilent<'_> {
     fn drop(&mut self) {
-        let is_silent =
-            (self.0.unanswered_since.get()).is_some_and(|since| since.elapsed() >= LONG_SILENCE);
-        if is_silent || (self.1.is_timing_out() && !(self.1.is_grpc && self.1.deadline.is_some())) {
-            self.0.is_retired.set(true);
+        let Self(connection, exchange) = self;
+        let since = connection.unanswered_since.get();
+        let is_silent = since.is_some_and(|since| since.elapsed() >= LONG_SILENCE);
+        let has_timed_out = exchange.timeout_kind().is_some_and(FailureKind::is_timeout);
+        // A gRPC client's own deadline may be too short to say anything of the connection.
+        let has_own_deadline = exchange.is_grpc && exchange.deadline.is_some();
+        if is_silent || (has_timed_out && !has_own_deadline) {
+            connection.is_retired.set(true);
         }
     }
 }

@@ -5,12 +5,10 @@
 //! `health_check`.
 
 mod attempt;
-
 mod cluster;
 mod dial;
 mod discovery;
 pub(crate) mod fetch;
-
 mod health_check;
 mod holders;
 mod http1;
@@ -19,7 +17,9 @@ mod name;
 mod outgoing;
 mod pool;
 mod pools;
+mod record;
 mod service;
+mod shortage;
 
 pub(crate) use attempt::Options;
 pub(crate) use cluster::{Cluster, ClusterSpec};

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
-use super::dial;
 use super::holders::Holders;
+use super::shortage;
 use crate::exchange::Failure;
 use crate::lock::lock;
 
@@ -49,7 +49,7 @@ pub(super) async fn resolve(resolver: &Resolver, host: &str) -> io::Result<Vec<S
             false => Ok(found),
         });
         // A resolver that cannot open its files or its socket may just say that the name is unknown.
-        found.map_err(|error| dial::shortage().unwrap_or(error))
+        found.map_err(|error| shortage::recent().unwrap_or(error))
     });
     found.await?
 }
@@ -105,7 +105,7 @@ impl Name {
     }
 
     pub(super) fn failure(&self) -> Option<Box<Failure>> {
-        let mut failure = dial::failure(self.known().error.as_ref()?);
+        let mut failure = shortage::connect_failure(self.known().error.as_ref()?);
         failure.detail = (failure.detail).map(|detail| format!("{}: {detail}", self.host));
         Some(failure)
     }

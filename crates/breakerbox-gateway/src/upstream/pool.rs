@@ -11,9 +11,9 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::cluster::Destination;
-use super::dial;
 use super::http1::{Http1, IdleConnections};
 use super::http2::Http2;
+use super::{dial, shortage};
 use crate::config::{Address, Scheme};
 use crate::exchange::Failure;
 use crate::net::descriptors::Descriptor;
@@ -122,7 +122,7 @@ impl Pool {
                 "connect-timeout passed",
             ))
         };
-        (connected.unwrap_or_else(timed_out)).map_err(|error| dial::failure(&error))
+        (connected.unwrap_or_else(timed_out)).map_err(|error| shortage::connect_failure(&error))
     }
 
     /// Requests that find no HTTP/2 connection with room wait for a single new connection, and share it.

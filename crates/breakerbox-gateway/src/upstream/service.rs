@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::attempt::{self, Options};
 use super::pool::Pool;
 use super::pools::{ClusterView, Pools};
+use super::record::RecordedAttempt;
 use crate::exchange::{Admitted, Answer, Exchange, Failure, FailureKind, Reply, Request};
 use crate::judge::{Choice, JudgedCall, Patience};
 
@@ -169,7 +170,6 @@ impl Service {
             |reply: &Reply| !reply.is_end_stream() && self.options.idle_limit(reply).is_some();
         let awaits_body = is_probe && answer.as_ref().is_ok_and(may_stall);
         admitted.settle(&mut answer, awaits_body);
-
         answer
     }
 
@@ -181,26 +181,11 @@ impl Service {
         exchange: &Exchange,
     ) -> Answer {
         let connectors = &pools.upstreams.connectors;
-        let mut answer = match &exchange.attempts {
-            None => attempt::send(request, pool, connectors, &self.options, exchange).await,
-            // This future is boxed, so that a request whose attempts are not recorded does not carry the record's
-            // state.
-            Some(attempts) => {
-                Box::pin(async {
-                    let running = attempts.begin(
-                        pool.destination.socket,
-                        &pool.destination.address,
-                        request,
-                        exchange,
-                    );
-                    let answer =
-                        attempt::send(request, pool, connectors, &self.options, exchange).await;
-                    running.end(&answer);
-                    answer
-                })
-                .await
-            }
-        };
+        let recorded = RecordedAttempt::begin(&pool.destination, request, exchange);
+        let mut answer = attempt::send(request, pool, connectors, &self.options, exchange).await;
+        if let Some(recorded) = recorded {
+            recorded.end(&answer);
+        }
         if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
             tunnel.counted = pool.destination.sockets.upgrade();
         }
