@@ -1,41 +1,33 @@
 //! The admin port.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use breakerbox::Registry;
 use breakerbox_admin::Admin;
 
-use crate::background::{Background, Task};
 use crate::config;
 use crate::error::Error;
 use crate::metrics::Metrics;
+use crate::thread::{Task, TaskThread};
 
 /// The admin port, which is open until this is dropped.
 pub(crate) struct AdminPort {
     pub(crate) admin: Admin,
     pub(crate) address: SocketAddr,
-    _serving: (Task, Background),
+    _serving: (Task, TaskThread),
 }
 
 impl AdminPort {
     pub(crate) fn open(admin: Admin, address: SocketAddr) -> Result<Self, Error> {
-        let thread = Background::start("gateway-control").map_err(Error::no_thread)?;
-        let ((report, bound), served) = (mpsc::channel(), admin.clone());
-        let task = thread.spawn(move || async move {
-            match served.bind(address).await {
-                Ok(server) => {
-                    _ = report.send(Ok(server.local_addr()));
-                    server.serve().await;
-                }
-                Err(error) => _ = report.send(Err(Error::new(error))),
-            }
-        });
-        let address = bound.recv().expect("the task reports before it ends")?;
+        let thread = TaskThread::start("gateway-control").map_err(Error::no_thread)?;
+        let served = admin.clone();
+        let server = thread.block_on(async move { served.bind(address).await });
+        let server = server.map_err(Error::new)?;
         Ok(Self {
             admin,
-            address,
-            _serving: (task, thread),
+            address: server.local_addr(),
+            _serving: (thread.spawn(|| server.serve()), thread),
         })
     }
 }

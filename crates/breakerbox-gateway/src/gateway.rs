@@ -68,7 +68,7 @@ impl Gateway {
             tracing::warn!(target: "breakerbox_gateway", "the files have no routes, so every request gets a 404");
         }
         let tls = config.tls.is_some();
-        tracing::info!(target: "breakerbox_gateway", address = %server.address(), tls, routes, workers, "gateway listening");
+        tracing::info!(target: "breakerbox_gateway", address = %server.address, tls, routes, workers, "gateway listening");
 
         Ok(Self {
             server,
@@ -80,7 +80,7 @@ impl Gateway {
 
     /// The traffic port's address, with the port that was chosen if the configuration says 0.
     pub fn address(&self) -> SocketAddr {
-        self.server.address()
+        self.server.address
     }
 
     /// The admin port's address, if the gateway has an admin port.
@@ -114,7 +114,7 @@ impl Gateway {
             None => Ok(prepared),
         });
         running.metrics.count_reload(prepared.is_ok());
-        self.server.switch_to(running.commit(prepared?, config));
+        self.server.plan.set(running.commit(prepared?, config));
 
         tracing::info!(target: "breakerbox_gateway", routes = config.routes.len(), "reloaded");
         Ok(())

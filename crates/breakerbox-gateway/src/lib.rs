@@ -31,7 +31,6 @@
 // Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
 // `judge`, `net`, `config`.
 mod access;
-mod background;
 #[doc(hidden)]
 mod config;
 mod control;
@@ -49,10 +48,12 @@ mod net;
 mod plan;
 mod routing;
 mod server;
+mod thread;
 mod throttle;
 #[cfg(feature = "traces")]
 mod traces;
 mod upstream;
+mod versioned;
 
 #[doc(hidden)]
 pub mod internals;

@@ -11,11 +11,11 @@ use super::key_server::{FETCH_TIMEOUT, KeyServer, MAX_BYTES};
 use super::key_set::KeySet;
 use super::token::{Reason, Unverified};
 use super::token_cache::{CachedToken, TokenCache};
-use crate::background::Task;
 use crate::config::{Jwt, KeySource};
 use crate::error::Error;
 use crate::exchange::{Claims, Failure, FailureKind};
 use crate::net::tls::Connectors;
+use crate::thread::Task;
 use crate::upstream::Discovery;
 use crate::upstream::fetch::Fetcher;
 

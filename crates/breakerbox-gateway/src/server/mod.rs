@@ -13,7 +13,6 @@ mod recipient;
 #[cfg(feature = "traces")]
 mod request_span;
 mod service;
-mod thread;
 mod watchdog;
 mod worker;
 
@@ -21,74 +20,102 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::{sleep, timeout};
 
 use crate::plan::Plan;
+use crate::thread::{Task, TaskThread};
+use crate::versioned::Versioned;
+use accept::{Accepted, Acceptor, Inbox};
+use worker::{SharedByWorkers, Worker};
 
-use accept::{Acceptor, Inbox};
-use worker::{CurrentPlan, Phase, Worker};
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The traffic port and its workers. Dropping the server closes every connection at once.
 pub(crate) struct Server {
-    address: SocketAddr,
-    current: Arc<CurrentPlan>,
-    phase: watch::Sender<Phase>,
-    threads: Vec<JoinHandle<()>>,
+    pub(crate) address: SocketAddr,
+    /// Requests follow the plan that is set when they start.
+    pub(crate) plan: Arc<Versioned<Plan>>,
+    workers: Vec<(Task, TaskThread)>,
+    serving: watch::Sender<()>,
 }
 
 impl Server {
     pub(crate) fn start(listener: TcpListener, plan: Plan, workers: usize) -> io::Result<Self> {
-        let mut server = Self {
-            address: listener.local_addr()?,
-            current: Arc::new(CurrentPlan::new(plan)),
-            phase: watch::Sender::new(Phase::Serving),
-            threads: Vec::new(),
+        let threads = (0..workers).map(|number| TaskThread::start(&format!("gateway-{number}")));
+        let threads = threads.collect::<io::Result<Vec<_>>>()?;
+        let listener =
+            threads[0].block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let address = listener.local_addr()?;
+        let (inboxes, receivers): (Vec<_>, Vec<_>) = (0..workers).map(|_| Inbox::new()).unzip();
+        let mut acceptor = Some(Acceptor::new(listener, inboxes, &plan.client_rules.limits));
+        let serving = watch::Sender::new(());
+        let shared = SharedByWorkers {
+            plan: Arc::new(Versioned::new(plan)),
+            limit_log: Arc::default(),
+            serving: serving.subscribe(),
         };
-        let (inboxes, receivers): (Vec<_>, Vec<_>) = (0..workers)
-            .map(|_| mpsc::unbounded_channel())
-            .map(|(sender, inbox)| (Inbox::new(sender), inbox))
-            .unzip();
-        let mut acceptor = Some(Acceptor { listener, inboxes });
-        for (number, inbox) in receivers.into_iter().enumerate() {
-            let (current, phase) = (Arc::clone(&server.current), server.phase.subscribe());
-            let acceptor = acceptor.take();
-            let (report, started) = std::sync::mpsc::channel();
-            let thread = Builder::new().name(format!("gateway-{number}"));
-            server.threads.push(thread.spawn(move || {
-                let worker = Rc::new(Worker::new(number, current, phase));
-                thread::run(worker, inbox, acceptor, &report);
-            })?);
-            started.recv().map_err(io::Error::other)??;
-        }
-        Ok(server)
+        let start = |(number, (thread, inbox)): (usize, (TaskThread, _))| {
+            let (shared, acceptor) = (shared.clone(), acceptor.take());
+            let task = thread.spawn(move || serve(Worker::new(number, shared), inbox, acceptor));
+            (task, thread)
+        };
+        Ok(Self {
+            address,
+            workers: threads
+                .into_iter()
+                .zip(receivers)
+                .enumerate()
+                .map(start)
+                .collect(),
+            plan: shared.plan,
+            serving,
+        })
     }
 
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// Requests that start from now on follow `plan`.
-    pub(crate) fn switch_to(&self, plan: Plan) {
-        self.current.set(plan);
-    }
-
-    pub(crate) fn drain(&mut self) {
-        self.end(Phase::Draining);
-    }
-
-    fn end(&mut self, phase: Phase) {
-        self.phase.send_replace(phase);
-        for thread in self.threads.drain(..) {
-            // A worker's panic has been reported where it happened.
-            _ = thread.join();
+    /// Closes the port, and blocks until the requests in flight have finished or `limits.drain-timeout` has passed.
+    pub(crate) fn drain(self) {
+        drop(self.serving);
+        for (task, thread) in self.workers {
+            thread.block_on(task.finished());
         }
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.end(Phase::Stopped);
+/// Serves the connections that a worker is handed, until the gateway has drained.
+async fn serve(
+    worker: Rc<Worker>,
+    mut inbox: UnboundedReceiver<Accepted>,
+    acceptor: Option<Acceptor>,
+) {
+    if let Some(acceptor) = acceptor {
+        spawn_local(acceptor.run(Rc::clone(&worker)));
+    }
+    spawn_local(sweep_pools(Rc::clone(&worker)));
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = inbox.recv() => match accepted {
+                Some(accepted) => drop(connections.spawn_local(connection::serve(accepted, Rc::clone(&worker)))),
+                None => break,
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+    let limit = worker.local().rules.limits.drain_timeout;
+    let drained = async { while connections.join_next().await.is_some() {} };
+    if timeout(limit, drained).await.is_err() {
+        tracing::warn!(target: "breakerbox_gateway", connections = connections.len(), "connections closed at breakerbox.limits.drain-timeout");
+    }
+}
+
+async fn sweep_pools(worker: Rc<Worker>) {
+    loop {
+        worker.local().pools.sweep();
+        sleep(SWEEP_INTERVAL).await;
     }
 }

@@ -104,7 +104,7 @@ impl ReplyFuture {
         counters.count_request(*status, exchange.waited.get());
         if let Ending::Refused(..) = ending {
             let route = self.local.route_of(exchange).map(|it| it.id.as_str());
-            self.worker.current.limit_log.note(ending, route, now);
+            self.worker.shared.limit_log.note(ending, route, now);
         }
     }
 }

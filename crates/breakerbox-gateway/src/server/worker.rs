@@ -2,51 +2,25 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::limit_log::LimitLog;
 use crate::exchange::{ClientRules, Exchange};
 use crate::filter::Chain;
-use crate::lock::lock;
 use crate::metrics::Counters;
 use crate::plan::Plan;
 use crate::upstream::Pools;
+use crate::versioned::Versioned;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Serving,
-    Draining,
-    Stopped,
-}
-
-/// The plan that new requests follow. All workers share this.
-pub(super) struct CurrentPlan {
-    plan: Mutex<Arc<Plan>>,
-    /// This rises with each plan, so that workers notice a new plan without taking the lock.
-    generation: AtomicU64,
+#[derive(Clone)]
+pub(super) struct SharedByWorkers {
+    /// The plan that new requests follow.
+    pub(super) plan: Arc<Versioned<Plan>>,
     pub(super) limit_log: Arc<LimitLog>,
-}
-
-impl CurrentPlan {
-    pub(super) fn new(plan: Plan) -> Self {
-        Self {
-            plan: Mutex::new(Arc::new(plan)),
-            generation: AtomicU64::new(0),
-            limit_log: Arc::default(),
-        }
-    }
-
-    fn get(&self) -> Arc<Plan> {
-        Arc::clone(&lock(&self.plan))
-    }
-
-    pub(super) fn set(&self, plan: Plan) {
-        *lock(&self.plan) = Arc::new(plan);
-        self.generation.fetch_add(1, Ordering::Release);
-    }
+    /// The sender is dropped when the gateway starts to drain.
+    pub(super) serving: watch::Receiver<()>,
 }
 
 /// A plan as one worker holds it, so that a request writes no reference count that threads share.
@@ -80,46 +54,37 @@ impl LocalPlan {
 
 pub(super) struct Worker {
     pub(super) number: usize,
-    pub(super) current: Arc<CurrentPlan>,
-    generation: Cell<u64>,
+    pub(super) shared: SharedByWorkers,
+    plan_version: Cell<u64>,
     local: RefCell<Rc<LocalPlan>>,
-    phase: watch::Receiver<Phase>,
 }
 
 impl Worker {
-    pub(super) fn new(
-        number: usize,
-        current: Arc<CurrentPlan>,
-        phase: watch::Receiver<Phase>,
-    ) -> Self {
-        Self {
+    pub(super) fn new(number: usize, shared: SharedByWorkers) -> Rc<Self> {
+        Rc::new(Self {
             number,
-            generation: Cell::new(current.generation.load(Ordering::Acquire)),
-            local: RefCell::new(LocalPlan::new(current.get(), None)),
-            current,
-            phase,
-        }
+            plan_version: Cell::new(shared.plan.version()),
+            local: RefCell::new(LocalPlan::new(shared.plan.get(), None)),
+            shared,
+        })
     }
 
     pub(super) fn local(&self) -> Rc<LocalPlan> {
-        let generation = self.current.generation.load(Ordering::Acquire);
-        if self.generation.replace(generation) != generation {
-            (self.local).replace_with(|earlier| LocalPlan::new(self.current.get(), Some(earlier)));
+        let plan = &self.shared.plan;
+        let version = plan.version();
+        if self.plan_version.replace(version) != version {
+            (self.local).replace_with(|earlier| LocalPlan::new(plan.get(), Some(earlier)));
         }
         Rc::clone(&self.local.borrow())
     }
 
+    /// Waits until the gateway starts to drain.
     pub(super) async fn draining(&self) {
-        self.reaches(Phase::Draining).await;
+        _ = self.shared.serving.clone().changed().await;
     }
 
     /// This is cheaper than polling [`draining`](Self::draining), which takes a lock that workers share.
     pub(super) fn is_draining(&self) -> bool {
-        self.phase.has_changed().unwrap_or(true)
-    }
-
-    pub(super) async fn reaches(&self, phase: Phase) {
-        // An error means that the gateway has been dropped, which counts as having reached every phase.
-        _ = self.phase.clone().wait_for(|now| *now >= phase).await;
+        self.shared.serving.has_changed().is_err()
     }
 }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,7 +12,7 @@ use super::name::Name;
 use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
 use crate::judge::{Balancer, Judge};
-use crate::lock::lock;
+use crate::versioned::Versioned;
 
 /// How long a request that has reached no instance waits for DNS to give new instances.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
@@ -99,9 +98,7 @@ impl Instances {
 pub(crate) struct Cluster {
     /// The host names among the cluster's addresses.
     pub(super) names: Vec<Arc<Name>>,
-    instances: Mutex<Arc<Instances>>,
-    /// This rises with each change, so that workers notice a change without taking the lock.
-    generation: AtomicU64,
+    pub(super) instances: Versioned<Instances>,
     lookups: watch::Sender<()>,
 }
 
@@ -109,28 +106,14 @@ impl Cluster {
     pub(super) fn new(names: Vec<Arc<Name>>) -> Self {
         Self {
             names,
-            instances: Mutex::default(),
-            generation: AtomicU64::new(0),
+            instances: Versioned::default(),
             lookups: watch::Sender::new(()),
         }
     }
 
-    pub(super) fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Acquire)
-    }
-
-    pub(super) fn instances(&self) -> Arc<Instances> {
-        Arc::clone(&lock(&self.instances))
-    }
-
     /// The judge of the cluster's instances, if there is a choice among them.
     pub(crate) fn judge(&self) -> Option<Arc<Judge>> {
-        Some(Arc::clone(&self.instances().balancer.as_ref()?.judge))
-    }
-
-    pub(super) fn set(&self, instances: Instances) {
-        *lock(&self.instances) = Arc::new(instances);
-        self.generation.fetch_add(1, Ordering::Release);
+        Some(Arc::clone(&self.instances.get().balancer.as_ref()?.judge))
     }
 
     /// Wakes the requests that are waiting for a look-up of the cluster's host names.
@@ -151,7 +134,7 @@ impl Cluster {
         let mut lookups = self.lookups.subscribe();
         let goals = Vec::from_iter(self.names.iter().map(|name| (name, name.ask())));
         let is_over = |_: &()| {
-            self.instances().has_more_than(seen)
+            self.instances.get().has_more_than(seen)
                 || (goals.iter()).all(|(name, goal)| name.finished_lookups() >= *goal)
         };
         _ = timeout_at(deadline, lookups.wait_for(is_over)).await;

@@ -15,11 +15,11 @@ use super::health_check;
 use super::holders::Holders;
 use super::name::{Name, Resolver};
 use super::pools::Upstreams;
-use crate::background::{Background, Task};
 use crate::config::Upstream;
 use crate::judge::{Balancer, Check, Health, Instance, Results};
 use crate::lock::lock;
 use crate::net::tls::Connectors;
+use crate::thread::{Task, TaskThread};
 
 /// How long an override is kept for an instance that has gone. After that, the address may belong to another
 /// instance.
@@ -36,7 +36,7 @@ pub(crate) struct Discovery {
 }
 
 struct DiscoveryState {
-    background: Background,
+    thread: TaskThread,
     breakers: InstanceBreakers,
     dns_refresh: Duration,
     /// The keys are host names in lower case.
@@ -71,7 +71,7 @@ struct TrackedCluster {
 impl Discovery {
     pub(crate) fn start(registry: &Registry, resolver: Resolver) -> io::Result<Self> {
         let state = DiscoveryState {
-            background: Background::start("gateway-discovery")?,
+            thread: TaskThread::start("gateway-discovery")?,
             breakers: InstanceBreakers {
                 registry: registry.clone(),
                 settings: Settings::default(),
@@ -94,7 +94,7 @@ impl Discovery {
         &self,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Task {
-        lock(&self.state).background.spawn(make)
+        lock(&self.state).thread.spawn(make)
     }
 
     /// Adds the new plan's clusters to `upstreams`, and keeps what is already known of their host names and
@@ -140,7 +140,7 @@ impl Discovery {
             if let Some(earlier) = running.remove(&tracked.spec.uri()) {
                 tracked.inherit(earlier);
             }
-            tracked.update(&mut state.breakers, &state.background, true);
+            tracked.update(&mut state.breakers, &state.thread, true);
             upstreams.clusters.push(Arc::clone(&tracked.cluster));
             state.clusters.push(tracked);
         }
@@ -179,7 +179,7 @@ impl Discovery {
             WatchedName {
                 name: Arc::clone(&name),
                 clusters: BTreeSet::new(),
-                _lookups: (state.background).spawn(|| follow(name, resolver, shared)),
+                _lookups: (state.thread).spawn(|| follow(name, resolver, shared)),
             }
         });
         watched.clusters.insert(cluster);
@@ -233,7 +233,7 @@ impl DiscoveryState {
             let tracked = &mut self.clusters[number];
             // The instances from a cluster's first look-ups need no ramp, whichever host name is resolved first.
             let are_late = tracked.is_inherited || name.finished_lookups() > 0;
-            tracked.update(&mut self.breakers, &self.background, are_late);
+            tracked.update(&mut self.breakers, &self.thread, are_late);
         }
     }
 }
@@ -274,7 +274,7 @@ impl TrackedCluster {
 
     /// Rebuilds the cluster's instances. New instances that `are_late` get their share gradually, if any earlier
     /// instance remains.
-    fn update(&mut self, breakers: &mut InstanceBreakers, background: &Background, are_late: bool) {
+    fn update(&mut self, breakers: &mut InstanceBreakers, thread: &TaskThread, are_late: bool) {
         let (mut destinations, breaker_names): (Vec<_>, Vec<_>) =
             self.destinations().into_iter().unzip();
         let mut earlier = std::mem::take(&mut self.health);
@@ -297,7 +297,7 @@ impl TrackedCluster {
             self.checks.entry(destination.key()).or_insert_with(|| {
                 let (check, destination) = (check.clone(), destination.clone());
                 let (health, tls) = (Arc::clone(health), self.connectors.clone());
-                background.spawn(|| health_check::repeat(check, destination, health, tls))
+                thread.spawn(|| health_check::repeat(check, destination, health, tls))
             });
         }
         self.checks.retain(|key, _| self.health.contains_key(key));
@@ -318,7 +318,7 @@ impl TrackedCluster {
             health: Arc::clone(&self.health[&destination.key()]),
         };
         let members = Vec::from_iter(destinations.iter().zip(&self.breakers).map(member));
-        self.cluster.set(Instances {
+        self.cluster.instances.set(Instances {
             balancer: (!members.is_empty())
                 .then(|| Balancer::new(&breakers.registry, members, self.results.clone())),
             destinations,

@@ -20,7 +20,7 @@ pub(crate) struct Upstreams {
 /// A cluster's instances as one worker holds them, so that a request writes no reference count that
 /// threads share.
 pub(super) struct ClusterView {
-    generation: u64,
+    version: u64,
     pub(super) instances: Arc<Instances>,
     /// One pool for each instance, in the same order.
     pub(super) pools: Vec<Rc<Pool>>,
@@ -52,11 +52,9 @@ impl Pools {
     }
 
     pub(super) fn view(&self, number: usize) -> Rc<ClusterView> {
-        let (cluster, mut view) = (
-            &self.upstreams.clusters[number],
-            self.views[number].borrow_mut(),
-        );
-        if view.generation != cluster.generation() {
+        let cluster = &self.upstreams.clusters[number];
+        let mut view = self.views[number].borrow_mut();
+        if view.version != cluster.instances.version() {
             *view = ClusterView::new(cluster, &self.all);
         }
         Rc::clone(&view)
@@ -73,8 +71,7 @@ impl Pools {
 
 impl ClusterView {
     fn new(cluster: &Cluster, all: &AllPools) -> Rc<Self> {
-        // The generation is read first, so that a change between the two reads is noticed later.
-        let (generation, instances) = (cluster.generation(), cluster.instances());
+        let (version, instances) = (cluster.instances.version(), cluster.instances.get());
         let mut all = all.borrow_mut();
         let pool = |destination: &Destination| {
             let known = all.entry(destination.key()).or_default();
@@ -85,7 +82,7 @@ impl ClusterView {
             })
         };
         Rc::new(Self {
-            generation,
+            version,
             pools: instances.destinations.iter().map(pool).collect(),
             instances,
         })

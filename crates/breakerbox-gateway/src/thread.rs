@@ -1,4 +1,5 @@
-//! Threads for background work, so that no scrape, DNS look-up or health check delays a request.
+//! The gateway's threads, each with its own runtime. The workers, the admin port and discovery have separate
+//! threads, so that no scrape, DNS look-up or health check delays a request.
 
 use std::io;
 use std::thread::{self, JoinHandle};
@@ -13,26 +14,34 @@ use crate::net::socket;
 const MAX_BLOCKING_THREADS: usize = 64;
 
 /// A thread that runs tasks. Dropping this ends the thread and its tasks.
-pub(crate) struct Background {
+pub(crate) struct TaskThread {
     /// `None` tells the thread to end.
     jobs: mpsc::UnboundedSender<Option<Box<dyn FnOnce() + Send>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// A task on a background thread. Dropping this ends the task.
+/// A task on a [`TaskThread`]. Dropping this ends the task.
 pub(crate) struct Task {
-    _stop: oneshot::Sender<()>,
+    stop: oneshot::Sender<()>,
 }
 
-impl Background {
-    pub(crate) fn start(name: &'static str) -> io::Result<Self> {
+impl Task {
+    /// Waits until the task has ended by itself.
+    pub(crate) async fn finished(mut self) {
+        self.stop.closed().await;
+    }
+}
+
+impl TaskThread {
+    pub(crate) fn start(name: &str) -> io::Result<Self> {
         let (jobs, mut inbox) = mpsc::unbounded_channel::<Option<Box<dyn FnOnce() + Send>>>();
         let (report, started) = std::sync::mpsc::channel();
+        let blocking_name = name.to_owned();
         let run = move || {
             let runtime = Builder::new_current_thread()
                 .enable_all()
                 .max_blocking_threads(MAX_BLOCKING_THREADS)
-                .thread_name(name)
+                .thread_name(blocking_name)
                 .build_local(LocalOptions::default());
             let runtime = match runtime {
                 Ok(runtime) => runtime,
@@ -68,11 +77,21 @@ impl Background {
                 }
             });
         })));
-        Task { _stop: stop }
+        Task { stop }
+    }
+
+    /// Runs `future` on the thread and blocks until it ends. A socket belongs to the thread that has opened it.
+    pub(crate) fn block_on<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let (report, output) = std::sync::mpsc::channel();
+        let _task = self.spawn(|| async move { _ = report.send(future.await) });
+        output.recv().expect("the future does not panic")
     }
 }
 
-impl Drop for Background {
+impl Drop for TaskThread {
     fn drop(&mut self) {
         _ = self.jobs.send(None);
         // The thread cannot join itself, and one of its own tasks may be the last owner of this value.
