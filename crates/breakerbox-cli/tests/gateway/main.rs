@@ -6,6 +6,7 @@ mod blame;
 mod breaker;
 mod check;
 mod clients;
+mod connecting;
 mod connections;
 mod cors;
 mod deployment;

@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use http::HeaderValue;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::cluster::Destination;
@@ -49,6 +50,8 @@ pub(super) struct Pool {
     /// Counts the connections that failed or negotiated HTTP/1.1. After such a result, the waiting requests stop
     /// queueing and each makes its own connection.
     unshared_dials: Cell<u64>,
+    /// When the latest HTTP/2 connection became ready.
+    shared_at: Cell<Instant>,
     /// Whether the upstream chose HTTP/1.1 when it last had the choice.
     prefers_http1: Cell<bool>,
     pub(super) has_spoken_http2: Cell<bool>,
@@ -66,6 +69,7 @@ impl Pool {
             shared: RefCell::default(),
             dialing: Mutex::new(()),
             unshared_dials: Cell::new(0),
+            shared_at: Cell::new(Instant::now()),
             prefers_http1: Cell::new(false),
             has_spoken_http2: Cell::new(false),
             large_heads: OnceCell::new(),
@@ -109,20 +113,25 @@ impl Pool {
         self.idle.take(now, max_idle).map(Connection::Http1)
     }
 
+    /// Fails once the upstream has accepted no connection for `limit`. So a request that is queued behind
+    /// connections that succeed is not taken for a sign that the upstream is unreachable.
     pub(super) async fn connect(
         &self,
         protocol: Protocol,
         tls: &Connectors,
         limit: Duration,
     ) -> Result<Connection, Box<Failure>> {
-        let connected = timeout(limit, self.share_or_dial(protocol, tls, limit)).await;
-        let timed_out = |_| {
-            Err(io::Error::new(
-                io::ErrorKind::TimedOut,
-                "connect-timeout passed",
-            ))
+        let mut connecting = pin!(self.share_or_dial(protocol, tls, limit));
+        let mut began = Instant::now();
+        let error = loop {
+            match timeout_at(began + limit, &mut connecting).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(error)) => break error,
+                Err(_) if self.shared_at.get() > began => began = self.shared_at.get(),
+                Err(_) => break io::Error::new(io::ErrorKind::TimedOut, "connect-timeout passed"),
+            }
         };
-        (connected.unwrap_or_else(timed_out)).map_err(|error| shortage::connect_failure(&error))
+        Err(shortage::connect_failure(&error))
     }
 
     /// Requests that find no HTTP/2 connection with room wait for a single new connection, and share it.
@@ -153,7 +162,8 @@ impl Pool {
         if let Ok(Connection::Http2(connection)) = &connected {
             _ = timeout(SETTINGS_WAIT.min(limit / 2), connection.has_settings()).await;
             if connection.takes_requests() {
-                connection.last_used.set(Instant::now());
+                self.shared_at.set(Instant::now());
+                connection.last_used.set(self.shared_at.get());
                 self.shared.borrow_mut().push(Rc::clone(connection));
                 return connected;
             }
