@@ -127,7 +127,7 @@ pub(crate) enum FailureKind {
     /// The connection broke before the reply was whole.
     Reset,
     /// The reply was not HTTP.
-    Garbled,
+    InvalidReply,
     /// The upstream does not speak the protocol that the client chose, or turned away a request that has an
     /// oversized head or cannot be sent again. None of these shows that the upstream is unhealthy.
     Declined,
@@ -176,7 +176,7 @@ impl FailureKind {
             ErrorStatus => ("error_status", "proxy_internal_response"),
             Unreachable => ("unreachable", "destination_unavailable"),
             Reset => ("reset", "connection_terminated"),
-            Garbled => ("invalid_reply", "http_protocol_error"),
+            InvalidReply => ("invalid_reply", "http_protocol_error"),
             Declined => ("declined", "http_protocol_error"),
             NoInstance => ("no_instance", "destination_unavailable"),
             ResponseTimeout | TimeLimit => ("timeout", "http_response_timeout"),
@@ -215,7 +215,7 @@ impl FailureKind {
         use FailureKind::*;
         match self {
             Unreachable | NoInstance => AttemptFault::Unreachable,
-            Reset | Garbled | ResponseTimeout | TimeLimit => AttemptFault::Transport,
+            Reset | InvalidReply | ResponseTimeout | TimeLimit => AttemptFault::Transport,
             _ => AttemptFault::Local,
         }
     }

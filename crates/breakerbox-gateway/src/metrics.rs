@@ -111,7 +111,7 @@ fn counter_of(reason: FailureKind) -> Counter {
         ErrorStatus => Counter::ErrorStatus,
         Unreachable => Counter::Unreachable,
         Reset => Counter::Reset,
-        Garbled => Counter::InvalidReply,
+        InvalidReply => Counter::InvalidReply,
         Declined => Counter::Declined,
         NoInstance => Counter::NoInstance,
         ResponseTimeout | TimeLimit => Counter::Timeout,

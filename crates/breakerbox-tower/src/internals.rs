@@ -3,8 +3,8 @@
 
 pub use crate::http::attempt::{AttemptFault, AttemptVerdict, Blame, HttpAttempt, ResponseHead};
 pub use crate::http::grpc::{
-    TIMEOUT as GRPC_TIMEOUT, format_timeout as format_grpc_timeout, is_grpc, status as grpc_status,
-    timeout as grpc_timeout,
+    TIMEOUT as GRPC_TIMEOUT, format_timeout as format_grpc_timeout,
+    has_failure as has_grpc_failure, is_grpc, status as grpc_status, timeout as grpc_timeout,
 };
 pub use crate::http::judge::BodyJudge;
 pub use crate::http::retry_after::format_retry_after;

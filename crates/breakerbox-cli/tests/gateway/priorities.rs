@@ -92,6 +92,17 @@ fn check_refuses_an_unknown_level_and_warns_of_a_priority_with_no_limit() {
 }
 
 #[test]
+fn a_deadline_that_a_filter_sets_replaces_the_clients() {
+    let upstream = Upstream::ok();
+    let filter = "'SetRequestHeader=grpc-timeout, 50S'";
+    let gateway = Gateway::start(route(&upstream, filter));
+    assert_eq!(gateway.ask("GET /", &["grpc-timeout: 90S"]).status(), 200);
+    let request = upstream.last();
+    let left = request.header("grpc-timeout").unwrap();
+    assert!(left.starts_with('4') && left.ends_with('u'), "{left}");
+}
+
+#[test]
 fn a_deadline_on_plain_http_is_passed_on_and_its_504s_open_no_circuit() {
     let upstream = Upstream::new(|request, _, wire| {
         let status = if request.header("grpc-timeout") == Some("0n") {

@@ -14,6 +14,7 @@ fn hop_by_hop_headers_stop_here() {
         "upgrade: h2c",
         "te: trailers",
         "proxy-authorization: a",
+        "proxy: http://127.0.0.1:9",
         "x-end: 1",
     ];
     let reply = gateway.ask("GET /", &headers);

@@ -36,7 +36,7 @@ impl Failure {
         let (status, message) = match kind {
             Unreachable => (502, "cannot connect to the upstream"),
             Reset => (502, "the upstream closed the connection"),
-            Garbled => (502, "the upstream's reply is not valid HTTP"),
+            InvalidReply => (502, "the upstream's reply is not valid HTTP"),
             Declined => (502, "the upstream did not take the request"),
             NoInstance => (503, "no instance is available"),
             ResponseTimeout | TimeLimit => (504, "the upstream did not answer in time"),
@@ -105,6 +105,14 @@ impl Failure {
 
     pub(crate) fn bad_request(message: &'static str) -> Box<Self> {
         Self::saying(FailureKind::BadRequest, StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn request_timeout(message: &'static str) -> Box<Self> {
+        Self::saying(
+            FailureKind::RequestTimeout,
+            StatusCode::REQUEST_TIMEOUT,
+            message,
+        )
     }
 
     pub(crate) fn unsafe_path() -> Box<Self> {

@@ -1,19 +1,13 @@
-//! The gRPC codes, trailers and deadlines that the gateway itself sends to clients and upstreams.
+//! The gRPC codes and trailers that the gateway itself sends to clients.
 
 use std::error::Error;
-use std::time::Duration;
 
-use breakerbox::Outcome;
-use breakerbox_tower::HttpClassifier;
-use breakerbox_tower::internals::{
-    GRPC_TIMEOUT, format_grpc_timeout, grpc_status, grpc_timeout, is_grpc,
-};
+use breakerbox_tower::internals::{grpc_status, is_grpc};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::failure::Failure;
 use super::reply::Reply;
-use crate::ending::FailureKind;
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -75,16 +69,6 @@ pub(crate) fn is_unavailable(reply: &Reply) -> bool {
         && grpc_status(reply.headers()) == Some(UNAVAILABLE)
 }
 
-/// Whether a head or trailers have a code that counts as a failure by default.
-pub(crate) fn has_failed(headers: &HeaderMap) -> bool {
-    grpc_status(headers)
-        .filter(|code| *code != 0)
-        .is_some_and(|code| {
-            let head = HeaderMap::from_iter([(CONTENT_TYPE, GRPC), (STATUS, code.into())]);
-            HttpClassifier::new().outcome(StatusCode::OK, &head) == Some(Outcome::Failure)
-        })
-}
-
 /// The trailers for a reply that broke off, by the client's fault or with `error`. They carry the code that the
 /// client would see if it were connected directly to the upstream.
 pub(crate) fn broken_off(
@@ -108,49 +92,4 @@ pub(crate) fn broken_off(
         (STATUS, code.into()),
         (MESSAGE, HeaderValue::from_static(message)),
     ])
-}
-
-/// Subtracts the time spent in the gateway from `grpc-timeout`, and refuses the call if no time is left. A
-/// malformed value is passed on, for the upstream to refuse.
-pub(crate) fn shorten_timeout(
-    headers: &mut HeaderMap,
-    spent: Duration,
-) -> Result<(), Box<Failure>> {
-    let Some(timeout) = grpc_timeout(headers) else {
-        return Ok(());
-    };
-    let left = timeout.saturating_sub(spent);
-    if left.is_zero() {
-        return Err(Failure::saying(
-            FailureKind::RequestTimeout,
-            StatusCode::REQUEST_TIMEOUT,
-            "the deadline has passed",
-        ));
-    }
-    headers.insert(GRPC_TIMEOUT, format_grpc_timeout(left));
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_timeout_is_shortened_in_the_finest_unit_that_fits() {
-        for (sent, left) in [
-            ("300m", Some("50000000n")),
-            ("1S", Some("750000u")),
-            ("2M", Some("119750m")),
-            ("99999999H", Some("99999998H")),
-            ("soon", Some("soon")),
-            ("100000000m", Some("100000000m")),
-            ("250000u", None),
-            ("1n", None),
-        ] {
-            let mut headers =
-                HeaderMap::from_iter([(GRPC_TIMEOUT, HeaderValue::from_static(sent))]);
-            let kept = shorten_timeout(&mut headers, Duration::from_millis(250)).ok();
-            assert_eq!(kept.map(|()| headers[GRPC_TIMEOUT].to_str().unwrap()), left);
-        }
-    }
 }

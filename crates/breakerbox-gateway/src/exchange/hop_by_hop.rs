@@ -16,6 +16,8 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
             | "proxy-authorization"
             | "proxy-authenticate"
             | "x-application-context"
+            // CGI programs get `Proxy` as the variable `HTTP_PROXY`, and would send their own requests there.
+            | "proxy"
     )
 }
 

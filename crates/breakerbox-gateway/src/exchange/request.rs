@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::net::IpAddr;
 use std::rc::Rc;
 
 use breakerbox::Priority;
@@ -12,7 +11,6 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 
-use super::client_info::network_of;
 use super::failure::Failure;
 use super::request_body::RequestBody;
 use super::state::Exchange;
@@ -58,7 +56,6 @@ pub(crate) struct Request {
     pub(crate) is_prefixed: bool,
     /// The forwarding headers that filters have set or removed. The gateway does not append to these headers.
     pub(crate) decided: Vec<HeaderName>,
-
     /// The request's `CDN-Loop`, if any, with this pass added. It is kept outside `headers`, so that no filter can
     /// remove it.
     pub(crate) passes: Option<HeaderValue>,
@@ -67,14 +64,10 @@ pub(crate) struct Request {
 impl Request {
     /// What a full bulkhead needs to know of the request.
     pub(crate) fn claim(&self) -> Claim {
-        let client = match network_of(self.exchange.client_info.address) {
-            IpAddr::V4(address) => address.to_bits().into(),
-            IpAddr::V6(network) => (network.to_bits() >> 64) as u64,
-        };
         Claim {
             priority: self.priority,
             is_repeat: self.is_repeat,
-            client,
+            client: self.exchange.to_judge().client_key(),
         }
     }
 
@@ -178,7 +171,6 @@ impl Request {
             is_repeat: false,
             is_prefixed: false,
             decided: Vec::new(),
-
             passes: None,
         })
     }

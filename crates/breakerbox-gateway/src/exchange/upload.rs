@@ -9,7 +9,6 @@ use http::StatusCode;
 use tokio::time::Instant;
 
 use super::failure::Failure;
-use crate::ending::FailureKind;
 
 /// An upstream may give up on a body for which it has waited this long in all.
 const LONG_WAIT: Duration = Duration::from_millis(100);
@@ -58,11 +57,7 @@ impl Upload {
             UploadFault::Broken => {
                 Failure::bad_request("the request body is malformed or cut short")
             }
-            UploadFault::Stalled => Failure::saying(
-                FailureKind::RequestTimeout,
-                StatusCode::REQUEST_TIMEOUT,
-                "the request body stalled",
-            ),
+            UploadFault::Stalled => Failure::request_timeout("the request body stalled"),
             UploadFault::TooLarge => Failure::too_large(),
         })
     }

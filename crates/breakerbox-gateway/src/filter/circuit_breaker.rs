@@ -414,13 +414,13 @@ impl CircuitBreaker {
     }
 
     fn without_fallback(&self, answer: Answer) -> Answer {
-        use FailureKind::{Garbled, NoInstance, Reset, ResponseTimeout, Unreachable};
+        use FailureKind::{InvalidReply, NoInstance, Reset, ResponseTimeout, Unreachable};
         match answer {
             Err(failure)
                 if self.spec.resume_without_error
                     && matches!(
                         failure.kind,
-                        Unreachable | Reset | Garbled | NoInstance | ResponseTimeout
+                        Unreachable | Reset | InvalidReply | NoInstance | ResponseTimeout
                     ) =>
             {
                 let mut reply = Reply::default();

@@ -269,7 +269,7 @@ impl Retry {
                 self.statuses.contains(StatusCode::SERVICE_UNAVAILABLE)
             }
             Ok(reply) => self.statuses.contains(reply.status()),
-            Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::Garbled) => {
+            Err(FailureKind::Unreachable | FailureKind::Reset | FailureKind::InvalidReply) => {
                 self.errors.connections
             }
             Err(FailureKind::ResponseTimeout) => self.errors.timeouts,

@@ -113,8 +113,8 @@ impl JudgedCall {
         } else {
             let (part, breakers) = self.charge(blame, retry_after.is_some());
             // One URL's pause must not hold for all the URLs that are folded into its endpoint.
-            let is_one_url = self.records().endpoints.get(self.keys.endpoint).is_one_url;
-            let retry_after = retry_after.filter(|_| part != Part::Endpoint || is_one_url);
+            let is_one_url = || self.records().endpoints.get(self.keys.endpoint).is_one_url;
+            let retry_after = retry_after.filter(|_| part != Part::Endpoint || is_one_url());
             self.settle_failure(part, breakers, retry_after);
         }
         self.charged

@@ -170,10 +170,9 @@ impl Endpoints {
     }
 
     pub(super) fn breakers(&self) -> impl Iterator<Item = (String, Breaker)> {
-        self.entries.values().filter_map(|entry| {
-            let (breaker, name) = (&entry.breaker.as_ref()?.0, entry.name.as_deref());
-            Some((name.unwrap_or(OTHERS_NAME).to_owned(), breaker.clone()))
-        })
+        let with_name =
+            |it: &Endpoint| Some((it.name().to_owned(), it.breaker.as_ref()?.0.clone()));
+        self.entries.values().filter_map(with_name)
     }
 
     /// Gives the endpoints' breakers the settings of `route`, or removes them if `route` is `None`.

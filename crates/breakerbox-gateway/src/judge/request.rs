@@ -27,7 +27,7 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// Clients are told apart by an IPv4 address or an IPv6 /64, and either fits in a key.
-    pub(super) fn client_key(&self) -> u64 {
+    pub(crate) fn client_key(&self) -> u64 {
         match self.client {
             IpAddr::V4(address) => address.to_bits().into(),
             IpAddr::V6(address) => (address.to_bits() >> 64) as u64 ^ address.to_bits() as u64,

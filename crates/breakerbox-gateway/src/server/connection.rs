@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::accept::Accepted;
 use super::client_io::ClientIo;
-use super::http1::Http1;
+use super::http1::Http1Connection;
 use super::http2;
 use super::service::ClientService;
 use super::watchdog::{ConnectionEnd, DRAIN_PATIENCE, supervise};
@@ -106,7 +106,7 @@ fn log_unreadable(client: &Client, error: &dyn Display) {
 
 async fn serve_http1(io: ClientIo, service: &ClientService, header_size: usize) {
     let client = &service.client;
-    let mut connection = Http1::new(io, service, header_size);
+    let mut connection = Http1Connection::new(io, service, header_size);
     let ending = supervise(&mut connection, service, |it| it.get_mut().close(), false).await;
     let (io, unread) = connection.take_io();
     let mut transport = io.transport;

@@ -12,14 +12,14 @@ use super::client_io::ClientIo;
 use super::service::ClientService;
 use crate::net::transport::BUFFER_SIZE;
 
-pub(super) struct Http1<'a> {
+pub(super) struct Http1Connection<'a> {
     /// This is `None` once the socket has been taken back.
     connection: Option<Connection<TokioIo<ClientIo>, ClientService>>,
     service: &'a ClientService,
     header_size: usize,
 }
 
-impl<'a> Http1<'a> {
+impl<'a> Http1Connection<'a> {
     pub(super) fn new(io: ClientIo, service: &'a ClientService, header_size: usize) -> Self {
         let connection = Builder::new()
             .header_read_timeout(None)
@@ -49,7 +49,7 @@ impl<'a> Http1<'a> {
     }
 }
 
-impl Future for Http1<'_> {
+impl Future for Http1Connection<'_> {
     type Output = hyper::Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

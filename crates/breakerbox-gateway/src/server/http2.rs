@@ -40,17 +40,18 @@ pub(super) async fn serve(
         .max_header_list_size(header_size.try_into().unwrap_or(u32::MAX))
         .handshake(io);
     if let Ok(Ok(streams)) = timeout(patience, handshake).await {
-        let close = |it: Pin<&mut Connection<'_, _>>| it.get_mut().streams.graceful_shutdown();
-        supervise(&mut Connection { streams, service }, service, close, true).await;
+        let close = |it: Pin<&mut Http2Connection<'_, _>>| it.get_mut().streams.graceful_shutdown();
+        let mut connection = Http2Connection { streams, service };
+        supervise(&mut connection, service, close, true).await;
     }
 }
 
-struct Connection<'a, T> {
+struct Http2Connection<'a, T> {
     streams: h2::server::Connection<T, Bytes>,
     service: &'a ClientService,
 }
 
-impl<T: AsyncRead + AsyncWrite + Unpin> Future for Connection<'_, T> {
+impl<T: AsyncRead + AsyncWrite + Unpin> Future for Http2Connection<'_, T> {
     type Output = hyper::Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breakerbox_tower::BoxError;
-use breakerbox_tower::internals::{grpc_status, is_grpc};
+use breakerbox_tower::internals::{grpc_status, has_grpc_failure, is_grpc};
 use bytes::Bytes;
 use http::header::CONNECTION;
 use http::request::Parts;
@@ -278,7 +278,7 @@ impl Body for OutgoingBody {
             && let Some(trailers) = frame.as_ref().and_then(Frame::trailers_ref)
             && let Some(result) = AttemptResult::of_grpc(trailers)
         {
-            let reason = grpc::has_failed(trailers).then_some(FailureKind::ErrorStatus);
+            let reason = has_grpc_failure(trailers).then_some(FailureKind::ErrorStatus);
             this.delivery.grpc_status = grpc_status(trailers);
             this.amend(result, reason);
         }
@@ -317,7 +317,7 @@ fn conclude(answer: Answer, exchange: &Exchange) -> (Reply, Delivery) {
         Ok(reply) => {
             let (status, hidden) = (reply.status(), reply.extensions().get::<Ending>());
             let has_failed =
-                status.is_server_error() || (exchange.is_grpc && grpc::has_failed(reply.headers()));
+                status.is_server_error() || (exchange.is_grpc && has_grpc_failure(reply.headers()));
             let ending = hidden.cloned().unwrap_or(match has_failed {
                 true => Ending::Failed(FailureKind::ErrorStatus),
                 false => Ending::Served,

@@ -154,7 +154,7 @@ pub(super) async fn send(
             }
             reused = reuse();
         } else if error.is::<Malformed>() {
-            return failure(FailureKind::Garbled);
+            return failure(FailureKind::InvalidReply);
         } else if !(is_reused && is_harmless) {
             // A harmless request on a reused connection is sent again, since the upstream may have been closing
             // that connection as idle. Any other request fails here.
@@ -203,11 +203,11 @@ fn accept(mut response: Reply, is_websocket: bool) -> Answer {
     let is_upgrade = status == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();
     if is_upgrade && !(is_websocket && hop_by_hop::is_websocket_upgrade(headers)) {
-        return Err(Failure::new(FailureKind::Garbled));
+        return Err(Failure::new(FailureKind::InvalidReply));
     }
     if hop_by_hop::any_but_keep_alive(headers) {
         if hop_by_hop::has_unknown_coding(headers) {
-            return Err(Failure::new(FailureKind::Garbled));
+            return Err(Failure::new(FailureKind::InvalidReply));
         }
         hop_by_hop::remove_from_reply(headers, status);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::name::Name;
+use super::name::HostName;
 use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
 use crate::judge::{Balancer, Judge};
@@ -53,7 +53,7 @@ pub(super) struct Destination {
     pub(super) address: Address,
     pub(super) socket: SocketAddr,
     /// The host name. This is `None` if the host is an IP address.
-    pub(super) name: Option<Arc<Name>>,
+    pub(super) name: Option<Arc<HostName>>,
     /// Each open WebSocket holds a strong reference. WebSockets are counted even while the instance has no sibling.
     pub(super) sockets: Weak<()>,
 }
@@ -97,13 +97,13 @@ impl Instances {
 
 pub(crate) struct Cluster {
     /// The host names among the cluster's addresses.
-    pub(super) names: Vec<Arc<Name>>,
+    pub(super) names: Vec<Arc<HostName>>,
     pub(super) instances: Versioned<Instances>,
     lookups: watch::Sender<()>,
 }
 
 impl Cluster {
-    pub(super) fn new(names: Vec<Arc<Name>>) -> Self {
+    pub(super) fn new(names: Vec<Arc<HostName>>) -> Self {
         Self {
             names,
             instances: Versioned::default(),
@@ -126,7 +126,7 @@ impl Cluster {
     /// `SECOND_LOOK`.
     pub(super) async fn look_again(&self, seen: &Instances, connect_timeout: Duration) {
         let now = Instant::now();
-        let began = |name: &Arc<Name>| name.looking_since().unwrap_or(now);
+        let began = |name: &Arc<HostName>| name.looking_since().unwrap_or(now);
         let deadline = match seen.destinations.is_empty() {
             true => now + connect_timeout,
             false => self.names.iter().map(began).max().unwrap_or(now) + SECOND_LOOK,

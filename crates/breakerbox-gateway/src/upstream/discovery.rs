@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use breakerbox::{Breaker, Mode, Registry, Settings};
 use tokio::time::sleep;
 
+use super::address_users::AddressUsers;
 use super::cluster::{Cluster, ClusterSpec, Destination, DestinationKey, Instances};
 use super::health_check;
-use super::holders::Holders;
-use super::name::{Name, Resolver};
+use super::name::{HostName, Resolver};
 use super::pools::Upstreams;
 use crate::config::Upstream;
 use crate::judge::{Balancer, Check, Health, Instance, Results};
@@ -32,7 +32,7 @@ const CONFIRMATION_TIME: Duration = Duration::from_millis(250);
 pub(crate) struct Discovery {
     state: Arc<Mutex<DiscoveryState>>,
     pub(crate) resolver: Resolver,
-    holders: Arc<Holders>,
+    address_users: Arc<AddressUsers>,
 }
 
 struct DiscoveryState {
@@ -45,7 +45,7 @@ struct DiscoveryState {
 }
 
 struct WatchedName {
-    name: Arc<Name>,
+    name: Arc<HostName>,
     /// The indices of the clusters that use this host name.
     clusters: BTreeSet<usize>,
     _lookups: Task,
@@ -55,7 +55,7 @@ struct TrackedCluster {
     spec: ClusterSpec,
     cluster: Arc<Cluster>,
     /// The host name of each address in `spec`, or `None` for an IP address.
-    names: Vec<Option<Arc<Name>>>,
+    names: Vec<Option<Arc<HostName>>>,
     connectors: Connectors,
     /// Whether an earlier plan had this cluster.
     is_inherited: bool,
@@ -85,7 +85,7 @@ impl Discovery {
         Ok(Self {
             state,
             resolver,
-            holders: Arc::default(),
+            address_users: Arc::default(),
         })
     }
 
@@ -117,7 +117,7 @@ impl Discovery {
         let listed = clusters.iter().flat_map(|it| &it.addresses);
         for address in listed.filter(|it| !earlier.contains(&it.host)) {
             if let Ok(ip) = address.host.parse() {
-                self.holders.note_listed(ip);
+                self.address_users.note_listed(ip);
             }
         }
         let running = std::mem::take(&mut state.clusters).into_iter();
@@ -168,13 +168,18 @@ impl Discovery {
     }
 
     /// Starts or continues the look-ups of `host` for a cluster. Returns `None` for an IP address.
-    fn watch(&self, state: &mut DiscoveryState, host: &str, cluster: usize) -> Option<Arc<Name>> {
+    fn watch(
+        &self,
+        state: &mut DiscoveryState,
+        host: &str,
+        cluster: usize,
+    ) -> Option<Arc<HostName>> {
         if host.parse::<IpAddr>().is_ok() {
             return None;
         }
         let watched = state.names.entry(host.to_ascii_lowercase());
         let watched = watched.or_insert_with_key(|host| {
-            let name = Arc::new(Name::new(host, &self.holders));
+            let name = Arc::new(HostName::new(host, &self.address_users));
             let (shared, resolver) = (Arc::downgrade(&self.state), Arc::clone(&self.resolver));
             WatchedName {
                 name: Arc::clone(&name),
@@ -187,7 +192,7 @@ impl Discovery {
     }
 }
 
-async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<DiscoveryState>>) {
+async fn follow(name: Arc<HostName>, resolver: Resolver, state: Weak<Mutex<DiscoveryState>>) {
     loop {
         let mut lookup = pin!(name.look_up(&resolver));
         let unconfirmed = || async {
@@ -212,7 +217,7 @@ async fn follow(name: Arc<Name>, resolver: Resolver, state: Weak<Mutex<Discovery
 
 impl DiscoveryState {
     /// Puts a look-up's result into use, and returns the time until the next look-up.
-    fn apply_lookup(&mut self, name: &Name, has_changed: bool) -> Duration {
+    fn apply_lookup(&mut self, name: &HostName, has_changed: bool) -> Duration {
         if has_changed {
             self.update_clusters_of(name);
         }
@@ -223,12 +228,12 @@ impl DiscoveryState {
         self.dns_refresh
     }
 
-    fn clusters_of(&self, name: &Name) -> BTreeSet<usize> {
+    fn clusters_of(&self, name: &HostName) -> BTreeSet<usize> {
         let watched = self.names.get(&name.host);
         watched.map(|it| it.clusters.clone()).unwrap_or_default()
     }
 
-    fn update_clusters_of(&mut self, name: &Name) {
+    fn update_clusters_of(&mut self, name: &HostName) {
         for number in self.clusters_of(name) {
             let tracked = &mut self.clusters[number];
             // The instances from a cluster's first look-ups need no ramp, whichever host name is resolved first.

@@ -4,13 +4,13 @@
 //! In the background, `discovery` resolves each host `name`, updates the instances of each `cluster`, and runs each
 //! `health_check`.
 
+mod address_users;
 mod attempt;
 mod cluster;
 mod dial;
 mod discovery;
 pub(crate) mod fetch;
 mod health_check;
-mod holders;
 mod http1;
 mod http2;
 mod name;

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
-use super::holders::Holders;
+use super::address_users::AddressUsers;
 use super::shortage;
 use crate::exchange::Failure;
 use crate::lock::lock;
@@ -54,11 +54,11 @@ pub(super) async fn resolve(resolver: &Resolver, host: &str) -> io::Result<Vec<S
     found.await?
 }
 
-pub(super) struct Name {
+pub(super) struct HostName {
     pub(super) host: String,
     known: Mutex<Resolution>,
     is_wanted: Notify,
-    holders: Arc<Holders>,
+    address_users: Arc<AddressUsers>,
 }
 
 #[derive(Default)]
@@ -80,13 +80,13 @@ struct Resolution {
     looking_since: Option<Instant>,
 }
 
-impl Name {
-    pub(super) fn new(host: &str, holders: &Arc<Holders>) -> Self {
+impl HostName {
+    pub(super) fn new(host: &str, address_users: &Arc<AddressUsers>) -> Self {
         Self {
             host: host.to_owned(),
             known: Mutex::default(),
             is_wanted: Notify::new(),
-            holders: Arc::clone(holders),
+            address_users: Arc::clone(address_users),
         }
     }
 
@@ -172,12 +172,12 @@ impl Name {
 
     /// Whether another service has been given this address since DNS last gave it for this name.
     fn is_reassigned(&self, address: &SocketAddr, answered_at: Option<Instant>) -> bool {
-        answered_at.is_some_and(|time| self.holders.was_gained_after(address, time))
+        answered_at.is_some_and(|time| self.address_users.was_gained_after(address, time))
     }
 
     /// Waits until one of this name's addresses has been given to another service.
     pub(super) async fn reassignment(&self) {
-        let mut changes = self.holders.changes();
+        let mut changes = self.address_users.changes();
         let has_any = |known: &Resolution| {
             (known.instances.iter().chain(&known.standbys))
                 .any(|it| self.is_reassigned(it, known.answered_at))
@@ -211,7 +211,7 @@ impl Name {
         let known = &mut *self.known();
         let has_changed = known.instances != instances;
         if known.answer != found {
-            self.holders.replace(&known.answer, &found, asked_at);
+            self.address_users.replace(&known.answer, &found, asked_at);
         }
         (known.answer, known.answered_at) = (found, Some(Instant::now()));
         if addresses > 0 && (known.error.take().is_some() || has_changed) {
@@ -244,9 +244,9 @@ impl Name {
     }
 }
 
-impl Drop for Name {
+impl Drop for HostName {
     fn drop(&mut self) {
-        self.holders
+        self.address_users
             .replace(&self.known().answer, &[], Instant::now());
     }
 }

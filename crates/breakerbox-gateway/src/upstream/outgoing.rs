@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::cell::RefMut;
+use std::time::Duration;
 
-use breakerbox_tower::internals::{GRPC_TIMEOUT, format_grpc_timeout};
+use breakerbox_tower::internals::{GRPC_TIMEOUT, format_grpc_timeout, grpc_timeout};
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::uri::{self, Authority};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
@@ -11,7 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
 use crate::config::{Address, Scheme};
 use crate::exchange::forwarded::{self, Hop, lists_hops};
 use crate::exchange::loops::{self, CDN_LOOP};
-use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Request, grpc, hop_by_hop};
+use crate::exchange::{AttemptBody, Exchange, Failure, FailureKind, Request, hop_by_hop};
 
 /// The parts from which both the HTTP/1.1 and the HTTP/2 request are made.
 pub(super) struct Outgoing<'a> {
@@ -36,20 +37,17 @@ impl Outgoing<'_> {
         let kept_host = request.keeps_host.then(|| request.headers.get(HOST));
         add(&HOST, kept_host.flatten().unwrap_or(self.host));
         let adds_hop = exchange.is_from_trusted_proxy || self.introduces_clients;
-        // `for_http2` shortens the deadline of a gRPC call, and refuses the call if no time is left.
-        let deadline = exchange.deadline.filter(|_| !exchange.is_grpc);
         let (mut has_earlier_hops, mut has_length) = (false, false);
         for (name, value) in &request.headers {
             match *name {
                 HOST | TRANSFER_ENCODING => {}
                 CONTENT_LENGTH => has_length = true,
                 _ if adds_hop && lists_hops(name) => has_earlier_hops = true,
-                _ if deadline.is_some() && name == GRPC_TIMEOUT => {
-                    let left = deadline
-                        .unwrap_or_default()
-                        .saturating_sub(exchange.started.elapsed());
-                    add(name, &format_grpc_timeout(left));
-                }
+                _ if name == GRPC_TIMEOUT => match self.time_left() {
+                    Some(left) => add(name, &format_grpc_timeout(left)),
+                    // A malformed value is passed on, for the upstream to refuse.
+                    None => add(name, value),
+                },
                 _ => add(name, value),
             }
         }
@@ -69,6 +67,12 @@ impl Outgoing<'_> {
         };
         all.iter().for_each(|(name, value)| add(name, value));
         None
+    }
+
+    /// The request's `grpc-timeout` as filters have left it, less the time that has been spent in the gateway.
+    fn time_left(&self) -> Option<Duration> {
+        let timeout = grpc_timeout(&self.request.headers)?;
+        Some(timeout.saturating_sub(self.exchange.started.elapsed()))
     }
 
     /// All forwarding headers of the request. Most requests have only the gateway's `own` hop.
@@ -124,8 +128,8 @@ impl Outgoing<'_> {
             headers.append(name, value.clone());
         }
         drop(hop);
-        if self.exchange.is_grpc {
-            grpc::shorten_timeout(&mut headers, self.exchange.started.elapsed())?;
+        if self.exchange.is_grpc && self.time_left() == Some(Duration::ZERO) {
+            return Err(Failure::request_timeout("the deadline has passed"));
         }
         let uri = Uri::builder()
             .scheme(match address.scheme {

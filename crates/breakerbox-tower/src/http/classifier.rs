@@ -41,16 +41,7 @@ impl HttpClassifier {
         let mut classifier = Self {
             statuses: [0; 16],
             ignores_unsupported: true,
-            grpc_codes: FailureCodes::new([
-                // A caller that cancels reads no status, so this code comes from the server.
-                // Tonic's server sends it on a timeout.
-                grpc::CANCELLED,
-                grpc::UNKNOWN,
-                grpc::DEADLINE_EXCEEDED,
-                grpc::INTERNAL,
-                grpc::UNAVAILABLE,
-                grpc::DATA_LOSS,
-            ]),
+            grpc_codes: FailureCodes::default(),
         };
         (500..600).for_each(|status| classifier.set(status, true));
         classifier

@@ -54,6 +54,11 @@ pub fn status(fields: &HeaderMap) -> Option<i32> {
     Some(code.filter(is_code).unwrap_or(UNKNOWN))
 }
 
+/// Whether headers or trailers have a `grpc-status` that is a failure by default.
+pub fn has_failure(fields: &HeaderMap) -> bool {
+    status(fields).is_some_and(|code| FailureCodes::default().contains(code))
+}
+
 /// The server's `grpc-retry-pushback-ms`. A negative or unreadable wait forbids a retry (gRFC A6).
 pub(super) fn pushback(fields: &HeaderMap) -> Option<RetryDecision> {
     let text = fields.get("grpc-retry-pushback-ms")?.to_str();
@@ -92,6 +97,21 @@ fn is_code(code: &i32) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FailureCodes(u32);
 
+impl Default for FailureCodes {
+    fn default() -> Self {
+        Self::new([
+            // A caller that cancels reads no status, so this code comes from the server.
+            // Tonic's server sends it on a timeout.
+            CANCELLED,
+            UNKNOWN,
+            DEADLINE_EXCEEDED,
+            INTERNAL,
+            UNAVAILABLE,
+            DATA_LOSS,
+        ])
+    }
+}
+
 impl FailureCodes {
     pub(crate) fn new(codes: impl IntoIterator<Item = i32>) -> Self {
         let known = codes.into_iter().filter(is_code);
@@ -115,3 +135,6 @@ impl FailureCodes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

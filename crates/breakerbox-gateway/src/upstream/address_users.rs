@@ -10,14 +10,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 #[derive(Default)]
-pub(super) struct Holders(watch::Sender<HashMap<IpAddr, Holding>>);
+pub(super) struct AddressUsers(watch::Sender<HashMap<IpAddr, AddressUse>>);
 
-struct Holding {
+struct AddressUse {
     names: usize,
     gained_at: Instant,
 }
 
-impl Holders {
+impl AddressUsers {
     /// Notes that a name's addresses have changed from `old` to `new`, which are sorted.
     pub(super) fn replace(&self, old: &[SocketAddr], new: &[SocketAddr], asked_at: Instant) {
         self.0.send_modify(|all| {
@@ -25,7 +25,7 @@ impl Holders {
                 let names = all.get(&gained.ip()).map_or(0, |it| it.names) + 1;
                 all.insert(
                     gained.ip(),
-                    Holding {
+                    AddressUse {
                         names,
                         gained_at: asked_at,
                     },
@@ -33,7 +33,7 @@ impl Holders {
             }
             for lost in old.iter().filter(|it| new.binary_search(it).is_err()) {
                 match all.get_mut(&lost.ip()) {
-                    Some(holding) if holding.names > 1 => holding.names -= 1,
+                    Some(usage) if usage.names > 1 => usage.names -= 1,
                     _ => _ = all.remove(&lost.ip()),
                 }
             }
@@ -42,7 +42,7 @@ impl Holders {
 
     /// Records that the config files have given this address to a service.
     pub(super) fn note_listed(&self, address: IpAddr) {
-        let renew = |holding: &mut Holding| holding.gained_at = Instant::now();
+        let renew = |usage: &mut AddressUse| usage.gained_at = Instant::now();
         (self.0).send_if_modified(|all| all.get_mut(&address).map(renew).is_some());
     }
 
