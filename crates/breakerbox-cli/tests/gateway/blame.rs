@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::{Request, Response};
 use tokio::net::TcpListener;
 
 use crate::balancing::service;
 use crate::support::http2::{self, body, run};
-use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
+use crate::support::{
+    Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, reply, route, spring_route, wait_until,
+};
 
 const BEHIND_PROXY: &str = "breakerbox.trusted-proxies: [127.0.0.1]\n";
 
@@ -93,6 +95,7 @@ fn what_the_upstream_does_not_support_counts_only_if_listed() {
 #[test]
 fn an_upstream_that_gives_up_on_a_stalled_upload_is_not_at_fault() {
     let upstream = Upstream::streaming(|request, _, wire| {
+        // The gateway answers 408 only after a second of silence, and no key shortens that time.
         sleep(millis(1_300));
         if request.target() == "/complain" {
             wire.write(reply(500, ""));
@@ -120,15 +123,22 @@ fn an_upstream_that_gives_up_on_a_paused_download_is_not_at_fault() {
     let told = gave_up.clone();
     let upstream = Upstream::new(move |_, _, wire| {
         wire.write("HTTP/1.1 200 OK\r\ncontent-length: 9000000000\r\n\r\n");
-        let (mut twin, told) = (wire.twin(), told.clone());
-        thread::spawn(move || {
-            sleep(millis(2_000));
-            twin.close();
-            told.open();
+        let (mut twin, written_at) = (wire.twin(), Mutex::new(Instant::now()));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while twin.try_write([0; 1 << 16]).is_ok() {
+                    *written_at.lock().unwrap() = Instant::now();
+                }
+            });
+            // The pause also exceeds the half second from which the gateway blames the client.
+            wait_until("the download has paused", || {
+                written_at.lock().unwrap().elapsed() > PAST_SHORT_LIMIT
+            });
+            wire.close();
         });
-        while wire.try_write([0; 1 << 16]).is_ok() {}
+        told.open();
     });
-    let timeout = "breakerbox.upstream.response-timeout: 1s";
+    let timeout = &format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
     let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + timeout);
     let mut client = gateway.connect();
     client.write_head("GET /", &[]).read_head().unwrap();
@@ -184,8 +194,9 @@ fn a_large_head_keeps_off_the_connection_that_others_share() {
     gateway.expect_calls("b", [1, 0, 1]);
 }
 
+/// `manual_clock.rs` has the case of an endpoint whose calls are usually slower than the deadline.
 #[test]
-fn a_grpc_deadline_counts_only_if_calls_usually_fit_in_it() {
+fn a_grpc_deadline_counts_only_once_calls_are_known_to_fit_in_it() {
     let address = http2::serve(None, |request| async move {
         let wait: u64 = request.uri().path()[1..].parse().unwrap();
         tokio::time::sleep(millis(wait)).await;
@@ -207,14 +218,14 @@ fn a_grpc_deadline_counts_only_if_calls_usually_fit_in_it() {
             http2::text(client.send_request(request).await.unwrap()).await
         });
     };
-    (0..10).for_each(|_| call(50, Some("50m")));
-    call(500, None);
-    call(50, Some("50m"));
-    gateway.expect_calls("b", [1, 0, 11]);
-    // One that the server gives up long before, and one that any call should fit in.
+    (0..3).for_each(|_| call(50, Some("50m")));
+    gateway.expect_calls("b", [0, 0, 3]);
+    // The server gives up long before this deadline.
     call(0, Some("1M"));
-    call(1_500, Some("1500m"));
-    gateway.expect_calls("b", [1, 2, 11]);
+    gateway.expect_calls("b", [0, 1, 3]);
+    call(0, None);
+    call(600, Some("600m"));
+    gateway.expect_calls("b", [1, 2, 3]);
 }
 
 #[cfg(target_os = "linux")]
@@ -242,46 +253,49 @@ fn running_out_of_descriptors_is_not_the_upstreams_fault() {
 
 #[test]
 fn a_body_that_stalls_is_aborted_and_counts_if_its_end_was_promised_or_a_key_says_so() {
-    let late = |start: &'static str, end: &'static str| {
-        Upstream::new(move |_, _, wire| {
-            wire.write(format!("HTTP/1.1 200 OK\r\n{start}"));
-            sleep(millis(1_500));
-            wire.write(end);
-        })
-    };
-    let known = late("content-length: 2\r\n\r\na", "b");
-    let open = late("transfer-encoding: chunked\r\n\r\n1\r\na\r\n", "0\r\n\r\n");
-    for (upstream, keys, is_aborted) in [
-        (&known, "breakerbox.upstream.response-timeout: 400ms", true),
-        (&open, "breakerbox.upstream.response-timeout: 400ms", false),
-        (&open, "breakerbox.upstream.body-idle-timeout: 100ms", true),
-        (&open, "  metadata: {body-idle-timeout: 100ms}", true),
+    let known = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\na";
+    let open = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n";
+    let response_timeout = &*format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
+    for (start, keys) in [
+        (known, response_timeout),
+        (open, "breakerbox.upstream.body-idle-timeout: 100ms"),
+        (open, "  metadata: {body-idle-timeout: 100ms}"),
     ] {
-        let gateway = Gateway::start(route(upstream, "CircuitBreaker=b") + keys);
-        let reply = gateway.connect().write_head("GET /", &[]).read();
-        assert_eq!(reply.is_err(), is_aborted, "{keys}");
-        gateway.expect_calls("b", [1, is_aborted.into(), 0]);
+        let upstream = Upstream::sending(start);
+        let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + keys);
+        let mut client = gateway.connect();
+        // The default limits are longer, so only the key can end the body in this time.
+        client.set_patience(Duration::from_secs(10));
+        let head = client.write_head("GET /", &[]).read_head().unwrap();
+        let error = client.read_body(&head).unwrap_err();
+        assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock, "{keys}");
+        gateway.expect_calls("b", [1, 1, 0]);
     }
+
+    let upstream = Upstream::new(move |_, _, wire| {
+        wire.write(open);
+        sleep(PAST_SHORT_LIMIT);
+        wire.write("0\r\n\r\n");
+    });
+    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + response_timeout);
+    assert_eq!(gateway.get("/").summary(), (200, "a"));
+    gateway.expect_calls("b", [1, 0, 0]);
 }
 
 #[test]
 fn a_client_that_leaves_a_stalled_body_does_not_hide_it() {
-    for (framing, failures) in [("content-length: 2\r\n\r\na", 1), ("\r\na", 0)] {
-        let (is_silent, has_left) = (Gate::default(), Gate::default());
-        let gates = (is_silent.clone(), has_left.clone());
-        let upstream = Upstream::new(move |_, _, wire| {
-            wire.write(format!("HTTP/1.1 200 OK\r\n{framing}"));
-            sleep(millis(1_000));
-            gates.0.open();
-            gates.1.pass();
-        });
+    let stalled = ["content-length: 2\r\n\r\na", "\r\na"].map(|framing| {
+        let upstream = Upstream::sending(format!("HTTP/1.1 200 OK\r\n{framing}"));
         let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b"));
         let mut client = gateway.connect();
-        client.write_head("GET /", &[]);
-        is_silent.pass();
+        client.write_head("GET /", &[]).read_head().unwrap();
+        (gateway, client)
+    });
+    // Half a second of silence explains a client's leaving.
+    sleep(millis(750));
+    for ((gateway, client), failures) in stalled.into_iter().zip([1, 0]) {
         drop(client);
         gateway.expect_calls("b", [1, failures, 0]);
-        has_left.open();
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::support::{Gate, Gateway, Refusing, Upstream, reply, route, spring_route, wait_until};
+use crate::support::{
+    Gate, Gateway, PAST_SHORT_LIMIT, Refusing, Upstream, reply, route, short_time_limiter,
+    spring_route, wait_until,
+};
 
 const SHORT_TIMEOUT: &str = "breakerbox.upstream.response-timeout: 300ms\n";
 
@@ -76,11 +79,12 @@ fn a_body_may_trickle_for_longer_than_the_timeout() {
     let upstream = Upstream::new(|_, _, wire| {
         wire.write("HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\n");
         for byte in ["a", "b", "c"] {
-            std::thread::sleep(Duration::from_millis(500));
+            std::thread::sleep(PAST_SHORT_LIMIT / 3);
             wire.write(byte);
         }
     });
-    let gateway = Gateway::start(spring_route(&upstream, "CircuitBreaker=b"));
+    let gateway =
+        Gateway::start(spring_route(&upstream, "CircuitBreaker=b") + &short_time_limiter());
     assert_eq!(gateway.get("/").summary(), (200, "abc"));
     gateway.expect_calls("b", [1, 0, 0]);
 }

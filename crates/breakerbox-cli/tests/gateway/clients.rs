@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
+use crate::support::{
+    Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, reply, route, short_time_limiter,
+    spring_route, wait_until,
+};
 
 fn wait_until_gone(gateway: &Gateway) {
     wait_until("the client is gone", || {
@@ -85,12 +88,13 @@ fn a_stalled_upload_is_a_408_by_the_body_timeout_and_no_other() {
     gateway.expect_calls("b", [0, 0, 1]);
     assert_eq!(upstream.count(), 0);
 
-    let gateway = Gateway::start(spring_route(&upstream, "CircuitBreaker=b"));
+    let gateway =
+        Gateway::start(spring_route(&upstream, "CircuitBreaker=b") + &short_time_limiter());
     let mut client = gateway.connect();
     client
         .write_head("POST /", &["content-length: 4"])
         .write("ab");
-    std::thread::sleep(Duration::from_millis(1_500));
+    std::thread::sleep(PAST_SHORT_LIMIT);
     assert_eq!(client.write("cd").read().unwrap().status(), 200);
 }
 
@@ -130,11 +134,12 @@ fn a_slow_upload_gives_back_the_only_probe() {
 
 #[test]
 fn a_line_break_after_a_body_starts_no_request() {
-    let gateway = Gateway::start(route("no://op", "") + "breakerbox.limits.header-timeout: 1s");
+    let gateway =
+        Gateway::start(route("no://op", "") + "breakerbox.limits.header-timeout: " + SHORT_LIMIT);
     let mut client = gateway.connect();
     client.post("/", "");
     client.write("\r\n");
-    std::thread::sleep(Duration::from_millis(1_300));
+    std::thread::sleep(PAST_SHORT_LIMIT);
     assert_eq!(client.ask("GET /", &[]).status(), 200);
 }
 
@@ -142,12 +147,14 @@ fn a_line_break_after_a_body_starts_no_request() {
 fn a_steady_upload_may_outlast_the_time_limit() {
     let upstream = Upstream::ok();
     let gateway = Gateway::start(
-        route(&upstream, "CircuitBreaker=b") + "breakerbox.upstream.response-timeout: 2s",
+        route(&upstream, "CircuitBreaker=b")
+            + "breakerbox.upstream.response-timeout: "
+            + SHORT_LIMIT,
     );
     let mut client = gateway.connect();
-    client.write_head("POST /", &["content-length: 25"]);
-    for _ in 0..25 {
-        std::thread::sleep(Duration::from_millis(100));
+    client.write_head("POST /", &["content-length: 10"]);
+    for _ in 0..10 {
+        std::thread::sleep(PAST_SHORT_LIMIT / 10);
         client.write("x");
     }
     assert_eq!(client.read().unwrap().status(), 200);
@@ -231,7 +238,8 @@ fn malformed_requests_reach_no_upstream() {
 #[test]
 fn a_slow_head_is_cut_off_but_a_pause_between_requests_is_not() {
     let upstream = Upstream::ok();
-    let gateway = Gateway::start(route(&upstream, "") + "breakerbox.limits.header-timeout: 1s");
+    let gateway =
+        Gateway::start(route(&upstream, "") + "breakerbox.limits.header-timeout: " + SHORT_LIMIT);
     let mut patient = gateway.connect();
     assert_eq!(patient.post("/", "body").status(), 200);
     assert_eq!(gateway.connect().read_to_end().unwrap(), b"");

@@ -16,24 +16,28 @@ const ONE_WORKER: &str = "breakerbox.workers: 1";
 
 #[test]
 fn a_connection_is_given_up_before_the_upstream_says_that_it_will() {
-    for (hint, opened) in [
+    let cases = [
         ("timeout=60", 1),
         ("max=9, Timeout=1", 2),
         ("timeout=0", 2),
         ("timeout=x", 1),
-    ] {
+    ];
+    let used_once = cases.map(|(hint, _)| {
         let upstream = Upstream::sending(format!(
             "HTTP/1.1 200 OK\r\nkeep-alive: {hint}\r\ncontent-length: 0\r\n\r\n"
         ));
         let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
         gateway.connect().post("/", "a");
-        sleep(Duration::from_millis(550));
+        (upstream, gateway)
+    });
+    sleep(Duration::from_millis(550));
+    for ((upstream, gateway), (hint, opened)) in used_once.into_iter().zip(cases) {
         assert_eq!(gateway.connect().post("/", "b").status(), 200);
         assert_eq!(upstream.opened(), opened, "{hint}");
     }
 }
 
-const IDLE_TIME: Duration = Duration::from_millis(600);
+const IDLE_TIME: Duration = Duration::from_millis(500);
 
 /// Closes a connection after `idle_time`, and under any request that comes after half of [`IDLE_TIME`].
 fn closing_after(idle_time: Duration) -> Upstream {
@@ -64,13 +68,21 @@ fn a_connection_is_given_up_before_the_idle_time_at_which_another_was_closed() {
 
 #[test]
 fn only_one_request_crosses_a_closing_even_if_other_connections_stay_open_for_longer() {
-    let gateway = Gateway::start(route(closing_after(IDLE_TIME * 100), "") + ONE_WORKER);
+    let upstream = closing_after(IDLE_TIME * 100);
+    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
     let mut client = gateway.connect();
-    let statuses = [0, 400, 0, 400, 2_000, 400].map(|pause| {
-        sleep(Duration::from_millis(pause));
+    let mut post_after = |pause| {
+        sleep(pause);
         client.post("/", "a").status()
+    };
+    let pauses = [Duration::ZERO, IDLE_TIME * 3 / 5];
+    assert_eq!(pauses.map(&mut post_after), [200, 502]);
+    assert_eq!(pauses.map(&mut post_after), [200, 200]);
+    // A connection that the gateway kept would stay open, and suggest a longer idle time.
+    wait_until("the gateway has closed its idle connections", || {
+        upstream.closed() == upstream.opened()
     });
-    assert_eq!(statuses, [200, 502, 200, 200, 200, 200]);
+    assert_eq!(pauses.map(&mut post_after), [200, 200]);
 }
 
 #[test]
@@ -102,8 +114,8 @@ fn a_request_that_breaks_after_a_while_teaches_no_idle_time() {
     });
     let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
     let mut client = gateway.connect();
-    let statuses = ["/", "/crash", "/", "/"].map(|path| {
-        sleep(Duration::from_millis(120));
+    let statuses = [(0, "/"), (120, "/crash"), (0, "/"), (120, "/")].map(|(pause, path)| {
+        sleep(Duration::from_millis(pause));
         client.post(path, "a").status()
     });
     assert_eq!((statuses, upstream.opened()), ([200, 502, 200, 200], 2));

@@ -109,16 +109,14 @@ fn a_reload_is_all_or_nothing_and_check_agrees() {
         route(&upstream, &format!("CircuitBreaker=b, {limiter}"))
     };
     let gateway = Gateway::start(limited(1_000));
-    let long_name = "s".repeat(2_000);
+    let (long_name, down) = ("s".repeat(2_000), Refusing::new());
     let faults = [
         limited(2_000_000_000),
         limited(1) + "breakerbox.upstream.ca-certificates: missing.pem\n",
         limited(1) + "breakerbox.fleet.url: redis://127.0.0.1:99999\n",
         // Only the names of the instances' breakers are too long.
         route(format!("lb://{long_name}"), "CircuitBreaker=b")
-            + &format!(
-                "breakerbox.services:\n  ? {long_name}\n  : ['{upstream}', 'http://127.0.0.1:1']\n"
-            ),
+            + &format!("breakerbox.services:\n  ? {long_name}\n  : ['{upstream}', '{down}']\n"),
     ];
     for (number, fault) in faults.into_iter().enumerate() {
         let yaml = fault + "breakerbox.breakers.b.mode: forced-open";

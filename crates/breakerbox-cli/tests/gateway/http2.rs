@@ -222,15 +222,15 @@ fn endless_replies(streams: u32, retires: bool) -> String {
 
 fn open_streams(uri: &str) {
     let gateway = Gateway::start(route(uri, "") + "breakerbox.workers: 1");
-    let _open = [(); 5].map(|()| {
+    let _open = [0, 200, 200, 200, 200].map(|pause| {
+        // Nothing shows when the upstream's settings or its GOAWAY have reached the gateway.
+        std::thread::sleep(std::time::Duration::from_millis(pause));
         let mut client = gateway.connect();
         client
             .write_head("POST /", &["content-length: 5"])
             .write("order");
         assert_eq!(client.read_head().unwrap().status(), 200);
         assert_eq!(client.read_chunk().unwrap(), b"order");
-        // There is nothing to wait on for the upstream's last word to reach the gateway.
-        std::thread::sleep(std::time::Duration::from_millis(200));
         client
     });
 }

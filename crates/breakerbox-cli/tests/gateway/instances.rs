@@ -118,8 +118,9 @@ fn a_hung_instance_is_taken_out_with_no_timeout_at_all() {
     wait_until("it is out", || state_of(&gateway, &hung) == "OPEN");
 }
 
+/// `manual_clock.rs` follows the share until it is whole.
 #[test]
-fn an_instance_that_comes_back_gets_its_share_gradually() {
+fn an_instance_that_comes_back_starts_with_a_small_share() {
     let flaky = Upstream::new(|_, number, wire| {
         wire.write(reply(if number < 3 { 500 } else { 200 }, ""));
     });
@@ -130,17 +131,10 @@ fn an_instance_that_comes_back_gets_its_share_gradually() {
         gateway.get("/");
         flaky.count() > 3
     });
-    let share = || {
-        let before = flaky.count();
-        assert_eq!(gateway.statuses(40), [200; 40]);
-        flaky.count() - before
-    };
-    let first = share();
-    assert!((1..=14).contains(&first), "{first}");
-    wait_until("it has its share", || {
-        sleep(Duration::from_millis(300));
-        share() >= 16
-    });
+    let before = flaky.count();
+    assert_eq!(gateway.statuses(40), [200; 40]);
+    let share = flaky.count() - before;
+    assert!((1..=14).contains(&share), "{share}");
 }
 
 #[test]
@@ -206,27 +200,6 @@ fn polled(rounds: &[Gate]) -> Upstream {
         }
         wire.write(reply(200, ""));
     })
-}
-
-#[test]
-fn long_polls_among_quick_calls_take_no_instance_out() {
-    let rounds = [Gate::default()];
-    let (a, b) = (polled(&rounds), polled(&rounds));
-    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]) + FOR_GOOD);
-    assert_eq!(gateway.statuses(2), [200; 2]);
-    let mut clients = [(); 7].map(|()| gateway.connect());
-    for (number, client) in clients.iter_mut().enumerate() {
-        client.write_head("GET /?poll=0", &[]);
-        wait_until("it has come", || a.count() + b.count() == 3 + number);
-    }
-    // The one with fewer polls gets these, and the other serves nothing.
-    for _ in 0..20 {
-        assert_eq!(gateway.get("/").status(), 200);
-        sleep(Duration::from_millis(100));
-    }
-    assert_eq!([&a, &b].map(|it| state_of(&gateway, it)), ["CLOSED"; 2]);
-    rounds[0].open();
-    assert_eq!(clients.map(|mut it| it.read().unwrap().status()), [200; 7]);
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod http_semantics;
 mod instances;
 mod lifecycle;
 mod manual;
+mod manual_clock;
 mod matching;
 mod overload;
 mod policies;

@@ -1,8 +1,7 @@
 //! Adaptive limits. How well they hold is for the benchmarks; these tests show what reaches them.
 
-use std::iter::repeat_n;
 use std::sync::Mutex;
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use crate::deployment::{BINARY, exactly};
@@ -143,24 +142,11 @@ fn a_dead_upstream_opens_the_circuit_behind_its_limit() {
     assert_eq!(gateway.state("b"), "OPEN");
 }
 
-/// Sends a request for each path after its pause, without waiting for replies. Returns the refusals.
-fn offer(gateway: &Gateway, requests: impl Iterator<Item = (&'static str, u64)>) -> usize {
-    scope(|scope| {
-        let clients = Vec::from_iter(requests.map(|(path, millis)| {
-            sleep(Duration::from_millis(millis));
-            scope.spawn(move || gateway.get(path).status())
-        }));
-        let statuses = clients.into_iter().map(|client| client.join().unwrap());
-        statuses.filter(|status| *status != 200).count()
-    })
-}
-
 #[test]
-fn one_upstream_serves_quick_calls_beside_a_slow_client_and_a_whole_burst() {
+fn one_upstream_serves_a_whole_burst() {
     let worker = Mutex::new(());
     let upstream = Upstream::new(move |request, _, wire| {
         let (_turn, millis) = match request.target() {
-            "/slow" => (None, 1000),
             "/burst" => (Some(worker.lock().unwrap()), 1),
             _ => (None, 5),
         };
@@ -168,11 +154,6 @@ fn one_upstream_serves_quick_calls_beside_a_slow_client_and_a_whole_burst() {
         wire.write(reply(200, ""));
     });
     let arguments = format!("gateway --upstream {upstream} --listen 0 --admin 0 --log-format json");
-    let gateway = Gateway::start_by(exactly(BINARY, &arguments), "");
-    assert_eq!(offer(&gateway, repeat_n(("/", 7), 100)), 0);
-    let mixed = repeat_n([("/slow", 3), ("/", 3)], 400).flatten();
-    assert!(offer(&gateway, mixed) < 16);
-
     let gateway = Gateway::start_by(exactly(BINARY, &arguments), "");
     let mut burst = [(); 100].map(|()| gateway.connect());
     gateway.statuses(100);

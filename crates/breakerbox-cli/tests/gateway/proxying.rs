@@ -1,6 +1,9 @@
 //! What passes through over HTTP/1.1, and what does not.
 
-use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
+use crate::support::{
+    Gate, Gateway, PAST_SHORT_LIMIT, Upstream, reply, route, short_time_limiter, spring_route,
+    wait_until,
+};
 
 #[test]
 fn hop_by_hop_headers_stop_here() {
@@ -310,6 +313,7 @@ fn a_websocket_outlives_its_timeout_and_its_permit() {
     let filters = "CircuitBreaker=b, {name: Bulkhead, args: {maxConcurrent: 1}}";
     let gateway = Gateway::start(
         spring_route(format!("ws://{}", upstream.address), filters)
+            + &short_time_limiter()
             + "breakerbox.limits.idle-timeout: 100ms",
     );
     let mut clients = [(); 2].map(|()| {
@@ -334,7 +338,7 @@ fn a_websocket_outlives_its_timeout_and_its_permit() {
         client
     });
     gateway.expect_calls("b", [2, 0, 0]);
-    std::thread::sleep(std::time::Duration::from_millis(1200));
+    std::thread::sleep(PAST_SHORT_LIMIT);
     clients
         .iter_mut()
         .for_each(|client| assert_eq!(client.write("ping").read_bytes(4).unwrap(), b"ping"));

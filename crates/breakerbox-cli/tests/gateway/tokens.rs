@@ -303,7 +303,8 @@ fn a_remembered_token_still_expires() {
     };
     let mut brief = String::new();
     wait_until("a token is seen in time", || {
-        brief = token(json!({"exp": now() + 1}));
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+        brief = token(json!({"exp": now.as_secs_f64() + 0.4}));
         status(&brief) == 200
     });
     wait_until("it expires", || status(&brief) == 401);

@@ -24,6 +24,15 @@ pub(crate) fn wait_until(what: &str, mut is_true: impl FnMut() -> bool) {
     }
 }
 
+/// A time limit for tests that then let [`PAST_SHORT_LIMIT`] pass, to show that the limit does not apply.
+pub(crate) const SHORT_LIMIT: &str = "400ms";
+pub(crate) const PAST_SHORT_LIMIT: Duration = Duration::from_millis(700);
+
+/// The line that cuts Spring's time limit for the breaker `b` from a second to [`SHORT_LIMIT`].
+pub(crate) fn short_time_limiter() -> String {
+    format!("resilience4j.timelimiter.instances.b.timeoutDuration: {SHORT_LIMIT}\n")
+}
+
 /// A file with one route, `r`, for every path. `filters` is the inside of a YAML list.
 pub(crate) fn route(uri: impl std::fmt::Display, filters: &str) -> String {
     format!(
