@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use breakerbox::{Breaker, Registry};
 use breakerbox_admin::Admin;
+use breakerbox_test_servers::kilobytes;
 use tokio::runtime::Runtime;
 
 const BREAKERS: usize = 10_000;
@@ -123,7 +124,6 @@ fn call_for(breaker: &Breaker, length: Duration) -> f64 {
 }
 
 fn resident_memory() -> io::Result<String> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    Ok(line.ok_or(io::ErrorKind::NotFound)?.trim().to_owned())
+    let resident = kilobytes(std::process::id(), "VmRSS").ok_or(io::ErrorKind::NotFound)?;
+    Ok(format!("{resident} kB"))
 }

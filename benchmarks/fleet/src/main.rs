@@ -7,7 +7,9 @@ mod outages;
 mod process;
 mod traffic;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use breakerbox_test_servers::wait_every;
 
 const CASES: [(&str, fn()); 6] = [
     ("spread", outages::spread),
@@ -34,11 +36,8 @@ fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }
 }
 
+/// Checks often, because some waits are timed.
 #[track_caller]
-fn wait_until(mut is_true: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !is_true() {
-        assert!(began.elapsed().as_secs() < 30, "waited in vain");
-        std::thread::sleep(Duration::from_millis(2));
-    }
+fn wait_until(is_true: impl FnMut() -> bool) {
+    wait_every(Duration::from_millis(2), "the fleet is ready", is_true);
 }

@@ -1,7 +1,7 @@
 //! A node's process, seen from outside. Its reports are timed as they arrive, on this one clock.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::dependency::Dependency;
 use crate::wait_until;
 
 pub(crate) struct Process {
-    child: Child,
+    child: breakerbox_test_servers::Process,
     reports: Arc<Mutex<Vec<(Instant, String)>>>,
 }
 
@@ -52,6 +52,7 @@ impl Process {
                     sink.lock().expect("no panic").push((Instant::now(), line));
                 }
             });
+            let child = breakerbox_test_servers::Process(child);
             Self { child, reports }
         };
         let nodes: Vec<Self> = (0..count).map(start).collect();
@@ -93,14 +94,7 @@ impl Process {
     }
 
     fn order(&self, order: impl std::fmt::Display) {
-        writeln!(self.child.stdin.as_ref().expect("it is piped"), "{order}")
+        writeln!(self.child.0.stdin.as_ref().expect("it is piped"), "{order}")
             .expect("the node is alive");
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

@@ -30,13 +30,13 @@ pub const CASES: [Case; 8] = [
     Case {
         name: "tls",
         title: "HTTP/1.1 over TLS 1.3",
-        programs: &["wrk", "openssl"],
+        programs: &["wrk"],
         run: |launcher, length| encrypted(launcher, length, Listener::Tls, Client::Http1Tls),
     },
     Case {
         name: "http2",
         title: "HTTP/2 over TLS 1.3",
-        programs: &["h2load", "openssl"],
+        programs: &["h2load"],
         run: |launcher, length| encrypted(launcher, length, Listener::Http2, Client::Http2Tls),
     },
     Case {
@@ -60,7 +60,7 @@ pub const CASES: [Case; 8] = [
     Case {
         name: "token",
         title: "HTTP/1.1, with a bearer token that has been seen before",
-        programs: &["wrk", "openssl"],
+        programs: &["wrk"],
         run: token,
     },
     Case {

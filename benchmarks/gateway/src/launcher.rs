@@ -4,13 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use bench_gateway::Result;
 use bench_gateway::server::{PROXY_CORE, Server};
+use breakerbox_test_servers::{Certificate, KEYS, SigningKey, wait_until};
 
 use crate::configs;
 
@@ -94,49 +92,31 @@ impl Launcher {
             configs::traefik,
         )?;
         // It opens its port before it has read its routes.
-        let began = Instant::now();
-        while !is_routed(server.port)? {
-            if began.elapsed() > Duration::from_secs(20) {
-                return Err("Traefik did not load its route".into());
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        wait_until("Traefik has loaded its route", || {
+            is_routed(server.port).unwrap_or(false)
+        });
         Ok(server)
     }
 
     /// Writes `certificate.pem` and `key.pem`.
     pub fn make_certificate(&self) -> Result<()> {
-        let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
-                         -subj /CN=localhost -out certificate.pem -keyout key.pem";
-        self.openssl(arguments).map(drop)
+        let certificate = Certificate::new("localhost");
+        fs::copy(
+            certificate.path("cert.pem"),
+            self.folder.join("certificate.pem"),
+        )?;
+        fs::copy(certificate.path("key.pem"), self.folder.join("key.pem"))?;
+        Ok(())
     }
 
     /// Writes `issuer.pub`, and returns an RS256 token of some 800 bytes, as issuers' are.
     pub fn make_token(&self) -> Result<String> {
-        self.openssl("genpkey -algorithm RSA -out issuer.pem")?;
-        self.openssl("pkey -in issuer.pem -pubout -out issuer.pub")?;
+        fs::copy(format!("{KEYS}/first.pub"), self.folder.join("issuer.pub"))?;
         let claims = format!(
             r#"{{"sub":"42","exp":32503680000,"more":"{}"}}"#,
             "x".repeat(288)
         );
-        let text = [r#"{"alg":"RS256"}"#, &claims]
-            .map(|it| BASE64.encode(it))
-            .join(".");
-        fs::write(self.folder.join("unsigned"), &text)?;
-        let signature = self.openssl("dgst -sha256 -sign issuer.pem unsigned")?;
-        Ok(format!("{text}.{}", BASE64.encode(signature)))
-    }
-
-    fn openssl(&self, arguments: &str) -> Result<Vec<u8>> {
-        let output = Command::new("openssl")
-            .args(arguments.split(' '))
-            .current_dir(&self.folder)
-            .output()?;
-        if output.status.success() {
-            Ok(output.stdout)
-        } else {
-            Err(format!("openssl: {}", String::from_utf8_lossy(&output.stderr)).into())
-        }
+        Ok(SigningKey::rsa("first").sign(r#"{"alg":"RS256"}"#, claims))
     }
 }
 

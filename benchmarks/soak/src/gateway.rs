@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bench_gateway::server::Server;
+use breakerbox_test_servers::{free_port, replace_file};
 use http_body_util::BodyExt;
 use hyper::Request;
 use rustix::process::{Pid, Signal, kill_process};
@@ -30,9 +31,7 @@ impl Gateway {
     /// `config` is the whole file but for the ports and the workers.
     pub fn start(binary: &Path, memory_cap: usize, config: &str) -> Result<Self> {
         let folder = TempDir::with_prefix("soak-")?;
-        let admin = std::net::TcpListener::bind("127.0.0.1:0")?
-            .local_addr()?
-            .port();
+        let admin = free_port();
         let binary = binary.canonicalize()?;
         let arguments = [
             &format!("--data={memory_cap}"),
@@ -58,19 +57,19 @@ impl Gateway {
         })
     }
 
-    /// Replaces the file in one step, as a deployment does.
-    pub fn rewrite(&self, config: &str) -> Result<()> {
-        let draft = self.server.config.with_extension("new");
-        fs::write(&draft, file(self.port, self.admin, config))?;
-        Ok(fs::rename(draft, &self.server.config)?)
+    pub fn rewrite(&self, config: &str) {
+        replace_file(&self.server.config, &file(self.port, self.admin, config));
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.server.child), signal)?)
+        Ok(kill_process(
+            Pid::from_child(&self.server.process.0),
+            signal,
+        )?)
     }
 
     pub fn descriptors(&self) -> Result<usize> {
-        Ok(fs::read_dir(format!("/proc/{}/fd", self.server.child.id()))?.count())
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.server.process.0.id()))?.count())
     }
 
     pub fn log(&self) -> Result<String> {

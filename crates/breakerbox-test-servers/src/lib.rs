@@ -1,17 +1,15 @@
-//! Servers and certificates that the tests and the benchmarks share. Every function panics on an error.
+//! Servers, certificates and tokens that the tests and the benchmarks share. A function that returns no `Result`
+//! panics on an error.
 //!
 //! Depend on this crate by its path alone, with no version, so that Cargo leaves it out of packages.
 
 mod certificate;
+mod process;
 pub mod redis;
-
-use std::process::{Child, Command};
+mod token;
+mod wait;
 
 pub use certificate::Certificate;
-
-/// Sends `child` the signal called `name`, such as `HUP`.
-pub fn signal(child: &Child, name: &str) {
-    let kill = format!("kill -{name} {}", child.id());
-    let status = Command::new("sh").args(["-c", &kill]).status();
-    assert!(status.unwrap().success(), "{kill} failed");
-}
+pub use process::{Process, free_port, kilobytes, read_log, replace_file};
+pub use token::{KEYS, SigningKey};
+pub use wait::{PATIENCE, wait_every, wait_until};

@@ -1,23 +1,22 @@
 //! A Redis or Valkey server of the caller's own, on loopback.
 
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::signal;
+use crate::Process;
 
 /// A server's process and its folder. Dropping the value ends the process.
 #[derive(Debug)]
 pub struct Server {
     /// Where the server listens.
     pub address: SocketAddr,
+    // The process is dropped first, so that it writes nothing into a folder that is being removed.
+    process: Option<Process>,
     folder: TempDir,
     options: Vec<String>,
-    child: Option<Child>,
 }
 
 impl Server {
@@ -54,7 +53,7 @@ impl Server {
             address,
             folder: tempfile::tempdir().unwrap(),
             options,
-            child: None,
+            process: None,
         }
     }
 
@@ -77,46 +76,31 @@ impl Server {
     /// Starts the server, which is empty unless it has saved.
     /// `FLEET_SERVER` can name another program, such as `valkey-server`.
     pub fn run(&mut self) {
-        fs::write(self.path("log"), "").unwrap();
         let program = std::env::var("FLEET_SERVER").unwrap_or("redis-server".into());
-        let child = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args(&self.options)
             .args(["--save", "", "--protected-mode", "no"])
             .current_dir(&self.folder)
-            .stdout(Stdio::null())
-            .spawn();
-        self.child = Some(child.expect("cannot start redis-server; .ci/fleet installs it"));
-        let began = Instant::now();
-        loop {
-            let log = fs::read_to_string(self.path("log")).unwrap();
-            if log.contains("Ready to accept connections") {
-                return;
-            }
-            let has_exited = self.child.as_mut().unwrap().try_wait().unwrap().is_some();
-            assert!(
-                !has_exited && began.elapsed().as_secs() < 30,
-                "the store did not start:\n{log}"
-            );
-            std::thread::sleep(Duration::from_millis(10));
-        }
+            .stdout(Stdio::null());
+        let is_ready = |log: &str| log.contains("Ready to accept connections");
+        let started = Process::start_server(&mut command, self.path("log").as_ref(), is_ready);
+        self.process = Some(started.expect("the tests need a store, which .ci/fleet installs"));
     }
 
     /// Ends the process at once.
     pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.process = None;
     }
 
     /// Suspends the process, so that its clients hang.
     pub fn freeze(&self) {
-        signal(self.child.as_ref().unwrap(), "STOP");
+        self.process.as_ref().unwrap().signal("STOP");
     }
 
     /// Resumes the suspended process.
     pub fn thaw(&self) {
-        signal(self.child.as_ref().unwrap(), "CONT");
+        self.process.as_ref().unwrap().signal("CONT");
     }
 
     /// Runs a command, and returns its answer with one value on each line.
@@ -151,11 +135,5 @@ impl Server {
             .lines()
             .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         value.unwrap().trim().parse().unwrap()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.kill();
     }
 }

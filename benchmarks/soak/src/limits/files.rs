@@ -43,7 +43,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
 }
 
 async fn reload(gateway: &Gateway, config: &str, result: &str) -> Result<Duration> {
-    gateway.rewrite(config)?;
+    gateway.rewrite(config);
     let began = Instant::now();
     gateway.signal(Signal::HUP)?;
     eventually(|| gateway.has_reloaded(result, 0.0)).await?;

@@ -124,7 +124,7 @@ async fn drain(mut gateway: Gateway) -> Result<(Duration, f64)> {
     })
     .await?;
     let status = eventually(|| {
-        std::future::ready(match gateway.server.child.try_wait() {
+        std::future::ready(match gateway.server.process.0.try_wait() {
             Ok(status) => status.ok_or_else(|| "the process did not end".into()),
             Err(error) => Err(error.into()),
         })

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use breakerbox_test_servers::SigningKey;
 use hyper::Method;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -10,7 +11,7 @@ use tokio::time::sleep;
 use super::Stage;
 use crate::Result;
 use crate::client::{Client, Protocol};
-use crate::issuer::{KEY, bearer, new_key};
+use crate::issuer::{KEY, bearer};
 use crate::upstream::USER;
 use crate::verdict::ensure;
 
@@ -29,7 +30,7 @@ pub async fn run(stage: Arc<Stage>) -> Result<()> {
 
 async fn present_each_kind(stage: &Stage) -> Result<usize> {
     let client = &mut Client::new(stage.gateway.port, Protocol::KeepAlive);
-    let (stranger, mut rounds) = (new_key(), 0);
+    let (stranger, mut rounds) = (SigningKey::ed25519(), 0);
     while stage.is_running() {
         let valid = claims(now()? + 3_600);
         let with = |claim: &str, value: Value| {

@@ -147,11 +147,11 @@ pub async fn reload(stage: Arc<Stage>) -> Result<()> {
             } else {
                 "  no-such-key: 1\n"
             };
-            gateway.rewrite(&(config + slip))?;
+            gateway.rewrite(&(config + slip));
             eventually(|| gateway.has_reloaded("rejected", before)).await?;
             is_serving(gateway, generation - 1).await?;
         } else {
-            gateway.rewrite(&config)?;
+            gateway.rewrite(&config);
             if generation % 3 == 2 {
                 gateway.signal(Signal::HUP)?;
             }

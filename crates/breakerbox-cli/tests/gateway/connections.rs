@@ -254,14 +254,6 @@ fn one_clients_streams_leave_descriptors_for_probes() {
     assert_eq!(gateway.get("/").status(), 200);
 }
 
-#[cfg(target_os = "linux")]
-fn kilobytes(gateway: &Gateway) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("RssAnon:"));
-    let number = line.unwrap().split_whitespace().nth(1);
-    number.unwrap().parse().unwrap()
-}
-
 #[test]
 #[cfg(target_os = "linux")]
 fn a_download_leaves_an_idle_upstream_connection_small() {
@@ -288,11 +280,11 @@ fn a_download_leaves_an_idle_upstream_connection_small() {
             assert_eq!(clients[number].read().unwrap().body.len(), 2 << 20);
         }
         if is_warming {
-            before = kilobytes(&gateway);
+            before = gateway.kilobytes("RssAnon");
         }
     }
     assert_eq!((upstream.opened(), upstream.closed()), (CONNECTIONS, 0));
-    let each = kilobytes(&gateway).saturating_sub(before) / (CONNECTIONS - WARMING);
+    let each = gateway.kilobytes("RssAnon").saturating_sub(before) / (CONNECTIONS - WARMING);
     println!("{each} KB for an upstream connection and a client's");
     assert!(each < 64, "{each} KB");
 }
@@ -312,9 +304,9 @@ fn an_upload_leaves_an_idle_connection_small() {
         client
     };
     let _warm = Vec::from_iter((0..10).map(upload));
-    let before = kilobytes(&gateway);
+    let before = gateway.kilobytes("RssAnon");
     let _idle = Vec::from_iter((0..CLIENTS).map(upload));
-    let each = kilobytes(&gateway).saturating_sub(before) / CLIENTS;
+    let each = gateway.kilobytes("RssAnon").saturating_sub(before) / CLIENTS;
     println!("{each} KB a connection");
     assert!(each < 64, "{each} KB");
 }

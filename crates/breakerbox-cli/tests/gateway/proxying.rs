@@ -284,15 +284,8 @@ fn large_bodies_pass_in_little_memory() {
     assert_eq!(client.read_head().unwrap().status(), 200);
     (0..MEGABYTES)
         .for_each(|n| assert!(client.read_bytes(1 << 20).unwrap() == vec![n as u8; 1 << 20]));
-    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .unwrap();
-    assert!(
-        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() < 64 << 10,
-        "{peak}"
-    );
+    let peak = gateway.kilobytes("VmHWM");
+    assert!(peak < 64 << 10, "{peak} KB");
 }
 
 #[test]

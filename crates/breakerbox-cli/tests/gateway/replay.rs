@@ -1,12 +1,12 @@
 //! The simulator, given the gateway's log and config, predicts what the gateway did.
 
 use std::fs;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use breakerbox_test_servers::wait_every;
 use serde_json::Value;
 
-use crate::support::{Gateway, PATIENCE, Refusing, Upstream, command, reply};
+use crate::support::{Gateway, Refusing, Upstream, command, reply};
 
 /// Each route meets another incident. No circuit closes again, so nothing depends on the machine's speed.
 const CONFIG: &str = "
@@ -46,13 +46,11 @@ const EXPECTED: [(&str, &str, [usize; 3]); 8] = [
 /// Waits for the request's line, so that the log has the requests in the order in which they were judged.
 fn ask(gateway: &Gateway, client: u8, path: &str) {
     let lines = || gateway.log().matches("::access").count();
-    let (before, start) = (lines(), Instant::now());
+    let before = lines();
     let client = format!("x-forwarded-for: 10.0.0.{client}");
     gateway.ask(&format!("GET {path}"), &[&client]);
-    while lines() == before {
-        assert!(start.elapsed() < PATIENCE, "{path} was not logged");
-        sleep(Duration::from_millis(1));
-    }
+    let logged = format!("{path} is logged");
+    wait_every(Duration::from_millis(1), &logged, || lines() > before);
 }
 
 fn simulate(gateway: &Gateway, options: &[&str]) -> Value {

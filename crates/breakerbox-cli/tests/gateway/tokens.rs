@@ -3,12 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair, RsaPublicKeyComponents};
+use breakerbox_test_servers::{KEYS, SigningKey};
 use serde_json::{Value, json};
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::check::run;
 use crate::support::{
@@ -16,26 +12,13 @@ use crate::support::{
     wait_until,
 };
 
-const KEYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/keys");
-
-fn key(name: &str) -> RsaKeyPair {
-    let der = PrivatePkcs8KeyDer::from_pem_file(format!("{KEYS}/{name}.pem")).unwrap();
-    RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).unwrap()
-}
-
 fn now() -> u64 {
     let since = SystemTime::now().duration_since(UNIX_EPOCH);
     since.unwrap().as_secs()
 }
 
-fn sign(key_name: &str, header: Value, claims: Value) -> String {
-    let text = [header, claims]
-        .map(|it| BASE64.encode(it.to_string()))
-        .join(".");
-    let (random, mut signature) = (ring::rand::SystemRandom::new(), [0; 256]);
-    let signed = key(key_name).sign(&RSA_PKCS1_SHA256, &random, text.as_bytes(), &mut signature);
-    signed.unwrap();
-    format!("{text}.{}", BASE64.encode(signature))
+fn sign(key: &str, header: Value, claims: Value) -> String {
+    SigningKey::rsa(key).sign(header, claims)
 }
 
 /// It holds for an hour unless `claims` say otherwise.
@@ -73,8 +56,7 @@ impl Issuer {
             let jwk = |name: &&str| {
                 // `first=second` is the second key under the id of the first.
                 let (kid, name) = name.split_once('=').unwrap_or((name, name));
-                let parts = RsaPublicKeyComponents::<Vec<u8>>::from(key(name).public());
-                json!({"kty": "RSA", "kid": kid, "n": BASE64.encode(parts.n), "e": BASE64.encode(parts.e)})
+                SigningKey::rsa(name).jwk(kid).parse::<Value>().unwrap()
             };
             let keys = Vec::from_iter(served.lock().unwrap().iter().map(jwk));
             let (status, body) = match request.target() {
@@ -778,15 +760,6 @@ fn an_issuer_without_tls_may_name_a_key_set_that_the_system_vouches_for() {
 #[test]
 fn remembered_tokens_take_bounded_memory_however_their_claims_nest() {
     let gateway = Gateway::start(with_file("") + &route("no://op", "RequireClaim=sub"));
-    let resident_kb = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-        let line = status.lines().find(|it| it.starts_with("VmRSS")).unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-    };
     let (mut wire, nested) = (gateway.connect(), vec![json!({"a": {"b": 1}}); 600]);
     let mut send = |number: u32| {
         let token = token(json!({"sub": number, "roles": nested}));
@@ -794,8 +767,8 @@ fn remembered_tokens_take_bounded_memory_however_their_claims_nest() {
         assert_eq!(answer.status(), 200);
     };
     send(0);
-    let before = resident_kb();
+    let before = gateway.kilobytes("VmRSS");
     // Parsed, these would take 750 KB each.
     (1..200).for_each(send);
-    assert!(resident_kb().saturating_sub(before) < 8 << 10);
+    assert!(gateway.kilobytes("VmRSS").saturating_sub(before) < 8 << 10);
 }

@@ -2,26 +2,18 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use breakerbox::{Pipeline, Registry};
 use breakerbox_admin::Admin;
+use breakerbox_test_servers::{Process, free_port};
 use serde_json::Value;
 
 use crate::support::{Wire, command, wait_until};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/monitoring");
-
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 fn post(address: SocketAddr, path: &str, content_type: &str, body: &str) -> Value {
     let (content_type, length) = (
@@ -125,8 +117,7 @@ fn every_panel_and_alert_has_data() {
          scrape_configs: [{{job_name: demo, static_configs: [{{targets: ['{admin}', '{program}']}}]}}]"
     );
     fs::write(folder.path().join("prometheus.yml"), config).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
-    let address = address.unwrap();
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let server = Command::new("prometheus")
         .args([
             "--config.file=prometheus.yml",

@@ -5,24 +5,12 @@ mod process;
 mod upstream;
 mod wire;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-pub(crate) use breakerbox_test_servers::Certificate;
+pub(crate) use breakerbox_test_servers::{Certificate, PATIENCE, wait_until};
 pub(crate) use process::{Gateway, command};
 pub(crate) use upstream::{Gate, Refusing, Upstream, reply};
 pub(crate) use wire::{Message, Wire};
-
-/// How long anything that should happen may take, on a machine that is busy with other work.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-
-#[track_caller]
-pub(crate) fn wait_until(what: &str, mut is_true: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_true() {
-        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 /// A time limit for tests that then let [`PAST_SHORT_LIMIT`] pass, to show that the limit does not apply.
 pub(crate) const SHORT_LIMIT: &str = "400ms";

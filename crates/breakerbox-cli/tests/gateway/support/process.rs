@@ -1,12 +1,11 @@
 //! A `breakerbox gateway` process.
 
-use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::process::{Command, ExitStatus};
 use std::{fs, thread};
 
+use breakerbox_test_servers::{Process, read_log, replace_file};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -20,12 +19,22 @@ pub(crate) fn command() -> Command {
     command
 }
 
+fn lines_with(log: &str, words: &str) -> Vec<Value> {
+    let lines = log.lines().flat_map(serde_json::from_str::<Value>);
+    let has_words = |line: &Value| {
+        line["message"]
+            .as_str()
+            .is_some_and(|it| it.contains(words))
+    };
+    lines.filter(has_words).collect()
+}
+
 pub(crate) struct Gateway {
     pub(crate) address: SocketAddr,
     pub(crate) admin: SocketAddr,
     pub(crate) file: PathBuf,
-    child: Child,
-    log: Arc<Mutex<Vec<String>>>,
+    process: Process,
+    log: PathBuf,
     _folder: TempDir,
 }
 
@@ -37,55 +46,27 @@ impl Gateway {
     /// `command` runs the binary with the arguments that are added to it.
     pub(crate) fn start_by(mut command: Command, yaml: impl AsRef<str>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (ports, file) = (
-            folder.path().join("ports.yml"),
-            folder.path().join("gateway.yml"),
-        );
+        let [ports, file, log] =
+            ["ports.yml", "gateway.yml", "stderr"].map(|name| folder.path().join(name));
         fs::write(&ports, PORTS).unwrap();
         fs::write(&file, yaml.as_ref()).unwrap();
-        let mut child = command
+        command
             .args(["gateway", "--log-format=json"])
-            .args([&ports, &file])
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let log = Arc::<Mutex<Vec<String>>>::default();
-        let (lines, sink) = (
-            BufReader::new(child.stderr.take().unwrap()).lines(),
-            Arc::clone(&log),
-        );
-        thread::spawn(move || {
-            lines
-                .map_while(Result::ok)
-                .for_each(|line| sink.lock().unwrap().push(line))
-        });
-        let unknown = SocketAddr::from(([127, 0, 0, 1], 0));
-        let mut gateway = Self {
-            address: unknown,
-            admin: unknown,
+            .args([&ports, &file]);
+        let is_ready = |log: &str| log.contains("gateway listening");
+        let process = Process::start_server(&mut command, &log, is_ready).unwrap();
+        let address = |message| {
+            let line = &lines_with(&read_log(&log), message)[0];
+            line["address"].as_str().unwrap().parse().unwrap()
+        };
+        Self {
+            address: address("gateway listening"),
+            admin: address("admin listening"),
             file,
-            child,
+            process,
             log,
             _folder: folder,
-        };
-        wait_until("the gateway listens", || {
-            assert_eq!(
-                gateway.child.try_wait().unwrap(),
-                None,
-                "the gateway has exited"
-            );
-            !gateway.logged("gateway listening").is_empty()
-        });
-        let address = |message| {
-            gateway.logged(message)[0]["address"]
-                .as_str()
-                .unwrap()
-                .parse()
-                .unwrap()
-        };
-        (gateway.address, gateway.admin) =
-            (address("gateway listening"), address("admin listening"));
-        gateway
+        }
     }
 
     pub(crate) fn connect(&self) -> Wire {
@@ -170,22 +151,12 @@ impl Gateway {
     }
 
     pub(crate) fn log(&self) -> String {
-        self.log.lock().unwrap().join("\n")
+        read_log(&self.log)
     }
 
     /// The log's lines whose message has `words` in it.
     pub(crate) fn logged(&self, words: &str) -> Vec<Value> {
-        let log = self.log();
-        let lines = log
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines
-            .filter(|line| {
-                line["message"]
-                    .as_str()
-                    .is_some_and(|message| message.contains(words))
-            })
-            .collect()
+        lines_with(&self.log(), words)
     }
 
     #[track_caller]
@@ -195,18 +166,22 @@ impl Gateway {
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.child.id()
+        self.process.0.id()
+    }
+
+    /// A figure of the process's memory, such as `VmRSS`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn kilobytes(&self, field: &str) -> usize {
+        breakerbox_test_servers::kilobytes(self.pid(), field).unwrap()
     }
 
     pub(crate) fn signal(&self, name: &str) {
-        breakerbox_test_servers::signal(&self.child, name);
+        self.process.signal(name);
     }
 
     /// Replaces the file in one step, and sends no signal.
     pub(crate) fn rewrite(&self, yaml: impl AsRef<str>) {
-        let draft = self.file.with_extension("new");
-        fs::write(&draft, yaml.as_ref()).unwrap();
-        fs::rename(draft, &self.file).unwrap();
+        replace_file(&self.file, yaml.as_ref());
     }
 
     pub(crate) fn reload(&self, yaml: impl AsRef<str>) {
@@ -218,16 +193,14 @@ impl Gateway {
 
     pub(crate) fn wait_for_exit(&mut self) -> ExitStatus {
         wait_until("the gateway exits", || {
-            self.child.try_wait().unwrap().is_some()
+            self.process.0.try_wait().unwrap().is_some()
         });
-        self.child.wait().unwrap()
+        self.process.0.wait().unwrap()
     }
 }
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
         if thread::panicking() {
             eprintln!("the gateway's log:\n{}", self.log());
         } else {
