@@ -1,47 +1,7 @@
 //! `lb://` services.
 
-use std::fmt::Display;
-use std::net::SocketAddr;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-use crate::support::{
-    Gate, Gateway, Refusing, Upstream, Wire, reply, route, spring_route, wait_until,
-};
-
-pub(crate) fn service(addresses: &[&dyn Display]) -> String {
-    let addresses: Vec<_> = addresses
-        .iter()
-        .map(|address| format!("'{address}'"))
-        .collect();
-    format!("breakerbox.services.s: [{}]\n", addresses.join(", "))
-}
-
-/// Eight clients send GETs on lasting connections while `disturb` runs, and each must get a 200.
-/// `disturb` is given a function that waits until many more have been answered.
-pub(crate) fn under_load(gateway: &Gateway, disturb: impl FnOnce(&dyn Fn(usize))) {
-    under_load_at(gateway.address, disturb);
-}
-
-pub(crate) fn under_load_at(address: SocketAddr, disturb: impl FnOnce(&dyn Fn(usize))) {
-    let (done, answered) = (Gate::default(), AtomicUsize::new(0));
-    let start = std::time::Instant::now();
-    std::thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| {
-                let mut client = Wire::connect(address);
-                while !done.is_open() && start.elapsed().as_secs() < 120 {
-                    assert_eq!(client.ask("GET /", &[]).status(), 200);
-                    answered.fetch_add(1, SeqCst);
-                }
-            });
-        }
-        disturb(&|more| {
-            let goal = answered.load(SeqCst) + more;
-            wait_until("the load has gone on", || answered.load(SeqCst) >= goal);
-        });
-        done.open();
-    });
-}
+use crate::support::load::under_load;
+use crate::support::{Gate, Gateway, Refusing, Upstream, reply, route, service, spring_route};
 
 #[test]
 fn no_get_fails_when_one_of_two_instances_is_killed() {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use hyper::{Request, Response};
 use tokio::net::TcpListener;
 
-use crate::balancing::service;
 use crate::support::http2::{self, body, run};
 use crate::support::{
-    Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, reply, route, spring_route, wait_until,
+    Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, reply, route, service, spring_route,
+    wait_until,
 };
 
 const BEHIND_PROXY: &str = "breakerbox.trusted-proxies: [127.0.0.1]\n";

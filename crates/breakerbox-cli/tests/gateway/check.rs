@@ -2,32 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Upstream, command, route};
-
-pub(crate) struct Run {
-    pub(crate) status: i32,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-/// Runs in a folder that has `files`, as `0.yml`, `1.yml` and so on.
-pub(crate) fn run(arguments: &str, files: &[&str]) -> Run {
-    let folder = tempfile::tempdir().unwrap();
-    for (number, text) in files.iter().enumerate() {
-        std::fs::write(folder.path().join(format!("{number}.yml")), text).unwrap();
-    }
-    let output = command()
-        .current_dir(&folder)
-        .args(arguments.split(' '))
-        .output()
-        .unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run {
-        status: output.status.code().unwrap(),
-        out: text(output.stdout),
-        err: text(output.stderr),
-    }
-}
+use crate::support::{Upstream, route, run};
 
 #[test]
 fn check_resolves_overlays_and_profiles_and_opens_no_connection() {

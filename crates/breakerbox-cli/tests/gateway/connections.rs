@@ -1,6 +1,5 @@
-//! How many connections the gateway has, for how long, and what they cost.
+//! When the gateway reuses a connection to an upstream.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
@@ -10,7 +9,7 @@ use hyper::Request;
 use tokio::net::TcpListener;
 
 use crate::support::http2::{body, client, run};
-use crate::support::{Gate, Gateway, Upstream, Wire, command, reply, route, wait_until};
+use crate::support::{Gateway, Upstream, reply, route, wait_until};
 
 const ONE_WORKER: &str = "breakerbox.workers: 1";
 
@@ -122,21 +121,6 @@ fn a_request_that_breaks_after_a_while_teaches_no_idle_time() {
 }
 
 #[test]
-fn a_repeated_length_is_passed_on_once() {
-    for lengths in [
-        "content-length: 2, 2",
-        "content-length: 2\r\ncontent-length: 2",
-    ] {
-        let upstream = Upstream::sending(format!("HTTP/1.1 200 OK\r\n{lengths}\r\n\r\nok"));
-        let reply = Gateway::start(route(&upstream, "")).get("/");
-        assert_eq!(
-            (reply.all("content-length"), reply.text()),
-            (vec!["2"], "ok")
-        );
-    }
-}
-
-#[test]
 fn bytes_behind_a_reply_reach_no_other_request() {
     let surplus = reply(200, "surplus");
     for answer in [
@@ -194,119 +178,4 @@ fn first_requests_share_as_few_http2_connections_as_have_room() {
         });
         assert_eq!(opened.load(SeqCst), connections);
     }
-}
-
-/// The gateway, with a soft limit that is far too low, and how many clients it says that it takes.
-fn with_few_descriptors(upstream: &Upstream) -> (Gateway, usize) {
-    let mut shell = Command::new("/bin/sh");
-    let script = r#"ulimit -S -n 40 && ulimit -H -n 128 && exec "$0" "$@""#;
-    shell
-        .env_clear()
-        .args(["-c", script])
-        .arg(command().get_program());
-    let gateway = Gateway::start_by(shell, route(upstream, ""));
-    let room = gateway.wait_for_log("limit on open files", 1)["connections"].as_u64();
-    (gateway, room.unwrap() as usize)
-}
-
-fn is_alive(gateway: &Gateway) -> bool {
-    gateway.admin("/livez", &[]).status() == 200
-}
-
-#[test]
-fn clients_leave_descriptors_for_upstreams_and_probes() {
-    let gate = Gate::default();
-    let upstream = Upstream::behind(&gate);
-    let (gateway, room) = with_few_descriptors(&upstream);
-    assert!((30..64).contains(&room), "{room}");
-    let mut clients: Vec<Wire> = (0..130).map(|_| gateway.connect()).collect();
-    for mut refused in clients.split_off(room) {
-        assert!(refused.read().is_err());
-    }
-    clients
-        .iter_mut()
-        .for_each(|client| _ = client.write_head("GET /", &[]));
-    upstream.wait_for(room);
-    assert!(is_alive(&gateway));
-    gate.open();
-    assert!(
-        clients
-            .iter_mut()
-            .all(|client| client.read().unwrap().status() == 200)
-    );
-}
-
-#[test]
-fn one_clients_streams_leave_descriptors_for_probes() {
-    let gate = Gate::default();
-    let upstream = Upstream::behind(&gate);
-    let (gateway, _) = with_few_descriptors(&upstream);
-    let mut client = run(client(gateway.address));
-    let request = || Request::get("http://a/").body(body("")).unwrap();
-    let replies = [(); 130].map(|()| client.send_request(request()));
-    let refused = || gateway.metric("breakerbox_gateway_requests_total", &[("status", "503")]);
-    wait_until("each is sent or refused", || {
-        upstream.count() + refused() as usize == 130
-    });
-    assert!(refused() > 0 && is_alive(&gateway));
-    gate.open();
-    replies.into_iter().for_each(|reply| drop(run(reply)));
-    assert_eq!(gateway.get("/").status(), 200);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_download_leaves_an_idle_upstream_connection_small() {
-    const CONNECTIONS: usize = 100;
-    const WARMING: usize = 10;
-    // Each reply waits for its turn, so that each has a connection of its own.
-    let turn = Arc::<AtomicUsize>::default();
-    let (upstreams_turn, answer) = (Arc::clone(&turn), reply(200, &"a".repeat(2 << 20)));
-    let upstream = Upstream::new(move |request, _, wire| {
-        let number: usize = request.target()[1..].parse().unwrap();
-        wait_until("its turn", || upstreams_turn.load(SeqCst) > number);
-        wire.write(&answer);
-    });
-    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
-    let mut clients = Vec::from_iter((0..WARMING + CONNECTIONS).map(|_| gateway.connect()));
-    let mut before = 0;
-    for (numbers, is_warming) in [(0..WARMING, true), (WARMING..clients.len(), false)] {
-        for number in numbers.clone() {
-            clients[number].write_head(&format!("GET /{number}"), &[]);
-        }
-        upstream.wait_for(numbers.end);
-        for number in numbers {
-            turn.fetch_add(1, SeqCst);
-            assert_eq!(clients[number].read().unwrap().body.len(), 2 << 20);
-        }
-        if is_warming {
-            before = gateway.kilobytes("RssAnon");
-        }
-    }
-    assert_eq!((upstream.opened(), upstream.closed()), (CONNECTIONS, 0));
-    let each = gateway.kilobytes("RssAnon").saturating_sub(before) / (CONNECTIONS - WARMING);
-    println!("{each} KB for an upstream connection and a client's");
-    assert!(each < 64, "{each} KB");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn an_upload_leaves_an_idle_connection_small() {
-    const CLIENTS: usize = 200;
-    let upstream = Upstream::streaming(|head, _, wire| {
-        wire.read_body(head).unwrap();
-        wire.write(reply(200, ""));
-    });
-    let gateway = Gateway::start(route(&upstream, "") + ONE_WORKER);
-    let upload = |_| {
-        let mut client = gateway.connect();
-        assert_eq!(client.post("/", vec![b'a'; 500_000]).status(), 200);
-        client
-    };
-    let _warm = Vec::from_iter((0..10).map(upload));
-    let before = gateway.kilobytes("RssAnon");
-    let _idle = Vec::from_iter((0..CLIENTS).map(upload));
-    let each = gateway.kilobytes("RssAnon").saturating_sub(before) / CLIENTS;
-    println!("{each} KB a connection");
-    assert!(each < 64, "{each} KB");
 }

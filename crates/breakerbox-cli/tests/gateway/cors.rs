@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use crate::check::run;
-use crate::support::{Gateway, Message, Refusing, Upstream, command, route, spring_route};
+use crate::support::{Gateway, Message, Refusing, Upstream, command, route, run, spring_route};
 
 const ORIGIN: &str = "access-control-allow-origin";
 const PAGE: &str = "origin: https://app.test";

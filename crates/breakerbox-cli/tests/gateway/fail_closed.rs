@@ -1,7 +1,6 @@
 //! Mistakes in a file that must not expose a service or lose a write.
 
-use crate::check::run;
-use crate::support::{Gateway, Refusing, Upstream, route, wait_until};
+use crate::support::{Gateway, Refusing, Upstream, route, run, wait_until};
 
 #[test]
 fn a_loop_ends_in_a_508_whatever_its_filters() {

@@ -8,8 +8,8 @@ use hyper::body::Incoming;
 use hyper::{HeaderMap, Request, Response};
 use tokio::net::TcpListener;
 
-use crate::support::http2::{Body, body, client, run, serve, stream};
-use crate::support::{Gate, Gateway, Refusing, route};
+use crate::support::http2::{Body, body, client, run, serve, stream, text};
+use crate::support::{Gate, Gateway, Refusing, route, spring_route};
 
 async fn start_call(gateway: &Gateway, headers: &[(&str, &str)], body: Body) -> Response<Incoming> {
     let mut request = Request::post("http://a/S/M").header("content-type", "application/grpc");
@@ -226,4 +226,92 @@ fn a_calls_deadline_replaces_only_the_default_timeout() {
         gateway.expect_calls("b", [0, counted, 1 - counted]);
         assert_eq!(timeouts(&gateway), counted);
     }
+}
+
+/// Echoes each message, then ends with the status that the path names.
+async fn grpc_echo(request: Request<Incoming>) -> Response<Body> {
+    assert_eq!(request.headers()["te"], "trailers");
+    let status = request.uri().path()[1..].parse().unwrap();
+    let (mut sender, body) = stream();
+    tokio::spawn(async move {
+        let mut messages = request.into_body();
+        while let Some(Ok(frame)) = messages.frame().await {
+            if frame.data_ref().is_some_and(|data| !data.is_empty()) {
+                sender.send(frame).await.unwrap();
+            }
+        }
+        _ = sender
+            .send_trailers(HeaderMap::from_iter([(
+                "grpc-status".parse().unwrap(),
+                status,
+            )]))
+            .await;
+    });
+    Response::builder()
+        .header("content-type", "application/grpc")
+        .body(body)
+        .unwrap()
+}
+
+fn converse(gateway: &Gateway, status: &str, messages: &[&'static str]) {
+    run(async {
+        let (mut sender, body) = stream();
+        let request = Request::post(format!("http://a/{status}"))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers");
+        let mut reply = client(gateway.address)
+            .await
+            .send_request(request.body(body).unwrap())
+            .await
+            .unwrap();
+        for message in messages {
+            sender.send_data((*message).into()).await.unwrap();
+            assert_eq!(
+                reply.frame().await.unwrap().unwrap().into_data().unwrap(),
+                message
+            );
+        }
+        drop(sender);
+        assert_eq!(
+            reply.collect().await.unwrap().trailers().unwrap()["grpc-status"],
+            status
+        );
+    });
+}
+
+#[test]
+fn grpc_streams_both_ways_and_is_judged_by_its_status() {
+    let uri = format!("http://{}", serve(None, grpc_echo));
+    let gateway = Gateway::start(route(&uri, "CircuitBreaker=b"));
+    converse(&gateway, "0", &["one", "two"]);
+    converse(&gateway, "5", &[]);
+    gateway.expect_calls("b", [2, 0, 0]);
+    converse(&gateway, "14", &[]);
+    gateway.expect_calls("b", [2, 1, 0]);
+    converse(&gateway, "14", &["starts well"]);
+    gateway.expect_calls("b", [3, 2, 0]);
+
+    let gateway = Gateway::start(spring_route(&uri, "CircuitBreaker=b"));
+    converse(&gateway, "14", &[]);
+    gateway.expect_calls("b", [0, 1, 0]);
+}
+
+#[test]
+fn a_grpc_call_is_refused_in_its_own_terms() {
+    let gateway = Gateway::start(route("no://op", "CircuitBreaker=b"));
+    gateway.steer("b", "FORCE_OPEN");
+    run(async {
+        let request =
+            Request::post("http://a/Orders/Get").header("content-type", "application/grpc+proto");
+        let reply = client(gateway.address)
+            .await
+            .send_request(request.body(body("")).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(reply.status(), 503);
+        let headers =
+            ["content-type", "grpc-status", "grpc-message"].map(|name| &reply.headers()[name]);
+        assert_eq!(headers, ["application/grpc", "14", "circuit open"]);
+        assert_eq!(text(reply).await, "");
+    });
 }

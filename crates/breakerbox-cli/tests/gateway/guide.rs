@@ -8,7 +8,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-use crate::deployment::BINARY;
+use crate::support::BINARY;
 
 const PORTS: [&str; 3] = ["8080", "9090", "9001"];
 const SEPARATOR: &str = "~~~\n";

@@ -3,8 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::balancing::{service, under_load};
-use crate::support::{Gate, Gateway, Upstream, reply, route, wait_until};
+use crate::support::load::under_load;
+use crate::support::{Gate, Gateway, Upstream, reply, route, service, wait_until};
 
 const FOR_GOOD: &str = "breakerbox.upstream.instance-breaker.cooldown: 1h\n";
 

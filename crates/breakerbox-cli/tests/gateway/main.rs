@@ -1,18 +1,23 @@
 //! The real binary, between real clients and upstreams on loopback.
 #![cfg(unix)]
 
+mod admin_port;
 mod balancing;
 mod blame;
 mod breaker;
+mod bulkheads;
 mod check;
 mod clients;
 mod connecting;
 mod connections;
 mod cors;
 mod deployment;
+mod descriptors;
 mod discovery;
+mod draining;
 mod edits;
 mod endpoints;
+mod event_log;
 mod fail_closed;
 mod fallback;
 mod fleet;
@@ -20,22 +25,26 @@ mod forward_auth;
 mod forwarding;
 mod grpc;
 mod guide;
+mod health_checks;
 mod http2;
 mod http_semantics;
 mod instances;
-mod lifecycle;
 mod manual;
 mod manual_clock;
 mod matching;
+mod memory;
+mod options;
 mod overload;
-mod policies;
 mod policy_metrics;
 mod predicates;
 mod priorities;
 mod proxying;
+mod rate_limits;
 mod reasons;
+mod reloading;
 mod replay;
 mod request_id;
+mod retries;
 mod routing;
 mod shell;
 mod spring_filters;
@@ -44,3 +53,4 @@ mod tls;
 mod tokens;
 #[cfg(feature = "traces")]
 mod traces;
+mod websockets;

@@ -1,6 +1,6 @@
 //! The manual's YAML samples are whole files without errors.
 
-use crate::check::run;
+use crate::support::run;
 
 #[test]
 fn every_sample_passes_check() {

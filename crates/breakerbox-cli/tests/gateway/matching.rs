@@ -1,7 +1,6 @@
 //! Predicates, variables and rewrites, case by case.
 
-use crate::check::run;
-use crate::support::{Gateway, Upstream};
+use crate::support::{Gateway, Upstream, run};
 
 /// A route for each of `keys`, which a request chooses with the header `case`.
 fn cases(uri: impl std::fmt::Display, keys: impl Iterator<Item = (String, String)>) -> Gateway {

@@ -4,23 +4,12 @@ use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::deployment::{BINARY, exactly};
-use crate::support::{Gate, Gateway, Message, Upstream, Wire, reply, route, wait_until};
+use crate::support::load::{holding, pile_up};
+use crate::support::{BINARY, Gate, Gateway, Upstream, exactly, reply, route, wait_until};
 
 const ADAPTIVE: &str = "breakerbox.breakers.b.preset: adaptive\n";
 const FALLBACK: &str = "breakerbox.fallbacks: [{path: /f, body: spare}]\n";
 const BREAKER: &str = "{name: CircuitBreaker, args: {name: b, fallbackUri: 'forward:/f'}}";
-
-/// Answers `/` at once, and any other path once `gate` is open.
-pub(crate) fn holding(gate: &Gate) -> Upstream {
-    let gate = gate.clone();
-    Upstream::new(move |request, _, wire| {
-        if request.target() != "/" {
-            gate.pass();
-        }
-        wire.write(reply(200, "own"));
-    })
-}
 
 fn limit(gateway: &Gateway) -> u64 {
     gateway.metric("resilience4j_bulkhead_max_allowed_concurrent_calls", &[])
@@ -28,27 +17,6 @@ fn limit(gateway: &Gateway) -> u64 {
 
 fn in_flight(gateway: &Gateway) -> u64 {
     gateway.metric("breakerbox_bulkhead_in_flight_calls", &[])
-}
-
-/// Lets the limit learn what is usual, then piles up held requests until one is refused.
-pub(crate) fn pile_up(gateway: &Gateway, upstream: &Upstream) -> (Vec<Wire>, Message) {
-    gateway.statuses(200);
-    let mut held = Vec::new();
-    loop {
-        assert!(held.len() < 500, "nothing is refused");
-        let before = upstream.count();
-        let mut client = gateway.connect();
-        client.write_head("GET /held", &[]);
-        let answered = || gateway.metric("breakerbox_gateway_requests_total", &[]) > 200;
-        wait_until("it is sent or refused", || {
-            upstream.count() > before || answered()
-        });
-        if upstream.count() == before {
-            return (held, client.read().unwrap());
-        }
-        held.push(client);
-        sleep(Duration::from_millis(10));
-    }
 }
 
 #[test]

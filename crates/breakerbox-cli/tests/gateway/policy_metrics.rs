@@ -4,8 +4,7 @@ mod prometheus;
 
 use serde_json::Value;
 
-use crate::policies::limiter;
-use crate::support::{Gateway, Upstream, route, wait_until};
+use crate::support::{Gateway, Upstream, limiter, route, wait_until};
 
 fn total(gateway: &Gateway, metric: &str, name: &str, kind: &str) -> u64 {
     gateway.metric(metric, &[("name", name), ("kind", kind)])

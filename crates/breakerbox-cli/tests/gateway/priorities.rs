@@ -1,8 +1,7 @@
 //! Who gets the slots of a full bulkhead. How well that holds under load is for the benchmarks.
 
-use crate::check::run;
-use crate::overload::{holding, pile_up};
-use crate::support::{Gate, Gateway, Upstream, Wire, reply, route, wait_until};
+use crate::support::load::{holding, pile_up};
+use crate::support::{Gate, Gateway, Upstream, Wire, reply, route, run, wait_until};
 
 /// Routes `/checkout` and all other paths through one bulkhead.
 fn shop(upstream: &Upstream, limit: &str) -> String {

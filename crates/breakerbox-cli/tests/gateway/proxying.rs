@@ -1,9 +1,6 @@
 //! What passes through over HTTP/1.1, and what does not.
 
-use crate::support::{
-    Gate, Gateway, PAST_SHORT_LIMIT, Upstream, reply, route, short_time_limiter, spring_route,
-    wait_until,
-};
+use crate::support::{Gate, Gateway, Upstream, reply, route, spring_route, wait_until};
 
 #[test]
 fn hop_by_hop_headers_stop_here() {
@@ -262,99 +259,6 @@ fn an_upload_that_was_accepted_early_still_arrives_whole() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn large_bodies_pass_in_little_memory() {
-    const MEGABYTES: usize = 256;
-    let upstream = Upstream::streaming(|_, _, wire| {
-        (0..MEGABYTES)
-            .for_each(|n| assert!(wire.read_bytes(1 << 20).unwrap() == vec![n as u8; 1 << 20]));
-        wire.write(format!(
-            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n",
-            MEGABYTES << 20
-        ));
-        (0..MEGABYTES).for_each(|n| _ = wire.write(vec![n as u8; 1 << 20]));
-    });
-    let gateway = Gateway::start(route(
-        &upstream,
-        "CircuitBreaker=b, {name: Retry, args: {methods: POST}}",
-    ));
-    let mut client = gateway.connect();
-    client.write_head("POST /", &[&format!("content-length: {}", MEGABYTES << 20)]);
-    (0..MEGABYTES).for_each(|n| _ = client.write(vec![n as u8; 1 << 20]));
-    assert_eq!(client.read_head().unwrap().status(), 200);
-    (0..MEGABYTES)
-        .for_each(|n| assert!(client.read_bytes(1 << 20).unwrap() == vec![n as u8; 1 << 20]));
-    let peak = gateway.kilobytes("VmHWM");
-    assert!(peak < 64 << 10, "{peak} KB");
-}
-
-#[test]
-fn a_websocket_outlives_its_timeout_and_its_permit() {
-    let upstream = Upstream::new(|request, _, wire| {
-        assert_eq!(
-            (
-                request.header("upgrade"),
-                request.header("sec-websocket-key")
-            ),
-            (Some("websocket"), Some("k"))
-        );
-        wire.write("HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\nupgrade: WebSocket\r\nsec-websocket-accept: a\r\n\r\nhi");
-        while let Ok(bytes) = wire.read_bytes(4) {
-            wire.write(bytes);
-        }
-    });
-    let filters = "CircuitBreaker=b, {name: Bulkhead, args: {maxConcurrent: 1}}";
-    let gateway = Gateway::start(
-        spring_route(format!("ws://{}", upstream.address), filters)
-            + &short_time_limiter()
-            + "breakerbox.limits.idle-timeout: 100ms",
-    );
-    let mut clients = [(); 2].map(|()| {
-        let mut client = gateway.connect();
-        let reply = client.ask(
-            "GET /",
-            &[
-                "connection: keep-alive, Upgrade",
-                "upgrade: websocket",
-                "sec-websocket-key: k",
-            ],
-        );
-        assert_eq!(
-            (
-                reply.status(),
-                reply.header("upgrade"),
-                reply.header("sec-websocket-accept")
-            ),
-            (101, Some("websocket"), Some("a"))
-        );
-        assert_eq!(client.read_bytes(2).unwrap(), b"hi");
-        client
-    });
-    gateway.expect_calls("b", [2, 0, 0]);
-    std::thread::sleep(PAST_SHORT_LIMIT);
-    clients
-        .iter_mut()
-        .for_each(|client| assert_eq!(client.write("ping").read_bytes(4).unwrap(), b"ping"));
-    drop(clients);
-    wait_until("the upstream's ends close", || upstream.closed() == 2);
-    gateway.expect_calls("b", [2, 0, 0]);
-}
-
-#[test]
-fn a_declined_websocket_is_an_ordinary_reply() {
-    let upstream = Upstream::answering(403, "no");
-    let gateway = Gateway::start(route(&upstream, ""));
-    let mut client = gateway.connect();
-    assert_eq!(
-        client
-            .ask("GET /", &["connection: upgrade", "upgrade: websocket"])
-            .summary(),
-        (403, "no")
-    );
-    assert_eq!(client.ask("GET /", &[]).summary(), (403, "no"));
-}
-
-#[test]
 fn a_client_cannot_choose_the_forwarded_prefix() {
     let upstream = Upstream::ok();
     let gateway = Gateway::start(route(&upstream, "StripPrefix=1"));
@@ -440,4 +344,19 @@ fn requests_behind_a_large_upload_arrive_whole() {
         );
     }
     assert_eq!(upstream.count(), 10);
+}
+
+#[test]
+fn a_repeated_length_is_passed_on_once() {
+    for lengths in [
+        "content-length: 2, 2",
+        "content-length: 2\r\ncontent-length: 2",
+    ] {
+        let upstream = Upstream::sending(format!("HTTP/1.1 200 OK\r\n{lengths}\r\n\r\nok"));
+        let reply = Gateway::start(route(&upstream, "")).get("/");
+        assert_eq!(
+            (reply.all("content-length"), reply.text()),
+            (vec!["2"], "ok")
+        );
+    }
 }

@@ -1,15 +1,13 @@
-//! A gateway in this process, whose names resolve as a test says, and hosts for them on loopback.
+//! Names that resolve as a test says, and hosts for them on loopback.
 
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::{Arc, Condvar, Mutex};
 
-use breakerbox_config::Loader;
-use breakerbox_gateway::{Gateway, GatewayConfig, internals};
 use socket2::{Domain, Socket, Type};
 
-use super::{Message, Wire, wait_until};
+use super::wait_until;
 
 #[derive(Default)]
 struct Zone {
@@ -61,7 +59,7 @@ impl Dns {
         value
     }
 
-    fn resolve(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
+    pub(super) fn resolve(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
         self.change(|zone| *zone.lookups.entry(name.into()).or_default() += 1);
         let (zone, changed) = &*self.0;
         let zone = (changed.wait_while(zone.lock().unwrap(), |zone| zone.is_stuck)).unwrap();
@@ -92,50 +90,4 @@ pub(crate) fn one_port<const N: usize>(hosts: [&str; N]) -> (u16, [Socket; N]) {
 pub(crate) fn listening(socket: Socket) -> TcpListener {
     socket.listen(128).unwrap();
     socket.into()
-}
-
-pub(crate) struct Embedded(pub(crate) Gateway);
-
-fn load(yaml: &str) -> GatewayConfig {
-    let base = "breakerbox: {listen: '127.0.0.1:0', admin.listen: '127.0.0.1:0', workers: 2, upstream.dns-refresh: 100ms}";
-    let loader = Loader::new().text("base.yml", base);
-    loader.text("gateway.yml", yaml).load_gateway()
-}
-
-impl Embedded {
-    pub(crate) fn start(dns: &Dns, yaml: impl AsRef<str>) -> Self {
-        let dns = dns.clone();
-        let resolver = Arc::new(move |name: &str| dns.resolve(name));
-        Self(internals::start_with(&load(yaml.as_ref()), resolver).unwrap())
-    }
-
-    pub(crate) fn reload(&self, yaml: impl AsRef<str>) {
-        self.0.reload(&load(yaml.as_ref())).unwrap();
-    }
-
-    pub(crate) fn connect(&self) -> Wire {
-        Wire::connect(self.0.address())
-    }
-
-    pub(crate) fn get(&self) -> Message {
-        self.connect().ask("GET /", &[])
-    }
-
-    pub(crate) fn statuses(&self, requests: usize) -> Vec<u16> {
-        (0..requests).map(|_| self.get().status()).collect()
-    }
-
-    /// Each as its name and its state.
-    pub(crate) fn breakers(&self) -> Vec<String> {
-        let breakers = self.0.registry().breakers().into_iter();
-        (breakers.map(|it| format!("{} {:?}", it.name(), it.state()))).collect()
-    }
-
-    pub(crate) fn metrics(&self) -> String {
-        let mut admin = Wire::connect(self.0.admin_address().unwrap());
-        admin
-            .ask("GET /metrics", &["host: localhost"])
-            .text()
-            .into()
-    }
 }

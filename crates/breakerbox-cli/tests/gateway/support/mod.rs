@@ -1,34 +1,20 @@
+mod command;
 #[cfg(target_os = "linux")]
 pub(crate) mod dns;
+#[cfg(target_os = "linux")]
+pub(crate) mod embedded;
 pub(crate) mod http2;
+pub(crate) mod load;
 mod process;
 mod upstream;
 mod wire;
-
-use std::time::Duration;
+mod yaml;
 
 pub(crate) use breakerbox_test_servers::{Certificate, PATIENCE, wait_until};
-pub(crate) use process::{Gateway, command};
+pub(crate) use command::{BINARY, command, exactly, in_project, run};
+pub(crate) use process::Gateway;
 pub(crate) use upstream::{Gate, Refusing, Upstream, reply};
 pub(crate) use wire::{Message, Wire};
-
-/// A time limit for tests that then let [`PAST_SHORT_LIMIT`] pass, to show that the limit does not apply.
-pub(crate) const SHORT_LIMIT: &str = "400ms";
-pub(crate) const PAST_SHORT_LIMIT: Duration = Duration::from_millis(700);
-
-/// The line that cuts Spring's time limit for the breaker `b` from a second to [`SHORT_LIMIT`].
-pub(crate) fn short_time_limiter() -> String {
-    format!("resilience4j.timelimiter.instances.b.timeoutDuration: {SHORT_LIMIT}\n")
-}
-
-/// A file with one route, `r`, for every path. `filters` is the inside of a YAML list.
-pub(crate) fn route(uri: impl std::fmt::Display, filters: &str) -> String {
-    format!(
-        "breakerbox.routes:\n- id: r\n  uri: {uri}\n  predicates: [Path=/**]\n  filters: [{filters}]\n"
-    )
-}
-
-/// The same under Spring's prefix.
-pub(crate) fn spring_route(uri: impl std::fmt::Display, filters: &str) -> String {
-    route(uri, filters).replace("breakerbox.routes", "spring.cloud.gateway.routes")
-}
+pub(crate) use yaml::{
+    PAST_SHORT_LIMIT, SHORT_LIMIT, limiter, route, service, short_time_limiter, spring_route,
+};

@@ -9,15 +9,9 @@ use breakerbox_test_servers::{Process, read_log, replace_file};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Message, Wire, wait_until};
+use super::{Message, Wire, command, wait_until};
 
 const PORTS: &str = "breakerbox: {listen: '127.0.0.1:0', admin.listen: '127.0.0.1:0', workers: 2}";
-
-pub(crate) fn command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_breakerbox"));
-    command.env_clear();
-    command
-}
 
 fn lines_with(log: &str, words: &str) -> Vec<Value> {
     let lines = log.lines().flat_map(serde_json::from_str::<Value>);
