@@ -1,7 +1,6 @@
 //! The service and its builder.
 
 use std::convert::Infallible;
-use std::fmt;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,15 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use breakerbox::{Observable, Registry};
+use derive_more::Debug;
 use http::{Request, Response};
 use http_body::Body;
 
 use crate::access::Access;
+use crate::endpoints::{self, ServiceState};
 use crate::error::Error;
 use crate::events::EventLog;
 use crate::metrics::{Collector, Metrics};
 use crate::reply::AdminBody;
-use crate::routes::{self, ServiceState};
 use crate::server::AdminServer;
 use crate::status::{Routes, Sources};
 
@@ -40,7 +40,8 @@ use crate::status::{Routes, Sources};
 ///
 /// A mounted service cannot see where your server listens. Set a token, or pass the address to
 /// [`check_address`](Self::check_address).
-#[derive(Clone)]
+#[derive(Clone, Debug)]
+#[debug("Admin {{ registry: {:?}, .. }}", state.sources.registry)]
 pub struct Admin {
     pub(crate) state: Arc<ServiceState>,
 }
@@ -87,11 +88,12 @@ impl Admin {
     /// [`check_address`](Self::check_address) or the system refuses the address.
     pub async fn bind(&self, address: SocketAddr) -> Result<AdminServer, Error> {
         self.check_address(address)?;
-        AdminServer::bind(Arc::clone(&self.state), address).map_err(|error| {
+        let refused = |error| {
             Error(format!(
                 "cannot listen on the admin address {address}: {error}"
             ))
-        })
+        };
+        AdminServer::bind(Arc::clone(&self.state), address).map_err(refused)
     }
 }
 
@@ -107,7 +109,7 @@ where
     type Future = ReplyFuture;
 
     fn call(&self, request: Request<B>) -> ReplyFuture {
-        Box::pin(routes::respond(Arc::clone(&self.state), request))
+        Box::pin(endpoints::respond(Arc::clone(&self.state), request))
     }
 }
 
@@ -129,16 +131,10 @@ where
     }
 }
 
-impl fmt::Debug for Admin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Admin")
-            .field("registry", &self.state.sources.registry)
-            .finish_non_exhaustive()
-    }
-}
-
 /// Builds an [`Admin`].
 #[must_use]
+#[derive(Debug)]
+#[debug("AdminBuilder {{ registry: {registry:?}, .. }}")]
 pub struct AdminBuilder {
     registry: Registry,
     token: Option<String>,
@@ -216,13 +212,5 @@ impl AdminBuilder {
         };
         let state = Arc::new(ServiceState::new(sources, access, self.collectors));
         Ok(Admin { state })
-    }
-}
-
-impl fmt::Debug for AdminBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AdminBuilder")
-            .field("registry", &self.registry)
-            .finish_non_exhaustive()
     }
 }

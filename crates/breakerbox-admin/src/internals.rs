@@ -6,10 +6,11 @@ use std::sync::Arc;
 use crate::admin::Admin;
 pub use crate::dashboard::Switch;
 pub use crate::listen::{BACKLOG, listen};
+use crate::lock::lock;
 pub use crate::reading::Reading;
-pub use crate::status::{COUNTERS, Counter, Instance, Routes, Totals, Unfinished, Unit};
+pub use crate::status::{COUNTERS, Counter, Instance, Routes, Totals, Unfinished, Unit, json};
 
 /// Puts a button for the switch on the dashboard.
-pub fn add_switch(admin: &Admin, switch: Arc<dyn Switch>) {
-    admin.state.switches.add(switch);
+pub fn add_switch(admin: &Admin, switch: Arc<Switch>) {
+    lock(&admin.state.switches).push(switch);
 }

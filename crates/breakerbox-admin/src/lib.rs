@@ -33,6 +33,7 @@ mod access;
 mod actuator;
 mod admin;
 mod dashboard;
+mod endpoints;
 mod error;
 mod events;
 mod hystrix;
@@ -42,7 +43,6 @@ mod metrics;
 mod pending;
 mod reading;
 mod reply;
-mod routes;
 mod sampler;
 mod server;
 mod status;
@@ -53,11 +53,11 @@ pub mod internals;
 
 pub use admin::{Admin, AdminBuilder};
 pub use error::Error;
-// For the gateway, which pins this crate's exact version.
 #[cfg(feature = "metrics")]
 pub use metrics::MetricsPublisher;
+// For the gateway, which pins this crate's exact version.
 #[doc(hidden)]
-pub use metrics::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};
+pub use metrics::{Family, Metrics};
 pub use reply::AdminBody;
 pub use server::AdminServer;
 

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use breakerbox::internals::fleet;
 use breakerbox::{Breaker, Mode, Registry, Settings, Snapshot, State, Window};
+use derive_more::Display;
 
 /// A breaker's state and mode combined, as Resilience4j reports them.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Display)]
+#[display(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Status {
     Closed,
     Open,
@@ -44,17 +46,6 @@ impl Status {
 
     pub(crate) fn refuses(self) -> bool {
         self.is_tripped() || self == Self::ForcedOpen
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Closed => "CLOSED",
-            Self::Open => "OPEN",
-            Self::HalfOpen => "HALF_OPEN",
-            Self::ForcedOpen => "FORCED_OPEN",
-            Self::Disabled => "DISABLED",
-            Self::MetricsOnly => "METRICS_ONLY",
-        }
     }
 }
 

@@ -1,19 +1,20 @@
 //! Serves the admin service on a port of its own.
 
 use std::collections::VecDeque;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
+use derive_more::Debug;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::endpoints::{self, ServiceState};
 use crate::listen::listen;
-use crate::routes::{self, ServiceState};
 
 const MAX_CONNECTIONS: usize = 256;
 /// Bounds a request's head, and what is queued for a viewer that has stopped reading.
@@ -23,6 +24,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// An open port, from [`Admin::bind`](crate::Admin::bind).
 #[must_use = "nothing is answered until `serve` is awaited"]
+#[derive(Debug)]
+#[debug("AdminServer {{ address: {address}, .. }}")]
 pub struct AdminServer {
     state: Arc<ServiceState>,
     listener: TcpListener,
@@ -69,17 +72,10 @@ impl AdminServer {
                 oldest.abort();
             }
             let state = Arc::clone(&self.state);
-            let service = service_fn(move |request| routes::respond(Arc::clone(&state), request));
+            let service =
+                service_fn(move |request| endpoints::respond(Arc::clone(&state), request));
             let connection = http.serve_connection(TokioIo::new(socket), service);
             by_age.push_back(tasks.spawn(connection));
         }
-    }
-}
-
-impl fmt::Debug for AdminServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AdminServer")
-            .field("address", &self.address)
-            .finish_non_exhaustive()
     }
 }

@@ -2,8 +2,8 @@
 
 use breakerbox_gateway::GatewayConfig;
 
-use crate::files::Files;
-use crate::{Failure, print};
+use crate::files::ConfigArgs;
+use crate::output::{Failure, print};
 
 const HELP: &str = "\
 Examples:
@@ -14,9 +14,9 @@ Exit status: 1 if there are errors, or with --strict warnings; otherwise 0.";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub(crate) struct Args {
+pub(crate) struct CheckArgs {
     #[command(flatten)]
-    files: Files,
+    files: ConfigArgs,
 
     /// Print JSON, also when there are errors
     #[arg(long)]
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     strict: bool,
 }
 
-pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+pub(crate) fn run(args: &CheckArgs) -> Result<(), Failure> {
     let mut config = args.files.load();
     args.files.check_options(&config)?;
     let found = breakerbox_gateway::internals::check(&config, args.files.name());
@@ -37,7 +37,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     } else {
         print(&format!("{config}\n{}", problems(&config)))?;
     }
-    verdict(&config)?;
+    fail_on_errors(&config)?;
     match config.base.problems.len() {
         warnings @ 1.. if args.strict => Err(counted(warnings, "warning")),
         _ => Ok(()),
@@ -46,15 +46,11 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
 
 /// The config's problems, one on each line.
 pub(crate) fn problems(config: &GatewayConfig) -> String {
-    config
-        .base
-        .problems
-        .iter()
-        .map(|problem| format!("{problem}\n"))
-        .collect()
+    let problems = config.base.problems.iter();
+    problems.map(|problem| format!("{problem}\n")).collect()
 }
 
-pub(crate) fn verdict(config: &GatewayConfig) -> Result<(), Failure> {
+pub(crate) fn fail_on_errors(config: &GatewayConfig) -> Result<(), Failure> {
     let problems = config.base.problems.iter();
     match problems.filter(|problem| problem.is_error()).count() {
         0 => Ok(()),

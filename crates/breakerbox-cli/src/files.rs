@@ -3,15 +3,15 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use breakerbox_config::Loader;
 use breakerbox_config::internals::error;
+use breakerbox_config::{Loader, Problem};
 use breakerbox_gateway::GatewayConfig;
 use breakerbox_gateway::internals::{Address, Url};
 
-use crate::Failure;
+use crate::output::Failure;
 
 #[derive(clap::Args)]
-pub(crate) struct Files {
+pub(crate) struct ConfigArgs {
     /// YAML or .properties files; later ones overlay earlier ones
     #[arg(value_name = "FILE", required_unless_present = "upstream")]
     pub(crate) paths: Vec<PathBuf>,
@@ -33,7 +33,7 @@ pub(crate) struct Files {
     profiles: Vec<String>,
 }
 
-impl Files {
+impl ConfigArgs {
     /// For each option: its name, the variable that passes it to the loader, its name in problems, and its value.
     fn options(&self) -> impl Iterator<Item = (&str, String, String, &String)> {
         let upstreams = self.upstream.iter().enumerate().map(|(number, url)| {
@@ -89,29 +89,18 @@ impl Files {
     pub(crate) fn load(&self) -> GatewayConfig {
         let variables = std::env::vars_os()
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        let options = self
-            .options()
-            .map(|(_, variable, _, value)| (variable, value.clone()));
+        let options = (self.options()).map(|(_, variable, _, value)| (variable, value.clone()));
         let mut loader = Loader::new().environment(variables.chain(options));
         if !self.upstream.is_empty() {
             loader = loader.text("--upstream", self.upstream_file());
         }
         let loader = self.paths.iter().fold(loader, Loader::file);
-        let mut config = self
-            .profiles
-            .iter()
-            .fold(loader, Loader::profile)
-            .load_gateway::<GatewayConfig>();
+        let loader = self.profiles.iter().fold(loader, Loader::profile);
+        let mut config = loader.load_gateway::<GatewayConfig>();
         let ids = config.outlines.iter().map(|route| &route.id);
-        let mut given = self
-            .upstream
-            .iter()
-            .filter_map(|url| Some(Url::parse(url).ok()?.address));
-        let listed = config
-            .services
-            .get("upstream")
-            .filter(|_| self.upstream.len() > 1);
-        let has_service = listed.is_some_and(|listed| given.any(|it| !listed.contains(&it)));
+        let mut given = self.upstream.iter().flat_map(|url| Url::parse(url));
+        let listed = (config.services.get("upstream")).filter(|_| self.upstream.len() > 1);
+        let has_service = listed.is_some_and(|all| given.any(|it| !all.contains(&it.address)));
         if !self.upstream.is_empty() && (ids.ne(["upstream"]) || has_service) {
             let message = "the files have routes of their own, or a service named upstream; take them out, or leave out --upstream";
             config.base.problems.push(error(self.name(), message));
@@ -122,12 +111,8 @@ impl Files {
     /// Reports a problem with an option's value as a usage error that names the option.
     pub(crate) fn check_options(&self, config: &GatewayConfig) -> Result<(), Failure> {
         for (option, _, subject, _) in self.options() {
-            let problems = config
-                .base
-                .problems
-                .iter()
-                .filter(|it| ["--upstream", "environment"].contains(&it.file.as_str()));
-            for problem in problems {
+            let is_of_options = |it: &&Problem| ["--upstream", "environment"].contains(&&*it.file);
+            for problem in config.base.problems.iter().filter(is_of_options) {
                 if let Some(rest) = problem.message.strip_prefix(&format!("{subject}: ")) {
                     // The only possible warning is about a path in the URL, which is ignored in a file, as in Spring.
                     let rest = match problem.is_error() {

@@ -1,4 +1,4 @@
-//! The `breakerbox` command. Each subcommand is a module with an `Args` and a `run`.
+//! The `breakerbox` command. Each subcommand is a module with its arguments and a function `run`.
 
 mod admin;
 mod check;
@@ -6,13 +6,16 @@ mod demo;
 mod files;
 mod gateway;
 mod logging;
+mod output;
 mod simulate;
+mod text;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+
+use output::{Failure, print};
 
 /// glibc's allocator took a twentieth of the gateway's time.
 #[global_allocator]
@@ -41,46 +44,27 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a gateway, failing upstreams, load and the dashboard, with nothing to configure
-    Demo(demo::Args),
+    Demo(demo::DemoArgs),
     /// Serve routes as a reverse proxy with circuit breakers
-    Gateway(gateway::Args),
+    Gateway(gateway::GatewayArgs),
     /// Show what a running gateway's routes serve, fail and refuse, and why
-    Status(admin::status::Args),
+    Status(admin::status::StatusArgs),
     /// Force a breaker of a running gateway open, so that it refuses every request
-    Open(admin::order::Args),
+    Open(admin::order::OrderArgs),
     /// Have a breaker of a running gateway admit every request and count none
-    Disable(admin::order::Args),
+    Disable(admin::order::OrderArgs),
     /// Close a breaker of a running gateway, and let it decide for itself again
-    Reset(admin::order::Args),
+    Reset(admin::order::OrderArgs),
     /// Print the effective settings of config files and every problem; opens no connection
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Play traffic through real breakers on a manual clock, and compare them
-    Simulate(Box<simulate::Args>),
+    Simulate(Box<simulate::SimulateArgs>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(breakerbox completions bash)")]
     Completions {
         /// The shell to write the script for
         shell: Shell,
     },
-}
-
-/// Why a command stopped, as the user is told.
-#[derive(Debug)]
-enum Failure {
-    /// Something is wrong with a file, a server or the environment.
-    Input(String),
-    /// The command was called wrongly.
-    Usage(String),
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
-fn print(text: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::Input(format!("cannot write the output: {error}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 fn completions(shell: Shell) -> Result<(), Failure> {

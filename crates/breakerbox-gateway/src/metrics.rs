@@ -332,7 +332,7 @@ impl Metrics {
                 .map(|micros| *micros as f64 / 1e6)
                 .chain([f64::INFINITY]);
             let counts = (0..=BOUNDS.len()).map(|bucket| route.sum(|it| &it.latencies[bucket]));
-            family.sample(
+            family.buckets(
                 &[("route", id)],
                 bounds.zip(counts),
                 route.sum(|it| &it.total_micros) as f64 / 1e6,
@@ -379,7 +379,7 @@ impl Metrics {
             "breakerbox_gateway_last_reload_rejected",
             "1 if the latest reload was rejected, and 0 otherwise.",
         );
-        family.sample(&[], self.last_reload_rejected.load(Relaxed).into());
+        family.sample(&[], u8::from(self.last_reload_rejected.load(Relaxed)));
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) fn update_state(
         }
     }
     tracing::info!(target: "breakerbox_admin", breaker = name, update = %wanted, "overruled through the admin API");
-    let state = Reading::of(breaker).status().name();
+    let state = Reading::of(breaker).status().to_string();
     Ok(reply::json(&serde_json::json!({
         "circuitBreakerName": name,
         "currentState": state,

@@ -91,10 +91,8 @@ fn actuator_events(event: &Event) -> impl Iterator<Item = ActuatorEvent<'_>> {
         cooldown_in_ms: transition.cooldown.map(millis),
     };
     let (before, after) = (event.before(), event.after());
-    let change = (before != after).then(|| {
-        let change = format!("{}_TO_{}", before.name(), after.name());
-        entry(STATE_TRANSITION, Some(change))
-    });
+    let change =
+        (before != after).then(|| entry(STATE_TRANSITION, Some(format!("{before}_TO_{after}"))));
     let reset = (transition.reason == Reason::Reset).then(|| entry(RESET, None));
     change.into_iter().chain(reset)
 }

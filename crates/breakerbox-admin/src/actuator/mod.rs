@@ -26,7 +26,7 @@ struct BreakerDetails {
     slow_calls: u64,
     slow_failed_calls: u64,
     not_permitted_calls: u64,
-    state: &'static str,
+    state: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     evidence: Option<String>,
 }
@@ -46,7 +46,7 @@ impl BreakerDetails {
             slow_calls: snapshot.slow_calls,
             slow_failed_calls: snapshot.slow_failures,
             not_permitted_calls: snapshot.total_rejected,
-            state: reading.status().name(),
+            state: reading.status().to_string(),
             evidence: snapshot.evidence.map(|share| text(Some(share))),
         }
     }
@@ -59,10 +59,11 @@ pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Repl
         return Ok(reply::json(&BreakerDetails::of(&Reading::of(breaker))));
     }
     let readings = Reading::all(registry);
-    let all: BTreeMap<_, _> = readings
-        .iter()
-        .map(|reading| (reading.name(), BreakerDetails::of(reading)))
-        .collect();
+    let all = BTreeMap::from_iter(
+        readings
+            .iter()
+            .map(|it| (it.name(), BreakerDetails::of(it))),
+    );
     Ok(reply::json(&BTreeMap::from([("circuitBreakers", all)])))
 }
 
@@ -93,22 +94,21 @@ pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
     }
 
     let readings = Reading::all(registry);
-    let details: BTreeMap<_, _> = readings
-        .iter()
-        .map(|reading| {
-            let status = match reading.status() {
-                Status::Closed => "UP",
-                Status::Open => "CIRCUIT_OPEN",
-                Status::HalfOpen => "CIRCUIT_HALF_OPEN",
-                Status::ForcedOpen | Status::Disabled | Status::MetricsOnly => "UNKNOWN",
-            };
-            let details = BreakerDetails::of(reading);
-            (reading.name(), Component { status, details })
-        })
-        .collect();
+    let mut breakers = BTreeMap::new();
+    for reading in &readings {
+        let status = match reading.status() {
+            Status::Closed => "UP",
+            Status::Open => "CIRCUIT_OPEN",
+            Status::HalfOpen => "CIRCUIT_HALF_OPEN",
+            Status::ForcedOpen | Status::Disabled | Status::MetricsOnly => "UNKNOWN",
+        };
+        let details = BreakerDetails::of(reading);
+        breakers.insert(reading.name(), Component { status, details });
+    }
     // Spring ignores `CIRCUIT_OPEN` and `CIRCUIT_HALF_OPEN` when it combines statuses.
-    let any_up = details.values().any(|breaker| breaker.status == "UP");
+    let any_up = breakers.values().any(|breaker| breaker.status == "UP");
     let status = if any_up { "UP" } else { "UNKNOWN" };
+    let details = breakers;
     let components = BTreeMap::from([("circuitBreakers", Component { status, details })]);
     let (code, status) = readiness_status(ready);
     reply::with_status(code, reply::json(&Health { status, components }))

@@ -1,67 +1,75 @@
 //! The demo's buttons, which make an upstream fail or overload it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use http::StatusCode;
-use serde::{Deserialize, Serialize};
-
-use crate::lock::lock;
-use crate::reply::{self, ErrorReply, Reply};
+use derive_more::Debug;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 /// A fault or an overload that viewers of the demo's dashboard can start and end.
-pub trait Switch: Send + Sync + 'static {
-    /// The switch's unique name.
-    fn name(&self) -> &str;
-    /// The current text of the switch's button.
-    fn label(&self) -> String;
-    /// Whether the fault is on.
-    fn is_broken(&self) -> bool;
-    /// Turns the fault on or off.
-    fn set_broken(&self, broken: bool);
+#[derive(Debug)]
+pub struct Switch {
+    name: &'static str,
+    labels: [String; 2],
+    is_on: AtomicBool,
+    was_pressed: AtomicBool,
+    #[debug(skip)]
+    on_change: Box<dyn Fn(bool) + Send + Sync>,
 }
 
+/// The body of a request that presses a button.
 #[derive(Deserialize)]
-pub(crate) struct SwitchUpdate {
+pub(crate) struct Press {
     name: String,
     broken: bool,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Button {
-    name: String,
-    broken: bool,
-    label: String,
+impl Switch {
+    /// Creates a switch that is off. `labels` are the button's texts while the switch is off and while it is on.
+    pub fn new(
+        name: &'static str,
+        labels: [String; 2],
+        on_change: impl Fn(bool) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name,
+            labels,
+            is_on: false.into(),
+            was_pressed: false.into(),
+            on_change: Box::new(on_change),
+        })
+    }
+
+    /// Whether the fault is on.
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    /// Whether a viewer has ever pressed the button.
+    pub fn was_pressed(&self) -> bool {
+        self.was_pressed.load(Relaxed)
+    }
+
+    /// Turns the fault on or off.
+    pub fn set(&self, is_on: bool) {
+        if self.is_on.swap(is_on, Relaxed) != is_on {
+            (self.on_change)(is_on);
+        }
+    }
+
+    pub(crate) fn button(&self) -> Value {
+        let is_on = self.is_on();
+        json!({"name": self.name, "broken": is_on, "label": self.labels[usize::from(is_on)]})
+    }
 }
 
-#[derive(Default)]
-pub(crate) struct Switches(Mutex<Vec<Arc<dyn Switch>>>);
-
-impl Switches {
-    pub(crate) fn add(&self, switch: Arc<dyn Switch>) {
-        lock(&self.0).push(switch);
-    }
-
-    /// Copies the list, so that no switch is called under the lock.
-    fn all(&self) -> Vec<Arc<dyn Switch>> {
-        lock(&self.0).clone()
-    }
-
-    pub(crate) fn buttons(&self) -> Vec<Button> {
-        let button = |switch: &Arc<dyn Switch>| Button {
-            name: switch.name().to_owned(),
-            broken: switch.is_broken(),
-            label: switch.label(),
-        };
-        self.all().iter().map(button).collect()
-    }
-
-    pub(crate) fn update(&self, update: SwitchUpdate) -> Result<Reply, ErrorReply> {
-        let switch = self.all().into_iter().find(|it| it.name() == update.name);
-        let switch =
-            switch.ok_or_else(|| ErrorReply::new(StatusCode::NOT_FOUND, "no such switch"))?;
-        switch.set_broken(update.broken);
-        Ok(reply::json(
-            &serde_json::json!({ "broken": switch.is_broken() }),
-        ))
+impl Press {
+    /// Returns the answer, or `None` if there is no such switch.
+    pub(crate) fn apply(&self, switches: &[Arc<Switch>]) -> Option<Value> {
+        let switch = switches.iter().find(|it| it.name == self.name)?;
+        switch.was_pressed.store(true, Relaxed);
+        switch.set(self.broken);
+        Some(json!({ "broken": self.broken }))
     }
 }

@@ -25,18 +25,6 @@ const PERCENTILES: [(&str, f64); 9] = [
     ("100", 1.0),
 ];
 
-/// Writes one server-sent event. JSON escapes line breaks, so no name can end the event early.
-pub(super) fn write_event(
-    out: &mut Vec<u8>,
-    reading: &Reading,
-    window: &RollingWindow,
-    time: Timestamp,
-) {
-    out.extend_from_slice(b"data: ");
-    write_json(out, reading, window, time).expect("writing to memory cannot fail");
-    out.extend_from_slice(b"\n\n");
-}
-
 /// Writes a JSON object straight to `$out`. `json!` would first allocate a map for each of thousands of breakers.
 macro_rules! write_object {
     ($out:expr, { $($key:literal: $value:expr,)* }) => {{
@@ -47,7 +35,8 @@ macro_rules! write_object {
     }};
 }
 
-fn write_json(
+/// Writes the breaker as JSON, on one line.
+pub(super) fn write_json(
     out: &mut Vec<u8>,
     reading: &Reading,
     window: &RollingWindow,

@@ -25,25 +25,27 @@ const CHUNK_BYTES: usize = 32 * 1024;
 pub(crate) type Batch = Vec<Bytes>;
 
 pub(crate) fn stream(batches: watch::Receiver<Batch>) -> Reply {
-    reply::event_stream(stream::unfold(
-        (batches, 0),
-        |(mut batches, mut index)| async move {
-            loop {
-                let chunk = {
-                    let batch = batches.borrow_and_update();
-                    if batch.has_changed() && index >= batch.len() {
-                        index = 0;
-                    }
-                    batch.get(index).cloned()
-                };
-                if let Some(chunk) = chunk {
-                    return Some((chunk, (batches, index + 1)));
-                }
-                batches.changed().await.ok()?;
+    reply::event_stream(stream::unfold((batches, 0), next_chunk))
+}
+
+/// A viewer's receiver, and the index of the viewer's next chunk.
+type Viewer = (watch::Receiver<Batch>, usize);
+
+async fn next_chunk((mut batches, mut index): Viewer) -> Option<(Bytes, Viewer)> {
+    loop {
+        let chunk = {
+            let batch = batches.borrow_and_update();
+            if batch.has_changed() && index >= batch.len() {
                 index = 0;
             }
-        },
-    ))
+            batch.get(index).cloned()
+        };
+        if let Some(chunk) = chunk {
+            return Some((chunk, (batches, index + 1)));
+        }
+        batches.changed().await.ok()?;
+        index = 0;
+    }
 }
 
 pub(crate) struct Feed {
@@ -69,7 +71,11 @@ impl Feed {
             let window = match previous.remove(&identity) {
                 Some(mut window) => {
                     window.advance(reading, now);
-                    command::write_event(&mut chunk, reading, &window, time);
+                    // JSON escapes line breaks, so no name can end the event early.
+                    chunk.extend(b"data: ");
+                    command::write_json(&mut chunk, reading, &window, time)
+                        .expect("writing to memory cannot fail");
+                    chunk.extend(b"\n\n");
                     window
                 }
                 None => RollingWindow::start(reading, now),

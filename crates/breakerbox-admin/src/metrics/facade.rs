@@ -1,16 +1,16 @@
 //! Publishes the figures of `/metrics` to the `metrics` facade.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io, thread};
+use std::{io, thread};
 
 use ::metrics::{Key, Label, Level, Metadata, with_recorder};
 use breakerbox::{Observable, Registry};
+use derive_more::Debug;
 
-use super::scrape::{STATE, write_all};
-use super::text::{Labels, Metrics, Recorder};
-use crate::lock::lock;
+use super::breakers::{STATE, write_all};
+use super::family::{Labels, MetricSample, Metrics};
 
 /// The most names that are published. A recorder never forgets a series, so it would otherwise keep every key that was
 /// ever evicted.
@@ -35,10 +35,12 @@ static SOURCE: Metadata<'_> = Metadata::new("breakerbox", Level::INFO, Some(modu
 /// It publishes the first 20,000 names that it sees, and logs a warning at the next. When a gauge has
 /// no value any more it is set to NaN, or for a breaker's state to 0.
 #[must_use]
+#[derive(Debug)]
+#[debug("MetricsPublisher {{ registry: {registry:?}, .. }}")]
 pub struct MetricsPublisher {
     registry: Registry,
     watched: Vec<Arc<dyn Observable>>,
-    published: Arc<Mutex<Published>>,
+    published: Published,
 }
 
 impl MetricsPublisher {
@@ -47,7 +49,7 @@ impl MetricsPublisher {
         Self {
             registry,
             watched: Vec::new(),
-            published: Arc::default(),
+            published: Published::default(),
         }
     }
 
@@ -59,9 +61,13 @@ impl MetricsPublisher {
 
     /// Publishes the figures once, as you might before each scrape.
     pub fn publish(&mut self) {
-        let mut metrics = Metrics::new(Some(self.published.clone()));
-        write_all(&mut metrics, &self.registry, &self.watched);
-        lock(&self.published).clear_unseen();
+        let mut export = |sample: &MetricSample<'_>| self.published.record(sample);
+        write_all(
+            &mut Metrics::new(&mut export),
+            &self.registry,
+            &self.watched,
+        );
+        self.published.clear_unseen();
     }
 
     /// Publishes now and after each `period`, of at least 100 ms, on a thread that runs until the
@@ -79,14 +85,6 @@ impl MetricsPublisher {
         };
         let thread = thread::Builder::new().name("breakerbox-metrics".into());
         thread.spawn(run).map(drop)
-    }
-}
-
-impl fmt::Debug for MetricsPublisher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MetricsPublisher")
-            .field("registry", &self.registry)
-            .finish_non_exhaustive()
     }
 }
 
@@ -111,35 +109,35 @@ struct PublishedCounter {
     is_seen: bool,
 }
 
-impl Recorder for Published {
-    fn counter(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: u64) {
-        let Some(key) = self.key(name, labels) else {
+impl Published {
+    fn record(&mut self, sample: &MetricSample<'_>) {
+        let Some(key) = self.key([sample.family, sample.suffix].concat(), sample.labels) else {
             return;
         };
-        let counter = with_recorder(|recorder| {
-            help.into_iter()
-                .for_each(|help| recorder.describe_counter(key.name_shared(), None, help.into()));
-            recorder.register_counter(&key, &SOURCE)
-        });
+        let (help, value) = (sample.help.map(str::to_owned), sample.value.to_string());
+        // The facade's counters are whole numbers, so a sum of seconds is a gauge there.
+        if sample.kind == "gauge" || sample.suffix == "_sum" {
+            if let Some(help) = help {
+                with_recorder(|it| it.describe_gauge(key.name_shared(), None, help.into()));
+            }
+            set_gauge(&key, value.parse().unwrap_or(f64::NAN));
+            self.gauges.insert(key, true);
+        } else {
+            if let Some(help) = help {
+                with_recorder(|it| it.describe_counter(key.name_shared(), None, help.into()));
+            }
+            self.set_counter(key, value.parse().unwrap_or_default());
+        }
+    }
+
+    fn set_counter(&mut self, key: Key, value: u64) {
+        let counter = with_recorder(|recorder| recorder.register_counter(&key, &SOURCE));
         let total = self.counters.entry(key).or_default();
         total.published += value.checked_sub(total.last_read).unwrap_or(value);
         (total.last_read, total.is_seen) = (value, true);
         counter.absolute(total.published);
     }
 
-    fn gauge(&mut self, name: String, help: Option<String>, labels: Labels<'_>, value: f64) {
-        let Some(key) = self.key(name, labels) else {
-            return;
-        };
-        if let Some(help) = help {
-            with_recorder(|it| it.describe_gauge(key.name_shared(), None, help.into()));
-        }
-        set_gauge(&key, value);
-        self.gauges.insert(key, true);
-    }
-}
-
-impl Published {
     fn key(&mut self, name: String, labels: Labels<'_>) -> Option<Key> {
         let label = |&(label, value): &(&str, &str)| match label {
             "name" => Some(Label::new("name", self.admit(value)?)),
@@ -189,8 +187,11 @@ mod tests {
     #[test]
     fn names_beyond_the_limit_are_left_out_and_known_ones_go_on() {
         let mut published = Published::default();
+        let mut export = |sample: &MetricSample<'_>| published.record(sample);
+        let mut metrics = Metrics::new(&mut export);
+        let mut calls = metrics.counter("calls", "Calls.");
         for number in (0..MAX_NAMES + 10).chain([0]) {
-            published.counter("calls".into(), None, &[("name", &number.to_string())], 1);
+            calls.sample(&[("name", &number.to_string())], 1);
         }
         assert_eq!(published.counters.len(), MAX_NAMES);
         assert!(published.admit("0").is_some() && published.admit("new").is_none());

@@ -1,12 +1,13 @@
 //! The metrics, for a Prometheus scrape or for the `metrics` facade.
 
+mod breakers;
 #[cfg(feature = "metrics")]
 mod facade;
+mod family;
 mod policies;
 mod scrape;
-mod text;
 
 #[cfg(feature = "metrics")]
 pub use facade::MetricsPublisher;
+pub use family::{Family, Metrics};
 pub(crate) use scrape::{Collector, scrape};
-pub use text::{CounterFamily, GaugeFamily, HistogramFamily, Metrics};

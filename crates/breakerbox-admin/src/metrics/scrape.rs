@@ -1,224 +1,49 @@
-//! One scrape: the metrics of the breakers and the fleet, and then all the others.
+//! One scrape, in Prometheus's text format, version 0.0.4.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
-use breakerbox::internals::fleet;
-use breakerbox::internals::report::Figures;
-use breakerbox::{Breaker, Observable, Registry};
+use breakerbox::{Observable, Registry};
 
-use super::policies;
-use super::text::Metrics;
-use crate::reading::{Reading, Status, percent};
+use super::breakers::write_all;
+use super::family::{MetricSample, Metrics};
 use crate::reply::{self, Reply};
 
 const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
-pub(super) const STATE: &str = "resilience4j_circuitbreaker_state";
 
 /// Adds the gateway's own metrics to a scrape.
-pub(crate) type Collector = Box<dyn Fn(&mut Metrics) + Send + Sync>;
+pub(crate) type Collector = Box<dyn Fn(&mut Metrics<'_>) + Send + Sync>;
 
 pub(crate) fn scrape(
     registry: &Registry,
     watched: &[Arc<dyn Observable>],
     collectors: &[Collector],
 ) -> Reply {
-    let mut metrics = Metrics::new(None);
-    metrics
-        .text
-        .reserve(registry.len() * TYPICAL_BYTES_PER_BREAKER);
+    let mut text = String::with_capacity(registry.len() * TYPICAL_BYTES_PER_BREAKER);
+    let mut export = |sample: &MetricSample<'_>| write_line(&mut text, sample);
+    let mut metrics = Metrics::new(&mut export);
     write_all(&mut metrics, registry, watched);
     collectors.iter().for_each(|collect| collect(&mut metrics));
-    reply::whole("text/plain; version=0.0.4; charset=utf-8", metrics.text)
+    reply::whole("text/plain; version=0.0.4; charset=utf-8", text)
 }
 
-pub(super) fn write_all(
-    metrics: &mut Metrics,
-    registry: &Registry,
-    watched: &[Arc<dyn Observable>],
-) {
-    let mut figures = Figures::default();
-    watched.iter().for_each(|it| it.add_figures(&mut figures));
-    let readings = read_breakers(registry, std::mem::take(&mut figures.breakers));
-    write_states(metrics, &readings);
-    write_totals(metrics, &readings);
-    write_windows(metrics, &readings);
-    write_own_gauges(metrics, &readings);
-    if let Some(fleet) = registry.fleet_status() {
-        write_fleet(metrics, &readings, &fleet);
+fn write_line(text: &mut String, sample: &MetricSample<'_>) {
+    let (name, kind, labels) = (sample.family, sample.kind, sample.labels);
+    if let Some(help) = sample.help {
+        let help = help.replace('\\', r"\\").replace('\n', r"\n");
+        _ = write!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n");
     }
-    policies::write(metrics, &mut figures);
-}
-
-/// Reads the registry's breakers and the `watched` breakers. Breakers with the same name are merged.
-fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
-    let mut breakers = registry.breakers();
-    if !watched.is_empty() {
-        breakers.extend(watched);
-        breakers.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
-        breakers.dedup_by_key(|breaker| breaker.id());
-    }
-    let mut readings = Vec::from_iter(breakers.into_iter().map(Reading::of));
-    readings.dedup_by(|other, kept| {
-        let has_same_name = other.name() == kept.name();
-        if has_same_name {
-            merge(kept, other);
-        }
-        has_same_name
-    });
-    readings
-}
-
-/// Adds up the totals of two breakers. The state and the window come from the breaker that is worse off.
-fn merge(kept: &mut Reading, other: &mut Reading) {
-    let severity = |it: &Reading| {
-        let status = it.status();
-        (status.is_tripped(), status.refuses(), it.snapshot.failures)
-    };
-    if severity(other) > severity(kept) {
-        std::mem::swap(kept, other);
-    }
-    let (sum, more) = (&mut kept.snapshot, &other.snapshot);
-    sum.total_successes += more.total_successes;
-    sum.total_failures += more.total_failures;
-    sum.total_ignored += more.total_ignored;
-    sum.total_rejected += more.total_rejected;
-    // The durations of only some of the calls would give a wrong mean.
-    sum.timings = sum.timings.zip(more.timings).map(|(mut sum, more)| {
-        sum.in_flight += more.in_flight;
-        sum.success_time = sum.success_time.saturating_add(more.success_time);
-        sum.failure_time = sum.failure_time.saturating_add(more.failure_time);
-        sum.ignored_time = sum.ignored_time.saturating_add(more.ignored_time);
-        sum
-    });
-}
-
-fn write_states(metrics: &mut Metrics, readings: &[Reading]) {
-    let states = Status::ALL.map(|status| (status, status.name().to_lowercase()));
-    let help = "1 for the state that the breaker is in, and 0 for the others.";
-    let mut family = metrics.family(STATE, "gauge", help);
-    for reading in readings {
-        for (status, state) in &states {
-            let labels = [("name", reading.name()), ("state", state)];
-            family.count("", &labels, (reading.status() == *status).into());
-        }
-    }
-}
-
-fn write_totals(metrics: &mut Metrics, readings: &[Reading]) {
-    let help = "Finished calls and, for timed breakers, their durations.";
-    let mut family = metrics.family("resilience4j_circuitbreaker_calls_seconds", "summary", help);
-    for reading in readings {
-        let (counts, timings) = (reading.totals(), reading.snapshot.timings);
-        let times = timings.map(|it| [it.success_time, it.failure_time, it.ignored_time]);
-        for (index, kind) in ["successful", "failed", "ignored"].into_iter().enumerate() {
-            let labels = [("kind", kind), ("name", reading.name())];
-            family.count("_count", &labels, counts[index]);
-            if let Some(times) = times {
-                family.number("_sum", &labels, times[index].as_secs_f64());
+    text.extend([name, sample.suffix]);
+    for (index, (label, value)) in labels.iter().enumerate() {
+        text.extend([if index == 0 { "{" } else { "," }, label, "=\""]);
+        match value.bytes().any(|it| matches!(it, b'\\' | b'"' | b'\n')) {
+            true => {
+                *text += &(value.replace('\\', r"\\").replace('"', r#"\""#)).replace('\n', r"\n")
             }
+            false => *text += value,
         }
+        text.push('"');
     }
-
-    let name = "resilience4j_circuitbreaker_not_permitted_calls_total";
-    let mut family = metrics.counter(name, "Calls that the breaker refused.");
-    for reading in readings {
-        let labels = [("kind", "not_permitted"), ("name", reading.name())];
-        family.sample(&labels, reading.snapshot.total_rejected);
-    }
-}
-
-fn write_windows(metrics: &mut Metrics, readings: &[Reading]) {
-    let mut by_kind = |name, help, counts: fn(&Reading) -> [u64; 2]| {
-        let mut family = metrics.family(name, "gauge", help);
-        for reading in readings {
-            for (kind, count) in ["successful", "failed"].into_iter().zip(counts(reading)) {
-                family.count("", &[("kind", kind), ("name", reading.name())], count);
-            }
-        }
-    };
-    by_kind(
-        "resilience4j_circuitbreaker_buffered_calls",
-        "Results in the breaker's window.",
-        |Reading { snapshot, .. }| [snapshot.successes, snapshot.failures],
-    );
-    by_kind(
-        "resilience4j_circuitbreaker_slow_calls",
-        "Slow results in the breaker's window.",
-        |Reading { snapshot, .. }| {
-            let failed = snapshot.slow_failures;
-            [snapshot.slow_calls.saturating_sub(failed), failed]
-        },
-    );
-    write_gauge(
-        metrics,
-        readings,
-        "resilience4j_circuitbreaker_failure_rate",
-        "The percentage of failures in the window, or -1 while no rate is calculated.",
-        |reading| Some(percent(reading.snapshot.failure_rate)),
-    );
-    write_gauge(
-        metrics,
-        readings,
-        "resilience4j_circuitbreaker_slow_call_rate",
-        "The percentage of slow calls in the window, or -1 while no rate is calculated.",
-        |reading| Some(percent(reading.slow_call_rate())),
-    );
-    write_gauge(
-        metrics,
-        readings,
-        "resilience4j_circuitbreaker_max_buffered_calls",
-        "The number of calls that a count-based window holds.",
-        Reading::count_window,
-    );
-}
-
-/// Writes the gauges that Resilience4j does not have.
-fn write_own_gauges(metrics: &mut Metrics, readings: &[Reading]) {
-    write_gauge(
-        metrics,
-        readings,
-        "breakerbox_breaker_in_flight_calls",
-        "Calls in flight through a timed breaker.",
-        |reading| Some(reading.snapshot.timings?.in_flight),
-    );
-    write_gauge(
-        metrics,
-        readings,
-        "breakerbox_breaker_evidence_ratio",
-        "The evidence of failure, scaled so that the circuit opens at 1.",
-        |reading| reading.snapshot.evidence,
-    );
-}
-
-fn write_fleet(metrics: &mut Metrics, readings: &[Reading], fleet: &fleet::Status) {
-    let help = "1 if the last exchange with the fleet's store succeeded.";
-    let mut reachable = metrics.gauge("breakerbox_fleet_store_reachable", help);
-    reachable.sample(&[], fleet.store_reachable.into());
-    if fleet.store_reachable {
-        let mut nodes = metrics.gauge("breakerbox_fleet_nodes", "Live nodes, including this node.");
-        nodes.sample(&[], fleet.nodes.into());
-    }
-    write_gauge(
-        metrics,
-        readings,
-        "breakerbox_fleet_open_nodes",
-        "Nodes that vote that the circuit is open, because their own calls opened it.",
-        |reading| Some(reading.agreement(Some(fleet))?.open),
-    );
-}
-
-/// Writes a gauge for each breaker that has a value.
-fn write_gauge<T: std::fmt::Display>(
-    metrics: &mut Metrics,
-    readings: &[Reading],
-    name: &'static str,
-    help: &str,
-    value_of: impl Fn(&Reading) -> Option<T>,
-) {
-    let mut family = metrics.family(name, "gauge", help);
-    for reading in readings {
-        if let Some(value) = value_of(reading) {
-            family.number("", &[("name", reading.name())], value);
-        }
-    }
+    text.push_str(if labels.is_empty() { " " } else { "} " });
+    _ = writeln!(text, "{}", sample.value);
 }

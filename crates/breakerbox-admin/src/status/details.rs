@@ -6,7 +6,7 @@ use breakerbox::Mode;
 use breakerbox::internals::describe::describe;
 use serde::Serialize;
 
-use super::level::Level;
+use super::json::Level;
 use super::words::{self, capitalized, counted, number, percent};
 use crate::events::{Event, EventLog};
 use crate::reading::{Reading, Status};
@@ -89,21 +89,15 @@ fn meters(reading: &Reading) -> impl Iterator<Item = Meter> {
         ),
         nearness,
     };
+    let slow_threshold = reading.slow_call_threshold();
     let meters = [
         rate("failed", snapshot.failures, reading.threshold()),
-        rate(
-            "were slow",
-            snapshot.slow_calls,
-            reading.slow_call_threshold(),
-        ),
+        rate("were slow", snapshot.slow_calls, slow_threshold),
         reading.settings.consecutive_failures().map(streak),
         snapshot.evidence.map(evidence),
     ];
     let records_results = !matches!(reading.status(), Status::ForcedOpen | Status::Disabled);
-    meters
-        .into_iter()
-        .flatten()
-        .filter(move |_| records_results)
+    (meters.into_iter().flatten()).filter(move |_| records_results)
 }
 
 /// Whether the breaker is at least half way to opening.

@@ -7,8 +7,9 @@ use std::time::Duration;
 use breakerbox::Mode;
 use jiff::Timestamp;
 
+use super::json::{Chart, Rates};
 use super::outages::Outages;
-use super::series::{Chart, ChartRange, Rates, Series};
+use super::series::{ChartRange, Series};
 use super::totals::{COUNTERS, Counter, Totals};
 use super::trouble::{Sample, Trouble};
 use super::unit::{Sources, Unit};

@@ -1,23 +1,12 @@
-//! The four colours of the dashboard.
+//! Chooses among the four colours of the dashboard.
 
-use serde::Serialize;
-
+use super::json::Level;
 use super::totals::Totals;
 use super::trouble::TROUBLE_SHARE;
 use crate::reading::Status;
 
 /// A loss of this share of requests is as bad as an open circuit.
 const BAD_SHARE: f64 = 0.5;
-
-/// The colour of a unit or a part: red, amber, grey or green. The worst level sorts first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Level {
-    Bad,
-    Warn,
-    Note,
-    Good,
-}
 
 impl Level {
     pub(super) fn of_status(status: Status) -> Self {

@@ -3,15 +3,17 @@
 //!
 //! A *unit* is whatever has a card: a route, a pipeline, or a breaker on its own. The module `unit` reads the current
 //! figures, `history` keeps earlier figures, and `trouble` finds outages in them. From the current and the earlier
-//! figures, `state` decides the state of each unit.
+//! figures, `state` decides the state of each unit, and `report` fills in the types of `json`.
 
 mod context;
 mod details;
 mod history;
+pub mod json;
 mod level;
 mod outages;
 mod parts;
 mod query;
+mod report;
 mod series;
 mod state;
 #[cfg(test)]
@@ -21,259 +23,9 @@ mod trouble;
 mod unit;
 mod words;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use breakerbox::internals::describe::key_in_words;
-use serde::Serialize;
-
-use crate::dashboard::Button;
-use context::Context;
-use details::Details;
 pub(crate) use history::History;
-use history::UnitHistory;
-use level::Level;
-use outages::{Outage, OutageSummary};
-use parts::Part;
-use query::GROUPS;
 pub(crate) use query::Query;
-use series::{Chart, Rates};
-use state::RatedUnit;
+pub(crate) use report::report;
 pub use totals::{COUNTERS, Counter, Totals};
-use totals::{REASONS, ReasonInfo};
 pub(crate) use unit::Sources;
 pub use unit::{Instance, Routes, Unfinished, Unit};
-use words::capitalized;
-
-/// The most tiles that the headline shows. Each unit has one tile.
-const MAX_TILES: usize = 1000;
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Report {
-    level: Level,
-    headline: String,
-    detail: String,
-    /// What each card stands for: "route", "pipeline" or "breaker".
-    unit: &'static str,
-    #[serde(flatten)]
-    traffic: Traffic,
-    routes: Vec<Card>,
-    outages: Vec<OutageSummary>,
-    omitted_outages: usize,
-    fleet: Option<FleetSummary>,
-    /// When the service was built. The history begins at this time.
-    started_at: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    page: Option<Page>,
-}
-
-/// What only the dashboard needs.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Page {
-    may_control: bool,
-    tiles: Vec<Level>,
-    /// How many of the units that pass the filter are in each group.
-    groups: [(&'static str, usize); GROUPS.len()],
-    /// The status of each breaker that an operator has overruled, so that the page can tell what a restart lifts.
-    overruled: BTreeMap<String, &'static str>,
-    selected: Option<Selected>,
-    switches: Vec<Button>,
-}
-
-#[derive(Serialize)]
-struct Card {
-    name: String,
-    level: Level,
-    state: String,
-    summary: String,
-    counted: bool,
-    #[serde(flatten)]
-    traffic: Traffic,
-    reasons: Vec<ReasonCounts>,
-    parts: Vec<Part>,
-}
-
-#[derive(Serialize)]
-struct Traffic {
-    rates: Rates,
-    recent: Counts,
-    total: Counts,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    chart: Option<Chart>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Counts {
-    served: u64,
-    failed: u64,
-    refused: u64,
-    retries: u64,
-    fallbacks: u64,
-    failed_fallbacks: u64,
-}
-
-#[derive(Serialize)]
-struct ReasonCounts {
-    #[serde(flatten)]
-    reason: ReasonInfo,
-    recent: u64,
-    total: u64,
-}
-
-#[derive(Serialize)]
-struct Selected {
-    route: Card,
-    outages: Vec<OutageSummary>,
-    settings: Vec<(String, String)>,
-    breaker: Option<Details>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct FleetSummary {
-    store_reachable: bool,
-    nodes: u32,
-}
-
-pub(crate) fn report(
-    sources: &Sources,
-    history: &History,
-    query: &Query,
-    may_control: bool,
-    switches: Vec<Button>,
-) -> Report {
-    let (units, fleet) = (sources.units(), sources.registry.fleet_status());
-    let context = Context {
-        sources,
-        history,
-        query,
-        fleet: fleet.as_deref(),
-        now: sources.registry.now(),
-    };
-    let unsampled = UnitHistory::new(Totals::default(), 0, context.now);
-    let past = |unit: &Unit| history.units.get(&unit.name).unwrap_or(&unsampled);
-    let rate = |unit| RatedUnit::new(unit, past(unit), history);
-    let mut all = Vec::from_iter(units.iter().map(rate));
-    all.sort_by_cached_key(RatedUnit::rank);
-    let wanted = Vec::from_iter(all.iter().filter(|it| query.wants(it.unit)));
-    let shown = wanted.iter().filter(|it| GROUPS[query.group].1(it));
-    let shown = shown.take(query.cards.unwrap_or(usize::MAX));
-
-    let noun = match sources.routes {
-        Some(_) => "route",
-        None if units.iter().any(|it| !it.is_breaker) => "pipeline",
-        None => "breaker",
-    };
-    let (level, headline, detail) = state::headline(&all, &history.all.recent(), noun);
-    let mut sum = Totals::default();
-    units.iter().for_each(|it| sum += it.totals);
-    let total = sources.routes.as_ref().map_or(sum, |it| it.totals());
-    let (outages, omitted_outages) = context.outages(&wanted);
-    let breakers = units.iter().flat_map(Unit::breakers);
-    let overruled = breakers.filter(|it| it.is_overruled());
-    Report {
-        level,
-        headline,
-        detail,
-        unit: noun,
-        traffic: context.traffic(&history.all, &total),
-        routes: shown.map(|it| context.card(it, false)).collect(),
-        outages,
-        omitted_outages,
-        fleet: context.fleet.map(|status| FleetSummary {
-            store_reachable: status.store_reachable,
-            nodes: status.nodes,
-        }),
-        started_at: history.started.as_millisecond(),
-        page: query.cards.map(|_| Page {
-            may_control,
-            tiles: all.iter().take(MAX_TILES).map(|it| it.level).collect(),
-            groups: GROUPS.map(|(name, has)| (name, wanted.iter().filter(|it| has(it)).count())),
-            overruled: (overruled.map(|it| (it.name().to_owned(), words::status(it.status()))))
-                .collect(),
-            selected: context.selected(&all),
-            switches,
-        }),
-    }
-}
-
-impl Context<'_> {
-    fn card(&self, rated: &RatedUnit<'_>, in_full: bool) -> Card {
-        let RatedUnit { unit, recent, .. } = rated;
-        let reasons = REASONS.iter().filter(|it| unit.totals[it.counter] > 0);
-        let reasons = reasons.map(|&reason| ReasonCounts {
-            reason,
-            recent: recent[reason.counter],
-            total: unit.totals[reason.counter],
-        });
-        Card {
-            name: unit.name.clone(),
-            level: rated.level,
-            state: capitalized(rated.state.words()),
-            summary: rated.summary(),
-            counted: unit.is_counted(),
-            traffic: self.traffic(rated.past, &unit.totals),
-            reasons: reasons.collect(),
-            parts: self.parts(unit, in_full),
-        }
-    }
-
-    fn traffic(&self, past: &UnitHistory, total: &Totals) -> Traffic {
-        let counts = |totals: &Totals| Counts {
-            served: totals[Counter::Served],
-            failed: totals.failed(),
-            refused: totals.refused(),
-            retries: totals[Counter::Retry],
-            fallbacks: totals[Counter::Fallback],
-            failed_fallbacks: totals[Counter::FailedFallback],
-        };
-        Traffic {
-            rates: past.rates(),
-            recent: counts(&past.recent()),
-            total: counts(total),
-            chart: self.query.cards.map(|_| past.chart(self.query.range)),
-        }
-    }
-
-    /// Lists the outages of the `wanted` units, and of removed units whose names pass the filter.
-    fn outages(&self, wanted: &[&RatedUnit<'_>]) -> (Vec<OutageSummary>, usize) {
-        let (query, ended) = (self.query, &self.history.outages.0);
-        let mut names = BTreeSet::from_iter(ended.keys().filter(|it| query.wants_name(it)));
-        for RatedUnit { unit, past, .. } in wanted {
-            if past.trouble.is_some() || ended.contains_key(&unit.name) {
-                names.insert(&unit.name);
-            }
-        }
-        outages::list(names.into_iter().map(|it| (&**it, self.outages_of(it))))
-    }
-
-    /// The outages of one unit, oldest first.
-    fn outages_of(&self, name: &str) -> Vec<&Outage> {
-        let latest = (self.history.units.get(name)).and_then(|it| it.trouble.as_ref()?.outage());
-        let earlier = self.history.outages.0.get(name).into_iter().flatten();
-        earlier.chain(latest).collect()
-    }
-
-    fn selected(&self, all: &[RatedUnit<'_>]) -> Option<Selected> {
-        let query = self.query;
-        let rated = all.iter().find(|it| match &query.route {
-            Some(route) => *route == it.unit.name,
-            None => it.unit.breakers().any(|it| query.chooses(it)),
-        })?;
-        let (unit, name) = (rated.unit, &rated.unit.name);
-        let mut breakers = unit.breakers().filter(|it| self.is_registered(it));
-        let chosen = breakers.find(|it| query.breaker.is_none() || query.chooses(it));
-        let settings = self.sources.settings_of(name).into_iter();
-        let settings = settings.filter(|(_, value)| value.is_on());
-        let settings = settings.map(|(key, it)| (capitalized(&key_in_words(key)), it.to_string()));
-        let outages = self.outages_of(name);
-        Some(Selected {
-            route: self.card(rated, true),
-            outages: outages.iter().rev().map(|it| it.summary(name)).collect(),
-            settings: settings.collect(),
-            breaker: chosen.map(|it| Details::of(it, &self.sources.events)),
-        })
-    }
-}

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
 
+use super::json::OutageSummary;
 use super::totals::{Counter, RequestOutcome, Totals};
 use super::words::{capitalized, number, percent, time};
 use crate::reading::millis;
@@ -38,21 +38,6 @@ pub(super) struct Outage {
     pub(super) was_closed_by_operator: bool,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct OutageSummary {
-    name: String,
-    at: i64,
-    length_ms: u64,
-    length: String,
-    ongoing: bool,
-    title: &'static str,
-    cause: String,
-    cost: String,
-    failed: u64,
-    refused: u64,
-}
-
 impl Outage {
     pub(super) fn length(&self) -> Duration {
         self.until - self.began
@@ -71,7 +56,7 @@ impl Outage {
             length_ms: millis(self.length()),
             length: time(self.length()),
             ongoing: self.is_ongoing,
-            title: self.title(),
+            title: self.title().into(),
             cause: self.cause(),
             cost: format!("{}, {}", part(failed, "failed"), part(refused, "refused")),
             failed,

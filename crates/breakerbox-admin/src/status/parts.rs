@@ -5,43 +5,19 @@ use std::time::Duration;
 
 use breakerbox::Bulkhead;
 use breakerbox::internals::fleet::Identity;
-use serde::Serialize;
 
 use super::context::Context;
-use super::level::Level;
+use super::json::{AttemptCounts, CardPart, Level};
 use super::state::instance_state;
 use super::unit::{Instance, Unit};
 use super::words::{self, counted, number, percent, time};
 use crate::reading::{Reading, Status};
 use crate::window::RECENT;
 
-#[derive(Serialize)]
-pub(super) struct Part {
-    kind: &'static str,
-    name: String,
-    /// The name by which an operator overrules the part's breaker, or `None` if the registry has no such breaker.
-    breaker: Option<String>,
-    level: Level,
-    state: &'static str,
-    text: String,
-    /// The attempts that an instance has served and that have failed, lately and in all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attempts: Option<Attempts>,
-}
-
-#[derive(Serialize)]
-struct Attempts {
-    recent: [u64; 2],
-    total: [u64; 2],
-}
-
 impl Context<'_> {
     /// Lists the parts, worst first. Endpoints that refuse nothing are listed only if `in_full` is set.
-    pub(super) fn parts(&self, unit: &Unit, in_full: bool) -> Vec<Part> {
-        let circuits = unit
-            .circuits
-            .iter()
-            .map(|it| self.circuit("circuit", it.name(), it));
+    pub(super) fn parts(&self, unit: &Unit, in_full: bool) -> Vec<CardPart> {
+        let circuits = (unit.circuits.iter()).map(|it| self.circuit("circuit", it.name(), it));
         let mut parts = Vec::from_iter(circuits.chain(unit.limits.iter().map(limit)));
         let endpoints = match in_full {
             true => Vec::from_iter(&unit.endpoints),
@@ -64,21 +40,19 @@ impl Context<'_> {
         registered.is_some_and(|it| Identity::of(&reading.breaker).is(&it))
     }
 
-    fn circuit(&self, kind: &'static str, name: &str, reading: &Reading) -> Part {
-        Part {
-            kind,
+    fn circuit(&self, kind: &'static str, name: &str, reading: &Reading) -> CardPart {
+        CardPart {
+            kind: kind.into(),
             name: name.to_owned(),
-            breaker: self
-                .is_registered(reading)
-                .then(|| reading.name().to_owned()),
+            breaker: (self.is_registered(reading)).then(|| reading.name().to_owned()),
             level: Level::of_status(reading.status()),
-            state: words::status(reading.status()),
+            state: words::status(reading.status()).into(),
             text: self.explanation(reading),
             attempts: None,
         }
     }
 
-    fn instance(&self, instance: &Instance) -> Part {
+    fn instance(&self, instance: &Instance) -> CardPart {
         let (level, state, recent @ [served, failed]) = instance_state(instance, self.history);
         let mut part = self.circuit("instance", instance.reading.name(), &instance.reading);
         if served + failed > 0 {
@@ -88,10 +62,10 @@ impl Context<'_> {
             part.text = text.trim_end().to_owned();
         }
         let total = instance.attempts;
-        Part {
+        CardPart {
             level,
-            state,
-            attempts: Some(Attempts { recent, total }),
+            state: state.into(),
+            attempts: Some(AttemptCounts { recent, total }),
             ..part
         }
     }
@@ -126,24 +100,21 @@ impl Context<'_> {
     }
 }
 
-fn limit(slots: &Bulkhead) -> Part {
+fn limit(slots: &Bulkhead) -> CardPart {
     let in_flight = number(slots.in_flight().into());
     let (level, state) = match slots.limit() {
         Some(limit) if limit < slots.max_concurrent() => (Level::Warn, "Limiting"),
         Some(limit) if slots.in_flight() >= limit => (Level::Warn, "Full"),
         _ => (Level::Good, "Has room"),
     };
-    Part {
-        kind: "limit",
+    CardPart {
+        kind: "limit".into(),
         name: slots.name().to_owned(),
         breaker: None,
         level,
-        state,
-        text: match slots.limit() {
-            Some(limit) => format!(
-                "{in_flight} in flight, of at most {}.",
-                number(limit.into())
-            ),
+        state: state.into(),
+        text: match slots.limit().map(|limit| number(limit.into())) {
+            Some(limit) => format!("{in_flight} in flight, of at most {limit}."),
             None => format!("{in_flight} in flight, and no limit now."),
         },
         attempts: None,

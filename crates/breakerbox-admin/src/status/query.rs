@@ -1,6 +1,6 @@
 //! The query string of `GET /status`.
 
-use super::level::Level;
+use super::json::Level;
 use super::series::ChartRange;
 use super::state::RatedUnit;
 use super::unit::Unit;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use super::json::{Chart, Rates};
 
 const SECONDS: u64 = 180;
 const MINUTES: u64 = 60;
@@ -12,28 +12,12 @@ const SMOOTHING: u64 = 2;
 /// The requests that were served, failed and were refused in a second.
 pub(super) type Point = [f32; 3];
 
-/// The current requests per second.
-#[derive(Serialize)]
-pub(super) struct Rates {
-    served: f32,
-    failed: f32,
-    refused: f32,
-}
-
 /// How far back a chart goes.
 #[derive(Clone, Copy, Default)]
 pub(super) enum ChartRange {
     #[default]
     Minutes,
     Hour,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Chart {
-    slot_seconds: u64,
-    /// The oldest point comes first. There are no points from before the unit or the server existed.
-    points: Vec<Point>,
 }
 
 /// Two ring buffers, indexed by the seconds and the minutes since the server started. A minute holds the sum of its

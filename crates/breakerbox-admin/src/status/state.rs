@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use derive_more::Display;
+
 use super::details::is_near_opening;
 use super::history::{History, UnitHistory};
-use super::level::Level;
+use super::json::Level;
 use super::totals::{Counter, ReasonInfo, RequestOutcome, Totals};
 use super::trouble::{MIN_LOSSES, TROUBLE_SHARE, Trouble};
 use super::unit::{Instance, Unit};
@@ -14,7 +16,8 @@ use crate::reading::Status;
 use crate::window::RECENT;
 
 /// The state that a card shows. Among cards of the same level, states that are declared earlier sort first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "snake_case")]
 pub(super) enum UnitState {
     CutOff,
     Failing,
@@ -31,21 +34,8 @@ pub(super) enum UnitState {
 }
 
 impl UnitState {
-    pub(super) fn words(self) -> &'static str {
-        match self {
-            Self::CutOff => "cut off",
-            Self::Failing => "failing",
-            Self::Overloaded => "overloaded",
-            Self::RateLimited => "rate limited",
-            Self::Probing => "probing",
-            Self::NotAnswering => "not answering",
-            Self::Degraded => "degraded",
-            Self::Recovering => "recovering",
-            Self::Unguarded => "unguarded",
-            Self::Refusing => "refusing",
-            Self::Serving => "serving",
-            Self::Idle => "idle",
-        }
+    pub(super) fn words(self) -> String {
+        self.to_string().replace('_', " ")
     }
 }
 
@@ -114,11 +104,8 @@ impl<'a> RatedUnit<'a> {
         let outage = self.past.trouble.as_ref().and_then(|it| it.outage());
         let unfinished = self.unit.unfinished.map_or(0, |it| it.all);
         if let Some((length, waiting)) = self.past.stall(self.unit) {
-            format!(
-                "No answer for {}, with {} waiting.",
-                time(length),
-                counted(waiting, "call")
-            )
+            let (length, waiting) = (time(length), counted(waiting, "call"));
+            format!("No answer for {length}, with {waiting} waiting.")
         } else if !self.unit.is_counted() {
             "A disabled breaker counts no calls.".to_owned()
         } else if self.recent.requests() > 0 {
@@ -185,13 +172,10 @@ pub(super) fn instance_state(
 
 /// The shares of the recent requests that failed and that were refused, each with its commonest reason.
 fn losses(recent: &Totals) -> Option<String> {
+    use RequestOutcome::{Denied, Failed, Refused};
     let mut kinds = [
-        (recent.failed(), "failed", &[RequestOutcome::Failed][..]),
-        (
-            recent.refused(),
-            "refused",
-            &[RequestOutcome::Refused, RequestOutcome::Denied],
-        ),
+        (recent.failed(), "failed", &[Failed][..]),
+        (recent.refused(), "refused", &[Refused, Denied]),
     ];
     kinds.sort_by_key(|kind| Reverse(kind.0));
     let parts = kinds.into_iter().filter_map(|(count, verb, outcomes)| {

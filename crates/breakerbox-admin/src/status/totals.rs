@@ -2,23 +2,22 @@
 
 use std::ops::{AddAssign, Index, IndexMut};
 
-use serde::Serialize;
+use derive_more::Display;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq, Eq, Display)]
+#[display(rename_all = "kebab-case")]
 pub(super) enum RequestOutcome {
     Failed,
     Refused,
     /// The request was refused because it was unauthorized or malformed. Such refusals never make an outage.
-    #[serde(rename = "refused")]
+    #[display("refused")]
     Denied,
 }
 
 /// A reason why a request was not served, with the text that the dashboard shows for the reason.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy)]
 pub(super) struct ReasonInfo {
     pub(super) outcome: RequestOutcome,
-    #[serde(rename = "reason")]
     pub(super) counter: Counter,
     pub(super) text: &'static str,
 }
@@ -27,8 +26,8 @@ macro_rules! reasons {
     ($($reason:ident: $outcome:ident, $words:literal;)*) => {
         /// What a unit counts. Each request counts once, as `Served` or under a reason, which has the same name in the
         /// gateway's log. `Retry`, `FailedFallback` and `Fallback` are counted in addition.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-        #[serde(rename_all = "snake_case")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+        #[display(rename_all = "snake_case")]
         #[allow(missing_docs)]
         pub enum Counter { Served, $($reason,)* Retry, FailedFallback, Fallback }
 

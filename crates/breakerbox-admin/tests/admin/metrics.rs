@@ -26,7 +26,7 @@ fn own_metrics(metrics: &mut Metrics) {
     metrics.gauge("shop_unused", "Has no samples.");
     let buckets = [(0.005, 3), (1.0, 1), (f64::INFINITY, 2)];
     let mut waits = metrics.histogram("shop_wait_seconds", "Waits.");
-    waits.sample(&[("route", "a")], buckets, 9.25);
+    waits.buckets(&[("route", "a")], buckets, 9.25);
 }
 
 fn join_fleet(site: &Site, store_reachable: bool) {

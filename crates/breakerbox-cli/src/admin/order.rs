@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use breakerbox_admin::internals::json::{CardPart, StatusReport};
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::view::{RoutePart, View};
-use super::{Admin, AdminAddress};
-use crate::simulate::text::printable;
-use crate::{Failure, print};
+use super::client::{AdminAddress, AdminClient};
+use crate::output::{Failure, print};
+use crate::text::printable;
 
 const HELP: &str = "\
 Examples:
@@ -20,7 +20,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub(crate) struct Args {
+pub(crate) struct OrderArgs {
     /// A breaker; or a route, an endpoint or an instance's address that has one breaker
     name: String,
 
@@ -33,21 +33,18 @@ pub(crate) struct Args {
 }
 
 /// `update` is the admin API's word for the order.
-pub(crate) fn run(args: &Args, update: &str) -> Result<(), Failure> {
-    let (admin, name) = (Admin::at(&args.target)?, args.name.as_str());
-    let (view, _) = admin.view()?;
+pub(crate) fn run(args: &OrderArgs, update: &str) -> Result<(), Failure> {
+    let (admin, name) = (AdminClient::at(&args.target)?, args.name.as_str());
+    let (view, _) = admin.status()?;
     let breaker = match args.breaker {
         true => name,
         false => breaker_of(name, &view).map_err(|it| Failure::Input(printable(&it)))?,
     };
     let order = json!({"name": breaker, "updateState": update});
     let reply = admin.ask("/actuator/circuitbreakers", Some(order))?;
-    let reply = reply.map_err(|refusal| match refusal.status {
-        StatusCode::NOT_FOUND => Failure::Input(printable(&unknown(name, &view))),
-        _ => admin.explain(refusal),
-    })?;
+    let reply = reply.ok_or_else(|| Failure::Input(printable(&unknown(name, &view))))?;
     let state = reply["currentState"].as_str();
-    let state = state.ok_or_else(|| admin.is_other_server(StatusCode::OK))?;
+    let state = state.ok_or_else(|| admin.wrong_server(StatusCode::OK))?;
     let state = state.to_lowercase().replace('_', " ");
     let mut told = format!("The breaker {breaker} is now {state}.");
     let sharing = parts(&view).filter(|it| it.2 == breaker).map(|it| it.0);
@@ -59,14 +56,14 @@ pub(crate) fn run(args: &Args, update: &str) -> Result<(), Failure> {
 }
 
 /// Lists each part that has a breaker, as the route's name, the part and the breaker's name.
-fn parts(view: &View) -> impl Iterator<Item = (&str, &RoutePart, &str)> {
+fn parts(view: &StatusReport) -> impl Iterator<Item = (&str, &CardPart, &str)> {
     view.routes.iter().flat_map(|route| {
         (route.parts.iter()).filter_map(|it| Some((&*route.name, it, it.breaker.as_deref()?)))
     })
 }
 
 /// Resolves `name` to one breaker. An unlisted name is returned as it is, since a breaker may still have it.
-fn breaker_of<'a>(name: &'a str, view: &'a View) -> Result<&'a str, String> {
+fn breaker_of<'a>(name: &'a str, view: &'a StatusReport) -> Result<&'a str, String> {
     // A name may have been copied from `status`, with its escapes.
     let is_named = |text: &str| text == name || printable(text) == name;
     let mut found = BTreeSet::new();
@@ -89,19 +86,17 @@ fn breaker_of<'a>(name: &'a str, view: &'a View) -> Result<&'a str, String> {
     }
 }
 
-fn unknown(name: &str, view: &View) -> String {
+fn unknown(name: &str, view: &StatusReport) -> String {
     let instances = parts(view).filter(|(route, part, _)| {
         let service = part.name.rsplit_once('@').map(|it| it.0);
         part.kind == "instance" && (*route == name || service == Some(name))
     });
     let instances = Vec::from_iter(BTreeSet::from_iter(instances.map(|it| it.2)));
+    let unit = &view.unit;
     if !instances.is_empty() {
         format!("{name:?} has no circuit breaker of its own; its instances are {instances:?}")
     } else if view.routes.iter().any(|it| it.name == name) {
-        format!(
-            "the {} {name:?} has no circuit breaker of its own",
-            view.unit
-        )
+        format!("the {unit} {name:?} has no circuit breaker of its own")
     } else {
         format!(
             "no breaker, route or instance is named {name:?}; `breakerbox status` shows the names"

@@ -1,10 +1,10 @@
 //! `breakerbox status`: the dashboard's view, as a table or as JSON.
 
-use super::view::{Outage, RouteStatus, View};
-use super::{Admin, AdminAddress};
-use crate::simulate::table::aligned;
-use crate::simulate::text::{count, is_unprintable, printable};
-use crate::{Failure, print};
+use breakerbox_admin::internals::json::{Card, OutageSummary, StatusReport};
+
+use super::client::{AdminAddress, AdminClient};
+use crate::output::{Failure, print};
+use crate::text::{Table, count, is_unprintable, printable};
 
 const HELP: &str = "\
 Examples:
@@ -15,7 +15,7 @@ The token is read from BREAKERBOX_ADMIN_TOKEN, or else from BREAKERBOX_ADMIN_REA
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub(crate) struct Args {
+pub(crate) struct StatusArgs {
     #[command(flatten)]
     target: AdminAddress,
 
@@ -24,60 +24,40 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> Result<(), Failure> {
-    let (view, json) = Admin::at(&args.target)?.view()?;
-    if !args.json {
-        return print(&String::from_iter(
-            lines(&view).iter().map(|it| printable(it) + "\n"),
-        ));
-    }
+pub(crate) fn run(args: &StatusArgs) -> Result<(), Failure> {
+    let (view, json) = AdminClient::at(&args.target)?.status()?;
     // JSON leaves some control characters as they are, and terminals obey them.
     let escape = |c: char| match c != '\n' && is_unprintable(c) {
         true => format!("\\u{:04x}", u32::from(c)),
         false => c.to_string(),
     };
-    print(&String::from_iter(
-        format!("{json:#}\n").chars().map(escape),
-    ))
+    let text: String = match args.json {
+        true => format!("{json:#}\n").chars().map(escape).collect(),
+        false => lines(&view).iter().map(|it| printable(it) + "\n").collect(),
+    };
+    print(&text)
 }
 
-fn lines(view: &View) -> Vec<String> {
+fn lines(view: &StatusReport) -> Vec<String> {
     let mut lines = vec![view.headline.clone(), view.detail.clone()];
-    lines.extend(
-        view.fleet
-            .as_ref()
-            .map(|fleet| match fleet.store_reachable {
-                true => format!(
-                    "Nodes in the fleet: {}. The counts are this node's.",
-                    fleet.nodes
-                ),
-                false => "The fleet's store cannot be reached.".to_owned(),
-            }),
-    );
     lines.retain(|it| !it.is_empty());
+    lines.extend(view.fleet.iter().map(|it| match it.store_reachable {
+        true => format!(
+            "Nodes in the fleet: {}. The counts are this node's.",
+            it.nodes
+        ),
+        false => "The fleet's store cannot be reached.".to_owned(),
+    }));
 
-    let headings = [
-        &*view.unit,
-        "state",
-        "served",
-        "failed",
-        "refused",
-        "retries",
-    ];
-    let mut rows = vec![headings.map(String::from).to_vec()];
-    rows.extend(view.routes.iter().map(cells));
-    // The table puts every column but the first flush right, and words read better flush left.
-    let width = rows.iter().map(|it| it[1].len()).max().unwrap_or(0);
-    for row in &mut rows {
-        row[1] = format!("{:width$}", row[1]);
-    }
-    let table = aligned(&rows);
-    let mut rows = table.lines().map(String::from);
-    lines.extend([
-        String::new(),
-        rows.next().unwrap_or_default() + "  (last 10 s)",
-    ]);
-    for (route, row) in view.routes.iter().zip(rows) {
+    let short_name = |it: &Card| printable(if is_long(&it.name) { "" } else { &it.name });
+    let mut table = Table::new(&view.routes, &view.unit, short_name);
+    table.text_column("state", |it| printable(&it.state));
+    table.column("served", |it| count(it.traffic.recent.served as f64));
+    table.column("failed", |it| count(it.traffic.recent.failed as f64));
+    table.column("refused", |it| count(it.traffic.recent.refused as f64));
+    table.column("retries", |it| count(it.traffic.recent.retries as f64));
+    lines.extend([String::new(), table.lines.remove(0) + "  (last 10 s)"]);
+    for (route, row) in view.routes.iter().zip(table.lines) {
         lines.extend(is_long(&route.name).then(|| route.name.clone()));
         lines.push(row);
         lines.extend(details(route).map(|it| format!("  {}", it.trim_end())));
@@ -98,22 +78,10 @@ fn is_long(name: &str) -> bool {
     name.chars().count() > 40
 }
 
-fn cells(route: &RouteStatus) -> Vec<String> {
-    let recent = &route.recent;
-    let counts = [recent.served, recent.failed, recent.refused, recent.retries];
-    let name = if is_long(&route.name) {
-        ""
-    } else {
-        &route.name
-    };
-    let texts = [printable(name), printable(&route.state)];
-    texts.into_iter().chain(counts.map(count)).collect()
-}
-
-fn details(route: &RouteStatus) -> impl Iterator<Item = String> {
+fn details(route: &Card) -> impl Iterator<Item = String> {
     let summary = Some(route.summary.clone()).filter(|it| !it.is_empty());
     let reasons = route.reasons.iter().map(|it| {
-        let (recent, total) = (count(it.recent), count(it.total));
+        let (recent, total) = (count(it.recent as f64), count(it.total as f64));
         format!("{recent} {} ({total} in all): {}", it.outcome, it.text)
     });
     let parts = (route.parts.iter())
@@ -121,19 +89,13 @@ fn details(route: &RouteStatus) -> impl Iterator<Item = String> {
     summary.into_iter().chain(reasons).chain(parts)
 }
 
-fn outage(outage: &Outage) -> [String; 2] {
-    let Outage {
-        name,
-        title,
-        cause,
-        cost,
-        ..
-    } = outage;
-    let at = jiff::Timestamp::from_millisecond(outage.at).unwrap_or_default();
-    let seconds = count((outage.length_ms / 1e3).ceil());
-    let unit = if outage.ongoing { "s so far" } else { "s" };
+fn outage(it: &OutageSummary) -> [String; 2] {
+    let (name, title, cost) = (&it.name, &it.title, &it.cost);
+    let at = jiff::Timestamp::from_millisecond(it.at).unwrap_or_default();
+    let seconds = count(it.length_ms.div_ceil(1_000) as f64);
+    let unit = if it.ongoing { "s so far" } else { "s" };
     [
         format!("  {at:.0}  {name}: {title}, {seconds} {unit}; {cost}"),
-        format!("    {cause}"),
+        format!("    {}", it.cause),
     ]
 }

@@ -17,20 +17,14 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn new() -> (Self, Receiver<String>) {
         let (lines, receiver) = mpsc::sync_channel(BACKLOG);
-        (
-            Self {
-                started: Instant::now(),
-                lines,
-            },
-            receiver,
-        )
+        let started = Instant::now();
+        (Self { started, lines }, receiver)
     }
 
     pub(super) fn note(&self, service: &str, news: &str) {
         let seconds = self.started.elapsed().as_secs_f64();
-        _ = self
-            .lines
-            .try_send(format!("{seconds:6.1} s  {service:9}  {news}\n"));
+        let line = format!("{seconds:6.1} s  {service:9}  {news}\n");
+        _ = self.lines.try_send(line);
     }
 
     pub(super) fn note_transition(&self, transition: &Transition) {

@@ -13,33 +13,33 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::shop::Service;
+use super::shop::ShopService;
 
 const CLIENTS_PER_SERVICE: u32 = 4;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// Traffic rises and falls by this share, as real traffic would.
-const SWELL: f64 = 0.25;
-const SWELL_SECONDS: f64 = 47.0;
+const WAVE: f64 = 0.25;
+const WAVE_SECONDS: f64 = 47.0;
 
 #[derive(Clone, Copy)]
-struct Client {
+struct ShopClient {
     gateway: SocketAddr,
-    service: &'static Service,
+    service: &'static ShopService,
     started: Instant,
-    swell_phase: f64,
+    wave_phase: f64,
 }
 
-pub(super) fn start(gateway: SocketAddr, service: &'static Service, random: &mut Rng) {
-    let client = Client {
+pub(super) fn start(gateway: SocketAddr, service: &'static ShopService, random: &mut Rng) {
+    let client = ShopClient {
         gateway,
         service,
         started: Instant::now(),
-        swell_phase: random.f64(),
+        wave_phase: random.f64(),
     };
     for _ in 0..CLIENTS_PER_SERVICE {
         let mut random = random.fork();
         tokio::spawn(async move {
-            while client.converse(&mut random).await.is_err() {
+            while client.send_requests(&mut random).await.is_err() {
                 sleep(RECONNECT_PAUSE).await;
             }
         });
@@ -68,26 +68,22 @@ pub(super) async fn ask_once(gateway: SocketAddr, route: &str) -> Result<()> {
     ask(&mut connect(gateway).await?, gateway, route).await
 }
 
-impl Client {
+impl ShopClient {
     /// Returns only when the connection breaks.
-    async fn converse(self, random: &mut Rng) -> Result<()> {
+    async fn send_requests(self, random: &mut Rng) -> Result<()> {
         let mut sender = connect(self.gateway).await?;
         loop {
             let next = Instant::now() + self.mean_pause().mul_f64(0.25 + 1.5 * random.f64());
             let routes = self.service.routes();
-            ask(
-                &mut sender,
-                self.gateway,
-                routes[random.usize(..routes.len())],
-            )
-            .await?;
+            let route = routes[random.usize(..routes.len())];
+            ask(&mut sender, self.gateway, route).await?;
             sleep_until(next).await;
         }
     }
 
     fn mean_pause(self) -> Duration {
-        let turns = self.swell_phase + self.started.elapsed().as_secs_f64() / SWELL_SECONDS;
-        let rate = self.service.requests_per_second * (1.0 + SWELL * (turns * TAU).sin());
+        let turns = self.wave_phase + self.started.elapsed().as_secs_f64() / WAVE_SECONDS;
+        let rate = self.service.requests_per_second * (1.0 + WAVE * (turns * TAU).sin());
         Duration::from_secs_f64(f64::from(CLIENTS_PER_SERVICE) / rate)
     }
 }

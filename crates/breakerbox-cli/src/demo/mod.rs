@@ -11,21 +11,20 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use breakerbox_admin::internals::{Switch, add_switch};
+use breakerbox_admin::internals::add_switch;
 use breakerbox_gateway::Gateway;
 use fastrand::Rng;
 use jiff::SignedDuration;
 
-use crate::{Failure, print};
+use crate::output::{Failure, print};
 use journal::Journal;
 use shop::{SCARCE, SCRIPTED, SERVICES};
-use surge::Surge;
-use upstream::Upstream;
+use upstream::ShopServer;
 
 const SEED: u64 = 7;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct DemoArgs {
     /// Stop after this long, such as 30s or 5m; a bare number is seconds [default: until Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
@@ -36,18 +35,14 @@ pub(crate) struct Args {
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = match text.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text
-            .trim()
-            .parse::<SignedDuration>()
-            .ok()
-            .and_then(|time| time.try_into().ok()),
+    let duration = match (text.trim().parse(), text.trim().parse::<SignedDuration>()) {
+        (Ok(seconds), _) => Duration::try_from_secs_f64(seconds).ok(),
+        (_, spelled) => spelled.ok().and_then(|time| time.try_into().ok()),
     };
     duration.ok_or_else(|| "write a length of time, such as 30s, 5m or 1h".into())
 }
 
-pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+pub(crate) fn run(args: &DemoArgs) -> Result<(), Failure> {
     let cannot_start = |error| Failure::Input(format!("cannot start the demo: {error}"));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
@@ -61,20 +56,18 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
 
     let mut upstreams = Vec::new();
     for service in &SERVICES {
-        let upstream = Upstream::start(service, random.fork(), journal.clone());
+        let upstream = ShopServer::start(service, random.fork(), journal.clone());
         upstreams.push(runtime.block_on(upstream).map_err(cannot_start)?);
     }
     let gateway = start_gateway(args.port, &upstreams)?;
-    let surge = Surge::start(gateway.address(), journal.clone());
-    gateway
-        .registry()
-        .subscribe(move |transition| journal.note_transition(transition));
+    let surge = surge::start(gateway.address(), journal.clone());
+    (gateway.registry()).subscribe(move |transition| journal.note_transition(transition));
     let admin = gateway.admin().expect("the demo has an admin port");
-    for (service, upstream) in SERVICES.iter().zip(upstreams) {
-        add_switch(admin, upstream.clone());
-        load::start(gateway.address(), service, &mut random);
-        if service.name == SCRIPTED {
-            runtime.spawn(upstream.follow_script());
+    for upstream in upstreams {
+        add_switch(admin, upstream.switch.clone());
+        load::start(gateway.address(), upstream.service, &mut random);
+        if upstream.service.name == SCRIPTED {
+            runtime.spawn(upstream::follow_script(upstream.switch.clone()));
         }
     }
     add_switch(admin, surge);
@@ -84,11 +77,8 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     print(&journal::summary(gateway.registry()))
 }
 
-fn start_gateway(port: u16, upstreams: &[Arc<Upstream>]) -> Result<Gateway, Failure> {
-    let addresses: Vec<_> = upstreams
-        .iter()
-        .map(|upstream| (upstream.name(), upstream.address))
-        .collect();
+fn start_gateway(port: u16, upstreams: &[Arc<ShopServer>]) -> Result<Gateway, Failure> {
+    let addresses = Vec::from_iter(upstreams.iter().map(|it| (it.service.name, it.address)));
     let start = |port| Gateway::start(&shop::config(port, &addresses));
     start(port)
         .or_else(|_| start(0))

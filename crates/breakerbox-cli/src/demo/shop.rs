@@ -17,16 +17,16 @@ pub(super) const SCARCE_WORKERS: u32 = 6;
 pub(super) const SCARCE_WORK: Duration = Duration::from_millis(100);
 
 /// Each service has a breaker of its name in `shop.yml`.
-pub(super) static SERVICES: [Service; 6] = [
-    Service::new("accounts", 24.0, 0.0, Breakage::Errors),
-    Service::new("inventory", 32.0, 0.03, Breakage::Errors),
-    Service::new("orders", 48.0, 0.0, Breakage::Errors),
-    Service::new("payments", 16.0, 0.0, Breakage::Hangs),
-    Service::new("store", 20.0, 0.01, Breakage::Errors),
-    Service::new("shipping", 12.0, 0.01, Breakage::Errors),
+pub(super) static SERVICES: [ShopService; 6] = [
+    ShopService::new("accounts", 24.0, 0.0, Breakage::Errors),
+    ShopService::new("inventory", 32.0, 0.03, Breakage::Errors),
+    ShopService::new("orders", 48.0, 0.0, Breakage::Errors),
+    ShopService::new("payments", 16.0, 0.0, Breakage::Hangs),
+    ShopService::new("store", 20.0, 0.01, Breakage::Errors),
+    ShopService::new("shipping", 12.0, 0.01, Breakage::Errors),
 ];
 
-pub(super) struct Service {
+pub(super) struct ShopService {
     pub(super) name: &'static str,
     pub(super) requests_per_second: f64,
     /// The share of requests that fail even while it is healthy.
@@ -41,7 +41,7 @@ pub(super) enum Breakage {
     Hangs,
 }
 
-impl Service {
+impl ShopService {
     /// The routes that share the service's requests. A route's path is its name.
     pub(super) fn routes(&self) -> &[&'static str] {
         match self.name {

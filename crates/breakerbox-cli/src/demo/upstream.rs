@@ -2,9 +2,9 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::iter::{once, repeat};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox_admin::internals::Switch;
@@ -14,73 +14,65 @@ use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::sleep;
 
 use super::journal::Journal;
-use super::shop::{Breakage, SCARCE, SCARCE_WORK, SCARCE_WORKERS, Service};
+use super::shop::{Breakage, SCARCE, SCARCE_WORK, SCARCE_WORKERS, ShopService};
 
 /// Seconds of health, then of outage. The first round is short, so that it is seen at once.
 const FIRST_ROUND: (u64, u64) = (2, 6);
 const LATER_ROUNDS: (u64, u64) = (20, 12);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct Upstream {
-    service: &'static Service,
+pub(super) struct ShopServer {
+    pub(super) service: &'static ShopService,
     pub(super) address: SocketAddr,
-    journal: Journal,
-    is_broken: AtomicBool,
-    is_switched_by_user: AtomicBool,
+    /// The service is broken while its switch is on.
+    pub(super) switch: Arc<Switch>,
     random: Mutex<Rng>,
     /// `None` if the service has enough workers for any load.
     workers: Option<Semaphore>,
 }
 
-impl Upstream {
+/// Alternates between health and outage, until a user presses the service's button on the dashboard.
+pub(super) async fn follow_script(switch: Arc<Switch>) {
+    for (healthy, broken) in once(FIRST_ROUND).chain(repeat(LATER_ROUNDS)) {
+        for (seconds, then_broken) in [(healthy, true), (broken, false)] {
+            sleep(Duration::from_secs(seconds)).await;
+            if switch.was_pressed() {
+                return;
+            }
+            switch.set(then_broken);
+        }
+    }
+}
+
+impl ShopServer {
     pub(super) async fn start(
-        service: &'static Service,
+        service: &'static ShopService,
         random: Rng,
         journal: Journal,
     ) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let labels = ["Break", "Mend"].map(|verb| format!("{verb} {}", service.name));
+        let announce = move |is_broken| {
+            let news = match (is_broken, service.breakage) {
+                (true, Breakage::Errors) => "upstream breaks: it answers 500",
+                (true, Breakage::Hangs) => "upstream breaks: it hangs",
+                (false, _) => "upstream is mended",
+            };
+            journal.note(service.name, news);
+        };
         let upstream = Arc::new(Self {
             service,
             address: listener.local_addr()?,
-            journal,
-            is_broken: AtomicBool::new(false),
-            is_switched_by_user: AtomicBool::new(false),
+            switch: Switch::new(service.name, labels, announce),
             random: Mutex::new(random),
             workers: (service.name == SCARCE).then(|| Semaphore::new(SCARCE_WORKERS as usize)),
         });
         tokio::spawn(Arc::clone(&upstream).serve(listener));
         Ok(upstream)
-    }
-
-    /// Alternates between health and outage, until a user presses the service's button on the dashboard.
-    pub(super) async fn follow_script(self: Arc<Self>) {
-        for (healthy, broken) in [FIRST_ROUND]
-            .into_iter()
-            .chain(std::iter::repeat(LATER_ROUNDS))
-        {
-            for (seconds, then_broken) in [(healthy, true), (broken, false)] {
-                sleep(Duration::from_secs(seconds)).await;
-                if self.is_switched_by_user.load(Relaxed) {
-                    return;
-                }
-                self.turn(then_broken);
-            }
-        }
-    }
-
-    fn turn(&self, broken: bool) {
-        let news = match (broken, self.service.breakage) {
-            (true, Breakage::Errors) => "upstream breaks: it answers 500",
-            (true, Breakage::Hangs) => "upstream breaks: it hangs",
-            (false, _) => "upstream is mended",
-        };
-        if self.is_broken.swap(broken, Relaxed) != broken {
-            self.journal.note(self.service.name, news);
-        }
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -96,11 +88,7 @@ impl Upstream {
     }
 
     async fn answer(self: Arc<Self>) -> Result<Response<String>, Infallible> {
-        let mut random = self
-            .random
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .fork();
+        let mut random = self.random.lock().await.fork();
         match &self.workers {
             Some(workers) => {
                 let _worker = workers.acquire().await;
@@ -108,7 +96,7 @@ impl Upstream {
             }
             None => sleep(Duration::from_millis(random.u64(2..25))).await,
         }
-        let is_broken = self.is_broken.load(Relaxed);
+        let is_broken = self.switch.is_on();
         if is_broken && self.service.breakage == Breakage::Hangs {
             // Ends when the gateway gives up and closes the connection.
             std::future::pending::<()>().await;
@@ -120,25 +108,5 @@ impl Upstream {
         let mut response = Response::new(format!("{} answers {status}\n", self.service.name));
         *response.status_mut() = status;
         Ok(response)
-    }
-}
-
-impl Switch for Upstream {
-    fn name(&self) -> &str {
-        self.service.name
-    }
-
-    fn label(&self) -> String {
-        let verb = if self.is_broken() { "Mend" } else { "Break" };
-        format!("{verb} {}", self.service.name)
-    }
-
-    fn is_broken(&self) -> bool {
-        self.is_broken.load(Relaxed)
-    }
-
-    fn set_broken(&self, broken: bool) {
-        self.is_switched_by_user.store(true, Relaxed);
-        self.turn(broken);
     }
 }

@@ -8,11 +8,12 @@ use std::time::Duration;
 use breakerbox_gateway::{Gateway, GatewayConfig};
 use tokio::time::sleep;
 
-use crate::Failure;
-use crate::files::Files;
+use crate::check::{fail_on_errors, problems};
+use crate::files::ConfigArgs;
 use crate::logging::Logging;
+use crate::output::Failure;
 use signals::{Signal, Signals};
-use watch::Watch;
+use watch::FileWatch;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -33,15 +34,15 @@ A changed file or SIGHUP reloads. SIGTERM or Ctrl-C lets requests finish; a seco
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub(crate) struct Args {
+pub(crate) struct GatewayArgs {
     #[command(flatten)]
-    files: Files,
+    files: ConfigArgs,
 
     #[command(flatten)]
     logging: Logging,
 }
 
-pub(crate) fn run(args: &Args) -> Result<(), Failure> {
+pub(crate) fn run(args: &GatewayArgs) -> Result<(), Failure> {
     let cannot_start = |error| Failure::Input(format!("cannot start: {error}"));
     let _log = args.logging.start();
     // A request takes two descriptors, and the usual soft limit is 1,024.
@@ -56,8 +57,8 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     served
 }
 
-async fn serve(files: &Files, mut signals: Signals) -> Result<(), Failure> {
-    let mut watch = Watch::new(&files.paths);
+async fn serve(files: &ConfigArgs, mut signals: Signals) -> Result<(), Failure> {
+    let mut watch = FileWatch::new(&files.paths);
     let config = watch.load(files);
     files.check_options(&config)?;
     let gateway = start(&config)?;
@@ -82,12 +83,12 @@ async fn serve(files: &Files, mut signals: Signals) -> Result<(), Failure> {
 }
 
 fn start(config: &GatewayConfig) -> Result<Gateway, Failure> {
-    crate::check::verdict(config).inspect_err(|_| eprint!("{}", crate::check::problems(config)))?;
+    fail_on_errors(config).inspect_err(|_| eprint!("{}", problems(config)))?;
     log_problems(config);
     Gateway::start(config).map_err(|error| Failure::Input(error.to_string()))
 }
 
-fn reload(gateway: &Gateway, watch: &mut Watch, files: &Files) {
+fn reload(gateway: &Gateway, watch: &mut FileWatch, files: &ConfigArgs) {
     let config = watch.load(files);
     log_problems(&config);
     if let Err(error) = gateway.reload(&config) {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use breakerbox_gateway::GatewayConfig;
 
-use crate::files::Files;
+use crate::files::ConfigArgs;
 
 /// The most bytes read from a file, which is more than any valid file has.
 const MAX_BYTES: u64 = 32 << 20;
@@ -19,12 +19,12 @@ const MAX_BYTES: u64 = 32 << 20;
 /// For each path, a hash of the file's contents or the folder's names, or `None` if it cannot be read.
 type Digests = BTreeMap<PathBuf, Option<u64>>;
 
-pub(super) struct Watch {
+pub(super) struct FileWatch {
     loaded: Digests,
     seen: Digests,
 }
 
-impl Watch {
+impl FileWatch {
     pub(super) fn new(paths: &[PathBuf]) -> Self {
         let loaded: Digests = paths.iter().map(|path| (path.clone(), None)).collect();
         Self {
@@ -34,7 +34,7 @@ impl Watch {
     }
 
     /// Loads the configuration, and from then on watches the files that it uses.
-    pub(super) fn load(&mut self, files: &Files) -> GatewayConfig {
+    pub(super) fn load(&mut self, files: &ConfigArgs) -> GatewayConfig {
         // Hash the files before loading them, so that a change during the load causes another reload.
         let before = self.look();
         let config = files.load();

@@ -8,15 +8,15 @@ use breakerbox_config::{Config, Loader};
 use breakerbox_gateway::GatewayConfig;
 use clap::{ValueEnum, value_parser};
 
-use super::routes::{Guarded, Routes};
-use super::text::{printable, show_problems};
-use crate::Failure;
+use super::routes::{RouteLookup, RulesByRoute};
+use crate::output::{Failure, show_problems};
+use crate::text::printable;
 
 const MAX_FROM_CONFIG: usize = 100;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Breakers")]
-pub(super) struct Choice {
+pub(super) struct ContenderOptions {
     /// Presets to compare; none is no breaker at all [default: all; the last two only
     /// for scenarios with workers; for random traffic default, adaptive and adaptive-pipeline]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
@@ -47,7 +47,7 @@ pub(super) enum Preset {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Limit {
+pub(super) enum BulkheadKind {
     Adaptive,
     Fixed(u32),
     /// Twice the dependency's usual workers, divided among the clients.
@@ -58,9 +58,9 @@ pub(super) struct Contender {
     pub(super) name: String,
     /// `None` stands for no breaker at all.
     pub(super) settings: Option<Settings>,
-    pub(super) limit: Option<Limit>,
+    pub(super) limit: Option<BulkheadKind>,
     /// The rules of the routes that use this breaker, if any route does.
-    pub(super) guarded: Option<Guarded>,
+    pub(super) guarded: Option<RulesByRoute>,
 }
 
 impl Preset {
@@ -71,8 +71,8 @@ impl Preset {
             Self::Hystrix => (Some(Settings::hystrix()), None),
             Self::Resilience4j => (Some(Settings::resilience4j()), None),
             Self::Adaptive => (Some(Settings::adaptive()), None),
-            Self::AdaptivePipeline => (Some(Settings::adaptive()), Some(Limit::Adaptive)),
-            Self::SizedBulkhead => (None, Some(Limit::Sized)),
+            Self::AdaptivePipeline => (Some(Settings::adaptive()), Some(BulkheadKind::Adaptive)),
+            Self::SizedBulkhead => (None, Some(BulkheadKind::Sized)),
         };
         let value = self.to_possible_value().expect("no preset is hidden");
         Contender {
@@ -92,7 +92,7 @@ pub(super) enum TrafficKind {
     Random,
 }
 
-impl Choice {
+impl ContenderOptions {
     /// Loads the config as `check` does. Errors that concern only the gateway do not stop a simulation.
     pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, Failure> {
         if self.config.is_empty() {
@@ -118,7 +118,7 @@ impl Choice {
         &self,
         kind: TrafficKind,
         config: Option<&GatewayConfig>,
-        routes: &Routes<'_>,
+        routes: &RouteLookup<'_>,
     ) -> Result<Vec<Contender>, Failure> {
         let presets = match (&self.preset[..], kind) {
             ([], TrafficKind::Random) => {
@@ -140,7 +140,7 @@ impl Choice {
         contenders.extend(self.bulkhead.iter().map(|calls| Contender {
             name: format!("bulkhead of {calls}"),
             settings: None,
-            limit: Some(Limit::Fixed(*calls)),
+            limit: Some(BulkheadKind::Fixed(*calls)),
             guarded: None,
         }));
         let Some(config) = config else {

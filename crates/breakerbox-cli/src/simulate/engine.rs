@@ -1,24 +1,19 @@
-//! Plays the same calls through each breaker.
-
-use std::collections::BTreeSet;
+//! Offers the same calls to each contender.
 
 use breakerbox::adapter::Permits;
 use breakerbox::{Outcome, Permit, Settings, State};
 
 use super::contenders::Contender;
-use super::gate::{Gate, Plain};
-use super::goodput::LoadScore;
-use super::policies::{BulkheadHints, Policies};
-use super::replay::Replay;
-use super::routes::Guarded;
-use super::score::{Score, Scorer};
-use super::status::UNKNOWN;
-use super::timeline::Timeline;
-use super::traffic::{Call, Sink, Truth};
+use super::in_flight::{InFlight, check_in_flight};
+use super::policies::{BulkheadHints, ClientPolicies};
+use super::progress::CALLS_A_STEP;
+use super::replay::GatewayReplay;
+use super::routes::RulesByRoute;
+use super::score::{RunScore, Scorer};
+use super::status::{CLIENT_LEFT, UNKNOWN};
+use super::traffic::{OfferedCall, TrueRates};
 use super::unknown::Unknowns;
-use crate::Failure;
-
-const MAX_IN_FLIGHT: usize = 1_000_000;
+use crate::output::Failure;
 
 /// The contenders and options that all runs of one command share.
 pub(super) struct Comparison<'a> {
@@ -38,178 +33,170 @@ pub(super) enum Playback {
     Requests,
 }
 
-/// How one breaker did in one run.
-#[derive(Default)]
-pub(super) struct RunScore {
-    pub(super) score: Score,
-    pub(super) load: Option<LoadScore>,
-    pub(super) endpoints_cut_off: BTreeSet<String>,
-    pub(super) timeline: Option<Timeline>,
+/// Takes traffic in the order of time.
+pub(super) struct Engine<'a> {
+    runs: Vec<ContenderRun<'a>>,
+    calls: usize,
 }
 
-pub(super) struct Engine<'a>(Vec<Box<dyn AnyLane + 'a>>);
-
-trait AnyLane: Sink {
-    fn finish(self: Box<Self>, end: u64) -> RunScore;
-}
-
-struct Lane<'a, G> {
-    policies: &'a Policies,
-    gate: G,
-    is_log: bool,
-    guarded: Option<&'a Guarded>,
+struct ContenderRun<'a> {
+    policies: &'a ClientPolicies,
+    guarded: Option<&'a RulesByRoute>,
+    /// If there is a replay, the calls go to the replay and `in_flight` stays empty.
+    replay: Option<GatewayReplay<'a>>,
+    /// A call without an outcome is dropped, for the breaker to judge.
+    in_flight: InFlight<(Admission<'a>, Option<Outcome>)>,
     scorer: Scorer,
     unknowns: Unknowns,
-    timeline: Option<Timeline>,
+}
+
+/// What an admitted call holds. A breaker alone is much faster through a borrowed permit.
+enum Admission<'a> {
+    Breaker(Permit<'a>),
+    WithBulkhead(Box<Permits>),
 }
 
 impl Comparison<'_> {
-    /// Runs fresh breakers on the traffic of `play`, which returns the time at which it ends.
+    /// Runs fresh policies on the traffic of `play`, which returns the time at which the traffic ends.
     pub(super) fn run(
         &self,
         seed: u64,
-        traffic: Playback,
+        playback: Playback,
         play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
     ) -> Result<Vec<RunScore>, Failure> {
-        let subjects = self
-            .contenders
+        let build = |contender| ClientPolicies::new(contender, seed, BulkheadHints::default());
+        let all: Vec<_> = Result::from_iter(self.contenders.iter().map(build))?;
+        let is_log = playback != Playback::Scenario;
+        let runs = all
             .iter()
-            .map(|contender| Policies::new(contender, seed, BulkheadHints::default()));
-        let subjects: Vec<_> = subjects.collect::<Result<_, _>>()?;
-        let lanes = subjects.iter().zip(self.contenders);
-        let lanes = lanes.map(|(policies, contender)| {
-            let is_log = traffic != Playback::Scenario;
-            let guarded = contender.guarded.as_ref().filter(|_| is_log);
-            if traffic == Playback::Requests {
-                let gate = Replay::new(policies, guarded, self.instance_breaker, seed);
-                self.lane(policies, gate, guarded, is_log)
-            } else if policies.has_bulkhead() {
-                self.lane(policies, Plain::<Permits>::new(policies), guarded, is_log)
-            } else {
-                self.lane(
+            .zip(self.contenders)
+            .map(|(policies, contender)| {
+                let guarded = contender.guarded.as_ref().filter(|_| is_log);
+                let replay = || GatewayReplay::new(policies, guarded, self.instance_breaker, seed);
+                ContenderRun {
                     policies,
-                    Plain::<Permit<'_>>::new(policies),
                     guarded,
-                    is_log,
-                )
-            }
-        });
-        let mut engine = Engine(lanes.collect());
+                    replay: (playback == Playback::Requests).then(replay),
+                    in_flight: InFlight::new(),
+                    scorer: Scorer::new(self.break_even, self.keep_timelines),
+                    unknowns: Unknowns::default(),
+                }
+            });
+        let runs = runs.collect();
+        let mut engine = Engine { runs, calls: 0 };
         let end = play(&mut engine)?;
-        Ok(engine.0.into_iter().map(|lane| lane.finish(end)).collect())
-    }
-
-    fn lane<'a>(
-        &self,
-        policies: &'a Policies,
-        gate: impl Gate + 'a,
-        guarded: Option<&'a Guarded>,
-        is_log: bool,
-    ) -> Box<dyn AnyLane + 'a> {
-        Box::new(Lane {
-            policies,
-            gate,
-            is_log,
-            guarded,
-            scorer: Scorer::new(self.break_even),
-            unknowns: Unknowns::default(),
-            timeline: self.keep_timelines.then(Timeline::new),
-        })
+        for run in &mut engine.runs {
+            // Finish all of a log's calls: the log may end precisely because they opened a circuit.
+            run.advance(if is_log { u64::MAX } else { end });
+        }
+        Ok(engine.runs.into_iter().map(|run| run.finish(end)).collect())
     }
 }
 
-pub(super) fn check_in_flight(calls: usize) -> Result<(), Failure> {
-    if calls > MAX_IN_FLIGHT {
-        return Err(Failure::Input(format!(
-            "more than {MAX_IN_FLIGHT} calls are in flight at once, which is the limit; \
-             check the rate, and the units of times and latencies"
-        )));
-    }
-    Ok(())
-}
-
-impl Sink for Engine<'_> {
-    fn phase(&mut self, at: u64, truth: Truth) {
-        self.0.iter_mut().for_each(|lane| lane.phase(at, truth));
+impl Engine<'_> {
+    /// Announces the true rates from `at` on.
+    pub(super) fn phase(&mut self, at: u64, truth: TrueRates) {
+        for run in &mut self.runs {
+            run.advance(at);
+            run.scorer.note_transitions(run.policies, at);
+            run.scorer.phase(at, truth);
+        }
     }
 
-    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure> {
-        self.0.iter_mut().try_for_each(|lane| lane.calls(calls))
-    }
-}
-
-impl<G: Gate> Sink for Lane<'_, G> {
-    fn phase(&mut self, at: u64, truth: Truth) {
-        self.gate.advance(at);
-        self.note_transitions(at);
-        self.scorer.phase(at, truth);
-    }
-
-    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure> {
-        for &call in calls {
-            if let Some(call) = self.guarded.map_or(Some(call), |it| it.judge(call)) {
-                self.offer(&call);
+    #[inline]
+    pub(super) fn offer(&mut self, call: OfferedCall<'_>) -> Result<(), Failure> {
+        self.calls += 1;
+        for run in &mut self.runs {
+            if let Some(call) = run.guarded.map_or(Some(call), |it| it.judge(call)) {
+                run.offer(call);
+            }
+            if self.calls.is_multiple_of(CALLS_A_STEP) {
+                run.scorer.note_transitions(run.policies, call.at);
+                check_in_flight(
+                    (run.replay.as_ref()).map_or(run.in_flight.len(), GatewayReplay::len),
+                )?;
             }
         }
-        self.note_transitions(u64::MAX);
-        check_in_flight(self.gate.in_flight())
+        Ok(())
     }
 }
 
-impl<G: Gate> Lane<'_, G> {
+impl ContenderRun<'_> {
     #[inline(always)]
-    fn offer(&mut self, call: &Call<'_>) {
-        self.gate.advance(call.at);
-        self.policies.set_time(call.at);
+    fn offer(&mut self, call: OfferedCall<'_>) {
+        self.advance(call.at);
+        self.policies.clock.set(call.at);
         let (is_admitted, outcome) = match call.status {
-            UNKNOWN => (self.offer_unknown(*call), Outcome::Ignore),
-            _ => (self.gate.offer(call), call.outcome),
+            UNKNOWN => (self.admit_unknown(call), Outcome::Ignore),
+            _ => (self.admit(&call), call.outcome),
         };
-        self.scorer.call(outcome, is_admitted);
-        if let Some(timeline) = &mut self.timeline {
-            timeline.call(call.at, outcome, is_admitted);
+        self.scorer.call(call.at, outcome, is_admitted);
+        if let Some(timeline) = &mut self.scorer.timeline {
             timeline.sample(call.at, self.policies.limit(), None);
         }
     }
 
+    /// Returns whether the call is admitted. A call whose outcome is unknown is no use as a probe,
+    /// so a half-open circuit refuses that call and waits for a call with a known outcome.
+    #[inline(always)]
+    fn admit(&mut self, call: &OfferedCall<'_>) -> bool {
+        if let Some(replay) = &mut self.replay {
+            return replay.admit(call);
+        }
+        let policies = self.policies;
+        if call.status == UNKNOWN && policies.breaker.state() != State::Closed {
+            return false;
+        }
+        let admission = match policies.bulkhead {
+            Some(_) => policies.admit().map(Box::new).map(Admission::WithBulkhead),
+            None => policies.breaker.try_acquire().map(Admission::Breaker),
+        };
+        let (end, has_left) = (call.at + call.latency, call.status == CLIENT_LEFT);
+        let outcome = (!has_left).then_some(call.outcome);
+        let begin = |admission| self.in_flight.push(end, (admission, outcome));
+        admission.map(begin).is_ok()
+    }
+
     #[cold]
-    fn offer_unknown(&mut self, mut call: Call<'_>) -> bool {
-        let score = &mut self.scorer.score;
-        if !self.unknowns.arrive(call.at, score) {
+    fn admit_unknown(&mut self, mut call: OfferedCall<'_>) -> bool {
+        if !self.unknowns.arrive(call.at, &mut self.scorer.score) {
             call.outcome = Outcome::Ignore;
         }
-        score.unknown_probes += u64::from(self.policies.breaker.state() == State::HalfOpen);
-        let is_admitted = self.gate.offer(&call);
+        let is_half_open = self.policies.breaker.state() == State::HalfOpen;
+        let is_admitted = self.admit(&call);
+        let score = &mut self.scorer.score;
+        score.unknown_probes += u64::from(is_half_open);
         score.unknown_admitted += u64::from(is_admitted);
         score.unknown_refused += u64::from(!is_admitted);
         (self.unknowns).count(is_admitted, call.outcome == Outcome::Failure);
         is_admitted
     }
 
-    /// Scores the breaker's new transitions. A transition after `end` counts as made at `end`.
-    fn note_transitions(&mut self, end: u64) {
-        for (at, state) in self.policies.transitions() {
-            let at = at.min(end);
-            self.scorer.enter(at, state);
-            if let Some(timeline) = &mut self.timeline {
-                timeline.enter(at, state);
+    /// Ends the calls that are over by `now`.
+    #[inline(always)]
+    fn advance(&mut self, now: u64) {
+        if let Some(replay) = &mut self.replay {
+            return replay.advance(now);
+        }
+        while let Some((end, call)) = self.in_flight.pop_ended(now) {
+            self.policies.clock.set(end);
+            match call {
+                (Admission::Breaker(permit), Some(outcome)) => _ = permit.record(outcome),
+                (Admission::WithBulkhead(mut permits), Some(outcome)) => {
+                    _ = permits.record(outcome)
+                }
+                (_, None) => {}
             }
         }
     }
-}
 
-impl<G: Gate> AnyLane for Lane<'_, G> {
-    fn finish(mut self: Box<Self>, end: u64) -> RunScore {
-        // Finish all of a log's calls: the log may end precisely because they opened a circuit.
-        self.gate.advance(if self.is_log { u64::MAX } else { end });
-        self.note_transitions(end);
-        let mut score = self.scorer.finish(end);
-        self.unknowns.end_episode(&mut score);
-        RunScore {
-            endpoints_cut_off: self.gate.add_parts(&mut score),
-            score,
-            load: None,
-            timeline: self.timeline.map(|timeline| timeline.finish(end)),
+    fn finish(mut self, end: u64) -> RunScore {
+        self.scorer.note_transitions(self.policies, end);
+        self.unknowns.end_episode(&mut self.scorer.score);
+        let mut result = self.scorer.finish(end);
+        if let Some(replay) = &self.replay {
+            replay.add_parts(&mut result);
         }
+        result
     }
 }

@@ -1,8 +1,6 @@
 //! Goodput, and the latency of good replies.
 
-use super::scenario::Group;
-use super::score::CallCounts;
-use super::traffic::SECOND;
+use super::traffic::{CallCounts, SECOND};
 
 /// Latencies are counted in buckets that are 1% wide, so this many buckets span a factor of e.
 const STEPS_TO_E: f64 = 100.0;
@@ -21,14 +19,6 @@ pub(super) struct LoadScore {
 }
 
 impl LoadScore {
-    pub(super) fn of_groups(groups: &[Group]) -> Self {
-        let named = |group: &Group| (group.name.clone(), CallCounts::default());
-        Self {
-            groups: groups.iter().map(named).collect(),
-            ..Self::default()
-        }
-    }
-
     pub(super) fn add_good_reply(&mut self, latency: u64) {
         let step = ((latency as f64).ln() * STEPS_TO_E).round() as usize;
         self.add_good_replies(step, 1);

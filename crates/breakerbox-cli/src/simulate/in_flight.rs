@@ -1,32 +1,26 @@
 //! Admitted calls that have not ended yet.
 
-use std::cmp::Ordering;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-pub(super) struct Flight<P> {
-    pub(super) end: u64,
-    pub(super) call: P,
-}
+use crate::output::Failure;
+
+const MAX_IN_FLIGHT: usize = 1_000_000;
 
 /// Returns calls in the order of their ends. Calls that end together come in the order of their starts.
-pub(super) struct InFlight<P> {
-    /// Most calls end in the order they began, and need no heap.
-    in_order: VecDeque<Flight<P>>,
-    overtaking: BinaryHeap<Overtaking<P>>,
-    overtaken: u64,
+pub(super) struct InFlight<C> {
+    /// Most calls end in the order in which they began, and need no sorting.
+    in_order: VecDeque<(u64, C)>,
+    /// The other calls, by their ends and their serial numbers.
+    overtaking: BTreeMap<(u64, u64), C>,
+    next_number: u64,
 }
 
-struct Overtaking<P> {
-    flight: Flight<P>,
-    number: u64,
-}
-
-impl<P> InFlight<P> {
+impl<C> InFlight<C> {
     pub(super) fn new() -> Self {
         Self {
             in_order: VecDeque::new(),
-            overtaking: BinaryHeap::new(),
-            overtaken: 0,
+            overtaking: BTreeMap::new(),
+            next_number: 0,
         }
     }
 
@@ -34,54 +28,38 @@ impl<P> InFlight<P> {
         self.in_order.len() + self.overtaking.len()
     }
 
-    pub(super) fn push(&mut self, flight: Flight<P>) {
-        if self
-            .in_order
-            .back()
-            .is_none_or(|last| last.end <= flight.end)
-        {
-            self.in_order.push_back(flight);
+    pub(super) fn push(&mut self, end: u64, call: C) {
+        if self.in_order.back().is_none_or(|last| last.0 <= end) {
+            self.in_order.push_back((end, call));
         } else {
-            self.overtaken += 1;
-            self.overtaking.push(Overtaking {
-                flight,
-                number: self.overtaken,
-            });
+            self.overtaking.insert((end, self.next_number), call);
+            self.next_number += 1;
         }
     }
 
-    /// The call that ends first, if it has ended by `now`.
-    pub(super) fn pop_ended(&mut self, now: u64) -> Option<Flight<P>> {
-        // Each call in the heap ends before some call in the queue, so an empty queue means an empty heap.
-        let first = self.in_order.front()?.end;
-        match self.overtaking.peek().map(|next| next.flight.end) {
-            Some(end) if end < first && end <= now => self.overtaking.pop().map(|next| next.flight),
+    /// The call that ends first, with its end, if that call has ended by `now`.
+    pub(super) fn pop_ended(&mut self, now: u64) -> Option<(u64, C)> {
+        // Each overtaking call ends before some call in the queue, so an empty queue means that no call is left.
+        let first = self.in_order.front()?.0;
+        match self.overtaking.first_entry() {
+            Some(next) if next.key().0 < first && next.key().0 <= now => {
+                Some((next.key().0, next.remove()))
+            }
             _ if first <= now => self.in_order.pop_front(),
             _ => None,
         }
     }
 }
 
-/// Reversed, since the heap gives its greatest first.
-impl<P> Ord for Overtaking<P> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.flight.end, other.number).cmp(&(self.flight.end, self.number))
+pub(super) fn check_in_flight(calls: usize) -> Result<(), Failure> {
+    if calls > MAX_IN_FLIGHT {
+        return Err(Failure::Input(format!(
+            "more than {MAX_IN_FLIGHT} calls are in flight at once, which is the limit; \
+             check the rate, and the units of times and latencies"
+        )));
     }
+    Ok(())
 }
-
-impl<P> PartialOrd for Overtaking<P> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<P> PartialEq for Overtaking<P> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<P> Eq for Overtaking<P> {}
 
 #[cfg(test)]
 mod tests {
@@ -95,10 +73,10 @@ mod tests {
             if now < 2_000 {
                 let end = now + random.u64(0..20);
                 expected.push((end, now));
-                in_flight.push(Flight { end, call: now });
+                in_flight.push(end, now);
             }
-            while let Some(flight) = in_flight.pop_ended(now) {
-                ended.push((now, flight.call));
+            while let Some((_, began)) = in_flight.pop_ended(now) {
+                ended.push((now, began));
             }
         }
         expected.sort_by_key(|(end, _)| *end);

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::log::HEAD_BYTES;
 use super::scenario::{self, GROUPS, Scenario};
-use super::text::{decoded, printable, show_problems};
-use crate::Failure;
+use crate::output::{Failure, show_problems};
+use crate::text::{decoded, printable};
 
 pub(super) struct Input {
     pub(super) name: String,
@@ -23,15 +23,7 @@ pub(super) enum Content {
 }
 
 impl Input {
-    /// Opens everything first, so that a mistake in the last argument does not wait for a long run.
-    pub(super) fn open_all(arguments: &[String], rate: Option<f64>) -> Result<Vec<Self>, Failure> {
-        let names = arguments
-            .iter()
-            .flat_map(|name| scenario::group(name).unwrap_or_else(|| vec![name]));
-        names.map(|name| Self::open(name, rate)).collect()
-    }
-
-    fn open(name: &str, rate: Option<f64>) -> Result<Self, Failure> {
+    pub(super) fn open(name: &str, rate: Option<f64>) -> Result<Self, Failure> {
         let (path, shown) = (Path::new(name), printable(name));
         let ending = path
             .extension()
@@ -50,7 +42,7 @@ impl Input {
                 bytes: None,
             },
             (None, None) if !path.exists() && path.components().count() <= 1 => {
-                let groups = GROUPS.map(|name| {
+                let groups = GROUPS.map(|(name, _)| {
                     let members = scenario::group(name).unwrap_or_default();
                     format!("\n  {name}: {}", members.join(", "))
                 });

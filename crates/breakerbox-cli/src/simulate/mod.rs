@@ -1,13 +1,11 @@
 //! `breakerbox simulate`: plays traffic through real policies on a manual clock.
 //!
-//! A `scenario` or a `log` produces calls, and the `engine` offers each call to every contender's `gate`. For a log
-//! of requests, the gate is a `replay` through the gateway's judge. The `report` is shown as a `table`, as JSON or as
-//! a `plot`. `load` plays scenarios with workers, and `random` plays random traffic.
+//! A `scenario` or a `log` produces calls, and the `engine` offers each call to every contender's `policies`. A log of
+//! requests goes through a `replay` of the gateway's judge. The `report` is shown as a `table`, as JSON or as a
+//! `plot`. `load` plays scenarios with workers, and `random` plays random traffic.
 
 mod contenders;
-mod drops;
 mod engine;
-mod gate;
 mod goodput;
 mod in_flight;
 mod input;
@@ -25,8 +23,7 @@ mod scenario;
 mod score;
 mod services;
 mod status;
-pub(crate) mod table;
-pub(crate) mod text;
+mod table;
 mod timeline;
 mod traffic;
 mod unknown;
@@ -37,18 +34,18 @@ use std::path::PathBuf;
 use breakerbox_config::internals::{number, share};
 use clap::{ValueHint, value_parser};
 use fastrand::Rng;
+use serde::Serialize;
 
-use crate::{Failure, print};
+use crate::output::{Failure, print};
 use contenders::TrafficKind;
-use engine::{Comparison, Playback, RunScore};
+use engine::{Comparison, Playback};
 use input::{Content, Input};
 use log::Log;
 use progress::Progress;
 use random::Condition;
-use report::{Report, Tally};
-use routes::{Routes, Selection};
+use report::{ScoreReport, ScoreSums};
+use routes::{RouteLookup, Selection};
 use scenario::MAX_RATE;
-use timeline::Timeline;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +63,7 @@ const USUAL_BREAK_EVEN: f64 = 0.5;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct SimulateArgs {
     /// A scenario file (.yml), a log (CSV, JSON Lines, or a known server's text log; - for
     /// standard input), or a built-in scenario or group. suite: outage, hang, restart, blips, brownout, noisy, flapping. overload:
     /// surge, creep, lost-workers, slowdown, shedding, thrashing, cold-start, stall, many-clients,
@@ -86,11 +83,11 @@ pub(crate) struct Args {
     #[command(flatten)]
     scenarios: ScenarioOptions,
     #[command(flatten)]
-    breakers: contenders::Choice,
+    breakers: contenders::ContenderOptions,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    logs: log::Options,
+    logs: log::LogOptions,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -107,25 +104,22 @@ struct ScenarioOptions {
     break_even: Option<f64>,
 }
 
-pub(crate) fn run(args: &Args) -> Result<(), Failure> {
-    let is_random = |name: &String| Condition::named(name).next().is_some();
-    if args.traffic.iter().all(is_random) {
-        return run_random(args);
-    } else if args.traffic.iter().any(is_random) {
-        let message =
-            "random traffic is scored by its wrong runs, so run it apart from other traffic";
-        return Err(Failure::Usage(message.into()));
-    }
-    let inputs = Input::open_all(&args.traffic, args.scenarios.rate)?;
-    args.check_against(&inputs)
-        .map_err(|message| Failure::Usage(message.into()))?;
+pub(crate) fn run(args: &SimulateArgs) -> Result<(), Failure> {
+    let conditions = Vec::from_iter(args.traffic.iter().flat_map(|name| Condition::named(name)));
+    let others = (args.traffic.iter()).filter(|name| Condition::named(name).next().is_none());
+    // Everything is opened first, so that a mistake in the last argument does not wait for a long run.
+    let names = others.flat_map(|name| scenario::group(name).unwrap_or_else(|| vec![name]));
+    let inputs: Vec<_> = Result::from_iter(names.map(|it| Input::open(it, args.scenarios.rate)))?;
+    let kind = args.kind_of_traffic(&inputs, !conditions.is_empty());
+    let kind = kind.map_err(|message| Failure::Usage(message.into()))?;
     let config = args.breakers.load_config()?;
-    let routes = Routes::new(&args.selection, config.as_ref());
-    let kind = match inputs[0].has_workers() {
-        true => TrafficKind::Workers,
-        false => TrafficKind::Outages,
-    };
+    let routes = RouteLookup::new(&args.selection, config.as_ref());
     let contenders = (args.breakers).contenders(kind, config.as_ref(), &routes)?;
+    if kind == TrafficKind::Random {
+        let runs = args.scenarios.runs.unwrap_or(random::USUAL_RUNS);
+        let report = random::run(&conditions, &contenders, args.seed, runs)?;
+        return args.print(&report, random::RandomReport::text);
+    }
     let comparison = Comparison {
         contenders: &contenders,
         break_even: args.scenarios.break_even.unwrap_or(USUAL_BREAK_EVEN),
@@ -133,126 +127,106 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
         instance_breaker: config.as_ref().map(|it| &it.upstream.instance_breaker),
     };
     let logs = inputs.iter().filter(|it| it.is_log()).count();
-    let (mut tallies, mut timelines) = (Vec::new(), Vec::new());
-    for input in inputs {
-        tallies.push(args.play(input, &comparison, &routes, &mut timelines)?);
-    }
-    let mut report = Report::new(tallies, &contenders, args.seed, args.runs());
+    let play = |input| args.play(input, &comparison, &routes);
+    let sums: Vec<_> = Result::from_iter(inputs.into_iter().map(play))?;
+    let mut report = ScoreReport::new(&sums, &contenders, args.seed, args.runs());
     report.total.notes.extend((logs > 1).then(|| APART.into()));
-    match args.json {
-        true => print(&format!("{:#}\n", serde_json::json!(report))),
-        false => print(&table::render(&report)),
-    }?;
+    args.print(&report, table::render)?;
     let Some(path) = &args.plot else {
         return Ok(());
     };
+    let timelines = Vec::from_iter(sums[0].scores.iter().flat_map(|it| &it.timeline));
     fs::write(path, plot::render(&report.traffic[0], &timelines))
         .map_err(|error| Failure::Input(format!("{}: cannot be written ({error})", path.display())))
 }
 
-fn run_random(args: &Args) -> Result<(), Failure> {
-    let options = &args.scenarios;
-    let has_scenario_options = options.rate.is_some() || options.break_even.is_some();
-    if has_scenario_options || args.plot.is_some() || args.has_log_options() {
-        let message = "random traffic takes no --rate, --break-even, --plot or options for logs; \
-                       --runs 1 shows the course of one run";
-        return Err(Failure::Usage(message.into()));
-    }
-    let config = args.breakers.load_config()?;
-    let routes = Routes::new(&args.selection, config.as_ref());
-    let contenders = (args.breakers).contenders(TrafficKind::Random, config.as_ref(), &routes)?;
-    let conditions = Vec::from_iter(args.traffic.iter().flat_map(|name| Condition::named(name)));
-    let runs = options.runs.unwrap_or(random::USUAL_RUNS);
-    let report = random::run(&conditions, &contenders, args.seed, runs)?;
-    match args.json {
-        true => print(&format!("{:#}\n", serde_json::json!(report))),
-        false => print(&report.text()),
-    }
-}
-
-impl Args {
+impl SimulateArgs {
     fn runs(&self) -> u32 {
         self.scenarios.runs.unwrap_or(1)
     }
 
-    fn has_log_options(&self) -> bool {
-        self.logs != log::Options::default() || !self.selection.is_empty()
+    fn print<R: Serialize>(&self, report: &R, text: fn(&R) -> String) -> Result<(), Failure> {
+        match self.json {
+            true => print(&format!("{:#}\n", serde_json::json!(report))),
+            false => print(&text(report)),
+        }
     }
 
-    /// Refuses options that would have no effect.
-    fn check_against(&self, inputs: &[Input]) -> Result<(), &'static str> {
+    /// Refuses traffic of several kinds, and options that would have no effect.
+    fn kind_of_traffic(&self, inputs: &[Input], is_random: bool) -> Result<TrafficKind, &str> {
+        let (options, has_plot) = (&self.scenarios, self.plot.is_some());
+        let has_log_options = self.logs != log::LogOptions::default() || !self.selection.is_empty();
+        let has_break_even = options.break_even.is_some();
         let has_log = inputs.iter().any(Input::is_log);
-        let with_workers = inputs.iter().filter(|it| it.has_workers()).count();
-        if self.plot.is_some() && (inputs.len() > 1 || self.runs() > 1) {
-            Err(
-                "--plot draws one run of one scenario or log, as in: simulate outage --plot outage.svg",
-            )
-        } else if with_workers > 0 && with_workers < inputs.len() {
-            Err(
-                "scenarios with workers are scored by goodput, so run them apart from other traffic",
-            )
-        } else if with_workers > 0 && self.scenarios.break_even.is_some() {
-            Err("--break-even is for regret, which a scenario with workers does not have")
-        } else if has_log && self.scenarios != ScenarioOptions::default() {
-            Err("--rate, --runs and --break-even are for scenarios; a log is played as it is")
-        } else if !has_log && self.has_log_options() {
-            Err("options for logs were given, but no log")
+        let has_workers = inputs.iter().any(Input::has_workers);
+        let complaint = if is_random && !inputs.is_empty() {
+            "random traffic is scored by its wrong runs, so run it apart from other traffic"
+        } else if is_random
+            && (options.rate.is_some() || has_break_even || has_plot || has_log_options)
+        {
+            "random traffic takes no --rate, --break-even, --plot or options for logs; \
+             --runs 1 shows the course of one run"
+        } else if has_plot && (inputs.len() > 1 || self.runs() > 1) {
+            "--plot draws one run of one scenario or log, as in: simulate outage --plot outage.svg"
+        } else if has_workers && !inputs.iter().all(Input::has_workers) {
+            "scenarios with workers are scored by goodput, so run them apart from other traffic"
+        } else if has_workers && has_break_even {
+            "--break-even is for regret, which a scenario with workers does not have"
+        } else if has_log && *options != ScenarioOptions::default() {
+            "--rate, --runs and --break-even are for scenarios; a log is played as it is"
+        } else if !has_log && has_log_options {
+            "options for logs were given, but no log"
         } else {
-            Ok(())
-        }
+            return Ok(match (is_random, has_workers) {
+                (true, _) => TrafficKind::Random,
+                (_, true) => TrafficKind::Workers,
+                _ => TrafficKind::Outages,
+            });
+        };
+        Err(complaint)
     }
 
     fn play(
         &self,
         input: Input,
         comparison: &Comparison<'_>,
-        routes: &Routes<'_>,
-        timelines: &mut Vec<Timeline>,
-    ) -> Result<Tally, Failure> {
+        routes: &RouteLookup<'_>,
+    ) -> Result<ScoreSums, Failure> {
         let Input { name, content } = input;
-        let mut tally = Tally::new(&name);
-        let mut keep = |tally: &mut Tally, scores: Vec<RunScore>| {
-            tally.add(&scores);
-            timelines.extend(scores.into_iter().filter_map(|it| it.timeline));
-        };
+        let mut sum = ScoreSums::new(&name);
         match content {
             Content::Scenario(scenario) => {
-                tally.knows_truth = scenario.callers.is_none();
+                sum.knows_truth = scenario.callers.is_none();
                 let passes = scenario.callers.map_or(1, |_| comparison.contenders.len());
                 let calls = scenario.expected_calls() * f64::from(self.runs()) * passes as f64;
                 let progress = Progress::new(&name, Some(calls as u64));
                 for run in 0..self.runs() {
                     let mut random = Rng::with_seed(self.seed.wrapping_add(run.into()));
-                    let scores = match scenario.callers {
-                        Some(callers) => {
-                            let play = |it| {
-                                load::play(&scenario, callers, comparison, it, &random, &progress)
-                            };
-                            comparison.contenders.iter().map(play).collect()
-                        }
-                        None => comparison.run(random.u64(..), Playback::Scenario, |engine| {
+                    let scores = if let Some(callers) = scenario.callers {
+                        let play =
+                            |it| load::play(&scenario, callers, comparison, it, &random, &progress);
+                        comparison.contenders.iter().map(play).collect()
+                    } else {
+                        comparison.run(random.u64(..), Playback::Scenario, |engine| {
                             scenario.play(&mut random, engine, &progress)
-                        }),
-                    }?;
-                    keep(&mut tally, scores);
+                        })
+                    };
+                    match run {
+                        0 => sum.scores = scores?,
+                        _ => sum.add(&scores?),
+                    }
                 }
             }
             Content::Log { file, bytes } => {
                 let progress = Progress::new(&name, bytes);
                 let log = Log::open(&name, progress.follow(file), &self.logs, routes)?;
-                let traffic = match log.has_requests() {
-                    true => Playback::Requests,
-                    false => Playback::Calls,
-                };
-                let scores = comparison.run(self.seed, traffic, |engine| {
-                    let (end, notes) = log.play(engine)?;
-                    (tally.notes, tally.knows_truth) = (notes, false);
-                    Ok(end)
+                sum.knows_truth = false;
+                sum.scores = comparison.run(self.seed, log.playback(), |engine| {
+                    log.play(engine, &mut sum.notes)
                 })?;
-                keep(&mut tally, scores);
             }
         }
-        Ok(tally)
+        Ok(sum)
     }
 }
 

@@ -1,11 +1,10 @@
 //! One run as an SVG picture: the traffic, and below it each breaker's calls, state and limit.
 
-use super::report::{Row, Section};
-use super::score::CallCounts;
+use super::report::{PolicyRow, Section};
 use super::table::summary;
-use super::text::{count, percent, shortened};
 use super::timeline::{Mean, Slice, Timeline};
-use super::traffic::seconds;
+use super::traffic::{CallCounts, seconds};
+use crate::text::{count, percent, shortened};
 
 const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 70.0;
@@ -20,6 +19,7 @@ const FOOTER: f64 = 44.0;
 /// Slices are merged until they hold about this many calls, or chance would drown the picture.
 const CALLS_A_SLICE: u64 = 50;
 const FEWEST_SLICES: usize = 100;
+const RATE_STEPS: [f64; 8] = [1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0];
 
 /// A label, a colour, and the layer's amount in one bar.
 type Layer<T> = (&'static str, &'static str, fn(&T) -> u64);
@@ -54,31 +54,23 @@ struct Canvas {
 }
 
 /// `timelines` has one timeline for each breaker of `section`.
-pub(super) fn render(section: &Section, timelines: &[Timeline]) -> String {
-    let first = &timelines[0];
+pub(super) fn render(section: &Section, timelines: &[&Timeline]) -> String {
+    let first = timelines[0];
     let calls = (section.calls as u64).max(1);
     let wanted = (CALLS_A_SLICE * first.slices.len() as u64).div_ceil(calls) as usize;
     let merge = wanted.min(first.slices.len() / FEWEST_SLICES).max(1);
     let bar = first.width * merge as u64;
     let bars = first.merged(merge);
-    let traffic: Vec<_> = bars
-        .iter()
-        .map(|bar| unguarded(bar.counts, section))
-        .collect();
+    let traffic = Vec::from_iter(bars.iter().map(|bar| unguarded(bar.counts, section)));
     let busiest = traffic.iter().map(CallCounts::all).fold(1, u64::max);
     let slices = timelines.iter().flat_map(|timeline| &timeline.slices);
-    let highest_limit = slices
-        .filter_map(|slice| slice.limit.get())
-        .reduce(f64::max);
+    let highest_limit = slices.filter_map(|it| it.limit.get()).reduce(f64::max);
     let mut canvas = Canvas {
         svg: String::new(),
         span: first.end.max(first.width),
         merge,
         bar,
-        top_rate: round_up(
-            busiest as f64 / seconds(bar),
-            &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0],
-        ),
+        top_rate: round_up(busiest as f64 / seconds(bar), &RATE_STEPS),
         top_limit: round_up(highest_limit.unwrap_or(1.0), &[1.0, 2.0, 4.0, 6.0, 8.0]),
     };
 
@@ -168,7 +160,7 @@ impl Canvas {
         self.text(LEFT + PLOT_WIDTH, top + 16.0, "end", figures);
     }
 
-    fn breaker(&mut self, top: f64, row: &Row, timeline: &Timeline) {
+    fn breaker(&mut self, top: f64, row: &PolicyRow, timeline: &Timeline) {
         let (failed, refused) = (count(row.failed_let_through), count(row.good_refused));
         let regret = row
             .regret_s
@@ -178,24 +170,13 @@ impl Canvas {
             None => format!("{failed} failed let through, {refused} good refused{regret}"),
         };
         self.heading(top, &row.name, &figures);
-        let bars: Vec<_> = timeline
-            .merged(self.merge)
-            .iter()
-            .map(|slice| slice.counts)
-            .collect();
-        self.calls(top, &bars);
+        let bars = timeline.merged(self.merge);
+        self.calls(top, &Vec::from_iter(bars.iter().map(|bar| bar.counts)));
         if self.line(top, LIMIT, timeline, self.top_limit, |slice| slice.limit) {
-            let scale = format!(
-                "<tspan fill=\"{}\">{}</tspan>",
-                LIMIT.1,
-                count(self.top_limit)
-            );
-            self.text(
-                LEFT + PLOT_WIDTH + 3.0,
-                top + CHART_TOP + 4.0,
-                "start",
-                &scale,
-            );
+            let (colour, highest) = (LIMIT.1, count(self.top_limit));
+            let scale = format!("<tspan fill=\"{colour}\">{highest}</tspan>");
+            let (x, y) = (LEFT + PLOT_WIDTH + 3.0, top + CHART_TOP + 4.0);
+            self.text(x, y, "start", &scale);
         }
 
         let base = top + CHART_TOP + CHART_HEIGHT + 3.0 + STRIP_HEIGHT;
@@ -282,10 +263,9 @@ impl Canvas {
 
 /// The same calls with no breaker in their way. Under load, which of them fail depends on the policy.
 fn unguarded(counts: CallCounts, section: &Section) -> CallCounts {
-    let failed = if section.has_workers() {
-        0
-    } else {
-        counts.failed()
+    let failed = match section.has_workers() {
+        true => 0,
+        false => counts.failed(),
     };
     CallCounts {
         good_admitted: counts.good() + counts.failed() - failed,

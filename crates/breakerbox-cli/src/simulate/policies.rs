@@ -10,10 +10,10 @@ use breakerbox::adapter::Permits;
 use breakerbox::internals::Claim;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, Sleep, State, Timer};
 
-use super::contenders::{Contender, Limit};
-use crate::Failure;
+use super::contenders::{BulkheadKind, Contender};
+use crate::output::Failure;
 
-/// A manual clock that is set, not advanced, and takes no lock: it is read several times a call.
+/// A manual clock that can be set to any time. It takes no lock, since it is read several times for each call.
 #[derive(Clone, Default)]
 pub(super) struct SimulatedClock(Arc<AtomicU64>);
 
@@ -48,14 +48,15 @@ pub(super) struct BulkheadHints {
     pub(super) sized_limit: u32,
 }
 
-pub(super) struct Policies {
+pub(super) struct ClientPolicies {
     pub(super) breaker: Breaker,
-    bulkhead: Option<Bulkhead>,
+    pub(super) bulkhead: Option<Bulkhead>,
     pub(super) clock: SimulatedClock,
-    transitions: mpsc::Receiver<(u64, State)>,
+    /// The states that the breaker has entered, each with its time.
+    pub(super) transitions: mpsc::Receiver<(u64, State)>,
 }
 
-impl Policies {
+impl ClientPolicies {
     pub(super) fn new(
         contender: &Contender,
         seed: u64,
@@ -66,9 +67,9 @@ impl Policies {
         let time = clock.0.clone();
         let invalid = |error| Failure::Input(format!("{}: {error}", contender.name));
         let bulkhead = contender.limit.map(|limit| match limit {
-            Limit::Adaptive => Bulkhead::adaptive_builder().clock(clock.clone()),
-            Limit::Fixed(calls) => Bulkhead::builder(calls),
-            Limit::Sized => Bulkhead::builder(hints.sized_limit.max(1)),
+            BulkheadKind::Adaptive => Bulkhead::adaptive_builder().clock(clock.clone()),
+            BulkheadKind::Fixed(calls) => Bulkhead::builder(calls),
+            BulkheadKind::Sized => Bulkhead::builder(hints.sized_limit.max(1)),
         });
         let bulkhead = bulkhead.map(|it| it.build()).transpose().map_err(invalid)?;
         if let Some((bulkhead, timeout)) = bulkhead.as_ref().zip(hints.timeout) {
@@ -123,20 +124,7 @@ impl Policies {
         (self.bulkhead.as_ref().map(Bulkhead::try_acquire)).transpose()
     }
 
-    pub(super) fn has_bulkhead(&self) -> bool {
-        self.bulkhead.is_some()
-    }
-
     pub(super) fn limit(&self) -> Option<u32> {
         self.bulkhead.as_ref()?.limit()
-    }
-
-    pub(super) fn set_time(&self, nanos: u64) {
-        self.clock.set(nanos);
-    }
-
-    /// The states entered since the last call of this method, each with its time.
-    pub(super) fn transitions(&self) -> impl Iterator<Item = (u64, State)> {
-        self.transitions.try_iter()
     }
 }

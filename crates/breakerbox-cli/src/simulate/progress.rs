@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use super::text::shortened;
+use crate::text::shortened;
 
+/// How many calls are played between two updates of the bar, and between two checks of a run's limits.
+pub(super) const CALLS_A_STEP: usize = 1024;
 const SHOWN_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) struct Progress {

@@ -9,35 +9,34 @@ use breakerbox_gateway::internals::BreakerRules;
 use breakerbox_gateway::internals::judge::{self, Judge, Part, Patience, Results};
 use breakerbox_tower::internals::Blame;
 
-use super::gate::Gate;
-use super::in_flight::{Flight, InFlight};
-use super::policies::Policies;
+use super::in_flight::InFlight;
+use super::policies::ClientPolicies;
 use super::request::{LoggedAttempt, LoggedRequest};
-use super::routes::{Guarded, NO_ROUTE};
-use super::score::Score;
-use super::services::Services;
+use super::routes::{NO_ROUTE, RulesByRoute};
+use super::score::RunScore;
+use super::services::LoggedServices;
 use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE, verdict};
-use super::traffic::{Call, MAX_TIME, SECOND};
+use super::traffic::{MAX_TIME, OfferedCall, SECOND};
 
 /// How often the gateway checks whether a call to an instance has hung, and for how long the replay does so.
-const LOOK_INTERVAL: u64 = SECOND / 2;
-const LAST_LOOK: u64 = 120 * SECOND;
+const HANG_CHECK_INTERVAL: u64 = SECOND / 2;
+const LAST_HANG_CHECK: u64 = 120 * SECOND;
 
 /// How long the gateway waits for the answer to a client that has left, unless the route has a time limit.
-const ORPHAN_LIMIT: u64 = 30 * SECOND;
+const WAIT_AFTER_LEAVING: u64 = 30 * SECOND;
 
 const MAX_NAMES: usize = 100;
 
 /// The rules of a route that sets none. Instances are judged by these too.
 static USUAL_RULES: LazyLock<BreakerRules> = LazyLock::new(BreakerRules::default);
 
-pub(super) struct Replay<'a> {
-    policies: &'a Policies,
-    guarded: Option<&'a Guarded>,
+pub(super) struct GatewayReplay<'a> {
+    policies: &'a ClientPolicies,
+    guarded: Option<&'a RulesByRoute>,
     judge: Arc<Judge>,
-    services: Services,
+    services: LoggedServices,
     /// The attempts in flight, each filed under the time of its next event.
-    attempts: InFlight<Box<Running<'a>>>,
+    attempts: InFlight<Box<OpenAttempt<'a>>>,
     endpoints: Arc<Mutex<Openings>>,
     instances: Arc<Mutex<Openings>>,
     charged_to_clients: u64,
@@ -50,7 +49,7 @@ struct Openings {
     names: BTreeSet<String>,
 }
 
-struct Running<'a> {
+struct OpenAttempt<'a> {
     request: Arc<LoggedRequest>,
     rules: &'a BreakerRules,
     /// Here the attempt's times count from the start of the log.
@@ -63,10 +62,10 @@ struct Running<'a> {
     instance: Option<judge::JudgedCall>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> GatewayReplay<'a> {
     pub(super) fn new(
-        policies: &'a Policies,
-        guarded: Option<&'a Guarded>,
+        policies: &'a ClientPolicies,
+        guarded: Option<&'a RulesByRoute>,
         instance_breaker: Option<&Settings>,
         seed: u64,
     ) -> Self {
@@ -81,7 +80,7 @@ impl<'a> Replay<'a> {
             policies,
             guarded,
             judge: Judge::of_route(&of_endpoints, breaker, isolates, Results::default()),
-            services: Services::new(of_instances),
+            services: LoggedServices::new(of_instances),
             attempts: InFlight::new(),
             endpoints,
             instances,
@@ -89,24 +88,25 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn admit(&self, request: &LoggedRequest) -> Option<judge::JudgedCall> {
+    fn ask_route(&self, request: &LoggedRequest) -> Option<judge::JudgedCall> {
         let slot = self.policies.slot().ok()?;
         self.judge.admit(&request.to_judge(), slot).ok()
     }
 
     /// Does what is due at `now`, and plans what comes next.
-    fn step(&mut self, mut running: Box<Running<'a>>, now: u64) {
+    fn step(&mut self, mut running: Box<OpenAttempt<'a>>, now: u64) {
         let LoggedAttempt { start, end, .. } = running.attempt;
         if !running.has_begun && now >= start {
             running.has_begun = true;
             if running.is_repeat {
-                running.route = self.admit(&running.request);
+                running.route = self.ask_route(&running.request);
                 if running.route.is_none() {
                     return;
                 }
             }
-            let (request, instance) = (&running.request, running.attempt.instance);
-            running.instance = (request.service.zip(instance))
+            let request = &running.request;
+            let service = request.upstream.as_ref().and_then(|it| it.service);
+            running.instance = (service.zip(running.attempt.instance))
                 .and_then(|(service, it)| self.services.begin(service, it, &request.to_judge()));
         } else if running.client_leaves_at.take_if(|at| *at <= now).is_some() {
             running.settle_if_hung();
@@ -116,23 +116,20 @@ impl<'a> Replay<'a> {
         } else if let Some(call) = &mut running.instance {
             call.settle_if_hung(Patience::Waiting);
         }
-        let is_watched = running.instance.is_some() && now < start + LAST_LOOK;
+        let is_watched = running.instance.is_some() && now < start + LAST_HANG_CHECK;
         let times = [
             Some(start).filter(|_| !running.has_begun),
             running.client_leaves_at,
-            is_watched.then_some(now + LOOK_INTERVAL),
+            is_watched.then_some(now + HANG_CHECK_INTERVAL),
         ];
-        self.attempts.push(Flight {
-            end: times.into_iter().flatten().fold(end, u64::min).max(now),
-            call: running,
-        });
+        let next = times.into_iter().flatten().fold(end, u64::min);
+        self.attempts.push(next.max(now), running);
     }
-}
 
-impl Gate for Replay<'_> {
-    fn offer(&mut self, call: &Call<'_>) -> bool {
+    /// Returns whether the call is admitted.
+    pub(super) fn admit(&mut self, call: &OfferedCall<'_>) -> bool {
         let request = call.request.expect("each call of this log has a request");
-        let Some(mut admitted) = self.admit(request) else {
+        let Some(mut admitted) = self.ask_route(request) else {
             return false;
         };
         if call.status == UNKNOWN {
@@ -144,9 +141,9 @@ impl Gate for Replay<'_> {
         let rules = rules.unwrap_or(&USUAL_RULES);
         let limit = (rules.time_limit).map(|it| it.as_nanos().min(MAX_TIME.into()) as u64);
         let sole = [sole_attempt(call, request, limit)];
-        let attempts = match &*request.attempts {
-            [] => &sole[..],
-            listed => listed,
+        let attempts = match &request.upstream {
+            Some(upstream) if !upstream.attempts.is_empty() => &upstream.attempts,
+            _ => &sole[..],
         };
         let mut admitted = Some(admitted);
         for (attempt, is_counted) in attempts.iter().zip(counted(attempts, rules)) {
@@ -159,7 +156,7 @@ impl Gate for Replay<'_> {
             let has_left = call.status == CLIENT_LEFT && call.latency < attempt.end;
             (attempt.start, attempt.end) = (call.at + attempt.start, call.at + attempt.end);
             let route = admitted.take_if(|_| is_counted);
-            let running = Running {
+            let running = OpenAttempt {
                 request: Arc::clone(request),
                 rules,
                 attempt,
@@ -174,27 +171,31 @@ impl Gate for Replay<'_> {
         true
     }
 
-    fn advance(&mut self, now: u64) {
-        while let Some(Flight { end, call }) = self.attempts.pop_ended(now) {
-            self.policies.set_time(end);
+    /// Plays the events that are due by `now`.
+    pub(super) fn advance(&mut self, now: u64) {
+        while let Some((end, call)) = self.attempts.pop_ended(now) {
+            self.policies.clock.set(end);
             self.step(call, end);
         }
     }
 
-    fn in_flight(&self) -> usize {
+    /// The number of attempts in flight.
+    pub(super) fn len(&self) -> usize {
         self.attempts.len()
     }
 
-    fn add_parts(&self, score: &mut Score) -> BTreeSet<String> {
+    /// Adds the figures of clients, endpoints and instances.
+    pub(super) fn add_parts(&self, result: &mut RunScore) {
+        let score = &mut result.score;
         let endpoints = self.endpoints.lock().expect("nothing panics with the lock");
         let instances = self.instances.lock().expect("nothing panics with the lock");
         (score.endpoint_openings, score.instance_openings) = (endpoints.count, instances.count);
         score.charged_to_clients = self.charged_to_clients;
-        endpoints.names.clone()
+        result.endpoints_cut_off = endpoints.names.clone();
     }
 }
 
-impl Running<'_> {
+impl OpenAttempt<'_> {
     /// Called when the client has left, or another attempt has won.
     fn settle_if_hung(&mut self) {
         self.route.take_if(|_| self.rules.ignores_drops);
@@ -217,8 +218,7 @@ impl Running<'_> {
             call.held.record(Outcome::Success);
             part
         };
-        let usual_blame = blame(attempt, &USUAL_RULES);
-        let part = (self.instance.as_mut()).and_then(|it| settle(it, usual_blame));
+        let part = (self.instance.as_mut()).and_then(|it| settle(it, blame(attempt, &USUAL_RULES)));
         let route = self.route.as_mut()?;
         match blame(attempt, self.rules) {
             Blame::Nobody => settle(route, Blame::Nobody),
@@ -249,15 +249,20 @@ fn blame(attempt: &LoggedAttempt, rules: &BreakerRules) -> Blame {
 ///
 /// The gateway goes on waiting after a client has left. If the report counts the call as hung, it is
 /// taken to run into the time limit.
-fn sole_attempt(call: &Call<'_>, request: &LoggedRequest, limit: Option<u64>) -> LoggedAttempt {
+fn sole_attempt(
+    call: &OfferedCall<'_>,
+    request: &LoggedRequest,
+    limit: Option<u64>,
+) -> LoggedAttempt {
     let (end, status) = match (call.status, call.outcome) {
-        (CLIENT_LEFT, Outcome::Failure) => {
-            (limit.unwrap_or(call.latency + ORPHAN_LIMIT), NO_STATUS)
-        }
+        (CLIENT_LEFT, Outcome::Failure) => (
+            limit.unwrap_or(call.latency + WAIT_AFTER_LEAVING),
+            NO_STATUS,
+        ),
         _ => (call.latency, call.status),
     };
     LoggedAttempt {
-        instance: request.instance,
+        instance: request.upstream.as_ref().and_then(|it| it.instance),
         start: 0,
         end,
         outcome: call.outcome,
@@ -288,7 +293,7 @@ fn counted(attempts: &[LoggedAttempt], rules: &BreakerRules) -> impl Iterator<It
 }
 
 fn watched_registry(
-    policies: &Policies,
+    policies: &ClientPolicies,
     defaults: Settings,
     seed: u64,
 ) -> (Registry, Arc<Mutex<Openings>>) {

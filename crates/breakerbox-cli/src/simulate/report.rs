@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::contenders::Contender;
-use super::engine::RunScore;
-use super::score::CallCounts;
+use super::score::RunScore;
+use super::traffic::CallCounts;
 
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(super) struct ScoreReport {
     pub(super) seed: u64,
     pub(super) runs: u32,
     pub(super) traffic: Vec<Section>,
@@ -26,12 +26,12 @@ pub(super) struct Section {
     pub(super) troubles: Option<f64>,
     /// How a log was read.
     pub(super) notes: Vec<String>,
-    pub(super) breakers: Vec<Row>,
+    pub(super) breakers: Vec<PolicyRow>,
 }
 
 /// One contender's results. Figures that need the true failure rate are `None` for a log.
 #[derive(Serialize)]
-pub(super) struct Row {
+pub(super) struct PolicyRow {
     pub(super) name: String,
     /// The calls offered to the breaker. With a config, only the calls of the breaker's routes count.
     pub(super) calls: f64,
@@ -80,14 +80,14 @@ pub(super) struct GroupRow {
 }
 
 /// The scores on some traffic, summed over the runs, in the order of the contenders.
-pub(super) struct Tally {
+pub(super) struct ScoreSums {
     pub(super) name: String,
     pub(super) knows_truth: bool,
     pub(super) notes: Vec<String>,
-    scores: Vec<RunScore>,
+    pub(super) scores: Vec<RunScore>,
 }
 
-impl Tally {
+impl ScoreSums {
     pub(super) fn new(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -109,7 +109,7 @@ impl Tally {
         }
     }
 
-    fn into_section(self, contenders: &[Contender], runs: u32) -> Section {
+    fn section(&self, contenders: &[Contender], runs: u32) -> Section {
         let mean = |sum: u64| sum as f64 / f64::from(runs);
         let if_known = |figure: f64| self.knows_truth.then_some(figure);
         let group_row = |(name, counts): &(String, CallCounts)| {
@@ -121,7 +121,7 @@ impl Tally {
                 refused: share(counts.good_refused + counts.failed_refused),
             }
         };
-        let row = |(run @ RunScore { score, .. }, contender): (&RunScore, &Contender)| Row {
+        let row = |(run @ RunScore { score, .. }, contender): (&RunScore, &Contender)| PolicyRow {
             name: contender.name.clone(),
             calls: mean(score.counts.all()),
             failed_let_through: mean(score.counts.failed_admitted),
@@ -158,8 +158,8 @@ impl Tally {
             failed_calls: mean(load.map_or(any.counts.failed(), |load| load.bound_to_fail)),
             troubles: if_known(mean(any.to_open.begun)),
             breakers: self.scores.iter().zip(contenders).map(row).collect(),
-            name: self.name,
-            notes: self.notes,
+            name: self.name.clone(),
+            notes: self.notes.clone(),
         }
     }
 }
@@ -170,16 +170,15 @@ impl Section {
     }
 }
 
-impl Report {
-    pub(super) fn new(tallies: Vec<Tally>, contenders: &[Contender], seed: u64, runs: u32) -> Self {
-        let mut total = Tally::new("total");
-        for tally in &tallies {
-            total.add(&tally.scores);
-            total.knows_truth &= tally.knows_truth;
+impl ScoreReport {
+    pub(super) fn new(sums: &[ScoreSums], contenders: &[Contender], seed: u64, runs: u32) -> Self {
+        let mut total = ScoreSums::new("total");
+        for sum in sums {
+            total.add(&sum.scores);
+            total.knows_truth &= sum.knows_truth;
         }
-        let section = |tally: Tally| tally.into_section(contenders, runs);
-        let traffic: Vec<_> = tallies.into_iter().map(section).collect();
-        let mut total = section(total);
+        let traffic = Vec::from_iter(sums.iter().map(|sum| sum.section(contenders, runs)));
+        let mut total = total.section(contenders, runs);
         // Each scenario weighs the same, however many calls it has.
         for (index, row) in total.breakers.iter_mut().enumerate() {
             let Some(load) = &mut row.load else { continue };

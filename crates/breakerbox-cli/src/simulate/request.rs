@@ -17,7 +17,12 @@ pub(super) struct LoggedRequest {
     client: IpAddr,
     /// The method, a space, and the path.
     line: Box<str>,
-    /// Services and instances are identified by hashes of their names.
+    /// Boxed, since many logs name no instance, and a million requests may wait to be sorted.
+    pub(super) upstream: Option<Box<LoggedUpstream>>,
+}
+
+/// Where a request went. Services and instances are identified by hashes of their names.
+pub(super) struct LoggedUpstream {
     pub(super) service: Option<u64>,
     pub(super) instance: Option<u64>,
     /// Empty unless the log lists the attempts.
@@ -64,18 +69,15 @@ impl LoggedRequest {
         let [method, request] = [method, request].map(String::from_utf8_lossy);
         let first_word = request.split_once(' ').map(|it| it.0);
         let method = first_word.unwrap_or(if method.is_empty() { "GET" } else { &method });
-        let mut line = [method, target_of(&request)].join(" ");
+        let line = [method, target_of(&request)].join(" ");
         // An endpoint depends on whether there is a query, and not on what the query is.
         let length = line.find('?').map_or(line.len(), |at| at + 1);
-        let mut lengths = (0..=length.min(MAX_LINE_BYTES)).rev();
-        line.truncate(lengths.find(|it| line.is_char_boundary(*it)).unwrap_or(0));
+        let line = line[..line.floor_char_boundary(length.min(MAX_LINE_BYTES))].into();
         let by_name = || Ipv6Addr::from_bits(key_of(client).into()).into();
         Self {
             client: client_of(last_item(client)).unwrap_or_else(by_name),
-            line: line.into(),
-            service: None,
-            instance: None,
-            attempts: Box::default(),
+            line,
+            upstream: None,
         }
     }
 

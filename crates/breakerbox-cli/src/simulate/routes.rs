@@ -11,7 +11,7 @@ use breakerbox_gateway::internals::{
 
 use super::request::{key_of, target_of};
 use super::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, verdict};
-use super::traffic::Call;
+use super::traffic::OfferedCall;
 
 /// For a call that names none of the config's routes.
 pub(super) const NO_ROUTE: u32 = u32::MAX;
@@ -30,7 +30,7 @@ pub(super) struct Selection {
     route: Vec<String>,
 }
 
-pub(super) struct Routes<'a> {
+pub(super) struct RouteLookup<'a> {
     selection: &'a Selection,
     in_match_order: &'a [Route],
     /// Each route's number, by its id. Routes with the same id share a number.
@@ -41,7 +41,7 @@ pub(super) struct Routes<'a> {
 
 /// The rules of the routes that name one breaker, by the routes' numbers.
 #[derive(Default)]
-pub(super) struct Guarded(BTreeMap<u32, BreakerRules>);
+pub(super) struct RulesByRoute(BTreeMap<u32, BreakerRules>);
 
 impl Selection {
     pub(super) fn is_empty(&self) -> bool {
@@ -49,7 +49,7 @@ impl Selection {
     }
 }
 
-impl<'a> Routes<'a> {
+impl<'a> RouteLookup<'a> {
     pub(super) fn new(selection: &'a Selection, config: Option<&'a GatewayConfig>) -> Self {
         let routes = config.map_or(&[][..], |it| &it.routes);
         let mut numbers = BTreeMap::new();
@@ -66,13 +66,13 @@ impl<'a> Routes<'a> {
     }
 
     /// What each breaker guards, by its name.
-    pub(super) fn by_breaker(&self) -> BTreeMap<&'a str, Guarded> {
-        let mut breakers = BTreeMap::<_, Guarded>::new();
+    pub(super) fn by_breaker(&self) -> BTreeMap<&'a str, RulesByRoute> {
+        let mut breakers = BTreeMap::<_, RulesByRoute>::new();
         for route in self.in_match_order {
             // A request that is forwarded is logged under the route that it came by.
             let passed = successors(Some(route), |it| self.forwarded_to(it));
             for (breaker, rules) in passed.take(MAX_FORWARDS).flat_map(BreakerRules::of) {
-                let Guarded(guarded) = breakers.entry(breaker).or_default();
+                let RulesByRoute(guarded) = breakers.entry(breaker).or_default();
                 let number = self.number(route.id.as_bytes());
                 guarded.entry(number).or_insert(rules);
             }
@@ -145,7 +145,7 @@ fn path_of(request: &str) -> &str {
     target_of(request).split('?').next().unwrap_or_default()
 }
 
-impl Guarded {
+impl RulesByRoute {
     /// Returns `None` if the route does not use this breaker. An unknown route gets the first route's rules.
     pub(super) fn rules(&self, route: u32) -> Option<&BreakerRules> {
         match route {
@@ -155,7 +155,7 @@ impl Guarded {
     }
 
     /// The call as this breaker's route would end it, or `None` if it is another route's.
-    pub(super) fn judge<'a>(&self, mut call: Call<'a>) -> Option<Call<'a>> {
+    pub(super) fn judge<'a>(&self, mut call: OfferedCall<'a>) -> Option<OfferedCall<'a>> {
         let rules = self.rules(call.route)?;
         let limit = rules.time_limit.map_or(u128::MAX, |limit| limit.as_nanos());
         if limit < call.latency.into() && call.status != UNKNOWN {

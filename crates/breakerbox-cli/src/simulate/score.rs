@@ -1,23 +1,26 @@
 //! What a breaker's decisions cost.
 
-use std::ops::AddAssign;
+use std::collections::BTreeSet;
 
 use breakerbox::{Outcome, State};
+use derive_more::AddAssign;
 
-use super::traffic::{Truth, seconds};
+use super::goodput::LoadScore;
+use super::policies::ClientPolicies;
+use super::timeline::Timeline;
+use super::traffic::{CallCounts, TrueRates, seconds};
 
-/// Counts of calls, by their outcome and by whether they were admitted.
-#[derive(Clone, Copy, Default)]
-pub(super) struct CallCounts {
-    pub(super) good_admitted: u64,
-    pub(super) failed_admitted: u64,
-    pub(super) good_refused: u64,
-    pub(super) failed_refused: u64,
-    pub(super) ignored: u64,
+/// How one contender did in one run, or in several runs together.
+#[derive(Default)]
+pub(super) struct RunScore {
+    pub(super) score: Score,
+    pub(super) load: Option<LoadScore>,
+    pub(super) endpoints_cut_off: BTreeSet<String>,
+    pub(super) timeline: Option<Timeline>,
 }
 
 /// Sums, so that the scores of several runs add up. Times are in seconds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, AddAssign)]
 pub(super) struct Score {
     pub(super) counts: CallCounts,
     pub(super) duration: f64,
@@ -43,7 +46,7 @@ pub(super) struct Score {
 }
 
 /// The waits for a change of state. A wait does not end if the change never comes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, AddAssign)]
 pub(super) struct Waits {
     pub(super) begun: u64,
     pub(super) ended: u64,
@@ -53,6 +56,7 @@ pub(super) struct Waits {
 #[derive(Default)]
 pub(super) struct Scorer {
     pub(super) score: Score,
+    pub(super) timeline: Option<Timeline>,
     break_even: f64,
     /// What a call adds to the regret, if refused and if admitted.
     costs: [f64; 2],
@@ -63,14 +67,15 @@ pub(super) struct Scorer {
 }
 
 impl Scorer {
-    pub(super) fn new(break_even: f64) -> Self {
+    pub(super) fn new(break_even: f64, keep_timeline: bool) -> Self {
         Self {
+            timeline: keep_timeline.then(Timeline::new),
             break_even,
             ..Self::default()
         }
     }
 
-    pub(super) fn phase(&mut self, at: u64, truth: Truth) {
+    pub(super) fn phase(&mut self, at: u64, truth: TrueRates) {
         let scale = self.break_even.max(1.0 - self.break_even) * truth.calls_a_second;
         let excess = truth.failure_rate - self.break_even;
         self.costs = [-excess, excess].map(|cost| cost.max(0.0) / scale);
@@ -87,12 +92,26 @@ impl Scorer {
         }
     }
 
-    pub(super) fn call(&mut self, outcome: Outcome, admitted: bool) {
+    #[inline]
+    pub(super) fn call(&mut self, at: u64, outcome: Outcome, admitted: bool) {
         self.score.counts.count(outcome, admitted);
         self.score.regret += self.costs[usize::from(admitted)];
+        if let Some(timeline) = &mut self.timeline {
+            timeline.slice_at(at).counts.count(outcome, admitted);
+        }
     }
 
-    pub(super) fn enter(&mut self, at: u64, state: State) {
+    /// Scores the breaker's new transitions. A transition after `end` counts as made at `end`.
+    pub(super) fn note_transitions(&mut self, policies: &ClientPolicies, end: u64) {
+        for (at, state) in policies.transitions.try_iter() {
+            self.enter(at.min(end), state);
+        }
+    }
+
+    fn enter(&mut self, at: u64, state: State) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.enter(at, state);
+        }
         match (self.opened_at, state) {
             (None, State::Open) => {
                 self.opened_at = Some(at);
@@ -107,10 +126,14 @@ impl Scorer {
         self.end_wait(at);
     }
 
-    pub(super) fn finish(mut self, end: u64) -> Score {
+    pub(super) fn finish(mut self, end: u64) -> RunScore {
         self.score.duration = seconds(end);
         self.score.time_not_closed += self.opened_at.map_or(0.0, |since| seconds(end - since));
-        self.score
+        RunScore {
+            score: self.score,
+            timeline: self.timeline.map(|timeline| timeline.finish(end)),
+            ..RunScore::default()
+        }
     }
 
     fn waits(&mut self) -> &mut Waits {
@@ -130,69 +153,8 @@ impl Scorer {
     }
 }
 
-impl CallCounts {
-    pub(super) fn count(&mut self, outcome: Outcome, admitted: bool) {
-        *match (outcome, admitted) {
-            (Outcome::Success, true) => &mut self.good_admitted,
-            (Outcome::Success, false) => &mut self.good_refused,
-            (Outcome::Failure, true) => &mut self.failed_admitted,
-            (Outcome::Failure, false) => &mut self.failed_refused,
-            _ => &mut self.ignored,
-        } += 1;
-    }
-
-    pub(super) fn good(&self) -> u64 {
-        self.good_admitted + self.good_refused
-    }
-
-    pub(super) fn failed(&self) -> u64 {
-        self.failed_admitted + self.failed_refused
-    }
-
-    pub(super) fn all(&self) -> u64 {
-        self.good() + self.failed() + self.ignored
-    }
-}
-
 impl Waits {
     pub(super) fn mean(&self) -> Option<f64> {
         (self.ended > 0).then(|| self.length_of_ended / self.ended as f64)
-    }
-}
-
-impl AddAssign for CallCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.good_admitted += other.good_admitted;
-        self.failed_admitted += other.failed_admitted;
-        self.good_refused += other.good_refused;
-        self.failed_refused += other.failed_refused;
-        self.ignored += other.ignored;
-    }
-}
-
-impl AddAssign for Waits {
-    fn add_assign(&mut self, other: Self) {
-        self.begun += other.begun;
-        self.ended += other.ended;
-        self.length_of_ended += other.length_of_ended;
-    }
-}
-
-impl AddAssign for Score {
-    fn add_assign(&mut self, other: Self) {
-        self.counts += other.counts;
-        self.duration += other.duration;
-        self.openings += other.openings;
-        self.endpoint_openings += other.endpoint_openings;
-        self.instance_openings += other.instance_openings;
-        self.unknown_admitted += other.unknown_admitted;
-        self.unknown_refused += other.unknown_refused;
-        self.unknown_probes += other.unknown_probes;
-        self.charged_to_clients += other.charged_to_clients;
-        self.hidden_episodes += other.hidden_episodes;
-        self.time_not_closed += other.time_not_closed;
-        self.regret += other.regret;
-        self.to_open += other.to_open;
-        self.to_recover += other.to_recover;
     }
 }

@@ -14,22 +14,22 @@ const MAX_INSTANCES: usize = 256;
 /// its old successes would otherwise get an outage blamed on each remaining instance.
 const MISSED_TURNS: u64 = 10;
 
-pub(super) struct Services {
+pub(super) struct LoggedServices {
     /// The registry's default settings are those of an instance's breaker.
     registry: Registry,
-    by_key: BTreeMap<u64, Service>,
+    by_key: BTreeMap<u64, LoggedService>,
 }
 
 #[derive(Default)]
-struct Service {
-    members: Vec<Member>,
+struct LoggedService {
+    members: Vec<LoggedInstance>,
     /// `None` while only one instance is known, as in the gateway.
     balancer: Option<Balancer>,
     results: Results,
     calls: u64,
 }
 
-struct Member {
+struct LoggedInstance {
     key: u64,
     breaker: Breaker,
     health: Arc<Health>,
@@ -37,7 +37,7 @@ struct Member {
     latest_call: u64,
 }
 
-impl Services {
+impl LoggedServices {
     pub(super) fn new(registry: Registry) -> Self {
         let by_key = BTreeMap::new();
         Self { registry, by_key }
@@ -68,7 +68,7 @@ impl Services {
     }
 }
 
-impl Service {
+impl LoggedService {
     fn present_since(&self) -> u64 {
         (self.calls).saturating_sub(MISSED_TURNS * self.members.len() as u64)
     }
@@ -80,7 +80,7 @@ impl Service {
             let absent = (self.members.iter()).position(|it| it.latest_call < present_since);
             self.members.remove(absent?);
         }
-        self.members.push(Member {
+        self.members.push(LoggedInstance {
             key,
             breaker: registry.get(name),
             health: Health::new(registry, false),

@@ -1,31 +1,11 @@
 //! The report as text.
 
-use super::report::{LoadRow, Report, Row, Section};
-use super::text::{count, percent, printable, shortened, time};
-
-const COUNTS: [&str; 5] = [
-    "breaker",
-    "failed let through",
-    "good refused",
-    "openings",
-    "not closed",
-];
-const AGAINST_TRUTH: [&str; 3] = ["time to open", "time to recover", "regret"];
-const UNDER_LOAD: [&str; 9] = [
-    "policy",
-    "goodput",
-    "good",
-    "failed",
-    "refused",
-    "p50",
-    "p99",
-    "openings",
-    "not closed",
-];
+use super::report::{PolicyRow, ScoreReport, Section};
+use crate::text::{Table, count, percent, printable, shortened, time};
 
 /// A column that appears only if it has a figure above zero: its heading, its figure, and whether the figure depends
 /// on the outcomes of unknown calls.
-type Optional = (&'static str, fn(&Row) -> f64, bool);
+type Optional = (&'static str, fn(&PolicyRow) -> f64, bool);
 const OF_LOGS: [Optional; 5] = [
     ("endpoint openings", |row| row.endpoint_openings, true),
     ("instance openings", |row| row.instance_openings, true),
@@ -33,7 +13,6 @@ const OF_LOGS: [Optional; 5] = [
     ("unknown let through", |row| row.unknown_let_through, false),
     ("unknown refused", |row| row.unknown_refused, false),
 ];
-const UNKNOWN: &str = "?";
 const INCOMPARABLE: &str = "\
 Each would have let through requests that the server refused, and the log cannot tell how those would have ended.
 To compare them, use the log of a single server that refused nothing. In breakerbox, the mode metrics-only gives such a log.";
@@ -42,7 +21,7 @@ Do not rank these breakers by good refused: any of the unknown calls may have be
 The breaker that wrote the log looks best, since all of its own mistakes are among the unknown calls.";
 const NO_CALLS: &str = "got no calls, so its row says nothing. The log has none of its routes, and a fallback's calls are not replayed.";
 
-pub(super) fn render(report: &Report) -> String {
+pub(super) fn render(report: &ScoreReport) -> String {
     let total = (report.traffic.len() > 1).then_some(&report.total);
     let mut blocks: Vec<_> = report.traffic.iter().chain(total).map(section).collect();
     if report.runs > 1 {
@@ -66,145 +45,123 @@ pub(super) fn summary(section: &Section) -> String {
 fn section(section: &Section) -> String {
     let mut text = format!("{}: {}\n", printable(&section.name), summary(section));
     text.extend(section.notes.iter().map(|note| format!("  {note}\n")));
-    let headings = match (section.has_workers(), section.troubles) {
-        (true, _) => UNDER_LOAD.to_vec(),
-        (false, Some(_)) => [&COUNTS[..], &AGAINST_TRUTH].concat(),
-        (false, None) => COUNTS.to_vec(),
+    let table = match section.has_workers() {
+        true => goodput_table(section),
+        false => mistakes_table(section),
     };
-    let groups = section.breakers[0]
-        .load
-        .iter()
-        .flat_map(|load| &load.groups);
-    let served = groups.map(|group| format!("{} served", printable(&group.name)));
-    let headings = headings.into_iter().map(String::from).chain(served);
-    let mut rows: Vec<Vec<_>> = vec![headings.collect()];
-    rows.extend(section.breakers.iter().map(|row| match &row.load {
-        Some(load) => load_cells(row, load),
-        None => cells(row, section.troubles),
-    }));
+    text + "\n" + &table + &remarks(section)
+}
+
+fn goodput_table(section: &Section) -> String {
+    let rows = section.breakers.iter();
+    let rows = Vec::from_iter(rows.filter_map(|row| Some((row, row.load.as_ref()?))));
+    let latency = |seconds: Option<f64>| seconds.map_or("-".into(), time);
+    let mut table = Table::new(&rows, "policy", |(row, _)| printable(&row.name));
+    table.column("goodput", |(_, load)| percent(load.goodput));
+    table.column("good", |(_, load)| count(load.good_replies));
+    table.column("failed", |(row, _)| count(row.failed_let_through));
+    let refused = |row: &PolicyRow| count(row.good_refused + row.failed_refused);
+    table.column("refused", |(row, _)| refused(row));
+    table.column("p50", |(_, load)| latency(load.latency_p50_s));
+    table.column("p99", |(_, load)| latency(load.latency_p99_s));
+    table.column("openings", |(row, _)| count(row.openings));
+    table.column("not closed", |(row, _)| time(row.time_not_closed_s));
+    for (number, group) in rows[0].1.groups.iter().enumerate() {
+        let heading = format!("{} served", printable(&group.name));
+        table.column(&heading, |(_, load)| percent(load.groups[number].served));
+    }
+    table.text()
+}
+
+fn mistakes_table(section: &Section) -> String {
+    let at_least = |is_bound, cell| {
+        if is_bound {
+            format!("at least {cell}")
+        } else {
+            cell
+        }
+    };
+    let mut table = Table::new(&section.breakers, "breaker", |row| printable(&row.name));
+    table.column("failed let through", |row| {
+        at_least(!row.comparable, count(row.failed_let_through))
+    });
+    table.column("good refused", |row| {
+        let refused = count(row.good_refused);
+        unless_hidden(row, at_least(row.unknown_refused > 0.0, refused))
+    });
+    table.column("openings", |row| unless_hidden(row, count(row.openings)));
+    table.column("not closed", |row| {
+        let is_bound = row.unknown_refused > 0.0 && row.unknown_probes > 0.0;
+        let bound = if is_bound { "at most " } else { "" };
+        unless_hidden(row, format!("{bound}{}", time(row.time_not_closed_s)))
+    });
+    if let Some(troubles) = section.troubles {
+        table.column("time to open", |row| {
+            wait(
+                row.time_to_open_s,
+                row.troubles_caught.map(|it| troubles - it),
+            )
+        });
+        table.column("time to recover", |row| {
+            wait(row.time_to_recover_s, row.troubles_not_recovered)
+        });
+        let regret = |row: &PolicyRow| format!("{:.2} s", row.regret_s.unwrap_or_default());
+        table.column("regret", regret);
+    }
     for (heading, figure, needs_outcomes) in OF_LOGS {
         if section.breakers.iter().any(|row| figure(row) > 0.0) {
-            rows[0].push(heading.into());
-            for (cells, row) in rows[1..].iter_mut().zip(&section.breakers) {
-                let is_known = !(needs_outcomes && is_hidden(row));
-                cells.push(if is_known {
-                    count(figure(row))
-                } else {
-                    UNKNOWN.into()
-                });
-            }
+            table.column(heading, |row| match needs_outcomes {
+                true => unless_hidden(row, count(figure(row))),
+                false => count(figure(row)),
+            });
         }
     }
-    text + "\n" + &aligned(&rows) + &remarks(section)
+    table.text()
+}
+
+fn unless_hidden(row: &PolicyRow, cell: String) -> String {
+    if is_hidden(row) { "?".into() } else { cell }
 }
 
 /// Whether the log hides what the breaker would have done. Without a breaker, there is nothing to hide.
-fn is_hidden(row: &Row) -> bool {
+fn is_hidden(row: &PolicyRow) -> bool {
     !row.comparable && row.name != "none"
 }
 
 /// The notes below the table.
 fn remarks(section: &Section) -> String {
-    let mut text = String::new();
-    let (comparable, others): (Vec<_>, Vec<_>) =
-        section.breakers.iter().partition(|row| !is_hidden(row));
+    let mut lines = Vec::new();
+    let (hidden, comparable): (Vec<_>, Vec<_>) =
+        section.breakers.iter().partition(|it| is_hidden(it));
     for row in comparable.iter().filter(|it| it.endpoint_openings > 0.0) {
         let names = Vec::from_iter(row.endpoints_cut_off.iter().map(String::as_str)).join(", ");
-        text += &format!(
-            "\n{} cut off {}",
-            printable(&row.name),
-            shortened(&names, 200)
-        );
+        let (name, names) = (printable(&row.name), shortened(&names, 200));
+        lines.push(format!("{name} cut off {names}\n"));
     }
-    for row in section
-        .breakers
-        .iter()
-        .filter(|it| it.calls == 0.0 && section.calls > 0.0)
-    {
-        text += &format!("\n{} {NO_CALLS}", printable(&row.name));
-    }
-    if comparable.iter().any(|row| row.unknown_refused > 0.0) {
-        text += &format!("\n{FAVOURED}");
-    }
-    if !others.is_empty() {
-        let names = Vec::from_iter(others.iter().map(|row| printable(&row.name))).join(", ");
-        text += &format!("\nNo comparison can be made for {names}.\n{INCOMPARABLE}");
-    }
-    if text.is_empty() { text } else { text + "\n" }
-}
-
-fn load_cells(row: &Row, load: &LoadRow) -> Vec<String> {
-    let latency = |seconds: Option<f64>| seconds.map_or("-".into(), time);
-    let mut cells = vec![
-        printable(&row.name),
-        percent(load.goodput),
-        count(load.good_replies),
-        count(row.failed_let_through),
-        count(row.good_refused + row.failed_refused),
-        latency(load.latency_p50_s),
-        latency(load.latency_p99_s),
-        count(row.openings),
-        time(row.time_not_closed_s),
-    ];
-    cells.extend(load.groups.iter().map(|group| percent(group.served)));
-    cells
-}
-
-fn cells(row: &Row, troubles: Option<f64>) -> Vec<String> {
-    let mut cells = vec![
-        printable(&row.name),
-        count(row.failed_let_through),
-        count(row.good_refused),
-        count(row.openings),
-        time(row.time_not_closed_s),
-    ];
-    if !row.comparable {
-        cells[1].insert_str(0, "at least ");
-    }
-    if is_hidden(row) {
-        cells[2..].fill(UNKNOWN.into());
-    } else if row.unknown_refused > 0.0 {
-        cells[2].insert_str(0, "at least ");
-        if row.unknown_probes > 0.0 {
-            cells[4].insert_str(0, "at most ");
+    for row in &section.breakers {
+        if row.calls == 0.0 && section.calls > 0.0 {
+            lines.push(format!("{} {NO_CALLS}\n", printable(&row.name)));
         }
     }
-    if let (Some(troubles), Some(caught), Some(not_recovered), Some(regret)) = (
-        troubles,
-        row.troubles_caught,
-        row.troubles_not_recovered,
-        row.regret_s,
-    ) {
-        cells.push(wait(row.time_to_open_s, troubles - caught));
-        cells.push(wait(row.time_to_recover_s, not_recovered));
-        cells.push(format!("{regret:.2} s"));
+    if comparable.iter().any(|row| row.unknown_refused > 0.0) {
+        lines.push(format!("{FAVOURED}\n"));
     }
-    cells
+    if !hidden.is_empty() {
+        let names = Vec::from_iter(hidden.iter().map(|row| printable(&row.name))).join(", ");
+        lines.push(format!(
+            "No comparison can be made for {names}.\n{INCOMPARABLE}\n"
+        ));
+    }
+    let gap = if lines.is_empty() { "" } else { "\n" };
+    gap.to_owned() + &lines.concat()
 }
 
 /// The mean of the waits that ended, and how many did not.
-fn wait(mean: Option<f64>, missed: f64) -> String {
-    match (mean, missed > 0.0) {
-        (None, false) => "-".into(),
-        (None, true) => "never".into(),
-        (Some(mean), false) => time(mean),
-        (Some(mean), true) => format!("{} ({} missed)", time(mean), count(missed)),
+fn wait(mean: Option<f64>, missed: Option<f64>) -> String {
+    match (mean, missed.filter(|missed| *missed > 0.0)) {
+        (None, None) => "-".into(),
+        (None, Some(_)) => "never".into(),
+        (Some(mean), None) => time(mean),
+        (Some(mean), Some(missed)) => format!("{} ({} missed)", time(mean), count(missed)),
     }
-}
-
-/// Lays out a table, with the first column aligned left and the others aligned right.
-pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
-    let widest = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .fold(0, usize::max)
-    };
-    let widths: Vec<_> = (0..rows[0].len()).map(widest).collect();
-    let pad = |(column, cell): (usize, &String)| match column {
-        0 => format!("{cell:<0$}", widths[0]),
-        _ => format!("  {cell:>0$}", widths[column]),
-    };
-    rows.iter()
-        .map(|row| row.iter().enumerate().map(pad).collect::<String>() + "\n")
-        .collect()
 }

@@ -1,15 +1,14 @@
 //! One breaker's run in slices of time, for the plot. However long the run, there are few slices.
 
-use std::ops::AddAssign;
+use breakerbox::State;
+use derive_more::AddAssign;
 
-use breakerbox::{Outcome, State};
-
-use super::score::CallCounts;
+use super::traffic::CallCounts;
 
 const MAX_SLICES: u64 = 1024;
 const FIRST_WIDTH: u64 = 1_000_000;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, AddAssign)]
 pub(super) struct Slice {
     pub(super) counts: CallCounts,
     /// The time spent in each state.
@@ -22,7 +21,7 @@ pub(super) struct Slice {
 }
 
 /// The mean of a figure, over the calls at which the figure had a value.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, AddAssign)]
 pub(super) struct Mean {
     sum: f64,
     count: u64,
@@ -35,13 +34,6 @@ impl Mean {
 
     fn of(value: Option<f64>) -> Self {
         value.map_or_else(Self::default, |sum| Self { sum, count: 1 })
-    }
-}
-
-impl AddAssign for Mean {
-    fn add_assign(&mut self, other: Self) {
-        self.sum += other.sum;
-        self.count += other.count;
     }
 }
 
@@ -62,10 +54,6 @@ impl Timeline {
             state: State::Closed,
             end: 0,
         }
-    }
-
-    pub(super) fn call(&mut self, at: u64, outcome: Outcome, admitted: bool) {
-        self.slice_at(at).counts.count(outcome, admitted);
     }
 
     pub(super) fn sample(&mut self, at: u64, limit: Option<u32>, capacity: Option<f64>) {
@@ -95,7 +83,7 @@ impl Timeline {
         self
     }
 
-    fn slice_at(&mut self, at: u64) -> &mut Slice {
+    pub(super) fn slice_at(&mut self, at: u64) -> &mut Slice {
         while at >= MAX_SLICES * self.width {
             self.slices = self.merged(2);
             self.width *= 2;
@@ -115,16 +103,5 @@ impl Timeline {
             sum
         };
         self.slices.chunks(count).map(sum).collect()
-    }
-}
-
-impl AddAssign for Slice {
-    fn add_assign(&mut self, other: Self) {
-        self.counts += other.counts;
-        self.closed += other.closed;
-        self.open += other.open;
-        self.half_open += other.half_open;
-        self.limit += other.limit;
-        self.capacity += other.capacity;
     }
 }

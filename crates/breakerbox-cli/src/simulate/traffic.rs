@@ -1,13 +1,13 @@
-//! What every source of traffic produces. Times are nanoseconds from its start.
+//! The calls that every source of traffic produces, and their counts. Times are nanoseconds from the traffic's start.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use breakerbox::Outcome;
+use derive_more::AddAssign;
 use fastrand::Rng;
 
 use super::request::LoggedRequest;
-use crate::Failure;
 
 pub(super) const SECOND: u64 = 1_000_000_000;
 
@@ -15,12 +15,9 @@ pub(super) const SECOND: u64 = 1_000_000_000;
 pub(super) const MAX_YEARS: u64 = 10;
 pub(super) const MAX_TIME: u64 = MAX_YEARS * 365 * 86_400 * SECOND;
 
-/// Calls are handed over in batches that fit the processor's first cache.
-pub(super) const BATCH: usize = 1024;
-
 /// A call, and how it ends if it is admitted.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
+pub(super) struct OfferedCall<'a> {
     pub(super) at: u64,
     pub(super) latency: u64,
     pub(super) outcome: Outcome,
@@ -34,17 +31,43 @@ pub(super) struct Call<'a> {
 
 /// The true rates during a phase, which a scenario knows and a log does not.
 #[derive(Clone, Copy)]
-pub(super) struct Truth {
+pub(super) struct TrueRates {
     pub(super) failure_rate: f64,
     pub(super) calls_a_second: f64,
 }
 
-/// Takes traffic in the order of time.
-pub(super) trait Sink {
-    /// Announces the true rates from `at` on.
-    fn phase(&mut self, at: u64, truth: Truth);
+/// Counts of calls, by their outcome and by whether they were admitted.
+#[derive(Clone, Copy, Default, AddAssign)]
+pub(super) struct CallCounts {
+    pub(super) good_admitted: u64,
+    pub(super) failed_admitted: u64,
+    pub(super) good_refused: u64,
+    pub(super) failed_refused: u64,
+    pub(super) ignored: u64,
+}
 
-    fn calls(&mut self, calls: &[Call<'_>]) -> Result<(), Failure>;
+impl CallCounts {
+    pub(super) fn count(&mut self, outcome: Outcome, admitted: bool) {
+        *match (outcome, admitted) {
+            (Outcome::Success, true) => &mut self.good_admitted,
+            (Outcome::Success, false) => &mut self.good_refused,
+            (Outcome::Failure, true) => &mut self.failed_admitted,
+            (Outcome::Failure, false) => &mut self.failed_refused,
+            _ => &mut self.ignored,
+        } += 1;
+    }
+
+    pub(super) fn good(&self) -> u64 {
+        self.good_admitted + self.good_refused
+    }
+
+    pub(super) fn failed(&self) -> u64 {
+        self.failed_admitted + self.failed_refused
+    }
+
+    pub(super) fn all(&self) -> u64 {
+        self.good() + self.failed() + self.ignored
+    }
 }
 
 pub(super) fn seconds(nanos: u64) -> f64 {

@@ -19,13 +19,12 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn draw(phase: &Phase, random: &mut Rng) -> Self {
-        let work = &phase.work;
         // Log-normal, with a mean of 1 and a standard deviation of `spread`.
-        let variance = work.spread.powi(2).ln_1p();
+        let variance = phase.spread.powi(2).ln_1p();
         let cost = (standard_normal(random) * variance.sqrt() - variance / 2.0).exp();
-        let is_heavy = random.f64() < work.heavy_share;
+        let is_heavy = random.f64() < phase.heavy_share;
         Self {
-            cost: cost * if is_heavy { work.heavy_cost } else { 1.0 },
+            cost: cost * if is_heavy { phase.heavy_cost } else { 1.0 },
             fails_above: random.f64(),
         }
     }
@@ -35,20 +34,16 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Reply {
-    pub(super) at: u64,
-    pub(super) number: u64,
-    pub(super) is_good: bool,
-}
+/// When a reply reaches its caller, the number of the attempt, and whether the attempt succeeded.
+type WorkerReply = (u64, u64, bool);
 
 pub(super) struct Dependency<'a> {
-    phase: &'a Phase,
+    pub(super) phase: &'a Phase,
     /// The number of each waiting attempt, its cost, and whether it will succeed.
     queue: VecDeque<(u64, f64, bool)>,
     /// When each busy worker is done.
     busy: BinaryHeap<Reverse<u64>>,
-    replies: BinaryHeap<Reverse<Reply>>,
+    replies: BinaryHeap<Reverse<WorkerReply>>,
 }
 
 impl<'a> Dependency<'a> {
@@ -72,15 +67,11 @@ impl<'a> Dependency<'a> {
         self.start_work(now);
     }
 
-    pub(super) fn would_fail(&self, job: Job) -> bool {
-        job.fails_in(self.phase)
-    }
-
     pub(super) fn take(&mut self, now: u64, number: u64, job: Job) {
-        let (work, fails) = (&self.phase.work, self.would_fail(job));
-        if fails && work.failures_skip_workers {
-            self.reply(now + self.phase.failure_latency, number, false);
-        } else if !self.has_free_worker() && self.queue.len() >= work.queue as usize {
+        let (phase, fails) = (self.phase, job.fails_in(self.phase));
+        if fails && let Some(latency) = phase.failure_latency {
+            self.reply(now + latency, number, false);
+        } else if !self.has_free_worker() && self.queue.len() >= phase.queue as usize {
             self.reply(now + self.phase.latency, number, false);
         } else {
             self.queue.push_back((number, job.cost, !fails));
@@ -89,9 +80,9 @@ impl<'a> Dependency<'a> {
     }
 
     /// Works until the next reply reaches its caller, but no further than `until`.
-    pub(super) fn next_reply(&mut self, until: u64) -> Option<Reply> {
+    pub(super) fn next_reply(&mut self, until: u64) -> Option<WorkerReply> {
         loop {
-            let reply = self.replies.peek().map_or(u64::MAX, |reply| reply.0.at);
+            let reply = self.replies.peek().map_or(u64::MAX, |Reverse(it)| it.0);
             match self.busy.peek() {
                 Some(&Reverse(done)) if done <= reply.min(until) => {
                     self.busy.pop();
@@ -104,26 +95,23 @@ impl<'a> Dependency<'a> {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.busy.len() < self.phase.work.workers as usize
+        self.busy.len() < self.phase.workers as usize
     }
 
     fn start_work(&mut self, now: u64) {
-        let work = &self.phase.work;
+        let phase = self.phase;
         while self.has_free_worker()
             && let Some((number, cost, is_good)) = self.queue.pop_front()
         {
-            let slowdown = 1.0 + work.thrashing * self.queue.len() as f64 / f64::from(work.workers);
-            let done = now + ((work.service_time as f64 * cost * slowdown) as u64).min(MAX_TIME);
+            let slowdown =
+                1.0 + phase.thrashing * self.queue.len() as f64 / f64::from(phase.workers);
+            let done = now + ((phase.service_time as f64 * cost * slowdown) as u64).min(MAX_TIME);
             self.busy.push(Reverse(done));
             self.reply(done + self.phase.latency, number, is_good);
         }
     }
 
     fn reply(&mut self, at: u64, number: u64, is_good: bool) {
-        self.replies.push(Reverse(Reply {
-            at,
-            number,
-            is_good,
-        }));
+        self.replies.push(Reverse((at, number, is_good)));
     }
 }

@@ -2,7 +2,7 @@
 
 mod dependency;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
 
 use breakerbox::adapter::Permits;
@@ -11,15 +11,15 @@ use breakerbox::{BulkheadPermit, Outcome};
 use fastrand::Rng;
 
 use super::contenders::Contender;
-use super::engine::{Comparison, RunScore, check_in_flight};
+use super::engine::Comparison;
 use super::goodput::LoadScore;
-use super::policies::{BulkheadHints, Policies, SlotWait};
-use super::progress::Progress;
-use super::scenario::{Callers, Group, Phase, Scenario};
-use super::score::{Score, Scorer};
-use super::timeline::Timeline;
-use super::traffic::{BATCH, seconds};
-use crate::Failure;
+use super::in_flight::check_in_flight;
+use super::policies::{BulkheadHints, ClientPolicies, SlotWait};
+use super::progress::{CALLS_A_STEP, Progress};
+use super::scenario::{Callers, Phase, Scenario};
+use super::score::{RunScore, Score, Scorer};
+use super::traffic::{CallCounts, seconds};
+use crate::output::Failure;
 use dependency::{Dependency, Job};
 
 /// A call, through all its attempts.
@@ -33,26 +33,22 @@ struct LoadCall {
     is_scored: bool,
 }
 
-struct SentCall {
-    call: LoadCall,
-    permits: Permits,
-}
-
 /// One contender's run, against a dependency of its own.
 struct LoadRun<'a> {
     callers: Callers,
-    groups: &'a [Group],
-    clients: Vec<Policies>,
+    scenario: &'a Scenario,
+    clients: Vec<ClientPolicies>,
+    /// Scores each client's transitions. The first client's scorer also has the timeline, with all clients' calls.
+    scorers: Vec<Scorer>,
     /// The calls that wait for a slot, oldest first.
     waiting: VecDeque<(LoadCall, SlotWait)>,
     dependency: Dependency<'a>,
     /// The attempts from the oldest unanswered attempt on, each with its deadline. An attempt's number is its index
     /// plus `forgotten`.
-    attempts: VecDeque<(u64, Option<SentCall>)>,
+    attempts: VecDeque<(u64, Option<(LoadCall, Permits)>)>,
     forgotten: u64,
     score: Score,
     load: LoadScore,
-    timeline: Option<Timeline>,
 }
 
 /// Each contender gets the same calls, and each call costs the same whoever admits it.
@@ -69,24 +65,29 @@ pub(super) fn play(
         timeout: Some(callers.timeout),
         sized_limit: (2 * callers.usual_workers).div_ceil(callers.clients),
     };
-    let clients = (0..callers.clients).map(|_| Policies::new(contender, random.u64(..), hints));
+    let clients =
+        (0..callers.clients).map(|_| ClientPolicies::new(contender, random.u64(..), hints));
+    let scorer = |client| {
+        Scorer::new(
+            comparison.break_even,
+            comparison.keep_timelines && client == 0,
+        )
+    };
     let mut run = LoadRun {
         callers,
-        groups: &scenario.groups,
+        scenario,
         waiting: VecDeque::new(),
         clients: clients.collect::<Result<_, _>>()?,
+        scorers: (0..callers.clients).map(scorer).collect(),
         dependency: Dependency::new(),
         attempts: VecDeque::new(),
         forgotten: 0,
         score: Score::default(),
-        load: LoadScore::of_groups(&scenario.groups),
-        timeline: comparison.keep_timelines.then(Timeline::new),
+        load: LoadScore::default(),
     };
-    let mut scorers = Vec::from_iter(
-        run.clients
-            .iter()
-            .map(|_| Scorer::new(comparison.break_even)),
-    );
+    for group in &scenario.groups {
+        (run.load.groups).push((group.name.clone(), CallCounts::default()));
+    }
     let (mut start, mut calls) = (0, 0);
     for phase in scenario.phases() {
         run.dependency.change(start, phase);
@@ -96,10 +97,10 @@ pub(super) fn play(
             run.advance(at);
             run.arrive(at, phase, &mut random);
             calls += 1;
-            if calls % BATCH == 0 {
+            if calls % CALLS_A_STEP == 0 {
                 check_in_flight(run.attempts.len().max(run.dependency.len()))?;
-                run.note_transitions(&mut scorers);
-                progress.advance(BATCH);
+                run.note_transitions();
+                progress.advance(CALLS_A_STEP);
             }
         }
         run.advance(end);
@@ -108,8 +109,8 @@ pub(super) fn play(
         }
         start = end;
     }
-    run.note_transitions(&mut scorers);
-    Ok(run.finish(start, scorers))
+    run.note_transitions();
+    Ok(run.finish(start))
 }
 
 impl LoadRun<'_> {
@@ -129,7 +130,7 @@ impl LoadRun<'_> {
             (true, false) => self.load.possible += phase.share_within_capacity(),
             (false, _) => {}
         }
-        if let Some(timeline) = &mut self.timeline {
+        if let Some(timeline) = &mut self.scorers[0].timeline {
             timeline.sample(at, self.clients[0].limit(), Some(phase.capacity()));
         }
         // Only the oldest wait can have run out.
@@ -138,30 +139,21 @@ impl LoadRun<'_> {
     }
 
     fn draw_claim(&self, phase: &Phase, random: &mut Rng) -> (usize, Claim) {
-        if self.groups.is_empty() {
-            return (0, Claim::default());
+        let (groups, mut claim) = (&self.scenario.groups, Claim::default());
+        if groups.is_empty() {
+            return (0, claim);
         }
-        let number = phase.group_of(self.groups, random.f64());
-        let Group {
-            priority, senders, ..
-        } = self.groups[number];
-        let client = match senders {
-            0 => 0,
-            _ => (number as u64) << u32::BITS | u64::from(random.u32(1..=senders)),
-        };
-        (
-            number,
-            Claim {
-                priority,
-                is_repeat: false,
-                client,
-            },
-        )
+        let number = phase.group_of(groups, random.f64());
+        claim.priority = groups[number].priority;
+        if let senders @ 1.. = groups[number].senders {
+            claim.client = (number as u64) << u32::BITS | u64::from(random.u32(1..=senders));
+        }
+        (number, claim)
     }
 
     fn attempt(&mut self, now: u64, call: LoadCall) {
         let client = &self.clients[call.client];
-        client.set_time(now);
+        client.clock.set(now);
         match client.ask_for_slot(call.claim) {
             Ok(slot) => self.send(now, call, slot),
             Err(wait) => {
@@ -188,7 +180,7 @@ impl LoadRun<'_> {
         call: LoadCall,
         mut wait: SlotWait,
     ) -> Option<(LoadCall, SlotWait)> {
-        self.clients[call.client].set_time(now);
+        self.clients[call.client].clock.set(now);
         match wait.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Pending => return Some((call, wait)),
             Poll::Ready(Ok(slot)) => self.send(now, call, Some(slot)),
@@ -198,7 +190,7 @@ impl LoadRun<'_> {
     }
 
     fn refuse(&mut self, call: &LoadCall) {
-        let outcome = outcome(!self.dependency.would_fail(call.job));
+        let outcome = outcome(!call.job.fails_in(self.dependency.phase));
         self.count(call, outcome, false);
     }
 
@@ -209,16 +201,15 @@ impl LoadRun<'_> {
         let number = self.forgotten + self.attempts.len() as u64;
         self.dependency.take(now, number, call.job);
         let deadline = now + self.callers.timeout;
-        self.attempts
-            .push_back((deadline, Some(SentCall { call, permits })));
+        self.attempts.push_back((deadline, Some((call, permits))));
     }
 
     /// Plays all replies and timeouts up to `until`.
     fn advance(&mut self, until: u64) {
         loop {
             let deadline = self.attempts.front().map_or(u64::MAX, |first| first.0);
-            if let Some(reply) = self.dependency.next_reply(deadline.min(until)) {
-                self.end_attempt(reply.at, reply.number, reply.is_good);
+            if let Some((at, number, is_good)) = self.dependency.next_reply(deadline.min(until)) {
+                self.end_attempt(at, number, is_good);
             } else if deadline <= until {
                 self.end_attempt(deadline, self.forgotten, false);
             } else {
@@ -231,18 +222,14 @@ impl LoadRun<'_> {
     fn end_attempt(&mut self, now: u64, number: u64, is_good: bool) {
         let place = number.checked_sub(self.forgotten);
         let attempt = place.and_then(|place| self.attempts[place as usize].1.take());
-        let Some(SentCall {
-            mut call,
-            mut permits,
-        }) = attempt
-        else {
+        let Some((mut call, mut permits)) = attempt else {
             return;
         };
         while let Some((_, None)) = self.attempts.front() {
             self.attempts.pop_front();
             self.forgotten += 1;
         }
-        self.clients[call.client].set_time(now);
+        self.clients[call.client].clock.set(now);
         permits.record(outcome(is_good));
         self.resume_waiting(now, usize::MAX);
         if !is_good && call.retries_left > 0 {
@@ -263,40 +250,36 @@ impl LoadRun<'_> {
                 counts.count(outcome, admitted);
             }
         }
-        if let Some(timeline) = &mut self.timeline {
-            timeline.call(call.at, outcome, admitted);
+        if let Some(timeline) = &mut self.scorers[0].timeline {
+            timeline.slice_at(call.at).counts.count(outcome, admitted);
         }
     }
 
-    /// The plot follows the first client.
-    fn note_transitions(&mut self, scorers: &mut [Scorer]) {
-        for (index, (client, scorer)) in self.clients.iter().zip(scorers).enumerate() {
-            for (at, state) in client.transitions() {
-                scorer.enter(at, state);
-                if let (0, Some(timeline)) = (index, &mut self.timeline) {
-                    timeline.enter(at, state);
-                }
-            }
+    fn note_transitions(&mut self) {
+        for (client, scorer) in self.clients.iter().zip(&mut self.scorers) {
+            scorer.note_transitions(client, u64::MAX);
         }
     }
 
     /// Calls that are still in flight at `end` are played until they finish.
-    fn finish(mut self, end: u64, scorers: Vec<Scorer>) -> RunScore {
+    fn finish(mut self, end: u64) -> RunScore {
         while let Some(&(deadline, _)) = self.attempts.back() {
             self.advance(deadline);
         }
         for (call, _) in std::mem::take(&mut self.waiting) {
             self.refuse(&call);
         }
-        for client in scorers.into_iter().map(|scorer| scorer.finish(end)) {
-            self.score.openings += client.openings;
-            self.score.time_not_closed += client.time_not_closed / f64::from(self.callers.clients);
+        let mut timeline = None;
+        for client in self.scorers.into_iter().map(|scorer| scorer.finish(end)) {
+            self.score.openings += client.score.openings;
+            self.score.time_not_closed += client.score.time_not_closed / self.clients.len() as f64;
+            timeline = timeline.or(client.timeline);
         }
         RunScore {
             score: self.score,
             load: Some(self.load),
-            endpoints_cut_off: BTreeSet::new(),
-            timeline: self.timeline.map(|timeline| timeline.finish(end)),
+            timeline,
+            ..RunScore::default()
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Finds the role of each column or JSON key from its name.
 
-use std::fmt;
-
 use breakerbox::Outcome;
+use csv::ByteRecord;
+use derive_more::Display;
 
-use super::number::Unit;
-use super::options::Options;
-use crate::simulate::text::shortened;
+use super::number::TimeUnit;
+use super::options::LogOptions;
+use crate::text::shortened;
 
 /// The information that a column holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,7 +78,7 @@ impl Role {
 
     /// The column that the user chose. Choosing a latency column turns off `Head` and `Attempts`, and choosing a
     /// status column turns off `Attempts`.
-    fn chosen(self, options: &Options) -> Option<&str> {
+    fn chosen(self, options: &LogOptions) -> Option<&str> {
         let (latency, status) = (&options.latency_column, &options.status_column);
         let name = match self {
             Self::Time => &options.time_column,
@@ -106,7 +106,7 @@ pub(super) struct Columns {
     /// For each role, its column or why there is none.
     pub(super) by_role: [Result<Column, String>; NAMES.len()],
     /// The unit of latencies, from the column's name or the log's format.
-    pub(super) latency_unit: Option<Unit>,
+    pub(super) latency_unit: Option<TimeUnit>,
     /// Semicolons between cells suggest a country where 1.234 is over a thousand.
     pub(super) points_may_group: bool,
 }
@@ -115,20 +115,26 @@ impl Columns {
     pub(super) fn of(&self, role: Role) -> Option<&Column> {
         self.by_role[role as usize].as_ref().ok()
     }
+
+    /// Empty if the log or the row lacks the role's column.
+    pub(super) fn text<'r>(&self, role: Role, row: &'r ByteRecord) -> &'r [u8] {
+        (self.of(role).and_then(|it| it.cell(row))).unwrap_or_default()
+    }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("\"{}\"", shortened(name, 40))]
 pub(super) struct Column {
     pub(super) index: usize,
     name: String,
     /// The name in lower case, without punctuation, unit or time zone.
     stem: String,
-    pub(super) unit: Option<Unit>,
+    pub(super) unit: Option<TimeUnit>,
 }
 
 pub(super) struct Header<'a> {
     columns: Vec<Column>,
-    options: &'a Options,
+    options: &'a LogOptions,
     /// The keys that a known format has for some roles.
     keys: &'a [(Role, &'a str)],
 }
@@ -136,7 +142,7 @@ pub(super) struct Header<'a> {
 impl<'a> Header<'a> {
     pub(super) fn new(
         names: impl Iterator<Item = impl AsRef<str>>,
-        options: &'a Options,
+        options: &'a LogOptions,
         keys: &'a [(Role, &'a str)],
     ) -> Self {
         Self {
@@ -205,23 +211,20 @@ impl<'a> Header<'a> {
     fn find(&self, role: Role) -> Result<Column, String> {
         let what = format!("{role:?}").to_lowercase();
         let names = Vec::from_iter(self.columns.iter().take(30).map(Column::to_string)).join(", ");
-        Err(
-            match (&self.candidates(role)[..], role.chosen(self.options)) {
-                ([column], _) => return Ok((*column).clone()),
-                ([one, other, ..], _) if one.name == other.name => {
-                    format!("two columns are called {one}; rename one")
-                }
-                ([one, other, ..], _) => {
-                    format!(
-                        "both {one} and {other} could be the {what}; choose with --{what}-column"
-                    )
-                }
-                ([], Some(chosen)) => format!("no column is called {chosen:?}; there are {names}"),
-                ([], None) => format!(
-                    "none of the columns {names} is known to hold the {what}; name one with --{what}-column"
-                ),
-            },
-        )
+        let (found, option) = (self.candidates(role), format!("--{what}-column"));
+        Err(match (&found[..], role.chosen(self.options)) {
+            ([column], _) => return Ok((*column).clone()),
+            ([a, b, ..], _) if a.name == b.name => {
+                format!("two columns are called {a}; rename one")
+            }
+            ([a, b, ..], _) => {
+                format!("both {a} and {b} could be the {what}; choose with {option}")
+            }
+            ([], Some(chosen)) => format!("no column is called {chosen:?}; there are {names}"),
+            ([], None) => format!(
+                "none of the columns {names} is known to hold the {what}; name one with {option}"
+            ),
+        })
     }
 }
 
@@ -232,7 +235,7 @@ impl Column {
         let is_known = |stem: &str| Role::Time.knows(stem) || Role::Latency.knows(stem);
         // A unit is a word of its own, or follows a known name: `items` is not in milliseconds.
         let last_word = (name.rsplit(|c: char| !c.is_alphanumeric())).find(|it| !it.is_empty());
-        let with_unit = Unit::spellings().find_map(|(spelling, unit)| {
+        let with_unit = TimeUnit::spellings().find_map(|(spelling, unit)| {
             let stem = letters.strip_suffix(spelling)?;
             let stem = (stem.strip_suffix("in").filter(|it| is_known(it))).unwrap_or(stem);
             let is_unit = is_known(stem) || last_word?.eq_ignore_ascii_case(spelling);
@@ -246,6 +249,11 @@ impl Column {
             stem,
             unit,
         }
+    }
+
+    #[inline]
+    pub(super) fn cell<'r>(&self, row: &'r ByteRecord) -> Option<&'r [u8]> {
+        row.get(self.index).map(trimmed)
     }
 
     pub(super) fn is_time(&self) -> bool {
@@ -264,8 +272,12 @@ impl Column {
     }
 }
 
-impl fmt::Display for Column {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", shortened(&self.name, 40))
+/// Removes the blanks around a cell, and any quotes that the CSV reader kept because a blank preceded them.
+#[inline(always)]
+pub(super) fn trimmed(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [b'"', inner @ .., b'"'] => inner.trim_ascii(),
+        [0xc2, 0xa0, inner @ ..] | [inner @ .., 0xc2, 0xa0] => inner.trim_ascii(),
+        cell => cell,
     }
 }

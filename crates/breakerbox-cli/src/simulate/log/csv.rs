@@ -5,13 +5,13 @@ use std::io::{Cursor, Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
-use super::columns::{Column, Header};
+use super::columns::{Header, trimmed};
 use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::is_like_entry;
 use super::formats::CSV;
-use super::options::Options;
-use super::order::Entry;
-use super::reader::{LogRow, Opened, RowReader, Rows, Text};
+use super::options::LogOptions;
+use super::order::LoggedCall;
+use super::reader::{OpenLog, RowReader, Rows, Text};
 
 const ADVICE: &str = ", or add a header such as time,status,latency_ms. \
     Besides CSV, a log may be JSON Lines, or the default text log of a known server";
@@ -39,15 +39,8 @@ struct Records<'a> {
     spanning: Option<usize>,
 }
 
-impl LogRow for ByteRecord {
-    #[inline]
-    fn cell(&self, column: &Column) -> Option<&[u8]> {
-        self.get(column.index).map(trimmed)
-    }
-}
-
 impl Layout {
-    pub(super) fn of(head: &[u8], options: &Options) -> Option<Self> {
+    pub(super) fn of(head: &[u8], options: &LogOptions) -> Option<Self> {
         let is_old_mac = head.contains(&b'\r') && !head.contains(&b'\n');
         let line_end = if is_old_mac { b'\r' } else { b'\n' };
         let candidates = b",;\t|".iter().flat_map(|&delimiter| {
@@ -83,7 +76,7 @@ fn reader<R: Read>(input: R, delimiter: u8, line_end: u8) -> Reader<R> {
 }
 
 impl Rows for Records<'_> {
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError> {
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<LoggedCall>, LogError> {
         // On the first call, this checks the header's quotes.
         self.check_quotes(reader)?;
         while self.advance(1)? {
@@ -108,7 +101,11 @@ impl Rows for Records<'_> {
 }
 
 /// Reads as far as the header.
-pub(super) fn open<'a>(text: Text<'a>, layout: Layout, options: &Options) -> Opened<'a> {
+pub(super) fn open<'a>(
+    text: Text<'a>,
+    layout: Layout,
+    options: &LogOptions,
+) -> Result<OpenLog<'a>, LogError> {
     let tail = [&[layout.line_end], LAST_ROW, &[layout.line_end]].concat();
     let text: Text<'a> = Box::new(text.chain(Cursor::new(tail)));
     let mut rows = Records {
@@ -204,22 +201,12 @@ impl Records<'_> {
 
     /// Whether the row is empty, or the header once more.
     fn is_filler(&self) -> bool {
-        let options = &Options::default();
+        let options = &LogOptions::default();
         self.row.iter().all(|cell| trimmed(cell).is_empty())
             || header_of(&self.row, options).is_like(&header_of(&self.header, options))
     }
 }
 
-fn header_of<'a>(row: &ByteRecord, options: &'a Options) -> Header<'a> {
+fn header_of<'a>(row: &ByteRecord, options: &'a LogOptions) -> Header<'a> {
     Header::new(row.iter().map(String::from_utf8_lossy), options, &[])
-}
-
-/// Removes the blanks around a cell, and any quotes that the CSV reader kept because a blank preceded them.
-#[inline(always)]
-fn trimmed(cell: &[u8]) -> &[u8] {
-    match cell.trim_ascii() {
-        [b'"', inner @ .., b'"'] => inner.trim_ascii(),
-        [0xc2, 0xa0, inner @ ..] | [inner @ .., 0xc2, 0xa0] => inner.trim_ascii(),
-        cell => cell,
-    }
 }

@@ -1,7 +1,7 @@
 //! The logs of known servers. To teach the simulator another server, add a row.
 
 use super::columns::Role::{self, *};
-use super::number::Unit;
+use super::number::TimeUnit;
 use Meaning::*;
 
 pub(super) struct Format {
@@ -16,7 +16,7 @@ pub(super) struct Format {
     /// Keys that only some lines have.
     pub(super) sometimes: &'static str,
     /// The unit of durations whose key names none.
-    pub(super) unit: Option<Unit>,
+    pub(super) unit: Option<TimeUnit>,
     /// Whether the time is when the line was written, unless its key is named as a start.
     pub(super) logs_ends: bool,
     /// Rules for lines whose status does not tell what the upstream did. The first matching rule applies.
@@ -82,7 +82,7 @@ const ENVOY: Format = Format {
     name: "Envoy's log",
     keys: &[(Time, "start_time"), (Flags, "response_flags"), (Head, "upstream_service_time"),
             (Client, "downstream_remote_address x_forwarded_for"), (Service, "upstream_cluster")],
-    unit: Some(Unit::Ms),
+    unit: Some(TimeUnit::Ms),
     cases: &[
         (&[(Path, "-*")], NoRequest),
         (&[(Flags, "UO")], OverLimit),
@@ -101,14 +101,14 @@ const TRAEFIK: Format = Format {
             (Path, "RequestPath"), (Method, "RequestMethod"), (Client, "ClientHost"), (Route, "RouterName"),
             (Service, "ServiceName"), (Instance, "ServiceAddr"), (Flags, "OriginStatus")],
     sometimes: "RouterName ServiceName ServiceAddr",
-    unit: Some(Unit::Ns),
+    unit: Some(TimeUnit::Ns),
     cases: &[(&[(Flags, "0"), (Status, "503")], CircuitOpen), (&[(Flags, "0")], NotSent)],
     ..JSON
 };
 const NGINX: Format = Format {
     name: "nginx's log",
     keys: &[(Time, "msec time_iso8601"), (Latency, "request_time")],
-    unit: Some(Unit::S),
+    unit: Some(TimeUnit::S),
     ..JSON
 };
 
@@ -121,7 +121,7 @@ pub(super) const FORMATS: &[Format] = &[
         marks: "logger request.uri",
         keys: &[(Client, "request.client_ip request.remote_ip"), (Method, "request.method"), (Flags, "size")],
         sometimes: "size",
-        unit: Some(Unit::S),
+        unit: Some(TimeUnit::S),
         // Caddy logs a request twice if it met an error, once without a size.
         cases: &[(&[(Flags, "")], NoRequest), (&[(Status, "0")], ClientLeft)],
         ..JSON
@@ -134,7 +134,7 @@ pub(super) const FORMATS: &[Format] = &[
         keys: &[(Time, "started_at"), (Status, "response.status"), (Latency, "latencies.request"),
                 (Path, "request.uri"), (Method, "request.method"), (Route, "route.name"), (Flags, "latencies.proxy")],
         sometimes: "route.name",
-        unit: Some(Unit::Ms),
+        unit: Some(TimeUnit::Ms),
         cases: &[(&[(Flags, "-1"), (Status, "401 403 404 429")], NotSent)],
         ..JSON
     },
@@ -159,7 +159,7 @@ pub(super) const FORMATS: &[Format] = &[
                    r"(?:-?\d+/){3}(?:-1|(?<Tr>\d+))/\+?(?<Ta>\d+) (?<status>-?\d+) \S+ \S+ \S+ (?<state>\S\S)",
                    r#"[^"]*"(?<request>[^"]*)"#],
         keys: &[(Latency, "Ta"), (Head, "Tr"), (Route, "backend"), (Instance, "server"), (Flags, "state")],
-        unit: Some(Unit::Ms),
+        unit: Some(TimeUnit::Ms),
         cases: &[
             (&[(Flags, "*R *T")], NotSent),
             (&[(Flags, "CQ CC CH")], ClientLeft),

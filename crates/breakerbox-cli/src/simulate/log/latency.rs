@@ -1,17 +1,17 @@
 //! How long a call took.
 
-use super::number::{Numbers, Unit, is_missing, scientific};
+use super::number::{Numbers, TimeUnit, is_missing, scientific};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
 
 pub(super) struct Latencies {
     /// The unit of bare numbers, from an option, the column's name or the log's format.
-    stated: Option<Unit>,
+    stated: Option<TimeUnit>,
     numbers: Numbers,
     saw_bare_number: bool,
 }
 
 impl Latencies {
-    pub(super) fn new(stated: Option<Unit>, numbers: Numbers) -> Self {
+    pub(super) fn new(stated: Option<TimeUnit>, numbers: Numbers) -> Self {
         Self {
             stated,
             numbers,
@@ -19,9 +19,8 @@ impl Latencies {
         }
     }
 
-    pub(super) fn unit(&self) -> Option<Unit> {
-        self.saw_bare_number
-            .then(|| self.stated.unwrap_or(Unit::Ms))
+    pub(super) fn unit(&self) -> Option<TimeUnit> {
+        (self.saw_bare_number).then(|| self.stated.unwrap_or(TimeUnit::Ms))
     }
 
     pub(super) fn is_unit_guessed(&self) -> bool {
@@ -42,11 +41,11 @@ impl Latencies {
             // Logs write whole milliseconds, but decimals in either seconds or milliseconds.
             let unit = self
                 .stated
-                .or(number.billionths.is_none().then_some(Unit::Ms));
+                .or(number.billionths.is_none().then_some(TimeUnit::Ms));
             unit.ok_or("may be seconds or milliseconds; say which with --latency-unit s or ms")?
         } else {
             let is = |word: &str| suffix.trim_ascii().eq_ignore_ascii_case(word.as_bytes());
-            Unit::spellings().find(|it| is(it.0)).ok_or(WRONG)?.1
+            TimeUnit::spellings().find(|it| is(it.0)).ok_or(WRONG)?.1
         };
         match u64::try_from(unit.nanos(number)) {
             Ok(nanos @ ..=MAX_TIME) => Ok(Some(nanos)),

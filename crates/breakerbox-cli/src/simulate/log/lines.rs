@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
 use breakerbox::Outcome;
+use csv::ByteRecord;
 use regex_automata::meta::Regex;
 
 use super::columns::{Column, Columns, Header, Role};
 use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::{compile, fields, is_like_entry, unwrapped};
 use super::formats::{FORMATS, Format};
-use super::number::Unit;
-use super::options::Options;
-use super::order::Entry;
-use super::reader::{BROKEN, LogRow, NO_REQUEST, OpenLog, RowReader, Rows, Text};
+use super::number::TimeUnit;
+use super::options::LogOptions;
+use super::order::LoggedCall;
+use super::reader::{BROKEN, NO_REQUEST, OpenLog, RowReader, Rows, Text};
 use super::status::Statuses;
 
 const SAMPLED_REQUESTS: usize = 20;
@@ -29,6 +30,7 @@ struct Lines<'a> {
     line: Vec<u8>,
     number: u64,
     cells: Cells,
+    row: ByteRecord,
 }
 
 /// The current line's values, in the order of the keys of the request that the format was detected from.
@@ -40,14 +42,8 @@ pub(super) struct Cells {
     required: Vec<usize>,
 }
 
-impl LogRow for Cells {
-    fn cell(&self, column: &Column) -> Option<&[u8]> {
-        Some(self.values[column.index].trim().as_bytes())
-    }
-}
-
 impl Rows for Lines<'_> {
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError> {
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<LoggedCall>, LogError> {
         loop {
             self.line.clear();
             self.number += 1;
@@ -59,12 +55,14 @@ impl Rows for Lines<'_> {
                 MAX_ROW_BYTES => return Err(row_error("is over the limit of 16 MB".into())),
                 _ => {}
             }
-            if let Some(note) = self
-                .cells
-                .fill(&unwrapped(&String::from_utf8_lossy(&self.line)))
-            {
+            let line = String::from_utf8_lossy(&self.line);
+            if let Some(note) = self.cells.fill(&unwrapped(&line)) {
                 reader.tally(note, self.number);
-            } else if let Some(entry) = reader.entry(&self.cells, self.number).map_err(row_error)? {
+                continue;
+            }
+            self.row.clear();
+            self.row.extend(&self.cells.values);
+            if let Some(entry) = reader.entry(&self.row, self.number).map_err(row_error)? {
                 return Ok(Some(entry));
             }
         }
@@ -76,24 +74,18 @@ impl Rows for Lines<'_> {
 pub(super) fn detect(
     head: &str,
     line_end: u8,
-    options: &Options,
+    options: &LogOptions,
 ) -> Option<Result<Detected, LogError>> {
     let patterns = LazyCell::new(|| Vec::from_iter(FORMATS.iter().map(|it| compile(it.pattern))));
     let detect = |(line, row)| {
         let line = &*unwrapped(line);
         let json = all_fields(None, line);
-        let detected = FORMATS
-            .iter()
-            .zip(&*patterns)
-            .find_map(|(format, pattern)| {
-                let text = pattern.as_ref().map(|it| all_fields(Some(it), line));
-                let all = text.as_ref().unwrap_or(&json).as_ref()?;
-                let is_marked = format
-                    .marks
-                    .split_whitespace()
-                    .all(|it| all.contains_key(it));
-                is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
-            });
+        let detected = (FORMATS.iter().zip(&*patterns)).find_map(|(format, pattern)| {
+            let text = pattern.as_ref().map(|it| all_fields(Some(it), line));
+            let all = text.as_ref().unwrap_or(&json).as_ref()?;
+            let is_marked = (format.marks.split_whitespace()).all(|it| all.contains_key(it));
+            is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
+        });
         Some(detected?.map_err(|message| LogError::Row(row, message)))
     };
     let lines = head.split_terminator(char::from(line_end));
@@ -124,6 +116,7 @@ pub(super) fn open(
         line: Vec::new(),
         number: 0,
         cells,
+        row: ByteRecord::new(),
     };
     (Box::new(lines), format, columns)
 }
@@ -139,11 +132,8 @@ impl Cells {
         });
         let lacks = |place: &usize| matches!(&*self.values[*place], "" | "-" | "null");
         let is_broken = !fits && is_like_entry(line.as_bytes());
-        (!fits || self.required.iter().any(lacks)).then_some(if is_broken {
-            BROKEN
-        } else {
-            NO_REQUEST
-        })
+        let why = if is_broken { BROKEN } else { NO_REQUEST };
+        (!fits || self.required.iter().any(lacks)).then_some(why)
     }
 
     /// `None` if the line is no request.
@@ -151,7 +141,7 @@ impl Cells {
         mut all: BTreeMap<String, String>,
         format: &'static Format,
         pattern: &Option<Regex>,
-        options: &Options,
+        options: &LogOptions,
     ) -> Result<Option<Detected>, String> {
         for key in format.sometimes.split_whitespace() {
             all.entry(key.into()).or_default();
@@ -179,8 +169,8 @@ impl Cells {
             // Servers can be configured to write another unit. If the sample suggests that, assume no unit.
             columns.latency_unit = match (format.unit, sample.parse::<u64>()) {
                 (None, Ok(_)) if pattern.is_some() => return Err(NO_UNIT.into()),
-                (Some(Unit::S), Ok(1..)) => None,
-                (Some(Unit::Ms), Err(_)) if sample.starts_with("0.") => None,
+                (Some(TimeUnit::S), Ok(1..)) => None,
+                (Some(TimeUnit::Ms), Err(_)) if sample.starts_with("0.") => None,
                 (usual, _) => usual,
             };
         }

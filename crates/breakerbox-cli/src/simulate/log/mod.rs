@@ -3,6 +3,7 @@
 
 mod columns;
 mod csv;
+mod drops;
 mod error;
 mod fields;
 mod formats;
@@ -17,21 +18,21 @@ mod time;
 
 use std::io::{Cursor, Read};
 use std::panic::resume_unwind;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use super::routes::Routes;
-use super::text::{decoded, printable};
-use super::traffic::Sink;
-use crate::Failure;
+use super::engine::{Engine, Playback};
+use super::routes::RouteLookup;
+use crate::output::Failure;
+use crate::text::{decoded, printable};
 use error::{LogError, MAX_ROW_BYTES, unreadable};
-pub(super) use options::Options;
-use order::Order;
-use reader::{Opened, RowReader, Rows};
+pub(super) use options::LogOptions;
+use order::{CallOrder, LoggedCall, ROWS_A_STEP};
+use reader::{OpenLog, RowReader, Rows};
 
 const ROWS_A_BATCH: usize = 16_384;
-/// Enough to keep parsing while half a million sorted rows are played.
-const BATCHES_AHEAD: usize = 32;
+/// Enough to keep parsing while a step of sorted rows is played.
+const BATCHES_AHEAD: usize = ROWS_A_STEP / ROWS_A_BATCH;
 /// The start of the file, in which a header is looked for.
 pub(super) const HEAD_BYTES: u64 = 1 << 16;
 const NO_REQUESTS: &str = "has no request: a whole JSON object on one line, with a time and a status. \
@@ -48,8 +49,8 @@ impl<'a> Log<'a> {
     pub(super) fn open(
         name: &'a str,
         file: impl Read + Send + 'a,
-        options: &'a Options,
-        routes: &'a Routes<'a>,
+        options: &'a LogOptions,
+        routes: &'a RouteLookup<'a>,
     ) -> Result<Self, Failure> {
         let opened = open(file, options).and_then(|(rows, format, columns)| {
             let reader =
@@ -59,14 +60,32 @@ impl<'a> Log<'a> {
         opened.map_err(|error| describe(error, name))
     }
 
-    /// Whether the log has paths, clients or instances, so that failures can be blamed as in the gateway.
-    pub(super) fn has_requests(&self) -> bool {
-        self.reader.has_requests
+    /// Failures are blamed as in the gateway if the log has paths, clients or instances.
+    pub(super) fn playback(&self) -> Playback {
+        match self.reader.has_requests {
+            true => Playback::Requests,
+            false => Playback::Calls,
+        }
     }
 
-    /// Returns when the last call was made, and notes on how the file was read, for the user to check.
-    pub(super) fn play(self, sink: &mut impl Sink) -> Result<(u64, Vec<String>), Failure> {
-        replay(self.rows, self.reader, sink).map_err(|error| describe(error, self.name))
+    /// Returns when the last call was made, and fills `notes` with how the file was read, for the user to check.
+    pub(super) fn play(
+        self,
+        engine: &mut Engine<'_>,
+        notes: &mut Vec<String>,
+    ) -> Result<u64, Failure> {
+        let mut order = CallOrder::new(self.reader.has_ends);
+        let played = thread::scope(|scope| {
+            // Parsing is over half of the work, so it has a thread of its own.
+            let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+            let parser = scope.spawn(|| parse(self.rows, self.reader, sender));
+            for entry in batches.into_iter().flatten() {
+                order.push(entry, engine)?;
+            }
+            *notes = parser.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            order.finish(engine, notes)
+        });
+        played.map_err(|error| describe(error, self.name))
     }
 }
 
@@ -75,11 +94,11 @@ fn describe(error: LogError, name: &str) -> Failure {
     match error {
         LogError::File(message) => Failure::Input(format!("{name}: {message}")),
         LogError::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
-        LogError::Sink(failure) => failure,
+        LogError::Engine(failure) => failure,
     }
 }
 
-fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
+fn open<'a>(file: impl Read + Send + 'a, options: &LogOptions) -> Result<OpenLog<'a>, LogError> {
     let (mut rest, mut head) = (decoded(file), Vec::new());
     let mut read = |bytes, head: &mut _| rest.by_ref().take(bytes).read_to_end(head);
     read(HEAD_BYTES, &mut head).map_err(unreadable)?;
@@ -100,33 +119,22 @@ fn open<'a>(file: impl Read + Send + 'a, options: &Options) -> Opened<'a> {
     }
 }
 
-/// Parsing is over half of the work, so it has a thread of its own.
-fn replay(
+/// Sends the log's calls in batches, and returns the notes on how they were read.
+fn parse(
     mut rows: Box<dyn Rows + '_>,
     mut reader: RowReader<'_>,
-    sink: &mut impl Sink,
-) -> Result<(u64, Vec<String>), LogError> {
-    let mut order = Order::new(reader.has_ends);
-    thread::scope(|scope| {
-        let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
-        let parser = scope.spawn(move || {
-            loop {
-                let mut batch = Vec::with_capacity(ROWS_A_BATCH);
-                while batch.len() < ROWS_A_BATCH
-                    && let Some(entry) = rows.next(&mut reader)?
-                {
-                    batch.push(entry);
-                }
-                let is_last = batch.len() < ROWS_A_BATCH;
-                if sender.send(batch).is_err() || is_last {
-                    return reader.finish();
-                }
-            }
-        });
-        for entry in batches.into_iter().flatten() {
-            order.push(entry, sink)?;
+    sender: SyncSender<Vec<LoggedCall>>,
+) -> Result<Vec<String>, LogError> {
+    loop {
+        let mut batch = Vec::with_capacity(ROWS_A_BATCH);
+        while batch.len() < ROWS_A_BATCH
+            && let Some(entry) = rows.next(&mut reader)?
+        {
+            batch.push(entry);
         }
-        let mut notes = parser.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        Ok((order.finish(sink, &mut notes)?, notes))
-    })
+        let is_last = batch.len() < ROWS_A_BATCH;
+        if sender.send(batch).is_err() || is_last {
+            return reader.finish();
+        }
+    }
 }

@@ -4,7 +4,7 @@ use atoi::FromRadix10;
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Unit {
+pub(super) enum TimeUnit {
     D,
     S,
     Ms,
@@ -13,9 +13,10 @@ pub(super) enum Unit {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Mark {
-    Point,
-    Comma,
+#[repr(u8)]
+pub(super) enum DecimalMark {
+    Point = b'.',
+    Comma = b',',
 }
 
 /// A number that is not negative, exact to nine decimals. A float would blur an epoch time.
@@ -34,17 +35,17 @@ pub(super) struct Numbers {
 }
 
 /// Each unit's spellings in lower case. Messages use the first spelling.
-const UNITS: [(Unit, &[&str]); 4] = [
-    (Unit::Ms, &["milliseconds", "millis", "msec", "ms"]),
+const UNITS: [(TimeUnit, &[&str]); 4] = [
+    (TimeUnit::Ms, &["milliseconds", "millis", "msec", "ms"]),
     (
-        Unit::Us,
+        TimeUnit::Us,
         &["microseconds", "micros", "usec", "us", "µs", "μs"],
     ),
-    (Unit::Ns, &["nanoseconds", "nanos", "ns"]),
-    (Unit::S, &["seconds", "secs", "sec", "s"]),
+    (TimeUnit::Ns, &["nanoseconds", "nanos", "ns"]),
+    (TimeUnit::S, &["seconds", "secs", "sec", "s"]),
 ];
 
-impl Unit {
+impl TimeUnit {
     pub(super) fn spellings() -> impl Iterator<Item = (&'static str, Self)> {
         (UNITS.iter()).flat_map(|(unit, names)| names.iter().map(|name| (*name, *unit)))
     }
@@ -71,10 +72,9 @@ impl Unit {
 }
 
 impl Numbers {
-    pub(super) fn new(mark: Option<Mark>, points_may_group: bool) -> Self {
-        let mark = mark.map(|mark| if mark == Mark::Point { b'.' } else { b',' });
+    pub(super) fn new(mark: Option<DecimalMark>, points_may_group: bool) -> Self {
         Self {
-            mark,
+            mark: mark.map(|mark| mark as u8),
             points_may_group,
         }
     }

@@ -2,12 +2,12 @@
 
 use clap::ValueEnum;
 
-use super::number::{Mark, Unit};
+use super::number::{DecimalMark, TimeUnit};
 use super::status::FailureStatus;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Logs")]
-pub(in crate::simulate) struct Options {
+pub(in crate::simulate) struct LogOptions {
     /// The column or JSON key of times [default: found by its name, as all columns are]
     #[arg(long, value_name = "NAME")]
     pub(super) time_column: Option<String>,
@@ -37,13 +37,13 @@ pub(in crate::simulate) struct Options {
     pub(super) time_format: Option<String>,
     /// The unit of times that are numbers
     #[arg(long, value_name = "UNIT")]
-    pub(super) time_unit: Option<Unit>,
+    pub(super) time_unit: Option<TimeUnit>,
     /// The unit of latencies that are bare numbers
     #[arg(long, value_name = "UNIT")]
-    pub(super) latency_unit: Option<Unit>,
+    pub(super) latency_unit: Option<TimeUnit>,
     /// The character before the decimals of a number
     #[arg(long, value_name = "MARK")]
-    pub(super) decimal_mark: Option<Mark>,
+    pub(super) decimal_mark: Option<DecimalMark>,
     /// All statuses that are failures, such as 429,500-599,TIMEOUT [default: 5xx and no answer]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub(super) failure_statuses: Vec<FailureStatus>,

@@ -4,20 +4,21 @@ use std::io::Read;
 use std::sync::Arc;
 
 use breakerbox::Outcome;
+use csv::ByteRecord;
 
 use super::columns::{Column, Columns, Role, is_among};
 use super::error::LogError;
 use super::formats::{Format, Meaning};
 use super::latency::Latencies;
-use super::number::{Numbers, Unit, is_missing};
-use super::options::{Moment, Options};
-use super::order::Entry;
+use super::number::{Numbers, TimeUnit, is_missing};
+use super::options::{LogOptions, Moment};
+use super::order::LoggedCall;
 use super::status::Statuses;
 use super::time::{self, Times};
-use crate::simulate::request::{LoggedAttempt, LoggedRequest, key_of};
-use crate::simulate::routes::{NO_ROUTE, Routes};
+use crate::simulate::request::{LoggedAttempt, LoggedRequest, LoggedUpstream, key_of};
+use crate::simulate::routes::{NO_ROUTE, RouteLookup};
 use crate::simulate::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE};
-use crate::simulate::text::{count, shortened};
+use crate::text::{count, shortened};
 
 pub(super) const NO_REQUEST: &str = "lines passed over, since they are not requests";
 const NOT_SELECTED: &str = "calls left out by --path or --route";
@@ -42,26 +43,16 @@ const PARTS: [Role; 3] = [Role::Path, Role::Client, Role::Instance];
 
 pub(super) type Text<'a> = Box<dyn Read + Send + 'a>;
 pub(super) type OpenLog<'a> = (Box<dyn Rows + 'a>, &'static Format, Columns);
-pub(super) type Opened<'a> = Result<OpenLog<'a>, LogError>;
 
 pub(super) trait Rows: Send {
     /// The next call that is wanted, or `None` at the end of the file.
-    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<Entry>, LogError>;
-}
-
-pub(super) trait LogRow {
-    fn cell(&self, column: &Column) -> Option<&[u8]>;
-
-    /// Empty if the log or the row lacks the role's column.
-    fn text(&self, columns: &Columns, role: Role) -> &[u8] {
-        (columns.of(role).and_then(|it| self.cell(it))).unwrap_or_default()
-    }
+    fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<LoggedCall>, LogError>;
 }
 
 pub(super) struct RowReader<'a> {
     format: &'static Format,
     columns: Columns,
-    routes: &'a Routes<'a>,
+    routes: &'a RouteLookup<'a>,
     times: Times,
     statuses: Statuses<'a>,
     latencies: Latencies,
@@ -82,8 +73,8 @@ impl<'a> RowReader<'a> {
     pub(super) fn new(
         format: &'static Format,
         columns: Columns,
-        options: &'a Options,
-        routes: &'a Routes<'a>,
+        options: &'a LogOptions,
+        routes: &'a RouteLookup<'a>,
     ) -> Result<Self, String> {
         match [Role::Path, Role::Route].map(|role| &columns.by_role[role as usize]) {
             [Err(lack), _] if routes.selects_paths() => return Err(lack.clone()),
@@ -130,7 +121,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Whether the row reads as a call. The row does not affect the formats learned for the columns.
-    pub(super) fn is_call(&self, row: &impl LogRow) -> bool {
+    pub(super) fn is_call(&self, row: &ByteRecord) -> bool {
         let status = |text: &[u8]| self.statuses.clone().read(text, 0);
         cell(row, &self.columns.status, status).is_ok()
             && logged_time(row, &self.columns, &mut self.times.clone()).is_ok()
@@ -139,10 +130,10 @@ impl<'a> RowReader<'a> {
     /// `None` for a call that is not to be played.
     pub(super) fn entry(
         &mut self,
-        row: &impl LogRow,
+        row: &ByteRecord,
         number: u64,
-    ) -> Result<Option<Entry>, String> {
-        let text = |role| row.text(&self.columns, role);
+    ) -> Result<Option<LoggedCall>, String> {
+        let text = |role| self.columns.text(role, row);
         // Tools that rewrite a log may turn 0 into 0.0.
         let whole = |role| text(role).strip_suffix(b".0").unwrap_or(text(role));
         let fits = |(role, values): &(Role, &str)| is_among(values, whole(*role));
@@ -204,7 +195,7 @@ impl<'a> RowReader<'a> {
             self.tally(UNROUTED, number);
         }
         let request = self.has_requests.then(|| self.request(row, route, number));
-        Ok(Some(Entry {
+        Ok(Some(LoggedCall {
             at,
             latency: latency.unwrap_or(0),
             outcome,
@@ -217,36 +208,45 @@ impl<'a> RowReader<'a> {
 
     fn request(
         &mut self,
-        row: &impl LogRow,
+        row: &ByteRecord,
         route: u32,
         number: u64,
     ) -> Result<Arc<LoggedRequest>, String> {
-        let text = |role| row.text(&self.columns, role);
+        let text = |role| self.columns.text(role, row);
         let key = |role| Some(text(role)).filter(|it| !is_missing(it)).map(key_of);
         let mut request =
             LoggedRequest::new(text(Role::Client), text(Role::Method), text(Role::Path));
-        if let Some(column) = self.columns.of(Role::Attempts) {
-            let mut status = |text: &[u8]| self.statuses.read(text, number).ok();
-            request.attempts = cell(row, column, |it| LoggedAttempt::read_all(it, &mut status))?;
+        let (attempts, instances) = (
+            self.columns.of(Role::Attempts),
+            self.columns.of(Role::Instance),
+        );
+        if attempts.or(instances).is_none() {
+            return Ok(Arc::new(request));
         }
+        let mut status = |text: &[u8]| self.statuses.read(text, number).ok();
+        let read = |column| cell(row, column, |it| LoggedAttempt::read_all(it, &mut status));
+        let attempts = attempts.map(read).transpose()?.unwrap_or_default();
         // Instances of different services must not be compared.
         let service = key(Role::Service).or(self.routes.service(route));
-        let service = service
-            .or(key(Role::Route))
-            .or(self.has_one_service.then_some(0));
-        request.instance = key(Role::Instance);
-        request.service = service.filter(|_| self.columns.of(Role::Instance).is_some());
-        if request.instance.is_some() && service.is_none() {
+        let service = service.or(key(Role::Route));
+        let service = service.or(self.has_one_service.then_some(0));
+        let instance = key(Role::Instance);
+        request.upstream = Some(Box::new(LoggedUpstream {
+            service: instances.and(service),
+            instance,
+            attempts,
+        }));
+        if instance.is_some() && service.is_none() {
             self.tally(NO_SERVICE, number);
         }
         Ok(Arc::new(request))
     }
 
     /// Refuses a small number under `time` if another column has a date, since the number may be a latency.
-    fn check_rivals(&self, row: &impl LogRow) -> Result<(), String> {
+    fn check_rivals(&self, row: &ByteRecord) -> Result<(), String> {
         let time = &self.columns.time;
-        let is_small = (row.cell(time)).is_some_and(|it| time::may_be_duration(it, time.unit));
-        let holds_time = |it: &&Column| it.is_time() || row.cell(it).is_some_and(time::is_date);
+        let is_small = (time.cell(row)).is_some_and(|it| time::may_be_duration(it, time.unit));
+        let holds_time = |it: &&Column| it.is_time() || it.cell(row).is_some_and(time::is_date);
         match is_small.then(|| self.columns.time_rivals.iter().find(holds_time)) {
             Some(Some(rival)) => Err(format!(
                 "both {rival} and {time} could be the time; choose with --time-column, \
@@ -259,7 +259,7 @@ impl<'a> RowReader<'a> {
     /// Returns notes on how the rows were read.
     pub(super) fn finish(&self) -> Result<Vec<String>, LogError> {
         let columns = &self.columns;
-        let named = |column: &Column, unit: Option<Unit>| match unit {
+        let named = |column: &Column, unit: Option<TimeUnit>| match unit {
             Some(unit) => format!("{column} in {}", unit.name()),
             None => column.to_string(),
         };
@@ -304,9 +304,9 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn logged_time(row: &impl LogRow, columns: &Columns, times: &mut Times) -> Result<i64, String> {
+fn logged_time(row: &ByteRecord, columns: &Columns, times: &mut Times) -> Result<i64, String> {
     cell(row, &columns.time, |time| match &columns.date {
-        Some(date) => times.read(&[row.cell(date).unwrap_or_default(), time].join(&b' ')),
+        Some(date) => times.read(&[date.cell(row).unwrap_or_default(), time].join(&b' ')),
         None => times.read(time),
     })
 }
@@ -315,11 +315,11 @@ fn logged_time(row: &impl LogRow, columns: &Columns, times: &mut Times) -> Resul
 /// Some programs leave out the empty cells at the end of a row.
 #[inline(always)]
 fn cell<T>(
-    row: &impl LogRow,
+    row: &ByteRecord,
     column: &Column,
     read: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, String> {
-    let text = row.cell(column);
+    let text = column.cell(row);
     read(text.unwrap_or_default()).map_err(|complaint| match text {
         None => format!("ends before the column {column}; mend or remove it"),
         Some([]) => format!("the column {column} is empty; mend or remove the row"),

@@ -8,7 +8,7 @@ use breakerbox::Outcome;
 use super::error::LogError;
 use super::number::{is_missing, split_number};
 use crate::simulate::status::{CLIENT_LEFT, NO_STATUS};
-use crate::simulate::text::shortened;
+use crate::text::shortened;
 
 #[rustfmt::skip]
 const WORDS: [(Outcome, &[&str]); 3] = [

@@ -1,11 +1,12 @@
 //! When a call was made: a number, or a date with a time of day.
 
+use derive_more::Display;
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, Unit, scientific, split_number};
+use super::number::{Number, Numbers, TimeUnit, scientific, split_number};
 
 /// How a date that is not ISO 8601 may start. A `/` stands for whichever mark the text has.
 #[rustfmt::skip]
@@ -27,25 +28,34 @@ pub(super) struct Times {
     /// The format of dates that are not ISO 8601: given, or found at the first of them.
     format: Option<String>,
     format_is_given: bool,
-    stated_unit: Option<Unit>,
+    stated_unit: Option<TimeUnit>,
     numbers: Numbers,
     /// How the first time was written. All later times must be written in the same way.
     kind: Option<TimeKind>,
     previous: Option<i128>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Display)]
 enum TimeKind {
-    Number(Unit),
+    #[display("a number of {}", _0.name())]
+    Number(TimeUnit),
+    #[display("a date with an offset from UTC")]
     WithOffset,
+    #[display("a date with no offset from UTC")]
     Local,
+    #[display("a time of day")]
     TimeOfDay,
 }
 
-type Reading = (i128, TimeKind);
+/// Nanoseconds, and how they were written.
+type ParsedTime = (i128, TimeKind);
 
 impl Times {
-    pub(super) fn new(format: Option<String>, stated_unit: Option<Unit>, numbers: Numbers) -> Self {
+    pub(super) fn new(
+        format: Option<String>,
+        stated_unit: Option<TimeUnit>,
+        numbers: Numbers,
+    ) -> Self {
         Self {
             format_is_given: format.is_some(),
             format,
@@ -56,7 +66,7 @@ impl Times {
         }
     }
 
-    pub(super) fn unit(&self) -> Option<Unit> {
+    pub(super) fn unit(&self) -> Option<TimeUnit> {
         match self.kind? {
             TimeKind::Number(unit) => Some(unit),
             _ => None,
@@ -72,7 +82,7 @@ impl Times {
 
     /// Nanoseconds since 1970, or since whenever the log counts from.
     pub(super) fn read(&mut self, text: &[u8]) -> Result<i64, String> {
-        let (nanos, kind) = self.reading(text)?;
+        let (nanos, kind) = self.parse(text)?;
         let is_far = |previous: i128| previous.abs_diff(nanos) > HALF_A_DAY;
         if kind == TimeKind::TimeOfDay && self.previous.replace(nanos).is_some_and(is_far) {
             return Err(
@@ -81,7 +91,6 @@ impl Times {
         }
         let first = *self.kind.get_or_insert(kind);
         if first != kind {
-            let (kind, first) = (kind.describe(), first.describe());
             return Err(format!(
                 "is {kind}, but the first time was {first}; write all times alike"
             ));
@@ -89,7 +98,7 @@ impl Times {
         i64::try_from(nanos).map_err(|_| "is not in the years 1678 to 2261".into())
     }
 
-    fn reading(&mut self, text: &[u8]) -> Result<Reading, String> {
+    fn parse(&mut self, text: &[u8]) -> Result<ParsedTime, String> {
         if let Some(format) = &self.format {
             let unlike = || format!("is not written like the times before it, as {format}");
             return formatted(format, text).or_else(|error| match self.format_is_given {
@@ -108,11 +117,11 @@ impl Times {
             return Ok(reading);
         }
         self.format = Some(only_format(text)?);
-        self.reading(text)
+        self.parse(text)
     }
 
     /// Any time from 1973 to 2261 shows its unit by its size.
-    fn unit_of(&self, number: Number) -> Result<Unit, String> {
+    fn unit_of(&self, number: Number) -> Result<TimeUnit, String> {
         Ok(match (self.stated_unit, number.whole) {
             (Some(unit), _) => unit,
             (None, days) if self.kind.is_none() && SPREADSHEET_DAYS.contains(&days) => {
@@ -120,31 +129,23 @@ impl Times {
                             say which with --time-unit s or d"
                     .into());
             }
-            (None, ..100_000_000_000) => Unit::S,
-            (None, ..100_000_000_000_000) => Unit::Ms,
-            (None, ..100_000_000_000_000_000) => Unit::Us,
-            (None, _) => Unit::Ns,
+            (None, ..100_000_000_000) => TimeUnit::S,
+            (None, ..100_000_000_000_000) => TimeUnit::Ms,
+            (None, ..100_000_000_000_000_000) => TimeUnit::Us,
+            (None, _) => TimeUnit::Ns,
         })
     }
 }
 
-impl TimeKind {
-    fn describe(self) -> String {
-        match self {
-            Self::Number(unit) => format!("a number of {}", unit.name()),
-            Self::WithOffset => "a date with an offset from UTC".into(),
-            Self::Local => "a date with no offset from UTC".into(),
-            Self::TimeOfDay => "a time of day".into(),
-        }
-    }
-}
-
 /// Whether the text is a number that is too small to count from 1970.
-pub(super) fn may_be_duration(text: &[u8], unit: Option<Unit>) -> bool {
+pub(super) fn may_be_duration(text: &[u8], unit: Option<TimeUnit>) -> bool {
     split_number(text).is_some_and(|(whole, rest)| {
         let billionths = None;
         rest.iter().all(|byte| b".,0123456789".contains(byte))
-            && unit.unwrap_or(Unit::S).nanos(Number { whole, billionths }) < EARLIEST_EPOCH_TIME
+            && unit
+                .unwrap_or(TimeUnit::S)
+                .nanos(Number { whole, billionths })
+                < EARLIEST_EPOCH_TIME
     })
 }
 
@@ -153,7 +154,7 @@ pub(super) fn is_date(text: &[u8]) -> bool {
     iso(text).is_some() || !formats_of(text).is_empty()
 }
 
-fn iso(text: &[u8]) -> Option<Reading> {
+fn iso(text: &[u8]) -> Option<ParsedTime> {
     // With hours and minutes alone, a minute's calls would all be made at once.
     if text.get(13) == Some(&b':') && text.get(16) != Some(&b':') {
         return None;
@@ -162,7 +163,7 @@ fn iso(text: &[u8]) -> Option<Reading> {
     since_1970(pieces.date(), pieces.time()?, pieces.to_numeric_offset()).ok()
 }
 
-fn formatted(format: &str, text: &[u8]) -> Result<Reading, jiff::Error> {
+fn formatted(format: &str, text: &[u8]) -> Result<ParsedTime, jiff::Error> {
     let parts = BrokenDownTime::parse(format, text)?;
     if parts.year().is_some() || parts.day().is_some() {
         return since_1970(parts.to_date()?, parts.to_time()?, parts.offset());
@@ -171,7 +172,7 @@ fn formatted(format: &str, text: &[u8]) -> Result<Reading, jiff::Error> {
     Ok((nanos, TimeKind::TimeOfDay))
 }
 
-fn since_1970(date: Date, time: Time, offset: Option<Offset>) -> Result<Reading, jiff::Error> {
+fn since_1970(date: Date, time: Time, offset: Option<Offset>) -> Result<ParsedTime, jiff::Error> {
     let kind = offset.map_or(TimeKind::Local, |_| TimeKind::WithOffset);
     let timestamp = (offset.unwrap_or(Offset::UTC)).to_timestamp(date.to_datetime(time))?;
     Ok((timestamp.as_nanosecond(), kind))

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::simulate::text::{percent, time};
 use crate::simulate::traffic::standard_normal;
+use crate::text::{percent, time};
 
 /// The part of a run that a trouble takes.
 pub(super) const TROUBLE: Range<f64> = 0.3..0.6;
@@ -51,7 +51,7 @@ impl Condition {
         }
     }
 
-    /// The fates that a TRAFFIC argument names. Other traffic names none.
+    /// The conditions that a TRAFFIC argument names. Other traffic names none.
     pub(in crate::simulate) fn named(name: &str) -> impl Iterator<Item = Self> {
         (Self::ALL.into_iter()).filter(move |condition| name == GROUP || name == condition.name())
     }
@@ -76,7 +76,7 @@ pub(super) struct Draw {
     pub(super) leaving_share: f64,
     pub(super) timeout: f64,
     pub(super) timeout_owner: TimeoutOwner,
-    pub(super) trouble: Trouble,
+    pub(super) trouble: TroubleKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,7 +112,7 @@ pub(super) enum TimeoutOwner {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Trouble {
+pub(super) enum TroubleKind {
     None,
     FailsAtOnce,
     Hangs,
@@ -148,7 +148,7 @@ impl Draw {
             match condition {
                 Condition::Healthy => {}
                 Condition::Dead => {
-                    draw.trouble = one_of(random, &[Trouble::FailsAtOnce, Trouble::Hangs])
+                    draw.trouble = one_of(random, &[TroubleKind::FailsAtOnce, TroubleKind::Hangs])
                 }
                 Condition::Overloaded => draw.overload(random),
             }
@@ -206,7 +206,7 @@ impl Draw {
             leaving_share: one_of(random, &leaving_shares),
             timeout: 0.0,
             timeout_owner: one_of(random, &owners),
-            trouble: Trouble::None,
+            trouble: TroubleKind::None,
         }
     }
 
@@ -215,7 +215,7 @@ impl Draw {
     fn overload(&mut self, random: &mut Rng) {
         let workers = between(random, 4.0, 65.0) as u32;
         let queue = (f64::from(workers) * between(random, 2.0, 20.0)) as usize;
-        self.trouble = Trouble::Overload(Overload {
+        self.trouble = TroubleKind::Overload(Overload {
             workers,
             load: between(random, 2.0, 6.0),
             loses_workers: random.u8(..4) == 0,
@@ -261,10 +261,10 @@ impl Draw {
 
     pub(super) fn workers_at(&self, now: f64) -> u32 {
         match self.trouble {
-            Trouble::Overload(it) if it.loses_workers && !self.is_troubled_at(now) => {
+            TroubleKind::Overload(it) if it.loses_workers && !self.is_troubled_at(now) => {
                 (f64::from(it.workers) * it.load / USUAL_LOAD).round() as u32
             }
-            Trouble::Overload(it) => it.workers,
+            TroubleKind::Overload(it) => it.workers,
             _ => u32::MAX,
         }
     }
@@ -277,7 +277,7 @@ impl Draw {
         let part = now / self.duration;
         match (self.arrivals, self.trouble) {
             _ if self.has_only_checks_at(now) => self.rate.min(1.0),
-            (_, Trouble::Overload(it)) if !it.loses_workers && self.is_troubled_at(now) => {
+            (_, TroubleKind::Overload(it)) if !it.loses_workers && self.is_troubled_at(now) => {
                 self.rate * it.load / USUAL_LOAD
             }
             (Arrivals::Steps, _) if ((part * 9.0) as u32).is_multiple_of(2) => self.rate / STEP,
@@ -337,7 +337,6 @@ impl Draw {
 
 impl fmt::Display for Draw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let share = |share| percent(Some(share));
         let (duration, median) = (time(self.duration), time(self.median));
         write!(
             f,
@@ -345,7 +344,7 @@ impl fmt::Display for Draw {
             self.sigma
         )?;
         if self.slow_share < 1.0 {
-            let quick = share(1.0 - self.slow_share);
+            let quick = percent(1.0 - self.slow_share);
             write!(f, ", {quick} of them {:.0} times quicker", self.quick_by)?;
         }
         let rate = format!("{:.1} a second", self.rate);
@@ -367,15 +366,17 @@ impl fmt::Display for Draw {
             Change::Pauses => write!(f, "; pauses"),
         }?;
         if self.error_share > 0.0 {
-            let when = if self.errors_come_at_once {
-                " at once"
-            } else {
-                ""
-            };
-            write!(f, "; {} fail{when}", share(self.error_share))?;
+            write!(f, "; {} fail", percent(self.error_share))?;
+            if self.errors_come_at_once {
+                write!(f, " at once")?;
+            }
         }
         if self.leaving_share > 0.0 {
-            write!(f, "; {} of callers leave early", share(self.leaving_share))?;
+            write!(
+                f,
+                "; {} of callers leave early",
+                percent(self.leaving_share)
+            )?;
         }
         let timeout = time(self.timeout);
         match self.timeout_owner {
@@ -385,10 +386,10 @@ impl fmt::Display for Draw {
             TimeoutOwner::Nobody => write!(f, "; no timeout"),
         }?;
         match self.trouble {
-            Trouble::None => Ok(()),
-            Trouble::FailsAtOnce => write!(f, "; then every call fails at once"),
-            Trouble::Hangs => write!(f, "; then every call hangs for {timeout}"),
-            Trouble::Overload(overload) => write!(f, "; {overload}"),
+            TroubleKind::None => Ok(()),
+            TroubleKind::FailsAtOnce => write!(f, "; then every call fails at once"),
+            TroubleKind::Hangs => write!(f, "; then every call hangs for {timeout}"),
+            TroubleKind::Overload(overload) => write!(f, "; {overload}"),
         }
     }
 }

@@ -10,11 +10,12 @@ use fastrand::Rng;
 
 use super::contenders::{Contender, Preset};
 use super::progress::Progress;
-use crate::Failure;
+use crate::output::Failure;
 pub(super) use draw::Condition;
 use draw::{Draw, GROUP};
 use play::play;
-use report::{PolicyRuns, RandomReport, RandomSection};
+pub(super) use report::RandomReport;
+use report::{PolicyRuns, RandomSection, RunResult};
 
 pub(super) const USUAL_RUNS: u32 = 200;
 
@@ -28,7 +29,7 @@ pub(super) fn run(
     let progress = Progress::new(GROUP, Some(conditions.len() as u64 * u64::from(runs)));
     let mut traffic = Vec::new();
     for &condition in conditions {
-        let mut breakers = Vec::from_iter(contenders.iter().map(|it| PolicyRuns::new(&it.name)));
+        let mut results = Vec::from_iter(contenders.iter().map(|_| Vec::new()));
         for seed in (0..runs).map(|run| seed.wrapping_add(run.into())) {
             // Forking mixes the seed, so that neighbouring seeds give unrelated draws.
             let mut random = Rng::with_seed(seed).fork();
@@ -36,16 +37,24 @@ pub(super) fn run(
             let sized = (condition == Condition::Overloaded)
                 .then(|| play(&draw, &Preset::SizedBulkhead.contender(), random.clone()))
                 .transpose()?;
-            for (contender, row) in contenders.iter().zip(&mut breakers) {
+            for (contender, results) in contenders.iter().zip(&mut results) {
                 let record = play(&draw, contender, random.clone())?;
                 let figures = record.figures(condition, sized.as_ref());
-                let parts = if runs == 1 { &record.parts[..] } else { &[] };
-                row.add(seed, &draw, figures, parts);
+                results.push(RunResult {
+                    seed,
+                    traffic: draw.to_string(),
+                    fault: figures.fault(),
+                    figures,
+                    parts: record.parts.into_iter().filter(|_| runs == 1).collect(),
+                });
             }
             progress.advance(1);
         }
-        let name = condition.name();
-        traffic.push(RandomSection { name, breakers });
+        let breakers = contenders.iter().zip(results);
+        traffic.push(RandomSection {
+            name: condition.name(),
+            breakers: Vec::from_iter(breakers.map(|(it, runs)| PolicyRuns::new(&it.name, runs))),
+        });
     }
     Ok(RandomReport {
         seed,

@@ -7,11 +7,11 @@ use breakerbox::Outcome;
 use breakerbox::adapter::Permits;
 use fastrand::Rng;
 
-use super::draw::{Arrivals, Draw, TROUBLE, TimeoutOwner, Trouble};
-use super::record::Record;
-use crate::Failure;
+use super::draw::{Arrivals, Draw, TROUBLE, TimeoutOwner, TroubleKind};
+use super::record::RunRecord;
+use crate::output::Failure;
 use crate::simulate::contenders::Contender;
-use crate::simulate::policies::{BulkheadHints, Policies};
+use crate::simulate::policies::{BulkheadHints, ClientPolicies};
 use crate::simulate::traffic::{SECOND, seconds};
 
 /// How long an error takes that comes at once, in seconds.
@@ -19,7 +19,7 @@ const AT_ONCE: f64 = 0.0002;
 
 /// The number in an event is an index into [`RandomRun::calls`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
+enum RunEvent {
     WorkerIsFree,
     Reply(usize, bool),
     Timeout(usize),
@@ -40,26 +40,30 @@ type QueuedCall = (usize, f64, bool);
 
 struct RandomRun<'a> {
     draw: &'a Draw,
-    policies: Policies,
+    policies: ClientPolicies,
     random: Rng,
     now: f64,
-    events: BinaryHeap<Reverse<(u64, Event)>>,
+    events: BinaryHeap<Reverse<(u64, RunEvent)>>,
     calls: Vec<Option<AdmittedCall>>,
     has_timeout: bool,
     queue: VecDeque<QueuedCall>,
     busy_workers: u32,
-    record: Record,
+    record: RunRecord,
 }
 
 /// With the same `random`, each contender is offered the same calls, unless callers wait for replies.
-pub(super) fn play(draw: &Draw, contender: &Contender, mut random: Rng) -> Result<Record, Failure> {
+pub(super) fn play(
+    draw: &Draw,
+    contender: &Contender,
+    mut random: Rng,
+) -> Result<RunRecord, Failure> {
     let hints = BulkheadHints {
         timeout: (draw.timeout_owner == TimeoutOwner::Pipeline).then(|| nanos(draw.timeout)),
         sized_limit: (draw.workers_at(TROUBLE.start * draw.duration)).saturating_mul(2),
     };
     let mut run = RandomRun {
         draw,
-        policies: Policies::new(contender, random.u64(..), hints)?,
+        policies: ClientPolicies::new(contender, random.u64(..), hints)?,
         random,
         now: 0.0,
         events: BinaryHeap::new(),
@@ -67,40 +71,42 @@ pub(super) fn play(draw: &Draw, contender: &Contender, mut random: Rng) -> Resul
         has_timeout: false,
         queue: VecDeque::new(),
         busy_workers: 0,
-        record: Record::new(draw),
+        record: RunRecord::new(draw),
     };
-    run.schedule(TROUBLE.end * draw.duration + AT_ONCE, Event::TroubleEnds);
+    run.schedule(TROUBLE.end * draw.duration + AT_ONCE, RunEvent::TroubleEnds);
     match draw.arrivals {
-        Arrivals::Callers(callers) => (0..callers).for_each(|_| run.schedule(0.0, Event::Arrival)),
-        _ => run.schedule(0.0, Event::Arrival),
+        Arrivals::Callers(callers) => {
+            (0..callers).for_each(|_| run.schedule(0.0, RunEvent::Arrival))
+        }
+        _ => run.schedule(0.0, RunEvent::Arrival),
     }
     while let Some(Reverse((at, event))) = run.events.pop()
         && seconds(at) < draw.duration
     {
         run.now = seconds(at);
-        run.policies.set_time(at);
+        run.policies.clock.set(at);
         run.handle(event);
     }
     Ok(run.record)
 }
 
 impl RandomRun<'_> {
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: RunEvent) {
         match event {
-            Event::Arrival => self.arrive(),
-            Event::WorkerIsFree => {
+            RunEvent::Arrival => self.arrive(),
+            RunEvent::WorkerIsFree => {
                 self.busy_workers -= 1;
                 self.start_work();
             }
-            Event::TroubleEnds => self.start_work(),
-            Event::Reply(number, true) => self.end(number, Some(Outcome::Success)),
-            Event::Reply(number, false) => self.end(number, Some(Outcome::Failure)),
-            Event::Timeout(number) => {
+            RunEvent::TroubleEnds => self.start_work(),
+            RunEvent::Reply(number, true) => self.end(number, Some(Outcome::Success)),
+            RunEvent::Reply(number, false) => self.end(number, Some(Outcome::Failure)),
+            RunEvent::Timeout(number) => {
                 let is_dropped = self.draw.timeout_owner == TimeoutOwner::Caller;
                 self.end(number, (!is_dropped).then_some(Outcome::Failure));
                 self.time_next_call(number + 1);
             }
-            Event::CallerLeaves(number) => self.end(number, None),
+            RunEvent::CallerLeaves(number) => self.end(number, None),
         }
     }
 
@@ -112,7 +118,7 @@ impl RandomRun<'_> {
         };
         (0..calls).for_each(|_| self.call());
         let next = self.draw.next_arrival(self.now, &mut self.random);
-        self.schedule(next, Event::Arrival);
+        self.schedule(next, RunEvent::Arrival);
     }
 
     fn call(&mut self) {
@@ -132,12 +138,12 @@ impl RandomRun<'_> {
             self.time_next_call(number);
         }
         if interest < 1.0 {
-            self.schedule(now + interest * cost, Event::CallerLeaves(number));
+            self.schedule(now + interest * cost, RunEvent::CallerLeaves(number));
         }
         let fails_after = match draw.trouble {
-            Trouble::FailsAtOnce if draw.is_troubled_at(now) => AT_ONCE,
-            Trouble::Hangs if draw.is_troubled_at(now) => draw.timeout + AT_ONCE,
-            Trouble::Overload(it) if it.queue.is_some_and(|most| self.queue.len() >= most) => {
+            TroubleKind::FailsAtOnce if draw.is_troubled_at(now) => AT_ONCE,
+            TroubleKind::Hangs if draw.is_troubled_at(now) => draw.timeout + AT_ONCE,
+            TroubleKind::Overload(it) if it.queue.is_some_and(|most| self.queue.len() >= most) => {
                 AT_ONCE
             }
             _ if fails && draw.errors_come_at_once => AT_ONCE,
@@ -146,7 +152,7 @@ impl RandomRun<'_> {
                 return self.start_work();
             }
         };
-        self.schedule(now + fails_after, Event::Reply(number, false));
+        self.schedule(now + fails_after, RunEvent::Reply(number, false));
     }
 
     /// Calls time out in the order in which they began, so only the oldest needs an event.
@@ -155,26 +161,26 @@ impl RandomRun<'_> {
         let oldest = (from..self.calls.len()).find_map(waiting);
         self.has_timeout = oldest.is_some();
         if let Some((number, began)) = oldest {
-            self.schedule(began + self.draw.timeout, Event::Timeout(number));
+            self.schedule(began + self.draw.timeout, RunEvent::Timeout(number));
         }
     }
 
     fn start_work(&mut self) {
         let draw = self.draw;
-        let skips = matches!(draw.trouble, Trouble::Overload(it) if it.skips_abandoned);
+        let skips = matches!(draw.trouble, TroubleKind::Overload(it) if it.skips_abandoned);
         while self.busy_workers < draw.workers_at(self.now)
             && let Some((number, cost, is_good)) = self.queue.pop_front()
         {
             if skips && self.calls[number].is_none() {
                 continue;
             }
-            if matches!(draw.trouble, Trouble::Overload(_)) {
+            if matches!(draw.trouble, TroubleKind::Overload(_)) {
                 self.busy_workers += 1;
-                self.schedule(self.now + cost, Event::WorkerIsFree);
+                self.schedule(self.now + cost, RunEvent::WorkerIsFree);
             }
             self.schedule(
                 draw.after_pause(self.now + cost),
-                Event::Reply(number, is_good),
+                RunEvent::Reply(number, is_good),
             );
         }
     }
@@ -197,11 +203,14 @@ impl RandomRun<'_> {
     /// A waiting caller that last called at `last` calls again, no sooner than `earliest`.
     fn call_again(&mut self, last: f64, earliest: f64) {
         if let Arrivals::Callers(callers) = self.draw.arrivals {
-            self.schedule(earliest.max(last + self.draw.rest(callers)), Event::Arrival);
+            self.schedule(
+                earliest.max(last + self.draw.rest(callers)),
+                RunEvent::Arrival,
+            );
         }
     }
 
-    fn schedule(&mut self, at: f64, event: Event) {
+    fn schedule(&mut self, at: f64, event: RunEvent) {
         self.events.push(Reverse((nanos(at), event)));
     }
 }

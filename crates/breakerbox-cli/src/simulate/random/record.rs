@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::draw::{Condition, Draw, TROUBLE};
 use crate::simulate::goodput::LoadScore;
-use crate::simulate::text::percent;
 use crate::simulate::traffic::SECOND;
+use crate::text::percent;
 
 /// A run is counted in this many equal parts. The ranges below are of those parts.
 const PARTS: usize = 20;
@@ -41,7 +41,7 @@ pub(super) struct Interval {
     pub(super) limit: Option<u32>,
 }
 
-pub(super) struct Record {
+pub(super) struct RunRecord {
     pub(super) parts: [Interval; PARTS],
     duration: f64,
     trouble: Range<f64>,
@@ -77,7 +77,7 @@ impl Interval {
     }
 }
 
-impl Record {
+impl RunRecord {
     pub(super) fn new(draw: &Draw) -> Self {
         let trouble = TROUBLE.start * draw.duration..TROUBLE.end * draw.duration;
         Self {

@@ -2,10 +2,8 @@
 
 use serde::Serialize;
 
-use super::draw::Draw;
 use super::record::{Interval, RunFigures};
-use crate::simulate::table::aligned;
-use crate::simulate::text::{percent, printable, time};
+use crate::text::{Table, percent, printable, time};
 
 /// The text lists this many wrong runs of each policy. The JSON has every run.
 const LISTED: usize = 10;
@@ -23,7 +21,7 @@ pub(super) struct RandomSection {
     pub(super) breakers: Vec<PolicyRuns>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub(super) struct PolicyRuns {
     name: String,
     wrong_runs: usize,
@@ -32,71 +30,43 @@ pub(super) struct PolicyRuns {
 }
 
 #[derive(Serialize)]
-struct RunResult {
-    seed: u64,
-    traffic: String,
-    fault: Option<String>,
+pub(super) struct RunResult {
+    pub(super) seed: u64,
+    pub(super) traffic: String,
+    pub(super) fault: Option<String>,
     #[serde(flatten)]
-    figures: RunFigures,
+    pub(super) figures: RunFigures,
     /// Kept only if there is a single run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    parts: Vec<Interval>,
+    pub(super) parts: Vec<Interval>,
 }
 
 impl PolicyRuns {
-    pub(super) fn new(name: &str) -> Self {
+    pub(super) fn new(name: &str, runs: Vec<RunResult>) -> Self {
+        let refused = runs.iter().map(|run| run.figures.refused_in_health);
         Self {
             name: name.into(),
-            ..Self::default()
+            wrong_runs: runs.iter().filter(|run| run.fault.is_some()).count(),
+            most_refused_in_health: refused.fold(0.0, f64::max),
+            runs,
         }
-    }
-
-    pub(super) fn add(&mut self, seed: u64, draw: &Draw, figures: RunFigures, parts: &[Interval]) {
-        let fault = figures.fault();
-        self.wrong_runs += usize::from(fault.is_some());
-        self.most_refused_in_health = self.most_refused_in_health.max(figures.refused_in_health);
-        self.runs.push(RunResult {
-            seed,
-            traffic: draw.to_string(),
-            fault,
-            figures,
-            parts: parts.into(),
-        });
     }
 
     /// The figure that this share of the runs stay within.
     fn quantile(&self, share: f64, figure: fn(&RunFigures) -> Option<f64>) -> Option<f64> {
         let mut figures = Vec::from_iter(self.runs.iter().filter_map(|run| figure(&run.figures)));
         figures.sort_by(f64::total_cmp);
-        figures
-            .get((share * figures.len() as f64) as usize)
-            .copied()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let times = |it: Option<f64>| it.map_or("-".into(), |times| format!("{times:.1}x"));
-        vec![
-            printable(&self.name),
-            self.wrong_runs.to_string(),
-            percent(Some(self.wrong_runs as f64 / self.runs.len() as f64)),
-            percent(Some(self.most_refused_in_health)),
-            percent(self.quantile(0.5, |figures| figures.goodput)),
-            times(self.quantile(0.5, |figures| figures.latency)),
-            times(self.quantile(0.9, |figures| figures.latency)),
-        ]
+        let place = (share * figures.len() as f64) as usize;
+        figures.get(place).copied()
     }
 
     /// The first wrong runs, or the course of a single run.
     fn details(&self) -> String {
         let shown = (self.runs.iter()).filter(|run| run.fault.is_some() || !run.parts.is_empty());
-        let describe = |run: &RunResult| {
-            let (name, fault) = (printable(&self.name), run.fault.as_deref());
-            let (seed, fault) = (run.seed, fault.unwrap_or("right"));
-            format!(
-                "\n{name}, seed {seed}: {fault}\n  {}\n{}",
-                run.traffic,
-                course(&run.parts)
-            )
+        let describe = |run @ RunResult { seed, traffic, .. }: &RunResult| {
+            let (name, course) = (printable(&self.name), course(&run.parts));
+            let fault = run.fault.as_deref().unwrap_or("right");
+            format!("\n{name}, seed {seed}: {fault}\n  {traffic}\n{course}")
         };
         shown.take(LISTED).map(describe).collect()
     }
@@ -106,49 +76,40 @@ fn course(parts: &[Interval]) -> String {
     if parts.is_empty() {
         return String::new();
     }
-    let headings = [
-        "from",
-        "calls",
-        "cut off",
-        "over the limit",
-        "good",
-        "lost",
-        "limit",
-    ];
-    let cells = |part: &Interval| {
-        vec![
-            time(part.start_s),
-            part.calls.to_string(),
-            part.refused_by_breaker.to_string(),
-            part.refused_by_limit.to_string(),
-            part.good.to_string(),
-            part.lost.to_string(),
-            part.limit.map_or("-".into(), |limit| limit.to_string()),
-        ]
-    };
-    let mut rows = vec![headings.map(String::from).into()];
-    rows.extend(parts.iter().map(cells));
-    format!("\n{}", aligned(&rows))
+    let mut table = Table::new(parts, "from", |it| time(it.start_s));
+    table.column("calls", |it| it.calls.to_string());
+    table.column("cut off", |it| it.refused_by_breaker.to_string());
+    table.column("over the limit", |it| it.refused_by_limit.to_string());
+    table.column("good", |it| it.good.to_string());
+    table.column("lost", |it| it.lost.to_string());
+    table.column("limit", |it| {
+        it.limit.map_or("-".into(), |it| it.to_string())
+    });
+    format!("\n{}", table.text())
 }
 
 impl RandomReport {
     pub(in crate::simulate) fn text(&self) -> String {
-        let headings = [
-            "policy",
-            "wrong runs",
-            "share",
-            "most refused in health",
-            "goodput p50",
-            "latency p50",
-            "latency p90",
-        ];
-        let section = |RandomSection { name, breakers }: &RandomSection| {
-            let mut rows = vec![headings.map(String::from).into()];
-            rows.extend(breakers.iter().map(PolicyRuns::cells));
-            let details = String::from_iter(breakers.iter().map(PolicyRuns::details));
-            let (runs, seed, table) = (self.runs, self.seed, aligned(&rows));
-            format!("{name}: {runs} runs, from seed {seed}\n\n{table}{details}")
+        Vec::from_iter(self.traffic.iter().map(|it| self.section(it))).join("\n")
+    }
+
+    fn section(&self, RandomSection { name, breakers }: &RandomSection) -> String {
+        let Self { runs, seed, .. } = *self;
+        let most_refused = |it: &PolicyRuns| percent(it.most_refused_in_health);
+        let goodput = |it: &PolicyRuns| percent(it.quantile(0.5, |figures| figures.goodput));
+        let latency = |it: &PolicyRuns, share| {
+            let times = it.quantile(share, |figures| figures.latency);
+            times.map_or("-".into(), |times| format!("{times:.1}x"))
         };
-        Vec::from_iter(self.traffic.iter().map(section)).join("\n")
+        let mut table = Table::new(breakers, "policy", |it| printable(&it.name));
+        table.column("wrong runs", |it| it.wrong_runs.to_string());
+        table.column("share", |it| percent(it.wrong_runs as f64 / runs as f64));
+        table.column("most refused in health", most_refused);
+        table.column("goodput p50", goodput);
+        table.column("latency p50", |it| latency(it, 0.5));
+        table.column("latency p90", |it| latency(it, 0.9));
+        let details = String::from_iter(breakers.iter().map(PolicyRuns::details));
+        let table = table.text();
+        format!("{name}: {runs} runs, from seed {seed}\n\n{table}{details}")
     }
 }

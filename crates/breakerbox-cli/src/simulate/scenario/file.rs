@@ -4,11 +4,11 @@ use std::path::Path;
 
 use breakerbox::Priority;
 use breakerbox_config::Problem;
-use breakerbox_config::internals::{self, count, duration, number, share};
+use breakerbox_config::internals;
 use breakerbox_config::source::Node;
-use breakerbox_config::source::scalar::choice;
+use breakerbox_config::source::scalar::{boolean, choice, count, duration, number, share, whole};
 
-use super::model::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario, Work};
+use super::model::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;
@@ -22,7 +22,7 @@ const MAX_FACTOR: f64 = 1_000.0;
 /// A phase that changes gradually is played as this many constant phases.
 const RAMP_STEPS: u64 = 50;
 
-const NEED_WORKERS: [&str; 14] = [
+const NEED_WORKERS: [&str; 10] = [
     "workers",
     "service-time",
     "spread",
@@ -33,63 +33,35 @@ const NEED_WORKERS: [&str; 14] = [
     "scored",
     "end-rate",
     "end-service-time",
-    "timeout",
-    "retries",
-    "clients",
-    "groups",
 ];
 
 /// These describe the callers, who are the same throughout.
 const ONLY_AT_THE_TOP: [&str; 4] = ["timeout", "retries", "clients", "groups"];
 
-/// What phases take from the block around them.
-#[derive(Clone, Copy)]
-struct Inherited {
-    phase: Phase,
-    /// Until it is set, failures take as long as successes.
-    failure_latency: Option<u64>,
-    has_workers: bool,
-}
-
 /// `rate` replaces the file's own, and the rates of single phases change in proportion.
-/// With `text`, `path` only names it.
-pub(in crate::simulate) fn read(
-    path: &Path,
-    text: Option<&str>,
-    rate: Option<f64>,
-) -> (Scenario, Vec<Problem>) {
+/// With `text`, `path` only names the file.
+pub(crate) fn read(path: &Path, text: Option<&str>, rate: Option<f64>) -> (Scenario, Vec<Problem>) {
     internals::read(path, text, |root| {
-        let (mut cycles, mut callers, mut groups) = (Vec::new(), None, Vec::new());
-        if is_known_version(root) {
-            let has_workers = root.get("workers").exists();
-            let mut phase = Phase::USUAL;
-            if has_workers {
-                phase.latency = SECOND / 1_000;
-            }
-            let usual = Inherited {
-                phase,
-                failure_latency: None,
-                has_workers,
-            }
-            .overlaid(root);
-            callers = has_workers.then(|| read_callers(root, &usual.phase.work));
-            if has_workers {
-                groups = read_groups(&root.get("groups"));
-            }
-            cycles = phases(root).iter().map(|item| cycle(item, usual)).collect();
-            root.reject_unknown_keys();
-            if let Some(rate) = rate {
-                scale(root, &mut cycles, usual.phase.rate, rate);
-                for own in groups.iter_mut().flat_map(|group| &mut group.rate) {
-                    *own *= rate / usual.phase.rate;
-                }
-            }
+        let mut scenario = Scenario::default();
+        if !is_known_version(root) {
+            return scenario;
         }
-        Scenario {
-            cycles,
-            callers,
-            groups,
+        let (mut usual, has_workers) = (Phase::USUAL, root.get("workers").exists());
+        if has_workers {
+            usual.latency = SECOND / 1_000;
         }
+        let usual = overlaid(root, usual, has_workers);
+        if has_workers {
+            scenario.callers = Some(read_callers(root, &usual));
+            scenario.groups = read_groups(&root.get("groups"));
+        }
+        let cycles = phases(root).into_iter();
+        scenario.cycles = cycles.map(|it| cycle(&it, usual, has_workers)).collect();
+        root.reject_unknown_keys();
+        if let Some(rate) = rate {
+            scale(root, &mut scenario, usual.rate, rate);
+        }
+        scenario
     })
 }
 
@@ -109,13 +81,13 @@ fn is_known_version(root: &Node<'_>) -> bool {
     known.is_some()
 }
 
-fn read_callers(root: &Node<'_>, work: &Work) -> Callers {
+fn read_callers(root: &Node<'_>, usual: &Phase) -> Callers {
     Callers {
         timeout: optional(root, "timeout", positive_nanos)
-            .unwrap_or(work.service_time.saturating_mul(10).min(MAX_TIME)),
-        retries: optional(root, "retries", whole::<0, MAX_RETRIES>).unwrap_or(0),
-        clients: optional(root, "clients", whole::<1, MAX_CLIENTS>).unwrap_or(1),
-        usual_workers: work.workers,
+            .unwrap_or(usual.service_time.saturating_mul(10).min(MAX_TIME)),
+        retries: optional(root, "retries", whole(0, MAX_RETRIES)).unwrap_or(0),
+        clients: optional(root, "clients", whole(1, MAX_CLIENTS)).unwrap_or(1),
+        usual_workers: usual.workers,
     }
 }
 
@@ -144,15 +116,15 @@ fn read_groups(list: &Node<'_>) -> Vec<Group> {
             name,
             priority,
             rate: optional(item, "rate", rate),
-            senders: optional(item, "senders", whole::<1, MAX_SENDERS>).unwrap_or(0),
+            senders: optional(item, "senders", whole(1, MAX_SENDERS)).unwrap_or(0),
         });
         item.reject_unknown_keys();
     }
     // A flood from no known sender would never yield to the senders of other groups.
     if groups.iter().any(|group| group.senders > 0) {
-        groups
-            .iter_mut()
-            .for_each(|group| group.senders = group.senders.max(1));
+        for group in &mut groups {
+            group.senders = group.senders.max(1);
+        }
     }
     groups
 }
@@ -165,47 +137,30 @@ fn phases<'a>(block: &Node<'a>) -> Vec<Node<'a>> {
     phases.items()
 }
 
-fn cycle(item: &Node<'_>, usual: Inherited) -> Cycle {
+fn cycle(item: &Node<'_>, usual: Phase, has_workers: bool) -> Cycle {
     let repeat = optional(item, "repeat", count).unwrap_or(1);
     if !item.get("phases").is_set() {
-        return Cycle {
-            repeat,
-            phases: steps(item, usual),
-        };
+        let phases = steps(item, usual, has_workers);
+        return Cycle { repeat, phases };
     }
-    let usual = usual.within(item);
-    let phases = phases(item)
-        .iter()
-        .flat_map(|inner| steps(inner, usual))
-        .collect();
+    let (usual, inner) = (nested(item, usual, has_workers), phases(item));
+    let phases = Vec::from_iter(inner.iter().flat_map(|it| steps(it, usual, has_workers)));
     item.reject_unknown_keys();
     Cycle { repeat, phases }
 }
 
 /// Reads one phase of the file. A phase that changes gradually becomes [`RAMP_STEPS`] phases.
-fn steps(item: &Node<'_>, usual: Inherited) -> Vec<Phase> {
-    let Inherited {
-        phase,
-        failure_latency,
-        has_workers,
-    } = usual.within(item);
-    let length = item.get("duration");
+fn steps(item: &Node<'_>, usual: Phase, has_workers: bool) -> Vec<Phase> {
+    let (mut phase, length) = (nested(item, usual, has_workers), item.get("duration"));
     if !length.is_set() {
         item.error("has no duration; add one, such as \"duration: 30s\"");
     }
-    let mut phase = Phase {
-        duration: length.parse(positive_nanos).unwrap_or(0),
-        failure_latency: failure_latency.unwrap_or(phase.latency),
-        ..phase
-    };
-    phase.work.failures_skip_workers = failure_latency.is_some();
-    let (end_rate, end_time) = match has_workers {
-        true => (
-            optional(item, "end-rate", rate),
-            optional(item, "end-service-time", positive_nanos),
-        ),
-        false => (None, None),
-    };
+    phase.duration = length.parse(positive_nanos).unwrap_or(0);
+    let (mut end_rate, mut end_time) = (None, None);
+    if has_workers {
+        end_rate = optional(item, "end-rate", rate);
+        end_time = optional(item, "end-service-time", positive_nanos).map(|it| it as f64);
+    }
     item.reject_unknown_keys();
     if end_rate.is_none() && end_time.is_none() {
         return vec![phase];
@@ -213,80 +168,83 @@ fn steps(item: &Node<'_>, usual: Inherited) -> Vec<Phase> {
     let step = |index: u64| {
         let along = (index as f64 + 0.5) / RAMP_STEPS as f64;
         let between = |from: f64, to: Option<f64>| from + (to.unwrap_or(from) - from) * along;
-        let mut step = phase;
-        step.duration = (phase.duration + index) / RAMP_STEPS;
-        step.rate = between(phase.rate, end_rate);
-        step.work.service_time = between(
-            phase.work.service_time as f64,
-            end_time.map(|time| time as f64),
-        ) as u64;
-        step
+        Phase {
+            duration: (phase.duration + index) / RAMP_STEPS,
+            rate: between(phase.rate, end_rate),
+            service_time: between(phase.service_time as f64, end_time) as u64,
+            ..phase
+        }
     };
     (0..RAMP_STEPS).map(step).collect()
 }
 
-fn scale(root: &Node<'_>, cycles: &mut [Cycle], from: f64, to: f64) {
+fn scale(root: &Node<'_>, scenario: &mut Scenario, from: f64, to: f64) {
     if from == 0.0 {
-        return root
-            .get("rate")
-            .error("is 0, which --rate cannot scale; write the usual rate here");
+        let message = "is 0, which --rate cannot scale; write the usual rate here";
+        return root.get("rate").error(message);
     }
-    let phases = cycles.iter_mut().flat_map(|cycle| &mut cycle.phases);
-    phases.for_each(|phase| phase.rate = phase.rate / from * to);
+    for phase in scenario.cycles.iter_mut().flat_map(|it| &mut it.phases) {
+        phase.rate = phase.rate / from * to;
+    }
+    for rate in scenario.groups.iter_mut().flat_map(|it| &mut it.rate) {
+        *rate *= to / from;
+    }
 }
 
-impl Inherited {
-    /// Applies the keys of a phase or a group of phases, and refuses keys that belong at the top of the file.
-    fn within(self, item: &Node<'_>) -> Self {
-        for key in ONLY_AT_THE_TOP.into_iter().filter(|_| self.has_workers) {
-            let value = item.get(key);
-            if value.exists() {
-                value.error("cannot change from phase to phase; move it to the top of the file");
-            }
+/// Applies the keys of a phase or a group of phases, and refuses keys that belong at the top of the file.
+fn nested(item: &Node<'_>, usual: Phase, has_workers: bool) -> Phase {
+    for key in ONLY_AT_THE_TOP {
+        if has_workers && item.get(key).exists() {
+            let message = "cannot change from phase to phase; move it to the top of the file";
+            item.get(key).error(message);
         }
-        self.overlaid(item)
     }
+    overlaid(item, usual, has_workers)
+}
 
-    fn overlaid(self, block: &Node<'_>) -> Self {
-        let mut phase = Phase {
-            rate: optional(block, "rate", rate).unwrap_or(self.phase.rate),
-            failure_rate: optional(block, "failure-rate", share).unwrap_or(self.phase.failure_rate),
-            latency: optional(block, "latency", nanos).unwrap_or(self.phase.latency),
-            ..self.phase
+/// Applies the keys of `block` to what the block inherits.
+fn overlaid(block: &Node<'_>, mut phase: Phase, has_workers: bool) -> Phase {
+    set(&mut phase.rate, block, "rate", rate);
+    set(&mut phase.failure_rate, block, "failure-rate", share);
+    set(&mut phase.latency, block, "latency", nanos);
+    phase.failure_latency = optional(block, "failure-latency", nanos).or(phase.failure_latency);
+    if has_workers {
+        set(&mut phase.workers, block, "workers", whole(0, MAX_WORKERS));
+        set(
+            &mut phase.service_time,
+            block,
+            "service-time",
+            positive_nanos,
+        );
+        set(&mut phase.spread, block, "spread", factor(0.0));
+        set(&mut phase.heavy_share, block, "heavy-calls", share);
+        set(&mut phase.heavy_cost, block, "heavy-cost", factor(1.0));
+        set(&mut phase.queue, block, "queue", queue);
+        set(&mut phase.thrashing, block, "thrashing", share);
+        set(&mut phase.is_scored, block, "scored", boolean);
+        return phase;
+    }
+    for key in NEED_WORKERS.into_iter().chain(ONLY_AT_THE_TOP) {
+        let advice = match ONLY_AT_THE_TOP.contains(&key) {
+            true => "needs \"workers\" at the top of the file, and belongs there too",
+            false => "needs \"workers\" at the top of the file",
         };
-        if self.has_workers {
-            phase.work = overlaid_work(block, phase.work);
-            phase.is_scored = optional(block, "scored", boolean).unwrap_or(phase.is_scored);
-        } else {
-            for key in NEED_WORKERS {
-                let advice = match ONLY_AT_THE_TOP.contains(&key) {
-                    true => "needs \"workers\" at the top of the file, and belongs there too",
-                    false => "needs \"workers\" at the top of the file",
-                };
-                match block.get(key) {
-                    list if key == "groups" && list.exists() => list.error(advice),
-                    _ => drop(optional(block, key, |_| Err::<(), _>(advice.into()))),
-                }
-            }
-        }
-        Self {
-            phase,
-            has_workers: self.has_workers,
-            failure_latency: optional(block, "failure-latency", nanos).or(self.failure_latency),
+        match block.get(key) {
+            list if key == "groups" && list.exists() => list.error(advice),
+            _ => drop(optional(block, key, |_| Err::<(), _>(advice.into()))),
         }
     }
+    phase
 }
 
-fn overlaid_work(block: &Node<'_>, usual: Work) -> Work {
-    Work {
-        workers: optional(block, "workers", whole::<0, MAX_WORKERS>).unwrap_or(usual.workers),
-        service_time: optional(block, "service-time", positive_nanos).unwrap_or(usual.service_time),
-        spread: optional(block, "spread", factor).unwrap_or(usual.spread),
-        heavy_share: optional(block, "heavy-calls", share).unwrap_or(usual.heavy_share),
-        heavy_cost: optional(block, "heavy-cost", heavy_cost).unwrap_or(usual.heavy_cost),
-        queue: optional(block, "queue", queue).unwrap_or(usual.queue),
-        thrashing: optional(block, "thrashing", share).unwrap_or(usual.thrashing),
-        ..usual
+fn set<T>(
+    field: &mut T,
+    block: &Node<'_>,
+    key: &'static str,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) {
+    if let Some(value) = optional(block, key, parse) {
+        *field = value;
     }
 }
 
@@ -312,32 +270,19 @@ fn rate(text: &str) -> Result<f64, String> {
     rate.ok_or_else(|| format!("is not a rate; write the calls a second, from 0 to {MAX_RATE}"))
 }
 
-fn whole<const MIN: u32, const MAX: u32>(text: &str) -> Result<u32, String> {
-    let whole = text.parse().ok().filter(|n| (MIN..=MAX).contains(n));
-    whole.ok_or_else(|| format!("is not a whole number from {MIN} to {MAX}"))
-}
-
 fn queue(text: &str) -> Result<u32, String> {
     match text {
         "unlimited" => Ok(u32::MAX),
-        _ => whole::<0, MAX_WORKERS>(text).map_err(|reason| reason + ", or unlimited"),
+        _ => whole(0, MAX_WORKERS)(text).map_err(|reason| reason + ", or unlimited"),
     }
 }
 
-fn factor(text: &str) -> Result<f64, String> {
-    let factor = share(text).or_else(|_| number(text)).ok();
-    let factor = factor.filter(|factor| (0.0..=MAX_FACTOR).contains(factor));
-    factor.ok_or_else(|| format!("is not a number from 0 to {MAX_FACTOR}"))
-}
-
-fn heavy_cost(text: &str) -> Result<f64, String> {
-    let cost = factor(text).ok().filter(|cost| *cost >= 1.0);
-    cost.ok_or_else(|| format!("is not a number from 1 to {MAX_FACTOR}"))
-}
-
-fn boolean(text: &str) -> Result<bool, String> {
-    let value = text.to_ascii_lowercase().parse();
-    value.map_err(|_| "is neither true nor false".into())
+fn factor(min: f64) -> impl Fn(&str) -> Result<f64, String> {
+    move |text| {
+        let factor = share(text).or_else(|_| number(text)).ok();
+        let factor = factor.filter(|factor| (min..=MAX_FACTOR).contains(factor));
+        factor.ok_or_else(|| format!("is not a number from {min} to {MAX_FACTOR}"))
+    }
 }
 
 fn positive_nanos(text: &str) -> Result<u64, String> {

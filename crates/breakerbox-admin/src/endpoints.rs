@@ -1,8 +1,8 @@
 //! Maps each request's path and method to its reply.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::{Method, Request, StatusCode};
@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::access::{Access, Permission};
+use crate::lock::lock;
 use crate::pending::PendingReplies;
 use crate::reply::{self, ErrorReply, Reply};
 use crate::sampler::Sampler;
@@ -28,7 +29,7 @@ const CONCURRENT_RENDERS: usize = 2;
 pub(crate) struct ServiceState {
     pub(crate) sources: Arc<status::Sources>,
     pub(crate) access: Access,
-    pub(crate) switches: dashboard::Switches,
+    pub(crate) switches: Mutex<Vec<Arc<dashboard::Switch>>>,
     pub(crate) ready: AtomicBool,
     sampler: Sampler,
     collectors: Vec<metrics::Collector>,
@@ -47,7 +48,7 @@ impl ServiceState {
             sampler: Sampler::start(Arc::clone(&sources)),
             sources,
             access,
-            switches: dashboard::Switches::default(),
+            switches: Mutex::default(),
             ready: AtomicBool::new(true),
             collectors,
             renders: Arc::new(Semaphore::new(CONCURRENT_RENDERS)),
@@ -60,10 +61,13 @@ impl ServiceState {
         metrics::scrape(&sources.registry, &sources.watched, &self.collectors)
     }
 
-    fn status(&self, query: &status::Query, permission: Permission) -> status::Report {
+    fn status(&self, query: &status::Query, permission: Permission) -> Reply {
         let may_control = permission == Permission::Control;
-        let (buttons, samples) = (self.switches.buttons(), self.sampler.samples());
-        status::report(&self.sources, &samples.history, query, may_control, buttons)
+        let buttons = lock(&self.switches).iter().map(|it| it.button()).collect();
+        let samples = self.sampler.samples();
+        let report = status::report(&self.sources, &samples.history, query, may_control, buttons);
+        drop(samples);
+        reply::json(&report)
     }
 }
 
@@ -133,9 +137,8 @@ where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
-    Ok(answer(&state, request)
-        .await
-        .unwrap_or_else(ErrorReply::into_reply))
+    let answer = answer(&state, request).await;
+    Ok(answer.unwrap_or_else(ErrorReply::into_reply))
 }
 
 async fn answer<B>(state: &Arc<ServiceState>, request: Request<B>) -> Result<Reply, ErrorReply>
@@ -148,16 +151,11 @@ where
         let message = "no such path; try /, /status, /metrics or /actuator/circuitbreakers";
         ErrorReply::new(StatusCode::NOT_FOUND, message)
     })?;
-    let permission = if resource.is_public() {
-        Permission::Read
-    } else {
-        state.access.permission_of(&head)?
+    let permission = match resource.is_public() {
+        true => Permission::Read,
+        false => state.access.permission_of(&head)?,
     };
-    if !resource
-        .methods()
-        .split(", ")
-        .any(|name| name == head.method)
-    {
+    if !resource.methods().split(", ").any(|it| it == head.method) {
         return Err(ErrorReply::wrong_method(resource.methods()));
     }
     let is_post = head.method == Method::POST;
@@ -185,12 +183,14 @@ where
         Resource::HystrixStream => Ok(hystrix::stream(state.sampler.batches.subscribe())),
         Resource::Status => {
             let query = status::Query::parse(head.uri.query().unwrap_or_default());
-            render(state, move |it| {
-                Ok(reply::json(&it.status(&query, permission)))
-            })
-            .await
+            render(state, move |it| Ok(it.status(&query, permission))).await
         }
-        Resource::DashboardSwitch => state.switches.update(read_json(body).await?),
+        Resource::DashboardSwitch => {
+            let press: dashboard::Press = read_json(body).await?;
+            let answer = press.apply(&lock(&state.switches));
+            let unknown = || ErrorReply::new(StatusCode::NOT_FOUND, "no such switch");
+            Ok(reply::json(&answer.ok_or_else(unknown)?))
+        }
     }
 }
 

@@ -1,13 +1,10 @@
 //! Decodes users' text, and formats text and figures for tables, plots and messages.
 
 use std::io::Read;
-
-use breakerbox_config::Problem;
-
-use crate::Failure;
+use std::iter::once;
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark, to UTF-8.
-pub(super) fn decoded(file: impl Read + Send) -> impl Read + Send {
+pub(crate) fn decoded(file: impl Read + Send) -> impl Read + Send {
     encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
@@ -26,12 +23,12 @@ pub(crate) fn count(count: f64) -> String {
     digits
 }
 
-pub(super) fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+pub(crate) fn percent(share: impl Into<Option<f64>>) -> String {
+    (share.into()).map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
 /// Seconds, to about three digits.
-pub(super) fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     match seconds {
         0.0 => "0 s".into(),
         ..9.9995 => format!("{seconds:.3} s"),
@@ -63,13 +60,41 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
     }
 }
 
-/// Prints the problems of some files, and fails if any is an error.
-pub(super) fn show_problems(problems: &[Problem], files: &str) -> Result<(), Failure> {
-    problems.iter().for_each(|problem| eprintln!("{problem}"));
-    match problems.iter().any(Problem::is_error) {
-        true => Err(Failure::Input(format!(
-            "{files} has errors, so nothing was simulated"
-        ))),
-        false => Ok(()),
+/// A table with a line for each of `rows`, which is built column by column.
+pub(crate) struct Table<'a, R> {
+    rows: &'a [R],
+    /// The headings, and then the rows.
+    pub(crate) lines: Vec<String>,
+}
+
+impl<'a, R> Table<'a, R> {
+    /// Starts the table with a column of names.
+    pub(crate) fn new(rows: &'a [R], heading: &str, name: impl Fn(&R) -> String) -> Self {
+        let lines = vec![String::new(); rows.len() + 1];
+        let mut table = Self { rows, lines };
+        table.add(heading, name, |cell, width| format!("{cell:width$}"));
+        table
+    }
+
+    /// Adds a column that is aligned left.
+    pub(crate) fn text_column(&mut self, heading: &str, cell: impl Fn(&R) -> String) {
+        self.add(heading, cell, |cell, width| format!("  {cell:width$}"));
+    }
+
+    /// Adds a column that is aligned right.
+    pub(crate) fn column(&mut self, heading: &str, cell: impl Fn(&R) -> String) {
+        self.add(heading, cell, |cell, width| format!("  {cell:>width$}"));
+    }
+
+    fn add(&mut self, heading: &str, cell: impl Fn(&R) -> String, pad: fn(&str, usize) -> String) {
+        let cells = Vec::from_iter(once(heading.into()).chain(self.rows.iter().map(cell)));
+        let width = (cells.iter().map(|it| it.chars().count())).fold(0, usize::max);
+        for (line, cell) in self.lines.iter_mut().zip(cells) {
+            *line += &pad(&cell, width);
+        }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        self.lines.join("\n") + "\n"
     }
 }

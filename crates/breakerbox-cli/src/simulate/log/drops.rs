@@ -5,21 +5,21 @@
 
 use breakerbox::{Breaker, Mode, Outcome};
 
-use super::policies::SimulatedClock;
-use super::status::CLIENT_LEFT;
-use super::traffic::{Call, MAX_TIME, SECOND};
+use crate::simulate::policies::SimulatedClock;
+use crate::simulate::status::CLIENT_LEFT;
+use crate::simulate::traffic::{MAX_TIME, OfferedCall, SECOND};
 
 /// The breaker is given one success in this interval, which is more often than it samples durations.
 const SUCCESS_EVERY: u64 = SECOND / 100;
 
-pub(super) struct Drops {
+pub(super) struct DroppedCalls {
     breaker: Breaker,
     clock: SimulatedClock,
     next_success: u64,
     failures: u64,
 }
 
-impl Default for Drops {
+impl Default for DroppedCalls {
     fn default() -> Self {
         let clock = SimulatedClock::default();
         let breaker = Breaker::builder().clock(clock.clone()).build();
@@ -34,10 +34,10 @@ impl Default for Drops {
     }
 }
 
-impl Drops {
-    /// Takes every call in the order of time, and gives a dropped one its outcome.
+impl DroppedCalls {
+    /// Takes every call in the order of time, and gives a dropped call its outcome.
     #[inline]
-    pub(super) fn judge<'a>(&mut self, mut call: Call<'a>) -> Call<'a> {
+    pub(super) fn judge<'a>(&mut self, mut call: OfferedCall<'a>) -> OfferedCall<'a> {
         if call.status == CLIENT_LEFT {
             self.play(&call);
             let failures = self.breaker.snapshot().total_failures;
@@ -52,7 +52,7 @@ impl Drops {
     }
 
     /// The outcome is needed when the call starts, so the call is played as if it ended at that time.
-    fn play(&self, call: &Call<'_>) {
+    fn play(&self, call: &OfferedCall<'_>) {
         let end = MAX_TIME + call.at;
         self.clock.set(end - call.latency);
         let permit = self.breaker.try_acquire().expect("it refuses nothing");

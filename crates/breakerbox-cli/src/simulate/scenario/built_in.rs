@@ -1,4 +1,4 @@
-//! The built-in scenarios with workers.
+//! The built-in scenarios, which are read as scenario files are.
 
 use std::path::Path;
 
@@ -11,7 +11,44 @@ type BuiltIn = (&'static str, &'static str, &'static str);
 /// 60% of a capacity of 400 calls a second.
 const USUAL: &str = "workers: 20, service-time: 50ms, rate: 240, timeout: 500ms";
 
-pub(super) const OVERLOAD: [BuiltIn; 10] = [
+pub(crate) const GROUPS: [(&str, &[BuiltIn]); 4] = [
+    ("suite", &SUITE),
+    ("overload", &OVERLOAD),
+    ("health", &HEALTH),
+    ("priorities", &PRIORITIES),
+];
+
+/// The outages, which are the only built-in scenarios without workers.
+const SUITE: [BuiltIn; 7] = [
+    ("outage", "", "{duration: 60s, failure-rate: 100%}"),
+    (
+        "hang",
+        "",
+        "{duration: 60s, failure-rate: 100%, failure-latency: 1s}",
+    ),
+    (
+        "restart",
+        "",
+        "{duration: 3s, failure-rate: 100%},
+         {repeat: 2, phases: [{duration: 27s}, {duration: 3s, failure-rate: 100%}]}",
+    ),
+    (
+        "blips",
+        "",
+        "{duration: 100ms, failure-rate: 100%},
+         {repeat: 8, phases: [{duration: 9900ms}, {duration: 100ms, failure-rate: 100%}]}",
+    ),
+    ("brownout", "", "{duration: 60s, failure-rate: 75%}"),
+    ("noisy", "", "{duration: 120s, failure-rate: 25%}"),
+    (
+        "flapping",
+        "",
+        "{duration: 8s, failure-rate: 100%},
+         {repeat: 5, phases: [{duration: 8s}, {duration: 8s, failure-rate: 100%}]}",
+    ),
+];
+
+const OVERLOAD: [BuiltIn; 10] = [
     ("surge", "", "{duration: 60s, rate: 1600}"),
     ("creep", "", "{duration: 60s, end-rate: 720}"),
     ("lost-workers", "", "{duration: 60s, workers: 5}"),
@@ -33,7 +70,7 @@ pub(super) const OVERLOAD: [BuiltIn; 10] = [
     ),
 ];
 
-pub(super) const HEALTH: [BuiltIn; 5] = [
+const HEALTH: [BuiltIn; 5] = [
     ("steady", "", "{duration: 60s}"),
     (
         "mixed-costs",
@@ -54,7 +91,7 @@ pub(super) const HEALTH: [BuiltIn; 5] = [
 ];
 
 /// In each, the important calls would use half of the capacity, and all calls four times the capacity.
-pub(super) const PRIORITIES: [BuiltIn; 3] = [
+const PRIORITIES: [BuiltIn; 3] = [
     (
         "checkout",
         "failure-rate: 0,
@@ -76,16 +113,24 @@ pub(super) const PRIORITIES: [BuiltIn; 3] = [
     ),
 ];
 
-pub(super) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
-    let mut all = OVERLOAD.iter().chain(&HEALTH).chain(&PRIORITIES);
-    let (_, top, middle) = all.find(|it| it.0 == name)?;
-    let usual = if top.contains("workers") { "" } else { USUAL };
-    let top = Vec::from_iter([usual, top].into_iter().filter(|keys| !keys.is_empty())).join(", ");
-    let healthy = if name == "few-calls" { "150s" } else { "30s" };
-    let text = format!(
-        "{{version: 1, {top},
-          phases: [{{duration: {healthy}, scored: false}}, {middle}, {{duration: {healthy}}}]}}"
-    );
+/// The names of the scenarios in one of the [`GROUPS`].
+pub(crate) fn group(name: &str) -> Option<Vec<&'static str>> {
+    let (_, members) = GROUPS.iter().find(|group| group.0 == name)?;
+    Some(members.iter().map(|it| it.0).collect())
+}
+
+pub(crate) fn built_in(name: &str, rate: Option<f64>) -> Option<Scenario> {
+    let (_, top, middle) = GROUPS.iter().flat_map(|it| it.1).find(|it| it.0 == name)?;
+    let (usual, first, last) = match name {
+        _ if SUITE.iter().any(|it| it.0 == name) => ("", "30s", "70s"),
+        "few-calls" => ("", "150s, scored: false", "150s"),
+        _ if top.contains("workers") => ("", "30s, scored: false", "30s"),
+        _ => (USUAL, "30s, scored: false", "30s"),
+    };
+    let keys = ["version: 1", usual, top].into_iter();
+    let keys = Vec::from_iter(keys.filter(|it| !it.is_empty())).join(", ");
+    let text =
+        format!("{{{keys}, phases: [{{duration: {first}}}, {middle}, {{duration: {last}}}]}}");
     let (scenario, problems) = file::read(Path::new("built-in.yml"), Some(&text), rate);
     assert!(problems.is_empty(), "{name}: {problems:?}");
     Some(scenario)
