@@ -40,7 +40,7 @@ impl RollingWindow {
     pub(super) fn start(reading: &Reading, now: Duration) -> Self {
         let durations = Durations::of(reading);
         Self {
-            calls: RecentCounts::new(reading.totals(), now),
+            calls: RecentCounts::new(&[(0, reading.totals())], now),
             older: durations.clone(),
             newer: durations,
             newer_at: now,
@@ -48,7 +48,7 @@ impl RollingWindow {
     }
 
     pub(super) fn advance(&mut self, reading: &Reading, now: Duration) {
-        self.calls.record(reading.totals(), now);
+        self.calls.record(&[(0, reading.totals())], now);
         if now - self.newer_at >= LATENCY_STEP {
             self.older = std::mem::replace(&mut self.newer, Durations::of(reading));
             self.newer_at = now;

@@ -1,10 +1,11 @@
 //! The history of each unit. The server records it even while no dashboard is open.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
 use breakerbox::Mode;
+use breakerbox::internals::fleet::Identity;
 use jiff::Timestamp;
 
 use super::json::{Chart, Rates};
@@ -13,7 +14,7 @@ use super::series::{ChartRange, Series};
 use super::totals::{COUNTERS, Counter, Totals};
 use super::trouble::{Sample, Trouble};
 use super::unit::{Sources, Unit};
-use crate::window::RecentCounts;
+use crate::window::{OwnedTotals, RecentCounts};
 
 /// The most units that have a chart. The requests of further units appear only in the headline's chart.
 pub(super) const MAX_SERIES: usize = 10_000;
@@ -34,6 +35,8 @@ pub(crate) struct History {
     /// The attempts that were served and that failed, by the instance's name.
     pub(super) instances: HashMap<String, RecentCounts<2>>,
     pub(super) outages: Outages,
+    /// The breakers that belonged to a route or a pipeline at the last sample.
+    in_use: HashSet<Identity>,
 }
 
 pub(super) struct UnitHistory {
@@ -58,15 +61,16 @@ struct Stall {
 impl History {
     /// Starts an empty history. Requests that ended before now appear in no chart.
     pub(crate) fn new(sources: &Sources) -> Self {
-        let origin = sources.registry.now();
-        let past = |unit: Unit| (unit.name, UnitHistory::new(unit.totals, 0, origin));
+        let (origin, units) = (sources.registry.now(), sources.units());
+        let past = |unit: Unit| (unit.name, UnitHistory::new(&unit.by_owner, 0, origin));
         Self {
             started: Timestamp::now(),
             origin,
             seconds: 0,
-            all: UnitHistory::new(Totals::default(), 0, origin),
+            all: UnitHistory::new(&[], 0, origin),
             sum: Totals::default(),
-            units: sources.units().into_iter().map(past).collect(),
+            in_use: breakers_in_use(&units),
+            units: units.into_iter().map(past).collect(),
             instances: HashMap::new(),
             outages: Outages::default(),
         }
@@ -83,11 +87,16 @@ impl History {
         let time = self.all.window.sampled_at()..now;
         let charted = self.units.values().filter(|it| it.series.is_some());
         let mut room = MAX_SERIES - charted.count();
-        for unit in &sources.units() {
+        let units = sources.units();
+        let were_in_use = std::mem::replace(&mut self.in_use, breakers_in_use(&units));
+        for unit in &units {
             let past = self.units.entry(unit.name.clone());
-            let past = past
-                .or_insert_with(|| UnitHistory::new(Totals::default(), seconds.start, time.start));
-            let counts = past.record(unit.totals, seconds.clone(), now, &mut room);
+            let past = past.or_insert_with(|| UnitHistory::new(&[], seconds.start, time.start));
+            // A breaker that has outlived its route gets a card, but the route's card has shown its earlier calls.
+            if unit.is_breaker && were_in_use.contains(&Identity::of(&unit.circuits[0].breaker)) {
+                past.window.count_from(&unit.by_owner);
+            }
+            let counts = past.record(&unit.by_owner, seconds.clone(), now, &mut room);
             self.sum += counts;
             let sample = Sample {
                 unit,
@@ -103,12 +112,12 @@ impl History {
             past.stall.follow(unit, now);
             for instance in &unit.instances {
                 let window = self.instances.entry(instance.reading.name().to_owned());
-                let window = window.or_insert_with(|| RecentCounts::new([0; 2], time.start));
-                window.record(instance.attempts, now);
+                let window = window.or_insert_with(|| RecentCounts::new(&[], time.start));
+                window.record(&[(0, instance.attempts)], now);
             }
         }
         let all = sources.routes.as_ref().map_or(self.sum, |it| it.totals());
-        self.all.record(all, seconds, now, &mut 1);
+        self.all.record(&[(0, all.0)], seconds, now, &mut 1);
         self.instances.retain(|_, it| it.sampled_at() == now);
         self.units.retain(|name, past| {
             let still_exists = past.window.sampled_at() == now;
@@ -122,10 +131,19 @@ impl History {
     }
 }
 
+fn breakers_in_use(units: &[Unit]) -> HashSet<Identity> {
+    let users = units.iter().filter(|it| !it.is_breaker);
+    HashSet::from_iter(
+        users
+            .flat_map(Unit::breakers)
+            .map(|it| Identity::of(&it.breaker)),
+    )
+}
+
 impl UnitHistory {
-    pub(super) fn new(totals: Totals, second: u64, now: Duration) -> Self {
+    pub(super) fn new(totals: &[OwnedTotals<COUNTERS>], second: u64, now: Duration) -> Self {
         Self {
-            window: RecentCounts::new(totals.0, now),
+            window: RecentCounts::new(totals, now),
             watched: second..second,
             series: None,
             stall: Stall {
@@ -139,12 +157,12 @@ impl UnitHistory {
     /// Returns the counts since the last sample. `room` is how many more series may be allocated.
     fn record(
         &mut self,
-        totals: Totals,
+        totals: &[OwnedTotals<COUNTERS>],
         seconds: Range<u64>,
         now: Duration,
         room: &mut usize,
     ) -> Totals {
-        let counts = Totals(self.window.record(totals.0, now));
+        let counts = Totals(self.window.record(totals, now));
         self.watched.end = seconds.end;
         if self.series.is_none() && counts.requests() > 0 {
             match room.checked_sub(1) {
@@ -213,13 +231,8 @@ fn results_and_waiting(unit: &Unit) -> Option<(u64, u64)> {
     }
     // Only a timed breaker counts calls in flight. A disabled breaker counts no results, so its calls would seem to
     // hang.
-    let circuit = unit
-        .circuits
-        .last()
-        .filter(|it| it.snapshot.mode != Mode::Disabled)?;
+    let circuit = (unit.circuits.last()).filter(|it| it.snapshot.mode != Mode::Disabled)?;
     let [successes, failures, ignored, _] = circuit.totals();
-    Some((
-        successes + failures + ignored,
-        circuit.snapshot.timings?.in_flight,
-    ))
+    let in_flight = circuit.snapshot.timings?.in_flight;
+    Some((successes + failures + ignored, in_flight))
 }

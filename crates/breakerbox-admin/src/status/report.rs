@@ -67,7 +67,7 @@ pub(crate) fn report(
         fleet: fleet.as_deref(),
         now: sources.registry.now(),
     };
-    let unsampled = UnitHistory::new(Totals::default(), 0, context.now);
+    let unsampled = UnitHistory::new(&[], 0, context.now);
     let past = |unit: &Unit| history.units.get(&unit.name).unwrap_or(&unsampled);
     let rate = |unit| RatedUnit::new(unit, past(unit), history);
     let mut all = Vec::from_iter(units.iter().map(rate));

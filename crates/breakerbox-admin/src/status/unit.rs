@@ -8,9 +8,10 @@ use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::Figures;
 use breakerbox::{Bulkhead, Mode, Observable, Pipeline, Registry};
 
-use super::totals::{Counter, Totals};
+use super::totals::{COUNTERS, Counter, Totals};
 use crate::events::EventLog;
 use crate::reading::Reading;
+use crate::window::OwnedTotals;
 
 /// A gateway's routes. The methods run on a thread that may block.
 pub trait Routes: Send + Sync {
@@ -29,6 +30,8 @@ pub struct Unit {
     pub name: String,
     /// The requests since the unit was created.
     pub totals: Totals,
+    /// The same totals, apart for each unit that was added up. A gateway leaves this empty.
+    pub by_owner: Vec<OwnedTotals<COUNTERS>>,
     /// The breakers that guard all of the unit's requests.
     pub circuits: Vec<Reading>,
     /// The unit's bulkheads and adaptive limits.
@@ -75,6 +78,7 @@ impl Unit {
         Self {
             name: reading.name().to_owned(),
             totals,
+            by_owner: vec![(reading.breaker.id(), totals.0)],
             circuits: vec![reading],
             is_breaker: true,
             ..Self::default()
@@ -96,6 +100,7 @@ impl Unit {
         Self {
             name: pipeline.reporter().name().to_owned(),
             totals,
+            by_owner: vec![(pipeline.reporter().id(), totals.0)],
             circuits: Vec::from_iter(pipeline.breaker().cloned().map(Reading::of)),
             limits: Vec::from_iter(pipeline.bulkhead().cloned()),
             ..Self::default()
@@ -105,6 +110,7 @@ impl Unit {
     /// Adds a unit of the same name, which is a pipeline or a breaker.
     fn add(&mut self, other: &mut Self) {
         self.totals += other.totals;
+        self.by_owner.append(&mut other.by_owner);
         self.limits.append(&mut other.limits);
         self.circuits.append(&mut other.circuits);
     }
@@ -148,6 +154,7 @@ impl Sources {
     pub(super) fn units(&self) -> Vec<Unit> {
         let breakers = self.registry.breakers();
         let mut units = Vec::from_iter(self.routes.iter().flat_map(|it| it.units()));
+        (units.iter_mut()).for_each(|route| route.by_owner = vec![(0, route.totals.0)]);
         let mut pipelines = Vec::from_iter(self.watched.iter().flat_map(|it| it.pipelines()));
         remove_duplicates(&mut pipelines, |it| it.reporter().id());
         units.extend(pipelines.into_iter().map(Unit::of_pipeline));
@@ -169,6 +176,7 @@ impl Sources {
         for unit in &mut units {
             remove_duplicates(&mut unit.circuits, |it| it.breaker.id());
             remove_duplicates(&mut unit.limits, slots_id);
+            unit.by_owner.sort_unstable_by_key(|it| it.0);
         }
         units
     }
@@ -177,9 +185,7 @@ impl Sources {
         let of_routes = self.routes.iter().flat_map(|it| it.settings_of(unit));
         let pipelines = self.watched.iter().flat_map(|it| it.pipelines());
         let named = pipelines.filter(|it| it.reporter().name() == unit);
-        of_routes
-            .chain(named.flat_map(|it| it.describe()))
-            .collect()
+        Fields::from_iter(of_routes.chain(named.flat_map(|it| it.describe())))
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use breakerbox::internals::describe::Fields;
-use breakerbox::{Breaker, Clock, ManualClock, Mode, Outcome, Registry};
+use breakerbox::{Breaker, Clock, ManualClock, Mode, Outcome, Pipeline, Registry};
 use breakerbox_admin::Admin;
-use breakerbox_admin::internals::{Counter, Routes, Totals, Unit};
+use breakerbox_admin::internals::{Counter, Reading, Routes, Totals, Unit};
 use serde_json::{Value, json};
 
 use crate::support::{Site, call, call_taking, status};
@@ -438,6 +438,69 @@ async fn a_plain_request_gets_every_unit_and_no_chart() {
     let lengths = [&plain, &page].map(|it| it["routes"].as_array().unwrap().len());
     assert_eq!(lengths, [60, 48]);
     assert!(plain["routes"][0]["chart"].is_null() && page["routes"][0]["chart"].is_object());
+}
+
+#[tokio::test]
+async fn an_evicted_key_changes_no_count_of_another_pipeline_with_its_name() {
+    let keyed = || Pipeline::builder().build_keyed_blocking(Registry::new());
+    let (reads, writes) = (keyed().unwrap(), keyed().unwrap());
+    let site = Site::start_with(Registry::builder(), |admin| {
+        admin.watch(reads.clone()).watch(writes.clone())
+    });
+    let site = site.await;
+    // In the last second, the sum of the totals still grows although a key is evicted.
+    for (read, written, is_evicted) in
+        [(100, 10, false), (3, 0, true), (0, 5, false), (20, 0, true)]
+    {
+        (0..read).for_each(|_| _ = reads.get("a").run(|| Ok::<_, ()>(())));
+        (0..written).for_each(|_| _ = writes.get("a").run(|| Ok::<_, ()>(())));
+        if is_evicted {
+            writes.registry().remove("a");
+        }
+        site.pass(1).await;
+    }
+    let expected = json!([110.0, 3.0, 5.0, 20.0].map(|served| [served, 0.0, 0.0]));
+    assert_eq!(site.points("a", "").await, expected);
+    assert_eq!(site.status("").await["chart"]["points"], expected);
+}
+
+/// A source whose one route guards the breaker, until a test takes the breaker away.
+struct Removable(Mutex<Option<Breaker>>);
+
+impl Routes for Removable {
+    fn units(&self) -> Vec<Unit> {
+        let route = |breaker| Unit {
+            name: "route".into(),
+            circuits: vec![Reading::of(breaker)],
+            ..Unit::default()
+        };
+        Vec::from_iter(self.0.lock().unwrap().clone().map(route))
+    }
+
+    fn totals(&self) -> Totals {
+        Totals::default()
+    }
+
+    fn settings_of(&self, _: &str) -> Fields {
+        Fields::new()
+    }
+}
+
+#[tokio::test]
+async fn a_breaker_that_outlives_its_route_shows_only_its_later_calls() {
+    let route = Arc::new(Removable(Mutex::default()));
+    let site = Site::start_with(Registry::builder(), |it| it.routes(route.clone())).await;
+    let orders = site.registry.get("orders");
+    *route.0.lock().unwrap() = Some(orders.clone());
+    call(&orders, 60, 20);
+    site.pass(1).await;
+    *route.0.lock().unwrap() = None;
+    site.pass(1).await;
+    call(&orders, 4, 0);
+    site.pass(1).await;
+    let expected = json!([[0.0, 0.0, 0.0], [4.0, 0.0, 0.0]]);
+    assert_eq!(site.points("orders", "").await, expected);
+    assert_eq!(site.costs("orders").await, json!([]));
 }
 
 /// Tells the time of each sample, and has served seven requests from the first on.
