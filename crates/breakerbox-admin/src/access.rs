@@ -19,12 +19,12 @@ pub(crate) enum Permission {
     Control,
 }
 
-pub(crate) struct Access {
+pub(crate) struct Tokens {
     token: Option<String>,
     read_only_token: Option<String>,
 }
 
-impl Access {
+impl Tokens {
     pub(crate) fn new(token: Option<&str>, read_only_token: Option<&str>) -> Result<Self, Error> {
         let token = parse_token(token, "token")?;
         let read_only_token = parse_token(read_only_token, "read-only token")?;

@@ -12,14 +12,14 @@ use derive_more::Debug;
 use http::{Request, Response};
 use http_body::Body;
 
-use crate::access::Access;
+use crate::access::Tokens;
 use crate::endpoints::{self, ServiceState};
 use crate::error::Error;
 use crate::events::EventLog;
 use crate::metrics::{Collector, Metrics};
 use crate::reply::AdminBody;
 use crate::server::AdminServer;
-use crate::status::{Routes, Sources};
+use crate::status::{RouteSource, Sources};
 
 /// The admin API, metrics and dashboard of one [`Registry`]. Clones share everything.
 ///
@@ -141,7 +141,7 @@ pub struct AdminBuilder {
     read_only_token: Option<String>,
     watched: Vec<Arc<dyn Observable>>,
     collectors: Vec<Collector>,
-    routes: Option<Arc<dyn Routes>>,
+    routes: Option<Arc<dyn RouteSource>>,
 }
 
 impl AdminBuilder {
@@ -189,7 +189,7 @@ impl AdminBuilder {
 
     /// Shows a gateway's routes on the dashboard. This method is not covered by the compatibility promise.
     #[doc(hidden)]
-    pub fn routes(mut self, routes: Arc<dyn Routes>) -> Self {
+    pub fn routes(mut self, routes: Arc<dyn RouteSource>) -> Self {
         self.routes = Some(routes);
         self
     }
@@ -200,7 +200,7 @@ impl AdminBuilder {
     ///
     /// A token is blank or could not be sent in a header, or both tokens are the same.
     pub fn build(self) -> Result<Admin, Error> {
-        let access = Access::new(self.token.as_deref(), self.read_only_token.as_deref())?;
+        let access = Tokens::new(self.token.as_deref(), self.read_only_token.as_deref())?;
         for breaker in self.watched.iter().filter_map(|it| it.own_breaker()) {
             self.registry.adopt(breaker);
         }

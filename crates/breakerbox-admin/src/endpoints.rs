@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::access::{Access, Permission};
+use crate::access::{Permission, Tokens};
 use crate::lock::lock;
 use crate::pending::PendingReplies;
-use crate::reply::{self, ErrorReply, Reply};
+use crate::reply::{self, AdminReply, ErrorReply};
 use crate::sampler::Sampler;
 use crate::{actuator, dashboard, hystrix, metrics, status};
 
@@ -28,7 +28,7 @@ const CONCURRENT_RENDERS: usize = 2;
 /// The state that all clones of an `Admin` share.
 pub(crate) struct ServiceState {
     pub(crate) sources: Arc<status::Sources>,
-    pub(crate) access: Access,
+    pub(crate) access: Tokens,
     pub(crate) switches: Mutex<Vec<Arc<dashboard::Switch>>>,
     pub(crate) ready: AtomicBool,
     sampler: Sampler,
@@ -40,7 +40,7 @@ pub(crate) struct ServiceState {
 impl ServiceState {
     pub(crate) fn new(
         sources: status::Sources,
-        access: Access,
+        access: Tokens,
         collectors: Vec<metrics::Collector>,
     ) -> Self {
         let sources = Arc::new(sources);
@@ -56,12 +56,12 @@ impl ServiceState {
         }
     }
 
-    fn scrape(&self) -> Reply {
+    fn scrape(&self) -> AdminReply {
         let sources = &self.sources;
         metrics::scrape(&sources.registry, &sources.watched, &self.collectors)
     }
 
-    fn status(&self, query: &status::Query, permission: Permission) -> Reply {
+    fn status(&self, query: &status::Query, permission: Permission) -> AdminReply {
         let may_control = permission == Permission::Control;
         let buttons = lock(&self.switches).iter().map(|it| it.button()).collect();
         let samples = self.sampler.samples();
@@ -132,7 +132,7 @@ fn decode(text: &str) -> Option<String> {
 pub(crate) async fn respond<B>(
     state: Arc<ServiceState>,
     request: Request<B>,
-) -> Result<Reply, Infallible>
+) -> Result<AdminReply, Infallible>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
@@ -141,7 +141,7 @@ where
     Ok(answer.unwrap_or_else(ErrorReply::into_reply))
 }
 
-async fn answer<B>(state: &Arc<ServiceState>, request: Request<B>) -> Result<Reply, ErrorReply>
+async fn answer<B>(state: &Arc<ServiceState>, request: Request<B>) -> Result<AdminReply, ErrorReply>
 where
     B: Body,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
@@ -198,8 +198,8 @@ where
 /// program's own calls on the runtime's threads.
 async fn render(
     state: &Arc<ServiceState>,
-    write: impl FnOnce(&ServiceState) -> Result<Reply, ErrorReply> + Send + 'static,
-) -> Result<Reply, ErrorReply> {
+    write: impl FnOnce(&ServiceState) -> Result<AdminReply, ErrorReply> + Send + 'static,
+) -> Result<AdminReply, ErrorReply> {
     let permit = Arc::clone(&state.renders).acquire_owned().await;
     let source = Arc::clone(state);
     let task = tokio::task::spawn_blocking(move || write(&source).map(|reply| (reply, permit)));

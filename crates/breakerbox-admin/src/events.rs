@@ -8,7 +8,7 @@ use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
 
 use crate::lock::lock;
-use crate::reading::{Reading, Status};
+use crate::reading::{BreakerReading, Status};
 
 /// The limit for each breaker keeps a flapping breaker from pushing out the history of other breakers.
 const KEPT_PER_BREAKER: usize = 100;
@@ -69,7 +69,11 @@ impl EventLog {
     }
 
     /// Returns since when a breaker has had its status, and why. Rounds of probes count as part of the opening.
-    pub(crate) fn since(&self, reading: &Reading, now: Duration) -> (Duration, Option<Reason>) {
+    pub(crate) fn since(
+        &self,
+        reading: &BreakerReading,
+        now: Duration,
+    ) -> (Duration, Option<Reason>) {
         let (snapshot, name) = (&reading.snapshot, reading.name());
         let latest = || lock(&self.events).latest_of(name).cloned();
         let opening = reading.status().is_tripped().then(latest).flatten();

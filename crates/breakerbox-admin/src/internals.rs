@@ -7,8 +7,10 @@ use crate::admin::Admin;
 pub use crate::dashboard::Switch;
 pub use crate::listen::{BACKLOG, listen};
 use crate::lock::lock;
-pub use crate::reading::Reading;
-pub use crate::status::{COUNTERS, Counter, Instance, Routes, Totals, Unfinished, Unit, json};
+pub use crate::reading::BreakerReading;
+pub use crate::status::{
+    COUNTERS, Counter, InstanceReading, RouteSource, StatusUnit, Totals, Unfinished, json,
+};
 
 /// Puts a button for the switch on the dashboard.
 pub fn add_switch(admin: &Admin, switch: Arc<Switch>) {

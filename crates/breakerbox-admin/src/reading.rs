@@ -51,7 +51,7 @@ impl Status {
 
 /// A breaker's figures at one moment. Taking a reading causes no transition.
 #[derive(Debug)]
-pub struct Reading {
+pub struct BreakerReading {
     pub(crate) breaker: Breaker,
     /// A copy of the name. A scrape reads the name a dozen times, and reading it from the breaker would miss the CPU's
     /// cache.
@@ -60,7 +60,7 @@ pub struct Reading {
     pub(crate) settings: Settings,
 }
 
-impl Reading {
+impl BreakerReading {
     /// Reads the breaker now.
     pub fn of(breaker: Breaker) -> Self {
         Self {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::pending::PendingReplies;
 
-pub(crate) type Reply = Response<AdminBody>;
+pub(crate) type AdminReply = Response<AdminBody>;
 
 /// The body of a response from [`Admin`](crate::Admin). It fails only if it is left unread while
 /// newer replies need its memory.
@@ -42,36 +42,36 @@ impl Body for AdminBody {
     }
 }
 
-pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Reply {
+pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> AdminReply {
     let body = Full::new(content.into()).map_err(|never| match never {});
     reply(content_type, body.boxed_unsync())
 }
 
 /// Moves the body of a complete reply into `replies`, which bound the memory that unread replies take.
-pub(crate) async fn pending(replies: &PendingReplies, reply: Reply) -> Reply {
+pub(crate) async fn pending(replies: &PendingReplies, reply: AdminReply) -> AdminReply {
     let (head, body) = reply.into_parts();
     let content = body.collect().await.expect("a whole reply cannot fail");
     let body = replies.add(content.to_bytes()).await;
-    Reply::from_parts(head, AdminBody(body.boxed_unsync()))
+    AdminReply::from_parts(head, AdminBody(body.boxed_unsync()))
 }
 
-pub(crate) fn json(value: &impl Serialize) -> Reply {
+pub(crate) fn json(value: &impl Serialize) -> AdminReply {
     let content = serde_json::to_vec(value).expect("replies have only string keys");
     whole("application/json", content)
 }
 
-pub(crate) fn event_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
+pub(crate) fn event_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> AdminReply {
     let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
     let body = StreamBody::new(frames).boxed_unsync();
     reply("text/event-stream;charset=UTF-8", body)
 }
 
-pub(crate) fn with_status(status: StatusCode, mut reply: Reply) -> Reply {
+pub(crate) fn with_status(status: StatusCode, mut reply: AdminReply) -> AdminReply {
     *reply.status_mut() = status;
     reply
 }
 
-fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, io::Error>) -> Reply {
+fn reply(content_type: &'static str, body: UnsyncBoxBody<Bytes, io::Error>) -> AdminReply {
     let mut reply = Response::new(AdminBody(body));
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),
@@ -117,7 +117,7 @@ impl ErrorReply {
         }
     }
 
-    pub(crate) fn into_reply(self) -> Reply {
+    pub(crate) fn into_reply(self) -> AdminReply {
         let mut reply = json(&serde_json::json!({
             "status": self.status.as_u16(),
             "error": self.status.canonical_reason(),

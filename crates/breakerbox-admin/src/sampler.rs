@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::hystrix::{Batch, Feed};
+use crate::hystrix::{Batch, HystrixFeed};
 use crate::lock::lock;
 use crate::status::{History, Sources};
 
@@ -19,14 +19,14 @@ const SAMPLED_PER_SECOND: usize = 50_000;
 
 pub(crate) struct Sampler {
     pub(crate) batches: watch::Sender<Batch>,
-    samples: Arc<Mutex<Samples>>,
+    samples: Arc<Mutex<SamplerState>>,
     /// Dropping the sender stops the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
-pub(crate) struct Samples {
+pub(crate) struct SamplerState {
     pub(crate) history: History,
-    feed: Feed,
+    feed: HystrixFeed,
     sources: Arc<Sources>,
     /// The time of the next tick.
     due: Duration,
@@ -35,9 +35,9 @@ pub(crate) struct Samples {
 impl Sampler {
     /// Starts the sampling thread. A tokio task would not do, since there may be no runtime yet.
     pub(crate) fn start(sources: Arc<Sources>) -> Self {
-        let (history, feed) = (History::new(&sources), Feed::new());
+        let (history, feed) = (History::new(&sources), HystrixFeed::new());
         let (batches, due) = (feed.batches.clone(), history.origin);
-        let samples = Arc::new(Mutex::new(Samples {
+        let samples = Arc::new(Mutex::new(SamplerState {
             history,
             feed,
             sources,
@@ -63,7 +63,7 @@ impl Sampler {
     }
 
     /// Returns the samples, and first takes any sample that the thread is late with.
-    pub(crate) fn samples(&self) -> MutexGuard<'_, Samples> {
+    pub(crate) fn samples(&self) -> MutexGuard<'_, SamplerState> {
         let mut samples = lock(&self.samples);
         samples.take_if_due();
         samples
@@ -79,7 +79,7 @@ impl Drop for Sampler {
     }
 }
 
-impl Samples {
+impl SamplerState {
     /// How long the thread sleeps before the next sample.
     fn pause(&self) -> Duration {
         let registry = &self.sources.registry;

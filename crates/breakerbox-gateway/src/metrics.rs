@@ -10,7 +10,7 @@ use breakerbox::internals::describe::Fields;
 use breakerbox::internals::report::Figures;
 use breakerbox::{Breaker, Bulkhead, Observable, Timeout};
 use breakerbox_admin::internals::{
-    COUNTERS, Counter, Instance, Reading, Routes, Totals, Unfinished, Unit,
+    BreakerReading, COUNTERS, Counter, InstanceReading, RouteSource, StatusUnit, Totals, Unfinished,
 };
 
 use crate::exchange::{Ending, FailureKind};
@@ -195,7 +195,7 @@ impl RouteMetrics {
         }))
     }
 
-    fn unit(&self, name: &str) -> Unit {
+    fn unit(&self, name: &str) -> StatusUnit {
         // `started` is read first, so that a request which ends during the reads is not counted as waiting.
         let started = self.sum(|it| &it.started);
         let answered: u64 = (0..=BOUNDS.len())
@@ -212,28 +212,28 @@ impl RouteMetrics {
         }));
         let policies = self.policies();
         let policies = lock(&policies);
-        let mut unit = Unit {
+        let mut unit = StatusUnit {
             name: name.to_owned(),
             totals,
             unfinished: Some(unfinished),
             limits: policies.limits.clone(),
-            ..Unit::default()
+            ..StatusUnit::default()
         };
         for judge in &policies.judges {
             // Routes with the same id may share a breaker, and so may the filters of one route.
             let is_new =
                 |it: &&Breaker| unit.circuits.iter().all(|known| known.name() != it.name());
             if let Some(breaker) = judge.route_breaker().filter(is_new) {
-                unit.circuits.push(Reading::of(breaker.clone()));
+                unit.circuits.push(BreakerReading::of(breaker.clone()));
                 let endpoints = judge.endpoint_breakers().into_iter();
-                (unit.endpoints).extend(endpoints.map(|(name, it)| (name, Reading::of(it))));
+                (unit.endpoints).extend(endpoints.map(|(name, it)| (name, BreakerReading::of(it))));
             }
         }
         let balanced = policies.cluster.as_ref().and_then(|it| it.judge());
         let instances = balanced.iter().flat_map(|judge| judge.instances());
         unit.instances.extend(instances.map(|it| {
-            Instance {
-                reading: Reading::of(it.breaker.clone()),
+            InstanceReading {
+                reading: BreakerReading::of(it.breaker.clone()),
                 attempts: it
                     .health
                     .attempts
@@ -395,8 +395,8 @@ impl Observable for Metrics {
     }
 }
 
-impl Routes for Metrics {
-    fn units(&self) -> Vec<Unit> {
+impl RouteSource for Metrics {
+    fn units(&self) -> Vec<StatusUnit> {
         let routes = lock(&self.routes).clone();
         let unrouted = self
             .unrouted

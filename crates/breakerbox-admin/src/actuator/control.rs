@@ -3,8 +3,8 @@
 use breakerbox::{Mode, Registry};
 use serde::Deserialize;
 
-use crate::reading::Reading;
-use crate::reply::{self, ErrorReply, Reply};
+use crate::reading::BreakerReading;
+use crate::reply::{self, AdminReply, ErrorReply};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,7 +18,7 @@ pub(crate) fn update_state(
     registry: &Registry,
     name_in_path: Option<String>,
     update: StateUpdate,
-) -> Result<Reply, ErrorReply> {
+) -> Result<AdminReply, ErrorReply> {
     let name = match (name_in_path, update.name) {
         (Some(in_path), Some(in_body)) if in_path != in_body => {
             return Err(ErrorReply::bad_request(format!(
@@ -45,7 +45,7 @@ pub(crate) fn update_state(
         }
     }
     tracing::info!(target: "breakerbox_admin", breaker = name, update = %wanted, "overruled through the admin API");
-    let state = Reading::of(breaker).status().to_string();
+    let state = BreakerReading::of(breaker).status().to_string();
     Ok(reply::json(&serde_json::json!({
         "circuitBreakerName": name,
         "currentState": state,

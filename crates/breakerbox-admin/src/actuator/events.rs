@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::events::Event;
 use crate::reading::millis;
-use crate::reply::{self, ErrorReply, Reply};
+use crate::reply::{self, AdminReply, ErrorReply};
 use crate::status::Sources;
 
 const STATE_TRANSITION: &str = "STATE_TRANSITION";
@@ -38,7 +38,7 @@ struct ActuatorEvent<'a> {
     cooldown_in_ms: Option<u64>,
 }
 
-pub(crate) fn events(sources: &Sources, filter: Option<String>) -> Result<Reply, ErrorReply> {
+pub(crate) fn events(sources: &Sources, filter: Option<String>) -> Result<AdminReply, ErrorReply> {
     let (events, kind) = match filter {
         Some(filter) => select(sources, &filter)?,
         None => (sources.events.all(), None),

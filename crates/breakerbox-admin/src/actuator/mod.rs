@@ -9,8 +9,8 @@ use breakerbox::Registry;
 use http::StatusCode;
 use serde::Serialize;
 
-use crate::reading::{Reading, Status, percent};
-use crate::reply::{self, ErrorReply, Reply};
+use crate::reading::{BreakerReading, Status, percent};
+use crate::reply::{self, AdminReply, ErrorReply};
 pub(crate) use control::update_state;
 pub(crate) use events::events;
 
@@ -32,7 +32,7 @@ struct BreakerDetails {
 }
 
 impl BreakerDetails {
-    fn of(reading: &Reading) -> Self {
+    fn of(reading: &BreakerReading) -> Self {
         // `Debug` keeps the `.0` that Java prints.
         let text = |share| format!("{:?}%", percent(share));
         let snapshot = &reading.snapshot;
@@ -52,13 +52,18 @@ impl BreakerDetails {
     }
 }
 
-pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Reply, ErrorReply> {
+pub(crate) fn breakers(
+    registry: &Registry,
+    name: Option<String>,
+) -> Result<AdminReply, ErrorReply> {
     if let Some(name) = name {
         let breaker = registry.find(&name);
         let breaker = breaker.ok_or_else(|| ErrorReply::unknown_breaker(&name))?;
-        return Ok(reply::json(&BreakerDetails::of(&Reading::of(breaker))));
+        return Ok(reply::json(&BreakerDetails::of(&BreakerReading::of(
+            breaker,
+        ))));
     }
-    let readings = Reading::all(registry);
+    let readings = BreakerReading::all(registry);
     let all = BTreeMap::from_iter(
         readings
             .iter()
@@ -67,7 +72,7 @@ pub(crate) fn breakers(registry: &Registry, name: Option<String>) -> Result<Repl
     Ok(reply::json(&BTreeMap::from([("circuitBreakers", all)])))
 }
 
-pub(crate) fn readiness(ready: bool) -> Reply {
+pub(crate) fn readiness(ready: bool) -> AdminReply {
     let (code, status) = readiness_status(ready);
     reply::with_status(code, reply::json(&serde_json::json!({ "status": status })))
 }
@@ -81,7 +86,7 @@ fn readiness_status(ready: bool) -> (StatusCode, &'static str) {
 }
 
 /// An open circuit never makes the process unhealthy, because a restart would not repair the dependency.
-pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
+pub(crate) fn health(registry: &Registry, ready: bool) -> AdminReply {
     #[derive(Serialize)]
     struct Health<T> {
         status: &'static str,
@@ -93,7 +98,7 @@ pub(crate) fn health(registry: &Registry, ready: bool) -> Reply {
         details: T,
     }
 
-    let readings = Reading::all(registry);
+    let readings = BreakerReading::all(registry);
     let mut breakers = BTreeMap::new();
     for reading in &readings {
         let status = match reading.status() {

@@ -4,7 +4,7 @@ mod switches;
 
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 
-use crate::reply::{self, Reply};
+use crate::reply::{self, AdminReply};
 pub(crate) use switches::Press;
 pub use switches::Switch;
 
@@ -58,7 +58,7 @@ pub(crate) fn asset(path: &str) -> Option<&'static Asset> {
 }
 
 impl Asset {
-    pub(crate) fn reply(&self) -> Reply {
+    pub(crate) fn reply(&self) -> AdminReply {
         let content_type = match self.name.rsplit('.').next() {
             Some("html") => "text/html; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",

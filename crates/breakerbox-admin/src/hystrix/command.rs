@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::rolling::{Durations, RollingWindow};
-use crate::reading::{Reading, Status, millis, percent};
+use crate::reading::{BreakerReading, Status, millis, percent};
 
 /// Stands for a missing value, since the Hystrix dashboard does not accept null. Hystrix itself sends -1 for
 /// percentiles that are turned off.
@@ -38,7 +38,7 @@ macro_rules! write_object {
 /// Writes the breaker as JSON, on one line.
 pub(super) fn write_json(
     out: &mut Vec<u8>,
-    reading: &Reading,
+    reading: &BreakerReading,
     window: &RollingWindow,
     time: Timestamp,
 ) -> serde_json::Result<()> {

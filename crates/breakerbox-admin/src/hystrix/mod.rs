@@ -13,8 +13,8 @@ use futures_util::stream;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::reading::Reading;
-use crate::reply::{self, Reply};
+use crate::reading::BreakerReading;
+use crate::reply::{self, AdminReply};
 use rolling::RollingWindow;
 
 const PING: Bytes = Bytes::from_static(b"ping: \n\n");
@@ -24,7 +24,7 @@ const CHUNK_BYTES: usize = 32 * 1024;
 /// memory, and continues in the newest batch when it reads again.
 pub(crate) type Batch = Vec<Bytes>;
 
-pub(crate) fn stream(batches: watch::Receiver<Batch>) -> Reply {
+pub(crate) fn stream(batches: watch::Receiver<Batch>) -> AdminReply {
     reply::event_stream(stream::unfold((batches, 0), next_chunk))
 }
 
@@ -48,12 +48,12 @@ async fn next_chunk((mut batches, mut index): Viewer) -> Option<(Bytes, Viewer)>
     }
 }
 
-pub(crate) struct Feed {
+pub(crate) struct HystrixFeed {
     pub(crate) batches: watch::Sender<Batch>,
     windows: HashMap<Identity, RollingWindow>,
 }
 
-impl Feed {
+impl HystrixFeed {
     pub(crate) fn new() -> Self {
         Self {
             batches: watch::Sender::new(vec![PING]),
@@ -63,7 +63,7 @@ impl Feed {
 
     /// Sends a new batch. A breaker is left out of its first batch, because recent counts need two samples.
     pub(crate) fn record(&mut self, registry: &Registry, now: Duration) {
-        let readings = (!self.batches.is_closed()).then(|| Reading::all(registry));
+        let readings = (!self.batches.is_closed()).then(|| BreakerReading::all(registry));
         let (mut previous, time) = (std::mem::take(&mut self.windows), Timestamp::now());
         let (mut batch, mut chunk) = (Batch::new(), Vec::new());
         for reading in readings.iter().flatten() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use breakerbox::Latencies;
 
-use crate::reading::Reading;
+use crate::reading::BreakerReading;
 use crate::window::RecentCounts;
 
 /// Each breaker keeps two copies of its histogram, taken this far apart. Percentiles cover the time since the older
@@ -18,7 +18,7 @@ pub(super) struct Durations {
 }
 
 impl Durations {
-    fn of(reading: &Reading) -> Option<Self> {
+    fn of(reading: &BreakerReading) -> Option<Self> {
         let timings = reading.snapshot.timings?;
         Some(Self {
             latencies: reading.breaker.latencies()?,
@@ -37,7 +37,7 @@ pub(super) struct RollingWindow {
 }
 
 impl RollingWindow {
-    pub(super) fn start(reading: &Reading, now: Duration) -> Self {
+    pub(super) fn start(reading: &BreakerReading, now: Duration) -> Self {
         let durations = Durations::of(reading);
         Self {
             calls: RecentCounts::new(&[(0, reading.totals())], now),
@@ -47,7 +47,7 @@ impl RollingWindow {
         }
     }
 
-    pub(super) fn advance(&mut self, reading: &Reading, now: Duration) {
+    pub(super) fn advance(&mut self, reading: &BreakerReading, now: Duration) {
         self.calls.record(&[(0, reading.totals())], now);
         if now - self.newer_at >= LATENCY_STEP {
             self.older = std::mem::replace(&mut self.newer, Durations::of(reading));
@@ -56,7 +56,7 @@ impl RollingWindow {
     }
 
     /// The durations of the calls since the older copy, or `None` if the breaker is not timed.
-    pub(super) fn durations(&self, reading: &Reading) -> Option<Durations> {
+    pub(super) fn durations(&self, reading: &BreakerReading) -> Option<Durations> {
         let (current, older) = (Durations::of(reading)?, self.older.as_ref()?);
         Some(Durations {
             latencies: current.latencies.since(&older.latencies),

@@ -9,7 +9,7 @@ use breakerbox::{Breaker, Observable, Registry};
 
 use super::family::{Family, Metrics};
 use super::policies;
-use crate::reading::{Reading, Status, percent};
+use crate::reading::{BreakerReading, Status, percent};
 
 pub(super) const STATE: &str = "resilience4j_circuitbreaker_state";
 
@@ -33,14 +33,14 @@ pub(super) fn write_all(
 }
 
 /// Reads the registry's breakers and the `watched` breakers. Breakers with the same name are merged.
-fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
+fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<BreakerReading> {
     let mut breakers = registry.breakers();
     if !watched.is_empty() {
         breakers.extend(watched);
         breakers.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
         breakers.dedup_by_key(|breaker| breaker.id());
     }
-    let mut readings = Vec::from_iter(breakers.into_iter().map(Reading::of));
+    let mut readings = Vec::from_iter(breakers.into_iter().map(BreakerReading::of));
     readings.dedup_by(|other, kept| {
         let has_same_name = other.name() == kept.name();
         if has_same_name {
@@ -52,8 +52,8 @@ fn read_breakers(registry: &Registry, watched: Vec<Breaker>) -> Vec<Reading> {
 }
 
 /// Adds up the totals of two breakers. The state and the window come from the breaker that is worse off.
-fn merge(kept: &mut Reading, other: &mut Reading) {
-    let severity = |it: &Reading| {
+fn merge(kept: &mut BreakerReading, other: &mut BreakerReading) {
+    let severity = |it: &BreakerReading| {
         let status = it.status();
         (status.is_tripped(), status.refuses(), it.snapshot.failures)
     };
@@ -75,7 +75,7 @@ fn merge(kept: &mut Reading, other: &mut Reading) {
     });
 }
 
-fn write_states(metrics: &mut Metrics, readings: &[Reading]) {
+fn write_states(metrics: &mut Metrics, readings: &[BreakerReading]) {
     let states = Status::ALL.map(|status| (status, status.to_string().to_lowercase()));
     let help = "1 for the state that the breaker is in, and 0 for the others.";
     let mut family = metrics.gauge(STATE, help);
@@ -87,7 +87,7 @@ fn write_states(metrics: &mut Metrics, readings: &[Reading]) {
     }
 }
 
-fn write_totals(metrics: &mut Metrics, readings: &[Reading]) {
+fn write_totals(metrics: &mut Metrics, readings: &[BreakerReading]) {
     let help = "Finished calls and, for timed breakers, their durations.";
     let mut family = metrics.family("resilience4j_circuitbreaker_calls_seconds", "summary", help);
     for reading in readings {
@@ -110,8 +110,8 @@ fn write_totals(metrics: &mut Metrics, readings: &[Reading]) {
     }
 }
 
-fn write_windows(metrics: &mut Metrics, readings: &[Reading]) {
-    let mut by_kind = |name, help, counts: fn(&Reading) -> [u64; 2]| {
+fn write_windows(metrics: &mut Metrics, readings: &[BreakerReading]) {
+    let mut by_kind = |name, help, counts: fn(&BreakerReading) -> [u64; 2]| {
         let mut family = metrics.gauge(name, help);
         for reading in readings {
             for (kind, count) in ["successful", "failed"].into_iter().zip(counts(reading)) {
@@ -122,19 +122,19 @@ fn write_windows(metrics: &mut Metrics, readings: &[Reading]) {
     by_kind(
         "resilience4j_circuitbreaker_buffered_calls",
         "Results in the breaker's window.",
-        |Reading { snapshot, .. }| [snapshot.successes, snapshot.failures],
+        |BreakerReading { snapshot, .. }| [snapshot.successes, snapshot.failures],
     );
     by_kind(
         "resilience4j_circuitbreaker_slow_calls",
         "Slow results in the breaker's window.",
-        |Reading { snapshot, .. }| {
+        |BreakerReading { snapshot, .. }| {
             let failed = snapshot.slow_failures;
             [snapshot.slow_calls.saturating_sub(failed), failed]
         },
     );
 }
 
-fn write_gauges(metrics: &mut Metrics, readings: &[Reading]) {
+fn write_gauges(metrics: &mut Metrics, readings: &[BreakerReading]) {
     let help = "The percentage of failures in the window, or -1 while no rate is calculated.";
     let family = metrics.gauge("resilience4j_circuitbreaker_failure_rate", help);
     write_each(family, readings, |it| {
@@ -147,7 +147,7 @@ fn write_gauges(metrics: &mut Metrics, readings: &[Reading]) {
 
     let help = "The number of calls that a count-based window holds.";
     let family = metrics.gauge("resilience4j_circuitbreaker_max_buffered_calls", help);
-    write_each(family, readings, Reading::count_window);
+    write_each(family, readings, BreakerReading::count_window);
 
     let help = "Calls in flight through a timed breaker.";
     let family = metrics.gauge("breakerbox_breaker_in_flight_calls", help);
@@ -158,7 +158,7 @@ fn write_gauges(metrics: &mut Metrics, readings: &[Reading]) {
     write_each(family, readings, |it| it.snapshot.evidence);
 }
 
-fn write_fleet(metrics: &mut Metrics, readings: &[Reading], fleet: &fleet::Status) {
+fn write_fleet(metrics: &mut Metrics, readings: &[BreakerReading], fleet: &fleet::Status) {
     let help = "1 if the last exchange with the fleet's store succeeded.";
     let mut reachable = metrics.gauge("breakerbox_fleet_store_reachable", help);
     reachable.sample(&[], u8::from(fleet.store_reachable));
@@ -174,8 +174,8 @@ fn write_fleet(metrics: &mut Metrics, readings: &[Reading], fleet: &fleet::Statu
 /// Writes a sample for each breaker that has a value.
 fn write_each<T: Display>(
     mut family: Family<'_>,
-    readings: &[Reading],
-    value_of: impl Fn(&Reading) -> Option<T>,
+    readings: &[BreakerReading],
+    value_of: impl Fn(&BreakerReading) -> Option<T>,
 ) {
     for reading in readings {
         if let Some(value) = value_of(reading) {

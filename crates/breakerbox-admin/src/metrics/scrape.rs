@@ -7,7 +7,7 @@ use breakerbox::{Observable, Registry};
 
 use super::breakers::write_all;
 use super::family::{MetricSample, Metrics};
-use crate::reply::{self, Reply};
+use crate::reply::{self, AdminReply};
 
 const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
 
@@ -18,7 +18,7 @@ pub(crate) fn scrape(
     registry: &Registry,
     watched: &[Arc<dyn Observable>],
     collectors: &[Collector],
-) -> Reply {
+) -> AdminReply {
     let mut text = String::with_capacity(registry.len() * TYPICAL_BYTES_PER_BREAKER);
     let mut export = |sample: &MetricSample<'_>| write_line(&mut text, sample);
     let mut metrics = Metrics::new(&mut export);

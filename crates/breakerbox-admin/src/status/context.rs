@@ -8,7 +8,7 @@ use super::history::History;
 use super::query::Query;
 use super::unit::Sources;
 
-pub(super) struct Context<'a> {
+pub(super) struct ReportContext<'a> {
     pub(super) sources: &'a Sources,
     pub(super) history: &'a History,
     pub(super) query: &'a Query,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::json::Level;
 use super::words::{self, capitalized, counted, number, percent};
 use crate::events::{Event, EventLog};
-use crate::reading::{Reading, Status};
+use crate::reading::{BreakerReading, Status};
 
 #[derive(Serialize)]
 pub(super) struct Details {
@@ -40,7 +40,7 @@ struct TransitionLine {
 }
 
 impl Details {
-    pub(super) fn of(reading: &Reading, events: &EventLog) -> Self {
+    pub(super) fn of(reading: &BreakerReading, events: &EventLog) -> Self {
         let configured = Some(reading.breaker.configured_mode()).filter(|it| *it != Mode::Auto);
         let settings = describe(&reading.settings).into_iter();
         Self {
@@ -56,7 +56,7 @@ impl Details {
     }
 }
 
-fn meters(reading: &Reading) -> impl Iterator<Item = Meter> {
+fn meters(reading: &BreakerReading) -> impl Iterator<Item = Meter> {
     let snapshot = &reading.snapshot;
     let rate = |what, count: u64, limit: Option<f64>| {
         let (limit, minimum) = (limit?, reading.min_requests()?.into());
@@ -101,7 +101,7 @@ fn meters(reading: &Reading) -> impl Iterator<Item = Meter> {
 }
 
 /// Whether the breaker is at least half way to opening.
-pub(super) fn is_near_opening(reading: &Reading) -> bool {
+pub(super) fn is_near_opening(reading: &BreakerReading) -> bool {
     // Most breakers have no failed or slow calls, so this check avoids formatting their meters.
     let has_bad_calls = reading.snapshot.total_failures + reading.snapshot.slow_calls > 0;
     has_bad_calls && meters(reading).any(|it| it.nearness >= 0.5)

@@ -12,8 +12,8 @@ use super::json::{Chart, Rates};
 use super::outages::Outages;
 use super::series::{ChartRange, Series};
 use super::totals::{COUNTERS, Counter, Totals};
-use super::trouble::{Sample, Trouble};
-use super::unit::{Sources, Unit};
+use super::trouble::{TroublePeriod, UnitSample};
+use super::unit::{Sources, StatusUnit};
 use crate::window::{OwnedTotals, RecentCounts};
 
 /// The most units that have a chart. The requests of further units appear only in the headline's chart.
@@ -46,7 +46,7 @@ pub(super) struct UnitHistory {
     /// The series is allocated at the first request, so that idle units take little memory.
     series: Option<Box<Series>>,
     stall: Stall,
-    pub(super) trouble: Option<Box<Trouble>>,
+    pub(super) trouble: Option<Box<TroublePeriod>>,
 }
 
 /// Detects a stall, in which calls pile up and none has a result. The fields describe the last sample that showed no
@@ -62,7 +62,7 @@ impl History {
     /// Starts an empty history. Requests that ended before now appear in no chart.
     pub(crate) fn new(sources: &Sources) -> Self {
         let (origin, units) = (sources.registry.now(), sources.units());
-        let past = |unit: Unit| (unit.name, UnitHistory::new(&unit.by_owner, 0, origin));
+        let past = |unit: StatusUnit| (unit.name, UnitHistory::new(&unit.by_owner, 0, origin));
         Self {
             started: Timestamp::now(),
             origin,
@@ -98,7 +98,7 @@ impl History {
             }
             let counts = past.record(&unit.by_owner, seconds.clone(), now, &mut room);
             self.sum += counts;
-            let sample = Sample {
+            let sample = UnitSample {
                 unit,
                 counts,
                 recent: past.recent(),
@@ -106,7 +106,7 @@ impl History {
                 time: past.stall.since.min(time.start)..now,
                 events: &sources.events,
             };
-            if let Some(outage) = Trouble::follow(&mut past.trouble, &sample) {
+            if let Some(outage) = TroublePeriod::follow(&mut past.trouble, &sample) {
                 self.outages.add(&unit.name, outage);
             }
             past.stall.follow(unit, now);
@@ -131,11 +131,11 @@ impl History {
     }
 }
 
-fn breakers_in_use(units: &[Unit]) -> HashSet<Identity> {
+fn breakers_in_use(units: &[StatusUnit]) -> HashSet<Identity> {
     let users = units.iter().filter(|it| !it.is_breaker);
     HashSet::from_iter(
         users
-            .flat_map(Unit::breakers)
+            .flat_map(StatusUnit::breakers)
             .map(|it| Identity::of(&it.breaker)),
     )
 }
@@ -199,7 +199,7 @@ impl UnitHistory {
     }
 
     /// Returns the length of the stall and the number of waiting calls, if the stall is unusually long.
-    pub(super) fn stall(&self, unit: &Unit) -> Option<(Duration, u64)> {
+    pub(super) fn stall(&self, unit: &StatusUnit) -> Option<(Duration, u64)> {
         let waiting = self.stall.waiting_calls(unit)?;
         let learned = (unit.circuits.last()).and_then(|it| it.breaker.latency().usual());
         let usual = learned.or(unit.unfinished.map(|it| it.mean_wait));
@@ -209,7 +209,7 @@ impl UnitHistory {
 }
 
 impl Stall {
-    fn follow(&mut self, unit: &Unit, now: Duration) {
+    fn follow(&mut self, unit: &StatusUnit, now: Duration) {
         if self.waiting_calls(unit).is_none() {
             (self.results, self.waiting) = results_and_waiting(unit).unwrap_or_default();
             self.since = now;
@@ -217,13 +217,13 @@ impl Stall {
     }
 
     /// Returns the number of waiting calls, if that number has grown and no call has had a result.
-    fn waiting_calls(&self, unit: &Unit) -> Option<u64> {
+    fn waiting_calls(&self, unit: &StatusUnit) -> Option<u64> {
         let (results, waiting) = results_and_waiting(unit)?;
         (results == self.results && waiting > self.waiting).then_some(waiting)
     }
 }
 
-fn results_and_waiting(unit: &Unit) -> Option<(u64, u64)> {
+fn results_and_waiting(unit: &StatusUnit) -> Option<(u64, u64)> {
     if let Some(unfinished) = unit.unfinished {
         let totals = &unit.totals;
         let results = totals[Counter::Served] + totals.failed() - totals[Counter::ClientLeft];

@@ -28,4 +28,4 @@ pub(crate) use query::Query;
 pub(crate) use report::report;
 pub use totals::{COUNTERS, Counter, Totals};
 pub(crate) use unit::Sources;
-pub use unit::{Instance, Routes, Unfinished, Unit};
+pub use unit::{InstanceReading, RouteSource, StatusUnit, Unfinished};

@@ -6,17 +6,17 @@ use std::time::Duration;
 use breakerbox::Bulkhead;
 use breakerbox::internals::fleet::Identity;
 
-use super::context::Context;
+use super::context::ReportContext;
 use super::json::{AttemptCounts, CardPart, Level};
 use super::state::instance_state;
-use super::unit::{Instance, Unit};
+use super::unit::{InstanceReading, StatusUnit};
 use super::words::{self, counted, number, percent, time};
-use crate::reading::{Reading, Status};
+use crate::reading::{BreakerReading, Status};
 use crate::window::RECENT;
 
-impl Context<'_> {
+impl ReportContext<'_> {
     /// Lists the parts, worst first. Endpoints that refuse nothing are listed only if `in_full` is set.
-    pub(super) fn parts(&self, unit: &Unit, in_full: bool) -> Vec<CardPart> {
+    pub(super) fn parts(&self, unit: &StatusUnit, in_full: bool) -> Vec<CardPart> {
         let circuits = (unit.circuits.iter()).map(|it| self.circuit("circuit", it.name(), it));
         let mut parts = Vec::from_iter(circuits.chain(unit.limits.iter().map(limit)));
         let endpoints = match in_full {
@@ -35,12 +35,12 @@ impl Context<'_> {
         parts
     }
 
-    pub(super) fn is_registered(&self, reading: &Reading) -> bool {
+    pub(super) fn is_registered(&self, reading: &BreakerReading) -> bool {
         let registered = self.sources.registry.find(reading.name());
         registered.is_some_and(|it| Identity::of(&reading.breaker).is(&it))
     }
 
-    fn circuit(&self, kind: &'static str, name: &str, reading: &Reading) -> CardPart {
+    fn circuit(&self, kind: &'static str, name: &str, reading: &BreakerReading) -> CardPart {
         CardPart {
             kind: kind.into(),
             name: name.to_owned(),
@@ -52,7 +52,7 @@ impl Context<'_> {
         }
     }
 
-    fn instance(&self, instance: &Instance) -> CardPart {
+    fn instance(&self, instance: &InstanceReading) -> CardPart {
         let (level, state, recent @ [served, failed]) = instance_state(instance, self.history);
         let mut part = self.circuit("instance", instance.reading.name(), &instance.reading);
         if served + failed > 0 {
@@ -71,7 +71,7 @@ impl Context<'_> {
     }
 
     /// Says for how long and why a circuit has not been closed, and what happens next.
-    fn explanation(&self, reading: &Reading) -> String {
+    fn explanation(&self, reading: &BreakerReading) -> String {
         let (since, reason) = self.sources.events.since(reading, self.now);
         let (length, status) = (time(self.now.saturating_sub(since)), reading.status());
         let opened = || format!("Opened {length} ago because {}.", words::reason(reason));

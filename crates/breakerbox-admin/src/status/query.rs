@@ -3,8 +3,8 @@
 use super::json::Level;
 use super::series::ChartRange;
 use super::state::RatedUnit;
-use super::unit::Unit;
-use crate::reading::{Reading, Status};
+use super::unit::StatusUnit;
+use crate::reading::{BreakerReading, Status};
 
 /// The most units that a reply has charts for.
 const MAX_CARDS: usize = 960;
@@ -18,7 +18,7 @@ pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
     ("open", |it| has(it, &[Status::Open, Status::ForcedOpen])),
     ("half-open", |it| has(it, &[Status::HalfOpen])),
     ("overruled", |it| {
-        it.unit.breakers().any(Reading::is_overruled)
+        it.unit.breakers().any(BreakerReading::is_overruled)
     }),
     ("closed", |rated| {
         !(rated.unit.breakers()).any(|it| it.status().refuses() || it.is_overruled())
@@ -67,11 +67,11 @@ impl Query {
     }
 
     /// Whether the name of the unit, or of one of its breakers, contains the filter.
-    pub(super) fn wants(&self, unit: &Unit) -> bool {
+    pub(super) fn wants(&self, unit: &StatusUnit) -> bool {
         self.wants_name(&unit.name) || unit.breakers().any(|it| self.wants_name(it.name()))
     }
 
-    pub(super) fn chooses(&self, reading: &Reading) -> bool {
+    pub(super) fn chooses(&self, reading: &BreakerReading) -> bool {
         self.breaker.as_deref() == Some(reading.name())
     }
 }

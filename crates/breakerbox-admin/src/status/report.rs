@@ -6,7 +6,7 @@ use breakerbox::internals::describe::key_in_words;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::context::Context;
+use super::context::ReportContext;
 use super::details::Details;
 use super::history::{History, UnitHistory};
 use super::json::{
@@ -16,7 +16,7 @@ use super::outages::{self, Outage};
 use super::query::{GROUPS, Query};
 use super::state::{self, RatedUnit};
 use super::totals::{Counter, REASONS, Totals};
-use super::unit::{Sources, Unit};
+use super::unit::{Sources, StatusUnit};
 use super::words::{self, capitalized};
 
 /// The most tiles that the headline shows. Each unit has one tile.
@@ -60,7 +60,7 @@ pub(crate) fn report(
     switches: Vec<Value>,
 ) -> FullReport {
     let (units, fleet) = (sources.units(), sources.registry.fleet_status());
-    let context = Context {
+    let context = ReportContext {
         sources,
         history,
         query,
@@ -68,7 +68,7 @@ pub(crate) fn report(
         now: sources.registry.now(),
     };
     let unsampled = UnitHistory::new(&[], 0, context.now);
-    let past = |unit: &Unit| history.units.get(&unit.name).unwrap_or(&unsampled);
+    let past = |unit: &StatusUnit| history.units.get(&unit.name).unwrap_or(&unsampled);
     let rate = |unit| RatedUnit::new(unit, past(unit), history);
     let mut all = Vec::from_iter(units.iter().map(rate));
     all.sort_by_cached_key(RatedUnit::rank);
@@ -86,7 +86,7 @@ pub(crate) fn report(
     units.iter().for_each(|it| sum += it.totals);
     let total = sources.routes.as_ref().map_or(sum, |it| it.totals());
     let (outages, omitted_outages) = context.outages(&wanted);
-    let breakers = units.iter().flat_map(Unit::breakers);
+    let breakers = units.iter().flat_map(StatusUnit::breakers);
     let overruled = breakers.filter(|it| it.is_overruled());
     let report = StatusReport {
         level,
@@ -115,7 +115,7 @@ pub(crate) fn report(
     FullReport { report, page }
 }
 
-impl Context<'_> {
+impl ReportContext<'_> {
     fn card(&self, rated: &RatedUnit<'_>, in_full: bool) -> Card {
         let RatedUnit { unit, recent, .. } = rated;
         let reasons = REASONS.iter().filter(|it| unit.totals[it.counter] > 0);

@@ -9,8 +9,8 @@ use super::details::is_near_opening;
 use super::history::{History, UnitHistory};
 use super::json::Level;
 use super::totals::{Counter, ReasonInfo, RequestOutcome, Totals};
-use super::trouble::{MIN_LOSSES, TROUBLE_SHARE, Trouble};
-use super::unit::{Instance, Unit};
+use super::trouble::{MIN_LOSSES, TROUBLE_SHARE, TroublePeriod};
+use super::unit::{InstanceReading, StatusUnit};
 use super::words::{self, counted, number, percent, time};
 use crate::reading::Status;
 use crate::window::RECENT;
@@ -41,7 +41,7 @@ impl UnitState {
 
 /// A unit with its history, and the level and state that follow from both.
 pub(super) struct RatedUnit<'a> {
-    pub(super) unit: &'a Unit,
+    pub(super) unit: &'a StatusUnit,
     pub(super) past: &'a UnitHistory,
     pub(super) recent: Totals,
     pub(super) level: Level,
@@ -49,10 +49,10 @@ pub(super) struct RatedUnit<'a> {
 }
 
 impl<'a> RatedUnit<'a> {
-    pub(super) fn new(unit: &'a Unit, past: &'a UnitHistory, history: &History) -> Self {
+    pub(super) fn new(unit: &'a StatusUnit, past: &'a UnitHistory, history: &History) -> Self {
         let (recent, all) = (past.recent(), history.all.recent());
-        let is_unhealthy = |it: &Instance| instance_state(it, history).0 <= Level::Warn;
-        let is_forced_open = |it: &Instance| it.reading.status() == Status::ForcedOpen;
+        let is_unhealthy = |it: &InstanceReading| instance_state(it, history).0 <= Level::Warn;
+        let is_forced_open = |it: &InstanceReading| it.reading.status() == Status::ForcedOpen;
         let circuit = unit.open_circuit().map(|it| it.status());
         let losing = state_of_losses(past, recent, &all);
         let has_unfinished = unit.unfinished.is_some_and(|it| it.all > 0);
@@ -124,7 +124,7 @@ impl<'a> RatedUnit<'a> {
 /// The state of a unit that loses too many requests, though its circuits are closed.
 fn state_of_losses(past: &UnitHistory, recent: Totals, all: &Totals) -> Option<(Level, UnitState)> {
     let trouble = past.trouble.as_deref();
-    let outage = trouble.and_then(Trouble::outage);
+    let outage = trouble.and_then(TroublePeriod::outage);
     // A unit with no recent requests is rated by the requests of its ongoing outage.
     let counts = (outage.filter(|_| recent.requests() == 0)).map_or(recent, |it| it.counts);
     let mut level = Level::of_share(counts.lost_share())?;
@@ -134,21 +134,21 @@ fn state_of_losses(past: &UnitHistory, recent: Totals, all: &Totals) -> Option<(
     let recovering = (level.max(Level::Warn), UnitState::Recovering);
     let commonest = counts.commonest_loss()?;
     Some(match commonest.counter {
-        _ if trouble.is_none_or(Trouble::is_recovering) => recovering,
+        _ if trouble.is_none_or(TroublePeriod::is_recovering) => recovering,
         _ if commonest.outcome == RequestOutcome::Failed => (level, UnitState::Failing),
         Counter::AdaptiveLimit | Counter::Bulkhead => (level, UnitState::Overloaded),
         Counter::RateLimiter => (level, UnitState::RateLimited),
         Counter::EndpointBreaker => (level, UnitState::Degraded),
         // An open circuit refused the requests. If that circuit was the unit's own, it has closed since. Otherwise it
         // belongs to a route that this route forwards to.
-        _ if trouble.is_some_and(Trouble::has_opened) => recovering,
+        _ if trouble.is_some_and(TroublePeriod::has_opened) => recovering,
         _ => (level, UnitState::CutOff),
     })
 }
 
 /// Returns the level and state of an instance, and how many of its recent attempts were served and failed.
 pub(super) fn instance_state(
-    instance: &Instance,
+    instance: &InstanceReading,
     history: &History,
 ) -> (Level, &'static str, [u64; 2]) {
     let window = history.instances.get(instance.reading.name());

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::outages::Outage;
 use super::totals::{Counter, Totals};
-use super::unit::Unit;
+use super::unit::StatusUnit;
 use super::words::reason;
 use crate::events::EventLog;
 use crate::reading::Status;
@@ -23,8 +23,8 @@ const ASSUMED_DOWN_FOR: Duration = Duration::from_secs(600);
 /// A unit is recovering once its last bad second is this long ago, and it has served a request since.
 const RECOVERING_AFTER: Duration = Duration::from_secs(3);
 
-pub(super) struct Sample<'a> {
-    pub(super) unit: &'a Unit,
+pub(super) struct UnitSample<'a> {
+    pub(super) unit: &'a StatusUnit,
     /// The counts since the last sample.
     pub(super) counts: Totals,
     pub(super) recent: Totals,
@@ -36,7 +36,7 @@ pub(super) struct Sample<'a> {
 /// A period of trouble. It lasts from a unit's first bad second until at most [`TROUBLE_SHARE`] of the recent requests
 /// are lost. A second is bad if a circuit is open, or if more than that share of its requests are lost.
 #[derive(Default)]
-pub(super) struct Trouble {
+pub(super) struct TroublePeriod {
     /// The outage as of the last bad second. It is reported only if `is_outage` is set.
     outage: Outage,
     counts: Totals,
@@ -46,9 +46,9 @@ pub(super) struct Trouble {
     was_open: bool,
 }
 
-impl Trouble {
+impl TroublePeriod {
     /// Begins, continues or ends a unit's trouble. Returns an outage that has ended.
-    pub(super) fn follow(slot: &mut Option<Box<Self>>, sample: &Sample<'_>) -> Option<Outage> {
+    pub(super) fn follow(slot: &mut Option<Box<Self>>, sample: &UnitSample<'_>) -> Option<Outage> {
         let is_bad =
             sample.unit.open_circuit().is_some() || sample.counts.lost_share() > TROUBLE_SHARE;
         if is_bad && slot.is_none() {
@@ -73,7 +73,7 @@ impl Trouble {
         slot.take_if(|_| !goes_on || is_override_over)?.end()
     }
 
-    fn begin(sample: &Sample<'_>) -> Self {
+    fn begin(sample: &UnitSample<'_>) -> Self {
         let Range { start, end: now } = sample.time;
         // A circuit may have opened before the admin service was built.
         let circuit = sample.unit.open_circuit();
@@ -84,7 +84,7 @@ impl Trouble {
         trouble
     }
 
-    fn count(&mut self, Sample { counts, time, .. }: &Sample<'_>, is_bad: bool) {
+    fn count(&mut self, UnitSample { counts, time, .. }: &UnitSample<'_>, is_bad: bool) {
         self.counts += *counts;
         if counts.requests() > 0 {
             self.is_down = counts[Counter::Served] == 0 && counts.failed() > 0;
@@ -95,7 +95,7 @@ impl Trouble {
     }
 
     /// Notes why the first circuit opened, and what operators have done.
-    fn note_circuits(&mut self, sample: &Sample<'_>) {
+    fn note_circuits(&mut self, sample: &UnitSample<'_>) {
         let (unit, outage) = (sample.unit, &mut self.outage);
         let (circuit, endpoint) = (unit.open_circuit(), unit.cut_off().next());
         if let Some(breaker) = circuit.or(endpoint.map(|it| &it.1)) {

@@ -10,13 +10,13 @@ use breakerbox::{Bulkhead, Mode, Observable, Pipeline, Registry};
 
 use super::totals::{COUNTERS, Counter, Totals};
 use crate::events::EventLog;
-use crate::reading::Reading;
+use crate::reading::BreakerReading;
 use crate::window::OwnedTotals;
 
 /// A gateway's routes. The methods run on a thread that may block.
-pub trait Routes: Send + Sync {
+pub trait RouteSource: Send + Sync {
     /// Each route as it is now.
-    fn units(&self) -> Vec<Unit>;
+    fn units(&self) -> Vec<StatusUnit>;
     /// The totals of the whole gateway, including removed routes. A request that passed several routes counts once.
     fn totals(&self) -> Totals;
     /// The settings of a route's policies.
@@ -25,7 +25,7 @@ pub trait Routes: Send + Sync {
 
 /// The current figures of a route, a pipeline, or a breaker on its own.
 #[derive(Debug, Default)]
-pub struct Unit {
+pub struct StatusUnit {
     /// The name on the card. Units with the same name are added up.
     pub name: String,
     /// The requests since the unit was created.
@@ -33,13 +33,13 @@ pub struct Unit {
     /// The same totals, apart for each unit that was added up. A gateway leaves this empty.
     pub by_owner: Vec<OwnedTotals<COUNTERS>>,
     /// The breakers that guard all of the unit's requests.
-    pub circuits: Vec<Reading>,
+    pub circuits: Vec<BreakerReading>,
     /// The unit's bulkheads and adaptive limits.
     pub limits: Vec<Bulkhead>,
     /// The instances of the route's service, if there are several.
-    pub instances: Vec<Instance>,
+    pub instances: Vec<InstanceReading>,
     /// The endpoints that have a breaker, each with its method and path.
-    pub endpoints: Vec<(String, Reading)>,
+    pub endpoints: Vec<(String, BreakerReading)>,
     /// The requests in flight. Only routes count them.
     pub unfinished: Option<Unfinished>,
     /// Whether the unit is a breaker on its own, so that `totals` are the breaker's totals.
@@ -59,17 +59,17 @@ pub struct Unfinished {
 
 /// One instance of a service.
 #[derive(Debug)]
-pub struct Instance {
+pub struct InstanceReading {
     /// The instance's breaker, which is named after the instance.
-    pub reading: Reading,
+    pub reading: BreakerReading,
     /// How many attempts the instance has served and how many have failed, from all routes.
     pub attempts: [u64; 2],
     /// Whether the instance is failing its health checks.
     pub fails_checks: bool,
 }
 
-impl Unit {
-    fn of_breaker(reading: Reading) -> Self {
+impl StatusUnit {
+    fn of_breaker(reading: BreakerReading) -> Self {
         let [successes, failures, ignored, rejected] = reading.totals();
         let mut totals = Totals::default();
         totals[Counter::Served] = successes + ignored;
@@ -101,7 +101,7 @@ impl Unit {
             name: pipeline.reporter().name().to_owned(),
             totals,
             by_owner: vec![(pipeline.reporter().id(), totals.0)],
-            circuits: Vec::from_iter(pipeline.breaker().cloned().map(Reading::of)),
+            circuits: Vec::from_iter(pipeline.breaker().cloned().map(BreakerReading::of)),
             limits: Vec::from_iter(pipeline.bulkhead().cloned()),
             ..Self::default()
         }
@@ -116,18 +116,18 @@ impl Unit {
     }
 
     /// All of the unit's breakers, beginning with `circuits`.
-    pub(super) fn breakers(&self) -> impl Iterator<Item = &Reading> {
+    pub(super) fn breakers(&self) -> impl Iterator<Item = &BreakerReading> {
         let instances = self.instances.iter().map(|it| &it.reading);
         (self.circuits.iter().chain(instances)).chain(self.endpoints.iter().map(|it| &it.1))
     }
 
     /// The first of the unit's circuits that refuses requests.
-    pub(super) fn open_circuit(&self) -> Option<&Reading> {
+    pub(super) fn open_circuit(&self) -> Option<&BreakerReading> {
         self.circuits.iter().find(|it| it.status().refuses())
     }
 
     /// The endpoints that refuse requests. An override of the route's breaker suspends the endpoints' breakers.
-    pub(super) fn cut_off(&self) -> impl Iterator<Item = &(String, Reading)> {
+    pub(super) fn cut_off(&self) -> impl Iterator<Item = &(String, BreakerReading)> {
         let are_in_force = self
             .circuits
             .iter()
@@ -146,24 +146,24 @@ pub(crate) struct Sources {
     pub(crate) registry: Registry,
     pub(crate) events: EventLog,
     pub(crate) watched: Vec<Arc<dyn Observable>>,
-    pub(crate) routes: Option<Arc<dyn Routes>>,
+    pub(crate) routes: Option<Arc<dyn RouteSource>>,
 }
 
 impl Sources {
     /// Reads all units, and sorts them by name.
-    pub(super) fn units(&self) -> Vec<Unit> {
+    pub(super) fn units(&self) -> Vec<StatusUnit> {
         let breakers = self.registry.breakers();
         let mut units = Vec::from_iter(self.routes.iter().flat_map(|it| it.units()));
         (units.iter_mut()).for_each(|route| route.by_owner = vec![(0, route.totals.0)]);
         let mut pipelines = Vec::from_iter(self.watched.iter().flat_map(|it| it.pipelines()));
         remove_duplicates(&mut pipelines, |it| it.reporter().id());
-        units.extend(pipelines.into_iter().map(Unit::of_pipeline));
+        units.extend(pipelines.into_iter().map(StatusUnit::of_pipeline));
 
-        let taken = units.iter().flat_map(Unit::breakers);
+        let taken = units.iter().flat_map(StatusUnit::breakers);
         let taken = HashSet::<_>::from_iter(taken.map(|it| it.breaker.id()));
         let others = breakers.into_iter();
         let others = others.filter(|it| !taken.contains(&it.id()));
-        units.extend(others.map(Reading::of).map(Unit::of_breaker));
+        units.extend(others.map(BreakerReading::of).map(StatusUnit::of_breaker));
         units.sort_by(|a, b| a.name.cmp(&b.name));
         units.dedup_by(|other, kept| {
             let has_same_name = other.name == kept.name;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use breakerbox::internals::describe::Fields;
 use breakerbox::{Breaker, Clock, ManualClock, Mode, Outcome, Pipeline, Registry};
 use breakerbox_admin::Admin;
-use breakerbox_admin::internals::{Counter, Reading, Routes, Totals, Unit};
+use breakerbox_admin::internals::{BreakerReading, Counter, RouteSource, StatusUnit, Totals};
 use serde_json::{Value, json};
 
 use crate::support::{Site, call, call_taking, status};
@@ -55,13 +55,13 @@ impl Site {
 #[derive(Default)]
 struct Route(Mutex<Totals>);
 
-impl Routes for Route {
-    fn units(&self) -> Vec<Unit> {
+impl RouteSource for Route {
+    fn units(&self) -> Vec<StatusUnit> {
         let (name, totals) = ("r".to_owned(), *self.0.lock().unwrap());
-        vec![Unit {
+        vec![StatusUnit {
             name,
             totals,
-            ..Unit::default()
+            ..StatusUnit::default()
         }]
     }
 
@@ -467,12 +467,12 @@ async fn an_evicted_key_changes_no_count_of_another_pipeline_with_its_name() {
 /// A source whose one route guards the breaker, until a test takes the breaker away.
 struct Removable(Mutex<Option<Breaker>>);
 
-impl Routes for Removable {
-    fn units(&self) -> Vec<Unit> {
-        let route = |breaker| Unit {
+impl RouteSource for Removable {
+    fn units(&self) -> Vec<StatusUnit> {
+        let route = |breaker| StatusUnit {
             name: "route".into(),
-            circuits: vec![Reading::of(breaker)],
-            ..Unit::default()
+            circuits: vec![BreakerReading::of(breaker)],
+            ..StatusUnit::default()
         };
         Vec::from_iter(self.0.lock().unwrap().clone().map(route))
     }
@@ -506,10 +506,10 @@ async fn a_breaker_that_outlives_its_route_shows_only_its_later_calls() {
 /// Tells the time of each sample, and has served seven requests from the first on.
 struct Recorder(Arc<ManualClock>, mpsc::Sender<Duration>, AtomicU64);
 
-impl Routes for Recorder {
-    fn units(&self) -> Vec<Unit> {
+impl RouteSource for Recorder {
+    fn units(&self) -> Vec<StatusUnit> {
         _ = self.1.send(self.0.now());
-        let mut unit = Unit::default();
+        let mut unit = StatusUnit::default();
         unit.totals[Counter::Served] = self.2.swap(7, Relaxed);
         vec![unit]
     }
