@@ -52,7 +52,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         }
         Ok(None)
     };
-    Some(Filter::edit(Access::NONE, settings, edit))
+    Some(Filter::edit(Role::Other, settings, edit))
 }
 
 fn split(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::internals::Claim;
-use breakerbox::{BulkheadPermit, ConfigError, Rejected, TokioTimer};
+use breakerbox::{Bulkhead, BulkheadPermit, Rejected, TokioTimer};
+use breakerbox_config::dialect::accepted;
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, count, duration};
 use breakerbox_config::source::shorten;
@@ -61,10 +62,9 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             "the bulkhead \"{name}\" has other limits elsewhere; {advice}"
         ));
     }
-    Some(Filter::wrap(
-        Access::GUARDS_UPSTREAM,
-        BulkheadSpec { name, limits },
-    ))
+    accepted(limits.builder().build(), args.node())?;
+    let spec = BulkheadSpec { name, limits };
+    Some(Filter::wrap(Role::GuardsUpstream, spec))
 }
 
 /// A number of calls, or `None` for `adaptive`.
@@ -79,47 +79,51 @@ impl WrapSpec for BulkheadSpec {
     fn describe(&self) -> Fields {
         let slots = self.limits.builder().build();
         let mut fields = fields!["name": &*self.name];
-        fields.extend(slots.iter().flat_map(breakerbox::Bulkhead::describe));
+        fields.extend(slots.iter().flat_map(Bulkhead::describe));
         fields
     }
 
-    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(Bulkhead::new(
-            self,
-            route.response_timeout,
-            route,
-        )?))
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let limit = SlotLimit::start(self, "bulkhead", route.timeouts.response, route);
+        if !self.limits.is_adaptive {
+            return Box::new(limit);
+        }
+        let key = ("bulkhead's results", &*self.name);
+        Box::new(AdaptiveLimit {
+            limit,
+            classifier: HttpClassifier::new(),
+            judge: route.handover.judge(key, None, false),
+        })
     }
 }
 
 /// A timeout as long as the default says nothing about how long clients wait.
 const LONG_TIMEOUT: Duration = Timeouts::DEFAULT_RESPONSE;
 
-pub(super) struct Bulkhead {
+pub(super) struct SlotLimit {
     name: String,
-    pub(super) slots: breakerbox::Bulkhead,
+    pub(super) slots: Bulkhead,
     timer: TokioTimer,
-    /// The calls' timeout, from which an adaptive limit learns how much queueing is harmless.
-    timeout: Option<Duration>,
-    /// The classifier and the judge are used only by an adaptive limit on a route without a breaker.
-    classifier: HttpClassifier,
-    judge: Arc<Judge>,
 }
 
-impl Bulkhead {
-    pub(super) fn new(
-        spec: &BulkheadSpec,
+impl SlotLimit {
+    /// Shares slots with every limit of the same `kind` and name. An adaptive limit learns from the
+    /// calls' `timeout` how much queueing is harmless.
+    pub(super) fn start(
+        BulkheadSpec { name, limits }: &BulkheadSpec,
+        kind: &'static str,
         timeout: Option<Duration>,
-        route: &Preparation<'_>,
-    ) -> Result<Self, ConfigError> {
-        Ok(Self {
-            name: spec.name.clone(),
-            slots: spec.limits.builder().build()?,
-            timer: TokioTimer::new(),
-            timeout: timeout.filter(|timeout| *timeout < LONG_TIMEOUT),
-            classifier: HttpClassifier::new(),
-            judge: route.judge(),
-        })
+        route: &mut StartingRoute<'_, '_>,
+    ) -> Self {
+        let slots = limits.builder().build().expect("the limits were checked");
+        let slots = route.handover.share((kind, name), slots, Bulkhead::take_over_slots);
+        let slots = route.handover.keep_totals(name, slots);
+        if let Some(timeout) = timeout.filter(|timeout| *timeout < LONG_TIMEOUT) {
+            slots.set_timeout(timeout);
+        }
+        route.policies.limits.push(slots.clone());
+        let (name, timer) = (name.clone(), TokioTimer::new());
+        Self { name, slots, timer }
     }
 
     pub(super) async fn acquire(
@@ -135,48 +139,10 @@ impl Bulkhead {
         let slot = context.exchange.in_queue(kind, &self.name, wait).await;
         slot.map_err(|rejected| refusal(kind, &self.name, rejected, context))
     }
-
-    /// Takes a slot if one is free. Finding no slot does not count as a refusal.
-    pub(super) fn free_slot(&self, claim: Claim) -> Option<BulkheadPermit> {
-        self.slots.free_slot(claim)
-    }
-
-    /// Shares slots with every bulkhead of the same `kind` and name.
-    pub(super) fn share(&mut self, kind: &'static str, handover: &mut Handover<'_>) {
-        handover.share(
-            (kind, &self.name),
-            &mut self.slots,
-            breakerbox::Bulkhead::take_over_slots,
-        );
-        handover.keep_totals(&self.name, &mut self.slots);
-        if let Some(timeout) = self.timeout {
-            self.slots.set_timeout(timeout);
-        }
-    }
-
-    /// The slot is freed when the reply's headers arrive, because a long stream is not a sign of overload.
-    async fn run_adaptive(&self, request: Box<Request>, next: Next<'_>) -> Answer {
-        let exchange = next.context.exchange;
-        let slot = self.acquire(request.claim(), next.context).await?;
-        let call = self.judge.admit(&exchange.to_judge(), Some(slot));
-        let mut admitted = Admitted::new(
-            call.map_err(Failure::circuit_open)?,
-            &self.classifier,
-            exchange,
-        );
-        let has_body = !request.body.is_empty();
-        let call = pin!(next.run(request));
-        let mut answer = admitted.run(has_body, Some(&self.slots), None, call).await;
-        admitted.settle(&mut answer, false);
-        answer
-    }
 }
 
-impl Wrap for Bulkhead {
+impl Wrap for SlotLimit {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
-        if self.slots.is_adaptive() {
-            return Box::pin(self.run_adaptive(request, next));
-        }
         Box::pin(async move {
             let slot = self.acquire(request.claim(), next.context).await?;
             let mut reply = next.run(request).await?;
@@ -184,14 +150,30 @@ impl Wrap for Bulkhead {
             Ok(reply)
         })
     }
+}
 
-    fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        self.share("bulkhead", handover);
-        self.judge = handover.judge(("bulkhead's results", &self.name), None, false);
-    }
+/// An adaptive limit on a route without a breaker, which has to judge the calls itself.
+struct AdaptiveLimit {
+    limit: SlotLimit,
+    classifier: HttpClassifier,
+    judge: Arc<Judge>,
+}
 
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.limits.push(self.slots.clone());
+impl Wrap for AdaptiveLimit {
+    /// The slot is freed when the reply's headers arrive, because a long stream is not a sign of overload.
+    fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
+        Box::pin(async move {
+            let (limit, exchange) = (&self.limit, next.context.exchange);
+            let slot = limit.acquire(request.claim(), next.context).await?;
+            let call = self.judge.admit(&exchange.to_judge(), Some(slot));
+            let call = call.map_err(Failure::circuit_open)?;
+            let mut admitted = Admitted::new(call, &self.classifier, exchange);
+            let has_body = !request.body.is_empty();
+            let call = pin!(next.run(request));
+            let mut answer = admitted.run(has_body, Some(&limit.slots), None, call).await;
+            admitted.settle(&mut answer, false);
+            answer
+        })
     }
 }
 

@@ -8,13 +8,12 @@ use std::time::Duration;
 use breakerbox::Timeout;
 use breakerbox_tower::internals::AttemptFault;
 
-use super::handover::Handover;
 use super::variables::Variables;
 use crate::exchange::{
     Answer, Exchange, Failure, FailureKind, Reply, Request, within, within_timeout,
 };
-use crate::lock::lock;
-use crate::metrics::{Counters, Describe, RouteMetrics, RoutePolicies, SharedPolicies};
+
+use crate::metrics::{Counters, RouteMetrics};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};
 
@@ -37,22 +36,20 @@ impl<F: Fn(&mut Request, &Context<'_>) -> Edited + Send + Sync> Edit for F {
     }
 }
 
+/// A filter that only changes the answer.
+pub(super) struct OnReply<F>(pub(super) F);
+
+impl<F: Fn(&mut Answer) + Send + Sync> Edit for OnReply<F> {
+    fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
+        self.0(answer);
+    }
+}
+
 pub(crate) type AnswerFuture<'a> = Pin<Box<dyn Future<Output = Answer> + 'a>>;
 
 /// A filter that waits or repeats. It decides whether, when and how often the later filters run.
 pub(crate) trait Wrap: Send + Sync {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a>;
-
-    /// Connects the filter to the running gateway's state, which the filter must not touch earlier.
-    fn commit(&mut self, _route: &str, _handover: &mut Handover<'_>) {}
-
-    /// Lists the filter's policies for the admin port.
-    fn list_policies(&self, _policies: &mut RoutePolicies) {}
-}
-
-pub(crate) enum Step {
-    Edit(Arc<dyn Edit>),
-    Wrap(Box<dyn Wrap>),
 }
 
 /// Consecutive edits, followed by a wrapping filter or by the upstream.
@@ -68,73 +65,35 @@ pub(crate) struct Chain {
     /// The stages, outermost first. Every stage but the last has a `wrap`.
     stages: Vec<ChainStage>,
     /// The upstream, and the timeout for one attempt. Without an upstream, the answer is an empty 200.
-    service: Option<(Service, Option<Timeout>)>,
+    pub(crate) service: Option<(Service, Option<Timeout>)>,
     pub(crate) metrics: Arc<RouteMetrics>,
     /// Whether the route matches on the client's `Host`, or sends it upstream.
     pub(crate) depends_on_host: bool,
-    /// Describes the route's policies for the dashboard.
-    pub(crate) describe: Option<Describe>,
 }
 
 impl Chain {
-    pub(crate) fn new(
-        id: &str,
-        steps: Vec<Step>,
-        service: Option<(Service, Option<Duration>)>,
-    ) -> Self {
-        let (mut stages, mut last) = (Vec::new(), ChainStage::default());
-        for step in steps {
-            match step {
-                Step::Edit(edit) => last.edits.push(edit),
-                Step::Wrap(wrap) => {
-                    last.wrap = Some(wrap);
-                    stages.push(std::mem::take(&mut last));
-                }
-            }
-        }
-        stages.push(last);
+    pub(crate) fn new(id: &str, metrics: Arc<RouteMetrics>) -> Self {
         Self {
             id: id.to_owned(),
-            stages,
-            service: service.map(|(service, limit)| (service, timeout(limit))),
-            metrics: Arc::default(),
+            stages: vec![ChainStage::default()],
+            service: None,
+            metrics,
             depends_on_host: false,
-            describe: None,
         }
     }
 
-    pub(crate) fn commit(&mut self, handover: &mut Handover<'_>) {
-        for wrap in self.stages.iter_mut().flat_map(|stage| &mut stage.wrap) {
-            wrap.commit(&self.id, handover);
-        }
-        let mut policies = SharedPolicies::default();
-        handover.share(("policies", &self.id), &mut policies, |_, _| ());
-        self.list_policies(&mut lock(&policies), handover);
-        self.metrics.set_policies(policies);
+    pub(crate) fn push_edit(&mut self, edit: Arc<dyn Edit>) {
+        self.last_stage().edits.push(edit);
     }
 
-    fn list_policies(&mut self, policies: &mut RoutePolicies, handover: &mut Handover<'_>) {
-        policies.describe = self.describe.take();
-        for wrap in self.stages.iter().flat_map(|stage| &stage.wrap) {
-            wrap.list_policies(policies);
-        }
-        let cluster = self.service.as_ref().map(|(service, _)| service.cluster);
-        policies.cluster = cluster.map(|number| Arc::clone(&handover.upstreams.clusters[number]));
-        if let Some((_, Some(timeout))) = &mut self.service {
-            // A breaker's time limit has the route's name by default, and two timeouts must not share a name.
-            let name = match policies.timeouts.iter().any(|it| it.name() == self.id) {
-                true => format!("{}/response", self.id),
-                false => self.id.clone(),
-            };
-            handover.keep_totals(&name, timeout);
-            policies.others.push(Box::new(timeout.clone()));
-        }
+    pub(crate) fn push_wrap(&mut self, wrap: Box<dyn Wrap>) {
+        self.last_stage().wrap = Some(wrap);
+        self.stages.push(ChainStage::default());
     }
-}
 
-/// Makes the policy in which [`within_timeout`] counts calls and timeouts.
-pub(super) fn timeout(limit: Option<Duration>) -> Option<Timeout> {
-    limit.and_then(|limit| Timeout::new(limit).ok())
+    fn last_stage(&mut self) -> &mut ChainStage {
+        self.stages.last_mut().expect("a chain starts with a stage")
+    }
 }
 
 /// Finds what serves a `forward:` path. Routing implements it.

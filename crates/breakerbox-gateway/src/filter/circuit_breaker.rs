@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::{Breaker, Bulkhead, BulkheadPermit, ConfigError, Mode, Outcome, Timeout, Verdict};
-use breakerbox_config::dialect::check_name;
+
+use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Mode, Outcome, Timeout, Verdict};
+
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, or_off, positive_duration, spell};
 use breakerbox_config::source::{Node, shorten};
@@ -13,8 +14,8 @@ use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt, ResponseHead};
 use http::{HeaderMap, StatusCode};
 
-use super::bulkhead::{self, BulkheadSpec};
-use super::chain::{FallbackCause, timeout};
+use super::bulkhead::{BulkheadSpec, SlotLimit, refusal};
+use super::chain::FallbackCause;
 use super::forward::Destination;
 use super::prelude::*;
 use crate::config::spring::Grammar;
@@ -23,7 +24,7 @@ use crate::config::web::{StatusSet, status};
 use crate::exchange::{Admitted, Ending, RequestBody, within_timeout};
 use crate::judge::Judge;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct BreakerSpec {
     /// A key of [`Config::breakers`](breakerbox_config::Config::breakers).
     pub(crate) breaker: String,
@@ -68,15 +69,10 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         }
         None => reader.route.get().id.clone(),
     };
-    let dialects = &mut *reader.dialects;
-    if !dialects.breakers.contains_key(&name) {
-        check_name(&name, args.node());
-        let breaker = match is_own {
-            true => dialects.own_breaker(),
-            false => dialects.resilience4j.breaker(&name),
-        };
-        dialects.breakers.insert(name.clone(), breaker);
-    }
+    reader.declare_breaker(&name, args.node(), |dialects| match is_own {
+        true => dialects.own_breaker(),
+        false => dialects.resilience4j.breaker(&name),
+    });
 
     // breakerbox's own routes have no default time limit. Their response timeout ends each attempt,
     // which leaves time for a retry.
@@ -93,9 +89,8 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
 fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     let mut filter = read_shared(String::new(), None, args);
     let name = args.required("name")?.text().to_owned();
-    check_name(&name, args.node());
-    let (hystrix, breakers) = (&reader.dialects.hystrix, &mut reader.dialects.breakers);
-    (breakers.entry(name.clone())).or_insert_with(|| hystrix.breaker(&name));
+    reader.declare_breaker(&name, args.node(), |it| it.hystrix.breaker(&name));
+    let hystrix = &reader.dialects.hystrix;
     filter.max_concurrent = Some(hystrix.semaphore(&name));
     (filter.timeout, filter.breaker) = (hystrix.timeout(&name), name);
     Some(fit_to_route(filter, args.node(), reader))
@@ -110,12 +105,10 @@ fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) 
         replaces_replies: listed.is_some(),
         listed_statuses: listed.map(|it| StatusSet(it.into_iter().collect())),
         fallback: args.value("fallbackUri").and_then(|it| forward_path(&it)),
-        resume_without_error: false,
+
         cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
         isolates_endpoints: args.parse("isolateEndpoints", boolean).unwrap_or(true),
-        max_concurrent: None,
-        limit: None,
-        limit_is_implied: false,
+        ..BreakerSpec::default()
     }
 }
 
@@ -156,7 +149,7 @@ fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_, '_
             ));
         }
     }
-    Filter::wrap(Access::GUARDS_UPSTREAM, filter)
+    Filter::wrap(Role::GuardsUpstream, filter)
 }
 
 /// Gives a route's adaptive limit to its innermost breaker, since only together can they tell
@@ -238,21 +231,38 @@ impl WrapSpec for BreakerSpec {
         ]
     }
 
-    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        let breaker = route.registry.get(&self.breaker);
-        let shortest = self.timeout.into_iter().chain(route.response_timeout).min();
-        let limit =
-            (self.limit.as_ref()).map(|limit| bulkhead::Bulkhead::new(limit, shortest, route));
-        Ok(Box::new(CircuitBreaker {
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let (name, isolates) = (&*self.breaker, self.isolates_endpoints);
+        let breaker = route.handover.registry.get(name);
+        let semaphore = self.max_concurrent.map(|calls| {
+            let slots = Bulkhead::new(calls).expect("a semaphore has at least one slot");
+            let slots = (route.handover).share(("semaphore", name), slots, Bulkhead::take_over_slots);
+            route.handover.keep_totals(name, slots)
+        });
+        let timeout = route.handover.timeout(name, self.timeout);
+        let judge = (route.handover).judge(("results", name), Some(name), isolates);
+        route.policies.judges.push(Arc::clone(&judge));
+        route.policies.timeouts.extend(timeout.clone());
+        route.policies.limits.extend(semaphore.clone());
+        let limit = self.limit.as_ref().map(|limit| {
+            let kind = if self.limit_is_implied {
+                "limit"
+            } else {
+                "bulkhead"
+            };
+            let timeouts = self.timeout.into_iter().chain(route.timeouts.response);
+            SlotLimit::start(limit, kind, timeouts.min(), route)
+        });
+        Box::new(CircuitBreaker {
             spec: self.clone(),
-            timeout: timeout(self.timeout),
             slow_call: breaker.settings().slow_calls().map(|(limit, _)| limit),
-            breaker,
             classifier: self.classifier(),
-            judge: route.judge(),
-            limit: limit.transpose()?,
-            semaphore: self.max_concurrent.map(Bulkhead::new).transpose()?,
-        }))
+            breaker,
+            judge,
+            limit,
+            timeout,
+            semaphore,
+        })
     }
 }
 
@@ -261,7 +271,7 @@ struct CircuitBreaker {
     breaker: Breaker,
     classifier: HttpClassifier,
     judge: Arc<Judge>,
-    limit: Option<bulkhead::Bulkhead>,
+    limit: Option<SlotLimit>,
     timeout: Option<Timeout>,
     slow_call: Option<Duration>,
     semaphore: Option<Bulkhead>,
@@ -270,32 +280,6 @@ struct CircuitBreaker {
 impl Wrap for CircuitBreaker {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
-    }
-
-    fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        self.breaker = handover.registry.get(&self.spec.breaker);
-        if let Some(semaphore) = &mut self.semaphore {
-            let name = ("semaphore", self.spec.breaker.as_str());
-            handover.share(name, semaphore, breakerbox::Bulkhead::take_over_slots);
-            handover.keep_totals(&self.spec.breaker, semaphore);
-        }
-        if let Some(timeout) = &mut self.timeout {
-            handover.keep_totals(&self.spec.breaker, timeout);
-        }
-        let (key, breaker) = (("results", &*self.spec.breaker), self.breaker.clone());
-        self.judge = handover.judge(key, Some(breaker), self.spec.isolates_endpoints);
-        match &mut self.limit {
-            Some(limit) if self.spec.limit_is_implied => limit.share("limit", handover),
-            Some(limit) => limit.share("bulkhead", handover),
-            None => {}
-        }
-    }
-
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.judges.push(Arc::clone(&self.judge));
-        policies.timeouts.extend(self.timeout.clone());
-        policies.limits.extend(self.semaphore.clone());
-        (policies.limits).extend(self.limit.as_ref().map(|it| it.slots.clone()));
     }
 }
 
@@ -342,7 +326,7 @@ impl CircuitBreaker {
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
         let slot = match &self.limit {
-            Some(limit) => match limit.free_slot(request.claim()) {
+            Some(limit) => match limit.slots.free_slot( request.claim()) {
                 None if !only_watches() => Some(limit.acquire(request.claim(), context).await?),
                 slot => slot,
             },
@@ -354,12 +338,8 @@ impl CircuitBreaker {
         let slot = slot.transpose().map_err(|rejected| {
             // Hystrix counts this as an error.
             call.settle(Blame::Server, None);
-            bulkhead::refusal(
-                FailureKind::BulkheadFull,
-                &self.spec.breaker,
-                rejected,
-                context,
-            )
+            let name = &self.spec.breaker;
+            refusal(FailureKind::BulkheadFull, name, rejected, context)
         })?;
         let mut admitted = Admitted::new(call, &self.classifier, exchange);
         admitted.outlive_client(!self.spec.cancel_on_disconnect);

@@ -13,7 +13,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     args.forbid_extra_arguments();
     let name = args.required("claim")?.text().to_owned();
     let header = args.required("header")?.parse(identity_header_name)?;
-    let access = Access::new(Role::Other, vec![header.clone()]);
+    let role = Role::Identifies(header.clone());
     let settings = fields!["claim": &*name, "header": header.as_str()];
     let edit = move |request: &mut Request, context: &Context<'_>| {
         request.headers.remove(&header);
@@ -36,5 +36,5 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         request.headers.insert(&header, value);
         Ok(None)
     };
-    Some(Filter::edit(access, settings, edit))
+    Some(Filter::edit(role, settings, edit))
 }

@@ -3,16 +3,10 @@
 use std::collections::HashSet;
 
 use breakerbox_config::source::scalar::choice;
-use http::HeaderName;
 
 use super::prelude::*;
 use crate::config::web::header_name;
 use crate::exchange::hop_by_hop::set_all;
-
-struct DedupeResponseHeader {
-    names: Vec<HeaderName>,
-    retain: Retain,
-}
 
 #[derive(Clone, Copy, Debug)]
 enum Retain {
@@ -37,25 +31,21 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     let retain = retain.unwrap_or(Retain::First);
     let settings =
         fields!["headers": Field::list(&names), "retain": format!("{retain:?}").to_lowercase()];
-    let edit = DedupeResponseHeader { names, retain };
-    Some(Filter::edit(Access::NONE, settings, edit))
-}
-
-impl Edit for DedupeResponseHeader {
-    fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
+    let edit = move |answer: &mut Answer| {
         let headers = headers_of(answer);
-        for name in &self.names {
+        for name in &names {
             if headers.get_all(name).iter().nth(1).is_none() {
                 continue;
             }
             let mut values = Vec::from_iter(headers.get_all(name).iter().cloned());
             let mut seen = HashSet::new();
-            match self.retain {
+            match retain {
                 Retain::First => values.truncate(1),
                 Retain::Last => drop(values.drain(..values.len() - 1)),
                 Retain::Unique => values.retain(|value| seen.insert(value.clone())),
             }
             set_all(headers, name, values);
         }
-    }
+    };
+    Some(Filter::edit(Role::Other, settings, OnReply(edit)))
 }

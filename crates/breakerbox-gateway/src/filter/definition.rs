@@ -1,31 +1,23 @@
-//! A configured filter: its name, its role in access control, and its action.
+//! A configured filter: its name, its role in access control, and what it does.
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use breakerbox::internals::describe::{Field, Fields};
-use breakerbox::{ConfigError, Registry};
 use http::HeaderName;
 
-use super::chain::{Edit, Step, Wrap};
+use super::chain::{Chain, Edit, Wrap};
+use super::handover::StartingRoute;
 use crate::config::Address;
-use crate::judge::{Judge, Results};
-use crate::upstream::Service;
 
 /// A filter's role in access control. Every filter must state it, so that none is forgotten.
-#[derive(Clone)]
-pub(crate) struct Access {
-    pub(crate) role: Role,
-    /// The headers in which the filter tells the upstream who the client is. No client may send them.
-    pub(crate) identity_headers: Vec<HeaderName>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Role {
-    /// The filter refuses requests that are not authorized.
-    Authorizes,
+    /// The filter refuses requests that are not authorized, and sets these identity headers.
+    Authorizes(Vec<HeaderName>),
+    /// The filter sets this identity header.
+    Identifies(HeaderName),
     /// The filter judges, limits or repeats calls to the upstream, and may answer in its place. It
     /// always runs after the filters that authorize.
     GuardsUpstream,
@@ -34,110 +26,103 @@ pub(crate) enum Role {
     Other,
 }
 
-impl Access {
-    pub(super) const NONE: Self = Self::new(Role::Other, Vec::new());
-    pub(super) const GUARDS_UPSTREAM: Self = Self::new(Role::GuardsUpstream, Vec::new());
-
-    pub(super) const fn new(role: Role, identity_headers: Vec<HeaderName>) -> Self {
-        Self {
-            role,
-            identity_headers,
-        }
-    }
-}
-
-/// The settings of a filter that waits or repeats. Each route builds its own [`Wrap`] from them.
+/// The settings of a filter that waits or repeats.
 pub(super) trait WrapSpec: Any + Send + Sync {
     /// The settings for `check` and the dashboard, without any secret.
     fn describe(&self) -> Fields;
 
-    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError>;
-}
-
-/// What a filter may use while its route is prepared.
-pub(crate) struct Preparation<'a> {
-    pub(crate) response_timeout: Option<Duration>,
-    pub(crate) registry: &'a Registry,
-    /// Makes the service for an address that the filter itself sends to.
-    pub(crate) service_at: &'a mut dyn FnMut(&Address) -> Service,
-}
-
-impl Preparation<'_> {
-    /// A placeholder judge, which the filter replaces in [`Wrap::commit`].
-    pub(super) fn judge(&self) -> Arc<Judge> {
-        Judge::of_route(self.registry, None, false, Results::default())
+    /// The server that the filter itself sends requests to.
+    fn server(&self) -> Option<&Address> {
+        None
     }
+
+    /// Makes the filter for one route of the running gateway. This cannot fail, so the settings must
+    /// be checked when they are read.
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap>;
 }
 
 /// One filter of a route, as configured.
 #[derive(Clone)]
 pub struct Filter {
+    /// The name is filled in from the filter's `Syntax`.
     pub(crate) name: &'static str,
-    pub(crate) access: Access,
-    action: Action,
+    pub(crate) role: Role,
+    work: FilterWork,
 }
 
 #[derive(Clone)]
-enum Action {
+enum FilterWork {
     Edit(Arc<dyn Edit>, Arc<Fields>),
     Wrap(Arc<dyn WrapSpec>),
 }
 
 impl Filter {
     /// `settings` are for `check`, and must hold no secret.
-    pub(super) fn edit(access: Access, settings: Fields, edit: impl Edit + 'static) -> Self {
-        Self::new(access, Action::Edit(Arc::new(edit), Arc::new(settings)))
+    pub(super) fn edit(role: Role, settings: Fields, edit: impl Edit + 'static) -> Self {
+        let (name, work) = ("", FilterWork::Edit(Arc::new(edit), Arc::new(settings)));
+        Self { name, role, work }
     }
 
-    pub(super) fn wrap(access: Access, spec: impl WrapSpec) -> Self {
-        Self::new(access, Action::Wrap(Arc::new(spec)))
+    pub(super) fn wrap(role: Role, spec: impl WrapSpec) -> Self {
+        let (name, work) = ("", FilterWork::Wrap(Arc::new(spec)));
+        Self { name, role, work }
     }
 
-    /// The name is filled in from the filter's `Syntax`.
-    fn new(access: Access, action: Action) -> Self {
-        Self {
-            name: "",
-            access,
-            action,
+    pub(crate) fn authorizes(&self) -> bool {
+        matches!(self.role, Role::Authorizes(_))
+    }
+
+    /// The headers in which the filter tells the upstream who the client is. No client may send them.
+    pub(crate) fn identity_headers(&self) -> &[HeaderName] {
+        match &self.role {
+            Role::Authorizes(names) => names,
+            Role::Identifies(name) => std::slice::from_ref(name),
+            Role::GuardsUpstream | Role::SetsPriority | Role::Other => &[],
+        }
+    }
+
+    fn wrap_spec(&self) -> Option<&dyn WrapSpec> {
+        match &self.work {
+            FilterWork::Wrap(spec) => Some(&**spec),
+            FilterWork::Edit(..) => None,
         }
     }
 
     /// The filter's settings, if they have the type `T`.
     pub(crate) fn spec<T: Any>(&self) -> Option<&T> {
-        match &self.action {
-            Action::Wrap(spec) => (&**spec as &dyn Any).downcast_ref(),
-            Action::Edit(..) => None,
-        }
+        (self.wrap_spec()? as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn set_spec(&mut self, spec: impl WrapSpec) {
+        self.work = FilterWork::Wrap(Arc::new(spec));
+    }
+
+    pub(crate) fn is_wrap(&self) -> bool {
+        self.wrap_spec().is_some()
+    }
+
+    pub(crate) fn server(&self) -> Option<&Address> {
+        self.wrap_spec()?.server()
     }
 
     /// The status that a `SetStatus` filter gives to replies.
     pub(crate) fn new_status(&self) -> Option<u16> {
-        match (self.name, &self.action) {
-            ("SetStatus", Action::Edit(_, settings)) => settings[0].1.to_string().parse().ok(),
-            _ => None,
-        }
-    }
-
-    pub(super) fn set_spec(&mut self, spec: impl WrapSpec) {
-        self.action = Action::Wrap(Arc::new(spec));
-    }
-
-    pub(crate) fn is_wrap(&self) -> bool {
-        matches!(self.action, Action::Wrap(_))
+        (self.name == "SetStatus").then(|| self.describe()[0].1.to_string().parse().ok())?
     }
 
     pub(crate) fn describe(&self) -> Fields {
-        match &self.action {
-            Action::Edit(_, settings) => settings.to_vec(),
-            Action::Wrap(spec) => spec.describe(),
+        match &self.work {
+            FilterWork::Edit(_, settings) => settings.to_vec(),
+            FilterWork::Wrap(spec) => spec.describe(),
         }
     }
 
-    pub(crate) fn prepare(&self, route: &mut Preparation<'_>) -> Result<Step, ConfigError> {
-        Ok(match &self.action {
-            Action::Edit(edit, _) => Step::Edit(Arc::clone(edit)),
-            Action::Wrap(spec) => Step::Wrap(spec.prepare(route)?),
-        })
+    /// Starts the filter, and puts it at the end of `chain`.
+    pub(crate) fn start(&self, chain: &mut Chain, route: &mut StartingRoute<'_, '_>) {
+        match &self.work {
+            FilterWork::Edit(edit, _) => chain.push_edit(Arc::clone(edit)),
+            FilterWork::Wrap(spec) => chain.push_wrap(spec.start(route)),
+        }
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("FallbackHeaders", &[], |args, _| 
         }
         Ok(None)
     };
-    Some(Filter::edit(Access::NONE, settings, edit))
+    Some(Filter::edit(Role::Other, settings, edit))
 })];
 
 /// The exception that Spring would name, since fallback services tell causes apart by it.

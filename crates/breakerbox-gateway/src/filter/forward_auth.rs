@@ -3,22 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use breakerbox::{ConfigError, Timeout};
-use breakerbox_config::dialect::check_name;
+use breakerbox::Timeout;
+
 use breakerbox_tower::HttpClassifier;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::chain::timeout;
 use super::prelude::*;
-use crate::config::Url;
 use crate::config::web::{self, identity_header_name, split_port};
+use crate::config::{Address, Url};
 use crate::exchange::hop_by_hop::{remove_where, set_all};
 use crate::exchange::{Admitted, Exchange, ReplyBody, forwarded, path, within_timeout};
 use crate::judge::Judge;
-use crate::upstream::Service;
 use crate::upstream::fetch::{Fetch, read_whole};
+use crate::upstream::{Options, Service};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -44,26 +43,21 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         Some(name) => name.text().to_owned(),
         None => format!("auth@{}:{}", url.address.authority.host(), url.address.port),
     };
-    let (dialects, timeout) = (&mut *reader.dialects, timeout.unwrap_or(TIMEOUT));
-    if !dialects.breakers.contains_key(&breaker) {
-        check_name(&breaker, args.node());
-        let config = dialects.own_breaker();
-        dialects.breakers.insert(breaker.clone(), config);
-    }
+    reader.declare_breaker(&breaker, args.node(), |it| it.own_breaker());
     let names = headers?
         .into_iter()
         .filter_map(|it| it.parse(identity_header_name));
     let (for_client, for_upstream): (Vec<_>, _) =
         names.partition(|name| FOR_CLIENTS.contains(&name.as_str()));
-    let access = Access::new(Role::Authorizes, for_upstream.clone());
+    let role = Role::Authorizes(for_upstream.clone());
     let spec = AuthSpec {
         url,
         for_upstream,
         for_client,
-        timeout,
+        timeout: timeout.unwrap_or(TIMEOUT),
         breaker,
     };
-    Some(Filter::wrap(access, spec))
+    Some(Filter::wrap(role, spec))
 }
 
 impl WrapSpec for AuthSpec {
@@ -77,14 +71,23 @@ impl WrapSpec for AuthSpec {
         ]
     }
 
-    fn prepare(&self, route: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(ForwardAuth {
+    fn server(&self) -> Option<&Address> {
+        Some(&self.url.address)
+    }
+
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let (name, handover) = (&*self.breaker, &mut *route.handover);
+        let cluster = handover.clusters[&self.url.address.to_string()];
+        let filter = ForwardAuth {
             spec: self.clone(),
-            service: (route.service_at)(&self.url.address),
-            judge: route.judge(),
-            timeout: timeout(Some(self.timeout)),
+            service: Service::new(cluster, Options::for_own_requests(route.timeouts.connect)),
+            judge: handover.judge(("auth results", name), Some(name), false),
+            timeout: handover.timeout(name, Some(self.timeout)),
             classifier: HttpClassifier::new(),
-        }))
+        };
+        route.policies.judges.push(Arc::clone(&filter.judge));
+        route.policies.timeouts.extend(filter.timeout.clone());
+        Box::new(filter)
     }
 }
 
@@ -113,19 +116,6 @@ struct ForwardAuth {
 impl Wrap for ForwardAuth {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
-    }
-
-    fn commit(&mut self, _: &str, handover: &mut Handover<'_>) {
-        let breaker = handover.registry.get(&self.spec.breaker);
-        self.judge = handover.judge(("auth results", &self.spec.breaker), Some(breaker), false);
-        if let Some(timeout) = &mut self.timeout {
-            handover.keep_totals(&self.spec.breaker, timeout);
-        }
-    }
-
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.judges.push(Arc::clone(&self.judge));
-        policies.timeouts.extend(self.timeout.clone());
     }
 }
 

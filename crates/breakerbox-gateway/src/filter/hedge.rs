@@ -1,7 +1,7 @@
 //! `Hedge` sends a slow request again without waiting for it to fail.
 
 use breakerbox::internals::AttemptEnd;
-use breakerbox::{ConfigError, Outcome, RetryBudget, TokioTimer};
+use breakerbox::{Outcome, RetryBudget, TokioTimer};
 use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{positive_duration, whole};
 use breakerbox_tower::HttpClassifier;
@@ -16,7 +16,7 @@ use crate::exchange::{Ending, attempt_of};
 const MAX_BACKUPS: u32 = 10;
 
 #[derive(Clone)]
-struct Hedge {
+struct HedgeFilter {
     hedge: breakerbox::Hedge,
     /// Only requests with these methods are hedged.
     methods: Vec<Method>,
@@ -29,48 +29,45 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |a
     let methods = methods(args, &[Method::GET, Method::HEAD]);
     let delay = args.required("delay")?.parse(positive_duration)?;
     let hedge = breakerbox::Hedge::builder(delay).backups(backups);
-    let filter = Hedge {
+    let filter = HedgeFilter {
         hedge: accepted(hedge.build(), args.node())?,
         methods,
         classifier: HttpClassifier::new(),
         timer: TokioTimer::new(),
     };
-    Some(Filter::wrap(Access::GUARDS_UPSTREAM, filter))
+    Some(Filter::wrap(Role::GuardsUpstream, filter))
 })];
 
-impl WrapSpec for Hedge {
+impl WrapSpec for HedgeFilter {
     fn describe(&self) -> Fields {
         let methods = fields!["methods": Field::list(&self.methods)];
         [methods, self.hedge.describe()].concat()
     }
 
-    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(self.clone()))
+    /// Keeps the running budget, so that a reload does not refill it.
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let (id, handover) = (route.id, &mut *route.handover);
+        let mut hedge = handover.keep_totals(id, self.hedge.clone());
+        if let Some(budget) = hedge.budget_mut() {
+            // A default filter is read once, but each route has a budget of its own.
+            let own = handover.share(("budget", id), RetryBudget::default(), Clone::clone_from);
+            *budget = handover.keep_totals(&format!("{id}/hedge"), own);
+        }
+        route.policies.others.push(Box::new(hedge.clone()));
+        Box::new(Self {
+            hedge,
+            ..self.clone()
+        })
     }
 }
 
-impl Wrap for Hedge {
+impl Wrap for HedgeFilter {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
-
-    /// Keeps the running budget, so that a reload does not refill it.
-    fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
-        handover.keep_totals(route, &mut self.hedge);
-        if let Some(budget) = self.hedge.budget_mut() {
-            // A default filter is read once, but each route has a budget of its own.
-            *budget = RetryBudget::default();
-            handover.keep(("budget", route), budget);
-            handover.keep_totals(&format!("{route}/hedge"), budget);
-        }
-    }
-
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.others.push(Box::new(self.hedge.clone()));
-    }
 }
 
-impl Hedge {
+impl HedgeFilter {
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if request.is_websocket || !self.methods.contains(&request.method) {
             return next.run(request).await;

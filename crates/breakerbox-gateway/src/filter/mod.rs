@@ -1,5 +1,6 @@
 //! The filters. Each is one file, with a `SYNTAX`, and one line in `filters!`.
 
+mod arrange;
 mod chain;
 mod definition;
 mod fixed_reply;
@@ -7,16 +8,18 @@ mod forward;
 mod handover;
 mod prelude;
 pub(crate) mod reader;
+mod replacement;
 mod variables;
 
-pub(crate) use chain::{Chain, Context, ForwardMatch, Resolve, Step};
+pub(crate) use arrange::{FilterOrigin, ListedFilter, arrange};
+pub(crate) use chain::{Chain, Context, ForwardMatch, Resolve};
 pub use definition::Filter;
-pub(crate) use definition::{Preparation, Role};
+
 pub use fixed_reply::Fallback;
 pub(crate) use fixed_reply::NoOp;
 pub(crate) use forward::ForwardTarget;
-pub(crate) use handover::{Handover, SharedState};
-use reader::Reader;
+pub(crate) use handover::{Handover, SharedState, StartingRoute};
+
 pub(crate) use reader::Syntax;
 pub(crate) use variables::Variables;
 
@@ -32,7 +35,6 @@ macro_rules! filters {
 
 filters! {
     add_request_headers_if_not_present,
-    add_request_parameter,
     bulkhead,
     circuit_breaker,
     claim_to_header,
@@ -42,11 +44,9 @@ filters! {
     hedge,
     map_request_header,
     prefix_path,
-    preserve_host_header,
     priority,
     redirect_to,
     request_header,
-    request_header_size,
     request_parameter,
     request_rate_limiter,
     request_size,
@@ -60,19 +60,4 @@ filters! {
     set_path,
     set_status,
     strip_prefix,
-}
-
-/// Puts a route's filters in running order, and connects the filters that work together.
-pub(crate) fn arrange(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
-    retry::fit_to_breakers(filters);
-    // Authorization runs before the resilience filters. A fallback must not serve an unauthorized
-    // client, and the time spent on authorization must not count against the upstream.
-    let has_role = |filter: &Filter, role| filter.access.role == role;
-    if let Some(last) = filters
-        .iter()
-        .rposition(|it| has_role(it, Role::Authorizes))
-    {
-        filters[..=last].sort_by_key(|it| has_role(it, Role::GuardsUpstream));
-    }
-    circuit_breaker::add_adaptive_limit(filters, reader);
 }

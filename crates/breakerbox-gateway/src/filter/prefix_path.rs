@@ -25,5 +25,5 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         request.set_path(&[prefix.trim_end_matches('/'), request.path()].concat())?;
         Ok(None)
     };
-    Some(Filter::edit(Access::NONE, settings, edit))
+    Some(Filter::edit(Role::Other, settings, edit))
 }

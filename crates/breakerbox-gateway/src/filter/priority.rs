@@ -12,10 +12,6 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("Priority", &["level"], |args, _| 
         request.priority = priority;
         Ok(None)
     };
-    let access = Access::new(Role::SetsPriority, Vec::new());
-    Some(Filter::edit(
-        access,
-        fields!["level": priority.as_str()],
-        edit,
-    ))
+    let settings = fields!["level": priority.as_str()];
+    Some(Filter::edit(Role::SetsPriority, settings, edit))
 })];

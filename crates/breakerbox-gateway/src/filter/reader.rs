@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use breakerbox_config::dialect::Dialects;
+use breakerbox_config::BreakerConfig;
+use breakerbox_config::dialect::{Dialects, check_name};
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::{Node, Value, shorten};
 use http::HeaderName;
@@ -85,6 +86,20 @@ impl CurrentRoute {
 }
 
 impl Reader<'_, '_> {
+    /// Declares the breaker that `filter` names, unless the files or an earlier filter have declared it.
+    pub(super) fn declare_breaker(
+        &mut self,
+        name: &str,
+        filter: &Node<'_>,
+        settings: impl FnOnce(&Dialects<'_>) -> BreakerConfig,
+    ) {
+        if !self.dialects.breakers.contains_key(name) {
+            check_name(name, filter);
+            let breaker = settings(self.dialects);
+            self.dialects.breakers.insert(name.to_owned(), breaker);
+        }
+    }
+
     /// Reports each variable in `used` that no predicate of the route captures.
     fn check_variables<'t>(&mut self, node: &Node<'_>, used: impl Iterator<Item = &'t str>) {
         for name in used {

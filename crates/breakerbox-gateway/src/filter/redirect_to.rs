@@ -54,7 +54,7 @@ fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
         reply.headers_mut().insert(LOCATION, location);
         Ok(Some(reply))
     };
-    Some(Filter::edit(Access::NONE, settings, edit))
+    Some(Filter::edit(Role::Other, settings, edit))
 }
 
 /// Parses the URL, which must be visible ASCII.

@@ -1,4 +1,4 @@
-//! `AddRequestHeader`, `SetRequestHeader`, `SetRequestHostHeader` and `RemoveRequestHeader`.
+//! The filters that add, set or remove one header of a request, or keep the client's `Host`.
 
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
@@ -8,8 +8,6 @@ use crate::config::ValueTemplate;
 use crate::config::web::{header_name, is_host, settable_header_name};
 use crate::exchange::forwarded;
 use crate::exchange::request_id::X_REQUEST_ID;
-
-struct RequestHeader(HeaderName, RequestChange);
 
 enum RequestChange {
     Add(ValueTemplate),
@@ -37,37 +35,20 @@ pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RemoveRequestHeader", &["name"], |args, _| {
         Some(filter(name_to_remove(args)?, RequestChange::Remove))
     }),
+    Syntax("PreserveHostHeader", &[], |_, _| {
+        let edit = |request: &mut Request, _: &Context<'_>| {
+            request.keeps_host = true;
+            Ok(None)
+        };
+        Some(Filter::edit(Role::Other, fields![], edit))
+    }),
 ];
 
 fn filter(name: HeaderName, change: RequestChange) -> Filter {
     let settings = fields!["name": name.as_str()];
-    Filter::edit(Access::NONE, settings, RequestHeader(name, change))
-}
-
-pub(super) fn name_and_value(
-    args: &Args<'_, '_>,
-    reader: &mut Reader<'_, '_>,
-) -> Option<(HeaderName, ValueTemplate)> {
-    let name = args.required("name")?.secret_if_joined();
-    name.parse(settable_header_name).zip(reader.value(args))
-}
-
-pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
-    args.forbid_extra_arguments();
-    args.required("name")?.parse(header_name)
-}
-
-pub(super) fn host(text: &str) -> Result<String, String> {
-    match is_host(text) {
-        true => Ok(text.to_owned()),
-        false => Err("is not a host; write one such as example.org or example.org:8443".into()),
-    }
-}
-
-impl Edit for RequestHeader {
-    fn request(&self, request: &mut Request, context: &Context<'_>) -> Edited {
-        let (Self(name, change), variables) = (self, &context.variables);
-        match change {
+    let edit = move |request: &mut Request, context: &Context<'_>| {
+        let (name, variables) = (&name, &context.variables);
+        match &change {
             RequestChange::Add(value) | RequestChange::Set(value) if name == HOST => {
                 match &value.constant {
                     Some(host) => set_host(request, host.clone()),
@@ -91,6 +72,27 @@ impl Edit for RequestHeader {
             request.decided.push(name.clone());
         }
         Ok(None)
+    };
+    Filter::edit(Role::Other, settings, edit)
+}
+
+pub(super) fn name_and_value(
+    args: &Args<'_, '_>,
+    reader: &mut Reader<'_, '_>,
+) -> Option<(HeaderName, ValueTemplate)> {
+    let name = args.required("name")?.secret_if_joined();
+    name.parse(settable_header_name).zip(reader.value(args))
+}
+
+pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
+    args.forbid_extra_arguments();
+    args.required("name")?.parse(header_name)
+}
+
+pub(super) fn host(text: &str) -> Result<String, String> {
+    match is_host(text) {
+        true => Ok(text.to_owned()),
+        false => Err("is not a host; write one such as example.org or example.org:8443".into()),
     }
 }
 

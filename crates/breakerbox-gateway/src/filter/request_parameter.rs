@@ -1,20 +1,37 @@
-//! `RemoveRequestParameter` and `RewriteRequestParameter`.
+//! `AddRequestParameter`, `RemoveRequestParameter` and `RewriteRequestParameter`.
 
 use std::borrow::Cow;
 
 use percent_encoding::utf8_percent_encode;
 
 use super::prelude::*;
+use super::variables::encode_once;
 use crate::config::RESERVED;
 use crate::exchange::path::parameter_value;
 
 pub(super) const SYNTAX: &[Syntax] = &[
+    Syntax("AddRequestParameter", &["name", "value"], add),
     Syntax("RemoveRequestParameter", &["name"], |args, _| {
         args.forbid_extra_arguments();
         Some(filter(args.required("name")?.text().to_owned(), None))
     }),
     Syntax("RewriteRequestParameter", &["name", "replacement"], rewrite),
 ];
+
+fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+    let (name, value) = (args.required("name"), reader.value(args));
+    let (name, value) = (encode_once([name?.text()]), value?);
+    let settings = fields!["name": &*name];
+    let edit = move |request: &mut Request, context: &Context<'_>| {
+        let (path, query) = (request.path(), request.query());
+        let is_separated = query.is_empty() || query.ends_with('&');
+        let separator = if is_separated { "" } else { "&" };
+        let value = encode_once(context.variables.fill(&value.parts));
+        request.set_target(format!("{path}?{query}{separator}{name}={value}"))?;
+        Ok(None)
+    };
+    Some(Filter::edit(Role::Other, settings, edit))
+}
 
 fn rewrite(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     let value = args.verbatim("replacement", |text| Ok(text.to_owned()));
@@ -49,5 +66,5 @@ fn filter(name: String, replacement: Option<String>) -> Filter {
         request.set_target([request.path(), separator, &kept.join("&")].concat())?;
         Ok(None)
     };
-    Filter::edit(Access::NONE, settings, edit)
+    Filter::edit(Role::Other, settings, edit)
 }

@@ -1,9 +1,12 @@
 //! `RequestRateLimiter` keeps a token bucket for each key.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use breakerbox::internals::report::Figures;
-use breakerbox::{ConfigError, KeyedRateLimiter, Observable, Rate, RateLimiter};
+use breakerbox::{KeyedRateLimiter, Observable, Rate, RateLimiter};
+use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{boolean, count, whole};
 use breakerbox_config::source::{Node, Value, relaxed, shorten};
 use breakerbox_fleet::FleetRateLimiter;
@@ -131,7 +134,19 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         empty_key_status,
         include_headers,
     };
-    Some(Filter::wrap(Access::NONE, spec))
+    accepted(spec.limiter(), args.node())?;
+    Some(Filter::wrap(Role::Other, spec))
+}
+
+impl RateLimitSpec {
+    /// A bucket holds at least one token, even if `burst_capacity` is 0.
+    fn rate(&self) -> Rate {
+        Rate::per_second(self.replenish_rate).with_burst(self.burst_capacity.max(1))
+    }
+
+    fn limiter(&self) -> Result<KeyedRateLimiter, breakerbox::ConfigError> {
+        RateLimiter::builder(self.rate()).build_keyed(MAX_KEYS)
+    }
 }
 
 impl WrapSpec for RateLimitSpec {
@@ -145,14 +160,30 @@ impl WrapSpec for RateLimitSpec {
         [rate.describe(), own].concat()
     }
 
-    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        let rate = Rate::per_second(self.replenish_rate).with_burst(self.burst_capacity.max(1));
-        Ok(Box::new(RequestRateLimiter {
+    /// Keeps the running buckets, so that a reload does not refill them.
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let (id, handover) = (route.id, &mut *route.handover);
+        // The limiters of one route id are numbered in order.
+        let count = handover.share(("limiters", id), Arc::<AtomicUsize>::default(), |_, _| ());
+        let name = format!("{id}#{}", count.fetch_add(1, Relaxed));
+        let limiter = self.limiter().expect("the rate was checked");
+        let limiter = handover.share(("buckets", &name), limiter, |limiter, running| {
+            running.set_rate(self.rate()).expect("it was checked");
+            limiter.clone_from(running);
+        });
+        let limiter = handover.keep_totals(id, limiter);
+        let shared = (handover.fleet).map(|fleet| fleet.rate_limiter(&name, limiter.clone()));
+        let is_one_bucket = self.key == LimitKey::Route && self.burst_capacity > 0;
+        let observed: Box<dyn Observable> = match is_one_bucket && shared.is_none() {
+            true => Box::new(OneBucket(limiter.clone())),
+            false => Box::new(limiter.clone()),
+        };
+        route.policies.others.push(observed);
+        Box::new(RequestRateLimiter {
             spec: self.clone(),
-            rate,
-            limiter: RateLimiter::builder(rate).build_keyed(MAX_KEYS)?,
-            shared: None,
-        }))
+            limiter,
+            shared,
+        })
     }
 }
 
@@ -169,7 +200,7 @@ const REQUESTED_TOKENS: HeaderName = HeaderName::from_static("x-ratelimit-reques
 /// This is a wrapping filter because in a fleet it waits for the store.
 struct RequestRateLimiter {
     spec: RateLimitSpec,
-    rate: Rate,
+
     limiter: KeyedRateLimiter,
     /// The fleet's limiter, which falls back on `limiter` while the store is down.
     shared: Option<FleetRateLimiter>,
@@ -178,30 +209,6 @@ struct RequestRateLimiter {
 impl Wrap for RequestRateLimiter {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
-    }
-
-    /// Keeps the running buckets, so that a reload does not refill them.
-    fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
-        let count = handover.limiters.entry(route.to_owned()).or_default();
-        let name = format!("{route}#{count}");
-        *count += 1;
-        handover.share(("buckets", &name), &mut self.limiter, |limiter, running| {
-            (running.set_rate(self.rate)).expect("the prepared limiter has this rate");
-            limiter.clone_from(running);
-        });
-        handover.keep_totals(route, &mut self.limiter);
-        self.shared = (handover.fleet).map(|fleet| fleet.rate_limiter(&name, self.limiter.clone()));
-    }
-
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        let is_one_bucket =
-            matches!(self.spec.key, LimitKey::Route) && self.spec.burst_capacity > 0;
-        policies
-            .others
-            .push(match is_one_bucket && self.shared.is_none() {
-                true => Box::new(OneBucket(self.limiter.clone())),
-                false => Box::new(self.limiter.clone()),
-            });
     }
 }
 

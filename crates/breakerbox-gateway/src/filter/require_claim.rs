@@ -60,5 +60,5 @@ fn require(
             false => Err(challenge(StatusCode::FORBIDDEN, message, &parameters)),
         }
     };
-    Filter::edit(Access::new(Role::Authorizes, Vec::new()), settings, edit)
+    Filter::edit(Role::Authorizes(Vec::new()), settings, edit)
 }

@@ -1,29 +1,30 @@
 //! `AddResponseHeader`, `SetResponseHeader` and `RemoveResponseHeader`.
 
 use breakerbox_config::source::scalar::boolean;
-use http::HeaderName;
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::prelude::*;
 use super::request_header::{name_and_value, name_to_remove};
 use crate::config::ValueTemplate;
 
-struct ResponseHeader(HeaderName, ResponseChange);
+/// Writes a header in the way that a filter's verb says.
+type Write = fn(&mut HeaderMap, &HeaderName, HeaderValue);
 
-enum ResponseChange {
-    Add(ValueTemplate),
-    AddIfAbsent(ValueTemplate),
-    Set(ValueTemplate),
-    Remove,
-}
+const ADD: Write = |headers, name, value| _ = headers.append(name, value);
+const ADD_IF_ABSENT: Write = |headers, name, value| _ = headers.entry(name).or_insert(value);
+const SET: Write = |headers, name, value| _ = headers.insert(name, value);
 
 pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("AddResponseHeader", &["name", "value", "override"], add),
     Syntax("SetResponseHeader", &["name", "value"], |args, reader| {
         let (name, value) = name_and_value(args, reader)?;
-        Some(filter(name, ResponseChange::Set(value)))
+        Some(filter(&name, false, WriteHeader(name.clone(), value, SET)))
     }),
     Syntax("RemoveResponseHeader", &["name"], |args, _| {
-        Some(filter(name_to_remove(args)?, ResponseChange::Remove))
+        let name = name_to_remove(args)?;
+        let removed = name.clone();
+        let edit = move |answer: &mut Answer| _ = headers_of(answer).remove(&removed);
+        Some(filter(&name, false, OnReply(edit)))
     }),
 ];
 
@@ -38,46 +39,29 @@ fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         })
     });
     let (name, value) = name_and_value(args, reader)?;
-    let change = match overrides {
-        Some(false) => ResponseChange::AddIfAbsent(value),
-        _ => ResponseChange::Add(value),
-    };
-    Some(filter(name, change))
+    let if_absent = overrides == Some(false);
+    let write = if if_absent { ADD_IF_ABSENT } else { ADD };
+    let edit = WriteHeader(name.clone(), value, write);
+    Some(filter(&name, if_absent, edit))
 }
 
-fn filter(name: HeaderName, change: ResponseChange) -> Filter {
-    let if_absent = matches!(change, ResponseChange::AddIfAbsent(_));
+fn filter(name: &HeaderName, if_absent: bool, edit: impl Edit + 'static) -> Filter {
     let settings = fields!["name": name.as_str(), "if_absent": if_absent];
-    Filter::edit(Access::NONE, settings, ResponseHeader(name, change))
+    Filter::edit(Role::Other, settings, edit)
 }
 
-impl Edit for ResponseHeader {
+struct WriteHeader(HeaderName, ValueTemplate, Write);
+
+impl Edit for WriteHeader {
     /// A value that cannot be sent is refused before the upstream acts on the request.
     fn request(&self, _: &mut Request, context: &Context<'_>) -> Edited {
-        if let ResponseChange::Add(value)
-        | ResponseChange::AddIfAbsent(value)
-        | ResponseChange::Set(value) = &self.1
-        {
-            context.variables.header_value(value)?;
-        }
-        Ok(None)
+        context.variables.header_value(&self.1).map(|_| None)
     }
 
     fn reply(&self, answer: &mut Answer, context: &Context<'_>) {
-        let (Self(name, change), headers) = (self, headers_of(answer));
-        match change {
-            ResponseChange::AddIfAbsent(_) if headers.contains_key(name) => {}
-            ResponseChange::Add(value) | ResponseChange::AddIfAbsent(value) => {
-                if let Ok(value) = context.variables.header_value(value) {
-                    headers.append(name, value);
-                }
-            }
-            ResponseChange::Set(value) => {
-                if let Ok(value) = context.variables.header_value(value) {
-                    headers.insert(name, value);
-                }
-            }
-            ResponseChange::Remove => drop(headers.remove(name)),
+        let Self(name, value, write) = self;
+        if let Ok(value) = context.variables.header_value(value) {
+            write(headers_of(answer), name, value);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use breakerbox::internals::AttemptEnd;
-use breakerbox::{Backoff, ConfigError, Jitter, Outcome, RetryCause, RetryDecision, TokioTimer};
+use breakerbox::{Backoff, Jitter, Outcome, RetryCause, RetryDecision, TokioTimer};
 use breakerbox_config::dialect::accepted;
 use breakerbox_config::source::scalar::{
     boolean, choice, duration, growth_factor, positive_duration, share, whole,
@@ -20,7 +20,7 @@ use crate::exchange::{attempt_of, grpc};
 const MAX_RETRIES: u32 = 100;
 
 #[derive(Clone)]
-struct Retry {
+struct RetryFilter {
     retry: breakerbox::Retry,
     timer: TokioTimer,
     /// Only requests with these methods are retried.
@@ -84,7 +84,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         retry = retry.give_up_after(limit);
     }
     let statuses = StatusSet(statuses.collect());
-    let spec = Retry {
+    let spec = RetryFilter {
         retry: accepted(retry.build(), args.node())?,
         timer: TokioTimer::new(),
         methods: methods(args, &[Method::GET]),
@@ -92,13 +92,13 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         statuses,
         errors,
     };
-    Some(Filter::wrap(Access::GUARDS_UPSTREAM, spec))
+    Some(Filter::wrap(Role::GuardsUpstream, spec))
 }
 
 /// Adjusts each `Retry` filter to the breakers that run inside it, to match Spring.
 pub(super) fn fit_to_breakers(mut filters: &mut [Filter]) {
     while let [first, later @ ..] = filters {
-        if let Some(mut retry) = first.spec::<Retry>().cloned() {
+        if let Some(mut retry) = first.spec::<RetryFilter>().cloned() {
             let breakers = (later.iter()).filter_map(Filter::spec::<BreakerSpec>);
             for breaker in breakers {
                 if breaker.max_concurrent.is_some() {
@@ -192,7 +192,7 @@ fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {
         .then(|| backoff.with_jitter(spread.map_or(Jitter::None, Jitter::Proportional)))
 }
 
-impl WrapSpec for Retry {
+impl WrapSpec for RetryFilter {
     fn describe(&self) -> Fields {
         // A 508 tells of a loop, and is never retried.
         let mut statuses = self.statuses.clone();
@@ -207,26 +207,23 @@ impl WrapSpec for Retry {
         fields
     }
 
-    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(self.clone()))
+    fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        let retry = route.handover.keep_totals(route.id, self.retry.clone());
+        route.policies.others.push(Box::new(retry.clone()));
+        Box::new(Self {
+            retry,
+            ..self.clone()
+        })
     }
 }
 
-impl Wrap for Retry {
+impl Wrap for RetryFilter {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         Box::pin(self.run(request, next))
     }
-
-    fn commit(&mut self, route: &str, handover: &mut Handover<'_>) {
-        handover.keep_totals(route, &mut self.retry);
-    }
-
-    fn list_policies(&self, policies: &mut RoutePolicies) {
-        policies.others.push(Box::new(self.retry.clone()));
-    }
 }
 
-impl Retry {
+impl RetryFilter {
     async fn run(&self, request: Box<Request>, next: Next<'_>) -> Answer {
         if !self.methods.contains(&request.method) {
             return next.run(request).await;

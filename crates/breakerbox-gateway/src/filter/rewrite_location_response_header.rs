@@ -1,6 +1,5 @@
 //! `RewriteLocationResponseHeader` takes the upstream's host and version out of a `Location`.
 
-use breakerbox::ConfigError;
 use breakerbox_config::source::scalar::choice;
 use http::header::{Entry, HOST, LOCATION};
 use http::{HeaderName, HeaderValue};
@@ -50,7 +49,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         strips_version: args.parse("stripVersion", choice(&modes)).flatten(),
         protocols: protocols.or_else(|| default().ok())?,
     };
-    Some(Filter::wrap(Access::NONE, spec))
+    Some(Filter::wrap(Role::Other, spec))
 }
 
 impl WrapSpec for RewriteLocationResponseHeader {
@@ -58,8 +57,8 @@ impl WrapSpec for RewriteLocationResponseHeader {
         fields!["header": self.name.as_str(), "host": self.host.as_deref()]
     }
 
-    fn prepare(&self, _: &mut Preparation<'_>) -> Result<Box<dyn Wrap>, ConfigError> {
-        Ok(Box::new(self.clone()))
+    fn start(&self, _: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
+        Box::new(self.clone())
     }
 }
 

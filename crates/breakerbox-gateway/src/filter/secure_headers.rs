@@ -1,4 +1,4 @@
-//! `SecureHeaders` adds the headers that make browsers stricter.
+//! `SecureHeaders` adds the headers that make browsers stricter, to a reply that lacks them.
 
 use breakerbox_config::Severity;
 use breakerbox_config::source::nearest;
@@ -6,9 +6,6 @@ use http::{HeaderName, HeaderValue};
 
 use super::prelude::*;
 use crate::config::template::header_text;
-
-/// Each header is added only to a reply that lacks it.
-struct SecureHeaders(Vec<(HeaderName, HeaderValue)>);
 
 /// The one header that is sent only if `enable` lists it.
 const OPT_IN: &str = "permissions-policy";
@@ -61,7 +58,13 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     }
     global.report_unknown_keys(Severity::Warning);
     let settings = fields!["headers": Field::list(headers.iter().map(|(name, _)| name))];
-    Some(Filter::edit(Access::NONE, settings, SecureHeaders(headers)))
+    let edit = move |answer: &mut Answer| {
+        let sent = headers_of(answer);
+        for (name, value) in &headers {
+            sent.entry(name).or_insert_with(|| value.clone());
+        }
+    };
+    Some(Filter::edit(Role::Other, settings, OnReply(edit)))
 }
 
 fn known_header(text: &str) -> Result<&'static str, String> {
@@ -70,13 +73,4 @@ fn known_header(text: &str) -> Result<&'static str, String> {
         let near = nearest(text, names).unwrap_or_default();
         format!("is not a header of SecureHeaders; write a whole name, such as {near}")
     })
-}
-
-impl Edit for SecureHeaders {
-    fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
-        let headers = headers_of(answer);
-        for (name, value) in &self.0 {
-            headers.entry(name).or_insert_with(|| value.clone());
-        }
-    }
 }

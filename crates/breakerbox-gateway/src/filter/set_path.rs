@@ -9,5 +9,5 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("SetPath", &["template"], |args, r
         request.set_path(&context.variables.path(&path)?)?;
         Ok(None)
     };
-    Some(Filter::edit(Access::NONE, settings, edit))
+    Some(Filter::edit(Role::Other, settings, edit))
 })];

@@ -7,16 +7,10 @@ use super::prelude::*;
 use crate::config::web::final_status;
 use crate::exchange::{Ending, ReplyBody};
 
-struct SetStatus(StatusCode);
-
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("SetStatus", &["status"], |args, _| {
     let status = args.required("status")?.parse(final_status)?;
     let settings = fields!["status": status.as_u16()];
-    Some(Filter::edit(Access::NONE, settings, SetStatus(status)))
-})];
-
-impl Edit for SetStatus {
-    fn reply(&self, answer: &mut Answer, _: &Context<'_>) {
+    let edit = move |answer: &mut Answer| {
         let Ok(reply) = answer else {
             return;
         };
@@ -30,13 +24,14 @@ impl Edit for SetStatus {
         {
             return;
         }
-        if has_body(reply.status()) != has_body(self.0) {
+        if has_body(reply.status()) != has_body(status) {
             reply.headers_mut().remove(CONTENT_LENGTH);
             *reply.body_mut() = ReplyBody::default();
         }
-        *reply.status_mut() = self.0;
-    }
-}
+        *reply.status_mut() = status;
+    };
+    Some(Filter::edit(Role::Other, settings, OnReply(edit)))
+})];
 
 pub(super) fn has_body(status: StatusCode) -> bool {
     !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)

@@ -28,5 +28,5 @@ fn filter(parts: usize) -> Filter {
         request.set_path(&stripped)?;
         Ok(None)
     };
-    Filter::edit(Access::NONE, settings, edit)
+    Filter::edit(Role::Other, settings, edit)
 }

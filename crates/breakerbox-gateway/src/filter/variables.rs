@@ -46,6 +46,14 @@ impl Variables {
         found.map_or("", |(_, value)| value)
     }
 
+    /// The texts of a template, with the percent-encoded value in place of each variable.
+    pub(super) fn fill<'a>(&'a self, parts: &'a [TemplatePart]) -> impl Iterator<Item = &'a str> {
+        parts.iter().map(|part| match part {
+            TemplatePart::Text(text) => text,
+            TemplatePart::Variable(name) => self.encoded(name),
+        })
+    }
+
     /// Fills in a path. The request is refused if a variable would add a dot segment.
     pub(crate) fn path<'t>(
         &self,
@@ -55,12 +63,7 @@ impl Variables {
             return Ok(Cow::Borrowed(path));
         }
         let mut path = String::new();
-        for part in &template.parts {
-            match part {
-                TemplatePart::Text(text) => join(&mut path, text),
-                TemplatePart::Variable(name) => join(&mut path, self.encoded(name)),
-            }
-        }
+        (self.fill(&template.parts)).for_each(|piece| join(&mut path, piece));
         match has_dot_segment(&path) {
             true => Err(Failure::unsafe_path()),
             false => Ok(Cow::Owned(path)),
@@ -90,19 +93,14 @@ impl Variables {
                 .map_err(|_| Failure::bad_request("the URL has a control character")),
         }
     }
+}
 
-    /// Fills in a query value. The template's own text must already be percent-encoded.
-    pub(crate) fn query_value(&self, template: &ValueTemplate) -> String {
-        let mut value = String::new();
-        for part in &template.parts {
-            match part {
-                TemplatePart::Text(text) => value.push_str(text),
-                TemplatePart::Variable(name) => {
-                    let decoded = Cow::from(percent_decode_str(self.encoded(name)));
-                    value.extend(percent_encode(&decoded, RESERVED));
-                }
-            }
-        }
-        value
+/// Percent-encodes `pieces` for a query. An escape such as `%20` is kept, and any other `%` is encoded.
+pub(super) fn encode_once<'a>(pieces: impl IntoIterator<Item = &'a str>) -> String {
+    let mut encoded = String::new();
+    for piece in pieces {
+        let decoded = Cow::from(percent_decode_str(piece));
+        encoded.extend(percent_encode(&decoded, RESERVED));
     }
+    encoded
 }

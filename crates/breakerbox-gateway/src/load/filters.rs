@@ -7,11 +7,12 @@ use breakerbox_config::source::{Node, nearest, similarity};
 
 use crate::config::args::{Definition, definitions};
 use crate::config::spring::Grammar;
-use crate::filter::circuit_breaker::bulkhead_name;
+
 use crate::filter::reader::Reader;
-use crate::filter::{Filter, Role, Syntax, arrange, syntaxes};
+use crate::filter::{Filter, FilterOrigin, ListedFilter, Syntax, syntaxes};
 
 pub(super) struct FilterList<'a> {
+    origin: FilterOrigin,
     grammar: Grammar,
     /// An ignored filter is `None`. It keeps its position, which matters when lists are interleaved.
     items: Vec<Option<Item<'a>>>,
@@ -29,7 +30,12 @@ struct Item<'a> {
 
 impl<'a> FilterList<'a> {
     /// `ignored` has names in lower case.
-    pub(super) fn new(list: &Node<'a>, grammar: Grammar, ignored: &HashSet<String>) -> Self {
+    pub(super) fn new(
+        list: &Node<'a>,
+        origin: FilterOrigin,
+        grammar: Grammar,
+        ignored: &HashSet<String>,
+    ) -> Self {
         let is_ignored = |name: &str| ignored.contains(&name.to_ascii_lowercase());
         let item = |definition: Definition<'a>| {
             Some(Item {
@@ -41,6 +47,7 @@ impl<'a> FilterList<'a> {
         let errors_before = list.source().error_count();
         let definitions = definitions(list, true, is_ignored);
         Self {
+            origin,
             grammar,
             left_out: (definitions.iter().filter(|it| is_ignored(&it.name)))
                 .map(Definition::shown_name)
@@ -67,38 +74,25 @@ impl<'a> FilterList<'a> {
 
 /// Merges the lists as Spring does: the first filter of each, then the second of each, and so on.
 /// Returns `None` if any filter has an error.
-pub(super) fn interleave(
-    lists: &[&FilterList<'_>],
+pub(super) fn interleave<'l>(
+    lists: [&'l FilterList<'_>; 3],
     reader: &mut Reader<'_, '_>,
-) -> Option<Vec<Filter>> {
+) -> Option<Vec<ListedFilter<'l>>> {
     let longest = lists.iter().map(|list| list.items.len()).max();
     let mut filters = Vec::new();
     for position in 0..longest.unwrap_or(0) {
-        for (number, list) in lists.iter().enumerate() {
+        for list in lists {
             if let Some(Some(item)) = list.items.get(position) {
-                filters.push(list.read(item, reader).map(|filter| (number, item, filter)));
+                filters.push(list.read(item, reader).map(|filter| ListedFilter {
+                    filter,
+                    origin: list.origin,
+                    node: &item.definition.node,
+                }));
             }
         }
     }
     let is_sound = lists.iter().all(|list| !list.has_errors);
-    let mut filters = is_sound.then(|| filters.into_iter().collect::<Option<Vec<_>>>())??;
-    // Priorities go first. The last one wins, so a route's own priority must follow a default priority.
-    let sets_priority = |filter: &Filter| filter.access.role == Role::SetsPriority;
-    filters.sort_by_key(|(list, _, it)| if sets_priority(it) { *list } else { usize::MAX });
-    let own_priority = (filters.iter()).find_map(|(list, item, filter)| {
-        (*list == lists.len() - 1 && sets_priority(filter)).then_some(*item)
-    });
-    let mut filters = Vec::from_iter(filters.into_iter().map(|(.., filter)| filter));
-    arrange(&mut filters, reader);
-    if let Some(item) = own_priority
-        && filters.iter().all(|it| bulkhead_name(it).is_none())
-    {
-        item.definition.node.warn(
-            "has no effect, since nothing limits the route's requests in flight; add a Bulkhead \
-             filter, such as Bulkhead=adaptive, or give its breaker the adaptive preset",
-        );
-    }
-    Some(filters)
+    is_sound.then(|| filters.into_iter().collect())?
 }
 
 /// Finds the filter that `definition` names, or reports that there is no such filter.

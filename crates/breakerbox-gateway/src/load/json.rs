@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::{GatewayConfig, Route};
 use crate::config::{Cors, PathPattern};
-use crate::filter::Role;
 
 impl GatewayConfig {
     /// The breakers, pipelines, services, routes, access settings and problems, as a JSON object.
@@ -109,8 +108,8 @@ fn route(route: &Route) -> Value {
         json!({
             "name": filter.name,
             "settings": object(filter.describe()),
-            "admits": filter.access.role == Role::Authorizes,
-            "identity_headers": value(Field::list(&filter.access.identity_headers)),
+            "admits": filter.authorizes(),
+            "identity_headers": value(Field::list(filter.identity_headers())),
         })
     });
     json!({

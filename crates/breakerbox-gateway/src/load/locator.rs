@@ -10,7 +10,7 @@ use super::Route;
 use super::targets::Services;
 use crate::config::Predicate;
 use crate::config::args::resolve;
-use crate::filter::{Filter, Role};
+use crate::filter::Filter;
 
 /// The default prefix of the ids of Spring's generated routes.
 const ID_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
@@ -151,8 +151,7 @@ impl<'a> Restrictions<'a> {
 /// Describes the filters and predicates of a route that restrict access.
 fn restrictions(route: &Route) -> impl Iterator<Item = String> {
     use Predicate::{Host, Method, Path, Time, Weight};
-    let restricts =
-        |it: &&Filter| it.access.role == Role::Authorizes || it.name == "RequestRateLimiter";
+    let restricts = |it: &&Filter| it.authorizes() || it.name == "RequestRateLimiter";
     let only_selects =
         |it: &&Predicate| matches!(it, Path(_) | Host(_) | Method(_) | Time(_) | Weight { .. });
     let predicates = route.predicates.iter().filter(move |it| !only_selects(it));

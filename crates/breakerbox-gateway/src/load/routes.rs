@@ -17,6 +17,7 @@ use crate::config::spring::Grammar;
 use crate::config::web::timeout;
 use crate::config::{Cors, Predicate, Timeouts};
 use crate::filter::reader::{Reader, RouteFacts};
+use crate::filter::{FilterOrigin, arrange};
 
 const MAX_ROUTES: usize = 10_000;
 
@@ -52,12 +53,21 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let ignored_filters =
             (ignored.iter().map(|name| name.text().to_ascii_lowercase())).collect();
         let lists = [
-            (own.get("default-filters"), Grammar::Own),
-            (reader.spring.setting("default-filters"), Grammar::WebFlux),
+            (
+                own.get("default-filters"),
+                FilterOrigin::OwnDefaults,
+                Grammar::Own,
+            ),
+            (
+                reader.spring.setting("default-filters"),
+                FilterOrigin::SpringDefaults,
+                Grammar::WebFlux,
+            ),
         ];
         Self {
-            default_filters: lists
-                .map(|(list, grammar)| FilterList::new(&list, grammar, &ignored_filters)),
+            default_filters: lists.map(|(list, origin, grammar)| {
+                FilterList::new(&list, origin, grammar, &ignored_filters)
+            }),
             base_path,
             reader,
             services,
@@ -186,11 +196,16 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         if let Some(Target::Forward(path)) = &target {
             (self.reader).note_forward(path, &uri, "the route answers 404");
         }
-        let own_filters = FilterList::new(&node.get("filters"), grammar, &self.ignored_filters);
+        let own_filters = FilterList::new(
+            &node.get("filters"),
+            FilterOrigin::Route,
+            grammar,
+            &self.ignored_filters,
+        );
         let [ours, springs] = &self.default_filters;
         let lists = [ours, springs, &own_filters];
         let left_out = lists.iter().flat_map(|it| it.left_out.clone()).collect();
-        let filters = interleave(&lists, &mut self.reader);
+        let filters = interleave(lists, &mut self.reader).map(|it| arrange(it, &self.reader));
 
         // Spring ignores unknown keys, but a route with a misspelt `predicates` would match every request.
         node.reject_unknown_keys();

@@ -5,15 +5,35 @@ use std::sync::Arc;
 
 use breakerbox::Registry;
 use breakerbox_fleet::Fleet;
+use tokio_rustls::TlsAcceptor;
 
-use super::prepare::{MAX_BREAKERS, Plan, Prepared};
+use super::chain;
+use super::prepare::{MAX_BREAKERS, Prepared};
 use crate::access::Verifier;
+use crate::config::Predicate;
 use crate::error::Error;
-use crate::filter::{Handover, SharedState};
+use crate::exchange::ClientRules;
+use crate::filter::{Chain, Handover, SharedState};
 use crate::fleet;
 use crate::load::GatewayConfig;
-use crate::metrics::Metrics;
-use crate::upstream::{Discovery, Resolver};
+use crate::metrics::{Metrics, RouteMetrics};
+use crate::routing::{Guards, Router};
+use crate::upstream::{ClusterSpec, Discovery, Resolver, Upstreams};
+
+/// All that the workers need to serve requests. After the commit, only its clusters' instances
+/// change. A reload makes a new plan, and requests in flight finish on the old plan.
+pub(crate) struct Plan {
+    pub(crate) router: Router,
+    pub(crate) upstreams: Arc<Upstreams>,
+    pub(crate) client_rules: ClientRules,
+    pub(crate) access_log: bool,
+    #[cfg(feature = "traces")]
+    pub(crate) tracer: Option<opentelemetry_sdk::trace::SdkTracer>,
+    /// Whether there is an access log or a tracer.
+    pub(crate) records_attempts: bool,
+    pub(crate) acceptor: Option<TlsAcceptor>,
+    pub(crate) unrouted: Arc<RouteMetrics>,
+}
 
 pub(crate) struct LiveState {
     pub(crate) registry: Registry,
@@ -72,13 +92,10 @@ impl LiveState {
         Some(format!("breakerbox.{key} has changed"))
     }
 
-    /// Connects `prepared`, which must have been made from `config`, to the running state.
+    /// Makes the plan for `config`, from the running state and from what was `prepared` for `config`.
     pub(crate) fn commit(&mut self, prepared: Prepared, config: &GatewayConfig) -> Plan {
-        let Prepared { mut plan, clusters } = prepared;
-        let (earlier, breakers) = (
-            std::mem::replace(&mut self.config, config.clone()),
-            &config.base.breakers,
-        );
+        let earlier = std::mem::replace(&mut self.config, config.clone());
+        let breakers = &config.base.breakers;
         for name in earlier.base.breakers.keys() {
             if !breakers.contains_key(name) {
                 self.registry.remove(name);
@@ -90,46 +107,58 @@ impl LiveState {
             // An operator's override stands until the files change the mode.
             self.registry.get(name).configure_mode(breaker.mode);
         }
-        (self.discovery).commit(
-            clusters,
-            &config.upstream,
-            Arc::make_mut(&mut plan.upstreams),
-        );
-
+        let uris = prepared.clusters.iter().map(ClusterSpec::uri);
         let mut handover = Handover {
             registry: &self.registry,
             fleet: self.fleet.as_ref(),
-            upstreams: &plan.upstreams,
+            clusters: &HashMap::from_iter(uris.zip(0..)),
             running: std::mem::take(&mut self.shared_state),
             next: SharedState::new(),
-            limiters: HashMap::new(),
         };
-        let chains = &mut plan.router.routes.chains;
+        let mut upstreams = Upstreams {
+            clusters: Vec::new(),
+            connectors: prepared.connectors,
+        };
+        (self.discovery).commit(prepared.clusters, &config.upstream, &mut upstreams);
 
-        self.metrics.set_routes(chains.iter().map(|it| &*it.id));
-        for chain in chains {
-            chain.metrics = self.metrics.route(&chain.id);
-            chain.commit(&mut handover);
+        let mut router = Router::default();
+        (self.metrics).set_routes(config.routes.iter().map(|it| &*it.id));
+        for route in &config.routes {
+            let chain = chain::start(route, &upstreams, &self.metrics, &mut handover);
+            router.routes.push(route.predicates.clone(), chain);
         }
-        plan.unrouted = self.metrics.unrouted();
-        let rules = &mut plan.client_rules;
-        handover.share(
-            ("replay", ""),
-            &mut rules.replay_budget,
-            |budget, running| {
-                running.resize(rules.limits.replay_total);
-                budget.clone_from(running);
-            },
-        );
-        if let Some(tokens) = &mut plan.router.guards.tokens {
-            handover.share(("tokens", ""), tokens, Verifier::take_over);
-            tokens.start(&self.discovery, &plan.upstreams.connectors);
+        for reply in &config.fallbacks {
+            let mut chain = Chain::new("", Arc::default());
+            chain.push_edit(Arc::new(reply.clone()));
+            let path = Predicate::Path(vec![reply.path.clone()]);
+            router.fixed_replies.push(vec![path], chain);
         }
+        let tokens = prepared.tokens.map(|tokens| {
+            let mut tokens = handover.share(("tokens", ""), tokens, Verifier::take_over);
+            tokens.start(&self.discovery, &upstreams.connectors);
+            tokens
+        });
+        router.guards = Guards::new(config, tokens);
+        let mut rules = ClientRules::new(config.limits.clone(), config.trusted_proxies.clone());
+        rules.replay_budget = handover.share(("replay", ""), rules.replay_budget, |new, old| {
+            old.resize(config.limits.replay_total);
+            new.clone_from(old);
+        });
         self.shared_state = handover.next;
+
+        let records_attempts = config.access_log;
         #[cfg(feature = "traces")]
-        if let Some(exporter) = &self.exporter {
-            (plan.tracer, plan.records_attempts) = (Some(exporter.tracer.clone()), true);
+        let records_attempts = records_attempts || self.exporter.is_some();
+        Plan {
+            router,
+            upstreams: Arc::new(upstreams),
+            client_rules: rules,
+            access_log: config.access_log,
+            #[cfg(feature = "traces")]
+            tracer: self.exporter.as_ref().map(|it| it.tracer.clone()),
+            records_attempts,
+            acceptor: prepared.acceptor,
+            unrouted: self.metrics.unrouted(),
         }
-        plan
     }
 }

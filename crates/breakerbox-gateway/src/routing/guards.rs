@@ -9,6 +9,7 @@ use crate::access::{IdentityHeaders, Verifier};
 use crate::config::{Cors, PathPattern, Predicate};
 use crate::exchange::hop_by_hop::lists;
 use crate::exchange::{Exchange, Failure, Request};
+use crate::filter::Filter;
 use crate::load::GatewayConfig;
 
 #[derive(Default)]
@@ -26,9 +27,7 @@ impl Guards {
         let has_route_cors = config.routes.iter().any(|route| route.cors.is_some());
         let filters = config.routes.iter().flat_map(|route| &route.filters);
         Self {
-            identity_headers: IdentityHeaders::new(
-                filters.flat_map(|it| &it.access.identity_headers),
-            ),
+            identity_headers: IdentityHeaders::new(filters.flat_map(Filter::identity_headers)),
             route_cors: route_cors.filter(|_| has_route_cors).collect(),
             path_cors: config.cors.clone(),
             tokens,
