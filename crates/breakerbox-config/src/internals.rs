@@ -27,7 +27,7 @@ pub fn read<T>(
     // Imports are not followed, because `SPRING_CONFIG_IMPORT` names config files and not files of
     // this schema.
     let source = loader.read(false);
-    let unparsed = (source.error_count() > 0).then(|| source.problems());
+    let unparsed = (source.root().error_count() > 0).then(|| source.problems());
     let value = read(&source.root());
     (value, unparsed.unwrap_or_else(|| source.problems()))
 }

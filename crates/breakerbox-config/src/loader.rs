@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::Config;
 use crate::dialect::Dialects;
-use crate::source::{Input, Source};
+use crate::source::{ConfigFile, Source};
 
 /// Reads config files. A later file overrides an earlier file, and environment variables such as
 /// `BREAKERBOX_BREAKERS_ORDERS_COOLDOWN` override all files. Keep the loader to read the files
@@ -29,7 +29,7 @@ use crate::source::{Input, Source};
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Loader {
-    inputs: Vec<Input>,
+    inputs: Vec<ConfigFile>,
     profiles: Vec<String>,
     environment: Option<HashMap<String, String>>,
 }
@@ -43,14 +43,14 @@ impl Loader {
     /// Adds a file. For each active profile, a file `NAME-PROFILE.yml` in the same folder is read
     /// after this file.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.inputs.push(Input::on_disk(&path.into()));
+        self.inputs.push(ConfigFile::on_disk(&path.into()));
         self
     }
 
     /// Adds a file's contents. `name` gives the format and the folder for relative paths, and is
     /// shown in problems.
     pub fn text(mut self, name: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        self.inputs.push(Input {
+        self.inputs.push(ConfigFile {
             path: name.into(),
             text: Some(text.into()),
         });

@@ -34,7 +34,7 @@ impl AdminPort {
 
 /// Makes the service for the admin port, which reports at first that the gateway is not ready.
 pub(crate) fn admin(
-    config: &config::Admin,
+    config: &config::AdminSettings,
     registry: &Registry,
     metrics: Arc<Metrics>,
 ) -> Result<Admin, Error> {

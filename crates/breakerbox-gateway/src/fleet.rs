@@ -8,16 +8,16 @@ use crate::error::Error;
 use crate::net::tls;
 
 /// Returns the error that [`attach`] would return, without connecting to the store.
-pub(crate) fn check(config: &config::Fleet) -> Result<(), Error> {
+pub(crate) fn check(config: &config::FleetSettings) -> Result<(), Error> {
     builder(config)?.check().map_err(explain)
 }
 
 /// Joins the fleet. This returns at once, whether or not the store is up.
-pub(crate) fn attach(config: &config::Fleet, registry: &Registry) -> Result<Fleet, Error> {
+pub(crate) fn attach(config: &config::FleetSettings, registry: &Registry) -> Result<Fleet, Error> {
     builder(config)?.attach(registry).map_err(explain)
 }
 
-fn builder(config: &config::Fleet) -> Result<FleetBuilder, Error> {
+fn builder(config: &config::FleetSettings) -> Result<FleetBuilder, Error> {
     let mut fleet = Fleet::builder(config.url.expose())
         .namespace(&config.namespace)
         .quorum(config.quorum)

@@ -20,13 +20,14 @@ use crate::filter::circuit_breaker::BreakerSpec;
 use crate::gateway::Gateway;
 use crate::load::GatewayConfig;
 use crate::plan::Prepared;
-use crate::routing::matching::is_for_path;
+use crate::predicate::patterns::is_for_path;
 use crate::routing::unserved_forwards;
 
 pub use crate::config::*;
 pub use crate::filter::{Fallback, Filter};
 pub use crate::load::{Outline, Route, Target};
 pub use crate::net::blocking::BlockingClient;
+pub use crate::predicate::Predicate;
 pub use crate::upstream::Resolver;
 
 /// [`Gateway::start`], with `resolver` for the upstreams' host names.

@@ -28,7 +28,7 @@
 //! With the feature `traces`, which is on by default, it sends OpenTelemetry spans if the environment
 //! has `OTEL_EXPORTER_OTLP_ENDPOINT`.
 
-// Imports run one way: `server`, `plan`, `routing`, `load`, `filter`, `access`, `upstream`, `exchange`,
+// Imports run one way: `server`, `plan`, `routing`, `load`, `predicate`, `filter`, `access`, `upstream`, `exchange`,
 // `judge`, `net`, `config`.
 mod access;
 #[doc(hidden)]
@@ -46,6 +46,8 @@ mod lock;
 mod metrics;
 mod net;
 mod plan;
+#[doc(hidden)]
+mod predicate;
 mod routing;
 mod server;
 mod thread;

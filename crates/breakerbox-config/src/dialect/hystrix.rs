@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use breakerbox::{Mode, Settings, Window};
 
+use super::inherited::InheritedKeys;
 use super::validation::validated;
 use crate::pipeline::{BulkheadConfig, PipelineConfig};
 use crate::source::scalar::{boolean, choice, count, percentage, whole};
@@ -41,15 +42,10 @@ pub struct Hystrix<'a> {
     pools: BTreeMap<String, Node<'a>>,
 }
 
-/// Reads one property from the block `name`, or else from the block `default`.
-fn property<T>(
-    blocks: &BTreeMap<String, Node<'_>>,
-    name: &str,
-    key: &'static str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Option<T> {
-    let mut candidates = [name, "default"].into_iter();
-    candidates.find_map(|name| blocks.get(name)?.get(key).parse(&parse))
+/// The block `name`, and then the block `default`.
+fn keys_of<'m, 'a>(blocks: &'m BTreeMap<String, Node<'a>>, name: &str) -> InheritedKeys<'m, 'a> {
+    let found = [name, "default"].into_iter().flat_map(|it| blocks.get(it));
+    InheritedKeys(found.collect())
 }
 
 impl<'a> Hystrix<'a> {
@@ -90,25 +86,20 @@ impl<'a> Hystrix<'a> {
 
     /// The breaker of this command, declared or not.
     pub fn breaker(&self, name: &str) -> BreakerConfig {
-        let time = |key| property(&self.commands, name, key, millis);
-        let switch = |key| property(&self.commands, name, key, boolean);
-        let threshold = "circuitBreaker.errorThresholdPercentage";
-        let threshold = property(&self.commands, name, threshold, percentage);
-        let volume = "circuitBreaker.requestVolumeThreshold";
-        let volume = property(&self.commands, name, volume, whole(0, u32::MAX));
-        let buckets = "metrics.rollingStats.numBuckets";
-        let buckets = property(&self.commands, name, buckets, count).unwrap_or(10);
-        let window = time("metrics.rollingStats.timeInMilliseconds");
+        let keys = keys_of(&self.commands, name);
+        let threshold = keys.parse("circuitBreaker.errorThresholdPercentage", percentage);
+        let volume = keys.parse("circuitBreaker.requestVolumeThreshold", whole(0, u32::MAX));
+        let buckets = keys.parse("metrics.rollingStats.numBuckets", count);
+        let window = keys.parse("metrics.rollingStats.timeInMilliseconds", millis);
         let window = window.unwrap_or(Duration::from_secs(10));
         let settings = Settings::hystrix()
             .with_threshold(threshold.unwrap_or(0.5))
-            .with_window(Window::buckets(window, buckets))
+            .with_window(Window::buckets(window, buckets.unwrap_or(10)))
             // No rate can be judged before the first result, so a minimum of 0 is the same as 1.
             .with_min_requests(volume.unwrap_or(20).max(1));
-        let sleep = time("circuitBreaker.sleepWindowInMilliseconds");
+        let sleep = keys.parse("circuitBreaker.sleepWindowInMilliseconds", millis);
         let settings = sleep.into_iter().fold(settings, Settings::with_cooldown);
-        let declared = self.commands.get(name).or(self.commands.get("default"));
-        let settings = declared.and_then(|node| validated(settings, node));
+        let settings = keys.0.first().and_then(|node| validated(settings, node));
         let switches = [
             "circuitBreaker.enabled",
             "circuitBreaker.forceOpen",
@@ -116,7 +107,7 @@ impl<'a> Hystrix<'a> {
         ];
         BreakerConfig {
             settings: settings.unwrap_or_else(Settings::hystrix),
-            mode: match switches.map(switch) {
+            mode: match switches.map(|key| keys.parse(key, boolean)) {
                 [Some(false), _, _] => Mode::Disabled,
                 [_, Some(true), _] => Mode::ForcedOpen,
                 [_, _, Some(true)] => Mode::MetricsOnly,
@@ -130,42 +121,46 @@ impl<'a> Hystrix<'a> {
     }
 
     pub fn timeout(&self, name: &str) -> Option<Duration> {
-        let key = "execution.isolation.thread.timeoutInMilliseconds";
-        let timeout = property(&self.commands, name, key, millis);
-        let is_on = property(&self.commands, name, "execution.timeout.enabled", boolean);
+        let keys = keys_of(&self.commands, name);
+        let timeout = keys.parse("execution.isolation.thread.timeoutInMilliseconds", millis);
+        let is_on = keys.parse("execution.timeout.enabled", boolean);
         (is_on != Some(false)).then(|| timeout.unwrap_or(Duration::from_secs(1)))
     }
 
     pub fn semaphore(&self, name: &str) -> u32 {
         let key = "execution.isolation.semaphore.maxConcurrentRequests";
-        property(&self.commands, name, key, count).unwrap_or(10)
+        keys_of(&self.commands, name)
+            .parse(key, count)
+            .unwrap_or(10)
     }
 
     pub(super) fn pipeline(&self, name: &str) -> PipelineConfig {
+        let keys = keys_of(&self.commands, name);
         // In Hystrix, Java code picks a command's pool. Without that code, the command's own name
         // is the best guess.
-        let as_text = |text: &str| Ok(text.to_owned());
-        let pool = property(&self.commands, name, "threadPoolKeyOverride", as_text);
+
+        let pool = keys.parse("threadPoolKeyOverride", |text| Ok(text.to_owned()));
         let pool = self.pool(pool.as_deref().unwrap_or(name));
         let semaphore = BulkheadConfig::with_queue(self.semaphore(name), 0);
         let strategies = [("THREAD", pool), ("SEMAPHORE", semaphore)];
-        let key = "execution.isolation.strategy";
+        let strategy = keys.parse("execution.isolation.strategy", choice(&strategies));
         PipelineConfig {
             timeout: self.timeout(name),
-            bulkhead: property(&self.commands, name, key, choice(&strategies)).or(Some(pool)),
+            bulkhead: strategy.or(Some(pool)),
             ..PipelineConfig::default()
         }
     }
 
     fn pool(&self, name: &str) -> BulkheadConfig {
-        let size = |key, least| property(&self.pools, name, key, whole(least, u32::MAX));
+        let keys = keys_of(&self.pools, name);
+        let size = |key, least| keys.parse(key, whole(least, u32::MAX));
         let mut threads = size("coreSize", 0).unwrap_or(10);
         let most = size("maximumSize", 1).unwrap_or(10);
-        let may_grow = "allowMaximumSizeToDivergeFromCoreSize";
-        if property(&self.pools, name, may_grow, boolean) == Some(true) {
+
+        if keys.parse("allowMaximumSizeToDivergeFromCoreSize", boolean) == Some(true) {
             threads = threads.max(most);
         }
-        let queue = property(&self.pools, name, "maxQueueSize", whole(-1, i32::MAX));
+        let queue = keys.parse("maxQueueSize", whole(-1, i32::MAX));
         let queue = queue.and_then(|size| u32::try_from(size).ok()).unwrap_or(0);
         let threshold = size("queueSizeRejectionThreshold", 0).unwrap_or(5);
         BulkheadConfig::with_queue(threads.max(1), queue.min(threshold))

@@ -2,6 +2,7 @@
 //! combines them.
 
 mod hystrix;
+mod inherited;
 mod native;
 mod native_pipeline;
 mod resilience4j;

@@ -244,10 +244,7 @@ pub(super) fn required<T>(
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Option<T> {
     let node = block.get(key);
-    let value = block
-        .source()
-        .unless_errors(|| Some(node.parse(parse)))?
-        .or(inherited);
+    let value = block.unless_errors(|| node.parse(parse))?.or(inherited);
     if value.is_none() {
         block.error(format!("has no {key}; add one, such as `{key}: {example}`"));
     }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::key::{MAX_DEPTH, Segment};
+use super::key::{KeySegment, MAX_DEPTH};
 
 pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
 pub(super) const MAX_VALUES: usize = 250_000;
@@ -11,7 +11,7 @@ pub(super) const MAX_EXPANDED_BYTES: usize = 32 << 20;
 /// A full key and its text, placeholders unresolved.
 #[derive(Clone, Debug)]
 pub(super) struct Property {
-    pub(super) key: Vec<Rc<Segment>>,
+    pub(super) key: Vec<Rc<KeySegment>>,
     pub(super) text: Rc<str>,
 }
 
@@ -67,7 +67,11 @@ impl Documents {
         documents
     }
 
-    pub(super) fn add(&mut self, key: Vec<Rc<Segment>>, text: Rc<str>) -> Result<(), ParseError> {
+    pub(super) fn add(
+        &mut self,
+        key: Vec<Rc<KeySegment>>,
+        text: Rc<str>,
+    ) -> Result<(), ParseError> {
         let Some(line) = key.last().map(|segment| segment.line) else {
             return Ok(());
         };
@@ -93,6 +97,6 @@ impl Documents {
 }
 
 /// The size of a key and its text in bytes, as counted against the limits.
-pub(super) fn size(key: &[Rc<Segment>], text: &str) -> usize {
+pub(super) fn size(key: &[Rc<KeySegment>], text: &str) -> usize {
     key.iter().map(|it| it.text.len() + 1).sum::<usize>() + text.len()
 }

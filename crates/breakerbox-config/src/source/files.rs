@@ -5,17 +5,19 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::document::{Documents, MAX_FILE_BYTES, Property};
-use super::{Entry, Layer, Place, Source, properties, yaml};
+use super::key::KeySegment;
+use super::store::{Entry, Place, Precedence, Source};
+use super::{properties, yaml};
 use crate::Severity;
 
 /// A file on disk, or a file in memory if `text` is set.
 #[derive(Clone)]
-pub(crate) struct Input {
+pub(crate) struct ConfigFile {
     pub(crate) path: PathBuf,
     pub(crate) text: Option<String>,
 }
 
-impl Input {
+impl ConfigFile {
     pub(crate) fn on_disk(path: &Path) -> Self {
         Self {
             path: path.into(),
@@ -25,12 +27,12 @@ impl Input {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Format {
+pub(super) enum FileFormat {
     Yaml,
     Properties,
 }
 
-impl Format {
+impl FileFormat {
     /// The known extensions. As in Spring, a later extension overrides an earlier extension.
     pub(super) const EXTENSIONS: [&str; 3] = ["yaml", "yml", "properties"];
 
@@ -52,8 +54,8 @@ impl Source {
     /// followed by the document's number.
     pub(super) fn read(
         &mut self,
-        input: &Input,
-        format: Format,
+        input: &ConfigFile,
+        format: FileFormat,
         below: &[usize],
     ) -> Vec<Vec<Entry>> {
         let Some((file, bytes)) = self.open(input) else {
@@ -67,8 +69,8 @@ impl Source {
             return Vec::new();
         }
         let parser = match format {
-            Format::Yaml => yaml::parse,
-            Format::Properties => properties::parse,
+            FileFormat::Yaml => yaml::parse,
+            FileFormat::Properties => properties::parse,
         };
         let parsed = Documents::parse(&text, parser);
         if let Some(has_keys) = self.sought.get_mut(&input.path) {
@@ -80,7 +82,7 @@ impl Source {
         }
         let documents = parsed.documents.into_iter().enumerate();
         let documents = documents.map(|(number, properties)| {
-            let layer: Layer = [below, &[number]].concat().into();
+            let layer: Precedence = [below, &[number]].concat().into();
             let entry = |Property { key, text }| Entry {
                 key,
                 text,
@@ -92,8 +94,31 @@ impl Source {
         documents.collect()
     }
 
+    /// Reads a file of a `configtree:` folder. The file's path is a key, and its contents are the value.
+    pub(super) fn read_tree_file(
+        &mut self,
+        root: &Path,
+        path: &Path,
+        layer: Precedence,
+    ) -> Option<Entry> {
+        let (file, bytes) = self.open(&ConfigFile::on_disk(path))?;
+        self.sought.insert(path.into(), !bytes.is_empty());
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let line = text.strip_suffix('\n').filter(|it| !it.contains('\n'));
+        let text = line.map_or(&*text, |line| line.trim_end_matches('\r'));
+        let names = path.strip_prefix(root).ok()?.iter();
+        let key = Vec::from_iter(names.map(|name| name.to_string_lossy())).join(".");
+        Some(Entry {
+            key: KeySegment::all_of(&key, 1),
+            // Such files are usually secrets, in which `${` is plain text and not a placeholder.
+            text: text.replace("${", "\\${").into(),
+            file,
+            layer,
+        })
+    }
+
     /// The file's index in [`Self::paths`], and its contents.
-    pub(super) fn open(&mut self, input: &Input) -> Option<(usize, Vec<u8>)> {
+    fn open(&mut self, input: &ConfigFile) -> Option<(usize, Vec<u8>)> {
         let file = self.paths.len();
         self.paths.push(input.path.clone());
         let bytes = match &input.text {

@@ -8,13 +8,13 @@ pub(super) const MAX_DEPTH: usize = 64;
 
 /// One step of a key: a name, or a list index.
 #[derive(Debug)]
-pub(super) struct Segment {
+pub(super) struct KeySegment {
     pub(super) text: String,
     pub(super) relaxed: String,
     pub(super) line: usize,
 }
 
-impl Segment {
+impl KeySegment {
     pub(super) fn new(text: &str, line: usize) -> Rc<Self> {
         Rc::new(Self {
             text: text.to_owned(),
@@ -92,7 +92,7 @@ pub(super) fn split(key: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Joins segments into a key as a user would write it.
-pub(super) fn join(segments: &[Rc<Segment>]) -> String {
+pub(super) fn join(segments: &[Rc<KeySegment>]) -> String {
     let mut key = String::new();
     for segment in segments {
         let text = shorten(&segment.text);
@@ -118,7 +118,7 @@ pub(crate) fn suggest_nearest<'a>(
 }
 
 /// Whether a key or variable of this name is likely to hold a secret.
-pub(super) fn looks_secret(name: &str) -> bool {
+pub fn looks_secret(name: &str) -> bool {
     let name = relaxed(name);
     let words = ["pass", "pwd", "secret", "credential", "authorization"];
     words.iter().any(|word| name.contains(word)) || name.ends_with("token") || name.ends_with("key")

@@ -13,7 +13,7 @@ const BUDGET_BYTES: usize = 64 << 20;
 const LOOKUP_BYTES: usize = 256;
 
 /// Resolves the placeholders of one value.
-pub(super) struct Resolver<'a> {
+pub(super) struct PlaceholderResolver<'a> {
     source: &'a Source,
     /// Picks the placeholders to leave unresolved.
     keep: &'a dyn Fn(&str) -> bool,
@@ -25,7 +25,7 @@ pub(super) struct Resolver<'a> {
     pub(super) saw_blank: bool,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> PlaceholderResolver<'a> {
     pub(super) fn new(source: &'a Source, keep: &'a dyn Fn(&str) -> bool) -> Self {
         Self {
             source,

@@ -1,7 +1,7 @@
 //! `.properties` files, with Spring's `#---` between documents.
 
 use super::document::{Documents, ParseError};
-use super::key::Segment;
+use super::key::KeySegment;
 
 pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), ParseError> {
     let text = text.replace("\r\n", "\n");
@@ -28,7 +28,7 @@ pub(super) fn parse(text: &str, documents: &mut Documents) -> Result<(), ParseEr
             documents.errors.push(ParseError::new(number, message));
             continue;
         };
-        documents.add(Segment::all_of(&name, number), value.into())?;
+        documents.add(KeySegment::all_of(&name, number), value.into())?;
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Place, Source, shorten};
-use crate::Severity;
+use super::store::{Place, Source};
+use crate::problem::{Severity, shorten};
 
 #[derive(Clone)]
 pub struct Value<'a> {

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use super::document::{Documents, MAX_FILE_BYTES, ParseError};
-use super::key::{MAX_DEPTH, Segment};
+use super::key::{KeySegment, MAX_DEPTH};
 use super::yaml_input::SpringInput;
 use super::{shorten, yaml_syntax};
 
@@ -21,14 +21,14 @@ const BYTES_PER_NODE: usize = 32;
 /// A YAML node. Aliases share the node, and `size` and `depth` are what it would have with aliases
 /// expanded.
 struct YamlNode {
-    content: Content,
+    content: YamlContent,
     line: usize,
     size: usize,
     depth: usize,
 }
 
 impl YamlNode {
-    fn new(content: Content, line: usize, size: usize, depth: usize) -> Rc<Self> {
+    fn new(content: YamlContent, line: usize, size: usize, depth: usize) -> Rc<Self> {
         Rc::new(Self {
             content,
             line,
@@ -38,7 +38,7 @@ impl YamlNode {
     }
 }
 
-enum Content {
+enum YamlContent {
     Scalar(Rc<str>),
     List(Vec<Rc<YamlNode>>),
     Map(Vec<Pair>),
@@ -47,7 +47,7 @@ enum Content {
 #[derive(Clone)]
 struct Pair {
     name: Rc<str>,
-    key: Rc<[Rc<Segment>]>,
+    key: Rc<[Rc<KeySegment>]>,
     value: Rc<YamlNode>,
 }
 
@@ -113,7 +113,7 @@ fn read(text: &str, documents: &mut Documents) -> Result<Option<ScanError>, Pars
                 let size = 1 + value.len() / BYTES_PER_NODE;
                 let is_null = matches!(style, ScalarStyle::Plain { .. })
                     && matches!(&*value, "~" | "null" | "Null" | "NULL");
-                let content = Content::Scalar(if is_null { "".into() } else { value.into() });
+                let content = YamlContent::Scalar(if is_null { "".into() } else { value.into() });
                 nodes += size;
                 (anchor_id, YamlNode::new(content, line, size, 0))
             }
@@ -156,9 +156,9 @@ fn close(
         return Err(ParseError::too_deep(line));
     }
     let content = if is_map {
-        Content::Map(pairs(&children, errors))
+        YamlContent::Map(pairs(&children, errors))
     } else {
-        Content::List(children)
+        YamlContent::List(children)
     };
     Ok(YamlNode::new(content, line, size, depth))
 }
@@ -166,9 +166,9 @@ fn close(
 /// Spring takes any node as a key: an unquoted `[/**]`, or the inside of a template's `{{ name }}`.
 fn key_text(key: &YamlNode) -> Rc<str> {
     match &key.content {
-        Content::Scalar(text) => Rc::clone(text),
-        Content::List(items) if items.len() == 1 => format!("[{}]", key_text(&items[0])).into(),
-        Content::List(_) | Content::Map(_) => format!("[line {}]", key.line).into(),
+        YamlContent::Scalar(text) => Rc::clone(text),
+        YamlContent::List(items) if items.len() == 1 => format!("[{}]", key_text(&items[0])).into(),
+        YamlContent::List(_) | YamlContent::Map(_) => format!("[line {}]", key.line).into(),
     }
 }
 
@@ -184,7 +184,7 @@ fn pairs(children: &[Rc<YamlNode>], errors: &mut Vec<ParseError>) -> Vec<Pair> {
         }
         if &**name == "<<" {
             match &value.content {
-                Content::List(items) => bases.extend(items.iter().map(|item| (line, item))),
+                YamlContent::List(items) => bases.extend(items.iter().map(|item| (line, item))),
                 _ => bases.push((line, value)),
             }
             continue;
@@ -196,14 +196,14 @@ fn pairs(children: &[Rc<YamlNode>], errors: &mut Vec<ParseError>) -> Vec<Pair> {
         }
         own.push(Pair {
             name: Rc::clone(name),
-            key: Segment::all_of(name, line).into(),
+            key: KeySegment::all_of(name, line).into(),
             value: Rc::clone(value),
         });
     }
     // Inherited pairs go first, so that the map's own key wins even when it is spelled another way.
     let mut all = Vec::new();
     for (line, base) in bases {
-        let Content::Map(pairs) = &base.content else {
+        let YamlContent::Map(pairs) = &base.content else {
             errors.push(ParseError::new(line, "<< takes a map; name a map's anchor"));
             continue;
         };
@@ -216,8 +216,8 @@ fn pairs(children: &[Rc<YamlNode>], errors: &mut Vec<ParseError>) -> Vec<Pair> {
 
 fn add_document(root: &YamlNode, documents: &mut Documents) -> Result<(), ParseError> {
     match &root.content {
-        Content::Map(_) => flatten(root, &mut Vec::new(), documents)?,
-        Content::Scalar(text) if text.is_empty() => {}
+        YamlContent::Map(_) => flatten(root, &mut Vec::new(), documents)?,
+        YamlContent::Scalar(text) if text.is_empty() => {}
         _ => documents.errors.push(ParseError::new(
             root.line,
             "the document is not made of `key: value` lines; \
@@ -230,27 +230,27 @@ fn add_document(root: &YamlNode, documents: &mut Documents) -> Result<(), ParseE
 
 fn flatten(
     node: &YamlNode,
-    key: &mut Vec<Rc<Segment>>,
+    key: &mut Vec<Rc<KeySegment>>,
     into: &mut Documents,
 ) -> Result<(), ParseError> {
     let depth = key.len();
     match &node.content {
-        Content::Scalar(text) => into.add(key.clone(), Rc::clone(text))?,
-        Content::List(items) if !items.is_empty() => {
+        YamlContent::Scalar(text) => into.add(key.clone(), Rc::clone(text))?,
+        YamlContent::List(items) if !items.is_empty() => {
             for (index, item) in items.iter().enumerate() {
-                key.push(Segment::new(&index.to_string(), item.line));
+                key.push(KeySegment::new(&index.to_string(), item.line));
                 flatten(item, key, into)?;
                 key.truncate(depth);
             }
         }
-        Content::Map(pairs) if !pairs.is_empty() => {
+        YamlContent::Map(pairs) if !pairs.is_empty() => {
             for pair in pairs {
                 key.extend_from_slice(&pair.key);
                 flatten(&pair.value, key, into)?;
                 key.truncate(depth);
             }
         }
-        Content::List(_) | Content::Map(_) => into.add(key.clone(), "".into())?,
+        YamlContent::List(_) | YamlContent::Map(_) => into.add(key.clone(), "".into())?,
     }
     Ok(())
 }

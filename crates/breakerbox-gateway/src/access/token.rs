@@ -11,11 +11,11 @@ use crate::exchange::claims::{Claims, items};
 const MAX_BYTES: usize = 16 << 10;
 
 /// Why a token is refused. The text goes to the client, and reveals nothing of the token's contents.
-pub(super) type Reason = &'static str;
+pub(super) type TokenFault = &'static str;
 
-pub(super) const MALFORMED: Reason = "the token is malformed";
+pub(super) const MALFORMED: TokenFault = "the token is malformed";
 
-const NO_ACCESS_TOKEN: Reason = "the token is not an access token";
+const NO_ACCESS_TOKEN: TokenFault = "the token is not an access token";
 
 const OTHER_KINDS: [&str; 4] = ["refresh", "refresh_token", "offline", "logout"];
 
@@ -35,7 +35,7 @@ pub(super) struct Verified {
     expires: f64,
 }
 
-fn object(part: &str) -> Result<Map<String, Value>, Reason> {
+fn object(part: &str) -> Result<Map<String, Value>, TokenFault> {
     let json = URL_SAFE_NO_PAD.decode(part).map_err(|_| MALFORMED)?;
     serde_json::from_slice(&json).map_err(|_| MALFORMED)
 }
@@ -50,7 +50,7 @@ fn is_access_token_type(typ: &Value) -> bool {
 }
 
 impl<'a> Unverified<'a> {
-    pub(super) fn parse(token: &'a [u8], rules: &Jwt) -> Result<Self, Reason> {
+    pub(super) fn parse(token: &'a [u8], rules: &Jwt) -> Result<Self, TokenFault> {
         if token.len() > MAX_BYTES {
             return Err("the token is over the limit of 16 KB");
         }
@@ -95,7 +95,7 @@ impl<'a> Unverified<'a> {
     }
 
     /// Checks the claims only. The caller must check the signature.
-    pub(super) fn check_claims(&self, rules: &Jwt) -> Result<Verified, Reason> {
+    pub(super) fn check_claims(&self, rules: &Jwt) -> Result<Verified, TokenFault> {
         let claims = object(self.payload)?;
         // A logout token need not have a `typ`, but like every security event it has this claim (RFC 8417).
         let events = claims.get("events").and_then(Value::as_object);
@@ -132,7 +132,7 @@ impl<'a> Unverified<'a> {
 }
 
 impl Verified {
-    pub(super) fn at(&self, now: f64) -> Result<Claims, Reason> {
+    pub(super) fn at(&self, now: f64) -> Result<Claims, TokenFault> {
         if now >= self.expires {
             Err("the token has expired")
         } else if now < self.not_before {

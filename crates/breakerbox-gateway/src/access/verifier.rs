@@ -9,7 +9,7 @@ use http::{HeaderMap, StatusCode};
 use super::key::PublicKey;
 use super::key_server::{FETCH_TIMEOUT, KeyServer, MAX_BYTES};
 use super::key_set::KeySet;
-use super::token::{Reason, Unverified};
+use super::token::{TokenFault, Unverified};
 use super::token_cache::{CachedToken, TokenCache};
 use crate::config::{Jwt, KeySource};
 use crate::error::Error;
@@ -149,7 +149,7 @@ fn bearer(headers: &HeaderMap) -> Result<&[u8], Box<Failure>> {
 }
 
 /// A refusal with a `WWW-Authenticate` header, in which `parameters` follow `Bearer`.
-pub(crate) fn challenge(status: StatusCode, message: Reason, parameters: &str) -> Box<Failure> {
+pub(crate) fn challenge(status: StatusCode, message: TokenFault, parameters: &str) -> Box<Failure> {
     let mut failure = Failure::saying(FailureKind::Unauthorized, status, message);
     if let Ok(value) = format!("Bearer {parameters}").trim_end().parse() {
         failure.headers.insert(WWW_AUTHENTICATE, value);
@@ -165,7 +165,7 @@ pub(crate) fn no_token() -> Box<Failure> {
     )
 }
 
-fn invalid(reason: Reason) -> Box<Failure> {
+fn invalid(reason: TokenFault) -> Box<Failure> {
     let parameters = format!(r#"error="invalid_token", error_description="{reason}""#);
     challenge(StatusCode::UNAUTHORIZED, reason, &parameters)
 }

@@ -1,9 +1,8 @@
 //! `spring.webflux.base-path` and `server.servlet.context-path`.
 
-use breakerbox_config::source::{Node, Value};
+use breakerbox_config::source::Value;
 
 use super::regex::Regexes;
-use super::spring::{Grammar, Spring};
 use super::{PathPattern, has_dot_segment};
 
 const MAX_BYTES: usize = 256;
@@ -13,31 +12,7 @@ const MAX_BYTES: usize = 256;
 pub(crate) struct BasePath(String);
 
 impl BasePath {
-    /// The MVC and WebFlux gateways each read only their own key. A file without routes has no base path.
-    pub(crate) fn read<'a>(
-        spring: &Spring<'a>,
-        without_ignored: impl Fn(&Node<'a>) -> Node<'a>,
-    ) -> Self {
-        let keys = [
-            (Grammar::Mvc, "server.servlet", "context-path"),
-            (Grammar::WebFlux, "spring.webflux", "base-path"),
-        ];
-        let base = (keys.into_iter())
-            .filter(|(grammar, ..)| spring.has_routes(*grammar))
-            .find_map(|(_, block, key)| {
-                let block = without_ignored(&spring.global(block));
-                // YAML reads `base-path:/shop`, which lacks a space, as a string and not as a key.
-                if block.without_named_children().is_set() {
-                    block.error(format!(
-                        "takes keys; write `{key}: /PATH`, with a plain space after the colon"
-                    ));
-                }
-                block.get(key).parse(Self::parse)
-            });
-        base.unwrap_or_default()
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
         let is_plain = |c: char| !c.is_whitespace() && !"*?{}#;\\\"'".contains(c);
         if text.len() > MAX_BYTES {
             return Err(format!(

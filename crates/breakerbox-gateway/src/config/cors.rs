@@ -11,10 +11,9 @@ use breakerbox_config::source::scalar::duration;
 use breakerbox_config::source::{Node, Value};
 use http::{HeaderName, Method};
 
-use super::args::within_limit;
-use super::base_path::BasePath;
+use super::definition::within_limit;
+use super::keys::{GatewayKeys, Grammar};
 use super::regex::Regexes;
-use super::spring::{Grammar, Spring};
 use super::web::{header_name, method};
 use super::{PathPattern, Regex};
 
@@ -47,12 +46,8 @@ pub enum AnyOr<T> {
 }
 
 /// Reads the settings by path, for routes without `metadata.cors`. The first path that matches applies.
-pub(crate) fn by_path(
-    own: &Node<'_>,
-    spring: &Spring<'_>,
-    base: &BasePath,
-    regexes: &Regexes,
-) -> Vec<(PathPattern, Cors)> {
+pub(crate) fn by_path(keys: &GatewayKeys<'_>) -> Vec<(PathPattern, Cors)> {
+    let (own, regexes) = (keys.own.get("cors"), &keys.regexes);
     let mut blocks = Vec::new();
     if own.is_scalar() {
         own.reject_unknown_keys();
@@ -65,7 +60,7 @@ pub(crate) fn by_path(
         blocks.push(("/**", own.except(&keys)));
     }
     let ours = blocks.len();
-    for (_, prefix) in &spring.prefixes {
+    for (_, prefix) in &keys.prefixes {
         let global = prefix.get("globalcors");
         blocks.extend(global.get("cors-configurations").named());
         // The gateway always answers preflights, so this switch is not needed.
@@ -85,7 +80,7 @@ pub(crate) fn by_path(
             false => Grammar::WebFlux,
         };
         if let Some(cors) = Cors::read(&node, grammar, regexes) {
-            match base.both_patterns(path, regexes) {
+            match keys.base_path.both_patterns(path, regexes) {
                 Ok(paths) => by_path.extend(paths.into_iter().map(|path| (path, cors.clone()))),
                 Err(reason) => node.error(format!("the path {reason}")),
             }

@@ -10,10 +10,8 @@ use breakerbox_config::Severity;
 use breakerbox_config::source::scalar::{choice, duration};
 use breakerbox_config::source::{Node, Value};
 
-use super::args::within_limit;
-use super::base_path::BasePath;
-use super::regex::Regexes;
-use super::spring::{JWT_PREFIX, Spring};
+use super::definition::within_limit;
+use super::keys::{GatewayKeys, JWT_PREFIX};
 use super::web::pem_path;
 use super::{PathPattern, Url};
 
@@ -80,21 +78,16 @@ impl Algorithm {
     ];
 }
 
-pub(crate) fn read(
-    own: &Node<'_>,
-    spring: &Spring<'_>,
-    base: &BasePath,
-    regexes: &Regexes,
-) -> Option<Jwt> {
-    if !spring.wants_tokens {
+pub(crate) fn read(files: &GatewayKeys<'_>) -> Option<Jwt> {
+    if !files.wants_tokens {
         return None;
     }
-    let theirs = spring.global(JWT_PREFIX);
+    let (own, theirs) = (&files.own.get("jwt"), files.global(JWT_PREFIX));
     let setting = |key| match own.get(key) {
         node if node.exists() => node,
         _ => theirs.get(key),
     };
-    let errors_before = own.source().error_count();
+    let errors_before = own.error_count();
     let (set, file) = (own.get("jwk-set-uri"), own.get("public-key-location"));
     let is_own = set.is_set() || file.is_set();
     let (set, file) = match is_own {
@@ -116,7 +109,7 @@ pub(crate) fn read(
         (None, None, None) => None,
     };
     let block = if theirs.exists() { &theirs } else { own };
-    if keys.is_none() && own.source().error_count() == errors_before {
+    if keys.is_none() && own.error_count() == errors_before {
         block.error("names no keys; set issuer-uri, jwk-set-uri or public-key-location");
     }
 
@@ -165,8 +158,8 @@ pub(crate) fn read(
         ));
     }
     let public_paths = within_limit(&public, public.list(), MAX_ITEMS, "items");
-    let pattern = |path: &Value<'_>| path.parse(|text| base.both_patterns(text, regexes));
-    let public_paths = public_paths.iter().filter_map(pattern).flatten().collect();
+    let patterns = |text: &str| files.base_path.both_patterns(text, &files.regexes);
+    let public_paths = public_paths.iter().filter_map(|it| it.parse(patterns));
     let clock_skew = own.get("clock-skew").duration(clock_skew);
     own.reject_unknown_keys();
     Some(Jwt {
@@ -175,13 +168,13 @@ pub(crate) fn read(
         audiences: audiences.iter().map(|it| it.text().to_owned()).collect(),
         algorithms,
         clock_skew: clock_skew.unwrap_or(CLOCK_SKEW),
-        public_paths,
+        public_paths: public_paths.flatten().collect(),
     })
 }
 
 /// Reads a key that restricts tokens. A blank value is an error, because more tokens would be accepted.
 fn restriction<'a>(node: &Node<'a>, read: impl Fn(&Node<'a>) -> Vec<Value<'a>>) -> Vec<Value<'a>> {
-    let Some(values) = node.source().unless_errors(|| Some(read(node))) else {
+    let Some(values) = node.unless_errors(|| read(node)) else {
         return Vec::new();
     };
     if values.is_empty() && node.exists() {

@@ -99,7 +99,7 @@ impl Glob {
 }
 
 #[derive(Clone, Debug)]
-pub enum Segment {
+pub enum PathSegment {
     /// The text is percent-decoded.
     Literal(String),
     /// `*`
@@ -109,7 +109,7 @@ pub enum Segment {
     Glob(Glob),
 }
 
-impl Segment {
+impl PathSegment {
     fn parse(text: &str, regexes: &Regexes) -> Result<Self, String> {
         let braced = text
             .strip_prefix('{')
@@ -142,7 +142,7 @@ pub enum PathEnd {
 #[derive(Clone, Debug)]
 pub struct PathPattern {
     source: String,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<PathSegment>,
     pub ending: PathEnd,
 }
 
@@ -165,7 +165,9 @@ impl PathPattern {
         if let PathEnd::Rest(_) = ending {
             texts.pop();
         }
-        let segments = texts.into_iter().map(|text| Segment::parse(text, regexes));
+        let segments = texts
+            .into_iter()
+            .map(|text| PathSegment::parse(text, regexes));
         Ok(Self {
             source: source.to_owned(),
             segments: segments.collect::<Result<_, _>>()?,
@@ -177,9 +179,9 @@ impl PathPattern {
         let mut names = Vec::new();
         for segment in &self.segments {
             match segment {
-                Segment::Variable(name) => names.push(&**name),
-                Segment::Glob(glob) => names.extend(glob.names()),
-                Segment::Literal(_) | Segment::Any => {}
+                PathSegment::Variable(name) => names.push(&**name),
+                PathSegment::Glob(glob) => names.extend(glob.names()),
+                PathSegment::Literal(_) | PathSegment::Any => {}
             }
         }
         if let PathEnd::Rest(Some(name)) = &self.ending {

@@ -1,16 +1,17 @@
-//! The settings that apply to the whole gateway, and a route's timeouts.
+//! The traffic port: its address, its TLS, its limits, and the proxies that it trusts.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use breakerbox::internals::describe::Fields;
-use breakerbox::{Settings, fields};
-use http::HeaderValue;
-use http::uri::PathAndQuery;
+use breakerbox_config::source::Node;
+use breakerbox_config::source::scalar::{boolean, choice, whole};
 use ipnet::IpNet;
 
-use super::{Regex, Secret};
+use super::keys::{GatewayKeys, either};
+use super::regex::Regex;
+use super::web::{network, pem_path, size, socket_address, timeout, timeout_or_zero};
 
 /// The certificate that the traffic port presents.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,47 +28,6 @@ pub struct Tls {
 pub enum TlsVersion {
     V1_2,
     V1_3,
-}
-
-/// How the gateway connects to upstreams.
-#[derive(Clone, Debug)]
-pub struct Upstream {
-    /// PEM files with certificate authorities to trust besides the system's.
-    pub ca_certificates: Vec<PathBuf>,
-    /// Whether `https` upstreams are offered HTTP/2.
-    pub http2: bool,
-    /// How long an unused connection is kept.
-    pub idle_timeout: Duration,
-    /// The settings of each instance's breaker, in a service with several instances.
-    pub instance_breaker: Settings,
-    /// How often host names are resolved.
-    pub dns_refresh: Duration,
-}
-
-/// A `GET` that each instance of a service must answer with a 2xx or a 3xx.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HealthCheck {
-    pub path: PathAndQuery,
-    /// The port to check, or `None` for the instance's port.
-    pub port: Option<u16>,
-    /// The `Host` header, or `None` for the instance's address.
-    pub host: Option<HeaderValue>,
-    /// The time from the end of one check to the start of the next.
-    pub interval: Duration,
-    pub timeout: Duration,
-}
-
-impl HealthCheck {
-    /// The query is left out, since it may hold a secret.
-    pub(crate) fn describe(&self) -> Fields {
-        fields![
-            "path": self.path.path(),
-            "port": self.port,
-            "host": self.host.as_ref().and_then(|it| it.to_str().ok()),
-            "interval_ms": self.interval,
-            "timeout_ms": self.timeout,
-        ]
-    }
 }
 
 /// The limits on each client, and on all clients together.
@@ -106,32 +66,6 @@ impl Default for Limits {
     }
 }
 
-/// The admin port.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Admin {
-    /// The address must be on loopback unless there is a `token`.
-    pub listen: SocketAddr,
-    /// The bearer token for reading and for controlling breakers. It is never empty.
-    pub token: Option<Secret>,
-    /// A bearer token for reading only, which requires `token`.
-    pub read_only_token: Option<Secret>,
-}
-
-/// The store through which gateways share breaker state and rate limits.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fleet {
-    /// The store's URL, which may hold a password.
-    pub url: Secret,
-    /// Keeps this fleet's keys apart from those of others.
-    pub namespace: String,
-    /// More than this share of the nodes must open a breaker for the rest to follow; in (0, 1].
-    pub quorum: f64,
-    /// How long a request waits for the store to decide on its rate limit.
-    pub rate_limit_timeout: Duration,
-    /// PEM files with certificate authorities to trust for the store.
-    pub ca_certificates: Vec<PathBuf>,
-}
-
 /// The peers whose `Forwarded` and `X-Forwarded-*` headers are believed; none by default.
 #[derive(Clone, Debug, Default)]
 pub struct TrustedProxies {
@@ -140,22 +74,121 @@ pub struct TrustedProxies {
     pub pattern: Option<Regex>,
 }
 
-/// The time limits of a route.
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    /// Time for one attempt to bring response headers; `None` for no limit.
-    pub response: Option<Duration>,
-    /// Whether `response` is the default, which a gRPC call's own deadline then replaces.
-    pub response_is_default: bool,
-    /// Time to connect to one address.
-    pub connect: Duration,
-    /// The longest pause in a reply's body. If this is `None`, a body of known length may pause for
-    /// `response`, and any other body without limit.
-    pub body_idle: Option<Duration>,
+const HEADER_SIZES: RangeInclusive<usize> = 8 << 10..=16 << 20;
+
+pub(crate) fn listen(keys: &GatewayKeys<'_>) -> SocketAddr {
+    let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
+    let listen = keys.own.get("listen");
+    if listen.is_set() {
+        return listen.parse(socket_address).unwrap_or(default);
+    }
+    let ip = keys.global("server.address").parse(|text| match text {
+        "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+        _ => text
+            .parse::<IpAddr>()
+            .map_err(|_| "is not an IP address; write one, or set breakerbox.listen".into()),
+    });
+    match (ip, keys.global("server.port").parse(whole(0, u16::MAX))) {
+        (None, None) => default,
+        (ip, port) => SocketAddr::new(
+            ip.unwrap_or(Ipv6Addr::UNSPECIFIED.into()),
+            port.unwrap_or(8080),
+        ),
+    }
 }
 
-impl Timeouts {
-    /// The defaults of routes in breakerbox's own schema.
-    pub(crate) const DEFAULT_RESPONSE: Duration = Duration::from_secs(30);
-    pub(crate) const DEFAULT_CONNECT: Duration = Duration::from_secs(5);
+pub(crate) fn tls(keys: &GatewayKeys<'_>) -> Option<Tls> {
+    let own = &keys.own.get("tls");
+    let ssl = keys.global("server.ssl");
+    let (block, key) = if own.is_set() {
+        own.accept(&["certificate", "key"]);
+        own.reject_unknown_keys();
+        (own, "key")
+    } else if ssl.is_set() && ssl.get("enabled").parse(boolean) != Some(false) {
+        (&ssl, "certificate-private-key")
+    } else {
+        return None;
+    };
+    let files = [block.get("certificate"), block.get(key)];
+    if !files.iter().all(Node::is_set) {
+        block.error(
+            "TLS needs two PEM files, and reads no key store; set breakerbox.tls.certificate and \
+             breakerbox.tls.key",
+        );
+    }
+    let [certificate, key] = files.map(|file| pem_path(file.value()?));
+    Some(Tls {
+        certificate: certificate?,
+        key: key?,
+        versions: tls_versions(&ssl.get("enabled-protocols")),
+    })
+}
+
+/// Older versions may be listed, but are never offered. Leaving them out can only refuse more clients.
+fn tls_versions(list: &Node<'_>) -> Vec<TlsVersion> {
+    let names = [
+        ("TLSv1.3", Some(TlsVersion::V1_3)),
+        ("TLSv1.2", Some(TlsVersion::V1_2)),
+        ("TLSv1.1", None),
+        ("TLSv1", None),
+        ("SSLv3", None),
+    ];
+    let listed = list.list();
+    let known = listed.iter().filter_map(|name| name.parse(choice(&names)));
+    let versions: Vec<_> = known.flatten().collect();
+    if !versions.is_empty() {
+        return versions;
+    }
+    if !listed.is_empty() {
+        list.error("has no version that is served; add TLSv1.2 or TLSv1.3");
+    }
+    vec![TlsVersion::V1_3, TlsVersion::V1_2]
+}
+
+pub(crate) fn limits(keys: &GatewayKeys<'_>) -> Limits {
+    let own = keys.own.get("limits");
+    let bytes = |text: &str| {
+        usize::try_from(size(text)?)
+            .map_err(|_| "is more than this machine can address; lower it".to_owned())
+    };
+    let header_bytes = |text: &str| match bytes(text)? {
+        size if HEADER_SIZES.contains(&size) => Ok(size),
+        _ => Err("is not allowed; write a size from 8KB to 16MB".into()),
+    };
+    let spring_header_size = either(
+        keys.global("server.max-http-request-header-size"),
+        keys.global("server.max-http-header-size"),
+    );
+    let clamped = |size: usize| size.clamp(*HEADER_SIZES.start(), *HEADER_SIZES.end());
+    let header_size = own.get("header-size").parse(header_bytes);
+    let header_size = header_size.or_else(|| spring_header_size.parse(bytes).map(clamped));
+    let setting = |key, springs| either(own.get(key), keys.global(springs));
+    let idle = setting("idle-timeout", "server.netty.idle-timeout").parse(timeout);
+    let drain = setting(
+        "drain-timeout",
+        "spring.lifecycle.timeout-per-shutdown-phase",
+    )
+    .parse(timeout_or_zero);
+    let mut limits = Limits::default();
+    limits.header_size = header_size.unwrap_or(limits.header_size);
+    limits.idle_timeout = idle.unwrap_or(limits.idle_timeout);
+    limits.drain_timeout = drain.unwrap_or(limits.drain_timeout);
+    own.update("connections", &mut limits.connections, whole(1, 10_000_000));
+    own.update("header-timeout", &mut limits.header_timeout, timeout);
+    own.update("body-timeout", &mut limits.body_timeout, timeout);
+    own.update("replay-per-request", &mut limits.replay_per_request, bytes);
+    own.update("replay-total", &mut limits.replay_total, bytes);
+    own.reject_unknown_keys();
+    limits
+}
+
+pub(crate) fn trusted_proxies(keys: &GatewayKeys<'_>) -> TrustedProxies {
+    let listed = keys.own.get("trusted-proxies");
+    let pattern = keys.spring("trusted-proxies");
+    let pattern =
+        (!listed.exists()).then(|| pattern.parse(|java| keys.regexes.compile_whole(java)));
+    TrustedProxies {
+        networks: listed.parse_each(network),
+        pattern: pattern.flatten(),
+    }
 }

@@ -11,14 +11,14 @@ use percent_encoding::{
 };
 
 /// Everything but RFC 3986's unreserved characters.
-pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
 
 /// The characters that must be encoded in a path. `%` is not listed, so encoded text stays as it is.
-pub const NOT_IN_PATH: &AsciiSet = &CONTROLS
+pub(crate) const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
     .add(b'#')
@@ -65,7 +65,7 @@ fn split_template(template: &str) -> Vec<TemplatePart> {
     parts
 }
 
-fn variable_names(parts: &[TemplatePart]) -> impl Iterator<Item = &str> {
+pub(crate) fn variable_names(parts: &[TemplatePart]) -> impl Iterator<Item = &str> {
     parts.iter().filter_map(|part| match part {
         TemplatePart::Variable(name) => Some(name.as_str()),
         TemplatePart::Text(_) => None,
@@ -106,10 +106,6 @@ impl PathTemplate {
             }
         }
         Ok(Self { parts })
-    }
-
-    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        variable_names(&self.parts)
     }
 }
 
@@ -168,9 +164,5 @@ impl ValueTemplate {
         let parts = split_template(template);
         let constant = variable_names(&parts).next().is_none().then_some(value);
         Ok(Self { parts, constant })
-    }
-
-    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        variable_names(&self.parts)
     }
 }

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use breakerbox::internals::describe::Field;
-use breakerbox_config::source::scalar::{choice, positive_duration};
+use breakerbox_config::source::scalar::{choice, duration, positive_duration};
 use breakerbox_config::source::{Node, Value, nearest, same_name};
 use http::{HeaderName, Method, StatusCode};
 use ipnet::IpNet;
 
-use super::args::Args;
+use super::definition::Definition;
 
 pub(crate) const SERVER_ERRORS: Range<u16> = 500..600;
 
@@ -104,7 +104,7 @@ pub(crate) fn method(text: &str) -> Result<Method, String> {
 }
 
 /// Reads the argument `methods`.
-pub(crate) fn methods(args: &Args<'_, '_>, default: &[Method]) -> Vec<Method> {
+pub(crate) fn methods(args: &Definition<'_>, default: &[Method]) -> Vec<Method> {
     let methods = args.parse_each("methods", method);
     (methods.filter(|methods| !methods.is_empty())).unwrap_or_else(|| default.to_vec())
 }
@@ -189,17 +189,16 @@ pub(crate) fn pem_paths(list: &Node<'_>) -> Vec<PathBuf> {
     list.list().into_iter().filter_map(pem_path).collect()
 }
 
-/// A timeout that is short enough to add to an `Instant` without overflow.
+/// A time above zero that is short enough to add to an `Instant` without overflow.
 pub(crate) fn timeout(text: &str) -> Result<Duration, String> {
-    bounded(positive_duration(text)?)
+    positive_duration(text).and(timeout_or_zero(text))
 }
 
-pub(crate) fn bounded(duration: Duration) -> Result<Duration, String> {
+pub(crate) fn timeout_or_zero(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-    if duration > YEAR {
-        Err("is more than the limit of 365 days; shorten it".into())
-    } else {
-        Ok(duration)
+    match duration(text)? {
+        time if time <= YEAR => Ok(time),
+        _ => Err("is more than the limit of 365 days; shorten it".into()),
     }
 }
 

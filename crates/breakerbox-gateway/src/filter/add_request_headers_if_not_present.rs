@@ -18,21 +18,22 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
 const ADVICE: &str = "write NAME:VALUE with no space, or under args.keyValues a list of `key:` and \
                     `value:`, where values may also hold commas";
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let items = args.named("keyValues").items();
     let pairs: Vec<_> = match items.iter().all(Node::is_scalar) {
         true => args.gathered("keyValues").into_iter().map(split).collect(),
         false => items.iter().map(key_and_value).collect(),
     };
     if !(1..=MAX_VALUES).contains(&pairs.len()) {
-        (args.node()).error(format!("takes from 1 to {MAX_VALUES} headers; {ADVICE}"));
+        args.node
+            .error(format!("takes from 1 to {MAX_VALUES} headers; {ADVICE}"));
         return None;
     }
     // Each name is listed once, with all its values.
     let mut headers: Vec<(HeaderName, Vec<_>)> = Vec::new();
     for (name, value) in pairs.into_iter().flatten() {
         let name = name.parse(settable_header_name)?;
-        let value = reader.template(value, args.node())?;
+        let value = reader.template(value, &args.node)?;
         match headers.iter_mut().find(|(known, _)| *known == name) {
             Some((_, values)) => values.push(value),
             None => headers.push((name, vec![value])),

@@ -3,7 +3,7 @@
 use breakerbox_config::source::Node;
 
 use super::circuit_breaker::{add_adaptive_limit, bulkhead_name};
-use super::definition::{Filter, Role};
+use super::configured::{Filter, Role};
 use super::reader::Reader;
 use super::retry::fit_to_breakers;
 
@@ -21,7 +21,7 @@ pub(crate) struct ListedFilter<'a> {
     pub(crate) node: &'a Node<'a>,
 }
 
-pub(crate) fn arrange(listed: Vec<ListedFilter<'_>>, reader: &Reader<'_, '_>) -> Vec<Filter> {
+pub(crate) fn arrange(listed: Vec<ListedFilter<'_>>, reader: &Reader<'_>) -> Vec<Filter> {
     // Priorities go first. The last priority wins, so a route's own must follow a default priority.
     let sets_priority = |it: &ListedFilter<'_>| it.filter.role == Role::SetsPriority;
     let (mut priorities, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(sets_priority);

@@ -26,10 +26,10 @@ pub(super) struct BulkheadSpec {
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Bulkhead", &["maxConcurrent", "maxWait"], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let name = match args.value("name") {
         Some(name) => name.text().to_owned(),
-        None => reader.route.get().id.clone(),
+        None => reader.route.id.clone(),
     };
     let pipeline = reader.dialects.pipelines.get(&name);
     let declared = pipeline.and_then(|pipeline| pipeline.bulkhead.as_ref());
@@ -58,11 +58,11 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     };
     if *reader.bulkheads.entry(name.clone()).or_insert(limits) != limits {
         let (name, advice) = (shorten(&name), "make them equal, or give it another name");
-        (args.node()).error(format!(
+        args.node.error(format!(
             "the bulkhead \"{name}\" has other limits elsewhere; {advice}"
         ));
     }
-    accepted(limits.builder().build(), args.node())?;
+    accepted(limits.builder().build(), &args.node)?;
     let spec = BulkheadSpec { name, limits };
     Some(Filter::wrap(Role::GuardsUpstream, spec))
 }
@@ -116,7 +116,9 @@ impl SlotLimit {
         route: &mut StartingRoute<'_, '_>,
     ) -> Self {
         let slots = limits.builder().build().expect("the limits were checked");
-        let slots = route.handover.share((kind, name), slots, Bulkhead::take_over_slots);
+        let slots = route
+            .handover
+            .share((kind, name), slots, Bulkhead::take_over_slots);
         let slots = route.handover.keep_totals(name, slots);
         if let Some(timeout) = timeout.filter(|timeout| *timeout < LONG_TIMEOUT) {
             slots.set_timeout(timeout);

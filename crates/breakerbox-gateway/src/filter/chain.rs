@@ -12,7 +12,6 @@ use super::variables::Variables;
 use crate::exchange::{
     Answer, Exchange, Failure, FailureKind, Reply, Request, within, within_timeout,
 };
-
 use crate::metrics::{Counters, RouteMetrics};
 use crate::throttle::Throttle;
 use crate::upstream::{Pools, Service};

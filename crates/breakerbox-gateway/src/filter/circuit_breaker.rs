@@ -4,9 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Mode, Outcome, Timeout, Verdict};
-
 use breakerbox_config::pipeline::BulkheadConfig;
 use breakerbox_config::source::scalar::{boolean, or_off, positive_duration, spell};
 use breakerbox_config::source::{Node, shorten};
@@ -16,9 +14,9 @@ use http::{HeaderMap, StatusCode};
 
 use super::bulkhead::{BulkheadSpec, SlotLimit, refusal};
 use super::chain::FallbackCause;
-use super::forward::Destination;
+use super::forward::ForwardDestination;
 use super::prelude::*;
-use crate::config::spring::Grammar;
+use crate::config::keys::Grammar;
 use crate::config::template::{PathTemplate, forward_path};
 use crate::config::web::{StatusSet, status};
 use crate::exchange::{Admitted, Ending, RequestBody, within_timeout};
@@ -56,7 +54,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("Hystrix", &["name"], read_hystrix),
 ];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let is_own = reader.grammar == Grammar::Own;
     let is_mvc = reader.grammar == Grammar::Mvc;
     let mvc_id = is_mvc.then(|| args.value("id")).flatten();
@@ -67,9 +65,9 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             }
             name.text().to_owned()
         }
-        None => reader.route.get().id.clone(),
+        None => reader.route.id.clone(),
     };
-    reader.declare_breaker(&name, args.node(), |dialects| match is_own {
+    reader.declare_breaker(&name, &args.node, |dialects| match is_own {
         true => dialects.own_breaker(),
         false => dialects.resilience4j.breaker(&name),
     });
@@ -77,27 +75,27 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     // breakerbox's own routes have no default time limit. Their response timeout ends each attempt,
     // which leaves time for a retry.
     let timeout = args.parse("timeout", or_off(positive_duration));
-    let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, args.node(), reader)));
+    let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, &args.node, reader)));
     let mvc_path = is_mvc.then(|| args.parse("fallbackPath", PathTemplate::parse));
     let mut filter = read_shared(name, timeout.flatten(), args);
     filter.replaces_replies |= is_own;
     filter.fallback = filter.fallback.or(mvc_path.flatten());
     filter.resume_without_error = args.parse("resumeWithoutError", boolean) == Some(true);
-    Some(fit_to_route(filter, args.node(), reader))
+    Some(fit_to_route(filter, &args.node, reader))
 }
 
-fn read_hystrix(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read_hystrix(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let mut filter = read_shared(String::new(), None, args);
     let name = args.required("name")?.text().to_owned();
-    reader.declare_breaker(&name, args.node(), |it| it.hystrix.breaker(&name));
+    reader.declare_breaker(&name, &args.node, |it| it.hystrix.breaker(&name));
     let hystrix = &reader.dialects.hystrix;
     filter.max_concurrent = Some(hystrix.semaphore(&name));
     (filter.timeout, filter.breaker) = (hystrix.timeout(&name), name);
-    Some(fit_to_route(filter, args.node(), reader))
+    Some(fit_to_route(filter, &args.node, reader))
 }
 
 /// Reads the arguments that both filters have.
-fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) -> BreakerSpec {
+fn read_shared(breaker: String, timeout: Option<Duration>, args: &Definition<'_>) -> BreakerSpec {
     let listed = args.parse_each("statusCodes", |text| Ok(status(text)?.as_u16()));
     BreakerSpec {
         breaker,
@@ -105,17 +103,16 @@ fn read_shared(breaker: String, timeout: Option<Duration>, args: &Args<'_, '_>) 
         replaces_replies: listed.is_some(),
         listed_statuses: listed.map(|it| StatusSet(it.into_iter().collect())),
         fallback: args.value("fallbackUri").and_then(|it| forward_path(&it)),
-
         cancel_on_disconnect: args.parse("cancelOnDisconnect", boolean).unwrap_or(false),
         isolates_endpoints: args.parse("isolateEndpoints", boolean).unwrap_or(true),
         ..BreakerSpec::default()
     }
 }
 
-fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Option<Duration> {
-    let is_on = reader.spring.has_time_limiter(name);
+fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_>) -> Option<Duration> {
+    let is_on = reader.keys.has_time_limiter(name);
     let limit = is_on.then(|| reader.dialects.resilience4j.time_limit(name))?;
-    let response_timeout = reader.route.get().response_timeout;
+    let response_timeout = reader.route.response_timeout;
     if let Some(response_timeout) = response_timeout.filter(|timeout| limit < *timeout) {
         node.warn(format!(
             "the time limiter ({}) ends calls before the route's response-timeout ({}); \
@@ -129,12 +126,12 @@ fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Optio
 }
 
 /// Checks the filter against the route's other settings, and against other routes.
-fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_, '_>) -> Filter {
+fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_>) -> Filter {
     if let Some(path) = &filter.fallback {
         let effect = "failures are answered as if there were no fallback";
         reader.note_forward(path, node, effect);
     }
-    let route = reader.route.get();
+    let route = &reader.route;
     let call = filter.timeout.into_iter().chain(route.response_timeout);
     (reader.dialects).check_half_open_timeout(&filter.breaker, call.min(), node);
     if let Some(upstream) = &route.upstream {
@@ -154,7 +151,7 @@ fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_, '_
 
 /// Gives a route's adaptive limit to its innermost breaker, since only together can they tell
 /// overload from an outage. A route without a bulkhead gets a limit for an adaptive breaker.
-pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_, '_>) {
+pub(super) fn add_adaptive_limit(filters: &mut Vec<Filter>, reader: &Reader<'_>) {
     let has_bulkhead = filters.iter().any(|filter| {
         filter.spec::<BulkheadSpec>().is_some()
             || filter
@@ -236,7 +233,8 @@ impl WrapSpec for BreakerSpec {
         let breaker = route.handover.registry.get(name);
         let semaphore = self.max_concurrent.map(|calls| {
             let slots = Bulkhead::new(calls).expect("a semaphore has at least one slot");
-            let slots = (route.handover).share(("semaphore", name), slots, Bulkhead::take_over_slots);
+            let slots =
+                (route.handover).share(("semaphore", name), slots, Bulkhead::take_over_slots);
             route.handover.keep_totals(name, slots)
         });
         let timeout = route.handover.timeout(name, self.timeout);
@@ -326,7 +324,7 @@ impl CircuitBreaker {
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
         let slot = match &self.limit {
-            Some(limit) => match limit.slots.free_slot( request.claim()) {
+            Some(limit) => match limit.slots.free_slot(request.claim()) {
                 None if !only_watches() => Some(limit.acquire(request.claim(), context).await?),
                 slot => slot,
             },
@@ -367,7 +365,7 @@ impl CircuitBreaker {
         path: &PathTemplate,
         context: &Context<'_>,
     ) -> Answer {
-        let destination = Destination::find(path, &request, context);
+        let destination = ForwardDestination::find(path, &request, context);
         let Some(destination) =
             destination.filter(|to| !to.reads_body() || request.body.can_be_resent())
         else {
@@ -417,7 +415,7 @@ fn fallback_request(request: &Request, path: &PathTemplate, context: &Context<'_
     let mut spare = Box::new(request.clone());
     spare.is_fallback = true;
     if !spare.body.is_empty()
-        && !Destination::find(path, request, context).is_some_and(|to| to.reads_body())
+        && !ForwardDestination::find(path, request, context).is_some_and(|to| to.reads_body())
     {
         spare.body = RequestBody::default();
     }

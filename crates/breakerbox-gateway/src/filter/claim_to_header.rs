@@ -8,7 +8,7 @@ use crate::config::web::identity_header_name;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("ClaimToHeader", &["claim", "header"], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     check_tokens(args, reader);
     args.forbid_extra_arguments();
     let name = args.required("claim")?.text().to_owned();

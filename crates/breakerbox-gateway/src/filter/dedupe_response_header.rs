@@ -18,7 +18,7 @@ enum Retain {
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("DedupeResponseHeader", &["name", "strategy"], read)];
 
-fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, _: &mut Reader<'_>) -> Option<Filter> {
     let strategies = [
         ("RETAIN_FIRST", Retain::First),
         ("RETAIN_LAST", Retain::Last),

@@ -10,12 +10,12 @@ use crate::exchange::{Answer, Ending, Failure, FailureKind, Request};
 const MAX_ROUTES: usize = 8;
 
 /// A `forward:` path with what serves it.
-pub(super) struct Destination<'a> {
+pub(super) struct ForwardDestination<'a> {
     path: String,
     found: ForwardMatch<'a>,
 }
 
-impl<'a> Destination<'a> {
+impl<'a> ForwardDestination<'a> {
     /// Skips the routes that the request has already passed through, which prevents loops.
     pub(super) fn find(path: &PathTemplate, request: &Request, from: &Context<'a>) -> Option<Self> {
         let path = from.variables.path(path).ok()?.into_owned();
@@ -75,7 +75,7 @@ impl Wrap for ForwardTarget {
     fn call<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> AnswerFuture<'a> {
         let from = next.context;
         Box::pin(async move {
-            let destination = Destination::find(&self.0, &request, from);
+            let destination = ForwardDestination::find(&self.0, &request, from);
             let destination = destination.ok_or_else(Failure::no_route)?;
             destination.answer(request, from, from.cause).await
         })

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use breakerbox::Timeout;
-
 use breakerbox_tower::HttpClassifier;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, UPGRADE};
@@ -35,7 +34,7 @@ struct AuthSpec {
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("ForwardAuth", &["uri", "responseHeaders"], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let headers = args.restricting_list("responseHeaders");
     let (name, timeout) = (args.value("name"), args.parse("timeout", web::timeout));
     let url = args.required("uri")?.parse(Url::parse)?;
@@ -43,7 +42,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         Some(name) => name.text().to_owned(),
         None => format!("auth@{}:{}", url.address.authority.host(), url.address.port),
     };
-    reader.declare_breaker(&breaker, args.node(), |it| it.own_breaker());
+    reader.declare_breaker(&breaker, &args.node, |it| it.own_breaker());
     let names = headers?
         .into_iter()
         .filter_map(|it| it.parse(identity_header_name));

@@ -30,7 +30,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |a
     let delay = args.required("delay")?.parse(positive_duration)?;
     let hedge = breakerbox::Hedge::builder(delay).backups(backups);
     let filter = HedgeFilter {
-        hedge: accepted(hedge.build(), args.node())?,
+        hedge: accepted(hedge.build(), &args.node)?,
         methods,
         classifier: HttpClassifier::new(),
         timer: TokioTimer::new(),

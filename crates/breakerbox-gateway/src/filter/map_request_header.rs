@@ -15,10 +15,10 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     read,
 )];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let (from, to) = (args.required("fromHeader"), args.required("toHeader"));
     let (from, to) = (from?.parse(header_name)?, to?.parse(settable_header_name)?);
-    reader.check_arrives(&from, args.node());
+    reader.check_arrives(&from, &args.node);
     let settings = fields!["from": from.as_str(), "to": to.as_str()];
     let edit = move |request: &mut Request, _: &Context<'_>| {
         let values = Vec::from_iter(request.headers.get_all(&from).iter().cloned());

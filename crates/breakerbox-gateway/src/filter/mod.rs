@@ -2,7 +2,7 @@
 
 mod arrange;
 mod chain;
-mod definition;
+mod configured;
 mod fixed_reply;
 mod forward;
 mod handover;
@@ -13,7 +13,7 @@ mod variables;
 
 pub(crate) use arrange::{FilterOrigin, ListedFilter, arrange};
 pub(crate) use chain::{Chain, Context, ForwardMatch, Resolve};
-pub use definition::Filter;
+pub use configured::Filter;
 
 pub use fixed_reply::Fallback;
 pub(crate) use fixed_reply::NoOp;

@@ -2,14 +2,14 @@
 
 use super::prelude::*;
 use crate::config::PathTemplate;
-use crate::config::spring::Grammar;
+use crate::config::keys::Grammar;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("PrefixPath", &["prefix"], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     // An empty prefix, as a placeholder often gives, changes nothing.
     let is_written = args.named("prefix").exists()
-        || (args.node().is_scalar() && args.node().unresolved_texts().any(|it| it.contains('=')));
+        || (args.node.is_scalar() && args.node.unresolved_texts().any(|it| it.contains('=')));
     let prefix = match is_written && args.value("prefix").is_none() {
         true => PathTemplate::parse("").ok()?,
         false => reader.path(args, "prefix")?,

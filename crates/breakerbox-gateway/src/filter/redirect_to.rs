@@ -16,7 +16,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     read,
 )];
 
-fn read(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, _: &mut Reader<'_>) -> Option<Filter> {
     let keeps_query = args.parse("includeRequestParams", |text| {
         boolean(text).map_err(|_| {
             "is taken as `includeRequestParams`, which is true or false; \

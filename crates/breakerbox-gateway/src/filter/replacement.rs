@@ -4,7 +4,7 @@ use std::ops::{Index, Range};
 
 use crate::config::Regex;
 
-pub(super) enum Piece {
+pub(super) enum ReplacementPart {
     /// The text is percent-encoded if it is for a path.
     Text(String),
     /// The number of a group.
@@ -15,7 +15,7 @@ pub(super) enum Piece {
 /// returns `None`. `T` is `str` or `[u8]`.
 pub(super) fn replace_all<T>(
     regex: &Regex,
-    pieces: &[Piece],
+    pieces: &[ReplacementPart],
     text: &T,
     mut write: impl FnMut(&T) -> Option<()>,
 ) -> Option<()>
@@ -29,8 +29,10 @@ where
         write(&text[done..found.start()])?;
         for piece in pieces {
             write(match piece {
-                Piece::Text(text) => text.as_str().as_ref(),
-                Piece::Group(group) => &text[groups.get_group(*group).map_or(0..0, Into::into)],
+                ReplacementPart::Text(text) => text.as_str().as_ref(),
+                ReplacementPart::Group(group) => {
+                    &text[groups.get_group(*group).map_or(0..0, Into::into)]
+                }
             })?;
         }
         done = found.end();
@@ -39,7 +41,7 @@ where
 }
 
 /// Parses a replacement, with Java's `$1`, `${name}` and `\$`, and Spring's `$\{name}`.
-pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
+pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<ReplacementPart>, String> {
     let java = java.replace("$\\", "$");
     let (mut pieces, mut text, mut chars) = (Vec::new(), String::new(), java.chars());
     while let Some(mut c) = chars.next() {
@@ -48,7 +50,7 @@ pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
                 "has a $ that names no group of the expression; \
                  capture with (?<name>...) and refer to it as $\\{name}",
             )?;
-            pieces.extend([Piece::Text(std::mem::take(&mut text)), group]);
+            pieces.extend([ReplacementPart::Text(std::mem::take(&mut text)), group]);
             chars = rest.chars();
             continue;
         }
@@ -57,12 +59,12 @@ pub(super) fn pieces(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
         }
         text.push(c);
     }
-    pieces.push(Piece::Text(text));
+    pieces.push(ReplacementPart::Text(text));
     Ok(pieces)
 }
 
 /// Splits the text after a `$` into the group that it names and the rest.
-fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(Piece, &'a str)> {
+fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(ReplacementPart, &'a str)> {
     let number = |group: &str| match group.parse::<usize>() {
         Ok(number) => (number < regex.group_info().all_group_len()).then_some(number),
         Err(_) => regex.group_number(group),
@@ -72,5 +74,5 @@ fn split_group<'a>(text: &'a str, regex: &Regex) -> Option<(Piece, &'a str)> {
     // Java reads as many digits as still name a group.
     let numbered = (1..=digits).rev().map(|length| text.split_at(length));
     (braced.into_iter().chain(numbered))
-        .find_map(|(group, rest)| Some((Piece::Group(number(group)?), rest)))
+        .find_map(|(group, rest)| Some((ReplacementPart::Group(number(group)?), rest)))
 }

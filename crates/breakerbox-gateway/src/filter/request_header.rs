@@ -4,7 +4,7 @@ use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
 use super::prelude::*;
-use crate::config::ValueTemplate;
+use crate::config::template::ValueTemplate;
 use crate::config::web::{header_name, is_host, settable_header_name};
 use crate::exchange::forwarded;
 use crate::exchange::request_id::X_REQUEST_ID;
@@ -26,7 +26,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
     }),
     Syntax("SetRequestHostHeader", &["host"], |args, reader| {
         let value = args.required("host")?;
-        let template = reader.template(value.clone(), args.node())?;
+        let template = reader.template(value.clone(), &args.node)?;
         if template.constant.is_some() {
             value.parse(host)?;
         }
@@ -77,14 +77,14 @@ fn filter(name: HeaderName, change: RequestChange) -> Filter {
 }
 
 pub(super) fn name_and_value(
-    args: &Args<'_, '_>,
-    reader: &mut Reader<'_, '_>,
+    args: &Definition<'_>,
+    reader: &mut Reader<'_>,
 ) -> Option<(HeaderName, ValueTemplate)> {
     let name = args.required("name")?.secret_if_joined();
     name.parse(settable_header_name).zip(reader.value(args))
 }
 
-pub(super) fn name_to_remove(args: &Args<'_, '_>) -> Option<HeaderName> {
+pub(super) fn name_to_remove(args: &Definition<'_>) -> Option<HeaderName> {
     args.forbid_extra_arguments();
     args.required("name")?.parse(header_name)
 }

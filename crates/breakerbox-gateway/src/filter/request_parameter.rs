@@ -6,7 +6,7 @@ use percent_encoding::utf8_percent_encode;
 
 use super::prelude::*;
 use super::variables::encode_once;
-use crate::config::RESERVED;
+use crate::config::template::RESERVED;
 use crate::exchange::path::parameter_value;
 
 pub(super) const SYNTAX: &[Syntax] = &[
@@ -18,7 +18,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RewriteRequestParameter", &["name", "replacement"], rewrite),
 ];
 
-fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn add(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let (name, value) = (args.required("name"), reader.value(args));
     let (name, value) = (encode_once([name?.text()]), value?);
     let settings = fields!["name": &*name];
@@ -33,7 +33,7 @@ fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::edit(Role::Other, settings, edit))
 }
 
-fn rewrite(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+fn rewrite(args: &Definition<'_>, _: &mut Reader<'_>) -> Option<Filter> {
     let value = args.verbatim("replacement", |text| Ok(text.to_owned()));
     let name = args.required("name")?.text().to_owned();
     let pair = [&name, &value?].map(|text| utf8_percent_encode(text, RESERVED).to_string());

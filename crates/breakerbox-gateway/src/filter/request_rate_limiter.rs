@@ -16,8 +16,8 @@ use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::prelude::*;
 use super::require_claim::check_tokens;
+use crate::config::keys::Grammar;
 use crate::config::limit_key::{KEYS, LimitKey, parse_key};
-use crate::config::spring::Grammar;
 use crate::config::web::final_status;
 use crate::exchange::client_info::{network_of, parse_address};
 use crate::exchange::forwarded::is_forwarding;
@@ -46,7 +46,7 @@ struct RateLimitSpec {
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("RequestRateLimiter", &[], read)];
 
 /// Reads `"#{@bean}"`, a bean's bare name, or a key such as `client-ip`.
-fn named_key(value: &Value<'_>, reader: &Reader<'_, '_>) -> Option<LimitKey> {
+fn named_key(value: &Value<'_>, reader: &Reader<'_>) -> Option<LimitKey> {
     let braced = (value.text().strip_prefix("#{")).and_then(|text| text.strip_suffix('}'));
     let bean = braced.map(|bean| bean.trim().trim_start_matches('@'));
     let name = relaxed(bean.unwrap_or(value.text()));
@@ -63,12 +63,12 @@ fn named_key(value: &Value<'_>, reader: &Reader<'_, '_>) -> Option<LimitKey> {
 }
 
 /// If a filter names no resolver, Spring uses the application's only resolver.
-fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> LimitKey {
+fn default_key(node: &Node<'_>, reader: &Reader<'_>) -> LimitKey {
     let resolvers = &reader.key_resolvers;
     let only = resolvers.values().next().filter(|_| resolvers.len() == 1);
     let key = resolvers.get("default").or(only).cloned().flatten();
     if key.is_none() && reader.grammar != Grammar::Own {
-        if reader.spring.wants_tokens {
+        if reader.keys.wants_tokens {
             return LimitKey::Subject;
         }
         node.warn(
@@ -79,14 +79,14 @@ fn default_key(node: &Node<'_>, reader: &Reader<'_, '_>) -> LimitKey {
     key.unwrap_or(LimitKey::ClientIp)
 }
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let is_own = reader.grammar == Grammar::Own;
     let key = match args.value("keyResolver") {
         Some(value) => named_key(&value, reader),
-        None => Some(default_key(args.node(), reader)),
+        None => Some(default_key(&args.node, reader)),
     };
     if let Some(LimitKey::Header(name)) = &key {
-        reader.check_arrives(name, args.node());
+        reader.check_arrives(name, &args.node);
     }
     if key == Some(LimitKey::Subject) {
         check_tokens(args, reader);
@@ -115,12 +115,12 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         .parse(whole(1, MAX_RATE))?;
     let burst_capacity = burst.unwrap_or(if is_own { replenish_rate } else { 1 });
     if burst_capacity < requested_tokens {
-        args.node().warn(format!(
+        args.node.warn(format!(
             "a bucket of {burst_capacity} never holds the {requested_tokens} requestedTokens, so \
              every request is refused; raise burstCapacity"
         ));
     } else if burst_capacity < replenish_rate {
-        args.node().warn(format!(
+        args.node.warn(format!(
             "burstCapacity ({burst_capacity}) is below replenishRate ({replenish_rate}), which \
              today's Spring refuses; raise it to at least that"
         ));
@@ -134,7 +134,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
         empty_key_status,
         include_headers,
     };
-    accepted(spec.limiter(), args.node())?;
+    accepted(spec.limiter(), &args.node)?;
     Some(Filter::wrap(Role::Other, spec))
 }
 
@@ -200,7 +200,6 @@ const REQUESTED_TOKENS: HeaderName = HeaderName::from_static("x-ratelimit-reques
 /// This is a wrapping filter because in a fleet it waits for the store.
 struct RequestRateLimiter {
     spec: RateLimitSpec,
-
     limiter: KeyedRateLimiter,
     /// The fleet's limiter, which falls back on `limiter` while the store is down.
     shared: Option<FleetRateLimiter>,

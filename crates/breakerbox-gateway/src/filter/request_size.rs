@@ -11,7 +11,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
     Syntax("RequestHeaderSize", &["maxSize"], header_size),
 ];
 
-fn body_size(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+fn body_size(args: &Definition<'_>, _: &mut Reader<'_>) -> Option<Filter> {
     let bytes = args.parse("maxSize", size).unwrap_or(5_000_000);
     let settings = fields!["max_bytes": bytes];
     let edit = move |request: &mut Request, context: &Context<'_>| {
@@ -24,7 +24,7 @@ fn body_size(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::edit(Role::Other, settings, edit))
 }
 
-fn header_size(args: &Args<'_, '_>, _: &mut Reader<'_, '_>) -> Option<Filter> {
+fn header_size(args: &Definition<'_>, _: &mut Reader<'_>) -> Option<Filter> {
     let max_bytes = args.parse("maxSize", |text| match size(text)? {
         0 => Err("would refuse every request; write a size such as 8KB".into()),
         bytes => Ok(bytes),

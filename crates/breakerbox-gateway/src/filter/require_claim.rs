@@ -37,9 +37,9 @@ pub(super) const SYNTAX: &[Syntax] = &[
 ];
 
 /// Reports an error if a filter reads tokens but the files do not configure any.
-pub(super) fn check_tokens(args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
-    if !reader.spring.wants_tokens {
-        (args.node()).error(
+pub(super) fn check_tokens(args: &Definition<'_>, reader: &Reader<'_>) {
+    if !reader.keys.wants_tokens {
+        args.node.error(
             "reads a token, but the gateway checks no tokens; set breakerbox.jwt.issuer-uri",
         );
     }

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::prelude::*;
 use super::request_header::{name_and_value, name_to_remove};
-use crate::config::ValueTemplate;
+use crate::config::template::ValueTemplate;
 
 /// Writes a header in the way that a filter's verb says.
 type Write = fn(&mut HeaderMap, &HeaderName, HeaderValue);
@@ -28,7 +28,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
     }),
 ];
 
-fn add(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn add(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let overrides = args.value("override").and_then(|value| {
         value.secret().parse(|text| {
             boolean(text).map_err(|_| {

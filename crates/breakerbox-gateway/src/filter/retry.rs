@@ -13,7 +13,7 @@ use http::{Method, StatusCode};
 
 use super::circuit_breaker::BreakerSpec;
 use super::prelude::*;
-use crate::config::spring::Grammar;
+use crate::config::keys::Grammar;
 use crate::config::web::{SERVER_ERRORS, StatusSet, methods, status};
 use crate::exchange::{attempt_of, grpc};
 
@@ -46,7 +46,7 @@ const SHORTCUT: &[&str] = &[
     "timeout",
 ];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let all_series = [
         ("INFORMATIONAL", 100..200),
         ("SUCCESSFUL", 200..300),
@@ -85,7 +85,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     }
     let statuses = StatusSet(statuses.collect());
     let spec = RetryFilter {
-        retry: accepted(retry.build(), args.node())?,
+        retry: accepted(retry.build(), &args.node)?,
         timer: TokioTimer::new(),
         methods: methods(args, &[Method::GET]),
         classifier: HttpClassifier::new().with_failure_statuses(statuses.iter()),
@@ -130,7 +130,7 @@ struct RetriedErrors {
     listed_statuses: bool,
 }
 
-fn retried_errors(args: &Args<'_, '_>) -> RetriedErrors {
+fn retried_errors(args: &Definition<'_>) -> RetriedErrors {
     let mut errors = RetriedErrors::default();
     let Some(classes) = args.list("exceptions") else {
         (errors.connections, errors.timeouts) = (true, true);
@@ -171,7 +171,7 @@ fn retried_errors(args: &Args<'_, '_>) -> RetriedErrors {
     errors
 }
 
-fn retry_backoff(args: &Args<'_, '_>) -> Option<Backoff> {
+fn retry_backoff(args: &Definition<'_>) -> Option<Backoff> {
     let first = args.parse("backoff.firstBackoff", duration);
     let max = args.parse("backoff.maxBackoff", duration);
     let factor = args.parse("backoff.factor", growth_factor);

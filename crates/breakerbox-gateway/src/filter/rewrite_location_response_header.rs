@@ -33,16 +33,16 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     read,
 )];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let modes = [
         ("NEVER_STRIP", Some(false)),
         ("AS_IN_REQUEST", None),
         ("ALWAYS_STRIP", Some(true)),
     ];
-    let compile = |java: &str| reader.regexes.compile_whole(java);
+    let compile = |java: &str| reader.keys.regexes.compile_whole(java);
     let name = args.parse("locationHeaderName", settable_header_name);
     let protocols = args.parse(args.spelling("protocols", "protocolsRegex"), compile);
-    let default = || compile("https?|ftps?").map_err(|it| args.node().error(it));
+    let default = || compile("https?|ftps?").map_err(|it| args.node.error(it));
     let spec = RewriteLocationResponseHeader {
         name: name.unwrap_or(LOCATION),
         host: args.parse("hostValue", host),

@@ -3,7 +3,7 @@
 use percent_encoding::utf8_percent_encode;
 
 use super::prelude::*;
-use super::replacement::{Piece, pieces, replace_all};
+use super::replacement::{ReplacementPart, pieces, replace_all};
 use crate::config::has_dot_segment;
 use crate::config::regex::{Regex, translate};
 use crate::config::template::NOT_IN_PATH;
@@ -11,9 +11,9 @@ use crate::exchange::path::{join, respell};
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("RewritePath", &["regexp", "replacement"], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let source = args.required("regexp")?;
-    let regex = source.parse(|java| reader.regexes.compile(&translate(java)))?;
+    let regex = source.parse(|java| reader.keys.regexes.compile(&translate(java)))?;
     // An empty replacement removes the match.
     let is_empty = args.named("replacement").exists() && args.value("replacement").is_none();
     let (written, replacement) = match is_empty {
@@ -22,7 +22,7 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
             .parse(|java| Ok((java.into(), replacement(java, &regex)?)))?,
     };
     let settings = fields!["regexp": source.text(), "replacement": written];
-    let literal_segments = reader.route.get().literal_segments;
+    let literal_segments = reader.route.literal_segments;
     let edit = move |request: &mut Request, _: &Context<'_>| {
         let path = respell(request.path(), literal_segments);
         let mut rewritten = String::from("/");
@@ -39,13 +39,13 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
     Some(Filter::edit(Role::Other, settings, edit))
 }
 
-fn replacement(java: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
+fn replacement(java: &str, regex: &Regex) -> Result<Vec<ReplacementPart>, String> {
     if java.contains(['?', '#']) {
         return Err("is more than a path; add a query with AddRequestParameter".into());
     }
     let mut pieces = pieces(java, regex)?;
     for piece in &mut pieces {
-        if let Piece::Text(text) = piece {
+        if let ReplacementPart::Text(text) = piece {
             *text = utf8_percent_encode(text, NOT_IN_PATH).to_string();
         }
     }

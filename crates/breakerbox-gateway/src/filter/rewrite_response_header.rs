@@ -4,7 +4,7 @@ use http::header::LOCATION;
 use http::{HeaderName, HeaderValue};
 
 use super::prelude::*;
-use super::replacement::{Piece, pieces, replace_all};
+use super::replacement::{ReplacementPart, pieces, replace_all};
 use crate::config::regex::{Regex, translate};
 use crate::config::template::header_text;
 use crate::config::web::settable_header_name;
@@ -16,13 +16,13 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax(
     read,
 )];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     // An expression that was cut at a comma could leave a secret in the header.
     args.forbid_extra_arguments();
     let name = args.required("name");
     let regex = args.verbatim("regexp", |java| match java {
         "" => Err("is empty; write what is to be replaced".into()),
-        _ => reader.regexes.compile(&translate(java)),
+        _ => reader.keys.regexes.compile(&translate(java)),
     });
     let replacement = args.verbatim("replacement", |java| {
         header_text(java)?;
@@ -44,7 +44,12 @@ fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
 const MAX_BYTES: usize = 128 << 10;
 
 /// A value that grows too long is dropped, since the original may hold a secret.
-fn rewrite(name: &HeaderName, old: &[u8], regex: &Regex, pieces: &[Piece]) -> Option<HeaderValue> {
+fn rewrite(
+    name: &HeaderName,
+    old: &[u8],
+    regex: &Regex,
+    pieces: &[ReplacementPart],
+) -> Option<HeaderValue> {
     let mut new = Vec::with_capacity(old.len());
     replace_all(regex, pieces, old, |part: &[u8]| {
         new.extend_from_slice(part);
@@ -52,7 +57,7 @@ fn rewrite(name: &HeaderName, old: &[u8], regex: &Regex, pieces: &[Piece]) -> Op
     })?;
     let new = new.trim_ascii();
     // Upstreams echo clients' paths, and `/app//evil.example` without `/app` leads to another host.
-    let names_host = matches!(pieces, [Piece::Text(text), ..] if text.starts_with("//"));
+    let names_host = matches!(pieces, [ReplacementPart::Text(text), ..] if text.starts_with("//"));
     let slashes = new.iter().take_while(|byte| is_slash(byte)).count();
     if name == LOCATION && slashes > 1 && !names_host && host(new) != host(old) {
         return HeaderValue::from_bytes(&[b"/", &new[slashes..]].concat()).ok();

@@ -34,8 +34,8 @@ const HEADERS: [(&str, &str, &str, &str); 9] = [
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("SecureHeaders", &[], read)];
 
-fn read(args: &Args<'_, '_>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
-    let global = reader.spring.secure_headers.clone();
+fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
+    let global = reader.keys.secure_headers.clone();
     // `enabled` only says whether Spring loads the filter's class.
     global.accept(&["enabled", "enable", "disable"]);
     // As in Spring, any of these arguments overrides both global lists.

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use http::HeaderValue;
 use percent_encoding::{percent_decode_str, percent_encode, utf8_percent_encode};
 
-use crate::config::{
-    NOT_IN_PATH, PathTemplate, RESERVED, TemplatePart, ValueTemplate, has_dot_segment,
-};
+use crate::config::template::{NOT_IN_PATH, RESERVED, TemplatePart, ValueTemplate};
+use crate::config::{PathTemplate, has_dot_segment};
 use crate::exchange::Failure;
 use crate::exchange::path::join;
 

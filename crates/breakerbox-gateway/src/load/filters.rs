@@ -1,31 +1,22 @@
 //! Reads lists of filters, and merges the default lists with a route's own.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use breakerbox_config::source::{Node, nearest, similarity};
 
-use crate::config::args::{Definition, definitions};
-use crate::config::spring::Grammar;
-
+use crate::config::definition::{Definition, definitions};
+use crate::config::keys::Grammar;
 use crate::filter::reader::Reader;
-use crate::filter::{Filter, FilterOrigin, ListedFilter, Syntax, syntaxes};
+use crate::filter::{FilterOrigin, ListedFilter, Syntax, syntaxes};
 
 pub(super) struct FilterList<'a> {
     origin: FilterOrigin,
     grammar: Grammar,
     /// An ignored filter is `None`. It keeps its position, which matters when lists are interleaved.
-    items: Vec<Option<Item<'a>>>,
+    items: Vec<Option<(Definition<'a>, &'static Syntax)>>,
     has_errors: bool,
     /// The names of the filters that `ignore-filters` leaves out.
     pub(super) left_out: Vec<String>,
-}
-
-struct Item<'a> {
-    definition: Definition<'a>,
-    syntax: &'static Syntax,
-    /// Caches the filter, if reading it did not depend on the route.
-    on_any_route: OnceCell<Option<Filter>>,
 }
 
 impl<'a> FilterList<'a> {
@@ -38,13 +29,10 @@ impl<'a> FilterList<'a> {
     ) -> Self {
         let is_ignored = |name: &str| ignored.contains(&name.to_ascii_lowercase());
         let item = |definition: Definition<'a>| {
-            Some(Item {
-                syntax: (!is_ignored(&definition.name)).then(|| syntax_of(&definition))??,
-                definition,
-                on_any_route: OnceCell::new(),
-            })
+            let syntax = (!is_ignored(&definition.name)).then(|| syntax_of(&definition))??;
+            Some((definition, syntax))
         };
-        let errors_before = list.source().error_count();
+        let errors_before = list.error_count();
         let definitions = definitions(list, true, is_ignored);
         Self {
             origin,
@@ -53,22 +41,8 @@ impl<'a> FilterList<'a> {
                 .map(Definition::shown_name)
                 .collect(),
             items: definitions.into_iter().map(item).collect(),
-            has_errors: list.source().error_count() > errors_before,
+            has_errors: list.error_count() > errors_before,
         }
-    }
-
-    fn read(&self, item: &Item<'a>, reader: &mut Reader<'_, '_>) -> Option<Filter> {
-        if let Some(filter) = item.on_any_route.get() {
-            return filter.clone();
-        }
-        (reader.grammar, reader.route.was_used) = (self.grammar, false);
-        let (definition, syntax) = (&item.definition, item.syntax);
-        let read = || syntax.read(definition, reader);
-        let filter = definition.node.source().unless_errors(read);
-        if !reader.route.was_used {
-            _ = item.on_any_route.set(filter.clone());
-        }
-        filter
     }
 }
 
@@ -76,17 +50,18 @@ impl<'a> FilterList<'a> {
 /// Returns `None` if any filter has an error.
 pub(super) fn interleave<'l>(
     lists: [&'l FilterList<'_>; 3],
-    reader: &mut Reader<'_, '_>,
+    reader: &mut Reader<'_>,
 ) -> Option<Vec<ListedFilter<'l>>> {
     let longest = lists.iter().map(|list| list.items.len()).max();
     let mut filters = Vec::new();
     for position in 0..longest.unwrap_or(0) {
         for list in lists {
-            if let Some(Some(item)) = list.items.get(position) {
-                filters.push(list.read(item, reader).map(|filter| ListedFilter {
+            if let Some(Some((definition, syntax))) = list.items.get(position) {
+                reader.grammar = list.grammar;
+                filters.push(syntax.read(definition, reader).map(|filter| ListedFilter {
                     filter,
                     origin: list.origin,
-                    node: &item.definition.node,
+                    node: &definition.node,
                 }));
             }
         }

@@ -6,11 +6,11 @@ use breakerbox_config::internals::source_of;
 use breakerbox_config::source::{Node, Source, shorten};
 use serde_json::{Value as Json, json};
 
-use super::Route;
-use super::targets::Services;
-use crate::config::Predicate;
-use crate::config::args::resolve;
+use super::route::Route;
+use super::targets::ServiceAddresses;
+use crate::config::definition::resolve;
 use crate::filter::Filter;
+use crate::predicate::Predicate;
 
 /// The default prefix of the ids of Spring's generated routes.
 const ID_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
@@ -114,10 +114,13 @@ fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> 
 }
 
 /// The access restrictions of the routes in the files, by target.
-pub(super) struct Restrictions<'a>(HashMap<String, HashSet<String>>, &'a Services);
+pub(super) struct Restrictions<'a>(HashMap<String, HashSet<String>>, &'a ServiceAddresses);
 
 impl<'a> Restrictions<'a> {
-    pub(super) fn of<'r>(written: impl Iterator<Item = &'r Route>, services: &'a Services) -> Self {
+    pub(super) fn of<'r>(
+        written: impl Iterator<Item = &'r Route>,
+        services: &'a ServiceAddresses,
+    ) -> Self {
         let mut by_target = HashMap::<_, HashSet<_>>::new();
         for route in written {
             let demands = by_target.entry(route.target.to_string()).or_default();

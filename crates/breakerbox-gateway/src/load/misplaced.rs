@@ -4,7 +4,8 @@
 use breakerbox_config::Severity::Error;
 use breakerbox_config::source::{Node, relaxed, similarity};
 
-use super::unsupported::{GATEWAY_PREFIXES, MISPLACED, Unsupported};
+use super::unsupported::{GATEWAY_PREFIXES, MISPLACED};
+use crate::config::keys::GatewayKeys;
 
 /// The words in the gateway's prefixes.
 #[rustfmt::skip]
@@ -20,16 +21,16 @@ fn is_read(key: &str) -> bool {
         || matches!(key, ".breakerbox" | ".server.address")
 }
 
-pub(super) fn report(root: &Node<'_>, unsupported: &Unsupported) {
-    search(root, "", true, unsupported);
+pub(super) fn report(keys: &GatewayKeys<'_>) {
+    search(&keys.root, "", true, keys);
 }
 
-pub(super) fn report_in_metadata(metadata: &Node<'_>, unsupported: &Unsupported) {
-    search(metadata, ".metadata", true, unsupported);
+pub(super) fn report_in_metadata(metadata: &Node<'_>, keys: &GatewayKeys<'_>) {
+    search(metadata, ".metadata", true, keys);
 }
 
 /// `is_prefix` tells whether `parent` resembles one of the gateway's prefixes, or is a route's metadata.
-fn search(node: &Node<'_>, parent: &str, is_prefix: bool, unsupported: &Unsupported) {
+fn search(node: &Node<'_>, parent: &str, is_prefix: bool, keys: &GatewayKeys<'_>) {
     for (name, child) in node.without_value().named() {
         let key = format!("{parent}.{}", relaxed(name));
         if is_read(&key) {
@@ -42,11 +43,11 @@ fn search(node: &Node<'_>, parent: &str, is_prefix: bool, unsupported: &Unsuppor
             || (is_list() && is_like(&["filters", "predicates"]))
             || (parent == ".server" && similarity(name, "address") >= 0.7)
         {
-            unsupported.report(&child, Error, MISPLACED);
+            keys.unsupported(&child, Error, MISPLACED);
         } else if is_prefix && is_like(PREFIX_WORDS) {
-            search(&child, &key, true, unsupported);
+            search(&child, &key, true, keys);
         } else if !parent.is_empty() {
-            search(&child, &key, false, unsupported);
+            search(&child, &key, false, keys);
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::config::{Address, Cors, ForwardPath, PathPattern, PathTemplate, Predicate, Timeouts};
+use crate::config::template::ForwardPath;
+use crate::config::{Address, Cors, PathPattern, PathTemplate, Timeouts};
 use crate::filter::Filter;
+use crate::predicate::Predicate;
 
 /// A route, with default filters merged in and every default resolved.
 #[derive(Clone, Debug)]

@@ -3,102 +3,87 @@
 use std::collections::HashSet;
 
 use breakerbox_config::source::scalar::{boolean, or_off, whole};
-use breakerbox_config::source::{Node, Source, shorten};
+use breakerbox_config::source::{Node, shorten};
 
 use super::filters::{FilterList, interleave};
-use super::locator::Restrictions;
-use super::server::response_timeout;
-use super::targets::{Services, target};
-use super::unsupported::Unsupported;
-use super::{Outline, Route, Target, misplaced, predicates};
-use crate::config::args::within_limit;
+use super::locator::{self, Restrictions};
+use super::misplaced;
+use super::route::{Outline, Route, Target};
+use super::targets::{ServiceAddresses, target};
 use crate::config::base_path::BasePath;
-use crate::config::spring::Grammar;
+use crate::config::definition::within_limit;
+use crate::config::keys::Grammar;
+use crate::config::upstream::{response_timeout, timeouts};
 use crate::config::web::timeout;
-use crate::config::{Cors, Predicate, Timeouts};
+use crate::config::{Cors, Timeouts};
 use crate::filter::reader::{Reader, RouteFacts};
 use crate::filter::{FilterOrigin, arrange};
+use crate::predicate::{self, Predicate};
 
 const MAX_ROUTES: usize = 10_000;
 
 /// A route as the files list it, valid or not.
-pub(super) struct ListedRoute<'a> {
-    pub(super) outline: Outline,
+struct ListedRoute<'a> {
+    outline: Outline,
     /// This is `None` if the route has an error.
-    pub(super) route: Option<Route>,
+    route: Option<Route>,
     node: Node<'a>,
     order: i32,
 }
 
 pub(super) struct RouteReader<'r, 'a> {
-    reader: Reader<'r, 'a>,
-    services: &'r Services,
-    unsupported: &'r Unsupported,
+    reader: &'r mut Reader<'a>,
+    services: &'r ServiceAddresses,
+    /// The default timeouts, indexed by grammar.
+    timeouts: [Timeouts; 3],
     ignored_filters: HashSet<String>,
-    /// The base path applies only to the routes under Spring's prefixes.
-    base_path: &'r BasePath,
     /// breakerbox's list and Spring's. Both apply to every route, since either may restrict access.
     default_filters: [FilterList<'a>; 2],
 }
 
 impl<'r, 'a> RouteReader<'r, 'a> {
-    pub(super) fn new(
-        own: &Node<'a>,
-        reader: Reader<'r, 'a>,
-        services: &'r Services,
-        base_path: &'r BasePath,
-        unsupported: &'r Unsupported,
-    ) -> Self {
-        let ignored = own.get("ignore-filters").list();
-        let ignored_filters =
-            (ignored.iter().map(|name| name.text().to_ascii_lowercase())).collect();
-        let lists = [
-            (
-                own.get("default-filters"),
-                FilterOrigin::OwnDefaults,
-                Grammar::Own,
-            ),
-            (
-                reader.spring.setting("default-filters"),
-                FilterOrigin::SpringDefaults,
-                Grammar::WebFlux,
-            ),
-        ];
+    pub(super) fn new(reader: &'r mut Reader<'a>, services: &'r ServiceAddresses) -> Self {
+        let keys = reader.keys;
+        let ignored = keys.own.get("ignore-filters").list();
+        let ignored = (ignored.iter().map(|name| name.text().to_ascii_lowercase())).collect();
+        let list = |node, origin, grammar| FilterList::new(node, origin, grammar, &ignored);
+        let (own, springs) = (
+            keys.own.get("default-filters"),
+            keys.spring("default-filters"),
+        );
         Self {
-            default_filters: lists.map(|(list, origin, grammar)| {
-                FilterList::new(&list, origin, grammar, &ignored_filters)
-            }),
-            base_path,
+            default_filters: [
+                list(&own, FilterOrigin::OwnDefaults, Grammar::Own),
+                list(&springs, FilterOrigin::SpringDefaults, Grammar::WebFlux),
+            ],
+            timeouts: timeouts(keys),
+            ignored_filters: ignored,
             reader,
             services,
-            unsupported,
-            ignored_filters,
         }
     }
 
-    pub(super) fn read(
-        mut self,
-        own: &Node<'a>,
-        located: Option<(&'a Source, &Node<'a>)>,
-        timeouts: impl Fn(Grammar) -> Timeouts,
-    ) -> Vec<ListedRoute<'a>> {
+    pub(super) fn read(mut self) -> (Vec<Outline>, Vec<Option<Route>>) {
+        let keys = self.reader.keys;
         let mut lists = Vec::new();
         let mut newer_ids = HashSet::new();
-        for (grammar, prefix) in &self.reader.spring.prefixes {
+        for (grammar, prefix) in &keys.prefixes {
             let list = prefix.get("routes");
-            let mut routes = self.routes(&list, *grammar, &timeouts);
+            let mut routes = self.routes(&list, *grammar);
             // A file for two Spring releases has its routes under both prefixes.
             routes.retain(|route| !newer_ids.contains(&route.outline.id));
             newer_ids.extend(routes.iter().map(|route| route.outline.id.clone()));
             lists.push((list.place(), routes));
         }
-        let list = own.get("routes");
-        lists.push((list.place(), self.routes(&list, Grammar::Own, &timeouts)));
+        let list = keys.own.get("routes");
+        lists.push((list.place(), self.routes(&list, Grammar::Own)));
 
         lists.sort_by_key(|(place, _)| *place);
         let mut routes: Vec<_> = lists.into_iter().flat_map(|(_, routes)| routes).collect();
-        if let Some((source, locator)) = located {
-            let located = self.routes(&source.root().get("routes"), Grammar::WebFlux, &timeouts);
+        let locator = &keys.without_ignored(&keys.spring("discovery.locator"));
+        let source = locator::routes(locator, self.services.names());
+        if let Some(source) = &source {
+            let located = self.routes(&source.root().get("routes"), Grammar::WebFlux);
             for problem in source.problems() {
                 locator.warn(format!(
                     "a generated route has this {}: {}",
@@ -114,7 +99,8 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             routes.extend(located);
         }
         routes.sort_by_key(|route| route.order);
-        predicates::assign_weight_ranges(routes.iter_mut().filter_map(|it| it.route.as_mut()));
+        let valid = routes.iter_mut().flat_map(|it| &mut it.route);
+        predicate::assign_weight_ranges(valid.flat_map(|route| &mut route.predicates));
         let mut ids = HashSet::new();
         for route in routes.iter().filter(|route| !ids.insert(&route.outline.id)) {
             route.node.warn(format!(
@@ -123,27 +109,21 @@ impl<'r, 'a> RouteReader<'r, 'a> {
                 shorten(&route.outline.id)
             ));
         }
-        routes
+        routes.into_iter().map(|it| (it.outline, it.route)).unzip()
     }
 
-    fn routes(
-        &mut self,
-        list: &Node<'a>,
-        grammar: Grammar,
-        timeouts: impl Fn(Grammar) -> Timeouts,
-    ) -> Vec<ListedRoute<'a>> {
+    fn routes<'n>(&mut self, list: &Node<'n>, grammar: Grammar) -> Vec<ListedRoute<'n>> {
         let mut items = within_limit(list, list.items(), MAX_ROUTES, "routes");
         items.retain(|item| item.get("enabled").parse(boolean) != Some(false));
-        let regexes = self.reader.regexes;
+        let regexes = &self.reader.keys.regexes;
         // Once the patterns are over their memory limit, every later route would repeat the same error.
         let items = items.into_iter().take_while(|_| !regexes.is_over_budget());
-        items
-            .map(|item| self.route(item, grammar, timeouts(grammar)))
-            .collect()
+        items.map(|item| self.route(item, grammar)).collect()
     }
 
-    fn route(&mut self, node: Node<'a>, grammar: Grammar, timeouts: Timeouts) -> ListedRoute<'a> {
-        let errors_before = node.source().error_count();
+    fn route<'n>(&mut self, node: Node<'n>, grammar: Grammar) -> ListedRoute<'n> {
+        let keys = self.reader.keys;
+        let errors_before = node.error_count();
         let id = node.get("id");
         let id = match id.value() {
             Some(id) => Some(id.text().to_owned()),
@@ -151,12 +131,12 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             None => id
                 .unresolved_texts()
                 .last()
-                .filter(|_| node.source().error_count() > errors_before)
+                .filter(|_| node.error_count() > errors_before)
                 .map(str::to_owned),
         };
         let uri = node.get("uri");
         let target = uri.value().and_then(|uri| target(&uri, self.services));
-        if target.is_none() && node.source().error_count() == errors_before {
+        if target.is_none() && node.error_count() == errors_before {
             node.error("has no uri; add one, such as http://127.0.0.1:9001 or lb://NAME");
         }
         let conditions = node.get("predicates");
@@ -168,16 +148,17 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         }
         let id = id.unwrap_or_else(|| default_id(&uri, &conditions));
         let order = node.get("order").parse(whole(i32::MIN, i32::MAX));
+        // The base path applies only to the routes under Spring's prefixes.
         let base = match grammar {
             Grammar::Own => &BasePath::default(),
-            Grammar::WebFlux | Grammar::Mvc => self.base_path,
+            Grammar::WebFlux | Grammar::Mvc => &keys.base_path,
         };
-        let predicates = predicates::read(&conditions, base, &self.reader);
+        let predicates = predicate::read(&conditions, base, self.reader);
         let metadata = node.get("metadata");
-        let cors = Cors::read(&metadata.get("cors"), grammar, self.reader.regexes);
-        let timeouts = self.metadata(&metadata, grammar, timeouts);
+        let cors = Cors::read(&metadata.get("cors"), grammar, &keys.regexes);
+        let timeouts = self.metadata(&metadata, grammar);
 
-        *self.reader.route.get() = RouteFacts {
+        self.reader.route = RouteFacts {
             id: id.clone(),
             upstream: match &target {
                 Some(Target::Address(address)) => {
@@ -188,10 +169,10 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             },
             response_timeout: timeouts.response,
             variables: (predicates.len() >= conditions.items().len())
-                .then(|| predicates::variables(&predicates).map(Into::into).collect()),
+                .then(|| predicate::variables(&predicates).map(Into::into).collect()),
             forwards: Vec::new(),
             base_segments: base.segments(),
-            literal_segments: predicates::literal_segments(&predicates),
+            literal_segments: predicate::literal_segments(&predicates),
         };
         if let Some(Target::Forward(path)) = &target {
             (self.reader).note_forward(path, &uri, "the route answers 404");
@@ -205,19 +186,19 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let [ours, springs] = &self.default_filters;
         let lists = [ours, springs, &own_filters];
         let left_out = lists.iter().flat_map(|it| it.left_out.clone()).collect();
-        let filters = interleave(lists, &mut self.reader).map(|it| arrange(it, &self.reader));
+        let filters = interleave(lists, self.reader).map(|it| arrange(it, self.reader));
 
         // Spring ignores unknown keys, but a route with a misspelt `predicates` would match every request.
         node.reject_unknown_keys();
 
-        let is_valid = node.source().error_count() == errors_before;
+        let is_valid = node.error_count() == errors_before;
         let parts = target.zip(filters).filter(|_| is_valid);
         let paths = predicates.iter().filter_map(Predicate::paths);
         ListedRoute {
             outline: Outline {
                 id: id.clone(),
                 paths: paths.map(Vec::from).collect(),
-                forwards: std::mem::take(&mut self.reader.route.get().forwards),
+                forwards: std::mem::take(&mut self.reader.route.forwards),
             },
             route: parts.map(|(target, filters)| Route {
                 id,
@@ -234,7 +215,8 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         }
     }
 
-    fn metadata(&self, node: &Node<'_>, grammar: Grammar, mut timeouts: Timeouts) -> Timeouts {
+    fn metadata(&self, node: &Node<'_>, grammar: Grammar) -> Timeouts {
+        let mut timeouts = self.timeouts[grammar as usize];
         if let Some(response) = node.get("response-timeout").parse(response_timeout) {
             (timeouts.response, timeouts.response_is_default) = (response, false);
         }
@@ -247,7 +229,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         match grammar {
             Grammar::Own => node.reject_unknown_keys(),
             // In Spring, applications may put any other key in a route's metadata.
-            _ => misplaced::report_in_metadata(node, self.unsupported),
+            _ => misplaced::report_in_metadata(node, self.reader.keys),
         }
         timeouts
     }

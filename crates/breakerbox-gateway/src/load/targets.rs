@@ -8,7 +8,8 @@ use breakerbox_config::source::{Node, Value, shorten};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 
-use super::Target;
+use super::route::Target;
+use crate::config::keys::GatewayKeys;
 use crate::config::regex::Regexes;
 use crate::config::template::{forward_path, header_text};
 use crate::config::url::{parse_address, split_url};
@@ -19,7 +20,7 @@ use crate::filter::Fallback;
 const NAME: &str = "{name}";
 
 /// The addresses behind `lb://` names, which ignore case, as they do in Eureka.
-pub(super) struct Services {
+pub(super) struct ServiceAddresses {
     pub(super) addresses: BTreeMap<String, Vec<Address>>,
     spellings: HashMap<String, String>,
     template: Option<String>,
@@ -27,8 +28,8 @@ pub(super) struct Services {
     templated: RefCell<BTreeMap<String, Vec<Address>>>,
 }
 
-impl Services {
-    pub(super) fn read(own: &Node<'_>, root: &Node<'_>) -> Self {
+impl ServiceAddresses {
+    pub(super) fn read(GatewayKeys { own, root, .. }: &GatewayKeys<'_>) -> Self {
         let mut services = Self {
             addresses: BTreeMap::new(),
             spellings: HashMap::new(),
@@ -147,7 +148,7 @@ fn warn_of_path(value: &Value<'_>) {
 }
 
 /// A route's `uri`.
-pub(super) fn target(value: &Value<'_>, services: &Services) -> Option<Target> {
+pub(super) fn target(value: &Value<'_>, services: &ServiceAddresses) -> Option<Target> {
     let scheme = value.text().split(':').next().unwrap_or_default();
     match scheme.to_ascii_lowercase().as_str() {
         "forward" => forward_path(value).map(Target::Forward),

@@ -5,8 +5,8 @@
 use breakerbox_config::Severity::Warning;
 use breakerbox_config::source::Node;
 
-use super::unsupported::{Unsupported, has_value, is_on};
-use crate::config::spring::Spring;
+use super::unsupported::{has_value, is_on};
+use crate::config::keys::GatewayKeys;
 
 /// The conditions that turn a feature on, the conditions that suppress the warning, and the warning.
 ///
@@ -151,11 +151,11 @@ const EXPORTERS: &[&str] = &[
     "influx", "kairos", "newrelic", "otlp", "signalfx", "stackdriver", "statsd", "wavefront",
 ];
 
-pub(super) fn report<'a>(root: &Node<'a>, spring: &Spring<'a>, unsupported: &Unsupported) {
+pub(super) fn report(keys: &GatewayKeys<'_>) {
     let meeting = |conditions: &'static [&'static str]| {
         conditions.iter().flat_map(|condition| {
             let (key, value) = condition.split_once('=').unzip();
-            let nodes = nodes(root, spring, key.unwrap_or(condition)).into_iter();
+            let nodes = nodes(keys, key.unwrap_or(condition)).into_iter();
             nodes.filter(move |node| {
                 value.map_or_else(|| is_on(node), |value| has_value(node, value))
             })
@@ -163,35 +163,31 @@ pub(super) fn report<'a>(root: &Node<'a>, spring: &Spring<'a>, unsupported: &Uns
     };
     for (conditions, unless, instead) in TOPICS {
         if meeting(unless).next().is_none()
-            && let Some(node) =
-                meeting(conditions).find(|it| unsupported.without_ignored(it).is_set())
+            && let Some(node) = meeting(conditions).find(|it| keys.without_ignored(it).is_set())
         {
-            unsupported.report(&node, Warning, instead);
+            keys.unsupported(&node, Warning, instead);
         }
     }
 
     // -1 turns Spring's endpoints off.
-    let port = root.get("management.server.port");
-    let admin = root
-        .get("breakerbox.admin.listen")
-        .peek()
-        .unwrap_or_default();
+    let port = keys.root.get("management.server.port");
+    let admin = keys.own.get("admin.listen").peek().unwrap_or_default();
     if !has_value(&port, "-1")
         && !has_value(&port, admin.rsplit(':').next().unwrap_or_default().trim())
     {
         let instead = "nothing listens there; give breakerbox.admin.listen this port, for health, probes and metrics";
-        unsupported.report(&port, Warning, instead);
+        keys.unsupported(&port, Warning, instead);
     }
 }
 
-fn nodes<'a>(root: &Node<'a>, spring: &Spring<'a>, key: &'static str) -> Vec<Node<'a>> {
+fn nodes<'a>(keys: &GatewayKeys<'a>, key: &'static str) -> Vec<Node<'a>> {
     if let Some(key) = key.strip_prefix("P.") {
-        return vec![spring.setting(key)];
+        return vec![keys.spring(key)];
     }
     let Some((before, after)) = key.split_once(".*") else {
-        return vec![root.get(key)];
+        return vec![keys.root.get(key)];
     };
-    let parent = root.get(before);
+    let parent = keys.root.get(before);
     let exporters = EXPORTERS.iter().map(|name| parent.get(name));
     match after.strip_prefix('.') {
         Some(after) => exporters.map(|exporter| exporter.get(after)).collect(),

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use breakerbox_config::Severity::Warning;
-use breakerbox_config::source::{Node, relaxed};
+use breakerbox_config::source::{Node, looks_secret, relaxed};
 
-use super::Route;
-use super::unsupported::{Unsupported, is_on};
-use crate::config::spring::Spring;
+use super::route::Route;
+use super::unsupported::is_on;
+use crate::config::keys::GatewayKeys;
 use crate::filter::circuit_breaker::bulkhead_name;
 
 /// Top-level keys of breakerbox and of libraries, which other checks cover.
@@ -19,81 +19,90 @@ const LIBRARIES: &[&str] = &[
 /// The keys under `spring` where applications put settings of their own.
 const UNDER_SPRING: &[&str] = &["app", "application", "gateway", "jwt", "auth"];
 
-/// Parts of the names that applications give to their security settings.
-const TOKEN_WORDS: &[&str] = &["jwt", "jwks", "oidc"];
-const AUTH_WORDS: &[&str] = &["authoriz", "security", "apikey", "satoken", "shiro"];
-const AUTH_NAMES: &[&str] = &["token", "secure", "sso", "cas"];
 #[rustfmt::skip]
 const LIST_WORDS: &[&str] = &[
     "whitelist", "allowlist", "blacklist", "blocklist", "denylist", "allowedips", "blockedips", "publicpaths", "openendpoints",
 ];
 
-const NOT_AUTHENTICATED: &str = "Java code that reads this does not run, so it authenticates \
-    nobody; use breakerbox.jwt or ForwardAuth";
-
-pub(super) fn report(
-    root: &Node<'_>,
-    spring: &Spring<'_>,
-    routes: &[Route],
-    unsupported: &Unsupported,
-) {
-    let has_cors = root.get("breakerbox.cors").is_set() || spring.setting("globalcors").is_set();
-    let instead = |name: &str| {
-        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-        if has(TOKEN_WORDS) {
-            (!spring.wants_tokens).then_some(NOT_AUTHENTICATED)
-        } else if has(AUTH_WORDS)
-            || AUTH_NAMES.contains(&name)
-            || name.replace("author", "").contains("auth")
-        {
-            Some(NOT_AUTHENTICATED)
-        } else if has(&["ratelimit", "throttl"]) {
-            Some("Java code that reads this does not run; use the filter RequestRateLimiter")
-        } else if has(LIST_WORDS) {
-            Some(
-                "Java code that reads this does not run; use predicates or breakerbox.jwt.public-paths",
-            )
-        } else {
-            ((name.starts_with("cors") || name == "allowedorigins") && !has_cors)
-                .then_some("Java code that reads this does not run; set breakerbox.cors")
+/// If a key seems to restrict access, returns the end of its warning. `path` is the relaxed key without
+/// its dots, so that `rate.limit` counts as `rate-limit` does. `name` is the key's last segment.
+fn advice(path: &str, name: &str, has_tokens: bool, has_cors: bool) -> Option<&'static str> {
+    let path = path.replace("authoriz", "auth").replace("author", "");
+    let has = |words: &[&str]| words.iter().any(|word| path.contains(word));
+    // Whatever a credential is called, such as `api.key`, code that checks it no longer runs.
+    let authenticates = match has(&["jwt", "jwks", "oidc"]) {
+        true => !has_tokens,
+        false => {
+            looks_secret(name)
+                || has(&["auth", "security", "apikey", "shiro"])
+                || ["secure", "sso", "cas"].contains(&name)
         }
     };
-    // A key does take effect if a placeholder in the gateway's settings refers to it.
-    let settings = ["breakerbox", "spring.cloud.gateway"].map(|key| root.get(key));
-    let placeholders = settings
-        .iter()
-        .flat_map(Node::unresolved_texts)
-        .flat_map(|it| it.split("${").skip(1));
-    let applied =
-        HashSet::<_>::from_iter(placeholders.filter_map(|it| it.split([':', '}']).next()));
-    let is_applied = |node: &Node<'_>| node.leaves().iter().all(|it| applied.contains(&*it.key()));
-    let mut unread = root.in_files().without_value().named();
-    while let Some((name, node)) = unread.pop() {
-        let (is_top, name) = (node.key() == name, relaxed(name));
-        let children = || node.without_value().named().into_iter();
-        match instead(&name) {
-            Some(_) if !is_on(&node) || is_applied(&node) => {}
-            _ if is_top && LIBRARIES.contains(&&*name) => {}
-            _ if is_top && name == "spring" => {
-                unread.extend(children().filter(|it| UNDER_SPRING.contains(&it.0)))
-            }
-            // Some keys under `security` belong to a library, and `unsupported` reports those as errors.
-            Some(instead) if !(is_top && name == "security") => {
-                unsupported.report(&node, Warning, instead)
-            }
-            _ => unread.extend(
-                children().filter(|it| !(is_top && name == "security" && it.0 == "oauth2")),
-            ),
+    if authenticates {
+        Some(", so it authenticates nobody; use breakerbox.jwt or ForwardAuth")
+    } else if has(&["ratelimit", "throttl"]) {
+        Some("; use the filter RequestRateLimiter")
+    } else if has(LIST_WORDS) {
+        Some("; use predicates or breakerbox.jwt.public-paths")
+    } else {
+        let is_cors = name.starts_with("cors") || path.ends_with("allowedorigins");
+        (is_cors && !has_cors).then_some("; set breakerbox.cors")
+    }
+}
+
+/// Warns of the application's own keys that seem to restrict access.
+pub(super) fn report_own_keys(keys: &GatewayKeys<'_>) {
+    let has_cors = keys.own.get("cors").is_set() || keys.spring("globalcors").is_set();
+    let root = keys.root.in_files();
+    // A key does take effect if a placeholder in the settings of the gateway or a library refers to it.
+    let (mut applied, mut unread) = (HashSet::new(), Vec::new());
+    for (name, node) in children(&root, "") {
+        let is_library = LIBRARIES.contains(&&*name);
+        if is_library || name == "spring" {
+            let placeholders = node
+                .unresolved_texts()
+                .flat_map(|it| it.split("${").skip(1));
+            applied.extend(
+                placeholders
+                    .filter_map(|it| it.split([':', '}']).next())
+                    .map(relaxed),
+            );
+        }
+        let below = children(&node, "").into_iter();
+        match &*name {
+            "spring" => unread.extend(below.filter(|it| UNDER_SPRING.contains(&&*it.0))),
+            // `unsupported` reports `security.oauth2` as an error.
+            "security" => unread.extend(below.filter(|it| it.0 != "oauth2")),
+            _ if !is_library => unread.push((name, node)),
+            _ => {}
         }
     }
-    report_policies(&root.get("resilience4j"), routes, unsupported);
+    let is_applied = |leaf: &Node<'_>| applied.contains(&relaxed(&leaf.key()));
+    while let Some((path, node)) = unread.pop() {
+        let name = path.rsplit('.').next().unwrap_or_default();
+        match advice(&path.replace('.', ""), name, keys.wants_tokens, has_cors) {
+            Some(_) if !is_on(&node) || node.leaves().iter().all(is_applied) => {}
+            Some(advice) => {
+                let instead = format!("Java code that reads this does not run{advice}");
+                keys.unsupported(&node, Warning, &instead);
+            }
+            None => unread.extend(children(&node, &format!("{path}."))),
+        }
+    }
+}
+
+/// The keys below `node`, each with its relaxed name after `prefix`.
+fn children<'a>(node: &Node<'a>, prefix: &str) -> Vec<(String, Node<'a>)> {
+    let named = node.without_value().named().into_iter();
+    Vec::from_iter(named.map(|(name, child)| (prefix.to_owned() + &relaxed(name), child)))
 }
 
 /// In Spring, annotations and beans apply these policies.
-fn report_policies(resilience4j: &Node<'_>, routes: &[Route], unsupported: &Unsupported) {
+pub(super) fn report_policies(keys: &GatewayKeys<'_>, routes: &[Route]) {
+    let resilience4j = keys.root.get("resilience4j");
     let instead = |filter| format!("no route applies this; give the routes the filter {filter}");
     for (key, filter) in [("ratelimiter", "RequestRateLimiter"), ("retry", "Retry")] {
-        unsupported.report(&resilience4j.get(key), Warning, &instead(filter));
+        keys.unsupported(&resilience4j.get(key), Warning, &instead(filter));
     }
     let filters = routes.iter().flat_map(|route| &route.filters);
     let named = HashSet::<_>::from_iter(filters.filter_map(bulkhead_name));
@@ -105,7 +114,7 @@ fn report_policies(resilience4j: &Node<'_>, routes: &[Route], unsupported: &Unsu
             .flatten()
             .filter(|it| !named.contains(it.0))
         {
-            unsupported.report(node, Warning, &instead("Bulkhead with this name"));
+            keys.unsupported(node, Warning, &instead("Bulkhead with this name"));
         }
     }
 }

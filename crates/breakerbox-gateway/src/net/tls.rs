@@ -10,7 +10,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, version};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::config::{Tls, TlsVersion, Upstream};
+use crate::config::{Tls, TlsVersion, UpstreamSettings};
 use crate::error::Error;
 
 const HTTP1: &[u8] = b"http/1.1";
@@ -60,7 +60,7 @@ impl Connectors {
     /// The system's certificate authorities take time and memory to load. They are loaded only if the gateway
     /// `uses_tls`, or `may_use_tls` for a URL that it does not know yet.
     pub(crate) fn new(
-        upstream: &Upstream,
+        upstream: &UpstreamSettings,
         uses_tls: bool,
         may_use_tls: bool,
     ) -> Result<Self, Error> {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::config::Predicate;
 use crate::filter::{Chain, Filter, ForwardTarget, Handover, NoOp, StartingRoute};
 use crate::load::{Route, Target};
 use crate::lock::lock;
 use crate::metrics::{Metrics, SharedPolicies};
+use crate::predicate::Predicate;
 use crate::upstream::{Options, Service, Upstreams};
 
 pub(super) fn start(

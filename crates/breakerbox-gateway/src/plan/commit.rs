@@ -10,13 +10,13 @@ use tokio_rustls::TlsAcceptor;
 use super::chain;
 use super::prepare::{MAX_BREAKERS, Prepared};
 use crate::access::Verifier;
-use crate::config::Predicate;
 use crate::error::Error;
 use crate::exchange::ClientRules;
 use crate::filter::{Chain, Handover, SharedState};
 use crate::fleet;
 use crate::load::GatewayConfig;
 use crate::metrics::{Metrics, RouteMetrics};
+use crate::predicate::Predicate;
 use crate::routing::{Guards, Router};
 use crate::upstream::{ClusterSpec, Discovery, Resolver, Upstreams};
 

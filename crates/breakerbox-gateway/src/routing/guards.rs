@@ -2,15 +2,16 @@
 
 use http::header::ACCESS_CONTROL_REQUEST_HEADERS;
 
-use super::matching::is_for_path;
 use super::table::RouteTable;
 use crate::access::cors::preflight_method;
 use crate::access::{IdentityHeaders, Verifier};
-use crate::config::{Cors, PathPattern, Predicate};
+use crate::config::{Cors, PathPattern};
 use crate::exchange::hop_by_hop::lists;
 use crate::exchange::{Exchange, Failure, Request};
 use crate::filter::Filter;
 use crate::load::GatewayConfig;
+use crate::predicate::Predicate;
+use crate::predicate::patterns::is_for_path;
 
 #[derive(Default)]
 pub(crate) struct Guards {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{PathPattern, Segment};
+use crate::config::{PathPattern, PathSegment};
 use crate::exchange::path::segment_value;
 
 /// Deeper segments are not indexed, which bounds the recursion.
@@ -27,7 +27,7 @@ impl PathIndex {
         for pattern in patterns {
             let segments = pattern.segments.iter().take(MAX_DEPTH);
             let node = segments.fold(&mut *self, |node, segment| match segment {
-                Segment::Literal(text) => node.by_literal.entry(text.clone()).or_default(),
+                PathSegment::Literal(text) => node.by_literal.entry(text.clone()).or_default(),
                 _ => node.by_wildcard.get_or_insert_default(),
             });
             node.numbers.push(number);

@@ -2,7 +2,6 @@
 
 mod guards;
 mod index;
-pub(crate) mod matching;
 mod table;
 mod unserved;
 

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use super::index::PathIndex;
-use super::matching::holds;
-use crate::config::Predicate;
 use crate::config::web::split_port;
 use crate::exchange::Request;
 use crate::exchange::path::without_blank_segments;
 use crate::filter::{Chain, Variables};
+use crate::predicate::Predicate;
 
 /// Routes in match order, indexed by their literal hosts and path segments.
 #[derive(Default)]
@@ -70,7 +69,7 @@ impl RouteTable {
                 (self.predicates[number].iter(), Variables::default());
             let is_match = is_eligible(&self.chains[number])
                 && predicates
-                    .all(|it| is_waived(number, it) || holds(it, request, path, &mut variables));
+                    .all(|it| is_waived(number, it) || it.holds(request, path, &mut variables));
             is_match.then_some((number, variables))
         };
         let by_host = Some(&self.by_host).filter(|hosts| !hosts.is_empty());

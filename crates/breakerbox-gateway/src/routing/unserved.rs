@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use breakerbox_config::Problem;
 
 use super::index::PathIndex;
-use super::matching::{path_matches, segment_matches};
 use crate::config::PathPattern;
 use crate::filter::Variables;
 use crate::load::GatewayConfig;
+use crate::predicate::patterns::{path_matches, segment_matches};
 
 /// Returns a warning for each unserved path. Only paths are compared, since other predicates depend
 /// on the request.

@@ -15,7 +15,7 @@ use super::cluster::{Cluster, ClusterSpec, Destination, DestinationKey, Instance
 use super::health_check;
 use super::name::{HostName, Resolver};
 use super::pools::Upstreams;
-use crate::config::Upstream;
+use crate::config::UpstreamSettings;
 use crate::judge::{Balancer, Check, Health, Instance, Results};
 use crate::lock::lock;
 use crate::net::tls::Connectors;
@@ -102,7 +102,7 @@ impl Discovery {
     pub(crate) fn commit(
         &self,
         clusters: Vec<ClusterSpec>,
-        config: &Upstream,
+        config: &UpstreamSettings,
         upstreams: &mut Upstreams,
     ) {
         let state = &mut *lock(&self.state);

@@ -430,6 +430,13 @@ fn what_only_the_applications_code_applied_is_named() {
         ("app.oidc", ".issuer"),
         ("token", ".secret"),
         ("sa-token", ".token-name"),
+        ("api.key", ""),
+        ("api.keys", ".partner"),
+        ("partner.hmac-key", ""),
+        ("admin.password", ""),
+        ("gateway.shared-secret", ""),
+        ("app.rate.limit", ".per-second"),
+        ("app.white.list", ""),
         ("resilience4j.ratelimiter", ".instances.r.limitForPeriod"),
         ("resilience4j.retry", ".instances.r.maxAttempts"),
         ("resilience4j.bulkhead.instances.b", ".maxConcurrentCalls"),
@@ -446,6 +453,9 @@ fn what_only_the_applications_code_applied_is_named() {
         "spring.mail.properties.mail.smtp.auth: true",
         "logging.level.org.springframework.security: debug",
         "gateway.auth.enabled: false",
+        "pagination.max-page-size: 100",
+        "db.password: a\nspring.datasource.password: ${db.password}",
+        "api.key: a\nbreakerbox.default-filters: ['AddRequestHeader=X-Key,${api.key}']",
         "services.auth.url: http://127.0.0.1:1\nbreakerbox.routes: [{uri: '${services.auth.url}'}]",
     ] {
         sound(&(spring("") + setting));

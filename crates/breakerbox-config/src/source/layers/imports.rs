@@ -1,14 +1,15 @@
 //! Following `spring.config.import`.
 
+use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::slice;
 
 use super::location::{Location, LocationKind, list, shown, unreadable};
-use super::{Layer, Layers, Origin};
 use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES, size};
-use crate::source::files::Format;
-use crate::source::{Entry, Input, Node, Source};
+use crate::source::files::FileFormat;
+use crate::source::store::{Entry, Import, Precedence, Source, Unfollowed};
+use crate::source::{ConfigFile, Node};
 
 const IMPORT: &str = "spring.config.import";
 /// The keys that variables can import with. A later key overrides an earlier key. Spring takes the
@@ -21,14 +22,6 @@ const VARIABLES: [&str; 3] = [
 const MAX_IMPORT_DEPTH: usize = 16;
 const MAX_PATHS: usize = 5_000;
 
-/// The entry or the variables that list locations to import.
-#[derive(Clone)]
-enum Import {
-    Entry(Entry),
-    /// The variables below a key.
-    Variables(&'static str),
-}
-
 impl Import {
     fn leaves<'a>(&'a self, source: &'a Source) -> Vec<Node<'a>> {
         match self {
@@ -40,14 +33,6 @@ impl Import {
     }
 }
 
-/// An import that was not followed.
-pub struct Unfollowed {
-    import: Import,
-    pub why: String,
-    /// Whether the import names a required local file that does not exist.
-    pub is_missing: bool,
-}
-
 impl Source {
     /// The imports that were not followed. The caller reports each as an error or as a warning.
     pub fn unfollowed_imports(&self) -> impl Iterator<Item = (Node<'_>, &Unfollowed)> {
@@ -55,8 +40,20 @@ impl Source {
     }
 }
 
+/// How a document came to be read.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// The index of the input that has the document, or whose imports lead to the document.
+    pub(super) input: usize,
+    /// The number of imports between that input and the document.
+    pub(super) depth: usize,
+}
+
+/// The documents of one file.
+type FileDocuments = Vec<(Vec<Entry>, Origin)>;
+
 /// A document with imports.
-pub(super) struct Importer {
+struct Importer {
     origin: Origin,
     /// The imports that have not been followed yet.
     imports: Vec<Import>,
@@ -66,7 +63,7 @@ pub(super) struct Importer {
 
 /// What imports have cost so far.
 #[derive(Default)]
-pub(super) struct ImportCost {
+struct ImportCost {
     paths: usize,
     values: usize,
     bytes: usize,
@@ -78,7 +75,32 @@ impl ImportCost {
     }
 }
 
-impl Layers<'_> {
+/// Reads imported files into a source.
+#[derive(Default)]
+pub(super) struct Imports<'a> {
+    pub(super) source: Source,
+    pub(super) inputs: &'a [ConfigFile],
+    /// The profiles that some document or file is meant for.
+    pub(super) mentioned: Vec<String>,
+    /// The canonical paths of the files that have been read, so that no file is imported twice.
+    pub(super) seen: HashSet<PathBuf>,
+    follows_imports: bool,
+    /// The documents whose imports this round has yet to follow, and those that it has followed.
+    importers: BTreeMap<Precedence, Importer>,
+    followed: BTreeMap<Precedence, Importer>,
+    import_cost: ImportCost,
+}
+
+impl<'a> Imports<'a> {
+    pub(super) fn new(source: Source, inputs: &'a [ConfigFile], follows_imports: bool) -> Self {
+        Self {
+            source,
+            inputs,
+            follows_imports,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn note_imports(&mut self, entries: &[Entry], origin: Origin) {
         let is_import = |entry: &&Entry| {
             let names = entry.key.iter().map(|segment| segment.relaxed.as_str());
@@ -98,7 +120,7 @@ impl Layers<'_> {
         }
     }
 
-    fn note(&mut self, layer: Layer, origin: Origin, imports: Vec<Import>) {
+    fn note(&mut self, layer: Precedence, origin: Origin, imports: Vec<Import>) {
         if self.follows_imports && !imports.is_empty() {
             let importer = Importer {
                 origin,
@@ -109,28 +131,27 @@ impl Layers<'_> {
         }
     }
 
-    /// Follows imports from the highest layer down, so that a file which several documents import
-    /// gets the highest of their layers.
-    pub(super) fn follow_imports(&mut self) {
-        let mut followed = Vec::new();
-        while let Some((layer, mut importer)) = self.importers.pop_last() {
-            let profiles = self.active.clone().unwrap_or_default();
-            let mut profiles = Vec::from_iter(profiles.iter().map(|it| Some(it.as_str())));
-            if !importer.imports.is_empty() {
-                profiles.insert(0, None);
-            }
-            for import in take(&mut importer.imports) {
-                let groups = self.locate(&import, importer.origin).into_iter();
-                importer
-                    .groups
-                    .extend(groups.map(|group| (import.clone(), group)));
-            }
-            self.follow(&layer, &importer, &profiles);
-            followed.push((layer, importer));
+    /// Reads the files that the next document imports, or returns `None` at the end of a round.
+    /// Documents are taken from the highest layer down, so that a file which several documents
+    /// import gets the highest of their layers. The `active` profiles are `None` in the first round.
+    pub(super) fn follow_next(&mut self, active: Option<&[String]>) -> Option<Vec<FileDocuments>> {
+        let Some((layer, mut importer)) = self.importers.pop_last() else {
+            // The second round looks for the profile files of the same locations.
+            self.importers = take(&mut self.followed);
+            return None;
+        };
+        let mut profiles = Vec::from_iter(active.into_iter().flatten().map(|it| Some(&**it)));
+        if !importer.imports.is_empty() {
+            profiles.insert(0, None);
         }
-        // Keep the importers, because the second round looks for the profile files of their
-        // locations.
-        self.importers.extend(followed);
+        for import in take(&mut importer.imports) {
+            let groups = self.locate(&import, importer.origin).into_iter();
+            (importer.groups).extend(groups.map(|group| (import.clone(), group)));
+        }
+        let below = [&*layer, &[usize::from(active.is_some())]].concat();
+        let files = self.follow(&below, &importer, &profiles);
+        self.followed.insert(layer, importer);
+        Some(files)
     }
 
     /// The groups of locations that `import` names, with wildcards expanded.
@@ -197,7 +218,12 @@ impl Layers<'_> {
 
     /// Reads the files of the importer's locations for each of `profiles`. `None` stands for the
     /// file that has no profile in its name.
-    fn follow(&mut self, layer: &[usize], importer: &Importer, profiles: &[Option<&str>]) {
+    fn follow(
+        &mut self,
+        layer: &[usize],
+        importer: &Importer,
+        profiles: &[Option<&str>],
+    ) -> Vec<FileDocuments> {
         let name = self.source.variable("spring.config.name");
         let name = name.unwrap_or("application").to_owned();
         let mut found = Vec::new();
@@ -218,7 +244,7 @@ impl Layers<'_> {
             depth: importer.origin.depth + 1,
             ..importer.origin
         };
-        let round = usize::from(self.active.is_some());
+        let mut files = Vec::new();
         for (slot, (import, path, kind)) in found.into_iter().enumerate().rev() {
             if self.import_cost.is_over_limit() || self.has_read(&path) {
                 continue;
@@ -230,12 +256,13 @@ impl Layers<'_> {
                 self.report_error(import, message);
                 continue;
             }
-            let documents = self.read(import, &path, kind, &[layer, &[round, slot]].concat());
+            let documents = self.read(import, &path, kind, &[layer, &[slot]].concat());
             if let Some(documents) = self.or_unfollowed(import, documents) {
                 self.seen.extend(path.canonicalize());
-                self.add(documents.into_iter().map(|it| (it, origin)));
+                files.push(documents.into_iter().map(|it| (it, origin)).collect());
             }
         }
+        files
     }
 
     fn read(
@@ -251,11 +278,11 @@ impl Layers<'_> {
             // A pipe would block, and could not be read again.
             _ if !metadata.is_file() => Err("is not a file; end a folder's name with /"),
             LocationKind::Hinted(format) => Ok(format),
-            LocationKind::File | LocationKind::Folder => Format::of(path)
+            LocationKind::File | LocationKind::Folder => FileFormat::of(path)
                 .ok_or("has no known extension; put [.yaml] or [.properties] after it"),
         };
         let format = format.map_err(|why| format!("{} {why}", shown(path)))?;
-        let documents = self.source.read(&Input::on_disk(path), format, layer);
+        let documents = self.source.read(&ConfigFile::on_disk(path), format, layer);
         let entries = || documents.iter().flatten();
         let bytes: usize = entries().map(|it| size(&it.key, &it.text)).sum();
         let bytes = bytes.max(metadata.len().min(MAX_FILE_BYTES as u64) as usize);
@@ -268,7 +295,7 @@ impl Layers<'_> {
         &mut self,
         import: &Import,
         root: &Path,
-        layer: &Layer,
+        layer: &Precedence,
     ) -> Result<Vec<Entry>, String> {
         let mut entries = Vec::new();
         let mut folders = vec![root.to_owned()];

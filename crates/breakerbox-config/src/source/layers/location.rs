@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use crate::source::files::Format;
+use crate::source::files::FileFormat;
 use crate::source::shorten;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(super) enum LocationKind {
     /// A file, whose extension may name no format.
     File,
     /// A file whose format is given in brackets, as in `.env[.properties]`.
-    Hinted(Format),
+    Hinted(FileFormat),
     /// A folder with a file such as `application.yml`.
     Folder,
     /// A folder with a file for each key.
@@ -45,7 +45,7 @@ impl Location {
         let split = text.split_once(':').filter(|(name, _)| is_scheme(name));
         let (scheme, name) = split.map_or(("", text), |(scheme, name)| (scheme, name.trim_start()));
         let hinted = name.strip_suffix(']').and_then(|it| it.rsplit_once("[."));
-        let hinted = hinted.and_then(|(name, hint)| Some((name, Format::named(hint)?)));
+        let hinted = hinted.and_then(|(name, hint)| Some((name, FileFormat::named(hint)?)));
         let (name, kind) = match hinted {
             _ if scheme == "configtree" => (name, LocationKind::Tree),
             Some((name, format)) => (name, LocationKind::Hinted(format)),
@@ -103,7 +103,7 @@ impl Location {
         let suffix = profile.map_or_else(String::new, |profile| format!("-{profile}"));
         let paths = match self.kind {
             _ if suffix.contains(['/', '\\']) => Vec::new(),
-            LocationKind::Folder => (Format::EXTENSIONS.iter())
+            LocationKind::Folder => (FileFormat::EXTENSIONS.iter())
                 .map(|extension| path.join(format!("{name}{suffix}.{extension}")))
                 .collect(),
             _ if profile.is_none() => vec![path.clone()],

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::Node;
-use crate::source::Entry;
 use crate::source::environment::Override;
-use crate::source::key::Segment;
+use crate::source::key::KeySegment;
+use crate::source::store::Entry;
 
 impl<'a> Node<'a> {
     /// The children of a map by name, as spelled, in order of first appearance.
@@ -39,7 +39,7 @@ impl<'a> Node<'a> {
         })
     }
 
-    fn grouped(&self, name_length: impl Fn(&[Rc<Segment>]) -> usize) -> Vec<Self> {
+    fn grouped(&self, name_length: impl Fn(&[Rc<KeySegment>]) -> usize) -> Vec<Self> {
         let mut positions = HashMap::new();
         let mut children: Vec<Self> = Vec::new();
         for &entry in &self.entries {
@@ -137,6 +137,6 @@ impl<'a> Node<'a> {
     }
 }
 
-fn texts(segments: &[Rc<Segment>]) -> Vec<&str> {
+fn texts(segments: &[Rc<KeySegment>]) -> Vec<&str> {
     segments.iter().map(|it| it.text.as_str()).collect()
 }

@@ -9,8 +9,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::environment::{Override, Variable};
-use super::key::{self, Segment, relaxed};
-use super::{Entry, Source};
+use super::key::{self, KeySegment, relaxed};
+use super::store::{Entry, Source};
 
 /// The entries and variables that start with one key; there may be none.
 ///
@@ -29,6 +29,12 @@ pub struct Node<'a> {
     asked: RefCell<Vec<&'static str>>,
     /// Whether keys must be spelled exactly.
     exact: bool,
+}
+
+impl Source {
+    pub fn root(&self) -> Node<'_> {
+        Node::root(self, &self.entries, &self.variables)
+    }
 }
 
 impl<'a> Node<'a> {
@@ -84,11 +90,11 @@ impl<'a> Node<'a> {
         self.overrides.iter().copied().filter(|o| !o.is_exact())
     }
 
-    fn rest(&self, entry: &'a Entry) -> &'a [Rc<Segment>] {
+    fn rest(&self, entry: &'a Entry) -> &'a [Rc<KeySegment>] {
         &entry.key[self.depth..]
     }
 
-    fn select(&self, steps: usize, keep: impl Fn(&[Rc<Segment>]) -> bool) -> Self {
+    fn select(&self, steps: usize, keep: impl Fn(&[Rc<KeySegment>]) -> bool) -> Self {
         let kept = self.entries.iter().filter(|entry| keep(self.rest(entry)));
         self.below(steps, kept.copied().collect())
     }
@@ -111,7 +117,7 @@ impl<'a> Node<'a> {
     }
 
     /// How many of `steps` the key `rest` starts with.
-    fn shared_steps(&self, rest: &[Rc<Segment>], steps: &[String]) -> usize {
+    fn shared_steps(&self, rest: &[Rc<KeySegment>], steps: &[String]) -> usize {
         let spelled = rest
             .iter()
             .map(|s| if self.exact { &s.text } else { &s.relaxed });

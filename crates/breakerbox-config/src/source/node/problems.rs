@@ -1,7 +1,8 @@
 //! Reporting a problem at a key.
 
 use super::Node;
-use crate::source::{Place, key, shorten};
+use crate::source::store::Place;
+use crate::source::{key, shorten};
 use crate::{Problem, Severity};
 
 impl Node<'_> {
@@ -50,6 +51,24 @@ impl Node<'_> {
 
     pub fn warn(&self, message: impl AsRef<str>) {
         self.report(Severity::Warning, message);
+    }
+
+    /// The number of errors reported so far at any key, including repeats.
+    pub fn error_count(&self) -> usize {
+        self.source.errors.get()
+    }
+
+    /// Runs `read`, and drops its result if it reported an error.
+    pub fn unless_errors<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        let before = self.error_count();
+        Some(read()).filter(|_| self.error_count() == before)
+    }
+
+    /// Runs `read` on keys that have been read before, without counting their errors a second time.
+    pub(crate) fn again<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (before, value) = (self.error_count(), read());
+        self.source.errors.set(before);
+        value
     }
 
     /// Returns the problem that [`warn`](Self::warn) would report, so that a later stage can decide

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::Node;
 use crate::source::environment::Override;
 use crate::source::key::looks_secret;
-use crate::source::placeholder::Resolver;
+use crate::source::placeholder::PlaceholderResolver;
 use crate::source::scalar::{boolean, or_off, positive_duration};
-use crate::source::{Entry, Value};
+use crate::source::store::Entry;
+use crate::source::value::Value;
 
 impl<'a> Node<'a> {
     /// The values of a list, each split further at commas.
@@ -69,7 +70,7 @@ impl<'a> Node<'a> {
         }
         let entry = *layer.entries.iter().rfind(is_plain)?;
         let node = self.below(0, vec![entry]);
-        let mut resolver = Resolver::new(self.source, keep);
+        let mut resolver = PlaceholderResolver::new(self.source, keep);
         let text = resolver
             .resolve(&entry.text, 0)
             .map_err(|reason| node.error(reason))
@@ -140,7 +141,9 @@ impl<'a> Node<'a> {
     pub fn peek(&self) -> Result<String, String> {
         match (self.overrides().last(), self.entries.last()) {
             (Some(o), _) => Ok(o.variable.text.clone()),
-            (None, Some(entry)) => Resolver::new(self.source, &|_| false).resolve(&entry.text, 0),
+            (None, Some(entry)) => {
+                PlaceholderResolver::new(self.source, &|_| false).resolve(&entry.text, 0)
+            }
             (None, None) => Ok(String::new()),
         }
     }

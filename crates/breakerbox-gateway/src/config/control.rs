@@ -1,17 +1,44 @@
 //! `breakerbox.admin` and `breakerbox.fleet`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{positive_duration, rate};
 
-use crate::config::web::{pem_paths, socket_address};
-use crate::config::{Admin, Fleet, Secret};
+use super::secret::Secret;
+use super::web::{pem_paths, socket_address};
+
+/// The admin port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AdminSettings {
+    /// The address must be on loopback unless there is a `token`.
+    pub listen: SocketAddr,
+    /// The bearer token for reading and for controlling breakers. It is never empty.
+    pub token: Option<Secret>,
+    /// A bearer token for reading only, which requires `token`.
+    pub read_only_token: Option<Secret>,
+}
+
+/// The store through which gateways share breaker state and rate limits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FleetSettings {
+    /// The store's URL, which may hold a password.
+    pub url: Secret,
+    /// Keeps this fleet's keys apart from those of others.
+    pub namespace: String,
+    /// More than this share of the nodes must open a breaker for the rest to follow; in (0, 1].
+    pub quorum: f64,
+    /// How long a request waits for the store to decide on its rate limit.
+    pub rate_limit_timeout: Duration,
+    /// PEM files with certificate authorities to trust for the store.
+    pub ca_certificates: Vec<PathBuf>,
+}
 
 const STORE_SCHEMES: [&str; 5] = ["redis", "rediss", "valkey", "valkeys", "redis+unix"];
 
-pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
+pub(crate) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<AdminSettings> {
     let [listen, token, read_only] = ["listen", "token", "read-only-token"].map(|key| own.get(key));
     own.reject_unknown_keys();
     let address = listen.value()?;
@@ -23,14 +50,19 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
             }
         })
     };
-    let admin = own.source().unless_errors(|| {
-        let (token, read_only_token) = (secret(&token), secret(&read_only));
-        Some(Admin {
-            listen: address.parse(socket_address)?,
-            token,
-            read_only_token,
-        })
-    })?;
+    let read = || {
+        (
+            secret(&token),
+            secret(&read_only),
+            address.parse(socket_address),
+        )
+    };
+    let (token, read_only_token, listen) = own.unless_errors(read)?;
+    let admin = AdminSettings {
+        listen: listen?,
+        token,
+        read_only_token,
+    };
     let (ip, port) = (admin.listen.ip(), admin.listen.port());
     if admin.token.is_none() && !ip.is_loopback() {
         address.error(
@@ -55,7 +87,7 @@ pub(super) fn admin(own: &Node<'_>, traffic: SocketAddr) -> Option<Admin> {
     Some(admin)
 }
 
-pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
+pub(crate) fn fleet(own: &Node<'_>) -> Option<FleetSettings> {
     let url = own.get("url");
     let namespace = own.get("namespace").parse(|text| match text.len() {
         ..=200 => Ok(text.to_owned()),
@@ -74,7 +106,7 @@ pub(super) fn fleet(own: &Node<'_>) -> Option<Fleet> {
     if own.is_set() && !url.exists() {
         own.error("has no url; add one, such as redis://127.0.0.1:6379");
     }
-    Some(Fleet {
+    Some(FleetSettings {
         url: url.value()?.secret().parse(store_url)?,
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         quorum: quorum.unwrap_or(0.5),

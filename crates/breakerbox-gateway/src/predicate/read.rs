@@ -1,4 +1,4 @@
-//! The predicates of a route.
+//! Reads a route's predicates.
 
 use std::collections::HashMap;
 
@@ -8,11 +8,11 @@ use ipnet::IpNet;
 use jiff::civil::date;
 use jiff::fmt::temporal::Pieces;
 
-use super::Route;
-use crate::config::args::{Args, Definition, definitions, within_limit};
+use super::condition::{Predicate, Weight};
 use crate::config::base_path::BasePath;
+use crate::config::definition::{Definition, definitions, within_limit};
 use crate::config::web::{header_name, method, network};
-use crate::config::{HostPattern, PathPattern, Predicate, Segment};
+use crate::config::{HostPattern, PathPattern, PathSegment};
 use crate::filter::reader::Reader;
 
 #[rustfmt::skip]
@@ -23,15 +23,15 @@ const NAMES: [&str; 12] = [
 
 const MAX_NETWORKS: usize = 10_000;
 
-pub(super) fn read(list: &Node<'_>, base: &BasePath, reader: &Reader<'_, '_>) -> Vec<Predicate> {
-    let errors_before = list.source().error_count();
+pub(crate) fn read(list: &Node<'_>, base: &BasePath, reader: &Reader<'_>) -> Vec<Predicate> {
+    let errors_before = list.error_count();
     let definitions = definitions(list, false, |_| false);
     let read = |definition| predicate(definition, base, reader);
     let mut predicates: Vec<_> = definitions.iter().filter_map(read).collect();
     // Spring serves nothing outside the base path.
-    if list.source().error_count() == errors_before
+    if list.error_count() == errors_before
         && predicates.iter().all(|it| it.paths().is_none())
-        && let Some(pattern) = base.everything(reader.regexes)
+        && let Some(pattern) = base.everything(&reader.keys.regexes)
     {
         predicates.push(Predicate::Path(vec![pattern]));
     }
@@ -39,7 +39,7 @@ pub(super) fn read(list: &Node<'_>, base: &BasePath, reader: &Reader<'_, '_>) ->
 }
 
 /// The names of the variables that `predicates` capture.
-pub(super) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> {
+pub(crate) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> {
     predicates.iter().flat_map(|predicate| match predicate {
         Predicate::Path(patterns) => patterns.iter().flat_map(PathPattern::variables).collect(),
         Predicate::Host(patterns) => patterns.iter().flat_map(HostPattern::variables).collect(),
@@ -48,24 +48,21 @@ pub(super) fn variables(predicates: &[Predicate]) -> impl Iterator<Item = &str> 
 }
 
 /// The largest number of leading literal segments in any of the `Path` patterns.
-pub(super) fn literal_segments(predicates: &[Predicate]) -> usize {
-    let is_literal = |it: &&Segment| matches!(it, Segment::Literal(text) if !text.is_empty());
+pub(crate) fn literal_segments(predicates: &[Predicate]) -> usize {
+    let is_literal =
+        |it: &&PathSegment| matches!(it, PathSegment::Literal(text) if !text.is_empty());
     let patterns = predicates.iter().filter_map(Predicate::paths).flatten();
     let counts = patterns.map(|it| it.segments.iter().take_while(is_literal).count());
     counts.max().unwrap_or(0)
 }
 
 /// Gives the routes of each `Weight` group adjacent ranges: weights 8 and 2 become `0..8` and `8..10`.
-pub(super) fn assign_weight_ranges<'r>(routes: impl Iterator<Item = &'r mut Route>) {
+pub(crate) fn assign_weight_ranges<'r>(predicates: impl Iterator<Item = &'r mut Predicate>) {
     let mut groups: HashMap<&str, Vec<_>> = HashMap::new();
-    for predicate in routes.flat_map(|route| &mut route.predicates) {
-        if let Predicate::Weight {
-            group,
-            share,
-            total,
-        } = predicate
-        {
-            groups.entry(group).or_default().push((share, total));
+    for predicate in predicates {
+        if let Predicate::Weight(it) = predicate {
+            let members = groups.entry(&it.group).or_default();
+            members.push((&mut it.share, &mut it.total));
         }
     }
     for members in groups.into_values() {
@@ -80,10 +77,10 @@ pub(super) fn assign_weight_ranges<'r>(routes: impl Iterator<Item = &'r mut Rout
 fn predicate(
     definition: &Definition<'_>,
     base: &BasePath,
-    reader: &Reader<'_, '_>,
+    reader: &Reader<'_>,
 ) -> Option<Predicate> {
-    let regexes = reader.regexes;
-    let regex = |args: &Args<'_, '_>| {
+    let regexes = &reader.keys.regexes;
+    let regex = |args: &Definition<'_>| {
         args.forbid_extra_arguments();
         (args.unless_blank("regexp")?.secret()).parse(|java| regexes.compile_whole(java))
     };
@@ -97,7 +94,7 @@ fn predicate(
             at_least_one(definition, &patterns, "/orders/**", read).map(Predicate::Path)
         }
         "host" => {
-            let parse = |text: &str| HostPattern::parse(text, reader.spring.host_has_port, regexes);
+            let parse = |text: &str| HostPattern::parse(text, reader.keys.host_has_port, regexes);
             let values = definition.all_values();
             at_least_one(definition, &values, "**.example.org", |it| it.parse(parse))
                 .map(Predicate::Host)
@@ -110,7 +107,7 @@ fn predicate(
         "header" => definition.read(&["header", "regexp"], |args| {
             let (regex, name) = (regex(args), args.required("header")?);
             let name = name.secret_if_joined().parse(header_name)?;
-            reader.check_arrives(&name, args.node());
+            reader.check_arrives(&name, &args.node);
             Some(Predicate::Header(name, regex))
         }),
         "query" => definition.read(&["param", "regexp"], |args| {
@@ -132,13 +129,14 @@ fn predicate(
             let (start, end) =
                 epoch_millis(args, "datetime1").zip(epoch_millis(args, "datetime2"))?;
             if start >= end {
-                (args.node()).error("Between can never match; put the earlier time first");
+                args.node
+                    .error("Between can never match; put the earlier time first");
             }
             Some(Predicate::Time(start..end))
         }),
         "remoteaddr" => definition.read(&["sources"], |args| {
-            let networks = networks(definition, args)?;
-            if !reader.spring.follows_forwarding_headers() {
+            let networks = networks(args)?;
+            if !reader.keys.follows_forwarding_headers() {
                 return Some(Predicate::RemoteAddr(networks));
             }
             let what = "RemoteAddr with server.forward-headers-strategy";
@@ -148,7 +146,7 @@ fn predicate(
         "xforwardedremoteaddr" => definition.read(&["sources"], |args| {
             let place = args.parse("maxTrustedIndex", whole(1, i32::MAX as usize));
             require_proxies("XForwardedRemoteAddr", args, reader);
-            let networks = networks(definition, args)?;
+            let networks = networks(args)?;
             Some(Predicate::XForwardedRemoteAddr(
                 networks,
                 place.unwrap_or(1),
@@ -191,7 +189,7 @@ fn cookie_name(text: &str) -> Result<String, String> {
 }
 
 /// Reads milliseconds since 1970, written as a number or as Java's `ZonedDateTime`.
-fn epoch_millis(args: &Args<'_, '_>, key: &'static str) -> Option<i64> {
+fn epoch_millis(args: &Definition<'_>, key: &'static str) -> Option<i64> {
     args.forbid_extra_arguments();
     let value = args.required(key)?;
     let Ok(millis) = value.text().parse() else {
@@ -222,32 +220,32 @@ fn zoned_millis(text: &str) -> Option<i64> {
     Some(i64::try_from(local).ok()? - i64::from(offset) * 1_000)
 }
 
-fn networks(definition: &Definition<'_>, args: &Args<'_, '_>) -> Option<Vec<IpNet>> {
+fn networks(args: &Definition<'_>) -> Option<Vec<IpNet>> {
     let values = args.gathered("sources");
-    let values = within_limit(args.node(), values, MAX_NETWORKS, "addresses");
-    at_least_one(definition, &values, "10.0.0.0/8", |it| it.parse(network))
+    let values = within_limit(&args.node, values, MAX_NETWORKS, "addresses");
+    at_least_one(args, &values, "10.0.0.0/8", |it| it.parse(network))
 }
 
 /// Without trusted proxies, every client would have the proxy's address, which the networks often include.
-fn require_proxies(what: &str, args: &Args<'_, '_>, reader: &Reader<'_, '_>) {
+fn require_proxies(what: &str, args: &Definition<'_>, reader: &Reader<'_>) {
     if !reader.trusts_proxies {
-        args.node().error(format!(
+        args.node.error(format!(
             "{what} reads X-Forwarded-For, which any client can write; \
              list the proxies that send it under breakerbox.trusted-proxies"
         ));
     }
 }
 
-fn weight(args: &Args<'_, '_>) -> Option<Predicate> {
+fn weight(args: &Definition<'_>) -> Option<Predicate> {
     let keys = match args.named("weight.group").exists() {
         true => ["weight.group", "weight.weight"],
         false => ["group", "weight"],
     };
     let [group, weight] = keys.map(|key| args.required(key));
     let weight = weight?.parse(whole(0, i32::MAX as u64))?;
-    Some(Predicate::Weight {
+    Some(Predicate::Weight(Weight {
         group: group?.text().to_owned(),
         share: 0..weight,
         total: weight,
-    })
+    }))
 }

@@ -9,7 +9,8 @@ use super::pattern::split_outside_braces;
 
 const MAX_PER_LIST: usize = 100;
 
-/// One predicate or filter whose arguments have not been read yet.
+/// One predicate or filter, whose arguments are read by name in either form.
+#[derive(Clone)]
 pub(crate) struct Definition<'a> {
     pub(crate) name: String,
     pub(crate) node: Node<'a>,
@@ -19,6 +20,13 @@ pub(crate) struct Definition<'a> {
     had_blanks: bool,
     /// The arguments of the expanded form.
     named: Node<'a>,
+    has_generated_keys: bool,
+    /// The names of the arguments, in the order of the shortcut form.
+    shortcut: &'static [&'static str],
+    /// The severity of extra arguments in the shortcut form.
+    extra_arguments: Cell<Severity>,
+    /// Whether all the positional arguments have been taken as one list.
+    is_gathered: Cell<bool>,
 }
 
 /// Reads a list of predicates or filters.
@@ -31,76 +39,71 @@ pub(crate) fn definitions<'a>(
     may_be_bare: bool,
     is_ignored: impl Fn(&str) -> bool,
 ) -> Vec<Definition<'a>> {
-    let starts_next = |piece: &str| {
-        let bare = if may_be_bare { piece } else { "" };
-        let name = piece.split_once('=').map_or(bare, |(name, _)| name);
-        name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
-    };
     let mut definitions = Vec::new();
     for item in list.items() {
-        let named = item.get("args");
-        let mut add = |name: &str, positional, had_blanks| {
-            let (name, node, named) = (name.trim().to_owned(), item.clone(), named.clone());
-            definitions.push(Definition {
-                name,
-                node,
-                positional,
-                had_blanks,
-                named,
-            });
-        };
-        // Reading only one of the two forms could drop a filter that authenticates.
+        let written = item.unresolved_texts().last().unwrap_or_default();
         if item.without_named_children().is_set() && item.without_value().exists() {
+            // Reading only one of the two forms could drop a filter that authenticates.
             item.error(
                 "is written both as `Name=arguments` and with keys; give each its own index",
             );
-            continue;
-        }
-        if !item.is_scalar() {
+        } else if !item.is_scalar() {
+            item.accept(&["args"]);
             match item.get("name").value() {
-                Some(name) => add(name.text(), Vec::new(), false),
+                Some(name) => definitions.push(Definition::new(name.text(), &item)),
                 None => item.error(
                     "has no name; write `Name=arguments` with no \": \" in it (or in quotes), \
                      or `name:` and `args:`",
                 ),
             }
             item.reject_unknown_keys();
-            continue;
-        }
-        let written = item.unresolved_texts().last().unwrap_or_default();
-        if let Some((name, _)) = written.split_once('=')
+        } else if let Some((name, _)) = written.split_once('=')
             && !list.is_scalar()
             && is_ignored(name.trim())
         {
-            add(name, Vec::new(), false);
-            continue;
-        }
-        let Some(value) = item.source().unless_errors(|| Some(resolve(&item, &item))) else {
-            continue;
-        };
-        let is_blank = |piece: &&str| piece.trim().is_empty();
-        let may_lack_item = |value: &Value<'_>| {
-            list.is_scalar()
-                && value.has_blank_placeholder
-                && split_arguments(value.text()).iter().any(is_blank)
-        };
-        let Some(value) = value.filter(|value| !may_lack_item(value)) else {
-            item.error(
-                "is empty, so more requests might be let through; set its placeholder, or remove it",
-            );
-            continue;
-        };
-        let mut pieces = split_arguments(value.text()).into_iter().peekable();
-        while let Some(first) = pieces.next() {
-            let (name, argument) = first.split_once('=').unwrap_or((first, ""));
-            let is_argument = |piece: &&str| !(list.is_scalar() && starts_next(piece.trim()));
-            let rest = std::iter::from_fn(|| pieces.next_if(is_argument));
-            let arguments: Vec<_> = std::iter::once(argument).chain(rest).collect();
-            let had_blanks = arguments.iter().any(is_blank);
-            add(name, value.parts(arguments), had_blanks);
+            definitions.push(Definition::new(name, &item));
+        } else if let Some(value) = item.unless_errors(|| resolve(&item, &item)) {
+            definitions.extend(shortcuts(&item, value, list.is_scalar(), may_be_bare));
         }
     }
     within_limit(list, definitions, MAX_PER_LIST, "items")
+}
+
+/// Reads `Name=a, b`. If `is_whole_list`, the value may hold several predicates or filters.
+fn shortcuts<'a>(
+    item: &Node<'a>,
+    value: Option<Value<'a>>,
+    is_whole_list: bool,
+    may_be_bare: bool,
+) -> Vec<Definition<'a>> {
+    let is_blank = |piece: &&str| piece.trim().is_empty();
+    let may_lack_item = |value: &Value<'_>| {
+        let has_gap = split_arguments(value.text()).iter().any(is_blank);
+        is_whole_list && value.has_blank_placeholder && has_gap
+    };
+    let Some(value) = value.filter(|value| !may_lack_item(value)) else {
+        item.error(
+            "is empty, so more requests might be let through; set its placeholder, or remove it",
+        );
+        return Vec::new();
+    };
+    let starts_next = |piece: &str| {
+        let bare = if may_be_bare { piece } else { "" };
+        let name = piece.split_once('=').map_or(bare, |(name, _)| name);
+        name.starts_with(char::is_uppercase) && name.chars().all(char::is_alphanumeric)
+    };
+    let pieces = split_arguments(value.text());
+    let items = pieces.chunk_by(|_, next| !(is_whole_list && starts_next(next.trim())));
+    let definition = |pieces: &[&str]| {
+        let (name, first) = pieces[0].split_once('=').unwrap_or((pieces[0], ""));
+        let arguments = [&[first], &pieces[1..]].concat();
+        Definition {
+            had_blanks: arguments.iter().any(is_blank),
+            positional: value.parts(arguments),
+            ..Definition::new(name, item)
+        }
+    };
+    items.map(definition).collect()
 }
 
 /// Keeps the first `limit` items, and reports an error if there are more. `what` names the items.
@@ -139,6 +142,20 @@ pub(crate) fn resolve<'a>(node: &Node<'a>, scope: &Node<'a>) -> Option<Value<'a>
 const GENERATED_KEYS: [&str; 4] = ["_genkey_0", "_genkey_1", "_genkey_2", "_genkey_3"];
 
 impl<'a> Definition<'a> {
+    fn new(name: &str, item: &Node<'a>) -> Self {
+        Self {
+            name: name.trim().to_owned(),
+            node: item.clone(),
+            positional: Vec::new(),
+            had_blanks: false,
+            named: item.get("args"),
+            has_generated_keys: item.get("args").get(GENERATED_KEYS[0]).exists(),
+            shortcut: &[],
+            extra_arguments: Cell::new(Severity::Warning),
+            is_gathered: Cell::new(false),
+        }
+    }
+
     /// The name, cut at its first unexpected character: in `Name:value`, the value could be a secret.
     pub(crate) fn shown_name(&self) -> String {
         let end = self
@@ -154,16 +171,11 @@ impl<'a> Definition<'a> {
     pub(crate) fn read<T>(
         &self,
         shortcut: &'static [&'static str],
-        read: impl FnOnce(&Args<'_, 'a>) -> Option<T>,
+        read: impl FnOnce(&Self) -> Option<T>,
     ) -> Option<T> {
-        let args = Args {
-            definition: self,
-            // A node remembers which keys were read. A default filter is read many times, so use a copy.
-            named: self.named.clone(),
-            shortcut,
-            extra_arguments: Cell::new(Severity::Warning),
-            is_gathered: Cell::new(false),
-        };
+        // A node remembers which keys were read. A default filter is read many times, so use a copy.
+        let mut args = self.clone();
+        args.shortcut = shortcut;
         let result = read(&args);
         if self.positional.len() > shortcut.len() && !args.is_gathered.get() {
             let (name, last) = (&self.name, shortcut.len());
@@ -177,7 +189,7 @@ impl<'a> Definition<'a> {
             );
             self.node.report(args.extra_arguments.get(), message);
         }
-        if !(args.is_gathered.get() && args.has_generated_keys()) {
+        if !(args.is_gathered.get() && args.has_generated_keys) {
             args.named.reject_unknown_keys();
         }
         result
@@ -189,24 +201,6 @@ impl<'a> Definition<'a> {
         let values = nodes.filter_map(|node| node.value());
         let named = values.flat_map(|value| value.parts(split_arguments(value.text())));
         self.positional.iter().cloned().chain(named).collect()
-    }
-}
-
-/// The arguments of one [`Definition`], by name in either form.
-pub(crate) struct Args<'d, 'a> {
-    definition: &'d Definition<'a>,
-    named: Node<'a>,
-    shortcut: &'static [&'static str],
-    /// The severity of extra arguments in the shortcut form.
-    extra_arguments: Cell<Severity>,
-    /// Whether all the positional arguments have been taken as one list.
-    is_gathered: Cell<bool>,
-}
-
-impl<'a> Args<'_, 'a> {
-    /// The predicate or filter as a whole.
-    pub(crate) fn node(&self) -> &Node<'a> {
-        &self.definition.node
     }
 
     /// An argument of the expanded form.
@@ -232,9 +226,9 @@ impl<'a> Args<'_, 'a> {
     pub(crate) fn gathered(&self, key: &'static str) -> Vec<Value<'a>> {
         self.is_gathered.set(true);
         match self.named(key) {
-            list if list.exists() && !self.has_generated_keys() => list.list(),
-            _ if self.definition.positional.is_empty() && !self.has_generated_keys() => Vec::new(),
-            _ => self.definition.all_values(),
+            _ if self.has_generated_keys => self.all_values(),
+            list if list.exists() => list.list(),
+            _ => self.positional.clone(),
         }
     }
 
@@ -266,29 +260,22 @@ impl<'a> Args<'_, 'a> {
         };
         let generated = GENERATED_KEYS
             .get(position)
-            .filter(|_| self.has_generated_keys());
-        match (self.definition.positional.get(position), generated) {
+            .filter(|_| self.has_generated_keys);
+        match (self.positional.get(position), generated) {
             (Some(value), _) => Ok(value.clone()),
             (None, Some(generated)) if !node.exists() => Err(self.named(generated)),
             (None, _) => Err(node),
         }
     }
 
-    fn has_generated_keys(&self) -> bool {
-        // Look in a copy, so that the key is not marked as read.
-        let named = self.definition.named.clone();
-        named.get(GENERATED_KEYS[0]).exists()
-    }
-
     pub(crate) fn value(&self, key: &'static str) -> Option<Value<'a>> {
         self.find(key)
-            .map_or_else(|node| resolve(&node, &self.definition.named), Some)
+            .map_or_else(|node| resolve(&node, &self.named), Some)
     }
 
     /// An optional argument. A blank value is an error, because it could let more requests through.
     pub(crate) fn unless_blank(&self, key: &'static str) -> Option<Value<'a>> {
-        let read = || Some(self.value(key));
-        let value = self.node().source().unless_errors(read)?;
+        let value = self.node.unless_errors(|| self.value(key))?;
         let is_blank = match &value {
             Some(value) => value.has_blank_placeholder,
             None => self.find(key).is_err_and(|node| node.exists()),
@@ -299,10 +286,9 @@ impl<'a> Args<'_, 'a> {
 
     /// Reports an error, and returns true, if `is_blank` or if the shortcut form had a blank argument.
     fn report_blanks(&self, key: &str, is_blank: bool) -> bool {
-        let definition = self.definition;
-        let has_blanks = is_blank || (definition.had_blanks && !definition.positional.is_empty());
+        let has_blanks = is_blank || (self.had_blanks && !self.positional.is_empty());
         if has_blanks {
-            self.node().error(format!(
+            self.node.error(format!(
                 "an argument or a placeholder is empty, so more requests might be let through; \
                  set it, or leave the {key} out"
             ));
@@ -321,16 +307,16 @@ impl<'a> Args<'_, 'a> {
     /// The shortcut form's last argument, which may be repeated or left out. A blank item is an error.
     pub(crate) fn restricting_list(&self, key: &'static str) -> Option<Vec<Value<'a>>> {
         self.is_gathered.set(true);
-        let (definition, named) = (self.definition, self.named(key));
-        if self.has_generated_keys() {
-            self.node().error("takes no _genkey_ arguments; name them");
+        let named = self.named(key);
+        if self.has_generated_keys {
+            self.node.error("takes no _genkey_ arguments; name them");
             return None;
         }
-        let rest = definition.positional.iter().skip(self.shortcut.len() - 1);
-        let read = || Some(Vec::from_iter(rest.cloned().chain(named.list())));
-        let values = self.node().source().unless_errors(read)?;
+        let rest = self.positional.iter().skip(self.shortcut.len() - 1);
+        let read = || Vec::from_iter(rest.cloned().chain(named.list()));
+        let values = self.node.unless_errors(read)?;
         let has_blanks = self.report_blanks(key, values.is_empty() && named.exists());
-        (!has_blanks).then(|| within_limit(self.node(), values, MAX_PER_LIST, key))
+        (!has_blanks).then(|| within_limit(&self.node, values, MAX_PER_LIST, key))
     }
 
     pub(crate) fn parse<T>(
@@ -353,17 +339,16 @@ impl<'a> Args<'_, 'a> {
 
     /// Reports an error if the argument is absent.
     pub(crate) fn required(&self, key: &'static str) -> Option<Value<'a>> {
-        let read = || Some(self.value(key));
-        let value = self.node().source().unless_errors(read)?;
+        let value = self.node.unless_errors(|| self.value(key))?;
         if value.is_none() {
-            let name = &self.definition.name;
+            let name = &self.name;
             let advice = if self.shortcut.contains(&key) {
                 let arguments = self.shortcut.join(", ").to_uppercase();
                 format!("write {name}={arguments}, or give it under args")
             } else {
                 format!("write `name: {name}`, and give it under args")
             };
-            self.node()
+            self.node
                 .error(format!("{name} needs the argument {key}; {advice}"));
         }
         value

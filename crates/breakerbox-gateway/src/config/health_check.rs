@@ -4,15 +4,43 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use breakerbox::fields;
+use breakerbox::internals::describe::Fields;
 use breakerbox_config::source::scalar::{boolean, duration, or_off, whole};
 use breakerbox_config::source::{Node, relaxed};
 use http::HeaderValue;
 use http::uri::PathAndQuery;
 
-use super::server::{PERIODS, period};
-use crate::config::spring::Spring;
-use crate::config::web::is_host;
-use crate::config::{Address, HealthCheck};
+use super::keys::GatewayKeys;
+use super::upstream::{PERIODS, period};
+use super::url::Address;
+use super::web::is_host;
+
+/// A `GET` that each instance of a service must answer with a 2xx or a 3xx.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HealthCheck {
+    pub path: PathAndQuery,
+    /// The port to check, or `None` for the instance's port.
+    pub port: Option<u16>,
+    /// The `Host` header, or `None` for the instance's address.
+    pub host: Option<HeaderValue>,
+    /// The time from the end of one check to the start of the next.
+    pub interval: Duration,
+    pub timeout: Duration,
+}
+
+impl HealthCheck {
+    /// The query is left out, since it may hold a secret.
+    pub(crate) fn describe(&self) -> Fields {
+        fields![
+            "path": self.path.path(),
+            "port": self.port,
+            "host": self.host.as_ref().and_then(|it| it.to_str().ok()),
+            "interval_ms": self.interval,
+            "timeout_ms": self.timeout,
+        ]
+    }
+}
 
 const INTERVAL: Duration = Duration::from_secs(5);
 const SPRING_INTERVAL: Duration = Duration::from_secs(25);
@@ -41,18 +69,17 @@ impl CheckSettings {
     }
 }
 
-pub(super) fn read(
-    own: &Node<'_>,
-    spring: &Spring<'_>,
+pub(crate) fn read(
+    keys: &GatewayKeys<'_>,
     services: &BTreeMap<String, Vec<Address>>,
 ) -> BTreeMap<String, HealthCheck> {
-    let own = own.get("upstream.health-check");
+    let own = keys.own.get("upstream.health-check");
     let is_field =
         |key: &str| ["path", "port", "host", "interval", "timeout"].contains(&&*relaxed(key));
     let named = own.get("services").named_up_to(is_field, 1).into_iter();
     let named = named.map(|(name, node)| (name.to_ascii_lowercase(), (own_layer(&node), node)));
     let (mut named, for_all): (BTreeMap<_, _>, _) = (named.collect(), own_layer(&own));
-    let balancer = SpringBalancer::read(&spring.global("spring.cloud.loadbalancer"));
+    let balancer = SpringBalancer::read(&keys.global("spring.cloud.loadbalancer"));
 
     let (mut checks, mut has_path) = (BTreeMap::new(), false);
     for name in services.keys() {
