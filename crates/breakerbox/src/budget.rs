@@ -10,13 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::config_error::{ConfigError, require, require_count, validate_name};
 use crate::field::Fields;
 use crate::report::Reporter;
+use crate::report::snapshots::BudgetTotal;
 use crate::{BudgetSnapshot, PolicyEventKind};
 
 /// Tokens are kept in millionths, so that a success can earn a fraction of a token.
 const TOKEN: u64 = 1_000_000;
-
-const PERMITTED: usize = 0;
-const REJECTED: usize = 1;
 
 /// Limits retries and hedged backups to a share of the successful calls. Clones share their tokens.
 ///
@@ -87,12 +85,10 @@ impl RetryBudget {
 
     /// The budget's totals and tokens.
     pub fn snapshot(&self) -> BudgetSnapshot {
-        let totals = self.reporter.totals();
         BudgetSnapshot {
-            permitted: totals[PERMITTED],
-            rejected: totals[REJECTED],
             available: self.available(),
             capacity: (self.full / TOKEN) as u32,
+            ..BudgetSnapshot::of(&self.reporter)
         }
     }
 
@@ -112,10 +108,10 @@ impl RetryBudget {
         let spend = |balance: u64| balance.checked_sub(TOKEN);
         let had_token = self.balance.fetch_update(Relaxed, Relaxed, spend).is_ok();
         match had_token {
-            true => self.reporter.count(PERMITTED),
+            true => self.reporter.count(BudgetTotal::Permitted),
             false => self
                 .reporter
-                .report(REJECTED, || PolicyEventKind::BudgetSpent),
+                .report(BudgetTotal::Rejected, || PolicyEventKind::BudgetSpent),
         }
         had_token
     }

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::clock::saturating_nanos;
-
 /// The error of a guarded call. After several attempts, it is the error of the last attempt that
 /// was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,24 +151,14 @@ pub enum RejectedKind {
 }
 
 impl Rejected {
-    pub(crate) fn new(kind: RejectedKind, retry_after: Option<Duration>) -> Self {
-        let known = |wait| saturating_nanos(wait).min(UNKNOWN - 1);
-        Self::for_nanos(kind, retry_after.map_or(UNKNOWN, known))
-    }
-
+    /// `wait` is in nanoseconds.
     #[inline]
-    pub(crate) fn for_nanos(kind: RejectedKind, retry_after: u64) -> Self {
+    pub(crate) fn new(kind: RejectedKind, name: &str, wait: Option<u64>) -> Self {
         Self {
             kind,
-            retry_after,
-            name: InlineName::EMPTY,
+            retry_after: wait.map_or(UNKNOWN, |nanos| nanos.min(UNKNOWN - 1)),
+            name: InlineName::new(name),
         }
-    }
-
-    #[inline]
-    pub(crate) fn by(self, name: &str) -> Self {
-        let name = InlineName::new(name);
-        Self { name, ..self }
     }
 
     /// The name of the breaker or limit that refused the call, which is empty if that policy is

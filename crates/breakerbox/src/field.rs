@@ -49,6 +49,13 @@ impl Field {
         Self::List(items.into_iter().map(|item| item.to_string()).collect())
     }
 
+    pub(crate) fn count(&self) -> Option<u64> {
+        match self {
+            Self::Count(count) => Some(*count),
+            _ => None,
+        }
+    }
+
     /// Whether the setting has any effect. Descriptions in words leave out settings that are off.
     pub fn is_on(&self) -> bool {
         match self {

@@ -25,6 +25,7 @@ pub mod fleet {
 
 /// What exporters read of policies.
 pub mod report {
+    pub use crate::listeners::PolicyListener;
     pub use crate::observe::{Figures, Observed, Reports};
-    pub use crate::report::{PolicyListener, Reporter};
+    pub use crate::report::Reporter;
 }

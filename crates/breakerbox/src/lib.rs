@@ -74,11 +74,13 @@ mod classifier;
 mod clock;
 mod config_error;
 mod error;
+mod event;
 mod field;
 mod handle;
 mod hedge;
 mod judgement;
 mod latency;
+mod listeners;
 mod machine;
 mod observe;
 mod options;
@@ -91,6 +93,7 @@ mod retry;
 mod settings;
 mod snapshot;
 mod state;
+mod sync;
 mod timeout;
 mod timings;
 mod transition;
@@ -103,25 +106,26 @@ pub use backoff::{Backoff, Jitter};
 pub use breaker::{Breaker, BreakerBuilder, OwnedPermit, Permit};
 pub use budget::RetryBudget;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
-pub use circuit::Subscription;
 pub use classifier::{Classifier, DefaultClassifier, ErrorClassifier};
 #[cfg(feature = "tokio")]
 pub use clock::TokioTimer;
 pub use clock::{Clock, ManualClock, Sleep, Timer};
 pub use config_error::ConfigError;
 pub use error::{Error, Rejected, RejectedKind, TimedOut, TimedOutKind};
+pub use event::{GiveUpReason, PolicyEvent, PolicyEventKind, RetryCause};
 #[doc(hidden)]
 pub use field::Field;
 pub use hedge::{Hedge, HedgeBuilder};
 pub use judgement::{Judgement, RetryDecision};
+pub use listeners::Subscription;
 pub use observe::Observable;
 pub use options::{Attempt, CallOptions, Priority};
 pub use pipeline::{BlockingPipeline, Borrowed, KeyedPipeline, Pipeline, PipelineBuilder};
 pub use rate_limit::{KeyedRateLimiter, Rate, RateLimiter, RateLimiterBuilder};
 pub use registry::{Registry, RegistryBuilder};
-pub use report::{
-    BudgetSnapshot, BulkheadSnapshot, GiveUpReason, HedgeSnapshot, PipelineSnapshot, PolicyEvent,
-    PolicyEventKind, RateLimiterSnapshot, RetryCause, RetrySnapshot, TimeoutSnapshot,
+pub use report::snapshots::{
+    BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, PipelineSnapshot, RateLimiterSnapshot,
+    RetrySnapshot, TimeoutSnapshot,
 };
 pub use retry::{Retry, RetryBuilder};
 pub use settings::{Settings, Verdict, Window};

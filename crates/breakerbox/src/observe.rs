@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::report::{Named, PolicyListener, Reporter};
+use crate::listeners::PolicyListener;
+use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, Hedge, KeyedPipeline, KeyedRateLimiter, Pipeline,
     PolicyEvent, RateLimiter, Retry, RetryBudget, TimedOutKind, Timeout,
@@ -54,17 +55,6 @@ pub struct Figures {
     pub policies: Vec<Observed>,
 }
 
-impl Figures {
-    fn add(&mut self, kind: &'static str, reporter: &Reporter, state_id: usize, of: impl Named) {
-        self.policies.push(Observed {
-            kind,
-            reporter: reporter.clone(),
-            state_id,
-            values: of.named(),
-        });
-    }
-}
-
 /// One policy's snapshot.
 #[derive(Debug)]
 pub struct Observed {
@@ -88,49 +78,39 @@ impl Observed {
 
 impl Observable for Retry {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add("retry", &self.reporter, 0, self.snapshot());
+        figures.policies.push(self.observed("retry", 0));
         add_if_some(self.budget(), figures);
     }
 }
 
 impl Observable for Hedge {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add("hedge", &self.reporter, 0, self.snapshot());
+        figures.policies.push(self.observed("hedge", 0));
         add_if_some(self.budget(), figures);
     }
 }
 
 impl Observable for RetryBudget {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add("budget", &self.reporter, self.state_id(), self.snapshot());
+        (figures.policies).push(self.observed("budget", self.state_id()));
     }
 }
 
 impl Observable for RateLimiter {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add(
-            "rate_limiter",
-            &self.reporter,
-            self.state_id(),
-            self.snapshot(),
-        );
+        (figures.policies).push(self.observed("rate_limiter", self.state_id()));
     }
 }
 
 impl Observable for KeyedRateLimiter {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add(
-            "rate_limiter",
-            &self.reporter,
-            self.state_id(),
-            self.snapshot(),
-        );
+        (figures.policies).push(self.observed("rate_limiter", self.state_id()));
     }
 }
 
 impl Observable for Bulkhead {
     fn add_figures(&self, figures: &mut Figures) {
-        figures.add("bulkhead", &self.reporter, self.state_id(), self.snapshot());
+        (figures.policies).push(self.observed("bulkhead", self.state_id()));
     }
 }
 
@@ -140,7 +120,7 @@ impl Observable for Timeout {
             TimedOutKind::Deadline => "deadline",
             _ => "timeout",
         };
-        figures.add(kind, &self.reporter, 0, self.snapshot());
+        figures.policies.push(self.observed(kind, 0));
     }
 }
 
@@ -217,6 +197,11 @@ macro_rules! reports {
             /// is not told of events that its own calls cause.
             pub fn on_event(&self, listener: impl Fn(&PolicyEvent<'_>) + Send + Sync + 'static) {
                 self.reporter.listen(&(Arc::new(listener) as PolicyListener));
+            }
+
+            fn observed(&self, kind: &'static str, state_id: usize) -> Observed {
+                let (reporter, values) = (self.reporter.clone(), self.snapshot().named());
+                Observed { kind, reporter, state_id, values }
             }
         }
 

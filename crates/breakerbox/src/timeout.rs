@@ -6,11 +6,8 @@ use std::time::Duration;
 use crate::clock::Alarm;
 use crate::config_error::{require_positive, validate_name};
 use crate::report::Reporter;
+use crate::report::snapshots::TimeoutTotal;
 use crate::{ConfigError, Error, PolicyEventKind, TimedOut, TimedOutKind, TimeoutSnapshot, Timer};
-
-const SUCCESSFUL: usize = 0;
-const FAILED: usize = 1;
-const TIMED_OUT: usize = 2;
 
 /// Gives up on an async call that takes too long. A call that is ready at once sets no timer. Clones
 /// share their totals.
@@ -65,12 +62,7 @@ impl Timeout {
 
     /// The timeout's totals.
     pub fn snapshot(&self) -> TimeoutSnapshot {
-        let totals = self.reporter.totals();
-        TimeoutSnapshot {
-            successful: totals[SUCCESSFUL],
-            failed: totals[FAILED],
-            timed_out: totals[TIMED_OUT],
-        }
+        TimeoutSnapshot::of(&self.reporter)
     }
 
     /// Awaits `call`, and drops it if the limit passes, counted from the first poll.
@@ -103,7 +95,11 @@ impl Timeout {
     #[doc(hidden)]
     #[inline]
     pub fn count_in_time(&self, is_ok: bool) {
-        self.reporter.count(if is_ok { SUCCESSFUL } else { FAILED });
+        self.reporter.count(if is_ok {
+            TimeoutTotal::Successful
+        } else {
+            TimeoutTotal::Failed
+        });
     }
 
     /// Reports that a call ran out of time.
@@ -114,7 +110,9 @@ impl Timeout {
     }
 
     pub(crate) fn report(&self, timed_out: TimedOut) -> TimedOut {
-        (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
+        (self.reporter).report(TimeoutTotal::TimedOut, || {
+            PolicyEventKind::TimedOut(timed_out)
+        });
         timed_out
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::validate_name;
+use crate::listeners::OnTransition;
 use crate::{Breaker, Clock, ConfigError, Settings, Transition};
 
 /// Builds a [`Breaker`].
@@ -26,7 +27,8 @@ use crate::{Breaker, Clock, ConfigError, Settings, Transition};
 pub struct BreakerBuilder {
     name: String,
     settings: Settings,
-    options: CircuitOptions,
+    pub(crate) options: CircuitOptions,
+    listeners: Vec<Arc<OnTransition>>,
 }
 
 impl BreakerBuilder {
@@ -51,7 +53,7 @@ impl BreakerBuilder {
         mut self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Self {
-        self.options.listeners.push(Arc::new(listener));
+        self.listeners.push(Arc::new(listener));
         self
     }
 
@@ -82,7 +84,12 @@ impl BreakerBuilder {
     pub fn build(self) -> Result<Breaker, ConfigError> {
         validate_name(&self.name)?;
         self.settings.validate()?;
-        Ok(Breaker::assemble(&self.name, self.settings, self.options))
+        let now = self.options.time.now();
+        let breaker = Breaker::assemble(&self.name, self.settings, self.options, now);
+        for listener in &self.listeners {
+            breaker.circuit.subscribe(listener);
+        }
+        Ok(breaker)
     }
 }
 

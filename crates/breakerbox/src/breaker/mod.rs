@@ -43,7 +43,7 @@ pub struct Breaker {
 impl Breaker {
     /// A breaker with [`Settings::default`].
     pub fn new() -> Self {
-        Self::assemble("", Settings::default(), CircuitOptions::default())
+        Self::builder().build().expect("the defaults are valid")
     }
 
     /// Starts building a breaker with a name, settings, listeners or a clock.
@@ -51,13 +51,9 @@ impl Breaker {
         BreakerBuilder::default()
     }
 
-    /// Builds a breaker from settings that the caller has already validated.
-    pub(crate) fn assemble(name: &str, settings: Settings, options: CircuitOptions) -> Self {
-        let now = options.time.now();
-        Self::assemble_at(name, settings, options, now)
-    }
-
-    pub(crate) fn assemble_at(
+    /// Builds a breaker from settings that the caller has already validated. `now` is a reading of
+    /// the clock in `options`.
+    pub(crate) fn assemble(
         name: &str,
         settings: Settings,
         options: CircuitOptions,
@@ -177,7 +173,7 @@ impl Breaker {
 
     /// The name that the breaker was built with.
     pub fn name(&self) -> &str {
-        self.circuit.name()
+        &self.circuit.name
     }
 
     /// The refusal that a call would get now, or `None` if the call would be admitted. Asking counts
@@ -238,7 +234,7 @@ impl Breaker {
         &self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Subscription {
-        self.circuit.subscribe(Arc::new(listener))
+        self.circuit.subscribe(&(Arc::new(listener) as _))
     }
 
     /// Overrules the breaker, or hands control back with [`Mode::Auto`], which starts closed. A
@@ -321,11 +317,6 @@ impl Breaker {
         };
         self.circuit
             .change_at(now, |machine| machine.reconfigure(settings));
-    }
-
-    /// The number of results and refusals since the breaker was built. This runs no user code.
-    pub(crate) fn calls_so_far(&self) -> u64 {
-        self.circuit.calls_so_far()
     }
 
     /// A clone with a reference count of its own, so that one thread does not contend with others.

@@ -18,6 +18,7 @@ use crate::clock::{Alarm, Time};
 use crate::field::Fields;
 use crate::handle::Handle;
 use crate::report::Reporter;
+use crate::report::snapshots::BulkheadTotal;
 use crate::{
     BulkheadSnapshot, ConfigError, PolicyEventKind, Priority, Rejected, RejectedKind, Timer,
 };
@@ -29,10 +30,6 @@ pub use permit::BulkheadPermit;
 use permit::{BulkheadState, Waiter};
 use slots::Slots;
 
-const PERMITTED: usize = 0;
-/// This total and the next two count the refusals of each [`Priority`].
-const REJECTED: usize = 1;
-const LIMIT_CHANGES: usize = 4;
 /// How long a call waits for the slot of a less important call, if the bulkhead has no queue.
 const YIELD_WAIT: Duration = Duration::from_secs(1);
 /// A quarter of the blocking threads that tokio has by default.
@@ -218,7 +215,7 @@ impl Bulkhead {
         permit: Option<BulkheadPermit>,
     ) -> Result<BulkheadPermit, Rejected> {
         let permit = permit.ok_or_else(|| self.reject(claim))?;
-        self.reporter.count(PERMITTED);
+        self.reporter.count(BulkheadTotal::Permitted);
         Ok(permit)
     }
 
@@ -239,7 +236,7 @@ impl Bulkhead {
         });
         self.announce_limit();
         let number = number?;
-        self.reporter.count(PERMITTED);
+        self.reporter.count(BulkheadTotal::Permitted);
         Some(BulkheadPermit::new(self.shared.clone(), claim, number))
     }
 
@@ -259,7 +256,7 @@ impl Bulkhead {
     #[cold]
     fn announce_change(&self, adaptive: &Adaptive, limit: u32, is_engaged: bool) {
         if adaptive.is_announced.swap(is_engaged, Relaxed) != is_engaged {
-            self.reporter.report(LIMIT_CHANGES, || match is_engaged {
+            self.reporter.announce(match is_engaged {
                 true => PolicyEventKind::LimitEngaged { limit },
                 false => PolicyEventKind::LimitLifted,
             });
@@ -328,17 +325,13 @@ impl Bulkhead {
 
     /// The bulkhead's totals and slots.
     pub fn snapshot(&self) -> BulkheadSnapshot {
-        let totals = self.reporter.totals();
-        let rejected = |priority: Priority| totals[REJECTED + priority as usize];
+        let totals = BulkheadSnapshot::of(&self.reporter);
         BulkheadSnapshot {
-            permitted: totals[PERMITTED],
-            rejected: Priority::ALL.map(rejected).iter().sum(),
-            rejected_critical: rejected(Priority::Critical),
-            rejected_normal: rejected(Priority::Normal),
-            rejected_low: rejected(Priority::Low),
+            rejected: totals.rejected_critical + totals.rejected_normal + totals.rejected_low,
             limit: self.limit(),
             in_flight: self.in_flight(),
             waiting: self.waiting(),
+            ..totals
         }
     }
 
@@ -405,8 +398,12 @@ impl Bulkhead {
 
     #[inline]
     pub(crate) fn reject(&self, claim: Claim) -> Rejected {
-        let rejected = || Rejected::new(RejectedKind::BulkheadFull, None).by(self.name());
-        let total = REJECTED + claim.priority as usize;
+        let rejected = || Rejected::new(RejectedKind::BulkheadFull, self.reporter.name(), None);
+        let total = match claim.priority {
+            Priority::Low => BulkheadTotal::RejectedLow,
+            Priority::Normal => BulkheadTotal::RejectedNormal,
+            Priority::Critical => BulkheadTotal::RejectedCritical,
+        };
         (self.reporter).report(total, || PolicyEventKind::Rejected(rejected()));
         rejected()
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Circuit;
 use super::gate::Word;
+use crate::clock::saturating_nanos;
 use crate::{Rejected, RejectedKind};
 
 /// Proof of admission. A ticket is two words, so that it is passed in registers.
@@ -25,7 +26,11 @@ impl Circuit {
         if word.has_any(Word::COOLING_DOWN) {
             let left = self.reject_in_cooldown();
             if left > 0 {
-                return Err(Rejected::for_nanos(RejectedKind::CircuitOpen, left).by(&self.name));
+                return Err(Rejected::new(
+                    RejectedKind::CircuitOpen,
+                    &self.name,
+                    Some(left),
+                ));
             }
         }
         self.admit_slow_path(word)
@@ -115,7 +120,11 @@ impl Circuit {
     }
 
     fn rejected(&self, wait: Option<Duration>) -> Rejected {
-        Rejected::new(RejectedKind::CircuitOpen, wait).by(&self.name)
+        Rejected::new(
+            RejectedKind::CircuitOpen,
+            &self.name,
+            wait.map(saturating_nanos),
+        )
     }
 
     #[inline]

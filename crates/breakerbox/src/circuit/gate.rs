@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::sync::AtomicU64;
 use crate::clock::saturating_nanos;
 use crate::machine::{Admission, Machine, Wait};
+use crate::sync::AtomicU64;
 
 pub(super) const NO_EXPIRY: u64 = u64::MAX;
 

@@ -7,32 +7,26 @@
 mod admit;
 mod finish;
 mod gate;
-mod nesting;
 mod patience;
 pub(crate) mod repeats;
 mod stripes;
-mod subscribers;
-pub(crate) mod sync;
-#[cfg(feature = "tracing")]
-mod trace;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Time;
+use crate::listeners::nesting::{self, Delivery};
+use crate::listeners::{Listeners, OnTransition};
 use crate::machine::{Machine, fleet};
 use crate::random::Random;
+use crate::sync::{Mutex, MutexGuard};
 use crate::timings::Stopwatch;
-use crate::{Latencies, Settings, Snapshot, State, unpoisoned};
+use crate::{Latencies, Settings, Snapshot, State, Subscription, unpoisoned};
 pub(crate) use admit::Ticket;
 pub(crate) use finish::EndedPart;
 use gate::{Gate, Word};
-use nesting::Nesting;
 use patience::CallerPatience;
 use stripes::{Ledger, Stripes};
-pub use subscribers::Subscription;
-pub(crate) use subscribers::{Listener, Subscribers};
-use sync::{Mutex, MutexGuard};
 
 /// The order of the fields is fixed. The fields that every call reads then share no cache line with
 /// the reference count before them, or with the lock after them.
@@ -43,7 +37,7 @@ pub(crate) struct Circuit {
     stripes: Stripes,
     stopwatch: Option<Box<Stopwatch>>,
     pub(crate) patience: CallerPatience,
-    name: Box<str>,
+    pub(crate) name: Box<str>,
     locked: Mutex<LockedCircuit>,
 }
 
@@ -51,18 +45,17 @@ struct LockedCircuit {
     machine: Machine,
     ledger: Ledger,
     /// Allocated when the first listener is added.
-    subscribers: Option<Arc<Subscribers>>,
+    listeners: Option<Arc<Listeners<OnTransition>>>,
     /// Whether a thread is delivering the machine's transitions to the listeners.
     delivering: bool,
 }
 
-/// Everything that a breaker is built from, except its name and settings.
-#[derive(Clone, Default)]
+/// What a registry gives to all its breakers alike.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct CircuitOptions {
     pub(crate) time: Time,
     pub(crate) seed: Option<u64>,
     pub(crate) timed: bool,
-    pub(crate) listeners: Vec<Listener>,
 }
 
 impl Circuit {
@@ -72,12 +65,7 @@ impl Circuit {
         options: CircuitOptions,
         now: Duration,
     ) -> Self {
-        let CircuitOptions {
-            time,
-            seed,
-            timed,
-            listeners,
-        } = options;
+        let CircuitOptions { time, seed, timed } = options;
         let machine = Machine::new(settings, Random::new(seed), now);
         let circuit = Self {
             patience: CallerPatience::default(),
@@ -89,7 +77,7 @@ impl Circuit {
             locked: Mutex::new(LockedCircuit {
                 machine,
                 ledger: Ledger::default(),
-                subscribers: (!listeners.is_empty()).then(|| Arc::new(Subscribers::new(listeners))),
+                listeners: None,
                 delivering: false,
             }),
         };
@@ -97,13 +85,9 @@ impl Circuit {
         circuit
     }
 
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn subscribe(&self, listener: Listener) -> Subscription {
-        let subscribers = Arc::clone(self.lock().subscribers.get_or_insert_default());
-        subscribers.add(listener)
+    pub(crate) fn subscribe(&self, listener: &Arc<OnTransition>) -> Subscription {
+        let listeners = Arc::clone(self.lock().listeners.get_or_insert_default());
+        listeners.subscribe(listener)
     }
 
     pub(crate) fn state(&self) -> State {
@@ -127,6 +111,7 @@ impl Circuit {
         snapshot
     }
 
+    /// The number of results and refusals since the breaker was built. This runs no user code.
     pub(crate) fn calls_so_far(&self) -> u64 {
         self.lock_at(Duration::ZERO).machine.results_so_far() + self.stripes.rejections()
     }
@@ -225,23 +210,23 @@ impl Circuit {
     /// order. That thread also delivers any transitions that other threads or the listeners cause
     /// meanwhile.
     fn deliver(&self) {
-        let nesting = Nesting::enter();
+        let delivery = Delivery::begin();
         loop {
             let mut locked = self.lock();
-            let next = nesting
-                .may_deliver()
+            let next = delivery
+                .may_go_on()
                 .then(|| locked.machine.next_transition());
             let Some(mut transition) = next.flatten() else {
                 locked.delivering = false;
                 return;
             };
-            let subscribers = locked.subscribers.clone();
+            let listeners = locked.listeners.clone();
             drop(locked);
             transition.name.push_str(&self.name);
             #[cfg(feature = "tracing")]
-            trace::trace(&transition);
-            if let Some(subscribers) = subscribers {
-                subscribers.notify(&transition);
+            crate::listeners::trace::transition(&transition);
+            if let Some(listeners) = listeners {
+                listeners.notify(&transition);
             }
         }
     }

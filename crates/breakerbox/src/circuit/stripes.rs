@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::sync::{AtomicU64, OnceLock, thread_local};
+use crate::sync::{AtomicU64, OnceLock, thread_local};
 
 // A stripe's word is, from the top: the epoch, the seal, and the count. A count that reaches FULL
 // refuses more successes until the stripe is armed again.

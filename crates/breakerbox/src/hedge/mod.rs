@@ -14,15 +14,12 @@ use crate::clock::Alarm;
 use crate::field::Fields;
 use crate::judgement::AttemptEnd;
 use crate::report::Reporter;
+use crate::report::snapshots::HedgeTotal;
 use crate::{
     HedgeSnapshot, Judgement, Outcome, PolicyEventKind, RetryBudget, RetryCause, RetryDecision,
     Timer,
 };
 pub use builder::HedgeBuilder;
-
-const CALLS: usize = 0;
-const BACKUPS: usize = 1;
-const BACKUPS_WON: usize = 2;
 
 /// Starts a backup of a call that is slow or has failed, and returns the first success. Only for
 /// calls that are safe to make twice. Clones share their budget and totals.
@@ -81,12 +78,7 @@ impl Hedge {
 
     /// The hedge's totals.
     pub fn snapshot(&self) -> HedgeSnapshot {
-        let totals = self.reporter.totals();
-        HedgeSnapshot {
-            calls: totals[CALLS],
-            backups: totals[BACKUPS],
-            backups_won: totals[BACKUPS_WON],
-        }
+        HedgeSnapshot::of(&self.reporter)
     }
 
     /// The settings, for `breakerbox check` and the dashboard.
@@ -150,7 +142,7 @@ impl Hedge {
         mut judge: impl FnMut(&F::Output) -> AttemptEnd,
         mut may_repeat: impl FnMut() -> bool,
     ) -> F::Output {
-        self.reporter.count(CALLS);
+        self.reporter.count(HedgeTotal::Calls);
         let mut alarm = Alarm::after(timer, self.delay);
         let mut repeats = RepeatedFailures::new();
         let mut running = RunningAttempts {
@@ -196,7 +188,10 @@ impl Hedge {
                 if may_repeat() && self.budget.as_ref().is_none_or(RetryBudget::try_spend) {
                     backups_left -= 1;
                     let attempt = self.backups - backups_left;
-                    (self.reporter).report(BACKUPS, || PolicyEventKind::Backup { attempt, cause });
+                    (self.reporter).report(HedgeTotal::Backups, || PolicyEventKind::Backup {
+                        attempt,
+                        cause,
+                    });
                     alarm = Alarm::after(timer, self.delay);
                     running
                         .backups
@@ -226,7 +221,7 @@ impl Hedge {
 
     fn conclude<F>(&self, running: &mut RunningAttempts<'_, F>, was_backup: bool) {
         if was_backup {
-            self.reporter.count(BACKUPS_WON);
+            self.reporter.count(HedgeTotal::BackupsWon);
         }
         if let (true, Some(budget)) = (self.earns, &self.budget) {
             budget.earn();

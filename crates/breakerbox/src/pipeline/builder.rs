@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::PolicySet;
-use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::{require, validate_name};
 use crate::registry::Preference;
@@ -99,7 +98,7 @@ impl PipelineBuilder {
     ///
     /// A time limit is zero, or a policy has to sleep and there is no timer.
     pub fn build(mut self) -> Result<Pipeline, ConfigError> {
-        self.add_adaptive_breaker();
+        self.add_adaptive_breaker()?;
         self.build_with_given_breaker()
     }
 
@@ -132,7 +131,7 @@ impl PipelineBuilder {
     /// The builder has a deadline, a hedge or a timeout, none of which can interrupt a blocking
     /// call. A timer is also an error, unless the pipeline is adaptive.
     pub fn build_blocking(mut self) -> Result<BlockingPipeline, ConfigError> {
-        self.add_adaptive_breaker();
+        self.add_adaptive_breaker()?;
         self.build_blocking_with_given_breaker()
     }
 
@@ -218,16 +217,14 @@ impl PipelineBuilder {
         })
     }
 
-    fn add_adaptive_breaker(&mut self) {
+    fn add_adaptive_breaker(&mut self) -> Result<(), ConfigError> {
         if self.is_adaptive && self.policies.breaker.is_none() {
-            let options = CircuitOptions {
-                time: self.time(),
-                ..CircuitOptions::default()
-            };
-            self.policies.breaker =
-                Some(Breaker::assemble(&self.name, Settings::adaptive(), options));
+            let mut breaker = Breaker::builder().name(&*self.name);
+            breaker.options.time = self.time();
+            self.policies.breaker = Some(breaker.settings(Settings::adaptive()).build()?);
             self.policies.breaker_is_implied = true;
         }
+        Ok(())
     }
 
     fn add_adaptive_bulkhead(&mut self) {

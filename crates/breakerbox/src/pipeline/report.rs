@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::PolicySet;
 use crate::field::Fields;
-use crate::report::{PolicyListener, Reporter};
+use crate::listeners::PolicyListener;
+use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, Hedge, Pipeline, PipelineSnapshot, PolicyEvent,
     RateLimiter, Retry, Timeout,
@@ -73,7 +74,7 @@ impl<C> Pipeline<C> {
 
     /// How the pipeline's calls have ended for their callers.
     pub fn snapshot(&self) -> PipelineSnapshot {
-        self.policies.snapshot()
+        PipelineSnapshot::of(self.reporter())
     }
 }
 

@@ -4,16 +4,8 @@ use std::time::Duration;
 
 use super::PolicySet;
 use crate::judgement::AttemptEnd;
-use crate::{
-    CallOptions, Error, Outcome, PipelineSnapshot, PolicyEventKind, RejectedKind, TimedOut,
-    TimedOutKind,
-};
-
-const SERVED: usize = 0;
-const FAILED: usize = 1;
-const TIMED_OUT: usize = 2;
-/// This total and the next two count the refusals of each [`RejectedKind`].
-const REFUSED: usize = 3;
+use crate::report::snapshots::PipelineTotal;
+use crate::{CallOptions, Error, Outcome, PolicyEventKind, RejectedKind, TimedOut, TimedOutKind};
 
 impl PolicySet {
     /// Counts a call that has ended, and returns its result.
@@ -23,10 +15,16 @@ impl PolicySet {
         (result, finish): (Result<T, Error<E>>, AttemptEnd),
     ) -> Result<T, Error<E>> {
         self.reporter.count(match (&result, finish) {
-            (Err(Error::Rejected(rejected)), _) => REFUSED + rejected.kind() as usize,
-            (Err(Error::TimedOut(_)), _) => TIMED_OUT,
-            (_, AttemptEnd::Judged(judged, _)) if judged.outcome != Outcome::Failure => SERVED,
-            _ => FAILED,
+            (Err(Error::Rejected(rejected)), _) => match rejected.kind() {
+                RejectedKind::CircuitOpen => PipelineTotal::CircuitOpen,
+                RejectedKind::RateLimited => PipelineTotal::RateLimited,
+                RejectedKind::BulkheadFull => PipelineTotal::BulkheadFull,
+            },
+            (Err(Error::TimedOut(_)), _) => PipelineTotal::TimedOut,
+            (_, AttemptEnd::Judged(judged, _)) if judged.outcome != Outcome::Failure => {
+                PipelineTotal::Served
+            }
+            _ => PipelineTotal::Failed,
         });
         result
     }
@@ -35,7 +33,9 @@ impl PolicySet {
     pub(super) fn count_missed_deadline(&self, options: &CallOptions) -> TimedOut {
         let (kind, limit) = (TimedOutKind::Deadline, options.time_given());
         let timed_out = TimedOut { kind, limit };
-        (self.reporter).report(TIMED_OUT, || PolicyEventKind::TimedOut(timed_out));
+        (self.reporter).report(PipelineTotal::TimedOut, || {
+            PolicyEventKind::TimedOut(timed_out)
+        });
         timed_out
     }
 
@@ -48,19 +48,6 @@ impl PolicySet {
     #[cfg(feature = "tracing")]
     #[inline]
     pub(super) fn attempt_span(&self, number: u32) -> tracing::Span {
-        crate::report::trace::attempt_span(self.reporter.name(), number)
-    }
-
-    pub(super) fn snapshot(&self) -> PipelineSnapshot {
-        let totals = self.reporter.totals();
-        let refused = |kind: RejectedKind| totals[REFUSED + kind as usize];
-        PipelineSnapshot {
-            served: totals[SERVED],
-            failed: totals[FAILED],
-            timed_out: totals[TIMED_OUT],
-            circuit_open: refused(RejectedKind::CircuitOpen),
-            rate_limited: refused(RejectedKind::RateLimited),
-            bulkhead_full: refused(RejectedKind::BulkheadFull),
-        }
+        crate::listeners::trace::attempt_span(self.reporter.name(), number)
     }
 }

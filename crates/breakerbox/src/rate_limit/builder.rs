@@ -1,7 +1,9 @@
 //! Building rate limiters.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::bucket::Bucket;
 use super::timing::LimiterClock;
 use crate::clock::Time;
 use crate::config_error::{require_count, validate_name};
@@ -57,12 +59,11 @@ impl RateLimiterBuilder {
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         validate_name(&self.name)?;
-        Ok(RateLimiter::assemble(
-            self.rate,
-            self.rate.quota()?,
-            LimiterClock::new(self.time, self.max_wait),
-            Reporter::new(self.name),
-        ))
+        Ok(RateLimiter {
+            bucket: Arc::new(Bucket::new(self.rate, self.rate.quota()?)),
+            timing: LimiterClock::new(self.time, self.max_wait),
+            reporter: Reporter::new(self.name),
+        })
     }
 
     /// Builds a limiter with a bucket for each key, which remembers up to `capacity` keys: at most

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::gaps::Gaps;
 use super::rate::{Grant, Quota, Shortfall};
 use super::timing::LimiterClock;
-use super::totals::{self, WaitGuard};
+use super::waiting;
 use crate::clock::saturating_nanos;
 use crate::report::Reporter;
 use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
@@ -96,8 +96,7 @@ impl KeyedRateLimiter {
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
         let timing = &self.shared.timing;
         let (grant, _) = self.take(self.hash(key), permits, timing.max_wait)?;
-        let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
-        timing.time.sleep(grant.wait());
+        grant.block(&self.reporter, &timing.time);
         Ok(())
     }
 
@@ -114,9 +113,8 @@ impl KeyedRateLimiter {
     ) -> Result<(), Rejected> {
         let key = self.hash(key);
         let (grant, generation) = self.take(key, permits, self.shared.timing.max_wait)?;
-        let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
         let give_back = |stretch| self.buckets().give_back(key, stretch, generation);
-        grant.wait_on(timer, give_back).await;
+        grant.wait_on(&self.reporter, timer, give_back).await;
         Ok(())
     }
 
@@ -157,7 +155,7 @@ impl KeyedRateLimiter {
 
     /// The limiter's totals, over all keys.
     pub fn snapshot(&self) -> RateLimiterSnapshot {
-        totals::snapshot(&self.reporter, None)
+        RateLimiterSnapshot::of(&self.reporter)
     }
 
     pub(crate) fn state_id(&self) -> usize {
@@ -194,7 +192,7 @@ impl KeyedRateLimiter {
             _ = self.decide(self.hash(key), permits, 0);
         }
         let refusal = |wait: Option<Duration>| Shortfall(wait.map(saturating_nanos));
-        totals::report(&self.reporter, decided.map_err(refusal))
+        waiting::report(&self.reporter, decided.map_err(refusal))
     }
 
     fn hash(&self, key: impl Hash) -> u64 {
@@ -202,7 +200,7 @@ impl KeyedRateLimiter {
     }
 
     fn take(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Rejected> {
-        totals::report(&self.reporter, self.decide(key, permits, max_wait))
+        waiting::report(&self.reporter, self.decide(key, permits, max_wait))
     }
 
     /// Takes permits, and returns the grant with the generation that it belongs to.

@@ -6,7 +6,7 @@ mod gaps;
 mod keyed;
 mod rate;
 mod timing;
-mod totals;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +17,9 @@ use crate::{ConfigError, RateLimiterSnapshot, Rejected, Timer, unpoisoned};
 use bucket::Bucket;
 pub use builder::RateLimiterBuilder;
 pub use keyed::KeyedRateLimiter;
+use rate::Grant;
 pub use rate::Rate;
-use rate::{Grant, Quota};
 use timing::LimiterClock;
-use totals::WaitGuard;
 
 /// A token bucket that takes no lock. Clones share their permits.
 ///
@@ -61,14 +60,6 @@ impl RateLimiter {
         RateLimiterBuilder::new(rate)
     }
 
-    fn assemble(rate: Rate, quota: Quota, timing: LimiterClock, reporter: Reporter) -> Self {
-        Self {
-            bucket: Arc::new(Bucket::new(rate, quota)),
-            timing,
-            reporter,
-        }
-    }
-
     /// Takes `permits`, all or none, without waiting.
     ///
     /// # Errors
@@ -96,9 +87,8 @@ impl RateLimiter {
         patience: Duration,
     ) -> Result<(), Rejected> {
         let max_wait = self.timing.max_wait.min(timing::bounded(patience));
-        let wait = self.take(permits, max_wait)?.wait();
-        let _waiting = WaitGuard::begin(&self.reporter, wait);
-        self.timing.time.sleep(wait);
+        let grant = self.take(permits, max_wait)?;
+        grant.block(&self.reporter, &self.timing.time);
         Ok(())
     }
 
@@ -139,7 +129,10 @@ impl RateLimiter {
 
     /// The limiter's totals and permits.
     pub fn snapshot(&self) -> RateLimiterSnapshot {
-        totals::snapshot(&self.reporter, Some(self.available()))
+        RateLimiterSnapshot {
+            available: Some(self.available()),
+            ..RateLimiterSnapshot::of(&self.reporter)
+        }
     }
 
     pub(crate) fn state_id(&self) -> usize {
@@ -167,9 +160,8 @@ impl RateLimiter {
         let generation = self.bucket.generation();
         let grant = self.take(permits, self.timing.max_wait.min(timing::bounded(patience)))?;
         if let Some(timer) = timer {
-            let _waiting = WaitGuard::begin(&self.reporter, grant.wait());
             let give_back = |stretch| self.bucket.give_back(stretch, generation);
-            grant.wait_on(timer, give_back).await;
+            grant.wait_on(&self.reporter, timer, give_back).await;
         }
         Ok(())
     }
@@ -177,6 +169,6 @@ impl RateLimiter {
     #[inline(always)]
     fn take(&self, permits: u32, max_wait: u64) -> Result<Grant, Rejected> {
         let taken = self.bucket.take(permits, max_wait, &self.timing);
-        totals::report(&self.reporter, taken)
+        waiting::report(&self.reporter, taken)
     }
 }

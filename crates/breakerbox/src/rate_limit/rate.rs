@@ -4,13 +4,10 @@
 //! be full again. Taking a permit moves that time on by one interval, and is allowed while it stays
 //! within a burst's worth of intervals from now.
 
-use std::ops::Range;
 use std::time::Duration;
 
-use crate::clock::sleep;
 use crate::config_error::{ConfigError, require, require_count, require_positive};
 use crate::field::Fields;
-use crate::{Rejected, RejectedKind, Timer};
 
 /// A century. Rates, times and waits are all bounded by this value, so no sum of nanoseconds overflows.
 pub(super) const MAX_NANOS: u64 = 100 * 365 * 86_400 * 1_000_000_000;
@@ -111,46 +108,14 @@ pub(super) struct Quota {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Grant {
     pub(super) full_at: u64,
-    cost: u64,
+    pub(super) cost: u64,
     /// How long the caller must wait before it uses the permits.
-    wait: u64,
-}
-
-impl Grant {
-    pub(super) fn wait(self) -> Duration {
-        Duration::from_nanos(self.wait)
-    }
-
-    /// Sleeps until the permits are due. If the future is dropped sooner, `give_back` gets the
-    /// range of the bucket's time that was reserved.
-    pub(super) async fn wait_on(self, timer: &dyn Timer, give_back: impl FnOnce(Range<u64>)) {
-        struct Unused<F: FnOnce()>(Option<F>);
-        impl<F: FnOnce()> Drop for Unused<F> {
-            fn drop(&mut self) {
-                self.0.take().into_iter().for_each(|give_back| give_back());
-            }
-        }
-        let mut unused = Unused(Some(|| give_back(self.full_at - self.cost..self.full_at)));
-        sleep(timer, self.wait()).await;
-        unused.0 = None;
-    }
+    pub(super) wait: u64,
 }
 
 /// Too few permits. Holds the nanoseconds until there would be enough, or `None` if there never would.
 #[derive(Clone, Copy)]
 pub(super) struct Shortfall(pub(super) Option<u64>);
-
-impl Shortfall {
-    #[inline]
-    pub(super) fn by(self, name: &str) -> Rejected {
-        let kind = RejectedKind::RateLimited;
-        let rejected = match self.0 {
-            Some(wait) => Rejected::for_nanos(kind, wait),
-            None => Rejected::new(kind, None),
-        };
-        rejected.by(name)
-    }
-}
 
 impl Quota {
     /// The nanoseconds that `permits` cost. `None` if they exceed the burst, which no wait would help.

@@ -1,22 +1,24 @@
 //! Building a registry.
 
-use std::fmt;
+use std::sync::Arc;
 
+use super::{BreakerTable, Contents, RegistryState, Sharded};
 use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::require_count;
+use crate::listeners::{Listeners, OnTransition};
 use crate::{Clock, ConfigError, Registry, Settings};
 
-pub(super) const DEFAULT_CAPACITY: u32 = 10_000;
+const DEFAULT_CAPACITY: u32 = 10_000;
 const MAX_CAPACITY: u32 = 10_000_000;
 
 /// Builds a [`Registry`].
-#[derive(Clone)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RegistryBuilder {
     defaults: Option<Settings>,
     configured: Vec<(String, Settings)>,
-    capacity: u32,
+    capacity: Option<u32>,
     options: CircuitOptions,
 }
 
@@ -35,7 +37,7 @@ impl RegistryBuilder {
 
     /// Sets the most breakers that the registry holds: 10,000 by default, and up to 10,000,000.
     pub fn capacity(mut self, breakers: u32) -> Self {
-        self.capacity = breakers;
+        self.capacity = Some(breakers);
         self
     }
 
@@ -63,33 +65,24 @@ impl RegistryBuilder {
     ///
     /// Names a setting that is out of its range, or the capacity if the configured breakers exceed it.
     pub fn build(self) -> Result<Registry, ConfigError> {
-        require_count("capacity", self.capacity, MAX_CAPACITY)?;
+        let capacity = self.capacity.unwrap_or(DEFAULT_CAPACITY);
+        require_count("capacity", capacity, MAX_CAPACITY)?;
         self.defaults.iter().try_for_each(Settings::validate)?;
-        let registry = Registry::assemble(self.defaults, self.capacity, self.options);
+        let listeners = Arc::<Listeners<OnTransition>>::default();
+        let shared = Arc::new(RegistryState {
+            contents: Sharded::new(Contents {
+                defaults: self.defaults,
+                table: BreakerTable::new(capacity as usize),
+            }),
+            listeners: Arc::clone(&listeners),
+            forward: Arc::new(move |transition| listeners.notify(transition)),
+            options: self.options,
+            fleet_status: Default::default(),
+        });
+        let registry = Registry { shared };
         for (name, settings) in self.configured {
             registry.configure(&name, settings)?;
         }
         Ok(registry)
-    }
-}
-
-impl Default for RegistryBuilder {
-    fn default() -> Self {
-        Self {
-            defaults: None,
-            configured: Vec::new(),
-            capacity: DEFAULT_CAPACITY,
-            options: CircuitOptions::default(),
-        }
-    }
-}
-
-impl fmt::Debug for RegistryBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RegistryBuilder")
-            .field("defaults", &self.defaults)
-            .field("configured", &self.configured)
-            .field("capacity", &self.capacity)
-            .finish_non_exhaustive()
     }
 }

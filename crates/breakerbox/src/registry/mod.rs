@@ -11,9 +11,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::circuit::{CircuitOptions, Subscribers};
+use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::{MAX_NAME_BYTES, validate_name};
+use crate::listeners::{Listeners, OnTransition};
 use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Subscription, Transition};
 pub use builder::RegistryBuilder;
@@ -55,7 +56,9 @@ pub struct Registry {
 
 struct RegistryState {
     contents: Sharded<Contents>,
-    subscribers: Arc<Subscribers>,
+    listeners: Arc<Listeners<OnTransition>>,
+    /// The listener that each breaker has, which passes its transitions on to `listeners`.
+    forward: Arc<OnTransition>,
     options: CircuitOptions,
     fleet_status: Mutex<Option<Arc<fleet::Status>>>,
 }
@@ -68,7 +71,6 @@ struct Contents {
 
 /// The settings and the clock for a new breaker, each used only if the user has not set the
 /// registry's own.
-#[derive(Clone, Default)]
 pub(crate) struct Preference {
     pub(crate) settings: Settings,
     pub(crate) time: Time,
@@ -77,32 +79,12 @@ pub(crate) struct Preference {
 impl Registry {
     /// An empty registry with [`Settings::default`] and room for 10,000 breakers.
     pub fn new() -> Self {
-        Self::assemble(None, builder::DEFAULT_CAPACITY, CircuitOptions::default())
+        Self::builder().build().expect("the defaults are valid")
     }
 
     /// Starts building a registry with other defaults, configured breakers, a capacity or a clock.
     pub fn builder() -> RegistryBuilder {
         RegistryBuilder::default()
-    }
-
-    fn assemble(defaults: Option<Settings>, capacity: u32, mut options: CircuitOptions) -> Self {
-        let subscribers = Arc::<Subscribers>::default();
-        let listeners = Arc::clone(&subscribers);
-        options
-            .listeners
-            .push(Arc::new(move |transition| listeners.notify(transition)));
-        let contents = Sharded::new(Contents {
-            defaults,
-            table: BreakerTable::new(capacity as usize),
-        });
-        Self {
-            shared: Arc::new(RegistryState {
-                contents,
-                subscribers,
-                options,
-                fleet_status: Mutex::default(),
-            }),
-        }
     }
 
     /// The breaker of this name, which is created with the default settings on first use.
@@ -242,7 +224,7 @@ impl Registry {
         &self,
         listener: impl Fn(&Transition) + Send + Sync + 'static,
     ) -> Subscription {
-        self.shared.subscribers.add(Arc::new(listener))
+        self.shared.listeners.subscribe(&(Arc::new(listener) as _))
     }
 
     /// Keeps a breaker that was built elsewhere as if it had been configured here, unless it has no
@@ -252,8 +234,7 @@ impl Registry {
         let (name, table) = (breaker.name(), &mut self.write().table);
         if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
             table.pin(name);
-            let listeners = Arc::clone(&self.shared.subscribers);
-            breaker.subscribe(move |transition| listeners.notify(transition));
+            breaker.circuit.subscribe(&self.shared.forward);
         }
     }
 
@@ -268,7 +249,9 @@ impl Registry {
         let mut options = self.shared.options.clone();
         options.time = time.clone();
         options.seed = options.seed.map(|seed| seed_for(seed, name));
-        Breaker::assemble_at(name, settings, options, now)
+        let breaker = Breaker::assemble(name, settings, options, now);
+        breaker.circuit.subscribe(&self.shared.forward);
+        breaker
     }
 
     fn read(&self) -> ReadGuard<'_, Contents> {

@@ -34,7 +34,7 @@ impl BreakerRow {
         if !self.entry.breaker.is_shared() {
             return false;
         }
-        let calls = self.entry.breaker.calls_so_far();
+        let calls = self.entry.breaker.circuit.calls_so_far();
         std::mem::replace(&mut self.calls_seen, calls) != calls || self.entry.is_attachment_in_use()
     }
 }

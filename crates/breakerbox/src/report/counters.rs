@@ -7,11 +7,11 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 /// The most totals that a policy has.
-pub(crate) const TOTALS: usize = 6;
-const SPREAD_AT: u64 = 1 << 16;
+const TOTALS: usize = 6;
+const SPREAD_AT: i64 = 1 << 16;
 const MAX_LEASES: usize = u64::BITS as usize;
 const NOT_ASKED: usize = usize::MAX;
 
@@ -52,15 +52,15 @@ impl Drop for StripeLease {
 #[derive(Default)]
 #[repr(align(128))]
 struct TotalsStripe {
-    leased: [AtomicU64; TOTALS],
+    leased: [AtomicI64; TOTALS],
     /// For threads whose number is beyond the stripes.
-    shared: [AtomicU64; TOTALS],
+    shared: [AtomicI64; TOTALS],
 }
 
 pub(super) struct StripedTotals {
     stripes: OnceLock<Box<[TotalsStripe]>>,
     may_spread: bool,
-    first: [AtomicU64; TOTALS],
+    first: [AtomicI64; TOTALS],
 }
 
 impl StripedTotals {
@@ -73,19 +73,19 @@ impl StripedTotals {
     }
 
     #[inline(always)]
-    pub(super) fn add(&self, total: usize) {
+    pub(super) fn add(&self, total: usize, amount: i64) {
         match self.stripes.get().and_then(|all| all.get(NUMBER.get())) {
             Some(TotalsStripe { leased, .. }) => {
-                leased[total].store(leased[total].load(Relaxed) + 1, Relaxed);
+                leased[total].store(leased[total].load(Relaxed) + amount, Relaxed);
             }
-            None => self.add_shared(total),
+            None => self.add_shared(total, amount),
         }
     }
 
     #[inline(never)]
-    fn add_shared(&self, total: usize) {
+    fn add_shared(&self, total: usize, amount: i64) {
         let Some(stripes) = self.stripes.get() else {
-            if self.first[total].fetch_add(1, Relaxed) == SPREAD_AT && self.may_spread {
+            if self.first[total].fetch_add(amount, Relaxed) == SPREAD_AT && self.may_spread {
                 self.stripes.get_or_init(make_stripes);
             }
             return;
@@ -93,15 +93,16 @@ impl StripedTotals {
         if NUMBER.get() == NOT_ASKED {
             NUMBER.set(LEASE.try_with(|lease| lease.0).unwrap_or(MAX_LEASES));
         }
-        stripes[NUMBER.get() & (stripes.len() - 1)].shared[total].fetch_add(1, Relaxed);
+        stripes[NUMBER.get() & (stripes.len() - 1)].shared[total].fetch_add(amount, Relaxed);
     }
 
-    pub(super) fn read(&self) -> [u64; TOTALS] {
+    pub(super) fn read(&self, total: usize) -> u64 {
         let stripes = self.stripes.get().into_iter().flatten();
         let parts = stripes.flat_map(|stripe| [&stripe.leased, &stripe.shared]);
-        parts.chain([&self.first]).fold([0; TOTALS], |sums, part| {
-            std::array::from_fn(|total| sums[total] + part[total].load(Relaxed))
-        })
+        let parts = parts.chain([&self.first]);
+        let sum: i64 = parts.map(|part| part[total].load(Relaxed)).sum();
+        // A reader can see a count being taken back on one stripe, and miss the count on another.
+        sum.max(0) as u64
     }
 }
 
@@ -127,15 +128,16 @@ mod tests {
             std::thread::scope(|scope| {
                 for _ in 0..THREADS {
                     scope.spawn(|| {
-                        counters.add(0);
+                        counters.add(0, 1);
                         all_started.wait();
-                        (0..2_000).for_each(|_| counters.add(1));
+                        (0..2_000).for_each(|_| counters.add(1, 1));
                     });
                 }
             });
         }
         let threads = 3 * THREADS as u64;
-        assert_eq!(counters.read(), [threads, 2_000 * threads, 0, 0, 0, 0]);
+        let totals: [u64; TOTALS] = std::array::from_fn(|total| counters.read(total));
+        assert_eq!(totals, [threads, 2_000 * threads, 0, 0, 0, 0]);
         let mut stripes = counters.stripes.get().unwrap().iter();
         assert!(stripes.any(|stripe| stripe.leased[1].load(Relaxed) > 0));
     }
@@ -143,8 +145,8 @@ mod tests {
     #[test]
     fn a_keys_totals_never_grow_in_size() {
         let counters = StripedTotals::new(false);
-        (0..2 * SPREAD_AT).for_each(|_| counters.add(0));
+        (0..2 * SPREAD_AT).for_each(|_| counters.add(0, 1));
         assert!(counters.stripes.get().is_none());
-        assert_eq!(counters.read()[0], 2 * SPREAD_AT);
+        assert_eq!(counters.read(0), 2 * SPREAD_AT as u64);
     }
 }

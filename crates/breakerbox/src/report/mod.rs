@@ -1,27 +1,14 @@
 //! The name, totals and listeners of every policy except the breaker.
 
 mod counters;
-mod event;
-mod nesting;
-mod snapshots;
-#[cfg(feature = "tracing")]
-pub(crate) mod trace;
+pub(crate) mod snapshots;
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use counters::{StripedTotals, TOTALS};
-pub use event::{GiveUpReason, PolicyEvent, PolicyEventKind, RetryCause};
-use nesting::run_unless_nested;
-pub(crate) use snapshots::Named;
-pub use snapshots::{
-    BudgetSnapshot, BulkheadSnapshot, HedgeSnapshot, PipelineSnapshot, RateLimiterSnapshot,
-    RetrySnapshot, TimeoutSnapshot,
-};
-
-/// A listener, for all the policies that it is added to.
-pub type PolicyListener = Arc<dyn Fn(&PolicyEvent<'_>) + Send + Sync>;
+use crate::listeners::{Listeners, OnEvent, PolicyListener};
+use crate::{PolicyEvent, PolicyEventKind};
+use counters::StripedTotals;
 
 /// A policy's name, totals and listeners. Clones share them.
 ///
@@ -34,7 +21,7 @@ pub struct Reporter(Arc<ReporterState>);
 struct ReporterState {
     counters: StripedTotals,
     parent: Option<Reporter>,
-    listeners: Listeners,
+    listeners: Listeners<OnEvent>,
     name: Arc<str>,
 }
 
@@ -42,20 +29,12 @@ impl ReporterState {
     #[inline(always)]
     fn has_listener(&self) -> bool {
         #[cfg(feature = "tracing")]
-        if trace::is_enabled() {
+        if crate::listeners::trace::wants_events() {
             return true;
         }
-        self.listeners.0.get().is_some()
+        !self.listeners.is_empty()
     }
 }
-
-/// A list that only grows, and so is read with no lock.
-#[derive(Default)]
-struct Listeners(OnceLock<Box<(PolicyListener, Listeners)>>);
-
-// A listener's panic is contained, and leaves nothing here half changed.
-impl std::panic::RefUnwindSafe for Listeners {}
-impl std::panic::UnwindSafe for Listeners {}
 
 impl Reporter {
     /// A reporter with no parent, no listeners and totals of zero.
@@ -104,24 +83,35 @@ impl Reporter {
         std::iter::successors(Some(&*self.0), |child| Some(&*child.parent.as_ref()?.0))
     }
 
-    /// Adds one to the total at this place of [`totals`](Self::totals).
+    /// Adds one to a total. Each snapshot has an enum that names its totals.
     #[inline(always)]
-    pub(crate) fn count(&self, total: usize) {
-        self.0.counters.add(total);
+    pub(crate) fn count(&self, total: impl Into<usize>) {
+        self.add(total.into(), 1);
+    }
+
+    /// Takes back a count, for a total of the calls that are in some state now.
+    pub(crate) fn uncount(&self, total: impl Into<usize>) {
+        self.add(total.into(), -1);
+    }
+
+    #[inline(always)]
+    fn add(&self, total: usize, amount: i64) {
+        self.0.counters.add(total, amount);
         if let Some(parent) = &self.0.parent {
-            parent.count_for_child(total);
+            parent.add_for_child(total, amount);
         }
     }
 
     #[inline(never)]
-    fn count_for_child(&self, total: usize) {
-        self.count(total);
+    fn add_for_child(&self, total: usize, amount: i64) {
+        self.add(total, amount);
     }
 
     /// Adds one to a total, and sends the event to any listeners. The caller must hold no lock.
     #[inline(always)]
-    pub(crate) fn report(&self, total: usize, kind: impl FnOnce() -> PolicyEventKind) {
-        self.0.counters.add(total);
+    pub(crate) fn report(&self, total: impl Into<usize>, kind: impl FnOnce() -> PolicyEventKind) {
+        let total = total.into();
+        self.0.counters.add(total, 1);
         if self.0.parent.is_some() || self.0.has_listener() {
             self.pass_on(total, kind());
         }
@@ -131,37 +121,24 @@ impl Reporter {
     #[inline(never)]
     fn pass_on(&self, total: usize, kind: PolicyEventKind) {
         self.0.parent.iter().for_each(|parent| parent.count(total));
+        self.announce(kind);
+    }
+
+    /// Sends an event to the listeners of this reporter and of its parents.
+    pub(crate) fn announce(&self, kind: PolicyEventKind) {
         if !self.self_and_parents().any(ReporterState::has_listener) {
             return;
         }
         let name = self.name();
         let event = PolicyEvent { name, kind };
         #[cfg(feature = "tracing")]
-        run_unless_nested(trace::LISTENER_ID, || trace::trace(&event));
-        for shared in self.self_and_parents() {
-            let mut rest = &shared.listeners;
-            while let Some((listener, next)) = rest.0.get().map(Box::as_ref) {
-                run_unless_nested(Arc::as_ptr(listener).addr(), || listener(&event));
-                rest = next;
-            }
-        }
-    }
-
-    pub(crate) fn totals(&self) -> [u64; TOTALS] {
-        self.0.counters.read()
+        crate::listeners::trace::event(&event);
+        (self.self_and_parents()).for_each(|state| state.listeners.notify(&event));
     }
 
     /// Adds a listener, unless the reporter already has that listener.
     pub(crate) fn listen(&self, listener: &PolicyListener) {
-        let mut rest = &self.0.listeners;
-        loop {
-            let append = || Box::new((Arc::clone(listener), Listeners::default()));
-            let (known, next) = &**rest.0.get_or_init(append);
-            if Arc::ptr_eq(known, listener) {
-                return;
-            }
-            rest = next;
-        }
+        self.0.listeners.add(listener);
     }
 }
 
@@ -174,13 +151,5 @@ impl Default for Reporter {
 impl fmt::Debug for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name().fmt(f)
-    }
-}
-
-/// Runs user code and swallows any panic, which the panic hook has already reported.
-pub(crate) fn contain_panic(user_code: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(user_code)) {
-        // Dropping the payload is user code too.
-        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     }
 }

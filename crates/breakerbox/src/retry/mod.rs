@@ -15,12 +15,6 @@ use crate::{Backoff, Error, Outcome, RetryBudget, RetryDecision, RetrySnapshot, 
 pub use builder::RetryBuilder;
 pub(crate) use progress::RetryProgress;
 
-/// `SUCCESSFUL` and `FAILED` count calls with no retry. The total after each counts retried calls.
-const SUCCESSFUL: usize = 0;
-const FAILED: usize = 2;
-const RETRIES: usize = 4;
-const GAVE_UP: usize = 5;
-
 /// Tries a failed call again, and returns the last result. Clones share their budget and totals.
 ///
 /// By default a retry policy makes up to 3 retries, with [`Backoff::default`] between them and a
@@ -69,15 +63,7 @@ impl Retry {
 
     /// The retry's totals.
     pub fn snapshot(&self) -> RetrySnapshot {
-        let totals = self.reporter.totals();
-        RetrySnapshot {
-            successful_without_retry: totals[SUCCESSFUL],
-            successful_with_retry: totals[SUCCESSFUL + 1],
-            failed_without_retry: totals[FAILED],
-            failed_with_retry: totals[FAILED + 1],
-            retries: totals[RETRIES],
-            gave_up: totals[GAVE_UP],
-        }
+        RetrySnapshot::of(&self.reporter)
     }
 
     /// The settings, for `breakerbox check` and the dashboard.

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{FAILED, GAVE_UP, RETRIES, SUCCESSFUL};
 use crate::circuit::repeats::RepeatedFailures;
 use crate::clock::sleep;
 use crate::judgement::AttemptEnd;
+use crate::report::snapshots::RetryTotal;
 use crate::{GiveUpReason, Outcome, PolicyEventKind, Retry, RetryBudget, RetryDecision, Timer};
 
 pub(crate) struct RetryProgress<'a> {
@@ -77,14 +77,14 @@ impl<'a> RetryProgress<'a> {
         let Some(delay) = self.wanted_delay(finish) else {
             match finish {
                 AttemptEnd::Judged(it, _) if it.outcome == Outcome::Success => {
-                    self.count_call(SUCCESSFUL);
+                    self.count_call(Outcome::Success);
                 }
                 // A retry was refused, so the call gives up although the previous result needed
                 // another attempt.
                 AttemptEnd::NotMade { .. } if self.retries > 0 => {
                     self.give_up(finish, GiveUpReason::NotRepeatable);
                 }
-                _ => self.count_call(FAILED),
+                _ => self.count_call(Outcome::Failure),
             }
             return None;
         };
@@ -93,7 +93,7 @@ impl<'a> RetryProgress<'a> {
             return None;
         }
         self.retries += 1;
-        (self.policy.reporter).report(RETRIES, || PolicyEventKind::Retry {
+        (self.policy.reporter).report(RetryTotal::Retries, || PolicyEventKind::Retry {
             attempt: self.retries,
             delay,
             cause: finish.cause(),
@@ -102,8 +102,8 @@ impl<'a> RetryProgress<'a> {
     }
 
     fn give_up(&self, finish: AttemptEnd, reason: GiveUpReason) {
-        self.count_call(FAILED);
-        (self.policy.reporter).report(GAVE_UP, || PolicyEventKind::GaveUp {
+        self.count_call(Outcome::Failure);
+        (self.policy.reporter).report(RetryTotal::GaveUp, || PolicyEventKind::GaveUp {
             attempt: self.retries.saturating_add(1),
             cause: finish.cause(),
             reason,
@@ -134,8 +134,13 @@ impl<'a> RetryProgress<'a> {
         }
     }
 
-    fn count_call(&self, total: usize) {
-        (self.policy.reporter).count(total + usize::from(self.retries > 0));
+    fn count_call(&self, outcome: Outcome) {
+        self.policy.reporter.count(match (outcome, self.retries) {
+            (Outcome::Success, 0) => RetryTotal::SuccessfulWithoutRetry,
+            (Outcome::Success, _) => RetryTotal::SuccessfulWithRetry,
+            (_, 0) => RetryTotal::FailedWithoutRetry,
+            (_, _) => RetryTotal::FailedWithRetry,
+        });
     }
 
     fn credit_budget(&self, finish: AttemptEnd) {
@@ -173,7 +178,7 @@ impl Drop for RetryProgress<'_> {
             .deadline_passed
             .is_some_and(|passed| passed.load(Relaxed))
         {
-            self.count_call(FAILED);
+            self.count_call(Outcome::Failure);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The primitives that the circuit synchronises with: the standard library's, or loom's models.
+//! The primitives that a breaker synchronises with: the standard library's, or loom's models.
 
 #[cfg(not(breakerbox_loom))]
 pub(crate) use std::{
@@ -20,8 +20,8 @@ mod model {
 
     /// Loom's macro does not take the `const` block.
     macro_rules! const_thread_local {
-        (static $name:ident: $type:ty = const { $value:expr };) => {
-            loom::thread_local!(static $name: $type = $value);
+        ($(static $name:ident: $type:ty = const { $value:expr };)*) => {
+            $(loom::thread_local!(static $name: $type = $value);)*
         };
     }
     pub(crate) use const_thread_local as thread_local;
