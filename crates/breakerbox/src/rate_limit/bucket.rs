@@ -4,6 +4,10 @@
 //! permits to spare leaves an *advance*: the next `ADVANCE` nanoseconds' worth of permits may be taken
 //! without a reading. The next call that reads the clock charges those permits as if they were taken at
 //! that moment. That moment is never earlier than the true time, so the limit is never exceeded.
+//!
+//! A compare-and-swap must fail if the rate has changed since the word was read. Otherwise the call
+//! would be charged at the old rate. A change can leave the bucket's time as it was, so the word holds
+//! that time plus an *offset*, and each change picks a new offset.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -17,7 +21,7 @@ use crate::clock::COARSE_LAG_NANOS;
 use crate::unpoisoned;
 
 const ADVANCE: u64 = 100_000;
-/// The value of `full_at` while the rate is being changed.
+/// The value of the word while the rate is being changed.
 const CHANGING: u64 = u64::MAX;
 
 /// Every grant writes this word, so the alignment keeps it apart from the fields that grants only read.
@@ -27,10 +31,11 @@ struct PaddedWord(AtomicU64);
 
 #[derive(Debug)]
 pub(super) struct Bucket {
-    full_at: PaddedWord,
+    /// `full_at`, which is the time at which the bucket will be full, plus the offset.
+    word: PaddedWord,
     /// `full_at` as of the last reading of the clock.
     settled: AtomicU64,
-    /// Equal to `settled` if that reading left an advance, and otherwise `NO_ADVANCE`.
+    /// The word as of that reading if the reading left an advance, and otherwise `NO_ADVANCE`.
     advance_from: AtomicU64,
     interval: AtomicU64,
     depth: AtomicU64,
@@ -44,11 +49,26 @@ pub(super) struct Bucket {
 
 const NO_ADVANCE: u64 = u64::MAX;
 
+/// The bucket at one moment.
+#[derive(Clone, Copy)]
+struct BucketState {
+    full_at: u64,
+    quota: Quota,
+    offset: u64,
+}
+
+/// Spreads the offsets of successive rates evenly below 2^61. A bucket's time is at most four
+/// centuries, so the word never overflows.
+#[inline]
+fn offset_of(generation: u64) -> u64 {
+    generation.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 3
+}
+
 impl Bucket {
     pub(super) fn new(rate: Rate, quota: Quota) -> Self {
         Self {
             rate: Mutex::new(rate),
-            full_at: PaddedWord(AtomicU64::new(0)),
+            word: PaddedWord(AtomicU64::new(0)),
             settled: AtomicU64::new(0),
             advance_from: AtomicU64::new(NO_ADVANCE),
             interval: AtomicU64::new(quota.interval),
@@ -60,9 +80,10 @@ impl Bucket {
     }
 
     pub(super) fn quota(&self) -> Quota {
-        self.load().1
+        self.load().quota
     }
 
+    #[inline]
     pub(super) fn generation(&self) -> u64 {
         self.generation.load(Acquire)
     }
@@ -71,7 +92,6 @@ impl Bucket {
         let mut gaps = unpoisoned(self.gaps.lock());
         let value = change(&mut gaps);
         self.has_gaps.store(!gaps.is_empty(), Relaxed);
-        self.generation.store(gaps.generation, Release);
         value
     }
 
@@ -79,7 +99,10 @@ impl Bucket {
     pub(super) fn give_back(&self, stretch: Range<u64>, generation: u64) {
         self.with_gaps(|gaps| {
             if gaps.generation == generation {
-                gaps.add(0, stretch, |gap| self.swap(gap.end, gap.start));
+                let offset = offset_of(generation);
+                gaps.add(0, stretch, |gap| {
+                    self.swap(gap.end + offset, gap.start + offset)
+                });
             }
         });
     }
@@ -90,34 +113,47 @@ impl Bucket {
         self.with_gaps(|gaps| gaps.fill(0, self.quota(), now, permits, max_wait))
     }
 
-    /// Returns `full_at` and the quota. The two are consistent if a compare-and-swap from that
-    /// `full_at` then succeeds.
+    /// Returns the word and the quota. The two are consistent if a compare-and-swap from that word
+    /// then succeeds.
     #[inline]
-    fn load(&self) -> (u64, Quota) {
-        let mut full_at = self.full_at.0.load(Acquire);
-        while full_at == CHANGING {
+    fn load_word(&self) -> (u64, Quota) {
+        let mut word = self.word.0.load(Acquire);
+        while word == CHANGING {
             std::thread::yield_now();
-            full_at = self.full_at.0.load(Acquire);
+            word = self.word.0.load(Acquire);
         }
-        (
-            full_at,
-            Quota {
-                interval: self.interval.load(Acquire),
-                depth: self.depth.load(Acquire),
-            },
-        )
+        let (interval, depth) = (self.interval.load(Acquire), self.depth.load(Acquire));
+        (word, Quota { interval, depth })
+    }
+
+    /// Returns a state that is consistent even if no compare-and-swap follows, as for a refusal.
+    #[inline]
+    fn load(&self) -> BucketState {
+        loop {
+            let generation = self.generation();
+            let (word, quota) = self.load_word();
+            if generation == self.generation() {
+                let offset = offset_of(generation);
+                let full_at = word - offset;
+                return BucketState {
+                    full_at,
+                    quota,
+                    offset,
+                };
+            }
+        }
     }
 
     #[inline]
     fn swap(&self, old: u64, new: u64) -> bool {
-        self.full_at
+        self.word
             .0
             .compare_exchange(old, new, AcqRel, Relaxed)
             .is_ok()
     }
 
     /// The nanoseconds' worth of permits that were taken on an advance, and are not charged yet.
-    fn advanced(&self, full_at: u64, quota: Quota) -> u64 {
+    fn advanced(&self, BucketState { full_at, quota, .. }: BucketState) -> u64 {
         if quota.interval > ADVANCE {
             return 0;
         }
@@ -127,8 +163,8 @@ impl Bucket {
     }
 
     /// `full_at`, after the permits taken on an advance are charged at `now`.
-    fn charged(&self, full_at: u64, quota: Quota, now: u64) -> u64 {
-        full_at.max(now + self.advanced(full_at, quota))
+    fn charged(&self, seen: BucketState, now: u64) -> u64 {
+        seen.full_at.max(now + self.advanced(seen))
     }
 
     #[inline(always)]
@@ -153,11 +189,11 @@ impl Bucket {
     #[inline]
     fn take_on_advance(&self, permits: u32) -> bool {
         loop {
-            let (full_at, quota) = self.load();
-            let advanced = full_at.checked_sub(self.advance_from.load(Relaxed));
+            let (word, quota) = self.load_word();
+            let advanced = word.checked_sub(self.advance_from.load(Relaxed));
             match advanced.zip(quota.cost(permits)) {
                 Some((advanced, cost)) if advanced + cost <= ADVANCE => {
-                    if self.swap(full_at, full_at + cost) {
+                    if self.swap(word, word + cost) {
                         return true;
                     }
                 }
@@ -175,14 +211,14 @@ impl Bucket {
         timing: &LimiterClock,
     ) -> Option<Result<Grant, Shortfall>> {
         loop {
-            let (full_at, quota) = self.load();
+            let seen @ BucketState { full_at, quota, .. } = self.load();
             let now = timing.coarse_now()?;
             if full_at < now + COARSE_LAG_NANOS + ADVANCE {
                 return None;
             }
             let new = full_at + quota.cost(permits)?;
             match new.saturating_sub(now + quota.depth) {
-                0 if self.settle(full_at, new, quota, now) => return Some(Ok(Grant::default())),
+                0 if self.settle(seen, new, now) => return Some(Ok(Grant::default())),
                 0 => {}
                 wait if wait > max_wait + COARSE_LAG_NANOS => {
                     return Some(Err(Shortfall(Some(wait))));
@@ -199,30 +235,30 @@ impl Bucket {
         timing: &LimiterClock,
     ) -> Result<Grant, Shortfall> {
         loop {
-            let (full_at, quota) = self.load();
+            let seen = self.load();
             // The clock is read after the state, so that `now` is later than every permit being
             // charged.
             let now = timing.now();
-            let charged = self.charged(full_at, quota, now);
-            let grant = quota.take(charged, now, permits, max_wait);
+            let charged = self.charged(seen, now);
+            let grant = seen.quota.take(charged, now, permits, max_wait);
             let new = grant.as_ref().map_or(charged, |grant| grant.full_at);
             // A refusal also settles an advance. Otherwise the advance would be charged again on
             // the next call.
-            let unchanged = grant.is_err() && self.advanced(full_at, quota) == 0;
-            if unchanged || self.settle(full_at, new, quota, now) {
+            let unchanged = grant.is_err() && self.advanced(seen) == 0;
+            if unchanged || self.settle(seen, new, now) {
                 return grant;
             }
         }
     }
 
     #[inline]
-    fn settle(&self, old: u64, new: u64, quota: Quota, now: u64) -> bool {
-        let swapped = self.swap(old, new);
-        if swapped && quota.interval <= ADVANCE {
-            let has_room = new + ADVANCE <= now + quota.depth;
+    fn settle(&self, seen: BucketState, new: u64, now: u64) -> bool {
+        let word = new + seen.offset;
+        let swapped = self.swap(seen.full_at + seen.offset, word);
+        if swapped && seen.quota.interval <= ADVANCE {
+            let has_room = new + ADVANCE <= now + seen.quota.depth;
             self.settled.store(new, Relaxed);
-            self.advance_from
-                .store(if has_room { new } else { NO_ADVANCE }, Relaxed);
+            (self.advance_from).store(if has_room { word } else { NO_ADVANCE }, Relaxed);
         }
         swapped
     }
@@ -231,29 +267,26 @@ impl Bucket {
         // Taking zero permits settles any advance, which would otherwise be charged anew at each
         // reading.
         let _ = self.take_by_precise_clock(0, 0, timing);
-        let ((full_at, quota), now) = (self.load(), timing.now());
-        quota.available(self.charged(full_at, quota, now), now)
+        let (seen, now) = (self.load(), timing.now());
+        seen.quota.available(self.charged(seen, now), now)
     }
 
     pub(super) fn set_quota(&self, new: Quota, now: u64) {
+        // The lock of the gaps also keeps two changes apart.
         self.with_gaps(|gaps| {
             gaps.start_over();
-            self.change_quota(new, now);
-        });
-    }
-
-    fn change_quota(&self, new: Quota, now: u64) {
-        let (full_at, old) = loop {
-            let (full_at, old) = self.load();
-            if self.swap(full_at, CHANGING) {
-                break (full_at, old);
+            let mut old = self.load();
+            while !self.swap(old.full_at + old.offset, CHANGING) {
+                old = self.load();
             }
-        };
-        let carried = old.carry_over(self.charged(full_at, old, now), now, new);
-        self.interval.store(new.interval, Release);
-        self.depth.store(new.depth, Release);
-        self.settled.store(carried, Relaxed);
-        self.advance_from.store(NO_ADVANCE, Relaxed);
-        self.full_at.0.store(carried, Release);
+            let carried = old.quota.carry_over(self.charged(old, now), now, new);
+            // The generation goes first, so that `load` notices if it has read any of the rest.
+            self.generation.store(gaps.generation, Release);
+            self.interval.store(new.interval, Release);
+            self.depth.store(new.depth, Release);
+            self.settled.store(carried, Relaxed);
+            self.advance_from.store(NO_ADVANCE, Relaxed);
+            (self.word.0).store(carried + offset_of(gaps.generation), Release);
+        });
     }
 }

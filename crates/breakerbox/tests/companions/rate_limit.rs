@@ -1,3 +1,4 @@
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -127,7 +128,7 @@ fn it_never_gives_what_a_plain_bucket_lacks_and_is_at_most_100_us_late() {
 }
 
 #[test]
-fn threads_share_out_the_burst_while_the_rate_changes() {
+fn threads_share_out_exactly_the_burst_while_the_rate_changes() {
     for per_second in [1000, 1_000_000] {
         let limiter = builder(&ManualClock::new(), per_second, 50_000)
             .build()
@@ -144,9 +145,31 @@ fn threads_share_out_the_burst_while_the_rate_changes() {
                 .map(|thread| thread.join().unwrap())
                 .sum()
         });
-        // On a clock that stands still, the bucket can return to the very state that a thread read before a
-        // change. That thread is then charged one permit at the rate before the change.
-        assert!(taken.abs_diff(50_000) <= 4, "{taken}");
+        assert_eq!(taken, 50_000);
+    }
+}
+
+#[test]
+fn a_call_during_which_the_rate_changes_takes_exactly_one_permit() {
+    /// Stands still, and changes the rate once: after a call has read the bucket, and before it writes.
+    #[derive(Default)]
+    struct Meddler(Mutex<Option<(RateLimiter, Rate)>>);
+    impl Clock for Meddler {
+        fn now(&self) -> Duration {
+            let change = self.0.lock().unwrap().take();
+            if let Some((limiter, rate)) = change {
+                limiter.set_rate(rate).unwrap();
+            }
+            Duration::ZERO
+        }
+    }
+    let rate = |per_second| Rate::per_second(per_second).with_burst(10);
+    for (old, new) in [(100, 400), (400, 100), (1_000_000, 4_000_000)] {
+        let clock = Arc::<Meddler>::default();
+        let limiter = RateLimiter::builder(rate(old)).clock(Arc::clone(&clock));
+        let limiter = limiter.build().unwrap();
+        *clock.0.lock().unwrap() = Some((limiter.clone(), rate(new)));
+        assert_eq!(drain(&limiter), 10, "from {old} to {new}");
     }
 }
 
