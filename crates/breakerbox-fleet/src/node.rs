@@ -211,7 +211,7 @@ impl Drop for Node {
             .filter(|(_, entry)| entry.shared.is_active());
         for breaker in active.filter_map(|(name, _)| self.registry.find(name)) {
             let view = breaker.fleet_view();
-            breaker.apply_for_fleet(&view, Action::Hold(Duration::ZERO));
+            breaker.apply_for_fleet(&view, Action::HoldProbes(Duration::ZERO));
             breaker.apply_for_fleet(&view, Action::Withdraw);
         }
         self.registry.set_fleet_status(None);

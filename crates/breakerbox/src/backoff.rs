@@ -43,13 +43,6 @@ pub enum Jitter {
     Proportional(f64),
 }
 
-/// The names that error messages use for the settings of a schedule.
-pub(crate) struct PartNames {
-    pub(crate) factor: &'static str,
-    pub(crate) max: &'static str,
-    pub(crate) jitter: &'static str,
-}
-
 impl Backoff {
     /// The same delay every time.
     pub const fn constant(delay: Duration) -> Self {
@@ -74,11 +67,9 @@ impl Backoff {
 
     /// Sets the longest delay before jitter, which must be at least the base.
     #[must_use]
-    pub const fn with_max(self, max: Duration) -> Self {
-        Self {
-            max: Some(max),
-            ..self
-        }
+    pub const fn with_max(mut self, max: Duration) -> Self {
+        self.max = Some(max);
+        self
     }
 
     /// Sets the jitter.
@@ -123,25 +114,18 @@ impl Backoff {
         scale(grown.min(self.max.unwrap_or(Duration::MAX)), share)
     }
 
-    pub(crate) fn validate(&self, names: &PartNames) -> Result<(), ConfigError> {
-        let Self {
-            base,
-            factor,
-            max,
-            jitter,
-        } = *self;
-        require(
-            factor.is_finite() && factor >= 1.0,
-            names.factor,
-            factor,
-            "finite and at least 1",
-        )?;
-        if let Some(max) = max {
+    /// `setting` is the name under which errors report the schedule.
+    pub(crate) fn validate(&self, setting: &str) -> Result<(), ConfigError> {
+        let (base, factor) = (self.base, self.factor);
+        let part = |name| format!("{setting}.{name}");
+        let is_growth = factor.is_finite() && factor >= 1.0;
+        require(is_growth, &part("factor"), factor, "finite and at least 1")?;
+        if let Some(max) = self.max {
             let range = format_args!("at least the first delay, {base:?}");
-            require(max >= base, names.max, format_args!("{max:?}"), range)?;
+            require(max >= base, &part("max"), format_args!("{max:?}"), range)?;
         }
-        match jitter {
-            Jitter::Proportional(spread) => require_rate(names.jitter, spread),
+        match self.jitter {
+            Jitter::Proportional(spread) => require_rate(&part("jitter"), spread),
             Jitter::None | Jitter::Full | Jitter::Equal => Ok(()),
         }
     }

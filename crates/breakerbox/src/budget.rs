@@ -143,23 +143,41 @@ impl RetryBudget {
     pub(crate) fn state_id(&self) -> usize {
         Arc::as_ptr(&self.balance).addr()
     }
-
-    /// Returns an error if `extra` attempts need more tokens than even a full budget has.
-    pub(crate) fn require_room(
-        &self,
-        setting: &'static str,
-        extra: u32,
-    ) -> Result<(), ConfigError> {
-        let tokens = self.full / TOKEN;
-        let range =
-            format_args!("at most the {tokens} tokens of the budget, unless that is removed");
-        require(u64::from(extra) <= tokens, setting, extra, range)
-    }
 }
 
 /// 100 tokens, and one more for every 10 successes.
 impl Default for RetryBudget {
     fn default() -> Self {
         Self::full(100, TOKEN / 10)
+    }
+}
+
+/// The budget that the builder of a retry or a hedge has been told to use.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum BudgetChoice {
+    /// Each policy gets a new default budget, so that clones of the builder share no tokens.
+    #[default]
+    Own,
+    Given(RetryBudget),
+    Removed,
+}
+
+impl BudgetChoice {
+    /// Returns the budget, or an error if `extra` attempts need more tokens than a full budget has.
+    pub(crate) fn build(
+        self,
+        setting: &str,
+        extra: u32,
+    ) -> Result<Option<RetryBudget>, ConfigError> {
+        let budget = match self {
+            Self::Own => RetryBudget::default(),
+            Self::Given(budget) => budget,
+            Self::Removed => return Ok(None),
+        };
+        let tokens = budget.full / TOKEN;
+        let range =
+            format_args!("at most the {tokens} tokens of the budget, unless that is removed");
+        require(u64::from(extra) <= tokens, setting, extra, range)?;
+        Ok(Some(budget))
     }
 }

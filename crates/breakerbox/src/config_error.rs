@@ -15,19 +15,15 @@ use std::time::Duration;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
-    setting: &'static str,
+    setting: String,
     value: String,
     range: String,
 }
 
 impl ConfigError {
-    pub(crate) fn new(
-        setting: &'static str,
-        value: impl fmt::Display,
-        range: impl fmt::Display,
-    ) -> Self {
+    pub(crate) fn new(setting: &str, value: impl fmt::Display, range: impl fmt::Display) -> Self {
         Self {
-            setting,
+            setting: setting.into(),
             value: value.to_string(),
             range: range.to_string(),
         }
@@ -35,7 +31,7 @@ impl ConfigError {
 
     /// The setting's name, as in its setter. A part of a setting follows a dot: `cooldown.factor`.
     pub fn setting(&self) -> &str {
-        self.setting
+        &self.setting
     }
 }
 
@@ -53,7 +49,7 @@ impl std::error::Error for ConfigError {}
 
 pub(crate) fn require(
     holds: bool,
-    setting: &'static str,
+    setting: &str,
     value: impl fmt::Display,
     range: impl fmt::Display,
 ) -> Result<(), ConfigError> {
@@ -64,11 +60,11 @@ pub(crate) fn require(
     }
 }
 
-pub(crate) fn require_rate(setting: &'static str, rate: f64) -> Result<(), ConfigError> {
+pub(crate) fn require_rate(setting: &str, rate: f64) -> Result<(), ConfigError> {
     require(rate > 0.0 && rate <= 1.0, setting, rate, "in (0, 1]")
 }
 
-pub(crate) fn require_count(setting: &'static str, n: u32, max: u32) -> Result<(), ConfigError> {
+pub(crate) fn require_count(setting: &str, n: u32, max: u32) -> Result<(), ConfigError> {
     require(
         (1..=max).contains(&n),
         setting,
@@ -77,7 +73,7 @@ pub(crate) fn require_count(setting: &'static str, n: u32, max: u32) -> Result<(
     )
 }
 
-pub(crate) fn require_positive(setting: &'static str, time: Duration) -> Result<(), ConfigError> {
+pub(crate) fn require_positive(setting: &str, time: Duration) -> Result<(), ConfigError> {
     require(!time.is_zero(), setting, "0", "longer than 0")
 }
 

@@ -117,8 +117,8 @@ pub(crate) type JudgedAttempt<T, E> = (Result<T, Error<E>>, AttemptEnd);
 /// An attempt that gave no result for a classifier to judge.
 pub(crate) fn without_result<T, E>(cause: impl Into<Error<E>>) -> JudgedAttempt<T, E> {
     let result = Err(cause.into());
-    let finish = AttemptEnd::of(&result);
-    (result, finish)
+    let end = AttemptEnd::of(&result);
+    (result, end)
 }
 
 /// The result of the latest attempt that was made. The caller gets this result if every later attempt

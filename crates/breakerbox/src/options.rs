@@ -97,11 +97,7 @@ impl CallOptions {
     /// Sets the deadline to this long from now, unless the call has an earlier deadline. With the
     /// `tokio` feature the time is tokio's, which tests can pause.
     pub fn with_deadline(self, from_now: Duration) -> Self {
-        #[cfg(feature = "tokio")]
-        if crate::clock::tokio_can_pause() {
-            return self.with_deadline_on(crate::TokioTimer::new(), from_now);
-        }
-        self.tightened(Time::System, from_now)
+        self.tightened(Time::of_runtime(), from_now)
     }
 
     /// Like [`with_deadline`](Self::with_deadline), on a clock such as a test's

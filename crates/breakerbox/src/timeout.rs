@@ -29,19 +29,21 @@ impl Timeout {
     ///
     /// The limit is zero.
     pub fn new(limit: Duration) -> Result<Self, ConfigError> {
-        require_positive("timeout", limit).map(|()| Self::assemble(limit, TimedOutKind::Attempt))
+        Self::of_kind(TimedOutKind::Attempt, "timeout", limit)
     }
 
-    pub(crate) fn deadline(limit: Duration) -> Result<Self, ConfigError> {
-        require_positive("deadline", limit).map(|()| Self::assemble(limit, TimedOutKind::Deadline))
-    }
-
-    fn assemble(limit: Duration, kind: TimedOutKind) -> Self {
-        Self {
+    pub(crate) fn of_kind(
+        kind: TimedOutKind,
+        setting: &str,
+        limit: Duration,
+    ) -> Result<Self, ConfigError> {
+        require_positive(setting, limit)?;
+        let reporter = Reporter::default();
+        Ok(Self {
             limit,
             kind,
-            reporter: Reporter::default(),
-        }
+            reporter,
+        })
     }
 
     /// Sets the name that the timeout's events and metrics carry.

@@ -146,7 +146,7 @@ impl SharedBreaker {
             }
         }
         if std::mem::replace(&mut self.is_held, holds) || holds {
-            actions.push(Action::Hold(if holds { HOLD } else { self.jitter }));
+            actions.push(Action::HoldProbes(if holds { HOLD } else { self.jitter }));
         }
         actions
     }

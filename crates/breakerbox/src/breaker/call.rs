@@ -5,7 +5,8 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::time::Duration;
 
-use crate::circuit::{Circuit, EndedPart, Ticket};
+use crate::circuit::{Circuit, Ticket};
+use crate::machine::CallPart;
 use crate::{Outcome, Rejected};
 
 thread_local! {
@@ -58,7 +59,7 @@ impl Drop for BlockingCall<'_> {
 
 /// A call that can be confirmed early, or dropped unfinished.
 pub(crate) struct AdmittedCall<C: Deref<Target = Circuit>> {
-    circuit: C,
+    pub(super) circuit: C,
     pub(super) ticket: Ticket,
     stage: CallStage,
     pub(super) on_drop: OnDrop,
@@ -106,26 +107,26 @@ impl<C: Deref<Target = Circuit>> AdmittedCall<C> {
 
     pub(super) fn end_overloaded(mut self) {
         self.stage = CallStage::Recorded;
-        let (failure, ending) = (Outcome::Failure, EndedPart::Overloaded);
-        (self.circuit).finish_slow_path(self.ticket, failure, ending, Duration::ZERO);
+        let (failure, part) = (Outcome::Failure, CallPart::Overloaded);
+        (self.circuit).finish_slow_path(self.ticket, failure, part, Duration::ZERO);
     }
 
     pub(super) fn end_with_retry_after(&mut self, wait: Duration) {
-        let ending = self.ending();
-        (self.circuit).finish_slow_path(self.ticket, Outcome::Failure, ending, wait);
+        let part = self.end_part();
+        (self.circuit).finish_slow_path(self.ticket, Outcome::Failure, part, wait);
     }
 
     #[inline(always)]
     pub(super) fn end(&mut self, outcome: Outcome) {
-        let ending = self.ending();
-        (self.circuit).finish_abandonable(self.ticket, outcome, ending);
+        let part = self.end_part();
+        (self.circuit).finish_abandonable(self.ticket, outcome, part);
     }
 
     #[inline]
-    fn ending(&mut self) -> EndedPart {
+    fn end_part(&mut self) -> CallPart {
         match std::mem::replace(&mut self.stage, CallStage::Recorded) {
-            CallStage::Running => EndedPart::Whole,
-            CallStage::Confirmed | CallStage::Recorded => EndedPart::StreamEnd,
+            CallStage::Running => CallPart::Whole,
+            CallStage::Confirmed | CallStage::Recorded => CallPart::StreamEnd,
         }
     }
 
@@ -133,16 +134,8 @@ impl<C: Deref<Target = Circuit>> AdmittedCall<C> {
     pub(crate) fn confirm(&mut self) {
         if self.stage == CallStage::Running {
             self.stage = CallStage::Confirmed;
-            (self.circuit).finish_abandonable(
-                self.ticket,
-                Outcome::Success,
-                EndedPart::StreamStart,
-            );
+            (self.circuit).finish_abandonable(self.ticket, Outcome::Success, CallPart::StreamStart);
         }
-    }
-
-    pub(super) fn circuit(&self) -> &Circuit {
-        &self.circuit
     }
 
     #[inline]

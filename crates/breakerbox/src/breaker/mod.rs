@@ -158,7 +158,7 @@ impl Breaker {
     /// The circuit is open, or half-open with every probe slot taken.
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit<'_>, Rejected> {
-        Permit::acquire(&self.circuit)
+        AdmittedCall::acquire(&*self.circuit, OnDrop::ByPanicOrAge).map(Permit)
     }
 
     /// Like [`try_acquire`](Self::try_acquire), with a permit that borrows nothing.
@@ -168,7 +168,10 @@ impl Breaker {
     /// As for [`try_acquire`](Self::try_acquire).
     #[inline(always)]
     pub fn try_acquire_owned(&self) -> Result<OwnedPermit, Rejected> {
-        OwnedPermit::acquire(&self.circuit)
+        // The handle is cloned only after admission, so that a refusal writes no reference count.
+        let ticket = self.circuit.admit_abandonable()?;
+        let call = AdmittedCall::new(self.circuit.clone(), ticket, OnDrop::ByPanicOrAge);
+        Ok(OwnedPermit(call))
     }
 
     /// The name that the breaker was built with.
@@ -192,17 +195,17 @@ impl Breaker {
 
     /// The mode.
     pub fn mode(&self) -> Mode {
-        self.circuit.read(Machine::mode)
+        self.circuit.read(|machine| machine.mode)
     }
 
     /// The mode that the breaker was last [configured](Self::configure_mode) with, or [`Mode::Auto`].
     pub fn configured_mode(&self) -> Mode {
-        self.circuit.read(Machine::configured_mode)
+        self.circuit.read(|machine| machine.configured_mode)
     }
 
     /// The breaker's current settings.
     pub fn settings(&self) -> Settings {
-        self.circuit.read(|machine| machine.settings().clone())
+        self.circuit.read(|machine| machine.settings.clone())
     }
 
     /// The successes in the window. Until an open circuit closes, the window stays as it was at the
@@ -291,7 +294,7 @@ impl Breaker {
     /// The breaker's estimate of how long its calls take.
     #[doc(hidden)]
     pub fn latency(&self) -> Latency {
-        self.circuit.read(|machine| machine.latency().clone())
+        self.circuit.read(|machine| machine.latency.clone())
     }
 
     /// What a fleet needs to know of the breaker. Looking changes nothing.
@@ -343,9 +346,7 @@ impl RefUnwindSafe for Circuit {}
 
 impl fmt::Debug for Breaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (state, mode) = self
-            .circuit
-            .read(|machine| (machine.state(), machine.mode()));
+        let (state, mode) = self.circuit.read(|machine| (machine.state(), machine.mode));
         f.debug_struct("Breaker")
             .field("name", &self.name())
             .field("state", &state)

@@ -1,12 +1,11 @@
 //! Permits: admission now, the result later.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::call::{AdmittedCall, OnDrop};
 use crate::circuit::Circuit;
 use crate::handle::Handle;
-use crate::{Judgement, Outcome, Rejected};
+use crate::{Judgement, Outcome};
 
 /// Permission to make one call, from [`Breaker::try_acquire`](crate::Breaker::try_acquire).
 ///
@@ -27,7 +26,7 @@ use crate::{Judgement, Outcome, Rejected};
 /// # Ok::<(), breakerbox::Rejected>(())
 /// ```
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
-pub struct Permit<'a>(AdmittedCall<&'a Circuit>);
+pub struct Permit<'a>(pub(super) AdmittedCall<&'a Circuit>);
 
 /// A [`Permit`] that borrows nothing, from
 /// [`Breaker::try_acquire_owned`](crate::Breaker::try_acquire_owned). It can move to another task,
@@ -35,25 +34,7 @@ pub struct Permit<'a>(AdmittedCall<&'a Circuit>);
 #[must_use = "a permit that is dropped at once tells the breaker nothing"]
 pub struct OwnedPermit(pub(super) AdmittedCall<Handle<Circuit>>);
 
-impl<'a> Permit<'a> {
-    #[inline]
-    pub(super) fn acquire(circuit: &'a Circuit) -> Result<Self, Rejected> {
-        AdmittedCall::acquire(circuit, OnDrop::ByPanicOrAge).map(Self)
-    }
-}
-
 impl OwnedPermit {
-    /// The handle is cloned only after admission, so that a refusal writes no reference count.
-    #[inline(always)]
-    pub(super) fn acquire(circuit: &Handle<Circuit>) -> Result<Self, Rejected> {
-        let ticket = circuit.admit_abandonable()?;
-        Ok(Self(AdmittedCall::new(
-            circuit.clone(),
-            ticket,
-            OnDrop::ByPanicOrAge,
-        )))
-    }
-
     /// Records the result without moving the permit. The caller must then drop the permit.
     #[inline(always)]
     pub(crate) fn end(&mut self, judged: Judgement) {
@@ -65,7 +46,7 @@ impl OwnedPermit {
 
     /// Whether the breaker has recently had callers who would wait clearly longer than `waited`.
     pub(crate) fn has_more_patient_callers(&self, waited: Duration) -> bool {
-        self.0.circuit().patience.exceeds(waited)
+        self.0.circuit.patience.exceeds(waited)
     }
 
     pub(crate) fn record_overloaded(self) {
@@ -115,10 +96,5 @@ macro_rules! permit_methods {
 
 permit_methods!(Permit<'_>);
 permit_methods!(OwnedPermit);
+opaque_debug!(Permit<'a>);
 opaque_debug!(OwnedPermit);
-
-impl fmt::Debug for Permit<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").finish_non_exhaustive()
-    }
-}

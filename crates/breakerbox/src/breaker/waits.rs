@@ -31,7 +31,7 @@ impl ReadWaits {
     /// Lets the breaker sample the total wait. Call this when the body has ended without an error.
     #[inline]
     pub fn finish(&self, permit: &OwnedPermit) {
-        let circuit = permit.0.circuit();
+        let circuit = &permit.0.circuit;
         if circuit.is_sample_due(Wait::Body, permit.0.stamp()) {
             circuit.note_duration(permit.0.ticket, Wait::Body, self.total);
         }
@@ -45,7 +45,7 @@ impl ReadWaits {
         self.end(permit);
         match is_ignoring_drops() {
             true => Outcome::Ignore,
-            false => permit.0.circuit().judge_wait(Wait::Body, self.total),
+            false => permit.0.circuit.judge_wait(Wait::Body, self.total),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::share;
+use super::permit::BulkheadState;
 use crate::clock::Time;
 use crate::config_error::{require, require_count, require_positive, validate_name};
 use crate::report::Reporter;
@@ -20,9 +20,10 @@ pub struct BulkheadBuilder {
     pub(crate) time: Time,
 }
 
-impl BulkheadBuilder {
-    pub(super) fn new(max_concurrent: u32) -> Self {
-        Self {
+impl Bulkhead {
+    /// Starts building a bulkhead with a queue.
+    pub fn builder(max_concurrent: u32) -> BulkheadBuilder {
+        BulkheadBuilder {
             name: String::new(),
             max_concurrent,
             queue: 0,
@@ -31,7 +32,9 @@ impl BulkheadBuilder {
             time: Time::System,
         }
     }
+}
 
+impl BulkheadBuilder {
     /// Sets the name that the bulkhead's refusals, events and metrics carry, of up to 1,024 bytes.
     /// The name is empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
@@ -77,32 +80,23 @@ impl BulkheadBuilder {
     ///
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Bulkhead, ConfigError> {
-        let Self {
-            name,
-            max_concurrent,
-            queue,
-            max_wait,
-            is_adaptive,
-            time,
-        } = self;
-        validate_name(&name)?;
-        require_count("max_concurrent", max_concurrent, u32::MAX)?;
-        if let Some(limit) = max_wait {
+        validate_name(&self.name)?;
+        require_count("max_concurrent", self.max_concurrent, u32::MAX)?;
+        if let Some(limit) = self.max_wait {
             require_positive("max_wait", limit)?;
-            require(
-                queue > 0,
-                "queue",
-                queue,
-                "at least 1 for max_wait to apply",
-            )?;
+            let range = "at least 1 for max_wait to apply";
+            require(self.queue > 0, "queue", self.queue, range)?;
         }
         Ok(Bulkhead {
-            shared: share(max_concurrent, is_adaptive.then_some(time)),
-            reporter: Reporter::new(name),
+            shared: BulkheadState::share(
+                self.max_concurrent,
+                self.is_adaptive.then_some(self.time),
+            ),
+            reporter: Reporter::new(self.name),
             priority: Priority::Normal,
-            max_concurrent,
-            queue,
-            max_wait,
+            max_concurrent: self.max_concurrent,
+            queue: self.queue,
+            max_wait: self.max_wait,
         })
     }
 }

@@ -6,15 +6,14 @@ mod claim;
 mod permit;
 mod shares;
 mod slots;
+mod waiter;
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::clock::{Alarm, Time};
+use crate::clock::Alarm;
 use crate::field::Fields;
 use crate::handle::Handle;
 use crate::report::Reporter;
@@ -27,8 +26,8 @@ pub(crate) use adaptive::SlotEnd;
 pub use builder::BulkheadBuilder;
 pub use claim::Claim;
 pub use permit::BulkheadPermit;
-use permit::{BulkheadState, Waiter};
-use slots::Slots;
+use permit::BulkheadState;
+use waiter::Waiter;
 
 /// How long a call waits for the slot of a less important call, if the bulkhead has no queue.
 const YIELD_WAIT: Duration = Duration::from_secs(1);
@@ -89,12 +88,7 @@ impl Bulkhead {
 
     /// Starts building an [adaptive](Self::adaptive) bulkhead with a ceiling, a queue, a name or a clock.
     pub fn adaptive_builder() -> BulkheadBuilder {
-        BulkheadBuilder::new(u32::MAX).adaptive()
-    }
-
-    /// Starts building a bulkhead with a queue.
-    pub fn builder(max_concurrent: u32) -> BulkheadBuilder {
-        BulkheadBuilder::new(max_concurrent)
+        Self::builder(u32::MAX).adaptive()
     }
 
     /// A clone whose calls have this priority. The clone shares the slots and the totals.
@@ -161,7 +155,7 @@ impl Bulkhead {
         if let Some(permit) = self.free_slot(claim) {
             return Ok(permit);
         }
-        let wait = |waiter| block_on(waiter, self.longest_wait(time_left));
+        let wait = |waiter: Waiter| waiter.block(self.longest_wait(time_left));
         self.after_wait(claim, self.join_queue(claim).and_then(wait))
     }
 
@@ -377,7 +371,7 @@ impl Bulkhead {
     /// Gives this clone slots of its own, under the same limits.
     pub(crate) fn detach(&mut self) {
         let time = self.shared.adaptive.as_ref().map(|it| it.time.clone());
-        self.shared = share(self.max_concurrent, time);
+        self.shared = BulkheadState::share(self.max_concurrent, time);
     }
 
     /// Shares the slots of `running`, under the limits of this bulkhead. Slots in use count against
@@ -406,34 +400,5 @@ impl Bulkhead {
         };
         (self.reporter).report(total, || PolicyEventKind::Rejected(rejected()));
         rejected()
-    }
-}
-
-/// Creates the state that clones share. The bulkhead is adaptive if `time` is given.
-fn share(max_concurrent: u32, time: Option<Time>) -> Handle<BulkheadState> {
-    Handle::Shared(Arc::new(BulkheadState {
-        slots: Slots::new(max_concurrent),
-        adaptive: time.map(|time| Box::new(Adaptive::new(time, max_concurrent))),
-    }))
-}
-
-fn block_on(mut waiter: Waiter, limit: Option<Duration>) -> Option<BulkheadPermit> {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let began = Instant::now();
-    loop {
-        if let Poll::Ready(permit) = Pin::new(&mut waiter).poll(&mut Context::from_waker(&waker)) {
-            return permit;
-        }
-        match limit {
-            Some(limit) => thread::park_timeout(limit.checked_sub(began.elapsed())?),
-            None => thread::park(),
-        }
     }
 }

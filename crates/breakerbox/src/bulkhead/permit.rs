@@ -1,12 +1,12 @@
-//! A slot that a call holds, and a call's place in the queue.
+//! A slot that a call holds.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
 
 use super::adaptive::{Adaptive, CallTiming, SlotEnd};
 use super::claim::Claim;
 use super::slots::Slots;
 use crate::Outcome;
+use crate::clock::Time;
 use crate::handle::Handle;
 
 /// What the clones of a bulkhead share.
@@ -14,6 +14,16 @@ use crate::handle::Handle;
 pub(super) struct BulkheadState {
     pub(super) slots: Slots,
     pub(super) adaptive: Option<Box<Adaptive>>,
+}
+
+impl BulkheadState {
+    /// Creates the state that clones share. The bulkhead is adaptive if `time` is given.
+    pub(super) fn share(max_concurrent: u32, time: Option<Time>) -> Handle<Self> {
+        Handle::Shared(Arc::new(Self {
+            slots: Slots::new(max_concurrent),
+            adaptive: time.map(|time| Box::new(Adaptive::new(time, max_concurrent))),
+        }))
+    }
 }
 
 /// One of a [`Bulkhead`](crate::Bulkhead)'s slots, which is given back when the permit is dropped.
@@ -84,34 +94,3 @@ impl Drop for BulkheadPermit {
 }
 
 opaque_debug!(BulkheadPermit);
-
-/// A place in the queue. The future gives a slot, or `None` if a better claim has taken the place.
-pub(super) struct Waiter {
-    pub(super) shared: Option<Handle<BulkheadState>>,
-    pub(super) claim: Claim,
-    pub(super) place: u64,
-}
-
-impl Future for Waiter {
-    type Output = Option<BulkheadPermit>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { claim, place, .. } = *self;
-        let BulkheadState { slots, adaptive } =
-            self.shared.as_deref().expect("polled after its end");
-        if let Some(adaptive) = adaptive {
-            adaptive.note_refusal(slots);
-        }
-        let is_served = ready!(slots.poll_place(claim, place, cx.waker()));
-        let shared = self.shared.take().filter(|_| is_served);
-        Poll::Ready(shared.map(|shared| BulkheadPermit::new(shared, claim, place as u32)))
-    }
-}
-
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        if let Some(shared) = &self.shared {
-            shared.slots.leave_queue(self.claim, self.place);
-        }
-    }
-}

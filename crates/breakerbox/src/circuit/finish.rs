@@ -9,17 +9,6 @@ use crate::Outcome;
 use crate::clock::{COARSE_LAG_NANOS, saturating_nanos};
 use crate::machine::{CallPart, CallReport, Wait};
 
-/// Which part of a call has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum EndedPart {
-    Whole,
-    /// A whole call that failed because of overload, which the adaptive limit handles. While the
-    /// circuit is closed, the failure adds only to the totals.
-    Overloaded,
-    StreamStart,
-    StreamEnd,
-}
-
 impl Circuit {
     /// Ends a call that [`Self::admit`] let in.
     #[inline]
@@ -29,7 +18,7 @@ impl Circuit {
                 .word
                 .has_any(Word::TIMED | Word::UNRECORDED | Word::NO_SUCCESS_YET)
         {
-            self.finish_slow_path(ticket, outcome, EndedPart::Whole, Duration::ZERO);
+            self.finish_slow_path(ticket, outcome, CallPart::Whole, Duration::ZERO);
         } else {
             self.count_quick_success(ticket.word);
         }
@@ -37,12 +26,12 @@ impl Circuit {
 
     /// Ends a call that [`Self::admit_abandonable`] let in, or a part of such a call.
     #[inline(always)]
-    pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, ending: EndedPart) {
-        if ending == EndedPart::StreamEnd {
+    pub(crate) fn finish_abandonable(&self, ticket: Ticket, outcome: Outcome, part: CallPart) {
+        if part == CallPart::StreamEnd {
             // A stream was counted when it began. Its end matters only if it failed, or if it may
             // be a probe.
             if outcome == Outcome::Failure || ticket.word.has_any(Word::ONE_BY_ONE) {
-                self.finish_slow_path(ticket, outcome, ending, Duration::ZERO);
+                self.finish_slow_path(ticket, outcome, part, Duration::ZERO);
             }
             return;
         }
@@ -56,7 +45,7 @@ impl Circuit {
                 return self.add_success(ticket.word.epoch());
             }
         }
-        self.finish_slow_path(ticket, outcome, ending, Duration::ZERO);
+        self.finish_slow_path(ticket, outcome, part, Duration::ZERO);
     }
 
     #[cold]
@@ -64,7 +53,7 @@ impl Circuit {
         &self,
         Ticket { word, started }: Ticket,
         outcome: Outcome,
-        ending: EndedPart,
+        part: CallPart,
         retry_after: Duration,
     ) {
         if outcome == Outcome::Success && word.has_any(Word::NO_SUCCESS_YET) {
@@ -81,14 +70,14 @@ impl Circuit {
             .then(|| nanos_since(started, now));
         let recorded = !word.has_any(Word::UNRECORDED) || self.gate.word().epoch() != word.epoch();
         if let (Some(stopwatch), Some(age)) = (&self.stopwatch, age)
-            && ending != EndedPart::StreamEnd
+            && part != CallPart::StreamEnd
         {
             stopwatch.stop(recorded.then_some(outcome), age);
         }
         if !recorded {
             return;
         }
-        if outcome == Outcome::Success && ending != EndedPart::StreamEnd {
+        if outcome == Outcome::Success && part != CallPart::StreamEnd {
             if age.is_some() && self.is_sample_due(Wait::Answer, saturating_nanos(now)) {
                 let ticket = Ticket { word, started };
                 self.note_duration(ticket, Wait::Answer, self.unbiased_age(ticket));
@@ -101,16 +90,13 @@ impl Circuit {
         let report = CallReport {
             epoch: word.epoch(),
             outcome,
-            part: match ending {
-                EndedPart::Whole | EndedPart::Overloaded => CallPart::Whole,
-                EndedPart::StreamStart => CallPart::StreamStart(started),
-                EndedPart::StreamEnd => CallPart::StreamEnd(started),
-            },
+            part,
+            stream_id: started,
             age: age.map(Duration::from_nanos),
             is_timed: word.has_any(Word::TIMED),
-            is_excused: match (outcome, ending) {
-                (Outcome::Failure, EndedPart::Whole) => repeats::note_failure(self),
-                _ => ending == EndedPart::Overloaded,
+            is_excused: match (outcome, part) {
+                (Outcome::Failure, CallPart::Whole) => repeats::note_failure(self),
+                _ => part == CallPart::Overloaded,
             },
             retry_after,
         };
@@ -164,6 +150,7 @@ impl Circuit {
             epoch,
             outcome: Outcome::Success,
             part: CallPart::Whole,
+            stream_id: 0,
             age: None,
             is_timed: false,
             is_excused: false,

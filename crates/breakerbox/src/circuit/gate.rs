@@ -51,7 +51,7 @@ impl Word {
         if settings.has_fixed_abandoned_after() && settings.abandoned_after() != Duration::MAX {
             flags |= Self::PRECISE_AGE;
         }
-        Self(machine.epoch() << Self::FLAG_BITS | flags)
+        Self(machine.epoch << Self::FLAG_BITS | flags)
     }
 
     #[inline]

@@ -23,7 +23,6 @@ use crate::sync::{Mutex, MutexGuard};
 use crate::timings::Stopwatch;
 use crate::{Latencies, Settings, Snapshot, State, Subscription, unpoisoned};
 pub(crate) use admit::Ticket;
-pub(crate) use finish::EndedPart;
 use gate::{Gate, Word};
 use patience::CallerPatience;
 use stripes::{Ledger, Stripes};
@@ -175,9 +174,9 @@ impl Circuit {
         let successes = self.stripes.seal(&mut locked.ledger);
         locked.machine.record_successes(successes);
         locked.machine.set_admitted(self.stripes.admissions());
-        let epoch = locked.machine.epoch();
+        let epoch = locked.machine.epoch;
         let value = change(&mut locked);
-        if locked.delivering && locked.machine.epoch() != epoch {
+        if locked.delivering && locked.machine.epoch != epoch {
             nesting::note_deferred();
         }
         self.publish(locked);
@@ -198,7 +197,7 @@ impl Circuit {
         } = &mut *guard;
         self.gate.publish(machine, self.word_of(machine));
         if machine.successes_can_wait() {
-            self.stripes.arm(ledger, machine.epoch());
+            self.stripes.arm(ledger, machine.epoch);
         }
         if machine.has_transitions() && !std::mem::replace(delivering, true) {
             drop(guard);

@@ -9,20 +9,11 @@ mod manual;
     ),
     path = "linux.rs"
 )]
-#[cfg_attr(
-    not(all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        not(breakerbox_portable_clock)
-    )),
-    path = "portable.rs"
-)]
 mod system;
 mod timer;
 #[cfg(feature = "tokio")]
 mod tokio;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +65,16 @@ pub(crate) enum Time {
 impl Time {
     pub(crate) fn custom(clock: impl Clock) -> Self {
         Self::Custom(Arc::new(clock))
+    }
+
+    /// Tokio's time wherever tests could pause it. Elsewhere the system's clock tells the same time,
+    /// and is cheaper.
+    pub(crate) fn of_runtime() -> Self {
+        #[cfg(feature = "tokio")]
+        if tokio_can_pause() {
+            return Self::custom(TokioTimer::new());
+        }
+        Self::System
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
@@ -139,15 +140,7 @@ impl Time {
     }
 }
 
-impl fmt::Debug for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if let Self::System = self {
-            "System"
-        } else {
-            "Custom"
-        })
-    }
-}
+opaque_debug!(Time);
 
 pub(crate) fn saturating_nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)

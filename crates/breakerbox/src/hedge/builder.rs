@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::budget::BudgetChoice;
 use crate::config_error::{require_count, validate_name};
 use crate::report::Reporter;
 use crate::{ConfigError, Hedge, RetryBudget};
@@ -15,19 +16,21 @@ const MAX_BACKUPS: u32 = 100;
 pub struct HedgeBuilder {
     name: String,
     hedge: Hedge,
-    /// If false, `build` creates a new default budget, so that clones of the builder share no tokens.
-    budget_chosen: bool,
+    budget: BudgetChoice,
+}
+
+impl Hedge {
+    /// Starts building a policy with more backups, or another budget.
+    pub fn builder(delay: Duration) -> HedgeBuilder {
+        HedgeBuilder {
+            name: String::new(),
+            hedge: Hedge::new(delay),
+            budget: BudgetChoice::Own,
+        }
+    }
 }
 
 impl HedgeBuilder {
-    pub(super) fn new(delay: Duration) -> Self {
-        Self {
-            name: String::new(),
-            hedge: Hedge::new(delay),
-            budget_chosen: false,
-        }
-    }
-
     /// Sets the name that the hedge's events and metrics carry, of up to 1,024 bytes. The name is
     /// empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {
@@ -43,15 +46,13 @@ impl HedgeBuilder {
 
     /// Sets the budget. By default the hedge has a [`RetryBudget::default`] of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
-        self.hedge.budget = Some(budget);
-        self.budget_chosen = true;
+        self.budget = BudgetChoice::Given(budget);
         self
     }
 
     /// Removes the budget. A slow dependency then gets every backup, when it can least afford them.
     pub fn without_budget(mut self) -> Self {
-        self.hedge.budget = None;
-        self.budget_chosen = true;
+        self.budget = BudgetChoice::Removed;
         self
     }
 
@@ -62,13 +63,8 @@ impl HedgeBuilder {
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Hedge, ConfigError> {
         let mut hedge = self.hedge;
-        if !self.budget_chosen {
-            hedge.budget = Some(RetryBudget::default());
-        }
         require_count("backups", hedge.backups, MAX_BACKUPS)?;
-        if let Some(budget) = &hedge.budget {
-            budget.require_room("backups", hedge.backups)?;
-        }
+        hedge.budget = self.budget.build("backups", hedge.backups)?;
         validate_name(&self.name)?;
         let name = self.name.into();
         hedge.reporter = Reporter::new(Arc::clone(&name));

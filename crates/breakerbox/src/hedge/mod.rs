@@ -71,11 +71,6 @@ impl Hedge {
         }
     }
 
-    /// Starts building a policy with more backups, or another budget.
-    pub fn builder(delay: Duration) -> HedgeBuilder {
-        HedgeBuilder::new(delay)
-    }
-
     /// The hedge's totals.
     pub fn snapshot(&self) -> HedgeSnapshot {
         HedgeSnapshot::of(&self.reporter)

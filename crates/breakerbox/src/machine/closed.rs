@@ -1,7 +1,7 @@
 //! What a result does to a closed circuit.
 
 use super::counts::Sample;
-use super::hold::{Hold, MIN_SLOW_FAILURE};
+use super::hold::{MIN_SLOW_FAILURE, OpeningHold};
 use super::{CallPart, CallReport, Machine};
 use crate::{Mode, Outcome, Reason};
 
@@ -19,7 +19,7 @@ impl Machine {
 
     /// `sample` is `None` for a call that counts under no rule.
     pub(super) fn record_while_closed(&mut self, report: &CallReport, sample: Option<Sample>) {
-        if !matches!(report.part, CallPart::StreamEnd(_)) {
+        if report.part != CallPart::StreamEnd {
             self.ended = self.ended.wrapping_add(1);
             if let Some(hold) = &mut self.history.hold {
                 hold.add_end(sample, report.age, self.now);
@@ -43,7 +43,7 @@ impl Machine {
                 self.history.basis(&self.settings),
                 self.settings.threshold(),
             );
-            Box::new(Hold::new(basis, in_flight, threshold, self.now))
+            Box::new(OpeningHold::new(basis, in_flight, threshold, self.now))
         });
         let is_busy = match self.settings.window() {
             Some(_) => in_flight > FEW_IN_FLIGHT,

@@ -30,9 +30,9 @@ pub struct View {
     pub streak: u64,
     /// The schedule of cooldowns.
     pub cooldown: Backoff,
-    /// What is left of the cooldown, ignoring any [`Action::Hold`].
+    /// What is left of the cooldown, ignoring any [`Action::HoldProbes`].
     pub cooldown_left: Duration,
-    /// Whether the circuit is open, and exempt from [`Action::Hold`].
+    /// Whether the circuit is open, and exempt from [`Action::HoldProbes`].
     pub is_exempt: bool,
     /// Probes of this round that have not finished.
     pub probes_running: u32,
@@ -52,7 +52,7 @@ pub enum Action {
     Restart(Mode),
     /// Keeps the circuit from turning half-open for this long, even across later openings. A hold
     /// replaces any earlier hold, and expires if the fleet stops renewing it.
-    Hold(Duration),
+    HoldProbes(Duration),
     /// Ends the cooldown after this long, and exempts this opening from the hold.
     ProbeAfter(Duration),
     /// Ends the cooldown, and exempts this opening from the hold.
@@ -151,7 +151,9 @@ impl Machine {
                 self.start_afresh(self.mode_after_reset(), Reason::Fleet);
             }
             (Action::Restart(mode), _) => self.start_afresh(mode, Reason::Fleet),
-            (Action::Hold(time), _) => self.rare.fleet.probes_held_until = now.saturating_add(time),
+            (Action::HoldProbes(time), _) => {
+                self.rare.fleet.probes_held_until = now.saturating_add(time)
+            }
             (Action::ProbeAfter(time), Phase::Open { until, obeys_hold }) => {
                 (*until, *obeys_hold) = (now.saturating_add(time), false);
                 self.await_call_from(now.saturating_add(time));

@@ -32,7 +32,7 @@ impl StartedCalls {
     }
 }
 
-pub(super) struct Hold {
+pub(super) struct OpeningHold {
     since: Duration,
     threshold: f64,
     /// The results that met the rule, and the calls that were in flight then.
@@ -46,7 +46,7 @@ pub(super) struct Hold {
     is_after_end: bool,
 }
 
-impl Hold {
+impl OpeningHold {
     /// Starts a hold for a rule that was met by `failures` out of `results`.
     pub(super) fn new(
         (failures, results): (u64, u64),

@@ -41,24 +41,24 @@ pub(crate) use view::Admission;
 use window::ResultWindow;
 
 pub(crate) struct Machine {
-    settings: Settings,
-    mode: Mode,
+    pub(crate) settings: Settings,
+    pub(crate) mode: Mode,
     /// The mode that applies when no operator overrules the breaker.
-    configured_mode: Mode,
+    pub(crate) configured_mode: Mode,
     phase: Phase,
     history: ClosedHistory,
     /// The clock's reading when the breaker was built. All other times are counted from it.
     origin: Duration,
     now: Duration,
     /// Stamped on each admitted call. It grows at each transition, and when probe slots are revoked.
-    epoch: u64,
+    pub(crate) epoch: u64,
     /// The epoch of the latest transition. Calls from earlier epochs affect only the totals.
     phase_epoch: u64,
     phase_start: Duration,
     reason: Option<Reason>,
     /// The number of openings in this outage, which is the position in the cooldown schedule.
     openings: u32,
-    latency: Latency,
+    pub(crate) latency: Latency,
     early_drops: EarlyDrops,
     rare: LazyRareState,
     /// `admitted` minus `ended` is the number of this phase's calls that are in flight. Both counts

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::counts::Sample;
-use super::round::{Decision, Stream};
+use super::round::{RoundEnd, WatchedStream};
 use super::{CallPart, CallReport, Machine, Phase};
 use crate::{Outcome, Reason};
 
@@ -14,16 +14,17 @@ impl Machine {
             return;
         };
         let mut holds_slot = report.epoch == self.epoch;
+        let id = (report.epoch, report.stream_id);
         match (report.part, sample.zip(wait)) {
-            (CallPart::StreamStart(id), Some((sample, wait))) => {
-                return round.watch(Stream {
-                    id: (report.epoch, id),
+            (CallPart::StreamStart, Some((sample, wait))) => {
+                return round.watch(WatchedStream {
+                    id,
                     sample,
                     good_from: self.now.saturating_add(wait),
                 });
             }
-            (CallPart::StreamEnd(id), _) => {
-                if let Some(stream) = round.unwatch(|stream| stream.id == (report.epoch, id)) {
+            (CallPart::StreamEnd, _) => {
+                if let Some(stream) = round.unwatch(|stream| stream.id == id) {
                     let with_end = |end: Sample| Sample {
                         failed: end.failed,
                         ..stream.sample
@@ -60,11 +61,11 @@ impl Machine {
         }
     }
 
-    fn apply(&mut self, decision: Option<Decision>) {
+    fn apply(&mut self, decision: Option<RoundEnd>) {
         match decision {
-            Some(Decision::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
-            Some(Decision::CloseOnProbation) => self.close_on_probation(),
-            Some(Decision::Reopen(reason)) => self.open(self.now, reason),
+            Some(RoundEnd::Close) => self.start_afresh(self.mode, Reason::ProbesSucceeded),
+            Some(RoundEnd::CloseOnProbation) => self.close_on_probation(),
+            Some(RoundEnd::Reopen(reason)) => self.open(self.now, reason),
             None => {}
         }
     }

@@ -20,6 +20,8 @@ pub(crate) struct CallReport {
     pub(crate) epoch: u64,
     pub(crate) outcome: Outcome,
     pub(crate) part: CallPart,
+    /// A stream reports twice, with the same number both times, which tells the stream from other probes.
+    pub(crate) stream_id: u64,
     /// The time since the call was admitted, if that is known.
     pub(crate) age: Option<Duration>,
     /// Whether the age is exact, and so may mark the call as slow.
@@ -31,13 +33,15 @@ pub(crate) struct CallReport {
     pub(crate) retry_after: Duration,
 }
 
-/// Which part of a call has ended. A stream reports twice, with the same number both times, which
-/// tells the stream from other probes.
+/// Which part of a call has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CallPart {
     Whole,
-    StreamStart(u64),
-    StreamEnd(u64),
+    /// A whole call that failed because of overload, which the adaptive limit handles. While the
+    /// circuit is closed, the failure adds only to the totals.
+    Overloaded,
+    StreamStart,
+    StreamEnd,
 }
 
 impl Machine {
@@ -47,7 +51,7 @@ impl Machine {
         if self.mode == Mode::Disabled && !late {
             return;
         }
-        let is_end = matches!(report.part, CallPart::StreamEnd(_));
+        let is_end = report.part == CallPart::StreamEnd;
         match report.outcome {
             Outcome::Failure => self.totals.failures += 1,
             _ if is_end => {}
@@ -139,7 +143,7 @@ impl Machine {
     }
 
     fn note_failure(&mut self, report: &CallReport, late: bool) {
-        if let (CallPart::StreamEnd(_), Some(lifetime)) = (report.part, report.age) {
+        if let (CallPart::StreamEnd, Some(lifetime)) = (report.part, report.age) {
             self.rare.broken_streams.add_break(lifetime, self.now);
         } else if let Some(rare) = self.rare.if_written() {
             rare.broken_streams.add_other_failure();

@@ -17,19 +17,19 @@ pub(super) struct Round {
     /// Slots used up by probes that have finished.
     spent: u32,
     results: Counts,
-    streams: Vec<Stream>,
+    streams: Vec<WatchedStream>,
     lease: ProbeLease,
 }
 
 /// A probe that has started well, and keeps its slot until it has ended or lasted long enough.
-pub(super) struct Stream {
+pub(super) struct WatchedStream {
     /// The probe's epoch, and its number within that epoch.
     pub(super) id: (u64, u64),
     pub(super) sample: Sample,
     pub(super) good_from: Duration,
 }
 
-pub(super) enum Decision {
+pub(super) enum RoundEnd {
     Close,
     CloseOnProbation,
     Reopen(Reason),
@@ -102,17 +102,20 @@ impl Round {
         has_slot
     }
 
-    pub(super) fn watch(&mut self, stream: Stream) {
+    pub(super) fn watch(&mut self, stream: WatchedStream) {
         self.streams.push(stream);
     }
 
-    pub(super) fn unwatch(&mut self, is_wanted: impl Fn(&Stream) -> bool) -> Option<Stream> {
+    pub(super) fn unwatch(
+        &mut self,
+        is_wanted: impl Fn(&WatchedStream) -> bool,
+    ) -> Option<WatchedStream> {
         let place = self.streams.iter().position(is_wanted)?;
         Some(self.streams.remove(place))
     }
 
     /// Ends a probe. `sample` is `None` for an ignored probe, which gives its slot back.
-    pub(super) fn finish(&mut self, sample: Option<Sample>, holds_slot: bool) -> Option<Decision> {
+    pub(super) fn finish(&mut self, sample: Option<Sample>, holds_slot: bool) -> Option<RoundEnd> {
         if holds_slot {
             self.running -= 1;
             self.spent = self.spent.saturating_add(sample.is_some().into());
@@ -121,30 +124,30 @@ impl Round {
         self.judge()
     }
 
-    fn judge(&self) -> Option<Decision> {
+    fn judge(&self) -> Option<RoundEnd> {
         let Self {
             settings, results, ..
         } = self;
         let probes = settings.half_open_max();
         match settings.verdict() {
             Verdict::AllSucceed if results.failures > 0 => {
-                Some(Decision::Reopen(Reason::ProbeFailed))
+                Some(RoundEnd::Reopen(Reason::ProbeFailed))
             }
-            Verdict::AllSucceed if results.slow > 0 => Some(Decision::Reopen(Reason::ProbeSlow)),
-            Verdict::AllSucceed => (results.results >= probes.into()).then_some(Decision::Close),
+            Verdict::AllSucceed if results.slow > 0 => Some(RoundEnd::Reopen(Reason::ProbeSlow)),
+            Verdict::AllSucceed => (results.results >= probes.into()).then_some(RoundEnd::Close),
             Verdict::Rate => {
                 (results.calls() >= probes.min(settings.min_requests()).into()).then(|| {
                     results
                         .excesses(settings)
                         .next()
-                        .map_or(Decision::Close, Decision::Reopen)
+                        .map_or(RoundEnd::Close, RoundEnd::Reopen)
                 })
             }
             Verdict::Evidence => self.judge_evidence(),
         }
     }
 
-    fn judge_evidence(&self) -> Option<Decision> {
+    fn judge_evidence(&self) -> Option<RoundEnd> {
         let Counts {
             results,
             failures,
@@ -157,9 +160,9 @@ impl Round {
             weigh_probes(slow, results, rate)
         });
         match (by_failures, by_slowness) {
-            (Finding::Above, _) => Some(Decision::Reopen(Reason::ProbeFailed)),
-            (_, Finding::Above) => Some(Decision::Reopen(Reason::ProbeSlow)),
-            (Finding::Below, Finding::Below) => Some(Decision::CloseOnProbation),
+            (Finding::Above, _) => Some(RoundEnd::Reopen(Reason::ProbeFailed)),
+            (_, Finding::Above) => Some(RoundEnd::Reopen(Reason::ProbeSlow)),
+            (Finding::Below, Finding::Below) => Some(RoundEnd::CloseOnProbation),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counts::{Counts, Sample};
 use super::evidence::Evidence;
-use super::hold::Hold;
+use super::hold::OpeningHold;
 use super::streak::Streak;
 use super::window::ResultWindow;
 use crate::{Reason, Settings, Window};
@@ -14,7 +14,7 @@ pub(super) struct ClosedHistory {
     pub(super) window: ResultWindow,
     pub(super) streak: Streak,
     pub(super) evidence: Evidence,
-    pub(super) hold: Option<Box<Hold>>,
+    pub(super) hold: Option<Box<OpeningHold>>,
 }
 
 impl ClosedHistory {
@@ -51,7 +51,7 @@ impl ClosedHistory {
 
     /// The rules that call for an opening, as of the latest result.
     pub(super) fn rules_met(&self, settings: &Settings) -> impl Iterator<Item = Reason> + use<> {
-        let counts = self.window.total();
+        let counts = self.window.total;
         let is_judged = is_judged(&counts, settings);
         let by_rates = is_judged.then(|| counts.excesses(settings));
         let quiet_streak = settings.quiet_streak().filter(|_| !is_judged);
@@ -69,7 +69,7 @@ impl ClosedHistory {
 
     /// The number of failures that have met a rule, and the number of results that they are among.
     pub(super) fn basis(&self, settings: &Settings) -> (u64, u64) {
-        let counts = self.window.total();
+        let counts = self.window.total;
         match settings.evidence() {
             Some(limit) if self.evidence.is_at_limit(settings) => (limit.into(), limit.into()),
             _ if is_judged(&counts, settings) => (counts.failures, counts.calls()),
@@ -106,7 +106,7 @@ impl ClosedHistory {
         let Some(minimum) = minimum_results(settings) else {
             return false;
         };
-        let mut counts = self.window.total();
+        let mut counts = self.window.total;
         counts += next.into();
         counts.results = counts.results.clamp(minimum, capacity(settings));
         counts.taken_back = counts.taken_back.min(counts.results);

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::{Machine, Phase, Wait, trip};
-use crate::latency::Latency;
 use crate::{Mode, Settings, Snapshot, State};
 
 /// How calls are admitted until the machine next changes.
@@ -26,32 +25,12 @@ impl Machine {
         self.phase.state()
     }
 
-    pub(crate) fn mode(&self) -> Mode {
-        self.mode
-    }
-
-    pub(crate) fn configured_mode(&self) -> Mode {
-        self.configured_mode
-    }
-
-    pub(crate) fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
     pub(crate) fn has_no_success_yet(&self) -> bool {
         self.admission() == Admission::All && !self.has_succeeded
     }
 
-    pub(crate) fn latency(&self) -> &Latency {
-        &self.latency
-    }
-
     pub(crate) fn results_so_far(&self) -> u64 {
         self.totals.successes + self.totals.failures + self.totals.ignored
-    }
-
-    pub(crate) fn settings(&self) -> &Settings {
-        &self.settings
     }
 
     /// The settings that calls are judged by. A half-open round keeps the settings that it began with.
@@ -104,7 +83,7 @@ impl Machine {
 
     /// The clock's reading at which results next leave the window, if they ever do with time.
     pub(crate) fn window_expiry(&self) -> Option<Duration> {
-        let expiry = self.history.window.expiry();
+        let expiry = self.history.window.expiry;
         (expiry != Duration::MAX).then(|| self.origin.saturating_add(expiry))
     }
 
@@ -128,7 +107,7 @@ impl Machine {
     /// [`Self::successes_can_wait`] false.
     pub(crate) fn absorbs_any_result(&self) -> bool {
         self.admission() == Admission::All
-            && self.now < self.history.window.expiry()
+            && self.now < self.history.window.expiry
             && (self.mode != Mode::Auto || !self.history.any_result_could_open(&self.settings))
     }
 
@@ -136,7 +115,7 @@ impl Machine {
     pub(crate) fn snapshot(&self) -> Snapshot {
         let counts = match self.phase {
             Phase::Closed => self.history.window.total_at(self.now),
-            _ => self.history.window.total(),
+            _ => self.history.window.total,
         };
         let judged = trip::is_judged(&counts, &self.settings);
         Snapshot {

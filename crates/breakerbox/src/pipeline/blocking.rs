@@ -156,8 +156,8 @@ impl<C> BlockingPipeline<C> {
             return policies.count_call(attempt());
         };
         let keep = |(result, _)| last.borrow_mut().keep(result);
-        let (result, finish) = retry.repeat(time_left, attempt, |(_, finish)| *finish, keep);
-        policies.count_call((last.take().in_place_of_refusal(result), finish))
+        let (result, end) = retry.repeat(time_left, attempt, |(_, end)| *end, keep);
+        policies.count_call((last.take().in_place_of_refusal(result), end))
     }
 
     fn admit(&self, number: u32) -> Result<Permits, Rejected> {

@@ -10,7 +10,7 @@ use crate::registry::Preference;
 use crate::report::Reporter;
 use crate::{
     BlockingPipeline, Breaker, Bulkhead, ConfigError, Hedge, KeyedPipeline, Pipeline, RateLimiter,
-    Registry, Retry, Settings, Timeout, Timer,
+    Registry, Retry, Settings, TimedOutKind, Timeout, Timer,
 };
 
 /// Builds a [`Pipeline`] or a [`BlockingPipeline`]. The order of the calls does not matter.
@@ -190,7 +190,7 @@ impl PipelineBuilder {
             policies.timeout = Some(Timeout::new(limit)?);
         }
         if let Some(limit) = self.deadline.take() {
-            policies.deadline = Some(Timeout::deadline(limit)?);
+            policies.deadline = Some(Timeout::of_kind(TimedOutKind::Deadline, "deadline", limit)?);
         }
         let name = match &policies.breaker {
             Some(breaker) if self.name.is_empty() => breaker.name().into(),
@@ -236,14 +236,7 @@ impl PipelineBuilder {
     }
 
     fn time(&self) -> Time {
-        match &self.policies.timer {
-            Some(timer) => Time::custom(Arc::clone(timer)),
-            // The system's clock is cheaper, and equals tokio's clock wherever tokio's cannot be
-            // paused.
-            #[cfg(feature = "tokio")]
-            None if crate::clock::tokio_can_pause() => Time::custom(crate::TokioTimer::new()),
-            None => Time::System,
-        }
+        (self.policies.timer.clone()).map_or_else(Time::of_runtime, |timer| Time::Custom(timer))
     }
 }
 

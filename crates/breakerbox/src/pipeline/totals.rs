@@ -12,9 +12,9 @@ impl PolicySet {
     #[inline(always)]
     pub(super) fn count_call<T, E>(
         &self,
-        (result, finish): (Result<T, Error<E>>, AttemptEnd),
+        (result, end): (Result<T, Error<E>>, AttemptEnd),
     ) -> Result<T, Error<E>> {
-        self.reporter.count(match (&result, finish) {
+        self.reporter.count(match (&result, end) {
             (Err(Error::Rejected(rejected)), _) => match rejected.kind() {
                 RejectedKind::CircuitOpen => PipelineTotal::CircuitOpen,
                 RejectedKind::RateLimited => PipelineTotal::RateLimited,

@@ -1,6 +1,5 @@
 //! What an async pipeline runs: a closure and its classifier, or an adapter's request.
 
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -112,11 +111,7 @@ impl Start<'_> {
     }
 }
 
-impl fmt::Debug for Start<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Start").field("number", &self.number)).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Start<'a>);
 
 /// How the further attempts of a closure may run.
 #[derive(Clone, Copy, PartialEq, Eq)]

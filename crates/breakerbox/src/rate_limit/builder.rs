@@ -22,16 +22,19 @@ pub struct RateLimiterBuilder {
     time: Time,
 }
 
-impl RateLimiterBuilder {
-    pub(super) fn new(rate: Rate) -> Self {
-        Self {
+impl RateLimiter {
+    /// Starts building a limiter that waits, has a clock, or has a bucket for each key.
+    pub fn builder(rate: Rate) -> RateLimiterBuilder {
+        RateLimiterBuilder {
             name: String::new(),
             rate,
             max_wait: Duration::ZERO,
             time: Time::System,
         }
     }
+}
 
+impl RateLimiterBuilder {
     /// Sets the name that the limiter's refusals, events and metrics carry, of up to 1,024 bytes.
     /// The name is empty by default.
     pub fn name(mut self, name: impl Into<String>) -> Self {

@@ -35,14 +35,10 @@ use crate::{ConfigError, Rate, RateLimiterSnapshot, Rejected, Timer, unpoisoned}
 /// ```
 #[derive(Clone)]
 pub struct KeyedRateLimiter {
-    shared: Arc<KeyedState>,
-    pub(crate) reporter: Reporter,
-}
-
-struct KeyedState {
-    buckets: Mutex<Buckets>,
+    buckets: Arc<Mutex<Buckets>>,
     hasher: RandomState,
     timing: LimiterClock,
+    pub(crate) reporter: Reporter,
 }
 
 struct Buckets {
@@ -68,13 +64,10 @@ impl KeyedRateLimiter {
             fullest: BinaryHeap::new(),
             gaps: Gaps::default(),
         };
-        let shared = KeyedState {
-            buckets: Mutex::new(buckets),
+        Self {
+            buckets: Arc::new(Mutex::new(buckets)),
             hasher: RandomState::new(),
             timing,
-        };
-        Self {
-            shared: Arc::new(shared),
             reporter,
         }
     }
@@ -94,9 +87,8 @@ impl KeyedRateLimiter {
     ///
     /// The key will not have the permits within `max_wait`.
     pub fn acquire(&self, key: impl Hash, permits: u32) -> Result<(), Rejected> {
-        let timing = &self.shared.timing;
-        let (grant, _) = self.take(self.hash(key), permits, timing.max_wait)?;
-        grant.block(&self.reporter, &timing.time);
+        let (grant, _) = self.take(self.hash(key), permits, self.timing.max_wait)?;
+        grant.block(&self.reporter, &self.timing.time);
         Ok(())
     }
 
@@ -112,7 +104,7 @@ impl KeyedRateLimiter {
         permits: u32,
     ) -> Result<(), Rejected> {
         let key = self.hash(key);
-        let (grant, generation) = self.take(key, permits, self.shared.timing.max_wait)?;
+        let (grant, generation) = self.take(key, permits, self.timing.max_wait)?;
         let give_back = |stretch| self.buckets().give_back(key, stretch, generation);
         grant.wait_on(&self.reporter, timer, give_back).await;
         Ok(())
@@ -120,7 +112,7 @@ impl KeyedRateLimiter {
 
     /// How many permits the key could take now.
     pub fn available(&self, key: impl Hash) -> u32 {
-        let (key, now) = (self.hash(key), self.shared.timing.now());
+        let (key, now) = (self.hash(key), self.timing.now());
         let buckets = self.buckets();
         buckets
             .quota
@@ -133,7 +125,7 @@ impl KeyedRateLimiter {
     ///
     /// Names the part of the rate that is out of its range. Nothing has then changed.
     pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
-        let (new, now) = (rate.quota()?, self.shared.timing.now());
+        let (new, now) = (rate.quota()?, self.timing.now());
         let Buckets {
             quota,
             full_at,
@@ -159,7 +151,7 @@ impl KeyedRateLimiter {
     }
 
     pub(crate) fn state_id(&self) -> usize {
-        Arc::as_ptr(&self.shared).addr()
+        Arc::as_ptr(&self.buckets).addr()
     }
 
     /// How many keys the limiter remembers.
@@ -196,7 +188,7 @@ impl KeyedRateLimiter {
     }
 
     fn hash(&self, key: impl Hash) -> u64 {
-        self.shared.hasher.hash_one(key)
+        self.hasher.hash_one(key)
     }
 
     fn take(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Rejected> {
@@ -205,7 +197,7 @@ impl KeyedRateLimiter {
 
     /// Takes permits, and returns the grant with the generation that it belongs to.
     fn decide(&self, key: u64, permits: u32, max_wait: u64) -> Result<(Grant, u64), Shortfall> {
-        let now = self.shared.timing.now();
+        let now = self.timing.now();
         let mut buckets = self.buckets();
         let (quota, generation) = (buckets.quota, buckets.gaps.generation);
         if let Some(grant) = buckets.gaps.fill(key, quota, now, permits, max_wait) {
@@ -222,7 +214,7 @@ impl KeyedRateLimiter {
     }
 
     fn buckets(&self) -> MutexGuard<'_, Buckets> {
-        unpoisoned(self.shared.buckets.lock())
+        unpoisoned(self.buckets.lock())
     }
 }
 

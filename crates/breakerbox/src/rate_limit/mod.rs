@@ -55,11 +55,6 @@ impl RateLimiter {
         Self::builder(rate).build()
     }
 
-    /// Starts building a limiter that waits, has a clock, or has a bucket for each key.
-    pub fn builder(rate: Rate) -> RateLimiterBuilder {
-        RateLimiterBuilder::new(rate)
-    }
-
     /// Takes `permits`, all or none, without waiting.
     ///
     /// # Errors

@@ -3,17 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backoff::PartNames;
+use crate::budget::BudgetChoice;
 use crate::clock::Time;
 use crate::config_error::{require_positive, validate_name};
 use crate::report::Reporter;
 use crate::{Backoff, Clock, ConfigError, Retry, RetryBudget};
-
-const BACKOFF: PartNames = PartNames {
-    factor: "backoff.factor",
-    max: "backoff.max",
-    jitter: "backoff.jitter",
-};
 
 /// Builds a [`Retry`].
 #[derive(Clone, Debug, Default)]
@@ -21,8 +15,7 @@ const BACKOFF: PartNames = PartNames {
 pub struct RetryBuilder {
     name: String,
     retry: Retry,
-    /// If false, `build` creates a new default budget, so that clones of the builder share no tokens.
-    budget_chosen: bool,
+    budget: BudgetChoice,
 }
 
 impl RetryBuilder {
@@ -47,15 +40,13 @@ impl RetryBuilder {
 
     /// Sets the budget. By default the retry has a [`RetryBudget::default`] of its own.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
-        self.retry.budget = Some(budget);
-        self.budget_chosen = true;
+        self.budget = BudgetChoice::Given(budget);
         self
     }
 
     /// Removes the budget. An outage then multiplies traffic by the number of attempts.
     pub fn without_budget(mut self) -> Self {
-        self.retry.budget = None;
-        self.budget_chosen = true;
+        self.budget = BudgetChoice::Removed;
         self
     }
 
@@ -94,13 +85,8 @@ impl RetryBuilder {
     /// Names a setting that is out of its range.
     pub fn build(self) -> Result<Retry, ConfigError> {
         let mut retry = self.retry;
-        if !self.budget_chosen {
-            retry.budget = Some(RetryBudget::default());
-        }
-        retry.backoff.validate(&BACKOFF)?;
-        if let Some(budget) = &retry.budget {
-            budget.require_room("retries", retry.retries)?;
-        }
+        retry.backoff.validate("backoff")?;
+        retry.budget = self.budget.build("retries", retry.retries)?;
         if let Some(limit) = retry.give_up_after {
             require_positive("give_up_after", limit)?;
         }

@@ -69,43 +69,43 @@ impl<'a> RetryProgress<'a> {
     /// The delay before the next attempt, or `None` if there is to be none.
     pub(super) fn next_delay(
         &mut self,
-        finish: AttemptEnd,
+        end: AttemptEnd,
         now: impl FnOnce() -> Duration,
         may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<Duration> {
-        self.credit_budget(finish);
-        let Some(delay) = self.wanted_delay(finish) else {
-            match finish {
+        self.credit_budget(end);
+        let Some(delay) = self.wanted_delay(end) else {
+            match end {
                 AttemptEnd::Judged(it, _) if it.outcome == Outcome::Success => {
                     self.count_call(Outcome::Success);
                 }
                 // A retry was refused, so the call gives up although the previous result needed
                 // another attempt.
                 AttemptEnd::NotMade { .. } if self.retries > 0 => {
-                    self.give_up(finish, GiveUpReason::NotRepeatable);
+                    self.give_up(end, GiveUpReason::NotRepeatable);
                 }
                 _ => self.count_call(Outcome::Failure),
             }
             return None;
         };
-        if let Some(reason) = self.reason_to_give_up(finish, delay, now, may_repeat) {
-            self.give_up(finish, reason);
+        if let Some(reason) = self.reason_to_give_up(end, delay, now, may_repeat) {
+            self.give_up(end, reason);
             return None;
         }
         self.retries += 1;
         (self.policy.reporter).report(RetryTotal::Retries, || PolicyEventKind::Retry {
             attempt: self.retries,
             delay,
-            cause: finish.cause(),
+            cause: end.cause(),
         });
         Some(delay)
     }
 
-    fn give_up(&self, finish: AttemptEnd, reason: GiveUpReason) {
+    fn give_up(&self, end: AttemptEnd, reason: GiveUpReason) {
         self.count_call(Outcome::Failure);
         (self.policy.reporter).report(RetryTotal::GaveUp, || PolicyEventKind::GaveUp {
             attempt: self.retries.saturating_add(1),
-            cause: finish.cause(),
+            cause: end.cause(),
             reason,
         });
     }
@@ -113,13 +113,13 @@ impl<'a> RetryProgress<'a> {
     /// The reason not to make another attempt. If the result is `None`, a token has been spent.
     fn reason_to_give_up(
         &self,
-        finish: AttemptEnd,
+        end: AttemptEnd,
         delay: Duration,
         now: impl FnOnce() -> Duration,
         may_repeat: impl FnOnce(Duration) -> bool,
     ) -> Option<GiveUpReason> {
         let asks_too_much = delay > self.max_retry_after
-            && matches!(finish, AttemptEnd::Judged(it, _) if it.retry == RetryDecision::After(delay));
+            && matches!(end, AttemptEnd::Judged(it, _) if it.retry == RetryDecision::After(delay));
         let is_too_late = |deadline| now().saturating_add(delay) >= deadline;
         if self.retries >= self.policy.retries {
             Some(GiveUpReason::Retries)
@@ -143,20 +143,20 @@ impl<'a> RetryProgress<'a> {
         });
     }
 
-    fn credit_budget(&self, finish: AttemptEnd) {
+    fn credit_budget(&self, end: AttemptEnd) {
         let Some(budget) = &self.policy.budget else {
             return;
         };
-        match finish {
+        match end {
             AttemptEnd::NotMade { .. } if self.retries > 0 => budget.refund(),
             AttemptEnd::Judged(judged, _) if judged == Outcome::Success.into() => budget.earn(),
             _ => {}
         }
     }
 
-    fn wanted_delay(&self, finish: AttemptEnd) -> Option<Duration> {
+    fn wanted_delay(&self, end: AttemptEnd) -> Option<Duration> {
         let backoff = || self.policy.backoff.delay(self.retries);
-        match finish {
+        match end {
             AttemptEnd::Judged(judged, _) => match judged.retry {
                 RetryDecision::Stop => None,
                 RetryDecision::Retry => Some(backoff()),

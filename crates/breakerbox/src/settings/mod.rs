@@ -89,14 +89,11 @@ pub enum Verdict {
 impl Settings {
     /// Sets the failure rate that opens the circuit. Settings with neither a window nor the evidence
     /// rule get the default window.
-    pub fn with_threshold(self, rate: f64) -> Self {
-        let settings = Self {
-            threshold: rate,
-            ..self
-        };
-        match settings.evidence {
-            Some(_) => settings,
-            None => settings.with_some_window(),
+    pub fn with_threshold(mut self, rate: f64) -> Self {
+        self.threshold = rate;
+        match self.evidence {
+            Some(_) => self,
+            None => self.with_some_window(),
         }
     }
 
@@ -104,88 +101,68 @@ impl Settings {
     ///
     /// Until a window, a minimum or a streak is set, ten failures in a row also open the circuit
     /// of a host that is too quiet to fill the window.
-    pub fn with_window(self, window: impl Into<Window>) -> Self {
-        Self {
-            window: Some(window.into()),
-            min_requests: Some(self.min_requests()),
-            ..self
-        }
+    pub fn with_window(mut self, window: impl Into<Window>) -> Self {
+        self.window = Some(window.into());
+        self.min_requests = Some(self.min_requests());
+        self
     }
 
     /// Removes the window, and with it the rate rule. Another rule must be left to open the circuit.
-    pub fn without_window(self) -> Self {
-        Self {
-            window: None,
-            min_requests: Some(self.min_requests()),
-            ..self
-        }
+    pub fn without_window(mut self) -> Self {
+        self.window = None;
+        self.min_requests = Some(self.min_requests());
+        self
     }
 
     /// Adds the default window if there is none, since a rate cannot be judged without a window.
-    fn with_some_window(self) -> Self {
-        Self {
-            window: self.window.or(Some(DEFAULT_WINDOW)),
-            ..self
-        }
+    fn with_some_window(mut self) -> Self {
+        self.window = self.window.or(Some(DEFAULT_WINDOW));
+        self
     }
 
     /// Sets how many results the window must hold before a rate is judged. A count window caps the
     /// minimum at the window's size. Settings without a window get the default window.
-    pub fn with_min_requests(self, results: u32) -> Self {
-        Self {
-            min_requests: Some(results),
-            ..self.with_some_window()
-        }
+    pub fn with_min_requests(mut self, results: u32) -> Self {
+        self.min_requests = Some(results);
+        self.with_some_window()
     }
 
     /// Also opens the circuit after this many failures in a row.
-    pub fn with_consecutive_failures(self, failures: u32) -> Self {
-        Self {
-            consecutive_failures: Some(failures),
-            ..self
-        }
+    pub fn with_consecutive_failures(mut self, failures: u32) -> Self {
+        self.consecutive_failures = Some(failures);
+        self
     }
 
     /// Turns the streak rule off.
-    pub fn without_consecutive_failures(self) -> Self {
-        Self {
-            consecutive_failures: None,
-            ..self
-        }
+    pub fn without_consecutive_failures(mut self) -> Self {
+        self.consecutive_failures = None;
+        self
     }
 
     /// Also opens the circuit when the evidence of a failure rate above the threshold reaches
     /// `limit`. At a threshold of 0.5 a failure adds one, a success takes one away, and the sum
     /// never goes below zero; other thresholds change the weights. It needs no window.
-    pub fn with_evidence(self, limit: u32) -> Self {
-        Self {
-            evidence: Some(limit),
-            ..self
-        }
+    pub fn with_evidence(mut self, limit: u32) -> Self {
+        self.evidence = Some(limit);
+        self
     }
 
     /// Turns the evidence rule off.
-    pub fn without_evidence(self) -> Self {
-        Self {
-            evidence: None,
-            ..self
-        }
+    pub fn without_evidence(mut self) -> Self {
+        self.evidence = None;
+        self
     }
 
     /// Also opens the circuit when the share `rate` of the window took longer than `duration`.
-    pub fn with_slow_calls(self, duration: Duration, rate: f64) -> Self {
-        Self {
-            slow_calls: Some(SlowCalls { duration, rate }),
-            ..self
-        }
+    pub fn with_slow_calls(mut self, duration: Duration, rate: f64) -> Self {
+        self.slow_calls = Some(SlowCalls { duration, rate });
+        self
     }
 
     /// Turns the slow call rule off.
-    pub fn without_slow_calls(self) -> Self {
-        Self {
-            slow_calls: None,
-            ..self
-        }
+    pub fn without_slow_calls(mut self) -> Self {
+        self.slow_calls = None;
+        self
     }
 
     /// Sets the time spent open: a `Duration`, or a schedule over successive openings that starts
@@ -193,32 +170,26 @@ impl Settings {
     ///
     /// The dependency cannot lengthen the cooldown, unless it is [allowed
     /// to](Self::with_max_retry_after).
-    pub fn with_cooldown(self, cooldown: impl Into<Backoff>) -> Self {
-        Self {
-            cooldown: cooldown.into(),
-            max_retry_after: self.max_retry_after.or(Some(Duration::ZERO)),
-            ..self
-        }
+    pub fn with_cooldown(mut self, cooldown: impl Into<Backoff>) -> Self {
+        self.cooldown = cooldown.into();
+        self.max_retry_after = self.max_retry_after.or(Some(Duration::ZERO));
+        self
     }
 
     /// Sets the longest that the circuit stays open because the last failure asked for a pause, as
     /// with `Retry-After`. Zero ignores such requests. The default is 60 s, or zero if the cooldown
     /// has been set.
-    pub fn with_max_retry_after(self, limit: Duration) -> Self {
-        Self {
-            max_retry_after: Some(limit),
-            ..self
-        }
+    pub fn with_max_retry_after(mut self, limit: Duration) -> Self {
+        self.max_retry_after = Some(limit);
+        self
     }
 
     /// Sets how many probes a half-open circuit admits, or under [`Verdict::Evidence`] how many
     /// may be in flight. The [lease](Self::with_probe_lease) is then 30 s, unless that is set too.
-    pub fn with_half_open_max(self, probes: u32) -> Self {
-        Self {
-            half_open_max: probes,
-            probe_lease: Some(self.probe_lease()),
-            ..self
-        }
+    pub fn with_half_open_max(mut self, probes: u32) -> Self {
+        self.half_open_max = probes;
+        self.probe_lease = Some(self.probe_lease());
+        self
     }
 
     /// Sets how probes are judged.
@@ -227,39 +198,31 @@ impl Settings {
     }
 
     /// Reopens the circuit if it has been half-open this long without a verdict.
-    pub fn with_half_open_timeout(self, timeout: Duration) -> Self {
-        Self {
-            half_open_timeout: Some(timeout),
-            ..self
-        }
+    pub fn with_half_open_timeout(mut self, timeout: Duration) -> Self {
+        self.half_open_timeout = Some(timeout);
+        self
     }
 
     /// Turns the half-open timeout off.
-    pub fn without_half_open_timeout(self) -> Self {
-        Self {
-            half_open_timeout: None,
-            ..self
-        }
+    pub fn without_half_open_timeout(mut self) -> Self {
+        self.half_open_timeout = None;
+        self
     }
 
     /// Sets how long unfinished probes may block all slots before the slots are offered again.
     /// `Duration::MAX` means for ever. By default the lease follows how long calls take, from 1 s
     /// to 30 s.
-    pub fn with_probe_lease(self, lease: Duration) -> Self {
-        Self {
-            probe_lease: Some(lease),
-            ..self
-        }
+    pub fn with_probe_lease(mut self, lease: Duration) -> Self {
+        self.probe_lease = Some(lease);
+        self
     }
 
     /// Sets the age from which a permit or future that is dropped unfinished is a failure, and not
     /// ignored; `Duration::MAX` for never. By default the age is learned from the dependency: a drop
     /// is a failure if the call had run for longer than successes usually take.
-    pub fn with_abandoned_after(self, age: Duration) -> Self {
-        Self {
-            abandoned_after: Some(age),
-            ..self
-        }
+    pub fn with_abandoned_after(mut self, age: Duration) -> Self {
+        self.abandoned_after = Some(age);
+        self
     }
 
     /// The failure rate that opens the circuit.

@@ -1,14 +1,7 @@
 //! The range of each setting.
 
 use super::Settings;
-use crate::backoff::PartNames;
 use crate::config_error::{ConfigError, require, require_count, require_positive, require_rate};
-
-const COOLDOWN: PartNames = PartNames {
-    factor: "cooldown.factor",
-    max: "cooldown.max",
-    jitter: "cooldown.jitter",
-};
 
 impl Settings {
     /// Checks every setting, as building and reconfiguring a breaker do.
@@ -34,7 +27,7 @@ impl Settings {
             require_rate("slow_calls.rate", rate)?;
         }
         require_positive("cooldown", self.cooldown.base())?;
-        self.cooldown.validate(&COOLDOWN)?;
+        self.cooldown.validate("cooldown")?;
         require_count("half_open_max", self.half_open_max, u32::MAX)?;
         if let Some(timeout) = self.half_open_timeout {
             require_positive("half_open_timeout", timeout)?;

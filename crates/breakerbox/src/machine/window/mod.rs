@@ -11,10 +11,11 @@ use count::CallRing;
 use time::BucketRing;
 
 pub(super) struct ResultWindow {
-    total: Counts,
+    /// The counts as of the latest result.
+    pub(super) total: Counts,
     store: Store,
     /// When results next expire. `Duration::MAX` if time does not matter.
-    expiry: Duration,
+    pub(super) expiry: Duration,
 }
 
 enum Store {
@@ -89,11 +90,6 @@ impl ResultWindow {
         }
     }
 
-    /// The counts as of the latest result.
-    pub(super) fn total(&self) -> Counts {
-        self.total
-    }
-
     /// The counts without the buckets that have expired by `now`.
     pub(super) fn total_at(&self, now: Duration) -> Counts {
         match &self.store {
@@ -102,9 +98,5 @@ impl ResultWindow {
             }
             _ => self.total,
         }
-    }
-
-    pub(super) fn expiry(&self) -> Duration {
-        self.expiry
     }
 }

@@ -90,7 +90,7 @@ where
         let Some(retry) = &self.policies.retry else {
             return self.hedged().await;
         };
-        let judge = |(_, finish): &JudgedAttempt<T, E>| *finish;
+        let judge = |(_, end): &JudgedAttempt<T, E>| *end;
         // There is no use in sleeping for an attempt that is sure to be refused.
         let stays_open = |delay| {
             let wait = self.rejection().and_then(|open| open.retry_after());
@@ -105,9 +105,9 @@ where
         }
         let attempts =
             progress.repeat_async(self.timer(), || self.hedged(), judge, may_repeat, keep);
-        let (result, finish) = attempts.await;
+        let (result, end) = attempts.await;
         let last_made = self.take_last_made().unwrap_or_default();
-        (last_made.in_place_of_refusal(result), finish)
+        (last_made.in_place_of_refusal(result), end)
     }
 
     async fn hedged(&self) -> JudgedAttempt<T, E> {
@@ -119,18 +119,18 @@ where
         let start = || self.attempt(std::mem::replace(&mut queueing, Queueing::Skipped));
         // If any of the hedged attempts forbids or delays a retry, that decision holds.
         let mut strictest = RetryDecision::Retry;
-        let judge = |(_, finish): &JudgedAttempt<T, E>| {
-            if let AttemptEnd::Judged(judged, _) = finish {
+        let judge = |(_, end): &JudgedAttempt<T, E>| {
+            if let AttemptEnd::Judged(judged, _) = end {
                 strictest = strictest.stricter(judged.retry);
             }
-            *finish
+            *end
         };
         let may_repeat = || self.work().may_repeat();
-        let (result, mut finish) = hedge.race(self.timer(), start, judge, may_repeat).await;
-        if let AttemptEnd::Judged(judged, _) = &mut finish {
+        let (result, mut end) = hedge.race(self.timer(), start, judge, may_repeat).await;
+        if let AttemptEnd::Judged(judged, _) = &mut end {
             judged.retry = strictest;
         }
-        (result, finish)
+        (result, end)
     }
 
     async fn attempt(&self, queueing: Queueing) -> JudgedAttempt<T, E> {
