@@ -5,18 +5,13 @@
 /// call, as in axum and tonic, never pays for that allocation.
 #[derive(Debug)]
 pub(crate) struct Local<T> {
-    value: T,
+    pub(crate) value: T,
     calls: u8,
 }
 
 impl<T> Local<T> {
     pub(crate) fn new(value: T) -> Self {
         Self { value, calls: 0 }
-    }
-
-    #[inline]
-    pub(crate) fn get(&self) -> &T {
-        &self.value
     }
 
     #[inline(always)]

@@ -9,10 +9,11 @@ use breakerbox::{Breaker, Error, KeyedPipeline, Pipeline, Registry, Rejected};
 use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Middleware, Next};
+use tower::service_fn;
 
 use crate::http::attempt::AttemptFault;
 use crate::http::options::{pass_on, with_options};
-use crate::http::rules::Rules;
+use crate::http::rules::HttpRules;
 use crate::pipeline::attempts::{Boxed, RequestWork};
 use crate::replay::UploadStatus;
 use crate::{HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
@@ -46,14 +47,17 @@ type AttemptResult = Result<(JudgedResponse, Extensions), (reqwest_middleware::E
 pub struct PipelineMiddleware {
     pipeline: OfRequest<Pipeline>,
     keyed_breaker: Option<OfRequest<Breaker>>,
-    rules: Rules,
+    rules: HttpRules,
     repeat_if: OfRequest<bool>,
 }
 
 impl PipelineMiddleware {
     /// With the default [`HttpClassifier`], repeating only [idempotent](is_idempotent) requests.
     pub fn new(pipeline: Pipeline) -> Self {
-        Self::assemble(Rules::new(&pipeline), Arc::new(move |_| pipeline.clone()))
+        Self::assemble(
+            HttpRules::new(&pipeline),
+            Arc::new(move |_| pipeline.clone()),
+        )
     }
 
     /// Like [`new`](Self::new), with a pipeline for each request's [`Key`], such as
@@ -62,14 +66,14 @@ impl PipelineMiddleware {
         pipelines: KeyedPipeline,
         key: impl Key<Request> + Send + Sync + 'static,
     ) -> Self {
-        let rules = Rules::new(&pipelines.template());
+        let rules = HttpRules::new(&pipelines.template());
         Self::assemble(
             rules,
             Arc::new(move |request| pipelines.get(&key.key(request))),
         )
     }
 
-    fn assemble(rules: Rules, pipeline: OfRequest<Pipeline>) -> Self {
+    fn assemble(rules: HttpRules, pipeline: OfRequest<Pipeline>) -> Self {
         Self {
             pipeline,
             keyed_breaker: None,
@@ -109,13 +113,12 @@ impl PipelineMiddleware {
         self
     }
 
-    /// Fails any response body that keeps its reader waiting this long. `Duration::MAX` means never. By
-    /// default the pipeline's timeout is the limit, and event streams and gRPC streams have no limit.
+    /// Fails any response body that keeps its reader waiting this long, as
+    /// [a layer does](crate::PipelineLayer::with_body_idle_timeout).
     ///
     /// # Panics
     ///
-    /// If `limit` is zero, or the pipeline has no timer. With the `tokio` feature it always has a
-    /// timer.
+    /// If `limit` is zero, or the pipeline has no timer.
     #[track_caller]
     pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
         self.rules.set_body_idle_timeout(limit);
@@ -151,12 +154,13 @@ impl Middleware for PipelineMiddleware {
         let kept = self.keep(pipeline, &request);
         let given = &*extensions;
         let work = RequestWork::new(
+            service_fn(move |(request, extensions)| attempt(next.clone(), request, extensions)),
             request,
             move || kept.as_ref()?.try_clone(),
             move |mut request: Request, start: &Start<'_>| {
                 let mut extensions = given.clone();
                 pass_on(start, &mut extensions, request.headers_mut());
-                attempt(next.clone(), request, extensions)
+                (request, extensions)
             },
             move |result: &mut AttemptResult, permits: &mut Permits| {
                 let result = result.as_mut().map(|(reply, _)| reply);

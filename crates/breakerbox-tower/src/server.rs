@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::adapter::{Permits, Start, implied_breaker, run_boxed};
+use breakerbox::adapter::{Start, implied_breaker, run_boxed};
 use breakerbox::{
-    CallOptions, Error, KeyedPipeline, Mode, Outcome, Pipeline, Priority, Registry, Rejected,
-    RejectedKind, TimedOut,
+    CallOptions, Error, KeyedPipeline, Mode, Pipeline, Priority, Registry, Rejected, RejectedKind,
+    TimedOut,
 };
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
@@ -19,9 +19,8 @@ use tower::{Layer, Service};
 use crate::http::grpc;
 use crate::http::options::with_options;
 use crate::http::retry_after::format_retry_after;
-use crate::http::rules::Rules;
-use crate::pipeline::attempts::RequestWork;
-use crate::pipeline::http::{settle_by, start_on};
+use crate::http::rules::HttpRules;
+use crate::pipeline::http::http_work;
 use crate::pipeline::policies::PipelineChoice;
 use crate::replay::UploadStatus;
 use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBody, Unkeyed};
@@ -62,7 +61,7 @@ use crate::{BoxError, HttpClassifier, JudgedBody, Key, PipelineFuture, ReplayBod
 #[must_use]
 pub struct ServerLayer<K = Unkeyed> {
     policies: PipelineChoice<K>,
-    rules: Rules,
+    rules: HttpRules,
     priority: Option<PriorityOf>,
 }
 
@@ -79,7 +78,7 @@ impl ServerLayer {
             breaker.set_mode(Mode::MetricsOnly);
         }
         Self {
-            rules: server_rules(&pipeline),
+            rules: HttpRules::for_server(&pipeline),
             policies: PipelineChoice::new(pipeline),
             priority: None,
         }
@@ -88,7 +87,7 @@ impl ServerLayer {
     /// Like [`new`](Self::new), with a pipeline for each request's [`Key`], such as its route.
     pub fn per_key<K>(pipelines: KeyedPipeline, key: K) -> ServerLayer<K> {
         ServerLayer {
-            rules: server_rules(&pipelines.template()),
+            rules: HttpRules::for_server(&pipelines.template()),
             policies: PipelineChoice::PerKey(pipelines, key),
             priority: None,
         }
@@ -104,12 +103,6 @@ impl ServerLayer {
             priority: self.priority,
         }
     }
-}
-
-fn server_rules(pipeline: &Pipeline) -> Rules {
-    let mut rules = Rules::new(pipeline);
-    rules.judges_drops = false;
-    rules
 }
 
 impl<K> ServerLayer<K> {
@@ -129,13 +122,12 @@ impl<K> ServerLayer<K> {
         self
     }
 
-    /// Fails any response body that keeps its reader waiting this long. `Duration::MAX` means never. By
-    /// default the pipeline's timeout is the limit, and event streams and gRPC streams have no limit.
+    /// Fails any response body that keeps its reader waiting this long, as
+    /// [a layer does](crate::PipelineLayer::with_body_idle_timeout).
     ///
     /// # Panics
     ///
-    /// If `limit` is zero, or the pipeline has no timer. With the `tokio` feature it always has a
-    /// timer.
+    /// If `limit` is zero, or the pipeline has no timer.
     #[track_caller]
     pub fn with_body_idle_timeout(mut self, limit: Duration) -> Self {
         self.rules.set_body_idle_timeout(limit);
@@ -199,18 +191,16 @@ where
         }
         let is_grpc = grpc::is_grpc(&head.headers);
         let upload = UploadStatus::of(&body);
-        let mut settle = settle_by(rules.clone(), pipeline.clone(), upload.clone());
-        let work = RequestWork::new(
-            Request::from_parts(head, ReplayBody::from(body)),
-            || None,
-            start_on(&mut self.inner, upload.clone(), give_options),
-            move |result: &mut _, permits: &mut Permits| {
-                // To an adaptive limit, a handler's error is work done like any other answer.
-                if !upload.has_failed() {
-                    permits.answer(Outcome::Success, false);
-                }
-                settle(result, permits)
-            },
+        let first = Request::from_parts(head, ReplayBody::from(body));
+        let (inner, never_again) = (&mut self.inner, || None);
+        let work = http_work(
+            inner,
+            rules,
+            &pipeline,
+            upload,
+            first,
+            never_again,
+            give_options,
         );
         let answer = move |result| match result {
             Ok(response) => Ok(response),
@@ -218,7 +208,7 @@ where
             Err(Error::Rejected(rejected)) => Ok(refusal(rejected, is_grpc)),
             Err(Error::TimedOut(timed_out)) => Ok(timeout(timed_out, is_grpc)),
         };
-        PipelineFuture(run_boxed(pipeline, breaker, work.under(rules), answer))
+        PipelineFuture(run_boxed(pipeline, breaker, work, answer))
     }
 }
 

@@ -12,13 +12,13 @@ pin_project! {
     /// The response of a [`BreakerService`](crate::BreakerService). It is not boxed.
     pub struct BreakerFuture<F, C> {
         #[pin]
-        kind: Kind<F, C>,
+        state: CallState<F, C>,
     }
 }
 
 pin_project! {
-    #[project = KindProjection]
-    enum Kind<F, C> {
+    #[project = CallStateProjection]
+    enum CallState<F, C> {
         Admitted { #[pin] future: F, permit: Option<OwnedPermit>, classifier: C },
         Refused { error: Option<BoxError> },
     }
@@ -27,18 +27,18 @@ pin_project! {
 impl<F, C> BreakerFuture<F, C> {
     #[inline]
     pub(super) fn admitted(future: F, permit: OwnedPermit, classifier: C) -> Self {
-        let kind = Kind::Admitted {
+        let state = CallState::Admitted {
             future,
             permit: Some(permit),
             classifier,
         };
-        Self { kind }
+        Self { state }
     }
 
     pub(super) fn refused(error: impl Into<BoxError>) -> Self {
         let error = Some(error.into());
-        let kind = Kind::Refused { error };
-        Self { kind }
+        let state = CallState::Refused { error };
+        Self { state }
     }
 }
 
@@ -53,8 +53,8 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         const DONE: &str = "polled after completion";
-        Poll::Ready(match self.project().kind.project() {
-            KindProjection::Admitted {
+        Poll::Ready(match self.project().state.project() {
+            CallStateProjection::Admitted {
                 future,
                 permit,
                 classifier,
@@ -64,7 +64,7 @@ where
                 let permit = permit.take().expect(DONE);
                 classifier.classify(result, permit).map_err(Into::into)
             }
-            KindProjection::Refused { error } => Err(error.take().expect(DONE)),
+            CallStateProjection::Refused { error } => Err(error.take().expect(DONE)),
         })
     }
 }

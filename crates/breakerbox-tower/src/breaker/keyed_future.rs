@@ -10,7 +10,7 @@ use tower::Service;
 use tower::util::Oneshot;
 
 use super::BreakerFuture;
-use crate::readiness::{Readiness, poll_now};
+use crate::readiness::{poll_now, poll_unless_open};
 use crate::{BoxError, Classify};
 
 pin_project! {
@@ -51,7 +51,7 @@ impl<S: Service<Request, Error: Into<BoxError>>, Request, C> KeyedBreakerFuture<
 
 impl<S: Service<Request, Error: Into<BoxError>>, Request, C> UnreadyCall<S, Request, C> {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        Readiness::default().poll(&self.breaker, || self.inner.poll_ready(cx))
+        poll_unless_open(&self.breaker, &mut None, || self.inner.poll_ready(cx))
     }
 
     fn start(self, ready: Result<(), S::Error>) -> StartedCall<S, Request, C> {

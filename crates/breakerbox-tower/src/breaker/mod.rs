@@ -11,7 +11,7 @@ use breakerbox::{Breaker, Outcome, Rejected};
 use tower::{Layer, Service};
 
 use crate::local::Local;
-use crate::readiness::{Readiness, poll_now};
+use crate::readiness::{poll_now, poll_unless_open};
 use crate::{AnyError, BoxError, Classify, ClassifyFn, HttpClassifier};
 
 pub use future::BreakerFuture;
@@ -87,7 +87,7 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
         BreakerService {
             inner,
             breaker: Local::new(self.breaker.clone()),
-            readiness: Readiness::default(),
+            skipped_for: None,
             classifier: self.classifier.clone(),
         }
     }
@@ -106,7 +106,8 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
 pub struct BreakerService<S, C = AnyError> {
     inner: S,
     breaker: Local<Breaker>,
-    readiness: Readiness,
+    /// The refusal for which the last `poll_ready` skipped the inner service, if it did.
+    skipped_for: Option<Rejected>,
     classifier: C,
 }
 
@@ -121,16 +122,15 @@ where
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.readiness
-            .poll(self.breaker.get(), || self.inner.poll_ready(cx))
-            .map_err(Into::into)
+        let poll_inner = || self.inner.poll_ready(cx);
+        poll_unless_open(&self.breaker.value, &mut self.skipped_for, poll_inner).map_err(Into::into)
     }
 
     // Inlining is forced so that the permit is built in place. Moving the permit would cost as much
     // as the rest of the breaker.
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let skipped_for = self.readiness.take_skipped();
+        let skipped_for = self.skipped_for.take();
         let permit = match self.breaker.for_call(local_breaker).try_acquire_owned() {
             Ok(permit) => permit,
             Err(rejected) => return BreakerFuture::refused(rejected),

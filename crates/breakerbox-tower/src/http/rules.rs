@@ -17,26 +17,33 @@ use crate::replay::UploadStatus;
 
 /// The settings that the HTTP pipeline layer, the server layer and the middleware have in common.
 #[derive(Clone, Debug)]
-pub(crate) struct Rules {
+pub(crate) struct HttpRules {
     pub(crate) classifier: HttpClassifier,
     pub(crate) max_retry_after: Option<Duration>,
     pub(crate) replay_limit: usize,
-    /// Whether a dropped call can be a failure. False for a server, whose clients must not be able
-    /// to open its circuit by leaving.
-    pub(crate) judges_drops: bool,
+    /// A server's clients must not be able to open its circuit by leaving, so for a server a dropped
+    /// call is never a failure.
+    pub(crate) is_server: bool,
     has_timer: bool,
     body_idle_timeout: Option<Duration>,
 }
 
-impl Rules {
+impl HttpRules {
     pub(crate) fn new(pipeline: &Pipeline) -> Self {
         Self {
             classifier: HttpClassifier::new(),
             max_retry_after: None,
             replay_limit: 1024 * 1024,
-            judges_drops: true,
+            is_server: false,
             has_timer: pipeline.timer().is_some(),
             body_idle_timeout: None,
+        }
+    }
+
+    pub(crate) fn for_server(pipeline: &Pipeline) -> Self {
+        Self {
+            is_server: true,
+            ..Self::new(pipeline)
         }
     }
 
@@ -58,15 +65,16 @@ impl Rules {
     pub(crate) fn settle<B: Body<Error: Into<BoxError>>>(
         &self,
         pipeline: &Pipeline,
-        result: Result<&mut Response<JudgedBody<B>>, AttemptFault>,
+        mut result: Result<&mut Response<JudgedBody<B>>, AttemptFault>,
         upload: &UploadStatus,
         permits: &mut Permits,
     ) -> Judgement {
-        let result = if upload.has_failed() {
-            Err(AttemptFault::Local)
-        } else {
-            result
-        };
+        if upload.has_failed() {
+            result = Err(AttemptFault::Local);
+        } else if self.is_server {
+            // To an adaptive limit, a handler's error is work done like any other answer.
+            permits.answer(Outcome::Success, false);
+        }
         let ending = result
             .as_ref()
             .map(|it| ResponseHead::of(it))
@@ -78,9 +86,9 @@ impl Rules {
             Ok(response) => {
                 permits.answer(judged.outcome, verdict.outcome() == judged.outcome);
                 let permits = std::mem::take(permits);
-                let follow = |permit| match self.judges_drops {
-                    true => BodyJudge::judging_drops(&self.classifier, response, permit),
-                    false => BodyJudge::new(&self.classifier, response, permit),
+                let follow = |permit| match self.is_server {
+                    true => BodyJudge::new(&self.classifier, response, permit),
+                    false => BodyJudge::judging_drops(&self.classifier, response, permit),
                 };
                 let judges = permits
                     .breakers

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use breakerbox::adapter::{Permits, run_boxed};
+use breakerbox::adapter::{Permits, Start, run_boxed};
 use breakerbox::{CallOptions, Judgement, KeyedPipeline, Outcome, Pipeline};
 use tower::Service;
 
-use super::attempts::{RequestWork, box_cause, fault_of};
-use super::sender::ServiceInstances;
+use super::attempts::{RequestWork, box_cause, fault_of, take_ready};
 use super::{PipelineChoice, PipelineFuture, PipelineLayer, PipelineService};
 use crate::http::attempt::AttemptFault;
 use crate::local::Local;
@@ -47,10 +46,8 @@ impl<Request, T, E> AnyRequests<Request, T, E> {
         })))
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Closures<Request, T, E>)) {
-        let mut closures = Closures::clone(self.0.get());
-        change(&mut closures);
-        self.0 = Local::new(Arc::new(closures));
+    fn closures_mut(&mut self) -> &mut Closures<Request, T, E> {
+        Arc::make_mut(&mut self.0.value)
     }
 
     fn for_call(&mut self) -> Arc<Closures<Request, T, E>> {
@@ -122,8 +119,7 @@ impl<Request, T, E, K> PipelineLayer<AnyRequests<Request, T, E>, K> {
         classify: impl Fn(&Result<T, E>) -> J + Send + Sync + 'static,
     ) -> Self {
         let classify = Arc::new(move |result: &_| classify(result).into());
-        self.requests
-            .change(|closures| closures.classify = classify);
+        self.requests.closures_mut().classify = classify;
         self
     }
 
@@ -133,8 +129,7 @@ impl<Request, T, E, K> PipelineLayer<AnyRequests<Request, T, E>, K> {
         options: impl Fn(&Request) -> O + Send + Sync + 'static,
     ) -> Self {
         let options = Arc::new(move |request: &_| options(request).into());
-        self.requests
-            .change(|closures| closures.options = Some(options));
+        self.requests.closures_mut().options = Some(options);
         self
     }
 }
@@ -166,9 +161,10 @@ where
         let again = pipeline.can_repeat().then(|| &closures.again);
         let kept = again.and_then(|again| Some((again(&request)?, Arc::clone(again))));
         let work = RequestWork::new(
+            take_ready(&mut self.inner),
             request,
             move || kept.as_ref().and_then(|(request, again)| again(request)),
-            ServiceInstances::of(&mut self.inner),
+            |request: Request, _: &Start<'_>| request,
             move |result: &mut Result<T, E>, permits: &mut Permits| {
                 let judged = (closures.classify)(result);
                 permits.record(judged);

@@ -7,75 +7,83 @@ use std::time::Duration;
 
 use breakerbox::adapter::{Permits, Start, Work};
 use breakerbox::{Error, Judgement, Outcome, Rejected};
+use tower::Service;
+use tower::util::Oneshot;
 
-use super::sender::AttemptSender;
 use crate::BoxError;
 use crate::http::attempt::AttemptFault;
-use crate::http::rules::Rules;
+use crate::http::rules::HttpRules;
 
 /// A request, and how to copy it, send it and judge what comes back.
-pub(crate) struct RequestWork<Request, Again, To, Settle> {
+pub(crate) struct RequestWork<S, Request, Again, Prepare, Settle> {
+    /// The first attempt gets the instance that `poll_ready` made ready, and the others get clones.
+    service: S,
     first: Option<Request>,
     /// A copy is made when the pipeline asks whether it may repeat. By the time that the attempt
     /// starts, after a backoff or a queue, copying might no longer be possible.
     copies: Vec<Request>,
     again: Again,
-    to: To,
+    /// Adds to a request what is known only when its attempt starts, such as the time left.
+    prepare: Prepare,
     settle: Settle,
     on_drop: Option<Outcome>,
     max_retry_after: Option<Duration>,
 }
 
-impl<Request, Again, To, Settle> RequestWork<Request, Again, To, Settle> {
-    pub(crate) fn new<T, E>(first: Request, again: Again, to: To, settle: Settle) -> Self
-    where
-        Again: FnMut() -> Option<Request>,
-        To: AttemptSender<Request, Value = T, Error = E>,
-        Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
-    {
+impl<S, Request, Again, Prepare, Settle> RequestWork<S, Request, Again, Prepare, Settle> {
+    pub(crate) fn new(
+        service: S,
+        first: Request,
+        again: Again,
+        prepare: Prepare,
+        settle: Settle,
+    ) -> Self {
         Self {
+            service,
             first: Some(first),
             copies: Vec::new(),
             again,
-            to,
+            prepare,
             settle,
             on_drop: None,
             max_retry_after: None,
         }
     }
 
-    pub(crate) fn under(mut self, rules: &Rules) -> Self {
-        self.on_drop = (!rules.judges_drops).then_some(Outcome::Ignore);
+    pub(crate) fn under(mut self, rules: &HttpRules) -> Self {
+        self.on_drop = rules.is_server.then_some(Outcome::Ignore);
         self.max_retry_after = rules.max_retry_after;
         self
     }
 }
 
-impl<T, E, Request, Again, To, Settle> Work for RequestWork<Request, Again, To, Settle>
+impl<S, Request, Sent, T, E, Again, Prepare, Settle> Work
+    for RequestWork<S, Request, Again, Prepare, Settle>
 where
+    S: Service<Sent, Response = T, Error = E> + Clone,
     Again: FnMut() -> Option<Request>,
-    To: AttemptSender<Request, Value = T, Error = E>,
+    Prepare: FnMut(Request, &Start<'_>) -> Sent,
     Settle: FnMut(&mut Result<T, E>, &mut Permits) -> Judgement,
 {
     type Value = T;
     type Error = E;
-    type Future = To::Future;
-    type Target = To::Target;
+    type Future = Oneshot<S, Sent>;
+    type Target = S;
 
     const MAY_BE_REJECTED: bool = true;
 
-    fn target(&mut self) -> To::Target {
-        self.to.target()
+    fn target(&mut self) -> S {
+        take_ready(&mut self.service)
     }
 
-    fn poll_ready(target: &mut To::Target, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
-        To::poll_ready(target, cx)
+    fn poll_ready(target: &mut S, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        target.poll_ready(cx)
     }
 
-    fn start(&mut self, target: To::Target, start: Start<'_>) -> To::Future {
+    fn start(&mut self, target: S, start: Start<'_>) -> Self::Future {
         let request = self.first.take().or_else(|| self.copies.pop());
         let request = request.expect("`may_repeat` comes before every attempt but the first");
-        self.to.start(target, request, &start)
+        Oneshot::new(target, (self.prepare)(request, &start))
     }
 
     fn settle(&mut self, result: &mut Result<T, E>, permits: &mut Permits) -> Judgement {
@@ -93,6 +101,11 @@ where
     fn on_drop(&mut self) -> Option<Outcome> {
         self.on_drop
     }
+}
+
+/// Takes the instance that `poll_ready` made ready, and leaves a clone.
+pub(crate) fn take_ready<S: Clone>(service: &mut S) -> S {
+    std::mem::replace(service, service.clone())
 }
 
 /// Tells a transport error from the refusal of a layer further in.

@@ -5,33 +5,31 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox::adapter::{Permits, Start, run_boxed};
-use breakerbox::{Judgement, KeyedPipeline, Pipeline};
+use breakerbox::adapter::{Permits, Start, Work, run_boxed};
+use breakerbox::{KeyedPipeline, Pipeline};
 use http::request::Parts;
 use http::{Request, Response};
 use http_body::Body;
-use tower::util::{MapResponse, Oneshot};
 use tower::{Service, ServiceExt};
 
-use super::attempts::{RequestWork, box_cause, fault_of};
-use super::sender::{AttemptSender, ServiceInstances};
+use super::attempts::{RequestWork, box_cause, fault_of, take_ready};
 use super::{PipelineChoice, PipelineFuture, PipelineLayer, PipelineService};
 use crate::http::options::{pass_on, with_options};
-use crate::http::rules::Rules;
+use crate::http::rules::HttpRules;
 use crate::replay::{Replay, UploadStatus};
 use crate::{BoxError, HttpClassifier, JudgedBody, Key, ReplayBody, is_idempotent};
 
 /// Marks a [`PipelineLayer`] made by [`http`](PipelineLayer::http).
 #[derive(Clone)]
 pub struct HttpRequests {
-    rules: Rules,
+    rules: HttpRules,
     repeat_if: Arc<dyn Fn(&Parts) -> bool + Send + Sync>,
 }
 
 impl HttpRequests {
     fn new(pipeline: &Pipeline) -> Self {
         Self {
-            rules: Rules::new(pipeline),
+            rules: HttpRules::new(pipeline),
             repeat_if: Arc::new(|head| is_idempotent(&head.method)),
         }
     }
@@ -140,86 +138,48 @@ where
             Some(Request::from_parts(head.clone(), replay.again()?))
         };
         let first = Request::from_parts(head, body);
-        let start = start_on(&mut self.inner, upload.clone(), |start, head| {
-            pass_on(start, &mut head.extensions, &mut head.headers)
-        });
-        let settle = settle_by(requests.rules.clone(), pipeline.clone(), upload);
-        let work = RequestWork::new(first, again, start, settle).under(&requests.rules);
+        let prepare = |start: &Start<'_>, head: &mut Parts| {
+            pass_on(start, &mut head.extensions, &mut head.headers);
+        };
+        let (inner, rules) = (&mut self.inner, &requests.rules);
+        let work = http_work(inner, rules, &pipeline, upload, first, again, prepare);
         PipelineFuture(run_boxed(pipeline, breaker, work, box_cause))
     }
 }
 
-/// Adds the deadline or the call options to an attempt's request.
-type Prepare = fn(&Start<'_>, &mut Parts);
-
-/// Starts attempts on the instances of `inner`.
-pub(crate) fn start_on<S: Clone>(
+/// The work of sending `first` and its copies to an HTTP service, while watching the bodies of the
+/// request and the response. `prepare` adds the deadline or the call options to each attempt.
+pub(crate) fn http_work<S, B, Reply, Again>(
     inner: &mut S,
+    rules: &HttpRules,
+    pipeline: &Pipeline,
     upload: UploadStatus,
-    prepare: Prepare,
-) -> HttpInstances<S> {
-    let instances = ServiceInstances::of(inner);
-    HttpInstances {
-        instances,
-        upload,
-        prepare,
-    }
-}
-
-/// Instances whose request and response bodies are watched.
-pub(crate) struct HttpInstances<S> {
-    instances: ServiceInstances<S>,
-    upload: UploadStatus,
-    prepare: Prepare,
-}
-
-impl<S, B, Reply> AttemptSender<Request<ReplayBody<B>>> for HttpInstances<S>
+    first: Request<ReplayBody<B>>,
+    again: Again,
+    prepare: fn(&Start<'_>, &mut Parts),
+) -> impl Work<Value = Response<JudgedBody<Reply>>, Error = S::Error, Future: Send, Target: Send>
++ Send
++ use<S, B, Reply, Again>
 where
-    S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone,
+    S: Service<Request<ReplayBody<B>>, Response = Response<Reply>> + Clone + Send,
+    S::Error: 'static,
+    S::Future: Send,
+    B: Send,
+    Reply: Body<Error: Into<BoxError>>,
+    Again: FnMut() -> Option<Request<ReplayBody<B>>> + Send,
 {
-    type Value = Response<JudgedBody<Reply>>;
-    type Error = S::Error;
-    type Future = Oneshot<MapResponse<S, WrapBody<Reply>>, Request<ReplayBody<B>>>;
-    type Target = S;
-
-    fn target(&mut self) -> S {
-        self.instances.target()
-    }
-
-    fn poll_ready(target: &mut S, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        target.poll_ready(cx)
-    }
-
-    fn start(
-        &mut self,
-        target: S,
-        request: Request<ReplayBody<B>>,
-        start: &Start<'_>,
-    ) -> Self::Future {
+    let service = take_ready(inner).map_response(JudgedBody::wrap);
+    let (own_rules, pipeline, reported) = (rules.clone(), pipeline.clone(), upload.clone());
+    let prepare = move |request: Request<ReplayBody<B>>, start: &Start<'_>| {
         let (mut head, body) = request.into_parts();
-        (self.prepare)(start, &mut head);
-        let request = Request::from_parts(head, body.reporting_to(&self.upload));
-        let target = target.map_response(JudgedBody::wrap as WrapBody<Reply>);
-        target.oneshot(request)
-    }
-}
-
-type WrapBody<B> = fn(Response<B>) -> Response<JudgedBody<B>>;
-
-/// Judges the attempts of a tower service.
-pub(crate) fn settle_by<Reply: Body<Error: Into<BoxError>>, E: 'static>(
-    rules: Rules,
-    pipeline: Pipeline,
-    upload: UploadStatus,
-) -> impl FnMut(&mut Result<Response<JudgedBody<Reply>>, E>, &mut Permits) -> Judgement {
-    move |result, permits| {
-        rules.settle(
-            &pipeline,
-            result.as_mut().map_err(|e| fault_of(e)),
-            &upload,
-            permits,
-        )
-    }
+        prepare(start, &mut head);
+        Request::from_parts(head, body.reporting_to(&reported))
+    };
+    let settle = move |result: &mut Result<_, S::Error>, permits: &mut Permits| {
+        let result = result.as_mut().map_err(|error| fault_of(error));
+        own_rules.settle(&pipeline, result, &upload, permits)
+    };
+    RequestWork::new(service, first, again, prepare, settle).under(rules)
 }
 
 impl fmt::Debug for HttpRequests {

@@ -4,7 +4,6 @@ mod any;
 pub(crate) mod attempts;
 pub(crate) mod http;
 pub(crate) mod policies;
-mod sender;
 
 use std::fmt;
 

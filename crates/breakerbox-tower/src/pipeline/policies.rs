@@ -7,7 +7,7 @@ use breakerbox::adapter::local_pipeline;
 use breakerbox::{Breaker, KeyedPipeline, Pipeline, Registry};
 
 use crate::local::Local;
-use crate::readiness::Readiness;
+use crate::readiness::poll_unless_open;
 use crate::{Key, Unkeyed};
 
 #[derive(Clone)]
@@ -53,8 +53,8 @@ impl<K> PipelineChoice<K> {
         let Self::Shared(pipeline) = self else {
             return Poll::Ready(Ok(()));
         };
-        match pipeline.get().breaker() {
-            Some(breaker) => Readiness::default().poll(breaker, poll_inner),
+        match pipeline.value.breaker() {
+            Some(breaker) => poll_unless_open(breaker, &mut None, poll_inner),
             None => poll_inner(),
         }
     }
@@ -63,8 +63,8 @@ impl<K> PipelineChoice<K> {
 impl<K> fmt::Debug for PipelineChoice<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Shared(pipeline) => pipeline.get().fmt(f),
-            Self::BreakerPerKey(pipeline, registry, _) => (pipeline.get(), registry).fmt(f),
+            Self::Shared(pipeline) => pipeline.value.fmt(f),
+            Self::BreakerPerKey(pipeline, registry, _) => (&pipeline.value, registry).fmt(f),
             Self::PerKey(pipelines, _) => pipelines.fmt(f),
         }
     }

@@ -104,14 +104,14 @@ pin_project! {
     /// was known. It streams, so a request is never held back to be buffered.
     pub struct ReplayBody<B> {
         #[pin]
-        kind: Kind<B>,
+        source: BodySource<B>,
         upload: UploadStatus,
     }
 }
 
 pin_project! {
-    #[project = KindProjection]
-    enum Kind<B> {
+    #[project = BodySourceProjection]
+    enum BodySource<B> {
         Empty,
         Once { #[pin] body: B },
         Recorded { reader: RecordingReader<B> },
@@ -130,9 +130,9 @@ impl<B> Drop for RecordingReader<B> {
 }
 
 impl<B> ReplayBody<B> {
-    fn of(kind: Kind<B>) -> Self {
+    fn of(source: BodySource<B>) -> Self {
         let upload = UploadStatus::default();
-        Self { kind, upload }
+        Self { source, upload }
     }
 
     /// Reports this body's errors and waits to `upload`.
@@ -146,21 +146,21 @@ impl<B> ReplayBody<B> {
             recording: Arc::clone(recording),
             position,
         };
-        Self::of(Kind::Recorded { reader })
+        Self::of(BodySource::Recorded { reader })
     }
 }
 
 /// A body that is passed through, and not recorded.
 impl<B> From<B> for ReplayBody<B> {
     fn from(body: B) -> Self {
-        Self::of(Kind::Once { body })
+        Self::of(BodySource::Once { body })
     }
 }
 
 /// An empty body.
 impl<B> Default for ReplayBody<B> {
     fn default() -> Self {
-        Self::of(Kind::Empty)
+        Self::of(BodySource::Empty)
     }
 }
 
@@ -173,12 +173,12 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.project();
-        let polled = match this.kind.project() {
-            KindProjection::Empty => Poll::Ready(None),
-            KindProjection::Once { body } => {
+        let polled = match this.source.project() {
+            BodySourceProjection::Empty => Poll::Ready(None),
+            BodySourceProjection::Once { body } => {
                 body.poll_frame(cx).map_ok(into_bytes).map_err(Into::into)
             }
-            KindProjection::Recorded { reader } => {
+            BodySourceProjection::Recorded { reader } => {
                 lock(&reader.recording).poll_frame(&mut reader.position, cx)
             }
         };
@@ -187,18 +187,20 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.kind {
-            Kind::Empty => true,
-            Kind::Once { body } => body.is_end_stream(),
-            Kind::Recorded { reader } => lock(&reader.recording).is_end_stream(&reader.position),
+        match &self.source {
+            BodySource::Empty => true,
+            BodySource::Once { body } => body.is_end_stream(),
+            BodySource::Recorded { reader } => {
+                lock(&reader.recording).is_end_stream(&reader.position)
+            }
         }
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.kind {
-            Kind::Empty => SizeHint::with_exact(0),
-            Kind::Once { body } => body.size_hint(),
-            Kind::Recorded { reader } => lock(&reader.recording).size_hint(&reader.position),
+        match &self.source {
+            BodySource::Empty => SizeHint::with_exact(0),
+            BodySource::Once { body } => body.size_hint(),
+            BodySource::Recorded { reader } => lock(&reader.recording).size_hint(&reader.position),
         }
     }
 }
