@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::Error;
-use crate::store::Address;
+use crate::store::StoreAddress;
 
 const MAX_NAMESPACE_BYTES: usize = 200;
 const MAX_RATE_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -67,9 +67,9 @@ impl FleetBuilder {
         self.checked_address().map(drop)
     }
 
-    pub(crate) fn checked_address(&self) -> Result<Address, Error> {
+    pub(crate) fn checked_address(&self) -> Result<StoreAddress, Error> {
         self.validate().map_err(Error::new)?;
-        Address::parse(&self.url, &self.ca_certificates)
+        StoreAddress::parse(&self.url, &self.ca_certificates)
     }
 
     fn validate(&self) -> Result<(), String> {

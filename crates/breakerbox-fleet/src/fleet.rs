@@ -7,15 +7,15 @@ use std::{fmt, io};
 use breakerbox::{KeyedRateLimiter, Registry};
 
 use crate::limiter::LimiterStore;
-use crate::store::Keys;
-use crate::task::{Inbox, Task};
+use crate::store::StoreKeys;
+use crate::task::{FleetTask, TaskInbox};
 use crate::{Error, FleetBuilder, FleetRateLimiter, unpoisoned};
 
 /// A registry's membership of a fleet. Dropping it [leaves](Self::leave), without waiting.
 #[must_use = "the registry leaves the fleet when this is dropped"]
 pub struct Fleet {
     registry: Registry,
-    inbox: Arc<Inbox>,
+    inbox: Arc<TaskInbox>,
     limiter_store: Arc<LimiterStore>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -32,7 +32,7 @@ impl FleetBuilder {
     /// Names the setting that is invalid, or says that the registry has a fleet already.
     pub fn attach(self, registry: &Registry) -> Result<Fleet, Error> {
         let address = self.checked_address()?;
-        let keys = Keys::new(&self.namespace);
+        let keys = StoreKeys::new(&self.namespace);
         let no_thread =
             |error: io::Error| Error::new(format!("cannot start the fleet's thread: {error}"));
         // The breakers' listeners run on the fleet's thread. Sockets and timers get a second
@@ -51,8 +51,8 @@ impl FleetBuilder {
             keys.clone(),
             self.rate_limit_timeout,
         ));
-        let inbox = Arc::<Inbox>::default();
-        let task = Task::new(
+        let inbox = Arc::<TaskInbox>::default();
+        let task = FleetTask::new(
             registry,
             address,
             keys,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use breakerbox::{KeyedRateLimiter, Rate, RateLimiter, Rejected};
 use tokio::runtime::Handle;
 
-use crate::store::{self, Connection, Keys};
+use crate::store::{self, StoreConnection, StoreKeys};
 use crate::unpoisoned;
 
 /// After this many failed requests in a row, the limiters decide locally, and send the store only
@@ -79,7 +79,7 @@ impl FleetRateLimiter {
         if current.is_failing() {
             current.probes.try_acquire(1).ok()?;
         }
-        let bucket = Keys::bucket(&self.key_prefix, key);
+        let bucket = StoreKeys::bucket(&self.key_prefix, key);
         let (interval, burst) = self.local.interval_and_burst();
         let timeout = self.store.timeout;
         let ask = async move {
@@ -119,7 +119,7 @@ impl fmt::Debug for FleetRateLimiter {
 /// The access to the store that all rate limiters of one node share.
 pub(crate) struct LimiterStore {
     runtime: Handle,
-    keys: Keys,
+    keys: StoreKeys,
     pub(crate) timeout: Duration,
     current: RwLock<Option<Arc<LimiterConnection>>>,
 }
@@ -127,7 +127,7 @@ pub(crate) struct LimiterStore {
 /// A connection with its count of failures in a row. A circuit breaker is not used here, because it
 /// would log each probe as a transition.
 struct LimiterConnection {
-    connection: Connection,
+    connection: StoreConnection,
     failures: AtomicU64,
     /// Whether a request has failed since the last check. The streak would not show one dead shard
     /// among many, because the other shards' answers end it.
@@ -142,7 +142,7 @@ impl LimiterConnection {
 }
 
 impl LimiterStore {
-    pub(crate) fn new(runtime: Handle, keys: Keys, timeout: Duration) -> Self {
+    pub(crate) fn new(runtime: Handle, keys: StoreKeys, timeout: Duration) -> Self {
         Self {
             runtime,
             keys,
@@ -153,7 +153,7 @@ impl LimiterStore {
 
     /// Gives the limiters a connection that has just worked. With `None`, the limiters decide
     /// locally.
-    pub(crate) fn set_connection(&self, connection: Option<Connection>) {
+    pub(crate) fn set_connection(&self, connection: Option<StoreConnection>) {
         let current = connection.map(|connection| LimiterConnection {
             connection,
             failures: AtomicU64::new(0),

@@ -12,7 +12,9 @@ use tokio::time::{sleep, timeout};
 use crate::limiter::LimiterStore;
 use crate::node::{MAX_BREAKERS, MAX_MESSAGES, Node};
 use crate::protocol::{Message, StoreClock};
-use crate::store::{Address, Connection, EXCHANGE_TIMEOUT, Keys, Session, StoreError};
+use crate::store::{
+    EXCHANGE_TIMEOUT, Session, StoreAddress, StoreConnection, StoreError, StoreKeys,
+};
 use crate::unpoisoned;
 
 /// How often a node with no messages asks for changes. Jitter keeps nodes from polling in step.
@@ -32,13 +34,13 @@ const RECOVERY_LOG_DELAY: Duration = Duration::from_secs(5);
 
 /// How other threads reach the task.
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(crate) struct TaskInbox {
     changed: Mutex<HashSet<String>>,
     is_leaving: AtomicBool,
     wake: Notify,
 }
 
-impl Inbox {
+impl TaskInbox {
     pub(crate) fn ask_to_leave(&self) {
         self.is_leaving.store(true, SeqCst);
         self.wake.notify_one();
@@ -59,12 +61,12 @@ impl Inbox {
     }
 }
 
-pub(crate) struct Task {
+pub(crate) struct FleetTask {
     node: Node,
-    address: Address,
+    address: StoreAddress,
     session: Session,
-    connection: Option<Connection>,
-    inbox: Arc<Inbox>,
+    connection: Option<StoreConnection>,
+    inbox: Arc<TaskInbox>,
     limiter_store: Arc<LimiterStore>,
     subscription: Option<Subscription>,
     started: Instant,
@@ -81,13 +83,13 @@ enum Contact {
     Lost,
 }
 
-impl Task {
+impl FleetTask {
     pub(crate) fn new(
         registry: &Registry,
-        address: Address,
-        keys: Keys,
+        address: StoreAddress,
+        keys: StoreKeys,
         quorum: f64,
-        inbox: Arc<Inbox>,
+        inbox: Arc<TaskInbox>,
         limiter_store: Arc<LimiterStore>,
     ) -> Self {
         let listener = Arc::clone(&inbox);
@@ -158,7 +160,7 @@ impl Task {
             Some(connection) => connection,
             none => none.insert(self.address.connect(response_timeout).await?),
         };
-        let reply = self.session.exchange(connection, messages).await?;
+        let reply = self.session.exchange(connection, messages, false).await?;
         // A node with many breakers takes several requests to join, and to learn their overrides.
         if self.contact != Contact::Made && messages.len() < MAX_MESSAGES {
             self.contact = Contact::Made;
@@ -240,7 +242,11 @@ impl Task {
         let messages = self.node.messages(self.now());
         // If this fails, the store forgets the node a few seconds later.
         if let Some(connection) = &mut self.connection
-            && self.session.leave(connection, &messages).await.is_ok()
+            && self
+                .session
+                .exchange(connection, &messages, true)
+                .await
+                .is_ok()
         {
             return;
         }
@@ -255,7 +261,7 @@ impl Task {
     }
 }
 
-impl Drop for Task {
+impl Drop for FleetTask {
     fn drop(&mut self) {
         self.limiter_store.set_connection(None);
         if let Some(subscription) = self.subscription.take() {

@@ -12,7 +12,7 @@ use redis::{
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::connection::Connection;
+use super::connection::StoreConnection;
 use super::error::{StoreError, with_timeout};
 use super::layout::Layout;
 use crate::Error;
@@ -22,14 +22,14 @@ const LAYOUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Enough retries to follow a slot that is moving. Other failures are retried by rejoining.
 const CLUSTER_RETRIES: u32 = 3;
 
-pub(crate) struct Address {
+pub(crate) struct StoreAddress {
     client: Client,
     certificates: Option<TlsCertificates>,
     /// The cluster's layout when it was last read. The layout is empty for a single server.
     layout: Layout,
 }
 
-impl Address {
+impl StoreAddress {
     pub(crate) fn parse(url: &str, authorities: &[Vec<u8>]) -> Result<Self, Error> {
         let invalid = |what: &str| {
             Error::new(format!(
@@ -95,7 +95,7 @@ impl Address {
     pub(crate) async fn connect(
         &mut self,
         response_timeout: Duration,
-    ) -> Result<Connection, StoreError> {
+    ) -> Result<StoreConnection, StoreError> {
         match with_timeout(CONNECT_TIMEOUT, self.connect_by_url(response_timeout)).await {
             Err(cause) if !self.layout.servers.is_empty() => self
                 .connect_by_layout(response_timeout)
@@ -111,11 +111,11 @@ impl Address {
     /// server is known to answer.
     pub(crate) async fn follow_failover(
         &mut self,
-        connection: &mut Connection,
+        connection: &mut StoreConnection,
         key: &str,
         response_timeout: Duration,
-    ) -> Result<Option<Connection>, StoreError> {
-        let Connection::Cluster(cluster) = connection else {
+    ) -> Result<Option<StoreConnection>, StoreError> {
+        let StoreConnection::Cluster(cluster) = connection else {
             return Ok(None);
         };
         let route = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
@@ -128,7 +128,7 @@ impl Address {
         }
     }
 
-    async fn connect_by_url(&mut self, response_timeout: Duration) -> RedisResult<Connection> {
+    async fn connect_by_url(&mut self, response_timeout: Duration) -> RedisResult<StoreConnection> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
@@ -140,18 +140,18 @@ impl Address {
         let is_cluster = layout.is_some();
         self.layout = layout.unwrap_or_default();
         if !is_cluster {
-            return Ok(Connection::Single(single));
+            return Ok(StoreConnection::Single(single));
         }
         let first = vec![self.client.get_connection_info().clone()];
         self.connect_to_cluster(first, response_timeout)
             .await
-            .map(Connection::Cluster)
+            .map(StoreConnection::Cluster)
     }
 
     async fn connect_by_layout(
         &mut self,
         response_timeout: Duration,
-    ) -> Result<Connection, StoreError> {
+    ) -> Result<StoreConnection, StoreError> {
         let servers = self.layout.servers.iter().map(|server| {
             let info = self.client.get_connection_info();
             let mut address = info.addr().clone();
@@ -167,7 +167,7 @@ impl Address {
             let mut cluster = self.connect_to_cluster(servers, response_timeout).await?;
             let layout = ask_layout(&mut cluster, SingleNodeRoutingInfo::Random).await?;
             self.layout = layout.unwrap_or_default();
-            Ok(Connection::Cluster(cluster))
+            Ok(StoreConnection::Cluster(cluster))
         })
         .await
     }
@@ -225,7 +225,7 @@ async fn ask_layout(
 }
 
 /// Shows only the host and port, and never the password.
-impl fmt::Display for Address {
+impl fmt::Display for StoreAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.client.get_connection_info().addr().fmt(f)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redis::RedisResult;
 
-use super::connection::{Connection, Script};
+use super::connection::{Script, StoreConnection};
 
 static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
 
@@ -18,7 +18,7 @@ pub(crate) struct BucketReply {
 
 /// Takes permits from a bucket that gets one back every `interval` nanoseconds.
 pub(crate) async fn take(
-    connection: &mut Connection,
+    connection: &mut StoreConnection,
     bucket: &str,
     interval: u64,
     burst: u32,

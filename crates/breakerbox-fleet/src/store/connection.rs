@@ -20,12 +20,12 @@ impl Script {
 
 /// Clones share their sockets.
 #[derive(Clone)]
-pub(crate) enum Connection {
+pub(crate) enum StoreConnection {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
 
-impl Connection {
+impl StoreConnection {
     /// Runs a script by its hash, and sends the source only to a server that lacks the script.
     /// `SCRIPT LOAD` is not used, because it needs every server of a cluster to be up.
     pub(super) async fn run<T: FromRedisValue>(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use redis::{RedisError, RedisResult};
 
 /// Why an exchange failed. The type has no `Display`, because a Redis error may quote the password.
-/// Use [`Address::describe`](super::Address::describe).
+/// Use [`StoreAddress::describe`](super::StoreAddress::describe).
 pub(crate) enum StoreError {
     Failed(RedisError),
     NoAnswer(Duration),

@@ -20,11 +20,11 @@ const SHARED: [&str; 8] = [
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone)]
-pub(crate) struct Keys {
+pub(crate) struct StoreKeys {
     namespace: String,
 }
 
-impl Keys {
+impl StoreKeys {
     pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: utf8_percent_encode(namespace, ESCAPED).to_string(),

@@ -2,14 +2,14 @@
 
 use redis::Value;
 
-type Server = (String, u16);
+type HostAndPort = (String, u16);
 
 #[derive(Default)]
 pub(super) struct Layout {
     /// The first and last slot of each range with its primary, in order.
-    pub(super) primaries: Vec<(i64, i64, Server)>,
+    pub(super) primaries: Vec<(i64, i64, HostAndPort)>,
     /// All servers, including replicas.
-    pub(super) servers: Vec<Server>,
+    pub(super) servers: Vec<HostAndPort>,
 }
 
 impl Layout {
@@ -34,7 +34,7 @@ impl Layout {
     }
 }
 
-fn server(fields: &Value) -> Option<Server> {
+fn server(fields: &Value) -> Option<HostAndPort> {
     match fields.as_sequence()? {
         [Value::BulkString(host), Value::Int(port), ..] if !host.is_empty() => Some((
             String::from_utf8(host.clone()).ok()?,

@@ -8,9 +8,9 @@ mod keys;
 mod layout;
 mod session;
 
-pub(crate) use address::Address;
+pub(crate) use address::StoreAddress;
 pub(crate) use bucket::take;
-pub(crate) use connection::Connection;
+pub(crate) use connection::StoreConnection;
 pub(crate) use error::StoreError;
-pub(crate) use keys::Keys;
+pub(crate) use keys::StoreKeys;
 pub(crate) use session::{EXCHANGE_TIMEOUT, Session};

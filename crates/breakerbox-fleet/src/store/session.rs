@@ -7,9 +7,9 @@ use std::time::Duration;
 use breakerbox::Mode;
 use redis::{FromRedisValue, RedisResult, Value};
 
-use super::connection::{Connection, Script};
+use super::connection::{Script, StoreConnection};
 use super::error::{StoreError, with_timeout};
-use super::keys::Keys;
+use super::keys::StoreKeys;
 use crate::protocol::{Command, Message, Record};
 
 static EXCHANGE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("exchange.lua")));
@@ -44,7 +44,7 @@ pub(crate) struct ExchangeReply {
 }
 
 impl Session {
-    pub(crate) fn new(keys: Keys) -> Self {
+    pub(crate) fn new(keys: StoreKeys) -> Self {
         let id = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
         Self {
             keys: keys.shared(),
@@ -63,31 +63,15 @@ impl Session {
     /// the node's claims and votes.
     pub(crate) async fn exchange(
         &mut self,
-        connection: &mut Connection,
+        connection: &mut StoreConnection,
         messages: &[(String, Message)],
+        is_leaving: bool,
     ) -> Result<ExchangeReply, StoreError> {
-        let kind = if self.cursor.is_some() {
-            "sync"
-        } else {
-            "join"
+        let kind = match self.cursor {
+            _ if is_leaving => "leave",
+            Some(_) => "sync",
+            None => "join",
         };
-        self.request(connection, kind, messages).await
-    }
-
-    pub(crate) async fn leave(
-        &mut self,
-        connection: &mut Connection,
-        messages: &[(String, Message)],
-    ) -> Result<ExchangeReply, StoreError> {
-        self.request(connection, "leave", messages).await
-    }
-
-    async fn request(
-        &mut self,
-        connection: &mut Connection,
-        kind: &str,
-        messages: &[(String, Message)],
-    ) -> Result<ExchangeReply, StoreError> {
         self.requests += 1;
         let messages: Vec<_> = messages
             .iter()
