@@ -91,16 +91,28 @@ fn joining_overwrites_nothing() {
 #[ignore = "needs redis-server"]
 fn of_commands_given_while_the_store_was_down_the_last_wins() {
     let mut server = Server::start();
-    let all: [Node; 3] = nodes(&builder(&server), HOUR);
+    let let_in = ["ACL", "SETUSER", "away", "on", ">secret", "~*", "+@all"];
+    server.ask(&let_in);
+    let url = format!("redis://away:secret@{}", server.address);
+    let all = [Fleet::builder(url), builder(&server), builder(&server)];
+    let all = all.map(|builder| Node::new(&builder, HOUR));
+    let [early, late, _] = &all;
+    wait_for_all(&all);
+
+    // Commands are ordered by each node's estimate of the store's clock, which can only lag. The late
+    // node reads that clock after the early node has noticed its command, so no delay can swap them.
+    server.ask(&["ACL", "SETUSER", "away", "-@scripting"]);
+    early.db.set_mode(Mode::ForcedOpen);
+    early.wait_for_a_whole_poll();
+    late.wait_for_a_whole_poll();
     server.kill();
-    all.iter()
-        .for_each(|node| node.wait_for_log("carrying on alone", 1));
-    all[0].db.set_mode(Mode::ForcedOpen);
-    // Commands are ordered by the store's clock, which a test cannot advance. The gap is far longer
-    // than a loaded machine can delay a node's notice of its command.
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    all[1].db.set_mode(Mode::Disabled);
+    wait_until("the store is missed", || !late.fleet.is_store_reachable());
+    late.db.set_mode(Mode::Disabled);
+
+    // The restart has removed the early node's user, so the early command reaches the store last.
     server.run();
+    wait_for_mode(&all[2], Mode::Disabled);
+    server.ask(&let_in);
     wait_for_all(&all);
     all.iter()
         .for_each(|node| wait_for_mode(node, Mode::Disabled));

@@ -142,6 +142,15 @@ impl Node {
         wait_until(&format!("the circuit is {state}"), || self.state() == state);
     }
 
+    /// Waits until the node has looked at its breakers and then tried the store, both after this call.
+    /// Each try publishes a new status, and the first may have begun earlier.
+    pub(crate) fn wait_for_a_whole_poll(&self) {
+        for _ in 0..2 {
+            let before = self.status();
+            wait_until("the node polls", || !Arc::ptr_eq(&before, &self.status()));
+        }
+    }
+
     /// The node has acted on the votes by the time that it shows them.
     #[track_caller]
     pub(crate) fn wait_for_votes(&self, open: u32, nodes: u32) {
