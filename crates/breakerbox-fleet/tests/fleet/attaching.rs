@@ -84,6 +84,9 @@ fn without_a_store_everything_is_local() {
 
 #[tokio::test]
 async fn a_registry_has_one_fleet_at_a_time_also_inside_a_runtime() {
+    // A fleet with no subscriber can make `tracing` turn its events off for the other tests too.
+    let subscriber = tracing_subscriber::fmt().with_writer(std::io::sink);
+    let _log = tracing::subscriber::set_default(subscriber.finish());
     let (server, registry) = (Server::stopped(), Registry::new());
     let first = builder(&server).attach(&registry).unwrap();
     let error = builder(&server).attach(&registry).unwrap_err();
