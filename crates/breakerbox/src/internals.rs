@@ -6,7 +6,7 @@ pub use crate::bulkhead::Claim;
 #[cfg(feature = "tokio")]
 pub use crate::clock::tokio_can_pause;
 pub use crate::judgement::AttemptEnd;
-pub use crate::latency::Latency;
+pub use crate::latency::LatencyEstimate;
 pub use crate::options::deadline_margin;
 
 /// Settings as `breakerbox check`, its JSON and the dashboard show them.

@@ -41,7 +41,7 @@ const MAX_SUSPICION: f32 = 16.0;
 ///
 /// The estimate is 80 bytes of plain data. Every `now` must be measured from the same origin.
 #[derive(Clone, Debug)]
-pub struct Latency {
+pub struct LatencyEstimate {
     /// A histogram on a logarithmic scale. All counts are halved when their sum passes 255.
     counts: [u8; BUCKETS],
     /// Nanoseconds. Calls that end before this time are not sampled.
@@ -57,7 +57,7 @@ pub struct Latency {
     presumes_hang: bool,
 }
 
-impl Default for Latency {
+impl Default for LatencyEstimate {
     fn default() -> Self {
         Self {
             counts: [0; BUCKETS],
@@ -71,7 +71,7 @@ impl Default for Latency {
     }
 }
 
-impl Latency {
+impl LatencyEstimate {
     /// The time within which nearly all calls end, rounded up by as much as 26%. `None` until
     /// a call has succeeded.
     pub fn usual(&self) -> Option<Duration> {
@@ -234,8 +234,8 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     /// One call a second, of which every third is a long poll of 30 s.
-    fn with_long_polls() -> Latency {
-        let mut latency = Latency::default();
+    fn with_long_polls() -> LatencyEstimate {
+        let mut latency = LatencyEstimate::default();
         for call in 0..300 {
             let millis = if call % 3 == 0 { 30_000 } else { 5 };
             latency.record_success(Duration::from_millis(millis), call * SECOND);
@@ -245,9 +245,10 @@ mod tests {
 
     #[test]
     fn the_usual_duration_is_rounded_up_by_about_a_quarter_at_most() {
-        assert_eq!(Latency::default().usual(), None);
+        assert_eq!(LatencyEstimate::default().usual(), None);
         for millis in [1, 7, 300, 1024, 45_000, 1_000_000] {
-            let (mut latency, duration) = (Latency::default(), Duration::from_millis(millis));
+            let (mut latency, duration) =
+                (LatencyEstimate::default(), Duration::from_millis(millis));
             latency.record_success(duration, Duration::MAX);
             let ratio = latency.usual().unwrap().div_duration_f64(duration);
             assert!((1.0..1.27).contains(&ratio), "{millis} ms: {ratio}");

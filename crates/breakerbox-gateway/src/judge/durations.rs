@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breakerbox::internals::Latency;
+use breakerbox::internals::LatencyEstimate;
 
 /// Timers and schedulers may add this much to a call that is as quick as usual.
 const MARGIN: Duration = Duration::from_millis(20);
@@ -34,7 +34,7 @@ pub enum Patience {
 
 #[derive(Default)]
 pub(super) struct Durations {
-    latency: Latency,
+    latency: LatencyEstimate,
     pub(super) successes: u32,
     /// The duration of the longest recent long poll, and the value of `successes` at the latest long poll.
     long_poll: (Duration, u32),

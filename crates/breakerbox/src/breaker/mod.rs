@@ -16,7 +16,7 @@ use std::time::Duration;
 use crate::circuit::{Circuit, CircuitOptions};
 use crate::clock::Time;
 use crate::handle::Handle;
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 use crate::machine::Machine;
 use crate::machine::fleet::{Action, View};
 use crate::{
@@ -293,7 +293,7 @@ impl Breaker {
 
     /// The breaker's estimate of how long its calls take.
     #[doc(hidden)]
-    pub fn latency(&self) -> Latency {
+    pub fn latency(&self) -> LatencyEstimate {
         self.circuit.read(|machine| machine.latency.clone())
     }
 

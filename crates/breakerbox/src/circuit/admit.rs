@@ -65,9 +65,9 @@ impl Circuit {
 
     /// Counts a refusal and returns the nanoseconds left of the cooldown, or 0 if it is over.
     fn reject_in_cooldown(&self) -> u64 {
-        let left = self.time.nanos_until(self.gate.cooldown_end());
+        let left = self.time.nanos_until(self.gate.cooldown_end.get());
         // The coarse clock may still read a time before the circuit opened.
-        let left = left.min(self.gate.cooldown_length());
+        let left = left.min(self.gate.cooldown_length.get());
         if left > 0 {
             self.count_rejection();
         }

@@ -41,7 +41,9 @@ impl Circuit {
                 Some(now) => (now, COARSE_LAG_NANOS),
                 None => (self.time.saturating_stamp(), 0),
             };
-            if now < self.gate.next_sample(Wait::Answer) && now + lag < self.gate.window_expiry() {
+            if now < self.gate.next_sample(Wait::Answer)
+                && now + lag < self.gate.window_expiry.get()
+            {
                 return self.add_success(ticket.word.epoch());
             }
         }
@@ -82,7 +84,7 @@ impl Circuit {
                 let ticket = Ticket { word, started };
                 self.note_duration(ticket, Wait::Answer, self.unbiased_age(ticket));
             }
-            let is_quick = age.is_none_or(|age| age <= self.gate.slow_after());
+            let is_quick = age.is_none_or(|age| age <= self.gate.slow_after.get());
             if is_quick && !word.has_any(Word::ONE_BY_ONE) {
                 return self.count_quick_success(word);
             }
@@ -122,7 +124,7 @@ impl Circuit {
 
     #[inline]
     fn count_quick_success(&self, word: Word) {
-        let expiry = self.gate.window_expiry();
+        let expiry = self.gate.window_expiry.get();
         if expiry == NO_EXPIRY || self.time.nanos_until(expiry) > 0 {
             self.add_success(word.epoch());
         } else {

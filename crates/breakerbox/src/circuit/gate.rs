@@ -73,72 +73,49 @@ impl Word {
 /// Written only under the circuit's lock. Times are nanoseconds on the circuit's clock.
 #[derive(Default)]
 pub(super) struct Gate {
-    word: AtomicU64,
-    window_expiry: AtomicU64,
+    word: Mirror,
+    pub(super) window_expiry: Mirror,
     /// When the next latency sample is due, for each kind of [`Wait`].
-    next_sample: [AtomicU64; 2],
-    cooldown_end: AtomicU64,
-    cooldown_length: AtomicU64,
-    slow_after: AtomicU64,
+    next_sample: [Mirror; 2],
+    pub(super) cooldown_end: Mirror,
+    pub(super) cooldown_length: Mirror,
+    pub(super) slow_after: Mirror,
 }
 
 impl Gate {
     #[inline]
     pub(super) fn word(&self) -> Word {
-        Word(self.word.load(Acquire))
-    }
-
-    #[inline]
-    pub(super) fn window_expiry(&self) -> u64 {
-        self.window_expiry.load(Acquire)
+        Word(self.word.get())
     }
 
     #[inline]
     pub(super) fn next_sample(&self, wait: Wait) -> u64 {
-        self.next_sample[wait as usize].load(Acquire)
-    }
-
-    #[inline]
-    pub(super) fn cooldown_end(&self) -> u64 {
-        self.cooldown_end.load(Acquire)
-    }
-
-    #[inline]
-    pub(super) fn cooldown_length(&self) -> u64 {
-        self.cooldown_length.load(Acquire)
-    }
-
-    pub(super) fn slow_after(&self) -> u64 {
-        self.slow_after.load(Acquire)
+        self.next_sample[wait as usize].get()
     }
 
     /// Copies the machine's state to the gate. The word is stored last, so a thread that reads the
     /// word finds the other fields at least as new.
     pub(super) fn publish(&self, machine: &Machine, word: Word) {
         if let Admission::AfterCooldown { end, length } = machine.admission() {
-            update(&self.cooldown_length, saturating_nanos(length));
-            update(&self.cooldown_end, deadline_nanos(end));
+            self.cooldown_length.set(saturating_nanos(length));
+            self.cooldown_end.set(deadline_nanos(end));
         }
         let slow_after = machine
             .settings_in_force()
             .slow_calls()
             .map(|(duration, _)| duration);
-        update(
-            &self.slow_after,
-            slow_after.map_or(u64::MAX, saturating_nanos),
-        );
-        update(
-            &self.window_expiry,
-            machine.window_expiry().map_or(NO_EXPIRY, deadline_nanos),
-        );
+        self.slow_after
+            .set(slow_after.map_or(u64::MAX, saturating_nanos));
+        self.window_expiry
+            .set(machine.window_expiry().map_or(NO_EXPIRY, deadline_nanos));
         self.publish_next_sample(machine);
-        update(&self.word, word.0);
+        self.word.set(word.0);
     }
 
     pub(super) fn publish_next_sample(&self, machine: &Machine) {
         for wait in [Wait::Answer, Wait::Body] {
             let time = deadline_nanos(machine.next_sample(wait));
-            update(&self.next_sample[wait as usize], time);
+            self.next_sample[wait as usize].set(time);
         }
     }
 }
@@ -150,9 +127,20 @@ fn deadline_nanos(deadline: Duration) -> u64 {
         .unwrap_or(0)
 }
 
-/// A store of the same value would still take the cache line from every reader.
-fn update(mirror: &AtomicU64, value: u64) {
-    if mirror.load(Relaxed) != value {
-        mirror.store(value, Release);
+/// One of the machine's values, which any thread may read.
+#[derive(Default)]
+pub(super) struct Mirror(AtomicU64);
+
+impl Mirror {
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    /// A store of the same value would still take the cache line from every reader.
+    fn set(&self, value: u64) {
+        if self.0.load(Relaxed) != value {
+            self.0.store(value, Release);
+        }
     }
 }

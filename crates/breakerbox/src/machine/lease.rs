@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::Settings;
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 
 const MIN_LEASE: Duration = Duration::from_secs(1);
 /// Probes that may all be hanging are replaced only once this many calls were refused for each probe.
@@ -22,7 +22,11 @@ pub(super) struct ProbeLease {
 }
 
 impl ProbeLease {
-    pub(super) fn new(settings: &Settings, latency: &Latency, failure_age: Duration) -> Self {
+    pub(super) fn new(
+        settings: &Settings,
+        latency: &LatencyEstimate,
+        failure_age: Duration,
+    ) -> Self {
         let max_length = settings.probe_lease();
         Self {
             length: match settings.has_fixed_probe_lease() {

@@ -25,7 +25,7 @@ mod window;
 
 use std::time::Duration;
 
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 use crate::random::Random;
 use crate::{Mode, Reason, Settings, State, Transition, Verdict};
 use drops::EarlyDrops;
@@ -58,7 +58,7 @@ pub(crate) struct Machine {
     reason: Option<Reason>,
     /// The number of openings in this outage, which is the position in the cooldown schedule.
     openings: u32,
-    pub(crate) latency: Latency,
+    pub(crate) latency: LatencyEstimate,
     early_drops: EarlyDrops,
     rare: LazyRareState,
     /// `admitted` minus `ended` is the number of this phase's calls that are in flight. Both counts
@@ -99,7 +99,7 @@ impl Machine {
             phase_start: Duration::ZERO,
             reason: None,
             openings: 0,
-            latency: Latency::default(),
+            latency: LatencyEstimate::default(),
             early_drops: EarlyDrops::default(),
             rare: LazyRareState::default(),
             admitted: 0,

@@ -10,7 +10,7 @@ use super::fleet;
 use super::pause::Pause;
 use super::traffic::OutageTraffic;
 use crate::Transition;
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 
 #[derive(Default)]
 pub(super) struct RareState {
@@ -21,7 +21,7 @@ pub(super) struct RareState {
     pub(super) broken_streams: BrokenStreams,
     pub(super) pause: Pause,
     /// How long bodies keep their readers waiting.
-    pub(super) bodies: Latency,
+    pub(super) bodies: LatencyEstimate,
     pub(super) fleet: fleet::FleetCounters,
 }
 

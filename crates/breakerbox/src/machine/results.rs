@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counts::Sample;
 use super::{Machine, Phase};
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 use crate::{Mode, Outcome};
 
 /// What a caller waits for.
@@ -135,7 +135,7 @@ impl Machine {
         }
     }
 
-    fn latency_of(&mut self, wait: Wait) -> &mut Latency {
+    fn latency_of(&mut self, wait: Wait) -> &mut LatencyEstimate {
         match wait {
             Wait::Answer => &mut self.latency,
             Wait::Body => &mut self.rare.bodies,

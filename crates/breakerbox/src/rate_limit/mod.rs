@@ -109,8 +109,11 @@ impl RateLimiter {
     ///
     /// Names the part of the rate that is out of its range. Nothing has then changed.
     pub fn set_rate(&self, rate: Rate) -> Result<(), ConfigError> {
-        self.bucket.set_quota(rate.quota()?, self.timing.now());
-        *unpoisoned(self.bucket.rate.lock()) = rate;
+        let (quota, now) = (rate.quota()?, self.timing.now());
+        // The lock is held throughout, so that the rate which is shown is the rate in force.
+        let mut shown = unpoisoned(self.bucket.rate.lock());
+        self.bucket.set_quota(quota, now);
+        *shown = rate;
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BreakerTable, Contents, RegistryState, Sharded};
+use super::{BreakerTable, RegistryState, Sharded};
 use crate::circuit::CircuitOptions;
 use crate::clock::Time;
 use crate::config_error::require_count;
@@ -70,10 +70,7 @@ impl RegistryBuilder {
         self.defaults.iter().try_for_each(Settings::validate)?;
         let listeners = Arc::<Listeners<OnTransition>>::default();
         let shared = Arc::new(RegistryState {
-            contents: Sharded::new(Contents {
-                defaults: self.defaults,
-                table: BreakerTable::new(capacity as usize),
-            }),
+            table: Sharded::new(BreakerTable::new(capacity as usize, self.defaults)),
             listeners: Arc::clone(&listeners),
             forward: Arc::new(move |transition| listeners.notify(transition)),
             options: self.options,

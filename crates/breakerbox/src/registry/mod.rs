@@ -19,7 +19,7 @@ use crate::random::seed_for;
 use crate::{Breaker, ConfigError, Settings, Subscription, Transition};
 pub use builder::RegistryBuilder;
 use entry::RegistryEntry;
-use sharded::{ReadGuard, Sharded, WriteGuard};
+use sharded::Sharded;
 use table::BreakerTable;
 
 /// Breakers by name: one per dependency, host or tenant. Clones share their breakers.
@@ -55,18 +55,12 @@ pub struct Registry {
 }
 
 struct RegistryState {
-    contents: Sharded<Contents>,
+    table: Sharded<BreakerTable>,
     listeners: Arc<Listeners<OnTransition>>,
     /// The listener that each breaker has, which passes its transitions on to `listeners`.
     forward: Arc<OnTransition>,
     options: CircuitOptions,
     fleet_status: Mutex<Option<Arc<fleet::Status>>>,
-}
-
-struct Contents {
-    /// `None` until the user sets the defaults.
-    defaults: Option<Settings>,
-    table: BreakerTable,
 }
 
 /// The settings and the clock for a new breaker, each used only if the user has not set the
@@ -107,7 +101,7 @@ impl Registry {
     /// All the copies of `original`. Listing them does not delay their eviction.
     pub(crate) fn all_attached<T: Any + Send + Sync>(&self, original: &Arc<T>) -> Vec<Arc<T>> {
         let find = |entry: &RegistryEntry| entry.find_attached(original);
-        self.read().table.all().filter_map(find).collect()
+        self.shared.table.read().all().filter_map(find).collect()
     }
 
     #[inline]
@@ -117,7 +111,7 @@ impl Registry {
         preference: Option<&Preference>,
         read: impl FnOnce(&RegistryEntry) -> T,
     ) -> T {
-        if let Some(entry) = self.read().table.touch(name) {
+        if let Some(entry) = self.shared.table.read().touch(name) {
             return read(entry);
         }
         let time = match (&self.shared.options.time, preference) {
@@ -125,11 +119,14 @@ impl Registry {
             (own, _) => own,
         };
         let now = time.now();
-        let Contents { defaults, table } = &mut *self.write();
+        let mut table = self.shared.table.write();
         if let Some(entry) = table.touch(name) {
             return read(entry);
         }
-        let settings = defaults.as_ref().or(preference.map(|it| &it.settings));
+        let settings = table
+            .defaults
+            .as_ref()
+            .or(preference.map(|it| &it.settings));
         let breaker = self.make(name, settings.cloned().unwrap_or_default(), time, now);
         let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
         match is_kept.then(|| table.touch(name)).flatten() {
@@ -140,7 +137,7 @@ impl Registry {
 
     /// The breaker of this name, if it exists. Finding a breaker does not delay its eviction.
     pub fn find(&self, name: &str) -> Option<Breaker> {
-        self.read().table.peek(name).cloned()
+        self.shared.table.read().peek(name).cloned()
     }
 
     /// Gives a name settings of its own, and exempts it from eviction. A breaker that exists is
@@ -154,7 +151,7 @@ impl Registry {
         settings.validate()?;
         let time = &self.shared.options.time;
         let now = time.now();
-        let table = &mut self.write().table;
+        let table = &mut *self.shared.table.write();
         let breaker = if let Some(breaker) = table.peek(name) {
             breaker.apply(settings, time, now);
             breaker.clone()
@@ -162,7 +159,7 @@ impl Registry {
             let breaker = self.make(name, settings, time, now);
             if !table.insert(&breaker) {
                 let range = "larger than the number of configured and overridden breakers";
-                return Err(ConfigError::new("capacity", table.capacity(), range));
+                return Err(ConfigError::new("capacity", table.capacity, range));
             }
             breaker
         };
@@ -180,24 +177,25 @@ impl Registry {
         settings.validate()?;
         let time = &self.shared.options.time;
         let now = time.now();
-        let Contents { defaults, table } = &mut *self.write();
+        let mut table = self.shared.table.write();
         table
             .unconfigured()
             .for_each(|breaker| breaker.apply(settings.clone(), time, now));
-        *defaults = Some(settings);
+        table.defaults = Some(settings);
         Ok(())
     }
 
     /// Forgets a breaker and any settings of its own. Handles to it keep working.
     pub fn remove(&self, name: &str) -> Option<Breaker> {
-        self.write().table.remove(name)
+        self.shared.table.write().remove(name)
     }
 
     /// All breakers, sorted by name.
     pub fn breakers(&self) -> Vec<Breaker> {
         let mut breakers: Vec<Breaker> = self
-            .read()
+            .shared
             .table
+            .read()
             .all()
             .map(|entry| entry.breaker.clone())
             .collect();
@@ -207,7 +205,7 @@ impl Registry {
 
     /// How many breakers the registry holds.
     pub fn len(&self) -> usize {
-        self.read().table.len()
+        self.shared.table.read().len()
     }
 
     /// Whether the registry holds no breaker.
@@ -231,7 +229,7 @@ impl Registry {
     /// name, its name is taken, or there is no room.
     #[doc(hidden)]
     pub fn adopt(&self, breaker: &Breaker) {
-        let (name, table) = (breaker.name(), &mut self.write().table);
+        let (name, table) = (breaker.name(), &mut *self.shared.table.write());
         if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
             table.pin(name);
             breaker.circuit.subscribe(&self.shared.forward);
@@ -252,14 +250,6 @@ impl Registry {
         let breaker = Breaker::assemble(name, settings, options, now);
         breaker.circuit.subscribe(&self.shared.forward);
         breaker
-    }
-
-    fn read(&self) -> ReadGuard<'_, Contents> {
-        self.shared.contents.read()
-    }
-
-    fn write(&self) -> WriteGuard<'_, Contents> {
-        self.shared.contents.write()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::entry::RegistryEntry;
-use crate::{Breaker, Mode};
+use crate::{Breaker, Mode, Settings};
 
 pub(super) struct BreakerTable {
     rows: HashMap<Arc<str>, BreakerRow>,
@@ -15,7 +15,9 @@ pub(super) struct BreakerTable {
     /// A logical clock, which advances each time that a row's `last_used` is set.
     ticks: AtomicU64,
     newest: Option<Arc<str>>,
-    capacity: usize,
+    pub(super) capacity: usize,
+    /// The settings of the breakers that are not configured. `None` until the user sets them.
+    pub(super) defaults: Option<Settings>,
 }
 
 struct BreakerRow {
@@ -40,7 +42,7 @@ impl BreakerRow {
 }
 
 impl BreakerTable {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(super) fn new(capacity: usize, defaults: Option<Settings>) -> Self {
         let (rows, queue) = Default::default();
         Self {
             rows,
@@ -48,11 +50,8 @@ impl BreakerTable {
             ticks: AtomicU64::new(0),
             newest: None,
             capacity,
+            defaults,
         }
-    }
-
-    pub(super) fn capacity(&self) -> usize {
-        self.capacity
     }
 
     pub(super) fn len(&self) -> usize {

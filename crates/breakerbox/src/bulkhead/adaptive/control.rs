@@ -13,7 +13,7 @@ use super::trial::Trial;
 use super::watch::{
     Newest, OverloadDetector, finds_loss, harmless_wait, is_more_load, is_round_over,
 };
-use crate::latency::Latency;
+use crate::latency::LatencyEstimate;
 
 /// Above this many calls a second, only one call in up to `MAX_STRIDE` is timed.
 const SAMPLES_A_SECOND: f64 = 2000.0;
@@ -66,7 +66,7 @@ pub(super) struct Controller {
     newest: Newest,
     /// The sums of the rounds that had no limit and no queue. Older rounds weigh less.
     recent: CallSums,
-    latency: Latency,
+    latency: LatencyEstimate,
     /// The seconds after which a call has hung, as derived from `latency`.
     hung_after: Option<f64>,
     hang: HangDetector,
