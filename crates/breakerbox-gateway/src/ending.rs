@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use breakerbox_admin::internals::Counter;
 use breakerbox_tower::internals::{AttemptFault, grpc_status};
 use http::HeaderMap;
 
@@ -35,8 +36,8 @@ impl Ending {
     /// The policy that refused the request, such as `breaker:orders`, or `size` for a policy that has no name.
     pub(crate) fn refused_by(&self) -> Option<String> {
         match self {
-            Self::Refused(kind, Some(name)) => Some(format!("{}:{name}", kind.name())),
-            Self::Refused(kind, None) => Some(kind.name().to_owned()),
+            Self::Refused(kind, Some(name)) => Some(format!("{}:{name}", kind.counter())),
+            Self::Refused(kind, None) => Some(kind.name()),
             _ => None,
         }
     }
@@ -110,7 +111,7 @@ impl fmt::Display for AttemptResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cancelled => f.write_str("cancelled"),
-            Self::Failed(kind) => f.write_str(kind.name()),
+            Self::Failed(kind) => kind.counter().fmt(f),
             Self::Status(status) => status.fmt(f),
             Self::Grpc(code) => write!(f, "grpc-{code}"),
         }
@@ -160,41 +161,45 @@ pub(crate) enum FailureKind {
 }
 
 impl FailureKind {
-    /// The word for the reason wherever users see it.
-    pub(crate) fn name(self) -> &'static str {
-        self.names().0
+    /// The dashboard's counter for the reason. The counter's name is the reason's name wherever users see it.
+    pub(crate) fn counter(self) -> Counter {
+        self.reported_as().0
+    }
+
+    pub(crate) fn name(self) -> String {
+        self.counter().to_string()
     }
 
     /// The error type of RFC 9209 that comes closest.
     pub(crate) fn proxy_error(self) -> &'static str {
-        self.names().1
+        self.reported_as().1
     }
 
-    fn names(self) -> (&'static str, &'static str) {
+    fn reported_as(self) -> (Counter, &'static str) {
         use FailureKind::*;
         match self {
-            ErrorStatus => ("error_status", "proxy_internal_response"),
-            Unreachable => ("unreachable", "destination_unavailable"),
-            Reset => ("reset", "connection_terminated"),
-            InvalidReply => ("invalid_reply", "http_protocol_error"),
-            Declined => ("declined", "http_protocol_error"),
-            NoInstance => ("no_instance", "destination_unavailable"),
-            ResponseTimeout | TimeLimit => ("timeout", "http_response_timeout"),
-            Overloaded => ("out_of_resources", "proxy_internal_error"),
-            AuthUnavailable => ("auth_unavailable", "proxy_internal_error"),
-            Loop => ("loop", "proxy_loop_detected"),
-            ClientLeft => ("client_left", "http_request_error"),
-            CircuitOpen => ("breaker", "destination_unavailable"),
-            EndpointCutOff => ("endpoint_breaker", "destination_unavailable"),
-            AdaptiveLimit => ("adaptive_limit", "connection_limit_reached"),
-            BulkheadFull => ("bulkhead", "connection_limit_reached"),
-            RateLimited => ("rate_limiter", "http_request_error"),
-            Unauthorized => ("auth", "http_request_denied"),
-            Cors => ("cors", "http_request_denied"),
-            TooLarge => ("size", "http_request_error"),
-            RequestTimeout => ("request_timeout", "http_request_error"),
-            BadRequest => ("bad_request", "http_request_error"),
-            NoRoute => ("no_route", "destination_not_found"),
+            ErrorStatus => (Counter::ErrorStatus, "proxy_internal_response"),
+            Unreachable => (Counter::Unreachable, "destination_unavailable"),
+            Reset => (Counter::Reset, "connection_terminated"),
+            InvalidReply => (Counter::InvalidReply, "http_protocol_error"),
+            Declined => (Counter::Declined, "http_protocol_error"),
+            NoInstance => (Counter::NoInstance, "destination_unavailable"),
+            ResponseTimeout | TimeLimit => (Counter::Timeout, "http_response_timeout"),
+            Overloaded => (Counter::OutOfResources, "proxy_internal_error"),
+            AuthUnavailable => (Counter::AuthUnavailable, "proxy_internal_error"),
+            Loop => (Counter::Loop, "proxy_loop_detected"),
+            ClientLeft => (Counter::ClientLeft, "http_request_error"),
+            CircuitOpen => (Counter::Breaker, "destination_unavailable"),
+            EndpointCutOff => (Counter::EndpointBreaker, "destination_unavailable"),
+            AdaptiveLimit => (Counter::AdaptiveLimit, "connection_limit_reached"),
+            BulkheadFull => (Counter::Bulkhead, "connection_limit_reached"),
+            RateLimited => (Counter::RateLimiter, "http_request_error"),
+            Unauthorized => (Counter::Auth, "http_request_denied"),
+            Cors => (Counter::Cors, "http_request_denied"),
+            TooLarge => (Counter::Size, "http_request_error"),
+            RequestTimeout => (Counter::RequestTimeout, "http_request_error"),
+            BadRequest => (Counter::BadRequest, "http_request_error"),
+            NoRoute => (Counter::NoRoute, "destination_not_found"),
         }
     }
 

@@ -95,8 +95,8 @@ fn what_the_upstream_does_not_support_counts_only_if_listed() {
 #[test]
 fn an_upstream_that_gives_up_on_a_stalled_upload_is_not_at_fault() {
     let upstream = Upstream::streaming(|request, _, wire| {
-        // The gateway answers 408 only after a second of silence, and no key shortens that time.
-        sleep(millis(1_300));
+        // The pause exceeds the half second of silence from which the gateway answers 408.
+        sleep(PAST_SHORT_LIMIT);
         if request.target() == "/complain" {
             wire.write(reply(500, ""));
         }

@@ -14,7 +14,7 @@ use super::failure::Failure;
 const LONG_WAIT: Duration = Duration::from_millis(100);
 
 /// If the upstream hangs up after the client has been silent for this long, the client gets a 408.
-const LONG_SILENCE: Duration = Duration::from_secs(1);
+const LONG_SILENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum UploadFault {

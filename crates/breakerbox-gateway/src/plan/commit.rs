@@ -62,7 +62,10 @@ impl LiveState {
         let discovery = Discovery::start(&registry, resolver).map_err(Error::no_thread)?;
         Ok(Self {
             registry,
-            metrics: Arc::new(Metrics::new(workers, Box::new(discovery.census()))),
+            metrics: Arc::new(Metrics::new(
+                workers,
+                Box::new(discovery.instance_counter()),
+            )),
             discovery,
             fleet: fleet.transpose()?,
             config: config.clone(),

@@ -10,7 +10,7 @@ pub(super) fn add_proxy_status(headers: &mut HeaderMap, reason: Option<FailureKi
     let value = match reason {
         None => HeaderValue::from_static("breakerbox; error=proxy_internal_response"),
         Some(kind) => {
-            let (error, name) = (kind.proxy_error(), kind.name());
+            let (error, name) = (kind.proxy_error(), kind.counter());
             let value = format!("breakerbox; error={error}; details=\"{name}\"");
             HeaderValue::try_from(value).expect("the names are ASCII")
         }

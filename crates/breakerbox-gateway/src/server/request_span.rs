@@ -42,7 +42,7 @@ pub(super) fn end(exchange: &Exchange, attempts: &Attempts, route: Option<&str>,
         span.set_attribute(text("http.route", route));
     }
     let reason = got.ending.reason();
-    span.set_attributes(reason.map(|it| text("breakerbox.reason", it.name())));
+    span.set_attributes(reason.map(|it| text("breakerbox.reason", &it.name())));
     if let Some(policy) = got.ending.refused_by() {
         span.add_event_with_timestamp(
             "refused",
@@ -65,8 +65,8 @@ pub(super) fn end(exchange: &Exchange, attempts: &Attempts, route: Option<&str>,
     // A 4xx is no error of a server's span, and neither is a failure that a fallback has hidden.
     match (got.status, reason) {
         (500.., None | Some(FailureKind::ErrorStatus)) => fail(span, &got.status.to_string()),
-        (500.., Some(reason)) => fail(span, reason.name()),
-        (_, Some(reason)) if !reason.is_refusal() && !got.is_fallback => fail(span, reason.name()),
+        (500.., Some(reason)) => fail(span, &reason.name()),
+        (_, Some(reason)) if !reason.is_refusal() && !got.is_fallback => fail(span, &reason.name()),
         _ => {}
     }
     span.end();

@@ -151,7 +151,7 @@ impl Discovery {
     }
 
     /// Gives each cluster's `uri`, with how many of its instances pass and fail their health checks.
-    pub(crate) fn census(&self) -> impl Fn() -> Vec<(String, [usize; 2])> + use<> {
+    pub(crate) fn instance_counter(&self) -> impl Fn() -> Vec<(String, [usize; 2])> + use<> {
         let state = Arc::downgrade(&self.state);
         let count = |it: &TrackedCluster| {
             let failing = (it.health.values())
