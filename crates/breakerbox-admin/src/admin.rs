@@ -16,7 +16,7 @@ use crate::access::Tokens;
 use crate::endpoints::{self, ServiceState};
 use crate::error::Error;
 use crate::events::EventLog;
-use crate::metrics::{Collector, Metrics};
+use crate::metrics::{GatewayMetrics, Metrics};
 use crate::reply::AdminBody;
 use crate::server::AdminServer;
 use crate::status::{RouteSource, Sources};
@@ -140,7 +140,7 @@ pub struct AdminBuilder {
     token: Option<String>,
     read_only_token: Option<String>,
     watched: Vec<Arc<dyn Observable>>,
-    collectors: Vec<Collector>,
+    collectors: Vec<GatewayMetrics>,
     routes: Option<Arc<dyn RouteSource>>,
 }
 

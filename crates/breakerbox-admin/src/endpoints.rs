@@ -32,7 +32,7 @@ pub(crate) struct ServiceState {
     pub(crate) switches: Mutex<Vec<Arc<dashboard::Switch>>>,
     pub(crate) ready: AtomicBool,
     sampler: Sampler,
-    collectors: Vec<metrics::Collector>,
+    collectors: Vec<metrics::GatewayMetrics>,
     renders: Arc<Semaphore>,
     pending: PendingReplies,
 }
@@ -41,7 +41,7 @@ impl ServiceState {
     pub(crate) fn new(
         sources: status::Sources,
         access: Tokens,
-        collectors: Vec<metrics::Collector>,
+        collectors: Vec<metrics::GatewayMetrics>,
     ) -> Self {
         let sources = Arc::new(sources);
         Self {

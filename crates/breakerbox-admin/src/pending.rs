@@ -5,13 +5,10 @@
 //! the other replies are being read, a new reply waits.
 
 use std::io;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use http_body::{Body, Frame, SizeHint};
+use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use crate::lock::lock;
@@ -41,7 +38,7 @@ pub(crate) struct PendingReplies {
 
 impl PendingReplies {
     /// Waits until there is room for `content`.
-    pub(crate) async fn add(&self, content: Bytes) -> PendingBody {
+    pub(crate) async fn add(&self, content: Bytes) -> Chunks {
         loop {
             if let Some(body) = self.try_add(&content) {
                 return body;
@@ -50,7 +47,7 @@ impl PendingReplies {
         }
     }
 
-    fn try_add(&self, content: &Bytes) -> Option<PendingBody> {
+    fn try_add(&self, content: &Bytes) -> Option<Chunks> {
         let (size, now, mut replies) = (content.len(), Instant::now(), lock(&self.replies));
         replies.retain(|(_, unsent)| unsent.strong_count() > 0);
         while size > CHUNK_BYTES
@@ -66,7 +63,7 @@ impl PendingReplies {
             last_read: now,
         }));
         replies.push((size, Arc::downgrade(&unsent)));
-        Some(PendingBody { unsent, left: size })
+        Some(Chunks(unsent))
     }
 }
 
@@ -80,50 +77,27 @@ fn drop_if_unread(unsent: &Weak<Mutex<Unsent>>, now: Instant) -> bool {
     unsent.content.take_if(|_| is_unread).is_some()
 }
 
-/// The body of a pending reply.
-pub(crate) struct PendingBody {
-    unsent: Arc<Mutex<Unsent>>,
-    left: usize,
-}
+/// The chunks of a pending reply.
+pub(crate) struct Chunks(Arc<Mutex<Unsent>>);
 
-impl Body for PendingBody {
-    type Data = Bytes;
-    type Error = io::Error;
+impl Iterator for Chunks {
+    type Item = io::Result<Bytes>;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let length = self.left.min(CHUNK_BYTES);
-        if length == 0 {
-            return Poll::Ready(None);
-        }
-        self.left -= length;
-        let mut unsent = lock(&self.unsent);
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut unsent = lock(&self.0);
         unsent.last_read = Instant::now();
-        let chunk = unsent.content.as_mut().map(|content| {
-            // A slice would keep the whole reply alive.
-            let chunk = Bytes::copy_from_slice(&content[..length]);
-            content.advance(length);
-            Frame::data(chunk)
-        });
-        let dropped = || io::Error::other("the viewer was too slow, and its reply was dropped");
-        Poll::Ready(Some(chunk.ok_or_else(dropped)))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.left == 0
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.left as u64)
+        let Some(content) = &mut unsent.content else {
+            let message = "the viewer was too slow, and its reply was dropped";
+            return Some(Err(io::Error::other(message)));
+        };
+        let chunk = content.split_to(content.len().min(CHUNK_BYTES));
+        // The chunk is copied, since a slice would keep the whole reply alive.
+        (!chunk.is_empty()).then(|| Ok(Bytes::copy_from_slice(&chunk)))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use http_body_util::BodyExt;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]
@@ -136,15 +110,15 @@ mod tests {
         for _ in 0..10 {
             sleep(LONGEST_PAUSE / 2).await;
             for body in &mut bodies {
-                assert!(body.frame().await.unwrap().is_ok());
+                assert!(body.next().unwrap().is_ok());
             }
             assert!(replies.try_add(&scrape).is_none());
             assert!(replies.try_add(&Bytes::from("a small reply")).is_some());
         }
         sleep(LONGEST_PAUSE / 2).await;
-        assert!(bodies[0].frame().await.unwrap().is_ok());
+        assert!(bodies[0].next().unwrap().is_ok());
         let _newest = replies.add(scrape).await;
-        assert!(bodies[0].frame().await.unwrap().is_ok());
-        assert!(bodies[1].frame().await.unwrap().is_err());
+        assert!(bodies[0].next().unwrap().is_ok());
+        assert!(bodies[1].next().unwrap().is_err());
     }
 }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{self, HeaderValue};
 use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
@@ -49,10 +49,12 @@ pub(crate) fn whole(content_type: &'static str, content: impl Into<Bytes>) -> Ad
 
 /// Moves the body of a complete reply into `replies`, which bound the memory that unread replies take.
 pub(crate) async fn pending(replies: &PendingReplies, reply: AdminReply) -> AdminReply {
-    let (head, body) = reply.into_parts();
+    let (mut head, body) = reply.into_parts();
     let content = body.collect().await.expect("a whole reply cannot fail");
-    let body = replies.add(content.to_bytes()).await;
-    AdminReply::from_parts(head, AdminBody(body.boxed_unsync()))
+    let content = content.to_bytes();
+    (head.headers).insert(header::CONTENT_LENGTH, content.len().into());
+    let frames = stream::iter(replies.add(content).await).map_ok(Frame::data);
+    AdminReply::from_parts(head, AdminBody(StreamBody::new(frames).boxed_unsync()))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> AdminReply {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::hystrix::{Batch, HystrixFeed};
+use crate::hystrix::{EventBatch, HystrixFeed};
 use crate::lock::lock;
 use crate::status::{History, Sources};
 
@@ -18,7 +18,7 @@ const TICK_MS: u64 = 500;
 const SAMPLED_PER_SECOND: usize = 50_000;
 
 pub(crate) struct Sampler {
-    pub(crate) batches: watch::Sender<Batch>,
+    pub(crate) batches: watch::Sender<EventBatch>,
     samples: Arc<Mutex<SamplerState>>,
     /// Dropping the sender stops the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,

@@ -21,10 +21,10 @@ pub(crate) struct RecentCounts<const N: usize> {
     /// Sorted by owner.
     totals: Vec<OwnedTotals<N>>,
     /// The increases of the counters, oldest first. A counter that does not change takes no memory.
-    steps: VecDeque<Step>,
+    steps: VecDeque<Increase>,
 }
 
-struct Step {
+struct Increase {
     at: Duration,
     counter: u8,
     count: u32,
@@ -60,7 +60,7 @@ impl<const N: usize> RecentCounts<N> {
         self.sampled_at = now;
         self.steps.retain(|step| step.at + RECENT > now);
         for (counter, count) in (0..).zip(counts).filter(|(_, count)| *count > 0) {
-            self.steps.push_back(Step {
+            self.steps.push_back(Increase {
                 at: now,
                 counter,
                 count: count.try_into().unwrap_or(u32::MAX),

@@ -89,7 +89,9 @@ impl ConfigArgs {
     pub(crate) fn load(&self) -> GatewayConfig {
         let variables = std::env::vars_os()
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        let options = (self.options()).map(|(_, variable, _, value)| (variable, value.clone()));
+        let options = self
+            .options()
+            .map(|(_, variable, _, value)| (variable, value.clone()));
         let mut loader = Loader::new().environment(variables.chain(options));
         if !self.upstream.is_empty() {
             loader = loader.text("--upstream", self.upstream_file());
@@ -99,7 +101,10 @@ impl ConfigArgs {
         let mut config = loader.load_gateway::<GatewayConfig>();
         let ids = config.outlines.iter().map(|route| &route.id);
         let mut given = self.upstream.iter().flat_map(|url| Url::parse(url));
-        let listed = (config.services.get("upstream")).filter(|_| self.upstream.len() > 1);
+        let listed = config
+            .services
+            .get("upstream")
+            .filter(|_| self.upstream.len() > 1);
         let has_service = listed.is_some_and(|all| given.any(|it| !all.contains(&it.address)));
         if !self.upstream.is_empty() && (ids.ne(["upstream"]) || has_service) {
             let message = "the files have routes of their own, or a service named upstream; take them out, or leave out --upstream";

@@ -6,7 +6,7 @@ use breakerbox::State;
 use jiff::Timestamp;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::rolling::{Durations, RollingWindow};
+use super::rolling::{CallDurations, RollingWindow};
 use crate::reading::{BreakerReading, Status, millis, percent};
 
 /// Stands for a missing value, since the Hystrix dashboard does not accept null. Hystrix itself sends -1 for
@@ -92,7 +92,7 @@ pub(super) fn write_json(
     })
 }
 
-struct Percentiles<'a>(Option<&'a Durations>);
+struct Percentiles<'a>(Option<&'a CallDurations>);
 
 impl Serialize for Percentiles<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -22,14 +22,14 @@ const CHUNK_BYTES: usize = 32 * 1024;
 
 /// The events of all breakers at one moment, in chunks of whole events. A stalled viewer keeps only one chunk in
 /// memory, and continues in the newest batch when it reads again.
-pub(crate) type Batch = Vec<Bytes>;
+pub(crate) type EventBatch = Vec<Bytes>;
 
-pub(crate) fn stream(batches: watch::Receiver<Batch>) -> AdminReply {
+pub(crate) fn stream(batches: watch::Receiver<EventBatch>) -> AdminReply {
     reply::event_stream(stream::unfold((batches, 0), next_chunk))
 }
 
 /// A viewer's receiver, and the index of the viewer's next chunk.
-type Viewer = (watch::Receiver<Batch>, usize);
+type Viewer = (watch::Receiver<EventBatch>, usize);
 
 async fn next_chunk((mut batches, mut index): Viewer) -> Option<(Bytes, Viewer)> {
     loop {
@@ -49,7 +49,7 @@ async fn next_chunk((mut batches, mut index): Viewer) -> Option<(Bytes, Viewer)>
 }
 
 pub(crate) struct HystrixFeed {
-    pub(crate) batches: watch::Sender<Batch>,
+    pub(crate) batches: watch::Sender<EventBatch>,
     windows: HashMap<Identity, RollingWindow>,
 }
 
@@ -65,7 +65,7 @@ impl HystrixFeed {
     pub(crate) fn record(&mut self, registry: &Registry, now: Duration) {
         let readings = (!self.batches.is_closed()).then(|| BreakerReading::all(registry));
         let (mut previous, time) = (std::mem::take(&mut self.windows), Timestamp::now());
-        let (mut batch, mut chunk) = (Batch::new(), Vec::new());
+        let (mut batch, mut chunk) = (EventBatch::new(), Vec::new());
         for reading in readings.iter().flatten() {
             let identity = Identity::of(&reading.breaker);
             let window = match previous.remove(&identity) {

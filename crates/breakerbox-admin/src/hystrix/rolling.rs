@@ -12,12 +12,12 @@ use crate::window::RecentCounts;
 const LATENCY_STEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub(super) struct Durations {
+pub(super) struct CallDurations {
     pub(super) latencies: Latencies,
     pub(super) sum: Duration,
 }
 
-impl Durations {
+impl CallDurations {
     fn of(reading: &BreakerReading) -> Option<Self> {
         let timings = reading.snapshot.timings?;
         Some(Self {
@@ -31,14 +31,14 @@ impl Durations {
 pub(super) struct RollingWindow {
     /// The successful, failed, ignored and refused calls.
     pub(super) calls: RecentCounts<4>,
-    older: Option<Durations>,
-    newer: Option<Durations>,
+    older: Option<CallDurations>,
+    newer: Option<CallDurations>,
     newer_at: Duration,
 }
 
 impl RollingWindow {
     pub(super) fn start(reading: &BreakerReading, now: Duration) -> Self {
-        let durations = Durations::of(reading);
+        let durations = CallDurations::of(reading);
         Self {
             calls: RecentCounts::new(&[(0, reading.totals())], now),
             older: durations.clone(),
@@ -50,15 +50,15 @@ impl RollingWindow {
     pub(super) fn advance(&mut self, reading: &BreakerReading, now: Duration) {
         self.calls.record(&[(0, reading.totals())], now);
         if now - self.newer_at >= LATENCY_STEP {
-            self.older = std::mem::replace(&mut self.newer, Durations::of(reading));
+            self.older = std::mem::replace(&mut self.newer, CallDurations::of(reading));
             self.newer_at = now;
         }
     }
 
     /// The durations of the calls since the older copy, or `None` if the breaker is not timed.
-    pub(super) fn durations(&self, reading: &BreakerReading) -> Option<Durations> {
-        let (current, older) = (Durations::of(reading)?, self.older.as_ref()?);
-        Some(Durations {
+    pub(super) fn durations(&self, reading: &BreakerReading) -> Option<CallDurations> {
+        let (current, older) = (CallDurations::of(reading)?, self.older.as_ref()?);
+        Some(CallDurations {
             latencies: current.latencies.since(&older.latencies),
             sum: current.sum.saturating_sub(older.sum),
         })

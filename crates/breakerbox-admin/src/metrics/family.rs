@@ -6,7 +6,7 @@ use std::fmt::Display;
 use derive_more::Debug;
 
 pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
-type Exporter<'a> = &'a mut dyn FnMut(&MetricSample<'_>);
+type SampleSink<'a> = &'a mut dyn FnMut(&MetricSample<'_>);
 
 pub(super) struct MetricSample<'a> {
     pub(super) family: &'static str,
@@ -31,7 +31,7 @@ pub(super) struct MetricSample<'a> {
 #[derive(Debug)]
 pub struct Metrics<'a> {
     #[debug(skip)]
-    export: Exporter<'a>,
+    export: SampleSink<'a>,
     families: HashSet<&'static str>,
 }
 
@@ -39,14 +39,14 @@ pub struct Metrics<'a> {
 #[derive(Debug)]
 pub struct Family<'a> {
     #[debug(skip)]
-    export: Exporter<'a>,
+    export: SampleSink<'a>,
     name: &'static str,
     kind: &'static str,
     help: Option<&'a str>,
 }
 
 impl<'e> Metrics<'e> {
-    pub(super) fn new(export: Exporter<'e>) -> Self {
+    pub(super) fn new(export: SampleSink<'e>) -> Self {
         let families = HashSet::new();
         Self { export, families }
     }

@@ -10,4 +10,4 @@ mod scrape;
 #[cfg(feature = "metrics")]
 pub use facade::MetricsPublisher;
 pub use family::{Family, Metrics};
-pub(crate) use scrape::{Collector, scrape};
+pub(crate) use scrape::{GatewayMetrics, scrape};

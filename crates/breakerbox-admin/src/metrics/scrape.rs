@@ -12,12 +12,12 @@ use crate::reply::{self, AdminReply};
 const TYPICAL_BYTES_PER_BREAKER: usize = 2048;
 
 /// Adds the gateway's own metrics to a scrape.
-pub(crate) type Collector = Box<dyn Fn(&mut Metrics<'_>) + Send + Sync>;
+pub(crate) type GatewayMetrics = Box<dyn Fn(&mut Metrics<'_>) + Send + Sync>;
 
 pub(crate) fn scrape(
     registry: &Registry,
     watched: &[Arc<dyn Observable>],
-    collectors: &[Collector],
+    collectors: &[GatewayMetrics],
 ) -> AdminReply {
     let mut text = String::with_capacity(registry.len() * TYPICAL_BYTES_PER_BREAKER);
     let mut export = |sample: &MetricSample<'_>| write_line(&mut text, sample);
@@ -38,7 +38,10 @@ fn write_line(text: &mut String, sample: &MetricSample<'_>) {
         text.extend([if index == 0 { "{" } else { "," }, label, "=\""]);
         match value.bytes().any(|it| matches!(it, b'\\' | b'"' | b'\n')) {
             true => {
-                *text += &(value.replace('\\', r"\\").replace('"', r#"\""#)).replace('\n', r"\n")
+                *text += &value
+                    .replace('\\', r"\\")
+                    .replace('"', r#"\""#)
+                    .replace('\n', r"\n")
             }
             false => *text += value,
         }

@@ -97,7 +97,10 @@ fn meters(reading: &BreakerReading) -> impl Iterator<Item = Meter> {
         snapshot.evidence.map(evidence),
     ];
     let records_results = !matches!(reading.status(), Status::ForcedOpen | Status::Disabled);
-    (meters.into_iter().flatten()).filter(move |_| records_results)
+    meters
+        .into_iter()
+        .flatten()
+        .filter(move |_| records_results)
 }
 
 /// Whether the breaker is at least half way to opening.

@@ -231,7 +231,10 @@ fn results_and_waiting(unit: &StatusUnit) -> Option<(u64, u64)> {
     }
     // Only a timed breaker counts calls in flight. A disabled breaker counts no results, so its calls would seem to
     // hang.
-    let circuit = (unit.circuits.last()).filter(|it| it.snapshot.mode != Mode::Disabled)?;
+    let circuit = unit
+        .circuits
+        .last()
+        .filter(|it| it.snapshot.mode != Mode::Disabled)?;
     let [successes, failures, ignored, _] = circuit.totals();
     let in_flight = circuit.snapshot.timings?.in_flight;
     Some((successes + failures + ignored, in_flight))

@@ -17,7 +17,10 @@ use crate::window::RECENT;
 impl ReportContext<'_> {
     /// Lists the parts, worst first. Endpoints that refuse nothing are listed only if `in_full` is set.
     pub(super) fn parts(&self, unit: &StatusUnit, in_full: bool) -> Vec<CardPart> {
-        let circuits = (unit.circuits.iter()).map(|it| self.circuit("circuit", it.name(), it));
+        let circuits = unit
+            .circuits
+            .iter()
+            .map(|it| self.circuit("circuit", it.name(), it));
         let mut parts = Vec::from_iter(circuits.chain(unit.limits.iter().map(limit)));
         let endpoints = match in_full {
             true => Vec::from_iter(&unit.endpoints),
@@ -44,7 +47,9 @@ impl ReportContext<'_> {
         CardPart {
             kind: kind.into(),
             name: name.to_owned(),
-            breaker: (self.is_registered(reading)).then(|| reading.name().to_owned()),
+            breaker: self
+                .is_registered(reading)
+                .then(|| reading.name().to_owned()),
             level: Level::of_status(reading.status()),
             state: words::status(reading.status()).into(),
             text: self.explanation(reading),

@@ -37,7 +37,10 @@ pub(super) struct AdminClient {
 
 impl AdminClient {
     pub(super) fn at(target: &AdminAddress) -> Result<Self, Failure> {
-        let address = (target.admin.clone()).or_else(|| variable("BREAKERBOX_ADMIN_LISTEN"));
+        let address = target
+            .admin
+            .clone()
+            .or_else(|| variable("BREAKERBOX_ADMIN_LISTEN"));
         let url = Url::parse(&as_url(address.as_deref().unwrap_or(DEFAULT_ADDRESS)));
         let url = url.map_err(|_| {
             Failure::Usage("the admin port's address must be HOST:PORT, or an http or https URL with no password".into())

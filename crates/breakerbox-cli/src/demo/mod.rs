@@ -61,7 +61,9 @@ pub(crate) fn run(args: &DemoArgs) -> Result<(), Failure> {
     }
     let gateway = start_gateway(args.port, &upstreams)?;
     let surge = surge::start(gateway.address(), journal.clone());
-    (gateway.registry()).subscribe(move |transition| journal.note_transition(transition));
+    gateway
+        .registry()
+        .subscribe(move |transition| journal.note_transition(transition));
     let admin = gateway.admin().expect("the demo has an admin port");
     for upstream in upstreams {
         add_switch(admin, upstream.switch.clone());

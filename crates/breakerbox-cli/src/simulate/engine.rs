@@ -45,13 +45,13 @@ struct ContenderRun<'a> {
     /// If there is a replay, the calls go to the replay and `in_flight` stays empty.
     replay: Option<GatewayReplay<'a>>,
     /// A call without an outcome is dropped, for the breaker to judge.
-    in_flight: InFlight<(Admission<'a>, Option<Outcome>)>,
+    in_flight: InFlight<(HeldPermit<'a>, Option<Outcome>)>,
     scorer: Scorer,
     unknowns: Unknowns,
 }
 
 /// What an admitted call holds. A breaker alone is much faster through a borrowed permit.
-enum Admission<'a> {
+enum HeldPermit<'a> {
     Breaker(Permit<'a>),
     WithBulkhead(Box<Permits>),
 }
@@ -148,8 +148,8 @@ impl ContenderRun<'_> {
             return false;
         }
         let admission = match policies.bulkhead {
-            Some(_) => policies.admit().map(Box::new).map(Admission::WithBulkhead),
-            None => policies.breaker.try_acquire().map(Admission::Breaker),
+            Some(_) => policies.admit().map(Box::new).map(HeldPermit::WithBulkhead),
+            None => policies.breaker.try_acquire().map(HeldPermit::Breaker),
         };
         let (end, has_left) = (call.at + call.latency, call.status == CLIENT_LEFT);
         let outcome = (!has_left).then_some(call.outcome);
@@ -181,8 +181,8 @@ impl ContenderRun<'_> {
         while let Some((end, call)) = self.in_flight.pop_ended(now) {
             self.policies.clock.set(end);
             match call {
-                (Admission::Breaker(permit), Some(outcome)) => _ = permit.record(outcome),
-                (Admission::WithBulkhead(mut permits), Some(outcome)) => {
+                (HeldPermit::Breaker(permit), Some(outcome)) => _ = permit.record(outcome),
+                (HeldPermit::WithBulkhead(mut permits), Some(outcome)) => {
                     _ = permits.record(outcome)
                 }
                 (_, None) => {}

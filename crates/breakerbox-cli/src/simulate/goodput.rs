@@ -16,6 +16,8 @@ pub(super) struct LoadScore {
     good: Vec<u64>,
     /// Each group's name and calls.
     pub(super) groups: Vec<(String, CallCounts)>,
+    /// In a total, the goodput of each scenario. Each scenario weighs the same, however many calls it has.
+    pub(super) goodput_of_each: Vec<f64>,
 }
 
 impl LoadScore {
@@ -46,6 +48,9 @@ impl LoadScore {
     }
 
     pub(super) fn goodput(&self) -> Option<f64> {
+        if let scenarios @ 1.. = self.goodput_of_each.len() {
+            return Some(self.goodput_of_each.iter().sum::<f64>() / scenarios as f64);
+        }
         (self.possible > 0.0).then(|| self.good.iter().sum::<u64>() as f64 / self.possible)
     }
 

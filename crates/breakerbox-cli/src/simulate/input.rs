@@ -11,10 +11,10 @@ use crate::text::{decoded, printable};
 
 pub(super) struct Input {
     pub(super) name: String,
-    pub(super) content: Content,
+    pub(super) content: TrafficSource,
 }
 
-pub(super) enum Content {
+pub(super) enum TrafficSource {
     Scenario(Scenario),
     Log {
         file: Box<dyn Read + Send>,
@@ -29,15 +29,15 @@ impl Input {
             .extension()
             .map(|ending| ending.to_string_lossy().to_lowercase());
         let content = match (scenario::built_in(name, rate), ending.as_deref()) {
-            (Some(scenario), _) => Content::Scenario(scenario),
+            (Some(scenario), _) => TrafficSource::Scenario(scenario),
             (None, Some(ending @ ("yml" | "yaml" | "json" | "properties")))
                 if ending != "json" || !is_json_log(path) =>
             {
                 let (scenario, problems) = scenario::read(path, None, rate);
                 show_problems(&problems, "the scenario")?;
-                Content::Scenario(scenario)
+                TrafficSource::Scenario(scenario)
             }
-            _ if name == "-" => Content::Log {
+            _ if name == "-" => TrafficSource::Log {
                 file: Box::new(io::stdin()),
                 bytes: None,
             },
@@ -57,13 +57,13 @@ impl Input {
                 })?;
                 let metadata = file.metadata().ok().filter(|it| it.is_file());
                 let bytes = metadata.map(|it| it.len());
-                Content::Log {
+                TrafficSource::Log {
                     file: Box::new(file),
                     bytes,
                 }
             }
         };
-        if let Content::Scenario(scenario) = &content {
+        if let TrafficSource::Scenario(scenario) = &content {
             scenario
                 .check_size()
                 .map_err(|complaint| Failure::Input(format!("{shown}: {complaint}")))?;
@@ -75,11 +75,11 @@ impl Input {
     }
 
     pub(super) fn has_workers(&self) -> bool {
-        matches!(&self.content, Content::Scenario(scenario) if scenario.callers.is_some())
+        matches!(&self.content, TrafficSource::Scenario(scenario) if scenario.callers.is_some())
     }
 
     pub(super) fn is_log(&self) -> bool {
-        matches!(self.content, Content::Log { .. })
+        matches!(self.content, TrafficSource::Log { .. })
     }
 }
 

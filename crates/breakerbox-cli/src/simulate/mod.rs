@@ -34,16 +34,16 @@ use std::path::PathBuf;
 use breakerbox_config::internals::{number, share};
 use clap::{ValueHint, value_parser};
 use fastrand::Rng;
-use serde::Serialize;
+use serde_json::json;
 
 use crate::output::{Failure, print};
 use contenders::TrafficKind;
 use engine::{Comparison, Playback};
-use input::{Content, Input};
+use input::{Input, TrafficSource};
 use log::Log;
 use progress::Progress;
 use random::Condition;
-use report::{ScoreReport, ScoreSums};
+use report::Section;
 use routes::{RouteLookup, Selection};
 use scenario::MAX_RATE;
 
@@ -118,7 +118,10 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<(), Failure> {
     if kind == TrafficKind::Random {
         let runs = args.scenarios.runs.unwrap_or(random::USUAL_RUNS);
         let report = random::run(&conditions, &contenders, args.seed, runs)?;
-        return args.print(&report, random::RandomReport::text);
+        return print(&match args.json {
+            true => format!("{:#}\n", json!(report)),
+            false => report.text(),
+        });
     }
     let comparison = Comparison {
         contenders: &contenders,
@@ -128,28 +131,23 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<(), Failure> {
     };
     let logs = inputs.iter().filter(|it| it.is_log()).count();
     let play = |input| args.play(input, &comparison, &routes);
-    let sums: Vec<_> = Result::from_iter(inputs.into_iter().map(play))?;
-    let mut report = ScoreReport::new(&sums, &contenders, args.seed, args.runs());
-    report.total.notes.extend((logs > 1).then(|| APART.into()));
-    args.print(&report, table::render)?;
+    let traffic: Vec<_> = Result::from_iter(inputs.into_iter().map(play))?;
+    let mut total = Section::total(&traffic, &contenders, args.runs());
+    total.notes.extend((logs > 1).then(|| APART.into()));
+    print(&match args.json {
+        true => format!("{:#}\n", report::to_json(&traffic, &total, args.seed)),
+        false => table::render(&traffic, &total, args.seed),
+    })?;
     let Some(path) = &args.plot else {
         return Ok(());
     };
-    let timelines = Vec::from_iter(sums[0].scores.iter().flat_map(|it| &it.timeline));
-    fs::write(path, plot::render(&report.traffic[0], &timelines))
+    fs::write(path, plot::render(&traffic[0]))
         .map_err(|error| Failure::Input(format!("{}: cannot be written ({error})", path.display())))
 }
 
 impl SimulateArgs {
     fn runs(&self) -> u32 {
         self.scenarios.runs.unwrap_or(1)
-    }
-
-    fn print<R: Serialize>(&self, report: &R, text: fn(&R) -> String) -> Result<(), Failure> {
-        match self.json {
-            true => print(&format!("{:#}\n", serde_json::json!(report))),
-            false => print(&text(report)),
-        }
     }
 
     /// Refuses traffic of several kinds, and options that would have no effect.
@@ -191,12 +189,12 @@ impl SimulateArgs {
         input: Input,
         comparison: &Comparison<'_>,
         routes: &RouteLookup<'_>,
-    ) -> Result<ScoreSums, Failure> {
+    ) -> Result<Section, Failure> {
         let Input { name, content } = input;
-        let mut sum = ScoreSums::new(&name);
+        let mut section = Section::new(&name, comparison.contenders, self.runs());
         match content {
-            Content::Scenario(scenario) => {
-                sum.knows_truth = scenario.callers.is_none();
+            TrafficSource::Scenario(scenario) => {
+                section.knows_truth = scenario.callers.is_none();
                 let passes = scenario.callers.map_or(1, |_| comparison.contenders.len());
                 let calls = scenario.expected_calls() * f64::from(self.runs()) * passes as f64;
                 let progress = Progress::new(&name, Some(calls as u64));
@@ -211,22 +209,20 @@ impl SimulateArgs {
                             scenario.play(&mut random, engine, &progress)
                         })
                     };
-                    match run {
-                        0 => sum.scores = scores?,
-                        _ => sum.add(&scores?),
-                    }
+                    section.add(&scores?);
                 }
             }
-            Content::Log { file, bytes } => {
+            TrafficSource::Log { file, bytes } => {
                 let progress = Progress::new(&name, bytes);
                 let log = Log::open(&name, progress.follow(file), &self.logs, routes)?;
-                sum.knows_truth = false;
-                sum.scores = comparison.run(self.seed, log.playback(), |engine| {
-                    log.play(engine, &mut sum.notes)
-                })?;
+                section.knows_truth = false;
+                let scores = comparison.run(self.seed, log.playback(), |engine| {
+                    log.play(engine, &mut section.notes)
+                });
+                section.add(&scores?);
             }
         }
-        Ok(sum)
+        Ok(section)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One run as an SVG picture: the traffic, and below it each breaker's calls, state and limit.
 
-use super::report::{PolicyRow, Section};
+use super::report::Section;
+use super::score::RunScore;
 use super::table::summary;
 use super::timeline::{Mean, Slice, Timeline};
 use super::traffic::{CallCounts, seconds};
@@ -22,16 +23,16 @@ const FEWEST_SLICES: usize = 100;
 const RATE_STEPS: [f64; 8] = [1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0];
 
 /// A label, a colour, and the layer's amount in one bar.
-type Layer<T> = (&'static str, &'static str, fn(&T) -> u64);
+type PlotLayer<T> = (&'static str, &'static str, fn(&T) -> u64);
 
 // From the bottom up. The two kinds of mistake have the strong colours.
-const CALLS: [Layer<CallCounts>; 4] = [
+const CALLS: [PlotLayer<CallCounts>; 4] = [
     ("good call", "#b9d3e6", |it| it.good_admitted),
     ("failed call", "#c8372d", |it| it.failed_admitted),
     ("good call refused", "#f0a726", |it| it.good_refused),
     ("failing call refused", "#e2e2e2", |it| it.failed_refused),
 ];
-const STATES: [Layer<Slice>; 3] = [
+const STATES: [PlotLayer<Slice>; 3] = [
     ("closed", "#cfe8d5", |it| it.closed),
     ("open", "#2b2f3a", |it| it.open),
     ("half-open", "#a583d6", |it| it.half_open),
@@ -53,10 +54,10 @@ struct Canvas {
     top_limit: f64,
 }
 
-/// `timelines` has one timeline for each breaker of `section`.
-pub(super) fn render(section: &Section, timelines: &[&Timeline]) -> String {
-    let first = timelines[0];
-    let calls = (section.calls as u64).max(1);
+/// Draws a section of one run, whose rows have timelines.
+pub(super) fn render(section: &Section) -> String {
+    let timelines = Vec::from_iter(section.rows.iter().flat_map(|row| &row.timeline));
+    let (first, calls) = (timelines[0], section.rows[0].score.counts.all().max(1));
     let wanted = (CALLS_A_SLICE * first.slices.len() as u64).div_ceil(calls) as usize;
     let merge = wanted.min(first.slices.len() / FEWEST_SLICES).max(1);
     let bar = first.width * merge as u64;
@@ -86,8 +87,8 @@ pub(super) fn render(section: &Section, timelines: &[&Timeline]) -> String {
     canvas.line(HEADER, CAPACITY, first, canvas.top_rate, |slice| {
         slice.capacity
     });
-    for (index, (row, timeline)) in section.breakers.iter().zip(timelines).enumerate() {
-        canvas.breaker(HEADER + PANEL * (index + 1) as f64, row, timeline);
+    for (index, (row, timeline)) in section.rows.iter().zip(timelines).enumerate() {
+        canvas.breaker(HEADER + PANEL * (index + 1) as f64, section, row, timeline);
     }
     let (title, height) = (escaped(&section.name), bottom + FOOTER);
     format!(
@@ -160,13 +161,13 @@ impl Canvas {
         self.text(LEFT + PLOT_WIDTH, top + 16.0, "end", figures);
     }
 
-    fn breaker(&mut self, top: f64, row: &PolicyRow, timeline: &Timeline) {
-        let (failed, refused) = (count(row.failed_let_through), count(row.good_refused));
-        let regret = row
-            .regret_s
-            .map_or(String::new(), |regret| format!(", regret {regret:.2} s"));
+    fn breaker(&mut self, top: f64, section: &Section, row: &RunScore, timeline: &Timeline) {
+        let failed = count(row.score.counts.failed_admitted as f64);
+        let refused = count(row.score.counts.good_refused as f64);
+        let regret = (section.knows_truth).then(|| format!(", regret {:.2} s", row.score.regret));
+        let regret = regret.unwrap_or_default();
         let figures = match &row.load {
-            Some(load) => format!("goodput {}", percent(load.goodput)),
+            Some(load) => format!("goodput {}", percent(load.goodput())),
             None => format!("{failed} failed let through, {refused} good refused{regret}"),
         };
         self.heading(top, &row.name, &figures);
@@ -234,7 +235,7 @@ impl Canvas {
     /// Stacks `layers` on `base`. The tallest outline goes first, so that no seams show.
     fn stack<T>(
         &mut self,
-        layers: &[Layer<T>],
+        layers: &[PlotLayer<T>],
         bars: &[T],
         width: u64,
         base: f64,

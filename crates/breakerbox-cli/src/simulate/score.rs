@@ -13,6 +13,8 @@ use super::traffic::{CallCounts, TrueRates, seconds};
 /// How one contender did in one run, or in several runs together.
 #[derive(Default)]
 pub(super) struct RunScore {
+    /// The contender's name, which only a report fills in.
+    pub(super) name: String,
     pub(super) score: Score,
     pub(super) load: Option<LoadScore>,
     pub(super) endpoints_cut_off: BTreeSet<String>,
@@ -40,14 +42,14 @@ pub(super) struct Score {
     pub(super) time_not_closed: f64,
     pub(super) regret: f64,
     /// From the start of each trouble until the circuit was not closed.
-    pub(super) to_open: Waits,
+    pub(super) to_open: ReactionTimes,
     /// From the end of each trouble that left the circuit not closed, until it closed.
-    pub(super) to_recover: Waits,
+    pub(super) to_recover: ReactionTimes,
 }
 
 /// The waits for a change of state. A wait does not end if the change never comes.
 #[derive(Clone, Copy, Default, AddAssign)]
-pub(super) struct Waits {
+pub(super) struct ReactionTimes {
     pub(super) begun: u64,
     pub(super) ended: u64,
     length_of_ended: f64,
@@ -136,7 +138,7 @@ impl Scorer {
         }
     }
 
-    fn waits(&mut self) -> &mut Waits {
+    fn waits(&mut self) -> &mut ReactionTimes {
         if self.in_trouble {
             &mut self.score.to_open
         } else {
@@ -153,7 +155,11 @@ impl Scorer {
     }
 }
 
-impl Waits {
+impl ReactionTimes {
+    pub(super) fn missed(&self) -> u64 {
+        self.begun - self.ended
+    }
+
     pub(super) fn mean(&self) -> Option<f64> {
         (self.ended > 0).then(|| self.length_of_ended / self.ended as f64)
     }

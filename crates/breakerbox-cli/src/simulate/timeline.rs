@@ -37,6 +37,7 @@ impl Mean {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Timeline {
     pub(super) slices: Vec<Slice>,
     /// The length of each slice.

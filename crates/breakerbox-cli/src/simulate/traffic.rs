@@ -65,6 +65,15 @@ impl CallCounts {
         self.failed_admitted + self.failed_refused
     }
 
+    pub(super) fn refused(&self) -> u64 {
+        self.good_refused + self.failed_refused
+    }
+
+    /// What share of all calls `calls` are.
+    pub(super) fn share(&self, calls: u64) -> Option<f64> {
+        (self.all() > 0).then(|| calls as f64 / self.all() as f64)
+    }
+
     pub(super) fn all(&self) -> u64 {
         self.good() + self.failed() + self.ignored
     }

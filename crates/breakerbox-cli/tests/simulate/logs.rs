@@ -465,3 +465,21 @@ fn a_log_can_come_from_standard_input() {
     let report: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(report["total"], total(clean(), ""));
 }
+
+#[test]
+fn in_a_long_log_a_row_may_be_half_a_million_rows_out_of_place() {
+    // A thousand calls end in each second, and a failure from `late_second` comes last.
+    let folder = |late_second: u64| {
+        let rows = (0..1_150_000).map(|row| format!("{},200,{}\n", row / 1_000, row % 7));
+        let rows = String::from_iter(rows);
+        let log = format!("time_s,status,latency_ms\n{rows}{late_second},503,1\n");
+        Folder::new().with("log", log)
+    };
+    let arguments = "log --preset none --logged-at end";
+    let total = folder(650).total(arguments);
+    assert_eq!(total["calls"], 1_150_001.0);
+    assert_eq!(total["failed_calls"], 1.0);
+    // The last call ends at 1,149.999 s, and took 4 ms.
+    assert_eq!(total["duration_s"], 1_149.995);
+    folder(400).assert_refuses(arguments, 1, &["row 1150002", "500,000 rows earlier"]);
+}

@@ -20,7 +20,7 @@ const HEADER_WITHIN_ROWS: usize = 50;
 const LAST_ROW: &[u8] = b"\0end\0";
 
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(super) struct CsvLayout {
     delimiter: u8,
     pub(super) line_end: u8,
     /// The index of the row that looks most like a header.
@@ -28,9 +28,9 @@ pub(super) struct Layout {
     pub(super) has_header: bool,
 }
 
-struct Records<'a> {
+struct CsvRows<'a> {
     reader: Reader<Take<Text<'a>>>,
-    layout: Layout,
+    layout: CsvLayout,
     header: ByteRecord,
     row: ByteRecord,
     /// The line on which the row ends.
@@ -39,7 +39,7 @@ struct Records<'a> {
     spanning: Option<usize>,
 }
 
-impl Layout {
+impl CsvLayout {
     pub(super) fn of(head: &[u8], options: &LogOptions) -> Option<Self> {
         let is_old_mac = head.contains(&b'\r') && !head.contains(&b'\n');
         let line_end = if is_old_mac { b'\r' } else { b'\n' };
@@ -75,7 +75,7 @@ fn reader<R: Read>(input: R, delimiter: u8, line_end: u8) -> Reader<R> {
         .from_reader(input)
 }
 
-impl Rows for Records<'_> {
+impl Rows for CsvRows<'_> {
     fn next(&mut self, reader: &mut RowReader<'_>) -> Result<Option<LoggedCall>, LogError> {
         // On the first call, this checks the header's quotes.
         self.check_quotes(reader)?;
@@ -103,12 +103,12 @@ impl Rows for Records<'_> {
 /// Reads as far as the header.
 pub(super) fn open<'a>(
     text: Text<'a>,
-    layout: Layout,
+    layout: CsvLayout,
     options: &LogOptions,
 ) -> Result<OpenLog<'a>, LogError> {
     let tail = [&[layout.line_end], LAST_ROW, &[layout.line_end]].concat();
     let text: Text<'a> = Box::new(text.chain(Cursor::new(tail)));
-    let mut rows = Records {
+    let mut rows = CsvRows {
         reader: reader(text.take(0), layout.delimiter, layout.line_end),
         layout,
         header: ByteRecord::new(),
@@ -125,7 +125,7 @@ pub(super) fn open<'a>(
     Ok((Box::new(rows), &CSV, columns))
 }
 
-impl Records<'_> {
+impl CsvRows<'_> {
     /// Moves to the next row, or returns `false` at the end. `calls` is 0 for a header and 1 for data.
     #[inline(always)]
     fn advance(&mut self, calls: usize) -> Result<bool, LogError> {

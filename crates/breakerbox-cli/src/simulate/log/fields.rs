@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use regex_automata::meta::Regex;
 use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input};
 use serde_json::value::RawValue;
 
 /// Each level is parsed anew, so deeper keys are not looked at.
@@ -79,7 +80,11 @@ fn object(outer: &str, text: &str, depth: usize, visit: OnField<'_>) -> Option<(
 
 fn groups(pattern: &Regex, line: &str, visit: OnField<'_>) -> Option<()> {
     let mut found = pattern.create_captures();
-    pattern.captures(line, &mut found);
+    // The one-pass engine needs an anchored search. Only a line with a prefix, such as syslog's, needs the second search.
+    pattern.search_captures(&Input::new(line).anchored(Anchored::Yes), &mut found);
+    if !found.is_match() {
+        pattern.captures(line, &mut found);
+    }
     let names = pattern.group_info().pattern_names(found.pattern()?);
     for (name, span) in names.zip(found.iter()) {
         match (name, span) {

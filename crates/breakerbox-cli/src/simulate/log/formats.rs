@@ -4,7 +4,7 @@ use super::columns::Role::{self, *};
 use super::number::TimeUnit;
 use Meaning::*;
 
-pub(super) struct Format {
+pub(super) struct LogFormat {
     pub(super) name: &'static str,
     /// The parts of a regular expression whose groups name the fields, or no parts for JSON. After the
     /// empty group `more` come further fields, such as `key=value`.
@@ -41,23 +41,24 @@ pub(super) enum Meaning {
 }
 
 #[rustfmt::skip]
-pub(super) const CSV: Format = Format {
+pub(super) const CSV: LogFormat = LogFormat {
     name: "CSV", pattern: &[], marks: "", keys: &[], sometimes: "", unit: None, logs_ends: false, cases: &[],
 };
-const JSON: Format = Format {
+const JSON: LogFormat = LogFormat {
     name: "JSON Lines",
     logs_ends: true,
     ..CSV
 };
 
-/// The common format, up to the size. Each byte that a pattern covers makes reading slower.
-const COMMON: &str = r#"(?:(?<client>\S+) \S+ \S+ )?\[(?<timestamp>[^\[\]]+)\] "(?<request>[^"\\]*(?:\\.[^"\\]*)*)"\s+(?<status>\S+)\s+\S+"#;
+/// The common format, up to the size. Each byte that a pattern covers makes reading slower. The pattern must never
+/// have to look ahead to choose a branch, or the regex library cannot use its fast one-pass engine.
+const COMMON: &str = r#"(?:(?<client>[^\s\[]\S*) \S+ \S+ )?\[(?<timestamp>[^\[\]]+)\] "(?<request>[^"\\]*(?:\\.[^"\\]*)*)"\s+(?<status>\S+)\s+\S+"#;
 const MORE: &str = "(?<more>)";
 const ENVOY_START: &str = r#"\[(?<start_time>[^\[\]]+)\] "(?<request>.*?)" (?<response_code>\d+) (?<response_flags>\S+) "#;
 const ENVOY_END: &str = r#"\d+ \d+ (?<duration>\d+|-) (?<upstream_service_time>\d+|-) "(?<x_forwarded_for>[^"]*)" ".*" "(?<upstream_host>[^"]*)""#;
 
 #[rustfmt::skip]
-const GATEWAY: Format = Format {
+const GATEWAY: LogFormat = LogFormat {
     name: "the gateway's log",
     marks: "target complete duration_ms",
     keys: &[(Status, "upstream"), (SentStatus, "status"), (Flags, "reason"), (Head, "headers_ms"),
@@ -78,7 +79,7 @@ const GATEWAY: Format = Format {
     ..JSON
 };
 #[rustfmt::skip]
-const ENVOY: Format = Format {
+const ENVOY: LogFormat = LogFormat {
     name: "Envoy's log",
     keys: &[(Time, "start_time"), (Flags, "response_flags"), (Head, "upstream_service_time"),
             (Client, "downstream_remote_address x_forwarded_for"), (Service, "upstream_cluster")],
@@ -93,7 +94,7 @@ const ENVOY: Format = Format {
     ..CSV
 };
 #[rustfmt::skip]
-const TRAEFIK: Format = Format {
+const TRAEFIK: LogFormat = LogFormat {
     name: "Traefik's log",
     marks: "DownstreamStatus",
     keys: &[(Time, "StartUTC StartLocal"), (Status, "DownstreamStatus OriginStatus"),
@@ -105,7 +106,7 @@ const TRAEFIK: Format = Format {
     cases: &[(&[(Flags, "0"), (Status, "503")], CircuitOpen), (&[(Flags, "0")], NotSent)],
     ..JSON
 };
-const NGINX: Format = Format {
+const NGINX: LogFormat = LogFormat {
     name: "nginx's log",
     keys: &[(Time, "msec time_iso8601"), (Latency, "request_time")],
     unit: Some(TimeUnit::S),
@@ -114,9 +115,9 @@ const NGINX: Format = Format {
 
 /// A request is read by the first format that matches it.
 #[rustfmt::skip]
-pub(super) const FORMATS: &[Format] = &[
+pub(super) const FORMATS: &[LogFormat] = &[
     GATEWAY,
-    Format {
+    LogFormat {
         name: "Caddy's log",
         marks: "logger request.uri",
         keys: &[(Client, "request.client_ip request.remote_ip"), (Method, "request.method"), (Flags, "size")],
@@ -127,8 +128,8 @@ pub(super) const FORMATS: &[Format] = &[
         ..JSON
     },
     TRAEFIK,
-    Format { marks: "OriginDuration", ..TRAEFIK },
-    Format {
+    LogFormat { marks: "OriginDuration", ..TRAEFIK },
+    LogFormat {
         name: "Kong's log",
         marks: "started_at latencies.request",
         keys: &[(Time, "started_at"), (Status, "response.status"), (Latency, "latencies.request"),
@@ -138,22 +139,22 @@ pub(super) const FORMATS: &[Format] = &[
         cases: &[(&[(Flags, "-1"), (Status, "401 403 404 429")], NotSent)],
         ..JSON
     },
-    Format { marks: "response_flags", ..ENVOY },
-    Format { marks: "start_time response_code", ..ENVOY },
-    Format { marks: "request_time", ..NGINX },
-    Format { marks: "upstream_response_time", ..NGINX },
-    Format { marks: "time_local", ..NGINX },
-    Format { marks: "time_iso8601", ..NGINX },
+    LogFormat { marks: "response_flags", ..ENVOY },
+    LogFormat { marks: "start_time response_code", ..ENVOY },
+    LogFormat { marks: "request_time", ..NGINX },
+    LogFormat { marks: "upstream_response_time", ..NGINX },
+    LogFormat { marks: "time_local", ..NGINX },
+    LogFormat { marks: "time_iso8601", ..NGINX },
     JSON,
-    Format { pattern: &[r"(?<timestamp>\d{4}-\d\d-\d\dT[\d:.]+Z) +INFO breakerbox_gateway::access: request", MORE], marks: "", ..GATEWAY },
-    Format {
+    LogFormat { pattern: &[r"(?<timestamp>\d{4}-\d\d-\d\dT[\d:.]+Z) +INFO breakerbox_gateway::access: request", MORE], marks: "", ..GATEWAY },
+    LogFormat {
         name: "Istio's log",
         pattern: &[ENVOY_START, r#"[^"]*(?:"[^"]*" )+"#, ENVOY_END,
                    r" (?<upstream_cluster>\S+) \S+ \S+ (?<downstream_remote_address>\S+) \S+ (?<route>\S+)"],
         ..ENVOY
     },
-    Format { pattern: &[ENVOY_START, ENVOY_END], ..ENVOY },
-    Format {
+    LogFormat { pattern: &[ENVOY_START, ENVOY_END], ..ENVOY },
+    LogFormat {
         name: "HAProxy's log",
         pattern: &[r"(?<client>\S+):\d+ \[(?<timestamp>[^\]]+)\] \S+ (?<backend>[^ /]+)/(?:<\w+>|(?<server>\S+)) ",
                    r"(?:-?\d+/){3}(?:-1|(?<Tr>\d+))/\+?(?<Ta>\d+) (?<status>-?\d+) \S+ \S+ \S+ (?<state>\S\S)",
@@ -169,19 +170,19 @@ pub(super) const FORMATS: &[Format] = &[
         ],
         ..CSV
     },
-    Format {
+    LogFormat {
         name: "Traefik's log",
         pattern: &[COMMON, r#" ".*" \d+ "(?<route>[^"]*)" "(?<instance>[^"]*)" (?<duration>\d+ms)$"#],
         keys: &[(Flags, "instance")],
         cases: &[(&[(Flags, "-"), (Status, "503")], CircuitOpen), (&[(Flags, "-")], NotSent)],
         ..CSV
     },
-    Format { pattern: &[COMMON, MORE], marks: "request_time", ..NGINX },
-    Format { pattern: &[COMMON, MORE], marks: "upstream_response_time", ..NGINX },
-    Format { name: "the common format", pattern: &[COMMON, MORE], ..CSV },
+    LogFormat { pattern: &[COMMON, MORE], marks: "request_time", ..NGINX },
+    LogFormat { pattern: &[COMMON, MORE], marks: "upstream_response_time", ..NGINX },
+    LogFormat { name: "the common format", pattern: &[COMMON, MORE], ..CSV },
 ];
 
-impl Format {
+impl LogFormat {
     /// Whether a web server wrote the log, so that any three digits may be a status.
     pub(super) fn is_server_log(&self) -> bool {
         ![CSV.name, JSON.name].contains(&self.name)

@@ -1,17 +1,17 @@
 //! How long a call took.
 
-use super::number::{Numbers, TimeUnit, is_missing, scientific};
+use super::number::{NumberReader, TimeUnit, is_missing, scientific};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS};
 
-pub(super) struct Latencies {
+pub(super) struct LatencyReader {
     /// The unit of bare numbers, from an option, the column's name or the log's format.
     stated: Option<TimeUnit>,
-    numbers: Numbers,
+    numbers: NumberReader,
     saw_bare_number: bool,
 }
 
-impl Latencies {
-    pub(super) fn new(stated: Option<TimeUnit>, numbers: Numbers) -> Self {
+impl LatencyReader {
+    pub(super) fn new(stated: Option<TimeUnit>, numbers: NumberReader) -> Self {
         Self {
             stated,
             numbers,
@@ -20,7 +20,8 @@ impl Latencies {
     }
 
     pub(super) fn unit(&self) -> Option<TimeUnit> {
-        (self.saw_bare_number).then(|| self.stated.unwrap_or(TimeUnit::Ms))
+        self.saw_bare_number
+            .then(|| self.stated.unwrap_or(TimeUnit::Ms))
     }
 
     pub(super) fn is_unit_guessed(&self) -> bool {

@@ -11,18 +11,18 @@ use regex_automata::meta::Regex;
 use super::columns::{Column, Columns, Header, Role};
 use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::{compile, fields, is_like_entry, unwrapped};
-use super::formats::{FORMATS, Format};
+use super::formats::{FORMATS, LogFormat};
 use super::number::TimeUnit;
 use super::options::LogOptions;
 use super::order::LoggedCall;
 use super::reader::{BROKEN, NO_REQUEST, OpenLog, RowReader, Rows, Text};
-use super::status::Statuses;
+use super::status::StatusReader;
 
 const SAMPLED_REQUESTS: usize = 20;
 const NO_UNIT: &str = "has a number that may be a duration or a size; give its unit with \
     --latency-unit (us for Apache's %D), or pass --latency-column none";
 
-type Detected = (Cells, &'static Format, Columns);
+type Detected = (Cells, &'static LogFormat, Columns);
 
 struct Lines<'a> {
     text: BufReader<Text<'a>>,
@@ -80,12 +80,18 @@ pub(super) fn detect(
     let detect = |(line, row)| {
         let line = &*unwrapped(line);
         let json = all_fields(None, line);
-        let detected = (FORMATS.iter().zip(&*patterns)).find_map(|(format, pattern)| {
-            let text = pattern.as_ref().map(|it| all_fields(Some(it), line));
-            let all = text.as_ref().unwrap_or(&json).as_ref()?;
-            let is_marked = (format.marks.split_whitespace()).all(|it| all.contains_key(it));
-            is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
-        });
+        let detected = FORMATS
+            .iter()
+            .zip(&*patterns)
+            .find_map(|(format, pattern)| {
+                let text = pattern.as_ref().map(|it| all_fields(Some(it), line));
+                let all = text.as_ref().unwrap_or(&json).as_ref()?;
+                let is_marked = format
+                    .marks
+                    .split_whitespace()
+                    .all(|it| all.contains_key(it));
+                is_marked.then(|| Cells::of(all.clone(), format, pattern, options).transpose())?
+            });
         Some(detected?.map_err(|message| LogError::Row(row, message)))
     };
     let lines = head.split_terminator(char::from(line_end));
@@ -139,7 +145,7 @@ impl Cells {
     /// `None` if the line is no request.
     fn of(
         mut all: BTreeMap<String, String>,
-        format: &'static Format,
+        format: &'static LogFormat,
         pattern: &Option<Regex>,
         options: &LogOptions,
     ) -> Result<Option<Detected>, String> {
@@ -151,7 +157,8 @@ impl Cells {
         let values = Vec::from_iter(all.into_values());
         // Lines of any kind may have an `error`, or a `status` such as "ready".
         let is_status = |it: &&Column| {
-            let mut statuses = Statuses::new(&options.failure_statuses, it.truth_means(), false);
+            let mut statuses =
+                StatusReader::new(&options.failure_statuses, it.truth_means(), false);
             statuses.read(values[it.index].as_bytes(), 0).is_ok()
                 && it.truth_means() != Some(Outcome::Failure)
         };

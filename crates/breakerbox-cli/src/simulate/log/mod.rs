@@ -103,7 +103,7 @@ fn open<'a>(file: impl Read + Send + 'a, options: &LogOptions) -> Result<OpenLog
     let mut read = |bytes, head: &mut _| rest.by_ref().take(bytes).read_to_end(head);
     read(HEAD_BYTES, &mut head).map_err(unreadable)?;
     let refuse = |message: &str| LogError::File(message.into());
-    let layout = csv::Layout::of(&head, options).ok_or(refuse("is empty"))?;
+    let layout = csv::CsvLayout::of(&head, options).ok_or(refuse("is empty"))?;
     let (is_binary, mut start) = (head.contains(&0), String::new());
     if !layout.has_header {
         read(MAX_ROW_BYTES, &mut head).map_err(unreadable)?;

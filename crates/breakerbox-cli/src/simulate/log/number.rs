@@ -29,7 +29,7 @@ pub(super) struct Number {
 
 /// Reads the numbers of one column, and learns the decimal mark from the first unambiguous number.
 #[derive(Clone, Copy)]
-pub(super) struct Numbers {
+pub(super) struct NumberReader {
     mark: Option<u8>,
     points_may_group: bool,
 }
@@ -71,7 +71,7 @@ impl TimeUnit {
     }
 }
 
-impl Numbers {
+impl NumberReader {
     pub(super) fn new(mark: Option<DecimalMark>, points_may_group: bool) -> Self {
         Self {
             mark: mark.map(|mark| mark as u8),

@@ -8,13 +8,13 @@ use csv::ByteRecord;
 
 use super::columns::{Column, Columns, Role, is_among};
 use super::error::LogError;
-use super::formats::{Format, Meaning};
-use super::latency::Latencies;
-use super::number::{Numbers, TimeUnit, is_missing};
+use super::formats::{LogFormat, Meaning};
+use super::latency::LatencyReader;
+use super::number::{NumberReader, TimeUnit, is_missing};
 use super::options::{LogOptions, Moment};
 use super::order::LoggedCall;
-use super::status::Statuses;
-use super::time::{self, Times};
+use super::status::StatusReader;
+use super::time::{self, TimeReader};
 use crate::simulate::request::{LoggedAttempt, LoggedRequest, LoggedUpstream, key_of};
 use crate::simulate::routes::{NO_ROUTE, RouteLookup};
 use crate::simulate::status::{CLIENT_LEFT, NO_STATUS, UNKNOWN, UNREACHABLE};
@@ -42,7 +42,7 @@ const NO_SERVICE: &str =
 const PARTS: [Role; 3] = [Role::Path, Role::Client, Role::Instance];
 
 pub(super) type Text<'a> = Box<dyn Read + Send + 'a>;
-pub(super) type OpenLog<'a> = (Box<dyn Rows + 'a>, &'static Format, Columns);
+pub(super) type OpenLog<'a> = (Box<dyn Rows + 'a>, &'static LogFormat, Columns);
 
 pub(super) trait Rows: Send {
     /// The next call that is wanted, or `None` at the end of the file.
@@ -50,12 +50,12 @@ pub(super) trait Rows: Send {
 }
 
 pub(super) struct RowReader<'a> {
-    format: &'static Format,
+    format: &'static LogFormat,
     columns: Columns,
     routes: &'a RouteLookup<'a>,
-    times: Times,
-    statuses: Statuses<'a>,
-    latencies: Latencies,
+    times: TimeReader,
+    statuses: StatusReader<'a>,
+    latencies: LatencyReader,
     pub(super) has_ends: bool,
     pub(super) has_requests: bool,
     /// Whether all calls are known to go to one service.
@@ -71,7 +71,7 @@ pub(super) struct RowReader<'a> {
 
 impl<'a> RowReader<'a> {
     pub(super) fn new(
-        format: &'static Format,
+        format: &'static LogFormat,
         columns: Columns,
         options: &'a LogOptions,
         routes: &'a RouteLookup<'a>,
@@ -88,16 +88,16 @@ impl<'a> RowReader<'a> {
         if options.latency_unit.is_some() && !has_durations {
             return Err(UNIT_UNUSED.into());
         }
-        let numbers = Numbers::new(options.decimal_mark, columns.points_may_group);
+        let numbers = NumberReader::new(options.decimal_mark, columns.points_may_group);
         let time_unit = options.time_unit.or(columns.time.unit);
         let (listed, truth) = (&options.failure_statuses, columns.status.truth_means());
         let is_end = format.logs_ends && !columns.time.is_start();
         Ok(Self {
             format,
             routes,
-            times: Times::new(options.time_format.clone(), time_unit, numbers),
-            statuses: Statuses::new(listed, truth, format.is_server_log()),
-            latencies: Latencies::new(options.latency_unit.or(columns.latency_unit), numbers),
+            times: TimeReader::new(options.time_format.clone(), time_unit, numbers),
+            statuses: StatusReader::new(listed, truth, format.is_server_log()),
+            latencies: LatencyReader::new(options.latency_unit.or(columns.latency_unit), numbers),
             has_ends: options.logged_at.map_or(is_end, |it| it == Moment::End),
             has_requests: !options.library && PARTS.iter().any(|it| columns.of(*it).is_some()),
             has_one_service: routes.selects_paths()
@@ -304,7 +304,7 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn logged_time(row: &ByteRecord, columns: &Columns, times: &mut Times) -> Result<i64, String> {
+fn logged_time(row: &ByteRecord, columns: &Columns, times: &mut TimeReader) -> Result<i64, String> {
     cell(row, &columns.time, |time| match &columns.date {
         Some(date) => times.read(&[date.cell(row).unwrap_or_default(), time].join(&b' ')),
         None => times.read(time),

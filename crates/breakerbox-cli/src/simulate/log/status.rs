@@ -30,7 +30,7 @@ pub(super) struct FailureStatus {
 }
 
 #[derive(Clone)]
-pub(super) struct Statuses<'a> {
+pub(super) struct StatusReader<'a> {
     /// The items of `--failure-statuses`, each with whether any row has matched it.
     listed: Vec<(&'a FailureStatus, bool)>,
     truth_means: Option<Outcome>,
@@ -40,7 +40,7 @@ pub(super) struct Statuses<'a> {
     first_zero: Option<u64>,
 }
 
-impl<'a> Statuses<'a> {
+impl<'a> StatusReader<'a> {
     pub(super) fn new(
         listed: &'a [FailureStatus],
         truth_means: Option<Outcome>,

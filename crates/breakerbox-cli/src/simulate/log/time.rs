@@ -6,7 +6,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::number::{Number, Numbers, TimeUnit, scientific, split_number};
+use super::number::{Number, NumberReader, TimeUnit, scientific, split_number};
 
 /// How a date that is not ISO 8601 may start. A `/` stands for whichever mark the text has.
 #[rustfmt::skip]
@@ -24,12 +24,12 @@ const HALF_A_DAY: u128 = 12 * 3_600 * 1_000_000_000;
 const EARLIEST_EPOCH_TIME: i128 = 100_000_000_000_000_000;
 
 #[derive(Clone)]
-pub(super) struct Times {
+pub(super) struct TimeReader {
     /// The format of dates that are not ISO 8601: given, or found at the first of them.
     format: Option<String>,
     format_is_given: bool,
     stated_unit: Option<TimeUnit>,
-    numbers: Numbers,
+    numbers: NumberReader,
     /// How the first time was written. All later times must be written in the same way.
     kind: Option<TimeKind>,
     previous: Option<i128>,
@@ -50,11 +50,11 @@ enum TimeKind {
 /// Nanoseconds, and how they were written.
 type ParsedTime = (i128, TimeKind);
 
-impl Times {
+impl TimeReader {
     pub(super) fn new(
         format: Option<String>,
         stated_unit: Option<TimeUnit>,
-        numbers: Numbers,
+        numbers: NumberReader,
     ) -> Self {
         Self {
             format_is_given: format.is_some(),

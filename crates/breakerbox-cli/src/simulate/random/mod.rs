@@ -14,8 +14,7 @@ use crate::output::Failure;
 pub(super) use draw::Condition;
 use draw::{Draw, GROUP};
 use play::play;
-pub(super) use report::RandomReport;
-use report::{PolicyRuns, RandomSection, RunResult};
+use report::{PolicyRuns, RandomReport, RandomSection, RunResult};
 
 pub(super) const USUAL_RUNS: u32 = 200;
 

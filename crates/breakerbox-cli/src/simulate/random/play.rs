@@ -30,7 +30,7 @@ enum RunEvent {
 }
 
 /// An admitted call whose caller is still waiting.
-struct AdmittedCall {
+struct WaitingCall {
     at: f64,
     permits: Permits,
 }
@@ -44,7 +44,7 @@ struct RandomRun<'a> {
     random: Rng,
     now: f64,
     events: BinaryHeap<Reverse<(u64, RunEvent)>>,
-    calls: Vec<Option<AdmittedCall>>,
+    calls: Vec<Option<WaitingCall>>,
     has_timeout: bool,
     queue: VecDeque<QueuedCall>,
     busy_workers: u32,
@@ -133,7 +133,7 @@ impl RandomRun<'_> {
             return self.call_again(now, now + cost);
         };
         let number = self.calls.len();
-        self.calls.push(Some(AdmittedCall { at: now, permits }));
+        self.calls.push(Some(WaitingCall { at: now, permits }));
         if draw.timeout_owner != TimeoutOwner::Nobody && !self.has_timeout {
             self.time_next_call(number);
         }
@@ -187,7 +187,7 @@ impl RandomRun<'_> {
 
     /// With no outcome, the call is dropped. Does nothing if the call has ended already.
     fn end(&mut self, number: usize, outcome: Option<Outcome>) {
-        let Some(AdmittedCall { at, mut permits }) = self.calls[number].take() else {
+        let Some(WaitingCall { at, mut permits }) = self.calls[number].take() else {
             return;
         };
         if let Some(outcome) = outcome {
