@@ -51,7 +51,7 @@ impl<const N: usize> RecentCounts<N> {
         let mut counts = [0; N];
         for (owner, new) in totals {
             let place = self.totals.binary_search_by_key(owner, |it| it.0);
-            // A total goes down only when new counters have taken the place of the old ones.
+            // A total goes down only when new counters have taken the place of the old counters.
             let old = place.ok().map(|place| self.totals[place].1);
             let old = old.filter(|old| old.iter().zip(new).all(|(old, new)| old <= new));
             counts = from_fn(|it| counts[it] + new[it] - old.map_or(0, |old| old[it]));

@@ -133,11 +133,8 @@ impl History {
 
 fn breakers_in_use(units: &[StatusUnit]) -> HashSet<Identity> {
     let users = units.iter().filter(|it| !it.is_breaker);
-    HashSet::from_iter(
-        users
-            .flat_map(StatusUnit::breakers)
-            .map(|it| Identity::of(&it.breaker)),
-    )
+    let readings = users.flat_map(StatusUnit::breakers);
+    readings.map(|it| Identity::of(&it.breaker)).collect()
 }
 
 impl UnitHistory {

@@ -28,7 +28,7 @@ pub(super) struct UnitSample<'a> {
     /// The counts since the last sample.
     pub(super) counts: Totals,
     pub(super) recent: Totals,
-    /// The time in which those requests were made.
+    /// The time in which the requests in `counts` were made.
     pub(super) time: Range<Duration>,
     pub(super) events: &'a EventLog,
 }

@@ -226,7 +226,7 @@ impl OpenAttempt<'_> {
                 route.settle_as_instances_fault();
                 part
             }
-            // A breaker counts the failures of one request once, so only the judge hears of this failure.
+            // A breaker counts the failures of one request once, so only the judge records this failure.
             blame @ (Blame::Server | Blame::Connection) if self.is_repeat && !route.is_probe => {
                 Some(route.charge(blame, attempt.retry_after.is_some()).0)
             }
@@ -275,18 +275,18 @@ fn sole_attempt(
 fn counted(attempts: &[LoggedAttempt], rules: &BreakerRules) -> impl Iterator<Item = bool> {
     let rank = |place: &usize| (attempts[*place].status != CLIENT_LEFT, attempts[*place].end);
     let deciding = (0..attempts.len()).max_by_key(rank);
-    let mut first_unheard = 0;
+    let mut first_unseen = 0;
     (0..attempts.len()).map(move |place| {
         if !rules.counts_each_attempt {
             return Some(place) == deciding;
         }
         // A request that could not connect moves on to another instance, unseen by any filter.
-        let tried = &attempts[first_unheard..=place];
+        let tried = &attempts[first_unseen..=place];
         let is_new = |next: &LoggedAttempt| tried.iter().all(|it| it.instance != next.instance);
         let moves_on =
             attempts[place].status == UNREACHABLE && attempts.get(place + 1).is_some_and(is_new);
         if !moves_on {
-            first_unheard = place + 1;
+            first_unseen = place + 1;
         }
         !moves_on
     })

@@ -113,7 +113,7 @@ impl<'a> RouteLookup<'a> {
             && (path.is_empty() || matches_path(path, path_of(&String::from_utf8_lossy(request()))))
     }
 
-    /// The route that the log names, or else the one that the path leads to.
+    /// The route that the log names, or else the route that the path leads to.
     #[inline]
     pub(super) fn of_call<'t>(&self, id: &[u8], request: impl FnOnce() -> &'t [u8]) -> u32 {
         match self.number(id) {

@@ -15,7 +15,7 @@ const MAX_INSTANCES: usize = 256;
 const MISSED_TURNS: u64 = 10;
 
 pub(super) struct LoggedServices {
-    /// The registry's default settings are those of an instance's breaker.
+    /// Makes the instances' breakers, with the registry's default settings.
     registry: Registry,
     by_key: BTreeMap<u64, LoggedService>,
 }

@@ -1,4 +1,4 @@
-//! Workers behind a queue, first in, first out. They cannot tell that a caller has given up.
+//! Workers behind a queue, first in, first out. The workers cannot tell that a caller has given up.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};

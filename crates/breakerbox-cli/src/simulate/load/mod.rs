@@ -44,9 +44,9 @@ struct LoadRun<'a> {
     waiting: VecDeque<(LoadCall, SlotWait)>,
     dependency: Dependency<'a>,
     /// The attempts from the oldest unanswered attempt on, each with its deadline. An attempt's number is its index
-    /// plus `forgotten`.
+    /// plus `first_number`.
     attempts: VecDeque<(u64, Option<(LoadCall, Permits)>)>,
-    forgotten: u64,
+    first_number: u64,
     score: Score,
     load: LoadScore,
 }
@@ -81,7 +81,7 @@ pub(super) fn play(
         scorers: (0..callers.clients).map(scorer).collect(),
         dependency: Dependency::new(),
         attempts: VecDeque::new(),
-        forgotten: 0,
+        first_number: 0,
         score: Score::default(),
         load: LoadScore::default(),
     };
@@ -198,7 +198,7 @@ impl LoadRun<'_> {
         let Ok(permits) = self.clients[call.client].admit_with(slot) else {
             return self.refuse(&call);
         };
-        let number = self.forgotten + self.attempts.len() as u64;
+        let number = self.first_number + self.attempts.len() as u64;
         self.dependency.take(now, number, call.job);
         let deadline = now + self.callers.timeout;
         self.attempts.push_back((deadline, Some((call, permits))));
@@ -211,7 +211,7 @@ impl LoadRun<'_> {
             if let Some((at, number, is_good)) = self.dependency.next_reply(deadline.min(until)) {
                 self.end_attempt(at, number, is_good);
             } else if deadline <= until {
-                self.end_attempt(deadline, self.forgotten, false);
+                self.end_attempt(deadline, self.first_number, false);
             } else {
                 return;
             }
@@ -220,14 +220,14 @@ impl LoadRun<'_> {
 
     /// Does nothing if the caller has given up already.
     fn end_attempt(&mut self, now: u64, number: u64, is_good: bool) {
-        let place = number.checked_sub(self.forgotten);
+        let place = number.checked_sub(self.first_number);
         let attempt = place.and_then(|place| self.attempts[place as usize].1.take());
         let Some((mut call, mut permits)) = attempt else {
             return;
         };
         while let Some((_, None)) = self.attempts.front() {
             self.attempts.pop_front();
-            self.forgotten += 1;
+            self.first_number += 1;
         }
         self.clients[call.client].clock.set(now);
         permits.record(outcome(is_good));

@@ -55,7 +55,10 @@ impl DroppedCalls {
     fn play(&self, call: &OfferedCall<'_>) {
         let end = MAX_TIME + call.at;
         self.clock.set(end - call.latency);
-        let permit = self.breaker.try_acquire().expect("it refuses nothing");
+        let permit = self
+            .breaker
+            .try_acquire()
+            .expect("metrics-only mode refuses nothing");
         self.clock.set(end);
         if call.status != CLIENT_LEFT {
             permit.record(call.outcome);

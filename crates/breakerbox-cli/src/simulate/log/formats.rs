@@ -23,7 +23,7 @@ pub(super) struct LogFormat {
     pub(super) cases: &'static [Case],
 }
 
-/// Each role's value must be among those listed. A `*` stands for any start or end.
+/// Each role's value must be among the listed values. A `*` stands for any start or end.
 type Case = (&'static [(Role, &'static str)], Meaning);
 
 #[derive(Clone, Copy, PartialEq)]

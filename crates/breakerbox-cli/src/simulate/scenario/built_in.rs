@@ -5,7 +5,7 @@ use std::path::Path;
 use super::file;
 use super::model::Scenario;
 
-/// A name, the top of a scenario file, and its phases between two healthy ones.
+/// A name, the top of a scenario file, and the phases that come between a healthy start and a healthy end.
 type BuiltIn = (&'static str, &'static str, &'static str);
 
 /// 60% of a capacity of 400 calls a second.
