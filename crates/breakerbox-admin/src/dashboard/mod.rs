@@ -5,8 +5,8 @@ mod switches;
 use http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 
 use crate::reply::{self, AdminReply};
-pub(crate) use switches::Press;
 pub use switches::Switch;
+pub(crate) use switches::{Button, Press};
 
 /// The page can load nothing from elsewhere, turn no text into markup, and be framed by no other
 /// page. The hash is that of the one inline script in `index.html`.

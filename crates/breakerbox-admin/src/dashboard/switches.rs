@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use derive_more::Debug;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// A fault or an overload that viewers of the demo's dashboard can start and end.
@@ -16,6 +16,13 @@ pub struct Switch {
     was_pressed: AtomicBool,
     #[debug(skip)]
     on_change: Box<dyn Fn(bool) + Send + Sync>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Button {
+    name: &'static str,
+    broken: bool,
+    label: String,
 }
 
 /// The body of a request that presses a button.
@@ -58,9 +65,13 @@ impl Switch {
         }
     }
 
-    pub(crate) fn button(&self) -> Value {
-        let is_on = self.is_on();
-        json!({"name": self.name, "broken": is_on, "label": self.labels[usize::from(is_on)]})
+    pub(crate) fn button(&self) -> Button {
+        let broken = self.is_on();
+        Button {
+            name: self.name,
+            broken,
+            label: self.labels[usize::from(broken)].clone(),
+        }
     }
 }
 

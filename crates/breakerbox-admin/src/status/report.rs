@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use breakerbox::internals::describe::key_in_words;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::context::ReportContext;
 use super::details::Details;
@@ -18,6 +17,7 @@ use super::state::{self, RatedUnit};
 use super::totals::{Counter, REASONS, Totals};
 use super::unit::{Sources, StatusUnit};
 use super::words::{self, capitalized};
+use crate::dashboard::Button;
 
 /// The most tiles that the headline shows. Each unit has one tile.
 const MAX_TILES: usize = 1000;
@@ -41,7 +41,7 @@ struct Page {
     /// The status of each breaker that an operator has overruled, so that the page can tell what a restart lifts.
     overruled: BTreeMap<String, &'static str>,
     selected: Option<Selected>,
-    switches: Vec<Value>,
+    switches: Vec<Button>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +57,7 @@ pub(crate) fn report(
     history: &History,
     query: &Query,
     may_control: bool,
-    switches: Vec<Value>,
+    switches: Vec<Button>,
 ) -> FullReport {
     let (units, fleet) = (sources.units(), sources.registry.fleet_status());
     let context = ReportContext {

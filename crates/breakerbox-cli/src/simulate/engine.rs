@@ -181,10 +181,8 @@ impl ContenderRun<'_> {
         while let Some((end, call)) = self.in_flight.pop_ended(now) {
             self.policies.clock.set(end);
             match call {
-                (HeldPermit::Breaker(permit), Some(outcome)) => _ = permit.record(outcome),
-                (HeldPermit::WithBulkhead(mut permits), Some(outcome)) => {
-                    _ = permits.record(outcome)
-                }
+                (HeldPermit::Breaker(permit), Some(outcome)) => permit.record(outcome),
+                (HeldPermit::WithBulkhead(mut permits), Some(outcome)) => permits.record(outcome),
                 (_, None) => {}
             }
         }
