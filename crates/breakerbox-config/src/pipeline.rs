@@ -165,8 +165,6 @@ pub struct BulkheadConfig {
 }
 
 impl BulkheadConfig {
-    /// The length of the queue when a file sets only the longest wait.
-    pub const DEFAULT_QUEUE: u32 = 1_000;
     pub const NO_CEILING: u32 = u32::MAX;
     pub const ADAPTIVE: Self = Self {
         is_adaptive: true,
@@ -175,12 +173,19 @@ impl BulkheadConfig {
         max_wait: None,
     };
 
-    pub fn with_queue(max_concurrent: u32, queue: u32) -> Self {
+    /// A fixed bulkhead. A wait of zero leaves no queue. Any other wait gets a queue of 1,000, unless
+    /// `queue` is given.
+    pub fn new(max_concurrent: u32, queue: Option<u32>, max_wait: Option<Duration>) -> Self {
+        let (queue, max_wait) = match max_wait {
+            Some(Duration::ZERO) => (0, None),
+            Some(_) => (queue.unwrap_or(1_000), max_wait),
+            None => (queue.unwrap_or(0), None),
+        };
         Self {
             is_adaptive: false,
             max_concurrent,
             queue,
-            max_wait: None,
+            max_wait,
         }
     }
 

@@ -141,7 +141,7 @@ impl<'a> Hystrix<'a> {
 
         let pool = keys.parse("threadPoolKeyOverride", |text| Ok(text.to_owned()));
         let pool = self.pool(pool.as_deref().unwrap_or(name));
-        let semaphore = BulkheadConfig::with_queue(self.semaphore(name), 0);
+        let semaphore = BulkheadConfig::new(self.semaphore(name), None, None);
         let strategies = [("THREAD", pool), ("SEMAPHORE", semaphore)];
         let strategy = keys.parse("execution.isolation.strategy", choice(&strategies));
         PipelineConfig {
@@ -163,7 +163,7 @@ impl<'a> Hystrix<'a> {
         let queue = keys.parse("maxQueueSize", whole(-1, i32::MAX));
         let queue = queue.and_then(|size| u32::try_from(size).ok()).unwrap_or(0);
         let threshold = size("queueSizeRejectionThreshold", 0).unwrap_or(5);
-        BulkheadConfig::with_queue(threads.max(1), queue.min(threshold))
+        BulkheadConfig::new(threads.max(1), Some(queue.min(threshold)), None)
     }
 }
 

@@ -126,19 +126,9 @@ fn bulkhead_block(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<Bulk
     let inherited_wait = base
         .and_then(|base| base.max_wait)
         .filter(|_| queue != Some(0));
-    let (queue, max_wait) = match own_wait.unwrap_or(inherited_wait) {
-        Some(Duration::ZERO) => (0, None),
-        max_wait => {
-            let inherited_queue = base.map(|base| base.queue).filter(|queue| *queue > 0);
-            let usual_queue = max_wait.map_or(0, |_| BulkheadConfig::DEFAULT_QUEUE);
-            (queue.or(inherited_queue).unwrap_or(usual_queue), max_wait)
-        }
-    };
-    let bulkhead = BulkheadConfig {
-        is_adaptive,
-        max_concurrent,
-        queue,
-        max_wait,
-    };
+    let queue = queue.or(base.map(|base| base.queue).filter(|queue| *queue > 0));
+    let mut bulkhead =
+        BulkheadConfig::new(max_concurrent, queue, own_wait.unwrap_or(inherited_wait));
+    bulkhead.is_adaptive = is_adaptive;
     accepted(bulkhead.builder().build(), block).map(|_| bulkhead)
 }

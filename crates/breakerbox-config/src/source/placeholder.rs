@@ -19,7 +19,7 @@ pub(super) struct PlaceholderResolver<'a> {
     keep: &'a dyn Fn(&str) -> bool,
     /// The names being resolved, outermost first.
     resolving: Vec<String>,
-    /// Whether one of the names suggested a secret.
+    /// Whether a placeholder is named like a secret.
     pub(super) saw_secret: bool,
     /// Whether a placeholder resolved to blank text.
     pub(super) saw_blank: bool,

@@ -95,8 +95,8 @@ impl Cors {
         if !node.is_set() {
             return None;
         }
-        // Spring starts despite these mistakes, and they only refuse more requests, so there they
-        // are warnings.
+        // Spring starts despite a mistake in these keys, and a mistake can only refuse more
+        // requests. Under Spring's keys, a mistake is therefore only a warning.
         let severity = match grammar {
             Grammar::Own => Severity::Error,
             Grammar::WebFlux | Grammar::Mvc => Severity::Warning,

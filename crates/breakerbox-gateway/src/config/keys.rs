@@ -123,6 +123,7 @@ impl<'a> GatewayKeys<'a> {
 
     /// A key outside the gateway's prefixes.
     pub(crate) fn global(&self, path: &'static str) -> Node<'a> {
+        // Files without a gateway have nothing under its prefixes, so that node is empty.
         match self.is_gateway {
             true => self.root.get(path),
             false => self.prefixes[0].1.get(path),

@@ -83,7 +83,7 @@ pub fn has_dot_segment(path: &str) -> bool {
     })
 }
 
-/// A path with `{variables}` in it. Displays as it was written.
+/// A path with `{variables}` in it.
 #[derive(Clone, Debug)]
 pub struct PathTemplate {
     /// The text is percent-encoded, and starts with `/`.

@@ -51,7 +51,8 @@ impl Timeouts {
     pub(crate) const DEFAULT_CONNECT: Duration = Duration::from_secs(5);
 }
 
-pub(crate) fn read(keys: &GatewayKeys<'_>) -> UpstreamSettings {
+/// Also returns the default timeouts of routes, indexed by their [`Grammar`](super::keys::Grammar).
+pub(crate) fn read(keys: &GatewayKeys<'_>) -> (UpstreamSettings, [Timeouts; 3]) {
     let own = keys.own.get("upstream");
     let consecutive = Settings::consecutive(3, Duration::from_secs(5));
     let setting = |key, springs| either(own.get(key), keys.spring(springs));
@@ -69,20 +70,13 @@ pub(crate) fn read(keys: &GatewayKeys<'_>) -> UpstreamSettings {
         dns_refresh: (own.get("dns-refresh").parse(period)).unwrap_or(Duration::from_secs(5)),
     };
     instance_breaker.reject_unknown_keys();
-    own.accept(&[
-        "health-check",
-        "response-timeout",
-        "connect-timeout",
-        "body-idle-timeout",
-    ]);
+    own.accept(&["health-check"]);
+    let timeouts = timeouts(&own, keys);
     own.reject_unknown_keys();
-    upstream
+    (upstream, timeouts)
 }
 
-/// The default timeouts of routes, indexed by their [`Grammar`](super::keys::Grammar).
-pub(crate) fn timeouts(keys: &GatewayKeys<'_>) -> [Timeouts; 3] {
-    let own = keys.own.get("upstream");
-
+fn timeouts(own: &Node<'_>, keys: &GatewayKeys<'_>) -> [Timeouts; 3] {
     let response = own.get("response-timeout").parse(response_timeout);
     let connect = own.get("connect-timeout").parse(timeout);
     let body_idle = own

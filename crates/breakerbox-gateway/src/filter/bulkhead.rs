@@ -35,7 +35,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let declared = pipeline.and_then(|pipeline| pipeline.bulkhead.as_ref());
     let max_wait = args.parse("maxWait", duration);
     let max_wait = max_wait.or(declared.map(|declared| declared.longest_wait()));
-    let max_wait = max_wait.unwrap_or_default();
+
     let is_adaptive = args.parse("adaptive", boolean);
     let (is_adaptive, max_concurrent) = match (args.parse("maxConcurrent", limit), declared) {
         (Some(Some(calls)), _) => (is_adaptive == Some(true), calls),
@@ -44,18 +44,9 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
         (None, None) if is_adaptive == Some(true) => (true, BulkheadConfig::NO_CEILING),
         (None, None) => return args.required("maxConcurrent").and(None),
     };
-    let queue = match declared.map(|declared| declared.queue) {
-        _ if max_wait.is_zero() => 0,
-        Some(queue @ 1..) => queue,
-        _ => BulkheadConfig::DEFAULT_QUEUE,
-    };
-    let max_wait = Some(max_wait).filter(|_| queue > 0);
-    let limits = BulkheadConfig {
-        is_adaptive,
-        max_concurrent,
-        queue,
-        max_wait,
-    };
+    let queue = declared.map(|it| it.queue).filter(|queue| *queue > 0);
+    let mut limits = BulkheadConfig::new(max_concurrent, queue, max_wait);
+    limits.is_adaptive = is_adaptive;
     if *reader.bulkheads.entry(name.clone()).or_insert(limits) != limits {
         let (name, advice) = (shorten(&name), "make them equal, or give it another name");
         args.node.error(format!(

@@ -180,7 +180,10 @@ impl Next<'_> {
 
     pub(crate) async fn run(self, mut request: Box<Request>) -> Answer {
         let context = self.context;
-        let (stage, stages) = self.stages.split_first().expect("the last calls no other");
+        let (stage, stages) = self
+            .stages
+            .split_first()
+            .expect("only a stage with a wrap calls a later stage");
         let mut edits = &stage.edits[..];
         let mut answer = 'answer: {
             for (number, edit) in stage.edits.iter().enumerate() {

@@ -334,7 +334,7 @@ impl CircuitBreaker {
         let mut call = call.map_err(Failure::circuit_open)?;
         let slot = self.semaphore.as_ref().map(Bulkhead::try_acquire);
         let slot = slot.transpose().map_err(|rejected| {
-            // Hystrix counts this as an error.
+            // Hystrix counts a call that its semaphore rejects as a failure.
             call.settle(Blame::Server, None);
             let name = &self.spec.breaker;
             refusal(FailureKind::BulkheadFull, name, rejected, context)

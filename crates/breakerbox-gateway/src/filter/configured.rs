@@ -11,7 +11,8 @@ use super::chain::{Chain, Edit, Wrap};
 use super::handover::StartingRoute;
 use crate::config::Address;
 
-/// A filter's role in access control. Every filter must state it, so that none is forgotten.
+/// A filter's role in access control. Every filter must state a role, so that no filter that
+/// authorizes is overlooked.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Role {
     /// The filter refuses requests that are not authorized, and sets these identity headers.

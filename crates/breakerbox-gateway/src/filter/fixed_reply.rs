@@ -10,7 +10,7 @@ use super::set_status::has_body;
 use crate::config::PathPattern;
 use crate::exchange::{Reply, ReplyBody, Request, grpc};
 
-/// A fixed reply for `forward:` paths that no route serves. Clients cannot ask for it directly.
+/// A fixed reply for `forward:` paths. Clients cannot ask for such a reply directly.
 #[derive(Clone, Debug)]
 pub struct Fallback {
     /// The `forward:` paths that get this reply.

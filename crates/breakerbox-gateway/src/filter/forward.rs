@@ -9,7 +9,7 @@ use crate::exchange::{Answer, Ending, Failure, FailureKind, Request};
 /// The most routes that one request passes through.
 const MAX_ROUTES: usize = 8;
 
-/// A `forward:` path with what serves it.
+/// A `forward:` path, and the route or fixed reply that serves the path.
 pub(super) struct ForwardDestination<'a> {
     path: String,
     found: ForwardMatch<'a>,
@@ -45,7 +45,7 @@ impl<'a> ForwardDestination<'a> {
             ..*from
         };
         let answer = context.start().run(request).await;
-        // A fixed reply is no route, and is meant as it is, whatever its status.
+        // A fixed reply has no counters, and never counts as a failed fallback, whatever its status.
         if !self.found.is_fixed {
             let reason = reason_of(&answer);
             context.counters().count_forwarded(reason);
@@ -57,7 +57,7 @@ impl<'a> ForwardDestination<'a> {
     }
 }
 
-/// Why a route has not served a request, as far as the head of its answer shows.
+/// Why a route has failed to serve a request, judged by the answer's status and not by its body.
 fn reason_of(answer: &Answer) -> Option<FailureKind> {
     match answer {
         Ok(reply) => match reply.extensions().get::<Ending>() {

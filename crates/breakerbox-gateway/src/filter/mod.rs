@@ -1,4 +1,4 @@
-//! The filters. Each is one file, with a `SYNTAX`, and one line in `filters!`.
+//! The filters. Each filter, or family of filters, is one file with a `SYNTAX`, and one line in `filters!`.
 
 mod arrange;
 mod chain;
@@ -14,12 +14,10 @@ mod variables;
 pub(crate) use arrange::{FilterOrigin, ListedFilter, arrange};
 pub(crate) use chain::{Chain, Context, ForwardMatch, Resolve};
 pub use configured::Filter;
-
 pub use fixed_reply::Fallback;
 pub(crate) use fixed_reply::NoOp;
 pub(crate) use forward::ForwardTarget;
 pub(crate) use handover::{Handover, SharedState, StartingRoute};
-
 pub(crate) use reader::Syntax;
 pub(crate) use variables::Variables;
 

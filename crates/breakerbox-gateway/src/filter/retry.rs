@@ -74,7 +74,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let retries = args.parse("retries", whole(1, MAX_RETRIES)).unwrap_or(3);
     // The MVC gateway's switch for replaying bodies, which is always done here.
     args.parse("cacheBody", boolean);
-    // Without a budget, as in Spring: `retries` is what every request gets.
+    // As in Spring, there is no budget, so every request may use all its retries.
     let mut retry = breakerbox::Retry::builder()
         // The MVC gateway includes the first attempt in `retries`.
         .retries(retries - u32::from(reader.grammar == Grammar::Mvc))

@@ -114,7 +114,10 @@ fn evaluate(expression: &str, service: &str, node: &Node<'_>) -> Option<String> 
 }
 
 /// The access restrictions of the routes in the files, by target.
-pub(super) struct Restrictions<'a>(HashMap<String, HashSet<String>>, &'a ServiceAddresses);
+pub(super) struct Restrictions<'a> {
+    by_target: HashMap<String, HashSet<String>>,
+    services: &'a ServiceAddresses,
+}
 
 impl<'a> Restrictions<'a> {
     pub(super) fn of<'r>(
@@ -126,7 +129,10 @@ impl<'a> Restrictions<'a> {
             let demands = by_target.entry(route.target.to_string()).or_default();
             demands.extend(restrictions(route));
         }
-        Self(by_target, services)
+        Self {
+            by_target,
+            services,
+        }
     }
 
     /// Whether the generated `route` has every restriction that other routes put on its target. Warns if not.
@@ -135,11 +141,11 @@ impl<'a> Restrictions<'a> {
         let kept = Vec::from_iter(restrictions(route));
         let listed = target
             .strip_prefix("lb://")
-            .and_then(|name| self.1.addresses.get(name));
+            .and_then(|name| self.services.addresses.get(name));
         let addresses = listed.into_iter().flatten().map(ToString::to_string);
         let demands = addresses
             .chain([target.clone()])
-            .filter_map(|it| self.0.get(&it));
+            .filter_map(|it| self.by_target.get(&it));
         let skipped = demands.flatten().filter(|it| !kept.contains(it)).min();
         if let Some(skipped) = skipped {
             let (target, skipped) = (shorten(&target), shorten(skipped));

@@ -93,12 +93,13 @@ impl ReadGateway for GatewayConfig {
         let fallbacks = fallbacks.filter_map(|item| targets::fallback(&item, &keys.regexes));
         let fallbacks = fallbacks.collect();
 
+        let (upstream, timeouts) = upstream::read(keys);
         let services = ServiceAddresses::read(keys);
         let mut reader = Reader::new(keys, &trusted_proxies, fleet.is_some());
-        let (outlines, routes) = RouteReader::new(&mut reader, &services).read();
+        let (outlines, routes) = RouteReader::new(&mut reader, &services, timeouts).read();
         let routes = Vec::from_iter(routes.into_iter().flatten());
         let services = services.into_addresses();
-        let (upstream, cors) = (upstream::read(keys), cors::by_path(keys));
+        let cors = cors::by_path(keys);
 
         if tls.is_some() {
             unsupported::report_tls(keys);

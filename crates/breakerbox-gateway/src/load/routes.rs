@@ -13,7 +13,7 @@ use super::targets::{ServiceAddresses, target};
 use crate::config::base_path::BasePath;
 use crate::config::definition::within_limit;
 use crate::config::keys::Grammar;
-use crate::config::upstream::{response_timeout, timeouts};
+use crate::config::upstream::response_timeout;
 use crate::config::web::timeout;
 use crate::config::{Cors, Timeouts};
 use crate::filter::reader::{Reader, RouteFacts};
@@ -42,7 +42,11 @@ pub(super) struct RouteReader<'r, 'a> {
 }
 
 impl<'r, 'a> RouteReader<'r, 'a> {
-    pub(super) fn new(reader: &'r mut Reader<'a>, services: &'r ServiceAddresses) -> Self {
+    pub(super) fn new(
+        reader: &'r mut Reader<'a>,
+        services: &'r ServiceAddresses,
+        timeouts: [Timeouts; 3],
+    ) -> Self {
         let keys = reader.keys;
         let ignored = keys.own.get("ignore-filters").list();
         let ignored = (ignored.iter().map(|name| name.text().to_ascii_lowercase())).collect();
@@ -56,7 +60,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
                 list(&own, FilterOrigin::OwnDefaults, Grammar::Own),
                 list(&springs, FilterOrigin::SpringDefaults, Grammar::WebFlux),
             ],
-            timeouts: timeouts(keys),
+            timeouts,
             ignored_filters: ignored,
             reader,
             services,

@@ -27,6 +27,7 @@ const LIST_WORDS: &[&str] = &[
 /// If a key seems to restrict access, returns the end of its warning. `path` is the relaxed key without
 /// its dots, so that `rate.limit` counts as `rate-limit` does. `name` is the key's last segment.
 fn advice(path: &str, name: &str, has_tokens: bool, has_cors: bool) -> Option<&'static str> {
+    // The word `author` is not about authentication.
     let path = path.replace("authoriz", "auth").replace("author", "");
     let has = |words: &[&str]| words.iter().any(|word| path.contains(word));
     // Whatever a credential is called, such as `api.key`, code that checks it no longer runs.

@@ -265,3 +265,11 @@ fn a_services_own_port_and_tls_are_not_judged() {
         "server: {port: '${PORT}', ssl.key-store: 'classpath:a.p12'}\nresilience4j.retry.instances.a: {}",
     );
 }
+
+#[test]
+fn an_error_in_an_inherited_key_is_not_charged_to_a_route() {
+    let default = "resilience4j.circuitbreaker.configs.default.slidingWindowSize: many";
+    let config = load(&(spring("filters: [CircuitBreaker=b]") + default));
+    assert_problems(&config.base, &[(Error, 2, "slidingWindowSize")]);
+    assert_eq!(config.routes.len(), 1);
+}

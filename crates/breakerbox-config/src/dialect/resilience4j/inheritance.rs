@@ -136,7 +136,7 @@ impl<'a, T> Module<'a, T> {
         let chain = (found.into_iter()).flat_map(|(name, it)| self.inheritance_chain(name, it));
         let keys = InheritedKeys(chain.flat_map(|declared| &declared.blocks).collect());
         let (read, nearest) = (|| (self.read)(&keys), keys.0.first().copied());
-        (nearest.map_or_else(read, |it| it.again(read)), nearest)
+        (nearest.map_or_else(read, |it| it.read_again(read)), nearest)
     }
 
     /// Each instance's name and settings.

@@ -164,12 +164,7 @@ fn bulkhead(keys: &InheritedKeys<'_, '_>) -> BulkheadConfig {
     check_switches(keys, &["fairCallHandlingEnabled"]);
     let calls = keys.find(|it| renamed_count(it, "maxConcurrentCalls", "maxConcurrentCall"));
     let max_wait = keys.find(|it| renamed_time(it, "maxWaitDuration", "maxWaitTime", duration));
-    let max_wait = max_wait.filter(|wait| !wait.is_zero());
-    let queue = max_wait.map_or(0, |_| BulkheadConfig::DEFAULT_QUEUE);
-    BulkheadConfig {
-        max_wait,
-        ..BulkheadConfig::with_queue(calls.unwrap_or(25), queue)
-    }
+    BulkheadConfig::new(calls.unwrap_or(25), None, max_wait)
 }
 
 /// A thread pool becomes a bulkhead with a slot for each thread.
@@ -182,5 +177,5 @@ fn pool(keys: &InheritedKeys<'_, '_>) -> BulkheadConfig {
     let cores = cores.try_into().unwrap_or(u32::MAX);
     let threads = keys.parse("maxThreadPoolSize", count).unwrap_or(cores);
     let queue = keys.parse("queueCapacity", whole(0, u32::MAX));
-    BulkheadConfig::with_queue(threads, queue.unwrap_or(100))
+    BulkheadConfig::new(threads, queue.or(Some(100)), None)
 }

@@ -65,7 +65,7 @@ impl Node<'_> {
     }
 
     /// Runs `read` on keys that have been read before, without counting their errors a second time.
-    pub(crate) fn again<T>(&self, read: impl FnOnce() -> T) -> T {
+    pub(crate) fn read_again<T>(&self, read: impl FnOnce() -> T) -> T {
         let (before, value) = (self.error_count(), read());
         self.source.errors.set(before);
         value
