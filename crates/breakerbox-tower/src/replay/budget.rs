@@ -5,9 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Bytes that the recordings of many requests share. Clones draw on the same bytes.
 #[derive(Clone, Debug)]
-pub struct ReplayBudget {
-    bytes: Arc<BudgetBytes>,
-}
+pub struct ReplayBudget(Arc<BudgetBytes>);
 
 #[derive(Debug)]
 struct BudgetBytes {
@@ -19,26 +17,24 @@ impl ReplayBudget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
         let (size, used) = (bytes.into(), 0.into());
-        Self {
-            bytes: Arc::new(BudgetBytes { size, used }),
-        }
+        Self(Arc::new(BudgetBytes { size, used }))
     }
 
     /// Changes the budget's size. The bytes that recordings already hold count against the new size.
     pub fn resize(&self, bytes: usize) {
-        self.bytes.size.store(bytes, Relaxed);
+        self.0.size.store(bytes, Relaxed);
     }
 
     /// The bytes that no recording holds.
     pub fn available(&self) -> usize {
-        let BudgetBytes { size, used } = &*self.bytes;
+        let BudgetBytes { size, used } = &*self.0;
         size.load(Relaxed).saturating_sub(used.load(Relaxed))
     }
 
     fn take(&self, bytes: usize) -> bool {
-        let size = self.bytes.size.load(Relaxed);
+        let size = self.0.size.load(Relaxed);
         let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= size);
-        self.bytes.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+        self.0.used.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 }
 
@@ -97,7 +93,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(budget) = &self.budget {
-            budget.bytes.used.fetch_sub(self.reserved, Relaxed);
+            budget.0.used.fetch_sub(self.reserved, Relaxed);
         }
     }
 }

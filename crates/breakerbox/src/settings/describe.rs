@@ -19,37 +19,66 @@ pub struct Setting {
 
 /// Every setting, in the order that people read them in.
 pub fn describe(settings: &Settings) -> Vec<Setting> {
-    let setting = |label, text, fields| Setting {
-        label,
-        text,
-        fields,
-    };
-    let count = |label, name, count: Option<u32>| {
-        setting(
+    let mut all = Vec::new();
+    let mut add = |label, text, fields| {
+        all.push(Setting {
             label,
-            count.map(|count| count.to_string()),
-            vec![(name, count.into())],
-        )
+            text,
+            fields,
+        })
     };
-    let limit = |label, name, limit: Option<Duration>| {
-        let text = limit.filter(|limit| *limit != Duration::MAX).map(time);
-        setting(label, text, vec![(name, limit.into())])
-    };
+
     let judges_rate = settings.window().is_some() || settings.evidence().is_some();
-    let (threshold, slow) = (
-        judges_rate.then(|| settings.threshold()),
-        settings.slow_calls(),
-    );
-    let min_calls = settings.window().map(|window| match window {
+    let threshold = judges_rate.then(|| settings.threshold());
+    let text = threshold.map(|rate| format!("{} of calls fail", percent(rate)));
+    add("Threshold", text, fields!["failure_rate": threshold]);
+
+    let window = settings.window();
+    add("Window", window.map(window_text), window_fields(window));
+
+    let calls = window.map(|window| match window {
         Window::Count(calls) => settings.min_requests().min(calls),
         _ => settings.min_requests(),
     });
-    let (cooldown, probes) = (settings.cooldown(), settings.half_open_max());
-    let mut cooldown_text = describe_backoff(cooldown);
+    add("Minimum calls", count(calls), fields!["min_calls": calls]);
+
+    let slow = settings.slow_calls();
+    let text = slow.map(|(limit, rate)| format!("{} take over {}", percent(rate), time(limit)));
+    let (duration, rate) = slow.unzip();
+    let fields = fields!["slow_call_ms": duration, "slow_call_rate": rate];
+    add("Slow calls", text, fields);
+
+    let streak = settings.consecutive_failures();
+    let text = match settings.quiet_streak() {
+        Some(failures) => Some(format!("{failures}, while calls are few")),
+        None => count(streak),
+    };
+    let fields = fields!["consecutive_failures": streak];
+    add("Failures in a row", text, fields);
+
+    let evidence = settings.evidence();
+    let fields = fields!["evidence": evidence];
+    add("Evidence limit", count(evidence), fields);
+
+    let cooldown = settings.cooldown();
+    let mut text = backoff_text(cooldown);
     if cooldown.factor() != 1.0 && settings.verdict() == Verdict::Evidence {
-        cooldown_text += ", shorter in busy traffic";
+        text += ", shorter in busy traffic";
     }
-    let (verdict, probes_text) = match settings.verdict() {
+    let fields = fields![
+        "cooldown_ms": cooldown.base(),
+        "cooldown_factor": cooldown.factor(),
+        "cooldown_max_ms": cooldown.max(),
+        "cooldown_jitter": cooldown.jitter(),
+    ];
+    add("Cooldown", Some(text), fields);
+
+    let pause = Some(settings.max_retry_after()).filter(|limit| !limit.is_zero());
+    let fields = fields!["max_retry_after_ms": pause];
+    add("Longest Retry-After", pause.and_then(limit), fields);
+
+    let probes = settings.half_open_max();
+    let (verdict, text) = match settings.verdict() {
         Verdict::AllSucceed => ("all-succeed", format!("{probes}, and none may fail")),
         Verdict::Rate => ("rate", format!("{probes}, judged by their rate")),
         Verdict::Evidence => (
@@ -57,106 +86,50 @@ pub fn describe(settings: &Settings) -> Vec<Setting> {
             format!("up to {probes} at once, judged by their evidence"),
         ),
     };
-    let max_retry_after = Some(settings.max_retry_after()).filter(|limit| !limit.is_zero());
-    let mut streak = count(
-        "Failures in a row",
-        "consecutive_failures",
-        settings.consecutive_failures(),
-    );
-    if let Some(failures) = settings.quiet_streak() {
-        streak.text = Some(format!("{failures}, while calls are few"));
-    }
-    let mut lease = limit(
-        "Probe lease",
-        "probe_lease_ms",
-        Some(settings.probe_lease()),
-    );
-    if !settings.has_fixed_probe_lease() {
-        lease.text = lease
-            .text
-            .map(|longest| format!("learned, up to {longest}"));
-    }
-    let mut abandoned = limit(
-        "Abandoned after",
-        "abandoned_after_ms",
-        Some(settings.abandoned_after()),
-    );
-    let is_fixed = settings.has_fixed_abandoned_after();
-    abandoned.text = if is_fixed {
-        abandoned.text
-    } else {
-        Some("learned".into())
+    let fields = fields!["half_open": probes, "verdict": verdict];
+    add("Probes", Some(text), fields);
+
+    let timeout = settings.half_open_timeout();
+    let fields = fields!["half_open_timeout_ms": timeout];
+    add("Half-open timeout", timeout.and_then(limit), fields);
+
+    let lease = settings.probe_lease();
+    let text = match settings.has_fixed_probe_lease() {
+        true => limit(lease),
+        false => Some(format!("learned, up to {}", time(lease))),
     };
-    (abandoned.fields).push((
-        "abandoned_after",
-        if is_fixed { "fixed" } else { "learned" }.into(),
-    ));
-    vec![
-        setting(
-            "Threshold",
-            threshold.map(|rate| format!("{} of calls fail", percent(rate))),
-            fields!["failure_rate": threshold],
-        ),
-        window(settings.window()),
-        count("Minimum calls", "min_calls", min_calls),
-        setting(
-            "Slow calls",
-            slow.map(|(limit, rate)| format!("{} take over {}", percent(rate), time(limit))),
-            fields![
-                "slow_call_ms": slow.map(|(limit, _)| limit),
-                "slow_call_rate": slow.map(|(_, rate)| rate),
-            ],
-        ),
-        streak,
-        count("Evidence limit", "evidence", settings.evidence()),
-        setting(
-            "Cooldown",
-            Some(cooldown_text),
-            fields![
-                "cooldown_ms": cooldown.base(),
-                "cooldown_factor": cooldown.factor(),
-                "cooldown_max_ms": cooldown.max(),
-                "cooldown_jitter": cooldown.jitter(),
-            ],
-        ),
-        limit("Longest Retry-After", "max_retry_after_ms", max_retry_after),
-        setting(
-            "Probes",
-            Some(probes_text),
-            fields!["half_open": probes, "verdict": verdict],
-        ),
-        limit(
-            "Half-open timeout",
-            "half_open_timeout_ms",
-            settings.half_open_timeout(),
-        ),
-        lease,
-        abandoned,
-    ]
+    add("Probe lease", text, fields!["probe_lease_ms": lease]);
+
+    let age = settings.abandoned_after();
+    let (kind, text) = match settings.has_fixed_abandoned_after() {
+        true => ("fixed", limit(age)),
+        false => ("learned", Some("learned".into())),
+    };
+    let fields = fields!["abandoned_after_ms": age, "abandoned_after": kind];
+    add("Abandoned after", text, fields);
+    all
 }
 
-fn window(window: Option<Window>) -> Setting {
+fn window_text(window: Window) -> String {
+    match window {
+        Window::Count(calls) => format!("last {calls} calls"),
+        Window::Time { length, buckets } => format!("last {}, in {buckets} buckets", time(length)),
+        Window::Fixed(length) => format!("starts again every {}", time(length)),
+    }
+}
+
+fn window_fields(window: Option<Window>) -> Fields {
     let (kind, size, buckets) = match window {
         Some(Window::Count(calls)) => ("count", Field::from(calls), None),
         Some(Window::Time { length, buckets }) => ("time", Field::Time(length), Some(buckets)),
         Some(Window::Fixed(length)) => ("time", Field::Time(length), None),
         None => ("none", Field::Absent, None),
     };
-    Setting {
-        label: "Window",
-        text: window.map(|window| match window {
-            Window::Count(calls) => format!("last {calls} calls"),
-            Window::Time { length, buckets } => {
-                format!("last {}, in {buckets} buckets", time(length))
-            }
-            Window::Fixed(length) => format!("starts again every {}", time(length)),
-        }),
-        fields: fields!["window": kind, "size": size, "buckets": buckets],
-    }
+    fields!["window": kind, "size": size, "buckets": buckets]
 }
 
 /// A schedule of waits in words.
-fn describe_backoff(backoff: Backoff) -> String {
+fn backoff_text(backoff: Backoff) -> String {
     let mut parts = vec![time(backoff.base())];
     if backoff.factor() != 1.0 {
         parts.push(format!("× {} each time", backoff.factor()));
@@ -169,6 +142,15 @@ fn describe_backoff(backoff: Backoff) -> String {
         Jitter::Proportional(spread) => Some(format!("± {}", percent(spread))),
     });
     parts.join(", ")
+}
+
+fn count(count: Option<u32>) -> Option<String> {
+    count.map(|count| count.to_string())
+}
+
+/// A time limit in words, or `None` if it never applies.
+fn limit(limit: Duration) -> Option<String> {
+    (limit != Duration::MAX).then(|| time(limit))
 }
 
 fn percent(share: f64) -> String {
