@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use breakerbox::internals::deadline_margin;
 use breakerbox_tower::internals::{ReplayBudget, grpc_timeout, is_grpc};
 use http::header::HOST;
 use http::request::Parts;
@@ -182,8 +183,8 @@ impl Exchange {
     /// Whether the client's deadline has passed or nearly passed. A server may round a deadline down, or stop early
     /// to leave time for its answer.
     pub(crate) fn is_past_deadline(&self) -> bool {
-        let waited = || self.started.elapsed() + Duration::from_millis(2);
-        (self.deadline).is_some_and(|deadline| waited() >= deadline - deadline / 10)
+        (self.deadline)
+            .is_some_and(|given| self.started.elapsed() + deadline_margin(given) >= given)
     }
 
     /// Drops a call that has timed out, and lets the breakers inside the call judge the failure. The failure is of

@@ -6,8 +6,7 @@ use breakerbox_config::source::scalar::choice;
 use super::prelude::*;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Priority", &["level"], |args, _| {
-    let levels = Priority::ALL.map(|level| (level.as_str(), level));
-    let priority = args.required("level")?.parse(choice(&levels))?;
+    let priority = args.required("level")?.parse(choice(&Priority::by_name()))?;
     let edit = move |request: &mut Request, _: &Context<'_>| {
         request.priority = priority;
         Ok(None)

@@ -119,6 +119,7 @@ impl Registry {
             (own, _) => own,
         };
         let now = time.now();
+        let mut evicted = None;
         let mut table = self.shared.table.write();
         if let Some(entry) = table.touch(name) {
             return read(entry);
@@ -128,7 +129,7 @@ impl Registry {
             .as_ref()
             .or(preference.map(|it| &it.settings));
         let breaker = self.make(name, settings.cloned().unwrap_or_default(), time, now);
-        let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker);
+        let is_kept = name.len() <= MAX_NAME_BYTES && table.insert(&breaker, &mut evicted);
         match is_kept.then(|| table.touch(name)).flatten() {
             Some(entry) => read(entry),
             None => read(&RegistryEntry::new(breaker)),
@@ -151,13 +152,14 @@ impl Registry {
         settings.validate()?;
         let time = &self.shared.options.time;
         let now = time.now();
+        let mut evicted = None;
         let table = &mut *self.shared.table.write();
         let breaker = if let Some(breaker) = table.peek(name) {
             breaker.apply(settings, time, now);
             breaker.clone()
         } else {
             let breaker = self.make(name, settings, time, now);
-            if !table.insert(&breaker) {
+            if !table.insert(&breaker, &mut evicted) {
                 let range = "larger than the number of configured and overridden breakers";
                 return Err(ConfigError::new("capacity", table.capacity, range));
             }
@@ -229,8 +231,9 @@ impl Registry {
     /// name, its name is taken, or there is no room.
     #[doc(hidden)]
     pub fn adopt(&self, breaker: &Breaker) {
+        let mut evicted = None;
         let (name, table) = (breaker.name(), &mut *self.shared.table.write());
-        if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker) {
+        if !name.is_empty() && table.peek(name).is_none() && table.insert(breaker, &mut evicted) {
             table.pin(name);
             breaker.circuit.subscribe(&self.shared.forward);
         }

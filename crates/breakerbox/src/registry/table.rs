@@ -90,9 +90,19 @@ impl BreakerTable {
     }
 
     /// Adds a breaker under a new name. Returns false if the table is full and nothing can be evicted.
-    pub(super) fn insert(&mut self, breaker: &Breaker) -> bool {
-        if self.len() >= self.capacity && !self.evict() {
-            return false;
+    ///
+    /// The caller must declare `evicted` before it takes the lock. The evicted breaker's listeners are
+    /// then dropped after the lock is released, and so may call the registry.
+    pub(super) fn insert(
+        &mut self,
+        breaker: &Breaker,
+        evicted: &mut Option<RegistryEntry>,
+    ) -> bool {
+        if self.len() >= self.capacity {
+            *evicted = self.evict();
+            if evicted.is_none() {
+                return false;
+            }
         }
         let name: Arc<str> = breaker.name().into();
         // Note the calls of the previously added breaker, so that they do not later pass for recent
@@ -129,20 +139,21 @@ impl BreakerTable {
         self.rows.remove(name).map(|row| row.entry.breaker)
     }
 
-    /// Removes the longest idle breaker that is neither configured nor overridden. Returns false if
-    /// there is no such breaker.
-    fn evict(&mut self) -> bool {
+    /// Removes the longest idle breaker that is neither configured nor overridden.
+    fn evict(&mut self) -> Option<RegistryEntry> {
         let began = self.ticks.load(Relaxed);
         let mut overridden = Vec::new();
-        let mut evicted = false;
-        while !evicted && let Some((queued_at, name)) = self.queue.pop_first() {
+        let mut evicted = None;
+        while evicted.is_none()
+            && let Some((queued_at, name)) = self.queue.pop_first()
+        {
             let row = self.rows.get_mut(&name).expect("queued names have rows");
             let mut last_used = row.last_used.load(Relaxed);
             let is_overridden = last_used == queued_at && row.entry.breaker.mode() != Mode::Auto;
             if last_used == queued_at {
                 // Each breaker is spared at most once, or busy breakers could keep this loop going.
                 if !is_overridden && (queued_at >= began || !row.is_called_directly()) {
-                    evicted = self.rows.remove(&name).is_some();
+                    evicted = self.rows.remove(&name).map(|row| row.entry);
                     continue;
                 }
                 last_used = self.ticks.fetch_add(1, Relaxed);

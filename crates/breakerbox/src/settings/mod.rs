@@ -133,9 +133,10 @@ impl Settings {
         self
     }
 
-    /// Turns the streak rule off.
+    /// Turns the streak rule off, also for a host that is too quiet to fill the window.
     pub fn without_consecutive_failures(mut self) -> Self {
         self.consecutive_failures = None;
+        self.min_requests = Some(self.min_requests());
         self
     }
 

@@ -205,3 +205,30 @@ fn a_seed_repeats_jitter_and_names_differ() {
     assert_eq!(cooldown("a"), cooldown("a"));
     assert_ne!(cooldown("a"), cooldown("b"));
 }
+
+#[test]
+fn an_evicted_breakers_listener_may_call_the_registry_when_it_is_dropped() {
+    struct CountsWhenDropped(Registry, std::sync::mpsc::Sender<usize>);
+
+    impl Drop for CountsWhenDropped {
+        fn drop(&mut self) {
+            self.1.send(self.0.len()).unwrap();
+        }
+    }
+
+    let additions: [fn(&Registry); 2] = [
+        |registry| drop(registry.get("new")),
+        |registry| drop(registry.configure("new", Settings::default())),
+    ];
+    for add in additions {
+        let registry = Registry::builder().capacity(1).build().unwrap();
+        let (sender, counts) = std::sync::mpsc::channel();
+        let owned = CountsWhenDropped(registry.clone(), sender);
+        (registry.get("old")).subscribe(move |_| _ = std::hint::black_box(&owned));
+        std::thread::spawn(move || add(&registry));
+        assert_eq!(
+            counts.recv_timeout(std::time::Duration::from_secs(30)),
+            Ok(1)
+        );
+    }
+}

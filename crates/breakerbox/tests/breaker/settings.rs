@@ -76,7 +76,11 @@ fn optional_rules_can_be_turned_off_again() {
         .with_half_open_timeout(secs(1))
         .without_consecutive_failures()
         .without_slow_calls();
-    assert_eq!(off.without_half_open_timeout(), Settings::default());
+    // Turning the streak rule off also ends the rule for quiet hosts, as setting a minimum does.
+    assert_eq!(
+        off.without_half_open_timeout(),
+        Settings::default().with_min_requests(10)
+    );
 }
 
 #[test]

@@ -519,6 +519,7 @@ fn a_quiet_host_opens_after_ten_failures_unless_a_window_or_a_minimum_is_set() {
             Some(10),
         ),
         (default().with_consecutive_failures(15), Some(15)),
+        (default().without_consecutive_failures(), None),
         (default().with_window(secs(10)), None),
         (default().with_min_requests(10), None),
         (Settings::hystrix(), None),

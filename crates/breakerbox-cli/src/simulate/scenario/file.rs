@@ -97,7 +97,7 @@ fn read_groups(list: &Node<'_>) -> Vec<Group> {
         list.error(format!("has more than {MAX_GROUPS} groups"));
         return groups;
     }
-    let levels = Priority::ALL.map(|level| (level.as_str(), level));
+    let levels = Priority::by_name();
     for (number, item) in (1..).zip(&items) {
         let priority = optional(item, "priority", choice(&levels)).unwrap_or_default();
         let name = optional(item, "name", |name| Ok(name.to_owned()));
