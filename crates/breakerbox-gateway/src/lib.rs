@@ -29,9 +29,8 @@
 //! has `OTEL_EXPORTER_OTLP_ENDPOINT`.
 
 // Imports run one way: `server`, `plan`, `routing`, `load`, `predicate`, `filter`, `access`, `upstream`, `exchange`,
-// `judge`, `net`, `config`.
+// `traces`, `judge`, `net`, `config`.
 mod access;
-#[doc(hidden)]
 mod config;
 mod control;
 mod ending;
