@@ -161,6 +161,20 @@ impl<P: 'static, C: Send + Sync + 'static> Observable for KeyedPipeline<P, C> {
     }
 }
 
+impl<T: Observable> Observable for Option<T> {
+    fn add_figures(&self, figures: &mut Figures) {
+        add_if_some(self.as_ref(), figures);
+    }
+
+    fn pipelines(&self) -> Vec<Pipeline> {
+        self.as_ref().map(T::pipelines).unwrap_or_default()
+    }
+
+    fn own_breaker(&self) -> Option<&Breaker> {
+        self.as_ref()?.own_breaker()
+    }
+}
+
 impl<T: Observable + ?Sized> Observable for Arc<T> {
     fn add_figures(&self, figures: &mut Figures) {
         T::add_figures(self, figures);
