@@ -483,3 +483,25 @@ fn in_a_long_log_a_row_may_be_half_a_million_rows_out_of_place() {
     assert_eq!(total["duration_s"], 1_149.995);
     folder(400).assert_refuses(arguments, 1, &["row 1150002", "500,000 rows earlier"]);
 }
+
+#[test]
+fn a_call_may_last_as_long_as_a_long_log() {
+    let rows = (0..1_200_000).map(|row| format!("{},200,5\n", row / 1_000));
+    let log = format!(
+        "time_s,status,latency_ms\n{}1200,503,1199000\n",
+        String::from_iter(rows)
+    );
+    let folder = Folder::new().with("log", log);
+    let report = folder.json("log --preset none --logged-at end");
+    assert!(
+        report
+            .to_string()
+            .contains("played as beginning later: 1\""),
+        "{report}"
+    );
+    let total = &report["total"];
+    assert_eq!(
+        [&total["calls"], &total["failed_calls"]],
+        [1_200_001.0, 1.0]
+    );
+}

@@ -46,6 +46,8 @@ pub(super) struct CallOrder {
     most_behind: u64,
     has_fractions: bool,
     was_spread: bool,
+    /// The number of calls that had begun before calls which were already played.
+    shortened: u64,
     /// The start and the row of the first call.
     origin: Option<(i64, u64)>,
     /// The start of the latest call, counted from the origin.
@@ -107,6 +109,11 @@ impl CallOrder {
         let spread =
             "times are whole seconds, so the calls of each second were spread evenly over it";
         notes.extend(self.was_spread.then(|| spread.into()));
+        let (limit, calls) = (count(HELD_BACK as f64), count(self.shortened as f64));
+        let shortened = format!(
+            "calls that lasted over {limit} rows, and were played as beginning later: {calls}"
+        );
+        notes.extend((self.shortened > 0).then_some(shortened));
         Ok(self.latest)
     }
 
@@ -125,8 +132,12 @@ impl CallOrder {
         let mut rows = self.as_logged.held.drain(..due);
         if let Some(by_start) = &mut self.by_start {
             for mut entry in rows {
-                entry.at = entry.at.saturating_sub_unsigned(entry.latency);
-                by_start.push(entry)?;
+                let (end, start) = (entry.at, entry.at.saturating_sub_unsigned(entry.latency));
+                // The start of a very long call, such as a WebSocket, may lie in the part that has been played.
+                entry.at = start.max(by_start.latest_released.unwrap_or(start));
+                entry.latency = end.abs_diff(entry.at);
+                self.shortened += u64::from(entry.at > start);
+                by_start.held.push(entry);
             }
             let due = by_start.release(held_back);
             rows = by_start.held.drain(..due);
