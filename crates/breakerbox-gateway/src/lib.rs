@@ -31,6 +31,7 @@
 // Imports run one way: `server`, `plan`, `routing`, `load`, `predicate`, `filter`, `access`, `upstream`, `exchange`,
 // `traces`, `judge`, `net`, `config`.
 mod access;
+#[doc(hidden)]
 mod config;
 mod control;
 mod ending;
