@@ -8,7 +8,7 @@ use breakerbox::{Reason, Registry, Subscription, Transition};
 use jiff::Timestamp;
 
 use crate::lock::lock;
-use crate::reading::{BreakerReading, Status};
+use crate::reading::{BreakerReading, ShownState};
 
 /// The limit for each breaker keeps a flapping breaker from pushing out the history of other breakers.
 const KEPT_PER_BREAKER: usize = 100;
@@ -26,16 +26,16 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    pub(crate) fn before(&self) -> Status {
-        Status::of(self.transition.from, self.transition.from_mode)
+    pub(crate) fn before(&self) -> ShownState {
+        ShownState::of(self.transition.from, self.transition.from_mode)
     }
 
-    pub(crate) fn after(&self) -> Status {
-        Status::of(self.transition.to, self.transition.to_mode)
+    pub(crate) fn after(&self) -> ShownState {
+        ShownState::of(self.transition.to, self.transition.to_mode)
     }
 
     pub(crate) fn is_reopening(&self) -> bool {
-        (self.before(), self.after()) == (Status::HalfOpen, Status::Open)
+        (self.before(), self.after()) == (ShownState::HalfOpen, ShownState::Open)
     }
 }
 
@@ -135,7 +135,7 @@ impl Events {
                 .by_name
                 .get(name)
                 .and_then(|own| own.iter().nth_back(1))
-            && (previous.before(), previous.after()) == (Status::Open, Status::HalfOpen)
+            && (previous.before(), previous.after()) == (ShownState::Open, ShownState::HalfOpen)
         {
             self.failed_rounds.insert(previous.id);
         }

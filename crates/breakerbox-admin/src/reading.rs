@@ -9,7 +9,7 @@ use derive_more::Display;
 /// A breaker's state and mode combined, as Resilience4j reports them.
 #[derive(Clone, Copy, PartialEq, Eq, Display)]
 #[display(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(crate) enum Status {
+pub(crate) enum ShownState {
     Closed,
     Open,
     HalfOpen,
@@ -18,7 +18,7 @@ pub(crate) enum Status {
     MetricsOnly,
 }
 
-impl Status {
+impl ShownState {
     pub(crate) const ALL: [Self; 6] = [
         Self::Closed,
         Self::Open,
@@ -81,8 +81,8 @@ impl BreakerReading {
         &self.name
     }
 
-    pub(crate) fn status(&self) -> Status {
-        Status::of(self.snapshot.state, self.snapshot.mode)
+    pub(crate) fn status(&self) -> ShownState {
+        ShownState::of(self.snapshot.state, self.snapshot.mode)
     }
 
     /// Whether an operator's override has replaced the configured mode.

@@ -3,7 +3,7 @@
 use breakerbox_gateway::GatewayConfig;
 
 use crate::files::ConfigArgs;
-use crate::output::{Failure, print};
+use crate::output::{CommandError, print};
 
 const HELP: &str = "\
 Examples:
@@ -27,7 +27,7 @@ pub(crate) struct CheckArgs {
     strict: bool,
 }
 
-pub(crate) fn run(args: &CheckArgs) -> Result<(), Failure> {
+pub(crate) fn run(args: &CheckArgs) -> Result<(), CommandError> {
     let mut config = args.files.load();
     args.files.check_options(&config)?;
     let found = breakerbox_gateway::internals::check(&config, args.files.name());
@@ -50,7 +50,7 @@ pub(crate) fn problems(config: &GatewayConfig) -> String {
     problems.map(|problem| format!("{problem}\n")).collect()
 }
 
-pub(crate) fn fail_on_errors(config: &GatewayConfig) -> Result<(), Failure> {
+pub(crate) fn fail_on_errors(config: &GatewayConfig) -> Result<(), CommandError> {
     let problems = config.base.problems.iter();
     match problems.filter(|problem| problem.is_error()).count() {
         0 => Ok(()),
@@ -58,7 +58,7 @@ pub(crate) fn fail_on_errors(config: &GatewayConfig) -> Result<(), Failure> {
     }
 }
 
-fn counted(count: usize, what: &str) -> Failure {
+fn counted(count: usize, what: &str) -> CommandError {
     let plural = if count == 1 { "" } else { "s" };
-    Failure::Input(format!("the configuration has {count} {what}{plural}"))
+    CommandError::Input(format!("the configuration has {count} {what}{plural}"))
 }

@@ -8,7 +8,7 @@ use breakerbox_config::{Loader, Problem};
 use breakerbox_gateway::GatewayConfig;
 use breakerbox_gateway::internals::{Address, Url};
 
-use crate::output::Failure;
+use crate::output::CommandError;
 
 #[derive(clap::Args)]
 pub(crate) struct ConfigArgs {
@@ -114,7 +114,7 @@ impl ConfigArgs {
     }
 
     /// Reports a problem with an option's value as a usage error that names the option.
-    pub(crate) fn check_options(&self, config: &GatewayConfig) -> Result<(), Failure> {
+    pub(crate) fn check_options(&self, config: &GatewayConfig) -> Result<(), CommandError> {
         for (option, _, subject, _) in self.options() {
             let is_of_options = |it: &&Problem| ["--upstream", "environment"].contains(&&*it.file);
             for problem in config.base.problems.iter().filter(is_of_options) {
@@ -124,12 +124,12 @@ impl ConfigArgs {
                         true => rest,
                         false => "a path or query would not be sent; give only http://HOST:PORT",
                     };
-                    return Err(Failure::Usage(format!("{option}: {rest}")));
+                    return Err(CommandError::Usage(format!("{option}: {rest}")));
                 }
             }
         }
         if self.upstream.iter().any(|url| leads_to(url, config.listen)) {
-            return Err(Failure::Usage(format!(
+            return Err(CommandError::Usage(format!(
                 "--upstream is the gateway's own address, {}; choose another with --listen",
                 config.listen
             )));

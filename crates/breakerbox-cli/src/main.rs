@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use output::{Failure, print};
+use output::{CommandError, print};
 
 /// glibc's allocator took a twentieth of the gateway's time.
 #[global_allocator]
@@ -67,7 +67,7 @@ enum Command {
     },
 }
 
-fn completions(shell: Shell) -> Result<(), Failure> {
+fn completions(shell: Shell) -> Result<(), CommandError> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "breakerbox", &mut script);
     print(&String::from_utf8_lossy(&script))
@@ -87,8 +87,8 @@ fn main() -> ExitCode {
     };
     let (status, message) = match result {
         Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Input(message)) => (1, message),
-        Err(Failure::Usage(message)) => (2, message),
+        Err(CommandError::Input(message)) => (1, message),
+        Err(CommandError::Usage(message)) => (2, message),
     };
     eprintln!("error: {message}");
     ExitCode::from(status)

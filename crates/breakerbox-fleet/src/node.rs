@@ -17,10 +17,10 @@ pub(crate) const MAX_MESSAGES: usize = 1000;
 /// breakers.
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(crate) struct Node {
+pub(crate) struct LocalNode {
     registry: Registry,
     quorum: f64,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, TrackedBreaker>,
     /// Names that have left the registry, until the store is told.
     dropped: Vec<String>,
     scanned_at: Duration,
@@ -30,12 +30,12 @@ pub(crate) struct Node {
     clock: Option<StoreClock>,
 }
 
-struct Entry {
+struct TrackedBreaker {
     identity: Identity,
     shared: SharedBreaker,
 }
 
-impl Node {
+impl LocalNode {
     pub(crate) fn new(registry: Registry, quorum: f64) -> Self {
         let breakers = registry.breakers();
         let mut node = Self {
@@ -148,7 +148,7 @@ impl Node {
         let breakers = self.registry.breakers();
         self.scanned_at = now;
         self.scanned_len = Some(breakers.len().min(MAX_BREAKERS));
-        let is_gone = |name: &String, _: &mut Entry| {
+        let is_gone = |name: &String, _: &mut TrackedBreaker| {
             breakers
                 .binary_search_by(|breaker| breaker.name().cmp(name))
                 .is_err()
@@ -193,7 +193,7 @@ impl Node {
         let shared = SharedBreaker::new(&breaker.fleet_view(), commands_seen, self.quorum, jitter);
         self.entries.insert(
             breaker.name().into(),
-            Entry {
+            TrackedBreaker {
                 identity: Identity::of(breaker),
                 shared,
             },
@@ -203,7 +203,7 @@ impl Node {
 
 /// However the thread ends, held probes are released, and circuits that only the fleet opened are
 /// closed.
-impl Drop for Node {
+impl Drop for LocalNode {
     fn drop(&mut self) {
         let active = self
             .entries

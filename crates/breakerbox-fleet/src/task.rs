@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::limiter::LimiterStore;
-use crate::node::{MAX_BREAKERS, MAX_MESSAGES, Node};
+use crate::node::{LocalNode, MAX_BREAKERS, MAX_MESSAGES};
 use crate::protocol::{Message, StoreClock};
 use crate::store::{
     EXCHANGE_TIMEOUT, Session, StoreAddress, StoreConnection, StoreError, StoreKeys,
@@ -62,7 +62,7 @@ impl TaskInbox {
 }
 
 pub(crate) struct FleetTask {
-    node: Node,
+    node: LocalNode,
     address: StoreAddress,
     session: Session,
     connection: Option<StoreConnection>,
@@ -97,7 +97,7 @@ impl FleetTask {
             subscription: Some(
                 registry.subscribe(move |transition| listener.note_change(&transition.name)),
             ),
-            node: Node::new(registry.clone(), quorum),
+            node: LocalNode::new(registry.clone(), quorum),
             address,
             session: Session::new(keys),
             connection: None,

@@ -8,7 +8,7 @@ use breakerbox_admin::Admin;
 
 use crate::config;
 use crate::error::Error;
-use crate::metrics::Metrics;
+use crate::metrics::GatewayMetrics;
 use crate::thread::{Task, TaskThread};
 
 /// The admin port, which is open until this is dropped.
@@ -36,7 +36,7 @@ impl AdminPort {
 pub(crate) fn admin(
     config: &config::AdminSettings,
     registry: &Registry,
-    metrics: Arc<Metrics>,
+    metrics: Arc<GatewayMetrics>,
 ) -> Result<Admin, Error> {
     let builder = Admin::builder(registry.clone()).watch(Arc::clone(&metrics));
     let builder = builder.routes(metrics.clone());

@@ -9,7 +9,7 @@ use breakerbox::Registry;
 use http::StatusCode;
 use serde::Serialize;
 
-use crate::reading::{BreakerReading, Status, percent};
+use crate::reading::{BreakerReading, ShownState, percent};
 use crate::reply::{self, AdminReply, ErrorReply};
 pub(crate) use control::update_state;
 pub(crate) use events::events;
@@ -88,7 +88,7 @@ fn readiness_status(ready: bool) -> (StatusCode, &'static str) {
 /// An open circuit never makes the process unhealthy, because a restart would not repair the dependency.
 pub(crate) fn health(registry: &Registry, ready: bool) -> AdminReply {
     #[derive(Serialize)]
-    struct Health<T> {
+    struct HealthReply<T> {
         status: &'static str,
         components: BTreeMap<&'static str, Component<T>>,
     }
@@ -102,10 +102,10 @@ pub(crate) fn health(registry: &Registry, ready: bool) -> AdminReply {
     let mut breakers = BTreeMap::new();
     for reading in &readings {
         let status = match reading.status() {
-            Status::Closed => "UP",
-            Status::Open => "CIRCUIT_OPEN",
-            Status::HalfOpen => "CIRCUIT_HALF_OPEN",
-            Status::ForcedOpen | Status::Disabled | Status::MetricsOnly => "UNKNOWN",
+            ShownState::Closed => "UP",
+            ShownState::Open => "CIRCUIT_OPEN",
+            ShownState::HalfOpen => "CIRCUIT_HALF_OPEN",
+            ShownState::ForcedOpen | ShownState::Disabled | ShownState::MetricsOnly => "UNKNOWN",
         };
         let details = BreakerDetails::of(reading);
         breakers.insert(reading.name(), Component { status, details });
@@ -116,5 +116,5 @@ pub(crate) fn health(registry: &Registry, ready: bool) -> AdminReply {
     let details = breakers;
     let components = BTreeMap::from([("circuitBreakers", Component { status, details })]);
     let (code, status) = readiness_status(ready);
-    reply::with_status(code, reply::json(&Health { status, components }))
+    reply::with_status(code, reply::json(&HealthReply { status, components }))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::rolling::{CallDurations, RollingWindow};
-use crate::reading::{BreakerReading, Status, millis, percent};
+use crate::reading::{BreakerReading, ShownState, millis, percent};
 
 /// Stands for a missing value, since the Hystrix dashboard does not accept null. Hystrix itself sends -1 for
 /// percentiles that are turned off.
@@ -69,8 +69,8 @@ pub(super) fn write_json(
         "propertyValue_circuitBreakerRequestVolumeThreshold": or_no_value(reading.min_requests().map(u64::from)),
         "propertyValue_circuitBreakerSleepWindowInMilliseconds": millis(reading.settings.cooldown().base()),
         "propertyValue_circuitBreakerErrorThresholdPercentage": percent(reading.threshold()).round() as i64,
-        "propertyValue_circuitBreakerForceOpen": status == Status::ForcedOpen,
-        "propertyValue_circuitBreakerForceClosed": matches!(status, Status::Disabled | Status::MetricsOnly),
+        "propertyValue_circuitBreakerForceOpen": status == ShownState::ForcedOpen,
+        "propertyValue_circuitBreakerForceClosed": matches!(status, ShownState::Disabled | ShownState::MetricsOnly),
         // This is Hystrix's word for a call that runs on the caller's own thread.
         "propertyValue_executionIsolationStrategy": "SEMAPHORE",
         // A breaker has none of the remaining counters, limits and features. It counts a timeout as a failure.

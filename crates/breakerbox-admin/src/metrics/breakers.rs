@@ -9,7 +9,7 @@ use breakerbox::{Breaker, Observable, Registry};
 
 use super::family::{Family, Metrics};
 use super::policies;
-use crate::reading::{BreakerReading, Status, percent};
+use crate::reading::{BreakerReading, ShownState, percent};
 
 pub(super) const STATE: &str = "resilience4j_circuitbreaker_state";
 
@@ -76,7 +76,7 @@ fn merge(kept: &mut BreakerReading, other: &mut BreakerReading) {
 }
 
 fn write_states(metrics: &mut Metrics, readings: &[BreakerReading]) {
-    let states = Status::ALL.map(|status| (status, status.to_string().to_lowercase()));
+    let states = ShownState::ALL.map(|status| (status, status.to_string().to_lowercase()));
     let help = "1 for the state that the breaker is in, and 0 for the others.";
     let mut family = metrics.gauge(STATE, help);
     for reading in readings {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::json::Level;
 use super::words::{self, capitalized, counted, number, percent};
 use crate::events::{Event, EventLog};
-use crate::reading::{BreakerReading, Status};
+use crate::reading::{BreakerReading, ShownState};
 
 #[derive(Serialize)]
 pub(super) struct Details {
@@ -46,7 +46,8 @@ impl Details {
         Self {
             name: reading.name().to_owned(),
             status: words::status(reading.status()),
-            configured: configured.map(|it| words::status(Status::of(reading.snapshot.state, it))),
+            configured: configured
+                .map(|it| words::status(ShownState::of(reading.snapshot.state, it))),
             meters: meters(reading).collect(),
             transitions: transition_lines(&events.of(reading.name())),
             settings: settings
@@ -96,7 +97,10 @@ fn meters(reading: &BreakerReading) -> impl Iterator<Item = Meter> {
         reading.settings.consecutive_failures().map(streak),
         snapshot.evidence.map(evidence),
     ];
-    let records_results = !matches!(reading.status(), Status::ForcedOpen | Status::Disabled);
+    let records_results = !matches!(
+        reading.status(),
+        ShownState::ForcedOpen | ShownState::Disabled
+    );
     meters
         .into_iter()
         .flatten()

@@ -3,18 +3,18 @@
 use super::json::Level;
 use super::totals::Totals;
 use super::trouble::TROUBLE_SHARE;
-use crate::reading::Status;
+use crate::reading::ShownState;
 
 /// A loss of this share of requests is as bad as an open circuit.
 const BAD_SHARE: f64 = 0.5;
 
 impl Level {
-    pub(super) fn of_status(status: Status) -> Self {
+    pub(super) fn of_status(status: ShownState) -> Self {
         match status {
-            Status::Open | Status::ForcedOpen => Self::Bad,
-            Status::HalfOpen => Self::Warn,
-            Status::Disabled | Status::MetricsOnly => Self::Note,
-            Status::Closed => Self::Good,
+            ShownState::Open | ShownState::ForcedOpen => Self::Bad,
+            ShownState::HalfOpen => Self::Warn,
+            ShownState::Disabled | ShownState::MetricsOnly => Self::Note,
+            ShownState::Closed => Self::Good,
         }
     }
 

@@ -11,7 +11,7 @@ use super::json::{AttemptCounts, CardPart, Level};
 use super::state::instance_state;
 use super::unit::{InstanceReading, StatusUnit};
 use super::words::{self, counted, number, percent, time};
-use crate::reading::{BreakerReading, Status};
+use crate::reading::{BreakerReading, ShownState};
 use crate::window::RECENT;
 
 impl ReportContext<'_> {
@@ -81,13 +81,13 @@ impl ReportContext<'_> {
         let (length, status) = (time(self.now.saturating_sub(since)), reading.status());
         let opened = || format!("Opened {length} ago because {}.", words::reason(reason));
         let mut explanation = match (status, reading.snapshot.retry_after) {
-            (Status::Closed, _) => return String::new(),
-            (Status::HalfOpen, _) => opened(),
-            (Status::Open, Some(wait)) if !wait.is_zero() => {
+            (ShownState::Closed, _) => return String::new(),
+            (ShownState::HalfOpen, _) => opened(),
+            (ShownState::Open, Some(wait)) if !wait.is_zero() => {
                 let rounded_up = wait.saturating_add(Duration::from_millis(999));
                 format!("{} Probe in {}.", opened(), time(rounded_up))
             }
-            (Status::Open, _) => format!("{} The next call is a probe.", opened()),
+            (ShownState::Open, _) => format!("{} The next call is a probe.", opened()),
             _ if !reading.is_overruled() => "As configured.".to_owned(),
             _ => {
                 let end = match self.fleet {

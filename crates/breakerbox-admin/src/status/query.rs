@@ -4,7 +4,7 @@ use super::json::Level;
 use super::series::ChartRange;
 use super::state::RatedUnit;
 use super::unit::StatusUnit;
-use crate::reading::{BreakerReading, Status};
+use crate::reading::{BreakerReading, ShownState};
 
 /// The most units that a reply has charts for.
 const MAX_CARDS: usize = 960;
@@ -15,8 +15,10 @@ type IsInGroup = fn(&RatedUnit<'_>) -> bool;
 pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
     ("all", |_| true),
     ("trouble", |it| it.level <= Level::Warn),
-    ("open", |it| has(it, &[Status::Open, Status::ForcedOpen])),
-    ("half-open", |it| has(it, &[Status::HalfOpen])),
+    ("open", |it| {
+        has(it, &[ShownState::Open, ShownState::ForcedOpen])
+    }),
+    ("half-open", |it| has(it, &[ShownState::HalfOpen])),
     ("overruled", |it| {
         it.unit.breakers().any(BreakerReading::is_overruled)
     }),
@@ -25,7 +27,7 @@ pub(super) const GROUPS: [(&str, IsInGroup); 6] = [
     }),
 ];
 
-fn has(rated: &RatedUnit<'_>, statuses: &[Status]) -> bool {
+fn has(rated: &RatedUnit<'_>, statuses: &[ShownState]) -> bool {
     (rated.unit.breakers()).any(|it| statuses.contains(&it.status()))
 }
 

@@ -12,7 +12,7 @@ use super::totals::{Counter, ReasonInfo, RequestOutcome, Totals};
 use super::trouble::{MIN_LOSSES, TROUBLE_SHARE, TroublePeriod};
 use super::unit::{InstanceReading, StatusUnit};
 use super::words::{self, counted, number, percent, time};
-use crate::reading::Status;
+use crate::reading::ShownState;
 use crate::window::RECENT;
 
 /// The state that a card shows. Among cards of the same level, states that are declared earlier sort first.
@@ -52,11 +52,11 @@ impl<'a> RatedUnit<'a> {
     pub(super) fn new(unit: &'a StatusUnit, past: &'a UnitHistory, history: &History) -> Self {
         let (recent, all) = (past.recent(), history.all.recent());
         let is_unhealthy = |it: &InstanceReading| instance_state(it, history).0 <= Level::Warn;
-        let is_forced_open = |it: &InstanceReading| it.reading.status() == Status::ForcedOpen;
+        let is_forced_open = |it: &InstanceReading| it.reading.status() == ShownState::ForcedOpen;
         let circuit = unit.open_circuit().map(|it| it.status());
         let losing = state_of_losses(past, recent, &all);
         let has_unfinished = unit.unfinished.is_some_and(|it| it.all > 0);
-        let (level, state) = if circuit == Some(Status::HalfOpen) {
+        let (level, state) = if circuit == Some(ShownState::HalfOpen) {
             (Level::Warn, UnitState::Probing)
         } else if circuit.is_some()
             || (!unit.instances.is_empty() && unit.instances.iter().all(is_forced_open))
@@ -155,14 +155,14 @@ pub(super) fn instance_state(
     let recent @ [served, failed] = window.map(|it| it.counts()).unwrap_or_default();
     let losing = Level::of_share(failed as f64 / (served + failed).max(1) as f64);
     let (level, state) = match (instance.reading.status(), losing) {
-        (Status::Open, _) => (Level::Bad, "Cut off"),
-        (Status::ForcedOpen, _) => (Level::Warn, "Forced open"),
+        (ShownState::Open, _) => (Level::Bad, "Cut off"),
+        (ShownState::ForcedOpen, _) => (Level::Warn, "Forced open"),
         _ if instance.fails_checks => (Level::Bad, "Fails health checks"),
-        (Status::Disabled | Status::MetricsOnly, None) => {
+        (ShownState::Disabled | ShownState::MetricsOnly, None) => {
             (Level::Note, words::status(instance.reading.status()))
         }
         (_, Some(level)) if failed >= MIN_LOSSES => (level, "Failing"),
-        (Status::HalfOpen, _) => (Level::Warn, "Probing"),
+        (ShownState::HalfOpen, _) => (Level::Warn, "Probing"),
         (_, Some(_)) => (Level::Note, "Failing"),
         _ if served > 0 => (Level::Good, "Serving"),
         _ => (Level::Good, "Idle"),

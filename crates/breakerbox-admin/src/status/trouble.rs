@@ -11,7 +11,7 @@ use super::totals::{Counter, Totals};
 use super::unit::StatusUnit;
 use super::words::reason;
 use crate::events::EventLog;
-use crate::reading::Status;
+use crate::reading::ShownState;
 
 /// A unit is in trouble while it loses more than this share of its requests.
 pub(super) const TROUBLE_SHARE: f64 = 0.05;
@@ -101,7 +101,7 @@ impl TroublePeriod {
         if let Some(breaker) = circuit.or(endpoint.map(|it| &it.1)) {
             let (since, why) = sample.events.since(breaker, sample.time.end);
             let why = reason(why);
-            if breaker.status() == Status::ForcedOpen {
+            if breaker.status() == ShownState::ForcedOpen {
                 // The override is the cause of the outage only if few requests had failed before the override.
                 outage.began_forced_open |= !self.is_outage && self.counts.failed() < MIN_LOSSES;
                 outage.held_open += sample.time.end.saturating_sub(since.max(sample.time.start));

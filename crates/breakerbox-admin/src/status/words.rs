@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use breakerbox::Reason;
 
-use crate::reading::Status;
+use crate::reading::ShownState;
 
 /// Why a circuit changed its state, as a clause that can follow "because".
 pub(super) fn reason(reason: Option<Reason>) -> &'static str {
@@ -24,14 +24,14 @@ pub(super) fn reason(reason: Option<Reason>) -> &'static str {
     }
 }
 
-pub(super) fn status(status: Status) -> &'static str {
+pub(super) fn status(status: ShownState) -> &'static str {
     match status {
-        Status::Closed => "Closed",
-        Status::Open => "Open",
-        Status::HalfOpen => "Half-open",
-        Status::ForcedOpen => "Forced open",
-        Status::Disabled => "Disabled",
-        Status::MetricsOnly => "Metrics only",
+        ShownState::Closed => "Closed",
+        ShownState::Open => "Open",
+        ShownState::HalfOpen => "Half-open",
+        ShownState::ForcedOpen => "Forced open",
+        ShownState::Disabled => "Disabled",
+        ShownState::MetricsOnly => "Metrics only",
     }
 }
 

@@ -9,7 +9,7 @@ use hyper::{Request, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::output::Failure;
+use crate::output::CommandError;
 use crate::text::shortened;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9090";
@@ -36,30 +36,31 @@ pub(super) struct AdminClient {
 }
 
 impl AdminClient {
-    pub(super) fn at(target: &AdminAddress) -> Result<Self, Failure> {
+    pub(super) fn at(target: &AdminAddress) -> Result<Self, CommandError> {
         let address = target
             .admin
             .clone()
             .or_else(|| variable("BREAKERBOX_ADMIN_LISTEN"));
         let url = Url::parse(&as_url(address.as_deref().unwrap_or(DEFAULT_ADDRESS)));
         let url = url.map_err(|_| {
-            Failure::Usage("the admin port's address must be HOST:PORT, or an http or https URL with no password".into())
+            CommandError::Usage("the admin port's address must be HOST:PORT, or an http or https URL with no password".into())
         })?;
         let token = [TOKEN, READ_ONLY_TOKEN].into_iter().find_map(|name| {
             let value = HeaderValue::try_from(format!("Bearer {}", variable(name)?));
-            let unusable = |_| Failure::Input(format!("{name} has a character that no token has"));
+            let unusable =
+                |_| CommandError::Input(format!("{name} has a character that no token has"));
             Some(value.map(|value| (name, value)).map_err(unusable))
         });
         let client = BlockingClient::new(url.address.clone(), &[], TIME_LIMIT);
         Ok(Self {
             url,
-            client: client.map_err(|error| Failure::Input(error.to_string()))?,
+            client: client.map_err(|error| CommandError::Input(error.to_string()))?,
             token: token.transpose()?,
         })
     }
 
     /// Fetches the status, and returns it both parsed and as JSON.
-    pub(super) fn status(&self) -> Result<(StatusReport, Value), Failure> {
+    pub(super) fn status(&self) -> Result<(StatusReport, Value), CommandError> {
         let json = self.ask("/status", None)?;
         let json = json.ok_or_else(|| self.wrong_server(StatusCode::NOT_FOUND))?;
         let report = StatusReport::deserialize(&json);
@@ -67,7 +68,11 @@ impl AdminClient {
     }
 
     /// Gets `path`, or posts `body` to it. Returns `None` if the admin API answers 404.
-    pub(super) fn ask(&self, path: &str, body: Option<Value>) -> Result<Option<Value>, Failure> {
+    pub(super) fn ask(
+        &self,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Option<Value>, CommandError> {
         let uri = format!("{}{path}", self.url.target.path().trim_end_matches('/'));
         let mut request = match body {
             Some(_) => Request::post(uri).header(CONTENT_TYPE, "application/json"),
@@ -80,7 +85,7 @@ impl AdminClient {
         let reply = self.client.send(request.expect("its parts are valid"));
         let reply = reply.map_err(|error| {
             let (address, error) = (&self.url.address, shortened(&error, MAX_MESSAGE));
-            Failure::Input(format!(
+            CommandError::Input(format!(
                 "cannot reach the admin port at {address}: {error}; \
                  see that the gateway runs with an admin port, and give that port with --admin"
             ))
@@ -100,15 +105,15 @@ impl AdminClient {
         }
     }
 
-    pub(super) fn wrong_server(&self, status: StatusCode) -> Failure {
-        Failure::Input(format!(
+    pub(super) fn wrong_server(&self, status: StatusCode) -> CommandError {
+        CommandError::Input(format!(
             "{} answered {status}, but not as the admin port of breakerbox {} does; give that port with --admin",
             self.url,
             env!("CARGO_PKG_VERSION"),
         ))
     }
 
-    fn refusal(&self, status: StatusCode, message: String) -> Failure {
+    fn refusal(&self, status: StatusCode, message: String) -> CommandError {
         let why = match (status, &self.token) {
             (StatusCode::UNAUTHORIZED, None) => format!("it needs a token; set {TOKEN}"),
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some((name, _))) => {
@@ -117,7 +122,7 @@ impl AdminClient {
             _ => message,
         };
         let address = &self.url.address;
-        Failure::Input(format!(
+        CommandError::Input(format!(
             "the admin port at {address} refused with {status}: {why}"
         ))
     }

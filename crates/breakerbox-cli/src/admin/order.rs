@@ -7,7 +7,7 @@ use hyper::StatusCode;
 use serde_json::json;
 
 use super::client::{AdminAddress, AdminClient};
-use crate::output::{Failure, print};
+use crate::output::{CommandError, print};
 use crate::text::printable;
 
 const HELP: &str = "\
@@ -33,16 +33,16 @@ pub(crate) struct OrderArgs {
 }
 
 /// `update` is the admin API's word for the order.
-pub(crate) fn run(args: &OrderArgs, update: &str) -> Result<(), Failure> {
+pub(crate) fn run(args: &OrderArgs, update: &str) -> Result<(), CommandError> {
     let (admin, name) = (AdminClient::at(&args.target)?, args.name.as_str());
     let (view, _) = admin.status()?;
     let breaker = match args.breaker {
         true => name,
-        false => breaker_of(name, &view).map_err(|it| Failure::Input(printable(&it)))?,
+        false => breaker_of(name, &view).map_err(|it| CommandError::Input(printable(&it)))?,
     };
     let order = json!({"name": breaker, "updateState": update});
     let reply = admin.ask("/actuator/circuitbreakers", Some(order))?;
-    let reply = reply.ok_or_else(|| Failure::Input(printable(&unknown(name, &view))))?;
+    let reply = reply.ok_or_else(|| CommandError::Input(printable(&unknown(name, &view))))?;
     let state = reply["currentState"].as_str();
     let state = state.ok_or_else(|| admin.wrong_server(StatusCode::OK))?;
     let state = state.to_lowercase().replace('_', " ");

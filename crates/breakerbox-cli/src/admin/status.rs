@@ -3,7 +3,7 @@
 use breakerbox_admin::internals::json::{Card, OutageSummary, StatusReport};
 
 use super::client::{AdminAddress, AdminClient};
-use crate::output::{Failure, print};
+use crate::output::{CommandError, print};
 use crate::text::{Table, count, is_unprintable, printable};
 
 const HELP: &str = "\
@@ -24,7 +24,7 @@ pub(crate) struct StatusArgs {
     json: bool,
 }
 
-pub(crate) fn run(args: &StatusArgs) -> Result<(), Failure> {
+pub(crate) fn run(args: &StatusArgs) -> Result<(), CommandError> {
     let (view, json) = AdminClient::at(&args.target)?.status()?;
     // JSON leaves some control characters as they are, and terminals obey them.
     let escape = |c: char| match c != '\n' && is_unprintable(c) {

@@ -16,7 +16,7 @@ use breakerbox_gateway::Gateway;
 use fastrand::Rng;
 use jiff::SignedDuration;
 
-use crate::output::{Failure, print};
+use crate::output::{CommandError, print};
 use journal::Journal;
 use shop::{SCARCE, SCRIPTED, SERVICES};
 use upstream::ShopServer;
@@ -42,8 +42,8 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "write a length of time, such as 30s, 5m or 1h".into())
 }
 
-pub(crate) fn run(args: &DemoArgs) -> Result<(), Failure> {
-    let cannot_start = |error| Failure::Input(format!("cannot start the demo: {error}"));
+pub(crate) fn run(args: &DemoArgs) -> Result<(), CommandError> {
+    let cannot_start = |error| CommandError::Input(format!("cannot start the demo: {error}"));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
         .worker_threads(1)
@@ -79,12 +79,12 @@ pub(crate) fn run(args: &DemoArgs) -> Result<(), Failure> {
     print(&journal::summary(gateway.registry()))
 }
 
-fn start_gateway(port: u16, upstreams: &[Arc<ShopServer>]) -> Result<Gateway, Failure> {
+fn start_gateway(port: u16, upstreams: &[Arc<ShopServer>]) -> Result<Gateway, CommandError> {
     let addresses = Vec::from_iter(upstreams.iter().map(|it| (it.service.name, it.address)));
     let start = |port| Gateway::start(&shop::config(port, &addresses));
     start(port)
         .or_else(|_| start(0))
-        .map_err(|error| Failure::Input(error.to_string()))
+        .map_err(|error| CommandError::Input(error.to_string()))
 }
 
 fn welcome(gateway: &Gateway, wanted_port: u16) -> String {

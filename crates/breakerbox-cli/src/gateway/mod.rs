@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use crate::check::{fail_on_errors, problems};
 use crate::files::ConfigArgs;
 use crate::logging::Logging;
-use crate::output::Failure;
+use crate::output::CommandError;
 use signals::{Signal, Signals};
 use watch::FileWatch;
 
@@ -42,8 +42,8 @@ pub(crate) struct GatewayArgs {
     logging: Logging,
 }
 
-pub(crate) fn run(args: &GatewayArgs) -> Result<(), Failure> {
-    let cannot_start = |error| Failure::Input(format!("cannot start: {error}"));
+pub(crate) fn run(args: &GatewayArgs) -> Result<(), CommandError> {
+    let cannot_start = |error| CommandError::Input(format!("cannot start: {error}"));
     let _log = args.logging.start();
     // A request takes two descriptors, and the usual soft limit is 1,024.
     _ = rlimit::increase_nofile_limit(u64::MAX);
@@ -57,7 +57,7 @@ pub(crate) fn run(args: &GatewayArgs) -> Result<(), Failure> {
     served
 }
 
-async fn serve(files: &ConfigArgs, mut signals: Signals) -> Result<(), Failure> {
+async fn serve(files: &ConfigArgs, mut signals: Signals) -> Result<(), CommandError> {
     let mut watch = FileWatch::new(&files.paths);
     let config = watch.load(files);
     files.check_options(&config)?;
@@ -82,10 +82,10 @@ async fn serve(files: &ConfigArgs, mut signals: Signals) -> Result<(), Failure> 
     Ok(())
 }
 
-fn start(config: &GatewayConfig) -> Result<Gateway, Failure> {
+fn start(config: &GatewayConfig) -> Result<Gateway, CommandError> {
     fail_on_errors(config).inspect_err(|_| eprint!("{}", problems(config)))?;
     log_problems(config);
-    Gateway::start(config).map_err(|error| Failure::Input(error.to_string()))
+    Gateway::start(config).map_err(|error| CommandError::Input(error.to_string()))
 }
 
 fn reload(gateway: &Gateway, watch: &mut FileWatch, files: &ConfigArgs) {

@@ -9,7 +9,7 @@ use breakerbox_gateway::GatewayConfig;
 use clap::{ValueEnum, value_parser};
 
 use super::routes::{RouteLookup, RulesByRoute};
-use crate::output::{Failure, show_problems};
+use crate::output::{CommandError, show_problems};
 use crate::text::printable;
 
 const MAX_FROM_CONFIG: usize = 100;
@@ -94,7 +94,7 @@ pub(super) enum TrafficKind {
 
 impl ContenderOptions {
     /// Loads the config as `check` does. Errors that concern only the gateway do not stop a simulation.
-    pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, Failure> {
+    pub(super) fn load_config(&self) -> Result<Option<GatewayConfig>, CommandError> {
         if self.config.is_empty() {
             return Ok(None);
         }
@@ -119,7 +119,7 @@ impl ContenderOptions {
         kind: TrafficKind,
         config: Option<&GatewayConfig>,
         routes: &RouteLookup<'_>,
-    ) -> Result<Vec<Contender>, Failure> {
+    ) -> Result<Vec<Contender>, CommandError> {
         let presets = match (&self.preset[..], kind) {
             ([], TrafficKind::Random) => {
                 &[Preset::Default, Preset::Adaptive, Preset::AdaptivePipeline]
@@ -135,7 +135,7 @@ impl ContenderOptions {
         if !has_workers && self.preset.contains(&Preset::SizedBulkhead) {
             let message =
                 "sized-bulkhead needs a scenario with workers; give a size with --bulkhead";
-            return Err(Failure::Usage(message.into()));
+            return Err(CommandError::Usage(message.into()));
         }
         contenders.extend(self.bulkhead.iter().map(|calls| Contender {
             name: format!("bulkhead of {calls}"),
@@ -162,7 +162,7 @@ impl ContenderOptions {
         Ok(contenders)
     }
 
-    fn configured(&self, config: &Config) -> Result<BTreeMap<String, Settings>, Failure> {
+    fn configured(&self, config: &Config) -> Result<BTreeMap<String, Settings>, CommandError> {
         let mut breakers = BTreeMap::new();
         // The default settings are compared only if the config declares no breaker, or `--breaker` asks for them.
         let are_meant = config.breakers.is_empty() || !self.breaker.is_empty();
@@ -181,17 +181,17 @@ impl ContenderOptions {
             breakers.insert(name, breaker.settings);
         }
         if breakers.is_empty() {
-            return Err(Failure::Input("the config has no breakers; declare one under breakerbox.breakers, or pass --profile".into()));
+            return Err(CommandError::Input("the config has no breakers; declare one under breakerbox.breakers, or pass --profile".into()));
         }
         let is_unknown = |name: &&String| !breakers.contains_key(*name);
         if let Some(unknown) = self.breaker.iter().find(is_unknown) {
             let known = Vec::from_iter(breakers.keys().take(MAX_FROM_CONFIG).cloned()).join(", ");
             let message = format!("the config has no breaker called \"{unknown}\"; it has {known}");
-            return Err(Failure::Input(printable(&message)));
+            return Err(CommandError::Input(printable(&message)));
         }
         breakers.retain(|name, _| self.wants(name));
         if breakers.len() > MAX_FROM_CONFIG {
-            return Err(Failure::Input(format!(
+            return Err(CommandError::Input(format!(
                 "{} breakers are over the limit of {MAX_FROM_CONFIG}; choose some with --breaker",
                 breakers.len()
             )));

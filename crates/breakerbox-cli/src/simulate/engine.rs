@@ -13,7 +13,7 @@ use super::score::{RunScore, Scorer};
 use super::status::{CLIENT_LEFT, UNKNOWN};
 use super::traffic::{OfferedCall, TrueRates};
 use super::unknown::Unknowns;
-use crate::output::Failure;
+use crate::output::CommandError;
 
 /// The contenders and options that all runs of one command share.
 pub(super) struct Comparison<'a> {
@@ -62,8 +62,8 @@ impl Comparison<'_> {
         &self,
         seed: u64,
         playback: Playback,
-        play: impl FnOnce(&mut Engine<'_>) -> Result<u64, Failure>,
-    ) -> Result<Vec<RunScore>, Failure> {
+        play: impl FnOnce(&mut Engine<'_>) -> Result<u64, CommandError>,
+    ) -> Result<Vec<RunScore>, CommandError> {
         let build = |contender| ClientPolicies::new(contender, seed, BulkheadHints::default());
         let all: Vec<_> = Result::from_iter(self.contenders.iter().map(build))?;
         let is_log = playback != Playback::Scenario;
@@ -104,7 +104,7 @@ impl Engine<'_> {
     }
 
     #[inline]
-    pub(super) fn offer(&mut self, call: OfferedCall<'_>) -> Result<(), Failure> {
+    pub(super) fn offer(&mut self, call: OfferedCall<'_>) -> Result<(), CommandError> {
         self.calls += 1;
         for run in &mut self.runs {
             if let Some(call) = run.guarded.map_or(Some(call), |it| it.judge(call)) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::output::Failure;
+use crate::output::CommandError;
 
 const MAX_IN_FLIGHT: usize = 1_000_000;
 
@@ -51,9 +51,9 @@ impl<C> InFlight<C> {
     }
 }
 
-pub(super) fn check_in_flight(calls: usize) -> Result<(), Failure> {
+pub(super) fn check_in_flight(calls: usize) -> Result<(), CommandError> {
     if calls > MAX_IN_FLIGHT {
-        return Err(Failure::Input(format!(
+        return Err(CommandError::Input(format!(
             "more than {MAX_IN_FLIGHT} calls are in flight at once, which is the limit; \
              check the rate, and the units of times and latencies"
         )));

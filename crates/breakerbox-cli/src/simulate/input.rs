@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::log::HEAD_BYTES;
 use super::scenario::{self, GROUPS, Scenario};
-use crate::output::{Failure, show_problems};
+use crate::output::{CommandError, show_problems};
 use crate::text::{decoded, printable};
 
 pub(super) struct Input {
@@ -23,7 +23,7 @@ pub(super) enum TrafficSource {
 }
 
 impl Input {
-    pub(super) fn open(name: &str, rate: Option<f64>) -> Result<Self, Failure> {
+    pub(super) fn open(name: &str, rate: Option<f64>) -> Result<Self, CommandError> {
         let (path, shown) = (Path::new(name), printable(name));
         let ending = path
             .extension()
@@ -46,14 +46,14 @@ impl Input {
                     let members = scenario::group(name).unwrap_or_default();
                     format!("\n  {name}: {}", members.join(", "))
                 });
-                return Err(Failure::Usage(format!(
+                return Err(CommandError::Usage(format!(
                     "\"{shown}\" is neither a file nor a built-in scenario; those are, by group:{}",
                     groups.concat()
                 )));
             }
             (None, _) => {
                 let file = File::open(path).map_err(|error| {
-                    Failure::Input(format!("{shown}: cannot be read ({error})"))
+                    CommandError::Input(format!("{shown}: cannot be read ({error})"))
                 })?;
                 let metadata = file.metadata().ok().filter(|it| it.is_file());
                 let bytes = metadata.map(|it| it.len());
@@ -66,7 +66,7 @@ impl Input {
         if let TrafficSource::Scenario(scenario) = &content {
             scenario
                 .check_size()
-                .map_err(|complaint| Failure::Input(format!("{shown}: {complaint}")))?;
+                .map_err(|complaint| CommandError::Input(format!("{shown}: {complaint}")))?;
         }
         Ok(Self {
             name: name.into(),

@@ -36,7 +36,7 @@ use clap::{ValueHint, value_parser};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::output::{Failure, print};
+use crate::output::{CommandError, print};
 use contenders::TrafficKind;
 use engine::{Comparison, Playback};
 use input::{Input, TrafficSource};
@@ -104,14 +104,14 @@ struct ScenarioOptions {
     break_even: Option<f64>,
 }
 
-pub(crate) fn run(args: &SimulateArgs) -> Result<(), Failure> {
+pub(crate) fn run(args: &SimulateArgs) -> Result<(), CommandError> {
     let conditions = Vec::from_iter(args.traffic.iter().flat_map(|name| Condition::named(name)));
     let others = (args.traffic.iter()).filter(|name| Condition::named(name).next().is_none());
     // Everything is opened first, so that a mistake in the last argument does not wait for a long run.
     let names = others.flat_map(|name| scenario::group(name).unwrap_or_else(|| vec![name]));
     let inputs: Vec<_> = Result::from_iter(names.map(|it| Input::open(it, args.scenarios.rate)))?;
     let kind = args.kind_of_traffic(&inputs, !conditions.is_empty());
-    let kind = kind.map_err(|message| Failure::Usage(message.into()))?;
+    let kind = kind.map_err(|message| CommandError::Usage(message.into()))?;
     let config = args.breakers.load_config()?;
     let routes = RouteLookup::new(&args.selection, config.as_ref());
     let contenders = (args.breakers).contenders(kind, config.as_ref(), &routes)?;
@@ -141,8 +141,9 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<(), Failure> {
     let Some(path) = &args.plot else {
         return Ok(());
     };
-    fs::write(path, plot::render(&traffic[0]))
-        .map_err(|error| Failure::Input(format!("{}: cannot be written ({error})", path.display())))
+    fs::write(path, plot::render(&traffic[0])).map_err(|error| {
+        CommandError::Input(format!("{}: cannot be written ({error})", path.display()))
+    })
 }
 
 impl SimulateArgs {
@@ -189,7 +190,7 @@ impl SimulateArgs {
         input: Input,
         comparison: &Comparison<'_>,
         routes: &RouteLookup<'_>,
-    ) -> Result<Section, Failure> {
+    ) -> Result<Section, CommandError> {
         let Input { name, content } = input;
         let mut section = Section::new(&name, comparison.contenders, self.runs());
         match content {

@@ -11,7 +11,7 @@ use breakerbox::internals::Claim;
 use breakerbox::{Breaker, Bulkhead, BulkheadPermit, Clock, Mode, Rejected, Sleep, State, Timer};
 
 use super::contenders::{BulkheadKind, Contender};
-use crate::output::Failure;
+use crate::output::CommandError;
 
 /// A manual clock that can be set to any time. It takes no lock, since it is read several times for each call.
 #[derive(Clone, Default)]
@@ -61,11 +61,11 @@ impl ClientPolicies {
         contender: &Contender,
         seed: u64,
         hints: BulkheadHints,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, CommandError> {
         let clock = SimulatedClock::default();
         let (sender, transitions) = mpsc::channel();
         let time = clock.0.clone();
-        let invalid = |error| Failure::Input(format!("{}: {error}", contender.name));
+        let invalid = |error| CommandError::Input(format!("{}: {error}", contender.name));
         let bulkhead = contender.limit.map(|limit| match limit {
             BulkheadKind::Adaptive => Bulkhead::adaptive_builder().clock(clock.clone()),
             BulkheadKind::Fixed(calls) => Bulkhead::builder(calls),

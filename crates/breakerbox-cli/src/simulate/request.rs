@@ -81,9 +81,9 @@ impl LoggedRequest {
         }
     }
 
-    pub(super) fn to_judge(&self) -> judge::Request<'_> {
+    pub(super) fn to_judge(&self) -> judge::JudgedRequest<'_> {
         let (method, target) = self.line.split_once(' ').unwrap_or_default();
-        judge::Request {
+        judge::JudgedRequest {
             client: self.client,
             method,
             target,

@@ -48,7 +48,7 @@ impl LoggedServices {
         &mut self,
         service: u64,
         instance: u64,
-        request: &judge::Request<'_>,
+        request: &judge::JudgedRequest<'_>,
     ) -> Option<judge::JudgedCall> {
         if self.by_key.len() == MAX_SERVICES && !self.by_key.contains_key(&service) {
             return None;

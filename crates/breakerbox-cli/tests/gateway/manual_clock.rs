@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use breakerbox::{Breaker, Bulkhead, ManualClock, Outcome, Registry, Settings, State};
 use breakerbox_gateway::internals::judge::{
-    Balancer, Check, Choice, Health, Instance, Judge, JudgedCall, Part, Patience, Request, Results,
+    Balancer, Check, Choice, Health, Instance, Judge, JudgedCall, JudgedRequest, Part, Patience,
+    Results,
 };
 use breakerbox_tower::internals::Blame;
 
-const GET: Request<'static> = Request {
+const GET: JudgedRequest<'static> = JudgedRequest {
     client: IpAddr::V4(Ipv4Addr::LOCALHOST),
     method: "GET",
     target: "/",
@@ -59,7 +60,7 @@ impl Service {
     }
 
     fn begin(&self, target: &str) -> (Choice<'_>, JudgedCall) {
-        let request = Request { target, ..GET };
+        let request = JudgedRequest { target, ..GET };
         let chosen = self.balancer.choose(&request, false, &[], &mut Vec::new());
         chosen.unwrap()
     }
@@ -120,7 +121,7 @@ fn a_grpc_deadline_counts_only_if_calls_usually_fit_in_it() {
     let clock = ManualClock::new();
     let registry = registry(&clock);
     let judge = Judge::of_route(&registry, Some(registry.get("b")), true, Results::default());
-    let request = Request {
+    let request = JudgedRequest {
         is_grpc: true,
         ..GET
     };
@@ -158,7 +159,7 @@ fn an_adaptive_limit_serves_quick_calls_beside_a_slow_client() {
         let Ok(slot) = limit.try_acquire() else {
             return true;
         };
-        let call = judge.admit(&Request { target, ..GET }, Some(slot));
+        let call = judge.admit(&JudgedRequest { target, ..GET }, Some(slot));
         running.entry(now + takes).or_default().push(call.unwrap());
         false
     };

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use tokio::time::Instant;
 
 use super::forwarded::Hop;
-use crate::net::timer::Timer;
+use crate::net::timer::DeadlineTimer;
 use crate::net::tunnel::Tunnel;
 
 pub(crate) struct Client {
@@ -19,7 +19,7 @@ pub(crate) struct Client {
     pub(crate) hop: RefCell<Option<Box<Hop>>>,
     /// The timers of finished requests. They stay registered with the runtime, so a later request reuses them
     /// cheaply.
-    pub(super) spare_timers: RefCell<Vec<Timer>>,
+    pub(super) spare_timers: RefCell<Vec<DeadlineTimer>>,
     /// Whether the client may still be sending a body that nobody reads.
     pub(crate) has_unread_input: Cell<bool>,
     /// The connection to the upstream, once a WebSocket has been accepted.

@@ -12,7 +12,7 @@ use http_body::{Body, Frame, SizeHint};
 use super::state::Exchange;
 use super::upload::{UploadFault, UploadStage};
 use crate::net::incoming::Incoming;
-use crate::net::timer::Timer;
+use crate::net::timer::DeadlineTimer;
 
 /// An unwanted body up to this size is still read to its end, so that the connection can be reused.
 const MAX_DRAINED: u64 = 256 << 10;
@@ -22,7 +22,7 @@ pub(crate) struct ClientBody {
     incoming: Option<Incoming>,
     exchange: Rc<Exchange>,
     received: u64,
-    timer: Timer,
+    timer: DeadlineTimer,
 }
 
 impl ClientBody {
@@ -36,7 +36,7 @@ impl ClientBody {
             incoming: Some(incoming),
             exchange: Rc::clone(exchange),
             received: 0,
-            timer: Timer::default(),
+            timer: DeadlineTimer::default(),
         }
     }
 

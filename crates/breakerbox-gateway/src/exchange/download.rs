@@ -9,7 +9,7 @@ use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt};
 use tokio::time::Instant;
 
 use super::state::Exchange;
-use crate::net::timer::Timer;
+use crate::net::timer::DeadlineTimer;
 
 /// A shorter gap between reads is taken for the gateway's own work, and not for a pause of the client.
 const MIN_PAUSE: Duration = Duration::from_millis(20);
@@ -25,7 +25,7 @@ const LONG_SILENCE: Duration = Duration::from_millis(500);
 pub(super) struct Download {
     exchange: Rc<Exchange>,
     idle_limit: Option<Duration>,
-    timer: Timer,
+    timer: DeadlineTimer,
     waiting_for: Option<(WaitingFor, Instant)>,
     paused: Duration,
 }
@@ -41,7 +41,7 @@ impl Download {
         Self {
             exchange: Rc::clone(exchange),
             idle_limit,
-            timer: Timer::default(),
+            timer: DeadlineTimer::default(),
             waiting_for: None,
             paused: Duration::ZERO,
         }

@@ -20,12 +20,12 @@ use crate::net::incoming::Incoming;
 pub(crate) struct RequestBody(Option<Rc<SharedBody>>);
 
 struct SharedBody {
-    source: RefCell<BodySource>,
+    source: RefCell<BodyProgress>,
     length: Option<u64>,
     exchange: Rc<Exchange>,
 }
 
-enum BodySource {
+enum BodyProgress {
     Unread(ClientBody),
     Recorded(Replay<ClientBody>),
     Spent,
@@ -35,7 +35,7 @@ impl RequestBody {
     pub(super) fn new(incoming: Incoming, awaits_continue: bool, exchange: &Rc<Exchange>) -> Self {
         Self((!incoming.is_end_stream()).then(|| {
             let length = incoming.size_hint().exact();
-            let source = BodySource::Unread(ClientBody::new(incoming, awaits_continue, exchange));
+            let source = BodyProgress::Unread(ClientBody::new(incoming, awaits_continue, exchange));
             Rc::new(SharedBody {
                 source: RefCell::new(source),
                 length,
@@ -58,9 +58,9 @@ impl RequestBody {
         self.0
             .as_ref()
             .is_none_or(|shared| match &*shared.source.borrow() {
-                BodySource::Unread(_) => true,
-                BodySource::Recorded(replay) => replay.is_intact(),
-                BodySource::Spent => false,
+                BodyProgress::Unread(_) => true,
+                BodyProgress::Recorded(replay) => replay.is_intact(),
+                BodyProgress::Spent => false,
             })
     }
 
@@ -69,12 +69,12 @@ impl RequestBody {
         self.0
             .as_ref()
             .is_none_or(|shared| match &*shared.source.borrow() {
-                BodySource::Unread(_) => {
+                BodyProgress::Unread(_) => {
                     let limit = shared.exchange.rules.limits.replay_per_request;
                     shared.length.is_some_and(|length| length <= limit as u64)
                 }
-                BodySource::Recorded(replay) => replay.is_repeatable(),
-                BodySource::Spent => false,
+                BodyProgress::Recorded(replay) => replay.is_repeatable(),
+                BodyProgress::Spent => false,
             })
     }
 
@@ -89,24 +89,24 @@ impl RequestBody {
     fn open(self) -> Option<Box<BodyReader>> {
         let shared = self.0?;
         let mut source = shared.source.borrow_mut();
-        let body = match std::mem::replace(&mut *source, BodySource::Spent) {
-            BodySource::Unread(body) if Rc::strong_count(&shared) == 1 => ReplayBody::from(body),
-            BodySource::Unread(body) => {
+        let body = match std::mem::replace(&mut *source, BodyProgress::Spent) {
+            BodyProgress::Unread(body) if Rc::strong_count(&shared) == 1 => ReplayBody::from(body),
+            BodyProgress::Unread(body) => {
                 let rules = &shared.exchange.rules;
                 let (replay, first) = Replay::new(
                     body,
                     rules.limits.replay_per_request,
                     Some(&rules.replay_budget),
                 );
-                *source = BodySource::Recorded(replay);
+                *source = BodyProgress::Recorded(replay);
                 first
             }
-            BodySource::Recorded(replay) => {
+            BodyProgress::Recorded(replay) => {
                 let again = replay.again()?;
-                *source = BodySource::Recorded(replay);
+                *source = BodyProgress::Recorded(replay);
                 again
             }
-            BodySource::Spent => return None,
+            BodyProgress::Spent => return None,
         };
         Some(Box::new(BodyReader {
             body,

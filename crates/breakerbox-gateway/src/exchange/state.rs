@@ -156,8 +156,8 @@ impl Exchange {
         (forwarded.and_then(|it| it.to_str().ok())).unwrap_or(self.host())
     }
 
-    pub(crate) fn to_judge(&self) -> judge::Request<'_> {
-        judge::Request {
+    pub(crate) fn to_judge(&self) -> judge::JudgedRequest<'_> {
+        judge::JudgedRequest {
             client: network_of(self.client_info.address),
             method: self.method.as_str(),
             target: self.target.as_str(),

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::reply::Answer;
 use super::state::Exchange;
 use crate::ending::FailureKind;
-use crate::net::timer::Timer;
+use crate::net::timer::DeadlineTimer;
 
 /// Fails `call` as `kind` if it has no answer within `limit`. The limit restarts whenever more of the request's
 /// body arrives, and does not expire during a wait for that body. So a long upload is not taken for a slow
@@ -50,7 +50,7 @@ pin_project! {
         #[pin]
         call: Option<F>,
         // The timer, and the time at which the call first had to wait.
-        timer: Option<(Timer, Instant)>,
+        timer: Option<(DeadlineTimer, Instant)>,
         exchange: &'a Exchange,
         limit: Option<Duration>,
         kind: FailureKind,

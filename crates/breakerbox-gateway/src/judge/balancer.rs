@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use breakerbox::{Mode, Registry, State};
 
 use super::instance::{Check, Health, Instance};
-use super::{Judge, JudgedCall, Request, Results, Scope};
+use super::{Judge, JudgedCall, JudgedRequest, Results, Scope};
 
 /// Sends each request to the least busy healthy instance.
 pub struct Balancer {
@@ -54,7 +54,7 @@ impl Balancer {
     /// open. The route's breaker decides whether the service is called at all, and its probes must get through.
     pub fn choose(
         &self,
-        request: &Request<'_>,
+        request: &JudgedRequest<'_>,
         is_websocket: bool,
         failed: &[usize],
         tried: &mut Vec<u64>,
@@ -102,7 +102,7 @@ impl Balancer {
     }
 
     /// Begins a call to the instance at `place`, for a replay in which the choice has been made.
-    pub fn begin_at(&self, place: usize, request: &Request<'_>) -> JudgedCall {
+    pub fn begin_at(&self, place: usize, request: &JudgedRequest<'_>) -> JudgedCall {
         let instance = &self.judge.instances()[place];
         let (keys, _) = self.judge.look_up(request, instance.key());
         let admit = |breaker| JudgedCall::admit(&self.judge, keys, [breaker, None], None);

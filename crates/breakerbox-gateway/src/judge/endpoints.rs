@@ -6,7 +6,7 @@ use std::time::Duration;
 use breakerbox::{Breaker, Mode, Registry};
 
 use super::durations::Durations;
-use super::request::{IDENTIFIER, Request};
+use super::request::{IDENTIFIER, JudgedRequest};
 use super::standing::{Standing, StandingTable};
 
 const MAX_ENDPOINTS: usize = 128;
@@ -63,7 +63,7 @@ pub(super) struct Endpoints {
 impl Endpoints {
     /// Returns the key of the entry under which the request is counted. `key` is the key of the request's own
     /// endpoint.
-    pub(super) fn find(&mut self, key: u64, request: &Request<'_>, now: Duration) -> u64 {
+    pub(super) fn find(&mut self, key: u64, request: &JudgedRequest<'_>, now: Duration) -> u64 {
         if now >= self.swept_at + BREAKER_MEMORY / 5 {
             self.swept_at = now;
             self.forget_idle_breakers(BREAKER_MEMORY, now);
@@ -82,7 +82,7 @@ impl Endpoints {
     }
 
     /// Gives the key a place in the table if it qualifies, and returns whether the key has a place.
-    fn place(&mut self, key: u64, request: &Request<'_>, folded: Option<usize>) -> bool {
+    fn place(&mut self, key: u64, request: &JudgedRequest<'_>, folded: Option<usize>) -> bool {
         if self.entries.contains_key(&key) {
             return true;
         }

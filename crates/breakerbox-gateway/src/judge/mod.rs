@@ -30,7 +30,7 @@ pub(crate) use call::late_permit;
 pub use durations::Patience;
 pub use instance::{Check, Health, Instance};
 pub use records::Part;
-pub use request::Request;
+pub use request::JudgedRequest;
 
 /// Admits the calls of one breaker or one service, and compares their results.
 pub struct Judge {
@@ -96,7 +96,7 @@ impl Judge {
     /// The circuit of the route or of the request's endpoint is open.
     pub fn admit(
         self: &Arc<Self>,
-        request: &Request<'_>,
+        request: &JudgedRequest<'_>,
         slot: Option<BulkheadPermit>,
     ) -> Result<JudgedCall, Refusal> {
         let (keys, endpoint) = self.look_up(request, request.client_key());
@@ -116,7 +116,7 @@ impl Judge {
     }
 
     /// Returns the keys of the request's results, and the endpoint's breaker if there is one.
-    fn look_up(&self, request: &Request<'_>, member: u64) -> (Keys, Option<Breaker>) {
+    fn look_up(&self, request: &JudgedRequest<'_>, member: u64) -> (Keys, Option<Breaker>) {
         let (key, now) = (request.endpoint_key(None), self.registry.now());
         let endpoints = &mut lock(&self.results.0).endpoints;
         let endpoint = endpoints.find(key, request, now);

@@ -14,7 +14,7 @@ pub(super) const IDENTIFIER: &str = "{id}";
 
 /// What a judge needs to know of a request.
 #[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
+pub struct JudgedRequest<'a> {
     /// The client's IPv4 address or IPv6 /64 network.
     pub client: IpAddr,
     /// The HTTP method.
@@ -25,7 +25,7 @@ pub struct Request<'a> {
     pub is_grpc: bool,
 }
 
-impl Request<'_> {
+impl JudgedRequest<'_> {
     /// Clients are told apart by an IPv4 address or an IPv6 /64, and either fits in a key.
     pub(crate) fn client_key(&self) -> u64 {
         match self.client {

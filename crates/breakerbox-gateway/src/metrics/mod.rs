@@ -27,7 +27,7 @@ type ByRoute = BTreeMap<String, Arc<RouteMetrics>>;
 type CountInstances = dyn Fn() -> Vec<(String, [usize; 2])> + Send + Sync;
 
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub(crate) struct GatewayMetrics {
     workers: usize,
     routes: Mutex<ByRoute>,
     unrouted: Arc<RouteMetrics>,
@@ -39,7 +39,7 @@ pub(crate) struct Metrics {
     last_reload_rejected: AtomicBool,
 }
 
-impl Metrics {
+impl GatewayMetrics {
     pub(crate) fn new(workers: usize, count_instances: Box<CountInstances>) -> Self {
         Self {
             workers,
@@ -156,7 +156,7 @@ impl Metrics {
     }
 }
 
-impl Observable for Metrics {
+impl Observable for GatewayMetrics {
     fn add_figures(&self, figures: &mut Figures) {
         let routes = Vec::from_iter(lock(&self.routes).values().map(|route| route.policies()));
         for policies in &routes {
@@ -168,7 +168,7 @@ impl Observable for Metrics {
     }
 }
 
-impl RouteSource for Metrics {
+impl RouteSource for GatewayMetrics {
     fn units(&self) -> Vec<StatusUnit> {
         let routes = lock(&self.routes).clone();
         let unrouted = self

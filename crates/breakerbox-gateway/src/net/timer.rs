@@ -7,9 +7,9 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 /// A [`ResettableTimer`] on tokio's clock.
 #[derive(Default)]
-pub(crate) struct Timer(ResettableTimer<Instant, Sleep>);
+pub(crate) struct DeadlineTimer(ResettableTimer<Instant, Sleep>);
 
-impl Timer {
+impl DeadlineTimer {
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
         self.0.poll(cx, deadline, |end| Box::pin(sleep_until(end)))
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use crate::filter::{Chain, Filter, ForwardTarget, Handover, NoOp, StartingRoute};
 use crate::load::{Route, Target};
 use crate::lock::lock;
-use crate::metrics::{Metrics, SharedPolicies};
+use crate::metrics::{GatewayMetrics, SharedPolicies};
 use crate::predicate::Predicate;
 use crate::upstream::{Options, Service, Upstreams};
 
 pub(super) fn start(
     route: &Route,
     upstreams: &Upstreams,
-    metrics: &Metrics,
+    metrics: &GatewayMetrics,
     handover: &mut Handover<'_>,
 ) -> Chain {
     let (id, timeouts) = (&*route.id, route.timeouts);

@@ -15,7 +15,7 @@ use crate::exchange::ClientRules;
 use crate::filter::{Chain, Handover, SharedState};
 use crate::fleet;
 use crate::load::GatewayConfig;
-use crate::metrics::{Metrics, RouteMetrics};
+use crate::metrics::{GatewayMetrics, RouteMetrics};
 use crate::predicate::Predicate;
 use crate::routing::{Guards, Router};
 use crate::upstream::{ClusterSpec, Discovery, Resolver, Upstreams};
@@ -37,7 +37,7 @@ pub(crate) struct Plan {
 
 pub(crate) struct LiveState {
     pub(crate) registry: Registry,
-    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) metrics: Arc<GatewayMetrics>,
     pub(crate) fleet: Option<Fleet>,
     /// The configuration in force.
     config: GatewayConfig,
@@ -62,7 +62,7 @@ impl LiveState {
         let discovery = Discovery::start(&registry, resolver).map_err(Error::no_thread)?;
         Ok(Self {
             registry,
-            metrics: Arc::new(Metrics::new(
+            metrics: Arc::new(GatewayMetrics::new(
                 workers,
                 Box::new(discovery.instance_counter()),
             )),

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::service::ClientService;
 use crate::exchange::Client;
-use crate::net::timer::Timer;
+use crate::net::timer::DeadlineTimer;
 
 /// How long an idle connection has to close after it was told to.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ enum Expiry {
 
 struct Watchdog<'a> {
     client: &'a Client,
-    timer: Timer,
+    timer: DeadlineTimer,
     header_timeout: Duration,
     idle_timeout: Duration,
     /// While a head is arriving: the number of earlier requests, and the deadline for this head.
@@ -91,7 +91,7 @@ pub(super) async fn supervise<C: Future<Output = hyper::Result<()>> + Unpin>(
     let limits = worker.local().rules.limits.clone();
     let mut watchdog = Watchdog {
         client,
-        timer: Timer::default(),
+        timer: DeadlineTimer::default(),
         header_timeout: limits.header_timeout,
         idle_timeout: limits.idle_timeout,
         head: None,

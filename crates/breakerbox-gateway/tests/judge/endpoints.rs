@@ -1,6 +1,6 @@
 //! What an endpoint is, and how many there can be.
 
-use breakerbox_gateway::internals::judge::Request;
+use breakerbox_gateway::internals::judge::JudgedRequest;
 
 use crate::world::{ERROR, OK, Reply, World, ask};
 
@@ -30,7 +30,7 @@ fn identifiers_are_folded_and_words_are_not() {
         ("/a/b/c/d/e/f/g/h/i", "/a/b/c/d/e/f/g/h"),
         ("/shop.v1.X509/Sha256", "/shop.v1.X509/Sha256"),
     ] {
-        let request = Request {
+        let request = JudgedRequest {
             client: [0; 4].into(),
             method: "POST",
             target: path,

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use breakerbox::{ManualClock, Outcome, Registry, Settings, State};
 use breakerbox_gateway::internals::judge::{
-    Balancer, Check, Choice, Health, Instance, Judge, JudgedCall, Part, Patience, Request, Results,
+    Balancer, Check, Choice, Health, Instance, Judge, JudgedCall, JudgedRequest, Part, Patience,
+    Results,
 };
 use breakerbox_tower::internals::Blame;
 use fastrand::Rng;
@@ -154,7 +155,7 @@ impl World {
                             ..asking(rng, now)
                         },
                     );
-                    let request = Request {
+                    let request = JudgedRequest {
                         client: Ipv4Addr::from_bits(ask.client).into(),
                         method: "GET",
                         target: &ask.path,

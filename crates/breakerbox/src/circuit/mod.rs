@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Time;
-use crate::listeners::nesting::{self, Delivery};
+use crate::listeners::nesting::{self, NestedDelivery};
 use crate::listeners::{Listeners, OnTransition};
 use crate::machine::{Machine, fleet};
 use crate::random::Random;
@@ -209,7 +209,7 @@ impl Circuit {
     /// order. That thread also delivers any transitions that other threads or the listeners cause
     /// meanwhile.
     fn deliver(&self) {
-        let delivery = Delivery::begin();
+        let delivery = NestedDelivery::begin();
         loop {
             let mut locked = self.lock();
             let next = delivery

@@ -22,9 +22,9 @@ thread_local! {
 }
 
 /// A delivery of transitions that is under way on this thread.
-pub(crate) struct Delivery(());
+pub(crate) struct NestedDelivery(());
 
-impl Delivery {
+impl NestedDelivery {
     pub(crate) fn begin() -> Self {
         if DELIVERIES.with(|depth| depth.replace(depth.get() + 1)) == 0 {
             DEFERRED.with(|deferred| deferred.set(0));
@@ -41,7 +41,7 @@ impl Delivery {
     }
 }
 
-impl Drop for Delivery {
+impl Drop for NestedDelivery {
     fn drop(&mut self) {
         DELIVERIES.with(|depth| depth.set(depth.get() - 1));
     }

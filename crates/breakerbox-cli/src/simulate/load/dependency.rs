@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use fastrand::Rng;
 
-use crate::simulate::scenario::Phase;
+use crate::simulate::scenario::ScenarioPhase;
 use crate::simulate::traffic::{MAX_TIME, standard_normal};
 
 /// The cost and outcome of a call, which are the same in each of its attempts.
@@ -18,7 +18,7 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn draw(phase: &Phase, random: &mut Rng) -> Self {
+    pub(super) fn draw(phase: &ScenarioPhase, random: &mut Rng) -> Self {
         // Log-normal, with a mean of 1 and a standard deviation of `spread`.
         let variance = phase.spread.powi(2).ln_1p();
         let cost = (standard_normal(random) * variance.sqrt() - variance / 2.0).exp();
@@ -29,7 +29,7 @@ impl Job {
         }
     }
 
-    pub(super) fn fails_in(self, phase: &Phase) -> bool {
+    pub(super) fn fails_in(self, phase: &ScenarioPhase) -> bool {
         self.fails_above < phase.failure_rate
     }
 }
@@ -38,7 +38,7 @@ impl Job {
 type WorkerReply = (u64, u64, bool);
 
 pub(super) struct Dependency<'a> {
-    pub(super) phase: &'a Phase,
+    pub(super) phase: &'a ScenarioPhase,
     /// The number of each waiting attempt, its cost, and whether it will succeed.
     queue: VecDeque<(u64, f64, bool)>,
     /// When each busy worker is done.
@@ -49,7 +49,7 @@ pub(super) struct Dependency<'a> {
 impl<'a> Dependency<'a> {
     pub(super) fn new() -> Self {
         Self {
-            phase: &Phase::USUAL,
+            phase: &ScenarioPhase::USUAL,
             queue: VecDeque::new(),
             busy: BinaryHeap::new(),
             replies: BinaryHeap::new(),
@@ -62,7 +62,7 @@ impl<'a> Dependency<'a> {
     }
 
     /// Starts a new phase, which does not affect work that has already begun.
-    pub(super) fn change(&mut self, now: u64, phase: &'a Phase) {
+    pub(super) fn change(&mut self, now: u64, phase: &'a ScenarioPhase) {
         self.phase = phase;
         self.start_work(now);
     }

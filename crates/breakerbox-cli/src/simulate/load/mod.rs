@@ -16,10 +16,10 @@ use super::goodput::LoadScore;
 use super::in_flight::check_in_flight;
 use super::policies::{BulkheadHints, ClientPolicies, SlotWait};
 use super::progress::{CALLS_A_STEP, Progress};
-use super::scenario::{Callers, Phase, Scenario};
+use super::scenario::{Callers, Scenario, ScenarioPhase};
 use super::score::{RunScore, Score, Scorer};
 use super::traffic::{CallCounts, seconds};
-use crate::output::Failure;
+use crate::output::CommandError;
 use dependency::{Dependency, Job};
 
 /// A call, through all its attempts.
@@ -59,7 +59,7 @@ pub(super) fn play(
     contender: &Contender,
     random: &Rng,
     progress: &Progress,
-) -> Result<RunScore, Failure> {
+) -> Result<RunScore, CommandError> {
     let mut random = random.clone();
     let hints = BulkheadHints {
         timeout: Some(callers.timeout),
@@ -114,7 +114,7 @@ pub(super) fn play(
 }
 
 impl LoadRun<'_> {
-    fn arrive(&mut self, at: u64, phase: &Phase, random: &mut Rng) {
+    fn arrive(&mut self, at: u64, phase: &ScenarioPhase, random: &mut Rng) {
         let (group, claim) = self.draw_claim(phase, random);
         let call = LoadCall {
             at,
@@ -138,7 +138,7 @@ impl LoadRun<'_> {
         self.attempt(at, call);
     }
 
-    fn draw_claim(&self, phase: &Phase, random: &mut Rng) -> (usize, Claim) {
+    fn draw_claim(&self, phase: &ScenarioPhase, random: &mut Rng) -> (usize, Claim) {
         let (groups, mut claim) = (&self.scenario.groups, Claim::default());
         if groups.is_empty() {
             return (0, claim);

@@ -10,7 +10,7 @@ use crate::text::shortened;
 
 /// The information that a column holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum ColumnRole {
     Time,
     Status,
     Latency,
@@ -33,27 +33,27 @@ pub(super) enum Role {
 /// The usual column names for each role, in the order of [`Role`]. Each string is a group of names, and the first
 /// group that matches a column is used.
 #[rustfmt::skip]
-const NAMES: [(Role, &[&str]); 13] = [
-    (Role::Time, &[
+const NAMES: [(ColumnRole, &[&str]); 13] = [
+    (ColumnRole::Time, &[
         "timestamp datetime ts epoch unixtime unixtimestamp timelocal timeiso8601 msec",
         STARTS, "time t eventtime created createdat when", "date", "*timestamp",
     ]),
-    (Role::Status, &[
+    (ColumnRole::Status, &[
         "outcome",
         "status statuscode httpstatus httpstatuscode httpcode responsecode responsestatus \
          httpresponsestatuscode scstatus",
         TRUE_IS_SUCCESS, "result code upstreamstatus", TRUE_IS_FAILURE, ERROR_TEXTS, "*status *statuscode",
     ]),
-    (Role::Latency, &[
+    (ColumnRole::Latency, &[
         "latency duration elapsed elapsedtime responsetime requesttime timetaken took rt",
         "upstreamresponsetime", "*latency *duration",
     ]),
-    (Role::Path, &["path", "requesturi", "uri", "url", "request", "*path *uri *url"]),
-    (Role::Route, &["route routeid routename"]),
-    (Role::Client, &["client", "clientip", "remoteaddr", "remoteip"]),
-    (Role::Instance, &["instance", "upstreamaddr", "upstreamhost"]),
-    (Role::Method, &["method", "requestmethod", "httpmethod"]),
-    (Role::Service, &[]), (Role::Head, &[]), (Role::Attempts, &[]), (Role::SentStatus, &[]), (Role::Flags, &[]),
+    (ColumnRole::Path, &["path", "requesturi", "uri", "url", "request", "*path *uri *url"]),
+    (ColumnRole::Route, &["route routeid routename"]),
+    (ColumnRole::Client, &["client", "clientip", "remoteaddr", "remoteip"]),
+    (ColumnRole::Instance, &["instance", "upstreamaddr", "upstreamhost"]),
+    (ColumnRole::Method, &["method", "requestmethod", "httpmethod"]),
+    (ColumnRole::Service, &[]), (ColumnRole::Head, &[]), (ColumnRole::Attempts, &[]), (ColumnRole::SentStatus, &[]), (ColumnRole::Flags, &[]),
 ];
 const NONE: &str = "none";
 const STARTS: &str = "start starttime started startedat startlocal";
@@ -71,7 +71,7 @@ pub(super) fn is_among(words: &str, text: impl AsRef<[u8]>) -> bool {
     })
 }
 
-impl Role {
+impl ColumnRole {
     fn knows(self, stem: &str) -> bool {
         (NAMES[self as usize].1.iter()).any(|names| is_among(names, stem))
     }
@@ -112,12 +112,12 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub(super) fn of(&self, role: Role) -> Option<&Column> {
+    pub(super) fn of(&self, role: ColumnRole) -> Option<&Column> {
         self.by_role[role as usize].as_ref().ok()
     }
 
     /// Empty if the log or the row lacks the role's column.
-    pub(super) fn text<'r>(&self, role: Role, row: &'r ByteRecord) -> &'r [u8] {
+    pub(super) fn text<'r>(&self, role: ColumnRole, row: &'r ByteRecord) -> &'r [u8] {
         (self.of(role).and_then(|it| it.cell(row))).unwrap_or_default()
     }
 }
@@ -136,14 +136,14 @@ pub(super) struct Header<'a> {
     columns: Vec<Column>,
     options: &'a LogOptions,
     /// The keys that a known format has for some roles.
-    keys: &'a [(Role, &'a str)],
+    keys: &'a [(ColumnRole, &'a str)],
 }
 
 impl<'a> Header<'a> {
     pub(super) fn new(
         names: impl Iterator<Item = impl AsRef<str>>,
         options: &'a LogOptions,
-        keys: &'a [(Role, &'a str)],
+        keys: &'a [(ColumnRole, &'a str)],
     ) -> Self {
         Self {
             columns: names.enumerate().map(Column::new).collect(),
@@ -155,7 +155,7 @@ impl<'a> Header<'a> {
     /// How many of the two required columns, the time and the status, the header has.
     pub(super) fn needed_names(&self) -> usize {
         let has = |role| usize::from(!self.candidates(role).is_empty());
-        has(Role::Time) + has(Role::Status)
+        has(ColumnRole::Time) + has(ColumnRole::Status)
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
@@ -163,9 +163,9 @@ impl<'a> Header<'a> {
     }
 
     pub(super) fn columns(&self) -> Result<Columns, String> {
-        let (time, status) = (self.find(Role::Time)?, self.find(Role::Status)?);
+        let (time, status) = (self.find(ColumnRole::Time)?, self.find(ColumnRole::Status)?);
         for (role, _) in NAMES {
-            let is_ambiguous = role == Role::Latency && self.candidates(role).len() > 1;
+            let is_ambiguous = role == ColumnRole::Latency && self.candidates(role).len() > 1;
             if is_ambiguous || role.chosen(self.options).is_some_and(|name| name != NONE) {
                 self.find(role)?;
             }
@@ -182,12 +182,12 @@ impl<'a> Header<'a> {
             time,
             status,
             by_role: NAMES.map(|(role, _)| self.find(role)),
-            latency_unit: self.find(Role::Latency).ok().and_then(|it| it.unit),
+            latency_unit: self.find(ColumnRole::Latency).ok().and_then(|it| it.unit),
             points_may_group: false,
         })
     }
 
-    pub(super) fn candidates(&self, role: Role) -> Vec<&Column> {
+    pub(super) fn candidates(&self, role: ColumnRole) -> Vec<&Column> {
         let with = |fits: &dyn Fn(&Column) -> bool| {
             Vec::from_iter(self.columns.iter().filter(|it| fits(it)))
         };
@@ -208,7 +208,7 @@ impl<'a> Header<'a> {
         (ranks.into_iter().find(|found| !found.is_empty())).unwrap_or_default()
     }
 
-    fn find(&self, role: Role) -> Result<Column, String> {
+    fn find(&self, role: ColumnRole) -> Result<Column, String> {
         let what = format!("{role:?}").to_lowercase();
         let names = Vec::from_iter(self.columns.iter().take(30).map(Column::to_string)).join(", ");
         let (found, option) = (self.candidates(role), format!("--{what}-column"));
@@ -232,7 +232,7 @@ impl Column {
     fn new((index, name): (usize, impl AsRef<str>)) -> Self {
         let name = name.as_ref().trim();
         let letters = (name.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), "");
-        let is_known = |stem: &str| Role::Time.knows(stem) || Role::Latency.knows(stem);
+        let is_known = |stem: &str| ColumnRole::Time.knows(stem) || ColumnRole::Latency.knows(stem);
         // A unit is a word of its own, or follows a known name: `items` is not in milliseconds.
         let last_word = (name.rsplit(|c: char| !c.is_alphanumeric())).find(|it| !it.is_empty());
         let with_unit = TimeUnit::spellings().find_map(|(spelling, unit)| {
@@ -257,7 +257,7 @@ impl Column {
     }
 
     pub(super) fn is_time(&self) -> bool {
-        Role::Time.knows(&self.stem)
+        ColumnRole::Time.knows(&self.stem)
     }
 
     pub(super) fn is_start(&self) -> bool {

@@ -1,13 +1,13 @@
 //! Why a log cannot be played.
 
-use crate::output::Failure;
+use crate::output::CommandError;
 
 pub(super) const MAX_ROW_BYTES: u64 = 1 << 24;
 
 pub(super) enum LogError {
     File(String),
     Row(u64, String),
-    Engine(Failure),
+    Engine(CommandError),
 }
 
 pub(super) fn unreadable(error: impl std::fmt::Display) -> LogError {

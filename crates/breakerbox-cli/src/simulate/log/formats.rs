@@ -1,6 +1,6 @@
 //! The logs of known servers. To teach the simulator another server, add a row.
 
-use super::columns::Role::{self, *};
+use super::columns::ColumnRole::{self, *};
 use super::number::TimeUnit;
 use Meaning::*;
 
@@ -12,7 +12,7 @@ pub(super) struct LogFormat {
     /// Keys that a line must have to be in this format.
     pub(super) marks: &'static str,
     /// For each role, keys to try before the role's usual names.
-    pub(super) keys: &'static [(Role, &'static str)],
+    pub(super) keys: &'static [(ColumnRole, &'static str)],
     /// Keys that only some lines have.
     pub(super) sometimes: &'static str,
     /// The unit of durations whose key names none.
@@ -24,7 +24,7 @@ pub(super) struct LogFormat {
 }
 
 /// Each role's value must be among the listed values. A `*` stands for any start or end.
-type Case = (&'static [(Role, &'static str)], Meaning);
+type Case = (&'static [(ColumnRole, &'static str)], Meaning);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Meaning {

@@ -8,7 +8,7 @@ use breakerbox::Outcome;
 use csv::ByteRecord;
 use regex_automata::meta::Regex;
 
-use super::columns::{Column, Columns, Header, Role};
+use super::columns::{Column, ColumnRole, Columns, Header};
 use super::error::{LogError, MAX_ROW_BYTES, unreadable};
 use super::fields::{compile, fields, is_like_entry, unwrapped};
 use super::formats::{FORMATS, LogFormat};
@@ -99,7 +99,10 @@ pub(super) fn detect(
     requests.take(SAMPLED_REQUESTS).min_by_key(|it| match it {
         Ok((_, _, it)) => {
             let lacks = |role| it.of(role).is_none();
-            (lacks(Role::Latency), 1 + u8::from(lacks(Role::Path)))
+            (
+                lacks(ColumnRole::Latency),
+                1 + u8::from(lacks(ColumnRole::Path)),
+            )
         }
         Err(_) => (true, 0),
     })
@@ -164,12 +167,12 @@ impl Cells {
         };
         let is_sure = options.status_column.is_some() || !format.cases.is_empty();
         if header.needed_names() < 2
-            || !(is_sure || header.candidates(Role::Status).iter().any(is_status))
+            || !(is_sure || header.candidates(ColumnRole::Status).iter().any(is_status))
         {
             return Ok(None);
         }
         let mut columns = header.columns()?;
-        if let Some(latency) = columns.of(Role::Latency)
+        if let Some(latency) = columns.of(ColumnRole::Latency)
             && options.latency_unit.or(latency.unit).is_none()
         {
             let sample = &values[latency.index];
@@ -181,7 +184,8 @@ impl Cells {
                 (usual, _) => usual,
             };
         }
-        let required = [Role::Time, Role::Status, Role::Path].map(|role| columns.of(role));
+        let required =
+            [ColumnRole::Time, ColumnRole::Status, ColumnRole::Path].map(|role| columns.of(role));
         let cells = Self {
             pattern: pattern.clone(),
             places,

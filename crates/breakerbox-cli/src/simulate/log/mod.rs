@@ -23,7 +23,7 @@ use std::thread;
 
 use super::engine::{Engine, Playback};
 use super::routes::RouteLookup;
-use crate::output::Failure;
+use crate::output::CommandError;
 use crate::text::{decoded, printable};
 use error::{LogError, MAX_ROW_BYTES, unreadable};
 pub(super) use options::LogOptions;
@@ -51,7 +51,7 @@ impl<'a> Log<'a> {
         file: impl Read + Send + 'a,
         options: &'a LogOptions,
         routes: &'a RouteLookup<'a>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, CommandError> {
         let opened = open(file, options).and_then(|(rows, format, columns)| {
             let reader =
                 RowReader::new(format, columns, options, routes).map_err(LogError::File)?;
@@ -73,7 +73,7 @@ impl<'a> Log<'a> {
         self,
         engine: &mut Engine<'_>,
         notes: &mut Vec<String>,
-    ) -> Result<u64, Failure> {
+    ) -> Result<u64, CommandError> {
         let mut order = CallOrder::new(self.reader.has_ends);
         let played = thread::scope(|scope| {
             // Parsing is over half of the work, so it has a thread of its own.
@@ -89,11 +89,11 @@ impl<'a> Log<'a> {
     }
 }
 
-fn describe(error: LogError, name: &str) -> Failure {
+fn describe(error: LogError, name: &str) -> CommandError {
     let name = printable(name);
     match error {
-        LogError::File(message) => Failure::Input(format!("{name}: {message}")),
-        LogError::Row(row, message) => Failure::Input(format!("{name}, row {row}: {message}")),
+        LogError::File(message) => CommandError::Input(format!("{name}: {message}")),
+        LogError::Row(row, message) => CommandError::Input(format!("{name}, row {row}: {message}")),
         LogError::Engine(failure) => failure,
     }
 }

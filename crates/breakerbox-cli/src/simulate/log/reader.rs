@@ -6,7 +6,7 @@ use std::sync::Arc;
 use breakerbox::Outcome;
 use csv::ByteRecord;
 
-use super::columns::{Column, Columns, Role, is_among};
+use super::columns::{Column, ColumnRole, Columns, is_among};
 use super::error::LogError;
 use super::formats::{LogFormat, Meaning};
 use super::latency::LatencyReader;
@@ -39,7 +39,7 @@ const NO_SERVICE: &str =
     "calls whose instance was not judged, since no route or --path tells its service";
 
 /// The columns that let a failure be blamed on an endpoint, a client or an instance.
-const PARTS: [Role; 3] = [Role::Path, Role::Client, Role::Instance];
+const PARTS: [ColumnRole; 3] = [ColumnRole::Path, ColumnRole::Client, ColumnRole::Instance];
 
 pub(super) type Text<'a> = Box<dyn Read + Send + 'a>;
 pub(super) type OpenLog<'a> = (Box<dyn Rows + 'a>, &'static LogFormat, Columns);
@@ -76,14 +76,14 @@ impl<'a> RowReader<'a> {
         options: &'a LogOptions,
         routes: &'a RouteLookup<'a>,
     ) -> Result<Self, String> {
-        match [Role::Path, Role::Route].map(|role| &columns.by_role[role as usize]) {
+        match [ColumnRole::Path, ColumnRole::Route].map(|role| &columns.by_role[role as usize]) {
             [Err(lack), _] if routes.selects_paths() => return Err(lack.clone()),
             [_, Err(lack)] if routes.selects_ids() => return Err(format!("{lack}, or use --path")),
             _ => {}
         }
         let has_durations = columns
-            .of(Role::Latency)
-            .or(columns.of(Role::Head))
+            .of(ColumnRole::Latency)
+            .or(columns.of(ColumnRole::Head))
             .is_some();
         if options.latency_unit.is_some() && !has_durations {
             return Err(UNIT_UNUSED.into());
@@ -102,7 +102,7 @@ impl<'a> RowReader<'a> {
             has_requests: !options.library && PARTS.iter().any(|it| columns.of(*it).is_some()),
             has_one_service: routes.selects_paths()
                 || options.instance_column.is_some()
-                || columns.of(Role::Path).is_none(),
+                || columns.of(ColumnRole::Path).is_none(),
             columns,
             first_time: None,
             first_route: None,
@@ -136,12 +136,12 @@ impl<'a> RowReader<'a> {
         let text = |role| self.columns.text(role, row);
         // Tools that rewrite a log may turn 0 into 0.0.
         let whole = |role| text(role).strip_suffix(b".0").unwrap_or(text(role));
-        let fits = |(role, values): &(Role, &str)| is_among(values, whole(*role));
+        let fits = |(role, values): &(ColumnRole, &str)| is_among(values, whole(*role));
         let case = self.format.cases.iter().find(|it| it.0.iter().all(fits));
-        let (meaning, route) = (case.map(|it| it.1), text(Role::Route));
+        let (meaning, route) = (case.map(|it| it.1), text(ColumnRole::Route));
         let passed_over = match meaning {
             Some(Meaning::NoRequest) => Some(NO_REQUEST),
-            _ if !self.routes.selects(route, || text(Role::Path)) => Some(NOT_SELECTED),
+            _ if !self.routes.selects(route, || text(ColumnRole::Path)) => Some(NOT_SELECTED),
             Some(Meaning::NotSent) => Some(NOT_SENT),
             _ => None,
         };
@@ -149,7 +149,7 @@ impl<'a> RowReader<'a> {
             self.tally(why, number);
             return Ok(None);
         }
-        let (name, route) = (route, self.routes.of_call(route, || text(Role::Path)));
+        let (name, route) = (route, self.routes.of_call(route, || text(ColumnRole::Path)));
         if route != NO_ROUTE || !name.is_empty() {
             let first = self.first_route.get_or_insert_with(|| (route, name.into()));
             self.has_several_routes |= first.0 != route || first.1 != name;
@@ -173,9 +173,9 @@ impl<'a> RowReader<'a> {
             Some(column) => cell(row, column, |it| self.latencies.read(it)),
             None => Ok(None),
         };
-        let mut latency = duration(Role::Latency)?;
+        let mut latency = duration(ColumnRole::Latency)?;
         // A breaker judges a reply by its head, however long the body then takes.
-        if let Some(head) = duration(Role::Head)? {
+        if let Some(head) = duration(ColumnRole::Head)? {
             let body = latency.replace(head).unwrap_or(0).saturating_sub(head);
             at = at.saturating_sub_unsigned(if self.has_ends { body } else { 0 });
         }
@@ -186,7 +186,7 @@ impl<'a> RowReader<'a> {
             }
             CLIENT_LEFT => self.tally(LEFT, number),
             UNKNOWN => self.tally(REFUSED, number),
-            _ if latency.is_none() && self.columns.of(Role::Latency).is_some() => {
+            _ if latency.is_none() && self.columns.of(ColumnRole::Latency).is_some() => {
                 self.tally(UNTIMED, number);
             }
             _ => {}
@@ -214,11 +214,14 @@ impl<'a> RowReader<'a> {
     ) -> Result<Arc<LoggedRequest>, String> {
         let text = |role| self.columns.text(role, row);
         let key = |role| Some(text(role)).filter(|it| !is_missing(it)).map(key_of);
-        let mut request =
-            LoggedRequest::new(text(Role::Client), text(Role::Method), text(Role::Path));
+        let mut request = LoggedRequest::new(
+            text(ColumnRole::Client),
+            text(ColumnRole::Method),
+            text(ColumnRole::Path),
+        );
         let (attempts, instances) = (
-            self.columns.of(Role::Attempts),
-            self.columns.of(Role::Instance),
+            self.columns.of(ColumnRole::Attempts),
+            self.columns.of(ColumnRole::Instance),
         );
         if attempts.or(instances).is_none() {
             return Ok(Arc::new(request));
@@ -227,10 +230,10 @@ impl<'a> RowReader<'a> {
         let read = |column| cell(row, column, |it| LoggedAttempt::read_all(it, &mut status));
         let attempts = attempts.map(read).transpose()?.unwrap_or_default();
         // Instances of different services must not be compared.
-        let service = key(Role::Service).or(self.routes.service(route));
-        let service = service.or(key(Role::Route));
+        let service = key(ColumnRole::Service).or(self.routes.service(route));
+        let service = service.or(key(ColumnRole::Route));
         let service = service.or(self.has_one_service.then_some(0));
-        let instance = key(Role::Instance);
+        let instance = key(ColumnRole::Instance);
         request.upstream = Some(Box::new(LoggedUpstream {
             service: instances.and(service),
             instance,
@@ -264,10 +267,13 @@ impl<'a> RowReader<'a> {
             None => column.to_string(),
         };
         let moment = if self.has_ends { "ends" } else { "starts" };
-        let moment = columns.of(Role::Latency).map_or("times", |_| moment);
+        let moment = columns.of(ColumnRole::Latency).map_or("times", |_| moment);
         let (format, status) = (self.format.name, &columns.status);
         let time = named(&columns.time, self.times.unit());
-        let latency = match columns.of(Role::Head).or(columns.of(Role::Latency)) {
+        let latency = match columns
+            .of(ColumnRole::Head)
+            .or(columns.of(ColumnRole::Latency))
+        {
             Some(column) => format!("latencies from {}", named(column, self.latencies.unit())),
             None => "no latencies, so no call is slow or times out".into(),
         };

@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::contenders::{Contender, Preset};
 use super::progress::Progress;
-use crate::output::Failure;
+use crate::output::CommandError;
 pub(super) use draw::Condition;
 use draw::{Draw, GROUP};
 use play::play;
@@ -24,7 +24,7 @@ pub(super) fn run(
     contenders: &[Contender],
     seed: u64,
     runs: u32,
-) -> Result<RandomReport, Failure> {
+) -> Result<RandomReport, CommandError> {
     let progress = Progress::new(GROUP, Some(conditions.len() as u64 * u64::from(runs)));
     let mut traffic = Vec::new();
     for &condition in conditions {

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use super::draw::{Arrivals, Draw, TROUBLE, TimeoutOwner, TroubleKind};
 use super::record::RunRecord;
-use crate::output::Failure;
+use crate::output::CommandError;
 use crate::simulate::contenders::Contender;
 use crate::simulate::policies::{BulkheadHints, ClientPolicies};
 use crate::simulate::traffic::{SECOND, seconds};
@@ -56,7 +56,7 @@ pub(super) fn play(
     draw: &Draw,
     contender: &Contender,
     mut random: Rng,
-) -> Result<RunRecord, Failure> {
+) -> Result<RunRecord, CommandError> {
     let hints = BulkheadHints {
         timeout: (draw.timeout_owner == TimeoutOwner::Pipeline).then(|| nanos(draw.timeout)),
         sized_limit: (draw.workers_at(TROUBLE.start * draw.duration)).saturating_mul(2),

@@ -8,7 +8,7 @@ use breakerbox_config::internals;
 use breakerbox_config::source::Node;
 use breakerbox_config::source::scalar::{boolean, choice, count, duration, number, share, whole};
 
-use super::model::{Callers, Cycle, Group, MAX_RATE, Phase, Scenario};
+use super::model::{Callers, Cycle, Group, MAX_RATE, Scenario, ScenarioPhase};
 use crate::simulate::traffic::{MAX_TIME, MAX_YEARS, SECOND};
 
 const VERSION: u32 = 1;
@@ -46,7 +46,7 @@ pub(crate) fn read(path: &Path, text: Option<&str>, rate: Option<f64>) -> (Scena
         if !is_known_version(root) {
             return scenario;
         }
-        let (mut usual, has_workers) = (Phase::USUAL, root.get("workers").exists());
+        let (mut usual, has_workers) = (ScenarioPhase::USUAL, root.get("workers").exists());
         if has_workers {
             usual.latency = SECOND / 1_000;
         }
@@ -81,7 +81,7 @@ fn is_known_version(root: &Node<'_>) -> bool {
     known.is_some()
 }
 
-fn read_callers(root: &Node<'_>, usual: &Phase) -> Callers {
+fn read_callers(root: &Node<'_>, usual: &ScenarioPhase) -> Callers {
     Callers {
         timeout: optional(root, "timeout", positive_nanos)
             .unwrap_or(usual.service_time.saturating_mul(10).min(MAX_TIME)),
@@ -137,7 +137,7 @@ fn phases<'a>(block: &Node<'a>) -> Vec<Node<'a>> {
     phases.items()
 }
 
-fn cycle(item: &Node<'_>, usual: Phase, has_workers: bool) -> Cycle {
+fn cycle(item: &Node<'_>, usual: ScenarioPhase, has_workers: bool) -> Cycle {
     let repeat = optional(item, "repeat", count).unwrap_or(1);
     if !item.get("phases").is_set() {
         let phases = steps(item, usual, has_workers);
@@ -150,7 +150,7 @@ fn cycle(item: &Node<'_>, usual: Phase, has_workers: bool) -> Cycle {
 }
 
 /// Reads one phase of the file. A phase that changes gradually becomes [`RAMP_STEPS`] phases.
-fn steps(item: &Node<'_>, usual: Phase, has_workers: bool) -> Vec<Phase> {
+fn steps(item: &Node<'_>, usual: ScenarioPhase, has_workers: bool) -> Vec<ScenarioPhase> {
     let (mut phase, length) = (nested(item, usual, has_workers), item.get("duration"));
     if !length.is_set() {
         item.error("has no duration; add one, such as \"duration: 30s\"");
@@ -168,7 +168,7 @@ fn steps(item: &Node<'_>, usual: Phase, has_workers: bool) -> Vec<Phase> {
     let step = |index: u64| {
         let along = (index as f64 + 0.5) / RAMP_STEPS as f64;
         let between = |from: f64, to: Option<f64>| from + (to.unwrap_or(from) - from) * along;
-        Phase {
+        ScenarioPhase {
             duration: (phase.duration + index) / RAMP_STEPS,
             rate: between(phase.rate, end_rate),
             service_time: between(phase.service_time as f64, end_time) as u64,
@@ -192,7 +192,7 @@ fn scale(root: &Node<'_>, scenario: &mut Scenario, from: f64, to: f64) {
 }
 
 /// Applies the keys of a phase or a group of phases, and refuses keys that belong at the top of the file.
-fn nested(item: &Node<'_>, usual: Phase, has_workers: bool) -> Phase {
+fn nested(item: &Node<'_>, usual: ScenarioPhase, has_workers: bool) -> ScenarioPhase {
     for key in ONLY_AT_THE_TOP {
         if has_workers && item.get(key).exists() {
             let message = "cannot change from phase to phase; move it to the top of the file";
@@ -203,7 +203,7 @@ fn nested(item: &Node<'_>, usual: Phase, has_workers: bool) -> Phase {
 }
 
 /// Applies the keys of `block` to what the block inherits.
-fn overlaid(block: &Node<'_>, mut phase: Phase, has_workers: bool) -> Phase {
+fn overlaid(block: &Node<'_>, mut phase: ScenarioPhase, has_workers: bool) -> ScenarioPhase {
     set(&mut phase.rate, block, "rate", rate);
     set(&mut phase.failure_rate, block, "failure-rate", share);
     set(&mut phase.latency, block, "latency", nanos);

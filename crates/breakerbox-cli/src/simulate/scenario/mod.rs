@@ -6,4 +6,4 @@ mod model;
 
 pub(super) use built_in::{GROUPS, built_in, group};
 pub(super) use file::read;
-pub(super) use model::{Callers, MAX_RATE, Phase, Scenario};
+pub(super) use model::{Callers, MAX_RATE, Scenario, ScenarioPhase};

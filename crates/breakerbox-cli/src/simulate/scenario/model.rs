@@ -3,7 +3,7 @@
 use breakerbox::{Outcome, Priority};
 use fastrand::Rng;
 
-use crate::output::Failure;
+use crate::output::CommandError;
 use crate::simulate::engine::Engine;
 use crate::simulate::progress::{CALLS_A_STEP, Progress};
 use crate::simulate::routes::NO_ROUTE;
@@ -28,11 +28,11 @@ pub(crate) struct Scenario {
 /// Phases that follow each other, `repeat` times over.
 pub(super) struct Cycle {
     pub(super) repeat: u32,
-    pub(super) phases: Vec<Phase>,
+    pub(super) phases: Vec<ScenarioPhase>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Phase {
+pub(crate) struct ScenarioPhase {
     pub(crate) duration: u64,
     /// Calls a second.
     pub(super) rate: f64,
@@ -54,7 +54,7 @@ pub(crate) struct Phase {
     pub(crate) thrashing: f64,
 }
 
-impl Phase {
+impl ScenarioPhase {
     /// The defaults for keys that a scenario leaves out.
     pub(crate) const USUAL: Self = Self {
         duration: 0,
@@ -128,12 +128,12 @@ impl Phase {
 }
 
 impl Scenario {
-    pub(crate) fn phases(&self) -> impl Iterator<Item = &Phase> {
+    pub(crate) fn phases(&self) -> impl Iterator<Item = &ScenarioPhase> {
         let cycles = self.cycles.iter();
         cycles.flat_map(|cycle| (0..cycle.repeat).flat_map(|_| &cycle.phases))
     }
 
-    fn sum(&self, of: impl Fn(&Phase) -> f64) -> f64 {
+    fn sum(&self, of: impl Fn(&ScenarioPhase) -> f64) -> f64 {
         let of_cycle =
             |cycle: &Cycle| f64::from(cycle.repeat) * cycle.phases.iter().map(&of).sum::<f64>();
         self.cycles.iter().map(of_cycle).sum()
@@ -165,7 +165,7 @@ impl Scenario {
         random: &mut Rng,
         engine: &mut Engine<'_>,
         progress: &Progress,
-    ) -> Result<u64, Failure> {
+    ) -> Result<u64, CommandError> {
         let (mut start, mut calls) = (0, 0);
         for phase in self.phases() {
             let truth = TrueRates {
