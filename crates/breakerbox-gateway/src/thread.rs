@@ -80,7 +80,8 @@ impl TaskThread {
         Task { stop }
     }
 
-    /// Runs `future` on the thread and blocks until it ends. A socket belongs to the thread that has opened it.
+    /// Runs `future` on the thread and blocks until it ends. Open a socket this way if the thread will use the
+    /// socket, because a tokio socket is tied to the runtime that registers it.
     pub(crate) fn block_on<T: Send + 'static>(
         &self,
         future: impl Future<Output = T> + Send + 'static,

@@ -103,7 +103,7 @@ impl ClientPolicies {
         let Some(bulkhead) = &self.bulkhead else {
             return Ok(None);
         };
-        bulkhead.free_slot(claim).map(Some).ok_or_else(|| {
+        bulkhead.take_free_slot(claim).map(Some).ok_or_else(|| {
             let (bulkhead, clock) = (bulkhead.clone(), self.clock.clone());
             Box::pin(async move { bulkhead.acquire_async_as(claim, Some(&clock), None).await })
                 as SlotWait

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use breakerbox::{Mode, Settings, Window};
 
-use super::inherited::InheritedKeys;
 use super::validation::validated;
 use crate::pipeline::{BulkheadConfig, PipelineConfig};
 use crate::source::scalar::{boolean, choice, count, percentage, whole};
@@ -40,6 +39,16 @@ const KEYS_WITHOUT_EFFECT: &[&str] = &[
 pub struct Hystrix<'a> {
     commands: BTreeMap<String, Node<'a>>,
     pools: BTreeMap<String, Node<'a>>,
+}
+
+/// The blocks of keys that apply to one name, nearest first.
+struct InheritedKeys<'m, 'a>(Vec<&'m Node<'a>>);
+
+impl InheritedKeys<'_, '_> {
+    /// The value of `key` in the nearest block that sets the key.
+    fn parse<T>(&self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        self.0.iter().find_map(|block| block.get(key).parse(&parse))
+    }
 }
 
 /// The block `name`, and then the block `default`.
@@ -138,7 +147,6 @@ impl<'a> Hystrix<'a> {
         let keys = keys_of(&self.commands, name);
         // In Hystrix, Java code picks a command's pool. Without that code, the command's own name
         // is the best guess.
-
         let pool = keys.parse("threadPoolKeyOverride", |text| Ok(text.to_owned()));
         let pool = self.pool(pool.as_deref().unwrap_or(name));
         let semaphore = BulkheadConfig::new(self.semaphore(name), None, None);
@@ -156,7 +164,6 @@ impl<'a> Hystrix<'a> {
         let size = |key, least| keys.parse(key, whole(least, u32::MAX));
         let mut threads = size("coreSize", 0).unwrap_or(10);
         let most = size("maximumSize", 1).unwrap_or(10);
-
         if keys.parse("allowMaximumSizeToDivergeFromCoreSize", boolean) == Some(true) {
             threads = threads.max(most);
         }

@@ -2,7 +2,6 @@
 //! combines them.
 
 mod hystrix;
-mod inherited;
 mod misspellings;
 mod native;
 mod native_pipeline;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Documents, MAX_FILE_BYTES, Property};
 use super::key::KeySegment;
-use super::store::{Entry, Place, Precedence, Source};
+use super::store::{ConfigLayer, Entry, Place, Source};
 use super::{properties, yaml};
 use crate::Severity;
 
@@ -82,7 +82,7 @@ impl Source {
         }
         let documents = parsed.documents.into_iter().enumerate();
         let documents = documents.map(|(number, properties)| {
-            let layer: Precedence = [below, &[number]].concat().into();
+            let layer: ConfigLayer = [below, &[number]].concat().into();
             let entry = |Property { key, text }| Entry {
                 key,
                 text,
@@ -99,7 +99,7 @@ impl Source {
         &mut self,
         root: &Path,
         path: &Path,
-        layer: Precedence,
+        layer: ConfigLayer,
     ) -> Option<Entry> {
         let (file, bytes) = self.open(&ConfigFile::on_disk(path))?;
         self.sought.insert(path.into(), !bytes.is_empty());

@@ -14,7 +14,7 @@ const MAX_PROBLEMS: usize = 5_000;
 
 /// A document's precedence: the greater layer wins. An imported document's layer starts with the
 /// layer of the importing document.
-pub(super) type Precedence = Rc<[usize]>;
+pub(super) type ConfigLayer = Rc<[usize]>;
 
 /// A key and its text in a document.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(super) struct Entry {
     pub(super) key: Vec<Rc<KeySegment>>,
     pub(super) text: Rc<str>,
     pub(super) file: usize,
-    pub(super) layer: Precedence,
+    pub(super) layer: ConfigLayer,
 }
 
 /// Where something was written.

@@ -141,3 +141,15 @@ fn compiled_patterns_have_a_budget_in_which_equal_ones_count_once() {
     assert_refused(distinct.base, "over their limit of 128 MB");
     assert_eq!(routes(|_| r"t-\p{L}{1,16}".into()).routes.len(), 1_000);
 }
+
+#[test]
+fn an_inherited_placeholder_counts_once_however_many_instances_there_are() {
+    let instances = lines(1_000, |n| {
+        format!("resilience4j.retry.instances.r{n}.waitDuration=1s")
+    });
+    let config = crate::support::clean(properties(&format!(
+        "long={}4\nresilience4j.retry.configs.default.maxAttempts=${{long}}\n{instances}",
+        "0".repeat(100_000),
+    )));
+    assert_eq!(config.pipelines["r999"].retry.as_ref().unwrap().retries, 3);
+}

@@ -173,7 +173,7 @@ impl<'a> Definition<'a> {
         shortcut: &'static [&'static str],
         read: impl FnOnce(&Self) -> Option<T>,
     ) -> Option<T> {
-        // A node remembers which keys were read. A default filter is read many times, so use a copy.
+        // A node remembers which keys were read. A default filter may be read for each route, so use a copy.
         let mut args = self.clone();
         args.shortcut = shortcut;
         let result = read(&args);

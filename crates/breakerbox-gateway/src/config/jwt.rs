@@ -78,11 +78,11 @@ impl Algorithm {
     ];
 }
 
-pub(crate) fn read(files: &GatewayKeys<'_>) -> Option<Jwt> {
-    if !files.wants_tokens {
+pub(crate) fn read(config_keys: &GatewayKeys<'_>) -> Option<Jwt> {
+    if !config_keys.wants_tokens {
         return None;
     }
-    let (own, theirs) = (&files.own.get("jwt"), files.global(JWT_PREFIX));
+    let (own, theirs) = (&config_keys.own.get("jwt"), config_keys.global(JWT_PREFIX));
     let setting = |key| match own.get(key) {
         node if node.exists() => node,
         _ => theirs.get(key),
@@ -158,7 +158,11 @@ pub(crate) fn read(files: &GatewayKeys<'_>) -> Option<Jwt> {
         ));
     }
     let public_paths = within_limit(&public, public.list(), MAX_ITEMS, "items");
-    let patterns = |text: &str| files.base_path.both_patterns(text, &files.regexes);
+    let patterns = |text: &str| {
+        config_keys
+            .base_path
+            .both_patterns(text, &config_keys.regexes)
+    };
     let public_paths = public_paths.iter().filter_map(|it| it.parse(patterns));
     let clock_skew = own.get("clock-skew").duration(clock_skew);
     own.reject_unknown_keys();

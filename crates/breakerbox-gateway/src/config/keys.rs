@@ -123,7 +123,7 @@ impl<'a> GatewayKeys<'a> {
 
     /// A key outside the gateway's prefixes.
     pub(crate) fn global(&self, path: &'static str) -> Node<'a> {
-        // Files without a gateway have nothing under its prefixes, so that node is empty.
+        // If the files configure no gateway, return an empty node, so that a service's `server.port` is not used.
         match self.is_gateway {
             true => self.root.get(path),
             false => self.prefixes[0].1.get(path),

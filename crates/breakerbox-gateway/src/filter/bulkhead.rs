@@ -29,7 +29,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("Bulkhead", &["maxConcurrent", "ma
 fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let name = match args.value("name") {
         Some(name) => name.text().to_owned(),
-        None => reader.route.id.clone(),
+        None => reader.route.get().id.clone(),
     };
     let pipeline = reader.dialects.pipelines.get(&name);
     let declared = pipeline.and_then(|pipeline| pipeline.bulkhead.as_ref());

@@ -65,7 +65,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
             }
             name.text().to_owned()
         }
-        None => reader.route.id.clone(),
+        None => reader.route.get().id.clone(),
     };
     reader.declare_breaker(&name, &args.node, |dialects| match is_own {
         true => dialects.own_breaker(),
@@ -112,7 +112,7 @@ fn read_shared(breaker: String, timeout: Option<Duration>, args: &Definition<'_>
 fn time_limit(name: &str, node: &Node<'_>, reader: &mut Reader<'_>) -> Option<Duration> {
     let is_on = reader.keys.has_time_limiter(name);
     let limit = is_on.then(|| reader.dialects.resilience4j.time_limit(name))?;
-    let response_timeout = reader.route.response_timeout;
+    let response_timeout = reader.route.get().response_timeout;
     if let Some(response_timeout) = response_timeout.filter(|timeout| limit < *timeout) {
         node.warn(format!(
             "the time limiter ({}) ends calls before the route's response-timeout ({}); \
@@ -131,7 +131,7 @@ fn fit_to_route(filter: BreakerSpec, node: &Node<'_>, reader: &mut Reader<'_>) -
         let effect = "failures are answered as if there were no fallback";
         reader.note_forward(path, node, effect);
     }
-    let route = &reader.route;
+    let route = reader.route.get();
     let call = filter.timeout.into_iter().chain(route.response_timeout);
     (reader.dialects).check_half_open_timeout(&filter.breaker, call.min(), node);
     if let Some(upstream) = &route.upstream {
@@ -324,7 +324,7 @@ impl CircuitBreaker {
                 && matches!(self.breaker.mode(), Mode::Disabled | Mode::MetricsOnly)
         };
         let slot = match &self.limit {
-            Some(limit) => match limit.slots.free_slot(request.claim()) {
+            Some(limit) => match limit.slots.take_free_slot(request.claim()) {
                 None if !only_watches() => Some(limit.acquire(request.claim(), context).await?),
                 slot => slot,
             },

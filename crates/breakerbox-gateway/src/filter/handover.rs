@@ -22,11 +22,13 @@ pub(crate) type SharedState = HashMap<(&'static str, String), Box<dyn Any + Send
 pub(crate) struct Handover<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) fleet: Option<&'a Fleet>,
-    /// The number of each cluster, by its URI.
+    /// Each cluster's index in `Upstreams::clusters`, by its URI.
     pub(crate) clusters: &'a HashMap<String, usize>,
     pub(crate) running: SharedState,
     /// The state of the new configuration. The rest of `running` is dropped when its last request ends.
     pub(crate) next: SharedState,
+    /// How many rate limiters each route id has had so far.
+    pub(crate) limiters: HashMap<String, usize>,
 }
 
 impl Handover<'_> {

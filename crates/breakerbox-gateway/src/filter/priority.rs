@@ -6,7 +6,9 @@ use breakerbox_config::source::scalar::choice;
 use super::prelude::*;
 
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Priority", &["level"], |args, _| {
-    let priority = args.required("level")?.parse(choice(&Priority::by_name()))?;
+    let priority = args
+        .required("level")?
+        .parse(choice(&Priority::by_name()))?;
     let edit = move |request: &mut Request, _: &Context<'_>| {
         request.priority = priority;
         Ok(None)

@@ -1,5 +1,6 @@
 //! The context in which filters and predicates are read.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
@@ -51,7 +52,7 @@ pub(crate) struct Reader<'a> {
     pub(crate) guarded: HashMap<String, (String, String)>,
     /// The limits of each bulkhead, by its name.
     pub(crate) bulkheads: HashMap<String, BulkheadConfig>,
-    pub(crate) route: RouteFacts,
+    pub(crate) route: CurrentRoute,
 }
 
 /// What a filter may know of the route that is being read.
@@ -67,6 +68,26 @@ pub(crate) struct RouteFacts {
     pub(crate) base_segments: usize,
     /// The largest number of leading literal segments in any of the route's `Path` patterns.
     pub(crate) literal_segments: usize,
+}
+
+/// The route being read. It records any access, so that a default filter that does not depend on
+/// the route is read only once.
+#[derive(Default)]
+pub(crate) struct CurrentRoute {
+    facts: RouteFacts,
+    pub(crate) was_used: Cell<bool>,
+}
+
+impl CurrentRoute {
+    pub(crate) fn get(&self) -> &RouteFacts {
+        self.was_used.set(true);
+        &self.facts
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut RouteFacts {
+        self.was_used.set(true);
+        &mut self.facts
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -87,7 +108,7 @@ impl<'a> Reader<'a> {
             ),
             guarded: HashMap::new(),
             bulkheads: HashMap::new(),
-            route: RouteFacts::default(),
+            route: CurrentRoute::default(),
         }
     }
 
@@ -108,7 +129,7 @@ impl<'a> Reader<'a> {
     /// Reports each variable in `template` that no predicate of the route captures.
     fn check_variables(&self, node: &Node<'_>, template: &[TemplatePart]) {
         for name in variable_names(template) {
-            let RouteFacts { id, variables, .. } = &self.route;
+            let RouteFacts { id, variables, .. } = self.route.get();
             if variables.as_ref().is_some_and(|all| !all.contains(name)) {
                 let (id, name) = (shorten(id), shorten(name));
                 node.error(format!(
@@ -149,7 +170,10 @@ impl<'a> Reader<'a> {
             shorten(&path.to_string())
         ));
         let path = path.clone();
-        self.route.forwards.push(ForwardPath { path, if_unserved });
+        self.route
+            .get_mut()
+            .forwards
+            .push(ForwardPath { path, if_unserved });
     }
 
     /// Warns if `node` relies on a forwarding header that the gateway always removes.

@@ -1,7 +1,5 @@
 //! `RequestRateLimiter` keeps a token bucket for each key.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use breakerbox::internals::report::Figures;
@@ -164,8 +162,9 @@ impl WrapSpec for RateLimitSpec {
     fn start(&self, route: &mut StartingRoute<'_, '_>) -> Box<dyn Wrap> {
         let (id, handover) = (route.id, &mut *route.handover);
         // The limiters of one route id are numbered in order.
-        let count = handover.share(("limiters", id), Arc::<AtomicUsize>::default(), |_, _| ());
-        let name = format!("{id}#{}", count.fetch_add(1, Relaxed));
+        let count = handover.limiters.entry(id.to_owned()).or_default();
+        let name = format!("{id}#{count}");
+        *count += 1;
         let limiter = self.limiter().expect("the rate was checked");
         let limiter = handover.share(("buckets", &name), limiter, |limiter, running| {
             running.set_rate(self.rate()).expect("it was checked");

@@ -7,7 +7,7 @@ use super::prelude::*;
 use super::request_header::{name_and_value, name_to_remove};
 use crate::config::template::ValueTemplate;
 
-/// Writes a header in the way that a filter's verb says.
+/// Appends a header, adds the header if it is absent, or replaces it.
 type Write = fn(&mut HeaderMap, &HeaderName, HeaderValue);
 
 const ADD: Write = |headers, name, value| _ = headers.append(name, value);

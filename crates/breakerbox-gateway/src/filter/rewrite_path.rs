@@ -22,7 +22,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
             .parse(|java| Ok((java.into(), replacement(java, &regex)?)))?,
     };
     let settings = fields!["regexp": source.text(), "replacement": written];
-    let literal_segments = reader.route.literal_segments;
+    let literal_segments = reader.route.get().literal_segments;
     let edit = move |request: &mut Request, _: &Context<'_>| {
         let path = respell(request.path(), literal_segments);
         let mut rewritten = String::from("/");

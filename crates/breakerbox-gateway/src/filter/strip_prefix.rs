@@ -9,7 +9,7 @@ pub(super) const SYNTAX: &[Syntax] = &[
         Some(filter(args.parse("parts", whole(0, 1_000)).unwrap_or(1)))
     }),
     Syntax("StripContextPath", &[], |_, reader| {
-        Some(filter(reader.route.base_segments))
+        Some(filter(reader.route.get().base_segments))
     }),
 ];
 

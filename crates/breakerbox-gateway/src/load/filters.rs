@@ -1,5 +1,6 @@
 //! Reads lists of filters, and merges the default lists with a route's own.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use breakerbox_config::source::{Node, nearest, similarity};
@@ -7,16 +8,38 @@ use breakerbox_config::source::{Node, nearest, similarity};
 use crate::config::definition::{Definition, definitions};
 use crate::config::keys::Grammar;
 use crate::filter::reader::Reader;
-use crate::filter::{FilterOrigin, ListedFilter, Syntax, syntaxes};
+use crate::filter::{Filter, FilterOrigin, ListedFilter, Syntax, syntaxes};
 
 pub(super) struct FilterList<'a> {
     origin: FilterOrigin,
     grammar: Grammar,
     /// An ignored filter is `None`. It keeps its position, which matters when lists are interleaved.
-    items: Vec<Option<(Definition<'a>, &'static Syntax)>>,
+    items: Vec<Option<WrittenFilter<'a>>>,
     has_errors: bool,
     /// The names of the filters that `ignore-filters` leaves out.
     pub(super) left_out: Vec<String>,
+}
+
+struct WrittenFilter<'a> {
+    definition: Definition<'a>,
+    syntax: &'static Syntax,
+    /// Caches the filter, if reading it did not depend on the route. Otherwise a default filter's placeholders
+    /// and patterns would count against the files' limits once for each route.
+    on_any_route: OnceCell<Option<Filter>>,
+}
+
+impl WrittenFilter<'_> {
+    fn read(&self, reader: &mut Reader<'_>) -> Option<Filter> {
+        if let Some(filter) = self.on_any_route.get() {
+            return filter.clone();
+        }
+        reader.route.was_used.set(false);
+        let filter = self.syntax.read(&self.definition, reader);
+        if !reader.route.was_used.get() {
+            _ = self.on_any_route.set(filter.clone());
+        }
+        filter
+    }
 }
 
 impl<'a> FilterList<'a> {
@@ -30,7 +53,11 @@ impl<'a> FilterList<'a> {
         let is_ignored = |name: &str| ignored.contains(&name.to_ascii_lowercase());
         let item = |definition: Definition<'a>| {
             let syntax = (!is_ignored(&definition.name)).then(|| syntax_of(&definition))??;
-            Some((definition, syntax))
+            Some(WrittenFilter {
+                definition,
+                syntax,
+                on_any_route: OnceCell::new(),
+            })
         };
         let errors_before = list.error_count();
         let definitions = definitions(list, true, is_ignored);
@@ -56,12 +83,12 @@ pub(super) fn interleave<'l>(
     let mut filters = Vec::new();
     for position in 0..longest.unwrap_or(0) {
         for list in lists {
-            if let Some(Some((definition, syntax))) = list.items.get(position) {
+            if let Some(Some(written)) = list.items.get(position) {
                 reader.grammar = list.grammar;
-                filters.push(syntax.read(definition, reader).map(|filter| ListedFilter {
+                filters.push(written.read(reader).map(|filter| ListedFilter {
                     filter,
                     origin: list.origin,
-                    node: &definition.node,
+                    node: &written.definition.node,
                 }));
             }
         }

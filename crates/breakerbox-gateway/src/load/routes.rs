@@ -162,7 +162,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
         let cors = Cors::read(&metadata.get("cors"), grammar, &keys.regexes);
         let timeouts = self.metadata(&metadata, grammar);
 
-        self.reader.route = RouteFacts {
+        *self.reader.route.get_mut() = RouteFacts {
             id: id.clone(),
             upstream: match &target {
                 Some(Target::Address(address)) => {
@@ -202,7 +202,7 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             outline: Outline {
                 id: id.clone(),
                 paths: paths.map(Vec::from).collect(),
-                forwards: std::mem::take(&mut self.reader.route.forwards),
+                forwards: std::mem::take(&mut self.reader.route.get_mut().forwards),
             },
             route: parts.map(|(target, filters)| Route {
                 id,

@@ -30,7 +30,7 @@ fn advice(path: &str, name: &str, has_tokens: bool, has_cors: bool) -> Option<&'
     // The word `author` is not about authentication.
     let path = path.replace("authoriz", "auth").replace("author", "");
     let has = |words: &[&str]| words.iter().any(|word| path.contains(word));
-    // Whatever a credential is called, such as `api.key`, code that checks it no longer runs.
+    // A key named like a credential, such as `api.key`, suggests a check in Java code, which does not run here.
     let authenticates = match has(&["jwt", "jwks", "oidc"]) {
         true => !has_tokens,
         false => {

@@ -10,8 +10,8 @@ use breakerbox_config::source::scalar::boolean;
 use crate::config::jwt;
 use crate::config::keys::{GatewayKeys, Grammar, JWT_PREFIX};
 
-/// Some keys, the severity of setting one of them, and what the gateway does instead. A key that is
-/// written as `KEY=true` or `KEY=false` is a switch, whose other position is supported.
+/// Some keys, the severity of setting one of them, and what the gateway does instead. `KEY=false` means
+/// that only the value `false` is reported, and likewise for `KEY=true`.
 type Rule = (&'static [&'static str], Severity, &'static str);
 
 const NO_SECURITY: &str = "this security library does not run here, so routes could be served to \
@@ -115,7 +115,8 @@ fn apply(rules: &[Rule], parent: &Node<'_>, keys: &GatewayKeys<'_>) {
         for path in *paths {
             let (switch, position) = path.split_once('=').unzip();
             let node = parent.get(switch.unwrap_or(path));
-            if position.is_none_or(|position| node.parse(boolean) == position.parse().ok()) {
+            let position = position.map(|it| it.parse().expect("a rule has true or false"));
+            if position.is_none() || node.parse(boolean) == position {
                 keys.unsupported(&node, *severity, instead);
             }
         }

@@ -117,6 +117,7 @@ impl LiveState {
             clusters: &HashMap::from_iter(uris.zip(0..)),
             running: std::mem::take(&mut self.shared_state),
             next: SharedState::new(),
+            limiters: HashMap::new(),
         };
         let mut upstreams = Upstreams {
             clusters: Vec::new(),

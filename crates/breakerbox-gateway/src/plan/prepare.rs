@@ -17,7 +17,7 @@ use crate::{control, fleet};
 
 pub(super) const MAX_BREAKERS: u32 = 1_000_000;
 
-/// The parts of a plan whose making can fail.
+/// The parts of a plan that can fail to build: clusters, TLS and the keys for tokens.
 pub(crate) struct Prepared {
     pub(super) clusters: Vec<ClusterSpec>,
     pub(super) connectors: Connectors,

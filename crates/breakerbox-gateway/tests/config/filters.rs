@@ -317,3 +317,15 @@ fn of_the_global_filter_settings_those_of_secure_headers_are_read() {
         assert_problems(&load(&with(keys)).base, &[(Warning, 2, part)]);
     }
 }
+
+#[test]
+fn a_default_filters_placeholders_count_once_however_many_routes_there_are() {
+    let routes = (0..1_000).map(|id| format!("  - {{id: r{id}, uri: 'http://a'}}\n"));
+    let config = crate::load(&format!(
+        "long: {}\nbreakerbox:\n  default-filters: [{{name: AddRequestHeader, args: {{name: X, value: '${{long}}'}}}}]\n  routes:\n{}",
+        "a".repeat(100_000),
+        String::from_iter(routes),
+    ));
+    assert_eq!(config.base.problems.iter().find(|it| it.is_error()), None);
+    assert_eq!(config.routes.len(), 1_000);
+}

@@ -143,7 +143,7 @@ impl Bulkhead {
 
     #[inline]
     pub(crate) fn try_acquire_as(&self, claim: Claim) -> Result<BulkheadPermit, Rejected> {
-        self.free_slot(claim).ok_or_else(|| self.reject(claim))
+        self.take_free_slot(claim).ok_or_else(|| self.reject(claim))
     }
 
     /// `time_left` is the time until the call's deadline.
@@ -152,7 +152,7 @@ impl Bulkhead {
         claim: Claim,
         time_left: Option<Duration>,
     ) -> Result<BulkheadPermit, Rejected> {
-        if let Some(permit) = self.free_slot(claim) {
+        if let Some(permit) = self.take_free_slot(claim) {
             return Ok(permit);
         }
         let wait = |waiter: Waiter| waiter.block(self.longest_wait(time_left));
@@ -168,7 +168,7 @@ impl Bulkhead {
         timer: Option<&dyn Timer>,
         time_left: Option<Duration>,
     ) -> Result<BulkheadPermit, Rejected> {
-        if let Some(permit) = self.free_slot(claim) {
+        if let Some(permit) = self.take_free_slot(claim) {
             return Ok(permit);
         }
         // With no queue, the wait lasts at most `YIELD_WAIT`, which needs a timer.
@@ -216,7 +216,7 @@ impl Bulkhead {
     /// Takes a slot if the claim can have one at once. Finding no slot is not counted as a refusal.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn free_slot(&self, mut claim: Claim) -> Option<BulkheadPermit> {
+    pub fn take_free_slot(&self, mut claim: Claim) -> Option<BulkheadPermit> {
         let BulkheadState { slots, adaptive } = &*self.shared;
         if slots.limit() == u32::MAX {
             // Recording the client would cost each call a lock, and matters only under a limit.

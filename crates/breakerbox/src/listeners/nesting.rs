@@ -1,8 +1,8 @@
 //! Stops the endless loop in which a listener's own calls run that listener again.
 //!
-//! A policy's event may be left out, so a listener is not told of the events that it causes. No
-//! transition may be lost, so transitions nest up to a limit. A transition that exceeds the limit
-//! is delivered when its breaker next changes.
+//! A listener is not told of the policy events that its own calls cause. Transitions are always
+//! delivered, so they nest up to a limit. A transition that exceeds the limit is delivered when its
+//! breaker next changes.
 
 use std::cell::Cell;
 

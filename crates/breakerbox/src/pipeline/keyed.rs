@@ -33,7 +33,6 @@ use crate::{
 /// assert_eq!(registry.get("eu.example.com").failures(), 1);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
 pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
     /// The pipeline to copy for each key. The address of its policies tells these copies from the
     /// copies of another keyed pipeline in the same registry.
@@ -42,6 +41,17 @@ pub struct KeyedPipeline<P = Pipeline, C = DefaultClassifier> {
     /// Set if the pipeline is adaptive.
     preference: Option<Arc<Preference>>,
     pipeline: PhantomData<fn() -> P>,
+}
+
+impl<P, C: Clone> Clone for KeyedPipeline<P, C> {
+    fn clone(&self) -> Self {
+        Self {
+            template: self.template.clone(),
+            registry: self.registry.clone(),
+            preference: self.preference.clone(),
+            pipeline: PhantomData,
+        }
+    }
 }
 
 impl<C: Clone> KeyedPipeline<Pipeline, C> {

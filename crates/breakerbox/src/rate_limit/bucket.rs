@@ -280,7 +280,8 @@ impl Bucket {
                 old = self.load();
             }
             let carried = old.quota.carry_over(self.charged(old, now), now, new);
-            // The generation goes first, so that `load` notices if it has read any of the rest.
+            // Store the generation first. A `load` that sees any new value then also sees the new
+            // generation, and tries again.
             self.generation.store(gaps.generation, Release);
             self.interval.store(new.interval, Release);
             self.depth.store(new.depth, Release);

@@ -189,7 +189,9 @@ impl Registry {
 
     /// Forgets a breaker and any settings of its own. Handles to it keep working.
     pub fn remove(&self, name: &str) -> Option<Breaker> {
-        self.shared.table.write().remove(name)
+        // The listeners of attached policies may call the registry, so they are dropped after the lock.
+        let entry = self.shared.table.write().remove(name)?;
+        Some(entry.breaker)
     }
 
     /// All breakers, sorted by name.

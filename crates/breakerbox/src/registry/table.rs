@@ -134,9 +134,9 @@ impl BreakerTable {
         }
     }
 
-    pub(super) fn remove(&mut self, name: &str) -> Option<Breaker> {
+    pub(super) fn remove(&mut self, name: &str) -> Option<RegistryEntry> {
         self.pin(name);
-        self.rows.remove(name).map(|row| row.entry.breaker)
+        self.rows.remove(name).map(|row| row.entry)
     }
 
     /// Removes the longest idle breaker that is neither configured nor overridden.

@@ -89,7 +89,7 @@ impl Reporter {
         self.add(total.into(), 1);
     }
 
-    /// Takes back a count, for a total of the calls that are in some state now.
+    /// Subtracts one from a gauge, such as the number of waiting calls.
     pub(crate) fn uncount(&self, total: impl Into<usize>) {
         self.add(total.into(), -1);
     }

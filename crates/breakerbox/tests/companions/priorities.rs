@@ -50,7 +50,7 @@ fn served(wait: &mut Wait) -> BulkheadPermit {
 }
 
 fn fill(bulkhead: &Bulkhead, claim: Claim) -> Vec<BulkheadPermit> {
-    std::iter::from_fn(|| bulkhead.free_slot(claim)).collect()
+    std::iter::from_fn(|| bulkhead.take_free_slot(claim)).collect()
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_better_claim_gets_the_next_slot_of_a_bulkhead_with_no_queue() {
         assert!(is_refused(&mut ask(&bulkhead, holder, &clock)));
         let mut wait = waiting(&bulkhead, better, &clock);
         slots.pop();
-        assert!(bulkhead.free_slot(holder).is_none());
+        assert!(bulkhead.take_free_slot(holder).is_none());
         let _slot = served(&mut wait);
         assert_eq!(bulkhead.in_flight(), 3);
     }
@@ -109,7 +109,7 @@ fn the_wait_for_a_slot_that_yields_is_bounded_in_time_and_in_number() {
 #[test]
 fn clients_with_equal_shares_are_refused_at_once() {
     let (bulkhead, clock) = (Bulkhead::new(4).unwrap(), ManualClock::new());
-    let _slots = [1, 1, 2, 2].map(|number| bulkhead.free_slot(client(number)).unwrap());
+    let _slots = [1, 1, 2, 2].map(|number| bulkhead.take_free_slot(client(number)).unwrap());
     assert!(is_refused(&mut ask(&bulkhead, client(1), &clock)));
     let _third = waiting(&bulkhead, client(3), &clock);
 }
@@ -224,12 +224,12 @@ fn an_adaptive_limit_lends_slots_to_critical_calls_and_says_when_it_engages_and_
     bulkhead.on_event(move |event| sender.send(event.to_string()).unwrap());
     // Calls that never end bring a limit.
     let mut hung = Vec::new();
-    while let Some(slot) = bulkhead.free_slot(level(Normal)) {
+    while let Some(slot) = bulkhead.take_free_slot(level(Normal)) {
         hung.push(slot);
         clock.advance(ms(100));
     }
     let limit = bulkhead.limit().unwrap();
-    assert!(bulkhead.free_slot(level(Low)).is_none());
+    assert!(bulkhead.take_free_slot(level(Low)).is_none());
     let borrowed = fill(&bulkhead, level(Critical));
     assert_eq!(hung.len() as u32, limit);
     assert!(borrowed.len() as u32 > limit - 3);

@@ -4,63 +4,96 @@ use std::time::Duration;
 
 use breakerbox::{Backoff, Mode, Settings, Window};
 
-use super::keys::{
-    GROWTH_SWITCHES, backoff, check_switches, legacy, renamed_count, renamed_time, time,
-    warn_of_java_classes,
-};
+use super::inheritance::{Block, Inherited};
+use super::keys::{BackoffKeys, check_switches, legacy, time, warn_of_java_classes};
 use crate::BreakerConfig;
-use crate::dialect::inherited::InheritedKeys;
+use crate::dialect::validation::validated;
 use crate::source::Node;
 use crate::source::scalar::{choice, count, duration, percentage, positive_duration};
 
-/// The library has yet to validate the settings that are returned.
-pub(super) fn read(keys: &InheritedKeys<'_, '_>) -> BreakerConfig {
-    read_keys_without_effect(keys);
-    // The legacy ring stands for a count window of that size, with the same minimum.
-    let successors = "slidingWindowSize and minimumNumberOfCalls";
-    let ring = |block: &Node<'_>| legacy(block, "ringBufferSizeInClosedState", successors, count);
-    let calls = |key| keys.find(|block| block.get(key).parse(count).or(ring(block)));
-    let size = calls("slidingWindowSize").unwrap_or(100);
-    let types = [("COUNT_BASED", false), ("TIME_BASED", true)];
-    let is_time_based = keys.find(|block| {
-        let written = block.get("slidingWindowType").parse(choice(&types));
-        written.or(ring(block).map(|_| false))
-    });
-    let minute = Duration::from_secs(60);
-    let slow = keys.find(|it| time(it, "slowCallDurationThreshold", positive_duration));
-    let slow_rate = keys.parse("slowCallRateThreshold", percentage);
-    let probes_key = "permittedNumberOfCallsInHalfOpenState";
-    let probes = keys.find(|it| renamed_count(it, probes_key, "ringBufferSizeInHalfOpenState"));
-    let mut settings = Settings::resilience4j()
-        .with_threshold(
-            keys.parse("failureRateThreshold", percentage)
-                .unwrap_or(0.5),
-        )
-        .with_window(match is_time_based {
-            Some(true) => Window::buckets(Duration::from_secs(size.into()), size),
-            _ => Window::count(size),
-        })
-        .with_min_requests(calls("minimumNumberOfCalls").unwrap_or(100))
-        .with_slow_calls(slow.unwrap_or(minute), slow_rate.unwrap_or(1.0))
-        .with_cooldown(keys.find(read_cooldown).unwrap_or(minute.into()))
-        .with_half_open_max(probes.unwrap_or(10));
-    let half_open_timeout = keys.find(|it| time(it, "maxWaitDurationInHalfOpenState", duration));
-    if let Some(timeout) = half_open_timeout.filter(|it| !it.is_zero()) {
-        settings = settings.with_half_open_timeout(timeout);
-    }
-    let mode = keys.find(read_initial_state).unwrap_or(Mode::Auto);
-    BreakerConfig { settings, mode }
+pub(super) struct BreakerBlock {
+    threshold: Option<f64>,
+    slow_rate: Option<f64>,
+    slow_duration: Option<Duration>,
+    is_time_based: Option<bool>,
+    window_size: Option<u32>,
+    min_calls: Option<u32>,
+    cooldown: Option<Backoff>,
+    probes: Option<u32>,
+    /// Zero means no timeout.
+    half_open_timeout: Option<Duration>,
+    mode: Option<Mode>,
 }
 
-fn read_cooldown(block: &Node<'_>) -> Option<Backoff> {
-    let key = "waitDurationInOpenState";
-    let wait = renamed_time(block, key, "waitInterval", positive_duration);
-    let [exponential, randomized] = GROWTH_SWITCHES.map(|key| block.get(key));
-    if exponential.is_true() && randomized.is_true() && wait.is_some() {
-        randomized
-            .error("cannot be combined with enableExponentialBackoff in a breaker; turn one off");
+impl Block for BreakerBlock {
+    const NAMED_CONFIG_STANDS_ALONE: bool = true;
+
+    fn read(node: &Node<'_>) -> Self {
+        read_keys_without_effect(node);
+        let successors = "slidingWindowSize and minimumNumberOfCalls";
+        let ring = legacy(node, "ringBufferSizeInClosedState", successors, count);
+        let probes_key = "permittedNumberOfCallsInHalfOpenState";
+        let half_open_ring = legacy(node, "ringBufferSizeInHalfOpenState", probes_key, count);
+        let types = [("COUNT_BASED", false), ("TIME_BASED", true)];
+        Self {
+            threshold: node.get("failureRateThreshold").parse(percentage),
+            slow_rate: node.get("slowCallRateThreshold").parse(percentage),
+            slow_duration: time(node, "slowCallDurationThreshold", positive_duration),
+            is_time_based: (node.get("slidingWindowType").parse(choice(&types)))
+                .or(ring.map(|_| false)),
+            window_size: node.get("slidingWindowSize").parse(count).or(ring),
+            min_calls: node.get("minimumNumberOfCalls").parse(count).or(ring),
+            cooldown: read_cooldown(node),
+            probes: node.get(probes_key).parse(count).or(half_open_ring),
+            half_open_timeout: time(node, "maxWaitDurationInHalfOpenState", duration),
+            mode: read_initial_state(node),
+        }
     }
-    backoff(block, wait, key, "exponentialMaxWaitDurationInOpenState")
+}
+
+impl Inherited<'_, BreakerBlock> {
+    /// Errors are reported at `node`, which is the nearest block. It is `None` if no block applies.
+    pub(super) fn breaker(&self, node: Option<&Node<'_>>) -> BreakerConfig {
+        let minute = Duration::from_secs(60);
+        let size = self.get(|it| it.window_size).unwrap_or(100);
+        let cooldown = self.get(|it| it.cooldown);
+        let mut settings = Settings::resilience4j()
+            .with_threshold(self.get(|it| it.threshold).unwrap_or(0.5))
+            .with_window(match self.get(|it| it.is_time_based) {
+                Some(true) => Window::buckets(Duration::from_secs(size.into()), size),
+                _ => Window::count(size),
+            })
+            .with_min_requests(self.get(|it| it.min_calls).unwrap_or(100))
+            .with_slow_calls(
+                self.get(|it| it.slow_duration).unwrap_or(minute),
+                self.get(|it| it.slow_rate).unwrap_or(1.0),
+            )
+            .with_cooldown(cooldown.unwrap_or(Backoff::constant(minute)))
+            .with_half_open_max(self.get(|it| it.probes).unwrap_or(10));
+        if let Some(timeout) = self
+            .get(|it| it.half_open_timeout)
+            .filter(|it| !it.is_zero())
+        {
+            settings = settings.with_half_open_timeout(timeout);
+        }
+        let settings = node.and_then(|node| validated(settings, node));
+        BreakerConfig {
+            settings: settings.unwrap_or_else(Settings::resilience4j),
+            mode: self.get(|it| it.mode).unwrap_or(Mode::Auto),
+        }
+    }
+}
+
+fn read_cooldown(node: &Node<'_>) -> Option<Backoff> {
+    let key = "waitDurationInOpenState";
+    let old_wait = legacy(node, "waitInterval", key, positive_duration);
+    let wait = time(node, key, positive_duration).or(old_wait);
+    let growth = BackoffKeys::read(node, "exponentialMaxWaitDurationInOpenState");
+    if growth.exponential && growth.randomized && wait.is_some() {
+        let flag = node.get("enableRandomizedWait");
+        flag.error("cannot be combined with enableExponentialBackoff in a breaker; turn one off");
+    }
+    growth.apply(node, key, wait)
 }
 
 fn read_initial_state(node: &Node<'_>) -> Option<Mode> {
@@ -83,9 +116,9 @@ fn read_initial_state(node: &Node<'_>) -> Option<Mode> {
 }
 
 /// Checks the keys that have no effect in breakerbox.
-fn read_keys_without_effect(keys: &InheritedKeys<'_, '_>) {
+fn read_keys_without_effect(node: &Node<'_>) {
     check_switches(
-        keys,
+        node,
         &[
             "automaticTransitionFromOpenToHalfOpenEnabled",
             "registerHealthIndicator",
@@ -93,7 +126,7 @@ fn read_keys_without_effect(keys: &InheritedKeys<'_, '_>) {
             "ignoreClassBindingExceptions",
         ],
     );
-
+    node.accept(&["slidingWindowSynchronizationStrategy"]);
     let classes = [
         "recordExceptions",
         "ignoreExceptions",
@@ -102,15 +135,12 @@ fn read_keys_without_effect(keys: &InheritedKeys<'_, '_>) {
         "recordResultPredicate",
     ];
     let instead = "every error counts as a failure, unless a program's classifier says otherwise";
-    warn_of_java_classes(keys, &classes, instead);
-    for block in &keys.0 {
-        block.accept(&["slidingWindowSynchronizationStrategy"]);
-        if let Some(value) = block.get("transitionToStateAfterWaitDuration").value()
-            && value.parse(choice(&[("OPEN", false), ("CLOSED", true)])) == Some(true)
-        {
-            value.warn(
-                "is not supported: a half-open timeout always reopens the circuit; remove the key",
-            );
-        }
+    warn_of_java_classes(node, &classes, instead);
+    if let Some(value) = node.get("transitionToStateAfterWaitDuration").value()
+        && value.parse(choice(&[("OPEN", false), ("CLOSED", true)])) == Some(true)
+    {
+        value.warn(
+            "is not supported: a half-open timeout always reopens the circuit; remove the key",
+        );
     }
 }

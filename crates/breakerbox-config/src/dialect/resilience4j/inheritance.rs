@@ -4,62 +4,66 @@
 use std::collections::BTreeMap;
 
 use crate::Severity;
-use crate::dialect::inherited::InheritedKeys;
 use crate::source::scalar::{boolean, count};
 use crate::source::{Node, Value, suggest_nearest};
 
 /// The most `baseConfig` keys in one chain. The last step to the default config does not count.
 const MAX_BASES: usize = 32;
 
-/// Makes a policy's settings from its keys. The function must ask for every key that it knows, since
-/// all other keys are reported as unknown.
-pub(super) type ReadPolicy<T> = fn(&InheritedKeys<'_, '_>) -> T;
+/// The keys that one config or instance sets.
+pub(super) trait Block {
+    /// Whether an instance inherits from the config of its own name in place of `configs.default`,
+    /// as a breaker does.
+    const NAMED_CONFIG_STANDS_ALONE: bool = false;
 
-#[derive(Default)]
-struct Declared<'a> {
+    fn read(node: &Node<'_>) -> Self;
+}
+
+/// The blocks that apply to one name, nearest first.
+pub(super) struct Inherited<'m, B>(Vec<&'m B>);
+
+impl<B> Inherited<'_, B> {
+    /// The value of the nearest block that sets `key`.
+    pub(super) fn get<T>(&self, key: impl Fn(&B) -> Option<T>) -> Option<T> {
+        self.0.iter().find_map(|block| key(block))
+    }
+}
+
+struct Declared<'a, B> {
+    node: Node<'a>,
     base: Option<Value<'a>>,
     /// There are two blocks if an instance is declared under both `instances` and an older name of
     /// that key.
-    blocks: Vec<Node<'a>>,
+    blocks: Vec<B>,
 }
 
-pub(super) struct Module<'a, T> {
-    configs: BTreeMap<&'a str, Declared<'a>>,
-    instances: BTreeMap<&'a str, Declared<'a>>,
-    read: ReadPolicy<T>,
-    /// Whether an instance inherits from the config of its own name in place of `configs.default`,
-    /// as a breaker does.
-    named_config_stands_alone: bool,
+pub(super) struct Module<'a, B> {
+    configs: BTreeMap<&'a str, Declared<'a, B>>,
+    instances: BTreeMap<&'a str, Declared<'a, B>>,
 }
 
-impl<'a, T> Module<'a, T> {
+impl<'a, B: Block> Module<'a, B> {
     /// `instance_keys` are `instances` and its older names.
-    pub(super) fn read(
-        node: &Node<'a>,
-        instance_keys: &[&'static str],
-        named_config_stands_alone: bool,
-        read: ReadPolicy<T>,
-    ) -> Self {
-        let declared = |keys: &[&'static str]| {
-            let mut by_name = BTreeMap::<_, Declared<'_>>::new();
-            for (name, block) in keys.iter().flat_map(|key| node.get(key).named()) {
-                read(&InheritedKeys(vec![&block]));
-                let base = block.get("baseConfig").value();
-                block.get("eventConsumerBufferSize").parse(count);
-                block.get("writableStackTraceEnabled").parse(boolean);
-                block.report_unknown_keys(Severity::Warning);
-                let declared = by_name.entry(name).or_default();
-                declared.base = declared.base.take().or(base);
-                declared.blocks.push(block);
+    pub(super) fn read(node: &Node<'a>, instance_keys: &[&'static str]) -> Self {
+        let mut module = Self {
+            configs: BTreeMap::new(),
+            instances: BTreeMap::new(),
+        };
+        for (name, config) in node.get("configs").named() {
+            module.configs.insert(name, Declared::read(config));
+        }
+        for key in instance_keys {
+            for (name, instance) in node.get(key).named() {
+                let instance: Declared<B> = Declared::read(instance);
+                match module.instances.get_mut(name) {
+                    Some(first) => {
+                        first.blocks.extend(instance.blocks);
+                        first.base = first.base.take().or(instance.base);
+                    }
+                    None => drop(module.instances.insert(name, instance)),
+                }
             }
-            by_name
-        };
-        let module = Self {
-            configs: declared(&["configs"]),
-            instances: declared(instance_keys),
-            read,
-            named_config_stands_alone,
-        };
+        }
         node.accept(&["metrics", "tags"]);
         node.report_unknown_keys(Severity::Warning);
         module.check_bases();
@@ -75,7 +79,7 @@ impl<'a, T> Module<'a, T> {
             if !self.configs.contains_key(base.text()) {
                 let suggestion = suggest_nearest("name", base.text(), self.configs.keys().copied());
                 base.error(format!("is not under configs; add it there{suggestion}"));
-            } else if self.named_config_stands_alone && base.text() == *name {
+            } else if B::NAMED_CONFIG_STANDS_ALONE && base.text() == *name {
                 base.error(
                     "is the block's own name; remove the key, as that config applies anyway",
                 );
@@ -92,8 +96,8 @@ impl<'a, T> Module<'a, T> {
     fn inheritance_chain<'s>(
         &'s self,
         name: &'s &'a str,
-        declared: &'s Declared<'a>,
-    ) -> impl Iterator<Item = &'s Declared<'a>> {
+        declared: &'s Declared<'a, B>,
+    ) -> impl Iterator<Item = &'s Declared<'a, B>> {
         let config = |name: &str| self.configs.get_key_value(name);
         let mut next = Some((name, declared));
         let mut is_last = false;
@@ -104,7 +108,7 @@ impl<'a, T> Module<'a, T> {
             if !is_last && bases <= MAX_BASES {
                 next = match (&current.base, config(name)) {
                     (Some(base), _) => config(base.text()),
-                    (None, own @ Some(_)) if self.named_config_stands_alone => {
+                    (None, own @ Some(_)) if B::NAMED_CONFIG_STANDS_ALONE => {
                         is_last = true;
                         own
                     }
@@ -120,27 +124,41 @@ impl<'a, T> Module<'a, T> {
     pub(super) fn instances(&self) -> impl Iterator<Item = (&'a str, &Node<'a>)> {
         self.instances
             .iter()
-            .map(|(name, declared)| (*name, &declared.blocks[0]))
+            .map(|(name, declared)| (*name, &declared.node))
     }
 
     pub(super) fn has_default(&self) -> bool {
         self.configs.contains_key("default")
     }
 
-    /// Returns the settings for `name`, and the nearest block. The nearest block is the instance of
-    /// that name, or else the config of that name, or else the default config.
-    pub(super) fn resolve(&self, name: &str) -> (T, Option<&Node<'a>>) {
+    /// Returns the blocks that apply to `name`, and the node of the nearest block. The nearest
+    /// block is the instance of that name, or else the config of that name, or else the default
+    /// config.
+    pub(super) fn resolve(&self, name: &str) -> (Inherited<'_, B>, Option<&Node<'a>>) {
         let found = (self.instances.get_key_value(name))
             .or_else(|| self.configs.get_key_value(name))
             .or_else(|| self.configs.get_key_value("default"));
-        let chain = (found.into_iter()).flat_map(|(name, it)| self.inheritance_chain(name, it));
-        let keys = InheritedKeys(chain.flat_map(|declared| &declared.blocks).collect());
-        let (read, nearest) = (|| (self.read)(&keys), keys.0.first().copied());
-        (nearest.map_or_else(read, |it| it.read_again(read)), nearest)
+        let inheritance_chain =
+            (found.into_iter()).flat_map(|(name, declared)| self.inheritance_chain(name, declared));
+        let blocks = inheritance_chain
+            .flat_map(|declared| &declared.blocks)
+            .collect();
+        (Inherited(blocks), found.map(|(_, declared)| &declared.node))
     }
 
-    /// Each instance's name and settings.
-    pub(super) fn resolved(&self) -> impl Iterator<Item = (String, T)> {
-        (self.instances()).map(|(name, _)| (name.to_owned(), self.resolve(name).0))
+    /// Each instance, with the blocks that apply to it.
+    pub(super) fn resolved(&self) -> impl Iterator<Item = (String, Inherited<'_, B>, &Node<'a>)> {
+        (self.instances()).map(|(name, node)| (name.to_owned(), self.resolve(name).0, node))
+    }
+}
+
+impl<'a, B: Block> Declared<'a, B> {
+    fn read(node: Node<'a>) -> Self {
+        let blocks = vec![B::read(&node)];
+        let base = node.get("baseConfig").value();
+        node.get("eventConsumerBufferSize").parse(count);
+        node.get("writableStackTraceEnabled").parse(boolean);
+        node.report_unknown_keys(Severity::Warning);
+        Self { node, base, blocks }
     }
 }

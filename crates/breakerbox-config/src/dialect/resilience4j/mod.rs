@@ -8,24 +8,24 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use breakerbox::{Rate, Settings};
+use breakerbox::{Backoff, Rate};
 
-use super::inherited::InheritedKeys;
-use super::validation::{accepted, validated};
+use super::validation::accepted;
 use crate::pipeline::{BulkheadConfig, PipelineConfig, RateLimiterConfig, RetryConfig};
 use crate::source::Node;
 use crate::source::scalar::{count, duration, positive_duration, whole};
 use crate::{BreakerConfig, Severity};
-use inheritance::Module;
-use keys::{backoff, check_switches, renamed_count, renamed_time, time, warn_of_java_classes};
+use breaker::BreakerBlock;
+use inheritance::{Block, Inherited, Module};
+use keys::{BackoffKeys, check_switches, legacy, time, warn_of_java_classes};
 
 pub struct Resilience4j<'a> {
-    breakers: Module<'a, BreakerConfig>,
-    time_limiters: Module<'a, Duration>,
-    retries: Module<'a, Option<RetryConfig>>,
-    rate_limiters: Module<'a, RateLimiterConfig>,
-    bulkheads: Module<'a, BulkheadConfig>,
-    pools: Module<'a, BulkheadConfig>,
+    breakers: Module<'a, BreakerBlock>,
+    time_limiters: Module<'a, TimeLimiterBlock>,
+    retries: Module<'a, RetryBlock>,
+    rate_limiters: Module<'a, RateLimiterBlock>,
+    bulkheads: Module<'a, BulkheadBlock>,
+    pools: Module<'a, PoolBlock>,
 }
 
 impl<'a> Resilience4j<'a> {
@@ -43,16 +43,14 @@ impl<'a> Resilience4j<'a> {
         let breakers = module("circuitbreaker", "circuitBreakerAspectOrder");
         let time_limiters = module("timelimiter", "timeLimiterAspectOrder");
         let rate_limiters = module("ratelimiter", "rateLimiterAspectOrder");
-        let retries = module("retry", "retryAspectOrder");
-        let bulkheads = module("bulkhead", "bulkheadAspectOrder");
-        let [backends, limiters] = ["backends", "limiters"].map(|older| ["instances", older]);
+        let keys = ["instances", "backends"];
         let modules = Self {
-            breakers: Module::read(&breakers, &backends, true, breaker::read),
-            time_limiters: Module::read(&time_limiters, &["instances"], false, time_limit),
-            retries: Module::read(&retries, &backends, false, retry),
-            rate_limiters: Module::read(&rate_limiters, &limiters, false, rate_limiter),
-            bulkheads: Module::read(&bulkheads, &backends, false, bulkhead),
-            pools: Module::read(&node.get("thread-pool-bulkhead"), &backends, false, pool),
+            breakers: Module::read(&breakers, &keys),
+            time_limiters: Module::read(&time_limiters, &["instances"]),
+            retries: Module::read(&module("retry", "retryAspectOrder"), &keys),
+            rate_limiters: Module::read(&rate_limiters, &["instances", "limiters"]),
+            bulkheads: Module::read(&module("bulkhead", "bulkheadAspectOrder"), &keys),
+            pools: Module::read(&node.get("thread-pool-bulkhead"), &keys),
         };
         node.accept(&["scheduled", "micrometer", "thread"]);
         node.report_unknown_keys(Severity::Warning);
@@ -74,10 +72,8 @@ impl<'a> Resilience4j<'a> {
 
     /// The breaker of this name, declared or not.
     pub fn breaker(&self, name: &str) -> BreakerConfig {
-        let (BreakerConfig { settings, mode }, nearest) = self.breakers.resolve(name);
-        let settings = nearest.and_then(|node| validated(settings, node));
-        let settings = settings.unwrap_or_else(Settings::resilience4j);
-        BreakerConfig { settings, mode }
+        let (blocks, node) = self.breakers.resolve(name);
+        blocks.breaker(node)
     }
 
     pub(super) fn default_breaker(&self) -> Option<BreakerConfig> {
@@ -86,96 +82,188 @@ impl<'a> Resilience4j<'a> {
 
     /// The time limit for this name, declared or not.
     pub fn time_limit(&self, name: &str) -> Duration {
-        self.time_limiters.resolve(name).0
+        self.time_limiters.resolve(name).0.time_limit()
     }
 
     pub(super) fn add_to(&self, pipelines: &mut BTreeMap<String, PipelineConfig>) {
-        for (name, limit) in self.time_limiters.resolved() {
-            pipelines.entry(name).or_default().timeout = Some(limit);
+        for (name, blocks, _) in self.time_limiters.resolved() {
+            pipelines.entry(name).or_default().timeout = Some(blocks.time_limit());
         }
-        for (name, retry) in self.retries.resolved() {
-            pipelines.entry(name).or_default().retry = retry;
+        for (name, blocks, _) in self.retries.resolved() {
+            pipelines.entry(name).or_default().retry = blocks.retry();
         }
-        for (name, node) in self.rate_limiters.instances() {
-            let (limiter, _) = self.rate_limiters.resolve(name);
-            let limiter = accepted(limiter.builder().build(), node).map(|_| limiter);
-            pipelines.entry(name.to_owned()).or_default().rate_limiter = limiter;
+        for (name, blocks, node) in self.rate_limiters.resolved() {
+            pipelines.entry(name).or_default().rate_limiter = blocks.rate_limiter(node);
         }
-        for (name, bulkhead) in self.pools.resolved().chain(self.bulkheads.resolved()) {
-            pipelines.entry(name).or_default().bulkhead = Some(bulkhead);
+        for (name, blocks, _) in self.pools.resolved() {
+            pipelines.entry(name).or_default().bulkhead = Some(blocks.bulkhead());
+        }
+        for (name, blocks, _) in self.bulkheads.resolved() {
+            pipelines.entry(name).or_default().bulkhead = Some(blocks.bulkhead());
         }
     }
 }
 
-fn time_limit(keys: &InheritedKeys<'_, '_>) -> Duration {
-    // This key has no effect, because Rust always cancels a call by dropping it.
-    check_switches(keys, &["cancelRunningFuture"]);
-    let limit = keys.find(|it| time(it, "timeoutDuration", positive_duration));
-    limit.unwrap_or(Duration::from_secs(1))
+struct TimeLimiterBlock {
+    timeout: Option<Duration>,
 }
 
-fn retry(keys: &InheritedKeys<'_, '_>) -> Option<RetryConfig> {
-    check_switches(keys, &["failAfterMaxAttempts"]);
-    let classes = [
-        "retryExceptions",
-        "ignoreExceptions",
-        "retryExceptionPredicate",
-        "resultPredicate",
-        "intervalBiFunction",
-        "consumeResultBeforeRetryAttempt",
-    ];
-    let instead = "every failure is retried, unless the program's classifier says otherwise";
-    warn_of_java_classes(keys, &classes, instead);
-    let attempts = keys.find(|it| renamed_count(it, "maxAttempts", "maxRetryAttempts"));
-    let backoff = keys.find(|block| {
-        let wait = time(block, "waitDuration", duration);
-        backoff(block, wait, "waitDuration", "exponentialMaxWaitDuration")
-    });
-    let retry = RetryConfig {
-        retries: attempts.unwrap_or(3) - 1,
-        backoff: backoff.unwrap_or(Duration::from_millis(500).into()),
-        budget: None,
-        ..RetryConfig::default()
-    };
-    (retry.retries > 0).then_some(retry)
-}
-
-fn rate_limiter(keys: &InheritedKeys<'_, '_>) -> RateLimiterConfig {
-    let switches = [
-        "subscribeForEvents",
-        "registerHealthIndicator",
-        "allowHealthIndicatorToFail",
-    ];
-    check_switches(keys, &switches);
-    let permits = keys.parse("limitForPeriod", count).unwrap_or(50);
-    let (key, old) = ("limitRefreshPeriod", "limitRefreshPeriodInMillis");
-    let period = keys.find(|it| renamed_time(it, key, old, positive_duration));
-    let period = period.unwrap_or(Duration::from_nanos(500));
-    let wait = keys.find(|it| renamed_time(it, "timeoutDuration", "timeoutInMillis", duration));
-    RateLimiterConfig {
-        // The library allows at most one permit a nanosecond. A higher rate is lowered to that,
-        // which is as good as no limit.
-        rate: Rate::new(permits, period.max(Duration::from_nanos(permits.into()))),
-        max_wait: wait.unwrap_or(Duration::from_secs(5)),
+impl Block for TimeLimiterBlock {
+    fn read(node: &Node<'_>) -> Self {
+        // This key has no effect, because Rust always cancels a call by dropping it.
+        check_switches(node, &["cancelRunningFuture"]);
+        Self {
+            timeout: time(node, "timeoutDuration", positive_duration),
+        }
     }
 }
 
-fn bulkhead(keys: &InheritedKeys<'_, '_>) -> BulkheadConfig {
-    check_switches(keys, &["fairCallHandlingEnabled"]);
-    let calls = keys.find(|it| renamed_count(it, "maxConcurrentCalls", "maxConcurrentCall"));
-    let max_wait = keys.find(|it| renamed_time(it, "maxWaitDuration", "maxWaitTime", duration));
-    BulkheadConfig::new(calls.unwrap_or(25), None, max_wait)
+impl Inherited<'_, TimeLimiterBlock> {
+    fn time_limit(&self) -> Duration {
+        self.get(|it| it.timeout).unwrap_or(Duration::from_secs(1))
+    }
 }
 
-/// A thread pool becomes a bulkhead with a slot for each thread.
-fn pool(keys: &InheritedKeys<'_, '_>) -> BulkheadConfig {
-    let instead = "calls stay on their own thread or task";
-    warn_of_java_classes(keys, &["contextPropagators"], instead);
-    keys.parse("coreThreadPoolSize", count);
-    keys.find(|it| time(it, "keepAliveDuration", duration));
-    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let cores = cores.try_into().unwrap_or(u32::MAX);
-    let threads = keys.parse("maxThreadPoolSize", count).unwrap_or(cores);
-    let queue = keys.parse("queueCapacity", whole(0, u32::MAX));
-    BulkheadConfig::new(threads, queue.or(Some(100)), None)
+struct RetryBlock {
+    attempts: Option<u32>,
+    backoff: Option<Backoff>,
+}
+
+impl Block for RetryBlock {
+    fn read(node: &Node<'_>) -> Self {
+        check_switches(node, &["failAfterMaxAttempts"]);
+        let classes = [
+            "retryExceptions",
+            "ignoreExceptions",
+            "retryExceptionPredicate",
+            "resultPredicate",
+            "intervalBiFunction",
+            "consumeResultBeforeRetryAttempt",
+        ];
+        warn_of_java_classes(
+            node,
+            &classes,
+            "every failure is retried, unless the program's classifier says otherwise",
+        );
+        let old_attempts = legacy(node, "maxRetryAttempts", "maxAttempts", count);
+        let wait = time(node, "waitDuration", duration);
+        let growth = BackoffKeys::read(node, "exponentialMaxWaitDuration");
+        Self {
+            attempts: node.get("maxAttempts").parse(count).or(old_attempts),
+            backoff: growth.apply(node, "waitDuration", wait),
+        }
+    }
+}
+
+impl Inherited<'_, RetryBlock> {
+    fn retry(&self) -> Option<RetryConfig> {
+        let usual_backoff = Backoff::constant(Duration::from_millis(500));
+        let retry = RetryConfig {
+            retries: self.get(|it| it.attempts).unwrap_or(3) - 1,
+            backoff: self.get(|it| it.backoff).unwrap_or(usual_backoff),
+            budget: None,
+            ..RetryConfig::default()
+        };
+        (retry.retries > 0).then_some(retry)
+    }
+}
+
+struct RateLimiterBlock {
+    permits: Option<u32>,
+    period: Option<Duration>,
+    max_wait: Option<Duration>,
+}
+
+impl Block for RateLimiterBlock {
+    fn read(node: &Node<'_>) -> Self {
+        check_switches(
+            node,
+            &[
+                "subscribeForEvents",
+                "registerHealthIndicator",
+                "allowHealthIndicatorToFail",
+            ],
+        );
+        let old_period = legacy(
+            node,
+            "limitRefreshPeriodInMillis",
+            "limitRefreshPeriod",
+            positive_duration,
+        );
+        let old_wait = legacy(node, "timeoutInMillis", "timeoutDuration", duration);
+        Self {
+            permits: node.get("limitForPeriod").parse(count),
+            period: time(node, "limitRefreshPeriod", positive_duration).or(old_period),
+            max_wait: time(node, "timeoutDuration", duration).or(old_wait),
+        }
+    }
+}
+
+impl Inherited<'_, RateLimiterBlock> {
+    fn rate_limiter(&self, node: &Node<'_>) -> Option<RateLimiterConfig> {
+        let permits = self.get(|it| it.permits).unwrap_or(50);
+        let period = (self.get(|it| it.period)).unwrap_or(Duration::from_nanos(500));
+        let limiter = RateLimiterConfig {
+            // The library allows at most one permit a nanosecond. A higher rate is lowered to that,
+            // which is as good as no limit.
+            rate: Rate::new(permits, period.max(Duration::from_nanos(permits.into()))),
+            max_wait: self.get(|it| it.max_wait).unwrap_or(Duration::from_secs(5)),
+        };
+        accepted(limiter.builder().build(), node).map(|_| limiter)
+    }
+}
+
+struct BulkheadBlock {
+    calls: Option<u32>,
+    max_wait: Option<Duration>,
+}
+
+impl Block for BulkheadBlock {
+    fn read(node: &Node<'_>) -> Self {
+        check_switches(node, &["fairCallHandlingEnabled"]);
+        let old_calls = legacy(node, "maxConcurrentCall", "maxConcurrentCalls", count);
+        let old_wait = legacy(node, "maxWaitTime", "maxWaitDuration", duration);
+        Self {
+            calls: node.get("maxConcurrentCalls").parse(count).or(old_calls),
+            max_wait: time(node, "maxWaitDuration", duration).or(old_wait),
+        }
+    }
+}
+
+impl Inherited<'_, BulkheadBlock> {
+    fn bulkhead(&self) -> BulkheadConfig {
+        let calls = self.get(|it| it.calls).unwrap_or(25);
+        BulkheadConfig::new(calls, None, self.get(|it| it.max_wait))
+    }
+}
+
+/// A thread pool, which becomes a bulkhead with a slot for each thread.
+struct PoolBlock {
+    threads: Option<u32>,
+    queue: Option<u32>,
+}
+
+impl Block for PoolBlock {
+    fn read(node: &Node<'_>) -> Self {
+        warn_of_java_classes(
+            node,
+            &["contextPropagators"],
+            "calls stay on their own thread or task",
+        );
+        node.get("coreThreadPoolSize").parse(count);
+        time(node, "keepAliveDuration", duration);
+        Self {
+            threads: node.get("maxThreadPoolSize").parse(count),
+            queue: node.get("queueCapacity").parse(whole(0, u32::MAX)),
+        }
+    }
+}
+
+impl Inherited<'_, PoolBlock> {
+    fn bulkhead(&self) -> BulkheadConfig {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cores = cores.try_into().unwrap_or(u32::MAX);
+        let threads = self.get(|it| it.threads).unwrap_or(cores);
+        BulkheadConfig::new(threads, self.get(|it| it.queue).or(Some(100)), None)
+    }
 }

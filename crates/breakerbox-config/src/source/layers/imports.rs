@@ -8,7 +8,7 @@ use std::slice;
 use super::location::{Location, LocationKind, list, shown, unreadable};
 use crate::source::document::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_VALUES, size};
 use crate::source::files::FileFormat;
-use crate::source::store::{Entry, Import, Precedence, Source, Unfollowed};
+use crate::source::store::{ConfigLayer, Entry, Import, Source, Unfollowed};
 use crate::source::{ConfigFile, Node};
 
 const IMPORT: &str = "spring.config.import";
@@ -86,8 +86,8 @@ pub(super) struct Imports<'a> {
     pub(super) seen: HashSet<PathBuf>,
     follows_imports: bool,
     /// The documents whose imports this round has yet to follow, and those that it has followed.
-    importers: BTreeMap<Precedence, Importer>,
-    followed: BTreeMap<Precedence, Importer>,
+    importers: BTreeMap<ConfigLayer, Importer>,
+    followed: BTreeMap<ConfigLayer, Importer>,
     import_cost: ImportCost,
 }
 
@@ -120,7 +120,7 @@ impl<'a> Imports<'a> {
         }
     }
 
-    fn note(&mut self, layer: Precedence, origin: Origin, imports: Vec<Import>) {
+    fn note(&mut self, layer: ConfigLayer, origin: Origin, imports: Vec<Import>) {
         if self.follows_imports && !imports.is_empty() {
             let importer = Importer {
                 origin,
@@ -295,7 +295,7 @@ impl<'a> Imports<'a> {
         &mut self,
         import: &Import,
         root: &Path,
-        layer: &Precedence,
+        layer: &ConfigLayer,
     ) -> Result<Vec<Entry>, String> {
         let mut entries = Vec::new();
         let mut folders = vec![root.to_owned()];

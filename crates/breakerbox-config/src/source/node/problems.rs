@@ -64,13 +64,6 @@ impl Node<'_> {
         Some(read()).filter(|_| self.error_count() == before)
     }
 
-    /// Runs `read` on keys that have been read before, without counting their errors a second time.
-    pub(crate) fn read_again<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (before, value) = (self.error_count(), read());
-        self.source.errors.set(before);
-        value
-    }
-
     /// Returns the problem that [`warn`](Self::warn) would report, so that a later stage can decide
     /// whether to report it.
     pub fn unreported_warning(&self, message: &str) -> Problem {

@@ -95,7 +95,7 @@ fn admit(
     if let Some(bulkhead) = &policies.bulkhead {
         // The slot is written in place, which is quicker than moving it through a `Result`.
         let claim = bulkhead.claim();
-        permits.slot = bulkhead.free_slot(claim);
+        permits.slot = bulkhead.take_free_slot(claim);
         if permits.slot.is_none() {
             return Err(bulkhead.reject(claim));
         }
