@@ -153,3 +153,18 @@ fn a_backup_that_is_turned_away_leaves_the_original_to_answer() {
         assert_eq!(client.read().unwrap().summary(), (200, "original"));
     }
 }
+
+#[test]
+fn a_retry_after_is_waited_for_only_if_it_fits_in_the_time_limit() {
+    for (seconds, attempts) in [("20", 1), ("0", 3)] {
+        let head = format!("HTTP/1.1 503 X\r\nretry-after: {seconds}\r\ncontent-length: 0\r\n\r\n");
+        let upstream = Upstream::sending(head);
+        let filters = "{name: CircuitBreaker, args: {timeout: 10s}}, Retry=2";
+        let reply = Gateway::start(route(&upstream, filters)).get("/");
+        assert_eq!(
+            (reply.status(), reply.header("retry-after")),
+            (503, Some(seconds))
+        );
+        assert_eq!(upstream.count(), attempts);
+    }
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use breakerbox::Timeout;
 use breakerbox_tower::internals::AttemptFault;
+use tokio::time::Instant;
 
 use super::variables::Variables;
 use crate::exchange::{
@@ -167,15 +168,25 @@ impl Context<'_> {
 pub(crate) struct Next<'a> {
     pub(super) context: &'a Context<'a>,
     stages: &'a [ChainStage],
-    /// The shortest time limit of the enclosing breakers.
-    time_limit: Option<Duration>,
+    /// The shortest time limit of the enclosing breakers, and the time at which that limit began.
+    time_limit: Option<(Duration, Instant)>,
 }
 
 impl Next<'_> {
     /// Notes that the calling filter ends the call after `limit`.
     pub(super) fn limited_to(self, limit: Option<Duration>) -> Self {
-        let time_limit = self.time_limit.into_iter().chain(limit).min();
+        let own = limit.map(|limit| (limit, Instant::now()));
+        let time_limit = self.time_limit.into_iter().chain(own).min();
         Self { time_limit, ..self }
+    }
+
+    /// Whether `wait` would end before the time limit does. Progress of the upload restarts that limit.
+    pub(super) fn has_time_for(&self, wait: Duration) -> bool {
+        self.time_limit.is_none_or(|(limit, began)| {
+            let uploaded = self.context.exchange.upload.progressed_at();
+            let start = uploaded.map_or(began, |at| at.max(began));
+            wait < limit.saturating_sub(start.elapsed())
+        })
     }
 
     pub(crate) async fn run(self, mut request: Box<Request>) -> Answer {
@@ -201,7 +212,7 @@ impl Next<'_> {
                 (None, Some((service, timeout))) => {
                     // Skip the response timeout if an enclosing breaker's time limit would expire first.
                     let is_first =
-                        |it: &&Timeout| self.time_limit.is_none_or(|outer| it.limit() < outer);
+                        |it: &&Timeout| self.time_limit.is_none_or(|(outer, _)| it.limit() < outer);
                     let timeout = timeout.as_ref().filter(is_first);
                     let (exchange, kind) = (context.exchange, FailureKind::ResponseTimeout);
                     // Without the box, every wrapping filter's future would grow by the size of this future.

@@ -233,7 +233,7 @@ impl RetryFilter {
         let classify = |answer: &Answer| {
             let judged = match (answer, self.calls_for_retry(answer)) {
                 (Ok(_), false) => (Outcome::Success, RetryDecision::Stop),
-                (Ok(_), true) => (Outcome::Failure, self.decide(answer, next.context)),
+                (Ok(_), true) => (Outcome::Failure, self.decide(answer, next)),
                 (Err(_), is_due) => (Outcome::Failure, is_due.into()),
             };
             AttemptEnd::Judged(judged.into(), retry_cause(answer))
@@ -246,9 +246,9 @@ impl RetryFilter {
     }
 
     /// Decides when to retry a reply whose status is listed.
-    fn decide(&self, answer: &Answer, context: &Context<'_>) -> RetryDecision {
+    fn decide(&self, answer: &Answer, next: Next<'_>) -> RetryDecision {
         let verdict = attempt_of(answer).judge(&self.classifier);
-        let has_other_instances = !context.exchange.tried.borrow().is_empty();
+        let has_other_instances = !next.context.exchange.tried.borrow().is_empty();
         match verdict.for_repeats.retry {
             // One instance's `Retry-After` does not apply to the instance that gets the retry.
             RetryDecision::After(wait)
@@ -256,6 +256,8 @@ impl RetryFilter {
             {
                 RetryDecision::Retry
             }
+            // A wait that outlasts the time limit would only replace the upstream's answer with a 504.
+            RetryDecision::After(wait) if !next.has_time_for(wait) => RetryDecision::Stop,
             decision => decision,
         }
     }
