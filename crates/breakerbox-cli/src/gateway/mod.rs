@@ -77,7 +77,7 @@ async fn serve(files: &ConfigArgs, mut signals: Signals) -> Result<(), CommandEr
     }
     tokio::select! {
         _ = tokio::task::spawn_blocking(|| gateway.shutdown()) => {}
-        () = signals.stop() => tracing::warn!("stopped before the drain had finished"),
+        () = signals.stop() => tracing::warn!(target: "breakerbox_gateway", "stopped before the drain had finished"),
     }
     Ok(())
 }
@@ -97,7 +97,7 @@ fn reload(gateway: &Gateway, watch: &mut FileWatch, files: &ConfigArgs) {
         } else {
             error.to_string()
         };
-        tracing::error!(reason, "reload rejected; the running configuration stays");
+        tracing::error!(target: "breakerbox_gateway", reason, "reload rejected; the running configuration stays");
     }
 }
 
@@ -105,9 +105,9 @@ fn log_problems(config: &GatewayConfig) {
     for problem in &config.base.problems {
         let (file, line) = (&problem.file, problem.line);
         if problem.is_error() {
-            tracing::error!(file, line, "{}", problem.message);
+            tracing::error!(target: "breakerbox_gateway", file, line, "{}", problem.message);
         } else {
-            tracing::warn!(file, line, "{}", problem.message);
+            tracing::warn!(target: "breakerbox_gateway", file, line, "{}", problem.message);
         }
     }
 }

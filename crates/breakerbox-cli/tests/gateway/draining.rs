@@ -95,3 +95,20 @@ fn a_drain_serves_the_connections_that_wait_to_be_accepted() {
     );
     assert!(gateway.wait_for_exit().success());
 }
+
+#[test]
+fn a_call_whose_client_has_left_is_logged_at_a_shutdown() {
+    let upstream = Upstream::hanging();
+    let mut gateway =
+        Gateway::start(route(&upstream, "CircuitBreaker") + "breakerbox.access-log: true");
+    let mut client = gateway.connect();
+    client.write_head("GET /", &[]);
+    upstream.wait_for(1);
+    client.reset();
+    drop(client);
+    let left = || gateway.metric("breakerbox_gateway_requests_total", &[("status", "499")]);
+    wait_until("the gateway has seen the client leave", || left() == 1);
+    gateway.signal("TERM");
+    assert!(gateway.wait_for_exit().success());
+    assert_eq!(gateway.logged("request")[0]["status"], 499);
+}

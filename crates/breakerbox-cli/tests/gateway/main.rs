@@ -47,6 +47,7 @@ mod request_id;
 mod retries;
 mod routing;
 mod shell;
+mod slow_readers;
 mod spring_filters;
 mod support;
 mod tls;

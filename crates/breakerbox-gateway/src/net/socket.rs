@@ -29,6 +29,10 @@ const LINGER: Duration = Duration::from_secs(5);
 /// Streams and tunnels may be silent forever, so only TCP keepalives can detect that the peer has vanished.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
+/// The most unsent bytes that the kernel queues for a client.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT: u32 = 128 << 10;
+
 type SharedSocket = Rc<RefCell<SocketState>>;
 
 #[derive(Default)]
@@ -129,6 +133,14 @@ impl Socket {
     /// close at once. Its reply can still be read, but a failed write would end the request first.
     pub(crate) fn read_on_after_reset(&self) {
         self.0.borrow_mut().reads_on = true;
+    }
+
+    /// Makes the socket writable as soon as the peer has read a little. Otherwise Linux waits until a third of a
+    /// buffer of megabytes is free, and a client that reads slowly seems not to read at all.
+    pub(crate) fn show_slow_reads(&self) {
+        // Some sandboxes lack this option, and the connection still works there.
+        #[cfg(target_os = "linux")]
+        let _ = SockRef::from(&self.0.borrow().stream).set_tcp_notsent_lowat(MAX_UNSENT);
     }
 
     /// Makes the socket send a reset when it is closed.

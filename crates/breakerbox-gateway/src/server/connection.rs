@@ -84,6 +84,7 @@ async fn open(
     acceptor: Option<TlsAcceptor>,
 ) -> io::Result<(Transport, Bytes)> {
     let mut socket = Socket::new(TcpStream::from_std(socket)?, descriptor)?;
+    socket.show_slow_reads();
     if let Some(acceptor) = acceptor {
         return Ok((with_tls(acceptor.accept(socket).await?), Bytes::new()));
     }

@@ -105,6 +105,7 @@ async fn respond(
     }
     let mut stream = (client.send_response(Response::from_parts(head, ()), is_empty)).ok()?;
     if !is_empty && send_body(&mut body, &mut stream, patience).await.is_none() {
+        body.abandon();
         stream.send_reset(Reason::INTERNAL_ERROR);
     }
     Some(())
@@ -122,16 +123,20 @@ async fn send_body(
                 .poll_frame(cx)
                 .map(|it| it.transpose().ok()),
         });
-        let data = match frame.await?.map(http_body::Frame::into_data) {
+        let mut data = match frame.await?.map(http_body::Frame::into_data) {
             Some(Ok(data)) => data,
             Some(Err(frame)) => return stream.send_trailers(frame.into_trailers().ok()?).ok(),
             None => return stream.send_data(Bytes::new(), true).ok(),
         };
-        if !data.is_empty() {
-            // Room for one byte shows that the client is reading. Reserving more would hold up the client's other
-            // streams.
-            stream.reserve_capacity(1);
-            while stream.capacity() == 0 {
+        // Data is handed to h2 only as the client makes room, so that the request stays open until its last byte.
+        stream.reserve_capacity(data.len());
+        while stream.capacity() < data.len() {
+            if stream.capacity() > 0 {
+                stream
+                    .send_data(data.split_to(stream.capacity()), false)
+                    .ok()?;
+                body.note_reading();
+            } else {
                 let capacity = poll_fn(|cx| stream.poll_capacity(cx));
                 timeout(patience, capacity).await.ok()??.ok()?;
             }

@@ -177,14 +177,19 @@ impl Drop for ReplyFuture {
         );
         if ((is_awaited && !self.exchange.is_grpc) || self.exchange.authorizing.any())
             && Rc::strong_count(orphans) <= MAX_ORPHANS
+            && !self.worker.is_draining()
             && let Some(answer) = self.answer.take()
         {
             let (exchange, counted) = (Rc::clone(&self.exchange), Rc::clone(orphans));
-            let local = Rc::clone(&self.local);
+            let (local, worker) = (Rc::clone(&self.local), Rc::clone(&self.worker));
             tokio::task::spawn_local(async move {
                 let _counted = counted;
                 let limit = (!exchange.has_time_limit.get()).then_some(ORPHAN_LIMIT);
-                _ = within(&exchange, limit, FailureKind::TimeLimit, answer).await;
+                // A drain does not wait for orphans, so they end at its start, while they can still be logged.
+                tokio::select! {
+                    _ = within(&exchange, limit, FailureKind::TimeLimit, answer) => {}
+                    () = worker.draining() => {}
+                }
                 report(&exchange, &local, &delivery);
             });
         } else {
@@ -214,6 +219,16 @@ pub(super) struct OutgoingBody {
 }
 
 impl OutgoingBody {
+    /// Records that the client has read part of a frame, so that its connection is not taken for idle.
+    pub(super) fn note_reading(&mut self) {
+        self.pending.end(&self.exchange.client, Instant::now());
+    }
+
+    /// Records that the client will not get all of the body.
+    pub(super) fn abandon(&mut self) {
+        self.send_state = SendState::Broken;
+    }
+
     /// Records what only the end of the body shows. With a `reason`, the request has failed after all.
     fn amend(&mut self, result: AttemptResult, reason: Option<FailureKind>) {
         if let Some(attempts) = &self.exchange.attempts {
