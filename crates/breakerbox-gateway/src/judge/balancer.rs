@@ -82,7 +82,7 @@ impl Balancer {
                 (rank, place) = best(false)?;
             }
             let instance = &instances[place];
-            let (keys, _) = self.judge.look_up(request, instance.key());
+            let (keys, _) = self.judge.look_up(request, Some(instance.key()));
             let breaker = Some(&instance.breaker).filter(|_| !rank.is_out);
             let Ok(call) = JudgedCall::admit(&self.judge, keys, [breaker, None], None) else {
                 without_probe.push(place);
@@ -104,7 +104,7 @@ impl Balancer {
     /// Begins a call to the instance at `place`, for a replay in which the choice has been made.
     pub fn begin_at(&self, place: usize, request: &JudgedRequest<'_>) -> JudgedCall {
         let instance = &self.judge.instances()[place];
-        let (keys, _) = self.judge.look_up(request, instance.key());
+        let (keys, _) = self.judge.look_up(request, Some(instance.key()));
         let admit = |breaker| JudgedCall::admit(&self.judge, keys, [breaker, None], None);
         let call = admit(Some(&instance.breaker)).or_else(|_| admit(None));
         call.expect("only breakers refuse")

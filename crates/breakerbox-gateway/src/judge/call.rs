@@ -10,7 +10,7 @@ use breakerbox_tower::internals::Blame;
 
 use super::causes::{BadCall, Causes};
 use super::records::{Keys, Part, Records};
-use super::{Instance, Judge, Patience, Scope};
+use super::{Instance, Judge, Patience};
 use crate::ending::AttemptResult;
 use crate::lock::lock;
 
@@ -88,8 +88,8 @@ impl JudgedCall {
         let mut records = lock(&self.judge.results.0);
         let others_succeed = records.served_at > self.began;
         let endpoint = records.endpoints.get(self.keys.endpoint);
-        let (standing, fewest) = match (&self.judge.scope, patience) {
-            (Scope::Service(_), _) => (endpoint.members.get(self.keys.member), 0),
+        let (standing, fewest) = match (self.keys.instance, patience) {
+            (Some(instance), _) => (endpoint.instances.get(instance), 0),
             _ if others_succeed => (endpoint.standing, MIN_SUCCESSES_WHILE_SERVING),
             (_, Patience::MissedDeadline) => (endpoint.standing, 0),
             _ => (endpoint.standing, MIN_SUCCESSES),
@@ -131,7 +131,7 @@ impl JudgedCall {
         let (took, mut records) = (now.saturating_sub(self.began), self.records());
         if self.is_client_error {
             let endpoint = records.endpoints.get(self.keys.endpoint);
-            endpoint.members.forget_if_waiting(self.keys.member);
+            endpoint.clients.forget_if_waiting(self.keys.client);
         } else {
             records
                 .add_success(self.keys, now)
@@ -139,7 +139,7 @@ impl JudgedCall {
         }
         let endpoint = records.endpoints.breaker(self.keys.endpoint);
         drop(records);
-        let instance = self.judge.instance(self.keys.member);
+        let instance = self.judge.instance(self.keys);
         let instance =
             (instance.inspect(|it| it.health.count_attempt(false))).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
@@ -207,11 +207,13 @@ impl JudgedCall {
     fn find_part(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
         let (judge, keys, now) = (&*self.judge, self.keys, self.now());
         let is_unreachable = blame == Blame::Connection;
-        if let Some(instance) = judge.instance(keys.member) {
+        if let Some(instance) = judge.instance(keys) {
             instance.health.count_attempt(true);
             let siblings = (judge.instances().iter()).filter(|it| it.can_relieve(instance));
             let siblings = Vec::from_iter(siblings.map(Instance::key));
-            let is_worse = self.records().is_instances_fault(keys, &siblings, now);
+            let is_worse = self
+                .records()
+                .is_instances_fault(keys, instance.key(), &siblings, now);
             let breaker = (is_worse || is_unreachable).then(|| instance.breaker.clone());
             // A request that could not connect moves on, so it fails only if no instance is left.
             return match is_worse && !is_unreachable {

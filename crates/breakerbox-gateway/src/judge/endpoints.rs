@@ -37,8 +37,9 @@ pub(super) struct Endpoint {
     failed_at: Duration,
     breaker: Option<Registered>,
     pub(super) standing: Standing,
-    /// The results of each client or instance on this endpoint.
-    pub(super) members: StandingTable,
+    /// The results of each client and each instance on this endpoint.
+    pub(super) clients: StandingTable,
+    pub(super) instances: StandingTable,
     pub(super) durations: Durations,
 }
 

@@ -99,7 +99,7 @@ impl Judge {
         request: &JudgedRequest<'_>,
         slot: Option<BulkheadPermit>,
     ) -> Result<JudgedCall, Refusal> {
-        let (keys, endpoint) = self.look_up(request, request.client_key());
+        let (keys, endpoint) = self.look_up(request, None);
         let endpoint = endpoint.filter(|_| self.isolating_breaker().is_some());
         let breakers = [endpoint.as_ref(), self.route_breaker()];
         JudgedCall::admit(self, keys, breakers, slot).map_err(|rejected| {
@@ -116,11 +116,20 @@ impl Judge {
     }
 
     /// Returns the keys of the request's results, and the endpoint's breaker if there is one.
-    fn look_up(&self, request: &JudgedRequest<'_>, member: u64) -> (Keys, Option<Breaker>) {
+    fn look_up(
+        &self,
+        request: &JudgedRequest<'_>,
+        instance: Option<u64>,
+    ) -> (Keys, Option<Breaker>) {
         let (key, now) = (request.endpoint_key(None), self.registry.now());
         let endpoints = &mut lock(&self.results.0).endpoints;
         let endpoint = endpoints.find(key, request, now);
-        (Keys { endpoint, member }, endpoints.breaker(endpoint))
+        let keys = Keys {
+            endpoint,
+            client: request.client_key(),
+            instance,
+        };
+        (keys, endpoints.breaker(endpoint))
     }
 
     /// The endpoints that have a breaker, each with its method and path.
@@ -142,8 +151,8 @@ impl Judge {
         (self.route_breaker()).filter(|it| isolates && it.mode() == Mode::Auto)
     }
 
-    fn instance(&self, key: u64) -> Option<&Instance> {
-        self.instances().iter().find(|it| it.key() == key)
+    fn instance(&self, keys: Keys) -> Option<&Instance> {
+        (self.instances().iter()).find(|it| Some(it.key()) == keys.instance)
     }
 
     pub(crate) fn instances(&self) -> &[Instance] {

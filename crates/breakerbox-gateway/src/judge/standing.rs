@@ -19,9 +19,6 @@ const STEADY_RESULTS: u8 = 8;
 /// is this old. Otherwise short cooldowns would erase the evidence of an outage at each opening.
 const STALE: Duration = Duration::from_secs(3);
 
-/// How many of the latest clients or instances a table holds.
-const TABLE_SIZE: usize = 32;
-
 #[derive(Clone, Copy, Default)]
 pub(super) struct Standing {
     /// One bit for each of the latest results. A set bit is a failure, and the lowest bit is the newest.
@@ -73,11 +70,20 @@ impl Standing {
         self.succeeded_at
     }
 
+    pub(super) fn failures_in_a_row(&self) -> u32 {
+        self.history.trailing_ones()
+    }
+
+    /// Whether none of the part's latest results is a failure.
+    pub(super) fn is_clean(&self) -> bool {
+        self.history == 0
+    }
+
     /// Whether the part is in use now and has no recent failure. It must also have enough results, unless
     /// an open circuit keeps it from getting more.
     pub(super) fn is_steady(&self, now: Duration) -> bool {
         let is_proven = self.results >= STEADY_RESULTS || self.rate.is_none();
-        self.history == 0 && is_proven && now < self.seen_at + FRESH
+        self.is_clean() && is_proven && now < self.seen_at + FRESH
     }
 
     /// Whether the part's latest results, taken over any length, have more failures than `rate` explains.
@@ -111,7 +117,7 @@ pub(super) fn mean_rate<'a>(siblings: impl Iterator<Item = &'a Standing>) -> Opt
     let (mut sum, mut count, mut any_in_doubt) = (0.0, 0_u16, false);
     for sibling in siblings {
         sum += sibling.rate();
-        let is_in_doubt = sibling.rate.is_none() && sibling.history != 0;
+        let is_in_doubt = sibling.rate.is_none() && !sibling.is_clean();
         count += u16::from(!is_in_doubt);
         any_in_doubt |= is_in_doubt;
     }
@@ -119,15 +125,15 @@ pub(super) fn mean_rate<'a>(siblings: impl Iterator<Item = &'a Standing>) -> Opt
     (count > 0).then(|| sum / f32::from(count))
 }
 
-/// The standings of the clients or instances that were seen last, the latest first.
+/// The standings of the `SIZE` clients or instances that were seen last, the latest first.
 #[derive(Default)]
-pub(super) struct StandingTable(Vec<(u64, Standing)>);
+pub(super) struct StandingTable<const SIZE: usize = 32>(Vec<(u64, Standing)>);
 
-impl StandingTable {
+impl<const SIZE: usize> StandingTable<SIZE> {
     pub(super) fn update(&mut self, key: u64) -> &mut Standing {
         let place = self.0.iter().position(|(known, _)| *known == key);
         let place = place.unwrap_or_else(|| {
-            self.0.truncate(TABLE_SIZE - 1);
+            self.0.truncate(SIZE - 1);
             self.0.push((key, Standing::default()));
             self.0.len() - 1
         });
@@ -139,7 +145,7 @@ impl StandingTable {
     pub(super) fn add_refusal(&mut self, key: u64, is_open: bool, now: Duration) {
         let mut waiting = (0..self.0.len()).filter(|place| self.0[*place].1.results == 0);
         if self.0.iter().all(|(known, _)| *known != key)
-            && let Some(place) = waiting.nth(TABLE_SIZE / 4 - 1)
+            && let Some(place) = waiting.nth(SIZE / 4 - 1)
         {
             self.0.remove(place);
         }
@@ -160,7 +166,7 @@ impl StandingTable {
 
     /// Whether the key is missing from a full table, so that its results may have been pushed out.
     pub(super) fn has_forgotten(&self, key: u64) -> bool {
-        self.0.len() == TABLE_SIZE && self.0.iter().all(|(known, _)| *known != key)
+        self.0.len() == SIZE && self.0.iter().all(|(known, _)| *known != key)
     }
 
     /// The standings of all other keys that have been seen since `time`.

@@ -173,3 +173,33 @@ fn many_broken_endpoints_keep_no_quiet_healthy_ones_out() {
         assert_eq!(played.admitted(|it| it.path.len() == 2), 1.0, "{broken}");
     }
 }
+
+#[test]
+fn recovered_endpoints_soon_make_room_for_the_breaker_of_another() {
+    let world = World {
+        seconds: 90,
+        per_second: 200,
+        ..World::default()
+    };
+    let played = world.play(
+        |rng, at| match rng.u32(0..10) {
+            0..3 => ask(0, ["/a", "/b", "/c"][rng.usize(0..3)]),
+            _ if at >= 60_000 => ask(0, "/a"),
+            _ => ask(0, format!("/{0}/{0}", name(at as u32 / 300 % 70))),
+        },
+        |_, ask| match ask.path.as_str() {
+            "/a" if ask.at > 60_000 => ERROR,
+            path if path.len() > 2 && ask.at < 21_000 => ERROR,
+            _ => OK,
+        },
+    );
+    let mut late = Vec::from_iter(
+        played
+            .openings
+            .iter()
+            .filter(|(at, _)| *at > 60_000)
+            .map(|(_, name)| name),
+    );
+    late.dedup();
+    assert_eq!(late, ["b GET /a"]);
+}

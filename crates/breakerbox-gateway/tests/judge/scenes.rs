@@ -435,3 +435,59 @@ fn a_second_hang_opens_the_circuit_though_the_first_ended_in_successes() {
         played.openings
     );
 }
+
+#[test]
+fn an_endpoint_that_is_cut_off_stays_to_blame_while_the_others_are_idle() {
+    for world in worlds() {
+        let world = World {
+            seconds: 240,
+            per_second: 10,
+            ..world
+        };
+        let played = world.play(
+            |rng, at| match (20_000..200_000).contains(&at) || rng.bool() {
+                true => ask(0, "/pdf"),
+                false => ask(0, ["/a", "/b"][rng.usize(0..2)]),
+            },
+            |_, ask| {
+                if is_pdf(ask) && ask.at > 5_000 {
+                    ERROR
+                } else {
+                    OK
+                }
+            },
+        );
+        assert_eq!(played.opened(), ["b GET /pdf"]);
+    }
+}
+
+#[test]
+fn the_old_successes_of_quiet_clients_do_not_delay_an_opening_for_long() {
+    for world in worlds() {
+        let played = world.play(
+            |rng, _| match rng.u32(0..50) {
+                0 => ask(1 + rng.u32(0..4), "/a"),
+                _ => ask(0, "/a"),
+            },
+            |_, ask| if ask.at >= 30_000 { ERROR } else { OK },
+        );
+        let opened_at = played.openings[0].0;
+        assert!((30_000..38_500).contains(&opened_at), "{opened_at}");
+    }
+}
+
+#[test]
+fn a_crowd_of_refused_clients_does_not_erase_the_evidence_of_an_outage() {
+    let world = World {
+        seconds: 90,
+        per_second: 500,
+        ..World::default()
+    };
+    let played = world.play(
+        |rng, _| ask(rng.u32(..), "/a"),
+        |_, ask| if ask.at >= 10_000 { ERROR } else { OK },
+    );
+    let late = played.asks.iter().filter(|it| it.at >= 20_000);
+    let admitted = late.filter(|it| it.instance.is_some()).count();
+    assert!(admitted < 30, "{admitted}");
+}
