@@ -147,9 +147,12 @@ async fn replay_total(port: u16, failing: &Upstream) -> Result<Duration> {
 }
 
 async fn connections(gateway: &Gateway) -> Result<Duration> {
-    let (port, at_rest) = (gateway.port, gateway.descriptors()?);
+    let port = gateway.port;
     // The gateway answers this itself, so that no upstream connection adds to the descriptors.
     let request = wire::head("/nothing", Order::default(), "");
+    // The port is bound before the workers start, so the gateway has all its descriptors only once it answers.
+    answer(port, &request, Some(404)).await?;
+    let at_rest = gateway.descriptors()?;
     let mut held = Vec::new();
     while held.len() < 10_000 {
         let batch = (0..100).map(|_| async {
