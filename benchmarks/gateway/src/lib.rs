@@ -18,7 +18,15 @@ pub fn build() -> Result<PathBuf> {
         "--target-dir",
         "target",
     ];
+    // `cargo run` describes the benchmark's package in these variables. The build script of ring watches them, so
+    // each benchmark would rebuild the binary.
+    let describes_package =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    let variables =
+        std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(describes_package));
     if !Command::new(env!("CARGO"))
+        .env_clear()
+        .envs(variables)
         .args(arguments)
         .current_dir(&root)
         .status()?
