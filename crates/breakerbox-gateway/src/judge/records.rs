@@ -14,7 +14,8 @@ const ENDPOINT_MEMORY: Duration = Duration::from_secs(60);
 /// A single succeeding sibling may be only a monitor, so this many must succeed to outweigh the failing siblings.
 const QUORUM: usize = 2;
 
-/// A client that has failed this often in a row has been to several instances, since requests take turns.
+/// After this many failures in a row, a client's failures may be charged to the client in place of an instance.
+/// Instances take turns, so one broken instance rarely causes such a streak.
 const CLIENT_STREAK: u32 = 3;
 
 /// Instances take turns, so a table with fewer places than instances would keep only one result of each.
@@ -100,30 +101,49 @@ impl Records {
     ) -> bool {
         self.add_result(keys, true, now);
         let client = self.endpoints.get(keys.endpoint).clients.get(keys.client);
-        if client.failures_in_a_row() >= CLIENT_STREAK && self.is_clients_fault(keys, now) {
+        if client.failures_in_a_row() >= CLIENT_STREAK
+            && self.is_clients_fault(keys, self.other_clients_rate(keys.client, now), now)
+        {
             return false;
         }
-        let here = &self.endpoints.get(keys.endpoint).instances;
-        let standings = |key: &u64| [self.instances.get(*key), here.get(*key)];
-        let known = siblings.iter().filter(|it| !here.has_forgotten(**it));
-        let known = Vec::from_iter(known.map(standings));
-        // When every instance fails now and then, the best sibling is only the luckiest, so the mean is used.
-        let rates = known.iter().map(|[all, here]| all.rate().max(here.rate()));
-        let rate = match known.iter().any(|it| it.iter().all(Standing::is_clean)) {
+        let on_endpoint = &self.endpoints.get(keys.endpoint).instances;
+        let standings = |key: &u64| [self.instances.get(*key), on_endpoint.get(*key)];
+        // A sibling whose results were pushed out of the endpoint's table would look healthy, so it is left out.
+        let siblings = siblings
+            .iter()
+            .filter(|it| !on_endpoint.has_forgotten(**it));
+        let siblings = Vec::from_iter(siblings.map(standings));
+        if siblings.is_empty() {
+            return false;
+        }
+        // A sibling with no recent failure sets the rate to compare with. If all siblings fail now and then, the
+        // lowest rate is only luck, so the siblings' mean is used.
+        let rates = siblings
+            .iter()
+            .map(|[overall, on_endpoint]| overall.rate().max(on_endpoint.rate()));
+        let rate = match siblings.iter().any(|it| it.iter().all(Standing::is_clean)) {
             true => rates.fold(1.0, f32::min),
-            false => rates.sum::<f32>() / known.len() as f32,
+            false => rates.sum::<f32>() / siblings.len() as f32,
         };
-        !known.is_empty() && standings(&instance).iter().any(|it| it.is_worse_than(rate))
+        standings(&instance).iter().any(|it| it.is_worse_than(rate))
     }
 
-    /// Whether the client fails more than the other clients. Only the clients of the same endpoint show that the
-    /// endpoint works.
-    fn is_clients_fault(&mut self, keys: Keys, now: Duration) -> bool {
-        let (client, since) = (keys.client, now.saturating_sub(CLIENT_MEMORY));
-        let here = &self.endpoints.get(keys.endpoint).clients;
-        let overall_rate = mean_rate(self.clients.siblings(client, since)).unwrap_or(0.0);
-        mean_rate(here.siblings(client, since))
-            .is_some_and(|rate| here.get(client).is_worse_than(rate.max(overall_rate)))
+    /// The mean failure rate of all clients but `client`, over all endpoints.
+    fn other_clients_rate(&self, client: u64, now: Duration) -> f32 {
+        let since = now.saturating_sub(CLIENT_MEMORY);
+        mean_rate(self.clients.siblings(client, since)).unwrap_or(0.0)
+    }
+
+    /// Whether the client fails more than the other clients of its endpoint, and more than `other_clients_rate`.
+    /// Only the clients of the same endpoint show that the endpoint works.
+    fn is_clients_fault(&mut self, keys: Keys, other_clients_rate: f32, now: Duration) -> bool {
+        let on_endpoint = &self.endpoints.get(keys.endpoint).clients;
+        let (own, since) = (
+            on_endpoint.get(keys.client),
+            now.saturating_sub(CLIENT_MEMORY),
+        );
+        mean_rate(on_endpoint.siblings(keys.client, since))
+            .is_some_and(|rate| own.is_worse_than(rate.max(other_clients_rate)))
     }
 
     /// Records a failure on a route, and returns the part at fault. An endpoint is charged only with `isolates`.
@@ -135,12 +155,12 @@ impl Records {
         now: Duration,
     ) -> Part {
         self.add_result(keys, true, now);
-        if self.is_clients_fault(keys, now) {
+        let clients_rate = self.other_clients_rate(keys.client, now);
+        if self.is_clients_fault(keys, clients_rate, now) {
             return Part::Client;
         }
 
         let (client, since) = (keys.client, now.saturating_sub(CLIENT_MEMORY));
-        let clients_rate = mean_rate(self.clients.siblings(client, since)).unwrap_or(0.0);
         let endpoint = self.endpoints.get(keys.endpoint);
         endpoint.standing.add(true, now);
         let (own, is_cut_off) = (endpoint.standing, endpoint.is_cut_off());
