@@ -198,8 +198,13 @@ fn after_an_outage_traffic_returns_as_fast_as_it_can_be_served_and_no_faster() {
             },
             3000,
         );
+        // The cooldown has jitter, so the circuit stays open for a different time in each run. Ten
+        // calls arrive in a millisecond, and the dependency can serve one of them.
+        let open_millis = seen.cut_off / 10;
+        assert!(open_millis < 250, "{seen:?}");
+        assert!(seen.good + open_millis > 2850, "{seen:?}");
         // Only the calls of the first moments, before the limit, time out.
-        assert!(seen.good > 2700 && seen.failed < 200, "{seen:?}");
+        assert!(seen.failed < 200, "{seen:?}");
     });
 }
 
