@@ -72,6 +72,9 @@ impl<'a> RatedUnit<'a> {
             (Level::among_all(&all, recent.denied()), UnitState::Refusing)
         } else if !unit.is_counted() || unit.breakers().any(|it| it.is_overruled()) {
             (Level::Note, UnitState::Unguarded)
+        } else if recent.denied() > 0 && recent.denied() == recent.requests() {
+            // So few bad requests are no trouble, but a unit that has served nothing is not serving.
+            (Level::Note, UnitState::Refusing)
         } else if recent.requests() > 0 || has_unfinished {
             losing.unwrap_or((Level::Good, UnitState::Serving))
         } else {

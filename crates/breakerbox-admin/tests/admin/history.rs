@@ -202,6 +202,17 @@ async fn few_losses_and_bad_requests_make_no_outage() {
 }
 
 #[tokio::test]
+async fn a_unit_whose_only_request_was_bad_is_refusing_under_a_green_headline() {
+    for reason in [Counter::NoRoute, Counter::Auth] {
+        let (site, route) = Route::start().await;
+        route.play(&site, 1, 0, (reason, 1)).await;
+        assert_eq!(site.headline().await, json!(["good", "Serving normally"]));
+        let card = &site.status("").await["routes"][0];
+        assert_eq!([&card["level"], &card["state"]], ["note", "Refusing"]);
+    }
+}
+
+#[tokio::test]
 async fn one_failure_on_a_quiet_unit_leaves_a_busy_headline_green() {
     let site = Site::start().await;
     call(&site.registry.get("busy"), 200, 0);
