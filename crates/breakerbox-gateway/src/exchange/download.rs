@@ -56,9 +56,7 @@ impl Download {
         let Some(limit) = self.idle_limit else {
             return Poll::Pending;
         };
-        // The upstream may be waiting for the rest of the request, so progress of the upload restarts the limit.
-        let uploaded = self.exchange.upload.progressed_at();
-        let start = uploaded.map_or(since, |at| at.max(since));
+        let start = self.exchange.upload.start_of_limit(since);
         self.timer.poll(cx, start + limit)
     }
 

@@ -86,8 +86,10 @@ impl<F: Future<Output = Answer>> Future for Within<'_, F> {
         };
         let (timer, began) = this.timer.get_or_insert_with(first_wait);
         let upload = &this.exchange.upload;
-        let restarted = (upload.is_paused().then(Instant::now)).or(upload.progressed_at());
-        let start = restarted.map_or(*began, |at| at.max(*began));
+        let start = match upload.is_paused() {
+            true => Instant::now(),
+            false => upload.start_of_limit(*began),
+        };
         let Some(deadline) = start.checked_add(limit) else {
             return Poll::Pending;
         };

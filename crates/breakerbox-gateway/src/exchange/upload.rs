@@ -147,7 +147,13 @@ impl Upload {
         self.awaited_since.set(None);
     }
 
-    pub(crate) fn progressed_at(&self) -> Option<Instant> {
+    /// The start of a time limit on a wait that `began`. Each piece of the body restarts such a limit, because the
+    /// upstream may be waiting for the rest of the request.
+    pub(crate) fn start_of_limit(&self, began: Instant) -> Instant {
+        self.progressed_at().map_or(began, |at| at.max(began))
+    }
+
+    pub(super) fn progressed_at(&self) -> Option<Instant> {
         self.progressed_at.get()
     }
 

@@ -180,11 +180,10 @@ impl Next<'_> {
         Self { time_limit, ..self }
     }
 
-    /// Whether `wait` would end before the time limit does. Progress of the upload restarts that limit.
+    /// Whether `wait` would end before the time limit does.
     pub(super) fn has_time_for(&self, wait: Duration) -> bool {
         self.time_limit.is_none_or(|(limit, began)| {
-            let uploaded = self.context.exchange.upload.progressed_at();
-            let start = uploaded.map_or(began, |at| at.max(began));
+            let start = self.context.exchange.upload.start_of_limit(began);
             wait < limit.saturating_sub(start.elapsed())
         })
     }
