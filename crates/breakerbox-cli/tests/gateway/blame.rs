@@ -251,35 +251,65 @@ fn running_out_of_descriptors_is_not_the_upstreams_fault() {
     }
 }
 
+/// The start of a chunked reply, up to the body's first byte.
+fn chunked_start(media_type: &str) -> String {
+    let head = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked";
+    format!("{head}\r\ncontent-type: {media_type}\r\n\r\n1\r\na\r\n")
+}
+
 #[test]
-fn a_body_that_stalls_is_aborted_and_counts_if_its_end_was_promised_or_a_key_says_so() {
+fn a_body_that_stalls_is_aborted_and_counts() {
     let known = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\na";
-    let open = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n";
+    let until_closed = "HTTP/1.1 200 OK\r\n\r\na";
+    let [json, events] = ["application/json", "text/event-stream"].map(chunked_start);
     let response_timeout = &*format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
     for (start, keys) in [
         (known, response_timeout),
-        (open, "breakerbox.upstream.body-idle-timeout: 100ms"),
-        (open, "  metadata: {body-idle-timeout: 100ms}"),
+        (until_closed, response_timeout),
+        (&json, response_timeout),
+        (&events, "breakerbox.upstream.body-idle-timeout: 100ms"),
+        (&events, "  metadata: {body-idle-timeout: 100ms}"),
     ] {
-        let upstream = Upstream::sending(start);
+        let upstream = Upstream::sending(start.to_owned());
         let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + keys);
         let mut client = gateway.connect();
         // The default limits are longer, so only the key can end the body in this time.
         client.set_patience(Duration::from_secs(10));
         let head = client.write_head("GET /", &[]).read_head().unwrap();
         let error = client.read_body(&head).unwrap_err();
-        assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock, "{keys}");
+        assert_ne!(
+            error.kind(),
+            std::io::ErrorKind::WouldBlock,
+            "{start}{keys}"
+        );
         gateway.expect_calls("b", [1, 1, 0]);
     }
+}
 
-    let upstream = Upstream::new(move |_, _, wire| {
-        wire.write(open);
-        sleep(PAST_SHORT_LIMIT);
-        wire.write("0\r\n\r\n");
-    });
-    let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + response_timeout);
-    assert_eq!(gateway.get("/").summary(), (200, "a"));
-    gateway.expect_calls("b", [1, 0, 0]);
+#[test]
+fn a_body_may_pause_if_it_is_a_stream_or_its_limit_is_off() {
+    let short = format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
+    let route_off = "  metadata: {body-idle-timeout: off}\n";
+    for (media_type, keys) in [
+        ("text/event-stream; charset=utf-8", short.clone()),
+        (
+            "application/json",
+            format!("breakerbox.upstream.body-idle-timeout: off\n{short}"),
+        ),
+        (
+            "application/json",
+            format!("{route_off}breakerbox.upstream.body-idle-timeout: 100ms\n{short}"),
+        ),
+    ] {
+        let upstream = Upstream::new(move |_, _, wire| {
+            wire.write(chunked_start(media_type));
+            sleep(PAST_SHORT_LIMIT);
+            wire.write("0\r\n\r\n");
+        });
+        let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + &keys);
+        assert_eq!(gateway.get("/").summary(), (200, "a"), "{keys}");
+        gateway.expect_calls("b", [1, 0, 0]);
+    }
 }
 
 #[test]

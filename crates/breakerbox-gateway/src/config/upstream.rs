@@ -40,8 +40,8 @@ pub struct Timeouts {
     pub response_is_default: bool,
     /// Time to connect to one address.
     pub connect: Duration,
-    /// The longest pause in a reply's body. If this is `None`, a body of known length may pause for
-    /// `response`, and any other body without limit.
+    /// The longest pause in a reply's body, or `Duration::MAX` for no limit. If this is `None`, a
+    /// stream of messages may pause without limit, and any other body for `response`.
     pub body_idle: Option<Duration>,
 }
 
@@ -79,10 +79,7 @@ pub(crate) fn read(keys: &GatewayKeys<'_>) -> (UpstreamSettings, [Timeouts; 3]) 
 fn timeouts(own: &Node<'_>, keys: &GatewayKeys<'_>) -> [Timeouts; 3] {
     let response = own.get("response-timeout").parse(response_timeout);
     let connect = own.get("connect-timeout").parse(timeout);
-    let body_idle = own
-        .get("body-idle-timeout")
-        .parse(or_off(timeout))
-        .flatten();
+    let body_idle = own.get("body-idle-timeout").parse(body_idle_timeout);
     let own = Timeouts {
         response: response.unwrap_or(Some(Timeouts::DEFAULT_RESPONSE)),
         response_is_default: response.is_none(),
@@ -116,6 +113,10 @@ pub(super) fn period(text: &str) -> Result<Duration, String> {
         period if PERIODS.contains(&period) => Ok(period),
         _ => Err("is not allowed; write a time from 100ms to 1h, with its unit".into()),
     }
+}
+
+pub(crate) fn body_idle_timeout(text: &str) -> Result<Duration, String> {
+    Ok(or_off(timeout)(text)?.unwrap_or(Duration::MAX))
 }
 
 /// `off`, or as in Spring a negative number, means no limit.

@@ -146,6 +146,7 @@ impl ReplyBody {
 }
 
 /// Counts a long silence as a stall, so that clients which leave before the idle limit cannot hide the stall.
+/// The body's length must be known, because every client of a log that is being followed leaves during a silence.
 impl Drop for ReplyBody {
     fn drop(&mut self) {
         let parts = &mut *self.0;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use breakerbox_config::source::scalar::{boolean, or_off, whole};
+use breakerbox_config::source::scalar::{boolean, whole};
 use breakerbox_config::source::{Node, shorten};
 
 use super::filters::{FilterList, interleave};
@@ -13,7 +13,7 @@ use super::targets::{ServiceAddresses, target};
 use crate::config::base_path::BasePath;
 use crate::config::definition::within_limit;
 use crate::config::keys::Grammar;
-use crate::config::upstream::response_timeout;
+use crate::config::upstream::{body_idle_timeout, response_timeout};
 use crate::config::web::timeout;
 use crate::config::{Cors, Timeouts};
 use crate::filter::reader::{Reader, RouteFacts};
@@ -225,11 +225,8 @@ impl<'r, 'a> RouteReader<'r, 'a> {
             (timeouts.response, timeouts.response_is_default) = (response, false);
         }
         node.update("connect-timeout", &mut timeouts.connect, timeout);
-        node.update(
-            "body-idle-timeout",
-            &mut timeouts.body_idle,
-            or_off(timeout),
-        );
+        let body_idle = node.get("body-idle-timeout").parse(body_idle_timeout);
+        timeouts.body_idle = body_idle.or(timeouts.body_idle);
         match grammar {
             Grammar::Own => node.reject_unknown_keys(),
             // In Spring, applications may put any other key in a route's metadata.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use breakerbox_tower::internals::is_stream;
 use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
-use http_body::Body;
 use tokio::time::Instant;
 
 use super::http1::{Encoder, Malformed};
@@ -35,7 +35,7 @@ const MAX_USUAL_HEAD: usize = 8_000;
 /// A route's settings for its attempts.
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
-    /// In this module, the response timeout limits only a silence in a body of known length.
+    /// In this module, the response timeout limits only a silence in a body that is not a stream.
     pub(crate) timeouts: Timeouts,
     pub(crate) introduces_clients: bool,
 }
@@ -55,10 +55,13 @@ impl Options {
         }
     }
 
-    /// How long the body of `reply` may be silent. An open-ended stream may just have nothing to say.
+    /// How long the body of `reply` may be silent. A stream of messages may just have nothing to say.
     pub(super) fn idle_limit(&self, reply: &Reply) -> Option<Duration> {
-        let has_known_length = reply.size_hint().exact().is_some();
-        (self.timeouts.body_idle).or(self.timeouts.response.filter(|_| has_known_length))
+        match self.timeouts.body_idle {
+            Some(Duration::MAX) => None,
+            Some(limit) => Some(limit),
+            None => self.timeouts.response.filter(|_| !is_stream(reply)),
+        }
     }
 }
 

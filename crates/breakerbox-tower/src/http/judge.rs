@@ -28,7 +28,7 @@ const STREAM_TYPES: [&str; 8] = [
 
 /// Whether the body is a stream, which may be idle for any time. In any other body, a long pause is
 /// a stall.
-pub(super) fn is_stream(response: &Response<impl Body>) -> bool {
+pub fn is_stream(response: &Response<impl Body>) -> bool {
     let headers = response.headers();
     if response.body().size_hint().exact().is_some() || headers.contains_key(CONTENT_LENGTH) {
         return false;
