@@ -9,18 +9,18 @@ use crate::{Outcome, Reason};
 
 impl Machine {
     pub(super) fn record_probe(&mut self, report: &CallReport, mut sample: Option<Sample>) {
-        let wait = self.stream_wait();
+        let must_last = self.stream_wait().is_some();
         let Phase::HalfOpen(round) = &mut self.phase else {
             return;
         };
         let mut holds_slot = report.epoch == self.epoch;
         let id = (report.epoch, report.stream_id);
-        match (report.part, sample.zip(wait)) {
-            (CallPart::StreamStart, Some((sample, wait))) => {
+        match (report.part, sample) {
+            (CallPart::StreamStart, Some(sample)) if must_last => {
                 return round.watch(WatchedStream {
                     id,
                     sample,
-                    good_from: self.now.saturating_add(wait),
+                    started: self.now,
                 });
             }
             (CallPart::StreamEnd, _) => {
@@ -50,10 +50,12 @@ impl Machine {
         Some(timeout.map_or(wait, |timeout| wait.min(timeout / 4)))
     }
 
-    /// Counts the probes that have lasted longer than the broken streams did, and so are good.
+    /// Counts the probes that have lasted longer than the broken streams did, and so are good. Streams
+    /// that break while a probe runs lengthen that probe's wait.
     pub(super) fn count_lasting_probes(&mut self) {
-        while let Phase::HalfOpen(round) = &mut self.phase
-            && let Some(stream) = round.unwatch(|stream| stream.good_from <= self.now)
+        while let wait = self.stream_wait().unwrap_or_default()
+            && let Phase::HalfOpen(round) = &mut self.phase
+            && let Some(stream) = round.unwatch(|stream| self.now - stream.started >= wait)
         {
             let holds_slot = stream.id.0 == self.epoch;
             let decision = round.finish(Some(stream.sample), holds_slot);

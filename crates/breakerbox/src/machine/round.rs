@@ -26,7 +26,7 @@ pub(super) struct WatchedStream {
     /// The probe's epoch, and its number within that epoch.
     pub(super) id: (u64, u64),
     pub(super) sample: Sample,
-    pub(super) good_from: Duration,
+    pub(super) started: Duration,
 }
 
 pub(super) enum RoundEnd {
@@ -73,7 +73,7 @@ impl Round {
     }
 
     fn lease_has_expired(&self, now: Duration) -> bool {
-        // Streams that have started well wait for `good_from`, so the lease does not count them.
+        // Streams that have started well have their own wait, so the lease does not count them.
         let unanswered = u64::from(self.running).saturating_sub(self.streams.len() as u64);
         (self.lease).has_expired(now - self.last_handed_out, unanswered)
     }

@@ -172,7 +172,8 @@ impl Model {
             .enumerate()
             .filter(|(_, call)| call.era == era);
         let watched = probes.filter_map(|(id, call)| Some((id, call.watched?)));
-        let lasting = watched.filter(|(_, (_, good_from))| *good_from <= self.now);
+        let wait = self.stream_wait().unwrap_or(0);
+        let lasting = watched.filter(|(_, (_, started))| started + wait <= self.now);
         Some(lasting.min_by_key(|(_, (result, _))| result.order)?.0)
     }
 
@@ -308,9 +309,8 @@ impl Model {
                 follow_up: confirmed,
             },
         };
-        if let (State::HalfOpen, true, Some(wait)) = (self.state, is_confirming, self.stream_wait())
-        {
-            self.calls[id].watched = Some((result, self.now + wait));
+        if self.state == State::HalfOpen && is_confirming && self.stream_wait().is_some() {
+            self.calls[id].watched = Some((result, self.now));
             return;
         }
         if slot == Slot::Running {

@@ -219,6 +219,19 @@ fn streams_that_break_open_every_rule_and_keep_it_open() {
 }
 
 #[test]
+fn streams_that_all_fail_at_a_long_timeout_never_close_the_circuit() {
+    for settings in presets() {
+        for (rate, timeout) in [(1.0, 30_000), (5.0, 20_000), (5.0, 30_000), (50.0, 55_000)] {
+            let played = play(&settings, rate, 240, |second, _| match second {
+                ..5.0 => Succeeds(10),
+                _ => Streams(timeout, Outcome::Failure),
+            });
+            assert_eq!(played.openings, 1, "{rate}/s, {timeout} ms, {settings:?}");
+        }
+    }
+}
+
+#[test]
 fn a_probe_that_never_ends_is_good_once_it_has_outlived_the_broken_streams() {
     let rig = Rig::new(Settings::consecutive(1, secs(5)));
     let stream = || {
