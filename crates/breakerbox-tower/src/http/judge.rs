@@ -14,16 +14,10 @@ use super::HttpClassifier;
 use super::grpc::{self, FailureCodes};
 use super::retry_after::parse_retry_after;
 
-/// The prefixes of the media types whose bodies are sequences of messages, with pauses of any length.
-const STREAM_TYPES: [&str; 8] = [
-    "text/event-stream",
-    "application/grpc",
-    "application/connect+",
-    "application/x-ndjson",
-    "application/jsonl",
-    "application/json-seq",
-    "application/stream+json",
-    "multipart/x-mixed-replace",
+/// A content type with one of these words marks a sequence of messages, with pauses of any length.
+/// Such types have many spellings, as in `text/event-stream` and `application/json;stream=watch`.
+const STREAM_WORDS: [&str; 7] = [
+    "stream", "grpc", "connect+", "ndjson", "jsonl", "json-seq", "mixed",
 ];
 
 /// Whether the body is a stream, which may be idle for any time. In any other body, a long pause is
@@ -33,11 +27,12 @@ pub fn is_stream(response: &Response<impl Body>) -> bool {
     if response.body().size_hint().exact().is_some() || headers.contains_key(CONTENT_LENGTH) {
         return false;
     }
-    let media_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
-    STREAM_TYPES.iter().any(|stream| {
-        let start = media_type.and_then(|media_type| media_type.get(..stream.len()));
-        start.is_some_and(|start| start.eq_ignore_ascii_case(stream.as_bytes()))
-    })
+    let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    let has = |word: &str| {
+        let mut pieces = content_type.unwrap_or_default().windows(word.len());
+        pieces.any(|piece| piece.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    STREAM_WORDS.into_iter().any(has) && !has("octet-stream")
 }
 
 /// Follows a response body and reports its outcome to the breaker. The default value holds no permit.

@@ -21,6 +21,8 @@ const UNTYPED: (&str, &str) = ("cache-control", "no-store");
 const EVENTS: (&str, &str) = ("content-type", "Text/Event-Stream; charset=utf-8");
 const GRPC: (&str, &str) = ("content-type", "application/grpc+proto");
 const JSON_LINES: (&str, &str) = ("content-type", "application/x-ndjson");
+const WATCH: (&str, &str) = ("content-type", "application/json;stream=watch");
+const BYTES: (&str, &str) = ("content-type", "application/octet-stream");
 
 /// A reply with this header, which sends what the test gives it.
 fn silent(
@@ -41,6 +43,8 @@ async fn a_silent_body_fails_after_the_timeout_unless_it_is_a_stream_or_by_choic
         (EVENTS, None, None),
         (GRPC, None, None),
         (JSON_LINES, None, None),
+        (WATCH, None, None),
+        (BYTES, None, Some(2)),
         (EVENTS, Some(5 * SECOND), Some(5)),
         (SIZED, Some(5 * SECOND), Some(5)),
         (SIZED, Some(Duration::MAX), None),
