@@ -44,6 +44,7 @@ impl Ending {
 }
 
 /// What was sent to a client, for the access log and the trace.
+#[derive(Clone)]
 pub(crate) struct Delivery {
     /// The status for logs and metrics. A gRPC client may get the gateway's own error with another `sent_status`.
     pub(crate) status: u16,

@@ -244,3 +244,19 @@ fn a_new_websocket_goes_to_the_instance_with_the_fewest() {
     let _later = Vec::from_iter((0..20).map(open));
     assert_eq!((a.count(), b.count()), (30, 20));
 }
+
+#[test]
+fn an_instance_that_drops_its_websockets_gets_only_its_share() {
+    let accept = "HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
+    let healthy = Upstream::sending(format!("{accept}a"));
+    let dropping = Upstream::new(move |_, _, wire| wire.write(accept).close());
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&healthy, &dropping]));
+    let open = |_| {
+        let mut client = gateway.connect();
+        let reply = client.ask("GET /", &["connection: upgrade", "upgrade: websocket"]);
+        assert_eq!(reply.status(), 101);
+        client.read_bytes(1).map(|_| client).ok()
+    };
+    let kept = Vec::from_iter((0..60).filter_map(open));
+    assert!(kept.len() >= 20, "{} WebSockets lasted", kept.len());
+}

@@ -49,6 +49,7 @@ mod routing;
 mod shell;
 mod slow_readers;
 mod spring_filters;
+mod stalls;
 mod support;
 mod tls;
 mod tokens;

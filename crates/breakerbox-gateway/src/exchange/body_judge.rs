@@ -11,12 +11,12 @@ use http_body::{Body, Frame};
 use tokio::time::Instant;
 
 use crate::ending::{AttemptResult, FailureKind};
-use crate::judge::{JudgedCall, Part, late_permit};
+use crate::judge::{JudgedCall, Part};
 
 /// A probe whose body keeps arriving for this long succeeds without waiting for the body's end.
 const PROBE_BODY_TIME: Duration = Duration::from_secs(1);
 
-pub(super) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
+pub(crate) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
 pub(super) struct FollowedCall {
     call: Box<JudgedCall>,
@@ -46,15 +46,24 @@ impl FollowedCall {
         }
     }
 
-    /// Records the result of `poll_frame`. A failure counts only if `is_upstreams_fault` returns true. Returns the
-    /// part that such a failure was charged to.
+    /// Whether a breaker is still waiting to learn how the body ends.
+    pub(super) fn has_permit(&self) -> bool {
+        let broken = Some(Err::<Frame<Bytes>, ()>(()));
+        self.judges.iter().any(|it| it.would_fail(&broken, false))
+    }
+
+    /// Records the result of `poll_frame` on `body`. A failure counts only if `upstreams_fault` returns its kind.
+    /// Returns the part that such a failure was charged to.
     pub(super) fn observe(
         &mut self,
         polled: &Polled,
-        is_over: bool,
-        is_upstreams_fault: impl Fn() -> bool,
+        body: &(impl Body + ?Sized),
+        upstreams_fault: impl Fn() -> Option<FailureKind>,
     ) -> Option<Part> {
-        let goes_on = !is_over && matches!(polled, Some(Ok(frame)) if frame.is_data());
+        let is_over = body.is_end_stream();
+        // An HTTP/2 stream may end after its last byte, and by then the client's connection has dropped the body.
+        let has_more = !is_over && body.size_hint().exact() != Some(0);
+        let goes_on = has_more && matches!(polled, Some(Ok(frame)) if frame.is_data());
         if goes_on && self.probe_passes_at.is_some_and(|end| Instant::now() < end) {
             return None;
         }
@@ -65,13 +74,18 @@ impl FollowedCall {
         let judges = std::mem::take(&mut self.judges);
         let trailers = polled.iter().flatten().find_map(Frame::trailers_ref);
         let code = trailers.and_then(AttemptResult::of_grpc);
-        self.call.result = code.or(Some(AttemptResult::Failed(FailureKind::Reset)));
-        let (part, breakers) =
-            is_upstreams_fault().then(|| self.call.charge(Blame::Server, false))?;
+        let kind = upstreams_fault()?;
+        self.call.result = code.or(Some(AttemptResult::Failed(kind)));
+        let (part, breakers) = self.call.charge(Blame::Server, false);
         for (mut judge, breaker) in judges.into_iter().zip(breakers) {
             match breaker {
                 Some(_) if judge.would_fail(polled, is_over) => judge.record(Outcome::Failure),
-                Some(newer) => _ = late_permit(&newer).map(|it| it.record(Outcome::Failure)),
+                Some(newer) => {
+                    _ = self
+                        .call
+                        .late_permit(&newer)
+                        .map(|it| it.record(Outcome::Failure))
+                }
                 None => {}
             }
         }

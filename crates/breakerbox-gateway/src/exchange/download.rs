@@ -1,7 +1,7 @@
 //! Tracks whether a reply's body is waiting for the client or for the upstream, and limits the upstream's silences.
 
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use breakerbox_tower::HttpClassifier;
@@ -9,6 +9,7 @@ use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt};
 use tokio::time::Instant;
 
 use super::state::Exchange;
+use crate::ending::FailureKind;
 use crate::net::timer::DeadlineTimer;
 
 /// A shorter gap between reads is taken for the gateway's own work, and not for a pause of the client.
@@ -20,11 +21,19 @@ const LONG_PAUSE: Duration = Duration::from_millis(500);
 /// If the client then waits this long for the upstream, the client has caught up and its pauses are forgotten.
 const CAUGHT_UP: Duration = Duration::from_secs(1);
 
-const LONG_SILENCE: Duration = Duration::from_millis(500);
+/// How long an upstream may be silent in a reply's body.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct IdleLimits {
+    /// The limit while the client waits. `None` means no limit.
+    pub(crate) with_client: Option<Duration>,
+    /// The limit for a silence in which the client leaves. With `None`, the body is dropped when the client leaves.
+    pub(crate) without_client: Option<Duration>,
+}
 
 pub(super) struct Download {
     exchange: Rc<Exchange>,
-    idle_limit: Option<Duration>,
+    pub(super) limits: IdleLimits,
+    has_stalled: bool,
     timer: DeadlineTimer,
     waiting_for: Option<(WaitingFor, Instant)>,
     paused: Duration,
@@ -37,10 +46,11 @@ enum WaitingFor {
 }
 
 impl Download {
-    pub(super) fn new(exchange: &Rc<Exchange>, idle_limit: Option<Duration>) -> Self {
+    pub(super) fn new(exchange: &Rc<Exchange>, limits: IdleLimits) -> Self {
         Self {
             exchange: Rc::clone(exchange),
-            idle_limit,
+            limits,
+            has_stalled: false,
             timer: DeadlineTimer::default(),
             waiting_for: None,
             paused: Duration::ZERO,
@@ -53,11 +63,14 @@ impl Download {
             Some((WaitingFor::Upstream, since)) => since,
             _ => self.begin_wait(WaitingFor::Upstream),
         };
-        let Some(limit) = self.idle_limit else {
+        let Some(limit) = self.limits.with_client else {
             return Poll::Pending;
         };
         let start = self.exchange.upload.start_of_limit(since);
-        self.timer.poll(cx, start + limit)
+        ready!(self.timer.poll(cx, start + limit));
+        // A slow client cannot have caused a stall, so its pauses are forgotten.
+        (self.has_stalled, self.waiting_for, self.paused) = (true, None, Duration::ZERO);
+        Poll::Ready(())
     }
 
     /// Records that the upstream has sent a frame or has broken off.
@@ -90,13 +103,15 @@ impl Download {
         attempt.judge(&HttpClassifier::new()).blame
     }
 
-    /// Whether the upstream has been silent for long enough to explain a client's leaving.
-    pub(super) fn is_silent(&self) -> bool {
-        matches!(self.waiting_for, Some((WaitingFor::Upstream, since)) if since.elapsed() >= LONG_SILENCE)
+    /// The reason to report for a body that has failed.
+    pub(super) fn failure(&self) -> FailureKind {
+        match self.has_stalled {
+            true => FailureKind::ResponseTimeout,
+            false => FailureKind::Reset,
+        }
     }
 
-    /// Call this after a stall, which a slow client cannot have caused.
-    pub(super) fn forget_pauses(&mut self) {
-        self.paused = Duration::ZERO;
+    pub(super) fn waits_for_upstream(&self) -> bool {
+        matches!(self.waiting_for, Some((WaitingFor::Upstream, _)))
     }
 }

@@ -23,8 +23,10 @@ mod time_limit;
 mod upload;
 
 pub(crate) use crate::ending::{AttemptResult, Ending, FailureKind};
+pub(crate) use body_judge::Polled;
 pub(crate) use claims::Claims;
 pub(crate) use client::{Client, PendingReply};
+pub(crate) use download::IdleLimits;
 pub(crate) use failure::Failure;
 pub(crate) use permit::Admitted;
 pub(crate) use reply::{Answer, Reply, ReplyBody, attempt_of, headers_of, result_of};

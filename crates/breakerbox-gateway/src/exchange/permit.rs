@@ -173,6 +173,9 @@ impl<'a> Admitted<'a> {
             Ok(reply) if verdict.blame == Blame::Nobody => {
                 let followed = FollowedCall::new(call, self.classifier, reply, awaits_body);
                 reply.body_mut().add_call(followed);
+                if self.outlives_client == Some(false) {
+                    reply.body_mut().cancel_on_disconnect();
+                }
             }
             _ => *is_instances_fault(answer) |= part == Some(Part::Instance),
         }

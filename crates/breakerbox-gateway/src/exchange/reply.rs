@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use breakerbox::BulkheadPermit;
 use breakerbox_tower::BoxError;
@@ -14,10 +13,10 @@ use http_body::{Body, SizeHint};
 use http_body_util::{BodyExt, Full};
 
 use super::body_judge::{FollowedCall, Polled};
-use super::download::Download;
+use super::download::{Download, IdleLimits};
 use super::failure::Failure;
 use super::state::Exchange;
-use crate::ending::AttemptResult;
+use crate::ending::{AttemptResult, FailureKind};
 use crate::judge::Part;
 use crate::net::tunnel::Tunnel;
 
@@ -105,9 +104,38 @@ impl ReplyBody {
         body
     }
 
-    /// Marks the body as coming from an upstream, which may be silent for at most `idle_limit`.
-    pub(crate) fn watch(&mut self, exchange: &Rc<Exchange>, idle_limit: Option<Duration>) {
-        self.0.download = Some(Download::new(exchange, idle_limit));
+    /// Marks the body as coming from an upstream, whose silences have these limits.
+    pub(crate) fn watch(&mut self, exchange: &Rc<Exchange>, limits: IdleLimits) {
+        self.0.download = Some(Download::new(exchange, limits));
+    }
+
+    /// Has the body dropped as soon as its client leaves.
+    pub(super) fn cancel_on_disconnect(&mut self) {
+        if let Some(download) = &mut self.0.download {
+            download.limits.without_client = None;
+        }
+    }
+
+    /// Whether the upstream is silent, and a breaker must learn how that silence ends even if the client leaves.
+    pub(crate) fn outlives_client(&self) -> bool {
+        let is_silent =
+            |it: &Download| it.waits_for_upstream() && it.limits.without_client.is_some();
+        self.0.download.as_ref().is_some_and(is_silent)
+            && self.0.calls.iter().any(FollowedCall::has_permit)
+    }
+
+    /// Waits for the next frame after the client has left. The wait takes none of the bulkheads' slots.
+    pub(crate) async fn end_of_silence(&mut self) -> Polled {
+        self.0.slots.clear();
+        if let Some(Download { limits, .. }) = &mut self.0.download {
+            limits.with_client = limits.without_client;
+        }
+        self.frame().await
+    }
+
+    /// The reason to report if the body has failed.
+    pub(crate) fn failure(&self) -> FailureKind {
+        (self.0.download.as_ref()).map_or(FailureKind::Reset, Download::failure)
     }
 
     /// Whether the gateway has made the body itself.
@@ -123,12 +151,12 @@ impl ReplyBody {
 
     /// Passes the result of `poll_frame` to the judges of the calls that the body can still fail.
     pub(crate) fn show_judges(&mut self, polled: &Polled) {
-        let (is_over, parts) = (self.is_end_stream(), &mut *self.0);
+        let parts = &mut *self.0;
         for call in &mut parts.calls {
             let is_upstreams =
-                |it: &Download| !parts.is_instances_fault && it.blame() == Blame::Server;
-            let part = call.observe(polled, is_over, || {
-                parts.download.as_ref().is_some_and(is_upstreams)
+                |it: &&Download| !parts.is_instances_fault && it.blame() == Blame::Server;
+            let part = call.observe(polled, &parts.source, || {
+                (parts.download.as_ref().filter(is_upstreams)).map(Download::failure)
             });
             parts.is_instances_fault |= part == Some(Part::Instance);
         }
@@ -143,27 +171,6 @@ impl ReplyBody {
     pub(crate) fn tunnel(&mut self) -> &mut Option<Box<Tunnel>> {
         &mut self.0.tunnel
     }
-}
-
-/// Counts a long silence as a stall, so that clients which leave before the idle limit cannot hide the stall.
-/// The body's length must be known, because every client of a log that is being followed leaves during a silence.
-impl Drop for ReplyBody {
-    fn drop(&mut self) {
-        let parts = &mut *self.0;
-        let left = parts.source.size_hint().exact();
-        if let Some(download) = &mut parts.download
-            && left.is_some_and(|left| left > 0)
-            && download.is_silent()
-        {
-            let polled = stall(download);
-            self.show_judges(&polled);
-        }
-    }
-}
-
-fn stall(download: &mut Download) -> Polled {
-    download.forget_pauses();
-    Some(Err("the upstream's body stalled".into()))
 }
 
 impl Default for ReplyBody {
@@ -182,7 +189,7 @@ impl Body for ReplyBody {
         match &mut parts.download {
             Some(download) if polled.is_pending() => {
                 ready!(download.poll_stalled(cx));
-                return Poll::Ready(stall(download));
+                return Poll::Ready(Some(Err("the upstream's body stalled".into())));
             }
             Some(download) if !parts.source.is_end_stream() => download.note_frame(),
             _ => {}

@@ -71,6 +71,10 @@ impl Upload {
         self.has_ended.get()
     }
 
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.has_begun() && !self.has_ended()
+    }
+
     pub(super) fn has_begun(&self) -> bool {
         self.progressed_at.get().is_some() || self.silent_since.get().is_some()
     }

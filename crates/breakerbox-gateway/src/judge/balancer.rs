@@ -60,6 +60,9 @@ impl Balancer {
         tried: &mut Vec<u64>,
     ) -> Option<(Choice<'_>, JudgedCall)> {
         let (instances, first) = (self.judge.instances(), self.turn.load(Relaxed));
+        // An instance that drops its WebSockets always has the fewest, and would draw all new WebSockets.
+        let drops_sockets = |it: &Instance| it.health.sockets.are_short_lived();
+        let counts_sockets = is_websocket && !instances.iter().any(drops_sockets);
         let mut without_probe = Vec::new();
         loop {
             let best = |holds_back: bool| {
@@ -69,7 +72,7 @@ impl Balancer {
                     .filter_map(|place| {
                         let (key, has_probe) =
                             (instances[place].key(), !without_probe.contains(&place));
-                        let mut rank = self.rank(&instances[place], has_probe, is_websocket)?;
+                        let mut rank = self.rank(&instances[place], has_probe, counts_sockets)?;
                         rank.tries = tried.iter().filter(|it| **it == key).count();
                         rank.is_held_back &= holds_back;
                         Some((rank, place))
@@ -114,7 +117,7 @@ impl Balancer {
         &self,
         Instance { breaker, health }: &Instance,
         has_probe: bool,
-        is_websocket: bool,
+        counts_sockets: bool,
     ) -> Option<Rank> {
         let state = breaker.state();
         if state != State::Closed {
@@ -124,11 +127,11 @@ impl Balancer {
         if is_out && breaker.mode() == Mode::ForcedOpen {
             return None;
         }
-        let weight = (health.weight(is_websocket)).filter(|_| state == State::Closed);
+        let weight = (health.weight(counts_sockets)).filter(|_| state == State::Closed);
         let choices = self.choices.load(Relaxed);
         let passed_over = choices.saturating_sub(health.chosen_at.load(Relaxed)) as f64;
         let siblings = (self.judge.instances().len() - 1) as f64;
-        let sockets = usize::from(is_websocket) * Arc::strong_count(&health.sockets);
+        let sockets = usize::from(counts_sockets) * Arc::strong_count(&health.sockets);
         Some(Rank {
             is_out,
             check: health.check(),

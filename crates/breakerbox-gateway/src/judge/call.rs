@@ -143,9 +143,9 @@ impl JudgedCall {
         let instance =
             (instance.inspect(|it| it.health.count_attempt(false))).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
-        for (permit, breaker) in self.held.breakers.iter_mut().zip(breakers) {
-            if permit.is_none() {
-                *permit = breaker.and_then(late_permit);
+        for (place, breaker) in breakers.into_iter().enumerate() {
+            if self.held.breakers[place].is_none() {
+                self.held.breakers[place] = breaker.and_then(|it| self.late_permit(it));
             }
         }
         self.charged = None;
@@ -154,9 +154,11 @@ impl JudgedCall {
 
     fn settle_failure(&mut self, part: Part, breakers: Breakers, pause: Option<Duration>) {
         self.charged = Some(part);
-        for (permit, breaker) in self.held.breakers.iter_mut().zip(breakers) {
-            match (permit.take(), breaker) {
-                (held, Some(breaker)) => *permit = held.or_else(|| late_permit(&breaker)),
+        for (place, breaker) in breakers.into_iter().enumerate() {
+            match (self.held.breakers[place].take(), breaker) {
+                (held, Some(breaker)) => {
+                    self.held.breakers[place] = held.or_else(|| self.late_permit(&breaker));
+                }
                 (Some(spared), None) => spared.record(Outcome::Ignore),
                 (None, None) => {}
             }
@@ -235,6 +237,16 @@ impl JudgedCall {
         }
     }
 
+    /// Takes a permit to record the result of a call that has none. Either the breaker is newer than the call, or the
+    /// call gave its permit back. A call that began before the breaker's latest transition gets no permit, since
+    /// its result would be taken for that of a probe, or of a call after the recovery.
+    pub(crate) fn late_permit(&self, breaker: &Breaker) -> Option<OwnedPermit> {
+        let (age, snapshot) = (self.now().saturating_sub(self.began), breaker.snapshot());
+        let is_current = snapshot.reason.is_none() || snapshot.time_in_state >= age;
+        let is_admitted = is_current && breaker.would_reject().is_none();
+        is_admitted.then(|| breaker.try_acquire_owned().ok())?
+    }
+
     fn records(&self) -> MutexGuard<'_, Records> {
         lock(&self.judge.results.0)
     }
@@ -242,11 +254,4 @@ impl JudgedCall {
     fn now(&self) -> Duration {
         self.judge.registry.now()
     }
-}
-
-/// Takes a permit to record the result of a call that has none. Either the breaker is newer than the call, or the
-/// call gave its permit back.
-pub(crate) fn late_permit(breaker: &Breaker) -> Option<OwnedPermit> {
-    let is_admitted = breaker.would_reject().is_none();
-    is_admitted.then(|| breaker.try_acquire_owned().ok())?
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use breakerbox::{Breaker, Registry, State};
 
+use crate::net::tunnel::WebSockets;
+
 /// An instance that is new or has come back starts with this fraction of its share, and has all of it after `RAMP`.
 const FIRST_WEIGHT: f64 = 0.1;
 const RAMP: Duration = Duration::from_secs(10);
@@ -58,7 +60,7 @@ pub struct Health {
     /// How many clients are waiting for a reply's head from this instance.
     pub(super) busy: AtomicU32,
     /// Each open WebSocket holds a clone.
-    pub(crate) sockets: Arc<()>,
+    pub(crate) sockets: Arc<WebSockets>,
     /// The sequence number of the balancer's latest choice of this instance.
     pub(super) chosen_at: AtomicU64,
     /// When the instance last answered, or went from idle to busy.

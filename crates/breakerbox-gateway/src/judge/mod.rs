@@ -26,7 +26,6 @@ use records::{Keys, Records};
 
 pub use balancer::{Balancer, Choice};
 pub use call::JudgedCall;
-pub(crate) use call::late_permit;
 pub use durations::Patience;
 pub use instance::{Check, Health, Instance};
 pub use records::Part;

@@ -9,6 +9,7 @@ mod error_reply;
 mod http1;
 mod http2;
 mod limit_log;
+mod orphans;
 mod recipient;
 #[cfg(feature = "traces")]
 mod request_span;

@@ -17,25 +17,21 @@ use tokio::time::Instant;
 
 use super::access_log;
 use super::error_reply::{add_proxy_status, error_reply};
+use super::orphans::Orphan;
 use super::recipient;
 use super::worker::{LocalPlan, Worker};
 use crate::ending::Delivery;
 use crate::exchange::attempts::Attempts;
 use crate::exchange::request_id::X_REQUEST_ID;
 use crate::exchange::{
-    Answer, AttemptResult, Client, Ending, Exchange, FailureKind, PendingReply, Reply, ReplyBody,
-    Request, grpc, within,
+    Answer, AttemptResult, Client, Ending, Exchange, FailureKind, PendingReply, Polled, Reply,
+    ReplyBody, Request, grpc, within,
 };
 use crate::net::incoming::Incoming;
 use crate::plan::Plan;
 
-/// An orphan is a call that goes on after its client has left, so that a breaker learns the result. This is how
-/// long an orphan may run on a route with no time limit.
+/// How long a call may go on after its client has left, on a route with no time limit.
 const ORPHAN_LIMIT: Duration = Duration::from_secs(30);
-
-/// How many orphans a worker keeps at once. No limit on connections covers orphans, and a breaker learns enough
-/// from this many.
-const MAX_ORPHANS: usize = 512;
 
 #[derive(Clone)]
 pub(super) struct ClientService {
@@ -150,6 +146,7 @@ impl Future for ReplyFuture {
             body,
             exchange,
             local: Rc::clone(&self.local),
+            worker: Rc::clone(&self.worker),
             pending: PendingReply::default(),
             delivery,
             send_state,
@@ -169,27 +166,17 @@ impl Drop for ReplyFuture {
         self.count(&delivery);
         (self.local.counters_of(&self.exchange)).count_ending(&delivery.ending);
         self.exchange.has_client_left.set(true);
-        // The call goes on without its client, or impatient clients would hide a hang from the breakers. A gRPC
-        // server must learn that a call is cancelled, so a gRPC call ends here and is judged by the client's wait.
-        let (orphans, is_awaited) = (
-            &self.local.orphans,
-            self.exchange.waiting_breakers.get() > 0,
-        );
-        if ((is_awaited && !self.exchange.is_grpc) || self.exchange.authorizing.any())
-            && Rc::strong_count(orphans) <= MAX_ORPHANS
-            && !self.worker.is_draining()
+        // A gRPC server must learn that a call is cancelled, so a gRPC call ends here and is judged by the client's wait.
+        let is_awaited = self.exchange.waiting_breakers.get() > 0 && !self.exchange.is_grpc;
+        if (is_awaited || self.exchange.authorizing.any())
+            && let Some(orphan) = Orphan::admit(&self.local, &self.worker)
             && let Some(answer) = self.answer.take()
         {
-            let (exchange, counted) = (Rc::clone(&self.exchange), Rc::clone(orphans));
-            let (local, worker) = (Rc::clone(&self.local), Rc::clone(&self.worker));
+            let (exchange, local) = (Rc::clone(&self.exchange), Rc::clone(&self.local));
             tokio::task::spawn_local(async move {
-                let _counted = counted;
                 let limit = (!exchange.has_time_limit.get()).then_some(ORPHAN_LIMIT);
-                // A drain does not wait for orphans, so they end at its start, while they can still be logged.
-                tokio::select! {
-                    _ = within(&exchange, limit, FailureKind::TimeLimit, answer) => {}
-                    () = worker.draining() => {}
-                }
+                let answer = within(&exchange, limit, FailureKind::TimeLimit, answer);
+                orphan.run(answer).await;
                 report(&exchange, &local, &delivery);
             });
         } else {
@@ -211,6 +198,7 @@ pub(super) struct OutgoingBody {
     body: ReplyBody,
     exchange: Rc<Exchange>,
     local: Rc<LocalPlan>,
+    worker: Rc<Worker>,
     pending: PendingReply,
     delivery: Delivery,
     send_state: SendState,
@@ -228,16 +216,38 @@ impl OutgoingBody {
     pub(super) fn abandon(&mut self) {
         self.send_state = SendState::Broken;
     }
+}
 
-    /// Records what only the end of the body shows. With a `reason`, the request has failed after all.
-    fn amend(&mut self, result: AttemptResult, reason: Option<FailureKind>) {
-        if let Some(attempts) = &self.exchange.attempts {
-            attempts.amend(result);
-        }
-        if let (Ending::Served, Some(reason)) = (&self.delivery.ending, reason) {
-            self.delivery.ending = Ending::Failed(reason);
-        }
+/// Records what only the end of the body shows. With a `reason`, the request has failed after all.
+fn amend(
+    exchange: &Exchange,
+    delivery: &mut Delivery,
+    result: AttemptResult,
+    reason: Option<FailureKind>,
+) {
+    if let Some(attempts) = &exchange.attempts {
+        attempts.amend(result);
     }
+    if let (Ending::Served, Some(reason)) = (&delivery.ending, reason) {
+        delivery.ending = Ending::Failed(reason);
+    }
+}
+
+/// Passes the result of `poll_frame` to the breakers and the log, unless it is an error that the client's upload caused.
+fn observe(body: &mut ReplyBody, polled: &Polled, exchange: &Exchange, delivery: &mut Delivery) {
+    if matches!(polled, Some(Err(_))) {
+        if exchange.upload.failure().is_some() {
+            return;
+        }
+        let reason = body.failure();
+        amend(
+            exchange,
+            delivery,
+            AttemptResult::Failed(reason),
+            Some(reason),
+        );
+    }
+    body.show_judges(polled);
 }
 
 impl Body for OutgoingBody {
@@ -264,19 +274,11 @@ impl Body for OutgoingBody {
         if this.pending.is_pending() || this.delivery.bytes > 0 {
             this.pending.end(client, Instant::now());
         }
-        if !matches!(polled, Some(Err(_))) || this.exchange.upload.failure().is_none() {
-            this.body.show_judges(&polled);
-        }
+        observe(&mut this.body, &polled, &this.exchange, &mut this.delivery);
         let frame = match polled.transpose() {
             Ok(frame) => frame,
             Err(error) => {
                 this.send_state = SendState::Broken;
-                if this.exchange.upload.failure().is_none() {
-                    this.amend(
-                        AttemptResult::Failed(FailureKind::Reset),
-                        Some(FailureKind::Reset),
-                    );
-                }
                 if this.is_grpc {
                     let clients_fault = this.exchange.upload.failure();
                     let trailers =
@@ -295,7 +297,7 @@ impl Body for OutgoingBody {
         {
             let reason = has_grpc_failure(trailers).then_some(FailureKind::ErrorStatus);
             this.delivery.grpc_status = grpc_status(trailers);
-            this.amend(result, reason);
+            amend(&this.exchange, &mut this.delivery, result, reason);
         }
         match frame.as_ref().and_then(Frame::data_ref) {
             Some(data) => this.delivery.bytes += data.len() as u64,
@@ -318,12 +320,32 @@ impl Drop for OutgoingBody {
         if self.pending.is_pending() {
             self.pending.end(&self.exchange.client, Instant::now());
         }
+        let has_sent_all = self.body.is_end_stream() || self.size_hint().exact() == Some(0);
         self.delivery.is_complete = self.send_state == SendState::Complete
-            || self.is_end_stream()
+            || (self.send_state == SendState::Sending && has_sent_all)
             || self.exchange.method == Method::HEAD;
-        (self.local.counters_of(&self.exchange)).count_ending(&self.delivery.ending);
-        report(&self.exchange, &self.local, &self.delivery);
+        if !self.delivery.is_complete
+            && self.body.outlives_client()
+            && let Some(orphan) = Orphan::admit(&self.local, &self.worker)
+        {
+            let (mut body, mut delivery) = (std::mem::take(&mut self.body), self.delivery.clone());
+            let (exchange, local) = (Rc::clone(&self.exchange), Rc::clone(&self.local));
+            tokio::task::spawn_local(async move {
+                if let Some(polled) = orphan.run(body.end_of_silence()).await {
+                    observe(&mut body, &polled, &exchange, &mut delivery);
+                }
+                finish(&exchange, &local, &delivery);
+            });
+        } else {
+            finish(&self.exchange, &self.local, &self.delivery);
+        }
     }
+}
+
+/// Counts and reports a request whose reply has ended.
+fn finish(exchange: &Exchange, local: &LocalPlan, delivery: &Delivery) {
+    local.counters_of(exchange).count_ending(&delivery.ending);
+    report(exchange, local, delivery);
 }
 
 /// Turns an answer into the client's reply, and records how the request ended.

@@ -6,6 +6,7 @@ use breakerbox_tower::internals::is_stream;
 use breakerbox_tower::is_idempotent;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, StatusCode, Version};
+use http_body::Body;
 use tokio::time::Instant;
 
 use super::http1::{Encoder, Malformed};
@@ -14,7 +15,7 @@ use super::outgoing::Outgoing;
 use super::pool::{Connection, Pool, Protocol};
 use crate::config::{Scheme, Timeouts};
 use crate::exchange::{
-    Answer, Exchange, Failure, FailureKind, Reply, Request, RequestBody, hop_by_hop,
+    Answer, Exchange, Failure, FailureKind, IdleLimits, Reply, Request, RequestBody, hop_by_hop,
 };
 use crate::net::tls::Connectors;
 
@@ -55,12 +56,21 @@ impl Options {
         }
     }
 
-    /// How long the body of `reply` may be silent. A stream of messages may just have nothing to say.
-    pub(super) fn idle_limit(&self, reply: &Reply) -> Option<Duration> {
-        match self.timeouts.body_idle {
-            Some(Duration::MAX) => None,
+    /// How long the body of `reply` may be silent. A stream of messages may just have nothing to say, and an
+    /// open-ended reply to an upload may be waiting for the client.
+    pub(super) fn idle_limits(&self, reply: &Reply, exchange: &Exchange) -> IdleLimits {
+        let has_known_length = reply.size_hint().exact().is_some();
+        let may_pause = !has_known_length && (is_stream(reply) || exchange.upload.is_under_way());
+        let with_client = match self.timeouts.body_idle {
+            Some(Duration::MAX) => return IdleLimits::default(),
             Some(limit) => Some(limit),
-            None => self.timeouts.response.filter(|_| !is_stream(reply)),
+            None => self.timeouts.response.filter(|_| !may_pause),
+        };
+        let without_client = with_client.or(has_known_length.then_some(Timeouts::DEFAULT_RESPONSE));
+        IdleLimits {
+            with_client,
+            // A gRPC server must learn at once that a call is cancelled.
+            without_client: without_client.filter(|_| !may_pause && !exchange.is_grpc),
         }
     }
 }

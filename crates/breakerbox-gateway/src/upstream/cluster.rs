@@ -12,6 +12,7 @@ use super::name::HostName;
 use crate::config::{Address, HealthCheck};
 use crate::exchange::{Failure, FailureKind};
 use crate::judge::{Balancer, Judge};
+use crate::net::tunnel::WebSockets;
 use crate::versioned::Versioned;
 
 /// How long a request that has reached no instance waits for DNS to give new instances.
@@ -55,7 +56,7 @@ pub(super) struct Destination {
     /// The host name. This is `None` if the host is an IP address.
     pub(super) name: Option<Arc<HostName>>,
     /// Each open WebSocket holds a strong reference. WebSockets are counted even while the instance has no sibling.
-    pub(super) sockets: Weak<()>,
+    pub(super) sockets: Weak<WebSockets>,
 }
 
 pub(super) type DestinationKey = (Address, SocketAddr);

@@ -18,6 +18,7 @@ use super::pools::{ClusterView, Pools};
 use super::record::RecordedAttempt;
 use crate::exchange::{Admitted, Answer, Exchange, Failure, FailureKind, Reply, Request};
 use crate::judge::{Choice, JudgedCall, Patience};
+use crate::net::tunnel::OpenWebSocket;
 
 /// How often a call to an instance is checked for a hang.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -67,8 +68,8 @@ impl Service {
             }
             answer => answer?,
         };
-        let idle_limit = self.options.idle_limit(&reply);
-        reply.body_mut().watch(exchange, idle_limit);
+        let limits = self.options.idle_limits(&reply, exchange);
+        reply.body_mut().watch(exchange, limits);
         Ok(reply)
     }
 
@@ -166,8 +167,10 @@ impl Service {
                 Err(_) => admitted.settle_if_hung(Patience::Waiting),
             }
         };
-        let may_stall =
-            |reply: &Reply| !reply.is_end_stream() && self.options.idle_limit(reply).is_some();
+        let may_stall = |reply: &Reply| {
+            let limits = self.options.idle_limits(reply, exchange);
+            !reply.is_end_stream() && limits.with_client.is_some()
+        };
         let awaits_body = is_probe && answer.as_ref().is_ok_and(may_stall);
         admitted.settle(&mut answer, awaits_body);
         answer
@@ -187,7 +190,7 @@ impl Service {
             recorded.end(&answer);
         }
         if let Ok(Some(tunnel)) = answer.as_mut().map(|it| it.body_mut().tunnel()) {
-            tunnel.counted = pool.destination.sockets.upgrade();
+            tunnel.counted = pool.destination.sockets.upgrade().map(OpenWebSocket::new);
         }
         answer.map_err(|mut failure| {
             failure.detail = Some(match &failure.detail {

@@ -491,3 +491,20 @@ fn a_crowd_of_refused_clients_does_not_erase_the_evidence_of_an_outage() {
     let admitted = late.filter(|it| it.instance.is_some()).count();
     assert!(admitted < 30, "{admitted}");
 }
+
+#[test]
+fn calls_that_hung_before_an_endpoint_was_cut_off_do_not_fail_its_probes() {
+    for world in worlds() {
+        let world = World {
+            seconds: 90,
+            ..world
+        };
+        let has_hung = |ask: &Ask| is_pdf(ask) && (5_000..30_000).contains(&ask.at);
+        let played = world.play(
+            |rng, _| invoices(rng, 50),
+            |_, ask| if has_hung(ask) { HANG } else { OK },
+        );
+        assert!(played.openings.len() <= 1, "{:?}", played.openings);
+        assert_eq!(played.admitted(|it| it.at > 50_000), 1.0);
+    }
+}
