@@ -73,11 +73,10 @@ fn a_body_may_pause_if_it_is_a_stream_or_its_limit_is_off() {
 }
 
 /// Reads a reply's head and leaves. Returns the request's line in the access log.
-fn leave_after_the_head(gateway: &Gateway, then: impl FnOnce()) -> serde_json::Value {
+fn leave_after_the_head(gateway: &Gateway) -> serde_json::Value {
     let mut client = gateway.connect();
     client.write_head("GET /", &[]).read_head().unwrap();
     drop(client);
-    then();
     gateway.wait_for_log("request", 1)
 }
 
@@ -87,7 +86,7 @@ fn a_client_that_leaves_a_stalled_body_does_not_hide_it() {
         let upstream = Upstream::sending(&start);
         let limit = format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
         let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + ACCESS_LOG + &limit);
-        let line = leave_after_the_head(&gateway, || {});
+        let line = leave_after_the_head(&gateway);
         assert_eq!([&line["outcome"], &line["reason"]], ["failed", "timeout"]);
         gateway.expect_calls("b", [1, 1, 0]);
     }
@@ -105,11 +104,14 @@ fn a_client_that_leaves_during_a_pause_causes_no_failure() {
         }
     });
     let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + ACCESS_LOG);
-    let line = leave_after_the_head(&gateway, || {
-        sleep(PAST_SHORT_LIMIT);
-        resumes.open();
-    });
-    assert_eq!(line["outcome"], "served");
+    let mut client = gateway.connect();
+    client.write_head("GET /", &[]).read_head().unwrap();
+    sleep(PAST_SHORT_LIMIT);
+    drop(client);
+    // This gives the gateway time to notice that the client has left, before the body goes on.
+    sleep(Duration::from_millis(100));
+    resumes.open();
+    assert_eq!(gateway.wait_for_log("request", 1)["outcome"], "served");
     gateway.expect_calls("b", [1, 0, 0]);
     wait_until("the download is cancelled", || upstream.closed() == 1);
 }
@@ -126,7 +128,7 @@ fn a_silent_body_ends_with_its_client_if_no_breaker_would_count_the_silence() {
         let upstream = Upstream::sending(start);
         let limit = format!("breakerbox.upstream.body-idle-timeout: {idle_limit}");
         let gateway = Gateway::start(route(&upstream, filter) + ACCESS_LOG + &limit);
-        assert_eq!(leave_after_the_head(&gateway, || {})["outcome"], "served");
+        assert_eq!(leave_after_the_head(&gateway)["outcome"], "served");
         wait_until("the download is cancelled", || upstream.closed() == 1);
         gateway.expect_calls("b", [1, 0, 0]);
     }
