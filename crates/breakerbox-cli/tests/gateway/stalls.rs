@@ -5,9 +5,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use hyper::Response;
+use serde_json::{Value, json};
 
 use crate::support::http2;
-use crate::support::{Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, route, wait_until};
+use crate::support::{
+    Gate, Gateway, PAST_SHORT_LIMIT, SHORT_LIMIT, Upstream, route, service, wait_until,
+};
 
 const ACCESS_LOG: &str = "breakerbox.access-log: true\n";
 const SIZED_START: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\na";
@@ -73,7 +76,7 @@ fn a_body_may_pause_if_it_is_a_stream_or_its_limit_is_off() {
 }
 
 /// Reads a reply's head and leaves. Returns the request's line in the access log.
-fn leave_after_the_head(gateway: &Gateway) -> serde_json::Value {
+fn leave_after_the_head(gateway: &Gateway) -> Value {
     let mut client = gateway.connect();
     client.write_head("GET /", &[]).read_head().unwrap();
     drop(client);
@@ -167,4 +170,21 @@ fn a_reply_is_complete_at_its_last_byte_though_its_http2_stream_ends_later() {
     let gateway = Gateway::start(route(uri, "CircuitBreaker=b") + ACCESS_LOG);
     assert_eq!(gateway.get("/").summary(), (200, "ab"));
     assert_eq!(gateway.wait_for_log("request", 1)["complete"], true);
+}
+
+#[test]
+fn an_attempt_whose_body_stalls_counts_once_for_its_instance() {
+    let (stalling, healthy) = (Upstream::sending(SIZED_START), Upstream::ok());
+    let limit = format!("breakerbox.upstream.body-idle-timeout: {SHORT_LIMIT}");
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&stalling, &healthy]) + &limit);
+    (0..2).for_each(|_| _ = gateway.connect().write_head("GET /", &[]).read());
+    wait_until(
+        "one instance has failed once and one has served once",
+        || {
+            let page: Value = serde_json::from_slice(&gateway.admin("/status", &[]).body).unwrap();
+            let parts = &page["routes"][0]["parts"];
+            let totals = [0, 1].map(|place| parts[place]["attempts"]["total"].clone());
+            totals.contains(&json!([0, 1])) && totals.contains(&json!([1, 0]))
+        },
+    );
 }

@@ -81,10 +81,9 @@ impl FollowedCall {
             match breaker {
                 Some(_) if judge.would_fail(polled, is_over) => judge.record(Outcome::Failure),
                 Some(newer) => {
-                    _ = self
-                        .call
-                        .late_permit(&newer)
-                        .map(|it| it.record(Outcome::Failure))
+                    if let Some(permit) = self.call.late_permit(&newer) {
+                        permit.record(Outcome::Failure);
+                    }
                 }
                 None => {}
             }

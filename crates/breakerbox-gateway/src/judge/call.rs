@@ -31,6 +31,8 @@ pub struct JudgedCall {
     began: Duration,
     /// The part that a failure was charged to. A call that was counted as hung may still end later.
     charged: Option<Part>,
+    /// The latest verdict, which may still change: a hung call can succeed, and a successful reply's body can break.
+    has_failed: Option<bool>,
     /// Whether the call has been seen to take far longer than its endpoint usually does.
     was_overdue: bool,
     /// Set for a 4xx, which is a success that does not show that the upstream works.
@@ -62,6 +64,7 @@ impl JudgedCall {
             keys,
             began: judge.registry.now(),
             charged: None,
+            has_failed: None,
             was_overdue: false,
             is_client_error: false,
             result: None,
@@ -139,16 +142,14 @@ impl JudgedCall {
         }
         let endpoint = records.endpoints.breaker(self.keys.endpoint);
         drop(records);
-        let instance = self.judge.instance(self.keys);
-        let instance =
-            (instance.inspect(|it| it.health.count_attempt(false))).map(|it| &it.breaker);
+        let instance = self.judge.instance(self.keys).map(|it| &it.breaker);
         let breakers = [instance.or(endpoint.as_ref()), self.judge.route_breaker()];
         for (place, breaker) in breakers.into_iter().enumerate() {
             if self.held.breakers[place].is_none() {
                 self.held.breakers[place] = breaker.and_then(|it| self.late_permit(it));
             }
         }
-        self.charged = None;
+        (self.charged, self.has_failed) = (None, Some(false));
         self.held.answer(Outcome::Success, true);
     }
 
@@ -171,7 +172,8 @@ impl JudgedCall {
     }
 
     /// Records a failure. Returns the part at fault, and the breakers that must count the failure.
-    pub fn charge(&self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
+    pub fn charge(&mut self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
+        self.has_failed = Some(true);
         let (part, breakers) = self.find_part(blame, asks_for_pause);
         for breaker in breakers.iter().flatten() {
             match &self.result {
@@ -210,7 +212,6 @@ impl JudgedCall {
         let (judge, keys, now) = (&*self.judge, self.keys, self.now());
         let is_unreachable = blame == Blame::Connection;
         if let Some(instance) = judge.instance(keys) {
-            instance.health.count_attempt(true);
             let siblings = (judge.instances().iter()).filter(|it| it.can_relieve(instance));
             let siblings = Vec::from_iter(siblings.map(Instance::key));
             let is_worse = self
@@ -253,5 +254,14 @@ impl JudgedCall {
 
     fn now(&self) -> Duration {
         self.judge.registry.now()
+    }
+}
+
+/// Counts the attempt among those of its instance, now that the verdict is final.
+impl Drop for JudgedCall {
+    fn drop(&mut self) {
+        if let Some((instance, has_failed)) = self.judge.instance(self.keys).zip(self.has_failed) {
+            instance.health.count_attempt(has_failed);
+        }
     }
 }
