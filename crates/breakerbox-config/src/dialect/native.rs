@@ -74,7 +74,9 @@ fn trip_rules(node: &Node<'_>, settings: Settings) -> Settings {
     let slow = section(&node.get("slow-calls"), inherited, |block| {
         let (inherited_limit, inherited_rate) = inherited.unzip();
         let rate = block.get("rate").parse(rate).or(inherited_rate);
-        let limit = required(block, "duration", "2s", inherited_limit, positive_duration)?;
+        let limit = required(block, "duration", "2s", inherited_limit, |it| {
+            it.duration(positive_duration)
+        })?;
         Some((limit, rate.unwrap_or(0.5)))
     });
     let slow = Some(slow).filter(|slow| slow.is_some() || inherited.is_some());
@@ -241,10 +243,10 @@ pub(super) fn required<T>(
     key: &'static str,
     example: &str,
     inherited: Option<T>,
-    parse: impl FnOnce(&str) -> Result<T, String>,
+    read: impl FnOnce(&Node<'_>) -> Option<T>,
 ) -> Option<T> {
     let node = block.get(key);
-    let value = block.unless_errors(|| node.parse(parse))?.or(inherited);
+    let value = block.unless_errors(|| read(&node))?.or(inherited);
     if value.is_none() {
         block.error(format!("has no {key}; add one, such as `{key}: {example}`"));
     }

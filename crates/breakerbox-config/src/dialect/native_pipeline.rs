@@ -71,7 +71,7 @@ fn hedge(block: &Node<'_>) -> Option<HedgeConfig> {
     let hedge = HedgeConfig {
         backups: block.get("backups").parse(count).unwrap_or(1),
         budget: budget(&block.get("budget"), Some(BudgetConfig::default())),
-        delay: required(block, "delay", "50ms", None, duration)?,
+        delay: required(block, "delay", "50ms", None, |it| it.duration(duration))?,
     };
     accepted(hedge.build(), block).map(|_| hedge)
 }
@@ -84,7 +84,10 @@ fn rate_limiter(block: &Node<'_>, base: Option<RateLimiterConfig>) -> Option<Rat
         .unwrap_or(DEFAULT_PERIOD);
     let burst = block.get("burst").parse(count);
     let max_wait = block.get("max-wait").duration(duration);
-    let permits = required(block, "permits", "100", rate.map(|it| it.permits()), count)?;
+    let inherited_permits = rate.map(|it| it.permits());
+    let permits = required(block, "permits", "100", inherited_permits, |it| {
+        it.parse(count)
+    })?;
     let limiter = RateLimiterConfig {
         rate: Rate::new(permits, period).with_burst(burst.unwrap_or(permits)),
         max_wait: max_wait.or(base.map(|it| it.max_wait)).unwrap_or_default(),
@@ -121,7 +124,9 @@ fn bulkhead_block(block: &Node<'_>, base: Option<BulkheadConfig>) -> Option<Bulk
             .unwrap_or(inherited)
             .unwrap_or(BulkheadConfig::NO_CEILING)
     } else {
-        required(block, "max-concurrent", "25", inherited, count)?
+        required(block, "max-concurrent", "25", inherited, |it| {
+            it.parse(count)
+        })?
     };
     let inherited_wait = base
         .and_then(|base| base.max_wait)

@@ -48,6 +48,17 @@ impl<'a> Value<'a> {
         parse(self.text()).map_err(report).ok()
     }
 
+    /// As [`parse`](Self::parse), and warns of a bare number so small that it looks like seconds.
+    pub fn duration<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let parsed = self.parse(parse)?;
+        if let Ok(number @ 1..100) = self.text().parse::<u8>() {
+            self.warn(format!(
+                "is in milliseconds; write {number}s if seconds are meant, or else {number}ms"
+            ));
+        }
+        Some(parsed)
+    }
+
     pub fn error(&self, reason: impl AsRef<str>) {
         self.report(Severity::Error, reason.as_ref());
     }

@@ -327,6 +327,14 @@ impl<'a> Definition<'a> {
         self.value(key)?.parse(parse)
     }
 
+    pub(crate) fn duration<T>(
+        &self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.value(key)?.duration(parse)
+    }
+
     /// The items of a list argument that `parse` accepts, or `None` if the argument is absent.
     pub(crate) fn parse_each<T>(
         &self,

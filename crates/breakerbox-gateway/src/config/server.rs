@@ -163,19 +163,21 @@ pub(crate) fn limits(keys: &GatewayKeys<'_>) -> Limits {
     let header_size = own.get("header-size").parse(header_bytes);
     let header_size = header_size.or_else(|| spring_header_size.parse(bytes).map(clamped));
     let setting = |key, springs| either(own.get(key), keys.global(springs));
-    let idle = setting("idle-timeout", "server.netty.idle-timeout").parse(timeout);
+    let idle = setting("idle-timeout", "server.netty.idle-timeout").duration(timeout);
     let drain = setting(
         "drain-timeout",
         "spring.lifecycle.timeout-per-shutdown-phase",
     )
-    .parse(timeout_or_zero);
+    .duration(timeout_or_zero);
+    let header = own.get("header-timeout").duration(timeout);
+    let body = own.get("body-timeout").duration(timeout);
     let mut limits = Limits::default();
     limits.header_size = header_size.unwrap_or(limits.header_size);
     limits.idle_timeout = idle.unwrap_or(limits.idle_timeout);
     limits.drain_timeout = drain.unwrap_or(limits.drain_timeout);
+    limits.header_timeout = header.unwrap_or(limits.header_timeout);
+    limits.body_timeout = body.unwrap_or(limits.body_timeout);
     own.update("connections", &mut limits.connections, whole(1, 10_000_000));
-    own.update("header-timeout", &mut limits.header_timeout, timeout);
-    own.update("body-timeout", &mut limits.body_timeout, timeout);
     own.update("replay-per-request", &mut limits.replay_per_request, bytes);
     own.update("replay-total", &mut limits.replay_total, bytes);
     own.reject_unknown_keys();

@@ -60,7 +60,7 @@ pub(crate) fn read(keys: &GatewayKeys<'_>) -> (UpstreamSettings, [Timeouts; 3]) 
         "ca-certificates",
         "httpclient.ssl.trusted-x509-certificates",
     );
-    let idle = setting("idle-timeout", "httpclient.pool.max-idle-time").parse(timeout_or_zero);
+    let idle = setting("idle-timeout", "httpclient.pool.max-idle-time").duration(timeout_or_zero);
     let instance_breaker = own.get("instance-breaker");
     let upstream = UpstreamSettings {
         ca_certificates: pem_paths(&authorities),
@@ -77,9 +77,9 @@ pub(crate) fn read(keys: &GatewayKeys<'_>) -> (UpstreamSettings, [Timeouts; 3]) 
 }
 
 fn timeouts(own: &Node<'_>, keys: &GatewayKeys<'_>) -> [Timeouts; 3] {
-    let response = own.get("response-timeout").parse(response_timeout);
-    let connect = own.get("connect-timeout").parse(timeout);
-    let body_idle = own.get("body-idle-timeout").parse(body_idle_timeout);
+    let response = own.get("response-timeout").duration(response_timeout);
+    let connect = own.get("connect-timeout").duration(timeout);
+    let body_idle = own.get("body-idle-timeout").duration(body_idle_timeout);
     let own = Timeouts {
         response: response.unwrap_or(Some(Timeouts::DEFAULT_RESPONSE)),
         response_is_default: response.is_none(),
@@ -95,11 +95,11 @@ fn timeouts(own: &Node<'_>, keys: &GatewayKeys<'_>) -> [Timeouts; 3] {
         .map(|client| ["read-timeout", "connect-timeout"].map(|key| keys.global(client).get(key)));
     let first_of = |clients: &[&[Node<'_>; 2]]| Timeouts {
         response: response
-            .or_else(|| (clients.iter()).find_map(|[key, _]| key.parse(response_timeout)))
+            .or_else(|| (clients.iter()).find_map(|[key, _]| key.duration(response_timeout)))
             .flatten(),
         response_is_default: false,
         connect: connect
-            .or_else(|| clients.iter().find_map(|[_, key]| key.parse(timeout)))
+            .or_else(|| clients.iter().find_map(|[_, key]| key.duration(timeout)))
             .unwrap_or(Duration::from_secs(30)),
         body_idle,
     };

@@ -33,7 +33,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     };
     let pipeline = reader.dialects.pipelines.get(&name);
     let declared = pipeline.and_then(|pipeline| pipeline.bulkhead.as_ref());
-    let max_wait = args.parse("maxWait", duration);
+    let max_wait = args.duration("maxWait", duration);
     let max_wait = max_wait.or(declared.map(|declared| declared.longest_wait()));
 
     let is_adaptive = args.parse("adaptive", boolean);

@@ -74,7 +74,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
 
     // breakerbox's own routes have no default time limit. Their response timeout ends each attempt,
     // which leaves time for a retry.
-    let timeout = args.parse("timeout", or_off(positive_duration));
+    let timeout = args.duration("timeout", or_off(positive_duration));
     let timeout = timeout.or_else(|| (!is_own).then(|| time_limit(&name, &args.node, reader)));
     let mvc_path = is_mvc.then(|| args.parse("fallbackPath", PathTemplate::parse));
     let mut filter = read_shared(name, timeout.flatten(), args);

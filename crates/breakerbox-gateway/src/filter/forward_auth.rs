@@ -36,7 +36,7 @@ pub(super) const SYNTAX: &[Syntax] = &[Syntax("ForwardAuth", &["uri", "responseH
 
 fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
     let headers = args.restricting_list("responseHeaders");
-    let (name, timeout) = (args.value("name"), args.parse("timeout", web::timeout));
+    let (name, timeout) = (args.value("name"), args.duration("timeout", web::timeout));
     let url = args.required("uri")?.parse(Url::parse)?;
     let breaker = match name {
         Some(name) => name.text().to_owned(),

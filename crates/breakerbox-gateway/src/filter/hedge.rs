@@ -27,7 +27,7 @@ struct HedgeFilter {
 pub(super) const SYNTAX: &[Syntax] = &[Syntax("Hedge", &["delay", "backups"], |args, _| {
     let backups = args.parse("backups", whole(1, MAX_BACKUPS)).unwrap_or(1);
     let methods = methods(args, &[Method::GET, Method::HEAD]);
-    let delay = args.required("delay")?.parse(positive_duration)?;
+    let delay = args.required("delay")?.duration(positive_duration)?;
     let hedge = breakerbox::Hedge::builder(delay).backups(backups);
     let filter = HedgeFilter {
         hedge: accepted(hedge.build(), &args.node)?,

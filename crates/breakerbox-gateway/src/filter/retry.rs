@@ -80,7 +80,7 @@ fn read(args: &Definition<'_>, reader: &mut Reader<'_>) -> Option<Filter> {
         .retries(retries - u32::from(reader.grammar == Grammar::Mvc))
         .backoff(retry_backoff(args).unwrap_or(Duration::ZERO.into()))
         .without_budget();
-    if let Some(limit) = args.parse("timeout", positive_duration) {
+    if let Some(limit) = args.duration("timeout", positive_duration) {
         retry = retry.give_up_after(limit);
     }
     let statuses = StatusSet(statuses.collect());
@@ -172,8 +172,8 @@ fn retried_errors(args: &Definition<'_>) -> RetriedErrors {
 }
 
 fn retry_backoff(args: &Definition<'_>) -> Option<Backoff> {
-    let first = args.parse("backoff.firstBackoff", duration);
-    let max = args.parse("backoff.maxBackoff", duration);
+    let first = args.duration("backoff.firstBackoff", duration);
+    let max = args.duration("backoff.maxBackoff", duration);
     let factor = args.parse("backoff.factor", growth_factor);
     // Multiplying the previous wait or the first gives the same schedule.
     let from_previous = args.parse("backoff.basedOnPreviousValue", boolean);

@@ -221,11 +221,12 @@ impl<'r, 'a> RouteReader<'r, 'a> {
 
     fn metadata(&self, node: &Node<'_>, grammar: Grammar) -> Timeouts {
         let mut timeouts = self.timeouts[grammar as usize];
-        if let Some(response) = node.get("response-timeout").parse(response_timeout) {
+        if let Some(response) = node.get("response-timeout").duration(response_timeout) {
             (timeouts.response, timeouts.response_is_default) = (response, false);
         }
-        node.update("connect-timeout", &mut timeouts.connect, timeout);
-        let body_idle = node.get("body-idle-timeout").parse(body_idle_timeout);
+        let connect = node.get("connect-timeout").duration(timeout);
+        timeouts.connect = connect.unwrap_or(timeouts.connect);
+        let body_idle = node.get("body-idle-timeout").duration(body_idle_timeout);
         timeouts.body_idle = body_idle.or(timeouts.body_idle);
         match grammar {
             Grammar::Own => node.reject_unknown_keys(),

@@ -121,6 +121,40 @@ fn a_predicate_that_is_unclear_is_an_error() {
 }
 
 #[test]
+fn a_small_duration_without_a_unit_is_warned_of_wherever_it_stands() {
+    let own_keys = [
+        "upstream.response-timeout",
+        "upstream.connect-timeout",
+        "upstream.body-idle-timeout",
+        "upstream.idle-timeout",
+        "limits.idle-timeout",
+        "limits.drain-timeout",
+        "limits.header-timeout",
+        "limits.body-timeout",
+        "pipelines.p.hedge.delay",
+        "breakers.b.slow-calls.duration",
+    ];
+    let own_keys = own_keys.map(|key| format!("breakerbox.{key}: 30\n") + &own(""));
+    let in_routes = [
+        "metadata: {response-timeout: 30}",
+        "metadata: {connect-timeout: 30}",
+        "metadata: {body-idle-timeout: 30}",
+        "filters: [{name: CircuitBreaker, args: {name: b, timeout: 30}}]",
+        "filters: [{name: ForwardAuth, args: {uri: 'http://auth', timeout: 30}}]",
+        "filters: [{name: Retry, args: {timeout: 30}}]",
+        "filters: [{name: Retry, args: {backoff.firstBackoff: 30}}]",
+        "filters: [{name: Bulkhead, args: {maxConcurrent: 5, maxWait: 30}}]",
+        "filters: [Hedge=30]",
+    ];
+    let springs = "spring.cloud.gateway.httpclient.response-timeout: 30\n".to_owned();
+    let texts = own_keys.into_iter().chain(in_routes.map(own));
+    for text in texts.chain([springs + &spring("")]) {
+        let warning = (Warning, 1, "write 30s if seconds are meant");
+        assert_problems(&load(&text).base, &[warning]);
+    }
+}
+
+#[test]
 fn an_edit_that_cannot_be_carried_out_is_an_error() {
     let many = format!("'AddRequestHeadersIfNotPresent={}'", "a:b,".repeat(101));
     let long = format!("'RedirectTo=302,/{}'", "a".repeat(8 << 10));

@@ -114,16 +114,9 @@ impl<'a> Node<'a> {
         self.duration(or_off(positive_duration))
     }
 
-    /// As [`parse`](Self::parse), and warns of a bare number so small that it looks like seconds.
+    /// Reads the value with [`Value::duration`].
     pub fn duration<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        let value = self.value()?;
-        let parsed = value.parse(parse)?;
-        if let Ok(number @ 1..100) = value.text().parse::<u8>() {
-            value.warn(format!(
-                "is in milliseconds; write {number}s if seconds are meant, or else {number}ms"
-            ));
-        }
-        Some(parsed)
+        self.value()?.duration(parse)
     }
 
     /// The texts of this key and all below it, as written.
