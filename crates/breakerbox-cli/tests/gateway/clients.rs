@@ -307,13 +307,6 @@ fn only_so_many_calls_go_on_after_their_clients_have_left() {
     let upstream = Upstream::hanging();
     let settings = "breakerbox: {workers: 1, upstream.response-timeout: 1h}";
     let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + settings);
-    for sent in (20..=520).step_by(20) {
-        let _clients = [(); 20].map(|()| {
-            let mut client = gateway.connect();
-            client.write_head("GET /", &[]);
-            client
-        });
-        upstream.wait_for(sent);
-    }
+    gateway.abandon_calls("GET /", &upstream, 520);
     gateway.expect_calls("b", [0, 0, 520 - 512]);
 }

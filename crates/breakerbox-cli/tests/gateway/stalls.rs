@@ -96,6 +96,35 @@ fn a_client_that_leaves_a_stalled_body_does_not_hide_it() {
 }
 
 #[test]
+fn bodies_that_the_gateway_cannot_wait_for_stall_as_others_of_their_endpoint_did() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let (stalling, hanging) = (Upstream::sending(SIZED_START), Upstream::hanging());
+    let gateway = Gateway::start(format!(
+        "breakerbox:
+  workers: 1
+  access-log: true
+  upstream: {{response-timeout: 1h, body-idle-timeout: {SHORT_LIMIT}}}
+  routes:
+  - {{uri: '{hanging}', predicates: [Path=/hangs], filters: [CircuitBreaker=h]}}
+  - {{uri: '{stalling}', predicates: [Path=/**], filters: [CircuitBreaker=b]}}
+"
+    ));
+    let leave = |request: &str, lines: usize| {
+        let mut client = gateway.connect();
+        client.write_head(request, &[]).read_head().unwrap();
+        drop(client);
+        gateway.wait_for_log("request", lines)["outcome"].clone()
+    };
+    assert_eq!(leave("GET /stalls", 1), "failed");
+    gateway.abandon_calls("GET /hangs", &hanging, 520);
+    gateway.expect_calls("h", [0, 0, 8]);
+    gateway.wait_for_log("request", 9);
+
+    assert_eq!(leave("GET /stalls", 10), "failed");
+    assert_eq!(leave("GET /pauses", 11), "served");
+}
+
+#[test]
 fn a_client_that_leaves_during_a_pause_causes_no_failure() {
     let resumes = Gate::default();
     let upstream = Upstream::new({

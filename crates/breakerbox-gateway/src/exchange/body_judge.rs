@@ -19,7 +19,7 @@ const PROBE_BODY_TIME: Duration = Duration::from_secs(1);
 pub(crate) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
 pub(super) struct FollowedCall {
-    call: Box<JudgedCall>,
+    pub(super) call: Box<JudgedCall>,
     /// Each of the call's two permits has a judge.
     judges: [BodyJudge; 2],
     /// Until this time, the judges see only the body's end or its failure, and not its data.

@@ -1,11 +1,11 @@
 //! Tracks whether a reply's body is waiting for the client or for the upstream, and limits the upstream's silences.
 
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use breakerbox_tower::HttpClassifier;
 use breakerbox_tower::internals::{AttemptFault, Blame, HttpAttempt};
+use breakerbox_tower::{BoxError, HttpClassifier};
 use tokio::time::Instant;
 
 use super::state::Exchange;
@@ -33,7 +33,7 @@ pub(crate) struct IdleLimits {
 pub(super) struct Download {
     exchange: Rc<Exchange>,
     pub(super) limits: IdleLimits,
-    has_stalled: bool,
+    pub(super) has_stalled: bool,
     timer: DeadlineTimer,
     waiting_for: Option<(WaitingFor, Instant)>,
     paused: Duration,
@@ -58,7 +58,7 @@ impl Download {
     }
 
     /// Call this when the upstream has no data. It is ready once the silence has exceeded the idle limit.
-    pub(super) fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub(super) fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<BoxError> {
         let since = match self.waiting_for {
             Some((WaitingFor::Upstream, since)) => since,
             _ => self.begin_wait(WaitingFor::Upstream),
@@ -67,10 +67,14 @@ impl Download {
             return Poll::Pending;
         };
         let start = self.exchange.upload.start_of_limit(since);
-        ready!(self.timer.poll(cx, start + limit));
+        self.timer.poll(cx, start + limit).map(|()| self.stall())
+    }
+
+    /// Records that the body has stalled, and returns the error that ends the body.
+    pub(super) fn stall(&mut self) -> BoxError {
         // A slow client cannot have caused a stall, so its pauses are forgotten.
         (self.has_stalled, self.waiting_for, self.paused) = (true, None, Duration::ZERO);
-        Poll::Ready(())
+        "the upstream's body stalled".into()
     }
 
     /// Records that the upstream has sent a frame or has broken off.

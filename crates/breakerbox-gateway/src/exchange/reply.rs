@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use breakerbox::BulkheadPermit;
 use breakerbox_tower::BoxError;
@@ -130,7 +130,20 @@ impl ReplyBody {
         if let Some(Download { limits, .. }) = &mut self.0.download {
             limits.with_client = limits.without_client;
         }
-        self.frame().await
+        let polled = self.frame().await;
+        let has_stalled = self.0.download.as_ref().is_some_and(|it| it.has_stalled);
+        for followed in &self.0.calls {
+            followed.call.note_end_of_silence(has_stalled);
+        }
+        polled
+    }
+
+    /// Stands in for [`end_of_silence`](Self::end_of_silence) when the gateway cannot wait for one more body. If the
+    /// endpoint's other silent bodies are stalling, this body stalls now, and its error is returned.
+    pub(crate) fn presume_stall(&mut self) -> Option<BoxError> {
+        let is_likely = self.0.calls.iter().any(|it| it.call.is_likely_to_stall());
+        let download = self.0.download.as_mut().filter(|_| is_likely)?;
+        Some(download.stall())
     }
 
     /// The reason to report if the body has failed.
@@ -188,8 +201,7 @@ impl Body for ReplyBody {
         let polled = Pin::new(&mut parts.source).poll_frame(cx);
         match &mut parts.download {
             Some(download) if polled.is_pending() => {
-                ready!(download.poll_stalled(cx));
-                return Poll::Ready(Some(Err("the upstream's body stalled".into())));
+                return download.poll_stalled(cx).map(|error| Some(Err(error)));
             }
             Some(download) if !parts.source.is_end_stream() => download.note_frame(),
             _ => {}

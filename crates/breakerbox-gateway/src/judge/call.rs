@@ -21,6 +21,9 @@ const MIN_SUCCESSES: u32 = 5;
 /// More successes are needed while other calls of the route succeed, since the upstream as a whole has not hung.
 const MIN_SUCCESSES_WHILE_SERVING: u32 = 32;
 
+/// For this long after a body has stalled, the other silent bodies of its endpoint are likely to stall too.
+const STALL_MEMORY: Duration = Duration::from_secs(60);
+
 /// Breakers in the order of a call's permits: the endpoint's or the instance's, and then the route's.
 type Breakers = [Option<Breaker>; 2];
 
@@ -182,6 +185,18 @@ impl JudgedCall {
             }
         }
         (part, breakers)
+    }
+
+    /// Records how the body's silence ended after the client had left.
+    pub(crate) fn note_end_of_silence(&self, has_stalled: bool) {
+        let stalled_at = has_stalled.then(|| self.now());
+        self.records().endpoints.get(self.keys.endpoint).stalled_at = stalled_at;
+    }
+
+    /// Whether the endpoint's latest silence that a client left has ended in a stall, and not long ago.
+    pub(crate) fn is_likely_to_stall(&self) -> bool {
+        let stalled_at = self.records().endpoints.get(self.keys.endpoint).stalled_at;
+        stalled_at.is_some_and(|it| self.now() < it + STALL_MEMORY)
     }
 
     /// Remembers a successful call as slow if it took longer than `limit`, for the log of a circuit's opening.

@@ -41,6 +41,8 @@ pub(super) struct Endpoint {
     pub(super) clients: StandingTable,
     pub(super) instances: StandingTable,
     pub(super) durations: Durations,
+    /// When a body last stalled after its client had left. This is `None` if such a body has resumed since.
+    pub(super) stalled_at: Option<Duration>,
 }
 
 /// A breaker that is in the registry until this is dropped.

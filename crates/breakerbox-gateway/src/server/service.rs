@@ -324,10 +324,8 @@ impl Drop for OutgoingBody {
         self.delivery.is_complete = self.send_state == SendState::Complete
             || (self.send_state == SendState::Sending && has_sent_all)
             || self.exchange.method == Method::HEAD;
-        if !self.delivery.is_complete
-            && self.body.outlives_client()
-            && let Some(orphan) = Orphan::admit(&self.local, &self.worker)
-        {
+        let is_awaited = !self.delivery.is_complete && self.body.outlives_client();
+        if is_awaited && let Some(orphan) = Orphan::admit(&self.local, &self.worker) {
             let (mut body, mut delivery) = (std::mem::take(&mut self.body), self.delivery.clone());
             let (exchange, local) = (Rc::clone(&self.exchange), Rc::clone(&self.local));
             tokio::task::spawn_local(async move {
@@ -337,6 +335,11 @@ impl Drop for OutgoingBody {
                 finish(&exchange, &local, &delivery);
             });
         } else {
+            // The head has counted as a success, so in heavy traffic the bodies beyond the orphans would hide an outage.
+            if is_awaited && let Some(error) = self.body.presume_stall() {
+                let polled = Some(Err(error));
+                observe(&mut self.body, &polled, &self.exchange, &mut self.delivery);
+            }
             finish(&self.exchange, &self.local, &self.delivery);
         }
     }

@@ -138,6 +138,18 @@ impl Gateway {
         assert_eq!(calls(), expected);
     }
 
+    /// Sends `count` requests, 20 at a time, and leaves each of them once the upstream has received it.
+    pub(crate) fn abandon_calls(&self, request: &str, upstream: &super::Upstream, count: usize) {
+        for sent in (20..=count).step_by(20) {
+            let _clients = [(); 20].map(|()| {
+                let mut client = self.connect();
+                client.write_head(request, &[]);
+                client
+            });
+            upstream.wait_for(sent);
+        }
+    }
+
     pub(crate) fn state(&self, breaker: &str) -> Value {
         let all: Value =
             serde_json::from_slice(&self.admin("/actuator/circuitbreakers", &[]).body).unwrap();
