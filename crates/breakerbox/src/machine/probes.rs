@@ -9,18 +9,19 @@ use crate::{Outcome, Reason};
 
 impl Machine {
     pub(super) fn record_probe(&mut self, report: &CallReport, mut sample: Option<Sample>) {
-        let must_last = self.stream_wait().is_some();
+        let wait = self.stream_wait();
         let Phase::HalfOpen(round) = &mut self.phase else {
             return;
         };
         let mut holds_slot = report.epoch == self.epoch;
         let id = (report.epoch, report.stream_id);
-        match (report.part, sample) {
-            (CallPart::StreamStart, Some(sample)) if must_last => {
+        match (report.part, sample.zip(wait)) {
+            (CallPart::StreamStart, Some((sample, first_wait))) => {
                 return round.watch(WatchedStream {
                     id,
                     sample,
                     started: self.now,
+                    first_wait,
                 });
             }
             (CallPart::StreamEnd, _) => {
@@ -51,11 +52,12 @@ impl Machine {
     }
 
     /// Counts the probes that have lasted longer than the broken streams did, and so are good. Streams
-    /// that break while a probe runs lengthen that probe's wait.
+    /// that break while a probe runs lengthen that probe's wait, and nothing shortens the wait.
     pub(super) fn count_lasting_probes(&mut self) {
         while let wait = self.stream_wait().unwrap_or_default()
             && let Phase::HalfOpen(round) = &mut self.phase
-            && let Some(stream) = round.unwatch(|stream| self.now - stream.started >= wait)
+            && let Some(stream) =
+                round.unwatch(|it| self.now - it.started >= wait.max(it.first_wait))
         {
             let holds_slot = stream.id.0 == self.epoch;
             let decision = round.finish(Some(stream.sample), holds_slot);

@@ -27,6 +27,8 @@ pub(super) struct WatchedStream {
     pub(super) id: (u64, u64),
     pub(super) sample: Sample,
     pub(super) started: Duration,
+    /// How long a probe had to last when this probe started.
+    pub(super) first_wait: Duration,
 }
 
 pub(super) enum RoundEnd {

@@ -32,7 +32,7 @@ struct Call {
     confirmed: bool,
     slot: Slot,
     /// A confirmed probe that has yet to count, and when it will.
-    watched: Option<(Result, u64)>,
+    watched: Option<(Result, u64, u64)>,
 }
 
 /// Tracks the streams that broke. Histories are too short to reach the caps on these figures.
@@ -153,7 +153,7 @@ impl Model {
                 Slot::Running => Slot::Spent,
                 slot => slot,
             };
-            let (result, _) = self.calls[id].watched.take().unwrap();
+            let (result, ..) = self.calls[id].watched.take().unwrap();
             self.judge_probe(result);
         }
         if self.state == State::Open && self.now >= self.open_until {
@@ -173,8 +173,9 @@ impl Model {
             .filter(|(_, call)| call.era == era);
         let watched = probes.filter_map(|(id, call)| Some((id, call.watched?)));
         let wait = self.stream_wait().unwrap_or(0);
-        let lasting = watched.filter(|(_, (_, started))| started + wait <= self.now);
-        Some(lasting.min_by_key(|(_, (result, _))| result.order)?.0)
+        let lasting =
+            watched.filter(|(_, (_, started, first))| started + wait.max(*first) <= self.now);
+        Some(lasting.min_by_key(|(_, (result, ..))| result.order)?.0)
     }
 
     fn stream_wait(&self) -> Option<u64> {
@@ -300,7 +301,7 @@ impl Model {
         let limit = self.in_force().slow_calls().filter(|_| timed && !confirmed);
         self.reports += 1;
         let result = match self.calls[id].watched.take() {
-            Some((start, _)) => Result { failed, ..start },
+            Some((start, ..)) => Result { failed, ..start },
             None => Result {
                 order: self.reports,
                 at: self.now,
@@ -309,8 +310,9 @@ impl Model {
                 follow_up: confirmed,
             },
         };
-        if self.state == State::HalfOpen && is_confirming && self.stream_wait().is_some() {
-            self.calls[id].watched = Some((result, self.now));
+        if let (State::HalfOpen, true, Some(wait)) = (self.state, is_confirming, self.stream_wait())
+        {
+            self.calls[id].watched = Some((result, self.now, wait));
             return;
         }
         if slot == Slot::Running {

@@ -258,6 +258,24 @@ fn a_probe_that_never_ends_is_good_once_it_has_outlived_the_broken_streams() {
 }
 
 #[test]
+fn a_late_failure_of_another_kind_does_not_cut_a_probes_wait_short() {
+    let rig = Rig::new(Settings::consecutive(1, secs(5)));
+    let acquire = || rig.breaker.try_acquire_owned().unwrap();
+    let (mut broken, unanswered) = (acquire(), acquire());
+    broken.confirm();
+    rig.clock.advance(secs(2));
+    broken.record(Outcome::Failure);
+    rig.clock.advance(secs(5));
+    let mut probe = acquire();
+    probe.confirm();
+    unanswered.record(Outcome::Failure);
+    rig.clock.advance(ms(2999));
+    assert_eq!(rig.breaker.state(), State::HalfOpen);
+    rig.clock.advance(ms(1));
+    assert_eq!(rig.breaker.state(), State::Closed);
+}
+
+#[test]
 fn a_restart_that_cuts_old_streams_costs_only_a_short_wait() {
     for settings in presets() {
         let played = play(&settings, 5.0, 660, |second, rng| match second {
