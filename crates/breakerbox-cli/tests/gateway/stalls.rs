@@ -207,13 +207,35 @@ fn an_attempt_whose_body_stalls_counts_once_for_its_instance() {
     let limit = format!("breakerbox.upstream.body-idle-timeout: {SHORT_LIMIT}");
     let gateway = Gateway::start(route("lb://s", "") + &service(&[&stalling, &healthy]) + &limit);
     (0..2).for_each(|_| _ = gateway.connect().write_head("GET /", &[]).read());
-    wait_until(
-        "one instance has failed once and one has served once",
-        || {
-            let page: Value = serde_json::from_slice(&gateway.admin("/status", &[]).body).unwrap();
-            let parts = &page["routes"][0]["parts"];
-            let totals = [0, 1].map(|place| parts[place]["attempts"]["total"].clone());
-            totals.contains(&json!([0, 1])) && totals.contains(&json!([1, 0]))
-        },
-    );
+    wait_until("one instance has failed and one has served", || {
+        let totals = attempts_of_two_instances(&gateway);
+        totals.contains(&json!([0, 1])) && totals.contains(&json!([1, 0]))
+    });
+}
+
+#[test]
+fn a_stream_that_keeps_arriving_counts_for_its_instance_before_it_ends() {
+    let upstream = || {
+        Upstream::new(|_, _, wire| {
+            wire.write(chunked_start("text/event-stream"));
+            for _ in 0..600 {
+                sleep(Duration::from_millis(100));
+                wire.write("1\r\na\r\n");
+            }
+        })
+    };
+    let (a, b) = (upstream(), upstream());
+    let gateway = Gateway::start(route("lb://s", "") + &service(&[&a, &b]));
+    let mut client = gateway.connect();
+    client.write_head("GET /", &[]).read_head().unwrap();
+    wait_until("the stream is counted", || {
+        attempts_of_two_instances(&gateway).contains(&json!([1, 0]))
+    });
+}
+
+/// How many attempts each instance has served and failed.
+fn attempts_of_two_instances(gateway: &Gateway) -> [Value; 2] {
+    let page: Value = serde_json::from_slice(&gateway.admin("/status", &[]).body).unwrap();
+    let parts = &page["routes"][0]["parts"];
+    [0, 1].map(|place| parts[place]["attempts"]["total"].clone())
 }

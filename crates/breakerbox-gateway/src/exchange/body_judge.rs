@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use crate::ending::{AttemptResult, FailureKind};
 use crate::judge::{JudgedCall, Part};
 
-/// A probe whose body keeps arriving for this long succeeds without waiting for the body's end.
-const PROBE_BODY_TIME: Duration = Duration::from_secs(1);
+/// A body that keeps arriving for this long passes a probe, and counts as served by its instance, before its end.
+const LASTING_BODY: Duration = Duration::from_secs(1);
 
 pub(crate) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
 
@@ -22,8 +22,9 @@ pub(super) struct FollowedCall {
     pub(super) call: Box<JudgedCall>,
     /// Each of the call's two permits has a judge.
     judges: [BodyJudge; 2],
-    /// Until this time, the judges see only the body's end or its failure, and not its data.
-    probe_passes_at: Option<Instant>,
+    began: Instant,
+    /// Whether the judges see only the body's end or its failure, and not its data, until the body has lasted.
+    awaits_body: bool,
 }
 
 impl FollowedCall {
@@ -42,7 +43,8 @@ impl FollowedCall {
         Self {
             call,
             judges,
-            probe_passes_at: awaits_body.then(|| Instant::now() + PROBE_BODY_TIME),
+            began: Instant::now(),
+            awaits_body,
         }
     }
 
@@ -64,7 +66,9 @@ impl FollowedCall {
         // An HTTP/2 stream may end after its last byte, and by then the client's connection has dropped the body.
         let has_more = !is_over && body.size_hint().exact() != Some(0);
         let goes_on = has_more && matches!(polled, Some(Ok(frame)) if frame.is_data());
-        if goes_on && self.probe_passes_at.is_some_and(|end| Instant::now() < end) {
+        if goes_on && self.began.elapsed() >= LASTING_BODY {
+            self.call.count_attempt();
+        } else if goes_on && self.awaits_body {
             return None;
         }
         if !self.judges.iter().any(|it| it.would_fail(polled, is_over)) {

@@ -187,6 +187,14 @@ impl JudgedCall {
         (part, breakers)
     }
 
+    /// Adds the latest verdict to the attempts of the call's instance, unless that verdict has been added already.
+    pub(crate) fn count_attempt(&mut self) {
+        let verdict = self.has_failed.take();
+        if let Some((instance, has_failed)) = self.judge.instance(self.keys).zip(verdict) {
+            instance.health.count_attempt(has_failed);
+        }
+    }
+
     /// Records how the body's silence ended after the client had left.
     pub(crate) fn note_end_of_silence(&self, has_stalled: bool) {
         let stalled_at = has_stalled.then(|| self.now());
@@ -272,11 +280,9 @@ impl JudgedCall {
     }
 }
 
-/// Counts the attempt among those of its instance, now that the verdict is final.
+/// The verdict is final when the call is dropped.
 impl Drop for JudgedCall {
     fn drop(&mut self) {
-        if let Some((instance, has_failed)) = self.judge.instance(self.keys).zip(self.has_failed) {
-            instance.health.count_attempt(has_failed);
-        }
+        self.count_attempt();
     }
 }
