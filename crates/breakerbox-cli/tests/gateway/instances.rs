@@ -259,4 +259,11 @@ fn an_instance_that_drops_its_websockets_gets_only_its_share() {
     };
     let kept = Vec::from_iter((0..60).filter_map(open));
     assert!(kept.len() >= 20, "{} WebSockets lasted", kept.len());
+
+    // Once the faulty instance is out, WebSockets go to the instance with the fewest again.
+    gateway.steer(&format!("s@{}", dropping.address), "FORCE_OPEN");
+    let added = Upstream::sending(format!("{accept}a"));
+    gateway.reload(route("lb://s", "") + &service(&[&healthy, &dropping, &added]));
+    let _later = Vec::from_iter((0..10).filter_map(open));
+    assert_eq!(added.count(), 10);
 }

@@ -61,7 +61,8 @@ impl Balancer {
     ) -> Option<(Choice<'_>, JudgedCall)> {
         let (instances, first) = (self.judge.instances(), self.turn.load(Relaxed));
         // An instance that drops its WebSockets always has the fewest, and would draw all new WebSockets.
-        let drops_sockets = |it: &Instance| it.health.sockets.are_short_lived();
+        let drops_sockets =
+            |it: &Instance| it.health.sockets.are_short_lived() && it.is_in_rotation();
         let counts_sockets = is_websocket && !instances.iter().any(drops_sockets);
         let mut without_probe = Vec::new();
         loop {

@@ -45,6 +45,10 @@ impl Instance {
         Arc::as_ptr(&self.health).addr() as u64
     }
 
+    pub(super) fn is_in_rotation(&self) -> bool {
+        self.health.check() != Check::Failed && self.breaker.state() == State::Closed
+    }
+
     /// Whether requests would come here if `other` were taken out.
     pub(super) fn can_relieve(&self, other: &Self) -> bool {
         self.key() != other.key()
@@ -147,10 +151,10 @@ impl Health {
     }
 
     /// The most traffic that the instance may get, as a fraction of a sibling's share. `None` means no limit.
-    pub(super) fn weight(&self, is_websocket: bool) -> Option<f64> {
+    pub(super) fn weight(&self, counts_sockets: bool) -> Option<f64> {
         let out_at = self.out_at.load(Relaxed);
-        // WebSockets are exempt from the ramp. They stay open for long, so the imbalance would outlast the ramp.
-        if out_at > 0 && !is_websocket {
+        // WebSockets that are balanced by their number skip the ramp, because the imbalance would outlast the ramp.
+        if out_at > 0 && !counts_sockets {
             let back_for = Duration::from_micros(self.micros().saturating_sub(out_at));
             if back_for < RAMP {
                 return Some(back_for.div_duration_f64(RAMP).max(FIRST_WEIGHT));

@@ -14,6 +14,9 @@ use super::transport::Transport;
 /// A WebSocket that closes sooner than this is short-lived.
 const SHORT_LIFE: Duration = Duration::from_secs(5);
 
+/// An instance drops its WebSockets if this many of its latest eight events are closes of short-lived WebSockets.
+const MANY_EARLY_CLOSES: u32 = 3;
+
 /// What is known of one instance's WebSockets. Each open WebSocket holds a reference to this record.
 #[derive(Default)]
 pub(crate) struct WebSockets {
@@ -24,7 +27,7 @@ pub(crate) struct WebSockets {
 impl WebSockets {
     /// Whether new WebSockets close about as fast as they open.
     pub(crate) fn are_short_lived(&self) -> bool {
-        self.events.load(Relaxed).count_ones() >= 3
+        self.events.load(Relaxed).count_ones() >= MANY_EARLY_CLOSES
     }
 
     fn add_event(&self, is_early_close: bool) {
