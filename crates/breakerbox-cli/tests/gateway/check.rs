@@ -53,6 +53,11 @@ breakerbox.upstream: {body-idle-timeout: 7s, instance-breaker.cooldown: 42s}";
         json!(["127.0.0.0/8"])
     );
     assert_eq!(report["timeouts"][0]["body_idle_ms"], 7_000);
+    assert_eq!(report["timeouts"][0]["body_idle_off"], false);
+
+    let off = yaml.replace("7s", "off");
+    let report: Value = serde_json::from_str(&run("check --json 0.yml", &[&off]).out).unwrap();
+    assert_eq!(report["timeouts"][0]["body_idle_off"], true);
 }
 
 /// The exit status, the services and the problems' messages.

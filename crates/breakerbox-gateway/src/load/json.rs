@@ -96,6 +96,7 @@ fn timeouts(route: &Route) -> Value {
         "connect_ms": millis(route.timeouts.connect),
         "response_ms": route.timeouts.response.map(millis),
         "body_idle_ms": route.timeouts.body_idle.map(millis),
+        "body_idle_off": route.timeouts.body_idle == Some(Duration::MAX),
     })
 }
 
