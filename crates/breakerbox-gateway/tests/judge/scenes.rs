@@ -504,7 +504,7 @@ fn calls_that_hung_before_an_endpoint_was_cut_off_do_not_fail_its_probes() {
             |rng, _| invoices(rng, 50),
             |_, ask| if has_hung(ask) { HANG } else { OK },
         );
-        assert!(played.openings.len() <= 1, "{:?}", played.openings);
+        assert_eq!(played.openings.len(), 1, "{:?}", played.openings);
         assert_eq!(played.admitted(|it| it.at > 50_000), 1.0);
     }
 }
