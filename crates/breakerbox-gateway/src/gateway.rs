@@ -113,8 +113,10 @@ impl Gateway {
             Some(change) => Err(Error::new(format!("{change}, which takes a restart"))),
             None => Ok(prepared),
         });
-        running.metrics.count_reload(prepared.is_ok());
-        self.server.plan.set(running.commit(prepared?, config));
+        let applied = prepared.map(|it| self.server.plan.set(running.commit(it, config)));
+        // A deployment may wait for this count and then send requests, so the new plan must be in force first.
+        running.metrics.count_reload(applied.is_ok());
+        applied?;
 
         tracing::info!(target: "breakerbox_gateway", routes = config.routes.len(), "reloaded");
         Ok(())

@@ -40,6 +40,21 @@ fn no_request_fails_through_fifty_reloads() {
 }
 
 #[test]
+fn a_reload_counts_as_applied_only_once_its_routes_are_served() {
+    // Thousands of routes take long enough to start that a scrape can fall in the middle.
+    let routes = (0..5_000)
+        .map(|n| format!("- {{id: r{n}, uri: 'no://op', predicates: [Path=/{n}]}}\n"))
+        .collect::<String>();
+    let gateway = Gateway::start(route("no://op", "SetStatus=201"));
+    gateway.rewrite(format!("breakerbox.routes:\n{routes}"));
+    gateway.signal("HUP");
+    wait_until("the reload is counted", || {
+        gateway.metric("breakerbox_gateway_reloads_total", &[("result", "applied")]) > 0
+    });
+    assert_eq!(gateway.get("/4999").status(), 200);
+}
+
+#[test]
 fn a_changed_file_is_loaded_and_a_bad_one_is_not() {
     let gateway = Gateway::start(route("no://op", "SetStatus=201"));
     gateway.rewrite(route("no://op", "SetStatus=202"));
