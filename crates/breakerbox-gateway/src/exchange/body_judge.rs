@@ -13,7 +13,8 @@ use tokio::time::Instant;
 use crate::ending::{AttemptResult, FailureKind};
 use crate::judge::{JudgedCall, Part};
 
-/// A body that keeps arriving for this long passes a probe, and counts as served by its instance, before its end.
+/// A body that keeps arriving for this long counts as a success without having ended, both for a probe and in
+/// the totals of its instance.
 const LASTING_BODY: Duration = Duration::from_secs(1);
 
 pub(crate) type Polled = Option<Result<Frame<Bytes>, BoxError>>;
@@ -22,8 +23,8 @@ pub(super) struct FollowedCall {
     pub(super) call: Box<JudgedCall>,
     /// Each of the call's two permits has a judge.
     judges: [BodyJudge; 2],
-    began: Instant,
-    /// Whether the judges see only the body's end or its failure, and not its data, until the body has lasted.
+    head_arrived_at: Instant,
+    /// Whether the judges see only the body's end or its failure, and not its data, until `LASTING_BODY` has passed.
     awaits_body: bool,
 }
 
@@ -43,7 +44,7 @@ impl FollowedCall {
         Self {
             call,
             judges,
-            began: Instant::now(),
+            head_arrived_at: Instant::now(),
             awaits_body,
         }
     }
@@ -66,7 +67,7 @@ impl FollowedCall {
         // An HTTP/2 stream may end after its last byte, and by then the client's connection has dropped the body.
         let has_more = !is_over && body.size_hint().exact() != Some(0);
         let goes_on = has_more && matches!(polled, Some(Ok(frame)) if frame.is_data());
-        if goes_on && self.began.elapsed() >= LASTING_BODY {
+        if goes_on && self.head_arrived_at.elapsed() >= LASTING_BODY {
             self.call.count_attempt();
         } else if goes_on && self.awaits_body {
             return None;

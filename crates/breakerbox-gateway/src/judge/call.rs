@@ -34,8 +34,9 @@ pub struct JudgedCall {
     began: Duration,
     /// The part that a failure was charged to. A call that was counted as hung may still end later.
     charged: Option<Part>,
-    /// The latest verdict, which may still change: a hung call can succeed, and a successful reply's body can break.
-    has_failed: Option<bool>,
+    /// The call's success or failure, until it is added to the totals of the call's instance. The outcome may
+    /// change meanwhile: a hung call can succeed, and a successful reply's body can break.
+    uncounted_outcome: Option<Outcome>,
     /// Whether the call has been seen to take far longer than its endpoint usually does.
     was_overdue: bool,
     /// Set for a 4xx, which is a success that does not show that the upstream works.
@@ -67,7 +68,7 @@ impl JudgedCall {
             keys,
             began: judge.registry.now(),
             charged: None,
-            has_failed: None,
+            uncounted_outcome: None,
             was_overdue: false,
             is_client_error: false,
             result: None,
@@ -152,7 +153,8 @@ impl JudgedCall {
                 self.held.breakers[place] = breaker.and_then(|it| self.late_permit(it));
             }
         }
-        (self.charged, self.has_failed) = (None, Some(false));
+        self.charged = None;
+        self.uncounted_outcome = Some(Outcome::Success);
         self.held.answer(Outcome::Success, true);
     }
 
@@ -176,7 +178,7 @@ impl JudgedCall {
 
     /// Records a failure. Returns the part at fault, and the breakers that must count the failure.
     pub fn charge(&mut self, blame: Blame, asks_for_pause: bool) -> (Part, Breakers) {
-        self.has_failed = Some(true);
+        self.uncounted_outcome = Some(Outcome::Failure);
         let (part, breakers) = self.find_part(blame, asks_for_pause);
         for breaker in breakers.iter().flatten() {
             match &self.result {
@@ -187,11 +189,11 @@ impl JudgedCall {
         (part, breakers)
     }
 
-    /// Adds the latest verdict to the attempts of the call's instance, unless that verdict has been added already.
+    /// Adds the call's outcome to the totals of its instance, unless that outcome has been added already.
     pub(crate) fn count_attempt(&mut self) {
-        let verdict = self.has_failed.take();
-        if let Some((instance, has_failed)) = self.judge.instance(self.keys).zip(verdict) {
-            instance.health.count_attempt(has_failed);
+        let outcome = self.uncounted_outcome.take();
+        if let Some((instance, outcome)) = self.judge.instance(self.keys).zip(outcome) {
+            instance.health.count_attempt(outcome == Outcome::Failure);
         }
     }
 
@@ -201,7 +203,8 @@ impl JudgedCall {
         self.records().endpoints.get(self.keys.endpoint).stalled_at = stalled_at;
     }
 
-    /// Whether the endpoint's latest silence that a client left has ended in a stall, and not long ago.
+    /// Whether the last of this endpoint's bodies that the gateway waited for, after the client had left, has
+    /// stalled recently.
     pub(crate) fn is_likely_to_stall(&self) -> bool {
         let stalled_at = self.records().endpoints.get(self.keys.endpoint).stalled_at;
         stalled_at.is_some_and(|it| self.now() < it + STALL_MEMORY)
@@ -280,7 +283,7 @@ impl JudgedCall {
     }
 }
 
-/// The verdict is final when the call is dropped.
+/// The instance counts the call when the call is dropped, because the outcome can no longer change.
 impl Drop for JudgedCall {
     fn drop(&mut self) {
         self.count_attempt();

@@ -45,6 +45,7 @@ impl Instance {
         Arc::as_ptr(&self.health).addr() as u64
     }
 
+    /// Whether the instance gets ordinary requests: it has not failed its health checks, and its circuit is closed.
     pub(super) fn is_in_rotation(&self) -> bool {
         self.health.check() != Check::Failed && self.breaker.state() == State::Closed
     }
@@ -153,7 +154,8 @@ impl Health {
     /// The most traffic that the instance may get, as a fraction of a sibling's share. `None` means no limit.
     pub(super) fn weight(&self, counts_sockets: bool) -> Option<f64> {
         let out_at = self.out_at.load(Relaxed);
-        // WebSockets that are balanced by their number skip the ramp, because the imbalance would outlast the ramp.
+        // When each new WebSocket goes to the instance with the fewest, the ramp does not apply. WebSockets stay open
+        // for long, so the imbalance that the ramp causes would outlast the ramp.
         if out_at > 0 && !counts_sockets {
             let back_for = Duration::from_micros(self.micros().saturating_sub(out_at));
             if back_for < RAMP {

@@ -14,7 +14,8 @@ use super::transport::Transport;
 /// A WebSocket that closes sooner than this is short-lived.
 const SHORT_LIFE: Duration = Duration::from_secs(5);
 
-/// An instance drops its WebSockets if this many of its latest eight events are closes of short-lived WebSockets.
+/// An instance is taken to drop its WebSockets if this many of its latest eight events, which are openings and
+/// closes of short-lived WebSockets, are closes.
 const MANY_EARLY_CLOSES: u32 = 3;
 
 /// What is known of one instance's WebSockets. Each open WebSocket holds a reference to this record.

@@ -167,8 +167,8 @@ impl Drop for ReplyFuture {
         (self.local.counters_of(&self.exchange)).count_ending(&delivery.ending);
         self.exchange.has_client_left.set(true);
         // A gRPC server must learn that a call is cancelled, so a gRPC call ends here and is judged by the client's wait.
-        let is_awaited = self.exchange.waiting_breakers.get() > 0 && !self.exchange.is_grpc;
-        if (is_awaited || self.exchange.authorizing.any())
+        let needs_verdict = self.exchange.waiting_breakers.get() > 0 && !self.exchange.is_grpc;
+        if (needs_verdict || self.exchange.authorizing.any())
             && let Some(orphan) = Orphan::admit(&self.local, &self.worker)
             && let Some(answer) = self.answer.take()
         {
@@ -324,8 +324,8 @@ impl Drop for OutgoingBody {
         self.delivery.is_complete = self.send_state == SendState::Complete
             || (self.send_state == SendState::Sending && has_sent_all)
             || self.exchange.method == Method::HEAD;
-        let is_awaited = !self.delivery.is_complete && self.body.outlives_client();
-        if is_awaited && let Some(orphan) = Orphan::admit(&self.local, &self.worker) {
+        let needs_verdict = !self.delivery.is_complete && self.body.outlives_client();
+        if needs_verdict && let Some(orphan) = Orphan::admit(&self.local, &self.worker) {
             let (mut body, mut delivery) = (std::mem::take(&mut self.body), self.delivery.clone());
             let (exchange, local) = (Rc::clone(&self.exchange), Rc::clone(&self.local));
             tokio::task::spawn_local(async move {
@@ -335,8 +335,9 @@ impl Drop for OutgoingBody {
                 finish(&exchange, &local, &delivery);
             });
         } else {
-            // The head has counted as a success, so in heavy traffic the bodies beyond the orphans would hide an outage.
-            if is_awaited && let Some(error) = self.body.presume_stall() {
+            // A worker waits for only so many bodies whose clients have left. The heads of the other replies have
+            // counted as successes, so those replies would hide an outage if their bodies never counted as stalled.
+            if needs_verdict && let Some(error) = self.body.presume_stall() {
                 let polled = Some(Err(error));
                 observe(&mut self.body, &polled, &self.exchange, &mut self.delivery);
             }
