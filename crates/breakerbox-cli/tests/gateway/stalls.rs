@@ -75,12 +75,12 @@ fn a_body_may_pause_if_it_is_a_stream_or_its_limit_is_off() {
     }
 }
 
-/// Reads a reply's head and leaves. Returns the request's line in the access log.
-fn leave_after_the_head(gateway: &Gateway) -> Value {
+/// Reads a reply's head and leaves. Returns the request's line in the access log, which has the number `line`.
+fn leave_after_the_head(gateway: &Gateway, request: &str, line: usize) -> Value {
     let mut client = gateway.connect();
-    client.write_head("GET /", &[]).read_head().unwrap();
+    client.write_head(request, &[]).read_head().unwrap();
     drop(client);
-    gateway.wait_for_log("request", 1)
+    gateway.wait_for_log("request", line)
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_client_that_leaves_a_stalled_body_does_not_hide_it() {
         let upstream = Upstream::sending(&start);
         let limit = format!("breakerbox.upstream.response-timeout: {SHORT_LIMIT}");
         let gateway = Gateway::start(route(&upstream, "CircuitBreaker=b") + ACCESS_LOG + &limit);
-        let line = leave_after_the_head(&gateway);
+        let line = leave_after_the_head(&gateway, "GET /", 1);
         assert_eq!([&line["outcome"], &line["reason"]], ["failed", "timeout"]);
         gateway.expect_calls("b", [1, 1, 0]);
     }
@@ -109,12 +109,7 @@ fn bodies_that_the_gateway_cannot_wait_for_stall_as_others_of_their_endpoint_did
   - {{uri: '{stalling}', predicates: [Path=/**], filters: [CircuitBreaker=b]}}
 "
     ));
-    let leave = |request: &str, lines: usize| {
-        let mut client = gateway.connect();
-        client.write_head(request, &[]).read_head().unwrap();
-        drop(client);
-        gateway.wait_for_log("request", lines)["outcome"].clone()
-    };
+    let leave = |request, line| leave_after_the_head(&gateway, request, line)["outcome"].clone();
     assert_eq!(leave("GET /stalls", 1), "failed");
     gateway.abandon_calls("GET /hangs", &hanging, 520);
     gateway.expect_calls("h", [0, 0, 8]);
@@ -160,7 +155,10 @@ fn a_silent_body_ends_with_its_client_if_no_breaker_would_count_the_silence() {
         let upstream = Upstream::sending(start);
         let limit = format!("breakerbox.upstream.body-idle-timeout: {idle_limit}");
         let gateway = Gateway::start(route(&upstream, filter) + ACCESS_LOG + &limit);
-        assert_eq!(leave_after_the_head(&gateway)["outcome"], "served");
+        assert_eq!(
+            leave_after_the_head(&gateway, "GET /", 1)["outcome"],
+            "served"
+        );
         wait_until("the download is cancelled", || upstream.closed() == 1);
         gateway.expect_calls("b", [1, 0, 0]);
     }
