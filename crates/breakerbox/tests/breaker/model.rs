@@ -31,8 +31,16 @@ struct Call {
     is_probe: bool,
     confirmed: bool,
     slot: Slot,
-    /// A confirmed probe that has yet to count, and when it will.
-    watched: Option<(Result, u64, u64)>,
+    watched: Option<WatchedProbe>,
+}
+
+/// A confirmed probe that counts only once it has lasted long enough.
+#[derive(Clone, Copy)]
+struct WatchedProbe {
+    result: Result,
+    started: u64,
+    /// How long a probe had to last when this probe started.
+    first_wait: u64,
 }
 
 /// Tracks the streams that broke. Histories are too short to reach the caps on these figures.
@@ -153,7 +161,7 @@ impl Model {
                 Slot::Running => Slot::Spent,
                 slot => slot,
             };
-            let (result, ..) = self.calls[id].watched.take().unwrap();
+            let result = self.calls[id].watched.take().unwrap().result;
             self.judge_probe(result);
         }
         if self.state == State::Open && self.now >= self.open_until {
@@ -173,9 +181,8 @@ impl Model {
             .filter(|(_, call)| call.era == era);
         let watched = probes.filter_map(|(id, call)| Some((id, call.watched?)));
         let wait = self.stream_wait().unwrap_or(0);
-        let lasting =
-            watched.filter(|(_, (_, started, first))| started + wait.max(*first) <= self.now);
-        Some(lasting.min_by_key(|(_, (result, ..))| result.order)?.0)
+        let lasting = watched.filter(|(_, it)| it.started + wait.max(it.first_wait) <= self.now);
+        Some(lasting.min_by_key(|(_, it)| it.result.order)?.0)
     }
 
     fn stream_wait(&self) -> Option<u64> {
@@ -301,7 +308,10 @@ impl Model {
         let limit = self.in_force().slow_calls().filter(|_| timed && !confirmed);
         self.reports += 1;
         let result = match self.calls[id].watched.take() {
-            Some((start, ..)) => Result { failed, ..start },
+            Some(probe) => Result {
+                failed,
+                ..probe.result
+            },
             None => Result {
                 order: self.reports,
                 at: self.now,
@@ -310,9 +320,15 @@ impl Model {
                 follow_up: confirmed,
             },
         };
-        if let (State::HalfOpen, true, Some(wait)) = (self.state, is_confirming, self.stream_wait())
+        if self.state == State::HalfOpen
+            && is_confirming
+            && let Some(first_wait) = self.stream_wait()
         {
-            self.calls[id].watched = Some((result, self.now, wait));
+            self.calls[id].watched = Some(WatchedProbe {
+                result,
+                started: self.now,
+                first_wait,
+            });
             return;
         }
         if slot == Slot::Running {
